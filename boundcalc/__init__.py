@@ -1,0 +1,3 @@
+"""Exact risk of regularised continual learning."""
+
+__version__ = "0.1.0"

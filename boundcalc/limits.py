@@ -1,0 +1,30 @@
+"""Every limit on input, in one place. docs/limits.md is checked against this file."""
+
+SAMPLES = 10**30
+"""n and n2"""
+DIMENSION = 10**60
+"""a finite d, k, or a repeat count"""
+TASKS = 64
+"""tasks in one problem"""
+DIGITS = 1000
+"""--digits"""
+EXPRESSION_LENGTH = 2000
+"""characters in one expression"""
+NESTING = 40
+"""depth of brackets, signs and powers in an expression"""
+MAGNITUDE = 10_000
+"""decimal exponent of a number, either way"""
+LONG_REPEATS = 100
+"""repeats of over 1000 entries in one list"""
+LISTED = 2_000_000
+"""coordinates of a family or list that are ranked or listed one by one"""
+IRREGULAR = 200_000
+"""leading terms of a formula that may be irregular (not smooth or not monotone)"""
+EMPIRICAL_THRESHOLD = 200
+"""m in --reg empirical:m"""
+FILE_BYTES = 2**30
+"""bytes in one file, after unpacking"""
+FILE_ENTRIES = 50_000_000
+"""entries in one file"""
+SWEEP_POINTS = 100_000
+"""points in one sweep"""

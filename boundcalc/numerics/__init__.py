@@ -1,0 +1,1 @@
+"""Arithmetics, binomial expectations and sums over coordinates. Knows nothing of learning."""

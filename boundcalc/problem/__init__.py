@@ -1,0 +1,1 @@
+"""What is asked: expressions, spectra, Σ, files and the frozen Problem."""

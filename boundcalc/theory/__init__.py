@@ -1,0 +1,1 @@
+"""The exact risk, the statements of the paper and the literal reference."""
