@@ -28,3 +28,9 @@ FILE_ENTRIES = 50_000_000
 """entries in one file"""
 SWEEP_POINTS = 100_000
 """points in one sweep"""
+SECONDS = 120
+"""seconds for one estimated sum at high precision"""
+COMMON_DENOMINATOR = 100_000
+"""digits of the common denominator of the fractions in one file"""
+PROBLEM_FILE_BYTES = 2**22
+"""bytes in one TOML problem file"""
