@@ -1,0 +1,203 @@
+"""Sum smooth stretches of any length by adaptive quadrature with end corrections; the error is estimated."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from flint import arb, ctx
+
+from boundcalc.numerics.arithmetic import OutOfRange
+from boundcalc.numerics.cells import End, Listed, Panel, ends, first_panel_at, growing_cuts, stencil_order
+from boundcalc.numerics.layout import Points, Stretch
+from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.rules import clenshaw_curtis, end_correction
+
+FAR = 1 << 216
+"""An index past every cut. From here an infinite stretch is continued in v = log(log i/log FAR)."""
+
+_FARTHEST = 3000.0
+_TAIL_STEP = 1.2
+_DOUBLE_TOLERANCE = 3e-14
+_DOUBLE_CELLS = 2000
+_ROUNDS = 400
+
+
+class FarPanel(NamedTuple):
+    start: float
+    stop: float
+    order: int
+
+    def middle(self) -> float:
+        return (self.start + self.stop) / 2
+
+
+class Tail(NamedTuple):
+    """Everything beyond v = start, extrapolated as a power of i or of log i."""
+
+    start: float
+
+
+Cell: TypeAlias = Listed | Panel | FarPanel | Tail
+Evaluate: TypeAlias = Callable[[Sequence[Points]], Sequence[Any]]
+
+
+class Estimate(NamedTuple):
+    value: Any
+    error: Any
+    hidden_peak: bool = False
+    """The nodes show a peak that they do not resolve, so its height is unknown."""
+
+
+class AdaptiveSum:
+    """With `digits` it works in balls; without, in doubles, and raises OutOfRange where they fall short."""
+
+    def __init__(self, evaluate: Evaluate, digits: int | None) -> None:
+        self.evaluate = evaluate
+        self.in_balls = digits is not None
+        self.stencil = stencil_order(digits or 0)
+        self.first_panel = first_panel_at(digits or 0)
+        self.top_order = max(32, 1 << math.ceil(math.log2(2.5 * (digits or 1))))
+        self.first_order = 16 if digits else self.top_order
+        self.tolerance = arb(10) ** -(digits + 1) if digits else _DOUBLE_TOLERANCE
+        self.known: dict[tuple[Stretch, type, Any], Estimate] = {}
+
+    def __call__(self, stretches: Sequence[Stretch], rest: Any) -> tuple[Any, Any]:
+        """The sums, with `rest` added, and their errors."""
+        plans = {stretch: self._first_plan(stretch) for stretch in stretches}
+        for _ in range(_ROUNDS):
+            parts = [
+                (stretch, part, position)
+                for stretch, cells in plans.items()
+                for part, position in [*((cell, at) for at, cell in enumerate(cells)), *ends(cells)]
+            ]
+            estimates = self._estimates([(stretch, part) for stretch, part, _ in parts])
+            total = rest + sum(estimate.value for estimate in estimates)
+            allowed = abs(total) * self.tolerance + (0 if self.in_balls else 1e-125)
+            changes = {}
+            for (stretch, part, position), estimate in zip(parts, estimates, strict=True):
+                if estimate.hidden_peak or self._exceeds(estimate.error, allowed):
+                    steep = isinstance(part, End) or estimate.hidden_peak
+                    changes[stretch, position] = self._refined(plans[stretch][position], estimate, steep)
+            if not self.in_balls and len(parts) > _DOUBLE_CELLS + 8 * len(stretches):
+                raise OutOfRange
+            if all(cells == [plans[stretch][at]] for (stretch, at), cells in changes.items()):
+                break
+            for (stretch, position), cells in sorted(changes.items(), key=lambda item: -item[0][1]):
+                plans[stretch][position : position + 1] = cells
+        return total, sum(estimate.error for estimate in estimates)
+
+    def _exceeds(self, errors: Any, allowed: Any) -> bool:
+        # A nan compares false: in doubles it reaches the total, which the caller recomputes in balls.
+        if self.in_balls:
+            return any(error.mid() > limit.mid() for error, limit in zip(errors, allowed, strict=True))
+        return bool(np.any(errors > allowed))
+
+    def _first_plan(self, stretch: Stretch) -> list[Cell]:
+        start, finite = stretch.start, stretch.stop < math.inf
+        stop = int(stretch.stop) - 1 if finite else FAR
+        first = min(max(start, self.first_panel), stop)
+        cells: list[Cell] = [Listed(start, first)] if first > start else []
+        cuts = growing_cuts(first, stop) if first < stop else []
+        cells += [self._panel(a, b, self.first_order) for a, b in pairwise(cuts)]
+        return [*cells, Listed(stop, stop + 1) if finite else Tail(0.0)]
+
+    def _panel(self, start: int, stop: int, order: int) -> Cell:
+        return Listed(start, stop) if stop - start <= 4 * self.stencil + 60 else Panel(start, stop, order)
+
+    def _refined(self, cell: Cell, estimate: Estimate, steep: bool) -> list[Cell]:
+        if isinstance(cell, Tail):
+            if not self.in_balls:
+                raise OutOfRange
+            stop = cell.start * 1.25 + 0.75
+            return [cell] if stop > _FARTHEST else [FarPanel(cell.start, stop, self.first_order), Tail(stop)]
+        assert not isinstance(cell, Listed)
+        steep = steep or (self.in_balls and self._exceeds(estimate.error * 10, abs(estimate.value)))
+        if cell.order < self.top_order and not steep:
+            return [cell._replace(order=2 * cell.order)]
+        order = max(self.first_order, cell.order // 2)
+        if isinstance(cell, FarPanel):
+            return [FarPanel(cell.start, cell.middle(), order), FarPanel(cell.middle(), cell.stop, order)]
+        return [self._panel(cell.start, cell.middle(), order), self._panel(cell.middle(), cell.stop, order)]
+
+    def _estimates(self, parts: Sequence[tuple[Stretch, Cell | End]]) -> list[Estimate]:
+        keys = [(stretch, type(part), part) for stretch, part in parts]
+        jobs = {key: self._job(key[0], key[2]) for key in keys if key not in self.known}
+        values = self.evaluate([points for points, _ in jobs.values()])
+        with np.errstate(all="ignore"):
+            for (key, (_, finish)), found in zip(jobs.items(), values, strict=True):
+                self.known[key] = finish(found)
+        return [self.known[key] for key in keys]
+
+    def _job(self, stretch: Stretch, part: Cell | End) -> tuple[Points, Callable[[Any], Estimate]]:
+        """The points that a part needs, and how to turn the terms there into its estimate."""
+        if isinstance(part, Listed):
+            points = Points(stretch, part.start, np.arange(part.stop - part.start, dtype=float))
+            return points, lambda values: Estimate(values.sum(axis=1), 0 * values[:, 0])
+        if isinstance(part, End):
+            weights = end_correction(self.stencil, self.in_balls)
+            return part.points(stretch, self.stencil), lambda values: _split(
+                part.corrections(values, weights)
+            )
+        if isinstance(part, Tail):
+            logs = [self._far_log(part.start) * _TAIL_STEP**j for j in range(3)]
+            indices = np.array([_exp(log) if self.in_balls else math.exp(log) for log in logs])
+            points = Points(stretch, 0, indices, whole=False)
+            return points, lambda values: self._extrapolated(values * indices, logs)
+        nodes, weights = clenshaw_curtis(part.order, self.in_balls)
+        if isinstance(part, Panel):
+            points, slope = part.points(stretch, nodes)
+        else:
+            half = (arb(part.stop) - part.start) / 2
+            far_logs = np.array([self._far_log(part.start + half * (node + 1)) for node in nodes])
+            indices = np.array([_exp(log) for log in far_logs])
+            points, slope = Points(stretch, 0, indices, whole=False), indices * far_logs * half
+        if self.in_balls:  # an exact index lets a source spend as many guard bits as it needs
+            points = points._replace(offsets=np.array([index.mid() for index in points.offsets]))
+        return points, lambda values: self._integrated(values * slope, weights)
+
+    def _far_log(self, v: Any) -> Any:
+        return arb(FAR).log() * arb(v).exp() if self.in_balls else math.log(FAR)
+
+    def _integrated(self, integrand: Any, weights: Any) -> Estimate:
+        value, error, _ = _split(integrand @ weights)
+        if self.in_balls:
+            integrand = np.frompyfunc(arb.mid, 1, 1)(integrand)
+        peak = integrand[:, 1:-1].max(axis=1)
+        inner = (
+            (peak > 2 * integrand[:, 0]) & (peak > 2 * integrand[:, -1]) & (self.in_balls or peak > 1e-290)
+        )
+        return Estimate(value, error, bool(np.any(inner & (error * 10 > abs(value)))))
+
+    def _extrapolated(self, integrands: Any, logs: list[Any]) -> Estimate:
+        with precision(ctx.prec if self.in_balls else 64):
+            found = [_remainder([arb(x) for x in row], [arb(log) for log in logs]) for row in integrands]
+        value, error = np.array(found, dtype=object).T
+        return Estimate(value, error) if self.in_balls else Estimate(value.astype(float), error.astype(float))
+
+
+def _split(columns: Any) -> Estimate:
+    """The first column is the value; the others are the last terms of its expansion."""
+    return Estimate(columns[:, 0], abs(columns[:, 1:]).sum(axis=1))
+
+
+def _exp(log: Ball) -> Ball:
+    with precision(ctx.prec + int(float(log.log()) * 1.5)):
+        return log.mid().exp().mid()
+
+
+def _remainder(integrand: list[Ball], logs: list[Ball]) -> tuple[Ball, Ball]:
+    """∫ g dt beyond logs[0] and its error, from g at three values of t = log i."""
+    if not all(value > 0 for value in integrand):  # it has fallen out of range
+        return arb(0), max(value.abs_upper() for value in integrand) * logs[0]
+    best = (arb(0), arb.pos_inf())
+    in_log_t = [value * t for value, t in zip(integrand, logs, strict=True)], [t.log() for t in logs]
+    for heights, places in ((integrand, logs), in_log_t):
+        near, far = ((heights[j] / heights[j + 1]).log() / (places[j + 1] - places[j]) for j in (0, 1))
+        if near > 0 and far > 0:
+            # The two slopes differ over a short way; a slow decay carries that difference much further.
+            reach = 1 + 1 / (far * (places[1] - places[0]))
+            error = (4 * reach * abs(heights[0] / near - heights[0] / far)).mid()
+            best = min(best, (heights[0] / near, error), key=lambda pair: pair[1])
+    return best

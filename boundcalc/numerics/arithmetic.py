@@ -1,0 +1,61 @@
+"""What a formula may ask of the numbers it runs on.
+
+A formula is written once, with + × / and whole powers on non-negative values and the methods
+below. The same text then runs on NumPy arrays, Arb balls, bounds over complex regions and symbols.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Scalar: TypeAlias = Any
+"""A value of whichever arithmetic is in use."""
+
+
+class Count(NamedTuple):
+    """N ~ Bin(trials, p). `log_miss` is log(1 − p), kept apart because 1 − p may round badly."""
+
+    trials: Any
+    p: Scalar
+    log_miss: Scalar
+
+
+class Arithmetic(ABC):
+    @abstractmethod
+    def number(self, value: Any) -> Scalar:
+        """An exact constant of the problem, such as n or σ²."""
+
+    @abstractmethod
+    def chance(self, count: Count, hits: int) -> Scalar:
+        """P(N = hits)."""
+
+    @abstractmethod
+    def at_least(self, count: Count, hits: int) -> Scalar:
+        """P(N ≥ hits), for hits ≥ 1."""
+
+    @abstractmethod
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        """E[(N + shift)^−power; N > 0] for the sum N of independent counts; power is 1 or 2."""
+
+    def mean_damped(self, count: Count, shift: Scalar) -> Scalar:
+        """E[N/(N + shift)²], which is n·p·E[(N′ + 1 + shift)⁻²] for N′ with one trial fewer."""
+        fewer, shifted = count._replace(trials=count.trials - 1), shift + 1
+        inverse_square = self.chance(fewer, 0) / shifted**2 + self.mean_inverse([fewer], shifted, 2)
+        return self.number(count.trials) * count.p * inverse_square
+
+    def share(self, part: Scalar, rest: Scalar) -> Scalar:
+        """part/(part + rest), for part > 0."""
+        return part / (part + rest)
+
+
+class Sample(NamedTuple):
+    """One coordinate, or many at once that belong to the same sets."""
+
+    arithmetic: Arithmetic
+    values: Mapping[str, Scalar]
+    log_miss: Mapping[str, Scalar]
+    marks: frozenset[str]
+
+
+class OutOfRange(Exception):
+    """Doubles cannot be trusted with this input; the caller turns to balls."""

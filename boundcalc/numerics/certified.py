@@ -1,0 +1,165 @@
+"""Sum smooth stretches with proved error bounds.
+
+The sum is an integral plus Euler–Maclaurin's corrections, taken in Gregory's form. Bounds on the
+terms over complex regions give the three errors: Gauss–Legendre's, Euler–Maclaurin's remainder
+(by Cauchy's estimate) and Gregory's. An infinite stretch stops where a power of i bounds the rest.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from flint import arb, ctx
+
+from boundcalc.numerics.adaptive import Evaluate
+from boundcalc.numerics.cells import Listed, Panel, ends, first_panel_at, growing_cuts, stencil_order
+from boundcalc.numerics.layout import Stretch
+from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError
+from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.rules import end_correction, end_correction_constant, gauss_legendre
+
+_PLANNING_BITS = 128
+_ELLIPSES = (1.5, 2.5, 4.5, 10, 40)
+_MOST_POINTS = 1_000_000
+_MOST_TRIALS = 20_000
+_MOST_OCTAVES = 200_000
+
+
+class CertifiedPlan:
+    """Cells for one stretch, chosen before any term is evaluated. Raises UnboundedError if there are none."""
+
+    def __init__(
+        self,
+        stretch: Stretch,
+        bounds: Callable[[Region | Ray], list[Majorant]],
+        sizes: Sequence[Ball],
+        digits: int,
+    ) -> None:
+        self.stretch, self.bounds, self.digits = stretch, bounds, digits
+        self.stencil = stencil_order(digits)
+        self.cells: list[Listed | Panel] = []
+        self.points = self.trials = 0
+        with precision(_PLANNING_BITS):
+            self.allowed = [(size * arb(10) ** -(digits + 2)).mid() for size in sizes]
+            self.errors = [arb(0)] * len(sizes)
+            stop = (int(stretch.stop) if stretch.stop < math.inf else self._cut_tail()) - 1
+            first = min(max(stretch.start, first_panel_at(digits)), stop)
+            self._list(stretch.start, first)
+            for start, end in pairwise(growing_cuts(first, stop)):
+                self._cover(start, end)
+            self._list(stop, stop + 1)
+
+    def _accept(self, errors: Sequence[Ball]) -> None:
+        self.errors = [(old + new).upper() for old, new in zip(self.errors, errors, strict=True)]
+
+    def _small(self, errors: Sequence[Ball]) -> bool:
+        return all(error <= limit for error, limit in zip(errors, self.allowed, strict=True))
+
+    def _try(self, region: Region | Ray) -> list[Majorant] | None:
+        self.trials += 1
+        if self.trials > _MOST_TRIALS or self.points > _MOST_POINTS:
+            raise UnboundedError
+        try:
+            return self.bounds(region)
+        except UnboundedError:
+            return None
+
+    def _cut_tail(self) -> int:
+        octaves = 1
+        while octaves < _MOST_OCTAVES:
+            start = self.stretch.start << octaves
+            bounds = self._try(Ray(start))
+            if bounds and all(b.high.is_zero() or b.decay > 1 for b in bounds):
+                errors = [
+                    b.high if b.high.is_zero() else b.high * (1 + start / (b.decay - 1)) for b in bounds
+                ]
+                if self._small(errors):
+                    self._accept(errors)
+                    return start
+            octaves += 1 + octaves // 4
+        raise UnboundedError
+
+    def _list(self, start: int, stop: int) -> None:
+        if start < stop:
+            self.cells.append(Listed(start, stop))
+            self.points += stop - start
+
+    def _cover(self, start: int, stop: int) -> None:
+        waiting = [(start, stop)]
+        while waiting:
+            panel = Panel(*waiting.pop(), 0)
+            if panel.stop - panel.start <= 4 * self.stencil + 60:
+                self._list(panel.start, panel.stop)
+            elif (summation := self._summation_errors(panel)) and (rule := self._best_rule(panel)):
+                self._accept(summation)
+                self._accept(rule[1])
+                self.cells.append(panel._replace(order=rule[0]))
+                self.points += rule[0]
+            else:
+                waiting += [(panel.middle(), panel.stop), (panel.start, panel.middle())]
+
+    def _summation_errors(self, panel: Panel) -> list[Ball] | None:
+        """What the step from integral to sum can cost on this panel, corrections at both ends included."""
+        order, radius = self.stencil, panel.start // 2
+        while radius >= 2 * order:
+            if bounds := self._try(
+                Region.box(arb(panel.start - radius), arb(panel.stop + radius), arb(radius))
+            ):
+                remainder = (
+                    4 * arb.fac_ui(order) / (2 * arb.pi() * radius) ** order * (panel.stop - panel.start)
+                )
+                factor = remainder + 2 * end_correction_constant(order) / arb(radius - order) ** order
+                errors = [bound.high * factor for bound in bounds]
+                if self._small(errors):
+                    return errors
+            radius = min(radius // 3, math.isqrt(radius) << 16)
+        return None
+
+    def _best_rule(self, panel: Panel) -> tuple[int, list[Ball]] | None:
+        """The fewest nodes that some Bernstein ellipse in log i allows, and their errors."""
+        centre, half = (
+            (arb(panel.start) * panel.stop).log() / 2,
+            (arb(panel.stop - panel.start) / panel.start).log1p() / 2,
+        )
+        best = None
+        for rho in map(arb, _ELLIPSES):
+            wide, high = half * (rho + 1 / rho) / 2, half * (rho - 1 / rho) / 2
+            region = Region.sector((centre - wide).exp(), (centre + wide).exp(), high)
+            if not (bounds := self._try(region)):
+                break
+            # n nodes err by at most (64/15)·M·ρ^(2−2n)/(ρ² − 1) on [−1, 1].
+            scales = [bound.high * region.farthest * half * 64 / 15 / (1 - rho**-2) for bound in bounds]
+            excess = [
+                (s / limit).log() for s, limit in zip(scales, self.allowed, strict=True) if not s.is_zero()
+            ]
+            needed = max((float(log / rho.log()) / 2 for log in excess), default=0.0)
+            if all(log.is_finite() for log in excess) and needed <= self.digits + 30:
+                nodes = _rounded_up(needed)
+                if best is None or nodes < best[0]:
+                    best = nodes, [scale * rho ** (-2 * nodes) for scale in scales]
+        return best
+
+    def total(self, evaluate: Evaluate) -> Any:
+        """The sums without their errors, at the precision in force."""
+        total: Any = 0
+        for cell in self.cells:
+            if isinstance(cell, Listed):
+                total += sum(evaluate([points])[0].sum(axis=1) for points in self.stretch.chunks(*cell))
+            else:
+                nodes, weights = gauss_legendre(cell.order, ctx.prec)
+                points, slope = cell.points(self.stretch, nodes)
+                total += evaluate([points])[0] @ (weights * slope)
+        for end, _ in ends(self.cells):
+            values = evaluate([end.points(self.stretch, self.stencil)])[0]
+            total += end.corrections(values, end_correction(self.stencil, True)[:, :1])[:, 0]
+        return np.asarray(total)
+
+
+def _rounded_up(nodes: float) -> int:
+    """Up to one of a few even sizes, since each size needs its own roots."""
+    size = 4
+    while size < nodes:
+        size += 2 * (1 + size // 7)
+    return size

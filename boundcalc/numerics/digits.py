@@ -1,0 +1,43 @@
+"""Raise the working precision until the asked digits hold."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.reals import Ball
+from boundcalc.numerics.sums import Sums
+
+SPARE_DIGITS = 4
+"""Beyond those asked, so that the last printed digit is rounded from a known value."""
+
+_QUICK_DIGITS = 60
+_ATTEMPTS = 3
+
+
+def digits_reached(values: Sequence[Ball]) -> int:
+    bits = min((value.rel_accuracy_bits() if value.is_finite() else 0 for value in values), default=10**6)
+    return max(0, int(min(bits, 10**6) * math.log10(2)))
+
+
+def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums:
+    """`attempt` sums to about the digits that it is given; None is double precision."""
+    if digits is None:
+        return attempt(None)
+    reached, working, cause = (
+        0,
+        max(digits, 12) + SPARE_DIGITS + 1,
+        "more precision did not narrow the result",
+    )
+    try:
+        if digits > 2 * _QUICK_DIGITS:  # so that there is something to report if time runs out
+            reached = min(digits_reached(attempt(_QUICK_DIGITS).values), _QUICK_DIGITS)
+        for _ in range(_ATTEMPTS):
+            sums = attempt(working)
+            found = digits_reached(sums.values)
+            if found >= digits + SPARE_DIGITS:
+                return sums
+            reached = max(reached, min(found, digits) - 1)
+            working += max(20, min(digits - found, working))
+    except AccuracyError as error:
+        cause = str(error)
+    raise AccuracyError(f"--digits: reached {reached} of the {digits} digits ({cause}); ask for fewer")

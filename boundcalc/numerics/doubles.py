@@ -1,0 +1,146 @@
+"""Binomial expectations on NumPy arrays, at a cost that does not grow with n."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
+from boundcalc.numerics.reals import Real, to_float
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+LARGEST = 1e50
+"""Inputs above this could lift an underflowed factor into view."""
+
+# (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
+_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (2.0, 22))
+_SERIES_LARGEST_P = 0.25
+_MOMENTS_SMALLEST_MEAN = 3e4
+
+# The trapezoid rule in v, where u = exp(v − exp(−v))/scale. It reaches u·scale = 2700, which
+# covers the slow part of the integrand for as long as that part matters (mean < 70).
+_STEP = 0.22
+_V = _STEP * np.arange(-16, 37)
+_NODES = np.exp(_V - np.exp(-_V))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
+_ROWS = 512  # keeps the rows × nodes work arrays in cache
+
+
+class DoubleArithmetic(Arithmetic):
+    def number(self, value: Real | int) -> float:
+        result = to_float(value)
+        if value != 0 and not 1 / LARGEST <= abs(result) <= LARGEST:
+            raise OutOfRange
+        return result
+
+    def share(self, part: Scalar, rest: Scalar) -> Scalar:
+        if np.any(part + rest < 1e-290):
+            raise OutOfRange
+        return super().share(part, rest)
+
+    def chance(self, count: Count, hits: int) -> Scalar:
+        return np.exp(log_chance(count, hits, np.log(count.p) if hits else 0.0))
+
+    def at_least(self, count: Count, hits: int) -> Scalar:
+        if hits == 1:
+            return -np.expm1(log_chance(count, 0, 0.0))
+        from scipy.special import betainc
+
+        if hits > count.trials:
+            return np.zeros_like(count.p)
+        return betainc(hits, float(count.trials - hits + 1), count.p)
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        live = [count for count in counts if count.trials]
+        result = np.zeros_like(counts[0].p)
+        if not live:
+            return result
+        mean: Scalar = sum(float(count.trials) * count.p for count in live)
+        method: Scalar = sum((mean > edge).view(np.int8) for edge, _ in _SERIES_TERMS)
+        for count in live:
+            if count.trials * _SERIES_LARGEST_P < _SERIES_TERMS[-1][0]:
+                method[count.p > _SERIES_LARGEST_P] = len(_SERIES_TERMS)
+        method[mean > _MOMENTS_SMALLEST_MEAN] = len(_SERIES_TERMS) + 1
+        first, last = int(method.min()), int(method.max())
+        for which in range(first, last + 1):
+            rows: Any = slice(None) if first == last else np.flatnonzero(method == which)
+            part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
+            if not part[0].p.size:
+                continue
+            offset = shift[rows] if np.ndim(shift) else shift
+            if which < len(_SERIES_TERMS):
+                result[rows] = _by_probabilities(part, offset, power, _SERIES_TERMS[which][1])
+            elif which == len(_SERIES_TERMS):
+                result[rows] = _by_integral(part, offset, power)
+            else:
+                result[rows] = _by_moments(part, offset, power)
+        return result
+
+
+def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
+    """log P(N = hits)."""
+    misses = count.trials - hits
+    if misses < 0:
+        return np.full_like(count.log_miss, -np.inf)
+    logs = float(misses) * count.log_miss if misses else np.zeros_like(count.log_miss)
+    return logs + (math.log(math.comb(count.trials, hits)) + hits * log_p) if hits else logs
+
+
+def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int) -> Scalar:
+    """Add P(N = k)/(k + shift)^power for the first few k."""
+    odds = [count.p / (1 - count.p) for count in counts]
+    none = np.exp(sum(count.trials * count.log_miss for count in counts))
+    if len(counts) == 1:
+        trials = counts[0].trials
+        total: Scalar = 0.0
+        for k in range(int(min(terms, trials)), 0, -1):
+            total = (total + 1 / (k + shift) ** power) * odds[0]
+            total *= (trials - k + 1) / k
+        return none * total
+    # The generating function G satisfies G′ = Σ trials·odds·G/(1 + odds·z).
+    rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
+    quotients = [none] * len(counts)
+    total = 0.0
+    for k in range(1, terms + 1):
+        chance = rates[0] * quotients[0]
+        for rate, quotient in zip(rates[1:], quotients[1:], strict=True):
+            chance += rate * quotient
+        chance /= k
+        total += chance / (k + shift) ** power
+        quotients = [chance - ratio * quotient for ratio, quotient in zip(odds, quotients, strict=True)]
+    return total
+
+
+def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
+    """∫ u^(power−1) e^(−shift·u) (E[e^(−uN)] − P(N = 0)) du."""
+    shift = np.broadcast_to(shift, counts[0].p.shape)
+    scale = sum(count.trials * count.p for count in counts) + shift
+    weights = _WEIGHTS * _NODES ** (power - 1)
+    result = np.empty_like(scale)
+    for start in range(0, len(scale), _ROWS):
+        rows = slice(start, start + _ROWS)
+        minus_u = np.multiply.outer(-1 / scale[rows], _NODES)
+        minus_hit = np.expm1(minus_u)
+        transform = np.exp(sum(c.trials * np.log1p(c.p[rows, None] * minus_hit) for c in counts))
+        # Not log_miss: the same rounding as above makes the difference vanish exactly for large u.
+        transform -= np.exp(sum(c.trials * np.log1p(-c.p[rows, None]) for c in counts))
+        if shift[rows].any():
+            transform *= np.exp(minus_u * shift[rows, None])
+        result[rows] = np.einsum("ij,j->i", transform, weights)
+    return np.asarray(result / scale**power)
+
+
+def _by_moments(counts: list[Count], shift: Scalar, power: int) -> Scalar:
+    """Expand about the mean; what is left out is of relative order mean^−4."""
+    centre = shift + sum(count.trials * count.p for count in counts)
+    k2 = k3 = k4 = 0.0
+    for trials, p, _ in counts:
+        variance = trials * p * (1 - p)
+        k2, k3, k4 = k2 + variance, k3 + variance * (1 - 2 * p), k4 + variance * (1 - 6 * p * (1 - p))
+    k2, k3, k4 = k2 / centre / centre, k3 / centre / centre / centre, k4 / centre**2 / centre**2
+    signed_moments = {2: k2, 3: -k3, 4: k4 + 3 * k2**2, 5: -10 * k2 * k3, 6: 15 * k2**3}
+    series = sum(moment * (order + 1) ** (power - 1) for order, moment in signed_moments.items())
+    return (1 + series) / centre**power

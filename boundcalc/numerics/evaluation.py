@@ -1,0 +1,178 @@
+"""Evaluate terms at points of a layout, in each arithmetic."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from boundcalc.numerics import reals
+from boundcalc.numerics.arithmetic import Arithmetic, OutOfRange, Sample, Scalar
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.doubles import LARGEST, DoubleArithmetic, Doubles
+from boundcalc.numerics.layout import Layout, Points, Stretch, Term
+from boundcalc.numerics.magnitudes import Magnitude, MagnitudeArithmetic, log_of, log_size
+from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Region, lift
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
+from boundcalc.numerics.sources import Source
+
+_NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
+
+
+class OutOfTime(Exception):
+    """The time allowed for an estimate has run out."""
+
+
+def _exact_log_miss(source: Source, index: int) -> Ball | None:
+    p = source.exact(index)
+    return None if reals.compare(p, 1) >= 0 else reals.ball(1 - p).log()
+
+
+class DoubleTerms:
+    """Called with batches of points, it gives a terms × points array for each."""
+
+    arithmetic: Arithmetic = DoubleArithmetic()
+
+    def __init__(self, layout: Layout, terms: Sequence[Term]) -> None:
+        self.layout, self.terms = layout, terms
+
+    def __call__(self, batches: Sequence[Points]) -> list[Doubles]:
+        results = [np.empty((len(self.terms), len(points.offsets))) for points in batches]
+        groups = defaultdict(list)
+        with np.errstate(all="ignore"):
+            for points, result in zip(batches, results, strict=True):
+                values, misses = self._inputs(points)
+                for marks, rows in _by_marks(points):
+                    inputs = [{name: x[rows] for name, x in part.items()} for part in (values, misses)]
+                    groups[marks].append((result, rows, inputs))
+            for marks, members in groups.items():
+                values, misses = (_joined([inputs[part] for _, _, inputs in members]) for part in (0, 1))
+                view = self.layout.view(Sample(self.arithmetic, self._wrap(values), misses, marks))
+                lengths = [len(next(iter(inputs[0].values()))) for _, _, inputs in members]
+                for row, term in enumerate(self.terms):
+                    found, first = np.broadcast_to(self._unwrap(term(view)), sum(lengths)), 0
+                    for (result, rows, _), length in zip(members, lengths, strict=True):
+                        result[row, rows] = found[first : first + length]
+                        first += length
+        return results
+
+    def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
+        stretch, origin, offsets, whole = points
+        rounded = {source: source.doubles(origin, offsets) for source in set(stretch.sources.values())}
+        misses = {}
+        for name in self.layout.probabilities:
+            source = stretch.sources[name]
+            misses[name] = np.log1p(-rounded[source])
+            if whole or source.trend == 0:
+                for row in np.flatnonzero(rounded[source] > _NEARLY_SURE):
+                    with precision(DOUBLE_BITS):
+                        exact = _exact_log_miss(source, origin + int(offsets[row]))
+                    misses[name][row] = -np.inf if exact is None else float(exact)
+        values = {source: self._checked(source, points, entries) for source, entries in rounded.items()}
+        return {name: values[source] for name, source in stretch.sources.items()}, misses
+
+    def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
+        if not np.abs(entries).max() <= LARGEST:
+            raise OutOfRange
+        return entries
+
+    def _wrap(self, values: dict[str, Doubles]) -> dict[str, Any]:
+        return values
+
+    def _unwrap(self, value: Scalar) -> Scalar:
+        return value
+
+
+class MagnitudeTerms(DoubleTerms):
+    """The same for rough logarithms of the terms, at whole indices."""
+
+    arithmetic = MagnitudeArithmetic()
+
+    def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
+        logs = np.log(np.abs(entries))
+        rows = np.flatnonzero(~(np.abs(logs) < 660))
+        keys = source.order_keys(points.origin, points.offsets[rows])
+        if keys is not None:
+            rows = rows[keys != 0]
+        with precision(DOUBLE_BITS):
+            if source.trend == 0:
+                logs[rows] = log_size(source.ball(points.origin))
+            else:
+                logs[rows] = [log_size(source.ball(points.origin + int(x))) for x in points.offsets[rows]]
+        return logs
+
+    def _wrap(self, values: dict[str, Doubles]) -> dict[str, Any]:
+        return {name: Magnitude(logs) for name, logs in values.items()}
+
+    def _unwrap(self, value: Scalar) -> Scalar:
+        return log_of(value)
+
+
+def _joined(parts: list[dict[str, Doubles]]) -> dict[str, Doubles]:
+    return (
+        parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+    )
+
+
+def _by_marks(points: Points) -> list[tuple[frozenset[str], Any]]:
+    """Split points so that a term can branch on the sets with a plain `if`."""
+    groups: list[tuple[frozenset[str], Any]] = [(points.stretch.marks, slice(None))]
+    for name, mask in points.stretch.masks.items():
+        inside = mask[points.offsets.astype(np.intp) + (points.origin - points.stretch.start)]
+        split = []
+        for marks, rows in groups:
+            member = inside[rows]
+            if member.all() or not member.any():
+                split.append((marks | {name} if member[0] else marks, rows))
+            else:
+                every = np.arange(len(inside))[rows]
+                split += [(marks | {name}, every[member]), (marks, every[~member])]
+        groups = split
+    return groups
+
+
+class BallTerms:
+    """As DoubleTerms, in balls at the precision in force."""
+
+    def __init__(self, layout: Layout, terms: Sequence[Term], deadline: float = float("inf")) -> None:
+        self.layout, self.terms, self.deadline = layout, terms, deadline
+        self.arithmetic = BallArithmetic()
+
+    def __call__(self, batches: Sequence[Points]) -> list[NDArray[np.object_]]:
+        return [np.array(list(self._rows(points)), dtype=object).T for points in batches]
+
+    def _rows(self, points: Points) -> Iterator[list[Ball]]:
+        stretch, origin, offsets, whole = points
+        sources = set(stretch.sources.values())
+        chances = {stretch.sources[name] for name in self.layout.probabilities}
+        for offset in offsets.tolist():
+            if time.monotonic() > self.deadline:
+                raise OutOfTime
+            index = origin + int(offset) if whole else offset
+            balls = {source: source.ball(index) for source in sources}
+            misses = {
+                source: _exact_log_miss(source, index if whole else stretch.start)
+                if (whole or source.trend == 0) and not balls[source] < _NEARLY_SURE
+                else (-balls[source]).log1p()
+                for source in chances
+            }
+            sample = Sample(
+                self.arithmetic,
+                {name: balls[source] for name, source in stretch.sources.items()},
+                {name: misses[stretch.sources[name]] for name in self.layout.probabilities},
+                stretch.marks | {name for name, mask in stretch.masks.items() if mask[index - stretch.start]},
+            )
+            view = self.layout.view(sample)
+            yield [arb(term(view)) for term in self.terms]
+
+
+def majorants(
+    layout: Layout, terms: Sequence[Term], stretch: Stretch, region: Region | Ray
+) -> list[Majorant]:
+    """Bounds on the terms, continued from a smooth stretch to a region. May raise UnboundedError."""
+    values = {name: source.bound(region) for name, source in stretch.sources.items()}
+    view = layout.view(Sample(MajorantArithmetic(), values, dict.fromkeys(values), stretch.marks))
+    return [lift(term(view)) for term in terms]

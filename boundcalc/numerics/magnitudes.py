@@ -1,0 +1,64 @@
+"""Rough sizes as logarithms: enough to pick the coordinates that dominate a sum too small for doubles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
+from boundcalc.numerics.doubles import log_chance
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
+
+SLACK = 10.0
+"""A term's logarithm is off by less than this."""
+
+
+def log_size(value: Ball) -> float:
+    return -np.inf if value.is_zero() else float(value.abs_upper().log())
+
+
+@dataclass(frozen=True, slots=True)
+class Magnitude:
+    log: Scalar
+
+    def __add__(self, other: "Magnitude | int") -> "Magnitude":
+        return Magnitude(np.logaddexp(self.log, log_of(other)))
+
+    def __sub__(self, other: "Magnitude | int") -> "Magnitude":
+        return self
+
+    def __mul__(self, other: "Magnitude | int") -> "Magnitude":
+        return Magnitude(self.log + log_of(other))
+
+    def __truediv__(self, other: "Magnitude | int") -> "Magnitude":
+        return Magnitude(self.log - log_of(other))
+
+    def __rtruediv__(self, other: int) -> "Magnitude":
+        return Magnitude(log_of(other) - self.log)
+
+    def __pow__(self, exponent: int) -> "Magnitude":
+        return Magnitude(self.log * exponent)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def log_of(value: Magnitude | int) -> Scalar:
+    return value.log if isinstance(value, Magnitude) else np.log(float(value))
+
+
+class MagnitudeArithmetic(Arithmetic):
+    def number(self, value: Real | int) -> Magnitude:
+        with precision(DOUBLE_BITS):
+            return Magnitude(log_size(ball(value)))
+
+    def chance(self, count: Count, hits: int) -> Magnitude:
+        return Magnitude(log_chance(count, hits, count.p.log))
+
+    def at_least(self, count: Count, hits: int) -> Magnitude:
+        likely = (count.p * count.trials).log >= np.log(hits)
+        return Magnitude(np.where(likely, 0.0, self.chance(count, hits).log))
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        mean: Scalar = sum(count.p * count.trials for count in counts)
+        return self.share(mean, 1) / (1 + mean + shift) ** power

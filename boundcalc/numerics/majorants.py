@@ -1,0 +1,148 @@
+"""Proved bounds on a term over a region of complex indices. They turn quadrature into a certificate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from flint import arb
+
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
+from boundcalc.numerics.reals import Ball, Real, ball
+
+_ANY_ANGLE = 4  # above π
+
+
+class UnboundedError(Exception):
+    """No finite bound was found on this region."""
+
+
+class Region(NamedTuple):
+    """Indices z with nearest ≤ |z| ≤ farthest, |arg z| ≤ angle, Re z ≥ left and |Im z| ≤ height."""
+
+    nearest: Ball
+    farthest: Ball
+    angle: Ball
+    left: Ball
+    height: Ball
+
+    @classmethod
+    def box(cls, left: Ball, right: Ball, height: Ball) -> "Region":
+        if not left > 0:
+            raise UnboundedError
+        return cls(left, (right * right + height * height).sqrt(), (height / left).atan(), left, height)
+
+    @classmethod
+    def sector(cls, nearest: Ball, farthest: Ball, angle: Ball) -> "Region":
+        left = nearest * angle.cos() if angle < 1.5 else -farthest
+        return cls(nearest, farthest, angle, left, farthest * angle.min(1))
+
+
+class Ray(NamedTuple):
+    """The real indices from `start` on."""
+
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Majorant:
+    """low ≤ |value| ≤ high and |arg value| ≤ angle. On a Ray, |value| ≤ high·(i/start)^−decay."""
+
+    low: Ball
+    high: Ball
+    angle: Ball
+    decay: Ball
+
+    @classmethod
+    def of(cls, low: Ball, high: Ball, angle: Ball = _ANY_ANGLE, decay: Ball = 0) -> "Majorant":
+        """Round the four outwards, so that comparisons between them are always decided."""
+        low, high = arb(low).lower(), arb(high).upper()
+        if not high.is_finite():
+            raise UnboundedError
+        return cls(low if low > 0 else arb(0), high, arb(angle).upper(), arb(decay).lower())
+
+    def __add__(self, other: "Majorant | int") -> "Majorant":
+        other = lift(other)
+        if self.high.is_zero() or other.high.is_zero():
+            return other if self.high.is_zero() else self
+        angle, decay = max(self.angle, other.angle), min(self.decay, other.decay)
+        lows = [(self.low + other.low) * angle.cos() if angle < 1.57 else arb(0)]
+        if decay >= 0:
+            lows += [self.low - other.high, other.low - self.high]
+        low = max(bound.lower() for bound in lows)
+        return Majorant.of(low, self.high + other.high, angle if angle < 1.57 else _ANY_ANGLE, decay)
+
+    def __sub__(self, other: "Majorant | int") -> "Majorant":
+        total = self + other
+        return Majorant.of(0, total.high, decay=total.decay)
+
+    def __mul__(self, other: "Majorant | int") -> "Majorant":
+        other = lift(other)
+        return Majorant.of(
+            self.low * other.low, self.high * other.high, self.angle + other.angle, self.decay + other.decay
+        )
+
+    def __truediv__(self, other: "Majorant | int") -> "Majorant":
+        return self * (1 / lift(other))
+
+    def __rtruediv__(self, other: int) -> "Majorant":
+        return Majorant.of(1 / self.high if self.decay >= 0 else 0, 1 / self.low, self.angle) * other
+
+    def __pow__(self, exponent: int) -> "Majorant":
+        return self if exponent == 1 else self * self ** (exponent - 1)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def lift(value: Majorant | Real | int) -> Majorant:
+    if isinstance(value, Majorant):
+        return value
+    size = abs(ball(value))
+    return Majorant.of(size, size, 0)
+
+
+class MajorantArithmetic(Arithmetic):
+    """Every expectation is a polynomial in p and rational in the shift, so it continues analytically."""
+
+    def number(self, value: Real | int) -> Majorant:
+        return lift(value)
+
+    def share(self, part: Majorant, rest: Majorant) -> Scalar:
+        if part.angle.is_zero() and rest.angle.is_zero() and part.low.is_zero():
+            return Majorant.of(0, 1, 0)
+        return super().share(part, rest)
+
+    def chance(self, count: Count, hits: int) -> Scalar:
+        if hits > count.trials:
+            return lift(0)
+        misses = Majorant.of(0, _largest_miss(count.p, count.trials - hits))
+        return misses * count.p**hits * math.comb(count.trials, hits) if hits else misses
+
+    def at_least(self, count: Count, hits: int) -> Scalar:
+        # P(N ≥ m) = m·C(n, m) ∫₀^p t^(m−1) (1 − t)^(n−m) dt
+        return _growth([count]) * count.p**hits * math.comb(count.trials, hits)
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        # E[f(N); N > 0] = Σ n·p·E[f(N′+1)/(N′+1)], and f(k+1)/(k+1) is a Laplace transform in k
+        # whose integrand is largest when the shift is replaced by its real part.
+        shift = lift(shift)
+        nearest = 1 + (shift.low * shift.angle.cos() if shift.angle < 1.57 else -shift.high)
+        if not nearest > 0:
+            raise UnboundedError
+        mean = sum(count.p * count.trials for count in counts)
+        return _growth(counts) * mean * Majorant.of(0, 1 / nearest**power)
+
+
+def _largest_miss(p: Majorant, exponent: int) -> Ball:
+    """A bound on |1 − p|^exponent. |1 − p|² is convex in |p|, so an end of the range gives it."""
+    cosine = p.angle.cos() if p.angle < 3 else arb(-1)
+    excess = max((size * (size - 2 * cosine)).upper() for size in (p.low, p.high))
+    if not excess > -1:
+        return arb(0 if exponent else 1)
+    return (excess.log1p() * exponent / 2).exp()
+
+
+def _growth(counts: Sequence[Count]) -> Majorant:
+    """A bound on Π |1 − s·p|^m for 0 ≤ s ≤ 1 and m ≤ trials."""
+    return Majorant.of(0, math.prod(_largest_miss(count.p, count.trials).max(1) for count in counts))

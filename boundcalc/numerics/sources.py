@@ -1,0 +1,294 @@
+"""Where the entries of a stretch come from: a constant, a table or a function of the index i."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from boundcalc.numerics import reals
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError, lift
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, accurately, compare, lazily, precision, to_float
+
+_INDEX_BITS = 5000  # guard bits for the farthest index that a sum visits
+
+
+class Source(ABC):
+    """Indices are given as origin + offsets, because a double cannot hold every index."""
+
+    @property
+    def trend(self) -> int | None:
+        """−1, 0 or 1 if smooth, monotone and of one sign; None if it must be read entry by entry."""
+        return None
+
+    @property
+    def provable(self) -> bool:
+        """Whether balls of its entries, and bounds over regions if it is smooth, are rigorous."""
+        return True
+
+    @abstractmethod
+    def exact(self, index: int) -> Real: ...
+
+    @abstractmethod
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles: ...
+
+    def ball(self, index: int | Ball) -> Ball:
+        """A smooth source also takes indices that are not whole."""
+        return reals.ball(self.exact(index))
+
+    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
+        """Doubles that compare exactly as the entries do, if such are at hand."""
+        return None
+
+    def bound(self, region: Region | Ray) -> Majorant:
+        raise UnboundedError
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Source):
+    value: Real
+
+    @property
+    def trend(self) -> int:
+        return 0
+
+    def exact(self, index: int) -> Real:
+        return self.value
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        return np.full(len(offsets), to_float(self.value))
+
+    def bound(self, region: Region | Ray) -> Majorant:
+        return lift(self.value)
+
+
+ZERO = Constant(Fraction(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Source):
+    """Entries from index `start` on. Without `values`, the doubles are themselves exact."""
+
+    start: int
+    rounded: Doubles
+    values: Sequence[Real] | None = None
+    total: Callable[[], Real] | None = None
+    """A faster way to the exact sum of all the values."""
+
+    @classmethod
+    def of(cls, start: int, values: Sequence[Real]) -> "Table":
+        return cls(start, np.array([to_float(value) for value in values]), values)
+
+    def exact(self, index: int) -> Real:
+        row = index - self.start
+        return Fraction(self.rounded[row]) if self.values is None else self.values[row]
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        return self.rounded[offsets.astype(np.intp) + (origin - self.start)]
+
+    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
+        return self.doubles(origin, offsets) if self.values is None else None
+
+
+@dataclass(frozen=True, eq=False)
+class Monomial(Source):
+    """factor · i^power · ratio^(i−1) · log(i+1)^logs, on a range where that is monotone."""
+
+    factor: Real = Fraction(1)
+    power: Real = Fraction(0)
+    ratio: Real = Fraction(1)
+    logs: Real = Fraction(0)
+
+    @cached_property
+    def trend(self) -> int | None:
+        """None if the factors pull in different directions."""
+        trends = {compare(self.power, 0), compare(self.ratio, 1), compare(self.logs, 0)} - {0}
+        return None if len(trends) > 1 else sum(trends) * compare(self.factor, 0)
+
+    @property
+    def provable(self) -> bool:
+        return self.logs == 0
+
+    def exact(self, index: int) -> Real:
+        value = self.factor * reals.power(Fraction(index), self.power) * reals.power(self.ratio, index - 1)
+        return value * reals.power(lazily(arb.log, index + 1), self.logs)
+
+    @cached_property
+    def _rounded(self) -> list[float]:
+        return [to_float(x) for x in (self.factor, self.power, self._log_ratio, self.logs)]
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        factor, power, log_ratio, logs = self._rounded
+        index = float(origin) + offsets
+        values: Doubles = factor * index**power
+        if log_ratio:
+            values *= np.exp((index - 1) * log_ratio)
+        return values * np.log1p(index) ** logs if logs else values
+
+    def ball(self, index: int | Ball) -> Ball:
+        index = arb(index)
+        return accurately(lambda: self._at(index), _INDEX_BITS) if index.is_exact() else self._at(index)
+
+    def _at(self, index: Ball) -> Ball:
+        value = reals.raw_ball(self.factor) * index ** reals.raw_ball(self.power)
+        if self.ratio != 1:
+            value *= ((index - 1) * reals.ball(self._log_ratio)).exp()
+        return value * index.log1p() ** reals.raw_ball(self.logs) if self.logs != 0 else value
+
+    @cached_property
+    def _log_ratio(self) -> Real:
+        return Fraction(0) if self.ratio == 1 else lazily(arb.log, self.ratio)
+
+    def bound(self, region: Region | Ray) -> Majorant:
+        power, rate = reals.ball(self.power), reals.ball(self._log_ratio)
+        if self.logs != 0 or (isinstance(region, Ray) and not rate <= 0):
+            raise UnboundedError
+        if isinstance(region, Ray):
+            # ratio^(i − start) ≤ (i/start)^(rate·start), as i − start ≥ start·log(i/start)
+            first, decay = abs(self._at(arb(region.start))), -power - rate * region.start
+            return Majorant.of(first if rate.is_zero() and power >= 0 else 0, first, 0, decay)
+        powers = (region.nearest**power, region.farthest**power)
+        ratios = (((region.left - 1) * rate).exp(), ((region.farthest - 1) * rate).exp())
+        low, high = arb.min(*powers) * arb.min(*ratios), arb.max(*powers) * arb.max(*ratios)
+        angle = abs(power) * region.angle + abs(rate) * region.height
+        return Majorant.of(low, high, angle) * lift(self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Source):
+    """Any formula. It is evaluated in balls even for doubles, since it may cancel."""
+
+    at_ball: Callable[[Ball], Ball]
+    at_index: Callable[[int], Real]
+    direction: int
+
+    @property
+    def trend(self) -> int:
+        return self.direction
+
+    @property
+    def provable(self) -> bool:
+        return False
+
+    def exact(self, index: int) -> Real:
+        return self.at_index(index)
+
+    def ball(self, index: int | Ball) -> Ball:
+        return accurately(lambda: self.at_ball(arb(index).mid()))
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        with precision(DOUBLE_BITS):
+            return np.array([float(self.ball(arb(offset) + origin)) for offset in offsets.tolist()])
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Source):
+    source: Source
+    factor: Real
+    """Positive."""
+
+    @property
+    def trend(self) -> int | None:
+        return self.source.trend
+
+    @property
+    def provable(self) -> bool:
+        return self.source.provable and reals.is_proved(self.factor)
+
+    def exact(self, index: int) -> Real:
+        return self.source.exact(index) * self.factor
+
+    def ball(self, index: int | Ball) -> Ball:
+        return self.source.ball(index) * reals.ball(self.factor)
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        factor = to_float(self.factor)
+        if 1e-50 < factor < 1e50:
+            return self.source.doubles(origin, offsets) * factor
+        with precision(DOUBLE_BITS):  # the unscaled entries may lie outside the range of doubles
+            indices = (origin + (int(x) if x.is_integer() else arb(x)) for x in offsets.tolist())
+            return np.array([float(self.ball(index)) for index in indices])
+
+    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
+        return self.source.order_keys(origin, offsets)
+
+    def bound(self, region: Region | Ray) -> Majorant:
+        return self.source.bound(region) * lift(self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Moved(Source):
+    """Entry i is the source's entry shift + step·i, with step ±1. Its stretch is finite."""
+
+    source: Source
+    shift: int
+    step: int
+
+    @property
+    def trend(self) -> int | None:
+        return None if self.source.trend is None else self.source.trend * self.step
+
+    @property
+    def provable(self) -> bool:
+        return self.source.provable
+
+    def exact(self, index: int) -> Real:
+        return self.source.exact(self.shift + self.step * index)
+
+    def ball(self, index: int | Ball) -> Ball:
+        return self.source.ball(self.shift + self.step * index)
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        return self.source.doubles(self.shift + self.step * origin, self.step * offsets)
+
+    def bound(self, region: Region | Ray) -> Majorant:
+        assert isinstance(region, Region)
+        ends = [self.shift + self.step * end for end in (region.left, region.farthest)][:: self.step]
+        return self.source.bound(Region.box(ends[0], ends[1], region.height))
+
+
+@dataclass(frozen=True, eq=False)
+class Permuted(Source):
+    """Entry start + j is the source's entry start + rows[j]."""
+
+    source: Source
+    start: int
+    rows: NDArray[np.intp]
+
+    @property
+    def provable(self) -> bool:
+        return self.source.provable
+
+    def exact(self, index: int) -> Real:
+        return self.source.exact(self.start + int(self.rows[index - self.start]))
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        rows = self.rows[offsets.astype(np.intp) + (origin - self.start)]
+        return self.source.doubles(self.start, rows.astype(float))
+
+
+@dataclass(frozen=True, eq=False)
+class Added(Source):
+    """The sum of sources with non-negative entries."""
+
+    sources: tuple[Source, ...]
+
+    @property
+    def trend(self) -> int | None:
+        trends = {source.trend for source in self.sources} - {0}
+        return None if len(trends) > 1 else next(iter(trends), 0)
+
+    @property
+    def provable(self) -> bool:
+        return all(source.provable for source in self.sources)
+
+    def exact(self, index: int) -> Real:
+        return sum((source.exact(index) for source in self.sources), Fraction(0))
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        return np.asarray(sum(source.doubles(origin, offsets) for source in self.sources))

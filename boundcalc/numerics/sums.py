@@ -1,0 +1,164 @@
+"""Sum terms over every coordinate of a layout: in doubles where they suffice, otherwise in balls."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from flint import arb
+
+from boundcalc import limits
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
+from boundcalc.numerics.arithmetic import OutOfRange
+from boundcalc.numerics.balls import widen
+from boundcalc.numerics.cells import first_panel_at, stencil_order
+from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, MagnitudeTerms, OutOfTime, majorants
+from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
+from boundcalc.numerics.magnitudes import SLACK
+from boundcalc.numerics.majorants import UnboundedError
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, bits_for, precision
+
+Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
+
+SMALLEST_TRUSTED = 1e-100
+"""Below this a sum of doubles may have lost terms, or digits in exp(n·log(1 − p))."""
+DOUBLE_ERROR = 1e-12
+DOUBLE_DIGITS = 15
+
+_GUARD_BITS = 40
+_SCREENED = 500  # with more listed points than this, those that cannot matter are dropped first
+
+
+class Sums(NamedTuple):
+    values: list[Ball]
+    accuracy: Accuracy
+
+
+def working_bits(digits: int | None) -> int:
+    """Enough for the end correction's cancellation, and for exp(n·log(1 − p)) with any n."""
+    if digits is None:
+        return 2 * DOUBLE_BITS
+    return bits_for(digits) + stencil_order(digits) + limits.SAMPLES.bit_length() + _GUARD_BITS
+
+
+def sum_terms(layout: Layout, terms: Sequence[Term], digits: int | None = None, certify: bool = True) -> Sums:
+    """One ball a term. With `digits` the caller must look at the radii, which may be too wide."""
+    if digits is None:
+        return Sums(_in_doubles(layout, terms), "double")
+    if certify and all(
+        source.provable for stretch in layout.stretches for source in stretch.sources.values()
+    ):
+        try:
+            return Sums(_certified(layout, terms, digits), "certified")
+        except UnboundedError:
+            pass
+    return Sums(_estimated(layout, terms, digits), "estimated")
+
+
+def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
+    try:
+        evaluate = DoubleTerms(layout, terms)
+        listed, smooth = _divided(layout, None)
+        with np.errstate(all="ignore"):
+            found = np.zeros(len(terms)) + _listed_sum(evaluate, _whole(listed))
+            found, _ = AdaptiveSum(evaluate, None)(smooth, found)
+    except OutOfRange:
+        found = np.zeros(len(terms))
+    with precision(working_bits(None)):
+        values = [arb(value, value * DOUBLE_ERROR) for value in found.tolist()]
+    doubtful = [j for j, value in enumerate(found) if not SMALLEST_TRUSTED <= value < math.inf]
+    if doubtful:
+        again = _estimated(layout, [terms[j] for j in doubtful], DOUBLE_DIGITS)
+        for j, value in zip(doubtful, again, strict=True):
+            if not value.rel_accuracy_bits() >= 40:
+                raise AccuracyError("a sum converges too slowly to be computed; cut it with --d")
+            values[j] = value
+    return values
+
+
+def _estimated(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]:
+    evaluate = BallTerms(layout, terms, time.monotonic() + limits.SECONDS)
+    listed, smooth = _divided(layout, digits)
+    try:
+        with precision(working_bits(digits)):
+            rest = np.array([arb(0)] * len(terms)) + _listed_sum(
+                evaluate, _dominant(layout, terms, listed, digits)
+            )
+            if not smooth:
+                return list(rest)
+            return list(map(widen, *AdaptiveSum(evaluate, digits)(smooth, rest)))
+    except OutOfTime:
+        raise AccuracyError(
+            f"the sums did not reach {digits} digits within {limits.SECONDS} seconds"
+        ) from None
+
+
+def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]:
+    from boundcalc.numerics.certified import CertifiedPlan
+
+    listed, smooth = _divided(layout, digits)
+    sizes = _in_doubles(layout, terms) if smooth else []  # these only share out the effort
+    plans = [CertifiedPlan(s, partial(majorants, layout, terms, s), sizes, digits) for s in smooth]
+    evaluate = BallTerms(layout, terms)
+    with precision(working_bits(digits)):
+        total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
+        for plan in plans:
+            total += np.array(list(map(widen, plan.total(evaluate), plan.errors)))
+    return list(total)
+
+
+def _divided(layout: Layout, digits: int | None) -> tuple[list[Stretch], list[Stretch]]:
+    """The stretches to add term by term, and those to integrate."""
+    listed: list[Stretch] = []
+    smooth: list[Stretch] = []
+    for stretch in layout.stretches:
+        short = stretch.stop - stretch.start <= first_panel_at(digits or 0)
+        (listed if short or stretch.constant or not stretch.smooth else smooth).append(stretch)
+    return listed, smooth
+
+
+def _whole(stretches: Sequence[Stretch]) -> Iterator[Points]:
+    for stretch in stretches:
+        yield from stretch.chunks(stretch.start, stretch.start + 1 if stretch.constant else int(stretch.stop))
+
+
+def _listed_sum(evaluate: Evaluate, batches: Iterator[Points]) -> Any:
+    """Of a constant stretch one point is given, and stands for all."""
+    total: Any = 0
+    while True:
+        group, size = [], 0
+        for points in batches:
+            group.append(points)
+            size += len(points.offsets)
+            if size >= CHUNK:
+                break
+        if not group:
+            return total
+        for (stretch, *_), values in zip(group, evaluate(group), strict=True):
+            part = values.sum(axis=1)
+            if stretch.constant:
+                length = stretch.stop - stretch.start
+                part = np.array([value if value == 0 else value * length for value in part], dtype=part.dtype)
+            total = total + part
+
+
+def _dominant(
+    layout: Layout, terms: Sequence[Term], listed: Sequence[Stretch], digits: int
+) -> Iterator[Points]:
+    """The listed points that matter to `digits`."""
+    varied = [stretch for stretch in listed if not stretch.constant]
+    count = sum(stretch.stop - stretch.start for stretch in varied)
+    if count <= _SCREENED:
+        yield from _whole(listed)
+        return
+    yield from _whole([stretch for stretch in listed if stretch.constant])
+    sizes = MagnitudeTerms(layout, terms)
+    top = np.max([sizes([points])[0].max(axis=1) for points in _whole(varied)], axis=0)
+    cutoff = top - np.abs(top) * 1e-12 - (digits + 1) * math.log(10) - math.log(count) - 2 * SLACK
+    for points in _whole(varied):
+        rows = ~(sizes([points])[0] <= cutoff[:, None]).all(axis=0)
+        if rows.any():
+            yield points._replace(offsets=points.offsets[rows])

@@ -1,0 +1,100 @@
+"""The exact sum of a non-negative vector, and whether an infinite sum converges."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from flint import arb, ctx
+
+from boundcalc.numerics import reals
+from boundcalc.numerics.arithmetic import Sample
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.layout import CHUNK, Layout
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, lazily, precision
+from boundcalc.numerics.sources import Constant, Monomial, Table
+from boundcalc.numerics.sums import sum_terms
+from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
+
+_EXACTLY_SUMMED = 2000  # more unlike denominators than this make the fraction unwieldy
+
+
+def total(vector: Vector) -> Real:
+    return exact_sum([_piece_total(vector, piece) for piece in vector.pieces])
+
+
+def exact_sum(values: list[Real]) -> Real:
+    fractions = [value for value in values if isinstance(value, Fraction)]
+    if len(fractions) == len(values) and len({value.denominator for value in fractions}) <= _EXACTLY_SUMMED:
+        return sum(fractions, Fraction(0))
+    return values[0] if len(values) == 1 else lazily(lambda *balls: sum(balls), *values)
+
+
+def _piece_total(vector: Vector, piece: Piece) -> Real:
+    start, stop, source = piece
+    if isinstance(source, Constant):
+        return source.value * int(stop - start) if source.value != 0 else Fraction(0)
+    if isinstance(source, Table):
+        rows = slice(start - source.start, int(stop) - source.start)
+        if source.values is None:
+            return _binary_sum(source.rounded[rows])
+        if source.total and stop - start == len(source.rounded):
+            return source.total()
+        return exact_sum([source.values[row] for row in range(rows.start, rows.stop)])
+    if isinstance(source, Monomial) and source.logs == 0:
+        if source.power == 0:
+            beyond = reals.power(source.ratio, int(stop) - 1) if stop < math.inf else 0
+            return source.factor * (reals.power(source.ratio, start - 1) - beyond) / (1 - source.ratio)
+        if source.ratio == 1:
+            if stop - start <= 50:
+                return exact_sum([source.exact(index) for index in range(start, int(stop))])
+            beyond = _zeta(-source.power, int(stop)) if stop < math.inf else 0
+            return source.factor * (_zeta(-source.power, start) - beyond)
+    layout = Layout(stop - 1, {"entry": vector}, {"piece": Selection((Span(start, stop),))})
+
+    def entry(sample: Sample) -> Ball:
+        return sample.values["entry"] if sample.marks else 0
+
+    return Irrational(
+        lambda: sum_terms(layout, [entry], ctx.prec * 3 // 10 + 1, certify=False).values[0], False
+    )
+
+
+def _zeta(exponent: Real, start: int) -> Real:
+    """Σ_{i≥start} i^−exponent, up to a constant where that diverges."""
+    if reals.compare(exponent, 1) == 0:
+        return -lazily(arb.digamma, start)
+    return lazily(arb.zeta, exponent, start)
+
+
+def _binary_sum(values: Doubles) -> Fraction:
+    """Add doubles without rounding: halves of the mantissas are added exponent by exponent."""
+    upper, lower = np.zeros((2, 2100))
+    for first in range(0, len(values), CHUNK):
+        mantissas, exponents = np.frexp(values[first : first + CHUNK])
+        low, high = np.modf(mantissas * 2.0**26)
+        exponents += 1074
+        upper += np.bincount(exponents, high, len(upper))
+        lower += np.bincount(exponents, low, len(upper))
+    parts = ((Fraction(upper[e]) + Fraction(lower[e])) * 2 ** int(e) for e in np.flatnonzero(upper))
+    return Fraction(sum(parts), 1 << (1074 + 26))
+
+
+def converges(term: Callable[[Ball], Ball]) -> bool:
+    """Whether Σ term(i) is finite, for a smooth term made of powers, exponentials and logarithms.
+
+    Such a term is eventually monotone. The sum converges if i·log(i)·term(i) falls at least as a
+    power of log i, which is read off at the largest indices where the term can be evaluated.
+    """
+    for octaves in (2**200, 2**12, 2**9, 2**6):
+        with precision(DOUBLE_BITS):
+            logs = (math.isqrt(octaves) if octaves > 2**12 else octaves // 4, octaves)
+            steps = [[abs(term(arb((1, t)))) * arb((t, t)) for t in (log, 2 * log)] for log in logs]
+            if all(height < arb((1, -(2**20))) for height in steps[1]):
+                return True
+            if all(
+                height.is_finite() and height.rel_accuracy_bits() > 40 for step in steps for height in step
+            ):
+                near, far = ((first / second).log() for first, second in steps)
+                return bool(far > 1e-9 and far > 0.9 * near)
+    return False

@@ -1,0 +1,175 @@
+"""A vector of any length as a few stretches, and sets of its indices."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import Real
+from boundcalc.numerics.sources import ZERO, Added, Scaled, Source
+
+Size: TypeAlias = int | float
+"""A whole number, or math.inf."""
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Piece(NamedTuple):
+    """The entries start ≤ i < stop. Indices count from 1."""
+
+    start: int
+    stop: Size
+    source: Source
+
+    def offsets(self) -> Doubles:
+        return np.arange(self.stop - self.start, dtype=float)
+
+    def doubles(self) -> Doubles:
+        with np.errstate(all="ignore"):
+            return self.source.doubles(self.start, self.offsets())
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """Pieces that follow one another from index 1; zeros come after them."""
+
+    pieces: tuple[Piece, ...]
+
+    @property
+    def size(self) -> Size:
+        return self.pieces[-1].stop - 1 if self.pieces else 0
+
+    @cached_property
+    def _stops(self) -> list[Size]:
+        return [piece.stop for piece in self.pieces]
+
+    def source_at(self, index: int) -> Source:
+        position = bisect_right(self._stops, index)
+        return self.pieces[position].source if position < len(self.pieces) else ZERO
+
+    def exact(self, index: int) -> Real:
+        return self.source_at(index).exact(index)
+
+    def doubles(self, size: int) -> Doubles:
+        """The first `size` entries, rounded."""
+        entries = np.zeros(size)
+        for piece in self.cut(size).pieces:
+            entries[piece.start - 1 : int(piece.stop) - 1] = piece.doubles()
+        return entries
+
+    def cut(self, size: Size) -> "Vector":
+        return Vector(tuple(p._replace(stop=min(p.stop, size + 1)) for p in self.pieces if p.start <= size))
+
+    def scaled(self, factor: Real) -> "Vector":
+        return Vector(tuple(p._replace(source=Scaled(p.source, factor)) for p in self.pieces))
+
+    def patched(self, patches: Sequence[Piece]) -> "Vector":
+        """This vector with `patches`, which do not overlap, laid over it."""
+        patches = sorted(patches, key=lambda patch: patch.start)
+        starts = [patch.start for patch in patches]
+        pieces = []
+        for start, stop in common_ranges([*self.pieces, *patches], self.size):
+            position = bisect_right(starts, start) - 1
+            covered = position >= 0 and start < patches[position].stop
+            pieces.append(Piece(start, stop, patches[position].source if covered else self.source_at(start)))
+        return Vector(tuple(pieces))
+
+
+def added(vectors: Sequence[Vector]) -> Vector:
+    """The sum of non-negative vectors, for ranking and thresholds."""
+    if len(vectors) == 1:
+        return vectors[0]
+    ranges = common_ranges([p for v in vectors for p in v.pieces], max(v.size for v in vectors))
+    return Vector(tuple(Piece(a, b, Added(tuple(v.source_at(a) for v in vectors))) for a, b in ranges))
+
+
+class Span(NamedTuple):
+    """The indices start ≤ i < stop: all of them, or those that `mask` marks."""
+
+    start: int
+    stop: Size
+    mask: Mask | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A set of indices, as sorted spans that do not overlap."""
+
+    spans: tuple[Span, ...] = ()
+
+    @classmethod
+    def of(cls, spans: Iterable[Span]) -> "Selection":
+        """Sort and simplify, so that no sum is cut or masked without need."""
+        tidy: list[Span] = []
+        for start, stop, mask in sorted(spans, key=lambda span: span.start):
+            if start >= stop or (mask is not None and not mask.any()):
+                continue
+            if mask is not None:
+                first, after = int(mask.argmax()), len(mask) - int(mask[::-1].argmax())
+                start, stop, mask = start + first, start + after, mask[first:after]
+                mask = None if mask.all() else mask
+            if tidy and tidy[-1].stop == start and tidy[-1].mask is None and mask is None:
+                start = tidy.pop().start
+            tidy.append(Span(start, stop, mask))
+        return cls(tuple(tidy))
+
+    @classmethod
+    def at(cls, indices: NDArray[np.int64]) -> "Selection":
+        mask = np.zeros(indices.max(initial=0), dtype=bool)
+        mask[indices - 1] = True
+        return cls.of([Span(1, len(mask) + 1, mask)])
+
+    def first(self, last: int) -> NDArray[np.int64]:
+        """The members up to index `last`."""
+        parts = [np.empty(0, dtype=np.int64)]
+        for start, stop, mask in self.spans:
+            if start <= last:
+                indices = np.arange(start, int(min(stop, last + 1)))
+                parts.append(indices if mask is None else indices[mask[: len(indices)]])
+        return np.concatenate(parts)
+
+    @cached_property
+    def size(self) -> Size:
+        return sum(s.stop - s.start if s.mask is None else int(s.mask.sum()) for s in self.spans)
+
+    @cached_property
+    def _stops(self) -> list[Size]:
+        return [span.stop for span in self.spans]
+
+    def within(self, start: int, stop: Size) -> bool | Mask:
+        """Membership on a range that no end of a span cuts."""
+        position = bisect_right(self._stops, start)
+        if position == len(self.spans) or start < self.spans[position].start:
+            return False
+        first, _, mask = self.spans[position]
+        return True if mask is None else mask[start - first : int(stop) - first]
+
+    def __or__(self, other: "Selection") -> "Selection":
+        return self._combined(other, np.logical_or)
+
+    def __and__(self, other: "Selection") -> "Selection":
+        return self._combined(other, np.logical_and)
+
+    def __sub__(self, other: "Selection") -> "Selection":
+        return self._combined(other, np.greater)
+
+    def _combined(self, other: "Selection", operation: np.ufunc) -> "Selection":
+        spans = []
+        for start, stop in common_ranges([*self.spans, *other.spans], math.inf):
+            member = operation(self.within(start, stop), other.within(start, stop))
+            if member.any():
+                spans.append(Span(start, stop, member if member.ndim else None))
+        return Selection.of(spans)
+
+
+def common_ranges(parts: Iterable[Piece | Span], size: Size) -> list[tuple[int, Size]]:
+    """Cut 1 ≤ i ≤ size at both ends of every part."""
+    cuts = {1, size + 1, *(end for part in parts for end in (part.start, part.stop) if end <= size)}
+    return [(int(start), stop) for start, stop in pairwise(sorted(cuts))]
