@@ -1,0 +1,90 @@
+"""Specs → vectors, once n is known."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import InputError
+from boundcalc.numerics.reals import Real, compare
+from boundcalc.numerics.sources import Constant, Table
+from boundcalc.numerics.vectors import Piece, Size, Vector
+from boundcalc.problem.formulas import formula_vector
+from boundcalc.problem.specs import Data, Family, Formula, Items, Spec, unknown_word
+from boundcalc.problem.values import bind, value, whole_number
+
+_SHORT_REPEAT = 1000
+
+
+def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
+    """The vector of a spec that has a length of its own."""
+    if isinstance(spec, Data):
+        column = spec.column
+        return Vector(
+            (Piece(1, len(column.doubles) + 1, Table(1, column.doubles, column.exact, column.total)),)
+        )
+    if isinstance(spec, Family) and spec.name == "uniform":
+        count = whole_number(spec.parameter, known, 1, limits.DIMENSION)
+        return Vector((Piece(1, count + 1, Constant(Fraction(1, count))),))
+    if isinstance(spec, Items):
+        if refusal := unknown_word(spec):
+            raise refusal
+        return _items_vector(spec, known)
+    return None
+
+
+def build_vector(spec: Spec, known: Mapping[str, Real], size: Size) -> Vector:
+    vector = listed_vector(spec, known)
+    if vector is not None:
+        return vector.cut(size)
+    assert isinstance(spec, Family | Formula)
+    if isinstance(spec, Family) and spec.name == "geometric":
+        sign = compare(value(spec.parameter, known), 0)
+        if sign == 0:
+            return Vector((Piece(1, 2, Constant(Fraction(1))),))
+        if sign < 0 and size == math.inf:
+            raise InputError("the ratio of geometric is negative; give one between 0 and 1")
+    return formula_vector(
+        bind(spec.formula() if isinstance(spec, Family) else spec.expression, known, ("i",)), size
+    )
+
+
+def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
+    pieces: list[Piece] = []
+    entries: list[Real] = []
+    start = 1
+
+    def close_table() -> int:
+        if entries:
+            pieces.append(Piece(start, start + len(entries), Table.of(start, tuple(entries))))
+        return start + len(entries)
+
+    for item in spec.items:
+        entry = value(item.value, known)
+        count = 1 if item.times is None else whole_number(item.times, known, 0, limits.DIMENSION)
+        if count <= _SHORT_REPEAT:
+            entries += [entry] * count
+        else:
+            start = close_table() + count
+            entries = []
+            pieces.append(Piece(start - count, start, Constant(entry)))
+        if len(pieces) > 2 * limits.LONG_REPEATS or len(entries) > limits.LISTED:
+            raise InputError(
+                f"the list has too many repeats (over {limits.LONG_REPEATS} long ones); use a file"
+            )
+    close_table()
+    return Vector(tuple(pieces))
+
+
+def first_negative(vector: Vector) -> int | None:
+    for start, stop, source in vector.pieces:
+        if source.trend is not None:
+            rows = [0]
+        else:  # a negative entry too small for a double still rounds to −0.0
+            rows = np.flatnonzero(np.signbit(Piece(start, stop, source).doubles())).tolist()
+        for row in rows:
+            if compare(source.exact(start + row), 0) < 0:
+                return start + row
+    return None

@@ -1,0 +1,166 @@
+"""Turn a formula in i into a vector: an irregular start, listed, and then a smooth monotone stretch.
+
+A bump, kink or pole needs some part of the formula to change sign or direction. Every part is
+followed along a grid of indices, in numbers of unbounded range, and the smooth stretch starts
+after the last such change. A formula that does not settle is listed if it is short, else refused.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from boundcalc import limits
+from boundcalc.errors import InputError
+from boundcalc.numerics import reals
+from boundcalc.numerics.adaptive import FAR
+from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
+from boundcalc.numerics.sources import Constant, Function, Monomial, Table
+from boundcalc.numerics.vectors import Piece, Size, Vector
+from boundcalc.problem.monomials import monomial
+from boundcalc.problem.syntax import Expression, Node, names, walk
+from boundcalc.problem.values import in_balls, value
+
+_ALWAYS_LISTED = 2000  # a listed formula can be certified
+_ROUGH = ("floor", "ceil", "sin", "cos")
+_GRID_BITS = 4000
+_MOST_CANCELLATIONS = 2000
+
+
+def formula_vector(expression: Expression, size: Size) -> Vector:
+    """For a bound expression in i."""
+    known = monomial(expression)
+    if known and known.trend is not None:
+        source = Constant(known.factor) if known.trend == 0 else _tidied(known)
+        return Vector((Piece(1, size + 1, source),))
+    start, trend = (None, 0) if size <= _ALWAYS_LISTED else _smooth_from(expression, size)
+    if start is None or start > limits.IRREGULAR:
+        if size > limits.IRREGULAR:
+            _listed(expression, 1, 100)  # a pole among the first terms is the better thing to report
+            raise InputError(
+                f"the formula is not smooth and monotone from i = {limits.IRREGULAR} on, so its sum "
+                f"cannot be trusted; cut it with --d {limits.IRREGULAR} or less, or give the values in a file"
+            )
+        return Vector((_listed(expression, 1, int(size) + 1),))
+    smooth = Piece(start, size, Function(partial(in_balls, expression), partial(_entry, expression), trend))
+    last = [_listed(expression, int(size), int(size) + 1)] if size < math.inf else []
+    return Vector((_listed(expression, 1, start), smooth, *last))
+
+
+def _tidied(source: Monomial) -> Monomial:
+    """Make trivial factors recognisable, as in exp(i)/exp(i)/i^2."""
+    power, ratio = (x if compare(x, y) else Fraction(y) for x, y in ((source.power, 0), (source.ratio, 1)))
+    return Monomial(source.factor, power, ratio, source.logs)
+
+
+def _entry(expression: Expression, index: int) -> Real:
+    try:
+        return value(expression, {"i": Fraction(index)})
+    except InputError as error:
+        raise InputError(f"at i = {index}, {error}") from None
+
+
+class _Entries(Sequence[Real]):
+    """The exact entries, worked out when they are asked for."""
+
+    def __init__(self, expression: Expression, indices: range) -> None:
+        self.expression, self.indices = expression, indices
+        self.known: dict[int, Real] = {}
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.known[row] if row in self.known else _entry(self.expression, self.indices[row])
+
+
+def _listed(expression: Expression, start: int, stop: int) -> Piece:
+    entries, rounded, cancelled = _Entries(expression, range(start, stop)), np.empty(stop - start), 0
+    with precision(2 * reals.DOUBLE_BITS):
+        for row, index in enumerate(entries.indices):
+            found = in_balls(expression, arb(index))
+            if not (found.is_finite() and found.rel_accuracy_bits() > 60):
+                entry = entries[row]
+                found = reals.ball(entry)
+                if not found.is_finite():
+                    raise InputError(
+                        f"at i = {index} the value is too large to work with; rescale the formula"
+                    )
+                if found.contains(0):
+                    cancelled += not isinstance(entry, Fraction)
+                    entries.known[row], found = Fraction(0), arb(0)
+                if cancelled > _MOST_CANCELLATIONS:
+                    raise InputError("the formula cancels to zero at too many indices; simplify it")
+            rounded[row] = float(found)
+    return Piece(start, stop, Table(start, rounded, entries))
+
+
+def _grid(size: Size) -> Iterator[int]:
+    index = 1
+    while index < min(size - 1, FAR):
+        yield index
+        index += 1 + index // 8 if index < 10**7 else 3 * index
+    if size < math.inf:
+        yield int(size) - 1
+    else:
+        yield from (1 << octaves for octaves in (220, 260, 330, 500, 1000))
+
+
+def _watched(expression: Expression) -> list[Expression]:
+    """The formula first, then every part that could change sign or direction on its own."""
+    parts = [expression]
+    for part in walk(expression):
+        if isinstance(part, Node) and names(part):
+            if part.op in ("min", "max"):
+                parts.append(Node("+", (part.args[0], Node("neg", part.args[1:]))))
+            elif part.op in ("+", "*", "^", "log", "log2", "log10"):
+                parts.append(part)
+    return parts
+
+
+def _smooth_from(expression: Expression, size: Size) -> tuple[int | None, int]:
+    """Where the formula settles for good, if it does, and its direction from there."""
+    grid = list(_grid(size))
+    with precision(reals.DOUBLE_BITS):
+        if any(
+            _is_rough(part, grid[-1]) for part in walk(expression) if isinstance(part, Node) and names(part)
+        ):
+            return None, 0
+        tracks = [[_probe(part, index) for index in grid] for part in _watched(expression)]
+        last_change = max(_last_change(track) for track in tracks)
+        whole = tracks[0]
+        # An infinite tail is extrapolated from FAR, so its mass per octave must not turn after that.
+        mass = [height * index for height, index in zip(whole, grid, strict=True)]
+        if last_change + 3 >= len(grid) or (
+            size == math.inf and grid[min(_last_change(mass), len(grid) - 1)] > FAR
+        ):
+            return None, 0
+        first = last_change + 2
+        return grid[first], 1 if whole[-1] > whole[first] else -1
+
+
+def _is_rough(part: Node, far: int) -> bool:
+    alternating = part.op == "^" and names(part.args[1]) and not _probe(part.args[0], far) >= 0
+    return part.op in _ROUGH or bool(alternating)
+
+
+def _probe(part: Expression, index: int) -> Ball:
+    with precision(index.bit_length() + reals.DOUBLE_BITS):
+        return accurately(lambda: in_balls(part, arb(index)), _GRID_BITS)
+
+
+def _last_change(track: list[Ball]) -> int:
+    """The last place on the grid where the values are undefined, or change sign or direction."""
+    last, direction = 0, 0
+    for place, (before, after) in enumerate(pairwise(track), 1):
+        step = (after > before) - (after < before)
+        signs = [(x > 0) - (x < 0) for x in (before, after)]
+        if not after.is_finite() or signs[0] != signs[1] or step * direction < 0:
+            last = place
+        direction = step or direction
+    return last

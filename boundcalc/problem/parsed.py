@@ -1,0 +1,239 @@
+"""Options → trees and columns, with the defaults filled in. Names such as n are still unbound."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.problem.specs import Data, Item, Items, RegKind, RegSpec, Reverse, Spec, parse_spec, split_reg
+from boundcalc.problem.syntax import Expression, parse
+from boundcalc.problem.values import whole_number
+
+T = TypeVar("T")
+
+DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
+DESIGNS = ("onehot", "gaussian")
+_SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
+
+
+class Given(NamedTuple, Generic[T]):
+    """A parsed option, with what is needed to speak of it."""
+
+    option: str
+    text: str
+    value: T
+    default: bool = False
+
+
+class InFolder(NamedTuple):
+    """A SPEC or REG from a problem file, whose paths are relative to that file."""
+
+    text: str
+    folder: Path
+
+
+class Loaded(dict[Any, Any]):
+    """Files and arrays already read. Copies of a Problem share it, so standard input is read once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    tasks: tuple[Given[Spec], ...]
+    alpha: Given[Expression]
+    w: Given[Spec]
+    n: Given[Expression]
+    n2: Given[Expression] | None
+    sigma2: Given[Expression]
+    d: Given[Expression | None] | None
+    """None if it follows from the spectra; a value of None is an infinite d."""
+    reg: Given[RegSpec]
+    design: str
+    normalize: bool
+    digits: int | None
+    labels: Sequence[str] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def uses_alpha(options: Mapping[str, Any]) -> bool:
+    """Whether a bare powerlaw or logpower stands among the options."""
+    given = [
+        *(options.get(name) for name in ("spectrum", "spectrum2", "w", "reg")),
+        *(options.get("tasks") or ()),
+    ]
+    texts = [spec.text if isinstance(spec, InFolder) else spec for spec in given]
+    return any(isinstance(t, str) and re.fullmatch(r"\s*(diag:)?\s*(powerlaw|logpower)\s*", t) for t in texts)
+
+
+def number(option: str, given: Any) -> Given[Expression]:
+    """A scalar option, from text or from a Python or NumPy number."""
+    if given is None:
+        return number(option, DEFAULTS[option[2:]])._replace(default=True)
+    with blaming(option):
+        if isinstance(given, bool) or not isinstance(
+            given, str | int | float | Fraction | Decimal | np.number
+        ):
+            raise InputError(f"expected a number, not {type(given).__name__}")
+        if isinstance(given, int | Fraction) and max(abs(given.numerator), given.denominator) > 10**900:
+            raise InputError("the number has too many digits; write it as text, such as '1e-2000'")
+        text = str(given).strip()
+        return Given(option, text, parse(text))
+
+
+def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
+    _refuse_conflicts(options)
+    reader = _SpecReader(options, loaded)
+    named = [("--spectrum", options["spectrum"]), ("--spectrum2", options["spectrum2"])]
+    tasks = tuple(reader.spec(*task) for task in [*named, *(("--task", task) for task in options["tasks"])])
+    w = reader.spec("--w", options["w"])
+    for given in (tasks[0], w):
+        if isinstance(given.value, Reverse):
+            raise InputError(f"{given.option}: {given.text} refers to task 1, so only later tasks can use it")
+    design = options["design"] or DESIGNS[0]
+    if design not in DESIGNS:
+        raise InputError(
+            f"--design: unknown design {quoted(str(design))}; {suggestion(str(design), DESIGNS)}"
+        )
+    result = Parsed(
+        tasks=tasks,
+        alpha=reader.alpha,
+        w=w,
+        n=number("--n", options["n"]),
+        n2=None if options["n2"] is None else number("--n2", options["n2"]),
+        sigma2=number("--sigma2", options["sigma2"]),
+        d=_dimension(options["d"]),
+        reg=reader.regulariser(),
+        design=design,
+        normalize=options["normalize"],
+        digits=_digits(options["digits"]),
+    )
+    return _joined_by_label(result, loaded, options["labels"])
+
+
+def _refuse_conflicts(options: Mapping[str, Any]) -> None:
+    if options["spectrum"] is None:
+        raise InputError("--spectrum is required; try --spectrum powerlaw, or --problem FILE")
+    if not isinstance(options["tasks"], list | tuple):
+        raise InputError("--task: expected a list of tasks; put a single one in a list")
+    if len(options["tasks"]) + 2 > limits.TASKS:
+        raise InputError(f"--task: a problem has at most {limits.TASKS} tasks")
+    if not isinstance(options["normalize"], bool):
+        raise InputError("--no-normalize: expected true or false")
+    chosen = [f"--{name}" for name in ("reg", "k", "gamma") if options[name] is not None]
+    if len(chosen) > 1:
+        raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
+    if options["alpha"] is not None and not uses_alpha(options):
+        raise InputError("--alpha is the exponent of a bare powerlaw or logpower, and there is none; drop it")
+
+
+def _dimension(given: Any) -> Given[Expression | None] | None:
+    if given is None:
+        return None
+    if isinstance(given, str | float) and str(given).strip().lower() in ("inf", "infinite", "infinity", "∞"):
+        return Given("--d", "inf", None)
+    return Given("--d", *number("--d", given)[1:])
+
+
+def _digits(given: Any) -> int | None:
+    with blaming("--digits"):
+        return None if given is None else whole_number(number("--digits", given).value, {}, 1, limits.DIGITS)
+
+
+class _SpecReader:
+    def __init__(self, options: Mapping[str, Any], loaded: Loaded) -> None:
+        self.options, self.loaded = options, loaded
+        self.alpha = number("--alpha", options["alpha"])
+        self.labels = None if options["labels"] is None else str(options["labels"])
+
+    def spec(self, option: str, given: Any) -> Given[Spec]:
+        if given is None and option[2:] in DEFAULTS:
+            return self.spec(option, DEFAULTS[option[2:]])._replace(default=True)
+        given, folder = given if isinstance(given, InFolder) else (given, Path())
+        with blaming(option):
+            if isinstance(given, str) and (spec := parse_spec(given, self.alpha.value, folder)):
+                return Given(option, given.strip(), spec)
+            if isinstance(given, str | os.PathLike | np.ndarray | Mapping) or hasattr(given, "to_dict"):
+                data = self._data(given, folder, signed=option == "--w")
+                return Given(option, data.column.origin, data)
+            entries = [number(option, x) for x in (given if isinstance(given, Sequence) else [given])]
+            if not entries:
+                raise InputError("the list is empty; give at least one value")
+            return Given(
+                option, ",".join(x.text for x in entries), Items(tuple(Item(x.value) for x in entries))
+            )
+
+    def _data(self, given: Any, folder: Path, signed: bool) -> Data:
+        from boundcalc.problem import files
+
+        is_path = isinstance(given, str | os.PathLike)
+        key = (os.fspath(given) if is_path else id(given), folder, self.labels, signed)
+        if key not in self.loaded:
+            if is_path:
+                column = files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
+            elif isinstance(given, np.ndarray):
+                column = files.from_array(given, origin="an array", signed=signed)
+            else:  # a pandas Series is not a Mapping, but has items()
+                column = files.from_mapping(given, origin="a mapping", signed=signed)
+            self.loaded[key] = (given, Data(column))  # holding `given` keeps its id from being reused
+        data: Data = self.loaded[key][1]
+        return data
+
+    def regulariser(self) -> Given[RegSpec]:
+        for name, kind in _SHORT_FORMS.items():
+            if self.options[name] is not None:
+                short = number(f"--{name}", self.options[name])
+                return Given(short.option, f"{kind}:{short.text}", RegSpec(kind, short.value))
+        given = self.options["reg"]
+        text, folder = (
+            given if isinstance(given, InFolder) else (DEFAULTS["reg"] if given is None else given, Path())
+        )
+        with blaming("--reg"):
+            kind, argument = split_reg(text) if isinstance(text, str) else ("diag", text)
+            if kind == "diag":
+                diagonal = self.spec("--reg", InFolder(argument, folder))
+                return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))
+            spec = RegSpec(kind, parse(argument) if argument else None)
+        return Given("--reg", text.strip(), spec, given is None)
+
+
+def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
+    """Put the files of a problem in one order."""
+    reg = parsed.reg.value
+    tasks = [task.value for task in parsed.tasks]
+    others = [parsed.w.value, reg.diagonal]
+    files = [[spec for spec in specs if isinstance(spec, Data)] for specs in (tasks, others)]
+    if not any(files):
+        if labels is not None:
+            raise InputError("--labels names a column of a file, and no file was given; drop it")
+        return parsed
+    notes = tuple(dict.fromkeys(note for group in files for data in group for note in data.column.notes))
+    if not files[0]:
+        if any(data.column.labels is not None for data in files[1]):
+            raise InputError("a file for --w or --reg has labels, but no task does; remove its label column")
+        return replace(parsed, notes=notes)
+    key = tuple(map(tuple, files))
+    if key not in loaded:
+        from boundcalc.problem.files import align
+
+        loaded[key] = align(*([data.column for data in group] for group in files))
+    alignment = loaded[key]
+    columns = iter([*alignment.tasks, *alignment.others])
+
+    def joined(spec: Spec) -> Spec:
+        return Data(next(columns)) if isinstance(spec, Data) else spec
+
+    return replace(
+        parsed,
+        tasks=tuple(task._replace(value=joined(task.value)) for task in parsed.tasks),
+        w=parsed.w._replace(value=joined(parsed.w.value)),
+        reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and joined(reg.diagonal))),
+        labels=alignment.labels,
+        notes=tuple(dict.fromkeys((*notes, *alignment.notes))),
+    )

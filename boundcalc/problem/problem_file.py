@@ -1,0 +1,76 @@
+"""TOML problem files: the options as keys, and [[claim]] tables for `verify`."""
+
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from boundcalc import limits
+from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.problem.parsed import InFolder
+from boundcalc.problem.problem import OPTIONS
+
+FORMAT = 1
+KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize")
+_WITH_PATHS = ("spectrum", "spectrum2", "w", "reg")
+
+
+class ProblemFile(NamedTuple):
+    options: dict[str, Any]
+    """Arguments for Problem."""
+    claims: list[dict[str, Any]]
+    """As they were written; floats are Decimals, so that 0.1 stays 1/10."""
+
+
+def read_problem_file(path: Path) -> ProblemFile:
+    with blaming(str(path) if str(path).isprintable() else quoted(str(path))):
+        table = _toml(path)
+        if table.pop("format", FORMAT) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
+        claims = table.pop("claim", [])
+        if not isinstance(claims, list) or not all(isinstance(claim, dict) for claim in claims):
+            raise InputError("write each claim as a [[claim]] table, with double brackets")
+        return ProblemFile(problem_options(table, path.parent), claims)
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.PROBLEM_FILE_BYTES + 1)
+        if len(content) <= limits.PROBLEM_FILE_BYTES:
+            encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            return tomllib.loads(content.decode(encoding), parse_float=Decimal)
+    except OSError as error:
+        raise InputError(f"cannot read the problem file ({error.strerror}); check the path") from None
+    except UnicodeError:
+        raise InputError("the problem file is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InputError(f'not valid TOML: {error}; put expressions in quotes, as in w = "1/i"') from None
+    raise InputError(
+        f"a problem file holds at most {limits.PROBLEM_FILE_BYTES} bytes; put the data in its own file"
+    )
+
+
+def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Arguments for Problem from the keys of a file, or from those that a claim overrides."""
+
+    def located(spec: Any) -> Any:
+        return InFolder(spec, folder) if isinstance(spec, str) else spec
+
+    options: dict[str, Any] = {}
+    for key, given in table.items():
+        if key in ("no-normalize", "no_normalize"):
+            key, given = "normalize", not given if isinstance(given, bool) else given
+        elif key not in KEYS:
+            raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*KEYS, 'claim'))}")
+        if key in options:
+            raise InputError("normalize and no-normalize say the same thing; keep one")
+        if key == "task":
+            several = isinstance(given, list) and all(isinstance(task, str | list | dict) for task in given)
+            options["tasks"] = [located(task) for task in (given if several else [given])]
+        elif key in ("features", "covariances") and isinstance(given, list):
+            options[key] = [folder / str(name) for name in given]
+        else:
+            options[key] = located(given) if key in _WITH_PATHS else given
+    return options

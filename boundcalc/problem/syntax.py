@@ -1,0 +1,159 @@
+"""The expression grammar. It builds a tree from a whitelist and never evaluates code."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from boundcalc import limits
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.numerics.reals import Irrational
+
+FUNCTIONS = {
+    **dict.fromkeys(
+        ("exp", "log", "ln", "log2", "log10", "sqrt", "abs", "floor", "ceil", "sin", "cos", "zeta"), 1
+    ),
+    **dict.fromkeys(("min", "max"), 2),
+}
+"""Name → number of arguments."""
+CONSTANTS = ("pi", "e")
+
+
+class Node(NamedTuple):
+    """`op` is "+" or "*" (any number of arguments), "neg", "inv", "^", or a function other than ln."""
+
+    op: str
+    args: tuple["Expression", ...]
+
+
+Expression: TypeAlias = Fraction | Irrational | str | Node
+"""A number, a name or an operation."""
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_NUMBER = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?"
+_TOKEN = re.compile(rf"\s*({_NUMBER}|[^\W\d]\w*|\*\*|\S)")
+_SPELLINGS = str.maketrans({"−": "-", "·": "*"})
+
+
+def parse(text: str) -> Expression:
+    if len(text) > limits.EXPRESSION_LENGTH:
+        raise InputError(f"the expression is longer than {limits.EXPRESSION_LENGTH} characters; use a file")
+    parser = _Parser(text)
+    expression = parser.sum()
+    if parser.peek():
+        raise parser.unexpected()
+    return expression
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    if isinstance(expression, Node):
+        for argument in expression.args:
+            yield from walk(argument)
+
+
+def names(expression: Expression) -> set[str]:
+    """The names in an expression, other than pi and e."""
+    return {part for part in walk(expression) if isinstance(part, str) and part not in CONSTANTS}
+
+
+def split_list(text: str) -> list[str]:
+    """Split at the commas outside brackets."""
+    items, depth, start = [], 0, 0
+    for mark in re.finditer(r"[(),]", text):
+        depth += {"(": 1, ")": -1, ",": 0}[mark[0]]
+        if mark[0] == "," and depth == 0:
+            items.append(text[start : mark.start()].strip())
+            start = mark.end()
+    return [*items, text[start:].strip()]
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = ["^" if t == "**" else t for t in _TOKEN.findall(text.translate(_SPELLINGS))][::-1]
+        self.depth = 0
+
+    def peek(self) -> str:
+        return self.tokens[-1] if self.tokens else ""
+
+    def take(self, *options: str) -> str:
+        return self.tokens.pop() if self.peek() in options else ""
+
+    def problem(self, cause: str) -> InputError:
+        return InputError(f"cannot read {quoted(self.text)}: {cause}")
+
+    def unexpected(self) -> InputError:
+        found = f"unexpected {quoted(self.peek())}" if self.tokens else "it ends too early"
+        return self.problem(f"{found}; write numbers such as 0.1, 1/3, 1e6 or 2^10, joined by + - * / ^")
+
+    def sum(self) -> Expression:
+        terms = [self.product()]
+        while sign := self.take("+", "-"):
+            terms.append(self.product() if sign == "+" else Node("neg", (self.product(),)))
+        return terms[0] if len(terms) == 1 else Node("+", tuple(terms))
+
+    def product(self) -> Expression:
+        factors, divided = [self.signed()], False
+        while (operator := self.take("*", "/")) or self.peek() == "(" or self.peek()[:1].isalpha():
+            if not operator and (divided or self.peek() in ("e", "E", "x")):
+                raise self.problem(
+                    f"write * before {quoted(self.peek())}, with brackets where they are needed"
+                )
+            divided = operator == "/"
+            factors.append(Node("inv", (self.signed(),)) if divided else self.signed())
+        return factors[0] if len(factors) == 1 else Node("*", tuple(factors))
+
+    def signed(self) -> Expression:
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            raise self.problem(f"it is nested more than {limits.NESTING} deep; simplify it")
+        if sign := self.take("+", "-"):
+            result = self.signed() if sign == "+" else Node("neg", (self.signed(),))
+        else:
+            result = self.atom()
+            if self.take("^"):
+                result = Node("^", (result, self.signed()))
+        self.depth -= 1
+        return result
+
+    def atom(self) -> Expression:
+        token = self.peek()
+        if self.take("("):
+            return self.closed(self.sum())
+        if re.fullmatch(_NUMBER, token):
+            return self.number(self.tokens.pop())
+        if not token.isidentifier():
+            raise self.unexpected()
+        self.tokens.pop()
+        if token in FUNCTIONS:
+            return self.call(token)
+        if token.lower() in ("nan", "inf", "infinity"):
+            raise self.problem(f"{token} is not a finite number; give one")
+        if self.peek() == "(" and token not in ("i", "n"):
+            raise self.problem(f"unknown function {quoted(token)}; {suggestion(token, FUNCTIONS)}")
+        return token
+
+    def closed(self, inside: Expression) -> Expression:
+        if not self.take(")"):
+            raise self.unexpected() if self.tokens else self.problem("a closing bracket is missing")
+        return inside
+
+    def call(self, name: str) -> Expression:
+        if not self.take("("):
+            raise self.problem(f"{name} needs brackets, as in {name}(n)")
+        arguments = [self.sum()]
+        while self.take(","):
+            arguments.append(self.sum())
+        if len(arguments) != FUNCTIONS[name]:
+            raise self.problem(f"{name} takes {FUNCTIONS[name]} argument(s), not {len(arguments)}")
+        return self.closed(Node("log" if name == "ln" else name, tuple(arguments)))
+
+    def number(self, token: str) -> Fraction:
+        if re.fullmatch(r"0[0-9]+", token):
+            raise self.problem(
+                "a comma separates entries; write thousands as 1_000 and decimals with a point"
+            )
+        if abs(int(token.lower().partition("e")[2] or 0)) > limits.MAGNITUDE:
+            raise self.problem(f"exponents go up to ±{limits.MAGNITUDE}")
+        return Fraction(token.replace("_", ""))
