@@ -1,0 +1,94 @@
+"""The risks of the three methods, as `risk` and `sweep` report them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.sums import Accuracy, working_bits
+from boundcalc.output.numbers import Interval, Number, interval, number, ratio
+from boundcalc.theory.exact import METHODS, Formula, Parts
+from boundcalc.theory.model import Model
+from boundcalc.theory.statement import EQUAL_SAMPLES, FIXED_SIGMA, TWO_TASKS
+from boundcalc.theory.theorems import BOUNDS
+
+NAMES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL"}
+PARTS = ("bias", "variance", "risk")
+
+Key: TypeAlias = tuple[str, str]
+"""A method, and "exact" or "bound"."""
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    bias: Interval
+    variance: Interval
+    risk: Interval
+
+
+@dataclass(frozen=True)
+class Risk:
+    bias: Number
+    variance: Number
+    risk: Number
+    enclosure: Enclosure | None = None
+    """Only of a certified result."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    memory: int | Number | None = None
+    """Nonzero γ, or their expected number. None where that is everything, or infinite."""
+    exact: Risk | None = None
+    bound: Risk | None = None
+    ratio: Number | None = None
+    """The exact risk over the bound."""
+    approximation: Risk | None = None
+    """Only in the Gaussian design."""
+
+
+@dataclass(frozen=True)
+class Methods:
+    joint: Method
+    ocl: Method
+    grcl: Method
+
+
+def applicable_parts(model: Model) -> dict[Key, Parts]:
+    """The exact risks, and those of the paper's formulas that are about such a problem."""
+    parts = {(method, "exact"): exact for method, exact in METHODS.items()}
+    if TWO_TASKS.holds(model) and EQUAL_SAMPLES.holds(model):
+        parts |= {
+            (m, "bound"): bound for m, bound in BOUNDS.items() if m != "grcl" or FIXED_SIGMA.holds(model)
+        }
+    return parts
+
+
+def part_formulas(parts: Mapping[Key, Parts]) -> list[Formula]:
+    return [formula for part in parts.values() for formula in (part.bias, part.variance)]
+
+
+def methods_from(
+    values: Mapping[Key, tuple[Ball, Ball]],
+    memory: int | Number | None,
+    accuracy: Accuracy,
+    digits: int | None,
+) -> Methods:
+    """From each key's bias and variance."""
+    with precision(working_bits(digits)):
+        triples = {key: (bias, variance, bias + variance) for key, (bias, variance) in values.items()}
+
+    def risk(key: Key) -> Risk | None:
+        if key not in triples:
+            return None
+        bias, variance, total = (number(part, digits) for part in triples[key])
+        certified = accuracy == "certified" and digits is not None
+        enclosure = Enclosure(*(interval(part, digits or 0) for part in triples[key])) if certified else None
+        return Risk(bias, variance, total, enclosure)
+
+    def method(name: str, size: int | Number | None) -> Method:
+        exact, bound = (name, "exact"), (name, "bound")
+        quotient = ratio(triples[exact][2], triples[bound][2], digits) if bound in triples else None
+        return Method(memory=size, exact=risk(exact), bound=risk(bound), ratio=quotient)
+
+    return Methods(method("joint", None), method("ocl", 0), method("grcl", memory))

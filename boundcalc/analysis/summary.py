@@ -1,0 +1,161 @@
+"""How a problem was understood, for the header of a table and the `problem` of JSON."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from boundcalc.numerics.reals import compare
+from boundcalc.numerics.vectors import Size
+from boundcalc.output.numbers import Number, brief, number
+from boundcalc.problem.instance import Instance, Spectrum
+from boundcalc.problem.parsed import Given
+from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
+from boundcalc.problem.values import value, whole_number
+
+_FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
+_LONGEST_TEXT = 60
+
+
+@dataclass(frozen=True)
+class TaskSummary:
+    spec: str
+    description: str
+    total: Number
+    """The sum of the spectrum as it is used."""
+    divided_by: Number | None
+    head_size: int | None
+    """|J| for task 1, |K| for task 2."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProblemSummary:
+    design: str
+    spectrum: str
+    spectrum2: str
+    tasks: tuple[TaskSummary, ...]
+    w: str
+    n: int
+    n2: int
+    sigma2: Number
+    d: int | None
+    """None is infinite."""
+    reg: str
+    """As --reg would take it."""
+    reg_description: str
+    normalize: bool
+    digits: int | None
+
+
+def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:
+    parsed = instance.parsed
+    sizes = [*head_sizes, *[None] * (len(instance.tasks) - len(head_sizes))]
+    tasks = tuple(
+        TaskSummary(
+            _with_alpha(given, instance),
+            _described(given, task, instance),
+            number(task.total),
+            None if task.divided_by is None else number(task.divided_by),
+            None if size is None else int(size),
+        )
+        for given, task, size in zip(parsed.tasks, instance.tasks, sizes, strict=True)
+    )
+    reg, description = _regulariser(instance)
+    return ProblemSummary(
+        design=parsed.design,
+        spectrum=tasks[0].spec,
+        spectrum2=tasks[1].spec,
+        tasks=tasks,
+        w=_with_alpha(parsed.w, instance),
+        n=instance.n,
+        n2=instance.n2,
+        sigma2=number(instance.sigma2),
+        d=None if instance.d == math.inf else int(instance.d),
+        reg=reg,
+        reg_description=description,
+        normalize=parsed.normalize,
+        digits=parsed.digits,
+    )
+
+
+def header_lines(problem: ProblemSummary, *, with_sigma: bool = True) -> list[str]:
+    lines = [f"Task {place}  {task.description}" for place, task in enumerate(problem.tasks, 1)]
+    width = max(map(len, lines[:2]))
+    for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
+        if task.head_size is not None:
+            lines[place] = f"{lines[place].ljust(width if width < 70 else 0)}   |{name}| = {task.head_size}"
+    settings = [
+        f"n = {brief(problem.n)}",
+        *([f"n2 = {brief(problem.n2)}"] if problem.n2 != problem.n else []),
+        f"σ² = {brief(problem.sigma2)}",
+        f"w* = {shortened(problem.w)}",
+        *([f"Σ = {problem.reg_description}"] if with_sigma else []),
+        *(["Gaussian design"] if problem.design == "gaussian" else []),
+    ]
+    return [*lines, "   ".join(settings)]
+
+
+def shortened(text: str) -> str:
+    """A long list loses whole entries, never part of a number."""
+    if len(text) <= _LONGEST_TEXT or "," not in text[:_LONGEST_TEXT]:
+        return text
+    return text[: text.rindex(",", 0, _LONGEST_TEXT)] + ", …"
+
+
+def _with_alpha(given: Given[Spec], instance: Instance) -> str:
+    if isinstance(given.value, Family) and given.value.bare:
+        return f"{given.value.name}:{instance.parsed.alpha.text}"
+    return given.text
+
+
+def _described(given: Given[Spec], task: Spectrum, instance: Instance) -> str:
+    spec, known = given.value, {"n": Fraction(instance.n)}
+    if isinstance(spec, Reverse):
+        if spec.count is None:
+            return "the same as task 1"
+        count = whole_number(spec.count, known, 0, 10**100)
+        which = "all its entries" if count >= instance.tasks[0].vector.size else f"its {brief(count)} largest"
+        return f"task 1 with {which} reversed" + " (default)" * given.default
+    if isinstance(spec, Family):
+        parts = [
+            f"uniform on {brief(int(task.vector.size))}"
+            if spec.name == "uniform"
+            else _FAMILY_NAMES[spec.name] + brief(value(spec.parameter, known))
+        ]
+    elif isinstance(spec, Data):
+        parts = [f"{given.text}, {'by position' if spec.column.labels is None else 'by label'}"]
+    else:
+        parts = [f"{'formula' if isinstance(spec, Formula) else 'list'} {shortened(given.text)}"]
+    if task is instance.tasks[0]:
+        parts.append(f"d = {'∞' if instance.d == math.inf else brief(int(instance.d))}")
+    if task.divided_by is not None:
+        excess = task.divided_by - 1
+        divisor = (
+            f"1 + {brief(excess)}" if compare(excess, Fraction(1, 10**4)) < 0 else brief(task.divided_by)
+        )
+        parts.append(f"divided by {divisor} to sum to 1")
+    elif instance.parsed.design != "onehot":
+        parts.append(f"trace {brief(task.total)}")
+    elif order := compare(task.total, 1):
+        total = brief(task.total)
+        total = f"1 {'+' if order > 0 else '−'} {brief((task.total - 1) * order)}" if total == "1" else total
+        parts.append(f"sums to {total} ({'not scaled' if order > 0 else 'the rest is a zero input'})")
+    return ", ".join(parts)
+
+
+def _regulariser(instance: Instance) -> tuple[str, str]:
+    reg, given = instance.reg, instance.parsed.reg
+    source = "task 1" if len(instance.tasks) == 2 else "the earlier tasks"
+    gaussian = instance.parsed.design == "gaussian"
+    description = {
+        "none": "0",
+        "l2": f"{brief(reg.gamma)}·I",
+        "topk": f"the top {brief(reg.size)} of {source}" + "'s empirical covariance" * gaussian,
+        "head": f"the head of {source}, where it is at least 1/n",
+        "diag": f"diag({shortened(given.text.removeprefix('diag:'))})",
+        "best": f"the best diagonal of rank {brief(reg.size)}, which needs w* and task 2",
+        "empirical": f"the frequencies seen in {source}" + f", from {reg.size} sightings" * (reg.size > 1),
+        "sketch": f"a CountSketch of {source} with {brief(reg.size)} rows",
+    }[reg.kind]
+    text = given.text if reg.kind in ("none", "head", "l2", "diag") else f"{reg.kind}:{reg.size}"
+    return text, description + " (default)" * given.default

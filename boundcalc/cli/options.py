@@ -1,0 +1,135 @@
+"""The options that commands share, declared once.
+
+A command names a parameter `problem` (or `optional_problem`) and one `output`; `with_shared_options`
+puts the real options in their place. All values arrive as text, since click would round numbers.
+"""
+
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from boundcalc.cli.writing import Output
+
+if TYPE_CHECKING:
+    from boundcalc.problem.problem import Problem
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+def option(name: str, metavar: str | None, text: str, panel: str = "This command", **settings: Any) -> Any:
+    """Help is rich markup, so a square bracket in `text` needs a backslash."""
+    return typer.Option(
+        name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **settings
+    )
+
+
+def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, declared]
+    )
+
+
+_TASKS, _SAMPLING, _SIGMA, _OUTPUT = "Tasks", "Samples and signal", "Regulariser", "Output"
+_PAIR = tuple[Path, Path]
+_PROBLEM_OPTIONS = (
+    ("problem", Path, "FILE", "TOML file with these options as keys. Options override it.", _TASKS),
+    (
+        "spectrum",
+        str,
+        "SPEC",
+        "Task 1. A family (powerlaw:2, logpower:2, geometric:1/2, uniform:10), a list (0.5,0.3,0.2 or "
+        "'1/n x 5, 1-5/n'), a formula in i ('1/(i+3)^2') or a file (counts.csv, table.csv:COLUMN, "
+        "eig.npy, or - for standard input).",
+        _TASKS,
+    ),
+    ("alpha", str, "A", "Exponent of a bare powerlaw or logpower. Default 2.", _TASKS),
+    ("spectrum2", str, "SPEC", "Task 2. Also same or reverse:m. Default reverse:15.", _TASKS),
+    ("task", list[str], "SPEC", "A further task. May repeat.", _TASKS),
+    ("d", str, "D", "Dimension. Default: the longest list or file, or infinite.", _TASKS),
+    ("labels", str, "COLUMN", "The label column of the files.", _TASKS),
+    ("no_normalize", bool, None, "Keep a spectrum that sums to more than 1.", _TASKS),
+    ("features", _PAIR, "X1 X2", "Two samples-by-features matrices, in place of the spectra.", _TASKS),
+    ("covariances", _PAIR, "G H", "Two covariance matrices, in place of the spectra.", _TASKS),
+    ("design", str, "NAME", "onehot (the default) or gaussian.", _SAMPLING),
+    ("n", str, "N", "Samples per task. Default 1000.", _SAMPLING),
+    ("n2", str, "N", "Samples in the later tasks. Default n.", _SAMPLING),
+    ("sigma2", str, "S", "Noise variance. Default 1.", _SAMPLING),
+    ("w", str, "SPEC", "The true parameter w*. Default 1/i.", _SAMPLING),
+    (
+        "reg",
+        str,
+        "REG",
+        "none, l2:GAMMA, topk:K, head, diag:SPEC, best:K, empirical, empirical:M or sketch:K. Default head.",
+        _SIGMA,
+    ),
+    ("k", str, "K", "Short for --reg topk:K. May depend on n, as 'n^0.3'.", _SIGMA),
+    ("gamma", str, "X", "Short for --reg l2:X. May depend on n.", _SIGMA),
+    ("digits", str, "D", "Significant digits, from 1 to 1000. Default: double precision.", _OUTPUT),
+)
+
+
+def _problem_parameters() -> list[inspect.Parameter]:
+    return [
+        _parameter(
+            name,
+            kind if kind is bool else kind | None,
+            option(f"--{name.replace('_', '-')}", *declared),
+            False if kind is bool else None,
+        )
+        for name, kind, *declared in _PROBLEM_OPTIONS
+    ]
+
+
+def _output_parameters() -> list[inspect.Parameter]:
+    formats = option("--format", "FORMAT", "table (the default), json, csv, markdown or latex.", _OUTPUT)
+    destination = option("--output", "FILE", "Write the result here, whole or not at all.", _OUTPUT)
+    return [
+        _parameter("format", Format, formats, Format.table),
+        _parameter("output", Path | None, destination),
+    ]
+
+
+def _problem(given: dict[str, Any], optional: bool) -> "Problem | None":
+    from boundcalc.problem.problem import Problem
+
+    options = {name: value for name, value in given.items() if value not in (None, False, [], ())}
+    if optional and not options:
+        return None
+    if options.pop("no_normalize", False):
+        options["normalize"] = False
+    if "task" in options:
+        options["tasks"] = options.pop("task")
+    return (
+        Problem.from_file(options.pop("problem"), **options) if "problem" in options else Problem(**options)
+    )
+
+
+def with_shared_options(command: Callable[..., int | None]) -> Callable[..., None]:
+    """The command returns its exit code, or None for 0."""
+    own = dict(inspect.signature(command).parameters)
+    problem_name = next((name for name in ("problem", "optional_problem") if own.pop(name, None)), None)
+    del own["output"]
+
+    def run(**values: Any) -> None:
+        values["output"] = Output(values.pop("format").value, values["output"])
+        if problem_name:
+            given = {name: values.pop(name) for name, *_ in _PROBLEM_OPTIONS}
+            values[problem_name] = _problem(given, problem_name == "optional_problem")
+        raise typer.Exit(command(**values) or 0)
+
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own.values()]
+    parameters += [*(_problem_parameters() if problem_name else ()), *_output_parameters()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__doc__ = command.__doc__
+    return run

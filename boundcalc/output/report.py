@@ -1,0 +1,63 @@
+"""What a result shows, before it is put in any format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from boundcalc.output.numbers import TABLE_DIGITS, Number, is_number, written
+
+
+class Short(NamedTuple):
+    """A number that a table shows to few digits, such as a ratio or a standard error."""
+
+    value: Number | None
+    digits: int | None = None
+    """By default, three decimals of a ratio near 1."""
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return ""
+        return written(self.value, self.digits or (3 if 0.1 <= self.value < 0.9995 else 4))
+
+
+Cell: TypeAlias = str | int | Number | Short | None
+"""Every string is plain text, and is escaped in every format."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    keys: int = 1
+    """How many leading columns name a row. They are repeated when a wide table is split."""
+    grouped: int = 0
+    """How many leading columns are left blank where they repeat the row above."""
+
+    def texts(self, digits: int | None) -> list[list[str]]:
+        """The cells as a person reads them."""
+        texts, above = [], None
+        for row in self.rows:
+            repeated = self.grouped if row[: self.grouped] == above else 0
+            texts.append([""] * repeated + [cell_text(cell, digits) for cell in row[repeated:]])
+            above = row[: self.grouped]
+        return texts
+
+
+@dataclass(frozen=True)
+class Report:
+    header: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    footer: Sequence[str] = ()
+    digits: int | None = None
+
+
+def cell_text(cell: Cell, digits: int | None) -> str:
+    if is_number(cell):
+        return written(cell, TABLE_DIGITS if isinstance(cell, float) else digits or TABLE_DIGITS)
+    return "" if cell is None else printable(str(cell))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a label cannot act on a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

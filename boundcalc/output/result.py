@@ -1,0 +1,53 @@
+"""What every result can do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, get_args
+
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.output.json_text import as_json, fields_of
+from boundcalc.output.report import Report
+from boundcalc.output.text import WIDE, as_text
+
+SCHEMA_VERSION = 1
+
+Format: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(ABC):
+    warnings: tuple[str, ...] = ()
+
+    @abstractmethod
+    def _report(self) -> Report: ...
+
+    def _data(self) -> dict[str, Any]:
+        """The JSON object, apart from its version."""
+        return fields_of(self)
+
+    def render(self, format: Format = "table", *, width: int = WIDE, encoding: str = "utf-8") -> str:
+        """The text that the command prints with this --format. `width` and `encoding` shape the table."""
+        if format == "json":
+            data = {"schema_version": SCHEMA_VERSION, "problem": None, **self._data()}
+            return as_json(data, getattr(self, "digits", None)) + "\n"
+        if format == "table":
+            return as_text(self._report(), width, encoding)
+        if format not in get_args(Format):
+            raise InputError(
+                f"--format: unknown format {quoted(format)}; {suggestion(format, get_args(Format))}"
+            )
+        from boundcalc.output.documents import as_csv, as_latex, as_markdown
+
+        return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report())
+
+    def __str__(self) -> str:
+        return self.render().rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from boundcalc.output.documents import as_html
+
+        report = self._report()
+        return as_html(replace(report, footer=[*report.footer, *self.warnings]))
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
