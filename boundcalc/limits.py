@@ -34,3 +34,5 @@ COMMON_DENOMINATOR = 100_000
 """digits of the common denominator of the fractions in one file"""
 PROBLEM_FILE_BYTES = 2**22
 """bytes in one TOML problem file"""
+FORMULA_DIGITS = 4000
+"""digits of one whole number in a formula"""
