@@ -17,8 +17,13 @@ _VALUE_NAME = re.compile(
 )
 _LABEL_NAME = re.compile(r"word|label|name|category|token|term|class|key|item", re.I)
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_MISTYPED = re.compile(
+    r"(?:\W*|(?:about|approx|around|circa|ca|over|under)\W+)"
+    r"(?!(?:19|20)\d\d\b)\d\S*(?: \S+)?",
+    re.I,
+)
 _UNIT = re.compile(r"\(.*\)|\[.*\]|%|-?")
-_RULE = re.compile(r":?[-=]{3,}[-=+:]*")
+_RULE = re.compile(r":?(?:[-=]{3}|-+:|(?<=:)-)[-=+:]*")
 _LONGEST_HEADING = 30
 _CELLS_SEEN = 100
 
@@ -170,22 +175,33 @@ def _take_header(above: list[Row], first: Row, width: int, separator: str, sourc
         cells = [" ".join(cells[:-1]), cells[-1]]
     if len(cells) != width:
         return None
+    row = row._replace(cells=cells)
+    if width > 1 and " " in cells[0].strip() and not any(cells[1:]) and first.line > row.line + 1:
+        return None  # A spreadsheet pads a title with empty cells.
     before = above[-2] if len(above) > 1 and len(above[-2].cells) == width else None
+    # Above a row of several values, even nan is a name.
+    wide = width > 2 and all(map(is_number, first.cells[:_CELLS_SEEN]))
     for column, (cell, below) in enumerate(zip(cells[:_CELLS_SEEN], first.cells, strict=False)):
-        if not is_number(below) or is_number(cell) or _VALUE_NAME.fullmatch(cell.strip()):
+        above_index = column == 0 and cell.strip() in ("", "#") and has_number(first.cells[1:])
+        named = is_number(cell) or _VALUE_NAME.fullmatch(cell.strip()) or cell.strip() == source.column
+        if not is_number(below) or above_index or named or (wide and cell.isalpha()):
             continue
-        if column == 0 and width > 1 and cell.strip() in ("", "#") and has_number(first.cells[1:]):
-            continue
-        mistyped = re.match(r"\W*\d", cell) and (width == 1 or not _LABEL_NAME.fullmatch(cells[0].strip()))
-        mistyped = mistyped and not re.match(r"\W*\d+ \w+ \w", cell)
-        under_header = before is not None and (
-            _VALUE_NAME.fullmatch(before.cells[column].strip())
-            or (width > 1 and separator != SPACE and before.line + 1 == row.line and all(before.cells))
-        )
-        if (is_missing(cell) or mistyped or under_header) and cell.strip() != source.column:
+        if _is_bad_value(row, column, before, separator):
             raise not_a_number(cell, f"{source.name}, line {row.line:,}")
     above.pop()
-    return row._replace(cells=cells)
+    return row
+
+
+def _is_bad_value(row: Row, column: int, before: Row | None, separator: str) -> bool:
+    """Whether a cell above numbers is a missing or mistyped value rather than their name."""
+    cell, alone = row.cells[column].strip(), len(row.cells) == 1
+    if is_missing(cell):
+        return True
+    if before is not None:
+        adjacent = not alone and separator != SPACE and before.line + 1 == row.line and all(before.cells)
+        if adjacent or _VALUE_NAME.fullmatch(before.cells[column].strip()):
+            return True
+    return bool(_MISTYPED.fullmatch(cell)) and (alone or not _LABEL_NAME.fullmatch(row.cells[0].strip()))
 
 
 def _is_units(row: Row) -> bool:

@@ -49,8 +49,8 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
         if other.labels is None:
             placed.append(other)
             notes.append(
-                f"{other.origin} has no labels, so its {counted(len(other.doubles), 'value')} pair by "
-                f"position with the {counted(len(labels), 'label')}, in the order of task 1's values downward."
+                f"{other.origin} has no labels, so its values ({len(other.doubles):,}) pair by position with "
+                f"the labels ({len(labels):,}), in the order of task 1's values downward."
             )
         else:
             found = _rows(other, labels)

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.problem.files.messages import check_entries, quoted
+from boundcalc.problem.files.numerals import is_number
 
 
 class Pairs(NamedTuple):
@@ -43,6 +44,8 @@ def start_of_literal(text: str) -> int | None:
     """Where the list or dictionary starts, if the text is one, even one that was cut short."""
     if not (match := _START.match(text)):
         return None
+    if is_number(text[match.start("body") :].partition("\n")[0]):
+        return None  # numpy.savetxt puts each complex number in brackets.
     opener, end = match["body"][-1], text.rstrip("; \t\n,")
     last_line = re.sub(r"\s(?:#|//) .*", "", end[end.rfind("\n") + 1 :][-1000:]).rstrip()
     unclosed = text.count(opener) > text.count(_CLOSERS[opener]) and opener != "("

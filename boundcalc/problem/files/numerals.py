@@ -31,7 +31,7 @@ def _grammar(point: str, group: str) -> re.Pattern[str]:
 _WITH_POINT, _WITH_COMMA = _grammar(".", ","), _grammar(",", ".")
 _FRACTION = re.compile(r"([+-]?\d+) ?/ ?(\d+)", re.ASCII)
 _COMPLEX = re.compile(
-    rf"\(?([+-]?{_UNSIGNED})?? ?(?:([+-]|\+-|^|(?<=\()) ?({_UNSIGNED}))(?:[ij]|im)\)?", re.ASCII
+    rf"\(?([+-]?{_UNSIGNED})?? *+(?:([+-]|\+-|^|(?<=\()) ?({_UNSIGNED}))(?:[ij]|im)\)?", re.ASCII
 )
 _THREE_PLACES = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?: ?%)?")
 _SMALL_INTEGER = re.compile(r"[+-]?\d{1,3}(?: ?%)?")

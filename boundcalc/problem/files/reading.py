@@ -98,6 +98,11 @@ def _text_matrix(content: str, source: Source) -> NDArray[Any]:
     first = 1 if table.names and not table.names[0] else 0
     used = [column for column in range(first, len(table.columns)) if any(table.columns[column])]
     height = len(table.columns[0])
+    if not table.names and len(used) > 2 and all(table.columns[c][0] == str(c) for c in used):
+        raise InputError(
+            f"{table.place(0)}: 0, 1, 2, … may be a row or the header that pandas writes. "
+            "If it is the header, remove it; if it is a row, write its 0 as 0.0."
+        )
 
     def place(index: int) -> str:
         return f"{table.place(index % height)}, column {used[index // height] + 1}"

@@ -19,7 +19,7 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACE, ":", WHOLE_LINE)
 _SAMPLE_LINES, _SAMPLE_WIDTH = 120, 2000
 _LINE = re.compile(r"([^\n]*)\n")
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t])|((?:[^ \t]++)(?:(?<=\d) %(?![^ \t]))?)')
-_REMARK = re.compile(r'(?<=[\d.%])[ \t]++#(?:[ \t][^"]*+|[^\W\d][^",;\t\d]*+)$')
+_REMARK = re.compile(r'(?<=[\d.%])[ \t]++#[ \t][^"]*+$')
 
 
 class Row(NamedTuple):
@@ -84,7 +84,8 @@ def rows_of(text: str, separator: str, name: str) -> Iterator[Row]:
                     f"{name}, line {number:,}: a quotation mark in {quoted(line)} is not closed properly. "
                     'Close it; inside quotes, write a quotation mark as "".'
                 ) from None
-        if any(map(str.strip, cells)):
+        # pandas writes "" for a missing value in a single column; skipping it would shift the rest.
+        if any(map(str.strip, cells)) or line == '""':
             yield Row(number, cells, marked)
 
 
@@ -107,6 +108,8 @@ def find_separator(text: str, source: Source) -> str:
     lines = [_REMARK.sub("", line) for line in start if not _is_marked(line)][:_SAMPLE_LINES]
     lines = lines or start[-_SAMPLE_LINES:]
     fits = {separator: _fit(lines, separator) for separator in _SEPARATORS}
+    if fits["\t"][0] and fits[SPACE][0] <= sum("\t" in line for line in lines):
+        fits[SPACE] = (0, 0, False)
     for mark in (",", SPACE):
         if fits[mark][0] and fits[WHOLE_LINE][0] >= fits[mark][0]:
             numbers = [line.strip() for line in lines if is_number(line)]

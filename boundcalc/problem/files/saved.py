@@ -10,8 +10,8 @@ from boundcalc.problem.files.column import Draft
 from boundcalc.problem.files.messages import quoted
 from boundcalc.problem.files.source import Source
 
-# A spreadsheet that saves the file again may quote or pad this line.
-SIGNATURE = re.compile(r'"?# boundcalc regulariser, format ([^\s",]*)')
+# A spreadsheet that saves the file again may quote this line or change its separator.
+SIGNATURE = re.compile(r'"?# boundcalc regulariser[,;\t" ]+format ([^\s",;]*)', re.I)
 _HEADERS = (["label", "gamma"], ["gamma"])
 
 
@@ -25,7 +25,8 @@ def read_saved(text: str, version: str, source: Source) -> Draft:
     skipped = 0
     while (line := stream.readline()).startswith(("#", '"#')) or line.isspace():
         skipped += 1
-    header = line.strip().rstrip(",").split(",")
+    separator = next((mark for mark in ";\t" if mark in line), ",")
+    header = re.findall(r'[^\s",;]+', line.lower())
 
     def damaged(number: int, cause: str) -> InputError:
         return InputError(
@@ -37,9 +38,9 @@ def read_saved(text: str, version: str, source: Source) -> Draft:
     if source.column not in (None, "gamma", str(len(header))):
         raise InputError(f"{source.name} is a saved regulariser. Give its name alone, without a column.")
     labels, cells, lines = [], [], []
-    reader = csv.reader(stream, strict=True)
+    reader = csv.reader(stream, delimiter=separator, strict=True)
     try:
-        for row in filter(any, reader):
+        for row in (row for row in reader if "".join(row).strip()):
             lines.append(skipped + 1 + reader.line_num)
             if len(row) < len(header) or any(row[len(header) :]):
                 raise damaged(lines[-1], f"the row does not fit the header {','.join(header)}")
@@ -47,6 +48,6 @@ def read_saved(text: str, version: str, source: Source) -> Draft:
             cells.append(row[len(header) - 1])
     except csv.Error:
         raise damaged(skipped + 1 + reader.line_num, "the row is not valid CSV") from None
-    draft = numerals.parse(cells, source.origin, lambda row: f"{source.name}, line {lines[row]:,}", ",")
+    draft = numerals.parse(cells, source.origin, lambda row: f"{source.name}, line {lines[row]:,}", separator)
     draft.labels = labels if len(header) == 2 else None
     return draft
