@@ -6,6 +6,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _time_ratio(path: Path) -> float:
     ours, bare = zip(
         *((_seconds(_read, path), _seconds(_bare_loop, path)) for _ in range(ROUNDS)), strict=True
     )
-    return min(ours) / min(bare)
+    return float(min(ours) / min(bare))
 
 
 def _memory_ratio(path: Path) -> float:
@@ -58,7 +59,7 @@ def measure() -> list[tuple[str, float, str]]:
     shares = np.arange(1, ROWS + 1) ** -1.1 * random.uniform(0.5, 1.5, ROWS)
     words = [f"word{index}" for index in random.permutation(ROWS)]
     counts = np.ceil(1e8 * shares).astype(int).tolist()
-    tables = {
+    tables: dict[str, tuple[list[float], Any]] = {
         "counts": (counts, csv.QUOTE_MINIMAL),
         "decimals": (shares.tolist(), csv.QUOTE_MINIMAL),
         "counts with quoted labels": (counts, csv.QUOTE_NONNUMERIC),

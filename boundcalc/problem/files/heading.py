@@ -121,6 +121,8 @@ def _is_title(row: Row, following: Row, width: int, separator: str) -> bool:
     words = [cell.strip() for cell in row.cells if cell.strip() and not is_number(cell)]
     if not any(character.isalpha() for word in words for character in word):
         return False
+    if len(row.cells) == 2 and is_number(row.cells[0]) and not _YEAR.fullmatch(row.cells[0]):
+        return False
     if separator == SPACE and words[-1].endswith(":"):
         return not following.cells[0].endswith(":") or following.line > row.line + 1
     dated = bool(_YEAR.fullmatch(row.cells[-1].strip()))
@@ -150,8 +152,8 @@ def _is_numeric_header(row: Row, following: Row, source: Source) -> bool:
         years = all(map(_YEAR.fullmatch, cells[1:]))
         if years and len(cells) == 2 and cells[0] and row.line == 1:
             raise InputError(
-                f"{source.name}, line 1: {quoted(' '.join(cells))} is ambiguous: it may be a header or a row. "
-                f"If it is a header, write {source.choosing(cells[1])}; if not, put a header line above it."
+                f"{source.name}, line 1: {quoted(' '.join(cells))} is ambiguous: header or row? "
+                f"If it is a header, write {source.choosing(cells[1])}; if not, put a header above it."
             )
         return years and (len(cells) > 2 or not cells[0])
     return False

@@ -16,7 +16,8 @@ SPACE, WHOLE_LINE = " ", "\n"
 """The separators that stand for any run of blanks, and for none."""
 COMMENT_MARKS = ("#", "%", "//")
 _SEPARATORS = ("\t", ";", "|", ",", SPACE, ":", WHOLE_LINE)
-_SAMPLE_LINES, _SAMPLE_WIDTH = 120, 2000
+_SAMPLE_LINES, _SAMPLE_WIDTH, _SAMPLE_CHARACTERS = 120, 2000, 1 << 20
+_QUOTED_LABEL = re.compile(r'(?<![^\n,;\t])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?=[\n,;\t])')
 _LINE = re.compile(r"([^\n]*)\n")
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t])|((?:[^ \t]++)(?:(?<=\d) %(?![^ \t]))?)')
 _REMARK = re.compile(r'(?<=[\d.%])[ \t]++#[ \t][^"]*+$')
@@ -104,7 +105,10 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int, bool]:
 
 def find_separator(text: str, source: Source) -> str:
     """The separator under which most lines are rows that hold a number."""
-    start = [line[:_SAMPLE_WIDTH] for line in islice(filter(str.strip, lines_of(text)), 100 * _SAMPLE_LINES)]
+    # A line break inside quotes starts no row.
+    end = text.find("\n", _SAMPLE_CHARACTERS) + 1 or len(text)
+    head = _QUOTED_LABEL.sub('"x"', text[:end])
+    start = [line[:_SAMPLE_WIDTH] for line in islice(filter(str.strip, lines_of(head)), 100 * _SAMPLE_LINES)]
     lines = [_REMARK.sub("", line) for line in start if not _is_marked(line)][:_SAMPLE_LINES]
     lines = lines or start[-_SAMPLE_LINES:]
     fits = {separator: _fit(lines, separator) for separator in _SEPARATORS}
