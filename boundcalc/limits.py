@@ -36,3 +36,5 @@ PROBLEM_FILE_BYTES = 2**22
 """bytes in one TOML problem file"""
 FORMULA_DIGITS = 4000
 """digits of one whole number in a formula"""
+HEAD_STEPS = 1000
+"""steps in the search for a head set of Theorems 18 and 19"""

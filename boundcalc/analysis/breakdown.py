@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from flint import arb
 
@@ -11,7 +12,7 @@ from boundcalc.errors import AccuracyError
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.reals import Ball
-from boundcalc.numerics.sums import Accuracy
+from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection
 from boundcalc.output.numbers import Number, number, ratio
@@ -36,7 +37,7 @@ _DIFFERENCE_DIGITS = 13
 @dataclass(frozen=True, kw_only=True)
 class MethodTerms:
     bias_by_region: Mapping[str, Number]
-    """Keyed by both, j_only, k_only and rest."""
+    """Keyed by both, j_only, k_only and rest; empty in the Gaussian design."""
     variance_by_region: Mapping[str, Number]
     carried_variance: Number | None
     """From the noise of the earlier tasks."""
@@ -59,18 +60,23 @@ class CostlyCoordinate:
 
 @dataclass(frozen=True, kw_only=True)
 class Breakdown:
-    joint: MethodTerms
-    ocl: MethodTerms
-    grcl: MethodTerms
+    joint: MethodTerms | None
+    """None where the Gaussian design has no formula; likewise the others."""
+    ocl: MethodTerms | None
+    grcl: MethodTerms | None
     costliest: tuple[CostlyCoordinate, ...]
     """Under GRCL."""
 
     def _tables(self) -> list[Table]:
-        methods = [self.joint, self.ocl, self.grcl]
+        known = {title: terms for name, title in NAMES.items() if (terms := getattr(self, name))}
+        methods: list[MethodTerms] = list(known.values())
+        if not methods:
+            return []
         rows: list[list[Cell]] = [
             [part, name, *(getattr(m, f"{part}_by_region")[key] for m in methods)]
             for part in ("bias", "variance")
             for key, name in REGIONS.items()
+            if methods[0].bias_by_region
         ]
         rows.append(["variance", "carried over", *(m.carried_variance for m in methods)])
         rows.append(["variance", "fresh", *(m.fresh_variance for m in methods)])
@@ -82,12 +88,10 @@ class Breakdown:
             [c.index, *[c.label] * labelled, c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
         ]
         columns = ("i", *["label"] * labelled, "μ", "λ", "risk", "share")
-        return [
-            Table(
-                ("part", "where", *NAMES.values()), rows, "Where the exact risk comes from", keys=2, grouped=1
-            ),
-            Table(columns, costliest, "The coordinates that cost GRCL most", keys=1 + labelled),
-        ]
+        parts = Table(("part", "where", *known), rows, "Where the risk comes from", keys=2, grouped=1)
+        if not methods[0].bias_by_region:
+            return [parts]
+        return [parts, Table(columns, costliest, "The coordinates that cost GRCL most", keys=1 + labelled)]
 
 
 def _in_region(region: str) -> Callable[[Term], Term]:
@@ -144,8 +148,18 @@ def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
     return breakdown, weakest([accuracy, sums.accuracy, forgetting_accuracy])
 
 
+def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | None) -> Sums | None:
+    """A difference of two sums, which may need more digits than they do; None if they never part."""
+    try:
+        sums = evaluate(digits)
+        if digits is None and sums.values[0].rel_accuracy_bits() < 30:
+            return evaluate(_DIFFERENCE_DIGITS)
+    except AccuracyError:
+        return None
+    return sums
+
+
 def _forgetting(model: Model) -> tuple[dict[str, Number], Accuracy]:
-    """A difference of two sums, which may need more digits than they do; left out if they never part."""
     digits = model.instance.parsed.digits
     revisited = Selection()
     for task in model.instance.tasks[1:]:
@@ -159,14 +173,10 @@ def _forgetting(model: Model) -> tuple[dict[str, Number], Accuracy]:
         def difference(s: Totals, after: Parts = after) -> Scalar:
             return after.risk(s) - before.risk(s)
 
-        try:
-            sums = model.evaluate([difference], digits, {_REVISITED: revisited})
-            if digits is None and sums.values[0].rel_accuracy_bits() < 30:
-                sums = model.evaluate([difference], _DIFFERENCE_DIGITS, {_REVISITED: revisited})
-        except AccuracyError:
-            continue
-        found[name] = number(sums.values[0], digits)
-        accuracies.append(sums.accuracy)
+        evaluate = partial(model.evaluate, [difference], sets={_REVISITED: revisited})
+        if sums := difference_to_digits(evaluate, digits):
+            found[name] = number(sums.values[0], digits)
+            accuracies.append(sums.accuracy)
     return found, weakest(accuracies or ["certified"])
 
 

@@ -68,6 +68,14 @@ def part_formulas(parts: Mapping[Key, Parts]) -> list[Formula]:
     return [formula for part in parts.values() for formula in (part.bias, part.variance)]
 
 
+def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None) -> Risk:
+    with precision(working_bits(digits)):
+        parts = (bias, variance, bias + variance)
+    certified = accuracy == "certified" and digits is not None
+    enclosure = Enclosure(*(interval(part, digits or 0) for part in parts)) if certified else None
+    return Risk(number(bias, digits), number(variance, digits), number(parts[2], digits), enclosure)
+
+
 def methods_from(
     values: Mapping[Key, tuple[Ball, Ball]],
     memory: int | Number | None,
@@ -76,19 +84,14 @@ def methods_from(
 ) -> Methods:
     """From each key's bias and variance."""
     with precision(working_bits(digits)):
-        triples = {key: (bias, variance, bias + variance) for key, (bias, variance) in values.items()}
+        totals = {key: bias + variance for key, (bias, variance) in values.items()}
 
     def risk(key: Key) -> Risk | None:
-        if key not in triples:
-            return None
-        bias, variance, total = (number(part, digits) for part in triples[key])
-        certified = accuracy == "certified" and digits is not None
-        enclosure = Enclosure(*(interval(part, digits or 0) for part in triples[key])) if certified else None
-        return Risk(bias, variance, total, enclosure)
+        return risk_from(*values[key], accuracy, digits) if key in values else None
 
     def method(name: str, size: int | Number | None) -> Method:
         exact, bound = (name, "exact"), (name, "bound")
-        quotient = ratio(triples[exact][2], triples[bound][2], digits) if bound in triples else None
+        quotient = ratio(totals[exact], totals[bound], digits) if bound in totals else None
         return Method(memory=size, exact=risk(exact), bound=risk(bound), ratio=quotient)
 
     return Methods(method("joint", None), method("ocl", 0), method("grcl", memory))

@@ -30,6 +30,7 @@ from boundcalc.theory.theorems import THEOREMS
 
 if TYPE_CHECKING:
     from boundcalc.analysis.breakdown import Breakdown
+    from boundcalc.analysis.gaussian.risk import FirstTask
 
 _SOURCES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 
@@ -53,15 +54,19 @@ class RiskResult(Result):
     methods: Methods
     corollaries: Mapping[str, Corollary] = field(default_factory=dict)
     """Those that are about the chosen Σ, by id."""
+    task1: "FirstTask | None" = None
+    """Only in the Gaussian design: OCL's risk on task 1, with Theorems 18 and 19."""
     terms: "Breakdown | None" = None
 
     def _report(self) -> Report:
         rows = [row for name in NAMES for row in self._rows(name, getattr(self.methods, name))]
-        table = Table(("method", "memory", "source", *PARTS, "exact/bound"), rows, keys=3, grouped=2)
+        columns = ("method", "memory", "source", *PARTS, *["exact/bound"] * (self.problem.design == "onehot"))
+        table = Table(columns, [row[: len(columns)] for row in rows], keys=3, grouped=2)
+        details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
         footer = [self._corollary_line(corollary) for corollary in self.corollaries.values()]
         return Report(
             header_lines(self.problem),
-            [table, *(self.terms._tables() if self.terms else ())],
+            [table, *details],
             [*footer, *accuracy_lines(self.accuracy, self.digits, self.relative_error)],
             self.digits,
         )
@@ -75,7 +80,7 @@ class RiskResult(Result):
             [NAMES[name], memory, source, risk.bias, risk.variance, risk.risk, ratios.get(source)]
             for source, risk in sources.items()
             if risk is not None
-        ]
+        ] or [[NAMES[name], None, "no formula", None, None, None, None]]
 
     def _corollary_line(self, corollary: Corollary) -> str:
         exact, bound = (written(x, self.digits or TABLE_DIGITS) for x in (corollary.exact, corollary.bound))

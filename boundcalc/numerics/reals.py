@@ -99,6 +99,11 @@ def lazily(function: Callable[..., Ball], *arguments: Real | int) -> Irrational:
     return Irrational(lambda: function(*map(raw_ball, arguments)), all(map(is_proved, arguments)))
 
 
+def point(value: Ball) -> Irrational:
+    """The midpoint of a ball, as an exact number."""
+    return Irrational(value.mid)
+
+
 def is_proved(value: Real | int) -> bool:
     return not isinstance(value, Irrational) or value.proved
 

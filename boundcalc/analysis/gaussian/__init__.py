@@ -1,0 +1,1 @@
+"""`risk` and `check` in the Gaussian design."""

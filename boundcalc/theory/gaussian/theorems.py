@@ -1,0 +1,145 @@
+"""Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.theory.coordinate import J, K
+from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, Totals
+
+
+class Split:
+    """A task's spectrum e, split into its head and its tail."""
+
+    def __init__(self, task: int, head: str, level_name: str) -> None:
+        self.task, self.head = task, head
+        self.level = Quantity(level_name, lambda s: s.sum(self.tail) / s.n)
+
+    def tail(self, c: Coordinate) -> Scalar:
+        return 0 if c.within(self.head) else c.eigenvalue(self.task)
+
+    def p(self, c: Coordinate) -> Scalar:
+        return (c.of(self.level) / c.eigenvalue(self.task)) ** 2 if c.within(self.head) else 1
+
+    def u(self, c: Coordinate) -> Scalar:
+        e = c.eigenvalue(self.task)
+        return 1 / e if c.within(self.head) else e / c.of(self.level) ** 2
+
+    def coupling(self, weights: Term) -> Formula:
+        """κ of Lemma 31: how much of the weights the task's projection can move between coordinates."""
+
+        def on_head(c: Coordinate) -> Scalar:
+            return weights(c) * self.u(c) if c.within(self.head) else 0
+
+        def on_tail(c: Coordinate) -> Scalar:
+            return 0 if c.within(self.head) else weights(c) * self.u(c)
+
+        return lambda s: s.max(on_head) + s.sum(on_tail) / s.n + s.max(on_tail)
+
+    def projected(self, weights: Term, coupling: Quantity) -> Term:
+        """Lemma 31's bound on P·weights·P."""
+        return lambda c: (
+            (0 if c.within(self.head) else weights(c)) + c.of(coupling) * c.eigenvalue(self.task) * self.p(c)
+        )
+
+
+G, H = Split(0, J, "s"), Split(1, K, "t")
+KAPPA = Quantity("kappa", H.coupling(lambda c: c.mu))
+M = H.projected(lambda c: c.mu, KAPPA)
+KAPPA_PRIME = Quantity("kappa_prime", G.coupling(M))
+
+
+def theorem18_bias(s: Totals) -> Scalar:
+    return s.sum(lambda c: c.mu * G.p(c) * H.p(c) * c.signal)
+
+
+def theorem18_variance(s: Totals) -> Scalar:
+    return s.sigma2 / s.n * s.sum(lambda c: c.mu * (H.u(c) + H.p(c) * G.u(c)))
+
+
+def theorem19_bias(s: Totals) -> Scalar:
+    return s.sum(lambda c: c.mu * G.p(c) * c.signal)
+
+
+def theorem19_bias_corrected(s: Totals) -> Scalar:
+    return s.sum(lambda c: G.projected(M, KAPPA_PRIME)(c) * c.signal)
+
+
+def _direct_variance(c: Coordinate) -> Scalar:
+    """μ·uG is 1 on J and μ²/s² off it, which gives #(J∖K) and the sum outside both heads."""
+    return (c.mu * H.u(c) if c.within(J) else 0) + (0 if c.within(K) else c.mu * G.u(c))
+
+
+def theorem19_variance(s: Totals) -> Scalar:
+    coupling = s.of(KAPPA) * s.of(H.level) ** 2 + s.of(G.level) ** 2
+    return s.sigma2 / s.n * (s.sum(_direct_variance) + coupling * s.sum(lambda c: G.u(c) * H.u(c)))
+
+
+HYPOTHESES = (
+    "the design is Gaussian",
+    "there are two tasks of n samples each",
+    "task 1 has a head J: the smallest set of largest μ whose tail sums to at least b₂n times "
+    "its largest entry, with #J ≤ b₁n",
+    "task 2 has such a head K",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianTheorem:
+    id: str
+    title: str
+    summary: str
+    relation: Literal["≳", "≲"]
+    part: Literal["bias", "variance"]
+    """Of OCL's risk on task 1."""
+    bound: Formula
+    hypotheses: tuple[str, ...] = HYPOTHESES
+    erratum: str | None = None
+    """Why the printed form is known not to hold."""
+
+
+_THEOREMS = (
+    GaussianTheorem(
+        id="theorem18.bias",
+        title="Theorem 18, bias",
+        summary="OCL's bias on task 1 ≳ Σ μ pG pH w*²",
+        relation="≳",
+        part="bias",
+        bound=theorem18_bias,
+    ),
+    GaussianTheorem(
+        id="theorem18.variance",
+        title="Theorem 18, variance",
+        summary="OCL's variance on task 1 ≳ (σ²/n) Σ μ (uH + pH uG)",
+        relation="≳",
+        part="variance",
+        bound=theorem18_variance,
+    ),
+    GaussianTheorem(
+        id="theorem19.bias",
+        title="Theorem 19, bias",
+        summary="OCL's bias on task 1 ≲ Σ μ pG w*²",
+        relation="≲",
+        part="bias",
+        bound=theorem19_bias,
+        erratum="the proof takes P₂GP₂ ⪯ G, but task 2 can move error to where task 1 weighs it more",
+    ),
+    GaussianTheorem(
+        id="theorem19.bias.corrected",
+        title="Theorem 19, bias, corrected",
+        summary="OCL's bias on task 1 ≲ Σ (M·1[∉J] + κ′ μ pG) w*², with M = μ·1[∉K] + κ λ pH",
+        relation="≲",
+        part="bias",
+        bound=theorem19_bias_corrected,
+    ),
+    GaussianTheorem(
+        id="theorem19.variance",
+        title="Theorem 19, variance",
+        summary="OCL's variance on task 1 ≲ "
+        "(σ²/n) [Σ_J μ uH + #(J∖K) + Σ_{∉J,∉K} μ²/s² + (κ + s²/t²) t² Σ uG uH]",
+        relation="≲",
+        part="variance",
+        bound=theorem19_variance,
+    ),
+)
+STATEMENTS = {theorem.id: theorem for theorem in _THEOREMS}
