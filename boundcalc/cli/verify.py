@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boundcalc.cli.options import option
+from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.writing import Output, check_writable, write_text
+
+
+def verify(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="TOML problem files with claims.", show_default=False),
+    ],
+    output: Output,
+    junit: Annotated[Path | None, option("--junit", "FILE", "Also write a JUnit XML report here.")] = None,
+) -> int:
+    """Whether the claims in these problem files hold.
+
+    Exits 0 if all hold, 1 if one fails, and 3 if one is undecided.
+
+    Example: boundcalc verify examples/corollary6.toml --junit report.xml
+    """
+    from boundcalc.analysis.junit import as_junit
+    from boundcalc.analysis.verify import verify
+
+    check_writable("--junit", junit)
+    with progress_bar("Claims") as progress:
+        result = verify(*files, progress=progress)
+    if junit is not None:
+        write_text("--junit", junit, as_junit(result))
+    output.emit(result)
+    return result.exit_code()
