@@ -38,3 +38,7 @@ FORMULA_DIGITS = 4000
 """digits of one whole number in a formula"""
 HEAD_STEPS = 1000
 """steps in the search for a head set of Theorems 18 and 19"""
+RUNS = 10**8
+"""--runs"""
+SEED = 10**30
+"""--seed"""

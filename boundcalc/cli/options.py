@@ -33,6 +33,10 @@ def option(name: str, metavar: str | None, text: str, panel: str = "This command
     )
 
 
+Strict = Annotated[bool, option("--strict", None, "Exit 1 on an erratum too.")]
+Plot = Annotated[Path | None, option("--plot", "FILE", "Draw a figure: .png, .svg or .pdf.")]
+
+
 def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, declared]
@@ -119,11 +123,16 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     own = dict(inspect.signature(command).parameters)
     problem_name = next((name for name in ("problem", "optional_problem") if own.pop(name, None)), None)
     del own["output"]
+    wants_design = own.pop("design", None) is not None
 
     def run(**values: Any) -> None:
         values["output"] = Output(values.pop("format").value, values["output"])
         if problem_name:
             given = {name: values.pop(name) for name, *_ in _PROBLEM_OPTIONS}
+            if wants_design:  # --design alone then asks for no problem
+                values["design"] = given["design"]
+                if not any(value for name, value in given.items() if name != "design"):
+                    given["design"] = None
             values[problem_name] = _problem(given, problem_name == "optional_problem")
         raise typer.Exit(command(**values) or 0)
 

@@ -112,7 +112,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
         reg=reader.regulariser(),
         design=design,
         normalize=options["normalize"],
-        digits=_digits(options["digits"]),
+        digits=None if options["digits"] is None else count_option("--digits", options["digits"], 1, limits.DIGITS),
     )
     return _joined_by_label(result, loaded, options["labels"])
 
@@ -141,9 +141,10 @@ def _dimension(given: Any) -> Given[Expression | None] | None:
     return Given("--d", *number("--d", given)[1:])
 
 
-def _digits(given: Any) -> int | None:
-    with blaming("--digits"):
-        return None if given is None else whole_number(number("--digits", given).value, {}, 1, limits.DIGITS)
+def count_option(option: str, given: Any, least: int, most: int) -> int:
+    """A whole number that does not depend on n."""
+    with blaming(option):
+        return whole_number(number(option, given).value, {}, least, most)
 
 
 class _SpecReader:
