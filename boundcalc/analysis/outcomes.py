@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from boundcalc.analysis.accuracy import accuracy_lines
 from boundcalc.analysis.summary import ProblemSummary, header_lines
@@ -44,6 +45,8 @@ class CheckResult(Result):
     statements: Mapping[str, Outcome]
     reference: Comparison | None = None
     """Only on small problems."""
+    compared_with: Literal["simulation", "approximation"] | None = None
+    """In the Gaussian design, where each `exact` comes from."""
 
     def exit_code(self, *, strict: bool = False) -> int:
         """0, or 1 if a statement fails (with `strict`, an erratum too), or 3 if one is undecided."""
@@ -51,8 +54,17 @@ class CheckResult(Result):
         return exit_code((outcome.verdict for outcome in judged), strict=strict)
 
     def _report(self) -> Report:
+        simulated = self.compared_with == "simulation"
         rows: list[list[Cell]] = [
-            [name, o.exact, o.bound, Short(o.ratio), _range(o.allowed), o.verdict]
+            [
+                name,
+                o.exact,
+                *[Short(o.stderr, 2)] * simulated,
+                o.bound,
+                Short(o.ratio),
+                _range(o.allowed),
+                o.verdict,
+            ]
             for name, o in self.statements.items()
         ]
         by_note: dict[str, list[str]] = {}
@@ -64,7 +76,8 @@ class CheckResult(Result):
             agreement = "agrees with" if self.reference.verdict == "holds" else "DIFFERS from"
             difference = f"largest relative difference {self.reference.difference:.1e}"
             footer.append(f"The engine {agreement} the literal reference ({difference}).")
-        table = Table(("statement", "exact", "formula", "ratio", "allowed", "verdict"), rows)
+        measured = (self.compared_with or "exact", *["stderr"] * simulated)
+        table = Table(("statement", *measured, "formula", "ratio", "allowed", "verdict"), rows)
         footer += accuracy_lines(self.accuracy, self.digits)
         return Report(header_lines(self.problem), [table], footer, self.digits)
 

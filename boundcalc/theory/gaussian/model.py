@@ -64,9 +64,13 @@ class GaussianModel:
         n = self.instance.n
         return [find_head(task.vector, self.b1 * n, self.b2 * n) for task in self.instance.tasks[:2]]
 
+    @property
+    def is_paper_setting(self) -> bool:
+        return len(self.instance.tasks) == 2 and self.instance.n2 == self.instance.n
+
     def unmet(self) -> str | None:
         """Why Theorems 18 and 19 do not apply."""
-        if len(self.instance.tasks) != 2 or self.instance.n2 != self.instance.n:
+        if not self.is_paper_setting:
             return "needs two tasks of n samples each"
         headless = [f"task {task}" for task, head in enumerate(self.heads, 1) if head is None]
         if not headless:
