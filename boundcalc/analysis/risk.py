@@ -20,7 +20,7 @@ from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import TABLE_DIGITS, Number, number, ratio, written
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
-from boundcalc.problem.instance import resolve
+from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.theory.best import build_model
 from boundcalc.theory.exact import Formula, remembered
@@ -90,19 +90,22 @@ class RiskResult(Result):
 
 def risk(problem: Problem, *, terms: bool = False) -> RiskResult:
     """Exact bias and variance of joint learning, OCL and GRCL. `terms` adds where the risk comes from."""
-    instance = resolve(parsed(problem))
+    return instance_risk(resolve(parsed(problem)), terms=terms)
+
+
+def instance_risk(instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
     if instance.parsed.design == "gaussian":
         from boundcalc.analysis.gaussian.risk import gaussian_risk
 
         return gaussian_risk(instance, terms=terms)
-    return onehot_risk(build_model(instance), terms=terms)
+    return _onehot_risk(build_model(instance), terms, corollaries)
 
 
 def summarize_model(model: Model) -> ProblemSummary:
     return summarize(model.instance, [head.members.size for head in model.heads])
 
 
-def onehot_risk(model: Model, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
+def _onehot_risk(model: Model, terms: bool, corollaries: bool) -> RiskResult:
     instance, digits = model.instance, model.instance.parsed.digits
     parts = applicable_parts(model)
     about_sigma = [t for t in THEOREMS if corollaries and t.sigma == instance.reg.kind and not t.unmet(model)]

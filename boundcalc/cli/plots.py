@@ -56,3 +56,24 @@ def figure(path: Path) -> Iterator[Any]:
         canvas.legend(loc="outside right center")
         with replacing("--plot", path) as partial:
             canvas.savefig(partial, format=kind, dpi=200, metadata=_FORMATS[kind])
+
+
+RISK_AXIS = "expected excess risk"
+
+
+def marked(points: int) -> dict[str, int]:
+    """Settings that put at most about 30 markers on a curve."""
+    return {"markevery": max(1, points // 30)}
+
+
+def log_axis(axes: Any, which: str) -> None:
+    """A logarithmic axis with enough labels even if it spans little more than a decade."""
+    from matplotlib import ticker
+
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if 3 < high / low < 300:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(ticker.NullFormatter())

@@ -82,6 +82,10 @@ class Layout:
             )
         return stretches
 
+    @property
+    def provable(self) -> bool:
+        return all(piece.source.provable for vector in self.vectors.values() for piece in vector.pieces)
+
     def points_at(self, indices: Indices) -> Iterator[Points]:
         """Points for ascending indices, in the same order."""
 

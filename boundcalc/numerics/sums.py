@@ -48,9 +48,7 @@ def sum_terms(layout: Layout, terms: Sequence[Term], digits: int | None = None, 
     """One ball a term. With `digits` the caller must look at the radii, which may be too wide."""
     if digits is None:
         return Sums(_in_doubles(layout, terms), "double")
-    if certify and all(
-        source.provable for stretch in layout.stretches for source in stretch.sources.values()
-    ):
+    if certify and layout.provable:
         try:
             return Sums(_certified(layout, terms, digits), "certified")
         except UnboundedError:

@@ -21,6 +21,10 @@ class Result(ABC):
     @abstractmethod
     def _report(self) -> Report: ...
 
+    def _report_for(self, format: Format) -> Report:
+        """A result may give a format other columns than the table has."""
+        return self._report()
+
     def _data(self) -> dict[str, Any]:
         """The JSON object, apart from its version."""
         return fields_of(self)
@@ -38,7 +42,7 @@ class Result(ABC):
             )
         from boundcalc.output.documents import as_csv, as_latex, as_markdown
 
-        return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report())
+        return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report_for(format))
 
     def __str__(self) -> str:
         return self.render().rstrip("\n")

@@ -1,14 +1,11 @@
 """The best diagonal Σ of a given rank: the coordinates whose own best γ gains most over γ = 0."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Scalar
-from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries, sample_indices
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.thresholds import support
@@ -27,24 +24,12 @@ def cost(c: Coordinate) -> Scalar:
     return GRCL.bias_term(c) + c.arithmetic.number(c.setting.sigma2) * GRCL.variance_term(c)
 
 
-class Ranking(NamedTuple):
-    """Coordinates in the order in which a rule keeps them, with their risk when kept and when not."""
-
-    indices: NDArray[np.int64]
-    kept: Doubles
-    free: Doubles
-
-
 def build_model(instance: Instance) -> Model:
     """The model of an instance, with any kind of Σ."""
     model = Model(instance)
     if instance.reg.kind != "best":
         return model
-    return best_model(model, best_ranking(model, instance.reg.size).indices)
-
-
-def best_model(model: Model, indices: NDArray[np.int64]) -> Model:
-    return model.under(Regulariser("best", len(indices)), Selection.at(indices))
+    return model.under(instance.reg, Selection.at(best_ranking(model, instance.reg.size)))
 
 
 def improvable(model: Model) -> Selection:
@@ -56,16 +41,15 @@ def improvable(model: Model) -> Selection:
     return found
 
 
-def best_ranking(model: Model, count: int) -> Ranking:
-    """The `count` largest gains, the earlier coordinate first on a tie.
+def best_ranking(model: Model, count: int) -> NDArray[np.int64]:
+    """The coordinates with the `count` largest gains, the earlier coordinate first on a tie.
 
     Coordinates are listed up to a horizon, which grows until no gain sampled beyond it would be chosen.
     """
     candidates = improvable(model)
     layout = model.under(Regulariser("best"), candidates).layout()
     count, terms = int(min(count, candidates.size)), (cost, unregularised(cost))
-    irregular = max((int(s.stop) - 1 for s in layout.stretches if not s.smooth), default=0)
-    most, horizon = max(limits.LISTED, irregular), max(irregular, _FIRST_HORIZON, 2 * count)
+    most, horizon = model.listable, max(model.irregular, _FIRST_HORIZON, 2 * count)
     while count <= most:
         horizon = int(min(horizon, most, layout.size))
         indices = candidates.first(horizon)
@@ -74,7 +58,7 @@ def best_ranking(model: Model, count: int) -> Ranking:
         far_kept, far_free = entries(layout, terms, sample_indices(layout, horizon + 1))
         least_gain = (free - kept)[order[-1]] if len(order) else np.inf
         if len(order) == count and np.all(far_free - far_kept <= least_gain + _FLAT * far_free):
-            return Ranking(indices[order], kept[order], free[order])
+            return indices[order]
         if horizon == most:
             break
         horizon *= 4

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple, Protocol, TypeAlias
 
 from boundcalc.numerics.arithmetic import Scalar
-from boundcalc.theory.coordinate import Coordinate
+from boundcalc.theory.coordinate import Coordinate, Frozen
 
 Term: TypeAlias = Callable[[Coordinate], Scalar]
 
@@ -84,6 +84,16 @@ def remembered(c: Coordinate) -> Scalar:
     for step in c.free_steps[1:-1]:
         held, missed = held + missed * c.arithmetic.at_least(step.count, 1), missed * step.unseen
     return held
+
+
+def gamma_term(task: int) -> Term:
+    """γ while `task` is learnt, to be read at single coordinates; it may be infinite."""
+
+    def gamma(c: Coordinate) -> Scalar:
+        step = c.steps[task]
+        return math.inf if isinstance(step, Frozen) else 0 if step.gamma is None else step.gamma
+
+    return gamma
 
 
 JOINT = Parts(joint_bias, joint_variance)

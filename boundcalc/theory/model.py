@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from flint import arb
 
+from boundcalc import limits
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.layout import Layout
@@ -65,6 +66,17 @@ class Model:
         """#(J ∪ K)."""
         return int(reduce(or_, (head.members for head in self.heads)).size)
 
+    @property
+    def irregular(self) -> int:
+        """The last index that the tasks or w* give entry by entry."""
+        vectors = [self.instance.w, *(task.vector for task in self.instance.tasks)]
+        return max((int(p.stop) - 1 for v in vectors for p in v.pieces if p.source.trend is None), default=0)
+
+    @property
+    def listable(self) -> int:
+        """How many coordinates may be gone through one by one."""
+        return max(limits.LISTED, self.irregular)
+
     @cached_property
     def everything(self) -> Selection:
         return Selection((Span(1, self.instance.d + 1),))
@@ -77,6 +89,11 @@ class Model:
         if not others and isinstance(source, Monomial) and source.ratio == 1 and source.logs == 0:
             return -source.power
         return None
+
+    @property
+    def provable(self) -> bool:
+        """Whether its single entries can be certified. The best Σ is chosen in doubles, so it cannot."""
+        return self.instance.reg.kind != "best" and self.layout().provable
 
     def earlier(self, task: int) -> Vector:
         """The sum of the spectra before `task`."""
@@ -153,8 +170,7 @@ class Model:
             and s.stop - s.start > CERTIFIED_HEAD // 10
             for s in layout.stretches
         )
-        # Which coordinates the best Σ keeps is decided in doubles.
-        certify = not has_long_smooth_head and self.instance.reg.kind != "best"
+        certify = digits is not None and not has_long_smooth_head and self.provable
 
         def attempt(working_digits: int | None) -> Sums:
             sums = sum_terms(layout, terms, working_digits, certify)

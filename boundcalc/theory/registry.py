@@ -14,13 +14,13 @@ STATEMENTS: dict[str, Statement] = {statement.id: statement for statement in (*T
 
 
 def pick(statements: Mapping[str, T], ids: Iterable[str]) -> dict[str, T]:
-    """The statements with these ids, or all if there are none. An id also picks its dotted forms."""
-    wanted = [ids] if isinstance(ids, str) else list(ids)
-    for name in wanted:
-        if not any(f"{known}.".startswith(f"{name}.") for known in statements):
+    """The statements with these ids, or all if there are none. `theorem2` picks both of its parts."""
+    chosen: set[str] = set()
+    for name in [ids] if isinstance(ids, str) else ids:
+        found = (
+            {name} if name in statements else {known for known in statements if known.startswith(f"{name}.")}
+        )
+        if not found:
             raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, statements)}")
-    return {
-        known: statement
-        for known, statement in statements.items()
-        if not wanted or any(f"{known}.".startswith(f"{name}.") for name in wanted)
-    }
+        chosen |= found
+    return {known: statement for known, statement in statements.items() if known in chosen or not chosen}

@@ -1,0 +1,149 @@
+"""Over all problems, what are a statement's constants? Is there a counterexample?"""
+
+import shlex
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.analysis.check import check_statements
+from boundcalc.analysis.judging import CONSTANTS
+from boundcalc.analysis.outcomes import Outcome
+from boundcalc.analysis.searching import Found, extremes, space_for
+from boundcalc.analysis.verdicts import Progress, Verdict, exit_code
+from boundcalc.errors import AccuracyError
+from boundcalc.output.numbers import Number
+from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.result import Result
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.parsed import count_option
+from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.theory.model import Model
+from boundcalc.theory.registry import STATEMENTS, pick
+from boundcalc.theory.statement import Statement
+
+UNBOUNDED = 1e6
+"""A ratio this far from 1, on a side that the statement limits, counts as unbounded."""
+
+_CONFIRMING_DIGITS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extremes:
+    """Observed, not proved. Each ratio is certified at its witness."""
+
+    min_ratio: float | None
+    max_ratio: float | None
+    bounded: bool
+    verdict: Verdict
+    witness: str
+    """Options for `check` that give the ratio nearest to, or farthest beyond, what the statement allows."""
+    min_witness: str
+    max_witness: str
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditResult(Result):
+    seed: int
+    statements: Mapping[str, Extremes]
+
+    def exit_code(self, *, strict: bool = False) -> int:
+        """1 if a statement fails (with `strict`, an erratum too), else 0."""
+        return exit_code((found.verdict for found in self.statements.values()), strict=strict)
+
+    def _report(self) -> Report:
+        rows: list[list[Cell]] = [
+            [name, Short(e.min_ratio, 4), Short(e.max_ratio, 4), "yes" if e.bounded else "no", e.verdict]
+            for name, e in self.statements.items()
+        ]
+        witnesses: list[list[Cell]] = []
+        for name, e in self.statements.items():
+            ends = {"smallest": e.min_witness, "largest": e.max_witness}
+            if e.verdict != "holds" and e.witness not in ends.values():
+                ends["breaks it"] = e.witness
+            witnesses += [[name, end, options] for end, options in ends.items()]
+        return Report(
+            [
+                f"Ratios exact/formula: observed by search (seed {self.seed}), not proved; each is certified at its witness."
+            ],
+            [
+                Table(("statement", "smallest", "largest", "bounded", "verdict"), rows),
+                Table(
+                    ("statement", "ratio", "options"),
+                    witnesses,
+                    "To reproduce: boundcalc check OPTIONS",
+                    2,
+                    1,
+                ),
+            ],
+            [f"{name}: {e.note}" for name, e in self.statements.items() if e.note],
+        )
+
+
+def audit(
+    ids: str | Sequence[str] = (), *, seed: NumberLike = 0, progress: Progress | None = None
+) -> AuditResult:
+    """Search for the smallest and the largest ratio of the one-hot statements in `ids`, or of all."""
+    number, statements = count_option("--seed", seed, 0, limits.SEED), pick(STATEMENTS, ids)
+    steps, done, found = sum(len(space_for(s).sizes) for s in statements.values()), 0, {}
+    for name, statement in statements.items():
+        random = np.random.default_rng([number, zlib.crc32(name.encode())])  # the same alone as among others
+        space, by_size = space_for(statement), []
+        for n in space.sizes:
+            by_size.append(extremes(space(statement, n), random))
+            done += 1
+            if progress:
+                progress(done, steps)
+        found[name] = _confirmed(statement, [_best(aim) for aim in zip(*by_size, strict=True)])
+    return AuditResult(seed=number, statements=found)
+
+
+def _best(candidates: Sequence[Found]) -> dict[str, Any]:
+    """The smallest n that does as well as any."""
+    top = max(score for score, _ in candidates)
+    return next(options for score, options in candidates if score >= top - abs(top) * 1e-6)
+
+
+def _certified(statement: Statement, options: dict[str, Any]) -> Outcome:
+    model = Model(resolve(parsed(Problem(**options, digits=_CONFIRMING_DIGITS))))
+    outcomes, accuracy = check_statements(model, [statement], CONSTANTS)
+    if accuracy != "certified":
+        raise AccuracyError(f"{statement.id}: could not certify the ratio at {_command_line(options)}")
+    return outcomes[statement.id]
+
+
+def _confirmed(statement: Statement, witnesses: list[dict[str, Any]]) -> Extremes:
+    tried = [(_certified(statement, options), _command_line(options)) for options in witnesses]
+    ranked = sorted(((o.ratio, line) for o, line in tried if o.ratio is not None), key=lambda pair: pair[0])
+    (low, min_witness), (high, max_witness) = (ranked[0], ranked[-1]) if ranked else [(None, tried[0][1])] * 2
+    worst, witness = next(
+        (pair for pair in tried[::-1] if pair[0].verdict in ("fails", "erratum")), tried[-1]
+    )
+    too_high = high is not None and high > UNBOUNDED
+    too_low = low is not None and low < 1 / UNBOUNDED and statement.relation != "≲"
+    if too_high or (worst.verdict == "holds" and statement.relation == "≲"):
+        witness = max_witness
+    return Extremes(
+        min_ratio=_plain(low),
+        max_ratio=_plain(high),
+        bounded=not (too_high or too_low),
+        verdict=worst.verdict if ranked else "undecided",
+        witness=witness,
+        min_witness=min_witness,
+        max_witness=max_witness,
+        note=statement.erratum if worst.verdict == "erratum" else None,
+    )
+
+
+def _plain(ratio: Number | None) -> float | None:
+    return None if ratio is None else float(ratio)
+
+
+def _command_line(options: Mapping[str, Any]) -> str:
+    pairs = [(name, given) for name, given in options.items() if name != "tasks"]
+    pairs[2:2] = [("task", task) for task in options.get("tasks", ())]
+    return shlex.join(word for name, given in pairs for word in (f"--{name}", str(given)))

@@ -1,0 +1,84 @@
+"""Risk against memory for every k at once, from one pass over the coordinates."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.entries import ball_entries, entries
+from boundcalc.numerics.ranking import largest
+from boundcalc.numerics.reals import precision
+from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, working_bits
+from boundcalc.numerics.vectors import Selection
+from boundcalc.problem.instance import Regulariser
+from boundcalc.theory.best import best_ranking
+from boundcalc.theory.exact import Formula, Term, unregularised
+from boundcalc.theory.model import Model
+
+_BLOCK = 1024
+
+
+class Frontier(NamedTuple):
+    """Coordinates in the order in which a rule keeps them. Σ of rank k keeps the first k."""
+
+    model: Model
+    rule: str
+    order: NDArray[np.int64]
+
+    def at(self, k: int) -> Model:
+        kept = Selection.at(self.order[:k])
+        return self.model.under(Regulariser("best" if self.rule == "best" else "topk", k), kept)
+
+    def sums(self, terms: Sequence[Term], digits: int | None = None) -> tuple[Any, Accuracy]:
+        """A terms × (ranks 0, 1, …) array: doubles, or balls with `digits` or where doubles underflow."""
+        model, indices = self.at(len(self.order)), np.sort(self.order)
+        layout, free = model.layout(), [unregularised(term) for term in terms]
+        rest, accuracy = model.evaluate([_outside(term) for term in terms], digits)
+        places = np.searchsorted(indices, self.order)
+
+        def totals(found: Any, outside: Any) -> Any:
+            # Kept so far, plus not yet kept: sums of positive terms, so nothing cancels.
+            kept, waiting = np.split(found[:, places], 2)
+            return _running(kept) + _running(waiting[:, ::-1])[:, ::-1] + outside[:, None]
+
+        if digits is None:
+            rounded = totals(entries(layout, [*terms, *free], indices), np.array(rest, dtype=float))
+            if np.all((rounded >= SMALLEST_TRUSTED) & np.isfinite(rounded)):
+                return rounded, accuracy
+        with precision(working_bits(digits)):
+            return totals(ball_entries(layout, [*terms, *free], indices, digits), np.array(rest)), accuracy
+
+
+def _outside(term: Term) -> Formula:
+    def unkept(c: Any) -> Any:
+        return 0 if c.kept else term(c)
+
+    return lambda s: s.sum(unkept)
+
+
+def _running(values: Any) -> Any:
+    """Sums of the first 0, 1, … columns, in blocks so that round-off does not pile up."""
+    rows, length = values.shape
+    padded = np.zeros((rows, (length // _BLOCK + 1) * _BLOCK), dtype=values.dtype)
+    padded[:, 1 : length + 1] = values
+    blocks = padded.reshape(rows, -1, _BLOCK).cumsum(axis=2)
+    blocks[:, 1:] += blocks[:, :-1, -1].cumsum(axis=1)[:, :, None]
+    return blocks.reshape(rows, -1)[:, : length + 1]
+
+
+def frontier(model: Model, rule: str, most: int, farthest: int) -> Frontier | None:
+    """Up to rank `most`. None if the rule has no single order, or keeps a coordinate beyond `farthest`."""
+    if rule == "best":
+        return Frontier(model, rule, best_ranking(model, most))
+    runs = largest(model.instance.tasks[0].vector, most)
+    # With more tasks, each has a top k of its own.
+    if len(model.instance.tasks) > 2 or any(
+        max(run.index_at(0), run.index_at(-1)) > farthest for run in runs
+    ):
+        return None
+    parts = [
+        run.piece.start + (np.arange(r.start, r.stop, r.step) if isinstance(r := run.rows, range) else r)
+        for run in runs
+    ]
+    return Frontier(model, rule, np.concatenate([np.empty(0, dtype=np.int64), *parts]))

@@ -1,0 +1,48 @@
+from typing import TYPE_CHECKING, Annotated
+
+from boundcalc.cli.options import Plot, option
+from boundcalc.cli.plots import check_plot_path
+from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.writing import Output
+from boundcalc.errors import InputError
+
+if TYPE_CHECKING:
+    from boundcalc.problem.problem import Problem
+
+_RANGES = (
+    "What to vary (k, n, n2, d, gamma, alpha or sigma2), and how: k=1:30, n=1e2:1e12:log, "
+    "gamma=1e-4:1:log:25, sigma2=0:2:0.25 or alpha=1.5,2,3. Both ends are included."
+)
+_SIMULATION = "Simulation"
+_DEFAULT_RUNS = "20"
+
+
+def sweep(
+    problem: "Problem",
+    output: Output,
+    over: Annotated[str, option("--over", "NAME=RANGE", _RANGES)],
+    plot: Plot = None,
+    simulate: Annotated[bool, option("--simulate", None, "Also run the algorithms.", _SIMULATION)] = False,
+    runs: Annotated[
+        str | None, option("--runs", "R", f"Runs; implies --simulate. Default {_DEFAULT_RUNS}.", _SIMULATION)
+    ] = None,
+    seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
+    jobs: Annotated[str | None, option("--jobs", "J", "Workers. Default 1.", _SIMULATION)] = None,
+) -> None:
+    """How the risk changes with the memory, the sample size or another setting.
+
+    Example: boundcalc sweep --spectrum powerlaw --over k=0:30 --plot memory.png
+    """
+    from boundcalc.analysis.sweep import sweep
+
+    check_plot_path(plot)
+    runs = runs or (_DEFAULT_RUNS if simulate else None)
+    if runs is None and (seed or jobs):
+        raise InputError("--seed and --jobs are for a simulation; add --runs R, or drop them")
+    with progress_bar("Sweeping") as progress:
+        result = sweep(problem, over, runs=runs, seed=seed or 0, jobs=jobs or 1, progress=progress)
+    output.emit(result)
+    if plot is not None:
+        from boundcalc.cli.sweep_plot import draw_sweep
+
+        draw_sweep(result, plot)

@@ -1,0 +1,62 @@
+"""The figure of a sweep: exact risks solid, formulas dashed, simulations as points with error bars."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from boundcalc.analysis.methods import NAMES
+from boundcalc.analysis.sweep import SweepResult
+from boundcalc.cli.plots import RISK_AXIS, STYLES, figure, log_axis, marked
+from boundcalc.errors import InputError
+
+_AXES = {
+    "k": "memory $k$",
+    "n": "samples per task $n$",
+    "n2": "samples in the later tasks $n_2$",
+    "d": "dimension $d$",
+    "gamma": r"penalty $\gamma$",
+    "alpha": r"exponent $\alpha$",
+    "sigma2": r"noise variance $\sigma^2$",
+}
+_FORMULAS = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
+
+
+def _plottable(values: Sequence[Any]) -> list[float]:
+    """A log axis has no place for 0, or for what is below a double."""
+    return [math.nan if value is None else float(value) or math.nan for value in values]
+
+
+def draw_sweep(result: SweepResult, path: Path) -> None:
+    rows = sorted(result.rows, key=lambda row: row.value)
+    places = [float(row.value) for row in rows]
+    with figure(path) as axes:
+        for name in ("ocl", "grcl", "joint"):
+            methods, style, title = [getattr(row.methods, name) for row in rows], STYLES[name], NAMES[name]
+            simulated = [row.simulated[name] for row in rows if row.simulated]
+            curves = {
+                "exact": (
+                    "exact",
+                    {"linestyle": "-", **({"marker": ""} if simulated else marked(len(rows)))},
+                ),
+                "approximation": ("approximation", {"linestyle": "-.", "marker": ""}),
+                "bound": (_FORMULAS[name], {"linestyle": "--", "marker": "", "linewidth": 1.0}),
+            }
+            for source, (label, look) in curves.items():
+                risks = _plottable([(risk := getattr(method, source)) and risk.risk for method in methods])
+                if not all(map(math.isnan, risks)):
+                    axes.plot(places, risks, label=f"{title}, {label}", **{**style, **look})
+            if simulated:
+                means, errors = _plottable([run.risk for run in simulated]), [run.stderr for run in simulated]
+                look = {"linestyle": ":", "linewidth": 0.9, "capsize": 2}
+                axes.errorbar(places, means, errors, label=f"{title}, simulated", **style, **look)
+        if not axes.lines:
+            raise InputError(
+                "--plot: there is no positive risk to draw; in the Gaussian design, add --runs R"
+            )
+        log_axis(axes, "y")
+        if result.over != "alpha" and places[0] > 0 and (result.over == "n" or places[-1] >= 20 * places[0]):
+            log_axis(axes, "x")
+        elif result.over == "k":
+            axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.set(xlabel=_AXES[result.over], ylabel=RISK_AXIS)

@@ -1,0 +1,91 @@
+"""The grammar of --over: a list, or a range that includes both ends."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from boundcalc import limits
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.numerics import reals
+from boundcalc.numerics.reals import Real, compare
+from boundcalc.problem.syntax import parse, split_list
+from boundcalc.problem.values import value, whole_number
+
+WHOLE = ("k", "n", "n2", "d")
+VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2")
+
+_EVEN_POINTS = 11
+_GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be typed in again
+
+
+def split_over(text: str) -> tuple[str, str]:
+    name, equals, values = (part.strip() for part in text.partition("="))
+    if name not in VARIABLES:
+        raise InputError(f"cannot sweep {quoted(name)}; {suggestion(name, VARIABLES)}")
+    if not equals or not values:
+        raise InputError(f"give the values too, as in {name}=1:30, {name}=1e2:1e6:log or {name}=2,3,5")
+    return name, values
+
+
+def range_values(name: str, text: str, known: Mapping[str, Real]) -> list[int] | list[str]:
+    """Whole numbers for a count, otherwise exact texts."""
+    whole = name in WHOLE
+    if ":" not in text:
+        texts = split_list(text)
+        _limit(len(texts))
+        return [whole_number(parse(item), known, 0, limits.DIMENSION) for item in texts] if whole else texts
+    first, last, *rest = (part.strip() for part in text.split(":"))
+    start, stop = (
+        Fraction(whole_number(parse(end), known, 0, limits.DIMENSION)) if whole else value(parse(end), known)
+        for end in (first, last)
+    )
+    if compare(start, stop) > 0:
+        raise InputError(f"the range runs backwards; write {last}:{first}")
+    inner = _inner_points(start, stop, rest, known, whole) if compare(start, stop) else []
+    if whole:
+        points = [point if isinstance(point, int) else reals.floor(point + Fraction(1, 2)) for point in inner]
+        return list(dict.fromkeys([reals.floor(start), *points, reals.floor(stop)]))
+    return list(dict.fromkeys([first, *map(_text, inner), last if compare(start, stop) else first]))
+
+
+def _limit(points: Real | int) -> None:
+    if compare(points, limits.SWEEP_POINTS) > 0:
+        raise InputError(
+            f"that is more than {limits.SWEEP_POINTS} points; use :log, or a step as in 1:1e6:1000"
+        )
+
+
+def _inner_points(
+    start: Real, stop: Real, rest: list[str], known: Mapping[str, Real], whole: bool
+) -> list[Real | int]:
+    if len(rest) > 2 or (len(rest) == 2 and rest[0] not in ("log", "lin")):
+        raise InputError("write a range as A:B, A:B:STEP, A:B:lin:COUNT, A:B:log or A:B:log:COUNT")
+    count = whole_number(parse(rest[1]), known, 2, limits.SWEEP_POINTS) if len(rest) == 2 else None
+    if rest[:1] == ["log"]:
+        if compare(start, 0) <= 0:
+            raise InputError("a :log range must start above 0")
+        if count:
+            return [start * reals.power(stop / start, Fraction(j, count - 1)) for j in range(1, count - 1)]
+        return [start * 10**j for j in range(1, _decades(stop / start))]
+    span = stop - start
+    if rest and rest[0] != "lin":
+        step = value(parse(rest[0]), known)
+        if compare(step, 0) <= 0:
+            raise InputError("the step must be positive")
+    elif not rest and (whole or (isinstance(span, Fraction) and span.denominator == 1 and span > 1)):
+        step = Fraction(1)
+    else:
+        step = span / ((count or _EVEN_POINTS) - 1)
+    _limit(span / step + 1)
+    steps = -reals.floor(-span / step)
+    if whole and isinstance(step, Fraction) and step.denominator == 1:
+        return [*range(reals.floor(start), reals.floor(stop), int(step))]
+    return [start + step * j for j in range(1, steps)]
+
+
+def _decades(ratio: Real) -> int:
+    return -reals.floor(-reals.lazily(lambda x: x.log_base(10), ratio))
+
+
+def _text(point: Real | int) -> str:
+    with reals.precision(reals.DOUBLE_BITS):
+        return str(reals.ball(point).mid().str(_GRID_DIGITS, radius=False))
