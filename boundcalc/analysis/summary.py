@@ -29,6 +29,24 @@ class TaskSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MatrixSummary:
+    """Of --features or --covariances, as `kind` says."""
+
+    kind: str
+    columns: int
+    ranks: tuple[int, ...]
+    commutator: float
+    """‖GH − HG‖/(√2 ‖G‖ ‖H‖) in the Frobenius norm: from 0 to 1."""
+    off_diagonal: float
+    """The larger of the shares of G and of H, in that norm, that the spectra leave out."""
+    commute: bool
+    one_hot: bool | None
+    """Whether the inputs are. None where covariances cannot tell."""
+    w_basis: str
+    """What the entries of w* stand for: the matrices' `columns`, or the directions of the `eigenbasis`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProblemSummary:
     design: str
     spectrum: str
@@ -45,6 +63,7 @@ class ProblemSummary:
     reg_description: str
     normalize: bool
     digits: int | None
+    matrices: MatrixSummary | None = None
 
 
 def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:
@@ -75,10 +94,37 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         reg_description=description,
         normalize=parsed.normalize,
         digits=parsed.digits,
+        matrices=_matrices(instance),
     )
 
 
-def header_lines(problem: ProblemSummary, *, with_sigma: bool = True) -> list[str]:
+def _matrices(instance: Instance) -> MatrixSummary | None:
+    if (matrices := instance.parsed.matrices) is None:
+        return None
+    return MatrixSummary(
+        kind=matrices.kind,
+        columns=matrices.basis.shape[1],
+        ranks=tuple(matrices.ranks),
+        commutator=matrices.commutator,
+        off_diagonal=matrices.off_diagonal,
+        commute=matrices.commute,
+        one_hot=matrices.one_hot,
+        w_basis="columns" if isinstance(instance.parsed.w.value, Data) else "eigenbasis",
+    )
+
+
+def _matrix_lines(matrices: MatrixSummary) -> list[str]:
+    basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
+    answers = {True: "yes", False: "no", None: "unknown"}
+    return [
+        f"Basis   {basis}; w* is read {'by column' if matrices.w_basis == 'columns' else 'in it'}",
+        f"Theorem 10's hypotheses   G and H commute: {answers[matrices.commute]} (distance "
+        f"{matrices.commutator:.2g}, off the diagonal {matrices.off_diagonal:.2g})   "
+        f"one-hot inputs: {answers[matrices.one_hot]}",
+    ]
+
+
+def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
     lines = [f"Task {place}  {task.description}" for place, task in enumerate(problem.tasks, 1)]
     width = max(map(len, lines[:2]))
     for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
@@ -90,9 +136,9 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True) -> list[st
         f"σ² = {brief(problem.sigma2)}",
         f"w* = {shortened(problem.w)}",
         *([f"Σ = {problem.reg_description}"] if with_sigma else []),
-        *(["Gaussian design"] if problem.design == "gaussian" else []),
+        *(["Gaussian design"] if problem.design == "gaussian" and with_design else []),
     ]
-    return [*lines, "   ".join(settings)]
+    return [*lines, *(_matrix_lines(problem.matrices) if problem.matrices else ()), "   ".join(settings)]
 
 
 def shortened(text: str) -> str:
@@ -122,6 +168,9 @@ def _described(given: Given[Spec], task: Spectrum, instance: Instance) -> str:
             if spec.name == "uniform"
             else _FAMILY_NAMES[spec.name] + brief(value(spec.parameter, known))
         ]
+    elif matrices := instance.parsed.matrices:
+        rank = matrices.ranks[given is instance.parsed.tasks[1]]
+        parts = [f"{matrices.kind} {given.text}, rank {rank} of {matrices.basis.shape[1]}"]
     elif isinstance(spec, Data):
         parts = [f"{given.text}, {'by position' if spec.column.labels is None else 'by label'}"]
     else:

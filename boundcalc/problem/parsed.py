@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,10 +17,14 @@ from boundcalc.problem.specs import Data, Item, Items, RegKind, RegSpec, Reverse
 from boundcalc.problem.syntax import Expression, parse
 from boundcalc.problem.values import whole_number
 
+if TYPE_CHECKING:
+    from boundcalc.problem.matrices import Matrices
+
 T = TypeVar("T")
 
 DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
 DESIGNS = ("onehot", "gaussian")
+_MATRIX_OPTIONS = ("features", "covariances")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
 
 
@@ -60,6 +64,8 @@ class Parsed:
     digits: int | None
     labels: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
+    matrices: "Matrices | None" = None
+    """Where the spectra come from --features or --covariances."""
 
 
 def uses_alpha(options: Mapping[str, Any]) -> bool:
@@ -90,8 +96,8 @@ def number(option: str, given: Any) -> Given[Expression]:
 def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
     _refuse_conflicts(options)
     reader = _SpecReader(options, loaded)
-    named = [("--spectrum", options["spectrum"]), ("--spectrum2", options["spectrum2"])]
-    tasks = tuple(reader.spec(*task) for task in [*named, *(("--task", task) for task in options["tasks"])])
+    matrices = reader.matrices()
+    tasks = reader.tasks(matrices)
     w = reader.spec("--w", options["w"])
     for given in (tasks[0], w):
         if isinstance(given.value, Reverse):
@@ -112,13 +118,19 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
         reg=reader.regulariser(),
         design=design,
         normalize=options["normalize"],
-        digits=None if options["digits"] is None else count_option("--digits", options["digits"], 1, limits.DIGITS),
+        digits=None
+        if options["digits"] is None
+        else count_option("--digits", options["digits"], 1, limits.DIGITS),
     )
+    if matrices is not None:
+        return _in_common_basis(result, matrices)
     return _joined_by_label(result, loaded, options["labels"])
 
 
 def _refuse_conflicts(options: Mapping[str, Any]) -> None:
-    if options["spectrum"] is None:
+    if any(options[name] is not None for name in _MATRIX_OPTIONS):
+        _refuse_beside_matrices(options)
+    elif options["spectrum"] is None:
         raise InputError("--spectrum is required; try --spectrum powerlaw, or --problem FILE")
     if not isinstance(options["tasks"], list | tuple):
         raise InputError("--task: expected a list of tasks; put a single one in a list")
@@ -131,6 +143,13 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
     if options["alpha"] is not None and not uses_alpha(options):
         raise InputError("--alpha is the exponent of a bare powerlaw or logpower, and there is none; drop it")
+
+
+def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
+    named = (*_MATRIX_OPTIONS, "spectrum", "spectrum2", "labels")
+    given, *others = (f"--{name}" for name in named if options[name] is not None)
+    for other in [*others, *["--task"] * bool(options["tasks"])]:
+        raise InputError(f"{given} gives both tasks, so {other} cannot go with it; drop one of them")
 
 
 def _dimension(given: Any) -> Given[Expression | None] | None:
@@ -152,6 +171,28 @@ class _SpecReader:
         self.options, self.loaded = options, loaded
         self.alpha = number("--alpha", options["alpha"])
         self.labels = None if options["labels"] is None else str(options["labels"])
+
+    def matrices(self) -> "Matrices | None":
+        kind = next((name for name in _MATRIX_OPTIONS if self.options[name] is not None), None)
+        if kind is None:
+            return None
+        from boundcalc.problem.matrices import read_matrices
+
+        given = self.options[kind]
+        with blaming(f"--{kind}"):
+            if not isinstance(given, list | tuple) or len(given) != 2:
+                raise InputError("expected two matrices, one for each task; give them as a list")
+            key = (kind, *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given))
+            if key not in self.loaded:
+                self.loaded[key] = (tuple(given), read_matrices(kind, given))
+        matrices: Matrices = self.loaded[key][1]
+        return matrices
+
+    def tasks(self, matrices: "Matrices | None") -> tuple[Given[Spec], ...]:
+        if matrices is not None:
+            return tuple(Given(f"--{matrices.kind}", data.column.origin, data) for data in matrices.spectra)
+        named = [(f"--{name}", self.options[name]) for name in ("spectrum", "spectrum2")]
+        return tuple(self.spec(*task) for task in [*named, *(("--task", t) for t in self.options["tasks"])])
 
     def spec(self, option: str, given: Any) -> Given[Spec]:
         if given is None and option[2:] in DEFAULTS:
@@ -202,6 +243,18 @@ class _SpecReader:
                 return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))
             spec = RegSpec(kind, parse(argument) if argument else None)
         return Given("--reg", text.strip(), spec, given is None)
+
+
+def _in_common_basis(parsed: Parsed, matrices: "Matrices") -> Parsed:
+    notes: list[str] = []
+    for option, spec in (("--w", parsed.w.value), ("--reg", parsed.reg.value.diagonal)):
+        if isinstance(spec, Data):
+            if spec.column.labels is not None:
+                raise InputError(f"{option}: the file has labels, and the matrices have none; remove them")
+            notes += spec.column.notes
+    with blaming("--w"):
+        w = parsed.w._replace(value=matrices.rotated(parsed.w.value))
+    return replace(parsed, w=w, matrices=matrices, notes=(*notes, *matrices.notes(parsed.design)))
 
 
 def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:

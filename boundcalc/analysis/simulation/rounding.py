@@ -1,0 +1,79 @@
+"""An instance in doubles, which is all that the workers see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.entries import entries
+from boundcalc.numerics.reals import compare, to_float
+from boundcalc.problem.instance import Instance
+from boundcalc.theory.coordinate import Coordinate, Frozen
+from boundcalc.theory.model import Model
+
+TINY = 1e-250
+"""Doubles reach 1e-308; products of a smaller number would lose digits on the way."""
+
+
+class Rounded(NamedTuple):
+    spectra: Doubles
+    """Tasks × coordinates."""
+    samples: list[int]
+    w: Doubles
+    sigma2: float
+
+
+def out_of_range() -> AccuracyError:
+    return AccuracyError(
+        "the simulation works in double precision, and this problem leaves its range; "
+        "bring --sigma2, --w, Σ and the spectra nearer to 1"
+    )
+
+
+def samples_of(instance: Instance) -> list[int]:
+    return [instance.n, *[instance.n2] * (len(instance.tasks) - 1)]
+
+
+def rounded(instance: Instance, size: int) -> Rounded:
+    """The first `size` coordinates."""
+    spectra = np.array([task.vector.doubles(size) for task in instance.tasks])
+    w, sigma2 = instance.w.doubles(size), to_float(instance.sigma2)
+    if compare(instance.sigma2, 0):
+        scale = sigma2
+    else:
+        scale = min(np.abs(w).max(), 1) ** 2 if w.any() or compare(instance.w.exact(1), 0) else 1
+    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite(w).all()):
+        raise out_of_range()
+    return Rounded(spectra, samples_of(instance), w, sigma2)
+
+
+def diagonal_pulls(model: Model, spectra: Doubles) -> list[Doubles]:
+    """nγ for each task after the first, of a Σ that does not depend on the sample."""
+    reg, size = model.instance.reg, spectra.shape[1]
+    pulls = []
+    for task, kept in enumerate(model.kept, 1):
+        rows, gamma = kept.first(size) - 1, np.zeros(size)
+        if reg.kind == "best":
+            gamma[rows] = _best_gamma(model, task, rows + 1)
+        elif reg.kind == "l2":
+            gamma[rows] = to_float(reg.gamma)
+        elif reg.kind == "diag":
+            gamma = reg.diagonal.doubles(size)
+        else:
+            gamma[rows] = spectra[:task, rows].sum(axis=0)
+        with np.errstate(over="ignore"):
+            gamma[rows] = np.clip(gamma[rows] * float(model.instance.n2), TINY, 1 / TINY)
+        pulls.append(gamma)
+    return pulls
+
+
+def _best_gamma(model: Model, task: int, indices: np.typing.NDArray[np.int64]) -> Doubles:
+    def gamma(c: Coordinate) -> object:
+        return 0 if isinstance(c.steps[task], Frozen) else c.steps[task].gamma
+
+    def frozen(c: Coordinate) -> int:
+        return int(isinstance(c.steps[task], Frozen))
+
+    finite, infinite = entries(model.layout(), [gamma, frozen], indices)
+    return np.where(infinite, np.inf, finite)

@@ -1,0 +1,35 @@
+from typing import TYPE_CHECKING, Annotated
+
+from boundcalc.cli.options import option
+from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.writing import Output
+
+if TYPE_CHECKING:
+    from boundcalc.problem.problem import Problem
+
+Seed = Annotated[str, option("--seed", "S", "Seed of the random data. Default 0.")]
+Jobs = Annotated[str, option("--jobs", "J", "Threads to use. The result is the same. Default 1.")]
+Resample = Annotated[
+    bool, option("--resample", None, "Draw the real rows of --features, not Gaussian inputs.")
+]
+
+
+def simulate(
+    problem: "Problem",
+    output: Output,
+    runs: Annotated[
+        str | None, option("--runs", "R", "Data sets to draw. Default 2000 one-hot, or 20 Gaussian.")
+    ] = None,
+    seed: Seed = "0",
+    jobs: Jobs = "1",
+    resample: Resample = False,
+) -> None:
+    """Run the three methods on sampled data, and compare the mean risk with the exact one.
+
+    Example: boundcalc simulate --spectrum powerlaw --k 10 --runs 1e4
+    """
+    from boundcalc.analysis.simulate import simulate
+
+    with progress_bar("Simulating") as progress:
+        result = simulate(problem, runs=runs, seed=seed, jobs=jobs, resample=resample, progress=progress)
+    output.emit(result)

@@ -1,0 +1,211 @@
+"""--features and --covariances: two matrices, as two spectra in one basis."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import InputError
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem import eigenbasis, files
+from boundcalc.problem.building import listed_vector
+from boundcalc.problem.eigenbasis import COMMUTING, Root
+from boundcalc.problem.specs import Data, Spec
+
+_LARGEST_ENTRY = 1e100
+_NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Matrices:
+    kind: str
+    """features or covariances."""
+    origins: Sequence[str]
+    basis: Doubles
+    """Its rows are the common directions, in the coordinates of the matrices' columns."""
+    spectra: Sequence[Data]
+    """The diagonals of G and H in that basis."""
+    ranks: Sequence[int]
+    commutator: float = 0.0
+    off_diagonal: float = 0.0
+    """The larger of the shares of G and of H that the spectra leave out."""
+    one_hot: bool | None
+    """Whether the inputs are; None if covariances cannot tell."""
+    roots: Sequence[Doubles] | None = None
+    """F in that basis, with FᵀF = G and H. None if they were diagonal as given."""
+    whitened: Sequence[Doubles] = ()
+    """Of features: Z, with ZF the rows in that basis."""
+
+    @property
+    def commute(self) -> bool:
+        return max(self.commutator, self.off_diagonal / 10) <= COMMUTING
+
+    def notes(self, design: str) -> list[str]:
+        if design != "onehot" or self.one_hot is not False:
+            return []
+        cause = "the inputs are not one-hot" + ("" if self.commute else ", and G and H do not commute")
+        return [
+            f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
+            "problem with the same diagonals; `simulate` can use the matrices as they are."
+        ]
+
+    def rotated(self, w: Spec) -> Spec:
+        """Values, one for each column, in the common basis. A formula in i is read there as it is."""
+        vector, columns = listed_vector(w, {}), self.basis.shape[1]
+        if vector is None:
+            return w
+        if vector.size > columns or (isinstance(w, Data) and vector.size < columns):
+            raise InputError(
+                f"it has {vector.size} entries, and the matrices have {columns} columns; give one for each"
+            )
+        values = vector.doubles(columns)
+        _require_range(values, "it")
+        return _data("--w", self.basis @ values)
+
+
+def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
+    origins, arrays = zip(*(_matrix(source, place) for place, source in enumerate(given, 1)), strict=True)
+    if arrays[0].shape[1] != arrays[1].shape[1]:
+        raise InputError(
+            f"{origins[0]} has {arrays[0].shape[1]} columns and {origins[1]} has {arrays[1].shape[1]}; "
+            "both tasks need the same features, one in each column"
+        )
+    whitened: Sequence[Doubles] = ()
+    if kind == "features":
+        roots, whitened = zip(*map(_feature_root, arrays), strict=True)
+    else:
+        arrays = tuple(map(_symmetric, arrays, origins))
+        if all(np.count_nonzero(a) == np.count_nonzero(a.diagonal() > 0) for a in arrays):
+            return _diagonal(origins, *(array.diagonal() for array in arrays))
+        roots = tuple(map(_covariance_root, arrays, origins))
+    distance = eigenbasis.commutator(*roots)
+    basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
+    basis = basis[_order(*(_diagonal_of(root, root.factor @ basis.T) for root in roots))]
+    basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
+    factors = [root.factor @ basis.T for root in roots]
+    spectra = list(map(_diagonal_of, roots, factors))
+    possible = distance <= COMMUTING and _may_be_one_hot(spectra)
+    return Matrices(
+        kind=kind,
+        origins=origins,
+        basis=basis,
+        spectra=list(map(_data, origins, spectra)),
+        ranks=[len(root.values) for root in roots],
+        commutator=distance,
+        off_diagonal=max(map(eigenbasis.off_diagonal, factors)),
+        one_hot=possible and (_are_one_hot(np.vstack(arrays)) if whitened else None),
+        roots=[factor * (spectrum > 0) for factor, spectrum in zip(factors, spectra, strict=True)],
+        whitened=whitened,
+    )
+
+
+def _data(origin: str, values: Doubles) -> Data:
+    return Data(files.Column(origin, values, None, None, ()))
+
+
+def _matrix(source: Any, place: int) -> tuple[str, Doubles]:
+    if isinstance(source, str | os.PathLike):
+        origin = os.fspath(source)
+        matrix = files.read_matrix(origin, base=Path())
+    else:
+        origin = f"array {place}"
+        if not isinstance(source, np.ndarray) or source.dtype.kind not in "biuf" or np.ma.is_masked(source):
+            raise InputError(
+                f"{origin} is not a NumPy array of real numbers; give one, or the path of a file"
+            )
+        if source.ndim != 2 or not 0 < source.size <= limits.FILE_ENTRIES:
+            raise InputError(
+                f"{origin} has shape {source.shape}; give a matrix of 1 to {limits.FILE_ENTRIES:,} entries"
+            )
+        matrix = np.array(source, dtype=float)
+    if not matrix.any():
+        raise InputError(f"every entry of {origin} is 0; give a matrix with a nonzero entry")
+    _require_range(matrix, origin)
+    return origin, matrix
+
+
+def _require_range(values: Doubles, name: str) -> None:
+    largest = np.abs(values).max()
+    if not np.isfinite(largest):
+        raise InputError(f"{name} has an entry that is not a finite double; correct it")
+    if largest and not 1 / _LARGEST_ENTRY <= largest <= _LARGEST_ENTRY:
+        raise InputError(f"{name} has entries of size {largest:.0e}, too far from 1 for doubles; rescale it")
+
+
+def _truncated(values: Doubles, directions: Doubles, noise: float = 0.0) -> Root:
+    floor = max(values[0] * max(len(values), 10) * float(np.finfo(float).eps), 2 * noise)
+    return Root(values[values > floor], directions[values > floor], floor)
+
+
+def _feature_root(rows: Doubles) -> tuple[Root, Doubles]:
+    """Of XᵀX/N, which is never formed: there may be far more features than rows."""
+    left, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+    root = _truncated(sizes**2 / len(rows), directions)
+    return root, left[:, : len(root.values)] * np.sqrt(len(rows))
+
+
+def _symmetric(matrix: Doubles, origin: str) -> Doubles:
+    way_out = "give a covariance matrix, or use --features for rows of samples"
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{origin} has shape {matrix.shape}, which is not square; {way_out}")
+    if np.abs(matrix - matrix.T).max() > _NOISE * np.abs(matrix).max():
+        raise InputError(f"{origin} is not symmetric; {way_out}")
+    return (matrix + matrix.T) / 2
+
+
+def _covariance_root(matrix: Doubles, origin: str) -> Root:
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] < -_NOISE * values[-1]:
+        raise InputError(
+            f"{origin} has the eigenvalue {values[0]:.3g}, so it is not a covariance; "
+            "give a positive semidefinite matrix"
+        )
+    return _truncated(values[::-1], vectors.T[::-1], -values[0])
+
+
+def _diagonal_of(root: Root, factor: Doubles) -> Doubles:
+    values = np.square(factor).sum(axis=0)
+    return np.where(values > root.floor / 2, values, 0)
+
+
+def _order(mu: Doubles, lam: Doubles) -> np.typing.NDArray[np.intp]:
+    """Downward by μ, and by λ where μ ties."""
+    order = np.argsort(-mu, kind="stable")
+    levels = np.searchsorted(eigenbasis.tie_breaks(mu[order]), np.arange(len(mu)), side="right")
+    return order[np.lexsort((-lam[order], levels))]
+
+
+def _diagonal(origins: Sequence[str], mu: Doubles, lam: Doubles) -> Matrices:
+    """Nothing need be rounded, so no eigenvalue is too small."""
+    order = _order(mu, lam)[: np.count_nonzero(mu + lam)]
+    return Matrices(
+        kind="covariances",
+        origins=origins,
+        basis=np.eye(len(mu))[order],
+        spectra=list(map(_data, origins, (mu[order], lam[order]))),
+        ranks=[int(np.count_nonzero(spectrum)) for spectrum in (mu, lam)],
+        one_hot=_may_be_one_hot([mu, lam]) and None,
+    )
+
+
+def _may_be_one_hot(spectra: Sequence[Doubles]) -> bool:
+    return all(spectrum.sum() <= 1 + COMMUTING for spectrum in spectra)
+
+
+def _are_one_hot(rows: Doubles) -> bool:
+    """Whether each row is 0 or, up to its sign, a vector of one orthonormal basis."""
+    rows = rows[np.linalg.norm(rows, axis=1) > COMMUTING]
+    if not len(rows) or np.abs(np.linalg.norm(rows, axis=1) - 1).max() > COMMUTING:
+        return False
+    # Along any line, equal rows fall together and others almost surely do not.
+    order = np.argsort(np.abs(rows @ np.random.default_rng(0).standard_normal(rows.shape[1])))
+    alike = np.abs(np.einsum("ij,ij->i", rows[order[1:]], rows[order[:-1]])) > 1 - 10 * COMMUTING
+    distinct = rows[order[np.r_[True, ~alike]]]
+    if len(distinct) > 2 * rows.shape[1]:
+        return False
+    overlaps = np.abs(distinct @ distinct.T)
+    return bool(np.minimum(overlaps, np.abs(overlaps - 1)).max() <= 10 * COMMUTING)
