@@ -82,7 +82,7 @@ def gaussian_check(
         }
     heads = model.heads if model.is_paper_setting else []
     return CheckResult(
-        problem=summarize(instance, [head and head.size for head in heads]),
+        problem=summarize(instance, [head.size if head else None for head in heads]),
         accuracy="double",
         statements=outcomes,
         compared_with=None if unmet else "approximation" if instance.d == math.inf else "simulation",
@@ -141,7 +141,7 @@ def _approximated(model: GaussianModel) -> Evidence:
             part: Measure(value, value / (1 + error), value / (1 - error))
             for (part, error), value in zip(errors.items(), values, strict=True)
         }
-    source = f"d is infinite, so nothing is simulated (give --d for that). OCL's risk on task 1 is {caveat(slack)}."
+    source = f"Nothing is simulated without a finite --d. OCL's risk on task 1 is {caveat(slack)}."
     return Evidence(measures, source, f"the approximation cannot tell; {way_out}")
 
 

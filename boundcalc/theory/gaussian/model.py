@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -65,13 +65,19 @@ class GaussianModel:
         return [find_head(task.vector, self.b1 * n, self.b2 * n) for task in self.instance.tasks[:2]]
 
     @property
+    def commutes(self) -> bool:
+        """If G and H do not, their diagonals do not determine the risk."""
+        matrices = self.instance.parsed.matrices
+        return matrices is None or matrices.commute
+
+    @property
     def is_paper_setting(self) -> bool:
-        return len(self.instance.tasks) == 2 and self.instance.n2 == self.instance.n
+        return len(self.instance.tasks) == 2 and self.instance.n2 == self.instance.n and self.commutes
 
     def unmet(self) -> str | None:
         """Why Theorems 18 and 19 do not apply."""
         if not self.is_paper_setting:
-            return "needs two tasks of n samples each"
+            return "needs two tasks of n samples each" if self.commutes else "needs G and H to commute"
         headless = [f"task {task}" for task, head in enumerate(self.heads, 1) if head is None]
         if not headless:
             return None
@@ -93,6 +99,8 @@ class GaussianModel:
 
     def route(self, tasks: int) -> Route | NoFormula:
         """Through the first `tasks` tasks. One whose work the later ones overwrite needs no formula."""
+        if not self.commutes:
+            return NoFormula("G and H do not commute")
         weighed = reduce(or_, self.supports[:tasks])
         steps: list[Step] = []
         slacks = []
@@ -168,7 +176,9 @@ class _BallTotals:
         return self._blurred(value)
 
     def max(self, term: Term) -> Ball:
-        indices = sorted(highest(self.layout, [term], lambda values: values[0], _NEAR_MAXIMA))
+        last = self.layout.stretches[-1]
+        searched = self.layout if last.stop < math.inf else replace(self.layout, size=last.start)
+        indices = sorted(highest(searched, [term], lambda values: values[0], _NEAR_MAXIMA))
         return self._blurred(reduce(arb.max, ball_entries(self.layout, [term], indices, self.digits)[0]))
 
     def _blurred(self, value: Ball) -> Ball:

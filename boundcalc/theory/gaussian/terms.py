@@ -21,7 +21,8 @@ class Totals(Protocol):
 
     def sum(self, term: "Term") -> Scalar: ...
 
-    def max(self, term: "Term") -> Scalar: ...
+    def max(self, term: "Term") -> Scalar:
+        """Of a term that, outside the heads, falls wherever the spectra do."""
 
     def of(self, quantity: "Quantity") -> Scalar:
         """The value of a quantity, or the symbol that stands for it."""

@@ -76,7 +76,7 @@ def theorem19_variance(s: Totals) -> Scalar:
 
 
 HYPOTHESES = (
-    "the design is Gaussian",
+    "the design is Gaussian, and G and H commute",
     "there are two tasks of n samples each",
     "task 1 has a head J: the smallest set of largest μ whose tail sums to at least b₂n times "
     "its largest entry, with #J ≤ b₁n",
