@@ -44,3 +44,11 @@ SEED = 10**30
 """--seed"""
 JOBS = 256
 """--jobs"""
+FORMULA_COORDINATES = 2000
+"""coordinates that a formula lists one by one"""
+FORMULA_CASES = 24
+"""orders of the entries, or of the ends of lists, that one formula tells apart"""
+FORMULA_STEPS = 12_000
+"""steps in building one formula; a coordinate of fractions takes about 2, one with symbols 30 or more"""
+FORMULA_SIZE = 50_000
+"""symbols and operations in one formula"""
