@@ -52,3 +52,5 @@ FORMULA_STEPS = 12_000
 """steps in building one formula; a coordinate of fractions takes about 2, one with symbols 30 or more"""
 FORMULA_SIZE = 50_000
 """symbols and operations in one formula"""
+DERIVED_ENTRIES = 500
+"""entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""
