@@ -3,7 +3,7 @@
 import shlex
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from boundcalc import limits
 from boundcalc.analysis.check import check_statements
 from boundcalc.analysis.judging import CONSTANTS
 from boundcalc.analysis.outcomes import Outcome
-from boundcalc.analysis.searching import Found, extremes, space_for
+from boundcalc.analysis.searching import AIMS, HIGH, Found, extremes, simplest
+from boundcalc.analysis.spaces import PowerLawCoordinate, spaces_for
 from boundcalc.analysis.verdicts import Progress, Verdict, exit_code
 from boundcalc.errors import AccuracyError
-from boundcalc.output.numbers import Number
+from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.problem.instance import resolve
@@ -31,6 +32,15 @@ UNBOUNDED = 1e6
 _CONFIRMING_DIGITS = 20
 
 
+@dataclass(frozen=True)
+class WorstCoordinate:
+    """The largest ratio of one coordinate's shares of the two sides."""
+
+    ratio: float
+    index: int
+    witness: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Extremes:
     """Observed, not proved. Each ratio is certified at its witness."""
@@ -44,6 +54,8 @@ class Extremes:
     min_witness: str
     max_witness: str
     note: str | None = None
+    worst_coordinate: WorstCoordinate | None = None
+    """Only where the hypotheses rule out problems of one coordinate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +80,8 @@ class AuditResult(Result):
             witnesses += [[name, end, options] for end, options in ends.items()]
         return Report(
             [
-                f"Ratios exact/formula: observed by search (seed {self.seed}), not proved; each is certified at its witness."
+                f"Extreme ratios exact/formula, observed by search (seed {self.seed}) and not proved.",
+                "Each is certified at the problem that gives it.",
             ],
             [
                 Table(("statement", "smallest", "largest", "bounded", "verdict"), rows),
@@ -80,8 +93,18 @@ class AuditResult(Result):
                     1,
                 ),
             ],
-            [f"{name}: {e.note}" for name, e in self.statements.items() if e.note],
+            [
+                *(f"{name}: {e.note}" for name, e in self.statements.items() if e.note),
+                *self._coordinate_lines(),
+            ],
         )
+
+    def _coordinate_lines(self) -> list[str]:
+        return [
+            f"{name}: a single coordinate reaches {Short(one.ratio, 4)}, at i = {one.index} of {one.witness}"
+            for name, found in self.statements.items()
+            if (one := found.worst_coordinate)
+        ]
 
 
 def audit(
@@ -89,23 +112,30 @@ def audit(
 ) -> AuditResult:
     """Search for the smallest and the largest ratio of the one-hot statements in `ids`, or of all."""
     number, statements = count_option("--seed", seed, 0, limits.SEED), pick(STATEMENTS, ids)
-    steps, done, found = sum(len(space_for(s).sizes) for s in statements.values()), 0, {}
+    spaces = {name: spaces_for(statement) for name, statement in statements.items()}
+    steps, done, results = sum(map(len, spaces.values())), 0, {}
     for name, statement in statements.items():
         random = np.random.default_rng([number, zlib.crc32(name.encode())])  # the same alone as among others
-        space, by_size = space_for(statement), []
-        for n in space.sizes:
-            by_size.append(extremes(space(statement, n), random))
+        whole: list[list[Found]] = []
+        single: list[list[Found]] = []
+        for space in spaces[name]:
+            (single if isinstance(space, PowerLawCoordinate) else whole).append(extremes(space, random))
             done += 1
             if progress:
                 progress(done, steps)
-        found[name] = _confirmed(statement, [_best(aim) for aim in zip(*by_size, strict=True)])
-    return AuditResult(seed=number, statements=found)
+        best = [simplest([found[aim] for found in whole], aim) for aim in AIMS]
+        results[name] = _confirmed(statement, [space.options(point) for _, space, point in best])
+        if single and results[name].bounded:
+            coordinate = _at_one_coordinate(simplest([found[HIGH] for found in single], HIGH))
+            results[name] = replace(results[name], worst_coordinate=coordinate)
+    return AuditResult(seed=number, statements=results)
 
 
-def _best(candidates: Sequence[Found]) -> dict[str, Any]:
-    """The smallest n that does as well as any."""
-    top = max(score for score, _ in candidates)
-    return next(options for score, options in candidates if score >= top - abs(top) * 1e-6)
+def _at_one_coordinate(found: Found) -> WorstCoordinate:
+    _, space, point = found
+    assert isinstance(space, PowerLawCoordinate)
+    ratio = float(space.measure(point[None])[0][0])
+    return WorstCoordinate(ratio, space.coordinate(point), _command_line(space.options(point)))
 
 
 def _certified(statement: Statement, options: dict[str, Any]) -> Outcome:
@@ -146,4 +176,8 @@ def _plain(ratio: Number | None) -> float | None:
 def _command_line(options: Mapping[str, Any]) -> str:
     pairs = [(name, given) for name, given in options.items() if name != "tasks"]
     pairs[2:2] = [("task", task) for task in options.get("tasks", ())]
-    return shlex.join(word for name, given in pairs for word in (f"--{name}", str(given)))
+    return shlex.join(
+        word
+        for name, given in pairs
+        for word in (f"--{name}", brief(given) if isinstance(given, int) else given)
+    )

@@ -41,7 +41,7 @@ def check(
     b2: NumberLike | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
-    """Evaluate the statements in `only`, or all of them. The last five arguments are for the Gaussian design."""
+    """Evaluate the statements in `only`, or all. The last five arguments are for the Gaussian design."""
     allowed = None if constants is None else read_constants(constants)
     ids = [only] if isinstance(only, str) else list(only)
     instance = resolve(parsed(problem))
@@ -110,7 +110,9 @@ def check_statements(
     for statement in statements:
         own = models[statement.sigma]
         if unmet := statement.unmet(own):
-            outcomes[statement.id] = Outcome(verdict="not-applicable", note=f"it needs that {unmet.text}")
+            outcomes[statement.id] = Outcome(
+                verdict="not-applicable", note=f"hypothesis not met: {unmet.text}"
+            )
         elif isinstance(statement, Lemma):
             outcomes[statement.id] = lemma_outcome(statement, own, notes)
         else:

@@ -50,8 +50,8 @@ class CheckResult(Result):
 
     def exit_code(self, *, strict: bool = False) -> int:
         """0, or 1 if a statement fails (with `strict`, an erratum too), or 3 if one is undecided."""
-        judged = [*self.statements.values(), *filter(None, [self.reference])]
-        return exit_code((outcome.verdict for outcome in judged), strict=strict)
+        verdicts = [outcome.verdict for outcome in self.statements.values()]
+        return exit_code([*verdicts, self.reference.verdict if self.reference else None], strict=strict)
 
     def _report(self) -> Report:
         simulated = self.compared_with == "simulation"

@@ -34,7 +34,7 @@ def draw_sweep(result: SweepResult, path: Path) -> None:
         for name in ("ocl", "grcl", "joint"):
             methods, style, title = [getattr(row.methods, name) for row in rows], STYLES[name], NAMES[name]
             simulated = [row.simulated[name] for row in rows if row.simulated]
-            curves = {
+            curves: dict[str, tuple[str, dict[str, Any]]] = {
                 "exact": (
                     "exact",
                     {"linestyle": "-", **({"marker": ""} if simulated else marked(len(rows)))},

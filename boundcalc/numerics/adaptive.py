@@ -62,6 +62,7 @@ class AdaptiveSum:
         self.first_order = 16 if digits else self.top_order
         self.tolerance = arb(10) ** -(digits + 1) if digits else _DOUBLE_TOLERANCE
         self.known: dict[tuple[Stretch, type, Any], Estimate] = {}
+        self.integrands: dict[Any, Any] = {}
 
     def __call__(self, stretches: Sequence[Stretch], rest: Any) -> tuple[Any, Any]:
         """The sums, with `rest` added, and their errors."""
@@ -155,7 +156,20 @@ class AdaptiveSum:
             points, slope = Points(stretch, 0, indices, whole=False), indices * far_logs * half
         if self.in_balls:  # an exact index lets a source spend as many guard bits as it needs
             points = points._replace(offsets=np.array([index.mid() for index in points.offsets]))
-        return points, lambda values: self._integrated(values * slope, weights)
+        # The nodes of the rule of half the order are the even ones, and their terms may be at hand.
+        place = (stretch, type(part), part.start, part.stop)
+        coarse = self.integrands.pop(place, None)
+        fresh = slice(None) if coarse is None else slice(1, None, 2)
+
+        def finish(values: Any) -> Estimate:
+            integrand = values * slope[fresh]
+            if coarse is not None:
+                integrand = np.insert(coarse, range(1, coarse.shape[1]), integrand, axis=1)
+            if part.order < self.top_order:
+                self.integrands[place] = integrand
+            return self._integrated(integrand, weights)
+
+        return points._replace(offsets=points.offsets[fresh]), finish
 
     def _far_log(self, v: Any) -> Any:
         return arb(FAR).log() * arb(v).exp() if self.in_balls else math.log(FAR)

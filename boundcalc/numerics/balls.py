@@ -1,8 +1,10 @@
 """Binomial expectations in Arb ball arithmetic, with every truncation added to the radius."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import lru_cache, reduce
+from itertools import accumulate, repeat
 from typing import Any
 
 from flint import arb, arb_poly, arb_series, ctx
@@ -23,9 +25,12 @@ class BallArithmetic(Arithmetic):
     def __init__(self) -> None:
         # Counts repeat in real data, and the tasks often share a tail.
         self._known: dict[Any, Ball] = {}
+        self._constants: dict[Real | int, Ball] = {}
 
     def number(self, value: Real | int) -> Ball:
-        return ball(value)
+        if value not in self._constants:
+            self._constants[value] = ball(value)
+        return self._constants[value]
 
     def chance(self, count: Count, hits: int) -> Ball:
         return _chance(count, hits)
@@ -73,21 +78,35 @@ def _mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
         trials, p, _ = live[0]
         total = _chance(live[0], 0) * _in_odds(trials, shift, power, last, ctx.prec)(p / (1 - p))
     else:
-        chances = _chances(live[0], last)
-        for count in live[1:]:
-            chances = (arb_poly(chances) * arb_poly(_chances(count, last))).coeffs()[: last + 1]
-        total = sum((chances[k] / (k + shift) ** power for k in range(1, len(chances))), arb(0))
+        chances = _chances(live[0], last) if len(live) == 1 else _chances_of_sum(live, last)
+        if isinstance(shift, int):
+            weighted = map(operator.mul, chances[1:], _inverses(shift, power, last, ctx.prec))
+        else:
+            weighted = map(operator.truediv, chances[1:], [(k + shift) ** power for k in range(1, last + 1)])
+        total = sum(weighted, arb(0))
     return widen(total, _chance_beyond(live, last) / (last + shift) ** power)
 
 
+# The tables below depend on the precision, which is why it is among their arguments.
+
+
 @lru_cache(maxsize=64)
-def _in_odds(trials: int, shift: int, power: int, last: int, _bits: int) -> Any:
+def _inverses(shift: int, power: int, last: int, _bits: int) -> list[Ball]:
+    return [1 / arb(k + shift) ** power for k in range(1, last + 1)]
+
+
+@lru_cache(maxsize=64)
+def _ways(trials: int, last: int, _bits: int) -> list[Ball]:
+    """C(trials, k) for k = 0, …, last."""
+    return list(accumulate(range(last), lambda ways, k: ways * (trials - k) / (k + 1), initial=arb(1)))
+
+
+@lru_cache(maxsize=64)
+def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> Any:
     """Σ C(trials, k) z^k/(k + shift)^power, which Arb then evaluates without the interpreter."""
-    coefficients, ways = [arb(0)], arb(1)
-    for k in range(1, last + 1):
-        ways = ways * (trials - k + 1) / k
-        coefficients.append(ways / (k + shift) ** power)
-    return arb_poly(coefficients)
+    return arb_poly(
+        [0, *map(operator.mul, _ways(trials, last, bits)[1:], _inverses(shift, power, last, bits))]
+    )
 
 
 def _chance(count: Count, hits: int) -> Ball:
@@ -106,11 +125,22 @@ def _chances(count: Count, last: int) -> list[Ball]:
     if count.log_miss is None:
         return [_chance(count, k) for k in range(last + 1)]
     odds = count.p / count.log_miss.exp()
-    chance = _chance(count, 0)
-    chances = [chance]
-    for k in range(last):
-        chance = chance * odds * (trials - k) / (k + 1)
-        chances.append(chance)
+    powers = accumulate(repeat(odds, last), operator.mul, initial=_chance(count, 0))
+    return list(map(operator.mul, powers, _ways(trials, last, ctx.prec)))
+
+
+def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
+    if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
+        product: Any = math.prod(arb_poly(_chances(count, last)) for count in counts)
+        return list(product.coeffs()[: last + 1])
+    # G′ = Σ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
+    odds = [count.p / (1 - count.p) for count in counts]
+    rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
+    chances = [math.prod(_chance(count, 0) for count in counts)]
+    quotients = chances * len(counts)
+    for k in range(1, last + 1):
+        chances.append(chance := sum(map(operator.mul, rates, quotients)) / k)
+        quotients = [chance - ratio * quotient for ratio, quotient in zip(odds, quotients, strict=True)]
     return chances
 
 

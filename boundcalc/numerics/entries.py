@@ -13,7 +13,7 @@ from boundcalc.numerics.layout import Indices, Layout, Stretch, Term
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import working_bits
 
-_SAMPLED_TAIL = 10**40
+_SAMPLED_TAIL = 10**24
 _SAMPLES_AT_AN_END = 300
 _SAMPLE_SPACING = 0.01  # in log i
 
@@ -21,7 +21,7 @@ _SAMPLE_SPACING = 0.01  # in log i
 def entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
     """A terms × indices array of doubles, for ascending indices."""
     parts = [np.empty((len(terms), 0))]
-    for points in layout.points_at(indices):
+    for points in layout.points_at(indices, rounded=True):
         try:
             found = DoubleTerms(layout, terms)([points])[0]
         except OutOfRange:

@@ -86,8 +86,8 @@ class Layout:
     def provable(self) -> bool:
         return all(piece.source.provable for vector in self.vectors.values() for piece in vector.pieces)
 
-    def points_at(self, indices: Indices) -> Iterator[Points]:
-        """Points for ascending indices, in the same order."""
+    def points_at(self, indices: Indices, rounded: bool = False) -> Iterator[Points]:
+        """Points for ascending indices. If `rounded`, huge ones may be off in the 16th digit."""
 
         def place(index: Size) -> int:
             return bisect_left(indices, index, key=int)
@@ -96,7 +96,8 @@ class Layout:
             first, after = place(stretch.start), place(stretch.stop)
             while first < after:
                 origin = int(indices[first])
-                last = min(after, first + CHUNK, place(origin + 2**53))
+                reach = min(origin << 20, stretch.stop - origin) // 2 if rounded else 0
+                last = min(after, first + CHUNK, place(origin + max(2**53, reach)))
                 part = indices[first:last]
                 offsets = (
                     part - origin if isinstance(part, np.ndarray) else [index - origin for index in part]

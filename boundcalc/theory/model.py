@@ -1,6 +1,6 @@
 """A one-hot problem laid out for summing: its head sets, its Σ, and formulas evaluated on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
@@ -12,6 +12,7 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.digits import to_digits
+from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest, selected
 from boundcalc.numerics.reals import Ball, Real, ball, compare, precision
@@ -159,10 +160,7 @@ class Model:
     ) -> Sums:
         """The formulas as balls, good to `digits`, from one pass over the coordinates."""
         layout = self.layout(sets)
-        wanted = ModelTotals(self, None)
-        for formula in formulas:
-            formula(wanted)
-        terms = list(wanted.terms)
+        terms = self._terms_of(formulas)
         has_long_smooth_head = self.head_size > CERTIFIED_HEAD and any(
             s.smooth
             and not s.constant
@@ -174,11 +172,30 @@ class Model:
 
         def attempt(working_digits: int | None) -> Sums:
             sums = sum_terms(layout, terms, working_digits, certify)
-            with precision(working_bits(working_digits)):
-                totals = ModelTotals(self, dict(zip(terms, sums.values, strict=True)))
-                return sums._replace(values=[arb(formula(totals)) for formula in formulas])
+            return sums._replace(
+                values=self._combined(formulas, zip(terms, sums.values, strict=True), working_digits)
+            )
 
         return to_digits(attempt, digits)
+
+    def evaluate_at(self, formulas: Sequence[Formula], index: int) -> list[Ball]:
+        """One coordinate's share of each formula."""
+        terms = self._terms_of(formulas)
+        found = ball_entries(self.layout(), terms, [index], None)[:, 0]
+        return self._combined(formulas, zip(terms, found, strict=True), None)
+
+    def _terms_of(self, formulas: Sequence[Formula]) -> list[Term]:
+        wanted = ModelTotals(self, None)
+        for formula in formulas:
+            formula(wanted)
+        return list(wanted.terms)
+
+    def _combined(
+        self, formulas: Sequence[Formula], sums: Iterable[tuple[Term, Ball]], digits: int | None
+    ) -> list[Ball]:
+        totals = ModelTotals(self, dict(sums))
+        with precision(working_bits(digits)):
+            return [arb(formula(totals)) for formula in formulas]
 
 
 class ModelTotals:
