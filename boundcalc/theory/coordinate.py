@@ -4,7 +4,8 @@ The values may be arrays, balls, bounds or symbols. Membership of a set is alway
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
@@ -98,6 +99,10 @@ class Coordinate:
 
     def within(self, name: str) -> bool:
         return name in self.sample.marks
+
+    def piece(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
+        """The value of a `named` term. A general statement gives its name instead."""
+        return term(self)
 
     @cached_property
     def n(self) -> Scalar:
@@ -203,6 +208,11 @@ class Coordinate:
         twin = type(self)(self.sample, self.setting)
         twin.free_steps, twin.steps, twin.weight = self.free_steps, self.steps, self.spectra[task]
         return twin
+
+
+def named(term: Callable[[Coordinate], Scalar]) -> Callable[[Coordinate], Scalar]:
+    """Have `boundcalc formula` write the term by its function's name, and define it beneath."""
+    return wraps(term)(lambda c: c.piece(term))
 
 
 def unlearnt(steps: list[Step]) -> Scalar:

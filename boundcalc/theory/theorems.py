@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from boundcalc.numerics.arithmetic import Scalar
-from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, Frozen, J, K
+from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, Frozen, J, K, named
 from boundcalc.theory.exact import GRCL, JOINT, OCL, Formula, Parts, Totals, unregularised
 from boundcalc.theory.statement import (
     BASIC,
@@ -29,12 +29,14 @@ def proposition1_variance(c: Coordinate) -> Scalar:
 PROPOSITION_1 = Parts(proposition1_bias, proposition1_variance)
 
 
+@named
 def shrink(c: Coordinate) -> Scalar:
     if not c.kept:
         return c.q_lam
     return (1 if isinstance(c.steps[-1], Frozen) else c.arithmetic.share(c.gamma, c.lam) ** 2) + c.q_lam
 
 
+@named
 def first(c: Coordinate) -> Scalar:
     return 1 / (c.n * c.mu) if c.within(J) else c.n * c.mu
 
@@ -47,6 +49,7 @@ def second_off_k(c: Coordinate) -> Scalar:
     return c.n * c.lam / (1 + c.n * c.gamma) ** 2
 
 
+@named
 def second(c: Coordinate) -> Scalar:
     if isinstance(c.steps[-1], Frozen):
         return 0
