@@ -12,7 +12,7 @@ from boundcalc.numerics.reals import Real, compare
 from boundcalc.numerics.sources import Constant, Table
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.formulas import formula_vector
-from boundcalc.problem.specs import Data, Family, Formula, Items, Spec, unknown_word
+from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
 from boundcalc.problem.values import bind, value, whole_number
 
 _SHORT_REPEAT = 1000
@@ -29,8 +29,6 @@ def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
         count = whole_number(spec.parameter, known, 1, limits.DIMENSION)
         return Vector((Piece(1, count + 1, Constant(Fraction(1, count))),))
     if isinstance(spec, Items):
-        if refusal := unknown_word(spec):
-            raise refusal
         return _items_vector(spec, known)
     return None
 

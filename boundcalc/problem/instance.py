@@ -15,7 +15,7 @@ from boundcalc.numerics.totals import converges, total
 from boundcalc.numerics.vectors import Size, Vector
 from boundcalc.problem.building import build_vector, first_negative, listed_vector
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import Data, RegKind, Reverse, Spec
+from boundcalc.problem.specs import Data, Items, RegKind, Reverse, Spec, unknown_word
 from boundcalc.problem.syntax import Expression
 from boundcalc.problem.values import value, whole_number
 
@@ -59,6 +59,9 @@ class Instance:
 
 
 def resolve(parsed: Parsed) -> Instance:
+    for given in (*parsed.tasks, parsed.w):
+        if isinstance(given.value, Items) and (refusal := unknown_word(given.text)):
+            raise InputError(f"{given.option}: {refusal}")
     n = _count(parsed.n, {}, 1, limits.SAMPLES)
     known = {"n": Fraction(n)}
     warnings = list(parsed.notes)

@@ -119,11 +119,10 @@ def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
     return None if free and _names_file(text, base) else spec
 
 
-def unknown_word(spec: Spec) -> InputError | None:
-    """The refusal for a SPEC that is one unknown word, where symbols are not allowed."""
-    word = spec.items[0].value if isinstance(spec, Items) and len(spec.items) == 1 else None
-    if isinstance(word, str) and len(word) > 2:
-        return InputError(f"no family or file is called {quoted(word)}; {suggestion(word, _KEYWORDS)}")
+def unknown_word(text: str) -> InputError | None:
+    """The refusal for a SPEC that looks like a word or a path, where symbols are not allowed."""
+    if re.fullmatch(r"[^\W\d]\w{2,}([/-]\w+)*", text):
+        return InputError(f"no family or file is called {quoted(text)}; {suggestion(text, _KEYWORDS)}")
     return None
 
 

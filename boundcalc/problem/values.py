@@ -47,10 +47,9 @@ def bind(expression: Expression, known: Mapping[str, Real], free: tuple[str, ...
             return {**_CONSTANTS, **known}[expression]
         if expression in ("i", "n"):
             raise InputError(f"this value cannot depend on {expression}")
-        hint = suggestion(expression, [*free, *known, *CONSTANTS, *FUNCTIONS])
-        raise InputError(
-            f"unknown name {quoted(expression)}; {hint} (only `boundcalc formula` takes symbols)"
-        )
+        usable = "the index is i and the sample size n" if len(expression) == 1 else None
+        hint = usable or suggestion(expression, [*free, *known, *CONSTANTS, *FUNCTIONS])
+        raise InputError(f"unknown name {quoted(expression)}; {hint} (symbols are for `boundcalc formula`)")
     if not isinstance(expression, Node):
         return expression
     arguments = tuple(bind(argument, known, free) for argument in expression.args)
