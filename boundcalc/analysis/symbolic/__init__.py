@@ -1,0 +1,1 @@
+"""The formulas of boundcalc.theory, run on SymPy symbols."""

@@ -1,0 +1,101 @@
+"""A subject's expressions for one problem, and their text for SymPy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sympy
+from sympy.printing.repr import ReprPrinter
+
+from boundcalc import limits
+from boundcalc.analysis.symbolic.facts import Comparison, Facts, Open, either
+from boundcalc.analysis.symbolic.instance import SymbolicInstance
+from boundcalc.analysis.symbolic.notation import Notation
+from boundcalc.analysis.symbolic.subject import Subject
+from boundcalc.analysis.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
+from boundcalc.errors import InputError, quoted
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.parsed import Parsed
+
+
+class Derivation(NamedTuple):
+    expressions: list[Expr]
+    """In the names of the workspace."""
+    conditions: list[Expr]
+    notes: list[str]
+
+
+def assumed(workspace: Workspace, assumptions: Sequence[tuple[str, Comparison]]) -> Facts:
+    facts = Facts(workspace)
+    for text, comparison in assumptions:
+        facts.require(comparison, f"--assume: {quoted(text)} cannot hold with the other options; drop one")
+    return facts
+
+
+def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | None) -> Derivation:
+    """Where the order of the entries depends on the symbols, there is a case for each order."""
+    notes: list[str] = []
+    questions: list[Comparison] = []
+
+    def under(answers: tuple[Comparison, ...]) -> list[Expr]:
+        try:
+            instance = SymbolicInstance(parsed, facts.given(*answers))
+            expressions = [sympy.S(x) for x in subject.expressions(instance, numbers)]
+        except Open as opened:
+            question = opened.comparison
+        else:
+            notes.extend(instance.notes)
+            return expressions
+        questions.append(question)
+        if len(questions) >= limits.FORMULA_CASES:
+            raise _too_many_cases(facts.workspace, questions[0])
+        yes, no = (under((*answers, answer)) for answer in (question, question.negated()))
+        return [either(question.relation(), *pair) for pair in zip(yes, no, strict=True)]
+
+    try:
+        expressions = under(())
+    except TooLarge:
+        if len(questions) > 1:
+            raise _too_many_cases(facts.workspace, questions[0]) from None
+        raise
+    for expression in expressions:
+        if expression.has(sympy.zoo, sympy.nan):
+            raise InputError("the formula divides by zero on this problem; change the problem")
+        checked_size(expression)
+    strict = {comparison[:2] for comparison in facts.required if comparison.strict}
+    conditions = dict.fromkeys(c.relation() for c in facts.required if c.strict or c[:2] not in strict)
+    return Derivation(expressions, list(conditions), notes)
+
+
+def _too_many_cases(workspace: Workspace, question: Comparison) -> InputError:
+    example = Notation({}, latex=False)(workspace.explicit(question.relation()))
+    return InputError(
+        f"the formula has too many cases, the first being whether {example}; settle the order of the entries "
+        "with --assume, or give a --spectrum2 and a Σ that do not depend on it"
+    )
+
+
+def explicit(workspace: Workspace, expression: Expr) -> Expr:
+    """In plain SymPy. Names may stand in many places, so the size is added up before they are replaced."""
+    sizes: dict[Expr, int] = {}
+
+    def size(part: Expr) -> int:
+        if part not in sizes:
+            form = workspace.forms.get(part)
+            own = 1 + (max(abs(part.p), part.q).bit_length() // 100 if part.is_Rational else 0)
+            sizes[part] = own + sum(map(size, part.args)) if form is None else size(form)
+        return sizes[part]
+
+    if size(sympy.S(expression)) > limits.FORMULA_SIZE:
+        raise TooLarge(f"it has over {limits.FORMULA_SIZE} symbols and operations")
+    return workspace.explicit(expression)
+
+
+class _Source(ReprPrinter):  # type: ignore[misc]
+    def _print_zeta(self, expression: Expr) -> str:
+        """Otherwise reading ζ(s, a) back would add up a − 1 fractions."""
+        return f"zeta({self.reprify(expression.args, ', ')}, evaluate=False)"
+
+
+def source(expression: Expr) -> str:
+    """What `sympy.sympify` reads back. The usual order of terms would evaluate the sums in them."""
+    return str(_Source({"order": "none"}).doprint(expression))

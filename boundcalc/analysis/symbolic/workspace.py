@@ -1,0 +1,99 @@
+"""Names for the parts of a formula, and the bounds on its size.
+
+A part is built once and then stands in larger expressions as an opaque name. That keeps SymPy from
+rewriting or evaluating it, and gives the reader a short formula with definitions beneath.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, TypeAlias
+
+import sympy
+
+from boundcalc import limits
+from boundcalc.errors import InputError
+
+Expr: TypeAlias = Any
+"""A SymPy expression."""
+
+INDEX = sympy.Symbol("i", integer=True, positive=True)
+
+
+class Spelling(NamedTuple):
+    text: str
+    latex: str
+    meaning: str = ""
+
+
+class TooLarge(InputError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"the formula would be too large: {cause}. Add --digits D to get the values of a problem with "
+            "no symbols (--at sets them), or keep n a symbol with --n n, or make the problem smaller"
+        )
+
+
+class Workspace:
+    def __init__(self, taken: Collection[str] = ()) -> None:
+        self.taken = taken
+        """The symbols of the problem, which no other name may spell."""
+        self.spellings: dict[Expr, Spelling] = {}
+        """In the order in which factors and terms are written."""
+        self.stems: dict[Expr, str] = {}
+        """The letter of a name that gets its number when it is written."""
+        self.definitions: dict[Expr, Expr] = {}
+        """What is shown beneath a formula."""
+        self.forms: dict[Expr, Expr] = {}
+        """What each name stands for, in plain SymPy."""
+        self.approximations: dict[Expr, Expr] = {}
+        """Of the names that are numbers."""
+        self._names: dict[tuple[Any, Expr], Expr] = {}
+        self._spent = 0.0
+
+    def spend(self, steps: float) -> None:
+        """A step is about what one coordinate of a list of fractions costs."""
+        self._spent += steps
+        if self._spent > limits.FORMULA_STEPS:
+            raise TooLarge("it has too many terms")
+
+    def explicit(self, expression: Expr) -> Expr:
+        return sympy.sympify(expression, strict=True).xreplace(self.forms)
+
+    def _name(self, label: Any, body: Expr, **assumptions: bool) -> Expr:
+        if (label, body) not in self._names:
+            serial = f"_{len(self._names)}"
+            varies = INDEX in body.free_symbols
+            name = sympy.Function(serial)(INDEX) if varies else sympy.Dummy(serial, **assumptions)
+            self._names[label, body], self.definitions[name] = name, body
+            self.forms[name] = self.explicit(body)
+        return self._names[label, body]
+
+    def numbered(self, stem: str, body: Expr, **assumptions: bool) -> Expr:
+        """A name such as E₁."""
+        name = self._name(stem, body, **assumptions)
+        self.stems[name] = stem
+        return name
+
+    def named(self, spelling: Spelling, body: Expr, **assumptions: bool) -> Expr:
+        """A name of its own. It is primed if it already stands for something else."""
+        name = self._name(spelling, body, **assumptions)
+        if name not in self.spellings:
+            text, latex, meaning = spelling
+            while text in self.taken or any(text == other.text for other in self.spellings.values()):
+                text, latex = f"{text}′", f"{{{latex}}}'"
+            self.spellings[name] = Spelling(text, latex, meaning)
+        return name
+
+    def spelled(self, symbol: Expr, text: str, latex: str, meaning: str = "") -> Expr:
+        self.spellings[symbol] = Spelling(text, latex, meaning)
+        return symbol
+
+
+def checked_size(expression: Expr) -> Expr:
+    """Refuse a number that Python could not read back."""
+    for fraction in expression.atoms(sympy.Rational):
+        if max(abs(fraction.p), fraction.q) >= _TOO_LONG:
+            raise TooLarge(f"a number in it has over {limits.FORMULA_DIGITS} digits")
+    return expression
+
+
+_TOO_LONG = 10**limits.FORMULA_DIGITS

@@ -1,0 +1,46 @@
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from boundcalc.cli.options import option
+from boundcalc.cli.writing import Output
+from boundcalc.errors import InputError, quoted
+
+if TYPE_CHECKING:
+    from boundcalc.problem.problem import Problem
+
+
+def formula(
+    id: Annotated[
+        str, typer.Argument(metavar="ID", help="exact, joint, or a statement such as theorem2 or lemma12.")
+    ],
+    optional_problem: "Problem | None",
+    design: Any,
+    output: Output,
+    at: Annotated[
+        list[str] | None, option("--at", "NAME=VALUE", "Give a symbol a value, and evaluate. May repeat.")
+    ] = None,
+    assume: Annotated[
+        list[str] | None, option("--assume", "INEQUALITY", "Settle cases, as in 'p >= 1/n'. May repeat.")
+    ] = None,
+) -> None:
+    """The expression itself: the general statement, or a problem's own, where unknown names are symbols.
+
+    Example: boundcalc formula exact --spectrum p,1-p --gamma g --sigma2 s --n n
+    """
+    from boundcalc.analysis.formula import formula
+
+    output.emit(formula(id, optional_problem, at=_settings(at or []), assume=assume or (), design=design))
+
+
+def _settings(texts: list[str]) -> dict[str, str]:
+    from boundcalc.problem.syntax import split_list
+
+    settings: dict[str, str] = {}
+    for text in (part for whole in texts for part in split_list(whole)):
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name.isidentifier() or not value:
+            raise InputError(f"--at: cannot read {quoted(text)}; write it as n=100")
+        if settings.setdefault(name, value) != value:
+            raise InputError(f"--at: {name} has two values; give one")
+    return settings
