@@ -1,7 +1,7 @@
 """Run joint learning, OCL and GRCL on sampled data, and set the mean risk beside the exact one."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -11,17 +11,17 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.analysis.methods import NAMES, Method, Methods
 from boundcalc.analysis.risk import instance_risk
+from boundcalc.analysis.simulation.cautions import cautions, z_score
 from boundcalc.analysis.simulation.estimates import Simulated
 from boundcalc.analysis.simulation.memory import require_memory
 from boundcalc.analysis.simulation.onehot import OneHotExperiment
 from boundcalc.analysis.simulation.result import SimulatedMethod, SimulatedMethods, SimulationResult
-from boundcalc.analysis.simulation.rounding import out_of_range, samples_of
+from boundcalc.analysis.simulation.rounding import out_of_range
 from boundcalc.analysis.simulation.tail import split_tail
 from boundcalc.analysis.simulation.workers import Experiment, run_batches
 from boundcalc.analysis.summary import summarize
 from boundcalc.analysis.verdicts import Progress
 from boundcalc.errors import InputError
-from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike, Problem, parsed
@@ -30,8 +30,6 @@ from boundcalc.theory.best import build_model
 __all__ = ["SimulationResult", "simulate"]
 
 DEFAULT_RUNS = {"onehot": 2000, "gaussian": 20}
-_SURPRISING = 4  # standard errors
-_HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
 
 
 def simulate(
@@ -57,8 +55,9 @@ def simulate(
     found = simulate_each([instance], runs=count, seed=seed, jobs=jobs, resample=resample, progress=progress)[
         0
     ]
-    known, sampled, notes = _known(instance, resample)
+    known, (sampled, notes) = _known(instance, resample), _sampled_coordinates(instance)
     methods = {name: _compared(found[name], getattr(known, name)) for name in NAMES}
+    exact = {name: method.exact for name, method in methods.items()}
     return SimulationResult(
         problem=summarize(instance),
         runs=count,
@@ -66,7 +65,7 @@ def simulate(
         inputs="resampled" if resample else instance.parsed.design,
         sampled_coordinates=sampled,
         methods=SimulatedMethods(**methods),
-        warnings=(*instance.warnings, *notes, *_surprises(methods)),
+        warnings=(*instance.warnings, *notes, *cautions(instance, found, exact, resample)),
     )
 
 
@@ -146,58 +145,30 @@ def _single_threaded_algebra() -> Any:
     return threadpool_limits(1, user_api="blas")
 
 
-def _known(instance: Instance, resample: bool) -> tuple[Methods, int, list[str]]:
-    """What theory says of the design that was sampled, how many coordinates were, and notes."""
-    matrices, known = instance.parsed.matrices, Methods(Method(), Method(), Method())
-    onehot = instance.parsed.design == "onehot"
-    if onehot or not (resample or (matrices and not matrices.commute)):
-        known = instance_risk(instance, corollaries=False).methods
-    if onehot:
-        tail = split_tail([build_model(instance)])
-        note = (
-            f"The first {tail.start} coordinates are sampled. The others hold at most "
-            f"{100 * tail.share:.2g}% of a risk, and that is added from the exact engine."
-        )
-        return known, tail.start, [note] * (instance.d == math.inf)
-    return known, int(instance.d), [] if resample else interpolation_notes(instance)
+def _known(instance: Instance, resample: bool) -> Methods:
+    """What theory says of the design that was sampled."""
+    if has_formulas(instance, resample):
+        return instance_risk(instance, corollaries=False).methods
+    return Methods(Method(), Method(), Method())
 
 
-def interpolation_notes(instance: Instance) -> list[str]:
-    """Least squares on Gaussian inputs blows up where the samples are about as many as the directions."""
-    samples, matrices = samples_of(instance), instance.parsed.matrices
-    supports = [support(task.vector) for task in instance.tasks]
-    ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
-    for other in supports[1:]:
-        supports[0] |= other
-    fits = {f"Task {t}": pair for t, pair in enumerate(zip(samples, ranks, strict=True), 1)}
-    fits["Joint learning"] = (sum(samples), supports[0].size)
-    return [
-        f"{name} fits {rank} directions to {n} samples, where the risk has no finite "
-        f"{'mean' if abs(n - rank) <= 1 else 'variance'}: the figures that depend on this fit may not settle."
-        for name, (n, rank) in fits.items()
-        if abs(n - rank) <= _HEAVY_TAILED
-    ]
+def has_formulas(instance: Instance, resample: bool) -> bool:
+    """The formulas see only the spectra: not real rows, nor how matrices fail to commute."""
+    matrices = instance.parsed.matrices
+    return instance.parsed.design == "onehot" or not (resample or (matrices and not matrices.commute))
 
 
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
-    z = None
-    # A spread at the level of rounding means that every run was the same.
-    if known.exact is not None and simulated.stderr > 1e-13 * simulated.risk:
-        z = (simulated.risk - float(known.exact.risk)) / simulated.stderr
+    z = z_score(simulated, known.exact)
     return SimulatedMethod(simulated=simulated, exact=known.exact, approximation=known.approximation, z=z)
 
 
-def _surprises(methods: dict[str, SimulatedMethod]) -> Iterator[str]:
-    def differs(method: SimulatedMethod) -> bool:
-        if method.z is not None:
-            return abs(method.z) > _SURPRISING
-        return (
-            method.exact is not None
-            and abs(method.simulated.risk - method.exact.risk) > 1e-9 * method.exact.risk
-        )
-
-    if names := [NAMES[name] for name, method in methods.items() if differs(method)]:
-        yield (
-            f"{', '.join(names)}: the mean is over {_SURPRISING} standard errors from the exact risk. That "
-            "happens when rare samples carry the risk and the runs have missed them; raise --runs."
-        )
+def _sampled_coordinates(instance: Instance) -> tuple[int, list[str]]:
+    """How many there are, and a note if that is not all."""
+    if instance.d < math.inf:
+        return int(instance.d), []
+    tail = split_tail([build_model(instance)])
+    return tail.start, [
+        f"The first {tail.start} coordinates are sampled. The others hold at most "
+        f"{100 * tail.share:.2g}% of a risk, and that is added from the exact engine."
+    ]

@@ -118,9 +118,8 @@ def _matrix_lines(matrices: MatrixSummary) -> list[str]:
     answers = {True: "yes", False: "no", None: "unknown"}
     return [
         f"Basis   {basis}; w* is read {'by column' if matrices.w_basis == 'columns' else 'in it'}",
-        f"Theorem 10's hypotheses   G and H commute: {answers[matrices.commute]} (distance "
-        f"{matrices.commutator:.2g}, off the diagonal {matrices.off_diagonal:.2g})   "
-        f"one-hot inputs: {answers[matrices.one_hot]}",
+        f"G and H commute: {answers[matrices.commute]} (distance {matrices.commutator:.2g}, "
+        f"off the diagonal {matrices.off_diagonal:.2g})   one-hot inputs: {answers[matrices.one_hot]}",
     ]
 
 

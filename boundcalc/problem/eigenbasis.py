@@ -10,7 +10,8 @@ COMMUTING = 1e-6
 """A relative distance that rounding can explain, in single precision too."""
 
 _MIX = 0.7390851332  # any number that is unlikely to make μ + _MIX·λ tie where (μ, λ) does not
-_TIE = 1e-10
+TIE = 1e-10
+"""Eigenvalues this close, relatively, differ only by rounding."""
 
 
 class Root(NamedTuple):
@@ -69,9 +70,9 @@ def first_basis(first: Root, second: Root) -> Doubles:
     return np.vstack([basis, _range_of(other, second.unit_floor)])
 
 
-def tie_breaks(descending: Doubles) -> np.typing.NDArray[np.intp]:
+def tie_breaks(descending: Doubles, tie: float = TIE) -> np.typing.NDArray[np.intp]:
     """Where a value differs from the one before it by more than rounding."""
-    return np.flatnonzero(descending[1:] < descending[:-1] * (1 - _TIE)) + 1
+    return np.flatnonzero(descending[1:] < descending[:-1] * (1 - tie)) + 1
 
 
 def off_diagonal(factor: Doubles) -> float:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem import eigenbasis, files
 from boundcalc.problem.building import listed_vector
-from boundcalc.problem.eigenbasis import COMMUTING, Root
+from boundcalc.problem.eigenbasis import COMMUTING, TIE, Root
 from boundcalc.problem.specs import Data, Spec
 
 _LARGEST_ENTRY = 1e100
+_SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
 
 
@@ -84,16 +86,19 @@ def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
         roots = tuple(map(_covariance_root, arrays, origins))
     distance = eigenbasis.commutator(*roots)
     basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
-    basis = basis[_order(*(_diagonal_of(root, root.factor @ basis.T) for root in roots))]
+    mu, lam = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
+    # Matrices that commute only roughly were rounded coarsely, and so were their ties.
+    mu = _levelled(mu, _NOISE if TIE < distance <= COMMUTING else TIE)
+    order = np.lexsort((-lam, -mu))
+    basis, spectra = basis[order], [mu[order], lam[order]]
     basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
     factors = [root.factor @ basis.T for root in roots]
-    spectra = list(map(_diagonal_of, roots, factors))
     possible = distance <= COMMUTING and _may_be_one_hot(spectra)
     return Matrices(
         kind=kind,
         origins=origins,
         basis=basis,
-        spectra=list(map(_data, origins, spectra)),
+        spectra=list(map(_unrounded, origins, spectra)),
         ranks=[len(root.values) for root in roots],
         commutator=distance,
         off_diagonal=max(map(eigenbasis.off_diagonal, factors)),
@@ -105,6 +110,17 @@ def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
 
 def _data(origin: str, values: Doubles) -> Data:
     return Data(files.Column(origin, values, None, None, ()))
+
+
+def _unrounded(origin: str, values: Doubles) -> Data:
+    """An eigenvalue within rounding of a simple fraction is that fraction, so that a tie with 1/n is one."""
+
+    def simplest(value: float) -> Fraction:
+        simple = Fraction(value).limit_denominator(_SIMPLE_DENOMINATOR)
+        return simple if abs(simple - value) <= _LAST_DIGITS * value else Fraction(value)
+
+    exact = list(map(simplest, values.tolist()))
+    return Data(files.Column(origin, np.array(exact, dtype=float), exact, None, ()))
 
 
 def _matrix(source: Any, place: int) -> tuple[str, Doubles]:
@@ -172,16 +188,17 @@ def _diagonal_of(root: Root, factor: Doubles) -> Doubles:
     return np.where(values > root.floor / 2, values, 0)
 
 
-def _order(mu: Doubles, lam: Doubles) -> np.typing.NDArray[np.intp]:
-    """Downward by μ, and by λ where μ ties."""
-    order = np.argsort(-mu, kind="stable")
-    levels = np.searchsorted(eigenbasis.tie_breaks(mu[order]), np.arange(len(mu)), side="right")
-    return order[np.lexsort((-lam[order], levels))]
+def _levelled(values: Doubles, tie: float) -> Doubles:
+    """Values that tie become equal, so that rounding does not decide their order."""
+    order, levelled = np.argsort(-values), values.copy()
+    for tied in np.split(order, eigenbasis.tie_breaks(values[order], tie)):
+        levelled[tied] = values[tied].mean()
+    return levelled
 
 
 def _diagonal(origins: Sequence[str], mu: Doubles, lam: Doubles) -> Matrices:
     """Nothing need be rounded, so no eigenvalue is too small."""
-    order = _order(mu, lam)[: np.count_nonzero(mu + lam)]
+    order = np.lexsort((-lam, -mu))[: np.count_nonzero(mu + lam)]
     return Matrices(
         kind="covariances",
         origins=origins,

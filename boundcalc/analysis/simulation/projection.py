@@ -4,16 +4,23 @@ A singular value cut-off, as in lstsq and pinv, would drop the small columns. He
 the system is brought to the form x₁ + K x₂ = h, where pivoting bounds K and each entry keeps its own scale.
 """
 
+from typing import TypeAlias
+
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, qr, solve_triangular
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve, lapack, lu, qr, solve_triangular
 
 from boundcalc.numerics.doubles import Doubles
 
+Order: TypeAlias = NDArray[np.intp]
+
 _LARGEST_COUPLING = 100
+_ALIKE = 1e-5  # sizes within this ratio need no care
+_ROW_PASSES = 6
 
 
 class Projection:
-    pivots: np.typing.NDArray[np.intp]
+    pivots: Order
     """The columns of x₁."""
     inverse: Doubles
     """Turns a right-hand side into h."""
@@ -25,24 +32,24 @@ class Projection:
         # Householder's method respects the scale of the rows if the largest come first.
         order = np.argsort(-np.maximum(matrix.max(axis=1), -matrix.min(axis=1)), kind="stable")
         if not (rank == rows < columns // 4 and self._pivot_among_largest(matrix, order)):
-            q, r, pivots = qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
-            self._invert(q[:, :rank], r[:rank, :rank], order)
+            q, r, order, pivots = _pivoted_qr(matrix, order, rank)
+            self._invert(q, r[:rank, :rank], order)
             self.pivots, self.coupling = pivots[:rank], None
             if rank < columns:
                 self.coupling = np.zeros((rank, columns))
                 self.coupling[:, pivots[rank:]] = _solve(r[:rank, :rank], r[:rank, rank:])
 
-    def _invert(self, q: Doubles, r: Doubles, order: np.typing.NDArray[np.intp]) -> None:
+    def _invert(self, q: Doubles, r: Doubles, order: Order) -> None:
         self.inverse = np.empty(q.T.shape)
         self.inverse[:, order] = _solve(r, q.T)
 
-    def _pivot_among_largest(self, matrix: Doubles, order: np.typing.NDArray[np.intp]) -> bool:
+    def _pivot_among_largest(self, matrix: Doubles, order: Order) -> bool:
         """Searching every column of a wide matrix is slow, and seldom needed to keep K small."""
         rows = len(matrix)
         largest = np.argsort(-np.einsum("ij,ij->j", matrix, matrix), kind="stable")[: 2 * rows]
         q, r, pivots = qr(matrix[np.ix_(order, largest)], mode="economic", pivoting=True, check_finite=False)
         sizes = np.abs(r.diagonal())
-        if not sizes[-1] > 1e-6 * sizes[0]:
+        if not sizes[-1] > _ALIKE * sizes[0]:
             return False
         self._invert(q, r[:, :rows], order)
         self.pivots, coupling = largest[pivots[:rows]], self.inverse @ matrix
@@ -68,6 +75,23 @@ class Projection:
         whole[:, given] += gram @ head - coupled
         solved[self.pivots] = cho_solve(factor, whole, check_finite=False)
         return np.asarray(solved)
+
+
+def _pivoted_qr(matrix: Doubles, order: Order, rank: int) -> tuple[Doubles, Doubles, Order, Order]:
+    """Q, R, and the orders of the rows and of the columns.
+
+    LAPACK pivots only columns. A reflection onto a row where the column is all but 0 mixes rows of
+    unlike size, so then elimination picks the rows, and the work is done again.
+    """
+    for passes_left in reversed(range(_ROW_PASSES)):
+        (packed, tau), r, pivots = qr(matrix[order], mode="raw", pivoting=True, check_finite=False)
+        sizes = np.abs(r.diagonal()[:rank])
+        misplaced = (tau[:rank] > 0) & (tau[:rank] < 1 + _ALIKE)  # τ = 1 + |leading entry|/norm
+        if not (passes_left and misplaced.any() and sizes[-1] < _ALIKE * sizes[0]):
+            break
+        places = lu(matrix[np.ix_(order, pivots[:rank])], p_indices=True, check_finite=False)[0]
+        order = order[np.argsort(places)]
+    return lapack.dorgqr(packed[:, :rank], tau[:rank], lwork=64 * rank)[0], r, order, pivots
 
 
 def _solve(triangle: Doubles, right: Doubles) -> Doubles:

@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice, takewhile
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from itertools import islice
 from threading import Event
 from typing import Protocol
 
@@ -38,8 +38,12 @@ def run_batches(
 
     def work(first: int) -> Moments:
         with np.errstate(all="ignore"):  # the caller refuses a result that is not finite
-            methods = experiment.batch(seed, first // size, min(size, runs - first))
-            return Moments.of(np.array(list(takewhile(lambda _: not stopped.is_set(), methods))))
+            methods = []
+            for values in experiment.batch(seed, first // size, min(size, runs - first)):
+                if stopped.is_set():
+                    raise CancelledError
+                methods.append(values)
+            return Moments.of(np.array(methods))
 
     starts = iter(range(0, runs, size))
     total = None
