@@ -1,0 +1,136 @@
+"""Orders of growth, with exact exponents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from boundcalc.numerics.reals import Irrational, Real, compare
+
+
+class Underivable(Exception):
+    """The derivation does not strictly apply. The message says why, as a clause."""
+
+
+class Divergent(Underivable):
+    """The problem is not a valid one at large n."""
+
+
+@lru_cache(maxsize=4096)
+def _form(operation: Callable[[Any, Any], Any], form: Any, other: Any) -> Any:
+    """The same few forms meet again and again, and each meeting costs a polynomial gcd."""
+    return operation(
+        form, form.field(other.numerator) / other.denominator if type(other) is Fraction else other
+    )
+
+
+def _tracking(operation: Callable[[Any, Any], Any]) -> Callable[["Symbolic", Any], Any]:
+    def method(self: "Symbolic", other: Any) -> Any:
+        if not isinstance(other, int | Fraction):
+            return NotImplemented
+        form = _form(operation, self.form, other.form if isinstance(other, Symbolic) else Fraction(other))
+        return Symbolic(operation(Fraction(self), Fraction(other)), form, self.asked)
+
+    return method
+
+
+class Symbolic(Fraction):
+    """A rational function of a symbol, at one trial value. It notes each form whose sign is asked.
+
+    A derivation that asks the same signs and gets the same answers holds for the other values too.
+    """
+
+    form: Any
+    asked: set[Any]
+
+    def __new__(cls, trial: Fraction, form: Any, asked: set[Any]) -> "Symbolic":
+        self = super().__new__(cls, trial)
+        self.form, self.asked = form, asked
+        return self
+
+    __add__ = __radd__ = _tracking(lambda a, b: a + b)  # type: ignore[assignment]
+    __mul__ = __rmul__ = _tracking(lambda a, b: a * b)  # type: ignore[assignment]
+    __sub__ = _tracking(lambda a, b: a - b)  # type: ignore[assignment]
+    __rsub__ = _tracking(lambda a, b: b - a)  # type: ignore[assignment]
+    __truediv__ = _tracking(lambda a, b: a / b)  # type: ignore[assignment]
+    __rtruediv__ = _tracking(lambda a, b: b / a)  # type: ignore[assignment]
+
+    def __neg__(self) -> Fraction:
+        return self * -1
+
+
+def sign(number: Real | int) -> int:
+    if isinstance(number, Irrational):
+        # Exact cancellation is common here, and is not worth thousands of digits each time.
+        return compare(Irrational(number.ball, proved=False), 0)
+    if type(number) is Symbolic:
+        number.asked.add(number.form)
+    return (number.numerator > 0) - (number.numerator < 0)
+
+
+def _is_nil(number: Real | int) -> bool:
+    return type(number) in (int, Fraction) and not number
+
+
+def _combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
+    if {type(first), type(second)} == {Irrational, Symbolic}:
+        raise Underivable("a symbol stands beside an irrational exponent or a geometric sequence")
+    return operation(first, second)
+
+
+@dataclass(frozen=True)
+class Order:
+    """A product of powers of four scales, each the logarithm of the one before.
+
+    In n the scales begin with n itself. In the index i they begin with e^i.
+    """
+
+    exponents: tuple[Real, ...]
+
+    def __mul__(self, other: "Order") -> "Order":
+        if self is ONE or other is ONE:
+            return other if self is ONE else self
+        pairs = zip(self.exponents, other.exponents, strict=True)
+        return Order(
+            tuple(
+                a if _is_nil(b) else b if _is_nil(a) else _combined(a, b, lambda x, y: x + y)
+                for a, b in pairs
+            )
+        )
+
+    def __pow__(self, power: Real | int) -> "Order":
+        if self is ONE:
+            return self
+        power = Fraction(power) if isinstance(power, int) else power
+        return Order(
+            tuple(a if _is_nil(a) else _combined(a, power, lambda x, y: x * y) for a in self.exponents)
+        )
+
+    def __truediv__(self, other: "Order") -> "Order":
+        return self * other**-1
+
+    @property
+    def trend(self) -> int:
+        """1 if it tends to ∞, −1 if it tends to 0, and 0 if it is 1."""
+        return next(filter(None, map(sign, self.exponents)), 0)
+
+    def versus(self, other: "Order") -> int:
+        pairs = zip(self.exponents, other.exponents, strict=True)
+        differences = (_combined(a, b, lambda x, y: x - y) for a, b in pairs if a is not b)
+        return next(filter(None, map(sign, differences)), 0)
+
+    def logarithm(self) -> list[tuple[Real, "Order"]]:
+        """Its terms, the largest first."""
+        if sign(self.exponents[-1]):
+            raise Underivable("logarithms are nested too deeply")
+        return [
+            (power, scale) for power, scale in zip(self.exponents, SCALES[1:], strict=False) if sign(power)
+        ]
+
+
+_NIL = Fraction(0)
+ONE = Order((_NIL,) * 4)
+SCALES = tuple(Order(tuple(Fraction(1) if j == k else _NIL for j in range(4))) for k in range(4))
+N, LOG, LOGLOG, SLOWEST = SCALES
+GEOMETRIC, INDEX, LOG_INDEX, _ = SCALES
