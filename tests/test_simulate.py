@@ -133,6 +133,15 @@ def test_figure_1():
         assert abs(found.risk - value) < 4 * found.stderr + 0.003 * value
 
 
+def test_top_k_of_tasks_that_share_no_coordinate():
+    options = {"n": 30, "k": 3, "design": "gaussian", "w": "i^0"}
+    apart, interleaved = (
+        simulate(Problem(first, second, tasks=[first], **options), runs=30).methods.grcl.simulated.risk
+        for first, second in (("1,1,1,0,0,0", "0,0,0,1,1,1"), ("1,0,1,0,1,0", "0,1,0,1,0,1"))
+    )
+    assert interleaved == pytest.approx(apart)
+
+
 def test_a_long_sketch_acts_as_the_whole_covariance():
     problem = Problem("powerlaw", d=8, n=10**6, design="gaussian")
     short, long = (simulate(problem.replace(reg=f"sketch:{k}"), runs=5).methods for k in (1, 3000))

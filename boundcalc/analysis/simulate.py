@@ -16,7 +16,7 @@ from boundcalc.analysis.simulation.estimates import Simulated
 from boundcalc.analysis.simulation.memory import require_memory
 from boundcalc.analysis.simulation.onehot import OneHotExperiment
 from boundcalc.analysis.simulation.result import SimulatedMethod, SimulatedMethods, SimulationResult
-from boundcalc.analysis.simulation.rounding import out_of_range
+from boundcalc.analysis.simulation.rounding import finite_dimension, out_of_range
 from boundcalc.analysis.simulation.tail import split_tail
 from boundcalc.analysis.simulation.workers import Experiment, run_batches
 from boundcalc.analysis.summary import summarize
@@ -29,7 +29,10 @@ from boundcalc.theory.best import build_model
 
 __all__ = ["SimulationResult", "simulate"]
 
-DEFAULT_RUNS = {"onehot": 2000, "gaussian": 20}
+NO_FORMULAS = Methods(Method(), Method(), Method())
+"""For resampled rows, which are neither one-hot nor Gaussian."""
+
+_FEW_RUNS, _MANY_RUNS, _DEFAULT_DRAWS = 20, 2000, 2 * 10**7
 
 
 def simulate(
@@ -41,7 +44,7 @@ def simulate(
     resample: bool = False,
     progress: Progress | None = None,
 ) -> SimulationResult:
-    """The mean risk over `runs` data sets: by default 2000 one-hot or 20 Gaussian ones.
+    """The mean risk over `runs` data sets: by default up to 2000 one-hot or 20 Gaussian ones.
 
     The result depends on `seed` but not on `jobs`, the number of threads. Features and covariances give
     Gaussian inputs unless the design says otherwise; `resample` draws the rows of the features instead.
@@ -49,23 +52,21 @@ def simulate(
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
     instance = resolve(parsed(as_sampled(problem)))
-    count, seed, jobs = run_options(
-        DEFAULT_RUNS[instance.parsed.design] if runs is None else runs, seed, jobs
+    sampled = _sampled_coordinates(instance)
+    runs, seed, jobs = run_options(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
+    (found,) = simulate_each(
+        [instance], runs=runs, seed=seed, jobs=jobs, resample=resample, progress=progress
     )
-    found = simulate_each([instance], runs=count, seed=seed, jobs=jobs, resample=resample, progress=progress)[
-        0
-    ]
-    known, (sampled, notes) = _known(instance, resample), _sampled_coordinates(instance)
+    known = NO_FORMULAS if resample else instance_risk(instance, corollaries=False).methods
     methods = {name: _compared(found[name], getattr(known, name)) for name in NAMES}
-    exact = {name: method.exact for name, method in methods.items()}
     return SimulationResult(
         problem=summarize(instance),
-        runs=count,
+        runs=runs,
         seed=seed,
         inputs="resampled" if resample else instance.parsed.design,
         sampled_coordinates=sampled,
         methods=SimulatedMethods(**methods),
-        warnings=(*instance.warnings, *notes, *cautions(instance, found, exact, resample)),
+        warnings=(*instance.warnings, *cautions(instance, found, known, resample)),
     )
 
 
@@ -145,30 +146,18 @@ def _single_threaded_algebra() -> Any:
     return threadpool_limits(1, user_api="blas")
 
 
-def _known(instance: Instance, resample: bool) -> Methods:
-    """What theory says of the design that was sampled."""
-    if has_formulas(instance, resample):
-        return instance_risk(instance, corollaries=False).methods
-    return Methods(Method(), Method(), Method())
-
-
-def has_formulas(instance: Instance, resample: bool) -> bool:
-    """The formulas see only the spectra: not real rows, nor how matrices fail to commute."""
-    matrices = instance.parsed.matrices
-    return instance.parsed.design == "onehot" or not (resample or (matrices and not matrices.commute))
-
-
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
     z = z_score(simulated, known.exact)
     return SimulatedMethod(simulated=simulated, exact=known.exact, approximation=known.approximation, z=z)
 
 
-def _sampled_coordinates(instance: Instance) -> tuple[int, list[str]]:
-    """How many there are, and a note if that is not all."""
-    if instance.d < math.inf:
-        return int(instance.d), []
-    tail = split_tail([build_model(instance)])
-    return tail.start, [
-        f"The first {tail.start} coordinates are sampled. The others hold at most "
-        f"{100 * tail.share:.2g}% of a risk, and that is added from the exact engine."
-    ]
+def _sampled_coordinates(instance: Instance) -> int:
+    if instance.parsed.design != "onehot":
+        return finite_dimension(instance)
+    return int(instance.d) if instance.d < math.inf else split_tail([build_model(instance)]).start
+
+
+def _default_runs(instance: Instance, coordinates: int) -> int:
+    if instance.parsed.design != "onehot":
+        return _FEW_RUNS
+    return max(_FEW_RUNS, min(_MANY_RUNS, _DEFAULT_DRAWS // coordinates))

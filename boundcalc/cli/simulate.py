@@ -18,7 +18,7 @@ def simulate(
     problem: "Problem",
     output: Output,
     runs: Annotated[
-        str | None, option("--runs", "R", "Data sets to draw. Default 2000 one-hot, or 20 Gaussian.")
+        str | None, option("--runs", "R", "Data sets to draw. Default: up to 2000 one-hot, 20 Gaussian.")
     ] = None,
     seed: Seed = "0",
     jobs: Jobs = "1",

@@ -1,12 +1,14 @@
 """When a simulated mean or its standard error should not be taken at its word."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import or_
 
-from boundcalc.analysis.methods import NAMES, Risk
+from boundcalc.analysis.methods import NAMES, Methods, Risk
 from boundcalc.analysis.simulation.estimates import Simulated
-from boundcalc.analysis.simulation.rounding import samples_of
+from boundcalc.analysis.simulation.rounding import rounded, samples_of
+from boundcalc.analysis.simulation.tail import TOLERATED
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 
@@ -24,12 +26,20 @@ def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
 
 
 def cautions(
-    instance: Instance, found: Mapping[str, Simulated], exact: Mapping[str, Risk | None], resample: bool
+    instance: Instance, found: Mapping[str, Simulated], known: Methods, resample: bool
 ) -> Iterator[str]:
+    if instance.d == math.inf:
+        yield (
+            "d is infinite, so only the first coordinates are sampled. The others hold under "
+            f"{TOLERATED:.0%} of each risk, and that is added from the exact engine."
+        )
     if instance.parsed.design == "gaussian" and not resample:
         yield from _nearly_square(instance)
+    floor = 0.0 if instance.parsed.design == "onehot" else rounded(instance, int(instance.d)).rounding_floor
     for name, simulated in found.items():
-        if _surprising(simulated, exact[name]):
+        if 0 < simulated.risk < floor:
+            yield f"{NAMES[name]}: a simulated risk is so far below that of w = 0 that it may be rounding."
+        elif _surprising(simulated, getattr(known, name).exact):
             yield (
                 f"{NAMES[name]}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
                 "That happens when the runs miss rare samples that carry the risk; raise --runs."
@@ -61,6 +71,6 @@ def _nearly_square(instance: Instance) -> Iterator[str]:
     for name, (equations, unknowns) in fits.items():
         if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
             yield (
-                f"The fit of {name} has {equations} equations for {unknowns} unknowns. Its error then has no "
+                f"The fit of {name} is nearly square ({equations} × {unknowns}). Its error then has no "
                 f"finite {'mean' if gap <= 1 else 'variance'}, and figures that rest on it may never settle."
             )

@@ -1,6 +1,5 @@
 """Gaussian inputs and resampled rows. Given the inputs, the mean over the noise is exact."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -10,7 +9,14 @@ from boundcalc.analysis.simulation import designs
 from boundcalc.analysis.simulation.designs import Correlated, Diagonal, Resampled, Sample
 from boundcalc.analysis.simulation.estimates import Moments, Simulated
 from boundcalc.analysis.simulation.learners import Learners, Penalty
-from boundcalc.analysis.simulation.rounding import TINY, Rounded, diagonal_pulls, rounded, samples_of
+from boundcalc.analysis.simulation.rounding import (
+    TINY,
+    Rounded,
+    diagonal_pulls,
+    finite_dimension,
+    rounded,
+    samples_of,
+)
 from boundcalc.analysis.simulation.workers import generator
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.doubles import Doubles
@@ -20,7 +26,6 @@ from boundcalc.theory.model import Model
 
 _NO_PENALTY = Penalty("none")
 _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most that the risk may follow by
-_ROUNDING_FLOOR = 1e-24  # of the risk of w = 0; a risk that is truly 0 may come out as this
 _LEAST_RESOLVED = 1e-200
 
 
@@ -85,11 +90,7 @@ class DenseExperiment:
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int, resample: bool) -> int:
         first = instances[0]
-        if first.d == math.inf:
-            raise InputError(
-                "--d: Gaussian inputs can be sampled only in a finite dimension; give one, such as --d 200"
-            )
-        d, matrices = int(first.d), first.parsed.matrices
+        d, matrices = finite_dimension(first), first.parsed.matrices
         data, penalty = sum(min(n, d) for n in samples_of(first)), max(map(_penalty_rows, instances))
         rows = data + penalty
         pool = max(map(len, matrices.whitened)) if matrices and resample else 0
@@ -113,7 +114,7 @@ class DenseExperiment:
     ) -> Iterator[Doubles]:
         """A run that is repeated with other last digits, which shows whether rounding decides its result."""
         nudged = [s._replace(factor=s.factor * random.normal(1, _NUDGE, s.factor.shape)) for s in data]
-        floor = _ROUNDING_FLOOR * sum(design.risks(self.problem.w[:, None])[0] for design in self.designs)
+        floor = self.problem.rounding_floor
         for found, again in zip(
             self._measures(data, sketching), self._measures(nudged, sketching), strict=True
         ):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import structural_rank
 
 from boundcalc.analysis.simulation.onehot import draw_counts
 from boundcalc.numerics.doubles import Doubles
@@ -102,9 +104,6 @@ class Resampled(Correlated):
 
 def generic_rank(matrix: Doubles) -> int:
     """Of a matrix whose nonzero entries are in general position, however small they are."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import structural_rank
-
     return int(structural_rank(csr_array(matrix != 0)))
 
 

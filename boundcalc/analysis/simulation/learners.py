@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
 from boundcalc.analysis.simulation.designs import Random, Sample
 from boundcalc.analysis.simulation.projection import Projection
@@ -44,12 +45,21 @@ class Principal:
             raise np.linalg.LinAlgError
         return np.asarray(right if wide else left)
 
+    @cached_property
+    def _blocks(self) -> np.typing.NDArray[np.int32]:
+        """A label for each row; rows with different labels share no column."""
+        pattern = (self.factor != 0).astype(np.float32)
+        return np.asarray(connected_components(pattern @ pattern.T, directed=False)[1])
+
     def top(self, count: int) -> Doubles:
         """S, where SᵀS is the approximation of that rank."""
         if count >= self.rank:
             return self.factor
         vectors = self.vectors if self.sizes[count - 1] > _RESOLVED * self.sizes[0] else self._graded_vectors
-        return np.asarray(vectors[:, :count].T @ self.factor)
+        vectors = vectors[:, :count]
+        # Rounding must not link tasks that share no coordinate: the link would count towards the rank.
+        own = self._blocks[:, None] == self._blocks[np.abs(vectors).argmax(axis=0)]
+        return np.asarray((vectors * own).T @ self.factor)
 
 
 class Learners:

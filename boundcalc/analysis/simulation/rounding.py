@@ -1,10 +1,11 @@
 """An instance in doubles, which is all that the workers see."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import compare, to_float
@@ -23,12 +24,25 @@ class Rounded(NamedTuple):
     w: Doubles
     sigma2: float
 
+    @property
+    def rounding_floor(self) -> float:
+        """A risk that is truly 0 may come out of least squares as anything up to this."""
+        return 1e-24 * float(self.spectra.sum(axis=0) @ self.w**2)
+
 
 def out_of_range() -> AccuracyError:
     return AccuracyError(
         "the simulation works in double precision, and this problem leaves its range; "
         "bring --sigma2, --w, Σ and the spectra nearer to 1"
     )
+
+
+def finite_dimension(instance: Instance) -> int:
+    if instance.d == math.inf:
+        raise InputError(
+            "--d: Gaussian inputs can be sampled only in a finite dimension; give one, such as --d 200"
+        )
+    return int(instance.d)
 
 
 def samples_of(instance: Instance) -> list[int]:

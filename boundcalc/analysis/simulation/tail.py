@@ -14,7 +14,7 @@ from boundcalc.theory.model import Model
 
 _HEADS = [2**power for power in range(6, 17, 2)]
 LONGEST_HEAD = _HEADS[-1]
-_NEGLIGIBLE, _TOLERATED = 1e-4, 1e-2  # shares of a risk
+_NEGLIGIBLE, TOLERATED = 1e-4, 1e-2  # shares of a risk
 _FAR = "far"
 
 
@@ -23,8 +23,6 @@ class Tail(NamedTuple):
     """How many coordinates are sampled."""
     risks: Doubles
     """What the others add to joint learning, to OCL, and to GRCL in each model."""
-    share: float
-    """The largest part of a risk that this is."""
 
 
 def _far(term: Term) -> Term:
@@ -45,15 +43,15 @@ def split_tail(models: Sequence[Model]) -> Tail:
     """The models differ only in Σ. The cut is made for the first two methods, so that Σ does not move it."""
     first = models[0]
     if first.instance.d < math.inf:
-        return Tail(int(first.instance.d), np.zeros(2 + len(models)), 0.0)
+        return Tail(int(first.instance.d), np.zeros(2 + len(models)))
     for start in _HEADS:
         found = _beyond(first, (JOINT, OCL), start)
         if max(share for _, share in found) <= _NEGLIGIBLE:
             break
     risks, shares = np.array(found + [_beyond(model, (GRCL,), start)[0] for model in models]).T
-    if shares.max() > _TOLERATED:
+    if shares.max() > TOLERATED:
         raise InputError(
             f"--d: {shares.max():.0%} of the risk lies beyond coordinate {start}, too far out to be sampled "
             "in an infinite spectrum; give a finite --d"
         )
-    return Tail(start, risks, float(shares.max()))
+    return Tail(start, risks)
