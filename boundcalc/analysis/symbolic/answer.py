@@ -11,7 +11,7 @@ from boundcalc.analysis.symbolic.derivation import Derivation, assumed, derive, 
 from boundcalc.analysis.symbolic.options import free_names, read_assumptions, read_at, substituted
 from boundcalc.analysis.symbolic.sheet import Block, Equation, Sheet
 from boundcalc.analysis.symbolic.subject import Subject, distinct
-from boundcalc.analysis.symbolic.workspace import Expr, TooLarge, Workspace
+from boundcalc.analysis.symbolic.workspace import Expr, Workspace
 from boundcalc.errors import InputError
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import resolve
@@ -42,11 +42,13 @@ def answer_for(
         found = derive(subject, problem, facts, numbers)
         shown = dict(zip(names, found.expressions, strict=True))
         expressions = {name: explicit(workspace, expression) for name, expression in shown.items()}
-    except InputError as error:
+    except InputError:
         if not values:
             raise
-        cause = "is too large" if isinstance(error, TooLarge) else "has no closed form"
-        found = Derivation([], [], [f"The exact expression {cause}, so only its value is given."])
+
+        found = Derivation(
+            [], [], ["The exact expression is too large or has no closed form, so only its value is given."]
+        )
         shown, expressions = {}, {}
     for name, value in values.items():
         # SymPy cannot be trusted to evaluate a long sum, so the value takes its place.

@@ -27,6 +27,7 @@ from boundcalc.theory.exact import METHODS, Formula
 from boundcalc.theory.model import Model
 from boundcalc.theory.statement import (
     ASSUMPTION_3,
+    EQUAL_SAMPLES,
     MANY_TASKS,
     TWO_SAMPLES,
     Case,
@@ -85,7 +86,9 @@ class _Summed(Subject):
         model = None if numbers is None else self._model(numbers)
         totals = ProblemTotals(instance, model.chosen if model else None)
         for hypothesis in () if model else self.needs:
-            self._check(hypothesis, totals.meets(hypothesis))
+            # Different symbols for the sample sizes are different sizes.
+            unequal = hypothesis is EQUAL_SAMPLES and instance.n != instance.n2
+            self._check(hypothesis, not unequal and totals.meets(hypothesis))
         return [formula(totals) for formula in self.formulas]
 
     def values(self, numbers: Instance) -> Sums:

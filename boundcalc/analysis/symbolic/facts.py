@@ -12,6 +12,7 @@ from boundcalc.errors import InputError
 
 TIE_DIGITS = 50
 _MOST_ROWS = 300
+_FLAT_CASES = 4  # more are nested, as SymPy would multiply out their conditions
 _MOST_OPERATIONS = 40  # a longer expression is not multiplied out
 
 
@@ -127,6 +128,8 @@ def either(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if yes == no:
         return yes
     firsts, others = (x.args if isinstance(x, sympy.Piecewise) else [(x, True)] for x in (yes, no))
+    if len(firsts) + len(others) > _FLAT_CASES:
+        firsts = [(yes, True)]
     return sympy.Piecewise(*((value, condition & where) for value, where in firsts), *others)
 
 

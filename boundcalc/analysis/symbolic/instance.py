@@ -1,6 +1,7 @@
 """A problem with symbols in it, worked out, checked and scaled as problem/instance.py does with numbers."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,14 +10,14 @@ import sympy
 from boundcalc import limits
 from boundcalc.analysis.symbolic.facts import TIE_DIGITS, Comparison, Facts
 from boundcalc.analysis.symbolic.options import free_names
-from boundcalc.analysis.symbolic.series import at, summed, trend
+from boundcalc.analysis.symbolic.series import at, monomials, summed, trend
 from boundcalc.analysis.symbolic.stretches import Piece, Vector, added, check_listed, least, reversed_top
 from boundcalc.analysis.symbolic.workspace import INDEX, Expr
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, quoted
 from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import Data, Family, Item, Items, RegKind, RegSpec, Reverse, Spec
+from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegKind, RegSpec, Reverse, Spec
 from boundcalc.problem.symbolic import to_sympy
 from boundcalc.problem.syntax import Expression, names
 from boundcalc.problem.values import whole_number
@@ -59,6 +60,13 @@ class SymbolicInstance:
             self.w = self._vector(parsed.w.value)
         with blaming(parsed.reg.option):
             self.reg = self._regulariser(parsed.reg.value)
+
+    @property
+    def alpha(self) -> Expr | None:
+        """The exponent of task 1, if that is a power law."""
+        first, *others = self._uncut(self.parsed.tasks[0].value)
+        (s, r), *more = monomials(first.value) or [(0, 0)]
+        return s if s != 0 and r == 1 and not others and not more else None
 
     def _value(self, expression: Expression) -> Expr:
         if "i" in names(expression):
@@ -109,6 +117,7 @@ class SymbolicInstance:
             spec = Items(tuple(map(Item, exact)))
         if isinstance(spec, Items):
             check_listed(len(spec.items))
+            _refuse_misspelling(spec)
             vector, end = [], _ZERO
             for value, times in spec.items:
                 start, end = end + 1, end + (1 if times is None else self._count(times, 0))
@@ -215,6 +224,14 @@ class SymbolicInstance:
                 "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number"
             )
         return Regulariser(spec.kind, least_count)
+
+
+def _refuse_misspelling(spec: Items) -> None:
+    """A lone word is a symbol, unless it is nearly the name of a family."""
+    word = spec.items[0].value
+    if len(spec.items) == 1 and isinstance(word, str):
+        for name in get_close_matches(word.lower(), (*FAMILIES, "same", "reverse"), n=1, cutoff=0.8):
+            raise InputError(f"no family or file is called {quoted(word)}; did you mean {name}?")
 
 
 def _listed_if_plain(piece: Piece) -> Vector:

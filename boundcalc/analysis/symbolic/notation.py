@@ -143,6 +143,10 @@ class Notation:
             ),
         ]
 
+    def coefficient(self, e: Expr) -> str:
+        """`e` as it stands before a bracket."""
+        return self._factor(e, e.is_Add or (not self.latex and "/" in self(e)) or e.has(sympy.Sum, Over))
+
     def _factor(self, e: Expr, bracket: bool) -> str:
         return self.bracketed(self(e)) if bracket and e not in self.spellings else self(e)
 

@@ -11,7 +11,6 @@ import sympy
 from boundcalc.analysis.symbolic.binomials import Binomials
 from boundcalc.analysis.symbolic.facts import Comparison
 from boundcalc.analysis.symbolic.instance import SymbolicInstance
-from boundcalc.analysis.symbolic.series import monomials
 from boundcalc.analysis.symbolic.stretches import Vector, added, members, top
 from boundcalc.analysis.symbolic.summing import POSITION, Summer, Values
 from boundcalc.analysis.symbolic.workspace import Expr
@@ -50,7 +49,7 @@ class ProblemTotals:
         """`best` is where the best Σ is not 0, if the problem has no symbols."""
         reg, tasks = instance.reg, instance.tasks
         self.n, self.sigma2, self.gamma, self.k = instance.n, instance.sigma2, reg.gamma, reg.size
-        self.alpha = _exponent(tasks[0])
+        self.alpha = instance.alpha
         self._model = _as_model(instance, self.alpha)
         vectors = {names.spectrum_name(task): vector for task, vector in enumerate(tasks)}
         vectors[names.SIGNAL] = instance.w
@@ -92,13 +91,6 @@ def _kept(instance: SymbolicInstance, task: int, best: Selection | None) -> Vect
         )
     later = added(instance.tasks[1:], d, facts)
     return [piece._replace(value=sympy.oo if piece.value != 0 else _ZERO) for piece in later]
-
-
-def _exponent(spectrum: Vector) -> Expr | None:
-    """α, if the spectrum is one stretch of a power law."""
-    terms = monomials(spectrum[0].value) if len(spectrum) == 1 else None
-    (s, r), *others = terms or [(0, 0)]
-    return s if s != 0 and r == 1 and not others else None
 
 
 class _Unknown(Exception):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sympy
 
-from boundcalc.analysis.symbolic.notation import Largest, Notation, Over
+from boundcalc.analysis.symbolic.notation import Notation, Over
 from boundcalc.analysis.symbolic.workspace import Expr, Spelling, Workspace
 from boundcalc.output.documents import latex_text, markdown_text
 from boundcalc.output.report import printable
@@ -183,9 +183,7 @@ class _Layout:
         if e.is_Rational and self.write.latex and max(abs(e.p), e.q) >= _LONGEST_NUMBER:
             p, q = (self._moved(x, "C") if x >= _LONGEST_NUMBER else x for x in map(sympy.S, (abs(e.p), e.q)))
             return sympy.sign(e) * p / q
-        if isinstance(e, sympy.Piecewise) or (
-            (e.is_Add or e.func == Largest) and len(self.measure(e)) > _LINE
-        ):
+        if isinstance(e, sympy.Piecewise) or (e.is_Add and len(self.measure(e)) > _LINE):
             return self._moved(e, "T")
         if e.is_Mul or e.is_Add or e.is_Pow or isinstance(e, sympy.Sum):
             inner = 1 if isinstance(e, sympy.Sum) else len(e.args)
@@ -229,7 +227,7 @@ class _Layout:
             and factor != -1
         ):
             first, *others = self._lines(long[0])
-            lines = [f"{write(factor)} " + write.pick("[", r"\Biggl[") + first, *others]
+            lines = [f"{write.coefficient(factor)} " + write.pick("[", r"\Biggl[") + first, *others]
             return [*lines[:-1], lines[-1] + write.pick("]", r"\Biggr]")]
         if e in self.spellings or not e.is_Add:
             return [write(self._fitted(e))]

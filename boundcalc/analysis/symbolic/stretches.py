@@ -96,9 +96,16 @@ def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fals
 
     def order(a: tuple[int, Piece], b: tuple[int, Piece]) -> int:
         earlier, later = (a, b) if a[0] < b[0] else (b, a)
-        return -1 if facts.holds(Comparison(earlier[1].value, later[1].value)) == (earlier is a) else 1
+        return -1 if facts.holds(_at_least(earlier[1].value, later[1].value)) == (earlier is a) else 1
 
     return [piece for _, piece in sorted(enumerate(flat), key=cmp_to_key(order))]
+
+
+def _at_least(a: Expr, b: Expr) -> Comparison:
+    """Without the sum that both were divided by."""
+    shared = set(sympy.Mul.make_args(a)) & set(sympy.Mul.make_args(b))
+    scale = sympy.Mul(*(factor for factor in shared if factor.is_Pow and factor.is_positive))
+    return Comparison(a / scale, b / scale)
 
 
 def _descends(piece: Piece, facts: Facts) -> bool:
@@ -133,6 +140,8 @@ def top(vector: Vector, count: Expr, facts: Facts) -> Vector:
 
 def reversed_top(vector: Vector, count: Expr, facts: Facts) -> Vector:
     """The vector with the order of its `count` largest positive entries reversed."""
+    if len(vector) == 1 and not vector[0].value.has(INDEX):
+        return vector
     places, room = deque[Piece](), count
     for piece in ranked(vector, count, facts, to_reverse=True):
         if room != 0:

@@ -101,6 +101,8 @@ class Summer:
         first, last, _ = stretch
         if last == first - 1:
             return sympy.S.Zero
+        if last == first and stretch.values[POSITION] == INDEX:
+            stretch = stretch.single(first)
         try:
             return summed(self._run(term, stretch, facts), first, last, facts)
         except Open as opened:
