@@ -11,7 +11,14 @@ import numpy as np
 from flint import arb
 
 from boundcalc.analysis.asymptotics.derivation import Derivation
-from boundcalc.analysis.asymptotics.fitting import Agreement, agreement, fit, fitted_trend, log_ratios
+from boundcalc.analysis.asymptotics.fitting import (
+    Agreement,
+    agreement,
+    fit,
+    fitted_trend,
+    is_between,
+    log_ratios,
+)
 from boundcalc.analysis.asymptotics.leading import Decay, Leading
 from boundcalc.analysis.asymptotics.orders import Divergent, Order, Underivable
 from boundcalc.analysis.asymptotics.question import Question, RateClaim
@@ -81,13 +88,13 @@ class Derived:
 
     rate: Any
     """A Leading, 0, or the Underivable that stopped it."""
-    trend: int | None
-    """Of the quantity over the claim."""
+    verdict: ClaimVerdict | None
+    """None if there is no claim, or if the derivation does not settle it."""
     conditions: dict[str, bool]
 
 
 def derive(question: Question) -> Derived:
-    derivation, conditions, trend = Derivation(question.parsed), {}, None
+    derivation, conditions, verdict = Derivation(question.parsed), {}, None
     with np.errstate(all="ignore"):
         try:
             rate, *divisors = (derivation.quantity(method, question.part) for method in question.methods)
@@ -100,11 +107,11 @@ def derive(question: Question) -> Derived:
             return Derived(rate, None, {})
         if question.claim and not isinstance(rate, Underivable):
             with suppress(Underivable):
-                trend = (rate / question.claim.growth()).trend if rate else -1
+                verdict = question.claim.verdict((rate / question.claim.growth()).trend if rate else -1)
         for name in CONDITIONS[: 3 if _has_conditions(question) else 1]:
             with suppress(Underivable):
                 conditions[name] = getattr(derivation, name)()
-    return Derived(rate, trend, conditions)
+    return Derived(rate, verdict, conditions)
 
 
 def _has_conditions(question: Question) -> bool:
@@ -116,12 +123,14 @@ def _has_conditions(question: Question) -> bool:
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
     claim, readings = question.claim, ladder.readings
     if isinstance(derived.rate, Underivable):
-        found, trend = replace(_fitted(readings), reason=str(derived.rate)), None
+        found = replace(_fitted(readings), reason=str(derived.rate))
     else:
-        found, trend = _confirmed(derived.rate, readings), derived.trend
-    if claim and trend is None:
-        trend = _read_trend(claim, ladder)
-    verdict = claim and claim.verdict(None if found.agreement == "contradicted" else trend)
+        found = _confirmed(derived.rate, readings)
+    verdict: ClaimVerdict | None = None
+    if claim and (found.agreement == "contradicted" or isinstance(derived.rate, Divergent)):
+        verdict = "undecided"
+    elif claim:
+        verdict = derived.verdict or claim.verdict(_read_trend(claim, ladder))
     return replace(found, verdict=verdict, **_conditions(question, ladder, derived.conditions))
 
 
@@ -195,7 +204,8 @@ def _fitted(readings: Sequence[Reading]) -> Answer:
 
 def _read_trend(claim: RateClaim, ladder: Ladder) -> int | None:
     """Of the quantity over the claim, from the readings alone."""
-    if ladder.refusal or not ladder.is_smooth():
+    between = None if ladder.refusal else ladder.between()
+    if between is None:
         return None
     growth = claim.growth()
 
@@ -206,7 +216,10 @@ def _read_trend(claim: RateClaim, ladder: Ladder) -> int | None:
             claimed = in_balls(bind(claim.expression, {}, ("n",)), arb(reading.n))
             return Reading(reading.n, reading.value / claimed).log
 
-    return fitted_trend([reading.n for reading in ladder.readings], list(map(log_ratio, ladder.readings)))
+    pairs = [(reading.n, log_ratio(reading)) for reading in ladder.readings]
+    if not all(is_between(pairs[-2], pairs[-1], (reading.n, log_ratio(reading))) for reading in between):
+        return None
+    return fitted_trend(*zip(*pairs, strict=True))
 
 
 def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) -> dict[str, Any]:
@@ -223,7 +236,7 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
     def condition10() -> bool | None:
         if question.parsed.reg.value.kind == "l2":
             return vanishes(lambda s: s.gamma + gap(corollary4_gap)(s), lambda m: m.instance.reg.gamma)
-        # This γ works whenever the heads are o(n) and the spectra sum to at most 1. Its failure proves nothing.
+        # This γ works if the heads are o(n) and each spectrum sums to at most 1. Failure proves nothing.
         balanced = vanishes(
             gap(corollary4_gap),
             lambda m: power(Fraction(m.instance.n * max(m.head_size, 1)), Fraction(-1, 2)),

@@ -64,7 +64,8 @@ def cases(question: Question) -> list[Case]:
 def _trials(question: Question, symbol: Any) -> list[Trial]:
     _, generator = sympy.field([symbol], sympy.QQ)
     asked: set[Any] = set()
-    roots, seen = {sympy.S.Zero}, set()
+    seen: set[Any] = set()
+    roots = {sympy.S.Zero}
     done: dict[tuple[Any, Any], Trial] = {}
     while len(roots) <= _MOST_ROOTS:
         ends = [*sorted(roots), sympy.oo]
@@ -102,7 +103,7 @@ def _root(root: Any) -> Real:
 def _between(low: Any, high: Any) -> Fraction:
     first, last = (Fraction(str(end.evalf(40))) for end in (low, low + 2 if high == sympy.oo else high))
     point = first + (last - first) * _INSIDE
-    return point.limit_denominator(int(10**5 / min(last - first, 1)))
+    return point.limit_denominator(10**5 + int(10**5 / (last - first)))
 
 
 def _signature(derived: Derived, symbol: Any, at: Any = None) -> tuple[Any, ...]:
@@ -116,7 +117,7 @@ def _signature(derived: Derived, symbol: Any, at: Any = None) -> tuple[Any, ...]
 
     rate = derived.rate
     _, order, side = (rate.decay or (None, rate.order, 0)) if isinstance(rate, Leading) else (None, None, 0)
-    return order and tuple(map(form, order.exponents)), side, derived.trend, derived.conditions
+    return order and tuple(map(form, order.exponents)), side, derived.verdict, derived.conditions
 
 
 def _merged(trials: Sequence[Trial], symbol: Any) -> Iterator[list[Trial]]:
@@ -157,7 +158,7 @@ def _case(question: Question, symbol: Any, group: Sequence[Trial]) -> Case:
         return Case(*_when(symbol, group), to_float(trial.value), answer(concrete, ladder, derived), ladder)
     found = answer(concrete, ladder, replace(derived, rate=derived.rate and derived.rate.without_factor()))
     general: dict[str, Any] = {name: derived.conditions.get(name) for name in CONDITIONS}
-    if question.claim and derived.trend is None:
+    if question.claim and derived.verdict is None:
         general["verdict"] = "undecided"
     return Case(*_when(symbol, group), to_float(trial.value), replace(found, **general), ladder)
 
@@ -168,4 +169,5 @@ def piecewise(found: Sequence[Case], field: str) -> float | str | None:
     if None in values or len(set(values)) == 1:
         return None if None in values else values[0]
     texts = [getattr(case.answer, f"exact_{field}", value) for case, value in zip(found, values, strict=True)]
-    return f"Piecewise({', '.join(f'({text}, {case.condition})' for text, case in zip(texts, found, strict=True))})"
+    pairs = (f"({text}, {case.condition})" for text, case in zip(texts, found, strict=True))
+    return f"Piecewise({', '.join(pairs)})"

@@ -9,6 +9,7 @@ import numpy as np
 
 from boundcalc.analysis.asymptotics.leading import Leading
 from boundcalc.analysis.asymptotics.readings import Reading, log_size
+from boundcalc.numerics.doubles import Doubles
 
 Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted"]
 
@@ -51,6 +52,15 @@ def fitted_trend(sizes: Sequence[int], logs: Sequence[float]) -> int | None:
     return (1 if steps[-1] > 0 else -1) if steep or settling or logarithmic else None
 
 
+def is_between(before: tuple[int, float], after: tuple[int, float], inside: tuple[int, float]) -> bool:
+    """Whether a third pair of n and logarithm is near the line through two others."""
+    step = after[1] - before[1]
+    expected = after[1] - step * math.log(after[0] / inside[0]) / math.log(after[0] / before[0])
+    return inside[1] == after[1] or abs(inside[1] - expected) <= 1e-3 + abs(step) * (
+        1 if abs(step) > 1 else 0.2
+    )
+
+
 class Estimate(NamedTuple):
     value: float
     uncertainty: float
@@ -88,7 +98,7 @@ def fit(readings: Sequence[Reading]) -> Fit | None:
     return Fit(exponent, Estimate(0.0, log_exponent.uncertainty), constant, side)
 
 
-def _estimate(values: Sequence[float]) -> Estimate:
+def _estimate(values: Doubles) -> Estimate:
     """The last of a sequence of estimates, rounded where it stops being sure.
 
     Corrections that fall as 1/log n leave several times the last changes still to come.

@@ -162,4 +162,4 @@ def exponential(exponent: Series) -> Leading:
         order, rest = exponent.exponential_order()
     except Underivable:
         return vanishing(leading(exponent)) ** Fraction(-exponent.sign)
-    return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())  # type: ignore[no-any-return]
+    return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())

@@ -1,9 +1,8 @@
-"""Binomial expectations as n → ∞. A count's mean tends to 0, to a constant or to ∞, and each has its limit."""
+"""Binomial expectations as n → ∞. A count's mean tends to 0, to a constant or to ∞."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -53,7 +52,7 @@ class LimitingArithmetic(Arithmetic):
         return Leading(_DOUBLES.at_least(self._limit(count), hits))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        mean = sum(map(self._mean, counts))
+        mean: Scalar = sum(map(self._mean, counts))
         if size := trend(mean):
             return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
         if (pull := trend(shift)) > 0:

@@ -49,14 +49,14 @@ class Symbolic(Fraction):
         self.form, self.asked = form, asked
         return self
 
-    __add__ = __radd__ = _tracking(lambda a, b: a + b)  # type: ignore[assignment]
-    __mul__ = __rmul__ = _tracking(lambda a, b: a * b)  # type: ignore[assignment]
-    __sub__ = _tracking(lambda a, b: a - b)  # type: ignore[assignment]
-    __rsub__ = _tracking(lambda a, b: b - a)  # type: ignore[assignment]
-    __truediv__ = _tracking(lambda a, b: a / b)  # type: ignore[assignment]
-    __rtruediv__ = _tracking(lambda a, b: b / a)  # type: ignore[assignment]
+    __add__ = __radd__ = _tracking(lambda a, b: a + b)
+    __mul__ = __rmul__ = _tracking(lambda a, b: a * b)
+    __sub__ = _tracking(lambda a, b: a - b)
+    __rsub__ = _tracking(lambda a, b: b - a)
+    __truediv__ = _tracking(lambda a, b: a / b)
+    __rtruediv__ = _tracking(lambda a, b: b / a)
 
-    def __neg__(self) -> Fraction:
+    def __neg__(self) -> Any:
         return self * -1
 
 

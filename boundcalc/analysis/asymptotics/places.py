@@ -14,7 +14,7 @@ from boundcalc.analysis.asymptotics.leading import (
     logarithm,
     vanishing,
 )
-from boundcalc.analysis.asymptotics.orders import LOG, Underivable, sign
+from boundcalc.analysis.asymptotics.orders import LOG, ONE, Underivable, sign
 from boundcalc.analysis.asymptotics.series import Series
 from boundcalc.numerics.reals import to_float
 
@@ -41,6 +41,8 @@ class Scale(NamedTuple):
 
     def at(self, term: Leading, x: Any = None) -> Leading:
         """A term in i and n, as a term in n."""
+        if term.shape is ONE:
+            return Leading(term.factor, term.order)
         x = self.position.factor if x is None else x
         rate, power, logs, _ = term.shape.exponents
         value = Leading(term.factor, term.order) * Leading(x, self.position.order) ** power
@@ -112,7 +114,7 @@ class Zone(NamedTuple):
         if sign(logs):
             order *= rough.logarithm()[0][1] ** logs
         index = Series(tuple(order.logarithm())) * (Fraction(-1) / rate)
-        return Scale.of(index + Series(error=LOG**0), geometric=True)
+        return Scale.of(index + Series(error=ONE), geometric=True)
 
     def integral(self, term: Leading) -> Any:
         """What the zone adds to the sum of a term, beyond the scales at its ends.

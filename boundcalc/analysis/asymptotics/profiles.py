@@ -106,7 +106,13 @@ def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
 
 
 def scaled(pieces: Profile, factor: Series) -> Profile:
-    return [Piece(start, stop, found._replace(factor=found.factor * factor)) for start, stop, found in pieces]
+    """The first entry is set apart and worked out, as it may be exactly 1."""
+    result = []
+    for start, stop, (found, first) in cells([pieces, [Piece(FIRST, FIRST + 1, Entry(FIRST))]]):
+        if found is not NOTHING:
+            found = found if first is NOTHING or found.mirror else Entry(found.at(start))
+            result.append(Piece(start, stop, found._replace(factor=found.factor * factor)))
+    return result
 
 
 def mass(pieces: Profile) -> Series:
@@ -143,6 +149,9 @@ class _Run(NamedTuple):
     cell: Cell
     top: Series
 
+    def behind(self, other: "_Run") -> int:
+        return (other.top - self.top).sign
+
     def at(self, index: Series) -> Series:
         return sum((found.at(index) for found in self.cell.entries[1:]), self.cell.entries[0].at(index))
 
@@ -157,13 +166,13 @@ def _singles(cell: Cell) -> Iterator[Cell]:
 
 
 def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
-    """The largest positive entries of the sum of the profiles, in falling order; the earlier first on a tie."""
+    """The largest positive entries of the profiles' sum, in falling order; the earlier first on a tie."""
     runs = []
     for whole in cells(profiles):
         for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
             top = _Run(cell, FIRST).at(cell.start)
             runs += [] if top.is_zero else [_Run(cell, top)]
-    runs.sort(key=cmp_to_key(lambda a, b: (b.top - a.top).sign))
+    runs.sort(key=cmp_to_key(_Run.behind))
     chosen = []
     for run, following in zip(runs, [*runs[1:], None], strict=False):
         start, stop, entries = run.cell

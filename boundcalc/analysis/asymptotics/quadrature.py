@@ -56,7 +56,7 @@ class Rule:
 
     def total(self, values: Doubles) -> float:
         terms = values * self.weights
-        panels = np.bincount(self.panels, terms[self.listed :])
+        panels = np.bincount(self.panels, terms[self.listed :]).astype(float)
         if not self.trusted:
             return UNKNOWN
         whole, shorter = (terms[: self.listed].sum() + self._extended(panels, spare) for spare in (0, 10))

@@ -101,14 +101,13 @@ class Ladder:
         ]
         return [*notes, *([f"The evidence ends early, {self.refusal}"] if self.refusal else [])]
 
-    def is_smooth(self) -> bool:
-        """Whether one sample fewer changes little. A list with counts such as n/2 may depend on parity."""
-        last = self.readings[-1]
+    def between(self) -> list[Reading] | None:
+        """Readings between the last two. The sizes are too regular to show parity, or a period in log n."""
+        last = self.readings[-1].n
         try:
-            beside = self._reading(self._model(last.n - 1)).log
+            return [self._reading(self._model(n)) for n in (last - 1, last // 7, last // 41)]
         except BoundcalcError:
-            return False
-        return beside == last.log or math.isclose(beside, last.log, rel_tol=1e-12, abs_tol=1e-3)
+            return None
 
     def of(self, formula: Formula, gamma: Callable[[Model], Real] | None = None) -> Sequence[Reading] | None:
         """Another formula at the same sizes, under Σ = 0 or under γI; None if the engine declines."""

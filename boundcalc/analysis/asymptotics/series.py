@@ -142,9 +142,8 @@ class Series:
     def floor(self, name: Hashable) -> "Series":
         """`name` tells this value from others, where its terms alone do not."""
         exact = not (self.error or self.roundings)
-        if exact and all(_is_whole(x) for factor, order in self.terms for x in (factor, *order.exponents)):
-            if all(o.trend >= 0 and not any(map(sign, o.exponents[1:])) for _, o in self.terms):
-                return self  # a polynomial in n with whole coefficients
+        if exact and all(map(_is_always_whole, self.terms)):
+            return self
         if self.bound and self.bound.trend > 0:
             return self + Series(roundings=((self.terms if exact else name, -1),))
         limit = next((factor for factor, order in self.blurred.terms if not order.trend), Fraction(0))
@@ -187,5 +186,9 @@ class Series:
         return total + Series(error=self.bound**_TAYLOR_TERMS)
 
 
-def _is_whole(number: Real) -> bool:
-    return type(number) is Fraction and number.denominator == 1
+def _is_always_whole(term: Part) -> bool:
+    """A whole multiple of a whole power of n."""
+    factor, order = term
+    power, *logs = order.exponents
+    whole = all(type(number) is Fraction and number.denominator == 1 for number in (factor, power))
+    return whole and sign(power) >= 0 and not any(map(sign, logs))

@@ -73,7 +73,7 @@ class Stretch:
 
     def _sum(self, term: Term) -> Any:
         left = Scale.of(self.start, self._geometric)
-        right = self.stop and Scale.of(self.stop, self._geometric)
+        right = Scale.of(self.stop, self._geometric) if self.stop else None
         if self.stop and right:
             length = (self.stop - self.start).blurred
             if not length.terms:  # by rounding it has a coordinate or two at some n, and none at others
@@ -205,7 +205,8 @@ class Stretch:
         if not top or top.faded:
             return top and top * Leading(order=scale.position.order)
         if top.decay:
-            slowest = [np.min(s.decay.factor) for _, s in shares if not s.decay.order.versus(top.decay.order)]
+            decays = [share.decay for _, share in shares if share.decay]
+            slowest = [np.min(decay.factor) for decay in decays if not decay.order.versus(top.decay.order)]
             factor = np.min(slowest) if rule.listed == len(rule.x) else UNKNOWN
             return Leading(decay=top.decay._replace(factor=float(factor)))
         factors = np.zeros_like(rule.x)
