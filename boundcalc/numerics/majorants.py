@@ -66,11 +66,15 @@ class Majorant:
         if self.high.is_zero() or other.high.is_zero():
             return other if self.high.is_zero() else self
         angle, decay = max(self.angle, other.angle), min(self.decay, other.decay)
-        lows = [(self.low + other.low) * angle.cos() if angle < 1.57 else arb(0)]
-        if decay >= 0:
-            lows += [self.low - other.high, other.low - self.high]
-        low = max(bound.lower() for bound in lows)
-        return Majorant.of(low, self.high + other.high, angle if angle < 1.57 else _ANY_ANGLE, decay)
+        low, angle = (
+            ((self.low + other.low) * angle.cos(), angle) if angle < 1.57 else (arb(0), arb(_ANY_ANGLE))
+        )
+        for large, small in ((self, other), (other, self)):
+            if decay >= 0 and large.low > small.high:
+                low = max(low.lower(), (large.low - small.high).lower())
+                # arcsin x ≤ 1.6·x
+                angle = min(angle, (large.angle + 1.6 * small.high / large.low).upper())
+        return Majorant.of(low, self.high + other.high, angle, decay)
 
     def __sub__(self, other: "Majorant | int") -> "Majorant":
         total = self + other

@@ -5,7 +5,7 @@ import numbers
 import sys
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from flint import arb, ctx
+from flint import arb
 
 from boundcalc.numerics.digits import SPARE_DIGITS
 from boundcalc.numerics.reals import Ball, Real, ball, bits_for, precision
@@ -37,16 +37,11 @@ def interval(value: Ball, digits: int) -> Interval:
 
 
 def number(value: Ball | Real | int, digits: int | None = None) -> Number:
-    with precision(53 if digits is None else bits_for(digits + 2 * SPARE_DIGITS)):
-        middle = (+(value if isinstance(value, arb) else _tight(value))).mid()
+    with precision(bits_for((digits or DOUBLE_DIGITS) + 2 * SPARE_DIGITS)):
+        middle = (+value if isinstance(value, arb) else ball(value)).mid()
     if digits is None and (middle.is_zero() or sys.float_info.min <= abs(float(middle)) < math.inf):
         return float(middle)
     return exact_mpf(middle)
-
-
-def _tight(value: Real | int) -> Ball:
-    with precision(ctx.prec + 30):
-        return ball(value)
 
 
 def exact_mpf(point: Ball) -> "mpf":

@@ -1,0 +1,85 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from oracles import agrees, close
+
+from boundcalc import Problem, risk, sweep
+
+
+@pytest.mark.parametrize(
+    ("over", "expected"),
+    [
+        ("k=1:4", [1, 2, 3, 4]),
+        ("k=0:10:4", [0, 4, 8, 10]),
+        ("k=3,1,n^0.5", [3, 1, 31]),
+        ("n=1e2:1e5:log", [100, 1000, 10**4, 10**5]),
+        ("n=100:5e3:log", [100, 1000, 5000]),
+        ("n=1:100:log:5", [1, 3, 10, 32, 100]),
+        ("gamma=1e-3:0.1:log", [0.001, 0.01, 0.1]),
+        ("sigma2=0:1:0.3", [0, 0.3, 0.6, 0.9, 1]),
+        ("alpha=1.5:2.5:lin:3", [1.5, 2, 2.5]),
+        ("alpha=2:4", [2, 3, 4]),
+    ],
+)
+def test_ranges_include_both_ends(cli, over, expected):
+    rows = cli(f"sweep --spectrum powerlaw --over {over} --format json").json(float)["rows"]
+    name = over.partition("=")[0]
+    assert [row[name] for row in rows] == expected
+    alone = cli(f"risk --spectrum powerlaw --{name} {expected[1]} --format json").json(float)
+    assert close(rows[1]["methods"]["grcl"]["exact"]["risk"], alone["methods"]["grcl"]["exact"]["risk"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"spectrum": "powerlaw", "sigma2": 3},
+        {"spectrum": "powerlaw", "digits": 20, "d": 100},
+        {"spectrum": "geometric:0.7", "reg": "best:1"},
+        {"spectrum": np.random.default_rng(0).integers(0, 4, 9), "n": 6, "n2": 9},
+        {"spectrum": "0.5,0.3,0.2", "n": "1e5"},
+        {"spectrum": "0.5,0.3,0.2", "sigma2": 0, "n": 7},
+        {"spectrum": "powerlaw", "tasks": ["geometric:1/2"]},
+    ],
+)
+def test_the_shared_pass_over_k_agrees_with_single_runs(options):
+    problem, kind = Problem(**options), options.get("reg", "topk:")[:4]
+    for row in sweep(problem, "k", [0, 1, 2, 7, 12]).rows:
+        alone = risk(problem.replace(reg=f"{kind}:{row.value}")).methods.grcl
+        assert row.methods.grcl.memory == alone.memory
+        for found, expected in ((row.methods.grcl.exact, alone.exact), (row.methods.grcl.bound, alone.bound)):
+            assert found is expected is None or agrees(
+                found, (expected.bias, expected.variance), 1e-20 if "digits" in options else 1e-12
+            )
+
+
+def test_csv_has_every_part(cli):
+    rows = list(csv.DictReader(io.StringIO(cli("sweep --spectrum powerlaw --over k=9:10 --format csv").out)))
+    assert rows[1]["k"] == "10"
+    assert close(rows[1]["grcl.exact.bias"], "1.254416207330032e-5")
+
+
+@pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+def test_plots(cli, tmp_path, suffix, start):
+    target = tmp_path / f"figure.{suffix}"
+    assert cli(f"sweep --spectrum powerlaw --over n=10:1e4:log --plot {target}").code == 0
+    assert target.read_bytes().startswith(start)
+    assert list(tmp_path.iterdir()) == [target]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ("--over k=5:1", "backwards"),
+        ("--over gama=1:2", "did you mean gamma?"),
+        ("--over gamma=0:1:log", "above 0"),
+        ("--over alpha=1:3", "at alpha = 1"),
+        ("--over k=1:3 --gamma 1", "has no k"),
+        ("--over k=1:3 --plot figure.jpg", ".png"),
+    ],
+)
+def test_refusals(cli, arguments, says):
+    code, out, err = cli(f"sweep --spectrum powerlaw {arguments}")
+    assert (code, out) == (2, "")
+    assert says in err
