@@ -46,11 +46,13 @@ JOBS = 256
 """--jobs"""
 FORMULA_COORDINATES = 2000
 """coordinates that a formula lists one by one"""
+FORMULA_SYMBOLIC_COORDINATES = 100
+"""the same, if the problem has a symbol other than σ²"""
 FORMULA_CASES = 24
 """orders of the entries, or of the ends of lists, that one formula tells apart"""
 FORMULA_STEPS = 12_000
 """steps in building one formula; a coordinate of fractions takes about 2, one with symbols 30 or more"""
-FORMULA_SIZE = 50_000
+FORMULA_SIZE = 30_000
 """symbols and operations in one formula"""
 DERIVED_ENTRIES = 500
 """entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from boundcalc.analysis.symbolic.answer import answer_for
 from boundcalc.analysis.symbolic.claims import ExactRisk, Lemmas, Theorems
-from boundcalc.analysis.symbolic.derivation import explicit, source
+from boundcalc.analysis.symbolic.derivation import source
 from boundcalc.analysis.symbolic.gaussian import GaussianRisk, GaussianTheorems
 from boundcalc.analysis.symbolic.sheet import Sheet
 from boundcalc.analysis.symbolic.subject import Subject, distinct
@@ -96,7 +96,7 @@ def formula(
     workspace = Workspace()
     blocks, expressions = subject.general(workspace)
     sheet = Sheet(workspace, [subject.title, subject.hypotheses_line], blocks)
-    expressions = {name: explicit(workspace, expression) for name, expression in expressions.items()}
+    expressions = {name: workspace.explicit(expression) for name, expression in expressions.items()}
     return _result(id, subject, _sheet=sheet, expressions=expressions, symbols=sheet.symbols())
 
 

@@ -19,11 +19,13 @@ def digits_of(expression: sympy.Expr) -> float:
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """base^exponent, unless SymPy would work out a number that is too long."""
-    whole, factor = exponent.as_coeff_Add()[0], base.as_independent(*base.free_symbols, as_Add=False)[0]
-    if whole.is_Rational and abs(whole) * sympy.Float(digits_of(factor)) > limits.FORMULA_DIGITS:
+    whole = exponent.as_coeff_Add()[0]
+    constants = [factor for factor in sympy.Mul.make_args(base) if factor.is_number]
+    digits = sum(map(digits_of, constants))
+    if digits and whole.is_Rational and abs(whole.p) // whole.q > limits.FORMULA_DIGITS / digits:
         raise InputError(
             f"a power has over {limits.FORMULA_DIGITS} digits, too many for a formula; "
-            "use a symbol, or get the value from `boundcalc risk --digits D`"
+            "use a symbol in it, or ask for the value alone with --digits D"
         )
     return base**exponent
 

@@ -7,7 +7,7 @@ import sympy
 
 from boundcalc.analysis.accuracy import accuracy_lines
 from boundcalc.analysis.summary import shortened
-from boundcalc.analysis.symbolic.derivation import Derivation, assumed, derive, explicit
+from boundcalc.analysis.symbolic.derivation import Derivation, assumed, derive
 from boundcalc.analysis.symbolic.options import free_names, read_assumptions, read_at, substituted
 from boundcalc.analysis.symbolic.sheet import Block, Equation, Sheet
 from boundcalc.analysis.symbolic.subject import Subject, distinct
@@ -41,7 +41,7 @@ def answer_for(
     try:
         found = derive(subject, problem, facts, numbers)
         shown = dict(zip(names, found.expressions, strict=True))
-        expressions = {name: explicit(workspace, expression) for name, expression in shown.items()}
+        expressions = {name: workspace.explicit(expression) for name, expression in shown.items()}
     except InputError:
         if not values:
             raise
@@ -66,7 +66,7 @@ def answer_for(
     return {
         "problem": summary,
         "expressions": expressions,
-        "conditions": tuple(explicit(workspace, condition) for condition in found.conditions),
+        "conditions": tuple(workspace.explicit(condition) for condition in found.conditions),
         "values": values or None,
         "accuracy": sums.accuracy if sums else None,
         "digits": digits,

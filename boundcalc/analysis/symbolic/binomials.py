@@ -12,9 +12,8 @@ from boundcalc.analysis.symbolic.workspace import Expr, TooLarge, Workspace, che
 from boundcalc.numerics.arithmetic import Arithmetic, Count
 from boundcalc.problem.symbolic import digits_of, power
 
-WRITTEN_OUT = 4
-"""With at most this many trials, a sum over a count is written term by term."""
-_MOST_WRITTEN_TERMS = 25
+_MOST_WRITTEN_TRIALS, _MOST_WRITTEN_TERMS = 8, 25  # a shorter sum is written term by term
+_LONG_SHIFT = 40  # the best γ holds expectations of its own
 
 
 def probability(count: Count, hits: Expr) -> Expr:
@@ -56,11 +55,13 @@ class Binomials(Arithmetic):
         pooled = [Count(n, p, None) for p, n in trials.items() if p != 0]
         if all(x.is_Rational for x in (shift, *trials, *trials.values())) and trials.keys() - {0, 1}:
             return self._fraction(pooled, shift, f)
+        if not shift.is_Rational and self.workspace.size(shift) > _LONG_SHIFT:
+            shift = self.workspace.numbered("A", shift)
         sure = sum((count.trials for count in pooled if count.p == 1), sympy.S.Zero)
         random = [count for count in pooled if count.p != 1]
-        short = all(count.trials.is_Integer and count.trials <= 2 * WRITTEN_OUT for count in random)
+        short = all(count.trials.is_Integer and count.trials <= _MOST_WRITTEN_TRIALS for count in random)
         short = short and math.prod(count.trials + 1 for count in random) <= _MOST_WRITTEN_TERMS
-        self.workspace.spend(10 * len(random) ** 2 if not short else 25)
+        self.workspace.spend(25 + 5 * len(random) ** 2)
         sums = self._sums(random, sure, lambda total: f(total, shift), _written if short else sympy.Sum)
         return sums if short or not random else self.workspace.numbered("E", sums)
 

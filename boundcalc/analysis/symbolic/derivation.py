@@ -11,7 +11,7 @@ from boundcalc.analysis.symbolic.facts import Comparison, Facts, Open, either
 from boundcalc.analysis.symbolic.instance import SymbolicInstance
 from boundcalc.analysis.symbolic.notation import Notation
 from boundcalc.analysis.symbolic.subject import Subject
-from boundcalc.analysis.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
+from boundcalc.analysis.symbolic.workspace import Expr, TooLarge, Workspace
 from boundcalc.errors import InputError, quoted
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Parsed
@@ -58,9 +58,9 @@ def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | N
             raise _too_many_cases(facts.workspace, questions[0]) from None
         raise
     for expression in expressions:
-        if expression.has(sympy.zoo, sympy.nan):
+        if facts.workspace.bounded(expression).has(sympy.zoo, sympy.nan):
             raise InputError("the formula divides by zero on this problem; change the problem")
-        checked_size(expression)
+
     strict = {comparison[:2] for comparison in facts.required if comparison.strict}
     conditions = dict.fromkeys(c.relation() for c in facts.required if c.strict or c[:2] not in strict)
     return Derivation(expressions, list(conditions), notes)
@@ -72,22 +72,6 @@ def _too_many_cases(workspace: Workspace, question: Comparison) -> InputError:
         f"the formula has too many cases, the first being whether {example}; settle the order of the entries "
         "with --assume, or give a --spectrum2 and a Σ that do not depend on it"
     )
-
-
-def explicit(workspace: Workspace, expression: Expr) -> Expr:
-    """In plain SymPy. Names may stand in many places, so the size is added up before they are replaced."""
-    sizes: dict[Expr, int] = {}
-
-    def size(part: Expr) -> int:
-        if part not in sizes:
-            form = workspace.forms.get(part)
-            own = 1 + (max(abs(part.p), part.q).bit_length() // 100 if part.is_Rational else 0)
-            sizes[part] = own + sum(map(size, part.args)) if form is None else size(form)
-        return sizes[part]
-
-    if size(sympy.S(expression)) > limits.FORMULA_SIZE:
-        raise TooLarge(f"it has over {limits.FORMULA_SIZE} symbols and operations")
-    return workspace.explicit(expression)
 
 
 class _Source(ReprPrinter):  # type: ignore[misc]

@@ -12,18 +12,19 @@ from boundcalc.analysis.symbolic.facts import TIE_DIGITS, Comparison, Facts
 from boundcalc.analysis.symbolic.options import free_names
 from boundcalc.analysis.symbolic.series import at, monomials, summed, trend
 from boundcalc.analysis.symbolic.stretches import Piece, Vector, added, check_listed, least, reversed_top
-from boundcalc.analysis.symbolic.workspace import INDEX, Expr
+from boundcalc.analysis.symbolic.workspace import INDEX, Expr, TooLarge
 from boundcalc.errors import InputError, blaming, quoted
 from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegKind, RegSpec, Reverse, Spec
-from boundcalc.problem.symbolic import to_sympy
+from boundcalc.problem.symbolic import digits_of, to_sympy
 from boundcalc.problem.syntax import Expression, names
 from boundcalc.problem.values import whole_number
 
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 _UNIT: Given[Expression] = Given("", "1", Fraction(1))
+_FEW = 6
 _NEGATIVE = "an entry is negative; only --w may have negative entries"
 
 
@@ -133,9 +134,16 @@ class SymbolicInstance:
 
     def _vector(self, spec: Spec) -> Vector:
         vector = added([self._uncut(spec)], self.d, self.facts)
-        if not (self.d.is_Integer and self.d <= limits.FORMULA_COORDINATES):
+        # With no symbol but σ², listing gives a fraction; otherwise a sum over i is shorter.
+        plain = self.facts.workspace.taken <= names(self.parsed.sigma2.value)
+        if not plain and len(vector) > limits.FORMULA_SYMBOLIC_COORDINATES:
+            raise TooLarge(
+                f"it would list over {limits.FORMULA_SYMBOLIC_COORDINATES} coordinates with symbols"
+            )
+        if self.d == sympy.oo:
             return vector
-        return [part for piece in vector for part in _listed_if_plain(piece)]
+        to_fraction = plain and self.d <= limits.FORMULA_COORDINATES
+        return [part for piece in vector for part in _listed(piece, to_fraction)]
 
     def _probabilities(self, spec: Spec) -> Vector:
         vector = self._vector(spec)
@@ -177,7 +185,11 @@ class SymbolicInstance:
         if exceeds is None:
             self.notes.append(f"{task} is divided by its sum where that is above 1; --assume can settle it.")
             total = sympy.Max(1, total, evaluate=False)
-        if total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi) or total.count_ops() > 8:
+        if (
+            total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi)
+            or total.count_ops() > 8
+            or (smooth and digits_of(total) > 8)
+        ):
             total = facts.workspace.numbered("Z", total, positive=True)
             facts.learn(Comparison(total, _ONE))
             if approximation is not None:
@@ -234,12 +246,14 @@ def _refuse_misspelling(spec: Items) -> None:
             raise InputError(f"no family or file is called {quoted(word)}; did you mean {name}?")
 
 
-def _listed_if_plain(piece: Piece) -> Vector:
+def _listed(piece: Piece, to_fraction: bool) -> Vector:
     """Entry by entry, if they are few or all fractions."""
     if not (piece.value.has(INDEX) and piece.length.is_Integer):
         return [piece]
-    fractions = all(at(piece.value, i).is_Rational for i in (piece.first, piece.first + 1, piece.last))
-    singles = piece.singles() if fractions or piece.length <= 4 else [piece]
+    fractions = to_fraction and all(
+        at(piece.value, i).is_Rational for i in (piece.first, piece.first + 1, piece.last)
+    )
+    singles = piece.singles() if fractions or piece.length <= _FEW else [piece]
     for first, _, value in singles:
         if value.has(sympy.zoo, sympy.nan, sympy.I):
             raise InputError(f"at i = {first} the formula has no finite real value; change it")

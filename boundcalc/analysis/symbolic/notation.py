@@ -57,6 +57,10 @@ def symbol_spelling(name: str) -> Spelling:
     return Spelling(text, latex + "'" * primes + (f"_{{{index.replace('_', ',')}}}" if index else ""))
 
 
+def _is_negated(term: Expr) -> bool:
+    return bool(term.as_coeff_Mul()[0] < 0)
+
+
 def is_big(expression: Expr) -> bool:
     return isinstance(expression, sympy.Sum | Over) or expression.func == Largest
 
@@ -64,6 +68,8 @@ def is_big(expression: Expr) -> bool:
 class Notation:
     def __init__(self, spellings: Mapping[Expr, Spelling], latex: bool) -> None:
         self.spellings, self.latex = spellings, latex
+        self._written: dict[Expr, str] = {}
+        self._places: dict[Expr, int] = {}
 
     def pick(self, text: str, latex: str) -> str:
         return latex if self.latex else text
@@ -78,6 +84,11 @@ class Notation:
         return rf"\left({inside}\right)" if tall else f"({inside})"
 
     def __call__(self, e: Expr) -> str:
+        if e not in self._written:
+            self._written[e] = self._write(e)
+        return self._written[e]
+
+    def _write(self, e: Expr) -> str:
         if e in self.spellings:
             return self.pick(*self.spellings[e][:2])
         if e.is_Symbol:
@@ -87,7 +98,7 @@ class Notation:
             return str(e)
         if e.is_Add:
             return " ".join(self.terms(e))
-        if e.is_Mul or e.is_Rational or (e.is_Pow and e.exp.could_extract_minus_sign() and e.exp.is_Rational):
+        if e.is_Mul or e.is_Rational or (e.is_Pow and e.exp.is_Rational and e.exp < 0):
             return self._product(e)
         if e.is_Pow or isinstance(e, sympy.exp):
             return self._power(*e.as_base_exp())
@@ -115,30 +126,28 @@ class Notation:
 
     def _place(self, e: Expr) -> int:
         """How late the last of its symbols comes."""
-        if len(self.spellings) > 200:
-            return 0
-        order = {name: place for place, name in enumerate(self.spellings)}
-        return max((order.get(part, -1) for part in sympy.preorder_traversal(e)), default=-1)
+        if e not in self._places:
+            own = list(self.spellings).index(e) if e in self.spellings else -1
+            self._places[e] = max([own, *map(self._place, e.args)])
+        return self._places[e]
 
     def terms(self, e: Expr) -> list[str]:
         """The terms of a sum, each but the first with its sign."""
 
         def key(term: Expr) -> Any:
-            negative, tall = term.could_extract_minus_sign(), term.has(sympy.Sum, Over, Mean)
-            count = term.is_integer and not term.is_Number and term != INDEX
+            negative, tall = _is_negated(term), term.has(sympy.Sum, Over, Mean)
+            count = (term.is_Symbol or term.is_Function) and term.is_integer and term != INDEX
             fraction = not term.has(INDEX) and any(
                 f.is_Pow and f.exp.is_negative for f in sympy.Mul.make_args(term)
             )
-            return negative, tall, not count, fraction, self._place(term), term.sort_key()
+            return negative, tall, not count, fraction, self._place(term), len(self(term)), self(term)
 
         first, *others = sorted(sympy.Add.make_args(e), key=key)
         minus = self.sign("−")
         return [
             self(first),
             *(
-                f"{minus} {self._factor(-t, t.is_Mul and (-t).is_Add)}"
-                if t.could_extract_minus_sign()
-                else f"+ {self(t)}"
+                f"{minus} {self._factor(-t, t.is_Mul and (-t).is_Add)}" if _is_negated(t) else f"+ {self(t)}"
                 for t in others
             ),
         ]
@@ -151,19 +160,22 @@ class Notation:
         return self.bracketed(self(e)) if bracket and e not in self.spellings else self(e)
 
     def _product(self, e: Expr) -> str:
+        def name(factor: Expr) -> str:
+            return self(factor.as_base_exp()[0]) if factor.is_Pow else self(factor)
+
         def key(factor: Expr) -> Any:
             weight = factor.is_Add and all(term.is_Indexed for term in factor.args)
-            signal = any(str(base) == "w" for base in factor.atoms(sympy.IndexedBase))
+            signal = factor.is_Pow and factor.base.is_Indexed and factor.base.base.name == "w"
             early = factor.func == sympy.binomial or weight
             late = is_big(factor), factor.has(INDEX), not early, signal, factor.has(Mean)
             grouped = factor.is_Add or (factor.is_Pow and factor.base.is_Add and not factor.has(INDEX))
-            return late, not factor.is_number, grouped, self._place(factor), factor.sort_key()
+            return late, not factor.is_number, grouped, self._place(factor), name(factor)
 
         coefficient, rest = e.as_coeff_Mul(rational=True)
         above, below = ([sympy.Integer(x)] * (x != 1) for x in (abs(coefficient.p), coefficient.q))
         for factor in sorted(sympy.Mul.make_args(rest), key=key) if rest != 1 else ():
             base, exponent = factor.as_base_exp()
-            if exponent.as_coeff_Mul()[0] < 0 and not exponent.has(INDEX):
+            if _is_negated(exponent) and not exponent.has(INDEX):
                 below.append(base if exponent == -1 else sympy.Pow(base, -exponent, evaluate=False))
             else:
                 above.append(factor)

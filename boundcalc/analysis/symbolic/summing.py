@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import sympy
 
 from boundcalc import limits
-from boundcalc.analysis.symbolic.facts import Comparison, Facts, Open, by_cases, either
+from boundcalc.analysis.symbolic.facts import TIE_DIGITS, Comparison, Facts, Open, by_cases, either
 from boundcalc.analysis.symbolic.series import at, monomials, summed, trend
 from boundcalc.analysis.symbolic.stretches import Vector, aligned, check_listed
 from boundcalc.analysis.symbolic.workspace import INDEX, Expr, checked_size
@@ -72,7 +72,7 @@ class Summer:
     def _run(self, term: Callable[[Any], Expr], stretch: Stretch, facts: Facts) -> Expr:
         facts.workspace.spend(1)
         marks = Marks(lambda name: any(map(facts.holds, self.membership(name, stretch.values))))
-        return checked_size(sympy.S(term(self.view(sample(self.arithmetic, stretch.values, marks)))))
+        return facts.workspace.bounded(term(self.view(sample(self.arithmetic, stretch.values, marks))))
 
     def sum(self, term: Callable[[Any], Expr]) -> Expr:
         fraction, others = sympy.S.Zero, []
@@ -152,10 +152,16 @@ def _clamped(value: Expr, low: Expr, high: Expr, facts: Facts) -> Expr:
 def _searched(early: Comparison, first: Expr, last: Expr, facts: Facts) -> Expr | None:
     """The last index at which `early` holds, by doubling and then halving."""
 
+    def value(side: Expr, index: Expr) -> Expr:
+        try:
+            return at(side, index)
+        except InputError:  # too long as a fraction
+            return side.xreplace({INDEX: sympy.Float(index, 2 * TIE_DIGITS)})
+
     def holds(index: Expr) -> bool:
-        return bool(index <= last) and facts.holds(
-            early._replace(left=at(early.left, index), right=at(early.right, index))
-        )
+        if index > last:
+            return False
+        return facts.holds(Comparison(value(early.left, index), value(early.right, index), early.strict))
 
     end, step = first - 1, 1
     while holds(end + step):

@@ -4,7 +4,7 @@ A part is built once and then stands in larger expressions as an opaque name. Th
 rewriting or evaluating it, and gives the reader a short formula with definitions beneath.
 """
 
-from collections.abc import Collection
+from collections.abc import Set
 from typing import Any, NamedTuple, TypeAlias
 
 import sympy
@@ -33,7 +33,7 @@ class TooLarge(InputError):
 
 
 class Workspace:
-    def __init__(self, taken: Collection[str] = ()) -> None:
+    def __init__(self, taken: Set[str] = frozenset()) -> None:
         self.taken = taken
         """The symbols of the problem, which no other name may spell."""
         self.spellings: dict[Expr, Spelling] = {}
@@ -47,6 +47,7 @@ class Workspace:
         self.approximations: dict[Expr, Expr] = {}
         """Of the names that are numbers."""
         self._names: dict[tuple[Any, Expr], Expr] = {}
+        self._sizes: dict[Expr, int] = {}
         self._spent = 0.0
 
     def spend(self, steps: float) -> None:
@@ -56,7 +57,23 @@ class Workspace:
             raise TooLarge("it has too many terms")
 
     def explicit(self, expression: Expr) -> Expr:
-        return sympy.sympify(expression, strict=True).xreplace(self.forms)
+        """In plain SymPy. A name may stand in many places, so the size is known before it is replaced."""
+        return self.bounded(expression).xreplace(self.forms)
+
+    def bounded(self, expression: Expr) -> Expr:
+        expression = sympy.sympify(expression, strict=True)
+        if self.size(expression) > limits.FORMULA_SIZE:
+            raise TooLarge(f"it has over {limits.FORMULA_SIZE} symbols and operations")
+        return expression
+
+    def size(self, part: Expr) -> int:
+        """Its symbols and operations, once every name is replaced."""
+        if part.is_Rational:
+            return 1 + int(max(abs(checked_size(part).p), part.q).bit_length()) // 100
+        if part not in self._sizes:
+            form = self.forms.get(part)
+            self._sizes[part] = 1 + sum(map(self.size, part.args)) if form is None else self.size(form)
+        return self._sizes[part]
 
     def _name(self, label: Any, body: Expr, **assumptions: bool) -> Expr:
         if (label, body) not in self._names:
