@@ -17,6 +17,7 @@ SPELLINGS: dict[str, tuple[str, str]] = {
     "₂": ("2", "{}_2"),
     "≥": (">=", r"\geq"),
     "≤": ("<=", r"\leq"),
+    "⪯": ("<=", r"\preceq"),
     "≍": ("~", r"\asymp"),
     "≈": ("~=", r"\approx"),
     "≲": ("<~", r"\mathrel{\vcenter{\offinterlineskip\hbox{$<$}\hbox{$\sim$}}}"),
