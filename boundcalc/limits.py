@@ -14,6 +14,8 @@ NESTING = 40
 """depth of brackets, signs and powers in an expression"""
 MAGNITUDE = 10_000
 """decimal exponent of a number, either way"""
+EXPONENT = 1000
+"""α of a power law or log-power, either way"""
 LONG_REPEATS = 100
 """repeats of over 1000 entries in one list"""
 LISTED = 2_000_000
@@ -48,6 +50,8 @@ FORMULA_COORDINATES = 2000
 """coordinates that a formula lists one by one"""
 FORMULA_SYMBOLIC_COORDINATES = 100
 """the same, if the problem has a symbol other than σ²"""
+FORMULA_DEGREE = 50
+"""power of a symbol, or of i, in an option of `formula`"""
 FORMULA_CASES = 24
 """orders of the entries, or of the ends of lists, that one formula tells apart"""
 FORMULA_STEPS = 12_000
@@ -56,3 +60,5 @@ FORMULA_SIZE = 30_000
 """symbols and operations in one formula"""
 DERIVED_ENTRIES = 500
 """entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""
+FURTHER_CURVES = 6
+"""values of --also-k"""

@@ -135,3 +135,9 @@ def test_digits_out_of_reach_are_refused_with_the_number_reached(cli, monkeypatc
     assert "digits" in err
     with pytest.raises(AccuracyError, match="reached 0 of the 40 digits"):
         risk(Problem("powerlaw", w="1/(i+3)", digits=40))
+
+
+def test_a_chance_that_misses_one_by_less_than_50_digits():
+    miss = MP.mpf(2) ** -200 / MP.zeta(200) * (1 + (MP.mpf(2) / 3) ** 200)
+    assert close(risk(Problem("powerlaw:200", "same", n=3, w=1)).methods.joint.exact.bias, 2 * miss**6)
+    assert risk(Problem("sqrt(2)", "same", n=3, digits=20)).methods.joint.exact.bias == 0

@@ -1,26 +1,23 @@
 """How the risk changes with k, n, γ, α or σ²."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.analysis.accuracy import accuracy_lines, weakest
+from boundcalc.analysis.accuracy import weakest
 from boundcalc.analysis.frontier import frontier
-from boundcalc.analysis.methods import NAMES, PARTS, Method, Methods, Risk, applicable_parts, methods_from
+from boundcalc.analysis.methods import NAMES, Method, Methods, Risk, applicable_parts, methods_from
 from boundcalc.analysis.risk import RiskResult, instance_risk
-from boundcalc.analysis.summary import ProblemSummary, header_lines
+from boundcalc.analysis.sweep_result import SweepResult, SweepRow
 from boundcalc.analysis.verdicts import Progress
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
-from boundcalc.output.json_text import fields_of
-from boundcalc.output.numbers import Number, brief, number
-from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Format, Result
+from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.parsed import number as parse_number
@@ -32,74 +29,10 @@ from boundcalc.theory.model import Model
 if TYPE_CHECKING:
     from boundcalc.analysis.simulation.estimates import Simulated
 
+__all__ = ["SweepResult", "sweep"]
+
 _RANKED = ("topk", "best", "sketch")
 _COORDINATES_PER_POINT = {False: 5000, True: 300}  # what one more evaluation costs, without and with digits
-
-
-@dataclass(frozen=True)
-class SweepRow:
-    value: int | Number
-    methods: Methods
-    simulated: "Mapping[str, Simulated] | None" = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class SweepResult(Result):
-    problem: ProblemSummary
-    """At the first value."""
-    over: str
-    accuracy: Accuracy
-    digits: int | None
-    rows: tuple[SweepRow, ...]
-
-    def _data(self) -> dict[str, Any]:
-        def methods(row: SweepRow) -> Any:
-            if row.simulated is None:
-                return row.methods
-            return {
-                name: {**fields_of(getattr(row.methods, name)), "simulated": row.simulated[name]}
-                for name in NAMES
-            }
-
-        return {
-            **fields_of(self),
-            "rows": [{self.over: row.value, "methods": methods(row)} for row in self.rows],
-        }
-
-    def _columns(self, full: bool) -> dict[str, list[Cell]]:
-        """Every column that has a value: all the parts under their JSON names if `full`, else the risks."""
-        columns: dict[str, list[Cell]] = {}
-        if full or self.over != "k":
-            columns["memory"] = [_memory(row.methods.grcl.memory) for row in self.rows]
-        for name, title in NAMES.items():
-            for source, suffix in (("exact", ""), ("approximation", " approx."), ("bound", " bound")):
-                risks = [getattr(getattr(row.methods, name), source) for row in self.rows]
-                for part in PARTS if full else ["risk"]:
-                    heading = f"{name}.{source}.{part}" if full else title + suffix
-                    columns[heading] = [risk and getattr(risk, part) for risk in risks]
-            runs = [row.simulated[name] for row in self.rows if row.simulated]
-            columns[f"{name}.simulated.risk" if full else f"{title} simulated"] = [run.risk for run in runs]
-            columns[f"{name}.simulated.stderr" if full else f"{title} ±"] = [
-                Short(run.stderr, 2) for run in runs
-            ]
-        return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
-
-    def _report(self, full: bool = False) -> Report:
-        values: list[Cell] = [row.value if full else brief(row.value) for row in self.rows]
-        columns = {self.over: values, **self._columns(full)}
-        header = [
-            *header_lines(self.problem),
-            f"Risk against {self.over}; the lines above are at its first value.",
-        ]
-        table = Table(list(columns), list(zip(*columns.values(), strict=True)))
-        return Report(header, [table], accuracy_lines(self.accuracy, self.digits), self.digits)
-
-    def _report_for(self, format: Format) -> Report:
-        return self._report(full=format == "csv")
-
-
-def _memory(memory: int | Number | None) -> Cell:
-    return memory if isinstance(memory, int | None) else Short(memory, 6)
 
 
 def sweep(
@@ -107,14 +40,27 @@ def sweep(
     over: str,
     values: Sequence[NumberLike] | None = None,
     *,
+    also_k: Sequence[NumberLike] = (),
     runs: NumberLike | None = None,
     seed: NumberLike = 0,
     jobs: NumberLike = 1,
+    resample: bool = False,
     progress: Progress | None = None,
 ) -> SweepResult:
-    """`over` is as --over takes it ("k=1:30"), or a name beside `values`. With `runs`, it also simulates."""
-    sampling = None if runs is None else _sampling(runs, seed, jobs)
+    """`over` is as --over takes it ("k=1:30"), or a name beside `values`.
+
+    `also_k` adds GRCL under further k. With `runs`, the methods are simulated too, as by `simulate`.
+    """
+    sampling = None
+    if runs is not None:
+        from boundcalc.analysis.simulate import Sampling, as_sampled
+
+        sampling, problem = Sampling.of(runs, seed, jobs, resample), as_sampled(problem)
+    elif resample:
+        raise InputError("--resample is for a simulation; add --runs R, or drop it")
     name, points, instances = _instances(problem, over, values)
+    further = _further_ranks(also_k, name, instances)
+    instances += [replace(i, reg=Regulariser(i.reg.kind, k)) for k in further for i in instances]
     first = instance_risk(instances[0], corollaries=False)
     found = _all_ranks(instances, first) if name == "k" else None
     if found is None:
@@ -127,27 +73,38 @@ def sweep(
         notes = [warning for result in results for warning in result.warnings]
     else:
         notes = list(first.warnings)
-    simulated: Sequence[Mapping[str, Simulated] | None] = [None] * len(points)
+    methods = found[0]
+    simulated: Sequence[Mapping[str, Simulated] | None] = [None] * len(instances)
     if sampling:
-        from boundcalc.analysis.simulate import simulate_each
+        from boundcalc.analysis.simulate import simulate_beside
 
-        simulated = simulate_each(instances, progress=progress, **sampling)
+        simulated, methods, notes = simulate_beside(instances, methods, notes, sampling, progress)
+    rows = tuple(map(SweepRow, points * (1 + len(further)), methods, simulated))
+    own, *others = (rows[start : start + len(points)] for start in range(0, len(rows), len(points)))
     return SweepResult(
         problem=first.problem,
         over=name,
         accuracy=found[1],
         digits=first.digits,
-        rows=tuple(map(SweepRow, points, found[0], simulated)),
+        rows=own,
+        runs=sampling.runs if sampling else None,
+        seed=sampling.seed if sampling else None,
+        resample=resample,
+        also_k=dict(zip(further, others, strict=True)),
+        _grcl_title=NAMES["grcl"] + f" k={parsed(problem).reg.text.partition(':')[2]}" * bool(further),
         warnings=tuple(dict.fromkeys(notes)),
     )
 
 
-def _sampling(runs: NumberLike, seed: NumberLike, jobs: NumberLike) -> dict[str, int]:
-    return {
-        "runs": count_option("--runs", runs, 2, limits.RUNS),
-        "seed": count_option("--seed", seed, 0, limits.SEED),
-        "jobs": count_option("--jobs", jobs, 1, limits.JOBS),
-    }
+def _further_ranks(also_k: Sequence[NumberLike], name: str, instances: Sequence[Instance]) -> list[int]:
+    if not len(also_k):
+        return []
+    if name == "k" or instances[0].reg.kind not in _RANKED:
+        raise InputError("--also-k adds curves beside that of one k; give --k K, and sweep something else")
+    if isinstance(also_k, str) or len(also_k) > limits.FURTHER_CURVES:
+        raise InputError(f"--also-k: give a list of at most {limits.FURTHER_CURVES} values")
+    ranks = {count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k}
+    return sorted(k for k in ranks if any(k != instance.reg.size for instance in instances))
 
 
 def _instances(

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.plots import check_plot_path
 from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.simulate import RESAMPLE_HELP
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError
 
@@ -22,12 +23,16 @@ def sweep(
     output: Output,
     over: Annotated[str, option("--over", "NAME=RANGE", _RANGES)],
     plot: Plot = None,
+    also_k: Annotated[
+        str | None, option("--also-k", "K,K", "Further values of --k, each with a GRCL curve of its own.")
+    ] = None,
     simulate: Annotated[bool, option("--simulate", None, "Also run the algorithms.", _SIMULATION)] = False,
     runs: Annotated[
         str | None, option("--runs", "R", f"Runs; implies --simulate. Default {_DEFAULT_RUNS}.", _SIMULATION)
     ] = None,
     seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
-    jobs: Annotated[str | None, option("--jobs", "J", "Workers. Default 1.", _SIMULATION)] = None,
+    jobs: Annotated[str | None, option("--jobs", "J", "Threads. Default 1.", _SIMULATION)] = None,
+    resample: Annotated[bool, option("--resample", None, RESAMPLE_HELP, _SIMULATION)] = False,
 ) -> None:
     """How the risk changes with the memory, the sample size or another setting.
 
@@ -40,7 +45,16 @@ def sweep(
     if runs is None and (seed or jobs):
         raise InputError("--seed and --jobs are for a simulation; add --runs R, or drop them")
     with progress_bar("Sweeping") as progress:
-        result = sweep(problem, over, runs=runs, seed=seed or 0, jobs=jobs or 1, progress=progress)
+        result = sweep(
+            problem,
+            over,
+            also_k=() if also_k is None else also_k.split(","),
+            runs=runs,
+            seed=seed or 0,
+            jobs=jobs or 1,
+            resample=resample,
+            progress=progress,
+        )
     output.emit(result)
     if plot is not None:
         from boundcalc.cli.sweep_plot import draw_sweep

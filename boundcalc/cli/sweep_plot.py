@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from boundcalc.analysis.methods import NAMES
 from boundcalc.analysis.sweep import SweepResult
 from boundcalc.cli.plots import RISK_AXIS, STYLES, figure, log_axis, marked
 from boundcalc.errors import InputError
@@ -19,6 +18,9 @@ _AXES = {
     "alpha": r"exponent $\alpha$",
     "sigma2": r"noise variance $\sigma^2$",
 }
+_FURTHER = tuple(
+    zip(("#9ecae1", "#4292c6", "#1b9e77", "#807dba", "#e7298a", "#8c6d31"), "vDPX<>", strict=True)
+)
 _FORMULAS = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 
 
@@ -28,11 +30,14 @@ def _plottable(values: Sequence[Any]) -> list[float]:
 
 
 def draw_sweep(result: SweepResult, path: Path) -> None:
-    rows = sorted(result.rows, key=lambda row: row.value)
-    places = [float(row.value) for row in rows]
+    places = sorted(float(row.value) for row in result.rows)
+    joint, ocl, grcl, *further = result._curves()
+    looks = [STYLES[curve.method] for curve in (ocl, grcl, joint)]
+    looks[1:1] = [{**STYLES["grcl"], "color": c, "marker": m} for c, m in _FURTHER[: len(further)]]
     with figure(path) as axes:
-        for name in ("ocl", "grcl", "joint"):
-            methods, style, title = [getattr(row.methods, name) for row in rows], STYLES[name], NAMES[name]
+        for (name, _, title, unsorted), style in zip((ocl, *further, grcl, joint), looks, strict=True):
+            rows = sorted(unsorted, key=lambda row: row.value)
+            methods = [getattr(row.methods, name) for row in rows]
             simulated = [row.simulated[name] for row in rows if row.simulated]
             curves: dict[str, tuple[str, dict[str, Any]]] = {
                 "exact": (
@@ -55,7 +60,7 @@ def draw_sweep(result: SweepResult, path: Path) -> None:
                 "--plot: there is no positive risk to draw; in the Gaussian design, add --runs R"
             )
         log_axis(axes, "y")
-        if result.over != "alpha" and places[0] > 0 and (result.over == "n" or places[-1] >= 20 * places[0]):
+        if result.over != "alpha" and places[0] > 0 and (result.over == "n" or places[-1] >= 50 * places[0]):
             log_axis(axes, "x")
         elif result.over == "k":
             axes.xaxis.get_major_locator().set_params(integer=True)

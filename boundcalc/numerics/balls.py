@@ -20,7 +20,7 @@ def widen(value: Ball, error: Ball) -> Ball:
 
 
 class BallArithmetic(Arithmetic):
-    """Works at the precision in force. A count's log_miss is None where p is exactly 1."""
+    """Works at the precision in force. A count's log_miss is None where p cannot be told from 1."""
 
     def __init__(self) -> None:
         # Counts repeat in real data, and the tasks often share a tail.
@@ -111,8 +111,11 @@ def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> Any:
 
 def _chance(count: Count, hits: int) -> Ball:
     misses = count.trials - hits
-    if misses < 0 or count.log_miss is None:
-        return arb(int(misses == 0))
+    if misses < 0:
+        return arb(0)
+    if count.log_miss is None:
+        slack = (count.trials * (1 - count.p)).abs_upper()  # 0 if p is exactly 1
+        return widen(arb(int(misses == 0)), slack ** max(misses, 1))
     result = (misses * count.log_miss).exp()
     if hits:  # by repeated products: Arb's power is nan on a ball around 0
         result = reduce(lambda value, _: value * count.p, range(hits), result * math.comb(count.trials, hits))

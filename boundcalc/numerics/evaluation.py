@@ -27,8 +27,9 @@ class OutOfTime(Exception):
 
 
 def _exact_log_miss(source: Source, index: int) -> Ball | None:
-    p = source.exact(index)
-    return None if reals.compare(p, 1) >= 0 else reals.ball(1 - p).log()
+    """None where p is 1, or too close to 1 to tell."""
+    miss = reals.ball(1 - source.exact(index))
+    return miss.log() if miss > 0 else None
 
 
 class DoubleTerms:
@@ -153,12 +154,11 @@ class BallTerms:
                 raise OutOfTime
             index = origin + int(offset) if whole else offset
             balls = {source: source.ball(index) for source in sources}
-            misses = {
-                source: _exact_log_miss(source, index if whole else stretch.start)
-                if (whole or source.trend == 0) and not balls[source] < _NEARLY_SURE
-                else (-balls[source]).log1p()
-                for source in chances
-            }
+            misses = {source: (-balls[source]).log1p() for source in chances}
+            for source in chances:
+                if (whole or source.trend == 0) and not balls[source] < _NEARLY_SURE:
+                    at = index if whole else stretch.start
+                    balls[source], misses[source] = reals.ball(source.exact(at)), _exact_log_miss(source, at)
             sample = Sample(
                 self.arithmetic,
                 {name: balls[source] for name, source in stretch.sources.items()},

@@ -16,6 +16,8 @@ DOUBLE_BITS = 64
 TIE_BITS = 180  # a little over 50 digits
 _RATIONAL_BITS = 100_000  # larger powers stay recipes
 _RESCUE_BITS = 40_000  # precision that may be spent on cancellation
+_SIGN_BITS = 2000
+_ZETA_BITS = 7000
 
 _flint_lock = threading.RLock()
 
@@ -146,6 +148,19 @@ def compare(left: Real | int, right: Real | int) -> int:
             if first < second:
                 return -1
     return 0
+
+
+def sign(value: Real) -> int:
+    """As compare(value, 0), but a difference that cancels is followed for 600 digits only."""
+    with precision(DOUBLE_BITS):
+        found = accurately(lambda: raw_ball(value), _SIGN_BITS if is_proved(value) else TIE_BITS)
+    return int(found > 0) - int(found < 0)
+
+
+def zeta(exponent: Ball, start: Ball = 1) -> Ball:
+    """Σ_{i≥start} i^−exponent. Its cost grows too fast to follow a cancellation all the way."""
+    with precision(min(ctx.prec, _ZETA_BITS)):
+        return exponent.zeta(start)
 
 
 def power(base: Real, exponent: Real | int) -> Real:

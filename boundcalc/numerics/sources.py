@@ -179,11 +179,15 @@ class Function(Source):
         return self.at_index(index)
 
     def ball(self, index: int | Ball) -> Ball:
-        return accurately(lambda: self.at_ball(arb(index).mid()))
+        return accurately(lambda: self.at_ball(arb(index).mid()), _INDEX_BITS)
 
     def doubles(self, origin: int, offsets: Doubles) -> Doubles:
         with precision(DOUBLE_BITS):
-            return np.array([float(self.ball(arb(offset) + origin)) for offset in offsets.tolist()])
+            return np.array([self._rounded(arb(offset) + origin) for offset in offsets.tolist()])
+
+    def _rounded(self, index: Ball) -> float:
+        rough = self.at_ball(index)
+        return 0.0 if float(rough.abs_upper()) == 0 else float(self.ball(index))
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
         again = _estimated(layout, [terms[j] for j in doubtful], DOUBLE_DIGITS)
         for j, value in zip(doubtful, again, strict=True):
             if not value.rel_accuracy_bits() >= 40:
-                raise AccuracyError("a sum converges too slowly to be computed; cut it with --d")
+                raise AccuracyError("a sum is out of reach; cut it with --d, or give the values as a list")
             values[j] = value
     return values
 

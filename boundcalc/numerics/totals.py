@@ -64,7 +64,7 @@ def _zeta(exponent: Real, start: int) -> Real:
     """Σ_{i≥start} i^−exponent, up to a constant where that diverges."""
     if reals.compare(exponent, 1) == 0:
         return -lazily(arb.digamma, start)
-    return lazily(arb.zeta, exponent, start)
+    return lazily(reals.zeta, exponent, start)
 
 
 def _binary_sum(values: Doubles) -> Fraction:

@@ -35,6 +35,8 @@ _MOST_CANCELLATIONS = 2000
 def formula_vector(expression: Expression, size: Size) -> Vector:
     """For a bound expression in i."""
     known = monomial(expression)
+    if known and max(abs(reals.to_float(x)) for x in (known.power, known.logs)) > limits.EXPONENT:
+        raise InputError(f"an exponent is past the limit of ±{limits.EXPONENT}; give the values as a list")
     if known and known.trend is not None:
         source = Constant(known.factor) if known.trend == 0 else _tidied(known)
         return Vector((Piece(1, size + 1, source),))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.ranking import reversed_top
-from boundcalc.numerics.reals import Real, compare, to_float
-from boundcalc.numerics.thresholds import reaching
+from boundcalc.numerics.reals import Real, compare, sign, to_float
+from boundcalc.numerics.sources import Constant
+from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.totals import converges, total
-from boundcalc.numerics.vectors import Size, Vector
+from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.building import build_vector, first_negative, listed_vector
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import Data, Items, RegKind, Reverse, Spec, unknown_word
@@ -142,15 +143,22 @@ def _spectrum(vector: Vector, parsed: Parsed) -> Spectrum:
     mass = total(vector)
     if compare(mass, 0) == 0:
         raise InputError("every entry is 0; give at least one positive entry")
-    if parsed.design != "onehot" or compare(mass, 1) <= 0:
+    if parsed.design != "onehot" or sign(mass - 1) <= 0:
         return Spectrum(vector, mass)
     if parsed.normalize:
-        return Spectrum(vector.scaled(1 / mass), Fraction(1), mass)
+        return Spectrum(_scaled(vector, mass), Fraction(1), mass)
     if too_large := reaching(vector, Fraction(1))[1].spans:
         raise InputError(
             f"entry {too_large[0].start} is above 1, so it is not a probability; drop --no-normalize"
         )
     return Spectrum(vector, mass)
+
+
+def _scaled(vector: Vector, mass: Real) -> Vector:
+    if not isinstance(mass, Fraction) and (positive := support(vector)).size == 1:
+        only = positive.spans[0].start  # exactly 1, which no ball of x/x shows
+        return vector.patched([Piece(only, only + 1, Constant(Fraction(1)))])
+    return vector.scaled(1 / mass)
 
 
 def _refuse_infinite_risk(tasks: Sequence[Spectrum], w: Vector) -> None:

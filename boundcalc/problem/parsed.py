@@ -80,7 +80,7 @@ def uses_alpha(options: Mapping[str, Any]) -> bool:
 
 def number(option: str, given: Any) -> Given[Expression]:
     """A scalar option, from text or from a Python or NumPy number."""
-    if given is None:
+    if given is None and option[2:] in DEFAULTS:
         return number(option, DEFAULTS[option[2:]])._replace(default=True)
     with blaming(option):
         if isinstance(given, bool) or not isinstance(
@@ -91,6 +91,12 @@ def number(option: str, given: Any) -> Given[Expression]:
             raise InputError("the number has too many digits; write it as text, such as '1e-2000'")
         text = str(given).strip()
         return Given(option, text, parse(text))
+
+
+def _entry(option: str, given: Any) -> Given[Expression]:
+    if given is None:
+        raise InputError("an entry is None; give a number for each, 0 included")
+    return number(option, given)
 
 
 def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
@@ -204,7 +210,8 @@ class _SpecReader:
             if isinstance(given, str | os.PathLike | np.ndarray | Mapping) or hasattr(given, "to_dict"):
                 data = self._data(given, folder, signed=option == "--w")
                 return Given(option, data.column.origin, data)
-            entries = [number(option, x) for x in (given if isinstance(given, Sequence) else [given])]
+            listed = given if isinstance(given, Sequence) else [given]
+            entries = [_entry(option, x) for x in listed]
             if not entries:
                 raise InputError("the list is empty; give at least one value")
             return Given(

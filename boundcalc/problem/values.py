@@ -23,11 +23,12 @@ IN_BALLS: dict[str, Callable[..., Ball]] = {
     "inv": lambda x: 1 / x,
     "^": operator.pow,
     "abs": abs,
+    "zeta": reals.zeta,
     "log2": lambda x: x.log_base(2),
     "log10": lambda x: x.log_base(10),
     **{
         name: getattr(arb, name)
-        for name in ("exp", "log", "sqrt", "floor", "ceil", "sin", "cos", "zeta", "min", "max")
+        for name in ("exp", "log", "sqrt", "floor", "ceil", "sin", "cos", "min", "max")
     },
 }
 
@@ -55,6 +56,7 @@ def bind(expression: Expression, known: Mapping[str, Real], free: tuple[str, ...
     arguments = tuple(bind(argument, known, free) for argument in expression.args)
     numbers = [argument for argument in arguments if isinstance(argument, Fraction | Irrational)]
     if len(numbers) < len(arguments):
+        _require(expression.op != "zeta", "zeta is for constants only")
         return Node(expression.op, arguments)
     result = _exactly(expression.op, numbers)
     return result if "i" in known else _within_limits(result)
