@@ -2,7 +2,7 @@
 
 _GREEK = {
     "α": "alpha", "β": "beta", "γ": "gamma", "κ": "kappa", "λ": "lambda", "μ": "mu", "σ": "sigma",
-    "ζ": "zeta", "ψ": "psi", "ω": "omega", "π": "pi",
+    "ν": "nu", "ζ": "zeta", "ψ": "psi", "ω": "omega", "π": "pi",
     "Σ": "Sigma", "Θ": "Theta", "Ω": "Omega", "Γ": "Gamma",
 }  # fmt: skip
 
