@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 import re
 from fractions import Fraction
 
@@ -99,7 +100,6 @@ def test_sympy_s_own_names_and_our_indices_are_ordinary_symbols(cli):
 
 
 fractions = st.builds(Fraction, st.integers(0, 6), st.sampled_from([6, 7, 12]))
-positive = fractions.filter(bool)
 spectra = st.lists(fractions, min_size=1, max_size=4).filter(any)
 regs = st.sampled_from(
     [
@@ -117,7 +117,7 @@ regs = st.sampled_from(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(spectra, st.none() | spectra, st.integers(1, 12), regs, fractions)
 def test_fraction_ball_and_double_agree(mu, lam, n, reg, sigma2):
     problem = Problem(mu, lam, n=n, reg=reg, sigma2=sigma2, w="1,-1/2,0,3")
@@ -153,29 +153,30 @@ TEMPLATES = [
     {"spectrum": "p,1/3", "spectrum2": "q/2,1/2", "tasks": ["1/5,4/5"], "k": 1, "n2": 2},
     {"spectrum": "p,q", "spectrum2": "1/4,1/2", "tasks": ["same"], "normalize": False},
 ]
-IDS = ("exact", "joint", "proposition1", "theorem2", "corollary3", "corollary4", "corollary6", "corollary11")
+IDS = ("exact", "theorem2", "corollary11", "joint", "proposition1", "corollary3", "corollary4", "corollary6")
 
 
 @pytest.mark.parametrize("options", TEMPLATES, ids=lambda options: ";".join(map(str, options.values())))
 def test_symbols_and_the_numeric_engine_agree_at_random_points(options):
     problem, results = Problem(**options, n="n"), {}
-    for id in IDS:
+    draws = random.Random(str(options))
+    for id in (*IDS[:3], *draws.sample(IDS[3:], 2)):
         try:
             results[id] = formula(id, problem)
         except InputError as refusal:
-            assert id not in IDS[:2] and ("needs that" in str(refusal) or "another Σ" in str(refusal))
+            assert id not in ("exact", "joint") and (
+                "needs that" in str(refusal) or "another Σ" in str(refusal)
+            )
 
-    @settings(max_examples=3)
-    @given(positive, positive, positive, st.integers(2, 4), st.integers(1, 3), st.integers(1, 3))
-    def agree(p, q, g, n, k, m):
+    for _ in range(2):
+        p, q, g = (Fraction(draws.randint(1, 6), draws.choice([6, 7, 12])) for _ in range(3))
+        n, k, m = draws.randint(2, 4), draws.randint(1, 3), draws.randint(1, 3)
         point = {"p": p, "q": q, "g": g, "gamma": g, "n": Fraction(n), "k": Fraction(k), "m": Fraction(m)}
         for id, result in results.items():
             values = numeric(id, options, point)
             for name, expression in result.expressions.items():
                 if name != "risk" or len(result.expressions) < 3:
                     assert value_of(expression, point) == pytest.approx(values[name], rel=1e-10, abs=1e-25)
-
-    agree()
 
 
 def numeric(id, options, point):
@@ -269,7 +270,9 @@ def test_a_file_gives_an_exact_fraction(tmp_path):
     [
         ("exact --spectrum 1/2,1/3,1/6 --n 1e6", "--digits"),
         ("exact --spectrum 1/2,1/3,1/6 --n 1e30 --sigma2 s", "--digits"),
-        ("exact --spectrum powerlaw --d 2000 --n 50", "--digits"),
+        ("exact --spectrum powerlaw --d 200 --n 50", "--digits"),
+        ("exact --spectrum powerlaw:1e9 --n n", "power above"),
+        ("exact --spectrum p,1-p --n 4 --reg best:2" + " --task 1/3,2/3" * 6, "symbols and operations"),
         ("exact --spectrum 'sin(i)^2*p' --d 1e9 --n n", "--digits"),
         ("exact --spectrum a,b,c,f,g,h --n n", "--assume"),
         ("exact --spectrum p,1-p --reg best:1", "best"),

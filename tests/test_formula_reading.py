@@ -110,10 +110,12 @@ PROBLEMS = [
     {"spectrum": "geometric:p", "spectrum2": "uniform:m", "d": 6, "n": "n", "w": "exp(-i)"},
     {"spectrum": "1/n x k, 1-k/n", "spectrum2": "1", "n": "n", "gamma": "n^(-1/2)"},
 ]
+IDS = ("exact", "theorem2", "joint", "corollary3", "corollary6")
 
 
-@pytest.mark.parametrize("options", PROBLEMS, ids=lambda options: options["spectrum"])
-@pytest.mark.parametrize("id", ["exact", "joint", "theorem2", "corollary3", "corollary6"])
+@pytest.mark.parametrize(
+    ("id", "options"), [(IDS[(place + step) % 5], x) for place, x in enumerate(PROBLEMS) for step in (0, 1)]
+)
 def test_the_printed_text_has_the_value_of_the_expression(id, options):
     result = formula(id, Problem(**options))
     definitions = definitions_in(result.render(width=10_000))

@@ -162,7 +162,8 @@ class Lemmas(Subject):
         self.hypotheses, self.sides = _hypotheses(lemmas), []
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals, blocks, expressions = _totals(workspace, self.lemmas[0]), [], {}
+        totals, blocks = _totals(workspace, self.lemmas[0]), []
+        expressions: dict[str, Expr] = {}
         for lemma in self.lemmas:
             equations = []
             for place, case in enumerate(lemma.cases, 1):
@@ -177,7 +178,7 @@ class Lemmas(Subject):
     def errata(self) -> dict[str, str]:
         return {lemma.id: lemma.erratum for lemma in self.lemmas if lemma.erratum}
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: Any, **__: Any) -> Any:
         raise InputError(
             f"{self.title} is about any one coordinate, so it takes no problem; drop the problem options, "
             f"or test it on the problem with `boundcalc check {self.lemmas[0].id}`"

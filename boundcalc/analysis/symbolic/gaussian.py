@@ -12,12 +12,11 @@ from boundcalc.analysis.symbolic.facts import Comparison
 from boundcalc.analysis.symbolic.general import Generic, Traced
 from boundcalc.analysis.symbolic.instance import SymbolicInstance
 from boundcalc.analysis.symbolic.notation import symbol_spelling
-from boundcalc.analysis.symbolic.series import stays_positive
 from boundcalc.analysis.symbolic.sheet import Block, Equation
-from boundcalc.analysis.symbolic.stretches import Vector, members
+from boundcalc.analysis.symbolic.stretches import Vector, members, support
 from boundcalc.analysis.symbolic.subject import Side, Subject, distinct, quantity, side_name
 from boundcalc.analysis.symbolic.summing import POSITION, Marks, Summer, sample
-from boundcalc.analysis.symbolic.workspace import INDEX, Expr, Workspace
+from boundcalc.analysis.symbolic.workspace import Expr, Workspace
 from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
@@ -27,7 +26,7 @@ from boundcalc.theory.coordinate import SIGNAL, J, K, spectrum_name
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
 from boundcalc.theory.gaussian.ocl import APPROXIMATION, EXACT, Determined, Step, fitted, ocl_risk
 from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, support_name
-from boundcalc.theory.gaussian.theorems import GaussianTheorem
+from boundcalc.theory.gaussian.theorems import HYPOTHESES, GaussianTheorem
 
 _NOT_EXACT = (
     "OCL's risk has an exact formula only where a task has more samples than its rank + 1; for the "
@@ -130,7 +129,7 @@ class _AboutOcl(Subject):
 
 class GaussianRisk(_AboutOcl):
     title = "The risk of OCL in the Gaussian design"
-    hypotheses = ("the design is Gaussian",)
+    hypotheses = HYPOTHESES[:1]
     sides = tuple(Side(part, quantity(part, "OCL", "OCL")) for part in PARTS)
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
@@ -139,7 +138,7 @@ class GaussianRisk(_AboutOcl):
         near = [getattr(APPROXIMATION, part)(totals) for part in PARTS]
         totals.naming = False
         exact = [getattr(EXACT, part)(totals) for part in PARTS]
-        roots = {z: total for z, total in sorted(totals.ridges.items(), key=lambda item: item[0].name)}
+        roots = dict(sorted(totals.ridges.items(), key=lambda item: item[0].name))
         blocks = [
             Block(
                 "Exact, for two tasks with n > d + 1 and every λ > 0",
@@ -151,7 +150,7 @@ class GaussianRisk(_AboutOcl):
                     *(Equation((name, "≈", value)) for name, value in zip(names[:2], near, strict=False)),
                     *(Equation((totals.n, "=", total)) for total in roots.values()),
                 ],
-                "This comes from random-matrix theory. It is neither exact nor a bound, and is not in the paper.",
+                "This is from random-matrix theory. It is neither exact nor a bound, nor in the paper.",
             ),
         ]
         return blocks, {
@@ -161,8 +160,14 @@ class GaussianRisk(_AboutOcl):
         }
 
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        if numbers is not None:
+            self._steps(numbers)
+        if instance.parsed.matrices and not instance.parsed.matrices.commute:
+            raise InputError("OCL has no formula here: G and H do not commute; use `boundcalc simulate`")
         facts, tasks = instance.facts, range(len(instance.tasks))
-        totals = _Totals(instance, {support_name(task): _support(instance, task) for task in tasks})
+        totals = _Totals(
+            instance, {support_name(task): support(instance.tasks[task], facts) for task in tasks}
+        )
         noiseless = instance.sigma2 == 0
         steps: list[Step] = []
         for task in tasks:
@@ -174,28 +179,23 @@ class GaussianRisk(_AboutOcl):
         parts = parts._replace(noises=()) if noiseless else parts
         return [getattr(parts, part)(totals) for part in PARTS]
 
-    def values(self, numbers: Instance) -> Sums:
-        model, tasks = GaussianModel(numbers), range(len(numbers.tasks))
-        route = model.route(len(tasks))
-        if isinstance(route, NoFormula) or route.slack is not None:
+    def _steps(self, numbers: Instance) -> list[Step]:
+        route = GaussianModel(numbers).route(len(numbers.tasks))
+        if isinstance(route, NoFormula):
+            raise InputError(f"OCL has no formula here: {route.reason}; use `boundcalc simulate`")
+        if route.slack is not None:
             raise InputError(_NOT_EXACT)
-        parts = ocl_risk(route.steps, tasks)
-        return model.evaluate([getattr(parts, part) for part in PARTS], numbers.parsed.digits, exact=True)
+        return route.steps
+
+    def values(self, numbers: Instance) -> Sums:
+        parts = ocl_risk(self._steps(numbers), range(len(numbers.tasks)))
+        formulas = [getattr(parts, part) for part in PARTS]
+        return GaussianModel(numbers).evaluate(formulas, numbers.parsed.digits, exact=True)
 
 
 def _last_seen(c: Coordinate, task: int, tasks: range) -> int:
     """A task whose work the later ones overwrite needs no formula."""
     return int(c.within(support_name(task)) and not any(c.within(support_name(t)) for t in tasks[task + 1 :]))
-
-
-def _support(instance: SymbolicInstance, task: int) -> Vector:
-    vector, facts = instance.tasks[task], instance.facts
-    for first, last, value in vector:
-        if value.has(INDEX) and not stays_positive(value, first, last, facts):
-            raise InputError(f"it is not known where task {task + 1} is 0; give its entries as a list")
-        if value != 0 and not value.has(INDEX):
-            facts.require(Comparison(value, 0, True), "an entry with symbols is never positive; write 0")
-    return [piece._replace(value=sympy.S.Zero if piece.value == 0 else sympy.oo) for piece in vector]
 
 
 class GaussianTheorems(_AboutOcl):

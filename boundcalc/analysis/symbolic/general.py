@@ -28,7 +28,7 @@ class Generic:
         self.workspace = workspace
         self.sigma2 = self.constant("sigma2", "σ²", r"\sigma^2", "the noise variance")
         self.n = self.constant("n", "n", "n", "the number of samples of each task")
-        self.d = self.constant("d", "d", "d", "the dimension, which may be infinite; i runs from 1 to d")
+        self.d = self.constant("d", "d", "d", "the dimension, which may be infinite (i runs from 1 to d)")
         self.values = {
             spectrum_name(task): self.vector(name, letter, entries.format(task + 1))
             for task, (name, letter) in enumerate(_SPECTRA[:tasks])

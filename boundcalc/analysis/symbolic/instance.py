@@ -9,7 +9,7 @@ import sympy
 
 from boundcalc import limits
 from boundcalc.analysis.symbolic.facts import TIE_DIGITS, Comparison, Facts
-from boundcalc.analysis.symbolic.options import free_names
+from boundcalc.analysis.symbolic.options import converted, free_names
 from boundcalc.analysis.symbolic.series import at, monomials, summed, trend
 from boundcalc.analysis.symbolic.stretches import Piece, Vector, added, check_listed, least, reversed_top
 from boundcalc.analysis.symbolic.workspace import INDEX, Expr, TooLarge
@@ -18,7 +18,7 @@ from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegKind, RegSpec, Reverse, Spec
-from boundcalc.problem.symbolic import digits_of, to_sympy
+from boundcalc.problem.symbolic import digits_of
 from boundcalc.problem.syntax import Expression, names
 from boundcalc.problem.values import whole_number
 
@@ -72,7 +72,7 @@ class SymbolicInstance:
     def _value(self, expression: Expression) -> Expr:
         if "i" in names(expression):
             raise InputError("this value cannot depend on i")
-        return to_sympy(expression, self._bound)
+        return converted(expression, self._bound)
 
     def _not_negative(self, expression: Expression) -> Expr:
         value = self._value(expression)
@@ -130,7 +130,7 @@ class SymbolicInstance:
         if isinstance(spec, Family) and spec.name == "geometric" and self._value(spec.parameter) == 0:
             return [Piece(_ONE, _ONE, _ONE), Piece(_ONE + 1, sympy.oo, _ZERO)]
         formula = spec.formula() if isinstance(spec, Family) else spec.expression
-        return [Piece(_ONE, sympy.oo, to_sympy(formula, {**self._bound, "i": INDEX}))]
+        return [Piece(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
 
     def _vector(self, spec: Spec) -> Vector:
         vector = added([self._uncut(spec)], self.d, self.facts)
@@ -209,7 +209,8 @@ class SymbolicInstance:
         return sympy.Float(number(spectrum.divided_by or spectrum.total, TIE_DIGITS + 5), TIE_DIGITS + 10)
 
     def _spectra(self) -> Parsed:
-        w, reg = Given("--w", "1", Items((Item(_UNIT.value),))), Given("--reg", "none", RegSpec("none"))
+        w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
+        reg = Given("--reg", "none", RegSpec("none"))
         return replace(self.parsed, w=w, sigma2=_UNIT, reg=reg)
 
     def spectra_alone(self, reason: str) -> Instance:

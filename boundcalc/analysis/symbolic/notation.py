@@ -106,7 +106,7 @@ class Notation:
             return self._big(e)
         if isinstance(e, sympy.Piecewise):
             cases = [(self(value), self.condition(where)) for value, where in e.args]
-            rows = r" \\[1ex] ".join(rf"\displaystyle {value} & {where}" for value, where in cases)
+            rows = r" \\[2.5ex] ".join(rf"\displaystyle {value} & {where}" for value, where in cases)
             return self.pick(
                 "{" + "; ".join(map(" ".join, cases)) + "}", rf"\begin{{cases}} {rows} \end{{cases}}"
             )
@@ -179,7 +179,7 @@ class Notation:
                 below.append(base if exponent == -1 else sympy.Pow(base, -exponent, evaluate=False))
             else:
                 above.append(factor)
-        minus = self.sign("−") * (coefficient.p < 0)
+        minus = self.sign("−") * bool(coefficient.p < 0)
         if below and (choices := [f for f in above if f.func == sympy.binomial]):
             others = sympy.Mul(*(f for f in e.args if f not in choices))
             return self._joined(choices) + self.pick(" ", r"\,") + self._factor(others, coefficient < 0)

@@ -11,7 +11,7 @@ import sympy
 from boundcalc.analysis.symbolic.binomials import Binomials
 from boundcalc.analysis.symbolic.facts import Comparison
 from boundcalc.analysis.symbolic.instance import SymbolicInstance
-from boundcalc.analysis.symbolic.stretches import Vector, added, members, top
+from boundcalc.analysis.symbolic.stretches import Vector, added, members, support, top
 from boundcalc.analysis.symbolic.summing import POSITION, Summer, Values
 from boundcalc.analysis.symbolic.workspace import Expr
 from boundcalc.errors import InputError, blaming
@@ -89,8 +89,7 @@ def _kept(instance: SymbolicInstance, task: int, best: Selection | None) -> Vect
             "which coordinates the best Σ keeps depends on the symbols; let it keep all (best:k with "
             "k ≥ d and σ² > 0), or set every symbol with --at"
         )
-    later = added(instance.tasks[1:], d, facts)
-    return [piece._replace(value=sympy.oo if piece.value != 0 else _ZERO) for piece in later]
+    return support(added(instance.tasks[1:], d, facts), facts)
 
 
 class _Unknown(Exception):

@@ -8,6 +8,7 @@ from typing import Any
 
 from boundcalc import limits
 from boundcalc.analysis.symbolic.facts import Comparison
+from boundcalc.analysis.symbolic.workspace import Expr, TooLarge
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.parsed import Given, Parsed, number
@@ -17,6 +18,21 @@ from boundcalc.problem.syntax import Expression, Node, names, parse, split_list,
 from boundcalc.problem.values import value
 
 Change = Callable[[Expression], Expression]
+
+
+def converted(expression: Expression, bound: Mapping[str, Expr]) -> Expr:
+    """SymPy finds the sign of a polynomial from its roots, so the degree must stay low."""
+    result = to_sympy(expression, bound)
+    if _degree(result) > limits.FORMULA_DEGREE:
+        raise TooLarge(f"a symbol has a power above {limits.FORMULA_DEGREE}")
+    return result
+
+
+def _degree(expression: Expr) -> Expr:
+    if expression.is_Pow and expression.exp.is_Rational:
+        return _degree(expression.base) * abs(expression.exp)
+    degrees = [int(expression.is_Symbol), *map(_degree, expression.args)]
+    return sum(degrees) if expression.is_Mul else max(degrees)
 
 
 def _changed(parsed: Parsed, change: Change) -> Parsed:
@@ -116,7 +132,7 @@ def read_assumptions(
     values = {name: given.value for name, given in at.items()}
     found = []
     with blaming("--assume"):
-        bound = {"n": to_sympy(substituted(original, at).n.value, {})}
+        bound = {"n": converted(substituted(original, at).n.value, {})}
         for text in (part for whole in texts for part in split_list(whole)):
             parts = re.split(r"(>=|<=|>|<)", text.replace("≥", ">=").replace("≤", "<="))
             if len(parts) < 3 or any("=" in side for side in parts[::2]):
@@ -128,7 +144,7 @@ def read_assumptions(
                 raise InputError(
                     f"{quoted(unknown)} is not a symbol of the problem; {suggestion(unknown, symbols)}"
                 )
-            sides = [to_sympy(_replaced(tree, values), bound) for tree in trees]
+            sides = [converted(_replaced(tree, values), bound) for tree in trees]
             for sign, (left, right) in zip(parts[1::2], pairwise(sides), strict=True):
                 larger, smaller = (left, right) if sign[0] == ">" else (right, left)
                 found.append((text, Comparison(larger, smaller, strict=len(sign) == 1)))

@@ -75,7 +75,8 @@ def _times(factors: list[Monomials]) -> Monomials | None:
             return None
         return _collected([((s + t, r * q), c * k) for (s, r), c in a.items() for (t, q), k in b.items()])
 
-    return reduce(product, factors, {(_ZERO, _ONE): _ONE})
+    one: Monomials | None = {(_ZERO, _ONE): _ONE}
+    return reduce(product, factors, one)
 
 
 def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
@@ -97,7 +98,7 @@ def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
             Comparison(s, _ONE, True) if r == 1 else Comparison(_ONE, abs(r), True),
-            "a sum over the coordinates diverges; make it decay faster (α > 1, or a ratio below 1), or give --d",
+            "a sum over i diverges; make it decay faster (α > 1, or a ratio below 1), or give --d",
         )
     if term == 1:
         return length

@@ -61,15 +61,16 @@ class Sheet:
     def latex(self) -> str:
         page = _Layout(self, True)
         parts = [r"% Needs \usepackage{amsmath,amssymb}." + "\n" + r"\begingroup\allowdisplaybreaks"]
-        parts.append(r"\noindent " + "\\\\\n".join(map(_prose, self.header)))
+        title, *others = map(_prose, self.header)
+        parts.append("\\\\\n".join([rf"\noindent\textbf{{{title}}}", *others]))
         for title, rows, remark in page.blocks:
             heading = _prose(title) if title[:1].islower() else rf"\textbf{{{_prose(title)}.}}"
             display = f"\\begin{{align*}}\n{_aligned(rows)}\n\\end{{align*}}\n{_prose(remark)}".rstrip()
             parts[-1] += f"\n{display}" if not title else ""
             parts += [f"\\medskip\\noindent {heading}\n{display}"] if title else []
         if page.glossary:
-            items = "".join(f"\\item[${s.latex}$] {_prose(s.meaning)}\n" for s in page.glossary)
-            parts.append(f"\\begin{{description}}\\itemsep=0pt\n{items}\\end{{description}}")
+            items = ";\n".join(f"${s.latex}$ is {_prose(s.meaning)}" for s in page.glossary)
+            parts.append(rf"\noindent Here {items}.")
         parts += [rf"\noindent {_prose(line)}" for line in self.footer]
         return "\n\n".join(parts) + "\n\\endgroup\n"
 
@@ -133,7 +134,8 @@ class _Layout:
     def _definitions(self, equations: list[Equation], conditions: Sequence[Expr]) -> list[tuple[str, str]]:
         """Of every name on a right-hand side, and of the names in those; the sets come last."""
         done = {left for (left, _, right, *_), _ in equations if self.definitions.get(left) == right}
-        shown = [x for parts, where in equations for x in (*parts[::2], where) if x is not parts[0] or x.args]
+        shown: list[Expr] = [x for parts, where in equations for x in (*parts[2::2], where)]
+        shown += [parts[0] for parts, _ in equations if parts[0] not in self.spellings]
         waiting = [x for part in (*shown, *conditions) for x in sympy.preorder_traversal(part)]
         rows, sets = [], []
         while waiting := [
@@ -248,7 +250,12 @@ class _Layout:
         rows = [(write(first), "")]
         for relation, part in zip(others[::2], others[1::2], strict=True):
             line, *more = self._lines(part)
-            left, right = rows.pop()
+            # A value that follows a long expression gets a line of its own.
+            left, right = (
+                ("", "")
+                if relation == "≈" and len(rows[-1][1]) + len(line) > _LINE and rows[-1][1]
+                else rows.pop()
+            )
             rows.append((left, f"{right} {write.sign(relation)} {line}".lstrip()))
             rows += [("", write.pick("  ", r"\quad {}") + line) for line in more]
         if self._noted(equation.where) != sympy.true:

@@ -99,18 +99,19 @@ class GeneralTotals(Generic):
         super().__init__(workspace, tasks, "the chance that a sample of task {} is the i-th basis vector")
         self.tasks, self.literal = tasks, False
         self.kind: RegKind = "diag" if sigma == "asked" else sigma  # type: ignore[assignment]
-        self.k = self.constant("k", "k", "k", "the rank of Σ, which keeps the k largest μ; they come first")
+        self.k = self.constant("k", "k", "k", "the rank of Σ (the k largest μ come first)")
         self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
         self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, Σ = γI")
         if self.kind in ("diag", "l2"):
-            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ; OCL has γ = 0")
+            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has γ = 0)")
             self.values[names.GAMMA] = diagonal if self.kind == "diag" else self.gamma
         self._counts = {}
         for task in range(tasks):
             p = self.values[names.spectrum_name(task)]
-            meaning = f"the samples of task {task + 1} that show coordinate i: Bin(n, {workspace.spellings[p].text})"
+            law = f"Bin(n, {workspace.spellings[p].text})"
+            meaning = f"the number of samples of task {task + 1} that show coordinate i, which is {law}"
             count = sympy.Function(f"N{task + 1}", integer=True)(INDEX)
-            meaning += ", independent of the other tasks" * bool(task)
+            meaning += " and independent of the other tasks" * bool(task)
             self._counts[p] = workspace.spelled(count, f"N{task + 1}_i", f"N_{{{task + 1},i}}", meaning)
         self._sums: dict[Term, Expr] = {}
         self._risks: dict[Expr, Expr] = {}

@@ -80,6 +80,20 @@ def members(selection: Selection) -> Vector:
     return vector
 
 
+def support(vector: Vector, facts: Facts) -> Vector:
+    """The set of the entries that are not 0, in the form that `members` gives."""
+    for first, last, value in vector:
+        if value.has(INDEX) and not stays_positive(value, first, last, facts):
+            raise InputError("it is not known where a spectrum is 0; give its entries as a list")
+        if value != 0 and not value.has(INDEX):
+            _require_positive(value, facts)
+    return [piece._replace(value=_ZERO if piece.value == 0 else sympy.oo) for piece in vector]
+
+
+def _require_positive(entry: Expr, facts: Facts) -> None:
+    facts.require(Comparison(entry, _ZERO, True), "an entry with symbols is never positive; write 0")
+
+
 def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
     """Pieces that hold the `count` largest positive entries, in order, the earlier first on a tie."""
     pieces = [piece for piece in vector if piece.value != 0]
@@ -87,9 +101,7 @@ def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fals
         return pieces
     flat = [part for piece in pieces for part in _flattened(piece, count, facts) if part.value != 0]
     for piece in flat:
-        facts.require(
-            Comparison(piece.value, _ZERO, True), "an entry with symbols is never positive; write 0"
-        )
+        _require_positive(piece.value, facts)
 
     if to_reverse and [piece.length for piece in flat] == [1, 1] and facts.surely(count, 2):
         return flat  # two entries change places whichever is larger
