@@ -4,6 +4,7 @@ from fractions import Fraction as F
 
 import pytest
 from oracles import close
+from test_docs import observed_in_the_docs
 
 from boundcalc import Problem, audit, check
 from boundcalc.numerics import doubles
@@ -170,6 +171,7 @@ def test_audit_finds_the_ranges_of_an_independent_search(cli, name):
     assert (found.verdict, found.bounded) == ("holds", True)
     assert found.max_ratio >= 0.99 * high
     assert low is None or found.min_ratio <= 1.01 * low
+    assert close(observed_in_the_docs()[name].split()[-1], found.max_ratio, 0.01)
     for ratio, witness in ((found.min_ratio, found.min_witness), (found.max_ratio, found.max_witness)):
         assert close(
             cli(f"check {witness} --only {name} --format json").json()["statements"][name]["ratio"], ratio

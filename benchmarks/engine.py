@@ -1,0 +1,71 @@
+"""The engine, inside one process."""
+
+import time
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+from windowed import inverse
+
+from boundcalc import Problem, risk, sweep
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.layout import CHUNK
+from boundcalc.theory.reference import Literal
+
+
+def timed(work, rounds=3):
+    """The least time, and the answer."""
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return min(times), answer
+
+
+def kernel():
+    n, mu = 10**6, np.arange(1.0, 10**6 + 1) ** -1.1
+    mu /= mu.sum()
+
+    def ours():
+        parts = np.split(mu, range(CHUNK, len(mu), CHUNK))
+        return np.concatenate(
+            [DoubleArithmetic().mean_inverse([Count(n, p, np.log1p(-p))], 0, 1) for p in parts]
+        )
+
+    (fast, found), (slow, expected) = timed(ours), timed(lambda: inverse(n, mu))
+    np.testing.assert_allclose(found, expected, rtol=1e-10)
+    return slow / fast
+
+
+def fifty_digits():
+    """All of `risk` against GRCL's risk alone, from probability sums that stop where they are negligible."""
+    n, total = 10**4, sum(10**6 // i for i in range(1, 1001))
+    mu = [Fraction(10**6 // i, total) for i in range(1, 1001)]
+
+    def plain():
+        with mpmath.workdps(55):
+            first = [mpmath.mpf(p.numerator) / p.denominator for p in mu]
+            w = [1 / mpmath.mpf(i) for i in range(1, 1001)]
+            return sum(Literal([first, first[::-1]], w, [n, n], 1, mpmath.mpf("1e-53")).grcl([first]))
+
+    fast, found = timed(lambda: risk(Problem(mu, mu[::-1], n=n, digits=50)))
+    slow, expected = timed(plain, 1)
+    with mpmath.workdps(55):
+        assert abs(found.methods.grcl.exact.risk / expected - 1) < 1e-49
+    return slow / fast
+
+
+def many_ranks():
+    one, _ = timed(lambda: sweep(Problem("powerlaw"), "k=10"), 9)
+    thousand, _ = timed(lambda: sweep(Problem("powerlaw"), "k=1:1000"), 9)
+    return thousand / one
+
+
+def measure():
+    return [
+        ("the kernel on 10^6 coordinates: speed-up over windowed binom.pmf sums", kernel(), "at least 10"),
+        ("50 digits on 1000 coordinates, n = 1e4: speed-up over mpmath sums", fifty_digits(), "at least 10"),
+        ("a sweep over 1000 values of k, in times one value (library)", many_ranks(), "at most 3"),
+    ]

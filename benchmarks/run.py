@@ -1,0 +1,16 @@
+"""Measure every speed and memory figure. Each is a ratio of two things timed in this run.
+
+Usage: python benchmarks/run.py [processes] [engine] [reading] [simulation]
+"""
+
+import sys
+from importlib import import_module
+
+# Processes come first, while this one is small: a child inherits its parent's peak memory.
+PARTS = ("processes", "engine", "reading", "simulation")
+
+if __name__ == "__main__":
+    print("| what | measured | target |\n|---|---|---|")
+    for part in sys.argv[1:] or PARTS:
+        for what, measured, target in import_module(part).measure():
+            print(f"| {what} | {measured:.3g} | {target} |", flush=True)

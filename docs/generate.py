@@ -1,0 +1,68 @@
+"""Rewrite the tables in statements.md and limits.md from the code. It runs the whole audit."""
+
+import ast
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+
+from boundcalc import audit, limits
+from boundcalc.analysis.audit import Extremes
+from boundcalc.theory.registry import STATEMENTS
+from boundcalc.theory.statement import BASIC
+
+DOCS = Path(__file__).parent
+TABLE = re.compile(r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)", re.DOTALL)
+
+_SIGMAS = {"asked": "any", "none": "0", "l2": "γI", "head": "head", "topk": "top k"}
+
+
+def _table(columns: list[str], rows: list[list[str]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "".join(
+        "| " + " | ".join(re.sub(r"([*|_])", r"\\\1", cell) for cell in line) + " |\n" for line in lines
+    )
+
+
+def observed_range(name: str, found: Extremes) -> str:
+    if not found.bounded:
+        return "unbounded"
+    if STATEMENTS[name].relation != "≲":
+        return f"{found.min_ratio:.4g} to {found.max_ratio:.4g}"
+    single = found.worst_coordinate
+    return f"up to {found.max_ratio:.4g}" + (f"; {single.ratio:.3g} at one coordinate" if single else "")
+
+
+def statements_table(observed: Mapping[str, str]) -> str:
+    rows = [
+        [
+            name,
+            statement.summary + " (does not hold as printed)" * bool(statement.erratum),
+            _SIGMAS[statement.sigma],
+            "; ".join(hypothesis.text for hypothesis in statement.hypotheses if hypothesis not in BASIC),
+            observed[name],
+        ]
+        for name, statement in STATEMENTS.items()
+    ]
+    return _table(["id", "statement", "Σ", "further hypotheses", "exact/formula, observed"], rows)
+
+
+def limits_table() -> str:
+    source = Path(limits.__file__).read_text("utf-8")
+    rows = [
+        [ast.literal_eval(after.value), ast.unparse(line.value).replace(" ** ", "^")]
+        for line, after in pairwise(ast.parse(source).body)
+        if isinstance(line, ast.Assign) and isinstance(after, ast.Expr)
+    ]
+    return _table(["what", "at most"], rows)
+
+
+def _rewrite(name: str, table: str) -> None:
+    page = DOCS / name
+    page.write_text(TABLE.sub(lambda _: table, page.read_text("utf-8")), "utf-8")
+
+
+if __name__ == "__main__":
+    _rewrite("limits.md", limits_table())
+    ranges = {name: observed_range(name, found) for name, found in audit().statements.items()}
+    _rewrite("statements.md", statements_table(ranges))

@@ -1,0 +1,84 @@
+"""The docs run, and their tables and sample output are the code's."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GENERATE = runpy.run_path(str(ROOT / "docs/generate.py"))
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def commands(block):
+    return [
+        line for line in block.replace("\\\n", " ").splitlines() if line.strip() and not line.startswith("#")
+    ]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_every_command_runs(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "docs/img").mkdir(parents=True)
+    env = {
+        **os.environ,
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "COLUMNS": "160",
+    }
+
+    def run(command, code=0):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=env, capture_output=True, encoding="utf-8", timeout=600
+        )
+        assert done.returncode == code, (command, done.stderr)
+        return done.stdout
+
+    for language, block in blocks(page):
+        if language == "python":
+            (tmp_path / "test_block.py").write_text(block, "utf-8")
+            run([sys.executable, *["-m", "pytest"] * ("def test_" in block), "test_block.py"])
+        elif language == "console":
+            command, _, shown = block.removeprefix("$ ").partition("\n")
+            assert run(["sh", "-c", command]) == shown
+        elif language == "sh":
+            for command in commands(block):
+                if command.startswith("sh scripts/"):  # these set up the environment that this test runs in
+                    assert command.partition("#")[0].strip() in (ROOT / ".ci/run").read_text()
+                else:
+                    run(["sh", "-c", command], int((re.findall(r"# exits (\d)", command) or [0])[0]))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text("utf-8")
+
+
+def generated(name):
+    return GENERATE["TABLE"].search((ROOT / "docs" / name).read_text("utf-8"))[0]
+
+
+def observed_in_the_docs():
+    rows = [line.strip("| ").split(" | ") for line in generated("statements.md").splitlines()[2:]]
+    return {row[0]: row[-1] for row in rows}
+
+
+def test_the_generated_tables_are_current():
+    assert generated("limits.md") == GENERATE["limits_table"](), "run docs/generate.py"
+    assert generated("statements.md") == GENERATE["statements_table"](observed_in_the_docs()), (
+        "run docs/generate.py"
+    )
