@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from boundcalc import AccuracyError, InputError, Problem, risk, simulate
+from boundcalc import AccuracyError, InputError, Problem, risk, simulate, sweep
 from boundcalc.analysis.simulate import simulate_each
 from boundcalc.analysis.simulation.dense import DenseExperiment
 from boundcalc.analysis.simulation.onehot import OneHotExperiment
@@ -245,6 +245,21 @@ def test_notes_where_the_mean_cannot_be_trusted():
     rare = simulate(Problem("0.5,0.5", n=40, sigma2=0), runs=100)
     assert (rare.methods.joint.simulated.risk, rare.methods.joint.z) == (0, None)
     assert any("rare samples" in note for note in rare.warnings)
+
+
+@pytest.mark.parametrize("design", ["onehot", "gaussian"])
+def test_a_sweep_with_further_k_gives_the_single_runs(design):
+    problem = Problem("powerlaw", d=8, k=2, design=design)
+    result = sweep(problem, "n=60,30", also_k=[4, 1, 2], runs=5, seed=2)
+    assert list(result.also_k) == [1, 4]
+    for k, rows in {2: result.rows, **result.also_k}.items():
+        for row in rows:
+            alone = simulate(problem.replace(n=row.value, k=k), runs=5, seed=2).methods.grcl
+            assert (row.simulated["grcl"], row.methods.grcl.exact) == (alone.simulated, alone.exact)
+    assert "GRCL k=4 simulated" in str(result)
+    assert not any("boundcalc simulate" in note for note in result.warnings)
+    with pytest.raises(InputError, match="--also-k"):
+        sweep(problem, "k=1:3", also_k=[5])
 
 
 def test_command(cli):

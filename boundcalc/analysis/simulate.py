@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,10 +29,24 @@ from boundcalc.theory.best import build_model
 
 __all__ = ["SimulationResult", "simulate"]
 
-NO_FORMULAS = Methods(Method(), Method(), Method())
-"""For resampled rows, which are neither one-hot nor Gaussian."""
-
+_NO_FORMULAS = Methods(Method(), Method(), Method())
 _FEW_RUNS, _MANY_RUNS, _DEFAULT_DRAWS = 20, 2000, 2 * 10**7
+
+
+class Sampling(NamedTuple):
+    runs: int
+    seed: int
+    jobs: int
+    resample: bool
+
+    @classmethod
+    def of(cls, runs: NumberLike, seed: NumberLike, jobs: NumberLike, resample: bool) -> "Sampling":
+        return cls(
+            count_option("--runs", runs, 2, limits.RUNS),
+            count_option("--seed", seed, 0, limits.SEED),
+            count_option("--jobs", jobs, 1, limits.JOBS),
+            resample,
+        )
 
 
 def simulate(
@@ -53,20 +67,19 @@ def simulate(
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
     instance = resolve(parsed(as_sampled(problem)))
     sampled = _sampled_coordinates(instance)
-    runs, seed, jobs = run_options(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
-    (found,) = simulate_each(
-        [instance], runs=runs, seed=seed, jobs=jobs, resample=resample, progress=progress
+    sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs, resample)
+    theory = instance_risk(instance, corollaries=False)
+    (found,), (known,), notes = simulate_beside(
+        [instance], [theory.methods], instance.warnings, sampling, progress
     )
-    known = NO_FORMULAS if resample else instance_risk(instance, corollaries=False).methods
-    methods = {name: _compared(found[name], getattr(known, name)) for name in NAMES}
     return SimulationResult(
         problem=summarize(instance),
-        runs=runs,
-        seed=seed,
+        runs=sampling.runs,
+        seed=sampling.seed,
         inputs="resampled" if resample else instance.parsed.design,
         sampled_coordinates=sampled,
-        methods=SimulatedMethods(**methods),
-        warnings=(*instance.warnings, *cautions(instance, found, known, resample)),
+        methods=SimulatedMethods(**{name: _compared(found[name], getattr(known, name)) for name in NAMES}),
+        warnings=tuple(notes),
     )
 
 
@@ -75,12 +88,20 @@ def as_sampled(problem: Problem) -> Problem:
     return problem.replace(design="gaussian") if parsed(problem).matrices and not problem.design else problem
 
 
-def run_options(runs: NumberLike, seed: NumberLike, jobs: NumberLike) -> tuple[int, int, int]:
-    return (
-        count_option("--runs", runs, 2, limits.RUNS),
-        count_option("--seed", seed, 0, limits.SEED),
-        count_option("--jobs", jobs, 1, limits.JOBS),
-    )
+def simulate_beside(
+    instances: Sequence[Instance],
+    theory: Sequence[Methods],
+    notes: Sequence[str],
+    sampling: Sampling,
+    progress: Progress | None,
+) -> tuple[list[dict[str, Simulated]], list[Methods], list[str]]:
+    """The simulations; as much of the theory as is about the sampled inputs; and the notes, with cautions."""
+    found = simulate_each(instances, progress=progress, **sampling._asdict())
+    known = [_NO_FORMULAS if sampling.resample else methods for methods in theory]
+    kept = [note for note in notes if "use `boundcalc simulate" not in note]
+    for instance, simulated, methods in zip(instances, found, known, strict=True):
+        kept += cautions(instance, simulated, methods, sampling.resample)
+    return found, known, kept
 
 
 def simulate_each(
@@ -93,7 +114,7 @@ def simulate_each(
     progress: Progress | None = None,
 ) -> list[dict[str, Simulated]]:
     """The three methods on each instance. Those that differ only in Σ share their data and factorisations."""
-    runs, seed, jobs = run_options(runs, seed, jobs)
+    runs, seed, jobs, _ = Sampling.of(runs, seed, jobs, resample)
     groups: dict[Any, list[int]] = {}
     for place, i in enumerate(instances):
         groups.setdefault((id(i.tasks), id(i.w), i.n, i.n2, i.sigma2, i.parsed.design), []).append(place)

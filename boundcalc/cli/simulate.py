@@ -7,11 +7,7 @@ from boundcalc.cli.writing import Output
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
-Seed = Annotated[str, option("--seed", "S", "Seed of the random data. Default 0.")]
-Jobs = Annotated[str, option("--jobs", "J", "Threads to use. The result is the same. Default 1.")]
-Resample = Annotated[
-    bool, option("--resample", None, "Draw the real rows of --features, not Gaussian inputs.")
-]
+RESAMPLE_HELP = "Draw the real rows of --features, not Gaussian inputs."
 
 
 def simulate(
@@ -20,9 +16,9 @@ def simulate(
     runs: Annotated[
         str | None, option("--runs", "R", "Data sets to draw. Default: up to 2000 one-hot, 20 Gaussian.")
     ] = None,
-    seed: Seed = "0",
-    jobs: Jobs = "1",
-    resample: Resample = False,
+    seed: Annotated[str, option("--seed", "S", "Seed of the random data. Default 0.")] = "0",
+    jobs: Annotated[str, option("--jobs", "J", "Threads to use. The result is the same. Default 1.")] = "1",
+    resample: Annotated[bool, option("--resample", None, RESAMPLE_HELP)] = False,
 ) -> None:
     """Run the three methods on sampled data, and compare the mean risk with the exact one.
 

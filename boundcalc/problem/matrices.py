@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from boundcalc import limits
 from boundcalc.errors import InputError
@@ -70,6 +71,12 @@ class Matrices:
 
 
 def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
+    # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
+    with threadpool_limits(1, user_api="blas"):
+        return _read(kind, given)
+
+
+def _read(kind: str, given: Sequence[Any]) -> Matrices:
     origins, arrays = zip(*(_matrix(source, place) for place, source in enumerate(given, 1)), strict=True)
     if arrays[0].shape[1] != arrays[1].shape[1]:
         raise InputError(

@@ -90,7 +90,8 @@ class Resampled(Correlated):
         rows = len(self.whitened)
         counts = draw_counts(random, n, np.full(rows, 1 / rows), 1, exclusive=True)[0]
         drawn, counts = self.whitened[counts > 0], counts[counts > 0]
-        _, sizes, directions = np.linalg.svd(np.sqrt(counts[:, None]) * drawn, full_matrices=False)
+        triangle = np.asarray(np.linalg.qr(np.sqrt(counts[:, None]) * drawn, mode="r"))
+        _, sizes, directions = np.linalg.svd(triangle, full_matrices=False)
         kept = sizes > _DEPENDENT * np.sqrt(float(n))
         white = np.linalg.qr(sizes[kept, None] * directions[kept], mode="r")
 

@@ -49,8 +49,12 @@ class SimulationResult(Result):
         return Report(
             header_lines(self.problem, with_design=False),
             [Table(columns, [[row[column] for column in columns] for row in rows])],
-            [f"Means of {brief(self.runs)} runs on {_INPUTS[self.inputs]}; seed {self.seed}."],
+            [runs_line(self.runs, self.inputs, self.seed)],
         )
+
+
+def runs_line(runs: int, inputs: str, seed: int | None) -> str:
+    return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}; seed {seed}."
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
