@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns refusals into exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -79,6 +80,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
