@@ -147,7 +147,7 @@ TEMPLATES = [
     {"spectrum": "uniform:m", "spectrum2": "q,p", "k": "n^(1/2)"},
     {"spectrum": "powerlaw:1+p", "spectrum2": "reverse:3", "d": "m+5", "k": "k"},
     {"spectrum": "powerlaw", "spectrum2": "geometric:1/2", "d": "m+2", "w": "i^-g"},
-    {"spectrum": "p/(i+1)", "spectrum2": "same", "d": 5},
+    {"spectrum": "p/(i+1)^g", "d": 3, "k": 1},
     {"spectrum": "p,q", "spectrum2": "q,1/2", "reg": "best:2", "sigma2": "g", "w": "1,0"},
     {"spectrum": "p,q", "spectrum2": "1/2,1/2", "reg": "empirical:2", "n2": "m"},
     {"spectrum": "p,1/3", "spectrum2": "q/2,1/2", "tasks": ["1/5,4/5"], "k": 1, "n2": 2},

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from difflib import get_close_matches
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 import sympy
@@ -143,7 +144,7 @@ class SymbolicInstance:
         if self.d == sympy.oo:
             return vector
         to_fraction = plain and self.d <= limits.FORMULA_COORDINATES
-        return [part for piece in vector for part in _listed(piece, to_fraction)]
+        return [part for piece in vector for part in _listed(piece, to_fraction, self.facts)]
 
     def _probabilities(self, spec: Spec) -> Vector:
         vector = self._vector(spec)
@@ -247,7 +248,7 @@ def _refuse_misspelling(spec: Items) -> None:
             raise InputError(f"no family or file is called {quoted(word)}; did you mean {name}?")
 
 
-def _listed(piece: Piece, to_fraction: bool) -> Vector:
+def _listed(piece: Piece, to_fraction: bool, facts: Facts) -> Vector:
     """Entry by entry, if they are few or all fractions."""
     if not (piece.value.has(INDEX) and piece.length.is_Integer):
         return [piece]
@@ -258,4 +259,7 @@ def _listed(piece: Piece, to_fraction: bool) -> Vector:
     for first, _, value in singles:
         if value.has(sympy.zoo, sympy.nan, sympy.I):
             raise InputError(f"at i = {first} the formula has no finite real value; change it")
+    if piece.value.free_symbols != {INDEX} and trend(piece.value, piece.first, piece.last, facts) == -1:
+        for earlier, later in pairwise(singles):  # 2^−a ≥ 3^−a is no longer plain to see
+            facts.learn(Comparison(earlier.value, later.value))
     return singles

@@ -134,7 +134,7 @@ def _flattened(piece: Piece, count: Expr, facts: Facts) -> Vector:
     if not piece.length.is_Integer:
         raise InputError(
             "the order of the largest entries is not known; give a whole number for --d, "
-            "or a --spectrum2 and a Σ that need no ranking"
+            "or an --assume that makes them decrease, or a --spectrum2 and a Σ that need no ranking"
         )
     return piece.singles()
 
