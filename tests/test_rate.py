@@ -16,15 +16,15 @@ EXAMPLE_5 = "--spectrum 1 --spectrum2 1/n,1-1/n"
 # The options, the true order, and a near miss.
 TABLE = [
     ("--spectrum powerlaw --of joint", "n^-0.5", "n^-0.49"),
-    ("--spectrum powerlaw --of joint", "1/sqrt(n)", "log(n)/sqrt(n)"),
-    ("--spectrum powerlaw --alpha 1.01 --of joint", "n^(-1/101)", "n^-0.01"),
-    ("--spectrum powerlaw --alpha pi --of joint", "n^(1/pi-1)", "n^(7/22-1)"),
+    ("--spectrum powerlaw --spectrum2 same --of joint", "1/sqrt(n)", "log(n)/sqrt(n)"),
+    ("--spectrum powerlaw --alpha 1.01 --spectrum2 same --of joint", "n^(-1/101)", "n^-0.01"),
+    ("--spectrum powerlaw --alpha pi --spectrum2 same --of joint", "n^(1/pi-1)", "n^(7/22-1)"),
     (f"{MISMATCH} --of joint", "n^-0.5", "n^-0.500000000001"),
     (f"{MISMATCH} --of ocl", "n^(-1/4)", "n^(-1/4)/log(n)"),
     (f"{MISMATCH} --k n^0.28", "n^-0.4", "n^-0.41"),
     (f"{MISMATCH} --k n^0.3 --of grcl/joint", "1", "log(log(n))"),
     (f"{MISMATCH} --k n^0.299 --of grcl/joint", "n^0.005", "1"),
-    ("--spectrum geometric:1/2 --of joint", "log(n)/n", "1/n"),
+    ("--spectrum geometric:1/2 --spectrum2 reverse:2 --of joint", "log(n)/n", "1/n"),
     ("--spectrum logpower:2 --spectrum2 same --of joint", "log(n)^-2", "log(n)^-2.1"),
     (f"{EXAMPLE_5} --of ocl", "1", "1/log(n)"),
     (f"{EXAMPLE_5} --of joint", "1/n", "log(n)/n"),
@@ -107,7 +107,10 @@ def test_a_chance_of_being_unseen_that_is_a_power_of_n():
 
 @pytest.mark.parametrize(
     ("problem", "part"),
-    [(Problem("0.5,0.5", sigma2=0), "variance"), (Problem("powerlaw", "same", w=1, normalize=False), "bias")],
+    [
+        (Problem("0.5,0.5", sigma2=0), "variance"),
+        (Problem("powerlaw", "same", d=3, w=1, normalize=False), "bias"),
+    ],
 )
 def test_zero(problem, part):
     result = rate(problem, part=part, expect="Omega(n^-9)")
@@ -157,7 +160,7 @@ def test_symbolic_cases():
     [("Theta(n^-0.5)", 0), ("Theta(n^-0.49)", 1), ("Theta(log(n)/sqrt(n))", 1), ("o(log(n)/sqrt(n))", 0)],
 )
 def test_fitted_rate(cli, claim, code):
-    result = cli(f"rate --spectrum '1/(i+3)^2' --of joint --expect '{claim}' --format json")
+    result = cli(f"rate --spectrum '1/(i+3)^2' --spectrum2 same --of joint --expect '{claim}' --format json")
     found = result.json(float)
     assert (result.code, found["method"]) == (code, "fitted")
     assert abs(found["exponent"] + 0.5) <= found["uncertainty"] < 1e-6
@@ -172,7 +175,7 @@ def test_a_long_array_is_fitted_with_its_constant():
     ("options", "claim"),
     [
         (
-            "--spectrum '1/i^2 + 1e-4/i^1.8' --of joint",
+            "--spectrum '1/i^2 + 1e-4/i^1.8' --spectrum2 same --of joint",
             "O(n^-0.47)",
         ),  # the slower tail has hardly begun to show
         ("--spectrum 1 --spectrum2 same --sigma2 '2+sin(n)'", "o(1/n)"),
@@ -214,7 +217,7 @@ def test_evidence_is_the_exact_risk():
         ("--alpha 1", "diverges"),
         ("--alpha a --spectrum2 powerlaw:b", "one symbol"),
         ("--alpha a --sigma2 a", "only in exponents"),
-        ("--alpha a --w 1/(i+1)", "give a a value"),
+        ("--alpha t --w 1/(i+1)", "give t a value"),
     ],
 )
 def test_refusals(cli, options, message):

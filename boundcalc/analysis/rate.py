@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from boundcalc.analysis.asymptotics.answers import CONDITIONS, Answer, answer, derive
 from boundcalc.analysis.asymptotics.question import Question, read_question
-from boundcalc.analysis.asymptotics.readings import Ladder
+from boundcalc.analysis.asymptotics.readings import WINDOW, Ladder
 from boundcalc.analysis.summary import shortened
 from boundcalc.analysis.verdicts import ClaimVerdict, exit_code
 from boundcalc.output.numbers import brief
@@ -21,7 +21,6 @@ _AGREEMENTS = {
     "consistent": "The exact engine is consistent with it; slower terms still show at the largest n.",
     "contradicted": "The exact engine CONTRADICTS it: the limit may set in only beyond the largest n.",
 }
-_SHOWN_SIZES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +74,7 @@ class RateResult(Answer, Result):
         sign = "≈" if self.method == "fitted" else "=" if self.constant is None else "~"
         header += ["", f"{self._title} {sign} {self.rate}   ({self.method}{self._remark()})"]
         ratio = "ratio of the exponents" if self.exponential else "ratio to the order"
-        rows: list[list[Cell]] = [[brief(e.n), e.value, e.ratio] for e in self.evidence[-_SHOWN_SIZES:]]
+        rows: list[list[Cell]] = [[brief(e.n), e.value, e.ratio] for e in self.evidence[-WINDOW:]]
         learnable, eighth, tenth = (_ANSWERS[getattr(self, name)] for name in CONDITIONS)
         two_equal_tasks = len(problem.tasks) == 2 and problem.n2 == "n"
         footer = [

@@ -20,8 +20,9 @@ def rate(
 ) -> int:
     """The order of the risk as n grows, and whether your claim about it is right.
 
-    An exponent may be a symbol, as in --alpha a. With --expect, exits 0 if the claim holds, 1 if it
-    fails, and 3 if the evidence cannot tell.
+    An exponent may be a symbol, as in --alpha a.
+
+    With --expect, exits 0 if the claim holds, 1 if it fails, and 3 if the evidence cannot tell.
 
     Example: boundcalc rate --spectrum powerlaw --alpha 2 --of joint --expect 'Theta(n^-0.5)'
     """

@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from boundcalc.analysis.asymptotics.leading import Leading
-from boundcalc.analysis.asymptotics.readings import Reading, log_size
+from boundcalc.analysis.asymptotics.readings import WINDOW, Reading, log_size
 from boundcalc.numerics.doubles import Doubles
 
 Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted"]
 
-_WINDOW = 5
-"""A trend is read from this many of the largest sizes."""
 _NOISE = 1e-9
 """In the logarithm of a reading."""
 _EXPONENTIAL = 1e4
@@ -31,8 +29,8 @@ def _shrinks(values: Sequence[float], ratio: float) -> bool:
 
 def fitted_trend(sizes: Sequence[int], logs: Sequence[float]) -> int | None:
     """Whether exp(logs) tends to 0 (−1), to a positive constant (0) or to ∞ (1); None if they cannot tell."""
-    sizes, logs = sizes[-_WINDOW:], logs[-_WINDOW:]
-    if len(logs) < _WINDOW or not all(map(math.isfinite, logs)):
+    sizes, logs = sizes[-WINDOW:], logs[-WINDOW:]
+    if len(logs) < WINDOW or not all(map(math.isfinite, logs)):
         return -1 if set(logs) == {-math.inf} else None
     steps = _steps(logs)
     if all(abs(step) < _NOISE for step in steps[-2:]) or (_shrinks(steps, 0.6) and abs(steps[-1]) < 1e-4):
@@ -76,8 +74,8 @@ class Fit(NamedTuple):
 
 def fit(readings: Sequence[Reading]) -> Fit | None:
     """C·n^a·log(n)^b through each three readings in a row. None if a reading is 0."""
-    logs = np.array([reading.log for reading in readings[-_WINDOW - 1 :]])
-    scales = np.log([float(reading.n) for reading in readings[-_WINDOW - 1 :]])
+    logs = np.array([reading.log for reading in readings[-WINDOW - 1 :]])
+    scales = np.log([float(reading.n) for reading in readings[-WINDOW - 1 :]])
     if not np.isfinite(logs).all():
         return None
     side = 0
@@ -120,7 +118,7 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     """`consistent` allows for corrections that are too slow to have died away by the largest n."""
     if not isinstance(rate, Leading):
         return "confirmed" if readings[-1].value.is_zero() else "contradicted"
-    ratios = log_ratios(readings, rate)[-_WINDOW:]
+    ratios = log_ratios(readings, rate)[-WINDOW:]
     if not math.isfinite(ratios[-1] - ratios[-2]):
         return "contradicted"
     steps = _steps(ratios)

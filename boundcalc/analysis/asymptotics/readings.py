@@ -23,6 +23,8 @@ from boundcalc.theory.model import Model
 BITS = 256
 """Enough for the logarithm of an exponentially small value to keep its fraction."""
 SIZES = tuple(10**power for power in range(3, round(math.log10(limits.SAMPLES)) + 1, 3))
+WINDOW = 5
+"""A trend is read from this many of the largest sizes."""
 _FEWEST = 3
 
 
@@ -110,14 +112,14 @@ class Ladder:
             return None
 
     def of(self, formula: Formula, gamma: Callable[[Model], Real] | None = None) -> Sequence[Reading] | None:
-        """Another formula at the same sizes, under Σ = 0 or under γI; None if the engine declines."""
+        """Another formula at the largest sizes, under Σ = 0 or under γI; None if the engine declines."""
 
         def read(model: Model) -> Any:
             reg = Regulariser("l2", gamma=gamma(model)) if gamma else Regulariser("none")
             return model.under(reg).evaluate([formula], None).values[0]
 
         try:
-            return [Reading(model.instance.n, read(model)) for model in self._climbed[0]]
+            return [Reading(model.instance.n, read(model)) for model in self._climbed[0][-WINDOW:]]
         except BoundcalcError:
             return None
 
