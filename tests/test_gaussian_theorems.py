@@ -165,3 +165,8 @@ def test_refusals():
 def test_example_9():
     result = boundcalc.verify(Path(__file__).parents[1] / "examples" / "example9.toml")
     assert result.verdict == "holds", str(result)
+
+
+def test_the_constants_allow_for_the_largest_heads():
+    spectrum = "1e3 x n/2, 1e-6 x 1e10"
+    assert set(verdicts(check(spectrum, "same", n=10**4, d="inf", w=1)).values()) == {"holds"}

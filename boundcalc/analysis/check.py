@@ -27,8 +27,6 @@ from boundcalc.theory.statement import Lemma, Statement, Theorem
 
 __all__ = ["CheckResult", "check", "check_statements"]
 
-_GAUSSIAN_HEAD = {"--b1": Fraction(1, 2), "--b2": Fraction(1)}
-
 
 def check(
     problem: Problem,
@@ -47,6 +45,7 @@ def check(
     instance = resolve(parsed(problem))
     if instance.parsed.design == "gaussian":
         from boundcalc.analysis.gaussian.check import gaussian_check
+        from boundcalc.theory.gaussian.heads import B1, B2
 
         return gaussian_check(
             instance,
@@ -54,8 +53,8 @@ def check(
             constants=None if allowed is None else (to_float(allowed.lowest or 0), to_float(allowed.highest)),
             runs=None if runs is None else count_option("--runs", runs, 2, limits.RUNS),
             seed=count_option("--seed", seed or 0, 0, limits.SEED),
-            b1=_head_constant("--b1", b1),
-            b2=_head_constant("--b2", b2),
+            b1=_head_constant("--b1", b1, B1),
+            b2=_head_constant("--b2", b2, B2),
             progress=progress,
         )
     for option, given in {"--runs": runs, "--seed": seed, "--b1": b1, "--b2": b2}.items():
@@ -77,9 +76,9 @@ def check(
     )
 
 
-def _head_constant(option: str, given: NumberLike | None) -> Real:
+def _head_constant(option: str, given: NumberLike | None, default: Real) -> Real:
     with blaming(option):
-        constant = _GAUSSIAN_HEAD[option] if given is None else value(number(option, given).value, {})
+        constant = default if given is None else value(number(option, given).value, {})
         if compare(constant, 0) <= 0:
             raise InputError("it must be positive")
     return constant

@@ -22,7 +22,7 @@ def check(
     ] = None,
     constants: Annotated[
         str | None,
-        option("--constants", "LO,HI", "The range of ratios that counts as holding. Default 1/5,2."),
+        option("--constants", "LO,HI", "The range of ratios that counts as holding. One-hot default 1/5,2."),
     ] = None,
     strict: Strict = False,
     runs: Annotated[str | None, option("--runs", "R", "Runs of the simulation.", _GAUSSIAN)] = None,

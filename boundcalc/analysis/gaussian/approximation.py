@@ -10,8 +10,8 @@ class Errors(NamedTuple):
     variance: float
 
 
-OBSERVED = {40: Errors(0.1, 0.04), 10: Errors(0.3, 0.12), 4: Errors(0.5, 0.3)}
-"""The worst that benchmarks/gaussian_constants.py finds from each slack D upward, rounded up."""
+OBSERVED = {40: Errors(0.1, 0.05), 10: Errors(0.25, 0.15), 4: Errors(0.4, 0.3)}
+"""From each slack D upward. They cover the worst that benchmarks/gaussian_constants.py finds."""
 
 
 def observed_errors(slack: float) -> Errors:
@@ -21,6 +21,6 @@ def observed_errors(slack: float) -> Errors:
 def caveat(slack: float) -> str:
     bias, variance = observed_errors(slack)
     return (
-        f"a random-matrix approximation, not an exact value: at this slack (D = {slack:.3g}) it has been "
-        f"seen to miss the variance by up to {variance:.0%} and the bias by up to {bias:.0%}"
+        f"a random-matrix approximation, not an exact value: at this slack (D = {slack:.3g}) its observed "
+        f"error is within {variance:.0%} for the variance and {bias:.0%} for the bias"
     )

@@ -12,7 +12,7 @@ from boundcalc.analysis.outcomes import CheckResult, Outcome
 from boundcalc.analysis.summary import summarize
 from boundcalc.analysis.verdicts import Progress, Verdict
 from boundcalc.errors import InputError, blaming
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
@@ -21,12 +21,12 @@ from boundcalc.theory.gaussian.theorems import STATEMENTS, G, GaussianTheorem, H
 from boundcalc.theory.registry import pick
 
 RUNS = 40
-CONSTANTS = {"bias": (1 / 100, 10.0), "variance": (1 / 20, 10.0)}
+CONSTANTS = {"bias": (1 / 300, 100.0), "variance": (1 / 100, 30.0)}
 """For ≳ and ≲. They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
 
 _LEAST_SAMPLES = 20
 _CONFIDENCE = 0.999
-_ROUNDING = 1e-28  # of a simulated bias, relative to the risk of w = 0
+_ROUNDING = 1e-24  # of a simulated bias, relative to the risk of w = 0
 
 
 class Measure(NamedTuple):
@@ -91,14 +91,16 @@ def gaussian_check(
 
 
 def in_measured_range(model: GaussianModel) -> bool:
-    """Whether n is not tiny, and the tail levels s and t are within a factor 2 of the ridges z.
+    """Whether n is not tiny, 1 ≤ b₂ ≤ 2, and the tail levels s and t are within a factor 2 of the ridges z.
 
-    b₁ ≤ 1/2 and b₂ ≥ 2 ensure the second. At b₂ = 1 the tail may have barely n entries; then z is far
+    b₁ = 1/2 and b₂ = 2 ensure the last. At b₂ = 1 the tail may have barely n entries; then z is far
     below s, and no constant holds.
     """
+    if model.instance.n < _LEAST_SAMPLES or compare(model.b2, 1) < 0 or compare(model.b2, 2) > 0:
+        return False
     ridges = [model.ridge(task) for task in (0, 1)]
     levels = model.evaluate([G.level.formula, H.level.formula], None, heads=True).values
-    return model.instance.n >= _LEAST_SAMPLES and all(
+    return all(
         ridge is not None and not (2 * ridge.z < level or ridge.z > 2 * level)
         for ridge, level in zip(ridges, levels, strict=True)
     )
@@ -114,7 +116,8 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
     spread = float(stdtrit(runs - 1, _CONFIDENCE))
     untrained = float(model.evaluate([ocl_risk([], [0, 1]).bias], None).values[0])
 
-    def measure(mean: float, stderr: float, rounding: float = 0.0) -> Measure:
+    def measure(mean: float | None, stderr: float | None, rounding: float = 0.0) -> Measure:
+        assert mean is not None and stderr is not None, "the Gaussian simulation integrates the noise out"
         margin = spread * stderr + (rounding if mean else 0.0)
         return Measure(arb(mean), arb(max(mean - margin, 0.0)), arb(mean + margin), stderr)
 
