@@ -170,3 +170,8 @@ def test_example_9():
 def test_the_constants_allow_for_the_largest_heads():
     spectrum = "1e3 x n/2, 1e-6 x 1e10"
     assert set(verdicts(check(spectrum, "same", n=10**4, d="inf", w=1)).values()) == {"holds"}
+
+
+def test_no_upper_bound_holds_on_an_infinite_expected_variance():
+    result = check("uniform:41", only="theorem19.variance", constants=(0, 1e30), runs=5)
+    assert verdicts(result) == {"theorem19.variance": "undecided"}

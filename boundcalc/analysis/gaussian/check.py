@@ -121,13 +121,18 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
         margin = spread * stderr + (rounding if mean else 0.0)
         return Measure(arb(mean), arb(max(mean - margin, 0.0)), arb(mean + margin), stderr)
 
+    variance = measure(ocl.task1_variance, ocl.task1_variance_stderr)
+    way_out = "the simulation cannot tell; raise --runs"
+    if model.has_infinite_variance(0) or model.has_infinite_variance(1):
+        variance = variance._replace(high=arb.pos_inf())
+        way_out = "so near n = d the simulated means need not settle; change --n"
     return Evidence(
         {
             "bias": measure(ocl.task1_bias, ocl.task1_bias_stderr, _ROUNDING * untrained),
-            "variance": measure(ocl.task1_variance, ocl.task1_variance_stderr),
+            "variance": variance,
         },
         f"OCL's bias and variance on task 1 are means of {runs} simulated runs, with seed {seed}.",
-        "the simulation cannot tell; raise --runs",
+        way_out,
     )
 
 

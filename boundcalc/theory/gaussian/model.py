@@ -119,10 +119,13 @@ class GaussianModel:
                 return NoFormula(self._obstacle(task))
         return Route(steps[::-1], min(slacks, default=None))
 
+    def has_infinite_variance(self, task: int) -> bool:
+        return abs(self.samples(task) - self.supports[task].size) <= 1 and not self.noiseless
+
     def _obstacle(self, task: int) -> str:
         n, rank = self.samples(task), self.supports[task].size
         sizes = f"{n} sample{'s' * (n != 1)} in {'infinitely many' if rank == math.inf else rank} dimensions"
-        if abs(n - rank) <= 1 and not self.noiseless:
+        if self.has_infinite_variance(task):
             return f"{sizes} are so near n = d that the expected variance is infinite"
         return (
             f"with {sizes}, n is too small, too near d, or the spectrum falls too steeply for the "
