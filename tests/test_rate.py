@@ -11,6 +11,7 @@ from boundcalc import InputError, Problem, rate, risk
 
 POISSON_INVERSE = float((mpmath.ei(1) - mpmath.euler) / mpmath.e)  # E[1/N; N > 0] at mean 1
 MISMATCH = "--spectrum powerlaw:2 --spectrum2 powerlaw:4"
+ZETA = "--spectrum 1 --spectrum2 same --sigma2 zeta(2+1/n)"  # a risk of order σ²/n that is not derived
 EXAMPLE_5 = "--spectrum 1 --spectrum2 1/n,1-1/n"
 
 # The options, the true order, and a near miss.
@@ -159,11 +160,15 @@ def test_symbolic_cases():
     ("claim", "code"),
     [("Theta(n^-0.5)", 0), ("Theta(n^-0.49)", 1), ("Theta(log(n)/sqrt(n))", 1), ("o(log(n)/sqrt(n))", 0)],
 )
-def test_fitted_rate(cli, claim, code):
-    result = cli(f"rate --spectrum '1/(i+3)^2' --spectrum2 same --of joint --expect '{claim}' --format json")
-    found = result.json(float)
-    assert (result.code, found["method"]) == (code, "fitted")
-    assert abs(found["exponent"] + 0.5) <= found["uncertainty"] < 1e-6
+def test_claim_about_a_fitted_rate(cli, claim, code):
+    result = cli(f"rate {ZETA}*sqrt(n) --expect '{claim}' --format json")
+    assert (result.code, result.json()["method"]) == (code, "fitted")
+
+
+def test_fitted_exponent():
+    result = rate(Problem("1/(i+3)^2", "same"), of="joint")
+    assert result.method == "fitted"
+    assert abs(result.exponent + 0.5) <= result.uncertainty < 1e-6
 
 
 def test_a_long_array_is_fitted_with_its_constant():
@@ -174,10 +179,7 @@ def test_a_long_array_is_fitted_with_its_constant():
 @pytest.mark.parametrize(
     ("options", "claim"),
     [
-        (
-            "--spectrum '1/i^2 + 1e-4/i^1.8' --spectrum2 same --of joint",
-            "O(n^-0.47)",
-        ),  # the slower tail has hardly begun to show
+        (f"{ZETA}+1e-4*n^0.05", "O(n^-0.97)"),  # the faster term has hardly begun to show
         ("--spectrum 1 --spectrum2 same --sigma2 '2+sin(n)'", "o(1/n)"),
         ("--spectrum 1 --spectrum2 same --sigma2 '1+(n-2*floor(n/2))*n'", "O(1/n)"),  # only at even n
     ],

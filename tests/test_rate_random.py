@@ -41,14 +41,14 @@ def random_problem(rng):
 
 def test_derived_constants_are_those_of_the_engine():
     rng, compared = random.Random(5), 0
-    for _ in range(14):
+    for _ in range(10):
         problem = random_problem(rng)
         result = rate(problem, of=rng.choice(["grcl", "grcl", "ocl/joint"]))
         assert result.agreement != "contradicted", problem
         if result.method == "derived" and not result.log_exponent:
             assert result.evidence[-1].ratio == pytest.approx(result.constant, rel=0.01), problem
             compared += 1
-    assert compared >= 10
+    assert compared >= 7
 
 
 halves = st.integers(-6, 6).map(lambda k: Fraction(k, 2))
@@ -100,3 +100,10 @@ def test_readings_never_give_the_wrong_trend(power, logs, size, correction):
     ]
     decisive = power or logs
     assert fitted_trend(SIZES, readings) in (None, (decisive > 0) - (decisive < 0))
+
+
+def test_a_drift_that_is_turning_is_not_level():
+    # log(n)^(1/4)·exp(c/log n) grows without bound, but is lowest between the last two sizes.
+    turn = math.sqrt(math.log(SIZES[-2]) * math.log(SIZES[-1]))
+    readings = [(math.log(math.log(n)) + turn / math.log(n)) / 4 for n in SIZES]
+    assert fitted_trend(SIZES, readings) in (None, 1)

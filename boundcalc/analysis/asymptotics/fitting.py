@@ -33,7 +33,9 @@ def fitted_trend(sizes: Sequence[int], logs: Sequence[float]) -> int | None:
     if len(logs) < WINDOW or not all(map(math.isfinite, logs)):
         return -1 if set(logs) == {-math.inf} else None
     steps = _steps(logs)
-    if all(abs(step) < _NOISE for step in steps[-2:]) or (_shrinks(steps, 0.6) and abs(steps[-1]) < 1e-4):
+    # Two small steps, not one: a slow drift has a small step where it turns.
+    last_two = max(map(abs, steps[-2:]))
+    if last_two < _NOISE or (last_two < 1e-4 and _shrinks(steps, 0.6)):
         return 0
     if not (min(steps) > 0 or max(steps) < 0):
         return None
