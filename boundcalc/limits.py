@@ -7,7 +7,7 @@ DIMENSION = 10**60
 TASKS = 64
 """tasks in one problem"""
 DIGITS = 1000
-"""--digits"""
+"""`--digits`"""
 EXPRESSION_LENGTH = 2000
 """characters in one expression"""
 NESTING = 40
@@ -23,7 +23,7 @@ LISTED = 2_000_000
 IRREGULAR = 200_000
 """leading terms of a formula that may be irregular (not smooth or not monotone)"""
 EMPIRICAL_THRESHOLD = 200
-"""m in --reg empirical:m"""
+"""m in `--reg empirical:m`"""
 FILE_BYTES = 2**30
 """bytes in one file, after unpacking"""
 FILE_ENTRIES = 50_000_000
@@ -41,11 +41,11 @@ FORMULA_DIGITS = 4000
 HEAD_STEPS = 1000
 """steps in the search for a head set of Theorems 18 and 19"""
 RUNS = 10**8
-"""--runs"""
+"""`--runs`"""
 SEED = 10**30
-"""--seed"""
+"""`--seed`"""
 JOBS = 256
-"""--jobs"""
+"""`--jobs`"""
 FORMULA_COORDINATES = 2000
 """coordinates that a formula lists one by one"""
 FORMULA_SYMBOLIC_COORDINATES = 100
@@ -61,4 +61,4 @@ FORMULA_SIZE = 30_000
 DERIVED_ENTRIES = 500
 """entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""
 FURTHER_CURVES = 6
-"""values of --also-k"""
+"""values of `--also-k`"""

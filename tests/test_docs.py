@@ -20,9 +20,9 @@ def blocks(page):
 
 
 def commands(block):
-    return [
-        line for line in block.replace("\\\n", " ").splitlines() if line.strip() and not line.startswith("#")
-    ]
+    """Its lines, with a here-document as one."""
+    pattern = r"^[^\n]*<<'END'\n.*?\nEND$|^[^#\n][^\n]*"
+    return re.findall(pattern, block.replace("\\\n", " "), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)

@@ -14,6 +14,8 @@ from boundcalc.theory.theorems import BOUNDS
 
 NAMES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL"}
 PARTS = ("bias", "variance", "risk")
+USE_SIMULATE = "use `boundcalc simulate --design gaussian`"
+"""Ends a note on a missing formula. A run that does simulate leaves such notes out."""
 
 Key: TypeAlias = tuple[str, str]
 """A method, and "exact" or "bound"."""

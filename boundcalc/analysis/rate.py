@@ -10,7 +10,7 @@ from boundcalc.analysis.summary import shortened
 from boundcalc.analysis.verdicts import ClaimVerdict, exit_code
 from boundcalc.output.numbers import brief
 from boundcalc.output.report import Cell, Report, Table
-from boundcalc.output.result import Result
+from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.specs import Family
@@ -83,6 +83,13 @@ class RateResult(Answer, Result):
             + f"   condition (8): {eighth}   condition (10): {tenth}" * two_equal_tasks,
         ]
         return Report(header, [Table(("n", f"exact {self._title}", ratio), rows)], [*footer, *claim])
+
+    def _report_for(self, format: Format) -> Report:
+        if format != "csv" or self.cases:
+            return self._report()
+        # CSV has no header lines, and they hold the answer.
+        columns = ("of", "part", "rate", "exponent", "log_exponent", "constant", "method", "verdict")
+        return Report(tables=[Table(columns, [[getattr(self, name) for name in columns]])])
 
     def _remark(self) -> str:
         if self.exponential:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.analysis.methods import NAMES, Method, Methods
+from boundcalc.analysis.methods import NAMES, USE_SIMULATE, Method, Methods
 from boundcalc.analysis.risk import instance_risk
 from boundcalc.analysis.simulation.cautions import cautions, z_score
 from boundcalc.analysis.simulation.estimates import Simulated
@@ -98,7 +98,7 @@ def simulate_beside(
     """The simulations; as much of the theory as is about the sampled inputs; and the notes, with cautions."""
     found = simulate_each(instances, progress=progress, **sampling._asdict())
     known = [_NO_FORMULAS if sampling.resample else methods for methods in theory]
-    kept = [note for note in notes if "use `boundcalc simulate" not in note]
+    kept = [note for note in notes if USE_SIMULATE not in note]
     for instance, simulated, methods in zip(instances, found, known, strict=True):
         kept += cautions(instance, simulated, methods, sampling.resample)
     return found, known, kept

@@ -158,7 +158,7 @@ class _EachCoordinate:
 class PowerLaws(Space):
     """Task 1 is a power law, cut at some d, and Σ its top k. Task 2 sits on a block, and w* at its start."""
 
-    sizes = (2, 9, 10**4)
+    sizes: tuple[int, ...] = (2, 9, 10**4)
     batch, rounds = 36, 9
 
     def box(self) -> Doubles:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from boundcalc.analysis.accuracy import relative_error, weakest
 from boundcalc.analysis.breakdown import Breakdown, MethodTerms, difference_to_digits
 from boundcalc.analysis.gaussian.approximation import caveat
-from boundcalc.analysis.methods import PARTS, Method, Methods, Risk, risk_from
+from boundcalc.analysis.methods import PARTS, USE_SIMULATE, Method, Methods, Risk, risk_from
 from boundcalc.analysis.risk import RiskResult
 from boundcalc.analysis.summary import summarize
 from boundcalc.errors import AccuracyError
@@ -22,8 +22,6 @@ from boundcalc.theory.gaussian.ocl import Parts, ocl_risk
 from boundcalc.theory.gaussian.terms import Formula, Totals
 from boundcalc.theory.gaussian.theorems import STATEMENTS
 from boundcalc.theory.model import Model
-
-_SIMULATE = "use `boundcalc simulate --design gaussian`"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +78,7 @@ def gaussian_risk(instance: Instance, *, terms: bool) -> RiskResult:
     memory, reg = _memory(instance), instance.reg
     plain = memory == 0 or (reg.kind == "l2" and compare(reg.gamma, 0) == 0)
     if not plain:
-        ledger.notes.append(f"GRCL has no formula in the Gaussian design; {_SIMULATE}.")
+        ledger.notes.append(f"GRCL has no formula in the Gaussian design; {USE_SIMULATE}.")
     head_sizes, bounds = _theorems(model, ledger) if first.exact or first.approximation else ([], {})
     breakdown = Breakdown(joint=joint_terms, ocl=ocl_terms, grcl=ocl_terms if plain else None, costliest=())
     accuracy = weakest(ledger.accuracies)
@@ -117,7 +115,7 @@ def _ocl(model: GaussianModel, ledger: _Ledger, terms: bool) -> tuple[Method, Me
     tasks = range(len(model.instance.tasks))
     route = model.route(len(tasks))
     if isinstance(route, NoFormula):
-        ledger.notes.append(f"OCL has no formula here: {route.reason}; {_SIMULATE}.")
+        ledger.notes.append(f"OCL has no formula here: {route.reason}; {USE_SIMULATE}.")
         return Method(), Method(), None
     _note_approximation(ledger, "OCL's risk", route)
     whole, first = ledger.method(model, route, tasks), ledger.method(model, route, [0])
@@ -175,12 +173,12 @@ def _joint(instance: Instance, ledger: _Ledger, terms: bool) -> tuple[Method, Me
     """Tasks with one spectrum are a single task with all the samples."""
     first, *others = instance.tasks
     if any(task.vector is not first.vector for task in others):
-        ledger.notes.append(f"Joint learning has a formula only with --spectrum2 same; {_SIMULATE}.")
+        ledger.notes.append(f"Joint learning has a formula only with --spectrum2 same; {USE_SIMULATE}.")
         return Method(), None
     pooled = GaussianModel(replace(instance, tasks=(first,), n=instance.n + instance.n2 * len(others)))
     route = pooled.route(1)
     if isinstance(route, NoFormula):
-        ledger.notes.append(f"Joint learning has no formula here: {route.reason}; {_SIMULATE}.")
+        ledger.notes.append(f"Joint learning has no formula here: {route.reason}; {USE_SIMULATE}.")
         return Method(), None
     _note_approximation(ledger, "The risk of joint learning", route)
     method = ledger.method(pooled, route, [0] * len(instance.tasks))
