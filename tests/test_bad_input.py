@@ -25,6 +25,8 @@ REFUSALS = [
     ("--spectrum 0.5,,0.5", "--spectrum", "empty"),
     ("--spectrum 1,000", "--spectrum", "thousands"),
     ("--spectrum 1/2n", "--spectrum", "write *"),
+    ("--spectrum 1 --k n^1/5", "--k", "n^(1/5)"),
+    ("--spectrum 1 --gamma '2*n^-2/3'", "--gamma", "ambiguous"),
     ("--spectrum same", "--spectrum", "later tasks"),
     ("--spectrum 2,1 --no-normalize", "--spectrum", "above 1"),
     ("--spectrum 1 --n 0", "--n", "at least 1"),

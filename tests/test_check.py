@@ -99,6 +99,8 @@ def test_only_and_constants(cli):
     verdicts = {name: outcome["verdict"] for name, outcome in run.json()["statements"].items()}
     assert verdicts == {"theorem2.bias": "holds", "theorem2.variance": "fails", "corollary3": "fails"}
     assert run.code == 1
+    assert check(Problem("powerlaw", k=3), only="example8").statements.keys() == {"corollary8"}
+    assert check(Problem("powerlaw")) and not check(Problem("powerlaw"), constants=(1, 1))
     assert "did you mean corollary" in cli("check --spectrum 1 --only corolary6").err
 
 

@@ -103,6 +103,8 @@ def test_a_formula_is_summed_as_its_entries_or_refused():
         formula = expression(rng, ["2", "3", "0.5", "300", "2500", *"i" * 5], 3)
         options = {"n": rng.choice([100, 10**5]), "k": rng.choice([3, 800]), "d": size}
         try:
+            if not 1e-100 < abs(to_float(value(parse(formula), {"i": Fraction(size)}))) < 1e100:
+                continue  # an array of doubles could not stand in for it
             found = risk(Problem(f"abs({formula}) + 0*i", **options)).methods.grcl.exact
             entries = [to_float(value(parse(formula), {"i": Fraction(i)})) for i in range(1, size + 1)]
         except BoundcalcError:

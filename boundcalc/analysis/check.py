@@ -94,6 +94,11 @@ def _own_model(sigma: str, model: Model) -> Model:
     return model.under(Regulariser("head" if sigma == "head" else "none"))
 
 
+def _sigma_note(reg: Regulariser) -> str:
+    own = {"none": "0", "head": "the head"}.get(reg.kind, f"γI with γ = {brief(reg.gamma)}")
+    return f"with its own Σ = {own}"
+
+
 def _assumption_notes(instance: Instance) -> list[str]:
     unscaled = any(compare(task.total, 1) > 0 for task in instance.tasks)
     return ["evaluated although Assumption 3 fails, as a spectrum sums to more than 1"] * unscaled
@@ -110,7 +115,7 @@ def check_statements(
         own = models[statement.sigma]
         if unmet := statement.unmet(own):
             outcomes[statement.id] = Outcome(
-                verdict="not-applicable", note=f"hypothesis not met: {unmet.text}"
+                verdict="not-applicable", note=f"does not apply unless {unmet.text}"
             )
         elif isinstance(statement, Lemma):
             outcomes[statement.id] = lemma_outcome(statement, own, notes)
@@ -123,7 +128,7 @@ def check_statements(
         balls, accuracy = own.evaluate([side for t in theorems for side in (t.exact, t.bound)], digits)
         accuracies.append(accuracy)
         for theorem, exact, bound in zip(theorems, balls[::2], balls[1::2], strict=True):
-            gamma = [f"with γ = {brief(own.instance.reg.gamma)}"] * (theorem.sigma == "l2")
+            sigma = [] if own is model else [_sigma_note(own.instance.reg)]
             allowed = allowed_for(theorem, constants)
-            outcomes[theorem.id] = judged(theorem, exact, bound, allowed, digits, [*gamma, *notes])
+            outcomes[theorem.id] = judged(theorem, exact, bound, allowed, digits, [*sigma, *notes])
     return {statement.id: outcomes[statement.id] for statement in statements}, weakest(accuracies)

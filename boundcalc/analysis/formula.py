@@ -107,6 +107,7 @@ def _subject(id: str, design: str | None) -> tuple[Subject, Any]:
         )
     statements = {**registry.STATEMENTS, **gaussian.STATEMENTS}
     ids = distinct(["exact", "joint", *(name.partition(".")[0] for name in statements)])
+    id = registry.OTHER_NAMES.get(id, id)
     if id not in ids:
         raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id).partition('.')[0], ids)}")
     found = [statement for name, statement in statements.items() if name.partition(".")[0] == id]

@@ -108,7 +108,7 @@ class PlanResult(Result):
             [*row("the paper's #J", self.head)[:-1], self._meets(self.head.risk)],
             [
                 f"best single γ = {brief(self.l2.gamma)}",
-                1,
+                "1 scalar",
                 self.l2.risk,
                 Short(self.l2.ratio),
                 self._meets(self.l2.risk),
@@ -122,10 +122,16 @@ class PlanResult(Result):
             for rule, name in RULES.items()
             if not getattr(self, rule).reached
         ]
+        if self.topk.reached:
+            footer.insert(0, f"With the top-k rule, choose k = {self.topk.k}.")
         footer.append(
-            "The best Σ and the best γ need w* and task 2, so they show what memory can buy at most. "
-            "The top-k rule needs task 1 only."
+            "The top-k rule needs task 1 only. The best Σ and the best γ need w* and task 2, so they are "
+            "limits on what a Σ of that rank, or a single γ, can do."
         )
+        if self.l2.risk < self.best.risk:
+            footer.append(
+                "A single γ does better here: it has full rank, and so steadies every rare coordinate."
+            )
         return Report(
             [*header_lines(self.problem, with_sigma=False), self._goal()],
             [Table(columns, [cells[: len(columns)] for cells in rows]), *self._kept_table()],

@@ -118,11 +118,12 @@ def rate(problem: Problem, *, of: str = "grcl", part: str = "risk", expect: str 
     `expect` is a claim such as "Theta(log(n)/n)".
     """
     question = read_question(problem, of, part, expect)
+    unused = ["A rate is read in double precision, so --digits is not used."] * (problem.digits is not None)
     asked: dict[str, Any] = {"problem": _described(parsed(problem)), "of": of, "part": part, "expect": expect}
     if question.symbols:
         return RateResult(**_by_cases(question), **asked, _title=question.title)
     ladder = Ladder(question)
-    notes = tuple(ladder.warnings)  # the engine's refusals come before any derivation
+    notes = (*ladder.warnings, *unused)  # the engine's refusals come before any derivation
     found = answer(question, ladder, derive(question))
     return RateResult(**vars(found), **asked, warnings=notes, _title=question.title)
 

@@ -90,9 +90,11 @@ class SweepResult(Result):
     def _report(self, full: bool = False) -> Report:
         values: list[Cell] = [row.value if full else brief(row.value) for row in self.rows]
         columns = {self.over: values, **self._columns(full)}
+        kind = self.problem.reg.partition(":")[0]
+        sigma = {"k": f"Σ = {kind}:k", "gamma": "Σ = γI"}.get(self.over)
         header = [
-            *header_lines(self.problem, with_design=not self.resample),
-            f"Risk against {self.over}; the lines above are at its first value.",
+            *header_lines(self.problem, with_sigma=sigma is None, with_design=not self.resample),
+            f"Risk against {self.over}; {sigma or 'the lines above are at its first value'}.",
         ]
         table = Table(list(columns), list(zip(*columns.values(), strict=True)))
         footer = [*accuracy_lines(self.accuracy, self.digits)]

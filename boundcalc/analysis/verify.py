@@ -37,7 +37,9 @@ class VerifyResult(Result):
         return exit_code([self.verdict])
 
     def _report(self) -> Report:
-        rows: list[list[Cell]] = [[c.file, c.number, c.verdict, c.claim, c.found] for c in self.claims]
+        rows: list[list[Cell]] = [
+            [c.file, c.number, c.verdict, c.claim, c.found, c.name] for c in self.claims
+        ]
         counts = Counter(claim.verdict for claim in self.claims)
         tally = f"{counts['holds']} hold, {counts['fails']} fail, {counts['undecided']} undecided"
         footer = [
@@ -45,7 +47,8 @@ class VerifyResult(Result):
             for c in self.claims
             if c.verdict != "holds"
         ]
-        table = Table(("file", "#", "verdict", "claim", "found"), rows, keys=2, grouped=1)
+        columns = ("file", "#", "verdict", "claim", "found", "name")[: 5 + any(c.name for c in self.claims)]
+        table = Table(columns, [row[: len(columns)] for row in rows], keys=2, grouped=1)
         return Report((), [table], [*footer, f"Claims: {tally}."])
 
 

@@ -49,11 +49,12 @@ def _sides_at(layout: Layout, case: Case, index: int, digits: int | None) -> lis
 def lemma_outcome(lemma: Lemma, model: Model, notes: list[str]) -> Outcome:
     layout, digits = lemma_layout(model), model.instance.parsed.digits
     found = []
-    for case in lemma.cases:
+    for number, case in enumerate(lemma.cases, 1):
+        task = f" of task {number}" * (len(lemma.cases) > 1)
         allowed = Allowed(case.lowest, case.highest)
         for index in highest(layout, case_terms(case), lambda sides: _badness(allowed, sides), _CANDIDATES):  # noqa: B023
             label = model.instance.label(index)
-            place = f"worst at i = {index}" + ("" if label is None else f" ({label})")
+            place = f"worst at i = {index}" + ("" if label is None else f" ({label})") + task
             if (sides := _sides_at(layout, case, index, digits)) is None:
                 return Outcome(verdict="undecided", note=f"it cannot be evaluated at i = {index}")
             outcome = replace(

@@ -5,21 +5,23 @@ import typer
 from boundcalc.cli.options import Strict, option
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.writing import Output
-from boundcalc.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
+_IDS = (
+    "Check only these, by the ids in the full table: proposition1, theorem2, corollary6, lemma12 and so on."
+)
 _GAUSSIAN = "Gaussian design"
 
 
 def check(
     problem: "Problem",
     output: Output,
-    more_ids: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    only: Annotated[
-        list[str] | None, option("--only", "ID...", "Check only these, as in corollary6.")
+    more_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="The same as --only.")
     ] = None,
+    only: Annotated[list[str] | None, option("--only", "ID...", _IDS)] = None,
     constants: Annotated[
         str | None,
         option("--constants", "LO,HI", "The range of ratios that counts as holding. One-hot default 1/5,2."),
@@ -42,10 +44,6 @@ def check(
     """
     from boundcalc.analysis.check import check
 
-    if more_ids and not only:
-        raise InputError(
-            f"unexpected argument {quoted(more_ids[0])}; name statements after --only, and quote a SPEC"
-        )
     ids = [name.strip() for text in [*(only or ()), *(more_ids or ())] for name in text.split(",")]
     with progress_bar("Simulating") as progress:
         result = check(

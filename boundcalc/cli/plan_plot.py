@@ -33,6 +33,9 @@ def draw_plan(result: PlanResult, path: Path) -> None:
             float(result.ocl_risk), label="OCL", color=STYLES["ocl"]["color"], linestyle="-.", linewidth=1
         )
         axes.axhline(float(result.joint_risk), label="joint", color=STYLES["joint"]["color"])
+        axes.axhline(
+            float(result.l2.risk), label=r"best single $\gamma$", color="#7570b3", linestyle="--", linewidth=1
+        )
         if result.target is not None:
             axes.axhline(float(result.target), label="goal", color="black", linestyle=":", linewidth=1)
         log_axis(axes, "y")

@@ -73,7 +73,7 @@ def log_axis(axes: Any, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     low, high = axis.get_view_interval()
-    if 3 < high / low < 300:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    if high / low < 300:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)) if high / low > 8 else ticker.MaxNLocator(6))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_formatter(ticker.NullFormatter())

@@ -11,7 +11,7 @@ from boundcalc.cli.writing import Output, check_writable, write_text
 def verify(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE", help="TOML problem files with claims.", show_default=False),
+        typer.Argument(metavar="FILE...", help="TOML problem files with claims.", show_default=False),
     ],
     output: Output,
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write a JUnit XML report here.")] = None,

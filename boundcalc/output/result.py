@@ -44,6 +44,14 @@ class Result(ABC):
 
         return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report_for(format))
 
+    def exit_code(self) -> int:
+        """The command's: 0, or 1 if a claim fails, or 3 if one is undecided."""
+        return 0
+
+    def __bool__(self) -> bool:
+        """So that `assert result` fails when the command would."""
+        return self.exit_code() == 0
+
     def __str__(self) -> str:
         return self.render().rstrip("\n")
 

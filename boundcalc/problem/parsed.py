@@ -148,7 +148,10 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
     if options["alpha"] is not None and not uses_alpha(options):
-        raise InputError("--alpha is the exponent of a bare powerlaw or logpower, and there is none; drop it")
+        raise InputError(
+            "--alpha is the exponent of a bare powerlaw or logpower, and there is none; "
+            "drop it, and put the number in the SPEC"
+        )
 
 
 def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
@@ -208,7 +211,7 @@ class _SpecReader:
             if isinstance(given, str) and (spec := parse_spec(given, self.alpha.value, folder)):
                 return Given(option, given.strip(), spec)
             if isinstance(given, str | os.PathLike | np.ndarray | Mapping) or hasattr(given, "to_dict"):
-                data = self._data(given, folder, signed=option == "--w")
+                data = self._data(option, given, folder)
                 return Given(option, data.column.origin, data)
             listed = given if isinstance(given, Sequence) else [given]
             entries = [_entry(option, x) for x in listed]
@@ -218,18 +221,19 @@ class _SpecReader:
                 option, ",".join(x.text for x in entries), Items(tuple(Item(x.value) for x in entries))
             )
 
-    def _data(self, given: Any, folder: Path, signed: bool) -> Data:
+    def _data(self, option: str, given: Any, folder: Path) -> Data:
         from boundcalc.problem import files
 
+        signed = option == "--w"
         is_path = isinstance(given, str | os.PathLike)
         key = (os.fspath(given) if is_path else id(given), folder, self.labels, signed)
         if key not in self.loaded:
             if is_path:
                 column = files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
             elif isinstance(given, np.ndarray):
-                column = files.from_array(given, origin="an array", signed=signed)
+                column = files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
             else:  # a pandas Series is not a Mapping, but has items()
-                column = files.from_mapping(given, origin="a mapping", signed=signed)
+                column = files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
             self.loaded[key] = (given, Data(column))  # holding `given` keeps its id from being reused
         data: Data = self.loaded[key][1]
         return data

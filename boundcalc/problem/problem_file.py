@@ -42,7 +42,8 @@ def _toml(path: Path) -> dict[str, Any]:
             encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
             return tomllib.loads(content.decode(encoding), parse_float=Decimal)
     except OSError as error:
-        raise InputError(f"cannot read the problem file ({error.strerror}); check the path") from None
+        way_out = "name the files in it, as in FOLDER/*.toml" if path.is_dir() else "check the path"
+        raise InputError(f"cannot read the problem file ({error.strerror}); {way_out}") from None
     except UnicodeError:
         raise InputError("the problem file is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, ArithmeticError, RecursionError) as error:

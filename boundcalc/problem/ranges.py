@@ -29,6 +29,8 @@ def split_over(text: str) -> tuple[str, str]:
 def range_values(name: str, text: str, known: Mapping[str, Real]) -> list[int] | list[str]:
     """Whole numbers for a count, otherwise exact texts."""
     whole = name in WHOLE
+    if ".." in text:
+        raise InputError(f"write a range with a colon, as in {name}=1:30")
     if ":" not in text:
         texts = split_list(text)
         _limit(len(texts))

@@ -32,6 +32,7 @@ Expression: TypeAlias = Fraction | Irrational | str | Node
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(rf"\s*({_NUMBER}|[^\W\d]\w*|\*\*|\S)")
+_HINTS = {"{": "use round brackets, as in n^(-1/3)", "%": "write a number: 0.1 for 10%, or 1.1 for 10% more"}
 _SPELLINGS = str.maketrans({"−": "-", "·": "*"})
 
 
@@ -73,6 +74,8 @@ class _Parser:
         self.text = text
         self.tokens = ["^" if t == "**" else t for t in _TOKEN.findall(text.translate(_SPELLINGS))][::-1]
         self.depth = 0
+        self.bare_power: tuple[str, int] | None = None
+        """The name and the whole exponent, if what was just read ends as n^-1 does."""
 
     def peek(self) -> str:
         return self.tokens[-1] if self.tokens else ""
@@ -85,7 +88,8 @@ class _Parser:
 
     def unexpected(self) -> InputError:
         found = f"unexpected {quoted(self.peek())}" if self.tokens else "it ends too early"
-        return self.problem(f"{found}; write numbers such as 0.1, 1/3, 1e6 or 2^10, joined by + - * / ^")
+        usual = "write numbers such as 0.1, 1/3, 1e6 or 2^10, joined by + - * / ^"
+        return self.problem(f"{found}; {_HINTS.get(self.peek(), usual)}")
 
     def sum(self) -> Expression:
         terms = [self.product()]
@@ -95,13 +99,17 @@ class _Parser:
 
     def product(self) -> Expression:
         factors, divided = [self.signed()], False
+        bare_power = self.bare_power
         while (operator := self.take("*", "/")) or self.peek() == "(" or self.peek()[:1].isalpha():
             if not operator and (divided or self.peek() in ("e", "E", "x")):
                 raise self.problem(
                     f"write * before {quoted(self.peek())}, with brackets where they are needed"
                 )
-            divided = operator == "/"
-            factors.append(Node("inv", (self.signed(),)) if divided else self.signed())
+            divided, factor = operator == "/", self.signed()
+            if divided and bare_power:
+                self.refuse_lost_fraction(*bare_power, factor)
+            bare_power = self.bare_power
+            factors.append(Node("inv", (factor,)) if divided else factor)
         return factors[0] if len(factors) == 1 else Node("*", tuple(factors))
 
     def signed(self) -> Expression:
@@ -111,11 +119,26 @@ class _Parser:
         if sign := self.take("+", "-"):
             result = self.signed() if sign == "+" else Node("neg", (self.signed(),))
         else:
-            result = self.atom()
+            result, bare_power = self.atom(), None
             if self.take("^"):
+                exponent = re.fullmatch(r"(-?) ?(\d{1,9}) /.*", " ".join(self.tokens[:-4:-1]))
+                if exponent and isinstance(result, str) and result not in CONSTANTS:
+                    bare_power = result, int(exponent[1] + exponent[2])
                 result = Node("^", (result, self.signed()))
+            self.bare_power = bare_power
         self.depth -= 1
         return result
+
+    def refuse_lost_fraction(self, name: str, top: int, bottom: Expression) -> None:
+        """n^-1/3 is n^-1 over 3, which is seldom what is meant."""
+        if (
+            isinstance(bottom, Fraction)
+            and bottom > 1
+            and top < bottom
+            and (top / bottom).denominator == bottom
+        ):
+            power = f"{name}^({top}/{bottom})"
+            raise self.problem(f"it is ambiguous; write {power} for the power, or ({name}^{top})/{bottom}")
 
     def atom(self) -> Expression:
         token = self.peek()

@@ -12,11 +12,15 @@ T = TypeVar("T")
 
 STATEMENTS: dict[str, Statement] = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)}
 
+OTHER_NAMES = {"example8": "corollary8", "theorem10": "theorem2"}
+"""The paper's main text calls Corollary 8 an example, and Theorem 10 is Theorem 2 on network features."""
+
 
 def pick(statements: Mapping[str, T], ids: Iterable[str]) -> dict[str, T]:
     """The statements with these ids, or all if there are none. `theorem2` picks both of its parts."""
     chosen: set[str] = set()
-    for name in [ids] if isinstance(ids, str) else ids:
+    for given in [ids] if isinstance(ids, str) else ids:
+        name = OTHER_NAMES.get(given, given)
         found = (
             {name} if name in statements else {known for known in statements if known.startswith(f"{name}.")}
         )

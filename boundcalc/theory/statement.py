@@ -80,6 +80,7 @@ class Lemma(Claim):
     """A relation at every coordinate, with printed constants."""
 
     cases: tuple[Case, ...]
+    """One, or one for each task."""
 
 
 Statement = Theorem | Lemma

@@ -139,6 +139,18 @@ def _unseen_share(column: Column, other: Column) -> str:
     return f"{percent:.3g}%" if percent else "a vanishing part"
 
 
+def _heaviest_unmatched(
+    first: Column, only_first: NDArray[np.bool_], task: Column, only_task: NDArray[np.bool_]
+) -> str:
+    """Naming them shows a difference in case or spelling at a glance."""
+    found = []
+    for column, alone in ((first, only_first), (task, only_task)):
+        if column.labels and alone.any():
+            row = int(np.where(alone, column.doubles, -1).argmax())
+            found.append(f"{quoted(column.labels[row])} in {column.origin}")
+    return f" The largest with no match: {', '.join(found)}." if found else ""
+
+
 def _overlap(first: Column, first_rows: NDArray[np.intp], task: Column, rows: NDArray[np.intp]) -> str:
     in_first, in_task = first_rows != _ABSENT, rows != _ABSENT
     shared = int((in_first & in_task).sum())
@@ -147,6 +159,7 @@ def _overlap(first: Column, first_rows: NDArray[np.intp], task: Column, rows: ND
         f"({int(in_task.sum()):,}) are joined by label, with {shared:,} in both. "
         f"Mass on labels that the other never sees: {_unseen_share(first, task)} of {first.origin}, "
         f"{_unseen_share(task, first)} of {task.origin}."
+        + _heaviest_unmatched(first, in_first & ~in_task, task, in_task & ~in_first)
         + ("" if shared else " Check the spelling and the case of the labels.")
     )
 

@@ -137,7 +137,7 @@ def _value_column(
     if len(candidates) > 1:
         raise InputError(
             f"{table.place(0)}: several columns hold numbers, so the values are ambiguous. {table.found()} "
-            f"Choose one, as in {source.choosing(str(candidates[-1] + 1))}; "
+            f"Choose one: {' or '.join(source.choosing(str(column + 1)) for column in candidates[:3])}; "
             "if another holds the labels, name it with --labels."
         )
     if len(numeric) > 1 and not table.names:
