@@ -5,7 +5,7 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from oracles import close, top
+from oracles import agrees, close, top
 from scipy.optimize import minimize_scalar
 
 from boundcalc import Problem, plan, risk
@@ -117,3 +117,21 @@ def test_more_tasks_and_the_plot(cli, tmp_path):
     assert found["best"]["risk"] < found["topk"]["risk"]
     assert (tmp_path / "plan.svg").stat().st_size > 0
     assert "only one" in cli(f"plan {line} --within 2 --budget 1").err
+
+
+@pytest.mark.parametrize("sigma2", [F(1, 10**12), F(1, 10**400), F(10**400)])
+@pytest.mark.parametrize("w", [[0, 0, 0], [1, F(1, 2), F(1, 3)]])
+def test_the_best_sigma_where_doubles_cannot_rank_the_gains(sigma2, w):
+    mu, lam = [F(1, 10), F(2, 5), F(1, 2)], [F(1, 2), F(2, 5), F(1, 10)]
+    errors = [sum(Literal([[p]], [x], [10], sigma2).grcl([])) / p for p, x in zip(mu, w, strict=True)]
+    options = [[sigma2 / (10 * m) * (i == kept) for i, m in enumerate(errors)] for kept in range(3)]
+    expected = min((Literal([mu, lam], w, [10, 10], sigma2).grcl([gammas]) for gammas in options), key=sum)
+    assert agrees(risk(Problem(mu, lam, w=w, n=10, sigma2=sigma2, reg="best:1")).methods.grcl.exact, expected)
+
+
+def test_a_coordinate_with_no_error_stays_frozen_through_every_task():
+    three, two = (
+        risk(Problem(*spectra[:2], tasks=spectra[2:], w=1, n=10, reg="best:2")).methods.grcl.exact
+        for spectra in (["1/2,0", "1/2,1/2", "1/2,1/2"], ["1/2", "1/2", "1/2"])
+    )
+    assert agrees(three, (two.bias, two.variance))

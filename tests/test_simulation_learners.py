@@ -65,7 +65,7 @@ def exact_errors(w, xs, penalties):
         inverse = pseudo_inverse(gram + penalty)
         keep = identity(d) - inverse * gram
         bias, covariance = keep * bias, keep * covariance * keep.transpose() + inverse * gram * inverse
-    return np.array([[float(bias[i, 0] ** 2), float(covariance[i, i])] for i in range(d)])
+    return np.array([[int(x.p) / int(x.q) for x in (bias[i, 0] ** 2, covariance[i, i])] for i in range(d)])
 
 
 def graded_problem(random, decades, mixed_supports):

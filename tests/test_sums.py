@@ -5,8 +5,9 @@ import mpmath
 import numpy as np
 import pytest
 from oracles import MP, agrees, big, close
+from scipy.special import expit
 
-from boundcalc import AccuracyError, Problem, limits, risk
+from boundcalc import AccuracyError, InputError, Problem, limits, risk
 
 FORMULAS = {
     "i^-1.3": lambda i: i**-1.3,
@@ -64,7 +65,9 @@ def zeta(s):
         return mpmath.mpf(flint.arb(str(s)).zeta().mid().str(330, radius=False))
 
 
-@pytest.mark.parametrize(("alpha", "digits"), [("1.001", None), ("1.1", 20), ("2", 130), ("7", 40)])
+@pytest.mark.parametrize(
+    ("alpha", "digits"), [("1.0000001", None), ("1.001", None), ("1.1", 20), ("2", 130), ("7", 40)]
+)
 def test_infinite_power_laws_at_one_sample(alpha, digits):
     """With n = 1 and w* = 1 the joint bias is Σ 2μ(1 − μ)², and OCL's variance Σ 2μ²(2 − μ)."""
     result = risk(Problem(f"powerlaw:{alpha}", "same", n=1, w="i^0", digits=digits))
@@ -141,3 +144,27 @@ def test_a_chance_that_misses_one_by_less_than_50_digits():
     miss = MP.mpf(2) ** -200 / MP.zeta(200) * (1 + (MP.mpf(2) / 3) ** 200)
     assert close(risk(Problem("powerlaw:200", "same", n=3, w=1)).methods.joint.exact.bias, 2 * miss**6)
     assert risk(Problem("sqrt(2)", "same", n=3, digits=20)).methods.joint.exact.bias == 0
+
+
+def test_a_decay_too_slow_for_50_digits_is_not_dropped():
+    expected = MP.zeta(big("1.01")) + MP.gamma(big("-0.01")) * MP.mpf(10) ** big("-0.6")
+    assert close(risk(Problem("i^-1.01*exp(-i/1e60)")).problem.tasks[0].divided_by, expected)
+    with pytest.raises(InputError, match="--spectrum"):
+        risk(Problem("i^-2*exp(i/1e60)"))
+
+
+def test_a_knee_far_out_in_a_slow_tail():
+    """Theorem 2's bias gains Σ 2μ·(γ/(γ+μ))², which is an integral since it lies beyond i = 1e100."""
+    methods = risk(Problem("powerlaw:1.01", "same", gamma="1e-120", w="i^0")).methods
+    alpha, gamma = big("1.01"), big("1e-120")
+    knee = (gamma * MP.zeta(alpha)) ** (-1 / alpha)
+    expected = 2 * gamma * knee * MP.beta(1 - 1 / alpha, 1 + 1 / alpha) / alpha
+    assert close(methods.grcl.bound.bias - methods.ocl.bound.bias, expected, 1e-10)
+
+
+def test_a_short_rise_in_a_falling_formula_is_noticed():
+    index, formula = np.arange(1.0, 150_001), "i^-2*(1+0.1/(1+(1e4/i)^1000))"
+    entries = index**-2 * (1 + 0.1 * expit(1000 * np.log(index / 1e4)))
+    same_risks(
+        *(risk(Problem(spectrum, "same", d=len(index), n="1.55e8")) for spectrum in (formula, entries))
+    )

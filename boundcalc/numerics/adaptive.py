@@ -11,14 +11,11 @@ from flint import arb, ctx
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.cells import End, Listed, Panel, ends, first_panel_at, growing_cuts, stencil_order
 from boundcalc.numerics.layout import Points, Stretch
-from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, precision
 from boundcalc.numerics.rules import clenshaw_curtis, end_correction
-
-FAR = 1 << 216
-"""An index past every cut. From here an infinite stretch is continued in v = log(log i/log FAR)."""
+from boundcalc.numerics.tails import ALL_PROBES, FAR, NEAR_PROBES, far_index, far_log, remainder
 
 _FARTHEST = 3000.0
-_TAIL_STEP = 1.2
 _DOUBLE_TOLERANCE = 3e-14
 _DOUBLE_CELLS = 2000
 _ROUNDS = 400
@@ -53,8 +50,8 @@ class Estimate(NamedTuple):
 class AdaptiveSum:
     """With `digits` it works in balls; without, in doubles, and raises OutOfRange where they fall short."""
 
-    def __init__(self, evaluate: Evaluate, digits: int | None) -> None:
-        self.evaluate = evaluate
+    def __init__(self, evaluate: Evaluate, evaluate_in_balls: Evaluate, digits: int | None) -> None:
+        self.evaluate, self.evaluate_in_balls = evaluate, evaluate_in_balls
         self.in_balls = digits is not None
         self.stencil = stencil_order(digits or 0)
         self.first_panel = first_panel_at(digits or 0)
@@ -62,6 +59,7 @@ class AdaptiveSum:
         self.first_order = 16 if digits else self.top_order
         self.tolerance = arb(10) ** -(digits + 1) if digits else _DOUBLE_TOLERANCE
         self.known: dict[tuple[Stretch, type, Any], Estimate] = {}
+        self.probed: set[Any] = set()
         self.integrands: dict[Any, Any] = {}
 
     def __call__(self, stretches: Sequence[Stretch], rest: Any) -> tuple[Any, Any]:
@@ -74,8 +72,12 @@ class AdaptiveSum:
                 for part, position in [*((cell, at) for at, cell in enumerate(cells)), *ends(cells)]
             ]
             estimates = self._estimates([(stretch, part) for stretch, part, _ in parts])
-            total = rest + sum(estimate.value for estimate in estimates)
-            allowed = abs(total) * self.tolerance + (0 if self.in_balls else 1e-125)
+            size = abs(rest + sum(estimate.value for estimate in estimates))
+            allowed = size * self.tolerance + (0 if self.in_balls else 1e-125)
+            estimates = [
+                self._tail_estimate(stretch, part, allowed) if isinstance(part, Tail) else estimate
+                for (stretch, part, _), estimate in zip(parts, estimates, strict=True)
+            ]
             changes = {}
             for (stretch, part, position), estimate in zip(parts, estimates, strict=True):
                 if estimate.hidden_peak or self._exceeds(estimate.error, allowed):
@@ -87,7 +89,7 @@ class AdaptiveSum:
                 break
             for (stretch, position), cells in sorted(changes.items(), key=lambda item: -item[0][1]):
                 plans[stretch][position : position + 1] = cells
-        return total, sum(estimate.error for estimate in estimates)
+        return rest + sum(e.value for e in estimates), sum(e.error for e in estimates)
 
     def _exceeds(self, errors: Any, allowed: Any) -> bool:
         # A nan compares false: in doubles it reaches the total, which the caller recomputes in balls.
@@ -124,6 +126,9 @@ class AdaptiveSum:
 
     def _estimates(self, parts: Sequence[tuple[Stretch, Cell | End]]) -> list[Estimate]:
         keys = [(stretch, type(part), part) for stretch, part in parts]
+        for key, (stretch, part) in zip(keys, parts, strict=True):
+            if isinstance(part, Tail) and key not in self.known:
+                self.known[key] = self._extrapolated(stretch, part, self.evaluate, NEAR_PROBES)
         jobs = {key: self._job(key[0], key[2]) for key in keys if key not in self.known}
         values = self.evaluate([points for points, _ in jobs.values()])
         with np.errstate(all="ignore"):
@@ -141,18 +146,14 @@ class AdaptiveSum:
             return part.points(stretch, self.stencil), lambda values: _split(
                 part.corrections(values, weights)
             )
-        if isinstance(part, Tail):
-            logs = [self._far_log(part.start) * _TAIL_STEP**j for j in range(3)]
-            indices = np.array([_exp(log) if self.in_balls else math.exp(log) for log in logs])
-            points = Points(stretch, 0, indices, whole=False)
-            return points, lambda values: self._extrapolated(values * indices, logs)
+        assert not isinstance(part, Tail)
         nodes, weights = clenshaw_curtis(part.order, self.in_balls)
         if isinstance(part, Panel):
             points, slope = part.points(stretch, nodes)
         else:
             half = (arb(part.stop) - part.start) / 2
-            far_logs = np.array([self._far_log(part.start + half * (node + 1)) for node in nodes])
-            indices = np.array([_exp(log) for log in far_logs])
+            far_logs = np.array([far_log(part.start + half * (node + 1)) for node in nodes])
+            indices = np.array([far_index(log) for log in far_logs])
             points, slope = Points(stretch, 0, indices, whole=False), indices * far_logs * half
         if self.in_balls:  # an exact index lets a source spend as many guard bits as it needs
             points = points._replace(offsets=np.array([index.mid() for index in points.offsets]))
@@ -171,9 +172,6 @@ class AdaptiveSum:
 
         return points._replace(offsets=points.offsets[fresh]), finish
 
-    def _far_log(self, v: Any) -> Any:
-        return arb(FAR).log() * arb(v).exp() if self.in_balls else math.log(FAR)
-
     def _integrated(self, integrand: Any, weights: Any) -> Estimate:
         value, error, _ = _split(integrand @ weights)
         if self.in_balls:
@@ -184,34 +182,30 @@ class AdaptiveSum:
         )
         return Estimate(value, error, bool(np.any(inner & (error * 10 > abs(value)))))
 
-    def _extrapolated(self, integrands: Any, logs: list[Any]) -> Estimate:
-        with precision(ctx.prec if self.in_balls else 64):
-            found = [_remainder([arb(x) for x in row], [arb(log) for log in logs]) for row in integrands]
-        value, error = np.array(found, dtype=object).T
+    def _extrapolated(
+        self, stretch: Stretch, tail: Tail, evaluate: Evaluate, probes: Sequence[float]
+    ) -> Estimate:
+        in_doubles = evaluate is self.evaluate and not self.in_balls
+        with precision(ctx.prec if self.in_balls else 2 * DOUBLE_BITS):
+            logs = [far_log(tail.start) * probe for probe in probes]
+            indices = np.array([far_index(log) for log in logs])
+            values = evaluate(
+                [Points(stretch, 0, indices.astype(float) if in_doubles else indices, whole=False)]
+            )[0]
+            value, error = np.array(
+                [remainder(row.astype(object) * indices, logs) for row in values], dtype=object
+            ).T
         return Estimate(value, error) if self.in_balls else Estimate(value.astype(float), error.astype(float))
+
+    def _tail_estimate(self, stretch: Stretch, tail: Tail, allowed: Any) -> Estimate:
+        """A tail that matters is probed much farther out, where only balls reach."""
+        key = (stretch, Tail, tail)
+        if key not in self.probed and self._exceeds(abs(self.known[key].value), allowed):
+            self.probed.add(key)
+            self.known[key] = self._extrapolated(stretch, tail, self.evaluate_in_balls, ALL_PROBES)
+        return self.known[key]
 
 
 def _split(columns: Any) -> Estimate:
     """The first column is the value; the others are the last terms of its expansion."""
     return Estimate(columns[:, 0], abs(columns[:, 1:]).sum(axis=1))
-
-
-def _exp(log: Ball) -> Ball:
-    with precision(ctx.prec + int(float(log.log()) * 1.5)):
-        return log.mid().exp().mid()
-
-
-def _remainder(integrand: list[Ball], logs: list[Ball]) -> tuple[Ball, Ball]:
-    """∫ g dt beyond logs[0] and its error, from g at three values of t = log i."""
-    if not all(value > 0 for value in integrand):  # it has fallen out of range
-        return arb(0), max(value.abs_upper() for value in integrand) * logs[0]
-    best = (arb(0), arb.pos_inf())
-    in_log_t = [value * t for value, t in zip(integrand, logs, strict=True)], [t.log() for t in logs]
-    for heights, places in ((integrand, logs), in_log_t):
-        near, far = ((heights[j] / heights[j + 1]).log() / (places[j + 1] - places[j]) for j in (0, 1))
-        if near > 0 and far > 0:
-            # The two slopes differ over a short way; a slow decay carries that difference much further.
-            reach = 1 + 1 / (far * (places[1] - places[0]))
-            error = (4 * reach * abs(heights[0] / near - heights[0] / far)).mid()
-            best = min(best, (heights[0] / near, error), key=lambda pair: pair[1])
-    return best

@@ -28,7 +28,7 @@ def entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
             found = np.full((len(terms), len(points.offsets)), np.nan)
         doubtful = ~np.isfinite(found).all(axis=0)
         if doubtful.any():
-            with precision(working_bits(None)):
+            with precision(working_bits(None)), np.errstate(all="ignore"):
                 found[:, doubtful] = BallTerms(layout, terms)(
                     [points._replace(offsets=points.offsets[doubtful])]
                 )[0]

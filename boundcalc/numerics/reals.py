@@ -150,6 +150,11 @@ def compare(left: Real | int, right: Real | int) -> int:
     return 0
 
 
+def compare_closely(left: Real, right: Real | int) -> int:
+    """As compare, with no rule for ties: the difference is followed until it shows, or for 12,000 digits."""
+    return compare(left - right, 0)
+
+
 def sign(value: Real) -> int:
     """As compare(value, 0), but a difference that cancels is followed for 600 digits only."""
     with precision(DOUBLE_BITS):
@@ -189,9 +194,9 @@ def _rational_root(value: Fraction, degree: int) -> Fraction | None:
 
 
 def floor(value: Real) -> int:
-    """Round down; a value that ties with a whole number is that number."""
     if isinstance(value, Fraction):
         return value.numerator // value.denominator
     with precision(2 * TIE_BITS + 200):
         enclosure = ball(value)
-        return int(enclosure.upper().floor().mid().unique_fmpz())
+        whole = int(enclosure.upper().floor().mid().unique_fmpz())
+    return whole - (compare_closely(value, whole) < 0)

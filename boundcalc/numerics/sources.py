@@ -107,7 +107,7 @@ class Monomial(Source):
     @cached_property
     def trend(self) -> int | None:
         """None if the factors pull in different directions."""
-        trends = {compare(self.power, 0), compare(self.ratio, 1), compare(self.logs, 0)} - {0}
+        trends = {compare(self.power, 0), reals.compare_closely(self.ratio, 1), compare(self.logs, 0)} - {0}
         return None if len(trends) > 1 else sum(trends) * compare(self.factor, 0)
 
     @property

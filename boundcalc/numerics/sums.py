@@ -62,7 +62,7 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
         listed, smooth = _divided(layout, None)
         with np.errstate(all="ignore"):
             found = np.zeros(len(terms)) + _listed_sum(evaluate, _whole(listed))
-            found, _ = AdaptiveSum(evaluate, None)(smooth, found)
+            found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), None)(smooth, found)
     except OutOfRange:
         found = np.zeros(len(terms))
     with precision(working_bits(None)):
@@ -87,7 +87,7 @@ def _estimated(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
             )
             if not smooth:
                 return list(rest)
-            return list(map(widen, *AdaptiveSum(evaluate, digits)(smooth, rest)))
+            return list(map(widen, *AdaptiveSum(evaluate, evaluate, digits)(smooth, rest)))
     except OutOfTime:
         raise AccuracyError(
             f"the sums did not reach {digits} digits within {limits.SECONDS} seconds"

@@ -62,7 +62,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
 
 def _zeta(exponent: Real, start: int) -> Real:
     """Σ_{i≥start} i^−exponent, up to a constant where that diverges."""
-    if reals.compare(exponent, 1) == 0:
+    if reals.compare_closely(exponent, 1) == 0:
         return -lazily(arb.digamma, start)
     return lazily(reals.zeta, exponent, start)
 

@@ -18,9 +18,9 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics import reals
-from boundcalc.numerics.adaptive import FAR
-from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
+from boundcalc.numerics.reals import Ball, Real, accurately, compare_closely, precision
 from boundcalc.numerics.sources import Constant, Function, Monomial, Table
+from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.monomials import monomial
 from boundcalc.problem.syntax import Expression, Node, names, walk
@@ -29,6 +29,7 @@ from boundcalc.problem.values import in_balls, value
 _ALWAYS_LISTED = 2000  # a listed formula can be certified
 _ROUGH = ("floor", "ceil", "sin", "cos")
 _GRID_BITS = 4000
+_LONGEST_GRID = 5000
 _MOST_CANCELLATIONS = 2000
 
 
@@ -56,7 +57,9 @@ def formula_vector(expression: Expression, size: Size) -> Vector:
 
 def _tidied(source: Monomial) -> Monomial:
     """Make trivial factors recognisable, as in exp(i)/exp(i)/i^2."""
-    power, ratio = (x if compare(x, y) else Fraction(y) for x, y in ((source.power, 0), (source.ratio, 1)))
+    power, ratio = (
+        x if compare_closely(x, y) else Fraction(y) for x, y in ((source.power, 0), (source.ratio, 1))
+    )
     return Monomial(source.factor, power, ratio, source.logs)
 
 
@@ -127,11 +130,16 @@ def _watched(expression: Expression) -> list[Expression]:
 
 def _smooth_from(expression: Expression, size: Size) -> tuple[int | None, int]:
     """Where the formula settles for good, if it does, and its direction from there."""
-    grid = list(_grid(size))
     with precision(reals.DOUBLE_BITS):
+        grid = list(_grid(size))
         if any(
             _is_rough(part, grid[-1]) for part in walk(expression) if isinstance(part, Node) and names(part)
         ):
+            return None, 0
+        for part in walk(expression):
+            if isinstance(part, Node) and part.op == "+" and names(part):
+                grid = _refined_at_knees(part, grid)
+        if len(grid) > _LONGEST_GRID:
             return None, 0
         tracks = [[_probe(part, index) for index in grid] for part in _watched(expression)]
         last_change = max(_last_change(track) for track in tracks)
@@ -144,6 +152,30 @@ def _smooth_from(expression: Expression, size: Size) -> tuple[int | None, int]:
             return None, 0
         first = last_change + 2
         return grid[first], 1 if whole[-1] > whole[first] else -1
+
+
+def _refined_at_knees(total: Node, grid: list[int]) -> list[int]:
+    """Add indices where one term of a sum quickly overtakes the others: a short rise could hide there."""
+
+    def dominance(index: int) -> list[float]:
+        sizes = [abs(_probe(term, index)) for term in total.args]
+        return [float((size / sum(sizes[:j] + sizes[j + 1 :])).log().mid()) for j, size in enumerate(sizes)]
+
+    refined, waiting = grid[:1], [(index, dominance(index)) for index in reversed(grid)]
+    _, before = waiting.pop()
+    while waiting and len(refined) <= _LONGEST_GRID:
+        index, after = waiting[-1]
+        quick = any(
+            abs(a - b) > 0.7 and min(a, b) < 15 and max(a, b) > -15
+            for a, b in zip(before, after, strict=True)
+        )
+        if quick and index > refined[-1] + 1:
+            middle = max(math.isqrt(index * refined[-1]), refined[-1] + 1)
+            waiting.append((middle, dominance(middle)))
+        else:
+            refined.append(index)
+            _, before = waiting.pop()
+    return refined
 
 
 def _is_rough(part: Node, far: int) -> bool:

@@ -138,7 +138,8 @@ def _spectrum(vector: Vector, parsed: Parsed) -> Spectrum:
     _refuse_negative(vector)
     if vector.size == math.inf and not converges(vector.pieces[-1].source.ball):
         raise InputError(
-            "its sum diverges; make it decay faster (α > 1, or a ratio below 1), or cut it with --d"
+            "its sum diverges, or converges too slowly to add up; "
+            "make it decay faster (α > 1, or a ratio below 1), or cut it with --d"
         )
     mass = total(vector)
     if compare(mass, 0) == 0:

@@ -104,7 +104,9 @@ def _exactly(op: str, arguments: list[Real]) -> Real:
         case "abs":
             return first * compare(first, 0)
         case "min" | "max":
-            return first if (compare(first, arguments[1]) < 0) == (op == "min") else arguments[1]
+            return (
+                first if (reals.compare_closely(first, arguments[1]) < 0) == (op == "min") else arguments[1]
+            )
         case "floor" | "ceil":
             sign = 1 if op == "floor" else -1
             _require(math.isfinite(reals.to_float(first)), f"{op} of a value that is too large")

@@ -1,13 +1,19 @@
 """The best diagonal Σ of a given rank: the coordinates whose own best γ gains most over γ = 0."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.arithmetic import Scalar
-from boundcalc.numerics.entries import entries, sample_indices
-from boundcalc.numerics.reals import compare
+from boundcalc.numerics.digits import digits_reached
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.entries import ball_entries, entries, sample_indices
+from boundcalc.numerics.layout import Layout
+from boundcalc.numerics.reals import compare, precision
+from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Instance, Regulariser
@@ -16,12 +22,16 @@ from boundcalc.theory.exact import GRCL, unregularised
 from boundcalc.theory.model import Model
 
 _FIRST_HORIZON = 4096
-_FLAT = 1e-13  # gains closer than this, relatively, are ties
+_ROUNDING = 1e-13  # of a gain, relative to the risk that it is taken from
+_ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
 
 
 def cost(c: Coordinate) -> Scalar:
     """The coordinate's share of GRCL's risk."""
     return GRCL.bias_term(c) + c.arithmetic.number(c.setting.sigma2) * GRCL.variance_term(c)
+
+
+_COSTS = (cost, unregularised(cost))
 
 
 def build_model(instance: Instance) -> Model:
@@ -48,17 +58,23 @@ def best_ranking(model: Model, count: int) -> NDArray[np.int64]:
     """
     candidates = improvable(model)
     layout = model.under(Regulariser("best"), candidates).layout()
-    count, terms = int(min(count, candidates.size)), (cost, unregularised(cost))
+    count = int(min(count, candidates.size))
     most, horizon = model.listable, max(model.irregular, _FIRST_HORIZON, 2 * count)
     while count <= most:
         horizon = int(min(horizon, most, layout.size))
         indices = candidates.first(horizon)
-        kept, free = entries(layout, terms, indices)
-        order = np.argsort(kept - free, kind="stable")[:count]
-        far_kept, far_free = entries(layout, terms, sample_indices(layout, horizon + 1))
-        least_gain = (free - kept)[order[-1]] if len(order) else np.inf
-        if len(order) == count and np.all(far_free - far_kept <= least_gain + _FLAT * far_free):
-            return indices[order]
+        kept, free = entries(layout, _COSTS, indices)
+        far_kept, far_free = entries(layout, _COSTS, sample_indices(layout, horizon + 1))
+        if len(far_free) and len(free) and not SMALLEST_TRUSTED < free.max() < math.inf:
+            raise _too_close()
+        with np.errstate(all="ignore"):
+            gains = free - kept
+            order = np.argsort(-gains, kind="stable")
+            least_gain = gains[order[count - 1]] if 0 < count <= len(order) else math.inf
+            settled = np.all(far_free - far_kept <= least_gain + _ROUNDING * far_free)
+        if count <= len(order) and settled:
+            digits = model.instance.parsed.digits
+            return _sharpened(layout, indices[order], kept[order], free[order], count, digits)[:count]
         if horizon == most:
             break
         horizon *= 4
@@ -66,3 +82,37 @@ def best_ranking(model: Model, count: int) -> NDArray[np.int64]:
         f"--reg: the best Σ would need coordinates beyond i = {limits.LISTED}, which are not ranked; "
         "use a smaller n, k or --d, or the top-k rule with `risk --k` or `sweep --over k=...`"
     )
+
+
+def _too_close() -> AccuracyError:
+    return AccuracyError(
+        "--reg: the gains of the best Σ cannot be ranked to this accuracy; cut the problem with --d"
+    )
+
+
+def _sharpened(
+    layout: Layout, ranked: NDArray[np.int64], kept: Doubles, free: Doubles, count: int, digits: int | None
+) -> NDArray[np.int64]:
+    """Rank again, in balls, those of the first `count` places that doubles leave in doubt."""
+    with np.errstate(all="ignore"):
+        gains, errors = free - kept, _ROUNDING * free + 1e-290
+        lowest = np.minimum.accumulate(gains - errors)
+        highest = np.maximum.accumulate((gains + errors)[::-1])[::-1]
+    groups = np.cumsum(np.r_[True, lowest[:-1] > highest[1:]])[: len(ranked)]
+    doubtful = np.flatnonzero((np.bincount(groups)[groups] > 1) & (groups <= groups[:count].max(initial=0)))
+    if (
+        len(doubtful) > _ALWAYS_SHARPENED
+        and errors[doubtful].sum() <= 10.0 ** -(digits or 11) * kept.sum() < math.inf
+    ):
+        return ranked
+    if len(doubtful) > _MOST_SHARPENED:
+        raise _too_close()
+    indices = np.sort(ranked[doubtful])
+    for extra_digits in (30, 600):
+        with_penalty, without = ball_entries(layout, _COSTS, indices, (digits or 0) + extra_digits)
+        with precision(working_bits((digits or 0) + extra_digits)):
+            losses = with_penalty - without
+        if digits_reached(losses) > (digits or 15):
+            break
+    ranked[doubtful] = indices[sorted(range(len(indices)), key=lambda row: losses[row].mid())]
+    return ranked

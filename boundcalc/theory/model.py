@@ -93,7 +93,7 @@ class Model:
 
     @property
     def provable(self) -> bool:
-        """Whether its single entries can be certified. The best Σ is chosen in doubles, so it cannot."""
+        """Whether its single entries can be certified. The best Σ rests on sampling, so it cannot."""
         return self.instance.reg.kind != "best" and self.layout().provable
 
     def earlier(self, task: int) -> Vector:
@@ -140,7 +140,7 @@ class Model:
         for task, kept in enumerate(self.kept, 1):
             marks[names.kept_name(task)] = kept
             if reg.kind == "best":
-                marks[names.frozen_name(task)] = self._without_error(task)
+                marks[names.frozen_name(task)] = self._without_error
         setting = Setting(len(spectra), instance.n, instance.n2, instance.sigma2, reg.kind, reg.size)
         return Layout(
             instance.d,
@@ -150,10 +150,10 @@ class Model:
             partial(Coordinate, setting=setting),
         )
 
-    def _without_error(self, task: int) -> Selection:
-        """Where w* = 0 and no earlier task has added noise."""
-        vectors = [self.instance.w, *(spectrum.vector for spectrum in self.instance.tasks[:task])]
-        return self.everything - reduce(or_, map(support, vectors))
+    @cached_property
+    def _without_error(self) -> Selection:
+        """Where w* = 0 and task 1 adds no noise. The best Σ keeps it so through every task."""
+        return self.everything - support(self.instance.w) - support(self.instance.tasks[0].vector)
 
     def evaluate(
         self, formulas: Sequence[Formula], digits: int | None, sets: Mapping[str, Selection] | None = None
