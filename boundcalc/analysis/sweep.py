@@ -60,9 +60,14 @@ def sweep(
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
     name, points, instances = _instances(problem, over, values)
     further = _further_ranks(also_k, name, instances)
-    instances += [replace(i, reg=Regulariser(i.reg.kind, k)) for k in further for i in instances]
+    instances += [_of_rank(instance, k) for k in further for instance in instances]
     first = instance_risk(instances[0], corollaries=False)
-    found = _all_ranks(instances, first) if name == "k" else None
+    found = None
+    if name == "k":
+        ranks = [int(k) for k in points]
+        found = _all_ranks(instances[0], ranks, first)
+        if found is None or sampling:
+            instances = [_of_rank(instances[0], k) for k in ranks]
     if found is None:
         results = [first]
         for instance in instances[1:]:
@@ -74,7 +79,7 @@ def sweep(
     else:
         notes = list(first.warnings)
     methods = found[0]
-    simulated: Sequence[Mapping[str, Simulated] | None] = [None] * len(instances)
+    simulated: Sequence[Mapping[str, Simulated] | None] = [None] * len(methods)
     if sampling:
         from boundcalc.analysis.simulate import simulate_beside
 
@@ -96,6 +101,10 @@ def sweep(
     )
 
 
+def _of_rank(instance: Instance, k: int) -> Instance:
+    return replace(instance, reg=Regulariser(instance.reg.kind, k))
+
+
 def _further_ranks(also_k: Sequence[NumberLike], name: str, instances: Sequence[Instance]) -> list[int]:
     if not len(also_k):
         return []
@@ -110,7 +119,7 @@ def _further_ranks(also_k: Sequence[NumberLike], name: str, instances: Sequence[
 def _instances(
     problem: Problem, over: str, values: Sequence[NumberLike] | None
 ) -> tuple[str, list[int | Number], list[Instance]]:
-    """Every point is checked before any is evaluated."""
+    """Every point is checked before any is evaluated. Over k, the first instance stands for all."""
     options = parsed(problem)
     with blaming("--over"):
         listed = "" if values is None else "=" + ",".join(parse_number("--over", x).text for x in values)
@@ -132,7 +141,7 @@ def _instances(
         ]
     if name == "k":
         base = resolve(parsed(problem.replace(reg=f"{kind if kind in _RANKED else 'topk'}:0")))
-        return name, swept, [replace(base, reg=Regulariser(base.reg.kind, k)) for k in points]
+        return name, swept, [_of_rank(base, points[0])]
     instances = []
     for point in points:
         try:
@@ -144,9 +153,9 @@ def _instances(
     return name, swept, instances
 
 
-def _all_ranks(instances: Sequence[Instance], first: RiskResult) -> tuple[list[Methods], Accuracy] | None:
+def _all_ranks(base: Instance, ranks: list[int], first: RiskResult) -> tuple[list[Methods], Accuracy] | None:
     """Every k from one pass, where that can be done and is the cheaper way."""
-    base, digits, ranks = instances[0], first.digits, [instance.reg.size for instance in instances]
+    digits = first.digits
     if base.parsed.design != "onehot":
         return None
     model = Model(base)

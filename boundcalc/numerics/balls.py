@@ -132,7 +132,26 @@ def _chances(count: Count, last: int) -> list[Ball]:
     return list(map(operator.mul, powers, _ways(trials, last, ctx.prec)))
 
 
+def _chances_of_pair(first: Count, second: Count, last: int) -> list[Ball]:
+    """From (1 + xz)(1 + yz)·G′ = (nx + my + (n + m)xyz)·G, with x and y the odds.
+
+    Every term is positive while k ≤ min(n, m), so the balls do not widen.
+    """
+    x, y = (count.p / (1 - count.p) for count in (first, second))
+    both, either = x * y, x + y
+    near, far = first.trials * x + second.trials * y, (first.trials + second.trials + 1) * both
+    before, chance = arb(0), _chance(first, 0) * _chance(second, 0)
+    chances = [chance]
+    for k in range(1, last + 1):
+        before, chance = chance, (near * chance + far * before) / k
+        near, far = near - either, far - both
+        chances.append(chance)
+    return chances
+
+
 def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
+    if len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts):
+        return _chances_of_pair(counts[0], counts[1], last)
     if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
         product: Any = math.prod(arb_poly(_chances(count, last)) for count in counts)
         return list(product.coeffs()[: last + 1])

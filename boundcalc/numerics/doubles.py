@@ -16,7 +16,8 @@ LARGEST = 1e50
 """Inputs above this could lift an underflowed factor into view."""
 
 # (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
-_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (2.0, 22))
+_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (2.0, 22), (8.0, 45))
+_SHORT_SERIES = 3  # among the first of these, spare terms cost less than sorting the rows out
 _SERIES_LARGEST_P = 0.25
 _MOMENTS_SMALLEST_MEAN = 3e4
 
@@ -65,6 +66,8 @@ class DoubleArithmetic(Arithmetic):
                 method[count.p > _SERIES_LARGEST_P] = len(_SERIES_TERMS)
         method[mean > _MOMENTS_SMALLEST_MEAN] = len(_SERIES_TERMS) + 1
         first, last = int(method.min()), int(method.max())
+        if last < _SHORT_SERIES:
+            first = last
         for which in range(first, last + 1):
             rows: Any = slice(None) if first == last else np.flatnonzero(method == which)
             part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
@@ -93,24 +96,27 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int
     """Add P(N = k)/(k + shift)^power for the first few k."""
     odds = [count.p / (1 - count.p) for count in counts]
     none = np.exp(sum(count.trials * count.log_miss for count in counts))
+    total = np.zeros_like(none)  # all work is in place: new arrays would cost more than the arithmetic
     if len(counts) == 1:
         trials = counts[0].trials
-        total: Scalar = 0.0
         for k in range(int(min(terms, trials)), 0, -1):
-            total = (total + 1 / (k + shift) ** power) * odds[0]
+            total += 1 / (k + shift) ** power
+            total *= odds[0]
             total *= (trials - k + 1) / k
         return none * total
     # The generating function G satisfies G′ = Σ trials·odds·G/(1 + odds·z).
     rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
-    quotients = [none] * len(counts)
-    total = 0.0
+    quotients = [none.copy() for _ in counts]
+    chance, work = np.empty_like(none), np.empty_like(none)
     for k in range(1, terms + 1):
-        chance = rates[0] * quotients[0]
+        np.multiply(rates[0], quotients[0], out=chance)
         for rate, quotient in zip(rates[1:], quotients[1:], strict=True):
-            chance += rate * quotient
-        chance /= k
-        total += chance / (k + shift) ** power
-        quotients = [chance - ratio * quotient for ratio, quotient in zip(odds, quotients, strict=True)]
+            chance += np.multiply(rate, quotient, out=work)
+        chance *= 1 / k
+        total += np.multiply(chance, 1 / (k + shift) ** power, out=work)
+        for ratio, quotient in zip(odds, quotients, strict=True):
+            quotient *= ratio
+            np.subtract(chance, quotient, out=quotient)
     return total
 
 

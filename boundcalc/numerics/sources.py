@@ -37,6 +37,10 @@ class Source(ABC):
     @abstractmethod
     def doubles(self, origin: int, offsets: Doubles) -> Doubles: ...
 
+    def consecutive(self, origin: int, count: int) -> Doubles:
+        """The same for the offsets 0, 1, …, which a table need not look up one by one."""
+        return self.doubles(origin, np.arange(count, dtype=float))
+
     def ball(self, index: int | Ball) -> Ball:
         """A smooth source also takes indices that are not whole."""
         return reals.ball(self.exact(index))
@@ -90,6 +94,11 @@ class Table(Source):
 
     def doubles(self, origin: int, offsets: Doubles) -> Doubles:
         return self.rounded[offsets.astype(np.intp) + (origin - self.start)]
+
+    def consecutive(self, origin: int, count: int) -> Doubles:
+        view = self.rounded[origin - self.start :][:count]
+        view.flags.writeable = False
+        return view
 
     def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
         return self.doubles(origin, offsets) if self.values is None else None
@@ -210,11 +219,21 @@ class Scaled(Source):
     def ball(self, index: int | Ball) -> Ball:
         return self.source.ball(index) * reals.ball(self.factor)
 
-    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+    @cached_property
+    def _moderate_factor(self) -> float | None:
+        """None if it is so extreme that the unscaled entries may lie outside the range of doubles."""
         factor = to_float(self.factor)
-        if 1e-50 < factor < 1e50:
-            return self.source.doubles(origin, offsets) * factor
-        with precision(DOUBLE_BITS):  # the unscaled entries may lie outside the range of doubles
+        return factor if 1e-50 < factor < 1e50 else None
+
+    def consecutive(self, origin: int, count: int) -> Doubles:
+        if self._moderate_factor is None:
+            return super().consecutive(origin, count)
+        return self.source.consecutive(origin, count) * self._moderate_factor
+
+    def doubles(self, origin: int, offsets: Doubles) -> Doubles:
+        if self._moderate_factor is not None:
+            return self.source.doubles(origin, offsets) * self._moderate_factor
+        with precision(DOUBLE_BITS):
             indices = (origin + (int(x) if x.is_integer() else arb(x)) for x in offsets.tolist())
             return np.array([float(self.ball(index)) for index in indices])
 

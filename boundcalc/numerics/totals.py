@@ -72,8 +72,9 @@ def _binary_sum(values: Doubles) -> Fraction:
     upper, lower = np.zeros((2, 2100))
     for first in range(0, len(values), CHUNK):
         mantissas, exponents = np.frexp(values[first : first + CHUNK])
-        low, high = np.modf(mantissas * 2.0**26)
-        exponents += 1074
+        mantissas *= 2.0**26
+        high = np.trunc(mantissas)
+        low, exponents = mantissas - high, exponents + np.intp(1074)
         upper += np.bincount(exponents, high, len(upper))
         lower += np.bincount(exponents, low, len(upper))
     parts = ((Fraction(upper[e]) + Fraction(lower[e])) * 2 ** int(e) for e in np.flatnonzero(upper))

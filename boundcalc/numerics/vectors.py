@@ -33,7 +33,7 @@ class Piece(NamedTuple):
 
     def doubles(self) -> Doubles:
         with np.errstate(all="ignore"):
-            return self.source.doubles(self.start, self.offsets())
+            return self.source.consecutive(self.start, int(self.stop) - self.start)
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,6 +74,11 @@ def whole_number(expression: Expression, known: Mapping[str, Real], least: int, 
 
 
 def _within_limits(number: Real) -> Real:
+    if (
+        isinstance(number, Fraction)
+        and (number.numerator * number.denominator).bit_length() < limits.MAGNITUDE
+    ):
+        return number  # the usual case, and a long list meets it once an entry
     with reals.precision(reals.DOUBLE_BITS):
         size = abs(reals.ball(number))
         # What cancels to over 12,000 digits is zero; a far smaller ball comes from underflow instead.
