@@ -40,21 +40,27 @@ def kernel():
 
 
 def fifty_digits():
-    """All of `risk` against GRCL's risk alone, from probability sums that stop where they are negligible."""
+    """All of `risk` against probability sums that stop where they are negligible.
+
+    Returns the speed-up over sums for the same three exact risks, and over sums for GRCL's alone.
+    """
     n, total = 10**4, sum(10**6 // i for i in range(1, 1001))
     mu = [Fraction(10**6 // i, total) for i in range(1, 1001)]
-
-    def plain():
-        with mpmath.workdps(55):
-            first = [mpmath.mpf(p.numerator) / p.denominator for p in mu]
-            w = [1 / mpmath.mpf(i) for i in range(1, 1001)]
-            return sum(Literal([first, first[::-1]], w, [n, n], 1, mpmath.mpf("1e-53")).grcl([first]))
-
     fast, found = timed(lambda: risk(Problem(mu, mu[::-1], n=n, digits=50)))
-    slow, expected = timed(plain, 1)
     with mpmath.workdps(55):
-        assert abs(found.methods.grcl.exact.risk / expected - 1) < 1e-49
-    return slow / fast
+        first = [mpmath.mpf(p.numerator) / p.denominator for p in mu]
+        w = [1 / mpmath.mpf(i) for i in range(1, 1001)]
+        plain = Literal([first, first[::-1]], w, [n, n], 1, mpmath.mpf("1e-53"))
+        sums = {
+            "joint": plain.joint,
+            "ocl": lambda: plain.grcl([[0] * len(mu)]),
+            "grcl": lambda: plain.grcl([first]),
+        }
+        slow = {}
+        for method, work in sums.items():
+            slow[method], expected = timed(work, 1)
+            assert abs(getattr(found.methods, method).exact.risk / sum(expected) - 1) < 1e-49
+    return sum(slow.values()) / fast, slow["grcl"] / fast
 
 
 def many_ranks():
@@ -64,8 +70,10 @@ def many_ranks():
 
 
 def measure():
+    over_all, over_grcl = fifty_digits()
     return [
         ("the kernel on 10^6 coordinates: speed-up over windowed binom.pmf sums", kernel(), "at least 10"),
-        ("50 digits on 1000 coordinates, n = 1e4: speed-up over mpmath sums", fifty_digits(), "at least 10"),
+        ("50 digits on 1000 coordinates, n = 1e4: speed-up over mpmath sums", over_all, "at least 10"),
+        ("the same, over mpmath sums for GRCL's risk alone", over_grcl, "none"),
         ("a sweep over 1000 values of k, in times one value (library)", many_ranks(), "at most 3"),
     ]
