@@ -64,9 +64,12 @@ def fifty_digits():
 
 
 def many_ranks():
-    one, _ = timed(lambda: sweep(Problem("powerlaw"), "k=10"), 9)
-    thousand, _ = timed(lambda: sweep(Problem("powerlaw"), "k=1:1000"), 9)
-    return thousand / one
+    """The two take turns, and each pair gives a ratio: a change in load would otherwise decide it."""
+
+    def seconds(over):
+        return timed(lambda: sweep(Problem("powerlaw"), over), 1)[0]
+
+    return float(np.median([seconds("k=1:1000") / seconds("k=10") for _ in range(51)]))
 
 
 def measure():
