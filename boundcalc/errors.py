@@ -39,3 +39,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def quoted(text: str) -> str:
     """User text for a message: short, and without control characters."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a label cannot act on a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

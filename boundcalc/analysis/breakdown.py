@@ -13,8 +13,6 @@ from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
-from boundcalc.numerics.thresholds import support
-from boundcalc.numerics.vectors import Selection
 from boundcalc.output.numbers import Number, number, ratio
 from boundcalc.output.report import Cell, Short, Table
 from boundcalc.theory.best import cost
@@ -161,9 +159,6 @@ def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | N
 
 def _forgetting(model: Model) -> tuple[dict[str, Number], Accuracy]:
     digits = model.instance.parsed.digits
-    revisited = Selection()
-    for task in model.instance.tasks[1:]:
-        revisited |= support(task.vector)
     on_task_1 = _on_task(0, _REVISITED)  # elsewhere the two sums are equal, term by term
     before = _AFTER_TASK_1.mapped(on_task_1)
     found, accuracies = {}, []
@@ -173,7 +168,7 @@ def _forgetting(model: Model) -> tuple[dict[str, Number], Accuracy]:
         def difference(s: Totals, after: Parts = after) -> Scalar:
             return after.risk(s) - before.risk(s)
 
-        evaluate = partial(model.evaluate, [difference], sets={_REVISITED: revisited})
+        evaluate = partial(model.evaluate, [difference], sets={_REVISITED: model.revisited})
         if sums := difference_to_digits(evaluate, digits):
             found[name] = number(sums.values[0], digits)
             accuracies.append(sums.accuracy)

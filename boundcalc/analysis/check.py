@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
 
 from boundcalc import limits
 from boundcalc.analysis.accuracy import weakest
@@ -13,7 +12,7 @@ from boundcalc.analysis.risk import summarize_model
 from boundcalc.analysis.verdicts import Progress
 from boundcalc.analysis.worst_case import lemma_outcome
 from boundcalc.errors import InputError, blaming
-from boundcalc.numerics.reals import Real, compare, power, to_float
+from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import brief
 from boundcalc.problem.instance import Instance, Regulariser, resolve
@@ -89,8 +88,7 @@ def _own_model(sigma: str, model: Model) -> Model:
     if sigma in ("asked", "topk", model.instance.reg.kind):
         return model
     if sigma == "l2":
-        gamma = power(Fraction(model.instance.n * max(1, model.head_size)), Fraction(-1, 2))
-        return model.under(Regulariser("l2", gamma=gamma))
+        return model.under(Regulariser("l2", gamma=model.balanced_gamma))
     return model.under(Regulariser("head" if sigma == "head" else "none"))
 
 

@@ -66,11 +66,7 @@ class Rule(NamedTuple):
         return self.model.under(Regulariser("best" if self.name == "best" else "topk"), self.candidates())
 
     def curve(self, ranks: int) -> Curve:
-        found = (
-            frontier(self.model, self.name, ranks, self.model.listable)
-            if ranks <= self.model.listable
-            else None
-        )
+        found = frontier(self.model, self.name, ranks) if ranks <= self.model.listable else None
         if found is not None:
             risks = found.sums([cost])[0][0]
             logs = (

@@ -53,7 +53,7 @@ def compare_with_reference(model: Model) -> Comparison | None:
         w = [converted(ball(instance.w.exact(i))) for i in indices]
         sigma2 = converted(ball(instance.sigma2))
     cutoff = context.mpf(10) ** -(_MOST_DIGITS + 6)
-    literal = Literal(spectra, w, [instance.n, *(instance.n2 for _ in later)], sigma2, cutoff)
+    literal = Literal(spectra, w, instance.samples, sigma2, cutoff)
     if instance.reg.kind == "empirical":
         grcl = literal.empirical(instance.reg.size)
     else:

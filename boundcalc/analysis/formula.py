@@ -18,7 +18,7 @@ from boundcalc.output.numbers import Number
 from boundcalc.output.report import Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
-from boundcalc.problem.parsed import DESIGNS
+from boundcalc.problem.parsed import check_design
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.theory import registry
 from boundcalc.theory.gaussian import theorems as gaussian
@@ -101,10 +101,8 @@ def formula(
 
 
 def _subject(id: str, design: str | None) -> tuple[Subject, Any]:
-    if design not in (None, *DESIGNS):
-        raise InputError(
-            f"--design: unknown design {quoted(str(design))}; {suggestion(str(design), DESIGNS)}"
-        )
+    if design is not None:
+        check_design(design)
     statements = {**registry.STATEMENTS, **gaussian.STATEMENTS}
     ids = distinct(["exact", "joint", *(name.partition(".")[0] for name in statements)])
     id = registry.OTHER_NAMES.get(id, id)

@@ -67,14 +67,14 @@ def _running(values: Any) -> Any:
     return blocks.reshape(rows, -1)[:, : length + 1]
 
 
-def frontier(model: Model, rule: str, most: int, farthest: int) -> Frontier | None:
-    """Up to rank `most`. None if the rule has no single order, or keeps a coordinate beyond `farthest`."""
+def frontier(model: Model, rule: str, most: int) -> Frontier | None:
+    """Up to rank `most`. None if the rule has no single order, or keeps a coordinate too far out to list."""
     if rule == "best":
         return Frontier(model, rule, best_ranking(model, most))
     runs = largest(model.instance.tasks[0].vector, most)
     # With more tasks, each has a top k of its own.
     if len(model.instance.tasks) > 2 or any(
-        max(run.index_at(0), run.index_at(-1)) > farthest for run in runs
+        max(run.index_at(0), run.index_at(-1)) > model.listable for run in runs
     ):
         return None
     parts = [

@@ -5,7 +5,7 @@ from itertools import groupby
 from xml.etree import ElementTree
 
 from boundcalc.analysis.verify import ClaimOutcome, VerifyResult
-from boundcalc.output.report import printable
+from boundcalc.errors import printable
 
 # An undecided claim is an error and not a skip, as a skip would show green.
 _ELEMENTS = {"fails": "failure", "undecided": "error"}

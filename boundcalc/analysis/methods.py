@@ -13,6 +13,7 @@ from boundcalc.theory.statement import EQUAL_SAMPLES, FIXED_SIGMA, TWO_TASKS
 from boundcalc.theory.theorems import BOUNDS
 
 NAMES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL"}
+BOUND_NAMES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 PARTS = ("bias", "variance", "risk")
 USE_SIMULATE = "use `boundcalc simulate --design gaussian`"
 """Ends a note on a missing formula. A run that does simulate leaves such notes out."""

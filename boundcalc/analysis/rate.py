@@ -1,19 +1,18 @@
 """How does the risk behave as n → ∞, and is a claim about it right?"""
 
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from boundcalc.analysis.asymptotics.answers import CONDITIONS, Answer, answer, derive
 from boundcalc.analysis.asymptotics.question import Question, read_question
 from boundcalc.analysis.asymptotics.readings import WINDOW, Ladder
 from boundcalc.analysis.summary import shortened
-from boundcalc.analysis.verdicts import ClaimVerdict, exit_code
+from boundcalc.analysis.verdicts import exit_code, worst
 from boundcalc.output.numbers import brief
 from boundcalc.output.report import Cell, Report, Table
 from boundcalc.output.result import Format, Result
-from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.problem import Problem, parsed
-from boundcalc.problem.specs import Family
 
 _ANSWERS = {True: "yes", False: "no", None: "not known"}
 _AGREEMENTS = {
@@ -144,24 +143,20 @@ def _by_cases(question: Question) -> dict[str, Any]:
         **shared,
         **{name: piecewise(found, name) for name in ("exponent", "log_exponent", "loglog_exponent")},
         "rate": "; ".join(f"{case.answer.rate} for {case.when}" for case in found),
-        "verdict": max(verdicts, key=get_args(ClaimVerdict).index, default=None),
+        "verdict": worst(verdicts) if verdicts else None,
         "cases": tuple(RateCase(**vars(c.answer), when=c.when, checked_at=c.checked_at) for c in found),
         "warnings": tuple(dict.fromkeys(note for case in found for note in case.ladder.warnings)),
     }
 
 
 def _described(options: Parsed) -> GrowingProblem:
-    def text(given: Given[Any]) -> str:
-        bare = isinstance(given.value, Family) and given.value.bare
-        return f"{given.text}:{options.alpha.text}" if bare else given.text
-
-    tasks = tuple(map(text, options.tasks))
+    tasks = tuple(map(options.with_alpha, options.tasks))
     return GrowingProblem(
         design=options.design,
         spectrum=tasks[0],
         spectrum2=tasks[1],
         tasks=tasks,
-        w=text(options.w),
+        w=options.with_alpha(options.w),
         n2=options.n2.text if options.n2 else "n",
         sigma2=options.sigma2.text,
         d=options.d.text if options.d else None,

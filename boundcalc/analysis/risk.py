@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from boundcalc.analysis.accuracy import accuracy_lines, relative_error
 from boundcalc.analysis.methods import (
+    BOUND_NAMES,
     NAMES,
     PARTS,
     Method,
@@ -31,8 +32,6 @@ from boundcalc.theory.theorems import THEOREMS
 if TYPE_CHECKING:
     from boundcalc.analysis.breakdown import Breakdown
     from boundcalc.analysis.gaussian.risk import FirstTask
-
-_SOURCES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,12 @@ class RiskResult(Result):
     def _rows(self, name: str, method: Method) -> list[list[Cell]]:
         memory: Cell = "all" if name == "joint" else "∞" if method.memory is None else method.memory
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
-        sources = {"exact": method.exact, "approximation": method.approximation, _SOURCES[name]: method.bound}
-        ratios = {_SOURCES[name]: Short(method.ratio)}
+        sources = {
+            "exact": method.exact,
+            "approximation": method.approximation,
+            BOUND_NAMES[name]: method.bound,
+        }
+        ratios = {BOUND_NAMES[name]: Short(method.ratio)}
         return [
             [NAMES[name], memory, source, risk.bias, risk.variance, risk.risk, ratios.get(source)]
             for source, risk in sources.items()

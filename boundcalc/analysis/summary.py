@@ -71,7 +71,7 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
     sizes = [*head_sizes, *[None] * (len(instance.tasks) - len(head_sizes))]
     tasks = tuple(
         TaskSummary(
-            _with_alpha(given, instance),
+            parsed.with_alpha(given),
             _described(given, task, instance),
             number(task.total),
             None if task.divided_by is None else number(task.divided_by),
@@ -85,7 +85,7 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         spectrum=tasks[0].spec,
         spectrum2=tasks[1].spec,
         tasks=tasks,
-        w=_with_alpha(parsed.w, instance),
+        w=parsed.with_alpha(parsed.w),
         n=instance.n,
         n2=instance.n2,
         sigma2=number(instance.sigma2),
@@ -145,12 +145,6 @@ def shortened(text: str) -> str:
     if len(text) <= _LONGEST_TEXT or "," not in text[:_LONGEST_TEXT]:
         return text
     return text[: text.rindex(",", 0, _LONGEST_TEXT)] + ", …"
-
-
-def _with_alpha(given: Given[Spec], instance: Instance) -> str:
-    if isinstance(given.value, Family) and given.value.bare:
-        return f"{given.value.name}:{instance.parsed.alpha.text}"
-    return given.text
 
 
 def _described(given: Given[Spec], task: Spectrum, instance: Instance) -> str:

@@ -160,11 +160,7 @@ def _all_ranks(base: Instance, ranks: list[int], first: RiskResult) -> tuple[lis
         return None
     model = Model(base)
     most = min(model.listable, _COORDINATES_PER_POINT[digits is not None] * (len(ranks) - 1))
-    curve = (
-        frontier(model, base.reg.kind, max(ranks), model.listable)
-        if min(max(ranks), base.d) <= most
-        else None
-    )
+    curve = frontier(model, base.reg.kind, max(ranks)) if min(max(ranks), base.d) <= most else None
     if curve is None:
         return None
     parts = {key: part for key, part in applicable_parts(model).items() if key[0] == "grcl"}

@@ -4,10 +4,9 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from boundcalc.analysis.claims import Claim, Finding, read_claims
-from boundcalc.analysis.verdicts import ClaimVerdict, Progress, exit_code
+from boundcalc.analysis.verdicts import ClaimVerdict, Progress, exit_code, worst
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.output.report import Cell, Report, Table
 from boundcalc.output.result import Result
@@ -79,8 +78,8 @@ def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> 
         warnings |= dict.fromkeys(f"{file}: {note}" for note in notes)
         if progress:
             progress(len(outcomes), len(claims))
-    worst = max((outcome.verdict for outcome in outcomes), key=get_args(ClaimVerdict).index)
-    return VerifyResult(verdict=worst, claims=tuple(outcomes), warnings=tuple(warnings))
+    overall = worst(outcome.verdict for outcome in outcomes)
+    return VerifyResult(verdict=overall, claims=tuple(outcomes), warnings=tuple(warnings))
 
 
 def _run(claim: Claim) -> Finding:

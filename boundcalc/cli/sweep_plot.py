@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from boundcalc.analysis.methods import BOUND_NAMES
 from boundcalc.analysis.sweep import SweepResult
 from boundcalc.cli.plots import RISK_AXIS, STYLES, figure, log_axis, marked
 from boundcalc.errors import InputError
@@ -21,7 +22,6 @@ _AXES = {
 _FURTHER = tuple(
     zip(("#9ecae1", "#4292c6", "#1b9e77", "#807dba", "#e7298a", "#8c6d31"), "vDPX<>", strict=True)
 )
-_FORMULAS = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 
 
 def _plottable(values: Sequence[Any]) -> list[float]:
@@ -45,7 +45,7 @@ def draw_sweep(result: SweepResult, path: Path) -> None:
                     {"linestyle": "-", **({"marker": ""} if simulated else marked(len(rows)))},
                 ),
                 "approximation": ("approximation", {"linestyle": "-.", "marker": ""}),
-                "bound": (_FORMULAS[name], {"linestyle": "--", "marker": "", "linewidth": 1.0}),
+                "bound": (BOUND_NAMES[name], {"linestyle": "--", "marker": "", "linewidth": 1.0}),
             }
             for source, (label, look) in curves.items():
                 risks = _plottable([(risk := getattr(method, source)) and risk.risk for method in methods])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from boundcalc.errors import InputError, quoted
+from boundcalc.errors import InputError, printable, quoted
 from boundcalc.output.symbols import encodable
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def note(text: str) -> None:
-    lines = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in text.split("\n"))
+    lines = map(printable, text.split("\n"))
     if sys.stderr is not None:
         sys.stderr.write(encodable("\n".join(lines), sys.stderr.encoding or "utf-8") + "\n")
 

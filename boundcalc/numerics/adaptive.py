@@ -9,7 +9,16 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics.arithmetic import OutOfRange
-from boundcalc.numerics.cells import End, Listed, Panel, ends, first_panel_at, growing_cuts, stencil_order
+from boundcalc.numerics.cells import (
+    End,
+    Listed,
+    Panel,
+    ends,
+    first_panel_at,
+    growing_cuts,
+    longest_listed,
+    stencil_order,
+)
 from boundcalc.numerics.layout import Points, Stretch
 from boundcalc.numerics.reals import DOUBLE_BITS, precision
 from boundcalc.numerics.rules import clenshaw_curtis, end_correction
@@ -107,7 +116,9 @@ class AdaptiveSum:
         return [*cells, Listed(stop, stop + 1) if finite else Tail(0.0)]
 
     def _panel(self, start: int, stop: int, order: int) -> Cell:
-        return Listed(start, stop) if stop - start <= 4 * self.stencil + 60 else Panel(start, stop, order)
+        return (
+            Listed(start, stop) if stop - start <= longest_listed(self.stencil) else Panel(start, stop, order)
+        )
 
     def _refined(self, cell: Cell, estimate: Estimate, steep: bool) -> list[Cell]:
         if isinstance(cell, Tail):

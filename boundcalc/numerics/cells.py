@@ -74,6 +74,11 @@ def first_panel_at(digits: int) -> int:
     return max(200, 12 * stencil_order(digits))
 
 
+def longest_listed(stencil: int) -> int:
+    """A panel of no more indices than this is added term by term."""
+    return 4 * stencil + 60
+
+
 def growing_cuts(start: int, stop: int) -> list[int]:
     """From start to stop, in steps that double in log i."""
     cuts, octaves = [start], 1

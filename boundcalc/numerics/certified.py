@@ -14,7 +14,15 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics.adaptive import Evaluate
-from boundcalc.numerics.cells import Listed, Panel, ends, first_panel_at, growing_cuts, stencil_order
+from boundcalc.numerics.cells import (
+    Listed,
+    Panel,
+    ends,
+    first_panel_at,
+    growing_cuts,
+    longest_listed,
+    stencil_order,
+)
 from boundcalc.numerics.layout import Stretch
 from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError
 from boundcalc.numerics.reals import Ball, precision
@@ -90,7 +98,7 @@ class CertifiedPlan:
         waiting = [(start, stop)]
         while waiting:
             panel = Panel(*waiting.pop(), 0)
-            if panel.stop - panel.start <= 4 * self.stencil + 60:
+            if panel.stop - panel.start <= longest_listed(self.stencil):
                 self._list(panel.start, panel.stop)
             elif (summation := self._summation_errors(panel)) and (rule := self._best_rule(panel)):
                 self._accept(summation)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 
 from boundcalc import limits
 from boundcalc.errors import AccuracyError
@@ -19,7 +19,7 @@ from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, MagnitudeTerms
 from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, bits_for, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision
 
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
 
@@ -54,6 +54,13 @@ def sum_terms(layout: Layout, terms: Sequence[Term], digits: int | None = None, 
         except UnboundedError:
             pass
     return Sums(_estimated(layout, terms, digits), "estimated")
+
+
+def lazy_sum(layout: Layout, term: Term) -> Irrational:
+    """The sum as a number that is estimated to whatever precision is in force when it is used."""
+    return Irrational(
+        lambda: sum_terms(layout, [term], ctx.prec * 3 // 10 + 1, certify=False).values[0], proved=False
+    )
 
 
 def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:

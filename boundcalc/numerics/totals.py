@@ -5,15 +5,15 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from boundcalc.numerics import reals
 from boundcalc.numerics.arithmetic import Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.layout import CHUNK, Layout
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, lazily, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, lazily, precision
 from boundcalc.numerics.sources import Constant, Monomial, Table
-from boundcalc.numerics.sums import sum_terms
+from boundcalc.numerics.sums import lazy_sum
 from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
 
 _EXACTLY_SUMMED = 2000  # more unlike denominators than this make the fraction unwieldy
@@ -55,9 +55,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
     def entry(sample: Sample) -> Ball:
         return sample.values["entry"] if sample.marks else 0
 
-    return Irrational(
-        lambda: sum_terms(layout, [entry], ctx.prec * 3 // 10 + 1, certify=False).values[0], False
-    )
+    return lazy_sum(layout, entry)
 
 
 def _zeta(exponent: Real, start: int) -> Real:

@@ -7,8 +7,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from boundcalc.errors import printable
 from boundcalc.output.numbers import is_number, written
-from boundcalc.output.report import Cell, Report, Short, printable
+from boundcalc.output.report import Cell, Report, Short
 from boundcalc.output.symbols import SPELLINGS
 
 _LATEX_SPECIALS = {

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from boundcalc.errors import printable
 from boundcalc.output.numbers import TABLE_DIGITS, Number, is_number, written
 
 
@@ -56,8 +57,3 @@ def cell_text(cell: Cell, digits: int | None) -> str:
     if is_number(cell):
         return written(cell, TABLE_DIGITS if isinstance(cell, float) else digits or TABLE_DIGITS)
     return "" if cell is None else printable(str(cell))
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a label cannot act on a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

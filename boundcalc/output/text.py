@@ -4,7 +4,8 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from boundcalc.output.report import Report, Table, printable
+from boundcalc.errors import printable
+from boundcalc.output.report import Report, Table
 from boundcalc.output.symbols import encodable
 
 WIDE = 160

@@ -49,6 +49,11 @@ class Instance:
     reg: Regulariser
     warnings: tuple[str, ...]
 
+    @property
+    def samples(self) -> list[int]:
+        """Of each task."""
+        return [self.n, *[self.n2] * (len(self.tasks) - 1)]
+
     def label(self, index: int) -> str | None:
         labels = self.parsed.labels
         return labels[index - 1] if labels is not None and index <= len(labels) else None

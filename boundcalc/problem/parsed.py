@@ -13,7 +13,18 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
-from boundcalc.problem.specs import Data, Item, Items, RegKind, RegSpec, Reverse, Spec, parse_spec, split_reg
+from boundcalc.problem.specs import (
+    Data,
+    Family,
+    Item,
+    Items,
+    RegKind,
+    RegSpec,
+    Reverse,
+    Spec,
+    parse_spec,
+    split_reg,
+)
 from boundcalc.problem.syntax import Expression, parse
 from boundcalc.problem.values import whole_number
 
@@ -67,6 +78,11 @@ class Parsed:
     matrices: "Matrices | None" = None
     """Where the spectra come from --features or --covariances."""
 
+    def with_alpha(self, given: Given[Spec]) -> str:
+        """The text of a SPEC, in which a bare powerlaw or logpower gets its exponent."""
+        bare = isinstance(given.value, Family) and given.value.bare
+        return f"{given.text}:{self.alpha.text}" if bare else given.text
+
 
 def uses_alpha(options: Mapping[str, Any]) -> bool:
     """Whether a bare powerlaw or logpower stands among the options."""
@@ -109,10 +125,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
         if isinstance(given.value, Reverse):
             raise InputError(f"{given.option}: {given.text} refers to task 1, so only later tasks can use it")
     design = options["design"] or DESIGNS[0]
-    if design not in DESIGNS:
-        raise InputError(
-            f"--design: unknown design {quoted(str(design))}; {suggestion(str(design), DESIGNS)}"
-        )
+    check_design(design)
     result = Parsed(
         tasks=tasks,
         alpha=reader.alpha,
@@ -131,6 +144,13 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
     if matrices is not None:
         return _in_common_basis(result, matrices)
     return _joined_by_label(result, loaded, options["labels"])
+
+
+def check_design(design: Any) -> None:
+    if design not in DESIGNS:
+        raise InputError(
+            f"--design: unknown design {quoted(str(design))}; {suggestion(str(design), DESIGNS)}"
+        )
 
 
 def _refuse_conflicts(options: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
-from boundcalc.problem.syntax import Expression, Node, names, parse, split_list
+from boundcalc.problem.syntax import Expression, names, parse, split_list, substitute
 
 if TYPE_CHECKING:
     from boundcalc.problem.files import Column
@@ -28,12 +28,7 @@ class Family:
     def formula(self) -> Expression:
         """The entry at i; not for uniform."""
 
-        def filled(part: Expression) -> Expression:
-            if isinstance(part, Node):
-                return Node(part.op, tuple(map(filled, part.args)))
-            return self.parameter if part == "p" else part
-
-        return filled(parse(_FAMILY_FORMULAS[self.name]))
+        return substitute(parse(_FAMILY_FORMULAS[self.name]), {"p": self.parameter})
 
 
 class Item(NamedTuple):

@@ -1,7 +1,7 @@
 """The expression grammar. It builds a tree from a whitelist and never evaluates code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -56,6 +56,13 @@ def walk(expression: Expression) -> Iterator[Expression]:
 def names(expression: Expression) -> set[str]:
     """The names in an expression, other than pi and e."""
     return {part for part in walk(expression) if isinstance(part, str) and part not in CONSTANTS}
+
+
+def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+    """Put `values` in place of their names, and work nothing out."""
+    if isinstance(expression, Node):
+        return Node(expression.op, tuple(substitute(argument, values) for argument in expression.args))
+    return values.get(expression, expression) if isinstance(expression, str) else expression
 
 
 def split_list(text: str) -> list[str]:

@@ -14,7 +14,6 @@ from boundcalc.numerics.entries import ball_entries, entries, sample_indices
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.reals import compare, precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
-from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.theory.coordinate import Coordinate
@@ -44,11 +43,7 @@ def build_model(instance: Instance) -> Model:
 
 def improvable(model: Model) -> Selection:
     """Where the best γ is positive and gains something: there is noise, and a later task looks."""
-    found = Selection()
-    if compare(model.instance.sigma2, 0):
-        for task in model.instance.tasks[1:]:
-            found |= support(task.vector)
-    return found
+    return model.revisited if compare(model.instance.sigma2, 0) else Selection()
 
 
 def best_ranking(model: Model, count: int) -> NDArray[np.int64]:

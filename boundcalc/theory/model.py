@@ -15,7 +15,7 @@ from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest, selected
-from boundcalc.numerics.reals import Ball, Real, ball, compare, precision
+from boundcalc.numerics.reals import Ball, Real, ball, compare, power, precision
 from boundcalc.numerics.sources import Constant, Monomial, Scaled
 from boundcalc.numerics.sums import Sums, sum_terms, working_bits
 from boundcalc.numerics.thresholds import reaching, support
@@ -57,8 +57,7 @@ class Model:
     def heads(self) -> list[Head]:
         """One a task: J, K, and so on."""
         if not self._heads:
-            for task, spectrum in enumerate(self.instance.tasks):
-                samples = self.instance.n2 if task else self.instance.n
+            for spectrum, samples in zip(self.instance.tasks, self.instance.samples, strict=True):
                 self._heads.append(Head(*reaching(spectrum.vector, Fraction(1, samples))))
         return self._heads
 
@@ -66,6 +65,16 @@ class Model:
     def head_size(self) -> int:
         """#(J ∪ K)."""
         return int(reduce(or_, (head.members for head in self.heads)).size)
+
+    @property
+    def balanced_gamma(self) -> Real:
+        """The γ of Σ = γI that balances the two halves of Corollary 4."""
+        return power(Fraction(self.instance.n * max(1, self.head_size)), Fraction(-1, 2))
+
+    @cached_property
+    def revisited(self) -> Selection:
+        """Where a task after the first looks."""
+        return reduce(or_, (support(task.vector) for task in self.instance.tasks[1:]), Selection())
 
     @property
     def irregular(self) -> int:

@@ -25,7 +25,7 @@ from boundcalc.analysis.asymptotics.question import Question, RateClaim
 from boundcalc.analysis.asymptotics.readings import BITS, Ladder, Reading, log_size, zero_divisor
 from boundcalc.analysis.asymptotics.wording import exact_text, plain, rate_text
 from boundcalc.analysis.verdicts import ClaimVerdict
-from boundcalc.numerics.reals import power, precision
+from boundcalc.numerics.reals import precision
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.values import bind, in_balls
 from boundcalc.theory.exact import JOINT, Formula, Term
@@ -237,10 +237,7 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
         if question.parsed.reg.value.kind == "l2":
             return vanishes(lambda s: s.gamma + gap(corollary4_gap)(s), lambda m: m.instance.reg.gamma)
         # This γ works if the heads are o(n) and each spectrum sums to at most 1. Failure proves nothing.
-        balanced = vanishes(
-            gap(corollary4_gap),
-            lambda m: power(Fraction(m.instance.n * max(m.head_size, 1)), Fraction(-1, 2)),
-        )
+        balanced = vanishes(gap(corollary4_gap), lambda m: m.balanced_gamma)
         return balanced or None
 
     readers = [lambda: vanishes(JOINT.risk), lambda: vanishes(gap(corollary3_gap)), condition10]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.problem.parsed import Given, Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.specs import Family, Formula, Item, Items, RegSpec, Reverse
-from boundcalc.problem.syntax import Expression, Node, names, parse
+from boundcalc.problem.syntax import Expression, Node, names, parse, substitute
 
 QUANTITIES = (*NAMES, "grcl/joint", "ocl/joint")
 
@@ -109,11 +109,7 @@ class Question:
     def given(self, values: Mapping[str, Any]) -> "Question":
         """With numbers in place of symbols."""
 
-        def filled(expression: Expression) -> Expression:
-            if isinstance(expression, Node):
-                return Node(expression.op, tuple(map(filled, expression.args)))
-            return values.get(expression, expression) if isinstance(expression, str) else expression
-
+        filled = partial(substitute, values=values)
         claim = self.claim and self.claim._replace(expression=filled(self.claim.expression))
         return replace(self, parsed=_mapped(self.parsed, filled), claim=claim)
 

@@ -7,7 +7,7 @@ from operator import or_
 
 from boundcalc.analysis.methods import NAMES, Methods, Risk
 from boundcalc.analysis.simulation.estimates import Simulated
-from boundcalc.analysis.simulation.rounding import rounded, samples_of
+from boundcalc.analysis.simulation.rounding import rounded
 from boundcalc.analysis.simulation.tail import TOLERATED
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
@@ -59,7 +59,7 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
 
 def _nearly_square(instance: Instance) -> Iterator[str]:
     """Least squares on Gaussian inputs blows up where the equations are about as many as the unknowns."""
-    samples, matrices, reg = samples_of(instance), instance.parsed.matrices, instance.reg
+    samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
     supports = [support(task.vector) for task in instance.tasks]
     ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
     together = reduce(or_, supports).size

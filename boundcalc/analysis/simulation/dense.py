@@ -15,7 +15,6 @@ from boundcalc.analysis.simulation.rounding import (
     diagonal_pulls,
     finite_dimension,
     rounded,
-    samples_of,
 )
 from boundcalc.analysis.simulation.workers import generator
 from boundcalc.errors import AccuracyError, InputError
@@ -37,7 +36,7 @@ def _penalty_rows(instance: Instance) -> int:
             f"--reg: {reg.kind}:{reg.size} is defined only in the one-hot design; "
             "use topk:K, sketch:K or empirical"
         )
-    earlier = sum(min(n, d) for n in samples_of(instance)[:-1])
+    earlier = sum(min(n, d) for n in instance.samples[:-1])
     if reg.kind in ("topk", "empirical", "sketch"):
         return {"topk": min(reg.size, earlier), "empirical": earlier, "sketch": reg.size}[reg.kind]
     return max(int(kept.size) % d for kept in Model(instance).kept)  # a Σ of full rank adds none
@@ -91,7 +90,7 @@ class DenseExperiment:
     def doubles_needed(instances: Sequence[Instance], jobs: int, resample: bool) -> int:
         first = instances[0]
         d, matrices = finite_dimension(first), first.parsed.matrices
-        data, penalty = sum(min(n, d) for n in samples_of(first)), max(map(_penalty_rows, instances))
+        data, penalty = sum(min(n, d) for n in first.samples), max(map(_penalty_rows, instances))
         rows = data + penalty
         pool = max(map(len, matrices.whitened)) if matrices and resample else 0
         worker = d * (6 * data + 4 * penalty + 8) + 6 * rows * min(data, d) + 4 * pool * (d + penalty)

@@ -45,10 +45,6 @@ def finite_dimension(instance: Instance) -> int:
     return int(instance.d)
 
 
-def samples_of(instance: Instance) -> list[int]:
-    return [instance.n, *[instance.n2] * (len(instance.tasks) - 1)]
-
-
 def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates."""
     spectra = np.array([task.vector.doubles(size) for task in instance.tasks])
@@ -59,7 +55,7 @@ def rounded(instance: Instance, size: int) -> Rounded:
         scale = min(np.abs(w).max(), 1) ** 2 if w.any() or compare(instance.w.exact(1), 0) else 1
     if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite(w).all()):
         raise out_of_range()
-    return Rounded(spectra, samples_of(instance), w, sigma2)
+    return Rounded(spectra, instance.samples, w, sigma2)
 
 
 def diagonal_pulls(model: Model, spectra: Doubles) -> list[Doubles]:

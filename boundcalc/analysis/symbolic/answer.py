@@ -16,7 +16,6 @@ from boundcalc.errors import InputError
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import Family
 
 _SHOWN_DIGITS = 10  # of a double, all of which the numeric engine promises
 
@@ -109,17 +108,13 @@ def _blocks(
 
 
 def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence[str]) -> dict[str, Any]:
-    def text(given: Given[Any]) -> str:
-        bare = isinstance(given.value, Family) and given.value.bare
-        return f"{given.text}:{parsed.alpha.text}" if bare else given.text
-
-    spectrum, spectrum2, *tasks = map(text, parsed.tasks)
+    spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.tasks)
     return {
         "design": parsed.design,
         "spectrum": spectrum,
         "spectrum2": spectrum2,
         "task": tasks,
-        "w": text(parsed.w),
+        "w": parsed.with_alpha(parsed.w),
         "n": parsed.n.text,
         "n2": (parsed.n2 or parsed.n).text,
         "sigma2": parsed.sigma2.text,

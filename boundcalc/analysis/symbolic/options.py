@@ -14,7 +14,7 @@ from boundcalc.numerics.reals import compare
 from boundcalc.problem.parsed import Given, Parsed, number
 from boundcalc.problem.specs import Family, Formula, Item, Items, Reverse, Spec
 from boundcalc.problem.symbolic import to_sympy
-from boundcalc.problem.syntax import Expression, Node, names, parse, split_list, walk
+from boundcalc.problem.syntax import Expression, Node, names, parse, split_list, substitute, walk
 from boundcalc.problem.values import value
 
 Change = Callable[[Expression], Expression]
@@ -85,12 +85,6 @@ def free_names(parsed: Parsed) -> set[str]:
     return found - {"i", "n"} | names(parsed.n.value) - {"i"}
 
 
-def _replaced(expression: Expression, values: Mapping[str, Expression]) -> Expression:
-    if isinstance(expression, Node):
-        return Node(expression.op, tuple(_replaced(argument, values) for argument in expression.args))
-    return values.get(expression, expression) if isinstance(expression, str) else expression
-
-
 def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression]]:
     """The values, each in terms of the symbols that stay free."""
     symbols = sorted(free_names(parsed))
@@ -109,7 +103,7 @@ def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression
         if not any(names(expression) & values.keys() for expression in values.values()):
             return given
         given = {
-            name: option._replace(value=_replaced(option.value, values)) for name, option in given.items()
+            name: option._replace(value=substitute(option.value, values)) for name, option in given.items()
         }
         if any(sum(1 for _ in walk(option.value)) > limits.EXPRESSION_LENGTH for option in given.values()):
             break
@@ -120,7 +114,7 @@ def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
     """The problem at these values. n keeps its name outside --n, so that n^0.3 still rounds down."""
     values = {name: given.value for name, given in at.items()}
     others = {name: expression for name, expression in values.items() if name != "n"}
-    result = _changed(parsed, lambda expression: _replaced(expression, others))
+    result = _changed(parsed, lambda expression: substitute(expression, others))
     return replace(result, n=result.n._replace(value=values["n"])) if "n" in values else result
 
 
@@ -144,7 +138,7 @@ def read_assumptions(
                 raise InputError(
                     f"{quoted(unknown)} is not a symbol of the problem; {suggestion(unknown, symbols)}"
                 )
-            sides = [converted(_replaced(tree, values), bound) for tree in trees]
+            sides = [converted(substitute(tree, values), bound) for tree in trees]
             for sign, (left, right) in zip(parts[1::2], pairwise(sides), strict=True):
                 larger, smaller = (left, right) if sign[0] == ">" else (right, left)
                 found.append((text, Comparison(larger, smaller, strict=len(sign) == 1)))

@@ -11,8 +11,8 @@ import sympy
 
 from boundcalc.analysis.symbolic.notation import Notation, Over
 from boundcalc.analysis.symbolic.workspace import Expr, Spelling, Workspace
+from boundcalc.errors import printable
 from boundcalc.output.documents import latex_text, markdown_text
-from boundcalc.output.report import printable
 
 _LINE = 70
 """Characters of text that fill about one line of a page in LaTeX."""

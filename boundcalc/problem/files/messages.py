@@ -4,14 +4,10 @@ import difflib
 from collections.abc import Iterable, Sequence
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, printable
 
 _LONGEST = 60
 _MOST_LISTED = 8
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def quoted(text: str) -> str:

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO
 
 from boundcalc import limits
-from boundcalc.errors import InputError
-from boundcalc.problem.files.messages import check_bytes, check_entries, printable, quoted, suggestion
+from boundcalc.errors import InputError, printable
+from boundcalc.problem.files.messages import check_bytes, check_entries, quoted, suggestion
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
 _CHUNK = 1 << 20

@@ -3,15 +3,13 @@
 import math
 from fractions import Fraction
 
-from flint import ctx
-
 from boundcalc import limits
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.layout import Layout
-from boundcalc.numerics.reals import DOUBLE_BITS, Irrational, Real, compare, point, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Real, compare, point, precision
 from boundcalc.numerics.sources import Monomial
-from boundcalc.numerics.sums import sum_terms
+from boundcalc.numerics.sums import lazy_sum, sum_terms
 from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.vectors import Selection, Span, Vector
 
@@ -51,7 +49,7 @@ def _tail_sum(spectrum: Vector, head: Selection, exactly: bool) -> list[Real]:
         return 0 if sample.marks else sample.values["entry"]
 
     if exactly:
-        return [Irrational(lambda: sum_terms(layout, [term], ctx.prec * 3 // 10 + 1, False).values[0], False)]
+        return [lazy_sum(layout, term)]
     total = sum_terms(layout, [term]).values[0]
     with precision(DOUBLE_BITS):
         return [point(total * (1 + error)) for error in (-1e-11, 1e-11)]

@@ -47,9 +47,6 @@ class GaussianModel:
     b1: Real = B1
     b2: Real = B2
 
-    def samples(self, task: int) -> int:
-        return self.instance.n2 if task else self.instance.n
-
     @cached_property
     def supports(self) -> list[Selection]:
         return [support(task.vector) for task in self.instance.tasks]
@@ -93,7 +90,7 @@ class GaussianModel:
     def ridge(self, task: int) -> Ridge | None:
         """In doubles. None where the approximation does not apply."""
         if task not in self._ridges:
-            n, spectrum = self.samples(task), self.instance.tasks[task]
+            n, spectrum = self.instance.samples[task], self.instance.tasks[task]
             self._ridges[task] = solve_ridge(spectrum, n) if self.supports[task].size > n else None
         return self._ridges[task]
 
@@ -105,7 +102,7 @@ class GaussianModel:
         steps: list[Step] = []
         slacks = []
         for task in reversed(range(tasks)):
-            seen, n = self.supports[task], self.samples(task)
+            seen, n = self.supports[task], self.instance.samples[task]
             if not (weighed & seen).spans:
                 continue
             if n > seen.size + 1 or (self.noiseless and n >= seen.size):
@@ -120,10 +117,10 @@ class GaussianModel:
         return Route(steps[::-1], min(slacks, default=None))
 
     def has_infinite_variance(self, task: int) -> bool:
-        return abs(self.samples(task) - self.supports[task].size) <= 1 and not self.noiseless
+        return abs(self.instance.samples[task] - self.supports[task].size) <= 1 and not self.noiseless
 
     def _obstacle(self, task: int) -> str:
-        n, rank = self.samples(task), self.supports[task].size
+        n, rank = self.instance.samples[task], self.supports[task].size
         sizes = f"{n} sample{'s' * (n != 1)} in {'infinitely many' if rank == math.inf else rank} dimensions"
         if self.has_infinite_variance(task):
             return f"{sizes} are so near n = d that the expected variance is infinite"
@@ -191,7 +188,7 @@ class _BallTotals:
         return widen(value, value * arb(10) ** (_GUARD_DIGITS - 1 - self.digits))
 
     def samples(self, task: int) -> Ball:
-        return arb(self.model.samples(task))
+        return arb(self.model.instance.samples[task])
 
     def rank(self, task: int) -> Ball:
         return arb(self.model.supports[task].size)
@@ -200,7 +197,7 @@ class _BallTotals:
         ridge = self.model.ridge(task)
         if ridge and self.digits:
             ridge = solve_ridge(
-                self.model.instance.tasks[task], self.model.samples(task), self.digits, ridge.z
+                self.model.instance.tasks[task], self.model.instance.samples[task], self.digits, ridge.z
             )
         assert ridge is not None, "the route approximates only the tasks that have a ridge"
         return ridge.z
