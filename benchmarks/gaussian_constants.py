@@ -12,14 +12,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from boundcalc import Problem
-from boundcalc.analysis.gaussian.approximation import OBSERVED
-from boundcalc.analysis.gaussian.check import in_measured_range
-from boundcalc.analysis.simulate import simulate_each
+from boundcalc.checking.gaussian import in_measured_range
+from boundcalc.commands.simulate import simulate_each
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
+from boundcalc.theory.gaussian.approximation import OBSERVED
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
 from boundcalc.theory.gaussian.ocl import ocl_risk
-from boundcalc.theory.gaussian.theorems import STATEMENTS
+from boundcalc.theory.statements.gaussian import STATEMENTS
 
 RUNS = {10: 1000, 20: 600, 50: 200, 100: 100}
 """By n."""

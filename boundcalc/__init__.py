@@ -18,24 +18,24 @@ __version__ = "0.1.0"
 # Imported on first use, so that `boundcalc --help` does not wait for NumPy.
 _HOMES = {
     "Problem": "problem.problem",
-    "audit": "analysis.audit",
-    "AuditResult": "analysis.audit",
-    "check": "analysis.check",
-    "CheckResult": "analysis.check",
-    "formula": "analysis.formula",
-    "FormulaResult": "analysis.formula",
-    "plan": "analysis.plan",
-    "PlanResult": "analysis.plan",
-    "rate": "analysis.rate",
-    "RateResult": "analysis.rate",
-    "risk": "analysis.risk",
-    "RiskResult": "analysis.risk",
-    "simulate": "analysis.simulate",
-    "SimulationResult": "analysis.simulate",
-    "sweep": "analysis.sweep",
-    "SweepResult": "analysis.sweep",
-    "verify": "analysis.verify",
-    "VerifyResult": "analysis.verify",
+    "audit": "commands.audit",
+    "AuditResult": "commands.audit",
+    "check": "commands.check",
+    "CheckResult": "commands.check",
+    "formula": "commands.formula",
+    "FormulaResult": "commands.formula",
+    "plan": "commands.plan",
+    "PlanResult": "commands.plan",
+    "rate": "commands.rate",
+    "RateResult": "commands.rate",
+    "risk": "commands.risk",
+    "RiskResult": "commands.risk",
+    "simulate": "commands.simulate",
+    "SimulationResult": "commands.simulate",
+    "sweep": "commands.sweep",
+    "SweepResult": "commands.sweep",
+    "verify": "commands.verify",
+    "VerifyResult": "commands.verify",
 }
 
 __all__ = [
@@ -65,15 +65,15 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from boundcalc.analysis.audit import AuditResult, audit
-    from boundcalc.analysis.check import CheckResult, check
-    from boundcalc.analysis.formula import FormulaResult, formula
-    from boundcalc.analysis.plan import PlanResult, plan
-    from boundcalc.analysis.rate import RateResult, rate
-    from boundcalc.analysis.risk import RiskResult, risk
-    from boundcalc.analysis.simulate import SimulationResult, simulate
-    from boundcalc.analysis.sweep import SweepResult, sweep
-    from boundcalc.analysis.verify import VerifyResult, verify
+    from boundcalc.commands.audit import AuditResult, audit
+    from boundcalc.commands.check import CheckResult, check
+    from boundcalc.commands.formula import FormulaResult, formula
+    from boundcalc.commands.plan import PlanResult, plan
+    from boundcalc.commands.rate import RateResult, rate
+    from boundcalc.commands.risk import RiskResult, risk
+    from boundcalc.commands.simulate import SimulationResult, simulate
+    from boundcalc.commands.sweep import SweepResult, sweep
+    from boundcalc.commands.verify import VerifyResult, verify
     from boundcalc.problem.problem import Problem
 else:
 

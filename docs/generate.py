@@ -7,9 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from boundcalc import audit, limits
-from boundcalc.analysis.audit import Extremes
-from boundcalc.theory.registry import STATEMENTS
-from boundcalc.theory.statement import BASIC
+from boundcalc.commands.audit import Extremes
+from boundcalc.theory.statements.registry import STATEMENTS
+from boundcalc.theory.statements.statement import BASIC
 
 DOCS = Path(__file__).parent
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)", re.DOTALL)

@@ -20,7 +20,7 @@ def audit(
 
     Example: boundcalc audit corollary6 theorem2
     """
-    from boundcalc.analysis.audit import audit
+    from boundcalc.commands.audit import audit
 
     with progress_bar("Searching") as progress:
         result = audit(ids or (), seed=seed, progress=progress)

@@ -42,7 +42,7 @@ def check(
 
     Example: boundcalc check --spectrum powerlaw --alpha 2 --k 10
     """
-    from boundcalc.analysis.check import check
+    from boundcalc.commands.check import check
 
     ids = [name.strip() for text in [*(only or ()), *(more_ids or ())] for name in text.split(",")]
     with progress_bar("Simulating") as progress:

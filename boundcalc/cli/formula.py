@@ -28,7 +28,7 @@ def formula(
 
     Example: boundcalc formula exact --spectrum p,1-p --gamma g --sigma2 s --n n
     """
-    from boundcalc.analysis.formula import formula
+    from boundcalc.commands.formula import formula
 
     output.emit(formula(id, optional_problem, at=_settings(at or []), assume=assume or (), design=design))
 

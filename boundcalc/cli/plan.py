@@ -3,8 +3,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import Plot, option
-from boundcalc.cli.plots import check_plot_path
 from boundcalc.cli.writing import Output, check_writable, write_text
+from boundcalc.plots.figure import check_plot_path
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -40,14 +40,14 @@ def plan(
 
     Example: boundcalc plan --spectrum powerlaw --within 1.1
     """
-    from boundcalc.analysis.plan import plan
+    from boundcalc.commands.plan import plan
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
     result = plan(problem, within=within, target=target, budget=budget)
     output.emit(result)
     if plot is not None:
-        from boundcalc.cli.plan_plot import draw_plan
+        from boundcalc.plots.plan import draw_plan
 
         draw_plan(result, plot)
     if save_reg is not None:

@@ -26,7 +26,7 @@ def rate(
 
     Example: boundcalc rate --spectrum powerlaw --alpha 2 --of joint --expect 'Theta(n^-0.5)'
     """
-    from boundcalc.analysis.rate import rate
+    from boundcalc.commands.rate import rate
 
     result = rate(problem, of=of, part=part, expect=expect)
     output.emit(result)

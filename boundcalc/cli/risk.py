@@ -16,6 +16,6 @@ def risk(
 
     Example: boundcalc risk --spectrum powerlaw --alpha 2 --k 10
     """
-    from boundcalc.analysis.risk import risk
+    from boundcalc.commands.risk import risk
 
     output.emit(risk(problem, terms=terms))

@@ -24,7 +24,7 @@ def simulate(
 
     Example: boundcalc simulate --spectrum powerlaw --k 10 --runs 1e4
     """
-    from boundcalc.analysis.simulate import simulate
+    from boundcalc.commands.simulate import simulate
 
     with progress_bar("Simulating") as progress:
         result = simulate(problem, runs=runs, seed=seed, jobs=jobs, resample=resample, progress=progress)

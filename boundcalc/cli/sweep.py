@@ -1,11 +1,11 @@
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import Plot, option
-from boundcalc.cli.plots import check_plot_path
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.simulate import RESAMPLE_HELP
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError
+from boundcalc.plots.figure import check_plot_path
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -38,7 +38,7 @@ def sweep(
 
     Example: boundcalc sweep --spectrum powerlaw --over k=0:30 --plot memory.png
     """
-    from boundcalc.analysis.sweep import sweep
+    from boundcalc.commands.sweep import sweep
 
     check_plot_path(plot)
     runs = runs or (_DEFAULT_RUNS if simulate else None)
@@ -57,6 +57,6 @@ def sweep(
         )
     output.emit(result)
     if plot is not None:
-        from boundcalc.cli.sweep_plot import draw_sweep
+        from boundcalc.plots.sweep import draw_sweep
 
         draw_sweep(result, plot)

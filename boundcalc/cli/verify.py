@@ -22,8 +22,8 @@ def verify(
 
     Example: boundcalc verify examples/corollary6.toml --junit report.xml
     """
-    from boundcalc.analysis.junit import as_junit
-    from boundcalc.analysis.verify import verify
+    from boundcalc.cli.junit import as_junit
+    from boundcalc.commands.verify import verify
 
     check_writable("--junit", junit)
     with progress_bar("Claims") as progress:

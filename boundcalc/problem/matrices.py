@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from boundcalc import limits
+from boundcalc import files, limits
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem import eigenbasis, files
+from boundcalc.problem import eigenbasis
 from boundcalc.problem.building import listed_vector
 from boundcalc.problem.eigenbasis import COMMUTING, TIE, Root
 from boundcalc.problem.specs import Data, Spec

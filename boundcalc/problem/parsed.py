@@ -242,7 +242,7 @@ class _SpecReader:
             )
 
     def _data(self, option: str, given: Any, folder: Path) -> Data:
-        from boundcalc.problem import files
+        from boundcalc import files
 
         signed = option == "--w"
         is_path = isinstance(given, str | os.PathLike)
@@ -305,7 +305,7 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
         return replace(parsed, notes=notes)
     key = tuple(map(tuple, files))
     if key not in loaded:
-        from boundcalc.problem.files import align
+        from boundcalc.files import align
 
         loaded[key] = align(*([data.column for data in group] for group in files))
     alignment = loaded[key]

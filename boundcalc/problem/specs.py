@@ -10,7 +10,7 @@ from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.problem.syntax import Expression, names, parse, split_list, substitute
 
 if TYPE_CHECKING:
-    from boundcalc.problem.files import Column
+    from boundcalc.files import Column
 
 _FAMILY_FORMULAS = {"powerlaw": "i^-p", "logpower": "1/(i*log(i+1)^p)", "geometric": "p^(i-1)"}
 FAMILIES = (*_FAMILY_FORMULAS, "uniform")

@@ -1,1 +1,0 @@
-"""`risk` and `check` in the Gaussian design."""

@@ -1,0 +1,92 @@
+"""Binomial expectations as n → ∞. A count's mean tends to 0, to a constant or to ∞."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from boundcalc.asymptotics.leading import UNKNOWN, Leading, exponential, leading, vanishing
+from boundcalc.asymptotics.orders import INDEX, Underivable, sign
+from boundcalc.asymptotics.series import Series
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.reals import to_float
+
+_DOUBLES = DoubleArithmetic()
+_POISSON_TRIALS = 10**100
+"""A binomial with this many trials is its Poisson limit, to a double."""
+
+
+def trend(value: Scalar) -> int:
+    """Of a mean or a shift, which must behave alike over all of its range."""
+    if not isinstance(value, Leading):
+        return 0 if value else -1
+    found, steady = value.judged()
+    if not steady:
+        raise Underivable("n times a spectrum stays near 1 over a long range of coordinates")
+    return found
+
+
+class LimitingArithmetic(Arithmetic):
+    """A count's `trials` is a Series. Its `log_miss` holds p as a Series, or None if p varies with i."""
+
+    def __init__(self, geometric: bool) -> None:
+        self.geometric = geometric
+
+    def number(self, value: Series) -> Scalar:
+        return leading(value)
+
+    def chance(self, count: Count, hits: int) -> Scalar:
+        mean = self._mean(count)
+        size = trend(mean)
+        if size == 0 and (hits or count.log_miss is None):
+            return Leading(_DOUBLES.chance(self._limit(count), hits))
+        unseen = 1 if size < 0 else self._unseen(count, mean)
+        return unseen * self._single_term(mean, hits) if hits else unseen
+
+    def at_least(self, count: Count, hits: int) -> Scalar:
+        mean = self._mean(count)
+        if size := trend(mean):
+            return 1 if size > 0 else self._single_term(mean, hits)
+        return Leading(_DOUBLES.at_least(self._limit(count), hits))
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        mean: Scalar = sum(map(self._mean, counts))
+        if size := trend(mean):
+            return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
+        if (pull := trend(shift)) > 0:
+            (count,) = counts  # only a penalty is a large shift
+            return self.at_least(count, 1) / shift**power
+        offset = 0.0 if pull < 0 else shift.factor if isinstance(shift, Leading) else float(shift)
+        present = [count for count in counts if not trend(self._mean(count))]
+        rows = np.broadcast(offset, mean.factor, [0]).shape
+        limits = [self._limit(count, rows) for count in present]
+        return Leading(_DOUBLES.mean_inverse(limits, np.broadcast_to(offset, rows), power))
+
+    def _mean(self, count: Count) -> Scalar:
+        return leading(count.trials) * count.p
+
+    def _single_term(self, mean: Scalar, hits: int) -> Scalar:
+        return mean and mean**hits * (math.exp(-math.lgamma(hits + 1)) or UNKNOWN)
+
+    def _limit(self, count: Count, rows: tuple[int, ...] = (1,)) -> Count:
+        """The same count in doubles, where its mean is of order 1."""
+        trials = _POISSON_TRIALS if count.trials.constant is None else int(to_float(count.trials.constant))
+        p = np.minimum(self._mean(count).factor / float(trials), 1.0) * np.ones(rows)
+        return Count(trials, p, np.log1p(-p))
+
+    def _unseen(self, count: Count, mean: Leading) -> Scalar:
+        if count.log_miss is not None:
+            miss = Series.of(1) - count.log_miss
+            return 0 if miss.is_zero else exponential(count.trials * miss.log())
+        if mean.zone:
+            # This rises so fast towards an end of the zone that the sum is settled there. Against a
+            # geometric factor it peaks inside instead, and the comparison makes that place an end.
+            if self.geometric and not sign(mean.shape.exponents[0]):
+                (mean / Leading(shape=INDEX)).judged()
+            return 0
+        if not count.p.trend:
+            p = np.minimum(count.p.factor, 1.0)
+            mean = replace(mean, factor=mean.factor * np.where(p > 0, -np.log1p(-p) / p, 1.0))
+        return vanishing(mean)

@@ -1,0 +1,220 @@
+"""A vector at large n: a few pieces, whose ends and entries are functions of n."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cmp_to_key
+from typing import NamedTuple, TypeAlias
+
+from boundcalc import limits
+from boundcalc.asymptotics.expansions import Entry, count, entry, expand
+from boundcalc.asymptotics.orders import INDEX, LOG_INDEX, SLOWEST, Divergent, Underivable, sign
+from boundcalc.asymptotics.series import Series
+from boundcalc.numerics.reals import floor
+from boundcalc.numerics.totals import total
+from boundcalc.problem.formulas import formula_vector
+from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
+
+FIRST = Series.of(1)
+NOTHING = Entry(Series())
+_LITTLE = Series(error=SLOWEST**-1)
+"""Stands for a relative error that is only known to tend to 0."""
+
+
+class Piece(NamedTuple):
+    """The entries start ≤ i < stop; a stop of None is infinite."""
+
+    start: Series
+    stop: Series | None
+    entry: Entry
+
+
+Profile: TypeAlias = Sequence[Piece]
+"""Pieces that do not overlap. Entries outside them are 0."""
+
+
+class Cell(NamedTuple):
+    """A range on which each of several profiles is one piece."""
+
+    start: Series
+    stop: Series | None
+    entries: tuple[Entry, ...]
+
+
+def listed(spec: Spec) -> Profile | None:
+    """The profile of a spec that has a length of its own."""
+    if isinstance(spec, Family) and spec.name == "uniform":
+        size = count(spec.parameter)
+        return [Piece(FIRST, size + 1, Entry(size**-1))]
+    if isinstance(spec, Data):
+        _require_short(len(spec.column.doubles))
+        runs = [(Series.of(Fraction(x)), FIRST) for x in spec.column.exact or spec.column.doubles.tolist()]
+    elif isinstance(spec, Items):
+        _require_short(len(spec.items))
+        runs = [
+            (expand(item.value), FIRST if item.times is None else count(item.times)) for item in spec.items
+        ]
+    else:
+        return None
+    pieces, start = [], FIRST
+    for value, times in runs:
+        if (present := times.after(Series())) < 0:
+            raise Divergent("a repeat count is negative at large n")
+        if present:
+            pieces.append(Piece(start, start := start + times, Entry(value)))
+    return pieces
+
+
+def _require_short(length: float) -> None:
+    if length > limits.DERIVED_ENTRIES:
+        raise Underivable(f"more than {limits.DERIVED_ENTRIES} entries would be taken one by one")
+
+
+def profile(spec: Spec, stop: Series | None) -> Profile:
+    """Cut before `stop`."""
+    pieces = listed(spec)
+    if pieces is None:
+        assert isinstance(spec, Family | Formula)
+        return [Piece(FIRST, stop, entry(spec.formula() if isinstance(spec, Family) else spec.expression))]
+    inside = [Piece(FIRST, stop, Entry(FIRST))]
+    return [
+        Piece(*cell[:2], cell.entries[0])
+        for cell in cells([pieces, inside])
+        if cell.entries[1] is not NOTHING
+    ]
+
+
+def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
+    """Cut all at the ends of every piece."""
+    ends = {id(end): end for pieces in profiles for piece in pieces for end in piece[:2] if end is not None}
+    cuts: list[Series | None] = []
+    places = {}
+    for end in sorted(ends.values(), key=cmp_to_key(Series.after)):
+        if not cuts or (cuts[-1] is not None and end.after(cuts[-1])):
+            cuts.append(end)
+        places[id(end)] = len(cuts) - 1
+    places[id(None)] = len(cuts)
+    rows = [[NOTHING] * len(profiles) for _ in cuts]
+    for column, pieces in enumerate(profiles):
+        for piece in pieces:
+            for row in rows[places[id(piece.start)] : places[id(piece.stop)]]:
+                row[column] = piece.entry
+    for start, stop, row in zip(cuts, [*cuts[1:], None], rows, strict=False):
+        if start is not None and any(found is not NOTHING for found in row):
+            yield Cell(start, stop, tuple(row))
+
+
+def scaled(pieces: Profile, factor: Series) -> Profile:
+    """The first entry is set apart and worked out, as it may be exactly 1."""
+    result = []
+    for start, stop, (found, first) in cells([pieces, [Piece(FIRST, FIRST + 1, Entry(FIRST))]]):
+        if found is not NOTHING:
+            found = found if first is NOTHING or found.mirror else Entry(found.at(start))
+            result.append(Piece(start, stop, found._replace(factor=found.factor * factor)))
+    return result
+
+
+def mass(pieces: Profile) -> Series:
+    """The sum of the entries. A piece that varies begins at 1."""
+    return sum(
+        (piece.entry.factor * _weight(piece) for piece in pieces if not piece.entry.factor.is_zero), Series()
+    )
+
+
+def _weight(piece: Piece) -> Series:
+    start, stop, found = piece
+    if stop is not None and not found.varies:
+        return stop - start
+    converges = found.shape.versus((INDEX * LOG_INDEX) ** -1) < 0
+    if stop is None and not converges:
+        raise Divergent("the sum of a spectrum diverges")
+    if stop is None or stop.constant is not None or converges:
+        end = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
+        whole = Series.of(total(formula_vector(found.formula(), end)))
+        return whole + _LITTLE if stop is not None and end == math.inf else whole
+    rate, power, logs, _ = found.shape.exponents
+    if sign(rate):
+        raise Underivable("a spectrum grows geometrically")
+    if sign(power + 1):
+        integral = stop ** (power + 1) * stop.log() ** logs * (1 / (power + 1))
+    else:
+        integral = stop.log() ** (logs + 1) * (1 / (logs + 1)) if sign(logs + 1) else stop.log().log()
+    return integral * (_LITTLE + 1)
+
+
+class _Run(NamedTuple):
+    """A range on which a sum of profiles never rises."""
+
+    cell: Cell
+    top: Series
+
+    def behind(self, other: "_Run") -> int:
+        return (other.top - self.top).sign
+
+    def at(self, index: Series) -> Series:
+        return sum((found.at(index) for found in self.cell.entries[1:]), self.cell.entries[0].at(index))
+
+
+def _singles(cell: Cell) -> Iterator[Cell]:
+    length = None if cell.stop is None else (cell.stop - cell.start).constant
+    _require_short(math.inf if length is None else float(length))
+    start = cell.start
+    for _ in range(int(float(length or 0))):
+        yield Cell(start, (stop := start + 1), tuple(Entry(found.at(start)) for found in cell.entries))
+        start = stop
+
+
+def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
+    """The largest positive entries of the profiles' sum, in falling order; the earlier first on a tie."""
+    runs = []
+    for whole in cells(profiles):
+        for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
+            top = _Run(cell, FIRST).at(cell.start)
+            runs += [] if top.is_zero else [_Run(cell, top)]
+    runs.sort(key=cmp_to_key(_Run.behind))
+    chosen = []
+    for run, following in zip(runs, [*runs[1:], None], strict=False):
+        start, stop, entries = run.cell
+        if not wanted.after(Series()):
+            break
+        if stop is None or wanted.after(stop - start) < 0:
+            stop = start + wanted
+        if (
+            following
+            and any(found.varies for found in entries)
+            and (run.at(stop - 1) - following.top).sign <= 0
+        ):
+            raise Underivable("the largest entries of the earlier tasks are interleaved")
+        chosen.append(Cell(start, stop, entries))
+        wanted -= stop - start
+    return chosen
+
+
+def reversed_top(pieces: Profile, wanted: Series) -> Profile:
+    """With the order of the largest entries reversed."""
+    merged = cells([_reversed(largest([pieces], wanted)), pieces])
+    return [Piece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in merged]
+
+
+def _reversed(ranked: Sequence[Cell]) -> Profile:
+    if len(ranked) == 1 and ranked[0].entries[0].varies:
+        start, stop, (found,) = ranked[0]
+        assert stop is not None
+        if (stop - limits.DERIVED_ENTRIES).sign > 0:
+            return [Piece(start, stop, found._replace(mirror=start + stop - 1))]
+    runs = [
+        (run.start, run.stop - run.start, run.entries[0])
+        for cell in ranked
+        for run in (_singles(cell) if cell.entries[0].varies else [cell])
+        if run.stop is not None
+    ]
+    places, values, patches = deque(runs), deque(reversed(runs)), []
+    while places and values:
+        (start, room, _), (_, length, found) = places.popleft(), values.popleft()
+        if (excess := room.after(length)) > 0:
+            places.appendleft((start + length, room - length, found))
+        elif excess:
+            values.appendleft((start, length - room, found))
+        patches.append(Piece(start, start + (length if excess > 0 else room), found))
+    return patches

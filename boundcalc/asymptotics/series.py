@@ -1,0 +1,194 @@
+"""A function of n as a few exact terms and a bound on the rest. A sign that it cannot prove is refused."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cmp_to_key
+from typing import TypeAlias
+
+from boundcalc.asymptotics.orders import ONE, SCALES, Order, Underivable, sign
+from boundcalc.numerics import reals
+from boundcalc.numerics.reals import Real, lazily
+from boundcalc.problem.values import IN_BALLS
+
+Part: TypeAlias = tuple[Real, Order]
+
+_KEPT_TERMS = 8
+_TAYLOR_TERMS = 3
+_by_order = cmp_to_key(Order.versus)
+
+
+def _largest(*orders: Order | None) -> Order | None:
+    return max((order for order in orders if order is not None), key=_by_order, default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    terms: tuple[Part, ...] = ()
+    """The largest first."""
+    error: Order | None = None
+    roundings: tuple[tuple[Hashable, int], ...] = ()
+    """Fractional parts, each in [0, 1), with their multiples. They are named so that they can cancel."""
+
+    @staticmethod
+    def of(number: "Real | int | Series", order: Order = ONE) -> "Series":
+        if isinstance(number, Series):
+            return number
+        return Series(
+            ((Fraction(number) if isinstance(number, int) else number, order),) if sign(number) else ()
+        )
+
+    @staticmethod
+    def collected(terms: Iterable[Part], error: Order | None) -> "Series":
+        merged: list[Part] = []
+        for factor, order in sorted(terms, key=lambda term: _by_order(term[1]), reverse=True):
+            if merged and not merged[-1][1].versus(order):
+                factor += merged.pop()[0]
+            merged.append((factor, order))
+        kept = [term for term in merged if sign(term[0]) and (error is None or term[1].versus(error) > 0)]
+        return Series(tuple(kept[:_KEPT_TERMS]), kept[_KEPT_TERMS][1] if len(kept) > _KEPT_TERMS else error)
+
+    @property
+    def blurred(self) -> "Series":
+        """With its roundings counted as error."""
+        return Series.collected(self.terms, _largest(self.error, ONE)) if self.roundings else self
+
+    @property
+    def constant(self) -> Real | None:
+        """Its value, if that does not depend on n."""
+        if self.error or self.roundings or any(order.trend for _, order in self.terms):
+            return None
+        return self.terms[0][0] if self.terms else Fraction(0)
+
+    @property
+    def is_zero(self) -> bool:
+        return not (self.terms or self.error or self.roundings)
+
+    @property
+    def lead(self) -> Part:
+        if terms := self.blurred.terms:
+            return terms[0]
+        raise Underivable("two values that depend on n are too close to tell apart")
+
+    @property
+    def sign(self) -> int:
+        return 0 if self.is_zero else sign(self.lead[0])
+
+    @property
+    def bound(self) -> Order | None:
+        """It is O of this."""
+        blurred = self.blurred
+        return blurred.terms[0][1] if blurred.terms else blurred.error
+
+    def __add__(self, other: "Series | int") -> "Series":
+        other = Series.of(other)
+        roundings = dict(self.roundings)
+        for name, multiple in other.roundings:
+            roundings[name] = roundings.get(name, 0) + multiple
+        total = Series.collected(self.terms + other.terms, _largest(self.error, other.error))
+        return Series(total.terms, total.error, tuple(pair for pair in roundings.items() if pair[1]))
+
+    def __neg__(self) -> "Series":
+        terms = tuple((-factor, order) for factor, order in self.terms)
+        return Series(terms, self.error, tuple((name, -multiple) for name, multiple in self.roundings))
+
+    def __sub__(self, other: "Series | int") -> "Series":
+        return Series() if self is other else self + -Series.of(other)
+
+    def __mul__(self, other: "Series | Real | int") -> "Series":
+        first, second = self.blurred, Series.of(other).blurred
+        errors = [a.error * b.bound for a, b in ((first, second), (second, first)) if a.error and b.bound]
+        products = ((a * b, x * y) for a, x in first.terms for b, y in second.terms)
+        return Series.collected(products, _largest(*errors))
+
+    def __pow__(self, power: Real | int) -> "Series":
+        if self.is_zero and sign(power) > 0:
+            return self
+        factor, order, rest = self._factored(whole=not isinstance(power, reals.Irrational) and power % 1 == 0)
+
+        def binomial(k: int) -> Real:
+            return math.prod(((power - j) / Fraction(j + 1) for j in range(k)), start=Fraction(1))
+
+        return rest._taylor(binomial) * Series.of(reals.power(factor, power), order**power)
+
+    def log(self) -> "Series":
+        factor, order, rest = self._factored()
+        constant = Series() if factor == 1 else Series.of(lazily(IN_BALLS["log"], factor))
+        small = rest._taylor(lambda k: Fraction((-1) ** (k + 1), k) if k else Fraction(0))
+        return Series(tuple(order.logarithm())) + constant + small
+
+    def exp(self) -> "Series":
+        order, rest = self.exponential_order()
+        if rest.error and rest.error.trend >= 0:
+            raise Underivable("an exponent is not known closely enough")
+        constant = Series(tuple(term for term in rest.terms if not term[1].trend))
+        factor = lazily(IN_BALLS["exp"], constant.terms[0][0]) if constant.terms else Fraction(1)
+        return (rest - constant)._taylor(lambda k: Fraction(1, math.factorial(k))) * Series.of(factor, order)
+
+    def exponential_order(self) -> tuple[Order, "Series"]:
+        """exp(self) as an order times the exponential of a bounded series."""
+        order, blurred = ONE, self.blurred
+        growing = [term for term in blurred.terms if term[1].trend > 0]
+        for factor, scale in growing:
+            places = [k for k, logarithm in enumerate(SCALES[1:]) if not scale.versus(logarithm)]
+            if not places:
+                raise Underivable("a value is exponential in n, not a power of n and its logarithms")
+            order *= SCALES[places[0]] ** factor
+        if blurred.error and blurred.error.trend > 0:
+            raise Underivable("an exponent is not known closely enough")
+        return order, Series(blurred.terms[len(growing) :], blurred.error)
+
+    def floor(self, name: Hashable) -> "Series":
+        """`name` tells this value from others, where its terms alone do not."""
+        exact = not (self.error or self.roundings)
+        if exact and all(map(_is_always_whole, self.terms)):
+            return self
+        if self.bound and self.bound.trend > 0:
+            return self + Series(roundings=((self.terms if exact else name, -1),))
+        limit = next((factor for factor, order in self.blurred.terms if not order.trend), Fraction(0))
+        whole = reals.floor(limit)
+        return Series.of(whole - ((self - whole).sign < 0))
+
+    def larger(self, other: "Series") -> "Series":
+        gap = (self - other).blurred
+        if not gap.terms:
+            return other + gap
+        return self if gap.sign > 0 else other
+
+    def after(self, other: "Series") -> int:
+        """The sign of self − other, for counts. It is 1 too where they may at times be equal."""
+        gap = self - other
+        rest = Series(gap.terms, gap.error).constant
+        if not gap.roundings or rest is None:
+            return gap.sign
+        for side in (1, -1):
+            if sign(rest * side + sum(min(0, multiple * side) for _, multiple in gap.roundings)) >= 0:
+                return side
+        raise Underivable("two counts differ only by their rounding")
+
+    def _factored(self, whole: bool = False) -> tuple[Real, Order, "Series"]:
+        """factor · order · (1 + rest)."""
+        factor, order = self.lead
+        if sign(factor) < 0 and not whole:
+            raise Underivable("it has a root or a logarithm of a negative value")
+        blurred = self.blurred
+        return factor, order, Series(blurred.terms[1:], blurred.error) * Series.of(1 / factor, order**-1)
+
+    def _taylor(self, coefficient: Callable[[int], Real]) -> "Series":
+        """A power series at this value, which tends to 0."""
+        total, power = Series.of(coefficient(0)), Series.of(1)
+        if self.bound is None:
+            return total
+        for k in range(1, _TAYLOR_TERMS):
+            power *= self
+            total += power * coefficient(k)
+        return total + Series(error=self.bound**_TAYLOR_TERMS)
+
+
+def _is_always_whole(term: Part) -> bool:
+    """A whole multiple of a whole power of n."""
+    factor, order = term
+    power, *logs = order.exponents
+    whole = all(type(number) is Fraction and number.denominator == 1 for number in (factor, power))
+    return whole and sign(power) >= 0 and not any(map(sign, logs))

@@ -1,0 +1,234 @@
+"""The leading term of a sum over one stretch of coordinates.
+
+The summand is run on Leading values. Inside a zone it is one monomial in i and n; where two of its terms
+cross, the zone is cut at a new scale. The sum is that of the zones' integrals and the scales' own shares.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boundcalc.asymptotics.expansions import Entry
+from boundcalc.asymptotics.leading import UNKNOWN, Leading, leading
+from boundcalc.asymptotics.limiting import LimitingArithmetic, trend
+from boundcalc.asymptotics.orders import SLOWEST, Underivable, sign
+from boundcalc.asymptotics.places import Crossing, Scale, Zone
+from boundcalc.asymptotics.quadrature import Rule
+from boundcalc.asymptotics.series import Series
+from boundcalc.numerics.arithmetic import Sample
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import to_float
+from boundcalc.theory.coordinate import Coordinate, Setting
+from boundcalc.theory.exact import Term
+
+_MOST_SCALES = 400
+_TIE = 1e-9
+_CUT = Fraction(49, 97)
+
+
+class Threshold(NamedTuple):
+    """The set where the sum of these spectra is at least 1/samples."""
+
+    spectra: tuple[str, ...]
+    samples: Series
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start: Series
+    stop: Series | None
+    entries: Mapping[str, Entry]
+    marks: frozenset[str]
+    thresholds: Mapping[str, Threshold]
+    setting: Setting
+
+    def sum(self, term: Term) -> Any:
+        return sum(half._sum(term) for half in self._halves())
+
+    def _halves(self) -> Iterator["Stretch"]:
+        """Reversed entries are steep near their mirror, so that half is summed from its far end."""
+        mirrors = [entry.mirror for entry in self.entries.values() if entry.mirror]
+        if not mirrors or self.stop is None:
+            yield self
+            return
+        mirror = mirrors[0]
+        if self._geometric or not all((mirror - other).is_zero for other in mirrors):
+            raise Underivable("a long reversal meets a geometric sequence or another reversal")
+        # No term changes at the cut, so any cut will do that is well away from the ends.
+        middle = (mirror * _CUT).floor(mirror)
+        if middle.after(self.start) > 0:
+            yield replace(self, stop=middle if middle.after(self.stop) < 0 else self.stop)
+        if middle.after(self.stop) < 0:
+            first = middle if middle.after(self.start) > 0 else self.start
+            entries = {
+                name: entry._replace(mirror=mirror if entry.varies and not entry.mirror else None)
+                for name, entry in self.entries.items()
+            }
+            yield replace(self, start=mirror - self.stop + 1, stop=mirror - first + 1, entries=entries)
+
+    def _sum(self, term: Term) -> Any:
+        left = Scale.of(self.start, self._geometric)
+        right = Scale.of(self.stop, self._geometric) if self.stop else None
+        if self.stop and right:
+            length = (self.stop - self.start).blurred
+            if not length.terms:  # by rounding it has a coordinate or two at some n, and none at others
+                return self._share(term, left, Leading(order=SLOWEST, faded=True))
+            size = leading(length)
+            if (
+                not left.fixed
+                and size.order.versus(left.position.order) < 0
+                and not (left.narrow and size.trend)
+            ):
+                return self._share(term, left, size)
+            if not left.narrow and not left.position.order.versus(right.position.order):
+                low = left.position.factor
+                return self._around(term, left, low, low + size.factor)
+        total = self._around(term, left, left.position.factor, math.inf)
+        total += self._around(term, right, 0, right.position.factor) if right else 0
+        zones = [Zone(left, right, self._geometric)]
+        for _ in range(_MOST_SCALES):
+            if not zones:
+                return total
+            zone = zones.pop()
+            try:
+                total += self._within(term, zone)
+            except Crossing as crossing:
+                zones += [zone._replace(right=crossing.scale), zone._replace(left=crossing.scale)]
+                total += self._around(term, crossing.scale, 0, math.inf)
+        raise Underivable("its terms cross too often")
+
+    @cached_property
+    def _geometric(self) -> bool:
+        return any(sign(entry.shape.exponents[0]) for entry in self.entries.values())
+
+    @cached_property
+    def _terms(self) -> dict[str, Any]:
+        """The entries in i and n."""
+        return {
+            name: 0 if entry.factor.is_zero else replace(leading(entry.factor), shape=entry.shape)
+            for name, entry in self.entries.items()
+        }
+
+    @cached_property
+    def _settled(self) -> dict[str, bool]:
+        """Membership of the sets whose spectra are level here. It is decided exactly, as 1/n is common."""
+        return {
+            name: (sum((self.entries[s].factor for s in spectra), Series()) * samples - 1).sign >= 0
+            for name, (spectra, samples) in self.thresholds.items()
+            if not any(self.entries[s].varies for s in spectra)
+        }
+
+    def _level(self, name: str, values: Mapping[str, Any]) -> Any:
+        spectra, samples = self.thresholds[name]
+        return sum(values[spectrum] for spectrum in spectra) * leading(samples)
+
+    def _members(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """For each set a bool, or where it is undecided by order, n times the spectrum."""
+        members: dict[str, Any] = dict(self._settled)
+        for name in self.thresholds.keys() - members.keys():
+            level = self._level(name, values)
+            members[name] = size > 0 if (size := trend(level)) else level.factor
+        return members
+
+    def _evaluate(self, term: Term, values: Mapping[str, Any], members: Mapping[str, bool]) -> Any:
+        exact = {name: None if entry.varies else entry.factor for name, entry in self.entries.items()}
+        marks = self.marks | {name for name, member in members.items() if member}
+        found = term(
+            Coordinate(Sample(LimitingArithmetic(self._geometric), values, exact, marks), self.setting)
+        )
+        return found if isinstance(found, Leading) else Leading() * found
+
+    def _within(self, term: Term, zone: Zone) -> Any:
+        values = {name: self._unreversed(name) for name in self._terms}
+        values = {name: value and replace(value, zone=zone) for name, value in values.items()}
+        members = {name: bool(np.all(_reaches(level))) for name, level in self._members(values).items()}
+        found = self._evaluate(term, values, members)
+        if not found or found.decay:
+            return 0
+        share = zone.integral(found)
+        return share and replace(share, faded=found.faded)
+
+    def _unreversed(self, name: str) -> Any:
+        """Well before its mirror, a reversed entry is level."""
+        term, mirror = self._terms[name], self.entries[name].mirror
+        return Scale(leading(mirror)).at(term) if term and mirror else term
+
+    def _value(self, name: str, scale: Scale, x: Any) -> Leading:
+        mirror = self.entries[name].mirror
+        if mirror is None or (far := leading(mirror)).order.versus(scale.position.order):
+            return scale.at(self._unreversed(name), x)
+        return scale.at(self._terms[name], far.factor - (scale.position.factor if x is None else x))
+
+    def _values(self, scale: Scale, x: Any = None) -> dict[str, Any]:
+        values = {name: term and self._value(name, scale, x) for name, term in self._terms.items()}
+        if any(value and value.decay and value.decay.side < 0 for value in values.values()):
+            raise Underivable("a sequence grows geometrically")
+        return values
+
+    def _share(self, term: Term, scale: Scale, size: Leading, crossing: bool = False) -> Any:
+        """Of `size` coordinates that are alike. A narrow crossing has some on each side of a threshold."""
+        values = self._values(scale)
+        members = self._members(values)
+        if crossing:
+            sides = [
+                {k: v if isinstance(v, bool) else side for k, v in members.items()} for side in (True, False)
+            ]
+        else:
+            sides = [{name: bool(np.all(_reaches(level))) for name, level in members.items()}]
+        share = sum(self._evaluate(term, values, side) for side in sides) * size
+        return share.without_factor() if share and scale.narrow else share
+
+    def _around(self, term: Term, scale: Scale, low: float, high: float) -> Any:
+        """The share of the indices x·order with low ≤ x < high."""
+        if scale.narrow:
+            return self._share(term, scale, Leading(), crossing=(low, high) == (0, math.inf))
+        if not (low < high and math.isfinite(scale.position.factor)):
+            raise Underivable("a range of coordinates is out of the reach of doubles")
+
+        def level(name: str, x: Doubles) -> Doubles:
+            return self._level(name, self._values(scale, x)).factor  # type: ignore[no-any-return]
+
+        levels = [
+            partial(level, k)
+            for k, v in self._members(self._values(scale)).items()
+            if not isinstance(v, bool)
+        ]
+        steepness = max(1.0, *(abs(to_float(entry.shape.exponents[1])) for entry in self.entries.values()))
+        rule = Rule((low, high), scale.position.factor, steepness, scale.fixed, levels)
+        shares = list(self._by_membership(term, scale, rule.x))
+        top = sum(share.without_factor() for _, share in shares)
+        if not top or top.faded:
+            return top and top * Leading(order=scale.position.order)
+        if top.decay:
+            decays = [share.decay for _, share in shares if share.decay]
+            slowest = [np.min(decay.factor) for decay in decays if not decay.order.versus(top.decay.order)]
+            factor = np.min(slowest) if rule.listed == len(rule.x) else UNKNOWN
+            return Leading(decay=top.decay._replace(factor=float(factor)))
+        factors = np.zeros_like(rule.x)
+        for rows, share in shares:
+            if not (share.decay or share.faded or share.order.versus(top.order)):
+                factors[rows] = share.factor
+        return Leading(rule.total(factors), top.order * scale.position.order)
+
+    def _by_membership(self, term: Term, scale: Scale, x: Doubles) -> Iterator[tuple[Any, Leading]]:
+        levels = self._members(self._values(scale, x))
+        decide: Callable[[Any], Any] = partial(_reaches, ties_matter=scale.fixed)
+        table = np.array([np.broadcast_to(decide(level), x.shape) for level in [*levels.values(), True]])
+        for pattern in np.unique(table, axis=1).T if levels else table[:, :1].T:
+            rows = np.all(table == pattern[:, None], axis=0)
+            members = dict(zip(levels, map(bool, pattern), strict=False))
+            if share := self._evaluate(term, self._values(scale, x[rows]), members):
+                yield rows, share
+
+
+def _reaches(level: Any, ties_matter: bool = True) -> Any:
+    if isinstance(level, bool):
+        return level
+    if np.any(np.isnan(level)) or (ties_matter and np.any(abs(level - 1) < _TIE)):
+        raise Underivable("an entry is too close to 1/n to tell whether it is in the head")
+    return level >= 1

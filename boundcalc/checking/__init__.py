@@ -1,0 +1,1 @@
+"""Hold a statement against one problem, or search all problems for its extremes."""

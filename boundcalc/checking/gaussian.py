@@ -1,0 +1,190 @@
+"""Hold Theorems 18 and 19 against simulation, or against the approximation where d is infinite."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from flint import arb
+
+from boundcalc.errors import InputError, blaming
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
+from boundcalc.output.numbers import number, ratio
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.check import CheckResult, Outcome
+from boundcalc.results.summary import summarize
+from boundcalc.results.verdicts import Progress, Verdict
+from boundcalc.theory.gaussian.approximation import caveat, observed_errors
+from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
+from boundcalc.theory.gaussian.ocl import ocl_risk
+from boundcalc.theory.statements.gaussian import STATEMENTS, G, GaussianTheorem, H
+from boundcalc.theory.statements.registry import pick
+
+RUNS = 40
+CONSTANTS = {"bias": (1 / 300, 100.0), "variance": (1 / 100, 30.0)}
+"""For ≳ and ≲. They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
+
+_LEAST_SAMPLES = 20
+_CONFIDENCE = 0.999
+_ROUNDING = 1e-24  # of a simulated bias, relative to the risk of w = 0
+
+
+class Measure(NamedTuple):
+    """A part of OCL's risk on task 1, and the range that the truth is taken to lie in."""
+
+    value: Ball
+    low: Ball
+    high: Ball
+    stderr: float | None = None
+
+
+class Evidence(NamedTuple):
+    measures: dict[str, Measure]
+    """By part; empty if there is nothing to compare with."""
+    source: str
+    way_out: str
+    """What would settle an undecided statement."""
+
+
+def gaussian_check(
+    instance: Instance,
+    *,
+    only: Sequence[str],
+    constants: tuple[float, float] | None,
+    runs: int | None,
+    seed: int,
+    b1: Real,
+    b2: Real,
+    progress: Progress | None,
+) -> CheckResult:
+    with blaming("--only"):
+        theorems = pick(STATEMENTS, only)
+    if instance.parsed.digits is not None:
+        raise InputError(
+            "--digits: a Gaussian check rests on simulation, which has few digits; "
+            "drop it, or use `risk --digits` for the formulas"
+        )
+    model, notes = GaussianModel(instance, b1, b2), []
+    if unmet := model.unmet():
+        outcomes = dict.fromkeys(theorems, Outcome(verdict="not-applicable", note=f"it {unmet}"))
+    else:
+        bounds = model.evaluate([theorem.bound for theorem in theorems.values()], None, heads=True).values
+        evidence = (
+            _approximated(model)
+            if instance.d == math.inf
+            else _simulated(model, runs or RUNS, seed, progress)
+        )
+        notes.append(evidence.source)
+        binding = constants is not None or in_measured_range(model)
+        outcomes = {
+            name: _judged(theorem, bound, evidence, constants or CONSTANTS[theorem.part], binding)
+            for (name, theorem), bound in zip(theorems.items(), bounds, strict=True)
+        }
+    heads = model.heads if model.is_paper_setting else []
+    return CheckResult(
+        problem=summarize(instance, [head.size if head else None for head in heads]),
+        accuracy="double",
+        statements=outcomes,
+        compared_with=None if unmet else "approximation" if instance.d == math.inf else "simulation",
+        warnings=(*instance.warnings, *notes),
+    )
+
+
+def in_measured_range(model: GaussianModel) -> bool:
+    """Whether n is not tiny, 1 ≤ b₂ ≤ 2, and the tail levels s and t are within a factor 2 of the ridges z.
+
+    b₁ = 1/2 and b₂ = 2 ensure the last. At b₂ = 1 the tail may have barely n entries; then z is far
+    below s, and no constant holds.
+    """
+    if model.instance.n < _LEAST_SAMPLES or compare(model.b2, 1) < 0 or compare(model.b2, 2) > 0:
+        return False
+    ridges = [model.ridge(task) for task in (0, 1)]
+    levels = model.evaluate([G.level.formula, H.level.formula], None, heads=True).values
+    return all(
+        ridge is not None and not (2 * ridge.z < level or ridge.z > 2 * level)
+        for ridge, level in zip(ridges, levels, strict=True)
+    )
+
+
+def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> Evidence:
+    from scipy.special import stdtrit
+
+    from boundcalc.commands.simulate import simulate_each
+
+    plain = replace(model.instance, reg=Regulariser("none"))
+    ocl = simulate_each([plain], runs=runs, seed=seed, progress=progress)[0]["ocl"]
+    spread = float(stdtrit(runs - 1, _CONFIDENCE))
+    untrained = float(model.evaluate([ocl_risk([], [0, 1]).bias], None).values[0])
+
+    def measure(mean: float | None, stderr: float | None, rounding: float = 0.0) -> Measure:
+        assert mean is not None and stderr is not None, "the Gaussian simulation integrates the noise out"
+        margin = spread * stderr + (rounding if mean else 0.0)
+        return Measure(arb(mean), arb(max(mean - margin, 0.0)), arb(mean + margin), stderr)
+
+    variance = measure(ocl.task1_variance, ocl.task1_variance_stderr)
+    way_out = "the simulation cannot tell; raise --runs"
+    if model.has_infinite_variance(0) or model.has_infinite_variance(1):
+        variance = variance._replace(high=arb.pos_inf())
+        way_out = "so near n = d the simulated means need not settle; change --n"
+    return Evidence(
+        {
+            "bias": measure(ocl.task1_bias, ocl.task1_bias_stderr, _ROUNDING * untrained),
+            "variance": variance,
+        },
+        f"OCL's bias and variance on task 1 are means of {runs} simulated runs, with seed {seed}.",
+        way_out,
+    )
+
+
+def _approximated(model: GaussianModel) -> Evidence:
+    route, way_out = model.route(2), "give --d to simulate"
+    if isinstance(route, NoFormula):
+        return Evidence({}, f"d is infinite, and OCL has no formula: {route.reason}.", way_out)
+    slack = route.slack or math.inf
+    parts = ocl_risk(route.steps, [0])
+    values = model.evaluate([parts.bias, parts.variance], None).values
+    errors = observed_errors(slack)._asdict()
+    with precision(DOUBLE_BITS):
+        measures = {
+            part: Measure(value, value / (1 + error), value / (1 - error))
+            for (part, error), value in zip(errors.items(), values, strict=True)
+        }
+    source = f"Nothing is simulated without a finite --d. OCL's risk on task 1 is {caveat(slack)}."
+    return Evidence(measures, source, f"the approximation cannot tell; {way_out}")
+
+
+def _judged(
+    theorem: GaussianTheorem, bound: Ball, evidence: Evidence, constants: tuple[float, float], binding: bool
+) -> Outcome:
+    """Unless the constants are `binding`, a ratio beyond them says nothing against the statement."""
+    lowest, highest = constants
+    allowed = (lowest, None) if theorem.relation == "≳" else (None, highest)
+    measure = evidence.measures.get(theorem.part)
+    if measure is None:
+        return Outcome(bound=number(bound), verdict="undecided", note=evidence.way_out, allowed=allowed)
+    with precision(DOUBLE_BITS):
+        if theorem.relation == "≳":
+            doubtful, broken = measure.low < bound * lowest, measure.high < bound * lowest
+        else:
+            doubtful, broken = measure.high > bound * highest, measure.low > bound * highest
+    verdict: Verdict = "holds"
+    note = None
+    if (broken or doubtful) and not binding:
+        verdict = "undecided"
+        note = (
+            "the paper's constants depend on b₁, b₂ and a large n, and ours were not measured on such a "
+            f"problem; try --b1 1/2 --b2 2 with n ≥ {_LEAST_SAMPLES}, or give --constants"
+        )
+    elif broken:
+        verdict, note = "erratum" if theorem.erratum else "fails", theorem.erratum
+    elif doubtful:
+        verdict, note = "undecided", evidence.way_out
+    return Outcome(
+        exact=number(measure.value),
+        bound=number(bound),
+        ratio=ratio(measure.value, bound, None),
+        verdict=verdict,
+        note=note,
+        allowed=allowed,
+        stderr=measure.stderr,
+    )

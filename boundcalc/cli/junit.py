@@ -1,0 +1,32 @@
+"""The outcome of `verify` as JUnit XML: a suite a file, a case a claim."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from xml.etree import ElementTree
+
+from boundcalc.commands.verify import ClaimOutcome, VerifyResult
+from boundcalc.errors import printable
+
+# An undecided claim is an error and not a skip, as a skip would show green.
+_ELEMENTS = {"fails": "failure", "undecided": "error"}
+
+
+def as_junit(result: VerifyResult) -> str:
+    root = ElementTree.Element("testsuites", _counts(result.claims), name="boundcalc verify")
+    for file, group in groupby(result.claims, lambda claim: printable(claim.file)):
+        claims = list(group)
+        suite = ElementTree.SubElement(root, "testsuite", _counts(claims), name=file)
+        for claim in claims:
+            name = printable(f"{claim.number}. {claim.name or claim.claim}")
+            case = ElementTree.SubElement(suite, "testcase", classname=file, name=name)
+            if claim.verdict in _ELEMENTS:
+                message = printable(f"claimed {claim.claim}; found {claim.found}")
+                ElementTree.SubElement(case, _ELEMENTS[claim.verdict], message=message, type=claim.verdict)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _counts(claims: Sequence[ClaimOutcome]) -> dict[str, str]:
+    verdicts: list[str] = [claim.verdict for claim in claims]
+    counts = {f"{element}s": str(verdicts.count(verdict)) for verdict, element in _ELEMENTS.items()}
+    return {"tests": str(len(claims)), **counts}

@@ -1,0 +1,1 @@
+"""One question a module: a Problem in, a frozen result out."""

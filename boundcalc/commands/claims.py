@@ -1,0 +1,212 @@
+"""The [[claim]] tables of a problem file: a rate, a value, or a statement's verdict."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from boundcalc.commands.risk import RiskResult, risk
+from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.numerics.reals import Real, ball, bits_for, compare, precision
+from boundcalc.output.json_text import fields_of
+from boundcalc.output.numbers import DOUBLE_DIGITS, as_ball, is_number, written
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.parsed import number
+from boundcalc.problem.problem import Problem, merged, parsed
+from boundcalc.problem.problem_file import KEYS, problem_options, read_problem_file
+from boundcalc.problem.values import value
+from boundcalc.results.verdicts import ClaimVerdict, Verdict
+from boundcalc.theory.statements.registry import STATEMENTS
+
+_LIMITS = ("equals", "at_least", "at_most")
+_KINDS = {
+    "expect": ("of", "part"),
+    "value": (*_LIMITS, "tolerance"),
+    "statement": ("verdict",),
+}
+"""The key that makes each kind of claim, and the keys that go with it."""
+_CLAIM_KEYS = ("name", *(key for first, others in _KINDS.items() for key in (first, *others)))
+_TOLERANCE = Fraction(1, 10**6)
+_DOUBLE_ERROR = Fraction(1, 10**11)
+_SHOWN_DIGITS = 10
+
+
+class Finding(NamedTuple):
+    verdict: ClaimVerdict
+    found: str
+    warnings: tuple[str, ...] = ()
+
+
+class Claim(NamedTuple):
+    place: str
+    """The file and the claim's number, for messages."""
+    name: str | None
+    kind: str
+    text: str
+    run: Callable[[], Finding]
+
+
+def read_claims(path: Path) -> list[Claim]:
+    """Every claim of a file, checked as far as can be done without running it."""
+    options, tables = read_problem_file(path)
+    shown = str(path) if str(path).isprintable() else quoted(str(path))
+    if not tables:
+        raise InputError(f"{shown}: it has no claim, so nothing would be verified; add a [[claim]] table")
+    claims = []
+    for count, table in enumerate(tables, 1):
+        place = f"{shown}, claim {count}"
+        try:
+            claims.append(_claim(place, table, options, path.parent))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+    return claims
+
+
+def _claim(place: str, table: Mapping[str, Any], options: Mapping[str, Any], folder: Path) -> Claim:
+    for key in table:
+        if key not in (*_CLAIM_KEYS, *KEYS, "no_normalize"):
+            raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*_CLAIM_KEYS, *KEYS))}")
+    kinds = [key for key in _KINDS if key in table]
+    if len(kinds) != 1:
+        raise InputError("give exactly one of the keys expect (a rate), value and statement")
+    for kind, keys in _KINDS.items():
+        for key in keys:
+            if key in table and kind not in table:
+                raise InputError(f"{key} belongs to a claim with the key {kind}; remove it")
+    for key in ("name", "of", "part", "verdict", *_KINDS):
+        if not isinstance(table.get(key, ""), str):
+            raise InputError(f"{key} must be text in quotes")
+    overrides = problem_options({k: v for k, v in table.items() if k not in _CLAIM_KEYS}, folder)
+    problem = Problem(**merged(options, overrides))
+    kind, read = {
+        "expect": ("rate", _rate_claim),
+        "value": ("value", _value_claim),
+        "statement": ("statement", _statement_claim),
+    }[kinds[0]]
+    return Claim(place, table.get("name"), kind, *read(table, problem))
+
+
+def _rate_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:
+    from boundcalc.asymptotics.question import read_question
+    from boundcalc.commands.rate import rate
+
+    asked = {key: table[key] for key in ("of", "part", "expect") if key in table}
+    question = read_question(problem, **asked)
+
+    def run() -> Finding:
+        result = rate(problem, **asked)
+        assert result.verdict is not None
+        return Finding(result.verdict, f"{result.rate} ({result.method})", result.warnings)
+
+    return f"{question.title} = {table['expect']}", run
+
+
+def _statement_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:
+    from boundcalc.commands.check import check
+
+    name, expected = table["statement"], table.get("verdict", "holds")
+    verdicts = [verdict for verdict in get_args(Verdict) if verdict != "undecided"]
+    if expected not in verdicts:
+        raise InputError(f"unknown verdict {quoted(expected)}; {suggestion(expected, verdicts)}")
+
+    def require_among(known: Mapping[str, Any]) -> None:
+        if name not in known:
+            raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, known)}")
+
+    if resolve(parsed(problem)).parsed.design == "onehot":
+        require_among(STATEMENTS)
+
+    def run() -> Finding:
+        result = check(problem, only=[name])
+        require_among(result.statements)
+        outcome = result.statements[name]
+        ratio = "" if outcome.ratio is None else f", ratio {written(outcome.ratio, 4)}"
+        verdict: ClaimVerdict = "holds" if outcome.verdict == expected else "fails"
+        return Finding(
+            "undecided" if outcome.verdict == "undecided" else verdict,
+            outcome.verdict + ratio,
+            result.warnings,
+        )
+
+    return f"{name}: {expected}", run
+
+
+def _value_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:
+    path, known = table["value"], {"n": Fraction(resolve(parsed(problem)).n)}
+    steps = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
+    _step(dict.fromkeys(field.name for field in dataclasses.fields(RiskResult)), steps)
+    given = {key: number(key, table[key]) for key in (*_LIMITS, "tolerance") if key in table}
+    if not given.keys() & _LIMITS or ("equals" in given and given.keys() & _LIMITS[1:]):
+        raise InputError("a value needs either equals, or at_least, at_most or both")
+    if "tolerance" in given and "equals" not in given:
+        raise InputError("tolerance goes with equals; remove it, or move at_least and at_most")
+    numbers: dict[str, Real] = {}
+    for key, entry in given.items():
+        with blaming(key):
+            numbers[key] = value(entry.value, known)
+    low, high = numbers.get("at_least"), numbers.get("at_most")
+    signs = {"equals": "=", "at_least": "≥", "at_most": "≤", "tolerance": "to a relative"}
+    text = f"{path} " + ", ".join(f"{signs[key]} {entry.text}" for key, entry in given.items())
+    if "equals" in numbers:
+        centre, tolerance = numbers["equals"], numbers.get("tolerance", _TOLERANCE)
+        if compare(tolerance, 0) < 0 or compare(tolerance, 1) >= 0:
+            raise InputError("tolerance is relative; give one from 0 to below 1, such as 1e-6")
+        margin = centre * tolerance * compare(centre, 0)
+        low, high = centre - margin, centre + margin
+    return text, partial(_compare_value, problem, steps, low, high)
+
+
+def _compare_value(problem: Problem, steps: list[str], low: Real | None, high: Real | None) -> Finding:
+    result = risk(problem, terms=steps[0] == "terms")
+    found = _number_at(result, steps)
+    digits = result.digits or DOUBLE_DIGITS
+    with precision(bits_for(digits) + 64):
+        error = _DOUBLE_ERROR if result.digits is None else Fraction(1, 10**digits)
+        # A value within the engine's own error of a limit is on neither side of it.
+        point = ball(found) if isinstance(found, int) else as_ball(found)
+        spread = 0 if isinstance(found, int) else abs(point) * ball(error)
+        inside, outside = True, False
+        for side, limit in ((1, low), (-1, high)):
+            if limit is not None:
+                gap = side * (point - ball(limit))
+                inside, outside = inside and gap >= spread, outside or gap < -spread
+    text = str(found) if isinstance(found, int) else written(found, result.digits or _SHOWN_DIGITS)
+    if inside or outside:
+        return Finding("holds" if inside else "fails", text, result.warnings)
+    return Finding("undecided", f"{text}, too near the limit to tell; raise digits", result.warnings)
+
+
+def _number_at(result: RiskResult, steps: list[str]) -> Any:
+    node: Any = result
+    rest = steps
+    while rest and node is not None:
+        node, rest = _step(_members(node), rest)
+    path = quoted(".".join(steps))
+    if node is None:
+        raise InputError(f"value: {path} does not apply to this problem; see `boundcalc risk --format json`")
+    if isinstance(node, bool) or not (isinstance(node, int) or is_number(node)):
+        inside = ", ".join(_members(node))
+        raise InputError(
+            f"value: {path} is not a number; " + (f"add one of {inside}" if inside else "name one")
+        )
+    return node
+
+
+def _members(node: Any) -> Mapping[str, Any]:
+    if dataclasses.is_dataclass(node):
+        return fields_of(node)
+    if isinstance(node, tuple):
+        return {str(place): item for place, item in enumerate(node)}
+    return node if isinstance(node, Mapping) else {}
+
+
+def _step(members: Mapping[str, Any], steps: list[str]) -> tuple[Any, list[str]]:
+    """The member that the path begins with. A name may hold a dot, as corollary6.corrected does."""
+    for length in (2, 1):
+        if (name := ".".join(steps[:length])) in members:
+            return members[name], steps[length:]
+    way_out = suggestion(steps[0], members) if members else "end the path before it"
+    raise InputError(f"value: the result of `risk` has no {quoted(steps[0])} there; {way_out}")

@@ -1,0 +1,165 @@
+"""How does the risk behave as n → ∞, and is a claim about it right?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from boundcalc.asymptotics.answers import CONDITIONS, Answer, answer, derive
+from boundcalc.asymptotics.question import Question, read_question
+from boundcalc.asymptotics.readings import WINDOW, Ladder
+from boundcalc.output.numbers import brief
+from boundcalc.output.report import Cell, Report, Table
+from boundcalc.output.result import Format, Result
+from boundcalc.problem.parsed import Parsed
+from boundcalc.problem.problem import Problem, parsed
+from boundcalc.results.summary import shortened
+from boundcalc.results.verdicts import exit_code, worst
+
+_ANSWERS = {True: "yes", False: "no", None: "not known"}
+_AGREEMENTS = {
+    "confirmed": "The exact engine confirms it.",
+    "consistent": "The exact engine is consistent with it; slower terms still show at the largest n.",
+    "contradicted": "The exact engine CONTRADICTS it: the limit may set in only beyond the largest n.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrowingProblem:
+    """The options as they were given, defaults included. They may depend on n."""
+
+    design: str
+    spectrum: str
+    spectrum2: str
+    tasks: tuple[str, ...]
+    w: str
+    n2: str
+    sigma2: str
+    d: str | None
+    reg: str
+    normalize: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateCase(Answer):
+    when: str
+    """The range of the symbol, such as 1 < a ≤ 4."""
+    checked_at: float
+    """The value of the symbol in `evidence`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateResult(Answer, Result):
+    problem: GrowingProblem
+    of: str
+    part: str
+    expect: str | None
+    cases: tuple[RateCase, ...] = ()
+    """Only where an exponent is a symbol."""
+    _title: str
+
+    def exit_code(self) -> int:
+        """0 if the claim holds or there is none, 1 if it fails, 3 if it is undecided."""
+        return exit_code([self.verdict])
+
+    def _report(self) -> Report:
+        problem = self.problem
+        header = [f"Task {place}  {shortened(task)}" for place, task in enumerate(problem.tasks, 1)]
+        settings = {"n2": problem.n2, "d": problem.d, "σ²": problem.sigma2, "w*": problem.w, "Σ": problem.reg}
+        header.append(
+            "   ".join(f"{k} = {shortened(v)}" for k, v in settings.items() if v and (k, v) != ("n2", "n"))
+        )
+        claim = [f"Claim {self.expect}: {self.verdict}"] if self.verdict else []
+        if self.cases:
+            return Report(header, [self._cases_table()], claim)
+        sign = "≈" if self.method == "fitted" else "=" if self.constant is None else "~"
+        header += ["", f"{self._title} {sign} {self.rate}   ({self.method}{self._remark()})"]
+        ratio = "ratio of the exponents" if self.exponential else "ratio to the order"
+        rows: list[list[Cell]] = [[brief(e.n), e.value, e.ratio] for e in self.evidence[-WINDOW:]]
+        learnable, eighth, tenth = (_ANSWERS[getattr(self, name)] for name in CONDITIONS)
+        two_equal_tasks = len(problem.tasks) == 2 and problem.n2 == "n"
+        footer = [
+            _AGREEMENTS[self.agreement] if self.agreement else f"It is not derived, as {self.reason}.",
+            f"Jointly learnable: {learnable}"
+            + f"   condition (8): {eighth}   condition (10): {tenth}" * two_equal_tasks,
+        ]
+        return Report(header, [Table(("n", f"exact {self._title}", ratio), rows)], [*footer, *claim])
+
+    def _report_for(self, format: Format) -> Report:
+        if format != "csv" or self.cases:
+            return self._report()
+        # CSV has no header lines, and they hold the answer.
+        columns = ("of", "part", "rate", "exponent", "log_exponent", "constant", "method", "verdict")
+        return Report(tables=[Table(columns, [[getattr(self, name) for name in columns]])])
+
+    def _remark(self) -> str:
+        if self.exponential:
+            return f"; {self.form}"
+        return "" if self.uncertainty is None else f"; exponent ± {self.uncertainty:g}"
+
+    def _cases_table(self) -> Table:
+        rows: list[list[Cell]] = [
+            [
+                case.when,
+                case.rate,
+                *(_ANSWERS[getattr(case, name)] for name in CONDITIONS),
+                f"{case.agreement} at {case.checked_at:.4g}",
+                *[case.verdict] * bool(self.verdict),
+            ]
+            for case in self.cases
+        ]
+        columns = ("where", self._title, "jointly learnable", "(8)", "(10)", "exact engine")
+        return Table((*columns, *["claim"] * bool(self.verdict)), rows)
+
+
+def rate(problem: Problem, *, of: str = "grcl", part: str = "risk", expect: str | None = None) -> RateResult:
+    """The order of a risk, or of a ratio of two, as n → ∞. The problem's own n is not used.
+
+    `of` is joint, ocl, grcl, grcl/joint or ocl/joint; `part` is bias, variance or risk;
+    `expect` is a claim such as "Theta(log(n)/n)".
+    """
+    question = read_question(problem, of, part, expect)
+    unused = ["A rate is read in double precision, so --digits is not used."] * (problem.digits is not None)
+    asked: dict[str, Any] = {"problem": _described(parsed(problem)), "of": of, "part": part, "expect": expect}
+    if question.symbols:
+        return RateResult(**_by_cases(question), **asked, _title=question.title)
+    ladder = Ladder(question)
+    notes = (*ladder.warnings, *unused)  # the engine's refusals come before any derivation
+    found = answer(question, ladder, derive(question))
+    return RateResult(**vars(found), **asked, warnings=notes, _title=question.title)
+
+
+def _by_cases(question: Question) -> dict[str, Any]:
+    from boundcalc.asymptotics.cases import cases, piecewise
+
+    found = cases(question)
+    answers = [case.answer for case in found]
+    shared = {
+        name: value
+        for name, value in vars(answers[0]).items()
+        if all(vars(a)[name] == value for a in answers)
+    }
+    verdicts = [a.verdict for a in answers if a.verdict]
+    return {
+        "form": "cases",
+        **shared,
+        **{name: piecewise(found, name) for name in ("exponent", "log_exponent", "loglog_exponent")},
+        "rate": "; ".join(f"{case.answer.rate} for {case.when}" for case in found),
+        "verdict": worst(verdicts) if verdicts else None,
+        "cases": tuple(RateCase(**vars(c.answer), when=c.when, checked_at=c.checked_at) for c in found),
+        "warnings": tuple(dict.fromkeys(note for case in found for note in case.ladder.warnings)),
+    }
+
+
+def _described(options: Parsed) -> GrowingProblem:
+    tasks = tuple(map(options.with_alpha, options.tasks))
+    return GrowingProblem(
+        design=options.design,
+        spectrum=tasks[0],
+        spectrum2=tasks[1],
+        tasks=tasks,
+        w=options.with_alpha(options.w),
+        n2=options.n2.text if options.n2 else "n",
+        sigma2=options.sigma2.text,
+        d=options.d.text if options.d else None,
+        reg=options.reg.text,
+        normalize=options.normalize,
+    )

@@ -1,0 +1,1 @@
+"""The risk of every learner, from one engine for each design."""

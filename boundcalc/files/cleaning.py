@@ -1,0 +1,130 @@
+"""The checks that every source of values goes through: round-off, signs, repeated labels, order."""
+
+import unicodedata
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.errors import InputError
+from boundcalc.files.column import Column, Draft, Exact, Numerals, as_double, as_fraction, exact_sum
+from boundcalc.files.messages import counted, quoted
+
+ROUND_OFF = 1e-10
+"""The share of the largest value up to which a negative or imaginary part counts as round-off."""
+SINGLE_ROUND_OFF = 1e-5
+"""The same for an array in single precision."""
+EXACT_INTEGERS = 2**53
+
+
+def finish(draft: Draft, *, signed: bool, spectrum: bool = True) -> Column:
+    """Check a draft. Only an unsigned spectrum is expected to run downward."""
+    if not len(draft.doubles):
+        raise InputError(f"{draft.origin} holds no numbers. Give at least one value.")
+    if draft.imaginary is not None:
+        _drop_imaginary(draft, draft.imaginary)
+    if not signed:
+        _clear_negatives(draft)
+    values = draft.doubles
+    if draft.labels is not None:
+        _merge_labels(draft, draft.labels)
+    elif spectrum and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
+        draft.notes.append(
+            f"The values in {draft.origin} are in ascending order, and are kept so. They pair with w* and "
+            "the other tasks by position: reverse them if the largest should come first."
+        )
+    exact = None if draft.written is None else Numerals(draft.written)
+    return Column(draft.origin, draft.doubles, exact, draft.labels, tuple(draft.notes))
+
+
+def _round_off(draft: Draft) -> float:
+    largest = max(float(draft.doubles.max()), -float(draft.doubles.min()))
+    share = SINGLE_ROUND_OFF if draft.single_precision else ROUND_OFF
+    return share * largest if largest < np.inf else 0.0
+
+
+def _drop_imaginary(draft: Draft, imaginary: NDArray[np.float64]) -> None:
+    worst = int(np.abs(imaginary).argmax())
+    if abs(imaginary[worst]) > _round_off(draft):
+        raise InputError(
+            f"{draft.place(worst)}: the imaginary part {imaginary[worst]:.6g} is too large for round-off. "
+            "The values must be real: for a symmetric matrix, use numpy.linalg.eigvalsh."
+        )
+    if imaginary[worst]:
+        draft.notes.append(
+            f"{draft.origin} has complex values whose imaginary parts (at most {abs(imaginary[worst]):.2g}) "
+            "are round-off; the real parts are used."
+        )
+
+
+def _clear_negatives(draft: Draft) -> None:
+    values, written = draft.doubles, draft.written
+    minus = np.flatnonzero(np.signbit(values))
+    if not len(minus):
+        return
+    # A negative number too small for a double shows only in its numeral.
+    negative = minus[values[minus] < 0 if written is None else [_below_zero(written[i]) for i in minus]]
+    sizes, allowed = -values[negative], _round_off(draft)
+    # A whole number is a count, however large the other counts are.
+    real = negative[(sizes >= allowed) | ((sizes >= 1) & (sizes == np.floor(sizes)))]
+    if len(real):
+        first = int(real[0])
+        shown = written[first] if written and isinstance(written[first], str) else values[first]
+        raise InputError(
+            f"{draft.place(first)}: {quoted(str(shown))} is negative, by more than round-off. "
+            "Only w* may be negative: correct the value, or set it to 0."
+        )
+    if len(negative):
+        draft.notes.append(
+            f"{draft.origin} has {counted(len(negative), 'negative value')} of round-off size "
+            f"(down to {-sizes.max():.2g}), set to 0."
+        )
+    values[minus] = 0.0
+    if written is not None:
+        for index in minus:
+            written[index] = "0"
+
+
+def _below_zero(value: Exact) -> bool:
+    return as_double(value) < 0 or as_fraction(value) < 0
+
+
+def _merge_labels(draft: Draft, labels: list[str]) -> None:
+    if not unicodedata.is_normalized("NFC", "\n".join(labels)):
+        # macOS stores an accent as a character of its own; the word is the same.
+        draft.labels = labels = [unicodedata.normalize("NFC", label) for label in labels]
+    # Distinct hashes prove that the labels are distinct, in a third of the time of a set.
+    hashes = np.sort(np.fromiter(map(hash, labels), np.int64, len(labels)))
+    if (hashes[1:] != hashes[:-1]).all():
+        return
+    first_row: dict[str, int] = {}
+    repeats: dict[int, list[int]] = {}
+    for row, label in enumerate(labels):
+        first = first_row.setdefault(label, row)
+        if first != row:
+            repeats.setdefault(first, [first]).append(row)
+    if repeats:
+        _sum_rows(draft, repeats, list(first_row.values()))
+        draft.labels = list(first_row)
+        draft.notes.append(
+            f"{draft.origin} has {counted(len(repeats), 'repeated label')} "
+            f"(such as {quoted(labels[min(repeats)])}); the values of each are summed."
+        )
+
+
+def _sum_rows(draft: Draft, repeats: dict[int, list[int]], kept: list[int]) -> None:
+    values, written = draft.doubles, draft.written
+    if written is None and not ((values == np.floor(values)).all() and _sums_are_exact(values)):
+        written = list(Column(draft.origin, values.copy(), None, None, ()).written())
+    if written is None:
+        counts = values.tolist()
+        values[list(repeats)] = [sum(counts[row] for row in rows) for rows in repeats.values()]
+    else:
+        for first, rows in repeats.items():
+            written[first] = exact_sum([written[row] for row in rows], draft.origin)
+            values[first] = as_double(written[first])
+        draft.written = [written[row] for row in kept]
+    draft.doubles = values[kept]
+
+
+def _sums_are_exact(whole_numbers: NDArray[np.float64]) -> bool:
+    return bool(np.abs(whole_numbers / EXACT_INTEGERS).sum() < 0.5)

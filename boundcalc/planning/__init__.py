@@ -1,0 +1,1 @@
+"""Find the memory that meets a goal."""

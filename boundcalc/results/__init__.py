@@ -1,0 +1,1 @@
+"""What the commands return, and the tables that show it."""

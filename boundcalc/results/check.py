@@ -1,0 +1,97 @@
+"""The result of `check`, in either design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.output.numbers import Number
+from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.result import Result
+from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.summary import ProblemSummary, header_lines
+from boundcalc.results.verdicts import Verdict, exit_code
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    exact: Number | None = None
+    bound: Number | None = None
+    ratio: Number | None = None
+    verdict: Verdict
+    note: str | None = None
+    allowed: tuple[float | None, float | None] | None = None
+    """The range that the ratio is held to; None is an open end."""
+    coordinate: int | None = None
+    """Of a lemma: the worst one."""
+    stderr: float | None = None
+    """Where `exact` comes from simulation."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The engine against the literal reference."""
+
+    difference: float
+    """The largest relative difference."""
+    verdict: Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult(Result):
+    problem: ProblemSummary
+    accuracy: Accuracy
+    digits: int | None = None
+    statements: Mapping[str, Outcome]
+    reference: Comparison | None = None
+    """Only on small problems."""
+    compared_with: Literal["simulation", "approximation"] | None = None
+    """In the Gaussian design, where each `exact` comes from."""
+
+    def exit_code(self, *, strict: bool = False) -> int:
+        """0, or 1 if a statement fails (with `strict`, an erratum too), or 3 if one is undecided."""
+        verdicts = [outcome.verdict for outcome in self.statements.values()]
+        return exit_code([*verdicts, self.reference.verdict if self.reference else None], strict=strict)
+
+    def _report(self) -> Report:
+        simulated = self.compared_with == "simulation"
+        rows: list[list[Cell]] = [
+            [
+                name,
+                o.exact,
+                *[Short(o.stderr, 2)] * simulated,
+                o.bound,
+                Short(o.ratio),
+                _range(o.allowed),
+                o.verdict,
+            ]
+            for name, o in self.statements.items()
+        ]
+        by_note: dict[str, list[str]] = {}
+        for name, outcome in self.statements.items():
+            if outcome.note:
+                by_note.setdefault(outcome.note, []).append(name)
+        footer = [f"{', '.join(names)}: {note}" for note, names in by_note.items()]
+        if self.reference:
+            agreement = "agrees with" if self.reference.verdict == "holds" else "DIFFERS from"
+            difference = f"largest relative difference {self.reference.difference:.1e}"
+            footer.append(f"The engine {agreement} the literal reference ({difference}).")
+        measured = (self.compared_with or "exact", *["stderr"] * simulated)
+        table = Table(("statement", *measured, "formula", "ratio", "allowed", "verdict"), rows)
+        footer += accuracy_lines(self.accuracy, self.digits)
+        return Report(header_lines(self.problem), [table], footer, self.digits)
+
+
+def _range(allowed: tuple[float | None, float | None] | None) -> str | None:
+    if allowed is None:
+        return None
+    low, high = (None if end is None else f"{end:.4g}" for end in allowed)
+    return (
+        f"≤ {high}"
+        if low is None
+        else f"≥ {low}"
+        if high is None
+        else low
+        if low == high
+        else f"{low} to {high}"
+    )

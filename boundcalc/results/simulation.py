@@ -1,0 +1,70 @@
+"""The result of `simulate`."""
+
+from dataclasses import dataclass
+
+from boundcalc.output.numbers import brief
+from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.result import Result
+from boundcalc.results.estimates import Simulated
+from boundcalc.results.methods import NAMES, Risk
+from boundcalc.results.summary import ProblemSummary, header_lines
+
+_INPUTS = {
+    "onehot": "one-hot inputs and Gaussian noise",
+    "gaussian": "Gaussian inputs, with the noise integrated out",
+    "resampled": "rows of the features drawn with replacement, with the noise integrated out",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulatedMethod:
+    simulated: Simulated
+    exact: Risk | None = None
+    approximation: Risk | None = None
+    z: float | None = None
+    """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
+
+
+@dataclass(frozen=True)
+class SimulatedMethods:
+    joint: SimulatedMethod
+    ocl: SimulatedMethod
+    grcl: SimulatedMethod
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulationResult(Result):
+    problem: ProblemSummary
+    runs: int
+    seed: int
+    inputs: str
+    """onehot, gaussian or resampled."""
+    sampled_coordinates: int
+    """d, if that is finite."""
+    methods: SimulatedMethods
+
+    def _report(self) -> Report:
+        rows = [_cells(title, getattr(self.methods, name)) for name, title in NAMES.items()]
+        columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+        return Report(
+            header_lines(self.problem, with_design=False),
+            [Table(columns, [[row[column] for column in columns] for row in rows])],
+            [runs_line(self.runs, self.inputs, self.seed)],
+        )
+
+
+def runs_line(runs: int, inputs: str, seed: int | None) -> str:
+    return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}; seed {seed}."
+
+
+def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
+    return {
+        "method": title,
+        "bias": method.simulated.bias,
+        "variance": method.simulated.variance,
+        "risk": method.simulated.risk,
+        "stderr": Short(method.simulated.stderr, 2),
+        "exact": method.exact.risk if method.exact else None,
+        "z": None if method.z is None else Short(method.z, 2),
+        "approximation": method.approximation.risk if method.approximation else None,
+    }

@@ -1,0 +1,76 @@
+"""When a simulated mean or its standard error should not be taken at its word."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import or_
+
+from boundcalc.numerics.thresholds import support
+from boundcalc.problem.instance import Instance
+from boundcalc.results.estimates import Simulated
+from boundcalc.results.methods import NAMES, Methods, Risk
+from boundcalc.simulation.rounding import rounded
+from boundcalc.simulation.tail import TOLERATED
+
+_SURPRISING = 4  # standard errors
+_UNSETTLED = 0.2  # stderr/mean
+_HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
+_ROUNDING = 1e-12
+
+
+def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
+    """None also where every run gave the same, up to rounding."""
+    if exact is None or simulated.stderr <= _ROUNDING * simulated.risk:
+        return None
+    return (simulated.risk - float(exact.risk)) / simulated.stderr
+
+
+def cautions(
+    instance: Instance, found: Mapping[str, Simulated], known: Methods, resample: bool
+) -> Iterator[str]:
+    if instance.d == math.inf:
+        yield (
+            "d is infinite, so only the first coordinates are sampled. The others hold under "
+            f"{TOLERATED:.0%} of each risk, and that is added from the exact engine."
+        )
+    if instance.parsed.design == "gaussian" and not resample:
+        yield from _nearly_square(instance)
+    floor = 0.0 if instance.parsed.design == "onehot" else rounded(instance, int(instance.d)).rounding_floor
+    for name, simulated in found.items():
+        if 0 < simulated.risk < floor:
+            yield f"{NAMES[name]}: a simulated risk is so far below that of w = 0 that it may be rounding."
+        elif _surprising(simulated, getattr(known, name).exact):
+            yield (
+                f"{NAMES[name]}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
+                "That happens when the runs miss rare samples that carry the risk; raise --runs."
+            )
+        elif simulated.stderr > _UNSETTLED * simulated.risk:
+            yield (
+                f"{NAMES[name]}: a standard error is over {_UNSETTLED:.0%} of its mean, so a few runs carry "
+                "that mean, and the true risk may be far larger; raise --runs."
+            )
+
+
+def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
+    if (z := z_score(simulated, exact)) is not None:
+        return abs(z) > _SURPRISING
+    return exact is not None and abs(simulated.risk - exact.risk) > 1000 * _ROUNDING * exact.risk
+
+
+def _nearly_square(instance: Instance) -> Iterator[str]:
+    """Least squares on Gaussian inputs blows up where the equations are about as many as the unknowns."""
+    samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
+    supports = [support(task.vector) for task in instance.tasks]
+    ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
+    together = reduce(or_, supports).size
+    fits = {f"task {task}": pair for task, pair in enumerate(zip(samples, ranks, strict=True), 1)}
+    if all(n < rank for n, rank in fits.values()):
+        fits["joint learning"] = (sum(samples), together)
+    if reg.kind in ("topk", "sketch") and 0 < reg.size < ranks[0] and samples[1] < ranks[1]:
+        fits["GRCL"] = (samples[1] + min(reg.size, samples[0]), together)
+    for name, (equations, unknowns) in fits.items():
+        if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
+            yield (
+                f"The fit of {name} is nearly square ({equations} × {unknowns}). Its error then has no "
+                f"finite {'mean' if gap <= 1 else 'variance'}, and figures that rest on it may never settle."
+            )

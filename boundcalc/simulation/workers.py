@@ -1,0 +1,63 @@
+"""Share batches of runs among threads, so that the result does not depend on how many there are."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from itertools import islice
+from threading import Event
+from typing import Protocol
+
+import numpy as np
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.results.estimates import Moments, Simulated
+
+
+class Experiment(Protocol):
+    """One set of tasks, with any number of regularisers."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        """For joint learning, OCL and then each regulariser, an array whose last axis is the run."""
+
+    def estimates(self, moments: Moments) -> list[Simulated]:
+        """In the same order."""
+
+
+def generator(seed: int, *stream: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=stream))
+
+
+def run_batches(
+    experiment: Experiment, runs: int, seed: int, jobs: int, report: Callable[[int], None]
+) -> Moments:
+    """Every batch has a random stream of its own, and the batches are merged in order."""
+    size, stopped = experiment.batch_size, Event()
+
+    def work(first: int) -> Moments:
+        with np.errstate(all="ignore"):  # the caller refuses a result that is not finite
+            methods = []
+            for values in experiment.batch(seed, first // size, min(size, runs - first)):
+                if stopped.is_set():
+                    raise CancelledError
+                methods.append(values)
+            return Moments.of(np.array(methods))
+
+    starts = iter(range(0, runs, size))
+    total = None
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
+            while waiting:
+                found = waiting.popleft().result()
+                waiting.extend(pool.submit(work, start) for start in islice(starts, 1))
+                with np.errstate(all="ignore"):
+                    total = found if total is None else total.merged(found)
+                report(total.runs)
+        finally:
+            stopped.set()
+            pool.shutdown(cancel_futures=True)
+    assert total is not None
+    return total

@@ -1,0 +1,141 @@
+"""The result for one problem: its expressions, their values where asked, and the page that shows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy
+
+from boundcalc.errors import InputError
+from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.summary import shortened
+from boundcalc.symbolic.derivation import Derivation, assumed, derive
+from boundcalc.symbolic.options import free_names, read_assumptions, read_at, substituted
+from boundcalc.symbolic.sheet import Block, Equation, Sheet
+from boundcalc.symbolic.subject import Subject, distinct
+from boundcalc.symbolic.workspace import Expr, Workspace
+
+_SHOWN_DIGITS = 10  # of a double, all of which the numeric engine promises
+
+
+def answer_for(
+    subject: Subject, original: Parsed, at: Mapping[str, Any], assumptions: Sequence[str]
+) -> dict[str, Any]:
+    """The fields of a FormulaResult."""
+    settings, digits = read_at(at, original), original.digits
+    problem = substituted(original, settings)
+    symbols = free_names(problem)
+    workspace = Workspace(symbols)
+    facts = assumed(workspace, read_assumptions(assumptions, original, settings))
+    if symbols and digits:
+        raise InputError(f"--digits needs a value for {', '.join(sorted(symbols))}; give it with --at")
+    numbers = None if symbols else resolve(problem)
+    sums = subject.values(numbers) if numbers and (at or digits) else None
+    names = [side.name for side in subject.sides]
+    values = {
+        name: number(ball, digits) for name, ball in zip(names, sums.values if sums else (), strict=False)
+    }
+    try:
+        found = derive(subject, problem, facts, numbers)
+        shown = dict(zip(names, found.expressions, strict=True))
+        expressions = {name: workspace.explicit(expression) for name, expression in shown.items()}
+    except InputError:
+        if not values:
+            raise
+
+        found = Derivation(
+            [], [], ["The exact expression is too large or has no closed form, so only its value is given."]
+        )
+        shown, expressions = {}, {}
+    for name, value in values.items():
+        # SymPy cannot be trusted to evaluate a long sum, so the value takes its place.
+        if name not in shown or (at and expressions[name].has(sympy.Sum)):
+            expressions[name] = sympy.Float(value, digits or DOUBLE_DIGITS)
+            shown.pop(name, None)
+    decimals = {name: _decimal(workspace, written(x, digits or _SHOWN_DIGITS)) for name, x in values.items()}
+    summary = _summary(original, settings, assumptions)
+    header = [
+        subject.title,
+        _problem_line(summary),
+        *[subject.hypotheses_line] * bool(subject.sides[0].title),
+    ]
+    footer = accuracy_lines(sums.accuracy, digits) if sums else []
+    return {
+        "problem": summary,
+        "expressions": expressions,
+        "conditions": tuple(workspace.explicit(condition) for condition in found.conditions),
+        "values": values or None,
+        "accuracy": sums.accuracy if sums else None,
+        "digits": digits,
+        "warnings": tuple(distinct([*(numbers.warnings if numbers else problem.notes), *found.notes])),
+        "_sheet": Sheet(
+            workspace, header, _blocks(subject, workspace, shown, decimals), found.conditions, footer
+        ),
+    }
+
+
+def _decimal(workspace: Workspace, text: str) -> Expr:
+    mantissa, _, exponent = text.partition("e")
+    return workspace.spelled(sympy.Dummy(), text, mantissa + rf" \times 10^{{{exponent}}}" * bool(exponent))
+
+
+def _blocks(
+    subject: Subject, workspace: Workspace, shown: Mapping[str, Expr], decimals: Mapping[str, Expr]
+) -> list[Block]:
+    blocks: list[Block] = []
+    lefts: dict[str, Expr] = {}
+    for side in subject.sides:
+        left = lefts[side.name] = workspace.spelled(sympy.Dummy(), *side.left[:2])
+        right, decimal = shown.get(side.name), decimals.get(side.name)
+        is_sum = side.name.startswith("risk") and "variance" in lefts
+        if right is None:
+            parts: tuple[Expr | str, ...] = (left, side.relation.replace("=", "≈"), decimal)
+        elif decimal is not None and not right.is_Integer:
+            parts = (left, side.relation, right, "≈", decimal)
+        elif not is_sum or right.count_ops() < 12:
+            parts = (left, side.relation, right)
+        elif side.relation == "=":
+            parts = (left, "=", lefts["bias"] + lefts["variance"])
+        else:
+            continue  # it would only repeat the two parts
+        if blocks and not side.title:
+            blocks[-1] = blocks[-1]._replace(equations=[*blocks[-1].equations, Equation(parts)])
+        else:
+            blocks.append(Block(side.title * (len(subject.sides) > 1), [Equation(parts)], side.remark))
+    return blocks
+
+
+def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence[str]) -> dict[str, Any]:
+    spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.tasks)
+    return {
+        "design": parsed.design,
+        "spectrum": spectrum,
+        "spectrum2": spectrum2,
+        "task": tasks,
+        "w": parsed.with_alpha(parsed.w),
+        "n": parsed.n.text,
+        "n2": (parsed.n2 or parsed.n).text,
+        "sigma2": parsed.sigma2.text,
+        "d": parsed.d and parsed.d.text,
+        "reg": parsed.reg.text,
+        "normalize": parsed.normalize,
+        "at": {name: given.text for name, given in at.items()},
+        "assume": list(assumptions),
+    }
+
+
+def _problem_line(summary: Mapping[str, Any]) -> str:
+    spectra = [summary["spectrum"], summary["spectrum2"], *summary["task"]]
+    parts = [
+        *(f"task {task} = {shortened(text)}" for task, text in enumerate(spectra, 1)),
+        *[f"d = {summary['d']}"] * bool(summary["d"]),
+        f"n = {summary['n']}",
+        *[f"n2 = {summary['n2']}"] * (summary["n2"] != summary["n"]),
+        f"σ² = {summary['sigma2']}",
+        f"w* = {shortened(summary['w'])}",
+        *[f"Σ = {shortened(summary['reg'])}"] * (summary["reg"] != "none"),
+    ]
+    at = ", ".join(f"{name} = {text}" for name, text in summary["at"].items())
+    return f"Problem: {'; '.join(parts)}" + f"; at {at}" * bool(at)

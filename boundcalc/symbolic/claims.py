@@ -1,0 +1,218 @@
+"""The one-hot subjects: the exact risks, and whatever the registry holds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from boundcalc.errors import InputError
+from boundcalc.numerics.reals import Real
+from boundcalc.numerics.sums import Sums
+from boundcalc.output.numbers import number
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.specs import RegSpec
+from boundcalc.results.methods import PARTS
+from boundcalc.symbolic.facts import TIE_DIGITS
+from boundcalc.symbolic.instance import SymbolicInstance
+from boundcalc.symbolic.onehot import ProblemTotals
+from boundcalc.symbolic.sheet import Block, Equation
+from boundcalc.symbolic.statements import GeneralTotals, method_quantity
+from boundcalc.symbolic.subject import Side, Subject, distinct, erratum_line, side_name
+from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
+from boundcalc.theory.best import build_model
+from boundcalc.theory.exact import METHODS, Formula
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.statement import (
+    ASSUMPTION_3,
+    EQUAL_SAMPLES,
+    MANY_TASKS,
+    TWO_SAMPLES,
+    Case,
+    Claim,
+    Hypothesis,
+    Lemma,
+    Theorem,
+)
+
+_SIGMAS = {
+    "none": "Σ = 0",
+    "l2": "Σ = γI",
+    "head": "Σ has γ = μ where μ ≥ 1/n and 0 elsewhere, with μ summed over the earlier tasks",
+    "topk": "Σ has γ = μ on the k largest μ and 0 elsewhere",
+}
+
+
+class _Summed(Subject):
+    """Formulas that sum over the coordinates."""
+
+    formulas: list[Formula]
+    needs: Sequence[Hypothesis] = ()
+    sigma = "asked"
+
+    def prepared(self, parsed: Parsed) -> Parsed:
+        reg = parsed.reg
+        if self.sigma in ("asked", reg.value.kind):
+            return parsed
+        option = {"l2": "gamma", "topk": "k"}.get(self.sigma)
+        if option and not reg.default:
+            raise InputError(
+                f"{reg.option}: {self.title} is about another Σ; give --{option}, or leave Σ out"
+            )
+        text = f"{self.sigma}:{option}" if option else self.sigma
+        notes = (
+            []
+            if reg.default or not self.needs
+            else [f"{self.title} does not use {reg.text}, so that is ignored."]
+        )
+        own = Given(f"--{option or 'reg'}", text, RegSpec(self.sigma, option))  # type: ignore[arg-type]
+        return replace(parsed, reg=own, notes=(*parsed.notes, *notes))
+
+    def _check(self, hypothesis: Hypothesis, holds: bool | None) -> None:
+        if holds is False and hypothesis is not TWO_SAMPLES:
+            raise InputError(
+                f"{self.title} needs that {hypothesis.text}; change the problem, or use `formula exact`"
+            )
+
+    def _model(self, numbers: Instance) -> Model:
+        model = build_model(numbers)
+        for hypothesis in self.needs:
+            self._check(hypothesis, hypothesis.holds(model))
+        return model
+
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        model = None if numbers is None else self._model(numbers)
+        totals = ProblemTotals(instance, model.chosen if model else None)
+        for hypothesis in () if model else self.needs:
+            # Different symbols for the sample sizes are different sizes.
+            unequal = hypothesis is EQUAL_SAMPLES and instance.n != instance.n2
+            self._check(hypothesis, not unequal and totals.meets(hypothesis))
+        return [formula(totals) for formula in self.formulas]
+
+    def values(self, numbers: Instance) -> Sums:
+        return self._model(numbers).evaluate(self.formulas, numbers.parsed.digits)
+
+
+class ExactRisk(_Summed):
+    def __init__(self, method: str) -> None:
+        self.method, self.hypotheses = method, [ASSUMPTION_3]
+        self.sigma = "none" if method == "joint" else "asked"
+        self.title = method_quantity("risk", method).meaning.replace("the", "The", 1)
+        self.sides = [Side(part, method_quantity(part, method)) for part in PARTS]
+        self.formulas = [getattr(METHODS[method], part) for part in PARTS]
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        parts = GeneralTotals(workspace, 2, "asked").name_method(self.method)
+        return [
+            Block("", [Equation((name, "=", workspace.definitions[name])) for name in parts.values()])
+        ], parts
+
+
+def _hypotheses(claims: Sequence[Claim]) -> list[str]:
+    own = [hypothesis.text for claim in claims for hypothesis in claim.hypotheses]
+    return distinct([ASSUMPTION_3, *own, *(_SIGMAS[c.sigma] for c in claims if c.sigma in _SIGMAS)])
+
+
+def _totals(workspace: Workspace, claim: Claim) -> GeneralTotals:
+    return GeneralTotals(workspace, 3 if MANY_TASKS in claim.hypotheses else 2, claim.sigma)
+
+
+class Theorems(_Summed):
+    def __init__(self, theorems: Sequence[Theorem]) -> None:
+        first = theorems[0]
+        self.theorems, self.sigma, self.title = theorems, first.sigma, first.title.partition(",")[0]
+        self.hypotheses = _hypotheses(theorems)
+        self.needs = [hypothesis for theorem in theorems for hypothesis in theorem.hypotheses]
+        sides = [Side(side_name(t.id), _left(t.exact), t.relation, t.title, t.erratum) for t in theorems]
+        self.formulas = [theorem.bound for theorem in theorems]
+        by_name = {side.name: theorem for side, theorem in zip(sides, theorems, strict=True)}
+        if "risk" not in by_name and by_name.keys() >= {"bias", "variance"}:
+            bias, variance = by_name["bias"], by_name["variance"]
+            whole = next((parts.risk for parts in METHODS.values() if parts.bias == bias.exact), None)
+            relation = variance.relation if bias.relation == "=" else bias.relation
+            sides.append(Side("risk", _left(whole), relation, "Together"))
+            self.formulas.append(lambda s: bias.bound(s) + variance.bound(s))
+        self.sides = sides
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals, blocks = _totals(workspace, self.theorems[0]), []
+        expressions = {side.name: totals.side(f) for side, f in zip(self.sides, self.formulas, strict=True)}
+        for side, theorem in zip(self.sides, self.theorems, strict=False):
+            equation = Equation((totals.side(theorem.exact), side.relation, expressions[side.name]))
+            blocks.append(Block(side.title * (len(self.theorems) > 1), [equation], side.remark))
+        if totals.tasks > 2:
+            note = "It is written out for three tasks; give a problem with --task for any other number."
+            blocks[-1] = blocks[-1]._replace(remark=f"{blocks[-1].remark} {note}".strip())
+        return blocks, expressions
+
+
+def _left(exact: Formula | None) -> Spelling:
+    for method, parts in METHODS.items():
+        for part in PARTS:
+            if exact == getattr(parts, part):
+                return method_quantity(part, method)
+    return Spelling("exact", r"\mathrm{exact}")
+
+
+class Lemmas(Subject):
+    def __init__(self, lemmas: Sequence[Lemma]) -> None:
+        self.lemmas, self.title = lemmas, lemmas[0].title.partition(",")[0]
+        self.hypotheses, self.sides = _hypotheses(lemmas), []
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals, blocks = _totals(workspace, self.lemmas[0]), []
+        expressions: dict[str, Expr] = {}
+        for lemma in self.lemmas:
+            equations = []
+            for place, case in enumerate(lemma.cases, 1):
+                equation, found = _case(case, totals)
+                suffix = [str(place)] * (len(lemma.cases) > 1) + lemma.id.split(".")[1:]
+                expressions |= {"_".join([name, *suffix]): value for name, value in found.items()}
+                equations.append(equation)
+            blocks.append(Block(lemma.title * (len(self.lemmas) > 1), equations, erratum_line(lemma.erratum)))
+        return blocks, expressions
+
+    @property
+    def errata(self) -> dict[str, str]:
+        return {lemma.id: lemma.erratum for lemma in self.lemmas if lemma.erratum}
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise InputError(
+            f"{self.title} is about any one coordinate, so it takes no problem; drop the problem options, "
+            f"or test it on the problem with `boundcalc check {self.lemmas[0].id}`"
+        )
+
+    prepared = expressions = values = _refuse
+
+
+def _case(case: Case, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
+    where = dict(totals.cases(case.applies)).get(sympy.true, sympy.false)
+    totals.literal = True
+    exact = sympy.expand_mul(totals.piecewise(totals.cases(case.exact)), deep=False)
+    totals.literal = False
+    bound = totals.piecewise(totals.cases(case.bound))
+    short = bound if bound.count_ops() < 10 else totals.piece("b", [(bound, sympy.true)])
+    low, high = (_constant(c) * short for c in (case.lowest, case.highest))
+    parts = (exact, "=", low) if low == high else (low, "≤", exact, "≤", high)
+    return Equation(parts, where), {
+        "exact": exact,
+        "bound": bound,
+        "lower": low,
+        "upper": high,
+        "applies": where,
+    }
+
+
+def _constant(value: Real) -> Expr:
+    """The registry holds a constant such as 1/e as a number; find its closed form."""
+    if isinstance(value, Fraction):
+        return sympy.Rational(value.numerator, value.denominator)
+    decimal = sympy.Float(number(value, TIE_DIGITS), TIE_DIGITS)
+    for unit in (sympy.E, sympy.pi, sympy.sqrt(2), sympy.log(2)):
+        for factor in (unit, 1 / unit):
+            guess = sympy.Rational((decimal / factor).evalf(TIE_DIGITS)).limit_denominator(1000) * factor
+            if abs((guess / decimal).evalf(TIE_DIGITS) - 1) < 10 ** (5 - TIE_DIGITS):
+                return guess
+    return decimal

@@ -1,0 +1,76 @@
+"""What `formula` needs of the thing that an ID names, in either design."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from boundcalc.numerics.sums import Sums
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.parsed import Parsed
+from boundcalc.symbolic.instance import SymbolicInstance
+from boundcalc.symbolic.sheet import Block
+from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
+
+
+class Side(NamedTuple):
+    """One expression of the result, and what it is the right-hand side of."""
+
+    name: str
+    left: Spelling
+    relation: str = "="
+    title: str = ""
+    erratum: str | None = None
+
+    @property
+    def remark(self) -> str:
+        return erratum_line(self.erratum)
+
+
+class Subject(ABC):
+    title: str
+    hypotheses: Sequence[str]
+    sides: Sequence[Side]
+
+    @property
+    def hypotheses_line(self) -> str:
+        return f"Hypotheses: {'; '.join(self.hypotheses)}."
+
+    @property
+    def errata(self) -> dict[str, str]:
+        return {side.name: side.erratum for side in self.sides if side.erratum}
+
+    @abstractmethod
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        """The statement with no problem: what is shown, and the expressions by name."""
+
+    @abstractmethod
+    def prepared(self, parsed: Parsed) -> Parsed:
+        """The problem under the Σ that the subject is about."""
+
+    @abstractmethod
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        """One a side. `numbers` is the same problem, if it has no symbols."""
+
+    @abstractmethod
+    def values(self, numbers: Instance) -> Sums:
+        """One a side, from the numeric engine."""
+
+
+def erratum_line(erratum: str | None) -> str:
+    return f"Erratum: this printed form does not hold; {erratum}." if erratum else ""
+
+
+def side_name(id: str) -> str:
+    """theorem2.bias → bias; corollary6.corrected → risk_corrected."""
+    _, *parts = id.split(".")
+    return "_".join(parts if parts and parts[0] != "corrected" else ["risk", *parts])
+
+
+def quantity(part: str, method: str, label: str) -> Spelling:
+    """Such as R_joint."""
+    letter = part[0].upper()
+    return Spelling(f"{letter}_{label}", rf"{letter}_{{\mathrm{{{label}}}}}", f"the exact {part} of {method}")
+
+
+def distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

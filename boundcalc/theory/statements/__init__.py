@@ -1,0 +1,1 @@
+"""Statements about the risk: the paper's, and a user's own."""

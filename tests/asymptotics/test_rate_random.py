@@ -1,0 +1,109 @@
+"""Seeded random problems against the engine, and random claims against their known order."""
+
+import math
+import random
+from contextlib import suppress
+from fractions import Fraction
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from boundcalc import InputError, Problem, rate
+from boundcalc.asymptotics.fitting import fitted_trend
+from boundcalc.asymptotics.question import read_claim
+from boundcalc.asymptotics.readings import SIZES
+
+COUNTS = ["3", "n^0.4", "sqrt(n)", "n^0.75", "n/3", "2*n"]
+VALUES = ["1", "1/3", "1/n", "2/n", "n^-0.5", "n^-1.5"]
+
+
+def random_problem(rng):
+    """Its corrections are powers of n, so that the constant can be read at n = 1e30."""
+
+    def spectrum():
+        entries = (f"{rng.choice(VALUES)} x {rng.choice(COUNTS)}" for _ in range(rng.randint(1, 3)))
+        return rng.choice(
+            [f"powerlaw:{rng.choice([2, 3])}", f"uniform:{rng.choice(COUNTS)}", ",".join(entries)]
+        )
+
+    count, value = rng.choice(COUNTS), rng.choice(VALUES)
+    return Problem(
+        spectrum(),
+        rng.choice([spectrum(), spectrum(), f"reverse:{rng.choice(COUNTS)}"]),
+        tasks=[spectrum()] * (rng.random() < 0.2),
+        w=rng.choice(["1/i", "i^0", "1,-2"]),
+        n2=rng.choice([None, None, "2*n", "sqrt(n)"]),
+        sigma2=rng.choice([1, 1, "1/n"]),
+        reg=rng.choice(["head", f"topk:{count}", f"l2:{value}", f"diag:{spectrum()}", "empirical:2"]),
+    )
+
+
+def test_derived_constants_are_those_of_the_engine():
+    rng, compared = random.Random(5), 0
+    for _ in range(10):
+        problem = random_problem(rng)
+        result = rate(problem, of=rng.choice(["grcl", "grcl", "ocl/joint"]))
+        assert result.agreement != "contradicted", problem
+        if result.method == "derived" and not result.log_exponent:
+            assert result.evidence[-1].ratio == pytest.approx(result.constant, rel=0.01), problem
+            compared += 1
+    assert compared >= 7
+
+
+halves = st.integers(-6, 6).map(lambda k: Fraction(k, 2))
+
+
+@given(halves, halves, st.sampled_from(["{}", "3*{}", "{} + n^-9", "1/(1/({}))", "sqrt(({})^2)"]))
+def test_a_claim_has_the_order_that_it_spells(power, logs, form):
+    text = form.format(f"(n+1)^({power})*log(2*n)^({logs})")
+    assert read_claim(f"O({text})").growth().order.exponents == (power, logs, 0, 0)
+
+
+TOKENS = [
+    "n",
+    "log(",
+    "exp(",
+    "sqrt(",
+    "floor(",
+    "max(",
+    "(",
+    ")",
+    ")",
+    ",",
+    *"+-*/^012",
+    "0.5",
+    "1e999",
+    "i",
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(TOKENS), max_size=10).map("".join) | st.text(max_size=8))
+def test_any_claim_is_read_or_refused(text):
+    with suppress(InputError):
+        assert read_claim(f"Theta({text})").growth().trend in (-1, 0, 1)
+
+
+@given(
+    st.sampled_from([-0.3, -0.01, 0, 0.01, 0.3]),
+    st.sampled_from([-2, -0.5, 0, 0.5, 2]),
+    st.floats(0, 20),
+    st.sampled_from(
+        [lambda n: 1 / math.log(n), lambda n: n**-0.1, lambda n: math.log(math.log(n)) / math.log(n)]
+    ),
+)
+@settings(max_examples=300)
+def test_readings_never_give_the_wrong_trend(power, logs, size, correction):
+    readings = [
+        power * math.log(n) + logs * math.log(math.log(n)) + math.log1p(size * correction(n)) for n in SIZES
+    ]
+    decisive = power or logs
+    assert fitted_trend(SIZES, readings) in (None, (decisive > 0) - (decisive < 0))
+
+
+def test_a_drift_that_is_turning_is_not_level():
+    # log(n)^(1/4)·exp(c/log n) grows without bound, but is lowest between the last two sizes.
+    turn = math.sqrt(math.log(SIZES[-2]) * math.log(SIZES[-1]))
+    readings = [(math.log(math.log(n)) + turn / math.log(n)) / 4 for n in SIZES]
+    assert fitted_trend(SIZES, readings) in (None, 1)

@@ -1,0 +1,177 @@
+"""The simulated methods against the definitions, on the same literal design matrices."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from flint import fmpq, fmpq_mat
+from mpmath import mp
+
+from boundcalc.results.estimates import Moments
+from boundcalc.simulation import designs, onehot
+from boundcalc.simulation.learners import Learners, Penalty, Principal
+
+
+def literal_step(w, x, y, penalty):
+    return w + np.linalg.pinv(x.T @ x + penalty) @ x.T @ (y - x @ w)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_counts_give_what_one_hot_design_matrices_give(seed):
+    random = np.random.default_rng(seed)
+    d, sizes = 7, (9, 5, 6)
+    w = random.normal(size=d)
+    xs = [np.eye(d + 1)[random.integers(0, d + 1, n), :d] for n in sizes]  # with zero inputs
+    noises = [random.normal(size=n) for n in sizes]
+    ys = [x @ w + noise for x, noise in zip(xs, noises, strict=True)]
+    pulls = [random.uniform(0, 3, d) * random.integers(0, 2, d) for _ in range(2)]
+    counts = [x.sum(axis=0) for x in xs]
+    seen_twice = [np.where(c >= 2, c, 0) for c in (counts[0], counts[0] + counts[1])]
+
+    expected = [np.linalg.lstsq(np.vstack(xs), np.concatenate(ys))[0]]
+    for diagonals in (np.zeros((2, d)), pulls, seen_twice):
+        fitted = np.linalg.lstsq(xs[0], ys[0])[0]
+        for x, y, diagonal in zip(xs[1:], ys[1:], diagonals, strict=True):
+            fitted = literal_step(fitted, x, y, np.diag(diagonal))
+        expected.append(fitted)
+
+    tasks = [onehot.Data(c, x.T @ noise) for c, x, noise in zip(counts, xs, noises, strict=True)]
+    np.testing.assert_allclose(list(onehot.final_errors(w, tasks, [pulls, 2])), expected - w, atol=1e-12)
+
+
+def rational(array):
+    return fmpq_mat(*array.shape, [fmpq(*Fraction(x).as_integer_ratio()) for x in array.ravel().tolist()])
+
+
+def identity(size):
+    return rational(np.eye(size))
+
+
+def pseudo_inverse(a):
+    """From a factorisation a = c·f of full rank, in exact arithmetic."""
+    reduced, rank = a.rref()
+    rows = reduced.tolist()[:rank]
+    pivots = [next(j for j, x in enumerate(row) if x) for row in rows]
+    f, c = fmpq_mat(rows), fmpq_mat([[row[j] for j in pivots] for row in a.tolist()])
+    return f.transpose() * (c.transpose() * a * f.transpose()).inv() * c.transpose()
+
+
+def exact_errors(w, xs, penalties):
+    """The squared bias and the variance of each coordinate."""
+    d = len(w)
+    bias, covariance = rational(-w[:, None]), fmpq_mat(d, d)
+    for x, penalty in zip(xs, penalties, strict=True):
+        gram = rational(x).transpose() * rational(x)
+        inverse = pseudo_inverse(gram + penalty)
+        keep = identity(d) - inverse * gram
+        bias, covariance = keep * bias, keep * covariance * keep.transpose() + inverse * gram * inverse
+    return np.array([[int(x.p) / int(x.q) for x in (bias[i, 0] ** 2, covariance[i, i])] for i in range(d)])
+
+
+def graded_problem(random, decades, mixed_supports):
+    d, n = int(random.integers(2, 13)), random.integers(1, 9, 2).tolist()
+    spectra = 10.0 ** -random.uniform(0, decades, (2, d))
+    if mixed_supports:
+        spectra[:, 1:] *= random.integers(0, 2, (2, d - 1))
+    data = [designs.Diagonal(s).draw(random, size) for s, size in zip(spectra, n, strict=True)]
+    return spectra, n, data, random.normal(size=d)
+
+
+@pytest.mark.parametrize("mixed_supports", [False, True])
+@pytest.mark.parametrize("decades", [1, 20])
+@pytest.mark.parametrize("seed", range(8))
+def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
+    random = np.random.default_rng(seed)
+    spectra, n, data, w = graded_problem(random, decades, mixed_supports)
+    d, xs = len(w), [sample.factor for sample in data]
+    learners = Learners(w, data, n, designs.generic_rank, np.random.default_rng)
+    zero, ridge = fmpq_mat(d, d), 10.0 ** -random.uniform(-1, decades, d)
+    partial = ridge * (np.arange(d) % 2)
+    cases = [
+        (learners.joint(), exact_errors(w, [np.vstack(xs)], [zero])),
+        *(
+            (learners.continual(penalty), exact_errors(w, xs, [zero, matrix]))
+            for penalty, matrix in (
+                (Penalty("none"), zero),
+                (Penalty("diag", pulls=[ridge]), rational(np.diag(ridge))),
+                (Penalty("diag", pulls=[partial]), rational(np.diag(partial))),
+                (Penalty("empirical"), rational(xs[0]).transpose() * rational(xs[0])),
+            )
+        ),
+    ]
+    for errors, expected in cases:
+        found = np.column_stack([errors[:, 0] ** 2, np.square(errors[:, 1:]).sum(axis=1)])
+        weights = spectra.sum(axis=0)
+        np.testing.assert_allclose(weights @ found, weights @ expected, rtol=1e-6, atol=1e-28)
+
+
+@pytest.mark.parametrize(("n", "d"), [(30, 6), (5, 9), (5, 60)])
+def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
+    random = np.random.default_rng(n + d)
+    xs = [random.normal(size=(size, d)) for size in (n, 2 * n, 2 * n)]
+    w, k = random.normal(size=d), 3
+    learners = Learners(
+        w, [designs.Sample(x, None) for x in xs], list(map(len, xs)), designs.numerical_rank, None
+    )
+    errors = learners.continual(Penalty("topk", k))
+
+    noises = [random.normal(size=len(x)) for x in xs]
+    fitted = np.linalg.lstsq(xs[0], xs[0] @ w + noises[0])[0]
+    for task in (1, 2):
+        values, vectors = np.linalg.eigh(sum(x.T @ x / len(x) for x in xs[:task]))
+        sigma = vectors[:, -k:] * values[-k:] @ vectors[:, -k:].T
+        x = xs[task]
+        system = np.linalg.pinv(x.T @ x + len(x) * sigma, rtol=1e-12)
+        fitted = fitted + system @ x.T @ (x @ w + noises[task] - x @ fitted)
+    np.testing.assert_allclose(errors @ np.concatenate([[1], *noises]), fitted - w, atol=1e-9)
+
+
+@pytest.mark.parametrize("n", [8, 40])
+def test_top_k_finds_directions_far_below_the_largest(n):
+    d, k = 10, 7
+    spectrum = np.random.default_rng(1).permutation(1e-10 ** np.arange(d))
+    factor = designs.Diagonal(spectrum).draw(np.random.default_rng(n), n).factor
+    anchor = Principal(factor, min(n, d)).top(k)
+    with mp.workdps(250):
+        matrix = mp.matrix(factor.tolist())
+        values, vectors = mp.eigsy(matrix.T * matrix)
+        top = vectors[:, d - k :]
+        expected = np.array((top * mp.diag(values[d - k :]) * top.T).tolist(), dtype=float)
+    scales = np.sqrt(np.outer(spectrum, spectrum))
+    np.testing.assert_allclose(anchor.T @ anchor / scales, expected / scales, atol=1e-9)
+
+
+def agree(first, second):
+    """Whether two sets of draws, one a row, have the same means."""
+    gap = np.mean(first, axis=0) - np.mean(second, axis=0)
+    return np.all(np.abs(gap) < 4 * np.sqrt((np.var(first, axis=0) + np.var(second, axis=0)) / len(first)))
+
+
+@pytest.mark.parametrize("n", [2, 7])
+@pytest.mark.parametrize("resampled", [False, True])
+def test_factors_and_sketches_are_distributed_as_those_of_literal_rows(n, resampled):
+    random, d, buckets = np.random.default_rng(n), 3, 3
+    root, pool = random.normal(size=(d, d)), random.normal(size=(5, d))
+    design = designs.Resampled(root, pool) if resampled else designs.Correlated(root)
+
+    def statistics(x, sketch):
+        gram, sketched = x.T @ x, sketch.T @ sketch
+        return [*gram[0], *sketched[0], *(gram @ gram)[0], *(gram @ sketched)[0], *(sketched @ sketched)[0]]
+
+    ours, literal = [], []
+    for _ in range(1500):
+        sample = design.draw(random, n)
+        ours.append(statistics(sample.factor, sample.sketch(random, buckets)))
+        x = (pool[random.integers(0, 5, n)] if resampled else random.normal(size=(n, d))) @ root
+        hashing = np.eye(buckets)[:, random.integers(0, buckets, n)] * random.choice([-1, 1], n)
+        literal.append(statistics(x, hashing @ x))
+    assert agree(ours, literal)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
+def test_merged_batches_give_the_mean_and_standard_error_of_all_runs(scale):
+    values = np.random.default_rng(0).exponential(size=(2, 50))
+    first, second, third = (Moments.of(scale * part) for part in np.hsplit(values, [1, 20]))
+    total = first.merged(second).merged(third)
+    np.testing.assert_allclose(total.mean / scale, values.mean(axis=1))
+    np.testing.assert_allclose(total.stderr / scale, values.std(axis=1, ddof=1) / np.sqrt(50))

@@ -1,0 +1,214 @@
+"""General statements, the Gaussian design, and the formats."""
+
+import csv
+import io
+import shutil
+import subprocess
+from fractions import Fraction
+
+import pytest
+import sympy
+
+from boundcalc import Problem, formula, risk
+from boundcalc.theory.coordinate import J, K, named
+from boundcalc.theory.exact import GRCL, JOINT
+from boundcalc.theory.statements import gaussian, registry
+from boundcalc.theory.statements.statement import Theorem
+
+IDS = list(
+    dict.fromkeys(
+        id.partition(".")[0] for id in ["exact", "joint", *registry.STATEMENTS, *gaussian.STATEMENTS]
+    )
+)
+VECTORS = {
+    "mu": "36/49,9/49,4/49",
+    "lambda": "1/3,1/12,7/12",
+    "nu": "1/2,0,1/2",
+    "w": "1,-1/2,2",
+    "gamma": "1/5,0,2",
+}
+SCALARS = {"n": 3, "d": 3, "sigma2": "2/3", "gamma": "1/5", "k": 1, "alpha": 2}
+PROBLEM = Problem("powerlaw", VECTORS["lambda"], d=3, n=3, sigma2="2/3", w=VECTORS["w"])
+
+
+def filled(expression, vectors=VECTORS, index=None, **scalars):
+    """With the numbers put in, and the sums and maxima over i carried out."""
+    values = {**SCALARS, **scalars}
+
+    def walk(part, i):
+        if part.is_Indexed:
+            return sympy.Rational(vectors[part.base.name].split(",")[i - 1])
+        if part.is_Symbol:
+            return sympy.S(i) if part.name == "i" else sympy.S(values.get(part.name, part))
+        if isinstance(part, sympy.Piecewise):
+            return walk(next(value for value, where in part.args if walk(where, i)), i)
+        if part.func.__name__ in ("Sum", "maximum") and part.args[1][0].name == "i":
+            terms = [walk(part.args[0], j) for j in range(1, values["d"] + 1)]
+            return sum(terms) if part.func is sympy.Sum else max(terms)
+        return part.func(*(walk(argument, i) for argument in part.args)).doit() if part.args else part
+
+    return walk(expression, index)
+
+
+def read(cli, line):
+    run = cli(f"formula {line} --format json")
+    assert run.code == 0, run.err
+    return {name: sympy.sympify(text) for name, text in run.json()["expressions"].items()}
+
+
+@pytest.mark.parametrize(
+    ("id", "method", "source"),
+    [
+        ("exact", "grcl", "exact"),
+        ("joint", "joint", "exact"),
+        ("proposition1", "joint", "bound"),
+        ("theorem2", "grcl", "bound"),
+    ],
+)
+def test_a_general_risk_gives_the_numbers_of_a_problem(cli, id, method, source):
+    expected = getattr(getattr(risk(PROBLEM.replace(reg=f"diag:{VECTORS['gamma']}")).methods, method), source)
+    found = read(cli, id)
+    assert list(found) == ["bias", "variance", "risk"]
+    for part, expression in found.items():
+        assert float(filled(expression)) == pytest.approx(getattr(expected, part), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("id", "changes"),
+    [
+        ("corollary3", {"reg": "none"}),
+        ("corollary4", {"gamma": "1/5"}),
+        ("corollary6", {}),
+        ("corollary8", {"k": 1}),
+        ("corollary11", {"tasks": [VECTORS["nu"]]}),
+    ],
+)
+def test_a_general_corollary_gives_the_numbers_of_a_problem(cli, id, changes):
+    expected, found = risk(PROBLEM.replace(**changes)).corollaries, read(cli, id)
+    assert len(found) == len(expected)
+    for name, expression in found.items():
+        bound = expected[name.replace("risk", id).replace("_", ".")].bound
+        assert float(filled(expression)) == pytest.approx(bound, rel=1e-12)
+
+
+def test_lemma_12_fails_as_printed_and_holds_as_corrected(cli):
+    found = read(cli, "lemma12")
+    at = {
+        name: filled(x, {"mu": "1", "lambda": "1/15"}, 1, n=15) for name, x in found.items() if "_2" in name
+    }
+    assert at["applies_2"]
+    assert float(at["exact_2"]) == pytest.approx(0.49903, abs=1e-5)
+    assert at["lower_2_corrected"] < at["exact_2"] < at["lower_2"] == Fraction(1, 2)
+    assert "Erratum" in cli("formula lemma12").out
+
+
+def test_an_irrational_constant_is_written_in_closed_form(cli):
+    found = read(cli, "lemma13")
+    assert found["lower_1"] / found["upper_1"] == 1 / sympy.E
+
+
+def test_theorem_2_reads_as_in_the_paper():
+    text = formula("theorem2").render()
+    assert "V_GRCL ≍ σ² Σ_i (μ_i + λ_i) (shrink_i first_i + second_i)" in text
+    assert "J        = {i : μ_i ≥ 1/n}" in text
+    assert "n ≥ 2" in text
+    assert "σ² Σ_i (μ_i + λ_i) E[1/(N1_i + N2_i); N1_i + N2_i > 0]" in formula("joint").render()
+    assert "(σ²/n) (Σ_{i ∈ K} μ_i/λ_i + n² Σ_{i ∈ J ∖ K} μ_i λ_i)" in formula("corollary3").render()
+
+
+def test_a_new_theorem_in_the_registry_gets_its_formula(monkeypatch):
+    @named
+    def clash(c):
+        return c.mu * c.lam if c.within(J) and c.within(K) else c.mu
+
+    theorem = Theorem(
+        id="theorem99",
+        title="Theorem 99",
+        summary="made up",
+        relation="≲",
+        exact=GRCL.risk,
+        bound=lambda s: JOINT.risk(s) + s.n * s.sum(clash),
+    )
+    monkeypatch.setitem(registry.STATEMENTS, theorem.id, theorem)
+    assert "R_GRCL ≲ R_joint + n Σ_i clash_i" in formula("theorem99").render()
+    expected = formula("joint", PROBLEM).expressions["risk"] + 3 * sympy.Rational(12 + 9 + 4, 49)
+    assert formula("theorem99", PROBLEM).expressions["risk"] == expected
+    assert filled(formula("theorem99").expressions["risk"]) == expected
+
+
+def test_gaussian_ocl_is_the_wishart_formula(cli):
+    n, s, a, b, c, d = sympy.symbols("n s a b c d", positive=True)
+    found = read(cli, "exact --design gaussian --spectrum a,b --spectrum2 c,d --n n --sigma2 s")
+    assert sympy.simplify(found["risk"] - s * (2 + a / c + b / d) / (n - 3)) == 0
+    general = read(cli, "exact --design gaussian")["risk"]
+    assert filled(general, {"mu": "2,3", "lambda": "1,6"}, d=2, n=10, sigma2=1) == sympy.Rational(9, 14)
+
+
+def test_gaussian_tasks_with_other_supports_agree_with_the_engine():
+    problem = Problem("1,2,0,3", "0,1/2,4", tasks=["1,1"], design="gaussian", n=9, n2=7, w="1,2,3,4")
+    expected = risk(problem).methods.ocl.exact.risk
+    assert float(formula("exact", problem).expressions["risk"]) == pytest.approx(expected, rel=1e-12)
+
+
+LONG = {
+    "mu": ",".join(["1", "1/2"] + ["1/50"] * 10),
+    "lambda": ",".join(["1/40"] + ["2"] + ["1/30"] * 9 + ["1"]),
+}
+LONG["w"] = ",".join(f"1/{i}" for i in range(1, 13))
+
+
+@pytest.mark.parametrize("id", ["theorem18", "theorem19"])
+def test_gaussian_theorems_agree_with_the_engine(cli, id):
+    problem = Problem(LONG["mu"], LONG["lambda"], n=4, sigma2="2/3", design="gaussian")
+    expected = risk(problem).task1.bounds
+    general, own = read(cli, id), formula(id, problem.replace(sigma2="s")).expressions
+    for key in (key for key in expected if key.startswith(id)):
+        name = key.partition(".")[2].replace(".", "_")
+        found = filled(general[name], LONG, d=12, n=4, mu_J="1/2", lambda_K=1)
+        assert found == filled(own[name], s="2/3")
+        assert float(found) == pytest.approx(expected[key], rel=1e-11)
+
+
+def test_the_gaussian_approximation_is_marked_and_agrees_with_the_engine(cli):
+    assert "neither exact nor a bound" in cli("formula exact --design gaussian").out
+    vectors = {"mu": ",".join(["1/2"] * 60), "lambda": ",".join(["2"] * 60), "w": ",".join(["1"] * 60)}
+    point = {"d": 60, "n": 20, "z_1": 1, "z_2": 4, "sigma2": 1}
+    found = read(cli, "exact --design gaussian")
+    assert (
+        filled(found["z_1_equation"], vectors, **point)
+        == filled(found["z_2_equation"], vectors, **point)
+        == 0
+    )
+    expected = risk(Problem("1/2 x 60", "2 x 60", w="i^0", n=20, design="gaussian")).methods.ocl.approximation
+    found_variance = filled(found["variance_approximation"], vectors, **point)
+    assert float(found_variance) == pytest.approx(expected.variance, rel=1e-9)
+
+
+def test_csv_and_markdown_and_ascii(cli):
+    line = "formula exact --spectrum 1/2,1/3,1/6 --n n --k 1 --at n=3"
+    *_, last = csv.DictReader(io.StringIO(cli(f"{line} --format csv").out))
+    assert sympy.sympify(last["expression"]) == sympy.Rational(27552085, 20575296)
+    assert float(last["value"]) == pytest.approx(27552085 / 20575296, rel=1e-12)
+    assert r"\frac{27552085}{20575296}" in cli(f"{line} --format markdown").out
+    text = formula("theorem2").render(encoding="ascii")
+    assert text.isascii() and "\\u" not in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_and_fits_the_page(tmp_path):
+    problems = [
+        Problem("p,1-p", gamma="lambda", sigma2="σ_x_y", n="n"),
+        Problem("1/2,1/3,1/6", n=300),
+        Problem("powerlaw:alpha", k="k", n="n", w="exp(-i)"),
+    ]
+    results = [*map(formula, IDS), formula("exact", design="gaussian")]
+    results += [formula(id, problem) for id in ("exact", "theorem2") for problem in problems]
+    body = "\n\n".join(result.render("latex") for result in results)
+    assert "U+" not in body
+    preamble = r"\documentclass{article}\usepackage{amsmath,amssymb}\textwidth=17cm\begin{document}"
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}\n")
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert run.returncode == 0, run.stdout[-2000:]
+    assert b"Overfull \\hbox" not in run.stdout
