@@ -1,10 +1,10 @@
 """The engine, inside one process."""
 
-import time
 from fractions import Fraction
 
 import mpmath
 import numpy as np
+from timing import timed
 from windowed import inverse
 
 from boundcalc import Problem, risk, sweep
@@ -12,16 +12,6 @@ from boundcalc.numerics.arithmetic import Count
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.layout import CHUNK
 from boundcalc.theory.reference import Literal
-
-
-def timed(work, rounds=3):
-    """The least time, and the answer."""
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        answer = work()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
 
 
 def kernel():
