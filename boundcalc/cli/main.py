@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from boundcalc import __version__
+from boundcalc.cli.guard import FileClash
 from boundcalc.cli.options import with_shared_options
 from boundcalc.cli.writing import note
 from boundcalc.errors import AccuracyError, InputError
@@ -65,9 +66,9 @@ def run(arguments: Sequence[str]) -> int:
         _app(arguments)(list(arguments), prog_name="boundcalc")
     except SystemExit as ending:
         return int(ending.code or 0)
-    except (InputError, AccuracyError) as error:
+    except (InputError, AccuracyError, FileClash) as error:
         note(f"error: {error}")
-        return BAD_INPUT if isinstance(error, InputError) else UNDECIDED
+        return UNDECIDED if isinstance(error, AccuracyError) else BAD_INPUT
     except MemoryError:
         note("error: out of memory; make the problem smaller, for instance with --d")
         return BAD_INPUT

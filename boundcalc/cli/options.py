@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from boundcalc.cli.guard import guarding
 from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
@@ -96,10 +97,10 @@ def _problem_parameters() -> list[inspect.Parameter]:
 
 def _output_parameters() -> list[inspect.Parameter]:
     formats = option("--format", "FORMAT", "table (the default), json, csv, markdown or latex.", _OUTPUT)
-    destination = option("--output", "FILE", "Write the result here, whole or not at all.", _OUTPUT)
+    whole = "Write the result here, whole or not at all. .json, .csv, .md or .tex sets the default format."
     return [
-        _parameter("format", Format, formats, Format.table),
-        _parameter("output", Path | None, destination),
+        _parameter("format", Format | None, formats),
+        _parameter("output", Path | None, option("--output", "FILE", whole, _OUTPUT)),
     ]
 
 
@@ -126,7 +127,15 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     wants_design = own.pop("design", None) is not None
 
     def run(**values: Any) -> None:
-        values["output"] = Output(values.pop("format").value, values["output"])
+        names_files = any(isinstance(value, Path) for value in values.values())
+        with guarding(names_files):
+            asked = values.pop("format")
+            output = values["output"] = Output(asked and asked.value, values["output"])
+            if names_files:
+                output.reserve_standard_output()
+            raise typer.Exit(run_on_problem(values) or 0)
+
+    def run_on_problem(values: dict[str, Any]) -> int | None:
         if problem_name:
             given = {name: values.pop(name) for name, *_ in _PROBLEM_OPTIONS}
             if wants_design:  # --design alone then asks for no problem
@@ -134,7 +143,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
                 if not any(value for name, value in given.items() if name != "design"):
                     given["design"] = None
             values[problem_name] = _problem(given, problem_name == "optional_problem")
-        raise typer.Exit(command(**values) or 0)
+        return command(**values)
 
     parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own.values()]
     parameters += [*(_problem_parameters() if problem_name else ()), *_output_parameters()]

@@ -3,8 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import Plot, option
-from boundcalc.cli.writing import Output, check_writable, write_text
-from boundcalc.plots.figure import check_plot_path
+from boundcalc.cli.writing import Output, check_plot_path, check_writable, write_plot, write_text
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -46,9 +45,6 @@ def plan(
     check_writable("--save-reg", save_reg)
     result = plan(problem, within=within, target=target, budget=budget)
     output.emit(result)
-    if plot is not None:
-        from boundcalc.plots.plan import draw_plan
-
-        draw_plan(result, plot)
+    write_plot(plot, result)
     if save_reg is not None:
         write_text("--save-reg", save_reg, result.sigma_csv(save_rule.value))

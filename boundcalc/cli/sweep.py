@@ -3,9 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.simulate import RESAMPLE_HELP
-from boundcalc.cli.writing import Output
+from boundcalc.cli.writing import Output, check_plot_path, write_plot
 from boundcalc.errors import InputError
-from boundcalc.plots.figure import check_plot_path
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -56,7 +55,4 @@ def sweep(
             progress=progress,
         )
     output.emit(result)
-    if plot is not None:
-        from boundcalc.plots.sweep import draw_sweep
-
-        draw_sweep(result, plot)
+    write_plot(plot, result)

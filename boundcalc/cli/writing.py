@@ -1,18 +1,23 @@
 """Results go to standard output or, whole or not at all, to a file. Notes go to standard error."""
 
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from boundcalc.cli.guard import reserve
 from boundcalc.errors import InputError, printable, quoted
 from boundcalc.output.symbols import encodable
 
 if TYPE_CHECKING:
-    from boundcalc.output.result import Format, Result
+    from boundcalc.output.result import DrawableResult, Format, Result
+
+_FORMAT_BY_SUFFIX: dict[str, "Format"] = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 
 
 def note(text: str) -> None:
@@ -22,7 +27,7 @@ def note(text: str) -> None:
 
 
 def check_writable(option: str, path: Path | None) -> None:
-    """Refuse before the work is done, not after."""
+    """Call this before the work. It also refuses a file that the run reads, or that another option writes."""
     if path is None:
         return
     try:
@@ -34,6 +39,7 @@ def check_writable(option: str, path: Path | None) -> None:
         elif not os.access(path if path.exists() else target.parent, os.W_OK):
             cause = "permission is denied"
         else:
+            reserve(option, path)
             return
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or str(error)
@@ -43,25 +49,67 @@ def check_writable(option: str, path: Path | None) -> None:
 @contextmanager
 def replacing(option: str, path: Path) -> Iterator[Path]:
     """Yield a path to write. It takes the place of `path` only if the block ends well."""
+    reserve(option, path)
     try:
         if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
             yield path
             return
         target = path.resolve()
         partial = target.with_name(f".boundcalc-{os.getpid()}-{os.urandom(4).hex()}.part")
-        try:
+        with _removed_afterwards(partial):
             yield partial
             if target.exists():
                 partial.chmod(target.stat().st_mode)
             partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(
             f"{option}: cannot write {quoted(str(path))}: {error.strerror}; choose another path"
         ) from None
+
+
+@contextmanager
+def _removed_afterwards(partial: Path) -> Iterator[None]:
+    """Also if a signal ends the process meanwhile. At other times, such a signal ends it at once."""
+
+    def stop(number: int, _frame: object) -> None:
+        partial.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    fatal = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")
+        and signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    try:
+        for number in fatal:
+            signal.signal(number, stop)
+        yield
+    finally:
+        partial.unlink(missing_ok=True)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def check_plot_path(path: Path | None) -> None:
+    if path is not None:
+        from boundcalc.cli.figures import figure_format
+
+        figure_format(path)
+        check_writable("--plot", path)
+
+
+def write_plot(path: Path | None, result: "DrawableResult") -> None:
+    if path is not None:
+        from boundcalc.cli.figures import figure_bytes, figure_format
+
+        content = figure_bytes(result._chart(), figure_format(path))
+        with replacing("--plot", path) as partial:
+            partial.write_bytes(content)
 
 
 def write_text(option: str, path: Path, text: str) -> None:
@@ -80,17 +128,36 @@ def _columns(stream: TextIO) -> int | None:
 
 @dataclass(frozen=True)
 class Output:
-    format: "Format"
+    asked: "Format | None"
     path: Path | None
+    notes: list[str] = field(default_factory=list)
+    """About the command line itself. They join the result's warnings."""
 
     def __post_init__(self) -> None:
         check_writable("--output", self.path)
 
+    def reserve_standard_output(self) -> None:
+        """The shell may have sent it to a file that an option also names."""
+        if self.path is None:
+            with suppress(AttributeError, OSError, ValueError):
+                reserve("standard output", sys.stdout.fileno())
+
+    @property
+    def format(self) -> "Format":
+        return self.asked or _FORMAT_BY_SUFFIX.get(self.path.suffix.lower() if self.path else "", "table")
+
     def emit(self, result: "Result") -> None:
         from boundcalc.output.text import WIDE
 
+        if self.notes:
+            result = replace(result, warnings=(*self.notes, *result.warnings))
         for warning in result.warnings:
             note(f"note: {warning}")
+        if self.format == "csv" and (tables := len(result._report_for("csv").tables)) > 1:
+            note(
+                f"note: This CSV holds {tables} tables with an empty line between them, so it is not one "
+                "RFC 4180 table. A program should read --format json."
+            )
         if self.path is not None:
             write_text("--output", self.path, result.render(self.format))
             return

@@ -1,13 +1,21 @@
 """What every result can do."""
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.output.json_text import as_json, fields_of
 from boundcalc.output.report import Report
 from boundcalc.output.text import WIDE, as_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+    from boundcalc.plots.chart import Chart
 
 SCHEMA_VERSION = 1
 
@@ -44,6 +52,28 @@ class Result(ABC):
 
         return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report_for(format))
 
+    def to_dict(self, number: Callable[[str], Any] = float) -> dict[str, Any]:
+        """The JSON of the result, as dicts and lists.
+
+        Args:
+            number: Reads each number that has a point or an exponent. `decimal.Decimal` keeps every
+                digit, and values below 1e-308, which a float rounds to 0.
+        """
+        data: dict[str, Any] = json.loads(self.render("json"), parse_float=number)
+        return data
+
+    def to_frame(self, number: Callable[[str], Any] = float) -> "DataFrame":
+        """A tidy pandas DataFrame: one observation a row, with the JSON keys as columns.
+
+        A risk has a row for each method and source; a sweep, those rows at each value.
+
+        Args:
+            number: As in `to_dict`.
+        """
+        from boundcalc.output.frames import as_frame
+
+        return as_frame(self.to_dict(number))
+
     def exit_code(self) -> int:
         """The command's: 0, or 1 if a claim fails, or 3 if one is undecided."""
         return 0
@@ -63,3 +93,25 @@ class Result(ABC):
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawableResult(Result):
+    @abstractmethod
+    def _chart(self) -> "Chart": ...
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the figure of --plot in your Matplotlib style, and return its Axes.
+
+        Args:
+            ax: Where to draw. By default, on a new pyplot figure.
+        """
+        from boundcalc.plots.drawing import draw
+
+        chart, own = self._chart(), ax is None
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(layout="constrained").subplots()
+        draw(chart, ax, legend_above=own)
+        return ax

@@ -1,1 +1,1 @@
-"""Figures of results."""
+"""Figures. A result describes its chart (chart.py), and drawing.py puts it on Matplotlib's axes."""

@@ -6,13 +6,16 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.documents import spreadsheet_text
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Result
+from boundcalc.output.result import DrawableResult
+from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import ProblemSummary, header_lines
 
@@ -20,6 +23,7 @@ RULES = {"topk": "top k", "best": "best Σ"}
 SAVED_HEADING = "# boundcalc regulariser, format 1"
 
 _SHOWN = 15
+_LINEAR_AXIS_UP_TO = 200
 _AS_GOOD_AS_INFINITE = 1e40
 
 
@@ -48,7 +52,7 @@ class SingleGamma:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanResult(Result):
+class PlanResult(DrawableResult):
     problem: ProblemSummary
     accuracy: Accuracy
     digits: int | None
@@ -138,6 +142,26 @@ class PlanResult(Result):
             [*footer, *accuracy_lines(self.accuracy, self.digits)],
             self.digits,
         )
+
+    def _chart(self) -> Chart:
+        """Risk against memory under each rule, to half as far again as the largest choice."""
+        last = self.budget or max(10, *(3 * (c.k or 0) // 2 for c in (self.topk, self.best, self.head)))
+        log, traces = last > _LINEAR_AXIS_UP_TO, []
+        for rule, name in RULES.items():
+            risks, choice = self._curves[rule][: last + 1], getattr(self, rule)
+            ranks = np.arange(len(risks))
+            if log and len(risks) > 1:
+                ranks = np.unique(np.geomspace(1, len(risks) - 1, 400).round().astype(int))
+            chosen = None if choice.k is None else (choice.k, choice.risk)
+            label = name.replace("Σ", r"$\Sigma$") + ("" if chosen is None else f": {choice.k}")
+            traces.append(Trace(label, ranks.tolist(), risks[ranks].tolist(), chosen=chosen))
+        levels = [
+            Level("joint", self.joint_risk),
+            Level("OCL", self.ocl_risk, "dashdot"),
+            Level(r"best $\gamma$", self.l2.risk, "dashed"),
+            Level("goal", self.target, "dotted"),
+        ]
+        return LineChart(ChartAxis("memory $k$", log, whole=True), RISK_AXIS, traces, levels)
 
     def _meets(self, risk: Number, reached: bool | None = None) -> str:
         return (

@@ -1,20 +1,33 @@
 """The result of `sweep`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Format, Result
+from boundcalc.output.result import DrawableResult, Format
+from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, LineChart, Stroke, Trace
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.methods import NAMES, PARTS, Methods
 from boundcalc.results.summary import ProblemSummary, header_lines
 
 if TYPE_CHECKING:
     from boundcalc.results.estimates import Simulated
+
+_AXIS_LABELS = {
+    "k": "memory $k$",
+    "n": "samples per task $n$",
+    "n2": "samples in the later tasks $n_2$",
+    "d": "dimension $d$",
+    "gamma": r"penalty $\gamma$",
+    "alpha": r"exponent $\alpha$",
+    "sigma2": r"noise variance $\sigma^2$",
+}
+_STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepResult(Result):
+class SweepResult(DrawableResult):
     problem: ProblemSummary
     """At the first value."""
     over: str
@@ -108,6 +121,30 @@ class SweepResult(Result):
 
     def _report_for(self, format: Format) -> Report:
         return self._report(full=format == "csv")
+
+    def _chart(self) -> Chart:
+        joint, ocl, grcl, *further = self._curves()
+        traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve)]
+        if all(y is None for trace in traces for y in trace.ys):
+            raise InputError("--plot: no formula gives these risks; add --runs R to simulate them")
+        return LineChart(_axis(self.over, traces[0].xs), RISK_AXIS, traces)
+
+
+def _axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
+    low, high = ascending[0], ascending[-1]
+    log = name != "alpha" and low > 0 and (name == "n" or high >= 50 * low)
+    return ChartAxis(_AXIS_LABELS.get(name, name), log, whole=isinstance(high, int))
+
+
+def _traces(curve: Curve) -> Iterator[Trace]:
+    rows = sorted(curve.rows, key=lambda row: row.value)
+    places = [row.value for row in rows]
+    for source, stroke in _STROKES.items():
+        risks = [getattr(getattr(row.methods, curve.method), source) for row in rows]
+        yield Trace(curve.title, places, [risk and risk.risk for risk in risks], source, stroke)
+    if runs := [row.simulated[curve.method] for row in rows if row.simulated]:
+        means, errors = [run.risk for run in runs], [run.stderr for run in runs]
+        yield Trace(curve.title, places, means, "simulated", "dotted", errors)
 
 
 def _memory(memory: int | Number | None) -> Cell:

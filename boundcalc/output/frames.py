@@ -1,0 +1,69 @@
+"""The JSON of any result as a tidy table: one observation a row, one variable a column."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Record: TypeAlias = Mapping[str, Any]
+
+_LISTS = ("rows", "claims", "cases")
+"""JSON keys that hold one observation an item."""
+_MAPPINGS = {"methods": "method", "statements": "statement", "expressions": "name", "also_k": "also_k"}
+"""JSON keys that hold one observation a key, with the column that takes those keys."""
+_ABOUT_THE_RUN = ("schema_version", "problem", "warnings")
+
+
+def as_frame(data: Record) -> "DataFrame":
+    """What holds for the whole run, such as the problem, goes to the frame's `attrs`."""
+    try:
+        from pandas import DataFrame
+    except ImportError as error:
+        raise ImportError("to_frame() needs pandas: pip install 'boundcalc[pandas]'") from error
+
+    answer = {key: value for key, value in data.items() if key not in _ABOUT_THE_RUN}
+    frame = DataFrame(list(_nested_rows(answer, "rule")) or [_columns(answer)])
+    frame.attrs = {key: data.get(key) for key in _ABOUT_THE_RUN}
+    return frame
+
+
+def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]]:
+    """Each observation inside `record`: the key that holds it, the cell that names it, and its content.
+
+    In a record with none of the keys above, each member that has a `risk` is one, named in `risk_column`:
+    the sources of a method, or the rules of a plan.
+    """
+    collections = [key for key in record if (key in _LISTS or key in _MAPPINGS) and record[key]]
+    for key in collections:
+        if isinstance(record[key], list):
+            yield from ((key, {}, item) for item in record[key])
+        else:
+            yield from ((key, {_MAPPINGS.get(key, key): name}, item) for name, item in record[key].items())
+    for key, member in record.items():
+        if not collections and isinstance(member, Mapping) and "risk" in member:
+            yield key, {risk_column: key}, member
+
+
+def _nested_rows(record: Record, risk_column: str) -> Iterator[dict[str, Any]]:
+    for _, name, content in _parts(record, risk_column):
+        for item in content if isinstance(content, list) else [content]:
+            if item is not None:
+                yield from ({**name, **row} for row in _rows(item))
+
+
+def _rows(item: Any) -> list[dict[str, Any]]:
+    if not isinstance(item, Mapping):
+        return [{"value": item}]
+    nested = {key for key, *_ in _parts(item, "source")}
+    # Beside other observations, null stands for one that does not apply.
+    own = _columns({k: v for k, v in item.items() if k not in nested and not (nested and v is None)})
+    return [{**own, **row} for row in _nested_rows(item, "source")] or [own]
+
+
+def _columns(record: Record, prefix: str = "") -> dict[str, Any]:
+    """Inner keys are joined by dots, as in `accuracy.mean`."""
+    columns: dict[str, Any] = {}
+    for key, value in record.items():
+        columns |= _columns(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return columns
