@@ -24,7 +24,7 @@ from boundcalc.problem.instance import Regulariser, Spectrum, resolve
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.statement import MANY_TASKS, Statement, Theorem
+from boundcalc.theory.statements.statement import MANY_TASKS, Coded, Theorem
 
 REACH = 9
 """np, nγ and w*/σ range over 10^±REACH."""
@@ -54,7 +54,7 @@ class Space(ABC):
     batch: int
     rounds: int
 
-    def __init__(self, statement: Statement, n: int) -> None:
+    def __init__(self, statement: Coded, n: int) -> None:
         self.statement, self.n = statement, n
 
     @abstractmethod
@@ -220,7 +220,7 @@ class PowerLawCoordinate(PowerLaws):
         return model.evaluate_at(formulas, self.coordinate(point))
 
 
-def spaces_for(statement: Statement) -> list[Space]:
+def spaces_for(statement: Coded) -> list[Space]:
     whole = statement.sigma == "topk" and isinstance(statement, Theorem)
     kinds = (PowerLaws, PowerLawCoordinate) if whole else (OneCoordinate,)
     return [kind(statement, n) for kind in kinds for n in kind.sizes]

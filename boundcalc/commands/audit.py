@@ -24,7 +24,7 @@ from boundcalc.results.check import Outcome
 from boundcalc.results.verdicts import Progress, Verdict, exit_code
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.registry import STATEMENTS, pick
-from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.statement import Coded
 
 UNBOUNDED = 1e6
 """A ratio this far from 1, on a side that the statement limits, counts as unbounded."""
@@ -138,7 +138,7 @@ def _at_one_coordinate(found: Found) -> WorstCoordinate:
     return WorstCoordinate(ratio, space.coordinate(point), _command_line(space.options(point)))
 
 
-def _certified(statement: Statement, options: dict[str, Any]) -> Outcome:
+def _certified(statement: Coded, options: dict[str, Any]) -> Outcome:
     model = Model(resolve(parsed(Problem(**options, digits=_CONFIRMING_DIGITS))))
     outcomes, accuracy = check_statements(model, [statement], CONSTANTS)
     if accuracy != "certified":
@@ -146,7 +146,7 @@ def _certified(statement: Statement, options: dict[str, Any]) -> Outcome:
     return outcomes[statement.id]
 
 
-def _confirmed(statement: Statement, witnesses: list[dict[str, Any]]) -> Extremes:
+def _confirmed(statement: Coded, witnesses: list[dict[str, Any]]) -> Extremes:
     tried = [(_certified(statement, options), _command_line(options)) for options in witnesses]
     ranked = sorted(((o.ratio, line) for o, line in tried if o.ratio is not None), key=lambda pair: pair[0])
     (low, min_witness), (high, max_witness) = (ranked[0], ranked[-1]) if ranked else [(None, tried[0][1])] * 2

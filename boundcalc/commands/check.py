@@ -22,7 +22,7 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.registry import STATEMENTS, pick
-from boundcalc.theory.statements.statement import Lemma, Statement, Theorem
+from boundcalc.theory.statements.statement import Coded, Lemma, Theorem
 
 __all__ = ["CheckResult", "check", "check_statements"]
 
@@ -103,7 +103,7 @@ def _assumption_notes(instance: Instance) -> list[str]:
 
 
 def check_statements(
-    model: Model, statements: Sequence[Statement], constants: Allowed
+    model: Model, statements: Sequence[Coded], constants: Allowed
 ) -> tuple[dict[str, Outcome], Accuracy]:
     digits, notes = model.instance.parsed.digits, _assumption_notes(model.instance)
     models = {sigma: _own_model(sigma, model) for sigma in {statement.sigma for statement in statements}}

@@ -20,7 +20,10 @@ CONSTANTS = ("pi", "e")
 
 
 class Node(NamedTuple):
-    """`op` is "+" or "*" (any number of arguments), "neg", "inv", "^", or a function other than ln."""
+    """`op` is "+" or "*" (any number of arguments), "neg", "inv", "^", or a function other than ln.
+
+    Statements have further operations; see `theory.statements.language`.
+    """
 
     op: str
     args: tuple["Expression", ...]
@@ -30,16 +33,16 @@ Expression: TypeAlias = Fraction | Irrational | str | Node
 """A number, a name or an operation."""
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
-_NUMBER = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(rf"\s*({_NUMBER}|[^\W\d]\w*|\*\*|\S)")
+NUMBER = rf"(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?"
+_TOKEN = re.compile(rf"\s*({NUMBER}|[^\W\d]\w*|\*\*|\S)")
 _HINTS = {"{": "use round brackets, as in n^(-1/3)", "%": "write a number: 0.1 for 10%, or 1.1 for 10% more"}
+_BINDING = {"or": 1, "and": 2, "not": 3, "<": 4, "<=": 4, "=": 4, "+": 5, "neg": 5, "*": 6, "inv": 6, "^": 7}
+_OPPOSITES = {"+": ("neg", " - "), "*": ("inv", "/")}
 _SPELLINGS = str.maketrans({"−": "-", "·": "*"})
 
 
 def parse(text: str) -> Expression:
-    if len(text) > limits.EXPRESSION_LENGTH:
-        raise InputError(f"the expression is longer than {limits.EXPRESSION_LENGTH} characters; use a file")
-    parser = _Parser(text)
+    parser = Parser(text)
     expression = parser.sum()
     if parser.peek():
         raise parser.unexpected()
@@ -65,6 +68,27 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
     return values.get(expression, expression) if isinstance(expression, str) else expression
 
 
+def written(expression: Expression, needed: int = 0) -> str:
+    """Text that is read back as the same value. `needed` is how tightly the surroundings bind."""
+    if not isinstance(expression, Node):
+        plain = not isinstance(expression, Fraction) or (expression >= 0 and expression.denominator == 1)
+        return str(expression) if plain or needed <= _BINDING["*"] else f"({expression})"
+    op, arguments = expression
+    if op not in _BINDING:
+        return f"{op}({', '.join(map(written, arguments))})"
+    own = _BINDING[op]
+    if op in ("neg", "inv", "not"):
+        text = {"neg": "-", "inv": "1/", "not": "not "}[op] + written(arguments[0], own + 1)
+    else:
+        text, (opposite, sign) = written(arguments[0], own + 1), _OPPOSITES.get(op, ("", ""))
+        for part in arguments[1:]:
+            if isinstance(part, Node) and part.op == opposite:
+                text += sign + written(part.args[0], own + 1)
+            else:
+                text += (op if op in "*^" else f" {op} ") + written(part, own + 1)
+    return f"({text})" if own < needed else text
+
+
 def split_list(text: str) -> list[str]:
     """Split at the commas outside brackets."""
     items, depth, start = [], 0, 0
@@ -76,13 +100,27 @@ def split_list(text: str) -> list[str]:
     return [*items, text[start:].strip()]
 
 
-class _Parser:
+class Parser:
+    """Recursive descent, one method a rule: sum, product, signed (with powers) and atom."""
+
     def __init__(self, text: str) -> None:
+        if len(text) > limits.EXPRESSION_LENGTH:
+            raise InputError(
+                f"the expression is longer than {limits.EXPRESSION_LENGTH} characters; use a file"
+            )
         self.text = text
-        self.tokens = ["^" if t == "**" else t for t in _TOKEN.findall(text.translate(_SPELLINGS))][::-1]
+        self.tokens = ["^" if t == "**" else t for t in self.split(text.translate(_SPELLINGS))][::-1]
+        """Those still to be read, with the next one last."""
         self.depth = 0
         self.bare_power: tuple[str, int] | None = None
         """The name and the whole exponent, if what was just read ends as n^-1 does."""
+
+    def split(self, text: str) -> list[str]:
+        return _TOKEN.findall(text)
+
+    def at_factor(self) -> bool:
+        """Whether a factor follows without a sign before it, as in 2n."""
+        return self.peek() == "(" or self.peek()[:1].isalpha()
 
     def peek(self) -> str:
         return self.tokens[-1] if self.tokens else ""
@@ -107,7 +145,7 @@ class _Parser:
     def product(self) -> Expression:
         factors, divided = [self.signed()], False
         bare_power = self.bare_power
-        while (operator := self.take("*", "/")) or self.peek() == "(" or self.peek()[:1].isalpha():
+        while (operator := self.take("*", "/")) or self.at_factor():
             if not operator and (divided or self.peek() in ("e", "E", "x")):
                 raise self.problem(
                     f"write * before {quoted(self.peek())}, with brackets where they are needed"
@@ -151,7 +189,7 @@ class _Parser:
         token = self.peek()
         if self.take("("):
             return self.closed(self.sum())
-        if re.fullmatch(_NUMBER, token):
+        if re.fullmatch(NUMBER, token):
             return self.number(self.tokens.pop())
         if not token.isidentifier():
             raise self.unexpected()

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.theory.statements.lemmas import LEMMAS
-from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.statement import Coded
 from boundcalc.theory.statements.theorems import THEOREMS
 
 T = TypeVar("T")
 
-STATEMENTS: dict[str, Statement] = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)}
+STATEMENTS: dict[str, Coded] = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)}
 
 OTHER_NAMES = {"example8": "corollary8", "theorem10": "theorem2"}
 """The paper's main text calls Corollary 8 an example, and Theorem 10 is Theorem 2 on network features."""

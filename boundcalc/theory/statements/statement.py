@@ -1,14 +1,25 @@
-"""What a statement of the paper is made of: two sides, a relation, and hypotheses."""
+"""A statement: two sides and a relation, with the conditions under which it is claimed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
+from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.reals import Real, compare, power
+from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
+from boundcalc.theory.statements.language import (
+    COORDINATE_NAMES,
+    Relation,
+    Vocabulary,
+    expanded,
+    is_total,
+    outside_sums,
+)
 
 
 class Hypothesis(NamedTuple):
@@ -83,4 +94,131 @@ class Lemma(Claim):
     """One, or one for each task."""
 
 
-Statement = Theorem | Lemma
+Coded = Theorem | Lemma
+
+Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
+"""The Σ that a statement is about. "asked" is that of the problem, and in a search every diagonal Σ."""
+
+
+class CaseText(NamedTuple):
+    """A relation as it is typed."""
+
+    bound: str
+    assume: tuple[str, ...] = ()
+    constants: tuple[str, str] | None = None
+    """The printed range of left/right, if there is one."""
+
+
+class ParsedCase(NamedTuple):
+    """A relation as trees. They may hold abbreviations; see `Statement.expanded`."""
+
+    left: Expression
+    relation: Relation
+    right: Expression
+    assumptions: tuple[Expression, ...]
+    constants: tuple[Expression, Expression] | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Statement:
+    """One of the paper's statements, or a user's. It holds text, which is parsed when it is first needed.
+
+    A statement is about a whole problem that meets the assumptions at every coordinate. If it is
+    `pointwise`, as a lemma is, it is about each coordinate that meets them.
+    """
+
+    id: str
+    title: str
+    summary: str
+    """The statement in one line of prose."""
+    texts: tuple[CaseText, ...]
+    """One, or for some lemmas one for each task."""
+    let: Mapping[str, str] = field(default_factory=dict)
+    sigma: Sigma = "asked"
+    hypotheses: tuple[Hypothesis, ...] = ()
+    erratum: str | None = None
+    """Why the printed form is known not to hold."""
+    own: bool = False
+    """Whether a user wrote it."""
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.let)
+
+    @property
+    def lets(self) -> Mapping[str, Expression]:
+        """The abbreviations as trees, each after those that it uses."""
+        return self._vocabulary.lets
+
+    def expanded(self, tree: Expression) -> Expression:
+        """The tree with the abbreviations written out."""
+        return expanded(tree, self.lets)
+
+    @cached_property
+    def cases(self) -> tuple[ParsedCase, ...]:
+        read = self._vocabulary
+        return tuple(
+            ParsedCase(
+                *read.relation(text.bound),
+                tuple(map(read.condition, text.assume)),
+                text.constants and (read.value(text.constants[0]), read.value(text.constants[1])),
+            )
+            for text in self.texts
+        )
+
+    @property
+    def left(self) -> Expression:
+        return self.cases[0].left
+
+    @property
+    def relation(self) -> Relation:
+        return self.cases[0].relation
+
+    @property
+    def right(self) -> Expression:
+        return self.cases[0].right
+
+    @property
+    def assumptions(self) -> tuple[Expression, ...]:
+        return self.cases[0].assumptions
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Every built-in name that the sides or the assumptions use."""
+        trees = [tree for case in self.cases for tree in (case.left, case.right, *case.assumptions)]
+        return set().union(*(names(self.expanded(tree)) for tree in trees))
+
+    @cached_property
+    def pointwise(self) -> bool:
+        """Whether the sides are about one coordinate, and hold no sum and no risk."""
+        return is_pointwise([self.expanded(self.left), self.expanded(self.right)])
+
+    def text(self) -> str:
+        """[[statement]] tables that `--statements` reads, one for each case."""
+        import json  # its strings are TOML's too
+
+        def quote(value: str | list[str]) -> str:
+            return json.dumps(value, ensure_ascii=False)
+
+        tables = []
+        for number, text in enumerate(self.texts, 1):
+            name = self.id if self.own else f"my-{self.id}" + f".{number}" * (len(self.texts) > 1)
+            lines = ["[[statement]]", f"id = {quote(name)}", f"bound = {quote(text.bound)}"]
+            lines += [f"let.{quote(k) if not k.isascii() else k} = {quote(v)}" for k, v in self.let.items()]
+            lines += [f"assume = {quote(list(text.assume))}"] * bool(text.assume)
+            lines += [f"reg = {quote(self.sigma)}"] * (self.sigma != "asked")
+            tables.append("\n".join(lines) + "\n")
+        return "\n".join(tables)
+
+
+def is_pointwise(sides: Sequence[Expression]) -> bool:
+    """Of sides without abbreviations. A name of one coordinate may not stand beside a sum or a risk."""
+    parts = [part for side in sides for part in outside_sums(side)]
+    loose = [part for part in parts if part in COORDINATE_NAMES and part != "gamma"]
+    totals = [part for part in parts if is_total(part)]
+    if loose and totals:
+        raise InputError(
+            f"{loose[0]} belongs to one coordinate, and {quoted(written(totals[0]))} to the whole problem; "
+            f"put {loose[0]} inside sum(...)"
+        )
+    return bool(loose)

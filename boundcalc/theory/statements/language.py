@@ -1,0 +1,265 @@
+"""The language of statements, as docs/statements.md describes it: text in, trees out.
+
+Beyond the operations of `problem.syntax`, a tree may hold `sum`, `q` and `if`, and the conditions
+"<", "<=", "=", `and`, `or` and `not`. The parser writes a > b as b < a, and log2 through log.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from fractions import Fraction
+from typing import Literal, TypeAlias
+
+from boundcalc import limits
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.problem.syntax import CONSTANTS, NUMBER, Expression, Node, Parser, substitute, walk, written
+from boundcalc.theory.exact import METHODS
+
+Relation: TypeAlias = Literal["=", "≤", "≥", "≍", "≲", "≳"]
+RELATIONS: dict[str, Relation] = {"=": "=", "<=": "≤", ">=": "≥", "~": "≍", "<~": "≲", ">~": "≳"}
+
+PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha")
+"""The same at every coordinate. So is gamma outside a sum, where it is the γ of Σ = γI."""
+EXPECTATIONS = ("inv1", "inv2", "unseen1", "unseen2", "keep", "fresh")
+"""E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and the two factors of the penalised step."""
+SETS = ("J", "K")
+COORDINATE_NAMES = ("mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *SETS)
+COMPARISONS = ("<", "<=", "=")
+CONNECTIVES = ("and", "or", "not")
+
+_ARGUMENTS = {
+    **dict.fromkeys(("sum", "q", "abs", "sqrt", "exp", "log", "ln", "log2", "log10"), 1),
+    **{"min": 2, "max": 2, "if": 3},
+}
+_REDEFINABLE = (*EXPECTATIONS, "alpha")
+_SYNONYMS: dict[str, str] = {
+    **{str(sign): text for text, sign in RELATIONS.items()},
+    **{"==": "=", "≠": "!=", "×": "*", "μ": "mu", "λ": "lambda", "γ": "gamma", "α": "alpha", "σ²": "sigma2"},
+}
+_POWERS = {"²": ["^", "2"], "³": ["^", "3"]}
+_TOKEN = re.compile(rf"{NUMBER}|σ²|[^\W\d²³][^\W²³]*(?:\.[A-Za-z]\w*)?|\*\*|[<>]~|[<>=!]=|\S")
+
+
+def risk_names() -> list[str]:
+    """joint, joint.bias, joint.variance, and the same for every other learner."""
+    return [learner + part for learner in METHODS for part in ("", ".bias", ".variance")]
+
+
+def is_condition(tree: Expression) -> bool:
+    """Of a tree without abbreviations."""
+    return tree.op in (*COMPARISONS, *CONNECTIVES) if isinstance(tree, Node) else tree in SETS
+
+
+def outside_sums(tree: Expression) -> Iterator[Expression]:
+    """Every part of the tree, with each sum as one part."""
+    yield tree
+    if isinstance(tree, Node) and tree.op != "sum":
+        for argument in tree.args:
+            yield from outside_sums(argument)
+
+
+def varies(tree: Expression) -> bool:
+    """Whether a tree without abbreviations may differ from one coordinate to the next."""
+    return any(isinstance(part, str) and part in COORDINATE_NAMES for part in outside_sums(tree))
+
+
+def is_total(tree: Expression) -> bool:
+    """Whether it is a sum or an exact risk."""
+    return tree.op == "sum" if isinstance(tree, Node) else tree in risk_names()
+
+
+def expanded(tree: Expression, lets: Mapping[str, Expression]) -> Expression:
+    """The tree without abbreviations. Each of `lets` may use those before it."""
+    done: dict[str, Expression] = {}
+    for name, meaning in lets.items():
+        done[name] = substitute(meaning, done)
+    return substitute(tree, done)
+
+
+class Vocabulary:
+    """Reads text that may use the given abbreviations, which may use one another in any order."""
+
+    def __init__(self, definitions: Mapping[str, str]) -> None:
+        self.definitions = definitions
+        self.lets: dict[str, Expression] = {}
+        """Each comes after those that it uses."""
+        self._open: list[str] = []
+        self._sizes: dict[str, tuple[int, int]] = {}
+        built_in = [*PROBLEM_NAMES, *COORDINATE_NAMES, *risk_names(), *CONSTANTS]
+        self.names = [*definitions, *built_in]
+        for name in definitions:
+            if not (name.isidentifier() and _TOKEN.fullmatch(name)):
+                raise InputError(f"{quoted(name)} is not a name; use letters, digits and _")
+            if name in (*built_in, *_ARGUMENTS, *CONNECTIVES, *_SYNONYMS) and name not in _REDEFINABLE:
+                raise InputError(f"{name} already has a meaning; choose another name")
+        for name in definitions:
+            self._define(name)
+
+    def _define(self, name: str) -> None:
+        if name in self._open:
+            raise InputError(f"{name} is defined through itself ({' → '.join([*self._open, name])})")
+        if name not in self.definitions or name in self.lets:
+            return
+        if len(self._open) > limits.NESTING:
+            raise InputError(f"the abbreviations are nested more than {limits.NESTING} deep; simplify them")
+        self._open.append(name)
+        parser = _StatementParser(self.definitions[name], self.names)
+        tree = parser.whole(parser.disjunction)
+        for part in walk(tree):
+            if isinstance(part, str):
+                self._define(part)
+        self._require(tree, None, parser)
+        self.lets[name], self._sizes[name] = tree, self._size(tree)
+        self._open.pop()
+
+    def relation(self, text: str) -> tuple[Expression, Relation, Expression]:
+        parser = _StatementParser(text, self.names)
+        left = parser.sum()
+        if not (sign := parser.take(*RELATIONS)):
+            if parser.peek() not in ("", "<", ">"):
+                raise parser.unexpected()
+            raise parser.problem(f"a relation is needed, one of {' '.join(RELATIONS)}")
+        right = parser.whole(parser.sum)
+        return self._require(left, False, parser), RELATIONS[sign], self._require(right, False, parser)
+
+    def value(self, text: str) -> Expression:
+        parser = _StatementParser(text, self.names)
+        return self._require(parser.whole(parser.sum), False, parser)
+
+    def condition(self, text: str) -> Expression:
+        parser = _StatementParser(text, self.names)
+        return self._require(parser.whole(parser.disjunction), True, parser)
+
+    def _size(self, tree: Expression) -> tuple[int, int]:
+        """The number of parts and the depth, once the abbreviations are written out."""
+        if not isinstance(tree, Node):
+            return self._sizes.get(tree, (1, 1)) if isinstance(tree, str) else (1, 1)
+        sizes, depths = zip(*map(self._size, tree.args), strict=True)
+        return 1 + sum(sizes), 1 + max(depths)
+
+    def _require(self, tree: Expression, condition: bool | None, parser: Parser) -> Expression:
+        """The tree, if it is small enough and has conditions and numbers each in their places."""
+        size, depth = self._size(tree)
+        if size > limits.EXPRESSION_LENGTH or depth > limits.NESTING:
+            raise InputError(
+                f"{quoted(parser.text)} has over {limits.EXPRESSION_LENGTH} parts, or is nested more than "
+                f"{limits.NESTING} deep, once it is written out; simplify it"
+            )
+        wanted = [(tree, condition)]
+        for node in walk(tree):
+            if isinstance(node, Node):
+                for place, argument in enumerate(node.args):
+                    wanted.append((argument, node.op in CONNECTIVES or (node.op, place) == ("if", 0)))
+        for part, needed in wanted:
+            meaning = part
+            while isinstance(meaning, str) and meaning in self.lets:
+                meaning = self.lets[meaning]
+            if needed is not None and needed != is_condition(meaning):
+                cause = (
+                    "is a number where a condition is needed; compare it, as in mu > 0"
+                    if needed
+                    else "is a condition where a number is needed; write if(CONDITION, 1, 0)"
+                )
+                raise InputError(f"cannot read {quoted(parser.text)}: {quoted(written(part))} {cause}")
+        return tree
+
+
+class _StatementParser(Parser):
+    def __init__(self, text: str, names: Collection[str]) -> None:
+        self.names = names
+        self.places: list[int] = []
+        """Where each token begins in the text."""
+        super().__init__(text)
+
+    def split(self, text: str) -> list[str]:
+        tokens: list[str] = []
+        for match in _TOKEN.finditer(text):
+            parts = _POWERS.get(match[0], [_SYNONYMS.get(match[0], match[0])])
+            tokens += parts
+            self.places += [match.start()] * len(parts)
+        return tokens
+
+    def problem(self, cause: str) -> InputError:
+        if not self.tokens:
+            return InputError(f"cannot read {quoted(self.text)} at its end: {cause}")
+        place = self.places[-len(self.tokens)]
+        near = quoted(self.text[place : place + 16])
+        return InputError(f"cannot read {quoted(self.text)} at character {place + 1}, {near}: {cause}")
+
+    def unexpected(self) -> InputError:
+        if self.peek() in (*RELATIONS, "<", ">"):
+            return self.problem(f"unexpected {self.peek()}; a statement has one relation, between two sides")
+        return super().unexpected()
+
+    def whole(self, rule: Callable[[], Expression]) -> Expression:
+        tree = rule()
+        if self.tokens:
+            raise self.unexpected()
+        return tree
+
+    def at_factor(self) -> bool:
+        return super().at_factor() and self.peek() not in CONNECTIVES
+
+    def _joined(self, op: str, rule: Callable[[], Expression]) -> Expression:
+        parts = [rule()]
+        while self.take(op):
+            parts.append(rule())
+        return parts[0] if len(parts) == 1 else Node(op, tuple(parts))
+
+    def disjunction(self) -> Expression:
+        return self._joined("or", lambda: self._joined("and", self.negation))
+
+    def negation(self) -> Expression:
+        negated = False
+        while self.take("not"):
+            negated = not negated
+        return Node("not", (self.comparison(),)) if negated else self.comparison()
+
+    def comparison(self) -> Expression:
+        """a < b < c is a < b and b < c."""
+        left, links = self.sum(), []
+        while sign := self.take(*COMPARISONS, ">", ">=", "!="):
+            right = self.sum()
+            link = Node(sign.replace(">", "<").lstrip("!"), (right, left) if ">" in sign else (left, right))
+            links.append(Node("not", (link,)) if sign == "!=" else link)
+            left = right
+        if self.peek() in ("~", "<~", ">~"):
+            raise self.problem("a condition compares with <, <=, =, >= or >; write its constant out")
+        return left if not links else links[0] if len(links) == 1 else Node("and", tuple(links))
+
+    def atom(self) -> Expression:
+        token = self.peek()
+        if self.take("("):
+            return self.closed(self.disjunction())
+        if token in _ARGUMENTS:
+            return self.call(self.tokens.pop())
+        if not token.replace(".", "_", 1).isidentifier() or token.startswith("."):
+            return super().atom()
+        called = self.tokens[-2:-1] == ["("]
+        if token not in self.names:
+            known = _ARGUMENTS if called else self.names
+            raise self.problem(
+                f"unknown {'function' if called else 'name'} {quoted(token)}; {_near(token, known)}"
+            )
+        if called and token not in ("i", "n"):
+            raise self.problem(f"{token} is not a function; write * after it")
+        return self.tokens.pop()
+
+    def call(self, name: str) -> Expression:
+        if not self.take("("):
+            raise self.problem(f"{name} needs brackets, as in {name}(mu)")
+        arguments = [self.disjunction()]
+        while self.take(","):
+            arguments.append(self.disjunction())
+        while name in ("min", "max") and len(arguments) > 2 and len(arguments) <= limits.NESTING:
+            arguments[-2:] = [Node(name, tuple(arguments[-2:]))]
+        if len(arguments) != _ARGUMENTS[name] and self.peek() == ")":
+            raise self.problem(f"{name} takes {_ARGUMENTS[name]} argument(s), not {len(arguments)}")
+        node = Node("log" if name in ("ln", "log2", "log10") else name, tuple(arguments))
+        if name in ("log2", "log10"):
+            node = Node("*", (node, Node("inv", (Node("log", (Fraction(name[3:]),)),))))
+        return self.closed(node)
+
+
+def _near(name: str, known: Collection[str]) -> str:
+    other_case = [candidate for candidate in known if candidate.lower() == name.lower()]
+    return f"did you mean {other_case[0]}?" if other_case else suggestion(name, known)

@@ -1,0 +1,180 @@
+"""From the arguments of a command to its statements: the paper's by id, and a user's as text or in a file."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, get_args
+
+from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
+from boundcalc.problem.syntax import Expression
+from boundcalc.theory.statements.language import Vocabulary, expanded, outside_sums
+from boundcalc.theory.statements.paper import PAPER
+from boundcalc.theory.statements.registry import OTHER_NAMES, pick
+from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
+
+Lets: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
+"""Abbreviations: a mapping from names to expressions, or texts of the form NAME = EXPRESSION."""
+Assumptions: TypeAlias = Sequence[str] | str | None
+StatementFile: TypeAlias = str | PathLike[str] | None
+
+FORMAT = 1
+_KEYS = ("id", "bound", "let", "assume", "reg")
+_ID = re.compile(r"\w[\w.+-]{0,79}")
+
+
+class ParsedSide(NamedTuple):
+    """One side of a statement, about a whole problem."""
+
+    tree: Expression
+    lets: Mapping[str, Expression]
+
+    @property
+    def expanded(self) -> Expression:
+        return expanded(self.tree, self.lets)
+
+
+def read_side(text: str, let: Lets = None) -> ParsedSide:
+    """An expression such as `ocl - joint`."""
+    vocabulary = _vocabulary(let)
+    side = ParsedSide(vocabulary.value(text), vocabulary.lets)
+    if is_pointwise([side.expanded]):
+        raise InputError(f"{quoted(text)} belongs to one coordinate; put it inside sum(...)")
+    return side
+
+
+def read_statements(
+    ids: str | Sequence[str] = (),
+    *,
+    bound: str | None = None,
+    let: Lets = None,
+    assume: Assumptions = None,
+    reg: str | None = None,
+    statements: StatementFile = None,
+) -> dict[str, Statement]:
+    """The statements that a command is asked about, by id.
+
+    These are `bound`, under that id, and those that `ids` name in the paper or in the file `statements`.
+    Without ids they are all of the user's, or else all of the paper's. `assume` and `reg` apply to each.
+    """
+    definitions = _vocabulary(let).definitions
+    with blaming("--assume"):
+        assumed = _texts(assume)
+        for text in assumed:
+            Vocabulary(definitions).condition(text)
+    with blaming("--reg"):
+        sigma = _sigma(reg)
+    from_file = {} if statements is None else _from_file(Path(statements), definitions)
+    chosen = pick(PAPER | from_file, ids) if ids else from_file or (PAPER if bound is None else {})
+    if definitions and not (assumed or from_file or bound is not None):
+        raise InputError("--let: nothing uses the abbreviation; give --bound, or drop it")
+    chosen = {name: _narrowed(statement, definitions, assumed, sigma) for name, statement in chosen.items()}
+    if bound is not None:
+        with blaming("--bound"):
+            chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg)
+    return chosen
+
+
+def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: str | None) -> Statement:
+    """A user's statement, with every mistake in its text raised at once."""
+    if not isinstance(bound, str):
+        raise InputError("give the statement as text in quotes, as in 'grcl <~ joint'")
+    statement = Statement(
+        id=name,
+        title="Your bound" if name == "bound" else name,
+        summary=" ".join(bound.split()),
+        texts=(CaseText(bound, _texts(assume)),),
+        let=_definitions(let),
+        sigma=_sigma(reg),
+        own=True,
+    )
+    sides = [statement.expanded(side) for side in (statement.left, statement.right)]
+    scalar_gamma = not statement.pointwise and any("gamma" in outside_sums(side) for side in sides)
+    if scalar_gamma and statement.sigma not in ("asked", "l2"):
+        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2")
+    return statement
+
+
+def _narrowed(
+    statement: Statement, let: Mapping[str, str], assumed: tuple[str, ...], sigma: Sigma
+) -> Statement:
+    if sigma not in ("asked", statement.sigma):
+        if statement.sigma != "asked":
+            raise InputError(f"--reg: {statement.id} is about --reg {statement.sigma}; drop --reg")
+        statement = replace(statement, sigma=sigma)
+    if not assumed:
+        return statement
+    for name in let.keys() & (statement.let.keys() | statement.names):
+        if let[name] != statement.let.get(name):
+            raise InputError(f"--let: {statement.id} has a {name} of its own; choose another name")
+    texts = tuple(text._replace(assume=(*text.assume, *assumed)) for text in statement.texts)
+    return replace(statement, texts=texts, let={**let, **statement.let})
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    texts = () if given is None else (given,) if isinstance(given, str) else given
+    if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise InputError("give text in quotes, or a list of such texts")
+    return tuple(texts)
+
+
+def _definitions(let: Lets) -> dict[str, str]:
+    if isinstance(let, Mapping):
+        return {str(name): str(text) for name, text in let.items()}
+    definitions: dict[str, str] = {}
+    for text in _texts(let):
+        name, equals, meaning = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"cannot read {quoted(text)}; write NAME = EXPRESSION")
+        if definitions.setdefault(name, meaning) != meaning:
+            raise InputError(f"{quoted(name)} is defined twice; keep one")
+    return definitions
+
+
+def _vocabulary(let: Lets) -> Vocabulary:
+    with blaming("--let"):
+        return Vocabulary(_definitions(let))
+
+
+def _sigma(reg: Any) -> Sigma:
+    kinds: tuple[Sigma, ...] = get_args(Sigma)[1:]
+    if reg is not None and reg not in kinds:
+        raise InputError(
+            f"{quoted(str(reg))} is not a kind of Σ; choose from {', '.join(kinds)}, without a size"
+        )
+    return next((kind for kind in kinds if kind == reg), "asked")
+
+
+def _from_file(path: Path, shared: Mapping[str, str]) -> dict[str, Statement]:
+    from boundcalc.problem.problem_file import _toml
+
+    with blaming(f"--statements: {printable(str(path))}"):
+        content = _toml(path)
+        if content.pop("format", FORMAT) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
+        tables = content.pop("statement", [])
+        for key in content:
+            raise InputError(f"unknown key {quoted(key)}; begin each statement with the line [[statement]]")
+        if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+            raise InputError("write each statement as a [[statement]] table, with double brackets")
+        found: dict[str, Statement] = {}
+        for number, table in enumerate(tables, 1):
+            with blaming(f"statement {number}"):
+                name = _checked_id(table, found)
+                let = {**shared, **_definitions(table.get("let"))}
+                found[name] = own_statement(name, table["bound"], let, table.get("assume"), table.get("reg"))
+        return found
+
+
+def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> str:
+    for key in table.keys() - _KEYS:
+        raise InputError(f"unknown key {quoted(key)}; {suggestion(key, _KEYS)}")
+    name = table.get("id")
+    if not (isinstance(name, str) and _ID.fullmatch(name) and "bound" in table):
+        raise InputError("it needs a bound, and an id of up to 80 letters, digits, dots and dashes")
+    if name in (*earlier, *PAPER, *OTHER_NAMES, "bound") or any(
+        known.startswith(f"{name}.") for known in PAPER
+    ):
+        raise InputError(f"the id {name} is taken; choose another")
+    return name
