@@ -1,0 +1,143 @@
+"""One run: train on task 1, then let each learner go on to task 2 from the same weights and batches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from boundcalc.errors import InputError
+from boundcalc.networks.images import ImageSplit, Labelled, task_inputs
+from boundcalc.networks.models import Network
+from boundcalc.networks.penalties import Curvature, penalty_gradient
+from boundcalc.networks.settings import BATCH, PIXELS, NetworkLearner, TrainSettings
+
+_PURPOSES = ("weights", "permutation", "task 1", "task 2", "curvature", "sketch", "stored images", "replay")
+
+
+class Examples(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
+
+    def drawn(self, count: int, random: np.random.Generator) -> "Examples":
+        """At most `count` of them, without replacement."""
+        total = len(self.labels)
+        return self.rows(torch.from_numpy(random.choice(total, min(count, total), replace=False)))
+
+    def rows(self, chosen: Tensor) -> "Examples":
+        return Examples(self.inputs[chosen], self.labels[chosen])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Rounding depends on the number of threads, and training magnifies it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class TrainingRun:
+    """`advance` is called after each step of training, and for each image that goes into Σ."""
+
+    def __init__(
+        self, data: ImageSplit, settings: TrainSettings, seed: int, advance: Callable[[], None] = lambda: None
+    ) -> None:
+        self.settings, self.seed, self.advance = settings, seed, advance
+        self.training, self.testing = self._tasks(data.train), self._tasks(data.test)
+        self.network = Network.initial(settings.shift, int(self._random("weights").integers(2**63)))
+
+    def _random(self, purpose: str) -> np.random.Generator:
+        """A fresh stream, so that a learner's result does not depend on which others are trained."""
+        return np.random.default_rng([_PURPOSES.index(purpose), self.seed])
+
+    def _tasks(self, data: Labelled) -> list[Examples]:
+        permutation = self._random("permutation").permutation(PIXELS["permuted"])
+        return [
+            Examples(torch.from_numpy(inputs), torch.from_numpy(data.labels))
+            for inputs in task_inputs(data.images, self.settings, permutation)
+        ]
+
+    def learn_task1(self) -> None:
+        self._fit(self.training[0], self._random("task 1"))
+        self.anchor = self.network.weights.clone()
+
+    def learn_task2(self, learner: NetworkLearner) -> None:
+        stored = replayed = None
+        if learner.penalised:
+            stored = self.stored_penalty(learner)
+        elif learner.k:
+            replayed = self.training[0].drawn(learner.k, self._random("stored images"))
+        self.network.weights.copy_(self.anchor)
+        self._fit(self.training[1], self._random("task 2"), stored, replayed)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        self.network.weights.copy_(self.anchor)
+        random = self._random("curvature")
+        inputs = self.training[0].drawn(self.settings.samples, random).inputs
+        curvature = Curvature.estimate(self.network, inputs, random, self.advance)
+        _require_finite(curvature.diagonal().sum())  # the trace of Σ, which no entry of AAᵀ exceeds
+        return curvature
+
+    def stored_penalty(self, learner: NetworkLearner) -> Tensor:
+        match learner.method:
+            case "topk":
+                return self.curvature.top(learner.k or 0)
+            case "sketch":
+                return self.curvature.sketch(learner.k or 0, self._random("sketch"))
+            case "diagonal":
+                return self.curvature.diagonal()
+            case _:
+                return self.curvature.factor
+
+    def _fit(
+        self,
+        task: Examples,
+        order: np.random.Generator,
+        stored: Tensor | None = None,
+        replayed: Examples | None = None,
+    ) -> None:
+        """A fresh Adam on the mean cross-entropy of a batch, plus the penalty or that of a replayed batch."""
+        network, replay = self.network, self._random("replay")
+        adam = torch.optim.Adam([network.weights], lr=self.settings.lr, fused=True)
+        for _ in range(self.settings.epochs):
+            for batch in torch.from_numpy(order.permutation(len(task.labels))).split(BATCH):
+                loss = self._loss(task.rows(batch))
+                if replayed is not None:
+                    loss = loss + self._loss(replayed.drawn(BATCH, replay))
+                gradient = network.differentiate(loss)
+                if stored is not None:
+                    moved = network.weights - self.anchor
+                    gradient += penalty_gradient(stored, moved, self.settings.coefficient)
+                adam.step()
+                self.advance()
+            # Where the squared gradient overflows, Adam stops moving and gives no sign of it.
+            _require_finite(adam.state[network.weights]["exp_avg_sq"])
+
+    def _loss(self, batch: Examples) -> Tensor:
+        return cross_entropy(self.network.layers(batch.inputs), batch.labels)
+
+    def accuracies(self) -> list[float]:
+        """The share of each task's test images that the present weights label rightly."""
+        return [
+            int((self.network.logits(inputs).argmax(dim=1) == labels).sum()) / len(labels)
+            for inputs, labels in self.testing
+        ]
+
+    def features(self) -> list[NDArray[np.float32]]:
+        """The last hidden layer on each task's training images, under the present weights."""
+        return [self.network.features(task.inputs).numpy() for task in self.training]
+
+
+def _require_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise InputError("training overflowed single precision; lower --lr or --coefficient")

@@ -1,0 +1,35 @@
+"""A trained network's features and their labels, as files for `plan`."""
+
+import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.errors import InputError, quoted
+from boundcalc.networks.settings import FEATURE_FILES
+
+
+def write_features(folder: Path, features: Sequence[NDArray[Any]], labels: NDArray[np.int64]) -> None:
+    names = np.array([f"class{label}" for label in labels])  # `plan` would regress on a bare number
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # An older file is replaced only when all the new ones are whole.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".boundcalc-") as draft:
+            for file, array in zip(FEATURE_FILES, (*features, names, names), strict=True):
+                np.save(Path(draft, file), array)
+            for file in FEATURE_FILES:
+                Path(draft, file).replace(folder / file)
+    except OSError as error:
+        cause = error.strerror or "a write failed"
+        raise InputError(
+            f"--save-features: cannot write in {quoted(str(folder))}: {cause}; choose another folder"
+        ) from None
+
+
+def plan_command(folder: Path) -> str:
+    x1, x2, y1, y2 = (str(folder / file) for file in FEATURE_FILES)
+    return shlex.join(["boundcalc", "plan", "--features", x1, x2, "--targets", y1, "--targets", y2])
