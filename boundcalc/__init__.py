@@ -34,6 +34,8 @@ _HOMES = {
     "SimulationResult": "commands.simulate",
     "sweep": "commands.sweep",
     "SweepResult": "commands.sweep",
+    "train": "commands.train",
+    "TrainResult": "commands.train",
     "verify": "commands.verify",
     "VerifyResult": "commands.verify",
 }
@@ -51,6 +53,7 @@ __all__ = [
     "RiskResult",
     "SimulationResult",
     "SweepResult",
+    "TrainResult",
     "VerifyResult",
     "__version__",
     "audit",
@@ -61,6 +64,7 @@ __all__ = [
     "risk",
     "simulate",
     "sweep",
+    "train",
     "verify",
 ]
 
@@ -73,6 +77,7 @@ if TYPE_CHECKING:
     from boundcalc.commands.risk import RiskResult, risk
     from boundcalc.commands.simulate import SimulationResult, simulate
     from boundcalc.commands.sweep import SweepResult, sweep
+    from boundcalc.commands.train import TrainResult, train
     from boundcalc.commands.verify import VerifyResult, verify
     from boundcalc.problem.problem import Problem
 else:

@@ -62,3 +62,11 @@ DERIVED_ENTRIES = 500
 """entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""
 FURTHER_CURVES = 6
 """values of `--also-k`"""
+TRAINING_RUNS = 1000
+"""`--runs` of `train`"""
+EPOCHS = 10_000
+"""`--epochs`"""
+COEFFICIENT = 10**12
+"""`--coefficient`"""
+CURVATURE_SAMPLES = 5000
+"""`--samples`; each takes 4 bytes for every weight of the network"""

@@ -16,7 +16,7 @@ from boundcalc.cli.options import with_shared_options
 from boundcalc.cli.writing import note
 from boundcalc.errors import AccuracyError, InputError
 
-COMMANDS = ("risk", "check", "audit", "formula", "rate", "verify", "sweep", "plan", "simulate")
+COMMANDS = ("risk", "check", "audit", "formula", "rate", "verify", "sweep", "plan", "simulate", "train")
 """Each is the function of that name in the module of that name."""
 
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130

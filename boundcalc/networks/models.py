@@ -21,7 +21,9 @@ class ResidualBlock(nn.Module):
 
 def residual_mlp() -> nn.Sequential:
     blocks = [ResidualBlock() for _ in range(4)]
-    return nn.Sequential(nn.Linear(PIXELS["permuted"], _WIDTH), nn.ReLU(), *blocks, nn.Linear(_WIDTH, CLASSES))
+    return nn.Sequential(
+        nn.Linear(PIXELS["permuted"], _WIDTH), nn.ReLU(), *blocks, nn.Linear(_WIDTH, CLASSES)
+    )
 
 
 def lenet5() -> nn.Sequential:

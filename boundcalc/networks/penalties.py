@@ -15,7 +15,7 @@ from boundcalc.networks.models import Network
 
 
 def random_signs(random: np.random.Generator, *shape: int) -> Tensor:
-    return torch.from_numpy(random.choice(np.float32([-1, 1]), shape))
+    return torch.from_numpy(random.choice(np.array([-1, 1], np.float32), shape))
 
 
 class Curvature:

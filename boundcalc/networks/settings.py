@@ -35,7 +35,9 @@ class NetworkLearner(NamedTuple):
         return self.method not in ("ocl", "replay", "joint")
 
 
-def learners(ranks: list[int], settings: TrainSettings, *, parameters: int, images: int) -> list[NetworkLearner]:
+def learners(
+    ranks: list[int], settings: TrainSettings, *, parameters: int, images: int
+) -> list[NetworkLearner]:
     """Every learner. Replay gets the memory of the diagonal and of each rank, until it would hold all."""
     per_image = PIXELS[settings.shift] + 1  # with its label
     replayed = sorted({k * parameters // per_image for k in (1, *ranks)})
