@@ -1,15 +1,33 @@
-"""The two ways in which boundcalc declines to answer."""
+"""The two ways in which boundcalc declines to answer, and the wording of its messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+
+
+def for_the_caller(message: str) -> str:
+    """Errors and warnings name options by their flags. A Python caller gets the names of the arguments."""
+    if ON_COMMAND_LINE.get():
+        return message
+    from boundcalc.spelling import as_arguments
+
+    return as_arguments(message)
 
 
 class BoundcalcError(Exception):
     """Base of every refusal. The message names the cause and the way out."""
 
+    def __str__(self) -> str:
+        return for_the_caller(super().__str__())
+
 
 class InputError(BoundcalcError, ValueError):
     """The input is malformed, contradictory or past a limit (exit code 2)."""
+
+    _blamed = False
+    """Whether `blaming` has put an option's name before the message."""
 
 
 class AccuracyError(BoundcalcError, ArithmeticError):
@@ -17,14 +35,19 @@ class AccuracyError(BoundcalcError, ArithmeticError):
 
 
 @contextmanager
-def blaming(option: str) -> Iterator[None]:
-    """Put the option's name before any InputError raised inside."""
+def blaming(culprit: str) -> Iterator[None]:
+    """Put an option's flag, or a place such as a file's name, before any InputError raised inside.
+
+    Once an error names an option, the blocks around it add nothing.
+    """
     try:
         yield
     except InputError as error:
-        if str(error).startswith("--"):
+        if error._blamed:
             raise
-        raise InputError(f"{option}: {error}") from None
+        named = InputError(f"{culprit}: {error}")
+        named._blamed = culprit.startswith("--")
+        raise named from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -12,21 +12,32 @@ _ELEMENTS = {"fails": "failure", "undecided": "error"}
 
 
 def as_junit(result: VerifyResult) -> str:
-    root = ElementTree.Element("testsuites", _counts(result.claims), name="boundcalc verify")
+    root = ElementTree.Element("testsuites", _totals(result.claims), name="boundcalc verify")
     for file, group in groupby(result.claims, lambda claim: printable(claim.file)):
         claims = list(group)
-        suite = ElementTree.SubElement(root, "testsuite", _counts(claims), name=file)
+        suite = ElementTree.SubElement(root, "testsuite", _totals(claims), name=file)
         for claim in claims:
             name = printable(f"{claim.number}. {claim.name or claim.claim}")
-            case = ElementTree.SubElement(suite, "testcase", classname=file, name=name)
+            case = ElementTree.SubElement(suite, "testcase", classname=file, name=name, time=_time([claim]))
             if claim.verdict in _ELEMENTS:
-                message = printable(f"claimed {claim.claim}; found {claim.found}")
-                ElementTree.SubElement(case, _ELEMENTS[claim.verdict], message=message, type=claim.verdict)
+                case.append(_failure(claim))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _counts(claims: Sequence[ClaimOutcome]) -> dict[str, str]:
+def _failure(claim: ClaimOutcome) -> ElementTree.Element:
+    """Some viewers show only the message, and others only the body."""
+    facts = [printable(f"claimed {claim.claim}"), printable(f"found {claim.found}")]
+    element = ElementTree.Element(_ELEMENTS[claim.verdict], message="; ".join(facts), type=claim.verdict)
+    element.text = "\n".join([printable(f"{claim.file}, claim {claim.number}: {claim.verdict}"), *facts])
+    return element
+
+
+def _time(claims: Sequence[ClaimOutcome]) -> str:
+    return f"{sum(claim._seconds for claim in claims):.3f}"
+
+
+def _totals(claims: Sequence[ClaimOutcome]) -> dict[str, str]:
     verdicts: list[str] = [claim.verdict for claim in claims]
     counts = {f"{element}s": str(verdicts.count(verdict)) for verdict, element in _ELEMENTS.items()}
-    return {"tests": str(len(claims)), **counts}
+    return {"tests": str(len(claims)), **counts, "time": _time(claims)}

@@ -1,20 +1,15 @@
-"""The entry point: finds the command, and turns refusals into exit codes."""
+"""The entry point: finds the command, and turns refusals into exit codes.
+
+It imports little until Ctrl-C has a handler.
+"""
 
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
 
-import typer
-
-from boundcalc import __version__
-from boundcalc.cli.guard import FileClash
-from boundcalc.cli.options import with_shared_options
-from boundcalc.cli.writing import note
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import ON_COMMAND_LINE, AccuracyError, InputError
 
 COMMANDS = ("risk", "check", "audit", "formula", "rate", "verify", "sweep", "plan", "simulate", "train")
 """Each is the function of that name in the module of that name."""
@@ -22,48 +17,15 @@ COMMANDS = ("risk", "check", "audit", "formula", "rate", "verify", "sweep", "pla
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"boundcalc {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True),
-    ] = False,
-) -> None:
-    """Exact risk of regularised continual learning, beside the bounds of Li, Wu and Braverman (ICLR 2026).
-
-    Example: boundcalc risk --spectrum powerlaw --alpha 2 --k 10
-
-    Exit codes: 0 done, or the claim holds; 1 a claim fails; 2 bad input; 3 undecided.
-    """
-
-
-def _app(arguments: Sequence[str]) -> typer.Typer:
-    app = typer.Typer(
-        pretty_exceptions_enable=False,
-        no_args_is_help=True,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_root)
-    # Building a command's options takes time, so only the one that runs gets them.
-    chosen = [name for name in arguments[:1] if name in COMMANDS]
-    only_listed = not chosen and "_BOUNDCALC_COMPLETE" not in os.environ
-    for name in chosen or COMMANDS:
-        command = getattr(import_module(f"boundcalc.cli.{name}"), name)
-        app.command(name, help=command.__doc__)(
-            (lambda: None) if only_listed else with_shared_options(command)
-        )
-    return app
-
-
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
+    from boundcalc.cli.app import application
+    from boundcalc.cli.guard import FileClash
+    from boundcalc.cli.writing import note
+
+    outside = ON_COMMAND_LINE.set(True)
     try:
-        _app(arguments)(list(arguments), prog_name="boundcalc")
+        application(COMMANDS, arguments)(list(arguments), prog_name="boundcalc")
     except SystemExit as ending:
         return int(ending.code or 0)
     except (InputError, AccuracyError, FileClash) as error:
@@ -77,10 +39,23 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:  # the files that we name are handled where they are opened
         note(f"error: cannot write the output: {error.strerror}")
         return BAD_INPUT
+    finally:
+        ON_COMMAND_LINE.reset(outside)
     return 0
 
 
+def _interrupt(*_: object) -> None:
+    """Unwind as usual, but end quietly whatever becomes of the exception.
+
+    Inside an import it may turn into an ImportError, and inside a finaliser it would be lost.
+    """
+    sys.excepthook = sys.unraisablehook = lambda *_: os._exit(INTERRUPTED)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        signal.signal(signal.SIGINT, _interrupt)
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.
     if hasattr(signal, "SIGPIPE"):

@@ -18,6 +18,9 @@ from boundcalc.cli.writing import Output
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
+NOTES = "boundcalc.notes"
+"""The key, in the `meta` of Typer's context, of what the parser has to say."""
+
 
 class Format(StrEnum):
     table = "table"
@@ -126,11 +129,11 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     del own["output"]
     wants_design = own.pop("design", None) is not None
 
-    def run(**values: Any) -> None:
+    def run(context: typer.Context, **values: Any) -> None:
         names_files = any(isinstance(value, Path) for value in values.values())
         with guarding(names_files):
             asked = values.pop("format")
-            output = values["output"] = Output(asked and asked.value, values["output"])
+            output = values["output"] = Output(asked and asked.value, values["output"], context.meta[NOTES])
             if names_files:
                 output.reserve_standard_output()
             raise typer.Exit(run_on_problem(values) or 0)
@@ -147,6 +150,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
 
     parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own.values()]
     parameters += [*(_problem_parameters() if problem_name else ()), *_output_parameters()]
+    parameters.append(inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__doc__ = command.__doc__

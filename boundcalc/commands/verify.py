@@ -1,12 +1,14 @@
 """Do the claims in these problem files hold?"""
 
+import glob
 import os
+import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from boundcalc.commands.claims import Claim, Finding, read_claims
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, quoted
 from boundcalc.output.report import Cell, Report, Table
 from boundcalc.output.result import Result
 from boundcalc.results.verdicts import ClaimVerdict, Progress, exit_code, worst
@@ -23,6 +25,7 @@ class ClaimOutcome:
     claim: str
     found: str
     verdict: ClaimVerdict
+    _seconds: float = field(default=0.0, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,17 +55,27 @@ class VerifyResult(Result):
 
 
 def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> VerifyResult:
-    """Run the claims of TOML problem files. Every file is read and checked before any claim runs."""
+    """Run the claims of TOML problem files. Every file is read and checked before any claim runs.
+
+    Args:
+        paths: The files, or patterns such as "claims/*.toml" and "claims/**/*.toml".
+        progress: Called with the number of claims done, and of all claims.
+
+    Example:
+        assert boundcalc.verify("examples/example7.toml")
+    """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("give the path of one problem file or more, as in verify('a.toml', 'b.toml')")
     claims = [
-        (os.fspath(path), number, claim)
+        (file, number, claim)
         for path in paths
-        for number, claim in enumerate(read_claims(Path(path)), 1)
+        for file in _matching(os.fspath(path))
+        for number, claim in enumerate(read_claims(Path(file)), 1)
     ]
     outcomes: list[ClaimOutcome] = []
     warnings: dict[str, None] = {}
     for file, number, claim in claims:
+        start = time.perf_counter()
         verdict, found, notes = _run(claim)
         outcomes.append(
             ClaimOutcome(
@@ -73,6 +86,7 @@ def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> 
                 claim=claim.text,
                 found=found,
                 verdict=verdict,
+                _seconds=time.perf_counter() - start,
             )
         )
         warnings |= dict.fromkeys(f"{file}: {note}" for note in notes)
@@ -80,6 +94,15 @@ def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> 
             progress(len(outcomes), len(claims))
     overall = worst(outcome.verdict for outcome in outcomes)
     return VerifyResult(verdict=overall, claims=tuple(outcomes), warnings=tuple(warnings))
+
+
+def _matching(pattern: str) -> list[str]:
+    """Not every shell expands patterns. A file that has this very name is taken as it is."""
+    if os.path.lexists(pattern) or not glob.has_magic(pattern):
+        return [pattern]
+    if files := sorted(glob.glob(pattern, recursive=True)):
+        return files
+    raise InputError(f"no file matches {quoted(pattern)}, so nothing would be verified; check the pattern")
 
 
 def _run(claim: Claim) -> Finding:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.errors import InputError, for_the_caller, quoted, suggestion
 from boundcalc.output.json_text import as_json, fields_of
 from boundcalc.output.report import Report
 from boundcalc.output.text import WIDE, as_text
@@ -25,6 +25,9 @@ Format: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
 @dataclass(frozen=True, kw_only=True)
 class Result(ABC):
     warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", tuple(map(for_the_caller, self.warnings)))
 
     @abstractmethod
     def _report(self) -> Report: ...
