@@ -61,7 +61,7 @@ def test_infinite_spectra(spectrum):
 def test_the_far_coordinates_are_added():
     # The risk is nearly all bias on coordinates that no sample sees, and 0.3% of it lies past the cut.
     problem = Problem("1, 0", "powerlaw:2", w="1/(1+1000/i)^4", n=1, sigma2=0, reg="none", d="inf")
-    with pytest.raises(InputError, match=r"--d: \d+% of the risk lies beyond"):
+    with pytest.raises(InputError, match=r"^d: \d+% of the risk lies beyond"):
         simulate(problem.replace(spectrum2="powerlaw:1.05"))
     result = simulate(problem.replace(w="1/(1+30/i)^4"), runs=2)
     joint = result.methods.joint
@@ -258,7 +258,7 @@ def test_a_sweep_with_further_k_gives_the_single_runs(design):
             assert (row.simulated["grcl"], row.methods.grcl.exact) == (alone.simulated, alone.exact)
     assert "GRCL k=4 simulated" in str(result)
     assert not any("boundcalc simulate" in note for note in result.warnings)
-    with pytest.raises(InputError, match="--also-k"):
+    with pytest.raises(InputError, match="also_k"):
         sweep(problem, "k=1:3", also_k=[5])
 
 
