@@ -15,7 +15,7 @@ from boundcalc.networks.features import plan_command, write_features
 from boundcalc.networks.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.networks.result import NetworkAccuracy, TrainResult, TrainRow
 from boundcalc.networks.settings import BATCH, MethodName, NetworkLearner, Shift, TrainSettings, learners
-from boundcalc.numerics.reals import compare, to_float
+from boundcalc.numerics.reals import to_float
 from boundcalc.problem.parsed import count_option, number
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.ranges import range_values
@@ -84,7 +84,7 @@ def train(
         shift=shift,
         angle=None if shift == "permuted" else _real("--angle", angle, _ANGLE, -360, 360),
         epochs=count_option("--epochs", EPOCHS if epochs is None else epochs, 1, limits.EPOCHS),
-        lr=_real("--lr", lr, LR, 0, 1),
+        lr=_real("--lr", lr, LR, 1e-12, 1),
         coefficient=_real("--coefficient", coefficient, COEFFICIENTS[shift], 0, limits.COEFFICIENT),
         samples=_samples(samples, available),
     )
@@ -164,16 +164,16 @@ def _path(option: str, given: Any) -> Path:
     return Path(os.path.expanduser(given))
 
 
-def _real(option: str, given: NumberLike | None, default: float, least: int, most: int) -> float:
+def _real(option: str, given: NumberLike | None, default: float, least: float, most: float) -> float:
     with blaming(option):
-        found = value(number(option, default if given is None else given).value, {})
-        if compare(found, least) < 0 or compare(found, most) > 0:
+        found = to_float(value(number(option, default if given is None else given).value, {}))
+        if not least <= found <= most:
             raise InputError(f"give a value from {least:g} to {most:g}")
-    return to_float(found)
+    return found
 
 
 def _images(data: Any, images: NumberLike | None, validation: bool) -> ImageSplit:
-    with blaming("--data"), _needing_the_extra():
+    with _needing_the_extra(), blaming("--data"):
         split = bundled_digits() if data is None else read_images(_path("--data", data))
     training = split.train
     if images is not None:

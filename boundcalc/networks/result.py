@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from boundcalc.networks.settings import MethodName, TrainSettings
 from boundcalc.output.numbers import brief
-from boundcalc.output.report import Report, Short, Table
+from boundcalc.output.report import CommandLine, Report, Short, Table
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import ChartAxis, Level, LineChart, Trace
 
@@ -90,7 +90,8 @@ class TrainResult(DrawableResult):
             f"Σ is estimated from {self.settings.samples} images, so its rank is at most that.",
         ]
         if self.plan_command:
-            lines += [f"The features of seed {self.seed} are saved. To plan with them:", self.plan_command]
+            lines.append(f"The features of seed {self.seed} are saved. To plan with them:")
+            lines.append(CommandLine(self.plan_command))
         return lines
 
     def _chart(self) -> LineChart:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from boundcalc.errors import printable
-from boundcalc.output.report import Report, Table
+from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.symbols import encodable
 
 WIDE = 160
@@ -14,7 +14,11 @@ WIDE = 160
 
 def as_text(report: Report, width: int = WIDE, encoding: str = "utf-8") -> str:
     def paragraphs(lines: Sequence[str]) -> list[str]:
-        return [part for line in lines for part in wrapped(encodable(printable(line), encoding), width)]
+        parts = []
+        for line in lines:
+            text = encodable(printable(line), encoding)
+            parts += [text] if isinstance(line, CommandLine) else wrapped(text, width)
+        return parts
 
     blocks = [paragraphs(report.header)]
     for table in report.tables:
