@@ -49,7 +49,8 @@ def _interrupt(*_: object) -> None:
 
     Inside an import it may turn into an ImportError, and inside a finaliser it would be lost.
     """
-    sys.excepthook = sys.unraisablehook = lambda *_: os._exit(INTERRUPTED)
+    sys.excepthook = lambda *_: os._exit(INTERRUPTED)
+    sys.unraisablehook = lambda _: os._exit(INTERRUPTED)
     raise KeyboardInterrupt
 
 
