@@ -1,27 +1,15 @@
-"""CSV, Markdown, LaTeX and HTML. In each of them a label stays text."""
+"""CSV, Markdown and HTML. In each of them a label stays text."""
 
 import csv
 import html
 import io
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from boundcalc.errors import printable
 from boundcalc.output.numbers import is_number, written
 from boundcalc.output.report import Cell, Report, Short
-from boundcalc.output.symbols import SPELLINGS
 
-_LATEX_SPECIALS = {
-    **{c: f"\\{c}" for c in "#$%&_{}"},
-    **{c: f"{{{c}}}" for c in "[]*"},  # after \\ these would be read as its arguments
-    **{c: f"${c}$" for c in "<>|"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    **{symbol: f"${latex}$" for symbol, (_, latex) in SPELLINGS.items()},
-}
-_LATEX_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 
 
 def spreadsheet_text(text: str) -> str:
@@ -62,37 +50,6 @@ def as_markdown(report: Report) -> str:
         blocks.append("\n".join([line(table.columns), rule, *map(line, table.texts(report.digits))]))
     blocks += map(markdown_text, report.footer)
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def latex_text(text: str) -> str:
-    def escaped(character: str) -> str:
-        base, *accents = list(unicodedata.normalize("NFD", character))
-        if character in _LATEX_SPECIALS:
-            return _LATEX_SPECIALS[character]
-        if base.isascii() and ord(character) < 0x180 and all(accent in _LATEX_ACCENTS for accent in accents):
-            return character
-        return f"{{[U+{ord(character):04X}]}}"  # pdfLaTeX would stop at the character itself
-
-    return "".join(map(escaped, printable(text))).replace("$$", "")
-
-
-def as_latex(report: Report) -> str:
-    """Tabulars that need no package; the header and the footer are comments."""
-
-    def cell(value: Cell, text: str) -> str:
-        if not text or isinstance(value, str):
-            return latex_text(text)
-        return "$" + re.sub(r"e(-?\d+)", r"\\times 10^{\1}", text) + "$"
-
-    lines = [f"% {printable(text)}" for text in report.header]
-    for table in report.tables:
-        lines += ["", *([f"% {printable(table.title)}"] if table.title else [])]
-        lines += [rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}", r"\hline"]
-        lines += [" & ".join(map(latex_text, table.columns)) + r" \\", r"\hline"]
-        for row, texts in zip(table.rows, table.texts(report.digits), strict=True):
-            lines.append(" & ".join(map(cell, row, texts)) + r" \\")
-        lines += [r"\hline", r"\end{tabular}"]
-    return "\n".join([*lines, *(f"% {printable(text)}" for text in report.footer)]) + "\n"
 
 
 def as_html(report: Report) -> str:

@@ -9,6 +9,7 @@ from flint import arb
 
 from boundcalc.numerics.digits import SPARE_DIGITS
 from boundcalc.numerics.reals import Ball, Real, ball, bits_for, precision
+from boundcalc.output.symbols import Math
 
 if TYPE_CHECKING:
     from mpmath import mpf
@@ -110,9 +111,9 @@ def brief(value: Number | Real | int) -> str:
     if isinstance(value, int):
         text = str(value)
         zeros = len(text) - len(text.rstrip("0"))
-        return f"{text[0]}e{zeros}" if zeros >= 6 and zeros == len(text) - 1 else text
+        return Math(f"{text[0]}e{zeros}" if zeros >= 6 and zeros == len(text) - 1 else text)
     mantissa, mark, power = written(value if is_number(value) else number(value), TABLE_DIGITS).partition("e")
-    return (mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa) + mark + power
+    return Math((mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa) + mark + power)
 
 
 def ratio(exact: Ball, bound: Ball, digits: int | None) -> Number | None:

@@ -6,6 +6,15 @@ from typing import NamedTuple, TypeAlias
 
 from boundcalc.errors import printable
 from boundcalc.output.numbers import TABLE_DIGITS, Number, is_number, written
+from boundcalc.output.symbols import Math as Math
+
+
+class Prose(str):
+    """A cell that is a phrase of ours, in which LaTeX should look for formulas."""
+
+
+class Verbatim(str):
+    """A line of a header or a footer that holds a user's own words, and so no formula to typeset."""
 
 
 class Short(NamedTuple):
@@ -26,7 +35,7 @@ class CommandLine(str):
 
 
 Cell: TypeAlias = str | int | Number | Short | None
-"""Every string is plain text, and is escaped in every format."""
+"""A string is plain text, and is escaped in every format. Wrap a formula in `Math`."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Table:
     """How many leading columns name a row. They are repeated when a wide table is split."""
     grouped: int = 0
     """How many leading columns are left blank where they repeat the row above."""
+    wraps: bool = False
+    """Whether the cells are phrases, which should wrap rather than have the table split by columns."""
 
     def texts(self, digits: int | None) -> list[list[str]]:
         """The cells as a person reads them."""
@@ -51,6 +62,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
+    """LaTeX finds the formulas in the lines of the header and the footer, and typesets them."""
+
     header: Sequence[str] = ()
     tables: Sequence[Table] = ()
     footer: Sequence[str] = ()

@@ -51,7 +51,8 @@ class Result(ABC):
             raise InputError(
                 f"--format: unknown format {quoted(format)}; {suggestion(format, get_args(Format))}"
             )
-        from boundcalc.output.documents import as_csv, as_latex, as_markdown
+        from boundcalc.output.documents import as_csv, as_markdown
+        from boundcalc.output.latex import as_latex
 
         return {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[format](self._report_for(format))
 

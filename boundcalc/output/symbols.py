@@ -1,16 +1,21 @@
 """How the symbols in our own text are spelled in ASCII and in LaTeX."""
 
-_GREEK = {
+GREEK = {
     "α": "alpha", "β": "beta", "γ": "gamma", "κ": "kappa", "λ": "lambda", "μ": "mu", "σ": "sigma",
-    "ν": "nu", "ζ": "zeta", "ψ": "psi", "ω": "omega", "π": "pi",
+    "ν": "nu", "ε": "epsilon", "δ": "delta", "η": "eta", "θ": "theta", "ρ": "rho", "τ": "tau",
+    "ζ": "zeta", "ψ": "psi", "ω": "omega", "π": "pi",
     "Σ": "Sigma", "Θ": "Theta", "Ω": "Omega", "Γ": "Gamma",
 }  # fmt: skip
 
 SPELLINGS: dict[str, tuple[str, str]] = {
-    **{letter: (name, f"\\{name}") for letter, name in _GREEK.items()},
+    **{letter: (name, f"\\{name}") for letter, name in GREEK.items()},
     "ℓ": ("l", r"\ell"),
     "∞": ("inf", r"\infty"),
     "²": ("^2", "{}^2"),
+    "³": ("^3", "{}^3"),
+    "ᵀ": ("^T", r"{}^\top"),
+    "√": ("sqrt", r"\surd"),
+    "≠": ("!=", r"\neq"),
     "ⁿ": ("^n", "{}^n"),
     "⁻": ("^-", "{}^-"),
     "₁": ("1", "{}_1"),
@@ -37,6 +42,10 @@ SPELLINGS: dict[str, tuple[str, str]] = {
     "′": ("'", "'"),
 }
 """Symbol → (ASCII, LaTeX in math mode, needing no package)."""
+
+
+class Math(str):
+    """Text that is a formula or a number, in the notation of the options. LaTeX sets it as mathematics."""
 
 
 def encodable(text: str, encoding: str) -> str:

@@ -3,10 +3,12 @@
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from boundcalc.errors import printable
 from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.symbols import encodable
+from boundcalc.output.widths import column_groups, shared_out
 
 WIDE = 160
 """The width where there is no terminal to ask."""
@@ -44,26 +46,53 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+
+def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+    return "  ".join(padded).rstrip()
+
+
 def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    keys = list(range(min(table.keys, len(widths) - 1)))
+    widths = _widths(rows)
+    groups = column_groups(widths, table.keys, width, 2)
+    too_wide = any(sum(widths[column] + 2 for column in group) - 2 > width for group in groups)
+    if table.wraps and (too_wide or len(groups) > 1):
+        yield from _wrapped_table(table, rows, width)
+    elif too_wide:
+        yield from _records(rows, min(table.keys, len(widths) - 1), table.grouped, width)
+    else:
+        for number, columns in enumerate(groups):
+            yield from [""] * bool(number)
+            yield from (_line([row[c] for c in columns], [widths[c] for c in columns]) for row in rows)
 
-    def fits(columns: list[int]) -> bool:
-        return sum(widths[column] + 2 for column in columns) - 2 <= width
 
-    groups = [keys]
-    for column in range(len(keys), len(widths)):
-        if not fits([*keys, column]):
-            yield from _records(rows, len(keys), table.grouped, width)
-            return
-        if not fits([*groups[-1], column]):
-            groups.append(keys)
-        groups[-1] = [*groups[-1], column]
-    for number, columns in enumerate(groups):
-        if number:
-            yield ""
-        for row in rows:
-            yield "  ".join(row[c] + " " * (widths[c] - _width(row[c])) for c in columns).rstrip()
+def _wrapped_table(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
+    """The grouped cells get a line of their own, and the others wrap within their columns."""
+    body = [row[table.grouped :] for row in rows]
+    words = [max(map(_width, " ".join(column).split()), default=1) for column in zip(*body, strict=True)]
+    room = width - 2 * len(words)
+    if sum(words) > room:
+        yield from _records(rows, table.keys, table.grouped, width)
+        return
+    widths = [int(share) for share in shared_out(words, _widths(body), room)]
+    for number, (row, cells) in enumerate(zip(rows, body, strict=True)):
+        if number and any(row[: table.grouped]):
+            yield from wrapped("  ".join(row[: table.grouped]), width)
+        columns = map(_cell_lines, cells, widths)
+        yield from ("  " + _line(parts, widths) for parts in zip_longest(*columns, fillvalue=""))
+
+
+def _cell_lines(cell: str, width: int) -> list[str]:
+    lines: list[str] = []
+    for word in cell.split():
+        if lines and _width(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def _records(rows: list[list[str]], keys: int, grouped: int, width: int) -> Iterator[str]:

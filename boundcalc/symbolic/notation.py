@@ -10,7 +10,7 @@ from typing import Any
 
 import sympy
 
-from boundcalc.output.documents import latex_text
+from boundcalc.output.latex_inline import latex_text
 from boundcalc.output.symbols import SPELLINGS
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling
 

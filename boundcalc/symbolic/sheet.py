@@ -10,7 +10,8 @@ from typing import NamedTuple
 import sympy
 
 from boundcalc.errors import printable
-from boundcalc.output.documents import latex_text, markdown_text
+from boundcalc.output.documents import markdown_text
+from boundcalc.output.latex_inline import latex_text
 from boundcalc.symbolic.notation import Notation, Over
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 

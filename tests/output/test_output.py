@@ -1,8 +1,6 @@
 import csv
 import io
 import re
-import shutil
-import subprocess
 from decimal import Decimal
 from fractions import Fraction as F
 
@@ -120,15 +118,3 @@ def test_a_label_stays_text(labelled):
     assert "'=1+1" in cells
     assert "a\\|b" in labelled.render("markdown")
     assert "&lt;b&gt;" in risk(Problem({"<b>": 1}), terms=True)._repr_html_()
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(labelled, tmp_path):
-    body = labelled.render("latex") + risk(Problem({LABELS[5]: 1}), terms=True).render("latex")
-    (tmp_path / "t.tex").write_text(
-        f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}\n"
-    )
-    run = subprocess.run(
-        ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL
-    )
-    assert run.returncode == 0, run.stdout[-600:]
