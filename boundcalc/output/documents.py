@@ -11,7 +11,6 @@ from boundcalc.output.numbers import is_number, written
 from boundcalc.output.report import Cell, Report, Short
 
 
-
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else text

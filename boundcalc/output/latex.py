@@ -4,6 +4,7 @@ A table is set in the largest type in which it fits. Failing that, its long cell
 resort it is split by columns. Widths are estimated, in ems, from those of Computer Modern.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -18,12 +19,13 @@ _EM = {9: 9.25, 8: 8.5, 7: 7.98}
 """Points in an em, by the size of the type."""
 _GAP = 0.8  # between two columns
 _NARROWEST = 9.0  # text that is wider may wrap
-_ROWS_A_PAGE = 40  # a tabular cannot break across pages
+_LINES_A_PAGE = 40  # a tabular cannot break across pages
+_RULE = r"\hline\noalign{\vskip2pt}"  # or exponents would touch it
 _CHARACTER_WIDTHS = {
     **dict.fromkeys("ABCDEFGHKLNOPQRSTUVXYZ<>+=&%#@$w", 0.84),
     **dict.fromkeys("MWm", 1.04),
     **dict.fromkeys("0123456789agocez/*^~", 0.5),
-    **dict.fromkeys("bdhnpukqvxyJ_?{}\\\"", 0.56),
+    **dict.fromkeys('bdhnpukqvxyJ_?{}\\"', 0.56),
     **dict.fromkeys("()rstfjI- ", 0.39),
     **dict.fromkeys("il.,:;'`[]|!", 0.28),
 }
@@ -108,9 +110,11 @@ def _column(name: str, values: Sequence[Cell], texts: Sequence[str]) -> _Typeset
     for place, cell in enumerate(cells):
         if cell.decimals is not None and (gap := longest - cell.decimals) > 0.01:
             cells[place] = cell._replace(code=rf"{cell.code}\hspace*{{{gap:.2f}em}}", width=cell.width + gap)
-    heading = _Typeset(latex_prose(name), _text_width(name) + 0.3, latex_prose(name))
+    heading = _Typeset(
+        latex_prose(name), _text_width(name) + 0.3, latex_prose(name).replace("/", r"/\allowbreak{}")
+    )
     unbreakable = [
-        *(_text_width(word) + 0.3 for word in name.split() if len(word) <= 20),
+        *(_text_width(word) + 0.3 for word in name.replace("/", "/ ").split() if len(word) <= 20),
         *(c.width if c.code.startswith("$") and numbers else min(c.width, _NARROWEST) for c in cells),
         *(_text_width(word) for text in texts for word in text.split() if len(word) <= 20),
     ]
@@ -133,9 +137,22 @@ def _tabulars(table: Table, digits: int | None) -> Iterator[str]:
     size = next((size for size, widths in tries if sum(widths) <= _room(size, len(columns))), 8)
     for group in column_groups(least, table.keys, _room(size, 1), _GAP):
         widths = shared_out([least[c] for c in group], [most[c] for c in group], _room(size, len(group)))
-        for start in range(1, max(len(texts), 1) + 1, _ROWS_A_PAGE):
-            rows = [0, *range(start, min(start + _ROWS_A_PAGE, len(texts) + 1))]
-            yield _tabular([columns[c] for c in group], widths, rows, size)
+        part = [columns[c] for c in group]
+        yield from (_tabular(part, widths, rows, size) for rows in _pages(part, widths))
+
+
+def _pages(columns: list[_TypesetColumn], widths: list[float]) -> Iterator[list[int]]:
+    """The rows of each page, beginning with the heading."""
+    rows, lines = [0], 0
+    for row in range(1, len(columns[0].cells)):
+        shares = (c.cells[row].width / max(width, 1) for c, width in zip(columns, widths, strict=True))
+        height = max(1 if share <= 1 else math.ceil(1.25 * share) for share in shares)
+        if lines and lines + height > _LINES_A_PAGE:
+            yield rows
+            rows, lines = [0], 0
+        rows.append(row)
+        lines += height
+    yield rows
 
 
 def _tabular(columns: list[_TypesetColumn], widths: list[float], rows: list[int], size: int) -> str:
@@ -153,9 +170,10 @@ def _tabular(columns: list[_TypesetColumn], widths: list[float], rows: list[int]
     sides = "".join("r" if column.numeric else "l" for column in columns)
     return "\n".join(
         [
-            rf"\noindent{{\fontsize{{{size}}}{{{size + 3}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2}em}}%",
+            rf"\noindent{{\fontsize{{{size}}}{{{size + 3}}}\selectfont",
+            rf"\setlength{{\tabcolsep}}{{{_GAP / 2}em}}%",
             rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}",
-            *(r"\hline", heading, r"\hline", *body, r"\hline"),
+            *(_RULE, heading, _RULE, *body, r"\hline"),
             r"\end{tabular}}",
         ]
     )

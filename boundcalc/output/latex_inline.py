@@ -35,7 +35,8 @@ _NAMES = {
 _SIGNS = {
     **{symbol: latex for symbol, (_, latex) in SPELLINGS.items()},
     **{text: SPELLINGS[sign][1] for text, sign in {"<~": "≲", ">~": "≳", "<=": "≤", ">=": "≥"}.items()},
-    **{c: c for c in "+-=<>/()[]|.:;!'"},
+    **{c: c for c in "+-=<>/()[]|.:;!"},
+    **dict.fromkeys("'′", "{}'"),
     ",": r",\allowbreak",
     "*": r"\cdot",
     "~": r"\sim",
@@ -62,7 +63,8 @@ def latex_text(text: str, *, breakable: bool = False) -> str:
         return _BREAK.join(map(word, re.findall(rf".{{1,{_UNBROKEN}}}(?:(?<=[./,_])|$)|.{{1,5}}", letters)))
 
     joined = " ".join(map(word, printable(text).split(" ")))
-    return re.sub("-(?=-)", "-{}", joined).replace("$$", "")  # two hyphens would make a dash
+    joined = re.sub("-(?=-)", "-{}", joined)  # two hyphens would make a dash
+    return re.sub(r"(?<!\\)\$\$", "", joined)  # symbols side by side share one formula
 
 
 def latex_math(text: str) -> str:
@@ -78,7 +80,8 @@ def _formula(tokens: list[str]) -> str:
         token = tokens.pop(0)
         if token in ("^", "**"):
             # An empty base keeps a second exponent from being an error.
-            parts.append("{}" * ("^" in "".join(parts[-1:])) + f"^{{{_formula(_operand(tokens))}}}")
+            raised = "^" in next((part for part in reversed(parts) if part != " "), "")
+            parts.append("{}" * raised + f"^{{{_formula(_operand(tokens))}}}")
         elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= 2 * _UNBROKEN:
             parts.append(rf"\sqrt{{{_formula(_operand(tokens))}}}")
         elif token == " ":

@@ -15,7 +15,7 @@ def column_groups(widths: Sequence[float], keys: int, room: float, gap: float) -
 
 
 def shared_out(least: Sequence[float], most: Sequence[float], room: float) -> list[float]:
-    """Widths that sum to at most `room`. The widest columns give way first, down to `least` if that will do."""
+    """Widths that sum to at most `room`. The widest give way first, down to `least` if that will do."""
     floors = least if sum(least) <= room else [0] * len(least)
 
     def capped(cap: float) -> list[float]:

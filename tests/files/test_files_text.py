@@ -135,7 +135,7 @@ def test_labels_are_text(read, content, expected):
         ("", "no finite numbers"),
         ("word,a,b\nx,1,4\ny,2,5\nz,3,6\n", 'line 2: several.*2 "a", 3 "b".*data.txt:3'),
         ("1,4\n2,5\n3,6\n", "several columns"),
-        (",count\n7,100\n3,50\n", "--labels"),
+        (",count\n7,100\n3,50\n", "`labels"),
         ("word,count\na,1\nb,\n", "line 3.*empty"),
         ("a,\nb,1\nc,2\n", "line 1.*empty"),
         ('0.5\n""\n0.2\n', "line 2.*empty"),

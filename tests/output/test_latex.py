@@ -1,13 +1,12 @@
 """The LaTeX of every command compiles, fits the text of an article, and says what the table says."""
 
+import random
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from boundcalc import Problem, risk
 from boundcalc.cli.main import COMMANDS
@@ -23,7 +22,7 @@ COMMAND_LINES = [
     HEADLINE,
     f"{HEADLINE} --terms --n 1e15",
     "risk --spectrum .5,.3,.2 --n 1e30 --digits 30",
-    "risk --spectrum .5,.3,.2 --n 20 --digits 200",
+    "risk --spectrum .5,.3,.2 --n 20 --digits 600",
     "risk --spectrum powerlaw --d 50 --n 100 --design gaussian --terms",
     "check --spectrum .5,.3,.2 --n 20",
     "audit corollary6",
@@ -36,7 +35,10 @@ COMMAND_LINES = [
     "sweep --spectrum .5,.3,.2 --over n=10:1e4:log:4 --k 1 --also-k 2 --runs 20",
     "plan --spectrum powerlaw --n 100",
     "simulate --spectrum .5,.3,.2 --n 10 --runs 50",
+    "train --k 1 --images 100 --samples 50 --epochs 1 --runs 2 --methods ocl,topk",
 ]
+NEEDS = {"train": ("torch", "mlxtend")}
+SLOW = ("audit", "train")
 
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
@@ -59,8 +61,12 @@ def test_every_command_has_a_line():
 
 
 @needs_pdflatex
-@pytest.mark.parametrize("line", COMMAND_LINES)
+@pytest.mark.parametrize(
+    "line", [pytest.param(line, marks=[pytest.mark.slow] * line.startswith(SLOW)) for line in COMMAND_LINES]
+)
 def test_it_compiles_and_fits(cli, tmp_path, line):
+    for module in NEEDS.get(line.split()[0], ()):
+        pytest.importorskip(module)
     code, out, err = cli(f"{line} --format latex")
     assert code != 2, err
     assert "[U+" not in out
@@ -78,7 +84,7 @@ def test_it_fits_a_larger_article(cli, tmp_path, size):
 def test_the_page_shows_the_header_the_footer_and_aligned_numbers(cli, tmp_path):
     pdf = typeset(cli(f"{HEADLINE} --format latex").out, tmp_path)
     page = subprocess.run(["pdftotext", "-bbox", pdf, "-"], capture_output=True, text=True).stdout
-    left = {word: float(x) for x, word in re.findall(r'xMin="([\d.]+)"[^>]*>([^<]+)<', page)}
+    left = {word: float(x) for x, word in re.findall(r'xMin="([\d.]+)"[^>]*>([^<]+)<', page)[::-1]}
     assert {"reversed", "Corollary", "0.455646"} <= left.keys()
     assert left["0.430076"] == pytest.approx(left["0.0507897"], abs=0.1)  # so the points line up
 
@@ -86,7 +92,8 @@ def test_the_page_shows_the_header_the_footer_and_aligned_numbers(cli, tmp_path)
 @needs_pdflatex
 def test_a_label_stays_text(tmp_path):
     labels = ["=1+1", "[x]", "\x1b[2J", "50%_{#}$&\\", "<b>é中", r"\input{x}", "n^2", "a--b", "W" * 90]
-    out = risk(Problem(dict.fromkeys(labels, 1), n=4), terms=True).render("latex")
+    tasks = [dict.fromkeys(labels[start : start + 3], 1) for start in (0, 3, 6)]
+    out = "".join(risk(Problem(task, n=4), terms=True).render("latex") for task in tasks)
     typeset(out, tmp_path)
     assert r"n\textasciicircum{}2" in out
     assert r"\textbackslash{}input\{x\}" in out
@@ -94,16 +101,12 @@ def test_a_label_stays_text(tmp_path):
 
 
 @needs_pdflatex
-@settings(max_examples=3)
-@given(st.randoms(use_true_random=False).map(lambda random: random.getrandbits(32)))
-def test_any_text_compiles(tmp_path_factory, seed):
-    import random
-
+def test_any_text_compiles(tmp_path):
     pieces = [*"^^()()-*_$%{}\\ ,.'²≲é中", "n", "sqrt", "log", "1e-5", "w*", "word", "x_1", " ", " "]
-    draw = random.Random(seed)
-    texts = ["".join(draw.choices(pieces, k=draw.randint(1, 7))) for _ in range(300)]
+    draw = random.Random(0)
+    texts = ["".join(draw.choices(pieces, k=draw.randint(1, 7))) for _ in range(1000)]
     table = Table(("text", "prose", "math"), [[text, Prose(text), Math(text)] for text in texts])
-    typeset(as_latex(Report(texts, [table])), tmp_path_factory.mktemp("latex"))
+    typeset(as_latex(Report(texts, [table])), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -122,5 +125,7 @@ def test_mathematics(text, latex):
 
 
 def test_prose_keeps_words_names_and_options_as_text():
-    assert latex_prose("Theorem 2: the risk is n^(-1/2), a rate") == "Theorem 2: the risk is $n^{-1/2}$, a rate"
+    assert (
+        latex_prose("Theorem 2: the risk is n^(-1/2), a rate") == "Theorem 2: the risk is $n^{-1/2}$, a rate"
+    )
     assert "$" not in latex_prose("the sum of x_1.csv, with --n 1e6 in the top-k rule")
