@@ -119,7 +119,7 @@ class CertifiedPlan:
                     4 * arb.fac_ui(order) / (2 * arb.pi() * radius) ** order * (panel.stop - panel.start)
                 )
                 factor = remainder + 2 * end_correction_constant(order) / arb(radius - order) ** order
-                errors = [bound.high * factor for bound in bounds]
+                errors = [bound.largest * factor for bound in bounds]
                 if self._small(errors):
                     return errors
             radius = min(radius // 3, math.isqrt(radius) << 16)
@@ -138,7 +138,9 @@ class CertifiedPlan:
             if not (bounds := self._try(region)):
                 break
             # n nodes err by at most (64/15)·M·ρ^(2−2n)/(ρ² − 1) on [−1, 1].
-            scales = [bound.high * region.farthest * half * 64 / 15 / (1 - rho**-2) for bound in bounds]
+            # M bounds the integrand in log i, which is the term times i.
+            heights = [b.high * region.nearest * (2 * wide * (1 - b.decay)).exp().max(1) for b in bounds]
+            scales = [height * half * 64 / 15 / (1 - rho**-2) for height in heights]
             excess = [
                 (s / limit).log() for s, limit in zip(scales, self.allowed, strict=True) if not s.is_zero()
             ]

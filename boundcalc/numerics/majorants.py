@@ -46,7 +46,10 @@ class Ray(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Majorant:
-    """low ≤ |value| ≤ high and |arg value| ≤ angle. On a Ray, |value| ≤ high·(i/start)^−decay."""
+    """Bounds on a function f over a set of indices z, of which the nearest to 0 has |z| = r.
+
+    low ≤ |f(z)| ≤ high·(|z|/r)^−decay, and |arg f(z)| ≤ angle.
+    """
 
     low: Ball
     high: Ball
@@ -60,6 +63,13 @@ class Majorant:
         if not high.is_finite():
             raise UnboundedError
         return cls(low if low > 0 else arb(0), high, arb(angle).upper(), arb(decay).lower())
+
+    @property
+    def largest(self) -> Ball:
+        """A bound on |f| that holds at every index of the set."""
+        if self.decay < 0:
+            raise UnboundedError
+        return self.high
 
     def __add__(self, other: "Majorant | int") -> "Majorant":
         other = lift(other)
@@ -131,7 +141,7 @@ class MajorantArithmetic(Arithmetic):
         # E[f(N); N > 0] = Σ n·p·E[f(N′+1)/(N′+1)], and f(k+1)/(k+1) is a Laplace transform in k
         # whose integrand is largest when the shift is replaced by its real part.
         shift = lift(shift)
-        nearest = 1 + (shift.low * shift.angle.cos() if shift.angle < 1.57 else -shift.high)
+        nearest = 1 + (shift.low * shift.angle.cos() if shift.angle < 1.57 else -shift.largest)
         if not nearest > 0:
             raise UnboundedError
         mean = sum(count.p * count.trials for count in counts)
@@ -141,7 +151,7 @@ class MajorantArithmetic(Arithmetic):
 def _largest_miss(p: Majorant, exponent: int) -> Ball:
     """A bound on |1 − p|^exponent. |1 − p|² is convex in |p|, so an end of the range gives it."""
     cosine = p.angle.cos() if p.angle < 3 else arb(-1)
-    excess = max((size * (size - 2 * cosine)).upper() for size in (p.low, p.high))
+    excess = max((size * (size - 2 * cosine)).upper() for size in (p.low, p.largest))
     if not excess > -1:
         return arb(0 if exponent else 1)
     return (excess.log1p() * exponent / 2).exp()

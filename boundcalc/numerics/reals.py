@@ -1,19 +1,24 @@
 """Exact real numbers: a Fraction, or a recipe that yields an Arb ball at any precision."""
 
+import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import reduce
 from typing import Any, TypeAlias
 
 from flint import arb, ctx, fmpq
+
+from boundcalc.errors import AccuracyError
 
 Ball: TypeAlias = Any
 """A flint.arb: a midpoint and a radius that together enclose a real number."""
 
 DOUBLE_BITS = 64
-TIE_BITS = 180  # a little over 50 digits
+_QUICK_BITS = 256  # numbers that agree this far are given to algebra; an estimate is followed no further
 _RATIONAL_BITS = 100_000  # larger powers stay recipes
 _RESCUE_BITS = 40_000  # precision that may be spent on cancellation
 _SIGN_BITS = 2000
@@ -50,13 +55,18 @@ def accurately(compute: Callable[[], Ball], rescue_bits: int = _RESCUE_BITS) -> 
 
 
 class Irrational:
-    """A real number known by a recipe. `proved` is False if its radius is only an estimate."""
+    """A real number known by a recipe for its ball. It may well be rational, as √2·√2 is.
 
-    __slots__ = ("_best", "_bits", "_compute", "proved")
+    `proved` is False if the radius is only an estimate. `function` and `arguments` are those of `lazily`.
+    """
+
+    __slots__ = ("_best", "_bits", "_compute", "arguments", "function", "proved")
 
     def __init__(self, compute: Callable[[], Ball], proved: bool = True) -> None:
         self._compute = compute
         self.proved = proved
+        self.function: Callable[..., Ball] | None = None
+        self.arguments: tuple[Real | int, ...] = ()
         self._bits = 0
         self._best: Ball = None
 
@@ -66,10 +76,10 @@ class Irrational:
         return self._best
 
     def __add__(self, other: "Real | int") -> "Real":
-        return self if other == 0 else lazily(operator.add, self, other)
+        return self if other == 0 else lazily(add, self, other)
 
     def __mul__(self, other: "Real | int") -> "Real":
-        return Fraction(0) if other == 0 else lazily(operator.mul, self, other)
+        return Fraction(0) if other == 0 else self if other == 1 else lazily(multiply, self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -98,7 +108,17 @@ Real: TypeAlias = Fraction | Irrational
 
 def lazily(function: Callable[..., Ball], *arguments: Real | int) -> Irrational:
     """`function` of the arguments' balls. Its ball may be wide: `ball` narrows it."""
-    return Irrational(lambda: function(*map(raw_ball, arguments)), all(map(is_proved, arguments)))
+    value = Irrational(lambda: function(*map(raw_ball, arguments)), all(map(is_proved, arguments)))
+    value.function, value.arguments = function, arguments
+    return value
+
+
+def add(*terms: Ball) -> Ball:
+    return reduce(operator.add, terms)
+
+
+def multiply(*factors: Ball) -> Ball:
+    return reduce(operator.mul, factors)
 
 
 def point(value: Ball) -> Irrational:
@@ -121,8 +141,11 @@ def ball(value: Real | int) -> Ball:
     first = raw_ball(value)
     if first.is_finite() and first.rel_accuracy_bits() >= ctx.prec - 10:
         return first
-    # An estimated sum is costly at high precision, and ties at 50 digits anyway.
-    return accurately(lambda: raw_ball(value), _RESCUE_BITS if is_proved(value) else TIE_BITS)
+    return accurately(lambda: raw_ball(value), _most_bits(value))
+
+
+def _most_bits(value: Real | int) -> int:
+    return _RESCUE_BITS if is_proved(value) else _QUICK_BITS  # an estimated sum is costly at high precision
 
 
 def to_float(value: Real | int) -> float:
@@ -137,29 +160,74 @@ def to_float(value: Real | int) -> float:
 
 
 def compare(left: Real | int, right: Real | int) -> int:
-    """−1, 0 or 1. Exact for rationals; otherwise a tie that 50 digits do not resolve is equality."""
+    """The sign of left − right, with the promise of `sign`."""
     if not isinstance(left, Irrational) and not isinstance(right, Irrational):
         return (left > right) - (left < right)
-    for bits in (DOUBLE_BITS, TIE_BITS):
-        with precision(bits):
-            first, second = ball(left), ball(right)
-            if first > second:
-                return 1
-            if first < second:
-                return -1
-    return 0
-
-
-def compare_closely(left: Real, right: Real | int) -> int:
-    """As compare, with no rule for ties: the difference is followed until it shows, or for 12,000 digits."""
-    return compare(left - right, 0)
-
-
-def sign(value: Real) -> int:
-    """As compare(value, 0), but a difference that cancels is followed for 600 digits only."""
     with precision(DOUBLE_BITS):
-        found = accurately(lambda: raw_ball(value), _SIGN_BITS if is_proved(value) else TIE_BITS)
-    return int(found > 0) - int(found < 0)
+        first, second = raw_ball(left), raw_ball(right)
+    if first > second or first < second:
+        return 1 if first > second else -1
+    return 0 if _written_alike(left, right) else sign(left - right)
+
+
+def _written_alike(left: Real | int, right: Real | int) -> bool:
+    if isinstance(left, Irrational) and isinstance(right, Irrational) and left.function is not None:
+        same_form = left.function is right.function and len(left.arguments) == len(right.arguments)
+        return left is right or (same_form and all(map(_written_alike, left.arguments, right.arguments)))
+    return left == right
+
+
+def sign(value: Real | int) -> int:
+    """−1, 0 or 1, for certain: an AccuracyError is raised where neither digits nor algebra can tell.
+
+    The one exception is a value that is not `proved`. It counts as 0 once it cancels to 70 digits.
+    """
+    value = settled(value) if isinstance(value, Irrational) else value
+    found = _evident_sign(value, _most_bits(value))
+    if found is None:
+        raise _undecided()
+    return found
+
+
+def settled(value: Real) -> Real:
+    """The same number, in a form that shows its sign: 0 itself, or with its cancelling terms removed."""
+    if not isinstance(value, Irrational) or _evident_sign(value, _QUICK_BITS):
+        return value
+    if value.function is None and not value.proved:
+        return Fraction(0)
+    from boundcalc.numerics.identities import Algebra
+
+    algebra = Algebra(value)
+    top = algebra.numerator
+    if not is_proved(top):
+        found: int | None = _evident_sign(top, _QUICK_BITS) or 0
+    elif (found := _evident_sign(top, _SIGN_BITS)) is None:
+        found = 0 if algebra.vanishes() else _evident_sign(top, _RESCUE_BITS)
+    if found is None:
+        raise _undecided()
+    return top / algebra.denominator if found else Fraction(0)
+
+
+def _evident_sign(value: Real | int, most_bits: int) -> int | None:
+    """The sign, if a ball of up to `most_bits` shows it."""
+    if not isinstance(value, Irrational):
+        return (value > 0) - (value < 0)
+    bits = DOUBLE_BITS
+    while True:
+        with precision(bits):
+            found = value.ball()
+        if found.is_zero() or not found.contains(0):
+            return int(found > 0) - int(found < 0)
+        if bits >= most_bits:
+            return None
+        bits = min(4 * bits, most_bits)
+
+
+def _undecided() -> AccuracyError:
+    return AccuracyError(
+        "two values of the problem agree to thousands of digits, and could be proved neither equal nor "
+        "unequal; the answer depends on which, so write them in a simpler form"
+    )
 
 
 def zeta(exponent: Ball, start: Ball = 1) -> Ball:
@@ -193,10 +261,22 @@ def _rational_root(value: Fraction, degree: int) -> Fraction | None:
     return root if root**degree == value else None
 
 
+def logarithm(value: Real, base: int) -> Real:
+    """The logarithm of a positive value; a whole number where the value is a power of the base."""
+    if isinstance(value, Fraction):
+        nearest = round(math.log(value.numerator, base) - math.log(value.denominator, base))
+        if value == Fraction(base) ** nearest:
+            return Fraction(nearest)
+    return lazily(arb.log, value) / lazily(arb.log, base)
+
+
 def floor(value: Real) -> int:
+    """⌊value⌋ for certain, of a value within the range of doubles."""
     if isinstance(value, Fraction):
         return value.numerator // value.denominator
-    with precision(2 * TIE_BITS + 200):
+    with precision(DOUBLE_BITS + sys.float_info.max_exp if value.proved else _QUICK_BITS):
         enclosure = ball(value)
+        if not enclosure.rad() < 0.25:
+            raise _undecided()
         whole = int(enclosure.upper().floor().mid().unique_fmpz())
-    return whole - (compare_closely(value, whole) < 0)
+    return whole - (compare(value, whole) < 0)

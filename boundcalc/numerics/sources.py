@@ -116,7 +116,7 @@ class Monomial(Source):
     @cached_property
     def trend(self) -> int | None:
         """None if the factors pull in different directions."""
-        trends = {compare(self.power, 0), reals.compare_closely(self.ratio, 1), compare(self.logs, 0)} - {0}
+        trends = {compare(self.power, 0), compare(self.ratio, 1), compare(self.logs, 0)} - {0}
         return None if len(trends) > 1 else sum(trends) * compare(self.factor, 0)
 
     @property
@@ -165,7 +165,11 @@ class Monomial(Source):
         ratios = (((region.left - 1) * rate).exp(), ((region.farthest - 1) * rate).exp())
         low, high = arb.min(*powers) * arb.min(*ratios), arb.max(*powers) * arb.max(*ratios)
         angle = abs(power) * region.angle + abs(rate) * region.height
-        return Majorant.of(low, high, angle) * lift(self.factor)
+        # Over many octaves a power is best bounded by itself. Over few, a plain bound is of more use.
+        decay = -power if power < 0 or region.angle > 2 else 0
+        if not arb(decay).is_zero():
+            high = powers[0] * arb.max(*ratios)
+        return Majorant.of(low, high, angle, decay) * lift(self.factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,7 +276,8 @@ class Moved(Source):
     def bound(self, region: Region | Ray) -> Majorant:
         assert isinstance(region, Region)
         ends = [self.shift + self.step * end for end in (region.left, region.farthest)][:: self.step]
-        return self.source.bound(Region.box(ends[0], ends[1], region.height))
+        bound = self.source.bound(Region.box(ends[0], ends[1], region.height))
+        return Majorant.of(bound.low, bound.largest, bound.angle)  # its decay was in the other index
 
 
 @dataclass(frozen=True, eq=False)

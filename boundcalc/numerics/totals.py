@@ -27,7 +27,7 @@ def exact_sum(values: list[Real]) -> Real:
     fractions = [value for value in values if isinstance(value, Fraction)]
     if len(fractions) == len(values) and len({value.denominator for value in fractions}) <= _EXACTLY_SUMMED:
         return sum(fractions, Fraction(0))
-    return values[0] if len(values) == 1 else lazily(lambda *balls: sum(balls), *values)
+    return values[0] if len(values) == 1 else lazily(reals.add, *values)
 
 
 def _piece_total(vector: Vector, piece: Piece) -> Real:
@@ -60,7 +60,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
 
 def _zeta(exponent: Real, start: int) -> Real:
     """Σ_{i≥start} i^−exponent, up to a constant where that diverges."""
-    if reals.compare_closely(exponent, 1) == 0:
+    if reals.compare(exponent, 1) == 0:
         return -lazily(arb.digamma, start)
     return lazily(reals.zeta, exponent, start)
 

@@ -18,7 +18,7 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics import reals
-from boundcalc.numerics.reals import Ball, Real, accurately, compare_closely, precision
+from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
 from boundcalc.numerics.sources import Constant, Function, Monomial, Table
 from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Piece, Size, Vector
@@ -57,9 +57,7 @@ def formula_vector(expression: Expression, size: Size) -> Vector:
 
 def _tidied(source: Monomial) -> Monomial:
     """Make trivial factors recognisable, as in exp(i)/exp(i)/i^2."""
-    power, ratio = (
-        x if compare_closely(x, y) else Fraction(y) for x, y in ((source.power, 0), (source.ratio, 1))
-    )
+    power, ratio = (x if compare(x, y) else Fraction(y) for x, y in ((source.power, 0), (source.ratio, 1)))
     return Monomial(source.factor, power, ratio, source.logs)
 
 
@@ -96,9 +94,10 @@ def _listed(expression: Expression, start: int, stop: int) -> Piece:
                     raise InputError(
                         f"at i = {index} the value is too large to work with; rescale the formula"
                     )
-                if found.contains(0):
-                    cancelled += not isinstance(entry, Fraction)
-                    entries.known[row], found = Fraction(0), arb(0)
+                if found.contains(0) and not isinstance(entry, Fraction):
+                    cancelled += 1
+                    entries.known[row] = reals.settled(entry)
+                    found = reals.ball(entries.known[row])
                 if cancelled > _MOST_CANCELLATIONS:
                     raise InputError("the formula cancels to zero at too many indices; simplify it")
             rounded[row] = float(found)

@@ -5,7 +5,7 @@ from functools import reduce
 
 from flint import arb
 
-from boundcalc.numerics.reals import Irrational, Real, compare, power
+from boundcalc.numerics.reals import Irrational, Real, compare, lazily, power
 from boundcalc.numerics.sources import Monomial
 from boundcalc.problem.syntax import Expression, Node
 
@@ -22,7 +22,7 @@ def monomial(expression: Expression) -> Monomial | None:
     if op == "log":
         return Monomial(logs=_ONE) if _linear(first) == (_ONE, _ONE) else None
     if op == "exp":
-        return _exponential(Irrational(arb.const_e), first)
+        return _exponential(lazily(arb.const_e), first)
     if op == "^" and isinstance(first, Fraction | Irrational):
         return _exponential(first, others[0])
     parts = [part for argument in expression.args if (part := monomial(argument))]

@@ -14,11 +14,11 @@ from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Ball, Irrational, Real, compare, lazily
 from boundcalc.problem.syntax import CONSTANTS, FUNCTIONS, Expression, Node, names
 
-_CONSTANTS = {"pi": Irrational(arb.pi), "e": Irrational(arb.const_e)}
+_CONSTANTS = {"pi": lazily(arb.pi), "e": lazily(arb.const_e)}
 
 IN_BALLS: dict[str, Callable[..., Ball]] = {
-    "+": lambda *terms: reduce(operator.add, terms),
-    "*": lambda *factors: reduce(operator.mul, factors),
+    "+": reals.add,
+    "*": reals.multiply,
     "neg": operator.neg,
     "inv": lambda x: 1 / x,
     "^": operator.pow,
@@ -81,9 +81,12 @@ def _within_limits(number: Real) -> Real:
         return number  # the usual case, and a long list meets it once an entry
     with reals.precision(reals.DOUBLE_BITS):
         size = abs(reals.ball(number))
-        # What cancels to over 12,000 digits is zero; a far smaller ball comes from underflow instead.
-        if size.is_zero() or (size.contains(0) and -(2**20) < size.rad().log() < -limits.MAGNITUDE * 2.4):
-            return Fraction(0)
+        # A ball far smaller than the precision explains comes from underflow, not from cancellation.
+        if size.is_zero() or (size.contains(0) and -(2**20) < size.rad().log() < 0):
+            number = reals.settled(number)
+            if number == 0:
+                return number
+            size = abs(reals.ball(number))
         if not abs(size.log_base(10)) < limits.MAGNITUDE + 1:
             raise InputError(f"a value is outside 1e-{limits.MAGNITUDE} to 1e{limits.MAGNITUDE}; rescale it")
     return number
@@ -109,9 +112,7 @@ def _exactly(op: str, arguments: list[Real]) -> Real:
         case "abs":
             return first * compare(first, 0)
         case "min" | "max":
-            return (
-                first if (reals.compare_closely(first, arguments[1]) < 0) == (op == "min") else arguments[1]
-            )
+            return first if (compare(first, arguments[1]) < 0) == (op == "min") else arguments[1]
         case "floor" | "ceil":
             sign = 1 if op == "floor" else -1
             _require(math.isfinite(reals.to_float(first)), f"{op} of a value that is too large")
@@ -120,6 +121,8 @@ def _exactly(op: str, arguments: list[Real]) -> Real:
             _require(compare(first, 0) > 0, "the logarithm of a value that is not positive")
             if first == 1:
                 return Fraction(0)
+            if op != "log":
+                return reals.logarithm(first, int(op.removeprefix("log")))
         case "zeta":
             _require(compare(first, 1) > 0, "zeta of a value that is not above 1")
         case "exp" | "cos" | "sin" if first == 0:
