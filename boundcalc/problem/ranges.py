@@ -85,7 +85,7 @@ def _inner_points(
 
 
 def _decades(ratio: Real) -> int:
-    return -reals.floor(-reals.lazily(lambda x: x.log_base(10), ratio))
+    return -reals.floor(-reals.logarithm(ratio, 10))
 
 
 def _text(point: Real | int) -> str:
