@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from boundcalc import Problem
 from boundcalc.checking.gaussian import in_measured_range
-from boundcalc.commands.simulate import simulate_each
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
+from boundcalc.simulation.running import simulate_each
 from boundcalc.theory.gaussian.approximation import OBSERVED
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
 from boundcalc.theory.gaussian.ocl import ocl_risk

@@ -28,7 +28,8 @@ from boundcalc.numerics.reals import precision
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.values import bind, in_balls
 from boundcalc.results.verdicts import ClaimVerdict
-from boundcalc.theory.exact import JOINT, Formula, Term
+from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.learners import JOINT
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.theorems import corollary3_gap, corollary4_gap
 

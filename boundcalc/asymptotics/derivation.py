@@ -17,7 +17,8 @@ from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.specs import Reverse, Spec
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Setting
-from boundcalc.theory.exact import METHODS, Term
+from boundcalc.theory.exact import Term
+from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.theorems import corollary3_gap, corollary4_gap
 
 
@@ -45,7 +46,7 @@ class Derivation:
         if part == "risk":
             return self._part(method, "bias") + self._part(method, "variance")
         if (method, part) not in self._found:
-            penalty, parts = self._penalty if method == "grcl" else self._no_penalty, METHODS[method]
+            penalty, parts = self._penalty if method == "grcl" else self._no_penalty, LEARNERS[method]
             if part == "bias":
                 found = self._sum(
                     parts.bias_term, penalty, {names.SIGNAL: self._profile(self.parsed.w.value)}

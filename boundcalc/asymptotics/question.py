@@ -16,10 +16,11 @@ from boundcalc.problem.parsed import Given, Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.specs import Family, Formula, Item, Items, RegSpec, Reverse
 from boundcalc.problem.syntax import Expression, Node, names, parse, substitute
-from boundcalc.results.methods import NAMES, PARTS
+from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
+from boundcalc.theory.learners import LEARNERS
 
-QUANTITIES = (*NAMES, "grcl/joint", "ocl/joint")
+QUANTITIES = ("joint", "ocl", "grcl", "grcl/joint", "ocl/joint")
 
 _TRENDS = {"Theta": {0}, "O": {-1, 0}, "Omega": {0, 1}, "o": {-1}, "omega": {1}}
 """The trends of quantity/expression under which each claim holds."""
@@ -93,7 +94,7 @@ class Question:
 
     @property
     def title(self) -> str:
-        return "/".join(NAMES[method] for method in self.methods) + f" {self.part}"
+        return "/".join(LEARNERS[method].title for method in self.methods) + f" {self.part}"
 
     def expressions(self) -> list[Expression]:
         """Those of the problem."""
@@ -170,6 +171,8 @@ def read_question(
         raise InputError(
             "--design: rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`"
         )
+    if options.w2 or options.noise2 or options.reg.value.kind == "best l2":
+        raise InputError("--w2, --noise2 and --gamma best have no rate yet")
     if "grcl" not in of and options.reg.value.kind != "l2":
         options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
     question = Question(options, of, part, None if expect is None else read_claim(expect))

@@ -17,7 +17,8 @@ from boundcalc.numerics.reals import Ball, Real, precision, to_float
 from boundcalc.output.numbers import brief
 from boundcalc.problem.instance import Regulariser, resolve
 from boundcalc.theory.best import build_model
-from boundcalc.theory.exact import METHODS, Formula
+from boundcalc.theory.exact import Formula
+from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
 
 BITS = 256
@@ -61,7 +62,7 @@ class Ladder:
         return build_model(resolve(at_size(self.question.parsed, n)))
 
     def _reading(self, model: Model) -> Reading:
-        formulas = [getattr(METHODS[method], self.question.part) for method in self.question.methods]
+        formulas = [getattr(LEARNERS[method], self.question.part) for method in self.question.methods]
         value, *divisors = model.evaluate(formulas, None).values
         if any(divisor.is_zero() for divisor in divisors):
             raise zero_divisor(self.question)

@@ -1,6 +1,7 @@
 """The engine against the literal reference, on problems that are small enough for it."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from boundcalc.numerics.entries import ball_entries
@@ -8,9 +9,12 @@ from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import exact_mpf
 from boundcalc.results.check import Comparison
-from boundcalc.theory.exact import METHODS, gamma_term
+from boundcalc.theory.exact import Term
+from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner, learners_of
+from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
-from boundcalc.theory.reference import Literal
+from boundcalc.theory.reference import Literal, LiteralRisk
 
 _LARGEST_D = 1000
 _MOST_PRODUCTS = 700_000
@@ -23,10 +27,14 @@ def _is_small(model: Model) -> bool:
     if instance.d > _LARGEST_D or (instance.reg.kind == "empirical" and len(instance.tasks) > 2):
         return False
     n, products = max(instance.n, instance.n2), 0.0
-    for chances in zip(*(task.vector.doubles(int(instance.d)) for task in instance.tasks), strict=True):
+    for chances in zip(*(task.spectrum.doubles(int(instance.d)) for task in instance.tasks), strict=True):
         terms = [min(n, 20 + 24 * math.sqrt(n * p)) if p else 1 for p in chances]
         products += 30 * sum(terms) + sum(sum(terms[:task]) * terms[task] for task in range(1, len(terms)))
     return products * (5 if instance.reg.kind == "empirical" else 1) <= _MOST_PRODUCTS
+
+
+def _infinite_on(name: str) -> Term:
+    return lambda c: math.inf if c.within(name) else 0
 
 
 def compare_with_reference(model: Model) -> Comparison | None:
@@ -49,22 +57,36 @@ def compare_with_reference(model: Model) -> Comparison | None:
         return context.fsub(1, converted(ball(1 - value)), exact=True) if near_one else converted(ball(value))
 
     with precision(context.prec):
-        spectra = [[chance(task.vector.exact(i)) for i in indices] for task in instance.tasks]
-        w = [converted(ball(instance.w.exact(i))) for i in indices]
-        sigma2 = converted(ball(instance.sigma2))
+        spectra = [[chance(task.spectrum.exact(i)) for i in indices] for task in instance.tasks]
+        w, w2 = ([converted(ball(instance.tasks[t].w.exact(i))) for i in indices] for t in (0, 1))
+        sigma2, noise2 = (converted(ball(instance.tasks[t].sigma2)) for t in (0, 1))
     cutoff = context.mpf(10) ** -(_MOST_DIGITS + 6)
-    literal = Literal(spectra, w, instance.samples, sigma2, cutoff)
-    if instance.reg.kind == "empirical":
-        grcl = literal.empirical(instance.reg.size)
-    else:
-        gammas = ball_entries(model.layout(), [gamma_term(task) for task in later], indices, _MOST_DIGITS)
-        grcl = literal.grcl([[converted(x) if x.is_finite() else None for x in row] for row in gammas])
-    expected = [*literal.joint(), *literal.grcl([[0] * len(indices) for _ in later]), *grcl]
+    literal = Literal(spectra, w, instance.samples, sigma2, cutoff, w2, noise2)
+
+    def penalised(terms: Sequence[Term]) -> LiteralRisk:
+        gammas = ball_entries(model.layout(), terms, indices, _MOST_DIGITS)
+        return literal.grcl([[converted(x) if x.is_finite() else None for x in row] for row in gammas])
+
+    def grcl() -> LiteralRisk:
+        if instance.reg.rule.strength != "sample":
+            return penalised([gamma_term(task) for task in later])
+        return literal.joint() if instance.tasks_differ else literal.empirical(instance.reg.size)
+
+    routines: dict[Learner, Callable[[], LiteralRisk]] = {
+        JOINT: literal.joint,
+        OCL: lambda: literal.grcl([[0] * len(indices) for _ in later]),
+        GRCL: grcl,
+        PROJECTION: lambda: penalised([_infinite_on(projected_name(task)) for task in later]),
+        REPLAY: lambda: literal.replay(instance.memories[REPLAY.name]),
+    }
+    learners = [learner for learner in learners_of(instance) if learner in routines]
+    expected = [part for learner in learners for part in routines[learner]()]
     found = model.evaluate(
-        [f for parts in METHODS.values() for f in (parts.bias, parts.variance)], digits
+        [part for learner in learners for part in (learner.bias, learner.variance)], digits
     ).values
+    rounding = literal.floor() * cutoff  # where tasks differ, the reference's bias of exactly 0 is rounded
     difference = max(
-        float(abs(ours - theirs) / max(ours, theirs)) if ours != theirs else 0.0
+        float(abs(ours - theirs) / max(ours, theirs, rounding)) if ours != theirs else 0.0
         for ours, theirs in zip(map(converted, found), expected, strict=True)
     )
     tolerance = _DOUBLE_TOLERANCE if digits is None else 10.0**-digits

@@ -109,7 +109,7 @@ def in_measured_range(model: GaussianModel) -> bool:
 def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> Evidence:
     from scipy.special import stdtrit
 
-    from boundcalc.commands.simulate import simulate_each
+    from boundcalc.simulation.running import simulate_each
 
     plain = replace(model.instance, reg=Regulariser("none"))
     ocl = simulate_each([plain], runs=runs, seed=seed, progress=progress)[0]["ocl"]

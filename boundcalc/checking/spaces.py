@@ -20,7 +20,7 @@ from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sources import Table
 from boundcalc.numerics.vectors import Piece, Vector
-from boundcalc.problem.instance import Regulariser, Spectrum, resolve
+from boundcalc.problem.instance import Regulariser, resolve
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
@@ -120,8 +120,9 @@ class OneCoordinate(Space):
         else:
             reg = Regulariser("head" if self.statement.sigma == "head" else "none")
         instance = resolve(parsed(Problem(**batch[0])))
-        tasks = tuple(Spectrum(task, Fraction(1)) for task in chances)
-        return Model(replace(instance, tasks=tasks, w=vector(lambda o: o["w"]), d=len(batch), reg=reg))
+        w = vector(lambda o: o["w"])
+        tasks = tuple(replace(instance.tasks[0], spectrum=task, w=w) for task in chances)
+        return Model(replace(instance, tasks=tasks, d=len(batch), reg=reg))
 
     def measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
         model, statement = self._side_by_side(points), self.statement
@@ -144,7 +145,7 @@ class OneCoordinate(Space):
 class _EachCoordinate:
     """Totals for many one-coordinate problems at once."""
 
-    sigma2 = 1.0
+    sigma2 = noise_unit = 1.0
     k = alpha = math.nan
 
     def __init__(self, model: Model) -> None:

@@ -47,7 +47,7 @@ def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> insp
     )
 
 
-_TASKS, _SAMPLING, _SIGMA, _OUTPUT = "Tasks", "Samples and signal", "Regulariser", "Output"
+_TASKS, _SAMPLING, _SIGMA, _OUTPUT = "Tasks", "Samples and signal", "Memory", "Output"
 _PAIR = tuple[Path, Path]
 _PROBLEM_OPTIONS = (
     ("problem", Path, "FILE", "TOML file with these options as keys. Options override it.", _TASKS),
@@ -73,6 +73,8 @@ _PROBLEM_OPTIONS = (
     ("n2", str, "N", "Samples in the later tasks. Default n.", _SAMPLING),
     ("sigma2", str, "S", "Noise variance. Default 1.", _SAMPLING),
     ("w", str, "SPEC", "The true parameter w*. Default 1/i.", _SAMPLING),
+    ("w2", str, "SPEC", "w* of the later tasks. Default --w.", _SAMPLING),
+    ("noise2", str, "S", "Noise variance of the later tasks. Default --sigma2.", _SAMPLING),
     (
         "reg",
         str,
@@ -81,7 +83,9 @@ _PROBLEM_OPTIONS = (
         _SIGMA,
     ),
     ("k", str, "K", "Short for --reg topk:K. May depend on n, as 'n^0.3'.", _SIGMA),
-    ("gamma", str, "X", "Short for --reg l2:X. May depend on n.", _SIGMA),
+    ("gamma", str, "X", "Short for --reg l2:X. May depend on n, or be best.", _SIGMA),
+    ("project", str, "K", "Also show projection, which freezes K directions.", _SIGMA),
+    ("replay", str, "M", "Also show replay, which stores M samples of each earlier task.", _SIGMA),
     ("digits", str, "D", "Significant digits, from 1 to 1000. Default: double precision.", _OUTPUT),
 )
 

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
 _RANGES = (
-    "What to vary (k, n, n2, d, gamma, alpha or sigma2), and how: k=1:30, n=1e2:1e12:log, "
+    "What to vary (k, project, replay, memory for those three together, n, n2, d, gamma, alpha, sigma2 or "
+    "noise2), and how: k=1:30, n=1e2:1e12:log, "
     "gamma=1e-4:1:log:25, sigma2=0:2:0.25 or alpha=1.5,2,3. Both ends are included."
 )
 _SIMULATION = "Simulation"
@@ -21,7 +22,12 @@ def sweep(
     problem: "Problem",
     output: Output,
     over: Annotated[str, option("--over", "NAME=RANGE", _RANGES)],
+    by: Annotated[str | None, option("--by", "NAME=RANGE", "A second axis, which makes a grid.")] = None,
     plot: Plot = None,
+    chart: Annotated[
+        str | None,
+        option("--chart", "KIND", "Draw a grid's ratio to joint learning as curves or a heatmap."),
+    ] = None,
     also_k: Annotated[
         str | None, option("--also-k", "K,K", "Further values of --k, each with a GRCL curve of its own.")
     ] = None,
@@ -47,6 +53,8 @@ def sweep(
         result = sweep(
             problem,
             over,
+            by=by,
+            chart=cast(Any, chart),
             also_k=() if also_k is None else also_k.split(","),
             runs=runs,
             seed=seed or 0,

@@ -7,7 +7,6 @@ from boundcalc import limits
 from boundcalc.checking.comparison import compare_with_reference
 from boundcalc.checking.judging import CONSTANTS, Allowed, allowed_for, judged, read_constants
 from boundcalc.checking.worst_case import lemma_outcome
-from boundcalc.commands.risk import summarize_model
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sums import Accuracy
@@ -18,6 +17,7 @@ from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.problem.values import value
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.check import CheckResult, Outcome
+from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model

@@ -6,21 +6,24 @@ from fractions import Fraction
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.commands.risk import summarize_model
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import Real, ball, compare, precision
 from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.planning.choosing import Found, Rule, best_scalar, smallest_memory, within_budget
+from boundcalc.planning.choosing import Found, Rule, smallest_memory, within_budget
 from boundcalc.problem.instance import Regulariser, resolve
 from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.specs import RegKind
 from boundcalc.problem.values import value, whole_number
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.plan import RULES, Choice, PlanResult, SingleGamma
-from boundcalc.theory.exact import GRCL, JOINT, gamma_term
+from boundcalc.results.summary import summarize_model
+from boundcalc.theory.learners import GRCL, JOINT
+from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
+from boundcalc.theory.tuning import best_scalar
 
 __all__ = ["PlanResult", "plan"]
 
@@ -59,7 +62,7 @@ def plan(
         accuracies.append(accuracy)
         return number(risk, digits), ratio(risk, joint, digits)
 
-    def choice(name: str) -> Choice:
+    def choice(name: RegKind) -> Choice:
         curve, rank, reached = found[name]
         under = rules[name].unlimited() if rank is None else curve.at(rank)
         risk, factor = measured(under)

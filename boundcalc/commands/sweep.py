@@ -1,45 +1,58 @@
-"""How the risk changes with k, n, γ, α or σ²."""
+"""How the risk changes with the memory, the sample size or another setting, or with two of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-from flint import arb
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from boundcalc import limits
-from boundcalc.commands.risk import RiskResult, instance_risk
-from boundcalc.errors import InputError, blaming
-from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
-from boundcalc.numerics.reals import ball, precision, to_float
-from boundcalc.numerics.sums import Accuracy, working_bits
+from boundcalc.engines import engine_for
+from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
-from boundcalc.planning.frontier import frontier
 from boundcalc.problem.instance import Instance, Regulariser, resolve
-from boundcalc.problem.parsed import count_option
+from boundcalc.problem.parsed import MEMORY_OPTIONS, count_option
 from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike, Problem, parsed
-from boundcalc.problem.ranges import range_values, split_over
+from boundcalc.problem.ranges import listed_range, range_values, split_over
+from boundcalc.problem.specs import RULES
 from boundcalc.problem.values import value
 from boundcalc.results.accuracy import weakest
-from boundcalc.results.methods import NAMES, Method, Methods, Risk, applicable_parts, methods_from
-from boundcalc.results.sweep import SweepResult, SweepRow
+from boundcalc.results.risk import RiskResult
+from boundcalc.results.sweep import GridChart, SweepResult, SweepRow
 from boundcalc.results.verdicts import Progress
-from boundcalc.theory.model import Model
 
 if TYPE_CHECKING:
     from boundcalc.results.estimates import Simulated
 
 __all__ = ["SweepResult", "sweep"]
 
-_RANKED = ("topk", "best", "sketch")
-_COORDINATES_PER_POINT = {False: 5000, True: 300}  # what one more evaluation costs, without and with digits
+_SIGMA_AXES = ("k", "memory", "gamma")
+
+
+class _Axis(NamedTuple):
+    option: str
+    name: str
+    points: Sequence[int | str]
+    """As the option of that name takes them."""
+    values: Sequence[int | Number]
+
+
+class _Line(NamedTuple):
+    """The points of one run along the first axis. Over k, the first instance stands for all."""
+
+    axis: _Axis
+    instances: Sequence[Instance]
+    by: int | Number | None = None
 
 
 def sweep(
     problem: Problem,
     over: str,
-    values: Sequence[NumberLike] | None = None,
+    values: Iterable[NumberLike] | None = None,
     *,
+    by: str | None = None,
+    by_values: Iterable[NumberLike] | None = None,
+    chart: Literal["curves", "heatmap"] | None = None,
     also_k: Sequence[NumberLike] = (),
     runs: NumberLike | None = None,
     seed: NumberLike = 0,
@@ -47,57 +60,107 @@ def sweep(
     resample: bool = False,
     progress: Progress | None = None,
 ) -> SweepResult:
-    """`over` is as --over takes it ("k=1:30"), or a name beside `values`.
+    """The risk of every learner at each value of one setting, or on a grid of two.
 
-    `also_k` adds GRCL under further k. With `runs`, the methods are simulated too, as by `simulate`.
+    Args:
+        problem: The other settings.
+        over: A name and a range, as in "k=1:30" or "n=1e2:1e6:log", or a name beside `values`.
+            "memory" sets k, `project` and `replay` together.
+        values: For a count such as n, floats are rounded to the nearest whole number, and repeats dropped.
+        by, by_values: A second axis, given in the same way. There is one row for each pair.
+        chart: How `plot` draws a grid; by default as curves if `by` has few values.
+        also_k: Further values of k, each with a GRCL curve of its own.
+        runs, seed, jobs, resample: With `runs`, the learners are simulated too, as by `simulate`.
+        progress: Called with the work done and the work in all.
+
+    >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
+    [10, 32, 100]
     """
     sampling = None
     if runs is not None:
-        from boundcalc.commands.simulate import Sampling, as_sampled
+        from boundcalc.simulation.running import Sampling, as_sampled
 
         sampling, problem = Sampling.of(runs, seed, jobs, resample), as_sampled(problem)
     elif resample:
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
-    name, points, instances = _instances(problem, over, values)
-    further = _further_ranks(also_k, name, instances)
-    instances += [_of_rank(instance, k) for k in further for instance in instances]
-    first = instance_risk(instances[0], corollaries=False)
-    found = None
-    if name == "k":
-        ranks = [int(k) for k in points]
-        found = _all_ranks(instances[0], ranks, first)
-        if found is None or sampling:
-            instances = [_of_rank(instances[0], k) for k in ranks]
-    if found is None:
-        results = [first]
-        for instance in instances[1:]:
-            results.append(instance_risk(instance, corollaries=False))
-            if progress:
-                progress(len(results), len(instances))
-        found = [result.methods for result in results], weakest([result.accuracy for result in results])
-        notes = [warning for result in results for warning in result.warnings]
-    else:
-        notes = list(first.warnings)
-    methods = found[0]
-    simulated: Sequence[Mapping[str, Simulated] | None] = [None] * len(methods)
-    if sampling:
-        from boundcalc.commands.simulate import simulate_beside
+    if by is None and (chart is not None or by_values is not None):
+        raise InputError("--chart and a second list of values are for a grid; add --by NAME=RANGE")
+    if chart not in (None, *get_args(GridChart)):
+        raise InputError(
+            f"--chart: unknown chart {quoted(str(chart))}; {suggestion(str(chart), get_args(GridChart))}"
+        )
+    with blaming("--over"):
+        over = listed_range(over, values)
+    second = None if by is None else _second_axis(problem, over, by, by_values)
+    lines = _grid(problem, over, second) if second else [_line(problem, over)]
+    further = _further_ranks(also_k, lines[0], second)
+    lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
-        simulated, methods, notes = simulate_beside(instances, methods, notes, sampling, progress)
-    rows = tuple(map(SweepRow, points * (1 + len(further)), methods, simulated))
-    own, *others = (rows[start : start + len(points)] for start in range(0, len(rows), len(points)))
+    first, rows, accuracy, notes = _evaluated(lines, progress)
+    if sampling:
+        from boundcalc.simulation.running import simulate_beside
+
+        instances = [instance for line in lines for instance in _every_instance(line)]
+        simulated: Sequence[Mapping[str, Simulated]]
+        simulated, methods, notes = simulate_beside(
+            instances, [r.methods for r in rows], notes, sampling, progress
+        )
+        rows = [
+            replace(row, methods=m, simulated=s) for row, m, s in zip(rows, methods, simulated, strict=True)
+        ]
+    length = len(rows) // (1 + len(further))
+    own, *others = (tuple(rows[start : start + length]) for start in range(0, len(rows), length))
     return SweepResult(
         problem=first.problem,
-        over=name,
-        accuracy=found[1],
+        over=lines[0].axis.name,
+        by=second.name if second else None,
+        accuracy=accuracy,
         digits=first.digits,
         rows=own,
         runs=sampling.runs if sampling else None,
         seed=sampling.seed if sampling else None,
         resample=resample,
         also_k=dict(zip(further, others, strict=True)),
-        _grcl_title=NAMES["grcl"] + f" k={parsed(problem).reg.text.partition(':')[2]}" * bool(further),
+        _own_k=parsed(problem).reg.text.partition(":")[2] if further else None,
+        _grid_chart=chart,
         warnings=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _evaluated(
+    lines: Sequence[_Line], progress: Progress | None
+) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
+    """The risk at the very first point, all the rows, their accuracy and their notes."""
+    rows: list[SweepRow] = []
+    results: list[RiskResult] = []
+    accuracies: list[Accuracy] = []
+    for line in lines:
+        engine, values = engine_for(line.instances[0]), line.axis.values
+        results.append(first := engine.risk(line.instances[0], corollaries=False))
+        if line.axis.name == "k" and (
+            found := engine.over_ranks(line.instances[0], list(map(int, values)), first)
+        ):
+            rows += [
+                SweepRow(k, methods, None, first.floor, line.by)
+                for k, methods in zip(values, found[0], strict=True)
+            ]
+            accuracies.append(found[1])
+            continue
+        for place, (swept, instance) in enumerate(zip(values, _every_instance(line), strict=True)):
+            if place:
+                results.append(engine.risk(instance, corollaries=False))
+            rows.append(SweepRow(swept, results[-1].methods, None, results[-1].floor, line.by))
+            if progress:
+                progress(len(rows), sum(len(other.axis.values) for other in lines))
+    accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
+    return results[0], rows, accuracy, [note for result in results for note in result.warnings]
+
+
+def _every_instance(line: _Line) -> Sequence[Instance]:
+    return (
+        [_of_rank(line.instances[0], int(k)) for k in line.axis.points]
+        if line.axis.name == "k"
+        else line.instances
     )
 
 
@@ -105,83 +168,79 @@ def _of_rank(instance: Instance, k: int) -> Instance:
     return replace(instance, reg=Regulariser(instance.reg.kind, k))
 
 
-def _further_ranks(also_k: Sequence[NumberLike], name: str, instances: Sequence[Instance]) -> list[int]:
+def _further_ranks(also_k: Sequence[NumberLike], line: _Line, second: _Axis | None) -> list[int]:
     if not len(also_k):
         return []
-    if name == "k" or instances[0].reg.kind not in _RANKED:
+    if second or line.axis.name in _SIGMA_AXES or not line.instances[0].reg.rule.ranked:
         raise InputError("--also-k adds curves beside that of one k; give --k K, and sweep something else")
     if isinstance(also_k, str) or len(also_k) > limits.FURTHER_CURVES:
         raise InputError(f"--also-k: give a list of at most {limits.FURTHER_CURVES} values")
     ranks = {count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k}
-    return sorted(k for k in ranks if any(k != instance.reg.size for instance in instances))
+    return sorted(k for k in ranks if any(k != instance.reg.size for instance in line.instances))
 
 
-def _instances(
-    problem: Problem, over: str, values: Sequence[NumberLike] | None
-) -> tuple[str, list[int | Number], list[Instance]]:
-    """Every point is checked before any is evaluated. Over k, the first instance stands for all."""
+def _axis(option: str, problem: Problem, text: str) -> _Axis:
     options = parsed(problem)
-    with blaming("--over"):
-        listed = "" if values is None else "=" + ",".join(parse_number("--over", x).text for x in values)
-        name, text = split_over(over + listed)
+    with blaming(option):
+        name, written = split_over(text)
         with blaming("--n"):
             known = {} if name == "n" else {"n": value(options.n.value, {})}
-        points: Sequence[Any] = range_values(name, text, known)
-        kind = options.reg.value.kind
+        points = range_values(name, written, known)
+        rule = RULES[options.reg.value.kind]
         if (
-            name in ("k", "gamma")
+            name in _SIGMA_AXES
             and not options.reg.default
-            and kind not in (_RANKED if name == "k" else ("l2",))
+            and not (rule.scalar if name == "gamma" else rule.ranked)
         ):
             raise InputError(
                 f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
             )
-        swept = [
-            x if isinstance(x, int) else number(value(parse_number("--over", x).value, known)) for x in points
+        values = [
+            x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
         ]
-    if name == "k":
-        base = resolve(parsed(problem.replace(reg=f"{kind if kind in _RANKED else 'topk'}:0")))
-        return name, swept, [_of_rank(base, points[0])]
+    return _Axis(option, name, points, values)
+
+
+def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLike] | None) -> _Axis:
+    with blaming("--by"):
+        second = _axis("--by", problem, listed_range(by, values))
+    with blaming("--over"):
+        names = {split_over(over)[0], second.name}
+    overlapping = [set(_SIGMA_AXES), *({"memory", option} for option in MEMORY_OPTIONS.values())]
+    if len(names) == 1 or any(names <= group for group in overlapping):
+        raise InputError("--by: it sets what --over sets; vary something else")
+    return second
+
+
+def _at(problem: Problem, name: str, point: int | str) -> Problem:
+    if name not in ("k", "memory"):
+        return problem.replace(**{name: point})
+    kind = parsed(problem).reg.value.kind
+    sizes = dict.fromkeys(MEMORY_OPTIONS.values(), point) if name == "memory" else {}
+    return problem.replace(reg=f"{kind if RULES[kind].ranked else 'topk'}:{point}", **sizes)
+
+
+def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
+    problems = [_at(problem, second.name, point) for point in second.points]
+    if len(problems) * len(_axis("--over", problems[-1], over).points) > limits.SWEEP_POINTS:
+        raise InputError(f"--by: the grid has more than {limits.SWEEP_POINTS} points; use fewer values")
+    return [_line(one, over)._replace(by=x) for one, x in zip(problems, second.values, strict=True)]
+
+
+def _line(problem: Problem, over: str) -> _Line:
+    """Every point is checked before any is evaluated."""
+    axis = _axis("--over", problem, over)
+    if axis.name == "k":
+        return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
     instances = []
-    for point in points:
+    for point in axis.points:
         try:
-            instances.append(resolve(parsed(problem.replace(**{name: point}))))
+            instances.append(resolve(parsed(_at(problem, axis.name, point))))
         except InputError as error:
-            raise InputError(f"--over: at {name} = {point}, {error}") from None
-    if name == "gamma":  # one problem under many Σ, so that a simulation shares its samples
-        instances = [replace(instances[0], reg=instance.reg) for instance in instances]
-    return name, swept, instances
-
-
-def _all_ranks(base: Instance, ranks: list[int], first: RiskResult) -> tuple[list[Methods], Accuracy] | None:
-    """Every k from one pass, where that can be done and is the cheaper way."""
-    digits = first.digits
-    if base.parsed.design != "onehot":
-        return None
-    model = Model(base)
-    most = min(model.listable, _COORDINATES_PER_POINT[digits is not None] * (len(ranks) - 1))
-    curve = frontier(model, base.reg.kind, max(ranks)) if min(max(ranks), base.d) <= most else None
-    if curve is None:
-        return None
-    parts = {key: part for key, part in applicable_parts(model).items() if key[0] == "grcl"}
-    sums, accuracy = curve.sums([term for part in parts.values() for term in part], digits)
-    ranks = [min(k, len(curve.order)) for k in ranks]
-    sums, joint, ocl = sums[:, ranks], first.methods.joint, first.methods.ocl
-    if sums.dtype != object and 1e-100 < (sigma2 := to_float(base.sigma2)) < 1e100:
-        sums[1::2] *= sigma2
-        return [
-            Methods(joint, ocl, _in_doubles(k, *row)) for k, row in zip(ranks, sums.T.tolist(), strict=True)
-        ], accuracy
-    with precision(working_bits(digits)):
-        rows = [[arb(x) * (ball(base.sigma2) if j % 2 else 1) for j, x in enumerate(row)] for row in sums.T]
-    if digits and min(map(digits_reached, rows)) < digits + SPARE_DIGITS:
-        return None
-    pairs = [dict(zip(parts, zip(row[::2], row[1::2], strict=True), strict=True)) for row in rows]
-    grcl = [methods_from(pair, k, accuracy, digits).grcl for pair, k in zip(pairs, ranks, strict=True)]
-    return [Methods(joint, ocl, method) for method in grcl], weakest([accuracy, first.accuracy])
-
-
-def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:
-    exact = Risk(bias, variance, bias + variance)
-    bound = Risk(formula[0], formula[1], sum(formula)) if formula else None
-    return Method(memory=k, exact=exact, bound=bound, ratio=bound and exact.risk / bound.risk)
+            raise InputError(f"--over: at {axis.name} = {point}, {error}") from None
+    if axis.name in (
+        *_SIGMA_AXES,
+        *MEMORY_OPTIONS.values(),
+    ):  # the same tasks, so a simulation shares its samples
+        instances = [replace(instances[0], reg=i.reg, memories=i.memories) for i in instances]
+    return _Line(axis, instances)

@@ -1,1 +1,15 @@
 """The risk of every learner, from one engine for each design."""
+
+from importlib import import_module
+
+from boundcalc.engines.engine import Engine
+from boundcalc.errors import InputError
+from boundcalc.problem.instance import Instance
+
+
+def engine_for(instance: Instance) -> Engine:
+    """The `ENGINE` of the module that has the name of the design."""
+    engine: Engine = import_module(f"{__name__}.{instance.parsed.design}").ENGINE
+    if reason := engine.unsupported(instance):
+        raise InputError(reason)
+    return engine

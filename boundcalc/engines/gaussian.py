@@ -1,20 +1,21 @@
 """The risk in the Gaussian design, where it has a formula."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from boundcalc.commands.risk import RiskResult
-from boundcalc.engines.breakdown import Breakdown, MethodTerms, difference_to_digits
+from boundcalc.engines.breakdown import difference_to_digits
+from boundcalc.engines.engine import Engine
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.reals import Ball, compare
 from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import Number, number
-from boundcalc.output.report import Cell, Table
 from boundcalc.problem.instance import Instance
 from boundcalc.results.accuracy import relative_error, weakest
-from boundcalc.results.methods import PARTS, USE_SIMULATE, Method, Methods, Risk, risk_from
+from boundcalc.results.breakdown import Breakdown, MethodTerms
+from boundcalc.results.methods import USE_SIMULATE, Method, Methods, risk_from
+from boundcalc.results.risk import FirstTask, RiskResult
 from boundcalc.results.summary import summarize
 from boundcalc.theory.gaussian.approximation import caveat
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula, Route
@@ -22,28 +23,6 @@ from boundcalc.theory.gaussian.ocl import Parts, ocl_risk
 from boundcalc.theory.gaussian.terms import Formula, Totals
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.gaussian import STATEMENTS
-
-
-@dataclass(frozen=True, kw_only=True)
-class FirstTask:
-    """OCL's risk on task 1 alone."""
-
-    exact: Risk | None
-    approximation: Risk | None
-    bounds: Mapping[str, Number]
-    """Theorems 18 and 19 by id, without their constants; empty where they do not apply."""
-
-    def _tables(self) -> list[Table]:
-        sources = {"exact": self.exact, "approximation": self.approximation}
-        rows: list[list[Cell]] = [[name, r.bias, r.variance, r.risk] for name, r in sources.items() if r]
-        if self.bounds:
-            low_bias, low_variance, printed_bias, high_bias, high_variance = self.bounds.values()
-            rows += [
-                ["≳ Theorem 18", low_bias, low_variance, None],
-                ["≲ Theorem 19, corrected", high_bias, high_variance, None],
-                ["Theorem 19's printed bias", printed_bias, None, None],
-            ]
-        return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
 
 
 class _Ledger:
@@ -71,7 +50,20 @@ class _Ledger:
         return Method(exact=risk) if route.slack is None else Method(approximation=risk)
 
 
-def gaussian_risk(instance: Instance, *, terms: bool) -> RiskResult:
+class _Gaussian(Engine):
+    def unsupported(self, instance: Instance) -> str | None:
+        if instance.tasks_differ or instance.memories or instance.reg.kind == "best l2":
+            return "--design: --w2, --noise2, --replay, --project and --gamma best need the one-hot design"
+        return None
+
+    def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
+        return _gaussian_risk(instance, terms)
+
+
+ENGINE = _Gaussian()
+
+
+def _gaussian_risk(instance: Instance, terms: bool) -> RiskResult:
     ledger, model = _Ledger(instance.parsed.digits), GaussianModel(instance)
     ocl, first, ocl_terms = _ocl(model, ledger, terms)
     joint, joint_terms = _joint(instance, ledger, terms)
@@ -97,7 +89,7 @@ def gaussian_risk(instance: Instance, *, terms: bool) -> RiskResult:
 def _memory(instance: Instance) -> int | None:
     reg = instance.reg
     if reg.kind in ("sketch", "best"):
-        return reg.size
+        return int(reg.size)
     size = math.inf if reg.kind == "empirical" else Model(instance).memory
     if reg.kind == "topk":  # of the empirical covariance
         size = min(size, instance.n + instance.n2 * (len(instance.tasks) - 2))
@@ -172,10 +164,10 @@ def _forgetting(model: GaussianModel, ledger: _Ledger, route: Route, at_end: Par
 def _joint(instance: Instance, ledger: _Ledger, terms: bool) -> tuple[Method, MethodTerms | None]:
     """Tasks with one spectrum are a single task with all the samples."""
     first, *others = instance.tasks
-    if any(task.vector is not first.vector for task in others):
+    if any(task.spectrum is not first.spectrum for task in others):
         ledger.notes.append(f"Joint learning has a formula only with --spectrum2 same; {USE_SIMULATE}.")
         return Method(), None
-    pooled = GaussianModel(replace(instance, tasks=(first,), n=instance.n + instance.n2 * len(others)))
+    pooled = GaussianModel(replace(instance, tasks=(replace(first, samples=sum(instance.samples)),)))
     route = pooled.route(1)
     if isinstance(route, NoFormula):
         ledger.notes.append(f"Joint learning has no formula here: {route.reason}; {USE_SIMULATE}.")

@@ -43,6 +43,10 @@ class Arithmetic(ABC):
         inverse_square = self.chance(fewer, 0) / shifted**2 + self.mean_inverse([fewer], shifted, 2)
         return self.number(count.trials) * count.p * inverse_square
 
+    def net(self, first: Scalar, second: Scalar) -> Scalar:
+        """The sum of two values that may differ in sign, and so cancel. Nothing may be divided by it."""
+        return first + second
+
     def share(self, part: Scalar, rest: Scalar) -> Scalar:
         """part/(part + rest), for part > 0."""
         return part / (part + rest)

@@ -27,10 +27,20 @@ _STEP = 0.22
 _V = _STEP * np.arange(-16, 37)
 _NODES = np.exp(_V - np.exp(-_V))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
+_MOST_CANCELLATION = 100
 _ROWS = 512  # keeps the rows × nodes work arrays in cache
 
 
 class DoubleArithmetic(Arithmetic):
+    cancelled = False
+    """Whether `net` has given nan somewhere, in place of a sum that lost too many digits."""
+
+    def net(self, first: Scalar, second: Scalar) -> Scalar:
+        total = first + second
+        lost = _MOST_CANCELLATION * np.abs(total) < np.abs(first) + np.abs(second)
+        self.cancelled |= bool(np.any(lost))
+        return np.where(lost, np.nan, total)
+
     def number(self, value: Real | int) -> float:
         result = to_float(value)
         if value != 0 and not 1 / LARGEST <= abs(result) <= LARGEST:

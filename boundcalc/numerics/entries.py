@@ -21,17 +21,13 @@ _SAMPLE_SPACING = 0.01  # in log i
 def entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
     """A terms × indices array of doubles, for ascending indices."""
     parts = [np.empty((len(terms), 0))]
+    evaluate = DoubleTerms(layout, terms)
     for points in layout.points_at(indices, rounded=True):
         try:
-            found = DoubleTerms(layout, terms)([points])[0]
+            found = evaluate([points])[0]
         except OutOfRange:
             found = np.full((len(terms), len(points.offsets)), np.nan)
-        doubtful = ~np.isfinite(found).all(axis=0)
-        if doubtful.any():
-            with precision(working_bits(None)), np.errstate(all="ignore"):
-                found[:, doubtful] = BallTerms(layout, terms)(
-                    [points._replace(offsets=points.offsets[doubtful])]
-                )[0]
+        evaluate.mend(points, found)
         parts.append(found)
     return np.concatenate(parts, axis=1)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Regi
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sources import Source
 
+_MENDING_BITS = 4 * DOUBLE_BITS  # terms cancel by a factor of up to n, which is under 2^100
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
 
 
@@ -35,14 +36,14 @@ def _exact_log_miss(source: Source, index: int) -> Ball | None:
 class DoubleTerms:
     """Called with batches of points, it gives a terms × points array for each."""
 
-    arithmetic: Arithmetic = DoubleArithmetic()
+    new_arithmetic: Callable[[], Arithmetic] = DoubleArithmetic
 
     def __init__(self, layout: Layout, terms: Sequence[Term]) -> None:
         self.layout, self.terms = layout, terms
 
     def __call__(self, batches: Sequence[Points]) -> list[Doubles]:
         results = [np.empty((len(self.terms), len(points.offsets))) for points in batches]
-        groups = defaultdict(list)
+        groups, arithmetic = defaultdict(list), type(self).new_arithmetic()
         with np.errstate(all="ignore"):
             for points, result in zip(batches, results, strict=True):
                 values, misses = self._inputs(points)
@@ -51,14 +52,27 @@ class DoubleTerms:
                     groups[marks].append((result, rows, inputs))
             for marks, members in groups.items():
                 values, misses = (_joined([inputs[part] for _, _, inputs in members]) for part in (0, 1))
-                view = self.layout.view(Sample(self.arithmetic, self._wrap(values), misses, marks))
+                view = self.layout.view(Sample(arithmetic, self._wrap(values), misses, marks))
                 lengths = [len(next(iter(inputs[0].values()))) for _, _, inputs in members]
                 for row, term in enumerate(self.terms):
                     found, first = np.broadcast_to(self._unwrap(term(view)), sum(lengths)), 0
                     for (result, rows, _), length in zip(members, lengths, strict=True):
                         result[row, rows] = found[first : first + length]
                         first += length
+        if isinstance(arithmetic, DoubleArithmetic) and arithmetic.cancelled:
+            for points, result in zip(batches, results, strict=True):
+                self.mend(points, result)
         return results
+
+    def mend(self, points: Points, found: Doubles) -> None:
+        """Work out again, in balls, the points at which a term is not finite."""
+        doubtful = ~np.isfinite(found).all(axis=0)
+        if doubtful.any():
+            with precision(_MENDING_BITS), np.errstate(all="ignore"):
+                offsets = points.offsets[doubtful]
+                if not points.whole:
+                    offsets = np.array([arb(offset) + points.origin for offset in offsets.tolist()])
+                found[:, doubtful] = BallTerms(self.layout, self.terms)([points._replace(offsets=offsets)])[0]
 
     def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
         stretch, origin, offsets, whole = points
@@ -90,7 +104,7 @@ class DoubleTerms:
 class MagnitudeTerms(DoubleTerms):
     """The same for rough logarithms of the terms, at whole indices."""
 
-    arithmetic = MagnitudeArithmetic()
+    new_arithmetic = MagnitudeArithmetic
 
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
         logs = np.log(np.abs(entries))

@@ -52,6 +52,10 @@ class MagnitudeArithmetic(Arithmetic):
         with precision(DOUBLE_BITS):
             return Magnitude(log_size(ball(value)))
 
+    def net(self, first: Scalar, second: Scalar) -> Magnitude:
+        """Sizes do not tell how much cancels. With a size of nan, no coordinate is left out."""
+        return Magnitude(np.nan)
+
     def chance(self, count: Count, hits: int) -> Magnitude:
         return Magnitude(log_chance(count, hits, count.p.log))
 

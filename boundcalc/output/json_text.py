@@ -14,8 +14,12 @@ _WIDEST_EXPONENT = 10**15
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """The public fields of a dataclass."""
-    return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if not f.name.startswith("_")}
+    """The public fields of a dataclass, after its entries if it is also a mapping."""
+    names = [field.name for field in dataclasses.fields(record) if not field.name.startswith("_")]
+    return {
+        **(record if isinstance(record, Mapping) else {}),
+        **{name: getattr(record, name) for name in names},
+    }
 
 
 def as_json(value: Any, digits: int | None, indent: str = "") -> str:

@@ -2,32 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.magnitudes import log_size
-from boundcalc.numerics.reals import Ball, ball, compare
+from boundcalc.numerics.reals import Ball, ball
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection, Size
-from boundcalc.planning.frontier import Frontier, frontier
 from boundcalc.problem.instance import Regulariser
-from boundcalc.theory.best import cost, improvable
-from boundcalc.theory.exact import GRCL
+from boundcalc.problem.specs import RegKind
+from boundcalc.theory.best import improvable
+from boundcalc.theory.frontier import Frontier, frontier
+from boundcalc.theory.learners import GRCL, OCL
 from boundcalc.theory.model import Model
+from boundcalc.theory.tuning import log_risk
 
 _FIRST_RANKS = 64
 _ONE_BY_ONE = 2048  # ranks tried where each needs its own pass
 _DECADES = 60
-
-
-def log_risk(model: Model) -> float:
-    """Logarithms order risks that are too small for doubles."""
-    return log_size(model.evaluate([GRCL.risk], None).values[0])
 
 
 class Curve(NamedTuple):
@@ -54,7 +50,7 @@ class Rule(NamedTuple):
     """`name` is topk or best."""
 
     model: Model
-    name: str
+    name: RegKind
 
     def candidates(self) -> Selection:
         if self.name == "best":
@@ -68,7 +64,7 @@ class Rule(NamedTuple):
     def curve(self, ranks: int) -> Curve:
         found = frontier(self.model, self.name, ranks) if ranks <= self.model.listable else None
         if found is not None:
-            risks = found.sums([cost])[0][0]
+            risks = found.sums([GRCL.cost], [OCL.cost])[0][0]
             logs = (
                 np.array([log_size(ball(0) + x) for x in risks]) if risks.dtype == object else np.log(risks)
             )
@@ -122,30 +118,3 @@ def smallest_memory(rule: Rule, target: Ball) -> Found:
 def within_budget(rule: Rule, budget: int) -> Found:
     curve = rule.curve(int(min(budget, rule.candidates().size)))
     return Found(curve, curve.least(), True)
-
-
-def best_scalar(model: Model) -> Model:
-    """The best Σ = γI: a scan by decades, then a search around the best of them."""
-    from scipy.optimize import minimize_scalar
-
-    def under(log_gamma: float) -> Model:
-        whole = math.floor(log_gamma)
-        gamma = Fraction(f"{10 ** (log_gamma - whole):.5f}") * Fraction(10) ** whole
-        return model.under(Regulariser("l2", gamma=gamma))
-
-    def loss(log_gamma: Any) -> float:
-        return max(log_risk(under(float(log_gamma))), -1e300)
-
-    nothing = model.under(Regulariser("l2"))
-    if compare(model.instance.sigma2, 0) == 0:  # a penalty then only keeps bias
-        return nothing
-    losses = {decade: loss(decade) for decade in range(-len(str(model.instance.n2)) - 2, 2)}
-    for _ in range(_DECADES):
-        best = min(losses, key=losses.__getitem__)
-        beyond = [decade for decade in (best - 1, best + 1) if decade not in losses]
-        if not beyond:
-            break
-        losses[beyond[0]] = loss(beyond[0]) + DOUBLE_ERROR
-    search = minimize_scalar(loss, bounds=(best - 1, best + 1), method="bounded", options={"xatol": 1e-5})
-    found = under(search.x if search.fun < losses[best] else best)
-    return found if log_risk(found) < log_risk(nothing) else nothing

@@ -33,10 +33,8 @@ def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
     return None
 
 
-def build_vector(spec: Spec, known: Mapping[str, Real], size: Size) -> Vector:
-    vector = listed_vector(spec, known)
-    if vector is not None:
-        return vector.cut(size)
+def endless_vector(spec: Spec, known: Mapping[str, Real], size: Size) -> Vector:
+    """The first `size` entries of a family or a formula."""
     assert isinstance(spec, Family | Formula)
     if isinstance(spec, Family) and spec.name == "geometric":
         sign = compare(value(spec.parameter, known), 0)

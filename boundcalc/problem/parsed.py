@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -37,6 +37,8 @@ DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "
 DESIGNS = ("onehot", "gaussian")
 _MATRIX_OPTIONS = ("features", "covariances")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
+MEMORY_OPTIONS = {"projection": "project", "replay": "replay"}
+"""The learners that are asked for with a size, and their options."""
 
 
 class Given(NamedTuple, Generic[T]):
@@ -73,10 +75,19 @@ class Parsed:
     design: str
     normalize: bool
     digits: int | None
+    w2: Given[Spec] | None = None
+    noise2: Given[Expression] | None = None
+    memories: Mapping[str, Given[Expression]] = field(default_factory=dict)
+    """By the learner's name."""
     labels: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
     matrices: "Matrices | None" = None
     """Where the spectra come from --features or --covariances."""
+
+    @property
+    def signals(self) -> list[Given[Spec]]:
+        """w*, and that of the later tasks if they have their own."""
+        return [self.w] if self.w2 is None else [self.w, self.w2]
 
     def with_alpha(self, given: Given[Spec]) -> str:
         """The text of a SPEC, in which a bare powerlaw or logpower gets its exponent."""
@@ -87,7 +98,7 @@ class Parsed:
 def uses_alpha(options: Mapping[str, Any]) -> bool:
     """Whether a bare powerlaw or logpower stands among the options."""
     given = [
-        *(options.get(name) for name in ("spectrum", "spectrum2", "w", "reg")),
+        *(options.get(name) for name in ("spectrum", "spectrum2", "w", "w2", "reg")),
         *(options.get("tasks") or ()),
     ]
     texts = [spec.text if isinstance(spec, InFolder) else spec for spec in given]
@@ -116,13 +127,19 @@ def _entry(option: str, given: Any) -> Given[Expression]:
 
 
 def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
+    def optional(name: str) -> Given[Expression] | None:
+        return None if options[name] is None else number(f"--{name}", options[name])
+
     _refuse_conflicts(options)
     reader = _SpecReader(options, loaded)
     matrices = reader.matrices()
     tasks = reader.tasks(matrices)
     w = reader.spec("--w", options["w"])
-    for given in (tasks[0], w):
-        if isinstance(given.value, Reverse):
+    w2 = None if options["w2"] is None else reader.spec("--w2", options["w2"])
+    if w2 and w2.value in (w.value, Reverse(None)):
+        w2 = None
+    for given in (tasks[0], w, w2):
+        if given and isinstance(given.value, Reverse):
             raise InputError(f"{given.option}: {given.text} refers to task 1, so only later tasks can use it")
     design = options["design"] or DESIGNS[0]
     check_design(design)
@@ -131,7 +148,10 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
         alpha=reader.alpha,
         w=w,
         n=number("--n", options["n"]),
-        n2=None if options["n2"] is None else number("--n2", options["n2"]),
+        n2=optional("n2"),
+        w2=w2,
+        noise2=optional("noise2"),
+        memories={name: size for name, option in MEMORY_OPTIONS.items() if (size := optional(option))},
         sigma2=number("--sigma2", options["sigma2"]),
         d=_dimension(options["d"]),
         reg=reader.regulariser(),
@@ -244,7 +264,7 @@ class _SpecReader:
     def _data(self, option: str, given: Any, folder: Path) -> Data:
         from boundcalc import files
 
-        signed = option == "--w"
+        signed = option in ("--w", "--w2")
         is_path = isinstance(given, str | os.PathLike)
         key = (os.fspath(given) if is_path else id(given), folder, self.labels, signed)
         if key not in self.loaded:
@@ -262,6 +282,8 @@ class _SpecReader:
         for name, kind in _SHORT_FORMS.items():
             if self.options[name] is not None:
                 short = number(f"--{name}", self.options[name])
+                if (kind, short.value) == ("l2", "best"):
+                    return Given(short.option, "l2:best", RegSpec("best l2"))
                 return Given(short.option, f"{kind}:{short.text}", RegSpec(kind, short.value))
         given = self.options["reg"]
         text, folder = (
@@ -278,21 +300,28 @@ class _SpecReader:
 
 def _in_common_basis(parsed: Parsed, matrices: "Matrices") -> Parsed:
     notes: list[str] = []
-    for option, spec in (("--w", parsed.w.value), ("--reg", parsed.reg.value.diagonal)):
+    for option, spec in (
+        *((w.option, w.value) for w in parsed.signals),
+        ("--reg", parsed.reg.value.diagonal),
+    ):
         if isinstance(spec, Data):
             if spec.column.labels is not None:
                 raise InputError(f"{option}: the file has labels, and the matrices have none; remove them")
             notes += spec.column.notes
-    with blaming("--w"):
-        w = parsed.w._replace(value=matrices.rotated(parsed.w.value))
-    return replace(parsed, w=w, matrices=matrices, notes=(*notes, *matrices.notes(parsed.design)))
+
+    def rotated(signal: Given[Spec]) -> Given[Spec]:
+        with blaming(signal.option):
+            return signal._replace(value=matrices.rotated(signal.value))
+
+    w, w2 = rotated(parsed.w), parsed.w2 and rotated(parsed.w2)
+    return replace(parsed, w=w, w2=w2, matrices=matrices, notes=(*notes, *matrices.notes(parsed.design)))
 
 
 def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
     """Put the files of a problem in one order."""
     reg = parsed.reg.value
     tasks = [task.value for task in parsed.tasks]
-    others = [parsed.w.value, reg.diagonal]
+    others = [*(w.value for w in parsed.signals), reg.diagonal]
     files = [[spec for spec in specs if isinstance(spec, Data)] for specs in (tasks, others)]
     if not any(files):
         if labels is not None:
@@ -318,6 +347,7 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
         parsed,
         tasks=tuple(task._replace(value=joined(task.value)) for task in parsed.tasks),
         w=parsed.w._replace(value=joined(parsed.w.value)),
+        w2=parsed.w2 and parsed.w2._replace(value=joined(parsed.w2.value)),
         reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and joined(reg.diagonal))),
         labels=alignment.labels,
         notes=tuple(dict.fromkeys((*notes, *alignment.notes))),

@@ -2,30 +2,19 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from decimal import Decimal
-from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from boundcalc.errors import InputError
+from boundcalc.problem.options import OPTIONS, NumberLike, ProblemOptions, merged
+from boundcalc.problem.parsed import Loaded, Parsed, parse_problem
 
-from boundcalc.errors import InputError, quoted, suggestion
-from boundcalc.problem.parsed import Loaded, Parsed, parse_problem, uses_alpha
-
-NumberLike: TypeAlias = str | int | float | Fraction | Decimal | np.integer[Any] | np.floating[Any]
-SpecLike: TypeAlias = (
-    NumberLike | os.PathLike[str] | Sequence[NumberLike] | Mapping[str, NumberLike] | NDArray[Any]
-)
-MatrixLike: TypeAlias = str | os.PathLike[str] | NDArray[Any]
-
-_REGULARISER_OPTIONS = ("reg", "k", "gamma")
+__all__ = ["NumberLike", "Problem", "merged", "parsed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Problem:
+class Problem(ProblemOptions):
     """Tasks, sample size, noise and regulariser; each field means what the option of that name does.
 
     A string is read as on the command line. A Python float is the decimal that it prints as, and a
@@ -33,27 +22,7 @@ class Problem:
     None is the default. Files and arrays are read, and the syntax is checked, on construction.
     """
 
-    spectrum: SpecLike | None = None
-    spectrum2: SpecLike | None = None
     _: KW_ONLY
-    alpha: NumberLike | None = None
-    tasks: Sequence[SpecLike] = ()
-    """The tasks after the second."""
-    w: SpecLike | None = None
-    n: NumberLike | None = None
-    n2: NumberLike | None = None
-    sigma2: NumberLike | None = None
-    d: NumberLike | None = None
-    reg: SpecLike | None = None
-    """A REG string; anything else is the diagonal of Σ."""
-    k: NumberLike | None = None
-    gamma: NumberLike | None = None
-    design: Literal["onehot", "gaussian"] | None = None
-    normalize: bool = True
-    digits: NumberLike | None = None
-    labels: str | int | None = None
-    features: Sequence[MatrixLike] | None = None
-    covariances: Sequence[MatrixLike] | None = None
     _loaded: Loaded = field(default_factory=Loaded)
     _parsed: Parsed = field(init=False)
 
@@ -80,22 +49,6 @@ class Problem:
             f"{name}={value!r}" for name, value in self._options().items() if value is not defaults[name]
         )
         return f"Problem({', '.join(given)})"
-
-
-OPTIONS = tuple(option.name for option in dataclasses.fields(Problem) if not option.name.startswith("_"))
-
-
-def merged(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` laid over `options`, dropping what they displace."""
-    for name in changes.keys() - set(OPTIONS):
-        raise InputError(f"unknown option {quoted(name)}; {suggestion(name, OPTIONS)}")
-    displaced = (
-        _REGULARISER_OPTIONS if any(changes.get(name) is not None for name in _REGULARISER_OPTIONS) else ()
-    )
-    result = {**options, **dict.fromkeys(displaced), **changes}
-    if "alpha" not in changes and uses_alpha(options) and not uses_alpha(result):
-        result["alpha"] = None
-    return result
 
 
 def parsed(problem: Problem) -> Parsed:

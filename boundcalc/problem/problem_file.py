@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.problem.options import OPTIONS
 from boundcalc.problem.parsed import InFolder
-from boundcalc.problem.problem import OPTIONS
 
 FORMAT = 1
 KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize")
-_WITH_PATHS = ("spectrum", "spectrum2", "w", "reg")
+_WITH_PATHS = ("spectrum", "spectrum2", "w", "w2", "reg")
 
 
 class ProblemFile(NamedTuple):

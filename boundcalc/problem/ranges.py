@@ -1,17 +1,22 @@
 """The grammar of --over: a list, or a range that includes both ends."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
+from typing import Any
+
+import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Real, compare
+from boundcalc.problem.parsed import number
 from boundcalc.problem.syntax import parse, split_list
 from boundcalc.problem.values import value, whole_number
 
-WHOLE = ("k", "n", "n2", "d")
-VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2")
+WHOLE = ("k", "memory", "project", "replay", "n", "n2", "d")
+VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2", "noise2")
 
 _EVEN_POINTS = 11
 _GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be typed in again
@@ -24,6 +29,20 @@ def split_over(text: str) -> tuple[str, str]:
     if not equals or not values:
         raise InputError(f"give the values too, as in {name}=1:30, {name}=1e2:1e6:log or {name}=2,3,5")
     return name, values
+
+
+def listed_range(name: str, values: Iterable[Any] | None) -> str:
+    """The text NAME=A,B,… for values from Python. For a count, a float is rounded to the nearest one."""
+    if values is None:
+        return name
+    texts: list[str] = []
+    for given in values:
+        if name in WHOLE and isinstance(given, float | np.floating) and np.isfinite(given):
+            rounded = str(Decimal(str(given)).to_integral_value(ROUND_HALF_UP))
+            texts += [rounded] * (rounded not in texts[-1:])
+        else:
+            texts.append(number("values", given).text)
+    return f"{name}={','.join(texts)}"
 
 
 def range_values(name: str, text: str, known: Mapping[str, Real]) -> list[int] | list[str]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
@@ -62,17 +62,45 @@ class Reverse:
 
 Spec: TypeAlias = Family | Items | Formula | Data | Reverse
 
-RegKind: TypeAlias = Literal["none", "l2", "topk", "head", "diag", "best", "empirical", "sketch"]
+RegKind: TypeAlias = Literal["none", "l2", "best l2", "topk", "head", "diag", "best", "empirical", "sketch"]
 
-_REG_FORMS: dict[RegKind, str] = {
-    "none": "none",
-    "l2": "l2:0.01",
-    "topk": "topk:10",
-    "head": "head",
-    "diag": "diag:0.5,0.2",
-    "best": "best:10",
-    "empirical": "empirical:2",
-    "sketch": "sketch:10",
+
+class Rule(NamedTuple):
+    """A kind of Σ. The engines go by these traits, and not by its name."""
+
+    example: str
+    description: str
+    """For a table's header; results/summary.py fills in the braces."""
+    keeps: Literal["top", "head", "given", "gainful"] | None = None
+    """Which coordinates have γ > 0 in the one-hot design, if that is fixed in advance."""
+    strength: Literal["given", "spectra", "best", "sample"] | None = None
+    """Where γ comes from: the user, the earlier spectra, the formula for the best γ, or the sample."""
+    counts: tuple[int, int] | None = None
+    """The range of its argument, if that is a whole number."""
+    ranked: bool = False
+    """Whether its argument is a memory size k."""
+    scalar: bool = False
+    """Whether Σ = γI."""
+
+
+_RANKED: dict[str, Any] = {"counts": (0, limits.DIMENSION), "ranked": True}
+RULES: dict[RegKind, Rule] = {
+    "none": Rule("none", "0"),
+    "l2": Rule("l2:0.01", "{gamma}·I", "given", "given", scalar=True),
+    "best l2": Rule("l2:best", "the best γI", "gainful", "best", scalar=True),
+    "topk": Rule("topk:10", "the top {size} of {source}{sampled}", "top", "spectra", **_RANKED),
+    "head": Rule("head", "the head of {source}, where it is at least 1/n", "head", "spectra"),
+    "diag": Rule("diag:0.5,0.2", "diag({argument})", "given", "given"),
+    "best": Rule(
+        "best:10", "the best diagonal of rank {size}, which needs w* and task 2", "gainful", "best", **_RANKED
+    ),
+    "empirical": Rule(
+        "empirical:2",
+        "the frequencies seen in {source}{sightings}",
+        strength="sample",
+        counts=(1, limits.EMPIRICAL_THRESHOLD),
+    ),
+    "sketch": Rule("sketch:10", "a CountSketch of {source} with {size} rows", **_RANKED),
 }
 
 
@@ -86,14 +114,15 @@ class RegSpec:
 
 def split_reg(text: str) -> tuple[RegKind, str]:
     name, colon, argument = (part.strip() for part in text.partition(":"))
-    for kind, example in _REG_FORMS.items():
+    kinds = {kind: rule.example for kind, rule in RULES.items() if rule.example.startswith(kind)}
+    for kind, example in kinds.items():
         if kind == name:
             if kind == "empirical" and not colon:
                 return kind, "1"
             if bool(colon) != (":" in example) or (colon and not argument):
                 raise InputError(f"cannot read {quoted(text)}; write it as {example}")
-            return kind, argument
-    raise InputError(f"unknown regulariser {quoted(name)}; {suggestion(name, _REG_FORMS)}")
+            return ("best l2", "") if (kind, argument) == ("l2", "best") else (kind, argument)
+    raise InputError(f"unknown regulariser {quoted(name)}; {suggestion(name, kinds)}")
 
 
 def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:

@@ -1,25 +1,20 @@
-"""The risks of the three methods, as `risk` and `sweep` report them."""
+"""The risks of the learners, as `risk` and `sweep` report them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Interval, Number, interval, number, ratio
-from boundcalc.theory.exact import METHODS, Formula, Parts
-from boundcalc.theory.model import Model
-from boundcalc.theory.statements.statement import EQUAL_SAMPLES, FIXED_SIGMA, TWO_TASKS
-from boundcalc.theory.statements.theorems import BOUNDS
 
-NAMES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL"}
+T = TypeVar("T")
+
 BOUND_NAMES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
+"""The statement that stands beside a learner's exact risk."""
 PARTS = ("bias", "variance", "risk")
 USE_SIMULATE = "use `boundcalc simulate --design gaussian`"
 """Ends a note on a missing formula. A run that does simulate leaves such notes out."""
-
-Key: TypeAlias = tuple[str, str]
-"""A method, and "exact" or "bound"."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,10 @@ class Risk:
 @dataclass(frozen=True, kw_only=True)
 class Method:
     memory: int | Number | None = None
-    """Nonzero γ, or their expected number. None where that is everything, or infinite."""
+    """Vectors stored (nonzero γ, directions or samples), or their expected number.
+
+    None where that is everything, or infinite.
+    """
     exact: Risk | None = None
     bound: Risk | None = None
     ratio: Number | None = None
@@ -50,25 +48,47 @@ class Method:
     """Only in the Gaussian design."""
 
 
-@dataclass(frozen=True)
-class Methods:
-    joint: Method
-    ocl: Method
-    grcl: Method
+@dataclass(frozen=True, repr=False)
+class Methods(Mapping[str, T], Generic[T]):
+    """One entry a learner, as `methods.grcl` or `methods["grcl"]`. Some are there only if asked for."""
 
+    joint: T
+    ocl: T
+    grcl: T
+    _others: Mapping[str, T] = field(default_factory=dict)
 
-def applicable_parts(model: Model) -> dict[Key, Parts]:
-    """The exact risks, and those of the paper's formulas that are about such a problem."""
-    parts = {(method, "exact"): exact for method, exact in METHODS.items()}
-    if TWO_TASKS.holds(model) and EQUAL_SAMPLES.holds(model):
-        parts |= {
-            (m, "bound"): bound for m, bound in BOUNDS.items() if m != "grcl" or FIXED_SIGMA.holds(model)
-        }
-    return parts
+    @classmethod
+    def of(cls, entries: Mapping[str, T], **fields: Any) -> Self:
+        others = dict(entries)
+        return cls(others.pop("joint"), others.pop("ocl"), others.pop("grcl"), others, **fields)
 
+    def with_grcl(self, grcl: T) -> "Methods[T]":
+        return Methods(self.joint, self.ocl, grcl, self._others)
 
-def part_formulas(parts: Mapping[Key, Parts]) -> list[Formula]:
-    return [formula for part in parts.values() for formula in (part.bias, part.variance)]
+    def _entries(self) -> dict[str, T]:
+        return {"joint": self.joint, "ocl": self.ocl, "grcl": self.grcl, **self._others}
+
+    def __getitem__(self, name: str) -> T:
+        return self._entries()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries())
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={entry!r}' for name, entry in self.items())})"
+
+    if TYPE_CHECKING:
+        replay: T = field(init=False)
+        projection: T = field(init=False)
+    else:
+
+        def __getattr__(self, name: str) -> T:
+            if name not in vars(self).get("_others", ()):
+                raise AttributeError(f"there is no learner {name!r} here; ask for it in the Problem")
+            return self._others[name]
 
 
 def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None) -> Risk:
@@ -79,22 +99,16 @@ def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None
     return Risk(number(bias, digits), number(variance, digits), number(parts[2], digits), enclosure)
 
 
-def methods_from(
-    values: Mapping[Key, tuple[Ball, Ball]],
-    memory: int | Number | None,
-    accuracy: Accuracy,
-    digits: int | None,
-) -> Methods:
-    """From each key's bias and variance."""
+def method_from(
+    sources: Sequence[tuple[Ball, Ball]], memory: int | Number | None, accuracy: Accuracy, digits: int | None
+) -> Method:
+    """From the bias and variance, exactly and then, if there is one, by the paper's formula."""
+    exact, bound = sources[0], sources[1] if len(sources) > 1 else None
     with precision(working_bits(digits)):
-        totals = {key: bias + variance for key, (bias, variance) in values.items()}
-
-    def risk(key: Key) -> Risk | None:
-        return risk_from(*values[key], accuracy, digits) if key in values else None
-
-    def method(name: str, size: int | Number | None) -> Method:
-        exact, bound = (name, "exact"), (name, "bound")
-        quotient = ratio(totals[exact], totals[bound], digits) if bound in totals else None
-        return Method(memory=size, exact=risk(exact), bound=risk(bound), ratio=quotient)
-
-    return Methods(method("joint", None), method("ocl", 0), method("grcl", memory))
+        quotient = None if bound is None else ratio(exact[0] + exact[1], bound[0] + bound[1], digits)
+    return Method(
+        memory=memory,
+        exact=risk_from(*exact, accuracy, digits),
+        bound=None if bound is None else risk_from(*bound, accuracy, digits),
+        ratio=quotient,
+    )

@@ -16,10 +16,11 @@ from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
+from boundcalc.problem.specs import RegKind
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import ProblemSummary, header_lines
 
-RULES = {"topk": "top k", "best": "best Σ"}
+RULES: dict[RegKind, str] = {"topk": "top k", "best": "best Σ"}
 SAVED_HEADING = "# boundcalc regulariser, format 1"
 
 _SHOWN = 15

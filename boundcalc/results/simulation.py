@@ -6,8 +6,9 @@ from boundcalc.output.numbers import brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import NAMES, Risk
+from boundcalc.results.methods import Methods, Risk
 from boundcalc.results.summary import ProblemSummary, header_lines
+from boundcalc.theory.learners import LEARNERS
 
 _INPUTS = {
     "onehot": "one-hot inputs and Gaussian noise",
@@ -25,13 +26,6 @@ class SimulatedMethod:
     """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
 
 
-@dataclass(frozen=True)
-class SimulatedMethods:
-    joint: SimulatedMethod
-    ocl: SimulatedMethod
-    grcl: SimulatedMethod
-
-
 @dataclass(frozen=True, kw_only=True)
 class SimulationResult(Result):
     problem: ProblemSummary
@@ -41,10 +35,10 @@ class SimulationResult(Result):
     """onehot, gaussian or resampled."""
     sampled_coordinates: int
     """d, if that is finite."""
-    methods: SimulatedMethods
+    methods: Methods[SimulatedMethod]
 
     def _report(self) -> Report:
-        rows = [_cells(title, getattr(self.methods, name)) for name, title in NAMES.items()]
+        rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
         columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
         return Report(
             header_lines(self.problem, with_design=False),

@@ -7,11 +7,12 @@ from fractions import Fraction
 
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
-from boundcalc.output.numbers import Number, brief, number
-from boundcalc.problem.instance import Instance, Spectrum
+from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
+from boundcalc.problem.instance import ExactTask, Instance
 from boundcalc.problem.parsed import Given
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
 from boundcalc.problem.values import value, whole_number
+from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
@@ -64,6 +65,11 @@ class ProblemSummary:
     normalize: bool
     digits: int | None
     matrices: MatrixSummary | None = None
+    w2: str | None = None
+    """None unless the later tasks have a w* of their own; likewise their σ²."""
+    noise2: Number | None = None
+    project: int | None = None
+    replay: int | None = None
 
 
 def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:
@@ -95,6 +101,10 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         normalize=parsed.normalize,
         digits=parsed.digits,
         matrices=_matrices(instance),
+        w2=parsed.with_alpha(parsed.w2) if parsed.w2 and instance.signals_differ else None,
+        noise2=number(instance.tasks[-1].sigma2) if instance.noises_differ else None,
+        project=instance.memories.get("projection"),
+        replay=instance.memories.get("replay"),
     )
 
 
@@ -137,7 +147,19 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
         *([f"Σ = {problem.reg_description}"] if with_sigma else []),
         *(["Gaussian design"] if problem.design == "gaussian" and with_design else []),
     ]
-    return [*lines, *(_matrix_lines(problem.matrices) if problem.matrices else ()), "   ".join(settings)]
+    own = [
+        *([] if problem.noise2 is None else [f"σ² = {brief(problem.noise2)}"]),
+        *([] if problem.w2 is None else [f"w* = {shortened(problem.w2)}"]),
+    ]
+    lines += [*(_matrix_lines(problem.matrices) if problem.matrices else ()), "   ".join(settings)]
+    return [*lines, f"After task 1: {'   '.join(own)}"] if own else lines
+
+
+def floor_lines(floor: Number, digits: int | None) -> list[str]:
+    value = written(floor, digits or TABLE_DIGITS)
+    return [
+        f"Floor: {value} is the risk of the best single model. Each risk above is the excess over it."
+    ] * bool(floor)
 
 
 def shortened(text: str) -> str:
@@ -147,17 +169,19 @@ def shortened(text: str) -> str:
     return text[: text.rindex(",", 0, _LONGEST_TEXT)] + ", …"
 
 
-def _described(given: Given[Spec], task: Spectrum, instance: Instance) -> str:
+def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
     spec, known = given.value, {"n": Fraction(instance.n)}
     if isinstance(spec, Reverse):
         if spec.count is None:
             return "the same as task 1"
         count = whole_number(spec.count, known, 0, 10**100)
-        which = "all its entries" if count >= instance.tasks[0].vector.size else f"its {brief(count)} largest"
+        which = (
+            "all its entries" if count >= instance.tasks[0].spectrum.size else f"its {brief(count)} largest"
+        )
         return f"task 1 with {which} reversed" + " (default)" * given.default
     if isinstance(spec, Family):
         parts = [
-            f"uniform on {brief(int(task.vector.size))}"
+            f"uniform on {brief(int(task.spectrum.size))}"
             if spec.name == "uniform"
             else _FAMILY_NAMES[spec.name] + brief(value(spec.parameter, known))
         ]
@@ -187,17 +211,18 @@ def _described(given: Given[Spec], task: Spectrum, instance: Instance) -> str:
 
 def _regulariser(instance: Instance) -> tuple[str, str]:
     reg, given = instance.reg, instance.parsed.reg
-    source = "task 1" if len(instance.tasks) == 2 else "the earlier tasks"
-    gaussian = instance.parsed.design == "gaussian"
-    description = {
-        "none": "0",
-        "l2": f"{brief(reg.gamma)}·I",
-        "topk": f"the top {brief(reg.size)} of {source}" + "'s empirical covariance" * gaussian,
-        "head": f"the head of {source}, where it is at least 1/n",
-        "diag": f"diag({shortened(given.text.removeprefix('diag:'))})",
-        "best": f"the best diagonal of rank {brief(reg.size)}, which needs w* and task 2",
-        "empirical": f"the frequencies seen in {source}" + f", from {reg.size} sightings" * (reg.size > 1),
-        "sketch": f"a CountSketch of {source} with {brief(reg.size)} rows",
-    }[reg.kind]
-    text = given.text if reg.kind in ("none", "head", "l2", "diag") else f"{reg.kind}:{reg.size}"
-    return text, description + " (default)" * given.default
+    description = reg.rule.description.format(
+        gamma=brief(reg.gamma),
+        size=brief(reg.size),
+        argument=shortened(given.text.partition(":")[2]),
+        source="task 1" if len(instance.tasks) == 2 else "the earlier tasks",
+        sampled="'s empirical covariance" * (instance.parsed.design == "gaussian"),
+        sightings=f", from {reg.size} sightings" * (reg.size > 1),
+    )
+    remark = " (default)" if given.default else ", the best single γ" * (given.value.kind != reg.kind == "l2")
+    return f"{reg.kind}:{reg.size}" if reg.rule.counts else given.text, description + remark
+
+
+def summarize_model(model: Model) -> ProblemSummary:
+    """With the sizes of the one-hot heads."""
+    return summarize(model.instance, [head.members.size for head in model.heads])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
@@ -10,16 +10,21 @@ from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult, Format
-from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, LineChart, Stroke, Trace
+from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
 from boundcalc.results.accuracy import accuracy_lines
-from boundcalc.results.methods import NAMES, PARTS, Methods
+from boundcalc.results.methods import PARTS, Method, Methods
 from boundcalc.results.summary import ProblemSummary, header_lines
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
 
 if TYPE_CHECKING:
     from boundcalc.results.estimates import Simulated
 
 _AXIS_LABELS = {
     "k": "memory $k$",
+    "memory": "memory (vectors stored)",
+    "project": "frozen directions $K$",
+    "replay": "stored samples $M$",
+    "noise2": r"later noise variance $\sigma_2^2$",
     "n": "samples per task $n$",
     "n2": "samples in the later tasks $n_2$",
     "d": "dimension $d$",
@@ -27,17 +32,30 @@ _AXIS_LABELS = {
     "alpha": r"exponent $\alpha$",
     "sigma2": r"noise variance $\sigma^2$",
 }
+_MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
+GridChart: TypeAlias = Literal["curves", "heatmap"]
 _STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
 
 
 @dataclass(frozen=True)
 class SweepRow:
     value: int | Number
-    methods: Methods
+    methods: Methods[Method]
     simulated: "Mapping[str, Simulated] | None" = None
+    floor: Number = 0.0
+    by: int | Number | None = None
+    """In a grid, the value of the second axis."""
+
+    def ratio_to_joint(self, learner: str = GRCL.name) -> Number | None:
+        """Of the two risks from the first source that has both: exact, approximate or simulated."""
+        pair = [self.methods[name] for name in (learner, JOINT.name)]
+        risks: list[Any] = [method.exact or method.approximation for method in pair]
+        if self.simulated and not all(risks):
+            risks = [self.simulated[name] for name in (learner, JOINT.name)]
+        return float(risks[0].risk / risks[1].risk) if all(risks) and risks[1].risk else None
 
 
-class Curve(NamedTuple):
+class _Series(NamedTuple):
     method: str
     key: str
     """How its columns begin in CSV."""
@@ -50,6 +68,7 @@ class SweepResult(DrawableResult):
     problem: ProblemSummary
     """At the first value."""
     over: str
+    by: str | None = None
     accuracy: Accuracy
     digits: int | None
     rows: tuple[SweepRow, ...]
@@ -58,13 +77,19 @@ class SweepResult(DrawableResult):
     resample: bool = False
     also_k: Mapping[int, tuple[SweepRow, ...]] = field(default_factory=dict)
     """The rows under each further k."""
-    _grcl_title: str = NAMES["grcl"]
+    _own_k: str | None = None
+    _grid_chart: GridChart | None = None
 
-    def _curves(self) -> list[Curve]:
-        titles = {**NAMES, "grcl": self._grcl_title}
+    @property
+    def _crowded(self) -> bool:
+        return self.by is not None or self.over == "memory"
+
+    def _curves(self) -> list[_Series]:
+        titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
+        titles[GRCL.name] += f" k={self._own_k}" * bool(self._own_k)
         return [
-            *(Curve(name, name, title, self.rows) for name, title in titles.items()),
-            *(Curve("grcl", f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
+            *(_Series(name, name, title, self.rows) for name, title in titles.items()),
+            *(_Series(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
         ]
 
     def _data(self) -> dict[str, Any]:
@@ -72,12 +97,17 @@ class SweepResult(DrawableResult):
             if row.simulated is None:
                 return row.methods
             return {
-                name: {**fields_of(getattr(row.methods, name)), "simulated": row.simulated[name]}
-                for name in NAMES
+                name: {**fields_of(x), "simulated": row.simulated[name]} for name, x in row.methods.items()
             }
 
+        def in_grid(row: SweepRow) -> dict[str, Any]:
+            return {self.by: row.by, "ratio_to_joint": row.ratio_to_joint()} if self.by else {}
+
         def entries(rows: Sequence[SweepRow]) -> list[dict[str, Any]]:
-            return [{self.over: row.value, "methods": methods(row)} for row in rows]
+            return [
+                {self.over: row.value, **in_grid(row), "floor": row.floor, "methods": methods(row)}
+                for row in rows
+            ]
 
         further = {str(k): entries(rows) for k, rows in self.also_k.items()}
         return {**fields_of(self), "rows": entries(self.rows), "also_k": further}
@@ -85,11 +115,21 @@ class SweepResult(DrawableResult):
     def _columns(self, full: bool) -> dict[str, list[Cell]]:
         """Every column that has a value: all the parts under their JSON names if `full`, else the risks."""
         columns: dict[str, list[Cell]] = {}
-        if full or self.over != "k":
+        if "memory" not in (self.over, self.by) and (full or "k" not in (self.over, self.by)):
             columns["memory"] = [_memory(row.methods.grcl.memory) for row in self.rows]
+        if any(row.floor for row in self.rows):
+            columns["floor"] = [row.floor for row in self.rows]
+        if self.by:
+            columns["ratio_to_joint" if full else "GRCL/joint"] = [
+                None if (ratio := row.ratio_to_joint()) is None else Short(ratio) for row in self.rows
+            ]
+        # The paper's formulas would crowd a table that has many learners or two axes.
+        sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
+        if not full and self._crowded:
+            del sources["bound"]
         for name, key, title, rows in self._curves():
-            for source, suffix in (("exact", ""), ("approximation", " approx."), ("bound", " bound")):
-                risks = [getattr(getattr(row.methods, name), source) for row in rows]
+            for source, suffix in sources.items():
+                risks = [getattr(row.methods[name], source) for row in rows]
                 for part in PARTS if full else ["risk"]:
                     heading = f"{key}.{source}.{part}" if full else title + suffix
                     columns[heading] = [risk and getattr(risk, part) for risk in risks]
@@ -101,15 +141,22 @@ class SweepResult(DrawableResult):
         return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
     def _report(self, full: bool = False) -> Report:
-        values: list[Cell] = [row.value if full else brief(row.value) for row in self.rows]
-        columns = {self.over: values, **self._columns(full)}
+        axes: dict[str, list[Any]] = {self.by: [row.by for row in self.rows]} if self.by else {}
+        axes[self.over] = [row.value for row in self.rows]
+        columns = {name: values if full else list(map(brief, values)) for name, values in axes.items()}
+        columns |= self._columns(full)
         kind = self.problem.reg.partition(":")[0]
-        sigma = {"k": f"Σ = {kind}:k", "gamma": "Σ = γI"}.get(self.over)
+        sigmas = {"k": f"Σ = {kind}:k", "gamma": "Σ = γI", "memory": f"Σ = {kind}:k, and k = K = M"}
+        sigma = next((sigmas[name] for name in axes if name in sigmas), None)
+        first = f"the lines above are at {'the first pair' if self.by else 'its first value'}"
+        remarks = [*filter(None, [sigma]), *[first] * bool(axes.keys() - sigmas.keys())]
         header = [
             *header_lines(self.problem, with_sigma=sigma is None, with_design=not self.resample),
-            f"Risk against {self.over}; {sigma or 'the lines above are at its first value'}.",
+            f"Risk against {' and '.join(axes)}; {'; '.join(remarks)}.",
         ]
-        table = Table(list(columns), list(zip(*columns.values(), strict=True)))
+        table = Table(
+            list(columns), list(zip(*columns.values(), strict=True)), keys=len(axes), grouped=len(axes) - 1
+        )
         footer = [*accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:
             from boundcalc.results.simulation import runs_line
@@ -123,11 +170,29 @@ class SweepResult(DrawableResult):
         return self._report(full=format == "csv")
 
     def _chart(self) -> Chart:
+        if self.by:
+            return self._ratio_chart(self.by)
         joint, ocl, grcl, *further = self._curves()
         traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve)]
-        if all(y is None for trace in traces for y in trace.ys):
-            raise InputError("--plot: no formula gives these risks; add --runs R to simulate them")
+        traces = [trace for trace in traces if not (self._crowded and trace.source == "bound")]
+        _require_values([y for trace in traces for y in trace.ys])
         return LineChart(_axis(self.over, traces[0].xs), RISK_AXIS, traces)
+
+    def _ratio_chart(self, by: str) -> Chart:
+        ratios: dict[tuple[Any, Any], Any] = {(row.value, row.by): row.ratio_to_joint() for row in self.rows}
+        _require_values(list(ratios.values()))
+        xs, ys = (sorted(set(values)) for values in zip(*ratios, strict=True))
+        grid = [[ratios.get((x, y)) for x in xs] for y in ys]
+        ratio = ChartAxis("risk of GRCL / joint", log=True)
+        if (self._grid_chart or ("curves" if len(ys) <= _MOST_CURVES else "heatmap")) == "heatmap":
+            return HeatMap(_axis(self.over, xs), _axis(by, ys), ratio, xs, ys, grid)
+        traces = [Trace(f"{by} = {brief(y)}", xs, line) for y, line in zip(ys, grid, strict=True)]
+        return LineChart(_axis(self.over, xs), ratio, traces)
+
+
+def _require_values(values: Sequence[Any]) -> None:
+    if all(value is None for value in values):
+        raise InputError("--plot: no formula gives these risks; add --runs R to simulate them")
 
 
 def _axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
@@ -136,11 +201,11 @@ def _axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
     return ChartAxis(_AXIS_LABELS.get(name, name), log, whole=isinstance(high, int))
 
 
-def _traces(curve: Curve) -> Iterator[Trace]:
+def _traces(curve: _Series) -> Iterator[Trace]:
     rows = sorted(curve.rows, key=lambda row: row.value)
     places = [row.value for row in rows]
     for source, stroke in _STROKES.items():
-        risks = [getattr(getattr(row.methods, curve.method), source) for row in rows]
+        risks = [getattr(row.methods[curve.method], source) for row in rows]
         yield Trace(curve.title, places, [risk and risk.risk for risk in risks], source, stroke)
     if runs := [row.simulated[curve.method] for row in rows if row.simulated]:
         means, errors = [run.risk for run in runs], [run.stderr for run in runs]

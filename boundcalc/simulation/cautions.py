@@ -8,9 +8,10 @@ from operator import or_
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import NAMES, Methods, Risk
+from boundcalc.results.methods import Method, Methods, Risk
 from boundcalc.simulation.rounding import rounded
 from boundcalc.simulation.tail import TOLERATED
+from boundcalc.theory.learners import LEARNERS
 
 _SURPRISING = 4  # standard errors
 _UNSETTLED = 0.2  # stderr/mean
@@ -26,7 +27,7 @@ def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
 
 
 def cautions(
-    instance: Instance, found: Mapping[str, Simulated], known: Methods, resample: bool
+    instance: Instance, found: Mapping[str, Simulated], known: Methods[Method], resample: bool
 ) -> Iterator[str]:
     if instance.d == math.inf:
         yield (
@@ -37,16 +38,17 @@ def cautions(
         yield from _nearly_square(instance)
     floor = 0.0 if instance.parsed.design == "onehot" else rounded(instance, int(instance.d)).rounding_floor
     for name, simulated in found.items():
+        title = LEARNERS[name].title
         if 0 < simulated.risk < floor:
-            yield f"{NAMES[name]}: a simulated risk is so far below that of w = 0 that it may be rounding."
-        elif _surprising(simulated, getattr(known, name).exact):
+            yield f"{title}: a simulated risk is so far below that of w = 0 that it may be rounding."
+        elif _surprising(simulated, known[name].exact):
             yield (
-                f"{NAMES[name]}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
+                f"{title}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
                 "That happens when the runs miss rare samples that carry the risk; raise --runs."
             )
         elif simulated.stderr > _UNSETTLED * simulated.risk:
             yield (
-                f"{NAMES[name]}: a standard error is over {_UNSETTLED:.0%} of its mean, so a few runs carry "
+                f"{title}: a standard error is over {_UNSETTLED:.0%} of its mean, so a few runs carry "
                 "that mean, and the true risk may be far larger; raise --runs."
             )
 
@@ -60,7 +62,7 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
 def _nearly_square(instance: Instance) -> Iterator[str]:
     """Least squares on Gaussian inputs blows up where the equations are about as many as the unknowns."""
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
-    supports = [support(task.vector) for task in instance.tasks]
+    supports = [support(task.spectrum) for task in instance.tasks]
     ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
     together = reduce(or_, supports).size
     fits = {f"task {task}": pair for task, pair in enumerate(zip(samples, ranks, strict=True), 1)}

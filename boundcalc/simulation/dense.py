@@ -38,7 +38,7 @@ def _penalty_rows(instance: Instance) -> int:
         )
     earlier = sum(min(n, d) for n in instance.samples[:-1])
     if reg.kind in ("topk", "empirical", "sketch"):
-        return {"topk": min(reg.size, earlier), "empirical": earlier, "sketch": reg.size}[reg.kind]
+        return int({"topk": min(reg.size, earlier), "empirical": earlier, "sketch": reg.size}[reg.kind])
     return max(int(kept.size) % d for kept in Model(instance).kept)  # a Σ of full rank adds none
 
 
@@ -55,7 +55,7 @@ def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:
     for number, (task, spectrum) in enumerate(zip(instance.tasks, problem.spectra, strict=True), 1):
         held = spectrum >= TINY
         reachable = np.count_nonzero(spectrum >= _LEAST_RESOLVED) <= sum(problem.samples)
-        if reachable and held.sum() < support(task.vector).size:
+        if reachable and held.sum() < support(task.spectrum).size:
             raise AccuracyError(
                 f"task {number} has eigenvalues below {TINY:g}, which the simulation cannot hold in double "
                 "precision; cut them off with --d"

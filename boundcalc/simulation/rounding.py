@@ -10,7 +10,7 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.problem.instance import Instance
-from boundcalc.theory.coordinate import Coordinate, Frozen
+from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
 
 TINY = 1e-250
@@ -47,7 +47,7 @@ def finite_dimension(instance: Instance) -> int:
 
 def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates."""
-    spectra = np.array([task.vector.doubles(size) for task in instance.tasks])
+    spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
     w, sigma2 = instance.w.doubles(size), to_float(instance.sigma2)
     if compare(instance.sigma2, 0):
         scale = sigma2
@@ -60,30 +60,11 @@ def rounded(instance: Instance, size: int) -> Rounded:
 
 def diagonal_pulls(model: Model, spectra: Doubles) -> list[Doubles]:
     """nγ for each task after the first, of a Σ that does not depend on the sample."""
-    reg, size = model.instance.reg, spectra.shape[1]
-    pulls = []
+    size, layout, pulls = spectra.shape[1], model.layout(), []
     for task, kept in enumerate(model.kept, 1):
         rows, gamma = kept.first(size) - 1, np.zeros(size)
-        if reg.kind == "best":
-            gamma[rows] = _best_gamma(model, task, rows + 1)
-        elif reg.kind == "l2":
-            gamma[rows] = to_float(reg.gamma)
-        elif reg.kind == "diag":
-            gamma = reg.diagonal.doubles(size)
-        else:
-            gamma[rows] = spectra[:task, rows].sum(axis=0)
+        gamma[rows] = entries(layout, [gamma_term(task)], rows + 1)[0]
         with np.errstate(over="ignore"):
             gamma[rows] = np.clip(gamma[rows] * float(model.instance.n2), TINY, 1 / TINY)
         pulls.append(gamma)
     return pulls
-
-
-def _best_gamma(model: Model, task: int, indices: np.typing.NDArray[np.int64]) -> Doubles:
-    def gamma(c: Coordinate) -> object:
-        return 0 if isinstance(c.steps[task], Frozen) else c.steps[task].gamma
-
-    def frozen(c: Coordinate) -> int:
-        return int(isinstance(c.steps[task], Frozen))
-
-    finite, infinite = entries(model.layout(), [gamma, frozen], indices)
-    return np.where(infinite, np.inf, finite)

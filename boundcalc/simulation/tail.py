@@ -9,7 +9,8 @@ import numpy as np
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.vectors import Selection, Span
-from boundcalc.theory.exact import GRCL, JOINT, OCL, Parts, Term
+from boundcalc.theory.exact import Parts, Term
+from boundcalc.theory.learners import GRCL, JOINT, OCL
 from boundcalc.theory.model import Model
 
 _HEADS = [2**power for power in range(6, 17, 2)]

@@ -23,7 +23,8 @@ from boundcalc.symbolic.statements import GeneralTotals, method_quantity
 from boundcalc.symbolic.subject import Side, Subject, distinct, erratum_line, side_name
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 from boundcalc.theory.best import build_model
-from boundcalc.theory.exact import METHODS, Formula
+from boundcalc.theory.exact import Formula
+from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
@@ -87,7 +88,7 @@ class _Summed(Subject):
         totals = ProblemTotals(instance, model.chosen if model else None)
         for hypothesis in () if model else self.needs:
             # Different symbols for the sample sizes are different sizes.
-            unequal = hypothesis is EQUAL_SAMPLES and instance.n != instance.n2
+            unequal = hypothesis is EQUAL_SAMPLES and instance.n != instance.problem.n2
             self._check(hypothesis, not unequal and totals.meets(hypothesis))
         return [formula(totals) for formula in self.formulas]
 
@@ -101,7 +102,7 @@ class ExactRisk(_Summed):
         self.sigma = "none" if method == "joint" else "asked"
         self.title = method_quantity("risk", method).meaning.replace("the", "The", 1)
         self.sides = [Side(part, method_quantity(part, method)) for part in PARTS]
-        self.formulas = [getattr(METHODS[method], part) for part in PARTS]
+        self.formulas = [getattr(LEARNERS[method], part) for part in PARTS]
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
         parts = GeneralTotals(workspace, 2, "asked").name_method(self.method)
@@ -130,7 +131,7 @@ class Theorems(_Summed):
         by_name = {side.name: theorem for side, theorem in zip(sides, theorems, strict=True)}
         if "risk" not in by_name and by_name.keys() >= {"bias", "variance"}:
             bias, variance = by_name["bias"], by_name["variance"]
-            whole = next((parts.risk for parts in METHODS.values() if parts.bias == bias.exact), None)
+            whole = next((parts.risk for parts in LEARNERS.values() if parts.bias == bias.exact), None)
             relation = variance.relation if bias.relation == "=" else bias.relation
             sides.append(Side("risk", _left(whole), relation, "Together"))
             self.formulas.append(lambda s: bias.bound(s) + variance.bound(s))
@@ -149,7 +150,7 @@ class Theorems(_Summed):
 
 
 def _left(exact: Formula | None) -> Spelling:
-    for method, parts in METHODS.items():
+    for method, parts in LEARNERS.items():
         for part in PARTS:
             if exact == getattr(parts, part):
                 return method_quantity(part, method)

@@ -84,10 +84,10 @@ class _General(Generic):
 
 class _Totals:
     def __init__(self, instance: SymbolicInstance, sets: dict[str, Vector]) -> None:
-        self.instance, self.n, self.sigma2 = instance, instance.n, instance.sigma2
-        spectra = {spectrum_name(task): vector for task, vector in enumerate(instance.tasks)}
+        self.instance, self.n, self.sigma2 = instance, instance.n, instance.problem.sigma2
+        spectra = {spectrum_name(place): task.spectrum for place, task in enumerate(instance.problem.tasks)}
         summer = Summer(
-            {**spectra, SIGNAL: instance.w, **sets},
+            {**spectra, SIGNAL: instance.problem.w, **sets},
             instance.d,
             instance.facts,
             Binomials(instance.facts.workspace),
@@ -108,10 +108,12 @@ class _Totals:
         return self._known[quantity]
 
     def samples(self, task: int) -> Expr:
-        return self.instance.n2 if task else self.n
+        return self.instance.problem.samples[task]
 
     def rank(self, task: int) -> Expr:
-        return sympy.Add(*(piece.length for piece in self.instance.tasks[task] if piece.value != 0))
+        return sympy.Add(
+            *(piece.length for piece in self.instance.problem.tasks[task].spectrum if piece.value != 0)
+        )
 
     def ridge(self, task: int) -> Expr:
         raise InputError(_NOT_EXACT)
@@ -164,11 +166,12 @@ class GaussianRisk(_AboutOcl):
             self._steps(numbers)
         if instance.parsed.matrices and not instance.parsed.matrices.commute:
             raise InputError("OCL has no formula here: G and H do not commute; use `boundcalc simulate`")
-        facts, tasks = instance.facts, range(len(instance.tasks))
+        facts, tasks = instance.facts, range(len(instance.problem.tasks))
         totals = _Totals(
-            instance, {support_name(task): support(instance.tasks[task], facts) for task in tasks}
+            instance,
+            {support_name(task): support(instance.problem.tasks[task].spectrum, facts) for task in tasks},
         )
-        noiseless = instance.sigma2 == 0
+        noiseless = instance.problem.sigma2 == 0
         steps: list[Step] = []
         for task in tasks:
             rank, samples = totals.rank(task), totals.samples(task)

@@ -26,7 +26,7 @@ class Generic:
     def __init__(self, workspace: Workspace, tasks: int, entries: str) -> None:
         """`entries` says what the spectrum of task {} holds."""
         self.workspace = workspace
-        self.sigma2 = self.constant("sigma2", "σ²", r"\sigma^2", "the noise variance")
+        self.sigma2 = self.noise_unit = self.constant("sigma2", "σ²", r"\sigma^2", "the noise variance")
         self.n = self.constant("n", "n", "n", "the number of samples of each task")
         self.d = self.constant("d", "d", "d", "the dimension, which may be infinite (i runs from 1 to d)")
         self.values = {

@@ -1,26 +1,28 @@
-"""A problem with symbols in it, worked out, checked and scaled as problem/instance.py does with numbers."""
+"""A problem with symbols in it, resolved in SymPy expressions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fractions import Fraction
 from itertools import pairwise
-from typing import NamedTuple
 
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, quoted
+from boundcalc.errors import InputError, quoted
 from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegKind, RegSpec, Reverse, Spec
+from boundcalc.problem.resolution import Numbers, resolve_in
+from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegSpec, Reverse, Spec
 from boundcalc.problem.symbolic import digits_of
 from boundcalc.problem.syntax import Expression, names
 from boundcalc.problem.values import whole_number
+from boundcalc.symbolic import stretches
 from boundcalc.symbolic.facts import TIE_DIGITS, Comparison, Facts
 from boundcalc.symbolic.options import converted, free_names
 from boundcalc.symbolic.series import at, monomials, summed, trend
-from boundcalc.symbolic.stretches import Piece, Vector, added, check_listed, least, reversed_top
+from boundcalc.symbolic.stretches import Piece, Vector, added, check_listed, reversed_top
 from boundcalc.symbolic.workspace import INDEX, Expr, TooLarge
 
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
@@ -29,39 +31,46 @@ _FEW = 6
 _NEGATIVE = "an entry is negative; only --w may have negative entries"
 
 
-class Regulariser(NamedTuple):
-    kind: RegKind
-    size: Expr = _ZERO
-    diagonal: Vector | None = None
-    gamma: Expr = _ZERO
-
-
-class SymbolicInstance:
+class SymbolicInstance(Numbers[Expr, Expr, Vector]):
     """Building one raises Open where its shape depends on a comparison of symbols."""
+
+    infinite = sympy.oo
 
     def __init__(self, parsed: Parsed, facts: Facts) -> None:
         self.parsed, self.facts = parsed, facts
         self.notes: list[str] = []
         self._bound: dict[str, Expr] = {}
         self._counts: set[Expr] = set()
-        with blaming("--n"):
-            if parsed.n.value != "n" and "n" in names(parsed.n.value):
-                raise InputError("n is the number of samples itself; write --n n, or use another name")
-            self.n = self._bound["n"] = self._count(parsed.n.value, 1, limits.SAMPLES)
-        with blaming("--n2"):
-            self.n2 = self.n if parsed.n2 is None else self._count(parsed.n2.value, 1, limits.SAMPLES)
-        with blaming("--sigma2"):
-            self.sigma2 = self._not_negative(parsed.sigma2.value)
-        self.d = self._dimension()
-        self.tasks: list[Vector] = []
-        for given in parsed.tasks:
-            with blaming(given.option):
-                derived = isinstance(given.value, Reverse)
-                self.tasks.append(self._vector(given.value) if derived else self._spectrum(given))
-        with blaming("--w"):
-            self.w = self._vector(parsed.w.value)
-        with blaming(parsed.reg.option):
-            self.reg = self._regulariser(parsed.reg.value)
+        self.problem = resolve_in(self, parsed)
+        if self.problem.reg.rule.strength == "sample" and not self.problem.reg.size.is_Integer:
+            raise InputError(
+                "--reg: m of empirical:m sets the number of terms, so it cannot be a symbol; give a number"
+            )
+
+    def sample_size(self, expression: Expression) -> Expr:
+        if expression != "n" and "n" in names(expression):
+            raise InputError("n is the number of samples itself; write --n n, or use another name")
+        self.n = self._bound["n"] = self.count(expression, 1, limits.SAMPLES)
+        return self.n
+
+    def require_at_most(self, count: Expr, most: Expr, refusal: str) -> None:
+        self.facts.require(Comparison(most, count), refusal)
+
+    def length(self, spec: Spec) -> Expr:
+        return self._uncut(spec)[-1].last
+
+    def longest(self, lengths: Sequence[Expr]) -> Expr:
+        return (
+            sympy.oo if sympy.oo in lengths else -stretches.least([-length for length in lengths], self.facts)
+        )
+
+    def vector(self, spec: Spec, d: Expr, signed: bool) -> Vector:
+        self.d = d
+        vector = self._cut(self._uncut(spec))
+        return vector if signed else self._not_negative_entries(vector)
+
+    def reversed_top(self, vector: Vector, count: Expr) -> Vector:
+        return self._cut(reversed_top(vector, count, self.facts))
 
     @property
     def alpha(self) -> Expr | None:
@@ -75,44 +84,29 @@ class SymbolicInstance:
             raise InputError("this value cannot depend on i")
         return converted(expression, self._bound)
 
-    def _not_negative(self, expression: Expression) -> Expr:
+    def not_negative(self, expression: Expression) -> Expr:
         value = self._value(expression)
         self.facts.require(Comparison(value, _ZERO), "it is negative; give 0 or more")
         return value
 
-    def _count(self, expression: Expression, fewest: int, most: int = limits.DIMENSION) -> Expr:
+    def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> Expr:
         """A symbol that stands alone as a count is a whole number; other counts with symbols round down."""
         value = self._value(expression)
         if not value.free_symbols and names(expression) <= {"n"}:
             known = {"n": Fraction(int(self.n))} if names(expression) and self.n.is_Integer else {}
             if known or not names(expression):
-                return sympy.Integer(whole_number(expression, known, fewest, most))
+                return sympy.Integer(whole_number(expression, known, least, most))
         if value.is_Symbol:
             self._counts.add(value)
             self.facts.learn(Comparison(value, _ONE))
             return value
         whole = value.xreplace({count: sympy.Dummy(integer=True, positive=True) for count in self._counts})
         value = value if whole.is_integer else sympy.floor(value)
-        self.facts.require(Comparison(value, sympy.S(fewest)), f"it is below {fewest}; give a larger value")
+        self.facts.require(Comparison(value, sympy.S(least)), f"it is below {least}; give a larger value")
         return value
 
-    def _dimension(self) -> Expr:
-        given = self.parsed.d
-        if given is not None:
-            with blaming("--d"):
-                return sympy.oo if given.value is None else self._count(given.value, 1)
-        lengths = []
-        for task in self.parsed.tasks:
-            with blaming(task.option):
-                lengths += [] if isinstance(task.value, Reverse) else [self._uncut(task.value)[-1].last]
-        return sympy.oo if sympy.oo in lengths else -least([-length for length in lengths], self.facts)
-
     def _uncut(self, spec: Spec) -> Vector:
-        if isinstance(spec, Reverse):
-            first = self.tasks[0]
-            return (
-                first if spec.count is None else reversed_top(first, self._count(spec.count, 0), self.facts)
-            )
+        assert not isinstance(spec, Reverse)
         if isinstance(spec, Data):
             check_listed(len(spec.column.doubles))
             exact = spec.column.exact or map(Fraction, spec.column.doubles.tolist())
@@ -122,19 +116,19 @@ class SymbolicInstance:
             _refuse_misspelling(spec)
             vector, end = [], _ZERO
             for value, times in spec.items:
-                start, end = end + 1, end + (1 if times is None else self._count(times, 0))
+                start, end = end + 1, end + (1 if times is None else self.count(times, 0))
                 vector.append(Piece(start, end, self._value(value)))
             return vector
         if isinstance(spec, Family) and spec.name == "uniform":
-            count = self._count(spec.parameter, 1)
+            count = self.count(spec.parameter, 1)
             return [Piece(_ONE, count, 1 / count)]
         if isinstance(spec, Family) and spec.name == "geometric" and self._value(spec.parameter) == 0:
             return [Piece(_ONE, _ONE, _ONE), Piece(_ONE + 1, sympy.oo, _ZERO)]
         formula = spec.formula() if isinstance(spec, Family) else spec.expression
         return [Piece(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
 
-    def _vector(self, spec: Spec) -> Vector:
-        vector = added([self._uncut(spec)], self.d, self.facts)
+    def _cut(self, uncut: Vector) -> Vector:
+        vector = added([uncut], self.d, self.facts)
         # With no symbol but σ², listing gives a fraction; otherwise a sum over i is shorter.
         plain = self.facts.workspace.taken <= names(self.parsed.sigma2.value)
         if not plain and len(vector) > limits.FORMULA_SYMBOLIC_COORDINATES:
@@ -146,8 +140,7 @@ class SymbolicInstance:
         to_fraction = plain and self.d <= limits.FORMULA_COORDINATES
         return [part for piece in vector for part in _listed(piece, to_fraction, self.facts)]
 
-    def _probabilities(self, spec: Spec) -> Vector:
-        vector = self._vector(spec)
+    def _not_negative_entries(self, vector: Vector) -> Vector:
         for first, last, value in vector:
             direction = trend(value, first, last, self.facts)
             lowest = last if direction == -1 and last != sympy.oo else first
@@ -155,8 +148,8 @@ class SymbolicInstance:
                 self.facts.require(Comparison(at(value, lowest), _ZERO), _NEGATIVE)
         return vector
 
-    def _spectrum(self, given: Given[Spec]) -> Vector:
-        vector, facts, task = self._probabilities(given.value), self.facts, f"Task {len(self.tasks) + 1}"
+    def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
+        given, facts, title = self.parsed.tasks[task], self.facts, f"Task {task + 1}"
         numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}
         smooth = any(piece.value.has(INDEX) for piece in vector)
         approximation = self._checked_total(given) if numeric and smooth else None
@@ -165,10 +158,10 @@ class SymbolicInstance:
             raise InputError("every entry is 0; give at least one positive entry")
         if smooth and not numeric and total.has(sympy.Sum):
             self.notes.append(
-                f"{task} is taken to have no negative entry and a finite sum; that is not checked."
+                f"{title} is taken to have no negative entry and a finite sum; that is not checked."
             )
         if self.parsed.design != "onehot":
-            return vector
+            return vector, total, None
         if approximation is not None:
             exceeds: bool | None = facts.decide(Comparison(approximation, _ONE, True))
         elif smooth and facts.surely(at(vector[0].value, 1), _ONE):
@@ -176,15 +169,15 @@ class SymbolicInstance:
         else:
             exceeds = None if total.has(sympy.Sum) else facts.decide(Comparison(total, _ONE, True))
         if exceeds is False:
-            return vector
+            return vector, total, None
         if not self.parsed.normalize:
             for first, _, value in vector:
                 refusal = "an entry is above 1, so it is not a probability; drop --no-normalize"
                 facts.require(Comparison(_ONE, at(value, first)), refusal)
-            self.notes.append(f"{task} is not scaled; Assumption 3 fails where it sums to more than 1.")
-            return vector
+            self.notes.append(f"{title} is not scaled; Assumption 3 fails where it sums to more than 1.")
+            return vector, total, None
         if exceeds is None:
-            self.notes.append(f"{task} is divided by its sum where that is above 1; --assume can settle it.")
+            self.notes.append(f"{title} is divided by its sum where that is above 1; --assume can settle it.")
             total = sympy.Max(1, total, evaluate=False)
         if (
             total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi)
@@ -195,7 +188,7 @@ class SymbolicInstance:
             facts.learn(Comparison(total, _ONE))
             if approximation is not None:
                 facts.workspace.approximations[total] = approximation
-        return [piece._replace(value=piece.value / total) for piece in vector]
+        return [piece._replace(value=piece.value / total) for piece in vector], _ONE, total
 
     def _checked_total(self, given: Given[Spec]) -> Expr | None:
         """The numeric engine checks a spectrum that has no symbols, and sums it where SymPy cannot."""
@@ -212,7 +205,7 @@ class SymbolicInstance:
     def _spectra(self) -> Parsed:
         w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
         reg = Given("--reg", "none", RegSpec("none"))
-        return replace(self.parsed, w=w, sigma2=_UNIT, reg=reg)
+        return replace(self.parsed, w=w, w2=None, sigma2=_UNIT, noise2=None, reg=reg, memories={})
 
     def spectra_alone(self, reason: str) -> Instance:
         """The numeric problem with the same spectra and samples."""
@@ -221,23 +214,6 @@ class SymbolicInstance:
                 f"{', '.join(sorted(symbols))} must have values, as {reason}; give them with --at"
             )
         return resolve(self._spectra())
-
-    def _regulariser(self, spec: RegSpec) -> Regulariser:
-        if spec.diagonal is not None:
-            return Regulariser("diag", diagonal=self._probabilities(spec.diagonal))
-        if spec.argument is None:
-            return Regulariser(spec.kind)
-        if spec.kind == "l2":
-            gamma = self._not_negative(spec.argument)
-            return Regulariser("l2", diagonal=[Piece(_ONE, self.d, gamma)], gamma=gamma)
-        if spec.kind != "empirical":
-            return Regulariser(spec.kind, self._count(spec.argument, 0))
-        least_count = self._count(spec.argument, 1, limits.EMPIRICAL_THRESHOLD)
-        if not least_count.is_Integer:
-            raise InputError(
-                "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number"
-            )
-        return Regulariser(spec.kind, least_count)
 
 
 def _refuse_misspelling(spec: Items) -> None:

@@ -10,14 +10,18 @@ import sympy
 
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.vectors import Selection
+from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.specs import RULES
 from boundcalc.symbolic.binomials import Binomials
 from boundcalc.symbolic.facts import Comparison
 from boundcalc.symbolic.instance import SymbolicInstance
-from boundcalc.symbolic.stretches import Vector, added, members, support, top
+from boundcalc.symbolic.stretches import Piece, Vector, added, members, support, top
 from boundcalc.symbolic.summing import POSITION, Summer, Values
 from boundcalc.symbolic.workspace import Expr
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
+from boundcalc.theory.learners import learners_of
+from boundcalc.theory.learners.learner import Gainful, Top
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.lemmas import ABOVE_K
 from boundcalc.theory.statements.statement import Hypothesis
@@ -34,32 +38,42 @@ def membership(name: str, values: Values, setting: Setting) -> Sequence[Comparis
     above_j, above_k = j._replace(strict=True), k._replace(strict=True)
     sets = {names.J: [j], names.K: [k], ABOVE_K: [above_k], names.STRICT_HEAD: [above_j, above_k]}
     for task in range(1, setting.tasks):
-        if name == names.kept_name(task) and setting.kind == "head":
+        rule = RULES[setting.kind]
+        if name == names.kept_name(task) and rule.keeps == "head":
             return [Comparison(sympy.Add(*spectra[:task]), 1 / setting.n)]
         if name == names.kept_name(task):
             return [Comparison(values[names.GAMMA], _ZERO, True)] if names.GAMMA in values else []
         if name == names.frozen_name(task):
             error = sympy.Add(values[names.SIGNAL] ** 2, *spectra[:task])
-            return [Comparison(_ZERO, error)] if setting.kind == "best" else []
+            return [Comparison(_ZERO, error)] if rule.strength == "best" else []
     return sets[name]
 
 
 class ProblemTotals:
     def __init__(self, instance: SymbolicInstance, best: Selection | None) -> None:
         """`best` is where the best Σ is not 0, if the problem has no symbols."""
-        reg, tasks = instance.reg, instance.tasks
-        self.n, self.sigma2, self.gamma, self.k = instance.n, instance.sigma2, reg.gamma, reg.size
+        problem, reg = instance.problem, instance.problem.reg
+        if problem.tasks_differ or reg.kind == "best l2":
+            raise InputError("--w2, --noise2 and --gamma best have no formula; use `boundcalc risk`")
+        self.n, self.sigma2, self.gamma, self.k = (
+            problem.n,
+            problem.sigma2,
+            sympy.S(reg.gamma),
+            sympy.S(reg.size),
+        )
         self.alpha = instance.alpha
-        self._model = _as_model(instance, self.alpha)
-        vectors = {names.spectrum_name(task): vector for task, vector in enumerate(tasks)}
-        vectors[names.SIGNAL] = instance.w
-        if reg.diagonal is not None:
-            vectors[names.GAMMA] = reg.diagonal
-        for task in range(1, len(tasks)) if reg.kind in ("topk", "best") else ():
-            with blaming(instance.parsed.reg.option):
-                vectors[names.kept_name(task)] = _kept(instance, task, best)
-        least_count = int(reg.size) if reg.kind == "empirical" else 1
-        setting = Setting(len(tasks), instance.n, instance.n2, instance.sigma2, reg.kind, least_count)
+        self._model = _as_model(problem, self.alpha)
+        vectors = {names.spectrum_name(place): task.spectrum for place, task in enumerate(problem.tasks)}
+        vectors[names.SIGNAL] = problem.w
+        if reg.rule.strength == "given":
+            vectors[names.GAMMA] = reg.diagonal or [Piece(sympy.S.One, instance.d, reg.gamma)]
+        for learner in learners_of(problem):
+            with blaming(f"--{learner.option}" if learner.option else instance.parsed.reg.option):
+                for name, rule in learner.sets(problem).items():
+                    if isinstance(rule, Top | Gainful):
+                        vectors[name] = _members(instance, rule, best)
+        setting = Setting.of(problem, int(reg.size) if reg.rule.strength == "sample" else 1)
+        self.noise_unit = setting.noise_unit
         summer = Summer(
             vectors,
             instance.d,
@@ -78,18 +92,19 @@ class ProblemTotals:
             return None
 
 
-def _kept(instance: SymbolicInstance, task: int, best: Selection | None) -> Vector:
-    facts, d, size = instance.facts, instance.d, instance.reg.size
-    if instance.reg.kind == "topk":
-        return top(added(instance.tasks[:task], d, facts), size, facts)
+def _members(instance: SymbolicInstance, rule: Top | Gainful, best: Selection | None) -> Vector:
+    facts, d, size = instance.facts, instance.d, instance.problem.reg.size
+    spectra = [task.spectrum for task in instance.problem.tasks]
+    if isinstance(rule, Top):
+        return top(added(spectra[: rule.task], d, facts), rule.size, facts)
     if best is not None:
         return members(best)
-    if not (facts.surely(size, d) and facts.surely(instance.sigma2, _ZERO, strict=True)):
+    if not (facts.surely(size, d) and facts.surely(instance.problem.sigma2, _ZERO, strict=True)):
         raise InputError(
             "which coordinates the best Σ keeps depends on the symbols; let it keep all (best:k with "
             "k ≥ d and σ² > 0), or set every symbol with --at"
         )
-    return support(added(instance.tasks[1:], d, facts), facts)
+    return support(added(spectra[1:], d, facts), facts)
 
 
 class _Unknown(Exception):
@@ -109,7 +124,7 @@ class _Symbolic:
         return other is self or bool(self._unknown())
 
 
-def _as_model(instance: SymbolicInstance, alpha: Expr | None) -> Model:
+def _as_model(instance: Resolved[Expr, Expr, Vector], alpha: Expr | None) -> Model:
     """As much of a Model as its own checks and the hypotheses read."""
 
     @cache
@@ -121,9 +136,11 @@ def _as_model(instance: SymbolicInstance, alpha: Expr | None) -> Model:
         tasks=instance.tasks,
         n=plain(instance.n),
         n2=plain(instance.n2),
-        reg=SimpleNamespace(kind=reg.kind, size=plain(reg.size), gamma=plain(reg.gamma)),
-        signal_is_finite=lambda: instance.d != sympy.oo or _Symbolic(),
+        reg=SimpleNamespace(kind=reg.kind, size=plain(sympy.S(reg.size)), gamma=plain(sympy.S(reg.gamma))),
+        tasks_differ=instance.tasks_differ,
+        signals_differ=instance.signals_differ,
     )
     model = Model(cast(Any, numbers))
     vars(model)["alpha"] = None if alpha is None else plain(alpha)
+    vars(model)["signal_is_finite"] = lambda: instance.d != sympy.oo or _Symbolic()
     return model

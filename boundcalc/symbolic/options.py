@@ -1,7 +1,7 @@
 """--at and --assume, and the symbols of a problem."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -10,14 +10,12 @@ from boundcalc import limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.parsed import Given, Parsed, number
-from boundcalc.problem.specs import Family, Formula, Item, Items, Reverse, Spec
+from boundcalc.problem.rewriting import expressions, rewritten
 from boundcalc.problem.symbolic import to_sympy
 from boundcalc.problem.syntax import Expression, Node, names, parse, split_list, substitute, walk
 from boundcalc.problem.values import value
 from boundcalc.symbolic.facts import Comparison
 from boundcalc.symbolic.workspace import Expr, TooLarge
-
-Change = Callable[[Expression], Expression]
 
 
 def converted(expression: Expression, bound: Mapping[str, Expr]) -> Expr:
@@ -35,53 +33,9 @@ def _degree(expression: Expr) -> Expr:
     return sum(degrees) if expression.is_Mul else max(degrees)
 
 
-def _changed(parsed: Parsed, change: Change) -> Parsed:
-    """`change` applied to every expression but n's."""
-
-    def count(expression: Expression) -> Expression:
-        """It rounds down if it is worked out from symbols, as it does if it depends on n."""
-        changed = change(expression)
-        return (
-            Node("floor", (changed,)) if isinstance(expression, Node) and changed != expression else changed
-        )
-
-    def spec(old: Spec) -> Spec:
-        if isinstance(old, Family):
-            return replace(old, parameter=(count if old.name == "uniform" else change)(old.parameter))
-        if isinstance(old, Items):
-            return Items(tuple(Item(change(x), None if m is None else count(m)) for x, m in old.items))
-        if isinstance(old, Formula):
-            return Formula(change(old.expression))
-        return Reverse(count(old.count)) if isinstance(old, Reverse) and old.count is not None else old
-
-    def option(given: Any, how: Callable[[Any], Any]) -> Any:
-        return given if given is None or given.value is None else given._replace(value=how(given.value))
-
-    reg = parsed.reg.value
-    argument = None if reg.argument is None else (change if reg.kind == "l2" else count)(reg.argument)
-    return replace(
-        parsed,
-        tasks=tuple(option(task, spec) for task in parsed.tasks),
-        w=option(parsed.w, spec),
-        n=option(parsed.n, count),
-        n2=option(parsed.n2, count),
-        sigma2=option(parsed.sigma2, change),
-        d=option(parsed.d, count),
-        reg=parsed.reg._replace(
-            value=replace(reg, argument=argument, diagonal=reg.diagonal and spec(reg.diagonal))
-        ),
-    )
-
-
 def free_names(parsed: Parsed) -> set[str]:
     """n is among them only with --n n; elsewhere it means the value of --n."""
-    found: set[str] = set()
-
-    def note(expression: Expression) -> Expression:
-        found.update(names(expression))
-        return expression
-
-    _changed(parsed, note)
+    found = {name for expression in expressions(parsed) for name in names(expression)}
     return found - {"i", "n"} | names(parsed.n.value) - {"i"}
 
 
@@ -114,7 +68,15 @@ def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
     """The problem at these values. n keeps its name outside --n, so that n^0.3 still rounds down."""
     values = {name: given.value for name, given in at.items()}
     others = {name: expression for name, expression in values.items() if name != "n"}
-    result = _changed(parsed, lambda expression: substitute(expression, others))
+
+    def count(expression: Expression) -> Expression:
+        """It rounds down if it is worked out from symbols, as it does if it depends on n."""
+        changed = substitute(expression, others)
+        return (
+            Node("floor", (changed,)) if isinstance(expression, Node) and changed != expression else changed
+        )
+
+    result = rewritten(parsed, lambda expression: substitute(expression, others), count)
     return replace(result, n=result.n._replace(value=values["n"])) if "n" in values else result
 
 

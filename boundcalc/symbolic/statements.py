@@ -7,7 +7,6 @@ import sympy
 
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.problem.specs import RegKind
-from boundcalc.results.methods import NAMES
 from boundcalc.symbolic.binomials import Binomials
 from boundcalc.symbolic.general import Generic, Traced
 from boundcalc.symbolic.notation import Chance, Mean
@@ -17,14 +16,15 @@ from boundcalc.symbolic.summing import Marks, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting, Step
-from boundcalc.theory.exact import METHODS, Formula, Term
+from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.lemmas import ABOVE_K
 
 _SET_NAMES = {names.J: "J", names.K: "K", names.STRICT_HEAD: "S", ABOVE_K: "L"}
 
 
 def method_quantity(part: str, method: str) -> Spelling:
-    name = NAMES[method]
+    name = LEARNERS[method].title
     return quantity(part, "joint learning" if method == "joint" else name, name)
 
 
@@ -145,7 +145,7 @@ class GeneralTotals(Generic):
 
     def name_method(self, method: str) -> dict[str, Expr]:
         """From here on, write B, V and R for the method's exact bias, variance and risk."""
-        parts = METHODS[method]
+        parts = LEARNERS[method]
 
         def named(part: str, body: Expr) -> Expr:
             return self.workspace.named(method_quantity(part, method), body)
@@ -157,8 +157,8 @@ class GeneralTotals(Generic):
 
     def side(self, formula: Formula) -> Expr:
         """One side of a theorem."""
-        for method, parts in METHODS.items():
-            if parts.bias_term not in self._sums and _uses(formula, parts):
+        for method, parts in LEARNERS.items():
+            if parts.bias_term not in self._sums and _uses(formula, parts.terms):
                 self.name_method(method)
         return sympy.S(formula(self)).subs(self._risks)
 
@@ -167,7 +167,7 @@ def _uses(formula: Formula, terms: Sequence[Term]) -> bool:
     asked = []
 
     class Probe:
-        n = sigma2 = gamma = k = alpha = sympy.Dummy()
+        n = sigma2 = noise_unit = gamma = k = alpha = sympy.Dummy()
 
         def sum(self, term: Term) -> Expr:
             asked.append(term)

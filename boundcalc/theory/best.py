@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.errors import AccuracyError, InputError
-from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, entries, sample_indices
@@ -16,8 +15,7 @@ from boundcalc.numerics.reals import compare, precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Instance, Regulariser
-from boundcalc.theory.coordinate import Coordinate
-from boundcalc.theory.exact import GRCL, unregularised
+from boundcalc.theory.learners import GRCL, OCL
 from boundcalc.theory.model import Model
 
 _FIRST_HORIZON = 4096
@@ -25,39 +23,52 @@ _ROUNDING = 1e-13  # of a gain, relative to the risk that it is taken from
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
 
 
-def cost(c: Coordinate) -> Scalar:
-    """The coordinate's share of GRCL's risk."""
-    return GRCL.bias_term(c) + c.arithmetic.number(c.setting.sigma2) * GRCL.variance_term(c)
-
-
-_COSTS = (cost, unregularised(cost))
+_COSTS = (GRCL.cost, OCL.cost)
 
 
 def build_model(instance: Instance) -> Model:
     """The model of an instance, with any kind of Σ."""
-    model = Model(instance)
-    if instance.reg.kind != "best":
+    model, reg = Model(instance), instance.reg
+    if reg.rule.strength != "best":
         return model
-    return model.under(instance.reg, Selection.at(best_ranking(model, instance.reg.size)))
+    if reg.rule.scalar:
+        from boundcalc.theory.tuning import best_scalar
+
+        return best_scalar(model)
+    reg, order = best_ranking(model, reg.size)
+    return model.under(reg, Selection.at(order))
 
 
 def improvable(model: Model) -> Selection:
-    """Where the best γ is positive and gains something: there is noise, and a later task looks."""
-    return model.revisited if compare(model.instance.sigma2, 0) else Selection()
+    """Where a γ > 0 may gain something: a later task looks, and has noise or another w*."""
+    instance = model.instance
+    if compare(instance.tasks[-1].sigma2, 0):
+        return model.revisited
+    return model.shifted if instance.signals_differ else Selection()
 
 
-def best_ranking(model: Model, count: int) -> NDArray[np.int64]:
-    """The coordinates with the `count` largest gains, the earlier coordinate first on a tie.
+def best_everywhere(model: Model, horizon: int) -> Model:
+    """Under the best γ at every coordinate. Those that need a search get one up to the horizon, then 0."""
+    diagonal = None
+    if model.instance.signals_differ:
+        from boundcalc.theory.tuning import tuned_diagonal
+
+        diagonal = tuned_diagonal(model, horizon)
+    return model.under(Regulariser("best", diagonal=diagonal), improvable(model))
+
+
+def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, NDArray[np.int64]]:
+    """The best Σ, and the coordinates with the `wanted` largest gains, the earlier one first on a tie.
 
     Coordinates are listed up to a horizon, which grows until no gain sampled beyond it would be chosen.
     """
     candidates = improvable(model)
-    layout = model.under(Regulariser("best"), candidates).layout()
-    count = int(min(count, candidates.size))
+    count = int(min(wanted, candidates.size))
     most, horizon = model.listable, max(model.irregular, _FIRST_HORIZON, 2 * count)
     while count <= most:
-        horizon = int(min(horizon, most, layout.size))
-        indices = candidates.first(horizon)
+        horizon = int(min(horizon, most, model.instance.d))
+        best = best_everywhere(model, horizon)
+        layout, indices = best.layout(), candidates.first(horizon)
         kept, free = entries(layout, _COSTS, indices)
         far_kept, far_free = entries(layout, _COSTS, sample_indices(layout, horizon + 1))
         if len(far_free) and len(free) and not SMALLEST_TRUSTED < free.max() < math.inf:
@@ -66,15 +77,18 @@ def best_ranking(model: Model, count: int) -> NDArray[np.int64]:
             gains = free - kept
             order = np.argsort(-gains, kind="stable")
             least_gain = gains[order[count - 1]] if 0 < count <= len(order) else math.inf
-            settled = np.all(far_free - far_kept <= least_gain + _ROUNDING * far_free)
+            # A γ that was not searched for could gain the coordinate's whole risk.
+            far_gains = far_free if model.instance.signals_differ else far_free - far_kept
+            settled = np.all(far_gains <= least_gain + _ROUNDING * far_free)
         if count <= len(order) and settled:
             digits = model.instance.parsed.digits
-            return _sharpened(layout, indices[order], kept[order], free[order], count, digits)[:count]
+            ranked = _sharpened(layout, indices[order], kept[order], free[order], count, digits)
+            return best.instance.reg._replace(size=wanted), ranked[:count]
         if horizon == most:
             break
         horizon *= 4
     raise InputError(
-        f"--reg: the best Σ would need coordinates beyond i = {limits.LISTED}, which are not ranked; "
+        f"the best Σ would need coordinates beyond i = {limits.LISTED}, which are not ranked; "
         "use a smaller n, k or --d, or the top-k rule with `risk --k` or `sweep --over k=...`"
     )
 

@@ -1,19 +1,23 @@
 """One coordinate of a one-hot problem, and the expectations that make up its exact risk.
 
+Task t shows the coordinate N_t ~ Bin(n_t, p_t) times, independently of the other tasks.
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.specs import RULES, RegKind
 
 # Names of the vectors and sets in a Sample. Tasks count from 0.
-SIGNAL, GAMMA = "w", "gamma"
+SIGNAL, LATER_SIGNAL, GAMMA = "w", "w2", "gamma"
 J, K, STRICT_HEAD = "J", "K", "strict head"
+SHIFTED = "shifted"
+"""The set where the later tasks have a w* of their own, and one of them looks."""
 
 
 def spectrum_name(task: int) -> str:
@@ -40,16 +44,49 @@ class Setting(NamedTuple):
     kind: RegKind
     least_count: int = 1
     """m of the empirical Σ."""
+    memories: Mapping[str, Any] = {}
+    """As in `Resolved`."""
+    noise2: Any = None
+    """σ² of the later tasks, if it is not task 1's."""
+    signals_differ: bool = False
+    measured_on: int | None = None
+    """The one task whose risk is meant, in place of the excess risk on all."""
+    certain: Mapping[str, Mapping[str, Any]] = {}
+    """By the name of its set, the exact values of each coordinate whose counts are not random."""
+
+    @classmethod
+    def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> "Setting":
+        return cls(
+            len(problem.tasks),
+            problem.n,
+            problem.n2,
+            problem.sigma2,
+            problem.reg.kind,
+            least_count,
+            problem.memories,
+            problem.tasks[-1].sigma2 if problem.noises_differ else None,
+            problem.signals_differ,
+        )
+
+    @property
+    def noise_unit(self) -> Any:
+        """The factor that variance terms leave out: σ² if the tasks share it, else 1."""
+        return self.sigma2 if self.noise2 is None else 1
 
 
-def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: int = 0) -> Scalar:
-    """E[1/(N + shift)] for the sum N of the counts, where 1/0 counts as 0."""
-    seen = arithmetic.mean_inverse(counts, shift, 1)
-    return seen + math.prod(arithmetic.chance(count, 0) for count in counts) / shift if shift else seen
+def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: Scalar = 0, power: int = 1) -> Scalar:
+    """E[(N + shift)^−power] for the sum N of the counts. A shift of 0 leaves out N = 0."""
+    seen = arithmetic.mean_inverse(counts, shift, power)
+    if isinstance(shift, int) and not shift:
+        return seen
+    return seen + math.prod(arithmetic.chance(count, 0) for count in counts) / shift**power
 
 
 class Step:
-    """Learning one task turns the mean squared error m into keep·m + σ²·fresh."""
+    """Learning one task with N sightings and the penalty a = nγ moves w to (a·w + Σy)/(N + a).
+
+    So the mean squared error m becomes keep·m + σ²·fresh (docs/model.md). A `gamma` of None is no penalty.
+    """
 
     def __init__(self, arithmetic: Arithmetic, count: Count, gamma: Scalar | None) -> None:
         self.arithmetic, self.count, self.gamma = arithmetic, count, gamma
@@ -87,6 +124,8 @@ class Frozen(Step):
 
 
 class Coordinate:
+    """What a term may use. It caches each expectation, so that the terms of one pass share them."""
+
     def __init__(self, sample: Sample, setting: Setting) -> None:
         self.sample, self.setting, self.arithmetic = sample, setting, sample.arithmetic
         names = [spectrum_name(task) for task in range(setting.tasks)]
@@ -110,13 +149,25 @@ class Coordinate:
 
     @cached_property
     def weight(self) -> Scalar:
-        """μ + λ, or the sum of all the spectra."""
-        return sum(self.spectra[1:], self.mu)
+        """What the risk multiplies the squared error by: μ + λ, or the sum of all the spectra."""
+        task = self.setting.measured_on
+        return sum(self.spectra[1:], self.mu) if task is None else self.spectra[task]
 
     @cached_property
     def signal(self) -> Scalar:
         """w*²."""
         return self.sample.values[SIGNAL] * self.sample.values[SIGNAL]
+
+    @property
+    def shifted(self) -> bool:
+        """Whether the tasks disagree on w* here."""
+        return self.setting.signals_differ and self.within(SHIFTED)
+
+    def noisy(self, task: int, factor: Scalar) -> Scalar:
+        """`factor` times the task's σ², in the setting's noise unit."""
+        if self.setting.noise2 is None:
+            return factor
+        return self.arithmetic.number(self.setting.noise2 if task else self.setting.sigma2) * factor
 
     @cached_property
     def free_steps(self) -> list[Step]:
@@ -133,6 +184,7 @@ class Coordinate:
 
     @cached_property
     def steps(self) -> list[Step]:
+        """Every task under the problem's Σ."""
         steps = self.free_steps[:1]
         for task in range(1, self.setting.tasks):
             if not self.within(kept_name(task)):
@@ -144,12 +196,14 @@ class Coordinate:
         return steps
 
     def _gamma(self, earlier: list[Step]) -> Scalar:
-        if self.setting.kind in ("topk", "head"):
-            return sum(self.spectra[1 : len(earlier)], self.mu)
-        if self.setting.kind == "best":
-            sigma2 = self.arithmetic.number(self.setting.sigma2)
-            error = unlearnt(earlier) * self.signal + sigma2 * noise(earlier)
-            return sigma2 / (self.arithmetic.number(self.setting.n2) * error)
+        """The best γ is σ²/(n·m), where m is the mean squared error so far (docs/model.md)."""
+        match RULES[self.setting.kind].strength:
+            case "spectra":
+                return sum(self.spectra[1 : len(earlier)], self.mu)
+            case "best" if not self.shifted:  # otherwise theory/tuning.py has searched for it
+                unit = self.arithmetic.number(self.setting.noise_unit)
+                error = unlearnt(earlier) * self.signal + unit * self.noise_after(earlier)
+                return self.noisy(len(earlier), unit) / (self.arithmetic.number(self.setting.n2) * error)
         return self.sample.values[GAMMA]
 
     @property
@@ -162,36 +216,34 @@ class Coordinate:
         """γ for the last task."""
         return self.steps[-1].gamma if self.kept else 0
 
-    @cached_property
-    def unlearnt(self) -> Scalar:
-        """The final squared bias, over w*²."""
-        return unlearnt(self.steps)
+    def noise_after(self, steps: Sequence[Step]) -> Scalar:
+        """The variance of w after these first steps: v ← keep·v + σ²·fresh, in the noise unit."""
+        total = self.noisy(0, steps[0].fresh)
+        for task, step in enumerate(steps[1:], 1):
+            total = step.keep * total + self.noisy(task, step.fresh)
+        return total
 
-    @cached_property
-    def noise(self) -> Scalar:
-        """The final variance, over σ²."""
-        return self._empirical_noise() if self.setting.kind == "empirical" else noise(self.steps)
+    def pooled_noise(self, counts: Mapping[int, Count]) -> Scalar:
+        """The variance of the mean label of a pool, E[Σ N_t σ_t²/N²; N > 0], in the noise unit.
 
-    @property
-    def noise_before_last(self) -> Scalar:
-        return noise(self.steps[:-1])
+        `counts` has the N_t by task, and N is their sum.
+        """
+        if self.setting.noise2 is None:
+            return mean_inverse(self.arithmetic, *counts.values())
+        return sum(self.noisy(task, self.size_biased(counts, [task], 2)) for task in counts)
+
+    def size_biased(self, counts: Mapping[int, Count], tasks: Sequence[int], power: int) -> Scalar:
+        """E[Π N_t/N^power; N > 0], where the product is over the distinct `tasks`.
+
+        For a binomial count, E[N_t f(N)] = n_t p_t E f(N′ + 1), where N′ has one trial fewer in task t.
+        """
+        fewer = [c._replace(trials=c.trials - 1) if task in tasks else c for task, c in counts.items()]
+        means = (self.arithmetic.number(counts[task].trials) * counts[task].p for task in tasks)
+        return math.prod(means, start=mean_inverse(self.arithmetic, *fewer, shift=len(tasks), power=power))
 
     @cached_property
     def joint_noise(self) -> Scalar:
-        return mean_inverse(self.arithmetic, *self.counts)
-
-    def _empirical_noise(self) -> Scalar:
-        """With a = N₁ the two samples are pooled; with N₁ < m the coordinate is learnt as in OCL.
-
-        So E[1/(N₁ + N₂)] loses its terms with N₁ < m, and OCL's take their place.
-        """
-        pooled = instead = 0
-        later = mean_inverse(self.arithmetic, *self.counts[1:])
-        for hits in range(self.setting.least_count):
-            chance = self.arithmetic.chance(self.counts[0], hits)
-            pooled += chance * mean_inverse(self.arithmetic, *self.counts[1:], shift=hits)
-            instead += chance * (later + self.q_lam / hits if hits else later)
-        return self.joint_noise + instead - pooled
+        return self.pooled_noise(dict(enumerate(self.counts)))
 
     @cached_property
     def plain(self) -> "Coordinate":
@@ -204,9 +256,9 @@ class Coordinate:
         return twin
 
     def weighed_by(self, task: int) -> "Coordinate":
-        """The same coordinate, with its error measured on one task alone."""
-        twin = type(self)(self.sample, self.setting)
-        twin.free_steps, twin.steps, twin.weight = self.free_steps, self.steps, self.spectra[task]
+        """The same coordinate, with its error measured on one task alone, against that task's w*."""
+        twin = type(self)(self.sample, self.setting._replace(measured_on=task))
+        twin.free_steps, twin.steps = self.free_steps, self.steps
         return twin
 
 
@@ -215,12 +267,6 @@ def named(term: Callable[[Coordinate], Scalar]) -> Callable[[Coordinate], Scalar
     return wraps(term)(lambda c: c.piece(term))
 
 
-def unlearnt(steps: list[Step]) -> Scalar:
+def unlearnt(steps: Sequence[Step]) -> Scalar:
+    """The share of w*² that is still squared bias after these steps: the product of their `keep`."""
     return math.prod((step.keep for step in steps[1:]), start=steps[0].keep)
-
-
-def noise(steps: list[Step]) -> Scalar:
-    total = steps[0].fresh
-    for step in steps[1:]:
-        total = step.keep * total + step.fresh
-    return total

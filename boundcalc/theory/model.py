@@ -1,6 +1,7 @@
 """A one-hot problem laid out for summing: its head sets, its Σ, and formulas evaluated on it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
@@ -19,11 +20,15 @@ from boundcalc.numerics.reals import Ball, Real, ball, compare, power, precision
 from boundcalc.numerics.sources import Constant, Monomial, Scaled
 from boundcalc.numerics.sums import Sums, sum_terms, working_bits
 from boundcalc.numerics.thresholds import reaching, support
+from boundcalc.numerics.totals import converges
+from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Selection, Size, Span, Vector, added
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.learners import GRCL, learners_of
+from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
 
 CERTIFIED_HEAD = 10**5
 """With more head coordinates in a smooth stretch, the proved bounds get loose, and digits are estimated."""
@@ -36,29 +41,49 @@ class Head(NamedTuple):
     strictly: Selection
 
 
+def no_exact_risk(instance: Instance) -> str | None:
+    """Why the one-hot risk under this Σ has no formula."""
+    reg, tasks = instance.reg, len(instance.tasks)
+    if reg.kind == "sketch":
+        return "--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`"
+    if reg.kind == "empirical" and reg.size != 1 and (tasks > 2 or instance.tasks_differ):
+        cause = "more than two tasks" if tasks > 2 else "tasks that differ"
+        return f"--reg: with {cause} only empirical:1 has an exact risk; use that"
+    if reg.kind == "best" and tasks > 2 and instance.signals_differ:
+        return "--reg: with --w2 the best Σ is known for two tasks only; use --k K or --gamma best"
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     instance: Instance
     chosen: Selection | None = None
     """Keep these coordinates, in place of those that a top-k or best Σ would pick."""
     _heads: list[Head] = field(default_factory=list)
+    _worked_out: dict[Any, Selection] = field(default_factory=dict)
+    """Sets that do not depend on Σ. The models that `under` makes share them, and the heads."""
 
     def __post_init__(self) -> None:
-        reg = self.instance.reg
-        if reg.kind == "sketch":
-            raise InputError("--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`")
-        if reg.kind == "empirical" and reg.size > 1 and len(self.instance.tasks) > 2:
-            raise InputError("--reg: with more than two tasks only empirical:1 has an exact risk; use that")
+        if reason := no_exact_risk(self.instance):
+            raise InputError(reason)
 
-    def under(self, reg: Regulariser, chosen: Selection | None = None) -> "Model":
-        return Model(replace(self.instance, reg=reg), chosen, self._heads)
+    def under(self, reg: Regulariser, chosen: Selection | None = None, **memories: int) -> "Model":
+        """The same tasks with another Σ, and with just these other learners if any are named."""
+        instance = replace(self.instance, reg=reg, memories=memories or self.instance.memories)
+        return Model(instance, chosen, self._heads, self._worked_out)
+
+    def _once(self, key: Any, work_out: Callable[[], Selection]) -> Selection:
+        if key not in self._worked_out:
+            self._worked_out[key] = work_out()
+        return self._worked_out[key]
 
     @property
     def heads(self) -> list[Head]:
         """One a task: J, K, and so on."""
         if not self._heads:
-            for spectrum, samples in zip(self.instance.tasks, self.instance.samples, strict=True):
-                self._heads.append(Head(*reaching(spectrum.vector, Fraction(1, samples))))
+            self._heads.extend(
+                Head(*reaching(t.spectrum, Fraction(1, t.samples))) for t in self.instance.tasks
+            )
         return self._heads
 
     @cached_property
@@ -71,15 +96,29 @@ class Model:
         """The γ of Σ = γI that balances the two halves of Corollary 4."""
         return power(Fraction(self.instance.n * max(1, self.head_size)), Fraction(-1, 2))
 
-    @cached_property
+    @property
     def revisited(self) -> Selection:
         """Where a task after the first looks."""
-        return reduce(or_, (support(task.vector) for task in self.instance.tasks[1:]), Selection())
+        later = (support(task.spectrum) for task in self.instance.tasks[1:])
+        return self._once("revisited", lambda: reduce(or_, later, Selection()))
+
+    @property
+    def shifted(self) -> Selection:
+        """Where such a task also has another w* than task 1."""
+        return self._once(
+            "shifted", lambda: unequal(self.instance.w, self.instance.tasks[-1].w) & self.revisited
+        )
+
+    def signal_is_finite(self) -> bool:
+        """Whether ‖w*‖² is."""
+        w = self.instance.w
+        tail = w.pieces[-1].source if w.size == math.inf else None
+        return tail is None or converges(lambda index: tail.ball(index) * tail.ball(index))
 
     @property
     def irregular(self) -> int:
         """The last index that the tasks or w* give entry by entry."""
-        vectors = [self.instance.w, *(task.vector for task in self.instance.tasks)]
+        vectors = [vector for task in self.instance.tasks for vector in (task.spectrum, task.w)]
         return max((int(p.stop) - 1 for v in vectors for p in v.pieces if p.source.trend is None), default=0)
 
     @property
@@ -94,7 +133,7 @@ class Model:
     @cached_property
     def alpha(self) -> Real | None:
         """The exponent of task 1, if that is a power law."""
-        first, *others = self.instance.tasks[0].vector.pieces
+        first, *others = self.instance.tasks[0].spectrum.pieces
         source = first.source.source if isinstance(first.source, Scaled) else first.source
         if not others and isinstance(source, Monomial) and source.ratio == 1 and source.logs == 0:
             return -source.power
@@ -103,54 +142,74 @@ class Model:
     @property
     def provable(self) -> bool:
         """Whether its single entries can be certified. The best Σ rests on sampling, so it cannot."""
-        return self.instance.reg.kind != "best" and self.layout().provable
+        return self.instance.reg.rule.strength != "best" and self.layout().provable
 
     def earlier(self, task: int) -> Vector:
         """The sum of the spectra before `task`."""
-        return added([spectrum.vector for spectrum in self.instance.tasks[:task]])
+        return added([earlier.spectrum for earlier in self.instance.tasks[:task]])
 
     @cached_property
-    def kept(self) -> list[Selection]:
-        """Where γ > 0, for each task after the first. The empirical Σ is random, and has no such set."""
-        with blaming(self.instance.parsed.reg.option):
-            return [self._kept(task) for task in range(1, len(self.instance.tasks))]
+    def sets(self) -> dict[str, Selection]:
+        """Those that the learners' terms branch on."""
+        found = {}
+        for learner in learners_of(self.instance):
+            with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
+                for name, rule in learner.sets(self.instance).items():
+                    found[name] = (learner is GRCL and self.chosen) or self._selection(rule)
+        return found
 
-    def _kept(self, task: int) -> Selection:
-        reg = self.instance.reg
-        if self.chosen is not None:
-            return self.chosen
-        match reg.kind:
-            case "head":
+    def _selection(self, rule: SetRule) -> Selection:
+        match rule:
+            case Top(task, size):
+                return self._once(rule, lambda: selected(largest(self.earlier(task), size)))
+            case Frequent(task):
                 level = Fraction(1, self.instance.n)
                 return self.heads[0].members if task == 1 else reaching(self.earlier(task), level)[0]
-            case "topk":
-                return selected(largest(self.earlier(task), reg.size))
-            case "l2" if compare(reg.gamma, 0):
-                return self.everything
-            case "diag":
-                return support(reg.diagonal)
-        assert reg.kind != "best", "the best Σ comes from theory.best"
-        return Selection()
+        assert isinstance(rule, Positive), "the best Σ comes from theory.best"
+        return support(self._given_gamma)
+
+    @property
+    def _given_gamma(self) -> Vector:
+        reg = self.instance.reg
+        return (
+            Vector((Piece(1, self.instance.d + 1, Constant(reg.gamma)),)) if reg.rule.scalar else reg.diagonal
+        )
+
+    @property
+    def kept(self) -> list[Selection]:
+        """Where γ > 0, for each task after the first."""
+        return [
+            self.sets.get(names.kept_name(task), Selection()) for task in range(1, len(self.instance.tasks))
+        ]
 
     @property
     def memory(self) -> Size:
-        """The most nonzero γ that any task needs; ℓ2 stores one scalar."""
-        return 1 if self.instance.reg.kind == "l2" else max(selection.size for selection in self.kept)
+        """The rank of Σ, or 1 for Σ = γI, unless Σ is made from the sample."""
+        size = GRCL.memory(self.instance, self.sets)
+        return size if isinstance(size, int | float) else 0
 
     def layout(self, sets: Mapping[str, Selection] | None = None) -> Layout:
         instance, (j, k) = self.instance, self.heads[:2]
         reg = instance.reg
-        spectra = {names.spectrum_name(task): spectrum.vector for task, spectrum in enumerate(instance.tasks)}
+        spectra = {names.spectrum_name(place): task.spectrum for place, task in enumerate(instance.tasks)}
         vectors = {**spectra, names.SIGNAL: instance.w}
-        if reg.kind in ("l2", "diag"):
-            scalar = Vector((Piece(1, instance.d + 1, Constant(reg.gamma)),))
-            vectors[names.GAMMA] = scalar if reg.kind == "l2" else reg.diagonal
-        marks = {names.J: j.members, names.K: k.members, names.STRICT_HEAD: j.strictly | k.strictly}
-        for task, kept in enumerate(self.kept, 1):
-            marks[names.kept_name(task)] = kept
-            if reg.kind == "best":
-                marks[names.frozen_name(task)] = self._without_error
-        setting = Setting(len(spectra), instance.n, instance.n2, instance.sigma2, reg.kind, reg.size)
+        marks = {
+            names.J: j.members,
+            names.K: k.members,
+            names.STRICT_HEAD: j.strictly | k.strictly,
+            **self.sets,
+        }
+        setting = Setting.of(instance, reg.size)
+        if reg.rule.strength == "given" or reg.diagonal is not None:
+            vectors[names.GAMMA] = self._given_gamma
+        if reg.rule.strength == "best":
+            marks |= {names.frozen_name(task): self._without_error for task in range(1, len(spectra))}
+        if instance.signals_differ:
+            vectors[names.LATER_SIGNAL], marks[names.SHIFTED] = instance.tasks[-1].w, self.shifted
+            certain = {f"certain {index}": index for index in self._certain}
+            marks |= {name: Selection((Span(index, index + 1),)) for name, index in certain.items()}
+            values = {name: {key: x.exact(i) for key, x in vectors.items()} for name, i in certain.items()}
+            setting = setting._replace(certain=values)
         return Layout(
             instance.d,
             vectors,
@@ -159,10 +218,27 @@ class Model:
             partial(Coordinate, setting=setting),
         )
 
+    def _sure(self, task: int) -> Selection:
+        """Where every sample of the task falls."""
+        return self._once(
+            ("sure", task), lambda: reaching(self.instance.tasks[task].spectrum, Fraction(1))[0]
+        )
+
+    @cached_property
+    def _certain(self) -> list[int]:
+        """The coordinates at which each task's chance is 0 or 1, and some task's is 1."""
+        spectra = [task.spectrum for task in self.instance.tasks]
+        sure = reduce(or_, map(self._sure, range(len(spectra))))
+        indices = sure.first(self.listable)[: len(spectra)].tolist()
+        return [i for i in indices if all(spectrum.exact(i) in (0, 1) for spectrum in spectra)]
+
     @cached_property
     def _without_error(self) -> Selection:
-        """Where w* = 0 and task 1 adds no noise. The best Σ keeps it so through every task."""
-        return self.everything - support(self.instance.w) - support(self.instance.tasks[0].vector)
+        """Where task 1 leaves neither bias nor noise. The best Σ keeps it so through every task."""
+        first = self.instance.tasks[0]
+        if compare(first.sigma2, 0):
+            return self.everything - support(first.w) - support(first.spectrum)
+        return (self.everything - support(first.w)) | self._sure(0)
 
     def evaluate(
         self, formulas: Sequence[Formula], digits: int | None, sets: Mapping[str, Selection] | None = None
@@ -225,6 +301,10 @@ class ModelTotals:
     @property
     def sigma2(self) -> Ball:
         return ball(self.model.instance.sigma2)
+
+    @property
+    def noise_unit(self) -> Ball:
+        return ball(Setting.of(self.model.instance).noise_unit)
 
     @property
     def gamma(self) -> Ball:

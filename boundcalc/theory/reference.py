@@ -6,8 +6,11 @@ mpmath numbers and a `cutoff` below which probabilities are left out.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Distribution: TypeAlias = dict[int, Any]
+"""k → P(N = k)."""
 
 
 class LiteralRisk(NamedTuple):
@@ -15,8 +18,10 @@ class LiteralRisk(NamedTuple):
     variance: Any
 
 
-def binomial(n: int, p: Any, cutoff: Any = 0) -> dict[int, Any]:
-    """k → P(N = k), always with k = 0. The others are built outwards from the mode."""
+def binomial(n: int, p: Any, cutoff: Any = 0) -> Distribution:
+    """It always has k = 0. The others are built outwards from the mode."""
+    if n == 0:
+        return {0: p**0}
     if p == 0 or p == 1:
         return {0: 1 - p, n: p}
     mode = max(1, min(n, int(n * p)))
@@ -36,61 +41,102 @@ def _ways(n: int, k: int, like: Any) -> Any:
     return like.context.binomial(n, k) if hasattr(like, "context") else math.comb(n, k)
 
 
+def _pooled(counts: Sequence[Distribution]) -> Distribution:
+    """The distribution of the sum of independent counts."""
+    pooled: Distribution = {0: 1}
+    for count in counts:
+        sums: Distribution = defaultdict(int)
+        for j, first in pooled.items():
+            for k, second in count.items():
+                sums[j + k] += first * second
+        pooled = sums
+    return pooled
+
+
 class Literal(NamedTuple):
+    """Each method finds a coordinate's mean squared error without noise, and the variance that noise adds."""
+
     spectra: Sequence[Sequence[Any]]
     w: Sequence[Any]
     samples: Sequence[int]
     sigma2: Any
     cutoff: Any = 0
+    w2: Sequence[Any] | None = None
+    """Of the later tasks, if they have their own; likewise σ²."""
+    noise2: Any = None
 
-    def _counts(self, i: int) -> list[dict[int, Any]]:
+    def _counts(self, i: int, samples: Sequence[int]) -> list[Distribution]:
         return [
-            binomial(n, spectrum[i], self.cutoff)
-            for n, spectrum in zip(self.samples, self.spectra, strict=True)
+            binomial(n, spectrum[i], self.cutoff) for n, spectrum in zip(samples, self.spectra, strict=False)
         ]
 
-    def _weighted(self, errors: Sequence[tuple[Any, Any]]) -> LiteralRisk:
-        """From each coordinate's squared bias over w*², and its variance over σ²."""
-        weights = [sum(column) for column in zip(*self.spectra, strict=True)]
-        rows = list(zip(weights, self.w, errors, strict=True))
-        return LiteralRisk(
-            sum(weight * w**2 * left for weight, w, (left, _) in rows),
-            self.sigma2 * sum(weight * noise for weight, _, (_, noise) in rows),
+    def _noise(self, task: int) -> Any:
+        return self.noise2 if task and self.noise2 is not None else self.sigma2
+
+    def _errors(self, i: int) -> tuple[Any, Any, Any]:
+        """0, task 1's w* and the later tasks' w*, each less the best single value."""
+        first, later = self.spectra[0][i], sum(spectrum[i] for spectrum in self.spectra[1:])
+        step = (self.w2[i] - self.w[i]) / (first + later) if self.w2 is not None and later else 0
+        return -self.w[i] - step * later, -step * later, step * first
+
+    def _weighted(self, at: Callable[[int], tuple[Any, Any]]) -> LiteralRisk:
+        rows = [(sum(column), *at(i)) for i, column in enumerate(zip(*self.spectra, strict=True))]
+        return LiteralRisk(*(sum(row[0] * row[part] for row in rows) for part in (1, 2)))
+
+    def floor(self) -> Any:
+        return sum(
+            spectrum[i] * self._errors(i)[1 + (task > 0)] ** 2
+            for task, spectrum in enumerate(self.spectra)
+            for i in range(len(self.w))
         )
 
+    def _in_turn(self, i: int, samples: Sequence[int], gammas: Sequence[Any]) -> tuple[Any, Any]:
+        """With k sightings, a task keeps the share a/(k + a) of the old value. A γ of None is infinite."""
+        mean, *targets = self._errors(i)
+        spread = noise = 0
+        for task, (n, gamma, count) in enumerate(zip(samples, gammas, self._counts(i, samples), strict=True)):
+            if gamma is not None:
+                a, target = n * gamma, targets[task > 0]
+                shares = [(chance, a / (k + a) if k and a else int(not k)) for k, chance in count.items()]
+                carry = sum(chance * share for chance, share in shares)
+                keep = sum(chance * share**2 for chance, share in shares)
+                wobble = sum(chance * (share - carry) ** 2 for chance, share in shares)
+                fresh = sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
+                mean, spread = target + carry * (mean - target), keep * spread + wobble * (mean - target) ** 2
+                noise = keep * noise + self._noise(task) * fresh
+        return mean**2 + spread, noise
+
+    def _from_pool(self, i: int, samples: Sequence[int], otherwise: tuple[Any, Any]) -> tuple[Any, Any]:
+        """The mean label of these samples of each task, and `otherwise` if none shows the coordinate."""
+        first, *later = self._counts(i, samples)
+        _, ours, theirs = self._errors(i)
+        rest, squared, noise = _pooled(later), 0, 0
+        for j, before in first.items():
+            for k, after in rest.items():
+                if j + k:
+                    chance = before * after / (j + k) ** 2
+                    squared += chance * (j * ours + k * theirs) ** 2 if ours or theirs else 0
+                    noise += chance * (j * self._noise(0) + k * self._noise(1))
+        empty = first[0] * rest[0]
+        return squared + empty * otherwise[0], noise + empty * otherwise[1]
+
     def joint(self) -> LiteralRisk:
-        errors = []
-        for i in range(len(self.w)):
-            pooled, *later = self._counts(i)
-            for count in later:
-                sums: dict[int, Any] = defaultdict(int)
-                for j, first in pooled.items():
-                    for k, second in count.items():
-                        sums[j + k] += first * second
-                pooled = sums
-            errors.append((pooled[0], sum(chance / k for k, chance in pooled.items() if k)))
-        return self._weighted(errors)
+        return self._weighted(lambda i: self._from_pool(i, self.samples, (self._errors(i)[0] ** 2, 0)))
 
     def grcl(self, gammas: Sequence[Sequence[Any]]) -> LiteralRisk:
         """`gammas` has the diagonal of Σ for each task after the first; None is an infinite γ."""
-        errors = []
-        for i in range(len(self.w)):
-            left, noise = 1, 0
-            penalties = [0, *(diagonal[i] for diagonal in gammas)]
-            for n, gamma, count in zip(self.samples, penalties, self._counts(i), strict=True):
-                if gamma is not None:
-                    a = n * gamma
-                    keep = sum(chance * a**2 / (k + a) ** 2 if k else chance for k, chance in count.items())
-                    fresh = sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
-                    left, noise = keep * left, keep * noise + fresh
-            errors.append((left, noise))
-        return self._weighted(errors)
+        return self._weighted(lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)]))
+
+    def replay(self, stored: int) -> LiteralRisk:
+        *earlier, last = self.samples
+        pool, others = [*[stored] * len(earlier), last], [n - stored for n in earlier]
+        return self._weighted(lambda i: self._from_pool(i, pool, self._in_turn(i, others, [0] * len(others))))
 
     def empirical(self, least: int) -> LiteralRisk:
-        """Two tasks, with a = N₁ where N₁ ≥ least and 0 elsewhere."""
-        errors = []
-        for i in range(len(self.w)):
-            first, second = self._counts(i)
+        """Two tasks with one w* and one σ², and a = N₁ where N₁ ≥ least and 0 elsewhere."""
+
+        def at(i: int) -> tuple[Any, Any]:
+            first, second = self._counts(i, self.samples)
             noise = 0
             for j, before in first.items():
                 a = j if j >= least else 0
@@ -99,5 +145,6 @@ class Literal(NamedTuple):
                         0 if not j else before * after * a**2 / (k + a) ** 2 / j if k else before * after / j
                     )
                     noise += carried + (before * after * k / (k + a) ** 2 if k else 0)
-            errors.append((first[0] * second[0], noise))
-        return self._weighted(errors)
+            return first[0] * second[0] * self.w[i] ** 2, self.sigma2 * noise
+
+        return self._weighted(at)

@@ -8,7 +8,7 @@ from test_docs import observed_in_the_docs
 
 from boundcalc import Problem, audit, check
 from boundcalc.numerics import doubles
-from boundcalc.theory.exact import JOINT
+from boundcalc.theory.learners import JOINT
 from boundcalc.theory.statements import theorems
 from boundcalc.theory.statements.registry import STATEMENTS
 

@@ -156,9 +156,9 @@ def test_not_applicable(cli, options):
 
 
 def test_refusals():
-    with pytest.raises(InputError, match="^only: "):
+    with pytest.raises(InputError, match=r"^only: "):
         check("uniform:200", only="theorem2")
-    with pytest.raises(InputError, match="^digits: "):
+    with pytest.raises(InputError, match=r"^digits: "):
         boundcalc.check(Problem("uniform:200", design="gaussian", digits=20))
 
 

@@ -149,7 +149,7 @@ def test_a_chance_that_misses_one_by_less_than_50_digits():
 def test_a_decay_too_slow_for_50_digits_is_not_dropped():
     expected = MP.zeta(big("1.01")) + MP.gamma(big("-0.01")) * MP.mpf(10) ** big("-0.6")
     assert close(risk(Problem("i^-1.01*exp(-i/1e60)")).problem.tasks[0].divided_by, expected)
-    with pytest.raises(InputError, match="^spectrum: "):
+    with pytest.raises(InputError, match=r"^spectrum: "):
         risk(Problem("i^-2*exp(i/1e60)"))
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from boundcalc import AccuracyError, InputError, Problem, risk, simulate, sweep
-from boundcalc.commands.simulate import simulate_each
 from boundcalc.problem.instance import Regulariser, resolve
 from boundcalc.problem.problem import parsed
 from boundcalc.simulation.dense import DenseExperiment
 from boundcalc.simulation.onehot import OneHotExperiment
+from boundcalc.simulation.running import simulate_each
 
 METHODS = ("joint", "ocl", "grcl")
 SIGMAS = ["none", "l2:0.05", "topk:2", "head", "diag:0.3,0,0.01", "best:2", "empirical", "empirical:3"]

@@ -11,7 +11,7 @@ import sympy
 
 from boundcalc import Problem, formula, risk
 from boundcalc.theory.coordinate import J, K, named
-from boundcalc.theory.exact import GRCL, JOINT
+from boundcalc.theory.learners import GRCL, JOINT
 from boundcalc.theory.statements import gaussian, registry
 from boundcalc.theory.statements.statement import Theorem
 

@@ -49,7 +49,7 @@ class GaussianModel:
 
     @cached_property
     def supports(self) -> list[Selection]:
-        return [support(task.vector) for task in self.instance.tasks]
+        return [support(task.spectrum) for task in self.instance.tasks]
 
     @cached_property
     def noiseless(self) -> bool:
@@ -59,7 +59,7 @@ class GaussianModel:
     def heads(self) -> list[Selection | None]:
         """J and K, where they exist."""
         n = self.instance.n
-        return [find_head(task.vector, self.b1 * n, self.b2 * n) for task in self.instance.tasks[:2]]
+        return [find_head(task.spectrum, self.b1 * n, self.b2 * n) for task in self.instance.tasks[:2]]
 
     @property
     def commutes(self) -> bool:
@@ -157,7 +157,7 @@ class _BallTotals:
         self.digits = None if digits is None else digits + _GUARD_DIGITS
         self.accuracy: Accuracy = "double" if digits is None else "certified" if exact else "estimated"
         self.known: dict[Quantity, Ball] = {}
-        vectors = {spectrum_name(task): spectrum.vector for task, spectrum in enumerate(instance.tasks)}
+        vectors = {spectrum_name(task): given.spectrum for task, given in enumerate(instance.tasks)}
         self.layout = Layout(instance.d, {**vectors, SIGNAL: instance.w}, sets, view=self._coordinate)
 
     def _coordinate(self, sample: Sample) -> Coordinate:

@@ -10,7 +10,7 @@ from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import Ball, ball, point, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS, sum_terms, working_bits
-from boundcalc.problem.instance import Spectrum
+from boundcalc.problem.instance import ExactTask
 from boundcalc.theory.gaussian.ocl import fitted, partly_fitted
 
 LEAST_SLACK = 4
@@ -26,7 +26,7 @@ class Ridge(NamedTuple):
     """D = n − Σ e²/(e+z)²."""
 
 
-def solve_ridge(spectrum: Spectrum, n: int, digits: int | None = None, start: Ball = None) -> Ridge | None:
+def solve_ridge(task: ExactTask, n: int, digits: int | None = None, start: Ball = None) -> Ridge | None:
     """Newton's method on the logarithms, kept in a bracket. None if the slack is under LEAST_SLACK.
 
     The spectrum has more than n positive entries.
@@ -34,11 +34,11 @@ def solve_ridge(spectrum: Spectrum, n: int, digits: int | None = None, start: Ba
     spare = len(str(n))
     working = None if digits is None else digits + spare
     with precision(working_bits((digits or DOUBLE_DIGITS) + spare)):
-        next_entry = ball(largest(spectrum.vector, n + 1)[-1].value_at(-1))
-        low, high = (next_entry / (2 * n)).log(), (2 * ball(spectrum.total) / n).log()
+        next_entry = ball(largest(task.spectrum, n + 1)[-1].value_at(-1))
+        low, high = (next_entry / (2 * n)).log(), (2 * ball(task.total) / n).log()
         log_z = (next_entry if start is None else start).log().mid()
         for _ in range(_STEPS):
-            count, slack = _sums(spectrum, log_z.exp(), working)
+            count, slack = _sums(task, log_z.exp(), working)
             miss = abs(count - n) + (n * 1e-12 if working is None else 0)
             if slack + miss < LEAST_SLACK:  # the slack changes more slowly than the count
                 return None
@@ -53,12 +53,12 @@ def solve_ridge(spectrum: Spectrum, n: int, digits: int | None = None, start: Ba
     raise AccuracyError("the approximation's equation Σ e/(e+z) = n could not be solved; use `simulate`")
 
 
-def _sums(spectrum: Spectrum, z: Ball, digits: int | None) -> list[Ball]:
+def _sums(task: ExactTask, z: Ball, digits: int | None) -> list[Ball]:
     ridge = point(z)
 
     def view(sample: Sample) -> tuple[Scalar, Scalar]:
         return sample.values["entry"], sample.arithmetic.number(ridge)
 
-    layout = Layout(spectrum.vector.size, {"entry": spectrum.vector}, view=view)
+    layout = Layout(task.spectrum.size, {"entry": task.spectrum}, view=view)
     terms = [lambda pair: fitted(*pair), lambda pair: partly_fitted(*pair)]
     return [value.mid() for value in sum_terms(layout, terms, digits, certify=False).values]

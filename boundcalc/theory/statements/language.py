@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.problem.syntax import CONSTANTS, NUMBER, Expression, Node, Parser, substitute, walk, written
-from boundcalc.theory.exact import METHODS
+from boundcalc.theory.learners import LEARNERS
 
 Relation: TypeAlias = Literal["=", "≤", "≥", "≍", "≲", "≳"]
 RELATIONS: dict[str, Relation] = {"=": "=", "<=": "≤", ">=": "≥", "~": "≍", "<~": "≲", ">~": "≳"}
@@ -41,7 +41,7 @@ _TOKEN = re.compile(rf"{NUMBER}|σ²|[^\W\d²³][^\W²³]*(?:\.[A-Za-z]\w*)?|\*\
 
 def risk_names() -> list[str]:
     """joint, joint.bias, joint.variance, and the same for every other learner."""
-    return [learner + part for learner in METHODS for part in ("", ".bias", ".variance")]
+    return [learner + part for learner in LEARNERS for part in ("", ".bias", ".variance")]
 
 
 def is_condition(tree: Expression) -> bool:

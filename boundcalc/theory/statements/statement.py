@@ -32,7 +32,7 @@ EQUAL_SAMPLES = Hypothesis("every task has n samples", lambda m: m.instance.n2 =
 TWO_TASKS = Hypothesis("there are two tasks", lambda m: len(m.instance.tasks) == 2)
 MANY_TASKS = Hypothesis("there are three tasks or more", lambda m: len(m.instance.tasks) > 2)
 FIXED_SIGMA = Hypothesis("Σ does not depend on the sample", lambda m: m.instance.reg.kind != "empirical")
-FINITE_SIGNAL = Hypothesis("‖w*‖² is finite", lambda m: m.instance.signal_is_finite())
+FINITE_SIGNAL = Hypothesis("‖w*‖² is finite", lambda m: m.signal_is_finite())
 POWER_LAW = Hypothesis(
     "task 1 is a power law with α > 1", lambda m: m.alpha is not None and compare(m.alpha, 1) > 0
 )

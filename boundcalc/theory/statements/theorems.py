@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, Frozen, J, K, named
-from boundcalc.theory.exact import GRCL, JOINT, OCL, Formula, Parts, Totals, unregularised
+from boundcalc.theory.exact import Formula, Parts, Totals, unregularised
+from boundcalc.theory.learners import GRCL, JOINT, OCL
 from boundcalc.theory.statements.statement import (
     BASIC,
     EQUAL_SAMPLES,

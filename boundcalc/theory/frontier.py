@@ -12,42 +12,47 @@ from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, working_bits
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Regulariser
+from boundcalc.problem.specs import RegKind
 from boundcalc.theory.best import best_ranking
-from boundcalc.theory.exact import Formula, Term, unregularised
+from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
 
 _BLOCK = 1024
 
 
 class Frontier(NamedTuple):
-    """Coordinates in the order in which a rule keeps them. Σ of rank k keeps the first k."""
+    """Coordinates in the order in which a rule keeps them. A memory of k keeps the first k."""
 
     model: Model
-    rule: str
+    reg: Regulariser
     order: NDArray[np.int64]
 
     def at(self, k: int) -> Model:
-        kept = Selection.at(self.order[:k])
-        return self.model.under(Regulariser("best" if self.rule == "best" else "topk", k), kept)
+        return self.model.under(self.reg._replace(size=k), Selection.at(self.order[:k]))
 
-    def sums(self, terms: Sequence[Term], digits: int | None = None) -> tuple[Any, Accuracy]:
-        """A terms × (ranks 0, 1, …) array: doubles, or balls with `digits` or where doubles underflow."""
+    def sums(
+        self, kept: Sequence[Term], free: Sequence[Term], digits: int | None = None
+    ) -> tuple[Any, Accuracy]:
+        """For each k, `kept` summed over the first k coordinates plus `free` summed over all the others.
+
+        A terms × (k = 0, 1, …) array: doubles, or balls with `digits` or where doubles underflow.
+        """
         model, indices = self.at(len(self.order)), np.sort(self.order)
-        layout, free = model.layout(), [unregularised(term) for term in terms]
-        rest, accuracy = model.evaluate([_outside(term) for term in terms], digits)
+        layout, terms = model.layout(), [*kept, *free]
+        rest, accuracy = model.evaluate([_outside(term) for term in free], digits)
         places = np.searchsorted(indices, self.order)
 
         def totals(found: Any, outside: Any) -> Any:
             # Kept so far, plus not yet kept: sums of positive terms, so nothing cancels.
-            kept, waiting = np.split(found[:, places], 2)
-            return _running(kept) + _running(waiting[:, ::-1])[:, ::-1] + outside[:, None]
+            inside, waiting = np.split(found[:, places], 2)
+            return _running(inside) + _running(waiting[:, ::-1])[:, ::-1] + outside[:, None]
 
         if digits is None:
-            rounded = totals(entries(layout, [*terms, *free], indices), np.array(rest, dtype=float))
+            rounded = totals(entries(layout, terms, indices), np.array(rest, dtype=float))
             if np.all((rounded >= SMALLEST_TRUSTED) & np.isfinite(rounded)):
                 return rounded, accuracy
         with precision(working_bits(digits)):
-            return totals(ball_entries(layout, [*terms, *free], indices, digits), np.array(rest)), accuracy
+            return totals(ball_entries(layout, terms, indices, digits), np.array(rest)), accuracy
 
 
 def _outside(term: Term) -> Formula:
@@ -67,11 +72,12 @@ def _running(values: Any) -> Any:
     return blocks.reshape(rows, -1)[:, : length + 1]
 
 
-def frontier(model: Model, rule: str, most: int) -> Frontier | None:
-    """Up to rank `most`. None if the rule has no single order, or keeps a coordinate too far out to list."""
-    if rule == "best":
-        return Frontier(model, rule, best_ranking(model, most))
-    runs = largest(model.instance.tasks[0].vector, most)
+def frontier(model: Model, kind: RegKind, most: int) -> Frontier | None:
+    """Up to k = `most`. None if the rule has no single order, or keeps a coordinate too far out to list."""
+    reg = Regulariser(kind)
+    if reg.rule.keeps == "gainful":
+        return Frontier(model, *best_ranking(model, most))
+    runs = largest(model.instance.tasks[0].spectrum, most)
     # With more tasks, each has a top k of its own.
     if len(model.instance.tasks) > 2 or any(
         max(run.index_at(0), run.index_at(-1)) > model.listable for run in runs
@@ -81,4 +87,4 @@ def frontier(model: Model, rule: str, most: int) -> Frontier | None:
         run.piece.start + (np.arange(r.start, r.stop, r.step) if isinstance(r := run.rows, range) else r)
         for run in runs
     ]
-    return Frontier(model, rule, np.concatenate([np.empty(0, dtype=np.int64), *parts]))
+    return Frontier(model, reg, np.concatenate([np.empty(0, dtype=np.int64), *parts]))

@@ -1,0 +1,28 @@
+"""An engine gives the risk of every learner in one design. Commands ask it, whatever the design."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.problem.instance import Instance
+from boundcalc.results.methods import Method, Methods
+from boundcalc.results.risk import RiskResult
+
+
+class Engine(ABC):
+    def unsupported(self, instance: Instance) -> str | None:
+        """Why it can give no risk at all for this problem of its design."""
+        return None
+
+    @abstractmethod
+    def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
+        """`terms` adds where the risk comes from; `corollaries` those of the paper that are about this Σ."""
+
+    def over_ranks(
+        self, instance: Instance, ranks: Sequence[int], first: RiskResult
+    ) -> tuple[list[Methods[Method]], Accuracy] | None:
+        """The risks under a Σ of each rank, if there is a quicker way than one by one.
+
+        `first` is the risk of `instance`, which has the first of the ranks.
+        """
+        return None

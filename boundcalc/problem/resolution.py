@@ -1,0 +1,200 @@
+"""From parsed options to tasks: the one procedure, for any kind of number.
+
+`risk` runs it on exact numbers, `formula` on symbols and `rate` on series in n. Each supplies its `Numbers`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from boundcalc import limits
+from boundcalc.errors import blaming
+from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, Rule, Spec
+from boundcalc.problem.syntax import Expression
+
+C = TypeVar("C")
+"""A count, such as n or k."""
+R = TypeVar("R")
+"""A real number, such as σ²."""
+V = TypeVar("V")
+"""A vector, such as μ or w*."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task(Generic[C, R, V]):
+    """Tasks that agree in w* or σ² hold the same object."""
+
+    spectrum: V
+    """After any scaling."""
+    total: R
+    """The sum of `spectrum`."""
+    divided_by: R | None
+    samples: C
+    w: V
+    sigma2: R
+
+
+class Regulariser(NamedTuple):
+    """A rule for Σ with its argument, in the same kind of number as the tasks."""
+
+    kind: RegKind
+    size: Any = 0
+    """k; or m for `empirical`."""
+    gamma: Any = Fraction(0)
+    diagonal: Any = None
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.kind]
+
+
+@dataclass(frozen=True, eq=False)
+class Resolved(Generic[C, R, V]):
+    """A problem with every value worked out, checked and scaled. `n`, `w` and `sigma2` are task 1's."""
+
+    parsed: Parsed
+    tasks: tuple[Task[C, R, V], ...]
+    d: C | float
+    reg: Regulariser
+    memories: Mapping[str, C]
+    """By name, the size of each learner that was asked for with one, such as M of replay."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def n(self) -> C:
+        return self.tasks[0].samples
+
+    @property
+    def n2(self) -> C:
+        return self.tasks[-1].samples
+
+    @property
+    def samples(self) -> list[C]:
+        return [task.samples for task in self.tasks]
+
+    @property
+    def w(self) -> V:
+        return self.tasks[0].w
+
+    @property
+    def sigma2(self) -> R:
+        return self.tasks[0].sigma2
+
+    @property
+    def signals_differ(self) -> bool:
+        return self.tasks[-1].w is not self.w
+
+    @property
+    def noises_differ(self) -> bool:
+        return self.tasks[-1].sigma2 is not self.sigma2
+
+    @property
+    def tasks_differ(self) -> bool:
+        """Whether the later tasks have a w* or a σ² of their own, which the paper rules out."""
+        return self.signals_differ or self.noises_differ
+
+    def label(self, index: int) -> str | None:
+        labels = self.parsed.labels
+        return labels[index - 1] if labels is not None and index <= len(labels) else None
+
+
+class Numbers(ABC, Generic[C, R, V]):
+    """What `resolve_in` asks of a kind of number. A method raises InputError on a value that is not valid."""
+
+    infinite: Any
+    """What stands for an infinite d."""
+
+    @abstractmethod
+    def sample_size(self, expression: Expression) -> C:
+        """n, which the expressions that come after it may use."""
+
+    @abstractmethod
+    def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> C: ...
+
+    @abstractmethod
+    def not_negative(self, expression: Expression) -> R: ...
+
+    @abstractmethod
+    def require_at_most(self, count: C, most: C, refusal: str) -> None: ...
+
+    @abstractmethod
+    def length(self, spec: Spec) -> Any:
+        """Of a list, a file or `uniform`; `infinite` for any other spec."""
+
+    @abstractmethod
+    def longest(self, lengths: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def vector(self, spec: Spec, d: Any, signed: bool) -> V:
+        """The first d entries, which may be negative only if `signed`."""
+
+    @abstractmethod
+    def scaled(self, vector: V, task: int) -> tuple[V, R, R | None]:
+        """A spectrum as its design uses it, its sum, and what it was divided by."""
+
+    @abstractmethod
+    def reversed_top(self, vector: V, count: C) -> V:
+        """With the order of its `count` largest entries reversed."""
+
+    def alike(self, first: Any, later: Any) -> bool:
+        """Whether two values of σ², or of w*, are surely the same."""
+        return bool(first == later)
+
+
+def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
+    def read(given: Given[Any], how: Any, *arguments: Any) -> Any:
+        with blaming(given.option):
+            return how(given.value, *arguments)
+
+    def like_first(spec: Reverse) -> V:
+        first = tasks[0].spectrum
+        return first if spec.count is None else numbers.reversed_top(first, numbers.count(spec.count, 0))
+
+    def own(first: Any, given: Given[Any] | None, *how: Any) -> Any:
+        later = first if given is None else read(given, *how)
+        return first if later is first or numbers.alike(first, later) else later
+
+    def regulariser(spec: RegSpec) -> Regulariser:
+        if isinstance(spec.diagonal, Reverse):
+            return Regulariser(spec.kind, diagonal=like_first(spec.diagonal))
+        if spec.diagonal is not None:
+            return Regulariser(spec.kind, diagonal=numbers.vector(spec.diagonal, d, False))
+        if spec.argument is None:
+            return Regulariser(spec.kind)
+        if (counts := RULES[spec.kind].counts) is None:
+            return Regulariser(spec.kind, gamma=numbers.not_negative(spec.argument))
+        return Regulariser(spec.kind, numbers.count(spec.argument, *counts))
+
+    n = read(parsed.n, numbers.sample_size)
+    n2 = n if parsed.n2 is None else read(parsed.n2, numbers.count, 1, limits.SAMPLES)
+    sigma2 = read(parsed.sigma2, numbers.not_negative)
+    noise2 = own(sigma2, parsed.noise2, numbers.not_negative)
+    if parsed.d is None:
+        written = [task for task in parsed.tasks if not isinstance(task.value, Reverse)]
+        d = numbers.longest([read(task, numbers.length) for task in written])
+    else:
+        d = numbers.infinite if parsed.d.value is None else read(parsed.d, numbers.count, 1)
+    w = read(parsed.w, numbers.vector, d, True)
+    w2 = own(w, parsed.w2, numbers.vector, d, True)
+
+    tasks: list[Task[C, R, V]] = []
+    for place, given in enumerate(parsed.tasks):
+        sampling = (
+            {"samples": n2, "w": w2, "sigma2": noise2} if place else {"samples": n, "w": w, "sigma2": sigma2}
+        )
+        with blaming(given.option):
+            if isinstance(given.value, Reverse):
+                tasks.append(replace(tasks[0], spectrum=like_first(given.value), **sampling))
+            else:
+                tasks.append(Task(*numbers.scaled(numbers.vector(given.value, d, False), place), **sampling))
+
+    memories = {name: read(given, numbers.count, 0) for name, given in parsed.memories.items()}
+    if "replay" in memories:
+        with blaming("--replay"):
+            for place, task in enumerate(tasks[:-1], 1):
+                refusal = f"it is more than the samples that task {place} has to store; give M of at most n"
+                numbers.require_at_most(memories["replay"], task.samples, refusal + "2" * (place > 1))
+    return Resolved(parsed, tuple(tasks), d, read(parsed.reg, regulariser), memories, parsed.notes)

@@ -1,0 +1,64 @@
+"""The one walk over the expressions of a parsed problem."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.specs import RULES, Family, Formula, Item, Items, Reverse, Spec
+from boundcalc.problem.syntax import Expression
+
+Change: TypeAlias = Callable[[Expression], Expression]
+
+
+def with_specs(parsed: Parsed, change: Callable[[Spec], Spec]) -> Parsed:
+    """`change` applied to the spectra, to w* and to a diagonal Σ, in that order."""
+    reg = parsed.reg.value
+    return replace(
+        parsed,
+        tasks=tuple(_changed(task, change) for task in parsed.tasks),
+        w=_changed(parsed.w, change),
+        w2=_changed(parsed.w2, change),
+        reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and change(reg.diagonal))),
+    )
+
+
+def rewritten(parsed: Parsed, value: Change, count: Change | None = None) -> Parsed:
+    """`value` applied to every expression; or `count`, if given, to those that are whole numbers."""
+    whole = count or value
+
+    def spec(old: Spec) -> Spec:
+        if isinstance(old, Family):
+            return replace(old, parameter=(whole if old.name == "uniform" else value)(old.parameter))
+        if isinstance(old, Items):
+            return Items(tuple(Item(value(x), None if m is None else whole(m)) for x, m in old.items))
+        if isinstance(old, Formula):
+            return Formula(value(old.expression))
+        return Reverse(whole(old.count)) if isinstance(old, Reverse) and old.count is not None else old
+
+    parsed = with_specs(parsed, spec)
+    reg = parsed.reg.value
+    if reg.argument is not None:
+        reg = replace(reg, argument=(whole if RULES[reg.kind].counts else value)(reg.argument))
+    return replace(
+        parsed,
+        **{name: _changed(getattr(parsed, name), whole) for name in ("n", "n2", "d")},
+        **{name: _changed(getattr(parsed, name), value) for name in ("sigma2", "noise2")},
+        reg=parsed.reg._replace(value=reg),
+        memories={name: _changed(given, whole) for name, given in parsed.memories.items()},
+    )
+
+
+def expressions(parsed: Parsed) -> list[Expression]:
+    found: list[Expression] = []
+
+    def note(expression: Expression) -> Expression:
+        found.append(expression)
+        return expression
+
+    rewritten(parsed, note)
+    return found
+
+
+def _changed(given: Given[Any] | None, change: Callable[[Any], Any]) -> Any:
+    return given if given is None or given.value is None else given._replace(value=change(given.value))

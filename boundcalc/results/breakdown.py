@@ -1,0 +1,70 @@
+"""Where the risk comes from: the result of `risk --terms`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from boundcalc.output.numbers import Number
+from boundcalc.output.report import Cell, Short, Table
+from boundcalc.results.methods import Methods
+from boundcalc.theory.learners import LEARNERS
+
+REGIONS = {"both": "J∩K", "j_only": "J∖K", "k_only": "K∖J", "rest": "the rest"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodTerms:
+    bias_by_region: Mapping[str, Number]
+    """Keyed by both, j_only, k_only and rest; empty in the Gaussian design."""
+    variance_by_region: Mapping[str, Number]
+    carried_variance: Number | None
+    """From the noise of the earlier tasks."""
+    fresh_variance: Number | None
+    """From the noise of the last task."""
+    risk_by_task: tuple[Number, ...]
+    """Each against that task's own w*, so that they add up to the risk plus the floor."""
+    forgetting: Number | None
+    """The risk on task 1 at the end, less that just after task 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostlyCoordinate:
+    index: int
+    label: str | None
+    mu: Number
+    lam: Number
+    risk: Number
+    share: Number | None
+
+
+@dataclass(frozen=True)
+class Breakdown(Methods[MethodTerms | None]):
+    """A learner has None where the Gaussian design has no formula."""
+
+    costliest: tuple[CostlyCoordinate, ...] = ()
+    """Under GRCL."""
+
+    def _tables(self) -> list[Table]:
+        known = {LEARNERS[name].title: terms for name, terms in self.items() if terms}
+        methods: list[MethodTerms] = list(known.values())
+        if not methods:
+            return []
+        rows: list[list[Cell]] = [
+            [part, name, *(getattr(m, f"{part}_by_region")[key] for m in methods)]
+            for part in ("bias", "variance")
+            for key, name in REGIONS.items()
+            if methods[0].bias_by_region
+        ]
+        rows.append(["variance", "carried over", *(m.carried_variance for m in methods)])
+        rows.append(["variance", "fresh", *(m.fresh_variance for m in methods)])
+        by_task = zip(*(m.risk_by_task for m in methods), strict=True)
+        rows += [["risk", f"task {task}", *risks] for task, risks in enumerate(by_task, 1)]
+        rows.append(["forgetting", "task 1", *(m.forgetting for m in methods)])
+        labelled = any(c.label is not None for c in self.costliest)
+        costliest: list[list[Cell]] = [
+            [c.index, *[c.label] * labelled, c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
+        ]
+        columns = ("i", *["label"] * labelled, "μ", "λ", "risk", "share")
+        parts = Table(("part", "where", *known), rows, "Where the risk comes from", keys=2, grouped=1)
+        if not methods[0].bias_by_region:
+            return [parts]
+        return [parts, Table(columns, costliest, "The coordinates that cost GRCL most", keys=1 + labelled)]

@@ -1,0 +1,105 @@
+"""The result of `risk`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.output.numbers import TABLE_DIGITS, Number, written
+from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.result import Result
+from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.methods import BOUND_NAMES, PARTS, Method, Methods, Risk
+from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
+from boundcalc.theory.learners import JOINT, LEARNERS
+
+if TYPE_CHECKING:
+    from boundcalc.results.breakdown import Breakdown
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstTask:
+    """OCL's risk on task 1 alone."""
+
+    exact: Risk | None
+    approximation: Risk | None
+    bounds: Mapping[str, Number]
+    """Theorems 18 and 19 by id, without their constants; empty where they do not apply."""
+
+    def _tables(self) -> list[Table]:
+        sources = {"exact": self.exact, "approximation": self.approximation}
+        rows: list[list[Cell]] = [[name, r.bias, r.variance, r.risk] for name, r in sources.items() if r]
+        if self.bounds:
+            low_bias, low_variance, printed_bias, high_bias, high_variance = self.bounds.values()
+            rows += [
+                ["≳ Theorem 18", low_bias, low_variance, None],
+                ["≲ Theorem 19, corrected", high_bias, high_variance, None],
+                ["Theorem 19's printed bias", printed_bias, None, None],
+            ]
+        return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
+
+
+@dataclass(frozen=True)
+class Corollary:
+    title: str
+    relation: str
+    exact: Number
+    bound: Number
+    ratio: Number | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RiskResult(Result):
+    problem: ProblemSummary
+    accuracy: Accuracy
+    digits: int | None = None
+    relative_error: Number | None = None
+    """With digits: the largest among the values; a bound if certified, an estimate otherwise."""
+    floor: Number = 0.0
+    """The risk of the best single model: 0 unless the tasks differ in w*. Each risk is the excess over it."""
+    methods: Methods[Method]
+    corollaries: Mapping[str, Corollary] = field(default_factory=dict)
+    """Those that are about the chosen Σ, by id."""
+    task1: FirstTask | None = None
+    """Only in the Gaussian design: OCL's risk on task 1, with Theorems 18 and 19."""
+    terms: "Breakdown | None" = None
+
+    def _report(self) -> Report:
+        rows = [row for name, method in self.methods.items() for row in self._rows(name, method)]
+        columns = (
+            "method",
+            "memory",
+            "source",
+            *PARTS,
+            *["exact/bound"] * any(m.bound for m in self.methods.values()),
+        )
+        table = Table(columns, [row[: len(columns)] for row in rows], keys=3, grouped=2)
+        details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
+        footer = [self._corollary_line(corollary) for corollary in self.corollaries.values()]
+        return Report(
+            header_lines(self.problem),
+            [table, *details],
+            [
+                *floor_lines(self.floor, self.digits),
+                *footer,
+                *accuracy_lines(self.accuracy, self.digits, self.relative_error),
+            ],
+            self.digits,
+        )
+
+    def _rows(self, name: str, method: Method) -> list[list[Cell]]:
+        memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
+        memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
+        title, statement = LEARNERS[name].title, BOUND_NAMES.get(name, "bound")
+        sources = {"exact": method.exact, "approximation": method.approximation, statement: method.bound}
+        ratios = {statement: Short(method.ratio)}
+        return [
+            [title, memory, source, risk.bias, risk.variance, risk.risk, ratios.get(source)]
+            for source, risk in sources.items()
+            if risk is not None
+        ] or [[title, None, "no formula", None, None, None, None]]
+
+    def _corollary_line(self, corollary: Corollary) -> str:
+        exact, bound = (written(x, self.digits or TABLE_DIGITS) for x in (corollary.exact, corollary.bound))
+        quotient = "" if corollary.ratio is None else f"   exact/bound = {Short(corollary.ratio)}"
+        return f"{corollary.title}: {exact} {corollary.relation} {bound}{quotient}"

@@ -1,0 +1,26 @@
+"""Joint learning: minimum-norm least squares on the samples of all the tasks."""
+
+import math
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.theory.coordinate import Coordinate
+from boundcalc.theory.learners.learner import Learner
+from boundcalc.theory.shift import Targets, exact_where_certain, pooled_error
+
+
+@exact_where_certain
+def joint_bias(c: Coordinate) -> Scalar:
+    """(μ+λ) q(μ) q(λ) w*², as a coordinate that no task sees stays at 0 (Proposition 1)."""
+    unseen = math.prod(step.unseen for step in c.free_steps)
+    if not c.shifted:
+        return c.weight * unseen * c.signal
+    best = Targets(c).best
+    return c.weight * (unseen * best * best + pooled_error(c, dict(enumerate(c.counts))))
+
+
+def joint_variance(c: Coordinate) -> Scalar:
+    """(μ+λ) E[1/(N₁+N₂); N₁+N₂ > 0]."""
+    return c.weight * c.joint_noise
+
+
+JOINT = Learner(joint_bias, joint_variance, name="joint", title="joint", memory=lambda instance, sets: None)

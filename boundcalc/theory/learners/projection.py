@@ -1,0 +1,57 @@
+"""Projection: freeze the K largest coordinates of the earlier spectra's sum, and learn the rest freely.
+
+It is GRCL with γ = ∞ on those coordinates and 0 elsewhere (docs/model.md).
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.vectors import Selection, Size
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.resolution import Resolved
+from boundcalc.theory.coordinate import Coordinate, Frozen, Step
+from boundcalc.theory.learners.learner import Learner, SetRule, Top
+from boundcalc.theory.learners.regularised import bias_after
+from boundcalc.theory.shift import exact_where_certain
+
+
+def projected_name(task: int) -> str:
+    """The set that is frozen while `task` is learnt."""
+    return f"projected {task}"
+
+
+def _steps(c: Coordinate) -> list[Step]:
+    return [
+        Frozen(c.arithmetic, step.count, None) if task and c.within(projected_name(task)) else step
+        for task, step in enumerate(c.free_steps)
+    ]
+
+
+@exact_where_certain
+def projection_bias(c: Coordinate) -> Scalar:
+    return bias_after(c, _steps(c))
+
+
+def projection_variance(c: Coordinate) -> Scalar:
+    return c.weight * c.noise_after(_steps(c))
+
+
+def _sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
+    size = problem.memories["projection"]
+    return {projected_name(task): Top(task, size) for task in range(1, len(problem.tasks))}
+
+
+def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size:
+    return max(sets[name].size for name in _sets(instance))
+
+
+PROJECTION = Learner(
+    projection_bias,
+    projection_variance,
+    name="projection",
+    title="projection",
+    memory=_memory,
+    sets=_sets,
+    option="project",
+)

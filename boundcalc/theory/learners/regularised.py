@@ -1,0 +1,102 @@
+"""GRCL, which fits each later task under the penalty ‖w − w_before‖²_Σ, and OCL, which is GRCL with Σ = 0."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.vectors import Selection, Size
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.specs import RULES
+from boundcalc.theory.coordinate import Coordinate, Frozen, Step, kept_name, mean_inverse, unlearnt
+from boundcalc.theory.exact import Formula, Term, unregularised
+from boundcalc.theory.learners.joint import joint_bias
+from boundcalc.theory.learners.learner import Frequent, Gainful, Learner, Positive, SetRule, Top
+from boundcalc.theory.shift import error_after, exact_where_certain
+
+
+def bias_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
+    """(μ+λ) q(μ) keep w*², with one `keep` for each later step."""
+    return c.weight * error_after(c, steps) if c.shifted else c.weight * unlearnt(steps) * c.signal
+
+
+def _pools(c: Coordinate) -> bool:
+    """Under the empirical Σ of Section 5 the penalty is a = N₁, which pools the samples."""
+    return RULES[c.setting.kind].strength == "sample"
+
+
+@exact_where_certain
+def grcl_bias(c: Coordinate) -> Scalar:
+    return joint_bias(c) if c.shifted and _pools(c) else bias_after(c, c.steps)
+
+
+def grcl_variance(c: Coordinate) -> Scalar:
+    """(μ+λ)(keep·E[1/N₁; N₁ > 0] + fresh)."""
+    return c.weight * (_empirical_noise(c) if _pools(c) else c.noise_after(c.steps))
+
+
+def _empirical_noise(c: Coordinate) -> Scalar:
+    """With N₁ < m the coordinate is left out of Σ, and learnt as in OCL.
+
+    So joint learning's E[1/(N₁ + N₂)] loses its terms with N₁ < m, and OCL's take their place.
+    """
+    if c.setting.noise2 is not None:  # then m = 1
+        return c.joint_noise
+    pooled = instead = 0
+    later = mean_inverse(c.arithmetic, *c.counts[1:])
+    for hits in range(c.setting.least_count):
+        chance = c.arithmetic.chance(c.counts[0], hits)
+        pooled += chance * mean_inverse(c.arithmetic, *c.counts[1:], shift=hits)
+        instead += chance * (later + c.q_lam / hits if hits else later)
+    return c.joint_noise + instead - pooled
+
+
+def _remembered(c: Coordinate) -> Scalar:
+    """The chance that the empirical Σ holds this coordinate when the last task begins."""
+    held = c.arithmetic.at_least(c.counts[0], c.setting.least_count)
+    missed = c.q_mu
+    for step in c.free_steps[1:-1]:
+        held, missed = held + missed * c.arithmetic.at_least(step.count, 1), missed * step.unseen
+    return held
+
+
+def gamma_term(task: int) -> Term:
+    """γ while `task` is learnt, to be read at single coordinates; it may be infinite."""
+
+    def gamma(c: Coordinate) -> Scalar:
+        step = c.steps[task]
+        return math.inf if isinstance(step, Frozen) else 0 if step.gamma is None else step.gamma
+
+    return gamma
+
+
+def _kept_sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
+    """Where γ > 0, for each later task. A Σ that is 0, or is made from the sample, has no such set."""
+    reg = problem.reg
+
+    def rule(task: int) -> SetRule | None:
+        rules: dict[str, SetRule] = {
+            "top": Top(task, reg.size),
+            "head": Frequent(task),
+            "given": Positive(),
+            "gainful": Gainful(),
+        }
+        return rules.get(reg.rule.keeps or "")
+
+    return {
+        kept_name(task): found for task in range(1, len(problem.tasks)) if (found := rule(task)) is not None
+    }
+
+
+def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size | Formula:
+    """The most nonzero γ that any task needs, or their expected number. Σ = γI stores one scalar."""
+    if instance.reg.rule.strength == "sample":
+        return lambda s: s.sum(_remembered)
+    if instance.reg.rule.scalar:
+        return 1
+    return max((sets[name].size for name in _kept_sets(instance)), default=0)
+
+
+GRCL = Learner(grcl_bias, grcl_variance, name="grcl", title="GRCL", memory=_memory, sets=_kept_sets)
+OCL = Learner(*GRCL.mapped(unregularised).terms, name="ocl", title="OCL", memory=lambda instance, sets: 0)

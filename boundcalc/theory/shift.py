@@ -1,0 +1,144 @@
+"""The squared bias at a coordinate where task 1 wants w₁ and the later tasks want w₂ (docs/model.md).
+
+The best single value is w̄ = θw₁ + (1 − θ)w₂, where θ is task 1's share of the weight. Without noise,
+a learner ends at a random mixture of 0, w₁ and w₂, so its error needs only the moments of the mixing weights.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import wraps
+from typing import Any, NamedTuple
+
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
+from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL, Coordinate, Frozen, Step, mean_inverse
+from boundcalc.theory.exact import Term, Totals
+
+
+class Mixing(NamedTuple):
+    """A random weight X between 0 and 1, by three moments. None of them is found by subtraction."""
+
+    part: Scalar = 1
+    """E X."""
+    rest: Scalar = 0
+    """E(1 − X)."""
+    both: Scalar = 0
+    """E X(1 − X)."""
+
+    def mean_square(self, arithmetic: Arithmetic, x: Scalar, y: Scalar, gap: Scalar) -> Scalar:
+        """E(Xx + (1 − X)y)² = x² E X + y² E(1 − X) − (x − y)² E X(1 − X). `gap` is x − y; signs are free."""
+        return arithmetic.net(x * x * self.part + y * y * self.rest, -1 * gap * gap * self.both)
+
+
+class Targets:
+    """The distances between 0, w₁, w₂ and w̄, up to their signs."""
+
+    def __init__(self, c: Coordinate) -> None:
+        arithmetic, later, task = c.arithmetic, sum(c.spectra[2:], c.lam), c.setting.measured_on
+        self.w1, self.w2 = c.sample.values[SIGNAL], c.sample.values[LATER_SIGNAL]
+        if task is None:
+            shares = arithmetic.share(c.mu, later), arithmetic.share(later, c.mu)
+        else:  # on one task alone, w̄ is that task's own w*
+            shares = int(task == 0), int(task > 0)
+        self.gap = arithmetic.net(self.w2, -1 * self.w1)
+        self.best = arithmetic.net(shares[0] * self.w1, shares[1] * self.w2)
+        self.from_w1, self.from_w2 = shares[1] * self.gap, shares[0] * self.gap
+
+
+def floor_term(c: Coordinate) -> Scalar:
+    """Σ_t p_t (w_t − w̄)², the risk of the best single value."""
+    if not c.shifted:
+        return 0
+    targets = Targets(c)
+    return c.mu * targets.from_w1 * targets.gap
+
+
+def floor(s: Totals) -> Scalar:
+    """The risk of the best single model. Every other risk is the excess over it."""
+    return s.sum(floor_term)
+
+
+def _left_by(step: Step) -> Mixing:
+    """The weight X = a/(N + a) that a step leaves on the value before it; X = 1 if N = 0."""
+    arithmetic, count = step.arithmetic, step.count
+    if isinstance(step, Frozen):
+        return Mixing()
+    if step.gamma is None:
+        return Mixing(step.unseen, arithmetic.at_least(count, 1), 0)
+    fewer, mean = count._replace(trials=count.trials - 1), arithmetic.number(count.trials) * count.p
+    return Mixing(
+        step.unseen + step.pull * arithmetic.mean_inverse([count], step.pull, 1),
+        mean * mean_inverse(arithmetic, fewer, shift=step.pull + 1),
+        step.pull * step.fresh,
+    )
+
+
+def _held(steps: Sequence[Step]) -> Mixing:
+    """The product of the steps' weights, which are independent. `squared` is its E X²."""
+    held, squared = Mixing(), 1
+    for step in steps:
+        own = _left_by(step)
+        held = Mixing(
+            held.part * own.part, held.rest + held.part * own.rest, held.both * own.part + squared * own.both
+        )
+        squared = squared * step.keep
+    return held
+
+
+def error_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
+    """E(w − w̄)² without noise, for a learner that takes the tasks in turn.
+
+    Task 1 leaves w₁ if it sees the coordinate, and 0 if not. The later steps mix that with w₂.
+    """
+    arithmetic, targets, held = c.arithmetic, Targets(c), _held(steps[1:])
+    from_w1 = held.mean_square(arithmetic, targets.from_w1, targets.from_w2, targets.gap)
+    from_zero = held.mean_square(arithmetic, targets.best, targets.from_w2, targets.w2)
+    return arithmetic.at_least(steps[0].count, 1) * from_w1 + steps[0].unseen * from_zero
+
+
+def pooled_error(c: Coordinate, counts: Mapping[int, Count]) -> Scalar:
+    """E[(w − w̄)²; N > 0] without noise, for the mean label of a pool with N_t samples of task t.
+
+    The weight on w₁ is X = N₁/N.
+    """
+    later, targets = [task for task in counts if task], Targets(c)
+    first = [0] if 0 in counts else []
+    weight = Mixing(
+        sum(c.size_biased(counts, [task], 1) for task in first),
+        sum(c.size_biased(counts, [task], 1) for task in later),
+        sum(c.size_biased(counts, [one, other], 2) for one in first for other in later),
+    )
+    return weight.mean_square(c.arithmetic, targets.from_w1, targets.from_w2, targets.gap)
+
+
+class _Certain(Arithmetic):
+    """Exact numbers, for counts whose chance is 0 or 1."""
+
+    def number(self, value: Any) -> Scalar:
+        return Fraction(value) if isinstance(value, int) else value
+
+    def chance(self, count: Count, hits: int) -> Scalar:
+        return Fraction(count.trials * count.p == hits)
+
+    def at_least(self, count: Count, hits: int) -> Scalar:
+        return Fraction(count.trials * count.p >= hits)
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        total = sum(count.trials * count.p for count in counts)
+        return 1 / math.prod([total + shift] * power) if total else Fraction(0)
+
+
+def exact_where_certain(term: Term) -> Callable[[Coordinate], Scalar]:
+    """Where no count is random the bias may be exactly 0, which no difference of rounded numbers shows."""
+
+    @wraps(term)
+    def exactly(c: Coordinate) -> Scalar:
+        for name, values in c.setting.certain.items():
+            if c.within(name):
+                twin = Coordinate(
+                    Sample(_Certain(), values, dict.fromkeys(values), c.sample.marks), c.setting
+                )
+                return c.arithmetic.number(term(twin))
+        return term(c)
+
+    return exactly
