@@ -36,7 +36,7 @@ _SIGNS = {
     **{symbol: latex for symbol, (_, latex) in SPELLINGS.items()},
     **{text: SPELLINGS[sign][1] for text, sign in {"<~": "≲", ">~": "≳", "<=": "≤", ">=": "≥"}.items()},
     **{c: c for c in "+-=<>/()[]|.:;!"},
-    **dict.fromkeys("'′", r"{}^\prime"),
+    **dict.fromkeys("'′", r"{}^{\prime}"),
     ",": r",\allowbreak",
     "*": r"\cdot",
     "~": r"\sim",
