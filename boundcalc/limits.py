@@ -70,3 +70,11 @@ COEFFICIENT = 10**12
 """`--coefficient`"""
 CURVATURE_SAMPLES = 5000
 """`--samples`; each takes 4 bytes for every weight of the network"""
+PROOF_TERMS = 200
+"""terms of one side at one coordinate, multiplied out by `prove`"""
+PROOF_SECTORS = 20_000
+"""cases that `prove` tells apart in one statement"""
+PROOF_BOXES = 1_000_000
+"""boxes in one case of a proof"""
+CERTIFICATE_BYTES = 2**27
+"""bytes in one certificate"""
