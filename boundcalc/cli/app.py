@@ -11,16 +11,21 @@ from typer.core import TyperCommand
 
 from boundcalc import __version__
 from boundcalc.cli.options import NOTES, with_shared_options
+from boundcalc.cli.unused import unused_notes
 
 
-class _NotingRepeats(TyperCommand):
+class _NotingOptions(TyperCommand):
+    """Looks at what was typed, which the values that a command gets no longer show."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, typed = self.make_parser(ctx).parse_args(list(args))
-        ctx.meta[NOTES] = [
+        values, _, options = self.make_parser(ctx).parse_args(list(args))
+        typed = {option.opts[0]: values.get(option.name or "") for option in options}
+        repeated = [
             f"{option.opts[0]} is given {times} times; only the last one counts."
-            for option, times in Counter(typed).items()
+            for option, times in Counter(options).items()
             if times > 1 and not option.multiple
         ]
+        ctx.meta[NOTES] = lambda result: [*repeated, *unused_notes(self.name or "", typed, result)]
         return super().parse_args(ctx, args)
 
 
@@ -56,7 +61,7 @@ def application(commands: Sequence[str], arguments: Sequence[str]) -> typer.Type
     only_listed = not chosen and "_BOUNDCALC_COMPLETE" not in os.environ
     for name in chosen or commands:
         command = getattr(import_module(f"boundcalc.cli.{name}"), name)
-        app.command(name, cls=_NotingRepeats, help=command.__doc__)(
+        app.command(name, cls=_NotingOptions, help=command.__doc__)(
             (lambda: None) if only_listed else with_shared_options(command)
         )
     return app

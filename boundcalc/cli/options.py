@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
 NOTES = "boundcalc.notes"
-"""The key, in the `meta` of Typer's context, of what the parser has to say."""
+"""The key, in the `meta` of Typer's context, of `Output.notes`."""
 
 
 class Format(StrEnum):

@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -130,7 +130,7 @@ def _columns(stream: TextIO) -> int | None:
 class Output:
     asked: "Format | None"
     path: Path | None
-    notes: list[str] = field(default_factory=list)
+    notes: Callable[["Result"], list[str]]
     """About the command line itself. They join the result's warnings."""
 
     def __post_init__(self) -> None:
@@ -149,8 +149,8 @@ class Output:
     def emit(self, result: "Result") -> None:
         from boundcalc.output.text import WIDE
 
-        if self.notes:
-            result = replace(result, warnings=(*self.notes, *result.warnings))
+        if notes := self.notes(result):
+            result = replace(result, warnings=(*notes, *result.warnings))
         for warning in result.warnings:
             note(f"note: {warning}")
         if self.format == "csv" and (tables := len(result._report_for("csv").tables)) > 1:
