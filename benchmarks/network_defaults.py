@@ -16,7 +16,11 @@ from boundcalc.commands.train import EPOCHS, LR
 
 START = {"permuted": {"epochs": 20, "lr": 1e-3}, "rotated": {"epochs": EPOCHS, "lr": LR}}
 CANDIDATES = {
-    "permuted": {"coefficient": (0.01, 0.1, 1, 10), "lr": (3e-4, 1e-3, 3e-3), "epochs": (10, 20, 40)},
+    "permuted": {
+        "coefficient": (0.01, 0.1, 1, 10),
+        "lr": (3e-4, 1e-3, 3e-3, 1e-2),
+        "epochs": (5, 10, 20, 40),
+    },
     "rotated": {"coefficient": (0.1, 1, 10)},
 }
 RUNS = {"permuted": 3, "rotated": 1}

@@ -14,7 +14,15 @@ from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
 from boundcalc.networks.features import plan_command, write_features
 from boundcalc.networks.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.networks.result import NetworkAccuracy, TrainResult, TrainRow
-from boundcalc.networks.settings import BATCH, MethodName, NetworkLearner, Shift, TrainSettings, learners
+from boundcalc.networks.settings import (
+    BATCH,
+    PENALTIES,
+    MethodName,
+    NetworkLearner,
+    Shift,
+    TrainSettings,
+    learners,
+)
 from boundcalc.numerics.reals import to_float
 from boundcalc.problem.parsed import count_option, number
 from boundcalc.problem.problem import NumberLike
@@ -25,8 +33,7 @@ from boundcalc.results.verdicts import Progress
 __all__ = ["TrainResult", "train"]
 
 # benchmarks/network_defaults.py chooses these on validation images.
-EPOCHS, LR = 20, 1e-3
-COEFFICIENTS = {"permuted": 0.1, "rotated": 1.0}
+EPOCHS, LR, COEFFICIENT = 10, 3e-3, 1
 
 _RANKS, _SAMPLES, _ANGLE = (1, 10, 100), 1000, 90
 
@@ -59,9 +66,10 @@ def train(
         images: Train on only so many images.
         validation: Score on a fifth of the training images, and leave the test images alone.
         angle: Degrees of the rotation, anticlockwise. By default 90.
-        epochs: Passes over each task.
-        lr: Adam's learning rate.
+        epochs: Passes over each task. By default 10.
+        lr: Adam's learning rate. By default 0.003.
         coefficient: c in the penalty c·(w − w₁)ᵀΣ(w − w₁), where w₁ are the weights after task 1.
+            By default 1.
         samples: The images of task 1 from which Σ is estimated. By default 1,000.
         runs: How many seeds to average.
         seed: The first seed; the others follow it.
@@ -85,7 +93,7 @@ def train(
         angle=None if shift == "permuted" else _real("--angle", angle, _ANGLE, -360, 360),
         epochs=count_option("--epochs", EPOCHS if epochs is None else epochs, 1, limits.EPOCHS),
         lr=_real("--lr", lr, LR, 1e-12, 1),
-        coefficient=_real("--coefficient", coefficient, COEFFICIENTS[shift], 0, limits.COEFFICIENT),
+        coefficient=_real("--coefficient", coefficient, COEFFICIENT, 0, limits.COEFFICIENT),
         samples=_samples(samples, available),
     )
     ranks = _ranks(k, settings.samples)
@@ -206,7 +214,7 @@ def _ranks(given: Any, samples: int) -> list[int]:
 
 def _steps(settings: TrainSettings, chosen: list[NetworkLearner], images: int) -> int:
     """Of one run. An image that goes into Σ counts as one."""
-    needs_sigma = any(learner.penalised for learner in chosen)
+    needs_sigma = any(learner.method in PENALTIES for learner in chosen)
     return (1 + len(chosen)) * settings.epochs * math.ceil(images / BATCH) + needs_sigma * settings.samples
 
 

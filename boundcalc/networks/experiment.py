@@ -15,7 +15,7 @@ from boundcalc.errors import InputError
 from boundcalc.networks.images import ImageSplit, Labelled, task_inputs
 from boundcalc.networks.models import Network
 from boundcalc.networks.penalties import Curvature, penalty_gradient
-from boundcalc.networks.settings import BATCH, PIXELS, NetworkLearner, TrainSettings
+from boundcalc.networks.settings import BATCH, PENALTIES, PIXELS, NetworkLearner, TrainSettings
 
 _PURPOSES = ("weights", "permutation", "task 1", "task 2", "curvature", "sketch", "stored images", "replay")
 
@@ -72,7 +72,7 @@ class TrainingRun:
 
     def learn_task2(self, learner: NetworkLearner) -> None:
         stored = replayed = None
-        if learner.penalised:
+        if learner.method in PENALTIES:
             stored = self.stored_penalty(learner)
         elif learner.k:
             replayed = self.training[0].drawn(learner.k, self._random("stored images"))

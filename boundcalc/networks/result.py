@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from boundcalc.networks.settings import MethodName, TrainSettings
+from boundcalc.networks.settings import PENALTIES, MethodName, TrainSettings
 from boundcalc.output.numbers import brief
 from boundcalc.output.report import CommandLine, Report, Short, Table
 from boundcalc.output.result import DrawableResult
@@ -10,13 +10,14 @@ from boundcalc.plots.chart import ChartAxis, Level, LineChart, Trace
 
 _TITLES: dict[MethodName, str] = {
     "topk": "top k",
-    "ocl": "no memory",
-    "joint": "joint",
     "sketch": "CountSketch",
+    "joint": "joint",
     "replay": "replay",
     "diagonal": "diagonal",
     "full": "full Σ",
+    "ocl": "no memory",
 }
+"""In the order in which the plot deals its colours."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +88,13 @@ class TrainResult(DrawableResult):
         lines = [
             f"Accuracy after task 2, {seeds}. Before it, task 1 was at {self.before_task2:.3f}.",
             "Memory is the numbers in k vectors or images. A penalty also keeps the p old weights.",
-            f"Σ is estimated from {self.settings.samples} images, so its rank is at most that.",
         ]
+        if any(row.method in PENALTIES for row in self.rows):
+            lines.append(f"Σ is estimated from {self.settings.samples} images, so its rank is at most that.")
+        if self.runs > 1:
+            lines.append(
+                "stderr is over the seeds. It leaves out the choice of images, which they all share."
+            )
         if self.plan_command:
             lines.append(f"The features of seed {self.seed} are saved. To plan with them:")
             lines.append(CommandLine(self.plan_command))

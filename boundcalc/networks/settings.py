@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 Shift: TypeAlias = Literal["permuted", "rotated"]
 MethodName: TypeAlias = Literal["ocl", "topk", "sketch", "diagonal", "full", "replay", "joint"]
 
+PENALTIES = ("topk", "sketch", "diagonal", "full")
 BATCH = 100
 PIXELS = {"permuted": 14 * 14, "rotated": 28 * 28}
 FEATURE_FILES = ("x1.npy", "x2.npy", "y1.npy", "y2.npy")
@@ -29,10 +30,6 @@ class NetworkLearner(NamedTuple):
     """The vectors that a penalty stores, or the images that replay stores. None for the diagonal."""
     memory: int
     """Numbers kept from task 1, beside the weights."""
-
-    @property
-    def penalised(self) -> bool:
-        return self.method not in ("ocl", "replay", "joint")
 
 
 def learners(
