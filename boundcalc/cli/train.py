@@ -1,10 +1,13 @@
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.writing import Output, check_plot_path, check_writable, write_plot
+
+if TYPE_CHECKING:
+    from boundcalc.networks.settings import Shift
 
 _IMAGES, _TRAINING = "Images", "Training"
 _METHODS_HELP = "Some of ocl, topk, sketch, diagonal, full, replay and joint. Default: all."
@@ -47,7 +50,7 @@ def train(
             check_writable("--save-features", save_features / file)
     with progress_bar("Training") as progress:
         result = train(
-            shift,
+            cast("Shift", shift),  # `train` checks it
             k=k,
             methods=methods,
             data=data,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
@@ -39,10 +39,10 @@ _RANKS, _SAMPLES, _ANGLE = (1, 10, 100), 1000, 90
 
 
 def train(
-    shift: str = "permuted",
+    shift: Shift = "permuted",
     *,
     k: NumberLike | Iterable[NumberLike] | None = None,
-    methods: str | Iterable[str] | None = None,
+    methods: str | Iterable[MethodName] | None = None,
     data: str | os.PathLike[str] | None = None,
     images: NumberLike | None = None,
     validation: bool = False,
@@ -80,10 +80,11 @@ def train(
         result = boundcalc.train("permuted", k=[10, 100], methods=["ocl", "topk"])
         [(row.memory, row.accuracy.mean) for row in result.rows]
     """
-    shift = cast(Shift, _choice("--shift", shift, Shift))
+    _choice("--shift", shift, Shift)
     if shift == "permuted" and angle is not None:
         raise InputError("--angle: permuted images are not turned; drop it, or use --shift rotated")
     wanted = [_choice("--methods", name, MethodName) for name in _items("--methods", methods)]
+    _refuse_unused(wanted, k=k, samples=samples, coefficient=coefficient)
     runs = count_option("--runs", runs, 1, limits.TRAINING_RUNS)
     seed = count_option("--seed", seed, 0, limits.SEED)
     split = _images(data, images, validation)
@@ -157,6 +158,13 @@ def _choice(option: str, given: Any, literal: Any) -> str:
     return str(given)
 
 
+def _refuse_unused(methods: list[str], **options: Any) -> None:
+    for name, given in options.items():
+        users = ("topk", "sketch", "replay") if name == "k" else PENALTIES
+        if given is not None and methods and set(methods).isdisjoint(users):
+            raise InputError(f"--{name}: it is only for {', '.join(users)}; drop it, or add one to --methods")
+
+
 def _items(option: str, given: Any) -> list[Any]:
     if isinstance(given, str):
         return [item.strip() for item in given.split(",")]
@@ -201,9 +209,10 @@ def _samples(given: NumberLike | None, available: int) -> int:
 def _ranks(given: Any, samples: int) -> list[int]:
     if given is None:
         return [k for k in _RANKS if k <= samples]
-    with blaming("--k"):
-        items = range_values("k", given, {}) if isinstance(given, str) else _items("--k", given)
-    ranks = sorted({count_option("--k", item, 0, limits.DIMENSION) for item in items})
+    if isinstance(given, str):
+        with blaming("--k"):
+            given = range_values("k", given, {})
+    ranks = sorted({count_option("--k", item, 0, limits.DIMENSION) for item in _items("--k", given)})
     if ranks[-1] > samples:
         raise InputError(
             f"--k: Σ is estimated from {samples:,} images, so its rank is at most that; "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from boundcalc.networks.settings import PENALTIES, MethodName, TrainSettings
 from boundcalc.output.numbers import brief
-from boundcalc.output.report import CommandLine, Report, Short, Table
+from boundcalc.output.report import CommandLine, Report, Short, Table, Verbatim
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import ChartAxis, Level, LineChart, Trace
 
@@ -75,8 +75,10 @@ class TrainResult(DrawableResult):
         settings = self.settings
         shift = "pixels permuted" if settings.angle is None else f"rotated by {brief(settings.angle)}°"
         return [
-            f"Task 1  {self.data or 'MNIST digits'}: {self.training_images} to train, "
-            f"{self.held_out_images} to {'validate' if self.validation else 'test'}",
+            Verbatim(
+                f"Task 1  {self.data or 'MNIST digits'}: {self.training_images} to train, "
+                f"{self.held_out_images} to {'validate' if self.validation else 'test'}"
+            ),
             f"Task 2  the same, {shift}",
             f"{'Residual MLP' if settings.shift == 'permuted' else 'LeNet5'}, p = {self.parameters}   "
             f"epochs = {settings.epochs}   lr = {brief(settings.lr)}   c = {brief(settings.coefficient)}",
@@ -92,9 +94,7 @@ class TrainResult(DrawableResult):
         if any(row.method in PENALTIES for row in self.rows):
             lines.append(f"Σ is estimated from {self.settings.samples} images, so its rank is at most that.")
         if self.runs > 1:
-            lines.append(
-                "stderr is over the seeds. It leaves out the choice of images, which they all share."
-            )
+            lines.append("stderr is over the seeds. It leaves out the choice of images, which they share.")
         if self.plan_command:
             lines.append(f"The features of seed {self.seed} are saved. To plan with them:")
             lines.append(CommandLine(self.plan_command))

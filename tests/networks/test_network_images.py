@@ -184,6 +184,8 @@ def test_replay_has_the_most_images_that_fit_in_each_rank():
         ("--angle 30", "--shift rotated"),
         ("--methods ewc", "choose from"),
         ("--k 21", "raise --samples"),
+        ("--k 2 --methods ocl,full", "only for topk"),
+        ("--coefficient 2 --methods replay", "only for topk"),
         ("--k -1", "--k"),
         ("--k 1.5", "--k"),
         ("--k ''", "--k"),

@@ -160,7 +160,7 @@ def test_the_plot_is_accuracy_against_memory(data):
 def test_the_commands_of_the_page_run_when_shortened(cli, command, data, tmp_path, monkeypatch):
     (tmp_path / "docs/img").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
-    assert cli(f"{command} --data {data} --epochs 1 --runs 1 --k 2 --samples 4").code == 0
+    assert cli(f"{command} --data {data} --epochs 1 --runs 1").code == 0
     assert all(Path(plot).stat().st_size for plot in re.findall(r"--plot (\S+)", command))
 
 
