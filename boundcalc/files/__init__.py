@@ -1,9 +1,22 @@
-"""Numbers from files, arrays and mappings, and the join of labelled ones. docs/files.md has the rules."""
+"""Numbers from files, arrays and mappings, and the join of labelled ones. docs/files.md has the grammar."""
 
-from boundcalc.files.arrays import from_array
 from boundcalc.files.column import Column
+from boundcalc.files.decoding import decode
 from boundcalc.files.join import Alignment, align
-from boundcalc.files.objects import from_mapping
-from boundcalc.files.reading import read_column, read_matrix
+from boundcalc.files.matrix import Matrix, read_matrix
+from boundcalc.files.reading import from_array, from_mapping, read_column
+from boundcalc.files.targets import Targets, read_targets
 
-__all__ = ["Alignment", "Column", "align", "from_array", "from_mapping", "read_column", "read_matrix"]
+__all__ = [
+    "Alignment",
+    "Column",
+    "Matrix",
+    "Targets",
+    "align",
+    "decode",
+    "from_array",
+    "from_mapping",
+    "read_column",
+    "read_matrix",
+    "read_targets",
+]

@@ -1,6 +1,8 @@
 """The checks that every source of values goes through: round-off, signs, repeated labels, order."""
 
 import unicodedata
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,8 @@ from boundcalc.files.messages import counted, quoted
 ROUND_OFF = 1e-10
 """The share of the largest value up to which a negative or imaginary part counts as round-off."""
 SINGLE_ROUND_OFF = 1e-5
-"""The same for an array in single precision."""
+"""The same for values that may have been computed in single precision."""
+_SINGLE_DIGITS = 9
 EXACT_INTEGERS = 2**53
 
 
@@ -38,8 +41,21 @@ def finish(draft: Draft, *, signed: bool, spectrum: bool = True) -> Column:
 
 def _round_off(draft: Draft) -> float:
     largest = max(float(draft.doubles.max()), -float(draft.doubles.min()))
-    share = SINGLE_ROUND_OFF if draft.single_precision else ROUND_OFF
+    share = SINGLE_ROUND_OFF if _may_be_single(draft) else ROUND_OFF
     return share * largest if largest < np.inf else 0.0
+
+
+def _may_be_single(draft: Draft) -> bool:
+    """Whether each value is a single-precision number, as far as its printed digits can show."""
+    with np.errstate(over="ignore", under="ignore"):
+        errors = np.abs(draft.doubles.astype(np.float32) - draft.doubles)
+    for row in np.flatnonzero(errors).tolist():
+        if draft.written is None or not isinstance(numeral := draft.written[row], str):
+            return False
+        _, digits, last_place = Decimal(numeral).normalize().as_tuple()
+        if len(digits) > _SINGLE_DIGITS and errors[row] > Decimal(1).scaleb(int(last_place)):
+            return False
+    return True
 
 
 def _drop_imaginary(draft: Draft, imaginary: NDArray[np.float64]) -> None:
@@ -113,18 +129,14 @@ def _merge_labels(draft: Draft, labels: list[str]) -> None:
 
 def _sum_rows(draft: Draft, repeats: dict[int, list[int]], kept: list[int]) -> None:
     values, written = draft.doubles, draft.written
-    if written is None and not ((values == np.floor(values)).all() and _sums_are_exact(values)):
-        written = list(Column(draft.origin, values.copy(), None, None, ()).written())
-    if written is None:
+    whole = (values == np.floor(values)).all() and np.abs(values / EXACT_INTEGERS).sum() < 0.5
+    if written is None and whole:
         counts = values.tolist()
         values[list(repeats)] = [sum(counts[row] for row in rows) for rows in repeats.values()]
     else:
+        written = written or list(map(Fraction, values.tolist()))
         for first, rows in repeats.items():
             written[first] = exact_sum([written[row] for row in rows], draft.origin)
             values[first] = as_double(written[first])
         draft.written = [written[row] for row in kept]
     draft.doubles = values[kept]
-
-
-def _sums_are_exact(whole_numbers: NDArray[np.float64]) -> bool:
-    return bool(np.abs(whole_numbers / EXACT_INTEGERS).sum() < 0.5)

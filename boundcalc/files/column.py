@@ -109,5 +109,4 @@ class Draft:
     written: list[Exact] | None = None
     imaginary: NDArray[np.float64] | None = None
     labels: list[str] | None = None
-    single_precision: bool = False
     notes: list[str] = field(default_factory=list)

@@ -8,6 +8,7 @@ from boundcalc.errors import InputError, printable
 
 _LONGEST = 60
 _MOST_LISTED = 8
+SAVE_PLAINLY = "Save the values one a line, with nothing around them, or with numpy.save."
 
 
 def quoted(text: str) -> str:

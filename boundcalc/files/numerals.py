@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands separators, percentages, fractions."""
 
+import numbers
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.files.cleaning import EXACT_INTEGERS
 from boundcalc.files.column import Draft, Exact, as_double
-from boundcalc.files.messages import quoted
+from boundcalc.files.messages import SAVE_PLAINLY, quoted
 
 _DIGITS = r"\d+(?:_\d+)*"
 _UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -47,6 +48,17 @@ def _tidy(cell: str) -> str:
     return cell.strip()
 
 
+def numeral(value: object) -> str:
+    """The text that a Python value is read by: for a float, its shortest repr."""
+    if isinstance(value, numbers.Rational) and not isinstance(value, bool):
+        # Decimal prints integers of any length, which str refuses.
+        top, bottom = Decimal(int(value.numerator)), Decimal(int(value.denominator))
+        return str(top) if bottom == 1 else f"{top}/{bottom}"
+    if value is None or isinstance(value, str | numbers.Number | np.generic):
+        return str(value)
+    return f"<{type(value).__name__}>"
+
+
 def is_number(cell: str) -> bool:
     """Whether the cell is a finite number under some convention."""
     if len(cell) > limits.EXPRESSION_LENGTH:
@@ -65,15 +77,12 @@ def is_missing(cell: str) -> bool:
 
 def not_a_number(cell: str, place: str) -> InputError:
     if not cell.strip():
-        return InputError(f"{place}: the value is empty. Write 0 if that is meant, or remove the entry.")
+        return InputError(f"{place}: the value is empty. Fill it in, with 0 if that is meant.")
     if cell.strip() in ("...", "…"):
-        return InputError(
-            f'{place}: "..." stands for values that were left out in printing. '
-            "Save them all, with numpy.save or numpy.savetxt."
-        )
+        return InputError(f'{place}: "..." stands for values that were left out in printing. {SAVE_PLAINLY}')
     return InputError(
-        f"{place}: {quoted(cell)} is not a finite number. "
-        "Write one such as 120, 0.5, 1e-3, 1/3 or 25%, or remove the entry."
+        f"{place}: {quoted(cell)} is not a finite number. Write a bare number such as 120, 0.5, 1e-3, 1/3 "
+        "or 25%. If the line is not data, start it with # and a blank."
     )
 
 
@@ -92,8 +101,16 @@ def parse(cells: list[str], origin: str, place: Callable[[int], str], separator:
     except ValueError:
         _parse_dressed(draft, [_tidy(cell) for cell in cells], separator)
     else:
-        _check_points(draft, cells, separator)
+        # Points are in doubt only among numbers below 1000, and that test needs no look at each cell.
+        if separator != "," and (np.abs(draft.doubles) < 1000).all() and "." in "".join(cells):
+            _commas_group(draft, cells, separator)
     _settle_extremes(draft, longest)
+    return draft
+
+
+def labelled(labels: Sequence[str], cells: list[str], origin: str) -> Draft:
+    draft = parse(cells, origin, lambda index: f"{origin}, label {quoted(labels[index])}", ",")
+    draft.labels = list(labels)
     return draft
 
 
@@ -124,73 +141,56 @@ def _settle_extremes(draft: Draft, longest: int) -> None:
         draft.written = None
 
 
-def _doubtful(cells: Sequence[str]) -> int | None:
-    """The first cell like 1.250 or 1,250, if no other cell shows what its mark means."""
-    first = None
-    for index, cell in enumerate(cells):
-        if _THREE_PLACES.fullmatch(cell.strip()):
-            first = index if first is None else first
-        elif not _SMALL_INTEGER.fullmatch(cell.strip()):
-            return None
-    return first
+def _commas_group(draft: Draft, cells: Sequence[str], separator: str) -> bool:
+    """Whether the commas separate thousands in a column of values like 1,250 or 1.250 and 75 alone.
 
-
-def _looks_grouped(cells: Sequence[str]) -> bool:
-    """A writer of decimals that pads 3.4 to 3.400 would have padded 75 as well."""
-    bare = [bool(_SMALL_INTEGER.fullmatch(cell.strip())) for cell in cells]
-    return any(bare) and any(
-        not plain and cell.strip()[-1] == "0" for cell, plain in zip(cells, bare, strict=True)
-    )
+    Such a column is refused between semicolons, and where its points look like thousands separators.
+    """
+    marked, bare = [], False
+    for index, cell in enumerate(map(str.strip, cells)):
+        if _THREE_PLACES.fullmatch(cell):
+            marked.append(index)
+        elif not (bare := bool(_SMALL_INTEGER.fullmatch(cell))):
+            return False
+    # A writer of decimals that pads 3.4 to 3.400 would have padded 75 as well.
+    thousands = bare and any(cells[index].strip().endswith("0") for index in marked)
+    if marked and (separator == ";" or any(("," in cells[index]) != thousands for index in marked)):
+        raise _ambiguous(cells[marked[0]], draft.place(marked[0]))
+    return thousands
 
 
 def _ambiguous(cell: str, place: str) -> InputError:
     whole, decimal = re.sub("[.,]", "", cell.strip()), cell.strip().replace(",", ".")
     return InputError(
         f"{place}: {quoted(cell)} is ambiguous: it may mean {whole} or {decimal}, and no other value shows "
-        "which. Remove the thousands separators, or give one decimal a fourth place."
+        "which. Remove the marks if they separate thousands; if not, add a 0 after the last decimal."
     )
 
 
-def _check_points(draft: Draft, cells: Sequence[str], separator: str) -> None:
-    # Small integers alone are common, and need no look at each cell.
-    if separator == "," or not (np.abs(draft.doubles) < 1000).all() or "." not in "".join(cells):
-        return
-    first = _doubtful(cells)
-    if first is not None and (separator == ";" or _looks_grouped(cells)):
-        raise _ambiguous(cells[first], draft.place(first))
-
-
 def _convention(draft: Draft, cells: list[str], separator: str) -> re.Pattern[str]:
-    only_point = only_comma = either = None
+    """Whether the decimal mark is a point or a comma. Any cell that only one of them fits decides."""
+    fitting: dict[tuple[bool, bool], int] = {}
     for index, cell in enumerate(cells):
-        if "." not in cell and "," not in cell:
-            continue
-        point, comma = _WITH_POINT.fullmatch(cell), _WITH_COMMA.fullmatch(cell)
-        if point and comma:
-            # Beside points, a comma is the more doubtful mark.
-            either = index if either is None or ("," in cell and "," not in cells[either]) else either
-        elif point and only_point is None:
-            only_point = index
-        elif comma and only_comma is None:
-            only_comma = index
-    if only_point is not None and only_comma is not None:
+        if "." in cell or "," in cell:
+            fitting.setdefault((bool(_WITH_POINT.fullmatch(cell)), bool(_WITH_COMMA.fullmatch(cell))), index)
+    point, comma, either = map(fitting.get, [(True, False), (False, True), (True, True)])
+    if point is not None and comma is not None:
         raise InputError(
-            f"{draft.place(only_comma)}: {quoted(cells[only_comma])} does not use points and commas as "
-            f"{quoted(cells[only_point])} does ({draft.place(only_point)}). Write all the values one way."
+            f"{draft.place(comma)}: {quoted(cells[comma])} does not use points and commas as "
+            f"{quoted(cells[point])} does ({draft.place(point)}). Write all the values one way."
         )
-    if only_comma is not None:
-        if separator != ";" or (either is not None and "." in cells[either]):
+    if comma is not None:
+        if separator != ";" or any("." in cell for cell in cells):
             draft.notes.append(
                 f"In {draft.origin} a comma is read as the decimal mark and a point as a thousands "
-                f"separator, because of {quoted(cells[only_comma])}."
+                f"separator, because of {quoted(cells[comma])}."
             )
         return _WITH_COMMA
-    if only_point is None and either is not None and separator != ",":
-        if separator == ";" or (
-            "," in cells[either] and not (_doubtful(cells) is not None and _looks_grouped(cells))
-        ):
+    if point is None and either is not None and separator != ",":
+        grouped = _commas_group(draft, cells, separator)
+        if not grouped and (separator == ";" or "," in cells[either]):
             raise _ambiguous(cells[either], draft.place(either))
-        if "," in cells[either]:
+        if grouped:
             draft.notes.append(f"In {draft.origin} the comma in {quoted(cells[either])} separates thousands.")
     return _WITH_POINT
 

@@ -1,116 +1,124 @@
-"""Tell a file's format from its content, and hand it to the reader of that format."""
+"""Tell a file's format from its content, and read a column of values from it or from a Python object."""
 
-import io
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
 from boundcalc.files import arrays, literals, numerals, saved, text
+from boundcalc.files.choosing import choose
 from boundcalc.files.cleaning import finish
-from boundcalc.files.column import Column, Draft
-from boundcalc.files.source import NPY_MAGIC, ZIP_MAGIC, Source, decode, locate, opened, position
-from boundcalc.files.table import choose
-from boundcalc.files.trees import read_tree
+from boundcalc.files.column import Column
+from boundcalc.files.decoding import decode
+from boundcalc.files.messages import check_entries
+from boundcalc.files.source import Source, locate, opened, position
+from boundcalc.files.table import Table
+
+_NPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
+_EXPORT = "Save the values as CSV or .npy."
+_FOREIGN = {
+    (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed. Unpack it first.",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): f"is a pickle, which is never loaded. {_EXPORT}",
+    (
+        b"\xd0\xcf\x11\xe0",
+        b"PAR1\x15",
+        b"\x89HDF",
+        b"MATLAB ",
+    ): f"is Excel, Parquet or MATLAB data. {_EXPORT}",
+    (b"%PDF-", b"{\\rtf", b"<!DOCTYPE", b"<!doctype", b"<html>", b"<?xml"): f"is a document. {_EXPORT}",
+    (b"version https://git-lfs",): "is a Git LFS pointer, not the data. Run git lfs pull.",
+}
 
 
-def read_column(spec: str, *, base: Path, labels: str | None, signed: bool) -> Column:
-    """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
-    source = locate(spec, base)
+def load(source: Source, labels: str | None = None) -> tuple[NDArray[Any] | str, list[str] | None, list[str]]:
+    """A file's array or text, the array of labels if an .npz has it, and notes."""
     with opened(source) as stream:
-        if (loaded := _load_array(stream, source, labels)) is not None:
-            way_out = f"Choose a column of an .npy file by its number, as in {source.choosing('1')}. "
-            draft = arrays.vector(loaded[0], source.origin, way_out if source.suffix == ".npy" else "")
-            draft.labels = loaded[1]
-            return finish(draft, signed=signed)
-        content, notes = decode(stream, source.name)
-        signature = saved.SIGNATURE.match(content)
-        draft = (
-            saved.read_saved(content, signature[1], source) if signature else _text(content, source, labels)
-        )
-        draft.notes[:0] = notes
-        return finish(draft, signed=signed, spectrum=not signature)
+        start = stream.read(32)
+        stream.seek(0)
+        if start.startswith(_ZIP_MAGIC):
+            return *arrays.load_npz(stream, source, labels), []
+        if start.startswith(_NPY_MAGIC):
+            return _npy_column(arrays.load_npy(stream, source.name), source), None, []
+        for signatures, cause in _FOREIGN.items():
+            if start.startswith(signatures):
+                raise InputError(f"{source.name} {cause}")
+        content, encoding = decode(stream.read(), source.name)
+    check_entries(max(map(content.count, "\n\r")), source.name)
+    note = f"{source.name} is read as Windows-1252; if its labels look wrong, save it as UTF-8."
+    return content, None, [note] if encoding == "cp1252" else []
 
 
-def _text(content: str, source: Source, labels: str | None) -> Draft:
-    content = text.tidy(content)
-    start = literals.start_of_literal(content)
-    if start is not None or (source.suffix == ".json" and content.strip()):
-        return read_tree(literals.parse(content, start or 0, source.name), source, labels)
-    table = text.read_table(content, source)
-    text.note_pandas_header(table, source.name)
-    turned = text.turn_single_row(table, source)
-    if turned is not table:
-        labels = "label" if turned.names else None
-    return choose(turned, source, labels)
-
-
-def _load_array(
-    stream: IO[bytes], source: Source, labels: str | None
-) -> tuple[NDArray[Any], list[str] | None] | None:
-    magic = stream.read(len(NPY_MAGIC))
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(0)
-    if magic.startswith(ZIP_MAGIC):
-        return arrays.load_npz(stream, source, labels)
-    if magic != NPY_MAGIC:
-        return None
-    values = arrays.load_npy(stream, size, source.name)
+def _npy_column(values: NDArray[Any], source: Source) -> NDArray[Any]:
     if source.column is None:
-        return values, None
+        return values
     column = position(source.column, values.shape[1]) if values.ndim == 2 else None
     if column is None:
         way_out = f"a column from 1 to {values.shape[1]:,}" if values.ndim == 2 else "its name alone"
         raise InputError(
             f"{source.origin} does not exist: the array has shape {values.shape}. Give {way_out}."
         )
-    return values[:, column], None
+    return values[:, column]
 
 
-def read_matrix(spec: str, *, base: Path) -> NDArray[np.float64]:
-    """Read a finite real matrix from .npy, .npz[:NAME] or text with one row a line."""
+def table_of(content: str, source: Source, *, only_words: bool = False) -> tuple[Table, Source, bool]:
+    """The table in a text, the source with what is left to choose, and whether it was a dictionary."""
+    content = text.tidy(content)
+    if (tree := literals.parse(content, source.name)) is None:
+        return text.read_table(content, source, only_words=only_words), source, False
+    tree, source = literals.select(tree, source)
+    return literals.as_table(tree, source), source, isinstance(tree, literals.Pairs)
+
+
+def read_column(spec: str, *, base: Path, labels: str | None, signed: bool) -> Column:
+    """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
     source = locate(spec, base)
-    with opened(source) as stream:
-        loaded = _load_array(stream, source, None)
-        values = _text_matrix(decode(stream, source.name)[0], source) if loaded is None else loaded[0]
-        arrays.require_numbers(values, source.origin)
-        if values.ndim != 2 or not values.size:
-            raise InputError(f"{source.origin} has shape {values.shape}. Give a matrix: rows and columns.")
-        with np.errstate(over="ignore", under="ignore"):
-            matrix = np.ascontiguousarray(values.real, dtype=np.float64)
-        bad = ~np.isfinite(matrix) | (values.imag != 0 if values.dtype.kind == "c" else False)
-    if bad.any():
-        row, column = divmod(int(bad.argmax()), matrix.shape[1])
-        raise InputError(
-            f"{source.origin}, row {row + 1:,}, column {column + 1:,}: {values[row, column]} is not a finite "
-            "real number in double precision. Correct it, or remove the row."
-        )
-    return matrix
+    content, names, notes = load(source, labels)
+    if not isinstance(content, str):
+        draft = arrays.vector(content, source.origin, "Choose a column of an .npy file as in FILE:1. ")
+        draft.labels = names
+        return finish(draft, signed=signed)
+    if signature := saved.SIGNATURE.match(content):
+        draft = saved.read_saved(content, signature[1], source)
+    else:
+        table, source, keyed = table_of(content, source)
+        keys, cells = table.columns[0], table.columns[-1]
+        draft = numerals.labelled(keys, cells, source.origin) if keyed else choose(table, source, labels)
+    draft.notes[:0] = notes
+    return finish(draft, signed=signed, spectrum=not signature)
 
 
-def _text_matrix(content: str, source: Source) -> NDArray[Any]:
-    if source.column is not None:
-        raise InputError(f"{source.name} is read as a whole matrix. Give its name alone, without a column.")
-    table = text.read_table(text.tidy(content), source)
-    # pandas and R leave the column of row names without a name.
-    first = 1 if table.names and not table.names[0] else 0
-    used = [column for column in range(first, len(table.columns)) if any(table.columns[column])]
-    height = len(table.columns[0])
-    if not table.names and len(used) > 2 and all(table.columns[c][0] == str(c) for c in used):
-        raise InputError(
-            f"{table.place(0)}: 0, 1, 2, … may be a row or the header that pandas writes. "
-            "If it is the header, remove it; if it is a row, write its 0 as 0.0."
-        )
+def as_array(given: Any, origin: str) -> NDArray[Any]:
+    """A copy of anything that NumPy can convert."""
+    if np.ma.isMaskedArray(given) and np.ma.is_masked(given):
+        raise InputError(f"{origin} has masked entries. Fill them first, with .filled(0) if 0 is meant.")
+    check_entries(len(given) if isinstance(given, range) else 0, origin)
+    try:
+        values = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"NumPy cannot convert {origin} to an array: {error}") from None
+    check_entries(values.size, origin)
+    return values.copy()
 
-    def place(index: int) -> str:
-        return f"{table.place(index % height)}, column {used[index // height] + 1}"
 
-    cells = [cell for column in used for cell in table.columns[column]]
-    draft = numerals.parse(cells, source.origin, place, table.separator)
-    if draft.imaginary is not None:
-        raise InputError(
-            f"{place(int((draft.imaginary != 0).argmax()))}: the value is complex. Give a real matrix."
-        )
-    return draft.doubles.reshape(len(used), height).T
+def from_array(given: Any, *, origin: str, signed: bool) -> Column:
+    """Check and clean an array, or what NumPy can convert to one.
+
+    The index of a pandas Series, or of a DataFrame with one column, is the labels. The default index,
+    RangeIndex(n), only numbers the rows: those values pair by position.
+    """
+    draft = arrays.vector(as_array(given, origin), origin)
+    if hasattr(given, "iloc"):
+        index = given.index if len(given.index) == len(draft.doubles) else given.columns
+        if (getattr(index, "start", None), getattr(index, "step", None)) != (0, 1):
+            draft.labels = list(map(str, index))
+    return finish(draft, signed=signed)
+
+
+def from_mapping(values: Mapping[str, object], *, origin: str, signed: bool) -> Column:
+    """Check and clean a mapping from label to number, such as a Counter."""
+    check_entries(len(values), origin)
+    draft = numerals.labelled(list(map(str, values)), list(map(numerals.numeral, values.values())), origin)
+    return finish(draft, signed=signed)

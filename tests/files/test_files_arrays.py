@@ -152,10 +152,10 @@ def test_matrices(tmp_path):
     np.savetxt(tmp_path / "a.txt", matrix, header="made here")
     np.savetxt(tmp_path / "a.csv", matrix, delimiter=",", header="a,b,c", comments="")
     for spec in ("a.npy", "a.npz:x", "a.txt", "a.csv"):
-        assert np.array_equal(read_matrix(spec, base=tmp_path), matrix)
+        assert np.array_equal(read_matrix(spec, base=tmp_path).values, matrix)
     (tmp_path / "pandas.csv").write_text("0,1,2\n0.5,1.5,2.5\n")
     (tmp_path / "index.csv").write_text(",0,1,2\n0,0.5,1.5,2.5\n")
-    assert read_matrix("index.csv", base=tmp_path).tolist() == [[0.5, 1.5, 2.5]]
+    assert read_matrix("index.csv", base=tmp_path).values.tolist() == [[0.5, 1.5, 2.5]]
     (tmp_path / "ragged.txt").write_text("1 2\n3\n4 5\n")
     (tmp_path / "huge.txt").write_text("1 2\n3 1e400\n")
     refused = {

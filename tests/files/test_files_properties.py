@@ -62,7 +62,7 @@ def check_damaged_file(folder, data, rng):
     (folder / "f").write_bytes(data)
     spec = rng.choice(["f", "f", "f", "f:1", "f:2", "f:count"])
     with suppress(InputError):
-        assert np.isfinite(read_matrix(spec, base=folder)).all()
+        assert np.isfinite(read_matrix(spec, base=folder).values).all()
     try:
         column = read_column(spec, base=folder, labels=rng.choice([None, None, "1", "word"]), signed=False)
     except InputError as refusal:
