@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
 from boundcalc.files import arrays, numerals
+from boundcalc.files.column import Exact
 from boundcalc.files.reading import as_array, load, table_of
 from boundcalc.files.source import locate
 from boundcalc.files.table import Table, counts_in, is_numeric
@@ -22,8 +23,8 @@ class Matrix:
     values: NDArray[np.float64]
     names: list[str] | None = None
     """Of the columns."""
-    rounding: float = 0.0
-    """A bound on how far printing has moved any eigenvalue; 0 unless the matrix is square and was text."""
+    rounding: NDArray[np.float64] | float = 0.0
+    """How far printing may have moved each entry; 0 unless the matrix is square and was text."""
     notes: tuple[str, ...] = ()
 
 
@@ -45,7 +46,7 @@ def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -
     _take_numbered_header(table)
     used = without_row_names(table)
     values, written = numbers_in(table, used, origin)
-    rounding = _rounding(written) if len(values) == len(used) else 0.0
+    rounding = _rounding(written).reshape(values.shape).T if written and len(values) == len(used) else 0.0
     names = table.names and [table.names[column] for column in used]
     return Matrix(origin, values, names, rounding, (*notes, *table.notes))
 
@@ -73,7 +74,7 @@ def real_matrix(values: NDArray[Any], origin: str) -> NDArray[np.float64]:
     return matrix
 
 
-def numbers_in(table: Table, used: list[int], origin: str) -> tuple[NDArray[np.float64], list[Any]]:
+def numbers_in(table: Table, used: list[int], origin: str) -> tuple[NDArray[np.float64], list[Exact]]:
     """These columns as a matrix, and their numerals unless all are whole numbers."""
     height = len(table.columns[0])
 
@@ -129,15 +130,13 @@ def _names_rows(table: Table, column: int, *, first: bool) -> bool:
     return len(counts_in(cells)) == 1 and len(cells) > 2 + is_plain and bool(table.from_text or table.names)
 
 
-def _rounding(written: list[Any]) -> float:
-    """The Frobenius norm of half a unit in the last place of each entry. By Weyl, no eigenvalue moves more.
+def _rounding(written: list[Exact]) -> NDArray[np.float64]:
+    """Half a unit in the last place of each entry.
 
     Zeros at the end may be left off, so the places are the most that any entry shows: decimals or digits.
     """
-    entries = [Decimal(numeral) for numeral in written if isinstance(numeral, str)]
-    if not entries:
-        return 0.0
+    entries = [Decimal(numeral if isinstance(numeral, str) else repr(float(numeral))) for numeral in written]
     last_place = min(int(entry.as_tuple().exponent) for entry in entries)
     digits = max(len(entry.as_tuple().digits) for entry in entries)
     places = [max(last_place, entry.adjusted() - digits + 1) if entry else last_place for entry in entries]
-    return float(np.linalg.norm(10.0 ** np.clip(places, -150, 150))) / 2
+    return np.array([10.0 ** min(place, 300) / 2 for place in places])

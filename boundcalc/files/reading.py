@@ -94,7 +94,6 @@ def as_array(given: Any, origin: str) -> NDArray[Any]:
     """A copy of anything that NumPy can convert."""
     if np.ma.isMaskedArray(given) and np.ma.is_masked(given):
         raise InputError(f"{origin} has masked entries. Fill them first, with .filled(0) if 0 is meant.")
-    check_entries(len(given) if isinstance(given, range) else 0, origin)
     try:
         values = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -107,12 +106,12 @@ def from_array(given: Any, *, origin: str, signed: bool) -> Column:
     """Check and clean an array, or what NumPy can convert to one.
 
     The index of a pandas Series, or of a DataFrame with one column, is the labels. The default index,
-    RangeIndex(n), only numbers the rows: those values pair by position.
+    0, 1, 2… in that order, only numbers the rows: those values pair by position.
     """
     draft = arrays.vector(as_array(given, origin), origin)
     if hasattr(given, "iloc"):
         index = given.index if len(given.index) == len(draft.doubles) else given.columns
-        if (getattr(index, "start", None), getattr(index, "step", None)) != (0, 1):
+        if not np.array_equal(index, np.arange(len(index))):
             draft.labels = list(map(str, index))
     return finish(draft, signed=signed)
 

@@ -95,9 +95,10 @@ def _from_text(content: str, source: Source, rows: int | None, notes: list[str])
         raise InputError(f"{source.name}, line {line:,} is empty. Fill in the target, or remove the line.")
     used = without_row_names(table) if source.column is None else [table.find(source.column, source)]
     notes += table.notes
-    if len(used) == 1 and not is_numeric(table.columns[used[0]]):
-        return _classes(table.columns[used[0]], table.place)
-    if len(used) > 1 and not all(is_numeric(table.columns[column]) for column in used):
+    if not all(is_numeric(table.columns[column]) for column in used):
+        if len(used) == 1 or (table.separator == " " and not table.names):
+            words = zip(*(table.columns[column] for column in used), strict=True)
+            return _classes(list(map(" ".join, words)), table.place)
         raise InputError(
             f"{source.name} has text among several columns. {table.found()} "
             f"Name the one with the targets: {source.choosing('COLUMN')}."

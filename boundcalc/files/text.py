@@ -24,7 +24,7 @@ _BLANK_AFTER_MARK = re.compile(r'[,;]"? \S')
 _UNIT = re.compile(r"\(.*\)|\[.*\]|%|-?")
 _DAMAGED_NUMBER = re.compile(
     r"(?:\W*|(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+(?=\d+\.))"
-    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b)\d\S*(?: \S+)?",
+    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b)\d\S*(?:\s\S+)?",
     re.IGNORECASE,
 )
 
@@ -234,7 +234,7 @@ def _require_names(above: list[Row], names: list[str], numeric: list[int], sourc
     if sum(not is_missing(cell) for cell in cells) > 1 or not cells:
         return
     name, is_labelled = cells[0], len(names) > 1 and bool(_LABEL_NAME.fullmatch(names[0]))
-    is_bad = is_missing(name) or (_DAMAGED_NUMBER.fullmatch(name) and not is_labelled)
+    is_bad = is_missing(name) or bool(_DAMAGED_NUMBER.fullmatch(name) and not is_labelled)
     if len(above) > 1 and len((upper := above[-2]).cells) == len(names):
         # Below a header, a word is a bad value. A title, or a row that names groups of columns, is no header.
         over = upper.cells[numeric[0]].strip()
@@ -243,8 +243,8 @@ def _require_names(above: list[Row], names: list[str], numeric: list[int], sourc
         is_title = is_title or upper.line + 1 < row.line or upper.text.split() == upper.cells
         if is_labelled and is_group:
             return
-        is_known = VALUE_NAME.fullmatch(over) and (over.lower() != "values" or len(names) == 1)
-        is_bad = is_bad or is_known or not (is_group or is_title) or (is_group and re.search(r" \d", name))
+        is_known = bool(VALUE_NAME.fullmatch(over)) and (over.lower() != "values" or len(names) == 1)
+        is_bad = is_bad or is_known or not (is_group or is_title)
     if is_bad:
         refusal = not_a_number(name, f"{source.name}, line {row.line:,}")
         naming = f" If it is a column's name, write {source.choosing(printable(name))}."

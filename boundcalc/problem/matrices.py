@@ -1,16 +1,14 @@
 """--features and --covariances: two matrices, as two spectra in one basis."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from boundcalc import files, limits
+from boundcalc import files
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem import eigenbasis
@@ -21,6 +19,7 @@ from boundcalc.problem.specs import Data, Spec
 _LARGEST_ENTRY = 1e100
 _SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
+_COARSEST_ROUNDING = 5e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +41,7 @@ class Matrices:
     """F in that basis, with FᵀF = G and H. None if they were diagonal as given."""
     whitened: Sequence[Doubles] = ()
     """Of features: Z, with ZF the rows in that basis."""
+    reading_notes: Sequence[str] = ()
 
     @property
     def commute(self) -> bool:
@@ -49,11 +49,12 @@ class Matrices:
 
     def notes(self, design: str) -> list[str]:
         if design != "onehot" or self.one_hot is not False:
-            return []
+            return list(self.reading_notes)
         cause = "the inputs are not one-hot" + ("" if self.commute else ", and G and H do not commute")
         return [
+            *self.reading_notes,
             f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
-            "problem with the same diagonals; `simulate` can use the matrices as they are."
+            "problem with the same diagonals; `simulate` can use the matrices as they are.",
         ]
 
     def rotated(self, w: Spec) -> Spec:
@@ -73,11 +74,18 @@ class Matrices:
 def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with threadpool_limits(1, user_api="blas"):
-        return _read(kind, given)
+        pair = [_matrix(source, place) for place, source in enumerate(given, 1)]
+        notes = tuple(dict.fromkeys(note for matrix in pair for note in matrix.notes))
+        return replace(_read(kind, pair), reading_notes=notes)
 
 
-def _read(kind: str, given: Sequence[Any]) -> Matrices:
-    origins, arrays = zip(*(_matrix(source, place) for place, source in enumerate(given, 1)), strict=True)
+def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
+    origins, arrays = tuple(m.origin for m in pair), tuple(m.values for m in pair)
+    first, second = (matrix.names or [] for matrix in pair)
+    if first != second and sorted(first) == sorted(second):
+        raise InputError(
+            f"{origins[0]} and {origins[1]} have their columns in different orders; use one order"
+        )
     if arrays[0].shape[1] != arrays[1].shape[1]:
         raise InputError(
             f"{origins[0]} has {arrays[0].shape[1]} columns and {origins[1]} has {arrays[1].shape[1]}; "
@@ -87,10 +95,10 @@ def _read(kind: str, given: Sequence[Any]) -> Matrices:
     if kind == "features":
         roots, whitened = zip(*map(_feature_root, arrays), strict=True)
     else:
-        arrays = tuple(map(_symmetric, arrays, origins))
+        arrays = tuple(map(_symmetric, pair))
         if all(np.count_nonzero(a) == np.count_nonzero(a.diagonal() > 0) for a in arrays):
             return _diagonal(origins, *(array.diagonal() for array in arrays))
-        roots = tuple(map(_covariance_root, arrays, origins))
+        roots = tuple(map(_covariance_root, arrays, origins, map(_rounding, pair)))
     distance = eigenbasis.commutator(*roots)
     basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
     mu, lam = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
@@ -130,25 +138,12 @@ def _unrounded(origin: str, values: Doubles) -> Data:
     return Data(files.Column(origin, np.array(exact, dtype=float), exact, None, ()))
 
 
-def _matrix(source: Any, place: int) -> tuple[str, Doubles]:
-    if isinstance(source, str | os.PathLike):
-        origin = os.fspath(source)
-        matrix = files.read_matrix(origin, base=Path())
-    else:
-        origin = f"array {place}"
-        if not isinstance(source, np.ndarray) or source.dtype.kind not in "biuf" or np.ma.is_masked(source):
-            raise InputError(
-                f"{origin} is not a NumPy array of real numbers; give one, or the path of a file"
-            )
-        if source.ndim != 2 or not 0 < source.size <= limits.FILE_ENTRIES:
-            raise InputError(
-                f"{origin} has shape {source.shape}; give a matrix of 1 to {limits.FILE_ENTRIES:,} entries"
-            )
-        matrix = np.array(source, dtype=float)
-    if not matrix.any():
-        raise InputError(f"every entry of {origin} is 0; give a matrix with a nonzero entry")
-    _require_range(matrix, origin)
-    return origin, matrix
+def _matrix(source: Any, place: int) -> files.Matrix:
+    matrix = files.read_matrix(source, origin=f"array {place}")
+    if not matrix.values.any():
+        raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
+    _require_range(matrix.values, matrix.origin)
+    return matrix
 
 
 def _require_range(values: Doubles, name: str) -> None:
@@ -171,18 +166,27 @@ def _feature_root(rows: Doubles) -> tuple[Root, Doubles]:
     return root, left[:, : len(root.values)] * np.sqrt(len(rows))
 
 
-def _symmetric(matrix: Doubles, origin: str) -> Doubles:
+def _rounding(matrix: files.Matrix) -> Doubles:
+    """What printing may have changed in each entry. Very few digits are more likely exact than rounded."""
+    largest = np.full_like(matrix.values, np.abs(matrix.values).max())
+    return np.minimum(matrix.rounding, _COARSEST_ROUNDING * largest)
+
+
+def _symmetric(given: files.Matrix) -> Doubles:
+    matrix, origin = given.values, given.origin
     way_out = "give a covariance matrix, or use --features for rows of samples"
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{origin} has shape {matrix.shape}, which is not square; {way_out}")
-    if np.abs(matrix - matrix.T).max() > _NOISE * np.abs(matrix).max():
+    if (np.abs(matrix - matrix.T) > _NOISE * np.abs(matrix).max() + 2 * _rounding(given)).any():
         raise InputError(f"{origin} is not symmetric; {way_out}")
     return (matrix + matrix.T) / 2
 
 
-def _covariance_root(matrix: Doubles, origin: str) -> Root:
+def _covariance_root(matrix: Doubles, origin: str, rounding: Doubles) -> Root:
     values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -_NOISE * values[-1]:
+    # Errors of at most E in the entries change vᵀAv by at most |v|ᵀE|v|.
+    sizes = np.abs(vectors[:, values < 0])
+    if (values[values < 0] + (sizes * (rounding @ sizes)).sum(axis=0) < -_NOISE * values[-1]).any():
         raise InputError(
             f"{origin} has the eigenvalue {values[0]:.3g}, so it is not a covariance; "
             "give a positive semidefinite matrix"

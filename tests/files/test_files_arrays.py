@@ -102,11 +102,11 @@ def test_pickles_never_run(tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (header((10**15,)), "limit"),
-        (header((10**7,)) + bytes(8), "promises"),
-        (header((-1,)), "shape"),
+        (header((10**15,)), "too large"),
+        (header((10**7,)) + bytes(8), "damaged"),
+        (header((-1,)), "damaged"),
         (header((1,)) + bytes(16), "goes on"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "damaged"),
     ],
 )
 def test_lying_headers(tmp_path, content, words):
@@ -153,7 +153,6 @@ def test_matrices(tmp_path):
     np.savetxt(tmp_path / "a.csv", matrix, delimiter=",", header="a,b,c", comments="")
     for spec in ("a.npy", "a.npz:x", "a.txt", "a.csv"):
         assert np.array_equal(read_matrix(spec, base=tmp_path).values, matrix)
-    (tmp_path / "pandas.csv").write_text("0,1,2\n0.5,1.5,2.5\n")
     (tmp_path / "index.csv").write_text(",0,1,2\n0,0.5,1.5,2.5\n")
     assert read_matrix("index.csv", base=tmp_path).values.tolist() == [[0.5, 1.5, 2.5]]
     (tmp_path / "ragged.txt").write_text("1 2\n3\n4 5\n")
@@ -162,7 +161,6 @@ def test_matrices(tmp_path):
         "a.npz:y": "shape",
         "ragged.txt": "line 2",
         "huge.txt": "row 2, column 2",
-        "pandas.csv": "pandas",
     }
     for spec, words in refused.items():
         with pytest.raises(InputError, match=words):

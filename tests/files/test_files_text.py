@@ -101,9 +101,7 @@ def test_unlabelled_layouts(read, content):
     assert values(read(content)) == SHARES
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_encodings(read, encoding):
     assert values(read("café;0,5\r\n€;0,25\r\n".encode(encoding))) == {"café": F(1, 2), "€": F(1, 4)}
 
@@ -134,7 +132,7 @@ def test_labels_are_text(read, content, expected):
     [
         ("", "no finite numbers"),
         ("word,a,b\nx,1,4\ny,2,5\nz,3,6\n", 'line 2: several.*2 "a", 3 "b".*data.txt:3'),
-        ("1,4\n2,5\n3,6\n", "several columns"),
+        ("1,4\n2,5\n4,6\n", "several columns"),
         (",count\n7,100\n3,50\n", "`labels"),
         ("word,count\na,1\nb,\n", "line 3.*empty"),
         ("a,\nb,1\nc,2\n", "line 1.*empty"),
@@ -179,6 +177,7 @@ def test_labels_are_text(read, content, expected):
         (b"\x1f\x8b\x08\x00", "compressed"),
         (b"\x80\x04\x95", "pickle"),
         (bytes(1000), "neither text"),
+        ("a,1\nb,2\n".encode("utf-16-le"), "byte-order mark"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

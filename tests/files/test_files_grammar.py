@@ -1,0 +1,187 @@
+"""Row numbers, titles, stacked spectra and wrapped numbers; and files that are damaged at random."""
+
+import csv
+import io
+import json
+import random
+import re
+
+import numpy as np
+import pytest
+
+from boundcalc.errors import InputError
+from boundcalc.files import decode, read_column
+
+SPECTRUM = [9.5, 4.25, 0.75]
+COUNTS = {"oak": 70, "elm": 25, "ash": 8}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, column="", labels=None):
+        (tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_column("f" + column, base=tmp_path, labels=labels, signed=False)
+
+    return read
+
+
+def values(column):
+    numbers = column.doubles.tolist()
+    return numbers if column.labels is None else dict(zip(column.labels, numbers, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ("axis,variance\n1,9.5\n2,4.25\n3,0.75\n", ""),
+        ('"variance","component"\n"9.5","1"\n"4.25","2"\n"0.75","3"\n', ""),
+        ("0.0e+00 9.5\n1.0e+00 4.25\n2.0e+00 0.75\n", ""),
+        ('# tool\n@ title "Modes"\n@TYPE xy\n@version 5\n 1 9.5\n 2 4.25\n 3 0.75\n&\n', ""),
+        ("9.5 + 0.0im\n4.25 - 0.0im\n0.75 + 0.0im\n", ""),
+        ("tensor([9.5000, 4.2500, 0.7500], dtype=torch.float64)", ""),
+        ("Eigenvalues: [9.5, 4.25, 0.75]", ""),
+        ('{"step": 1, "v": 9.5}\n{"step": 2, "v": 4.25}\n{"step": 3, "v": 0.75}\n', ""),
+        ('{"epochs": 9, "options": {"lr": 1}, "eig": [9.5, 4.25, 0.75]}', ":eig"),
+    ],
+)
+def test_spectra(read, content, column):
+    assert values(read(content, column)) == SPECTRUM
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ("tree,3rd,4th\noak,70,1\nelm,25,9\nash,8,4\n", ":3rd"),
+        ("tree,3rd\noak,70\nelm,25\nash,8\n", ""),
+        ("tree,*/*\noak,70\nelm,25\nash,8\n", ""),
+        ("Trees by kind, north wood\ntree,seen\noak,70\nelm,25\nash,8\n", ""),
+        ("Trees, 2021\ntree,count\noak,70\nelm,25\nash,8\n", ""),
+        ("Tree,Values\nkind,seen\noak,70\nelm,25\nash,8\n", ""),
+        ("id,tree,seen\n1,oak,70\n2,elm,25\n3,ash,8\n", ""),
+        ("seen,tree,id\n70,oak,1\n25,elm,2\n8,ash,3\n", ""),
+        ("counts 2021\noak 70\nelm 25\nash 8\n", ""),
+        ("\n".join(json.dumps({"tree": tree, "seen": seen}) for tree, seen in COUNTS.items()), ""),
+    ],
+)
+def test_counts(read, content, column):
+    assert values(read(content, column)) == COUNTS
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "cause"),
+    [
+        ("axis,variance\n1,tensor(9.5)\n2,tensor(4.25)\n", "", "not a bare number"),
+        ("10,[9.5]\n20,[4.25]\n", "", "not a bare number"),
+        ("tensor(9.5),0\ntensor(4.25),1\n", "", "not a bare number"),
+        ("tensor(9.5)\n4.25\n0.75\n", "", "line 1"),
+        ("id,tree\n1,oak\n2,elm\n", "", "row numbers"),
+        ("[1] 9.50 4.25\n[3] 0.75 0.50\n", "", "printout"),
+        ("ans =\n\n   1.0e+03 *\n\n   9.5000\n   4.2500\n", "", "printout"),
+        ("{9.5, 4.25, 0.75}", "", "one a line"),
+        ("0.95E+01\n0.75-103\n", "", "line 2"),
+        ('""\n9.5\n4.25\n', "", "line 1.*empty"),
+        (",9.5,4.25\n", "", "value 1.*empty"),
+        ("net,k,eig\na,1,9.5\na,2,4.25\nb,1,3\nb,2,1\n", "", "line 4.*stacked"),
+        ("net,k,eig\na,1,9.5\na,2,4.25\nb,1,3\nb,2,1\n", ":eig", "line 4.*stacked"),
+        ("net,eig\na,9.5\na,4.25\nb,3\nb,1\n", ":eig", "stacked"),
+        ("depth,eig\n4,9.5\n4,4.25\n8,7\n8,1\n", ":eig", "line 4.*stacked"),
+        ("tree,seen\noak,lots\nelm,25\nash,8\n", "", "line 2"),
+    ],
+)
+def test_what_would_be_misread_is_refused(read, content, column, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content, column)
+
+
+@pytest.mark.parametrize("content", ["0\n9.5\n4.25\n", "census 2021\noak 70\nelm 25\n"])
+def test_a_first_line_that_may_be_a_header_is_named(read, content):
+    assert any("line 1" in note for note in read(content).notes)
+
+
+@pytest.mark.parametrize(
+    "content", ["k,a,b\n1,9.5,2\n2,4.25,7\n3,0.75,4\n", "18-24\n9.5\n4.25\n0.75\n", "9.5 3\n4.25 7\n0.75 5\n"]
+)
+def test_the_column_that_a_refusal_suggests_first_holds_the_values(read, content):
+    with pytest.raises(InputError) as refusal:
+        read(content)
+    assert values(read(content, re.search(r" f(:[\w-]+)", str(refusal.value))[1])) == SPECTRUM
+
+
+@pytest.mark.parametrize("form", ["%.8g", "%.9e", "%.18e", "%r"])
+def test_single_precision_round_off_in_text(read, form):
+    single = np.array([9.1234567, 0.3, -5.3e-8], np.float32).tolist()
+    assert values(read("\n".join(form % value for value in single))) == pytest.approx([9.1234567, 0.3, 0])
+
+
+@pytest.mark.parametrize("content", ["9.123456789012345\n-5.3e-08\n", "9.5\n-0.001\n"])
+def test_a_negative_value_beyond_the_printed_precision_is_refused(read, content):
+    with pytest.raises(InputError, match="negative"):
+        read(content)
+
+
+def test_short_texts_are_decoded_whatever_they_start_with():
+    rng = random.Random(4)
+    western = 'aZ9,;\n\t #"é€ßÑµ’°×'
+    for _ in range(400):
+        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+        letters = western + ("" if encoding == "cp1252" else "λя語😀−\x1b")
+        text = ",".join(rng.choices(letters, k=rng.randint(1, 6))) + ",1\n"
+        assert decode(text.encode(encoding), "f")[0] == text
+
+
+def random_table(rng):
+    """Rows of cells, the column of values, the first row of data, and what reading should give."""
+    size = rng.randint(3, 8)
+    whole = rng.random() < 0.4
+    numbers = [rng.randrange(20, 1800) if whole else round(rng.uniform(0, 9), 5) for _ in range(size)]
+    labels = rng.sample(["oak", "elm", "ash", "nan", "red fir", "yew", "it's", "pé", "count", "x1"], size)
+    columns = {"value": (rng.choice(["count", "eigenvalue", "seen", "1st"]), list(map(str, numbers)))}
+    if rng.random() < 0.6:
+        columns = {"label": (rng.choice(["word", "tree"]), labels), **columns}
+    if rng.random() < 0.5:
+        start = rng.randint(0, 1)
+        columns = {"index": (rng.choice(["", "id", "axis"]), list(range(start, start + size))), **columns}
+    rows = [list(row) for row in zip(*(cells for _, cells in columns.values()), strict=True)]
+    header = [[name for name, _ in columns.values()]] * rng.randint(0, 1)
+    expected = dict(zip(labels, numbers, strict=True)) if "label" in columns else numbers
+    return header + rows, list(columns).index("value"), len(header), expected
+
+
+def damaged(rows, column, first, rng):
+    """Damage that leaves the values as they were meant, so that any other result is a misread."""
+    row, kind = rng.choice([rows[first], rng.choice(rows[first:])]), rng.randrange(5)
+    wrapper = rng.choice(["tensor({})", "[{}]", "np.float64({})", "{} kg", "~{}", "{}?"])
+    if kind == 0:
+        row[column] = rng.choice(["", "nan", "n/a", "#DIV/0!", "..."])
+    elif kind == 1:
+        row[column] = wrapper.format(row[column])
+    elif kind == 2:
+        for each in rows[first:]:
+            each[column] = wrapper.format(each[column])
+    elif kind == 3 and column and rows[first][0] in (0, 1):
+        rows += rows[first:]
+    else:
+        row.append("17")
+
+
+def test_random_layouts_with_random_damage_give_the_values_or_a_refusal(read):
+    rng = random.Random(5)
+    refused = 0
+    for _ in range(1500):
+        rows, column, first, expected = random_table(rng)
+        is_damaged = rng.random() < 0.6
+        if is_damaged:
+            damaged(rows, column, first, rng)
+        stream = io.StringIO(newline="")
+        stream.write(rng.choice(["", "", "# remark\n", "Trees of the wood\n\n", "Trees, by kind\n"]))
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        csv.writer(stream, delimiter=rng.choice(",;\t"), quoting=quoting).writerows(rows)
+        text = stream.getvalue()
+        try:
+            found = values(read(text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))))
+        except InputError as refusal:
+            assert is_damaged or "ambiguous" in str(refusal), text
+            refused += 1
+        else:
+            assert found == expected, text
+    assert 700 < refused < 1000
