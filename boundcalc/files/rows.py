@@ -109,7 +109,7 @@ def find_separator(text: str, source: Source) -> str:
     lines = [_REMARK.sub("", line) for line in start if not _is_marked(line)][:_SAMPLE_LINES]
     lines = lines if any(map(_DIGIT.search, lines)) or len(lines) > 2 else start[-_SAMPLE_LINES:]
     fits = {mark: _fit(lines, mark) for mark in ("\t", ";", "|", ",", SPACE, ":", WHOLE_LINE)}
-    if fits["\t"][0] and fits[SPACE][0] <= sum("\t" in line for line in lines):
+    if fits[SPACE][0] <= sum("\t" in line.strip() for line in lines):
         fits[SPACE] = (0, False, 0)
     numbers = [line.strip() for line in lines if is_number(line)]
     for mark in (",", SPACE):

@@ -23,8 +23,8 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _BLANK_AFTER_MARK = re.compile(r'[,;]"? \S')
 _UNIT = re.compile(r"\(.*\)|\[.*\]|%|-?")
 _DAMAGED_NUMBER = re.compile(
-    r"(?:\W*|(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+(?=\d+\.))"
-    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b)\d\S*(?:\s\S+)?",
+    r"(?:\W*|(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+)"
+    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b)\d\S*(?:\t.*| \S+)?",
     re.IGNORECASE,
 )
 

@@ -9,16 +9,16 @@ from fractions import Fraction
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.problem.parsed import uses_alpha
 
 NumberLike: TypeAlias = str | int | float | Fraction | Decimal | np.integer[Any] | np.floating[Any]
 SpecLike: TypeAlias = (
-    NumberLike | os.PathLike[str] | Sequence[NumberLike] | Mapping[str, NumberLike] | NDArray[Any]
+    NumberLike | os.PathLike[str] | Sequence[NumberLike] | Mapping[str, NumberLike] | ArrayLike
 )
-MatrixLike: TypeAlias = str | os.PathLike[str] | NDArray[Any]
+MatrixLike: TypeAlias = str | os.PathLike[str] | ArrayLike
 
 _REGULARISER_OPTIONS = ("reg", "k", "gamma")
 

@@ -120,6 +120,13 @@ def number(option: str, given: Any) -> Given[Expression]:
         return Given(option, text, parse(text))
 
 
+def _is_array(given: Any) -> bool:
+    """Whether NumPy must convert it. A scalar or a flat list may hold formulas, and is parsed."""
+    if isinstance(given, list | tuple):
+        return any(isinstance(entry, list | tuple) or _is_array(entry) for entry in given)
+    return hasattr(given, "__array__") and not isinstance(given, np.generic)
+
+
 def _entry(option: str, given: Any) -> Given[Expression]:
     if given is None:
         raise InputError("an entry is None; give a number for each, 0 included")
@@ -250,7 +257,7 @@ class _SpecReader:
         with blaming(option):
             if isinstance(given, str) and (spec := parse_spec(given, self.alpha.value, folder)):
                 return Given(option, given.strip(), spec)
-            if isinstance(given, str | os.PathLike | np.ndarray | Mapping) or hasattr(given, "to_dict"):
+            if isinstance(given, str | os.PathLike | Mapping) or _is_array(given):
                 data = self._data(option, given, folder)
                 return Given(option, data.column.origin, data)
             listed = given if isinstance(given, Sequence) else [given]
@@ -270,10 +277,10 @@ class _SpecReader:
         if key not in self.loaded:
             if is_path:
                 column = files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
-            elif isinstance(given, np.ndarray):
-                column = files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
-            else:  # a pandas Series is not a Mapping, but has items()
+            elif isinstance(given, Mapping):
                 column = files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
+            else:
+                column = files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
             self.loaded[key] = (given, Data(column))  # holding `given` keeps its id from being reused
         data: Data = self.loaded[key][1]
         return data

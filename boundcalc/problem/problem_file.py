@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from boundcalc import limits
+from boundcalc import files, limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.problem.options import OPTIONS
 from boundcalc.problem.parsed import InFolder
@@ -39,13 +39,12 @@ def _toml(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(limits.PROBLEM_FILE_BYTES + 1)
         if len(content) <= limits.PROBLEM_FILE_BYTES:
-            encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            return tomllib.loads(content.decode(encoding), parse_float=Decimal)
+            return tomllib.loads(files.decode(content, "the problem file")[0], parse_float=Decimal)
     except OSError as error:
         way_out = "name the files in it, as in FOLDER/*.toml" if path.is_dir() else "check the path"
         raise InputError(f"cannot read the problem file ({error.strerror}); {way_out}") from None
-    except UnicodeError:
-        raise InputError("the problem file is not UTF-8 text; save it as UTF-8") from None
+    except InputError:
+        raise
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f'not valid TOML: {error}; put expressions in quotes, as in w = "1/i"') from None
     raise InputError(

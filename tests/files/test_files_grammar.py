@@ -161,7 +161,7 @@ def damaged(rows, column, first, rng):
     elif kind == 3 and column and rows[first][0] in (0, 1):
         rows += rows[first:]
     else:
-        row.append("17")
+        row.extend(["17", "x"])
 
 
 def test_random_layouts_with_random_damage_give_the_values_or_a_refusal(read):

@@ -52,7 +52,9 @@ def test_a_singular_covariance_may_be_rounded(tmp_path, form):
     exact = factor.T @ factor
     np.savetxt(tmp_path / "f", exact, fmt=form)
     assert np.linalg.eigvalsh(np.loadtxt(tmp_path / "f"))[0] < -1e-5 * np.linalg.norm(exact, 2)
-    rounded, true = (risk(Problem(covariances=[m, m], n=5)).methods.grcl.risk for m in (tmp_path / "f", exact))
+    rounded, true = (
+        risk(Problem(covariances=[m, m], n=5)).methods.grcl.exact.risk for m in (tmp_path / "f", exact)
+    )
     assert float(rounded) == pytest.approx(float(true), rel=1e-2)
 
 
