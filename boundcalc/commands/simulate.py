@@ -1,4 +1,4 @@
-"""Run joint learning, OCL and GRCL on sampled data, and set the mean risk beside the exact one."""
+"""Run the learners on sampled data, and set the mean risk beside the exact one."""
 
 import math
 
@@ -16,6 +16,8 @@ from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling, as_sampled, simulate_beside
 from boundcalc.simulation.tail import split_tail
 from boundcalc.theory.best import build_model
+from boundcalc.theory.learners import JOINT
+from boundcalc.theory.model import Model
 
 __all__ = ["SimulationResult", "simulate"]
 
@@ -39,6 +41,8 @@ def simulate(
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
     instance = resolve(parsed(as_sampled(problem)))
+    if instance.reg.kind == "best l2" and instance.parsed.design == "onehot":
+        instance = build_model(instance).instance  # search for γ once
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs, resample)
     theory = engine_for(instance).risk(instance, corollaries=False)
@@ -47,6 +51,7 @@ def simulate(
     )
     return SimulationResult(
         problem=summarize(instance),
+        floor=theory.floor,
         runs=sampling.runs,
         seed=sampling.seed,
         inputs="resampled" if resample else instance.parsed.design,
@@ -64,7 +69,7 @@ def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
 def _sampled_coordinates(instance: Instance) -> int:
     if instance.parsed.design != "onehot":
         return finite_dimension(instance)
-    return int(instance.d) if instance.d < math.inf else split_tail([build_model(instance)]).start
+    return int(instance.d) if instance.d < math.inf else split_tail([(JOINT, Model(instance))]).start
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from boundcalc.output.numbers import brief
+from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Methods, Risk
-from boundcalc.results.summary import ProblemSummary, header_lines
+from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 from boundcalc.theory.learners import LEARNERS
 
 _INPUTS = {
@@ -29,6 +29,7 @@ class SimulatedMethod:
 @dataclass(frozen=True, kw_only=True)
 class SimulationResult(Result):
     problem: ProblemSummary
+    floor: Number = 0.0
     runs: int
     seed: int
     inputs: str
@@ -43,7 +44,7 @@ class SimulationResult(Result):
         return Report(
             header_lines(self.problem, with_design=False),
             [Table(columns, [[row[column] for column in columns] for row in rows])],
-            [runs_line(self.runs, self.inputs, self.seed)],
+            [*floor_lines(self.floor, None), runs_line(self.runs, self.inputs, self.seed)],
         )
 
 

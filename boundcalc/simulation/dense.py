@@ -46,7 +46,7 @@ def _penalty(instance: Instance, spectra: Doubles) -> Penalty:
     reg = instance.reg
     if reg.kind in ("topk", "empirical", "sketch"):
         return Penalty(reg.kind, reg.size) if reg.size else _NO_PENALTY
-    pulls = diagonal_pulls(Model(instance), spectra)
+    pulls = diagonal_pulls(Model(instance), spectra.shape[1])
     return Penalty("diag", pulls=pulls) if np.any(pulls) else _NO_PENALTY
 
 
@@ -134,7 +134,7 @@ class DenseExperiment:
         """Risk, bias and variance, and then the bias and variance on task 1, as a column."""
         by_task = np.array([design.risks(errors) for design in self.designs])
         bias = by_task[:, 0]
-        variance = self.problem.sigma2 * by_task[:, 1:].sum(axis=1)
+        variance = self.problem.noises[0] * by_task[:, 1:].sum(axis=1)
         return np.array([bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]])[
             :, None
         ]

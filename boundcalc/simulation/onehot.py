@@ -1,7 +1,9 @@
 """The one-hot design. A data set matters only through each coordinate's count and summed noise."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,25 +12,35 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.simulation.rounding import diagonal_pulls, rounded
+from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
-from boundcalc.simulation.workers import generator
+from boundcalc.simulation.workers import fits_of, generator
 from boundcalc.theory.best import build_model
+from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
+from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.model import Model
 
 _BATCH_ENTRIES = 1 << 16
 # NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.
 _MULTINOMIAL_UP_TO = _POISSON_UP_TO = 10**9
 
-Rule: TypeAlias = list[Doubles] | int
-"""nγ for each task after the first, or m of the empirical Σ."""
 
-
-class Data(NamedTuple):
-    """One task's sample, as arrays of runs × coordinates."""
+class Sightings(NamedTuple):
+    """Some samples, as arrays of runs × coordinates."""
 
     counts: Doubles
     noise: Doubles
-    """Summed over the samples that hit the coordinate."""
+    """Label less the best single value w̄, summed over the samples that hit the coordinate."""
+
+
+class Drawn(NamedTuple):
+    tasks: Sequence[Sightings]
+    stored: Mapping[int, Sequence[Sightings]]
+    """For each M of replay, the first M samples of each task but the last."""
+
+
+Routine: TypeAlias = Callable[[Doubles, Drawn], Doubles]
+"""A learner: from w − w̄ at the start and the data, w − w̄ at the end."""
 
 
 def draw_counts(random: np.random.Generator, n: int, chances: Doubles, runs: int, exclusive: bool) -> Doubles:
@@ -46,65 +58,103 @@ def draw_counts(random: np.random.Generator, n: int, chances: Doubles, runs: int
     return random.multinomial(n, np.append(chances / max(chances.sum(), 1), 0), runs)[:, :-1].astype(float)
 
 
-def learn(errors: Doubles, data: Data, pull: Doubles | float = 0.0) -> Doubles:
-    """w − w* after one more task. A coordinate that the task never sees keeps its value."""
+def learn(errors: Doubles, data: Sightings, pull: Doubles | float = 0.0) -> Doubles:
+    """w − w̄ after one more fit, with nγ = `pull`. A coordinate that is not seen keeps its value."""
     seen = data.counts > 0
     weight = np.where(seen, data.counts + pull, 1)
     return np.where(seen, pull / weight, 1) * errors + data.noise / weight
 
 
-def pooled(tasks: Sequence[Data]) -> Data:
-    return Data(*(sum(parts[1:], parts[0]) for parts in zip(*tasks, strict=True)))
+def pooled(parts: Sequence[Sightings]) -> Sightings:
+    return Sightings(*(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True)))
 
 
-def final_errors(w: Doubles, tasks: Sequence[Data], rules: Sequence[Rule]) -> Iterator[Doubles]:
-    """w − w* of joint learning, of OCL, and of GRCL under each rule."""
-    yield learn(-w, pooled(tasks))
-    first = learn(-w, tasks[0])
-    for rule in (None, *rules):
-        errors = first
-        for task, data in enumerate(tasks[1:], 1):
-            if isinstance(rule, int):
-                sightings = pooled(tasks[:task]).counts
-                errors = learn(errors, data, np.where(sightings >= rule, sightings, 0))
-            else:
-                errors = learn(errors, data, 0.0 if rule is None else rule[task - 1])
-        yield errors
+def joint(errors: Doubles, drawn: Drawn) -> Doubles:
+    return learn(errors, pooled(drawn.tasks))
+
+
+def penalised(pulls: Sequence[Doubles | float], errors: Doubles, drawn: Drawn) -> Doubles:
+    """`pulls` has nγ for each task after the first."""
+    for data, pull in zip(drawn.tasks, [0.0, *pulls], strict=True):
+        errors = learn(errors, data, pull)
+    return errors
+
+
+def empirical(least: int, errors: Doubles, drawn: Drawn) -> Doubles:
+    earlier = [pooled(drawn.tasks[:task]).counts for task in range(1, len(drawn.tasks))]
+    return penalised([np.where(counts >= least, counts, 0) for counts in earlier], errors, drawn)
+
+
+def replay(size: int, errors: Doubles, drawn: Drawn) -> Doubles:
+    for task, data in enumerate(drawn.tasks):
+        errors = learn(errors, pooled([*drawn.stored[size][:task], data]))
+    return errors
+
+
+def _routine(learner: Learner, model: Model, size: int) -> Routine:
+    instance, later = model.instance, range(1, len(model.instance.tasks))
+    if learner is JOINT:
+        return joint
+    if learner is OCL:
+        return partial(penalised, [0.0 for _ in later])
+    if learner is REPLAY:
+        return partial(replay, instance.memories[REPLAY.name])
+    if learner is PROJECTION:
+        frozen = (model.sets[projected_name(task)].first(size) for task in later)
+        return partial(penalised, [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen])
+    assert learner is GRCL, "each learner needs a routine here"
+    if instance.reg.rule.strength == "sample":
+        return partial(empirical, instance.reg.size)
+    return partial(penalised, diagonal_pulls(model, size))
 
 
 class OneHotExperiment:
     def __init__(self, instances: Sequence[Instance]) -> None:
         models = [build_model(instance) for instance in instances]
-        self.tail = split_tail(models)
+        fits = [(learner, models[place]) for learner, place in fits_of(instances)]
+        self.tail = split_tail(fits)
         self.problem = rounded(instances[0], self.tail.start)
         self.exclusive = [compare(task.total, 1) <= 0 for task in instances[0].tasks]
-        self.rules: list[Rule] = [
-            reg.size
-            if (reg := m.instance.reg).kind == "empirical"
-            else diagonal_pulls(m, self.problem.spectra)
-            for m in models
-        ]
+        self.routines = [_routine(learner, model, self.tail.start) for learner, model in fits]
+        self.stored = _stored_sizes(instances)
         self.batch_size = max(1, _BATCH_ENTRIES // self.tail.start)
 
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
         size = LONGEST_HEAD if instances[0].d == math.inf else int(instances[0].d)
-        tasks, batch = len(instances[0].tasks), max(size, _BATCH_ENTRIES)
-        shared = size * (tasks + 2 + len(instances) * (tasks - 1))
-        return shared + jobs * (batch * (2 * tasks + 8) + 3 * len(instances) * batch // size)
+        tasks, batch, fits = len(instances[0].tasks), max(size, _BATCH_ENTRIES), len(fits_of(instances))
+        samples = 2 * tasks * (1 + len(_stored_sizes(instances)))
+        return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * (
+            batch * (samples + 8) + 3 * fits * batch // size
+        )
+
+    def _draw(self, random: np.random.Generator, task: int, samples: int, runs: int) -> Sightings:
+        counts = draw_counts(random, samples, self.problem.spectra[task], runs, self.exclusive[task])
+        seen, noise = counts > 0, np.zeros_like(counts)
+        deviation = math.sqrt(self.problem.noises[task])
+        noise[seen] = random.standard_normal(seen.sum()) * np.sqrt(counts[seen]) * deviation
+        return Sightings(counts, noise + counts * self.problem.offsets[task])
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
-        random, (spectra, samples, w, sigma2) = generator(seed, index), self.problem
-        tasks = []
-        for chances, n, exclusive in zip(spectra, samples, self.exclusive, strict=True):
-            counts = draw_counts(random, n, chances, runs, exclusive)
-            seen, noise = counts > 0, np.zeros_like(counts)
-            noise[seen] = random.standard_normal(seen.sum()) * np.sqrt(counts[seen]) * math.sqrt(sigma2)
-            tasks.append(Data(counts, noise))
-        weights = spectra.sum(axis=0)
-        for errors in final_errors(w, tasks, self.rules):
+        random, last = generator(seed, index), len(self.exclusive) - 1
+        tasks: list[Sightings] = []
+        stored: dict[int, list[Sightings]] = {size: [] for size in self.stored}
+        for task, samples in enumerate(self.problem.samples):
+            ends = [*self.stored * (task < last), samples]
+            parts = (self._draw(random, task, stop - start, runs) for start, stop in pairwise([0, *ends]))
+            *firsts, whole = accumulate(parts, lambda before, part: pooled([before, part]))
+            tasks.append(whole)
+            for size, first in zip(self.stored, firsts, strict=False):
+                stored[size].append(first)
+        weights = self.problem.spectra.sum(axis=0)
+        for routine in self.routines:
+            errors = routine(-self.problem.w, Drawn(tasks, stored))
             yield np.einsum("ri,ri,i->r", errors, errors, weights)
 
     def estimates(self, moments: Moments) -> list[Simulated]:
         risks = moments.mean + self.tail.risks
         return list(map(Simulated, risks.tolist(), moments.stderr.tolist()))
+
+
+def _stored_sizes(instances: Sequence[Instance]) -> list[int]:
+    return sorted({i.memories[REPLAY.name] for i in instances if REPLAY.name in i.memories})

@@ -22,7 +22,11 @@ class Rounded(NamedTuple):
     """Tasks × coordinates."""
     samples: list[int]
     w: Doubles
-    sigma2: float
+    """The best single model w̄, which is w* if the tasks share it."""
+    offsets: Doubles
+    """Tasks × coordinates: each task's w*, less w̄."""
+    noises: list[float]
+    """Each task's σ²."""
 
     @property
     def rounding_floor(self) -> float:
@@ -48,19 +52,24 @@ def finite_dimension(instance: Instance) -> int:
 def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates."""
     spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
-    w, sigma2 = instance.w.doubles(size), to_float(instance.sigma2)
-    if compare(instance.sigma2, 0):
-        scale = sigma2
+    w, w2 = (instance.tasks[task].w.doubles(size) for task in (0, 1))
+    if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:
+        scale = max(map(to_float, noisy))
     else:
-        scale = min(np.abs(w).max(), 1) ** 2 if w.any() or compare(instance.w.exact(1), 0) else 1
-    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite(w).all()):
+        scale = min(np.abs([w, w2]).max(), 1) ** 2 if w.any() or compare(instance.w.exact(1), 0) else 1
+    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite([w, w2]).all()):
         raise out_of_range()
-    return Rounded(spectra, instance.samples, w, sigma2)
+    later, weights = spectra[1:].sum(axis=0), spectra.sum(axis=0)
+    step = np.divide(w2 - w, weights, out=np.zeros(size), where=weights > 0)
+    offsets = np.array([-later * step, *[spectra[0] * step] * (len(spectra) - 1)])
+    return Rounded(
+        spectra, instance.samples, w - offsets[0], offsets, [to_float(t.sigma2) for t in instance.tasks]
+    )
 
 
-def diagonal_pulls(model: Model, spectra: Doubles) -> list[Doubles]:
-    """nγ for each task after the first, of a Σ that does not depend on the sample."""
-    size, layout, pulls = spectra.shape[1], model.layout(), []
+def diagonal_pulls(model: Model, size: int) -> list[Doubles]:
+    """nγ at the first `size` coordinates for each later task, of a Σ that does not depend on the sample."""
+    layout, pulls = model.layout(), []
     for task, kept in enumerate(model.kept, 1):
         rows, gamma = kept.first(size) - 1, np.zeros(size)
         gamma[rows] = entries(layout, [gamma_term(task)], rows + 1)[0]

@@ -19,7 +19,8 @@ from boundcalc.simulation.cautions import cautions
 from boundcalc.simulation.memory import require_memory
 from boundcalc.simulation.onehot import OneHotExperiment
 from boundcalc.simulation.rounding import out_of_range
-from boundcalc.simulation.workers import Experiment, run_batches
+from boundcalc.simulation.workers import Experiment, fits_of, run_batches
+from boundcalc.theory.learners import learners_of
 
 
 class Sampling(NamedTuple):
@@ -70,11 +71,11 @@ def simulate_each(
     resample: bool = False,
     progress: Progress | None = None,
 ) -> list[dict[str, Simulated]]:
-    """The three methods on each instance. Those that differ only in Σ share their data and factorisations."""
+    """The learners on each instance. Those that differ only in memory share data and factorisations."""
     runs, seed, jobs, _ = Sampling.of(runs, seed, jobs, resample)
     groups: dict[Any, list[int]] = {}
     for place, i in enumerate(instances):
-        groups.setdefault((id(i.tasks), id(i.w), i.n, i.n2, i.sigma2, i.parsed.design), []).append(place)
+        groups.setdefault((i.tasks, i.parsed.design), []).append(place)
     plans = [
         _planned([instances[p] for p in places], min(jobs, runs), resample) for places in groups.values()
     ]
@@ -90,9 +91,14 @@ def simulate_each(
             moments = run_batches(experiment, runs, seed, jobs, partial(report, len(places)))
         if not np.isfinite([moments.mean, moments.spread]).all():
             raise out_of_range()
-        joint, ocl, *regularised = experiment.estimates(moments)
-        for place, grcl in zip(places, regularised, strict=True):
-            results[place] = {"joint": joint, "ocl": ocl, "grcl": grcl}
+        estimates = dict(
+            zip(fits_of([instances[p] for p in places]), experiment.estimates(moments), strict=True)
+        )
+        for own, place in enumerate(places):
+            results[place] = {
+                learner.name: estimates.get((learner, own), estimates[learner, 0])
+                for learner in learners_of(instances[place])
+            }
     return [results[place] for place in range(len(instances))]
 
 
@@ -110,6 +116,8 @@ def _planned(group: Sequence[Instance], jobs: int, resample: bool) -> Callable[[
             )
         require_memory(OneHotExperiment.doubles_needed(group, jobs), way_out)
         return partial(OneHotExperiment, group)
+    if group[0].tasks_differ or group[0].memories:
+        raise InputError("--w2, --noise2, --replay and --project are simulated in the one-hot design only")
     from boundcalc.simulation.dense import DenseExperiment
 
     way_out += ", or sketch to fewer rows" * any(instance.reg.kind == "sketch" for instance in group)

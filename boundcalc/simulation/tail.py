@@ -10,7 +10,7 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.vectors import Selection, Span
 from boundcalc.theory.exact import Parts, Term
-from boundcalc.theory.learners import GRCL, JOINT, OCL
+from boundcalc.theory.learners import JOINT, OCL, Learner
 from boundcalc.theory.model import Model
 
 _HEADS = [2**power for power in range(6, 17, 2)]
@@ -23,7 +23,7 @@ class Tail(NamedTuple):
     start: int
     """How many coordinates are sampled."""
     risks: Doubles
-    """What the others add to joint learning, to OCL, and to GRCL in each model."""
+    """What the others add to each fit."""
 
 
 def _far(term: Term) -> Term:
@@ -40,16 +40,15 @@ def _beyond(model: Model, methods: Sequence[Parts], start: int) -> list[tuple[fl
     ]
 
 
-def split_tail(models: Sequence[Model]) -> Tail:
-    """The models differ only in Σ. The cut is made for the first two methods, so that Σ does not move it."""
-    first = models[0]
+def split_tail(fits: Sequence[tuple[Learner, Model]]) -> Tail:
+    """The cut is made for joint learning and OCL, so that the other learners do not move it."""
+    first = fits[0][1]
     if first.instance.d < math.inf:
-        return Tail(int(first.instance.d), np.zeros(2 + len(models)))
+        return Tail(int(first.instance.d), np.zeros(len(fits)))
     for start in _HEADS:
-        found = _beyond(first, (JOINT, OCL), start)
-        if max(share for _, share in found) <= _NEGLIGIBLE:
+        if max(share for _, share in _beyond(first, (JOINT, OCL), start)) <= _NEGLIGIBLE:
             break
-    risks, shares = np.array(found + [_beyond(model, (GRCL,), start)[0] for model in models]).T
+    risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
     if shares.max() > TOLERATED:
         raise InputError(
             f"--d: {shares.max():.0%} of the risk lies beyond coordinate {start}, too far out to be sampled "

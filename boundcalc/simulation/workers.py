@@ -1,7 +1,7 @@
 """Share batches of runs among threads, so that the result does not depend on how many there are."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
 from threading import Event
@@ -10,7 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments, Simulated
+from boundcalc.theory.learners import JOINT, OCL, Learner, learners_of
 
 
 class Experiment(Protocol):
@@ -61,3 +63,16 @@ def run_batches(
             pool.shutdown(cancel_futures=True)
     assert total is not None
     return total
+
+
+def fits_of(instances: Sequence[Instance]) -> list[tuple[Learner, int]]:
+    """What an experiment measures, in order: a learner, and the place of the instance that sizes it.
+
+    The instances differ only in memory, so joint learning and OCL are run once.
+    """
+    return [
+        (learner, place)
+        for place, instance in enumerate(instances)
+        for learner in learners_of(instance)
+        if place == 0 or learner not in (JOINT, OCL)
+    ]

@@ -35,8 +35,18 @@ def test_counts_give_what_one_hot_design_matrices_give(seed):
             fitted = literal_step(fitted, x, y, np.diag(diagonal))
         expected.append(fitted)
 
-    tasks = [onehot.Data(c, x.T @ noise) for c, x, noise in zip(counts, xs, noises, strict=True)]
-    np.testing.assert_allclose(list(onehot.final_errors(w, tasks, [pulls, 2])), expected - w, atol=1e-12)
+    fitted = np.zeros(d)
+    for task in range(3):
+        x, y = (np.concatenate([*(part[:4] for part in data[:task]), data[task]]) for data in (xs, ys))
+        fitted = literal_step(fitted, x, y, np.zeros((d, d)))
+    expected.append(fitted)
+
+    stored = [onehot.Sightings(x[:4].sum(axis=0), x[:4].T @ e[:4]) for x, e in zip(xs, noises, strict=True)]
+    tasks = [onehot.Sightings(c, x.T @ noise) for c, x, noise in zip(counts, xs, noises, strict=True)]
+    drawn = onehot.Drawn(tasks, {4: stored})
+    found = [onehot.joint(-w, drawn), *(onehot.penalised(p, -w, drawn) for p in ([0, 0], pulls))]
+    found += [onehot.empirical(2, -w, drawn), onehot.replay(4, -w, drawn)]
+    np.testing.assert_allclose(found, expected - w, atol=1e-12)
 
 
 def rational(array):
