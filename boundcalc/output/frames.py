@@ -24,15 +24,15 @@ def as_frame(data: Record) -> "DataFrame":
 
     answer = {key: value for key, value in data.items() if key not in _ABOUT_THE_RUN}
     frame = DataFrame(list(_nested_rows(answer, "rule")) or [_columns(answer)])
-    frame.attrs = {key: data.get(key) for key in _ABOUT_THE_RUN}
+    frame.attrs = {k: v for k, v in data.items() if k in _ABOUT_THE_RUN or not isinstance(v, list | Mapping)}
     return frame
 
 
 def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]]:
     """Each observation inside `record`: the key that holds it, the cell that names it, and its content.
 
-    In a record with none of the keys above, each member that has a `risk` is one, named in `risk_column`:
-    the sources of a method, or the rules of a plan.
+    In a record with none of the keys above and no risk of its own, each member that has a `risk` is one,
+    named in `risk_column`: the sources of a method, or the rules of a plan.
     """
     collections = [key for key in record if (key in _LISTS or key in _MAPPINGS) and record[key]]
     for key in collections:
@@ -41,7 +41,7 @@ def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]
         else:
             yield from ((key, {_MAPPINGS.get(key, key): name}, item) for name, item in record[key].items())
     for key, member in record.items():
-        if not collections and isinstance(member, Mapping) and "risk" in member:
+        if not collections and "risk" not in record and isinstance(member, Mapping) and "risk" in member:
             yield key, {risk_column: key}, member
 
 
@@ -62,8 +62,11 @@ def _rows(item: Any) -> list[dict[str, Any]]:
 
 
 def _columns(record: Record, prefix: str = "") -> dict[str, Any]:
-    """Inner keys are joined by dots, as in `accuracy.mean`."""
+    """Inner keys are joined by dots, as in `accuracy.mean`. A table inside a row is left out."""
     columns: dict[str, Any] = {}
     for key, value in record.items():
-        columns |= _columns(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        if isinstance(value, Mapping):
+            columns |= _columns(value, f"{prefix}{key}.")
+        elif not (isinstance(value, list) and any(isinstance(item, Mapping) for item in value)):
+            columns[prefix + key] = value
     return columns

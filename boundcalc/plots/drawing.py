@@ -133,7 +133,13 @@ def _scale(axes: Any, which: str, wanted: ChartAxis) -> None:
 def _label_few_decades(axis: Any) -> None:
     """Give a logarithmic axis enough labels even if it spans little more than a decade."""
     low, high = axis.get_view_interval()
-    if high < 300 * low:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)) if high > 8 * low else ticker.MaxNLocator(5))
-        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        axis.set_minor_formatter(ticker.NullFormatter())
+    if high >= 300 * low:
+        return
+    long_labels = axis.axis_name == "x" and not (low > 1e-3 and high < 2e4)  # they would run together
+    if high <= 8 * low:
+        axis.set_major_locator(ticker.MaxNLocator(3 if long_labels else 5, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if long_labels else (1, 2, 5)))
+    scientific = ticker.LogFormatterSciNotation(minor_thresholds=(math.inf, math.inf))
+    axis.set_major_formatter(scientific if long_labels else ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 import boundcalc
 from boundcalc import InputError, Problem
 from boundcalc.cli.figures import _STYLE
-from boundcalc.plots.chart import RISK_AXIS, ChartAxis, HeatMap
+from boundcalc.plots.chart import RISK_AXIS, ChartAxis, HeatMap, LineChart, Trace
 from boundcalc.plots.drawing import draw
 
 OPTIONS = "--spectrum .5,.3,.2 --spectrum2 .1,.2,.7"
@@ -23,6 +24,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "corollary6-counterexample.to
 
 RESULTS = {
     "risk": (lambda: boundcalc.risk(SMALL), ["method", "source"], 6),
+    "certified": (lambda: boundcalc.risk(SMALL.replace(digits=20)), ["method", "source"], 6),
     "check": (lambda: boundcalc.check(SMALL, only="theorem2"), ["statement"], 2),
     "rate": (lambda: boundcalc.rate(SMALL), ["of"], 1),
     "sweep": (lambda: boundcalc.sweep(SMALL, "n=5,6", runs=5), ["n", "method", "source"], 18),
@@ -123,6 +125,23 @@ def test_the_legend_is_small_and_within_a_column(compute):
     assert min(text.get_fontsize() for text in legend.get_texts()) >= 7
     assert 0 <= box.x0 < box.x1 <= 1
     assert box.width * box.height < 0.15
+
+
+@pytest.mark.parametrize("ends", [(2e4, 1e6), (10, 2000), (1e6, 3e6), (1e-5, 3e-4), (300, 1e4)])
+def test_the_labels_of_a_logarithmic_axis_stand_apart(ends):
+    with matplotlib.rc_context(_STYLE):
+        axes = Figure(layout="constrained").subplots()
+        draw(
+            LineChart(ChartAxis("n", log=True), RISK_AXIS, [Trace("a", ends, [1, 2])]),
+            axes,
+            legend_above=True,
+        )
+        axes.figure.draw_without_rendering()
+        low, high = axes.get_xlim()
+        shown = [text for text in axes.get_xticklabels() if low <= text.get_position()[0] <= high]
+        boxes = [text.get_window_extent() for text in shown if text.get_text()]
+    assert len(boxes) >= 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_a_heat_map_puts_each_value_around_its_point():
