@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import option
 from boundcalc.cli.writing import Output
@@ -28,6 +28,6 @@ def rate(
     """
     from boundcalc.commands.rate import rate
 
-    result = rate(problem, of=of, part=part, expect=expect)
+    result = rate(problem, of=of, part=cast(Any, part), expect=expect)
     output.emit(result)
     return result.exit_code()

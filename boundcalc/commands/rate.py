@@ -1,13 +1,13 @@
 """How does the risk behave as n → ∞, and is a claim about it right?"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from boundcalc.asymptotics.answers import CONDITIONS, Answer, answer, derive
 from boundcalc.asymptotics.question import Question, read_question
 from boundcalc.asymptotics.readings import WINDOW, Ladder
 from boundcalc.output.numbers import brief
-from boundcalc.output.report import Cell, Report, Table
+from boundcalc.output.report import Cell, Math, Prose, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.problem import Problem, parsed
@@ -98,8 +98,8 @@ class RateResult(Answer, Result):
     def _cases_table(self) -> Table:
         rows: list[list[Cell]] = [
             [
-                case.when,
-                case.rate,
+                Prose(case.when),
+                Math(case.rate),
                 *(_ANSWERS[getattr(case, name)] for name in CONDITIONS),
                 f"{case.agreement} at {case.checked_at:.4g}",
                 *[case.verdict] * bool(self.verdict),
@@ -110,7 +110,13 @@ class RateResult(Answer, Result):
         return Table((*columns, *["claim"] * bool(self.verdict)), rows)
 
 
-def rate(problem: Problem, *, of: str = "grcl", part: str = "risk", expect: str | None = None) -> RateResult:
+def rate(
+    problem: Problem,
+    *,
+    of: str = "grcl",
+    part: Literal["bias", "variance", "risk"] = "risk",
+    expect: str | None = None,
+) -> RateResult:
     """The order of a risk, or of a ratio of two, as n → ∞. The problem's own n is not used.
 
     `of` is joint, ocl, grcl, grcl/joint or ocl/joint; `part` is bias, variance or risk;
