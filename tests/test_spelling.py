@@ -56,3 +56,7 @@ def test_blame_does_not_depend_on_how_a_message_begins():
         raise InputError("--x.csv is empty")
     with pytest.raises(InputError, match=r"^a\.toml: equals: bad$"), blaming("a.toml"), blaming("equals"):
         raise InputError("bad")
+
+
+def test_a_message_that_names_its_option_gets_no_second_name(cli):
+    assert cli("sweep --spectrum .5,.5 --over k=1:2 --gamma 1").err.startswith("error: --gamma chooses")

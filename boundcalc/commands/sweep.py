@@ -186,18 +186,18 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
         with blaming("--n"):
             known = {} if name == "n" else {"n": value(options.n.value, {})}
         points = range_values(name, written, known)
-        rule = RULES[options.reg.value.kind]
-        if (
-            name in _SIGMA_AXES
-            and not options.reg.default
-            and not (rule.scalar if name == "gamma" else rule.ranked)
-        ):
-            raise InputError(
-                f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
-            )
         values = [
             x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
         ]
+    rule = RULES[options.reg.value.kind]
+    if (
+        name in _SIGMA_AXES
+        and not options.reg.default
+        and not (rule.scalar if name == "gamma" else rule.ranked)
+    ):
+        raise InputError(
+            f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
+        )
     return _Axis(option, name, points, values)
 
 

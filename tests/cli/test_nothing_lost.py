@@ -36,7 +36,6 @@ def folder(tmp_path, monkeypatch):
         Path(name).write_text("3\n2\n1\n")
     Path("table.csv").write_text("word,old,new\nx,3,1\ny,2,5\n")
     Path("p.toml").write_text(CLAIMS)
-    Path("s.toml").write_text('[[statement]]\nid = "mine"\nbound = "joint <~ ocl"\n')
     Path("sub").mkdir()
     np.save("g.npy", np.eye(2) / 2)
     np.save("h.npy", np.eye(2) / 3)
@@ -222,7 +221,6 @@ def test_csv_says_when_it_is_not_one_table(cli):
 
 def test_verify_expands_patterns(cli, folder):
     Path("sub/[1].toml").write_text(CLAIMS.replace('"a.csv"', '"1,2,3"').replace('"w.csv"', '"1/i"'))
-    Path("s.toml").unlink()
     files = [claim["file"] for claim in cli("verify **/*.toml --format json").json()["claims"]]
     assert files == ["p.toml"] * 2 + [str(Path("sub/[1].toml"))] * 2
     assert cli("verify sub/[1].toml").code == 1
