@@ -106,12 +106,13 @@ def train(
     parameters = len(Network.initial(shift, 0).weights)
     every = learners(ranks, settings, parameters=parameters, images=available)
     chosen = [learner for learner in every if not wanted or learner.method in wanted]
-    done, total = count(1), runs * _steps(settings, chosen, available)
+    done, total = count(), runs * _steps(settings, chosen, available)
 
     def advance() -> None:
         if progress is not None:
             progress(next(done), total)
 
+    advance()  # with nothing done yet: PyTorch takes seconds over its first step
     before_task2 = []
     scores: dict[NetworkLearner, list[list[float]]] = {learner: [] for learner in chosen}
     with one_thread():

@@ -30,7 +30,7 @@ class Short(NamedTuple):
         return written(self.value, self.digits or (3 if 0.1 <= self.value < 0.9995 else 4))
 
 
-class CommandLine(str):
+class CommandLine(Verbatim):
     """A line of a header or a footer that is meant to be pasted into a shell, and so is never wrapped."""
 
 

@@ -94,7 +94,7 @@ def test_a_seed_fixes_each_row_whatever_else_is_trained(data):
     assert first != second == alone.mean and alone.stderr is None
     assert among.stderr == pytest.approx(abs(first - second) / 2)
     assert among.mean == pytest.approx((among.task1 + among.task2) / 2)
-    assert steps == [(done, len(steps)) for done in range(1, len(steps) + 1)]
+    assert steps == [(done, len(steps) - 1) for done in range(len(steps))]
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
 
 
