@@ -37,7 +37,7 @@ def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums
             if found >= digits + SPARE_DIGITS:
                 return sums
             reached = max(reached, min(found, digits) - 1)
-            working += max(20, min(digits - found, working))
+            working += max(20, digits - found) if found else max(40, working)
     except AccuracyError as error:
         cause = str(error)
     raise AccuracyError(f"--digits: reached {reached} of the {digits} digits ({cause}); ask for fewer")

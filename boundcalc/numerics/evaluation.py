@@ -2,12 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from flint import arb
-from numpy.typing import NDArray
+from flint import arb, ctx
 
 from boundcalc.numerics import reals
 from boundcalc.numerics.arithmetic import Arithmetic, OutOfRange, Sample, Scalar
@@ -17,9 +16,10 @@ from boundcalc.numerics.layout import Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import Magnitude, MagnitudeArithmetic, log_of, log_size
 from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Region, lift
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
-from boundcalc.numerics.sources import Source
+from boundcalc.numerics.sources import Balls, Source
 
 _MENDING_BITS = 4 * DOUBLE_BITS  # terms cancel by a factor of up to n, which is under 2^100
+_BITS_AT_ONCE = 1 << 16  # points × precision between two looks at the clock
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
 
 
@@ -156,31 +156,43 @@ class BallTerms:
         self.layout, self.terms, self.deadline = layout, terms, deadline
         self.arithmetic = BallArithmetic()
 
-    def __call__(self, batches: Sequence[Points]) -> list[NDArray[np.object_]]:
-        return [np.array(list(self._rows(points)), dtype=object).T for points in batches]
+    def __call__(self, batches: Sequence[Points]) -> list[Balls]:
+        step = 1 + _BITS_AT_ONCE // ctx.prec
+        results = []
+        for points in batches:
+            parts = (points.offsets[first : first + step] for first in range(0, len(points.offsets), step))
+            results.append(np.hstack([self._at(points._replace(offsets=part)) for part in parts]))
+        return results
 
-    def _rows(self, points: Points) -> Iterator[list[Ball]]:
+    def _at(self, points: Points) -> Balls:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        inputs = self._inputs(points)
+        result = np.empty((len(self.terms), len(points.offsets)), dtype=object)
+        for marks, rows in _by_marks(points):
+            values, misses = ({name: x[rows] for name, x in part.items()} for part in inputs)
+            view = self.layout.view(Sample(self.arithmetic, values, misses, marks))
+            for row, term in enumerate(self.terms):
+                found = term(view)
+                result[row, rows] = found if np.ndim(found) else arb(found)
+        return result
+
+    def _inputs(self, points: Points) -> tuple[dict[str, Balls], dict[str, Balls]]:
+        """The entries of the vectors, and log(1 − p) of those that are chances."""
         stretch, origin, offsets, whole = points
-        sources = set(stretch.sources.values())
-        chances = {stretch.sources[name] for name in self.layout.probabilities}
-        for offset in offsets.tolist():
-            if time.monotonic() > self.deadline:
-                raise OutOfTime
-            index = origin + int(offset) if whole else offset
-            balls = {source: source.ball(index) for source in sources}
-            misses = {source: (-balls[source]).log1p() for source in chances}
-            for source in chances:
-                if (whole or source.trend == 0) and not balls[source] < _NEARLY_SURE:
-                    at = index if whole else stretch.start
-                    balls[source], misses[source] = reals.ball(source.exact(at)), _exact_log_miss(source, at)
-            sample = Sample(
-                self.arithmetic,
-                {name: balls[source] for name, source in stretch.sources.items()},
-                {name: misses[stretch.sources[name]] for name in self.layout.probabilities},
-                stretch.marks | {name for name, mask in stretch.masks.items() if mask[index - stretch.start]},
-            )
-            view = self.layout.view(sample)
-            yield [arb(term(view)) for term in self.terms]
+        indices = [origin + int(offset) for offset in offsets.tolist()] if whole else offsets
+        balls = {source: source.balls(indices) for source in set(stretch.sources.values())}
+        chances = {name: stretch.sources[name] for name in self.layout.probabilities}
+        misses = {source: np.log1p(-balls[source]) for source in set(chances.values())}
+        for source in misses:
+            if whole or source.trend == 0:
+                for row in np.flatnonzero(~(balls[source] < arb(_NEARLY_SURE))):
+                    index = indices[row] if whole else stretch.start
+                    balls[source][row] = reals.ball(source.exact(index))
+                    misses[source][row] = _exact_log_miss(source, index)
+            balls[source] = self.arithmetic.shared(balls[source])
+        values = {name: balls[source] for name, source in stretch.sources.items()}
+        return values, {name: misses[source] for name, source in chances.items()}
 
 
 def majorants(

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 from numpy.typing import NDArray
 
 from boundcalc.numerics import reals
@@ -15,6 +16,9 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError, lift
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, accurately, compare, lazily, precision, to_float
 
+Balls: TypeAlias = NDArray[np.object_]
+
+_LOST_BITS = 16  # an entry that loses more than these to rounding is worked out again
 _INDEX_BITS = 5000  # guard bits for the farthest index that a sum visits
 
 
@@ -44,6 +48,9 @@ class Source(ABC):
     def ball(self, index: int | Ball) -> Ball:
         """A smooth source also takes indices that are not whole."""
         return reals.ball(self.exact(index))
+
+    def balls(self, indices: Sequence[int | Ball]) -> Balls:
+        return np.array([self.ball(index) for index in indices])
 
     def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
         """Doubles that compare exactly as the entries do, if such are at hand."""
@@ -100,6 +107,11 @@ class Table(Source):
         view.flags.writeable = False
         return view
 
+    def balls(self, indices: Sequence[int]) -> Balls:
+        if self.values is not None:
+            return super().balls(indices)
+        return np.array(list(map(arb, self.rounded[np.array(indices) - self.start].tolist())))
+
     def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
         return self.doubles(origin, offsets) if self.values is None else None
 
@@ -143,11 +155,18 @@ class Monomial(Source):
         index = arb(index)
         return accurately(lambda: self._at(index), _INDEX_BITS) if index.is_exact() else self._at(index)
 
-    def _at(self, index: Ball) -> Ball:
+    def balls(self, indices: Sequence[int | Ball]) -> Balls:
+        found, wanted = self._at(np.array(list(map(arb, indices)))), ctx.prec - _LOST_BITS
+        for row, entry in enumerate(found):
+            if entry.rel_accuracy_bits() < wanted:
+                found[row] = self.ball(indices[row])
+        return np.asarray(found)
+
+    def _at(self, index: Ball | Balls) -> Any:
         value = reals.raw_ball(self.factor) * index ** reals.raw_ball(self.power)
         if self.ratio != 1:
-            value *= ((index - 1) * reals.ball(self._log_ratio)).exp()
-        return value * index.log1p() ** reals.raw_ball(self.logs) if self.logs != 0 else value
+            value *= np.exp((index - 1) * reals.ball(self._log_ratio))
+        return value * np.log1p(index) ** reals.raw_ball(self.logs) if self.logs != 0 else value
 
     @cached_property
     def _log_ratio(self) -> Real:
@@ -222,6 +241,9 @@ class Scaled(Source):
 
     def ball(self, index: int | Ball) -> Ball:
         return self.source.ball(index) * reals.ball(self.factor)
+
+    def balls(self, indices: Sequence[int | Ball]) -> Balls:
+        return np.asarray(self.source.balls(indices) * reals.ball(self.factor))
 
     @cached_property
     def _moderate_factor(self) -> float | None:

@@ -108,7 +108,8 @@ def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
     sizes = _in_doubles(layout, terms) if smooth else []  # these only share out the effort
     plans = [CertifiedPlan(s, partial(majorants, layout, terms, s), sizes, digits) for s in smooth]
     evaluate = BallTerms(layout, terms)
-    with precision(working_bits(digits)):
+    # A plain sum seldom needs all the guard bits, and is asked for again if it does.
+    with precision(working_bits(digits) if plans else bits_for(digits) + _GUARD_BITS):
         total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
         for plan in plans:
             total += np.array(list(map(widen, plan.total(evaluate), plan.errors)))
