@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flint import arb
-
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.entries import ball_entries, highest
@@ -135,6 +133,6 @@ def _costliest(model: Model, total: Ball) -> tuple[CostlyCoordinate, ...]:
             risk=number(share, digits),
             share=ratio(share, total, None),
         )
-        for index, mu, lam, share in sorted(rows, key=lambda row: -arb(row[3]).mid())
+        for index, mu, lam, share in sorted(rows, key=lambda row: row[3].mid(), reverse=True)
         if not share.is_zero()
     )

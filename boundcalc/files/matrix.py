@@ -1,8 +1,10 @@
 """Tables that are used whole: features, covariances, and the targets of their samples."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
 from boundcalc.files import arrays, numerals
-from boundcalc.files.column import Exact
+from boundcalc.files.column import Exact, as_fraction
 from boundcalc.files.reading import as_array, load, table_of
 from boundcalc.files.source import locate
 from boundcalc.files.table import Table, counts_in, is_numeric
@@ -26,13 +28,23 @@ class Matrix:
     rounding: NDArray[np.float64] | float = 0.0
     """How far printing may have moved each entry; 0 unless the matrix is square and was text."""
     notes: tuple[str, ...] = ()
+    written: Sequence[Exact] = ()
+    """The entries as they were written, column by column, unless `values` are exact."""
+
+    def exact(self, row: int, column: int) -> Fraction:
+        if not self.written:
+            return Fraction(self.values[row, column])
+        return as_fraction(self.written[column * len(self.values) + row])
 
 
 def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -> Matrix:
     """A finite real matrix from a file, or from what NumPy can convert; `origin` names the latter."""
     if not isinstance(given, str | os.PathLike):
         names = list(map(str, given.columns)) if hasattr(given, "columns") else None
-        return Matrix(origin, real_matrix(as_array(given, origin), origin), names)
+        array = as_array(given, origin)
+        rational = array.dtype.kind == "O" and all(isinstance(x, Fraction | int) for x in array.flat)
+        written: list[Exact] = list(map(Fraction, array.T.flat)) if rational else []
+        return Matrix(origin, real_matrix(array, origin), names, written=written)
     source = locate(os.fspath(given), base)
     content, _, notes = load(source)
     origin = source.origin
@@ -48,7 +60,7 @@ def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -
     values, written = numbers_in(table, used, origin)
     rounding = _rounding(written).reshape(values.shape).T if written and len(values) == len(used) else 0.0
     names = table.names and [table.names[column] for column in used]
-    return Matrix(origin, values, names, rounding, (*notes, *table.notes))
+    return Matrix(origin, values, names, rounding, (*notes, *table.notes), written)
 
 
 def real_matrix(values: NDArray[Any], origin: str) -> NDArray[np.float64]:

@@ -90,6 +90,11 @@ class Table(Source):
     values: Sequence[Real] | None = None
     total: Callable[[], Real] | None = None
     """A faster way to the exact sum of all the values."""
+    proved: bool = True
+
+    @property
+    def provable(self) -> bool:
+        return self.proved
 
     @classmethod
     def of(cls, start: int, values: Sequence[Real]) -> "Table":

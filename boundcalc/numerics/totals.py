@@ -13,14 +13,26 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.layout import CHUNK, Layout
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, lazily, precision
 from boundcalc.numerics.sources import Constant, Monomial, Table
-from boundcalc.numerics.sums import lazy_sum
+from boundcalc.numerics.sums import lazy_sum, sum_terms
 from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
 
+_PROVED_DIGITS = 20
 _EXACTLY_SUMMED = 2000  # more unlike denominators than this make the fraction unwieldy
 
 
 def total(vector: Vector) -> Real:
     return exact_sum([_piece_total(vector, piece) for piece in vector.pieces])
+
+
+def only_estimated_against_one(vector: Vector, mass: Real) -> bool:
+    """Whether the sum `mass` of a vector is an estimate, and no proof puts it on one side of 1."""
+    if reals.is_proved(mass):
+        return False
+    layout = Layout(vector.size, {"entry": vector})
+    if not layout.provable:
+        return reals.compare(mass, 1) == 0
+    (found,), accuracy = sum_terms(layout, [lambda sample: sample.values["entry"]], _PROVED_DIGITS)
+    return accuracy != "certified" or bool(found.contains(1))
 
 
 def exact_sum(values: list[Real]) -> Real:

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.ranking import reversed_top
-from boundcalc.numerics.reals import Real, compare, sign, to_float
+from boundcalc.numerics.reals import Irrational, Real, ball, compare, sign, to_float
 from boundcalc.numerics.sources import Constant
 from boundcalc.numerics.thresholds import reaching, support
-from boundcalc.numerics.totals import converges, total
+from boundcalc.numerics.totals import converges, only_estimated_against_one, total
 from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.building import endless_vector, first_negative, listed_vector
@@ -36,6 +36,7 @@ def resolve(parsed: Parsed) -> Instance:
     instance = resolve_in(numbers, parsed)
     _refuse_infinite_risk(instance)
     notes = [
+        *numbers.doubts,
         *numbers.cut_short(instance.d),
         *(_onehot_warnings(instance) if parsed.design == "onehot" else ()),
     ]
@@ -48,6 +49,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
     def __init__(self, parsed: Parsed) -> None:
         self.parsed = parsed
         self.known: dict[str, Real] = {}
+        self.doubts: list[str] = []
         self._lists: dict[int, Vector | None] = {}
 
     def sample_size(self, expression: Expression) -> int:
@@ -97,7 +99,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         if compare(mass, 0) == 0:
             raise InputError("every entry is 0; give at least one positive entry")
         if self.parsed.design != "onehot" or sign(mass - 1) <= 0:
-            return vector, mass, None
+            return self._doubted(vector, mass), mass, None
         if self.parsed.normalize:
             return _divided(vector, mass), Fraction(1), mass
         if too_large := reaching(vector, Fraction(1))[1].spans:
@@ -105,6 +107,13 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
                 f"entry {too_large[0].start} is above 1, so it is not a probability; drop --no-normalize"
             )
         return vector, mass, None
+
+    def _doubted(self, vector: Vector, mass: Real) -> Vector:
+        """The vector, marked as not proved if only an estimate says that it needs no scaling."""
+        if self.parsed.digits and self.parsed.design == "onehot" and only_estimated_against_one(vector, mass):
+            self.doubts = ["A spectrum's sum is not proved to be at most 1, so the digits are estimated."]
+            return vector.scaled(Irrational(lambda: ball(1), proved=False))
+        return vector
 
     def reversed_top(self, vector: Vector, count: int) -> Vector:
         return reversed_top(vector, count)

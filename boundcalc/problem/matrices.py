@@ -1,7 +1,8 @@
 """--features and --covariances: two matrices, as two spectra in one basis."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from boundcalc import files
-from boundcalc.errors import InputError
+from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem import eigenbasis
+from boundcalc.numerics.reals import ball, bits_for, precision
+from boundcalc.problem import eigenbasis, refinement
 from boundcalc.problem.building import listed_vector
 from boundcalc.problem.eigenbasis import COMMUTING, TIE, Root
 from boundcalc.problem.specs import Data, Spec
@@ -20,6 +22,7 @@ _LARGEST_ENTRY = 1e100
 _SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
 _COARSEST_ROUNDING = 5e-3
+_LAPACK_DIGITS = 10  # at best
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,21 +44,60 @@ class Matrices:
     """F in that basis, with FᵀF = G and H. None if they were diagonal as given."""
     whitened: Sequence[Doubles] = ()
     """Of features: Z, with ZF the rows in that basis."""
-    reading_notes: Sequence[str] = ()
+    given: Sequence[files.Matrix] = ()
+    digits: int | None = None
+    """Those that the spectra are good for, if that is more than double precision."""
+    fine_basis: Any = None
+    """With `digits`: the basis in balls, unless the matrices were diagonal."""
+    _by_digits: dict[int, "Matrices"] = field(default_factory=dict, init=False)
 
     @property
     def commute(self) -> bool:
         return max(self.commutator, self.off_diagonal / 10) <= COMMUTING
 
     def notes(self, design: str) -> list[str]:
+        notes = list(dict.fromkeys(note for matrix in self.given for note in matrix.notes))
+        if self.digits and self.roots is not None:
+            notes.append(
+                "The eigenvectors are found numerically, so the digits are estimated, not certified."
+            )
         if design != "onehot" or self.one_hot is not False:
-            return list(self.reading_notes)
+            return notes
         cause = "the inputs are not one-hot" + ("" if self.commute else ", and G and H do not commute")
         return [
-            *self.reading_notes,
+            *notes,
             f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
             "problem with the same diagonals; `simulate` can use the matrices as they are.",
         ]
+
+    def to_digits(self, digits: int) -> "Matrices":
+        """The same with spectra and a basis that are good to `digits`, or an AccuracyError."""
+        if digits not in self._by_digits:
+            with threadpool_limits(1, user_api="blas"):
+                self._by_digits[digits] = replace(self, digits=digits, **self._refined(digits))
+        return self._by_digits[digits]
+
+    def _refined(self, digits: int) -> dict[str, Any]:
+        if self.roots is None:
+            return {}
+        rough = [data.column.doubles for data in self.spectra]
+        refined = refinement.refine(self.given, self.kind, self.basis, rough, digits)
+        if refined and not any(map(_loses_a_tie, self.spectra, refined.spectra)):
+            spectra = [
+                _exact_data(*task, proved=False) for task in zip(self.origins, refined.spectra, strict=True)
+            ]
+            return {"spectra": spectra, "fine_basis": refined.basis}
+        # LAPACK's error is relative to the largest eigenvalue.
+        spread = max(values.max() / values[values > 0].min() for values in rough)
+        error = max(1e-15 * spread, self.off_diagonal * self.commute)
+        reached = max(0, min(_LAPACK_DIGITS, int(-math.log10(error)) - 1))
+        if digits > reached:
+            raise AccuracyError(
+                f"--digits: reached {reached} of the {digits} digits (the matrices have over "
+                f"{refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
+                "rounding); ask for fewer, or give the eigenvalues themselves with --spectrum"
+            )
+        return {}
 
     def rotated(self, w: Spec) -> Spec:
         """Values, one for each column, in the common basis. A formula in i is read there as it is."""
@@ -68,15 +110,32 @@ class Matrices:
             )
         values = vector.doubles(columns)
         _require_range(values, "it")
-        return _data("--w", self.basis @ values)
+        if self.digits is None or (self.roots is not None and self.fine_basis is None):
+            return Data(files.Column("--w", self.basis @ values, None, None, (), proved=False))
+        exact = [vector.exact(index) for index in range(1, columns + 1)]
+        with precision(bits_for(self.digits + 2 * refinement.SPARE_DIGITS)):
+            if self.roots is None:
+                found = [exact[column] for column in self.basis.argmax(axis=1)]
+                if all(isinstance(entry, Fraction) for entry in found):
+                    return _exact_data("--w", found, proved=True)
+                balls = np.array(list(map(ball, found)))
+            else:
+                balls = refinement.in_basis(self.fine_basis, list(map(ball, exact)), self.digits)
+            return _exact_data("--w", [refinement.as_fraction(x, self.digits) for x in balls], proved=False)
+
+
+def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
+    """Whether an eigenvalue that was taken for some 1/n is only near it, so that J would hang on rounding."""
+    return any(
+        old.numerator == 1 and old != new for old, new in zip(rough.column.exact or (), refined, strict=True)
+    )
 
 
 def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with threadpool_limits(1, user_api="blas"):
         pair = [_matrix(source, place) for place, source in enumerate(given, 1)]
-        notes = tuple(dict.fromkeys(note for matrix in pair for note in matrix.notes))
-        return replace(_read(kind, pair), reading_notes=notes)
+        return replace(_read(kind, pair), given=pair)
 
 
 def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
@@ -97,7 +156,7 @@ def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
     else:
         arrays = tuple(map(_symmetric, pair))
         if all(np.count_nonzero(a) == np.count_nonzero(a.diagonal() > 0) for a in arrays):
-            return _diagonal(origins, *(array.diagonal() for array in arrays))
+            return _diagonal(pair)
         roots = tuple(map(_covariance_root, arrays, origins, map(_rounding, pair)))
     distance = eigenbasis.commutator(*roots)
     basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
@@ -123,8 +182,8 @@ def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
     )
 
 
-def _data(origin: str, values: Doubles) -> Data:
-    return Data(files.Column(origin, values, None, None, ()))
+def _exact_data(origin: str, values: Sequence[Any], *, proved: bool) -> Data:
+    return Data(files.Column(origin, np.array(values, dtype=float), values, None, (), proved))
 
 
 def _unrounded(origin: str, values: Doubles) -> Data:
@@ -134,8 +193,7 @@ def _unrounded(origin: str, values: Doubles) -> Data:
         simple = Fraction(value).limit_denominator(_SIMPLE_DENOMINATOR)
         return simple if abs(simple - value) <= _LAST_DIGITS * value else Fraction(value)
 
-    exact = list(map(simplest, values.tolist()))
-    return Data(files.Column(origin, np.array(exact, dtype=float), exact, None, ()))
+    return _exact_data(origin, list(map(simplest, values.tolist())), proved=False)
 
 
 def _matrix(source: Any, place: int) -> files.Matrix:
@@ -207,14 +265,19 @@ def _levelled(values: Doubles, tie: float) -> Doubles:
     return levelled
 
 
-def _diagonal(origins: Sequence[str], mu: Doubles, lam: Doubles) -> Matrices:
-    """Nothing need be rounded, so no eigenvalue is too small."""
-    order = np.lexsort((-lam, -mu))[: np.count_nonzero(mu + lam)]
+def _diagonal(pair: Sequence[files.Matrix]) -> Matrices:
+    """Of diagonal covariances. Nothing is rounded, so no eigenvalue is too small."""
+    mu, lam = (matrix.values.diagonal() for matrix in pair)
+    exact = [[matrix.exact(i, i) for i in range(len(mu))] for matrix in pair]
+    order = sorted(np.flatnonzero(mu + lam).tolist(), key=lambda i: (-exact[0][i], -exact[1][i]))
     return Matrices(
         kind="covariances",
-        origins=origins,
+        origins=[matrix.origin for matrix in pair],
         basis=np.eye(len(mu))[order],
-        spectra=list(map(_data, origins, (mu[order], lam[order]))),
+        spectra=[
+            _exact_data(matrix.origin, [values[i] for i in order], proved=True)
+            for matrix, values in zip(pair, exact, strict=True)
+        ],
         ranks=[int(np.count_nonzero(spectrum)) for spectrum in (mu, lam)],
         one_hot=_may_be_one_hot([mu, lam]) and None,
     )

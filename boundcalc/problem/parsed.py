@@ -117,7 +117,7 @@ def number(option: str, given: Any) -> Given[Expression]:
         if isinstance(given, int | Fraction) and max(abs(given.numerator), given.denominator) > 10**900:
             raise InputError("the number has too many digits; write it as text, such as '1e-2000'")
         text = str(given).strip()
-        return Given(option, text, parse(text))
+        return Given(option, text, given if type(given) is Fraction else parse(text))
 
 
 def _is_array(given: Any) -> bool:
@@ -307,6 +307,10 @@ class _SpecReader:
 
 def _in_common_basis(parsed: Parsed, matrices: "Matrices") -> Parsed:
     notes: list[str] = []
+    if parsed.digits:
+        matrices = matrices.to_digits(parsed.digits)
+        tasks = zip(parsed.tasks, matrices.spectra, strict=True)
+        parsed = replace(parsed, tasks=tuple(task._replace(value=data) for task, data in tasks))
     for option, spec in (
         *((w.option, w.value) for w in parsed.signals),
         ("--reg", parsed.reg.value.diagonal),

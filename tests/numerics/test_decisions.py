@@ -111,3 +111,12 @@ def test_an_entry_that_cancels_past_any_precision_is_not_zero():
     found = risk(Problem("1/2,1/2", "same", w="(1+exp(-40000*i))-1", n=2, sigma2=0, digits=15))
     with mpmath.workdps(30):
         assert abs(found.methods.ocl.exact.bias / (mpmath.exp(-80000) / 16) - 1) < 1e-15
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "accuracy"), [("2^(-i)/i/log(2)", "estimated"), ("2^(-i)/i", "certified")]
+)
+def test_a_sum_that_is_only_estimated_to_be_1_certifies_nothing(spectrum, accuracy):
+    found = risk(Problem(spectrum, "same", digits=15))
+    assert found.accuracy == accuracy
+    assert any("not proved" in warning for warning in found.warnings) == (accuracy == "estimated")

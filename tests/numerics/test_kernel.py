@@ -110,7 +110,7 @@ def test_empirical_sigma(problem, least):
     assert agrees(pooled.grcl.exact, (pooled.joint.exact.bias, pooled.joint.exact.variance))
     reference = Literal(spectra[:2], w, [n, n2], sigma2)
     held = sum(
-        c for p in spectra[0] for k, c in Literal([[p]], [0], [n], 0)._counts(0)[0].items() if k >= least
+        c for p in spectra[0] for k, c in Literal([[p]], [0], [n], 0)._counts(0, [n])[0].items() if k >= least
     )
     for digits in (None, 20):
         grcl = risk(
