@@ -1,0 +1,216 @@
+"""From trees to terms and formulas, which run in any arithmetic.
+
+These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
+statements use. `evaluating.py` extends them to the whole language, for numbers.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from boundcalc.errors import InputError, quoted
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.problem.syntax import Expression, Node, names, parse, written
+from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen, named
+from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.language import CONNECTIVES, SETS, expanded
+
+Compiled: TypeAlias = Callable[[Any], Scalar]
+"""A function of a Coordinate or of Totals."""
+
+ABOVE_K = "above K"
+"""The set λ > 1/n."""
+ZERO, ONE = Fraction(0), Fraction(1)
+KEPT = Node("<", (ZERO, "gamma"))
+
+AT_A_COORDINATE: dict[Expression, Term] = {
+    "n": attrgetter("n"),
+    "mu": attrgetter("mu"),
+    "lambda": attrgetter("lam"),
+    "gamma": attrgetter("gamma"),
+    "w": lambda c: c.sample.values[SIGNAL],
+    parse("w^2"): attrgetter("signal"),
+    Node("q", ("mu",)): attrgetter("q_mu"),
+    Node("q", ("lambda",)): attrgetter("q_lam"),
+    "unseen1": attrgetter("q_mu"),
+    "unseen2": attrgetter("q_lam"),
+    "inv1": lambda c: c.free_steps[0].fresh,
+    "inv2": lambda c: c.free_steps[1].fresh,
+    "keep": lambda c: c.steps[-1].keep,
+    "fresh": lambda c: c.steps[-1].fresh,
+}
+"""What a Coordinate has at hand."""
+
+_ONE_OVER_N = parse("1/n")
+_MARKED: dict[Expression, Callable[[Coordinate], bool]] = {
+    Node("or", tuple(Node("<", (_ONE_OVER_N, p)) for p in ("mu", "lambda"))): lambda c: c.within(STRICT_HEAD),
+    Node("<=", ("lambda", _ONE_OVER_N)): lambda c: not c.within(ABOVE_K),
+}
+
+
+def risk_formula(name: str) -> Formula:
+    """Of a name such as grcl or joint.bias."""
+    learner, _, part = name.partition(".")
+    formula: Formula = getattr(LEARNERS[learner], part or "risk")
+    return formula
+
+
+def branches(tree: Expression) -> tuple[Expression, Expression, Expression] | None:
+    """`if`, `min`, `max` and `abs` as a condition, the value where it holds, and the value elsewhere."""
+    match tree:
+        case Node("if", (condition, first, second)):
+            return condition, first, second
+        case Node("min", (first, second)):
+            return Node("<", (first, second)), first, second
+        case Node("max", (first, second)):
+            return Node("<", (first, second)), second, first
+        case Node("abs", (inside,)):
+            return Node("<", (inside, ZERO)), Node("neg", (inside,)), inside
+    return None
+
+
+class Compiler(ABC):
+    def __init__(self, lets: Mapping[str, Expression]) -> None:
+        self.lets = lets
+        self._known: dict[Expression, Compiled] = {}
+
+    def __call__(self, tree: Expression) -> Compiled:
+        if tree not in self._known:
+            self._known[tree] = self.leaf(tree) or self._inner(tree)
+        return self._known[tree]
+
+    @abstractmethod
+    def leaf(self, tree: Expression) -> Compiled | None:
+        """The function for a tree that is not taken apart."""
+
+    def _inner(self, tree: Expression) -> Compiled:
+        if isinstance(tree, Fraction) and tree.denominator == 1:
+            return lambda _, whole=int(tree): whole  # type: ignore[misc]
+        if not isinstance(tree, Node):
+            raise self.unsupported(tree)
+        if choice := branches(tree):
+            holds, first, second = map(self, choice)
+            return lambda at: first(at) if holds(at) else second(at)
+        if tree.op in CONNECTIVES:
+            parts, join = list(map(self, tree.args)), all if tree.op == "and" else any
+            return lambda at: join(part(at) for part in parts) != (tree.op == "not")
+        return self.operation(tree)
+
+    def operation(self, tree: Node) -> Compiled:
+        match tree:
+            case Node("+", (first, Node("neg", (second,)))):
+                minuend, subtrahend = self(first), self(second)
+                return lambda at: minuend(at) - subtrahend(at)
+            case Node("+", terms):
+                head, *rest = map(self, terms)
+                return lambda at: sum([part(at) for part in rest], head(at))
+            case Node("*", factors):
+                return self._quotient(factors)
+            case Node("^", (first, second)):
+                base, exponent = self(first), self(second)
+                return lambda at: base(at) ** exponent(at)
+        raise self.unsupported(tree)
+
+    def _quotient(self, factors: Sequence[Expression]) -> Compiled:
+        below = [self(f.args[0]) for f in factors if isinstance(f, Node) and f.op == "inv"]
+        first, *above = [self(f) for f in factors if not (isinstance(f, Node) and f.op == "inv")]
+
+        def quotient(at: Any) -> Scalar:
+            value = math.prod([factor(at) for factor in above], start=first(at))
+            for divisor in below:
+                value = value / divisor(at)
+            return value
+
+        return quotient
+
+    def unsupported(self, tree: Expression) -> InputError:
+        return InputError(f"{quoted(written(tree))} cannot be used here")
+
+
+class TermCompiler(Compiler):
+    """For what stands inside a sum."""
+
+    def term(self, tree: Expression) -> Term:
+        """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞."""
+        finite, whole = self(tree), expanded(tree, self.lets)
+        if "gamma" not in names(whole):
+            return finite
+
+        def term(c: Coordinate) -> Scalar:
+            if not isinstance(c.steps[-1], Frozen):
+                return finite(c)
+            order, coefficient = self._leading(whole, c)
+            return 0 if order < 0 else self(coefficient if order == 0 else Node("inv", (ZERO,)))(c)
+
+        return term
+
+    def leaf(self, tree: Expression) -> Compiled | None:
+        if isinstance(tree, str) and tree in self.lets:
+            piece = self.term(self.lets[tree])
+
+            def abbreviation(c: Coordinate) -> Scalar:
+                return piece(c)
+
+            abbreviation.__name__ = tree
+            return named(abbreviation)
+        if tree in SETS:
+            return lambda c: c.within(tree)
+        if tree == KEPT:
+            return attrgetter("kept")
+        return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)
+
+    def comparison(self, tree: Expression) -> Compiled | None:
+        return _MARKED.get(tree)
+
+    def _share(self, tree: Expression) -> Compiled | None:
+        """γ²/(γ + λ)² as one ratio, which does not underflow, and is 0 where γ = 0."""
+        match tree:
+            case Node("*", (Node("^", ("gamma", power)), Node("inv", (Node("^", (Node("+", terms), same)),)))):
+                if power == same == 2 and terms in (("gamma", "lambda"), ("lambda", "gamma")):
+                    return lambda c: c.arithmetic.share(c.gamma, c.lam) ** 2 if c.kept else 0
+        return None
+
+    def _leading(self, tree: Expression, c: Coordinate) -> tuple[Fraction, Expression]:
+        """The power p and the coefficient a with tree ~ a·γ^p as γ → ∞."""
+        if not isinstance(tree, Node) or tree.op == "sum" or "gamma" not in names(tree):
+            return (ONE, ONE) if tree == "gamma" else (ZERO, tree)
+        if choice := branches(tree):
+            return self._leading(choice[1] if self(choice[0])(c) else choice[2], c)
+        orders, parts = zip(*(self._leading(argument, c) for argument in tree.args), strict=True)
+        if tree.op == "+":
+            top = max(orders)
+            leaders = tuple(part for order, part in zip(orders, parts, strict=True) if order == top)
+            if top <= 0 or len(leaders) == 1:  # several could cancel
+                return top, Node("+", leaders)
+        elif tree.op in ("*", "neg", "inv"):
+            return (-orders[0] if tree.op == "inv" else sum(orders)), Node(tree.op, parts)
+        elif tree.op == "^" and isinstance(tree.args[1], Fraction):
+            return orders[0] * tree.args[1], Node("^", parts)
+        elif not any(orders):
+            return ZERO, Node(tree.op, parts)
+        raise InputError(
+            f"the best γ is infinite at some coordinate, where {quoted(written(tree))} has no clear value; "
+            "use another --reg"
+        )
+
+
+class FormulaCompiler(Compiler):
+    """For a side of a statement about a whole problem."""
+
+    def __init__(self, lets: Mapping[str, Expression]) -> None:
+        super().__init__(lets)
+        self.terms = TermCompiler(lets)
+
+    def leaf(self, tree: Expression) -> Compiled | None:
+        if isinstance(tree, Node) and tree.op == "sum":
+            term = self.terms.term(tree.args[0])
+            return lambda s: s.sum(term)
+        if not isinstance(tree, str):
+            return None
+        if tree in self.lets:
+            return self(self.lets[tree])
+        return risk_formula(tree) if tree.partition(".")[0] in LEARNERS else attrgetter(tree)

@@ -1,0 +1,254 @@
+"""Any expression of the language on one problem, in balls."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from fractions import Fraction
+from functools import partial, reduce
+from operator import and_, or_
+from typing import Any
+
+import numpy as np
+from flint import arb, ctx
+
+from boundcalc.errors import AccuracyError, InputError, quoted
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
+from boundcalc.numerics.evaluation import BallTerms
+from boundcalc.numerics.layout import Layout, Points
+from boundcalc.numerics.magnitudes import Magnitude, MagnitudeArithmetic
+from boundcalc.numerics.reals import Ball, Irrational, Real, ball, precision
+from boundcalc.numerics.sources import Monomial
+from boundcalc.numerics.sums import DOUBLE_DIGITS, Sums, working_bits
+from boundcalc.numerics.thresholds import reaching
+from boundcalc.numerics.totals import converges
+from boundcalc.numerics.vectors import Piece, Selection, Vector
+from boundcalc.problem.syntax import Expression, Node, names, walk, written
+from boundcalc.problem.values import value
+from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
+from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.compiling import KEPT, ZERO, Compiled, risk_formula
+from boundcalc.theory.statements.guarding import INDEX, GuardedTerms, OuterValues, may_be_negative
+from boundcalc.theory.statements.language import COMPARISONS, SETS, is_total, outside_sums, varies
+from boundcalc.theory.statements.operations import is_infinite
+from boundcalc.theory.statements.switches import Switch
+
+_TRUSTED_DIGITS = 10  # of a result in double precision
+_MORE_DIGITS = (20, 60)
+_INNER_DIGITS = 10  # more for a sum inside a sum
+_HIGHER_BITS = (1200, 5000, 20_000)
+_VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
+
+
+def evaluate_sides(model: Model, sides: Sequence[Expression], digits: int | None, guarded: bool = True) -> Sums:
+    """Expressions without abbreviations, as balls good to `digits`.
+
+    The precision is raised where they cancel. One that still cannot be told from 0 is a ball around 0.
+    The paper's statements neither cancel nor divide by 0, and are faster if they are not `guarded`.
+    """
+    wanted = _TRUSTED_DIGITS if digits is None else digits + SPARE_DIGITS - 1
+    for working in (digits, *((digits or 0) + more for more in _MORE_DIGITS)):
+        evaluation = Evaluation(model, working, guarded)
+        try:
+            values = evaluation.values(sides)
+        except AccuracyError:
+            if working is None and guarded:
+                continue
+            raise
+        if digits_reached([x for x in values if not is_infinite(x)]) >= wanted:
+            break
+    if any(x.is_nan() or not (x.is_finite() or is_infinite(x)) for x in values):
+        raise AccuracyError("a side is undefined, or divides by a value that cannot be told from 0")
+    return Sums(values, "double" if digits is None else "certified" if evaluation.is_proved() else "estimated")
+
+
+class _IndexedModel(Model):
+    def layout(self, sets: Any = None) -> Layout:
+        layout = super().layout(sets)
+        index = Vector((Piece(1, layout.size + 1, Monomial(power=Fraction(1))),))
+        return replace(layout, vectors={**layout.vectors, INDEX: index})
+
+
+class Evaluation:
+    """One problem at one precision. It collects the sets that the terms branch on."""
+
+    def __init__(self, model: Model, digits: int | None, guarded: bool = True) -> None:
+        self.model, self.digits, self.guarded = model, digits, guarded
+        self.sets: dict[str, Selection] = {}
+        self._terms = GuardedTerms(self.constant, self._comparison, guarded)
+        self._outer = OuterValues(self._leaf)
+        self._totals: dict[Expression, Ball] = {}
+        self._switches: dict[tuple[Expression, ...], Switch] = {}
+        self._relied_on: list[Switch] = []
+        self._certified = True
+
+    def is_proved(self) -> bool:
+        return self._certified and all(switch.is_proved() for switch in self._relied_on)
+
+    def values(self, trees: Sequence[Expression]) -> list[Ball]:
+        """Their sums are taken in one pass."""
+        self._add_up([part for tree in trees for part in outside_sums(tree) if is_total(part)], self.digits)
+        found = [self.constant(tree) for tree in trees]
+        with precision(working_bits(self.digits)):
+            return [x if isinstance(x, arb) else ball(x) for x in found]
+
+    def constant(self, tree: Expression) -> Any:
+        """A fraction, a ball or a bool, for a tree that is the same at every coordinate."""
+        inner = self.digits and self.digits + _INNER_DIGITS
+        self._add_up([part for part in outside_sums(tree) if is_total(part)], inner)
+        with precision(4 * working_bits(self.digits)):
+            return self._outer(tree)(None)
+
+    def _leaf(self, tree: Expression) -> Real | Ball:
+        if is_total(tree):
+            return self._totals[tree]
+        instance = self.model.instance
+        if tree == "d" and instance.d == math.inf:
+            return arb.pos_inf()
+        known = {"n": instance.n, "sigma2": instance.sigma2, "d": instance.d, "k": instance.reg.size}
+        found = {**known, "gamma": instance.reg.gamma, "alpha": self.model.alpha}.get(str(tree))
+        return value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
+
+    def layout(self) -> Layout:
+        return self.model.layout(self.sets)
+
+    def term(self, tree: Expression) -> Term:
+        """It is to be used with `layout()`, which then has the sets that it needs."""
+        if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
+            self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
+        term = self._terms.term(tree)
+        return partial(_resolved, term) if self.guarded else term
+
+    def _add_up(self, totals: Sequence[Expression], digits: int | None) -> None:
+        formulas = {tree: self._formulas(tree) for tree in dict.fromkeys(totals) if tree not in self._totals}
+        if formulas:
+            sums = self.model.evaluate([f for parts in formulas.values() for f in parts], digits, self.sets)
+            self._certified &= sums.accuracy != "estimated"
+            found = iter(sums.values)
+            with precision(working_bits(digits)):
+                for tree, parts in formulas.items():
+                    self._totals[tree] = next(found) - (next(found) if len(parts) == 2 else 0)
+
+    def _formulas(self, total: Expression) -> list[Formula]:
+        """One, or for terms of either sign the sums of the positive and of the negative ones."""
+        if not isinstance(total, Node):
+            return [risk_formula(str(total))]
+        (tree,) = total.args
+        terms = [self.term(tree)]
+        if may_be_negative(tree):
+            # Any cut gives the right difference, so this one need not be proved.
+            name, (term,), opposite = f"negative {len(self.sets)}", terms, self.term(Node("neg", (tree,)))
+            self.sets[name] = self._switch(tree, ZERO).where(-1)
+            terms = [lambda c: 0 if c.within(name) else term(c), lambda c: opposite(c) if c.within(name) else 0]
+        if self.guarded:
+            terms = [partial(_finite, term, total) for term in terms]
+            self._require_convergence(terms, total)
+        return [lambda s, term=term: s.sum(term) for term in terms]  # type: ignore[misc]
+
+    def _require_convergence(self, terms: Sequence[Term], total: Expression) -> None:
+        layout = self.layout()
+        tail = layout.stretches[-1]
+
+        def far(term: Term, index: Ball) -> Ball:
+            return BallTerms(layout, [term])([Points(tail, 0, np.array([index]), whole=False)])[0][0, 0]
+
+        if tail.stop == math.inf and not all(converges(partial(far, term)) for term in terms):
+            raise InputError(
+                f"{quoted(written(total))} diverges on this problem, or converges too slowly to add up; "
+                "make its term decay faster, or cut the problem with --d"
+            )
+
+    def selection(self, condition: Expression) -> Selection:
+        """The coordinates at which a condition holds."""
+        everything = self.model.everything
+        if not varies(condition):
+            return everything if self.constant(condition) else Selection()
+        if not isinstance(condition, Node):
+            return self.model.heads[SETS.index(str(condition))].members
+        if condition.op not in COMPARISONS:
+            joined = reduce(and_ if condition.op == "and" else or_, map(self.selection, condition.args))
+            return everything - joined if condition.op == "not" else joined
+        if condition == KEPT:
+            return self.model.kept[-1]
+        less, equal = self._threshold(*condition.args) or self._searched(*condition.args)
+        return {"<": less, "=": equal}[condition.op] if condition.op != "<=" else less | equal
+
+    def _comparison(self, condition: Node) -> Compiled:
+        where = self.selection(condition)
+        name = f"condition {len(self.sets)}"
+        self.sets[name] = where
+        return lambda c: c.within(name)
+
+    def _threshold(self, left: Expression, right: Expression) -> tuple[Selection, Selection] | None:
+        """Where left < right and where they are equal, if one is a spectrum and the other a fraction."""
+        for task, name in enumerate(("mu", "lambda")):
+            other = right if left == name else left
+            if name in (left, right) and not varies(other):
+                level = self.constant(other)
+                if isinstance(level, Fraction) and level > 0:
+                    reached, above = reaching(self.model.instance.tasks[task].spectrum, level)
+                    return self.model.everything - reached if left == name else above, reached - above
+        return None
+
+    def _searched(self, left: Expression, right: Expression) -> tuple[Selection, Selection]:
+        switch = self._switch(left, right)
+        self._relied_on.append(switch)
+        return switch.where(-1), switch.where(0)
+
+    def _switch(self, left: Expression, right: Expression) -> Switch:
+        if (left, right) not in self._switches:
+            guarded, self.guarded = self.guarded, True
+            plain, self._terms = self._terms, GuardedTerms(self.constant, self._comparison, True)
+            difference = Node("+", (left, Node("neg", (right,))))
+            *sides, term = map(self.term, (left, right, difference))
+            self.guarded, self._terms = guarded, plain
+            self._switches[left, right] = Switch(self.layout(), sides, term, partial(self._exact_sign, difference))
+        return self._switches[left, right]
+
+    def _exact_sign(self, tree: Expression, index: int) -> int | None:
+        layout = self.layout()
+        entries = {name: layout.vectors[key].exact(index) for name, key in _VECTORS.items() if key in layout.vectors}
+        if self.model.instance.reg.kind in ("head", "topk") and len(self.model.instance.tasks) == 2:
+            kept = self.model.kept[-1].within(index, index + 1)
+            entries["gamma"] = entries["mu"] if np.all(kept) else ZERO
+
+        def leaf(part: Expression) -> Any:
+            if varies(part):
+                return {**entries, "i": Fraction(index)}[str(part)]
+            return self.constant(part)
+
+        try:
+            with precision(working_bits(DOUBLE_DIGITS)):
+                found = OuterValues(leaf)(tree)(None)
+        except (KeyError, AccuracyError):  # it needs more than the entries
+            return None
+        return (found > 0) - (found < 0) if isinstance(found, Fraction) else None
+
+
+def _resolved(term: Term, c: Coordinate) -> Scalar:
+    """The term; in balls, at a precision that is raised for as long as that undoes a cancellation."""
+    if isinstance(c.arithmetic, MagnitudeArithmetic):
+        return Magnitude(math.nan)  # unknown, so that no coordinate is dropped
+    found = term(c)
+    if isinstance(found, arb) and not is_infinite(found):
+        wanted = ctx.prec // 2
+        for bits in (bits for bits in _HIGHER_BITS if bits > 2 * ctx.prec):
+            if found.is_finite() and found.rel_accuracy_bits() >= wanted:
+                break
+            with precision(bits):
+                found, before = term(Coordinate(c.sample._replace(arithmetic=BallArithmetic()), c.setting)), found
+            if not isinstance(found, arb) or (before.is_finite() and not found.rad() * 1024 < before.rad()):
+                break
+    return found
+
+
+def _finite(term: Term, total: Expression, c: Coordinate) -> Scalar:
+    found = term(c)
+    if isinstance(found, arb) and is_infinite(found):
+        raise InputError(
+            f"{quoted(written(total))} diverges on this problem: its term divides by 0, or is infinite, "
+            "at some coordinate; leave those out with if(CONDITION, TERM, 0)"
+        )
+    return found

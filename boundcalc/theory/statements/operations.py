@@ -1,0 +1,213 @@
+"""The operations of the language in doubles, in balls and in majorants.
+
+A user's term may cancel, underflow or divide by 0. Doubles give nan wherever they cannot be trusted, and
+the sum is then taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0.
+Majorants raise UnboundedError where they know no bound, and the sum is then estimated.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from boundcalc.errors import InputError
+from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, UnboundedError, lift
+from boundcalc.numerics.reals import Ball, ball
+
+_CANCELLATION = 100  # a difference that is this much smaller than its terms is left to balls
+_LARGE, _SMALL = 1e70, 1e-200
+_ANY_ANGLE = 4  # above π
+
+
+class Operations(ABC):
+    @abstractmethod
+    def constant(self, value: Fraction | Ball) -> Scalar: ...
+    @abstractmethod
+    def total(self, terms: list[Scalar], minus: list[Scalar]) -> Scalar:
+        """The sum of `terms` less the sum of `minus`."""
+
+    @abstractmethod
+    def product(self, factors: list[Scalar]) -> Scalar: ...
+    @abstractmethod
+    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
+        """With an exponent that is the same at every coordinate."""
+
+    @abstractmethod
+    def exp(self, x: Scalar, sign: int) -> Scalar:
+        """exp(sign·x)."""
+
+    @abstractmethod
+    def log(self, x: Scalar) -> Scalar: ...
+    @abstractmethod
+    def log1p(self, x: Scalar) -> Scalar: ...
+    @abstractmethod
+    def unseen(self, n: int, p: Scalar) -> Scalar:
+        """(1 − p)ⁿ."""
+
+
+class DoubleOperations(Operations):
+    def constant(self, value: Fraction | Ball) -> Scalar:
+        number = float(value if isinstance(value, arb) else ball(value))
+        if value != 0 and not 1 / _LARGE <= abs(number) <= _LARGE:
+            raise OutOfRange
+        return np.float64(number)
+
+    def total(self, terms: list[Scalar], minus: list[Scalar]) -> Scalar:
+        total = sum(terms) - sum(minus)
+        return np.where(abs(total) * _CANCELLATION < sum(map(abs, [*terms, *minus])), np.nan, total)
+
+    def product(self, factors: list[Scalar]) -> Scalar:
+        lift_of_underflow = math.prod(np.maximum(abs(factor), 1) for factor in factors)
+        return np.where(lift_of_underflow > _LARGE, np.nan, math.prod(factors))
+
+    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
+        power = float(exponent)
+        value = base**power
+        doubtful = (abs(power) > _CANCELLATION) | (abs(value) > _LARGE) | ((power < 1) & (abs(base) < _SMALL))
+        return np.where(doubtful | np.isnan(base), np.nan, value)
+
+    def exp(self, x: Scalar, sign: int) -> Scalar:
+        return np.where(sign * x > math.log(_LARGE), np.nan, np.exp(sign * x))
+
+    def log(self, x: Scalar) -> Scalar:
+        return np.where((x < _SMALL) | (abs(x - 1) * _CANCELLATION < 1), np.nan, np.log(x))
+
+    def log1p(self, x: Scalar) -> Scalar:
+        return np.where((1 + x) * _CANCELLATION < 1, np.nan, np.log1p(x))
+
+    def unseen(self, n: int, p: Scalar) -> Scalar:
+        return self.exp(float(n) * self.log1p(-p), 1)
+
+
+def is_infinite(x: Ball) -> bool:
+    return bool(x.is_exact() and not x.is_finite() and (x > 0 or x < 0))
+
+
+class BallOperations(Operations):
+    def constant(self, value: Fraction | Ball) -> Ball:
+        return value if isinstance(value, arb) else ball(value)
+
+    def total(self, terms: list[Ball], minus: list[Ball]) -> Ball:
+        terms, minus = list(terms), list(minus)
+        for value in list(minus):  # tasks often share entries, and one ball less itself is exactly 0
+            if (twin := next((j for j, term in enumerate(terms) if term is value), None)) is not None:
+                del terms[twin], minus[next(j for j, other in enumerate(minus) if other is value)]
+        signed = [*terms, *(-value for value in minus)]
+        return sum([value for value in signed if is_infinite(value)] or signed, arb(0))
+
+    def product(self, factors: list[Ball]) -> Ball:
+        if any(factor.is_zero() for factor in factors):
+            return arb(0)
+        if any(map(is_infinite, factors)) and all(factor > 0 or factor < 0 for factor in factors):
+            return arb.neg_inf() if sum(factor < 0 for factor in factors) % 2 else arb.pos_inf()
+        return math.prod(factors)
+
+    def power(self, base: Ball, exponent: Fraction | Ball) -> Ball:
+        if exponent == 0:
+            return arb(1)
+        whole = isinstance(exponent, Fraction) and exponent.denominator == 1
+        if base < 0 and not (whole or (isinstance(exponent, arb) and exponent.is_integer())):
+            raise InputError("it takes a root of a negative value; use abs(...) or max(0, ...)")
+        if base.is_zero() or is_infinite(base):
+            sign = -1 if base < 0 and whole and exponent % 2 else 1
+            return arb(0) if base.is_zero() == (exponent > 0) else sign * arb.pos_inf()
+        if base.contains(0) and exponent > 0:  # Arb gives nan here
+            return arb(0, (base.abs_upper() ** self.constant(exponent)).upper())
+        return base ** self.constant(exponent)
+
+    def exp(self, x: Ball, sign: int) -> Ball:
+        if is_infinite(x):
+            return arb.pos_inf() if (x > 0) == (sign > 0) else arb(0)
+        return (sign * x).exp()
+
+    def log(self, x: Ball) -> Ball:
+        if x < 0:
+            raise InputError("it takes the logarithm of a negative value; use abs(...)")
+        return arb.neg_inf() if x.is_zero() else x if is_infinite(x) else x.log()
+
+    def log1p(self, x: Ball) -> Ball:
+        return x.log1p() if abs(x) < 0.5 else self.log(self.total([arb(1), x], []))
+
+    def unseen(self, n: int, p: Ball) -> Ball:
+        return (n * (-p).log1p()).exp() if p < 1 else self.power(1 - p, Fraction(n))
+
+
+class MajorantOperations(Operations):
+    def constant(self, value: Fraction | Ball) -> Majorant:
+        size = abs(value if isinstance(value, arb) else ball(value))
+        return Majorant.of(size, size, 0 if value >= 0 else _ANY_ANGLE)
+
+    def unsigned(self, x: Majorant) -> Majorant:
+        """A bound on ±x."""
+        return Majorant.of(x.low, x.high, _ANY_ANGLE, x.decay)
+
+    def total(self, terms: list[Majorant], minus: list[Majorant]) -> Majorant:
+        return sum([*terms, *map(self.unsigned, minus)], lift(0))
+
+    def product(self, factors: list[Majorant]) -> Majorant:
+        return reduce(Majorant.__mul__, factors)
+
+    def power(self, base: Majorant, exponent: Fraction | Ball) -> Majorant:
+        whole = isinstance(exponent, Fraction) and exponent.denominator == 1
+        if not (whole or base.angle.is_zero()):
+            self._require_one_branch(base)
+        if exponent < 0:
+            return 1 / self.power(base, -exponent)
+        if not exponent > 0:
+            raise UnboundedError
+        low, high = (_BALLS.power(end, exponent) for end in (base.low, base.high))
+        power = _BALLS.constant(exponent)
+        return Majorant.of(low, high, base.angle * power, base.decay * power)
+
+    def exp(self, x: Majorant, sign: int) -> Majorant:
+        if sign < 0 and x.angle < 1.57:
+            lowest = (-x.high).exp() if x.decay >= 0 else 0
+            turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
+            return Majorant.of(lowest, (-x.low * x.angle.cos()).exp(), turn)
+        if not x.decay >= 0:
+            raise UnboundedError
+        return Majorant.of((-x.high).exp(), x.high.exp(), x.high * x.angle.min(1))
+
+    def log(self, x: Majorant) -> Majorant:
+        self._require_one_branch(x)
+        if not x.decay >= 0:
+            raise UnboundedError
+        ends = abs(x.low.log()), abs(x.high.log())
+        if x.low > 1:  # then log x has the real part log |x| > 0, and the imaginary part arg x
+            return Majorant.of(ends[0], ends[1] + x.angle, x.angle / ends[0])
+        return Majorant.of(0, ends[0].max(ends[1]) + x.angle)
+
+    def log1p(self, x: Majorant) -> Majorant:
+        if x.high < 0.5 and x.decay >= 0:
+            return Majorant.of(0, 2 * x.high, decay=x.decay)
+        return self.log(x + 1)
+
+    def unseen(self, n: int, p: Majorant) -> Majorant:
+        if not p.decay >= 0:
+            raise UnboundedError
+        found: Majorant = MajorantArithmetic().chance(Count(n, p, None), 0)
+        return found
+
+    def _require_one_branch(self, x: Majorant) -> None:
+        """Roots and logarithms are analytic only off the negative axis."""
+        if not (x.low > 0 and x.angle < 3):
+            raise UnboundedError
+
+
+_BALLS = BallOperations()
+_BY_ARITHMETIC: dict[Any, Operations] = {
+    DoubleArithmetic: DoubleOperations(),
+    BallArithmetic: _BALLS,
+    MajorantArithmetic: MajorantOperations(),
+}
+
+
+def operations_of(arithmetic: Arithmetic) -> Operations:
+    return _BY_ARITHMETIC[type(arithmetic)]
