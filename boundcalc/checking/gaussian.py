@@ -1,27 +1,38 @@
 """Hold Theorems 18 and 19 against simulation, or against the approximation where d is infinite."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from flint import arb
 
+from boundcalc import limits
+from boundcalc.checking.judging import Allowed, GaussianOptions, limited
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.parsed import count_option
+from boundcalc.problem.parsed import number as read_number
+from boundcalc.problem.problem import NumberLike
+from boundcalc.problem.values import value
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict
 from boundcalc.theory.gaussian.approximation import caveat, observed_errors
+from boundcalc.theory.gaussian.heads import B1, B2
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
 from boundcalc.theory.gaussian.ocl import ocl_risk
-from boundcalc.theory.statements.gaussian import STATEMENTS, G, GaussianTheorem, H
-from boundcalc.theory.statements.registry import pick
+from boundcalc.theory.statements.gaussian import G, H
+from boundcalc.theory.statements.statement import Statement
 
 RUNS = 40
-CONSTANTS = {"bias": (1 / 300, 100.0), "variance": (1 / 100, 30.0)}
+CONSTANTS = {
+    "bias": Allowed(Fraction(1, 300), Fraction(100)),
+    "variance": Allowed(Fraction(1, 100), Fraction(30)),
+}
 """For ≳ and ≲. They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
 
 _LEAST_SAMPLES = 20
@@ -48,17 +59,13 @@ class Evidence(NamedTuple):
 
 def gaussian_check(
     instance: Instance,
-    *,
-    only: Sequence[str],
-    constants: tuple[float, float] | None,
-    runs: int | None,
-    seed: int,
-    b1: Real,
-    b2: Real,
-    progress: Progress | None,
+    theorems: Mapping[str, Statement],
+    constants: Allowed | None,
+    sampling: GaussianOptions,
 ) -> CheckResult:
-    with blaming("--only"):
-        theorems = pick(STATEMENTS, only)
+    runs = count_option("--runs", RUNS if sampling.runs is None else sampling.runs, 2, limits.RUNS)
+    seed = count_option("--seed", sampling.seed or 0, 0, limits.SEED)
+    b1, b2 = _head_constant("--b1", sampling.b1, B1), _head_constant("--b2", sampling.b2, B2)
     if instance.parsed.digits is not None:
         raise InputError(
             "--digits: a Gaussian check rests on simulation, which has few digits; "
@@ -72,12 +79,12 @@ def gaussian_check(
         evidence = (
             _approximated(model)
             if instance.d == math.inf
-            else _simulated(model, runs or RUNS, seed, progress)
+            else _simulated(model, runs, seed, sampling.progress)
         )
         notes.append(evidence.source)
         binding = constants is not None or in_measured_range(model)
         outcomes = {
-            name: _judged(theorem, bound, evidence, constants or CONSTANTS[theorem.part], binding)
+            name: _judged(theorem, bound, evidence, constants, binding)
             for (name, theorem), bound in zip(theorems.items(), bounds, strict=True)
         }
     heads = model.heads if model.is_paper_setting else []
@@ -88,6 +95,14 @@ def gaussian_check(
         compared_with=None if unmet else "approximation" if instance.d == math.inf else "simulation",
         warnings=(*instance.warnings, *notes),
     )
+
+
+def _head_constant(option: str, given: NumberLike | None, default: Real) -> Real:
+    with blaming(option):
+        constant = default if given is None else value(read_number(option, given).value, {})
+        if compare(constant, 0) <= 0:
+            raise InputError("it must be positive")
+    return constant
 
 
 def in_measured_range(model: GaussianModel) -> bool:
@@ -146,27 +161,25 @@ def _approximated(model: GaussianModel) -> Evidence:
     errors = observed_errors(slack)._asdict()
     with precision(DOUBLE_BITS):
         measures = {
-            part: Measure(value, value / (1 + error), value / (1 - error))
-            for (part, error), value in zip(errors.items(), values, strict=True)
+            part: Measure(centre, centre / (1 + error), centre / (1 - error))
+            for (part, error), centre in zip(errors.items(), values, strict=True)
         }
     source = f"Nothing is simulated without a finite --d. OCL's risk on task 1 is {caveat(slack)}."
     return Evidence(measures, source, f"the approximation cannot tell; {way_out}")
 
 
 def _judged(
-    theorem: GaussianTheorem, bound: Ball, evidence: Evidence, constants: tuple[float, float], binding: bool
+    theorem: Statement, bound: Ball, evidence: Evidence, constants: Allowed | None, binding: bool
 ) -> Outcome:
     """Unless the constants are `binding`, a ratio beyond them says nothing against the statement."""
-    lowest, highest = constants
-    allowed = (lowest, None) if theorem.relation == "≳" else (None, highest)
-    measure = evidence.measures.get(theorem.part)
+    assert theorem.gaussian is not None
+    limit = limited(theorem.relation, constants or CONSTANTS[theorem.gaussian.part])
+    allowed, measure = limit.rounded(), evidence.measures.get(theorem.gaussian.part)
     if measure is None:
         return Outcome(bound=number(bound), verdict="undecided", note=evidence.way_out, allowed=allowed)
     with precision(DOUBLE_BITS):
-        if theorem.relation == "≳":
-            doubtful, broken = measure.low < bound * lowest, measure.high < bound * lowest
-        else:
-            doubtful, broken = measure.high > bound * highest, measure.low > bound * highest
+        ends = [limit.is_broken(end, bound) for end in (measure.low, measure.high)]
+    doubtful, broken = any(ends), all(ends)
     verdict: Verdict = "holds"
     note = None
     if (broken or doubtful) and not binding:

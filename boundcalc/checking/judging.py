@@ -6,31 +6,57 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boundcalc import limits
 from boundcalc.errors import InputError, blaming
+from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, Real, ball, compare, precision, to_float
 from boundcalc.numerics.sums import working_bits
-from boundcalc.output.numbers import number, ratio
+from boundcalc.output.numbers import number, ratio, written
 from boundcalc.problem.parsed import number as parse_number
+from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.syntax import split_list
 from boundcalc.problem.values import value
 from boundcalc.results.check import Outcome
-from boundcalc.results.verdicts import Verdict
-from boundcalc.theory.statements.statement import Claim, Theorem
+from boundcalc.results.verdicts import Progress
+from boundcalc.theory.statements.language import Relation
+from boundcalc.theory.statements.operations import is_infinite
+from boundcalc.theory.statements.statement import ParsedCase, Statement
 
 
 class Allowed(NamedTuple):
-    """The range of exact/bound."""
+    """The range of left/right; None is an open end."""
 
     lowest: Real | None
-    highest: Real
+    highest: Real | None
+
+    def rounded(self) -> tuple[float | None, float | None]:
+        lowest, highest = (None if end is None else to_float(end) for end in self)
+        return lowest, highest
 
     def excess(self, ratios: Doubles) -> Doubles:
         """The factor by which ratios pass the nearer end; below 1 they are inside."""
-        above = ratios / to_float(self.highest)
-        return above if self.lowest is None else np.maximum(above, to_float(self.lowest) / ratios)
+        lowest, highest = self.rounded()
+        return np.maximum(ratios / highest if highest else 0, lowest / ratios if lowest else 0)
+
+    def is_broken(self, left: Ball, right: Ball) -> bool:
+        """For certain, at the precision in force."""
+        too_low = self.lowest is not None and left < right * ball(self.lowest)
+        return bool(too_low or (self.highest is not None and left > right * ball(self.highest)))
 
 
+class GaussianOptions(NamedTuple):
+    """The arguments of `check` that only the Gaussian design uses, as they were given."""
+
+    runs: NumberLike | None
+    seed: NumberLike | None
+    b1: NumberLike | None
+    b2: NumberLike | None
+    progress: Progress | None
+
+
+SHARP = ("=", "≤", "≥")
+"""The relations with the constant 1."""
 CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
 """The paper names no constants for ≍ and ≲; these cover every ratio that `audit` has observed."""
 
@@ -46,25 +72,49 @@ def read_constants(given: str | Sequence[Any]) -> Allowed:
     return Allowed(lowest, highest)
 
 
-def allowed_for(theorem: Theorem, constants: Allowed) -> Allowed:
-    if theorem.relation == "=":
-        return Allowed(Fraction(1), Fraction(1))
-    return constants if theorem.relation == "≍" else Allowed(None, constants.highest)
+def allowed_for(case: ParsedCase, constants: Allowed) -> Allowed:
+    """A lemma's printed constants, 1 for a relation without a constant, and otherwise `constants`."""
+    if case.constants:
+        return Allowed(*(value(end, {}) for end in case.constants))
+    return limited(case.relation, Allowed(Fraction(1), Fraction(1)) if case.relation in SHARP else constants)
+
+
+def limited(relation: Relation, ends: Allowed) -> Allowed:
+    """Only the ends that the relation is about."""
+    return Allowed(None if relation in "≤≲" else ends.lowest, None if relation in "≥≳" else ends.highest)
 
 
 def judged(
-    claim: Claim, exact: Ball, bound: Ball, allowed: Allowed, digits: int | None, notes: Sequence[str] = ()
+    statement: Statement,
+    exact: Ball,
+    bound: Ball,
+    allowed: Allowed,
+    digits: int | None,
+    notes: Sequence[str] = (),
 ) -> Outcome:
     """A statement fails only if it does so beyond the radii of the balls, which allows for round-off."""
-    lowest, highest = allowed
-    with precision(working_bits(digits)):
-        broken = exact > bound * ball(highest) or (lowest is not None and exact < bound * ball(lowest))
-    verdict: Verdict = "holds" if not broken else "erratum" if claim.erratum else "fails"
+    with precision(working_bits(max(digits or 0, min(digits_reached([exact, bound]), limits.DIGITS)))):
+        broken = allowed.is_broken(exact, bound)
+    erratum = statement.erratum if broken else None
     return Outcome(
         exact=number(exact, digits),
         bound=number(bound, digits),
         ratio=ratio(exact, bound, digits),
-        verdict=verdict,
-        note="; ".join([*([claim.erratum] if broken and claim.erratum else []), *notes]) or None,
-        allowed=(None if lowest is None else to_float(lowest), to_float(highest)),
+        verdict="holds" if not broken else "erratum" if erratum else "fails",
+        note="; ".join(filter(None, [erratum, *notes])) or None,
+        allowed=allowed.rounded(),
     )
+
+
+def require_ordinary(sides: Sequence[Ball], place: str = "on this problem") -> None:
+    """A ratio means nothing unless both sides are finite and not negative."""
+    for name, side in zip(("left", "right"), sides, strict=True):
+        if is_infinite(side):
+            raise InputError(
+                f"the {name} side is infinite {place}; it divides by 0, or uses d where that is infinite"
+            )
+        if side < 0:
+            raise InputError(
+                f"the {name} side is negative {place} ({written(number(side), 6)}); move what it subtracts "
+                "to the other side, or use abs(...) or max(0, ...)"
+            )

@@ -1,18 +1,34 @@
-"""A seeded search of a space of problems for extreme ratios."""
+"""A seeded search of a space of problems for the extreme ratios of a statement's sides."""
 
-from collections.abc import Sequence
+import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from boundcalc.checking.judging import CONSTANTS, allowed_for
+from boundcalc.checking.logarithms import LogNumber
 from boundcalc.checking.spaces import Space
 from boundcalc.numerics.doubles import Doubles
 
-LOW, HIGH, EXCESS = AIMS = range(3)
-"""A low ratio, a high ratio, and one far beyond what the statement allows."""
 
-_ENOUGH = 1e12  # a ratio is not pushed past this, so that its witness stays readable
-_AS_GOOD = 1 - 1e-6
+class Aim(IntEnum):
+    """The first three are scored by a logarithm; the others are there or not."""
+
+    LOW = 0
+    HIGH = 1
+    EXCESS = 2
+    """Over the printed constants, of which a lemma has a pair for each task."""
+    LEFT_ZERO = 3
+    RIGHT_ZERO = 4
+    LEFT_NEGATIVE = 5
+    RIGHT_NEGATIVE = 6
+
+
+ILLEGAL = -1e12
+"""Below this score, a point breaks an assumption, or has no ratio."""
+
+_ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # of the ratio, allowed in each of the nested boxes
 
 
 class Found(NamedTuple):
@@ -21,42 +37,185 @@ class Found(NamedTuple):
     point: Doubles
 
 
-def _scores(space: Space, points: Doubles) -> Doubles:
-    """An aims × points array; higher is better."""
-    with np.errstate(all="ignore"):
-        ratios, excess = space.measure(points)
-        return np.asarray(np.nan_to_num(np.minimum([1 / ratios, ratios, excess], _ENOUGH), nan=0))
+def measure(space: Space, points: Doubles) -> tuple[Doubles, Doubles]:
+    """An aims × points array of scores, of which higher is better; and the first box that holds each point."""
+    scope, (batch, violation) = space.scope, space.batch(points)
+    present = batch.counts.log > -np.inf if scope.statement.pointwise else np.ones((len(points), 1), bool)
+    candidates = []
+    for case in scope.cases:
+        missed = sum((batch.violation(condition) for condition in case.assumptions), np.zeros(present.shape))
+        if scope.statement.pointwise:
+            missed = np.where(present, missed, 1e6)
+        else:
+            missed = np.where(batch.counts.log > -np.inf, missed, 0).max(axis=1, keepdims=True)
+        lowest, highest = allowed_for(case, CONSTANTS).rounded()
+        candidates.append(_scores(batch(case.left), batch(case.right), missed, lowest, highest))
+    found = np.concatenate(candidates, axis=2)
+    shown = found[Aim.EXCESS].argmax(axis=1)  # the case and the coordinate that `check` would show
+    *ratios, error = found[[Aim.LOW, Aim.HIGH, Aim.EXCESS, -1]][:, np.arange(len(points)), shown]
+    radius = space.radius(points)
+    flags = np.where(found[Aim.LEFT_ZERO : -1].max(axis=2) > 0, -radius, 2 * ILLEGAL)
+    scores = np.vstack([ratios, flags])
+    scores = np.where(violation > 0, np.minimum(scores, 2 * ILLEGAL) - 1e3 * violation, scores)
+    boxes = np.maximum(np.searchsorted(space.radii, radius - 1e-9), np.searchsorted(_ERRORS, error))
+    return scores, boxes
 
 
-def extremes(space: Space, random: np.random.Generator) -> list[Found]:
-    """The best point for each aim.
-
-    Each round samples closer around the best points so far. Ends of the box and np = 1 are tried on purpose.
-    """
-    low, high = space.box()
-    shape = (space.batch, len(low))
-    points = np.where(
-        random.random(shape) < 0.6, random.normal(0, 0.7, shape), random.uniform(low, high, shape)
+def _scores(
+    left: LogNumber, right: LogNumber, missed: Doubles, lowest: float | None, highest: float | None
+) -> Doubles:
+    """For each aim, and last the error, a problems × blocks array."""
+    log, error = left.log - right.log, left.error + right.error
+    sure = [(x.error < 0.1) | (x.error < 1e-6 * abs(x.log)) for x in (left, right)]
+    negative = [
+        (x.sign < 0) & np.isfinite(x.log) & known for x, known in zip((left, right), sure, strict=True)
+    ]
+    positive = [
+        (x.sign > 0) & np.isfinite(x.log) & known for x, known in zip((left, right), sure, strict=True)
+    ]
+    usable = positive[0] & positive[1] & (error < _ERRORS[-1]) & (missed == 0)
+    excess = np.maximum(
+        log - math.log(highest or math.inf), (math.log(lowest) if lowest else -math.inf) - log
     )
-    seen, scores = np.empty((0, len(low))), np.empty((len(AIMS), 0))
-    for step in range(space.rounds):
-        special = np.choose(random.integers(3, size=shape), [low, high, 0 * low])
-        points = np.where(random.random(shape) < 0.3 / (1 + step / 2), special, points).clip(low, high)
-        seen, scores = np.vstack([seen, points]), np.hstack([scores, _scores(space, points)])
-        leaders = np.argsort(-scores, axis=1, kind="stable")[:, : 1 + (space.rounds - step) // 2]
-        parents = seen[random.choice(leaders.ravel(), space.batch)]
-        spread = 0.01 ** (step / space.rounds) * 10 ** random.uniform(-1.5, 0.5, (space.batch, 1))
-        points = parents + spread * random.normal(size=shape) * (random.random(shape) < 0.6)
-    return [Found(float(row.max()), space, seen[row.argmax()]) for row in scores]
+    otherwise = np.where(missed > 0, 2 * ILLEGAL - 1e3 * missed, 1.5 * ILLEGAL)
+    ratios = [np.where(usable, np.maximum(x - error, ILLEGAL / 2), otherwise) for x in (-log, log, excess)]
+    flags = [(left.log == -np.inf) & positive[1], (right.log == -np.inf) & positive[0], *negative]
+    return np.array([*ratios, *(flag & (missed == 0) for flag in flags), np.where(usable, error, 0)])
 
 
-def simplest(candidates: Sequence[Found], aim: int) -> Found:
-    """The first candidate that does as well as any, with round values wherever they cost nothing."""
-    enough = max(found.score for found in candidates) * _AS_GOOD
-    score, space, point = next(found for found in candidates if found.score >= enough)
-    for axis, now in enumerate(point):
-        rounder = np.tile(point, (2, 1))
-        rounder[:, axis] = 0, round(now)
-        rounder = rounder.clip(*space.box())
-        point = next(iter(rounder[_scores(space, rounder)[aim] >= enough]), point)
+class Search:
+    """An evolution of points. It keeps the best for each aim in each of the space's nested boxes."""
+
+    def __init__(self, space: Space, random: np.random.Generator, aims: list[Aim]) -> None:
+        """The points that do best for `aims` are varied further, the more often the more an aim is repeated."""
+        self.space, self.random, self.aims = space, random, aims
+        self.points = np.empty((0, len(space.axes)))
+        self.scores, self.boxes = np.empty((len(Aim), 0)), np.empty(0)
+
+    def run(self, rounds: int, size: int) -> "Search":
+        with np.errstate(all="ignore"):
+            self._add(self._fresh(4 * size))
+            for step in range(rounds):
+                done = step / rounds
+                parents = self._leaders(2 + int(14 * (1 - done) ** 2))
+                fresh = int(size * 0.3 * (1 - done))
+                self._add(np.vstack([self._fresh(fresh), self._varied(parents, size - fresh, done)]))
+        return self
+
+    def best(self, aim: Aim, box: int) -> Found:
+        scores = np.where(self.boxes <= box, self.scores[aim], -np.inf)
+        return Found(float(scores.max()), self.space, self.points[scores.argmax()])
+
+    def _add(self, points: Doubles) -> None:
+        points = self.space.repaired(points)
+        scores, boxes = measure(self.space, points)
+        self.points = np.vstack([self.points, points])
+        self.scores, self.boxes = np.hstack([self.scores, scores]), np.hstack([self.boxes, boxes])
+
+    def _leaders(self, count: int) -> Doubles:
+        """The best points, of which no two have the same score. The others are forgotten."""
+        rows = {}
+        for aim in Aim:
+            order = np.argsort(-self.scores[aim], kind="stable")
+            for box in range(len(_ERRORS)):
+                inside = order[self.boxes[order] <= box][: 20 * count if aim in self.aims else 1]
+                distinct = np.diff(self.scores[aim, inside], prepend=np.inf) < -1e-9 * 10 ** (count // 3)
+                rows[aim, box] = inside[distinct][:count]
+        parents = self.points[
+            np.concatenate([rows[aim, box] for aim in self.aims for box in range(len(_ERRORS))])
+        ]
+        kept = np.unique(np.concatenate(list(rows.values())))
+        self.points, self.scores, self.boxes = self.points[kept], self.scores[:, kept], self.boxes[kept]
+        return parents
+
+    def _fresh(self, count: int) -> Doubles:
+        """Random points, each on a scale of its own. Some of their axes stay near 0, where the head begins."""
+        space, random = self.space, self.random
+        shape = (count, len(space.axes))
+        scale = random.choice([0.5, 1, 2, 5, *space.radii], (count, 1))
+        points = random.uniform(-1, 1, shape) * scale * random.choice([0.5, 1], (count, 1)) * space.span
+        points = np.where(
+            random.random(shape) < random.random((count, 1)), points, random.normal(0, 0.6, shape)
+        )
+        points = np.where(space.lowest > -np.inf, abs(points), points)
+        fixed = space.span == 0
+        points[:, fixed] = (
+            space.lowest[fixed] + (space.highest - space.lowest)[fixed] * random.random(shape)[:, fixed]
+        )
+        return self._snapped(points, 0.15)
+
+    def _snapped(self, points: Doubles, chance: float) -> Doubles:
+        """Extremes often lie at special values: np = 1, p = 1, an entry of 0, or two that are equal."""
+        space, random = self.space, self.random
+        other = np.take_along_axis(points, random.integers(points.shape[1], size=points.shape), axis=1)
+        vanished = np.where(space.lowest > -np.inf, space.lowest, -np.inf)
+        special = [0.0, 0.0, vanished, other, other, points[:, :1], np.round(2 * points) / 2]
+        chosen = np.choose(random.integers(len(special), size=points.shape), special)
+        return np.where(random.random(points.shape) < chance, chosen, points)
+
+    def _varied(self, parents: Doubles, count: int, done: float) -> Doubles:
+        space, random = self.space, self.random
+        first, second, third = (parents[random.integers(len(parents), size=count)] for _ in range(3))
+        finite = np.where(np.isfinite(first), first, 0)
+        shape, size = first.shape, np.maximum(space.radius(first), 1)[:, None]
+        some = random.random(shape) < random.choice([0.15, 0.4, 1], (count, 1))
+        step = 10 ** random.uniform(-1.5 - 3 * done, 0.3, (count, 1))
+        step *= np.where((random.random((count, 1)) < 0.3) & (space.span > 0), size, 1)
+        # Rounding to a coarse grid first keeps the small offsets that constants such as 2 in λ ≤ 2μ call for.
+        grid = size * 10 ** random.uniform(-2, 0, (count, 1))
+        direction = np.round(finite / grid) * grid * (space.span > 0)
+        stretch = random.choice(space.radii, (count, 1)) / size * random.choice([1, 1, 0.9, 0.5], (count, 1))
+        moves = [
+            step * random.normal(size=shape) * some,
+            step * random.normal(size=shape) * some,
+            step * random.choice([-1, 0, 0, 1], shape),
+            step * random.normal(size=(count, 1)) * random.choice([-1, -0.5, 0, 0, 0.5, 1, 1], shape),
+            np.nan_to_num(second - third, posinf=0, neginf=0) * random.uniform(0.2, 1, (count, 1)),
+            (stretch - 1) * direction,
+            (stretch - 1) * np.where(abs(finite) > 2, finite, 0) * (space.span > 0),
+        ]
+        points = first + np.choose(random.integers(len(moves), size=(count, 1)), moves)
+        redrawn = (random.random(shape) < 0.2) & (random.random((count, 1)) < 0.25)
+        points = np.where(
+            redrawn, np.where(random.random((count, 1)) < 0.5, second, self._fresh(count)), points
+        )
+        return self._snapped(points, 0.25 / shape[1])
+
+
+def simplest(found: Found, aim: Aim, enough: float) -> Found:
+    """A nearby problem that scores `enough`, as small and with as few digits as can be found."""
+    score, space, point = found
+
+    def first_good(trials: Doubles) -> tuple[float, Doubles]:
+        trials = space.repaired(trials)
+        scores, boxes = measure(space, trials)
+        good = np.flatnonzero((scores[aim] >= enough) & (boxes <= space.legal))
+        return (float(scores[aim, good[0]]), trials[good[0]]) if len(good) else (score, point)
+
+    with np.errstate(all="ignore"):
+        large = np.where(np.isfinite(point) & (space.span > 0) & (abs(point) > 1), point, 0)
+        score, point = first_good(point - np.linspace(1, 0, 61)[:, None] * large)
+        for _ in range(3):
+            before = point
+            for place, axis in enumerate(space.axes):
+                if point[place] != 0 and (values := _rounder(point[place], axis.span > 0, axis.may_vanish)):
+                    trials = np.tile(point, (len(values), 1))
+                    trials[:, place] = values
+                    score, point = first_good(trials)
+            if np.array_equal(before, point):
+                break
     return Found(score, space, point)
+
+
+def _rounder(now: float, is_log: bool, may_vanish: bool) -> list[float]:
+    """Values for an axis, from the simplest to the nearest."""
+    if not is_log:
+        return [round(now, digits) for digits in range(6)]
+    if now == -math.inf:
+        return [0.0]
+    powers = [math.copysign(power, now) for power in range(1, int(abs(now)) + 2)]
+    size = 10 ** (now % 1)
+    mantissas = [
+        way(size * 10**digits) / 10**digits for digits in range(8) for way in (round, math.ceil, math.floor)
+    ]
+    return [0.0, *[-math.inf] * may_vanish, *powers, *(now // 1 + math.log10(m) for m in mantissas)]

@@ -1,227 +1,239 @@
-"""The problems over which `audit` searches.
+"""The problems over which `audit` searches: a few groups of equal coordinates, and power laws.
 
-A point of a space is a row of base-10 logarithms. Rounding it to a few digits gives exact
-options, so whatever is found can be typed in again.
+A point is a row of numbers, one for each axis of its space. Most are base-10 logarithms, with −∞ for 0.
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
-from fractions import Fraction
-from typing import Any
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.checking.judging import CONSTANTS, Allowed, allowed_for
-from boundcalc.checking.worst_case import case_terms, lemma_layout
+from boundcalc.checking.batches import SPECTRA, TIE, Batch
+from boundcalc.checking.logarithms import LogNumber
+from boundcalc.checking.scope import Scope
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.entries import entries
-from boundcalc.numerics.reals import Ball
-from boundcalc.numerics.sources import Table
-from boundcalc.numerics.vectors import Piece, Vector
-from boundcalc.problem.instance import Regulariser, resolve
-from boundcalc.problem.problem import Problem, parsed
-from boundcalc.theory.exact import Formula, Term
-from boundcalc.theory.model import Model
-from boundcalc.theory.statements.statement import MANY_TASKS, Coded, Theorem
+from boundcalc.problem.syntax import names
 
-REACH = 9
-"""np, nγ and w*/σ range over 10^±REACH."""
+LN10 = math.log(10)
+SCALED_BY_N = (*SPECTRA, "gamma")
+"""Their axes hold nμ, nλ and nγ, so that the edge of the head is at 0."""
 
-_UNDERFLOW = 1e-250
+_WHOLE = 14  # below 10^_WHOLE, counts are rounded
 
 
-def _decimal(log: float) -> str:
-    return f"{10**log:.5g}".replace("e+0", "e").replace("e-0", "e-")
-
-
-def _chance(log_mean: float, n: int) -> str:
-    """p, from log np. Writing it over n lets np be exactly 1, where the head begins."""
-    mean = _decimal(log_mean)
-    return "1" if float(mean) >= n else f"{mean}/n"
-
-
-def _exact(text: str, n: int) -> Fraction:
-    return Fraction(text[:-2]) / n if text.endswith("/n") else Fraction(text)
-
-
-class Space(ABC):
-    """The problems with one n."""
-
-    sizes: tuple[int, ...]
-    """The values of n to try."""
-    batch: int
-    rounds: int
-
-    def __init__(self, statement: Coded, n: int) -> None:
-        self.statement, self.n = statement, n
-
-    @abstractmethod
-    def box(self) -> Doubles:
-        """The lowest and the highest point."""
-
-    @abstractmethod
-    def options(self, point: Doubles) -> dict[str, Any]:
-        """Arguments for Problem."""
-
-    @abstractmethod
-    def measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
-        """exact/bound, and its excess over what is allowed; nan where it cannot be told."""
-
-
-def _ratios(exact: Doubles, bound: Doubles) -> Doubles:
-    return np.where((exact > _UNDERFLOW) & (bound > _UNDERFLOW), exact / bound, np.nan)
-
-
-class OneCoordinate(Space):
-    """Both sides of most statements are sums over the coordinates, so a single one gives the extremes."""
-
-    sizes = (2, 3, 6, 30, 10**8)
-    batch, rounds = 400, 12
+class Axis(NamedTuple):
+    name: str
+    group: int = 0
+    span: float = 2
+    """At radius r it runs to ±span·r. 0 for an axis that is no logarithm, and has fixed ends."""
+    lowest: float = -math.inf
+    highest: float = math.inf
 
     @property
-    def tasks(self) -> int:
-        return 3 if MANY_TASKS in self.statement.hypotheses else 2
+    def may_vanish(self) -> bool:
+        return self.lowest == -math.inf
 
-    def box(self) -> Doubles:
-        return np.array(
-            [[-REACH] * (self.tasks + 2), [*[math.log10(self.n) + 1e-4] * self.tasks, REACH, REACH]]
+
+class Space:
+    """Problems of `groups` groups of coordinates. The vectors in `smooth` are power laws across all of them."""
+
+    def __init__(self, scope: Scope, groups: int, smooth: tuple[str, ...] = (), single: bool = False) -> None:
+        """With `single`, the sums take the first coordinate of the second group only."""
+        self.scope, self.groups, self.single = scope, groups, single
+        self.smooth = tuple(name for name in smooth if name in scope.vectors and not scope.is_scalar(name))
+        self.approximate = bool(self.smooth) or "i" in scope.names
+        """Whether a long stretch of unequal terms is replaced by a few blocks."""
+        self.radii = (2, 6, 15, 30) if self.approximate else (3, 30, 300, 3000)
+        """Of four nested boxes, in powers of ten. Problems within radius 30 can be given to `check`."""
+        self.legal = self.radii.index(30)
+        self.axes = self._axes()
+        self.span, self.lowest, self.highest = np.array([axis[2:] for axis in self.axes]).T
+
+    def _axes(self) -> list[Axis]:
+        scope, count_span = self.scope, 0.5 if self.approximate else 1.95
+        axes = [Axis("n", span=1, lowest=math.log10(2)), *[Axis("sigma2")] * scope.uses_noise]
+        if scope.uses_memory:  # k is all of the `full` groups with the largest μ, and `part` of the next
+            axes += [Axis("full", 0, 0, 0, self.groups + 0.99), Axis("part", span=count_span)]
+        for group in range(self.groups):
+            axes += [Axis("count", group, count_span, 0)] * (not scope.is_plain or self.approximate)
+            for name in scope.vectors:
+                shared = name in self.smooth or scope.is_scalar(name)
+                if not (shared and group) and not (name == "mu" and scope.needs_power_law):
+                    axes.append(Axis(name, group, 1 if name == "w" else 2))
+            axes += [Axis("sign", group, 0, -1, 1)] * (
+                scope.sign_matters and not ("w" in self.smooth and group)
+            )
+        for name in self.smooth:
+            ends = (
+                (1.001, 20) if name == "mu" and scope.needs_power_law else (0 if name in SPECTRA else -2, 5)
+            )
+            axes.append(Axis(f"{name} decay", 0, 0, *ends))
+        return [axis for axis in axes if axis.name not in scope.rules]
+
+    @cached_property
+    def columns(self) -> Mapping[str, list[int]]:
+        return {axis.name: [j for j, a in enumerate(self.axes) if a.name == axis.name] for axis in self.axes}
+
+    def read(self, points: Doubles, name: str, default: float = 0.0) -> Doubles:
+        """A column for each group, or one for all."""
+        return points[:, self.columns[name]] if name in self.columns else np.full((len(points), 1), default)
+
+    def radius(self, points: Doubles) -> Doubles:
+        sizes = np.where(np.isfinite(points) & (self.span > 0), abs(points) / np.maximum(self.span, 0.1), 0)
+        return np.asarray(sizes.max(axis=1))
+
+    def repaired(self, points: Doubles) -> Doubles:
+        """The nearest points with whole counts, and with spectra that sum to at most 1."""
+        reach = np.where(self.span > 0, self.span * self.radii[-1], np.inf)
+        points = np.where(points == -np.inf, points, points.clip(-reach, reach)).clip(
+            self.lowest, self.highest
+        )
+        self._round(points, "n")
+        n, counted = self.read(points, "n"), "count" in self.columns
+        listed = [name for name in SPECTRA if name in self.columns and name not in self.smooth]
+        for name in (name for name in SPECTRA if name in self.columns):
+            points[:, self.columns[name]] = np.minimum(self.read(points, name), n)
+        for name in listed if counted else ():
+            points[:, self.columns["count"]] = np.minimum(
+                self.read(points, "count"), n - self.read(points, name)
+            )
+        self._round(points, "count")
+        self._round(points, "part")
+        for name in listed if self.groups > 1 or counted else ():
+            masses = (self.read(points, name) + self.read(points, "count") - n) * LN10
+            excess = np.logaddexp.reduce(masses, axis=1, keepdims=True) / LN10
+            points[:, self.columns[name]] -= np.where(excess > TIE, excess, 0)
+        return points
+
+    def _round(self, points: Doubles, name: str) -> None:
+        if name in self.columns:
+            logs = self.read(points, name)
+            whole = np.log10(np.round(10 ** np.minimum(logs, _WHOLE)))
+            points[:, self.columns[name]] = np.where(logs < _WHOLE, whole, logs)
+
+    def ranks(self, points: Doubles) -> Any:
+        """Each group's place by μ, from the largest. Of equal ones the earlier comes first, as in `check`."""
+        if "mu" in self.smooth:
+            return np.tile(np.arange(self.groups), (len(points), 1))
+        mu = np.broadcast_to(self._entries(points)["mu"].log, (len(points), self.groups))
+        return np.argsort(np.argsort(-mu, axis=1, kind="stable"), axis=1)
+
+    def _entries(self, points: Doubles) -> dict[Any, LogNumber]:
+        """n, σ², and the entries of each group; for a power law, its first entry."""
+        n = self.read(points, "n")
+        found = {"n": LogNumber.rounded(n * LN10), "w": LogNumber.of(1)}
+        for name in ("sigma2", *self.scope.vectors):
+            logs = self.read(points, name) - (n if name in SCALED_BY_N else 0)
+            sign = np.where(self.read(points, "sign") < 0, -1.0, 1.0) if name == "w" else 1.0
+            found[name] = LogNumber.rounded(logs * LN10, sign, 1e-15 * n * (logs != 0))
+        if not self.approximate:
+            self._apply_rules(found)
+        return found
+
+    def _apply_rules(self, values: dict[Any, LogNumber]) -> None:
+        for name, tree in self.scope.rules.items():
+            known = {used: values[used] for used in names(tree)}
+            values[name] = Batch(dict(known), LogNumber.of(1))(tree) * LogNumber(0 * values["n"].log)
+
+    def batch(self, points: Doubles) -> tuple[Batch, Doubles]:
+        """The problems, and by how much each misses being a legal one."""
+        scope, shape = self.scope, (len(points), self.groups)
+        counts = np.broadcast_to(self.read(points, "count") * LN10, shape)
+        values, top = self._entries(points), np.zeros(shape, bool)
+        totals = {"d": LogNumber.rounded(np.logaddexp.reduce(counts, axis=1, keepdims=True))}
+        if scope.uses_memory:
+            counts, top, totals["k"] = self._split(points, counts)
+            values = _taken(values, np.tile(np.arange(2 * self.groups) // 2, (len(points), 1)))
+        batch = Batch(values | totals, LogNumber.rounded(counts), top, scope.sigma)
+        if self.approximate:
+            batch = self._refined(batch, points)
+        return batch, self._illegality(batch)
+
+    def _split(self, points: Doubles, counts: Doubles) -> tuple[Doubles, Any, LogNumber]:
+        """Each group as two blocks, of which the first is among the top k; and k."""
+        ranks, full, part = (
+            self.ranks(points),
+            self.read(points, "full") // 1,
+            self.read(points, "part") * LN10,
+        )
+        kept = np.where(ranks < full, counts, np.where(ranks == full, np.minimum(part, counts), -np.inf))
+        beyond = np.where(full == self.groups, part, -np.inf)
+        k = np.logaddexp.reduce(np.hstack([kept, beyond]), axis=1, keepdims=True)
+        rest = counts + np.log(-np.expm1(kept - counts))
+        blocks = np.stack([kept, rest], axis=2).reshape(len(points), -1)
+        return (
+            blocks,
+            np.broadcast_to(np.arange(2 * self.groups) % 2 == 0, blocks.shape),
+            LogNumber.rounded(k),
         )
 
-    def options(self, point: Doubles) -> dict[str, Any]:
-        first, second, *more = (_chance(log, self.n) for log in point[:-2])
-        options = {
-            "spectrum": first,
-            "spectrum2": second,
-            "tasks": more,
-            "n": self.n,
-            "w": _decimal(point[-1]),
-        }
-        if self.statement.sigma in ("asked", "l2"):
-            options["gamma"] = "0" if point[-2] <= -REACH else f"{_decimal(point[-2])}/n"
-        return options
-
-    def _side_by_side(self, points: Doubles) -> Model:
-        """The batch as the coordinates of one problem."""
-        batch = [self.options(point) for point in points]
-
-        def vector(text: Callable[[dict[str, Any]], str]) -> Vector:
-            return Vector(
-                (Piece(1, len(batch) + 1, Table.of(1, [_exact(text(options), self.n) for options in batch])),)
+    def _refined(self, coarse: Batch, points: Doubles) -> Batch:
+        """The same problems in blocks that grow geometrically, each with the entries of its middle."""
+        ends = np.round(np.cumsum(coarse.counts.doubles(), axis=1))
+        steps = np.linspace(0, 1, 40 if "i" in self.scope.names else 16)[1:-1]
+        cuts = np.minimum(np.round((ends[:, -1:] + 1) ** steps) - 1, ends[:, -1:])
+        chosen = ends[:, 2 * self.scope.uses_memory - 1 :][:, :1] + 1 if self.single else cuts[:, :0]
+        edges = np.sort(np.hstack([0 * ends[:, :1], cuts, ends, chosen, chosen - 1]), axis=1)
+        before, widths = edges[:, :-1], np.diff(edges, axis=1)
+        places = np.minimum((before[:, :, None] >= ends[:, None, :]).sum(axis=2), ends.shape[1] - 1)
+        middle = np.where(widths > 1, widths / np.log1p(widths / (before + 0.5)), before + 1)
+        values = _taken(coarse.values, places) | {"i": LogNumber.rounded(np.log(middle))}
+        counts = LogNumber.rounded(np.log(widths))
+        for name in self.smooth:
+            decay = self.read(points, f"{name} decay")
+            values[name] = values[name] * LogNumber.rounded(-decay * values["i"].log)
+            mass = (counts * values[name]).total()
+            if name == "mu" and self.scope.needs_power_law:
+                values["alpha"], values[name] = LogNumber.rounded(np.log(decay)), values[name] / mass
+            elif name in SPECTRA:  # as `check` does, it is scaled if it sums to more than 1
+                values[name] = values[name] / LogNumber(np.maximum(mass.log, 0))
+        self._apply_rules(values)
+        top = np.take_along_axis(coarse.top, places, axis=1)
+        if self.single:
+            only = ((before + 1 == chosen) & (widths > 0)).argmax(axis=1)[:, None]
+            return Batch(
+                _taken(values, only), LogNumber(0.0 * only), np.take_along_axis(top, only, 1), coarse.sigma
             )
+        same_entries = not self.smooth and not self.scope.rules
+        return Batch(values, counts, top, coarse.sigma, (coarse, places) if same_entries else None)
 
-        chances = [
-            vector(lambda o, task=task: [o["spectrum"], o["spectrum2"], *o["tasks"]][task])  # type: ignore[misc]
-            for task in range(self.tasks)
-        ]
-        if "gamma" in batch[0]:
-            reg = Regulariser("diag", diagonal=vector(lambda o: o["gamma"]))
-        else:
-            reg = Regulariser("head" if self.statement.sigma == "head" else "none")
-        instance = resolve(parsed(Problem(**batch[0])))
-        w = vector(lambda o: o["w"])
-        tasks = tuple(replace(instance.tasks[0], spectrum=task, w=w) for task in chances)
-        return Model(replace(instance, tasks=tasks, d=len(batch), reg=reg))
-
-    def measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
-        model, statement = self._side_by_side(points), self.statement
-        indices = range(1, len(points) + 1)
-        if isinstance(statement, Theorem):
-            totals = _EachCoordinate(model)
-            ratios = _ratios(statement.exact(totals), statement.bound(totals))
-            return ratios, allowed_for(statement, CONSTANTS).excess(ratios)
-        layout, found = lemma_layout(model), []
-        for case in statement.cases:
-            exact, bound, _ = entries(layout, case_terms(case), indices)
-            ratios = _ratios(exact, bound)
-            found.append((ratios, Allowed(case.lowest, case.highest).excess(ratios)))
-        by_case = np.array(found)
-        worst = np.nan_to_num(by_case[:, 1], nan=-1).argmax(axis=0)  # the case that `check` would show
-        ratios, excess = by_case[worst, :, np.arange(len(points))].T
-        return ratios, excess
+    def _illegality(self, batch: Batch) -> Doubles:
+        """A spectrum is not all 0, k ≥ 1, and a learner cannot store more than the n samples."""
+        found = np.zeros((len(batch.counts.log), 1))
+        for name in (name for name in SPECTRA if name in self.scope.vectors):
+            mass = (batch.counts * batch(name)).total().log
+            found += np.where(mass == -np.inf, 1e5, np.where(mass > 10 * TIE, mass, 0))
+        for name in self.scope.rules.keys() - {"w"}:
+            found += np.any((batch(name).sign < 0) | ~(batch(name).log < np.inf), axis=1, keepdims=True)
+        if self.scope.uses_memory:
+            most = batch("n").log if self.scope.stores_samples else np.inf
+            found += (batch("k").log < 0) + np.maximum(batch("k").log - most, 0)
+        return np.asarray(np.nan_to_num(found[:, 0], nan=1e5))
 
 
-class _EachCoordinate:
-    """Totals for many one-coordinate problems at once."""
-
-    sigma2 = noise_unit = 1.0
-    k = alpha = math.nan
-
-    def __init__(self, model: Model) -> None:
-        self.layout, self.indices = model.layout(), range(1, int(model.instance.d) + 1)
-        self.n, self.gamma = float(model.instance.n), model.instance.reg.diagonal.doubles(len(self.indices))
-
-    def sum(self, term: Term) -> Doubles:
-        return np.asarray(entries(self.layout, [term], self.indices)[0])
+def _taken(values: Mapping[Any, LogNumber], places: Any) -> dict[Any, LogNumber]:
+    """The given columns of each row. What is the same for all the blocks stays as it is."""
+    return {
+        name: x.mapped(lambda part: np.take_along_axis(part, places, axis=1))
+        if np.shape(x.log)[1:] > (1,)
+        else x
+        for name, x in values.items()
+    }
 
 
-class PowerLaws(Space):
-    """Task 1 is a power law, cut at some d, and Σ its top k. Task 2 sits on a block, and w* at its start."""
+def spaces_for(scope: Scope) -> list[Space]:
+    """From the simplest problems on.
 
-    sizes: tuple[int, ...] = (2, 9, 10**4)
-    batch, rounds = 36, 9
-
-    def box(self) -> Doubles:
-        # α − 1; log k over log n^(1/α); the block's start, its length and d, each over k; nλ; w*
-        highest_mean = math.log10(self.n) + 1e-4
-        return np.array([[-3, 0, -1, -1, 0, -REACH, -REACH], [1.3, 1, 0.5, 0.5, 2, highest_mean, REACH]])
-
-    def _shape(self, point: Doubles) -> tuple[float, int, int]:
-        alpha = 1 + float(_decimal(point[0]))
-        k = max(1, int(self.n ** (point[1] / alpha) * (1 - 1e-9)))
-        return alpha, k, int(k * 10 ** point[2]) + 1
-
-    def options(self, point: Doubles) -> dict[str, Any]:
-        alpha, k, start = self._shape(point)
-        length = max(1, round(k * 10 ** point[3]))
-        zeros = f"0 x {start - 1}, " * (start > 1)
-        return {
-            "spectrum": f"powerlaw:{alpha:.10g}",
-            "spectrum2": zeros + _chance(point[5], self.n) + f" x {length}" * (length > 1),
-            "d": max(start + length - 1, round(k * 10 ** point[4])),
-            "n": self.n,
-            "w": zeros + _decimal(point[6]),
-            "k": k,
-        }
-
-    def sides(self, model: Model, formulas: list[Formula], point: Doubles) -> list[Ball]:
-        return model.evaluate(formulas, None).values
-
-    def measure(self, points: Doubles) -> tuple[Doubles, Doubles]:
-        theorem, sides = self.statement, []
-        assert isinstance(theorem, Theorem)
-        for point in points:
-            model = Model(resolve(parsed(Problem(**self.options(point)))))
-            met = theorem.unmet(model) is None
-            sides.append(self.sides(model, [theorem.exact, theorem.bound], point) if met else [0, 0])
-        ratios = _ratios(*np.array(sides, dtype=float).T)
-        return ratios, allowed_for(theorem, CONSTANTS).excess(ratios)
-
-
-class PowerLawCoordinate(PowerLaws):
-    """The same problems at the first coordinate of the block, whose ratio no whole problem need reach."""
-
-    sizes = (4, 10**29)
-    batch, rounds = 64, 14
-
-    def box(self) -> Doubles:
-        low, high = super().box()
-        low[:3], high[2] = (
-            (-0.5, 0.9, -0.01),
-            0.01,
-        )  # close to k = n^(1/α) and i = k, where the bound is least
-        low[3] = high[3] = -REACH * 10  # a block of one
-        return np.array([low, high])
-
-    def coordinate(self, point: Doubles) -> int:
-        return self._shape(point)[2]
-
-    def sides(self, model: Model, formulas: list[Formula], point: Doubles) -> list[Ball]:
-        return model.evaluate_at(formulas, self.coordinate(point))
-
-
-def spaces_for(statement: Coded) -> list[Space]:
-    whole = statement.sigma == "topk" and isinstance(statement, Theorem)
-    kinds = (PowerLaws, PowerLawCoordinate) if whole else (OneCoordinate,)
-    return [kind(statement, n) for kind in kinds for n in kind.sizes]
+    Up to a constant, a few groups stand for any problem, as each sum needs few kinds of coordinate. That
+    does not hold where a term depends on i, so there the power laws are searched too.
+    """
+    if scope.needs_power_law:
+        return [Space(scope, 2, ("mu",)), *[Space(scope, 1, scope.vectors)] * scope.statement.own]
+    if scope.is_plain:
+        # A coordinate with λ = 0 needs a second one beside it. The paper's terms are continuous there.
+        return [Space(scope, groups) for groups in range(1, 2 + scope.statement.own)]
+    if "i" in scope.names:
+        return [Space(scope, 1), Space(scope, 2), Space(scope, 3), Space(scope, 1, scope.vectors)]
+    return [Space(scope, groups) for groups in range(1, 4 + (scope.sums > 3))]

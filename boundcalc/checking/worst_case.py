@@ -1,10 +1,13 @@
-"""A lemma at its worst coordinate."""
+"""A statement about each coordinate, such as a lemma, at its worst one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from operator import and_
 
 import numpy as np
 
-from boundcalc.checking.judging import Allowed, judged
+from boundcalc.checking.judging import SHARP, Allowed, allowed_for, judged, require_ordinary
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, highest
@@ -12,58 +15,67 @@ from boundcalc.numerics.layout import Layout, Term
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import DOUBLE_DIGITS
 from boundcalc.results.check import Outcome
+from boundcalc.theory.coordinate import Coordinate, Frozen
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.lemmas import ABOVE_K
-from boundcalc.theory.statements.statement import Case, Lemma
+from boundcalc.theory.statements.evaluating import Evaluation
+from boundcalc.theory.statements.operations import is_infinite
+from boundcalc.theory.statements.statement import FIXED_SIGMA, ParsedCase, Statement
 
 _CANDIDATES = 3  # found in doubles, then judged in balls
 _RESOLUTION = 1e-7  # of coordinates that are this close to being as bad, the first is shown
 _EXTRA_DIGITS = (0, 500, 12_000)
+_TIE_DIGITS = 300
+_MEANT = "meant"
 
 
-def lemma_layout(model: Model) -> Layout:
-    return model.layout({ABOVE_K: model.heads[1].strictly})
+def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout, list[Term]]:
+    """Both sides, and 1 where the case applies; all are 0 elsewhere, and where its γ is infinite."""
+    evaluation = Evaluation(model, model.instance.parsed.digits, statement.own)
+    sets = (evaluation.selection(statement.expanded(condition)) for condition in case.assumptions)
+    evaluation.sets[_MEANT] = reduce(and_, sets, model.everything)
+    sides = [evaluation.term(statement.expanded(side)) for side in (case.left, case.right)]
 
+    def restricted(side: Term, c: Coordinate) -> Ball:
+        frozen = FIXED_SIGMA in statement.hypotheses and isinstance(c.steps[-1], Frozen)
+        return side(c) if c.within(_MEANT) and not frozen else 0
 
-def case_terms(case: Case) -> list[Term]:
-    """Both sides, and 1 where the case applies; all are 0 elsewhere."""
-    sides = (case.exact, case.bound, lambda c: 1)
-    return [lambda c, side=side: side(c) if case.applies(c) else 0 for side in sides]  # type: ignore[misc]
+    return evaluation.layout(), [partial(restricted, side) for side in (*sides, lambda c: 1)]
 
 
 def _badness(allowed: Allowed, sides: Doubles) -> Doubles:
     exact, bound, applies = sides
     excess = np.ceil((allowed.excess(exact / bound) - 1e-11) / _RESOLUTION)
-    return np.where(applies > 0, np.where(np.isnan(excess), 0, excess), np.nan)
+    excess = np.where((exact < 0) | (bound < 0), np.inf, np.where(np.isnan(excess), 0, excess))
+    return np.where(applies > 0, excess, np.nan)
 
 
-def _sides_at(layout: Layout, case: Case, index: int, digits: int | None) -> list[Ball] | None:
-    wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
+def _sides_at(layout: Layout, terms: Sequence[Term], index: int, digits: int) -> list[Ball] | None:
     for extra in _EXTRA_DIGITS:
-        sides = list(ball_entries(layout, [case.exact, case.bound], [index], wanted + extra)[:, 0])
-        if digits_reached(sides) >= wanted:
+        sides = list(ball_entries(layout, terms, [index], digits + extra)[:, 0])
+        if digits_reached([side for side in sides if not is_infinite(side)]) >= digits:
             return sides
     return None
 
 
-def lemma_outcome(lemma: Lemma, model: Model, notes: list[str]) -> Outcome:
-    layout, digits = lemma_layout(model), model.instance.parsed.digits
-    found = []
-    for number, case in enumerate(lemma.cases, 1):
-        task = f" of task {number}" * (len(lemma.cases) > 1)
-        allowed = Allowed(case.lowest, case.highest)
-        for index in highest(layout, case_terms(case), lambda sides: _badness(allowed, sides), _CANDIDATES):  # noqa: B023
+def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
+    digits, found = model.instance.parsed.digits, []
+    wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
+    if statement.own and statement.relation in SHARP:
+        wanted = max(wanted, _TIE_DIGITS)
+    for number, case in enumerate(statement.cases, 1):
+        task = f" of task {number}" * (len(statement.cases) > 1)
+        allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
+        for index in highest(layout, terms, partial(_badness, allowed), _CANDIDATES):
             label = model.instance.label(index)
-            place = f"worst at i = {index}" + ("" if label is None else f" ({label})") + task
-            if (sides := _sides_at(layout, case, index, digits)) is None:
-                return Outcome(verdict="undecided", note=f"it cannot be evaluated at i = {index}")
-            outcome = replace(
-                judged(lemma, sides[0], sides[1], allowed, digits, [place, *notes]), coordinate=index
-            )
+            place = f"at i = {index}" + ("" if label is None else f" ({label})") + task
+            if (sides := _sides_at(layout, terms[:2], index, wanted)) is None:
+                return Outcome(verdict="undecided", note=f"it cannot be evaluated {place}")
+            require_ordinary(sides, place)
+            outcome = judged(statement, sides[0], sides[1], allowed, digits, [f"worst {place}", *notes])
             with np.errstate(all="ignore"):
                 quotient = np.nan if outcome.ratio is None else float(outcome.ratio)
                 badness = _badness(allowed, np.array([[quotient], [1], [1]]))[0]
-            found.append(((outcome.verdict != "holds", badness, -index), outcome))
+            found.append(((outcome.verdict != "holds", badness, -index), replace(outcome, coordinate=index)))
     if not found:
         return Outcome(verdict="not-applicable", note="no coordinate meets its conditions")
     return max(found, key=lambda pair: pair[0])[1]

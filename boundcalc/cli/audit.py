@@ -1,9 +1,10 @@
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
 from boundcalc.cli.options import Strict, option
 from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements
 from boundcalc.cli.writing import Output
 
 
@@ -13,16 +14,35 @@ def audit(
         list[str] | None,
         typer.Argument(metavar="[ID]...", help="Statements, as in corollary6. Default: all."),
     ] = None,
+    bound: Bound = None,
+    let: Let = None,
+    assume: Assume = None,
+    reg: AboutSigma = None,
+    statements: Statements = None,
+    constants: Annotated[
+        str | None,
+        option("--constants", "LO,HI", "The range of ratios that counts as holding. Default: any."),
+    ] = None,
     seed: Annotated[str, option("--seed", "S", "Seed of the search. Default 0.")] = "0",
     strict: Strict = False,
 ) -> int:
     """Search all problems for a statement's constants, or for a counterexample.
 
-    Example: boundcalc audit corollary6 theorem2
+    Example: boundcalc audit --bound 'grcl <~ joint' --reg head
     """
     from boundcalc.commands.audit import audit
 
     with progress_bar("Searching") as progress:
-        result = audit(ids or (), seed=seed, progress=progress)
+        result = audit(
+            ids or (),
+            bound=bound,
+            let=let,
+            assume=assume,
+            reg=cast(Any, reg),
+            statements=statements,
+            constants=constants,
+            seed=seed,
+            progress=progress,
+        )
     output.emit(result)
     return result.exit_code(strict=strict)

@@ -4,6 +4,7 @@ import typer
 
 from boundcalc.cli.options import Strict, option
 from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.statements import Assume, Bound, Let, Statements
 from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ def check(
         list[str] | None, typer.Argument(metavar="[ID]...", help="The same as --only.")
     ] = None,
     only: Annotated[list[str] | None, option("--only", "ID...", _IDS)] = None,
+    bound: Bound = None,
+    let: Let = None,
+    assume: Assume = None,
+    statements: Statements = None,
     constants: Annotated[
         str | None,
         option("--constants", "LO,HI", "The range of ratios that counts as holding. One-hot default 1/5,2."),
@@ -38,7 +43,7 @@ def check(
         str | None, option("--b2", "B", "Least effective rank of a tail, over n. Default 1.", _GAUSSIAN)
     ] = None,
 ) -> int:
-    """Whether each statement of the paper holds on this problem, and by what ratio.
+    """Whether each statement of the paper, or your own, holds on this problem, and by what ratio.
 
     Example: boundcalc check --spectrum powerlaw --alpha 2 --k 10
     """
@@ -47,7 +52,18 @@ def check(
     ids = [name.strip() for text in [*(only or ()), *(more_ids or ())] for name in text.split(",")]
     with progress_bar("Simulating") as progress:
         result = check(
-            problem, only=ids, constants=constants, runs=runs, seed=seed, b1=b1, b2=b2, progress=progress
+            problem,
+            only=ids,
+            bound=bound,
+            let=let,
+            assume=assume,
+            statements=statements,
+            constants=constants,
+            runs=runs,
+            seed=seed,
+            b1=b1,
+            b2=b2,
+            progress=progress,
         )
     output.emit(result)
     return result.exit_code(strict=strict)

@@ -20,8 +20,7 @@ from boundcalc.symbolic.gaussian import GaussianRisk, GaussianTheorems
 from boundcalc.symbolic.sheet import Sheet
 from boundcalc.symbolic.subject import Subject, distinct
 from boundcalc.symbolic.workspace import Workspace
-from boundcalc.theory.statements import gaussian, registry
-from boundcalc.theory.statements.statement import Lemma, Theorem
+from boundcalc.theory.statements import registry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,13 +101,13 @@ def formula(
 def _subject(id: str, design: str | None) -> tuple[Subject, Any]:
     if design is not None:
         check_design(design)
-    statements = {**registry.STATEMENTS, **gaussian.STATEMENTS}
+    statements = registry.STATEMENTS
     ids = distinct(["exact", "joint", *(name.partition(".")[0] for name in statements)])
     id = registry.OTHER_NAMES.get(id, id)
     if id not in ids:
         raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id).partition('.')[0], ids)}")
     found = [statement for name, statement in statements.items() if name.partition(".")[0] == id]
-    about_gaussian = [statement for statement in found if isinstance(statement, gaussian.GaussianTheorem)]
+    about_gaussian = [statement for statement in found if statement.gaussian]
     own = "gaussian" if about_gaussian or (id == "exact" and design == "gaussian") else "onehot"
     if design not in (None, own):
         raise InputError(f"--design: {id} is a formula of the {own} design only; drop --design")
@@ -116,8 +115,7 @@ def _subject(id: str, design: str | None) -> tuple[Subject, Any]:
         return GaussianTheorems(about_gaussian) if found else GaussianRisk(), own
     if not found:
         return ExactRisk("grcl" if id == "exact" else id), own
-    theorems = [statement for statement in found if isinstance(statement, Theorem)]
-    return Theorems(theorems) if theorems else Lemmas([s for s in found if isinstance(s, Lemma)]), own
+    return Lemmas(found) if found[0].pointwise else Theorems(found), own
 
 
 def _result(id: str, subject: Subject, **fields: Any) -> FormulaResult:

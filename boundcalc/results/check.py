@@ -48,9 +48,18 @@ class CheckResult(Result):
     compared_with: Literal["simulation", "approximation"] | None = None
     """In the Gaussian design, where each `exact` comes from."""
 
+    def is_empty(self) -> bool:
+        """Whether no statement applied to the problem."""
+        return all(outcome.verdict == "not-applicable" for outcome in self.statements.values())
+
     def exit_code(self, *, strict: bool = False) -> int:
-        """0, or 1 if a statement fails (with `strict`, an erratum too), or 3 if one is undecided."""
+        """0, or 1 if a statement fails, or 3 if one is undecided.
+
+        With `strict`, an erratum gives 1, and a check in which nothing applied gives 3.
+        """
         verdicts = [outcome.verdict for outcome in self.statements.values()]
+        if strict and self.is_empty():
+            verdicts.append("undecided")
         return exit_code([*verdicts, self.reference.verdict if self.reference else None], strict=strict)
 
     def _report(self) -> Report:

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 import sympy
 
 from boundcalc.errors import InputError
-from boundcalc.numerics.reals import Real
 from boundcalc.numerics.sums import Sums
-from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import RegSpec
+from boundcalc.problem.syntax import Expression, Node, names, substitute, written
 from boundcalc.results.methods import PARTS
-from boundcalc.symbolic.facts import TIE_DIGITS
 from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.onehot import ProblemTotals
 from boundcalc.symbolic.sheet import Block, Equation
@@ -26,16 +23,15 @@ from boundcalc.theory.best import build_model
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
+from boundcalc.theory.statements.compiling import ONE, TermCompiler
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
     EQUAL_SAMPLES,
     MANY_TASKS,
     TWO_SAMPLES,
-    Case,
-    Claim,
     Hypothesis,
-    Lemma,
-    Theorem,
+    ParsedCase,
+    Statement,
 )
 
 _SIGMAS = {
@@ -111,17 +107,17 @@ class ExactRisk(_Summed):
         ], parts
 
 
-def _hypotheses(claims: Sequence[Claim]) -> list[str]:
+def _hypotheses(claims: Sequence[Statement]) -> list[str]:
     own = [hypothesis.text for claim in claims for hypothesis in claim.hypotheses]
     return distinct([ASSUMPTION_3, *own, *(_SIGMAS[c.sigma] for c in claims if c.sigma in _SIGMAS)])
 
 
-def _totals(workspace: Workspace, claim: Claim) -> GeneralTotals:
+def _totals(workspace: Workspace, claim: Statement) -> GeneralTotals:
     return GeneralTotals(workspace, 3 if MANY_TASKS in claim.hypotheses else 2, claim.sigma)
 
 
 class Theorems(_Summed):
-    def __init__(self, theorems: Sequence[Theorem]) -> None:
+    def __init__(self, theorems: Sequence[Statement]) -> None:
         first = theorems[0]
         self.theorems, self.sigma, self.title = theorems, first.sigma, first.title.partition(",")[0]
         self.hypotheses = _hypotheses(theorems)
@@ -158,7 +154,7 @@ def _left(exact: Formula | None) -> Spelling:
 
 
 class Lemmas(Subject):
-    def __init__(self, lemmas: Sequence[Lemma]) -> None:
+    def __init__(self, lemmas: Sequence[Statement]) -> None:
         self.lemmas, self.title = lemmas, lemmas[0].title.partition(",")[0]
         self.hypotheses, self.sides = _hypotheses(lemmas), []
 
@@ -188,14 +184,15 @@ class Lemmas(Subject):
     prepared = expressions = values = _refuse
 
 
-def _case(case: Case, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
-    where = dict(totals.cases(case.applies)).get(sympy.true, sympy.false)
+def _case(case: ParsedCase, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
+    compiled = TermCompiler({})
+    where = dict(totals.cases(compiled(Node("and", case.assumptions)))).get(sympy.true, sympy.false)
     totals.literal = True
-    exact = sympy.expand_mul(totals.piecewise(totals.cases(case.exact)), deep=False)
+    exact = sympy.expand_mul(totals.piecewise(totals.cases(compiled(case.left))), deep=False)
     totals.literal = False
-    bound = totals.piecewise(totals.cases(case.bound))
+    bound = totals.piecewise(totals.cases(compiled(case.right)))
     short = bound if bound.count_ops() < 10 else totals.piece("b", [(bound, sympy.true)])
-    low, high = (_constant(c) * short for c in (case.lowest, case.highest))
+    low, high = (_constant(c) * short for c in case.constants or (ONE, ONE))
     parts = (exact, "=", low) if low == high else (low, "≤", exact, "≤", high)
     return Equation(parts, where), {
         "exact": exact,
@@ -206,14 +203,6 @@ def _case(case: Case, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]
     }
 
 
-def _constant(value: Real) -> Expr:
-    """The registry holds a constant such as 1/e as a number; find its closed form."""
-    if isinstance(value, Fraction):
-        return sympy.Rational(value.numerator, value.denominator)
-    decimal = sympy.Float(number(value, TIE_DIGITS), TIE_DIGITS)
-    for unit in (sympy.E, sympy.pi, sympy.sqrt(2), sympy.log(2)):
-        for factor in (unit, 1 / unit):
-            guess = sympy.Rational((decimal / factor).evalf(TIE_DIGITS)).limit_denominator(1000) * factor
-            if abs((guess / decimal).evalf(TIE_DIGITS) - 1) < 10 ** (5 - TIE_DIGITS):
-                return guess
-    return decimal
+def _constant(tree: Expression) -> Expr:
+    """A lemma's printed constant, which is a fraction or 1/e."""
+    return sympy.exp(-1) if names(substitute(tree, {"e": "E"})) else sympy.Rational(written(tree))

@@ -23,7 +23,7 @@ from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.learners import learners_of
 from boundcalc.theory.learners.learner import Gainful, Top
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.lemmas import ABOVE_K
+from boundcalc.theory.statements.compiling import ABOVE_K
 from boundcalc.theory.statements.statement import Hypothesis
 
 _ZERO = sympy.S.Zero

@@ -18,7 +18,7 @@ from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting, Step
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.lemmas import ABOVE_K
+from boundcalc.theory.statements.compiling import ABOVE_K
 
 _SET_NAMES = {names.J: "J", names.K: "K", names.STRICT_HEAD: "S", ABOVE_K: "L"}
 

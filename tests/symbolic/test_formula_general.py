@@ -10,16 +10,10 @@ import pytest
 import sympy
 
 from boundcalc import Problem, formula, risk
-from boundcalc.theory.coordinate import J, K, named
-from boundcalc.theory.learners import GRCL, JOINT
-from boundcalc.theory.statements import gaussian, registry
-from boundcalc.theory.statements.statement import Theorem
+from boundcalc.theory.statements import registry
+from boundcalc.theory.statements.statement import CaseText, Statement
 
-IDS = list(
-    dict.fromkeys(
-        id.partition(".")[0] for id in ["exact", "joint", *registry.STATEMENTS, *gaussian.STATEMENTS]
-    )
-)
+IDS = list(dict.fromkeys(id.partition(".")[0] for id in ["exact", "joint", *registry.STATEMENTS]))
 VECTORS = {
     "mu": "36/49,9/49,4/49",
     "lambda": "1/3,1/12,7/12",
@@ -117,17 +111,12 @@ def test_theorem_2_reads_as_in_the_paper():
 
 
 def test_a_new_theorem_in_the_registry_gets_its_formula(monkeypatch):
-    @named
-    def clash(c):
-        return c.mu * c.lam if c.within(J) and c.within(K) else c.mu
-
-    theorem = Theorem(
+    theorem = Statement(
         id="theorem99",
         title="Theorem 99",
         summary="made up",
-        relation="≲",
-        exact=GRCL.risk,
-        bound=lambda s: JOINT.risk(s) + s.n * s.sum(clash),
+        texts=(CaseText("grcl <~ joint + n*sum(clash)"),),
+        let={"clash": "if(J and K, mu*lambda, mu)"},
     )
     monkeypatch.setitem(registry.STATEMENTS, theorem.id, theorem)
     assert "R_GRCL ≲ R_joint + n Σ_i clash_i" in formula("theorem99").render()

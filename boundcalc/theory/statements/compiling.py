@@ -169,7 +169,9 @@ class TermCompiler(Compiler):
     def _share(self, tree: Expression) -> Compiled | None:
         """γ²/(γ + λ)² as one ratio, which does not underflow, and is 0 where γ = 0."""
         match tree:
-            case Node("*", (Node("^", ("gamma", power)), Node("inv", (Node("^", (Node("+", terms), same)),)))):
+            case Node(
+                "*", (Node("^", ("gamma", power)), Node("inv", (Node("^", (Node("+", terms), same)),)))
+            ):
                 if power == same == 2 and terms in (("gamma", "lambda"), ("lambda", "gamma")):
                     return lambda c: c.arithmetic.share(c.gamma, c.lam) ** 2 if c.kept else 0
         return None
@@ -187,7 +189,7 @@ class TermCompiler(Compiler):
             if top <= 0 or len(leaders) == 1:  # several could cancel
                 return top, Node("+", leaders)
         elif tree.op in ("*", "neg", "inv"):
-            return (-orders[0] if tree.op == "inv" else sum(orders)), Node(tree.op, parts)
+            return (-orders[0] if tree.op == "inv" else sum(orders, ZERO)), Node(tree.op, parts)
         elif tree.op == "^" and isinstance(tree.args[1], Fraction):
             return orders[0] * tree.args[1], Node("^", parts)
         elif not any(orders):

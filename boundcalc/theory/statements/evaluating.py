@@ -1,7 +1,7 @@
 """Any expression of the language on one problem, in balls."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from fractions import Fraction
 from functools import partial, reduce
@@ -24,7 +24,7 @@ from boundcalc.numerics.sums import DOUBLE_DIGITS, Sums, working_bits
 from boundcalc.numerics.thresholds import reaching
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.vectors import Piece, Selection, Vector
-from boundcalc.problem.syntax import Expression, Node, names, walk, written
+from boundcalc.problem.syntax import Expression, Node, names, written
 from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.theory.exact import Formula, Term
@@ -42,26 +42,27 @@ _HIGHER_BITS = (1200, 5000, 20_000)
 _VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
 
 
-def evaluate_sides(model: Model, sides: Sequence[Expression], digits: int | None, guarded: bool = True) -> Sums:
+def evaluate_sides(model: Model, sides: Sequence[Expression], digits: int | None) -> Sums:
     """Expressions without abbreviations, as balls good to `digits`.
 
     The precision is raised where they cancel. One that still cannot be told from 0 is a ball around 0.
-    The paper's statements neither cancel nor divide by 0, and are faster if they are not `guarded`.
     """
     wanted = _TRUSTED_DIGITS if digits is None else digits + SPARE_DIGITS - 1
     for working in (digits, *((digits or 0) + more for more in _MORE_DIGITS)):
-        evaluation = Evaluation(model, working, guarded)
+        evaluation = Evaluation(model, working)
         try:
             values = evaluation.values(sides)
         except AccuracyError:
-            if working is None and guarded:
+            if working is None:
                 continue
             raise
         if digits_reached([x for x in values if not is_infinite(x)]) >= wanted:
             break
     if any(x.is_nan() or not (x.is_finite() or is_infinite(x)) for x in values):
         raise AccuracyError("a side is undefined, or divides by a value that cannot be told from 0")
-    return Sums(values, "double" if digits is None else "certified" if evaluation.is_proved() else "estimated")
+    return Sums(
+        values, "double" if digits is None else "certified" if evaluation.is_proved() else "estimated"
+    )
 
 
 class _IndexedModel(Model):
@@ -75,6 +76,7 @@ class Evaluation:
     """One problem at one precision. It collects the sets that the terms branch on."""
 
     def __init__(self, model: Model, digits: int | None, guarded: bool = True) -> None:
+        """The paper's terms neither cancel nor divide by 0, and are faster if they are not `guarded`."""
         self.model, self.digits, self.guarded = model, digits, guarded
         self.sets: dict[str, Selection] = {}
         self._terms = GuardedTerms(self.constant, self._comparison, guarded)
@@ -109,7 +111,9 @@ class Evaluation:
             return arb.pos_inf()
         known = {"n": instance.n, "sigma2": instance.sigma2, "d": instance.d, "k": instance.reg.size}
         found = {**known, "gamma": instance.reg.gamma, "alpha": self.model.alpha}.get(str(tree))
-        return value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
+        return (
+            value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
+        )
 
     def layout(self) -> Layout:
         return self.model.layout(self.sets)
@@ -141,7 +145,10 @@ class Evaluation:
             # Any cut gives the right difference, so this one need not be proved.
             name, (term,), opposite = f"negative {len(self.sets)}", terms, self.term(Node("neg", (tree,)))
             self.sets[name] = self._switch(tree, ZERO).where(-1)
-            terms = [lambda c: 0 if c.within(name) else term(c), lambda c: opposite(c) if c.within(name) else 0]
+            terms = [
+                lambda c: 0 if c.within(name) else term(c),
+                lambda c: opposite(c) if c.within(name) else 0,
+            ]
         if self.guarded:
             terms = [partial(_finite, term, total) for term in terms]
             self._require_convergence(terms, total)
@@ -204,12 +211,16 @@ class Evaluation:
             difference = Node("+", (left, Node("neg", (right,))))
             *sides, term = map(self.term, (left, right, difference))
             self.guarded, self._terms = guarded, plain
-            self._switches[left, right] = Switch(self.layout(), sides, term, partial(self._exact_sign, difference))
+            self._switches[left, right] = Switch(
+                self.layout(), sides, term, partial(self._exact_sign, difference)
+            )
         return self._switches[left, right]
 
     def _exact_sign(self, tree: Expression, index: int) -> int | None:
         layout = self.layout()
-        entries = {name: layout.vectors[key].exact(index) for name, key in _VECTORS.items() if key in layout.vectors}
+        entries = {
+            name: layout.vectors[key].exact(index) for name, key in _VECTORS.items() if key in layout.vectors
+        }
         if self.model.instance.reg.kind in ("head", "topk") and len(self.model.instance.tasks) == 2:
             kept = self.model.kept[-1].within(index, index + 1)
             entries["gamma"] = entries["mu"] if np.all(kept) else ZERO
@@ -238,7 +249,10 @@ def _resolved(term: Term, c: Coordinate) -> Scalar:
             if found.is_finite() and found.rel_accuracy_bits() >= wanted:
                 break
             with precision(bits):
-                found, before = term(Coordinate(c.sample._replace(arithmetic=BallArithmetic()), c.setting)), found
+                found, before = (
+                    term(Coordinate(c.sample._replace(arithmetic=BallArithmetic()), c.setting)),
+                    found,
+                )
             if not isinstance(found, arb) or (before.is_finite() and not found.rad() * 1024 < before.rad()):
                 break
     return found

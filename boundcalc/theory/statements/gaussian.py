@@ -1,11 +1,9 @@
 """Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import J, K
 from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, Totals
+from boundcalc.theory.statements.statement import GaussianBound, Statement
 
 
 class Split:
@@ -84,62 +82,38 @@ HYPOTHESES = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class GaussianTheorem:
-    id: str
-    title: str
-    summary: str
-    relation: Literal["≳", "≲"]
-    part: Literal["bias", "variance"]
-    """Of OCL's risk on task 1."""
-    bound: Formula
-    hypotheses: tuple[str, ...] = HYPOTHESES
-    erratum: str | None = None
-    """Why the printed form is known not to hold."""
-
-
 _THEOREMS = (
-    GaussianTheorem(
+    Statement(
         id="theorem18.bias",
         title="Theorem 18, bias",
         summary="OCL's bias on task 1 ≳ Σ μ pG pH w*²",
-        relation="≳",
-        part="bias",
-        bound=theorem18_bias,
+        gaussian=GaussianBound("bias", "≳", theorem18_bias),
     ),
-    GaussianTheorem(
+    Statement(
         id="theorem18.variance",
         title="Theorem 18, variance",
         summary="OCL's variance on task 1 ≳ (σ²/n) Σ μ (uH + pH uG)",
-        relation="≳",
-        part="variance",
-        bound=theorem18_variance,
+        gaussian=GaussianBound("variance", "≳", theorem18_variance),
     ),
-    GaussianTheorem(
+    Statement(
         id="theorem19.bias",
         title="Theorem 19, bias",
         summary="OCL's bias on task 1 ≲ Σ μ pG w*²",
-        relation="≲",
-        part="bias",
-        bound=theorem19_bias,
+        gaussian=GaussianBound("bias", "≲", theorem19_bias),
         erratum="the proof takes P₂GP₂ ⪯ G, but task 2 can move error to where task 1 weighs it more",
     ),
-    GaussianTheorem(
+    Statement(
         id="theorem19.bias.corrected",
         title="Theorem 19, bias, corrected",
         summary="OCL's bias on task 1 ≲ Σ (M·1[∉J] + κ′ μ pG) w*², with M = μ·1[∉K] + κ λ pH",
-        relation="≲",
-        part="bias",
-        bound=theorem19_bias_corrected,
+        gaussian=GaussianBound("bias", "≲", theorem19_bias_corrected),
     ),
-    GaussianTheorem(
+    Statement(
         id="theorem19.variance",
         title="Theorem 19, variance",
         summary="OCL's variance on task 1 ≲ "
         "(σ²/n) [Σ_J μ uH + #(J∖K) + Σ_{∉J,∉K} μ²/s² + (κ + s²/t²) t² Σ uG uH]",
-        relation="≲",
-        part="variance",
-        bound=theorem19_variance,
+        gaussian=GaussianBound("variance", "≲", theorem19_variance),
     ),
 )
 STATEMENTS = {theorem.id: theorem for theorem in _THEOREMS}

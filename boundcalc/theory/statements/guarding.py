@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from flint import arb
@@ -31,7 +32,9 @@ def may_be_negative(tree: Expression) -> bool:
             return False
         case Node("^", (base, exponent)):
             return may_be_negative(base) and not (isinstance(exponent, Fraction) and exponent % 2 == 0)
-        case Node("+", (first, Node("neg", (Node("q", ("mu" | "lambda",)) | "mu" | "lambda",)))) if first == 1:
+        case Node("+", (first, Node("neg", (Node("q", ("mu" | "lambda",)) | "mu" | "lambda",)))) if (
+            first == 1
+        ):
             return False
         case Node("log", (Node("+", terms),)) if ONE in terms:
             return any(map(may_be_negative, terms))
@@ -56,7 +59,7 @@ def _sign_apart(tree: Expression) -> tuple[int, Expression]:
 
 
 def planned(tree: Node) -> tuple[Callable[..., Scalar], tuple[Expression, ...]]:
-    """How to work out an operation: a function of the Operations, n and the values of some trees; and these."""
+    """An operation as a function of the Operations, n and the values of some trees; and those trees."""
     match tree:
         case Node("+" | "neg", arguments):
             parts = [_sign_apart(part) for part in (arguments if tree.op == "+" else [tree])]
@@ -104,9 +107,11 @@ class GuardedTerms(TermCompiler):
             return _signed_w
         for task, name in enumerate(_SPECTRA):
             if tree == Node("+", (ONE, Node("neg", (Node("q", (name,)),)))):
-                return lambda c: c.arithmetic.at_least(c.counts[task], 1)  # noqa: B023
+                return lambda c: c.arithmetic.at_least(c.counts[task], 1)
         found = super().leaf(tree)
-        return found if found is None or is_condition(tree) else lambda c: _lifted(found(c), c)
+        if found is None or is_condition(tree) or tree in _SPECTRA:
+            return found
+        return lambda c: _lifted(found(c), c)
 
     def comparison(self, tree: Expression) -> Compiled | None:
         return self._comparison(tree) if isinstance(tree, Node) and tree.op in COMPARISONS else None
@@ -125,7 +130,10 @@ class GuardedTerms(TermCompiler):
 
 
 def _lifted(value: Scalar, c: Coordinate) -> Scalar:
-    return operations_of(c.arithmetic).constant(Fraction(value)) if isinstance(value, int) else value
+    """A ball is copied: the arithmetic hands out one ball for values that merely agree to its precision."""
+    if isinstance(value, int):
+        return operations_of(c.arithmetic).constant(Fraction(value))
+    return arb(value) if isinstance(value, arb) else value
 
 
 def _signed_w(c: Coordinate) -> Scalar:
@@ -141,6 +149,7 @@ class OuterValues(Compiler):
         """`known` gives the value of a name or a sum."""
         super().__init__({})
         self._value_of, self._balls = known, BallOperations()
+        self._result = cache(self._worked_out)
 
     def leaf(self, tree: Expression) -> Compiled | None:
         if isinstance(tree, Fraction):
@@ -167,7 +176,7 @@ class OuterValues(Compiler):
             return lambda _: self._result(tree)
         return super()._inner(tree)
 
-    def _result(self, tree: Node) -> Any:
+    def _worked_out(self, tree: Node) -> Any:
         values = [self(part)(None) for part in tree.args]
         if all(isinstance(x, Fraction) for x in values) and (exact := _rational(tree.op, values)) is not None:
             return exact

@@ -7,6 +7,7 @@ Majorants raise UnboundedError where they know no bound, and the sum is then est
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -30,11 +31,11 @@ class Operations(ABC):
     @abstractmethod
     def constant(self, value: Fraction | Ball) -> Scalar: ...
     @abstractmethod
-    def total(self, terms: list[Scalar], minus: list[Scalar]) -> Scalar:
+    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
         """The sum of `terms` less the sum of `minus`."""
 
     @abstractmethod
-    def product(self, factors: list[Scalar]) -> Scalar: ...
+    def product(self, factors: Sequence[Scalar]) -> Scalar: ...
     @abstractmethod
     def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
         """With an exponent that is the same at every coordinate."""
@@ -59,11 +60,11 @@ class DoubleOperations(Operations):
             raise OutOfRange
         return np.float64(number)
 
-    def total(self, terms: list[Scalar], minus: list[Scalar]) -> Scalar:
+    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
         total = sum(terms) - sum(minus)
         return np.where(abs(total) * _CANCELLATION < sum(map(abs, [*terms, *minus])), np.nan, total)
 
-    def product(self, factors: list[Scalar]) -> Scalar:
+    def product(self, factors: Sequence[Scalar]) -> Scalar:
         lift_of_underflow = math.prod(np.maximum(abs(factor), 1) for factor in factors)
         return np.where(lift_of_underflow > _LARGE, np.nan, math.prod(factors))
 
@@ -94,7 +95,7 @@ class BallOperations(Operations):
     def constant(self, value: Fraction | Ball) -> Ball:
         return value if isinstance(value, arb) else ball(value)
 
-    def total(self, terms: list[Ball], minus: list[Ball]) -> Ball:
+    def total(self, terms: Sequence[Ball], minus: Sequence[Ball]) -> Ball:
         terms, minus = list(terms), list(minus)
         for value in list(minus):  # tasks often share entries, and one ball less itself is exactly 0
             if (twin := next((j for j, term in enumerate(terms) if term is value), None)) is not None:
@@ -102,7 +103,7 @@ class BallOperations(Operations):
         signed = [*terms, *(-value for value in minus)]
         return sum([value for value in signed if is_infinite(value)] or signed, arb(0))
 
-    def product(self, factors: list[Ball]) -> Ball:
+    def product(self, factors: Sequence[Ball]) -> Ball:
         if any(factor.is_zero() for factor in factors):
             return arb(0)
         if any(map(is_infinite, factors)) and all(factor > 0 or factor < 0 for factor in factors):
@@ -148,10 +149,10 @@ class MajorantOperations(Operations):
         """A bound on ±x."""
         return Majorant.of(x.low, x.high, _ANY_ANGLE, x.decay)
 
-    def total(self, terms: list[Majorant], minus: list[Majorant]) -> Majorant:
+    def total(self, terms: Sequence[Majorant], minus: Sequence[Majorant]) -> Majorant:
         return sum([*terms, *map(self.unsigned, minus)], lift(0))
 
-    def product(self, factors: list[Majorant]) -> Majorant:
+    def product(self, factors: Sequence[Majorant]) -> Majorant:
         return reduce(Majorant.__mul__, factors)
 
     def power(self, base: Majorant, exponent: Fraction | Ball) -> Majorant:
@@ -171,15 +172,11 @@ class MajorantOperations(Operations):
             lowest = (-x.high).exp() if x.decay >= 0 else 0
             turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
             return Majorant.of(lowest, (-x.low * x.angle.cos()).exp(), turn)
-        if not x.decay >= 0:
-            raise UnboundedError
-        return Majorant.of((-x.high).exp(), x.high.exp(), x.high * x.angle.min(1))
+        return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
 
     def log(self, x: Majorant) -> Majorant:
         self._require_one_branch(x)
-        if not x.decay >= 0:
-            raise UnboundedError
-        ends = abs(x.low.log()), abs(x.high.log())
+        ends = abs(x.low.log()), abs(x.largest.log())
         if x.low > 1:  # then log x has the real part log |x| > 0, and the imaginary part arg x
             return Majorant.of(ends[0], ends[1] + x.angle, x.angle / ends[0])
         return Majorant.of(0, ends[0].max(ends[1]) + x.angle)
@@ -190,8 +187,6 @@ class MajorantOperations(Operations):
         return self.log(x + 1)
 
     def unseen(self, n: int, p: Majorant) -> Majorant:
-        if not p.decay >= 0:
-            raise UnboundedError
         found: Majorant = MajorantArithmetic().chance(Count(n, p, None), 0)
         return found
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,10 +10,16 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 
 from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
 from boundcalc.problem.syntax import Expression
-from boundcalc.theory.statements.language import Vocabulary, expanded, outside_sums
-from boundcalc.theory.statements.paper import PAPER
-from boundcalc.theory.statements.registry import OTHER_NAMES, pick
-from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
+from boundcalc.theory.statements.language import Vocabulary, expanded
+from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
+from boundcalc.theory.statements.statement import (
+    FIXED_SIGMA,
+    POWER_LAW,
+    CaseText,
+    Sigma,
+    Statement,
+    is_pointwise,
+)
 
 Lets: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
 """Abbreviations: a mapping from names to expressions, or texts of the form NAME = EXPRESSION."""
@@ -21,6 +28,11 @@ StatementFile: TypeAlias = str | PathLike[str] | None
 
 FORMAT = 1
 _KEYS = ("id", "bound", "let", "assume", "reg")
+_OTHER_DESIGN = {
+    "onehot": "is about the one-hot design; drop --design gaussian",
+    "gaussian": "is about the Gaussian design. There the risk has no exact formula and is simulated, "
+    "one problem at a time, so it can be neither searched nor proved; use `boundcalc check --design gaussian`",
+}
 _ID = re.compile(r"\w[\w.+-]{0,79}")
 
 
@@ -52,11 +64,14 @@ def read_statements(
     assume: Assumptions = None,
     reg: str | None = None,
     statements: StatementFile = None,
+    design: str | None = "onehot",
+    ids_option: str | None = None,
 ) -> dict[str, Statement]:
     """The statements that a command is asked about, by id.
 
     These are `bound`, under that id, and those that `ids` name in the paper or in the file `statements`.
     Without ids they are all of the user's, or else all of the paper's. `assume` and `reg` apply to each.
+    All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
     """
     definitions = _vocabulary(let).definitions
     with blaming("--assume"):
@@ -66,7 +81,17 @@ def read_statements(
     with blaming("--reg"):
         sigma = _sigma(reg)
     from_file = {} if statements is None else _from_file(Path(statements), definitions)
-    chosen = pick(PAPER | from_file, ids) if ids else from_file or (PAPER if bound is None else {})
+    if ids:
+        with blaming(ids_option) if ids_option else nullcontext():
+            chosen = _picked(ids, from_file, design)
+    elif from_file or bound is not None:
+        chosen = from_file
+    else:
+        chosen = {name: known for name, known in STATEMENTS.items() if design in (None, known.design)}
+    if (assumed or from_file or bound is not None) and design == "gaussian":
+        raise InputError(
+            "--design: statements and assumptions of your own are about the one-hot design; drop it"
+        )
     if definitions and not (assumed or from_file or bound is not None):
         raise InputError("--let: nothing uses the abbreviation; give --bound, or drop it")
     chosen = {name: _narrowed(statement, definitions, assumed, sigma) for name, statement in chosen.items()}
@@ -89,11 +114,21 @@ def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: st
         sigma=_sigma(reg),
         own=True,
     )
-    sides = [statement.expanded(side) for side in (statement.left, statement.right)]
-    scalar_gamma = not statement.pointwise and any("gamma" in outside_sums(side) for side in sides)
-    if scalar_gamma and statement.sigma not in ("asked", "l2"):
+    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
         raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2")
-    return statement
+    implied = {"gamma": FIXED_SIGMA, "keep": FIXED_SIGMA, "fresh": FIXED_SIGMA, "alpha": POWER_LAW}
+    hypotheses = dict.fromkeys(needed for name, needed in implied.items() if name in statement.names)
+    return replace(statement, hypotheses=tuple(hypotheses))
+
+
+def _picked(
+    ids: str | Sequence[str], own: Mapping[str, Statement], design: str | None
+) -> dict[str, Statement]:
+    chosen = pick({**STATEMENTS, **own}, ids)
+    for statement in chosen.values():
+        if design not in (None, statement.design):
+            raise InputError(f"{statement.id} {_OTHER_DESIGN[statement.design]}")
+    return chosen
 
 
 def _narrowed(
@@ -173,8 +208,8 @@ def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> s
     name = table.get("id")
     if not (isinstance(name, str) and _ID.fullmatch(name) and "bound" in table):
         raise InputError("it needs a bound, and an id of up to 80 letters, digits, dots and dashes")
-    if name in (*earlier, *PAPER, *OTHER_NAMES, "bound") or any(
-        known.startswith(f"{name}.") for known in PAPER
+    if name in (*earlier, *STATEMENTS, *OTHER_NAMES, "bound") or any(
+        known.startswith(f"{name}.") for known in STATEMENTS
     ):
         raise InputError(f"the id {name} is taken; choose another")
     return name

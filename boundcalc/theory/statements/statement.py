@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, quoted
-from boundcalc.numerics.reals import Real, compare, power
+from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.syntax import Expression, names, written
-from boundcalc.theory.coordinate import Coordinate
-from boundcalc.theory.exact import Formula, Term
+from boundcalc.theory.exact import Formula
+from boundcalc.theory.learners import LEARNERS, Learner
 from boundcalc.theory.model import Model
+from boundcalc.theory.statements.compiling import FormulaCompiler
 from boundcalc.theory.statements.language import (
     COORDINATE_NAMES,
     Relation,
@@ -45,56 +46,13 @@ SMALL_MEMORY = Hypothesis(
         and compare(power(Fraction(m.instance.reg.size), m.alpha), m.instance.n) <= 0
     ),
 )
-BASIC = (TWO_TASKS, EQUAL_SAMPLES, TWO_SAMPLES)
+TOP_K = Hypothesis("Σ keeps the top k", lambda m: m.instance.reg.kind == "topk")
+ONE_TARGET = Hypothesis("the tasks share w* and σ²", lambda m: not m.instance.tasks_differ)
+BASIC = (TWO_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET)
 
 ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumption 3)"
 """Holds for every statement. It can fail only under --no-normalize, and then gets a note."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Claim:
-    id: str
-    title: str
-    summary: str
-    """The statement in one line of text."""
-    relation: Literal["=", "≍", "≲"]
-    sigma: Literal["asked", "none", "l2", "head", "topk"] = "asked"
-    """The Σ that the statement is about."""
-    hypotheses: tuple[Hypothesis, ...] = BASIC
-    erratum: str | None = None
-    """Why the printed form is known not to hold."""
-
-    def unmet(self, model: Model) -> Hypothesis | None:
-        return next((hypothesis for hypothesis in self.hypotheses if not hypothesis.holds(model)), None)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Theorem(Claim):
-    """A relation between sums over the coordinates."""
-
-    exact: Formula
-    bound: Formula
-
-
-class Case(NamedTuple):
-    """Where `applies`, lowest ≤ exact/bound ≤ highest."""
-
-    applies: Callable[[Coordinate], bool]
-    exact: Term
-    bound: Term
-    lowest: Real
-    highest: Real
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lemma(Claim):
-    """A relation at every coordinate, with printed constants."""
-
-    cases: tuple[Case, ...]
-    """One, or one for each task."""
-
-
-Coded = Theorem | Lemma
 
 Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
 """The Σ that a statement is about. "asked" is that of the problem, and in a search every diagonal Σ."""
@@ -119,6 +77,14 @@ class ParsedCase(NamedTuple):
     constants: tuple[Expression, Expression] | None
 
 
+class GaussianBound(NamedTuple):
+    """A bound on a part of OCL's risk on task 1. The language has no names for the Gaussian design."""
+
+    part: Literal["bias", "variance"]
+    relation: Relation
+    formula: Callable[[Any], Any]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Statement:
     """One of the paper's statements, or a user's. It holds text, which is parsed when it is first needed.
@@ -131,8 +97,10 @@ class Statement:
     title: str
     summary: str
     """The statement in one line of prose."""
-    texts: tuple[CaseText, ...]
+    texts: tuple[CaseText, ...] = ()
     """One, or for some lemmas one for each task."""
+    gaussian: GaussianBound | None = None
+    """In place of the texts."""
     let: Mapping[str, str] = field(default_factory=dict)
     sigma: Sigma = "asked"
     hypotheses: tuple[Hypothesis, ...] = ()
@@ -140,6 +108,29 @@ class Statement:
     """Why the printed form is known not to hold."""
     own: bool = False
     """Whether a user wrote it."""
+
+    @property
+    def design(self) -> Literal["onehot", "gaussian"]:
+        return "gaussian" if self.gaussian else "onehot"
+
+    def unmet(self, model: Model) -> Hypothesis | None:
+        """The first hypothesis that a one-hot problem does not meet. The assumptions are not looked at."""
+        needed = (*self.hypotheses, *[TOP_K] * (self.sigma == "topk"))
+        return next((hypothesis for hypothesis in needed if not hypothesis.holds(model)), None)
+
+    @cached_property
+    def compiler(self) -> FormulaCompiler:
+        return FormulaCompiler(self.lets)
+
+    @property
+    def exact(self) -> Formula:
+        """The left side of one of the paper's theorems, for any arithmetic."""
+        return self.compiler(self.left)
+
+    @property
+    def bound(self) -> Callable[[Any], Any]:
+        """Its right side, as a formula of its design."""
+        return self.gaussian.formula if self.gaussian else self.compiler(self.right)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -172,7 +163,7 @@ class Statement:
 
     @property
     def relation(self) -> Relation:
-        return self.cases[0].relation
+        return (self.gaussian or self.cases[0]).relation
 
     @property
     def right(self) -> Expression:
@@ -188,10 +179,22 @@ class Statement:
         trees = [tree for case in self.cases for tree in (case.left, case.right, *case.assumptions)]
         return set().union(*(names(self.expanded(tree)) for tree in trees))
 
+    @property
+    def learners(self) -> list[Learner]:
+        """Those whose risks it uses."""
+        used = {name.partition(".")[0] for name in self.names}
+        return [learner for name, learner in LEARNERS.items() if name in used]
+
     @cached_property
     def pointwise(self) -> bool:
         """Whether the sides are about one coordinate, and hold no sum and no risk."""
-        return is_pointwise([self.expanded(self.left), self.expanded(self.right)])
+        return not self.gaussian and is_pointwise([self.expanded(self.left), self.expanded(self.right)])
+
+    @cached_property
+    def has_scalar_gamma(self) -> bool:
+        """Whether gamma stands outside the sums, where it is the γ of Σ = γI."""
+        sides = [self.expanded(side) for side in (self.left, self.right)]
+        return not self.pointwise and any("gamma" in outside_sums(side) for side in sides)
 
     def text(self) -> str:
         """[[statement]] tables that `--statements` reads, one for each case."""

@@ -67,15 +67,24 @@ class Switch:
         """The first index of each run of equal signs, and its sign."""
         start, stop = stretch.start, int(min(stretch.stop, max(FAR, 2 * stretch.start)))
         grid = {*map(int, np.exp(np.arange(math.log(start), math.log(stop), _SPACING)))}
-        grid |= {*range(start, start + _IN_FULL), *range(stop - (_IN_FULL if stop == stretch.stop else 1), stop)}
+        grid |= {
+            *range(start, start + _IN_FULL),
+            *range(stop - (_IN_FULL if stop == stretch.stop else 1), stop),
+        }
         indices = sorted(index for index in grid if start <= index < stop)
         found = dict(zip(indices, self._signs(indices).tolist(), strict=True))
-        while middles := [(a + b) // 2 for a, b in pairwise(sorted(found)) if b - a > 1 and found[a] != found[b]]:
+        while middles := [
+            (a + b) // 2 for a, b in pairwise(sorted(found)) if b - a > 1 and found[a] != found[b]
+        ]:
             found |= dict(zip(middles, self._signs(middles).tolist(), strict=True))
             if len(middles) > _IN_FULL:
-                raise AccuracyError("a comparison changes too often along the coordinates; give a smaller --d")
+                raise AccuracyError(
+                    "a comparison changes too often along the coordinates; give a smaller --d"
+                )
         if stop < stretch.stop and any(self._settled(stop**power) != found[stop - 1] for power in (2, 8)):
-            raise AccuracyError(f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; give --d")
+            raise AccuracyError(
+                f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; give --d"
+            )
         ordered = sorted(found.items())
         return [ordered[0], *(now for before, now in pairwise(ordered) if before[1] != now[1])]
 
@@ -87,7 +96,7 @@ class Switch:
             except OutOfRange:
                 parts.append(np.full(len(points.offsets), np.nan))
         differences = np.concatenate(parts)
-        signs = np.sign(np.nan_to_num(differences)).astype(np.int8)
+        signs: NDArray[np.int8] = np.sign(np.nan_to_num(differences)).astype(np.int8)
         for row in np.flatnonzero(~(np.abs(differences) > 1e-200)).tolist():
             signs[row] = self._settled(int(indices[row]))
         return signs

@@ -1,143 +1,62 @@
-"""Proposition 1, Theorem 2 and the corollaries, each with its terms in the paper's symbols."""
+"""Proposition 1, Theorem 2 and the corollaries, in the language in which users write their own."""
 
 from dataclasses import replace
 
-from boundcalc.numerics.arithmetic import Scalar
-from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, Frozen, J, K, named
-from boundcalc.theory.exact import Formula, Parts, Totals, unregularised
-from boundcalc.theory.learners import GRCL, JOINT, OCL
+from boundcalc.problem.syntax import Node
+from boundcalc.theory.exact import Parts, Term, unregularised
+from boundcalc.theory.statements.language import outside_sums
 from boundcalc.theory.statements.statement import (
     BASIC,
     EQUAL_SAMPLES,
     FINITE_SIGNAL,
     FIXED_SIGMA,
     MANY_TASKS,
+    ONE_TARGET,
     POWER_LAW,
     SMALL_MEMORY,
     TWO_SAMPLES,
-    Theorem,
+    CaseText,
+    Statement,
 )
 
-
-def proposition1_bias(c: Coordinate) -> Scalar:
-    return c.weight * c.q_mu * c.q_lam * c.signal
-
-
-def proposition1_variance(c: Coordinate) -> Scalar:
-    return 1 / c.n if c.within(STRICT_HEAD) else c.n * c.weight**2
+SHRINK = {"shrink": "gamma^2/(gamma+lambda)^2 + q(lambda)"}
+FIRST = {"first": "if(J, 1/(n*mu), n*mu)"}
+SECOND_ON_K, SECOND_OFF_K = "lambda/(n*(lambda+gamma)^2)", "n*lambda/(1+n*gamma)^2"
+SECOND = {"second": f"if(K, {SECOND_ON_K}, {SECOND_OFF_K})"}
 
 
-PROPOSITION_1 = Parts(proposition1_bias, proposition1_variance)
+def _says(bound: str) -> tuple[CaseText]:
+    return (CaseText(bound),)
 
 
-@named
-def shrink(c: Coordinate) -> Scalar:
-    if not c.kept:
-        return c.q_lam
-    return (1 if isinstance(c.steps[-1], Frozen) else c.arithmetic.share(c.gamma, c.lam) ** 2) + c.q_lam
-
-
-@named
-def first(c: Coordinate) -> Scalar:
-    return 1 / (c.n * c.mu) if c.within(J) else c.n * c.mu
-
-
-def second_on_k(c: Coordinate) -> Scalar:
-    return c.lam / (c.n * (c.lam + c.gamma) ** 2)
-
-
-def second_off_k(c: Coordinate) -> Scalar:
-    return c.n * c.lam / (1 + c.n * c.gamma) ** 2
-
-
-@named
-def second(c: Coordinate) -> Scalar:
-    if isinstance(c.steps[-1], Frozen):
-        return 0
-    return second_on_k(c) if c.within(K) else second_off_k(c)
-
-
-def theorem2_bias(c: Coordinate) -> Scalar:
-    return c.weight * c.q_mu * shrink(c) * c.signal
-
-
-def theorem2_variance(c: Coordinate) -> Scalar:
-    return c.weight * (shrink(c) * first(c) + second(c))
-
-
-THEOREM_2 = Parts(theorem2_bias, theorem2_variance)
-BOUNDS = {"joint": PROPOSITION_1, "ocl": THEOREM_2.mapped(unregularised), "grcl": THEOREM_2}
-"""The formula that stands beside each method's exact risk."""
-
-
-def corollary3_gap(c: Coordinate) -> Scalar:
-    """The summand of condition (8)."""
-    if c.within(K):
-        return c.mu / c.lam
-    return c.n**2 * c.mu * c.lam if c.within(J) else 0
-
-
-def corollary3(s: Totals) -> Scalar:
-    return JOINT.risk(s) + s.sigma2 / s.n * s.sum(corollary3_gap)
-
-
-def corollary4_gap(c: Coordinate) -> Scalar:
-    """The summand of condition (10)."""
-    if not (c.within(J) or c.within(K)):
-        return 0
-    return c.mu / (c.lam + 1 / c.n + c.gamma) + c.gamma / (c.mu + 1 / c.n)
-
-
-def signal(c: Coordinate) -> Scalar:
-    return c.signal
-
-
-def corollary4(s: Totals) -> Scalar:
-    return JOINT.risk(s) + (s.gamma + 1 / s.n) * s.sum(signal) + s.sigma2 / s.n * s.sum(corollary4_gap)
-
-
-def kept_signal(c: Coordinate) -> Scalar:
-    return c.signal if c.kept else 0
-
-
-def corollary6_corrected(s: Totals) -> Scalar:
-    return JOINT.risk(s) + s.sum(kept_signal) / s.n
-
-
-def corollary8(s: Totals) -> Scalar:
-    return JOINT.risk(s) * (1 + s.n / s.k**s.alpha)
-
-
-def corollary8_corrected(s: Totals) -> Scalar:
-    return corollary8(s) + s.sum(kept_signal) / s.n
-
-
-def _corrected(printed: Theorem, summary: str, bound: Formula) -> Theorem:
-    title = f"{printed.title}, corrected"
+def _corrected(printed: Statement, summary: str) -> Statement:
+    """The corollary with the bias that the penalty holds on to."""
     return replace(
-        printed, id=f"{printed.id}.corrected", title=title, summary=summary, bound=bound, erratum=None
+        printed,
+        id=f"{printed.id}.corrected",
+        title=f"{printed.title}, corrected",
+        summary=summary,
+        texts=_says(printed.texts[0].bound + " + sum(if(gamma > 0, w^2, 0))/n"),
+        erratum=None,
     )
 
 
-_COROLLARY_6 = Theorem(
+_COROLLARY_6 = Statement(
     id="corollary6",
     title="Corollary 6",
     summary="GRCL with γ = μ on J and 0 elsewhere ≲ joint",
-    relation="≲",
+    texts=_says("grcl <~ joint"),
     sigma="head",
-    exact=GRCL.risk,
-    bound=JOINT.risk,
+    hypotheses=BASIC,
     erratum="the penalty holds on to bias that task 2 would remove; the claim needs w*² ≲ σ² where γ > 0",
 )
-_COROLLARY_8 = Theorem(
+_COROLLARY_8 = Statement(
     id="corollary8",
     title="Corollary 8",
     summary="GRCL with the top k ≲ joint·(1 + n/k^α) (Example 8 in the paper's main text)",
-    relation="≲",
+    texts=_says("grcl <~ joint*(1 + n/k^alpha)"),
     sigma="topk",
     hypotheses=(*BASIC, POWER_LAW, SMALL_MEMORY),
-    exact=GRCL.risk,
-    bound=corollary8,
     erratum=_COROLLARY_6.erratum,
 )
 _COROLLARY_11 = replace(
@@ -145,67 +64,82 @@ _COROLLARY_11 = replace(
     id="corollary11",
     title="Corollary 11",
     summary="Corollary 6 for T tasks, with μ and J from the sum of the earlier spectra",
-    hypotheses=(MANY_TASKS, EQUAL_SAMPLES, TWO_SAMPLES),
+    hypotheses=(MANY_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET),
 )
 
 THEOREMS = (
-    Theorem(
+    Statement(
         id="proposition1.bias",
         title="Proposition 1, bias",
         summary="joint bias = Σ (μ+λ) q(μ) q(λ) w*²",
-        relation="=",
-        exact=JOINT.bias,
-        bound=PROPOSITION_1.bias,
+        texts=_says("joint.bias = sum((mu+lambda)*q(mu)*q(lambda)*w^2)"),
+        hypotheses=BASIC,
     ),
-    Theorem(
+    Statement(
         id="proposition1.variance",
         title="Proposition 1, variance",
         summary="joint variance ≍ (σ²/n)(#head + n² Σ_rest (μ+λ)²), where the head is μ > 1/n or λ > 1/n",
-        relation="≍",
-        exact=JOINT.variance,
-        bound=PROPOSITION_1.variance,
+        texts=_says("joint.variance ~ sigma2*sum(if(mu > 1/n or lambda > 1/n, 1/n, n*(mu+lambda)^2))"),
+        hypotheses=BASIC,
     ),
-    Theorem(
+    Statement(
         id="theorem2.bias",
         title="Theorem 2, bias",
         summary="GRCL bias ≍ Σ (μ+λ) q(μ) shrink w*²",
-        relation="≍",
+        texts=_says("grcl.bias ~ sum((mu+lambda)*q(mu)*shrink*w^2)"),
+        let=SHRINK,
         hypotheses=(*BASIC, FIXED_SIGMA),
-        exact=GRCL.bias,
-        bound=THEOREM_2.bias,
     ),
-    Theorem(
+    Statement(
         id="theorem2.variance",
         title="Theorem 2, variance",
         summary="GRCL variance ≍ σ² Σ (μ+λ)(shrink·first + second)",
-        relation="≍",
+        texts=_says("grcl.variance ~ sigma2*sum((mu+lambda)*(shrink*first + second))"),
+        let=SHRINK | FIRST | SECOND,
         hypotheses=(*BASIC, FIXED_SIGMA),
-        exact=GRCL.variance,
-        bound=THEOREM_2.variance,
     ),
-    Theorem(
+    Statement(
         id="corollary3",
         title="Corollary 3",
         summary="OCL ≍ joint + (σ²/n)(Σ_K μ/λ + n² Σ_{J∖K} μλ)",
-        relation="≍",
+        texts=_says("ocl ~ joint + sigma2/n*sum(if(K, mu/lambda, if(J, n^2*mu*lambda, 0)))"),
         sigma="none",
-        exact=OCL.risk,
-        bound=corollary3,
+        hypotheses=BASIC,
     ),
-    Theorem(
+    Statement(
         id="corollary4",
         title="Corollary 4",
         summary="ℓ2-RCL ≲ joint + (γ + 1/n)‖w*‖² + (σ²/n) Σ_{J∪K} [μ/(λ + 1/n + γ) + γ/(μ + 1/n)]",
-        relation="≲",
+        texts=_says(
+            "grcl <~ joint + (gamma + 1/n)*sum(w^2) "
+            "+ sigma2/n*sum(if(J or K, mu/(lambda + 1/n + gamma) + gamma/(mu + 1/n), 0))"
+        ),
         sigma="l2",
         hypotheses=(*BASIC, FINITE_SIGNAL),
-        exact=GRCL.risk,
-        bound=corollary4,
     ),
     _COROLLARY_6,
-    _corrected(_COROLLARY_6, "the same ≲ joint + Σ_J w*²/n", corollary6_corrected),
+    _corrected(_COROLLARY_6, "the same ≲ joint + Σ_J w*²/n"),
     _COROLLARY_8,
-    _corrected(_COROLLARY_8, "the same ≲ joint·(1 + n/k^α) + Σ_{i≤k} w*²/n", corollary8_corrected),
+    _corrected(_COROLLARY_8, "the same ≲ joint·(1 + n/k^α) + Σ_{i≤k} w*²/n"),
     _COROLLARY_11,
-    _corrected(_COROLLARY_11, "the same ≲ joint + Σ_J w*²/n, with the last task's J", corollary6_corrected),
+    _corrected(_COROLLARY_11, "the same ≲ joint + Σ_J w*²/n, with the last task's J"),
 )
+
+
+def _last_summand(name: str) -> Term:
+    """The term of the last sum on a theorem's right side."""
+    theorem = next(theorem for theorem in THEOREMS if theorem.id == name)
+    *_, last = (part for part in outside_sums(theorem.right) if isinstance(part, Node) and part.op == "sum")
+    return theorem.compiler.terms.term(last.args[0])
+
+
+_THEOREM_2 = Parts(_last_summand("theorem2.bias"), _last_summand("theorem2.variance"))
+BOUNDS = {
+    "joint": Parts(_last_summand("proposition1.bias"), _last_summand("proposition1.variance")),
+    "ocl": _THEOREM_2.mapped(unregularised),
+    "grcl": _THEOREM_2,
+}
+"""The formula that stands beside each learner's exact risk."""
+
+corollary3_gap, corollary4_gap = _last_summand("corollary3"), _last_summand("corollary4")
+"""The summands of the paper's conditions (8) and (10)."""

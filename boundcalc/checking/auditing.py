@@ -1,0 +1,248 @@
+"""The verdict on a statement over all problems, from the search and the witnesses that it confirms."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc.checking.judging import CONSTANTS, SHARP, Allowed
+from boundcalc.checking.onehot import check_statements
+from boundcalc.checking.scope import Scope
+from boundcalc.checking.searching import ILLEGAL, Aim, Found, Search, simplest
+from boundcalc.checking.spaces import Space, spaces_for
+from boundcalc.checking.witnesses import command_line, group_sizes, options_of
+from boundcalc.errors import BoundcalcError, InputError, quoted
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import Problem, parsed
+from boundcalc.problem.syntax import written
+from boundcalc.results.verdicts import Verdict
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.statement import Statement
+
+_DIGITS = 12
+_ENOUGH = math.log(3e6)  # an unbounded ratio is not pushed past this, so that its witness stays readable
+_CONVINCING = math.log(100)
+_LEVEL, _ROUGHLY_LEVEL = 2e-3, 0.05  # growth of the log ratio from one box to the next, if it is bounded
+_STEEP = math.log(1.5)
+_AS_GOOD = 2e-5
+_ENDS = {Aim.LOW: "falls", Aim.HIGH: "grows"}
+
+
+@dataclass(frozen=True)
+class WorstCoordinate:
+    """The largest ratio of one coordinate's shares of the two sides."""
+
+    ratio: float
+    index: int
+    witness: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extremes:
+    """Observed, not proved. Each ratio is certified at its witness."""
+
+    min_ratio: float | None
+    max_ratio: float | None
+    bounded: bool | None
+    """On the sides that the statement limits; None if that is undecided."""
+    verdict: Verdict
+    witness: str | None
+    """Options for `check` that give the ratio nearest to, or farthest beyond, what the statement allows."""
+    min_witness: str | None
+    max_witness: str | None
+    note: str | None = None
+    worst_coordinate: WorstCoordinate | None = None
+    """Only where the hypotheses rule out problems of one coordinate."""
+
+
+class Witness(NamedTuple):
+    """A problem of the search, as `check` sees it."""
+
+    options: str
+    ratio: float | None = None
+    broken: bool = False
+    """Whether it is beyond the constants."""
+    certified: bool = False
+    refusal: BoundcalcError | None = None
+
+    def score(self, aim: Aim) -> float:
+        return ILLEGAL if not self.ratio else math.log(self.ratio) * (-1 if aim == Aim.LOW else 1)
+
+
+class End(NamedTuple):
+    """What was found towards low ratios, or towards high ones."""
+
+    witness: Witness
+    bounded: bool | None
+    note: str | None = None
+
+
+class Audit:
+    def __init__(self, statement: Statement, constants: Allowed | None, random: np.random.Generator) -> None:
+        """Without `constants`, a statement up to a constant may have any."""
+        self.statement, self.constants, self.random, self.scope = (
+            statement,
+            constants,
+            random,
+            Scope(statement),
+        )
+        if self.scope.sigma == "topk" and statement.has_scalar_gamma:
+            raise InputError(f"{statement.id}: no Σ has both a k and one gamma; put gamma inside sum(...)")
+        if "k" in statement.names and self.scope.sigma != "topk":
+            raise InputError(f"{statement.id}: it uses k, which only --reg topk has")
+        relation = statement.relation
+        self.claimed = [aim for aim, silent in ((Aim.HIGH, "≥≳"), (Aim.LOW, "≤≲")) if relation not in silent]
+        self.spaces = spaces_for(self.scope)
+        self.searches: list[Search] = []
+
+    def run(self, step_done: Callable[[], None]) -> Extremes:
+        aims = [*_ENDS, *self.claimed * 2, *[Aim.EXCESS] * (len(self.scope.cases) > 1)]
+        for space in self.spaces:
+            self.searches.append(Search(space, self.random, aims).run(*self._effort(space)))
+            step_done()
+        found = self._verdict()
+        if self.scope.needs_power_law and not self.statement.own and found.bounded:
+            found = replace(found, worst_coordinate=self._worst_coordinate())
+        return found
+
+    def _effort(self, space: Space) -> tuple[int, int]:
+        """Rounds, and points in each."""
+        if not self.statement.own:
+            return (24, 150) if space.approximate else (20, 300)
+        return (32, 220) if space.approximate else (40, 500)
+
+    def _best(self, aim: Aim, box: int | None = None) -> list[Found]:
+        """Of each space, in that box or else among the legal problems."""
+        return [search.best(aim, search.space.legal if box is None else box) for search in self.searches]
+
+    def _confirmed(self, found: Found, digits: int | None = _DIGITS) -> Witness:
+        options = options_of(found.space, found.point)
+        try:
+            model = Model(resolve(parsed(Problem(**options, digits=digits))))
+            outcomes, accuracy = check_statements(model, [self.statement], self.constants or CONSTANTS)
+        except BoundcalcError as error:
+            return Witness(command_line(options), refusal=error)
+        outcome = outcomes[self.statement.id]
+        ratio = None if outcome.ratio is None else min(float(outcome.ratio), 1e308)
+        return Witness(
+            command_line(options), ratio, outcome.verdict in ("fails", "erratum"), accuracy == "certified"
+        )
+
+    def _witness(self, aim: Aim, enough: float = math.inf) -> tuple[Witness, float]:
+        """The simplest legal problem that scores `enough`, or as well as any; and the score that it should have."""
+        candidates = self._best(aim)
+        top = max(found.score for found in candidates)
+        if top <= ILLEGAL:
+            return Witness(""), top
+        enough = min(enough, top - (min(_AS_GOOD, top / 10) if top > 0 else _AS_GOOD))
+        for found in candidates:
+            if found.score >= enough:
+                simple = simplest(found, aim, enough)
+                if (witness := self._confirmed(simple)).ratio or witness.broken or aim >= Aim.LEFT_NEGATIVE:
+                    break
+        return witness, simple.score
+
+    def _growth(self, aim: Aim) -> float:
+        """By how much the largest log ratio rises from the third box to the last; 0 if it levels off."""
+        inner, outer = (max(self._best(aim, box), key=lambda found: found.score) for box in (2, 3))
+        growth = outer.score - inner.score
+        if growth > _LEVEL and outer.space.approximate and growth < 10:
+            growth = self._confirmed(outer, None).score(aim) - self._confirmed(inner, None).score(aim)
+            return growth if growth > _ROUGHLY_LEVEL else 0
+        return growth if growth > _LEVEL else 0
+
+    def _end(self, aim: Aim) -> End:
+        growth, limit = self._growth(aim), self.constants.rounded()[aim] if self.constants else None
+        enough = max(_ENOUGH, abs(math.log(limit or 1)) + 1)
+        witness, expected = self._witness(aim, enough if growth else math.inf)
+        reached, rough = witness.score(aim), any(space.approximate for space in self.spaces)
+        if growth > _STEEP and reached >= _CONVINCING:
+            return End(witness, False, f"the ratio {_ENDS[aim]} without bound")
+        if growth:
+            return End(
+                witness, None, f"the ratio still {_ENDS[aim]} at the edge of the search" + self._trend(aim)
+            )
+        if witness.ratio is None or abs(reached - expected) > (1 if rough else 0.01):
+            return End(witness, None, "the extreme of the search could not be confirmed")
+        beyond = max(found.score for found in self._best(aim, 3)) - expected > 0.01 and not rough
+        return End(
+            witness, True, f"the ratio levels off only past the limits of `check`{self._trend(aim)}" * beyond
+        )
+
+    def _trend(self, aim: Aim) -> str:
+        """The extreme ratio in each of the last three boxes."""
+        scores = [max(found.score for found in self._best(aim, box)) for box in (1, 2, 3)]
+        ratios = [f"{math.exp(np.clip(s, -700, 700) * (1 if aim == Aim.HIGH else -1)):.4g}" for s in scores]
+        sizes = [f"1e{radius}" for radius in self.spaces[0].radii[1:]]
+        return f": about {', '.join(ratios)} for n up to {', '.join(sizes)}"
+
+    def _negative_side(self, has_ratio: bool) -> str | None:
+        """A side that is only claimed to be small may be negative; any other is refused."""
+        for aim, name, harmless in ((Aim.LEFT_NEGATIVE, "left", "≤≲"), (Aim.RIGHT_NEGATIVE, "right", "≥≳")):
+            witness, _ = self._witness(aim, -5)
+            if isinstance(witness.refusal, InputError):
+                if not (has_ratio and self.statement.relation in harmless):
+                    raise InputError(f"{witness.refusal}. The problem is {witness.options}")
+                return f"the {name} side can be negative, as on {witness.options}; such problems are left out"
+        return None
+
+    def _verdict(self) -> Extremes:
+        statement, ends = self.statement, {aim: self._end(aim) for aim in _ENDS}
+        claimed = [ends[aim] for aim in self.claimed]
+        low, high = (ends[aim].witness for aim in _ENDS)
+        nearest = [self._witness(Aim.EXCESS)[0]] if len(self.scope.cases) > 1 else []
+        nearest += sorted(
+            (end.witness for end in claimed), key=lambda w: -abs(w.score(Aim.HIGH)) * bool(w.ratio)
+        )
+        binding = self.constants or statement.relation in SHARP or statement.cases[0].constants
+        against = [(end.witness, end.note) for end in claimed if end.bounded is False]
+        bounded = False if against else None if any(end.bounded is None for end in claimed) else True
+        against += [
+            (witness, "the ratio passes the constant") for witness in nearest if binding and witness.broken
+        ]
+        for aim in self.claimed if not against else ():
+            witness, _ = self._witness(Aim.RIGHT_ZERO if aim == Aim.HIGH else Aim.LEFT_ZERO, -5)
+            if witness.broken and not witness.ratio:
+                against, bounded = [(witness, "one side is 0, and the other is not")], False
+        verdict: Verdict
+        if against:
+            verdict, (witness, reason) = "erratum" if statement.erratum else "fails", against[0]
+            notes = [statement.erratum or reason]
+        else:
+            witness, has_ratio = nearest[0], bool(low.ratio or high.ratio)
+            notes = [*(end.note for end in claimed if has_ratio), self._negative_side(has_ratio)]
+            if not has_ratio:
+                notes.insert(
+                    0, "no problem was found that meets the assumptions and has two positive, finite sides"
+                )
+            if self.scope.unsolved:
+                bounded = None
+                equation = quoted(written(self.scope.unsolved[0]))
+                notes.append(
+                    f"the search cannot follow {equation}; write NAME = EXPRESSION, or an inequality"
+                )
+            verdict = "holds" if bounded else "undecided"
+        if any(shown.ratio and not shown.certified for shown in (low, high, witness)):
+            notes.append("a ratio is estimated, as `check --digits` cannot certify it")
+        return Extremes(
+            min_ratio=low.ratio,
+            max_ratio=high.ratio,
+            bounded=bounded,
+            verdict=verdict,
+            witness=witness.options or None,
+            min_witness=low.options or None,
+            max_witness=high.options or None,
+            note="; ".join(dict.fromkeys(filter(None, notes))) or None,
+        )
+
+    def _worst_coordinate(self) -> WorstCoordinate:
+        """In a power law the other coordinates dilute the ratio, so one of them is also searched alone."""
+        search = Search(Space(self.scope, 2, ("mu",), single=True), self.random, [Aim.HIGH]).run(30, 300)
+        best = search.best(Aim.HIGH, search.space.legal)
+        _, space, point = simplest(best, Aim.HIGH, best.score - _AS_GOOD)
+        options, index = options_of(space, point), group_sizes(space, point)[0] + 1
+        model = Model(resolve(parsed(Problem(**options))))
+        left, right = model.evaluate_at([self.statement.exact, self.statement.bound], index)
+        return WorstCoordinate(float(left / right), index, command_line(options))

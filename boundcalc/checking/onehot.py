@@ -1,0 +1,166 @@
+"""Hold statements against the exact risk of one one-hot problem."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from boundcalc.checking.comparison import compare_with_reference
+from boundcalc.checking.judging import (
+    CONSTANTS,
+    SHARP,
+    Allowed,
+    GaussianOptions,
+    allowed_for,
+    judged,
+    require_ordinary,
+)
+from boundcalc.checking.ties import is_close, settled
+from boundcalc.checking.worst_case import pointwise_outcome
+from boundcalc.errors import AccuracyError, InputError, blaming
+from boundcalc.numerics.reals import compare
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.output.numbers import brief
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.accuracy import weakest
+from boundcalc.results.check import CheckResult, Outcome
+from boundcalc.results.summary import summarize_model
+from boundcalc.theory.best import build_model
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
+from boundcalc.theory.statements.language import varies
+from boundcalc.theory.statements.statement import Statement
+
+_ONE_PROBLEM = (
+    "one problem cannot refute a bound up to a constant: allow more with --constants, or run `audit`"
+)
+
+
+def onehot_check(
+    instance: Instance,
+    statements: Mapping[str, Statement],
+    constants: Allowed | None,
+    unused: GaussianOptions,
+) -> CheckResult:
+    for name, given in unused._asdict().items():
+        if given is not None and name != "progress":
+            raise InputError(f"--{name} is for --design gaussian; the one-hot check is exact, so drop it")
+    model = build_model(instance)
+    outcomes, accuracy = check_statements(model, list(statements.values()), constants or CONSTANTS)
+    return CheckResult(
+        problem=summarize_model(model),
+        accuracy=accuracy,
+        digits=instance.parsed.digits,
+        statements=outcomes,
+        reference=compare_with_reference(model),
+        warnings=instance.warnings,
+    )
+
+
+def check_statements(
+    model: Model, statements: Sequence[Statement], constants: Allowed
+) -> tuple[dict[str, Outcome], Accuracy]:
+    """`constants` is the range of ratios for the statements that name none."""
+    digits = model.instance.parsed.digits
+    models = {sigma: _own_model(sigma, model) for sigma in {statement.sigma for statement in statements}}
+    accuracies: list[Accuracy] = [
+        "double" if digits is None else "certified" if model.provable else "estimated"
+    ]
+    outcomes: dict[str, Outcome] = {}
+    passes: dict[Model, list[Statement]] = defaultdict(list)
+
+    def notes(own: Model) -> list[str]:
+        return [
+            *([] if own is model else [_sigma_note(own.instance.reg)]),
+            *_assumption_notes(model.instance),
+        ]
+
+    for statement in statements:
+        own = models[statement.sigma]
+        try:
+            with blaming("--bound" if statement.id == "bound" else statement.id):
+                if reason := _why_not_applicable(statement, own, accuracies):
+                    outcomes[statement.id] = Outcome(verdict="not-applicable", note=reason)
+                elif statement.pointwise:
+                    outcomes[statement.id] = pointwise_outcome(statement, own, constants, notes(own))
+                elif statement.own:
+                    outcomes[statement.id], accuracy = _own_outcome(statement, own, constants, notes(own))
+                    accuracies.append(accuracy)
+                else:
+                    passes[own].append(statement)
+        except AccuracyError as error:
+            outcomes[statement.id] = Outcome(verdict="undecided", note=str(error))
+    for own, theorems in passes.items():
+        balls, accuracy = own.evaluate([side for t in theorems for side in (t.exact, t.bound)], digits)
+        accuracies.append(accuracy)
+        for theorem, exact, bound in zip(theorems, balls[::2], balls[1::2], strict=True):
+            allowed = allowed_for(theorem.cases[0], constants)
+            outcomes[theorem.id] = judged(theorem, exact, bound, allowed, digits, notes(own))
+    return {statement.id: outcomes[statement.id] for statement in statements}, weakest(accuracies)
+
+
+def _own_outcome(
+    statement: Statement, model: Model, constants: Allowed, notes: list[str]
+) -> tuple[Outcome, Accuracy]:
+    digits, allowed = model.instance.parsed.digits, allowed_for(statement.cases[0], constants)
+    sides = [statement.expanded(side) for side in (statement.left, statement.right)]
+    (left, right), accuracy = evaluate_sides(model, sides, digits)
+    require_ordinary([left, right])
+    vague = any(side.contains(0) and not side.is_zero() for side in (left, right))
+    if vague:
+        note = "a side cancels so far that it cannot be told from 0"
+        outcome = Outcome(verdict="undecided", note=note, allowed=allowed.rounded())
+    else:
+        outcome = judged(statement, left, right, allowed, digits, notes)
+    if statement.relation in SHARP and (vague or is_close(left, right)):
+        verdict, note = settled(model, sides, allowed)
+        return replace(outcome, verdict=verdict, note="; ".join([note, *notes])), accuracy
+    if outcome.verdict == "fails" and outcome.ratio and statement.relation not in SHARP:
+        outcome = replace(outcome, note="; ".join([_ONE_PROBLEM, *notes]))
+    return outcome, accuracy
+
+
+def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Accuracy]) -> str | None:
+    if unmet := statement.unmet(model):
+        return f"does not apply unless {unmet.text}"
+    _require_names(statement, model.instance)
+    if statement.pointwise:
+        return None
+    evaluation = Evaluation(model, model.instance.parsed.digits)
+    for text, condition in zip(
+        statement.texts[0].assume, map(statement.expanded, statement.assumptions), strict=True
+    ):
+        if against := (model.everything - evaluation.selection(condition)).spans:
+            first = against[0].start + (0 if against[0].mask is None else int(against[0].mask.argmax()))
+            return f"does not apply unless {text}" + f", which fails at i = {first}" * varies(condition)
+    if model.instance.parsed.digits and not evaluation.is_proved():
+        accuracies.append("estimated")
+    return None
+
+
+def _require_names(statement: Statement, instance: Instance) -> None:
+    if "k" in statement.names and not instance.reg.rule.ranked:
+        raise InputError("it uses k, which this Σ does not have; give --k")
+    if statement.has_scalar_gamma and not instance.reg.rule.scalar:
+        raise InputError("outside a sum, gamma is the γ of Σ = γI; give --gamma, or put it inside sum(...)")
+    for learner in statement.learners:
+        if learner.option and learner.name not in instance.memories:
+            raise InputError(f"it uses {learner.name}, which needs a size; give --{learner.option}")
+
+
+def _own_model(sigma: str, model: Model) -> Model:
+    """The model under the Σ that a statement is about."""
+    if sigma in ("asked", "topk", model.instance.reg.kind):
+        return model
+    if sigma == "l2":
+        return model.under(Regulariser("l2", gamma=model.balanced_gamma))
+    return model.under(Regulariser("head" if sigma == "head" else "none"))
+
+
+def _sigma_note(reg: Regulariser) -> str:
+    own = {"none": "0", "head": "the head"}.get(reg.kind, f"γI with γ = {brief(reg.gamma)}")
+    return f"with its own Σ = {own}"
+
+
+def _assumption_notes(instance: Instance) -> list[str]:
+    unscaled = any(compare(task.total, 1) > 0 for task in instance.tasks)
+    return ["evaluated although Assumption 3 fails, as a spectrum sums to more than 1"] * unscaled
