@@ -107,7 +107,10 @@ def _ratios(model: GaussianModel, parts: dict[str, float]) -> dict[str, float]:
     if model.unmet() or not in_measured_range(model):
         return {}
     bounds = model.evaluate([theorem.bound for theorem in STATEMENTS.values()], None, heads=True).values
-    return {t.id: parts[t.part] / float(bound) for t, bound in zip(STATEMENTS.values(), bounds, strict=True)}
+    return {
+        t.id: parts[t.gaussian.part] / float(bound)
+        for t, bound in zip(STATEMENTS.values(), bounds, strict=True)
+    }
 
 
 def _approximated_ratios(blocks: Blocks) -> dict[str, float]:

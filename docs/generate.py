@@ -43,6 +43,7 @@ def statements_table(observed: Mapping[str, str]) -> str:
             observed[name],
         ]
         for name, statement in STATEMENTS.items()
+        if statement.design == "onehot"
     ]
     return _table(["id", "statement", "Σ", "further hypotheses", "exact/formula, observed"], rows)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from boundcalc.checking.judging import CONSTANTS, SHARP, Allowed
 from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.scope import Scope
-from boundcalc.checking.searching import ILLEGAL, Aim, Found, Search, simplest
+from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, Found, Search, simplest
 from boundcalc.checking.spaces import Space, spaces_for
 from boundcalc.checking.witnesses import command_line, group_sizes, options_of
 from boundcalc.errors import BoundcalcError, InputError, quoted
@@ -22,7 +23,6 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.statements.statement import Statement
 
 _DIGITS = 12
-_ENOUGH = math.log(3e6)  # an unbounded ratio is not pushed past this, so that its witness stays readable
 _CONVINCING = math.log(100)
 _LEVEL, _ROUGHLY_LEVEL = 2e-3, 0.05  # growth of the log ratio from one box to the next, if it is bounded
 _STEEP = math.log(1.5)
@@ -131,13 +131,16 @@ class Audit:
         )
 
     def _witness(self, aim: Aim, enough: float = math.inf) -> tuple[Witness, float]:
-        """The simplest legal problem that scores `enough`, or as well as any; and the score that it should have."""
+        """The simplest legal problem that scores `enough`, or as well as any; and its score here."""
         candidates = self._best(aim)
         top = max(found.score for found in candidates)
         if top <= ILLEGAL:
             return Witness(""), top
         enough = min(enough, top - (min(_AS_GOOD, top / 10) if top > 0 else _AS_GOOD))
-        for found in candidates:
+        modest = (
+            search.modest.get(aim, found) for search, found in zip(self.searches, candidates, strict=True)
+        )
+        for found in chain.from_iterable(zip(modest, candidates, strict=True)):
             if found.score >= enough:
                 simple = simplest(found, aim, enough)
                 if (witness := self._confirmed(simple)).ratio or witness.broken or aim >= Aim.LEFT_NEGATIVE:
@@ -155,7 +158,7 @@ class Audit:
 
     def _end(self, aim: Aim) -> End:
         growth, limit = self._growth(aim), self.constants.rounded()[aim] if self.constants else None
-        enough = max(_ENOUGH, abs(math.log(limit or 1)) + 1)
+        enough = max(LARGE, abs(math.log(limit or 1)) + 1)
         witness, expected = self._witness(aim, enough if growth else math.inf)
         reached, rough = witness.score(aim), any(space.approximate for space in self.spaces)
         if growth > _STEEP and reached >= _CONVINCING:

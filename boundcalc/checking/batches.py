@@ -132,6 +132,7 @@ class Batch:
 
     def _sets(self) -> Mapping[tuple[str, ...], Any]:
         """The blocks in each set that the learners' terms branch on, by its names."""
+        sets: dict[tuple[str, ...], Any]
         if self.sigma == "head":
             spectra = [self(name) for name in SPECTRA if name in self.values]
             means = (reduce(add, spectra[:task]) * self("n") for task in range(1, len(spectra)))

@@ -67,7 +67,8 @@ class LogNumber:
         noise = noise + 1e-300 * (gap > -np.inf)
         growth = np.log1p(share)
         if np.any(opposed := self.sign != other.sign):
-            growth = np.where(opposed, np.log(np.maximum(-np.expm1(gap), np.minimum(noise, 1))), growth)
+            left_over = np.log(np.maximum(-np.expm1(gap), np.minimum(noise, 1)))
+            growth = np.where(opposed, np.where(share < 0.5, np.log1p(-share), left_over), growth)
         log = np.maximum(self.log, other.log) + growth
         error = noise * np.exp(-growth) + _ROUNDING * abs(growth)
         return LogNumber.rounded(log, np.where(first, self.sign, other.sign), error)

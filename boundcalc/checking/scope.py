@@ -16,7 +16,8 @@ _COUNTS = {"n", "d", "k"}
 class Scope:
     def __init__(self, statement: Statement) -> None:
         self.statement, self.names = statement, statement.names
-        extra = [_SMALL_MEMORY] * (SMALL_MEMORY in statement.hypotheses)
+        self.has_small_memory = SMALL_MEMORY in statement.hypotheses
+        extra = [_SMALL_MEMORY] * self.has_small_memory
         self.cases = [
             ParsedCase(
                 statement.expanded(case.left),
@@ -76,7 +77,7 @@ class Scope:
     def is_plain(self) -> bool:
         """Whether each side adds up shares that depend on one coordinate each.
 
-        Then the ratio of the sides lies between the ratios of the shares, and one coordinate gives the extremes.
+        Then the ratio of the sides lies between those of the shares, and one coordinate gives the extremes.
         """
         if self.uses_memory or self.names & {"i", "d"}:
             return False

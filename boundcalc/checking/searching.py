@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,10 @@ class Aim(IntEnum):
 
 ILLEGAL = -1e12
 """Below this score, a point breaks an assumption, or has no ratio."""
+LARGE = math.log(3e6)
+"""An unbounded ratio need not be pushed past this, and then its witness stays readable."""
 
+_REGIMES = (-1.5, -1e-9, 1.3)  # on each axis: negligible, below 1, moderate, and large
 _ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # of the ratio, allowed in each of the nested boxes
 
 
@@ -38,7 +41,7 @@ class Found(NamedTuple):
 
 
 def measure(space: Space, points: Doubles) -> tuple[Doubles, Doubles]:
-    """An aims × points array of scores, of which higher is better; and the first box that holds each point."""
+    """An aims × points array of scores (higher is better), and the first box that holds each point."""
     scope, (batch, violation) = space.scope, space.batch(points)
     present = batch.counts.log > -np.inf if scope.statement.pointwise else np.ones((len(points), 1), bool)
     candidates = []
@@ -87,17 +90,20 @@ class Search:
     """An evolution of points. It keeps the best for each aim in each of the space's nested boxes."""
 
     def __init__(self, space: Space, random: np.random.Generator, aims: list[Aim]) -> None:
-        """The points that do best for `aims` are varied further, the more often the more an aim is repeated."""
+        """The best points for `aims` are varied further. An aim that is repeated gets more effort."""
         self.space, self.random, self.aims = space, random, aims
         self.points = np.empty((0, len(space.axes)))
         self.scores, self.boxes = np.empty((len(Aim), 0)), np.empty(0)
+        self._regime_code = random.integers(2**40, size=len(space.axes))
+        self.modest: dict[Aim, Found] = {}
+        """For LOW and HIGH, the smallest problem seen whose ratio is past LARGE, but not absurdly."""
 
     def run(self, rounds: int, size: int) -> "Search":
         with np.errstate(all="ignore"):
             self._add(self._fresh(4 * size))
             for step in range(rounds):
                 done = step / rounds
-                parents = self._leaders(2 + int(14 * (1 - done) ** 2))
+                parents = self._leaders(1 + int(20 * (1 - done) ** 2))
                 fresh = int(size * 0.3 * (1 - done))
                 self._add(np.vstack([self._fresh(fresh), self._varied(parents, size - fresh, done)]))
         return self
@@ -109,27 +115,43 @@ class Search:
     def _add(self, points: Doubles) -> None:
         points = self.space.repaired(points)
         scores, boxes = measure(self.space, points)
+        for aim in (Aim.LOW, Aim.HIGH):
+            rows = np.flatnonzero(
+                (scores[aim] > LARGE) & (scores[aim] < 3 * LARGE) & (boxes <= self.space.legal)
+            )
+            known = [
+                Found(scores[aim, row], self.space, points[row])
+                for row in rows[np.argsort(self.space.radius(points[rows]))[:1]]
+            ]
+            known += [self.modest[aim]] if aim in self.modest else []
+            if known:
+                self.modest[aim] = min(known, key=lambda found: self.space.radius(found.point[None])[0])
         self.points = np.vstack([self.points, points])
         self.scores, self.boxes = np.hstack([self.scores, scores]), np.hstack([self.boxes, boxes])
 
     def _leaders(self, count: int) -> Doubles:
-        """The best points, of which no two have the same score. The others are forgotten."""
+        """The best point of each of the `count` best regimes, so that no plateau crowds out a peak.
+
+        All the other points are forgotten.
+        """
+        regimes = np.digitize(self.points, _REGIMES) @ self._regime_code
         rows = {}
         for aim in Aim:
             order = np.argsort(-self.scores[aim], kind="stable")
             for box in range(len(_ERRORS)):
-                inside = order[self.boxes[order] <= box][: 20 * count if aim in self.aims else 1]
-                distinct = np.diff(self.scores[aim, inside], prepend=np.inf) < -1e-9 * 10 ** (count // 3)
-                rows[aim, box] = inside[distinct][:count]
+                inside = order[self.boxes[order] <= box]
+                if aim in self.aims:
+                    inside = inside[np.sort(np.unique(regimes[inside], return_index=True)[1])]
+                rows[aim, box] = inside[: count if aim in self.aims else 1]
         parents = self.points[
             np.concatenate([rows[aim, box] for aim in self.aims for box in range(len(_ERRORS))])
         ]
         kept = np.unique(np.concatenate(list(rows.values())))
         self.points, self.scores, self.boxes = self.points[kept], self.scores[:, kept], self.boxes[kept]
-        return parents
+        return np.asarray(parents)
 
     def _fresh(self, count: int) -> Doubles:
-        """Random points, each on a scale of its own. Some of their axes stay near 0, where the head begins."""
+        """Random points, each on its own scale. Some axes stay near 0, where the head begins."""
         space, random = self.space, self.random
         shape = (count, len(space.axes))
         scale = random.choice([0.5, 1, 2, 5, *space.radii], (count, 1))
@@ -149,7 +171,7 @@ class Search:
         space, random = self.space, self.random
         other = np.take_along_axis(points, random.integers(points.shape[1], size=points.shape), axis=1)
         vanished = np.where(space.lowest > -np.inf, space.lowest, -np.inf)
-        special = [0.0, 0.0, vanished, other, other, points[:, :1], np.round(2 * points) / 2]
+        special: list[Any] = [0.0, 0.0, vanished, other, other, points[:, :1], np.round(2 * points) / 2]
         chosen = np.choose(random.integers(len(special), size=points.shape), special)
         return np.where(random.random(points.shape) < chance, chosen, points)
 
@@ -160,7 +182,7 @@ class Search:
         shape, size = first.shape, np.maximum(space.radius(first), 1)[:, None]
         some = random.random(shape) < random.choice([0.15, 0.4, 1], (count, 1))
         step = 10 ** random.uniform(-1.5 - 3 * done, 0.3, (count, 1))
-        step *= np.where((random.random((count, 1)) < 0.3) & (space.span > 0), size, 1)
+        step = step * np.where((random.random((count, 1)) < 0.3) & (space.span > 0), size, 1)
         # Rounding to a coarse grid first keeps the small offsets that constants such as 2 in λ ≤ 2μ call for.
         grid = size * 10 ** random.uniform(-2, 0, (count, 1))
         direction = np.round(finite / grid) * grid * (space.span > 0)
@@ -185,11 +207,12 @@ class Search:
 def simplest(found: Found, aim: Aim, enough: float) -> Found:
     """A nearby problem that scores `enough`, as small and with as few digits as can be found."""
     score, space, point = found
+    highest = max(score, enough + 2 * LARGE)
 
     def first_good(trials: Doubles) -> tuple[float, Doubles]:
         trials = space.repaired(trials)
         scores, boxes = measure(space, trials)
-        good = np.flatnonzero((scores[aim] >= enough) & (boxes <= space.legal))
+        good = np.flatnonzero((scores[aim] >= enough) & (scores[aim] <= highest) & (boxes <= space.legal))
         return (float(scores[aim, good[0]]), trials[good[0]]) if len(good) else (score, point)
 
     with np.errstate(all="ignore"):

@@ -37,7 +37,7 @@ class Axis(NamedTuple):
 
 
 class Space:
-    """Problems of `groups` groups of coordinates. The vectors in `smooth` are power laws across all of them."""
+    """Problems of some groups of coordinates. The vectors in `smooth` are power laws across them all."""
 
     def __init__(self, scope: Scope, groups: int, smooth: tuple[str, ...] = (), single: bool = False) -> None:
         """With `single`, the sums take the first coordinate of the second group only."""
@@ -105,6 +105,13 @@ class Space:
             masses = (self.read(points, name) + self.read(points, "count") - n) * LN10
             excess = np.logaddexp.reduce(masses, axis=1, keepdims=True) / LN10
             points[:, self.columns[name]] -= np.where(excess > TIE, excess, 0)
+        if self.scope.has_small_memory:  # raise n to k^α, as Corollary 8 is tightest there
+            k = self._split(
+                points, np.broadcast_to(self.read(points, "count") * LN10, (len(points), self.groups))
+            )[2]
+            least = (self.read(points, "mu decay") * k.log / LN10 + 1e-6).clip(0, self.radii[-1])
+            points[:, :1] = np.maximum(n, np.where(k.log > 0, least, 0))
+            self._round(points, "n")
         return points
 
     def _round(self, points: Doubles, name: str) -> None:
@@ -134,8 +141,8 @@ class Space:
 
     def _apply_rules(self, values: dict[Any, LogNumber]) -> None:
         for name, tree in self.scope.rules.items():
-            known = {used: values[used] for used in names(tree)}
-            values[name] = Batch(dict(known), LogNumber.of(1))(tree) * LogNumber(0 * values["n"].log)
+            known: dict[Any, LogNumber] = {used: values[used] for used in names(tree)}
+            values[name] = Batch(known, LogNumber.of(1))(tree) * LogNumber(0 * values["n"].log)
 
     def batch(self, points: Doubles) -> tuple[Batch, Doubles]:
         """The problems, and by how much each misses being a legal one."""

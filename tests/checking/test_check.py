@@ -8,9 +8,8 @@ from test_docs import observed_in_the_docs
 
 from boundcalc import Problem, audit, check
 from boundcalc.numerics import doubles
-from boundcalc.theory.learners import JOINT
-from boundcalc.theory.statements import theorems
 from boundcalc.theory.statements.registry import STATEMENTS
+from boundcalc.theory.statements.statement import CaseText
 
 
 def test_the_corollaries_on_the_headline_problem(cli):
@@ -117,24 +116,16 @@ def test_the_reference_comparison_passes_and_can_fail(reg, monkeypatch):
     assert check(problem).exit_code() == 1
 
 
-def dropped_second(s):
-    return s.sigma2 * s.sum(without_second)
-
-
-def without_second(c):
-    return c.weight * theorems.shrink(c) * theorems.first(c)
+def rewritten(name, bound):
+    return replace(STATEMENTS[name], texts=(CaseText(bound),))
 
 
 WRONG = {
-    "a dropped term": replace(STATEMENTS["theorem2.variance"], bound=dropped_second),
-    "a wrong power": replace(
-        STATEMENTS["corollary3"],
-        bound=lambda s: JOINT.risk(s) + s.sigma2 / s.n**2 * s.sum(theorems.corollary3_gap),
+    "a dropped term": rewritten("theorem2.variance", "grcl.variance ~ sigma2*sum((mu+lambda)*shrink*first)"),
+    "a wrong power": rewritten(
+        "corollary3", "ocl ~ joint + sigma2/n^2*sum(if(K, mu/lambda, if(J, n^2*mu*lambda, 0)))"
     ),
-    "a wrong lemma": replace(
-        STATEMENTS["lemma14"],
-        cases=(STATEMENTS["lemma14"].cases[0]._replace(bound=lambda c: (1 - c.mu) ** (c.n - 1)),),
-    ),
+    "a wrong lemma": rewritten("lemma14", "unseen1 = (1-mu)^(n-1)"),
 }
 
 

@@ -4,11 +4,11 @@ These compilers know sums, products, whole powers and the paper's sets, which is
 statements use. `evaluating.py` extends them to the whole language, for numbers.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from operator import attrgetter
+from functools import reduce
+from operator import add, attrgetter, mul
 from typing import Any, TypeAlias
 
 from boundcalc.errors import InputError, quoted
@@ -106,8 +106,8 @@ class Compiler(ABC):
                 minuend, subtrahend = self(first), self(second)
                 return lambda at: minuend(at) - subtrahend(at)
             case Node("+", terms):
-                head, *rest = map(self, terms)
-                return lambda at: sum([part(at) for part in rest], head(at))
+                parts = list(map(self, terms))
+                return lambda at: reduce(add, [part(at) for part in parts])
             case Node("*", factors):
                 return self._quotient(factors)
             case Node("^", (first, second)):
@@ -117,10 +117,10 @@ class Compiler(ABC):
 
     def _quotient(self, factors: Sequence[Expression]) -> Compiled:
         below = [self(f.args[0]) for f in factors if isinstance(f, Node) and f.op == "inv"]
-        first, *above = [self(f) for f in factors if not (isinstance(f, Node) and f.op == "inv")]
+        above = [self(f) for f in factors if not (isinstance(f, Node) and f.op == "inv")]
 
         def quotient(at: Any) -> Scalar:
-            value = math.prod([factor(at) for factor in above], start=first(at))
+            value = reduce(mul, [factor(at) for factor in above])
             for divisor in below:
                 value = value / divisor(at)
             return value

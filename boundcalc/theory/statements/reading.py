@@ -31,7 +31,8 @@ _KEYS = ("id", "bound", "let", "assume", "reg")
 _OTHER_DESIGN = {
     "onehot": "is about the one-hot design; drop --design gaussian",
     "gaussian": "is about the Gaussian design. There the risk has no exact formula and is simulated, "
-    "one problem at a time, so it can be neither searched nor proved; use `boundcalc check --design gaussian`",
+    "one problem at a time, so it can be neither searched nor proved; "
+    "use `boundcalc check --design gaussian`",
 }
 _ID = re.compile(r"\w[\w.+-]{0,79}")
 
