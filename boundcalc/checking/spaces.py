@@ -52,7 +52,9 @@ class Space:
         self.span, self.lowest, self.highest = np.array([axis[2:] for axis in self.axes]).T
 
     def _axes(self) -> list[Axis]:
-        scope, count_span = self.scope, 0.5 if self.approximate else 1.95
+        # Under Corollary 8's hypothesis small counts suffice, and their witnesses can be certified.
+        scope = self.scope
+        count_span = 0.15 if scope.has_small_memory else 0.5 if self.approximate else 1.95
         axes = [Axis("n", span=1, lowest=math.log10(2)), *[Axis("sigma2")] * scope.uses_noise]
         if scope.uses_memory:  # k is all of the `full` groups with the largest μ, and `part` of the next
             axes += [Axis("full", 0, 0, 0, self.groups + 0.99), Axis("part", span=count_span)]
@@ -110,7 +112,7 @@ class Space:
                 points, np.broadcast_to(self.read(points, "count") * LN10, (len(points), self.groups))
             )[2]
             least = (self.read(points, "mu decay") * k.log / LN10 + 1e-6).clip(0, self.radii[-1])
-            points[:, :1] = np.maximum(n, np.where(k.log > 0, least, 0))
+            points[:, :1] = np.maximum(math.log10(2) if self.single else n, np.where(k.log > 0, least, 0))
             self._round(points, "n")
         return points
 
@@ -179,10 +181,12 @@ class Space:
     def _refined(self, coarse: Batch, points: Doubles) -> Batch:
         """The same problems in blocks that grow geometrically, each with the entries of its middle."""
         ends = np.round(np.cumsum(coarse.counts.doubles(), axis=1))
-        steps = np.linspace(0, 1, 40 if "i" in self.scope.names else 16)[1:-1]
+        steps = np.linspace(0, 1, 40 if "i" in self.scope.names else 16)[1:-1] ** 1.5
         cuts = np.minimum(np.round((ends[:, -1:] + 1) ** steps) - 1, ends[:, -1:])
         chosen = ends[:, 2 * self.scope.uses_memory - 1 :][:, :1] + 1 if self.single else cuts[:, :0]
-        edges = np.sort(np.hstack([0 * ends[:, :1], cuts, ends, chosen, chosen - 1]), axis=1)
+        edges = np.sort(
+            np.hstack([0 * ends[:, :1], ends[:, :1] > -1, cuts, ends, chosen, chosen - 1]), axis=1
+        )
         before, widths = edges[:, :-1], np.diff(edges, axis=1)
         places = np.minimum((before[:, :, None] >= ends[:, None, :]).sum(axis=2), ends.shape[1] - 1)
         middle = np.where(widths > 1, widths / np.log1p(widths / (before + 0.5)), before + 1)
