@@ -19,15 +19,14 @@ from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.notation import symbol_spelling
 from boundcalc.symbolic.sheet import Block, Equation
 from boundcalc.symbolic.stretches import Vector, members, support
-from boundcalc.symbolic.subject import Side, Subject, quantity, side_name
+from boundcalc.symbolic.subject import Side, Subject, distinct, quantity, side_name
 from boundcalc.symbolic.summing import POSITION, Marks, Summer, sample
 from boundcalc.symbolic.workspace import Expr, Workspace
 from boundcalc.theory.coordinate import SIGNAL, J, K, spectrum_name
 from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
 from boundcalc.theory.gaussian.ocl import APPROXIMATION, EXACT, Determined, Step, fitted, ocl_risk
 from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, support_name
-from boundcalc.theory.statements.gaussian import HYPOTHESES
-from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.gaussian import HYPOTHESES, GaussianTheorem
 
 _NOT_EXACT = (
     "OCL's risk has an exact formula only where a task has more samples than its rank + 1; for the "
@@ -203,19 +202,12 @@ def _last_seen(c: Coordinate, task: int, tasks: range) -> int:
 
 
 class GaussianTheorems(_AboutOcl):
-    def __init__(self, theorems: Sequence[Statement]) -> None:
+    def __init__(self, theorems: Sequence[GaussianTheorem]) -> None:
         self.title = theorems[0].title.partition(",")[0]
-        self.hypotheses = list(HYPOTHESES)
+        self.hypotheses = distinct(text for theorem in theorems for text in theorem.hypotheses)
         self.sides = [
-            Side(
-                side_name(t.id),
-                quantity(t.gaussian.part, "OCL on task 1", "OCL,1"),
-                t.relation,
-                t.title,
-                t.erratum,
-            )
+            Side(side_name(t.id), quantity(t.part, "OCL on task 1", "OCL,1"), t.relation, t.title, t.erratum)
             for t in theorems
-            if t.gaussian
         ]
         self.formulas: list[Formula] = [theorem.bound for theorem in theorems]
         self.shown = len(theorems)

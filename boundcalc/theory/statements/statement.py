@@ -103,7 +103,7 @@ class Statement:
     """In place of the texts."""
     let: Mapping[str, str] = field(default_factory=dict)
     sigma: Sigma = "asked"
-    hypotheses: tuple[Hypothesis, ...] = ()
+    hypotheses: tuple[Any, ...] = ()
     erratum: str | None = None
     """Why the printed form is known not to hold."""
     own: bool = False
@@ -112,6 +112,12 @@ class Statement:
     @property
     def design(self) -> Literal["onehot", "gaussian"]:
         return "gaussian" if self.gaussian else "onehot"
+
+    @property
+    def part(self) -> str:
+        """Of a Gaussian statement."""
+        assert self.gaussian is not None
+        return self.gaussian.part
 
     def unmet(self, model: Model) -> Hypothesis | None:
         """The first hypothesis that a one-hot problem does not meet. The assumptions are not looked at."""
