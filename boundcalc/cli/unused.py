@@ -34,7 +34,18 @@ def _normalising(typed: Typed, result: Any) -> _Causes:
             yield ("--no-normalize",), "no spectrum sums to more than 1"
 
 
-def _check(_: Typed, result: Any) -> _Causes:
+def _other_learners(typed: Typed, subject: str) -> _Causes:
+    """`subject` is the text of what is asked about. A statement from a file may be about any learner."""
+    for flag, learner in (("--replay", "replay"), ("--project", "projection")):
+        if (
+            "--statements" not in typed
+            and learner not in f"{subject} {typed.get('--bound')} {typed.get('--let')}"
+        ):
+            yield (flag,), f"{learner} does not occur in what you ask about"
+
+
+def _check(typed: Typed, result: Any) -> _Causes:
+    yield from _other_learners(typed, "")
     names = {name.partition(".")[0] for name in result.statements}
     if result.problem.design == "gaussian":
         yield _SIGMA, "Theorems 18 and 19 are about OCL, which has no Σ"
@@ -46,7 +57,8 @@ def _check(_: Typed, result: Any) -> _Causes:
         yield ("--constants",), "a lemma is held to its printed constants"
 
 
-def _formula(_: Typed, result: Any) -> _Causes:
+def _formula(typed: Typed, result: Any) -> _Causes:
+    yield from _other_learners(typed, result.id)
     if result.id in _WITHOUT_SIGMA:
         yield _SIGMA, f"no Σ occurs in {result.id}"
 
@@ -56,7 +68,8 @@ def _plan(typed: Typed, _: Any) -> _Causes:
         yield ("--save-rule",), "there is no --save-reg"
 
 
-def _rate(_: Typed, result: Any) -> _Causes:
+def _rate(typed: Typed, result: Any) -> _Causes:
+    yield from _other_learners(typed, result.of)
     yield ("--n",), "a rate lets n grow"
     if set(result.of.split("/")) <= _WITHOUT_SIGMA:
         yield _SIGMA, f"no Σ occurs in {result.of}"
