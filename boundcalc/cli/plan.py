@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import Plot, option
+from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.writing import Output, check_plot_path, check_writable, write_plot, write_text
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def plan(
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
-    result = plan(problem, within=within, target=target, budget=budget)
+    with progress_bar("Planning") as progress:
+        result = plan(problem, within=within, target=target, budget=budget, progress=progress)
     output.emit(result)
     write_plot(plot, result)
     if save_reg is not None:

@@ -84,6 +84,9 @@ class Irrational:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __pow__(self, exponent: int) -> "Real":
+        return power(self, Fraction(exponent))
+
     def __neg__(self) -> "Real":
         return self * -1
 

@@ -34,7 +34,7 @@ def build_model(instance: Instance) -> Model:
     if reg.rule.scalar:
         from boundcalc.theory.tuning import best_scalar
 
-        return best_scalar(model)
+        return best_scalar(model.under(Regulariser("none")))
     reg, order = best_ranking(model, reg.size)
     return model.under(reg, Selection.at(order))
 
@@ -95,7 +95,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, NDArray[np.int
 
 def _too_close() -> AccuracyError:
     return AccuracyError(
-        "--reg: the gains of the best Σ cannot be ranked to this accuracy; cut the problem with --d"
+        "the gains of the best Σ cannot be ranked to this accuracy; cut the problem with --d"
     )
 
 
@@ -109,10 +109,10 @@ def _sharpened(
         highest = np.maximum.accumulate((gains + errors)[::-1])[::-1]
     groups = np.cumsum(np.r_[True, lowest[:-1] > highest[1:]])[: len(ranked)]
     doubtful = np.flatnonzero((np.bincount(groups)[groups] > 1) & (groups <= groups[:count].max(initial=0)))
-    if (
-        len(doubtful) > _ALWAYS_SHARPENED
-        and errors[doubtful].sum() <= 10.0 ** -(digits or 11) * kept.sum() < math.inf
-    ):
+    # A wrong order swaps coordinates whose gains agree to rounding. One of each pair is left out and adds at
+    # least that gain to the risk, so the risk is off by no more than its own rounding.
+    harm = len(doubtful) * 1e-290 if digits is None else errors[doubtful].sum()
+    if len(doubtful) > _ALWAYS_SHARPENED and harm <= 10.0 ** -(digits or 11) * kept.sum() < math.inf:
         return ranked
     if len(doubtful) > _MOST_SHARPENED:
         raise _too_close()

@@ -52,7 +52,7 @@ class Setting(NamedTuple):
     measured_on: int | None = None
     """The one task whose risk is meant, in place of the excess risk on all."""
     certain: Mapping[str, Mapping[str, Any]] = {}
-    """By the name of its set, the exact values of each coordinate whose counts are not random."""
+    """By the name of its set, the exact values of each coordinate at which some task has the chance 1."""
 
     @classmethod
     def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> "Setting":

@@ -1,7 +1,8 @@
 """Risk against memory for every k at once, from one pass over the coordinates."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from boundcalc.numerics.entries import ball_entries, entries
 from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import precision
-from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, working_bits
+from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, Sums, working_bits
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Regulariser
 from boundcalc.problem.specs import RegKind
@@ -20,12 +21,14 @@ from boundcalc.theory.model import Model
 _BLOCK = 1024
 
 
-class Frontier(NamedTuple):
+@dataclass(frozen=True)
+class Frontier:
     """Coordinates in the order in which a rule keeps them. A memory of k keeps the first k."""
 
     model: Model
     reg: Regulariser
     order: NDArray[np.int64]
+    _rests: dict[Any, Sums] = field(default_factory=dict)
 
     def at(self, k: int) -> Model:
         return self.model.under(self.reg._replace(size=k), Selection.at(self.order[:k]))
@@ -39,7 +42,9 @@ class Frontier(NamedTuple):
         """
         model, indices = self.at(len(self.order)), np.sort(self.order)
         layout, terms = model.layout(), [*kept, *free]
-        rest, accuracy = model.evaluate([_outside(term) for term in free], digits)
+        if (key := (*free, digits)) not in self._rests:
+            self._rests[key] = model.evaluate([_outside(term) for term in free], digits)
+        rest, accuracy = self._rests[key]
         places = np.searchsorted(indices, self.order)
 
         def totals(found: Any, outside: Any) -> Any:

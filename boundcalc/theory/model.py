@@ -27,7 +27,7 @@ from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.exact import Formula, Term
-from boundcalc.theory.learners import GRCL, learners_of
+from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
 
 CERTIFIED_HEAD = 10**5
@@ -50,7 +50,7 @@ def no_exact_risk(instance: Instance) -> str | None:
         cause = "more than two tasks" if tasks > 2 else "tasks that differ"
         return f"--reg: with {cause} only empirical:1 has an exact risk; use that"
     if reg.kind == "best" and tasks > 2 and instance.signals_differ:
-        return "--reg: with --w2 the best Σ is known for two tasks only; use --k K or --gamma best"
+        return "with --w2 the best Σ is known for two tasks only"
     return None
 
 
@@ -62,6 +62,8 @@ class Model:
     _heads: list[Head] = field(default_factory=list)
     _worked_out: dict[Any, Selection] = field(default_factory=dict)
     """Sets that do not depend on Σ. The models that `under` makes share them, and the heads."""
+
+    _risks: dict[Learner, Ball] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if reason := no_exact_risk(self.instance):
@@ -196,7 +198,7 @@ class Model:
         marks = {
             names.J: j.members,
             names.K: k.members,
-            names.STRICT_HEAD: j.strictly | k.strictly,
+            names.STRICT_HEAD: self._once("strict", lambda: j.strictly | k.strictly),
             **self.sets,
         }
         setting = Setting.of(instance, reg.size)
@@ -226,11 +228,9 @@ class Model:
 
     @cached_property
     def _certain(self) -> list[int]:
-        """The coordinates at which each task's chance is 0 or 1, and some task's is 1."""
-        spectra = [task.spectrum for task in self.instance.tasks]
-        sure = reduce(or_, map(self._sure, range(len(spectra))))
-        indices = sure.first(self.listable)[: len(spectra)].tolist()
-        return [i for i in indices if all(spectrum.exact(i) in (0, 1) for spectrum in spectra)]
+        """The coordinates at which some task's chance is 1: at most one a task, unless it was not scaled."""
+        tasks = len(self.instance.tasks)
+        return list(reduce(or_, map(self._sure, range(tasks))).first(self.listable)[:tasks].tolist())
 
     @cached_property
     def _without_error(self) -> Selection:
@@ -268,6 +268,17 @@ class Model:
         terms = self._terms_of(formulas)
         found = ball_entries(self.layout(), terms, [index], None)[:, 0]
         return self._combined(formulas, zip(terms, found, strict=True), None)
+
+    def risks(self, *learners: Learner) -> list[Ball]:
+        """In double precision. They are remembered, as a search comes back to its best candidate."""
+        if missing := [learner for learner in learners if learner not in self._risks]:
+            self._risks.update(
+                zip(missing, self.evaluate([x.risk for x in missing], None).values, strict=True)
+            )
+        return [self._risks[learner] for learner in learners]
+
+    def risk(self, learner: Learner) -> Ball:
+        return self.risks(learner)[0]
 
     def _terms_of(self, formulas: Sequence[Formula]) -> list[Term]:
         wanted = ModelTotals(self, None)

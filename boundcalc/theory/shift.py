@@ -4,13 +4,16 @@ The best single value is w̄ = θw₁ + (1 − θ)w₂, where θ is task 1's sha
 a learner ends at a random mixture of 0, w₁ and w₂, so its error needs only the moments of the mixing weights.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import wraps
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.reals import Ball, ball, lazily
 from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL, Coordinate, Frozen, Step, mean_inverse
 from boundcalc.theory.exact import Term, Totals
 
@@ -111,32 +114,50 @@ def pooled_error(c: Coordinate, counts: Mapping[int, Count]) -> Scalar:
     return weight.mean_square(c.arithmetic, targets.from_w1, targets.from_w2, targets.gap)
 
 
-class _Certain(Arithmetic):
-    """Exact numbers, for counts whose chance is 0 or 1."""
+class _ExactArithmetic(Arithmetic):
+    """Fractions for a count whose chance is 0 or 1; for the others, balls of whatever precision is needed."""
 
     def number(self, value: Any) -> Scalar:
         return Fraction(value) if isinstance(value, int) else value
 
     def chance(self, count: Count, hits: int) -> Scalar:
-        return Fraction(count.trials * count.p == hits)
+        return _expected([count], lambda total: total == hits, lambda balls, c: balls.chance(c[0], hits))
 
     def at_least(self, count: Count, hits: int) -> Scalar:
-        return Fraction(count.trials * count.p >= hits)
+        return _expected([count], lambda total: total >= hits, lambda balls, c: balls.at_least(c[0], hits))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        total = sum(count.trials * count.p for count in counts)
-        return 1 / math.prod([total + shift] * power) if total else Fraction(0)
+        return _expected(
+            counts,
+            lambda total: total and 1 / (total + shift) ** power,
+            lambda balls, c: balls.mean_inverse(c, ball(shift), power),
+        )
+
+
+def _expected(
+    counts: Sequence[Count],
+    of_total: Callable[[Any], Any],
+    in_balls: Callable[[Arithmetic, list[Count]], Ball],
+) -> Scalar:
+    if all(count.p in (0, 1) or not count.trials for count in counts):
+        return Fraction(0) + of_total(sum(count.trials * count.p for count in counts if count.trials))
+
+    def rounded(count: Count) -> Count:
+        log_miss = None if count.p == 1 else ball(1 - count.p).log()
+        return Count(count.trials, np.array([ball(count.p)]), np.array([log_miss]))
+
+    return lazily(lambda: in_balls(BallArithmetic(), list(map(rounded, counts)))[0])
 
 
 def exact_where_certain(term: Term) -> Callable[[Coordinate], Scalar]:
-    """Where no count is random the bias may be exactly 0, which no difference of rounded numbers shows."""
+    """Where a task has the chance 1, parts of the bias may be exactly 0, which rounded numbers never show."""
 
     @wraps(term)
     def exactly(c: Coordinate) -> Scalar:
         for name, values in c.setting.certain.items():
-            if c.within(name):
+            if c.shifted and c.within(name):
                 twin = Coordinate(
-                    Sample(_Certain(), values, dict.fromkeys(values), c.sample.marks), c.setting
+                    Sample(_ExactArithmetic(), values, dict.fromkeys(values), c.sample.marks), c.setting
                 )
                 return c.arithmetic.number(term(twin))
         return term(c)

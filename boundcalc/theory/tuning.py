@@ -2,79 +2,78 @@
 
 import math
 from fractions import Fraction
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from boundcalc.errors import AccuracyError
-from boundcalc.numerics.arithmetic import Arithmetic, Sample, Scalar
-from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
+from boundcalc.numerics.arithmetic import Sample, Scalar
+from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.magnitudes import log_size
-from boundcalc.numerics.minima import golden_section
+from boundcalc.numerics.minima import bottom_near, golden_section
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.sources import Table
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.vectors import Piece, Vector
 from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting, Step
-from boundcalc.theory.learners import GRCL, Learner
+from boundcalc.theory.learners import GRCL, OCL, Learner
 from boundcalc.theory.model import Model
+from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_log_risks
 from boundcalc.theory.shift import error_after
 
 _DECADES = 60
+_LOG_GAMMA_TOLERANCE = 1e-5
 _LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of a/(1 + nλ); the ends are as good as 0 and ∞
-_MOST_SAMPLES = 10**10  # the search is in doubles, and the bias cancels by a factor of up to n
 
 
 def log_risk(model: Model, learner: Learner = GRCL) -> float:
     """Logarithms order risks that are too small for doubles."""
-    return log_size(model.evaluate([learner.risk], None).values[0])
+    return log_size(model.risk(learner))
 
 
 def best_scalar(model: Model) -> Model:
-    """The best Σ = γI: a scan by decades, then a search around each that beats its neighbours."""
-    from scipy.optimize import minimize_scalar
+    """The best Σ = γI: a scan by decades, then a search around the best of them."""
 
+    @cache
     def under(log_gamma: float) -> Model:
         whole = math.floor(log_gamma)
         gamma = Fraction(f"{10 ** (log_gamma - whole):.5f}") * Fraction(10) ** whole
         return model.under(Regulariser("l2", gamma=gamma))
 
-    def loss(log_gamma: Any) -> float:
-        return max(log_risk(under(float(log_gamma))), -1e300)
+    @cache
+    def loss(log_gamma: float) -> float:
+        return max(log_risk(under(log_gamma)), -1e300)
 
     nothing, instance = model.under(Regulariser("l2")), model.instance
     if compare(instance.tasks[-1].sigma2, 0) == 0 and not instance.signals_differ:
         return nothing  # a penalty then only keeps old errors
-    losses: dict[float, float] = {decade: loss(decade) for decade in range(-len(str(instance.n2)) - 2, 2)}
+    estimate, margin = rough_log_risks(model)
+    steering = cache(lambda log_gamma: estimate(under(log_gamma), GRCL)) if margin else loss
+    losses = {decade: steering(decade) for decade in range(-len(str(instance.n2)) - 2, 2)}
     for _ in range(_DECADES):
-        best = min(losses, key=losses.__getitem__)
-        beyond = [decade for decade in (best - 1, best + 1) if decade not in losses]
+        decade = min(losses, key=losses.__getitem__)
+        beyond = [other for other in (decade - 1, decade + 1) if other not in losses]
         if not beyond:
             break
-        losses[beyond[0]] = loss(beyond[0]) + DOUBLE_ERROR
-    search = minimize_scalar(loss, bounds=(best - 1, best + 1), method="bounded", options={"xatol": 1e-5})
-    found = under(search.x if search.fun < losses[best] else best)
-    return found if log_risk(found) < log_risk(nothing) else nothing
-
-
-class _Rough(DoubleArithmetic):
-    """Never turns to balls: the search only has to find a good γ, whose risk is then worked out properly."""
-
-    share, net = Arithmetic.share, Arithmetic.net
+        losses[beyond[0]] = steering(beyond[0]) + DOUBLE_ERROR
+    best = bottom_near(steering, decade, 1.0, _LOG_GAMMA_TOLERANCE)
+    if margin:
+        best = bottom_near(loss, best, 0.01, 30 * _LOG_GAMMA_TOLERANCE)
+    return under(best) if loss(best) < log_risk(model, OCL) else nothing
 
 
 def tuned_diagonal(model: Model, size: int) -> Vector:
     """For two tasks that differ in w*: the γ with the least risk at each of the first `size` coordinates."""
     instance = model.instance
-    if instance.n2 > _MOST_SAMPLES:
-        raise AccuracyError(f"with --w2 the best Σ is searched for up to n2 = {_MOST_SAMPLES:g} only")
+    if instance.n2 > MOST_ROUGH_SAMPLES:
+        raise AccuracyError(f"with --w2 the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only")
     rows, gammas = model.shifted.first(size) - 1, np.zeros(size)
     layout = model.under(Regulariser("none")).layout()
     values = {name: vector.doubles(size)[rows] for name, vector in layout.vectors.items()}
     with np.errstate(all="ignore"):
         misses = {name: np.log1p(-values[name]) for name in layout.probabilities}
-        c = Coordinate(Sample(_Rough(), values, misses, frozenset([SHIFTED])), Setting.of(instance))
+        c = Coordinate(Sample(RoughArithmetic(), values, misses, frozenset([SHIFTED])), Setting.of(instance))
         scale = c.lam + 1 / float(instance.n2)
 
         def risk(log_pull: Scalar) -> Doubles:

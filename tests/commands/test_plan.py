@@ -5,7 +5,7 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from oracles import agrees, close, top
+from oracles import agrees, big, close, top
 from scipy.optimize import minimize_scalar
 
 from boundcalc import Problem, plan, risk
@@ -135,3 +135,87 @@ def test_a_coordinate_with_no_error_stays_frozen_through_every_task():
         for spectra in (["1/2,0", "1/2,1/2", "1/2,1/2"], ["1/2", "1/2", "1/2"])
     )
     assert agrees(three, (two.bias, two.variance))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_way_against_trying_every_size(seed):
+    """Also where tasks differ, so that more memory can hurt."""
+    mu, lam, w, _ = small_problem(seed)
+    rng, n = random.Random(seed), 12
+    w2 = [x + rng.choice([0, 1, -3]) for x in w] if seed % 2 else w
+    literal = Literal([mu, lam], w, [n, n], 1.0, 0, w2, 0.25)
+    risks = {
+        "topk": [sum(literal.grcl([top(mu, k)])) for k in range(6)],
+        "projection": [sum(literal.grcl([[None if x else 0 for x in top(mu, k)]])) for k in range(6)],
+        "replay": [sum(literal.replay(m)) for m in range(n + 1)],
+    }
+    problem = Problem(mu, lam, w=w, w2=w2, noise2=0.25, n=n)
+    target = (min(risks["replay"]) + risks["replay"][0]) / 2 * (1 + 1e-6)
+    found, budget = plan(problem, target=target), plan(problem, budget=3)
+    for way, values in risks.items():
+        assert getattr(found, way).k == next((k for k, x in enumerate(values) if x <= target), None)
+        assert close(getattr(budget, way).risk, min(values[:4]))
+        assert getattr(found, way).reached or close(getattr(found, way).risk, min(values))
+
+    def cost(i, gamma):
+        return sum(Literal([[mu[i]], [lam[i]]], [w[i]], [n, n], 1.0, 0, [w2[i]], 0.25).grcl([[gamma]]))
+
+    gammas = np.geomspace(1e-5, 1e4, 300)
+    gains = sorted(cost(i, 0) - min(cost(i, g) for g in [0, None, *gammas]) for i in range(5))
+    on_grid = risks["topk"][0] - sum(gains[-3:])
+    assert on_grid * 0.999 <= budget.best.risk <= on_grid * (1 + 1e-9)
+    tuned = risk(problem.replace(gamma="best")).methods.grcl.exact.risk
+    assert tuned <= min(sum(cost(i, g) for i in range(5)) for g in gammas[::5]) * (1 + 1e-9)
+    assert close(tuned, budget.l2.risk)
+
+
+def test_replay_finds_the_one_narrow_range_that_balances_two_tasks():
+    """Without noise the best mixture is half and half, so M must be close to n2."""
+    problem = Problem("1/2,1/2", "same", w="1,1", w2="2,2", sigma2=0, n=10**6, n2=30000)
+    stored = plan(problem, target="1e-5").replay.k
+    before, at, most = (
+        risk(problem.replace(replay=m)).methods.replay.exact.risk for m in (stored - 1, stored, 10**6)
+    )
+    assert 29000 < stored < 30000 and at <= 1e-5 < before < most
+
+
+def test_a_long_file_is_searched_on_a_sample_and_settled_exactly():
+    mu, lam = np.arange(1, 30001) ** -1.1 * np.random.default_rng(0).lognormal(0, 1, (2, 30000))
+    problem = Problem(mu, lam, n=20000)
+    found = plan(problem)
+    before, at = (
+        risk(problem.replace(replay=found.replay.k + step)).methods.replay.exact.risk for step in (-1, 0)
+    )
+    assert at <= found.target < before
+    for factor in (0.997, 1.003):
+        assert found.l2.risk < risk(problem.replace(gamma=found.l2.gamma * factor)).methods.grcl.exact.risk
+
+
+@pytest.mark.parametrize(
+    ("goal", "cheapest", "advice"),
+    [
+        ("--within 1.1", "topk", "Cheapest: top k with k = 20."),
+        ("--within 1.2", "l2", "Cheapest: a single γ = 0.01685"),
+        ("--within 11", "ocl", "Cheapest: no memory at all."),
+        ("--within 0.5", None, "No algorithm here meets the goal."),
+        ("--budget 30", "topk", "Least risk: top k"),
+    ],
+)
+def test_the_advice(cli, goal, cheapest, advice):
+    assert cli(f"plan --spectrum powerlaw {goal} --format json").json()["cheapest"] == cheapest
+    assert advice in cli(f"plan --spectrum powerlaw {goal}").out
+
+
+def test_tasks_that_share_no_label_and_tie_by_the_thousand():
+    words = {f"word{i}": 1 + 10**6 // i for i in range(1, 15000)}
+    names = {f"name{i}": 5 + 10**4 // i for i in range(1, 15000)}
+    found = plan(Problem(words, names), within=0.8)
+    assert not found.left_out and not found.topk.reached and close(found.ocl_risk, found.joint_risk)
+    risks = [
+        risk(Problem(words, names, reg=f"best:{found.best.k + j}")).methods.grcl.exact.risk for j in (-1, 0)
+    ]
+    assert risks[1] <= found.target < risks[0]
+
+
+def test_a_risk_beyond_doubles_gives_no_warning():
+    assert plan(Problem("1/2,1/2", "1/4,3/4", w="1e9000", n=4)).topk.risk > big("1e17000")

@@ -83,3 +83,47 @@ def test_refusals(cli, arguments, says):
     code, out, err = cli(f"sweep --spectrum powerlaw {arguments}")
     assert (code, out) == (2, "")
     assert says in err
+
+
+def test_one_memory_axis_for_every_learner(cli):
+    rows = cli("sweep --spectrum powerlaw --over memory=0,10 --format json").json()["rows"]
+    assert [row["memory"] for row in rows] == [0, 10]
+    for name, at_ten in {"grcl": "0.0507897", "projection": "0.0590601", "replay": "0.211658"}.items():
+        assert close(rows[0]["methods"][name]["exact"]["risk"], "0.430075766986017")
+        assert close(rows[1]["methods"][name]["exact"]["risk"], at_ten, 2e-6)
+    assert "at memory = 11" in cli("sweep --spectrum powerlaw --n 10 --over memory=9:11").err
+
+
+@pytest.mark.parametrize(("over", "by"), [("k=1:3", "n=10,100"), ("n=10,100", "k=1:3")])
+def test_a_grid_has_a_row_for_each_pair(cli, over, by):
+    rows = cli(f"sweep --spectrum powerlaw --over {over} --by {by} --format json").json()["rows"]
+    assert sorted((row["k"], row["n"]) for row in rows) == [(k, n) for k in (1, 2, 3) for n in (10, 100)]
+    for row in rows:
+        methods = risk(Problem("powerlaw", k=row["k"], n=row["n"])).methods
+        assert close(row["ratio_to_joint"], methods.grcl.exact.risk / methods.joint.exact.risk)
+
+
+def test_a_grid_is_drawn_as_curves_or_as_a_heat_map():
+    problem = Problem("0.5,0.3,0.2")
+    assert len(sweep(problem, "k=0:3", by="n=10,20").plot().lines) >= 2
+    heat = sweep(problem, "k=0:3", by="n", by_values=[10, 20], chart="heatmap").plot()
+    assert heat.collections[0].get_array().size == 8
+
+
+@pytest.mark.parametrize("by", ["k=1,2", "memory=1,2", "gamma=1,2", "n=1:2000"])
+def test_a_second_axis_that_cannot_be_had(cli, by):
+    result = cli(f"sweep --spectrum powerlaw --over k=0:100 --by {by}")
+    assert result.code == 2 and "--by" in result.err
+
+
+def test_logspace_is_rounded_to_whole_samples():
+    assert [row.value for row in sweep(Problem("powerlaw"), "n", np.logspace(0, 1, 11)).rows] == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        8,
+        10,
+    ]

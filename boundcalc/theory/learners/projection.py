@@ -11,6 +11,7 @@ from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.resolution import Resolved
 from boundcalc.theory.coordinate import Coordinate, Frozen, Step
+from boundcalc.theory.exact import Parts
 from boundcalc.theory.learners.learner import Learner, SetRule, Top
 from boundcalc.theory.learners.regularised import bias_after
 from boundcalc.theory.shift import exact_where_certain
@@ -35,6 +36,17 @@ def projection_bias(c: Coordinate) -> Scalar:
 
 def projection_variance(c: Coordinate) -> Scalar:
     return c.weight * c.noise_after(_steps(c))
+
+
+def _all_frozen(c: Coordinate) -> list[Step]:
+    return [c.free_steps[0], *(Frozen(c.arithmetic, count, None) for count in c.counts[1:])]
+
+
+FROZEN_THROUGHOUT = Parts(
+    exact_where_certain(lambda c: bias_after(c, _all_frozen(c))),
+    lambda c: c.weight * c.noise_after(_all_frozen(c)),
+)
+"""The risk of a coordinate that keeps what task 1 taught it."""
 
 
 def _sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:

@@ -1,0 +1,117 @@
+"""A plan from the exact one-hot risk."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from boundcalc.errors import BoundcalcError
+from boundcalc.numerics.entries import entries
+from boundcalc.numerics.magnitudes import log_size
+from boundcalc.numerics.reals import Ball, ball, precision
+from boundcalc.numerics.sums import Accuracy, working_bits
+from boundcalc.output.numbers import Number, number, ratio
+from boundcalc.planning.goal import Found, Goal
+from boundcalc.planning.ranked import BestSigma, Freezing, TopK
+from boundcalc.planning.stored import Storing
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.accuracy import weakest
+from boundcalc.results.plan import Choice, PlanResult, SingleGamma
+from boundcalc.results.summary import summarize_model
+from boundcalc.results.verdicts import Progress
+from boundcalc.theory.exact import Formula
+from boundcalc.theory.frontier import frontier
+from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY, Learner
+from boundcalc.theory.learners.regularised import gamma_term
+from boundcalc.theory.model import Model
+from boundcalc.theory.shift import floor
+from boundcalc.theory.tuning import best_scalar
+
+
+def exact_plan(instance: Instance, goal: Goal, notes: Sequence[str], progress: Progress | None) -> PlanResult:
+    """Sizes are chosen in doubles, and their risks then worked out to the problem's digits."""
+    digits = instance.parsed.digits
+    model = Model(replace(instance, parsed=replace(instance.parsed, digits=None)))
+    accuracies: list[Accuracy] = []
+
+    def evaluated(under: Model, formula: Formula, in_doubles: Ball | None = None) -> Ball:
+        if digits is None and in_doubles is not None:
+            return in_doubles
+        (value,), accuracy = under.evaluate([formula], digits)
+        accuracies.append(accuracy)
+        return value
+
+    joint, ocl = map(evaluated, (model, model), (JOINT.risk, OCL.risk), model.risks(JOINT, OCL))
+    with precision(working_bits(digits)):
+        target = joint * ball(goal.within) if goal.within is not None else ball(goal.target or 0)
+
+    def measured(under: Model, learner: Learner, in_doubles: Ball) -> tuple[Number, Number | None]:
+        risk = evaluated(under, learner.risk, in_doubles)
+        return number(risk, digits), ratio(risk, joint, digits)
+
+    top_order = cache(partial(frontier, model, "topk"))
+    searches: dict[str, TopK | Storing] = {
+        "topk": TopK(model, top_order),
+        "best": BestSigma(model, top_order),
+        "projection": Freezing(model, top_order),
+        "replay": Storing(model),
+    }
+    found: dict[str, Found] = {}
+    left_out: dict[str, str] = {}
+    for done, (name, search) in enumerate(searches.items(), 1):
+        try:
+            found[name] = (
+                search.smallest_memory(log_size(target))
+                if goal.budget is None
+                else search.within_budget(goal.budget)
+            )
+        except BoundcalcError as error:
+            if not found:  # without the top-k rule there is no plan
+                raise
+            left_out[name] = str(error)
+        if progress:
+            progress(done, len(searches) + 1)
+    choices = {name: _choice(one, *measured(one.model, one.learner, one.risk)) for name, one in found.items()}
+    head, scalar = model.under(Regulariser("head")), best_scalar(model)
+    head_risk, head_ratio = measured(head, GRCL, head.risk(GRCL))
+    l2 = SingleGamma(number(scalar.instance.reg.gamma), *measured(scalar, GRCL, scalar.risk(GRCL)))
+    least = evaluated(model, floor) if instance.signals_differ else ball(0)
+    return PlanResult(
+        problem=replace(summarize_model(model), digits=digits),
+        accuracy=weakest(accuracies),
+        digits=digits,
+        within=None if goal.within is None else number(goal.within),
+        target=number(target, digits) if goal.budget is None else None,
+        budget=goal.budget,
+        floor=number(least, digits),
+        joint_risk=number(joint, digits),
+        ocl_risk=number(ocl, digits),
+        topk=choices["topk"],
+        best=choices.get("best"),
+        projection=choices.get("projection"),
+        replay=choices.get("replay"),
+        head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio),
+        l2=l2,
+        left_out=left_out,
+        warnings=(*instance.warnings, *notes),
+        _curves={name: (one.sizes, one.logs) for name, one in found.items()},
+    )
+
+
+def _choice(found: Found, risk: Number, factor: Number | None) -> Choice:
+    instance, order, indices = found.model.instance, found.order, np.sort(found.order)
+    gammas = np.full(len(order), np.inf)
+    if found.learner is GRCL:
+        gammas = entries(found.model.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]
+    labelled = instance.parsed.labels is not None and found.learner is not REPLAY and found.size is not None
+    return Choice(
+        k=found.size if found.reached else None,
+        risk=risk,
+        ratio=factor,
+        reached=found.reached,
+        least_at=None if found.reached else found.size,
+        indices=tuple(order.tolist()),
+        labels=tuple(map(instance.label, order.tolist())) if labelled else None,
+        gammas=tuple(gammas[np.searchsorted(indices, order)].tolist()),
+    )

@@ -1,0 +1,43 @@
+"""What the searches for a memory size share."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import Ball, Real
+from boundcalc.numerics.sums import DOUBLE_ERROR
+from boundcalc.theory.learners import Learner
+from boundcalc.theory.model import Model
+
+
+class Goal(NamedTuple):
+    """Exactly one is given."""
+
+    within: Real | None = None
+    target: Real | None = None
+    budget: int | None = None
+
+
+def meets(log_risk: Any, log_target: float) -> Any:
+    """Whether a risk, or each of an array, is at most the target to round-off."""
+    slack = DOUBLE_ERROR / 10 * (1 + abs(log_target) / 100) if math.isfinite(log_target) else 0
+    return log_risk <= log_target + slack
+
+
+class Found(NamedTuple):
+    learner: Learner
+    model: Model
+    """With the memory that was chosen."""
+    risk: Ball
+    """In double precision."""
+    size: int | None
+    """None if the least risk needs unlimited memory."""
+    reached: bool
+    sizes: NDArray[Any]
+    logs: Doubles
+    """log risk at each of `sizes`, for the plot."""
+    order: NDArray[np.int64] = np.empty(0, dtype=np.int64)
+    """The coordinates that are kept, most important first."""

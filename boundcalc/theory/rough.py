@@ -1,0 +1,90 @@
+"""Rough risks, where exact ones are slow. They steer a search, whose result is then worked out properly."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc.numerics.arithmetic import Arithmetic, Sample
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.entries import entries
+from boundcalc.numerics.layout import Layout
+from boundcalc.numerics.magnitudes import log_size
+from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
+from boundcalc.numerics.vectors import Selection
+from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, J, K
+from boundcalc.theory.learners import JOINT, Learner
+from boundcalc.theory.model import Model
+
+_SAMPLED = 4000
+_SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4
+MOST_ROUGH_SAMPLES = 10**10
+"""Where tasks differ the bias cancels by a factor of up to n, which doubles can bear up to here."""
+
+
+class RoughArithmetic(DoubleArithmetic):
+    """Never turns to balls, however much cancels."""
+
+    share, net = Arithmetic.share, Arithmetic.net
+
+
+class Estimator(NamedTuple):
+    log_risk: Callable[[Model, Learner], float]
+    margin: float
+    """How far off it is taken to be at most. 0 says that the problem is quick enough as it is."""
+
+
+def rough_log_risks(model: Model) -> Estimator:
+    """For models with the same tasks as this one."""
+    instance = model.instance
+    if 5 * _SAMPLED < instance.d <= model.irregular:
+        estimator = Estimator(_from_sample(model), _SAMPLING_MARGIN)
+    elif instance.signals_differ and max(instance.samples) <= MOST_ROUGH_SAMPLES:
+        estimator = Estimator(_without_balls, _CANCELLING_MARGIN)
+    else:
+        return Estimator(_without_balls, 0.0)
+    return estimator if np.isfinite(estimator.log_risk(model, JOINT)) else estimator._replace(margin=0.0)
+
+
+def _rough_layout(model: Model) -> Layout:
+    layout = model.layout(dict.fromkeys((J, K, STRICT_HEAD), Selection()))  # no exact risk asks about these
+
+    def view(sample: Sample) -> Coordinate:
+        in_doubles = isinstance(sample.arithmetic, DoubleArithmetic)
+        coordinate: Coordinate = layout.view(
+            sample._replace(arithmetic=RoughArithmetic()) if in_doubles else sample
+        )
+        return coordinate
+
+    return replace(layout, view=view) if max(model.instance.samples) <= MOST_ROUGH_SAMPLES else layout
+
+
+def _without_balls(model: Model, learner: Learner) -> float:
+    return log_size(sum_terms(_rough_layout(model), [learner.cost]).values[0])
+
+
+def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
+    """Of a long file, from a sample of its coordinates.
+
+    They are put in order of their spectra and drawn at even steps of their importance, so that the
+    sample covers every kind. Each then stands for the 1/chance coordinates that it was drawn among.
+    """
+    instance = model.instance
+    spectra = np.array([task.spectrum.doubles(int(instance.d)) for task in instance.tasks])
+    with np.errstate(all="ignore"):
+        weights, means = spectra.sum(axis=0), np.array(instance.samples, dtype=float)[:, None] * spectra
+        signal = weights * sum(instance.tasks[task].w.doubles(int(instance.d)) ** 2 for task in (0, -1))
+        noise = weights * (means / (1 + means) ** 2).sum(axis=0)
+        parts = (noise, signal, signal / (1 + means.sum(axis=0)))
+        importance = np.sum([np.nan_to_num(part / part.sum()) for part in parts], axis=0)
+        kinds = np.log(spectra[-1] + SMALLEST_TRUSTED).round() * 1000 + np.log(weights + SMALLEST_TRUSTED)
+    order = np.argsort(kinds.astype(np.float32))
+    chances = np.minimum(1, importance * (_SAMPLED / importance.sum()))
+    rows = np.sort(order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0])
+
+    def estimate(under: Model, learner: Learner) -> float:
+        total = entries(_rough_layout(under), [learner.cost], rows + 1)[0] @ (1 / chances[rows])
+        return float(np.log(total)) if SMALLEST_TRUSTED < total < np.inf else np.nan
+
+    return estimate
