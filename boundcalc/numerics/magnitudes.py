@@ -14,7 +14,9 @@ SLACK = 10.0
 
 
 def log_size(value: Ball) -> float:
-    return -np.inf if value.is_zero() else float(value.abs_upper().log())
+    """log |value| as a double, for a value of any size."""
+    with precision(DOUBLE_BITS):
+        return -np.inf if value.is_zero() else float(value.abs_upper().log())
 
 
 @dataclass(frozen=True, slots=True)
