@@ -17,7 +17,7 @@ LARGEST = 1e50
 
 # (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
 _SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (2.0, 22), (8.0, 45))
-_SHORT_SERIES = 3  # among the first of these, spare terms cost less than sorting the rows out
+_INTEGRAL, _MOMENTS = len(_SERIES_TERMS), len(_SERIES_TERMS) + 1  # the methods that follow those series
 _SERIES_LARGEST_P = 0.25
 _MOMENTS_SMALLEST_MEAN = 3e4
 
@@ -66,30 +66,30 @@ class DoubleArithmetic(Arithmetic):
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         live = [count for count in counts if count.trials]
-        result = np.zeros_like(counts[0].p)
         if not live:
-            return result
+            return np.zeros_like(counts[0].p)
         mean: Scalar = sum(float(count.trials) * count.p for count in live)
         method: Scalar = sum((mean > edge).view(np.int8) for edge, _ in _SERIES_TERMS)
         for count in live:
             if count.trials * _SERIES_LARGEST_P < _SERIES_TERMS[-1][0]:
-                method[count.p > _SERIES_LARGEST_P] = len(_SERIES_TERMS)
-        method[mean > _MOMENTS_SMALLEST_MEAN] = len(_SERIES_TERMS) + 1
-        first, last = int(method.min()), int(method.max())
-        if last < _SHORT_SERIES:
-            first = last
-        for which in range(first, last + 1):
-            rows: Any = slice(None) if first == last else np.flatnonzero(method == which)
+                method[count.p > _SERIES_LARGEST_P] = _INTEGRAL
+        method[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
+
+        def by(which: int, rows: Any) -> Scalar:
             part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
-            if not part[0].p.size:
-                continue
             offset = shift[rows] if np.ndim(shift) else shift
-            if which < len(_SERIES_TERMS):
-                result[rows] = _by_probabilities(part, offset, power, _SERIES_TERMS[which][1])
-            elif which == len(_SERIES_TERMS):
-                result[rows] = _by_integral(part, offset, power)
-            else:
-                result[rows] = _by_moments(part, offset, power)
+            if which < _INTEGRAL:
+                return _by_probabilities(part, offset, power, _SERIES_TERMS[which][1])
+            return (_by_integral if which == _INTEGRAL else _by_moments)(part, offset, power)
+
+        # Spare terms cost less than picking rows out, so all rows first get a series that serves most.
+        sampled = np.sort(method[::64])
+        usual = int(sampled[len(sampled) * 3 // 4])
+        served = usual if usual < _INTEGRAL and len(mean) > _ROWS else -1
+        result = by(served, slice(None)) if served >= 0 else np.empty_like(mean)
+        for which in range(max(served + 1, int(method.min())), int(method.max()) + 1):
+            if len(rows := np.flatnonzero(method == which)):
+                result[rows] = by(which, rows)
         return result
 
 
@@ -106,6 +106,8 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int
     """Add P(N = k)/(k + shift)^power for the first few k."""
     odds = [count.p / (1 - count.p) for count in counts]
     none = np.exp(sum(count.trials * count.log_miss for count in counts))
+    if len(counts) <= 2 and counts[0].trials == counts[-1].trials > terms and not np.ndim(shift):
+        return none * _by_polynomials(counts[0].trials, odds, shift, power, terms)
     total = np.zeros_like(none)  # all work is in place: new arrays would cost more than the arithmetic
     if len(counts) == 1:
         trials = counts[0].trials
@@ -127,6 +129,31 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int
         for ratio, quotient in zip(odds, quotients, strict=True):
             quotient *= ratio
             np.subtract(chance, quotient, out=quotient)
+    return total
+
+
+def _by_polynomials(trials: float, odds: list[Doubles], shift: float, power: int, terms: int) -> Scalar:
+    """The same over P(N = 0), for one or two counts of n trials, by Horner's rule.
+
+    With x and y the odds, P(N = m)/P(N = 0) is the sum of C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over
+    k + 2j = m. Here j counts the trials in which both hit, which are rare if n is large.
+    """
+    either, most = trials * sum(odds), 0
+    if len(odds) == 2:
+        both = (trials * odds[0]) * (trials * odds[1])
+        # Relative to the sum, the part for j + 1 is under 1000·min(x, y)·(n·xy)^j.
+        rarity = float(np.max(np.minimum(*odds))), float(np.max(both)) / trials
+        while 2 * most + 2 <= terms and not 1e3 * rarity[0] * rarity[1] ** most < 1e-15:
+            most += 1
+    shares = np.cumprod(np.r_[1, 1 - np.arange(terms) / trials]).tolist()  # n!/((n − m)! n^m)
+    total: Scalar = 0.0
+    for j in range(most, -1, -1):
+        part = np.zeros_like(either)
+        for k in range(terms - 2 * j, -1, -1):
+            part *= either
+            if k or j:
+                part += shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power
+        total = part + total * both / trials if j < most else part
     return total
 
 

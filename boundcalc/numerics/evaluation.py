@@ -47,7 +47,7 @@ class DoubleTerms:
         with np.errstate(all="ignore"):
             for points, result in zip(batches, results, strict=True):
                 values, misses = self._inputs(points)
-                for marks, rows in _by_marks(points):
+                for marks, rows in by_marks(points):
                     inputs = [{name: x[rows] for name, x in part.items()} for part in (values, misses)]
                     groups[marks].append((result, rows, inputs))
             for marks, members in groups.items():
@@ -132,7 +132,7 @@ def _joined(parts: list[dict[str, Doubles]]) -> dict[str, Doubles]:
     )
 
 
-def _by_marks(points: Points) -> list[tuple[frozenset[str], Any]]:
+def by_marks(points: Points) -> list[tuple[frozenset[str], Any]]:
     """Split points so that a term can branch on the sets with a plain `if`."""
     groups: list[tuple[frozenset[str], Any]] = [(points.stretch.marks, slice(None))]
     for name, mask in points.stretch.masks.items():
@@ -169,7 +169,7 @@ class BallTerms:
             raise OutOfTime
         inputs = self._inputs(points)
         result = np.empty((len(self.terms), len(points.offsets)), dtype=object)
-        for marks, rows in _by_marks(points):
+        for marks, rows in by_marks(points):
             values, misses = ({name: x[rows] for name, x in part.items()} for part in inputs)
             view = self.layout.view(Sample(self.arithmetic, values, misses, marks))
             for row, term in enumerate(self.terms):

@@ -15,7 +15,14 @@ from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.balls import widen
 from boundcalc.numerics.cells import first_panel_at, stencil_order
-from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, MagnitudeTerms, OutOfTime, majorants
+from boundcalc.numerics.evaluation import (
+    BallTerms,
+    DoubleTerms,
+    MagnitudeTerms,
+    OutOfTime,
+    by_marks,
+    majorants,
+)
 from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
@@ -128,7 +135,10 @@ def _divided(layout: Layout, digits: int | None) -> tuple[list[Stretch], list[St
 
 def _whole(stretches: Sequence[Stretch]) -> Iterator[Points]:
     for stretch in stretches:
-        yield from stretch.chunks(stretch.start, stretch.start + 1 if stretch.constant else int(stretch.stop))
+        stop = stretch.start + 1 if stretch.constant else int(stretch.stop)
+        for points in stretch.chunks(stretch.start, stop):
+            # A sum needs no order, so points are grouped here once and no term is put back in place.
+            yield from (points._replace(offsets=points.offsets[rows]) for _, rows in by_marks(points))
 
 
 def _listed_sum(evaluate: Evaluate, batches: Iterator[Points]) -> Any:
