@@ -21,9 +21,11 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
     from boundcalc.cli.app import application
     from boundcalc.cli.guard import FileClash
+    from boundcalc.cli.progress import progress_bar
     from boundcalc.cli.writing import note
+    from boundcalc.numerics.progress import DISPLAY
 
-    outside = ON_COMMAND_LINE.set(True)
+    outside, display = ON_COMMAND_LINE.set(True), DISPLAY.set(progress_bar)
     try:
         application(COMMANDS, arguments)(list(arguments), prog_name="boundcalc")
     except SystemExit as ending:
@@ -41,6 +43,7 @@ def run(arguments: Sequence[str]) -> int:
         return BAD_INPUT
     finally:
         ON_COMMAND_LINE.reset(outside)
+        DISPLAY.reset(display)
     return 0
 
 

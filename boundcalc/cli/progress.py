@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from boundcalc.numerics.progress import DISPLAY
+
 _PATIENCE = 0.5  # seconds
 
 
@@ -15,6 +17,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     start, bar = time.monotonic(), None
     task: Any = None
     with ExitStack() as stack:
+        stack.callback(DISPLAY.reset, DISPLAY.set(None))  # one bar at a time: the sums inside show none
 
         def report(done: int, total: int) -> None:
             nonlocal bar, task

@@ -1,6 +1,5 @@
 """Evaluate terms at points of a layout, in each arithmetic."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,12 +18,8 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sources import Balls, Source
 
 _MENDING_BITS = 4 * DOUBLE_BITS  # terms cancel by a factor of up to n, which is under 2^100
-_BITS_AT_ONCE = 1 << 16  # points × precision between two looks at the clock
+_BITS_AT_ONCE = 1 << 16  # points × precision between two reports of progress
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
-
-
-class OutOfTime(Exception):
-    """The time allowed for an estimate has run out."""
 
 
 def _exact_log_miss(source: Source, index: int) -> Ball | None:
@@ -150,10 +145,12 @@ def by_marks(points: Points) -> list[tuple[frozenset[str], Any]]:
 
 
 class BallTerms:
-    """As DoubleTerms, in balls at the precision in force."""
+    """As DoubleTerms, in balls at the precision in force. `advance` is told each number of points."""
 
-    def __init__(self, layout: Layout, terms: Sequence[Term], deadline: float = float("inf")) -> None:
-        self.layout, self.terms, self.deadline = layout, terms, deadline
+    def __init__(
+        self, layout: Layout, terms: Sequence[Term], advance: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self.layout, self.terms, self.advance = layout, terms, advance
         self.arithmetic = BallArithmetic()
 
     def __call__(self, batches: Sequence[Points]) -> list[Balls]:
@@ -165,8 +162,7 @@ class BallTerms:
         return results
 
     def _at(self, points: Points) -> Balls:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
+        self.advance(len(points.offsets))
         inputs = self._inputs(points)
         result = np.empty((len(self.terms), len(points.offsets)), dtype=object)
         for marks, rows in by_marks(points):

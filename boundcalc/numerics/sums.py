@@ -1,7 +1,6 @@
 """Sum terms over every coordinate of a layout: in doubles where they suffice, otherwise in balls."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -19,13 +18,13 @@ from boundcalc.numerics.evaluation import (
     BallTerms,
     DoubleTerms,
     MagnitudeTerms,
-    OutOfTime,
     by_marks,
     majorants,
 )
 from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
+from boundcalc.numerics.progress import watched
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision
 
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
@@ -92,20 +91,15 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
 
 
 def _estimated(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]:
-    evaluate = BallTerms(layout, terms, time.monotonic() + limits.SECONDS)
     listed, smooth = _divided(layout, digits)
-    try:
-        with precision(working_bits(digits)):
-            rest = np.array([arb(0)] * len(terms)) + _listed_sum(
-                evaluate, _dominant(layout, terms, listed, digits)
-            )
-            if not smooth:
-                return list(rest)
-            return list(map(widen, *AdaptiveSum(evaluate, evaluate, digits)(smooth, rest)))
-    except OutOfTime:
-        raise AccuracyError(
-            f"the sums did not reach {digits} digits within {limits.SECONDS} seconds"
-        ) from None
+    with watched(digits, limits.SECONDS, None) as advance, precision(working_bits(digits)):
+        evaluate = BallTerms(layout, terms, advance)
+        rest = np.array([arb(0)] * len(terms)) + _listed_sum(
+            evaluate, _dominant(layout, terms, listed, digits)
+        )
+        if not smooth:
+            return list(rest)
+        return list(map(widen, *AdaptiveSum(evaluate, evaluate, digits)(smooth, rest)))
 
 
 def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]:
@@ -114,9 +108,11 @@ def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
     listed, smooth = _divided(layout, digits)
     sizes = _in_doubles(layout, terms) if smooth else []  # these only share out the effort
     plans = [CertifiedPlan(s, partial(majorants, layout, terms, s), sizes, digits) for s in smooth]
-    evaluate = BallTerms(layout, terms)
+    points = sum(1 if s.constant else int(s.stop) - s.start for s in listed) + sum(p.points for p in plans)
     # A plain sum seldom needs all the guard bits, and is asked for again if it does.
-    with precision(working_bits(digits) if plans else bits_for(digits) + _GUARD_BITS):
+    bits = working_bits(digits) if plans else bits_for(digits) + _GUARD_BITS
+    with watched(digits, 30 * limits.SECONDS, points) as advance, precision(bits):
+        evaluate = BallTerms(layout, terms, advance)
         total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
         for plan in plans:
             total += np.array(list(map(widen, plan.total(evaluate), plan.errors)))

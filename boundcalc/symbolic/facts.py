@@ -1,13 +1,16 @@
 """Deciding inequalities from what is known of the symbols, and splitting into cases where that fails."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import sympy
 
-from boundcalc.errors import InputError
+from boundcalc.errors import AccuracyError, InputError
+from boundcalc.numerics.identities import NotANumber, as_real
+from boundcalc.numerics.reals import sign
 from boundcalc.symbolic.workspace import Expr, Workspace
 
 TIE_DIGITS = 50
@@ -85,14 +88,28 @@ class Facts:
         if comparison in self.known or comparison.negated() in self.known:
             return comparison in self.known
         self.workspace.spend(1)
-        numbers = self.workspace.approximations
-        if comparison.relation().free_symbols <= numbers.keys():
-            left, right = (side.xreplace(numbers).evalf(TIE_DIGITS + 10) for side in comparison[:2])
-            tie = abs(left - right) * 10**TIE_DIGITS <= abs(left) + abs(right)
-            return not comparison.strict if tie else bool(left > right)
+        if comparison.relation().free_symbols <= self.workspace.approximations.keys():
+            return self._order(comparison.left, comparison.right) >= comparison.strict
         if self._impossible(comparison.negated()):
             return True
         return False if self._impossible(comparison) else None
+
+    def _order(self, left: Expr, right: Expr) -> int:
+        """The sign of left − right, for two numbers. A near tie is decided exactly or refused."""
+        with suppress(NotANumber):
+            return sign(as_real(left - right))
+        numbers = self.workspace.approximations
+        first, second = (side.xreplace(numbers).evalf(TIE_DIGITS + 10) for side in (left, right))
+        if abs(first - second) * 10**TIE_DIGITS > abs(first) + abs(second):
+            return 1 if first > second else -1
+        top, bottom = sympy.together(left - right).as_numer_denom()  # a common divisor cancels
+        try:
+            return sign(as_real(sympy.simplify(top))) * (1 if bottom.xreplace(numbers).evalf() > 0 else -1)
+        except NotANumber:
+            raise AccuracyError(
+                f"two values agree to {TIE_DIGITS} digits, and the formula depends on whether they are "
+                "equal; write them in a simpler form"
+            ) from None
 
     def _impossible(self, comparison: Comparison) -> bool:
         gap = comparison.left - comparison.right

@@ -6,7 +6,7 @@ from fractions import Fraction
 import mpmath
 import pytest
 
-from boundcalc import AccuracyError, Problem, risk
+from boundcalc import AccuracyError, Problem, formula, risk
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.syntax import parse
 from boundcalc.problem.values import value
@@ -120,3 +120,10 @@ def test_a_sum_that_is_only_estimated_to_be_1_certifies_nothing(spectrum, accura
     found = risk(Problem(spectrum, "same", digits=15))
     assert found.accuracy == accuracy
     assert any("not proved" in warning for warning in found.warnings) == (accuracy == "estimated")
+
+
+@pytest.mark.parametrize(("entry", "twin"), [("1/4-exp(-200)", "1/4-1e-20"), ("sqrt(2)^2/8", "1/4")])
+def test_a_formula_puts_a_near_tie_on_its_side(entry, twin):
+    found = formula("theorem2", Problem(f"{entry},1/2", "1/4,1/2", n=4, reg="head"))
+    expected = risk(Problem(f"{twin},1/2", "1/4,1/2", n=4, reg="head")).methods.grcl.bound.variance
+    assert float(found.expressions["variance"]) == pytest.approx(expected, rel=1e-12)
