@@ -16,9 +16,9 @@ from boundcalc.checking.gaussian import in_measured_range
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
 from boundcalc.simulation.running import simulate_each
-from boundcalc.theory.gaussian.approximation import OBSERVED
-from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
-from boundcalc.theory.gaussian.ocl import ocl_risk
+from boundcalc.theory.gaussian.geometry import NoFormula
+from boundcalc.theory.gaussian.model import GaussianModel
+from boundcalc.theory.gaussian.tolerances import on_task_1
 from boundcalc.theory.statements.gaussian import STATEMENTS
 
 RUNS = {10: 1000, 20: 600, 50: 200, 100: 100}
@@ -95,12 +95,11 @@ class Blocks(NamedTuple):
 
 
 def _approximation(model: GaussianModel) -> tuple[float, dict[str, float]] | None:
-    route = model.route(2)
-    if isinstance(route, NoFormula) or route.slack is None:
+    learning = model.in_turn()
+    if isinstance(learning, NoFormula) or learning.slack is None:
         return None
-    parts = ocl_risk(route.steps, [0])
-    bias, variance = map(float, model.evaluate([parts.bias, parts.variance], None).values)
-    return route.slack, {"bias": bias, "variance": variance}
+    bias, variance = map(float, model.compute(lambda s: learning.risks(s, [0]), None).values)
+    return learning.slack, {"bias": bias, "variance": variance}
 
 
 def _ratios(model: GaussianModel, parts: dict[str, float]) -> dict[str, float]:
@@ -154,11 +153,13 @@ def simulate() -> None:
             misses.append((slack, miss, case))
             ratios.append(_ratios(case.model, means))
     print("\nWorst relative error of the approximation on task 1")
-    for least in OBSERVED:
+    for least in (40, 10, 5):
         within = [(miss, case) for slack, miss, case in misses if slack >= least]
         for part in ("bias", "variance"):
             miss, case = max(within, key=lambda pair: pair[0][part])
             print(f"  D ≥ {least:<3} {len(within):4} problems  {part:9}{miss[part]:6.1%}  {case.options}")
+    share = max(max(miss.values()) / on_task_1(slack) for slack, miss, _ in misses)
+    print(f"The worst miss is {share:.0%} of the error that `check` allows for")
     ratios = [found for found in ratios if found]
     print(f"Ratio to the formula on {len(ratios)} simulated problems")
     for name in STATEMENTS:

@@ -40,6 +40,8 @@ FORMULA_DIGITS = 4000
 """digits of one whole number in a formula"""
 HEAD_STEPS = 1000
 """steps in the search for a head set of Theorems 18 and 19"""
+GAUSSIAN_MATRIX = 2048
+"""dimensions of matrices that do not commute, for a Gaussian formula; beyond it none is given"""
 RUNS = 10**8
 """`--runs`"""
 SEED = 10**30

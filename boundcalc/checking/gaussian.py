@@ -21,10 +21,10 @@ from boundcalc.problem.values import value
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict
-from boundcalc.theory.gaussian.approximation import caveat, observed_errors
+from boundcalc.theory.gaussian.geometry import NoFormula
 from boundcalc.theory.gaussian.heads import B1, B2
-from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
-from boundcalc.theory.gaussian.ocl import ocl_risk
+from boundcalc.theory.gaussian.model import GaussianModel
+from boundcalc.theory.gaussian.tolerances import on_task_1
 from boundcalc.theory.statements.gaussian import G, H
 from boundcalc.theory.statements.statement import Statement
 
@@ -126,10 +126,10 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
 
     from boundcalc.simulation.running import simulate_each
 
-    plain = replace(model.instance, reg=Regulariser("none"))
+    plain = replace(model.instance, reg=Regulariser("none"), memories={})
     ocl = simulate_each([plain], runs=runs, seed=seed, progress=progress)[0]["ocl"]
     spread = float(stdtrit(runs - 1, _CONFIDENCE))
-    untrained = float(model.evaluate([ocl_risk([], [0, 1]).bias], None).values[0])
+    untrained = float(model.evaluate([lambda s: s.sum(lambda c: c.weight * c.signal)], None).values[0])
 
     def measure(mean: float | None, stderr: float | None, rounding: float = 0.0) -> Measure:
         assert mean is not None and stderr is not None, "the Gaussian simulation integrates the noise out"
@@ -152,20 +152,19 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
 
 
 def _approximated(model: GaussianModel) -> Evidence:
-    route, way_out = model.route(2), "give --d to simulate"
-    if isinstance(route, NoFormula):
-        return Evidence({}, f"d is infinite, and OCL has no formula: {route.reason}.", way_out)
-    slack = route.slack or math.inf
-    parts = ocl_risk(route.steps, [0])
-    values = model.evaluate([parts.bias, parts.variance], None).values
-    errors = observed_errors(slack)._asdict()
+    learning, way_out = model.in_turn(), "give --d to simulate"
+    if isinstance(learning, NoFormula):
+        return Evidence({}, f"d is infinite, and OCL has no formula: {learning.reason}.", way_out)
+    slack = learning.slack or math.inf
+    values, error = model.compute(lambda s: learning.risks(s, [0]), None).values, on_task_1(slack)
     with precision(DOUBLE_BITS):
-        measures = {
-            part: Measure(centre, centre / (1 + error), centre / (1 - error))
-            for (part, error), centre in zip(errors.items(), values, strict=True)
-        }
-    source = f"Nothing is simulated without a finite --d. OCL's risk on task 1 is {caveat(slack)}."
-    return Evidence(measures, source, f"the approximation cannot tell; {way_out}")
+        bias, variance = (Measure(x, x / (1 + error), x / (1 - error)) for x in values)
+    source = (
+        "Nothing is simulated without a finite --d. OCL's risk on task 1 is a random-matrix approximation, "
+        f"not an exact value: at this slack (D = {slack:.3g}) its bias and its variance are taken to be "
+        f"within {error:.0%}."
+    )
+    return Evidence({"bias": bias, "variance": variance}, source, f"the approximation cannot tell; {way_out}")
 
 
 def _judged(

@@ -79,7 +79,8 @@ _PROBLEM_OPTIONS = (
         "reg",
         str,
         "REG",
-        "none, l2:GAMMA, topk:K, head, diag:SPEC, best:K, empirical, empirical:M or sketch:K. Default head.",
+        "none, l2:GAMMA, topk:K, population:K, head, diag:SPEC, best:K, empirical, empirical:M or sketch:K. "
+        "Default head.",
         _SIGMA,
     ),
     ("k", str, "K", "Short for --reg topk:K. May depend on n, as 'n^0.3'.", _SIGMA),

@@ -96,7 +96,7 @@ def sweep(
     further = _further_ranks(also_k, lines[0], second)
     lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
-    first, rows, accuracy, notes = _evaluated(lines, progress)
+    first, rows, accuracy, notes = _evaluated(lines, progress, simulating=bool(sampling))
     if sampling:
         from boundcalc.simulation.running import simulate_beside
 
@@ -128,7 +128,7 @@ def sweep(
 
 
 def _evaluated(
-    lines: Sequence[_Line], progress: Progress | None
+    lines: Sequence[_Line], progress: Progress | None, simulating: bool
 ) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
     """The risk at the very first point, all the rows, their accuracy and their notes."""
     rows: list[SweepRow] = []
@@ -153,7 +153,8 @@ def _evaluated(
             if progress:
                 progress(len(rows), sum(len(other.axis.values) for other in lines))
     accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
-    return results[0], rows, accuracy, [note for result in results for note in result.warnings]
+    notes = [note for x in results for note in x.warnings[: len(x.warnings) - x._gaps * simulating]]
+    return results[0], rows, accuracy, notes
 
 
 def _every_instance(line: _Line) -> Sequence[Instance]:

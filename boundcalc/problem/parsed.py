@@ -298,6 +298,8 @@ class _SpecReader:
         )
         with blaming("--reg"):
             kind, argument = split_reg(text) if isinstance(text, str) else ("diag", text)
+            if kind == "population" and self.options["design"] != "gaussian":
+                kind = "topk"  # the one-hot top k is that of the true spectrum
             if kind == "diag":
                 diagonal = self.spec("--reg", InFolder(argument, folder))
                 return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))

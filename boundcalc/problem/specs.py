@@ -62,7 +62,9 @@ class Reverse:
 
 Spec: TypeAlias = Family | Items | Formula | Data | Reverse
 
-RegKind: TypeAlias = Literal["none", "l2", "best l2", "topk", "head", "diag", "best", "empirical", "sketch"]
+RegKind: TypeAlias = Literal[
+    "none", "l2", "best l2", "topk", "population", "head", "diag", "best", "empirical", "sketch"
+]
 
 
 class Rule(NamedTuple):
@@ -81,6 +83,8 @@ class Rule(NamedTuple):
     """Whether its argument is a memory size k."""
     scalar: bool = False
     """Whether Σ = γI."""
+    fixed: bool = True
+    """Whether, in the Gaussian design, Σ is known before any sample is drawn."""
 
 
 _RANKED: dict[str, Any] = {"counts": (0, limits.DIMENSION), "ranked": True}
@@ -88,19 +92,28 @@ RULES: dict[RegKind, Rule] = {
     "none": Rule("none", "0"),
     "l2": Rule("l2:0.01", "{gamma}·I", "given", "given", scalar=True),
     "best l2": Rule("l2:best", "the best γI", "gainful", "best", scalar=True),
-    "topk": Rule("topk:10", "the top {size} of {source}{sampled}", "top", "spectra", **_RANKED),
+    "topk": Rule("topk:10", "the top {size} of {source}{sampled}", "top", "spectra", fixed=False, **_RANKED),
+    "population": Rule(
+        "population:10", "the top {size} of {source}{population}", "top", "spectra", **_RANKED
+    ),
     "head": Rule("head", "the head of {source}, where it is at least 1/n", "head", "spectra"),
     "diag": Rule("diag:0.5,0.2", "diag({argument})", "given", "given"),
     "best": Rule(
-        "best:10", "the best diagonal of rank {size}, which needs w* and task 2", "gainful", "best", **_RANKED
+        "best:10",
+        "the best diagonal of rank {size}, which needs w* and task 2",
+        "gainful",
+        "best",
+        fixed=False,
+        **_RANKED,
     ),
     "empirical": Rule(
         "empirical:2",
         "the frequencies seen in {source}{sightings}",
         strength="sample",
+        fixed=False,
         counts=(1, limits.EMPIRICAL_THRESHOLD),
     ),
-    "sketch": Rule("sketch:10", "a CountSketch of {source} with {size} rows", **_RANKED),
+    "sketch": Rule("sketch:10", "a CountSketch of {source} with {size} rows", fixed=False, **_RANKED),
 }
 
 

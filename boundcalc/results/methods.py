@@ -13,8 +13,6 @@ T = TypeVar("T")
 BOUND_NAMES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
 """The statement that stands beside a learner's exact risk."""
 PARTS = ("bias", "variance", "risk")
-USE_SIMULATE = "use `boundcalc simulate --design gaussian`"
-"""Ends a note on a missing formula. A run that does simulate leaves such notes out."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,12 @@ class Risk:
     """Only of a certified result."""
 
 
+@dataclass(frozen=True)
+class Approximation(Risk):
+    tolerance: float | None = None
+    """The relative error of `risk` that simulations bear out; it is not proved. None for real features."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Method:
     memory: int | Number | None = None
@@ -40,11 +44,12 @@ class Method:
 
     None where that is everything, or infinite.
     """
-    exact: Risk | None = None
-    bound: Risk | None = None
+    exact: Risk | Any = None
+    """None where no formula is known. Typed with Any, so that users need no check before `.exact.risk`."""
+    bound: Risk | Any = None
     ratio: Number | None = None
     """The exact risk over the bound."""
-    approximation: Risk | None = None
+    approximation: Approximation | None = None
     """Only in the Gaussian design."""
 
 

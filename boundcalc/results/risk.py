@@ -9,6 +9,7 @@ from boundcalc.output.numbers import TABLE_DIGITS, Number, written
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import BOUND_NAMES, PARTS, Method, Methods, Risk
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 from boundcalc.theory.learners import JOINT, LEARNERS
@@ -63,6 +64,8 @@ class RiskResult(Result):
     task1: FirstTask | None = None
     """Only in the Gaussian design: OCL's risk on task 1, with Theorems 18 and 19."""
     terms: "Breakdown | None" = None
+    _gaps: int = 0
+    """How many of the last warnings send the user to a simulation. A run that simulates leaves them out."""
 
     def _report(self) -> Report:
         rows = [row for name, method in self.methods.items() for row in self._rows(name, method)]
@@ -72,6 +75,7 @@ class RiskResult(Result):
             "source",
             *PARTS,
             *["exact/bound"] * any(m.bound for m in self.methods.values()),
+            *["tolerance"] * any(map(tolerance_of, self.methods.values())),
         )
         table = Table(columns, [row[: len(columns)] for row in rows], keys=3, grouped=2)
         details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
@@ -82,6 +86,7 @@ class RiskResult(Result):
             [
                 *floor_lines(self.floor, self.digits),
                 *footer,
+                *gaussian_lines(self.problem, list(self.methods.values())),
                 *accuracy_lines(self.accuracy, self.digits, self.relative_error),
             ],
             self.digits,
@@ -92,9 +97,12 @@ class RiskResult(Result):
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
         title, statement = LEARNERS[name].title, BOUND_NAMES.get(name, "bound")
         sources = {"exact": method.exact, "approximation": method.approximation, statement: method.bound}
-        ratios = {statement: Short(method.ratio)}
+        last: dict[str, Cell] = {
+            statement: Short(method.ratio),
+            "approximation": percent(tolerance_of(method)),
+        }
         return [
-            [title, memory, source, risk.bias, risk.variance, risk.risk, ratios.get(source)]
+            [title, memory, source, risk.bias, risk.variance, risk.risk, last.get(source)]
             for source, risk in sources.items()
             if risk is not None
         ] or [[title, None, "no formula", None, None, None, None]]

@@ -217,6 +217,7 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
         argument=shortened(given.text.partition(":")[2]),
         source="task 1" if len(instance.tasks) == 2 else "the earlier tasks",
         sampled="'s empirical covariance" * (instance.parsed.design == "gaussian"),
+        population="'s true covariance" * (instance.parsed.design == "gaussian"),
         sightings=f", from {reg.size} sightings" * (reg.size > 1),
     )
     remark = " (default)" if given.default else ", the best single γ" * (given.value.kind != reg.kind == "l2")

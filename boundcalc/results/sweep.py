@@ -12,6 +12,7 @@ from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
 from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.caveats import gaussian_lines, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods
 from boundcalc.results.summary import ProblemSummary, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
@@ -133,6 +134,8 @@ class SweepResult(DrawableResult):
                 for part in PARTS if full else ["risk"]:
                     heading = f"{key}.{source}.{part}" if full else title + suffix
                     columns[heading] = [risk and getattr(risk, part) for risk in risks]
+            if full:
+                columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
             runs = [row.simulated[name] for row in rows if row.simulated]
             columns[f"{key}.simulated.risk" if full else f"{title} simulated"] = [run.risk for run in runs]
             columns[f"{key}.simulated.stderr" if full else f"{title} ±"] = [
@@ -157,7 +160,8 @@ class SweepResult(DrawableResult):
         table = Table(
             list(columns), list(zip(*columns.values(), strict=True)), keys=len(axes), grouped=len(axes) - 1
         )
-        footer = [*accuracy_lines(self.accuracy, self.digits)]
+        methods = [row.methods[curve.method] for curve in self._curves() for row in curve.rows]
+        footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:
             from boundcalc.results.simulation import runs_line
 

@@ -31,6 +31,10 @@ _LEAST_RESOLVED = 1e-200
 def _penalty_rows(instance: Instance) -> int:
     """The most rows that Σ adds to a least squares problem. Refuses a Σ that has no meaning here."""
     reg, d = instance.reg, int(instance.d)
+    if instance.tasks_differ or instance.memories:
+        raise InputError(
+            "--design: only one-hot inputs can be simulated with --w2, --noise2, --replay or --project"
+        )
     if reg.kind == "best" or (reg.kind == "empirical" and reg.size > 1):
         raise InputError(
             f"--reg: {reg.kind}:{reg.size} is defined only in the one-hot design; "

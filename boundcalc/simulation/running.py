@@ -13,7 +13,7 @@ from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import USE_SIMULATE, Method, Methods
+from boundcalc.results.methods import Method, Methods
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import cautions
 from boundcalc.simulation.memory import require_memory
@@ -56,7 +56,7 @@ def simulate_beside(
     known = [
         Methods.of(dict.fromkeys(methods, Method())) if sampling.resample else methods for methods in theory
     ]
-    kept = [note for note in notes if USE_SIMULATE not in note]
+    kept = list(notes)
     for instance, simulated, methods in zip(instances, found, known, strict=True):
         kept += cautions(instance, simulated, methods, sampling.resample)
     return found, known, kept

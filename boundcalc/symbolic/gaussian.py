@@ -1,8 +1,12 @@
 """The Gaussian subjects: OCL's risk, and Theorems 18 and 19."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, product
+from typing import Any
 
 import sympy
 
@@ -19,14 +23,25 @@ from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.notation import symbol_spelling
 from boundcalc.symbolic.sheet import Block, Equation
 from boundcalc.symbolic.stretches import Vector, members, support
-from boundcalc.symbolic.subject import Side, Subject, distinct, quantity, side_name
+from boundcalc.symbolic.subject import Side, Subject, quantity, side_name
 from boundcalc.symbolic.summing import POSITION, Marks, Summer, sample
-from boundcalc.symbolic.workspace import Expr, Workspace
-from boundcalc.theory.coordinate import SIGNAL, J, K, spectrum_name
-from boundcalc.theory.gaussian.model import GaussianModel, NoFormula
-from boundcalc.theory.gaussian.ocl import APPROXIMATION, EXACT, Determined, Step, fitted, ocl_risk
-from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, support_name
-from boundcalc.theory.statements.gaussian import HYPOTHESES, GaussianTheorem
+from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
+from boundcalc.theory.coordinate import SIGNAL, J, K, Setting, spectrum_name
+from boundcalc.theory.gaussian.geometry import NoFormula
+from boundcalc.theory.gaussian.learning import InTurn, weighed
+from boundcalc.theory.gaussian.model import GaussianModel
+from boundcalc.theory.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianFormula,
+    GaussianTerm,
+    GaussianTotals,
+    Quantity,
+    free_name,
+    shared,
+)
+from boundcalc.theory.gaussian.updates import Approximated, Determined, Shares, exact_shares, ridge_shares
+from boundcalc.theory.statements.gaussian import HYPOTHESES
+from boundcalc.theory.statements.statement import Statement
 
 _NOT_EXACT = (
     "OCL's risk has an exact formula only where a task has more samples than its rank + 1; for the "
@@ -34,13 +49,23 @@ _NOT_EXACT = (
 )
 
 
-class _General(Generic):
+class _NamingCoordinate(GaussianCoordinate):
+    totals: "_GeneralGaussian"
+
+    def once(self, term: Callable[[GaussianCoordinate], Any], name: str | None) -> Any:
+        if name is None or self.totals.flat:
+            return super().once(term, name)
+        return self.totals.piece(name, self.totals.cases(term))
+
+
+class _GeneralGaussian(Generic, GaussianTotals):
     """Every eigenvalue is positive."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, 2, "the i-th eigenvalue of task {}'s covariance")
-        self.ridges: dict[Expr, Expr] = {}
         self.naming = True
+        self.flat = False
+        """Whether to keep sums from standing inside sums, which a reader of the JSON could not evaluate."""
 
     def _set(self, name: str) -> Expr:
         if name not in (J, K):
@@ -49,53 +74,59 @@ class _General(Generic):
         least = sympy.Symbol(f"{entry.base}_{name}", positive=True)
         return self.set_symbol(name, entry >= least, f"the head of task {(J, K).index(name) + 1}")
 
-    def cases(self, term: Term) -> Traced:
+    def cases(self, term: GaussianTerm) -> Traced:
         def compute(marks: Marks) -> Expr:
-            return term(Coordinate(sample(Binomials(self.workspace), self.values, marks), self.of))
+            setting = Setting(2, self.n, self.n, self.sigma2, "none")
+            c = _NamingCoordinate(sample(Binomials(self.workspace), self.values, marks), setting, self.of)
+            c.totals = self
+            return term(c)
 
         return self.traced(compute, self._set)
 
-    def sum(self, term: Term) -> Expr:
-        return self.total(self.cases(term))
+    def sum(self, term: GaussianTerm) -> Expr:
+        cases = self.cases(term)
+        if not self.flat:
+            return self.total(cases)
+        return sympy.Add(
+            *(
+                constant * self.total([(varying, where)])
+                for value, where in cases
+                for varying, constant in _separated(value).items()
+            )
+        )
 
-    def max(self, term: Term) -> Expr:
+    def max(self, term: GaussianTerm) -> Expr:
         return self.largest(self.cases(term))
 
     def of(self, quantity: Quantity) -> Expr:
         body = sympy.S(quantity.formula(self))
-        return (
-            body
-            if body.is_Atom or not self.naming
-            else self.workspace.named(symbol_spelling(quantity.name), body)
-        )
+        if body.is_Atom or not self.naming:
+            return body
+        return self.workspace.named(symbol_spelling(quantity.name), body)
 
-    def samples(self, task: int) -> Expr:
-        return self.n
-
-    def rank(self, task: int) -> Expr:
-        return self.d
-
-    def ridge(self, task: int) -> Expr:
-        name = f"z_{task + 1}"
-        z = self.constant(name, name, name, f"the positive root of the equation for task {task + 1}")
-        self.ridges[z] = self.sum(lambda c: fitted(c.eigenvalue(task), z))
-        return z
+    def noise(self, task: int) -> Expr:
+        return self.sigma2
 
 
-class _Totals:
+class _InstanceGaussian(GaussianTotals):
     def __init__(self, instance: SymbolicInstance, sets: dict[str, Vector]) -> None:
         self.instance, self.n, self.sigma2 = instance, instance.n, instance.problem.sigma2
         spectra = {spectrum_name(place): task.spectrum for place, task in enumerate(instance.problem.tasks)}
-        summer = Summer(
+        self._summer = Summer(
             {**spectra, SIGNAL: instance.problem.w, **sets},
             instance.d,
             instance.facts,
             Binomials(instance.facts.workspace),
             lambda name, values: [Comparison(values[name], values[POSITION])],
-            partial(Coordinate, of=self.of),
+            partial(GaussianCoordinate, setting=Setting.of(instance.problem), of=self.of),
         )
-        self.sum, self.max = summer.sum, summer.max
         self._known: dict[Quantity, Expr] = {}
+
+    def sum(self, term: GaussianTerm) -> Expr:
+        return self._summer.sum(term)
+
+    def max(self, term: GaussianTerm) -> Expr:
+        return self._summer.max(term)
 
     def of(self, quantity: Quantity) -> Expr:
         if quantity not in self._known:
@@ -107,24 +138,53 @@ class _Totals:
             self._known[quantity] = value
         return self._known[quantity]
 
-    def samples(self, task: int) -> Expr:
-        return self.instance.problem.samples[task]
+    def noise(self, task: int) -> Expr:
+        """A variance is worked out for σ² = 1, so that σ² stands before it as one factor."""
+        return sympy.Integer(int(self.sigma2 != 0))
 
-    def rank(self, task: int) -> Expr:
-        return sympy.Add(
-            *(piece.length for piece in self.instance.problem.tasks[task].spectrum if piece.value != 0)
+
+def _separated(value: Expr) -> dict[Expr, Expr]:
+    """A term as Σ constant × varying part, by varying part. No such part holds a named quantity."""
+    if INDEX not in value.free_symbols:
+        return {sympy.S.One: value}
+    if not value.has(sympy.Dummy):
+        return {value: sympy.S.One}
+    parts = [_separated(part).items() for part in value.args]
+    found: dict[Expr, Expr] = defaultdict(int)
+    for pairs in ([pair] for pair in chain(*parts)) if value.is_Add else product(*parts):
+        found[sympy.Mul(*(varying for varying, _ in pairs))] += sympy.Mul(
+            *(constant for _, constant in pairs)
         )
+    return found
 
-    def ridge(self, task: int) -> Expr:
-        raise InputError(_NOT_EXACT)
+
+def _least_squares(task: int, spare: Expr) -> Determined:
+    return Determined(task, partial(exact_shares, task=task), spare, freezes=False)
+
+
+def _interpolation(task: int, z: Expr) -> Approximated:
+    def share(field: str, letter: str) -> GaussianTerm:
+        return shared(lambda c: getattr(ridge_shares(c.spectra[task], z), field), f"{letter}_{task + 1}")
+
+    shares = list(map(share, Shares._fields, "HPQ"))
+    return Approximated(task, lambda c: Shares(*(term(c) for term in shares)), math.inf)
+
+
+def _with_risk(bias: Expr, variance: Expr) -> list[Expr]:
+    return [bias, variance, bias + variance]
 
 
 class _AboutOcl(Subject):
     def prepared(self, parsed: Parsed) -> Parsed:
         if not parsed.reg.default and parsed.reg.value.kind != "none":
             raise InputError(
-                f"{parsed.reg.option}: in the Gaussian design only OCL has a formula; drop it, or use "
-                "`boundcalc simulate --design gaussian`"
+                f"{parsed.reg.option}: in the Gaussian design only OCL is written out; drop it, or use "
+                "`boundcalc risk --design gaussian`"
+            )
+        if given := next(filter(None, (parsed.w2, parsed.noise2, *parsed.memories.values())), None):
+            raise InputError(
+                f"{given.option}: in the Gaussian design only OCL on tasks with one w* and one σ² is "
+                "written out; drop it, or use `boundcalc risk --design gaussian`"
             )
         return replace(parsed, reg=Given("--reg", "none", RegSpec("none")))
 
@@ -135,12 +195,22 @@ class GaussianRisk(_AboutOcl):
     sides = tuple(Side(part, quantity(part, "OCL", "OCL")) for part in PARTS)
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals = _General(workspace)
+        totals = _GeneralGaussian(workspace)
         names = [workspace.spelled(sympy.Dummy(), *side.left) for side in self.sides]
-        near = [getattr(APPROXIMATION, part)(totals) for part in PARTS]
+        roots = [
+            totals.constant(name, name, name, f"the positive root of the equation for task {name[-1]}")
+            for name in ("z_1", "z_2")
+        ]
+        in_turn = InTurn(False, [_interpolation(task, z) for task, z in enumerate(roots)])
+        error = in_turn.carried(totals, lambda c: c.signal, noisy=(0, 1))
+        assert error is not None, "the error of w = 0 is never quite forgotten"
+        risk = totals.sum(weighed(error, None))
+        counts = [totals.sum(lambda c, u=update: u.shares(c).fitted) for update in in_turn.updates]  # type: ignore[misc]
+        totals.flat = True
+        near = _with_risk(*in_turn.risks(totals, [None]))
         totals.naming = False
-        exact = [getattr(EXACT, part)(totals) for part in PARTS]
-        roots = dict(sorted(totals.ridges.items(), key=lambda item: item[0].name))
+        determined = InTurn(False, [_least_squares(1, totals.n - totals.d)], forgets_start=True)
+        exact = _with_risk(*map(sympy.S, determined.risks(totals, [None])))
         blocks = [
             Block(
                 "Exact, for two tasks with n > d + 1 and every λ > 0",
@@ -149,67 +219,77 @@ class GaussianRisk(_AboutOcl):
             Block(
                 "An approximation, for two tasks with d > n",
                 [
-                    *(Equation((name, "≈", value)) for name, value in zip(names[:2], near, strict=False)),
-                    *(Equation((totals.n, "=", total)) for total in roots.values()),
+                    Equation((names[2], "≈", risk)),
+                    *(Equation((totals.n, "=", count)) for count in counts),
                 ],
-                "This is from random-matrix theory. It is neither exact nor a bound, nor in the paper.",
+                "The bias is its value at σ² = 0. This is from random-matrix theory. "
+                "It is neither exact nor a bound, nor in the paper.",
             ),
         ]
         return blocks, {
             **dict(zip(PARTS, exact, strict=True)),
             **{f"{part}_approximation": value for part, value in zip(PARTS, near, strict=True)},
-            **{f"{z}_equation": total - totals.n for z, total in roots.items()},
+            **{f"{z}_equation": total - totals.n for z, total in zip(roots, counts, strict=True)},
         }
 
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
-        if numbers is not None:
-            self._steps(numbers)
         if instance.parsed.matrices and not instance.parsed.matrices.commute:
-            raise InputError("OCL has no formula here: G and H do not commute; use `boundcalc simulate`")
-        facts, tasks = instance.facts, range(len(instance.problem.tasks))
-        totals = _Totals(
-            instance,
-            {support_name(task): support(instance.problem.tasks[task].spectrum, facts) for task in tasks},
+            raise InputError("OCL has no formula to write out: G and H do not commute; use `boundcalc risk`")
+        if numbers is not None:
+            self._exact(GaussianModel(numbers))
+        facts, tasks = instance.facts, instance.problem.tasks
+        totals = _InstanceGaussian(
+            instance, {free_name(place): support(task.spectrum, facts) for place, task in enumerate(tasks)}
         )
-        noiseless = instance.problem.sigma2 == 0
-        steps: list[Step] = []
-        for task in tasks:
-            rank, samples = totals.rank(task), totals.samples(task)
-            if rank == sympy.oo or totals.sum(partial(_last_seen, task=task, tasks=tasks)) != 0:
-                facts.require(Comparison(samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT)
-                steps.append(Determined(task))
-        parts = ocl_risk(steps, tasks)
-        parts = parts._replace(noises=()) if noiseless else parts
-        return [getattr(parts, part)(totals) for part in PARTS]
+        noiseless, updates = totals.sigma2 == 0, []
+        for place, task in enumerate(tasks):
+            rank = sympy.Add(*(piece.length for piece in task.spectrum if piece.value != 0))
+            if rank == sympy.oo or totals.sum(partial(_last_seen, task=place)) != 0:
+                facts.require(
+                    Comparison(task.samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT
+                )
+                updates.append(_least_squares(place, task.samples - rank))
+        bias, variance = InTurn(False, updates, forgets_start=True).risks(totals, [None])
+        return _with_risk(sympy.S(bias), totals.sigma2 * variance)
 
-    def _steps(self, numbers: Instance) -> list[Step]:
-        route = GaussianModel(numbers).route(len(numbers.tasks))
-        if isinstance(route, NoFormula):
-            raise InputError(f"OCL has no formula here: {route.reason}; use `boundcalc simulate`")
-        if route.slack is not None:
+    def _exact(self, model: GaussianModel) -> InTurn:
+        learning = model.in_turn()
+        if isinstance(learning, NoFormula):
+            raise InputError(f"OCL has no formula here: {learning.reason}; use `boundcalc simulate`")
+        if learning.slack is not None:
             raise InputError(_NOT_EXACT)
-        return route.steps
+        return learning
 
     def values(self, numbers: Instance) -> Sums:
-        parts = ocl_risk(self._steps(numbers), range(len(numbers.tasks)))
-        formulas = [getattr(parts, part) for part in PARTS]
-        return GaussianModel(numbers).evaluate(formulas, numbers.parsed.digits, exact=True)
+        model = GaussianModel(numbers)
+        learning = self._exact(model)
+        return model.compute(
+            lambda s: _with_risk(*learning.risks(s, [None])), numbers.parsed.digits, exact=True
+        )
 
 
-def _last_seen(c: Coordinate, task: int, tasks: range) -> int:
+def _last_seen(c: GaussianCoordinate, task: int) -> int:
     """A task whose work the later ones overwrite needs no formula."""
-    return int(c.within(support_name(task)) and not any(c.within(support_name(t)) for t in tasks[task + 1 :]))
+    later = range(task + 1, len(c.spectra))
+    return int(c.within(free_name(task)) and not any(c.within(free_name(t)) for t in later))
 
 
 class GaussianTheorems(_AboutOcl):
-    def __init__(self, theorems: Sequence[GaussianTheorem]) -> None:
+    def __init__(self, theorems: Sequence[Statement]) -> None:
         self.title = theorems[0].title.partition(",")[0]
-        self.hypotheses = distinct(text for theorem in theorems for text in theorem.hypotheses)
+        self.hypotheses = list(HYPOTHESES)
         self.sides = [
-            Side(side_name(t.id), quantity(t.part, "OCL on task 1", "OCL,1"), t.relation, t.title, t.erratum)
+            Side(
+                side_name(t.id),
+                quantity(t.gaussian.part, "OCL on task 1", "OCL,1"),
+                t.relation,
+                t.title,
+                t.erratum,
+            )
             for t in theorems
+            if t.gaussian
         ]
-        self.formulas: list[Formula] = [theorem.bound for theorem in theorems]
+        self.formulas: list[GaussianFormula] = [theorem.bound for theorem in theorems]
         self.shown = len(theorems)
         by_name = dict(zip((side.name for side in self.sides), self.formulas, strict=True))
         for side in self.sides[: self.shown]:
@@ -224,7 +304,7 @@ class GaussianTheorems(_AboutOcl):
                 self.formulas.append(partial(_both, by_name[side.name], by_name["variance"]))
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals = _General(workspace)
+        totals = _GeneralGaussian(workspace)
         expressions = {side.name: f(totals) for side, f in zip(self.sides, self.formulas, strict=True)}
         blocks = []
         for side in self.sides[: self.shown]:
@@ -245,12 +325,12 @@ class GaussianTheorems(_AboutOcl):
             numbers or instance.spectra_alone(f"the heads of {self.title} depend on them")
         ).heads
         sets = {name: members(head) for name, head in zip((J, K), heads, strict=True) if head is not None}
-        totals = _Totals(instance, sets)
+        totals = _InstanceGaussian(instance, sets)
         return [formula(totals) for formula in self.formulas]
 
     def values(self, numbers: Instance) -> Sums:
         return self._model(numbers).evaluate(self.formulas, numbers.parsed.digits, heads=True)
 
 
-def _both(bias: Formula, variance: Formula, s: _Totals) -> Expr:
+def _both(bias: GaussianFormula, variance: GaussianFormula, s: GaussianTotals) -> Expr:
     return bias(s) + variance(s)

@@ -123,29 +123,16 @@ class Frozen(Step):
     fresh = 0
 
 
-class Coordinate:
-    """What a term may use. It caches each expectation, so that the terms of one pass share them."""
+class Entries:
+    """The problem's vectors at one coordinate: what a term may use in either design."""
 
     def __init__(self, sample: Sample, setting: Setting) -> None:
         self.sample, self.setting, self.arithmetic = sample, setting, sample.arithmetic
-        names = [spectrum_name(task) for task in range(setting.tasks)]
-        self.spectra = [sample.values[name] for name in names]
+        self.spectra = [sample.values[spectrum_name(task)] for task in range(setting.tasks)]
         self.mu, self.lam = self.spectra[:2]
-        self.counts = [
-            Count(setting.n2 if task else setting.n, sample.values[name], sample.log_miss[name])
-            for task, name in enumerate(names)
-        ]
 
     def within(self, name: str) -> bool:
         return name in self.sample.marks
-
-    def piece(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
-        """The value of a `named` term. A general statement gives its name instead."""
-        return term(self)
-
-    @cached_property
-    def n(self) -> Scalar:
-        return self.arithmetic.number(self.setting.n)
 
     @cached_property
     def weight(self) -> Scalar:
@@ -162,6 +149,25 @@ class Coordinate:
     def shifted(self) -> bool:
         """Whether the tasks disagree on w* here."""
         return self.setting.signals_differ and self.within(SHIFTED)
+
+
+class Coordinate(Entries):
+    """What a one-hot term may use. It caches each expectation, so that the terms of one pass share them."""
+
+    def __init__(self, sample: Sample, setting: Setting) -> None:
+        super().__init__(sample, setting)
+        self.counts = [
+            Count(setting.n2 if task else setting.n, sample.values[name], sample.log_miss[name])
+            for task, name in enumerate(map(spectrum_name, range(setting.tasks)))
+        ]
+
+    def piece(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
+        """The value of a `named` term. A general statement gives its name instead."""
+        return term(self)
+
+    @cached_property
+    def n(self) -> Scalar:
+        return self.arithmetic.number(self.setting.n)
 
     def noisy(self, task: int, factor: Scalar) -> Scalar:
         """`factor` times the task's σ², in the setting's noise unit."""

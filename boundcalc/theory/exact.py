@@ -3,24 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import Coordinate
 
+View = TypeVar("View", covariant=True)
+"""What a term is given at each coordinate."""
+
 Term: TypeAlias = Callable[[Coordinate], Scalar]
 
 
-class Totals(Protocol):
-    """What a formula may use: sums over the coordinates, and the constants of the problem."""
+class Summing(Protocol[View]):
+    """What a formula of either design may use: sums over the coordinates, n and σ²."""
 
-    def sum(self, term: Term) -> Scalar: ...
+    def sum(self, term: Callable[[View], Scalar]) -> Scalar: ...
 
     @property
     def n(self) -> Scalar: ...
 
     @property
     def sigma2(self) -> Scalar: ...
+
+
+class Totals(Summing[Coordinate], Protocol):
+    """What a one-hot formula may use besides."""
 
     @property
     def noise_unit(self) -> Scalar:

@@ -14,7 +14,7 @@ import numpy as np
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.reals import Ball, ball, lazily
-from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL, Coordinate, Frozen, Step, mean_inverse
+from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL, Coordinate, Entries, Frozen, Step, mean_inverse
 from boundcalc.theory.exact import Term, Totals
 
 
@@ -36,8 +36,9 @@ class Mixing(NamedTuple):
 class Targets:
     """The distances between 0, w₁, w₂ and w̄, up to their signs."""
 
-    def __init__(self, c: Coordinate) -> None:
-        arithmetic, later, task = c.arithmetic, sum(c.spectra[2:], c.lam), c.setting.measured_on
+    def __init__(self, c: Entries, measured_on: int | None = None) -> None:
+        arithmetic, later = c.arithmetic, sum(c.spectra[2:], c.lam)
+        task = c.setting.measured_on if measured_on is None else measured_on
         self.w1, self.w2 = c.sample.values[SIGNAL], c.sample.values[LATER_SIGNAL]
         if task is None:
             shares = arithmetic.share(c.mu, later), arithmetic.share(later, c.mu)

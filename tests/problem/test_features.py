@@ -106,8 +106,8 @@ def test_simulation_uses_the_matrices_as_they_are():
     g, h = (x.T @ x / len(x) for x in skew_features())
     result = simulate(Problem(covariances=[g, h], n=30), runs=300)
     found = result.methods.ocl
-    assert (result.inputs, found.exact) == ("gaussian", None)
     expected = (5 + np.trace(np.linalg.solve(h, g))) / (30 - 5 - 1)
+    assert (result.inputs, found.exact.risk) == ("gaussian", pytest.approx(expected))
     assert abs(found.simulated.risk - expected) < 4 * found.simulated.stderr < 0.15 * expected
 
 

@@ -1,15 +1,14 @@
 """The Gaussian formulas against closed forms, dense linear algebra and simulation."""
 
 from fractions import Fraction
+from math import comb
 
 import mpmath
 import numpy as np
 import pytest
-from scipy.optimize import brentq
 
 import boundcalc
 from boundcalc import Problem
-from boundcalc.theory.gaussian.approximation import observed_errors
 
 
 def gaussian(*spectra, terms=False, **options):
@@ -29,20 +28,6 @@ def literal_runs(spectra, w, samples, runs):
         x = rng.standard_normal((runs, n, len(w))) * np.sqrt(spectrum)
         error += np.linalg.pinv(x) @ (rng.standard_normal((runs, n, 1)) - x @ error)
     return error[:, :, 0] ** 2 @ np.transpose(spectra)
-
-
-def dense_approximation(mu, lam, w, n, weights):
-    """The two-task formula as docs/gaussian.md gives it, and the smaller slack."""
-
-    def task(e):
-        z = brentq(lambda z: np.sum(e / (e + z)) - n, 1e-30, 1e6, xtol=1e-300, rtol=1e-15, maxiter=500)
-        slack = n - np.sum(e**2 / (e + z) ** 2)
-        u = e / (e + z) ** 2 / slack
-        return u, lambda m: z**2 * m / (e + z) ** 2 + z**2 * u * np.sum(m * e / (e + z) ** 2), slack
-
-    (u_g, t_g, slack_g), (u_h, t_h, slack_h) = task(mu), task(lam)
-    m = t_h(weights)
-    return np.sum(t_g(m) * w**2), np.sum(m * u_g + weights * u_h), min(slack_g, slack_h)
 
 
 def test_exact_risk_of_figure_1_is_certified():
@@ -105,43 +90,39 @@ def test_approximation_with_three_tasks_of_which_one_is_determined():
     risks = literal_runs(spectra, w, [30, 40, 40], 500).mean(axis=0)
     result = gaussian(*spectra[:2], tasks=[spectra[2]], w=w, n=30, n2=40, terms=True)
     assert result.methods.ocl.exact is None
-    assert result.terms.ocl.risk_by_task == pytest.approx(risks, rel=0.06)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_approximation_against_its_dense_form(seed):
-    rng = np.random.default_rng(seed)
-    mu, lam = rng.lognormal(0, 1 + seed, (2, 400))
-    w, n = rng.standard_normal(400), 60
-    result = gaussian(mu, lam, w=w, n=n, sigma2=2)
-    for risk, weights in ((result.methods.ocl.approximation, mu + lam), (result.task1.approximation, mu)):
-        bias, variance, _ = dense_approximation(mu, lam, w, n, weights)
-        assert (risk.bias, risk.variance) == pytest.approx((bias, 2 * variance), rel=1e-10)
+    assert result.terms.ocl.risk_by_task == pytest.approx(risks, rel=0.03)
 
 
 @pytest.mark.parametrize(("n", "d"), [(100, 300), (10**15, 10**15 + 50), (10**20, 10**40)])
 @pytest.mark.parametrize("scale", ["1", "1e-200"])
-def test_isotropic_approximation_in_closed_form(n, d, scale):
+def test_isotropic_approximation_is_near_the_exact_risk(n, d, scale):
+    """A uniformly random projection keeps (d − n)/d of an error; the noise follows inverse Wishart."""
     kept = Fraction(d - n, d)
     result = gaussian(f"{scale} x {d}", "same", w=f"1/sqrt({scale})", n=n, d=d).task1.approximation
-    expected = float(kept**2), float(Fraction(n, d - n) * (1 + kept))
-    assert (result.bias, result.variance) == pytest.approx(expected, rel=1e-10, abs=0)
+    expected = float(kept**2), float(Fraction(n, d - n - 1) * (1 + kept))
+    assert (result.bias, result.variance) == pytest.approx(
+        expected, rel=3 / float(n * kept) ** 2 + 1e-11, abs=0
+    )
 
 
 def test_digits_of_the_approximation_in_infinite_dimension():
-    """For e = 1/i², Σ e/(e+z) = (x·coth x − 1)/2 with x = π/√z."""
+    """For e = 1/i², tr H = (x·coth x − 1)/2 with x = π/√z, and each tr Hᵏ follows by a derivative."""
     n = 50
-    result = gaussian("powerlaw:2", "same", n=n // 2, digits=30, w=0)
-    with mpmath.workdps(50):
+    result = gaussian("powerlaw:2", "same", n=n // 2, digits=30, w=0, reg="none")
+    with mpmath.workdps(60):
 
         def count(z):
             return (mpmath.pi / z**0.5 * mpmath.coth(mpmath.pi / z**0.5) - 1) / 2
 
-        z = mpmath.findroot(count_minus := lambda z: count(z) - n, (mpmath.pi / (2 * n + 1)) ** 2)
-        slack = -z * mpmath.diff(count_minus, z)
-        assert abs(result.methods.joint.approximation.variance / (2 * (n - slack) / slack) - 1) < 1e-30
+        z = mpmath.findroot(lambda z: count(z) - n, (mpmath.pi / (2 * n + 1)) ** 2)
+        series = mpmath.taylor(count, z, 3)
+        _, two, three, four = (sum(comb(k, j) * z**j * series[j] for j in range(k + 1)) for k in range(4))
+        slack = n - two
+        r, tau = (two - three) / slack, (three - four) / slack
+        correction = 3 * four - (2 + 4 * r) * three + (3 * r - 3 * tau + 4 * r * r) * two
+        variance = 2 * (two + correction / (slack - 1)) / slack
+        assert abs(result.methods.joint.approximation.variance / variance - 1) < 1e-30
     assert result.accuracy == "estimated"
-    assert any("not of the risk" in note for note in result.warnings)
 
 
 def test_simulation_agrees_with_the_exact_formula():
@@ -159,16 +140,6 @@ def test_simulation_agrees_with_joint_learning_on_equal_tasks():
     assert abs(found.risk - exact.risk) < 4 * found.stderr < 0.1 * exact.risk
 
 
-@pytest.mark.parametrize(("first", "second"), [(1.1, 1.1), (1.2, 2), (2, 0.5)])
-def test_simulation_agrees_with_the_approximation(first, second):
-    spectra, i, n = (f"powerlaw:{first}", f"powerlaw:{second}"), np.arange(1.0, 501), 80
-    risk = gaussian(*spectra, d=500, n=n).task1.approximation
-    found = simulated(*spectra, d=500, n=n, runs=60).ocl.simulated
-    errors = observed_errors(dense_approximation(i**-first, i**-second, 1 / i, n, i**-first)[2])
-    assert abs(found.task1_bias - risk.bias) < errors.bias * risk.bias + 3 * found.task1_bias_stderr
-    assert abs(found.task1_variance - risk.variance) < 0.02 * risk.variance + 3 * found.task1_variance_stderr
-
-
 @pytest.mark.parametrize(
     "problem",
     [*(f"uniform:100 --n {n}" for n in (97, 99, 100, 101)), "geometric:1/2 --n 100", "powerlaw --n 2"],
@@ -176,8 +147,8 @@ def test_simulation_agrees_with_the_approximation(first, second):
 def test_no_formula_is_not_an_error(cli, problem):
     run = cli(f"risk --design gaussian --spectrum {problem} --terms --format json")
     assert run.code == 0
-    for method in run.json()["methods"].values():
-        assert method["exact"] is method["approximation"] is None
+    ocl = run.json()["methods"]["ocl"]
+    assert ocl["exact"] is ocl["approximation"] is None
     assert "OCL has no formula" in run.err
     assert "boundcalc simulate" in run.err
 
@@ -190,25 +161,26 @@ def test_the_exact_formula_starts_two_samples_above_the_rank():
 @pytest.mark.parametrize(
     ("reg", "plain"), [("none", True), ("l2:0", True), ("topk:0", True), ("topk:1", False), ("l2:1", False)]
 )
-def test_grcl_has_a_formula_only_without_a_penalty(reg, plain):
+def test_grcl_is_exact_only_without_a_penalty(reg, plain):
     methods = gaussian("1,2", n=10, reg=reg).methods
     assert methods.ocl.exact is not None
     assert methods.grcl.exact == (methods.ocl.exact if plain else None)
 
 
-def test_the_table_marks_the_approximation(cli):
-    run = cli("risk --design gaussian --spectrum powerlaw:1.2 --n 100")
-    rows = {line.split()[0]: line for line in reversed(run.out.splitlines()) if line}
-    assert "approximation" in rows["OCL"]
-    assert "no formula" in rows["GRCL"]
-    assert "not an exact value" in run.err
+def test_the_table_states_the_tolerance(cli):
+    run = cli("risk --design gaussian --spectrum powerlaw:1.2 --n 100 --k 5")
+    rows = {line.split()[0]: line.split() for line in reversed(run.out.splitlines()) if line}
+    assert (rows["OCL"][2], rows["OCL"][-1]) == ("approximation", "2%")
+    assert rows["GRCL"][1:] == ["no", "formula"]
+    assert "not an exact value" in run.out
+    assert "population:K" in run.err
 
 
-def test_covariances_have_a_formula_only_if_they_commute():
+def test_covariances_have_an_exact_risk_whether_or_not_they_commute():
     turn = np.linalg.qr(np.random.default_rng(0).standard_normal((3, 3)))[0]
     g, h = np.diag([3.0, 2, 1]), np.diag([1.0, 4, 0])
     commuting = gaussian(covariances=[turn @ g @ turn.T, turn @ h @ turn.T], n=10)
     assert commuting.methods.ocl.exact.risk == pytest.approx((4 + 1.5) / 7 + 1 / 6)
-    other = gaussian(covariances=[turn @ g @ turn.T, h], n=10)
-    assert other.methods.ocl.exact is None
-    assert any("do not commute" in note for note in other.warnings)
+    first, second = turn @ g @ turn.T, np.diag([1.0, 4, 2])
+    other = gaussian(covariances=[first, second], n=10)
+    assert other.methods.ocl.exact.risk == pytest.approx((3 + np.trace(first @ np.linalg.inv(second))) / 6)

@@ -1,80 +1,227 @@
-"""A Gaussian problem laid out for summing: which formula each task has, and formulas evaluated on it."""
+"""A Gaussian problem with diagonal covariances, laid out for summing. d may be infinite."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property, partial, reduce
 from operator import or_
 from typing import NamedTuple
 
 from flint import arb
 
-from boundcalc.numerics.arithmetic import Sample
-from boundcalc.numerics.balls import widen
+from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import to_digits
-from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.layout import Layout
-from boundcalc.numerics.reals import Ball, Real, ball, compare, point, precision
-from boundcalc.numerics.sums import Accuracy, Sums, sum_terms, working_bits
+from boundcalc.numerics.ranking import largest
+from boundcalc.numerics.reals import Ball, Real, ball, precision
+from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.numerics.thresholds import support
-from boundcalc.numerics.vectors import Selection
+from boundcalc.numerics.totals import converges
+from boundcalc.numerics.unequal import unequal
+from boundcalc.numerics.vectors import Selection, Vector
 from boundcalc.problem.instance import Instance
-from boundcalc.theory.coordinate import SIGNAL, J, K, spectrum_name
+from boundcalc.theory import coordinate as names
+from boundcalc.theory.gaussian.diagonal_pool import diagonal_pool
+from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
 from boundcalc.theory.gaussian.heads import B1, B2, find_head
-from boundcalc.theory.gaussian.ocl import Determined, Interpolating, Step
-from boundcalc.theory.gaussian.ridge import LEAST_SLACK, Ridge, solve_ridge
-from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, support_name
-
-_GUARD_DIGITS = 4  # for quantities that enter later sums without their radii
-_NEAR_MAXIMA = 3  # candidates that doubles may have put in the wrong order
-
-
-class Route(NamedTuple):
-    """How OCL's risk is worked out."""
-
-    steps: list[Step]
-    slack: float | None
-    """The least D among the approximated steps; None if all are exact."""
-
-
-class NoFormula(NamedTuple):
-    reason: str
+from boundcalc.theory.gaussian.pooling import Pool
+from boundcalc.theory.gaussian.ridge import Ridge, solve_ridge
+from boundcalc.theory.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianFormula,
+    GaussianTotals,
+    Quantity,
+    free_name,
+    known,
+    shared,
+)
+from boundcalc.theory.gaussian.totals import BallTotals
+from boundcalc.theory.gaussian.updates import Approximated, Shares, exact_shares, ridge_shares
 
 
-@dataclass(frozen=True, eq=False)
-class GaussianModel:
-    instance: Instance
-    b1: Real = B1
-    b2: Real = B2
+class DiagonalPenalty(NamedTuple):
+    kept: Sequence[Selection]
+    """Where γ > 0, for each task after the first."""
+    gamma: Vector | None = None
+    """None for the sum of the earlier spectra."""
+    frozen: bool = False
+    """Whether γ is infinite instead."""
 
-    @cached_property
-    def supports(self) -> list[Selection]:
-        return [support(task.spectrum) for task in self.instance.tasks]
 
-    @cached_property
-    def noiseless(self) -> bool:
-        return compare(self.instance.sigma2, 0) == 0
+class GaussianModel(Geometry):
+    def __init__(self, instance: Instance, b1: Real = B1, b2: Real = B2) -> None:
+        """With Σ = 0. `b1` and `b2` define the heads of Theorems 18 and 19."""
+        super().__init__(instance)
+        self.b1, self.b2 = b1, b2
+        self.spectra = [task.spectrum for task in instance.tasks]
+        self.alike = not instance.tasks_differ and all(x is self.spectra[0] for x in self.spectra)
+        self.supports = [support(spectrum) for spectrum in self.spectra]
+        self._free = self.supports
+        self._penalty = DiagonalPenalty([])
+        self._ridges: dict[tuple[int, int, int | None], Ridge | None] = {}
+        self._own_ridges = self._ridges
+        self._shifted = Selection()
+        if self.signals_differ:
+            self._shifted = unequal(instance.w, instance.tasks[-1].w) & reduce(or_, self.supports[1:])
+
+    def under(self, penalty: DiagonalPenalty) -> "GaussianModel":
+        """The same tasks with this Σ. The two models share what does not depend on it."""
+        model = copy(self)
+        model._penalty, model.frozen, model._own_ridges = penalty, penalty.frozen, {}
+        model._free = [
+            seen - kept for seen, kept in zip(self.supports, [Selection(), *penalty.kept], strict=True)
+        ]
+        return model
+
+    def freedom(self, task: int) -> Freedom:
+        return Freedom(self._free[task].size, bool((self.supports[task] - self._free[task]).spans))
+
+    def counted(self, tasks: int) -> tuple[list[int], bool]:
+        weighed, counted = reduce(or_, self.supports[:tasks]), []
+        for task in reversed(range(tasks)):
+            seen, free, n = self.supports[task], self._free[task], self.samples[task]
+            if (weighed & (free if self.frozen or free.size > n else seen)).spans:
+                counted.append(task)
+                weighed = weighed | seen if free.size > n else (weighed | seen) - free
+        return counted[::-1], not weighed.spans
+
+    def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
+        return partial(exact_shares, task=task)
+
+    def approximated(self, task: int, n: int) -> Approximated | None:
+        if (ridge := self.ridge(task, n)) is None:
+            return None
+
+        def solved(s: GaussianTotals) -> Ball:
+            return (self.ridge(task, n, s.digits) or ridge).z
+
+        z = Quantity("z", solved)
+        unused = self._free[task].size < n
+        return Approximated(
+            task, self._shares(task, n, z), ridge.slack, lambda s: 1 / s.of(z) if unused else 0
+        )
+
+    def _shares(self, task: int, n: int, z: Quantity) -> Callable[[GaussianCoordinate], Shares]:
+        interpolates, kept = self._free[task].size > n, names.kept_name(task)
+
+        def shares(c: GaussianCoordinate) -> Shares:
+            number = c.arithmetic.number
+            if interpolates:
+                still = c.within(kept)
+                return Shares(*map(number, (0, 1, 0))) if still else ridge_shares(c.spectra[task], c.of(z))
+            if c.within(kept):
+                gamma = sum(c.spectra[:task]) if self._penalty.gamma is None else c.sample.values[names.GAMMA]
+                return ridge_shares(c.spectra[task], c.of(z) * number(n) * gamma)
+            fitted, left, inverse = exact_shares(c, task)
+            return Shares(number(fitted), number(left), inverse)
+
+        return shares
+
+    def ridge(self, task: int, n: int | None = None, digits: int | None = None) -> Ridge | None:
+        """The z of a task, with n samples or its own. None where the approximation does not apply."""
+        n, (free, held) = n or self.samples[task], self.freedom(task)
+        found = self._own_ridges if held else self._ridges
+        if (task, n, digits) not in found:
+            applies = free > n or (held and self._penalty_binds(task))
+            found[task, n, digits] = self._solve(task, n, digits) if applies else None
+        return found[task, n, digits]
+
+    def _penalty_binds(self, task: int) -> bool:
+        """Whether tr CΣ⁻¹ is finite. If not, infinitely many penalised directions are all but free."""
+        spectrum, gamma = self.spectra[task], self._penalty.gamma
+        if gamma is None or self.supports[task].size < math.inf:
+            return True
+        seen, pull = spectrum.pieces[-1].source.ball, gamma.pieces[-1].source.ball
+        return converges(lambda index: seen(index) / pull(index))
+
+    def _solve(self, task: int, n: int, digits: int | None) -> Ridge | None:
+        def traces(z: Ball, working: int | None) -> Sequence[Ball]:
+            shares = shared(self._shares(task, n, known("z", z)))
+            terms = (lambda c: shares(c).fitted, lambda c: shares(c).fitted * shares(c).left)
+            return BallTotals(self.instance, layout, working, exact=False).sums(terms)
+
+        layout, free = self._layout(), self._free[task].size
+        if digits and (rough := self.ridge(task, n)):
+            start = rough.z
+        else:
+            start = self._entry(task, n + 1) if free > n else 1 / arb(n)
+        return solve_ridge(traces, n, free < n, start, digits)
+
+    def _entry(self, task: int, place: int) -> Ball:
+        """The eigenvalue that has this place in descending order, or else the least that is not 0."""
+        return ball(largest(self.spectra[task], place)[-1].value_at(-1))
+
+    def pool(self, groups: Groups) -> Pool:
+        levels = [float(self._entry(task, sum(groups.values())).log()) for task in groups]
+        return diagonal_pool(
+            groups, self.supports, levels, partial(BallTotals, self.instance, self._layout(), None, False)
+        )
+
+    def _layout(self, heads: bool = False) -> Layout:
+        instance, penalty = self.instance, self._penalty
+        vectors = {names.spectrum_name(task): x for task, x in enumerate(self.spectra)} | {
+            names.SIGNAL: instance.w
+        }
+        sets = {free_name(task): free for task, free in enumerate(self._free) if free.size < math.inf}
+        sets |= {names.kept_name(task): kept for task, kept in enumerate(penalty.kept, 1)}
+        if penalty.gamma is not None:
+            vectors[names.GAMMA] = penalty.gamma
+        if self.signals_differ:
+            vectors[names.LATER_SIGNAL], sets[names.SHIFTED] = instance.tasks[-1].w, self._shifted
+        if heads:
+            sets |= {name: x for name, x in zip((names.J, names.K), self.heads, strict=True) if x is not None}
+        return Layout(instance.d, vectors, sets)
+
+    def compute(
+        self,
+        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
+        digits: int | None,
+        *,
+        exact: bool = False,
+        heads: bool = False,
+    ) -> Sums:
+        """With `heads` the formulas may use J and K."""
+
+        def attempt(working: int | None) -> Sums:
+            totals = BallTotals(self.instance, self._layout(heads), working, exact)
+            with precision(working_bits(totals.digits)):
+                values = list(map(arb, formulas(totals)))
+            return Sums(values, totals.accuracy)
+
+        return to_digits(attempt, digits)
+
+    def evaluate(
+        self, formulas: Sequence[GaussianFormula], digits: int | None, *, heads: bool = False
+    ) -> Sums:
+        return self.compute(lambda s: [formula(s) for formula in formulas], digits, heads=heads)
 
     @cached_property
     def heads(self) -> list[Selection | None]:
         """J and K, where they exist."""
         n = self.instance.n
-        return [find_head(task.spectrum, self.b1 * n, self.b2 * n) for task in self.instance.tasks[:2]]
+        return [find_head(spectrum, self.b1 * n, self.b2 * n) for spectrum in self.spectra[:2]]
 
     @property
     def commutes(self) -> bool:
-        """If G and H do not, their diagonals do not determine the risk."""
+        """If G and H do not, their diagonals do not determine the risk, and `MatrixModel` is needed."""
         matrices = self.instance.parsed.matrices
         return matrices is None or matrices.commute
 
     @property
     def is_paper_setting(self) -> bool:
-        return len(self.instance.tasks) == 2 and self.instance.n2 == self.instance.n and self.commutes
+        return self._beyond_paper() is None
+
+    def _beyond_paper(self) -> str | None:
+        if not self.commutes:
+            return "needs G and H to commute"
+        if len(self.samples) > 2 or self.samples[0] != self.samples[1]:
+            return "needs two tasks of n samples each"
+        return "needs tasks with one w* and one σ²" if self.instance.tasks_differ else None
 
     def unmet(self) -> str | None:
         """Why Theorems 18 and 19 do not apply."""
-        if not self.is_paper_setting:
-            return "needs two tasks of n samples each" if self.commutes else "needs G and H to commute"
+        if reason := self._beyond_paper():
+            return reason
         headless = [f"task {task}" for task, head in enumerate(self.heads, 1) if head is None]
         if not headless:
             return None
@@ -82,130 +229,3 @@ class GaussianModel:
             f"needs a head of at most b₁n entries whose tail sums to b₂n times its largest entry, "
             f"and there is none for {' or '.join(headless)}"
         )
-
-    @cached_property
-    def _ridges(self) -> dict[int, Ridge | None]:
-        return {}
-
-    def ridge(self, task: int) -> Ridge | None:
-        """In doubles. None where the approximation does not apply."""
-        if task not in self._ridges:
-            n, spectrum = self.instance.samples[task], self.instance.tasks[task]
-            self._ridges[task] = solve_ridge(spectrum, n) if self.supports[task].size > n else None
-        return self._ridges[task]
-
-    def route(self, tasks: int) -> Route | NoFormula:
-        """Through the first `tasks` tasks. One whose work the later ones overwrite needs no formula."""
-        if not self.commutes:
-            return NoFormula("G and H do not commute")
-        weighed = reduce(or_, self.supports[:tasks])
-        steps: list[Step] = []
-        slacks = []
-        for task in reversed(range(tasks)):
-            seen, n = self.supports[task], self.instance.samples[task]
-            if not (weighed & seen).spans:
-                continue
-            if n > seen.size + 1 or (self.noiseless and n >= seen.size):
-                steps.append(Determined(task))
-                weighed -= seen
-            elif ridge := self.ridge(task):
-                steps.append(Interpolating(task))
-                slacks.append(ridge.slack)
-                weighed |= seen
-            else:
-                return NoFormula(self._obstacle(task))
-        return Route(steps[::-1], min(slacks, default=None))
-
-    def has_infinite_variance(self, task: int) -> bool:
-        return abs(self.instance.samples[task] - self.supports[task].size) <= 1 and not self.noiseless
-
-    def _obstacle(self, task: int) -> str:
-        n, rank = self.instance.samples[task], self.supports[task].size
-        sizes = f"{n} sample{'s' * (n != 1)} in {'infinitely many' if rank == math.inf else rank} dimensions"
-        if self.has_infinite_variance(task):
-            return f"{sizes} are so near n = d that the expected variance is infinite"
-        return (
-            f"with {sizes}, n is too small, too near d, or the spectrum falls too steeply for the "
-            f"approximation (its slack D is under {LEAST_SLACK})"
-        )
-
-    def evaluate(
-        self, formulas: Sequence[Formula], digits: int | None, *, exact: bool = False, heads: bool = False
-    ) -> Sums:
-        """The formulas as balls. Only `exact` ones can be certified; with `heads` they may use J and K."""
-        sets = {support_name(task): seen for task, seen in enumerate(self.supports) if seen.size < math.inf}
-        if heads:
-            sets |= {name: head for name, head in zip((J, K), self.heads, strict=True) if head is not None}
-
-        def attempt(working: int | None) -> Sums:
-            totals = _BallTotals(self, sets, working, exact)
-            with precision(working_bits(totals.digits)):
-                values = [arb(formula(totals)) for formula in formulas]
-            return Sums(values, totals.accuracy)
-
-        return to_digits(attempt, digits)
-
-
-class _BallTotals:
-    """Works out each quantity when it is first asked for."""
-
-    def __init__(
-        self, model: GaussianModel, sets: dict[str, Selection], digits: int | None, exact: bool
-    ) -> None:
-        instance = model.instance
-        self.model, self.exact = model, exact
-        self.digits = None if digits is None else digits + _GUARD_DIGITS
-        self.accuracy: Accuracy = "double" if digits is None else "certified" if exact else "estimated"
-        self.known: dict[Quantity, Ball] = {}
-        vectors = {spectrum_name(task): given.spectrum for task, given in enumerate(instance.tasks)}
-        self.layout = Layout(instance.d, {**vectors, SIGNAL: instance.w}, sets, view=self._coordinate)
-
-    def _coordinate(self, sample: Sample) -> Coordinate:
-        return Coordinate(sample, lambda quantity: sample.arithmetic.number(point(self.of(quantity))))
-
-    def of(self, quantity: Quantity) -> Ball:
-        if quantity not in self.known:
-            with precision(working_bits(self.digits)):
-                self.known[quantity] = arb(quantity.formula(self))
-        return self.known[quantity]
-
-    def sum(self, term: Term) -> Ball:
-        (value,), accuracy = sum_terms(self.layout, [term], self.digits, certify=self.exact)
-        if accuracy == "estimated":
-            self.accuracy = accuracy
-        return self._blurred(value)
-
-    def max(self, term: Term) -> Ball:
-        last = self.layout.stretches[-1]
-        searched = self.layout if last.stop < math.inf else replace(self.layout, size=last.start)
-        indices = sorted(highest(searched, [term], lambda values: values[0], _NEAR_MAXIMA))
-        return self._blurred(reduce(arb.max, ball_entries(self.layout, [term], indices, self.digits)[0]))
-
-    def _blurred(self, value: Ball) -> Ball:
-        """Allow for the radii that the quantities in a term have lost."""
-        if self.exact or self.digits is None:
-            return value
-        return widen(value, value * arb(10) ** (_GUARD_DIGITS - 1 - self.digits))
-
-    def samples(self, task: int) -> Ball:
-        return arb(self.model.instance.samples[task])
-
-    def rank(self, task: int) -> Ball:
-        return arb(self.model.supports[task].size)
-
-    def ridge(self, task: int) -> Ball:
-        ridge = self.model.ridge(task)
-        if ridge and self.digits:
-            ridge = solve_ridge(
-                self.model.instance.tasks[task], self.model.instance.samples[task], self.digits, ridge.z
-            )
-        assert ridge is not None, "the route approximates only the tasks that have a ridge"
-        return ridge.z
-
-    @property
-    def n(self) -> Ball:
-        return self.samples(0)
-
-    @property
-    def sigma2(self) -> Ball:
-        return ball(self.model.instance.sigma2)

@@ -1,20 +1,18 @@
-"""Solve Σ e/(e+z) = n for z: the ridge penalty that minimum-norm interpolation acts like."""
+"""The number z that fixes Q in one task's update (docs/gaussian.md).
 
+With f free directions and n samples, Q = 1/(C + z) on those directions and tr QC = n if f > n.
+If f < n, Q = 1/(C + z·nΣ) and tr QC + 1/z = n.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flint import arb
 
 from boundcalc.errors import AccuracyError
-from boundcalc.numerics.arithmetic import Sample, Scalar
-from boundcalc.numerics.layout import Layout
-from boundcalc.numerics.ranking import largest
-from boundcalc.numerics.reals import Ball, ball, point, precision
-from boundcalc.numerics.sums import DOUBLE_DIGITS, sum_terms, working_bits
-from boundcalc.problem.instance import ExactTask
-from boundcalc.theory.gaussian.ocl import fitted, partly_fitted
-
-LEAST_SLACK = 4
-"""The approximation's error grows as 1/D, and below this D it says too little to be shown."""
+from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.sums import DOUBLE_DIGITS, working_bits
+from boundcalc.theory.gaussian.tolerances import too_small
 
 _STEPS = 200
 _WORST_CONDITION = 300  # n/D, by which the error of a sum is multiplied in z
@@ -23,42 +21,38 @@ _WORST_CONDITION = 300  # n/D, by which the error of a sum is multiplied in z
 class Ridge(NamedTuple):
     z: Ball
     slack: float
-    """D = n − Σ e²/(e+z)²."""
+    """D = n − tr H²."""
 
 
-def solve_ridge(task: ExactTask, n: int, digits: int | None = None, start: Ball = None) -> Ridge | None:
-    """Newton's method on the logarithms, kept in a bracket. None if the slack is under LEAST_SLACK.
+def solve_ridge(
+    traces: Callable[[Ball, int | None], Sequence[Ball]],
+    n: int,
+    penalised: bool,
+    start: Ball,
+    digits: int | None = None,
+) -> Ridge | None:
+    """Newton's method on the logarithms. None if the slack is too small for the approximation.
 
-    The spectrum has more than n positive entries.
+    `traces` gives tr H and tr HP at a z, to so many digits. The equation has the term 1/z if `penalised`.
     """
     spare = len(str(n))
     working = None if digits is None else digits + spare
     with precision(working_bits((digits or DOUBLE_DIGITS) + spare)):
-        next_entry = ball(largest(task.spectrum, n + 1)[-1].value_at(-1))
-        low, high = (next_entry / (2 * n)).log(), (2 * ball(task.total) / n).log()
-        log_z = (next_entry if start is None else start).log().mid()
+        log_z, low, high, reach = start.log().mid(), arb.neg_inf(), arb.pos_inf(), arb(8)
         for _ in range(_STEPS):
-            count, slack = _sums(task, log_z.exp(), working)
+            z = log_z.exp().mid()
+            count, slack = ((x + (1 / z if penalised else 0)).mid() for x in traces(z, working))
             miss = abs(count - n) + (n * 1e-12 if working is None else 0)
-            if slack + miss < LEAST_SLACK:  # the slack changes more slowly than the count
+            if too_small(float(slack + miss)):  # the slack changes more slowly than the count
                 return None
             if working is None and miss < n * 1e-6 and n > _WORST_CONDITION * slack:
                 working = DOUBLE_DIGITS + spare
                 continue
             step = (count / n).log() * count / slack
-            if abs(step) < arb(10) ** -((digits or DOUBLE_DIGITS) // 2 + 3):
+            if abs(step) < arb(10) ** -((digits or DOUBLE_DIGITS) // 2 + 1):
                 return Ridge((log_z + step).exp().mid(), float(slack))
+            if not abs(step) < reach:  # the count is level here
+                step, reach = reach if count > n else -reach, 2 * reach
             low, high = (log_z, high) if count > n else (low, log_z)
             log_z = (log_z + step if low < log_z + step < high else (low + high) / 2).mid()
-    raise AccuracyError("the approximation's equation Σ e/(e+z) = n could not be solved; use `simulate`")
-
-
-def _sums(task: ExactTask, z: Ball, digits: int | None) -> list[Ball]:
-    ridge = point(z)
-
-    def view(sample: Sample) -> tuple[Scalar, Scalar]:
-        return sample.values["entry"], sample.arithmetic.number(ridge)
-
-    layout = Layout(task.spectrum.size, {"entry": task.spectrum}, view=view)
-    terms = [lambda pair: fitted(*pair), lambda pair: partly_fitted(*pair)]
-    return [value.mid() for value in sum_terms(layout, terms, digits, certify=False).values]
+    raise AccuracyError("the approximation's equation tr QC = n could not be solved; use `simulate`")

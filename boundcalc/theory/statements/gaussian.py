@@ -2,7 +2,13 @@
 
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import J, K
-from boundcalc.theory.gaussian.terms import Coordinate, Formula, Quantity, Term, Totals
+from boundcalc.theory.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianFormula,
+    GaussianTerm,
+    GaussianTotals,
+    Quantity,
+)
 from boundcalc.theory.statements.statement import GaussianBound, Statement
 
 
@@ -13,31 +19,31 @@ class Split:
         self.task, self.head = task, head
         self.level = Quantity(level_name, lambda s: s.sum(self.tail) / s.n)
 
-    def tail(self, c: Coordinate) -> Scalar:
-        return 0 if c.within(self.head) else c.eigenvalue(self.task)
+    def tail(self, c: GaussianCoordinate) -> Scalar:
+        return 0 if c.within(self.head) else c.spectra[self.task]
 
-    def p(self, c: Coordinate) -> Scalar:
-        return (c.of(self.level) / c.eigenvalue(self.task)) ** 2 if c.within(self.head) else 1
+    def p(self, c: GaussianCoordinate) -> Scalar:
+        return (c.of(self.level) / c.spectra[self.task]) ** 2 if c.within(self.head) else 1
 
-    def u(self, c: Coordinate) -> Scalar:
-        e = c.eigenvalue(self.task)
+    def u(self, c: GaussianCoordinate) -> Scalar:
+        e = c.spectra[self.task]
         return 1 / e if c.within(self.head) else e / c.of(self.level) ** 2
 
-    def coupling(self, weights: Term) -> Formula:
+    def coupling(self, weights: GaussianTerm) -> GaussianFormula:
         """κ of Lemma 31: how much of the weights the task's projection can move between coordinates."""
 
-        def on_head(c: Coordinate) -> Scalar:
+        def on_head(c: GaussianCoordinate) -> Scalar:
             return weights(c) * self.u(c) if c.within(self.head) else 0
 
-        def on_tail(c: Coordinate) -> Scalar:
+        def on_tail(c: GaussianCoordinate) -> Scalar:
             return 0 if c.within(self.head) else weights(c) * self.u(c)
 
         return lambda s: s.max(on_head) + s.sum(on_tail) / s.n + s.max(on_tail)
 
-    def projected(self, weights: Term, coupling: Quantity) -> Term:
+    def projected(self, weights: GaussianTerm, coupling: Quantity) -> GaussianTerm:
         """Lemma 31's bound on P·weights·P."""
         return lambda c: (
-            (0 if c.within(self.head) else weights(c)) + c.of(coupling) * c.eigenvalue(self.task) * self.p(c)
+            (0 if c.within(self.head) else weights(c)) + c.of(coupling) * c.spectra[self.task] * self.p(c)
         )
 
 
@@ -47,28 +53,28 @@ M = H.projected(lambda c: c.mu, KAPPA)
 KAPPA_PRIME = Quantity("kappa_prime", G.coupling(M))
 
 
-def theorem18_bias(s: Totals) -> Scalar:
+def theorem18_bias(s: GaussianTotals) -> Scalar:
     return s.sum(lambda c: c.mu * G.p(c) * H.p(c) * c.signal)
 
 
-def theorem18_variance(s: Totals) -> Scalar:
+def theorem18_variance(s: GaussianTotals) -> Scalar:
     return s.sigma2 / s.n * s.sum(lambda c: c.mu * (H.u(c) + H.p(c) * G.u(c)))
 
 
-def theorem19_bias(s: Totals) -> Scalar:
+def theorem19_bias(s: GaussianTotals) -> Scalar:
     return s.sum(lambda c: c.mu * G.p(c) * c.signal)
 
 
-def theorem19_bias_corrected(s: Totals) -> Scalar:
+def theorem19_bias_corrected(s: GaussianTotals) -> Scalar:
     return s.sum(lambda c: G.projected(M, KAPPA_PRIME)(c) * c.signal)
 
 
-def _direct_variance(c: Coordinate) -> Scalar:
+def _direct_variance(c: GaussianCoordinate) -> Scalar:
     """μ·uG is 1 on J and μ²/s² off it, which gives #(J∖K) and the sum outside both heads."""
     return (c.mu * H.u(c) if c.within(J) else 0) + (0 if c.within(K) else c.mu * G.u(c))
 
 
-def theorem19_variance(s: Totals) -> Scalar:
+def theorem19_variance(s: GaussianTotals) -> Scalar:
     coupling = s.of(KAPPA) * s.of(H.level) ** 2 + s.of(G.level) ** 2
     return s.sigma2 / s.n * (s.sum(_direct_variance) + coupling * s.sum(lambda c: G.u(c) * H.u(c)))
 
@@ -81,8 +87,6 @@ HYPOTHESES = (
     "task 2 has such a head K",
 )
 
-
-GaussianTheorem = Statement
 
 _THEOREMS = (
     Statement(

@@ -1,0 +1,172 @@
+"""Evaluate the learners of one Gaussian problem, and keep what the result must say about the numbers."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from flint import arb
+
+from boundcalc.engines.breakdown import difference_to_digits
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.reals import Ball
+from boundcalc.numerics.sums import Accuracy, Sums
+from boundcalc.output.numbers import Number, number
+from boundcalc.problem.instance import Instance
+from boundcalc.results.accuracy import relative_error, weakest
+from boundcalc.results.breakdown import MethodTerms
+from boundcalc.results.methods import Approximation, Method, risk_from
+from boundcalc.theory.gaussian.geometry import NoFormula
+from boundcalc.theory.gaussian.learners import GaussianLearners, Route
+from boundcalc.theory.gaussian.learning import InTurn, weighed
+from boundcalc.theory.gaussian.terms import GaussianTerm, GaussianTotals
+from boundcalc.theory.learners import JOINT, OCL, Learner
+
+
+class LedgerEntry(NamedTuple):
+    method: Method = Method()
+    task_1: Method = Method()
+    terms: MethodTerms | None = None
+
+
+class Ledger:
+    def __init__(self, learners: GaussianLearners, terms: bool) -> None:
+        self.learners, self.terms, self.instance = learners, terms, learners.instance
+        self.digits = self.instance.parsed.digits
+        self.notes: list[str] = []
+        self.gaps: list[str] = []
+        """A note for each learner that has no formula."""
+        self._sums: list[Sums] = []
+
+    @property
+    def _to_digits(self) -> list[Sums]:
+        """Those that the result's accuracy is about."""
+        return [sums for sums in self._sums if sums.accuracy != "double"]
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return weakest([sums.accuracy for sums in self._to_digits])
+
+    @property
+    def relative_error(self) -> Number | None:
+        return relative_error([x for sums in self._to_digits for x in sums.values], self.accuracy)
+
+    def numbers(self, sums: Sums) -> list[Number]:
+        self._sums.append(sums)
+        return [number(value, self._digits_of(sums)) for value in sums.values]
+
+    def _digits_of(self, sums: Sums) -> int | None:
+        return None if sums.accuracy == "double" else self.digits
+
+    def one_thread(self) -> AbstractContextManager[Any]:
+        """For matrices. On a busy machine the threads of BLAS wait for each other."""
+        if self.instance.parsed.matrices is None:
+            return nullcontext()
+        from threadpoolctl import threadpool_limits
+
+        return cast(AbstractContextManager[Any], threadpool_limits(1, user_api="blas"))
+
+    def floor(self) -> Number:
+        """Σ_t (w̄ − w*_t)ᵀC_t(w̄ − w*_t), for the best single fit w̄."""
+        if not self.instance.signals_differ or isinstance(geometry := self.learners.plain, NoFormula):
+            return 0.0
+
+        def on_task(task: int) -> GaussianTerm:
+            return weighed(lambda c: c.sandwich(c.offset(None, task)), task)
+
+        terms = tuple(map(on_task, range(len(self.instance.tasks))))
+        return self.numbers(geometry.compute(lambda s: [sum(s.sums(terms))], self.digits, exact=True))[0]
+
+    def entry(self, learner: Learner, instance: Instance, with_task_1: bool = False) -> LedgerEntry:
+        """`instance` has this problem's tasks, and gives the learner its Σ or its size."""
+        try:
+            with self.one_thread():
+                found = self.worked_out(learner, self.learners.route(learner, instance), with_task_1)
+        except AccuracyError as error:
+            if learner is OCL:
+                raise
+            found = self.worked_out(learner, NoFormula(str(error)))
+        return found._replace(method=replace(found.method, memory=self.learners.memory(learner, instance)))
+
+    def worked_out(
+        self, learner: Learner, route: Route | NoFormula, with_task_1: bool = False
+    ) -> LedgerEntry:
+        if isinstance(route, NoFormula):
+            title = "Joint learning" if learner is JOINT else learner.title[0].upper() + learner.title[1:]
+            self.gaps.append(
+                f"{title} has no formula here: {route.reason}; use `boundcalc simulate --design gaussian`."
+            )
+            return LedgerEntry()
+        geometry, learning = route
+        exact, digits = learning.slack is None, self._digits_for(learner, route)
+        sums = geometry.compute(lambda s: learning.risks(s, [None, *[0] * with_task_1]), digits, exact=exact)
+        self._sums.append(sums)
+        if self.digits and sums.accuracy == "double":
+            self._note(
+                "--digits applies to OCL and to exact risks, on spectra; the other figures are doubles."
+            )
+
+        def method(bias: Ball, variance: Ball) -> Method:
+            # A trace of matrices that is 0 may round to below it.
+            bias, variance = (arb(0) if x < 0 else x for x in (bias, variance))
+            risk = risk_from(bias, variance, sums.accuracy, self._digits_of(sums))
+            if exact:
+                return Method(exact=risk)
+            tolerance = None if self.learners.has_features else learning.tolerance
+            return Method(
+                approximation=Approximation(risk.bias, risk.variance, risk.risk, tolerance=tolerance)
+            )
+
+        return LedgerEntry(
+            method(*sums.values[:2]),
+            method(*sums.values[2:]) if with_task_1 else Method(),
+            self._terms(learner, route, digits) if self.terms else None,
+        )
+
+    def _digits_for(self, learner: Learner, route: Route) -> int | None:
+        """An approximation is worth no more than doubles. OCL's is given to the digits all the same."""
+        if route.learning.slack is None or learner is OCL:
+            return self.digits
+        return self.digits if self.learners.is_ocl_in_effect(route) else None
+
+    def _terms(self, learner: Learner, route: Route, digits: int | None) -> MethodTerms:
+        geometry, learning = route
+        tasks, split = range(len(self.instance.tasks)), isinstance(learning, InTurn) and learner is not JOINT
+
+        def parts(s: GaussianTotals) -> list[Ball]:
+            found = learning.risks(s, tasks)
+            risks = [bias + variance for bias, variance in zip(found[::2], found[1::2], strict=True)]
+            return [
+                *risks,
+                *(learning.carried_and_fresh(s) if isinstance(learning, InTurn) and split else ()),
+            ]
+
+        found = self.numbers(geometry.compute(parts, digits, exact=learning.slack is None))
+        carried, fresh = found[len(tasks) :] or (None, None)
+        return MethodTerms(
+            bias_by_region={},
+            variance_by_region={},
+            carried_variance=carried,
+            fresh_variance=fresh,
+            risk_by_task=tuple(found[: len(tasks)]),
+            forgetting=None if learner is JOINT else self._forgetting(route, digits),
+        )
+
+    def _forgetting(self, route: Route, digits: int | None) -> Number | None:
+        geometry, learning = route
+        start, exact = geometry.in_turn(1), learning.slack is None
+        if isinstance(start, NoFormula) or (exact and start.slack is not None):
+            self._note("Forgetting is left out: the risk just after task 1 has no exact formula.")
+            return None
+
+        def difference(s: GaussianTotals) -> list[Ball]:
+            return [sum(learning.risks(s, [0])) - sum(start.risks(s, [0]))]
+
+        sums = difference_to_digits(lambda asked: geometry.compute(difference, asked, exact=exact), digits)
+        if sums is None:
+            self._note("Forgetting is left out: it cannot be told from 0.")
+            return None
+        return self.numbers(sums if digits else sums._replace(accuracy="double"))[0]
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)

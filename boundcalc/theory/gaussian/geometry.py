@@ -1,0 +1,157 @@
+"""Which formula each learner gets, whether the covariances are diagonal or not."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.reals import compare
+from boundcalc.numerics.sums import Sums
+from boundcalc.numerics.vectors import Size
+from boundcalc.problem.instance import Instance
+from boundcalc.theory.gaussian.learning import InTurn, Learning, Replayed, Together
+from boundcalc.theory.gaussian.pooling import Pool
+from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTotals
+from boundcalc.theory.gaussian.tolerances import LEAST_SLACK, too_small
+from boundcalc.theory.gaussian.updates import Approximated, Determined, Shares, Update
+
+Groups: TypeAlias = Mapping[int, int]
+"""The samples of a pool, by task."""
+
+
+class NoFormula(NamedTuple):
+    reason: str
+
+
+class Freedom(NamedTuple):
+    free: Size
+    """f: the rank of the task's covariance on the directions that Σ leaves free."""
+    held: bool
+    """Whether the task also sees something that those directions cannot fit."""
+
+
+class Geometry(ABC):
+    """The covariances of the tasks, with the Σ of each. Tasks count from 0, and the first has Σ = 0."""
+
+    frozen = False
+    """Whether the range of Σ is frozen, as in projection, and not just penalised."""
+    alike = False
+    """Whether all tasks are known to have one covariance, w* and σ²."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance, self.samples, self.signals_differ = instance, instance.samples, instance.signals_differ
+
+    @abstractmethod
+    def freedom(self, task: int) -> Freedom: ...
+
+    @abstractmethod
+    def counted(self, tasks: int) -> tuple[list[int], bool]:
+        """Which of the first `tasks` tasks leave a trace in the risk, and whether w = 0 leaves none."""
+
+    @abstractmethod
+    def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
+        """The shares of a fit that the samples determine on the free directions."""
+
+    @abstractmethod
+    def approximated(self, task: int, n: int) -> Approximated | None:
+        """None if the slack is too small."""
+
+    @abstractmethod
+    def pool(self, groups: Groups) -> Pool: ...
+
+    @abstractmethod
+    def compute(
+        self,
+        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
+        digits: int | None,
+        *,
+        exact: bool = False,
+    ) -> Sums:
+        """The formulas as balls. Only `exact` ones can be certified."""
+
+    def in_turn(self, tasks: int | None = None) -> InTurn | NoFormula:
+        """Learn the first `tasks` tasks, or all, one after the other."""
+        counted, forgets_start = self.counted(tasks or len(self.samples))
+        updates = []
+        for task in counted:
+            update = self._update(task, self.samples[task])
+            if isinstance(update, NoFormula):
+                return update
+            updates.append(update)
+        learning = InTurn(self.signals_differ, updates, forgets_start)
+        if learning.slack is not None and too_small(learning.slack):
+            tightest = min(updates, key=lambda update: update.slack).task
+            return self._obstacle(tightest, self.samples[tightest])
+        return learning
+
+    def joint(self, groups: Groups | None = None) -> Learning | NoFormula:
+        """One fit to these groups of samples, or to all the samples."""
+        groups = groups or dict(enumerate(self.samples))
+        if not self.alike:
+            pool = self.pool(groups)
+            return _crowded(groups) if too_small(pool.slack) else Together(self.signals_differ, pool)
+        update = self._update(0, sum(groups.values()))
+        return (
+            update
+            if isinstance(update, NoFormula)
+            else InTurn(False, [update], isinstance(update, Determined))
+        )
+
+    def replay(self, stored: int) -> Learning | NoFormula:
+        """Each fit also has `stored` samples of each earlier task. Σ must be 0."""
+        *earlier, last = self.samples
+        if stored == 0:
+            return self.in_turn()
+        groups = dict(enumerate([*(min(stored, n) for n in earlier), last]))
+        if stored >= max(earlier) or (self.alike and sum(groups.values()) >= self.freedom(0).free):
+            return self.joint(groups)
+        pool = self.pool(groups)
+        if too_small(pool.slack):
+            return _crowded(groups)
+        if pool.forgets:
+            return Together(self.signals_differ, pool)
+        if len(earlier) > 1 or self.signals_differ:
+            return NoFormula(
+                "where the last fit has fewer samples than dimensions, "
+                "one is known only for two tasks with one w*"
+            )
+        first = self._update(0, earlier[0])
+        if isinstance(first, NoFormula) or too_small(first.slack):
+            return self._obstacle(0, earlier[0])
+        return Replayed(False, first, earlier[0], pool)
+
+    def has_infinite_variance(self, task: int, n: int | None = None) -> bool:
+        """Whether least squares meets an inverse Wishart matrix that has no mean."""
+        free, held = self.freedom(task)
+        near = abs((n or self.samples[task]) - free) <= 1
+        return near and (self.frozen or not held) and not self._noiseless(task)
+
+    def _noiseless(self, task: int) -> bool:
+        return compare(self.instance.tasks[task].sigma2, 0) == 0
+
+    def _update(self, task: int, n: int) -> Update | NoFormula:
+        free, held = self.freedom(task)
+        fits_exactly = not held and self._noiseless(task)
+        if (self.frozen or not held) and n >= free + (0 if fits_exactly else 2):
+            return Determined(task, self.least_squares(task), n - free, held)
+        usable = free > n or (free < n and held and not self.frozen)
+        return (usable and self.approximated(task, n)) or self._obstacle(task, n)
+
+    def _obstacle(self, task: int, n: int) -> NoFormula:
+        free, held = self.freedom(task)
+        dimensions = f"{'infinitely many' if free == math.inf else free} {'unpenalised ' * held}dimensions"
+        sizes = f"{n} sample{'s' * (n != 1)} in {dimensions}"
+        if self.has_infinite_variance(task, n):
+            return NoFormula(f"{sizes} are so near n = d that the expected variance is infinite")
+        return NoFormula(f"with {sizes}, {_TIGHT}")
+
+
+_TIGHT = (
+    "n is too small, too near d, or the spectrum falls too steeply for the approximation "
+    f"(its slack D is under {LEAST_SLACK})"
+)
+
+
+def _crowded(groups: Groups) -> NoFormula:
+    return NoFormula(f"with {' + '.join(map(str, groups.values()))} samples in one fit, {_TIGHT}")

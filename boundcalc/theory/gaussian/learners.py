@@ -1,0 +1,132 @@
+"""From a learner and its options to the Gaussian formula for its risk."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import compare
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.theory.coordinate import GAMMA
+from boundcalc.theory.gaussian.geometry import Geometry, NoFormula
+from boundcalc.theory.gaussian.learning import InTurn, Learning
+from boundcalc.theory.gaussian.matrices import Eigen, MatrixModel
+from boundcalc.theory.gaussian.model import DiagonalPenalty, GaussianModel
+from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
+from boundcalc.theory.model import Model
+
+
+class Route(NamedTuple):
+    geometry: Geometry
+    learning: Learning
+
+
+def _routed(geometry: Geometry, learning: Learning | NoFormula) -> Route | NoFormula:
+    return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
+
+
+class GaussianLearners:
+    """The learners on one set of tasks. They share all that does not depend on Σ or on a memory size."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance, self.diagonal = instance, GaussianModel(instance)
+        matrices = instance.parsed.matrices
+        self.has_features = matrices is not None and matrices.kind == "features"
+        self._sets = Model(replace(instance, reg=Regulariser("none"), memories={}))
+
+    @cached_property
+    def _dense(self) -> MatrixModel | NoFormula:
+        if self.instance.d > limits.GAUSSIAN_MATRIX:
+            return NoFormula(
+                f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions"
+            )
+        size, matrices = int(self.instance.d), self.instance.parsed.matrices
+        if matrices is None or matrices.roots is None:
+            factors = [np.diag(np.sqrt(spectrum.doubles(size))) for spectrum in self.diagonal.spectra]
+        else:
+            factors = [np.pad(x[:, :size], [(0, 0), (0, max(size - x.shape[1], 0))]) for x in matrices.roots]
+        return MatrixModel(self.instance, factors)
+
+    @property
+    def plain(self) -> Geometry | NoFormula:
+        """The tasks with Σ = 0."""
+        return self.diagonal if self.diagonal.commutes else self._dense
+
+    def route(self, learner: Learner, instance: Instance) -> Route | NoFormula:
+        """`instance` has these tasks, and gives the learner its Σ or its size."""
+        if isinstance(plain := self.plain, NoFormula):
+            return plain
+        if learner is JOINT:
+            return _routed(plain, plain.joint())
+        if learner is REPLAY:
+            return _routed(plain, plain.replay(instance.memories[REPLAY.name]))
+        if learner is PROJECTION:
+            return self._penalised(
+                plain, Regulariser("population", instance.memories[PROJECTION.name]), frozen=True
+            )
+        if learner is GRCL and not _is_zero(instance.reg):
+            return self._penalised(plain, instance.reg)
+        if learner in (OCL, GRCL):
+            return _routed(plain, plain.in_turn())
+        return NoFormula("it is defined only in the one-hot design")
+
+    def _penalised(self, plain: Geometry, reg: Regulariser, frozen: bool = False) -> Route | NoFormula:
+        if not reg.rule.fixed:
+            return NoFormula("there is one only for a Σ that is fixed in advance, such as --reg population:K")
+        later = range(1, len(self.instance.tasks))
+        geometry: Geometry
+        if isinstance(plain, MatrixModel) and reg.rule.keeps == "top":
+            geometry = plain.under([plain.earlier(task).top(reg.size) for task in later], frozen)
+            return _routed(geometry, geometry.in_turn())
+        sets = self._sets.under(reg)
+        gamma = sets.layout().vectors.get(GAMMA)
+        if isinstance(plain, MatrixModel):
+            sigmas = []
+            for task, kept in zip(later, sets.kept, strict=True):
+                parts = [gamma] if gamma else self.diagonal.spectra[:task]
+                rows, diagonal = kept.first(plain.size) - 1, np.zeros(plain.size)
+                diagonal[rows] = sum(part.doubles(plain.size)[rows] for part in parts)
+                sigmas.append(Eigen.of_diagonal(diagonal))
+            geometry = plain.under(sigmas)
+        else:
+            geometry = self.diagonal.under(DiagonalPenalty(sets.kept, gamma, frozen))
+        return _routed(geometry, geometry.in_turn())
+
+    def under_matrices(self, sigmas: Sequence[Doubles]) -> Route | NoFormula:
+        """GRCL with any positive semidefinite Σ for each task after the first."""
+        if isinstance(self._dense, NoFormula):
+            return self._dense
+        geometry = self._dense.under([Eigen.of(sigma) for sigma in sigmas])
+        return _routed(geometry, geometry.in_turn())
+
+    def is_ocl_in_effect(self, route: Route) -> bool:
+        """Whether it learns in turn with Σ = 0, as joint learning does on tasks that are alike."""
+        return route.geometry is self.diagonal and isinstance(route.learning, InTurn)
+
+    def memory(self, learner: Learner, instance: Instance) -> int | None:
+        """The vectors that it stores. None for all the data, or infinitely many."""
+        reg = instance.reg
+        if learner is PROJECTION:
+            reg = Regulariser("population", instance.memories[PROJECTION.name])
+        elif learner is not GRCL:
+            size = learner.memory(instance, {})
+            return size if isinstance(size, int) else None
+        if reg.kind in ("sketch", "best"):
+            return int(reg.size)
+        if reg.kind == "empirical":
+            return None
+        rank = self._sets.under(reg).memory
+        if not reg.rule.fixed and reg.rule.ranked:  # the rank of the empirical covariance
+            rank = min(rank, sum(instance.samples[:-1]))
+        return None if rank == math.inf else int(rank)
+
+
+def _is_zero(reg: Regulariser) -> bool:
+    if reg.rule.scalar:
+        return compare(reg.gamma, 0) == 0
+    return reg.kind == "none" or (reg.rule.ranked and reg.size == 0)

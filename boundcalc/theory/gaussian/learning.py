@@ -1,0 +1,226 @@
+"""The error that each way of learning ends with, and its risk (docs/gaussian.md).
+
+The risk is tr(ΣC_t·B), where B is the second moment of the error. The bias is its value without noise,
+and the variance is what the noise adds. None stands for a term that is 0 everywhere.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.theory.gaussian import tolerances
+from boundcalc.theory.gaussian.pooling import Pool
+from boundcalc.theory.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianTerm,
+    GaussianTotals,
+    known,
+    shared,
+    total_of,
+)
+from boundcalc.theory.gaussian.updates import Determined, Update
+
+
+def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
+    """C_t·B for one task, or ΣC_t·B."""
+    if measured_on is None:
+        return lambda c: c.weight * error(c)
+    return lambda c: c.spectra[measured_on] * error(c)
+
+
+@dataclass(frozen=True)
+class Learning(ABC):
+    signals_differ: bool
+
+    @property
+    @abstractmethod
+    def slack(self) -> float | None:
+        """The least D of its fits; None if the risk is exact."""
+
+    @property
+    def tolerance(self) -> float:
+        """The relative error that is stated for an approximate risk."""
+        return tolerances.pooled(self.slack or 0)
+
+    @abstractmethod
+    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+        """B for σ² = 0."""
+
+    @abstractmethod
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        """What the noise adds to B."""
+
+    def risks(self, s: GaussianTotals, measured_on: Sequence[int | None]) -> list[Scalar]:
+        """A bias and a variance for each entry: on that task alone, or for None the excess on all."""
+        noisy, terms = self.from_noise(s), []
+        bias = None if self.signals_differ else self.without_noise(s, None)
+        for task in measured_on:
+            errors = self.without_noise(s, task) if self.signals_differ else bias, noisy
+            terms += [error and weighed(error, task) for error in errors]
+        sums = iter(s.sums(tuple(term for term in terms if term)))
+        return [next(sums) if term else 0 for term in terms]
+
+
+@dataclass(frozen=True)
+class InTurn(Learning):
+    """OCL, GRCL or projection, from w = 0."""
+
+    updates: Sequence[Update]
+    """Of the tasks that still count at the end."""
+    forgets_start: bool = False
+    """Whether the tasks leave nothing of the error that w = 0 has."""
+
+    @property
+    def slack(self) -> float | None:
+        exact = all(isinstance(update, Determined) for update in self.updates)
+        return None if exact else float(min(update.slack for update in self.updates))
+
+    @property
+    def tolerance(self) -> float:
+        return tolerances.in_turn(self.slack or 0, len(self.updates))
+
+    def carried(
+        self, s: GaussianTotals, start: GaussianTerm | None, noisy: Container[int]
+    ) -> GaussianTerm | None:
+        """B after every update, if it begins as `start` and only the tasks in `noisy` have noise."""
+        for update in self.updates:
+            start = update.after(s, start, s.noise(update.task) if update.task in noisy else 0)
+        return start
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self.carried(s, None, [update.task for update in self.updates])
+
+    def carried_and_fresh(self, s: GaussianTotals) -> list[Scalar]:
+        """The variance from the noise of the earlier tasks, and from that of the last that counts."""
+        tasks = [update.task for update in self.updates]
+        errors = (self.carried(s, None, noisy) for noisy in (tasks[:-1], tasks[-1:]))
+        return [s.sum(weighed(error, None)) if error else 0 for error in errors]
+
+    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+        if not self.signals_differ:
+            return None if self.forgets_start else self.carried(s, lambda c: c.sandwich(c.target(None)), ())
+        mean: GaussianTerm = lambda c: c.target(measured_on)  # noqa: E731
+        covariance = None
+        for update in self.updates:
+            mean, covariance = _towards_own_signal(s, update, mean, covariance, measured_on)
+        return total_of(lambda c: c.sandwich(mean(c)), covariance)
+
+
+def _towards_own_signal(
+    s: GaussianTotals,
+    update: Update,
+    mean: GaussianTerm,
+    covariance: GaussianTerm | None,
+    measured_on: int | None,
+) -> tuple[GaussianTerm, GaussianTerm | None]:
+    """The mean u and covariance V of the error after a task whose w* lies o short of the target.
+
+    The update acts on the error from the task's own w*, whose second moment is V + (u − o)(u − o)ᵀ.
+    With k = P(u − o), the new u is Pu + Ho + Yk. Keeping u apart from V avoids differences of squares.
+    """
+    offset = shared(lambda c: c.offset(measured_on, update.task))
+    kept = shared(lambda c: update.shares(c).left * c.net(mean(c), -1 * offset(c)))
+    turn = shared(lambda c: update.bend(c) * kept(c))
+    left = update.surviving(covariance)
+    scatter = update.scatter(s, total_of(left, lambda c: c.sandwich(kept(c))), 0)
+
+    def new_mean(c: GaussianCoordinate) -> Scalar:
+        fitted, unfitted, _ = update.shares(c)
+        return c.net(c.net(unfitted * mean(c), fitted * offset(c)), turn(c))
+
+    spread = scatter and (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c))))
+    return shared(new_mean), total_of(left and (lambda c: update.bent(c, left(c))), spread)
+
+
+@dataclass(frozen=True)
+class Together(Learning):
+    """One minimum-norm fit to a pool of samples. Its mean is ΣH_t·w*_t; the pool's spread lies about it."""
+
+    pool: Pool
+
+    @property
+    def slack(self) -> float:
+        return self.pool.slack
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self.pool.spread([s.noise(task) for task in self.pool.tasks])
+
+    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+        pool = self.pool
+        if pool.forgets and not self.signals_differ:
+            return None
+
+        @shared
+        def mean(c: GaussianCoordinate) -> Scalar:
+            shares = pool.shares(c)
+            error = shares.left * c.target(measured_on)
+            for task, fitted in zip(pool.tasks, shares.fitted, strict=True):
+                error = c.net(error, fitted * c.offset(measured_on, task))
+            return error
+
+        def unexplained(task: int) -> GaussianTerm:
+            return weighed(lambda c: c.sandwich(c.net(mean(c), -1 * c.offset(measured_on, task))), task)
+
+        spread = pool.spread(s.sums(tuple(map(unexplained, pool.tasks))))
+        return total_of(lambda c: c.sandwich(mean(c)), spread)
+
+
+@dataclass(frozen=True)
+class Replayed(Learning):
+    """Two tasks with one w*: the least change from task 1's fit that fits the stored samples and task 2's.
+
+    With H₁, Q₁ and B from task 1, and H_S and P from the pool of the stored samples and task 2:
+
+        ρ = n₁ − tr H_S·H₁      κ = tr(PH₁)/ρ      L = P + κH_S      g = ((1 − κ)σ₁² + tr C₁(L − κI)B)/ρ
+        Y = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Y + Yᵀ
+        e_S = σ₁² + tr C₁K − 2κgn₁ − κ²(σ₁² + tr C₁B)      e₂ = σ₂² + tr C₂K      new B = K + spread(e_S, e₂)
+
+    κ and g allow for the part that the stored samples had in task 1's fit.
+    """
+
+    first: Update
+    samples: int
+    """n₁."""
+    pool: Pool
+
+    @property
+    def slack(self) -> float:
+        return min(float(self.first.slack), self.pool.slack)
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self._after(s, None, s.noise(0), s.noise(1))
+
+    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+        return self._after(s, lambda c: c.sandwich(c.target(None)), 0, 0)
+
+    def _after(
+        self, s: GaussianTotals, start: GaussianTerm | None, noise: Scalar, noise2: Scalar
+    ) -> GaussianTerm | None:
+        first, pool = self.first.shares, self.pool.shares
+        error = self.first.after(s, start, noise)
+        if error is None:
+            return self.pool.spread([0, noise2])
+        overlap, missed, seen, seen_left, seen_stored = s.sums(
+            (
+                lambda c: pool(c).fitted[0] * first(c).fitted,
+                lambda c: pool(c).left * first(c).fitted,
+                weighed(error, 0),
+                weighed(lambda c: pool(c).left * error(c), 0),
+                weighed(lambda c: pool(c).fitted[0] * error(c), 0),
+            )
+        )
+        room = self.samples - overlap
+        kappa = known("kappa", missed / room)
+        k = s.of(kappa)
+        g = known("g", ((1 - k) * noise + seen_left + k * (seen_stored - seen)) / room)
+
+        @shared
+        def left(c: GaussianCoordinate) -> Scalar:
+            keep = pool(c).left + c.of(kappa) * pool(c).fitted[0]
+            cross = c.of(g) * pool(c).fitted[0] * first(c).inverse * c.transposed(keep)
+            return c.sandwich(keep, error(c)) + cross + c.transposed(cross)
+
+        stored, later = s.sums((weighed(left, 0), weighed(left, 1)))
+        stored += noise - 2 * k * s.of(g) * self.samples - k * k * (noise + seen)
+        return total_of(left, self.pool.spread([stored, noise2 + later]))

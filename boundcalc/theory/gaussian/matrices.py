@@ -1,0 +1,236 @@
+"""A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles."""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.sums import Sums, working_bits
+from boundcalc.problem.eigenbasis import TIE
+from boundcalc.problem.instance import Instance
+from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
+from boundcalc.theory.gaussian.operators import Matrix, MatrixTotals
+from boundcalc.theory.gaussian.pooling import Pool, PoolShares, Traces, balance, first_weights
+from boundcalc.theory.gaussian.ridge import solve_ridge
+from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTotals
+from boundcalc.theory.gaussian.updates import Approximated, Shares, ridge_shares
+
+_EPSILON = 1e-9  # of a pool, over the least eigenvalue of any task
+_FORGETS = 1e-6  # a pool with a smaller tr P has P = 0
+
+
+class Eigen(NamedTuple):
+    """A positive semidefinite matrix vectorsᵀ·diag(values)·vectors, with the values > 0 and descending."""
+
+    values: Doubles
+    vectors: Doubles
+
+    @classmethod
+    def of(cls, matrix: Doubles) -> "Eigen":
+        """If the matrix is diagonal, equal values keep their order, as in the one-hot design."""
+        diagonal = matrix.diagonal()
+        if np.all(np.abs(matrix - np.diag(diagonal)) <= TIE * np.sqrt(np.abs(np.outer(diagonal, diagonal)))):
+            return cls.of_diagonal(diagonal)
+        values, vectors = np.linalg.eigh(matrix)
+        rank = np.count_nonzero(values > _rounding(len(values)) * values[-1])
+        return cls(values[::-1], vectors.T[::-1]).top(int(rank))
+
+    @classmethod
+    def of_diagonal(cls, diagonal: Doubles) -> "Eigen":
+        order = np.argsort(-diagonal, kind="stable")[: np.count_nonzero(diagonal > 0)]
+        return cls(diagonal[order], np.eye(len(diagonal))[order])
+
+    @classmethod
+    def of_factor(cls, factor: Doubles) -> "Eigen":
+        """Of FᵀF."""
+        _, sizes, vectors = np.linalg.svd(factor, full_matrices=False)
+        rank = np.count_nonzero(sizes**2 > _rounding(factor.shape[1]) / 2 * sizes[0] ** 2)
+        return cls(sizes**2, vectors).top(int(rank))
+
+    def top(self, rank: int) -> "Eigen":
+        return Eigen(self.values[:rank], self.vectors[:rank])
+
+    @property
+    def factor(self) -> Doubles:
+        """F, with FᵀF the matrix."""
+        return np.asarray(np.sqrt(self.values)[:, None] * self.vectors)
+
+
+class _Pencil(NamedTuple):
+    """C and a penalty, diagonal together: Q = W·diag(1/(c + z·pulls))·Wᵀ, where WᵀCW = diag(c)."""
+
+    directions: Doubles
+    """W."""
+    images: Doubles
+    """WᵀC."""
+    c: Doubles
+    pulls: Doubles
+
+    def shares(self, z: float) -> Callable[[GaussianCoordinate], Shares]:
+        scaled = self.directions * ridge_shares(self.c, z * self.pulls).inverse
+        fitted = Matrix(scaled @ self.images)
+        fits_all = z == 0 and len(self.c) == len(self.directions)
+        found = Shares(fitted, 0 if fits_all else -1 * fitted + 1, Matrix(scaled @ self.directions.T))
+        return lambda c: found
+
+
+def _rounding(size: int) -> float:
+    """An eigenvalue below this share of the largest cannot be told from 0."""
+    return max(size, 10) * float(np.finfo(float).eps)
+
+
+def _singular(factor: Doubles, floor: float) -> tuple[Doubles, Doubles, Doubles]:
+    """The SVD, without the singular values whose squares are up to `floor`."""
+    left, sizes, right = np.linalg.svd(factor, full_matrices=False)
+    kept = sizes**2 > floor
+    return left[:, kept], sizes[kept], right[kept]
+
+
+class MatrixModel(Geometry):
+    def __init__(self, instance: Instance, factors: Sequence[Doubles]) -> None:
+        """With Σ = 0. Task t has the covariance FᵀF for F = factors[t], in the basis of the instance's w*."""
+        super().__init__(instance)
+        self.size = factors[0].shape[1]
+        self.covariances = [factor.T @ factor for factor in factors]
+        self._roots = list(map(Eigen.of_factor, factors))
+        self._sigmas: list[Eigen | None] = [None] * len(factors)
+        self._pencils: dict[int, _Pencil] = {}
+        self._earlier: dict[int, Eigen] = {}
+        together = np.vstack([root.factor / math.sqrt(root.values[0]) for root in self._roots])
+        self._seen = _singular(together, _rounding(self.size) / 2)[2].T
+
+    def earlier(self, task: int) -> Eigen:
+        """The sum of the covariances before `task`."""
+        if task not in self._earlier:
+            self._earlier[task] = Eigen.of(np.sum(self.covariances[:task], axis=0))
+        return self._earlier[task]
+
+    def under(self, sigmas: Sequence[Eigen], frozen: bool = False) -> "MatrixModel":
+        """The same tasks with one Σ for each after the first."""
+        model = copy(self)
+        model._sigmas, model.frozen = [None, *(x if len(x.values) else None for x in sigmas)], frozen
+        model._pencils = {0: self._free(0)}
+        return model
+
+    def _free(self, task: int) -> _Pencil:
+        """C on the null space of Σ, with the penalty I."""
+        if task not in self._pencils:
+            root, sigma = self._roots[task], self._sigmas[task]
+            c, directions, images = root.values, root.vectors.T, root.values[:, None] * root.vectors
+            if sigma is not None:
+                null = np.linalg.qr(sigma.vectors.T, mode="complete")[0][:, len(sigma.values) :]
+                left, sizes, right = _singular(root.factor @ null, _rounding(self.size) / 2 * c[0])
+                c, directions, images = sizes**2, null @ right.T, (left * sizes).T @ root.factor
+            self._pencils[task] = _Pencil(directions, images, c, np.ones(len(c)))
+        return self._pencils[task]
+
+    def _penalised(self, task: int, n: int) -> _Pencil:
+        """C with the penalty nΣ. Σ is first scaled to the trace of C, so that rounding hides neither."""
+        root, sigma = self._roots[task], self._sigmas[task]
+        assert sigma is not None, "a task is held only by a Σ"
+        scale = root.values.sum() / sigma.values.sum()
+        stacked = np.vstack([root.factor, math.sqrt(scale) * sigma.factor])
+        both, sizes, right = _singular(stacked, _rounding(self.size) ** 1.5 * root.values[0])
+        left, shares, turn = np.linalg.svd(both[: len(root.values)], full_matrices=False)
+        pulls = np.square(both[len(root.values) :] @ turn.T).sum(axis=0) * n / scale
+        pulls[: len(self._free(task).c)] = 0
+        return _Pencil(right.T / sizes @ turn.T, (left * shares).T @ root.factor, shares**2, pulls)
+
+    def freedom(self, task: int) -> Freedom:
+        free = len(self._free(task).c)
+        return Freedom(free, free < len(self._roots[task].values))
+
+    def counted(self, tasks: int) -> tuple[list[int], bool]:
+        """A task that determines all that any task sees forgets what came before.
+
+        If there are directions that none sees, a later Σ could carry error out of them.
+        """
+        seen = self._seen.shape[1]
+        for task in reversed(range(tasks)):
+            contained = seen == self.size or not any(self._sigmas[task:tasks])
+            if contained and self.samples[task] >= self.freedom(task).free == seen:
+                return list(range(task, tasks)), True
+        return list(range(tasks)), False
+
+    def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
+        return self._free(task).shares(0)
+
+    def approximated(self, task: int, n: int) -> Approximated | None:
+        penalised = self.freedom(task).free < n
+        pencil = self._penalised(task, n) if penalised else self._free(task)
+
+        def traces(z: Ball, digits: int | None) -> list[Ball]:
+            fitted, left, _ = ridge_shares(pencil.c, float(z) * pencil.pulls)
+            return [arb(fitted.sum()), arb(fitted @ left)]
+
+        ridge = solve_ridge(traces, n, penalised, 1 / arb(n) if penalised else arb(pencil.c[n]))
+        if ridge is None:
+            return None
+        return Approximated(task, pencil.shares(float(ridge.z)), ridge.slack, lambda s: penalised / ridge.z)
+
+    def pool(self, groups: Groups) -> Pool:
+        """Inverting εI + Σ s_t·C_t would lose ε, so it is factored as RᵀR from the stack of the factors."""
+        roots = [self._roots[task] for task in groups]
+        factors, rank = [root.factor @ self._seen for root in roots], self._seen.shape[1]
+        epsilon = _EPSILON * min(root.values[-1] for root in roots)
+
+        def factored(log_weights: Doubles) -> tuple[list[Doubles], Doubles]:
+            """The rows of the orthogonal factor for each group and for ε, and R."""
+            scaled = [math.exp(log / 2) * factor for log, factor in zip(log_weights, factors, strict=True)]
+            rows, triangle = np.linalg.qr(np.vstack([*scaled, math.sqrt(epsilon) * np.eye(rank)]))
+            return np.split(rows, np.cumsum(list(map(len, factors)))), triangle
+
+        def traces(log_weights: Doubles) -> Traces:
+            *rows, rest = factored(log_weights)[0]
+            overlaps = np.array([[0 if a is b else np.square(a @ b.T).sum() for a in rows] for b in rows])
+            squares = [a @ a.T for a in rows]
+            return Traces(
+                np.array([square.trace() for square in squares]),
+                np.array([np.square(a @ rest.T).sum() for a in rows]),
+                overlaps,
+                np.array([(square @ square * square).sum() for square in squares]),
+            )
+
+        levels = [math.log(root.values[: sum(groups.values())][-1] / epsilon) for root in roots]
+        start = first_weights(list(groups.values()), list(map(len, factors)), rank, levels)
+        found = balance(traces, list(groups.values()), start)
+        (*rows, rest), triangle = factored(found.log_weights)
+        maps = [self._seen @ np.linalg.solve(triangle, a.T) for a in rows]
+        weights = np.exp(found.log_weights)
+        fitted = [
+            Matrix(math.sqrt(s) * z @ root.factor) for s, z, root in zip(weights, maps, roots, strict=True)
+        ]
+        forgets = bool(np.square(rest).sum() < _FORGETS)
+        left = 0 if forgets else Matrix(self._seen @ rest @ rest.T @ self._seen.T)
+        shares = PoolShares(fitted, left, [Matrix(s * z @ z.T) for s, z in zip(weights, maps, strict=True)])
+        return Pool(list(groups), found, lambda c: shares, forgets)
+
+    @cached_property
+    def _signals(self) -> list[Doubles]:
+        """Each task's w*, and last the best single fit w̄ = (ΣC_t)⁺ΣC_t·w*_t."""
+        signals = [task.w.doubles(self.size) for task in self.instance.tasks]
+        if not self.signals_differ:
+            return [*signals, signals[0]]
+        factors = [root.factor for root in self._roots]
+        labels = [factor @ (w - signals[0]) for factor, w in zip(factors, signals, strict=True)]
+        shift = np.linalg.lstsq(np.vstack(factors) @ self._seen, np.concatenate(labels), rcond=0)[0]
+        return [*signals, signals[0] + self._seen @ shift]
+
+    def compute(
+        self,
+        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
+        digits: int | None,
+        *,
+        exact: bool = False,
+    ) -> Sums:
+        """In doubles, whatever the digits."""
+        with precision(working_bits(None)):
+            totals = MatrixTotals(self.instance, self.covariances, self._signals)
+            return Sums(list(map(arb, formulas(totals))), "double")

@@ -1,0 +1,76 @@
+"""Run the Gaussian terms on matrices: the one coordinate holds whole matrices, and a sum is a trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from flint import arb
+
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.arithmetic import Sample, Scalar
+from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
+from boundcalc.numerics.layout import Layout
+from boundcalc.numerics.reals import Ball
+from boundcalc.problem.instance import Instance
+from boundcalc.theory.coordinate import Setting, spectrum_name
+from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTerm
+from boundcalc.theory.gaussian.totals import BallTotals
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A matrix or a column. × is the matrix product, and a number stands for that multiple of I."""
+
+    entries: Doubles
+
+    def __add__(self, other: "Matrix | float") -> "Matrix":
+        if isinstance(other, Matrix):
+            return Matrix(self.entries + other.entries)
+        return Matrix(self.entries + other * np.eye(len(self.entries))) if other else self
+
+    def __sub__(self, other: "Matrix | float") -> "Matrix":
+        return self + -1 * other
+
+    def __mul__(self, other: "Matrix | float") -> "Matrix":
+        return Matrix(self.entries @ other.entries if isinstance(other, Matrix) else self.entries * other)
+
+    def __truediv__(self, other: float) -> "Matrix":
+        return Matrix(self.entries / other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class _Whole(GaussianCoordinate):
+    signals: Sequence[Matrix]
+    """Each task's w* as a column, and last the best single fit."""
+
+    def transposed(self, value: Scalar) -> Scalar:
+        return Matrix(value.entries.T) if isinstance(value, Matrix) else value
+
+    def net(self, first: Scalar, second: Scalar) -> Scalar:
+        return first + second
+
+    def target(self, measured_on: int | None) -> Matrix:
+        return self.signals[-1 if measured_on is None else measured_on]
+
+    def offset(self, measured_on: int | None, task: int) -> Matrix:
+        return self.target(measured_on) - self.signals[task]
+
+
+class MatrixTotals(BallTotals):
+    def __init__(
+        self, instance: Instance, covariances: Sequence[Doubles], signals: Sequence[Doubles]
+    ) -> None:
+        super().__init__(instance, Layout(1, {}), None, exact=False)
+        values = {spectrum_name(task): Matrix(matrix) for task, matrix in enumerate(covariances)}
+        sample = Sample(DoubleArithmetic(), values, {}, frozenset())
+        self._whole = _Whole(sample, Setting.of(instance), lambda quantity: float(self.of(quantity)))
+        self._whole.signals = [Matrix(signal[:, None]) for signal in signals]
+
+    def _summed(self, terms: Sequence[GaussianTerm]) -> list[Ball]:
+        with np.errstate(all="ignore"):
+            traces = [term(self._whole).entries.trace() for term in terms]
+        if not np.isfinite(traces).all():
+            raise AccuracyError("the risk is beyond the range of doubles; rescale the matrices or --w")
+        return list(map(arb, traces))

@@ -1,0 +1,117 @@
+"""The minimum-norm fit to a pool of samples from several tasks (docs/gaussian.md).
+
+Group t has n_t samples with covariance C_t. For a tiny ε the fit acts like Q = (εI + Σ s_t·C_t)⁻¹,
+which gives group t the share H_t = s_t·Q·C_t and leaves P = εQ. The weights s solve s_t + tr H_t = n_t.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb, arb_mat
+
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.vectors import Size
+from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTerm, known
+
+_STEPS = 300
+_SETTLED = 1e-7  # in log s
+_SUM_ERROR = 1e-12
+_WORST_CONDITION = 1e8  # N/D, by which the error of a sum is multiplied in s
+
+
+class PoolShares(NamedTuple):
+    """At one coordinate, or as matrices."""
+
+    fitted: Sequence[Scalar]
+    """H_t."""
+    left: Scalar
+    """P."""
+    responses: Sequence[Scalar]
+    """s_t·H_t·Q."""
+
+
+class Traces(NamedTuple):
+    fitted: Doubles
+    """tr H_t."""
+    left: Doubles
+    """tr H_t·P."""
+    overlaps: Any
+    """tr H_t·H_u for t ≠ u, and 0 for t = u. An array of balls where doubles may be too coarse."""
+    cubes: Doubles
+    """tr H_t³."""
+
+
+class Balance(NamedTuple):
+    log_weights: Doubles
+    corrected: Any
+    """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u."""
+    slack: float
+    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said."""
+
+
+def first_weights(
+    samples: Sequence[int], ranks: Sequence[Size], rank: Size, levels: Sequence[float]
+) -> Doubles:
+    """A guess at log s, from the ranks of the groups and of all. `levels` is log(eigenvalue reached/ε)."""
+    total = sum(samples)
+    if rank < total:
+        return np.log([n * (total - rank) / total for n in samples])
+    groups = zip(samples, ranks, levels, strict=True)
+    return np.array([math.log(n - own) if own < n else -level for n, own, level in groups])
+
+
+def balance(traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_weights: Doubles) -> Balance:
+    """Solve for s by Newton's method on the logarithms, from `log_weights`.
+
+    A weight may have to cross a long range where nothing changes, so each has a longest step, which doubles
+    while it holds the weight back, and halves when the weight turns round.
+    """
+    n = np.array(samples, dtype=float)
+    reach, last = np.full(len(n), 4.0), np.zeros(len(n))
+    for _ in range(_STEPS):
+        weights, traces = np.exp(log_weights), traces_at(log_weights)
+        used = weights + traces.fitted
+        overlaps = traces.overlaps.astype(float)
+        own = weights + traces.left + overlaps.sum(axis=1)
+        slopes = np.diag(own) - overlaps
+        misses = np.log(n / used)
+        step = np.linalg.solve(slopes / used[:, None] + _SUM_ERROR * np.eye(len(n)), misses)
+        if np.abs(step).max() < _SETTLED or np.abs(misses).max() < _SUM_ERROR:
+            corrected = np.diag(own - traces.cubes / traces.fitted) - traces.overlaps
+            if np.linalg.eigvalsh(corrected.astype(float))[0] < 1e-6:
+                break
+            slack = 1 / (np.linalg.inv(slopes).diagonal() - 1 / n + 1 / n.sum()).max()
+            return Balance(log_weights, corrected, slack if n.sum() < _WORST_CONDITION * slack else 0.0)
+        reach = np.where(step * last < 0, np.abs(last) / 2, np.where(np.abs(last) >= reach, 2 * reach, reach))
+        last = np.clip(step, -reach, reach)
+        log_weights = np.minimum(log_weights + last, np.log(n))
+    return Balance(log_weights, slopes, 0.0)
+
+
+@dataclass(frozen=True)
+class Pool:
+    tasks: Sequence[int]
+    """The task of each group."""
+    balance: Balance
+    shares: Callable[[GaussianCoordinate], PoolShares]
+    forgets: bool
+    """Whether P = 0 wherever any task looks."""
+
+    @property
+    def slack(self) -> float:
+        return self.balance.slack
+
+    def spread(self, residuals: Sequence[Scalar]) -> GaussianTerm | None:
+        """Σ x_t·H_t·Q with M′x = (s_t·e_t): the error from labels that miss the mean fit with variances e."""
+        if all(residual == 0 for residual in residuals):
+            return None
+        weights = np.array([arb(log).exp() for log in self.balance.log_weights.tolist()])
+        # x_t is found in units of s_t, since a weight may be as small as ε.
+        scaled = arb_mat((self.balance.corrected * weights / weights[:, None]).tolist())
+        solved = scaled.solve(arb_mat(len(weights), 1, residuals), algorithm="approx")
+        sizes = [known("x", x) for x in solved.entries()]
+        return lambda c: sum(c.of(x) * y for x, y in zip(sizes, self.shares(c).responses, strict=True))

@@ -1,0 +1,29 @@
+"""How far the approximations are trusted, by their slack D. The figures are measured, not proved.
+
+benchmarks/gaussian_accuracy.py holds them against simulation.
+"""
+
+LEAST_SLACK = 5
+"""Below this D the misses reach a factor of 10, so no number is given."""
+
+_FLOOR = 0.02
+_ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
+
+
+def too_small(slack: float) -> bool:
+    return slack < LEAST_SLACK - 1e-6
+
+
+def in_turn(slack: float, tasks: int) -> float:
+    """The relative tolerance of the risk of OCL, GRCL and projection."""
+    return max(_FLOOR, 2 / slack**2 * max(1, tasks / _ADDING_UP))
+
+
+def pooled(slack: float) -> float:
+    """The same for joint learning and replay."""
+    return max(_FLOOR, 1.5 / slack)
+
+
+def on_task_1(slack: float) -> float:
+    """The same for OCL's bias alone, or its variance alone, on task 1 alone."""
+    return 3 * in_turn(slack, 2)
