@@ -11,7 +11,8 @@ import numpy as np
 from boundcalc.checking.judging import CONSTANTS, SHARP, Allowed
 from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.scope import Scope
-from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, Found, Search, simplest
+from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, Found, Search
+from boundcalc.checking.simplifying import simplest
 from boundcalc.checking.spaces import Space, spaces_for
 from boundcalc.checking.witnesses import command_line, group_sizes, options_of
 from boundcalc.errors import BoundcalcError, InputError, quoted
@@ -136,7 +137,7 @@ class Audit:
         top = max(found.score for found in candidates)
         if top <= ILLEGAL:
             return Witness(""), top
-        enough = min(enough, top - (min(_AS_GOOD, top / 10) if top > 0 else _AS_GOOD))
+        enough = min(enough, top - (min(_AS_GOOD, top / 10) if top > 1e-8 else _AS_GOOD))
         modest = (
             search.modest.get(aim, found) for search, found in zip(self.searches, candidates, strict=True)
         )
@@ -159,7 +160,9 @@ class Audit:
     def _end(self, aim: Aim) -> End:
         growth, limit = self._growth(aim), self.constants.rounded()[aim] if self.constants else None
         enough = max(LARGE, abs(math.log(limit or 1)) + 1)
-        witness, expected = self._witness(aim, enough if growth else math.inf)
+        top = max(found.score for found in self._best(aim))
+        rounder = top - 0.02 if top > _CONVINCING + 0.02 or top < _CONVINCING else top
+        witness, expected = self._witness(aim, min(enough, rounder) if growth else math.inf)
         reached, rough = witness.score(aim), any(space.approximate for space in self.spaces)
         if growth > _STEEP and reached >= _CONVINCING:
             return End(witness, False, f"the ratio {_ENDS[aim]} without bound")

@@ -8,16 +8,24 @@ from typing import Any
 from boundcalc.checking.batches import SPECTRA
 from boundcalc.checking.spaces import SCALED_BY_N, Space
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.output.numbers import brief
 from boundcalc.problem.syntax import names, substitute, written
 
 
 def _decimal(value: float) -> str:
+    if 1e5 <= value < 1e10 and float(f"{value:.10g}").is_integer():
+        return _count(round(value))
     return f"{value:.10g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
 def _whole(log: float) -> int:
     return round(10**log) if log < 14 else round(Fraction(_decimal(10**log)))
+
+
+def _count(whole: int) -> str:
+    """The shorter of its digits and its exact scientific form."""
+    plain, digits = str(whole), str(whole).rstrip("0")
+    scientific = f"{digits[:1]}.{digits[1:]}".rstrip(".") + f"e{len(plain) - 1}"
+    return scientific if len(scientific) + 2 < len(plain) else plain
 
 
 def _over_n(log: float, n: int, is_chance: bool) -> str:
@@ -39,7 +47,7 @@ def options_of(space: Space, point: Doubles) -> dict[str, Any]:
     scope, counts = space.scope, group_sizes(space, point)
 
     def read(name: str) -> list[float]:
-        return [*space.read(point[None], name)[0]]
+        return list(map(float, space.read(point[None], name)[0]))
 
     n = _whole(read("n")[0])
     entries = {"sigma2": [_decimal(10 ** read("sigma2")[0])]}
@@ -64,12 +72,13 @@ def options_of(space: Space, point: Doubles) -> dict[str, Any]:
     def vector(name: str) -> str:
         if name in formulas or scope.is_scalar(name):
             return entries[name][0]
-        return ", ".join(t + f" x {brief(c)}" * (c > 1) for t, c in zip(entries[name], counts, strict=True))
+        return ", ".join(t + f" x {_count(c)}" * (c > 1) for t, c in zip(entries[name], counts, strict=True))
 
     options: dict[str, Any] = {"spectrum": vector("mu"), "spectrum2": vector("lambda")}
     options |= {"tasks": [vector("nu")]} if "nu" in entries else {}
     options |= {"d": sum(counts), "n": n} if formulas else {"n": n}
-    options |= {"w": vector("w")} if "w" in entries else {}
+    if "w" in entries or sum(counts) > 1000:  # the default, 1/i, would be slow to certify
+        options["w"] = vector("w") if "w" in entries else "0"
     options |= {"sigma2": vector("sigma2")} if entries["sigma2"] != ["1"] else {}
     if scope.uses_memory:
         ranks, full, part = space.ranks(point[None])[0], int(read("full")[0]), _whole(read("part")[0])
@@ -89,5 +98,5 @@ def command_line(options: Mapping[str, Any]) -> str:
     """The same as options of `boundcalc check`."""
     pairs = [(name, given) for name, given in options.items() if name != "tasks"]
     pairs[2:2] = [("task", task) for task in options.get("tasks", ())]
-    words = [(f"--{name}", brief(given) if isinstance(given, int) else given) for name, given in pairs]
+    words = [(f"--{name}", _count(given) if isinstance(given, int) else given) for name, given in pairs]
     return shlex.join(word for pair in words for word in pair)

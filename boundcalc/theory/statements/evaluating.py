@@ -12,7 +12,7 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.errors import AccuracyError, InputError, quoted
-from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.evaluation import BallTerms
@@ -23,8 +23,9 @@ from boundcalc.numerics.sources import Monomial
 from boundcalc.numerics.sums import DOUBLE_DIGITS, Sums, working_bits
 from boundcalc.numerics.thresholds import reaching
 from boundcalc.numerics.totals import converges
+from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Selection, Vector
-from boundcalc.problem.syntax import Expression, Node, names, written
+from boundcalc.problem.syntax import Expression, Node, names, substitute, walk, written
 from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.theory.exact import Formula, Term
@@ -39,6 +40,7 @@ _TRUSTED_DIGITS = 10  # of a result in double precision
 _MORE_DIGITS = (20, 60)
 _INNER_DIGITS = 10  # more for a sum inside a sum
 _HIGHER_BITS = (1200, 5000, 20_000)
+_UNLIKE = "unlike spectra"
 _VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
 
 
@@ -123,7 +125,16 @@ class Evaluation:
         if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
             self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
         term = self._terms.term(tree)
-        return partial(_resolved, term) if self.guarded else term
+        if not self.guarded:
+            return term
+        subtracts = any(isinstance(part, Node) and part.op == "neg" for part in walk(tree))
+        if subtracts and {"mu", "lambda"} <= names(tree):
+            # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show.
+            first, second = (task.spectrum for task in self.model.instance.tasks[:2])
+            self.sets[_UNLIKE] = self.sets.get(_UNLIKE) or unequal(first, second)
+            alike = self._terms.term(substitute(tree, {"lambda": "mu"}))
+            return partial(_resolved, lambda c: term(c) if c.within(_UNLIKE) else alike(c))
+        return partial(_resolved, term)
 
     def _add_up(self, totals: Sequence[Expression], digits: int | None) -> None:
         formulas = {tree: self._formulas(tree) for tree in dict.fromkeys(totals) if tree not in self._totals}
@@ -243,24 +254,31 @@ def _resolved(term: Term, c: Coordinate) -> Scalar:
     if isinstance(c.arithmetic, MagnitudeArithmetic):
         return Magnitude(math.nan)  # unknown, so that no coordinate is dropped
     found = term(c)
-    if isinstance(found, arb) and not is_infinite(found):
-        wanted = ctx.prec // 2
-        for bits in (bits for bits in _HIGHER_BITS if bits > 2 * ctx.prec):
-            if found.is_finite() and found.rel_accuracy_bits() >= wanted:
-                break
-            with precision(bits):
-                found, before = (
-                    term(Coordinate(c.sample._replace(arithmetic=BallArithmetic()), c.setting)),
-                    found,
-                )
-            if not isinstance(found, arb) or (before.is_finite() and not found.rad() * 1024 < before.rad()):
-                break
+    if not (isinstance(c.arithmetic, BallArithmetic) and np.ndim(found)):
+        return found
+    wanted, found, rows = ctx.prec // 2, found.copy(), list(range(len(found)))
+    for bits in (bits for bits in _HIGHER_BITS if bits > 2 * ctx.prec):
+        if not (rows := [row for row in rows if not _is_accurate(found[row], wanted)]):
+            break
+        values, misses = ({name: x[rows] for name, x in part.items()} for part in c.sample[1:3])
+        before = found[rows]
+        with precision(bits):
+            found[rows] = term(
+                Coordinate(Sample(BallArithmetic(), values, misses, c.sample.marks), c.setting)
+            )
+        rows = [row for row, old in zip(rows, before, strict=True) if not found[row].rad() * 1024 > old.rad()]
     return found
+
+
+def _is_accurate(x: Ball, bits: int) -> bool:
+    return bool(x.rel_accuracy_bits() >= bits if x.is_finite() else is_infinite(x))
 
 
 def _finite(term: Term, total: Expression, c: Coordinate) -> Scalar:
     found = term(c)
-    if isinstance(found, arb) and is_infinite(found):
+    if np.asarray(found).dtype == object and any(
+        isinstance(x, arb) and is_infinite(x) for x in np.ravel(found)
+    ):
         raise InputError(
             f"{quoted(written(total))} diverges on this problem: its term divides by 0, or is infinite, "
             "at some coordinate; leave those out with if(CONDITION, TERM, 0)"

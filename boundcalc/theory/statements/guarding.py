@@ -1,6 +1,7 @@
 """Compilers for the whole language on numbers: for the terms of sums, and for what stands around them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
@@ -11,17 +12,16 @@ from flint import arb
 from boundcalc.errors import AccuracyError, quoted
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.majorants import Majorant
-from boundcalc.numerics.reals import Irrational, ball
+from boundcalc.numerics.reals import Irrational, ball, power
 from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.theory.coordinate import Coordinate
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, ONE, Compiled, Compiler, TermCompiler
+from boundcalc.theory.statements.compiling import AT_A_COORDINATE, ONE, ZERO, Compiled, Compiler, TermCompiler
 from boundcalc.theory.statements.language import COMPARISONS, is_condition, is_total, varies
 from boundcalc.theory.statements.operations import BallOperations, MajorantOperations, operations_of
 
 INDEX = "index"
 """The name of the vector i in a layout."""
 
-_EXACT_BITS = 20_000  # of a power that is kept as a fraction
 _SPECTRA = ("mu", "lambda")
 
 
@@ -63,7 +63,8 @@ def planned(tree: Node) -> tuple[Callable[..., Scalar], tuple[Expression, ...]]:
     match tree:
         case Node("+" | "neg", arguments):
             parts = [_sign_apart(part) for part in (arguments if tree.op == "+" else [tree])]
-            plus, minus = ([part for sign, part in parts if sign == wanted] for wanted in (1, -1))
+            added, taken = (Counter(part for sign, part in parts if sign == wanted) for wanted in (1, -1))
+            plus, minus = list((added - taken).elements()) or [ZERO], list((taken - added).elements())
             return lambda on, n, *x: on.total(x[: len(plus)], x[len(plus) :]), (*plus, *minus)
         case Node("*", arguments):
             return lambda on, n, *x: on.product(x), arguments
@@ -109,7 +110,7 @@ class GuardedTerms(TermCompiler):
             if tree == Node("+", (ONE, Node("neg", (Node("q", (name,)),)))):
                 return lambda c: c.arithmetic.at_least(c.counts[task], 1)
         found = super().leaf(tree)
-        if found is None or is_condition(tree) or tree in _SPECTRA:
+        if found is None or is_condition(tree):
             return found
         return lambda c: _lifted(found(c), c)
 
@@ -130,10 +131,7 @@ class GuardedTerms(TermCompiler):
 
 
 def _lifted(value: Scalar, c: Coordinate) -> Scalar:
-    """A ball is copied: the arithmetic hands out one ball for values that merely agree to its precision."""
-    if isinstance(value, int):
-        return operations_of(c.arithmetic).constant(Fraction(value))
-    return arb(value) if isinstance(value, arb) else value
+    return operations_of(c.arithmetic).constant(Fraction(value)) if isinstance(value, int) else value
 
 
 def _signed_w(c: Coordinate) -> Scalar:
@@ -195,9 +193,9 @@ class OuterValues(Compiler):
 
 def _rational(op: str, values: list[Fraction]) -> Fraction | None:
     first, last = values[0], values[-1]
-    if op == "^" and last.denominator == 1 and first != 0:
-        size = (first.numerator * first.denominator).bit_length()
-        return first ** int(last) if size * abs(last) < _EXACT_BITS else None
+    if op in ("^", "sqrt"):
+        found = power(first, last if op == "^" else Fraction(1, 2)) if first > 0 else None
+        return found if isinstance(found, Fraction) else None
     if op == "inv":
         return 1 / first if first else None
     functions: dict[str, Callable[[list[Fraction]], Any]] = {"+": sum, "*": math.prod, "min": min, "max": max}

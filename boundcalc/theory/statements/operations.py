@@ -7,9 +7,10 @@ Majorants raise UnboundedError where they know no bound, and the sum is then est
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -96,19 +97,18 @@ class BallOperations(Operations):
         return value if isinstance(value, arb) else ball(value)
 
     def total(self, terms: Sequence[Ball], minus: Sequence[Ball]) -> Ball:
-        terms, minus = list(terms), list(minus)
-        for value in list(minus):  # tasks often share entries, and one ball less itself is exactly 0
-            if (twin := next((j for j, term in enumerate(terms) if term is value), None)) is not None:
-                del terms[twin], minus[next(j for j, other in enumerate(minus) if other is value)]
         signed = [*terms, *(-value for value in minus)]
-        return sum([value for value in signed if is_infinite(value)] or signed, arb(0))
+        total = sum(signed, arb(0))
+        return total if total.is_finite() else sum([x for x in signed if is_infinite(x)] or signed, arb(0))
 
     def product(self, factors: Sequence[Ball]) -> Ball:
+        if (product := reduce(mul, factors)).is_finite():
+            return product
         if any(factor.is_zero() for factor in factors):
             return arb(0)
         if any(map(is_infinite, factors)) and all(factor > 0 or factor < 0 for factor in factors):
             return arb.neg_inf() if sum(factor < 0 for factor in factors) % 2 else arb.pos_inf()
-        return math.prod(factors)
+        return product
 
     def power(self, base: Ball, exponent: Fraction | Ball) -> Ball:
         if exponent == 0:
@@ -138,6 +138,40 @@ class BallOperations(Operations):
 
     def unseen(self, n: int, p: Ball) -> Ball:
         return (n * (-p).log1p()).exp() if p < 1 else self.power(1 - p, Fraction(n))
+
+
+class BallArrayOperations(Operations):
+    """The same, entry by entry."""
+
+    def _each(self, function: Callable[..., Ball], *arrays: Scalar) -> Scalar:
+        return np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+    def constant(self, value: Fraction | Ball) -> Ball:
+        return _BALLS.constant(value)
+
+    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
+        def add(first: Scalar, second: Scalar) -> Scalar:
+            return self._each(lambda *pair: _BALLS.total(pair, []), first, second)
+
+        return reduce(add, [*terms, *(-value for value in minus)])
+
+    def product(self, factors: Sequence[Scalar]) -> Scalar:
+        return reduce(partial(self._each, lambda *pair: _BALLS.product(pair)), factors)
+
+    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
+        return self._each(lambda x: _BALLS.power(x, exponent), base)
+
+    def exp(self, x: Scalar, sign: int) -> Scalar:
+        return self._each(lambda entry: _BALLS.exp(entry, sign), x)
+
+    def log(self, x: Scalar) -> Scalar:
+        return self._each(_BALLS.log, x)
+
+    def log1p(self, x: Scalar) -> Scalar:
+        return self._each(_BALLS.log1p, x)
+
+    def unseen(self, n: int, p: Scalar) -> Scalar:
+        return self._each(partial(_BALLS.unseen, n), p)
 
 
 class MajorantOperations(Operations):
@@ -199,7 +233,7 @@ class MajorantOperations(Operations):
 _BALLS = BallOperations()
 _BY_ARITHMETIC: dict[Any, Operations] = {
     DoubleArithmetic: DoubleOperations(),
-    BallArithmetic: _BALLS,
+    BallArithmetic: BallArrayOperations(),
     MajorantArithmetic: MajorantOperations(),
 }
 

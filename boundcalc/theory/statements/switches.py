@@ -81,7 +81,7 @@ class Switch:
                 raise AccuracyError(
                     "a comparison changes too often along the coordinates; give a smaller --d"
                 )
-        if stop < stretch.stop and any(self._settled(stop**power) != found[stop - 1] for power in (2, 8)):
+        if stop < stretch.stop and set(self._settled([stop**2, stop**8])) != {found[stop - 1]}:
             raise AccuracyError(
                 f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; give --d"
             )
@@ -97,19 +97,22 @@ class Switch:
                 parts.append(np.full(len(points.offsets), np.nan))
         differences = np.concatenate(parts)
         signs: NDArray[np.int8] = np.sign(np.nan_to_num(differences)).astype(np.int8)
-        for row in np.flatnonzero(~(np.abs(differences) > 1e-200)).tolist():
-            signs[row] = self._settled(int(indices[row]))
+        rows = np.flatnonzero(~(np.abs(differences) > 1e-200)).tolist()
+        signs[rows] = self._settled([int(indices[row]) for row in rows])
         return signs
 
-    def _settled(self, index: int) -> int:
+    def _settled(self, indices: list[int]) -> list[int]:
+        """The signs from balls, or else from fractions."""
+        signs: dict[int, int | None] = dict.fromkeys(indices)
         for digits in _DIGITS:
-            difference = ball_entries(self.layout, [self.difference], [index], digits)[0, 0]
-            if difference.is_zero() or difference > 0 or difference < 0:
-                return int(difference > 0) - int(difference < 0)
-            if (sign := self.exact_sign(index)) is not None:
-                return sign
-        self.guessed = True
-        return 0
+            open_ones = [index for index, sign in signs.items() if sign is None]
+            for index, x in zip(
+                open_ones, ball_entries(self.layout, [self.difference], open_ones, digits)[0], strict=True
+            ):
+                is_clear = x.is_zero() or x > 0 or x < 0
+                signs[index] = int(x > 0) - int(x < 0) if is_clear else self.exact_sign(index)
+        self.guessed |= None in signs.values()
+        return [sign or 0 for sign in signs.values()]
 
     def is_proved(self) -> bool:
         """Whether bounds on the two sides show that no change of sign lies between the samples."""
@@ -121,17 +124,19 @@ class Switch:
             if stop - start <= _IN_FULL // 4:
                 if np.any(self._signs(range(start, int(stop))) != sign):
                     return False
-            elif sign == 0 or start > FAR:
-                return False
-            elif not self._is_separated(stretch, start, stop, sign):
+            elif not self._has_sign(stretch, start, stop, sign):
+                if sign == 0 or start > FAR:
+                    return False
                 middle = 16 * start if stop > 256 * start else (start + int(stop)) // 2
                 waiting += [(stretch, Span(start, middle), sign), (stretch, Span(middle, stop), sign)]
         return False
 
-    def _is_separated(self, stretch: Stretch, start: int, stop: float, sign: int) -> bool:
+    def _has_sign(self, stretch: Stretch, start: int, stop: float, sign: int) -> bool:
         with precision(4 * DOUBLE_BITS):
             region = Ray(start) if stop == math.inf else Region.sector(arb(start), arb(stop - 1), arb(0))
             try:
+                if sign == 0:
+                    return bool(majorants(self.layout, [self.difference], stretch, region)[0].high.is_zero())
                 smaller, larger = majorants(self.layout, self.sides, stretch, region)[::-sign]
             except UnboundedError:
                 return False
