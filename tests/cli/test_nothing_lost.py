@@ -36,6 +36,7 @@ def folder(tmp_path, monkeypatch):
         Path(name).write_text("3\n2\n1\n")
     Path("table.csv").write_text("word,old,new\nx,3,1\ny,2,5\n")
     Path("p.toml").write_text(CLAIMS)
+    Path("own.txt").write_text('[[statement]]\nid = "mine"\nbound = "joint <~ ocl"\n')
     Path("sub").mkdir()
     np.save("g.npy", np.eye(2) / 2)
     np.save("h.npy", np.eye(2) / 3)
@@ -68,6 +69,7 @@ def process(line, **settings):
         "risk --covariances g.npy h.npy --output h.npy",
         "risk --problem p.toml --output p.toml",
         "risk --problem p.toml --output a.csv",
+        "check --spectrum .5,.5 --statements own.txt --output own.txt",
         "verify p.toml --junit p.toml",
         "verify p*.toml --junit w.csv",
         "plan --spectrum a.csv --save-reg a.csv",
