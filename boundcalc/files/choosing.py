@@ -11,11 +11,10 @@ from boundcalc.files.column import Draft
 from boundcalc.files.messages import SAVE_PLAINLY, quoted
 from boundcalc.files.numerals import is_missing, is_number
 from boundcalc.files.source import Source
-from boundcalc.files.table import VALUE_NAME, Table, counts_in, is_numeric, sample
+from boundcalc.files.table import TOTAL_NAME, VALUE_NAME, Table, counts_in, is_numeric, sample
 
 _MOST_COLUMNS = 200
 _WRAPPED_NUMBER = re.compile(r".*[(\[{]\s*[-+]?\.?\d.*|\D*\d*\.\d+(?:e[-+]?\d+)?(?:[^\d.].*)?|[$€£]\d.*")
-_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|all|overall|gesamt|summe):?|", re.IGNORECASE)
 _TOTAL_AGREES = 5e-3
 _ONE_SPECTRUM = "Save one spectrum a file."
 
@@ -96,7 +95,9 @@ def _is_index(table: Table, column: int, *, has_labels: bool) -> bool:
     cells, first = table.columns[column], column == table.filled()[0]
     if len(counts_in(cells)) == 1 and not table.is_symmetric(column):
         unnamed = not VALUE_NAME.fullmatch(table.name(column))
-        return table.has_index_name(column) or first or (len(cells) > 3 and unnamed)
+        # A short run beside other whole numbers may be counts.
+        stands_out = len(cells) > 3 or any("." in other[0] for other in table.columns)
+        return table.has_index_name(column) or first or (stands_out and unnamed)
     # Beside labels it may have been sorted or filtered; alone, such numbers may be the labels.
     return has_labels and table.has_index_name(column) and _is_whole(table, column)
 
@@ -145,11 +146,8 @@ def _refuse_row_numbers(table: Table, value: int, textual: list[int]) -> None:
     # Labels such as (0, 5] before their counts are common, and so are remarks after labelled values.
     if wrapped and (counts or (wrapped == textual and wrapped[-1] > value)):
         raise InputError(f"{table.place(0)}: {quoted(seen[wrapped[-1]][0])} is not a bare number. {way_out}")
-    if (
-        len(table.columns) > 1
-        and table.has_index_name(value)
-        and (counts or (not value and _is_whole(table, 0)))
-    ):
+    is_first = value == 0 and len(table.columns) > 1
+    if table.has_index_name(value) and (counts or (is_first and _is_whole(table, 0))):
         raise InputError(f"{table.place(0)}: only the row numbers are numbers. {table.found()} {way_out}")
 
 
@@ -200,6 +198,9 @@ def _check_unused_numbers(table: Table, source: Source, draft: Draft, column: in
 
 
 def _label_cells(table: Table, source: Source, textual: list[int]) -> list[str] | None:
+    if table.names and len(table.columns[0]) > 1:
+        # A named column with one text throughout, such as a unit, labels nothing.
+        textual = [c for c in textual if any(cell != table.columns[c][0] for cell in table.columns[c])]
     if len(textual) < 2:
         return table.columns[textual[0]] if textual else None
     if table.separator == " " and not table.names:
@@ -225,7 +226,7 @@ def _drop_total(draft: Draft, labels: list[str]) -> None:
     """Leave out a first or last row that is called a total and is one."""
     place = draft.place
     for row, rest in ((len(labels) - 1, slice(-1)), (0, slice(1, None))):
-        if len(labels) < 3 or not _TOTAL.fullmatch(labels[row]):
+        if len(labels) < 3 or not TOTAL_NAME.fullmatch(labels[row]):
             continue
         where = f"{place(row)}: the row {quoted(labels[row])}"
         if math.isclose(sum(draft.doubles[rest].tolist()), draft.doubles[row], rel_tol=_TOTAL_AGREES):

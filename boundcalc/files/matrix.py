@@ -16,7 +16,7 @@ from boundcalc.files import arrays, numerals
 from boundcalc.files.column import Exact, as_fraction
 from boundcalc.files.reading import as_array, load, table_of
 from boundcalc.files.source import locate
-from boundcalc.files.table import Table, counts_in, is_numeric
+from boundcalc.files.table import TOTAL_NAME, Table, counts_in, is_numeric
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,8 @@ def _take_numbered_header(table: Table) -> None:
 
 def without_row_names(table: Table) -> list[int]:
     """The columns that hold data: all but the empty ones, and those that name or number the rows."""
-    filled = table.filled()
+    # An empty column with a name is data that is missing.
+    filled = sorted({*table.filled(), *filter(table.name, range(len(table.columns)))})
     used = [column for column in filled if not _names_rows(table, column, first=column == filled[0])]
     for column in sorted(set(filled) - set(used)) if used else ():
         if table.name(column) or not table.names:
@@ -123,15 +124,23 @@ def without_row_names(table: Table) -> list[int]:
                 f"{table.place(0)}: column {table.title(column)} is left out as row names or numbers. If it "
                 "is data, save the matrix as .npy."
             )
-    return used or filled[-1:]
+    row_names = [cell.strip() for cell in table.columns[min(set(filled) - set(used), default=0)]]
+    if not used or (used != filled and row_names[-1] and TOTAL_NAME.fullmatch(row_names[-1])):
+        cause = "is a total; remove it" if used else "has only row numbers; add the data"
+        raise InputError(f"{table.place(len(row_names) - 1)} {cause}.")
+    if used != filled and sorted(row_names) == sorted(map(table.name, used)):
+        # The rows of a covariance give the order of its columns.
+        order = {name: row for row, name in enumerate(row_names)}
+        used.sort(key=lambda column: order[table.name(column)])
+    return used
 
 
 def _names_rows(table: Table, column: int, *, first: bool) -> bool:
     cells = table.columns[column]
     named = table.has_index_name(column)
-    if not (first or named):
+    if not (first or named) or (len(table.columns) == 1 and not (named and counts_in(cells))):
         return False
-    if first and table.names and not table.name(column):
+    if first and table.names and not table.name(column) and len(table.columns) > 1:
         return True
     if len(set(cells)) < len(cells) or any(map(numerals.is_missing, cells)) or table.is_symmetric(column):
         return False

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 from typing import NamedTuple
 
 from boundcalc.errors import InputError
@@ -106,7 +106,7 @@ def find_separator(text: str, source: Source) -> str:
     """The separator under which most lines are rows that hold a number."""
     head = _LABEL_OF_SEVERAL_LINES.sub('"x"', text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None])
     start = [line[:_SAMPLE_WIDTH] for line in islice(filter(str.strip, head.split("\n")), 10_000)]
-    lines = [_REMARK.sub("", line) for line in start if not _is_marked(line)][:_SAMPLE_LINES]
+    lines = [_REMARK.sub("", line) for line in islice(filterfalse(_is_marked, start), _SAMPLE_LINES)]
     lines = lines if any(map(_DIGIT.search, lines)) or len(lines) > 2 else start[-_SAMPLE_LINES:]
     fits = {mark: _fit(lines, mark) for mark in ("\t", ";", "|", ",", SPACE, ":", WHOLE_LINE)}
     if fits[SPACE][0] <= sum("\t" in line.strip() for line in lines):
@@ -161,26 +161,28 @@ def regular_columns(body: str, separator: str, width: int) -> list[list[str]] | 
     if any(mark in body and re.search(f"[\n \t]{mark}", "\n" + body) for mark in COMMENT_MARKS):
         return None
     count = body.count("\n") + 1
-    # Each line break becomes a cell, and they must all land in one column.
+    stride = width + 1  # Each line break becomes a cell, and they must all land in one column.
     if '"' in body or (separator == WHOLE_LINE and "'" in body):
         if separator not in ",;":
             return None
         cells: list[str] = []
         try:
             for row in csv.reader(body.split("\n"), delimiter=separator, skipinitialspace=True, strict=True):
+                if len(row) != width:
+                    return None
                 cells += row
-                cells.append("\n")
         except csv.Error:
             return None
-        cells.pop()
+        stride = width
     elif separator == SPACE:
         cells = list(filter(None, body.replace("\t", " ").replace("\n", " \n ").split(" ")))
     elif separator == WHOLE_LINE:
         return [cells] if all(map(str.strip, cells := body.split("\n"))) else None
     else:
         cells = body.replace("\n", f"{separator}\n{separator}").split(separator)
-    if len(cells) != count * (width + 1) - 1 or cells[width :: width + 1].count("\n") != count - 1:
+    breaks = (count - 1) * (stride - width)
+    if len(cells) != count * width + breaks or (breaks and cells[width::stride].count("\n") != breaks):
         return None
-    columns = [cells[column :: width + 1] for column in range(width)]
+    columns = [cells[column::stride] for column in range(width)]
     # A column with no blank cell shows that no row is empty.
     return columns if any(all(map(str.strip, column)) for column in reversed(columns)) else None

@@ -18,6 +18,7 @@ VALUE_NAME = re.compile(
     r"|spectrum|mu|lambda|gamma|w|x)s?",
     re.IGNORECASE,
 )
+TOTAL_NAME = re.compile(r"(?:grand )?(?:totals?|sum|all|overall|gesamt|summe):?|", re.IGNORECASE)
 _SAMPLE = 200
 
 

@@ -35,6 +35,7 @@ def values(column):
     [
         ("axis,variance\n1,9.5\n2,4.25\n3,0.75\n", ""),
         ('"variance","component"\n"9.5","1"\n"4.25","2"\n"0.75","3"\n', ""),
+        ("net,k,eig\na,1,9.5\na,2,4.25\na,3,0.75\n", ""),
         ("0.0e+00 9.5\n1.0e+00 4.25\n2.0e+00 0.75\n", ""),
         ('# tool\n@ title "Modes"\n@TYPE xy\n@version 5\n 1 9.5\n 2 4.25\n 3 0.75\n&\n', ""),
         ("9.5 + 0.0im\n4.25 - 0.0im\n0.75 + 0.0im\n", ""),
@@ -75,6 +76,7 @@ def test_counts(read, content, column):
         ("tensor(9.5),0\ntensor(4.25),1\n", "", "not a bare number"),
         ("tensor(9.5)\n4.25\n0.75\n", "", "line 1"),
         ("id,tree\n1,oak\n2,elm\n", "", "row numbers"),
+        ("id\n1\n2\n", "", "row numbers"),
         ("[1] 9.50 4.25\n[3] 0.75 0.50\n", "", "printout"),
         ("ans =\n\n   1.0e+03 *\n\n   9.5000\n   4.2500\n", "", "printout"),
         ("{9.5, 4.25, 0.75}", "", "one a line"),

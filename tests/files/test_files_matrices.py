@@ -64,6 +64,19 @@ def test_rounding_does_not_excuse_a_negative_eigenvalue(saved, content):
         risk(Problem(covariances=[saved(content)] * 2))
 
 
+def test_a_covariance_takes_the_order_of_its_rows(saved):
+    assert read_matrix(saved(",v,u\nu,1,5\nv,3,1\n")).values.tolist() == [[5, 1], [1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(",u,v\na,1,5\nb,3,1\nTotal,4,6\n", "line 4 is a total"), ("u,v\n1,\n3,\n", "line 2.*empty")],
+)
+def test_a_total_or_an_empty_feature_is_refused(saved, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_matrix(saved(content))
+
+
 def test_columns_in_two_orders_are_refused(saved):
     with pytest.raises(InputError, match="different orders"):
         risk(Problem(features=[saved("u,v\n" + BODY), saved("v,u\n" + BODY, "g")]))
@@ -96,6 +109,7 @@ def test_targets_keep_their_rows(saved, content, column, expected):
         ("1\n\n2\n", 3, "line 2 is empty"),
         ("oak\nNA\noak\n", 3, "line 2.*missing"),
         ("u,v\n1,2\n3,\n5,6\n", 3, "line 3, column 2"),
+        ("id\n1\n2\n3\n", 3, "only row numbers"),
         ("1\n2\n", 3, "2 rows.*3 samples"),
         ("tree\noak\noak\n", None, "header or a class"),
     ],
