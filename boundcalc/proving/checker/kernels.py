@@ -1,0 +1,157 @@
+"""Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/proofs.md).
+
+The arguments are those of Shape. A range is a pair of doubles, taken as exact; its top may be infinite.
+The ranges of Y and n are covered by the cells of a grid, which many boxes have in common.
+"""
+
+import math
+from functools import lru_cache
+from itertools import pairwise
+from typing import TypeAlias
+
+from flint import arb, arb_mat, arb_poly
+
+from boundcalc.proving.checker.terms import Shape
+
+Span: TypeAlias = tuple[float, float]
+
+_SAMPLE_CUTS = (3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64)
+_MOST_TRIALS = 4096
+_remembered = lru_cache(maxsize=2**16)
+
+
+def down(value: arb) -> float:
+    """A double that is at most a quantity in the ball which is known not to be negative."""
+    double = min(float(value.lower()), 1e300)
+    return double if double > 0 and value >= double else 0.0
+
+
+def up(value: arb) -> float:
+    double = max(float(value.upper()), 1e-300)
+    return double if value <= double else math.inf
+
+
+def _over(top: float, bottom: float) -> arb:
+    return arb(0) if bottom == math.inf else arb(top) / bottom
+
+
+def kernel_bound(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
+    """An upper or a lower bound on ρ."""
+    low, high = int(min(n[0], _MOST_TRIALS)), int(min(n[1], 2 * _MOST_TRIALS))
+    below, above = (2 ** max(0, end.bit_length() - 5) for end in (low, high))
+    n = low - low % below, math.inf if high > _MOST_TRIALS else high + -high % above  # five binary digits
+    balance, cells = (balance[0], min(balance[1], 1.0)), _mean_cells(mean) if shape.head else [mean]
+    return (max if upper else min)(_on_strip(shape, upper, cell, balance, pull, n) for cell in cells)
+
+
+@_remembered
+def _mean_cells(mean: Span) -> list[Span]:
+    """Equal cells in log Y, and one more for all Y that are too large to sum over."""
+    start, end = math.log2(mean[0]), math.log2(mean[1])
+    step = 2.0 ** math.floor(math.log2(min(max(0.3 * (end - start), 1e-6), 0.3)))
+    top = 8 if step < 0.05 else 6
+    if start > top - 1e-10:
+        return [mean]
+    first = math.floor((start + 1e-10) / step)
+    last = max(first + 1, math.ceil(min(end - 1e-10, top) / step))
+    cuts = [2 ** (k * step) for k in range(first, last + 1)] + [math.inf] * (end - 1e-10 > top)
+    cells = [(low * (1 - 1e-9), high * (1 + 1e-9)) for low, high in pairwise(cuts)]
+    return cells if cells[0][0] <= mean[0] and mean[1] <= cells[-1][1] else [mean]
+
+
+@_remembered
+def _on_strip(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
+    starts = [n[0], *(cut for cut in _SAMPLE_CUTS if n[0] < cut <= n[1])]
+    cells = zip(starts, [*(start - 1 for start in starts[1:]), n[1]], strict=True)
+    fewest = down(mean[0] / (1 + arb(balance[1])))  # no chance is above 1
+    bounds = [_on_cell(shape, upper, mean, balance, pull, cell) for cell in cells if cell[1] >= fewest]
+    return max(bounds, default=0.0) if upper else min(bounds, default=math.inf)
+
+
+@_remembered
+def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
+    i, j, head = shape
+    if not head:
+        closed = float(upper)
+    elif upper:  # Lemma 4
+        order, shrink = i + j, 1 - _over(1, n[0])
+        count = mean[0] * shrink
+        moment = 1 + (3 / count if order > 1 else 0) + (85 / (count * count) if order > 2 else 0)
+        closed = up((moment / shrink**order) ** ((i + j / (1 + arb(pull[0]))) / order))
+    else:  # Lemma 2
+        excess = up(1 / arb(mean[0]) - (1 - _mixed(balance[1])) * _over(1, n[1]))
+        closed = down((1 + arb(excess)) ** -i * (1 + excess / (1 + arb(pull[0]))) ** -j)
+    if mean[1] > 256.001:
+        return closed
+    size = next(4**k + 6 * 2**k + 5 for k in range(5) if mean[1] <= 1.0001 * 4**k)
+    law, scales = _ordered_law(upper, mean[not upper], balance, n, size), mean[::-1] if upper else mean
+    if law is None:
+        if n[1] == math.inf:
+            return closed
+        law, scales = _largest_law(mean[1], balance, n, size), (mean[0], mean[0])
+    value = (law * _summands(i, j, upper, scales if head else (1.0, 1.0), pull, size))[0, 0]
+    return min(closed, up(value)) if upper else max(closed, down(value))
+
+
+def _mixed(balance: float) -> arb:
+    """2ζ/(1 + ζ)², which rises on [0, 1]."""
+    return 2 * arb(balance) / (1 + arb(balance)) ** 2
+
+
+@_remembered
+def _ordered_law(upper: bool, mean: float, balance: Span, n: Span, size: int) -> arb_mat | None:
+    """The count that Lemma 3 puts in the place of S; None if it would need a chance above 1."""
+    rounded, trials, ratio = down if upper else up, n[upper] - 1, arb(balance[upper])
+    larger = mean * (1 - _over(1, n[not upper])) / (1 + ratio)
+    if not (upper or larger < trials):
+        return None
+    single = rounded(_mixed(balance[not upper]) * _over(mean, n[upper]))
+    return _law(((trials, rounded(larger)), (trials, rounded(larger * ratio)), (1, single)), upper, size)
+
+
+@_remembered
+def _largest_law(mean: float, balance: Span, n: Span, size: int) -> arb_mat:
+    """A count that is at least S: it has the most trials, each with the greatest chance."""
+    both, trials = _over(mean, n[0]), n[1] - 1
+    larger, smaller = both / (1 + arb(balance[0])), both * balance[1] / (1 + arb(balance[1]))
+    counts = (trials, up(trials * larger)), (trials, up(trials * smaller)), (1, up(both * _mixed(balance[1])))
+    return _law(counts, False, size)
+
+
+def _law(counts: tuple[Span, ...], with_rest: bool, size: int) -> arb_mat:
+    """P(0), …, P(size − 1) and the rest, for a sum of binomials that are given by trials and mean."""
+    law = math.prod(_binomial(trials, mean, size) for trials, mean in counts if mean > 0) * arb_poly([1])
+    chances = [law[count] for count in range(size)]
+    return arb_mat([[*chances, 1 - sum(chances) if with_rest else 0]])
+
+
+@_remembered
+def _binomial(trials: float, mean: float, size: int) -> arb_poly:
+    """The first chances as coefficients. Infinitely many trials give Poisson's law."""
+    if mean >= trials:
+        return arb_poly([0] * int(trials) + [1])
+    if trials == math.inf:
+        chances, ratios = [arb(-mean).exp()], [arb(mean)] * (size - 1)
+    else:
+        miss = (trials - arb(mean)) / trials
+        odds = _over(mean, trials) / miss
+        chances, ratios = [miss ** int(trials)], [odds * left for left in range(int(trials), 0, -1)[: size - 1]]
+    for count, ratio in enumerate(ratios, 1):
+        chances.append(chances[-1] * ratio / count)
+    return arb_poly(chances)
+
+
+@_remembered
+def _summands(i: int, j: int, upper: bool, scales: Span, pull: Span, size: int) -> arb_mat:
+    """G(v) at v = 1/scales[0] + s/scales[1] for s = 0, …, size, each at the worse end of b's range.
+
+    (1 + b)/(v + b) is 1/(1 + θ(v − 1)) with θ = 1/(1 + b), so it is monotone in b.
+    """
+    start, step = _over(1, scales[0]), _over(1, scales[1])
+    thetas = [arb(0) if end == math.inf else 1 / (1 + arb(end)) for end in pull]
+    worse, values = arb.min if upper else arb.max, []
+    for count in range(size + 1):
+        v = start + count * step
+        first, second = (1 + theta * (v - 1) for theta in thetas)
+        values.append(1 / (v**i * worse(first, second) ** j))
+    return arb_mat(size + 1, 1, values)

@@ -1,0 +1,104 @@
+"""Whether a proof holds up. Its trees are only hints: any tree that passes is a proof."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from boundcalc.numerics.reals import precision
+from boundcalc.proving.checker.enclosures import Cuboid, Enclosures, Floor
+from boundcalc.proving.checker.inequalities import Inequality, Side, inequalities
+from boundcalc.theory.statements.statement import Statement
+
+
+class Cut(NamedTuple):
+    """Divide a box where −log₂ t is `at`, for the coordinate t numbered `place`."""
+
+    place: int
+    at: float
+
+
+Weights: TypeAlias = Sequence[Sequence[int]]
+"""At a leaf: B_j is shared among the E_i in proportion to weights[i][j]. An empty box needs none."""
+Tree: TypeAlias = Sequence[Cut | Weights]
+"""Breadth first, from the whole cube."""
+
+
+class Proof(NamedTuple):
+    """Of one side of a statement, with a tree for each of its inequalities."""
+
+    constant: Fraction
+    """Of left/right."""
+    trees: Sequence[Tree]
+
+
+class Rejected(Exception):
+    """The proof does not hold up. The message says where."""
+
+
+def factor_of(side: Side, constant: Fraction) -> Fraction:
+    """The c of a side's inequalities, from its constant; and the other way round."""
+    return constant if side == "upper" else 1 / constant
+
+
+def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[float], None]) -> None:
+    """Return only if the side holds with the proof's constant. `report` is told the share that is done."""
+    needed = inequalities(statement, side, lambda: report(0))
+    if proof.constant <= 0:
+        raise Rejected(f"the {side} constant is not positive")
+    if len(needed) != len(proof.trees):
+        raise Rejected(f"the {side} side needs {len(needed)} trees, and has {len(proof.trees)}")
+    done, total = 0, sum(map(len, proof.trees))
+
+    def tick() -> None:
+        nonlocal done
+        done += 1
+        if done % 256 == 0:
+            report(done / total)
+
+    with precision(53):  # so that the ends of a ball are doubles
+        for number, (inequality, tree) in enumerate(zip(needed, proof.trees, strict=True), 1):
+            if not covers(inequality, factor_of(side, proof.constant), tree, tick):
+                raise Rejected(f"tree {number} of the {side} side does not prove the constant {proof.constant}")
+
+
+def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
+    """Whether the tree's leaves fill the cube, and the inequality holds on each."""
+    bounds, comparison = Enclosures(inequality.n), inequality.comparison(constant)
+    samples, guards = bounds.samples(), [bounds.floor(guard) for guard in inequality.guards]
+    floors = [[[bounds.floor(term) for term in terms] for terms in row] for row in comparison.quotients]
+    boxes: deque[Cuboid] = deque([((0.0, math.inf),) * inequality.sector.size])
+    for node in tree:
+        tick()
+        if not boxes:
+            return False
+        box = boxes.popleft()
+        if isinstance(node, Cut):
+            place, at = node
+            if not (0 <= place < len(box) and box[place][0] < at < box[place][1]):
+                return False
+            for half in ((box[place][0], at), (at, box[place][1])):
+                boxes.append((*box[:place], half, *box[place + 1 :]))
+        elif node or not floors:
+            if [len(row) for row in node] != [comparison.givers] * len(floors) or not _shared(floors, node, box):
+                return False
+        else:
+            least, most = samples(box)
+            if least <= most and not any(guard(box) > 1 for guard in guards):
+                return False
+    return not boxes
+
+
+def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> bool:
+    """Lemma 6: whether the shares of the B_j that go to each E_i add up to at least E_i."""
+    totals = [sum(map(abs, column)) for column in zip(*weights, strict=True)]
+    for row, shares in zip(floors, weights, strict=True):
+        received = sum(
+            max(floor(box).lower() for floor in options) * share / total
+            for options, share, total in zip(row, shares, totals, strict=True)
+            if share > 0
+        )
+        if not received >= 1:
+            return False
+    return True

@@ -1,0 +1,148 @@
+"""Bounds on the kernel ρ for many boxes at once, by Lemmas 2 to 4 of docs/proofs.md.
+
+A table has one column for each box or cell, and as its rows the two ends of Y, ζ, b and n in turn.
+"""
+
+import numpy as np
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.proving.checker.terms import Shape
+
+_SLACK = 1e-6
+_FIRST_SAMPLES = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64, np.inf])
+_CELLS_AT_ONCE = 5000
+
+
+def _keys(table: Doubles) -> np.ndarray:
+    """A hash of each column."""
+    mixed = np.zeros(table.shape[1], np.uint64)
+    for row in np.ascontiguousarray(table).view(np.uint64):
+        mixed = (mixed + row) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed
+
+
+def _distinct(table: Doubles) -> tuple[Doubles, np.ndarray]:
+    """The table without repeated columns, and where each column went."""
+    _, first, back = np.unique(_keys(table), return_index=True, return_inverse=True)
+    return table[:, first], back
+
+
+def _repeated(table: Doubles, counts: np.ndarray) -> tuple[Doubles, np.ndarray, np.ndarray]:
+    """Each column `counts` times, with the number of each copy and where each run of copies begins."""
+    runs = np.cumsum(counts) - counts
+    return table.repeat(counts, 1), np.arange(counts.sum()) - runs.repeat(counts), runs
+
+
+class Kernel:
+    """Upper or lower bounds on one shape of ρ. It remembers the cells that it has bounded."""
+
+    def __init__(self, shape: Shape, upper: bool) -> None:
+        self.shape, self.upper = shape, upper
+        self.worst = np.maximum if upper else np.minimum
+        self._keys, self._bounds = np.array([np.iinfo(np.uint64).max], np.uint64), np.zeros(1)
+
+    def logs(self, table: Doubles) -> Doubles:
+        n0, n1 = np.minimum(table[6], 4096), np.maximum(table[6], table[7])
+        step0, step1 = (2.0 ** np.maximum(np.frexp(end)[1] - 5, 0) for end in (n0, n1))
+        table[6], table[7] = np.floor(n0 / step0) * step0, np.where(n1 > 4096, np.inf, np.ceil(n1 / step1) * step1)
+        table, back = _distinct(table)
+        logs = np.log(self._over_means(table) if self.shape.head else self._over_samples(table))[back]
+        if not self.upper:
+            return np.asarray(logs - _SLACK)
+        return np.asarray(np.minimum(logs + _SLACK, np.inf if self.shape.head else 0))
+
+    def _over_means(self, table: Doubles) -> Doubles:
+        start, end = np.log2(table[:2])
+        step = 2.0 ** np.floor(np.log2(np.clip(0.3 * np.nan_to_num(end - start), 1e-6, 0.3)))
+        top = np.where(step < 0.05, 8, 6)
+        first, beyond = np.floor((start + 1e-8) / step), start > top - 1e-8
+        inner = np.maximum(1, np.ceil(np.minimum(end - 1e-8, top) / step) - first)
+        counts = np.where(beyond, 1, inner + (end - 1e-8 > top)).astype(int)
+        cells, number, runs = _repeated(np.vstack([table, step, first, inner, beyond]), counts)
+        step, first, inner, beyond = cells[8:]
+        ends = 2 ** (step * (first + number)), np.where(number < inner, 2 ** (step * (first + number + 1)), np.inf)
+        cells[:2] = np.where(beyond, cells[:2], ends)
+        strips, back = _distinct(cells[:8])
+        return np.asarray(self.worst.reduceat(self._over_samples(strips)[back], runs))
+
+    def _over_samples(self, table: Doubles) -> Doubles:
+        first, last = (np.searchsorted(_FIRST_SAMPLES[:-1], end, "right") - 1 for end in table[6:])
+        cells, number, runs = _repeated(table, last - first + 1)
+        place = first.repeat(last - first + 1) + number
+        cells[6] = np.maximum(cells[6], _FIRST_SAMPLES[place])
+        cells[7] = np.minimum(cells[7], _FIRST_SAMPLES[place + 1] - 1)
+        keys = _keys(cells)
+        new = self._keys[np.searchsorted(self._keys, keys)] != keys
+        if new.any():
+            fresh, _ = _distinct(cells[:, new])
+            batches = np.array_split(fresh, 1 + fresh.shape[1] // _CELLS_AT_ONCE, 1)
+            places = np.searchsorted(self._keys, _keys(fresh))
+            self._bounds = np.insert(self._bounds, places, np.concatenate(list(map(self._on_cells, batches))))
+            self._keys = np.insert(self._keys, places, _keys(fresh))
+        return np.asarray(self.worst.reduceat(self._bounds[np.searchsorted(self._keys, keys)], runs))
+
+    def _on_cells(self, cells: Doubles) -> Doubles:
+        y0, y1, _, z1, b0, _, n0, n1 = cells
+        (i, j, head), upper = self.shape, self.upper
+        if not head:
+            bound = np.full(len(y0), float(upper))
+        elif upper:
+            mean = y0 * (1 - 1 / n0)
+            moment = 1 + 3 * (i + j > 1) / mean + 85 * (i + j > 2) / mean**2
+            bound = (moment * (1 - 1 / n0) ** -(i + j)) ** ((i + j / (1 + b0)) / (i + j))
+        else:
+            excess = np.maximum(1 / y0 - (1 - _mixed(z1)) / n1, 0)
+            bound = (1 + excess) ** -i * (1 + excess / (1 + b0)) ** -j
+        empty = y0 / (1 + z1) > n1 * (1 + 1e-7)
+        classes = np.where(empty, np.inf, np.ceil(np.log2(np.maximum(y1 / 1.0001, 1)) / 2))
+        for level in np.unique(classes[classes <= 4]):
+            chosen = classes == level
+            sums = self._sums(cells[:, chosen], int(4**level + 6 * 2**level + 5))
+            bound[chosen] = (np.fmin if upper else np.fmax)(bound[chosen], sums)
+        return np.where(empty, 0 if upper else np.inf, bound)
+
+    def _sums(self, cells: Doubles, size: int) -> Doubles:
+        y0, y1, z0, z1, b0, b1, n0, n1 = cells
+        if self.upper:
+            larger = y0 * (1 - 1 / n0) / (1 + z1)
+            counts, scales = [n1 - 1, larger, larger * z1, _mixed(z0) * y0 / n1], [y1, y0]
+        else:
+            larger, most = y1 * (1 - 1 / n1) / (1 + z0), y1 * (n1 - 1) / n0
+            fits = larger < (n0 - 1) * (1 - 1e-7)
+            ordered, largest = [n0 - 1, larger, larger * z0], [n1 - 1, most / (1 + z0), most * z1 / (1 + z1)]
+            counts, scales = [*np.where(fits, ordered, largest), _mixed(z1) * y1 / n0], [y0, np.where(fits, y1, y0)]
+        distinct, back = _distinct(np.array(counts))
+        law = _law(size, *distinct)[back]
+        distinct, back = _distinct(np.array([*(scales if self.shape.head else np.ones((2, len(y0)))), b0, b1]))
+        shift, scale, b0, b1 = distinct[:, :, None]
+        v = 1 / shift + np.arange(size) / scale
+        damping = self.worst(*(1 / (1 + (v - 1) / (1 + b)) for b in (b0, b1)))
+        summands = (v**-self.shape.i * damping**self.shape.j)[back]
+        return np.asarray(np.einsum("bs,bs->b", law, summands) + self.upper * (1 - law.sum(1)) * summands[:, -1])
+
+
+def _mixed(balance: Doubles) -> Doubles:
+    return 2 * balance / (1 + balance) ** 2
+
+
+def _law(size: int, trials: Doubles, larger: Doubles, smaller: Doubles, single: Doubles) -> Doubles:
+    """The first chances of B(trials, larger) + B(trials, smaller) + B(1, single)."""
+    law = _binomial(size, trials, larger)
+    if smaller.any() or single.any():
+        spectra = np.fft.rfft([law, _binomial(size, trials, smaller)], 2 * size)
+        law = np.fft.irfft(spectra[0] * spectra[1], 2 * size)[:, :size]
+        moved = law * np.minimum(single, 1)[:, None]
+        law = law - moved
+        law[:, 1:] += moved[:, :-1]
+    return law
+
+
+def _binomial(size: int, trials: Doubles, mean: Doubles) -> Doubles:
+    """Poisson where there are infinitely many trials."""
+    chance, counts, finite = np.minimum(mean / trials, 1 - 1e-14), np.arange(size - 1), np.isfinite(trials)
+    odds = np.where(finite, chance * trials, mean) / (1 - chance)
+    steps = np.empty((len(mean), size))
+    steps[:, 0] = np.where(finite, trials * np.log1p(-chance), -mean)
+    steps[:, 1:] = np.log(np.maximum(1 - counts / trials[:, None], 0) * odds[:, None] / (counts + 1))
+    return np.asarray(np.exp(steps.cumsum(1)))

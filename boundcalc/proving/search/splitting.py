@@ -1,0 +1,156 @@
+"""Cut a cube into boxes, until the inequality can be shown on each by sharing out its large terms."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.proving.checker.inequalities import Inequality
+from boundcalc.proving.checker.terms import factors_in
+from boundcalc.proving.checker.verifying import Cut, Tree, Weights
+from boundcalc.proving.search.boxes import Boxes, Kernels
+from boundcalc.proving.search.points import Sampled, measured
+
+_DEEPEST = 300.0
+"""Of −log₂ t."""
+_WEIGHT = 2**20
+_ROUNDS = 16
+_ENOUGH = 1 - 1e-13
+_PAIRS_AT_ONCE = 200_000
+
+
+class Stuck(Exception):
+    """Cutting does not lead to a proof within the boxes allowed."""
+
+
+class Unbounded(Stuck):
+    """The ratio has no bound in the corner of the cube, as far as the method can see."""
+
+
+class Exceeded(Exception):
+    def __init__(self, sampled: Sampled) -> None:
+        self.sampled = sampled
+
+
+class _Level(NamedTuple):
+    """Boxes, with the least share Σ_j T_ij g_ij that any E_i gets (∞ if empty) and the weights T."""
+
+    starts: Doubles
+    ends: Doubles
+    margins: Doubles
+    weights: Doubles
+
+    def rows(self, chosen: np.ndarray | slice) -> "_Level":
+        return _Level(*(column[chosen] for column in self))
+
+
+class Splitter:
+    def __init__(self, inequality: Inequality, constant: Fraction, kernels: Kernels) -> None:
+        self.inequality, self.size, self.kernels = inequality, inequality.sector.size, kernels
+        self.quotients, self.givers = inequality.comparison(constant)
+        terms = [inequality.n, *inequality.guards, *(t for row in self.quotients for own in row for t in own)]
+        self.places = np.unique([int(factor.numbers[0]) for factor in factors_in(terms) if factor.kind == "t"])
+        """The coordinates on which anything depends."""
+
+    def tree(self, alarm: float, most_boxes: int, tick: Callable[[], None]) -> Tree:
+        """Raises Exceeded at a point where the logarithm of the ratio is above `alarm`."""
+        if not self.quotients:
+            return [[]]
+        starts = np.array([[0.0], [_DEEPEST]]).repeat(self.size, 1)
+        level = self._judged(starts, starts + np.inf)
+        if level.margins[1] < 1e-20 and not self.inequality.guards:
+            raise Unbounded
+        level, batch = level.rows(slice(1)), 1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + 80)
+        nodes: list[Cut | Weights] = []
+        while True:
+            done = level.margins >= _ENOUGH
+            waiting = level.rows(~done)
+            if len(nodes) > 60 and not done.all():
+                self._probe(waiting, alarm)
+            if len(nodes) > 2 * most_boxes or (waiting.starts > _DEEPEST).any():
+                raise Stuck
+            halved = []
+            for first in range(0, len(waiting.margins), batch):
+                tick()
+                halved.append(self._halved(waiting.rows(slice(first, first + batch))))
+            cuts = (cut for own, _ in halved for cut in own)
+            for finished, margin, weights in zip(done, level.margins, level.weights.astype(int).tolist(), strict=True):
+                nodes.append(next(cuts) if not finished else weights if margin < np.inf else [])
+            if not halved:
+                return nodes
+            level = _Level(*map(np.concatenate, zip(*(halves for _, halves in halved), strict=True)))
+
+    def _probe(self, level: _Level, alarm: float) -> None:
+        worst = level.rows(np.argsort(level.margins)[:50])
+        centres = np.where(np.isinf(worst.ends), 2 * worst.starts + 8, (worst.starts + worst.ends) / 2)
+        sampled = measured(self.inequality, np.vstack([centres, worst.starts]))
+        if sampled.top > alarm:
+            raise Exceeded(sampled)
+
+    def _judged(self, starts: Doubles, ends: Doubles) -> _Level:
+        boxes = Boxes(self.inequality.n, starts, ends, self.kernels)
+        gains = np.zeros((len(self.quotients), max(self.givers, 1), boxes.count))
+        for i, row in enumerate(self.quotients):
+            for j, terms in enumerate(row):
+                gains[i, j] = np.exp(np.minimum(np.max([boxes.least(term) for term in terms], 0), 60))
+        margins, weights = _shared_out(gains)
+        empty = np.greater(*boxes.samples)
+        for guard in self.inequality.guards:
+            empty |= boxes.least(guard) > 1e-12
+        return _Level(starts, ends, np.where(empty, np.inf, margins), weights.transpose(2, 0, 1))
+
+    def _halved(self, level: _Level) -> tuple[list[Cut], _Level]:
+        """Try a cut in each coordinate, and keep the one that gains most, leaning towards wide ranges."""
+        starts, ends, count = level.starts, level.ends, len(level.margins)
+        middles = np.where(np.isinf(ends), starts + 2 ** np.floor(np.log2(1 + starts / 3)), (starts + ends) / 2)
+        shape = count, len(self.places), 2, self.size  # box, coordinate cut, half, coordinate
+        lows, highs = (np.broadcast_to(end[:, None, None], shape).copy() for end in (starts, ends))
+        trials, places = np.arange(len(self.places)), self.places
+        lows[:, trials, 1, places] = highs[:, trials, 0, places] = middles[:, places]
+        tried = self._judged(lows.reshape(-1, self.size), highs.reshape(-1, self.size))
+        before, after = _shortfall(level.margins)[:, None], _shortfall(tried.margins).reshape(shape[:3])
+        gain = np.maximum(before - 0.7 * after.max(2) - 0.3 * after.min(2), 0) + 0.02 * before + 1e-9
+        width = np.where(np.isinf(ends), 1 / (1 + starts) ** 2, np.minimum(0.7 * (ends - starts), 1))
+        best = (gain * np.sqrt(width[:, places])).argmax(1)
+        chosen = np.arange(count), places[best]
+        if ((middles - starts)[chosen] < 1e-9).any():
+            raise Stuck
+        halves = 2 * (np.arange(count) * len(places) + best)[:, None] + [0, 1]
+        return list(map(Cut, chosen[1].tolist(), middles[chosen].tolist())), tried.rows(halves.ravel())
+
+
+def _shortfall(margins: Doubles) -> Doubles:
+    return np.asarray(np.log1p(np.clip(-np.log(margins), -0.02, 50)))
+
+
+def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
+    """Whole weights T for Lemma 6, and min_i Σ_j T_ij g_ij with each column of T scaled to sum to 1.
+
+    It is a market: each E_i bids for the B_j in proportion to what they gave it in the last round,
+    and budgets move towards the E_i that is worst off.
+    """
+
+    def scaled(bids: Doubles) -> Doubles:
+        return np.asarray(bids / np.maximum(bids.sum(0), 1e-300))
+
+    reach = gains.sum(1, keepdims=True)
+    budgets = scaled(1 / np.maximum(reach, 1e-30))
+    shares = scaled((gains > 1e-9 * reach) * budgets)
+    margins = (shares * gains).sum(1).min(0)
+    short = np.flatnonzero((margins < 1.001) & (margins > 0))
+    if min(gains.shape[:2]) > 1 and len(short):
+        offers, budgets, trial, best = gains[..., short], budgets[..., short], shares[..., short], margins[short]
+        kept = trial
+        for _ in range(_ROUNDS):
+            parts = trial * offers
+            received = np.maximum(parts.sum(1, keepdims=True), 1e-300)
+            least = received.min(0)
+            kept, best = np.where(least[0] > best, trial, kept), np.maximum(best, least[0])
+            budgets = np.maximum(scaled(budgets * np.maximum(least / received, 0.05) ** 0.7), 1e-100)
+            trial = scaled(parts * (budgets / received))
+        shares[..., short] = kept
+    parts = shares * gains
+    weights = np.ceil(shares * _WEIGHT) * (parts > 1e-4 * parts.sum(1, keepdims=True))
+    return (scaled(weights) * gains).sum(1).min(0), weights
