@@ -111,9 +111,9 @@ class Splitter:
         lows[:, trials, 1, places] = highs[:, trials, 0, places] = middles[:, places]
         tried = self._judged(lows.reshape(-1, self.size), highs.reshape(-1, self.size))
         before, after = _shortfall(level.margins)[:, None], _shortfall(tried.margins).reshape(shape[:3])
-        gain = np.maximum(before - 0.7 * after.max(2) - 0.3 * after.min(2), 0) + 0.02 * before + 1e-9
-        width = np.where(np.isinf(ends), 1 / (1 + starts) ** 2, np.minimum(0.7 * (ends - starts), 1))
-        best = (gain * np.sqrt(width[:, places])).argmax(1)
+        gain = np.maximum(before - after.mean(2), 0) + 0.3 * before + 1e-9
+        width = np.where(np.isinf(ends), 1 / (1 + starts), np.minimum(0.7 * (ends - starts), 1))
+        best = (gain * width[:, places] ** 0.7).argmax(1)
         chosen = np.arange(count), places[best]
         if ((middles - starts)[chosen] < 1e-9).any():
             raise Stuck
