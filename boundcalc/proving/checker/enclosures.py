@@ -80,7 +80,9 @@ class Enclosures:
         match factor.kind:
             case "t":
                 place = int(factor.numbers[0])
-                return lambda box: arb(0) if (u := box[place][not inverse]) == math.inf else arb(2) ** (-sign * u)
+                return lambda box: (
+                    arb(0) if (u := box[place][not inverse]) == math.inf else arb(2) ** (-sign * u)
+                )
             case "number":
                 return lambda box: exact(factor.numbers[0]) ** sign
             case "constant":

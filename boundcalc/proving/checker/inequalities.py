@@ -175,13 +175,17 @@ def _traded(term: Term, factor: Factor, n: Term) -> Iterator[Term]:
         rate, powers = product(n, factor.terms[0])
         decay = Factor("decay", (Term(1, powers),))
         meets = decay in dict(term.powers)
-        term = product(term, power(quotient(power(alone(decay), rate), alone(factor)), dict(term.powers)[factor]))
+        term = product(
+            term, power(quotient(power(alone(decay), rate), alone(factor)), dict(term.powers)[factor])
+        )
         factor = decay
         if meets:
             yield term
     mean, exponents = factor.terms[0], dict(term.powers)
     strength = -exponents.get(factor, 0)
-    needed = max((Fraction(exponents.get(t, 0)) / -own for t, own in part(mean, "t").powers if own < 0), default=0)
+    needed = max(
+        (Fraction(exponents.get(t, 0)) / -own for t, own in part(mean, "t").powers if own < 0), default=0
+    )
     if strength > 0 and needed > 0:
         growth = Factor("growth", (mean,), (Fraction(needed) / strength,))
         yield product(term, power(product(alone(factor), alone(growth)), strength), power(mean, needed))

@@ -40,7 +40,8 @@ def kernel_bound(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Spa
     low, high = int(min(n[0], _MOST_TRIALS)), int(min(n[1], 2 * _MOST_TRIALS))
     below, above = (2 ** max(0, end.bit_length() - 5) for end in (low, high))
     n = low - low % below, math.inf if high > _MOST_TRIALS else high + -high % above  # five binary digits
-    balance, cells = (balance[0], min(balance[1], 1.0)), _mean_cells(mean) if shape.head else [mean]
+    balance = balance[0], min(balance[1], 1.0)
+    cells = _mean_cells((max(mean[0], 1.0), mean[1])) if shape.head else [mean]
     return (max if upper else min)(_on_strip(shape, upper, cell, balance, pull, n) for cell in cells)
 
 
@@ -135,7 +136,10 @@ def _binomial(trials: float, mean: float, size: int) -> arb_poly:
     else:
         miss = (trials - arb(mean)) / trials
         odds = _over(mean, trials) / miss
-        chances, ratios = [miss ** int(trials)], [odds * left for left in range(int(trials), 0, -1)[: size - 1]]
+        chances, ratios = (
+            [miss ** int(trials)],
+            [odds * left for left in range(int(trials), 0, -1)[: size - 1]],
+        )
     for count, ratio in enumerate(ratios, 1):
         chances.append(chances[-1] * ratio / count)
     return arb_poly(chances)

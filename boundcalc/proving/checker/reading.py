@@ -97,7 +97,11 @@ class SectorReader:
             case Node("min" | "max" as op, (first, second)):
                 return self.value(first if self._compare("<=", first, second) == (op == "min") else second)
             case Node("abs", (inner,)):
-                return self.value(inner) if self._compare("<=", Fraction(0), inner) else negated(self.value(inner))
+                return (
+                    self.value(inner)
+                    if self._compare("<=", Fraction(0), inner)
+                    else negated(self.value(inner))
+                )
             case Node("log", (inner,)) if terms := self.value(inner):
                 if self._compare("=", inner, Fraction(1)):
                     return ()
@@ -127,7 +131,9 @@ class SectorReader:
         if name in CONSTANTS:
             return (alone(Factor("constant", name=name)),)
         if name == "gamma" and self.sigma in ("none", "head", "topk"):
-            kept = self.sigma != "none" and (self.holds("J") if self.sigma == "head" else self.sector.choice("kept"))
+            kept = self.sigma != "none" and (
+                self.holds("J") if self.sigma == "head" else self.sector.choice("kept")
+            )
             return self._named("mu") if kept else ()
         if name == "w":
             size = self._power(Node("^", ("w", Fraction(2))), Fraction(1, 2))

@@ -108,9 +108,7 @@ class Sector:
                 self.exclude_zero(factor)
             (variable, exponent), new = free[-1], alone(coordinate(self.size))
             monomial = Term(term.coefficient, part(term, *MONOMIAL).powers)
-            wider = replace(
-                self, size=self.size + 1, values={variable.name: alone(variable), **self.values}
-            )
+            wider = replace(self, size=self.size + 1, values={variable.name: alone(variable), **self.values})
             scales = (power(quotient(power(new, s), monomial), 1 / Fraction(exponent)) for s in (1, -1))
             lower, upper = ((wider._putting(variable, product(alone(variable), s)), new) for s in scales)
         elif up and down:

@@ -57,7 +57,9 @@ def _has_total(tree: Expression) -> bool:
     return any(is_total(part) or part in ("d", "k") for part in outside_sums(tree))
 
 
-def coordinate_pairs(small: Expression, large: Expression, sigma: Sigma) -> list[tuple[Expression, Expression]]:
+def coordinate_pairs(
+    small: Expression, large: Expression, sigma: Sigma
+) -> list[tuple[Expression, Expression]]:
     """Pairs (u, v) such that small ≤ c·large on a problem, if every u ≤ c·v at every coordinate.
 
     Constants on the small side alone join its summand, as there is at least one coordinate. Otherwise

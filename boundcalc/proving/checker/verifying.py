@@ -3,12 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from boundcalc.numerics.reals import precision
+from boundcalc.numerics.reals import Real, ball, precision
+from boundcalc.problem.values import value
 from boundcalc.proving.checker.enclosures import Cuboid, Enclosures, Floor
-from boundcalc.proving.checker.inequalities import Inequality, Side, inequalities
+from boundcalc.proving.checker.inequalities import EXACT_RELATIONS, Inequality, Side, inequalities
 from boundcalc.theory.statements.statement import Statement
 
 
@@ -42,11 +44,32 @@ def factor_of(side: Side, constant: Fraction) -> Fraction:
     return constant if side == "upper" else 1 / constant
 
 
+def safe_factor(side: Side, constant: Real) -> Fraction:
+    """A c that gives this constant or, if that is a long or an irrational number, a slightly better one."""
+    if isinstance(constant, Fraction) and constant.denominator < 10**100:
+        return factor_of(side, constant)
+    with precision(128):
+        end = ball(constant).lower() if side == "upper" else ball(constant).upper()
+        mantissa, exponent = map(int, end.man_exp())
+    binary = mantissa * Fraction(2) ** exponent
+    digits = Context(16, ROUND_FLOOR if side == "upper" else ROUND_CEILING)
+    return factor_of(side, Fraction(digits.divide(binary.numerator, binary.denominator)))
+
+
+def required_factor(statement: Statement, side: Side) -> Fraction | None:
+    """The largest c that the statement allows: 1 for ≤, ≥ and =, or a lemma's printed constant."""
+    if statement.relation in EXACT_RELATIONS:
+        return Fraction(1)
+    printed = [case.constants[side == "upper"] for case in statement.cases if case.constants]
+    return min((safe_factor(side, value(constant, {})) for constant in printed), default=None)
+
+
 def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[float], None]) -> None:
     """Return only if the side holds with the proof's constant. `report` is told the share that is done."""
     needed = inequalities(statement, side, lambda: report(0))
-    if proof.constant <= 0:
-        raise Rejected(f"the {side} constant is not positive")
+    required = required_factor(statement, side)
+    if proof.constant <= 0 or (required and factor_of(side, proof.constant) > required):
+        raise Rejected(f"{statement.id} does not allow the {side} constant {proof.constant}")
     if len(needed) != len(proof.trees):
         raise Rejected(f"the {side} side needs {len(needed)} trees, and has {len(proof.trees)}")
     done, total = 0, sum(map(len, proof.trees))
@@ -60,7 +83,9 @@ def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[flo
     with precision(53):  # so that the ends of a ball are doubles
         for number, (inequality, tree) in enumerate(zip(needed, proof.trees, strict=True), 1):
             if not covers(inequality, factor_of(side, proof.constant), tree, tick):
-                raise Rejected(f"tree {number} of the {side} side does not prove the constant {proof.constant}")
+                raise Rejected(
+                    f"tree {number} of the {side} side does not prove the constant {proof.constant}"
+                )
 
 
 def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
@@ -81,7 +106,9 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
             for half in ((box[place][0], at), (at, box[place][1])):
                 boxes.append((*box[:place], half, *box[place + 1 :]))
         elif node or not floors:
-            if [len(row) for row in node] != [comparison.givers] * len(floors) or not _shared(floors, node, box):
+            if [len(row) for row in node] != [comparison.givers] * len(floors) or not _shared(
+                floors, node, box
+            ):
                 return False
         else:
             least, most = samples(box)

@@ -63,7 +63,9 @@ class Boxes:
         if factor.kind == "t":
             return -sign * math.log(2) * (self._starts if inverse else self._ends)[int(factor.numbers[0])]
         if factor.kind in ("number", "constant"):
-            size = logarithm(Term(factor.numbers[0])) if factor.numbers else math.log(getattr(math, factor.name))
+            size = (
+                logarithm(Term(factor.numbers[0])) if factor.numbers else math.log(getattr(math, factor.name))
+            )
             return np.full(self.count, sign * size - _WIDER)
         if factor.kind == "sum":
             logs = [sign * self.least(power(term, sign)) for term in factor.terms]

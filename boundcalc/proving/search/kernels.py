@@ -45,7 +45,10 @@ class Kernel:
     def logs(self, table: Doubles) -> Doubles:
         n0, n1 = np.minimum(table[6], 4096), np.maximum(table[6], table[7])
         step0, step1 = (2.0 ** np.maximum(np.frexp(end)[1] - 5, 0) for end in (n0, n1))
-        table[6], table[7] = np.floor(n0 / step0) * step0, np.where(n1 > 4096, np.inf, np.ceil(n1 / step1) * step1)
+        table[6], table[7] = (
+            np.floor(n0 / step0) * step0,
+            np.where(n1 > 4096, np.inf, np.ceil(n1 / step1) * step1),
+        )
         table, back = _distinct(table)
         logs = np.log(self._over_means(table) if self.shape.head else self._over_samples(table))[back]
         if not self.upper:
@@ -61,7 +64,10 @@ class Kernel:
         counts = np.where(beyond, 1, inner + (end - 1e-8 > top)).astype(int)
         cells, number, runs = _repeated(np.vstack([table, step, first, inner, beyond]), counts)
         step, first, inner, beyond = cells[8:]
-        ends = 2 ** (step * (first + number)), np.where(number < inner, 2 ** (step * (first + number + 1)), np.inf)
+        ends = (
+            2 ** (step * (first + number)),
+            np.where(number < inner, 2 ** (step * (first + number + 1)), np.inf),
+        )
         cells[:2] = np.where(beyond, cells[:2], ends)
         strips, back = _distinct(cells[:8])
         return np.asarray(self.worst.reduceat(self._over_samples(strips)[back], runs))
@@ -111,15 +117,22 @@ class Kernel:
             larger, most = y1 * (1 - 1 / n1) / (1 + z0), y1 * (n1 - 1) / n0
             fits = larger < (n0 - 1) * (1 - 1e-7)
             ordered, largest = [n0 - 1, larger, larger * z0], [n1 - 1, most / (1 + z0), most * z1 / (1 + z1)]
-            counts, scales = [*np.where(fits, ordered, largest), _mixed(z1) * y1 / n0], [y0, np.where(fits, y1, y0)]
+            counts, scales = (
+                [*np.where(fits, ordered, largest), _mixed(z1) * y1 / n0],
+                [y0, np.where(fits, y1, y0)],
+            )
         distinct, back = _distinct(np.array(counts))
         law = _law(size, *distinct)[back]
-        distinct, back = _distinct(np.array([*(scales if self.shape.head else np.ones((2, len(y0)))), b0, b1]))
+        distinct, back = _distinct(
+            np.array([*(scales if self.shape.head else np.ones((2, len(y0)))), b0, b1])
+        )
         shift, scale, b0, b1 = distinct[:, :, None]
         v = 1 / shift + np.arange(size) / scale
         damping = self.worst(*(1 / (1 + (v - 1) / (1 + b)) for b in (b0, b1)))
         summands = (v**-self.shape.i * damping**self.shape.j)[back]
-        return np.asarray(np.einsum("bs,bs->b", law, summands) + self.upper * (1 - law.sum(1)) * summands[:, -1])
+        return np.asarray(
+            np.einsum("bs,bs->b", law, summands) + self.upper * (1 - law.sum(1)) * summands[:, -1]
+        )
 
 
 def _mixed(balance: Doubles) -> Doubles:

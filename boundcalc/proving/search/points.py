@@ -76,5 +76,7 @@ def climbed(start: Sampled, random: np.random.Generator) -> Sampled:
         best = found.points[found.logs.argmax()]
         moves = random.normal(size=(_NEIGHBOURS, len(best))) * (random.random((_NEIGHBOURS, len(best))) < 0.6)
         near = measured(start.inequality, np.clip(best + moves * (1 + best) * 0.75**step, 0, 300))
-        found = Sampled(start.inequality, np.vstack([found.points, near.points]), np.append(found.logs, near.logs))
+        found = Sampled(
+            start.inequality, np.vstack([found.points, near.points]), np.append(found.logs, near.logs)
+        )
     return found

@@ -51,7 +51,9 @@ class Splitter:
         self.inequality, self.size, self.kernels = inequality, inequality.sector.size, kernels
         self.quotients, self.givers = inequality.comparison(constant)
         terms = [inequality.n, *inequality.guards, *(t for row in self.quotients for own in row for t in own)]
-        self.places = np.unique([int(factor.numbers[0]) for factor in factors_in(terms) if factor.kind == "t"])
+        self.places = np.unique(
+            [int(factor.numbers[0]) for factor in factors_in(terms) if factor.kind == "t"]
+        )
         """The coordinates on which anything depends."""
 
     def tree(self, alarm: float, most_boxes: int, tick: Callable[[], None]) -> Tree:
@@ -62,7 +64,10 @@ class Splitter:
         level = self._judged(starts, starts + np.inf)
         if level.margins[1] < 1e-20 and not self.inequality.guards:
             raise Unbounded
-        level, batch = level.rows(slice(1)), 1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + 80)
+        level, batch = (
+            level.rows(slice(1)),
+            1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + 80),
+        )
         nodes: list[Cut | Weights] = []
         while True:
             done = level.margins >= _ENOUGH
@@ -76,7 +81,9 @@ class Splitter:
                 tick()
                 halved.append(self._halved(waiting.rows(slice(first, first + batch))))
             cuts = (cut for own, _ in halved for cut in own)
-            for finished, margin, weights in zip(done, level.margins, level.weights.astype(int).tolist(), strict=True):
+            for finished, margin, weights in zip(
+                done, level.margins, level.weights.astype(int).tolist(), strict=True
+            ):
                 nodes.append(next(cuts) if not finished else weights if margin < np.inf else [])
             if not halved:
                 return nodes
@@ -104,7 +111,9 @@ class Splitter:
     def _halved(self, level: _Level) -> tuple[list[Cut], _Level]:
         """Try a cut in each coordinate, and keep the one that gains most, leaning towards wide ranges."""
         starts, ends, count = level.starts, level.ends, len(level.margins)
-        middles = np.where(np.isinf(ends), starts + 2 ** np.floor(np.log2(1 + starts / 3)), (starts + ends) / 2)
+        middles = np.where(
+            np.isinf(ends), starts + 2 ** np.floor(np.log2(1 + starts / 3)), (starts + ends) / 2
+        )
         shape = count, len(self.places), 2, self.size  # box, coordinate cut, half, coordinate
         lows, highs = (np.broadcast_to(end[:, None, None], shape).copy() for end in (starts, ends))
         trials, places = np.arange(len(self.places)), self.places
@@ -141,7 +150,12 @@ def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
     margins = (shares * gains).sum(1).min(0)
     short = np.flatnonzero((margins < 1.001) & (margins > 0))
     if min(gains.shape[:2]) > 1 and len(short):
-        offers, budgets, trial, best = gains[..., short], budgets[..., short], shares[..., short], margins[short]
+        offers, budgets, trial, best = (
+            gains[..., short],
+            budgets[..., short],
+            shares[..., short],
+            margins[short],
+        )
         kept = trial
         for _ in range(_ROUNDS):
             parts = trial * offers

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from boundcalc.cli.options import option
+from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements
+from boundcalc.cli.writing import Output, check_writable, write_text
+from boundcalc.errors import InputError
+
+
+def prove(
+    output: Output,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="Statements, as in theorem2. Default: all."),
+    ] = None,
+    bound: Bound = None,
+    let: Let = None,
+    assume: Assume = None,
+    reg: AboutSigma = None,
+    statements: Statements = None,
+    within: Annotated[
+        str | None,
+        option("--within", "F", "Prove constants within this factor of the extreme ratios. Default 1.25."),
+    ] = None,
+    constants: Annotated[str | None, option("--constants", "LO,HI", "Prove these constants instead.")] = None,
+    seconds: Annotated[
+        str | None, option("--seconds", "S", "The longest search for each statement. Default 120.")
+    ] = None,
+    certificate: Annotated[Path | None, option("--certificate", "FILE", "Save the proofs.")] = None,
+    recheck: Annotated[
+        Path | None, option("--recheck", "FILE", "Check saved proofs. Exit 1 if they do not hold up.")
+    ] = None,
+) -> int:
+    """Prove a statement's constants for every n, all spectra and every diagonal Σ.
+
+    Example: boundcalc prove theorem2.bias lemma13
+    """
+    from boundcalc.commands.prove import prove, saving
+
+    if recheck is not None and certificate is not None:
+        raise InputError("--recheck writes no certificate; drop --certificate")
+    check_writable("--certificate", certificate)
+    with progress_bar("Proving" if recheck is None else "Checking") as progress:
+        result = prove(
+            ids or (),
+            bound=bound,
+            let=let,
+            assume=assume,
+            reg=cast(Any, reg),
+            statements=statements,
+            within=within,
+            constants=constants,
+            seconds=seconds,
+            recheck=recheck,
+            progress=progress,
+        )
+    if certificate is not None:
+        result = saving(result, lambda text: write_text("--certificate", certificate, text))
+    output.emit(result)
+    return result.exit_code()

@@ -1,0 +1,138 @@
+"""The file that holds proofs: JSON with each statement's text, its constants and its trees."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+from boundcalc.errors import InputError, quoted
+from boundcalc.proving.checker.inequalities import Side, claimed_sides
+from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights
+from boundcalc.theory.statements.paper import PAPER
+from boundcalc.theory.statements.reading import own_statement
+from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
+from boundcalc.theory.statements.statement import Statement
+
+FORMAT = 1
+_KIND = "boundcalc proof"
+
+
+class ProvedCase(NamedTuple):
+    """A statement of one case, with a proof of each side that it claims."""
+
+    statement: Statement
+    proofs: Mapping[Side, Proof]
+
+
+Proofs: TypeAlias = Mapping[str, Sequence[ProvedCase]]
+"""By the statement's id."""
+
+
+def single_cases(statement: Statement) -> list[Statement]:
+    return [replace(statement, texts=(text,)) for text in statement.texts]
+
+
+def _wording(case: Statement) -> dict[str, Any]:
+    (text,) = case.texts
+    reg = None if case.sigma == "asked" else case.sigma
+    return {"bound": text.bound, "let": dict(case.let), "assume": list(text.assume), "reg": reg}
+
+
+def _is_the_papers(name: str, wordings: Sequence[Mapping[str, Any]]) -> bool:
+    return name in PAPER and wordings == [_wording(case) for case in single_cases(PAPER[name])]
+
+
+def _is_taken(name: str) -> bool:
+    return any(f"{known}.".startswith(f"{name.lower()}.") for known in (*STATEMENTS, *OTHER_NAMES))
+
+
+def _digest(statements: Any) -> str:
+    """It shows that a file was edited. The proof does not rest on it."""
+    return hashlib.sha256(json.dumps(statements, sort_keys=True).encode()).hexdigest()
+
+
+def written_certificate(proofs: Proofs) -> str:
+    """A statement of the paper that was narrowed by an option is saved as my-ID."""
+    statements = {}
+    for name, cases in proofs.items():
+        wordings = [_wording(case.statement) for case in cases]
+        while name in statements or (_is_taken(name) and not _is_the_papers(name, wordings)):
+            name = f"my-{name}"
+        statements[name] = [
+            wording
+            | {side: {"constant": str(p.constant), "trees": p.trees} for side, p in case.proofs.items()}
+            for wording, case in zip(wordings, cases, strict=True)
+        ]
+    content = {"kind": _KIND, "format": FORMAT, "sha256": _digest(statements), "statements": statements}
+    return json.dumps(content, separators=(",", ":")) + "\n"
+
+
+def read_certificate(content: bytes) -> Proofs:
+    """What the file claims, with nothing checked but its form. Raises Rejected."""
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        raise Rejected("it is cut short, or is not a certificate") from None
+    if not isinstance(document, dict) or document.get("kind") != _KIND:
+        raise Rejected("it is not a certificate")
+    if type(document.get("format")) is not int or document["format"] != FORMAT:
+        raise Rejected(f"this release reads format {FORMAT} only")
+    match document:
+        case {"sha256": digest, "statements": dict(statements)} if statements and len(document) == 4:
+            proofs = {name: _cases(name, cases) for name, cases in statements.items()}
+            if digest != _digest(statements):
+                raise Rejected("it was altered, as its checksum shows")
+            return proofs
+    raise Rejected("it holds no statement, or not the keys of a certificate")
+
+
+def _cases(name: str, cases: Any) -> list[ProvedCase]:
+    keys = ("bound", "let", "assume", "reg")
+    if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
+        raise Rejected(f"{quoted(name)} has no list of cases")
+    wordings = [{key: case.get(key) for key in keys} for case in cases]
+    if _is_the_papers(name, wordings):
+        statements = single_cases(PAPER[name])
+    elif _is_taken(name) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise Rejected(f"the statement that it holds is not {quoted(name)}")
+    else:
+        statements = [_own(name, wording) for wording in wordings]
+    found = []
+    for statement, case in zip(statements, cases, strict=True):
+        sides = claimed_sides(statement)
+        if case.keys() != {*keys, *sides}:
+            raise Rejected(f"{quoted(name)} needs the keys {', '.join((*keys, *sides))}")
+        found.append(ProvedCase(statement, {side: _proof(case[side]) for side in sides}))
+    return found
+
+
+def _own(name: str, wording: Mapping[str, Any]) -> Statement:
+    match wording:
+        case {"let": dict(let), "assume": list(assume), "reg": str() | None as reg} if all(
+            isinstance(text, str) for text in let.values()
+        ):
+            try:
+                return own_statement(name, wording["bound"], let, assume, reg)
+            except InputError as error:
+                raise Rejected(f"{quoted(name)}: {error}") from None
+    raise Rejected(f"{quoted(name)} is not a statement")
+
+
+def _proof(saved: Any) -> Proof:
+    match saved:
+        case {"constant": str(constant), "trees": list(trees)} if all(isinstance(t, list) for t in trees):
+            if re.fullmatch(r"[1-9][0-9]{0,199}(/[1-9][0-9]{0,199})?", constant):
+                return Proof(Fraction(constant), [list(map(_node, tree)) for tree in trees])
+    raise Rejected("a side lacks its trees, or a positive fraction as its constant")
+
+
+def _node(saved: Any) -> Cut | Weights:
+    match saved:
+        case [int(place), float(at)]:
+            return Cut(place, at)
+        case list() if all(isinstance(row, list) and all(type(w) is int for w in row) for row in saved):
+            return saved
+    raise Rejected("a node of a tree is neither a cut nor a table of weights")

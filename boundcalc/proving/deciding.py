@@ -1,0 +1,205 @@
+"""The verdict on a statement. Only the checker can make it `proved`, and only `confirm` `refuted`."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from itertools import islice
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from boundcalc.proving.checker.certificates import ProvedCase, single_cases
+from boundcalc.proving.checker.inequalities import Side, claimed_sides, inequalities
+from boundcalc.proving.checker.terms import OutsideMethod
+from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
+from boundcalc.proving.search.seeking import Seeker
+from boundcalc.proving.search.splitting import Stuck, Unbounded
+from boundcalc.proving.search.witnesses import Options, candidates
+from boundcalc.theory.statements.statement import CaseText, Statement
+
+UNBOUNDED = Fraction(10**6)
+"""Where no constant is given, a ratio this far from 1 counts as a counterexample."""
+
+_CANDIDATES = 100
+_DOUBTFUL_BOXES = 2000
+"""For a try at a constant beyond UNBOUNDED."""
+_SEARCH_SHARE = 0.6
+
+
+class Counterexample(NamedTuple):
+    options: str
+    ratio: float | None
+
+
+Confirm: TypeAlias = Callable[[Statement, Options, Side, Fraction], Counterexample | None]
+"""Whether, in certified arithmetic, left/right on a problem is beyond a constant on that side."""
+
+
+class Goal(NamedTuple):
+    within: float
+    factors: Mapping[Side, Fraction | None]
+    """The c to be proved on each side that the user has given. None allows any."""
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """lower·right ≤ left ≤ upper·right is proved for each constant that is not None."""
+
+    verdict: Literal["proved", "refuted", "undecided"]
+    lower: float | None = None
+    upper: float | None = None
+    witness: str | None = None
+    """If it is refuted, options for `check` that show it."""
+    witness_ratio: float | None = None
+    """left/right there; None if the right side is 0."""
+    min_ratio: float | None = None
+    max_ratio: float | None = None
+    """The extremes found at one coordinate, which no constant of this method can pass."""
+    boxes: int | None = None
+    note: str | None = None
+    _cases: Sequence[ProvedCase] = field(default=(), repr=False)
+
+
+def proved(cases: Sequence[ProvedCase]) -> Decision:
+    """The decision for proofs that the checker has accepted; `undecided` if a side has none."""
+    constants: dict[Side, float] = {}
+    for side, worst in (("lower", min), ("upper", max)):
+        if all(side in case.proofs for case in cases):
+            constants[side] = float(worst(case.proofs[side].constant for case in cases))
+    whole = all(len(case.proofs) == len(claimed_sides(case.statement)) for case in cases)
+    trees = [tree for case in cases for proof in case.proofs.values() for tree in proof.trees]
+    return Decision(
+        verdict="proved" if whole else "undecided",
+        lower=constants.get("lower"),
+        upper=constants.get("upper"),
+        boxes=sum((len(tree) + 1) // 2 for tree in trees) if whole else None,
+        _cases=cases if whole else (),
+    )
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Refuted(Exception):
+    def __init__(self, example: Counterexample) -> None:
+        self.example = example
+
+
+class _SideSearch:
+    def __init__(
+        self, case: Statement, side: Side, goal: Goal, confirm: Confirm, report: Callable[[float], None]
+    ) -> None:
+        self.case, self.side, self.goal, self.confirm = case, side, goal, confirm
+        self.seeker = Seeker(inequalities(case, side, lambda: report(0)), side, report)
+        self.limit = min(filter(None, [goal.factors.get(side), required_factor(case, side)]), default=None)
+        self._tried_up_to = -math.inf
+
+    def refute(self, factor: Fraction) -> None:
+        """Raises _Refuted if a problem is found and confirmed whose ratio is beyond the factor."""
+        if self.seeker.top > max(math.log(factor), self._tried_up_to):
+            self._tried_up_to = self.seeker.top
+            for options in islice(candidates(self.case, self.seeker.surveyed, math.log(factor)), _CANDIDATES):
+                self.seeker.report(0)
+                if example := self.confirm(self.case, options, self.side, factor_of(self.side, factor)):
+                    raise _Refuted(example)
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.seeker.top > math.log(self.limit or UNBOUNDED)
+
+    def proof(self) -> Proof:
+        """A ratio beyond UNBOUNDED may still be bounded, so a proof is tried before it counts."""
+        try:
+            if self.limit and self.goal.factors.get(self.side):
+                if self.is_doubtful:
+                    raise Stuck
+                return self.seeker.with_factor(self.limit)
+            if self.is_doubtful:
+                return self.seeker.within(max(self.goal.within, 2), self.limit, _DOUBTFUL_BOXES)
+            return self.seeker.within(self.goal.within, self.limit)
+        except Stuck:
+            if self.limit or self.side not in self.goal.factors:
+                self.refute(self.limit or UNBOUNDED)
+            raise
+
+    def reason(self, failure: Exception) -> str:
+        reached = f"{math.exp(np.clip(self.seeker.top * (1 if self.side == 'upper' else -1), -700, 700)):.4g}"
+        if isinstance(failure, _OutOfTime):
+            return f"the search ran out of time on the {self.side} side; give more --seconds, or ask for less"
+        if isinstance(failure, Rejected):
+            return f"the checker did not accept what the search found ({failure})"
+        if self.is_doubtful:
+            return f"the {self.side} side fails coordinate by coordinate, but no whole problem was found that breaks it"
+        if isinstance(failure, Unbounded):
+            return f"the method finds no {self.side} constant; at one coordinate the ratio reaches {reached}"
+        return f"the {self.side} constant is too near to the ratio {reached}, which one coordinate reaches"
+
+
+def decide(statement: Statement, goal: Goal, confirm: Confirm, progress: Callable[[float], None]) -> Decision:
+    """`progress` is told the share of the work that is done."""
+    cases, deadline, done = single_cases(statement), time.monotonic() + goal.seconds, 0
+    steps = sum(len(claimed_sides(case)) for case in cases)
+
+    def report(share: float) -> None:
+        progress((done + _SEARCH_SHARE * share) / steps)
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+
+    def checked(search: _SideSearch) -> Proof:
+        nonlocal deadline
+        proof, left = search.proof(), deadline - time.monotonic()
+        verify(
+            search.case,
+            search.side,
+            proof,
+            lambda s: progress((done + 1 - (1 - _SEARCH_SHARE) * (1 - s)) / steps),
+        )
+        deadline = time.monotonic() + left
+        return proof
+
+    proofs: dict[Statement, dict[Side, Proof]] = {case: {} for case in cases}
+    reasons = []
+    try:
+        with np.errstate(all="ignore"):
+            searches = [
+                _SideSearch(c, side, goal, confirm, report) for c in cases for side in claimed_sides(c)
+            ]
+            if all(search.seeker.top == -math.inf for search in searches) and _is_vacuous(cases[0], report):
+                return Decision(verdict="undecided", note="no problem meets the assumptions")
+            for search in sorted(searches, key=lambda search: not search.is_doubtful):
+                try:
+                    proofs[search.case][search.side] = checked(search)
+                except (Stuck, Rejected, _OutOfTime) as failure:
+                    reasons.append(search.reason(failure))
+                done += 1
+    except _Refuted as refuted:
+        options, ratio = refuted.example
+        return Decision(verdict="refuted", witness=options, witness_ratio=ratio, note=statement.erratum)
+    except OutsideMethod as cause:
+        return Decision(verdict="undecided", note=str(cause))
+    except _OutOfTime:
+        return Decision(verdict="undecided", note="the search ran out of time; give more --seconds")
+    low, high = (
+        max((s.seeker.top for s in searches if s.side == side), default=-math.inf)
+        for side in ("lower", "upper")
+    )
+    return replace(
+        proved([ProvedCase(*pair) for pair in proofs.items()]),
+        min_ratio=math.exp(-low) if abs(low) < 700 else None,
+        max_ratio=math.exp(high) if abs(high) < 700 else None,
+        note="; ".join(dict.fromkeys(reasons)) or None,
+    )
+
+
+def _is_vacuous(case: Statement, report: Callable[[float], None]) -> bool:
+    """Whether the assumptions prove 1 ≤ 0."""
+    absurd = replace(case, texts=(CaseText("1 <= 0", case.texts[0].assume),))
+    seeker = Seeker(inequalities(absurd, "upper", lambda: report(0)), "upper", report)
+    try:
+        return seeker.top < math.inf and bool(seeker.with_factor(Fraction(1), _DOUBTFUL_BOXES))
+    except Stuck:
+        return False
