@@ -26,6 +26,8 @@ _HOMES = {
     "FormulaResult": "commands.formula",
     "plan": "commands.plan",
     "PlanResult": "commands.plan",
+    "prove": "commands.prove",
+    "ProveResult": "commands.prove",
     "rate": "commands.rate",
     "RateResult": "commands.rate",
     "risk": "commands.risk",
@@ -49,6 +51,7 @@ __all__ = [
     "InputError",
     "PlanResult",
     "Problem",
+    "ProveResult",
     "RateResult",
     "RiskResult",
     "SimulationResult",
@@ -60,6 +63,7 @@ __all__ = [
     "check",
     "formula",
     "plan",
+    "prove",
     "rate",
     "risk",
     "simulate",
@@ -73,6 +77,7 @@ if TYPE_CHECKING:
     from boundcalc.commands.check import CheckResult, check
     from boundcalc.commands.formula import FormulaResult, formula
     from boundcalc.commands.plan import PlanResult, plan
+    from boundcalc.commands.prove import ProveResult, prove
     from boundcalc.commands.rate import RateResult, rate
     from boundcalc.commands.risk import RiskResult, risk
     from boundcalc.commands.simulate import SimulationResult, simulate

@@ -20,7 +20,7 @@ from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.problem.values import value
 from boundcalc.proving.checker.certificates import read_certificate, written_certificate
-from boundcalc.proving.checker.inequalities import EXACT_RELATIONS, Side
+from boundcalc.proving.checker.inequalities import EXACT_RELATIONS, SIDES, Side
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Rejected, safe_factor, verify
 from boundcalc.proving.deciding import Counterexample, Decision, Goal, decide, proved
@@ -145,7 +145,7 @@ def prove(
         exact = statement.relation in EXACT_RELATIONS
         if exact and (within is not None or constants is not None):
             warnings.append(f"{name} has the constant 1, so --within and --constants do not apply to it.")
-        own = goal._replace(factors={"lower": Fraction(1), "upper": Fraction(1)}) if exact else goal
+        own = goal._replace(factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
         found = decide(statement, own, _confirm, _share_of(progress, place, len(chosen)))
         if found.verdict == "undecided":
             found = replace(found, note=f"{found.note}; `boundcalc audit` can search it instead")
@@ -197,7 +197,7 @@ def _goal(
         ends: Sequence[Real | None] = read_constants(constants)
         if any(end is not None and compare(end, 0) and not 1e-90 < ball(end) < 1e90 for end in ends):
             raise InputError("--constants: give numbers between 1e-90 and 1e90")
-        for side, end in zip(("lower", "upper"), ends, strict=True):
+        for side, end in zip(SIDES, ends, strict=True):
             factors[side] = safe_factor(side, end) if end is not None and compare(end, 0) else None
     return Goal(
         _WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from boundcalc.proving.checker.certificates import ProvedCase, single_cases
-from boundcalc.proving.checker.inequalities import Side, claimed_sides, inequalities
+from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides, inequalities
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
 from boundcalc.proving.search.seeking import Seeker
@@ -66,7 +66,7 @@ class Decision:
 def proved(cases: Sequence[ProvedCase]) -> Decision:
     """The decision for proofs that the checker has accepted; `undecided` if a side has none."""
     constants: dict[Side, float] = {}
-    for side, worst in (("lower", min), ("upper", max)):
+    for side, worst in zip(SIDES, (min, max), strict=True):
         if all(side in case.proofs for case in cases):
             constants[side] = float(worst(case.proofs[side].constant for case in cases))
     whole = all(len(case.proofs) == len(claimed_sides(case.statement)) for case in cases)
@@ -133,7 +133,9 @@ class _SideSearch:
         if isinstance(failure, Rejected):
             return f"the checker did not accept what the search found ({failure})"
         if self.is_doubtful:
-            return f"the {self.side} side fails coordinate by coordinate, but no whole problem was found that breaks it"
+            return (
+                f"the {self.side} side fails coordinate by coordinate, but on no whole problem that was tried"
+            )
         if isinstance(failure, Unbounded):
             return f"the method finds no {self.side} constant; at one coordinate the ratio reaches {reached}"
         return f"the {self.side} constant is too near to the ratio {reached}, which one coordinate reaches"
@@ -183,10 +185,7 @@ def decide(statement: Statement, goal: Goal, confirm: Confirm, progress: Callabl
         return Decision(verdict="undecided", note=str(cause))
     except _OutOfTime:
         return Decision(verdict="undecided", note="the search ran out of time; give more --seconds")
-    low, high = (
-        max((s.seeker.top for s in searches if s.side == side), default=-math.inf)
-        for side in ("lower", "upper")
-    )
+    low, high = (max((s.seeker.top for s in searches if s.side == side), default=-math.inf) for side in SIDES)
     return replace(
         proved([ProvedCase(*pair) for pair in proofs.items()]),
         min_ratio=math.exp(-low) if abs(low) < 700 else None,

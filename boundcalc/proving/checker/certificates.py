@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeAlias
 from boundcalc.errors import InputError, quoted
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
 from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights
-from boundcalc.theory.statements.paper import PAPER
 from boundcalc.theory.statements.reading import own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
 from boundcalc.theory.statements.statement import Statement
@@ -42,7 +41,7 @@ def _wording(case: Statement) -> dict[str, Any]:
 
 
 def _is_the_papers(name: str, wordings: Sequence[Mapping[str, Any]]) -> bool:
-    return name in PAPER and wordings == [_wording(case) for case in single_cases(PAPER[name])]
+    return name in STATEMENTS and wordings == [_wording(case) for case in single_cases(STATEMENTS[name])]
 
 
 def _is_taken(name: str) -> bool:
@@ -95,7 +94,7 @@ def _cases(name: str, cases: Any) -> list[ProvedCase]:
         raise Rejected(f"{quoted(name)} has no list of cases")
     wordings = [{key: case.get(key) for key in keys} for case in cases]
     if _is_the_papers(name, wordings):
-        statements = single_cases(PAPER[name])
+        statements = single_cases(STATEMENTS[name])
     elif _is_taken(name) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise Rejected(f"the statement that it holds is not {quoted(name)}")
     else:

@@ -66,7 +66,7 @@ class Enclosures:
         if any(part.kind in ("miss", "kernel") for part in inner):
             inner += factors_in([self.n])
         places = {int(part.numbers[0]) for part in inner if part.kind == "t"}
-        key, size, known = itemgetter(*places or [0]), exact(abs(exponent)), {}
+        key, size, known = itemgetter(*places or [0]), abs(exact(exponent)), {}
 
         def floor(box: Cuboid) -> arb:
             if (ranges := key(box)) not in known:

@@ -35,12 +35,13 @@ from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 Side: TypeAlias = Literal["lower", "upper"]
 """The upper side is left ≤ c·right. The lower side is right ≤ c·left, and its constant is 1/c."""
 
+SIDES: tuple[Side, Side] = ("lower", "upper")
 EXACT_RELATIONS = ("=", "≤", "≥")
 
 
 def claimed_sides(statement: Statement) -> tuple[Side, ...]:
     relation = statement.relation
-    return ("upper",) if relation in "≤≲" else ("lower",) if relation in "≥≳" else ("lower", "upper")
+    return ("upper",) if relation in "≤≲" else ("lower",) if relation in "≥≳" else SIDES
 
 
 class Comparison(NamedTuple):

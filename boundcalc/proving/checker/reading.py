@@ -177,7 +177,7 @@ class SectorReader:
     def _raised(self, tree: Expression, base: Expression, exponent: Terms | None) -> Terms:
         """A power whose exponent is a number, or (1 − p)^(cn)."""
         if exponent and len(exponent) == 1:
-            if not exponent[0].powers and abs(exponent[0].coefficient) <= _LARGEST_POWER:
+            if not exponent[0].powers and -_LARGEST_POWER <= exponent[0].coefficient <= _LARGEST_POWER:
                 return self._power(base, Fraction(exponent[0].coefficient))
             multiple = quotient(exponent[0], self.sector.variable("n"))
             if not multiple.powers and multiple.coefficient > 0:

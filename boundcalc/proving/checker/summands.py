@@ -112,10 +112,10 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
             ]
         case Node("*", parts):
             totals = tuple(filter(_has_total, parts))
-            scale = _checked(_times(Fraction(1), *(part for part in parts if not _has_total(part))))
+            multiplier = _checked(_times(Fraction(1), *(part for part in parts if not _has_total(part))))
             if len(totals) == 1 or from_below:
                 products = (reduce(_diagonal, forms) for forms in _combinations(totals, from_below, sigma))
-                return [Affine(*(_times(scale, part) for part in form)) for form in products]
+                return [Affine(*(_times(multiplier, part) for part in form)) for form in products]
     raise OutsideMethod(f"{written(tree)} is not a sum over coordinates")
 
 

@@ -27,7 +27,7 @@ class Factor(NamedTuple):
     miss      q(m) = (1 − m)ⁿ
     decay     exp(−m)
     growth    exp(m)/m^j
-    kernel    ρ of docs/proofs.md; `numbers` are a Shape, and `terms` its Y, ζ and b (the last two may be ZERO)
+    kernel    ρ of docs/proofs.md; `numbers` are a Shape, and `terms` its Y, ζ and b, which may be ZERO
     """
 
     kind: Kind
@@ -97,7 +97,7 @@ def power(term: Term, exponent: Rational) -> Term:
     base, powers = term.coefficient, tuple((factor, own * exponent) for factor, own in term.powers)
     if base != 1:
         bits = base.numerator.bit_length() + base.denominator.bit_length()
-        if bits * abs(exponent) > 8 * limits.MAGNITUDE:
+        if bits * max(exponent, -exponent) > 8 * limits.MAGNITUDE:
             raise OutsideMethod("a number in it is too large")
         if exponent.denominator == 1:
             base = Fraction(base) ** exponent.numerator

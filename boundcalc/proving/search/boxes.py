@@ -61,7 +61,8 @@ class Boxes:
     def _factor(self, factor: Factor, inverse: bool) -> Doubles:
         sign = -1 if inverse else 1
         if factor.kind == "t":
-            return -sign * math.log(2) * (self._starts if inverse else self._ends)[int(factor.numbers[0])]
+            ends = self._starts if inverse else self._ends
+            return np.asarray(-sign * math.log(2) * ends[int(factor.numbers[0])])
         if factor.kind in ("number", "constant"):
             size = (
                 logarithm(Term(factor.numbers[0])) if factor.numbers else math.log(getattr(math, factor.name))

@@ -18,16 +18,18 @@ Options: TypeAlias = dict[str, Any]
 """Arguments for Problem."""
 
 _SECTORS = 6
+_WILD = 1000
+"""The cost of a ratio far beyond what is needed: one side is often 0 there, which shows less."""
 _DIGITS = (1, 3, 6, 12)
 
 
 def candidates(statement: Statement, surveyed: Sequence[Sampled], beyond: float) -> Iterator[Options]:
-    """Problems near the points whose log ratio is `beyond`, the tamest first. A finite ratio says more."""
+    """Problems near the points whose log ratio is `beyond`, the tamest first."""
     chosen = []
     for inequality, points, logs in (sampled for sampled in surveyed if sampled.top > beyond):
         clear = logs > beyond + min(1, (logs.max() - beyond) / 2)
-        tamest = np.where(clear, points.sum(1), np.inf).argmin()
-        chosen.append(((logs[tamest] == np.inf, points[tamest].sum()), inequality, points[tamest]))
+        costs = np.where(clear, points.sum(1) + _WILD * (logs > beyond + 10), np.inf)
+        chosen.append((costs.min(), inequality, points[costs.argmin()]))
     chosen.sort(key=lambda entry: entry[0])
     for _, inequality, point in chosen[:_SECTORS] + chosen[_SECTORS:][-_SECTORS:]:
         for values in _values(inequality, point):
