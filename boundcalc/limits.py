@@ -80,3 +80,5 @@ PROOF_BOXES = 1_000_000
 """boxes in one case of a proof"""
 CERTIFICATE_BYTES = 2**27
 """bytes in one certificate"""
+SEARCHED_GAMMAS = 65_536
+"""coordinates of a family at which the best Σ is searched for under `--w2`"""

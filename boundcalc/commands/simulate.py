@@ -4,7 +4,7 @@ import math
 
 from boundcalc.engines import engine_for
 from boundcalc.errors import InputError
-from boundcalc.problem.instance import Instance, resolve
+from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods
@@ -69,7 +69,11 @@ def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
 def _sampled_coordinates(instance: Instance) -> int:
     if instance.parsed.design != "onehot":
         return finite_dimension(instance)
-    return int(instance.d) if instance.d < math.inf else split_tail([(JOINT, Model(instance))]).start
+    return (
+        int(instance.d)
+        if instance.d < math.inf
+        else split_tail([(JOINT, Model(instance).under(Regulariser("none")))]).start
+    )
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

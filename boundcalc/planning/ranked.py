@@ -17,7 +17,7 @@ from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.planning.goal import Found, meets
 from boundcalc.problem.instance import Regulariser
-from boundcalc.theory.best import improvable
+from boundcalc.theory.best import farthest_ranked, improvable
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.frontier import Frontier, frontier
 from boundcalc.theory.learners import GRCL, OCL, PROJECTION
@@ -64,6 +64,10 @@ class TopK:
 
     def ordered(self, most: int) -> Frontier | None:
         return self.top_order(most)
+
+    def farthest(self) -> int:
+        """The most that `ordered` can give."""
+        return self.model.listable
 
     def kept_cost(self, c: Coordinate) -> Scalar:
         """Of a coordinate that is kept through every task."""
@@ -128,7 +132,7 @@ class TopK:
     def _growing(self, size: Size) -> Iterator[_Scan]:
         """Ever longer scans, until one covers every size or reaches the limit."""
         single_order = self.only_gains or len(self.later) == 1
-        most = int(min(size, self.model.listable if single_order else _ONE_BY_ONE))
+        most = int(min(size, self.farthest() if single_order else _ONE_BY_ONE))
         # A pass over a long file costs much the same whatever the size, so start wide there.
         ranks = max(_FIRST_RANKS, self.model.irregular // 16) if single_order else _FIRST_RANKS
         while True:
@@ -157,6 +161,9 @@ class BestSigma(TopK):
 
     def ordered(self, most: int) -> Frontier | None:
         return frontier(self.model, "best", most)
+
+    def farthest(self) -> int:
+        return farthest_ranked(self.model)
 
     def unlimited(self, order: Frontier | None) -> Model:
         assert order is not None, "the best Σ has one order"

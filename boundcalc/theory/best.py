@@ -47,6 +47,10 @@ def improvable(model: Model) -> Selection:
     return model.shifted if instance.signals_differ else Selection()
 
 
+def farthest_ranked(model: Model) -> int:
+    return max(model.irregular, limits.SEARCHED_GAMMAS) if model.instance.signals_differ else model.listable
+
+
 def best_everywhere(model: Model, horizon: int) -> Model:
     """Under the best γ at every coordinate. Those that need a search get one up to the horizon, then 0."""
     diagonal = None
@@ -64,7 +68,8 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, NDArray[np.int
     """
     candidates = improvable(model)
     count = int(min(wanted, candidates.size))
-    most, horizon = model.listable, max(model.irregular, _FIRST_HORIZON, 2 * count)
+    horizon = max(model.irregular, _FIRST_HORIZON, 2 * count)
+    most = farthest_ranked(model)
     while count <= most:
         horizon = int(min(horizon, most, model.instance.d))
         best = best_everywhere(model, horizon)
@@ -88,7 +93,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, NDArray[np.int
             break
         horizon *= 4
     raise InputError(
-        f"the best Σ would need coordinates beyond i = {limits.LISTED}, which are not ranked; "
+        f"the best Σ would need coordinates beyond i = {most}, which are not ranked; "
         "use a smaller n, k or --d, or the top-k rule with `risk --k` or `sweep --over k=...`"
     )
 

@@ -23,7 +23,7 @@ from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_lo
 from boundcalc.theory.shift import error_after
 
 _DECADES = 60
-_LOG_GAMMA_TOLERANCE = 1e-5
+_LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # the second where each exact risk is slow
 _LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of a/(1 + nλ); the ends are as good as 0 and ∞
 
 
@@ -59,7 +59,7 @@ def best_scalar(model: Model) -> Model:
         losses[beyond[0]] = steering(beyond[0]) + DOUBLE_ERROR
     best = bottom_near(steering, decade, 1.0, _LOG_GAMMA_TOLERANCE)
     if margin:
-        best = bottom_near(loss, best, 0.01, 30 * _LOG_GAMMA_TOLERANCE)
+        best = bottom_near(loss, best, 0.01, _POLISHED_TOLERANCE)
     return under(best) if loss(best) < log_risk(model, OCL) else nothing
 
 

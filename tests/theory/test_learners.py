@@ -228,3 +228,7 @@ def test_a_learner_defined_in_one_place_appears_everywhere(cli, monkeypatch):
     assert [float(row["methods"]["first"]["exact"]["risk"]) for row in rows] == pytest.approx([1 / 4, 3 / 2])
     assert "task 1 only" in cli(f"risk {options} --terms").out
     assert "task 1 only" in sweep(Problem("1/2", "same", n=2), "k=0:1").render()
+
+
+def test_the_best_sigma_is_simulated_in_infinite_dimension():
+    assert abs(simulate(Problem("powerlaw", reg="best:2", n=50), runs=400).methods.grcl.z) < 4
