@@ -31,6 +31,8 @@ _ROUNDS = 400
 
 
 class FarPanel(NamedTuple):
+    """An integral beyond the index FAR, from start to stop in v = log(log i/log FAR)."""
+
     start: float
     stop: float
     order: int
@@ -57,7 +59,12 @@ class Estimate(NamedTuple):
 
 
 class AdaptiveSum:
-    """With `digits` it works in balls; without, in doubles, and raises OutOfRange where they fall short."""
+    """Cuts each stretch into cells, and refines those whose estimated error matters to the total.
+
+    A panel is integrated by the Clenshaw–Curtis rule, and its error is estimated by the last Chebyshev
+    coefficients. With `digits` it works in balls. Without, it works in doubles, and raises OutOfRange where
+    they fall short.
+    """
 
     def __init__(self, evaluate: Evaluate, evaluate_in_balls: Evaluate, digits: int | None) -> None:
         self.evaluate, self.evaluate_in_balls = evaluate, evaluate_in_balls
@@ -121,6 +128,7 @@ class AdaptiveSum:
         )
 
     def _refined(self, cell: Cell, estimate: Estimate, steep: bool) -> list[Cell]:
+        """The cell at twice the order, or its two halves if it is `steep` or at the top order."""
         if isinstance(cell, Tail):
             if not self.in_balls:
                 raise OutOfRange

@@ -53,7 +53,11 @@ class Arithmetic(ABC):
 
 
 class Sample(NamedTuple):
-    """One coordinate, or many at once that belong to the same sets."""
+    """What a term sees: one coordinate, or an array of coordinates that belong to the same sets.
+
+    `values` has the entry of each vector by name, `log_miss` has log(1 − p) for the vectors that are
+    chances, and `marks` has the names of the sets, such as J and K, that hold the coordinates.
+    """
 
     arithmetic: Arithmetic
     values: Mapping[str, Scalar]

@@ -1,24 +1,19 @@
-"""Binomial expectations in Arb ball arithmetic, with every truncation added to the radius."""
+"""The arithmetic of NumPy arrays of balls. Each distinct binomial expectation is worked out once."""
 
-import math
-import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
-from itertools import accumulate, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_poly, arb_series, ctx
+from flint import arb
 
+from boundcalc.numerics import binomial
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
-from boundcalc.numerics.reals import Ball, Real, ball
+from boundcalc.numerics.reals import Ball, Real, ball, widen
+
+__all__ = ["BallArithmetic", "widen"]
 
 _REMEMBERED = 1 << 16
-_ROUNDING_BITS = 32  # of the working precision, these go to rounding, so no series is followed into them
-
-
-def widen(value: Ball, error: Ball) -> Ball:
-    return value + arb(0, 1) * abs(error).upper()
 
 
 class BallArithmetic(Arithmetic):
@@ -38,18 +33,18 @@ class BallArithmetic(Arithmetic):
         if hits == 0 and not any(miss is None for miss in count.log_miss):
             return np.exp(count.log_miss * arb(count.trials))
         rows = zip(count.p, count.log_miss, strict=True)
-        return np.array([_chance(Count(count.trials, *row), hits) for row in rows])
+        return np.array([binomial.chance_of(Count(count.trials, *row), hits) for row in rows])
 
     def at_least(self, count: Count, hits: int) -> Scalar:
-        return self._each(_at_least, [count], hits)
+        return self._each(binomial.at_least, [count], hits)
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         if power == 2 and len(counts) == 1 and not isinstance(shift, int):
-            return self._each(_inverse_square_and_damped, counts, shift)[:, 0]
-        return self._each(_mean_inverse, counts, shift, power)
+            return self._each(binomial.inverse_square_and_damped, counts, shift)[:, 0]
+        return self._each(binomial.mean_inverse, counts, shift, power)
 
     def mean_damped(self, count: Count, shift: Scalar) -> Scalar:
-        return self._each(_inverse_square_and_damped, [count], shift)[:, 1]
+        return self._each(binomial.inverse_square_and_damped, [count], shift)[:, 1]
 
     def shared(self, values: Scalar) -> Scalar:
         """The same balls, with equal ones as one object: real data repeat, and `_each` then sees it."""
@@ -76,241 +71,3 @@ class BallArithmetic(Arithmetic):
 
 def _identity(value: Ball) -> Any:
     return (value.mid().man_exp(), value.rad().man_exp()) if value.is_finite() else None
-
-
-def _mean(counts: Sequence[Count]) -> Ball:
-    first = counts[0].p * counts[0].trials
-    return first + _mean(counts[1:]) if len(counts) > 1 else first
-
-
-def _at_least(counts: Sequence[Count], hits: int) -> Ball:
-    """P(N ≥ hits), from whichever side does not cancel."""
-    (count,), mean = counts, _mean(counts)
-    if mean > hits:
-        return 1 - sum(_chances(count, hits - 1))
-    last = hits + _last_needed(mean + hits)
-    return widen(sum(_chances(count, last)[hits:], arb(0)), _chance_beyond(mean, count.trials, last))
-
-
-def _mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
-    """E[(N + shift)^−power; N > 0]: from moments if the mean is large, else from P(N = 1), …, P(N = last)."""
-    live = [count for count in counts if count.trials and not count.p.is_zero()]
-    if not live:
-        return arb(0)
-    trials, mean = sum(count.trials for count in live), _mean(live)
-    if len(live) > 1 and all(count.log_miss is live[0].log_miss is not None for count in live):
-        live = [live[0]._replace(trials=trials)]
-    if not mean.is_finite():
-        return arb.nan()
-    if order := _moments_needed(float(mean)):
-        return _by_moments(live, mean, shift, power, order)
-    last = min(_last_needed(mean), trials)
-    if len(live) == 1 and isinstance(shift, int) and live[0].p < 0.5:
-        p = live[0].p
-        total = _chance(live[0], 0) * _in_odds(trials, shift, power, last, ctx.prec)(p / (1 - p))
-    elif isinstance(shift, int) and mean < 10 and (most := _few_coincidences(live)):
-        total = _by_coincidences(live, shift, power, last, most)
-    else:
-        chances = _chances(live[0], last) if len(live) == 1 else _chances_of_sum(live, last)
-        if isinstance(shift, int):
-            weighted = map(operator.mul, chances[1:], _inverses(shift, power, last, ctx.prec))
-        else:
-            weighted = map(operator.truediv, chances[1:], [(k + shift) ** power for k in range(1, last + 1)])
-        total = sum(weighted, arb(0))
-    return widen(total, _chance_beyond(mean, trials, last) / (last + shift) ** power)
-
-
-def _few_coincidences(counts: Sequence[Count]) -> int:
-    """In how many of their n trials two counts may both hit, if that is few; otherwise 0."""
-    if len(counts) != 2 or not counts[0].trials == counts[1].trials > 1000:
-        return 0
-    most = _last_needed(counts[0].p * counts[1].p * counts[0].trials)
-    return most if most <= 10 else 0
-
-
-def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int, most: int) -> Ball:
-    """The part N ≤ last of E[(N + shift)^−power; N > 0], for two counts of n trials each.
-
-    With x and y the odds, N has the generating function P(N = 0)·(1 + (x + y)z + xy·z²)ⁿ. Its j-th term in
-    xy is the case that both hit in j trials, and is a polynomial in x + y. Those past `most` are bounded.
-    """
-    first, second = counts
-    x, y = first.p / (1 - first.p), second.p / (1 - second.p)
-    either = x + y
-    parts = [part(either) for part in _in_two_odds(first.trials, shift, power, last, most, ctx.prec)]
-    left_out = _chance_beyond(first.p * second.p * first.trials, first.trials, most)
-    return widen(arb_poly(parts)(x * y) * _chance(first, 0) * _chance(second, 0), left_out)
-
-
-def _inverse_square_and_damped(counts: Sequence[Count], shift: Ball) -> tuple[Ball, Ball]:
-    """E[1/(N + shift)²; N > 0] and E[N/(N + shift)²], which a regularised step needs together.
-
-    They are P(N = 0) times f(z) and z·f′(z), where f(z) = Σ C(n, k) z^k/(k + shift)² and z = p/(1 − p).
-    """
-    (count,), mean = counts, _mean(counts)
-    if not 0 < count.p < 0.5 or _moments_needed(float(mean)):
-        fewer = count._replace(trials=count.trials - 1)
-        biased = _chance(fewer, 0) / (shift + 1) ** 2 + _mean_inverse([fewer], shift + 1, 2)
-        return _mean_inverse(counts, shift, 2), mean * biased
-    last = min(_last_needed(mean) + 1, count.trials)
-    places = list(accumulate(repeat(arb(1), last), initial=shift))[1:]
-    ways = _ways(count.trials, last, ctx.prec)[1:]
-    series = arb_poly([0, *map(operator.truediv, ways, map(operator.mul, places, places))])
-    none, odds = _chance(count, 0), count.p / (1 - count.p)
-    # E[N; N > last] = mean·P(N′ ≥ last), where N′ has one trial fewer.
-    left_out = _chance_beyond(mean, count.trials - 1, last - 1) / (last + shift) ** 2
-    return (
-        widen(none * series(odds), left_out * mean / (last + 1)),
-        widen(none * odds * series.derivative()(odds), left_out * mean),
-    )
-
-
-# The tables below depend on the precision, which is why it is among their arguments.
-
-
-@lru_cache(maxsize=256)
-def _whole_numbers(last: int) -> list[Ball]:
-    return [arb(k) for k in range(1, last + 1)]
-
-
-@lru_cache(maxsize=256)
-def _inverses(shift: int, power: int, last: int, _bits: int) -> list[Ball]:
-    return [1 / arb(k + shift) ** power for k in range(1, last + 1)]
-
-
-@lru_cache(maxsize=256)
-def _ways(trials: int, last: int, _bits: int) -> list[Ball]:
-    """C(trials, k) for k = 0, …, last."""
-    return list(accumulate(range(last), lambda ways, k: ways * (trials - k) / (k + 1), initial=arb(1)))
-
-
-@lru_cache(maxsize=1024)
-def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> Any:
-    """Σ C(trials, k) z^k/(k + shift)^power, which Arb then evaluates without the interpreter."""
-    return arb_poly(
-        [0, *map(operator.mul, _ways(trials, last, bits)[1:], _inverses(shift, power, last, bits))]
-    )
-
-
-@lru_cache(maxsize=1024)
-def _in_two_odds(trials: int, shift: int, power: int, last: int, most: int, bits: int) -> list[Any]:
-    """C(trials, j) Σ_k C(trials − j, k) z^k/(k + 2j + shift)^power for j = 0, …, most, without j = k = 0."""
-    parts = [_in_odds(trials, shift, power, last, bits)]
-    for j in range(1, most + 1):
-        rest = _in_odds(trials - j, shift + 2 * j, power, max(last - 2 * j, 0), bits)
-        parts.append((rest + 1 / arb(shift + 2 * j) ** power) * math.comb(trials, j))
-    return parts
-
-
-def _chance(count: Count, hits: int) -> Ball:
-    misses = count.trials - hits
-    if misses < 0:
-        return arb(0)
-    if count.log_miss is None:
-        slack = (count.trials * (1 - count.p)).abs_upper()  # 0 if p is exactly 1
-        return widen(arb(int(misses == 0)), slack ** max(misses, 1))
-    result = (misses * count.log_miss).exp()
-    if hits:  # by repeated products: Arb's power is nan on a ball around 0
-        result = reduce(lambda value, _: value * count.p, range(hits), result * math.comb(count.trials, hits))
-    return result
-
-
-def _chances(count: Count, last: int) -> list[Ball]:
-    """P(N = 0), …, P(N = last), or up to the number of trials."""
-    trials, last = count.trials, min(last, count.trials)
-    if count.log_miss is None:
-        return [_chance(count, k) for k in range(last + 1)]
-    odds = count.p / count.log_miss.exp()
-    powers = accumulate(repeat(odds, last), operator.mul, initial=_chance(count, 0))
-    return list(map(operator.mul, powers, _ways(trials, last, ctx.prec)))
-
-
-def _chances_of_pair(first: Count, second: Count, last: int) -> list[Ball]:
-    """From (1 + xz)(1 + yz)·G′ = (nx + my + (n + m)xyz)·G, with x and y the odds.
-
-    Every term is positive while k ≤ min(n, m), so the balls do not widen.
-    """
-    x, y = (count.p / (1 - count.p) for count in (first, second))
-    both, either = x * y, x + y
-    near, far = first.trials * x + second.trials * y, (first.trials + second.trials + 1) * both
-    before, chance = arb(0), _chance(first, 0) * _chance(second, 0)
-    chances = [chance]
-    for k in _whole_numbers(last):
-        before, chance = chance, (near * chance + far * before) / k
-        near, far = near - either, far - both
-        chances.append(chance)
-    return chances
-
-
-def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
-    if len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts):
-        return _chances_of_pair(counts[0], counts[1], last)
-    if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
-        product: Any = math.prod(arb_poly(_chances(count, last)) for count in counts)
-        return list(product.coeffs()[: last + 1])
-    # G′ = Σ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
-    odds = [count.p / (1 - count.p) for count in counts]
-    rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
-    chances = [math.prod(_chance(count, 0) for count in counts)]
-    quotients = chances * len(counts)
-    for k in range(1, last + 1):
-        chances.append(chance := sum(map(operator.mul, rates, quotients)) / k)
-        quotients = [chance - ratio * quotient for ratio, quotient in zip(odds, quotients, strict=True)]
-    return chances
-
-
-def _chance_beyond(mean: Ball, trials: int, last: int) -> Ball:
-    """Chernoff's bound on P(N > last), for last above the mean: e^(k − mean)·(mean/k)^k at k = last + 1."""
-    mean = mean.abs_upper()
-    if last >= trials or mean.is_zero():
-        return arb(0)
-    return (last + 1 - mean).exp() * (mean / (last + 1)) ** (last + 1)
-
-
-def _last_needed(mean: Ball) -> int:
-    # A coarse grid of means lets neighbouring coordinates share the answer and the polynomial.
-    return _last_for(
-        math.ceil(4 * math.log2(max(float(mean.abs_upper()), 1e-300))), ctx.prec - _ROUNDING_BITS
-    )
-
-
-@lru_cache(maxsize=4096)
-def _last_for(quarter_octaves: int, bits: int) -> int:
-    log_mean = quarter_octaves * math.log(2) / 4
-    mean, target = math.exp(log_mean), min(log_mean, 0) - bits * math.log(2)
-    last = int(mean) + 2
-    while last - mean + last * (log_mean - math.log(last)) > target:
-        last += 1 + last // 32
-    return last
-
-
-def _moments_needed(mean: float) -> int:
-    """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap."""
-    target = ctx.prec * math.log(2) + 2 * math.log(max(mean, 1))
-    if mean < 6 * target:
-        return 0
-    order = 4
-    while order / 2 * math.log(math.e * mean / order / 1.5) < target:
-        order += 2 * (1 + order // 32)
-    return order
-
-
-def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order: int) -> Ball:
-    """Expand (1 + x)^−power in x = (N − mean)/centre.
-
-    After `order` terms the remainder is at most x^order·(order/(1+x) + 1/(1+x)²), and
-    1 + x ≥ 1/centre once N ≥ 1. The moments also count N = 0, where |x| ≤ 1: that is the second error.
-    """
-    centre = mean + shift
-    cap, ctx.cap = ctx.cap, order + 1
-    try:
-        hit = arb_series([0, 1 / centre]).exp() - 1
-        cumulants: Any = sum(count.trials * (1 + count.p * hit).log() for count in counts)
-        generating = arb_series([0, 0, *cumulants.coeffs()[2:]]).exp().coeffs()
-    finally:
-        ctx.cap = cap
-    generating += [arb(0)] * (order + 1 - len(generating))
-    moments = [term * arb.fac_ui(k) for k, term in enumerate(generating)]
-    total = sum((-1) ** k * (k + 1) ** (power - 1) * moments[k] for k in range(order))
-    error = abs(moments[order]) * centre * (order + centre) + order**2 * (-mean).exp()
-    return widen(total, error) / centre**power

@@ -39,7 +39,10 @@ class Panel(NamedTuple):
 
 
 class End(NamedTuple):
-    """Gregory's correction where panels begin (step 1) or end (step −1)."""
+    """Gregory's correction at the index `at`, where panels begin (step 1) or end (step −1).
+
+    It is the sum minus the integral, as weights on the first few terms inside the panel; see rules.py.
+    """
 
     at: int
     step: int
@@ -66,6 +69,7 @@ def ends(cells: Sequence[object]) -> Iterator[tuple[End, int]]:
 
 
 def stencil_order(digits: int) -> int:
+    """How many terms an end correction uses for `digits`; it is even."""
     return 2 * (digits // 2 + 2) if digits > 15 else 10
 
 

@@ -36,7 +36,11 @@ _MOST_OCTAVES = 200_000
 
 
 class CertifiedPlan:
-    """Cells for one stretch, chosen before any term is evaluated. Raises UnboundedError if there are none."""
+    """How to sum one stretch: its `cells`, and a bound on the error of each term's sum in `errors`.
+
+    `bounds` gives the terms' majorants over a region. Each cell may err by 10^−(digits + 2) times `sizes`,
+    which are rough values of the sums. Raises UnboundedError if no such cells are found.
+    """
 
     def __init__(
         self,
@@ -75,6 +79,10 @@ class CertifiedPlan:
             return None
 
     def _cut_tail(self) -> int:
+        """An index r from which the rest of an infinite sum is negligible.
+
+        If |f(i)| ≤ M·(i/r)^−s with s > 1, then Σ_{i≥r} |f(i)| ≤ M·(1 + r/(s − 1)).
+        """
         octaves = 1
         while octaves < _MOST_OCTAVES:
             start = self.stretch.start << octaves
@@ -95,6 +103,7 @@ class CertifiedPlan:
             self.points += stop - start
 
     def _cover(self, start: int, stop: int) -> None:
+        """Cover start ≤ i < stop, halving panels in log i until their errors are small or they are short."""
         waiting = [(start, stop)]
         while waiting:
             panel = Panel(*waiting.pop(), 0)
@@ -109,7 +118,11 @@ class CertifiedPlan:
                 waiting += [(panel.middle(), panel.stop), (panel.start, panel.middle())]
 
     def _summation_errors(self, panel: Panel) -> list[Ball] | None:
-        """What the step from integral to sum can cost on this panel, corrections at both ends included."""
+        """Bounds on the sum minus the corrected integral over a panel, or None if they are too large.
+
+        Let |f| ≤ M within a distance ρ of the panel. By Cauchy's estimate, Euler–Maclaurin's remainder of
+        order m is at most 4·M·m!/(2πρ)^m for each index. `end_correction_constant` covers the two ends.
+        """
         order, radius = self.stencil, panel.start // 2
         while radius >= 2 * order:
             if bounds := self._try(
@@ -126,7 +139,11 @@ class CertifiedPlan:
         return None
 
     def _best_rule(self, panel: Panel) -> tuple[int, list[Ball]] | None:
-        """The fewest nodes that some Bernstein ellipse in log i allows, and their errors."""
+        """The fewest Gauss–Legendre nodes for a panel, and the bounds on their errors; None if too many.
+
+        A Bernstein ellipse in log i has its foci at the panel's ends, and half-axes that sum to ρ times
+        half its length. A larger ρ needs fewer nodes, but has a larger bound M on the integrand.
+        """
         centre, half = (
             (arb(panel.start) * panel.stop).log() / 2,
             (arb(panel.stop - panel.start) / panel.start).log1p() / 2,

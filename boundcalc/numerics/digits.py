@@ -20,7 +20,10 @@ def digits_reached(values: Sequence[Ball]) -> int:
 
 
 def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums:
-    """`attempt` sums to about the digits that it is given; None is double precision."""
+    """Call `attempt` with more and more working digits, until its balls hold `digits` and SPARE_DIGITS.
+
+    None stands for double precision. Raises AccuracyError, with the digits reached, if the balls stay wide.
+    """
     if digits is None:
         return attempt(None)
     reached, working, cause = (

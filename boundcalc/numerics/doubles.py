@@ -158,7 +158,10 @@ def _by_polynomials(trials: float, odds: list[Doubles], shift: float, power: int
 
 
 def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
-    """∫ u^(power−1) e^(−shift·u) (E[e^(−uN)] − P(N = 0)) du."""
+    """E[(N + shift)^−power; N > 0] as ∫₀^∞ u^(power−1) e^(−shift·u) (E e^(−uN) − P(N = 0)) du.
+
+    This is the Laplace transform of 1/x^power for power 1 or 2, and E e^(−uN) = Π (1 − p + p·e^(−u))ⁿ.
+    """
     shift = np.broadcast_to(shift, counts[0].p.shape)
     scale = sum(count.trials * count.p for count in counts) + shift
     weights = _WEIGHTS * _NODES ** (power - 1)
@@ -177,7 +180,10 @@ def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
 
 
 def _by_moments(counts: list[Count], shift: Scalar, power: int) -> Scalar:
-    """Expand about the mean; what is left out is of relative order mean^−4."""
+    """E[(N + shift)^−power] from the Taylor series about the mean, up to the sixth central moment.
+
+    k2, k3 and k4 are the cumulants of N/(mean + shift). What is left out is of relative order mean^−4.
+    """
     centre = shift + sum(count.trials * count.p for count in counts)
     k2 = k3 = k4 = 0.0
     for trials, p, _ in counts:

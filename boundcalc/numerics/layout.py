@@ -56,6 +56,8 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """Named vectors and sets over the indices 1 ≤ i ≤ size, from which terms are evaluated."""
+
     size: Size
     vectors: Mapping[str, Vector]
     sets: Mapping[str, Selection] = field(default_factory=dict)

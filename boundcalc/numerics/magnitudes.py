@@ -21,12 +21,15 @@ def log_size(value: Ball) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Magnitude:
+    """A value by the logarithm of an upper estimate of its size."""
+
     log: Scalar
 
     def __add__(self, other: "Magnitude | int") -> "Magnitude":
         return Magnitude(np.logaddexp(self.log, log_of(other)))
 
     def __sub__(self, other: "Magnitude | int") -> "Magnitude":
+        """a − b is at most a, since terms subtract only what is between 0 and a. Sizes tell no more."""
         return self
 
     def __mul__(self, other: "Magnitude | int") -> "Magnitude":
@@ -62,9 +65,11 @@ class MagnitudeArithmetic(Arithmetic):
         return Magnitude(log_chance(count, hits, count.p.log))
 
     def at_least(self, count: Count, hits: int) -> Magnitude:
+        """P(N ≥ hits) is about 1 if the mean reaches `hits`, and about P(N = hits) if not."""
         likely = (count.p * count.trials).log >= np.log(hits)
         return Magnitude(np.where(likely, 0.0, self.chance(count, hits).log))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        """About P(N > 0)/(1 + mean + shift)^power, with mean/(mean + 1) for P(N > 0)."""
         mean: Scalar = sum(count.p * count.trials for count in counts)
         return self.share(mean, 1) / (1 + mean + shift) ** power

@@ -1,4 +1,7 @@
-"""Proved bounds on a term over a region of complex indices. They turn quadrature into a certificate."""
+"""Proved bounds on a term over a set of complex indices, from which certified.py bounds its errors.
+
+A term's formula is run on `Majorant`s in place of numbers, as in interval arithmetic.
+"""
 
 import math
 from collections.abc import Sequence
@@ -72,6 +75,11 @@ class Majorant:
         return self.high
 
     def __add__(self, other: "Majorant | int") -> "Majorant":
+        """|f + g| ≤ |f| + |g|. There is a lower bound in two cases.
+
+        If both lie within an angle θ < π/2 of the real axis, |f + g| ≥ (|f| + |g|)·cos θ. If one is always
+        the larger, |f + g| ≥ |f| − |g|, and the smaller turns it by at most arcsin(|g|/|f|).
+        """
         other = lift(other)
         if self.high.is_zero() or other.high.is_zero():
             return other if self.high.is_zero() else self
@@ -87,6 +95,7 @@ class Majorant:
         return Majorant.of(low, self.high + other.high, angle, decay)
 
     def __sub__(self, other: "Majorant | int") -> "Majorant":
+        """|f − g| ≤ |f| + |g|. The two may cancel, so the lower bound and the angle are lost."""
         total = self + other
         return Majorant.of(0, total.high, decay=total.decay)
 
@@ -110,6 +119,7 @@ class Majorant:
 
 
 def lift(value: Majorant | Real | int) -> Majorant:
+    """The size of a constant, as a Majorant."""
     if isinstance(value, Majorant):
         return value
     size = abs(ball(value))
@@ -149,7 +159,10 @@ class MajorantArithmetic(Arithmetic):
 
 
 def _largest_miss(p: Majorant, exponent: int) -> Ball:
-    """A bound on |1 − p|^exponent. |1 − p|² is convex in |p|, so an end of the range gives it."""
+    """A bound on |1 − p|^exponent.
+
+    |1 − p|² = 1 + |p|·(|p| − 2 cos arg p) is convex in |p|, so it is largest at an end of the range of |p|.
+    """
     cosine = p.angle.cos() if p.angle < 3 else arb(-1)
     excess = max((size * (size - 2 * cosine)).upper() for size in (p.low, p.largest))
     if not excess > -1:

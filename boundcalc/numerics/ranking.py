@@ -68,6 +68,7 @@ def _by_first_entry(run: Run, other: Run) -> int:
 
 
 def _ahead(run: Run, place: int, other: Run) -> bool:
+    """Whether the run's entry at `place` ranks before the first entry of the other run."""
     order = compare(run.value_at(place), other.value_at(0))
     return order > 0 or (order == 0 and run.index_at(place) < other.index_at(0))
 
@@ -83,6 +84,7 @@ def _descending(piece: Piece, count: int) -> Run:
 
 
 def _largest_rows(piece: Piece, count: int) -> NDArray[np.intp]:
+    """The rows of the `count` largest entries: sorted in doubles, and exactly among near ties."""
     keys = piece.source.order_keys(piece.start, piece.offsets())
     values = listed(piece) if keys is None else keys
     cutoff = np.partition(values, -count)[-count] if count < len(values) else 0
@@ -102,6 +104,7 @@ def _largest_rows(piece: Piece, count: int) -> NDArray[np.intp]:
 
 
 def selected(runs: Sequence[Run]) -> Selection:
+    """The indices that the runs cover."""
     spans, masks = [], {}
     for run in runs:
         start, stop, _ = run.piece

@@ -39,6 +39,11 @@ def precision(bits: int) -> Iterator[None]:
             ctx.prec = before
 
 
+def widen(value: Ball, error: Ball) -> Ball:
+    """A ball that holds value + x for every |x| ≤ error."""
+    return value + arb(0, 1) * abs(error).upper()
+
+
 def bits_for(digits: int) -> int:
     return digits * 10 // 3 + 1
 

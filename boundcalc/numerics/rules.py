@@ -43,7 +43,10 @@ def gauss_legendre(count: int, _bits: int) -> tuple[Any, Any]:
 
 @cache
 def _gregory(order: int) -> list[Fraction]:
-    """g with Σ_{i≥0} f(i) = ∫₀^∞ f + Σ g_k Δ^k f(0): the series of 1/log(1+x) − 1/x."""
+    """Gregory's coefficients g, with Σ_{i≥0} f(i) = ∫₀^∞ f + Σ_k g_k Δ^k f(0) for the forward difference Δ.
+
+    They are the Taylor coefficients of 1/log(1 + x) − 1/x.
+    """
     cap, ctx.cap = ctx.cap, order + 1
     try:
         series = (1 / fmpq_series([fmpq((-1) ** k, k + 1) for k in range(order + 1)])).coeffs()

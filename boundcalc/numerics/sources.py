@@ -57,6 +57,7 @@ class Source(ABC):
         return None
 
     def bound(self, region: Region | Ray) -> Majorant:
+        """Bounds on the entries, continued to complex indices. Raises UnboundedError if none are known."""
         raise UnboundedError
 
 
@@ -178,6 +179,7 @@ class Monomial(Source):
         return Fraction(0) if self.ratio == 1 else lazily(arb.log, self.ratio)
 
     def bound(self, region: Region | Ray) -> Majorant:
+        """The size is |factor|·|z|^power·ratio^(Re z − 1), and the angle power·arg z + Im z·log ratio."""
         power, rate = reals.ball(self.power), reals.ball(self._log_ratio)
         if self.logs != 0 or (isinstance(region, Ray) and not rate <= 0):
             raise UnboundedError

@@ -12,7 +12,6 @@ from boundcalc import limits
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
 from boundcalc.numerics.arithmetic import OutOfRange
-from boundcalc.numerics.balls import widen
 from boundcalc.numerics.cells import first_panel_at, stencil_order
 from boundcalc.numerics.evaluation import (
     BallTerms,
@@ -25,7 +24,7 @@ from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
 from boundcalc.numerics.progress import watched
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision, widen
 
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
 
@@ -44,14 +43,21 @@ class Sums(NamedTuple):
 
 
 def working_bits(digits: int | None) -> int:
-    """Enough for the end correction's cancellation, and for exp(n·log(1 − p)) with any n."""
+    """The precision for sums to `digits`.
+
+    The end correction cancels about one bit for each of its terms, and exp(n·log(1 − p)) loses up to log₂ n.
+    """
     if digits is None:
         return 2 * DOUBLE_BITS
     return bits_for(digits) + stencil_order(digits) + limits.SAMPLES.bit_length() + _GUARD_BITS
 
 
 def sum_terms(layout: Layout, terms: Sequence[Term], digits: int | None = None, certify: bool = True) -> Sums:
-    """One ball a term. With `digits` the caller must look at the radii, which may be too wide."""
+    """The sum of each term over all coordinates, as a ball, and how the balls were found.
+
+    Without `digits` the sums are taken in doubles. With it they are certified if `certify` and a proof is
+    found, and otherwise estimated. The radii may be wider than `digits` asks; `to_digits` checks them.
+    """
     if digits is None:
         return Sums(_in_doubles(layout, terms), "double")
     if certify and layout.provable:
@@ -138,7 +144,7 @@ def _whole(stretches: Sequence[Stretch]) -> Iterator[Points]:
 
 
 def _listed_sum(evaluate: Evaluate, batches: Iterator[Points]) -> Any:
-    """Of a constant stretch one point is given, and stands for all."""
+    """The terms added point by point. One point of a constant stretch stands for all of it."""
     total: Any = 0
     while True:
         group, size = [], 0
@@ -160,7 +166,7 @@ def _listed_sum(evaluate: Evaluate, batches: Iterator[Points]) -> Any:
 def _dominant(
     layout: Layout, terms: Sequence[Term], listed: Sequence[Stretch], digits: int
 ) -> Iterator[Points]:
-    """The listed points that matter to `digits`."""
+    """The listed points at which some term is within 10^−digits of its largest value, by rough sizes."""
     varied = [stretch for stretch in listed if not stretch.constant]
     count = sum(stretch.stop - stretch.start for stretch in varied)
     if count <= _SCREENED:

@@ -17,16 +17,22 @@ ALL_PROBES = (*NEAR_PROBES, *(4**j for j in range(1, 9)))
 
 
 def far_log(v: Ball | float) -> Ball:
+    """log i at the place v = log(log i/log FAR)."""
     return arb(FAR).log() * arb(v).exp()
 
 
 def far_index(log: Ball) -> Ball:
+    """The index i with this logarithm, as an exact number."""
     with precision(ctx.prec + int(float(log.log()) * 1.5)):
         return log.mid().exp().mid()
 
 
 def remainder(integrand: Sequence[Ball], logs: Sequence[Ball]) -> tuple[Ball, Ball]:
-    """∫ g dt beyond logs[0] and its error, from g at the probes of t = log i."""
+    """An estimate of ∫ g(t) dt from t = logs[0] to ∞, and of its error. Here t = log i and g(t) = i·term(i).
+
+    `integrand` has g at `logs`. It is continued as e^(−st), which is a power of i, or as a power of t,
+    whichever fits the probes better.
+    """
     near = integrand[: len(NEAR_PROBES)]
     if not all(value > 0 for value in near):  # it has fallen out of range
         return arb(0), max(value.abs_upper() for value in near) * logs[0]
@@ -35,6 +41,10 @@ def remainder(integrand: Sequence[Ball], logs: Sequence[Ball]) -> tuple[Ball, Ba
 
 
 def _as_exponential(heights: Sequence[Ball], places: Sequence[Ball]) -> tuple[Ball, Ball]:
+    """∫ h beyond places[0] and its error, taking h(x) = heights[0]·e^(−slope·(x − places[0])).
+
+    The slope comes from the first two places. The error is from how far the other places disagree with it.
+    """
     slope, next_slope = ((heights[j] / heights[j + 1]).log() / (places[j + 1] - places[j]) for j in (0, 1))
     if not (slope > 0 and next_slope > 0):
         return arb(0), arb.pos_inf()

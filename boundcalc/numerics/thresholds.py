@@ -57,6 +57,7 @@ def reaching(vector: Vector, level: Real) -> tuple[Selection, Selection]:
 
 
 def _monotone_span(piece: Piece, level: Real, least_sign: int) -> Span:
+    """The indices of a monotone piece where the sign of entry − level is at least `least_sign`."""
     start, stop, source = piece
 
     def holds(index: int) -> bool:
@@ -70,6 +71,7 @@ def _monotone_span(piece: Piece, level: Real, least_sign: int) -> Span:
 
 
 def _signs(piece: Piece, level: Real) -> np.typing.NDArray[np.int8]:
+    """The sign of entry − level for each row: in doubles, and exactly where those are within ROUNDING."""
     rounded, target = listed(piece), to_float(level)
     signs = (rounded > target * (1 + ROUNDING)).view(np.int8) - (rounded < target * (1 - ROUNDING))
     _settle(piece, signs, np.flatnonzero(signs == 0), level)

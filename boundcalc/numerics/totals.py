@@ -43,6 +43,7 @@ def exact_sum(values: list[Real]) -> Real:
 
 
 def _piece_total(vector: Vector, piece: Piece) -> Real:
+    """The sum of one piece: exactly, as a geometric series, as Hurwitz zeta values, or else estimated."""
     start, stop, source = piece
     if isinstance(source, Constant):
         return source.value * int(stop - start) if source.value != 0 else Fraction(0)
