@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,8 +69,8 @@ class DoubleArithmetic(Arithmetic):
         live = [count for count in counts if count.trials]
         if not live:
             return np.zeros_like(counts[0].p)
-        mean: Scalar = sum(float(count.trials) * count.p for count in live)
-        method: Scalar = sum((mean > edge).view(np.int8) for edge, _ in _SERIES_TERMS)
+        mean = _added([float(count.trials) * count.p for count in live])
+        method = _added([(mean > edge).view(np.int8) for edge, _ in _SERIES_TERMS])
         for count in live:
             if count.trials * _SERIES_LARGEST_P < _SERIES_TERMS[-1][0]:
                 method[count.p > _SERIES_LARGEST_P] = _INTEGRAL
@@ -93,6 +94,10 @@ class DoubleArithmetic(Arithmetic):
         return result
 
 
+def _added(arrays: Sequence[Any]) -> Any:
+    return sum(arrays[1:], arrays[0])  # a start of 0 would cost one more pass
+
+
 def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
     """log P(N = hits)."""
     misses = count.trials - hits
@@ -105,7 +110,7 @@ def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
 def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int) -> Scalar:
     """Add P(N = k)/(k + shift)^power for the first few k."""
     odds = [count.p / (1 - count.p) for count in counts]
-    none = np.exp(sum(count.trials * count.log_miss for count in counts))
+    none = np.exp(_added([count.trials * count.log_miss for count in counts]))
     if len(counts) <= 2 and counts[0].trials == counts[-1].trials > terms and not np.ndim(shift):
         return none * _by_polynomials(counts[0].trials, odds, shift, power, terms)
     total = np.zeros_like(none)  # all work is in place: new arrays would cost more than the arithmetic
@@ -138,23 +143,32 @@ def _by_polynomials(trials: float, odds: list[Doubles], shift: float, power: int
     With x and y the odds, P(N = m)/P(N = 0) is the sum of C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over
     k + 2j = m. Here j counts the trials in which both hit, which are rare if n is large.
     """
-    either, most = trials * sum(odds), 0
+    either, most = trials * _added(odds), 0
     if len(odds) == 2:
-        both = (trials * odds[0]) * (trials * odds[1])
+        both = trials * odds[0] * odds[1]
         # Relative to the sum, the part for j + 1 is under 1000·min(x, y)·(n·xy)^j.
-        rarity = float(np.max(np.minimum(*odds))), float(np.max(both)) / trials
+        rarity = float(np.max(np.minimum(*odds))), float(np.max(both))
         while 2 * most + 2 <= terms and not 1e3 * rarity[0] * rarity[1] ** most < 1e-15:
             most += 1
-    shares = np.cumprod(np.r_[1, 1 - np.arange(terms) / trials]).tolist()  # n!/((n − m)! n^m)
-    total: Scalar = 0.0
+    total: Scalar = None
     for j in range(most, -1, -1):
-        part = np.zeros_like(either)
-        for k in range(terms - 2 * j, -1, -1):
+        top, *others = _coefficients(trials, shift, power, terms, j)
+        part = np.full_like(either, top)
+        for coefficient in others:
             part *= either
-            if k or j:
-                part += shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power
-        total = part + total * both / trials if j < most else part
+            part += coefficient
+        total = part + total * both if j < most else part
     return total
+
+
+@lru_cache(maxsize=256)
+def _coefficients(trials: float, shift: float, power: int, terms: int, j: int) -> list[float]:
+    """Of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from the highest k down."""
+    shares = np.cumprod(np.r_[1, 1 - np.arange(terms) / trials]).tolist()  # n!/((n − m)! n^m)
+    return [
+        shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power if j + k else 0
+        for k in range(terms - 2 * j, -1, -1)
+    ]
 
 
 def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
