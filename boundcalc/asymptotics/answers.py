@@ -11,21 +11,16 @@ import numpy as np
 from flint import arb
 
 from boundcalc.asymptotics.derivation import Derivation
-from boundcalc.asymptotics.fitting import (
-    Agreement,
-    agreement,
-    fit,
-    fitted_trend,
-    is_between,
-    log_ratios,
-)
+from boundcalc.asymptotics.fitting import Agreement, agreement, fit, log_ratios
 from boundcalc.asymptotics.leading import Decay, Leading
-from boundcalc.asymptotics.orders import Divergent, Order, Underivable
-from boundcalc.asymptotics.question import Question, RateClaim
-from boundcalc.asymptotics.readings import BITS, Ladder, Reading, log_size, zero_divisor
+from boundcalc.asymptotics.orders import Divergent, N, Underivable
+from boundcalc.asymptotics.question import NoRateError, Question, RateClaim
+from boundcalc.asymptotics.readings import BITS, WINDOW, FitReadings, Ladder, Reading
 from boundcalc.asymptotics.wording import exact_text, plain, rate_text
-from boundcalc.numerics.reals import precision
+from boundcalc.errors import quoted
+from boundcalc.numerics.reals import Real, precision, to_float
 from boundcalc.output.numbers import Number, number
+from boundcalc.problem.resolution import Regulariser
 from boundcalc.problem.values import bind, in_balls
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.exact import Formula, Term
@@ -98,14 +93,13 @@ def derive(question: Question) -> Derived:
     derivation, conditions, verdict = Derivation(question.parsed), {}, None
     with np.errstate(all="ignore"):
         try:
-            rate, *divisors = (derivation.quantity(method, question.part) for method in question.methods)
-            if 0 in divisors:
-                raise zero_divisor(question)
-            rate = rate / math.prod(divisors)
+            rate = derivation.quantity(question.quantity)
         except Underivable as reason:
             rate = reason
         if isinstance(rate, Divergent):
             return Derived(rate, None, {})
+        if isinstance(rate, Leading) and rate.negative:
+            raise _negative(question)
         if question.claim and not isinstance(rate, Underivable):
             with suppress(Underivable):
                 verdict = question.claim.verdict((rate / question.claim.growth()).trend if rate else -1)
@@ -115,23 +109,33 @@ def derive(question: Question) -> Derived:
     return Derived(rate, verdict, conditions)
 
 
+def _negative(question: Question) -> NoRateError:
+    return NoRateError(
+        f"--of: {quoted(question.title)} is negative at large n; change its sign, or use abs(...)"
+    )
+
+
 def _has_conditions(question: Question) -> bool:
-    """(8) and (10) are about two tasks of n samples each."""
+    """(8) and (10) are about two tasks of n samples each, which share w* and σ²."""
     parsed = question.parsed
-    return len(parsed.tasks) == 2 and (parsed.n2 is None or parsed.n2.value == "n")
+    alike = not (parsed.w2 or parsed.noise2) and (parsed.n2 is None or parsed.n2.value == "n")
+    return len(parsed.tasks) == 2 and alike
 
 
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
-    claim, readings = question.claim, ladder.readings
-    if isinstance(derived.rate, Underivable):
-        found = replace(_fitted(readings), reason=str(derived.rate))
-    else:
-        found = _confirmed(derived.rate, readings)
+    claim, underivable = question.claim, isinstance(derived.rate, Underivable)
+    if underivable and all(reading.value < 0 for reading in ladder.readings[-WINDOW:]):
+        raise _negative(question)
+    needs_fit = underivable or (claim and not derived.verdict)
+    readings = ladder.for_a_fit() if needs_fit else None
+    found = (
+        _fitted(ladder, readings, derived.rate) if underivable else _confirmed(derived.rate, ladder.readings)
+    )
     verdict: ClaimVerdict | None = None
     if claim and (found.agreement == "contradicted" or isinstance(derived.rate, Divergent)):
         verdict = "undecided"
     elif claim:
-        verdict = derived.verdict or claim.verdict(_read_trend(claim, ladder))
+        verdict = derived.verdict or claim.verdict(None if ladder.refusal else _read_trend(readings, claim))
     return replace(found, verdict=verdict, **_conditions(question, ladder, derived.conditions))
 
 
@@ -145,10 +149,11 @@ def _shaped(powers: Powers, texts: Sequence[str], side: int, **fields: Any) -> A
 
 def _evidence(readings: Sequence[Reading], rate: Leading | None) -> tuple[Evidence, ...]:
     ratios = log_ratios(readings, rate) if rate else [math.nan] * len(readings)
-    return tuple(
-        Evidence(reading.n, number(reading.value), number(arb(ratio).exp()) if math.isfinite(ratio) else None)
-        for reading, ratio in zip(readings, ratios, strict=True)
-    )
+    with precision(BITS):
+        return tuple(
+            Evidence(n, number(value), number(arb(ratio).exp()) if math.isfinite(ratio) else None)
+            for (n, value), ratio in zip(readings, ratios, strict=True)
+        )
 
 
 def _confirmed(rate: Leading | int, readings: Sequence[Reading]) -> Answer:
@@ -179,57 +184,63 @@ def _confirmed(rate: Leading | int, readings: Sequence[Reading]) -> Answer:
     )
 
 
-def _fitted(readings: Sequence[Reading]) -> Answer:
-    found = fit(readings)
-    if found is None:
-        zero = all(reading.value.is_zero() for reading in readings[-3:])
-        shape: dict[str, Any] = (
-            {"rate": "0", "form": "zero"} if zero else {"rate": "unknown", "form": "unknown"}
-        )
-        return Answer(**shape, method="fitted", evidence=_evidence(readings, None))
-    estimates = found.exponent, found.log_exponent
+def _is_zero(readings: FitReadings) -> bool:
+    return all(reading.value.is_zero() for group in readings for reading in group)
+
+
+def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) -> Answer:
+    found, reason = readings and fit(*readings), str(cause)
+    if not found:
+        shape: dict[str, Any] = {"rate": "0", "form": "zero"}
+        if not (readings and _is_zero(readings)):
+            shape = {"rate": "unknown", "form": "unknown"}
+            late = ladder.out_of_reach and f"{ladder.out_of_reach}, so the limit may lie beyond the readings"
+            reason += f"; nor is it fitted, as {late or 'the readings do not settle'}"
+        return Answer(**shape, method="fitted", reason=reason, evidence=_evidence(ladder.readings, None))
+    order = found.order or N ** Fraction(found.exponent)
     powers = Powers(
-        exponent=found.exponent.value,
-        log_exponent=found.log_exponent.value,
+        exponent=found.exponent,
+        log_exponent=to_float(order.exponents[1]) if found.order else None,
         constant=found.constant,
-        uncertainty=found.exponent.uncertainty,
-        log_uncertainty=found.log_exponent.uncertainty,
+        uncertainty=found.uncertainty,
+        log_uncertainty=found.uncertainty if found.order else None,
     )
-    texts = [
-        f"{value:.10g}" + f" ± {spread:g}" * (spread > 1e-6 and bool(value)) for value, spread in estimates
-    ]
-    order = Order((*(Fraction(value) for value, _ in estimates), Fraction(0), Fraction(0)))
+    texts = (
+        [*map(exact_text, order.exponents)]
+        if found.order
+        else [f"{found.exponent:g} ± {found.uncertainty:g}"]
+    )
     rate = Leading(decay=Decay(1.0, order, found.side)) if found.side else Leading(order=order)
-    return _shaped(powers, texts, found.side, method="fitted", evidence=_evidence(readings, rate))
+    evidence = _evidence(ladder.readings, rate)
+    return _shaped(powers, texts, found.side, method="fitted", reason=reason, evidence=evidence)
 
 
-def _read_trend(claim: RateClaim, ladder: Ladder) -> int | None:
-    """Of the quantity over the claim, from the readings alone."""
-    between = None if ladder.refusal else ladder.between()
-    if between is None:
-        return None
-    growth = claim.growth()
-
-    def log_ratio(reading: Reading) -> float:
-        if not growth.decay:
-            return reading.log - log_size(growth, reading.n)
+def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) -> int | None:
+    """Of a quantity over the claim, or over 1, from its readings alone."""
+    if readings is None or _is_zero(readings):
+        return readings and -1
+    growth = claim.growth() if claim else Leading()
+    if claim and growth.decay:
+        formula = bind(claim.expression, {}, ("n",))
         with precision(BITS):
-            claimed = in_balls(bind(claim.expression, {}, ("n",)), arb(reading.n))
-            return Reading(reading.n, reading.value / claimed).log
-
-    pairs = [(reading.n, log_ratio(reading)) for reading in ladder.readings]
-    if not all(is_between(pairs[-2], pairs[-1], (reading.n, log_ratio(reading))) for reading in between):
-        return None
-    return fitted_trend(*zip(*pairs, strict=True))
+            ratios = [
+                [Reading(n, value / in_balls(formula, arb(n))) for n, value in group] for group in readings
+            ]
+        return _read_trend((ratios[0], ratios[1]))
+    found = fit(*readings)
+    return found and found.versus(growth.order)
 
 
 def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) -> dict[str, Any]:
     """The derived answers; for the others, what the readings say."""
 
-    def vanishes(formula: Formula, gamma: Callable[[Model], Any] | None = None) -> bool | None:
-        readings = None if ladder.refusal else ladder.of(formula, gamma)
-        trend = readings and fitted_trend([r.n for r in readings], [r.log for r in readings])
-        return trend < 0 if isinstance(trend, int) else None
+    def vanishes(formula: Formula, gamma: Callable[[Model], Real] | None = None) -> bool | None:
+        def read(model: Model) -> Any:
+            reg = Regulariser("l2", gamma=gamma(model)) if gamma else Regulariser("none")
+            return model.under(reg).evaluate([formula], None).values[0]
+
+        trend = None if ladder.refusal else _read_trend(ladder.for_a_fit(read))
+        return None if trend is None else trend < 0
 
     def gap(term: Term) -> Formula:
         return lambda s: s.sum(term) / s.n

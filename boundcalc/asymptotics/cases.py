@@ -15,10 +15,11 @@ from flint import arb
 from boundcalc.asymptotics.answers import CONDITIONS, Answer, Derived, answer, derive
 from boundcalc.asymptotics.leading import Leading
 from boundcalc.asymptotics.orders import Divergent, Symbolic, Underivable
-from boundcalc.asymptotics.question import Question
+from boundcalc.asymptotics.question import NoRateError, Question
 from boundcalc.asymptotics.readings import Ladder
 from boundcalc.errors import InputError
 from boundcalc.numerics.reals import Irrational, Real, to_float
+from boundcalc.results.verdicts import Progress
 
 _MOST_ROOTS = 60
 _ROOT_DIGITS = 150
@@ -46,10 +47,14 @@ class Case:
     ladder: Ladder
 
 
-def cases(question: Question) -> list[Case]:
+def cases(question: Question, progress: Progress) -> list[Case]:
     (name,) = question.symbols
     symbol = sympy.Symbol(name, positive=True)
-    trials = [trial for trial in _trials(question, symbol) if not isinstance(trial.derived.rate, Divergent)]
+    trials = [
+        trial
+        for trial in _trials(question, symbol, progress)
+        if not isinstance(trial.derived.rate, Divergent)
+    ]
     if not trials:
         raise InputError(f"no positive {name} makes this a valid problem; try it with a number, to see why")
     for trial in trials:
@@ -61,7 +66,7 @@ def cases(question: Question) -> list[Case]:
     return [_case(question, symbol, group) for group in _merged(trials, symbol)]
 
 
-def _trials(question: Question, symbol: Any) -> list[Trial]:
+def _trials(question: Question, symbol: Any, progress: Progress) -> list[Trial]:
     _, generator = sympy.field([symbol], sympy.QQ)
     asked: set[Any] = set()
     seen: set[Any] = set()
@@ -74,9 +79,12 @@ def _trials(question: Question, symbol: Any) -> list[Trial]:
             return [done[pair] for pair in ranges]
         for low, high in ranges:
             if (low, high) not in done:
+                progress(len(done.keys() & ranges), len(ranges))
                 value = _root(low) if low == high else _between(low, high)
                 tracked = value if low == high else Symbolic(Fraction(value), generator, asked)  # type: ignore[arg-type]
-                done[low, high] = Trial(low, high, value, _derive(question.given({symbol.name: tracked})))
+                done[low, high] = Trial(
+                    low, high, value, _derive(question.given({symbol.name: tracked}), low == high)
+                )
         for polynomial in {part for form in asked for part in (form.numer, form.denom)} - seen:
             seen.add(polynomial)
             if not polynomial.is_ground:
@@ -84,11 +92,12 @@ def _trials(question: Question, symbol: Any) -> list[Trial]:
     raise InputError(f"the rate has too many cases in {symbol}; give it a value")
 
 
-def _derive(question: Question) -> Derived:
+def _derive(question: Question, at_root: bool) -> Derived:
+    """An expression may be undefined at a single value, as n^(1/(a − 1)) is. That value is left out."""
     try:
         return derive(question)
     except InputError as error:
-        if "division by zero" not in str(error):
+        if not at_root or isinstance(error, NoRateError):
             raise
         return Derived(Divergent(error), None, {})
 

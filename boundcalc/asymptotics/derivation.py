@@ -1,214 +1,186 @@
-"""A whole problem at large n, and the leading terms of its risks and of the paper's conditions."""
+"""The leading terms of a problem's risks, of a user's expression, and of the paper's conditions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property, cmp_to_key
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import Any
 
 from boundcalc.asymptotics import profiles
-from boundcalc.asymptotics.expansions import SAMPLES, Entry, count, expand
+from boundcalc.asymptotics.entries import Entry
+from boundcalc.asymptotics.expansions import SAMPLES, expand
+from boundcalc.asymptotics.expressions import LeadingValues, index_parts, is_plain, leading_term
+from boundcalc.asymptotics.growing import GrowingVector, SeriesNumbers, stop_after
 from boundcalc.asymptotics.leading import Leading, leading
-from boundcalc.asymptotics.orders import ONE, SLOWEST, Divergent, N, Underivable
+from boundcalc.asymptotics.orders import ONE, SLOWEST, N, Underivable
 from boundcalc.asymptotics.profiles import FIRST, Piece, Profile
 from boundcalc.asymptotics.series import Series
 from boundcalc.asymptotics.summation import Stretch, Threshold
 from boundcalc.problem.parsed import Parsed
-from boundcalc.problem.specs import Reverse, Spec
-from boundcalc.theory import coordinate as names
-from boundcalc.theory.coordinate import Setting
+from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in
+from boundcalc.problem.specs import Formula
+from boundcalc.problem.syntax import Expression, Node, names, written
+from boundcalc.theory import coordinate
+from boundcalc.theory.coordinate import GAMMA, LATER_SIGNAL, SHIFTED, SIGNAL, Setting, spectrum_name
 from boundcalc.theory.exact import Term
-from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Learner
+from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
+from boundcalc.theory.statements.language import is_total
 from boundcalc.theory.statements.theorems import corollary3_gap, corollary4_gap
 
-
-class Penalty(NamedTuple):
-    """Σ, as what it adds to a stretch."""
-
-    profiles: Mapping[str, Profile]
-    """γ, and the sets where it is positive, as indicators."""
-    thresholds: Mapping[str, Threshold]
-    setting: Setting
+ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
+"""The names inside a sum whose values depend on Σ."""
+_HEADS = (coordinate.J, coordinate.K)
 
 
 class Derivation:
-    """Every method raises Underivable where the derivation does not strictly apply."""
+    """A value is a Leading, or 0. Every method raises Underivable where it does not strictly apply."""
 
     def __init__(self, parsed: Parsed) -> None:
         self.parsed = parsed
-        self._found: dict[tuple[str, str], Any] = {}
+        self._part = cache(self._part_of)
 
-    def quantity(self, method: str, part: str) -> Any:
-        """A Leading, or 0."""
-        return _settled(self._part(method, part))
+    @cached_property
+    def problem(self) -> Resolved[Series, Series, GrowingVector]:
+        return resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
 
-    def _part(self, method: str, part: str) -> Any:
-        if part == "risk":
-            return self._part(method, "bias") + self._part(method, "variance")
-        if (method, part) not in self._found:
-            penalty, parts = self._penalty if method == "grcl" else self._no_penalty, LEARNERS[method]
-            if part == "bias":
-                found = self._sum(
-                    parts.bias_term, penalty, {names.SIGNAL: self._profile(self.parsed.w.value)}
-                )
-            else:
-                sigma2 = leading(self._no_penalty.setting.sigma2)
-                found = sigma2 and sigma2 * self._sum(parts.variance_term, penalty)
-            self._found[method, part] = found
-        return self._found[method, part]
+    def quantity(self, tree: Expression) -> Any:
+        """Of one side of a statement, without abbreviations."""
+        return _settled(LeadingValues(self._outside_sums)(tree))
 
     def jointly_learnable(self) -> bool:
-        return _is_negligible(self._part("joint", "risk"))
+        return _is_negligible(self._part(JOINT, "bias") + self._part(JOINT, "variance"))
 
     def condition8(self) -> bool:
-        return _is_negligible(self._gap(corollary3_gap, self._no_penalty))
+        return _is_negligible(self._gap(corollary3_gap, Regulariser("none")))
 
     def condition10(self) -> bool:
         """At the γ of an ℓ2 penalty; otherwise, whether any γ meets it."""
-        reg = self.parsed.reg.value
-        if reg.kind == "l2" and reg.argument is not None:
-            gamma = expand(reg.argument)
-            return _is_negligible(leading(gamma)) and self._meets_condition10(gamma)
+
+        def gap(gamma: Series) -> Any:
+            return self._gap(corollary4_gap, Regulariser("l2", gamma=gamma))
+
+        if (reg := self.problem.reg).kind == "l2":
+            return _is_negligible(leading(reg.gamma)) and _is_negligible(gap(reg.gamma))
         # One half of the sum is proportional to γ and the other falls with it, so the best γ is
         # just below the one at which the first half is of order n.
-        at_one = _settled(self._gap(corollary4_gap, self._ridge(FIRST)))
+        at_one = _settled(gap(FIRST))
         edge = at_one.order**-1 if at_one and at_one.trend > 0 else ONE
         try:
-            return self._meets_condition10(Series.of(1, edge / SLOWEST))
+            return _is_negligible(gap(Series.of(1, edge / SLOWEST)))
         except Underivable:
             with suppress(Underivable):
-                if self._meets_condition10(Series.of(1, edge / N ** Fraction(1, 1000))):
+                if _is_negligible(gap(Series.of(1, edge / N ** Fraction(1, 1000)))):
                     return True
             raise
 
-    def _meets_condition10(self, gamma: Series) -> bool:
-        return _is_negligible(self._gap(corollary4_gap, self._ridge(gamma)))
+    def _gap(self, term: Term, reg: Regulariser) -> Any:
+        """The sum in a condition, over n."""
+        return self._sum(term, reg, GRCL.sets, {}, _HEADS) / leading(SAMPLES)
 
-    def _gap(self, term: Term, penalty: Penalty) -> Any:
-        """The sum of a condition, over n."""
-        heads = {
-            name: Threshold((names.spectrum_name(task),), SAMPLES)
-            for task, name in enumerate((names.J, names.K))
+    def _outside_sums(self, tree: Expression) -> Any:
+        if is_plain(tree, self._constants):
+            return leading(expand(tree, self._constants))
+        if isinstance(tree, Node):
+            return self._own_sum(tree.args[0]) if is_total(tree) else None
+        if not is_total(tree):
+            raise Underivable(f"{written(tree)} has no leading term")
+        name, _, part = str(tree).partition(".")
+        return sum(self._part(LEARNERS[name], each) for each in ([part] if part else ["bias", "variance"]))
+
+    @cached_property
+    def _constants(self) -> dict[str, Series]:
+        problem = self.problem
+        known = {"n": problem.n, "sigma2": problem.sigma2, "d": problem.d, "k": problem.reg.size}
+        return {name: x for name, x in {**known, "gamma": problem.reg.gamma}.items() if isinstance(x, Series)}
+
+    def _part_of(self, learner: Learner, part: str) -> Any:
+        problem = self.problem
+        reg = problem.reg if learner is GRCL else Regulariser("none")
+        if part == "variance":
+            unit = leading(Series.of(Setting.of(problem).noise_unit))
+            return unit and unit * self._sum(learner.variance_term, reg, learner.sets, {})
+        signals = {
+            SIGNAL: problem.w,
+            **({LATER_SIGNAL: problem.tasks[-1].w} if problem.signals_differ else {}),
         }
-        return self._sum(term, penalty._replace(thresholds=heads)) / leading(SAMPLES)
+        return self._sum(learner.bias_term, reg, learner.sets, {k: w.pieces for k, w in signals.items()})
 
-    def _sum(self, term: Term, penalty: Penalty, others: Mapping[str, Profile] | None = None) -> Any:
-        return sum(stretch.sum(term) for stretch in self._stretches(penalty, others or {}))
+    def _own_sum(self, tree: Expression) -> Any:
+        used, problem = names(tree), self.problem
+        constants = {name: x for name, x in self._constants.items() if name != "gamma"}
+        vectors = {written(x): profiles.profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
+        vectors |= {SIGNAL: problem.w.pieces} if "w" in used else {}
+        reg = problem.reg if used & ABOUT_SIGMA else Regulariser("none")
+        if reg.rule.strength == "sample":
+            raise Underivable("the empirical γ is random")
+        term, heads = leading_term(tree, constants, problem.n2 is problem.n)
+        return self._sum(term, reg, GRCL.sets, vectors, heads, everywhere=True)
 
-    def _stretches(self, penalty: Penalty, others: Mapping[str, Profile]) -> Iterator[Stretch]:
-        spectra = {names.spectrum_name(task): pieces for task, pieces in enumerate(self._spectra)}
-        named = {**spectra, **others, **penalty.profiles}
-        for start, stop, row in profiles.cells(list(named.values())):
-            entries = dict(zip(named, row, strict=True))
-            present = frozenset(name for name, entry in entries.items() if not entry.factor.is_zero)
-            if present & spectra.keys() and others.keys() <= present:
-                yield Stretch(start, stop, entries, present, penalty.thresholds, penalty.setting)
+    def _sum(
+        self,
+        term: Term,
+        reg: Regulariser,
+        sets: Callable[[Any], Mapping[str, SetRule]],
+        vectors: Mapping[str, Profile],
+        heads: tuple[str, ...] = (),
+        everywhere: bool = False,
+    ) -> Any:
+        """Σ term under `reg`. Unless `everywhere`, it is 0 where all the spectra or all the `vectors` are."""
+        problem = replace(self.problem, reg=reg)
+        spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
+        named = {**spectra, **vectors, **({"all": self._level(FIRST)} if everywhere else {})}
+        thresholds = {
+            name: Threshold((spectrum_name(task),), problem.tasks[task].samples)
+            for task, name in enumerate(_HEADS)
+            if name in heads
+        }
+        for name, rule in sets(problem).items():
+            match rule:
+                case Frequent(task):
+                    thresholds[name] = Threshold(tuple(map(spectrum_name, range(task))), SAMPLES)
+                case Top(task, size):
+                    named[name] = self._top(task, size)
+                case Positive():
+                    named[name] = named[GAMMA] = (
+                        reg.diagonal.pieces if reg.diagonal else self._level(reg.gamma)
+                    )
+                case _:
+                    raise Underivable("the best Σ has no closed form")
+        setting, total = _setting(problem), 0
+        for start, stop, entries in _cells(named):
+            marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
+            if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
+                if LATER_SIGNAL in entries and not entries[SIGNAL].equals(entries[LATER_SIGNAL]):
+                    marks |= {SHIFTED} if marks & (spectra.keys() - {spectrum_name(0)}) else set()
+                total += Stretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
+        return total
 
-    @cached_property
-    def _stop(self) -> Series | None:
-        """d + 1."""
-        if (given := self.parsed.d) is not None:
-            return None if given.value is None else _positive(count(given.value)) + 1
-        lists = [profiles.listed(t.value) for t in self.parsed.tasks if not isinstance(t.value, Reverse)]
-        ends = [piece.stop for pieces in lists for piece in (pieces or [])[-1:] if piece.stop]
-        return None if None in lists else max(ends, key=cmp_to_key(Series.after), default=FIRST)
-
-    def _profile(self, spec: Spec) -> Profile:
-        return profiles.profile(spec, self._stop)
-
-    @cached_property
-    def _first(self) -> Profile:
-        """Task 1 before it is scaled, where ties are still exact."""
-        return self._profile(self.parsed.tasks[0].value)
-
-    def _scale(self, pieces: Profile) -> Series:
-        mass = _positive(profiles.mass(_not_negative(pieces)))
-        if self.parsed.normalize:
-            return mass.larger(FIRST) ** -1
-        for piece in pieces:
-            if not piece.entry.falls:
-                raise Underivable("a spectrum that is not scaled rises with i")
-            if (piece.entry.at(piece.start) - 1).sign > 0:
-                raise Divergent("an entry is above 1 at large n")
-        return FIRST
-
-    @cached_property
-    def _first_scale(self) -> Series:
-        return self._scale(self._first)
-
-    def _like_first(self, spec: Reverse) -> Profile:
-        pieces = self._first if spec.count is None else profiles.reversed_top(self._first, _size(spec.count))
-        return profiles.scaled(pieces, self._first_scale)
-
-    @cached_property
-    def _spectra(self) -> list[Profile]:
-        spectra = [self._like_first(Reverse(None))]
-        for task in self.parsed.tasks[1:]:
-            if isinstance(task.value, Reverse):
-                spectra.append(self._like_first(task.value))
-            else:
-                pieces = self._profile(task.value)
-                spectra.append(profiles.scaled(pieces, self._scale(pieces)))
-        return spectra
-
-    @cached_property
-    def _no_penalty(self) -> Penalty:
-        parsed = self.parsed
-        later = SAMPLES if parsed.n2 is None else _positive(count(parsed.n2.value))
-        sigma2 = _positive(expand(parsed.sigma2.value), or_zero=True)
-        return Penalty({}, {}, Setting(len(parsed.tasks), SAMPLES, later, sigma2, "none"))
-
-    def _diagonal(self, gamma: Profile) -> Penalty:
-        setting = self._no_penalty.setting._replace(kind="diag")
-        kept = [names.kept_name(task) for task in range(1, setting.tasks)]
-        return Penalty(dict.fromkeys([names.GAMMA, *kept], _not_negative(gamma)), {}, setting)
-
-    def _ridge(self, gamma: Series) -> Penalty:
-        return self._diagonal([Piece(FIRST, self._stop, Entry(gamma))])
-
-    @cached_property
-    def _penalty(self) -> Penalty:
-        reg = self.parsed.reg.value
-        setting = self._no_penalty.setting._replace(kind=reg.kind)
-        later = range(1, setting.tasks)
-        if reg.diagonal is not None:
-            spec = reg.diagonal
-            return self._diagonal(
-                self._like_first(spec) if isinstance(spec, Reverse) else self._profile(spec)
-            )
-        if reg.kind == "head":
-            earlier = {task: tuple(map(names.spectrum_name, range(task))) for task in later}
-            return Penalty({}, {names.kept_name(t): Threshold(earlier[t], SAMPLES) for t in later}, setting)
-        if reg.argument is None:
-            return self._no_penalty
-        if reg.kind == "l2":
-            return self._ridge(expand(reg.argument))
-        size = _size(reg.argument)
-        if reg.kind == "topk":
-            return Penalty({names.kept_name(task): self._top(task, size) for task in later}, {}, setting)
-        if reg.kind == "empirical" and isinstance(size.constant, Fraction):
-            return Penalty({}, {}, setting._replace(least_count=int(size.constant)))
-        raise Underivable("the coordinates that this Σ keeps have no closed form")
+    def _level(self, value: Series) -> Profile:
+        return [Piece(FIRST, stop_after(self.problem.d), Entry(value))]
 
     def _top(self, task: int, size: Series) -> Profile:
-        ranked = profiles.largest([self._first] if task == 1 else self._spectra[:task], size)
+        """1 on the `size` largest entries of the sum of the spectra before `task`."""
+        earlier = [each.spectrum for each in self.problem.tasks[:task]]
+        ranked = profiles.largest([x.unscaled() if task == 1 else x.pieces for x in earlier], size)
         return [Piece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
 
 
-def _size(expression: Any) -> Series:
-    return _positive(count(expression), or_zero=True)
+def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
+    least_count = problem.reg.size.constant if problem.reg.rule.strength == "sample" else Fraction(1)
+    if not isinstance(least_count, Fraction):
+        raise Underivable("the threshold of the empirical Σ grows with n")
+    memories = {name: 0 if size.is_zero else size for name, size in problem.memories.items()}
+    return Setting.of(problem, int(least_count))._replace(memories=memories)
 
 
-def _positive(series: Series, or_zero: bool = False) -> Series:
-    if series.sign < (0 if or_zero else 1):
-        raise Divergent("a value that must be positive is not, at large n")
-    return series
-
-
-def _not_negative(pieces: Profile) -> Profile:
-    for piece in pieces:
-        _positive(piece.entry.factor, or_zero=True)
-    return pieces
+def _cells(named: Mapping[str, Profile]) -> Iterator[tuple[Series, Series | None, dict[str, Entry]]]:
+    """The ranges on which each vector is one piece. A single coordinate gets exact entries."""
+    for start, stop, row in profiles.cells(list(named.values())):
+        single = stop is not None and start.constant is not None and (stop - start).constant == 1
+        entries = (Entry(entry.at(start)) if single else entry for entry in row)
+        yield start, stop, dict(zip(named, entries, strict=True))
 
 
 def _settled(found: Any) -> Any:

@@ -1,111 +1,110 @@
-"""What readings alone say about a rate, and whether they agree with one that was derived."""
+"""What readings of the exact engine say about a rate, and whether they agree with one that was derived.
+
+A slope is the change of log(value) from one reading to the next, over that of log n.
+"""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from boundcalc.asymptotics.leading import Leading
-from boundcalc.asymptotics.readings import WINDOW, Reading, log_size
+from boundcalc.asymptotics.orders import LOG, N, Order
+from boundcalc.asymptotics.readings import WINDOW, Reading, log_order, log_size
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import to_float
 
 Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted"]
 
-_NOISE = 1e-9
-"""In the logarithm of a reading."""
+_NOISE = 2e-11
+"""In a slope."""
 _EXPONENTIAL = 1e4
 """A logarithm beyond this is past any power of n that is likely to be met."""
-
-
-def _steps(values: Sequence[float]) -> list[float]:
-    return [after - before for before, after in pairwise(values)]
-
-
-def _shrinks(values: Sequence[float], ratio: float) -> bool:
-    return all(abs(after) <= max(ratio * abs(before), _NOISE) for before, after in pairwise(values))
-
-
-def fitted_trend(sizes: Sequence[int], logs: Sequence[float]) -> int | None:
-    """Whether exp(logs) tends to 0 (−1), to a positive constant (0) or to ∞ (1); None if they cannot tell."""
-    sizes, logs = sizes[-WINDOW:], logs[-WINDOW:]
-    if len(logs) < WINDOW or not all(map(math.isfinite, logs)):
-        return -1 if set(logs) == {-math.inf} else None
-    steps = _steps(logs)
-    # Two small steps, not one: a slow drift has a small step where it turns.
-    last_two = max(map(abs, steps[-2:]))
-    if last_two < _NOISE or (last_two < 1e-4 and _shrinks(steps, 0.6)):
-        return 0
-    if not (min(steps) > 0 or max(steps) < 0):
-        return None
-    sizes_of_steps, changes = sorted(map(abs, steps)), _steps(steps)
-    # A power of n: the steps are large and alike, or they settle away from 0.
-    steep = sizes_of_steps[0] > 1 and abs(steps[-1]) > 0.7 * sizes_of_steps[-1]
-    settling = _shrinks(changes, 0.95) and abs(steps[-1]) > 25 * abs(changes[-1]) + 1e-6
-    # A power of log n: the same, against log log n.
-    powers = [
-        step / across
-        for step, across in zip(steps, _steps([math.log(math.log(n)) for n in sizes]), strict=True)
-    ]
-    logarithmic = _shrinks(_steps(powers), 0.9) and abs(powers[-1]) > 25 * abs(_steps(powers)[-1]) + 0.1
-    return (1 if steps[-1] > 0 else -1) if steep or settling or logarithmic else None
-
-
-def is_between(before: tuple[int, float], after: tuple[int, float], inside: tuple[int, float]) -> bool:
-    """Whether a third pair of n and logarithm is near the line through two others."""
-    step = after[1] - before[1]
-    expected = after[1] - step * math.log(after[0] / inside[0]) / math.log(after[0] / before[0])
-    return inside[1] == after[1] or abs(inside[1] - expected) <= 1e-3 + abs(step) * (
-        1 if abs(step) > 1 else 0.2
-    )
-
-
-class Estimate(NamedTuple):
-    value: float
-    uncertainty: float
+_UNSETTLED = 0.1
+"""The least uncertainty of an exponent that has not settled. At n = 1e30, log(n)^6 has such a slope."""
+_SETTLED = 1e-9
+"""The uncertainty that is stated for one that has."""
 
 
 class Fit(NamedTuple):
-    exponent: Estimate
-    log_exponent: Estimate
-    constant: float | None
+    exponent: float
+    uncertainty: float
+    order: Order | None = None
+    """n^a·log(n)^b with simple fractions a and b, if the readings settle on that to the engine's accuracy."""
+    constant: float | None = None
     side: int = 0
     """If not 0, the fit is of the exponent of exp(−side·…)."""
 
+    def versus(self, order: Order) -> int | None:
+        """The trend of the quantity over `order`, as in `Leading.trend`; None if the fit cannot tell."""
+        if self.side:
+            return -self.side if self.exponent > self.uncertainty else None
+        if self.order:
+            return self.order.versus(order)
+        gap = self.exponent - to_float(order.exponents[0])
+        return None if abs(gap) <= self.uncertainty * (1 + 1e-9) else 1 if gap > 0 else -1
 
-def fit(readings: Sequence[Reading]) -> Fit | None:
-    """C·n^a·log(n)^b through each three readings in a row. None if a reading is 0."""
-    logs = np.array([reading.log for reading in readings[-WINDOW - 1 :]])
-    scales = np.log([float(reading.n) for reading in readings[-WINDOW - 1 :]])
-    if not np.isfinite(logs).all():
+
+def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
+    """None unless the slopes converge, and the readings `between` the last two lie on the same curve."""
+    window = readings[-WINDOW:]
+    sizes = [reading.n for reading in [*window, *between]]
+    logs, side = np.array([reading.log for reading in [*window, *between]]), 0
+    if len(window) < WINDOW - 1 or not np.isfinite(logs).all():
         return None
-    side = 0
     if abs(logs[-1]) > _EXPONENTIAL and np.all(logs * logs[-1] > 0):
         side, logs = (1 if logs[-1] < 0 else -1), np.log(abs(logs))
+    scales, last = np.log([float(n) for n in sizes]), len(window)
+
+    def off_the_line(values: Doubles) -> float:
+        line = np.interp(scales[last:], scales[:last], values[:last])
+        return float(np.max(abs(values[last:] - line), initial=0))
+
+    # C·n^a·log(n)^b through each three readings in a row.
     design = np.c_[scales, np.log(scales), np.ones_like(scales)]
-    fits = np.array([np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(len(logs) - 2)])
-    exponent, log_exponent = (_estimate(column) for column in fits.T[:2])
-    if abs(log_exponent.value) > log_exponent.uncertainty or log_exponent.uncertainty > 0.05:
-        return Fit(exponent, log_exponent, None, side)
-    exponent = _estimate(np.diff(logs) / np.diff(scales))
-    # The constant inherits the exponent's uncertainty, times log n.
-    log_constant = logs[-1] - exponent.value * scales[-1]
-    digits = math.floor(-math.log10(exponent.uncertainty * scales[-1]))
-    constant = (
-        float(f"{math.exp(log_constant):.{digits}g}") if digits > 2 and abs(log_constant) < 700 else None
+    powers, log_powers, _ = np.array(
+        [np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(last - 2)]
+    ).T
+    for log_power in dict.fromkeys([Fraction(0), Fraction(log_powers[-1]).limit_denominator(6)]):
+        slopes = np.diff((logs - float(log_power) * np.log(scales))[:last]) / np.diff(scales[:last])
+        power = Fraction(_limit(slopes)).limit_denominator(1000)
+        order = N**power * LOG**log_power
+        ratios = logs - [log_order(order, n) for n in sizes]
+        step = abs(ratios[last - 1] - ratios[last - 2])
+        settled = abs(_limit(slopes) - power) < _NOISE and _shrinks(slopes - float(power), 0.6)
+        if last == WINDOW and settled and off_the_line(ratios) < step + _SETTLED:
+            digits = min(9, math.floor(-math.log10(step + _SETTLED)) - 1)
+            known = digits > 1 and abs(ratios[last - 1]) < 700
+            constant = float(f"{math.exp(ratios[last - 1]):.{digits}g}") if known else None
+            return Fit(float(power), _SETTLED, order, constant, side)
+    slopes = np.diff(logs[:last]) / np.diff(scales[:last])
+    if off_the_line(logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
+        return None
+    # Corrections that fall as 1/log n leave several times the last changes still to come.
+    spread = max(_UNSETTLED, 6 * float(np.ptp(powers)), 2 * abs(powers[-1] - slopes[-1]))
+    return (
+        Fit(round(float(powers[-1]), 3) + 0.0, math.ceil(100 * spread - 1e-9) / 100, side=side)
+        if spread < 0.5
+        else None
     )
-    return Fit(exponent, Estimate(0.0, log_exponent.uncertainty), constant, side)
 
 
-def _estimate(values: Doubles) -> Estimate:
-    """The last of a sequence of estimates, rounded where it stops being sure.
+def _shrinks(values: Doubles, ratio: float) -> bool:
+    return bool(np.all(abs(values[1:]) <= np.maximum(ratio * abs(values[:-1]), _NOISE)))
 
-    Corrections that fall as 1/log n leave several times the last changes still to come.
-    """
-    spread = float(np.ptp(values[-3:])) if len(values) > 1 else 1.0
-    uncertainty = float(f"{max(6 * spread, _NOISE):.0e}")
-    return Estimate(round(float(values[-1]), -math.floor(math.log10(uncertainty))) + 0.0, uncertainty)
+
+def _gathers_pace(values: Doubles) -> bool:
+    """A last change that is larger than the one before is how a new term begins to show."""
+    changes = abs(np.diff(values))
+    return len(changes) > 1 and bool(changes[-1] > changes[-2] + _SETTLED)
+
+
+def _limit(values: Doubles) -> float:
+    """Aitken's extrapolation, for a sequence that converges geometrically."""
+    before, after = np.diff(values[-3:])
+    return float(values[-1] + (after**2 / (before - after) if abs(after) < 0.6 * abs(before) else 0))
 
 
 def log_ratios(readings: Sequence[Reading], rate: Leading) -> list[float]:
@@ -123,7 +122,7 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     ratios = log_ratios(readings, rate)[-WINDOW:]
     if not math.isfinite(ratios[-1] - ratios[-2]):
         return "contradicted"
-    steps = _steps(ratios)
+    steps = np.diff(ratios)
     if constant is not None:
         gaps = [abs(ratio - math.log(constant)) for ratio in ratios]
         if gaps[-1] < 1e-3:
@@ -131,7 +130,7 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
         # To close the gap the ratio must still be moving, or be about to turn.
         if (
             max(map(abs, steps[-2:])) < 1e-4 * min(gaps[-1], 1)
-            and not abs(steps[-1]) > abs(steps[-2]) + _NOISE
+            and not abs(steps[-1]) > abs(steps[-2]) + _SETTLED
         ):
             return "contradicted"
         if gaps[-1] < gaps[-2]:

@@ -1,4 +1,4 @@
-"""The leading term of a positive quantity: the number type on which the exact formulas are run."""
+"""The leading term of a quantity: the number type on which the exact formulas are run."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ UNKNOWN = math.nan
 """A factor that is bounded away from 0 and ∞, but is not known or has no limit."""
 
 _WIDEST_FACTOR = 1e100
+_CANCELS, _LOSES_DIGITS = 1e-6, 1e-2
+"""Relative differences. A factor is good to about 8 digits."""
 _BEYOND_LOGS = LOG**-1000
 
 
@@ -35,7 +37,7 @@ class Judge(Protocol):
 
 @dataclass(frozen=True)
 class Leading:
-    """factor · order(n) · shape(i). An exact zero is the integer 0 instead."""
+    """±factor · order(n) · shape(i). An exact zero is the integer 0 instead."""
 
     factor: Any = 1.0
     """A float, or an array with one for each of several indices."""
@@ -46,6 +48,8 @@ class Leading:
     """With a decay the other fields no longer matter."""
     faded: bool = False
     """The quantity is only known to be of smaller order than this."""
+    negative: bool = False
+    """Kept apart from the factor, which is positive and may be UNKNOWN."""
 
     @property
     def trend(self) -> int:
@@ -62,7 +66,7 @@ class Leading:
 
     def __mul__(self, other: "Leading | float") -> Any:
         if not isinstance(other, Leading):
-            return replace(self, factor=self.factor * other) if other else 0
+            return as_leading(other) and self * as_leading(other)
         return Leading(
             self.factor * other.factor,
             self.order * other.order,
@@ -70,6 +74,7 @@ class Leading:
             self.zone or other.zone,
             _both(self.decay, other.decay),
             self.faded or other.faded,
+            self.negative != other.negative,
         )
 
     __rmul__ = __mul__
@@ -78,11 +83,14 @@ class Leading:
         number = to_float(power)
         if self.faded and number < 0:
             raise Underivable("a divisor lies between the orders that are derived")
+        if self.negative and number % 1:
+            raise Underivable("it has a root of a negative value")
         decay = self.decay and Decay(
             self.decay.factor * abs(number), self.decay.order, self.decay.side * (1 if number > 0 else -1)
         )
         factor = np.power(self.factor, number)
-        return Leading(factor, self.order**power, self.shape**power, self.zone, decay, self.faded)
+        negative = self.negative and number % 2 == 1
+        return Leading(factor, self.order**power, self.shape**power, self.zone, decay, self.faded, negative)
 
     def __truediv__(self, other: "Leading | float") -> Any:
         return self * (other**-1 if isinstance(other, Leading) else 1 / other)
@@ -92,10 +100,12 @@ class Leading:
 
     def __add__(self, other: "Leading | float") -> "Leading":
         if not isinstance(other, Leading):
-            return self + Leading(float(other)) if other else self
+            return self + as_leading(other) if other else self
         if self.decay or other.decay:
             return _slower(self, other)
         trend, steady = (self / replace(other, faded=False)).judged()
+        if self.negative != other.negative and not (trend and steady):
+            return _difference(self, other, steady)
         if trend:
             larger = self if trend > 0 else other
         elif self.faded or other.faded:
@@ -107,8 +117,25 @@ class Leading:
     __radd__ = __add__
 
     def __sub__(self, other: "Leading | float") -> Any:
-        """Only for a difference of the same order as `self`, which is all that the formulas have."""
-        return self + other * -1
+        """For a difference that is known not to cancel, whatever the factors. Else add `other * -1`."""
+        taken = as_leading(other)
+        return self + (taken and replace(taken, factor=-taken.factor))
+
+
+def as_leading(number: Any) -> Any:
+    if isinstance(number, Leading) or not number:
+        return number or 0
+    return Leading(abs(float(number)), negative=number < 0)
+
+
+def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
+    """The sum of two terms of one order and opposite signs."""
+    excess = 1 - np.divide(second.factor, first.factor)
+    for larger, gap in ((first, excess), (second, -excess)):
+        if steady and not (first.faded or second.faded) and np.all(gap > _CANCELS):
+            exact = np.max(gap) > _LOSES_DIGITS
+            return replace(larger, factor=abs(first.factor - second.factor) if exact else UNKNOWN)
+    raise Underivable("leading terms cancel")
 
 
 def _both(first: Decay | None, second: Decay | None) -> Decay | None:
@@ -132,7 +159,11 @@ def _slower(first: Leading, second: Leading) -> Leading:
         return second if first.decay else first
     if faster := first.decay.order.versus(second.decay.order):
         return second if faster > 0 else first
-    return Leading(decay=first.decay._replace(factor=np.minimum(first.decay.factor, second.decay.factor)))
+    if first.negative != second.negative:
+        return first if (Leading(first.decay.factor) + Leading(second.decay.factor) * -1).negative else second
+    return replace(
+        first, decay=first.decay._replace(factor=np.minimum(first.decay.factor, second.decay.factor))
+    )
 
 
 def as_factor(number: Real) -> float:
@@ -141,8 +172,9 @@ def as_factor(number: Real) -> float:
 
 
 def leading(series: Series) -> Any:
-    """Of its absolute value."""
-    return 0 if series.is_zero else Leading(as_factor(series.lead[0]), series.lead[1])
+    if series.is_zero:
+        return 0
+    return Leading(as_factor(series.lead[0]), series.lead[1], negative=series.sign < 0)
 
 
 def logarithm(order: Order) -> Leading:
@@ -161,5 +193,5 @@ def exponential(exponent: Series) -> Leading:
     try:
         order, rest = exponent.exponential_order()
     except Underivable:
-        return vanishing(leading(exponent)) ** Fraction(-exponent.sign)
+        return vanishing(leading(exponent * exponent.sign)) ** Fraction(-exponent.sign)
     return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())

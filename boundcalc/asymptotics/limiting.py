@@ -34,8 +34,8 @@ class LimitingArithmetic(Arithmetic):
     def __init__(self, geometric: bool) -> None:
         self.geometric = geometric
 
-    def number(self, value: Series) -> Scalar:
-        return leading(value)
+    def number(self, value: Series | int) -> Scalar:
+        return leading(Series.of(value))
 
     def chance(self, count: Count, hits: int) -> Scalar:
         mean = self._mean(count)

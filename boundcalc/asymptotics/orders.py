@@ -6,7 +6,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from boundcalc.numerics.reals import Irrational, Real, compare
+from boundcalc.numerics import reals
+from boundcalc.numerics.reals import Irrational, Real
 
 
 class Underivable(Exception):
@@ -62,8 +63,7 @@ class Symbolic(Fraction):
 
 def sign(number: Real | int) -> int:
     if isinstance(number, Irrational):
-        # Exact cancellation is common here, and is not worth thousands of digits each time.
-        return compare(Irrational(number.ball, proved=False), 0)
+        return reals.sign(number)
     if type(number) is Symbolic:
         number.asked.add(number.form)
     return (number.numerator > 0) - (number.numerator < 0)

@@ -42,10 +42,13 @@ class Scale(NamedTuple):
     def at(self, term: Leading, x: Any = None) -> Leading:
         """A term in i and n, as a term in n."""
         if term.shape is ONE:
-            return Leading(term.factor, term.order)
+            return Leading(term.factor, term.order, negative=term.negative)
         x = self.position.factor if x is None else x
         rate, power, logs, _ = term.shape.exponents
-        value = Leading(term.factor, term.order) * Leading(x, self.position.order) ** power
+        value = (
+            Leading(term.factor, term.order, negative=term.negative)
+            * Leading(x, self.position.order) ** power
+        )
         if sign(logs):
             value *= (Leading(np.log1p(x)) if self.fixed else self.log) ** logs
         if not sign(rate):

@@ -1,20 +1,22 @@
 """A vector at large n: a few pieces, whose ends and entries are functions of n."""
 
 import math
+from bisect import insort
 from collections import deque
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cmp_to_key
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from boundcalc import limits
-from boundcalc.asymptotics.expansions import Entry, count, entry, expand
+from boundcalc.asymptotics.entries import Entry, curve, separated
+from boundcalc.asymptotics.expansions import count, expand
 from boundcalc.asymptotics.orders import INDEX, LOG_INDEX, SLOWEST, Divergent, Underivable, sign
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.reals import floor
-from boundcalc.numerics.totals import total
-from boundcalc.problem.formulas import formula_vector
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
+from boundcalc.problem.syntax import Expression, names, substitute
 
 FIRST = Series.of(1)
 NOTHING = Entry(Series())
@@ -76,13 +78,36 @@ def profile(spec: Spec, stop: Series | None) -> Profile:
     pieces = listed(spec)
     if pieces is None:
         assert isinstance(spec, Family | Formula)
-        return [Piece(FIRST, stop, entry(spec.formula() if isinstance(spec, Family) else spec.expression))]
+        pieces = _of_formula(spec.formula() if isinstance(spec, Family) else spec.expression, stop)
     inside = [Piece(FIRST, stop, Entry(FIRST))]
     return [
         Piece(*cell[:2], cell.entries[0])
         for cell in cells([pieces, inside])
         if cell.entries[1] is not NOTHING
     ]
+
+
+def _of_formula(expression: Expression, stop: Series | None) -> Profile:
+    """Its irregular start entry by entry, and the rest as one piece."""
+    size = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
+    try:
+        in_n, in_i = separated(expression)
+    except Underivable:
+        if size > limits.DERIVED_ENTRIES:
+            raise
+        return _one_by_one([expand(substitute(expression, {"i": Fraction(i + 1)})) for i in range(int(size))])
+    if not names(in_i):
+        return [Piece(FIRST, stop, Entry(expand(expression)))]
+    entries = curve(in_i, size)
+    entry, (start, _) = Entry(expand(in_n), entries), entries.regular
+    _require_short(start - 1)
+    early = _one_by_one([entry.at(Series.of(i)) for i in range(1, start)])
+    return early if entry.multiple.is_zero or start > size else [*early, Piece(Series.of(start), None, entry)]
+
+
+def _one_by_one(values: Sequence[Series]) -> Profile:
+    ends = [Series.of(i + 1) for i in range(len(values) + 1)]
+    return [Piece(*place, Entry(value)) for place, value in zip(pairwise(ends), values, strict=True)]
 
 
 def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
@@ -116,22 +141,23 @@ def scaled(pieces: Profile, factor: Series) -> Profile:
 
 
 def mass(pieces: Profile) -> Series:
-    """The sum of the entries. A piece that varies begins at 1."""
+    """The sum of the entries. A piece that varies begins at a fixed index."""
     return sum(
         (piece.entry.factor * _weight(piece) for piece in pieces if not piece.entry.factor.is_zero), Series()
     )
 
 
 def _weight(piece: Piece) -> Series:
+    """Σ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term."""
     start, stop, found = piece
-    if stop is not None and not found.varies:
+    if stop is not None and found.curve is None:
         return stop - start
     converges = found.shape.versus((INDEX * LOG_INDEX) ** -1) < 0
-    if stop is None and not converges:
+    if found.curve is None or (stop is None and not converges):
         raise Divergent("the sum of a spectrum diverges")
     if stop is None or stop.constant is not None or converges:
-        end = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
-        whole = Series.of(total(formula_vector(found.formula(), end)))
+        end = math.inf if stop is None or stop.constant is None else floor(stop.constant)
+        whole = Series.of(found.curve.sum(floor(start.lead[0]), end))
         return whole + _LITTLE if stop is not None and end == math.inf else whole
     rate, power, logs, _ = found.shape.exponents
     if sign(rate):
@@ -140,7 +166,7 @@ def _weight(piece: Piece) -> Series:
         integral = stop ** (power + 1) * stop.log() ** logs * (1 / (power + 1))
     else:
         integral = stop.log() ** (logs + 1) * (1 / (logs + 1)) if sign(logs + 1) else stop.log().log()
-    return integral * (_LITTLE + 1)
+    return integral * found.curve.coefficient * (_LITTLE + 1)
 
 
 class _Run(NamedTuple):
@@ -150,10 +176,13 @@ class _Run(NamedTuple):
     top: Series
 
     def behind(self, other: "_Run") -> int:
-        return (other.top - self.top).sign
+        return (other.top - self.top).sign or self.cell.start.after(other.cell.start)
 
     def at(self, index: Series) -> Series:
         return sum((found.at(index) for found in self.cell.entries[1:]), self.cell.entries[0].at(index))
+
+
+_by_rank = cmp_to_key(_Run.behind)
 
 
 def _singles(cell: Cell) -> Iterator[Cell]:
@@ -172,20 +201,20 @@ def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
         for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
             top = _Run(cell, FIRST).at(cell.start)
             runs += [] if top.is_zero else [_Run(cell, top)]
-    runs.sort(key=cmp_to_key(_Run.behind))
-    chosen = []
-    for run, following in zip(runs, [*runs[1:], None], strict=False):
+    runs.sort(key=_by_rank)
+    chosen: list[Cell] = []
+    while runs and wanted.after(Series()):
+        run = runs.pop(0)
         start, stop, entries = run.cell
-        if not wanted.after(Series()):
-            break
         if stop is None or wanted.after(stop - start) < 0:
             stop = start + wanted
-        if (
-            following
-            and any(found.varies for found in entries)
-            and (run.at(stop - 1) - following.top).sign <= 0
-        ):
-            raise Underivable("the largest entries of the earlier tasks are interleaved")
+        if runs and any(found.varies for found in entries) and (run.at(stop - 1) - runs[0].top).sign <= 0:
+            # Another run comes in between. Take one entry, and rank the rest again.
+            if start.constant is None or len(chosen) > limits.DERIVED_ENTRIES:
+                raise Underivable("the largest entries of the earlier tasks are interleaved")
+            stop, entries = start + 1, tuple(Entry(found.at(start)) for found in entries)
+            if run.cell.stop is None or run.cell.stop.after(stop):
+                insort(runs, _Run(run.cell._replace(start=stop), run.at(stop)), key=_by_rank)
         chosen.append(Cell(start, stop, entries))
         wanted -= stop - start
     return chosen

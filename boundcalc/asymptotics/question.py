@@ -1,29 +1,32 @@
 """What `rate` is asked: a quantity of a problem, and perhaps a claim such as Theta(log(n)/n)."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial, reduce
 from operator import mul
 from typing import Any, NamedTuple
 
+from boundcalc.asymptotics.derivation import ABOUT_SIGMA
 from boundcalc.asymptotics.expansions import expand
 from boundcalc.asymptotics.leading import Leading, exponential, leading
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.errors import InputError, blaming, quoted, suggestion
-from boundcalc.problem.parsed import Given, Parsed, number
+from boundcalc.problem.parsed import Parsed, number
 from boundcalc.problem.problem import Problem, parsed
-from boundcalc.problem.specs import Family, Formula, Item, Items, RegSpec, Reverse
-from boundcalc.problem.syntax import Expression, Node, names, parse, substitute
+from boundcalc.problem.rewriting import expressions, rewritten, with_specs
+from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
+from boundcalc.problem.syntax import Expression, Node, names, parse, substitute, written
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
-from boundcalc.theory.learners import LEARNERS
-
-QUANTITIES = ("joint", "ocl", "grcl", "grcl/joint", "ocl/joint")
+from boundcalc.theory.learners import GRCL, LEARNERS
+from boundcalc.theory.statements.language import outside_sums
+from boundcalc.theory.statements.reading import Lets, read_side
 
 _TRENDS = {"Theta": {0}, "O": {-1, 0}, "Omega": {0, 1}, "o": {-1}, "omega": {1}}
 """The trends of quantity/expression under which each claim holds."""
+_SYMBOL = "symbol "
+"""Before a symbol's name in the quantity, where k or w has a meaning already."""
 _LETTERS = {"Θ": "Theta", "Ω": "Omega", "\N{OHM SIGN}": "Omega", "ω": "omega"}
 
 
@@ -45,6 +48,7 @@ class RateClaim(NamedTuple):
 def _growth(expression: Expression) -> Leading:
     try:
         series = expand(expression)
+        positive = series.sign > 0
     except Underivable:
         match expression:
             case Node("*", factors):
@@ -58,7 +62,7 @@ def _growth(expression: Expression) -> Leading:
             case Node("^", (base, exponent)):
                 return _plain(exponential(expand(exponent) * expand(base).log()))
         raise
-    if series.sign <= 0:
+    if not positive:
         raise Underivable("the expression is not positive at large n")
     return leading(series)  # type: ignore[no-any-return]
 
@@ -83,41 +87,26 @@ def read_claim(text: str) -> RateClaim:
 @dataclass(frozen=True)
 class Question:
     parsed: Parsed
-    of: str
-    part: str
+    quantity: Expression
+    """In the language of statements, without abbreviations."""
+    title: str
     claim: RateClaim | None
-
-    @property
-    def methods(self) -> list[str]:
-        """The numerator, and the denominator if there is one."""
-        return self.of.split("/")
-
-    @property
-    def title(self) -> str:
-        return "/".join(LEARNERS[method].title for method in self.methods) + f" {self.part}"
-
-    def expressions(self) -> list[Expression]:
-        """Those of the problem."""
-        found: list[Expression] = []
-
-        def note(expression: Expression) -> Expression:
-            found.append(expression)
-            return expression
-
-        _mapped(self.parsed, note)
-        return found
 
     def given(self, values: Mapping[str, Any]) -> "Question":
         """With numbers in place of symbols."""
-
         filled = partial(substitute, values=values)
         claim = self.claim and self.claim._replace(expression=filled(self.claim.expression))
-        return replace(self, parsed=_mapped(self.parsed, filled), claim=claim)
+        quantity = substitute(self.quantity, {f"{_SYMBOL}{name}": x for name, x in values.items()})
+        return Question(rewritten(self.parsed, filled), quantity, self.title, claim)
 
     @property
     def symbols(self) -> list[str]:
         """The names that stand as exponents of i or n in the problem."""
-        return sorted({name for e in self.expressions() for name, exponent in _uses(e) if exponent})
+        return sorted({name for e in expressions(self.parsed) for name, exponent in _uses(e) if exponent})
+
+
+class NoRateError(InputError):
+    """The quantity is negative or infinite, or is a ratio to 0."""
 
 
 def _uses(expression: Expression, exponent: bool = False) -> Iterator[tuple[str, bool]]:
@@ -135,49 +124,58 @@ def _uses(expression: Expression, exponent: bool = False) -> Iterator[tuple[str,
                 yield from _uses(argument, exponent and op in ("+", "*", "neg", "inv"))
 
 
-def _mapped(parsed: Parsed, change: Callable[[Expression], Expression]) -> Parsed:
-    def changed(part: Any) -> Any:
-        match part:
-            case Given():
-                return part._replace(value=changed(part.value))
-            case Family("powerlaw" | "logpower"):
-                # As a formula, so that its parameter is seen to be an exponent.
-                formula = change(part.formula())
-                return part if formula == part.formula() and not names(part.parameter) else Formula(formula)
-            case Family():
-                return replace(part, parameter=change(part.parameter))
-            case Items():
-                return Items(tuple(Item(change(item.value), changed(item.times)) for item in part.items))
-            case Formula():
-                return Formula(change(part.expression))
-            case Reverse():
-                return Reverse(changed(part.count))
-            case RegSpec():
-                return RegSpec(part.kind, changed(part.argument), changed(part.diagonal))
-        return change(part) if isinstance(part, Fraction | str | Node) else part
-
-    options = {name: changed(getattr(parsed, name)) for name in ("w", "n2", "sigma2", "d", "reg")}
-    return replace(parsed, tasks=tuple(map(changed, parsed.tasks)), **options)
-
-
 def read_question(
-    problem: Problem, of: str = "grcl", part: str = "risk", expect: str | None = None
+    problem: Problem, of: str = "grcl", part: str = "risk", expect: str | None = None, let: Lets = None
 ) -> Question:
-    for option, given, known in (("--of", of, QUANTITIES), ("--part", part, PARTS)):
-        if given not in known:
-            raise InputError(f"{option}: unknown name {quoted(str(given))}; {suggestion(str(given), known)}")
-    options = replace(parsed(problem), digits=None)
+    if part not in PARTS:
+        raise InputError(f"--part: unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}")
+    options = replace(parsed(problem), digits=None, n=number("--n", None))
     if options.design != "onehot":
         raise InputError(
             "--design: rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`"
         )
-    if options.w2 or options.noise2 or options.reg.value.kind == "best l2":
-        raise InputError("--w2, --noise2 and --gamma best have no rate yet")
-    if "grcl" not in of and options.reg.value.kind != "l2":
-        options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
-    question = Question(options, of, part, None if expect is None else read_claim(expect))
+    with blaming("--of"):
+        side = read_side(str(of), let)
+    parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
+    if parts and not names(side.expanded) & parts.keys():
+        raise InputError("--part: it applies to a learner's bare name, and --of has none; drop it")
+    with blaming("--of"):
+        quantity, options = _matched(substitute(side.expanded, parts), options)
+    learners = [LEARNERS[name].title for name in str(of).split("/") if name in LEARNERS]
+    plain = len(learners) == str(of).count("/") + 1
+    title = f"{'/'.join(learners)} {part}" if plain else written(substitute(side.tree, parts))
+    claim = None if expect is None else read_claim(expect)
+    question = Question(with_specs(options, _exponent_shown), quantity, title, claim)
     _check_symbols(question)
     return question
+
+
+def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]:
+    """Check that the problem gives each name of the quantity a value, and drop the options left unused."""
+    used, reg = {name.partition(".")[0] for name in names(quantity)}, options.reg.value
+    for name, learner in LEARNERS.items():
+        if name in used and learner.option and name not in options.memories:
+            raise InputError(f"{name} needs a memory size; add --{learner.option}, as in n^0.5")
+    if "k" in used and not RULES[reg.kind].ranked:
+        raise InputError("k is the rank of Σ; add --k")
+    if "gamma" in outside_sums(quantity) and reg.kind != "l2":
+        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or add --gamma")
+    if "alpha" in used:
+        first = options.tasks[0].value
+        if not (isinstance(first, Family) and first.name == "powerlaw"):
+            raise InputError("alpha is the exponent of a power law; use --spectrum powerlaw")
+        symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
+        quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
+    if not used & {GRCL.name, "k", *ABOUT_SIGMA} and reg.kind != "l2":  # condition (10) needs a given γ
+        options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
+    return quantity, replace(options, memories={k: size for k, size in options.memories.items() if k in used})
+
+
+def _exponent_shown(spec: Spec) -> Spec:
+    """A family with a symbol as its formula, so that the symbol is seen to be an exponent."""
+    if isinstance(spec, Family) and spec.name in ("powerlaw", "logpower") and names(spec.parameter) - {"n"}:
+        return Formula(spec.formula())
+    return spec
 
 
 def _check_symbols(question: Question) -> None:
@@ -185,18 +183,14 @@ def _check_symbols(question: Question) -> None:
     if len(symbols) > 1:
         raise InputError(f"a rate takes one symbol, not {' and '.join(symbols)}; give the others values")
     claimed = [question.claim.expression] if question.claim else []
-    for expression in [*question.expressions(), *claimed]:
+    for expression in [*expressions(question.parsed), *claimed]:
         for name, exponent in _uses(expression):
             if name in symbols and not exponent:
                 raise InputError(
                     f"the symbol {name} may stand only in exponents of i and n, with + - * /; give it a value"
                 )
     if question.claim:
-        for name in names(question.claim.expression) - {"n", *symbols}:
+        for name in sorted(names(question.claim.expression) - {"n", *symbols}):
             raise InputError(f"--expect: unknown name {quoted(name)}; write the claim in n")
         if not symbols:
             question.claim.growth()
-
-
-def at_size(parsed: Parsed, n: int) -> Parsed:
-    return replace(parsed, n=number("--n", n))

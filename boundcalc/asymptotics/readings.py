@@ -1,25 +1,30 @@
 """The exact engine, read at n up to its limit."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
-
-from flint import arb
+from typing import NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.asymptotics.leading import Leading
 from boundcalc.asymptotics.orders import Order
-from boundcalc.asymptotics.question import Question, at_size
-from boundcalc.errors import BoundcalcError, InputError
-from boundcalc.numerics.reals import Ball, Real, precision, to_float
+from boundcalc.asymptotics.question import NoRateError, Question
+from boundcalc.asymptotics.reach import extreme_entry, extreme_number
+from boundcalc.errors import BoundcalcError, quoted
+from boundcalc.numerics.digits import digits_reached
+from boundcalc.numerics.reals import Ball, precision, to_float
 from boundcalc.output.numbers import brief
-from boundcalc.problem.instance import Regulariser, resolve
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.parsed import number
+from boundcalc.problem.rewriting import expressions
+from boundcalc.problem.syntax import Node, written
+from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
-from boundcalc.theory.exact import Formula
-from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
+from boundcalc.theory.statements.evaluating import evaluate_sides
+
+Reader: TypeAlias = Callable[[Model], Ball]
 
 BITS = 256
 """Enough for the logarithm of an exponentially small value to keep its fraction."""
@@ -27,6 +32,8 @@ SIZES = tuple(10**power for power in range(3, round(math.log10(limits.SAMPLES)) 
 WINDOW = 5
 """A trend is read from this many of the largest sizes."""
 _FEWEST = 3
+_LEAST_DIGITS = 7
+"""Of a reading that cancels. More would often cost seconds for each."""
 
 
 class Reading(NamedTuple):
@@ -35,9 +42,17 @@ class Reading(NamedTuple):
 
     @property
     def log(self) -> float:
-        """Of the value; −∞ for 0."""
+        """Of the value; −∞ for 0, and nan if it is negative or has cancelled to a few digits."""
+        if self.value.is_zero():
+            return -math.inf
         with precision(BITS):
-            return -math.inf if self.value.is_zero() else float(self.value.mid().log())
+            return (
+                float(self.value.mid().log()) if digits_reached([self.value]) >= _LEAST_DIGITS else math.nan
+            )
+
+
+FitReadings: TypeAlias = tuple[list[Reading], list[Reading]]
+"""At the largest sizes, and between the last two of them."""
 
 
 def log_order(order: Order, n: int) -> float:
@@ -57,17 +72,25 @@ class Ladder:
     """One problem at each of SIZES that the engine can reach."""
 
     question: Question
+    progress: Progress | None = None
 
     def _model(self, n: int) -> Model:
-        return build_model(resolve(at_size(self.question.parsed, n)))
+        return build_model(resolve(replace(self.question.parsed, n=number("--n", n))))
 
-    def _reading(self, model: Model) -> Reading:
-        formulas = [getattr(LEARNERS[method], self.question.part) for method in self.question.methods]
-        value, *divisors = model.evaluate(formulas, None).values
-        if any(divisor.is_zero() for divisor in divisors):
-            raise zero_divisor(self.question)
-        with precision(BITS):
-            return Reading(model.instance.n, value / math.prod(divisors, start=arb(1)))
+    def read(self, model: Model) -> Ball:
+        """The quantity that is asked about, at as many digits as its cancellation needs."""
+        quantity = self.question.quantity
+        factors = quantity.args if isinstance(quantity, Node) and quantity.op == "*" else (quantity,)
+        divisors = [factor.args[0] for factor in factors if isinstance(factor, Node) and factor.op == "inv"]
+        found, *below = evaluate_sides(model, [quantity, *divisors], None).values
+        for divisor, size in zip(divisors, below, strict=True):
+            if size.is_zero():
+                raise NoRateError(
+                    f"--of: {quoted(written(divisor))} is 0, so there is no ratio; leave it out"
+                )
+        if not found.is_finite():
+            raise NoRateError(f"--of: {quoted(self.question.title)} is infinite on this problem")
+        return found
 
     @cached_property
     def _climbed(self) -> tuple[list[Model], list[Reading], BoundcalcError | None]:
@@ -75,9 +98,11 @@ class Ladder:
         models: list[Model] = []
         readings: list[Reading] = []
         refusal = None
-        for n in SIZES:
+        for done, n in enumerate(SIZES):
+            if self.progress:
+                self.progress(done, len(SIZES) + 1)  # the last step is the derivation or the fit
             try:
-                readings.append(self._reading(model := self._model(n)))
+                readings.append(Reading(n, self.read(model := self._model(n))))
                 models.append(model)
             except BoundcalcError as error:
                 refusal = error
@@ -104,28 +129,30 @@ class Ladder:
         ]
         return [*notes, *([f"The evidence ends early, {self.refusal}"] if self.refusal else [])]
 
-    def between(self) -> list[Reading] | None:
-        """Readings between the last two. The sizes are too regular to show parity, or a period in log n."""
+    @cached_property
+    def out_of_reach(self) -> str | None:
+        """Why the readings may not show the limit yet."""
+        models, question = self._climbed[0], self.question
+        numbers = [question.quantity, *expressions(question.parsed)]
+        return extreme_number(numbers) or extreme_entry(models[0], models[-WINDOW:])
+
+    @cached_property
+    def _between(self) -> list[Model]:
+        """The sizes are too regular to show parity, or a period in log n. These lie between the last two."""
         last = self.readings[-1].n
+        return [self._model(n) for n in (last - 1, last // 7, last // 41)]
+
+    def for_a_fit(self, read: Reader | None = None) -> FitReadings | None:
+        """Of the quantity, or with another reader. None where no fit to them could be trusted."""
+
+        def along(models: list[Model]) -> list[Reading]:
+            return [Reading(model.instance.n, (read or self.read)(model)) for model in models]
+
+        if self.out_of_reach:
+            return None
         try:
-            return [self._reading(self._model(n)) for n in (last - 1, last // 7, last // 41)]
+            return along(self._climbed[0][-WINDOW:]) if read else self.readings[-WINDOW:], along(
+                self._between
+            )
         except BoundcalcError:
             return None
-
-    def of(self, formula: Formula, gamma: Callable[[Model], Real] | None = None) -> Sequence[Reading] | None:
-        """Another formula at the largest sizes, under Σ = 0 or under γI; None if the engine declines."""
-
-        def read(model: Model) -> Any:
-            reg = Regulariser("l2", gamma=gamma(model)) if gamma else Regulariser("none")
-            return model.under(reg).evaluate([formula], None).values[0]
-
-        try:
-            return [Reading(model.instance.n, read(model)) for model in self._climbed[0][-WINDOW:]]
-        except BoundcalcError:
-            return None
-
-
-def zero_divisor(question: Question) -> InputError:
-    return InputError(
-        f"--of: the joint {question.part} is 0, so there is no ratio; ask for --of {question.methods[0]}"
-    )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
+from itertools import pairwise
 from typing import TypeAlias
 
 from boundcalc.asymptotics.orders import ONE, SCALES, Order, Underivable, sign
@@ -69,7 +70,7 @@ class Series:
     def lead(self) -> Part:
         if terms := self.blurred.terms:
             return terms[0]
-        raise Underivable("two values that depend on n are too close to tell apart")
+        raise Underivable("a value oscillates, cancels, or is no product of powers of n and its logarithms")
 
     @property
     def sign(self) -> int:
@@ -119,12 +120,25 @@ class Series:
         return Series(tuple(order.logarithm())) + constant + small
 
     def exp(self) -> "Series":
-        order, rest = self.exponential_order()
+        try:
+            order, rest = self.exponential_order()
+        except Underivable:
+            # exp(−√n) is beyond the scales, but is negligible in a sum with anything on them.
+            passed = [scale for scale, log in pairwise(SCALES) if self.lead[1].versus(log) > 0]
+            if self.sign > 0 or not passed:
+                raise
+            return Series(error=passed[0] ** -1000)
         if rest.error and rest.error.trend >= 0:
             raise Underivable("an exponent is not known closely enough")
         constant = Series(tuple(term for term in rest.terms if not term[1].trend))
         factor = lazily(IN_BALLS["exp"], constant.terms[0][0]) if constant.terms else Fraction(1)
         return (rest - constant)._taylor(lambda k: Fraction(1, math.factorial(k))) * Series.of(factor, order)
+
+    def sine(self, quarter_turns: int) -> "Series":
+        """sin(self + quarter_turns·π/2). Unless self tends to 0, it is only known to be bounded."""
+        if self.bound and self.bound.trend >= 0:
+            return Series(error=ONE)
+        return self._taylor(lambda k: Fraction((0, 1, 0, -1)[(k + quarter_turns) % 4], math.factorial(k)))
 
     def exponential_order(self) -> tuple[Order, "Series"]:
         """exp(self) as an order times the exponential of a bounded series."""

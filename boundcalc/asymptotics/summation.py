@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.asymptotics.expansions import Entry
-from boundcalc.asymptotics.leading import UNKNOWN, Leading, leading
+from boundcalc.asymptotics.entries import Entry
+from boundcalc.asymptotics.leading import UNKNOWN, Leading, as_leading, leading
 from boundcalc.asymptotics.limiting import LimitingArithmetic, trend
 from boundcalc.asymptotics.orders import SLOWEST, Underivable, sign
 from boundcalc.asymptotics.places import Crossing, Scale, Zone
@@ -110,7 +110,7 @@ class Stretch:
     def _terms(self) -> dict[str, Any]:
         """The entries in i and n."""
         return {
-            name: 0 if entry.factor.is_zero else replace(leading(entry.factor), shape=entry.shape)
+            name: 0 if entry.factor.is_zero else replace(leading(entry.multiple), shape=entry.shape)
             for name, entry in self.entries.items()
         }
 
@@ -130,7 +130,7 @@ class Stretch:
     def _members(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """For each set a bool, or where it is undecided by order, n times the spectrum."""
         members: dict[str, Any] = dict(self._settled)
-        for name in self.thresholds.keys() - members.keys():
+        for name in sorted(self.thresholds.keys() - members.keys()):
             level = self._level(name, values)
             members[name] = size > 0 if (size := trend(level)) else level.factor
         return members
@@ -141,7 +141,7 @@ class Stretch:
         found = term(
             Coordinate(Sample(LimitingArithmetic(self._geometric), values, exact, marks), self.setting)
         )
-        return found if isinstance(found, Leading) else Leading() * found
+        return as_leading(found)
 
     def _within(self, term: Term, zone: Zone) -> Any:
         values = {name: self._unreversed(name) for name in self._terms}
@@ -151,7 +151,7 @@ class Stretch:
         if not found or found.decay:
             return 0
         share = zone.integral(found)
-        return share and replace(share, faded=found.faded)
+        return share and replace(share, faded=found.faded, negative=found.negative)
 
     def _unreversed(self, name: str) -> Any:
         """Well before its mirror, a reversed entry is level."""
@@ -159,10 +159,16 @@ class Stretch:
         return Scale(leading(mirror)).at(term) if term and mirror else term
 
     def _value(self, name: str, scale: Scale, x: Any) -> Leading:
-        mirror = self.entries[name].mirror
-        if mirror is None or (far := leading(mirror)).order.versus(scale.position.order):
-            return scale.at(self._unreversed(name), x)
-        return scale.at(self._terms[name], far.factor - (scale.position.factor if x is None else x))
+        """An entry at the indices x·scale. At fixed indices the formula counts, and not its leading term."""
+        factor, curve, mirror = self.entries[name]
+        x = scale.position.factor if x is None else x
+        if mirror is not None:
+            if (far := leading(mirror)).order.versus(scale.position.order):
+                return scale.at(self._unreversed(name), x)
+            x = far.factor - x
+        if curve and scale.fixed:
+            return leading(factor) * curve.leading(x)  # type: ignore[no-any-return]
+        return scale.at(self._terms[name], x)
 
     def _values(self, scale: Scale, x: Any = None) -> dict[str, Any]:
         values = {name: term and self._value(name, scale, x) for name, term in self._terms.items()}
@@ -208,12 +214,12 @@ class Stretch:
             decays = [share.decay for _, share in shares if share.decay]
             slowest = [np.min(decay.factor) for decay in decays if not decay.order.versus(top.decay.order)]
             factor = np.min(slowest) if rule.listed == len(rule.x) else UNKNOWN
-            return Leading(decay=top.decay._replace(factor=float(factor)))
+            return Leading(decay=top.decay._replace(factor=float(factor)), negative=top.negative)
         factors = np.zeros_like(rule.x)
         for rows, share in shares:
             if not (share.decay or share.faded or share.order.versus(top.order)):
                 factors[rows] = share.factor
-        return Leading(rule.total(factors), top.order * scale.position.order)
+        return Leading(rule.total(factors), top.order * scale.position.order, negative=top.negative)
 
     def _by_membership(self, term: Term, scale: Scale, x: Doubles) -> Iterator[tuple[Any, Leading]]:
         levels = self._members(self._values(scale, x))

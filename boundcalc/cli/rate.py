@@ -1,22 +1,26 @@
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import option
+from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.statements import Let
 from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
+_QUANTITY = (
+    "A learner (default: grcl), or an expression such as grcl/joint, 'ocl - joint' or 'sum(mu*q(mu))'."
+)
 _CLAIM = "Theta(...), O(...), Omega(...), o(...) or omega(...) of an expression in n."
 
 
 def rate(
     problem: "Problem",
     output: Output,
-    of: Annotated[
-        str, option("--of", "METHOD", "joint, ocl, grcl (the default), grcl/joint or ocl/joint.")
-    ] = "grcl",
+    of: Annotated[str, option("--of", "EXPRESSION", _QUANTITY)] = "grcl",
     part: Annotated[str, option("--part", "PART", "bias, variance or risk (the default).")] = "risk",
     expect: Annotated[str | None, option("--expect", "CLAIM", _CLAIM)] = None,
+    let: Let = None,
 ) -> int:
     """The order of the risk as n grows, and whether your claim about it is right.
 
@@ -28,6 +32,7 @@ def rate(
     """
     from boundcalc.commands.rate import rate
 
-    result = rate(problem, of=of, part=cast(Any, part), expect=expect)
+    with progress_bar("Reading the risk") as progress:
+        result = rate(problem, of=of, part=cast(Any, part), expect=expect, let=let, progress=progress)
     output.emit(result)
     return result.exit_code()

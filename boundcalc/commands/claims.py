@@ -23,7 +23,7 @@ from boundcalc.theory.statements.registry import STATEMENTS
 
 _LIMITS = ("equals", "at_least", "at_most")
 _KINDS = {
-    "expect": ("of", "part"),
+    "expect": ("of", "part", "let"),
     "value": (*_LIMITS, "tolerance"),
     "statement": ("verdict",),
 }
@@ -93,7 +93,7 @@ def _rate_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callab
     from boundcalc.asymptotics.question import read_question
     from boundcalc.commands.rate import rate
 
-    asked = {key: table[key] for key in ("of", "part", "expect") if key in table}
+    asked = {key: table[key] for key in ("of", "part", "expect", "let") if key in table}
     question = read_question(problem, **asked)
 
     def run() -> Finding:

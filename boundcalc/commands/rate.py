@@ -1,5 +1,6 @@
 """How does the risk behave as n → ∞, and is a claim about it right?"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,7 +13,9 @@ from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.results.summary import shortened
-from boundcalc.results.verdicts import exit_code, worst
+from boundcalc.results.verdicts import Progress, exit_code, worst
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.reading import Lets
 
 _ANSWERS = {True: "yes", False: "no", None: "not known"}
 _AGREEMENTS = {
@@ -36,6 +39,10 @@ class GrowingProblem:
     d: str | None
     reg: str
     normalize: bool
+    w2: str | None = None
+    noise2: str | None = None
+    memories: Mapping[str, str]
+    """By option, as replay and project."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +71,7 @@ class RateResult(Answer, Result):
         problem = self.problem
         header = [f"Task {place}  {shortened(task)}" for place, task in enumerate(problem.tasks, 1)]
         settings = {"n2": problem.n2, "d": problem.d, "σ²": problem.sigma2, "w*": problem.w, "Σ": problem.reg}
+        settings |= {"later w*": problem.w2, "later σ²": problem.noise2, **problem.memories}
         header.append(
             "   ".join(f"{k} = {shortened(v)}" for k, v in settings.items() if v and (k, v) != ("n2", "n"))
         )
@@ -71,11 +79,12 @@ class RateResult(Answer, Result):
         if self.cases:
             return Report(header, [self._cases_table()], claim)
         sign = "≈" if self.method == "fitted" else "=" if self.constant is None else "~"
-        header += ["", f"{self._title} {sign} {self.rate}   ({self.method}{self._remark()})"]
+        found = f"{self._title} {sign} {self.rate}   ({self.method}{self._remark()})"
+        header += ["", f"The rate of {self._title} is unknown." if self.form == "unknown" else found]
         ratio = "ratio of the exponents" if self.exponential else "ratio to the order"
         rows: list[list[Cell]] = [[brief(e.n), e.value, e.ratio] for e in self.evidence[-WINDOW:]]
         learnable, eighth, tenth = (_ANSWERS[getattr(self, name)] for name in CONDITIONS)
-        two_equal_tasks = len(problem.tasks) == 2 and problem.n2 == "n"
+        two_equal_tasks = len(problem.tasks) == 2 and problem.n2 == "n" and not (problem.w2 or problem.noise2)
         footer = [
             _AGREEMENTS[self.agreement] if self.agreement else f"It is not derived, as {self.reason}.",
             f"Jointly learnable: {learnable}"
@@ -93,7 +102,7 @@ class RateResult(Answer, Result):
     def _remark(self) -> str:
         if self.exponential:
             return f"; {self.form}"
-        return "" if self.uncertainty is None else f"; exponent ± {self.uncertainty:g}"
+        return "" if self.uncertainty is None or "±" in self.rate else f"; exponent ± {self.uncertainty:g}"
 
     def _cases_table(self) -> Table:
         rows: list[list[Cell]] = [
@@ -116,27 +125,39 @@ def rate(
     of: str = "grcl",
     part: Literal["bias", "variance", "risk"] = "risk",
     expect: str | None = None,
+    let: Lets = None,
+    progress: Progress | None = None,
 ) -> RateResult:
-    """The order of a risk, or of a ratio of two, as n → ∞. The problem's own n is not used.
+    """The order of a risk, or of an expression in risks, as n → ∞. The problem's own n is not used.
 
-    `of` is joint, ocl, grcl, grcl/joint or ocl/joint; `part` is bias, variance or risk;
-    `expect` is a claim such as "Theta(log(n)/n)".
+    Args:
+        problem: Its values may depend on n, and one exponent may be a symbol.
+        of: A learner, or one side of a statement, such as "grcl/joint", "ocl - joint" or "sum(mu*q(mu))".
+        part: What a learner's bare name stands for in `of`.
+        expect: A claim, such as "Theta(log(n)/n)".
+        let: Abbreviations for `of`, as a mapping or as texts "NAME = EXPRESSION".
+        progress: Called with the work done and the work in all.
+
+    Example:
+        >>> from boundcalc import Problem, rate
+        >>> rate(Problem("powerlaw:2", "powerlaw:4"), of="ocl/joint").exact_exponent
+        '1/4'
     """
-    question = read_question(problem, of, part, expect)
+    question = read_question(problem, of, part, expect, let)
     unused = ["A rate is read in double precision, so --digits is not used."] * (problem.digits is not None)
     asked: dict[str, Any] = {"problem": _described(parsed(problem)), "of": of, "part": part, "expect": expect}
     if question.symbols:
-        return RateResult(**_by_cases(question), **asked, _title=question.title)
-    ladder = Ladder(question)
+        return RateResult(**_by_cases(question, progress), **asked, _title=question.title)
+    ladder = Ladder(question, progress)
     notes = (*ladder.warnings, *unused)  # the engine's refusals come before any derivation
     found = answer(question, ladder, derive(question))
     return RateResult(**vars(found), **asked, warnings=notes, _title=question.title)
 
 
-def _by_cases(question: Question) -> dict[str, Any]:
+def _by_cases(question: Question, progress: Progress | None) -> dict[str, Any]:
     from boundcalc.asymptotics.cases import cases, piecewise
 
-    found = cases(question)
+    found = cases(question, progress or (lambda done, total: None))
     answers = [case.answer for case in found]
     shared = {
         name: value
@@ -168,4 +189,7 @@ def _described(options: Parsed) -> GrowingProblem:
         d=options.d.text if options.d else None,
         reg=options.reg.text,
         normalize=options.normalize,
+        w2=options.w2 and options.with_alpha(options.w2),
+        noise2=options.noise2 and options.noise2.text,
+        memories={str(LEARNERS[name].option): size.text for name, size in options.memories.items()},
     )

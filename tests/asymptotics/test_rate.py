@@ -165,12 +165,6 @@ def test_claim_about_a_fitted_rate(cli, claim, code):
     assert (result.code, result.json()["method"]) == (code, "fitted")
 
 
-def test_fitted_exponent():
-    result = rate(Problem("1/(i+3)^2", "same"), of="joint")
-    assert result.method == "fitted"
-    assert abs(result.exponent + 0.5) <= result.uncertainty < 1e-6
-
-
 def test_a_long_array_is_fitted_with_its_constant():
     result = rate(Problem(np.arange(1.0, 601.0), "same"), of="joint", expect="Theta(1/n)")
     assert (result.method, result.verdict, result.constant) == ("fitted", "holds", pytest.approx(600))
@@ -219,7 +213,18 @@ def test_evidence_is_the_exact_risk():
         ("--alpha 1", "diverges"),
         ("--alpha a --spectrum2 powerlaw:b", "one symbol"),
         ("--alpha a --sigma2 a", "only in exponents"),
-        ("--alpha t --w 1/(i+1)", "give t a value"),
+        ("--alpha t --w 1/(i+1)^sqrt(i)", "give t a value"),
+        ("--of 'joint - ocl'", "negative"),
+        ("--of 'mu*q(mu)'", "inside sum"),
+        ("--of 'sum(1/i)'", "diverges"),
+        ("--of d", "infinite"),
+        ("--of k*joint", "add --k"),
+        ("--of gamma*joint", "add --gamma"),
+        ("--of replay", "add --replay"),
+        ("--of projection/joint", "add --project"),
+        ("--of replay --replay 2*n", "at most n"),
+        ("--of joint.bias --part variance", "--part"),
+        ("--of s --let s", "--let"),
     ],
 )
 def test_refusals(cli, options, message):

@@ -6,13 +6,15 @@ from contextlib import suppress
 from fractions import Fraction
 
 import pytest
+from flint import arb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundcalc import InputError, Problem, rate
-from boundcalc.asymptotics.fitting import fitted_trend
+from boundcalc.asymptotics.fitting import fit
+from boundcalc.asymptotics.orders import ONE
 from boundcalc.asymptotics.question import read_claim
-from boundcalc.asymptotics.readings import SIZES
+from boundcalc.asymptotics.readings import SIZES, Reading
 
 COUNTS = ["3", "n^0.4", "sqrt(n)", "n^0.75", "n/3", "2*n"]
 VALUES = ["1", "1/3", "1/n", "2/n", "n^-0.5", "n^-1.5"]
@@ -85,25 +87,42 @@ def test_any_claim_is_read_or_refused(text):
         assert read_claim(f"Theta({text})").growth().trend in (-1, 0, 1)
 
 
+def fitted(log_value):
+    between = (SIZES[-1] - 1, SIZES[-1] // 7, SIZES[-1] // 41)
+    return fit(*([Reading(n, arb(log_value(n)).exp().mid()) for n in sizes] for sizes in (SIZES, between)))
+
+
+CORRECTIONS = [
+    lambda n: 1 / math.log(n),
+    lambda n: n**-0.1,
+    lambda n: n**-0.5,
+    lambda n: math.log(math.log(n)) / math.log(n),
+]
+
+
 @given(
     st.sampled_from([-0.3, -0.01, 0, 0.01, 0.3]),
-    st.sampled_from([-2, -0.5, 0, 0.5, 2]),
-    st.floats(0, 20),
-    st.sampled_from(
-        [lambda n: 1 / math.log(n), lambda n: n**-0.1, lambda n: math.log(math.log(n)) / math.log(n)]
-    ),
+    st.sampled_from([-2, -0.5, 0, 0.5, 2, 5]),
+    st.floats(0, 20) | st.sampled_from([1e3, 1e6]),
+    st.sampled_from(CORRECTIONS),
 )
 @settings(max_examples=300)
-def test_readings_never_give_the_wrong_trend(power, logs, size, correction):
-    readings = [
-        power * math.log(n) + logs * math.log(math.log(n)) + math.log1p(size * correction(n)) for n in SIZES
-    ]
-    decisive = power or logs
-    assert fitted_trend(SIZES, readings) in (None, (decisive > 0) - (decisive < 0))
+def test_readings_never_give_the_wrong_trend_or_exclude_the_truth(power, logs, size, correction):
+    found = fitted(
+        lambda n: power * math.log(n) + logs * math.log(math.log(n)) + math.log1p(size * correction(n))
+    )
+    if found:
+        assert found.versus(ONE) in (None, ((power or logs) > 0) - ((power or logs) < 0))
+        assert abs(found.exponent - power) <= found.uncertainty
+
+
+@pytest.mark.parametrize("constant", [1, 1e3, 1e6, 1e9])
+def test_a_logarithm_under_a_large_constant_is_not_level(constant):
+    assert fitted(lambda n: math.log(constant + math.log(n))).versus(ONE) in (None, 1)
 
 
 def test_a_drift_that_is_turning_is_not_level():
     # log(n)^(1/4)·exp(c/log n) grows without bound, but is lowest between the last two sizes.
     turn = math.sqrt(math.log(SIZES[-2]) * math.log(SIZES[-1]))
-    readings = [(math.log(math.log(n)) + turn / math.log(n)) / 4 for n in SIZES]
-    assert fitted_trend(SIZES, readings) in (None, 1)
+    found = fitted(lambda n: (math.log(math.log(n)) + turn / math.log(n)) / 4)
+    assert found is None or found.versus(ONE) in (None, 1)

@@ -1,0 +1,154 @@
+"""A user's expression, run on leading terms. Where they cancel or do not suffice, it is Underivable."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from boundcalc.asymptotics.expansions import expand
+from boundcalc.asymptotics.leading import Leading, as_leading, leading, logarithm
+from boundcalc.asymptotics.orders import Underivable
+from boundcalc.asymptotics.series import Series
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.problem.syntax import Expression, Node, names, parse, walk, written
+from boundcalc.problem.values import value
+from boundcalc.theory.coordinate import Coordinate
+from boundcalc.theory.exact import Term
+from boundcalc.theory.statements.compiling import AT_A_COORDINATE, branches
+from boundcalc.theory.statements.language import COMPARISONS, CONNECTIVES, SETS
+
+_NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
+_UNSEEN = {"unseen1", "unseen2", "keep"}
+
+
+def is_plain(tree: Expression, variables: Collection[str]) -> bool:
+    """Whether it is ordinary arithmetic in these variables, which `expand` can follow past a cancellation."""
+    ordinary = not any(isinstance(part, Node) and part.op in _NOT_ARITHMETIC for part in walk(tree))
+    return ordinary and names(tree) <= set(variables)
+
+
+def index_parts(tree: Expression) -> Iterator[Expression]:
+    """The largest parts of a term that are formulas in i."""
+    if "i" in names(tree) and is_plain(tree, ("i", "n")):
+        yield tree
+    elif isinstance(tree, Node):
+        for argument in tree.args:
+            yield from index_parts(argument)
+
+
+class LeadingValues:
+    """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
+
+    def __init__(self, leaf: Callable[[Expression], Any]) -> None:
+        self.leaf = leaf
+
+    def __call__(self, tree: Expression) -> Any:
+        if (found := self.leaf(tree)) is not None:
+            return found if isinstance(found, bool) else as_leading(found)
+        match tree:
+            case Node("+", terms):
+                return sum(map(self, terms))
+            case Node("neg", (inside,)):
+                return self(inside) * -1
+            case Node("*", factors):
+                # What is above the line comes first, as 0/0 is 0.
+                product: Any = Leading()
+                for factor in sorted(factors, key=lambda f: isinstance(f, Node) and f.op == "inv"):
+                    product = product * self(factor) if product or _may_vanish(factor) else 0
+                return product
+            case Node("inv" | "sqrt" as op, (base,)):
+                return _power(self(base), Fraction(-1) if op == "inv" else Fraction(1, 2))
+            case Node("^", (base, exponent)) if is_plain(exponent, ()):
+                return _power(self(base), value(exponent, {}))
+            case Node("exp" | "log" as op, (inside,)) if not _may_vanish(inside):
+                return (_exp if op == "exp" else _log)(self(inside))
+            case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
+                choose = np.minimum if op == "min" else np.maximum
+                return replace(level[0], factor=choose(level[0].factor, level[1].factor))
+            case Node(op, parts) if op in CONNECTIVES:
+                return (all if op == "and" else any)(map(self, parts)) != (op == "not")
+            case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
+                gap = self(left) + self(right) * -1
+                if not gap or not gap.faded:
+                    return (op != "=" and gap.negative) if gap else op != "<"
+            case Node() if choice := branches(tree):
+                return self(choice[1] if self(choice[0]) else choice[2])
+        raise Underivable(f"{written(tree)} needs more than leading terms")
+
+
+def _may_vanish(tree: Expression) -> bool:
+    """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible."""
+    if isinstance(tree, Node):
+        return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))
+    return tree in _UNSEEN
+
+
+def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two values if they are positive and of one order, else Nones."""
+    ordinary = all(x and not (x.negative or x.decay or x.faded) for x in (first, second))
+    return (first, second) if ordinary and (first / second).judged() == (0, True) else (None, None)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if not base and float(exponent) <= 0:
+        raise Underivable("it divides by 0, or by a value that is too small to follow")
+    return base and base**exponent
+
+
+def _exp(x: Any) -> Leading:
+    trend, steady = x.judged() if x else (-1, True)
+    if trend > 0 or not steady or (trend == 0 and x.faded):
+        raise Underivable("an exponent is known by its leading term alone")
+    return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
+
+
+def _log(x: Any) -> Any:
+    if not x or x.negative or x.zone or x.faded:
+        raise Underivable("a logarithm needs more than leading terms")
+    if x.decay:
+        return Leading(x.decay.factor, x.decay.order) * -x.decay.side
+    if x.trend:
+        return logarithm(x.order**x.trend) * x.trend
+    away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
+    return replace(away, factor=abs(np.log(x.factor)))
+
+
+def leading_term(
+    tree: Expression, constants: Mapping[str, Series], equal_sizes: bool
+) -> tuple[Term, tuple[str, ...]]:
+    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about."""
+    heads: dict[Expression, str] = {name: name for name in SETS}
+    heads[Node("<=", (parse("1/n"), "mu"))] = "J"
+    if equal_sizes:
+        heads[Node("<=", (parse("1/n"), "lambda"))] = "K"
+    formulas = set(index_parts(tree))
+
+    def term(c: Coordinate) -> Any:
+        def count(chance: Expression) -> Count:
+            p = values(chance)
+            if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
+                raise Underivable("q has an argument that is no probability")
+            return Count(
+                c.setting.n, p, {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}.get(str(chance))
+            )
+
+        def leaf(part: Expression) -> Any:
+            match part:
+                case Node("q", (chance,)):
+                    return c.arithmetic.chance(count(chance), 0)
+                case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):
+                    return c.arithmetic.at_least(count(chance), 1)
+            if part in heads:
+                return c.within(heads[part])
+            if part in formulas:
+                return c.sample.values[written(part)]
+            if is_plain(part, constants):
+                return leading(expand(part, constants))
+            return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None
+
+        values = LeadingValues(leaf)
+        return values(tree)
+
+    return term, tuple(heads[part] for part in walk(tree) if part in heads)
