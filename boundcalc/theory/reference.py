@@ -98,11 +98,15 @@ class Literal(NamedTuple):
             if gamma is not None:
                 a, target = n * gamma, targets[task > 0]
                 shares = [(chance, a / (k + a) if k and a else int(not k)) for k, chance in count.items()]
-                carry = sum(chance * share for chance, share in shares)
                 keep = sum(chance * share**2 for chance, share in shares)
-                wobble = sum(chance * (share - carry) ** 2 for chance, share in shares)
                 fresh = sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
-                mean, spread = target + carry * (mean - target), keep * spread + wobble * (mean - target) ** 2
+                if any(targets):
+                    carry = sum(chance * share for chance, share in shares)
+                    wobble = sum(chance * (share - carry) ** 2 for chance, share in shares)
+                    spread = keep * spread + wobble * (mean - target) ** 2
+                    mean = target + carry * (mean - target)
+                else:  # with one w*, the error only shrinks
+                    mean, spread = 0, keep * (spread + mean**2)
                 noise = keep * noise + self._noise(task) * fresh
         return mean**2 + spread, noise
 

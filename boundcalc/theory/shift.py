@@ -33,7 +33,7 @@ class Mixing(NamedTuple):
         return arithmetic.net(x * x * self.part + y * y * self.rest, -1 * gap * gap * self.both)
 
 
-class Targets:
+class Distances:
     """The distances between 0, w₁, w₂ and w̄, up to their signs."""
 
     def __init__(self, c: Entries, measured_on: int | None = None) -> None:
@@ -53,7 +53,7 @@ def floor_term(c: Coordinate) -> Scalar:
     """Σ_t p_t (w_t − w̄)², the risk of the best single value."""
     if not c.shifted:
         return 0
-    targets = Targets(c)
+    targets = Distances(c)
     return c.mu * targets.from_w1 * targets.gap
 
 
@@ -94,7 +94,7 @@ def error_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
 
     Task 1 leaves w₁ if it sees the coordinate, and 0 if not. The later steps mix that with w₂.
     """
-    arithmetic, targets, held = c.arithmetic, Targets(c), _held(steps[1:])
+    arithmetic, targets, held = c.arithmetic, Distances(c), _held(steps[1:])
     from_w1 = held.mean_square(arithmetic, targets.from_w1, targets.from_w2, targets.gap)
     from_zero = held.mean_square(arithmetic, targets.best, targets.from_w2, targets.w2)
     return arithmetic.at_least(steps[0].count, 1) * from_w1 + steps[0].unseen * from_zero
@@ -105,7 +105,7 @@ def pooled_error(c: Coordinate, counts: Mapping[int, Count]) -> Scalar:
 
     The weight on w₁ is X = N₁/N.
     """
-    later, targets = [task for task in counts if task], Targets(c)
+    later, targets = [task for task in counts if task], Distances(c)
     first = [0] if 0 in counts else []
     weight = Mixing(
         sum(c.size_biased(counts, [task], 1) for task in first),

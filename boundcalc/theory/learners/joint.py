@@ -5,7 +5,7 @@ import math
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.learners.learner import Learner
-from boundcalc.theory.shift import Targets, exact_where_certain, pooled_error
+from boundcalc.theory.shift import Distances, exact_where_certain, pooled_error
 
 
 @exact_where_certain
@@ -14,7 +14,7 @@ def joint_bias(c: Coordinate) -> Scalar:
     unseen = math.prod(step.unseen for step in c.free_steps)
     if not c.shifted:
         return c.weight * unseen * c.signal
-    best = Targets(c).best
+    best = Distances(c).best
     return c.weight * (unseen * best * best + pooled_error(c, dict(enumerate(c.counts))))
 
 
