@@ -67,6 +67,6 @@ def measure():
     return [
         ("the kernel on 10^6 coordinates: speed-up over windowed binom.pmf sums", kernel(), "at least 10"),
         ("50 digits on 1000 coordinates, n = 1e4: speed-up over mpmath sums", over_all, "at least 10"),
-        ("the same, over mpmath sums for GRCL's risk alone", over_grcl, "none"),
+        ("the same, over mpmath sums for GRCL's risk alone", over_grcl, "at least 15"),
         ("a sweep over 1000 values of k, in times one value (library)", many_ranks(), "at most 3"),
     ]

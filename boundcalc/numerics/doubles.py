@@ -17,7 +17,7 @@ LARGEST = 1e50
 """Inputs above this could lift an underflowed factor into view."""
 
 # (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
-_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (2.0, 22), (8.0, 45))
+_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (0.8, 16), (2.0, 22), (8.0, 45))
 _INTEGRAL, _MOMENTS = len(_SERIES_TERMS), len(_SERIES_TERMS) + 1  # the methods that follow those series
 _SERIES_LARGEST_P = 0.25
 _MOMENTS_SMALLEST_MEAN = 3e4
@@ -80,7 +80,7 @@ class DoubleArithmetic(Arithmetic):
             part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
             offset = shift[rows] if np.ndim(shift) else shift
             if which < _INTEGRAL:
-                return _by_probabilities(part, offset, power, _SERIES_TERMS[which][1])
+                return _by_probabilities(part, offset, power, *_SERIES_TERMS[which])
             return (_by_integral if which == _INTEGRAL else _by_moments)(part, offset, power)
 
         # Spare terms cost less than picking rows out, so all rows first get a series that serves most.
@@ -107,12 +107,12 @@ def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
     return logs + (math.log(math.comb(count.trials, hits)) + hits * log_p) if hits else logs
 
 
-def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int) -> Scalar:
-    """Add P(N = k)/(k + shift)^power for the first few k."""
+def _by_probabilities(counts: list[Count], shift: Scalar, power: int, mean: float, terms: int) -> Scalar:
+    """Add P(N = k)/(k + shift)^power for k = 1, …, terms, which is enough for means up to `mean`."""
     odds = [count.p / (1 - count.p) for count in counts]
     none = np.exp(_added([count.trials * count.log_miss for count in counts]))
     if len(counts) <= 2 and counts[0].trials == counts[-1].trials > terms and not np.ndim(shift):
-        return none * _by_polynomials(counts[0].trials, odds, shift, power, terms)
+        return none * _by_polynomials(counts[0].trials, odds, shift, power, mean, terms)
     total = np.zeros_like(none)  # all work is in place: new arrays would cost more than the arithmetic
     if len(counts) == 1:
         trials = counts[0].trials
@@ -137,37 +137,41 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, terms: int
     return total
 
 
-def _by_polynomials(trials: float, odds: list[Doubles], shift: float, power: int, terms: int) -> Scalar:
+def _by_polynomials(
+    trials: float, odds: list[Doubles], shift: float, power: int, mean: float, terms: int
+) -> Scalar:
     """The same over P(N = 0), for one or two counts of n trials, by Horner's rule.
 
     With x and y the odds, P(N = m)/P(N = 0) is the sum of C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over
     k + 2j = m. Here j counts the trials in which both hit, which are rare if n is large.
     """
-    either, most = trials * _added(odds), 0
+    either, lasts = trials * _added(odds), [terms]
     if len(odds) == 2:
         both = trials * odds[0] * odds[1]
-        # Relative to the sum, the part for j + 1 is under 1000·min(x, y)·(n·xy)^j.
-        rarity = float(np.max(np.minimum(*odds))), float(np.max(both))
-        while 2 * most + 2 <= terms and not 1e3 * rarity[0] * rarity[1] ** most < 1e-15:
-            most += 1
+        # Relative to the sum, the part for j is under 1000·min(x, y)·(n·xy)^(j − 1), so it needs fewer terms.
+        size, rarity = 1e3 * float(np.max(np.minimum(*odds))), float(np.max(both))
+        while (most := terms - 2 * len(lasts)) >= 0 and not size < 1e-15:
+            enough = (k for k in range(most) if size * mean ** (k + 1) / math.factorial(k + 1) < 1e-15)
+            lasts.append(next(enough, most))
+            size *= rarity
     total: Scalar = None
-    for j in range(most, -1, -1):
-        top, *others = _coefficients(trials, shift, power, terms, j)
+    for j, last in reversed(list(enumerate(lasts))):
+        top, *others = _coefficients(trials, shift, power, last, j)
         part = np.full_like(either, top)
         for coefficient in others:
             part *= either
             part += coefficient
-        total = part + total * both if j < most else part
+        total = part if total is None else part + total * both
     return total
 
 
 @lru_cache(maxsize=256)
-def _coefficients(trials: float, shift: float, power: int, terms: int, j: int) -> list[float]:
+def _coefficients(trials: float, shift: float, power: int, last: int, j: int) -> list[float]:
     """Of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from the highest k down."""
-    shares = np.cumprod(np.r_[1, 1 - np.arange(terms) / trials]).tolist()  # n!/((n − m)! n^m)
+    shares = np.cumprod(np.r_[1, 1 - np.arange(last + j) / trials]).tolist()  # n!/((n − m)! n^m)
     return [
         shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power if j + k else 0
-        for k in range(terms - 2 * j, -1, -1)
+        for k in range(last, -1, -1)
     ]
 
 

@@ -50,9 +50,9 @@ class DoubleTerms:
                 view = self.layout.view(Sample(arithmetic, self._wrap(values), misses, marks))
                 lengths = [len(next(iter(inputs[0].values()))) for _, _, inputs in members]
                 for row, term in enumerate(self.terms):
-                    found, first = np.broadcast_to(self._unwrap(term(view)), sum(lengths)), 0
+                    found, first = self._unwrap(term(view)), 0
                     for (result, rows, _), length in zip(members, lengths, strict=True):
-                        result[row, rows] = found[first : first + length]
+                        result[row, rows] = found[first : first + length] if np.ndim(found) else found
                         first += length
         if isinstance(arithmetic, DoubleArithmetic) and arithmetic.cancelled:
             for points, result in zip(batches, results, strict=True):

@@ -3,12 +3,18 @@
 import random
 from fractions import Fraction as F
 
+import numpy as np
 import pytest
+from flint import arb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import agrees, big, close, literal, reverse, top
 
 from boundcalc import Problem, risk
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.reals import precision
 from boundcalc.theory.reference import Literal
 
 
@@ -175,3 +181,29 @@ def test_three_tasks():
     assert close(methods.grcl.exact.risk, "0.15688059883193")
     assert close(methods.joint.exact.risk, "0.15312104539470")
     assert methods.grcl.bound is None
+
+
+@pytest.mark.parametrize("n", [50, 2000, 10**6, 10**25])
+@pytest.mark.parametrize(("shift", "power"), [(0, 1), (2, 2)])
+def test_long_arrays_of_pairs_against_sums_of_probabilities(n, shift, power):
+    """Many rows at once take other paths than a few do, in doubles and in balls."""
+    means = np.random.default_rng(0).lognormal(-2, 2, (2, 700)).clip(max=25)
+    chances = means / n
+    k = np.arange(1, 200)
+    # P(N = k)/P(N = k − 1) = (n − k + 1)/k · p/(1 − p)
+    steps = np.maximum(float(n) - k + 1, 0) / k * (chances / (1 - chances))[..., None]
+    first, second = np.cumprod(np.dstack([np.exp(float(n) * np.log1p(-chances)), steps]), axis=2)
+    expected = [
+        np.convolve(*pair)[k] @ (k + shift) ** -float(power) for pair in zip(first, second, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        found = DoubleArithmetic().mean_inverse([Count(n, p, np.log1p(-p)) for p in chances], shift, power)
+    np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+    def in_balls(bits):
+        with precision(bits):
+            balls = [np.array(list(map(arb, p[:40]))) for p in chances]
+            return BallArithmetic().mean_inverse([Count(n, p, np.log1p(-p)) for p in balls], shift, power)
+
+    for coarse, fine, value in zip(in_balls(100), in_balls(900), expected, strict=False):
+        assert coarse.contains(fine) and float(coarse) == pytest.approx(value, rel=1e-13)
