@@ -32,6 +32,8 @@ SWEEP_POINTS = 100_000
 """points in one sweep"""
 SECONDS = 120
 """seconds for one estimated sum at high precision"""
+CERTIFIED_SECONDS = 3600
+"""seconds for one certified sum"""
 COMMON_DENOMINATOR = 100_000
 """digits of the common denominator of the fractions in one file"""
 PROBLEM_FILE_BYTES = 2**22

@@ -117,7 +117,7 @@ def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
     points = sum(1 if s.constant else int(s.stop) - s.start for s in listed) + sum(p.points for p in plans)
     # A plain sum seldom needs all the guard bits, and is asked for again if it does.
     bits = working_bits(digits) if plans else bits_for(digits) + _GUARD_BITS
-    with watched(digits, 30 * limits.SECONDS, points) as advance, precision(bits):
+    with watched(digits, limits.CERTIFIED_SECONDS, points) as advance, precision(bits):
         evaluate = BallTerms(layout, terms, advance)
         total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
         for plan in plans:

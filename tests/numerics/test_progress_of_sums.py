@@ -25,6 +25,6 @@ def test_a_certified_sum_counts_up_to_its_points():
 
 
 def test_a_certified_sum_stops_at_its_limit(monkeypatch):
-    monkeypatch.setattr(limits, "SECONDS", 0)
+    monkeypatch.setattr(limits, "CERTIFIED_SECONDS", 0)
     with pytest.raises(AccuracyError, match="within 0 seconds"):
         risk(Problem("powerlaw", digits=20))
