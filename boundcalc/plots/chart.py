@@ -44,8 +44,9 @@ class LineChart(NamedTuple):
     x: ChartAxis
     y: ChartAxis
     traces: Sequence[Trace]
-    """Colours are dealt in this order, and the first lies on top."""
     levels: Sequence[Level] = ()
+    order: Sequence[str] = ()
+    """Colours are dealt to these names first, and then to the others in turn. The first lies on top."""
 
 
 class HeatMap(NamedTuple):

@@ -40,7 +40,8 @@ def _draw_lines(chart: LineChart, axes: Any) -> list[Any]:
     """Returns the keys of the legend."""
     _require_points([y for trace in chart.traces for y in _plottable(trace.ys, chart.y)])
     traces = [trace for trace in chart.traces if not np.isnan(_plottable(trace.ys, chart.y)).all()]
-    names = list(dict.fromkeys(item.name for items in (chart.traces, chart.levels) for item in items))
+    names = [item.name for items in (chart.traces, chart.levels) for item in items]
+    names = list(dict.fromkeys([*chart.order, *names]))
     with_bars = {trace.name for trace in traces if trace.errors is not None}
     keys: dict[str, Any] = {}
     for trace in traces:
@@ -58,6 +59,8 @@ def _draw_lines(chart: LineChart, axes: Any) -> list[Any]:
     _scale(axes, "x", chart.x)
     _scale(axes, "y", chart.y)
     strokes = {trace.source: trace.stroke for trace in traces if trace.source}
+    if list(strokes) == ["exact"]:  # what a plain stroke means unless it says otherwise
+        strokes = {}
     ink = rcParams["text.color"]
     return [
         *keys.values(),
