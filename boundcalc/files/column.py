@@ -83,8 +83,8 @@ class Column:
     """None when the doubles are the exact values."""
     labels: Sequence[str] | None
     notes: tuple[str, ...]
-    proved: bool = True
-    """False if the values were worked out with rounding, as eigenvalues are."""
+    right_digits: int | None = None
+    """An estimate, if the values were worked out with rounding as eigenvalues are."""
 
     def __post_init__(self) -> None:
         self.doubles.flags.writeable = False

@@ -91,11 +91,16 @@ class Table(Source):
     values: Sequence[Real] | None = None
     total: Callable[[], Real] | None = None
     """A faster way to the exact sum of all the values."""
-    proved: bool = True
+    right_digits: int | None = None
+    """An estimate, if the values are rounded."""
 
     @property
     def provable(self) -> bool:
-        return self.proved
+        return self.right_digits is None
+
+    def ball(self, index: int) -> Ball:
+        value = super().ball(index)
+        return value if self.right_digits is None else reals.widen(value, value / 10**self.right_digits)
 
     @classmethod
     def of(cls, start: int, values: Sequence[Real]) -> "Table":
@@ -114,7 +119,7 @@ class Table(Source):
         return view
 
     def balls(self, indices: Sequence[int]) -> Balls:
-        if self.values is not None:
+        if self.values is not None or not self.provable:
             return super().balls(indices)
         return np.array(list(map(arb, self.rounded[np.array(indices) - self.start].tolist())))
 

@@ -22,7 +22,7 @@ def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
     """The vector of a spec that has a length of its own."""
     if isinstance(spec, Data):
         column = spec.column
-        table = Table(1, column.doubles, column.exact, column.total, column.proved)
+        table = Table(1, column.doubles, column.exact, column.total, column.right_digits)
         return Vector((Piece(1, len(column.doubles) + 1, table),))
     if isinstance(spec, Family) and spec.name == "uniform":
         count = whole_number(spec.parameter, known, 1, limits.DIMENSION)

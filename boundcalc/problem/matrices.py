@@ -22,7 +22,8 @@ _LARGEST_ENTRY = 1e100
 _SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
 _COARSEST_ROUNDING = 5e-3
-_LAPACK_DIGITS = 10  # at best
+_LAPACK_DIGITS = 15
+_UNREFINED_DIGITS = 9  # the most that a risk keeps of those
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,20 +85,21 @@ class Matrices:
         refined = refinement.refine(self.given, self.kind, self.basis, rough, digits)
         if refined and not any(map(_loses_a_tie, self.spectra, refined.spectra)):
             spectra = [
-                _exact_data(*task, proved=False) for task in zip(self.origins, refined.spectra, strict=True)
+                _exact_data(*task, digits + refinement.SPARE_DIGITS)
+                for task in zip(self.origins, refined.spectra, strict=True)
             ]
             return {"spectra": spectra, "fine_basis": refined.basis}
         # LAPACK's error is relative to the largest eigenvalue.
         spread = max(values.max() / values[values > 0].min() for values in rough)
         error = max(1e-15 * spread, self.off_diagonal * self.commute)
-        reached = max(0, min(_LAPACK_DIGITS, int(-math.log10(error)) - 1))
+        reached = max(0, min(_UNREFINED_DIGITS, int(-math.log10(error)) - 1))
         if digits > reached:
             raise AccuracyError(
                 f"--digits: reached {reached} of the {digits} digits (the matrices have over "
                 f"{refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
                 "rounding); ask for fewer, or give the eigenvalues themselves with --spectrum"
             )
-        return {}
+        return {"spectra": [Data(replace(data.column, right_digits=_LAPACK_DIGITS)) for data in self.spectra]}
 
     def rotated(self, w: Spec) -> Spec:
         """Values, one for each column, in the common basis. A formula in i is read there as it is."""
@@ -111,17 +113,20 @@ class Matrices:
         values = vector.doubles(columns)
         _require_range(values, "it")
         if self.digits is None or (self.roots is not None and self.fine_basis is None):
-            return Data(files.Column("--w", self.basis @ values, None, None, (), proved=False))
+            return Data(
+                files.Column("--w", self.basis @ values, None, None, (), self.digits and _LAPACK_DIGITS)
+            )
         exact = [vector.exact(index) for index in range(1, columns + 1)]
+        right_digits = self.digits + refinement.SPARE_DIGITS
         with precision(bits_for(self.digits + 2 * refinement.SPARE_DIGITS)):
             if self.roots is None:
                 found = [exact[column] for column in self.basis.argmax(axis=1)]
                 if all(isinstance(entry, Fraction) for entry in found):
-                    return _exact_data("--w", found, proved=True)
+                    return _exact_data("--w", found)
                 balls = np.array(list(map(ball, found)))
             else:
                 balls = refinement.in_basis(self.fine_basis, list(map(ball, exact)), self.digits)
-            return _exact_data("--w", [refinement.as_fraction(x, self.digits) for x in balls], proved=False)
+            return _exact_data("--w", [refinement.as_fraction(x, self.digits) for x in balls], right_digits)
 
 
 def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
@@ -182,8 +187,8 @@ def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
     )
 
 
-def _exact_data(origin: str, values: Sequence[Any], *, proved: bool) -> Data:
-    return Data(files.Column(origin, np.array(values, dtype=float), values, None, (), proved))
+def _exact_data(origin: str, values: Sequence[Any], right_digits: int | None = None) -> Data:
+    return Data(files.Column(origin, np.array(values, dtype=float), values, None, (), right_digits))
 
 
 def _unrounded(origin: str, values: Doubles) -> Data:
@@ -193,7 +198,7 @@ def _unrounded(origin: str, values: Doubles) -> Data:
         simple = Fraction(value).limit_denominator(_SIMPLE_DENOMINATOR)
         return simple if abs(simple - value) <= _LAST_DIGITS * value else Fraction(value)
 
-    return _exact_data(origin, list(map(simplest, values.tolist())), proved=False)
+    return _exact_data(origin, list(map(simplest, values.tolist())))
 
 
 def _matrix(source: Any, place: int) -> files.Matrix:
@@ -275,7 +280,7 @@ def _diagonal(pair: Sequence[files.Matrix]) -> Matrices:
         origins=[matrix.origin for matrix in pair],
         basis=np.eye(len(mu))[order],
         spectra=[
-            _exact_data(matrix.origin, [values[i] for i in order], proved=True)
+            _exact_data(matrix.origin, [values[i] for i in order])
             for matrix, values in zip(pair, exact, strict=True)
         ],
         ranks=[int(np.count_nonzero(spectrum)) for spectrum in (mu, lam)],

@@ -52,10 +52,10 @@ def test_features_that_do_not_commute_are_read_in_the_eigenbasis_of_g():
 def test_digits_that_would_hang_on_rounding_are_refused():
     rotation = ROTATION.astype(float)
     pair = [rotation.T @ np.diag(x) @ rotation for x in ([0.5, 0.2, 0.1], [0.3, 0.2, 0.4])]
-    with pytest.raises(AccuracyError, match="reached 10 of the 30 digits"):
+    with pytest.raises(AccuracyError, match="reached 9 of the 30 digits"):
         grcl(covariances=pair, n=10, digits=30)
-    value, found = grcl(covariances=pair, n=10, digits=10)
-    assert found.accuracy == "estimated"
+    value, found = grcl(covariances=pair, n=10, digits=9)
+    assert found.accuracy == "estimated" and found.relative_error > 1e-15
     assert abs(value - grcl(spectrum="0.5,0.2,0.1", spectrum2="0.3,0.2,0.4", n=10)[0]) < 1e-12
 
 
