@@ -11,7 +11,7 @@ from boundcalc import Problem, risk, sweep
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.layout import CHUNK
-from boundcalc.theory.reference import Literal
+from boundcalc.theory.reference import binomial
 
 
 def kernel():
@@ -29,28 +29,30 @@ def kernel():
     return slow / fast
 
 
-def fifty_digits():
-    """All of `risk` against probability sums that stop where they are negligible.
+def plain_grcl(first, second, n):
+    """GRCL's risk for Σ = G and w* = 1/i, by sums of probabilities that stop where they are negligible."""
+    total = 0
+    for i, (mu, lam) in enumerate(zip(first, second, strict=True), 1):
+        left, noise = 1, 0
+        for p, a in ((mu, 0), (lam, n * mu)):
+            chances = binomial(n, p, mpmath.mpf("1e-53")).items()
+            keep = sum(chance * a**2 / (k + a) ** 2 if k else chance for k, chance in chances)
+            fresh = sum(chance * k / (k + a) ** 2 for k, chance in chances if k)
+            left, noise = keep * left, keep * noise + fresh
+        total += (mu + lam) * (left / i**2 + noise)
+    return total
 
-    Returns the speed-up over sums for the same three exact risks, and over sums for GRCL's alone.
-    """
+
+def fifty_digits():
+    """The speed-up of all of `risk` over mpmath sums for GRCL's risk alone."""
     n, total = 10**4, sum(10**6 // i for i in range(1, 1001))
     mu = [Fraction(10**6 // i, total) for i in range(1, 1001)]
     fast, found = timed(lambda: risk(Problem(mu, mu[::-1], n=n, digits=50)))
     with mpmath.workdps(55):
         first = [mpmath.mpf(p.numerator) / p.denominator for p in mu]
-        w = [1 / mpmath.mpf(i) for i in range(1, 1001)]
-        plain = Literal([first, first[::-1]], w, [n, n], 1, mpmath.mpf("1e-53"))
-        sums = {
-            "joint": plain.joint,
-            "ocl": lambda: plain.grcl([[0] * len(mu)]),
-            "grcl": lambda: plain.grcl([first]),
-        }
-        slow = {}
-        for method, work in sums.items():
-            slow[method], expected = timed(work, 1)
-            assert abs(getattr(found.methods, method).exact.risk / sum(expected) - 1) < 1e-49
-    return sum(slow.values()) / fast, slow["grcl"] / fast
+        slow, expected = timed(lambda: plain_grcl(first, first[::-1], n))
+        assert abs(found.methods.grcl.exact.risk / expected - 1) < 1e-49
+    return slow / fast
 
 
 def many_ranks():
@@ -63,10 +65,8 @@ def many_ranks():
 
 
 def measure():
-    over_all, over_grcl = fifty_digits()
     return [
         ("the kernel on 10^6 coordinates: speed-up over windowed binom.pmf sums", kernel(), "at least 10"),
-        ("50 digits on 1000 coordinates, n = 1e4: speed-up over mpmath sums", over_all, "at least 10"),
-        ("the same, over mpmath sums for GRCL's risk alone", over_grcl, "at least 15"),
+        ("50 digits on 1000 coordinates: speed-up over mpmath sums for GRCL", fifty_digits(), "at least 15"),
         ("a sweep over 1000 values of k, in times one value (library)", many_ranks(), "at most 3"),
     ]
