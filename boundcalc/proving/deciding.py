@@ -14,7 +14,7 @@ from boundcalc.proving.checker.certificates import ProvedCase, single_cases
 from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides, inequalities
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
-from boundcalc.proving.search.seeking import Seeker
+from boundcalc.proving.search.seeking import FEW_BOXES, Seeker
 from boundcalc.proving.search.splitting import Stuck, Unbounded
 from boundcalc.proving.search.witnesses import Options, candidates
 from boundcalc.theory.statements.statement import CaseText, Statement
@@ -23,8 +23,8 @@ UNBOUNDED = Fraction(10**6)
 """Where no constant is given, a ratio this far from 1 counts as a counterexample."""
 
 _CANDIDATES = 100
-_DOUBTFUL_BOXES = 2000
-"""For a try at a constant beyond UNBOUNDED."""
+_WITH_A_ZERO = 8
+"""Counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio."""
 _SEARCH_SHARE = 0.6
 
 
@@ -96,16 +96,18 @@ class _SideSearch:
         self.case, self.side, self.goal, self.confirm = case, side, goal, confirm
         self.seeker = Seeker(inequalities(case, side, lambda: report(0)), side, report)
         self.limit = min(filter(None, [goal.factors.get(side), required_factor(case, side)]), default=None)
-        self._tried_up_to = -math.inf
 
     def refute(self, factor: Fraction) -> None:
         """Raises _Refuted if a problem is found and confirmed whose ratio is beyond the factor."""
-        if self.seeker.top > max(math.log(factor), self._tried_up_to):
-            self._tried_up_to = self.seeker.top
-            for options in islice(candidates(self.case, self.seeker.surveyed, math.log(factor)), _CANDIDATES):
-                self.seeker.report(0)
-                if example := self.confirm(self.case, options, self.side, factor_of(self.side, factor)):
-                    raise _Refuted(example)
+        problems = islice(candidates(self.case, self.seeker.surveyed, math.log(factor)), _CANDIDATES)
+        found: list[Counterexample] = []
+        for options in problems:
+            if example := self.confirm(self.case, options, self.side, factor_of(self.side, factor)):
+                found.append(example)
+                if example.ratio or len(found) == _WITH_A_ZERO:
+                    break
+        if found:
+            raise _Refuted(found[-1] if found[-1].ratio else found[0])
 
     @property
     def is_doubtful(self) -> bool:
@@ -119,7 +121,7 @@ class _SideSearch:
                     raise Stuck
                 return self.seeker.with_factor(self.limit)
             if self.is_doubtful:
-                return self.seeker.within(max(self.goal.within, 2), self.limit, _DOUBTFUL_BOXES)
+                return self.seeker.within(max(self.goal.within, 2), self.limit, FEW_BOXES)
             return self.seeker.within(self.goal.within, self.limit)
         except Stuck:
             if self.limit or self.side not in self.goal.factors:
@@ -199,6 +201,6 @@ def _is_vacuous(case: Statement, report: Callable[[float], None]) -> bool:
     absurd = replace(case, texts=(CaseText("1 <= 0", case.texts[0].assume),))
     seeker = Seeker(inequalities(absurd, "upper", lambda: report(0)), "upper", report)
     try:
-        return seeker.top < math.inf and bool(seeker.with_factor(Fraction(1), _DOUBTFUL_BOXES))
+        return seeker.top < math.inf and bool(seeker.with_factor(Fraction(1), FEW_BOXES))
     except Stuck:
         return False

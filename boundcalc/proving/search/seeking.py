@@ -17,6 +17,9 @@ from boundcalc.proving.search.splitting import Exceeded, Splitter, Stuck
 _CLIMBS = 4
 _RESTARTS = 8
 _WIDEST = math.log(1e150)
+_TIGHT = 1e-3
+"""A constant that is this near to a ratio reached is proved by terms that cancel, or not at all."""
+FEW_BOXES = 2000
 _BRIEF = 20
 """Boxes for a try at the extreme itself."""
 
@@ -42,6 +45,8 @@ class Seeker:
 
     def with_factor(self, factor: Fraction, most_boxes: int = limits.PROOF_BOXES) -> Proof:
         """A proof that the ratio is at most `factor`. Raises Stuck."""
+        if self.top > math.log(factor) - _TIGHT:
+            most_boxes = min(most_boxes, FEW_BOXES)
         proof = self._attempt(factor, math.log(factor), most_boxes)
         if proof is None:
             raise Stuck

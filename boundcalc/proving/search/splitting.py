@@ -62,7 +62,7 @@ class Splitter:
             return [[]]
         starts = np.array([[0.0], [_DEEPEST]]).repeat(self.size, 1)
         level = self._judged(starts, starts + np.inf)
-        if level.margins[1] < 1e-20 and not self.inequality.guards:
+        if level.margins[1] < 1e-20:
             raise Unbounded
         level, batch = (
             level.rows(slice(1)),
