@@ -11,7 +11,19 @@ from collections.abc import Sequence
 
 from boundcalc.errors import ON_COMMAND_LINE, AccuracyError, InputError
 
-COMMANDS = ("risk", "check", "audit", "formula", "rate", "verify", "sweep", "plan", "simulate", "train")
+COMMANDS = (
+    "risk",
+    "check",
+    "audit",
+    "prove",
+    "formula",
+    "rate",
+    "verify",
+    "sweep",
+    "plan",
+    "simulate",
+    "train",
+)
 """Each is the function of that name in the module of that name."""
 
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130

@@ -26,6 +26,7 @@ COMMAND_LINES = [
     "risk --spectrum powerlaw --d 50 --n 100 --design gaussian --terms",
     "check --spectrum .5,.3,.2 --n 20",
     "audit corollary6",
+    "prove theorem2.bias lemma12 lemma13 corollary8",
     "formula theorem2",
     "formula exact --spectrum p,1-p --gamma g --sigma2 s --n n",
     "rate --spectrum 1/2,1/2 --part bias --expect 'O(1/n)'",
