@@ -10,13 +10,16 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from boundcalc import limits
-from boundcalc.asymptotics.entries import Entry, curve, separated
-from boundcalc.asymptotics.expansions import count, expand
+from boundcalc.asymptotics.curves import curve
+from boundcalc.asymptotics.entries import Blend, Entry, blend, separated
+from boundcalc.asymptotics.expansions import SAMPLES, count, expand
 from boundcalc.asymptotics.orders import INDEX, LOG_INDEX, SLOWEST, Divergent, Underivable, sign
 from boundcalc.asymptotics.series import Series
+from boundcalc.asymptotics.summation import Stretch
 from boundcalc.numerics.reals import floor
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
-from boundcalc.problem.syntax import Expression, names, substitute
+from boundcalc.problem.syntax import Expression, names
+from boundcalc.theory.coordinate import Setting, spectrum_name
 
 FIRST = Series.of(1)
 NOTHING = Entry(Series())
@@ -90,12 +93,13 @@ def profile(spec: Spec, stop: Series | None) -> Profile:
 def _of_formula(expression: Expression, stop: Series | None) -> Profile:
     """Its irregular start entry by entry, and the rest as one piece."""
     size = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
-    try:
-        in_n, in_i = separated(expression)
-    except Underivable:
-        if size > limits.DERIVED_ENTRIES:
-            raise
-        return _one_by_one([expand(substitute(expression, {"i": Fraction(i + 1)})) for i in range(int(size))])
+    in_n, in_i = separated(expression)
+    if "n" in names(in_i):
+        if size <= limits.DERIVED_ENTRIES:
+            return _one_by_one(
+                [expand(expression, {"i": Series.of(i + 1), "n": SAMPLES}) for i in range(int(size))]
+            )
+        return [Piece(FIRST, None, Entry(expand(in_n), blend(in_i, size)))]
     if not names(in_i):
         return [Piece(FIRST, stop, Entry(expand(expression)))]
     entries = curve(in_i, size)
@@ -152,14 +156,22 @@ def _weight(piece: Piece) -> Series:
     start, stop, found = piece
     if stop is not None and found.curve is None:
         return stop - start
-    converges = found.shape.versus((INDEX * LOG_INDEX) ** -1) < 0
+    if isinstance(found.curve, Blend):
+        entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
+        stretch = Stretch(start, stop, entries, frozenset(), {}, Setting(2, SAMPLES, SAMPLES, FIRST, "none"))
+        total = stretch.sum(lambda c: c.mu)
+        if total.faded or total.decay or math.isnan(total.factor):
+            raise Underivable("the sum of a spectrum has no known constant")
+        return Series.of(Fraction(float(total.factor)), total.order) * (_LITTLE + 1)
+    (shape,) = found.shapes
+    converges = shape.versus((INDEX * LOG_INDEX) ** -1) < 0
     if found.curve is None or (stop is None and not converges):
         raise Divergent("the sum of a spectrum diverges")
     if stop is None or stop.constant is not None or converges:
         end = math.inf if stop is None or stop.constant is None else floor(stop.constant)
         whole = Series.of(found.curve.sum(floor(start.lead[0]), end))
         return whole + _LITTLE if stop is not None and end == math.inf else whole
-    rate, power, logs, _ = found.shape.exponents
+    rate, power, logs, _ = shape.exponents
     if sign(rate):
         raise Underivable("a spectrum grows geometrically")
     if sign(power + 1):

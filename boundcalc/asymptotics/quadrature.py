@@ -9,6 +9,9 @@ from boundcalc.asymptotics.leading import UNKNOWN
 from boundcalc.numerics.doubles import Doubles
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+_RIPPLE = np.polynomial.legendre.legvander(_NODES, 9)[:, -2:]
+"""The two highest polynomials that the nodes resolve. A smooth summand has next to none of them."""
+_KINK = 1e-7
 _LISTED = 2000
 """Fixed indices that are added one by one before the sum turns into an integral."""
 _REACH, _PANEL = 60.0, 0.5
@@ -57,7 +60,8 @@ class Rule:
     def total(self, values: Doubles) -> float:
         terms = values * self.weights
         panels = np.bincount(self.panels, terms[self.listed :]).astype(float)
-        if not self.trusted:
+        ripple = abs(terms[self.listed :].reshape(-1, len(_NODES)) @ _RIPPLE).sum()
+        if not self.trusted or ripple > _KINK * terms.sum():
             return UNKNOWN
         whole, shorter = (terms[: self.listed].sum() + self._extended(panels, spare) for spare in (0, 10))
         return float(whole) if abs(whole - shorter) <= _AGREEMENT * whole < math.inf else UNKNOWN

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boundcalc.asymptotics.curves import Curve
 from boundcalc.asymptotics.entries import Entry
 from boundcalc.asymptotics.leading import UNKNOWN, Leading, as_leading, leading
 from boundcalc.asymptotics.limiting import LimitingArithmetic, trend
-from boundcalc.asymptotics.orders import SLOWEST, Underivable, sign
+from boundcalc.asymptotics.orders import SLOWEST, Order, Underivable, sign
 from boundcalc.asymptotics.places import Crossing, Scale, Zone
 from boundcalc.asymptotics.quadrature import Rule
 from boundcalc.asymptotics.series import Series
@@ -104,15 +105,11 @@ class Stretch:
 
     @cached_property
     def _geometric(self) -> bool:
-        return any(sign(entry.shape.exponents[0]) for entry in self.entries.values())
+        return any(sign(shape.exponents[0]) for shape in self._shapes)
 
     @cached_property
-    def _terms(self) -> dict[str, Any]:
-        """The entries in i and n."""
-        return {
-            name: 0 if entry.factor.is_zero else replace(leading(entry.multiple), shape=entry.shape)
-            for name, entry in self.entries.items()
-        }
+    def _shapes(self) -> list[Order]:
+        return [shape for entry in self.entries.values() for shape in entry.shapes]
 
     @cached_property
     def _settled(self) -> dict[str, bool]:
@@ -144,8 +141,7 @@ class Stretch:
         return as_leading(found)
 
     def _within(self, term: Term, zone: Zone) -> Any:
-        values = {name: self._unreversed(name) for name in self._terms}
-        values = {name: value and replace(value, zone=zone) for name, value in values.items()}
+        values = self._leading(lambda entry: replace(_unreversed(entry), zone=zone))
         members = {name: bool(np.all(_reaches(level))) for name, level in self._members(values).items()}
         found = self._evaluate(term, values, members)
         if not found or found.decay:
@@ -153,25 +149,11 @@ class Stretch:
         share = zone.integral(found)
         return share and replace(share, faded=found.faded, negative=found.negative)
 
-    def _unreversed(self, name: str) -> Any:
-        """Well before its mirror, a reversed entry is level."""
-        term, mirror = self._terms[name], self.entries[name].mirror
-        return Scale(leading(mirror)).at(term) if term and mirror else term
-
-    def _value(self, name: str, scale: Scale, x: Any) -> Leading:
-        """An entry at the indices x·scale. At fixed indices the formula counts, and not its leading term."""
-        factor, curve, mirror = self.entries[name]
-        x = scale.position.factor if x is None else x
-        if mirror is not None:
-            if (far := leading(mirror)).order.versus(scale.position.order):
-                return scale.at(self._unreversed(name), x)
-            x = far.factor - x
-        if curve and scale.fixed:
-            return leading(factor) * curve.leading(x)  # type: ignore[no-any-return]
-        return scale.at(self._terms[name], x)
+    def _leading(self, of_plain: Callable[[Entry], Leading]) -> dict[str, Any]:
+        return {name: entry.leading(of_plain) for name, entry in self.entries.items()}
 
     def _values(self, scale: Scale, x: Any = None) -> dict[str, Any]:
-        values = {name: term and self._value(name, scale, x) for name, term in self._terms.items()}
+        values = self._leading(partial(_at_scale, scale, scale.position.factor if x is None else x))
         if any(value and value.decay and value.decay.side < 0 for value in values.values()):
             raise Underivable("a sequence grows geometrically")
         return values
@@ -204,7 +186,7 @@ class Stretch:
             for k, v in self._members(self._values(scale)).items()
             if not isinstance(v, bool)
         ]
-        steepness = max(1.0, *(abs(to_float(entry.shape.exponents[1])) for entry in self.entries.values()))
+        steepness = max(1.0, *(abs(to_float(shape.exponents[1])) for shape in self._shapes))
         rule = Rule((low, high), scale.position.factor, steepness, scale.fixed, levels)
         shares = list(self._by_membership(term, scale, rule.x))
         top = sum(share.without_factor() for _, share in shares)
@@ -230,6 +212,27 @@ class Stretch:
             members = dict(zip(levels, map(bool, pattern), strict=False))
             if share := self._evaluate(term, self._values(scale, x[rows]), members):
                 yield rows, share
+
+
+def _monomial(entry: Entry) -> Leading:
+    """In i and n, at large i."""
+    return replace(leading(entry.multiple), shape=entry.shapes[0])  # type: ignore[no-any-return]
+
+
+def _unreversed(entry: Entry) -> Leading:
+    """Well before its mirror, a reversed entry is level."""
+    return Scale(leading(entry.mirror)).at(_monomial(entry)) if entry.mirror else _monomial(entry)
+
+
+def _at_scale(scale: Scale, x: Any, entry: Entry) -> Leading:
+    """An entry at the indices x·scale. At fixed indices the formula counts, and not its leading term."""
+    if entry.mirror:
+        if (far := leading(entry.mirror)).order.versus(scale.position.order):
+            return _unreversed(entry)
+        x = far.factor - x
+    if isinstance(entry.curve, Curve) and scale.fixed:
+        return leading(entry.factor) * entry.curve.leading(x)  # type: ignore[no-any-return]
+    return scale.at(_monomial(entry), x)
 
 
 def _reaches(level: Any, ties_matter: bool = True) -> Any:

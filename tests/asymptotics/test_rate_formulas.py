@@ -41,6 +41,27 @@ def test_the_first_entries_count_and_not_their_leading_term():
     assert result.constant == pytest.approx(sum(1 + m / x for m, x in zip(mu, lam, strict=True)), rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("spectrum", "of", "exponent", "constant"),
+    [
+        ("1/(i^2+sqrt(n))", "sum(mu)", -1 / 4, math.pi / 2),  # ∫ dx/(x² + 1)
+        ("min(1/i^2, 1/sqrt(n))", "sum(min(mu, 1/n))", -1 / 2, 2),
+        ("1/(2^i+sqrt(n))", "joint", -1, 1 / math.log(2)),
+    ],
+)
+def test_a_formula_that_mixes_i_and_n(spectrum, of, exponent, constant):
+    result = rate(Problem(spectrum, "same"), of=of)
+    assert (result.method, result.exponent, result.constant) == ("derived", exponent, pytest.approx(constant))
+
+
+def test_a_kink_inside_an_integral_spoils_no_constant():
+    # min(μ, 1/n) + min(3μ, 1/n) has kinks at two places of one scale. The sum of min(c/i², 1/n) is 2√(c/n).
+    result = rate(Problem("powerlaw:2", "same"), of="sum(min(mu, 1/n) + min(3*mu, 1/n))")
+    expected = 2 * (1 + math.sqrt(3)) * math.sqrt(6) / math.pi
+    assert result.exponent == -0.5
+    assert result.constant in (None, pytest.approx(expected, rel=1e-8))
+
+
 def test_a_zero_among_the_first_entries_is_kept():
     # Task 2 never sees coordinate 2, so OCL keeps what task 1 learnt there: its weight is 1, not 1 + μ/λ.
     result = rate(Problem("0,1", "(i-2)^2/i^6", d=4, normalize=False, sigma2=1, w="0"), of="ocl")
