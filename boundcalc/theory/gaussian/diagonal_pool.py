@@ -10,6 +10,7 @@ import numpy as np
 from flint import arb
 
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import DOUBLE_BITS, precision
 from boundcalc.numerics.vectors import Selection
 from boundcalc.theory.gaussian.pooling import Pool, PoolShares, Traces, balance, first_weights
 from boundcalc.theory.gaussian.terms import (
@@ -40,7 +41,8 @@ def diagonal_pool(
         log_weights: Doubles, determined: Sequence[int] = ()
     ) -> Callable[[GaussianCoordinate], PoolShares]:
         """P is 0, and not of the order of ε, where a `determined` task looks."""
-        epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))
+        with precision(DOUBLE_BITS):
+            epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))
 
         def shares(c: GaussianCoordinate) -> PoolShares:
             parts = [c.of(weight) * spectrum for weight, spectrum in zip(weights, c.spectra, strict=True)]
