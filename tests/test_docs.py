@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -78,7 +79,8 @@ def observed_in_the_docs():
 
 
 def test_the_generated_tables_are_current():
+    """The observed ratios are left out here; tests/checking holds them against an independent search."""
     assert generated("limits.md") == GENERATE["limits_table"](), "run docs/generate.py"
-    assert generated("statements.md") == GENERATE["statements_table"](observed_in_the_docs()), (
-        "run docs/generate.py"
-    )
+    tables = generated("statements.md"), GENERATE["statements_table"](defaultdict(lambda: "-"))
+    shown, current = ([line.rsplit(" | ", 1)[0] for line in table.splitlines()] for table in tables)
+    assert shown == current, "run docs/generate.py"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.checking.judging import CONSTANTS, SHARP, Allowed
+from boundcalc.checking.judging import CONSTANTS, Allowed
 from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.scope import Scope
 from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, Found, Search
@@ -111,8 +111,8 @@ class Audit:
     def _effort(self, space: Space) -> tuple[int, int]:
         """Rounds, and points in each."""
         if not self.statement.own:
-            return (24, 150) if space.approximate else (20, 300)
-        return (32, 220) if space.approximate else (40, 500)
+            return (36, 200) if space.approximate else (26, 350)
+        return (40, 300) if space.approximate else (50, 700)
 
     def _best(self, aim: Aim, box: int | None = None) -> list[Found]:
         """Of each space, in that box or else among the legal problems."""
@@ -202,7 +202,7 @@ class Audit:
         nearest += sorted(
             (end.witness for end in claimed), key=lambda w: -abs(w.score(Aim.HIGH)) * bool(w.ratio)
         )
-        binding = self.constants or statement.relation in SHARP or statement.cases[0].constants
+        binding = self.constants or statement.has_constants
         against = [(end.witness, end.note) for end in claimed if end.bounded is False]
         bounded = False if against else None if any(end.bounded is None for end in claimed) else True
         against += [

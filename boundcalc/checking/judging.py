@@ -1,6 +1,6 @@
 """Hold an exact value against a formula."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from boundcalc.problem.syntax import split_list
 from boundcalc.problem.values import value
 from boundcalc.results.check import Outcome
 from boundcalc.results.verdicts import Progress
-from boundcalc.theory.statements.language import Relation
+from boundcalc.theory.statements.language import SHARP, Relation
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import ParsedCase, Statement
 
@@ -55,15 +55,19 @@ class GaussianOptions(NamedTuple):
     progress: Progress | None
 
 
-SHARP = ("=", "≤", "≥")
-"""The relations with the constant 1."""
 CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
 """The paper names no constants for ≍ and ≲; these cover every ratio that `audit` has observed."""
 
 
 def read_constants(given: str | Sequence[Any]) -> Allowed:
     with blaming("--constants"):
-        ends = split_list(given) if isinstance(given, str) else list(given)
+        ends = (
+            split_list(given)
+            if isinstance(given, str)
+            else list(given)
+            if isinstance(given, Iterable)
+            else []
+        )
         if len(ends) != 2:
             raise InputError("give two numbers, as in 1/5,2")
         lowest, highest = (value(parse_number("--constants", end).value, {}) for end in ends)

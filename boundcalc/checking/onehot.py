@@ -7,7 +7,6 @@ from dataclasses import replace
 from boundcalc.checking.comparison import compare_with_reference
 from boundcalc.checking.judging import (
     CONSTANTS,
-    SHARP,
     Allowed,
     GaussianOptions,
     allowed_for,
@@ -27,7 +26,7 @@ from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
-from boundcalc.theory.statements.language import varies
+from boundcalc.theory.statements.language import SHARP, varies
 from boundcalc.theory.statements.statement import Statement
 
 _ONE_PROBLEM = (

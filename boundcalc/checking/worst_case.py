@@ -7,7 +7,7 @@ from operator import and_
 
 import numpy as np
 
-from boundcalc.checking.judging import SHARP, Allowed, allowed_for, judged, require_ordinary
+from boundcalc.checking.judging import Allowed, allowed_for, judged, require_ordinary
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, highest
@@ -18,6 +18,7 @@ from boundcalc.results.check import Outcome
 from boundcalc.theory.coordinate import Coordinate, Frozen
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluating import Evaluation
+from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import FIXED_SIGMA, ParsedCase, Statement
 

@@ -11,12 +11,18 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.checking.auditing import Audit, Extremes
 from boundcalc.checking.judging import read_constants
-from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.report import Cell, Report, Short, Table, Verbatim
 from boundcalc.output.result import Result
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike
 from boundcalc.results.verdicts import Progress, exit_code
-from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, read_statements
+from boundcalc.theory.statements.reading import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    read_statements,
+)
 
 __all__ = ["AuditResult", "Extremes", "audit"]
 
@@ -59,7 +65,7 @@ class AuditResult(Result):
                 ),
             ],
             [
-                *(f"{name}: {e.note}" for name, e in self.statements.items() if e.note),
+                *(Verbatim(f"{name}: {e.note}") for name, e in self.statements.items() if e.note),
                 *self._coordinate_lines(),
             ],
         )
@@ -113,4 +119,5 @@ def audit(
         if progress:
             progress(next(done), steps)
 
-    return AuditResult(seed=number, statements={name: each.run(step_done) for name, each in audits.items()})
+    found = {name: each.run(step_done) for name, each in audits.items()}
+    return AuditResult(seed=number, statements=found, warnings=tuple(idle_options(chosen, let, constants)))

@@ -10,7 +10,13 @@ from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.check import CheckResult
 from boundcalc.results.verdicts import Progress
-from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, read_statements
+from boundcalc.theory.statements.reading import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    read_statements,
+)
 
 __all__ = ["CheckResult", "check"]
 
@@ -56,6 +62,5 @@ def check(
     )
     options = GaussianOptions(runs, seed, b1, b2, progress)
     result = _BY_DESIGN[design](resolve(parsed(problem)), chosen, allowed, options)
-    if result.is_empty():
-        return replace(result, warnings=(*result.warnings, "Nothing was checked: no statement applies."))
-    return result
+    empty = ["Nothing was checked: no statement applies."] * result.is_empty()
+    return replace(result, warnings=(*result.warnings, *idle_options(chosen, let, constants), *empty))

@@ -25,30 +25,34 @@ class ProblemFile(NamedTuple):
 
 def read_problem_file(path: Path) -> ProblemFile:
     with blaming(str(path) if str(path).isprintable() else quoted(str(path))):
-        table = _toml(path)
+        table = read_toml(path)
         if table.pop("format", FORMAT) != FORMAT:
             raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
         claims = table.pop("claim", [])
         if not isinstance(claims, list) or not all(isinstance(claim, dict) for claim in claims):
             raise InputError("write each claim as a [[claim]] table, with double brackets")
+        # Statements, here or in another file, are for the claims that name one.
+        own = {"statements": path.name} if table.pop("statement", None) else {}
+        own |= {"statements": table.pop("statements")} if "statements" in table else {}
+        claims = [own | claim if "statement" in claim else claim for claim in claims]
         return ProblemFile(problem_options(table, path.parent), claims)
 
 
-def _toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, what: str = "problem file") -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(limits.PROBLEM_FILE_BYTES + 1)
         if len(content) <= limits.PROBLEM_FILE_BYTES:
-            return tomllib.loads(files.decode(content, "the problem file")[0], parse_float=Decimal)
+            return tomllib.loads(files.decode(content, f"the {what}")[0], parse_float=Decimal)
     except OSError as error:
         way_out = "name the files in it, as in FOLDER/*.toml" if path.is_dir() else "check the path"
-        raise InputError(f"cannot read the problem file ({error.strerror}); {way_out}") from None
+        raise InputError(f"cannot read the {what} ({error.strerror}); {way_out}") from None
     except InputError:
         raise
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f'not valid TOML: {error}; put expressions in quotes, as in w = "1/i"') from None
     raise InputError(
-        f"a problem file holds at most {limits.PROBLEM_FILE_BYTES} bytes; put the data in its own file"
+        f"a {what} holds at most {limits.PROBLEM_FILE_BYTES} bytes; put the data in its own file"
     )
 
 

@@ -1,12 +1,10 @@
-import shlex
 from dataclasses import replace
 from fractions import Fraction as F
 
 import pytest
 from oracles import close
-from test_docs import observed_in_the_docs
 
-from boundcalc import Problem, audit, check
+from boundcalc import Problem, check
 from boundcalc.numerics import doubles
 from boundcalc.theory.statements.registry import STATEMENTS
 from boundcalc.theory.statements.statement import CaseText
@@ -140,48 +138,15 @@ def test_both_commands_catch_a_wrong_statement(cli, monkeypatch, mistake):
     assert cli(f"check {found['witness']} --only wrong").code == 1
 
 
-OBSERVED = {
-    "proposition1.bias": (1, 1),
-    "proposition1.variance": (0.249, 1.295),
-    "theorem2.bias": (0.5, 1.564),
-    "theorem2.variance": (0.242, 1.306),
-    "corollary3": (0.485, 1.456),
-    "corollary4": (None, 1.648),
-    "corollary6.corrected": (None, 1.53),
-    "corollary11.corrected": (None, 1.53),
-    "lemma12.corrected": (0.4848, 1.295),
-    "lemma13": (0.4848, 1),
-    "lemma14": (1, 1),
-    "lemma15": (0.703, 1.564),
-    "lemma16": (0.4848, 1.295),
-    "lemma17": (0.4848, 1),
-}
+def test_a_check_in_which_nothing_applies_does_not_pass_strictly(cli):
+    line = "check --spectrum powerlaw --n2 50 --only theorem2"
+    run = cli(line)
+    assert run.code == 0 and "Nothing was checked" in run.err
+    assert cli(f"{line} --strict").code == 3
+    assert "Nothing" not in cli("check --spectrum powerlaw --only theorem2 --strict").err
 
 
-@pytest.mark.parametrize("name", OBSERVED)
-def test_audit_finds_the_ranges_of_an_independent_search(cli, name):
-    found, (low, high) = audit(name).statements[name], OBSERVED[name]
-    assert (found.verdict, found.bounded) == ("holds", True)
-    assert found.max_ratio >= 0.99 * high
-    assert low is None or found.min_ratio <= 1.01 * low
-    assert close(observed_in_the_docs()[name].split()[-1], found.max_ratio, 0.01)
-    for ratio, witness in ((found.min_ratio, found.min_witness), (found.max_ratio, found.max_witness)):
-        assert close(
-            cli(f"check {witness} --only {name} --format json").json()["statements"][name]["ratio"], ratio
-        )
-
-
-def test_audit_finds_corollary_6_unbounded_without_being_told(monkeypatch):
-    monkeypatch.setitem(
-        STATEMENTS, "anonymous", replace(STATEMENTS["corollary6"], id="anonymous", erratum=None)
-    )
-    found = audit("anonymous", seed=5).statements["anonymous"]
-    assert (found.verdict, found.bounded) == ("fails", False)
-    assert shlex.split(found.witness)[0] == "--spectrum"
-    assert audit("anonymous", seed=5).statements["anonymous"] == found
-
-
-def test_audit_of_the_corrected_corollary_8():
-    found = audit("corollary8.corrected").statements["corollary8.corrected"]
-    assert found.verdict == "holds"
-    assert 0.5 < found.max_ratio < 0.99 * 0.69 <= found.worst_coordinate.ratio
+@pytest.mark.parametrize("differ", [{"w2": "2/i"}, {"noise2": 3}])
+def test_the_paper_does_not_apply_to_tasks_that_differ(differ):
+    result = check(Problem("0.5,0.3,0.2", n=10, k=1, **differ))
+    assert {outcome.verdict for outcome in result.statements.values()} == {"not-applicable"}

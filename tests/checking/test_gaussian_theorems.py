@@ -1,5 +1,6 @@
 """Theorems 18 and 19: their head sets, their formulas, and `check`."""
 
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from boundcalc import InputError, Problem
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
 from boundcalc.theory.gaussian.model import GaussianModel
+from boundcalc.theory.statements.registry import STATEMENTS
 
 COUNTEREXAMPLE = {"spectrum": "1, 1e-8, 1/3000 x 2998", "spectrum2": "0.01, 0.01, 1/3000 x 2998", "w": "0,1"}
 
@@ -175,3 +177,26 @@ def test_the_constants_allow_for_the_largest_heads():
 def test_no_upper_bound_holds_on_an_infinite_expected_variance():
     result = check("uniform:41", only="theorem19.variance", constants=(0, 1e30), runs=5)
     assert verdicts(result) == {"theorem19.variance": "undecided"}
+
+
+@pytest.mark.parametrize(
+    ("name", "allowed"),
+    [
+        ("theorem18.bias", (1 / 300, None)),
+        ("theorem18.variance", (1 / 100, None)),
+        ("theorem19.bias.corrected", (None, 100)),
+        ("theorem19.variance", (None, 30)),
+    ],
+)
+def test_a_formula_that_is_just_past_the_documented_constant_fails(monkeypatch, name, allowed):
+    """The constants are those of docs/gaussian.md. Widening or narrowing one changes a verdict here."""
+    theorem, (lowest, highest) = STATEMENTS[name], allowed
+
+    def outcome(factor):
+        scaled = theorem.gaussian._replace(formula=lambda s: theorem.bound(s) * factor)
+        monkeypatch.setitem(STATEMENTS, name, replace(theorem, gaussian=scaled))
+        return check("uniform:400", only=name, runs=20).statements[name]
+
+    at_the_limit, outwards = outcome(1).ratio / (lowest or highest), 1.3 if lowest else 1 / 1.3
+    assert outcome(at_the_limit * outwards).verdict == "fails"
+    assert outcome(at_the_limit / outwards).verdict == "holds"

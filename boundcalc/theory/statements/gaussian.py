@@ -93,21 +93,18 @@ _THEOREMS = (
         id="theorem18.bias",
         title="Theorem 18, bias",
         summary="OCL's bias on task 1 ≳ Σ μ pG pH w*²",
-        hypotheses=HYPOTHESES,
         gaussian=GaussianBound("bias", "≳", theorem18_bias),
     ),
     Statement(
         id="theorem18.variance",
         title="Theorem 18, variance",
         summary="OCL's variance on task 1 ≳ (σ²/n) Σ μ (uH + pH uG)",
-        hypotheses=HYPOTHESES,
         gaussian=GaussianBound("variance", "≳", theorem18_variance),
     ),
     Statement(
         id="theorem19.bias",
         title="Theorem 19, bias",
         summary="OCL's bias on task 1 ≲ Σ μ pG w*²",
-        hypotheses=HYPOTHESES,
         gaussian=GaussianBound("bias", "≲", theorem19_bias),
         erratum="the proof takes P₂GP₂ ⪯ G, but task 2 can move error to where task 1 weighs it more",
     ),
@@ -115,7 +112,6 @@ _THEOREMS = (
         id="theorem19.bias.corrected",
         title="Theorem 19, bias, corrected",
         summary="OCL's bias on task 1 ≲ Σ (M·1[∉J] + κ′ μ pG) w*², with M = μ·1[∉K] + κ λ pH",
-        hypotheses=HYPOTHESES,
         gaussian=GaussianBound("bias", "≲", theorem19_bias_corrected),
     ),
     Statement(
@@ -123,7 +119,6 @@ _THEOREMS = (
         title="Theorem 19, variance",
         summary="OCL's variance on task 1 ≲ "
         "(σ²/n) [Σ_J μ uH + #(J∖K) + Σ_{∉J,∉K} μ²/s² + (κ + s²/t²) t² Σ uG uH]",
-        hypotheses=HYPOTHESES,
         gaussian=GaussianBound("variance", "≲", theorem19_variance),
     ),
 )

@@ -16,6 +16,8 @@ from boundcalc.theory.learners import LEARNERS
 
 Relation: TypeAlias = Literal["=", "≤", "≥", "≍", "≲", "≳"]
 RELATIONS: dict[str, Relation] = {"=": "=", "<=": "≤", ">=": "≥", "~": "≍", "<~": "≲", ">~": "≳"}
+SHARP = ("=", "≤", "≥")
+"""The relations with the constant 1."""
 
 PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha")
 """The same at every coordinate. So is gamma outside a sum, where it is the γ of Σ = γI."""

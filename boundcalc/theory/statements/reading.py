@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
-from boundcalc.problem.syntax import Expression
+from boundcalc.problem.syntax import Expression, names
 from boundcalc.theory.statements.language import Vocabulary, expanded
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
 from boundcalc.theory.statements.statement import (
@@ -102,6 +102,22 @@ def read_statements(
     return chosen
 
 
+def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) -> list[str]:
+    """A note for each abbreviation that nothing uses, and for constants that apply to nothing."""
+    used: set[str] = set()
+    for statement in chosen.values():
+        trees = [tree for case in statement.cases for tree in (case.left, case.right, *case.assumptions)]
+        used.update(*map(names, [*trees, *statement.lets.values()]))
+    notes = [
+        f"--let {quoted(name)} has no effect, as nothing uses it."
+        for name in _definitions(let)
+        if name not in used
+    ]
+    if constants is not None and all(statement.has_constants for statement in chosen.values()):
+        notes.append("--constants has no effect, as each statement has constants of its own.")
+    return notes
+
+
 def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: str | None) -> Statement:
     """A user's statement, with every mistake in its text raised at once."""
     if not isinstance(bound, str):
@@ -183,14 +199,14 @@ def _sigma(reg: Any) -> Sigma:
 
 
 def _from_file(path: Path, shared: Mapping[str, str]) -> dict[str, Statement]:
-    from boundcalc.problem.problem_file import _toml
+    from boundcalc.problem.problem_file import KEYS, read_toml
 
     with blaming(f"--statements: {printable(str(path))}"):
-        content = _toml(path)
+        content = read_toml(path, "file")
         if content.pop("format", FORMAT) != FORMAT:
             raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
         tables = content.pop("statement", [])
-        for key in content:
+        for key in content.keys() - {*KEYS, "claim"}:  # a problem file may hold statements too
             raise InputError(f"unknown key {quoted(key)}; begin each statement with the line [[statement]]")
         if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
             raise InputError("write each statement as a [[statement]] table, with double brackets")

@@ -15,6 +15,7 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import FormulaCompiler
 from boundcalc.theory.statements.language import (
     COORDINATE_NAMES,
+    SHARP,
     Relation,
     Vocabulary,
     expanded,
@@ -103,7 +104,7 @@ class Statement:
     """In place of the texts."""
     let: Mapping[str, str] = field(default_factory=dict)
     sigma: Sigma = "asked"
-    hypotheses: tuple[Any, ...] = ()
+    hypotheses: tuple[Hypothesis, ...] = ()
     erratum: str | None = None
     """Why the printed form is known not to hold."""
     own: bool = False
@@ -112,12 +113,6 @@ class Statement:
     @property
     def design(self) -> Literal["onehot", "gaussian"]:
         return "gaussian" if self.gaussian else "onehot"
-
-    @property
-    def part(self) -> str:
-        """Of a Gaussian statement."""
-        assert self.gaussian is not None
-        return self.gaussian.part
 
     def unmet(self, model: Model) -> Hypothesis | None:
         """The first hypothesis that a one-hot problem does not meet. The assumptions are not looked at."""
@@ -178,6 +173,11 @@ class Statement:
     @property
     def assumptions(self) -> tuple[Expression, ...]:
         return self.cases[0].assumptions
+
+    @property
+    def has_constants(self) -> bool:
+        """Whether it names its constants: in print, as a lemma does, or as 1."""
+        return self.relation in SHARP or any(text.constants for text in self.texts)
 
     @cached_property
     def names(self) -> set[str]:

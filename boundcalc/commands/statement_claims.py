@@ -1,0 +1,132 @@
+"""A [[claim]] about a statement: it is checked on the file's problem, or audited or proved over all problems."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.output.numbers import written
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import Problem, merged, parsed
+from boundcalc.results.verdicts import ClaimVerdict, Verdict
+from boundcalc.theory.statements.reading import read_statements
+from boundcalc.theory.statements.statement import Sigma, Statement
+
+STATEMENT_KEYS = ("by", "verdict", "let", "assume", "statements", "constants", "seed", "within", "seconds")
+"""Those that go with `statement` and with `bound`."""
+
+_OPTIONS = {
+    "check": ("constants", "seed"),
+    "audit": ("constants", "seed"),
+    "prove": ("constants", "within", "seconds"),
+}
+_FROM_PROVE = {"proved": "holds", "refuted": "fails"}
+
+
+class Finding(NamedTuple):
+    verdict: ClaimVerdict
+    found: str
+    warnings: tuple[str, ...] = ()
+
+
+def statement_claim(
+    table: Mapping[str, Any], options: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path
+) -> tuple[str, Callable[[], Finding]]:
+    """Its text, and how to run it. `options` are the file's problem, and `overrides` the claim's own keys."""
+    by, expected = table.get("by", "check"), table.get("verdict", "holds")
+    expected = _FROM_PROVE.get(expected, expected)
+    verdicts = [verdict for verdict in get_args(Verdict) if verdict != "undecided"]
+    for key, given, known in (("by", by, _OPTIONS), ("verdict", expected, verdicts)):
+        if not isinstance(given, str) or given not in known:
+            raise InputError(f"unknown {key} {quoted(str(given))}; {suggestion(str(given), known)}")
+    for key in table.keys() & {"seed", "within", "seconds"} - {*_OPTIONS[by]}:
+        raise InputError(f'{key} has no effect with by = "{by}"; remove it')
+    asked = {key: table[key] for key in ("bound", "let", "assume") if key in table}
+    if "statement" in table and "statements" in table:
+        asked["statements"] = folder / str(table["statements"])
+    name, settings = (
+        table.get("statement", "bound"),
+        {key: table[key] for key in _OPTIONS[by] if key in table},
+    )
+    ids = [] if "bound" in table else [name]
+    if "constants" in settings:
+        from boundcalc.checking.judging import read_constants
+
+        read_constants(settings["constants"])
+
+    def read(**more: Any) -> Statement:
+        found = read_statements(ids, **asked, **more)
+        if name not in found:
+            raise InputError(f"unknown statement {quoted(name)}; name one of {', '.join(found)}")
+        return found[name]
+
+    if by == "check":
+        problem = Problem(**merged(options, overrides))
+        statement = read(design=resolve(parsed(problem)).parsed.design)
+        scope, arguments = "", {"problem": problem, "only": ids}
+    else:
+        for key in overrides.keys() - {"reg"}:
+            raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
+        inherited = str(options.get("reg")) in get_args(Sigma) and read().sigma == "asked"
+        reg = overrides.get("reg", options["reg"] if inherited else None)
+        arguments = {"ids": ids, "reg": reg and str(reg)}
+        statement = read(reg=arguments["reg"])
+        scope = f" by {by}" + f", with reg {statement.sigma}" * (statement.sigma != "asked")
+
+    def run() -> Finding:
+        verdict, found, warnings = _RUNNERS[by](name, **arguments, **asked, **settings)
+        if by == "prove" and verdict == "fails" and expected == "erratum" and statement.erratum:
+            verdict = "erratum"
+        agrees: ClaimVerdict = "holds" if verdict == expected else "fails"
+        return Finding("undecided" if verdict == "undecided" else agrees, found, warnings)
+
+    assumed = (
+        f" if {' and '.join(statement.texts[0].assume)}" if "assume" in table and table["assume"] else ""
+    )
+    return f"{statement.summary if 'bound' in table else name}{assumed}: {expected}{scope}", run
+
+
+def _check(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:
+    from boundcalc.commands.check import check
+
+    result = check(**arguments)
+    outcome = result.statements[name]
+    ratio = "" if outcome.ratio is None else f", ratio {written(outcome.ratio, 4)}"
+    warnings = result.warnings[:-1] if result.is_empty() else result.warnings  # the verdict says as much
+    return outcome.verdict, outcome.verdict + ratio, warnings
+
+
+def _audit(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:
+    from boundcalc.commands.audit import audit
+
+    result = audit(**arguments)
+    found = result.statements[name]
+    if found.verdict == "holds":
+        return (
+            "holds",
+            f"holds, ratios {found.min_ratio or 0:.4g} to {found.max_ratio or 0:.4g}",
+            result.warnings,
+        )
+    detail = f": {found.note}" if found.verdict == "undecided" else f" on {found.witness}"
+    return found.verdict, found.verdict + detail, result.warnings
+
+
+def _prove(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:
+    from boundcalc.commands.prove import prove
+
+    result = prove(**arguments)
+    found = result.statements[name]
+    ends = {"lower": found.lower, "upper": found.upper}
+    details = {
+        "proved": "".join(f", {end} {constant}" for end, constant in ends.items() if constant is not None),
+        "refuted": f" on {found.witness}",
+        "undecided": f": {found.note}",
+    }
+    return (
+        _FROM_PROVE.get(found.verdict, "undecided"),
+        found.verdict + details[found.verdict],
+        result.warnings,
+    )
+
+
+_RUNNERS = {"check": _check, "audit": _audit, "prove": _prove}
