@@ -82,7 +82,7 @@ class Ladder:
         quantity = self.question.quantity
         factors = quantity.args if isinstance(quantity, Node) and quantity.op == "*" else (quantity,)
         divisors = [factor.args[0] for factor in factors if isinstance(factor, Node) and factor.op == "inv"]
-        found, *below = evaluate_sides(model, [quantity, *divisors], None).values
+        found, *below = evaluate_sides(model, [quantity, *divisors], None, _LEAST_DIGITS).values
         for divisor, size in zip(divisors, below, strict=True):
             if size.is_zero():
                 raise NoRateError(

@@ -22,7 +22,7 @@ _MOST_DIGITS = 25
 _DOUBLE_TOLERANCE = 1e-11
 
 
-def _is_small(model: Model) -> bool:
+def _is_small(model: Model, effort: float) -> bool:
     instance = model.instance
     if instance.d > _LARGEST_D or (instance.reg.kind == "empirical" and len(instance.tasks) > 2):
         return False
@@ -30,15 +30,16 @@ def _is_small(model: Model) -> bool:
     for chances in zip(*(task.spectrum.doubles(int(instance.d)) for task in instance.tasks), strict=True):
         terms = [min(n, 20 + 24 * math.sqrt(n * p)) if p else 1 for p in chances]
         products += 30 * sum(terms) + sum(sum(terms[:task]) * terms[task] for task in range(1, len(terms)))
-    return products * (5 if instance.reg.kind == "empirical" else 1) <= _MOST_PRODUCTS
+    return products * (5 if instance.reg.kind == "empirical" else 1) <= _MOST_PRODUCTS * effort
 
 
 def _infinite_on(name: str) -> Term:
     return lambda c: math.inf if c.within(name) else 0
 
 
-def compare_with_reference(model: Model) -> Comparison | None:
-    if not _is_small(model):
+def compare_with_reference(model: Model, effort: float = 1) -> Comparison | None:
+    """None if it would take more than a few seconds, times `effort`."""
+    if not _is_small(model, effort):
         return None
     from mpmath import mp
 

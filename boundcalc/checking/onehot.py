@@ -50,7 +50,7 @@ def onehot_check(
         accuracy=accuracy,
         digits=instance.parsed.digits,
         statements=outcomes,
-        reference=compare_with_reference(model),
+        reference=compare_with_reference(model, 0.05 if all(s.own for s in statements.values()) else 1),
         warnings=instance.warnings,
     )
 

@@ -74,7 +74,8 @@ def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, no
             require_ordinary(sides, place)
             outcome = judged(statement, sides[0], sides[1], allowed, digits, [f"worst {place}", *notes])
             with np.errstate(all="ignore"):
-                quotient = np.nan if outcome.ratio is None else float(outcome.ratio)
+                undefined = np.nan if outcome.verdict == "holds" else np.inf
+                quotient = undefined if outcome.ratio is None else float(outcome.ratio)
                 badness = _badness(allowed, np.array([[quotient], [1], [1]]))[0]
             found.append(((outcome.verdict != "holds", badness, -index), replace(outcome, coordinate=index)))
     if not found:

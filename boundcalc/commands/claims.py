@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from boundcalc.commands.risk import RiskResult, risk
+from boundcalc.commands.statement_claims import STATEMENT_KEYS, Finding, statement_claim
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.numerics.reals import Real, ball, bits_for, compare, precision
 from boundcalc.output.json_text import fields_of
@@ -18,26 +19,21 @@ from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import Problem, merged, parsed
 from boundcalc.problem.problem_file import KEYS, problem_options, read_problem_file
 from boundcalc.problem.values import value
-from boundcalc.results.verdicts import ClaimVerdict, Verdict
-from boundcalc.theory.statements.registry import STATEMENTS
+
+__all__ = ["Claim", "Finding", "read_claims"]
 
 _LIMITS = ("equals", "at_least", "at_most")
 _KINDS = {
     "expect": ("of", "part", "let"),
     "value": (*_LIMITS, "tolerance"),
-    "statement": ("verdict",),
+    "statement": STATEMENT_KEYS,
+    "bound": STATEMENT_KEYS,
 }
 """The key that makes each kind of claim, and the keys that go with it."""
-_CLAIM_KEYS = ("name", *(key for first, others in _KINDS.items() for key in (first, *others)))
+_CLAIM_KEYS = tuple(dict.fromkeys(["name", *_KINDS, *(key for keys in _KINDS.values() for key in keys)]))
 _TOLERANCE = Fraction(1, 10**6)
 _DOUBLE_ERROR = Fraction(1, 10**11)
 _SHOWN_DIGITS = 10
-
-
-class Finding(NamedTuple):
-    verdict: ClaimVerdict
-    found: str
-    warnings: tuple[str, ...] = ()
 
 
 class Claim(NamedTuple):
@@ -71,21 +67,21 @@ def _claim(place: str, table: Mapping[str, Any], options: Mapping[str, Any], fol
             raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*_CLAIM_KEYS, *KEYS))}")
     kinds = [key for key in _KINDS if key in table]
     if len(kinds) != 1:
-        raise InputError("give exactly one of the keys expect (a rate), value and statement")
+        raise InputError("give exactly one of the keys expect (a rate), value, statement and bound")
     for kind, keys in _KINDS.items():
         for key in keys:
-            if key in table and kind not in table:
+            if key in table and key not in _KINDS[kinds[0]]:
                 raise InputError(f"{key} belongs to a claim with the key {kind}; remove it")
     for key in ("name", "of", "part", "verdict", *_KINDS):
         if not isinstance(table.get(key, ""), str):
             raise InputError(f"{key} must be text in quotes")
     overrides = problem_options({k: v for k, v in table.items() if k not in _CLAIM_KEYS}, folder)
+    if kinds[0] in ("statement", "bound"):
+        return Claim(
+            place, table.get("name"), "statement", *statement_claim(table, options, overrides, folder)
+        )
     problem = Problem(**merged(options, overrides))
-    kind, read = {
-        "expect": ("rate", _rate_claim),
-        "value": ("value", _value_claim),
-        "statement": ("statement", _statement_claim),
-    }[kinds[0]]
+    kind, read = ("rate", _rate_claim) if "expect" in table else ("value", _value_claim)
     return Claim(place, table.get("name"), kind, *read(table, problem))
 
 
@@ -102,36 +98,6 @@ def _rate_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callab
         return Finding(result.verdict, f"{result.rate} ({result.method})", result.warnings)
 
     return f"{question.title} = {table['expect']}", run
-
-
-def _statement_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:
-    from boundcalc.commands.check import check
-
-    name, expected = table["statement"], table.get("verdict", "holds")
-    verdicts = [verdict for verdict in get_args(Verdict) if verdict != "undecided"]
-    if expected not in verdicts:
-        raise InputError(f"unknown verdict {quoted(expected)}; {suggestion(expected, verdicts)}")
-
-    def require_among(known: Mapping[str, Any]) -> None:
-        if name not in known:
-            raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, known)}")
-
-    if resolve(parsed(problem)).parsed.design == "onehot":
-        require_among(STATEMENTS)
-
-    def run() -> Finding:
-        result = check(problem, only=[name])
-        require_among(result.statements)
-        outcome = result.statements[name]
-        ratio = "" if outcome.ratio is None else f", ratio {written(outcome.ratio, 4)}"
-        verdict: ClaimVerdict = "holds" if outcome.verdict == expected else "fails"
-        return Finding(
-            "undecided" if outcome.verdict == "undecided" else verdict,
-            outcome.verdict + ratio,
-            result.warnings,
-        )
-
-    return f"{name}: {expected}", run
 
 
 def _value_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:

@@ -1,4 +1,4 @@
-"""A [[claim]] about a statement: it is checked on the file's problem, or audited or proved over all problems."""
+"""A [[claim]] about a statement: checked on the file's problem, or audited or proved over all problems."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -57,7 +57,7 @@ def statement_claim(
     def read(**more: Any) -> Statement:
         found = read_statements(ids, **asked, **more)
         if name not in found:
-            raise InputError(f"unknown statement {quoted(name)}; name one of {', '.join(found)}")
+            raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, found)}")
         return found[name]
 
     if by == "check":
@@ -80,9 +80,7 @@ def statement_claim(
         agrees: ClaimVerdict = "holds" if verdict == expected else "fails"
         return Finding("undecided" if verdict == "undecided" else agrees, found, warnings)
 
-    assumed = (
-        f" if {' and '.join(statement.texts[0].assume)}" if "assume" in table and table["assume"] else ""
-    )
+    assumed = f" if {' and '.join(statement.texts[0].assume)}" if table.get("assume") else ""
     return f"{statement.summary if 'bound' in table else name}{assumed}: {expected}{scope}", run
 
 

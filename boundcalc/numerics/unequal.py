@@ -3,7 +3,7 @@
 import numpy as np
 
 from boundcalc.numerics.reals import compare
-from boundcalc.numerics.sources import Monomial, Source
+from boundcalc.numerics.sources import Monomial, Scaled, Source
 from boundcalc.numerics.thresholds import ROUNDING
 from boundcalc.numerics.vectors import Mask, Piece, Selection, Span, Vector, common_ranges
 
@@ -33,6 +33,10 @@ def _unequal_rows(ours: Piece, theirs: Piece) -> Mask:
 
 
 def _same_formula(ours: Source, theirs: Source, start: int) -> bool:
+    if ours is theirs:
+        return True
+    if isinstance(ours, Scaled) and isinstance(theirs, Scaled):
+        return _same_formula(ours.source, theirs.source, start) and compare(ours.factor, theirs.factor) == 0
     if ours.trend == theirs.trend == 0:
         return compare(ours.exact(start), theirs.exact(start)) == 0
     return (

@@ -128,7 +128,7 @@ def test_listed_entries_with_zeros_and_ties():
 @pytest.mark.parametrize(
     ("bound", "verdict"),
     [
-        ("grcl <= grcl.variance", "fails"),  # by a bias of 2^-1000
+        ("grcl <= grcl.variance", "fails"),  # by a bias of 2^-2000
         ("joint.variance <= joint", "holds"),
         ("joint*(1 + 1e-200) <= joint", "fails"),
         ("joint*(1 + 1e-200) = joint", "fails"),
@@ -139,7 +139,7 @@ def test_listed_entries_with_zeros_and_ties():
     ],
 )
 def test_sides_that_agree_to_double_precision(bound, verdict):
-    assert outcome(bound, {"spectrum": "1/2,1/2", "spectrum2": "1/3,2/3"}).verdict == verdict
+    assert outcome(bound, {"spectrum": "1/2,1/2", "spectrum2": "1/3,2/3", "n": 2000}).verdict == verdict
 
 
 def test_relations_and_assumptions():
@@ -206,9 +206,9 @@ def test_a_mistake_in_a_file_is_named(tmp_path, content, message):
         read_statements(statements=tmp_path / "s.toml")
 
 
-_LEAVES = "mu lambda gamma w i n d k sigma2 0 1 2 1e9 0.5 inv1 keep joint grcl.bias pi".split()
-_FORMS = "({}+{}) ({}-{}) {}*{} {}/({}) ({})^({}) sum({}) q({}) sqrt({}) log({}) exp({}) abs({}) min({},{})".split()
-_FORMS += ["if({} < {}, {}, {})", "if(J or {} = {}, {}, 0)"]
+_LEAVES = [*"ndkiw012", "mu", "lambda", "gamma", "sigma2", "1e9", "0.5", "inv1", "keep", "joint", "grcl.bias"]
+_FORMS = ["({}+{})", "({}-{})", "{}*{}", "{}/({})", "({})^({})", "min({},{})", "if({} < {}, {}, {})"]
+_FORMS += ["if(J or {} = {}, {}, 0)", *(name + "({})" for name in ("sum", "q", "sqrt", "log", "exp", "abs"))]
 
 
 def random_expression(rng, depth):

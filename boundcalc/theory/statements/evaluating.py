@@ -44,12 +44,15 @@ _UNLIKE = "unlike spectra"
 _VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
 
 
-def evaluate_sides(model: Model, sides: Sequence[Expression], digits: int | None) -> Sums:
+def evaluate_sides(
+    model: Model, sides: Sequence[Expression], digits: int | None, trusted: int = _TRUSTED_DIGITS
+) -> Sums:
     """Expressions without abbreviations, as balls good to `digits`.
 
-    The precision is raised where they cancel. One that still cannot be told from 0 is a ball around 0.
+    The precision is raised where they cancel, or in double precision keep fewer than `trusted` digits.
+    One that still cannot be told from 0 is a ball around 0.
     """
-    wanted = _TRUSTED_DIGITS if digits is None else digits + SPARE_DIGITS - 1
+    wanted = trusted if digits is None else digits + SPARE_DIGITS - 1
     for working in (digits, *((digits or 0) + more for more in _MORE_DIGITS)):
         evaluation = Evaluation(model, working)
         try:
