@@ -48,9 +48,6 @@ class _Whole(GaussianCoordinate):
     def transposed(self, value: Scalar) -> Scalar:
         return Matrix(value.entries.T) if isinstance(value, Matrix) else value
 
-    def net(self, first: Scalar, second: Scalar) -> Scalar:
-        return first + second
-
     def target(self, measured_on: int | None) -> Matrix:
         return self.signals[-1 if measured_on is None else measured_on]
 

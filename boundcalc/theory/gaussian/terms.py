@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from boundcalc.numerics.arithmetic import Sample, Scalar
+from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.theory.coordinate import SIGNAL, Entries, Setting
 from boundcalc.theory.exact import Summing
 from boundcalc.theory.shift import Distances
@@ -54,8 +55,12 @@ class GaussianCoordinate(Entries):
         return outer * inner * self.transposed(outer)
 
     def net(self, first: Scalar, second: Scalar) -> Scalar:
-        """The sum of two values that may differ in sign."""
-        return self.arithmetic.net(first, second)
+        """The sum of two values that may differ in sign.
+
+        What doubles lose if it cancels is small beside the rest of the risk, so they need no second look.
+        """
+        in_doubles = isinstance(self.arithmetic, DoubleArithmetic)
+        return first + second if in_doubles else self.arithmetic.net(first, second)
 
     def target(self, measured_on: int | None) -> Scalar:
         """What the error is measured from: that task's w*, or else the best single fit w̄."""

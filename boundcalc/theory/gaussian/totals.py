@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import reduce
 
 from flint import arb
@@ -41,7 +42,8 @@ class BallTotals(GaussianTotals):
         def number(quantity: Quantity) -> Scalar:
             if quantity not in numbers:
                 if quantity not in self._points:
-                    self._points[quantity] = point(self.of(quantity))
+                    value = self.of(quantity)
+                    self._points[quantity] = Fraction(0) if value.is_zero() else point(value)
                 numbers[quantity] = sample.arithmetic.number(self._points[quantity])
             return numbers[quantity]
 
