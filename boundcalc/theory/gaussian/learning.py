@@ -5,8 +5,11 @@ and the variance is what the noise adds. None stands for a term that is 0 everyw
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
+from typing import TypeAlias
 
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.gaussian import tolerances
@@ -20,6 +23,27 @@ from boundcalc.theory.gaussian.terms import (
     total_of,
 )
 from boundcalc.theory.gaussian.updates import Determined, Update
+
+_ORIGINS = (None, 0, 1)
+_Means: TypeAlias = Mapping[int | None, GaussianTerm]
+"""The mean error from each origin: the best single fit, task 1's w*, and that of the later tasks.
+
+Each is kept apart, since a difference of two would not show that it is exactly 0.
+"""
+
+
+def _origin(task: int | None) -> int | None:
+    return task and 1
+
+
+def _second_moment(means: _Means, covariance: GaussianTerm | None, measured_on: int | None) -> GaussianTerm:
+    mean = means[_origin(measured_on)]
+    return lambda c: c.sandwich(mean(c)) + (covariance(c) if covariance else 0)
+
+
+def _untrained(c: GaussianCoordinate) -> Scalar:
+    """B for w = 0."""
+    return c.sandwich(c.target(None))
 
 
 def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
@@ -44,8 +68,8 @@ class Learning(ABC):
         return tolerances.pooled(self.slack or 0)
 
     @abstractmethod
-    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
-        """B for σ² = 0."""
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        """B for σ² = 0, by the task from whose w* the error is measured; None is the best single fit."""
 
     @abstractmethod
     def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
@@ -53,11 +77,8 @@ class Learning(ABC):
 
     def risks(self, s: GaussianTotals, measured_on: Sequence[int | None]) -> list[Scalar]:
         """A bias and a variance for each entry: on that task alone, or for None the excess on all."""
-        noisy, terms = self.from_noise(s), []
-        bias = None if self.signals_differ else self.without_noise(s, None)
-        for task in measured_on:
-            errors = self.without_noise(s, task) if self.signals_differ else bias, noisy
-            terms += [error and weighed(error, task) for error in errors]
+        bias, noisy = self.without_noise(s), self.from_noise(s)
+        terms = [error and weighed(error, task) for task in measured_on for error in (bias(task), noisy)]
         sums = iter(s.sums(tuple(term for term in terms if term)))
         return [next(sums) if term else 0 for term in terms]
 
@@ -97,40 +118,37 @@ class InTurn(Learning):
         errors = (self.carried(s, None, noisy) for noisy in (tasks[:-1], tasks[-1:]))
         return [s.sum(weighed(error, None)) if error else 0 for error in errors]
 
-    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
         if not self.signals_differ:
-            return None if self.forgets_start else self.carried(s, lambda c: c.sandwich(c.target(None)), ())
-        mean: GaussianTerm = lambda c: c.target(measured_on)  # noqa: E731
+            error = None if self.forgets_start else self.carried(s, _untrained, ())
+            return lambda measured_on: error
+        means: _Means = {origin: methodcaller("target", origin) for origin in _ORIGINS}
         covariance = None
         for update in self.updates:
-            mean, covariance = _towards_own_signal(s, update, mean, covariance, measured_on)
-        return total_of(lambda c: c.sandwich(mean(c)), covariance)
+            means, covariance = _towards_own_signal(s, update, means, covariance)
+        return partial(_second_moment, means, covariance)
 
 
 def _towards_own_signal(
-    s: GaussianTotals,
-    update: Update,
-    mean: GaussianTerm,
-    covariance: GaussianTerm | None,
-    measured_on: int | None,
-) -> tuple[GaussianTerm, GaussianTerm | None]:
-    """The mean u and covariance V of the error after a task whose w* lies o short of the target.
+    s: GaussianTotals, update: Update, means: _Means, covariance: GaussianTerm | None
+) -> tuple[_Means, GaussianTerm | None]:
+    """The mean and the covariance V of the error, after a task with a w* of its own.
 
-    The update acts on the error from the task's own w*, whose second moment is V + (u − o)(u − o)ᵀ.
-    With k = P(u − o), the new u is Pu + Ho + Yk. Keeping u apart from V avoids differences of squares.
+    The update acts on the error from that w*. If its mean is u, then k = Pu, and K = PVPᵀ + kkᵀ.
+    The mean from an origin that lies o beyond that w* becomes P·mean + Ho + Yk.
     """
-    offset = shared(lambda c: c.offset(measured_on, update.task))
-    kept = shared(lambda c: update.shares(c).left * c.net(mean(c), -1 * offset(c)))
+    kept = shared(lambda c: update.shares(c).left * means[_origin(update.task)](c))
     turn = shared(lambda c: update.bend(c) * kept(c))
     left = update.surviving(covariance)
     scatter = update.scatter(s, total_of(left, lambda c: c.sandwich(kept(c))), 0)
 
-    def new_mean(c: GaussianCoordinate) -> Scalar:
+    def new_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
         fitted, unfitted, _ = update.shares(c)
-        return c.net(c.net(unfitted * mean(c), fitted * offset(c)), turn(c))
+        return c.net(c.net(unfitted * means[origin](c), fitted * c.offset(origin, update.task)), turn(c))
 
     spread = scatter and (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c))))
-    return shared(new_mean), total_of(left and (lambda c: update.bent(c, left(c))), spread)
+    new_means = {origin: shared(partial(new_mean, origin=origin)) for origin in _ORIGINS}
+    return new_means, total_of(left and (lambda c: update.bent(c, left(c))), spread)
 
 
 @dataclass(frozen=True)
@@ -146,24 +164,21 @@ class Together(Learning):
     def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
         return self.pool.spread([s.noise(task) for task in self.pool.tasks])
 
-    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
         pool = self.pool
         if pool.forgets and not self.signals_differ:
-            return None
+            return lambda measured_on: None
 
-        @shared
-        def mean(c: GaussianCoordinate) -> Scalar:
+        def mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
             shares = pool.shares(c)
-            error = shares.left * c.target(measured_on)
+            error = shares.left * c.target(origin)
             for task, fitted in zip(pool.tasks, shares.fitted, strict=True):
-                error = c.net(error, fitted * c.offset(measured_on, task))
+                error = c.net(error, fitted * c.offset(origin, task))
             return error
 
-        def unexplained(task: int) -> GaussianTerm:
-            return weighed(lambda c: c.sandwich(c.net(mean(c), -1 * c.offset(measured_on, task))), task)
-
-        spread = pool.spread(s.sums(tuple(map(unexplained, pool.tasks))))
-        return total_of(lambda c: c.sandwich(mean(c)), spread)
+        means = {origin: shared(partial(mean, origin=origin)) for origin in _ORIGINS}
+        unexplained = tuple(weighed(_second_moment(means, None, task), task) for task in pool.tasks)
+        return partial(_second_moment, means, pool.spread(s.sums(unexplained)))
 
 
 @dataclass(frozen=True)
@@ -191,8 +206,9 @@ class Replayed(Learning):
     def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
         return self._after(s, None, s.noise(0), s.noise(1))
 
-    def without_noise(self, s: GaussianTotals, measured_on: int | None) -> GaussianTerm | None:
-        return self._after(s, lambda c: c.sandwich(c.target(None)), 0, 0)
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        error = self._after(s, _untrained, 0, 0)
+        return lambda measured_on: error
 
     def _after(
         self, s: GaussianTotals, start: GaussianTerm | None, noise: Scalar, noise2: Scalar

@@ -74,7 +74,7 @@ def balance(traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_
     reach, last = np.full(len(n), 4.0), np.zeros(len(n))
     for _ in range(_STEPS):
         weights, traces = np.exp(log_weights), traces_at(log_weights)
-        used = weights + traces.fitted
+        used = np.maximum(weights + traces.fitted, 1e-200)
         overlaps = traces.overlaps.astype(float)
         own = weights + traces.left + overlaps.sum(axis=1)
         slopes = np.diag(own) - overlaps
