@@ -67,13 +67,13 @@ class Ledger:
 
     def floor(self) -> Number:
         """Σ_t (w̄ − w*_t)ᵀC_t(w̄ − w*_t), for the best single fit w̄."""
-        if not self.instance.signals_differ or isinstance(geometry := self.learners.plain, NoFormula):
+        if not self.instance.signals_differ:
             return 0.0
 
         def on_task(task: int) -> GaussianTerm:
             return weighed(lambda c: c.sandwich(c.offset(None, task)), task)
 
-        terms = tuple(map(on_task, range(len(self.instance.tasks))))
+        geometry, terms = self.learners.plain, tuple(map(on_task, range(len(self.instance.tasks))))
         return self.numbers(geometry.compute(lambda s: [sum(s.sums(terms))], self.digits, exact=True))[0]
 
     def entry(self, learner: Learner, instance: Instance, with_task_1: bool = False) -> LedgerEntry:

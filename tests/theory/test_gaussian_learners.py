@@ -33,7 +33,9 @@ def simulate(covariances, samples, signals, noises, *, sigmas=None, project=None
     xs, ys, starts = [], [], np.cumsum([1, *samples])
     for t in tasks:
         values, vectors = top(covariances[t], d)
-        xs.append(rng.standard_normal((runs, samples[t], d)) @ (vectors * np.sqrt(values * (values > 1e-12))).T)
+        xs.append(
+            rng.standard_normal((runs, samples[t], d)) @ (vectors * np.sqrt(values * (values > 1e-12))).T
+        )
         ys.append(np.zeros((runs, samples[t], starts[-1])))
         ys[t][:, :, 0] = xs[t] @ signals[t]
         ys[t][:, :, starts[t] : starts[t + 1]] = np.sqrt(noises[t]) * np.eye(samples[t])

@@ -20,6 +20,8 @@ from boundcalc.theory.gaussian.model import DiagonalPenalty, GaussianModel
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
 
+_TOO_LARGE = NoFormula(f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions")
+
 
 class Route(NamedTuple):
     geometry: Geometry
@@ -40,11 +42,7 @@ class GaussianLearners:
         self._sets = Model(replace(instance, reg=Regulariser("none"), memories={}))
 
     @cached_property
-    def _dense(self) -> MatrixModel | NoFormula:
-        if self.instance.d > limits.GAUSSIAN_MATRIX:
-            return NoFormula(
-                f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions"
-            )
+    def _dense(self) -> MatrixModel:
         size, matrices = int(self.instance.d), self.instance.parsed.matrices
         if matrices is None or matrices.roots is None:
             factors = [np.diag(np.sqrt(spectrum.doubles(size))) for spectrum in self.diagonal.spectra]
@@ -53,14 +51,15 @@ class GaussianLearners:
         return MatrixModel(self.instance, factors)
 
     @property
-    def plain(self) -> Geometry | NoFormula:
+    def plain(self) -> Geometry:
         """The tasks with Σ = 0."""
         return self.diagonal if self.diagonal.commutes else self._dense
 
     def route(self, learner: Learner, instance: Instance) -> Route | NoFormula:
         """`instance` has these tasks, and gives the learner its Σ or its size."""
-        if isinstance(plain := self.plain, NoFormula):
-            return plain
+        if not self.diagonal.commutes and self.instance.d > limits.GAUSSIAN_MATRIX:
+            return _TOO_LARGE
+        plain = self.plain
         if learner is JOINT:
             return _routed(plain, plain.joint())
         if learner is REPLAY:
@@ -99,8 +98,8 @@ class GaussianLearners:
 
     def under_matrices(self, sigmas: Sequence[Doubles]) -> Route | NoFormula:
         """GRCL with any positive semidefinite Σ for each task after the first."""
-        if isinstance(self._dense, NoFormula):
-            return self._dense
+        if self.instance.d > limits.GAUSSIAN_MATRIX:
+            return _TOO_LARGE
         geometry = self._dense.under([Eigen.of(sigma) for sigma in sigmas])
         return _routed(geometry, geometry.in_turn())
 

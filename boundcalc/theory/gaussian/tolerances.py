@@ -1,6 +1,6 @@
 """How far the approximations are trusted, by their slack D. The figures are measured, not proved.
 
-benchmarks/gaussian_accuracy.py holds them against simulation.
+tests/theory/test_gaussian_learners.py and benchmarks/gaussian_constants.py hold them against simulation.
 """
 
 LEAST_SLACK = 5
