@@ -21,6 +21,5 @@ if __name__ == "__main__":
             problems = (Problem(*spectra, d=D, n=1000, design=x, **options) for x in ("onehot", "gaussian"))
             (onehot, _), (gaussian, result) = (timed(partial(risk, problem), 5) for problem in problems)
             assert all(method.approximation for method in result.methods.values())
-            print(
-                f"{name:12}{title:15}one-hot {onehot:.3f} s   Gaussian {gaussian:.3f} s   {gaussian / onehot:.1f} times"
-            )
+            times = f"one-hot {onehot:.3f} s   Gaussian {gaussian:.3f} s"
+            print(f"{name:12}{title:15}{times}   {gaussian / onehot:.1f} times")

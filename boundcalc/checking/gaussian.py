@@ -49,7 +49,7 @@ class Measure(NamedTuple):
     stderr: float | None = None
 
 
-class Evidence(NamedTuple):
+class TaskOneEvidence(NamedTuple):
     measures: dict[str, Measure]
     """By part; empty if there is nothing to compare with."""
     source: str
@@ -121,7 +121,7 @@ def in_measured_range(model: GaussianModel) -> bool:
     )
 
 
-def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> Evidence:
+def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> TaskOneEvidence:
     from scipy.special import stdtrit
 
     from boundcalc.simulation.running import simulate_each
@@ -141,7 +141,7 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
     if model.has_infinite_variance(0) or model.has_infinite_variance(1):
         variance = variance._replace(high=arb.pos_inf())
         way_out = "so near n = d the simulated means need not settle; change --n"
-    return Evidence(
+    return TaskOneEvidence(
         {
             "bias": measure(ocl.task1_bias, ocl.task1_bias_stderr, _ROUNDING * untrained),
             "variance": variance,
@@ -151,10 +151,10 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
     )
 
 
-def _approximated(model: GaussianModel) -> Evidence:
+def _approximated(model: GaussianModel) -> TaskOneEvidence:
     learning, way_out = model.in_turn(), "give --d to simulate"
     if isinstance(learning, NoFormula):
-        return Evidence({}, f"d is infinite, and OCL has no formula: {learning.reason}.", way_out)
+        return TaskOneEvidence({}, f"d is infinite, and OCL has no formula: {learning.reason}.", way_out)
     slack = learning.slack or math.inf
     values, error = model.compute(lambda s: learning.risks(s, [0]), None).values, on_task_1(slack)
     with precision(DOUBLE_BITS):
@@ -164,11 +164,13 @@ def _approximated(model: GaussianModel) -> Evidence:
         f"not an exact value: at this slack (D = {slack:.3g}) its bias and its variance are taken to be "
         f"within {error:.0%}."
     )
-    return Evidence({"bias": bias, "variance": variance}, source, f"the approximation cannot tell; {way_out}")
+    return TaskOneEvidence(
+        {"bias": bias, "variance": variance}, source, f"the approximation cannot tell; {way_out}"
+    )
 
 
 def _judged(
-    theorem: Statement, bound: Ball, evidence: Evidence, constants: Allowed | None, binding: bool
+    theorem: Statement, bound: Ball, evidence: TaskOneEvidence, constants: Allowed | None, binding: bool
 ) -> Outcome:
     """Unless the constants are `binding`, a ratio beyond them says nothing against the statement."""
     assert theorem.gaussian is not None

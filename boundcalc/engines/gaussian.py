@@ -1,6 +1,7 @@
 """The risk in the Gaussian design: exact where least squares is determined, and else approximate."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
@@ -10,6 +11,7 @@ from boundcalc.engines.engine import Engine
 from boundcalc.engines.gaussian_ledger import Ledger
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.progress import DISPLAY
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import Number
@@ -36,10 +38,12 @@ class _Gaussian(Engine):
         """Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
         learners = GaussianLearners(instance)
         ledger = Ledger(learners, terms)
-        entries = {
-            x.name: ledger.entry(x, instance, with_task_1=corollaries and x is OCL)
-            for x in learners_of(instance)
-        }
+        entries, asked = {}, learners_of(instance)
+        display = DISPLAY.get() if instance.parsed.matrices else None
+        with display("Solving") if display else nullcontext(lambda *_: None) as show:
+            for learner in asked:
+                entries[learner.name] = ledger.entry(learner, instance, corollaries and learner is OCL)
+                show(len(entries), len(asked))
         ocl, first, _ = entries[OCL.name]
         has_risk = ocl.exact or ocl.approximation
         heads, bounds = _theorems(learners.diagonal, ledger, corollaries) if has_risk else ([], {})

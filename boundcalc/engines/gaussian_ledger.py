@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 from flint import arb
 
 from boundcalc.engines.breakdown import difference_to_digits
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.output.numbers import Number, number
@@ -81,7 +81,7 @@ class Ledger:
         try:
             with self.one_thread():
                 found = self.worked_out(learner, self.learners.route(learner, instance), with_task_1)
-        except AccuracyError as error:
+        except (AccuracyError, InputError) as error:  # a sum or a ranking that only this learner needs
             if learner is OCL:
                 raise
             found = self.worked_out(learner, NoFormula(str(error)))

@@ -238,7 +238,7 @@ def test_many_memory_sizes_at_once(seed, learner, name, option):
 
 
 def test_projection_is_certified():
-    """Task 2 fits 2 coordinates. The frozen one keeps task 1's error of 1/(6·4), which adds to task 2's noise."""
+    """Task 2 fits 2 coordinates. The frozen one keeps its error of 1/(6·4), which acts as noise."""
     result = gaussian("4,2,1", "3,1,2", n=10, project=1, reg="none", digits=40)
     exact = result.methods.projection.exact
     assert result.accuracy == "certified"

@@ -11,12 +11,12 @@ from flint import arb
 
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.problem.eigenbasis import TIE
 from boundcalc.problem.instance import Instance
 from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
-from boundcalc.theory.gaussian.operators import Matrix, MatrixTotals
+from boundcalc.theory.gaussian.operators import MatrixTotals, Operator
 from boundcalc.theory.gaussian.pooling import Pool, PoolShares, Traces, balance, first_weights
 from boundcalc.theory.gaussian.ridge import solve_ridge
 from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTotals
@@ -75,9 +75,9 @@ class _Pencil(NamedTuple):
 
     def shares(self, z: float) -> Callable[[GaussianCoordinate], Shares]:
         scaled = self.directions * ridge_shares(self.c, z * self.pulls).inverse
-        fitted = Matrix(scaled @ self.images)
+        fitted = Operator(scaled @ self.images)
         fits_all = z == 0 and len(self.c) == len(self.directions)
-        found = Shares(fitted, 0 if fits_all else -1 * fitted + 1, Matrix(scaled @ self.directions.T))
+        found = Shares(fitted, 0 if fits_all else -1 * fitted + 1, Operator(scaled @ self.directions.T))
         return lambda c: found
 
 
@@ -162,6 +162,7 @@ class MatrixModel(Geometry):
     def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
         return self._free(task).shares(0)
 
+    @precision(DOUBLE_BITS)
     def approximated(self, task: int, n: int) -> Approximated | None:
         penalised = self.freedom(task).free < n
         pencil = self._penalised(task, n) if penalised else self._free(task)
@@ -205,11 +206,11 @@ class MatrixModel(Geometry):
         maps = [self._seen @ np.linalg.solve(triangle, a.T) for a in rows]
         weights = np.exp(found.log_weights)
         fitted = [
-            Matrix(math.sqrt(s) * z @ root.factor) for s, z, root in zip(weights, maps, roots, strict=True)
+            Operator(math.sqrt(s) * z @ root.factor) for s, z, root in zip(weights, maps, roots, strict=True)
         ]
         forgets = bool(np.square(rest).sum() < _FORGETS)
-        left = 0 if forgets else Matrix(self._seen @ rest @ rest.T @ self._seen.T)
-        shares = PoolShares(fitted, left, [Matrix(s * z @ z.T) for s, z in zip(weights, maps, strict=True)])
+        left = 0 if forgets else Operator(self._seen @ rest @ rest.T @ self._seen.T)
+        shares = PoolShares(fitted, left, [Operator(s * z @ z.T) for s, z in zip(weights, maps, strict=True)])
         return Pool(list(groups), found, lambda c: shares, forgets)
 
     @cached_property

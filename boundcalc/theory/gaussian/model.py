@@ -13,7 +13,7 @@ from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest
-from boundcalc.numerics.reals import Ball, Real, ball, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.totals import converges
@@ -134,6 +134,7 @@ class GaussianModel(Geometry):
         seen, pull = spectrum.pieces[-1].source.ball, gamma.pieces[-1].source.ball
         return converges(lambda index: seen(index) / pull(index))
 
+    @precision(DOUBLE_BITS)
     def _solve(self, task: int, n: int, digits: int | None) -> Ridge | None:
         def traces(z: Ball, working: int | None) -> Sequence[Ball]:
             shares = shared(self._shares(task, n, known("z", z)))
@@ -151,6 +152,7 @@ class GaussianModel(Geometry):
         """The eigenvalue that has this place in descending order, or else the least that is not 0."""
         return ball(largest(self.spectra[task], place)[-1].value_at(-1))
 
+    @precision(DOUBLE_BITS)
     def pool(self, groups: Groups) -> Pool:
         levels = [float(self._entry(task, sum(groups.values())).log()) for task in groups]
         return diagonal_pool(

@@ -18,40 +18,40 @@ from boundcalc.theory.gaussian.totals import BallTotals
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
+class Operator:
     """A matrix or a column. × is the matrix product, and a number stands for that multiple of I."""
 
     entries: Doubles
 
-    def __add__(self, other: "Matrix | float") -> "Matrix":
-        if isinstance(other, Matrix):
-            return Matrix(self.entries + other.entries)
-        return Matrix(self.entries + other * np.eye(len(self.entries))) if other else self
+    def __add__(self, other: "Operator | float") -> "Operator":
+        if isinstance(other, Operator):
+            return Operator(self.entries + other.entries)
+        return Operator(self.entries + other * np.eye(len(self.entries))) if other else self
 
-    def __sub__(self, other: "Matrix | float") -> "Matrix":
+    def __sub__(self, other: "Operator | float") -> "Operator":
         return self + -1 * other
 
-    def __mul__(self, other: "Matrix | float") -> "Matrix":
-        return Matrix(self.entries @ other.entries if isinstance(other, Matrix) else self.entries * other)
+    def __mul__(self, other: "Operator | float") -> "Operator":
+        return Operator(self.entries @ other.entries if isinstance(other, Operator) else self.entries * other)
 
-    def __truediv__(self, other: float) -> "Matrix":
-        return Matrix(self.entries / other)
+    def __truediv__(self, other: float) -> "Operator":
+        return Operator(self.entries / other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
 
 class _Whole(GaussianCoordinate):
-    signals: Sequence[Matrix]
+    signals: Sequence[Operator]
     """Each task's w* as a column, and last the best single fit."""
 
     def transposed(self, value: Scalar) -> Scalar:
-        return Matrix(value.entries.T) if isinstance(value, Matrix) else value
+        return Operator(value.entries.T) if isinstance(value, Operator) else value
 
-    def target(self, measured_on: int | None) -> Matrix:
+    def target(self, measured_on: int | None) -> Operator:
         return self.signals[-1 if measured_on is None else measured_on]
 
-    def offset(self, measured_on: int | None, task: int) -> Matrix:
+    def offset(self, measured_on: int | None, task: int) -> Operator:
         return self.target(measured_on) - self.signals[task]
 
 
@@ -60,10 +60,10 @@ class MatrixTotals(BallTotals):
         self, instance: Instance, covariances: Sequence[Doubles], signals: Sequence[Doubles]
     ) -> None:
         super().__init__(instance, Layout(1, {}), None, exact=False)
-        values = {spectrum_name(task): Matrix(matrix) for task, matrix in enumerate(covariances)}
+        values = {spectrum_name(task): Operator(matrix) for task, matrix in enumerate(covariances)}
         sample = Sample(DoubleArithmetic(), values, {}, frozenset())
         self._whole = _Whole(sample, Setting.of(instance), lambda quantity: float(self.of(quantity)))
-        self._whole.signals = [Matrix(signal[:, None]) for signal in signals]
+        self._whole.signals = [Operator(signal[:, None]) for signal in signals]
 
     def _summed(self, terms: Sequence[GaussianTerm]) -> list[Ball]:
         with np.errstate(all="ignore"):
