@@ -13,7 +13,7 @@ from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.witnesses import command_line
 from boundcalc.errors import BoundcalcError, InputError, blaming, quoted
 from boundcalc.numerics.reals import Real, ball, compare, to_float
-from boundcalc.output.report import Cell, CommandLine, Report, Short, Table, Verbatim
+from boundcalc.output.report import Cell, CommandLine, Math, Report, Short, Table, Verbatim
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import number
@@ -61,7 +61,8 @@ class ProveResult(Result):
         lines: list[str] = []
         for name, found in self.statements.items():
             ratios = Short(found.min_ratio, 4), Short(found.max_ratio, 4)
-            rows.append([name, found.verdict, found.lower, found.upper, *ratios, found.boxes])
+            constants = (None if end is None else Math(f"{end:.15g}") for end in (found.lower, found.upper))
+            rows.append([name, found.verdict, *constants, *ratios, found.boxes])
             lines += theorem(name, found._cases)
             if found.witness:
                 ratio = found.witness_ratio

@@ -22,7 +22,7 @@ from boundcalc.theory.statements.statement import CaseText, Statement
 UNBOUNDED = Fraction(10**6)
 """Where no constant is given, a ratio this far from 1 counts as a counterexample."""
 
-_CANDIDATES = 100
+_CANDIDATES = 300
 _WITH_A_ZERO = 8
 """Counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio."""
 _SEARCH_SHARE = 0.6

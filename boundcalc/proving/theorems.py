@@ -31,12 +31,14 @@ def theorem(name: str, cases: Sequence[ProvedCase]) -> Iterator[str]:
             yield "Write"
             yield from (Math(f"  {word} = {written(tree)}") for word, tree in statement.lets.items())
         if statement.assumptions:
-            yield "At a coordinate with" if statement.pointwise else "Suppose that every coordinate has"
+            yield (
+                "Suppose that a coordinate has"
+                if statement.pointwise
+                else "Suppose that every coordinate has"
+            )
             yield from (Math(f"  {text}") for text in statement.texts[0].assume)
-        place = (
-            "" if not statement.pointwise else " there" if statement.assumptions else " at every coordinate"
-        )
-        yield f"Then{place}, if both sides are finite,"
+        place = " at that coordinate" if statement.assumptions else " at every coordinate"
+        yield f"Then{place * statement.pointwise}, if both sides are finite,"
         yield Math(f"  {_conclusion(case)}")
         yield ""
 

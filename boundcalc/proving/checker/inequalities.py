@@ -145,12 +145,19 @@ def _by_free_variables(sector: Sector, sides: list[Terms]) -> Iterator[tuple[lis
 
 def _separate(sector: Sector, small: Terms, large: Terms) -> None:
     """Split the sector if a small term is covered only by several large ones in turn, as xy by x² + y²."""
+    uncovered = []
     for term in small:
         ratios = [quotient(other, term) for other in large]
-        minorants = (lower for ratio in ratios for lower in _minorants(ratio, sector.variable("n")))
+        minorants = [lower for ratio in ratios for lower in _minorants(ratio, sector.variable("n"))]
         if not any(map(_stays_away_from_zero, minorants)):
-            for ratio in ratios:
-                sector.at_least_one(ratio)
+            vanishing = [
+                {t for t, exponent in part(lower, "t").powers if exponent > 0} for lower in minorants
+            ]
+            if not vanishing or set.intersection(*vanishing):
+                return  # nothing covers it as that coordinate goes to 0, so more sectors would not help
+            uncovered += ratios
+    for ratio in uncovered:
+        sector.at_least_one(ratio)
 
 
 def _stays_away_from_zero(term: Term) -> bool:

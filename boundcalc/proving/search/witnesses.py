@@ -20,7 +20,7 @@ Options: TypeAlias = dict[str, Any]
 _SECTORS = 6
 _WILD = 1000
 """The cost of a ratio far beyond what is needed: one side is often 0 there, which shows less."""
-_DIGITS = (1, 3, 6, 12)
+_DIGITS = (1, 3, 6, 10)
 
 
 def candidates(statement: Statement, surveyed: Sequence[Sampled], beyond: float) -> Iterator[Options]:
@@ -29,12 +29,16 @@ def candidates(statement: Statement, surveyed: Sequence[Sampled], beyond: float)
     for inequality, points, logs in (sampled for sampled in surveyed if sampled.top > beyond):
         clear = logs > beyond + min(1, (logs.max() - beyond) / 2)
         costs = np.where(clear, points.sum(1) + _WILD * (logs > beyond + 10), np.inf)
-        chosen.append((costs.min(), inequality, points[costs.argmin()]))
+        # On a face, such as μ = 1, a factor that both sides share may be 0.
+        inner = costs + 2 * _WILD * (points < 0.1).sum(1)
+        chosen.append((costs.min(), inequality, points[[costs.argmin(), inner.argmin()]]))
     chosen.sort(key=lambda entry: entry[0])
-    for _, inequality, point in chosen[:_SECTORS] + chosen[_SECTORS:][-_SECTORS:]:
-        for values in _values(inequality, point):
-            for digits in _DIGITS:
-                yield from _problems(statement, inequality, values, digits)
+    for _, inequality, points in chosen[:_SECTORS] + chosen[_SECTORS:][-_SECTORS:]:
+        settings = [values for point in points for values in _values(inequality, point)]
+        problems = (
+            p for v in settings for digits in _DIGITS for p in _problems(statement, inequality, v, digits)
+        )
+        yield from {str(problem): problem for problem in problems}.values()
 
 
 def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]]:
