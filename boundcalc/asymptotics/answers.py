@@ -128,9 +128,7 @@ def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
         raise _negative(question)
     needs_fit = underivable or (claim and not derived.verdict)
     readings = ladder.for_a_fit() if needs_fit else None
-    found = (
-        _fitted(ladder, readings, derived.rate) if underivable else _confirmed(derived.rate, ladder.readings)
-    )
+    found = _fitted(ladder, readings, derived.rate) if underivable else _confirmed(derived.rate, ladder)
     verdict: ClaimVerdict | None = None
     if claim and (found.agreement == "contradicted" or isinstance(derived.rate, Divergent)):
         verdict = "undecided"
@@ -156,7 +154,9 @@ def _evidence(readings: Sequence[Reading], rate: Leading | None) -> tuple[Eviden
         )
 
 
-def _confirmed(rate: Leading | int, readings: Sequence[Reading]) -> Answer:
+def _confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
+    """A derived rate, held against the exact engine."""
+    readings = ladder.readings
     if not isinstance(rate, Leading):
         agrees = agreement(readings, rate, None)
         return Answer(
@@ -166,6 +166,8 @@ def _confirmed(rate: Leading | int, readings: Sequence[Reading]) -> Answer:
     size = float(np.ravel(factor)[0])
     constant = size if 0 < size < math.inf else None
     agrees = agreement(readings, rate, constant)
+    if agrees == "contradicted" and ladder.tiny_entry:
+        agrees = "unreached"
     if agrees == "contradicted" and constant is not None and agreement(readings, rate, None) != agrees:
         # The order stands, but the engine levels off elsewhere: the limit may lie beyond its reach.
         constant, agrees = None, "consistent"

@@ -12,11 +12,11 @@ import numpy as np
 
 from boundcalc.asymptotics.leading import Leading
 from boundcalc.asymptotics.orders import LOG, N, Order
-from boundcalc.asymptotics.readings import WINDOW, Reading, log_order, log_size
+from boundcalc.asymptotics.readings import WINDOW, Reading, log_size
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 
-Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted"]
+Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted", "unreached"]
 
 _NOISE = 2e-11
 """In a slope."""
@@ -50,45 +50,59 @@ class Fit(NamedTuple):
 def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
     """None unless the slopes converge, and the readings `between` the last two lie on the same curve."""
     window = readings[-WINDOW:]
-    sizes = [reading.n for reading in [*window, *between]]
     logs, side = np.array([reading.log for reading in [*window, *between]]), 0
-    if len(window) < WINDOW - 1 or not np.isfinite(logs).all():
+    if len(window) < WINDOW or not np.isfinite(logs).all():
         return None
     if abs(logs[-1]) > _EXPONENTIAL and np.all(logs * logs[-1] > 0):
         side, logs = (1 if logs[-1] < 0 else -1), np.log(abs(logs))
-    scales, last = np.log([float(n) for n in sizes]), len(window)
-
-    def off_the_line(values: Doubles) -> float:
-        line = np.interp(scales[last:], scales[:last], values[:last])
-        return float(np.max(abs(values[last:] - line), initial=0))
-
+    scales = np.log([float(reading.n) for reading in [*window, *between]])
     # C·n^a·log(n)^b through each three readings in a row.
     design = np.c_[scales, np.log(scales), np.ones_like(scales)]
-    powers, log_powers, _ = np.array(
-        [np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(last - 2)]
-    ).T
-    for log_power in dict.fromkeys([Fraction(0), Fraction(log_powers[-1]).limit_denominator(6)]):
-        slopes = np.diff((logs - float(log_power) * np.log(scales))[:last]) / np.diff(scales[:last])
-        power = Fraction(_limit(slopes)).limit_denominator(1000)
-        order = N**power * LOG**log_power
-        ratios = logs - [log_order(order, n) for n in sizes]
-        step = abs(ratios[last - 1] - ratios[last - 2])
-        settled = abs(_limit(slopes) - power) < _NOISE and _shrinks(slopes - float(power), 0.6)
-        if last == WINDOW and settled and off_the_line(ratios) < step + _SETTLED:
-            digits = min(9, math.floor(-math.log10(step + _SETTLED)) - 1)
-            known = digits > 1 and abs(ratios[last - 1]) < 700
-            constant = float(f"{math.exp(ratios[last - 1]):.{digits}g}") if known else None
-            return Fit(float(power), _SETTLED, order, constant, side)
-    slopes = np.diff(logs[:last]) / np.diff(scales[:last])
-    if off_the_line(logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
-        return None
-    # Corrections that fall as 1/log n leave several times the last changes still to come.
-    spread = max(_UNSETTLED, 6 * float(np.ptp(powers)), 2 * abs(powers[-1] - slopes[-1]))
-    return (
-        Fit(round(float(powers[-1]), 3) + 0.0, math.ceil(100 * spread - 1e-9) / 100, side=side)
-        if spread < 0.5
-        else None
+    triples = [np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(WINDOW - 2)]
+    powers, log_powers, _ = np.transpose(triples)
+    found = (
+        _settled(scales, logs, Fraction(0))
+        or _settled(scales, logs, Fraction(log_powers[-1]).limit_denominator(6))
+        or _unsettled(scales, logs, powers)
     )
+    return found and found._replace(side=side)
+
+
+def _settled(scales: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
+    """If the slopes of value/log(n)^log_power converge geometrically to a simple fraction."""
+    logs = logs - float(log_power) * np.log(scales)
+    slopes = _slopes(scales, logs)
+    power = Fraction(_limit(slopes)).limit_denominator(1000)
+    if abs(_limit(slopes) - power) > _NOISE or not _shrinks(slopes - float(power), 0.6):
+        return None
+    ratios = logs - float(power) * scales
+    last, error = ratios[WINDOW - 1], abs(ratios[WINDOW - 1] - ratios[WINDOW - 2]) + _SETTLED
+    if _off_the_line(scales, ratios) > error:
+        return None
+    digits = math.floor(-math.log10(error)) - 1
+    constant = float(f"{math.exp(last):.{digits}g}") if digits > 1 and abs(last) < 700 else None
+    return Fit(float(power), _SETTLED, N**power * LOG**log_power, constant)
+
+
+def _unsettled(scales: Doubles, logs: Doubles, powers: Doubles) -> Fit | None:
+    """The last of the estimates `powers`, with room for what they may still drift."""
+    slopes, drift = _slopes(scales, logs), np.diff(powers)
+    if _off_the_line(scales, logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
+        return None
+    # With a factor exp(log(n)^0.95), the estimates have 200 times their last change still to go.
+    to_come = abs(drift[-1]) * (10 if drift[0] * drift[1] > 0 and _shrinks(drift, 0.6) else 250)
+    spread = max(_UNSETTLED, to_come, 2 * abs(powers[-1] - slopes[-1]))
+    return Fit(round(float(powers[-1]), 3) + 0.0, math.ceil(100 * spread) / 100) if spread < 0.5 else None
+
+
+def _slopes(scales: Doubles, logs: Doubles) -> Doubles:
+    return np.diff(logs[:WINDOW]) / np.diff(scales[:WINDOW])
+
+
+def _off_the_line(scales: Doubles, logs: Doubles) -> float:
+    """How far the readings after the first WINDOW lie from the line through their neighbours."""
+    line = np.interp(scales[WINDOW:], scales[:WINDOW], logs[:WINDOW])
+    return float(np.max(abs(logs[WINDOW:] - line)))
 
 
 def _shrinks(values: Doubles, ratio: float) -> bool:

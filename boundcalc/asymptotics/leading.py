@@ -135,7 +135,7 @@ def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
         if steady and not (first.faded or second.faded) and np.all(gap > _CANCELS):
             exact = np.max(gap) > _LOSES_DIGITS
             return replace(larger, factor=abs(first.factor - second.factor) if exact else UNKNOWN)
-    raise Underivable("leading terms cancel")
+    raise Underivable("leading terms cancel, or change sign")
 
 
 def _both(first: Decay | None, second: Decay | None) -> Decay | None:

@@ -45,8 +45,8 @@ def extreme_entry(first: Model, largest: Sequence[Model]) -> str | None:
     The entries are read in the `first` model, so that those which fall as a power of n do not count.
     """
     cuts = [{stretch.stop for stretch in model.layout().stretches} for model in largest]
-    fixed = {int(cut) for before, after in pairwise(cuts) for cut in before & after if cut < math.inf}
-    listed = min(max(fixed, default=0), first.listable)
+    fixed = {2} | {int(cut) for before, after in pairwise(cuts) for cut in before & after if cut < math.inf}
+    listed = min(max(fixed), first.listable)
     for name, vector in first.layout().vectors.items():
         beside = [to_float(vector.exact(index)) for cut in fixed for index in (cut - 1, cut)]
         sizes = abs(np.r_[vector.doubles(listed), beside]) ** (2 if name in (SIGNAL, LATER_SIGNAL) else 1)

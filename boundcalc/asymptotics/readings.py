@@ -132,9 +132,12 @@ class Ladder:
     @cached_property
     def out_of_reach(self) -> str | None:
         """Why the readings may not show the limit yet."""
-        models, question = self._climbed[0], self.question
-        numbers = [question.quantity, *expressions(question.parsed)]
-        return extreme_number(numbers) or extreme_entry(models[0], models[-WINDOW:])
+        return extreme_number([self.question.quantity, *expressions(self.question.parsed)]) or self.tiny_entry
+
+    @cached_property
+    def tiny_entry(self) -> str | None:
+        models = self._climbed[0]
+        return extreme_entry(models[0], models[-WINDOW:])
 
     @cached_property
     def _between(self) -> list[Model]:

@@ -39,6 +39,8 @@ class Scope:
         self.stores_samples = any(learner.option == "replay" for learner in self.sized_learners)
         self.uses_memory = self.sigma == "topk" or "k" in self.names or bool(self.sized_learners)
         self.uses_noise = "sigma2" in self.names or any(not name.endswith(".bias") for name in self._risks)
+        self.normalised: set[str] = set()
+        """The spectra that are assumed to sum to 1."""
         self.rules: dict[str, Expression] = {}
         """The vectors that the assumptions fix, each by the others."""
         shared = [c for c in self.cases[0].assumptions if all(c in case.assumptions for case in self.cases)]
@@ -92,13 +94,18 @@ class Scope:
             return False
         if any(isinstance(part, Node) and part.op in ("sum", "q", "if") for part in walk(tree)):
             return False
+        if (name, tree) == ("lambda", "mu"):
+            return True
         return used <= {"n"} if self.is_scalar(name) else used <= {"n", "i"} or used <= {"n", *free}
 
     def _solved(self, condition: Expression) -> bool:
-        """Take an assumption NAME = EXPRESSION as a rule, if it can be one."""
+        """Take an assumption NAME = EXPRESSION as a rule, or sum(mu) = 1 as a scaling, if it is one."""
         if not (isinstance(condition, Node) and condition.op == "="):
             return False
         for side, other in (condition.args, condition.args[::-1]):
+            if other == 1 and isinstance(side, Node) and side.op == "sum" and side.args[0] in SPECTRA:
+                self.normalised.add(str(side.args[0]))
+                return True
             if isinstance(side, Node) and side.op == "^" and side.args[1] == 2 and not self.sign_matters:
                 side, other = side.args[0], Node("sqrt", (other,))
             if isinstance(side, str) and self._can_define(side, other, self.rules):

@@ -159,7 +159,7 @@ class Search:
         points = np.where(
             random.random(shape) < random.random((count, 1)), points, random.normal(0, 0.6, shape)
         )
-        points = np.where(space.lowest > -np.inf, abs(points), points)
+        points = np.where(space.lowest >= 0, abs(points), points)
         fixed = space.span == 0
         points[:, fixed] = (
             space.lowest[fixed] + (space.highest - space.lowest)[fixed] * random.random(shape)[:, fixed]

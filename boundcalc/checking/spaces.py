@@ -82,8 +82,14 @@ class Space:
         """A column for each group, or one for all."""
         return points[:, self.columns[name]] if name in self.columns else np.full((len(points), 1), default)
 
+    def decay(self, points: Doubles, name: str) -> Doubles:
+        """The exponent a of a vector that is a multiple of i^−a."""
+        if name == "mu" and self.scope.needs_power_law:
+            return 1 + 10 ** self.read(points, "alpha - 1")
+        return self.read(points, f"{name} decay")
+
     def radius(self, points: Doubles) -> Doubles:
-        sizes = np.where(np.isfinite(points) & (self.span > 0), abs(points) / np.maximum(self.span, 0.1), 0)
+        sizes = np.where(np.isfinite(points) & (self.span > 0), abs(points) / np.maximum(self.span, 0.01), 0)
         return np.asarray(sizes.max(axis=1))
 
     def repaired(self, points: Doubles) -> Doubles:
@@ -106,12 +112,13 @@ class Space:
         for name in listed if self.groups > 1 or counted else ():
             masses = (self.read(points, name) + self.read(points, "count") - n) * LN10
             excess = np.logaddexp.reduce(masses, axis=1, keepdims=True) / LN10
-            points[:, self.columns[name]] -= np.where(excess > TIE, excess, 0)
+            scaled = (excess > TIE) | (np.isfinite(excess) & (name in self.scope.normalised))
+            points[:, self.columns[name]] -= np.where(scaled, excess, 0)
         if self.scope.has_small_memory:  # raise n to k^α, as Corollary 8 is tightest there
             k = self._split(
                 points, np.broadcast_to(self.read(points, "count") * LN10, (len(points), self.groups))
             )[2]
-            least = (self.read(points, "mu decay") * k.log / LN10 + 1e-6).clip(0, self.radii[-1])
+            least = (self.decay(points, "mu") * k.log / LN10 + 1e-6).clip(0, self.radii[-1])
             points[:, :1] = np.maximum(math.log10(2) if self.single else n, np.where(k.log > 0, least, 0))
             self._round(points, "n")
         return points
@@ -184,8 +191,10 @@ class Space:
         steps = np.linspace(0, 1, 40 if "i" in self.scope.names else 16)[1:-1] ** 1.5
         cuts = np.minimum(np.round((ends[:, -1:] + 1) ** steps) - 1, ends[:, -1:])
         chosen = ends[:, 2 * self.scope.uses_memory - 1 :][:, :1] + 1 if self.single else cuts[:, :0]
+        # An assumption with i is tightest at the first or the last coordinate of a group.
+        rims = [(ends + side).clip(0, ends[:, -1:]) for side in (-1, 1) if "i" in self.scope.names]
         edges = np.sort(
-            np.hstack([0 * ends[:, :1], ends[:, :1] > -1, cuts, ends, chosen, chosen - 1]), axis=1
+            np.hstack([0 * ends[:, :1], ends[:, :1] > -1, cuts, ends, *rims, chosen, chosen - 1]), axis=1
         )
         before, widths = edges[:, :-1], np.diff(edges, axis=1)
         places = np.minimum((before[:, :, None] >= ends[:, None, :]).sum(axis=2), ends.shape[1] - 1)
@@ -193,11 +202,13 @@ class Space:
         values = _taken(coarse.values, places) | {"i": LogNumber.rounded(np.log(middle))}
         counts = LogNumber.rounded(np.log(widths))
         for name in self.smooth:
-            decay = self.read(points, f"{name} decay")
+            decay = self.decay(points, name)
             values[name] = values[name] * LogNumber.rounded(-decay * values["i"].log)
             mass = (counts * values[name]).total()
             if name == "mu" and self.scope.needs_power_law:
                 values["alpha"], values[name] = LogNumber.rounded(np.log(decay)), values[name] / mass
+            elif name in self.scope.normalised:
+                values[name] = values[name] / mass
             elif name in SPECTRA:  # as `check` does, it is scaled if it sums to more than 1
                 values[name] = values[name] / LogNumber(np.maximum(mass.log, 0))
         self._apply_rules(values)

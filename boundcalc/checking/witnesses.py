@@ -55,12 +55,18 @@ def options_of(space: Space, point: Doubles) -> dict[str, Any]:
         texts = [
             _over_n(x, n, name in SPECTRA) if name in SCALED_BY_N else _decimal(10**x) for x in read(name)
         ]
+        if name in scope.normalised:  # these sum to more than 1, and are then scaled exactly
+            texts = ["2"] if name in space.smooth else [_decimal(10**x) for x in read(name)]
         if name == "w" and scope.sign_matters:
             texts = ["-" * (sign < 0) + text for sign, text in zip(read("sign"), texts, strict=False)]
         if name in space.smooth:
-            decay = _decimal(read(f"{name} decay")[0])
+            decay = _decimal(space.decay(point[None], name)[0, 0])
             family = name == "mu" and scope.needs_power_law
-            texts = [f"powerlaw:{decay}" if family else f"{texts[0]}*i^({_decimal(-float(decay) + 0)})"]
+            texts = [
+                f"powerlaw:{decay}"
+                if family
+                else f"{texts[0]}*i^({_decimal(-float(decay) + 0)})".removeprefix("1*")
+            ]
         entries[name] = texts
     formulas = set(space.smooth)
     for name, tree in scope.rules.items():
@@ -75,6 +81,7 @@ def options_of(space: Space, point: Doubles) -> dict[str, Any]:
         return ", ".join(t + f" x {_count(c)}" * (c > 1) for t, c in zip(entries[name], counts, strict=True))
 
     options: dict[str, Any] = {"spectrum": vector("mu"), "spectrum2": vector("lambda")}
+    options |= {"spectrum2": "same"} if scope.rules.get("lambda") == "mu" else {}
     options |= {"tasks": [vector("nu")]} if "nu" in entries else {}
     options |= {"d": sum(counts), "n": n} if formulas else {"n": n}
     if "w" in entries or sum(counts) > 1000:  # the default, 1/i, would be slow to certify

@@ -21,6 +21,7 @@ _ANSWERS = {True: "yes", False: "no", None: "not known"}
 _AGREEMENTS = {
     "confirmed": "The exact engine confirms it.",
     "consistent": "The exact engine is consistent with it; slower terms still show at the largest n.",
+    "unreached": "The exact engine cannot show it yet: some entries are so small that it sets in later.",
     "contradicted": "The exact engine CONTRADICTS it: the limit may set in only beyond the largest n.",
 }
 

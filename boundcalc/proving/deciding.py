@@ -25,6 +25,7 @@ UNBOUNDED = Fraction(10**6)
 _CANDIDATES = 300
 _WITH_A_ZERO = 8
 """Counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio."""
+_LOOSELY = 100
 _SEARCH_SHARE = 0.6
 
 
@@ -114,18 +115,20 @@ class _SideSearch:
         return self.seeker.top > math.log(self.limit or UNBOUNDED)
 
     def proof(self) -> Proof:
-        """A ratio beyond UNBOUNDED may still be bounded, so a proof is tried before it counts."""
+        seeker, is_given = self.seeker, self.side in self.goal.factors
+        threshold = self.limit or (None if is_given else UNBOUNDED)
         try:
-            if self.limit and self.goal.factors.get(self.side):
-                if self.is_doubtful:
-                    raise Stuck
-                return self.seeker.with_factor(self.limit)
             if self.is_doubtful:
-                return self.seeker.within(max(self.goal.within, 2), self.limit, FEW_BOXES)
-            return self.seeker.within(self.goal.within, self.limit)
+                seeker.within(
+                    _LOOSELY, self.limit, FEW_BOXES
+                )  # a ratio beyond UNBOUNDED may yet have a bound
+                threshold = None
+            if self.limit and self.goal.factors.get(self.side):
+                return seeker.with_factor(self.limit)
+            return seeker.within(self.goal.within, self.limit)
         except Stuck:
-            if self.limit or self.side not in self.goal.factors:
-                self.refute(self.limit or UNBOUNDED)
+            if threshold:
+                self.refute(threshold)
             raise
 
     def reason(self, failure: Exception) -> str:

@@ -75,7 +75,6 @@ def test_a_zero_among_the_first_entries_is_kept():
         (Problem("exp(-i^5)", "same"), "joint", ["O(1/n)"], -1),
         (Problem("exp(-sqrt(i))"), "ocl", ["O(log(n)/n)", "Omega(n^-0.99)"], -1),  # log(n)²/n
         (Problem("geometric:1/3", reg="best:3"), "grcl", ["O(1/n)", "Omega(n^-0.999)"], -1),  # log(n)/n
-        (Problem("1/(i+3)^30"), "grcl", ["O(1/n)"], -29 / 30),
         (Problem("1", "same", sigma2="zeta(2+1/n)+1e-60*n"), "joint", ["o(1)"], 0),
         (Problem("1", "same", sigma2="zeta(2+1/n)"), "joint", ["Theta(n^-1.000000000001)"], -1),
     ],
@@ -85,6 +84,12 @@ def test_what_readings_cannot_see_is_not_asserted(problem, of, false_claims, exp
         result = rate(problem, of=of, expect=claim)
         assert result.verdict != "holds"
     assert result.exponent is None or abs(result.exponent - exponent) <= (result.uncertainty or 1e-15)
+
+
+def test_a_limit_that_sets_in_beyond_the_readings_is_still_derived():
+    # Even at n = 1e30, the head has only 7 of the 15 reversed entries.
+    result = rate(Problem("1/(i+3)^30"), expect="Theta(n^(-29/30))")
+    assert (result.method, result.agreement, result.verdict) == ("derived", "unreached", "holds")
 
 
 def test_a_value_that_oscillates_gets_no_fit():

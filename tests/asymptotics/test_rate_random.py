@@ -121,6 +121,12 @@ def test_a_logarithm_under_a_large_constant_is_not_level(constant):
     assert fitted(lambda n: math.log(constant + math.log(n))).versus(ONE) in (None, 1)
 
 
+@pytest.mark.parametrize("power", [0.3, 0.5, 0.7, 0.9, 0.95])
+def test_a_factor_between_the_logarithms_and_the_powers_is_no_power(power):
+    found = fitted(lambda n: math.log(n) ** power)
+    assert found is None or abs(found.exponent) <= found.uncertainty
+
+
 def test_a_drift_that_is_turning_is_not_level():
     # log(n)^(1/4)·exp(c/log n) grows without bound, but is lowest between the last two sizes.
     turn = math.sqrt(math.log(SIZES[-2]) * math.log(SIZES[-1]))

@@ -119,7 +119,8 @@ TOTALS = ["joint.bias", "ocl.variance", "grcl.bias", "grcl.variance", "ocl", "d"
 def random_condition(source):
     if source.random() < 0.25:
         return source.choice(["J", "K", "not J", "J or K", "gamma > 0", "mu = 0", "mu = 1", "w > 0", "n > 3"])
-    return f"{random_term(source, 0)} {source.choice(['<', '<=', '=', '>=', '>', '!='])} {random_term(source, 0)}"
+    sign = source.choice(["<", "<=", "=", ">=", ">", "!="])
+    return f"{random_term(source, 0)} {sign} {random_term(source, 0)}"
 
 
 def random_term(source, depth):

@@ -86,7 +86,7 @@ class Evaluation:
         self.sets: dict[str, Selection] = {}
         self._terms = GuardedTerms(self.constant, self._comparison, guarded)
         self._outer = OuterValues(self._leaf)
-        self._totals: dict[Expression, Ball] = {}
+        self._totals: dict[Expression, Fraction | Ball] = {}
         self._switches: dict[tuple[Expression, ...], Switch] = {}
         self._relied_on: list[Switch] = []
         self._certified = True

@@ -1,0 +1,202 @@
+"""The verdicts of `prove`, on the paper's statements and on users' own."""
+
+import json
+import random
+import shlex
+import time
+
+import pytest
+from literal_statements import awkward_problem, broken_by
+
+from boundcalc import InputError, prove
+from boundcalc.cli.main import run
+from boundcalc.proving.checker.certificates import single_cases
+from boundcalc.theory.statements.reading import read_statements
+
+SHRINK = "shrink = gamma^2/(gamma+lambda)^2 + q(lambda)"
+
+
+def slow(*arguments):
+    return pytest.param(*arguments, marks=pytest.mark.slow)
+
+
+def assert_holds_literally(found, *ids, **given):
+    (statement,) = read_statements(*ids, **given).values()
+    source = random.Random(0)
+    for case in single_cases(statement):
+        sigma = "l2" if case.has_scalar_gamma else case.sigma
+        assert not any(broken_by(case, found, awkward_problem(source, sigma)) for _ in range(40))
+
+
+# The extremes come from a separate search over literal sums.
+@pytest.mark.parametrize(
+    ("name", "least", "greatest"),
+    [
+        ("proposition1.bias", 1, 1),
+        ("proposition1.variance", 0.2493, 1.295),
+        ("theorem2.bias", 0.5, 1.564),
+        slow("theorem2.variance", 0.2424, 1.306),
+        slow("corollary3", 0.4848, 1.456),
+        slow("corollary4", None, 1.648),
+        slow("corollary6.corrected", None, 1.521),
+        ("lemma12.corrected", 0.4848, 1.295),
+        ("lemma13", 0.4848, 1),
+        ("lemma14", 1, 1),
+        ("lemma15", 0.703, 1.564),
+        ("lemma16", 0.4848, 1.295),
+        ("lemma17", 0.4848, 1),
+    ],
+)
+def test_the_papers_constants_are_proved_within_a_quarter_of_those_observed(name, least, greatest):
+    found = prove(name).statements[name]
+    assert found.verdict == "proved"
+    assert greatest <= found.upper <= (1 if greatest == 1 else 1.25 * greatest)
+    assert found.lower is None if least is None else least / 1.25 <= found.lower <= least
+    assert_holds_literally(found, name)
+
+
+def checked(capsys, *arguments):
+    code = run(["check", *arguments, "--digits", "20", "--format", "json"])
+    output = json.loads(capsys.readouterr().out)
+    assert output["accuracy"] == "certified"
+    return code, *output["statements"].values()
+
+
+@pytest.mark.parametrize("name", ["corollary6", "lemma12"])
+def test_the_misprints_are_refuted_by_a_problem_that_check_confirms(name, capsys):
+    result = prove(name)
+    found = result.statements[name]
+    assert (found.verdict, found.lower, found.upper, result.exit_code()) == ("refuted", None, None, 1)
+    _, outcome = checked(capsys, "--only", name, *shlex.split(found.witness))
+    assert outcome["verdict"] == "erratum"
+    assert outcome["ratio"] > 1e6 if name == "corollary6" else outcome["ratio"] < 0.5
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "grcl.bias ~ sum((mu+lambda)*q(mu)*gamma^2/(gamma+lambda)^2*w^2)",  # Theorem 2 without its q(λ)
+        "joint.variance <~ sigma2/n",  # true of each coordinate, but not of their sum
+        "joint >~ sigma2/n",
+        "ocl <~ joint",
+        "projection <~ joint",
+        "sum(mu) <~ sum(mu/i)",
+        "sum(w^2) <~ sum(w^2*gamma/gamma)",  # false only where γ = 0
+        "sum(w^2) <~ sum(w^2*q(mu)/q(mu))",  # only where μ = 1
+        "inv1 <~ if(mu = 1/n, 0, 1)",  # only on a tie
+        "mu <~ if(mu < lambda, lambda, if(lambda < mu, mu, 0))",
+        "w^2*q(mu) <~ mu + q(mu)",
+    ],
+)
+def test_a_false_bound_is_refuted_beyond_a_million(bound, capsys):
+    found = prove(bound=bound).statements["bound"]
+    assert found.verdict == "refuted"
+    code, outcome = checked(capsys, "--bound", bound, "--constants", "1e-6,1e6", *shlex.split(found.witness))
+    assert (code, outcome["verdict"]) == (1, "fails")
+
+
+@pytest.mark.parametrize(
+    ("bound", "options", "least", "greatest"),
+    [
+        ("joint.variance <~ ocl.variance", {}, None, 1),
+        slow("grcl <~ joint", {"reg": "head", "assume": "w^2 <= sigma2"}, None, 1.521),
+        ("keep ~ shrink", {"let": SHRINK}, 0.5, 1.564),
+        ("joint.variance ~ sigma2*sum(min(1/n, n*max(mu, lambda)^2))", {}, 0.4848, 4),
+        ("joint.bias <~ sum(w^2)/n", {}, None, 0.36787),  # 1/e
+        ("1 - q(mu) ~ min(1, n*mu)", {}, 0.63213, 1),  # 1 − 1/e
+        ("n*mu*(n*lambda)^2 <~ (n*mu)^2 + (n*lambda)^4", {}, None, 0.5),
+        ("sum(abs(w))*sqrt(sigma2) <~ sum(w^2) + sigma2*d", {}, None, 0.5),
+        ("sum(mu) <~ sum(lambda)", {"assume": "mu <= 3*lambda"}, None, 3),
+        ("mu >~ 1", {"assume": ["mu >= 1/sqrt(n)", "n <= 16"]}, 0.25, None),
+        ("1e7*joint <~ joint", {}, None, 1e7),
+        ("joint ~ max(joint.bias, joint.variance)", {}, 1, 2),
+        ("joint.bias <= sum((mu+lambda)*exp(-n*(mu+lambda))*w^2)", {}, None, 1),
+        ("sum(mu*w^2) <= sum(mu)*sum(w^2)", {}, None, 1),
+        ("grcl.bias >= joint.bias", {}, 1, None),
+    ],
+)
+def test_a_true_bound_is_proved_near_its_best_constants(bound, options, least, greatest):
+    found = prove(bound=bound, **options).statements["bound"]
+    assert found.verdict == "proved"
+    assert found.upper is None if greatest is None else greatest <= found.upper <= 1.25 * greatest
+    assert found.lower is None if least is None else least / 1.25 <= found.lower <= least
+    assert_holds_literally(found, bound=bound, **options)
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"bound": "sqrt(joint) <~ sqrt(ocl)"}, "not a sum over coordinates"),
+        ({"bound": "sum(mu)*sum(w^2) <~ sum(mu*w^2)"}, "not a sum over coordinates"),
+        ({"bound": "sum(w^2/d) <~ sum(w^2)"}, "cannot bound d"),
+        ({"bound": "k <~ sum(if(gamma > 0, 1, 0))", "reg": "topk"}, "no bound on k"),
+        ({"bound": "replay <~ ocl"}, "no bound on replay"),
+        ({"bound": "joint*log(n) <~ joint"}, "finds no upper constant"),
+        ({"bound": "joint*n^(1/100) <~ joint"}, "finds no upper constant"),
+        ({"bound": "joint.bias <~ 1/n", "assume": "sum(w^2) <= 1"}, "coordinate by coordinate"),
+        ({"bound": "ocl <~ joint", "assume": ["mu > 1/n", "mu < 1/n"]}, "no problem meets"),
+        ({"ids": "corollary11.corrected"}, "two tasks"),
+        ({"ids": "corollary8.corrected"}, "not a sum over coordinates"),
+    ],
+)
+def test_what_the_method_does_not_cover_is_undecided_with_the_reason(given, reason):
+    result = prove(**given)
+    (found,) = result.statements.values()
+    assert (found.verdict, found.upper, result.exit_code()) == ("undecided", None, 3)
+    assert reason in found.note and "audit" in found.note
+    assert result.certificate() is None
+
+
+def test_given_constants_are_proved_or_refuted_as_they_are():
+    def decided(name, constants):
+        return prove(name, constants=constants).statements[name]
+
+    found = decided("lemma16", "1/e,4/3")
+    assert (found.verdict, found.lower, found.upper) == ("proved", pytest.approx(0.36787944117), 4 / 3)
+    assert decided("lemma16", "0,2").verdict == "proved"
+    assert decided("lemma16", "1/4,1.29").witness_ratio > 1.29
+    assert decided("lemma16", "0.49,2").witness_ratio < 0.49
+    assert decided("lemma13", "1/100,100").upper == 1  # the printed constants must hold too
+    assert decided("lemma12", "1/100,100").verdict == "refuted"
+
+
+def test_within_tightens_the_constants():
+    found = prove("lemma12.corrected", within=1.01).statements["lemma12.corrected"]
+    assert 0.4848 / 1.01 <= found.lower <= 0.4848 and 1.295 <= found.upper <= 1.296 * 1.01
+
+
+def test_the_search_stops_in_time_and_reports_its_progress():
+    calls, start = [], time.monotonic()
+    result = prove("theorem2.variance", within=1.001, seconds=0.3, progress=lambda *call: calls.append(call))
+    assert time.monotonic() - start < 30  # it would take days
+    assert "ran out of time" in result.statements["theorem2.variance"].note
+    assert calls and all(0 <= done <= total for done, total in calls)
+
+
+def test_the_result_reads_as_a_theorem():
+    result = prove(
+        bound="sum(mu) <~ sum(lambda) + sum(both)", let="both = mu*lambda", assume="mu <= 3*lambda"
+    )
+    text, latex = result.render(), result.render("latex")
+    upper = result.statements["bound"].upper
+    assert f"sum(mu) ≤ {upper:g}*(sum(lambda) + sum(both))" in text
+    assert "both = mu*lambda" in text and "every coordinate has\n  mu <= 3*lambda" in text
+    assert rf"$\sum (\mu ) \leq  {upper:g}\cdot (\sum (\lambda )" in latex
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"within": 1}, "within"),
+        ({"seconds": 0}, "seconds"),
+        ({"constants": "2,1"}, "constants"),
+        ({"constants": "1,1e999"}, "constants"),
+        ({"within": 2, "constants": "1,2"}, "drop one"),
+        ({"recheck": "proof.json", "seconds": 1}, "takes everything from its file"),
+        ({"recheck": "no/such/file"}, "cannot read"),
+        ({"ids": "theorem18"}, "Gaussian"),
+    ],
+)
+def test_bad_input_names_its_cause(given, cause):
+    with pytest.raises(InputError, match=cause):
+        prove(**given)
