@@ -20,15 +20,22 @@ from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.problem.values import value
 from boundcalc.proving.checker.certificates import read_certificate, written_certificate
-from boundcalc.proving.checker.inequalities import EXACT_RELATIONS, SIDES, Side
+from boundcalc.proving.checker.inequalities import SIDES, Side
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Rejected, safe_factor, verify
-from boundcalc.proving.deciding import Counterexample, Decision, Goal, decide, proved
+from boundcalc.proving.deciding import Counterexample, Decision, ProofGoal, decide, proved
 from boundcalc.proving.search.witnesses import Options
-from boundcalc.proving.theorems import theorem
+from boundcalc.proving.theorems import exactly, theorem
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, read_statements
+from boundcalc.theory.statements.language import SHARP
+from boundcalc.theory.statements.reading import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    read_statements,
+)
 from boundcalc.theory.statements.statement import Statement
 
 __all__ = ["Decision", "ProveResult", "prove"]
@@ -40,6 +47,8 @@ _STEPS = 1000  # of the progress bar, for each statement
 
 @dataclass(frozen=True, kw_only=True)
 class ProveResult(Result):
+    """The verdict on each statement, by its id. A certificate that is rejected gives none."""
+
     statements: Mapping[str, Decision]
     rejected: str | None = None
     """Why the certificate that was rechecked does not hold up."""
@@ -61,15 +70,17 @@ class ProveResult(Result):
         lines: list[str] = []
         for name, found in self.statements.items():
             ratios = Short(found.min_ratio, 4), Short(found.max_ratio, 4)
-            constants = (None if end is None else Math(f"{end:.15g}") for end in (found.lower, found.upper))
+            constants = (
+                Math(exactly(found._constants[side])) if side in found._constants else None for side in SIDES
+            )
             rows.append([name, found.verdict, *constants, *ratios, found.boxes])
             lines += theorem(name, found._cases)
             if found.witness:
                 ratio = found.witness_ratio
                 shown = "the right side is 0" if ratio is None else f"left/right is {Short(ratio, 7)}"
-                lines.append(Verbatim(f"{name} is refuted{f' ({found.note})' if found.note else ''}."))
                 lines += [
-                    f"With these options of `boundcalc check`, {shown}:",
+                    Verbatim(f"{name} is refuted: {found.note}."),
+                    f"Give boundcalc check the same statement and these options, and {shown}:",
                     CommandLine(f"  {found.witness}"),
                     "",
                 ]
@@ -128,28 +139,24 @@ def prove(
     ('proved', 0.391, 1.0)
     """
     if recheck is not None:
-        given = {"an id": ids or None, "--bound": bound, "--let": let, "--assume": assume, "--reg": reg}
-        asked = {"--within": within, "--constants": constants, "--seconds": seconds}
-        for option, setting in {
-            **given,
-            **asked,
-            "--statements": statements,
-            "--certificate": certificate,
-        }.items():
+        given: dict[str, object] = {"the ids": ids or None, "--bound": bound, "--statements": statements}
+        given |= {"--let": let, "--assume": assume, "--reg": reg, "--certificate": certificate}
+        given |= {"--within": within, "--constants": constants, "--seconds": seconds}
+        for option, setting in given.items():
             if setting is not None:
                 raise InputError(f"--recheck takes everything from its file; drop {option}")
         return _rechecked(Path(recheck), progress)
     goal = _goal(within, constants, seconds)
     chosen = read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=statements)
-    decisions, warnings = {}, []
+    decisions, warnings = {}, idle_options(chosen, let, None)
     for place, (name, statement) in enumerate(chosen.items()):
-        exact = statement.relation in EXACT_RELATIONS
+        exact = statement.relation in SHARP
         if exact and (within is not None or constants is not None):
             warnings.append(f"{name} has the constant 1, so --within and --constants do not apply to it.")
         own = goal._replace(factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
         found = decide(statement, own, _confirm, _share_of(progress, place, len(chosen)))
         if found.verdict == "undecided":
-            found = replace(found, note=f"{found.note}; `boundcalc audit` can search it instead")
+            found = replace(found, note=f"{found.note}; boundcalc audit can search it instead")
         decisions[name] = found
     result = ProveResult(statements=decisions, warnings=tuple(warnings))
     if certificate is not None:
@@ -183,7 +190,7 @@ def _share_of(progress: Progress | None, place: int, count: int) -> Callable[[fl
 
 def _goal(
     within: NumberLike | None, constants: str | Sequence[NumberLike] | None, seconds: NumberLike | None
-) -> Goal:
+) -> ProofGoal:
     def between(option: str, given: NumberLike, least: Fraction) -> float:
         with blaming(option):
             found = value(number(option, given).value, {})
@@ -200,7 +207,7 @@ def _goal(
             raise InputError("--constants: give numbers between 1e-90 and 1e90")
         for side, end in zip(SIDES, ends, strict=True):
             factors[side] = safe_factor(side, end) if end is not None and compare(end, 0) else None
-    return Goal(
+    return ProofGoal(
         _WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),
         factors,
         _SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
@@ -234,7 +241,8 @@ def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
     if len(content) > limits.CERTIFICATE_BYTES:
         raise InputError(f"--recheck: a certificate holds at most {limits.CERTIFICATE_BYTES} bytes")
     try:
-        proofs = read_certificate(content)
+        with blaming(f"--recheck: {quoted(str(path))}"):
+            proofs = read_certificate(content)
         sides = [
             (case.statement, *pair)
             for cases in proofs.values()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -68,11 +69,21 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
     return values.get(expression, expression) if isinstance(expression, str) else expression
 
 
+def _whole(number: int) -> str:
+    """With an exponent for a long run of zeros. `str` refuses a number of over 4300 digits."""
+    digits = str(Decimal(number))
+    zeros = len(digits) - len(digits.rstrip("0"))
+    return f"{digits[:-zeros]}e{zeros}" if zeros > 15 else digits
+
+
 def written(expression: Expression, needed: int = 0) -> str:
     """Text that is read back as the same value. `needed` is how tightly the surroundings bind."""
     if not isinstance(expression, Node):
-        plain = not isinstance(expression, Fraction) or (expression >= 0 and expression.denominator == 1)
-        return str(expression) if plain or needed <= _BINDING["*"] else f"({expression})"
+        if not isinstance(expression, Fraction):
+            return str(expression)
+        text = "/".join(map(_whole, expression.as_integer_ratio())).removesuffix("/1")
+        plain = expression >= 0 and expression.denominator == 1
+        return text if plain or needed <= _BINDING["*"] else f"({text})"
     op, arguments = expression
     if op not in _BINDING:
         return f"{op}({', '.join(map(written, arguments))})"

@@ -15,17 +15,18 @@ from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides, i
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
 from boundcalc.proving.search.seeking import FEW_BOXES, Seeker
-from boundcalc.proving.search.splitting import Stuck, Unbounded
+from boundcalc.proving.search.splitting import Stuck
 from boundcalc.proving.search.witnesses import Options, candidates
 from boundcalc.theory.statements.statement import CaseText, Statement
 
 UNBOUNDED = Fraction(10**6)
-"""Where no constant is given, a ratio this far from 1 counts as a counterexample."""
+"""Where no constant is given, a ratio this far from 1 counts as a counterexample, if it keeps growing."""
 
 _CANDIDATES = 300
 _WITH_A_ZERO = 8
 """Counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio."""
 _LOOSELY = 100
+_NEAR = 0.05
 _SEARCH_SHARE = 0.6
 
 
@@ -38,7 +39,7 @@ Confirm: TypeAlias = Callable[[Statement, Options, Side, Fraction], Counterexamp
 """Whether, in certified arithmetic, left/right on a problem is beyond a constant on that side."""
 
 
-class Goal(NamedTuple):
+class ProofGoal(NamedTuple):
     within: float
     factors: Mapping[Side, Fraction | None]
     """The c to be proved on each side that the user has given. None allows any."""
@@ -60,24 +61,28 @@ class Decision:
     max_ratio: float | None = None
     """The extremes found at one coordinate, which no constant of this method can pass."""
     boxes: int | None = None
+    """The size of the proof."""
     note: str | None = None
+    """Why it is refuted or undecided."""
     _cases: Sequence[ProvedCase] = field(default=(), repr=False)
+    _constants: Mapping[Side, Fraction] = field(default_factory=dict, repr=False)
 
 
 def proved(cases: Sequence[ProvedCase]) -> Decision:
     """The decision for proofs that the checker has accepted; `undecided` if a side has none."""
-    constants: dict[Side, float] = {}
+    constants: dict[Side, Fraction] = {}
     for side, worst in zip(SIDES, (min, max), strict=True):
         if all(side in case.proofs for case in cases):
-            constants[side] = float(worst(case.proofs[side].constant for case in cases))
+            constants[side] = worst(case.proofs[side].constant for case in cases)
     whole = all(len(case.proofs) == len(claimed_sides(case.statement)) for case in cases)
     trees = [tree for case in cases for proof in case.proofs.values() for tree in proof.trees]
     return Decision(
         verdict="proved" if whole else "undecided",
-        lower=constants.get("lower"),
-        upper=constants.get("upper"),
+        lower=float(constants["lower"]) if "lower" in constants else None,
+        upper=float(constants["upper"]) if "upper" in constants else None,
         boxes=sum((len(tree) + 1) // 2 for tree in trees) if whole else None,
         _cases=cases if whole else (),
+        _constants=constants,
     )
 
 
@@ -86,68 +91,87 @@ class _OutOfTime(Exception):
 
 
 class _Refuted(Exception):
-    def __init__(self, example: Counterexample) -> None:
+    def __init__(self, example: Counterexample, side: Side, constant: Fraction) -> None:
         self.example = example
+        self.cause = f"left/right goes {'above' if side == 'upper' else 'below'} {float(constant):g}"
 
 
 class _SideSearch:
+    """The search for a proof of one side of one case or, failing that, for a counterexample."""
+
     def __init__(
-        self, case: Statement, side: Side, goal: Goal, confirm: Confirm, report: Callable[[float], None]
+        self, case: Statement, side: Side, goal: ProofGoal, confirm: Confirm, report: Callable[[float], None]
     ) -> None:
         self.case, self.side, self.goal, self.confirm = case, side, goal, confirm
         self.seeker = Seeker(inequalities(case, side, lambda: report(0)), side, report)
         self.limit = min(filter(None, [goal.factors.get(side), required_factor(case, side)]), default=None)
-
-    def refute(self, factor: Fraction) -> None:
-        """Raises _Refuted if a problem is found and confirmed whose ratio is beyond the factor."""
-        problems = islice(candidates(self.case, self.seeker.surveyed, math.log(factor)), _CANDIDATES)
-        found: list[Counterexample] = []
-        for options in problems:
-            if example := self.confirm(self.case, options, self.side, factor_of(self.side, factor)):
-                found.append(example)
-                if example.ratio or len(found) == _WITH_A_ZERO:
-                    break
-        if found:
-            raise _Refuted(found[-1] if found[-1].ratio else found[0])
+        """The largest c that the user and the statement allow."""
 
     @property
     def is_doubtful(self) -> bool:
-        return self.seeker.top > math.log(self.limit or UNBOUNDED)
+        """Whether one coordinate has a ratio that is beyond the limit, or that seems to have no bound."""
+        if self.limit:
+            return self.seeker.top > math.log(self.limit)
+        return self.seeker.top > math.log(UNBOUNDED) and self.seeker.keeps_growing()
 
     def proof(self) -> Proof:
-        seeker, is_given = self.seeker, self.side in self.goal.factors
-        threshold = self.limit or (None if is_given else UNBOUNDED)
+        """Raises _Refuted, or Stuck if there is neither a proof nor a counterexample."""
+        bounded = False
         try:
-            if self.is_doubtful:
-                seeker.within(
-                    _LOOSELY, self.limit, FEW_BOXES
-                )  # a ratio beyond UNBOUNDED may yet have a bound
-                threshold = None
+            if self.is_doubtful:  # a ratio beyond UNBOUNDED may yet have a bound
+                bounded = bool(self.seeker.within(_LOOSELY, self.limit, FEW_BOXES))
             if self.limit and self.goal.factors.get(self.side):
-                return seeker.with_factor(self.limit)
-            return seeker.within(self.goal.within, self.limit)
+                return self.seeker.with_factor(self.limit)
+            return self.seeker.within(self.goal.within, self.limit)
         except Stuck:
-            if threshold:
-                self.refute(threshold)
+            if self.is_doubtful and not bounded and (self.limit or self.side not in self.goal.factors):
+                self._refute(self.limit or UNBOUNDED)
             raise
 
+    def _refute(self, factor: Fraction) -> None:
+        """Raises _Refuted if a problem is found and confirmed whose ratio is beyond the factor."""
+        constant, found = factor_of(self.side, factor), []
+        for options in islice(candidates(self.case, self.seeker.surveyed, math.log(factor)), _CANDIDATES):
+            if example := self.confirm(self.case, options, self.side, constant):
+                found.append(example)
+                if example.ratio or len(found) == _WITH_A_ZERO:
+                    break
+            elif not found:
+                self.seeker.report(0)
+        if found:
+            raise _Refuted(found[-1] if found[-1].ratio else found[0], self.side, constant)
+
     def reason(self, failure: Exception) -> str:
-        reached = f"{math.exp(np.clip(self.seeker.top * (1 if self.side == 'upper' else -1), -700, 700)):.4g}"
+        """Why this side is undecided."""
+        side, top = self.side, self.seeker.top
         if isinstance(failure, _OutOfTime):
-            return f"the search ran out of time on the {self.side} side; give more --seconds, or ask for less"
+            return f"the search ran out of time on the {side} side; give more --seconds, or ask for less"
         if isinstance(failure, Rejected):
             return f"the checker did not accept what the search found ({failure})"
         if self.is_doubtful:
+            return f"the {side} side fails coordinate by coordinate, but on no whole problem that was tried"
+        reached = _ratio(side, top)
+        if self.limit and reached and top > math.log(self.limit) - _NEAR:
             return (
-                f"the {self.side} side fails coordinate by coordinate, but on no whole problem that was tried"
+                f"one coordinate has the ratio {reached:.4g}, and the method needs more room between that "
+                f"and the {side} constant"
             )
-        if isinstance(failure, Unbounded):
-            return f"the method finds no {self.side} constant; at one coordinate the ratio reaches {reached}"
-        return f"the {self.side} constant is too near to the ratio {reached}, which one coordinate reaches"
+        found = f", though no coordinate was found with a ratio beyond {reached:.4g}" if reached else ""
+        return f"the method finds no {side} constant{found}"
 
 
-def decide(statement: Statement, goal: Goal, confirm: Confirm, progress: Callable[[float], None]) -> Decision:
-    """`progress` is told the share of the work that is done."""
+def _ratio(side: Side, top: float) -> float | None:
+    """left/right, from the logarithm of a side's small/large; None if it is beyond a double."""
+    return math.exp(top if side == "upper" else -top) if abs(top) < 700 else None
+
+
+def decide(
+    statement: Statement, goal: ProofGoal, confirm: Confirm, progress: Callable[[float], None]
+) -> Decision:
+    """Search each side of each case, and have the checker verify what is found.
+
+    Only the search counts against `goal.seconds`. `progress` is told the share of the work that is done.
+    """
     cases, deadline, done = single_cases(statement), time.monotonic() + goal.seconds, 0
     steps = sum(len(claimed_sides(case)) for case in cases)
 
@@ -185,7 +209,8 @@ def decide(statement: Statement, goal: Goal, confirm: Confirm, progress: Callabl
                 done += 1
     except _Refuted as refuted:
         options, ratio = refuted.example
-        return Decision(verdict="refuted", witness=options, witness_ratio=ratio, note=statement.erratum)
+        note = "; ".join(filter(None, [refuted.cause, statement.erratum]))
+        return Decision(verdict="refuted", witness=options, witness_ratio=ratio, note=note)
     except OutsideMethod as cause:
         return Decision(verdict="undecided", note=str(cause))
     except _OutOfTime:
@@ -193,8 +218,8 @@ def decide(statement: Statement, goal: Goal, confirm: Confirm, progress: Callabl
     low, high = (max((s.seeker.top for s in searches if s.side == side), default=-math.inf) for side in SIDES)
     return replace(
         proved([ProvedCase(*pair) for pair in proofs.items()]),
-        min_ratio=math.exp(-low) if abs(low) < 700 else None,
-        max_ratio=math.exp(high) if abs(high) < 700 else None,
+        min_ratio=_ratio("lower", low),
+        max_ratio=_ratio("upper", high),
         note="; ".join(dict.fromkeys(reasons)) or None,
     )
 

@@ -1,62 +1,74 @@
 """A proved statement in words and formulas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
 from boundcalc.output.report import Math
-from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.problem.syntax import Expression, Node, walk, written
 from boundcalc.proving.checker.certificates import ProvedCase
-from boundcalc.proving.checker.inequalities import EXACT_RELATIONS
+from boundcalc.theory.statements.language import SHARP
 
+_SETTING = (
+    "Take two one-hot tasks with n ≥ 2 samples each, any spectra μ and λ that sum to at most 1, "
+    "any shared w* and σ², and"
+)
 _SIGMAS = {
-    "asked": "any diagonal Σ with finite entries",
+    "asked": "any fixed diagonal Σ with finite entries γ ≥ 0",
     "none": "Σ = 0",
-    "l2": "Σ = γI with any finite γ",
-    "head": "γ = μ on J and 0 elsewhere",
-    "topk": "γ = μ on the top k and 0 elsewhere",
+    "l2": "Σ = γI with any finite γ ≥ 0",
+    "head": "the diagonal Σ with γ = μ where μ ≥ 1/n, and 0 elsewhere",
+    "topk": "the diagonal Σ with γ = μ on the top k, and 0 elsewhere",
 }
+_NOTATION = {"q": "q(p) = (1 - p)^n", "J": "J = (mu >= 1/n)", "K": "K = (lambda >= 1/n)"}
 
 
 def theorem(name: str, cases: Sequence[ProvedCase]) -> Iterator[str]:
-    """Its lines. Those that are formulas are Math."""
+    """Its lines, with an empty one last. Those that are formulas are Math."""
     for number, case in enumerate(cases, 1):
         statement, part = case.statement, f", case {number}" * (len(cases) > 1)
-        sigma = _SIGMAS["l2" if statement.has_scalar_gamma else statement.sigma]
-        yield (
-            f"Theorem ({name}{part}). Take two one-hot tasks with n ≥ 2 samples each, any spectra that sum "
-            f"to at most 1, any shared w* and σ², and {sigma}."
-        )
-        if statement.lets:
+        yield f"Theorem ({name}{part}). {_SETTING} {_SIGMAS[statement.sigma]}."
+        trees = [statement.left, statement.right, *statement.assumptions, *statement.lets.values()]
+        if definitions := _definitions(trees, statement.lets):
             yield "Write"
-            yield from (Math(f"  {word} = {written(tree)}") for word, tree in statement.lets.items())
+            yield from (Math(f"  {text}") for text in definitions)
         if statement.assumptions:
-            yield (
-                "Suppose that a coordinate has"
-                if statement.pointwise
-                else "Suppose that every coordinate has"
-            )
-            yield from (Math(f"  {text}") for text in statement.texts[0].assume)
+            yield f"Suppose that {'a' if statement.pointwise else 'every'} coordinate has"
+            yield from (Math(f"  {' '.join(text.split())}") for text in statement.texts[0].assume)
         place = " at that coordinate" if statement.assumptions else " at every coordinate"
         yield f"Then{place * statement.pointwise}, if both sides are finite,"
         yield Math(f"  {_conclusion(case)}")
         yield ""
 
 
+def _definitions(trees: Sequence[Expression], lets: Mapping[str, Expression]) -> list[str]:
+    used = {part.op if isinstance(part, Node) else part for tree in trees for part in walk(tree)}
+    own = [f"{word} = {written(tree)}" for word, tree in lets.items()]
+    return [text for word, text in _NOTATION.items() if word in used] + own
+
+
 def _conclusion(case: ProvedCase) -> str:
     statement = case.statement
     left, right = written(statement.left), written(statement.right)
-    if statement.relation in EXACT_RELATIONS:
+    if statement.relation in SHARP:
         return f"{left} {statement.relation} {right}"
-    scaled = {side: _scaled(proof.constant, statement.right) for side, proof in case.proofs.items()}
+    if isinstance(statement.right, Node) and statement.right.op in ("+", "neg"):
+        right = f"({right})"
+    scaled = {side: _multiple(proof.constant, right) for side, proof in case.proofs.items()}
     if "upper" not in scaled:
         return f"{left} ≥ {scaled['lower']}"
     return " ≤ ".join(filter(None, [scaled.get("lower"), left, scaled["upper"]]))
 
 
-def _scaled(constant: Fraction, tree: Expression) -> str:
-    """The constant is written exactly."""
+def _multiple(constant: Fraction, text: str) -> str:
+    number = f"({exactly(constant)})" if "/" in exactly(constant) else exactly(constant)
+    if text == "1" or text.startswith("1/"):
+        return text if constant == 1 else number + text[1:]
+    return text if constant == 1 else f"{number}*{text}"
+
+
+def exactly(constant: Fraction) -> str:
+    """As a decimal if it is one of up to 28 digits, or else as a fraction: a rounded bound may be false."""
     decimal = (Decimal(constant.numerator) / constant.denominator).normalize()
-    number = f"{decimal:{'f' if 1e-4 < constant < 1e6 else 'e'}}" if decimal == constant else f"({constant})"
-    text = f"({written(tree)})" if isinstance(tree, Node) and tree.op in ("+", "neg") else written(tree)
-    return text if constant == 1 else f"{number.replace('e+', 'e')}*{text}"
+    style = "f" if 1e-4 < constant < 1e6 else "e"
+    return f"{decimal:{style}}".replace("e+", "e") if decimal == constant else str(constant)

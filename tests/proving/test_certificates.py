@@ -10,7 +10,7 @@ from functools import cache
 
 import pytest
 
-from boundcalc import InputError, prove
+from boundcalc import InputError, limits, prove
 from boundcalc.cli.main import run
 
 OWN = {"bound": "ocl.variance ~ joint.variance + spare", "let": "spare = 0", "assume": "mu = lambda"}
@@ -116,13 +116,27 @@ def test_a_narrowed_statement_of_the_paper_is_saved_under_another_id(recheck):
 
 def test_cut_and_garbled_files_are_rejected(recheck):
     content, source = _saved().strip().encode(), random.Random(0)
-    garbled = [b"", b"null", b"[" * 10**5, b"\xff\xfe\x00", b'{"kind": "boundcalc proof", "format": 1}']
-    garbled += [content[: source.randrange(len(content))] for _ in range(50)]
+    garbled = [b'{"kind": "boundcalc proof", "format": 1}', content * 2, b"[" * 10**5 + content]
+    garbled.append(content.replace(b'"bound":"inv1', b'"bound":"joint <~ 0","bound":"inv1'))
+    garbled += [content[:end] for end in (*range(40), *source.sample(range(len(content)), 50))]
+    garbled += [content[start:] for start in (1, 30, 200)]
     for place in source.sample(range(len(content)), 150):
         garbled.append(
             content[:place] + bytes([content[place] ^ source.choice([1, 2, 128])]) + content[place + 1 :]
         )
     assert all(recheck(each).exit_code() == 1 for each in garbled)
+
+
+@pytest.mark.parametrize("content", [b"null", b"[" * 10**5, b"\xff\xfe\x00", b"1,2\n", b'{"statements": {}}'])
+def test_a_file_that_never_was_a_certificate_is_an_error(content, recheck):
+    with pytest.raises(InputError, match="not a certificate"):
+        recheck(content)
+
+
+def test_a_huge_file_is_refused_unread(recheck, monkeypatch):
+    monkeypatch.setattr(limits, "CERTIFICATE_BYTES", len(_saved()) - 1)
+    with pytest.raises(InputError, match="at most"):
+        recheck(_saved().encode())
 
 
 JUNK = [
@@ -175,7 +189,7 @@ def test_the_command_saves_what_is_proved_and_spares_its_own_input(tmp_path, cap
     source.write_text('[[statement]]\nid = "mine"\nbound = "joint <~ joint"\n')
     assert run(["prove", "--statements", str(source), "--certificate", str(source)]) == 2
     assert run(["prove", "--recheck", str(path), "--output", str(path)]) == 2
-    assert run(["prove", "--recheck", str(source)]) == 1
+    assert run(["prove", "--recheck", str(source)]) == 2
     assert "mine" in source.read_text() and prove(recheck=path)
     with pytest.raises(InputError, match="cannot write"):
         prove("lemma13", certificate=tmp_path)

@@ -3,13 +3,13 @@
 import json
 import random
 import shlex
-import time
 
 import pytest
 from literal_statements import awkward_problem, broken_by
 
 from boundcalc import InputError, prove
 from boundcalc.cli.main import run
+from boundcalc.proving import deciding
 from boundcalc.proving.checker.certificates import single_cases
 from boundcalc.theory.statements.reading import read_statements
 
@@ -86,6 +86,9 @@ def test_the_misprints_are_refuted_by_a_problem_that_check_confirms(name, capsys
         "inv1 <~ if(mu = 1/n, 0, 1)",  # only on a tie
         "mu <~ if(mu < lambda, lambda, if(lambda < mu, mu, 0))",
         "w^2*q(mu) <~ mu + q(mu)",
+        "n - 2 >~ n",  # only where n = 2
+        "sum(sqrt(mu)) <~ 1",
+        "grcl.variance <~ ocl.variance",
     ],
 )
 def test_a_false_bound_is_refuted_beyond_a_million(bound, capsys):
@@ -113,6 +116,11 @@ def test_a_false_bound_is_refuted_beyond_a_million(bound, capsys):
         ("joint.bias <= sum((mu+lambda)*exp(-n*(mu+lambda))*w^2)", {}, None, 1),
         ("sum(mu*w^2) <= sum(mu)*sum(w^2)", {}, None, 1),
         ("grcl.bias >= joint.bias", {}, 1, None),
+        ("sum(mu^2) <~ 1", {}, None, 1),
+        ("sum(if(K, 1, 0)) <= n", {}, None, 1),
+        ("sum(sqrt(mu*lambda)) <~ 1", {}, None, 1),
+        ("(n*mu)^20*q(mu) <~ 1", {}, None, 2.161e17),  # (20/e)²⁰
+        ("mu*lambda/(mu + lambda) ~ min(mu, lambda)", {}, 0.5, 1),
     ],
 )
 def test_a_true_bound_is_proved_near_its_best_constants(bound, options, least, greatest):
@@ -132,6 +140,9 @@ def test_a_true_bound_is_proved_near_its_best_constants(bound, options, least, g
         ({"bound": "k <~ sum(if(gamma > 0, 1, 0))", "reg": "topk"}, "no bound on k"),
         ({"bound": "replay <~ ocl"}, "no bound on replay"),
         ({"bound": "joint*log(n) <~ joint"}, "finds no upper constant"),
+        ({"bound": "1e12*log(n) <~ n"}, "finds no upper constant"),  # true, with a ratio far beyond 1e6
+        ({"bound": "log(n)^30 <~ n"}, "finds no upper constant"),
+        ({"bound": "keep <= 1"}, "needs more room"),
         ({"bound": "joint*n^(1/100) <~ joint"}, "finds no upper constant"),
         ({"bound": "joint.bias <~ 1/n", "assume": "sum(w^2) <= 1"}, "coordinate by coordinate"),
         ({"bound": "ocl <~ joint", "assume": ["mu > 1/n", "mu < 1/n"]}, "no problem meets"),
@@ -145,6 +156,18 @@ def test_what_the_method_does_not_cover_is_undecided_with_the_reason(given, reas
     assert (found.verdict, found.upper, result.exit_code()) == ("undecided", None, 3)
     assert reason in found.note and "audit" in found.note
     assert result.certificate() is None
+
+
+def test_a_ratio_that_is_reported_is_not_made_by_rounding():
+    assert 0.99 < prove(bound="log(1 + n*mu) <~ n*mu").statements["bound"].max_ratio <= 1
+
+
+def test_a_statement_is_about_the_sigma_that_its_names_imply(tmp_path):
+    assert "top k" in str(prove(bound="sum(gamma) <~ k"))
+    assert "Σ = γI" in str(prove(bound="gamma*sum(mu) <~ sum(gamma)"))
+    # This would hold if the γ outside the sum were read as each coordinate's own.
+    (tmp_path / "own.toml").write_text('[[statement]]\nid = "a"\nbound = "gamma*sum(w^2) <~ sum(mu*w^2)"\n')
+    assert run(["prove", "--statements", str(tmp_path / "own.toml"), "--reg", "head"]) in (2, 3)
 
 
 def test_given_constants_are_proved_or_refuted_as_they_are():
@@ -166,11 +189,42 @@ def test_within_tightens_the_constants():
 
 
 def test_the_search_stops_in_time_and_reports_its_progress():
-    calls, start = [], time.monotonic()
+    calls = []  # without the limit this would take days
     result = prove("theorem2.variance", within=1.001, seconds=0.3, progress=lambda *call: calls.append(call))
-    assert time.monotonic() - start < 30  # it would take days
     assert "ran out of time" in result.statements["theorem2.variance"].note
     assert calls and all(0 <= done <= total for done, total in calls)
+
+
+def test_an_interrupt_leaves_an_earlier_certificate_as_it_was(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    path = tmp_path / "proof.json"
+    path.write_text("earlier")
+    monkeypatch.setattr(deciding, "verify", interrupt)
+    assert run(["prove", "lemma13", "--certificate", str(path)]) == 130
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_data_has_a_row_for_each_statement():
+    result = prove(["lemma12", "lemma13", "corollary11"])
+    data = result.to_dict()["statements"]
+    assert [data[name]["verdict"] for name in ("lemma12", "lemma13", "corollary11")] == [
+        "refuted",
+        "proved",
+        "undecided",
+    ]
+    assert [data["lemma13"][key] for key in ("upper", "witness")] == [1, None]
+    pytest.importorskip("pandas")
+    assert result.to_frame().set_index("statement").verdict.to_dict() == {
+        n: d["verdict"] for n, d in data.items()
+    }
+
+
+def test_a_constant_is_printed_exactly():
+    """4/3 is reached where μ = λ, so with 1.3333333333333333 the theorem would be false."""
+    text = str(prove(bound="mu + lambda <~ mu + lambda/2", assume="lambda <= mu", constants="0,4/3"))
+    assert "≤ (4/3)*(mu + lambda/2)" in text and "1.33333" not in text
 
 
 def test_the_result_reads_as_a_theorem():

@@ -17,6 +17,7 @@ from boundcalc.theory.statements.statement import Statement
 
 FORMAT = 1
 _KIND = "boundcalc proof"
+_OPENING = f'{{"kind":"{_KIND}"'.encode()
 
 
 class ProvedCase(NamedTuple):
@@ -31,7 +32,11 @@ Proofs: TypeAlias = Mapping[str, Sequence[ProvedCase]]
 
 
 def single_cases(statement: Statement) -> list[Statement]:
-    return [replace(statement, texts=(text,)) for text in statement.texts]
+    """A statement for each case, about the Σ that a `k`, or a gamma outside the sums, implies."""
+    cases = [replace(statement, texts=(text,)) for text in statement.texts]
+    if cases and statement.sigma == "asked" and (statement.has_scalar_gamma or "k" in statement.names):
+        return [replace(case, sigma="l2" if statement.has_scalar_gamma else "topk") for case in cases]
+    return cases
 
 
 def _wording(case: Statement) -> dict[str, Any]:
@@ -70,13 +75,18 @@ def written_certificate(proofs: Proofs) -> str:
 
 
 def read_certificate(content: bytes) -> Proofs:
-    """What the file claims, with nothing checked but its form. Raises Rejected."""
+    """What the file claims, with nothing checked but its form.
+
+    Raises Rejected if it is a damaged certificate, and InputError if nothing shows that it ever was one.
+    """
     try:
-        document = json.loads(content)
+        document = json.loads(content, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
-        raise Rejected("it is cut short, or is not a certificate") from None
+        document = None
     if not isinstance(document, dict) or document.get("kind") != _KIND:
-        raise Rejected("it is not a certificate")
+        if _OPENING.startswith(content) or _KIND.encode() in content or b'"trees"' in content:
+            raise Rejected("it was cut short or altered")
+        raise InputError("it is not a certificate; `boundcalc prove --certificate FILE` writes one")
     if type(document.get("format")) is not int or document["format"] != FORMAT:
         raise Rejected(f"this release reads format {FORMAT} only")
     match document:
@@ -86,6 +96,13 @@ def read_certificate(content: bytes) -> Proofs:
                 raise Rejected("it was altered, as its checksum shows")
             return proofs
     raise Rejected("it holds no statement, or not the keys of a certificate")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two values for one key, a person might read the one that is not checked."""
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError
+    return dict(pairs)
 
 
 def _cases(name: str, cases: Any) -> list[ProvedCase]:
@@ -114,7 +131,7 @@ def _own(name: str, wording: Mapping[str, Any]) -> Statement:
             isinstance(text, str) for text in let.values()
         ):
             try:
-                return own_statement(name, wording["bound"], let, assume, reg)
+                return single_cases(own_statement(name, wording["bound"], let, assume, reg))[0]
             except InputError as error:
                 raise Rejected(f"{quoted(name)}: {error}") from None
     raise Rejected(f"{quoted(name)} is not a statement")

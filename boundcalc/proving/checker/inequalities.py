@@ -30,13 +30,13 @@ from boundcalc.proving.checker.terms import (
     quotient,
     times,
 )
+from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 
 Side: TypeAlias = Literal["lower", "upper"]
 """The upper side is left ≤ c·right. The lower side is right ≤ c·left, and its constant is 1/c."""
 
 SIDES: tuple[Side, Side] = ("lower", "upper")
-EXACT_RELATIONS = ("=", "≤", "≥")
 
 
 def claimed_sides(statement: Statement) -> tuple[Side, ...]:
@@ -44,7 +44,7 @@ def claimed_sides(statement: Statement) -> tuple[Side, ...]:
     return ("upper",) if relation in "≤≲" else ("lower",) if relation in "≥≳" else SIDES
 
 
-class Comparison(NamedTuple):
+class TermQuotients(NamedTuple):
     """ΣE_i ≤ ΣB_j in positive terms. B_j/E_i is at least each term of `quotients[i][j]`."""
 
     quotients: list[list[Terms]]
@@ -62,23 +62,29 @@ class Inequality:
     n: Term
     sector: Sector = field(compare=False)
     rival: Term = field(compare=False)
-    """The size of the statement's other terms against these, in free variables. It may be made small."""
+    """The statement's other terms over these, such as σ²/w*². A counterexample makes it small."""
 
-    def comparison(self, constant: Fraction) -> Comparison:
+    def comparison(self, constant: Fraction) -> TermQuotients:
+        """The inequality with c = `constant`, once like terms have met and each is on its positive side."""
         gives, takes = by_sign(collected(times((Term(constant),), self.large) + negated(self.small)))
-        return Comparison([[_minorants(quotient(b, e), self.n) for b in gives] for e in takes], len(gives))
+        return TermQuotients([[_minorants(quotient(b, e), self.n) for b in gives] for e in takes], len(gives))
 
 
 def inequalities(statement: Statement, side: Side, tick: Callable[[], None]) -> list[Inequality]:
-    """If all of these hold with the constant c, so does that side of the statement."""
+    """If all of these hold with the constant c, so does that side of the statement.
+
+    `tick` is called at each sector, and may raise to stop the work.
+    """
     if MANY_TASKS in statement.hypotheses:
         raise OutsideMethod("the method covers two tasks, and this is about more")
+    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
+        raise OutsideMethod("outside a sum, gamma is the γ of Σ = γI, and this is about another Σ")
     found: list[Inequality] = []
     for case in statement.cases:
         left, right = statement.expanded(case.left), statement.expanded(case.right)
         pair = (left, right) if side == "upper" else (right, left)
         assumptions = [statement.expanded(tree) for tree in case.assumptions]
-        for small, large in [pair] if statement.pointwise else coordinate_pairs(*pair, statement.sigma):
+        for small, large in [pair] if statement.pointwise else coordinate_pairs(*pair, statement):
             found += on_every_sector(partial(_on_sector, statement, assumptions, small, large, tick))
     return list(dict.fromkeys(found))
 
@@ -98,6 +104,7 @@ def _on_sector(
     tick: Callable[[], None],
     sector: Sector,
 ) -> list[Inequality]:
+    """What small ≤ c·large asks on one sector: nothing if an assumption fails there, or `large` is ∞."""
     tick()
     reader, n = SectorReader(sector, statement.sigma), sector.variable("n")
     if not all(_may_hold(reader, assumption) for assumption in assumptions):
@@ -109,7 +116,7 @@ def _on_sector(
         small, large = (ONE,), ()
     found = []
     for sides, rival in _by_free_variables(sector, _cancelled([small, large])):
-        if statement.relation in EXACT_RELATIONS:  # a constant of 1 is reached only if like terms meet
+        if statement.relation in SHARP:  # a constant of 1 is reached only if like terms meet
             sides = [multiplied_out(terms) for terms in sides]
         small, large = (collected(settled(sector, term) for term in terms) for terms in sides)
         if small or by_sign(large)[1]:
@@ -178,7 +185,11 @@ def _minorants(term: Term, n: Term) -> Terms:
 
 
 def _traded(term: Term, factor: Factor, n: Term) -> Iterator[Term]:
-    """Trade 1/q(p) ≥ exp(np) against exp(−np), or against powers of np."""
+    """Terms that are at most `term`, which divides by `factor`, a q(p) or an exp(−m).
+
+    1/q(p) ≥ exp(m) with m = np. That cancels any exp(−m); and as m^j·(exp(m)/m^j), with j large enough,
+    it cancels the powers of t that vanish as m grows.
+    """
     if factor.kind == "miss":
         rate, powers = product(n, factor.terms[0])
         decay = Factor("decay", (Term(1, powers),))

@@ -1,6 +1,7 @@
 """Sectors: sets of problems of one coordinate, on which every variable is 0 or a monomial.
 
-A question that has more than one answer on a sector raises Split, with parts that together are the sector.
+A question with more than one answer on a sector raises SectorSplit, whose parts together are the sector.
+The work then starts again on each part, so no case of a statement can be overlooked.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -32,7 +33,7 @@ Signs: TypeAlias = frozenset[int]
 LESS, EQUAL, MORE = frozenset({-1}), frozenset({0}), frozenset({1})
 
 
-class Split(Exception):
+class SectorSplit(Exception):
     def __init__(self, *parts: "Sector") -> None:
         self.parts = [sector for sector in parts if ONE not in sector.below]
 
@@ -59,19 +60,21 @@ class Sector:
             return alone(Factor("free", name=name))
         new = alone(coordinate(self.size))
         options = [power(new, -1)] if name == "i" else [new, ZERO]
-        raise Split(
+        raise SectorSplit(
             *(replace(self, size=self.size + (v != ZERO), values={**self.values, name: v}) for v in options)
         )
 
     def choice(self, question: Hashable) -> bool:
         if question not in self.choices:
-            raise Split(*(self._answering(question, answer) for answer in (True, False)))
+            raise SectorSplit(*(self._answering(question, answer) for answer in (True, False)))
         return self.choices[question]
 
     def exclude_zero(self, free: Factor) -> None:
         """Return only if the free variable is positive."""
         if free not in self.choices:
-            raise Split(self._answering(free, True), replace(self, values={**self.values, free.name: ZERO}))
+            raise SectorSplit(
+                self._answering(free, True), replace(self, values={**self.values, free.name: ZERO})
+            )
 
     def at_least_one(self, term: Term) -> bool:
         """Whether the term's monomial in t is at least 1 throughout. If not, it is at most 1 throughout."""
@@ -91,7 +94,7 @@ class Sector:
             face = self
             for factor in tied:
                 face = face._putting(factor, ONE)
-            raise Split(self._strictly(power(monomial, -direction)), face)
+            raise SectorSplit(self._strictly(power(monomial, -direction)), face)
         return direction in signs
 
     def _direction(self, term: Term, signs: Signs) -> int:
@@ -120,7 +123,7 @@ class Sector:
             return bool(down) - bool(up)
         # The parts share a face. Giving it to the one that answers as a tie does saves a sector.
         closed, (strict, edge) = (lower, upper) if (0 in signs) == (-1 in signs) else (upper, lower)
-        raise Split(closed[0], strict._strictly(edge))
+        raise SectorSplit(closed[0], strict._strictly(edge))
 
     def _answering(self, question: Hashable, answer: bool) -> "Sector":
         return replace(self, choices={**self.choices, question: answer})
@@ -143,7 +146,7 @@ def on_every_sector(work: Callable[[Sector], list[T]]) -> list[T]:
     for _ in range(limits.PROOF_SECTORS):
         try:
             results += work(waiting.pop())
-        except Split as split:
+        except SectorSplit as split:
             waiting += reversed(split.parts)
         if not waiting:
             return results

@@ -9,7 +9,7 @@ from boundcalc import limits
 from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.theory.statements.language import Vocabulary, is_total, outside_sums
-from boundcalc.theory.statements.statement import Sigma
+from boundcalc.theory.statements.statement import Sigma, Statement
 
 _ERRORS = {
     "joint.bias": "unseen1*unseen2",
@@ -23,6 +23,7 @@ _ERRORS = {
     "replay.bias": "unseen1*unseen2",
 }
 """A coordinate's share of each risk, over (μ + λ)·w*² or (μ + λ)·σ²."""
+_OF_NO_TASK = ("n", "d", "sigma2", "w", "i")
 _NOTHING, _HALF = Fraction(0), Fraction(1, 2)
 
 
@@ -58,24 +59,30 @@ def _has_total(tree: Expression) -> bool:
 
 
 def coordinate_pairs(
-    small: Expression, large: Expression, sigma: Sigma
+    small: Expression, large: Expression, statement: Statement
 ) -> list[tuple[Expression, Expression]]:
     """Pairs (u, v) such that small ≤ c·large on a problem, if every u ≤ c·v at every coordinate.
 
-    Constants on the small side alone join its summand, as there is at least one coordinate. Otherwise
-    the constants are compared apart, and what that leaves over is shared out by (μ + λ)/2, whose sum
-    is at most 1.
+    Each side is a + Σf. If the large side has no a, that of the small side joins its f, as there is at
+    least one coordinate. Otherwise the two a are compared apart, and each f gains a·m, where Σm ≤ 1.
     """
-    pairs = []
+    pairs, sigma, mass = [], statement.sigma, _mass(statement.names)
     for low, high in product(_affine(small, False, sigma), _affine(large, True, sigma)):
         if high.constant == _NOTHING:
             pairs.append((_plus(low.summand, _checked(low.constant)), high.summand))
             continue
         pairs.append((low.constant, high.constant))
         if low.summand != _NOTHING or high.summand != _NOTHING:
-            u, v = (_plus(s.summand, _times(s.constant, _tree("(mu + lambda)/2"))) for s in (low, high))
+            u, v = (_plus(side.summand, _times(side.constant, mass)) for side in (low, high))
             pairs.append((u, v))
     return pairs
+
+
+def _mass(used: set[str]) -> Expression:
+    """A term whose sum is at most 1 (Assumption 3). It leaves out a task that the statement does not use."""
+    if used <= {"mu", "J", "inv1", "unseen1", *_OF_NO_TASK}:
+        return "mu"
+    return "lambda" if used <= {"lambda", "K", "inv2", "unseen2", *_OF_NO_TASK} else _tree("(mu + lambda)/2")
 
 
 def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
@@ -116,7 +123,7 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
             if len(totals) == 1 or from_below:
                 products = (reduce(_diagonal, forms) for forms in _combinations(totals, from_below, sigma))
                 return [Affine(*(_times(multiplier, part) for part in form)) for form in products]
-    raise OutsideMethod(f"{written(tree)} is not a sum over coordinates")
+    raise OutsideMethod(f"{written(tree)} is not a sum over coordinates, nor a multiple of one")
 
 
 def _combinations(parts: tuple[Expression, ...], from_below: bool, sigma: Sigma) -> list[tuple[Affine, ...]]:

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 from boundcalc.numerics.reals import Real, ball, precision
 from boundcalc.problem.values import value
 from boundcalc.proving.checker.enclosures import Cuboid, Enclosures, Floor
-from boundcalc.proving.checker.inequalities import EXACT_RELATIONS, Inequality, Side, inequalities
+from boundcalc.proving.checker.inequalities import Inequality, Side, inequalities
+from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.statement import Statement
 
 
@@ -31,7 +32,7 @@ class Proof(NamedTuple):
     """Of one side of a statement, with a tree for each of its inequalities."""
 
     constant: Fraction
-    """Of left/right."""
+    """The bound on left/right, from above or from below as the side says."""
     trees: Sequence[Tree]
 
 
@@ -58,7 +59,7 @@ def safe_factor(side: Side, constant: Real) -> Fraction:
 
 def required_factor(statement: Statement, side: Side) -> Fraction | None:
     """The largest c that the statement allows: 1 for ≤, ≥ and =, or a lemma's printed constant."""
-    if statement.relation in EXACT_RELATIONS:
+    if statement.relation in SHARP:
         return Fraction(1)
     printed = [case.constants[side == "upper"] for case in statement.cases if case.constants]
     return min((safe_factor(side, value(constant, {})) for constant in printed), default=None)

@@ -16,7 +16,7 @@ from boundcalc.proving.search.kernels import Kernel
 Kernels: TypeAlias = dict[tuple[Shape, bool], Kernel]
 """Shared by the boxes of a search, as many of them meet the same cells."""
 
-_WIDER = 1e-11
+_WIDER, _ROUNDING = 1e-11, 1e-14
 _LARGEST_EXPONENT = 1e5
 
 
@@ -77,6 +77,8 @@ class Boxes:
             ranges = [end for term in factor.terms for end in self.span(term)]
             return sign * self._kernels[kind].logs(np.array([*ranges, *self.samples]))
         low, high = self.span(factor.terms[0])
+        if factor.kind in ("gap", "log"):  # next to 1, the rounding of m would be all that is left of them
+            low, high = low * (1 - _ROUNDING), high * (1 + _ROUNDING)
         if factor.kind == "gap":
             return sign * np.log1p(-(low if inverse else high))
         if factor.kind == "log":

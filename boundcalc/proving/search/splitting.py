@@ -25,11 +25,9 @@ class Stuck(Exception):
     """Cutting does not lead to a proof within the boxes allowed."""
 
 
-class Unbounded(Stuck):
-    """The ratio has no bound in the corner of the cube, as far as the method can see."""
-
-
 class Exceeded(Exception):
+    """A point has turned up whose ratio is too high for the constant that is being tried."""
+
     def __init__(self, sampled: Sampled) -> None:
         self.sampled = sampled
 
@@ -62,8 +60,8 @@ class Splitter:
             return [[]]
         starts = np.array([[0.0], [_DEEPEST]]).repeat(self.size, 1)
         level = self._judged(starts, starts + np.inf)
-        if level.margins[1] < 1e-20:
-            raise Unbounded
+        if level.margins[1] < 1e-20:  # no bound in the far corner of the cube, however small the box
+            raise Stuck
         level, batch = (
             level.rows(slice(1)),
             1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + 80),

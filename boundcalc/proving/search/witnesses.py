@@ -1,6 +1,7 @@
 """From points at which an inequality fails to problems that may break the statement."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -61,11 +62,8 @@ def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]
 
 
 def _decimal(value: float, digits: int) -> str:
-    return (
-        f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}".replace("e+", "e")
-        .replace("e0", "e")
-        .replace("e-0", "e-")
-    )
+    """Rounded to these digits, and written as a person would: 300, 2e7, 1e-8."""
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}")
 
 
 def _problems(
@@ -73,13 +71,14 @@ def _problems(
 ) -> Iterator[Options]:
     """One coordinate; and as many copies of it as the spectra have room for."""
     n = max(2, round(Fraction(_decimal(values["n"], min(digits, 8)))))
-    choices, entries, largest = inequality.sector.choices, {}, Fraction(1)
+    choices, entries, means = inequality.sector.choices, {}, {}
+    unused = values.get("mu", values.get("lambda", 1 / values["n"]))  # so that it leaves room for the copies
     for name in ("mu", "lambda", "gamma"):  # written over n, so that np can be exactly 1
-        mean = _decimal(values.get(name, 1 / values["n"]) * values["n"], digits)
+        mean = _decimal(values.get(name, unused) * values["n"], digits)
         whole = name != "gamma" and (Fraction(mean) >= n or values.get(name) == 1)
         entries[name] = "1" if whole else "0" if mean == "0" else f"{mean}/n"
-        if name != "gamma":
-            largest = max(largest if name == "lambda" else Fraction(0), Fraction(n if whole else mean))
+        means[name] = Fraction(n if whole else mean)
+    largest = max(means["mu"], means["lambda"])
     entries["w"] = "-" * choices.get("negative", False) + _decimal(math.sqrt(values["w"]), digits)
     skipped = round(values["i"]) - 1
     for copies in dict.fromkeys([1, n // largest if largest and not statement.pointwise else 1]):
