@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from boundcalc.asymptotics.expansions import expand
-from boundcalc.asymptotics.leading import Leading, as_leading, leading, logarithm
+from boundcalc.asymptotics.leading import Leading, as_leading, leading, logarithm, vanishing
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.arithmetic import Count
@@ -99,6 +99,8 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _exp(x: Any) -> Leading:
     trend, steady = x.judged() if x else (-1, True)
+    if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
+        return small if x.negative else small**-1
     if trend > 0 or not steady or (trend == 0 and x.faded):
         raise Underivable("an exponent is known by its leading term alone")
     return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)

@@ -1,50 +1,173 @@
-"""Whether a problem can have reached its limit by the largest n that the exact engine takes.
+"""Whether a problem can have reached its limit by the n at which the exact engine is read.
 
-Readings cannot show a term that hides under a constant 10¹⁵ times as large, nor a coordinate that no sample
-has seen yet. Both come from a number in the problem that is far from 1, so no fit is made where there is one.
+Readings cannot show a term that hides under a far larger constant, a min or max that switches later, or a
+coordinate that no sample has seen yet. The problem's own formulas do show them, so they are looked at before
+any fit. Each function returns the reason why no fit can be trusted, or None.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
+from flint import arb
 
+from boundcalc.asymptotics.expansions import expand
 from boundcalc.asymptotics.expressions import is_plain
-from boundcalc.errors import InputError
-from boundcalc.numerics.reals import to_float
-from boundcalc.problem.syntax import Expression, walk
+from boundcalc.asymptotics.orders import INDEX, N, Order, Underivable, sign
+from boundcalc.asymptotics.question import Question
+from boundcalc.asymptotics.series import Series
+from boundcalc.errors import InputError, quoted
+from boundcalc.numerics.reals import ball, precision, to_float
+from boundcalc.problem.rewriting import expressions, with_specs
+from boundcalc.problem.specs import Family, Formula, Spec
+from boundcalc.problem.syntax import Expression, Node, names, parse, substitute, walk, written
 from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL
 from boundcalc.theory.model import Model
 
 _WIDEST_NUMBER = 10**6
+_WIDEST_FACTOR = 1000
+"""Before a power of n. Up to n = 10³⁰ it passes for n^0.1, which is the least uncertainty of a loose fit."""
 _LEAST_ENTRY = 1e-9
+_NEAR = 1.5
+"""A value within this factor of its leading term has no other term that is as large."""
+_FAR = 10
+"""What tends to ∞ must be past this, and what tends to 0 past its inverse."""
+_BITS = 256
+_STEADY = ("+", "*", "neg", "inv", "sqrt", "abs", "log", "sum")
+_INDEX_PATHS = ("1", "sqrt(n)", "n")
 
 
-def extreme_number(expressions: Iterable[Expression]) -> str | None:
-    """The reason, if a constant is very large or small, or has so many digits that it may nearly tie."""
-    for part in (part for expression in expressions for part in walk(expression) if is_plain(part, ())):
-        try:
-            number = value(part, {})
-        except InputError:  # in a branch that is not taken
-            continue
-        long = (
-            isinstance(number, Fraction) and max(abs(number.numerator), number.denominator) > _WIDEST_NUMBER
-        )
-        if long or (number != 0 and not 1 / _WIDEST_NUMBER <= abs(to_float(number)) <= _WIDEST_NUMBER):
+def unreached_formula(question: Question, window: Sequence[Model]) -> str | None:
+    """Every formula must already be close to its leading term at the first model of the `window`.
+
+    One in i is read where the head ends. One in both i and n is read along i = 1, √n and n.
+    """
+    for part in _switching(question.quantity):
+        return f"{quoted(written(part))} may change its course later"
+    first, last = window[0], window[-1]
+    n, fixed_length = first.instance.n, first.instance.d == last.instance.d < math.inf
+    heads = zip(first.heads, last.heads, strict=True)
+    head = min((a.members.size for a, b in heads if 0 < a.members.size < b.members.size), default=n)
+    for formula in [*expressions(with_specs(question.parsed, _as_formula)), *_plain_parts(question.quantity)]:
+        if any(map(_is_extreme, walk(formula))):
             return "a number in the problem has more than 6 digits, or is that far from 1"
+        if names(formula) == {"i"}:
+            reached = fixed_length or _Place("i", int(head)).reached(formula)
+        else:
+            paths = [substitute(formula, {"i": parse(path)}) for path in _INDEX_PATHS]
+            reached = all(map(_Place("n", n).reached, paths))
+            reached = reached and (names(formula) != {"n"} or _Place("n", n).has_moved(formula))
+        if not reached:
+            return f"{quoted(written(formula))} is not yet close to a leading term of a known form"
     return None
 
 
-def extreme_entry(first: Model, largest: Sequence[Model]) -> str | None:
-    """The reason, if an entry is tiny at a place that stays put as n grows.
+def _as_formula(spec: Spec) -> Spec:
+    return Formula(spec.formula()) if isinstance(spec, Family) and spec.name != "uniform" else spec
+
+
+def _switching(tree: Expression, in_a_sum: bool = False) -> Iterator[Expression]:
+    """The parts, such as max(joint, 1/n), whose behaviour at one n says nothing about a larger one.
+
+    Inside a sum a switch is a place among the coordinates, which the readings pass through.
+    """
+    if isinstance(tree, Node) and not is_plain(tree, ("i", "n")):
+        if names(tree.args[1]) if tree.op == "^" else not (in_a_sum or tree.op in _STEADY):
+            yield tree
+        for argument in tree.args:
+            yield from _switching(argument, in_a_sum or tree.op == "sum")
+
+
+def _plain_parts(tree: Expression) -> Iterator[Expression]:
+    if is_plain(tree, ("i", "n")):
+        yield tree
+    elif isinstance(tree, Node):
+        for argument in tree.args:
+            yield from _plain_parts(argument)
+
+
+def _is_extreme(part: Expression) -> bool:
+    """Whether it is a constant that is very large or small, or has so many digits that it may nearly tie."""
+    try:
+        number = Fraction(1) if names(part) else value(part, {})
+    except InputError:  # in a branch that is not taken
+        return False
+    if isinstance(number, Fraction):
+        return max(abs(number.numerator), number.denominator) > _WIDEST_NUMBER
+    return not 1 / _WIDEST_NUMBER <= abs(to_float(number)) <= _WIDEST_NUMBER
+
+
+class _Place:
+    """One large value of n or of i, at which formulas are held against their leading terms."""
+
+    def __init__(self, name: str, at: int) -> None:
+        self.name, self.at = name, at
+        self.scale = N if name == "n" else INDEX
+
+    def reached(self, formula: Expression) -> bool:
+        """Whether it, and each part of it, behaves here as it does in the limit."""
+        if not isinstance(formula, Node) or not names(formula):
+            return True
+        op, arguments = formula
+        if not all(map(self.reached, arguments)):
+            return False
+        if op in ("min", "max"):
+            return self._near_its_lead(Node("+", (arguments[0], Node("neg", (arguments[1],)))))
+        if op in ("*", "neg", "inv", "sqrt", "abs", "zeta") or (op == "^" and not names(arguments[1])):
+            return True
+        if self._lead(formula):
+            return self._near_its_lead(formula)
+        if op in ("exp", "^"):  # such as exp(−√i): it must have left every power far behind
+            exponent = arguments[0] if op == "exp" else Node("*", (arguments[1], Node("log", arguments[:1])))
+            lead, logarithm = self._lead(exponent), self.scale.logarithm()[0][1]
+            is_fast = lead is not None and lead[1].versus(logarithm**1000) > 0
+            return is_fast and abs(self._value(exponent)) > 2 * _FAR
+        return op == "+" and sum(bool(names(argument)) for argument in arguments) == 1
+
+    def has_moved(self, formula: Expression) -> bool:
+        """Whether what tends to 0 or ∞ is well on its way, and not held back by a large constant."""
+        lead = self._lead(formula)
+        if not lead or not lead[1].trend:
+            return True
+        moderate = 1 / _WIDEST_FACTOR <= abs(float(lead[0])) <= _WIDEST_FACTOR
+        return moderate and bool(abs(self._value(formula)) ** lead[1].trend > _FAR)
+
+    def _lead(self, formula: Expression) -> tuple[arb, Order] | None:
+        try:
+            factor, order = expand(formula, {self.name: Series.of(1, self.scale)}).lead
+        except Underivable:
+            return None
+        with precision(_BITS):
+            return ball(factor), order
+
+    def _value(self, formula: Expression) -> arb:
+        try:
+            with precision(_BITS):
+                return ball(value(formula, dict.fromkeys("in", Fraction(self.at))))
+        except InputError:
+            return arb.nan()
+
+    def _near_its_lead(self, formula: Expression) -> bool:
+        if not (lead := self._lead(formula)):
+            return False
+        with precision(_BITS):
+            size, logarithm = lead[0], arb(self.at).log() if self.name == "n" else arb(self.at)
+            for power in lead[1].exponents:
+                size *= (ball(power) * logarithm).exp() if sign(power) else 1
+                logarithm = logarithm.log()
+            return bool(1 / _NEAR < self._value(formula) / size < _NEAR)
+
+
+def extreme_entry(first: Model, window: Sequence[Model]) -> str | None:
+    """No entry may be tiny at a place that stays put as n grows.
 
     Such a place is the end of a list, of a reversal, of a Σ of fixed rank, or of a head that has stalled.
     The entries are read in the `first` model, so that those which fall as a power of n do not count.
     """
-    cuts = [{stretch.stop for stretch in model.layout().stretches} for model in largest]
+    cuts = [{stretch.stop for stretch in model.layout().stretches} for model in window]
     fixed = {2} | {int(cut) for before, after in pairwise(cuts) for cut in before & after if cut < math.inf}
     listed = min(max(fixed), first.listable)
     for name, vector in first.layout().vectors.items():

@@ -10,14 +10,13 @@ from boundcalc import limits
 from boundcalc.asymptotics.leading import Leading
 from boundcalc.asymptotics.orders import Order
 from boundcalc.asymptotics.question import NoRateError, Question
-from boundcalc.asymptotics.reach import extreme_entry, extreme_number
-from boundcalc.errors import BoundcalcError, quoted
+from boundcalc.asymptotics.reach import extreme_entry, unreached_formula
+from boundcalc.errors import AccuracyError, BoundcalcError, quoted
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.reals import Ball, precision, to_float
 from boundcalc.output.numbers import brief
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import number
-from boundcalc.problem.rewriting import expressions
 from boundcalc.problem.syntax import Node, written
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
@@ -32,13 +31,18 @@ SIZES = tuple(10**power for power in range(3, round(math.log10(limits.SAMPLES)) 
 WINDOW = 5
 """A trend is read from this many of the largest sizes."""
 _FEWEST = 3
-_LEAST_DIGITS = 7
-"""Of a reading that cancels. More would often cost seconds for each."""
+_LEAST_DIGITS, _FITTED_DIGITS = 7, 11
+"""Of a reading that cancels, as evidence and for a fit. More would often cost seconds for each."""
 
 
 class Reading(NamedTuple):
     n: int
     value: Ball
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it cannot be told from 0, and is not known to be 0."""
+        return bool(self.value.contains(0) and not self.value.is_zero())
 
     @property
     def log(self) -> float:
@@ -77,12 +81,12 @@ class Ladder:
     def _model(self, n: int) -> Model:
         return build_model(resolve(replace(self.question.parsed, n=number("--n", n))))
 
-    def read(self, model: Model) -> Ball:
+    def read(self, model: Model, digits: int = _FITTED_DIGITS) -> Ball:
         """The quantity that is asked about, at as many digits as its cancellation needs."""
         quantity = self.question.quantity
         factors = quantity.args if isinstance(quantity, Node) and quantity.op == "*" else (quantity,)
         divisors = [factor.args[0] for factor in factors if isinstance(factor, Node) and factor.op == "inv"]
-        found, *below = evaluate_sides(model, [quantity, *divisors], None, _LEAST_DIGITS).values
+        found, *below = evaluate_sides(model, [quantity, *divisors], None, digits).values
         for divisor, size in zip(divisors, below, strict=True):
             if size.is_zero():
                 raise NoRateError(
@@ -102,8 +106,10 @@ class Ladder:
             if self.progress:
                 self.progress(done, len(SIZES) + 1)  # the last step is the derivation or the fit
             try:
-                readings.append(Reading(n, self.read(model := self._model(n))))
+                readings.append(Reading(n, self.read(model := self._model(n), _LEAST_DIGITS)))
                 models.append(model)
+                if len(readings) >= _FEWEST and all(reading.is_lost for reading in readings[-2:]):
+                    raise AccuracyError("its terms cancel in all the digits that are tried")
             except BoundcalcError as error:
                 refusal = error
                 if len(readings) >= _FEWEST:
@@ -132,7 +138,7 @@ class Ladder:
     @cached_property
     def out_of_reach(self) -> str | None:
         """Why the readings may not show the limit yet."""
-        return extreme_number([self.question.quantity, *expressions(self.question.parsed)]) or self.tiny_entry
+        return unreached_formula(self.question, self._climbed[0][-WINDOW:]) or self.tiny_entry
 
     @cached_property
     def tiny_entry(self) -> str | None:
@@ -148,14 +154,15 @@ class Ladder:
     def for_a_fit(self, read: Reader | None = None) -> FitReadings | None:
         """Of the quantity, or with another reader. None where no fit to them could be trusted."""
 
-        def along(models: list[Model]) -> list[Reading]:
-            return [Reading(model.instance.n, (read or self.read)(model)) for model in models]
+        def reading(model: Model, known: Reading | None = None) -> Reading:
+            if known and not read and digits_reached([known.value]) >= _FITTED_DIGITS:
+                return known
+            return Reading(model.instance.n, (read or self.read)(model))
 
-        if self.out_of_reach:
+        if self.out_of_reach or (self.readings[-1].is_lost and not read):
             return None
         try:
-            return along(self._climbed[0][-WINDOW:]) if read else self.readings[-WINDOW:], along(
-                self._between
-            )
+            largest = list(map(reading, self._climbed[0][-WINDOW:], self.readings[-WINDOW:]))
+            return largest, list(map(reading, self._between))
         except BoundcalcError:
             return None

@@ -56,6 +56,12 @@ def test_a_difference_that_is_too_small_to_read_has_no_wrong_rate():
     assert result.form in ("unknown", "exponential decay")
 
 
+def test_an_exponential_of_a_risk_is_derived():
+    result = rate(HALVES, of="exp(-1/joint)")  # joint ~ 2/n
+    assert (result.method, result.form) == ("derived", "exponential decay")
+    assert (result.exponential.exponent, result.exponential.constant) == (1, pytest.approx(0.5))
+
+
 def test_abbreviations_and_the_part(cli):
     options = "rate --spectrum 1/2,1/2 --spectrum2 1/4,3/4 --part variance --format json"
     found = cli(f"{options} --of n*gap --let 'gap = ocl - joint'").json()

@@ -86,6 +86,31 @@ def test_what_readings_cannot_see_is_not_asserted(problem, of, false_claims, exp
     assert result.exponent is None or abs(result.exponent - exponent) <= (result.uncertainty or 1e-15)
 
 
+@pytest.mark.parametrize(
+    ("problem", "of", "true_claim"),
+    [
+        # Up to n = 1e30 each of these looks like another power of n.
+        (Problem("i^(-2-log(i)/100000)", "same"), "joint", "O(n^-0.9)"),
+        (Problem("exp(-i)+exp(-100*sqrt(i))", "same"), "joint", "Omega(log(n)^2/n)"),
+        (Problem("1", "same", sigma2="exp(log(n)^0.99)"), "joint", "O(n^-0.9)"),
+        (Problem("1/2,1/2", reg="best:1", sigma2="min(log(n),100)"), "grcl", "O(1/n)"),
+        (Problem("1/2,1/2", reg="best:1", sigma2="max(1,log(n)/70)"), "grcl", "omega(1/n)"),
+        (Problem("1/2,1/2", reg="best:1"), "max(grcl, 1000*n^-1.01)", "Omega(1/n)"),
+        (Problem("1/2,1/2", reg="best:1"), "grcl^(1+log(n)/100000)", "O(n^-2)"),
+        (Problem("1/2,1/2", "1/n,1/2", reg="best:log(n)/100"), "grcl", "o(1)"),
+    ],
+)
+def test_a_formula_that_changes_course_beyond_the_readings_gets_no_fit(problem, of, true_claim):
+    result = rate(problem, of=of, expect=true_claim)
+    assert (result.form, result.verdict) == ("unknown", "undecided")
+
+
+def test_a_formula_that_has_reached_its_leading_term_is_fitted():
+    result = rate(Problem("1/2,1/2", reg="best:1", sigma2="max(log(n),3)+1"), expect="Omega(n^-0.5)")
+    assert (result.method, result.verdict) == ("fitted", "fails")
+    assert abs(result.exponent + 1) <= result.uncertainty
+
+
 def test_a_limit_that_sets_in_beyond_the_readings_is_still_derived():
     # Even at n = 1e30, the head has only 7 of the 15 reversed entries.
     result = rate(Problem("1/(i+3)^30"), expect="Theta(n^(-29/30))")
