@@ -1,24 +1,26 @@
 """The verdict on a statement over all problems, from the search and the witnesses that it confirms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.checking.judging import CONSTANTS, Allowed
+from boundcalc.checking.batches import APART, TIE
+from boundcalc.checking.blind_spots import without_constants
+from boundcalc.checking.judging import CONSTANTS, Allowed, allowed_for
 from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.scope import Scope
-from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, Found, Search
+from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, ScoredPoint, Search
 from boundcalc.checking.simplifying import simplest
 from boundcalc.checking.spaces import Space, spaces_for
 from boundcalc.checking.witnesses import command_line, group_sizes, options_of
 from boundcalc.errors import BoundcalcError, InputError, quoted
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import Problem, parsed
-from boundcalc.problem.syntax import written
+from boundcalc.problem.syntax import Expression, written
 from boundcalc.results.verdicts import Verdict
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.statement import Statement
@@ -26,9 +28,11 @@ from boundcalc.theory.statements.statement import Statement
 _DIGITS = 12
 _CONVINCING = math.log(100)
 _LEVEL, _ROUGHLY_LEVEL = 2e-3, 0.05  # growth of the log ratio from one box to the next, if it is bounded
-_STEEP = math.log(1.5)
+_STEEP, _POWER_LIKE = math.log(1.5), math.log(30)
+_PAST = 1e-7  # of the log ratio beyond a constant, which is more than round-off
 _AS_GOOD = 2e-5
 _ENDS = {Aim.LOW: "falls", Aim.HIGH: "grows"}
+_VANISHING = {Aim.LOW: (Aim.LEFT_ZERO, Aim.LEFT_CANCELS), Aim.HIGH: (Aim.RIGHT_ZERO, Aim.RIGHT_CANCELS)}
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,18 @@ class Witness(NamedTuple):
         return ILLEGAL if not self.ratio else math.log(self.ratio) * (-1 if aim == Aim.LOW else 1)
 
 
-class End(NamedTuple):
+class Reach(NamedTuple):
     """What was found towards low ratios, or towards high ones."""
 
     witness: Witness
     bounded: bool | None
     note: str | None = None
+
+
+def _rise(searches: list[Search], aim: Aim) -> float:
+    """Of the best score, from the third box to the last."""
+    inner, outer = (max(search.best(aim, box).score for search in searches) for box in (2, 3))
+    return outer - inner
 
 
 class Audit:
@@ -97,12 +107,30 @@ class Audit:
         self.claimed = [aim for aim, silent in ((Aim.HIGH, "≥≳"), (Aim.LOW, "≤≲")) if relation not in silent]
         self.spaces = spaces_for(self.scope)
         self.searches: list[Search] = []
+        self.far: list[Search] = []
+        """Those that follow a user's statement past n = 10^3000."""
+        self.misses: dict[Expression, float] = {}
+        """For each target of the scope, how far the search stayed from it."""
+        plain = without_constants(statement) if statement.own else None
+        self.plain = plain and Audit(plain, None, random)
+        self.steps: int = len(self.spaces) + (self.plain.steps if self.plain else 0)
 
-    def run(self, step_done: Callable[[], None]) -> Extremes:
+    def _search(self, step_done: Callable[[], None]) -> None:
         aims = [*_ENDS, *self.claimed * 2, *[Aim.EXCESS] * (len(self.scope.cases) > 1)]
         for space in self.spaces:
-            self.searches.append(Search(space, self.random, aims).run(*self._effort(space)))
+            search = Search(space, self.random, aims)
+            for target, miss in search.visit_targets(12, 200).items() if self.scope.targets else ():
+                self.misses[target] = min(miss, self.misses.get(target, miss))
+            self.searches.append(search.run(*self._effort(space)))
+            if self.scope.is_unfamiliar and not space.approximate:
+                self.far.append(search.followed(8, 300))
             step_done()
+        if self.plain:
+            self.plain._search(step_done)
+
+    def run(self, step_done: Callable[[], None]) -> Extremes:
+        """`step_done` is called `steps` times."""
+        self._search(step_done)
         found = self._verdict()
         if self.scope.needs_power_law and not self.statement.own and found.bounded:
             found = replace(found, worst_coordinate=self._worst_coordinate())
@@ -110,15 +138,15 @@ class Audit:
 
     def _effort(self, space: Space) -> tuple[int, int]:
         """Rounds, and points in each."""
-        if not self.statement.own:
+        if not self.scope.is_unfamiliar:
             return (36, 200) if space.approximate else (26, 350)
         return (40, 300) if space.approximate else (50, 700)
 
-    def _best(self, aim: Aim, box: int | None = None) -> list[Found]:
+    def _best(self, aim: Aim, box: int | None = None) -> list[ScoredPoint]:
         """Of each space, in that box or else among the legal problems."""
         return [search.best(aim, search.space.legal if box is None else box) for search in self.searches]
 
-    def _confirmed(self, found: Found, digits: int | None = _DIGITS) -> Witness:
+    def _confirmed(self, found: ScoredPoint, digits: int | None = _DIGITS) -> Witness:
         options = options_of(found.space, found.point)
         try:
             model = Model(resolve(parsed(Problem(**options, digits=digits))))
@@ -148,41 +176,81 @@ class Audit:
                     break
         return witness, simple.score
 
+    def _highest(self, aim: Aim) -> float:
+        return max(search.best(aim, 3).score for search in (*self.searches, *self.far))
+
     def _growth(self, aim: Aim) -> float:
-        """By how much the largest log ratio rises from the third box to the last; 0 if it levels off."""
+        """By how much the largest log ratio rises beyond the third box; 0 if it levels off."""
         inner, outer = (max(self._best(aim, box), key=lambda found: found.score) for box in (2, 3))
-        growth = outer.score - inner.score
+        growth = self._highest(aim) - inner.score
         if growth > _LEVEL and outer.space.approximate and growth < 10:
             growth = self._confirmed(outer, None).score(aim) - self._confirmed(inner, None).score(aim)
             return growth if growth > _ROUGHLY_LEVEL else 0
         return growth if growth > _LEVEL else 0
 
-    def _end(self, aim: Aim) -> End:
+    def _grows_to_the_end(self, aim: Aim) -> bool:
+        """Steeply, and up to the last box. (log n)³/n^0.001 also grows at first."""
+        if self.spaces[0].approximate:  # it ends at 10^30, where a slow sum still looks like a power of log n
+            return self._growth(aim) > _POWER_LIKE
+        return all(_rise(searches, aim) > _STEEP for searches in (self.searches, self.far) if searches)
+
+    def _end(self, aim: Aim) -> Reach:
         growth, limit = self._growth(aim), self.constants.rounded()[aim] if self.constants else None
         enough = max(LARGE, abs(math.log(limit or 1)) + 1)
         top = max(found.score for found in self._best(aim))
         rounder = top - 0.02 if top > _CONVINCING + 0.02 or top < _CONVINCING else top
         witness, expected = self._witness(aim, min(enough, rounder) if growth else math.inf)
         reached, rough = witness.score(aim), any(space.approximate for space in self.spaces)
-        if growth > _STEEP and reached >= _CONVINCING:
-            return End(witness, False, f"the ratio {_ENDS[aim]} without bound")
+        moves = f"the ratio {_ENDS[aim]}"
+        if self.plain and aim in self.claimed and bool(growth) != bool(self.plain._growth(aim)):
+            if growth:
+                return Reach(witness, None, f"{moves} far, but levels off once its constants are set to 1")
+            return Reach(witness, None, f"{moves} once its constants are set to 1{self.plain._trend(aim)}")
+        if growth and reached >= _CONVINCING and self._grows_to_the_end(aim):
+            return Reach(witness, False, f"{moves} without bound")
+        if growth and self.far and _rise(self.far, aim) <= _LEVEL:
+            return Reach(witness, None, f"{moves} far, and may then level off{self._trend(aim)}")
         if growth:
-            return End(
-                witness, None, f"the ratio still {_ENDS[aim]} at the edge of the search" + self._trend(aim)
+            return Reach(
+                witness, None, f"the ratio still {_ENDS[aim]} at the edge of the search{self._trend(aim)}"
             )
         if witness.ratio is None or abs(reached - expected) > (1 if rough else 0.01):
-            return End(witness, None, "the extreme of the search could not be confirmed")
-        beyond = max(found.score for found in self._best(aim, 3)) - expected > 0.01 and not rough
-        return End(
+            return Reach(witness, None, "the extreme of the search could not be confirmed")
+        beyond = self._highest(aim) - expected > 0.01 and not rough
+        return Reach(
             witness, True, f"the ratio levels off only past the limits of `check`{self._trend(aim)}" * beyond
         )
 
     def _trend(self, aim: Aim) -> str:
-        """The extreme ratio in each of the last three boxes."""
+        """The extreme ratio in each of the outer boxes."""
         scores = [max(found.score for found in self._best(aim, box)) for box in (1, 2, 3)]
-        ratios = [f"{math.exp(np.clip(s, -700, 700) * (1 if aim == Aim.HIGH else -1)):.4g}" for s in scores]
-        sizes = [f"1e{radius}" for radius in self.spaces[0].radii[1:]]
-        return f": about {', '.join(ratios)} for n up to {', '.join(sizes)}"
+        radii = list(self.spaces[0].radii[1:])
+        if self.far:
+            scores, radii = [*scores, self._highest(aim)], [*radii, self.far[0].space.radii[-1]]
+        logs = [score if aim == Aim.HIGH else -score for score in scores]
+        ratios = [f"{math.exp(x):.4g}" if abs(x) < 700 else f"10^{x / math.log(10):.0f}" for x in logs]
+        sizes = [f"1e{radius}" for radius in radii]
+        return f": about {', '.join(ratios)} as the search widens to n = {', '.join(sizes)}"
+
+    def _doubts(self) -> Iterator[str]:
+        """Why a statement cannot be said to hold, even if its ratio levels off and no witness breaks it."""
+        for equation in self.scope.unsolved[:1]:
+            shown = quoted(written(equation))
+            yield f"the search cannot follow {shown}; write NAME = EXPRESSION, or an inequality"
+        # A branch whose very border was reached, or that needs 0 > 0, is taken to be impossible.
+        for branch in [b for b in self.scope.branches if 10 * TIE < self.misses[b] < APART][:1]:
+            yield f"the search met no problem with {quoted(written(branch))}"
+        for aim in (Aim.LEFT_UNDEFINED, Aim.RIGHT_UNDEFINED) if self.statement.own else ():
+            witness, _ = self._witness(aim, -5)
+            if isinstance(witness.refusal, InputError):
+                side = "left" if aim == Aim.LEFT_UNDEFINED else "right"
+                yield f"the {side} side has no finite value on {witness.options}; --assume can rule that out"
+        if not self.spaces[0].approximate:
+            allowed = allowed_for(self.scope.cases[0], self.constants or Allowed(None, None)).rounded()
+            for aim in self.claimed if len(self.scope.cases) == 1 else ():
+                limit = allowed[aim]
+                if limit and self._highest(aim) - math.log(limit) * (-1 if aim == Aim.LOW else 1) > _PAST:
+                    yield "the ratio passes the constant, but on no problem that `check` could confirm"
 
     def _negative_side(self, has_ratio: bool) -> str | None:
         """A side that is only claimed to be small may be negative; any other is refused."""
@@ -208,8 +276,8 @@ class Audit:
         against += [
             (witness, "the ratio passes the constant") for witness in nearest if binding and witness.broken
         ]
-        for aim in self.claimed if not against else ():
-            witness, _ = self._witness(Aim.RIGHT_ZERO if aim == Aim.HIGH else Aim.LEFT_ZERO, -5)
+        for vanishes in (each for aim in self.claimed if not against for each in _VANISHING[aim]):
+            witness, _ = self._witness(vanishes, -5)
             if witness.broken and not witness.ratio:
                 against, bounded = [(witness, "one side is 0, and the other is not")], False
         verdict: Verdict
@@ -223,12 +291,8 @@ class Audit:
                 notes.insert(
                     0, "no problem was found that meets the assumptions and has two positive, finite sides"
                 )
-            if self.scope.unsolved:
-                bounded = None
-                equation = quoted(written(self.scope.unsolved[0]))
-                notes.append(
-                    f"the search cannot follow {equation}; write NAME = EXPRESSION, or an inequality"
-                )
+            doubts = list(self._doubts())
+            bounded, notes = None if doubts else bounded, [*notes, *doubts]
             verdict = "holds" if bounded else "undecided"
         if any(shown.ratio and not shown.certified for shown in (low, high, witness)):
             notes.append("a ratio is estimated, as `check --digits` cannot certify it")

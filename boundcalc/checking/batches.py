@@ -25,6 +25,8 @@ SPECTRA = ("mu", "lambda", "nu")
 """The third is for Corollary 11."""
 TIE = 1e-10
 """Values that are closer than this, relatively, count as equal."""
+APART = 1e5
+"""How far a comparison is from holding if only one of its sides is 0."""
 
 _CONSTANTS = {"pi": math.log(math.pi), "e": 1.0}
 
@@ -87,10 +89,11 @@ class Batch:
             return reduce(add if (condition.op == "and") != negated else np.minimum, parts)
         left, right = map(self, condition.args)
         gap = right - left
-        tied = (gap.log < np.maximum(left.log, right.log) + math.log(TIE)) & (gap.log < np.inf)
+        tie = np.fmax(TIE, np.minimum(4 * (left.error + right.error), 1e-7))
+        tied = (gap.log < np.maximum(left.log, right.log) + np.log(tie)) & (gap.log < np.inf)
         sign = np.where(tied | (gap.log == -np.inf), 0, gap.sign)
         holds = {"<": sign > 0, "<=": sign >= 0, "=": sign == 0}[condition.op] != negated
-        distance = np.nan_to_num(abs(left.log - right.log), nan=1e5).clip(TIE, 1e5)
+        distance = np.where(tied, 0, np.nan_to_num(abs(left.log - right.log), nan=APART)).clip(TIE, APART)
         return np.where(holds & ~np.isnan(gap.log), 0, distance)
 
     # What a learner's formulas ask of Totals.

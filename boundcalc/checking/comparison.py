@@ -8,7 +8,7 @@ from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import exact_mpf
-from boundcalc.results.check import Comparison
+from boundcalc.results.check import ReferenceComparison
 from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner, learners_of
 from boundcalc.theory.learners.projection import projected_name
@@ -37,7 +37,7 @@ def _infinite_on(name: str) -> Term:
     return lambda c: math.inf if c.within(name) else 0
 
 
-def compare_with_reference(model: Model, effort: float = 1) -> Comparison | None:
+def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparison | None:
     """None if it would take more than a few seconds, times `effort`."""
     if not _is_small(model, effort):
         return None
@@ -91,4 +91,4 @@ def compare_with_reference(model: Model, effort: float = 1) -> Comparison | None
         for ours, theirs in zip(map(converted, found), expected, strict=True)
     )
     tolerance = _DOUBLE_TOLERANCE if digits is None else 10.0**-digits
-    return Comparison(difference, "holds" if difference <= tolerance else "fails")
+    return ReferenceComparison(difference, "holds" if difference <= tolerance else "fails")

@@ -4,6 +4,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from boundcalc.checking.batches import SPECTRA
+from boundcalc.checking.blind_spots import borders_of, cases_of, landmarks_of
 from boundcalc.problem.syntax import Expression, Node, names, parse, walk
 from boundcalc.theory.learners import GRCL
 from boundcalc.theory.statements.language import is_total, risk_names
@@ -16,6 +17,8 @@ _COUNTS = {"n", "d", "k"}
 class Scope:
     def __init__(self, statement: Statement) -> None:
         self.statement, self.names = statement, statement.names
+        self.is_unfamiliar = statement.own or statement.narrowed
+        """Whether it holds a user's text. The paper's statements are known to need less search."""
         self.has_small_memory = SMALL_MEMORY in statement.hypotheses
         extra = [_SMALL_MEMORY] * self.has_small_memory
         self.cases = [
@@ -46,6 +49,13 @@ class Scope:
         shared = [c for c in self.cases[0].assumptions if all(c in case.assumptions for case in self.cases)]
         self.unsolved = [c for c in shared if not self._solved(c) and _pins_a_value(c)]
         """The equations among the assumptions that the search cannot follow."""
+        typed = self._trees if self.is_unfamiliar else []  # the paper's only border, np = 1, is always tried
+        self.branches = list(dict.fromkeys(case for tree in typed for case in cases_of(tree)))
+        """The condition for each branch of each `if`."""
+        self.targets = list(dict.fromkeys([*self.branches, *(b for tree in typed for b in borders_of(tree))]))
+        """The conditions that the search goes to on purpose, as it may not meet them by chance."""
+        self.landmarks = sorted({log for tree in self.targets for log in landmarks_of(tree)} - {0})
+        """The base-10 logarithms of the numbers in those."""
 
     @cached_property
     def sigma(self) -> str:

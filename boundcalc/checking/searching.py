@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boundcalc.checking.batches import APART, Batch
 from boundcalc.checking.judging import CONSTANTS, allowed_for
 from boundcalc.checking.logarithms import LogNumber
 from boundcalc.checking.spaces import Space
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.syntax import Expression
 
 
 class Aim(IntEnum):
@@ -23,6 +25,12 @@ class Aim(IntEnum):
     RIGHT_ZERO = 4
     LEFT_NEGATIVE = 5
     RIGHT_NEGATIVE = 6
+    LEFT_UNDEFINED = 7
+    """Or infinite, if the statement says that it is small."""
+    RIGHT_UNDEFINED = 8
+    LEFT_CANCELS = 9
+    """So far that it may be 0, as n − 2 is at n = 2."""
+    RIGHT_CANCELS = 10
 
 
 ILLEGAL = -1e12
@@ -32,17 +40,23 @@ LARGE = math.log(3e6)
 
 _REGIMES = (-1.5, -1e-9, 1.3)  # on each axis: negligible, below 1, moderate, and large
 _ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # of the ratio, allowed in each of the nested boxes
+_OFTEN = 0.03  # a target that this share of random points meets needs no search of its own
 
 
-class Found(NamedTuple):
+class ScoredPoint(NamedTuple):
     score: float
     space: Space
     point: Doubles
 
 
-def measure(space: Space, points: Doubles) -> tuple[Doubles, Doubles]:
-    """An aims × points array of scores (higher is better), and the first box that holds each point."""
+def measure(space: Space, points: Doubles, target: Expression | None = None) -> tuple[Doubles, Doubles]:
+    """An aims × points array of scores (higher is better), and the first box that holds each point.
+
+    With a `target`, a problem counts only if some coordinate meets that condition.
+    """
     scope, (batch, violation) = space.scope, space.batch(points)
+    if target is not None:
+        violation = violation + _distance(batch, target)
     present = batch.counts.log > -np.inf if scope.statement.pointwise else np.ones((len(points), 1), bool)
     candidates = []
     for case in scope.cases:
@@ -64,6 +78,11 @@ def measure(space: Space, points: Doubles) -> tuple[Doubles, Doubles]:
     return scores, boxes
 
 
+def _distance(batch: Batch, target: Expression) -> Doubles:
+    """How far each problem's nearest coordinate is from meeting a condition."""
+    return np.asarray(np.where(batch.counts.log > -np.inf, batch.violation(target), APART).min(axis=1))
+
+
 def _scores(
     left: LogNumber, right: LogNumber, missed: Doubles, lowest: float | None, highest: float | None
 ) -> Doubles:
@@ -83,19 +102,26 @@ def _scores(
     otherwise = np.where(missed > 0, 2 * ILLEGAL - 1e3 * missed, 1.5 * ILLEGAL)
     ratios = [np.where(usable, np.maximum(x - error, ILLEGAL / 2), otherwise) for x in (-log, log, excess)]
     flags = [(left.log == -np.inf) & positive[1], (right.log == -np.inf) & positive[0], *negative]
+    flags += [
+        np.isnan(x.log) | ((x.log == np.inf) & (other.log < np.inf) & (limit is not None))
+        for x, other, limit in ((left, right, highest), (right, left, lowest))
+    ]
+    flags += [~sure[0] & positive[1], ~sure[1] & positive[0]]
     return np.array([*ratios, *(flag & (missed == 0) for flag in flags), np.where(usable, error, 0)])
 
 
 class Search:
     """An evolution of points. It keeps the best for each aim in each of the space's nested boxes."""
 
-    def __init__(self, space: Space, random: np.random.Generator, aims: list[Aim]) -> None:
+    def __init__(
+        self, space: Space, random: np.random.Generator, aims: list[Aim], target: Expression | None = None
+    ) -> None:
         """The best points for `aims` are varied further. An aim that is repeated gets more effort."""
-        self.space, self.random, self.aims = space, random, aims
+        self.space, self.random, self.aims, self.target = space, random, aims, target
         self.points = np.empty((0, len(space.axes)))
         self.scores, self.boxes = np.empty((len(Aim), 0)), np.empty(0)
         self._regime_code = random.integers(2**40, size=len(space.axes))
-        self.modest: dict[Aim, Found] = {}
+        self.modest: dict[Aim, ScoredPoint] = {}
         """For LOW and HIGH, the smallest problem seen whose ratio is past LARGE, but not absurdly."""
 
     def run(self, rounds: int, size: int) -> "Search":
@@ -108,19 +134,47 @@ class Search:
                 self._add(np.vstack([self._fresh(fresh), self._varied(parents, size - fresh, done)]))
         return self
 
-    def best(self, aim: Aim, box: int) -> Found:
+    def visit_targets(self, rounds: int, size: int) -> dict[Expression, float]:
+        """Start from the best problems in each rare case of the statement, and give its nearest miss."""
+
+        def distances(points: Doubles) -> dict[Expression, Doubles]:
+            batch, illegal = self.space.batch(points)
+            return {t: np.where(illegal > 0, APART, _distance(batch, t)) for t in self.space.scope.targets}
+
+        misses = {}
+        with np.errstate(all="ignore"):
+            for target, found in distances(self.space.repaired(self._fresh(2 * size))).items():
+                if np.mean(found == 0) < _OFTEN:
+                    points = Search(self.space, self.random, self.aims, target).run(rounds, size).points
+                    found = np.append(found, distances(points)[target])
+                    self._add(points)
+                misses[target] = float(found.min())
+        return misses
+
+    def followed(self, rounds: int, size: int) -> "Search":
+        """A search that goes on from the best points of this one, in far wider boxes."""
+        far = Search(self.space.widened(), self.random, self.aims)
+        with np.errstate(all="ignore"):
+            points = np.unique(self._leaders(5), axis=0)
+            sizes = np.maximum(self.space.radius(points), 1)[:, None]
+            large = np.where(np.isfinite(points) & (abs(points) > 2) & (self.space.span > 0), points, 0)
+            stretched = [points + (radius / sizes - 1) * large for radius in far.space.radii[2:]]
+            far._add(np.vstack([self.points, *stretched]))
+        return far.run(rounds, size)
+
+    def best(self, aim: Aim, box: int) -> ScoredPoint:
         scores = np.where(self.boxes <= box, self.scores[aim], -np.inf)
-        return Found(float(scores.max()), self.space, self.points[scores.argmax()])
+        return ScoredPoint(float(scores.max()), self.space, self.points[scores.argmax()])
 
     def _add(self, points: Doubles) -> None:
         points = self.space.repaired(points)
-        scores, boxes = measure(self.space, points)
+        scores, boxes = measure(self.space, points, self.target)
         for aim in (Aim.LOW, Aim.HIGH):
             rows = np.flatnonzero(
                 (scores[aim] > LARGE) & (scores[aim] < 3 * LARGE) & (boxes <= self.space.legal)
             )
             known = [
-                Found(scores[aim, row], self.space, points[row])
+                ScoredPoint(scores[aim, row], self.space, points[row])
                 for row in rows[np.argsort(self.space.radius(points[rows]))[:1]]
             ]
             known += [self.modest[aim]] if aim in self.modest else []
@@ -137,6 +191,9 @@ class Search:
         regimes = np.digitize(self.points, _REGIMES) @ self._regime_code
         rows = {}
         for aim in Aim:
+            if aim >= Aim.LEFT_ZERO:  # one example will do, and the smallest scores best
+                rows[aim, 0] = np.array([self.scores[aim].argmax()])
+                continue
             order = np.argsort(-self.scores[aim], kind="stable")
             for box in range(len(_ERRORS)):
                 inside = order[self.boxes[order] <= box]
@@ -172,6 +229,9 @@ class Search:
         other = np.take_along_axis(points, random.integers(points.shape[1], size=points.shape), axis=1)
         vanished = np.where(space.lowest > -np.inf, space.lowest, -np.inf)
         special: list[Any] = [0.0, 0.0, vanished, other, other, points[:, :1], np.round(2 * points) / 2]
+        if space.scope.landmarks:  # as in n = 500, 500·μ = λ and μ = 0.3
+            mark = random.choice(space.scope.landmarks, points.shape)
+            special += [mark, mark, -mark, other + mark, points[:, :1] + mark]
         chosen = np.choose(random.integers(len(special), size=points.shape), special)
         return np.where(random.random(points.shape) < chance, chosen, points)
 

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from boundcalc.checking.searching import LARGE, Aim, Found, measure
+from boundcalc.checking.searching import LARGE, Aim, ScoredPoint, measure
 from boundcalc.checking.spaces import SCALED_BY_N, Space
 from boundcalc.numerics.doubles import Doubles
 
 _PASSES = 3
 
 
-def simplest(found: Found, aim: Aim, enough: float) -> Found:
+def simplest(found: ScoredPoint, aim: Aim, enough: float) -> ScoredPoint:
     """A nearby problem that scores `enough`, with numbers as near to 1 and as round as can be found."""
     score, space, point = found
     highest = max(score, enough + 2 * LARGE)
@@ -33,7 +33,7 @@ def simplest(found: Found, aim: Aim, enough: float) -> Found:
                     score, point = best_of(_neighbours(space, point, place))
             if np.array_equal(before, point):
                 break
-    return Found(score, space, point)
+    return ScoredPoint(score, space, point)
 
 
 def _awkwardness(space: Space, points: Doubles) -> Doubles:

@@ -5,6 +5,7 @@ A point is a row of numbers, one for each axis of its space. Most are base-10 lo
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +52,12 @@ class Space:
         self.axes = self._axes()
         self.span, self.lowest, self.highest = np.array([axis[2:] for axis in self.axes]).T
 
+    def widened(self) -> "Space":
+        """The same space, with outer boxes that go past any number that can be typed."""
+        wide = copy(self)
+        wide.radii = (*self.radii[:2], 20_000, 1_000_000)
+        return wide
+
     def _axes(self) -> list[Axis]:
         # Under Corollary 8's hypothesis small counts suffice, and their witnesses can be certified.
         scope = self.scope
@@ -68,10 +75,10 @@ class Space:
                 scope.sign_matters and not ("w" in self.smooth and group)
             )
         for name in self.smooth:
-            ends = (
-                (1.001, 20) if name == "mu" and scope.needs_power_law else (0 if name in SPECTRA else -2, 5)
-            )
-            axes.append(Axis(f"{name} decay", 0, 0, *ends))
+            if name == "mu" and scope.needs_power_law:
+                axes.append(Axis("alpha - 1", lowest=-3, highest=2))
+            else:
+                axes.append(Axis(f"{name} decay", 0, 0, 0 if name in SPECTRA else -2, 5))
         return [axis for axis in axes if axis.name not in scope.rules]
 
     @cached_property
@@ -193,6 +200,8 @@ class Space:
         chosen = ends[:, 2 * self.scope.uses_memory - 1 :][:, :1] + 1 if self.single else cuts[:, :0]
         # An assumption with i is tightest at the first or the last coordinate of a group.
         rims = [(ends + side).clip(0, ends[:, -1:]) for side in (-1, 1) if "i" in self.scope.names]
+        named = [round(10**log) for log in self.scope.landmarks if 0 < log < _WHOLE]  # as in i = 1234
+        rims += [np.minimum([index - 1, index], ends[:, -1:]) for index in named if "i" in self.scope.names]
         edges = np.sort(
             np.hstack([0 * ends[:, :1], ends[:, :1] > -1, cuts, ends, *rims, chosen, chosen - 1]), axis=1
         )
@@ -255,7 +264,7 @@ def spaces_for(scope: Scope) -> list[Space]:
         return [Space(scope, 2, ("mu",)), *[Space(scope, 1, scope.vectors)] * scope.statement.own]
     if scope.is_plain:
         # A coordinate with λ = 0 needs a second one beside it. The paper's terms are continuous there.
-        return [Space(scope, groups) for groups in range(1, 2 + scope.statement.own)]
+        return [Space(scope, groups) for groups in range(1, 2 + scope.is_unfamiliar)]
     if "i" in scope.names:
         return [Space(scope, 1), Space(scope, 2), Space(scope, 3), Space(scope, 1, scope.vectors)]
     return [Space(scope, groups) for groups in range(1, 4 + (scope.sums > 3))]

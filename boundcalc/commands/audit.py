@@ -113,7 +113,7 @@ def audit(
         name: Audit(statement, allowed, np.random.default_rng([number, zlib.crc32(name.encode())]))
         for name, statement in chosen.items()
     }
-    steps, done = sum(len(each.spaces) for each in audits.values()), count(1)
+    steps, done = sum(each.steps for each in audits.values()), count(1)
 
     def step_done() -> None:
         if progress:

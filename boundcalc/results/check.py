@@ -29,7 +29,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ReferenceComparison:
     """The engine against the literal reference."""
 
     difference: float
@@ -43,7 +43,7 @@ class CheckResult(Result):
     accuracy: Accuracy
     digits: int | None = None
     statements: Mapping[str, Outcome]
-    reference: Comparison | None = None
+    reference: ReferenceComparison | None = None
     """Only on small problems."""
     compared_with: Literal["simulation", "approximation"] | None = None
     """In the Gaussian design, where each `exact` comes from."""

@@ -171,12 +171,54 @@ def test_what_the_search_cannot_settle_is_undecided(bound, assume, reason):
     assert reason in result.statements["bound"].note
 
 
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "inv1*if(n = 12345, 1/mu, 1) <~ inv1",
+        "n - 2 ~ n",
+        slow("joint <~ joint*if(n > 70000, if(n < 70003, 0, 1), 1)"),
+        slow("joint*(1 + exp(-(n - 5000)^2)) <= 1.5*joint"),
+        slow("sum(mu*if(i = 1234, n, 1)) <~ sum(mu)"),
+        slow("sum(mu*if(abs(lambda/mu - 7) < 1e-4, n, 1)) <~ sum(mu)"),
+        slow("sum(mu/abs(n*mu - 37.3)) <~ sum(mu)"),
+        slow("grcl.variance*if(k = 37 and d = 100, n, 1) <~ grcl.variance"),
+    ],
+)
+def test_a_bound_that_is_false_in_a_narrow_window_fails_there(cli, bound):
+    found = audited(bound)
+    assert found.verdict == "fails"
+    assert cli(f"check {found.witness} --bound '{bound}' --constants 0.01,100").code == 1
+
+
+@pytest.mark.parametrize(
+    ("bound", "wrong"),
+    [
+        ("mu*(1e12 + log(n)) <~ mu", "holds"),
+        ("mu*log(n)^3/n^0.001 <~ mu", "fails"),  # it peaks at n = e^3000
+        slow("joint*n^(1e-7) <~ joint", "holds"),
+        slow("100*joint.bias + log(log(n+9))*joint.variance <~ joint", "holds"),
+        slow("100 + sum(1/i)/100 <~ 1", "holds"),
+        slow("joint*(1 + min(n/1e40, 1)) <= 1.5*joint", "holds"),
+        slow("sum(mu*if(i > 1e20, n, 1)) <~ sum(mu)", "holds"),
+        slow("joint/(n - 777)^2 <~ joint", "holds"),
+        slow("joint/log(d) <~ joint", "holds"),
+        slow("joint*min(n, 10^5000) <~ joint", "fails"),
+        slow("sum(log(i)^2/i^1.1) <~ 1", "fails"),
+    ],
+)
+def test_what_no_witness_can_show_gets_no_wrong_verdict(bound, wrong):
+    assert audited(bound).verdict != wrong
+
+
 def test_a_constant_of_1_is_held_to_strictly():
     assert audited("inv1 <= 1/(n*mu)").verdict == "fails"
     assert audited("inv1 <= inv1*(1 - 1e-14)").verdict == "fails"
 
 
-def test_refusals(cli):
+def test_refusals(cli, tmp_path):
+    (tmp_path / "s.toml").write_text("[[statement]]\nid = 'a'\nbound = 'gamma*sum(w^2) <~ joint'")
+    with pytest.raises(InputError, match="outside a sum"):
+        audit(statements=tmp_path / "s.toml", reg="head")
     run = cli("audit theorem18")
     assert run.code == 2 and "Gaussian design" in run.err and "unknown" not in run.err
     with pytest.raises(InputError, match="left side is negative"):

@@ -12,7 +12,7 @@ from boundcalc.theory.gaussian.terms import (
 from boundcalc.theory.statements.statement import GaussianBound, Statement
 
 
-class Split:
+class HeadAndTail:
     """A task's spectrum e, split into its head and its tail."""
 
     def __init__(self, task: int, head: str, level_name: str) -> None:
@@ -47,7 +47,7 @@ class Split:
         )
 
 
-G, H = Split(0, J, "s"), Split(1, K, "t")
+G, H = HeadAndTail(0, J, "s"), HeadAndTail(1, K, "t")
 KAPPA = Quantity("kappa", H.coupling(lambda c: c.mu))
 M = H.projected(lambda c: c.mu, KAPPA)
 KAPPA_PRIME = Quantity("kappa_prime", G.coupling(M))

@@ -131,11 +131,15 @@ def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: st
         sigma=_sigma(reg),
         own=True,
     )
-    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
-        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2")
+    _require_meaning_of_gamma(statement)
     implied = {"gamma": FIXED_SIGMA, "keep": FIXED_SIGMA, "fresh": FIXED_SIGMA, "alpha": POWER_LAW}
     hypotheses = dict.fromkeys(needed for name, needed in implied.items() if name in statement.names)
     return replace(statement, hypotheses=tuple(hypotheses))
+
+
+def _require_meaning_of_gamma(statement: Statement) -> None:
+    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
+        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2")
 
 
 def _picked(
@@ -155,13 +159,15 @@ def _narrowed(
         if statement.sigma != "asked":
             raise InputError(f"--reg: {statement.id} is about --reg {statement.sigma}; drop --reg")
         statement = replace(statement, sigma=sigma)
+        with blaming(statement.id):
+            _require_meaning_of_gamma(statement)
     if not assumed:
         return statement
     for name in let.keys() & (statement.let.keys() | statement.names):
         if let[name] != statement.let.get(name):
             raise InputError(f"--let: {statement.id} has a {name} of its own; choose another name")
     texts = tuple(text._replace(assume=(*text.assume, *assumed)) for text in statement.texts)
-    return replace(statement, texts=texts, let={**let, **statement.let})
+    return replace(statement, texts=texts, let={**let, **statement.let}, narrowed=True)
 
 
 def _texts(given: Any) -> tuple[str, ...]:

@@ -100,6 +100,8 @@ class Statement:
     """The statement in one line of prose."""
     texts: tuple[CaseText, ...] = ()
     """One, or for some lemmas one for each task."""
+    trees: tuple[ParsedCase, ...] = ()
+    """In place of what the texts parse to, for a statement that is derived from another."""
     gaussian: GaussianBound | None = None
     """In place of the texts."""
     let: Mapping[str, str] = field(default_factory=dict)
@@ -109,6 +111,8 @@ class Statement:
     """Why the printed form is known not to hold."""
     own: bool = False
     """Whether a user wrote it."""
+    narrowed: bool = False
+    """Whether a user added assumptions to it."""
 
     @property
     def design(self) -> Literal["onehot", "gaussian"]:
@@ -149,7 +153,7 @@ class Statement:
     @cached_property
     def cases(self) -> tuple[ParsedCase, ...]:
         read = self._vocabulary
-        return tuple(
+        return self.trees or tuple(
             ParsedCase(
                 *read.relation(text.bound),
                 tuple(map(read.condition, text.assume)),
