@@ -94,8 +94,10 @@ class ProveResult(Result):
 
     def _report_for(self, format: Format) -> Report:
         report = self._report()
-        if format != "csv" or self.rejected:
+        if format != "csv":
             return report
+        if self.rejected:
+            return Report(tables=[Table(["rejected"], [[self.rejected]])])
         (table,) = report.tables
         rows = [
             [*row, d.witness, d.note] for row, d in zip(table.rows, self.statements.values(), strict=True)

@@ -59,15 +59,20 @@ def as_latex(report: Report) -> str:
 
 
 def _paragraph(lines: Sequence[str], ending: str = "") -> str:
-    codes = [
-        latex_text(line, breakable=True)
-        if isinstance(line, Verbatim)
-        else (latex_math if isinstance(line, Math) else latex_prose)(line)
-        for line in lines
-        if line.strip()
-    ]
-    body = "".join(f"\\noindent {code}\\par\n" for code in codes)
-    return body and f"{{\\small\\raggedright\n{body}{ending}}}"
+    body = "".join(map(_line, lines))
+    return f"{{\\small\\raggedright\n{body}{ending}}}" if any(map(str.strip, lines)) else ""
+
+
+def _line(line: str) -> str:
+    if not line.strip():
+        return "\\medskip\n"
+    if isinstance(line, Verbatim):
+        code = latex_text(line, breakable=True)
+    elif isinstance(line, Math):
+        code = r"\quad " * line.startswith(" ") + latex_math(line)
+    else:
+        code = latex_prose(line)
+    return f"\\noindent {code}\\par\n"
 
 
 def _text_width(text: str) -> float:

@@ -93,7 +93,7 @@ class _OutOfTime(Exception):
 class _Refuted(Exception):
     def __init__(self, example: Counterexample, side: Side, constant: Fraction) -> None:
         self.example = example
-        self.cause = f"left/right goes {'above' if side == 'upper' else 'below'} {float(constant):g}"
+        self.cause = f"left/right goes {'above' if side == 'upper' else 'below'} {float(constant):.7g}"
 
 
 class _SideSearch:

@@ -1,6 +1,6 @@
 """A proved statement in words and formulas."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -8,6 +8,7 @@ from boundcalc.output.report import Math
 from boundcalc.problem.syntax import Expression, Node, walk, written
 from boundcalc.proving.checker.certificates import ProvedCase
 from boundcalc.theory.statements.language import SHARP
+from boundcalc.theory.statements.statement import Statement
 
 _SETTING = (
     "Take two one-hot tasks with n ≥ 2 samples each, any spectra μ and λ that sum to at most 1, "
@@ -20,6 +21,8 @@ _SIGMAS = {
     "head": "the diagonal Σ with γ = μ where μ ≥ 1/n, and 0 elsewhere",
     "topk": "the diagonal Σ with γ = μ on the top k, and 0 elsewhere",
 }
+_LONG = 30
+"""Characters in a right side that gets a name, so as not to be written twice."""
 _NOTATION = {"q": "q(p) = (1 - p)^n", "J": "J = (mu >= 1/n)", "K": "K = (lambda >= 1/n)"}
 
 
@@ -28,33 +31,35 @@ def theorem(name: str, cases: Sequence[ProvedCase]) -> Iterator[str]:
     for number, case in enumerate(cases, 1):
         statement, part = case.statement, f", case {number}" * (len(cases) > 1)
         yield f"Theorem ({name}{part}). {_SETTING} {_SIGMAS[statement.sigma]}."
-        trees = [statement.left, statement.right, *statement.assumptions, *statement.lets.values()]
-        if definitions := _definitions(trees, statement.lets):
+        definitions, right = _definitions(statement), statement.right
+        if statement.relation == "≍" and len(written(right)) > _LONG and "R" not in statement.lets:
+            definitions, right = [*definitions, f"R = {written(right)}"], "R"
+        if definitions:
             yield "Write"
             yield from (Math(f"  {text}") for text in definitions)
         if statement.assumptions:
             yield f"Suppose that {'a' if statement.pointwise else 'every'} coordinate has"
-            yield from (Math(f"  {' '.join(text.split())}") for text in statement.texts[0].assume)
+            texts = (" ".join(text.replace("!=", "≠").split()) for text in statement.texts[0].assume)
+            yield from (Math(f"  {text}") for text in texts)
         place = " at that coordinate" if statement.assumptions else " at every coordinate"
         yield f"Then{place * statement.pointwise}, if both sides are finite,"
-        yield Math(f"  {_conclusion(case)}")
+        yield Math(f"  {_conclusion(case, right)}")
         yield ""
 
 
-def _definitions(trees: Sequence[Expression], lets: Mapping[str, Expression]) -> list[str]:
+def _definitions(statement: Statement) -> list[str]:
+    trees = [statement.left, statement.right, *statement.assumptions, *statement.lets.values()]
     used = {part.op if isinstance(part, Node) else part for tree in trees for part in walk(tree)}
-    own = [f"{word} = {written(tree)}" for word, tree in lets.items()]
+    own = [f"{word} = {written(tree)}" for word, tree in statement.lets.items()]
     return [text for word, text in _NOTATION.items() if word in used] + own
 
 
-def _conclusion(case: ProvedCase) -> str:
-    statement = case.statement
-    left, right = written(statement.left), written(statement.right)
-    if statement.relation in SHARP:
-        return f"{left} {statement.relation} {right}"
-    if isinstance(statement.right, Node) and statement.right.op in ("+", "neg"):
-        right = f"({right})"
-    scaled = {side: _multiple(proof.constant, right) for side, proof in case.proofs.items()}
+def _conclusion(case: ProvedCase, right: Expression) -> str:
+    left, relation = written(case.statement.left), case.statement.relation
+    if relation in SHARP:
+        return f"{left} {relation} {written(right)}"
+    text = f"({written(right)})" if isinstance(right, Node) and right.op in ("+", "neg") else written(right)
+    scaled = {side: _multiple(proof.constant, text) for side, proof in case.proofs.items()}
     if "upper" not in scaled:
         return f"{left} ≥ {scaled['lower']}"
     return " ≤ ".join(filter(None, [scaled.get("lower"), left, scaled["upper"]]))

@@ -10,6 +10,7 @@ import pytest
 from literal_statements import (
     awkward_problem,
     broken_by,
+    evaluate,
     law,
     mean_when_seen,
     problem,
@@ -18,8 +19,9 @@ from literal_statements import (
     total_law,
 )
 
-from boundcalc import InputError, prove
+from boundcalc import InputError, Problem, prove, risk
 from boundcalc.numerics.reals import precision
+from boundcalc.proving.checker import summands
 from boundcalc.proving.checker.inequalities import inequalities
 from boundcalc.proving.checker.kernels import kernel_bound
 from boundcalc.proving.checker.terms import Shape
@@ -83,6 +85,18 @@ def test_kernel_bounds_hold_the_literal_sum_and_the_search_claims_no_more(count)
                 math.exp(kernels.Kernel(shape, upper).logs(table.copy())[0]) for upper in (False, True)
             ]
         assert guessed[0] <= low and high <= guessed[1], (shape, spans)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_the_risks_that_the_checker_reads_are_those_of_the_engine(frozen):
+    given = Problem("0.3", spectrum2="0.6", n=5, gamma="0.2", w="3", sigma2=2, project=int(frozen), replay=2)
+    methods = risk(given).to_dict()["methods"]
+    (at,) = problem(5, 2, [("0.3", "0.6", "0.2", 3)])["coordinates"]
+    at |= {"frozen": frozen, "pooled": mean_when_seen(total_law(5, at["mu"], at["lambda"]), lambda s: 1 / s)}
+    for name, text in summands._ERRORS.items():
+        learner, part = name.split(".")
+        expected = 0.9 * (9 if part == "bias" else 2) * float(evaluate(summands._tree(text), at))
+        assert methods[learner]["exact"][part] == pytest.approx(expected, rel=1e-12), name
 
 
 ATOMS = [

@@ -3,6 +3,8 @@
 import json
 import random
 import shlex
+import shutil
+import subprocess
 
 import pytest
 from literal_statements import awkward_problem, broken_by
@@ -236,6 +238,25 @@ def test_the_result_reads_as_a_theorem():
     assert f"sum(mu) ≤ {upper:g}*(sum(lambda) + sum(both))" in text
     assert "both = mu*lambda" in text and "every coordinate has\n  mu <= 3*lambda" in text
     assert rf"$\sum (\mu ) \leq  {upper:g}\cdot (\sum (\lambda )" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_long_theorem_compiles_and_fits_the_page(tmp_path):
+    long = "sqrt(" + "*".join(["mu^2*lambda^2/(mu + lambda + 1/n)^2"] * 6) + ")"
+    result = prove(
+        bound=f"sum(a_b*w^2) ~ sum(2*{long}*w^2)",
+        let=f"a_b = {long}",
+        assume=["w² != 3", "1e-300 <= mu <= 1"],
+    )
+    body = result.render("latex")
+    assert result and r"\neq" in body
+    (tmp_path / "t.tex").write_text(
+        f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}", "utf-8"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout[-2000:]
 
 
 @pytest.mark.parametrize(
