@@ -44,8 +44,14 @@ HEAD_STEPS = 1000
 """steps in the search for a head set of Theorems 18 and 19"""
 GAUSSIAN_MATRIX = 2048
 """dimensions of matrices that do not commute, for a Gaussian formula; beyond it none is given"""
+TARGET_COLUMNS = 1000
+"""classes, or columns of numbers, in `--targets`"""
 RUNS = 10**8
 """`--runs`"""
+PLAN_RUNS = 2048
+"""runs of a simulated plan, unless `--runs` says otherwise"""
+PLAN_OPERATIONS = 10**13
+"""arithmetic operations, by estimate, in the first 16 runs of a plan without `--runs`"""
 SEED = 10**30
 """`--seed`"""
 JOBS = 256

@@ -1,18 +1,26 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output, check_plot_path, check_writable, write_plot, write_text
+from boundcalc.cli.writing import (
+    Output,
+    check_plot_path,
+    check_writable,
+    note,
+    replacing,
+    write_plot,
+    write_text,
+)
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
-_GOAL = "Goal (one of these)"
+_GOAL, _SIMULATION = "Goal (one of these)", "Simulation, on dense features and in the Gaussian design"
 
 
-class Rule(StrEnum):
+class SavedSigma(StrEnum):
     best = "best"
     topk = "topk"
 
@@ -29,14 +37,23 @@ def plan(
         str | None, option("--budget", "K", "The least risk with memory at most K.", _GOAL)
     ] = None,
     save_reg: Annotated[
-        Path | None, option("--save-reg", "FILE", "Write Σ as CSV, for --reg diag:FILE.")
+        Path | None,
+        option(
+            "--save-reg", "FILE", "Write Σ: as vectors in .npz, for --reg matrix:, or else as CSV, for diag:."
+        ),
     ] = None,
     save_rule: Annotated[
-        Rule, option("--save-rule", "RULE", "Whose Σ to write: best (the default) or topk.")
-    ] = Rule.best,
+        SavedSigma | None,
+        option("--save-rule", "RULE", "Whose Σ to write: best (the one-hot default) or topk."),
+    ] = None,
     plot: Plot = None,
-) -> None:
-    """How much memory is needed, and on which coordinates.
+    runs: Annotated[
+        str | None, option("--runs", "R", "The most data sets to draw. Default: up to 2048.", _SIMULATION)
+    ] = None,
+    seed: Annotated[str, option("--seed", "S", "Default 0.", _SIMULATION)] = "0",
+    jobs: Annotated[str, option("--jobs", "J", "Threads. Default 1.", _SIMULATION)] = "1",
+) -> int:
+    """How much memory is needed, and which way to spend it.
 
     Example: boundcalc plan --spectrum powerlaw --within 1.1
     """
@@ -45,8 +62,25 @@ def plan(
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
     with progress_bar("Planning") as progress:
-        result = plan(problem, within=within, target=target, budget=budget, progress=progress)
+        result = plan(
+            problem,
+            within=within,
+            target=target,
+            budget=budget,
+            runs=runs,
+            seed=seed,
+            jobs=jobs,
+            progress=progress,
+        )
     output.emit(result)
     write_plot(plot, result)
-    if save_reg is not None:
-        write_text("--save-reg", save_reg, result.sigma_csv(save_rule.value))
+    rule = cast(Any, save_rule and save_rule.value)
+    if save_reg is not None and save_reg.suffix.lower() == ".npz":
+        content = result.sigma(rule).to_npz()
+        with replacing("--save-reg", save_reg) as partial:
+            partial.write_bytes(content)
+        if len(result.problem.tasks) > 2:
+            note("note: Each task has its own Σ. The file has that of the last.")
+    elif save_reg is not None:
+        write_text("--save-reg", save_reg, result.sigma_csv(rule))
+    return result.exit_code()

@@ -15,7 +15,6 @@ _RANGES = (
     "gamma=1e-4:1:log:25, sigma2=0:2:0.25 or alpha=1.5,2,3. Both ends are included."
 )
 _SIMULATION = "Simulation"
-_DEFAULT_RUNS = "20"
 
 
 def sweep(
@@ -33,7 +32,7 @@ def sweep(
     ] = None,
     simulate: Annotated[bool, option("--simulate", None, "Also run the algorithms.", _SIMULATION)] = False,
     runs: Annotated[
-        str | None, option("--runs", "R", f"Runs; implies --simulate. Default {_DEFAULT_RUNS}.", _SIMULATION)
+        str | None, option("--runs", "R", "Runs; implies --simulate. Default 20.", _SIMULATION)
     ] = None,
     seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
     jobs: Annotated[str | None, option("--jobs", "J", "Threads. Default 1.", _SIMULATION)] = None,
@@ -43,10 +42,10 @@ def sweep(
 
     Example: boundcalc sweep --spectrum powerlaw --over k=0:30 --plot memory.png
     """
-    from boundcalc.commands.sweep import sweep
+    from boundcalc.commands.sweep import DEFAULT_RUNS, sweep
 
     check_plot_path(plot)
-    runs = runs or (_DEFAULT_RUNS if simulate else None)
+    runs = runs or (str(DEFAULT_RUNS) if simulate or problem.targets else None)
     if runs is None and (seed or jobs):
         raise InputError("--seed and --jobs are for a simulation; add --runs R, or drop them")
     with progress_bar("Sweeping") as progress:

@@ -63,7 +63,9 @@ def _formula(typed: Typed, result: Any) -> _Causes:
         yield _SIGMA, f"no Σ occurs in {result.id}"
 
 
-def _plan(typed: Typed, _: Any) -> _Causes:
+def _plan(typed: Typed, result: Any) -> _Causes:
+    if result.basis != "simulated":
+        yield ("--runs", "--seed", "--jobs"), "nothing is simulated for this problem"
     if "--save-reg" not in typed:
         yield ("--save-rule",), "there is no --save-reg"
 

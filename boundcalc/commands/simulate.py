@@ -35,29 +35,32 @@ def simulate(
 ) -> SimulationResult:
     """The mean risk over `runs` data sets: by default up to 2000 one-hot or 20 Gaussian ones.
 
-    The result depends on `seed` but not on `jobs`, the number of threads. Features and covariances give
-    Gaussian inputs unless the design says otherwise; `resample` draws the rows of the features instead.
+    Args:
+        problem: Features and covariances give Gaussian inputs, unless it has another design or `targets`.
+        runs: The number of data sets.
+        seed: It fixes the result.
+        jobs: The number of threads, which does not change the result.
+        resample: Draw the real rows of the features, with replacement. `targets` implies it.
+        progress: Called with the work done and the work in all.
     """
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
-    instance = resolve(parsed(as_sampled(problem)))
+    instance = resolve(parsed(as_sampled(problem, resample)))
     if instance.reg.kind == "best l2" and instance.parsed.design == "onehot":
         instance = build_model(instance).instance  # search for γ once
     sampled = _sampled_coordinates(instance)
-    sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs, resample)
+    sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
     theory = engine_for(instance).risk(instance, corollaries=False)
-    (found,), (known,), notes = simulate_beside(
-        [instance], [theory.methods], instance.warnings, sampling, progress
-    )
+    (found,), cautions = simulate_beside([instance], [theory.methods], sampling, progress)
     return SimulationResult(
         problem=summarize(instance),
         floor=theory.floor,
         runs=sampling.runs,
         seed=sampling.seed,
-        inputs="resampled" if resample else instance.parsed.design,
+        inputs=instance.parsed.inputs,
         sampled_coordinates=sampled,
-        methods=Methods.of({name: _compared(found[name], known[name]) for name in found}),
-        warnings=tuple(notes),
+        methods=Methods.of({name: _compared(found[name], theory.methods[name]) for name in found}),
+        warnings=(*instance.warnings, *cautions),
     )
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = ["SweepResult", "sweep"]
 
+DEFAULT_RUNS = 20
 _SIGMA_AXES = ("k", "memory", "gamma")
 
 
@@ -70,17 +71,19 @@ def sweep(
         by, by_values: A second axis, given in the same way. There is one row for each pair.
         chart: How `plot` draws a grid; by default as curves if `by` has few values.
         also_k: Further values of k, each with a GRCL curve of its own.
-        runs, seed, jobs, resample: With `runs`, the learners are simulated too, as by `simulate`.
+        runs, seed, jobs, resample: With `runs` or `targets`, the learners are simulated too.
         progress: Called with the work done and the work in all.
 
     >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
     [10, 32, 100]
     """
     sampling = None
+    if parsed(problem).targets and runs is None:
+        runs = DEFAULT_RUNS
     if runs is not None:
         from boundcalc.simulation.running import Sampling, as_sampled
 
-        sampling, problem = Sampling.of(runs, seed, jobs, resample), as_sampled(problem)
+        sampling, problem = Sampling.of(runs, seed, jobs), as_sampled(problem, resample)
     elif resample:
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
     if by is None and (chart is not None or by_values is not None):
@@ -102,12 +105,9 @@ def sweep(
 
         instances = [instance for line in lines for instance in _every_instance(line)]
         simulated: Sequence[Mapping[str, Simulated]]
-        simulated, methods, notes = simulate_beside(
-            instances, [r.methods for r in rows], notes, sampling, progress
-        )
-        rows = [
-            replace(row, methods=m, simulated=s) for row, m, s in zip(rows, methods, simulated, strict=True)
-        ]
+        simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
+        rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
+        notes += cautions
     length = len(rows) // (1 + len(further))
     own, *others = (tuple(rows[start : start + length]) for start in range(0, len(rows), length))
     return SweepResult(
@@ -119,7 +119,7 @@ def sweep(
         rows=own,
         runs=sampling.runs if sampling else None,
         seed=sampling.seed if sampling else None,
-        resample=resample,
+        resample=parsed(problem).resample,
         also_k=dict(zip(further, others, strict=True)),
         _own_k=parsed(problem).reg.text.partition(":")[2] if further else None,
         _grid_chart=chart,
@@ -190,6 +190,8 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
         values = [
             x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
         ]
+    if options.targets and name in ("sigma2", "noise2"):
+        raise InputError(f"{option}: --targets gives the labels, so there is no {name}; sweep something else")
     rule = RULES[options.reg.value.kind]
     if (
         name in _SIGMA_AXES

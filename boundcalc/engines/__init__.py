@@ -8,8 +8,8 @@ from boundcalc.problem.instance import Instance
 
 
 def engine_for(instance: Instance) -> Engine:
-    """The `ENGINE` of the module that has the name of the design."""
-    engine: Engine = import_module(f"{__name__}.{instance.parsed.design}").ENGINE
+    """The `ENGINE` of the module that has the name of the inputs."""
+    engine: Engine = import_module(f"{__name__}.{instance.parsed.inputs}").ENGINE
     if reason := engine.unsupported(instance):
         raise InputError(reason)
     return engine

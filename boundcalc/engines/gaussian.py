@@ -10,7 +10,6 @@ import numpy as np
 from boundcalc.engines.engine import Engine
 from boundcalc.engines.gaussian_ledger import Ledger
 from boundcalc.errors import AccuracyError
-from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.progress import DISPLAY
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.numerics.vectors import Size
@@ -90,17 +89,6 @@ def risks_by_memory(
         return PROJECTION if learner == "projection" else REPLAY, replace(instance, memories={learner: size})
 
     return [ledger.entry(*at(size)).method for size in sizes]
-
-
-def risk_under(instance: Instance, sigmas: Sequence[Doubles]) -> Method:
-    """GRCL's risk for Gaussian inputs, with one positive semidefinite Σ for each task after the first.
-
-    Each Σ is a d × d matrix in the basis of the instance's spectra.
-    """
-    learners = GaussianLearners(instance)
-    ledger = Ledger(learners, terms=False)
-    with ledger.one_thread():
-        return ledger.worked_out(GRCL, learners.under_matrices(sigmas)).method
 
 
 def _theorems(model: GaussianModel, ledger: Ledger, evaluated: bool) -> tuple[list[Size], dict[str, Number]]:

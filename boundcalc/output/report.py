@@ -1,6 +1,6 @@
 """What a result shows, before it is put in any format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -49,6 +49,13 @@ class Table:
     """How many leading columns are left blank where they repeat the row above."""
     wraps: bool = False
     """Whether the cells are phrases, which should wrap rather than have the table split by columns."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, Cell]]) -> "Table":
+        """From cells by their headings. A column with no cell is left out."""
+        headings = dict.fromkeys(heading for row in rows for heading in row)
+        columns = [name for name in headings if any(row.get(name) is not None for row in rows)]
+        return cls(columns, [[row.get(name) for name in columns] for row in rows])
 
     def texts(self, digits: int | None) -> list[list[str]]:
         """The cells as a person reads them."""

@@ -1,8 +1,8 @@
 """A plan from the exact one-hot risk."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.planning.goal import Found, Goal
+from boundcalc.planning.goal import FoundSize, MemoryGoal
 from boundcalc.planning.ranked import BestSigma, Freezing, TopK
 from boundcalc.planning.stored import Storing
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.accuracy import weakest
-from boundcalc.results.plan import Choice, PlanResult, SingleGamma
+from boundcalc.results.choices import NO_CHOICE, Choice, SingleGamma
+from boundcalc.results.plan import PlanResult
 from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.exact import Formula
@@ -28,8 +29,10 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
 from boundcalc.theory.tuning import best_scalar
 
+_ROUND_OFF = 1e-13
 
-def exact_plan(instance: Instance, goal: Goal, notes: Sequence[str], progress: Progress | None) -> PlanResult:
+
+def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult:
     """Sizes are chosen in doubles, and their risks then worked out to the problem's digits."""
     digits = instance.parsed.digits
     model = Model(replace(instance, parsed=replace(instance.parsed, digits=None)))
@@ -57,7 +60,7 @@ def exact_plan(instance: Instance, goal: Goal, notes: Sequence[str], progress: P
         "projection": Freezing(model, top_order),
         "replay": Storing(model),
     }
-    found: dict[str, Found] = {}
+    found: dict[str, FoundSize] = {}
     left_out: dict[str, str] = {}
     for done, (name, search) in enumerate(searches.items(), 1):
         try:
@@ -72,34 +75,38 @@ def exact_plan(instance: Instance, goal: Goal, notes: Sequence[str], progress: P
             left_out[name] = str(error)
         if progress:
             progress(done, len(searches) + 1)
-    choices = {name: _choice(one, *measured(one.model, one.learner, one.risk)) for name, one in found.items()}
+    choices: dict[str, Any] = {
+        name: _choice(one, *measured(one.model, one.learner, one.risk)) for name, one in found.items()
+    }
     head, scalar = model.under(Regulariser("head")), best_scalar(model)
     head_risk, head_ratio = measured(head, GRCL, head.risk(GRCL))
     l2 = SingleGamma(number(scalar.instance.reg.gamma), *measured(scalar, GRCL, scalar.risk(GRCL)))
     least = evaluated(model, floor) if instance.signals_differ else ball(0)
+    allowed = number(target, digits) if goal.budget is None else None
+    risks = {"ocl": number(ocl, digits), "l2": l2.risk, "head": head_risk}
     return PlanResult(
         problem=replace(summarize_model(model), digits=digits),
         accuracy=weakest(accuracies),
         digits=digits,
         within=None if goal.within is None else number(goal.within),
-        target=number(target, digits) if goal.budget is None else None,
+        target=allowed,
         budget=goal.budget,
         floor=number(least, digits),
         joint_risk=number(joint, digits),
-        ocl_risk=number(ocl, digits),
-        topk=choices["topk"],
-        best=choices.get("best"),
-        projection=choices.get("projection"),
-        replay=choices.get("replay"),
+        ocl_risk=risks["ocl"],
+        **{way: choices.get(way, NO_CHOICE) for way in searches},
         head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio),
         l2=l2,
         left_out=left_out,
-        warnings=(*instance.warnings, *notes),
+        _met=frozenset(
+            way for way, x in risks.items() if allowed is not None and x <= allowed * (1 + _ROUND_OFF)
+        ),
+        _directions=instance.parsed.matrices.basis if instance.parsed.matrices else None,
         _curves={name: (one.sizes, one.logs) for name, one in found.items()},
     )
 
 
-def _choice(found: Found, risk: Number, factor: Number | None) -> Choice:
+def _choice(found: FoundSize, risk: Number, factor: Number | None) -> Choice:
     instance, order, indices = found.model.instance, found.order, np.sort(found.order)
     gammas = np.full(len(order), np.inf)
     if found.learner is GRCL:

@@ -7,18 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.reals import Ball, Real
+from boundcalc.numerics.reals import Ball, Real, to_float
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.theory.learners import Learner
 from boundcalc.theory.model import Model
 
 
-class Goal(NamedTuple):
+class MemoryGoal(NamedTuple):
     """Exactly one is given."""
 
     within: Real | None = None
     target: Real | None = None
     budget: int | None = None
+
+    def risk_allowed(self, joint: float | None) -> float:
+        """In doubles, unless the goal is a budget."""
+        return to_float(self.target or 0) if self.within is None else to_float(self.within) * (joint or 0)
 
 
 def meets(log_risk: Any, log_target: float) -> Any:
@@ -27,7 +31,7 @@ def meets(log_risk: Any, log_target: float) -> Any:
     return log_risk <= log_target + slack
 
 
-class Found(NamedTuple):
+class FoundSize(NamedTuple):
     learner: Learner
     model: Model
     """With the memory that was chosen."""

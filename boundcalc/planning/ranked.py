@@ -15,7 +15,7 @@ from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.reals import ball
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection, Size
-from boundcalc.planning.goal import Found, meets
+from boundcalc.planning.goal import FoundSize, meets
 from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.best import farthest_ranked, improvable
 from boundcalc.theory.coordinate import Coordinate
@@ -82,11 +82,11 @@ class TopK:
     def kept(self, sized: Model) -> list[Selection]:
         return sized.kept
 
-    def within_budget(self, budget: int) -> Found:
+    def within_budget(self, budget: int) -> FoundSize:
         scan = self._scan(int(min(budget, self.candidates(self.later[-1]).size)))
         return self._found(scan, scan.least(), True)
 
-    def smallest_memory(self, log_target: float) -> Found:
+    def smallest_memory(self, log_target: float) -> FoundSize:
         """The least size that meets the target; failing that, the one with the least risk."""
         size = self.candidates(self.later[-1]).size
         for scan in self._growing(size):
@@ -141,14 +141,16 @@ class TopK:
                 return
             ranks *= 16 if single_order else 4
 
-    def _found(self, scan: _Scan, size: int | None, reached: bool) -> Found:
+    def _found(self, scan: _Scan, size: int | None, reached: bool) -> FoundSize:
         model = self.unlimited(scan.frontier) if size is None else self.sized(size, scan.frontier)
         if scan.frontier or size is None:
             order = scan.frontier.order[: size or 0] if scan.frontier else np.empty(0, dtype=np.int64)
         else:
             order = self.kept(model)[-1].first(model.listable)
         risk = model.risk(self.learner) if size is None else arb(scan.risks[size])
-        return Found(self.learner, model, risk, size, reached, np.arange(len(scan.logs)), scan.logs, order)
+        return FoundSize(
+            self.learner, model, risk, size, reached, np.arange(len(scan.logs)), scan.logs, order
+        )
 
 
 class BestSigma(TopK):

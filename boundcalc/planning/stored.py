@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from boundcalc.planning.goal import Found, meets
+from boundcalc.planning.goal import FoundSize, meets
 from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.learners import REPLAY
 from boundcalc.theory.model import Model
@@ -30,11 +30,11 @@ class Storing:
         rough, self.margin = rough_log_risks(model)
         self.rough = cache(lambda size: rough(self._sized(size), REPLAY)) if self.margin else self.exact
 
-    def within_budget(self, budget: int) -> Found:
+    def within_budget(self, budget: int) -> FoundSize:
         sizes = self._scanned(min(self.most, budget // (len(self.model.instance.tasks) - 1)))
         return self._found(sizes, self._least(sizes), True)
 
-    def smallest_memory(self, log_target: float) -> Found:
+    def smallest_memory(self, log_target: float) -> FoundSize:
         sizes = self._scanned(self.most)
         for place, size in enumerate(sizes):
             rough = self.rough(size)
@@ -86,10 +86,10 @@ class Storing:
             before, (low, high) = size, (low, size) if meets(self.exact(size), log_target) else (size, high)
         return high
 
-    def _found(self, sizes: list[int], size: int, reached: bool) -> Found:
+    def _found(self, sizes: list[int], size: int, reached: bool) -> FoundSize:
         sizes = sorted({*sizes, size})
         logs = np.array([self.rough(scanned) for scanned in sizes])
-        return Found(
+        return FoundSize(
             REPLAY,
             self._sized(size),
             self._sized(size).risk(REPLAY),

@@ -1,5 +1,6 @@
-"""The common eigenbasis of two covariances, or what stands in for it where they do not commute."""
+"""The common eigenbasis of the covariances, or what stands in for it where they do not commute."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,22 +53,32 @@ def _range_of(factor: Doubles, floor: float) -> Doubles:
     return np.asarray(directions[sizes**2 > floor])
 
 
-def shared_basis(first: Root, second: Root) -> Doubles:
-    """Of commuting matrices. Either one alone would leave the basis open where its eigenvalues repeat."""
-    mixed = np.vstack([first.unit_factor, np.sqrt(_MIX) * second.unit_factor])
-    return _range_of(mixed, min(first.unit_floor, second.unit_floor) / 2)
+def shared_basis(*roots: Root) -> Doubles:
+    """Of commuting matrices. One alone would leave the basis open where its eigenvalues repeat."""
+    return _range_of(_mixed(roots), min(root.unit_floor for root in roots) / 2)
 
 
-def first_basis(first: Root, second: Root) -> Doubles:
-    """The eigenvectors of G. Those of H decide where eigenvalues of G repeat, and in its null space."""
-    basis, other = first.directions.copy(), second.unit_factor
+def _mixed(roots: Sequence[Root]) -> Doubles:
+    """A factor of a weighted sum of the covariances."""
+    weights = _MIX ** np.sqrt(np.arange(len(roots)))
+    return np.vstack([np.sqrt(weight) * x.unit_factor for weight, x in zip(weights, roots, strict=True)])
+
+
+def first_basis(first: Root, *later: Root) -> Doubles:
+    """The eigenvectors of G. The later tasks decide where eigenvalues of G repeat, and in its null space."""
+    basis, other = first.directions.copy(), _mixed(later)
     for tied in np.split(np.arange(len(basis)), tie_breaks(first.values)):
         if len(tied) > 1:
             within = other @ basis[tied].T
             basis[tied] = np.linalg.eigh(within.T @ within)[1].T @ basis[tied]
+    return np.vstack([basis, beyond(basis, other, min(root.unit_floor for root in later))])
+
+
+def beyond(basis: Doubles, rows: Doubles, floor: float) -> Doubles:
+    """Orthonormal directions that `rows` have outside the basis, with squared sizes above `floor`."""
     for _ in range(2):  # the second pass removes what rounding left
-        other = other - other @ basis.T @ basis
-    return np.vstack([basis, _range_of(other, second.unit_floor)])
+        rows = rows - rows @ basis.T @ basis
+    return _range_of(rows, floor)
 
 
 def tie_breaks(descending: Doubles, tie: float = TIE) -> np.typing.NDArray[np.intp]:

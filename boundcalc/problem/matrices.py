@@ -1,9 +1,10 @@
-"""--features and --covariances: two matrices, as two spectra in one basis."""
+"""--features and --covariances: a matrix for each task, as spectra in one basis."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import combinations, starmap
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _LARGEST_ENTRY = 1e100
 _SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
 _COARSEST_ROUNDING = 5e-3
-_LAPACK_DIGITS = 15
+LAPACK_DIGITS = 15
 _UNREFINED_DIGITS = 9  # the most that a risk keeps of those
 
 
@@ -34,15 +35,16 @@ class Matrices:
     basis: Doubles
     """Its rows are the common directions, in the coordinates of the matrices' columns."""
     spectra: Sequence[Data]
-    """The diagonals of G and H in that basis."""
+    """The diagonals of the covariances G, H, … in that basis."""
     ranks: Sequence[int]
     commutator: float = 0.0
+    """The largest over the pairs of tasks."""
     off_diagonal: float = 0.0
-    """The larger of the shares of G and of H that the spectra leave out."""
+    """The largest share of a covariance that its spectrum leaves out."""
     one_hot: bool | None
     """Whether the inputs are; None if covariances cannot tell."""
     roots: Sequence[Doubles] | None = None
-    """F in that basis, with FᵀF = G and H. None if they were diagonal as given."""
+    """F in that basis, with FᵀF the covariance. None if they were diagonal as given."""
     whitened: Sequence[Doubles] = ()
     """Of features: Z, with ZF the rows in that basis."""
     given: Sequence[files.Matrix] = ()
@@ -68,8 +70,26 @@ class Matrices:
         return [
             *notes,
             f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
-            "problem with the same diagonals; `simulate` can use the matrices as they are.",
+            "problem with the same diagonals; `simulate` and `plan` use the matrices as they are.",
         ]
+
+    def roots_in(self, size: int) -> list[Doubles]:
+        """Each task's F on the first `size` directions."""
+        roots = self.roots or [np.diag(np.sqrt(data.column.doubles)) for data in self.spectra]
+        return [fitted_to(root, size) for root in roots]
+
+    def including(self, rows: Doubles) -> "Matrices":
+        """With a basis that also spans `rows`. A Σ can tie directions that no task has to the others."""
+        outside = eigenbasis.beyond(self.basis, rows / (np.abs(rows).max(initial=0) or 1), TIE**2)
+        if not len(outside):
+            return self
+        zeros = [Fraction(0)] * len(outside)
+        return replace(
+            self,
+            basis=np.vstack([self.basis, outside]),
+            spectra=[_exact_data(x.column.origin, [*(x.column.exact or ()), *zeros]) for x in self.spectra],
+            roots=self.roots_in(len(self.basis) + len(outside)),
+        )
 
     def to_digits(self, digits: int) -> "Matrices":
         """The same with spectra and a basis that are good to `digits`, or an AccuracyError."""
@@ -82,7 +102,7 @@ class Matrices:
         if self.roots is None:
             return {}
         rough = [data.column.doubles for data in self.spectra]
-        refined = refinement.refine(self.given, self.kind, self.basis, rough, digits)
+        refined = len(rough) == 2 and refinement.refine(self.given, self.kind, self.basis, rough, digits)
         if refined and not any(map(_loses_a_tie, self.spectra, refined.spectra)):
             spectra = [
                 _exact_data(*task, digits + refinement.SPARE_DIGITS)
@@ -95,11 +115,12 @@ class Matrices:
         reached = max(0, min(_UNREFINED_DIGITS, int(-math.log10(error)) - 1))
         if digits > reached:
             raise AccuracyError(
-                f"--digits: reached {reached} of the {digits} digits (the matrices have over "
-                f"{refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
-                "rounding); ask for fewer, or give the eigenvalues themselves with --spectrum"
+                f"--digits: reached {reached} of the {digits} digits (the matrices are more than two, or "
+                f"have over {refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each "
+                "other only to rounding); "
+                "ask for fewer, or give the eigenvalues themselves with --spectrum"
             )
-        return {"spectra": [Data(replace(data.column, right_digits=_LAPACK_DIGITS)) for data in self.spectra]}
+        return {"spectra": [Data(replace(data.column, right_digits=LAPACK_DIGITS)) for data in self.spectra]}
 
     def rotated(self, w: Spec) -> Spec:
         """Values, one for each column, in the common basis. A formula in i is read there as it is."""
@@ -111,10 +132,10 @@ class Matrices:
                 f"it has {vector.size} entries, and the matrices have {columns} columns; give one for each"
             )
         values = vector.doubles(columns)
-        _require_range(values, "it")
+        require_range(values, "it")
         if self.digits is None or (self.roots is not None and self.fine_basis is None):
             return Data(
-                files.Column("--w", self.basis @ values, None, None, (), self.digits and _LAPACK_DIGITS)
+                files.Column("--w", self.basis @ values, None, None, (), self.digits and LAPACK_DIGITS)
             )
         exact = [vector.exact(index) for index in range(1, columns + 1)]
         right_digits = self.digits + refinement.SPARE_DIGITS
@@ -129,6 +150,12 @@ class Matrices:
             return _exact_data("--w", [refinement.as_fraction(x, self.digits) for x in balls], right_digits)
 
 
+def fitted_to(matrix: Doubles, size: int) -> Doubles:
+    """Its first `size` columns, with zeros for those that it lacks."""
+    missing = size - matrix.shape[1]
+    return np.pad(matrix, [(0, 0), (0, missing)]) if missing > 0 else matrix[:, :size]
+
+
 def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
     """Whether an eigenvalue that was taken for some 1/n is only near it, so that J would hang on rounding."""
     return any(
@@ -139,37 +166,42 @@ def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
 def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with threadpool_limits(1, user_api="blas"):
-        pair = [_matrix(source, place) for place, source in enumerate(given, 1)]
-        return replace(_read(kind, pair), given=pair)
+        matrices = [_matrix(source, place) for place, source in enumerate(given, 1)]
+        for other in matrices[1:]:
+            _require_same_columns(matrices[0], other)
+        return replace(_read(kind, matrices), given=matrices)
 
 
-def _read(kind: str, pair: Sequence[files.Matrix]) -> Matrices:
-    origins, arrays = tuple(m.origin for m in pair), tuple(m.values for m in pair)
-    first, second = (matrix.names or [] for matrix in pair)
-    if first != second and sorted(first) == sorted(second):
+def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
+    names = [matrix.names or [] for matrix in (first, other)]
+    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
         raise InputError(
-            f"{origins[0]} and {origins[1]} have their columns in different orders; use one order"
+            f"{first.origin} and {other.origin} have their columns in different orders; use one order"
         )
-    if arrays[0].shape[1] != arrays[1].shape[1]:
+    if first.values.shape[1] != other.values.shape[1]:
         raise InputError(
-            f"{origins[0]} has {arrays[0].shape[1]} columns and {origins[1]} has {arrays[1].shape[1]}; "
-            "both tasks need the same features, one in each column"
+            f"{first.origin} has {first.values.shape[1]} columns and {other.origin} has "
+            f"{other.values.shape[1]}; all tasks need the same features, one in each column"
         )
+
+
+def _read(kind: str, given: Sequence[files.Matrix]) -> Matrices:
+    origins, arrays = tuple(m.origin for m in given), tuple(m.values for m in given)
     whitened: Sequence[Doubles] = ()
     if kind == "features":
         roots, whitened = zip(*map(_feature_root, arrays), strict=True)
+    elif all(_is_diagonal(a) for a in arrays):
+        return _diagonal(given)
     else:
-        arrays = tuple(map(_symmetric, pair))
-        if all(np.count_nonzero(a) == np.count_nonzero(a.diagonal() > 0) for a in arrays):
-            return _diagonal(pair)
-        roots = tuple(map(_covariance_root, arrays, origins, map(_rounding, pair)))
-    distance = eigenbasis.commutator(*roots)
+        way_out = "give a covariance matrix, or use --features for rows of samples"
+        roots = tuple(covariance_root(matrix, way_out) for matrix in given)
+    distance = max(starmap(eigenbasis.commutator, combinations(roots, 2)))
     basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
-    mu, lam = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
+    mu, *later = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
     # Matrices that commute only roughly were rounded coarsely, and so were their ties.
-    mu = _levelled(mu, _NOISE if TIE < distance <= COMMUTING else TIE)
-    order = np.lexsort((-lam, -mu))
-    basis, spectra = basis[order], [mu[order], lam[order]]
+    unordered = np.array([_levelled(mu, _NOISE if TIE < distance <= COMMUTING else TIE), *later])
+    order = np.lexsort(-unordered[::-1])
+    basis, spectra = basis[order], list(unordered[:, order])
     basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
     factors = [root.factor @ basis.T for root in roots]
     possible = distance <= COMMUTING and _may_be_one_hot(spectra)
@@ -205,12 +237,12 @@ def _matrix(source: Any, place: int) -> files.Matrix:
     matrix = files.read_matrix(source, origin=f"array {place}")
     if not matrix.values.any():
         raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
-    _require_range(matrix.values, matrix.origin)
+    require_range(matrix.values, matrix.origin)
     return matrix
 
 
-def _require_range(values: Doubles, name: str) -> None:
-    largest = np.abs(values).max()
+def require_range(values: Doubles, name: str) -> None:
+    largest = np.abs(values).max(initial=0)
     if not np.isfinite(largest):
         raise InputError(f"{name} has an entry that is not a finite double; correct it")
     if largest and not 1 / _LARGEST_ENTRY <= largest <= _LARGEST_ENTRY:
@@ -235,18 +267,19 @@ def _rounding(matrix: files.Matrix) -> Doubles:
     return np.minimum(matrix.rounding, _COARSEST_ROUNDING * largest)
 
 
-def _symmetric(given: files.Matrix) -> Doubles:
-    matrix, origin = given.values, given.origin
-    way_out = "give a covariance matrix, or use --features for rows of samples"
+def _is_diagonal(matrix: Doubles) -> bool:
+    """And positive semidefinite."""
+    return len(set(matrix.shape)) == 1 and np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal() > 0)
+
+
+def covariance_root(given: files.Matrix, way_out: str) -> Root:
+    """Refuses a matrix that is not symmetric and positive semidefinite, up to rounding."""
+    matrix, origin, rounding = given.values, given.origin, _rounding(given)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{origin} has shape {matrix.shape}, which is not square; {way_out}")
-    if (np.abs(matrix - matrix.T) > _NOISE * np.abs(matrix).max() + 2 * _rounding(given)).any():
+    if (np.abs(matrix - matrix.T) > _NOISE * np.abs(matrix).max() + 2 * rounding).any():
         raise InputError(f"{origin} is not symmetric; {way_out}")
-    return (matrix + matrix.T) / 2
-
-
-def _covariance_root(matrix: Doubles, origin: str, rounding: Doubles) -> Root:
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
     # Errors of at most E in the entries change vᵀAv by at most |v|ᵀE|v|.
     sizes = np.abs(vectors[:, values < 0])
     if (values[values < 0] + (sizes * (rounding @ sizes)).sum(axis=0) < -_NOISE * values[-1]).any():
@@ -270,21 +303,21 @@ def _levelled(values: Doubles, tie: float) -> Doubles:
     return levelled
 
 
-def _diagonal(pair: Sequence[files.Matrix]) -> Matrices:
+def _diagonal(given: Sequence[files.Matrix]) -> Matrices:
     """Of diagonal covariances. Nothing is rounded, so no eigenvalue is too small."""
-    mu, lam = (matrix.values.diagonal() for matrix in pair)
-    exact = [[matrix.exact(i, i) for i in range(len(mu))] for matrix in pair]
-    order = sorted(np.flatnonzero(mu + lam).tolist(), key=lambda i: (-exact[0][i], -exact[1][i]))
+    spectra = np.array([matrix.values.diagonal() for matrix in given])
+    exact = [[matrix.exact(i, i) for i in range(len(matrix.values))] for matrix in given]
+    order = sorted(np.flatnonzero(spectra.any(axis=0)).tolist(), key=lambda i: [-task[i] for task in exact])
     return Matrices(
         kind="covariances",
-        origins=[matrix.origin for matrix in pair],
-        basis=np.eye(len(mu))[order],
+        origins=[matrix.origin for matrix in given],
+        basis=np.eye(spectra.shape[1])[order],
         spectra=[
             _exact_data(matrix.origin, [values[i] for i in order])
-            for matrix, values in zip(pair, exact, strict=True)
+            for matrix, values in zip(given, exact, strict=True)
         ],
-        ranks=[int(np.count_nonzero(spectrum)) for spectrum in (mu, lam)],
-        one_hot=_may_be_one_hot([mu, lam]) and None,
+        ranks=np.count_nonzero(spectra, axis=1).tolist(),
+        one_hot=_may_be_one_hot(list(spectra)) and None,
     )
 
 

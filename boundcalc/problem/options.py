@@ -30,7 +30,7 @@ class ProblemOptions:
     _: KW_ONLY
     alpha: NumberLike | None = None
     tasks: Sequence[SpecLike] = ()
-    """The tasks after the second."""
+    """The tasks after the second: spectra, or matrices beside `features` or `covariances`."""
     w: SpecLike | None = None
     n: NumberLike | None = None
     n2: NumberLike | None = None
@@ -54,6 +54,8 @@ class ProblemOptions:
     labels: str | int | None = None
     features: Sequence[MatrixLike] | None = None
     covariances: Sequence[MatrixLike] | None = None
+    targets: Sequence[MatrixLike] | None = None
+    """The real labels of each feature matrix, in place of `w` and `sigma2`."""
 
 
 OPTIONS = tuple(option.name for option in dataclasses.fields(ProblemOptions))

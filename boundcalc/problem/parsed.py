@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -30,12 +30,14 @@ from boundcalc.problem.values import whole_number
 
 if TYPE_CHECKING:
     from boundcalc.problem.matrices import Matrices
+    from boundcalc.problem.targets import RealLabels
 
 T = TypeVar("T")
 
 DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
 DESIGNS = ("onehot", "gaussian")
 _MATRIX_OPTIONS = ("features", "covariances")
+_MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
 MEMORY_OPTIONS = {"projection": "project", "replay": "replay"}
 """The learners that are asked for with a size, and their options."""
@@ -83,6 +85,14 @@ class Parsed:
     notes: tuple[str, ...] = ()
     matrices: "Matrices | None" = None
     """Where the spectra come from --features or --covariances."""
+    targets: "RealLabels | None" = None
+    resample: bool = False
+    """Whether the inputs are the real rows of the features, drawn with replacement."""
+
+    @property
+    def inputs(self) -> str:
+        """onehot, gaussian or resampled."""
+        return "resampled" if self.resample else self.design
 
     @property
     def signals(self) -> list[Given[Spec]]:
@@ -133,14 +143,16 @@ def _entry(option: str, given: Any) -> Given[Expression]:
     return number(option, given)
 
 
-def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
+def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = False) -> Parsed:
     def optional(name: str) -> Given[Expression] | None:
         return None if options[name] is None else number(f"--{name}", options[name])
 
     _refuse_conflicts(options)
     reader = _SpecReader(options, loaded)
     matrices = reader.matrices()
-    tasks = reader.tasks(matrices)
+    tasks, targets = reader.tasks(matrices), reader.targets(matrices)
+    unused = [name for name in _MADE_UP_LABELS if targets and options[name] is not None]
+    options = {**options, **dict.fromkeys(unused)}
     w = reader.spec("--w", options["w"])
     w2 = None if options["w2"] is None else reader.spec("--w2", options["w2"])
     if w2 and w2.value in (w.value, Reverse(None)):
@@ -167,10 +179,24 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded) -> Parsed:
         digits=None
         if options["digits"] is None
         else count_option("--digits", options["digits"], 1, limits.DIGITS),
+        notes=(
+            *(targets.notes if targets else ()),
+            *(f"--{name} has no effect: --targets gives the labels." for name in unused),
+        ),
+        targets=targets,
+        resample=resample,
     )
+    factor = result.reg.value.factor
+    if matrices is None and factor is None:
+        return _joined_by_label(result, loaded, options["labels"])
+    from boundcalc.problem.in_basis import in_common_basis, with_sigma_matrix
+
     if matrices is not None:
-        return _in_common_basis(result, matrices)
-    return _joined_by_label(result, loaded, options["labels"])
+        return in_common_basis(result, matrices)
+    result = _joined_by_label(result, loaded, options["labels"])
+    if result.labels is not None or factor is None:
+        raise InputError("--reg: a matrix has no labels to pair with those of the tasks; use diag:FILE")
+    return with_sigma_matrix(result, factor)
 
 
 def check_design(design: Any) -> None:
@@ -204,7 +230,7 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
 def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
     named = (*_MATRIX_OPTIONS, "spectrum", "spectrum2", "labels")
     given, *others = (f"--{name}" for name in named if options[name] is not None)
-    for other in [*others, *["--task"] * bool(options["tasks"])]:
+    for other in others:
         raise InputError(f"{given} gives both tasks, so {other} cannot go with it; drop one of them")
 
 
@@ -228,21 +254,35 @@ class _SpecReader:
         self.alpha = number("--alpha", options["alpha"])
         self.labels = None if options["labels"] is None else str(options["labels"])
 
+    def _once(self, kind: str, given: Sequence[Any], read: Callable[[], T]) -> T:
+        key = (kind, *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given))
+        if key not in self.loaded:
+            self.loaded[key] = (tuple(given), read())  # holding `given` keeps its ids from being reused
+        found: T = self.loaded[key][1]
+        return found
+
     def matrices(self) -> "Matrices | None":
         kind = next((name for name in _MATRIX_OPTIONS if self.options[name] is not None), None)
         if kind is None:
             return None
         from boundcalc.problem.matrices import read_matrices
 
-        given = self.options[kind]
         with blaming(f"--{kind}"):
-            if not isinstance(given, list | tuple) or len(given) != 2:
+            if not isinstance(first := self.options[kind], list | tuple) or len(first) < 2:
                 raise InputError("expected two matrices, one for each task; give them as a list")
-            key = (kind, *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given))
-            if key not in self.loaded:
-                self.loaded[key] = (tuple(given), read_matrices(kind, given))
-        matrices: Matrices = self.loaded[key][1]
-        return matrices
+            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
+            if len(given := [*first, *further]) > limits.TASKS:
+                raise InputError(f"a problem has at most {limits.TASKS} tasks")
+            return self._once(kind, given, lambda: read_matrices(kind, given))
+
+    def targets(self, matrices: "Matrices | None") -> "RealLabels | None":
+        if (given := self.options["targets"]) is None:
+            return None
+        from boundcalc.problem.targets import read_real_labels
+
+        sources = [matrices, *(given if isinstance(given, list | tuple) else [given])]
+        with blaming("--targets"):
+            return self._once("targets", sources, lambda: read_real_labels(given, matrices))
 
     def tasks(self, matrices: "Matrices | None") -> tuple[Given[Spec], ...]:
         if matrices is not None:
@@ -272,18 +312,15 @@ class _SpecReader:
         from boundcalc import files
 
         signed = option in ("--w", "--w2")
-        is_path = isinstance(given, str | os.PathLike)
-        key = (os.fspath(given) if is_path else id(given), folder, self.labels, signed)
-        if key not in self.loaded:
-            if is_path:
-                column = files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
-            elif isinstance(given, Mapping):
-                column = files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
-            else:
-                column = files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
-            self.loaded[key] = (given, Data(column))  # holding `given` keeps its id from being reused
-        data: Data = self.loaded[key][1]
-        return data
+
+        def column() -> files.Column:
+            if isinstance(given, str | os.PathLike):
+                return files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
+            if isinstance(given, Mapping):
+                return files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
+            return files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
+
+        return self._once(repr((folder, self.labels, signed)), [given], lambda: Data(column()))
 
     def regulariser(self) -> Given[RegSpec]:
         for name, kind in _SHORT_FORMS.items():
@@ -300,34 +337,16 @@ class _SpecReader:
             kind, argument = split_reg(text) if isinstance(text, str) else ("diag", text)
             if kind == "population" and self.options["design"] != "gaussian":
                 kind = "topk"  # the one-hot top k is that of the true spectrum
+            if kind == "matrix":
+                from boundcalc.problem.sigma_matrix import read_sigma
+
+                factor = self._once(kind, [folder, argument], lambda: read_sigma(argument, folder).factor)
+                return Given("--reg", text.strip(), RegSpec(kind, factor=factor))
             if kind == "diag":
                 diagonal = self.spec("--reg", InFolder(argument, folder))
                 return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))
             spec = RegSpec(kind, parse(argument) if argument else None)
         return Given("--reg", text.strip(), spec, given is None)
-
-
-def _in_common_basis(parsed: Parsed, matrices: "Matrices") -> Parsed:
-    notes: list[str] = []
-    if parsed.digits:
-        matrices = matrices.to_digits(parsed.digits)
-        tasks = zip(parsed.tasks, matrices.spectra, strict=True)
-        parsed = replace(parsed, tasks=tuple(task._replace(value=data) for task, data in tasks))
-    for option, spec in (
-        *((w.option, w.value) for w in parsed.signals),
-        ("--reg", parsed.reg.value.diagonal),
-    ):
-        if isinstance(spec, Data):
-            if spec.column.labels is not None:
-                raise InputError(f"{option}: the file has labels, and the matrices have none; remove them")
-            notes += spec.column.notes
-
-    def rotated(signal: Given[Spec]) -> Given[Spec]:
-        with blaming(signal.option):
-            return signal._replace(value=matrices.rotated(signal.value))
-
-    w, w2 = rotated(parsed.w), parsed.w2 and rotated(parsed.w2)
-    return replace(parsed, w=w, w2=w2, matrices=matrices, notes=(*notes, *matrices.notes(parsed.design)))
 
 
 def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:

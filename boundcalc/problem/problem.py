@@ -24,10 +24,11 @@ class Problem(ProblemOptions):
 
     _: KW_ONLY
     _loaded: Loaded = field(default_factory=Loaded)
+    _resample: bool = False
     _parsed: Parsed = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_parsed", parse_problem(self._options(), self._loaded))
+        object.__setattr__(self, "_parsed", parse_problem(self._options(), self._loaded, self._resample))
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in OPTIONS}

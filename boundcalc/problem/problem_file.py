@@ -73,7 +73,7 @@ def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         if key == "task":
             several = isinstance(given, list) and all(isinstance(task, str | list | dict) for task in given)
             options["tasks"] = [located(task) for task in (given if several else [given])]
-        elif key in ("features", "covariances") and isinstance(given, list):
+        elif key in ("features", "covariances", "targets") and isinstance(given, list):
             options[key] = [folder / str(name) for name in given]
         else:
             options[key] = located(given) if key in _WITH_PATHS else given

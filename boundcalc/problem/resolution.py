@@ -10,9 +10,9 @@ from fractions import Fraction
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from boundcalc import limits
-from boundcalc.errors import blaming
+from boundcalc.errors import InputError, blaming
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, Rule, Spec
+from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, SigmaRule, Spec
 from boundcalc.problem.syntax import Expression
 
 C = TypeVar("C")
@@ -45,9 +45,11 @@ class Regulariser(NamedTuple):
     """k; or m for `empirical`."""
     gamma: Any = Fraction(0)
     diagonal: Any = None
+    factor: Any = None
+    """F in doubles, if Σ = FᵀF is not diagonal."""
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> SigmaRule:
         return RULES[self.kind]
 
 
@@ -161,13 +163,21 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
         if isinstance(spec.diagonal, Reverse):
             return Regulariser(spec.kind, diagonal=like_first(spec.diagonal))
         if spec.diagonal is not None:
-            return Regulariser(spec.kind, diagonal=numbers.vector(spec.diagonal, d, False))
+            diagonal = numbers.vector(spec.diagonal, d, False)
+            return Regulariser(spec.kind, diagonal=diagonal, factor=spec.factor)
         if spec.argument is None:
+            if RULES[spec.kind].ranked:
+                raise InputError(f"it needs a size, as in {parsed.reg.text}:10")
             return Regulariser(spec.kind)
         if (counts := RULES[spec.kind].counts) is None:
             return Regulariser(spec.kind, gamma=numbers.not_negative(spec.argument))
         return Regulariser(spec.kind, numbers.count(spec.argument, *counts))
 
+    if parsed.targets and not parsed.resample:
+        raise InputError(
+            "--targets: no formula covers real labels, and the one-hot design cannot take them; "
+            "measure their risk with `boundcalc plan`, `simulate` or `sweep`"
+        )
     n = read(parsed.n, numbers.sample_size)
     n2 = n if parsed.n2 is None else read(parsed.n2, numbers.count, 1, limits.SAMPLES)
     sigma2 = read(parsed.sigma2, numbers.not_negative)

@@ -11,6 +11,7 @@ from boundcalc.problem.syntax import Expression, names, parse, split_list, subst
 
 if TYPE_CHECKING:
     from boundcalc.files import Column
+    from boundcalc.numerics.doubles import Doubles
 
 _FAMILY_FORMULAS = {"powerlaw": "i^-p", "logpower": "1/(i*log(i+1)^p)", "geometric": "p^(i-1)"}
 FAMILIES = (*_FAMILY_FORMULAS, "uniform")
@@ -63,11 +64,11 @@ class Reverse:
 Spec: TypeAlias = Family | Items | Formula | Data | Reverse
 
 RegKind: TypeAlias = Literal[
-    "none", "l2", "best l2", "topk", "population", "head", "diag", "best", "empirical", "sketch"
+    "none", "l2", "best l2", "topk", "population", "head", "diag", "matrix", "best", "empirical", "sketch"
 ]
 
 
-class Rule(NamedTuple):
+class SigmaRule(NamedTuple):
     """A kind of Σ. The engines go by these traits, and not by its name."""
 
     example: str
@@ -88,17 +89,20 @@ class Rule(NamedTuple):
 
 
 _RANKED: dict[str, Any] = {"counts": (0, limits.DIMENSION), "ranked": True}
-RULES: dict[RegKind, Rule] = {
-    "none": Rule("none", "0"),
-    "l2": Rule("l2:0.01", "{gamma}·I", "given", "given", scalar=True),
-    "best l2": Rule("l2:best", "the best γI", "gainful", "best", scalar=True),
-    "topk": Rule("topk:10", "the top {size} of {source}{sampled}", "top", "spectra", fixed=False, **_RANKED),
-    "population": Rule(
+RULES: dict[RegKind, SigmaRule] = {
+    "none": SigmaRule("none", "0"),
+    "l2": SigmaRule("l2:0.01", "{gamma}·I", "given", "given", scalar=True),
+    "best l2": SigmaRule("l2:best", "the best γI", "gainful", "best", scalar=True),
+    "topk": SigmaRule(
+        "topk:10", "the top {size} of {source}{sampled}", "top", "spectra", fixed=False, **_RANKED
+    ),
+    "population": SigmaRule(
         "population:10", "the top {size} of {source}{population}", "top", "spectra", **_RANKED
     ),
-    "head": Rule("head", "the head of {source}, where it is at least 1/n", "head", "spectra"),
-    "diag": Rule("diag:0.5,0.2", "diag({argument})", "given", "given"),
-    "best": Rule(
+    "head": SigmaRule("head", "the head of {source}, where it is at least 1/n", "head", "spectra"),
+    "diag": SigmaRule("diag:0.5,0.2", "diag({argument})", "given", "given"),
+    "matrix": SigmaRule("matrix:sigma.npz", "the matrix {argument}", "given", "given"),
+    "best": SigmaRule(
         "best:10",
         "the best diagonal of rank {size}, which needs w* and task 2",
         "gainful",
@@ -106,23 +110,25 @@ RULES: dict[RegKind, Rule] = {
         fixed=False,
         **_RANKED,
     ),
-    "empirical": Rule(
+    "empirical": SigmaRule(
         "empirical:2",
         "the frequencies seen in {source}{sightings}",
         strength="sample",
         fixed=False,
         counts=(1, limits.EMPIRICAL_THRESHOLD),
     ),
-    "sketch": Rule("sketch:10", "a CountSketch of {source} with {size} rows", fixed=False, **_RANKED),
+    "sketch": SigmaRule("sketch:10", "a CountSketch of {source} with {size} rows", fixed=False, **_RANKED),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RegSpec:
     kind: RegKind
     argument: Expression | None = None
     """γ, k or m."""
     diagonal: Spec | None = None
+    factor: "Doubles | None" = None
+    """F, if Σ = FᵀF is not diagonal."""
 
 
 def split_reg(text: str) -> tuple[RegKind, str]:
@@ -132,6 +138,8 @@ def split_reg(text: str) -> tuple[RegKind, str]:
         if kind == name:
             if kind == "empirical" and not colon:
                 return kind, "1"
+            if kind in ("topk", "population") and not colon:  # `plan` chooses the size
+                return kind, ""
             if bool(colon) != (":" in example) or (colon and not argument):
                 raise InputError(f"cannot read {quoted(text)}; write it as {example}")
             return ("best l2", "") if (kind, argument) == ("l2", "best") else (kind, argument)

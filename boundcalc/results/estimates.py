@@ -1,7 +1,7 @@
 """Means over the runs, with their standard errors."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ class Simulated:
     task1_variance: float | None = None
     task1_bias_stderr: float | None = None
     task1_variance_stderr: float | None = None
+    _: KW_ONLY
+    accuracy: tuple[float | None, ...] | None = None
+    """With class names: for each task, the share of right classes among the rows that were not drawn."""
 
 
 class Moments(NamedTuple):

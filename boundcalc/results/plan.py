@@ -1,63 +1,50 @@
-"""The result of `plan`: its tables, and the file of a saved Σ."""
+"""The result of `plan`."""
 
-import csv
-import io
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.output.documents import spreadsheet_text
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
+from boundcalc.results import saved_sigma
 from boundcalc.results.accuracy import accuracy_lines
+from boundcalc.results.caveats import percent
+from boundcalc.results.choices import Accuracies, Choice, SingleGamma
+from boundcalc.results.simulation import accuracy_cells, runs_lines
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
+
+if TYPE_CHECKING:
+    from boundcalc.problem.sigma_matrix import LowRankSigma
 
 WAYS = {"topk": "top k", "best": "best Σ", "projection": "projection", "replay": "replay"}
 """The ways to spend memory, by their keys."""
-SAVED_HEADING = "# boundcalc regulariser, format 1"
+SavedRule = Literal["best", "topk"]
 
+_SIZES = {"topk": "k", "projection": "K", "replay": "M"}
 _SHOWN = 15
-_ROUND_OFF = 1e-13
 _LINEAR_AXIS_UP_TO = 200
-_AS_GOOD_AS_INFINITE = 1e40
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choice:
-    k: int | None
-    """None if the goal cannot be met; `risk` is then the least that the rule can reach."""
-    risk: Number
-    ratio: Number | None
-    """Over the joint risk."""
-    reached: bool = True
-    least_at: int | None = None
-    """If the goal cannot be met: the memory of the least risk, or None if that is unlimited."""
-    indices: tuple[int, ...] = ()
-    """What to keep, most important first."""
-    labels: tuple[str | None, ...] | None = None
-    gammas: tuple[float, ...] = ()
-    """For the last task."""
-
-
-@dataclass(frozen=True)
-class SingleGamma:
-    gamma: Number
-    risk: Number
-    ratio: Number | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlanResult(DrawableResult):
     problem: ProblemSummary
     basis: Literal["exact", "approximation", "simulated"] = "exact"
+    inputs: str = "onehot"
+    """onehot, gaussian or resampled."""
+    directions: Literal["population", "sample"] = "population"
+    """Whether the top k are those of the true covariance, or of the sample's."""
+    runs: int | None = None
+    shared_runs: int | None = None
+    """Those that measured every way. The others measured only the top k, OCL and joint learning."""
+    seed: int | None = None
     accuracy: Accuracy
     digits: int | None
     within: Number | None
@@ -65,32 +52,81 @@ class PlanResult(DrawableResult):
     """The risk to reach, also where it follows from `within`."""
     budget: int | None
     floor: Number = 0.0
-    joint_risk: Number
-    ocl_risk: Number
+    joint_risk: Number | Any
+    """None, like `ocl_risk`, where a Gaussian formula is missing."""
+    joint_stderr: float | None = None
+    joint_tolerance: float | None = None
+    joint_accuracy: Accuracies = None
+    ocl_risk: Number | Any
+    ocl_stderr: float | None = None
+    ocl_tolerance: float | None = None
+    ocl_accuracy: Accuracies = None
     topk: Choice
-    best: Choice | Any
-    """None, like the next two, if it is in `left_out`."""
-    projection: Choice | Any
-    replay: Choice | Any
+    best: Choice
+    projection: Choice
+    replay: Choice
     """Its k is M, the samples stored of each earlier task."""
     head: Choice
     """The paper's prescription: k = #J."""
     l2: SingleGamma
     left_out: Mapping[str, str] = field(default_factory=dict)
     """By its key, why a way was not searched."""
+    cautions: tuple[str, ...] = ()
+    """Reasons to doubt the figures. The table shows them."""
     cheapest: str | None = field(init=False)
     """ocl, l2, topk, projection or replay: what meets the goal with the least memory, if anything does.
 
     With a budget, what has the least risk. The best Σ is not among them, as it is no algorithm.
     """
+    _met: frozenset[str]
+    """Those of ocl, l2 and head that meet the goal."""
     _curves: Mapping[str, tuple[Doubles, Doubles]] = field(repr=False, compare=False)
     """By way: sizes, and the logarithm of the risk at each."""
+    _directions: Doubles | None = field(default=None, repr=False, compare=False)
+    """Of matrices: the rows that the `indices` of a choice count."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "cheapest", next(iter(self._ranking()), None))
 
+    def exit_code(self) -> int:
+        """3 if no k is shown to meet the goal, but some may."""
+        return 3 if self.topk.k is None and self.topk.at_least is not None else 0
+
+    def sigma_csv(self, rule: SavedRule | None = None) -> str:
+        """The chosen Σ as the text of a file that `--reg diag:FILE` reads.
+
+        Args:
+            rule: Whose Σ. By default the best one in an exact plan, and else the top k.
+        """
+        rule = self._saved(rule)
+        return saved_sigma.as_csv(getattr(self, rule), self.problem, WAYS[rule])
+
+    def sigma(self, rule: SavedRule | None = None) -> "LowRankSigma":
+        """The Σ of the last task as `vectors` and `gammas`, in the columns and the scale of the features.
+
+        Its `to_npz()` gives the bytes of a file that `--reg matrix:FILE` reads.
+
+        Args:
+            rule: As in `sigma_csv`.
+        """
+        return saved_sigma.as_vectors(getattr(self, self._saved(rule)), self.problem, self._directions)
+
+    def _saved(self, rule: SavedRule | None) -> SavedRule:
+        rule = rule or ("best" if self.basis == "exact" else "topk")
+        if rule in self.left_out:
+            raise InputError(f"--save-reg: {self._why_left_out(rule)} Save the top k with --save-rule topk.")
+        if getattr(self, rule).size is None:
+            raise InputError(
+                "--save-reg: the goal cannot be met with any finite Σ; loosen it, or give --budget K"
+            )
+        return rule
+
+    def _why_left_out(self, way: str) -> str:
+        return f"The {WAYS[way]} rule is left out: {self.left_out[way]}."
+
     def _ways(self) -> dict[str, Choice]:
-        return {way: choice for way in WAYS if (choice := getattr(self, way))}
+        return {way: getattr(self, way) for way in WAYS if way not in self.left_out}
 
     def _stored(self, way: str, size: int) -> int:
         """Vectors. Replay keeps its samples for each earlier task."""
@@ -98,43 +134,15 @@ class PlanResult(DrawableResult):
 
     def _ranking(self) -> list[str]:
         """The algorithms that meet the goal, best first. One number counts as less than one vector."""
-        costs: dict[str, tuple[float, Number]] = {"ocl": (0, self.ocl_risk)}
+        costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}
         if self.l2.gamma and self.budget != 0:
             costs["l2"] = (0.5, self.l2.risk)
         if self.target is not None:
-            costs = {way: cost for way, cost in costs.items() if self._meets(cost[1])}
+            costs = {way: cost for way, cost in costs.items() if way in self._met}
         for way, choice in self._ways().items():
             if way != "best" and choice.k:
                 costs[way] = (self._stored(way, choice.k), choice.risk)
         return sorted(costs, key=lambda way: costs[way][:: 1 if self.budget is None else -1])
-
-    def sigma_csv(self, rule: Literal["best", "topk"] = "best") -> str:
-        """The chosen Σ as the text of a file that `--reg diag:FILE` reads."""
-        choice: Choice = getattr(self, rule)
-        if rule in self.left_out:
-            raise InputError(f"--save-reg: {self.left_out[rule]}; save the top k with --save-rule topk")
-        if len(self.problem.tasks) > 2:
-            raise InputError(
-                f"--save-reg: with more than two tasks each has its own Σ; use --reg {rule}:K instead"
-            )
-        if choice.k is None and choice.least_at is None:
-            raise InputError(
-                "--save-reg: the goal cannot be met with any finite Σ; loosen it, or give --budget K"
-            )
-        gammas = [repr(min(gamma, _AS_GOOD_AS_INFINITE)) for gamma in choice.gammas]
-        text = io.StringIO()
-        text.write(f"{SAVED_HEADING}\n# {WAYS[rule]}, rank {len(gammas)}, for n = {self.problem.n}\n")
-        labels = [spreadsheet_text(label) for label in choice.labels or () if label is not None]
-        if gammas and len(labels) == len(gammas):
-            writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-            text.write("label,gamma\n")
-            writer.writerows(zip(labels, gammas, strict=True))
-        else:
-            by_index = dict(zip(choice.indices, gammas, strict=True))
-            text.writelines(
-                ["gamma\n", *(f"{by_index.get(i, 0)}\n" for i in range(1, max(by_index, default=1) + 1))]
-            )
-        return text.getvalue()
 
     def _goal(self) -> str:
         if self.target is None:
@@ -143,45 +151,47 @@ class PlanResult(DrawableResult):
         return f"Goal: a risk of at most {brief(self.target)}{factor}"
 
     def _report(self) -> Report:
-        def row(name: str, memory: Cell, risk: Number, factor: Number | None, met: bool) -> list[Cell]:
-            return [name, memory, risk, Short(factor), "yes" if met else "no"]
+        def row(name: str, memory: Cell, found: Choice | SingleGamma, met: bool | None) -> dict[str, Cell]:
+            return {
+                "rule": name,
+                "memory": memory,
+                "risk": found.risk,
+                "stderr": None if found.stderr is None else Short(found.stderr, 2),
+                "tolerance": percent(found.tolerance),
+                "× joint": None if found.ratio is None else Short(found.ratio),
+                "meets the goal": None if met is None or self.target is None else "yes" if met else "no",
+                **accuracy_cells(found.accuracy),
+            }
 
-        def way_row(way: str, choice: Choice) -> list[Cell]:
-            size = choice.k if choice.reached else choice.least_at
-            memory: Cell = "∞" if size is None else self._stored(way, size)
-            return row(WAYS[way], memory, choice.risk, choice.ratio, choice.reached)
+        def extreme(name: str) -> Choice:
+            found = {
+                key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance", "accuracy")
+            }
+            known = self.joint_risk and found["risk"] is not None
+            return Choice(ratio=found["risk"] / self.joint_risk if known else None, **found)
 
-        head, l2, ocl = self.head, self.l2, self.ocl_risk
-        rows: list[list[Cell]] = [
-            *(way_row(way, choice) for way, choice in self._ways().items()),
-            row("the paper's #J", head.k, head.risk, head.ratio, self._meets(head.risk)),
-            row(f"best single γ = {brief(l2.gamma)}", "1 scalar", l2.risk, l2.ratio, self._meets(l2.risk)),
-            row(
-                "no memory (OCL)",
-                0,
-                ocl,
-                ocl / self.joint_risk if self.joint_risk else None,
-                self._meets(ocl),
-            ),
-            ["joint learning", "all", self.joint_risk, Short(1.0 if self.joint_risk else None), None],
-        ]
-        columns = ("rule", "memory", "risk", "× joint", "meets the goal")[: 4 + (self.target is not None)]
-        missed = [WAYS[way] for way, choice in self._ways().items() if not choice.reached]
-        footer = [
-            *self._advice(),
+        l2 = self.l2
+        rows = [
             *(
-                f"The {name} rule cannot meet the goal; its row shows the least risk that it can reach."
-                for name in missed
+                row(WAYS[way], "∞" if x.size is None else self._stored(way, x.size), x, x.reached)
+                for way, x in self._ways().items()
             ),
-            *(f"The {WAYS[way]} rule is left out: {reason}." for way, reason in self.left_out.items()),
-            "The best Σ and the best γ need w* and task 2, so they are limits on what a Σ of that rank, or a "
-            "single γ, can do.",
-            *floor_lines(self.floor, self.digits),
+            row("the paper's #J", self.head.k, self.head, "head" in self._met),
+            row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2" in self._met),
+            row("no memory (OCL)", 0, extreme("ocl"), "ocl" in self._met),
+            row("joint learning", "all", extreme("joint"), None),
         ]
         return Report(
             [*header_lines(self.problem, with_sigma=False), self._goal()],
-            [Table(columns, [cells[: len(columns)] for cells in rows]), *self._kept_table()],
-            [*footer, *accuracy_lines(self.accuracy, self.digits)],
+            [Table.of([cells for cells in rows if cells["risk"] is not None]), *self._kept_table()],
+            [
+                *self._advice(),
+                *self._shortfalls(),
+                *self.cautions,
+                *self._method(),
+                *floor_lines(self.floor, self.digits),
+                *accuracy_lines(self.accuracy, self.digits),
+            ],
             self.digits,
         )
 
@@ -189,15 +199,58 @@ class PlanResult(DrawableResult):
         def phrase(way: str) -> str:
             if way in ("ocl", "l2"):
                 return "no memory at all" if way == "ocl" else f"a single γ = {brief(self.l2.gamma)}"
-            size = {"topk": "k", "projection": "K", "replay": "M"}[way]
-            return f"{WAYS[way]} with {size} = {getattr(self, way).k}"
+            return f"{WAYS[way]} with {_SIZES[way]} = {getattr(self, way).k}"
 
         ranking = self._ranking()
         best = "Cheapest" if self.budget is None else "Least risk"
-        lines = [f"{best}: {phrase(ranking[0])}." if ranking else "No algorithm here meets the goal."]
+        none = f"No algorithm here {'meets' if self.basis == 'exact' else 'is shown to meet'} the goal."
+        lines = [f"{best}: {phrase(ranking[0])}." if ranking else none]
         if self.cheapest == "l2" and (vectors := [way for way in ranking if way in WAYS]):
             lines.append(f"If γ cannot be tuned, the next is {phrase(vectors[0])}.")
         return lines
+
+    def _shortfalls(self) -> Iterator[str]:
+        unsure = [
+            f"{_SIZES[way]} = {x.at_least}"
+            for way, x in self._ways().items()
+            if x.at_least not in (None, x.k)
+        ]
+        for way, choice in self._ways().items():
+            if not choice.reached:
+                outcome = (
+                    "cannot meet the goal" if self.basis == "exact" else "meets the goal at no size tried"
+                )
+                outcome = outcome if choice.at_least is None else "is not shown to meet the goal"
+                yield f"The {WAYS[way]} rule {outcome}; its row shows the least risk that it reaches."
+        if unsure:
+            more = " More --runs can narrow that." * (self.basis == "simulated")
+            yield f"Not ruled out: sizes from {', '.join(unsure)}.{more}"
+        yield from (
+            self._why_left_out(way) for way in self.left_out if way != "best" or self.basis == "exact"
+        )
+
+    def _method(self) -> Iterator[str]:
+        if self.basis == "exact":
+            yield (
+                "The best Σ and the best γ need w* and task 2, so they are limits on what a Σ of that rank, "
+                "or a single γ, can do."
+            )
+            return
+        source = (
+            "sample's covariance" if self.directions == "sample" else "true covariance, not of a sample's"
+        )
+        yield f"The top k are those of the earlier {source}. The best γ is tuned on all the tasks."
+        if self.runs:
+            yield from runs_lines(self.problem, self.runs, self.inputs, self.seed, self.joint_accuracy, False)
+            if self.shared_runs != self.runs:
+                yield f"Projection, replay and γ are from the first {self.shared_runs} of them."
+            if self.target is not None:
+                yield "A size meets the goal only if it does so with 99.9% confidence, on the same draws."
+        else:
+            yield (
+                "The risks are from the Gaussian formulas, whose tolerance is measured and not proved. "
+                "A size may miss the goal by that much."
+            )
 
     def _chart(self) -> Chart:
         """Risk against memory for each way, to half as far again as the largest choice."""
@@ -221,12 +274,9 @@ class PlanResult(DrawableResult):
         ]
         return LineChart(ChartAxis("memory (vectors stored)", log, whole=True), RISK_AXIS, traces, levels)
 
-    def _meets(self, risk: Number) -> bool:
-        return self.target is not None and bool(risk <= self.target * (1 + _ROUND_OFF))
-
     def _kept_table(self) -> list[Table]:
         sigmas = {WAYS[way]: choice for way, choice in self._ways().items() if way in ("topk", "best")}
-        longest = max(len(choice.indices) for choice in sigmas.values())
+        longest = max(len(choice.indices) for choice in sigmas.values()) if self.basis == "exact" else 0
         columns: dict[str, list[Cell]] = {"place": [*range(1, min(longest, _SHOWN) + 1)]}
         for name, choice in sigmas.items():
             padding = [None] * _SHOWN

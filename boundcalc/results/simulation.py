@@ -1,10 +1,12 @@
 """The result of `simulate`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
+from boundcalc.results.choices import Accuracies
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Methods, Risk
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
@@ -12,8 +14,8 @@ from boundcalc.theory.learners import LEARNERS
 
 _INPUTS = {
     "onehot": "one-hot inputs and Gaussian noise",
-    "gaussian": "Gaussian inputs, with the noise integrated out",
-    "resampled": "rows of the features drawn with replacement, with the noise integrated out",
+    "gaussian": "Gaussian inputs",
+    "resampled": "rows of the features drawn with replacement",
 }
 
 
@@ -40,16 +42,36 @@ class SimulationResult(Result):
 
     def _report(self) -> Report:
         rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
-        columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+        method = runs_lines(
+            self.problem, self.runs, self.inputs, self.seed, self.methods.joint.simulated.accuracy
+        )
         return Report(
             header_lines(self.problem, with_design=False),
-            [Table(columns, [[row[column] for column in columns] for row in rows])],
-            [*floor_lines(self.floor, None), runs_line(self.runs, self.inputs, self.seed)],
+            [Table.of(rows)],
+            [*floor_lines(self.floor, None), *method],
         )
 
 
-def runs_line(runs: int, inputs: str, seed: int | None) -> str:
-    return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}; seed {seed}."
+def runs_lines(
+    problem: ProblemSummary,
+    runs: int,
+    inputs: str,
+    seed: int | None,
+    accuracy: Accuracies,
+    integrated: bool = True,
+) -> Iterator[str]:
+    """How a simulation was made. `accuracy` is that of any learner."""
+    noise = ", with the noise integrated out" * (integrated and inputs != "onehot" and not problem.targets)
+    yield f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
+    if accuracy:
+        yield "Each task's accuracy is on its rows that were not drawn." + (
+            " Where it is missing, too few were left; lower --n." * (None in accuracy)
+        )
+
+
+def accuracy_cells(accuracy: Accuracies, title: str = "accuracy") -> dict[str, Cell]:
+    shares = enumerate(accuracy or (), 1)
+    return {f"{title} {task}": None if share is None else Short(share, 3) for task, share in shares}
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
@@ -62,4 +84,5 @@ def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
         "exact": method.exact.risk if method.exact else None,
         "z": None if method.z is None else Short(method.z, 2),
         "approximation": method.approximation.risk if method.approximation else None,
+        **accuracy_cells(method.simulated.accuracy),
     }

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
+from boundcalc.output.report import Verbatim
 from boundcalc.problem.instance import ExactTask, Instance
 from boundcalc.problem.parsed import Given
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
@@ -16,6 +18,10 @@ from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
+_ANOTHER_PROBLEM = [
+    "These figures describe another problem: the one-hot one with the same diagonals as your matrices.",
+    "For the real risk, run `boundcalc plan`, or `boundcalc simulate` (on features, with --resample).",
+]
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,11 @@ class ProblemSummary:
     spectrum: str
     spectrum2: str
     tasks: tuple[TaskSummary, ...]
-    w: str
+    w: str | Any
+    """None, like `sigma2`, with real labels."""
     n: int
     n2: int
-    sigma2: Number
+    sigma2: Number | Any
     d: int | None
     """None is infinite."""
     reg: str
@@ -70,6 +77,9 @@ class ProblemSummary:
     noise2: Number | None = None
     project: int | None = None
     replay: int | None = None
+    targets: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | None = None
+    _resampled: bool = False
 
 
 def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:
@@ -91,10 +101,10 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         spectrum=tasks[0].spec,
         spectrum2=tasks[1].spec,
         tasks=tasks,
-        w=parsed.with_alpha(parsed.w),
+        w=None if parsed.targets else parsed.with_alpha(parsed.w),
         n=instance.n,
         n2=instance.n2,
-        sigma2=number(instance.sigma2),
+        sigma2=None if parsed.targets else number(instance.sigma2),
         d=None if instance.d == math.inf else int(instance.d),
         reg=reg,
         reg_description=description,
@@ -105,6 +115,9 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         noise2=number(instance.tasks[-1].sigma2) if instance.noises_differ else None,
         project=instance.memories.get("projection"),
         replay=instance.memories.get("replay"),
+        targets=parsed.targets.origins if parsed.targets else None,
+        classes=parsed.targets.classes if parsed.targets else None,
+        _resampled=parsed.resample,
     )
 
 
@@ -123,13 +136,17 @@ def _matrices(instance: Instance) -> MatrixSummary | None:
     )
 
 
-def _matrix_lines(matrices: MatrixSummary) -> list[str]:
+def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]:
+    if problem.targets:
+        classes = f"   {len(problem.classes)} classes" if problem.classes else ""
+        return [Verbatim(f"Labels  {', '.join(problem.targets)}{classes}")]
     basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
     answers = {True: "yes", False: "no", None: "unknown"}
     return [
         f"Basis   {basis}; w* is read {'by column' if matrices.w_basis == 'columns' else 'in it'}",
         f"G and H commute: {answers[matrices.commute]} (distance {matrices.commutator:.2g}, "
         f"off the diagonal {matrices.off_diagonal:.2g})   one-hot inputs: {answers[matrices.one_hot]}",
+        *_ANOTHER_PROBLEM * (problem.design == "onehot" and matrices.one_hot is False),
     ]
 
 
@@ -142,16 +159,19 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     settings = [
         f"n = {brief(problem.n)}",
         *([f"n2 = {brief(problem.n2)}"] if problem.n2 != problem.n else []),
-        f"σ² = {brief(problem.sigma2)}",
-        f"w* = {shortened(problem.w)}",
+        *([] if problem.targets else [f"σ² = {brief(problem.sigma2)}", f"w* = {shortened(problem.w)}"]),
         *([f"Σ = {problem.reg_description}"] if with_sigma else []),
-        *(["Gaussian design"] if problem.design == "gaussian" and with_design else []),
+        *(
+            ["Gaussian design"]
+            if problem.design == "gaussian" and with_design and not problem._resampled
+            else []
+        ),
     ]
     own = [
         *([] if problem.noise2 is None else [f"σ² = {brief(problem.noise2)}"]),
         *([] if problem.w2 is None else [f"w* = {shortened(problem.w2)}"]),
     ]
-    lines += [*(_matrix_lines(problem.matrices) if problem.matrices else ()), "   ".join(settings)]
+    lines += [*(_matrix_lines(problem, problem.matrices) if problem.matrices else ()), "   ".join(settings)]
     return [*lines, f"After task 1: {'   '.join(own)}"] if own else lines
 
 
@@ -186,7 +206,7 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
             else _FAMILY_NAMES[spec.name] + brief(value(spec.parameter, known))
         ]
     elif matrices := instance.parsed.matrices:
-        rank = matrices.ranks[given is instance.parsed.tasks[1]]
+        rank = matrices.ranks[instance.tasks.index(task)]
         parts = [f"{matrices.kind} {given.text}, rank {rank} of {matrices.basis.shape[1]}"]
     elif isinstance(spec, Data):
         parts = [f"{given.text}, {'by position' if spec.column.labels is None else 'by label'}"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
@@ -13,12 +13,11 @@ from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, tolerance_of
+from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import PARTS, Method, Methods
+from boundcalc.results.simulation import accuracy_cells, runs_lines
 from boundcalc.results.summary import ProblemSummary, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
-
-if TYPE_CHECKING:
-    from boundcalc.results.estimates import Simulated
 
 _AXIS_LABELS = {
     "k": "memory $k$",
@@ -42,7 +41,7 @@ _STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bo
 class SweepRow:
     value: int | Number
     methods: Methods[Method]
-    simulated: "Mapping[str, Simulated] | None" = None
+    simulated: Mapping[str, Simulated] | None = None
     floor: Number = 0.0
     by: int | Number | None = None
     """In a grid, the value of the second axis."""
@@ -141,6 +140,12 @@ class SweepResult(DrawableResult):
             columns[f"{key}.simulated.stderr" if full else f"{title} ±"] = [
                 Short(run.stderr, 2) for run in runs
             ]
+            for run in runs:
+                shares = accuracy_cells(
+                    run.accuracy, f"{key}.simulated.accuracy" if full else f"{title} accuracy"
+                )
+                for heading, cell in shares.items():
+                    columns.setdefault(heading.replace(" ", ".") if full else heading, []).append(cell)
         return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
     def _report(self, full: bool = False) -> Report:
@@ -154,7 +159,7 @@ class SweepResult(DrawableResult):
         first = f"the lines above are at {'the first pair' if self.by else 'its first value'}"
         remarks = [*filter(None, [sigma]), *[first] * bool(axes.keys() - sigmas.keys())]
         header = [
-            *header_lines(self.problem, with_sigma=sigma is None, with_design=not self.resample),
+            *header_lines(self.problem, with_sigma=sigma is None),
             f"Risk against {' and '.join(axes)}; {'; '.join(remarks)}.",
         ]
         table = Table(
@@ -163,11 +168,11 @@ class SweepResult(DrawableResult):
         methods = [row.methods[curve.method] for curve in self._curves() for row in curve.rows]
         footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:
-            from boundcalc.results.simulation import runs_line
-
-            footer.append(
-                runs_line(self.runs, "resampled" if self.resample else self.problem.design, self.seed)
-            )
+            inputs = "resampled" if self.resample else self.problem.design
+            shares = [
+                x for row in self.rows if row.simulated for x in row.simulated[JOINT.name].accuracy or ()
+            ]
+            footer += runs_lines(self.problem, self.runs, inputs, self.seed, tuple(shares))
         return Report(header, [table], footer, self.digits)
 
     def _report_for(self, format: Format) -> Report:

@@ -9,12 +9,12 @@ from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods, Risk
-from boundcalc.simulation.rounding import rounded
+from boundcalc.simulation.rounding import rounded, rounding_floor
 from boundcalc.simulation.tail import TOLERATED
 from boundcalc.theory.learners import LEARNERS
 
 _SURPRISING = 4  # standard errors
-_UNSETTLED = 0.2  # stderr/mean
+UNSETTLED = 0.2  # stderr/mean
 _HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
 _ROUNDING = 1e-12
 
@@ -26,17 +26,17 @@ def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
     return (simulated.risk - float(exact.risk)) / simulated.stderr
 
 
-def cautions(
-    instance: Instance, found: Mapping[str, Simulated], known: Methods[Method], resample: bool
-) -> Iterator[str]:
+def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[Method]) -> Iterator[str]:
     if instance.d == math.inf:
         yield (
             "d is infinite, so only the first coordinates are sampled. The others hold under "
             f"{TOLERATED:.0%} of each risk, and that is added from the exact engine."
         )
-    if instance.parsed.design == "gaussian" and not resample:
-        yield from _nearly_square(instance)
-    floor = 0.0 if instance.parsed.design == "onehot" else rounded(instance, int(instance.d)).rounding_floor
+    floor = 0.0
+    if instance.parsed.design == "gaussian":
+        yield from nearly_square(instance)
+        problem = rounded(instance, int(instance.d))
+        floor = 0.0 if instance.parsed.targets else rounding_floor(problem.spectra, problem.w)
     for name, simulated in found.items():
         title = LEARNERS[name].title
         if 0 < simulated.risk < floor:
@@ -46,9 +46,9 @@ def cautions(
                 f"{title}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
                 "That happens when the runs miss rare samples that carry the risk; raise --runs."
             )
-        elif simulated.stderr > _UNSETTLED * simulated.risk:
+        elif simulated.stderr > UNSETTLED * simulated.risk:
             yield (
-                f"{title}: a standard error is over {_UNSETTLED:.0%} of its mean, so a few runs carry "
+                f"{title}: a standard error is over {UNSETTLED:.0%} of its mean, so a few runs carry "
                 "that mean, and the true risk may be far larger; raise --runs."
             )
 
@@ -59,8 +59,10 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
     return exact is not None and abs(simulated.risk - exact.risk) > 1000 * _ROUNDING * exact.risk
 
 
-def _nearly_square(instance: Instance) -> Iterator[str]:
+def nearly_square(instance: Instance) -> Iterator[str]:
     """Least squares on Gaussian inputs blows up where the equations are about as many as the unknowns."""
+    if instance.parsed.resample:
+        return
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
     supports = [support(task.spectrum) for task in instance.tasks]
     ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
@@ -68,8 +70,10 @@ def _nearly_square(instance: Instance) -> Iterator[str]:
     fits = {f"task {task}": pair for task, pair in enumerate(zip(samples, ranks, strict=True), 1)}
     if all(n < rank for n, rank in fits.values()):
         fits["joint learning"] = (sum(samples), together)
-    if reg.kind in ("topk", "sketch") and 0 < reg.size < ranks[0] and samples[1] < ranks[1]:
-        fits["GRCL"] = (samples[1] + min(reg.size, samples[0]), together)
+    sizes = {LEARNERS[name].title: size for name, size in instance.memories.items()}
+    for name, size in {"GRCL": reg.size * reg.rule.ranked, **sizes}.items():
+        if 0 < size < ranks[0] and samples[1] < ranks[1]:
+            fits[name] = (samples[1] + min(size, samples[0]), together)
     for name, (equations, unknowns) in fits.items():
         if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
             yield (

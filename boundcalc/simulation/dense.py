@@ -1,156 +1,212 @@
-"""Gaussian inputs and resampled rows. Given the inputs, the mean over the noise is exact."""
+"""Gaussian inputs and resampled rows. Given the inputs, the mean over made-up noise is exact."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.matrices import fitted_to
 from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.simulation import designs
-from boundcalc.simulation.designs import Correlated, Diagonal, Resampled, Sample
-from boundcalc.simulation.learners import Learners, Penalty
-from boundcalc.simulation.rounding import (
-    TINY,
-    Rounded,
-    diagonal_pulls,
-    finite_dimension,
-    rounded,
-)
-from boundcalc.simulation.workers import generator
+from boundcalc.simulation.designs import DenseSample, Random, Resampled, Rows
+from boundcalc.simulation.learners import NO_PENALTY, Learners, Penalty
+from boundcalc.simulation.population import Population
+from boundcalc.simulation.rounding import diagonal_pulls, finite_dimension, rounding_floor
+from boundcalc.simulation.workers import fits_of, generator, stored_sizes
+from boundcalc.theory.gaussian.matrices import Eigen
+from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
 
-_NO_PENALTY = Penalty("none")
 _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most that the risk may follow by
-_LEAST_RESOLVED = 1e-200
+_FEWEST_UNSEEN = 200  # rows over all the runs, below which no accuracy is given
 
 
 def _penalty_rows(instance: Instance) -> int:
-    """The most rows that Σ adds to a least squares problem. Refuses a Σ that has no meaning here."""
+    """The most rows that a memory adds to a least squares problem. Refuses a Σ that has no meaning here."""
     reg, d = instance.reg, int(instance.d)
-    if instance.tasks_differ or instance.memories:
+    if reg.rule.strength == "best" or (reg.kind == "empirical" and reg.size > 1):
         raise InputError(
-            "--design: only one-hot inputs can be simulated with --w2, --noise2, --replay or --project"
-        )
-    if reg.kind == "best" or (reg.kind == "empirical" and reg.size > 1):
-        raise InputError(
-            f"--reg: {reg.kind}:{reg.size} is defined only in the one-hot design; "
-            "use topk:K, sketch:K or empirical"
+            f"--reg: {instance.parsed.reg.text} is defined only in the one-hot design; "
+            "use topk:K, sketch:K or empirical, or sweep over gamma"
         )
     earlier = sum(min(n, d) for n in instance.samples[:-1])
-    if reg.kind in ("topk", "empirical", "sketch"):
-        return int({"topk": min(reg.size, earlier), "empirical": earlier, "sketch": reg.size}[reg.kind])
-    return max(int(kept.size) % d for kept in Model(instance).kept)  # a Σ of full rank adds none
+    sizes = {
+        "topk": min(reg.size, earlier),
+        "empirical": earlier,
+        "sketch": reg.size,
+        "population": min(reg.size, d),
+    }
+    if reg.factor is not None or reg.kind in sizes:
+        rows = sizes[reg.kind] if reg.factor is None else len(reg.factor)
+    else:
+        rows = max(int(kept.size) % d for kept in Model(instance).kept)  # a Σ of full rank adds none
+    return int(max(rows, min(instance.memories.get(PROJECTION.name, 0), d)))
 
 
-def _penalty(instance: Instance, spectra: Doubles) -> Penalty:
-    reg = instance.reg
-    if reg.kind in ("topk", "empirical", "sketch"):
-        return Penalty(reg.kind, reg.size) if reg.size else _NO_PENALTY
-    pulls = diagonal_pulls(Model(instance), spectra.shape[1])
-    return Penalty("diag", pulls=pulls) if np.any(pulls) else _NO_PENALTY
+def _penalty(learner: Learner, instance: Instance, population: Population) -> Penalty:
+    reg, later = instance.reg, range(1, len(instance.tasks))
 
+    def fixed(sigmas: Sequence[Eigen], frozen: bool = False) -> Penalty:
+        anchors = [math.sqrt(instance.n2) * sigma.factor for sigma in sigmas]
+        return Penalty("fixed", anchors=anchors, frozen=frozen)
 
-def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:
-    """The spectra without eigenvalues that doubles cannot hold, if the samples cannot reach those."""
-    for number, (task, spectrum) in enumerate(zip(instance.tasks, problem.spectra, strict=True), 1):
-        held = spectrum >= TINY
-        reachable = np.count_nonzero(spectrum >= _LEAST_RESOLVED) <= sum(problem.samples)
-        if reachable and held.sum() < support(task.spectrum).size:
-            raise AccuracyError(
-                f"task {number} has eigenvalues below {TINY:g}, which the simulation cannot hold in double "
-                "precision; cut them off with --d"
-            )
-        yield np.where(held, spectrum, 0)
+    if learner in (JOINT, OCL):
+        return Penalty("joint") if learner is JOINT else NO_PENALTY
+    if learner is REPLAY:
+        return Penalty("replay", size) if (size := instance.memories[REPLAY.name]) else NO_PENALTY
+    if learner is PROJECTION:
+        size = instance.memories[PROJECTION.name]
+        if instance.parsed.resample:  # with real rows, a user has only the sample's directions
+            return Penalty("topk", size, frozen=True) if size else NO_PENALTY
+        return fixed([population.top(task, size) for task in later], frozen=True)
+    assert learner is GRCL, "each learner needs a routine here"
+    if reg.factor is not None:
+        return fixed([Eigen.of_factor(fitted_to(reg.factor, population.size))] * len(later))
+    if reg.kind == "population":
+        return fixed([population.top(task, reg.size) for task in later])
+    if not reg.rule.fixed:
+        return Penalty(reg.kind, reg.size) if reg.size else NO_PENALTY
+    pulls = diagonal_pulls(Model(instance), population.size)
+    return Penalty("diag", pulls=pulls) if np.any(pulls) else NO_PENALTY
 
 
 class DenseExperiment:
     batch_size = 1
 
-    def __init__(self, instances: Sequence[Instance], resample: bool) -> None:
-        first, size = instances[0], int(instances[0].d)
-        self.problem = rounded(first, size)
-        self.penalties = [_penalty(instance, self.problem.spectra) for instance in instances]
-        self.designs: Sequence[Diagonal | Correlated]
-        self.rank: Callable[[Doubles], int]
-        matrices = first.parsed.matrices
-        if matrices is None or matrices.roots is None:
-            spectra = list(_resolved(first, self.problem))
-            self.designs = list(map(Diagonal, spectra))
-            self.rank = (lambda matrix: min(matrix.shape)) if np.all(spectra) else designs.generic_rank
-        else:
-            roots = [
-                np.pad(root[:, :size], [(0, 0), (0, max(size - root.shape[1], 0))]) for root in matrices.roots
-            ]
-            self.designs = list(
-                map(Resampled, roots, matrices.whitened) if resample else map(Correlated, roots)
-            )
-            self.rank = designs.numerical_rank
+    def __init__(self, instances: Sequence[Instance]) -> None:
+        self.population, self.targets = Population(instances[0]), instances[0].parsed.targets
+        self.penalties = [_penalty(x, instances[place], self.population) for x, place in fits_of(instances)]
+        self.stored = [size for size in stored_sizes(instances) if size]
 
     @staticmethod
-    def doubles_needed(instances: Sequence[Instance], jobs: int, resample: bool) -> int:
+    def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
         first = instances[0]
-        d, matrices = finite_dimension(first), first.parsed.matrices
-        data, penalty = sum(min(n, d) for n in first.samples), max(map(_penalty_rows, instances))
-        rows = data + penalty
-        pool = max(map(len, matrices.whitened)) if matrices and resample else 0
-        worker = d * (6 * data + 4 * penalty + 8) + 6 * rows * min(data, d) + 4 * pool * (d + penalty)
-        return d * len(first.tasks) * (len(instances) + 4) + jobs * worker
+        d, parsed, stored = finite_dimension(first), first.parsed, stored_sizes(instances)
+        data = sum(min(part, d) for parts in _parts(first.samples, stored) for part in parts)
+        penalty = max(map(_penalty_rows, instances))
+        columns = parsed.targets.values[0].shape[1] if parsed.targets else data
+        pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
+        worker = (
+            d * (7 * data + 4 * columns + 4 * penalty + 8)
+            + (data + penalty) * (6 * min(data, d) + 3 * columns)
+            + 4 * pool * (d + penalty + columns * bool(parsed.targets))
+        )
+        fixed = sum(
+            i.reg.kind in ("population", "matrix") or PROJECTION.name in i.memories for i in instances
+        )
+        return d * len(first.tasks) * (len(instances) + 4 + fixed * penalty) + jobs * worker
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
-        random = generator(seed, index)
-        data = [design.draw(random, n) for design, n in zip(self.designs, self.problem.samples, strict=True)]
-        sketching = partial(generator, seed, index)
-        try:
-            if index:
-                yield from self._measures(data, sketching)
-            else:
-                yield from self._checked_measures(data, sketching, random)
-        except np.linalg.LinAlgError:
-            raise _ill_conditioned() from None
-
-    def _checked_measures(
-        self, data: Sequence[Sample], sketching: Callable[[int, int], designs.Random], random: designs.Random
-    ) -> Iterator[Doubles]:
-        """A run that is repeated with other last digits, which shows whether rounding decides its result."""
-        nudged = [s._replace(factor=s.factor * random.normal(1, _NUDGE, s.factor.shape)) for s in data]
-        floor = self.problem.rounding_floor
+        random, population = generator(seed, index), self.population
+        drawn = [
+            [design.draw(random, size) for size in parts]
+            for design, parts in zip(population.designs, _parts(population.samples, self.stored), strict=True)
+        ]
+        rows = self._with_noise(drawn)
+        measures = partial(self._measures, drawn=drawn, stream=(seed, index))
+        if index:
+            yield from measures(rows)
+            return
+        # The first run is repeated with other last digits, which shows whether rounding decides its result.
         for found, again in zip(
-            self._measures(data, sketching), self._measures(nudged, sketching), strict=True
+            measures(rows), measures([nudged(task, random) for task in rows]), strict=True
         ):
-            if abs(found[0, 0] - again[0, 0]) > _STEADY * found[0, 0] + floor:
-                raise _ill_conditioned()
+            if not agree(again[0], found[0], population):
+                raise ill_conditioned()
             yield found
 
-    def _measures(
-        self, data: Sequence[Sample], sketching: Callable[[int, int], designs.Random]
-    ) -> Iterator[Doubles]:
-        learners = Learners(self.problem.w, data, self.problem.samples, self.rank, sketching)
-        yield self._measured(learners.joint())
-        yield (plain := self._measured(learners.continual(_NO_PENALTY)))
-        for penalty in self.penalties:
-            yield plain if penalty is _NO_PENALTY else self._measured(learners.continual(penalty))
+    def _with_noise(self, drawn: Sequence[Sequence[DenseSample]]) -> list[list[Rows]]:
+        """Each row's noise gets a column of the labels, in units of the largest σ."""
+        population, tasks = self.population, []
+        width, largest = population.w.shape[1], max(population.noises)
+        for design, parts, noise in zip(population.designs, drawn, population.noises, strict=True):
+            tasks.append(rows := list[Rows]())
+            for white, labels in (part.white for part in parts):
+                if noise:
+                    labels = np.hstack(
+                        [fitted_to(labels, width), math.sqrt(noise / largest) * np.eye(len(white))]
+                    )
+                    width += len(white)
+                rows.append(Rows(design.coloured(white), labels))
+        return tasks
 
-    def _measured(self, errors: Doubles) -> Doubles:
-        """Risk, bias and variance, and then the bias and variance on task 1, as a column."""
-        by_task = np.array([design.risks(errors) for design in self.designs])
-        bias = by_task[:, 0]
-        variance = self.problem.noises[0] * by_task[:, 1:].sum(axis=1)
-        return np.array([bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]])[
-            :, None
-        ]
+    def _measures(
+        self, rows: Sequence[Sequence[Rows]], drawn: Sequence[Sequence[DenseSample]], stream: tuple[int, int]
+    ) -> Iterator[Doubles]:
+        def stored(size: int) -> list[Rows]:
+            return [Rows.stacked(task[: self.stored.index(size) + 1]) for task in rows[:-1]]
+
+        def sketch(task: int, buckets: int) -> Doubles:
+            random: Random = generator(*stream, task, buckets)
+            white = np.sum([part.sketch(random, buckets) for part in drawn[task]], axis=0)
+            return population.designs[task].coloured(white)
+
+        population = self.population
+        tasks = list(map(Rows.stacked, rows))
+        learners = Learners(-population.w, tasks, population.samples, population.rank, stored, sketch)
+        try:
+            for penalty in self.penalties:
+                errors = learners.errors(penalty)
+                yield np.array([*self._risks(errors), *self._hits(errors, drawn)])[:, None]
+        except np.linalg.LinAlgError:
+            raise ill_conditioned() from None
+
+    def _risks(self, errors: Doubles) -> list[float]:
+        """Risk, bias and variance, and then the bias and variance on task 1."""
+        by_task, columns = (
+            np.array([x.risks(errors) for x in self.population.designs]),
+            self.population.w.shape[1],
+        )
+        bias = by_task[:, :columns].sum(axis=1)
+        variance = max(self.population.noises) * by_task[:, columns:].sum(axis=1)
+        return [bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]]
+
+    def _hits(self, errors: Doubles, drawn: Sequence[Sequence[DenseSample]]) -> Iterator[float]:
+        """For classes, and for each task: the rows not drawn that get their class, and all of those rows."""
+        if self.targets and self.targets.classes:
+            for design, parts, labels in zip(
+                self.population.designs, drawn, self.targets.values, strict=True
+            ):
+                assert isinstance(design, Resampled), "targets come with rows"
+                unseen = np.all([part.unseen for part in parts], axis=0)
+                scores = design.pool.inputs @ (design.root @ (self.population.w + errors))
+                yield np.sum(unseen & (scores.argmax(axis=1) == labels.argmax(axis=1)))
+                yield np.sum(unseen, dtype=float)
 
     def estimates(self, moments: Moments) -> list[Simulated]:
-        return [
-            Simulated(mean[0], stderr[0], *mean[1:], *stderr[3:])
-            for mean, stderr in zip(moments.mean.tolist(), moments.stderr.tolist(), strict=True)
-        ]
+        def estimate(mean: list[float], stderr: list[float]) -> Simulated:
+            if not self.targets:
+                return Simulated(mean[0], stderr[0], *mean[1:5], *stderr[3:5])
+            accuracy = tuple(
+                hits / rows if rows * moments.runs >= _FEWEST_UNSEEN else None
+                for hits, rows in zip(mean[5::2], mean[6::2], strict=True)
+            )
+            return Simulated(mean[0], stderr[0], accuracy=accuracy or None)
+
+        return list(map(estimate, moments.mean.tolist(), moments.stderr.tolist()))
 
 
-def _ill_conditioned() -> AccuracyError:
+def _parts(samples: Sequence[int], stored: Sequence[int]) -> list[list[int]]:
+    """The sizes of the parts in which each task is drawn, so that replay can store the first ones."""
+    cut = [[stop - start for start, stop in pairwise(sorted({0, *stored, n}))] for n in samples[:-1]]
+    return [*cut, [samples[-1]]]
+
+
+def nudged(parts: Sequence[Rows], random: Random) -> list[Rows]:
+    """With other last digits."""
+    return [part._replace(inputs=part.inputs * random.normal(1, _NUDGE, part.inputs.shape)) for part in parts]
+
+
+def agree(risks: Doubles, expected: Doubles, population: Population) -> bool:
+    floor = rounding_floor(population.spectra, population.w)
+    return bool(np.all(np.abs(risks - expected) <= _STEADY * expected + floor))
+
+
+def ill_conditioned() -> AccuracyError:
     return AccuracyError(
         "the least squares problems are too ill-conditioned for double precision, so rounding would decide "
         "the result; cut the smallest eigenvalues off with --d"

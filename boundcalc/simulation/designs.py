@@ -1,25 +1,51 @@
-"""How dense inputs are drawn. A sample X is kept as a factor R with RᵀR = XᵀX, so that n costs nothing."""
+"""How dense inputs are drawn. A sample X is kept as a factor R with RᵀR = XᵀX, so that n costs nothing.
 
-from collections.abc import Callable
+An input is drawn as z, with E zzᵀ = I, and then coloured. A label is kept as y − xᵀw̄, where w̄ is the best
+single model. The labels of a factor are turned with it: Rᵀ·labels = Xᵀ(y − Xw̄).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import structural_rank
 
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.matrices import fitted_to
 from boundcalc.simulation.onehot import draw_counts
 
 Random = np.random.Generator
 
-_DEPENDENT = 1e-10  # a singular value below this, among rows of length about 1, is rounding
+DEPENDENT = 1e-10
+"""A singular value below this, among rows of length about 1, is rounding."""
+_INDEPENDENT = 1e-6  # a triangle whose inverse condition number is above this has full rank
 
 
-class Sample(NamedTuple):
-    factor: Doubles
-    """Its rows are independent."""
+class Rows(NamedTuple):
+    inputs: Doubles
+    labels: Doubles
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Labels that lack the later columns are 0 there."""
+        if len(parts) == 1:
+            return parts[0]
+        width = max(part.labels.shape[1] for part in parts)
+        labels = [fitted_to(part.labels, width) for part in parts]
+        return cls(np.vstack([part.inputs for part in parts]), np.vstack(labels))
+
+
+class DenseSample(NamedTuple):
+    white: Rows
+    """The factor of the z. Its rows are independent."""
     sketch: Callable[[Random, int], Doubles]
-    """A CountSketch of the same X, with that many rows."""
+    """A CountSketch of the same z, with that many rows."""
+    unseen: NDArray[np.bool_] = np.zeros(0, dtype=bool)
+    """Of real rows: whether each was not drawn."""
 
 
 def bartlett(random: Random, n: int, size: int) -> Doubles:
@@ -31,76 +57,121 @@ def bartlett(random: Random, n: int, size: int) -> Doubles:
     return factor
 
 
-def _gaussian(random: Random, n: int, size: int, coloured: Callable[[Doubles], Doubles]) -> Sample:
-    factor = coloured(bartlett(random, n, size))
+def reduced(white: Rows, n: int) -> Rows:
+    """Independent rows in a triangle, with the same least squares problem as these n samples of z."""
+    size = white.inputs.shape[1]
 
-    def sketch(random: Random, buckets: int) -> Doubles:
-        # X = QR with Q uniform, and the rows of a CountSketch are orthogonal: only their lengths matter.
-        counts = draw_counts(random, n, np.full(buckets, 1 / buckets), 1, exclusive=True)[0]
-        used = np.flatnonzero(counts)
-        normal = random.standard_normal((len(used), len(factor)))
-        q, r = np.linalg.qr(np.vstack([normal, bartlett(random, n - len(used), len(factor))]))
-        mixing = np.zeros((buckets, len(factor)))
-        mixing[used] = np.sqrt(counts[used, None]) * q[: len(used)] * np.sign(r.diagonal())
-        return mixing @ factor
+    def triangle(inputs: Doubles, labels: Doubles) -> Rows:
+        both = np.asarray(np.linalg.qr(np.hstack([inputs, labels]), mode="r"))[:size]
+        return Rows(both[:, :size], both[:, size:])
 
-    return Sample(factor, sketch)
+    inputs, labels = found = triangle(*white)
+    floor = DEPENDENT * np.sqrt(float(n))
+    if (
+        abs(inputs[0, 0]) > floor / _INDEPENDENT
+        and lapack.dgecon(inputs[:, : len(inputs)], 1)[0] > _INDEPENDENT
+    ):
+        return found
+    left, sizes, directions = np.linalg.svd(inputs, full_matrices=False)
+    kept = sizes > floor
+    return triangle(sizes[kept, None] * directions[kept], left.T[kept] @ labels)
 
 
-class Diagonal:
+class Design(ABC):
+    """One task's inputs. z is standard normal, unless a subclass draws it otherwise."""
+
+    def __init__(self, offset: Doubles) -> None:
+        self.offset, self.size = offset, len(offset)
+        """A label is zᵀ·offset, before any noise."""
+
+    @abstractmethod
+    def coloured(self, white: Doubles) -> Doubles:
+        """x from z, a row each."""
+
+    @abstractmethod
+    def risks(self, errors: Doubles) -> Doubles:
+        """eᵀCe for each column e, where C is the covariance of x."""
+
+    def one_by_one(self, random: Random, n: int) -> Rows:
+        """n samples of z, in the order of their drawing."""
+        white = random.standard_normal((n, self.size))
+        return Rows(white, white @ self.offset)
+
+    def draw(self, random: Random, n: int) -> DenseSample:
+        factor = bartlett(random, n, self.size)
+
+        def sketch(random: Random, buckets: int) -> Doubles:
+            # X = QR with Q uniform, and the rows of a CountSketch are orthogonal: only their lengths matter.
+            counts = draw_counts(random, n, np.full(buckets, 1 / buckets), 1, exclusive=True)[0]
+            used = np.flatnonzero(counts)
+            normal = random.standard_normal((len(used), len(factor)))
+            q, r = np.linalg.qr(np.vstack([normal, bartlett(random, n - len(used), len(factor))]))
+            mixing = np.zeros((buckets, len(factor)))
+            mixing[used] = np.sqrt(counts[used, None]) * q[: len(used)] * np.sign(r.diagonal())
+            return mixing @ factor
+
+        return DenseSample(Rows(factor, factor @ self.offset), sketch)
+
+
+class Diagonal(Design):
     """x = diag(spectrum)^(1/2) z."""
 
-    def __init__(self, spectrum: Doubles) -> None:
-        self.spectrum = spectrum
+    def __init__(self, spectrum: Doubles, shift: Doubles) -> None:
+        """`shift` is this task's w* less w̄."""
+        self.spectrum, self._roots = spectrum, np.sqrt(spectrum)
         # Largest first, so that the triangle of R lies along the scales of its columns.
-        self.order = np.argsort(-spectrum, kind="stable")[: np.count_nonzero(spectrum)]
+        order = np.argsort(-spectrum, kind="stable")[: np.count_nonzero(spectrum)]
+        self._places = np.zeros(len(spectrum), dtype=np.intp)
+        self._places[order] = np.arange(len(order))
+        super().__init__((self._roots * shift)[order, None])
 
-    def draw(self, random: Random, n: int) -> Sample:
-        places = np.zeros(len(self.spectrum), dtype=np.intp)
-        places[self.order] = np.arange(len(self.order))
-        roots = np.sqrt(self.spectrum)
-        return _gaussian(random, n, len(self.order), lambda white: white.take(places, axis=1) * roots)
+    def coloured(self, white: Doubles) -> Doubles:
+        return np.asarray(white.take(self._places, axis=1) * self._roots)
 
     def risks(self, errors: Doubles) -> Doubles:
-        """eᵀGe for each column e."""
         return np.asarray(np.einsum("i,ij,ij->j", self.spectrum, errors, errors))
 
 
-class Correlated:
+class Correlated(Design):
     """x = Fᵀz, so that the covariance is FᵀF."""
 
-    def __init__(self, root: Doubles) -> None:
+    def __init__(self, root: Doubles, offset: Doubles) -> None:
+        super().__init__(offset)
         self.root = root
 
-    def draw(self, random: Random, n: int) -> Sample:
-        return _gaussian(random, n, len(self.root), lambda white: white @ self.root)
+    def coloured(self, white: Doubles) -> Doubles:
+        return white @ self.root
 
     def risks(self, errors: Doubles) -> Doubles:
-        return np.asarray(np.square(self.root @ errors).sum(axis=0))
+        images = self.root @ errors
+        return np.asarray(np.einsum("ij,ij->j", images, images))
 
 
 class Resampled(Correlated):
     """x = Fᵀz, where z is one of the rows of `whitened`, drawn with replacement."""
 
-    def __init__(self, root: Doubles, whitened: Doubles) -> None:
-        super().__init__(root)
-        self.whitened = whitened
+    def __init__(self, root: Doubles, offset: Doubles, whitened: Doubles, rest: Doubles) -> None:
+        """`rest` is the part of each row's label that is not linear in z."""
+        super().__init__(root, offset)
+        self.pool = Rows(whitened, whitened @ offset + rest)
 
-    def draw(self, random: Random, n: int) -> Sample:
-        rows = len(self.whitened)
+    def one_by_one(self, random: Random, n: int) -> Rows:
+        drawn = random.integers(len(self.pool.inputs), size=n)
+        return Rows(self.pool.inputs[drawn], self.pool.labels[drawn])
+
+    def draw(self, random: Random, n: int) -> DenseSample:
+        rows = len(self.pool.inputs)
         counts = draw_counts(random, n, np.full(rows, 1 / rows), 1, exclusive=True)[0]
-        drawn, counts = self.whitened[counts > 0], counts[counts > 0]
-        triangle = np.asarray(np.linalg.qr(np.sqrt(counts[:, None]) * drawn, mode="r"))
-        _, sizes, directions = np.linalg.svd(triangle, full_matrices=False)
-        kept = sizes > _DEPENDENT * np.sqrt(float(n))
-        white = np.linalg.qr(sizes[kept, None] * directions[kept], mode="r")
+        drawn = np.flatnonzero(counts)
+        weights = np.sqrt(counts[drawn, None])
 
         def sketch(random: Random, buckets: int) -> Doubles:
             chances = np.full(2 * buckets, 1 / (2 * buckets))
-            signed = np.array([draw_counts(random, int(c), chances, 1, exclusive=True)[0] for c in counts])
-            return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ drawn @ self.root)
+            signed = np.array([draw_counts(random, int(c), chances, 1, True)[0] for c in counts[drawn]])
+            return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ self.pool.inputs[drawn])
 
-        return Sample(white @ self.root, sketch)
+        weighted = Rows(weights * self.pool.inputs[drawn], weights * self.pool.labels[drawn])
+        return DenseSample(reduced(weighted, n), sketch, counts == 0)
 
 
 def generic_rank(matrix: Doubles) -> int:
@@ -109,5 +180,9 @@ def generic_rank(matrix: Doubles) -> int:
 
 
 def numerical_rank(matrix: Doubles) -> int:
+    return int(np.linalg.matrix_rank(unit_rows(matrix), tol=DEPENDENT))
+
+
+def unit_rows(matrix: Doubles) -> Doubles:
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return int(np.linalg.matrix_rank(matrix / np.where(lengths > 0, lengths, 1), tol=_DEPENDENT))
+    return np.asarray(matrix / np.where(lengths > 0, lengths, 1))

@@ -1,31 +1,43 @@
-"""Joint learning, OCL and GRCL on one dense data set, with the noise left as an unknown.
+"""Every learner on one dense data set, one at a time and with care for scales that differ widely.
 
-w − w* is linear in the noise, so it is held as a matrix of `errors`: the first column is its value without
-noise, and each other column its response to one independent noise of variance 1.
+w − w̄ is linear in the labels, so it is held as a matrix of `errors`, with a column for each of theirs.
+A column of labels may be the response to one row's noise, which leaves that noise an unknown.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.matrices import fitted_to
 from boundcalc.problem.specs import RegKind
-from boundcalc.simulation.designs import Random, Sample
+from boundcalc.simulation.designs import Rows, unit_rows
 from boundcalc.simulation.projection import Projection
+from boundcalc.theory.gaussian.matrices import Eigen
 
 _RESOLVED = 1e-6  # the usual SVD finds singular vectors well down to this share of the largest value
+_FROZEN = 1e12  # a direction that outweighs the data by this much does not move, to rounding
 
 
 class Penalty(NamedTuple):
-    kind: RegKind
+    """What a learner takes from the earlier tasks into each later fit."""
+
+    kind: RegKind | Literal["joint", "replay", "fixed"]
     size: int = 0
     pulls: Sequence[Doubles] = ()
     """Of a diagonal Σ: nγ for each task after the first."""
+    anchors: Sequence[Doubles] = ()
+    """Of another fixed Σ: S with SᵀS = nΣ, for each task after the first."""
+    frozen: bool = False
+    """Whether γ = ∞ wherever it is not 0, which is projection."""
+
+
+NO_PENALTY = Penalty("none")
 
 
 class Principal:
@@ -52,14 +64,14 @@ class Principal:
         return np.asarray(connected_components(pattern @ pattern.T, directed=False)[1])
 
     def top(self, count: int) -> Doubles:
-        """S, where SᵀS is the approximation of that rank."""
-        if count >= self.rank:
-            return self.factor
-        vectors = self.vectors if self.sizes[count - 1] > _RESOLVED * self.sizes[0] else self._graded_vectors
-        vectors = vectors[:, :count]
-        # Rounding must not link tasks that share no coordinate: the link would count towards the rank.
-        own = self._blocks[:, None] == self._blocks[np.abs(vectors).argmax(axis=0)]
-        return np.asarray((vectors * own).T @ self.factor)
+        """S, where SᵀS is the approximation of that rank. Its rows are orthogonal, the longest first."""
+        count = min(count, self.rank)
+        graded = count and self.sizes[count - 1] <= _RESOLVED * self.sizes[0]
+        vectors = (self._graded_vectors if graded else self.vectors)[:, :count]
+        if count and not self.factor.all(axis=1).any():
+            # Rounding must not link tasks that share no coordinate: the link would count towards the rank.
+            vectors = vectors * (self._blocks[:, None] == self._blocks[np.abs(vectors).argmax(axis=0)])
+        return np.asarray(vectors.T @ self.factor)
 
 
 class Learners:
@@ -67,75 +79,103 @@ class Learners:
 
     def __init__(
         self,
-        w: Doubles,
-        data: Sequence[Sample],
+        start: Doubles,
+        tasks: Sequence[Rows],
         samples: Sequence[int],
         rank: Callable[[Doubles], int],
-        sketching: Callable[[int, int], Random],
+        stored: Callable[[int], Sequence[Rows]],
+        sketch: Callable[[int, int], Doubles] | None = None,
     ) -> None:
-        """`sketching` gives the random stream for a task and a number of buckets."""
-        self.start, self.data, self.samples = -w[:, None], data, samples
-        self.rank, self.sketching = rank, sketching
+        """
+        Args:
+            start: The errors of w = 0.
+            tasks, samples: Each task's rows, and the n that they stand for.
+            stored: For M, the first M samples of each task but the last.
+            sketch: For a task and a number of buckets, the CountSketch of its inputs.
+        """
+        self.start, self.tasks, self.samples = start, tasks, samples
+        self.rank, self.stored, self.sketch = rank, stored, sketch
         self._principals: dict[int, Principal] = {}
 
-    def joint(self) -> Doubles:
-        return self._learn(self.start, np.vstack([sample.factor for sample in self.data]))
+    def errors(self, penalty: Penalty) -> Doubles:
+        """After the last task."""
+        if penalty.kind == "joint":
+            return self._learn(self.start, Rows.stacked(self.tasks))
+        return self._plain if penalty is NO_PENALTY else self._in_turn(penalty)
 
     @cached_property
-    def _first(self) -> Doubles:
-        return self._learn(self.start, self.data[0].factor)
+    def first(self) -> Doubles:
+        """The errors after task 1."""
+        return self._learn(self.start, self.tasks[0])
 
-    def continual(self, penalty: Penalty) -> Doubles:
-        errors = self._first
-        for task, sample in enumerate(self.data[1:], 1):
+    @cached_property
+    def _plain(self) -> Doubles:
+        return self._in_turn(NO_PENALTY)
+
+    def _in_turn(self, penalty: Penalty) -> Doubles:
+        errors = self.first
+        for task, rows in enumerate(self.tasks[1:], 1):
             if penalty.pulls and penalty.pulls[task - 1].all():
-                errors = _learn_with_ridge(errors, sample.factor, np.sqrt(penalty.pulls[task - 1]))
+                errors = _learn_with_ridge(errors, rows, np.sqrt(penalty.pulls[task - 1]))
+                continue
+            if penalty.kind == "replay":
+                held = list(self.stored(penalty.size)[:task])
             else:
-                errors = self._learn(errors, sample.factor, self._anchor(penalty, task))
+                anchor = self._anchor(penalty, task)
+                if penalty.frozen:
+                    anchor = unit_rows(anchor) * _FROZEN * (np.abs(rows.inputs).max(initial=0) or 1)
+                held = [Rows(anchor, anchor @ errors)] if len(anchor) else []
+            errors = self._learn(errors, Rows.stacked([rows, *held]))
         return errors
 
-    def _anchor(self, penalty: Penalty, task: int) -> Doubles | None:
+    def _scales(self, task: int) -> list[float]:
+        """They turn the earlier tasks' XᵀX into n·XᵀX/n_t."""
+        return [math.sqrt(self.samples[task] / n) for n in self.samples[:task]]
+
+    def principal(self, task: int) -> Principal:
+        """Of n times the sum of the empirical covariances before `task`."""
+        if task not in self._principals:
+            stacked = np.vstack(
+                [a * rows.inputs for a, rows in zip(self._scales(task), self.tasks, strict=False)]
+            )
+            self._principals[task] = Principal(stacked, self.rank(stacked) if len(stacked) else 0)
+        return self._principals[task]
+
+    def _anchor(self, penalty: Penalty, task: int) -> Doubles:
         """S with SᵀS = nΣ."""
         if penalty.kind == "none":
-            return None
+            return np.empty((0, len(self.start)))
+        if penalty.anchors:
+            return penalty.anchors[task - 1]
         if penalty.pulls:
-            pull = penalty.pulls[task - 1]
-            kept = np.flatnonzero(pull)
-            anchor = np.zeros((len(kept), len(pull)))
-            anchor[np.arange(len(kept)), kept] = np.sqrt(pull[kept])
-            return anchor
-        earlier = self.data[:task]
+            return Eigen.of_diagonal(penalty.pulls[task - 1]).factor
         if penalty.kind == "empirical":
-            return np.vstack([sample.factor for sample in earlier])
-        scales = [math.sqrt(self.samples[task] / n) for n in self.samples[:task]]
-        if penalty.kind == "sketch":
-            sketches = [
-                s.sketch(self.sketching(t, penalty.size), penalty.size) for t, s in enumerate(earlier)
-            ]
-            anchor = np.tensordot(scales, sketches, axes=1)
+            return np.vstack([rows.inputs for rows in self.tasks[:task]])
+        if penalty.kind == "sketch" and self.sketch:
+            sketches = [self.sketch(earlier, penalty.size) for earlier in range(task)]
+            anchor = np.tensordot(self._scales(task), sketches, axes=1)
             return np.asarray(anchor[anchor.any(axis=1)])
-        if task not in self._principals:
-            stacked = np.vstack([scale * s.factor for scale, s in zip(scales, earlier, strict=True)])
-            self._principals[task] = Principal(stacked, self.rank(stacked))
-        return self._principals[task].top(penalty.size)
+        principal = self.principal(task)
+        whole = penalty.size >= principal.rank and not penalty.frozen
+        return principal.factor if whole else principal.top(penalty.size)
 
-    def _learn(self, errors: Doubles, factor: Doubles, anchor: Doubles | None = None) -> Doubles:
-        """Minimise ‖Xw − y‖² + ‖S(w − w₁)‖², and among the minimisers ‖w − w₁‖."""
-        anchor = factor[:0] if anchor is None else anchor
-        system = np.vstack([factor, anchor]) if len(anchor) else factor
-        if not (rank := self.rank(system) if len(system) else 0):
+    def _learn(self, errors: Doubles, rows: Rows) -> Doubles:
+        """Least squares on the rows, and among its solutions the nearest to the model before."""
+        if not (rank := self.rank(rows.inputs) if len(rows.inputs) else 0):
             return errors
-        projection = Projection(system, rank)
-        fresh, held = np.hsplit(projection.inverse, [len(factor)])
-        return projection.nearest(errors, np.hstack([held @ (anchor @ errors), fresh]))
+        projection = Projection(rows.inputs, rank)
+        return projection.nearest(errors, _at_least_as_wide(projection.inverse @ rows.labels, errors))
 
 
-def _learn_with_ridge(errors: Doubles, factor: Doubles, roots: Doubles) -> Doubles:
+def _at_least_as_wide(target: Doubles, errors: Doubles) -> Doubles:
+    return fitted_to(target, max(target.shape[1], errors.shape[1]))
+
+
+def _learn_with_ridge(errors: Doubles, rows: Rows, roots: Doubles) -> Doubles:
     """A Σ of full rank, without a d × d matrix: the residuals join the unknowns, scaled by (nγ)^(1/2)."""
-    rows, columns = len(factor), errors.shape[1]
-    if not rows:
+    if not (count := len(rows.inputs)):
         return errors
-    projection = Projection(np.hstack([factor / roots, np.eye(rows)]), rows)
-    start = np.vstack([roots[:, None] * errors, np.zeros((rows, columns))])
-    solved = projection.nearest(start, np.hstack([np.zeros((rows, columns)), projection.inverse]))
+    projection = Projection(np.hstack([rows.inputs / roots, np.eye(count)]), count)
+    start = np.vstack([roots[:, None] * errors, np.zeros((count, errors.shape[1]))])
+    solved = projection.nearest(start, _at_least_as_wide(projection.inverse @ rows.labels, errors))
     return solved[: len(roots)] / roots[:, None]

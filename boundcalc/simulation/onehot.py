@@ -14,7 +14,7 @@ from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
-from boundcalc.simulation.workers import fits_of, generator
+from boundcalc.simulation.workers import fits_of, generator, stored_sizes
 from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
 from boundcalc.theory.learners.projection import projected_name
@@ -116,14 +116,14 @@ class OneHotExperiment:
         self.problem = rounded(instances[0], self.tail.start)
         self.exclusive = [compare(task.total, 1) <= 0 for task in instances[0].tasks]
         self.routines = [_routine(learner, model, self.tail.start) for learner, model in fits]
-        self.stored = _stored_sizes(instances)
+        self.stored = stored_sizes(instances)
         self.batch_size = max(1, _BATCH_ENTRIES // self.tail.start)
 
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
         size = LONGEST_HEAD if instances[0].d == math.inf else int(instances[0].d)
         tasks, batch, fits = len(instances[0].tasks), max(size, _BATCH_ENTRIES), len(fits_of(instances))
-        samples = 2 * tasks * (1 + len(_stored_sizes(instances)))
+        samples = 2 * tasks * (1 + len(stored_sizes(instances)))
         return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * (
             batch * (samples + 8) + 3 * fits * batch // size
         )
@@ -154,7 +154,3 @@ class OneHotExperiment:
     def estimates(self, moments: Moments) -> list[Simulated]:
         risks = moments.mean + self.tail.risks
         return list(map(Simulated, risks.tolist(), moments.stderr.tolist()))
-
-
-def _stored_sizes(instances: Sequence[Instance]) -> list[int]:
-    return sorted({i.memories[REPLAY.name] for i in instances if REPLAY.name in i.memories})

@@ -28,10 +28,10 @@ class Rounded(NamedTuple):
     noises: list[float]
     """Each task's σ²."""
 
-    @property
-    def rounding_floor(self) -> float:
-        """A risk that is truly 0 may come out of least squares as anything up to this."""
-        return 1e-24 * float(self.spectra.sum(axis=0) @ self.w**2)
+
+def rounding_floor(spectra: Doubles, w: Doubles) -> float:
+    """A risk that is truly 0 may come out of least squares as anything up to this."""
+    return 1e-24 * float(np.sum(spectra.sum(axis=0) @ w**2))
 
 
 def out_of_range() -> AccuracyError:

@@ -1,96 +1,83 @@
 """Run the learners on sampled data, for one problem or for many."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike, Problem, parsed
-from boundcalc.results.estimates import Simulated
+from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import cautions
 from boundcalc.simulation.memory import require_memory
 from boundcalc.simulation.onehot import OneHotExperiment
-from boundcalc.simulation.rounding import out_of_range
-from boundcalc.simulation.workers import Experiment, fits_of, run_batches
+from boundcalc.simulation.workers import fits_of, run_batches, single_threaded_algebra
 from boundcalc.theory.learners import learners_of
+
+if TYPE_CHECKING:
+    from boundcalc.simulation.dense import DenseExperiment
 
 
 class Sampling(NamedTuple):
     runs: int
     seed: int
     jobs: int
-    resample: bool
 
     @classmethod
-    def of(cls, runs: NumberLike, seed: NumberLike, jobs: NumberLike, resample: bool) -> "Sampling":
+    def of(cls, runs: NumberLike, seed: NumberLike, jobs: NumberLike) -> "Sampling":
         return cls(
             count_option("--runs", runs, 2, limits.RUNS),
             count_option("--seed", seed, 0, limits.SEED),
             count_option("--jobs", jobs, 1, limits.JOBS),
-            resample,
         )
 
 
-def as_sampled(problem: Problem) -> Problem:
-    """Matrices are simulated as they are, which the one-hot design cannot do."""
-    return problem.replace(design="gaussian") if parsed(problem).matrices and not problem.design else problem
+def as_sampled(problem: Problem, resample: bool) -> Problem:
+    """Matrices are simulated as they are, which the one-hot design cannot do. Targets imply `resample`."""
+    matrices, option = parsed(problem).matrices, "--targets" if parsed(problem).targets else "--resample"
+    resample = resample or option == "--targets"
+    if resample and not (matrices and matrices.whitened):
+        raise InputError("--resample draws the rows of --features; give those, or drop it")
+    if resample and problem.design == "onehot":
+        raise InputError(f"{option} uses the real rows, which are not a one-hot design; drop --design")
+    return replace(problem, design=problem.design or "gaussian", _resample=resample) if matrices else problem
 
 
 def simulate_beside(
     instances: Sequence[Instance],
     theory: Sequence[Methods[Method]],
-    notes: Sequence[str],
     sampling: Sampling,
     progress: Progress | None,
-) -> tuple[list[dict[str, Simulated]], list[Methods[Method]], list[str]]:
-    """The simulations; as much of the theory as is about the sampled inputs; and the notes, with cautions."""
+) -> tuple[list[dict[str, Simulated]], list[str]]:
+    """The simulations, and the cautions that they call for beside the theory."""
     found = simulate_each(instances, progress=progress, **sampling._asdict())
-    known = [
-        Methods.of(dict.fromkeys(methods, Method())) if sampling.resample else methods for methods in theory
-    ]
-    kept = list(notes)
-    for instance, simulated, methods in zip(instances, found, known, strict=True):
-        kept += cautions(instance, simulated, methods, sampling.resample)
-    return found, known, kept
+    return found, [note for each in zip(instances, found, theory, strict=True) for note in cautions(*each)]
 
 
 def simulate_each(
-    instances: Sequence[Instance],
-    *,
-    runs: int,
-    seed: int,
-    jobs: int = 1,
-    resample: bool = False,
-    progress: Progress | None = None,
+    instances: Sequence[Instance], *, runs: int, seed: int, jobs: int = 1, progress: Progress | None = None
 ) -> list[dict[str, Simulated]]:
     """The learners on each instance. Those that differ only in memory share data and factorisations."""
-    runs, seed, jobs, _ = Sampling.of(runs, seed, jobs, resample)
+    runs, seed, jobs = Sampling.of(runs, seed, jobs)
     groups: dict[Any, list[int]] = {}
     for place, i in enumerate(instances):
         groups.setdefault((i.tasks, i.parsed.design), []).append(place)
-    plans = [
-        _planned([instances[p] for p in places], min(jobs, runs), resample) for places in groups.values()
-    ]
+    plans = [_planned([instances[p] for p in places], min(jobs, runs)) for places in groups.values()]
     results: dict[int, dict[str, Simulated]] = {}
 
-    def report(width: int, done: int) -> None:
+    def report(width: int, so_far: Moments) -> None:
         if progress is not None:
-            progress(len(results) * runs + width * done, len(instances) * runs)
+            progress(len(results) * runs + width * so_far.runs, len(instances) * runs)
 
     for places, plan in zip(groups.values(), plans, strict=True):
-        experiment = plan()
-        with nullcontext() if isinstance(experiment, OneHotExperiment) else _single_threaded_algebra():
-            moments = run_batches(experiment, runs, seed, jobs, partial(report, len(places)))
-        if not np.isfinite([moments.mean, moments.spread]).all():
-            raise out_of_range()
+        with single_threaded_algebra():
+            experiment = plan()
+        moments = run_batches(experiment, runs, seed, jobs, partial(report, len(places)))
         estimates = dict(
             zip(fits_of([instances[p] for p in places]), experiment.estimates(moments), strict=True)
         )
@@ -102,31 +89,14 @@ def simulate_each(
     return [results[place] for place in range(len(instances))]
 
 
-def _planned(group: Sequence[Instance], jobs: int, resample: bool) -> Callable[[], Experiment]:
+def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperiment | DenseExperiment"]:
     """Refuse now what cannot run; the arrays are built later."""
-    problem = group[0].parsed
-    if resample and not (problem.matrices and problem.matrices.whitened):
-        raise InputError("--resample draws the rows of --features; give those, or drop it")
-    way_out = "lower --d or --n" if problem.design == "gaussian" else "lower --d"
-    way_out += ", or use fewer --jobs" * (jobs > 1)
-    if problem.design == "onehot":
-        if resample:
-            raise InputError(
-                "--resample uses the real rows, which are not a one-hot design; use --design gaussian"
-            )
-        require_memory(OneHotExperiment.doubles_needed(group, jobs), way_out)
+    fewer_jobs = ", or use fewer --jobs" * (jobs > 1)
+    if group[0].parsed.design == "onehot":
+        require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower --d{fewer_jobs}")
         return partial(OneHotExperiment, group)
-    if group[0].tasks_differ or group[0].memories:
-        raise InputError("--w2, --noise2, --replay and --project are simulated in the one-hot design only")
     from boundcalc.simulation.dense import DenseExperiment
 
-    way_out += ", or sketch to fewer rows" * any(instance.reg.kind == "sketch" for instance in group)
-    require_memory(DenseExperiment.doubles_needed(group, jobs, resample), way_out)
-    return partial(DenseExperiment, group, resample)
-
-
-def _single_threaded_algebra() -> Any:
-    """The last digits of BLAS depend on its number of threads, which would also compete with --jobs."""
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1, user_api="blas")
+    fewer_rows = ", or sketch to fewer rows" * any(instance.reg.kind == "sketch" for instance in group)
+    require_memory(DenseExperiment.doubles_needed(group, jobs), f"lower --d or --n{fewer_jobs}{fewer_rows}")
+    return partial(DenseExperiment, group)

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
 from threading import Event
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
-from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.theory.learners import JOINT, OCL, Learner, learners_of
+from boundcalc.results.estimates import Moments
+from boundcalc.simulation.rounding import out_of_range
+from boundcalc.theory.learners import JOINT, OCL, REPLAY, Learner, learners_of
 
 
 class Experiment(Protocol):
@@ -22,24 +24,26 @@ class Experiment(Protocol):
     def batch_size(self) -> int: ...
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
-        """For joint learning, OCL and then each regulariser, an array whose last axis is the run."""
-
-    def estimates(self, moments: Moments) -> list[Simulated]:
-        """In the same order."""
+        """For each of `fits_of`, an array whose last axis is the run."""
 
 
 def generator(seed: int, *stream: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=stream))
 
 
+def single_threaded_algebra() -> Any:
+    """The last digits of BLAS depend on its number of threads, which would also compete with --jobs."""
+    return threadpool_limits(1, user_api="blas")
+
+
 def run_batches(
-    experiment: Experiment, runs: int, seed: int, jobs: int, report: Callable[[int], None]
+    experiment: Experiment, runs: int, seed: int, jobs: int, enough: Callable[[Moments], bool | None]
 ) -> Moments:
-    """Every batch has a random stream of its own, and the batches are merged in order."""
+    """Up to `runs` runs, until `enough` says so. Each batch has its own stream; they merge in order."""
     size, stopped = experiment.batch_size, Event()
 
     def work(first: int) -> Moments:
-        with np.errstate(all="ignore"):  # the caller refuses a result that is not finite
+        with np.errstate(all="ignore"):  # a result that is not finite is refused below
             methods = []
             for values in experiment.batch(seed, first // size, min(size, runs - first)):
                 if stopped.is_set():
@@ -49,7 +53,7 @@ def run_batches(
 
     starts = iter(range(0, runs, size))
     total = None
-    with ThreadPoolExecutor(jobs) as pool:
+    with single_threaded_algebra(), ThreadPoolExecutor(jobs) as pool:
         try:
             waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
             while waiting:
@@ -57,12 +61,20 @@ def run_batches(
                 waiting.extend(pool.submit(work, start) for start in islice(starts, 1))
                 with np.errstate(all="ignore"):
                     total = found if total is None else total.merged(found)
-                report(total.runs)
+                if enough(total):
+                    break
         finally:
             stopped.set()
             pool.shutdown(cancel_futures=True)
     assert total is not None
+    if not np.isfinite([total.mean, total.spread]).all():
+        raise out_of_range()
     return total
+
+
+def stored_sizes(instances: Sequence[Instance]) -> list[int]:
+    """The values of replay's M."""
+    return sorted({i.memories[REPLAY.name] for i in instances if REPLAY.name in i.memories})
 
 
 def fits_of(instances: Sequence[Instance]) -> list[tuple[Learner, int]]:

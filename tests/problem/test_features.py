@@ -159,7 +159,7 @@ def test_commuting_matrices_have_the_exact_risk_beside_the_simulation():
         ({"features": [np.ones(2), np.eye(2)]}, "shape"),
         ({"features": ["missing.npy", np.eye(2)]}, "missing.npy"),
         ({"features": [np.eye(2)] * 2, "spectrum": "powerlaw"}, "`spectrum` cannot"),
-        ({"features": [np.eye(2)] * 2, "tasks": ["same"]}, "`tasks` cannot"),
+        ({"features": [np.eye(2)] * 2, "tasks": [np.eye(3)]}, "array 3 has 3"),
         ({"features": [np.eye(2)] * 2, "covariances": [np.eye(2)] * 2}, "`covariances` cannot"),
         ({"features": [np.eye(2)] * 2, "w": np.ones(3)}, "^w: it has 3 entries"),
         ({"features": [np.eye(2)] * 2, "w": {"a": 1, "b": 2}}, "labels"),

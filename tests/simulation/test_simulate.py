@@ -185,7 +185,7 @@ def test_shared_data_gives_what_each_instance_gives_alone(design, kind):
 def test_the_memory_estimate_is_about_the_peak(options):
     instances = [resolve(parsed(Problem("powerlaw", **options)))]
     if "design" in options:
-        estimate = 8 * DenseExperiment.doubles_needed(instances, 1, False)
+        estimate = 8 * DenseExperiment.doubles_needed(instances, 1)
     else:
         estimate = 8 * OneHotExperiment.doubles_needed(instances, 1)
     tracemalloc.start()

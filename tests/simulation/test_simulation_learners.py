@@ -9,7 +9,8 @@ from mpmath import mp
 
 from boundcalc.results.estimates import Moments
 from boundcalc.simulation import designs, onehot
-from boundcalc.simulation.learners import Learners, Penalty, Principal
+from boundcalc.simulation.learners import NO_PENALTY, Learners, Penalty, Principal
+from boundcalc.simulation.nested import NestedFits
 
 
 def literal_step(w, x, y, penalty):
@@ -78,12 +79,23 @@ def exact_errors(w, xs, penalties):
     return np.array([[int(x.p) / int(x.q) for x in (bias[i, 0] ** 2, covariance[i, i])] for i in range(d)])
 
 
+def factor_of(spectrum, random, n):
+    design = designs.Diagonal(spectrum, 0 * spectrum)
+    return design.coloured(design.draw(random, n).white.inputs)
+
+
+def learners_on(w, xs, samples, rank):
+    """The labels have a column for the bias, and one for each row's noise."""
+    noises = np.vsplit(np.eye(sum(map(len, xs)) + 1)[1:], np.cumsum(list(map(len, xs)))[:-1])
+    return Learners(-w[:, None], list(map(designs.Rows, xs, noises)), samples, rank, None)
+
+
 def graded_problem(random, decades, mixed_supports):
     d, n = int(random.integers(2, 13)), random.integers(1, 9, 2).tolist()
     spectra = 10.0 ** -random.uniform(0, decades, (2, d))
     if mixed_supports:
         spectra[:, 1:] *= random.integers(0, 2, (2, d - 1))
-    data = [designs.Diagonal(s).draw(random, size) for s, size in zip(spectra, n, strict=True)]
+    data = [factor_of(s, random, size) for s, size in zip(spectra, n, strict=True)]
     return spectra, n, data, random.normal(size=d)
 
 
@@ -93,16 +105,16 @@ def graded_problem(random, decades, mixed_supports):
 def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
     random = np.random.default_rng(seed)
     spectra, n, data, w = graded_problem(random, decades, mixed_supports)
-    d, xs = len(w), [sample.factor for sample in data]
-    learners = Learners(w, data, n, designs.generic_rank, np.random.default_rng)
+    d, xs = len(w), data
+    learners = learners_on(w, xs, n, designs.generic_rank)
     zero, ridge = fmpq_mat(d, d), 10.0 ** -random.uniform(-1, decades, d)
     partial = ridge * (np.arange(d) % 2)
     cases = [
-        (learners.joint(), exact_errors(w, [np.vstack(xs)], [zero])),
+        (learners.errors(Penalty("joint")), exact_errors(w, [np.vstack(xs)], [zero])),
         *(
-            (learners.continual(penalty), exact_errors(w, xs, [zero, matrix]))
+            (learners.errors(penalty), exact_errors(w, xs, [zero, matrix]))
             for penalty, matrix in (
-                (Penalty("none"), zero),
+                (NO_PENALTY, zero),
                 (Penalty("diag", pulls=[ridge]), rational(np.diag(ridge))),
                 (Penalty("diag", pulls=[partial]), rational(np.diag(partial))),
                 (Penalty("empirical"), rational(xs[0]).transpose() * rational(xs[0])),
@@ -120,10 +132,8 @@ def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
     random = np.random.default_rng(n + d)
     xs = [random.normal(size=(size, d)) for size in (n, 2 * n, 2 * n)]
     w, k = random.normal(size=d), 3
-    learners = Learners(
-        w, [designs.Sample(x, None) for x in xs], list(map(len, xs)), designs.numerical_rank, None
-    )
-    errors = learners.continual(Penalty("topk", k))
+    learners = learners_on(w, xs, list(map(len, xs)), designs.numerical_rank)
+    errors = learners.errors(Penalty("topk", k))
 
     noises = [random.normal(size=len(x)) for x in xs]
     fitted = np.linalg.lstsq(xs[0], xs[0] @ w + noises[0])[0]
@@ -140,7 +150,7 @@ def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
 def test_top_k_finds_directions_far_below_the_largest(n):
     d, k = 10, 7
     spectrum = np.random.default_rng(1).permutation(1e-10 ** np.arange(d))
-    factor = designs.Diagonal(spectrum).draw(np.random.default_rng(n), n).factor
+    factor = factor_of(spectrum, np.random.default_rng(n), n)
     anchor = Principal(factor, min(n, d)).top(k)
     with mp.workdps(250):
         matrix = mp.matrix(factor.tolist())
@@ -149,6 +159,32 @@ def test_top_k_finds_directions_far_below_the_largest(n):
         expected = np.array((top * mp.diag(values[d - k :]) * top.T).tolist(), dtype=float)
     scales = np.sqrt(np.outer(spectrum, spectrum))
     np.testing.assert_allclose(anchor.T @ anchor / scales, expected / scales, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_nested_fits_are_the_literal_ones_at_every_size(seed):
+    """On sparse rows, so that new directions come late and between old ones."""
+    random = np.random.default_rng(seed)
+    d, n, more = random.integers(2, 12), random.integers(1, 15), random.choice([5, 90])
+    x, rows = (
+        random.integers(-2, 3, (m, d)) * (random.random((m, d)) < 0.9 ** (2 * np.arange(d))) * 1.0
+        for m in (n, more)
+    )
+    y, labels = random.normal(size=(n, 2)), random.normal(size=(more, 2))
+    counts = np.array([0, 1, 2, 4, more - 1, more])
+    before = random.normal(size=(d, len(counts), 2))
+    fits = NestedFits(designs.Rows(x, y), np.linalg.matrix_rank(x))
+    free = np.linalg.qr(random.normal(size=(d, d)))[0]
+    found = fits.errors(before, rows, counts, labels), fits.errors(before, rows, counts)
+    frozen = fits.errors(before, free, counts, frozen=True)
+    for place, count in enumerate(counts):
+        w, stacked = before[:, place], np.vstack([x, rows[:count]])
+        for errors, held in zip(found, (labels[:count], rows[:count] @ w), strict=True):
+            expected = w + np.linalg.pinv(stacked, rtol=1e-10) @ (np.vstack([y, held]) - stacked @ w)
+            np.testing.assert_allclose(errors[:, place], expected, atol=1e-9)
+        moving = free[count:].T
+        expected = w + moving @ np.linalg.pinv(x @ moving, rtol=1e-10) @ (y - x @ w)
+        np.testing.assert_allclose(frozen[:, place], expected, atol=1e-8)
 
 
 def agree(first, second):
@@ -162,7 +198,8 @@ def agree(first, second):
 def test_factors_and_sketches_are_distributed_as_those_of_literal_rows(n, resampled):
     random, d, buckets = np.random.default_rng(n), 3, 3
     root, pool = random.normal(size=(d, d)), random.normal(size=(5, d))
-    design = designs.Resampled(root, pool) if resampled else designs.Correlated(root)
+    offset = np.zeros((d, 1))
+    design = designs.Resampled(root, offset, pool, 0) if resampled else designs.Correlated(root, offset)
 
     def statistics(x, sketch):
         gram, sketched = x.T @ x, sketch.T @ sketch
@@ -171,7 +208,7 @@ def test_factors_and_sketches_are_distributed_as_those_of_literal_rows(n, resamp
     ours, literal = [], []
     for _ in range(1500):
         sample = design.draw(random, n)
-        ours.append(statistics(sample.factor, sample.sketch(random, buckets)))
+        ours.append(statistics(sample.white.inputs @ root, sample.sketch(random, buckets) @ root))
         x = (pool[random.integers(0, 5, n)] if resampled else random.normal(size=(n, d))) @ root
         hashing = np.eye(buckets)[:, random.integers(0, buckets, n)] * random.choice([-1, 1], n)
         literal.append(statistics(x, hashing @ x))

@@ -6,7 +6,7 @@ import pytest
 
 import boundcalc
 from boundcalc import InputError, Problem
-from boundcalc.engines.gaussian import risk_under, risks_by_memory
+from boundcalc.engines.gaussian import risks_by_memory
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
 
@@ -202,22 +202,37 @@ def test_each_formula_is_within_two_percent_of_a_long_simulation(cli, problem):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 4, 5, 7, 10, 11, 14])
-def test_matrices_give_what_their_spectra_give(seed):
+def test_matrices_give_what_their_spectra_give(seed, tmp_path):
     options, _, learners = drawn(seed)
-    instance = resolve(parsed(Problem(design="gaussian", **options)))
-    found, expected = value(risk_under(instance, learners["sigmas"])), value(gaussian(**options).methods.grcl)
+    sigma = learners["sigmas"][0] + 1e-3 * np.diag(np.arange(len(learners["sigmas"][0])) < 2)
+    expected = value(gaussian(**{**options, "reg": np.diag(sigma)}).methods.grcl)
+    sigma[0, 1] = sigma[1, 0] = 1e-11 * sigma.max()
+    np.save(tmp_path / "sigma.npy", sigma)
+    options["reg"] = f"matrix:{tmp_path}/sigma.npy"
+    assert resolve(parsed(Problem(design="gaussian", **options))).reg.factor is not None
+    found = value(gaussian(**options).methods.grcl)
     assert (found and (found.bias, found.variance)) == (
         expected and pytest.approx((expected.bias, expected.variance), rel=1e-8, abs=1e-12)
     )
 
 
-def test_any_sigma_beside_three_tasks():
+@pytest.mark.parametrize("rank", [38, 6])
+def test_any_sigma_beside_three_tasks(rank, tmp_path):
     rng, d = np.random.default_rng(1), 45
     spectra = [rng.permutation(1 / np.arange(1.0, d + 1)) for _ in range(3)]
-    w, factors = rng.standard_normal(d), [rng.standard_normal((rank, d)) / 20 for rank in (38, 6)]
-    sigmas = [factor.T @ factor for factor in factors]
-    problem = Problem(*spectra[:2], tasks=spectra[2:], w=w, n=18, design="gaussian")
-    found = risk_under(resolve(parsed(problem)), sigmas).approximation
+    w, factor = rng.standard_normal(d), rng.standard_normal((rank, d)) / 20
+    sigmas = [factor.T @ factor] * 2
+    np.save(tmp_path / "sigma.npy", sigmas[0])
+    grcl = gaussian(
+        spectrum=spectra[0],
+        spectrum2=spectra[1],
+        tasks=spectra[2:],
+        w=w,
+        n=18,
+        reg=f"matrix:{tmp_path}/sigma.npy",
+    ).methods.grcl
+    found = grcl.approximation
+    assert grcl.memory == rank
     tasks = [np.diag(x) for x in spectra], [18] * 3, [w] * 3, [1] * 3
     mean, stderr = simulate(*tasks, sigmas=sigmas, runs=400)[0]["grcl"]
     assert abs(found.risk - mean) < found.tolerance * mean + 3 * stderr < 0.12 * mean

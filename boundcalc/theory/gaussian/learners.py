@@ -1,7 +1,6 @@
 """From a learner and its options to the Gaussian formula for its risk."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from boundcalc import limits
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.matrices import fitted_to
 from boundcalc.theory.coordinate import GAMMA
 from boundcalc.theory.gaussian.geometry import Geometry, NoFormula
 from boundcalc.theory.gaussian.learning import InTurn, Learning
@@ -44,11 +44,9 @@ class GaussianLearners:
     @cached_property
     def _dense(self) -> MatrixModel:
         size, matrices = int(self.instance.d), self.instance.parsed.matrices
-        if matrices is None or matrices.roots is None:
-            factors = [np.diag(np.sqrt(spectrum.doubles(size))) for spectrum in self.diagonal.spectra]
-        else:
-            factors = [np.pad(x[:, :size], [(0, 0), (0, max(size - x.shape[1], 0))]) for x in matrices.roots]
-        return MatrixModel(self.instance, factors)
+        if matrices:
+            return MatrixModel(self.instance, matrices.roots_in(size))
+        return MatrixModel(self.instance, [np.diag(np.sqrt(x.doubles(size))) for x in self.diagonal.spectra])
 
     @property
     def plain(self) -> Geometry:
@@ -68,6 +66,8 @@ class GaussianLearners:
             return self._penalised(
                 plain, Regulariser("population", instance.memories[PROJECTION.name]), frozen=True
             )
+        if learner is GRCL and instance.reg.factor is not None:
+            return self._under_matrix(instance.reg.factor)
         if learner is GRCL and not _is_zero(instance.reg):
             return self._penalised(plain, instance.reg)
         if learner in (OCL, GRCL):
@@ -96,11 +96,12 @@ class GaussianLearners:
             geometry = self.diagonal.under(DiagonalPenalty(sets.kept, gamma, frozen))
         return _routed(geometry, geometry.in_turn())
 
-    def under_matrices(self, sigmas: Sequence[Doubles]) -> Route | NoFormula:
-        """GRCL with any positive semidefinite Σ for each task after the first."""
+    def _under_matrix(self, factor: Doubles) -> Route | NoFormula:
+        """GRCL with Σ = FᵀF in every task after the first."""
         if self.instance.d > limits.GAUSSIAN_MATRIX:
             return _TOO_LARGE
-        geometry = self._dense.under([Eigen.of(sigma) for sigma in sigmas])
+        sigma = Eigen.of_factor(fitted_to(factor, int(self.instance.d)))
+        geometry = self._dense.under([sigma] * (len(self.instance.tasks) - 1))
         return _routed(geometry, geometry.in_turn())
 
     def is_ocl_in_effect(self, route: Route) -> bool:
@@ -115,6 +116,8 @@ class GaussianLearners:
         elif learner is not GRCL:
             size = learner.memory(instance, {})
             return size if isinstance(size, int) else None
+        if reg.factor is not None:
+            return len(Eigen.of_factor(reg.factor).values)
         if reg.kind in ("sketch", "best"):
             return int(reg.size)
         if reg.kind == "empirical":

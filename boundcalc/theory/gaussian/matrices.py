@@ -15,6 +15,7 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.problem.eigenbasis import TIE
 from boundcalc.problem.instance import Instance
+from boundcalc.theory.best_fit import best_fit
 from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
 from boundcalc.theory.gaussian.operators import MatrixTotals, Operator
 from boundcalc.theory.gaussian.pooling import Pool, PoolShares, Traces, balance, first_weights
@@ -43,9 +44,9 @@ class Eigen(NamedTuple):
         return cls(values[::-1], vectors.T[::-1]).top(int(rank))
 
     @classmethod
-    def of_diagonal(cls, diagonal: Doubles) -> "Eigen":
-        order = np.argsort(-diagonal, kind="stable")[: np.count_nonzero(diagonal > 0)]
-        return cls(diagonal[order], np.eye(len(diagonal))[order])
+    def of_diagonal(cls, diagonal: Doubles, rank: int | None = None) -> "Eigen":
+        order = np.argsort(-diagonal, kind="stable")[: np.count_nonzero(diagonal > 0)][:rank]
+        return cls(diagonal[order], (order[:, None] == np.arange(len(diagonal))).astype(float))
 
     @classmethod
     def of_factor(cls, factor: Doubles) -> "Eigen":
@@ -53,6 +54,11 @@ class Eigen(NamedTuple):
         _, sizes, vectors = np.linalg.svd(factor, full_matrices=False)
         rank = np.count_nonzero(sizes**2 > _rounding(factor.shape[1]) / 2 * sizes[0] ** 2)
         return cls(sizes**2, vectors).top(int(rank))
+
+    @classmethod
+    def of_sum(cls, factors: Sequence[Doubles]) -> "Eigen":
+        """Of ΣFᵀF."""
+        return cls.of(np.sum([factor.T @ factor for factor in factors], axis=0))
 
     def top(self, rank: int) -> "Eigen":
         return Eigen(self.values[:rank], self.vectors[:rank])
@@ -219,10 +225,7 @@ class MatrixModel(Geometry):
         signals = [task.w.doubles(self.size) for task in self.instance.tasks]
         if not self.signals_differ:
             return [*signals, signals[0]]
-        factors = [root.factor for root in self._roots]
-        labels = [factor @ (w - signals[0]) for factor, w in zip(factors, signals, strict=True)]
-        shift = np.linalg.lstsq(np.vstack(factors) @ self._seen, np.concatenate(labels), rcond=0)[0]
-        return [*signals, signals[0] + self._seen @ shift]
+        return [*signals, best_fit(self.instance, [root.factor for root in self._roots]).w[:, 0]]
 
     def compute(
         self,

@@ -1,0 +1,95 @@
+"""A plan from the Gaussian formulas, whose Σ is the top k of the true covariance."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boundcalc.engines.gaussian_ledger import Ledger
+from boundcalc.planning.curves import RiskCurve, gammas_tried, head_size, most_stored, rough_plan
+from boundcalc.planning.goal import MemoryGoal
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.caveats import tolerance_of
+from boundcalc.results.methods import Method
+from boundcalc.results.plan import PlanResult
+from boundcalc.results.verdicts import Progress
+from boundcalc.theory.gaussian.learners import GaussianLearners
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
+
+_RATIO = 1.3  # between the sizes of the first search
+_DIRECTIONS_PER_SAMPLE = 10
+_ROUND_OFF = 1e-12
+
+
+def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult | str:
+    """The plan, or why the formulas give none."""
+    ledger = Ledger(GaussianLearners(instance), terms=False)
+    joint = ledger.entry(JOINT, instance).method
+    if math.isnan(_risk(joint)) and goal.within is not None:
+        return ledger.gaps[-1].partition(";")[0]
+    known = None if math.isnan(_risk(joint)) else _risk(joint)
+    allowed = -math.inf if goal.budget is not None else goal.risk_allowed(known) * (1 + _ROUND_OFF)
+
+    def method(way: str, size: Any) -> Method:
+        if way in LEARNERS:
+            return ledger.entry(LEARNERS[way], replace(instance, memories={way: size})).method
+        reg = (
+            Regulariser("population", size) if way == "topk" else Regulariser("l2", gamma=Fraction(str(size)))
+        )
+        return ledger.entry(GRCL, replace(instance, reg=reg)).method
+
+    ranks = int(min(instance.d, _DIRECTIONS_PER_SAMPLE * sum(instance.samples)))
+    ranks = ranks if goal.budget is None else min(ranks, goal.budget)
+    curves = {}
+    for way, most in {"topk": ranks, "projection": ranks, "replay": most_stored(instance, goal)}.items():
+        tried = _searched(partial(method, way), most, allowed)
+        if way == "topk":
+            tried |= {size: method(way, size) for size in {head_size(instance)} - tried.keys()}
+        curves[way] = _curve(tried, known, allowed)
+        if progress:
+            progress(len(curves), 4)
+    if np.isnan(curves["topk"].risks).all():
+        return ledger.gaps[0].partition(";")[0]
+    curves["l2"] = _curve(
+        {gamma: method("l2", gamma) for gamma in gammas_tried(instance)[::2]}, known, allowed
+    )
+    return rough_plan(
+        instance,
+        goal,
+        curves,
+        basis="approximation",
+        directions="population",
+        inputs="gaussian",
+        joint_tolerance=tolerance_of(joint),
+        floor=ledger.floor(),
+    )
+
+
+def _risk(method: Method) -> float:
+    known = method.exact or method.approximation
+    return float(known.risk) if known else math.nan
+
+
+def _searched(method: Callable[[int], Method], most: int, allowed: float) -> dict[int, Method]:
+    """Sizes in growing steps until one meets the goal, and then halving towards the one before."""
+    tried, missing, size = {0: method(0)}, 0, 0
+    while size < most and not _risk(tried[size]) <= allowed:
+        missing, size = size, min(most, max(size + 1, int(size * _RATIO)))
+        tried[size] = method(size)
+    while size - missing > 1 and _risk(tried[size]) <= allowed:
+        middle = (missing + size) // 2
+        tried[middle] = method(middle)
+        missing, size = (missing, middle) if _risk(tried[middle]) <= allowed else (middle, size)
+    return tried
+
+
+def _curve(tried: dict[Any, Method], joint: float | None, allowed: float) -> RiskCurve:
+    sizes = sorted(tried)
+    methods = [tried[size] for size in sizes]
+    risks = np.array(list(map(_risk, methods)))
+    tolerances = np.array([tolerance_of(method) or math.nan for method in methods])
+    return RiskCurve(sizes, risks, joint, risks <= allowed, risks > allowed, {"tolerance": tolerances})

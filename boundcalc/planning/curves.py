@@ -1,0 +1,148 @@
+"""A plan from risks that are known only roughly: simulated, or by the Gaussian formulas."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.ranking import largest
+from boundcalc.numerics.reals import to_float
+from boundcalc.planning.goal import MemoryGoal
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.choices import NO_CHOICE, Choice, SingleGamma
+from boundcalc.results.plan import PlanResult
+from boundcalc.results.summary import summarize
+from boundcalc.theory.gaussian.matrices import Eigen
+from boundcalc.theory.model import Model
+
+_STORED_STEPS = 50
+_TIE = 1e-9
+
+
+class RiskCurve(NamedTuple):
+    """One way to spend memory, at the sizes that were tried."""
+
+    sizes: list[Any]
+    risks: Doubles
+    """NaN where none is known."""
+    joint: float | None
+    """The risk of joint learning, by the same formulas or on the same draws."""
+    meets: NDArray[np.bool_]
+    misses: NDArray[np.bool_]
+    """A size may neither meet the goal nor miss it, as far as can be told."""
+    doubts: Mapping[str, Doubles]
+    """`stderr` or `tolerance`, at each size."""
+
+    def least(self, most: int | None = None) -> int | None:
+        """The place of the least risk among the sizes up to `most`."""
+        risks = self.risks if most is None else self.risks[: bisect_right(self.sizes, most)]
+        return None if np.isnan(risks).all() else int(np.argmax(risks <= np.nanmin(risks) * (1 + _TIE)))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every size before the first that meets the goal misses it."""
+        return bool(self.misses[: np.append(self.meets, True).argmax()].all())
+
+    def at(self, place: int) -> dict[str, Any]:
+        """The fields of a plan's row, as far as they are known."""
+        risk = self.risks[place]
+        found = {"risk": risk, "ratio": risk / (self.joint or math.nan)}
+        found |= {name: values[place] for name, values in self.doubts.items()}
+        return {name: float(value) for name, value in found.items() if not math.isnan(value)}
+
+    def choice(self, budget: int | None) -> Choice:
+        if (least := self.least(budget)) is None:
+            return NO_CHOICE
+        if budget is not None:
+            return Choice(k=self.sizes[least], **self.at(least))
+        unsure = int(self.misses.argmin())
+        at_least = None if self.misses.all() else unsure and self.sizes[unsure - 1] + 1
+        if not self.meets.any():
+            return Choice(reached=False, least_at=self.sizes[least], at_least=at_least, **self.at(least))
+        first = int(self.meets.argmax())
+        return Choice(k=self.sizes[first], at_least=at_least, **self.at(first))
+
+
+def spread_sizes(most: int) -> list[int]:
+    """From 0 to `most`, in even steps and in even ratios."""
+    steps = range(_STORED_STEPS + 1)
+    ratios = (min(most, round(most ** (step / _STORED_STEPS))) for step in steps)
+    return sorted({*(most * step // _STORED_STEPS for step in steps), *ratios})
+
+
+def most_stored(instance: Instance, goal: MemoryGoal) -> int:
+    """The largest M of replay."""
+    most = min(instance.samples[:-1])
+    return most if goal.budget is None else min(most, goal.budget // (len(instance.tasks) - 1))
+
+
+def gammas_tried(instance: Instance) -> list[float]:
+    """Four a decade, from 10 times the largest eigenvalue down to 1e-8 of it."""
+    largest = max(task.spectrum.doubles(int(min(instance.d, 10**4))).max() for task in instance.tasks)
+    top = round(4 * math.log10(largest)) + 4
+    return [float(f"{10 ** (step / 4):.2g}") for step in range(top - 36, top + 1)]
+
+
+def head_size(instance: Instance) -> int:
+    """The paper's k = #J."""
+    return int(Model(instance).under(Regulariser("head")).memory)
+
+
+def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | None]:
+    """With the top k of the true covariances before the last task, and for matrices their directions."""
+    matrices, size = instance.parsed.matrices, choice.size or 0
+    if matrices:
+        columns = min(int(instance.d), len(matrices.basis))
+        top = Eigen.of_sum(matrices.roots_in(columns)[:-1]).top(size)
+        indices, gammas = list(range(1, len(top.values) + 1)), top.values.tolist()
+    else:
+        runs = largest(Model(instance).earlier(len(instance.tasks) - 1), size)
+        indices = [run.index_at(place) for run in runs for place in range(run.length)]
+        gammas = [to_float(run.value_at(place)) for run in runs for place in range(run.length)]
+    labels = None if instance.parsed.labels is None else tuple(map(instance.label, indices))
+    choice = replace(choice, indices=tuple(indices), gammas=tuple(gammas), labels=labels)
+    return choice, top.vectors @ matrices.basis[:columns] if matrices else None
+
+
+def rough_plan(
+    instance: Instance, goal: MemoryGoal, curves: Mapping[str, RiskCurve], **fields: Any
+) -> PlanResult:
+    """`curves` has topk, projection, replay and l2. `fields` are further ones of the result."""
+    topk, l2, later = curves["topk"], curves["l2"], len(instance.tasks) - 1
+    budgets = {"topk": goal.budget, "projection": goal.budget, "replay": goal.budget and goal.budget // later}
+    choices: dict[str, Any] = {way: curves[way].choice(budget) for way, budget in budgets.items()}
+    choices["topk"], directions = _with_sigma(choices["topk"], instance)
+    fields |= {f"ocl_{key}": topk.at(0).get(key) for key in ("risk", "stderr", "tolerance")}
+    head, gamma = head_size(instance), l2.least()
+    at_head = bisect_right(topk.sizes, head) - 1
+    met = {"ocl": topk.meets[0], "head": topk.meets[at_head], "l2": gamma is not None and l2.meets[gamma]}
+    with np.errstate(divide="ignore"):
+        drawn = {
+            way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
+        }
+    return PlanResult(
+        problem=summarize(instance),
+        accuracy="double",
+        digits=None,
+        within=None if goal.within is None else to_float(goal.within),
+        target=None if goal.budget is not None else goal.risk_allowed(topk.joint),
+        budget=goal.budget,
+        joint_risk=topk.joint,
+        **choices,
+        best=NO_CHOICE,
+        head=Choice(k=head, **topk.at(at_head)),
+        l2=SingleGamma() if gamma is None else SingleGamma(l2.sizes[gamma], **l2.at(gamma)),
+        left_out={
+            "best": "it is known only in the one-hot design",
+            **{way: "no formula holds at any size tried" for way, x in choices.items() if x.risk is None},
+        },
+        _met=frozenset(name for name, meets in met.items() if meets),
+        _curves=drawn,
+        _directions=directions,
+        **fields,
+    )

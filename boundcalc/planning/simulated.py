@@ -1,0 +1,207 @@
+"""A plan from running the learners on dense data, until the least k that meets the goal is settled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from boundcalc import limits
+from boundcalc.engines import engine_for
+from boundcalc.errors import InputError
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.thresholds import support
+from boundcalc.planning.curves import RiskCurve, gammas_tried, most_stored, rough_plan, spread_sizes
+from boundcalc.planning.goal import MemoryGoal
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.estimates import Moments, Simulated
+from boundcalc.results.plan import PlanResult
+from boundcalc.results.verdicts import Progress
+from boundcalc.simulation.cautions import UNSETTLED, nearly_square
+from boundcalc.simulation.memory import memory_bytes, require_memory
+from boundcalc.simulation.rounding import finite_dimension, rounding_floor
+from boundcalc.simulation.running import Sampling, simulate_each
+from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
+from boundcalc.simulation.workers import generator, run_batches, single_threaded_algebra
+
+_CONFIDENCE = 0.999
+_FEWEST_RUNS, _FIRST_LOOK, _ACCURACY_RUNS = 16, 256, 64
+_USUAL_WORK = 4e11  # operations; about 20 seconds on one core
+_BUDGET_STDERR = 0.005  # relative
+
+
+def _sizes(instance: Instance, goal: MemoryGoal) -> ScanSizes:
+    """More directions than the earlier tasks have samples would cost more than storing those."""
+    matrices = instance.parsed.matrices
+    ranks = matrices.ranks if matrices else [support(task.spectrum).size for task in instance.tasks]
+    most = int(min(finite_dimension(instance), sum(instance.samples[:-1]), sum(ranks[:-1])))
+    ranks_tried = range(most + 1)
+    return ScanSizes(
+        ranks_tried, ranks_tried, spread_sizes(most_stored(instance, goal)), gammas_tried(instance)
+    )
+
+
+def simulation_fits(instance: Instance, goal: MemoryGoal, runs_given: bool) -> bool:
+    """In memory, and unless the user gave the runs, in time."""
+    if instance.d > limits.FILE_ENTRIES:
+        return False
+    cost = ScanCost.of(instance, _sizes(instance, goal))
+    in_time = runs_given or _FEWEST_RUNS * cost.operations <= limits.PLAN_OPERATIONS
+    return in_time and 8 * cost.doubles <= memory_bytes()
+
+
+class _AgainstGoal(NamedTuple):
+    """Measures the risks, and each less the goal. On the same draws that varies far less than they do."""
+
+    scan: Scan
+    goal: MemoryGoal
+    stream: int
+    batch_size: int = 1
+
+    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        risks = self.scan.risks(generator(seed, self.stream, index))
+        yield risks[:, None]
+        yield risks[:, None] - (0 if self.goal.budget is not None else self.goal.risk_allowed(risks[0]))
+
+    def curves(self, moments: Moments) -> dict[str, RiskCurve]:
+        (risks, excess), (stderr, doubt) = moments.mean, moments.stderr
+        margin, population = stdtrit(moments.runs - 1, _CONFIDENCE) * doubt, self.scan.population
+        rounding = 1e-9 * risks + 1e4 * rounding_floor(population.spectra, population.w)
+        meets, misses = (excess + margin <= rounding) & (self.goal.budget is None), excess - margin > rounding
+        found, start = {}, 1
+        for way, sizes in self.scan.sizes.by_way.items():
+            part = slice(start, start := start + len(sizes))
+            doubts = {"stderr": stderr[part]}
+            found[way] = RiskCurve(
+                list(sizes), risks[part], float(risks[0]), meets[part], misses[part], doubts
+            )
+        return found
+
+    def is_settled(self, moments: Moments) -> bool:
+        topk = self.curves(moments)["topk"]
+        if self.goal.budget is None:
+            return topk.is_settled
+        least = topk.at(topk.least(self.goal.budget) or 0)
+        return bool(least["stderr"] <= _BUDGET_STDERR * least["risk"])
+
+
+def simulated_plan(
+    instance: Instance,
+    goal: MemoryGoal,
+    true_directions: bool,
+    sampling: Sampling,
+    runs_given: bool,
+    progress: Progress | None,
+) -> PlanResult:
+    """Every way is measured on the first runs, and then the top k alone until k is settled.
+
+    Unless the most runs are given, they are as many as the size of the problem allows.
+    """
+    sizes, (runs, seed, jobs) = _sizes(instance, goal), sampling
+    require_memory(jobs * ScanCost.of(instance, sizes).doubles, "keep fewer directions with --d")
+
+    def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
+        cost = ScanCost.of(instance, tried)
+        return runs if runs_given else _runs_within_reach(cost.one_by_one if one_by_one else cost.operations)
+
+    def report(done: int) -> None:
+        if progress:
+            progress(done, most)
+
+    most = most_runs(sizes, one_by_one=False)
+    report(0)
+    with single_threaded_algebra():
+        scan = Scan(instance, sizes, true_directions, seed)
+    every_way, top_alone = (
+        _AgainstGoal(scan, goal, 0),
+        _AgainstGoal(scan.only(ScanSizes(sizes.topk)), goal, 1),
+    )
+    shared = most_runs(sizes, scan.one_by_one)
+    shared = min(shared, max(_FIRST_LOOK, shared // 8))
+    most = max(shared, most_runs(top_alone.scan.sizes, scan.one_by_one))
+    first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
+    moments = start = Moments(shared, *(x[:, : 1 + len(sizes.topk)] for x in (first.mean, first.spread)))
+
+    def enough(further: Moments) -> bool:
+        report(done := shared + further.runs)
+        # Each look is a chance of a false verdict, so there is one at each doubling only.
+        return done.bit_count() == 1 and top_alone.is_settled(start.merged(further))
+
+    if most > shared and not top_alone.is_settled(start):
+        moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
+    has_floor = instance.signals_differ or instance.parsed.targets
+    result = rough_plan(
+        instance,
+        goal,
+        every_way.curves(first) | top_alone.curves(moments),
+        basis="simulated",
+        directions="population" if true_directions else "sample",
+        inputs=instance.parsed.inputs,
+        runs=moments.runs,
+        shared_runs=shared,
+        seed=seed,
+        joint_stderr=float(moments.stderr[0, 0]),
+        floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
+    )
+    chosen = _under_choices(instance, result)
+    result = replace(
+        result, cautions=(*nearly_square(chosen[0]), *_heavy_tails(result), *_default_n(instance))
+    )
+    if instance.parsed.targets and instance.parsed.targets.classes:
+        return _with_accuracies(
+            result, simulate_each(chosen, runs=min(shared, _ACCURACY_RUNS), seed=seed, jobs=jobs)
+        )
+    return result
+
+
+def _runs_within_reach(operations: float) -> int:
+    if _FEWEST_RUNS * operations > limits.PLAN_OPERATIONS:
+        raise InputError(
+            f"a plan would take about {_FEWEST_RUNS * operations:.0e} operations, and the limit is "
+            f"{limits.PLAN_OPERATIONS:.0e}; keep fewer directions with --d, "
+            f"or give --runs {_FEWEST_RUNS} and wait"
+        )
+    return int(np.clip(_USUAL_WORK / operations, _FEWEST_RUNS, limits.PLAN_RUNS))
+
+
+def _under_choices(instance: Instance, result: PlanResult) -> list[Instance]:
+    """With the sizes of the result's rows, and then with its γ."""
+    sigma = Regulariser("population" if result.directions == "population" else "topk", result.topk.size)
+    memories = {way: getattr(result, way).size for way in ("projection", "replay")}
+    return [
+        replace(instance, reg=sigma, memories=memories),
+        replace(instance, reg=Regulariser("l2", gamma=Fraction(result.l2.gamma))),
+    ]
+
+
+def _heavy_tails(result: PlanResult) -> list[str]:
+    pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
+    return [
+        f"A standard error is over {UNSETTLED:.0%} of its mean: a few draws carry that mean, and the true "
+        "risk may be far larger. Some directions are seen in few samples; raise --n, or drop them with --d."
+    ] * any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs)
+
+
+def _default_n(instance: Instance) -> list[str]:
+    return [
+        f"n = {instance.n} is only the default; give the number of samples that you train on with --n."
+    ] * (instance.parsed.resample and instance.parsed.n.default)
+
+
+def _with_accuracies(result: PlanResult, found: Sequence[Mapping[str, Simulated]]) -> PlanResult:
+    """`found` has the simulations of `_under_choices`."""
+    sized, ridge = found
+    ways = {
+        "topk": sized["grcl"],
+        "projection": sized["projection"],
+        "replay": sized["replay"],
+        "l2": ridge["grcl"],
+    }
+    return replace(
+        result,
+        **{way: replace(getattr(result, way), accuracy=x.accuracy) for way, x in ways.items()},
+        joint_accuracy=sized["joint"].accuracy,
+        ocl_accuracy=sized["ocl"].accuracy,
+    )

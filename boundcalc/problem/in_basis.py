@@ -1,0 +1,69 @@
+"""Put w* and a matrix Σ, which come in the columns of the user's matrices, in the basis of the spectra."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from boundcalc import files
+from boundcalc.errors import InputError, blaming
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.eigenbasis import COMMUTING, off_diagonal
+from boundcalc.problem.matrices import LAPACK_DIGITS, Matrices
+from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.specs import Data, RegSpec, Spec
+
+_ROUNDING = 1e-24  # of a squared entry, relative to the largest
+
+
+def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
+    notes: list[str] = []
+    if (factor := parsed.reg.value.factor) is not None:
+        if factor.shape[1] != matrices.basis.shape[1]:
+            raise InputError(
+                f"--reg: Σ has {factor.shape[1]} columns, and the matrices have {matrices.basis.shape[1]}"
+            )
+        if not _stands_in(parsed, matrices):
+            matrices = matrices.including(factor)
+        parsed = with_sigma_matrix(parsed, factor @ matrices.basis.T, matrices)
+    if parsed.digits:
+        matrices = matrices.to_digits(parsed.digits)
+    tasks = tuple(
+        task._replace(value=data) for task, data in zip(parsed.tasks, matrices.spectra, strict=True)
+    )
+    for option, spec in (
+        *((w.option, w.value) for w in parsed.signals),
+        ("--reg", parsed.reg.value.diagonal),
+    ):
+        if isinstance(spec, Data):
+            if spec.column.labels is not None:
+                raise InputError(f"{option}: the file has labels, and the matrices have none; remove them")
+            notes += spec.column.notes
+
+    def rotated(signal: Given[Spec]) -> Given[Spec]:
+        with blaming(signal.option):
+            return signal._replace(value=matrices.rotated(signal.value))
+
+    w, w2 = rotated(parsed.w), parsed.w2 and rotated(parsed.w2)
+    notes += matrices.notes(parsed.design)
+    return replace(parsed, tasks=tasks, w=w, w2=w2, matrices=matrices, notes=(*parsed.notes, *notes))
+
+
+def _stands_in(parsed: Parsed, matrices: Matrices) -> bool:
+    return parsed.design == "onehot" and matrices.one_hot is False
+
+
+def with_sigma_matrix(parsed: Parsed, factor: Doubles, matrices: Matrices | None = None) -> Parsed:
+    """Σ = FᵀF in the basis of the spectra. If it is diagonal there, it is as good as `--reg diag:`."""
+    diagonal = np.square(factor).sum(axis=0)
+    if matrices and matrices.roots is not None:
+        diagonal[diagonal < _ROUNDING * diagonal.max()] = 0
+    is_diagonal = not factor.any() or off_diagonal(factor) <= COMMUTING**2
+    if matrices and _stands_in(parsed, matrices):
+        # The one-hot problem that stands in for such matrices has their diagonals, scaled alike.
+        trace = matrices.spectra[0].column.doubles.sum()
+        diagonal, is_diagonal = diagonal / (max(trace, 1) if parsed.normalize else 1), True
+    if parsed.design == "onehot" and not is_diagonal:
+        raise InputError("--reg: the one-hot design needs a diagonal Σ; for this one add --design gaussian")
+    data = Data(files.Column("--reg", diagonal, None, None, (), parsed.digits and LAPACK_DIGITS))
+    spec = RegSpec("matrix", diagonal=data, factor=None if is_diagonal else factor)
+    return replace(parsed, reg=parsed.reg._replace(value=spec))

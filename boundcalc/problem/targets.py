@@ -1,0 +1,65 @@
+"""--targets: the real labels of the rows of --features, as columns of numbers to fit."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boundcalc import files, limits
+from boundcalc.errors import InputError
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.matrices import Matrices, require_range
+
+_CLASS_NUMBERS = range(3, 101)  # so many whole values look like classes
+
+
+class RealLabels(NamedTuple):
+    origins: tuple[str, ...]
+    values: Sequence[Doubles]
+    """For each task, rows × columns. A class has a column that is 1 in its rows, and 0 elsewhere."""
+    classes: tuple[str, ...] | None
+    notes: tuple[str, ...]
+
+
+def read_real_labels(given: Any, matrices: Matrices | None) -> RealLabels:
+    if matrices is None or not matrices.whitened:
+        raise InputError("they label the rows of --features; give those, or drop it")
+    tasks = len(matrices.given)
+    if not isinstance(given, list | tuple) or len(given) != tasks:
+        raise InputError(f"give it once for each of the {tasks} feature matrices, in their order")
+    read = []
+    for place, (source, features) in enumerate(zip(given, matrices.given, strict=True), 1):
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"array {place}"
+        try:
+            read.append(files.read_targets(source, rows=len(features.values), origin=name))
+        except InputError as error:
+            raise InputError(f"for {features.origin}: {error}") from None
+    for other in read[1:]:
+        if (other.are_classes, other.values.shape[1:]) != (read[0].are_classes, read[0].values.shape[1:]):
+            raise InputError(
+                f"{read[0].origin} has {_kind(read[0])}, and {other.origin} has {_kind(other)}; "
+                "every task needs the same kind of label"
+            )
+    origins, notes = tuple(x.origin for x in read), tuple(note for x in read for note in x.notes)
+    together = np.concatenate([x.values for x in read])
+    distinct = np.unique(together)
+    columns = len(distinct) if read[0].are_classes else together.shape[1]
+    if columns > limits.TARGET_COLUMNS:
+        raise InputError(
+            f"there are {columns:,} classes or columns, and the limit is {limits.TARGET_COLUMNS}; "
+            "check that these files hold the labels"
+        )
+    if read[0].are_classes:
+        values = [(x.values[:, None] == distinct).astype(float) for x in read]
+        return RealLabels(origins, values, tuple(distinct.tolist()), notes)
+    require_range(together.astype(float), " or ".join(origins))
+    if columns == 1 and len(distinct) in _CLASS_NUMBERS and not (distinct % 1).any():
+        notes += ("The targets are fitted as numbers. If they are classes, give them names, such as c3.",)
+    return RealLabels(origins, [x.values.astype(float) for x in read], None, notes)
+
+
+def _kind(targets: files.Targets) -> str:
+    if targets.are_classes:
+        return "class names"
+    return "numbers" if targets.values.shape[1] == 1 else f"{targets.values.shape[1]} columns of numbers"

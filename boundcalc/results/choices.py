@@ -1,0 +1,53 @@
+"""The rows of a plan."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+from boundcalc.output.numbers import Number
+
+Accuracies: TypeAlias = tuple[float | None, ...] | None
+"""With class names: for each task, the share of right classes among rows that were not drawn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    k: int | None = None
+    """None if the goal is not met; `risk` is then the least that the rule reaches."""
+    risk: Number | Any = None
+    """None, like all the rest, if the rule is in the plan's `left_out`."""
+    ratio: Number | None = None
+    """Over the joint risk."""
+    reached: bool = True
+    least_at: int | None = None
+    """If the goal is not met: the memory of the least risk, or None if that is unlimited."""
+    indices: tuple[int, ...] = ()
+    """What to keep, most important first."""
+    labels: tuple[str | None, ...] | None = None
+    gammas: tuple[float, ...] = ()
+    """For the last task."""
+    stderr: float | None = None
+    """Of a simulated risk."""
+    tolerance: float | None = None
+    """The relative error of an approximate risk."""
+    at_least: int | None = None
+    """Unless the plan is exact: the least size that is not ruled out. It is k if k is settled."""
+    accuracy: Accuracies = None
+
+    @property
+    def size(self) -> int | None:
+        """The one that `risk` is for."""
+        return self.k if self.reached else self.least_at
+
+
+@dataclass(frozen=True)
+class SingleGamma:
+    gamma: Number | Any = None
+    risk: Number | Any = None
+    ratio: Number | None = None
+    _: KW_ONLY
+    stderr: float | None = None
+    tolerance: float | None = None
+    accuracy: Accuracies = None
+
+
+NO_CHOICE = Choice(reached=False)

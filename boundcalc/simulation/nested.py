@@ -1,0 +1,109 @@
+"""Least squares on a task's sample and the first j of some further rows, for every j at once.
+
+The top k directions, the K frozen ones and the M stored samples are each a list of rows v, of which a larger
+memory takes more. So all the sizes together cost about one fit, by recursive least squares. Let the fit
+so far have the rows A, and let SSᵀ = (AᵀA)⁺. A block V of rows with labels b then moves w by
+
+    K·L⁻¹(b − Vw),   with L lower triangular,
+
+and its first j rows alone move w by the first j columns of K. If the rows of V lie in the span of A,
+LLᵀ = δ²I + VSSᵀVᵀ and K = SSᵀVᵀL⁻ᵀ, where δ is 1, or 0 for rows that must hold exactly. If each adds a
+new direction, it is fitted exactly with the least change, and KLᵀ is the QR factorisation of the part
+of Vᵀ outside that span.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import qr, solve_triangular
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.simulation.designs import DEPENDENT, Rows, unit_rows
+from boundcalc.simulation.projection import Projection
+
+_BLOCK = 64
+
+
+class NestedFits:
+    def __init__(self, sample: Rows, rank: int) -> None:
+        size, count = sample.inputs.shape[1], len(sample.inputs)
+        self._root, self._span = np.zeros((size, count)), np.zeros((size, 0))
+        if rank:
+            projection = Projection(sample.inputs, rank)
+            self._root = projection.nearest(np.zeros((size, 0)), projection.inverse)
+        if 0 < rank < size:
+            self._span = qr(unit_rows(sample.inputs).T, mode="economic", pivoting=True)[0][:, :rank]
+        self._determined, self._fit = rank == size, self._root @ sample.labels
+
+    def errors(
+        self,
+        before: Doubles,
+        rows: Doubles,
+        counts: NDArray[np.int64],
+        labels: Doubles | None = None,
+        frozen: bool = False,
+    ) -> Doubles:
+        """The errors after this task, as coordinates × sizes × columns.
+
+        Args:
+            before: The errors before it, in that shape or with one size for all.
+            rows: In the order in which a growing memory takes them.
+            counts: How many rows each size takes, ascending.
+            labels: Those of the rows; None for a penalty, whose labels are what the model before predicts.
+            frozen: Whether the rows must hold exactly.
+        """
+        errors = np.repeat(self._fit[:, None], len(counts), axis=1)
+        if not self._determined:
+            errors += before - np.tensordot(self._span, np.tensordot(self._span.T, before, 1), 1)
+        before, rows = np.broadcast_to(before, errors.shape), unit_rows(rows) if frozen else rows
+        for start, triangle, gain in self._steps(rows[: counts[-1]], 0.0 if frozen else 1.0):
+            places, live = np.arange(start, start + len(triangle)), slice(np.sum(counts <= start), None)
+            if labels is None:
+                gaps = np.tensordot(rows[places], before[:, live] - errors[:, live], 1)
+            else:
+                gaps = labels[places, None] - np.tensordot(rows[places], errors[:, live], 1)
+            moves = _solved(triangle, gaps.reshape(len(gaps), -1)).reshape(gaps.shape)
+            errors[:, live] += np.tensordot(gain, moves * (places[:, None] < counts[live])[..., None], 1)
+        return errors
+
+    def _steps(self, rows: Doubles, slack: float) -> Iterator[tuple[int, Doubles, Doubles]]:
+        """For each block: its first row, L and K."""
+        root, span, start = self._root, self._span, 0
+        while start < len(rows):
+            block = rows[start : start + _BLOCK]
+            room = 0 if self._determined else len(span) - span.shape[1]
+            if room:
+                outside, floor = (
+                    _outside(span, _outside(span, block.T)),
+                    DEPENDENT * np.linalg.norm(block, axis=1),
+                )
+                is_new = np.linalg.norm(outside, axis=0) > floor
+            if room and is_new[0]:
+                q, r = np.linalg.qr(outside[:, :room])
+                count = _leading(np.abs(r.diagonal()) > floor[:room])
+                block, triangle, gain = block[:count], r[:count, :count].T, _outside(span, q[:, :count])
+                response = _solved(triangle, np.hstack([-block @ root, slack * np.eye(count)]))
+                root, span = np.pad(root, [(0, 0), (0, count)]) + gain @ response, np.hstack([span, gain])
+            else:
+                block = block[: _leading(~is_new)] if room else block
+                images, own = block @ root, slack * np.eye(len(block))
+                q, r = np.linalg.qr(np.vstack([own, images.T]))
+                signs = np.copysign(1, r.diagonal())
+                triangle, gain = r.T * signs, root @ (q[len(block) :] * signs)
+                root = root - gain @ _solved(triangle + own, images)  # Andrews' update of a square root
+            yield start, triangle, gain
+            start += len(block)
+
+
+def _outside(span: Doubles, columns: Doubles) -> Doubles:
+    return columns - span @ (span.T @ columns)
+
+
+def _leading(flags: NDArray[np.bool_]) -> int:
+    """How many are true before the first that is not."""
+    return int(np.append(flags, False).argmin())
+
+
+def _solved(triangle: Doubles, right: Doubles) -> Doubles:
+    return np.asarray(solve_triangular(triangle, right, lower=True, check_finite=False))

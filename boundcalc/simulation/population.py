@@ -1,0 +1,73 @@
+"""The tasks of a dense problem in doubles: where their samples come from, and what a risk is measured on."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from boundcalc.errors import AccuracyError
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.thresholds import support
+from boundcalc.problem.instance import Instance
+from boundcalc.simulation.designs import Correlated, Design, Diagonal, Resampled, generic_rank, numerical_rank
+from boundcalc.simulation.rounding import TINY, Rounded, rounded
+from boundcalc.theory.best_fit import best_fit
+from boundcalc.theory.gaussian.matrices import Eigen
+
+_LEAST_RESOLVED = 1e-200
+
+
+class Population:
+    designs: Sequence[Design]
+    w: Doubles
+    """The best single model w̄, with a column for each column of the labels."""
+    rank: Callable[[Doubles], int]
+    """Of a stack of samples and penalties."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.size, self.samples = int(instance.d), instance.samples
+        parsed, problem = instance.parsed, rounded(instance, self.size)
+        self.noises = [0.0 if parsed.targets else noise for noise in problem.noises]
+        """The σ² that is added to each task's labels."""
+        self.spectra, matrices = problem.spectra, parsed.matrices
+        self._roots: Sequence[Doubles] = ()
+        if matrices is None or matrices.roots is None:
+            self.spectra = np.array(list(_resolved(instance, problem)))
+            self.designs, self.w = list(map(Diagonal, self.spectra, problem.offsets)), problem.w[:, None]
+            self.rank = (lambda matrix: min(matrix.shape)) if np.all(self.spectra) else generic_rank
+            if instance.reg.factor is not None and not np.all(self.spectra):
+                self.rank = numerical_rank
+            return
+        self._roots = matrices.roots_in(self.size)
+        self.w, offsets, rests = best_fit(instance, self._roots)
+        self.rank = numerical_rank
+        self.designs = list(
+            map(Resampled, self._roots, offsets, matrices.whitened, rests or [np.zeros(1)] * len(offsets))
+            if parsed.resample
+            else map(Correlated, self._roots, offsets)
+        )
+
+    def all_tasks(self) -> Design:
+        """A design whose `risks` are the sums over the tasks."""
+        if not self._roots:
+            return Diagonal(self.spectra.sum(axis=0), np.zeros(self.size))
+        root = np.asarray(np.linalg.qr(np.vstack(self._roots), mode="r"))
+        return Correlated(root, root[:, :0])
+
+    def top(self, task: int, count: int) -> Eigen:
+        """The `count` largest eigenvalues of the sum of the true covariances before `task`."""
+        if self._roots:
+            return Eigen.of_sum(self._roots[:task]).top(count)
+        return Eigen.of_diagonal(self.spectra[:task].sum(axis=0), count)
+
+
+def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:
+    """The spectra without eigenvalues that doubles cannot hold, if the samples cannot reach those."""
+    for number, (task, spectrum) in enumerate(zip(instance.tasks, problem.spectra, strict=True), 1):
+        held = spectrum >= TINY
+        reachable = np.count_nonzero(spectrum >= _LEAST_RESOLVED) <= sum(problem.samples)
+        if reachable and held.sum() < support(task.spectrum).size:
+            raise AccuracyError(
+                f"task {number} has eigenvalues below {TINY:g}, which the simulation cannot hold in double "
+                "precision; cut them off with --d"
+            )
+        yield np.where(held, spectrum, 0)

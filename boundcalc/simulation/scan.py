@@ -1,0 +1,227 @@
+"""The risk of every way to spend memory, at every size, on the same draws of a dense problem."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.instance import Instance
+from boundcalc.simulation.dense import agree, ill_conditioned, nudged
+from boundcalc.simulation.designs import Design, Random, Rows, reduced
+from boundcalc.simulation.learners import Learners, Penalty
+from boundcalc.simulation.nested import NestedFits
+from boundcalc.simulation.population import Population
+from boundcalc.simulation.workers import generator
+
+_NOISES = 4  # draws of made-up noise on each set of inputs; they cost little, and steady the mean
+_STEP = 2e6  # operations that take as long as one small call from Python
+_CHECKED_SIZES = 5
+
+
+class ScanSizes(NamedTuple):
+    """The sizes that are tried under each way, in ascending order. A run's risks come in this order."""
+
+    topk: Sequence[int]
+    projection: Sequence[int] = ()
+    replay: Sequence[int] = ()
+    """From 0."""
+    l2: Sequence[float] = ()
+
+    @property
+    def by_way(self) -> dict[str, Sequence[Any]]:
+        return {way: sizes for way, sizes in self._asdict().items() if sizes}
+
+
+class ScanCost(NamedTuple):
+    """Rough counts for one run, from the shape of the problem alone."""
+
+    doubles: int
+    operations: float
+    one_by_one: float
+    """The operations if every size needs a fit of its own."""
+
+    @classmethod
+    def of(cls, instance: Instance, sizes: ScanSizes) -> "ScanCost":
+        d, later, parsed = int(instance.d), len(instance.tasks) - 1, instance.parsed
+        columns = parsed.targets.values[0].shape[1] if parsed.targets else _NOISES
+        rank, fits = min(d, sum(instance.samples)), sum(map(len, sizes))
+        parts = [stop - start for start, stop in pairwise(sorted({0, *sizes.replay, instance.n}))]
+        rows = later * sum(min(part, 2 * d) for part in parts)
+        pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
+        long_parts = [min(part, pool or d) for part in [*parts * later, instance.n2] if part > 2 * d]
+        drawing = sum(4 * part * d * d + 10 * _STEP for part in long_parts) + rows * (
+            4 * d * rank + _STEP / 10
+        )
+        moves = rows * (3 * rank + len(sizes.replay) * columns) + 3 * len(sizes.topk) * fits * columns
+        return cls(
+            d * (6 * columns * fits + 6 * rows + 16 * later * rank + 3 * pool),
+            drawing + later * (d * (2 * moves + 60 * rank**2) + 10 * _STEP * (4 + len(sizes.by_way))),
+            drawing + later * fits * (20 * d * rank**2 + 10 * _STEP),
+        )
+
+
+class _Draw(NamedTuple):
+    learners: Learners
+    stored: Sequence[Rows]
+    """Of each task but the last: rows that stand for its samples, in their order."""
+    least_size: Sequence[NDArray[np.intp]]
+    """For each of those rows, the place among the sizes M of the first that stores it."""
+
+
+class Scan:
+    def __init__(self, instance: Instance, sizes: ScanSizes, true_directions: bool, seed: int) -> None:
+        """With `true_directions`, the top k are those of the true covariances, and not of the sample."""
+        self.population = population = Population(instance)
+        self.sizes, self._measure = sizes, population.all_tasks()
+        self._noises = _NOISES if any(population.noises) else 1
+        self._from_sample = {"topk": not true_directions, "projection": instance.parsed.resample}
+        self.one_by_one = self._needs_care(generator(seed))
+        """Whether rounding spoils the nested fits, as on a steep spectrum with n < d."""
+
+    def only(self, sizes: ScanSizes) -> "Scan":
+        """With some of these ways and sizes."""
+        fewer = copy(self)
+        fewer.sizes = sizes
+        return fewer
+
+    def risks(self, random: Random) -> Doubles:
+        """On one draw: that of joint learning, and then those of `ScanSizes.by_way`."""
+        draw = self._draw(random)
+        try:
+            found = [self._risks_of(draw.learners.errors(Penalty("joint"))[:, None])]
+            if self.one_by_one:
+                found += [self._carefully(draw.learners, *way) for way in self.sizes.by_way.items()]
+            else:
+                found += self._together(draw).values()
+        except np.linalg.LinAlgError:
+            raise ill_conditioned() from None
+        return np.concatenate(found)
+
+    def _needs_care(self, random: Random) -> bool:
+        """Hold the nested fits against single ones at a few sizes, and those against their own rounding."""
+        draw, population = self._draw(random), self.population
+        learners, checked = draw.learners, {}
+        shaken = Learners(
+            learners.start, nudged(learners.tasks, random), learners.samples, learners.rank, learners.stored
+        )
+        with np.errstate(all="ignore"):
+            try:
+                for way, sizes in self.sizes.by_way.items():
+                    places = np.unique(np.linspace(0, len(sizes) - 1, _CHECKED_SIZES).astype(int))
+                    checked[way] = places, self._carefully(learners, way, [sizes[p] for p in places])
+                if all(
+                    agree(x[checked[way][0]], checked[way][1], population) for way, x in self._tried(draw)
+                ):
+                    return False
+                for way, (places, risks) in checked.items():
+                    again = self._carefully(shaken, way, [self.sizes.by_way[way][p] for p in places])
+                    if not agree(again, risks, population):
+                        raise ill_conditioned()
+            except np.linalg.LinAlgError:
+                raise ill_conditioned() from None
+        return True
+
+    def _tried(self, draw: _Draw) -> Iterator[tuple[str, Doubles]]:
+        try:
+            yield from self._together(draw).items()
+        except np.linalg.LinAlgError:
+            yield "topk", np.full(len(self.sizes.topk), np.nan)
+
+    def _draw(self, random: Random) -> _Draw:
+        population, tasks, stored, least_size = self.population, [], [], []
+        for task, (design, n) in enumerate(zip(population.designs, population.samples, strict=True)):
+            ends = sorted({0, *self.sizes.replay, n}) if task < len(population.samples) - 1 else [0, n]
+            (white, labels), parts = _in_parts(design, ends, random)
+            labels = np.tile(labels, self._noises)
+            if noise := population.noises[task]:
+                labels += random.normal(0, np.sqrt(noise), labels.shape)
+            factor, turned = reduced(Rows(white, labels), n) if len(white) else (white, labels)
+            tasks.append(Rows(design.coloured(factor), turned))
+            if self.sizes.replay and task < len(population.samples) - 1:
+                stored.append(Rows(design.coloured(white), labels))
+                least_size.append(parts)
+
+        def first_samples(size: int) -> list[Rows]:
+            taken = [parts <= self.sizes.replay.index(size) for parts in least_size]
+            return [Rows(rows.inputs[x], rows.labels[x]) for rows, x in zip(stored, taken, strict=True)]
+
+        start = -np.tile(population.w, self._noises)
+        return _Draw(
+            Learners(start, tasks, population.samples, population.rank, first_samples), stored, least_size
+        )
+
+    @cached_property
+    def _true_anchors(self) -> list[Doubles]:
+        population = self.population
+        later = enumerate(population.samples[1:], 1)
+        return [np.sqrt(float(n)) * population.top(task, self.sizes.topk[-1]).factor for task, n in later]
+
+    def _carefully(self, learners: Learners, way: str, sizes: Sequence[float]) -> Doubles:
+        def penalty(size: float) -> Penalty:
+            if way == "l2":
+                pulls = [np.full(len(learners.start), size * float(n)) for n in learners.samples[1:]]
+                return Penalty("diag", pulls=pulls)
+            if way == "replay" or self._from_sample[way]:
+                return Penalty("replay" if way == "replay" else "topk", int(size), frozen=way == "projection")
+            return Penalty(
+                "fixed", anchors=[x[: int(size)] for x in self._true_anchors], frozen=way == "projection"
+            )
+
+        return self._risks_of(np.stack([learners.errors(penalty(size)) for size in sizes], axis=1))
+
+    def _together(self, draw: _Draw) -> Mapping[str, Doubles]:
+        learners = draw.learners
+        errors = dict.fromkeys(self.sizes.by_way, learners.first[:, None])
+        for task, sample in enumerate(learners.tasks[1:], 1):
+            fits = NestedFits(sample, learners.rank(sample.inputs) if len(sample.inputs) else 0)
+            for way, sizes in self.sizes.by_way.items():
+                if way == "l2":
+                    errors[way] = _ridges(
+                        errors[way], sample, np.array(sizes) * float(learners.samples[task])
+                    )
+                elif way == "replay":
+                    stored, least_size = (
+                        Rows.stacked(draw.stored[:task]),
+                        np.concatenate(draw.least_size[:task]),
+                    )
+                    order = np.argsort(least_size, kind="stable")
+                    counts = np.searchsorted(least_size[order], np.arange(len(sizes)), side="right")
+                    errors[way] = fits.errors(errors[way], stored.inputs[order], counts, stored.labels[order])
+                else:
+                    sampled = self._from_sample[way]
+                    rows = (
+                        learners.principal(task).top(sizes[-1]) if sampled else self._true_anchors[task - 1]
+                    )
+                    errors[way] = fits.errors(errors[way], rows, np.array(sizes), frozen=way == "projection")
+        return {way: self._risks_of(each) for way, each in errors.items()}
+
+    def _risks_of(self, errors: Doubles) -> Doubles:
+        """From coordinates × sizes × columns, the risk at each size."""
+        by_column = self._measure.risks(errors.reshape(len(errors), -1)).reshape(errors.shape[1:])
+        return np.asarray(by_column.sum(axis=1) / self._noises)
+
+
+def _in_parts(design: Design, ends: Sequence[int], random: Random) -> tuple[Rows, NDArray[np.intp]]:
+    """Rows of z for the samples up to the last end, and for each row the place of the end that it precedes.
+
+    A long part is drawn as its factor.
+    """
+    lengths = [stop - start for start, stop in pairwise(ends)]
+    short = next((place for place, length in enumerate(lengths) if length > 2 * design.size), len(lengths))
+    factors = [design.draw(random, length).white for length in lengths[short:]]
+    heights = [*lengths[:short], *(len(factor.inputs) for factor in factors)]
+    rows = Rows.stacked([design.one_by_one(random, ends[short]), *factors])
+    return rows, np.repeat(np.arange(1, len(ends)), heights)
+
+
+def _ridges(before: Doubles, sample: Rows, pulls: Doubles) -> Doubles:
+    """Under each nΣ = pull·I. With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + pull))·Uᵀ(y − Xw)."""
+    left, sizes, right = np.linalg.svd(sample.inputs, full_matrices=False)
+    gaps = (left.T @ sample.labels)[:, None] - sizes[:, None, None] * np.tensordot(right, before, 1)
+    shares = sizes[:, None] / (sizes[:, None] ** 2 + pulls)
+    return np.asarray(before + np.tensordot(right.T, shares[..., None] * gaps, 1))

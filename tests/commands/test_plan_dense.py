@@ -1,0 +1,344 @@
+"""Plans and simulations on dense features, against plain loops of least squares on literal rows."""
+
+import io
+
+import numpy as np
+import pytest
+
+from boundcalc import InputError, Problem, check, plan, risk, simulate, sweep
+from boundcalc.planning import simulated
+from boundcalc.planning.goal import MemoryGoal
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import parsed
+from boundcalc.simulation.running import as_sampled
+from boundcalc.simulation.scan import Scan
+
+COLUMNS = 6
+
+
+def relu_features(tasks=2, rows=150, columns=COLUMNS):
+    """Features, and labels that are not linear in them."""
+    random = np.random.default_rng(columns)
+    mixing = random.normal(size=(4, columns))
+    inputs = [random.normal(size=(rows + task, 4)) * np.roll([2, 1, 0.5, 0.3], task) for task in range(tasks)]
+    return [np.maximum(x @ mixing + 1, 0) for x in inputs], [np.sin(x[:, 0]) + x[:, 1] for x in inputs]
+
+
+def moved(w, x, y):
+    return w + np.linalg.lstsq(x, y - x @ w, rcond=1e-10)[0]
+
+
+def literal_fits(xs, ys, k, stored, gamma=0.0):
+    """By learner, the model after the last task."""
+    first = moved(0 * xs[0].T @ ys[0], xs[0], ys[0])
+    fits = dict.fromkeys(("ocl", "grcl", "projection", "replay", "l2"), first)
+    for task, (x, y) in enumerate(zip(xs[1:], ys[1:], strict=True), 1):
+        values, vectors = np.linalg.eigh(sum(a.T @ a / len(a) for a in xs[:task]))
+        split = len(values) - k
+        anchors = {"grcl": (vectors[:, split:] * np.sqrt(len(x) * abs(values[split:]))).T}
+        anchors["l2"] = np.sqrt(len(x) * gamma) * np.eye(len(values))
+        for name, anchor in anchors.items():
+            fits[name] = moved(fits[name], np.vstack([x, anchor]), np.concatenate([y, anchor @ fits[name]]))
+        free, w = vectors[:, :split], fits["projection"]
+        fits["projection"] = w + free @ np.linalg.lstsq(x @ free, y - x @ w, rcond=1e-10)[0]
+        kept = [np.concatenate([*(a[:stored] for a in data[:task]), data[task]]) for data in (xs, ys)]
+        fits["replay"], fits["ocl"] = moved(fits["replay"], *kept), moved(fits["ocl"], x, y)
+    return {**fits, "joint": moved(0 * first, np.vstack(xs), np.concatenate(ys))}
+
+
+def literal_risks(features, labels, samples, *sizes, noises=None, runs=300):
+    """By learner, the mean excess risk and its standard error; and the floor."""
+    random = np.random.default_rng(1)
+
+    def loss(w):
+        return sum(np.square(x @ w - y).sum() / len(x) for x, y in zip(features, labels, strict=True))
+
+    weighed = [np.concatenate([a / len(a) ** 0.5 for a in data]) for data in (features, labels)]
+    floor, found = loss(np.linalg.lstsq(*weighed)[0]), []
+    for _ in range(runs):
+        drawn = [random.integers(len(x), size=n) for x, n in zip(features, samples, strict=True)]
+        xs, ys = ([a[rows] for a, rows in zip(data, drawn, strict=True)] for data in (features, labels))
+        if noises:
+            ys = [y + random.normal(0, noise**0.5, y.shape) for y, noise in zip(ys, noises, strict=True)]
+        fits = literal_fits(xs, ys, *sizes)
+        found.append([loss(w) - floor for w in fits.values()])
+    means, errors = np.mean(found, axis=0), np.std(found, axis=0) / runs**0.5
+    return dict(zip(fits, zip(means, errors, strict=True), strict=True)), floor
+
+
+def agrees(found, expected):
+    mean, stderr = expected
+    return abs(found.risk - mean) < 4 * np.hypot(stderr, found.stderr) < 0.4 * mean
+
+
+@pytest.mark.parametrize("tasks", [2, 3])
+def test_every_learner_on_real_labels(tasks):
+    features, labels = relu_features(tasks)
+    labels = [np.column_stack([y, y**2]) for y in labels]
+    problem = Problem(features=features[:2], tasks=features[2:], targets=labels, n=60, n2=80)
+    result = simulate(problem.replace(k=3, project=3, replay=20), runs=300)
+    expected, floor = literal_risks(features, labels, [60, 80, 80][:tasks], 3, 20)
+    assert result.floor == pytest.approx(floor, rel=1e-10)
+    assert all(agrees(method.simulated, expected[name]) for name, method in result.methods.items())
+    assert (result.inputs, result.problem.w, result.methods.ocl.simulated.bias) == ("resampled", None, None)
+
+
+def test_every_learner_on_rows_where_the_tasks_differ():
+    features, _ = relu_features(3)
+    w, w2 = np.random.default_rng(0).normal(size=(2, COLUMNS)) / 4
+    problem = Problem(features=features, w=w, w2=w2, sigma2=2, noise2=0.5, n=70, k=2, project=2, replay=30)
+    result = simulate(problem, runs=200, resample=True)
+    labels = [x @ signal for x, signal in zip(features, (w, w2, w2), strict=True)]
+    expected, floor = literal_risks(features, labels, [70] * 3, 2, 30, noises=[2, 0.5, 0.5])
+    assert result.floor == pytest.approx(floor, rel=1e-10)
+    assert all(agrees(method.simulated, expected[name]) for name, method in result.methods.items())
+
+
+@pytest.mark.parametrize("differences", [{}, {"w2": "i^-2", "noise2": 3}])
+@pytest.mark.parametrize("n", [20, 120])
+def test_gaussian_simulation_agrees_with_the_formulas(n, differences):
+    problem = Problem("powerlaw:0.5", d=70, n=n, design="gaussian", reg="population:8", project=8, replay=10)
+    methods = simulate(problem.replace(**differences), runs=60).methods
+    known = {name: x.exact or x.approximation for name, x in methods.items() if x.exact or x.approximation}
+    assert len(known) >= 4
+    for name, formula in known.items():
+        found, tolerance = methods[name].simulated, getattr(formula, "tolerance", 0)
+        assert (
+            abs(found.risk - formula.risk) < 4 * found.stderr + tolerance * formula.risk < 0.3 * formula.risk
+        )
+
+
+@pytest.mark.parametrize("tasks", [2, 3])
+def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
+    features, labels = relu_features(tasks)
+    found = plan(Problem(features=features, targets=labels, n=60), within=2, runs=256)
+    assert found.basis == "simulated" and found.best.k is None and found.topk.at_least == found.topk.k
+
+    def literal(k):
+        return literal_risks(features, labels, [60] * tasks, k, found.replay.k, found.l2.gamma)[0]
+
+    expected = literal(found.topk.k)
+    assert agrees(found.topk, expected["grcl"]) and agrees(found.replay, expected["replay"])
+    assert agrees(found.l2, expected["l2"]) and agrees(
+        found.projection, literal(found.projection.size)["projection"]
+    )
+    assert (
+        max(expected["grcl"][0], expected["replay"][0])
+        < 2 * expected["joint"][0]
+        < literal(found.topk.k - 1)["grcl"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "nested"),
+    [
+        ({"features": relu_features(3, 40, 14)[0], "n": 9, "n2": 6}, True),
+        ({"features": relu_features(2, 5, 14)[0], "n": 400, "w2": "i"}, True),
+        ({"features": relu_features(2, 60, 14)[0], "n": 10**12, "d": 9}, True),
+        ({"spectrum": "powerlaw:1", "d": 30, "n": 8, "tasks": ["same"]}, True),
+        ({"spectrum": "1,0,2,0,3", "spectrum2": "0,1,1,0,2,1", "n": 2}, True),
+        ({"spectrum": "geometric:1/2", "d": 100, "n": 5000}, True),
+        ({"spectrum": "geometric:1/100", "d": 30, "n": 12}, False),
+    ],
+)
+def test_all_sizes_at_once_give_what_each_gives_alone(options, nested):
+    problem = as_sampled(Problem(design="gaussian", **options), resample="features" in options)
+    instance = resolve(parsed(problem))
+    sizes = simulated._sizes(instance, MemoryGoal(within=1))
+    sizes = sizes._replace(
+        topk=sizes.topk[:20], projection=sizes.projection[:20], replay=sizes.replay[:12], l2=sizes.l2[::9]
+    )
+    scan = Scan(instance, sizes, False, 0)
+    assert scan.one_by_one != nested
+    together = scan.risks(np.random.default_rng(5))
+    scan.one_by_one = True
+    np.testing.assert_allclose(together, scan.risks(np.random.default_rng(5)), rtol=1e-6)
+
+
+def test_full_rank_and_full_replay_are_joint_learning():
+    found = plan(Problem(features=relu_features()[0], n=50), within=1, runs=32)
+    assert (found.topk.k, found.replay.k) == (COLUMNS, 50)
+    assert (found.topk.ratio, found.replay.ratio) == pytest.approx((1, 1), rel=1e-9)
+
+
+def test_a_goal_on_the_edge_is_not_claimed():
+    problem = Problem(features=relu_features()[0], n=50)
+    edge = plan(problem, budget=COLUMNS, runs=64).topk
+    assert edge.k == COLUMNS
+    found = plan(problem, target=edge.risk, runs=64)
+    assert (found.topk.k, found.exit_code()) == (None, 3) and "not shown to meet" in str(found)
+    assert plan(problem, target=edge.risk / 2, runs=64).exit_code() == 0
+
+
+def test_the_seed_fixes_a_plan_and_the_threads_do_not():
+    problem = Problem(features=relu_features()[0], n=30)
+    one, other, third = (
+        plan(problem, runs=8, seed=seed, jobs=jobs) for seed, jobs in ((1, 1), (1, 2), (2, 1))
+    )
+    assert one == other and one.joint_risk != third.joint_risk
+
+
+def test_the_one_hot_stand_in_is_asked_for_and_says_what_it_is():
+    problem = Problem(features=relu_features()[0], n=50)
+    exact = plan(problem.replace(design="onehot"))
+    assert exact.basis == "exact"
+    for result in (exact, risk(problem), check(problem, only=["theorem2"])):
+        assert "describe another problem" in str(result)
+    assert "another problem" not in str(simulate(problem, runs=2))
+    assert plan(Problem(features=[np.eye(3)[[0, 0, 1, 2]], np.eye(3)], n=5)).basis == "exact"
+
+
+def test_the_formulas_name_the_least_k():
+    problem = Problem("powerlaw:1", d=150, n=400, design="gaussian")
+    found = plan(problem.replace(reg="population"), within=1.8)
+
+    def ratio(k):
+        methods = risk(problem.replace(reg=f"population:{k}")).methods
+        return methods.grcl.approximation.risk / methods.joint.approximation.risk
+
+    assert (found.basis, found.topk.tolerance, found.warnings) == ("approximation", 0.02, ())
+    assert ratio(found.topk.k) == pytest.approx(found.topk.ratio) and found.topk.ratio <= 1.8 < ratio(
+        found.topk.k - 1
+    )
+
+
+def test_what_cannot_be_simulated_is_approximated_or_refused():
+    found = plan(Problem("powerlaw:1", d=10**9, n=100, design="gaussian"), budget=3)
+    assert (found.basis, found.directions) == ("approximation", "population")
+    with pytest.raises(InputError, match=r"too large to simulate.*no formula"):
+        plan(Problem("geometric:1/2", design="gaussian"))
+
+
+def test_a_plan_that_would_not_fit_is_refused_before_it_starts(monkeypatch):
+    monkeypatch.setattr("boundcalc.simulation.memory.memory_bytes", lambda: 10**4)
+    with pytest.raises(InputError, match="would need about"):
+        plan(Problem(features=relu_features()[0]))
+
+
+def test_accuracy_is_on_rows_that_were_not_drawn():
+    """Random classes on many features: a fit is right on the rows that it saw, and by chance on others."""
+    random = np.random.default_rng(0)
+    features = list(random.normal(size=(2, 300, 250)))
+    names = [random.choice(["cat", "dog", "owl"], 300) for _ in features]
+    found = simulate(Problem(features=features, targets=names, n=100), runs=4)
+    assert found.problem.classes == ("cat", "dog", "owl")
+    assert found.methods.joint.simulated.accuracy == pytest.approx((1 / 3, 1 / 3), abs=0.08)
+    assert simulate(
+        Problem(features=features, targets=names, n=10**6), runs=2
+    ).methods.ocl.simulated.accuracy == (None, None)
+
+
+def test_classes_show_forgetting_in_plan_and_sweep():
+    random = np.random.default_rng(0)
+    classes = [random.integers(2, size=200) + 2 * task for task in range(2)]
+    features = [np.eye(4)[c] + random.normal(0, 0.1, (200, 4)) for c in classes]
+    problem = Problem(features=features, targets=[[f"c{c}" for c in task] for task in classes], n=40)
+    found = plan(problem, within=2, runs=16)
+    assert found.ocl_accuracy[0] < 0.5 and min(*found.topk.accuracy, found.ocl_accuracy[1]) > 0.95
+    none, full = sweep(problem, "k", [0, 4]).rows
+    assert none.simulated["grcl"].accuracy[0] < 0.5 < 0.95 < full.simulated["grcl"].accuracy[0]
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    features, labels = relu_features(3)
+    for task, (x, y) in enumerate(zip(features, labels, strict=True), 1):
+        np.save(f"x{task}.npy", x)
+        np.savetxt(f"y{task}.txt", y)
+    return features
+
+
+def test_a_saved_sigma_is_the_top_of_the_features_and_reads_back(cli, saved):
+    problem = "--features x1.npy x2.npy --n 50"
+    assert cli(f"plan {problem} --budget 3 --runs 16 --save-reg s.npz").code == 0
+    with np.load("s.npz") as file:
+        assert (file["format"], file["vectors"].shape) == (1, (3, COLUMNS))
+        sigma = file["vectors"].T * file["gammas"] @ file["vectors"]
+    values, vectors = np.linalg.eigh(saved[0].T @ saved[0] / len(saved[0]))
+    np.testing.assert_allclose(sigma, vectors[:, 3:] * values[3:] @ vectors[:, 3:].T, atol=1e-12)
+    np.savetxt("sigma.csv", sigma, delimiter=",")
+    for command in ("simulate --resample --runs 3", "risk --design gaussian", "risk"):
+        runs = [
+            cli(f"{command} {problem} --reg {reg} --format json").json()["methods"]["grcl"]
+            for reg in ("population:3", "matrix:s.npz", "matrix:sigma.csv")
+        ]
+        risks = [float((x.get("simulated") or x["exact"] or x["approximation"])["risk"]) for x in runs]
+        assert risks == pytest.approx([risks[0]] * 3, rel=1e-9)
+
+
+def test_a_sigma_may_tie_the_features_to_a_column_that_is_always_zero(tmp_path):
+    features = [np.column_stack([x, 0 * x[:, 0]]) for x in relu_features()[0]]
+    np.savez(tmp_path / "s.npz", format=1, vectors=[[1, 0, 0, 0, 0, 0, 1]], gammas=[100])
+    methods = simulate(Problem(features=features, n=50, reg=f"matrix:{tmp_path}/s.npz"), runs=2).methods
+    assert methods.grcl.simulated.risk == pytest.approx(
+        methods.ocl.simulated.risk
+    )  # that column pays for free
+
+
+def test_a_problem_file_takes_matrices_and_targets(cli, saved, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/p.toml").write_text(
+        'features = ["../x1.npy", "../x2.npy"]\ntask = ["../x3.npy"]\n'
+        'targets = ["../y1.txt", "../y2.txt", "../y3.txt"]\n'
+    )
+    typed = "--features x1.npy x2.npy --task x3.npy --targets y1.txt --targets y2.txt --targets y3.txt"
+    one, other = (cli(f"simulate {x} --runs 2 --format json").json() for x in (typed, "--problem in/p.toml"))
+    assert one["methods"] == other["methods"] and len(one["problem"]["tasks"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("plan --targets y1.txt", "once for each of the 2"),
+        ("plan --targets y2.txt --targets y2.txt", "y2.txt has 151 rows"),
+        ("plan --targets nan.txt --targets y2.txt", "nan.txt, line 8"),
+        ("plan --targets names.txt --targets y2.txt", "class names"),
+        ("plan --targets y1.txt --targets y2.txt --design onehot", "not a one-hot design"),
+        ("risk --targets y1.txt --targets y2.txt", "no formula covers real labels"),
+        ("check --design gaussian --targets y1.txt --targets y2.txt", "no formula covers real labels"),
+        ("sweep --targets y1.txt --targets y2.txt --over sigma2=1,2", "there is no sigma2"),
+        ("plan --digits 5", "only a plan in the one-hot design"),
+        ("risk --reg population", "needs a size"),
+        ("simulate --reg matrix:x1.npy", "not square"),
+        ("simulate --reg matrix:small.npy", "Σ has 2 columns"),
+    ],
+)
+def test_refusals(cli, saved, tmp_path, command, message):
+    (tmp_path / "nan.txt").write_text("1.5\n" * 7 + "nan\n" + "2.5\n" * 142)
+    (tmp_path / "names.txt").write_text("a\nb\n" * 75)
+    np.save("small.npy", np.eye(2))
+    run = cli(f"{command} --features x1.npy x2.npy")
+    assert run.code == 2 and message in run.err
+
+
+def test_the_one_hot_design_takes_only_a_diagonal_matrix(tmp_path):
+    np.save(tmp_path / "d.npy", np.diag([0.5, 0, 0.25]))
+    np.save(tmp_path / "full.npy", np.ones((3, 3)))
+    problem = Problem("0.5,0.3,0.2", n=5, reg="diag:0.5,0,0.25")
+    found = risk(problem.replace(reg=f"matrix:{tmp_path}/d.npy")).methods.grcl
+    assert (found.memory, found.exact.risk) == (2, pytest.approx(risk(problem).methods.grcl.exact.risk))
+    with pytest.raises(InputError, match="needs a diagonal"):
+        problem.replace(reg=f"matrix:{tmp_path}/full.npy")
+
+
+def test_a_damaged_sigma_is_read_rightly_or_refused(tmp_path):
+    random, path = np.random.default_rng(0), tmp_path / "s.npz"
+    whole = {"format": 1, "vectors": np.eye(3)[:2], "gammas": [0.5, 0.25]}
+    problem = Problem("0.5,0.3,0.2", n=5, reg="diag:0.5,0.25")
+    expected = risk(problem).methods.grcl.exact.risk
+    np.savez(content := io.BytesIO(), **whole)
+    for _ in range(300):
+        damaged = bytearray(content.getvalue())
+        damaged[random.integers(len(damaged))] = random.integers(256)
+        path.write_bytes(damaged[: random.choice([len(damaged), random.integers(len(damaged))])])
+        try:
+            found = risk(Problem("0.5,0.3,0.2", n=5, reg=f"matrix:{path}"))
+        except InputError:
+            continue
+        assert found.methods.grcl.exact.risk == pytest.approx(expected)
+    for wrong in (2, "a", None, [], [np.nan, 1], [-1, 1], [1j, 1], np.ones((2, 3, 1)), [1e300, 1e300]):
+        for key in whole:
+            np.savez(path, **{**whole, key: wrong})
+            with pytest.raises(InputError, match=r"s\.npz"):
+                Problem("0.5,0.3,0.2", reg=f"matrix:{path}")
