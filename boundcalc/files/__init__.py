@@ -1,11 +1,10 @@
 """Numbers from files, arrays and mappings, and the join of labelled ones. docs/files.md has the grammar."""
 
 from boundcalc.files.column import Column
-from boundcalc.files.decoding import decode
 from boundcalc.files.join import Alignment, align
-from boundcalc.files.matrix import Matrix, read_matrix
+from boundcalc.files.matrix import Matrix, Targets, read_matrix, read_targets
 from boundcalc.files.reading import from_array, from_mapping, read_column
-from boundcalc.files.targets import Targets, read_targets
+from boundcalc.files.source import decode
 
 __all__ = [
     "Alignment",

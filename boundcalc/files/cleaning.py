@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
-from boundcalc.files.column import Column, Draft, Exact, Numerals, as_double, as_fraction, exact_sum
+from boundcalc.files.column import EXACT_INTEGERS, Column, Draft, Numerals, as_double, as_fraction, exact_sum
 from boundcalc.files.messages import counted, quoted
 
 ROUND_OFF = 1e-10
@@ -16,21 +16,20 @@ ROUND_OFF = 1e-10
 SINGLE_ROUND_OFF = 1e-5
 """The same for values that may have been computed in single precision."""
 _SINGLE_DIGITS = 9
-EXACT_INTEGERS = 2**53
 
 
-def finish(draft: Draft, *, signed: bool, spectrum: bool = True) -> Column:
-    """Check a draft. Only an unsigned spectrum is expected to run downward."""
+def finish(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = True) -> Column:
+    """Check a draft. Signed values may be negative, literal labels keep their blanks, a spectrum falls."""
     if not len(draft.doubles):
         raise InputError(f"{draft.origin} holds no numbers. Give at least one value.")
     if draft.imaginary is not None:
         _drop_imaginary(draft, draft.imaginary)
-    if not signed:
+    if not signed and np.signbit(draft.doubles).any():
         _clear_negatives(draft)
     values = draft.doubles
     if draft.labels is not None:
-        _merge_labels(draft, draft.labels)
-    elif spectrum and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
+        _merge_labels(draft, draft.labels, literal)
+    elif falls and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
         draft.notes.append(
             f"The values in {draft.origin} are in ascending order, and are kept so. They pair with w* and "
             "the other tasks by position: reverse them if the largest should come first."
@@ -75,18 +74,14 @@ def _drop_imaginary(draft: Draft, imaginary: NDArray[np.float64]) -> None:
 def _clear_negatives(draft: Draft) -> None:
     values, written = draft.doubles, draft.written
     minus = np.flatnonzero(np.signbit(values))
-    if not len(minus):
-        return
     # A negative number too small for a double shows only in its numeral.
-    negative = minus[values[minus] < 0 if written is None else [_below_zero(written[i]) for i in minus]]
+    negative = minus[[values[i] < 0 or bool(written and as_fraction(written[i])) for i in minus]]
     sizes, allowed = -values[negative], _round_off(draft)
     # A whole number is a count, however large the other counts are.
     real = negative[(sizes >= allowed) | ((sizes >= 1) & (sizes == np.floor(sizes)))]
     if len(real):
-        first = int(real[0])
-        shown = written[first] if written and isinstance(written[first], str) else values[first]
         raise InputError(
-            f"{draft.place(first)}: {quoted(str(shown))} is negative, by more than round-off. "
+            f"{draft.place(int(real[0]))}: {values[real[0]]:.6g} is negative, by more than round-off. "
             "Only w* may be negative: correct the value, or set it to 0."
         )
     if len(negative):
@@ -100,12 +95,12 @@ def _clear_negatives(draft: Draft) -> None:
             written[index] = "0"
 
 
-def _below_zero(value: Exact) -> bool:
-    return as_double(value) < 0 or as_fraction(value) < 0
-
-
-def _merge_labels(draft: Draft, labels: list[str]) -> None:
-    if not unicodedata.is_normalized("NFC", "\n".join(labels)):
+def _merge_labels(draft: Draft, labels: list[str], literal: bool) -> None:
+    joined = "\n".join(labels)
+    if not literal and (" " in joined or "\t" in joined):
+        # A label that is all white space is a character that was counted.
+        draft.labels = labels = [label.strip(" \t") or label for label in labels]
+    if not unicodedata.is_normalized("NFC", joined):
         # macOS stores an accent as a character of its own; the word is the same.
         draft.labels = labels = [unicodedata.normalize("NFC", label) for label in labels]
     # Distinct hashes prove that the labels are distinct, in a third of the time of a set.
@@ -115,28 +110,19 @@ def _merge_labels(draft: Draft, labels: list[str]) -> None:
     first_row: dict[str, int] = {}
     repeats: dict[int, list[int]] = {}
     for row, label in enumerate(labels):
-        first = first_row.setdefault(label, row)
-        if first != row:
+        if (first := first_row.setdefault(label, row)) != row:
             repeats.setdefault(first, [first]).append(row)
-    if repeats:
-        _sum_rows(draft, repeats, list(first_row.values()))
-        draft.labels = list(first_row)
-        draft.notes.append(
-            f"{draft.origin} has {counted(len(repeats), 'repeated label')} "
-            f"(such as {quoted(labels[min(repeats)])}); the values of each are summed."
-        )
-
-
-def _sum_rows(draft: Draft, repeats: dict[int, list[int]], kept: list[int]) -> None:
-    values, written = draft.doubles, draft.written
-    whole = (values == np.floor(values)).all() and np.abs(values / EXACT_INTEGERS).sum() < 0.5
-    if written is None and whole:
-        counts = values.tolist()
-        values[list(repeats)] = [sum(counts[row] for row in rows) for rows in repeats.values()]
+    values, written, kept = draft.doubles, draft.written, list(first_row.values())
+    if written is None and not (values % 1).any() and np.abs(values / EXACT_INTEGERS).sum() < 0.5:
+        values[list(repeats)] = [values[rows].sum() for rows in repeats.values()]
     else:
         written = written or list(map(Fraction, values.tolist()))
         for first, rows in repeats.items():
             written[first] = exact_sum([written[row] for row in rows], draft.origin)
             values[first] = as_double(written[first])
         draft.written = [written[row] for row in kept]
-    draft.doubles = values[kept]
+    draft.doubles, draft.labels = values[kept], list(first_row)
+    draft.notes.append(
+        f"{draft.origin} has {counted(len(repeats), 'repeated label')} "
+        f"(such as {quoted(labels[min(repeats, default=0)])}); the values of each are summed."
+    )

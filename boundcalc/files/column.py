@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import overload
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from boundcalc.errors import InputError
 Exact = str | Fraction
 """A decimal numeral as it was written, or a number that has none."""
 
+EXACT_INTEGERS = 2**53
 _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 
@@ -31,26 +33,18 @@ def as_double(value: Exact) -> float:
 
 
 def exact_sum(values: Sequence[Exact], origin: str) -> Fraction:
-    numerals = [value for value in values if isinstance(value, str)]
     with decimal.localcontext(_UNROUNDED):
-        total = Fraction(sum(map(Decimal, numerals), Decimal(0)))
-    if len(numerals) < len(values):
-        total += _sum_by_halves([value for value in values if not isinstance(value, str)], origin)
-    return total
-
-
-def _sum_by_halves(values: list[Fraction], origin: str) -> Fraction:
-    # A running sum would drag the whole common denominator through every addition.
-    if len(values) == 1:
-        return values[0]
-    half = len(values) // 2
-    total = _sum_by_halves(values[:half], origin) + _sum_by_halves(values[half:], origin)
-    if total.denominator.bit_length() * np.log10(2) > limits.COMMON_DENOMINATOR:
-        raise InputError(
-            f"The fractions in {origin} have a common denominator of more than "
-            f"{limits.COMMON_DENOMINATOR:,} digits, which is the limit. Write them as decimals."
-        )
-    return total
+        terms = [Fraction(sum(Decimal(value) for value in values if isinstance(value, str)))]
+    terms += (value for value in values if not isinstance(value, str))
+    # In pairs, since a running sum would drag the whole common denominator through every addition.
+    while len(terms) > 1:
+        terms = [a + b for a, b in zip_longest(terms[::2], terms[1::2], fillvalue=Fraction(0))]
+        if max(term.denominator for term in terms).bit_length() * np.log10(2) > limits.COMMON_DENOMINATOR:
+            raise InputError(
+                f"The fractions in {origin} have a common denominator of more than "
+                f"{limits.COMMON_DENOMINATOR:,} digits, which is the limit. Write them as decimals."
+            )
+    return terms[0]
 
 
 class Numerals(Sequence[Fraction]):
@@ -62,14 +56,8 @@ class Numerals(Sequence[Fraction]):
     def __len__(self) -> int:
         return len(self.written)
 
-    @overload
-    def __getitem__(self, index: int) -> Fraction: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Numerals": ...
-    def __getitem__(self, index: int | slice) -> "Fraction | Numerals":
-        if isinstance(index, slice):
-            return Numerals(self.written[index])
-        return as_fraction(self.written[index])
+    def __getitem__(self, index: Any) -> Any:
+        return Numerals(self.written[index]) if isinstance(index, slice) else as_fraction(self.written[index])
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,10 +30,15 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
 
     Labels are ordered by task 1's value downward, then by task 2's and so on, then by their text.
     """
-    if all(task.labels is None for task in tasks):
-        return _by_position(tasks, others)
+    labelled = [column for column in (*tasks, *others) if column.labels is not None]
+    if not labelled:
+        return Alignment(tuple(tasks), tuple(others), None, _lengths([*tasks, *others]))
     if bare := [task for task in tasks if task.labels is None]:
-        raise _mixed(next(task for task in tasks if task.labels is not None), bare[0])
+        raise InputError(
+            f"{labelled[0].origin} has labels but {bare[0].origin} has none, so they cannot be paired. "
+            "Give both a column of labels (--labels COLUMN names one that holds numbers), "
+            "or remove the labels to pair them by position."
+        )
     union = sorted(dict.fromkeys(chain.from_iterable(task.labels or () for task in tasks)))
     rows = [_rows(task, union) for task in tasks]
     # lexsort is stable and takes its last key first.
@@ -41,9 +46,8 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
     labels = [union[index] for index in order.tolist()]
     rows = [found[order] for found in rows]
     joined = [_take(task, found, labels) for task, found in zip(tasks, rows, strict=True)]
-    notes = [
-        _overlap(joined[0], rows[0], task, found) for task, found in zip(joined[1:], rows[1:], strict=True)
-    ]
+    has = [found != _ABSENT for found in rows]
+    notes = [_overlap(joined[0], has[0], joined[task], has[task]) for task in range(1, len(tasks))]
     placed = []
     for other in others:
         if other.labels is None:
@@ -59,26 +63,11 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
     return Alignment(tuple(joined), tuple(placed), labels, tuple(notes))
 
 
-def _mixed(with_labels: Column, without: Column) -> InputError:
-    return InputError(
-        f"{with_labels.origin} has labels but {without.origin} has none, so they cannot be paired. "
-        "Give both a column of labels (--labels COLUMN names one that holds numbers), "
-        "or remove the labels to pair them by position."
-    )
-
-
-def _by_position(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
-    for other in others:
-        if other.labels is not None:
-            raise _mixed(other, tasks[0])
-    columns = [*tasks, *others]
-    notes = []
-    if len({len(column.doubles) for column in columns}) > 1:
-        lengths = listed(
-            [f"{column.origin} has {counted(len(column.doubles), 'value')}" for column in columns]
-        )
-        notes.append(f"The lengths differ ({lengths}); they pair by position, and zeros follow the shorter.")
-    return Alignment(tuple(tasks), tuple(others), None, tuple(notes))
+def _lengths(columns: Sequence[Column]) -> tuple[str, ...]:
+    if len({len(column.doubles) for column in columns}) < 2:
+        return ()
+    lengths = listed([f"{column.origin} has {counted(len(column.doubles), 'value')}" for column in columns])
+    return (f"The lengths differ ({lengths}); they pair by position, and zeros follow the shorter.",)
 
 
 def _rows(column: Column, labels: Sequence[str]) -> NDArray[np.intp]:
@@ -115,52 +104,36 @@ def _take(column: Column, rows: NDArray[np.intp], labels: Sequence[str]) -> Colu
     return replace(column, doubles=np.append(column.doubles, 0.0)[rows], exact=exact, labels=labels)
 
 
-def _is_positive(column: Column) -> NDArray[np.bool_]:
-    positive = column.doubles > 0
-    if column.exact is not None:
-        written = column.written()
-        for row in np.flatnonzero(~positive).tolist():
-            positive[row] = written[row] != "0" and column.exact[row] > 0
-    return positive
-
-
 def _unseen_share(column: Column, other: Column) -> str:
     """The share of a task's mass that lies where the other task has none."""
-    unseen = ~_is_positive(other)
-    values = column.doubles
+    values, unseen = column.doubles, other.doubles == 0
+    if other.exact is not None:
+        written, rows = other.written(), np.flatnonzero(unseen).tolist()
+        unseen[rows] = [written[row] == "0" or not other.exact[row] for row in rows]
     if column.exact is not None and not np.finfo(np.float64).tiny < values.max() < np.inf:
         largest = max(column.exact) or Fraction(1)
         values = np.array([float(value / largest) for value in column.exact])
-    if not (_is_positive(column) & unseen).any():
+    if not values[unseen].any():
         return "none"
     with np.errstate(under="ignore"):
         values = values / values.max()
-    percent = 100 * values[unseen].sum() / values.sum()
-    return f"{percent:.3g}%" if percent else "a vanishing part"
+    return f"{100 * values[unseen].sum() / values.sum():.3g}%"
 
 
-def _heaviest_unmatched(
-    first: Column, only_first: NDArray[np.bool_], task: Column, only_task: NDArray[np.bool_]
-) -> str:
-    """Naming them shows a difference in case or spelling at a glance."""
-    found = []
-    for column, alone in ((first, only_first), (task, only_task)):
-        if column.labels and alone.any():
-            row = int(np.where(alone, column.doubles, -1).argmax())
-            found.append(f"{quoted(column.labels[row])} in {column.origin}")
-    return f" The largest with no match: {', '.join(found)}." if found else ""
-
-
-def _overlap(first: Column, first_rows: NDArray[np.intp], task: Column, rows: NDArray[np.intp]) -> str:
-    in_first, in_task = first_rows != _ABSENT, rows != _ABSENT
-    shared = int((in_first & in_task).sum())
+def _overlap(first: Column, in_first: NDArray[np.bool_], task: Column, in_task: NDArray[np.bool_]) -> str:
+    # Naming the largest labels with no match shows a difference in case or spelling at a glance.
+    unmatched = [
+        f"{quoted(column.labels[int(np.where(alone, column.doubles, -1).argmax())])} in {column.origin}"
+        for column, alone in ((first, in_first & ~in_task), (task, in_task & ~in_first))
+        if column.labels and alone.any()
+    ]
     return (
         f"{first.origin} ({counted(int(in_first.sum()), 'label')}) and {task.origin} "
-        f"({int(in_task.sum()):,}) are joined by label, with {shared:,} in both. "
+        f"({in_task.sum():,}) are joined by label, with {(in_first & in_task).sum():,} in both. "
         f"Mass on labels that the other never sees: {_unseen_share(first, task)} of {first.origin}, "
         f"{_unseen_share(task, first)} of {task.origin}."
-        + _heaviest_unmatched(first, in_first & ~in_task, task, in_task & ~in_first)
-        + ("" if shared else " Check the spelling and the case of the labels.")
+        + (f" The largest with no match: {', '.join(unmatched)}." if unmatched else "")
+        + ("" if (in_first & in_task).any() else " Check the spelling and the case of the labels.")
     )
 
 

@@ -1,10 +1,12 @@
-"""Tables that are used whole: features, covariances, and the targets of their samples."""
+"""Tables that are used whole, one row a sample: features, covariances and targets."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
-from boundcalc.files import arrays, numerals
-from boundcalc.files.column import Exact, as_fraction
-from boundcalc.files.reading import as_array, load, table_of
+from boundcalc.files import numerals
+from boundcalc.files.column import Draft, Exact, as_fraction
+from boundcalc.files.messages import counted, quoted
+from boundcalc.files.reading import as_array, load
 from boundcalc.files.source import locate
-from boundcalc.files.table import TOTAL_NAME, Table, counts_in, is_numeric
+from boundcalc.files.table import INDEX_NAME, TOTAL_NAME, CellTable, is_numeric, is_whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,118 +40,144 @@ class Matrix:
         return as_fraction(self.written[column * len(self.values) + row])
 
 
+@dataclass(frozen=True, eq=False)
+class Targets:
+    origin: str
+    values: NDArray[np.float64] | NDArray[np.str_]
+    """Numbers with the shape (samples, columns), or class names with the shape (samples,)."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def are_classes(self) -> bool:
+        return self.values.dtype.kind == "U"
+
+
 def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -> Matrix:
     """A finite real matrix from a file, or from what NumPy can convert; `origin` names the latter."""
-    if not isinstance(given, str | os.PathLike):
+    content, origin = _content(given, base, origin)
+    if not isinstance(content, CellTable):
         names = list(map(str, given.columns)) if hasattr(given, "columns") else None
-        array = as_array(given, origin)
-        rational = array.dtype.kind == "O" and all(isinstance(x, Fraction | int) for x in array.flat)
-        written: list[Exact] = list(map(Fraction, array.T.flat)) if rational else []
-        return Matrix(origin, real_matrix(array, origin), names, written=written)
-    source = locate(os.fspath(given), base)
-    content, _, notes = load(source)
-    origin = source.origin
-    if not isinstance(content, str):
-        return Matrix(origin, real_matrix(content, origin))
-    table, source, keyed = table_of(content, source)
-    if keyed:
-        raise InputError(f"{origin} is a dictionary, not a matrix. Save a list of rows, or CSV.")
-    if source.column is not None:
-        raise InputError(f"{source.name} is read as a whole matrix. Give its name alone, without a column.")
-    _take_numbered_header(table)
-    used = without_row_names(table)
-    values, written = numbers_in(table, used, origin)
+        rational = content.dtype.kind == "O" and all(isinstance(x, Fraction | int) for x in content.flat)
+        written: list[Exact] = list(map(Fraction, content.T.flat)) if rational else []
+        return Matrix(origin, _from_array(content, origin), names, written=written)
+    if content.settled or content.file.column is not None:
+        raise InputError(
+            f"{origin} is one set of values, not a matrix. Give a whole table, or a list of rows."
+        )
+    used = _data_columns(content)
+    values, written = _from_table(content, used)
     rounding = _rounding(written).reshape(values.shape).T if written and len(values) == len(used) else 0.0
-    names = table.names and [table.names[column] for column in used]
-    return Matrix(origin, values, names, rounding, (*notes, *table.notes), written)
+    names = content.names and [content.names[column] for column in used]
+    return Matrix(origin, values, names, rounding, tuple(content.notes), written)
 
 
-def real_matrix(values: NDArray[Any], origin: str) -> NDArray[np.float64]:
+def read_targets(
+    given: Any, *, rows: int | None = None, base: Path = Path(), origin: str = "the array of targets"
+) -> Targets:
+    """Read targets in their order. Nothing is summed or dropped, and a missing value is refused.
+
+    Args:
+        given: PATH or PATH:COLUMN, or an array, Series, DataFrame or list.
+        rows: The number of samples. It is checked, and it tells a header from a class name.
+        base: The folder that a path starts from.
+        origin: What messages call targets that are not a file.
+
+    >>> read_targets(["cat", "dog", "cat"], rows=3).values.tolist()
+    ['cat', 'dog', 'cat']
+    """
+    # A list is taken as objects, since NumPy would turn a NaN or a number among names into a name.
+    content, origin = _content(
+        np.array(given, object) if isinstance(given, list | tuple) else given, base, origin
+    )
+    if isinstance(content, CellTable):
+        values = _targets_in(content, rows)
+    elif (
+        content.shape[1:] in ((), (1,))
+        and content.dtype.kind in "OU"
+        and any(isinstance(x, str) for x in content.flat)
+    ):
+        values = _classes(
+            ["" if x is None else str(x) for x in content.flat], lambda at: f"{origin}, row {at + 1:,}"
+        )
+    else:
+        values = _from_array(content[:, None] if content.ndim == 1 else content, origin)
+    if rows is not None and len(values) != rows:
+        raise InputError(f"{origin} has {counted(len(values), 'row')}, but there are {rows:,} samples.")
+    return Targets(origin, values, tuple(content.notes) if isinstance(content, CellTable) else ())
+
+
+def _content(given: Any, base: Path, origin: str) -> tuple[CellTable | NDArray[Any], str]:
+    if not isinstance(given, str | os.PathLike):
+        return as_array(given, origin), origin
+    content = load(file := locate(os.fspath(given), base))
+    return content if isinstance(content, CellTable) else content[0], file.origin
+
+
+def _real(draft: Draft) -> NDArray[np.float64]:
+    bad = ~np.isfinite(draft.doubles) | (False if draft.imaginary is None else draft.imaginary != 0)
+    if bad.any():
+        raise InputError(f"{draft.place(int(bad.argmax()))} is not a finite real double. Correct it.")
+    return draft.doubles
+
+
+def _from_array(values: NDArray[Any], origin: str) -> NDArray[np.float64]:
     if values.ndim != 2 or not values.size:
         raise InputError(f"{origin} has shape {values.shape}. Give a matrix: rows and columns.")
-    width = values.shape[1]
-
-    def place(index: int) -> str:
-        return f"{origin}, row {index // width + 1:,}, column {index % width + 1:,}"
-
-    if values.dtype.kind == "O":
-        # A DataFrame of mixed types holds its truth values as objects.
-        cells = [numerals.numeral(int(x) if isinstance(x, bool | np.bool_) else x) for x in values.flat]
-        draft = numerals.parse(cells, origin, place, ",")
-        values = (draft.doubles + (0 if draft.imaginary is None else 1j * draft.imaginary)).reshape(-1, width)
-    arrays.require_numbers(values, origin)
-    with np.errstate(over="ignore", under="ignore"):
-        matrix = np.ascontiguousarray(values.real, dtype=np.float64)
-    bad = ~np.isfinite(matrix) | (values.imag != 0 if values.dtype.kind == "c" else False)
-    if bad.any():
-        first = int(bad.argmax())
-        raise InputError(f"{place(first)}: {values.flat[first]} is not a finite real double. Correct it.")
-    return matrix
+    width, flat = values.shape[1], values.reshape(-1)
+    if values.dtype.kind == "O":  # A DataFrame of mixed types holds its truth values as objects.
+        flat = np.fromiter((int(x) if isinstance(x, bool | np.bool_) else x for x in flat), object)
+    draft = numerals.parse_array(
+        flat, origin, lambda at: f"{origin}, row {at // width + 1:,}, column {at % width + 1}"
+    )
+    return _real(draft).reshape(values.shape)
 
 
-def numbers_in(table: Table, used: list[int], origin: str) -> tuple[NDArray[np.float64], list[Exact]]:
+def _from_table(table: CellTable, used: list[int]) -> tuple[NDArray[np.float64], list[Exact]]:
     """These columns as a matrix, and their numerals unless all are whole numbers."""
     height = len(table.columns[0])
-
-    def place(index: int) -> str:
-        return f"{table.place(index % height)}, column {used[index // height] + 1}"
-
     draft = numerals.parse(
-        [c for column in used for c in table.columns[column]], origin, place, table.separator
+        [cell for column in used for cell in table.columns[column]],
+        table.file.origin,
+        lambda at: f"{table.place(at % height)}, column {used[at // height] + 1}",
+        table.separator,
     )
-    values = draft.doubles if draft.imaginary is None else draft.doubles + 1j * draft.imaginary
-    return real_matrix(values.reshape(len(used), height).T, origin), draft.written or []
+    return np.ascontiguousarray(_real(draft).reshape(len(used), height).T), draft.written or []
 
 
-def _take_numbered_header(table: Table) -> None:
-    """pandas names the columns of an array 0, 1, 2…"""
-    first = [cells[0].strip() for cells in table.columns]
-    if table.names or not table.from_text or len(first) < 2 or first != list(map(str, range(len(first)))):
-        return
-    place = table.place
-    if len(first) > 3 or any("." in cell for cells in table.columns for cell in cells):
-        table.notes.append(f"{place(0)} is left out as pandas' header; if it is a row, write its 0 as 0.0.")
-        table.lift_header()
-    else:
-        table.notes.append(f"{place(0)} is read as a row; if it is pandas' header, remove it.")
-
-
-def without_row_names(table: Table) -> list[int]:
-    """The columns that hold data: all but the empty ones, and those that name or number the rows."""
-    # An empty column with a name is data that is missing.
+def _data_columns(table: CellTable) -> list[int]:
+    """All but the columns that name or number the rows. An empty column with a name is missing data."""
     filled = sorted({*table.filled(), *filter(table.name, range(len(table.columns)))})
-    used = [column for column in filled if not _names_rows(table, column, first=column == filled[0])]
-    for column in sorted(set(filled) - set(used)) if used else ():
+    naming = [column for column in filled if _names_rows(table, column, is_first=column == filled[0])]
+    used = [column for column in filled if column not in naming]
+    if not used:
+        raise table.refusal("there are only row numbers", "Add the data.")
+    for column in naming:
+        row_names = [cell.strip() for cell in table.columns[column]]
+        if TOTAL_NAME.fullmatch(row_names[-1]):
+            raise InputError(f"{table.place(len(row_names) - 1)} is a total. Remove it.")
+        if sorted(row_names) == sorted(map(table.name, used)):  # A covariance's rows order its columns.
+            used.sort(key=lambda column: row_names.index(table.name(column)))
         if table.name(column) or not table.names:
+            where = f"{table.place(0)}: column {table.title(column)}"
             table.notes.append(
-                f"{table.place(0)}: column {table.title(column)} is left out as row names or numbers. If it "
-                "is data, save the matrix as .npy."
+                f"{where} is left out as row names or numbers; if it is data, save it as .npy."
             )
-    row_names = [cell.strip() for cell in table.columns[min(set(filled) - set(used), default=0)]]
-    if not used or (used != filled and row_names[-1] and TOTAL_NAME.fullmatch(row_names[-1])):
-        cause = "is a total; remove it" if used else "has only row numbers; add the data"
-        raise InputError(f"{table.place(len(row_names) - 1)} {cause}.")
-    if used != filled and sorted(row_names) == sorted(map(table.name, used)):
-        # The rows of a covariance give the order of its columns.
-        order = {name: row for row, name in enumerate(row_names)}
-        used.sort(key=lambda column: order[table.name(column)])
     return used
 
 
-def _names_rows(table: Table, column: int, *, first: bool) -> bool:
-    cells = table.columns[column]
-    named = table.has_index_name(column)
-    if not (first or named) or (len(table.columns) == 1 and not (named and counts_in(cells))):
-        return False
-    if first and table.names and not table.name(column) and len(table.columns) > 1:
+def _names_rows(table: CellTable, column: int, *, is_first: bool) -> bool:
+    cells, is_named = table.columns[column], table.is_called(column, INDEX_NAME)
+    if len(table.columns) == 1 or not (is_first or is_named):
+        return is_named and table.runs(column) == 1
+    if is_first and is_named and not table.name(column):
         return True
-    if len(set(cells)) < len(cells) or any(map(numerals.is_missing, cells)) or table.is_symmetric(column):
+    if len(set(cells)) < len(cells) or any(map(numerals.is_missing, cells)):
         return False
-    if not is_numeric(cells) or (named and all(cell.strip().isdecimal() for cell in cells)):
+    if not is_numeric(cells) or (is_named and is_whole(cells)):
         return True
     # Two counting numbers may be chance, and so may three in a bare table of whole numbers.
-    is_plain = not table.names and not any("." in other[0] + other[-1] for other in table.columns)
-    return len(counts_in(cells)) == 1 and len(cells) > 2 + is_plain and bool(table.from_text or table.names)
+    is_long = len(cells) > (2 if table.names or table.has_decimals() else 3)
+    return is_long and table.runs(column) == 1 and bool(table.names or table.lines)
 
 
 def _rounding(written: list[Exact]) -> NDArray[np.float64]:
@@ -161,3 +190,35 @@ def _rounding(written: list[Exact]) -> NDArray[np.float64]:
     digits = max(len(entry.as_tuple().digits) for entry in entries)
     places = [max(last_place, entry.adjusted() - digits + 1) if entry else last_place for entry in entries]
     return np.array([10.0 ** min(place, 300) / 2 for place in places])
+
+
+def _classes(cells: list[str], place: Callable[[int], str]) -> NDArray[Any]:
+    for row, cell in enumerate(cells):
+        # Not "none" or "-", which name classes.
+        if re.fullmatch(r"(?i)|[+-]?(?:nan|inf)|#?n/?a|<na>|nat|null|\?", cell.strip()):
+            raise InputError(f"{place(row)}: the target is missing ({quoted(cell)}). Give every sample one.")
+    return np.array([cell.strip() for cell in cells], dtype=str)
+
+
+def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:
+    file, first = table.file, [cells[0].strip() for cells in table.columns]
+    gaps = [line + 1 for line, later in pairwise(table.lines[: len(table.columns[0])]) if later > line + 1]
+    is_checked = len(table.columns[0]) == rows and (table.names or is_numeric(table.columns[0]))
+    if gaps and len(first) == 1 and not is_checked:
+        raise InputError(f"{file.name}, line {gaps[0]:,} is empty. Fill in the target, or remove the line.")
+    if table.lines and not table.names and len(table.columns[0]) > 1:
+        # A first row is a header if it is asked for, or is one too many and is new words or pandas' 0, 1….
+        is_new = all(cells.count(cells[0]) == 1 and not is_numeric(cells) for cells in table.columns)
+        if is_new and rows is None and file.column not in first:
+            way_out = f"If it is a header, write {file.choosing(first[-1])}; if not, put a header above it."
+            raise table.refusal(f"{quoted(first[-1])} may be a header or a class", way_out)
+        is_extra = len(table.columns[0]) - 1 == rows
+        if (is_new and (is_extra or file.column in first)) or (is_extra and first in (["0"], ["0", "1"])):
+            table.notes.append(f"{table.place(0)} is read as a header.")
+            table = replace(table, names=first, columns=[c[1:] for c in table.columns], lines=table.lines[1:])
+    used = _data_columns(table) if file.column is None else [table.find(file.column)]
+    if all(is_numeric(table.columns[column]) for column in used):
+        return _from_table(table, used)[0]
+    if len(used) > 1 and (table.separator != " " or table.names):
+        raise table.refusal("there is text among several columns", f"Name one: {file.choosing('COLUMN')}.")
+    return _classes(list(map(" ".join, zip(*(table.columns[c] for c in used), strict=True))), table.place)

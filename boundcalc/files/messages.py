@@ -6,18 +6,16 @@ from collections.abc import Iterable, Sequence
 from boundcalc import limits
 from boundcalc.errors import InputError, printable
 
-_LONGEST = 60
-_MOST_LISTED = 8
 SAVE_PLAINLY = "Save the values one a line, with nothing around them, or with numpy.save."
+NOT_DATA = "If the line is not data, start it with # and a blank."
 
 
-def quoted(text: str) -> str:
-    return f'"{printable(text[:_LONGEST])}{"…" if len(text) > _LONGEST else ""}"'
+def quoted(text: str, longest: int = 60) -> str:
+    return f'"{printable(text[:longest])}{"…" if len(text) > longest else ""}"'
 
 
-def listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+def listed(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def counted(number: int, noun: str) -> str:
@@ -31,17 +29,7 @@ def suggestion(name: str, names: Iterable[str]) -> str:
     return f" Did you mean {quoted(folded[nearest[0]])}?" if nearest else ""
 
 
-def check_entries(count: int, name: str) -> None:
-    if count > limits.FILE_ENTRIES:
-        raise InputError(
-            f"{name} has more than {limits.FILE_ENTRIES:,} entries, which is the limit. "
-            "Keep the largest ones, or describe the spectrum by a formula."
-        )
-
-
-def check_bytes(count: int, name: str) -> None:
-    if count > limits.FILE_BYTES:
-        raise InputError(
-            f"{name} holds more than {limits.FILE_BYTES:,} bytes, which is the limit. "
-            "Save only the values that are needed."
-        )
+def check_size(name: str, *, entries: int = 0, size: int = 0) -> None:
+    for count, limit, unit in (entries, limits.FILE_ENTRIES, "entries"), (size, limits.FILE_BYTES, "bytes"):
+        if count > limit:
+            raise InputError(f"{name} has more than {limit:,} {unit}, which is the limit. Save fewer values.")

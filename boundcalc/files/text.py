@@ -1,300 +1,247 @@
-"""Text as a table: where the data starts, and what stands above it."""
+"""Text as a table. The rows that have its shape are data; what stands above them is a title and a header."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import groupby, islice
 
-from boundcalc.errors import InputError, printable
-from boundcalc.files import rows
-from boundcalc.files.messages import SAVE_PLAINLY, check_entries, counted, listed, quoted
+from boundcalc.errors import InputError
+from boundcalc.files.lines import BLANKS, MARK, Row, find_separator, has_number, regular_columns, rows_of
+from boundcalc.files.literals import read_literal
+from boundcalc.files.messages import NOT_DATA, SAVE_PLAINLY, counted, quoted
 from boundcalc.files.numerals import is_missing, is_number, not_a_number
-from boundcalc.files.rows import COMMENT_MARKS, SPACE, Row, has_number, join_words
-from boundcalc.files.source import Source
-from boundcalc.files.table import INDEX_NAME, VALUE_NAME, Table
+from boundcalc.files.source import DataFile
+from boundcalc.files.table import INDEX_NAME, LABEL_NAME, VALUE_NAME, CellTable, count_starts, is_numeric
 
-_HEAD_ROWS, _HEAD_CELLS = 100, 10_000
-_EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?(?=\n)')
-_OPENING_FENCE = re.compile(r"\s*+(```\w*+ *+)\n")
-_FOOTER = re.compile(r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+")
-_PRINTOUT = re.compile(r"^ *(?:\[1,?\] |Columns? \d+ (?:through|and) |[\d.]+e[+-]\d+ \*$)", re.MULTILINE)
-_LABEL_NAME = re.compile(r"word|label|name|category|token|term|class|key|item", re.IGNORECASE)
-_YEAR = re.compile(r"(?:19|20)\d\d")
-_BLANK_AFTER_MARK = re.compile(r'[,;]"? \S')
-_UNIT = re.compile(r"\(.*\)|\[.*\]|%|-?")
-_DAMAGED_NUMBER = re.compile(
-    r"(?:\W*|(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+)"
-    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b)\d\S*(?:\t.*| \S+)?",
-    re.IGNORECASE,
+_FOOTER = r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+"
+_RULE = r"[| \t]*+:?(?:[-=]{3}|-+:|(?<=:)-)[-=+:| \t]*+"
+_PRINTOUT = r"(?m)^ *(?:\[1,?\] |Columns? \d+ (?:through|and) |[\d.]+e[+-]\d+ \*$)"
+_YEAR = re.compile(r"\s*(?:19|20)\d\d\s*")
+_UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\]|%|-?)\s*")
+_SPOILT_NUMBER = re.compile(
+    r"(?i)\W*(?:(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+\W*)?"  # tensor(6.5), ~12, 0.5x,
+    r"(?!(?:19|20)\d\d\b|\d+(?:st|nd|rd|th)\b|.*[^\W\d]{2} [^\W\d]{2})\d"  # but no year, 1st or sentence.
 )
 
 
-def tidy(text: str) -> str:
-    """Plain line breaks, one at the end, and no code fence or footer. Line numbers do not change."""
+def read_table(text: str, file: DataFile) -> CellTable:
+    """The table in a text of any kind. One that holds no number is given no header."""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if fence := _OPENING_FENCE.match(text):
-        text = text[: fence.start(1)] + text[fence.end(1) :]
+    if fence := re.match(r"(\s*+)```\w*+ *+(?=\n)", text):
+        text = fence[1] + text[fence.end() :]
     text = text.rstrip("\n\x1a")
     last = text.rfind("\n") + 1
-    return text[:last] if last and _FOOTER.fullmatch(text, last) else text + "\n"
+    text = text[:last] if last and re.fullmatch(_FOOTER, text[last:]) else text + "\n"
+    if printed := re.search(_PRINTOUT, text[:10_000]):
+        raise InputError(f"{file.name} is a printout ({quoted(printed[0].strip())}). {SAVE_PLAINLY}")
+    if declared := re.match(r'"?sep=([,;|\t])"?(?=\n)', text):
+        return _TextReader(text[declared.end() :], file, declared[1]).table()
+    return read_literal(text, file) or _TextReader(text, file, find_separator(text, file)).table()
 
 
-def read_table(text: str, source: Source, *, only_words: bool = False) -> Table:
-    """The table in a tidied text. With only_words, one without numbers is allowed; it has no header."""
-    if printed := _PRINTOUT.search(text, 0, _HEAD_CELLS):
-        raise InputError(f"{source.name} is a printout ({quoted(printed[0].strip())}). {SAVE_PLAINLY}")
-    if declared := _EXCEL_SEPARATOR.match(text):
-        separator, text = declared[1], text[declared.end() :]
-    else:
-        separator = rows.find_separator(text, source)
-    check_entries(text.count(separator), source.name)
-    comments, head = _first_rows(text, separator, source.name)
-    plain = [row for row in head if not row.marked]
-    if len(plain) > 1 and all(is_number(row.cells[0]) for row in plain):
-        head = plain  # Among numbers, "@xaxis 1" is no label with its value.
-    data = [row for row in head if has_number(row.cells)]
-    if not data and not (only_words and head):
-        seen = f" Its line {head[-1].line:,} is {quoted(head[-1].text)}." if head else ""
-        raise InputError(f"{source.name} holds no finite numbers.{seen} {SAVE_PLAINLY}")
-    width = _width(data or head, separator)
-    start = _start_of_data(head, width, separator, source) if data else 0
-    first, above = head[start], head[:start]
-    notes: list[str] = []
-    names = _take_header(above, first, width, separator, source)
-    if names and all(names) and not any(_is_known_name(name, source) for name in names):
-        notes.append(f"In {source.name}, the line {listed(list(map(quoted, names)))} is read as a header.")
-    if above:
-        notes.append(
-            f"{source.name} has {counted(len(above), 'line')} above the table, left out as a title "
-            f"(line {above[0].line:,}: {quoted(above[0].text)})."
-        )
-    elif not names and width > 1 and _YEAR.fullmatch(first.cells[-1]) and not is_number(first.cells[0]):
-        notes.append(
-            f"{source.name}, line {first.line:,}: {quoted(first.text)} is read as data, not a title."
-        )
-    columns = rows.regular_columns(text.split("\n", first.line - 1)[-1].rstrip("\n"), separator, width)
-    lines: Sequence[int] = range(first.line, len(text) + 1)
-    if columns is None:
-        columns, lines = _row_by_row(text, separator, first, width, source.name, notes)
-    names = names or _commented_names(comments, first, width)
-    return Table(names, columns, lambda row: f"{source.name}, line {lines[row]:,}", separator, notes, True)
+def _joined(cells: list[str]) -> list[str]:
+    """One cell for each run of words, for labels such as New York between blanks."""
+    runs = groupby(cells, is_number)
+    return [cell for number, run in runs for cell in (run if number else [" ".join(run)])]
 
 
-def _is_comment(row: Row, separator: str) -> bool:
-    """A row that starts with a comment mark is data only if it is a label such as #tag with its value."""
-    if not row.marked:
-        return False
-    word = row.cells[0].strip().lstrip(COMMENT_MARKS)
-    if word[:1].isspace() or not has_number(row.cells[1:]):
-        return True
-    if separator == SPACE and row.text[0] == "@":
-        return not word and len(row.cells) != 2
-    return separator == SPACE and (len(row.cells) != 2 or is_number(word) or not word)
+def _is_value(cell: str) -> bool:
+    """Whether the cell is a number, a missing one or a spoilt one."""
+    return is_number(cell) or is_missing(cell) or bool(_SPOILT_NUMBER.match(cell))
 
 
-def _first_rows(text: str, separator: str, name: str) -> tuple[list[Row], list[Row]]:
-    """The comments and the other rows that the text starts with."""
-    comments, head, cells = [], [], 0
-    for row in islice(rows.rows_of(text, separator, name), _HEAD_CELLS):
-        if _is_comment(row, separator):
-            comments.append(row)
-        elif not rows.is_rule(row):
-            head.append(row)
-            cells += len(row.cells)
-        if len(head) >= _HEAD_ROWS or (len(head) > 3 and cells > _HEAD_CELLS):
-            break
-    return comments, head
+class _TextReader:
+    def __init__(self, text: str, file: DataFile, separator: str) -> None:
+        """Take the table's shape from its first rows: the width, and the columns that hold numbers."""
+        self.text, self.file, self.separator = text, file, separator
+        self.notes: list[str] = []
+        enough = max(4, text.count("\n", 0, 1 << 16))
+        self.head = list(islice(rows_of(text, separator, file.name), min(enough, 1000)))
+        plain = [row for row in self.head if not MARK.match(row.text)][:100]
+        self.is_plot = len(plain) > 1 and all(is_number(row.cells[0]) for row in plain)
+        self.rows = [r for r in self.head if not self.is_comment(r) and not re.fullmatch(_RULE, r.text)][:100]
+        if not self.rows:
+            raise InputError(f"{file.name} holds no finite numbers. {SAVE_PLAINLY}")
+        data = [row.cells for row in self.rows if has_number(row.cells)] or [self.rows[-1].cells]
+        if separator == BLANKS and len(set(map(len, data))) > 1:
+            data = list(map(_joined, data))
+        # Counted from the end, so that a tie goes against a title.
+        self.width = Counter(map(len, reversed(data))).most_common(1)[0][0]
+        data = [cells for cells in data if len(cells) == self.width]
+        self.is_padded = not data[-1][-1].strip()
+        self.numeric = [at for at in range(min(self.width, 50)) if is_numeric([cells[at] for cells in data])]
 
+    def table(self) -> CellTable:
+        start = self.start_of_data()
+        above, first = self.rows[:start], self.rows[start]
+        names = (self.take_header(above, first) if above else None) or self.commented_header(first)
+        is_apart = len(self.rows) > 1 and self.rows[1].line > first.line + 1
+        is_doubtful = first.cells in (["0"], ["0", "1"]) or _YEAR.fullmatch(first.cells[-1]) or is_apart
+        if above:
+            self.note(above[0], f"starts a title of {counted(len(above), 'line')}, which is left out")
+        elif not names and is_doubtful and (0 not in self.numeric or first.cells[0] == "0"):
+            self.note(first, "is read as data; remove it if it is a title or pandas' header")
+        body = self.text.split("\n", first.line - 1)[-1].rstrip("\n")
+        lines: Sequence[int] = range(first.line, len(self.text) + 1)
+        if not (columns := regular_columns(body, self.separator, self.width)):
+            columns, lines = self.row_by_row(first)
+        return CellTable(self.file, names, columns, lines, self.separator, self.notes)
 
-def _width(data: list[Row], separator: str) -> int:
-    # Counted from the end, so that a tie goes against a title.
-    widths = Counter(len(row.cells) for row in reversed(data))
-    if separator == SPACE and len(widths) > 1:
-        widths = Counter(len(join_words(row.cells)) for row in reversed(data))
-    return widths.most_common(1)[0][0]
+    def place(self, row: Row) -> str:
+        return f"{self.file.name}, line {row.line:,}"
 
+    def note(self, row: Row, remark: str) -> None:
+        self.notes.append(f"{self.place(row)}: {quoted(row.text)} {remark}.")
 
-def _is_known_name(cell: str, source: Source) -> bool:
-    """Whether the cell is a usual name for values, or the column that was asked for."""
-    asked = cell.strip() == source.column and not (cell.strip().isdecimal() and len(cell.strip()) < 3)
-    return asked or bool(VALUE_NAME.fullmatch(cell.strip()))
+    def is_comment(self, row: Row) -> bool:
+        """A row that starts with a comment mark is data only if it is a label such as #tag with its value."""
+        if not (mark := MARK.match(row.text)):
+            return False
+        word = row.cells[0].strip()[len(mark[0].strip()) :]
+        if "@" in mark[0]:
+            return self.is_plot or (not word and len(row.cells) > 2 and self.separator == BLANKS)
+        if word[:1].isspace() or not has_number(row.cells[1:]):
+            return True
+        return self.separator == BLANKS and (len(row.cells) != 2 or not word or is_number(word))
 
+    def fitted(self, cells: list[str]) -> list[str]:
+        """The cells, at the table's width if only blanks in a label or empty cells at the end differ."""
+        if len(cells) == self.width or self.separator == BLANKS:
+            return cells if len(cells) == self.width else _joined(cells)
+        if len(cells) + self.is_padded >= self.width and not "".join(cells[self.width :]).strip():
+            return [*cells, ""][: self.width]
+        return cells
 
-def _start_of_data(head: list[Row], width: int, separator: str, source: Source) -> int:
-    """The row below a header that is known as one; else the first with a number that is not a title."""
-    numeric = [has_number(row.cells) for row in head]
-    start = numeric.index(True)
-    while any(numeric[start + 1 :]) and _is_title(head[start], head[start + 1], width, separator):
-        start = numeric.index(True, start + 1)
-    for at, (row, below) in enumerate(pairwise(head)):
-        if not len(row.cells) == len(below.cells) == width:
-            continue
-        named = any(
-            _is_known_name(cell, source) and is_number(value)
-            for cell, value in zip(row.cells[:_HEAD_CELLS], below.cells, strict=False)
-        )
-        if named or (at == start and _is_numbered_header(head, at, source)):
-            # What stands above may be details such as "rows,3", but not a table of its own.
-            details = [other for other in head[start:at] if has_number(other.cells)]
-            apart = len(details) < 2 or row.line > head[at - 1].line + 1
-            return at + 1 if apart and not any(all(map(is_number, o.cells)) for o in details) else start
-    return start
+    def values(self, row: Row) -> list[str]:
+        """The row's cells in the columns of numbers; none if it has another width."""
+        cells = self.fitted(row.cells)
+        return [cells[at].strip() for at in self.numeric] if len(cells) == self.width else []
 
+    def is_name(self, cell: str) -> bool:
+        """Whether it is a usual name for values, or the column that is asked for."""
+        is_asked = cell == self.file.column and not (cell.isdecimal() and len(cell) < 3)
+        return is_asked or bool(VALUE_NAME.fullmatch(cell))
 
-def _is_title(row: Row, below: Row, width: int, separator: str) -> bool:
-    """Whether a line with a number in it is prose: it has words, and is not shaped like the table."""
-    words = [cell.strip() for cell in row.cells if not is_number(cell) and re.search(r"[^\W\d]", cell)]
-    dated = bool(_YEAR.fullmatch(row.cells[-1].strip()))
-    apart = below.line > row.line + 1 or not has_number(below.cells)
-    if not words or (len(row.cells) == 2 and is_number(row.cells[0]) and not _YEAR.fullmatch(row.cells[0])):
-        return False
-    if separator == SPACE and words[-1].endswith(":"):
-        return apart or not below.cells[0].endswith(":")
-    if len(row.cells) == width:
-        names_values = len(words[0]) > 3 and bool(VALUE_NAME.fullmatch(words[0]))
-        is_sentence = " " in words[0] and (_is_prose(row, below) or not has_number(below.cells))
-        return dated and (names_values or is_sentence or all(map(is_number, below.cells)))
-    return apart or dated or (separator == SPACE and len(words) > 1 and len(join_words(row.cells)) != width)
+    def start_of_data(self) -> int:
+        """The row below a header with a known name, or else the first with a number that is not a title."""
+        rows = self.rows
+        filled = [at for at, row in enumerate(rows) if has_number(row.cells)] or [0]
+        start = next((at for at in filled[:-1] if not self.is_title(rows[at], rows[at + 1 :])), filled[-1])
+        named = (at - 1 for at in filled if at and any(map(self.is_name, self.values(rows[at - 1]))))
+        if (at := next(named, None)) is not None:
+            # What stands above it may be details such as "rows,3", but not a table of its own.
+            details = [row.cells for row in rows[start:at] if has_number(row.cells)]
+            is_apart = len(details) < 2 or rows[at].line > rows[at - 1].line + 1
+            if is_apart and not any(all(map(is_number, cells)) for cells in details):
+                return at + 1
+        has_header = start > 0 and len(rows[start - 1].cells) == self.width and all(rows[start - 1].cells[1:])
+        return start + (not has_header and self.is_numbered_header(rows[start], rows[start + 1 :]))
 
+    def is_title(self, row: Row, below: list[Row]) -> bool:
+        """Whether a line with a number in it is words that end in a year, or that lack the table's shape."""
+        words = re.findall(r"\b[^\W\d]+\b:?", " ".join(cell for cell in row.cells if not is_number(cell)))
+        kinds = "".join("n" if _is_value(cell) else "w" for cell in row.cells[:50] if cell.strip())
+        has_header, is_dated = not has_number(below[0].cells), bool(_YEAR.fullmatch(row.cells[-1]))
+        if not words or not (has_header or is_dated or not re.search("nn|^n.*n|^nw$", kinds)):
+            return False
+        if self.separator == BLANKS and words[-1].endswith(":") and not below[0].cells[0].endswith(":"):
+            return True
+        if (values := self.values(row)) and all(map(is_number, values)):
+            is_sentence = (has_header and " " in row.text) or len(row.cells) > max(
+                len(r.cells) for r in below
+            )
+            return is_dated and (is_sentence or any(len(word) > 3 and self.is_name(word) for word in words))
+        is_apart = (has_header or below[0].line > row.line + 1) and (not values or kinds[0] == "w")
+        return is_dated or is_apart or (self.separator == BLANKS and len(words) > kinds.count("n"))
 
-def _is_prose(row: Row, below: Row) -> bool:
-    """Whether a blank follows the separator, as in a sentence, in this row but not in the next."""
-    return bool(_BLANK_AFTER_MARK.search(row.text)) and not _BLANK_AFTER_MARK.search(below.text)
+    def is_numbered_header(self, row: Row, below: list[Row]) -> bool:
+        """Whether a first row with numbers is a header: pandas' 0, 1, 2…, or years after a name or none."""
+        corner, *names = cells = [cell.strip() for cell in row.cells]
+        if not names or not below:
+            return False
+        counting = list(map(str, range(len(cells))))
+        if cells == counting and count_starts([other.cells[0] for other in (row, *below)]) != [0]:
+            return len(cells) > 2 or not all(cell.strip().isdecimal() for r in below for cell in r.cells)
+        are_years = all(map(_YEAR.fullmatch, names))
+        if are_years and len(names) == 1 and LABEL_NAME.fullmatch(corner):
+            raise InputError(
+                f"{self.place(row)}: {quoted(row.text)} is ambiguous: header or row? "
+                f"If it is a header, write {self.file.choosing(names[0])}; if not, put a header above it."
+            )
+        if corner and INDEX_NAME.fullmatch(corner):
+            return 0 in self.numeric
+        return bool(not corner or LABEL_NAME.fullmatch(corner)) and (are_years or names == counting[:-1])
 
+    def take_header(self, above: list[Row], first: Row) -> list[str] | None:
+        """Remove the header from the lines above the data. A first row with a bad value is refused."""
+        is_units = all(map(_UNIT.fullmatch, above[-1].cells))
+        if is_units and len(above) > 1 and len(above[-2].cells) == self.width > 1:
+            del above[-1]
+        row, is_blanks = above[-1], self.separator == BLANKS
+        names = [cell.strip() for cell in (row.cells if is_blanks else self.fitted(row.cells))]
+        has_row_names = first.cells[0] in ("0", "1") if 0 in self.numeric else len(self.numeric) > 1
+        if len(names) == self.width - 1 and has_row_names and (self.separator != "," or self.width > 2):
+            names.insert(0, "")  # R and pandas may print nothing above the names of the rows.
+        elif is_blanks and len(names) > self.width > 1 and _is_value(names[-1]) and not has_number(names):
+            names = [" ".join(names[:-1]), names[-1]]
+        is_padded_title = self.width > 1 and not any(names[1:]) and " " in names[0]
+        if len(names) != self.width or (is_padded_title and first.line > row.line + 1):
+            return None
+        is_corner = self.width > 1 and names[0] in ("", "#") and (len(self.numeric) > 1 or has_row_names)
+        cells = [names[at] for at in self.numeric if at or not is_corner]
+        if cells and not any(is_number(cell) or self.is_name(cell) for cell in cells):
+            if all(map(is_missing, cells)):
+                raise not_a_number(cells[0], self.place(row))
+            if len(cells) == 1 and self.is_bad_value(names, names.index(cells[0]), above):
+                way_out = f" If it is a column's name, write {self.file.choosing(cells[0])}."
+                raise InputError(str(not_a_number(cells[0], self.place(row))) + way_out)
+        if all(names) and (has_number(names) or not any(map(self.is_name, cells))):
+            self.note(row, "is read as a header")
+        del above[-1]
+        return names
 
-def _is_numbered_header(head: list[Row], at: int, source: Source) -> bool:
-    """Whether the first row with numbers names the columns: by pandas' 0, 1, …, or by years."""
-    row, below = head[at : at + 2]
-    corner, *names = (cell.strip() for cell in row.cells)
-    if not names or (at and len(head[at - 1].cells) == len(row.cells) and all(head[at - 1].cells[1:])):
-        return False
-    counting = list(map(str, range(len(row.cells))))
-    if [corner, *names] == counting:
-        return not all(map(is_number, below.cells))
-    years = all(map(_YEAR.fullmatch, names))
-    if years and len(names) == 1 and _LABEL_NAME.fullmatch(corner):
-        raise InputError(
-            f"{source.name}, line {row.line:,}: {quoted(row.text)} is ambiguous: header or row? "
-            f"If it is a header, write {source.choosing(names[0])}; if not, put a header above it."
-        )
-    is_corner = not corner or (len(names) > 1 and _LABEL_NAME.fullmatch(corner))
-    above_index = corner and INDEX_NAME.fullmatch(corner) and is_number(below.cells[0])
-    return bool(above_index or (is_corner and (years or names == counting[:-1])))
+    def is_bad_value(self, names: list[str], at: int, above: list[Row]) -> bool:
+        """Whether the word above the numbers stands below the real header, or is a spoilt number."""
+        upper, row = above[max(0, len(above) - 2)], above[-1]
+        over = upper.cells[at].strip() if upper is not row and len(upper.cells) == self.width else ""
+        if self.width > 1 and (over.lower() == "values" or len({*upper.cells} - {""}) < self.width):
+            over = ""  # The upper row of a header names groups of columns.
+        if VALUE_NAME.fullmatch(over) or any(map(LABEL_NAME.fullmatch, names[:at] + names[at + 1 :])):
+            return bool(VALUE_NAME.fullmatch(over))
+        is_title = re.search(r"\d{4}|\w \w+ \w", upper.text) or (", " in upper.text) > (", " in row.text)
+        is_below = over and not is_title and self.separator not in " \n" and upper.line + 1 == row.line
+        return bool(is_below or _SPOILT_NUMBER.match(names[at]))
 
+    def commented_header(self, first: Row) -> list[str] | None:
+        """The header that numpy.savetxt writes as the last comment."""
+        cells = next((row.cells for row in self.head if row.line == first.line - 1), [""])
+        names = list(filter(None, [cells[0].lstrip("#%/ "), *map(str.strip, cells[1:])]))
+        is_header = cells[0].startswith(("#", "%", "//")) and len(names) == self.width > 1
+        return names if is_header and not has_number(names) else None
 
-def _take_header(
-    above: list[Row], first: Row, width: int, separator: str, source: Source
-) -> list[str] | None:
-    """Remove the header from the lines above the data. A first row with a bad value is refused."""
-    is_units = above and all(_UNIT.fullmatch(cell.strip()) for cell in above[-1].cells)
-    if is_units and len(above) > 1 and len(above[-2].cells) == width > 1:
-        above.pop()
-    if not above:
-        return None
-    row = above[-1]
-    names = [cell.strip() for cell in row.cells]
-    while len(names) > width and not names[-1]:
-        names.pop()
-    if len(names) == width - 1 and not first.cells[-1].strip():
-        names.append("")
-    elif len(names) == width - 1 and _has_row_names(first, separator):
-        names.insert(0, "")
-    elif separator == SPACE and len(names) > width > 1 and is_missing(names[-1]):
-        names = [" ".join(names[:-1]), names[-1]]
-    # A spreadsheet pads a title with empty cells.
-    is_padded = width > 1 and " " in names[0] and not any(names[1:]) and first.line > row.line + 1
-    if len(names) != width or is_padded:
-        return None
-    numeric = [column for column, cell in enumerate(first.cells[:width]) if is_number(cell)]
-    if (
-        width > 1
-        and numeric[:1] == [0]
-        and names[0] in ("", "#")
-        and (len(numeric) > 1 or first.cells[0] in "01")
-    ):
-        numeric.pop(0)  # Row numbers need no name.
-    _require_names(above, names, numeric, source)
-    above.pop()
-    return names
-
-
-def _has_row_names(first: Row, separator: str) -> bool:
-    """R and pandas may print no name above the row numbers, or above the names of a matrix's rows."""
-    if len(first.cells) > 2 and not is_number(first.cells[0]) and all(map(is_number, first.cells[1:])):
-        return True
-    return first.cells[0] in ("0", "1") and separator != ","
-
-
-def _require_names(above: list[Row], names: list[str], numeric: list[int], source: Source) -> None:
-    """Refuse a line that is a first row with a missing or mistyped value, rather than a header."""
-    row, cells = above[-1], [names[column] for column in numeric]
-    if any(is_number(cell) or _is_known_name(cell, source) for cell in cells):
-        return
-    if sum(not is_missing(cell) for cell in cells) > 1 or not cells:
-        return
-    name, is_labelled = cells[0], len(names) > 1 and bool(_LABEL_NAME.fullmatch(names[0]))
-    is_bad = is_missing(name) or bool(_DAMAGED_NUMBER.fullmatch(name) and not is_labelled)
-    if len(above) > 1 and len((upper := above[-2]).cells) == len(names):
-        # Below a header, a word is a bad value. A title, or a row that names groups of columns, is no header.
-        over = upper.cells[numeric[0]].strip()
-        is_group = over.lower() == "values" or len(set(upper.cells) - {""}) < len(names)
-        is_title = len(names) == 1 or _is_prose(upper, row) or upper.cells[0].count(" ") > 1
-        is_title = is_title or upper.line + 1 < row.line or upper.text.split() == upper.cells
-        if is_labelled and is_group:
-            return
-        is_known = bool(VALUE_NAME.fullmatch(over)) and (over.lower() != "values" or len(names) == 1)
-        is_bad = is_bad or is_known or not (is_group or is_title)
-    if is_bad:
-        refusal = not_a_number(name, f"{source.name}, line {row.line:,}")
-        naming = f" If it is a column's name, write {source.choosing(printable(name))}."
-        raise InputError(str(refusal) + ("" if is_missing(name) else naming))
-
-
-def _commented_names(comments: list[Row], first: Row, width: int) -> list[str] | None:
-    """The header that numpy.savetxt writes as the last comment."""
-    for row in comments:
-        if row.line == first.line - 1 and row.text[0] != "@":
-            names = [row.cells[0].lstrip(COMMENT_MARKS + " "), *(cell.strip() for cell in row.cells[1:])]
-            names = names if names[0] or len(names) == width else names[1:]
-            if len(names) == width > 1 and all(names) and not has_number(names):
-                return names
-    return None
-
-
-def _row_by_row(
-    text: str, separator: str, first: Row, width: int, name: str, notes: list[str]
-) -> tuple[list[list[str]], list[int]]:
-    cells, lines = [], []
-    doubts: dict[str, Row] = {}
-    for row in rows.rows_of(text, separator, name):
-        if row.line < first.line:
-            continue
-        if _is_comment(row, separator):
-            if len(row.cells) == width > 1 and is_number(row.cells[-1]):
-                doubts.setdefault("are left out as comments (a label that starts so needs quotes)", row)
-            continue
-        cells += row.cells if len(row.cells) == width else _refit(row, separator, first, width, name)
-        lines.append(row.line)
-        if row.marked:
-            doubts.setdefault("are read as data (a comment needs a blank after its mark)", row)
-        elif "\n" in "".join(row.cells):
-            doubts.setdefault("go on in the next line, inside quotes", row)
-    notes += (f"{name}, line {r.line:,}: rows like {quoted(r.text)} {doubt}." for doubt, r in doubts.items())
-    return [cells[column::width] for column in range(width)], lines
-
-
-def _refit(row: Row, separator: str, first: Row, width: int, name: str) -> list[str]:
-    """A row of the wrong width, mended if only blanks in a label or empty cells at its end are the cause."""
-    cells = row.cells
-    if separator == SPACE:
-        if len(joined := join_words(cells)) == width:
-            return joined
-    elif not "".join(cells[width:]).strip() and (len(cells) > width or not first.cells[-1].strip()):
-        return (cells + [""] * width)[:width]
-    raise InputError(
-        f"{name}, line {row.line:,} has {counted(len(cells), 'column')} "
-        f"({listed([quoted(cell) for cell in cells[:1000]])}), but the table has {width:,}. Fill in what is "
-        "missing, and put quotes around a cell that holds the separator. If the line is not data, start it "
-        "with # and a blank. Write a plain list with one value a line."
-    )
+    def row_by_row(self, first: Row) -> tuple[list[list[str]], list[int]]:
+        cells, lines = [], []
+        doubts: dict[str, Row] = {}
+        for row in rows_of(self.text, self.separator, self.file.name):
+            if row.line < first.line:
+                continue
+            if self.is_comment(row):
+                if len(row.cells) == self.width > 1 and re.search(r"\d", row.cells[-1]):
+                    doubts.setdefault("is left out as a comment; a label that starts so needs quotes", row)
+                continue
+            if len(fitted := self.fitted(row.cells)) != self.width:
+                raise InputError(
+                    f"{self.place(row)} has {counted(len(row.cells), 'column')} ({quoted(row.text)}), but "
+                    f"the table has {self.width:,}. Fill in what is missing, put quotes around a cell that "
+                    f"holds the separator, or write a plain list with one value a line. {NOT_DATA}"
+                )
+            cells += fitted
+            lines.append(row.line)
+            if MARK.match(row.text):
+                doubts.setdefault("is read as data; a comment needs a blank after its mark", row)
+            elif '"' in row.text and "\n" in "".join(fitted):
+                doubts.setdefault("goes on in the next line, inside quotes", row)
+        for remark, row in doubts.items():
+            self.note(row, remark)
+        return [cells[column :: self.width] for column in range(self.width)], lines

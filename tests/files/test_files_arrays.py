@@ -160,7 +160,7 @@ def test_matrices(tmp_path):
     refused = {
         "a.npz:y": "shape",
         "ragged.txt": "line 2",
-        "huge.txt": "row 2, column 2",
+        "huge.txt": "line 2, column 2",
     }
     for spec, words in refused.items():
         with pytest.raises(InputError, match=words):

@@ -82,7 +82,7 @@ def test_counts(read, content, column):
         ("{9.5, 4.25, 0.75}", "", "one a line"),
         ("0.95E+01\n0.75-103\n", "", "line 2"),
         ('""\n9.5\n4.25\n', "", "line 1.*empty"),
-        (",9.5,4.25\n", "", "value 1.*empty"),
+        (",9.5,4.25\n", "", "entry 1.*empty"),
         ("net,k,eig\na,1,9.5\na,2,4.25\nb,1,3\nb,2,1\n", "", "line 4.*stacked"),
         ("net,k,eig\na,1,9.5\na,2,4.25\nb,1,3\nb,2,1\n", ":eig", "line 4.*stacked"),
         ("net,eig\na,9.5\na,4.25\nb,3\nb,1\n", ":eig", "stacked"),
@@ -125,7 +125,7 @@ def test_short_texts_are_decoded_whatever_they_start_with():
     rng = random.Random(4)
     western = 'aZ9,;\n\t #"é€ßÑµ’°×'
     for _ in range(400):
-        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
         letters = western + ("" if encoding == "cp1252" else "λя語😀−\x1b")
         text = ",".join(rng.choices(letters, k=rng.randint(1, 6))) + ",1\n"
         assert decode(text.encode(encoding), "f")[0] == text

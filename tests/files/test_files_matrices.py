@@ -107,6 +107,7 @@ def test_targets_keep_their_rows(saved, content, column, expected):
     [
         ("1\nnan\n2\n", 3, "line 2"),
         ("1\n\n2\n", 3, "line 2 is empty"),
+        ("tree\noak\n\noak\n", 3, "line 3 is empty"),
         ("oak\nNA\noak\n", 3, "line 2.*missing"),
         ("u,v\n1,2\n3,\n5,6\n", 3, "line 3, column 2"),
         ("id\n1\n2\n3\n", 3, "only row numbers"),

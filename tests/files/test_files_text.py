@@ -101,7 +101,9 @@ def test_unlabelled_layouts(read, content):
     assert values(read(content)) == SHARES
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
 def test_encodings(read, encoding):
     assert values(read("café;0,5\r\n€;0,25\r\n".encode(encoding))) == {"café": F(1, 2), "€": F(1, 4)}
 
@@ -137,7 +139,7 @@ def test_labels_are_text(read, content, expected):
         ("word,count\na,1\nb,\n", "line 3.*empty"),
         ("a,\nb,1\nc,2\n", "line 1.*empty"),
         ('0.5\n""\n0.2\n', "line 2.*empty"),
-        ("0.5,,0.2", "value 2.*empty"),
+        ("0.5,,0.2", "entry 2.*empty"),
         ("word,count\na,many\nb,1\n", "line 2.*many"),
         ("a,about 12\nb,1\n", "line 1.*about 12"),
         ("a\tabout 12\nb\t1\n", "line 1.*about 12"),
@@ -177,7 +179,6 @@ def test_labels_are_text(read, content, expected):
         (b"\x1f\x8b\x08\x00", "compressed"),
         (b"\x80\x04\x95", "pickle"),
         (bytes(1000), "neither text"),
-        ("a,1\nb,2\n".encode("utf-16-le"), "byte-order mark"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
