@@ -4,6 +4,7 @@ import math
 import random
 from contextlib import suppress
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -21,9 +22,9 @@ from literal_statements import (
 
 from boundcalc import InputError, Problem, prove, risk
 from boundcalc.numerics.reals import precision
-from boundcalc.proving.checker import summands
+from boundcalc.proving.checker import enclosures, summands
 from boundcalc.proving.checker.inequalities import inequalities
-from boundcalc.proving.checker.kernels import kernel_bound
+from boundcalc.proving.checker.kernels import down, kernel_bound
 from boundcalc.proving.checker.terms import Shape
 from boundcalc.proving.checker.verifying import Cut, covers
 from boundcalc.proving.search import boxes, kernels, points, seeking, splitting
@@ -85,6 +86,19 @@ def test_kernel_bounds_hold_the_literal_sum_and_the_search_claims_no_more(count)
                 math.exp(kernels.Kernel(shape, upper).logs(table.copy())[0]) for upper in (False, True)
             ]
         assert guessed[0] <= low and high <= guessed[1], (shape, spans)
+
+
+def test_bounds_on_q_hold_its_literal_value():
+    source = random.Random(0)
+    for n, mean in product([2, 3, 50, 10**12, 10**30], [1e-40, 1e-9, 0.5, 1, 1.999999, 2, 30, 600]):
+        p = min(Fraction(mean) / n, 1)
+        truth = law(n, p)[0][1] if p < 1 else 0
+        for _ in range(10):
+            fewest, most = around(source, n, 2)
+            spans = around(source, p), around(source, n * p), (fewest, most)
+            with precision(53):
+                low, inverse = (down(enclosures._miss(invert, *spans)) for invert in (False, True))
+            assert low <= truth and inverse * truth <= 1, (n, p, spans)
 
 
 @pytest.mark.parametrize("frozen", [True, False])

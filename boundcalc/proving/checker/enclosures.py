@@ -57,7 +57,7 @@ class Enclosures:
         return lambda box: math.prod([floor(box) for floor in floors], start=coefficient)
 
     def _remembering(self, factor: Factor, exponent: Rational) -> Floor:
-        """Many boxes agree in the coordinates that a factor depends on."""
+        """The floor of factor^exponent, remembered by the ranges of the coordinates that it depends on."""
         if abs(exponent) == 1:
             base = self._floor_of(factor, inverse=exponent < 0)
         else:
@@ -107,7 +107,10 @@ class Enclosures:
 
 
 def _miss(inverse: bool, chance: Span, mean: Span, n: Span) -> arb:
-    """q(p) = exp(−np·φ(p)), where φ(p) = −log(1 − p)/p rises from 1 (Lemma 5)."""
+    """The least q(p), or 1/q(p), for p in `chance` and np in `mean`.
+
+    q(p) = exp(−np·φ(p)), where φ(p) = −log(1 − p)/p rises from 1 (Lemma 5 of docs/proofs.md).
+    """
     if inverse:
         p = min(max(chance[0], down(mean[0] / arb(n[1]))), 1 - 2**-40)
         return (min(mean[0], _LARGEST_EXPONENT) * (-arb(-p).log1p() / p if p else arb(1))).exp()

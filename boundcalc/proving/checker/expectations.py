@@ -1,4 +1,4 @@
-"""The binomial expectations of one coordinate as terms (Lemmas 1 and 2 of docs/proofs.md)."""
+"""The binomial expectations of one coordinate as terms (Lemma 1 of docs/proofs.md)."""
 
 from collections.abc import Callable
 

@@ -36,7 +36,7 @@ def _over(top: float, bottom: float) -> arb:
 
 
 def kernel_bound(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
-    """An upper or a lower bound on ρ."""
+    """An upper or a lower bound on ρ, for Y in `mean`, ζ in `balance`, b in `pull` and whole n in `n`."""
     low, high = int(min(n[0], _MOST_TRIALS)), int(min(n[1], 2 * _MOST_TRIALS))
     below, above = (2 ** max(0, end.bit_length() - 5) for end in (low, high))
     n = low - low % below, math.inf if high > _MOST_TRIALS else high + -high % above  # five binary digits
@@ -62,6 +62,7 @@ def _mean_cells(mean: Span) -> list[Span]:
 
 @_remembered
 def _on_strip(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
+    """The worst bound over cells in n. Where no problem lies in the ranges, any bound is true."""
     starts = [n[0], *(cut for cut in _SAMPLE_CUTS if n[0] < cut <= n[1])]
     cells = zip(starts, [*(start - 1 for start in starts[1:]), n[1]], strict=True)
     fewest = down(mean[0] / (1 + arb(balance[1])))  # no chance is above 1
@@ -71,6 +72,11 @@ def _on_strip(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, 
 
 @_remembered
 def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
+    """The better of a closed form (Lemmas 2 and 4) and a sum over the values of S (Lemma 3).
+
+    On the head the argument of G is 1/Y + S/Y. The second part is taken at the end of Y's range that the
+    law of S is for, as S/Y falls in convex order; the first part is taken at the other end.
+    """
     i, j, head = shape
     if not head:
         closed = float(upper)
@@ -101,7 +107,11 @@ def _mixed(balance: float) -> arb:
 
 @_remembered
 def _ordered_law(upper: bool, mean: float, balance: Span, n: Span, size: int) -> arb_mat | None:
-    """The count that Lemma 3 puts in the place of S; None if it would need a chance above 1."""
+    """The count that Lemma 3 puts in the place of S; None if it would need a chance above 1.
+
+    For an upper bound it has the most trials, the most even chances and the least mean; for a lower bound,
+    the opposite. `mean` is that end of Y's range.
+    """
     rounded, trials, ratio = down if upper else up, n[upper] - 1, arb(balance[upper])
     larger = mean * (1 - _over(1, n[not upper])) / (1 + ratio)
     if not (upper or larger < trials):
