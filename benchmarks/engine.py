@@ -64,8 +64,18 @@ def many_ranks():
     return float(np.median([seconds("k=1:1000") / seconds("k=10") for _ in range(51)]))
 
 
+def large_replay():
+    """As `many_ranks`."""
+
+    def seconds(n, stored):
+        return timed(lambda: risk(Problem("powerlaw", k=10, n=n, replay=stored)), 1)[0]
+
+    return float(np.median([seconds(10**18, 10**15) / seconds(1000, 10) for _ in range(21)]))
+
+
 def measure():
     return [
+        ("replay at n = 1e18 and M = 1e15, in times n = 1000 (library)", large_replay(), ""),
         ("the kernel on 10^6 coordinates: speed-up over windowed binom.pmf sums", kernel(), "at least 10"),
         ("50 digits on 1000 coordinates: speed-up over mpmath sums for GRCL", fifty_digits(), "at least 15"),
         ("a sweep over 1000 values of k, in times one value (library)", many_ranks(), "at most 3"),

@@ -45,13 +45,15 @@ def fastest(rounds, *commands):
 
 def start_up():
     sweep = [BOUNDCALC, "sweep", "--spectrum", "powerlaw", "--over"]
-    imports, headline, large_n, usage, risk_usage, one, thousand = (
+    imports, headline, large_n, replay, large_replay, usage, risk_usage, one, thousand = (
         found.seconds
         for found in fastest(
             15,
             [sys.executable, "-c", "import numpy, typer, rich.table"],
             HEADLINE,
             [*HEADLINE, "--n", "1e18"],
+            [*HEADLINE, "--replay", "10"],
+            [*HEADLINE, "--replay", "1e15", "--n", "1e18"],
             [BOUNDCALC, "--help"],
             [BOUNDCALC, "risk", "--help"],
             [*sweep, "k=10"],
@@ -72,6 +74,11 @@ def start_up():
         ),
         ("the headline command at n = 1e18, in times n = 1000", large_n / headline, "at most 1.5"),
         ("the same at 25 digits", large.seconds / small.seconds, "at most 20"),
+        (
+            "replay at n = 1e18 and M = 1e15, in times n = 1000 (command)",
+            large_replay / replay,
+            "at most 1.5",
+        ),
         ("a sweep over 1000 values of k, in times one value (command)", thousand / one, "at most 3"),
     ]
 

@@ -1,13 +1,13 @@
 """Measure every speed and memory figure. Each is a ratio of two things timed in this run.
 
-Usage: python benchmarks/run.py [processes] [engine] [reading] [simulation]
+Usage: python benchmarks/run.py [processes] [engine] [reading] [simulation] [dense]
 """
 
 import sys
 from importlib import import_module
 
 # Processes come first, while this one is small: a child inherits its parent's peak memory.
-PARTS = ("processes", "engine", "reading", "simulation")
+PARTS = ("processes", "engine", "reading", "simulation", "dense")
 
 if __name__ == "__main__":
     print("| what | measured | target |\n|---|---|---|")

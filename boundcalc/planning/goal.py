@@ -21,7 +21,7 @@ class MemoryGoal(NamedTuple):
     budget: int | None = None
 
     def risk_allowed(self, joint: float | None) -> float:
-        """In doubles, unless the goal is a budget."""
+        """In doubles; 0 if the goal is a budget."""
         return to_float(self.target or 0) if self.within is None else to_float(self.within) * (joint or 0)
 
 

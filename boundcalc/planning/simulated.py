@@ -53,7 +53,10 @@ def simulation_fits(instance: Instance, goal: MemoryGoal, runs_given: bool) -> b
 
 
 class _AgainstGoal(NamedTuple):
-    """Measures the risks, and each less the goal. On the same draws that varies far less than they do."""
+    """Measures the risks, and each less the goal, which on the same draws varies far less than they do.
+
+    A few huge risks would hide that a size misses the goal. So that excess is also measured with a cap.
+    """
 
     scan: Scan
     goal: MemoryGoal
@@ -63,13 +66,19 @@ class _AgainstGoal(NamedTuple):
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
         risks = self.scan.risks(generator(seed, self.stream, index))
         yield risks[:, None]
-        yield risks[:, None] - (0 if self.goal.budget is not None else self.goal.risk_allowed(risks[0]))
+        allowed = self.goal.risk_allowed(risks[0])
+        yield risks[:, None] - allowed
+        yield np.minimum(risks[:, None] - allowed, allowed)
 
     def curves(self, moments: Moments) -> dict[str, RiskCurve]:
-        (risks, excess), (stderr, doubt) = moments.mean, moments.stderr
-        margin, population = stdtrit(moments.runs - 1, _CONFIDENCE) * doubt, self.scan.population
+        (risks, excess, capped), population = moments.mean, self.scan.population
+        stderr, (_, margin, capped_margin) = (
+            moments.stderr[0],
+            stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr,
+        )
         rounding = 1e-9 * risks + 1e4 * rounding_floor(population.spectra, population.w)
-        meets, misses = (excess + margin <= rounding) & (self.goal.budget is None), excess - margin > rounding
+        meets = (excess + margin <= rounding) & (self.goal.budget is None)
+        misses = np.maximum(excess - margin, capped - capped_margin) > rounding
         found, start = {}, 1
         for way, sizes in self.scan.sizes.by_way.items():
             part = slice(start, start := start + len(sizes))

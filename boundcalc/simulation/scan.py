@@ -20,7 +20,7 @@ from boundcalc.simulation.workers import generator
 
 _NOISES = 4  # draws of made-up noise on each set of inputs; they cost little, and steady the mean
 _STEP = 2e6  # operations that take as long as one small call from Python
-_CHECKED_SIZES = 5
+_CHECKED_SHARES = np.array([0.1, 0.6, 1])  # of the way along each list of sizes
 
 
 class ScanSizes(NamedTuple):
@@ -112,7 +112,7 @@ class Scan:
         with np.errstate(all="ignore"):
             try:
                 for way, sizes in self.sizes.by_way.items():
-                    places = np.unique(np.linspace(0, len(sizes) - 1, _CHECKED_SIZES).astype(int))
+                    places = np.unique(np.ceil(_CHECKED_SHARES * (len(sizes) - 1)).astype(int))
                     checked[way] = places, self._carefully(learners, way, [sizes[p] for p in places])
                 if all(
                     agree(x[checked[way][0]], checked[way][1], population) for way, x in self._tried(draw)
