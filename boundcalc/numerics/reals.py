@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import reduce
+from itertools import product
 from typing import Any, TypeAlias
 
 from flint import arb, ctx, fmpq
@@ -79,6 +80,11 @@ class Irrational:
         if self._bits < ctx.prec:
             self._best, self._bits = self._compute(), ctx.prec
         return self._best
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether its best ball so far has a finite radius of 1 or more."""
+        return bool(self._best.is_finite() and self._best.rad() >= 1)
 
     def __add__(self, other: "Real | int") -> "Real":
         return self if other == 0 else lazily(add, self, other)
@@ -175,7 +181,19 @@ def compare(left: Real | int, right: Real | int) -> int:
         first, second = raw_ball(left), raw_ball(right)
     if first > second or first < second:
         return 1 if first > second else -1
-    return 0 if _written_alike(left, right) else sign(left - right)
+    if _written_alike(left, right):
+        return 0
+    # Scaled entries share their factor. It may be a sum of thousands of terms, which algebra is spared.
+    for (factor, ours), (other, theirs) in product(_as_products(left), _as_products(right)):
+        if factor is other:
+            return sign(factor) * compare(ours, theirs)
+    return sign(left - right)
+
+
+def _as_products(value: Real | int) -> list[tuple[Real | int, ...]]:
+    """Its two factors in either order, if it is written as such a product."""
+    is_product = isinstance(value, Irrational) and value.function is multiply and len(value.arguments) == 2
+    return [value.arguments, value.arguments[::-1]] if isinstance(value, Irrational) and is_product else []
 
 
 def _written_alike(left: Real | int, right: Real | int) -> bool:
@@ -201,6 +219,10 @@ def settled(value: Real) -> Real:
     """The same number, in a form that shows its sign: 0 itself, or with its cancelling terms removed."""
     if not isinstance(value, Irrational) or _evident_sign(value, _QUICK_BITS):
         return value
+    bits = _QUICK_BITS
+    while value.proved and bits < _RESCUE_BITS and value.is_blurred:  # as sin(10¹⁰⁰) is, without any tie
+        if _evident_sign(value, bits := 4 * bits):
+            return value
     if value.function is None and not value.proved:
         return Fraction(0)
     from boundcalc.numerics.identities import Algebra
@@ -240,6 +262,8 @@ def _undecided() -> AccuracyError:
 
 def zeta(exponent: Ball, start: Ball = 1) -> Ball:
     """Σ_{i≥start} i^−exponent. Its cost grows too fast to follow a cancellation all the way."""
+    if start == 1 and exponent > ctx.prec:  # ζ(s) − 1 < 2^(1−s); Arb is slow here, and may give up
+        return widen(arb(1), arb((1, 1 - ctx.prec)))
     with precision(min(ctx.prec, _ZETA_BITS)):
         return exponent.zeta(start)
 
