@@ -8,15 +8,15 @@
 The names in `__all__` are the public API; the modules behind them are not.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-from boundcalc.errors import AccuracyError, BoundcalcError, InputError
+TYPE_CHECKING = False  # importing typing would delay the command line's handler of Ctrl-C
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `boundcalc --help` does not wait for NumPy.
 _HOMES = {
+    "AccuracyError": "errors",
+    "BoundcalcError": "errors",
+    "InputError": "errors",
     "Problem": "problem.problem",
     "audit": "commands.audit",
     "AuditResult": "commands.audit",
@@ -84,10 +84,13 @@ if TYPE_CHECKING:
     from boundcalc.commands.sweep import SweepResult, sweep
     from boundcalc.commands.train import TrainResult, train
     from boundcalc.commands.verify import VerifyResult, verify
+    from boundcalc.errors import AccuracyError, BoundcalcError, InputError
     from boundcalc.problem.problem import Problem
 else:
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _HOMES:
             raise AttributeError(f"module 'boundcalc' has no attribute {name!r}")
         return getattr(import_module(f"boundcalc.{_HOMES[name]}"), name)

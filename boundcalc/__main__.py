@@ -1,4 +1,6 @@
-from boundcalc.cli.main import main
-
 if __name__ == "__main__":
+    try:
+        from boundcalc.cli.main import main
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     main()

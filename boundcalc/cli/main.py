@@ -1,15 +1,11 @@
 """The entry point: finds the command, and turns refusals into exit codes.
 
-It imports little until Ctrl-C has a handler.
+Until Ctrl-C has a handler, it imports only what Python has already loaded.
 """
 
 import gc
 import os
-import signal
 import sys
-from collections.abc import Sequence
-
-from boundcalc.errors import ON_COMMAND_LINE, AccuracyError, InputError
 
 COMMANDS = (
     "risk",
@@ -29,12 +25,13 @@ COMMANDS = (
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
     from boundcalc.cli.app import application
     from boundcalc.cli.guard import FileClash
     from boundcalc.cli.progress import progress_bar
     from boundcalc.cli.writing import note
+    from boundcalc.errors import ON_COMMAND_LINE, AccuracyError, InputError
     from boundcalc.numerics.progress import DISPLAY
 
     outside, display = ON_COMMAND_LINE.set(True), DISPLAY.set(progress_bar)
@@ -59,19 +56,27 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _end_quietly(*_: object) -> None:
+    os._exit(INTERRUPTED)
+
+
 def _interrupt(*_: object) -> None:
     """Unwind as usual, but end quietly whatever becomes of the exception.
 
     Inside an import it may turn into an ImportError, and inside a finaliser it would be lost.
     """
-    sys.excepthook = lambda *_: os._exit(INTERRUPTED)
-    sys.unraisablehook = lambda _: os._exit(INTERRUPTED)
+    sys.excepthook = sys.unraisablehook = _end_quietly
     raise KeyboardInterrupt
 
 
 def main() -> None:
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
-        signal.signal(signal.SIGINT, _interrupt)
+    try:
+        import signal
+
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+            signal.signal(signal.SIGINT, _interrupt)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.
     if hasattr(signal, "SIGPIPE"):

@@ -84,9 +84,12 @@ class DoubleArithmetic(Arithmetic):
             return (_by_integral if which == _INTEGRAL else _by_moments)(part, offset, power)
 
         # Spare terms cost less than picking rows out, so all rows first get a series that serves most.
-        sampled = np.sort(method[::64])
-        usual = int(sampled[len(sampled) * 3 // 4])
-        served = usual if usual < _INTEGRAL and len(mean) > _ROWS else -1
+        if len(mean) > _ROWS:
+            sampled = np.sort(method[::64])
+            served = int(sampled[len(sampled) * 3 // 4])
+        else:
+            served = int(method.max(initial=-1, where=method < _INTEGRAL))
+        served = served if served < _INTEGRAL else -1
         result = by(served, slice(None)) if served >= 0 else np.empty_like(mean)
         for which in range(max(served + 1, int(method.min())), int(method.max()) + 1):
             if len(rows := np.flatnonzero(method == which)):

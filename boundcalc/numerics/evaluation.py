@@ -11,7 +11,7 @@ from boundcalc.numerics import reals
 from boundcalc.numerics.arithmetic import Arithmetic, OutOfRange, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.doubles import LARGEST, DoubleArithmetic, Doubles
-from boundcalc.numerics.layout import Layout, Points, Stretch, Term
+from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import Magnitude, MagnitudeArithmetic, log_of, log_size
 from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Region, lift
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
@@ -19,6 +19,7 @@ from boundcalc.numerics.sources import Balls, Source
 
 _MENDING_BITS = 4 * DOUBLE_BITS  # terms cancel by a factor of up to n, which is under 2^100
 _BITS_AT_ONCE = 1 << 16  # points × precision between two reports of progress
+_IN_A_ROW = np.arange(CHUNK, dtype=float)
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
 
 
@@ -71,7 +72,11 @@ class DoubleTerms:
 
     def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
         stretch, origin, offsets, whole = points
-        rounded = {source: source.doubles(origin, offsets) for source in set(stretch.sources.values())}
+        in_a_row = whole and np.array_equal(offsets, _IN_A_ROW[: len(offsets)])
+        rounded = {
+            source: source.consecutive(origin, len(offsets)) if in_a_row else source.doubles(origin, offsets)
+            for source in set(stretch.sources.values())
+        }
         misses = {}
         for name in self.layout.probabilities:
             source = stretch.sources[name]
@@ -85,7 +90,7 @@ class DoubleTerms:
         return {name: values[source] for name, source in stretch.sources.items()}, misses
 
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
-        if not np.abs(entries).max() <= LARGEST:
+        if not -LARGEST <= entries.min() <= entries.max() <= LARGEST:
             raise OutOfRange
         return entries
 
@@ -104,9 +109,9 @@ class MagnitudeTerms(DoubleTerms):
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
         logs = np.log(np.abs(entries))
         rows = np.flatnonzero(~(np.abs(logs) < 660))
-        keys = source.order_keys(points.origin, points.offsets[rows])
+        keys = source.order_keys(points.origin)
         if keys is not None:
-            rows = rows[keys != 0]
+            rows = rows[keys[points.offsets[rows].astype(np.intp)] != 0]
         with precision(DOUBLE_BITS):
             if source.trend == 0:
                 logs[rows] = log_size(source.ball(points.origin))

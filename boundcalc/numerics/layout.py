@@ -22,7 +22,7 @@ CHUNK = 1 << 15
 """Points evaluated at once: large enough to hide the interpreter, small enough for the cache."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Stretch:
     """Indices start ≤ i < stop, on which every vector has one source."""
 
@@ -54,7 +54,7 @@ class Points(NamedTuple):
     whole: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Layout:
     """Named vectors and sets over the indices 1 ≤ i ≤ size, from which terms are evaluated."""
 

@@ -19,7 +19,7 @@ def log_size(value: Ball) -> float:
         return -np.inf if value.is_zero() else float(value.abs_upper().log())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Magnitude:
     """A value by the logarithm of an upper estimate of its size."""
 

@@ -47,7 +47,7 @@ class Ray(NamedTuple):
     start: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Majorant:
     """Bounds on a function f over a set of indices z, of which the nearest to 0 has |z| = r.
 

@@ -85,7 +85,7 @@ def _descending(piece: Piece, count: int) -> Run:
 
 def _largest_rows(piece: Piece, count: int) -> NDArray[np.intp]:
     """The rows of the `count` largest entries: sorted in doubles, and exactly among near ties."""
-    keys = piece.source.order_keys(piece.start, piece.offsets())
+    keys = piece.order_keys()
     values = listed(piece) if keys is None else keys
     cutoff = np.partition(values, -count)[-count] if count < len(values) else 0
     if cutoff > 1e-290:

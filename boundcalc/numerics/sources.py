@@ -1,4 +1,7 @@
-"""Where the entries of a stretch come from: a constant, a table or a function of the index i."""
+"""Where the entries of a stretch come from: a constant, a table or a function of the index i.
+
+A source never changes. It is not declared frozen, as every generated method adds to the start-up time.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -52,8 +55,8 @@ class Source(ABC):
     def balls(self, indices: Sequence[int | Ball]) -> Balls:
         return np.array([self.ball(index) for index in indices])
 
-    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
-        """Doubles that compare exactly as the entries do, if such are at hand."""
+    def order_keys(self, origin: int) -> Doubles | None:
+        """Doubles that compare exactly as the entries from `origin` on do, if such are at hand."""
         return None
 
     def bound(self, region: Region | Ray) -> Majorant:
@@ -61,8 +64,10 @@ class Source(ABC):
         raise UnboundedError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Constant(Source):
+    """The same entry at every index."""
+
     value: Real
 
     @property
@@ -82,7 +87,7 @@ class Constant(Source):
 ZERO = Constant(Fraction(0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Table(Source):
     """Entries from index `start` on. Without `values`, the doubles are themselves exact."""
 
@@ -123,11 +128,11 @@ class Table(Source):
             return super().balls(indices)
         return np.array(list(map(arb, self.rounded[np.array(indices) - self.start].tolist())))
 
-    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
-        return self.doubles(origin, offsets) if self.values is None else None
+    def order_keys(self, origin: int) -> Doubles | None:
+        return self.consecutive(origin, len(self.rounded)) if self.values is None else None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Monomial(Source):
     """factor · i^power · ratio^(i−1) · log(i+1)^logs, on a range where that is monotone."""
 
@@ -203,7 +208,7 @@ class Monomial(Source):
         return Majorant.of(low, high, angle, decay) * lift(self.factor)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Function(Source):
     """Any formula. It is evaluated in balls even for doubles, since it may cancel."""
 
@@ -234,11 +239,12 @@ class Function(Source):
         return 0.0 if float(rough.abs_upper()) == 0 else float(self.ball(index))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Scaled(Source):
+    """A source times a positive factor."""
+
     source: Source
     factor: Real
-    """Positive."""
 
     @property
     def trend(self) -> int | None:
@@ -275,14 +281,14 @@ class Scaled(Source):
             indices = (origin + (int(x) if x.is_integer() else arb(x)) for x in offsets.tolist())
             return np.array([float(self.ball(index)) for index in indices])
 
-    def order_keys(self, origin: int, offsets: Doubles) -> Doubles | None:
-        return self.source.order_keys(origin, offsets)
+    def order_keys(self, origin: int) -> Doubles | None:
+        return self.source.order_keys(origin)
 
     def bound(self, region: Region | Ray) -> Majorant:
         return self.source.bound(region) * lift(self.factor)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Moved(Source):
     """Entry i is the source's entry shift + step·i, with step ±1. Its stretch is finite."""
 
@@ -314,7 +320,7 @@ class Moved(Source):
         return Majorant.of(bound.low, bound.largest, bound.angle)  # its decay was in the other index
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Permuted(Source):
     """Entry start + j is the source's entry start + rows[j]."""
 
@@ -334,7 +340,7 @@ class Permuted(Source):
         return self.source.doubles(self.start, rows.astype(float))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Added(Source):
     """The sum of sources with non-negative entries."""
 

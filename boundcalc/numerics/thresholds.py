@@ -82,8 +82,8 @@ def _settle(
     piece: Piece, signs: np.typing.NDArray[np.int8], rows: np.typing.NDArray[np.intp], level: Real | int
 ) -> None:
     """Compare the given rows exactly, each distinct value once where that can be told."""
-    keys = piece.source.order_keys(piece.start, rows.astype(float))
-    _, firsts, back = np.unique(rows if keys is None else keys, return_index=True, return_inverse=True)
+    keys = piece.order_keys()
+    _, firsts, back = np.unique(rows if keys is None else keys[rows], return_index=True, return_inverse=True)
     found = [compare(piece.source.exact(piece.start + row), level) for row in rows[firsts].tolist()]
     signs[rows] = np.array(found, dtype=np.int8)[back]
 

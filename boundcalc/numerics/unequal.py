@@ -23,7 +23,7 @@ def unequal(first: Vector, second: Vector) -> Selection:
 
 
 def _unequal_rows(ours: Piece, theirs: Piece) -> Mask:
-    keys = [piece.source.order_keys(piece.start, piece.offsets()) for piece in (ours, theirs)]
+    keys = [piece.order_keys() for piece in (ours, theirs)]
     if keys[0] is not None and keys[1] is not None:
         return np.asarray(keys[0] != keys[1])
     differ = ~np.isclose(ours.doubles(), theirs.doubles(), rtol=ROUNDING, atol=1e-290)

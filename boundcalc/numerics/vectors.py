@@ -28,15 +28,16 @@ class Piece(NamedTuple):
     stop: Size
     source: Source
 
-    def offsets(self) -> Doubles:
-        return np.arange(self.stop - self.start, dtype=float)
+    def order_keys(self) -> Doubles | None:
+        keys = self.source.order_keys(self.start)
+        return None if keys is None else keys[: int(self.stop) - self.start]
 
     def doubles(self) -> Doubles:
         with np.errstate(all="ignore"):
             return self.source.consecutive(self.start, int(self.stop) - self.start)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Vector:
     """Pieces that follow one another from index 1; zeros come after them."""
 
@@ -98,7 +99,7 @@ class Span(NamedTuple):
     mask: Mask | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Selection:
     """A set of indices, as sorted spans that do not overlap."""
 

@@ -1,7 +1,6 @@
 """JSON whose numbers keep all their digits and their true exponent, which the json module cannot write."""
 
 import dataclasses
-import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -23,6 +22,8 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 
 def as_json(value: Any, digits: int | None, indent: str = "") -> str:
+    import json  # a table does not wait for it
+
     if isinstance(value, Interval):
         if any(_logarithm(end, digits) for end in value):
             return "null"

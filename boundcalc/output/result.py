@@ -1,6 +1,5 @@
 """What every result can do."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -63,6 +62,8 @@ class Result(ABC):
             number: Reads each number that has a point or an exponent. `decimal.Decimal` keeps every
                 digit, and values below 1e-308, which a float rounds to 0.
         """
+        import json
+
         data: dict[str, Any] = json.loads(self.render("json"), parse_float=number)
         return data
 

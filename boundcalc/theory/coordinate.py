@@ -160,6 +160,13 @@ class Coordinate(Entries):
             Count(setting.n2 if task else setting.n, sample.values[name], sample.log_miss[name])
             for task, name in enumerate(map(spectrum_name, range(setting.tasks)))
         ]
+        self._values: dict[Any, Scalar] = {}
+
+    def value(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
+        """term(self), worked out once: where Σ keeps nothing, OCL and GRCL ask for the same terms."""
+        if term not in self._values:
+            self._values[term] = term(self)
+        return self._values[term]
 
     def piece(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
         """The value of a `named` term. A general statement gives its name instead."""
@@ -251,13 +258,17 @@ class Coordinate(Entries):
     def joint_noise(self) -> Scalar:
         return self.pooled_noise(dict(enumerate(self.counts)))
 
-    @cached_property
+    @property
     def plain(self) -> "Coordinate":
         """The same coordinate under Σ = 0."""
-        penalties = {kept_name(task) for task in range(self.setting.tasks)}
-        twin = type(self)(
-            self.sample._replace(marks=self.sample.marks - penalties), self.setting._replace(kind="none")
-        )
+        return self._without_penalty or self  # a cached `self` would be a cycle, and keep its arrays alive
+
+    @cached_property
+    def _without_penalty(self) -> "Coordinate | None":
+        marks = self.sample.marks - {kept_name(task) for task in range(self.setting.tasks)}
+        if marks == self.sample.marks and RULES[self.setting.kind].strength != "sample":
+            return None
+        twin = type(self)(self.sample._replace(marks=marks), self.setting._replace(kind="none"))
         twin.free_steps, twin.weight = self.free_steps, self.weight
         return twin
 

@@ -80,4 +80,4 @@ class Parts:
 @cache
 def unregularised(term: Term) -> Term:
     """The same term under Σ = 0."""
-    return lambda c: term(c.plain)
+    return lambda c: c.plain.value(term)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
-from operator import or_
+from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
 from flint import arb
@@ -256,7 +256,7 @@ class Model:
         certify = digits is not None and not has_long_smooth_head and self.provable
 
         def attempt(working_digits: int | None) -> Sums:
-            sums = sum_terms(layout, terms, working_digits, certify)
+            sums = sum_terms(layout, [methodcaller("value", term) for term in terms], working_digits, certify)
             return sums._replace(
                 values=self._combined(formulas, zip(terms, sums.values, strict=True), working_digits)
             )

@@ -154,6 +154,12 @@ main()
     assert (done.returncode, done.stdout, done.stderr.strip()) == (130, "", "")
 
 
+def test_nothing_is_loaded_before_ctrl_c_has_a_handler():
+    script = "import sys; old = set(sys.modules); import boundcalc.cli.main; print(*set(sys.modules) - old)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert set(loaded.split()) - {"gc"} == {"boundcalc", "boundcalc.cli", "boundcalc.cli.main"}
+
+
 def test_an_option_given_twice_keeps_the_last_and_is_named(cli):
     done = cli(f"risk {SMALL} --n 3 --task same --task same --n=4 --format json")
     assert done.json()["problem"]["n"] == 4

@@ -61,6 +61,14 @@ def test_floors_and_extremes_near_a_tie(text, expected):
     assert number(text) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("sin(10^200*pi + 1)", 1), ("sin((10^200 + 1)*pi + 1)", -1), ("zeta(300^6000) - 0.999", 1)],
+)
+def test_a_vast_argument_is_no_tie(text, expected):
+    assert compare(number(text), 0) == expected
+
+
 def test_a_tie_that_algebra_cannot_prove_is_refused():
     """The first entry is exactly 1/2, as 1 + cos 2x = 2 cos² x."""
     with pytest.raises(AccuracyError, match="neither equal nor unequal"):
