@@ -20,7 +20,7 @@ def as_frame(data: Record) -> "DataFrame":
     try:
         from pandas import DataFrame
     except ImportError as error:
-        raise ImportError("to_frame() needs pandas: pip install 'boundcalc[pandas]'") from error
+        raise ImportError("to_frame() needs pandas: pip install pandas") from error
 
     answer = {key: value for key, value in data.items() if key not in _ABOUT_THE_RUN}
     frame = DataFrame(list(_nested_rows(answer, "rule")) or [_columns(answer)])

@@ -16,7 +16,7 @@ from boundcalc.networks.images import ImageSplit, bundled_digits, subset  # noqa
 from boundcalc.networks.models import residual_mlp  # noqa: E402
 from boundcalc.networks.settings import PENALTIES, NetworkLearner, TrainSettings  # noqa: E402
 
-PAGE = (Path(__file__).parents[2] / "docs/networks.md").read_text("utf-8")
+PAGE = "".join(page.read_text("utf-8") for page in sorted(Path(__file__).parents[2].glob("docs/**/*.md")))
 COMMANDS = re.findall(r"^(?:\$ )?boundcalc (train .*)", PAGE, re.MULTILINE)
 
 
