@@ -3,26 +3,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boundcalc.cli.options import option
+from boundcalc.cli.statements import Bound, Let, Statements
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
+_IDS = "exact (GRCL), joint, ocl, replay, projection, or a statement such as theorem2 or lemma12."
+_ASSUME = "On the problem's symbols, as 'p >= 1/n', or a hypothesis of the statement. May repeat."
+
 
 def formula(
-    id: Annotated[
-        str, typer.Argument(metavar="ID", help="exact, joint, or a statement such as theorem2 or lemma12.")
-    ],
     optional_problem: "Problem | None",
-    design: Any,
+    general: dict[str, Any],
     output: Output,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help=_IDS)] = None,
+    bound: Bound = None,
+    let: Let = None,
+    statements: Statements = None,
     at: Annotated[
         list[str] | None, option("--at", "NAME=VALUE", "Give a symbol a value, and evaluate. May repeat.")
     ] = None,
-    assume: Annotated[
-        list[str] | None, option("--assume", "INEQUALITY", "Settle cases, as in 'p >= 1/n'. May repeat.")
-    ] = None,
+    assume: Annotated[list[str] | None, option("--assume", "CONDITION", _ASSUME)] = None,
 ) -> None:
     """The expression itself: the general statement, or a problem's own, where unknown names are symbols.
 
@@ -30,7 +33,8 @@ def formula(
     """
     from boundcalc.commands.formula import formula
 
-    output.emit(formula(id, optional_problem, at=_settings(at or []), assume=assume or (), design=design))
+    own: dict[str, Any] = {"bound": bound, "let": let, "assume": assume, "statements": statements}
+    output.emit(formula(id, optional_problem, at=_settings(at or []), **own, **general))
 
 
 def _settings(texts: list[str]) -> dict[str, str]:

@@ -98,6 +98,10 @@ _PROBLEM_OPTIONS = (
 )
 
 
+_WITHOUT_TASKS = ("design", "reg", "replay", "project", "w2", "noise2")
+"""By themselves they ask for no problem, and go to a command's parameter `general` if it has one."""
+
+
 def _problem_parameters() -> list[inspect.Parameter]:
     return [
         _parameter(
@@ -139,7 +143,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     own = dict(inspect.signature(command).parameters)
     problem_name = next((name for name in ("problem", "optional_problem") if own.pop(name, None)), None)
     del own["output"]
-    wants_design = own.pop("design", None) is not None
+    wants_general = own.pop("general", None) is not None
 
     def run(context: typer.Context, **values: Any) -> None:
         names_files = any(isinstance(value, Path) for value in values.values())
@@ -153,10 +157,9 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     def run_on_problem(values: dict[str, Any]) -> int | None:
         if problem_name:
             given = {name: values.pop(name) for name, *_ in _PROBLEM_OPTIONS}
-            if wants_design:  # --design alone then asks for no problem
-                values["design"] = given["design"]
-                if not any(value for name, value in given.items() if name != "design"):
-                    given["design"] = None
+            if wants_general:
+                alone = not any(value for name, value in given.items() if name not in _WITHOUT_TASKS)
+                values["general"] = {name: given.pop(name) for name in _WITHOUT_TASKS if alone}
             values[problem_name] = _problem(given, problem_name == "optional_problem")
         return command(**values)
 

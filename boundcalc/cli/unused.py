@@ -12,7 +12,7 @@ Typed = Mapping[str, Any]
 
 _SIGMA = ("--reg", "--k", "--gamma")
 _SWEPT = {"memory": ("--k", "--project", "--replay")}
-_WITHOUT_SIGMA = {"joint", "ocl", "proposition1", "corollary3"}
+_WITHOUT_SIGMA = {"joint", "ocl", "projection", "replay", "proposition1", "corollary3"}
 """The learners and the statements in which no Σ occurs."""
 
 
@@ -58,7 +58,7 @@ def _check(typed: Typed, result: Any) -> _Causes:
 
 
 def _formula(typed: Typed, result: Any) -> _Causes:
-    yield from _other_learners(typed, result.id)
+    yield from _other_learners(typed, " ".join([result.id, *result.expressions]))
     if result.id in _WITHOUT_SIGMA:
         yield _SIGMA, f"no Σ occurs in {result.id}"
 

@@ -1,26 +1,24 @@
 """The expression behind a risk or a statement: in general, or in the symbols of one problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import Number
-from boundcalc.output.report import Report, Table
+from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
-from boundcalc.problem.parsed import check_design
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.symbolic.answer import answer_for
-from boundcalc.symbolic.claims import ExactRisk, Lemmas, Theorems
-from boundcalc.symbolic.derivation import source
-from boundcalc.symbolic.gaussian import GaussianRisk, GaussianTheorems
+from boundcalc.symbolic.choosing import chosen_statements, is_about_symbols, is_statement, subject_of
+from boundcalc.symbolic.editable import Editable, editable
+from boundcalc.symbolic.evaluation import source
 from boundcalc.symbolic.sheet import Sheet
-from boundcalc.symbolic.subject import Subject, distinct
 from boundcalc.symbolic.workspace import Workspace
-from boundcalc.theory.statements import registry
+from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,9 @@ class FormulaResult(Result):
     problem: Mapping[str, Any] | None = None
     """The options as text, defaults included."""
     expressions: Mapping[str, Any]
-    """SymPy expressions by name. Those of a theorem are its right-hand sides."""
+    """SymPy expressions by name. Those of a theorem are its right sides; yours are `exact` and `bound`."""
+    statements: tuple[Editable, ...] = ()
+    """Each as the arguments `bound`, `let`, `assume` and `reg` that give it."""
     hypotheses: tuple[str, ...]
     conditions: tuple[Any, ...] = ()
     """SymPy inequalities that the symbols must meet."""
@@ -45,10 +45,13 @@ class FormulaResult(Result):
 
     def _data(self) -> dict[str, Any]:
         texts = {name: source(expression) for name, expression in self.expressions.items()}
-        return {**fields_of(self), "expressions": texts, "conditions": list(map(source, self.conditions))}
+        conditions, statements = list(map(source, self.conditions)), list(map(fields_of, self.statements))
+        return {**fields_of(self), "expressions": texts, "conditions": conditions, "statements": statements}
 
     def _report(self) -> Report:
-        return Report(self._sheet.lines())
+        options = [CommandLine(f"  {statement.options()}") for statement in self.statements]
+        footer = ["As options, to edit and give to formula or audit", *options]
+        return Report(self._sheet.lines(), footer=footer if options else ())
 
     def _report_for(self, format: Format) -> Report:
         rows = [[name, source(x), (self.values or {}).get(name)] for name, x in self.expressions.items()]
@@ -67,56 +70,72 @@ class FormulaResult(Result):
 
 
 def formula(
-    id: str,
+    id: str | None = None,
     problem: Problem | None = None,
     *,
+    bound: str | None = None,
+    let: Lets = None,
+    assume: Assumptions = (),
+    statements: StatementFile = None,
     at: Mapping[str, NumberLike] | None = None,
-    assume: str | Sequence[str] = (),
     design: Literal["onehot", "gaussian"] | None = None,
+    reg: str | None = None,
+    replay: NumberLike | None = None,
+    project: NumberLike | None = None,
+    w2: str | None = None,
+    noise2: NumberLike | None = None,
 ) -> FormulaResult:
-    """The formula that `id` names: exact, joint, or a statement such as theorem2.
+    """The formula of an exact risk or of a statement: in general, or for one problem.
 
-    Any unknown name in `problem` is a positive symbol. `at` gives symbols values, and `assume` holds
-    inequalities such as 'p >= 1/n'. `design` picks the design where there is no problem to say it.
+    Args:
+        id: "exact" (GRCL), another learner such as "joint" or "replay", or a statement such as "theorem2".
+        problem: Any unknown name in it is a positive symbol.
+        bound: A statement as text, in place of `id`.
+        let: Its abbreviations, by name.
+        assume: Inequalities in the problem's symbols, such as "p >= 1/n", and hypotheses of the statement.
+        statements: A TOML file of [[statement]] tables.
+        at: Values for the problem's symbols.
+        design, reg, replay, project, w2, noise2: As in `Problem`, for a formula that has no problem.
+
+    >>> formula(bound="joint <~ sum(mu^2)", problem=Problem("1/4,3/4", n=2)).expressions["bound"]
+    5/8
     """
-    assumptions = [assume] if isinstance(assume, str) else list(assume)
-    if problem is not None and parsed(problem) and design not in (None, problem.design or design):
-        raise InputError(
-            f"--design: the problem's design is {problem.design}, not {design}; give one of them"
-        )
-    subject, design = _subject(id, design or (problem.design if problem else None))
+    if isinstance(id, Problem) and problem is None:  # as in check(problem, bound=...)
+        id, problem = None, id
+    given = {"reg": reg, "replay": replay, "project": project, "w2": w2, "noise2": noise2}
+    general = {name: value for name, value in given.items() if value is not None}
     if problem is not None:
-        own = problem if parsed(problem).design == design else problem.replace(design=design)
-        answer = answer_for(subject, subject.prepared(parsed(own)), at or {}, assumptions)
-        return _result(id, subject, symbols={}, **answer)
-    if at or assumptions:
+        if parsed(problem) and design not in (None, problem.design or design):
+            raise InputError(
+                f"--design: the problem's design is {problem.design}, not {design}; give one of them"
+            )
+        problem, design, general = (
+            problem.replace(**general) if general else problem,
+            design or problem.design,
+            {},
+        )
+    options = None if problem is None else parsed(problem)
+    texts = [assume] if isinstance(assume, str) else list(assume or ())
+    on_symbols = [text for text in texts if is_about_symbols(text, options, is_statement(id))]
+    hypotheses = [text for text in texts if text not in on_symbols]
+    chosen = chosen_statements(id, bound, let, hypotheses, reg if general else None, statements)
+    subject, own_design = subject_of(id, list(chosen.values()), design, options, general)
+    if problem is not None:
+        own = problem if parsed(problem).design == own_design else problem.replace(design=own_design)
+        fields = {"symbols": {}, **answer_for(subject, subject.prepared(parsed(own)), at or {}, on_symbols)}
+    elif at or on_symbols:
         raise InputError(f"{'--at' if at else '--assume'} is about the symbols of a problem; add --spectrum")
-    workspace = Workspace()
-    blocks, expressions = subject.general(workspace)
-    sheet = Sheet(workspace, [subject.title, subject.hypotheses_line], blocks)
-    expressions = {name: workspace.explicit(expression) for name, expression in expressions.items()}
-    return _result(id, subject, _sheet=sheet, expressions=expressions, symbols=sheet.symbols())
-
-
-def _subject(id: str, design: str | None) -> tuple[Subject, Any]:
-    if design is not None:
-        check_design(design)
-    statements = registry.STATEMENTS
-    ids = distinct(["exact", "joint", *(name.partition(".")[0] for name in statements)])
-    id = registry.OTHER_NAMES.get(id, id)
-    if id not in ids:
-        raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id).partition('.')[0], ids)}")
-    found = [statement for name, statement in statements.items() if name.partition(".")[0] == id]
-    about_gaussian = [statement for statement in found if statement.gaussian]
-    own = "gaussian" if about_gaussian or (id == "exact" and design == "gaussian") else "onehot"
-    if design not in (None, own):
-        raise InputError(f"--design: {id} is a formula of the {own} design only; drop --design")
-    if own == "gaussian":
-        return GaussianTheorems(about_gaussian) if found else GaussianRisk(), own
-    if not found:
-        return ExactRisk("grcl" if id == "exact" else id), own
-    return Lemmas(found) if found[0].pointwise else Theorems(found), own
-
-
-def _result(id: str, subject: Subject, **fields: Any) -> FormulaResult:
-    return FormulaResult(id=id, hypotheses=tuple(subject.hypotheses), errata=subject.errata, **fields)
+    else:
+        workspace = Workspace()
+        blocks, expressions = subject.general(workspace)
+        sheet = Sheet(workspace, [subject.title, subject.hypotheses_line], blocks)
+        expressions = {name: workspace.explicit(expression) for name, expression in expressions.items()}
+        fields = {"_sheet": sheet, "expressions": expressions, "symbols": sheet.symbols(), "warnings": ()}
+    fields["warnings"] += tuple(idle_options(chosen, let, None))
+    return FormulaResult(
+        id=id or next(iter(chosen)),
+        hypotheses=tuple(subject.hypotheses),
+        errata=subject.errata,
+        statements=tuple(case for statement in subject.statements for case in editable(statement)),
+        **fields,
+    )

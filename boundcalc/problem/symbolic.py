@@ -1,7 +1,7 @@
 """Expression trees → SymPy. The tree is rebuilt node by node, so user text never reaches sympify."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 import sympy
@@ -57,8 +57,12 @@ def to_sympy(expression: Expression, symbols: Mapping[str, sympy.Expr]) -> sympy
     assert isinstance(expression, Node), "a bound tree has lost the form of its irrational numbers"
     if not names(expression) and isinstance(known := value(expression, {}), Fraction):
         return to_sympy(known, symbols)
-    arguments = [to_sympy(argument, symbols) for argument in expression.args]
-    result = _OPERATIONS[expression.op](*arguments)
-    if result.has(sympy.zoo, sympy.nan, sympy.I) or (result.is_number and result.is_real is False):
+    return operated(expression.op, [to_sympy(argument, symbols) for argument in expression.args])
+
+
+def operated(op: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+    """One operation of a tree, on SymPy values."""
+    result = _OPERATIONS[op](*arguments)
+    if result.has(sympy.zoo, sympy.nan, sympy.I) or (result.is_number and result.is_extended_real is False):
         raise InputError("a value is not a finite real number; change the expression so that it is defined")
     return result

@@ -8,16 +8,18 @@ import sympy
 from boundcalc.errors import InputError
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import resolve
-from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, Parsed
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import shortened
-from boundcalc.symbolic.derivation import Derivation, assumed, derive
+from boundcalc.symbolic.derivation import WorkedOut, assumed, derive
+from boundcalc.symbolic.layout import Block, Equation
 from boundcalc.symbolic.options import free_names, read_assumptions, read_at, substituted
-from boundcalc.symbolic.sheet import Block, Equation, Sheet
-from boundcalc.symbolic.subject import Subject, distinct
+from boundcalc.symbolic.sheet import Sheet
+from boundcalc.symbolic.subject import Subject, distinct, erratum_line
 from boundcalc.symbolic.workspace import Expr, Workspace
 
 _SHOWN_DIGITS = 10  # of a double, all of which the numeric engine promises
+_LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
 
 
 def answer_for(
@@ -45,12 +47,12 @@ def answer_for(
         if not values:
             raise
 
-        found = Derivation(
+        found = WorkedOut(
             [], [], ["The exact expression is too large or has no closed form, so only its value is given."]
         )
         shown, expressions = {}, {}
     for name, value in values.items():
-        # SymPy cannot be trusted to evaluate a long sum, so the value takes its place.
+        # With every symbol set, a number is of more use than a sum.
         if name not in shown or (at and expressions[name].has(sympy.Sum)):
             expressions[name] = sympy.Float(value, digits or DOUBLE_DIGITS)
             shown.pop(name, None)
@@ -59,7 +61,7 @@ def answer_for(
     header = [
         subject.title,
         _problem_line(summary),
-        *[subject.hypotheses_line] * bool(subject.sides[0].title),
+        *[subject.hypotheses_line] * bool(subject.sides[0].title or subject.statements),
     ]
     footer = accuracy_lines(sums.accuracy, digits) if sums else []
     return {
@@ -89,21 +91,22 @@ def _blocks(
     for side in subject.sides:
         left = lefts[side.name] = workspace.spelled(sympy.Dummy(), *side.left[:2])
         right, decimal = shown.get(side.name), decimals.get(side.name)
-        is_sum = side.name.startswith("risk") and "variance" in lefts
         if right is None:
             parts: tuple[Expr | str, ...] = (left, side.relation.replace("=", "≈"), decimal)
         elif decimal is not None and not right.is_Integer:
             parts = (left, side.relation, right, "≈", decimal)
-        elif not is_sum or right.count_ops() < 12:
+        elif not side.parts or right.count_ops() < 12:
             parts = (left, side.relation, right)
         elif side.relation == "=":
-            parts = (left, "=", lefts["bias"] + lefts["variance"])
+            parts = (left, "=", sum(lefts[name] for name in side.parts))
         else:
             continue  # it would only repeat the two parts
-        if blocks and not side.title:
+        if blocks and side.title in ("", blocks[-1].title):
             blocks[-1] = blocks[-1]._replace(equations=[*blocks[-1].equations, Equation(parts)])
         else:
-            blocks.append(Block(side.title * (len(subject.sides) > 1), [Equation(parts)], side.remark))
+            blocks.append(
+                Block(side.title * (len(subject.sides) > 1), [Equation(parts)], erratum_line(side.erratum))
+            )
     return blocks
 
 
@@ -115,6 +118,10 @@ def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence
         "spectrum2": spectrum2,
         "task": tasks,
         "w": parsed.with_alpha(parsed.w),
+        "w2": parsed.w2 and parsed.with_alpha(parsed.w2),
+        "noise2": parsed.noise2 and parsed.noise2.text,
+        **dict.fromkeys(MEMORY_OPTIONS.values()),
+        **{MEMORY_OPTIONS[name]: size.text for name, size in parsed.memories.items()},
         "n": parsed.n.text,
         "n2": (parsed.n2 or parsed.n).text,
         "sigma2": parsed.sigma2.text,
@@ -135,6 +142,7 @@ def _problem_line(summary: Mapping[str, Any]) -> str:
         *[f"n2 = {summary['n2']}"] * (summary["n2"] != summary["n"]),
         f"σ² = {summary['sigma2']}",
         f"w* = {shortened(summary['w'])}",
+        *(f"{key} = {shortened(summary[key])}" for key in _LATER_OPTIONS if summary[key]),
         *[f"Σ = {shortened(summary['reg'])}"] * (summary["reg"] != "none"),
     ]
     at = ", ".join(f"{name} = {text}" for name, text in summary["at"].items())

@@ -10,6 +10,7 @@ from flint import fmpq, fmpq_poly
 from boundcalc import limits
 from boundcalc.numerics.arithmetic import Arithmetic, Count
 from boundcalc.problem.symbolic import digits_of, power
+from boundcalc.symbolic.evaluation import Sum
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 
 _MOST_WRITTEN_TRIALS, _MOST_WRITTEN_TERMS = 8, 25  # a shorter sum is written term by term
@@ -17,7 +18,8 @@ _LONG_SHIFT = 40  # the best γ holds expectations of its own
 
 
 def probability(count: Count, hits: Expr) -> Expr:
-    trials, p = count.trials, count.p
+    """P(N = hits)."""
+    trials, p = sympy.S(count.trials), count.p
     if p in (0, 1):
         return sympy.KroneckerDelta(trials * p, hits)
     if (trials - hits).is_negative:
@@ -34,8 +36,8 @@ class Binomials(Arithmetic):
         return sympy.sympify(value, strict=True)
 
     def chance(self, count: Count, hits: int) -> Expr:
-        if count.p in (0, 1) and hits == 0:
-            return 1 - count.p
+        if count.p == 1 and hits == 0 and sympy.S(count.trials).is_positive:
+            return sympy.S.Zero
         return probability(count, hits)
 
     def at_least(self, count: Count, hits: int) -> Expr:
@@ -52,8 +54,9 @@ class Binomials(Arithmetic):
         shift, trials = self.number(shift), dict.fromkeys((count.p for count in counts), sympy.S.Zero)
         for count in counts:
             trials[count.p] += count.trials
-        pooled = [Count(n, p, None) for p, n in trials.items() if p != 0]
-        if all(x.is_Rational for x in (shift, *trials, *trials.values())) and trials.keys() - {0, 1}:
+        trials = {p: n for p, n in trials.items() if p != 0 and n != 0}
+        pooled = [Count(n, p, None) for p, n in trials.items()]
+        if all(x.is_Rational for x in (shift, *trials, *trials.values())) and trials.keys() - {1}:
             return self._fraction(pooled, shift, f)
         if not shift.is_Rational and self.workspace.size(shift) > _LONG_SHIFT:
             shift = self.workspace.numbered("A", shift)
@@ -62,13 +65,17 @@ class Binomials(Arithmetic):
         short = all(count.trials.is_Integer and count.trials <= _MOST_WRITTEN_TRIALS for count in random)
         short = short and math.prod(count.trials + 1 for count in random) <= _MOST_WRITTEN_TERMS
         self.workspace.spend(25 + 5 * len(random) ** 2)
-        sums = self._sums(random, sure, lambda total: f(total, shift), _written if short else sympy.Sum)
+        add = _written if short else Sum
+        sums = self._sums(random, sure, lambda total: f(total, shift), add)
+        if sure != 0 and not sure.is_positive:  # such as n − M
+            none = self._sums(random, sympy.S.Zero, lambda total: f(total, shift), add)
+            sums = sympy.Piecewise((sums, sure > 0), (none, True))
         return sums if short or not random else self.workspace.numbered("E", sums)
 
     def _sums(
         self, counts: list[Count], sure: Expr, f: Callable[[Expr], Expr], add: Callable[..., Expr]
     ) -> Expr:
-        """Unless N is surely positive, split by the first count that is."""
+        """E[f(sure + N₁ + N₂ + …)]. Without `sure`, the total 0 is left out: split by the first N_t > 0."""
         indices = [index for index, _ in zip(self._indices(), counts, strict=False)]
 
         def nested(start: int, least: int) -> Expr:

@@ -1,35 +1,40 @@
-"""The one-hot subjects: the exact risks, and whatever the registry holds."""
+"""The one-hot subjects: the learners' exact risks, and statements of the paper or of a user."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy
 
-from boundcalc.errors import InputError
+from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import RegSpec
-from boundcalc.problem.syntax import Expression, Node, names, substitute, written
+from boundcalc.problem.specs import RULES, RegSpec
+from boundcalc.problem.symbolic import to_sympy
+from boundcalc.problem.syntax import Expression, Node
 from boundcalc.results.methods import PARTS
+from boundcalc.symbolic.general_onehot import GeneralOptions, GeneralTotals
 from boundcalc.symbolic.instance import SymbolicInstance
+from boundcalc.symbolic.layout import Block, Equation
 from boundcalc.symbolic.onehot import ProblemTotals
-from boundcalc.symbolic.sheet import Block, Equation
-from boundcalc.symbolic.statements import GeneralTotals, method_quantity
-from boundcalc.symbolic.subject import Side, Subject, distinct, erratum_line, side_name
+from boundcalc.symbolic.subject import Side, Subject, distinct, erratum_line, risk_spelling, side_name
+from boundcalc.symbolic.translation import Translation
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 from boundcalc.theory.best import build_model
-from boundcalc.theory.exact import Formula
-from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners import GRCL, LEARNERS, Learner
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.compiling import ONE, TermCompiler
+from boundcalc.theory.shift import floor
+from boundcalc.theory.statements.compiling import risk_formula
+from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
+from boundcalc.theory.statements.language import EXPECTATIONS, risk_names
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
-    EQUAL_SAMPLES,
     MANY_TASKS,
+    ONE_TARGET,
     TWO_SAMPLES,
-    Hypothesis,
     ParsedCase,
     Statement,
 )
@@ -40,169 +45,248 @@ _SIGMAS = {
     "head": "Σ has γ = μ where μ ≥ 1/n and 0 elsewhere, with μ summed over the earlier tasks",
     "topk": "Σ has γ = μ on the k largest μ and 0 elsewhere",
 }
+_FLOOR = Spelling(
+    "floor", r"\mathrm{floor}", "the risk of the best single model; every R is the excess over it"
+)
 
 
-class _Summed(Subject):
-    """Formulas that sum over the coordinates."""
+def sigma_of(statement: Statement) -> str:
+    """The kind of Σ that it is about, or that its names imply."""
+    if statement.sigma == "asked" and (statement.has_scalar_gamma or "k" in statement.names):
+        return "l2" if statement.has_scalar_gamma else "topk"
+    return statement.sigma
 
-    formulas: list[Formula]
-    needs: Sequence[Hypothesis] = ()
-    sigma = "asked"
+
+class _OneHot(Subject):
+    """`options.sigma` is the Σ that the subject is about, and `learners` are those that it mentions."""
+
+    options: GeneralOptions
+    learners: Sequence[Learner]
 
     def prepared(self, parsed: Parsed) -> Parsed:
-        reg = parsed.reg
-        if self.sigma in ("asked", reg.value.kind):
+        """A size or a γ that the subject needs, and that the problem lacks, becomes a symbol."""
+        sizes = {
+            x.name: parsed.memories.get(x.name) or Given(f"--{x.option}", name, name)
+            for x in self.learners
+            if x.option and (name := str(self.options.sizes[x.name]))
+        }
+        parsed, reg, sigma = replace(parsed, memories=sizes), parsed.reg, self.options.sigma
+        rule, is_implied = RULES[reg.value.kind], any(x.sigma == "asked" for x in self.statements)
+        if sigma in ("asked", reg.value.kind) or (is_implied and {"l2": rule.scalar}.get(sigma, rule.ranked)):
             return parsed
-        option = {"l2": "gamma", "topk": "k"}.get(self.sigma)
+        option = {"l2": "gamma", "topk": "k"}.get(sigma)
         if option and not reg.default:
             raise InputError(
                 f"{reg.option}: {self.title} is about another Σ; give --{option}, or leave Σ out"
             )
-        text = f"{self.sigma}:{option}" if option else self.sigma
-        notes = (
-            []
-            if reg.default or not self.needs
-            else [f"{self.title} does not use {reg.text}, so that is ignored."]
-        )
-        own = Given(f"--{option or 'reg'}", text, RegSpec(self.sigma, option))  # type: ignore[arg-type]
-        return replace(parsed, reg=own, notes=(*parsed.notes, *notes))
+        ignored = [f"{self.title} does not use {reg.text}, so that is ignored."]
+        notes = (*parsed.notes, *ignored * bool(self.statements and not reg.default))
+        spec = RegSpec(sigma, option)  # type: ignore[arg-type]
+        own = Given(f"--{option or 'reg'}", f"{sigma}:{option}" if option else sigma, spec)
+        return replace(parsed, reg=own, notes=notes)
 
-    def _check(self, hypothesis: Hypothesis, holds: bool | None) -> None:
-        if holds is False and hypothesis is not TWO_SAMPLES:
-            raise InputError(
-                f"{self.title} needs that {hypothesis.text}; change the problem, or use `formula exact`"
+
+class ExactRisk(_OneHot):
+    def __init__(self, learners: Sequence[Learner], options: GeneralOptions, with_floor: bool) -> None:
+        """The first learner's expressions are bias, variance and risk; the others' are like replay.bias."""
+        self.learners, self.with_floor = learners, with_floor
+        self.options = options if GRCL in learners else options._replace(sigma="none")
+        self.hypotheses = [ASSUMPTION_3]
+        if GRCL in learners and options.sigma in _SIGMAS:
+            self.hypotheses.append(_SIGMAS[options.sigma])
+        self.title = risk_spelling(learners[0].name).meaning.replace("the", "The", 1)
+        sides, self.risks = [], []
+        for place, learner in enumerate(learners):
+            names = [f"{learner.name}.{part}" if place else part for part in PARTS]
+            for name, part in zip(names, PARTS, strict=True):
+                self.risks.append(f"{learner.name}.{part}".removesuffix(".risk"))
+                sides.append(
+                    Side(name, risk_spelling(self.risks[-1]), parts=(*names[:2],) * (part == "risk"))
+                )
+        self.sides = [*sides, *[Side("floor", _FLOOR)] * with_floor]
+        self.formulas = [*map(risk_formula, self.risks), *[floor] * with_floor]
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals = GeneralTotals(workspace, 2, self.options)
+        names = [*map(totals.risk, self.risks)]
+        names += [workspace.named(_FLOOR, sympy.S(floor(totals)))] if self.with_floor else []
+        block = Block("", [Equation((name, "=", workspace.definitions[name])) for name in names])
+        return [block], {side.name: name for side, name in zip(self.sides, names, strict=True)}
+
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        totals = ProblemTotals(instance, build_model(numbers).chosen if numbers else None)
+        return [formula(totals) for formula in self.formulas]
+
+    def values(self, numbers: Instance) -> Sums:
+        return build_model(numbers).evaluate(self.formulas, numbers.parsed.digits)
+
+
+class _Stated(_OneHot):
+    """Statements that share an id up to its first dot, or that stand in one file."""
+
+    def __init__(self, statements: Sequence[Statement], options: GeneralOptions) -> None:
+        self.statements = statements
+        self.title = ", ".join(distinct(x.title.partition(",")[0] for x in statements))
+        self.learners = [x for x in LEARNERS.values() if any(x in each.learners for each in statements)]
+        self.needs = list(dict.fromkeys(needed for each in statements for needed in each.hypotheses))
+        if ONE_TARGET in self.needs and (options.w2 or options.noise2 is not None):
+            raise self._refusal(ONE_TARGET.text)
+        self.options = options._replace(sigma=sigma_of(statements[0]))
+        assumed = [text for x in statements if not x.pointwise for text in x.texts[0].assume]
+        self.hypotheses = distinct(
+            [
+                ASSUMPTION_3,
+                *(needed.text for needed in self.needs),
+                *filter(None, [_SIGMAS.get(self.options.sigma)]),
+                *(" ".join(text.split()) for text in assumed),
+            ]
+        )
+
+    def _refusal(self, hypothesis: str) -> InputError:
+        return InputError(f"{self.title} needs that {hypothesis}; change the problem, or use `formula exact`")
+
+    def _suffix(self, statement: Statement) -> list[str]:
+        """What tells its expressions from those of the other statements."""
+        return [statement.id] * (len(self.statements) > 1) if statement.own else statement.id.split(".")[1:]
+
+    def _heading(self, statement: Statement) -> str:
+        return statement.title * (len(self.statements) > 1)
+
+
+class Theorems(_Stated):
+    """Statements about a whole problem. The paper's give their right sides, and a user's both."""
+
+    def __init__(self, statements: Sequence[Statement], options: GeneralOptions) -> None:
+        super().__init__(statements, options)
+        self.trees: dict[str, tuple[Statement, Expression]] = {}
+        sides = []
+        for x in statements:
+            left = (
+                risk_spelling(str(x.left)) if x.left in risk_names() else Spelling("left", r"\mathrm{left}")
             )
+            if x.own:
+                exact, bound = ("_".join([name, *self._suffix(x)]) for name in ("exact", "bound"))
+                sides += [
+                    Side(exact, left, "=", self._heading(x)),
+                    Side(bound, left, x.relation, self._heading(x)),
+                ]
+                self.trees |= {exact: (x, x.left), bound: (x, x.right)}
+            else:
+                sides.append(Side(side_name(x.id), left, x.relation, x.title, x.erratum))
+                self.trees[side_name(x.id)] = x, x.right
+        if self.trees.keys() == {"bias", "variance"}:
+            whole = risk_spelling(str(statements[0].left).partition(".")[0])
+            sides.append(Side("risk", whole, sides[1].relation, "Together", parts=("bias", "variance")))
+            both = replace(statements[0], let={**statements[0].let, **statements[1].let})
+            self.trees["risk"] = both, Node("+", (statements[0].right, statements[1].right))
+        self.sides = sides
+
+    def _translated(self, totals: Any) -> dict[str, Expr]:
+        found: dict[str, Expr] = {}
+        for side in self.sides:
+            statement, tree = self.trees[side.name]
+            parts = [found[name] for name in side.parts]
+            found[side.name] = sum(parts) if parts else Translation(statement.lets, totals).side(tree)
+        return found
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals, blocks = GeneralTotals(workspace, 3 if MANY_TASKS in self.needs else 2, self.options), []
+        for x in self.statements:
+            left, right = map(Translation(x.lets, totals).side, (x.left, x.right))
+            blocks.append(
+                Block(self._heading(x), [Equation((left, x.relation, right))], erratum_line(x.erratum))
+            )
+        if MANY_TASKS in self.needs:
+            note = "It is written out for three tasks; give a problem with --task for any other number."
+            blocks[-1] = blocks[-1]._replace(remark=f"{blocks[-1].remark} {note}".strip())
+        return blocks, self._translated(totals)
 
     def _model(self, numbers: Instance) -> Model:
         model = build_model(numbers)
         for hypothesis in self.needs:
-            self._check(hypothesis, hypothesis.holds(model))
+            if hypothesis is not TWO_SAMPLES and not hypothesis.holds(model):
+                raise self._refusal(hypothesis.text)
+        for x in self.statements:
+            for text, tree in zip(x.texts[0].assume, x.assumptions, strict=True):
+                if (model.everything - Evaluation(model, None).selection(x.expanded(tree))).spans:
+                    raise self._refusal(text)
         return model
 
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
-        model = None if numbers is None else self._model(numbers)
-        totals = ProblemTotals(instance, model.chosen if model else None)
-        for hypothesis in () if model else self.needs:
-            # Different symbols for the sample sizes are different sizes.
-            unequal = hypothesis is EQUAL_SAMPLES and instance.n != instance.problem.n2
-            self._check(hypothesis, not unequal and totals.meets(hypothesis))
-        return [formula(totals) for formula in self.formulas]
+        if numbers and self.statements[0].own:
+            with suppress(AccuracyError):
+                self.values(numbers)  # the numeric engine refuses a sum that diverges
+        totals = ProblemTotals(instance, self._model(numbers).chosen if numbers else None)
+        for hypothesis in () if numbers else self.needs:
+            if hypothesis is not TWO_SAMPLES and totals.breaks(hypothesis):
+                raise self._refusal(hypothesis.text)
+        for x in () if numbers else self.statements:
+            for text, tree in zip(x.texts[0].assume, x.assumptions, strict=True):
+                holds = partial(Translation(x.lets, totals).holds, tree)
+                totals.summer.require(holds, f"{self.title} needs that {text}")
+        found = self._translated(totals)
+        ends = [
+            total.limits[-1][2]
+            for x in found.values()
+            for total in totals.workspace.explicit(x).atoms(sympy.Sum)
+        ]
+        if self.statements[0].own and not numbers and sympy.oo in ends:
+            instance.notes.append("The infinite sums are taken to converge; --at checks that.")
+        return list(found.values())
 
     def values(self, numbers: Instance) -> Sums:
-        return self._model(numbers).evaluate(self.formulas, numbers.parsed.digits)
+        model, digits = self._model(numbers), numbers.parsed.digits
+        if self.statements[0].own:
+            return evaluate_sides(model, [x.expanded(tree) for x, tree in self.trees.values()], digits)
+        return model.evaluate([x.compiler(tree) for x, tree in self.trees.values()], digits)
 
 
-class ExactRisk(_Summed):
-    def __init__(self, method: str) -> None:
-        self.method, self.hypotheses = method, [ASSUMPTION_3]
-        self.sigma = "none" if method == "joint" else "asked"
-        self.title = method_quantity("risk", method).meaning.replace("the", "The", 1)
-        self.sides = [Side(part, method_quantity(part, method)) for part in PARTS]
-        self.formulas = [getattr(LEARNERS[method], part) for part in PARTS]
+class Lemmas(_Stated):
+    """Statements about any one coordinate."""
 
-    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        parts = GeneralTotals(workspace, 2, "asked").name_method(self.method)
-        return [
-            Block("", [Equation((name, "=", workspace.definitions[name])) for name in parts.values()])
-        ], parts
-
-
-def _hypotheses(claims: Sequence[Statement]) -> list[str]:
-    own = [hypothesis.text for claim in claims for hypothesis in claim.hypotheses]
-    return distinct([ASSUMPTION_3, *own, *(_SIGMAS[c.sigma] for c in claims if c.sigma in _SIGMAS)])
-
-
-def _totals(workspace: Workspace, claim: Statement) -> GeneralTotals:
-    return GeneralTotals(workspace, 3 if MANY_TASKS in claim.hypotheses else 2, claim.sigma)
-
-
-class Theorems(_Summed):
-    def __init__(self, theorems: Sequence[Statement]) -> None:
-        first = theorems[0]
-        self.theorems, self.sigma, self.title = theorems, first.sigma, first.title.partition(",")[0]
-        self.hypotheses = _hypotheses(theorems)
-        self.needs = [hypothesis for theorem in theorems for hypothesis in theorem.hypotheses]
-        sides = [Side(side_name(t.id), _left(t.exact), t.relation, t.title, t.erratum) for t in theorems]
-        self.formulas = [theorem.bound for theorem in theorems]
-        by_name = {side.name: theorem for side, theorem in zip(sides, theorems, strict=True)}
-        if "risk" not in by_name and by_name.keys() >= {"bias", "variance"}:
-            bias, variance = by_name["bias"], by_name["variance"]
-            whole = next((parts.risk for parts in LEARNERS.values() if parts.bias == bias.exact), None)
-            relation = variance.relation if bias.relation == "=" else bias.relation
-            sides.append(Side("risk", _left(whole), relation, "Together"))
-            self.formulas.append(lambda s: bias.bound(s) + variance.bound(s))
-        self.sides = sides
+    sides = ()
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals, blocks = _totals(workspace, self.theorems[0]), []
-        expressions = {side.name: totals.side(f) for side, f in zip(self.sides, self.formulas, strict=True)}
-        for side, theorem in zip(self.sides, self.theorems, strict=False):
-            equation = Equation((totals.side(theorem.exact), side.relation, expressions[side.name]))
-            blocks.append(Block(side.title * (len(self.theorems) > 1), [equation], side.remark))
-        if totals.tasks > 2:
-            note = "It is written out for three tasks; give a problem with --task for any other number."
-            blocks[-1] = blocks[-1]._replace(remark=f"{blocks[-1].remark} {note}".strip())
-        return blocks, expressions
-
-
-def _left(exact: Formula | None) -> Spelling:
-    for method, parts in LEARNERS.items():
-        for part in PARTS:
-            if exact == getattr(parts, part):
-                return method_quantity(part, method)
-    return Spelling("exact", r"\mathrm{exact}")
-
-
-class Lemmas(Subject):
-    def __init__(self, lemmas: Sequence[Statement]) -> None:
-        self.lemmas, self.title = lemmas, lemmas[0].title.partition(",")[0]
-        self.hypotheses, self.sides = _hypotheses(lemmas), []
-
-    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals, blocks = _totals(workspace, self.lemmas[0]), []
+        totals, blocks = GeneralTotals(workspace, 2, self.options), []
         expressions: dict[str, Expr] = {}
-        for lemma in self.lemmas:
+        for lemma in self.statements:
             equations = []
             for place, case in enumerate(lemma.cases, 1):
-                equation, found = _case(case, totals)
-                suffix = [str(place)] * (len(lemma.cases) > 1) + lemma.id.split(".")[1:]
+                equation, found = _case(lemma, case, totals)
+                suffix = [str(place)] * (len(lemma.cases) > 1) + self._suffix(lemma)
                 expressions |= {"_".join([name, *suffix]): value for name, value in found.items()}
                 equations.append(equation)
-            blocks.append(Block(lemma.title * (len(self.lemmas) > 1), equations, erratum_line(lemma.erratum)))
+            blocks.append(Block(self._heading(lemma), equations, erratum_line(lemma.erratum)))
         return blocks, expressions
 
     @property
     def errata(self) -> dict[str, str]:
-        return {lemma.id: lemma.erratum for lemma in self.lemmas if lemma.erratum}
+        return {lemma.id: lemma.erratum for lemma in self.statements if lemma.erratum}
 
     def _refuse(self, *_: Any, **__: Any) -> Any:
+        first = self.statements[0]
         raise InputError(
             f"{self.title} is about any one coordinate, so it takes no problem; drop the problem options, "
-            f"or test it on the problem with `boundcalc check {self.lemmas[0].id}`"
+            f"or test it on the problem with `boundcalc check{f' {first.id}' * (not first.own)}`"
         )
 
     prepared = expressions = values = _refuse
 
 
-def _case(case: ParsedCase, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
-    compiled = TermCompiler({})
-    where = dict(totals.cases(compiled(Node("and", case.assumptions)))).get(sympy.true, sympy.false)
-    totals.literal = True
-    exact = sympy.expand_mul(totals.piecewise(totals.cases(compiled(case.left))), deep=False)
-    totals.literal = False
-    bound = totals.piecewise(totals.cases(compiled(case.right)))
+def _case(lemma: Statement, case: ParsedCase, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
+    translation = Translation(lemma.lets, totals)
+    answers = totals.cases(partial(translation.holds, Node("and", case.assumptions)))
+    where = dict(answers).get(sympy.true, sympy.false)
+    totals.literal = not lemma.own or case.left in EXPECTATIONS
+    exact = totals.piecewise(totals.cases(partial(translation.value, case.left)))
+    exact, totals.literal = exact if lemma.own else sympy.expand_mul(exact, deep=False), False
+    bound = totals.piecewise(totals.cases(partial(translation.value, case.right)))
+    found = {"exact": exact, "bound": bound, "lower": bound, "upper": bound, "applies": where}
+    if not case.constants:
+        sharp = {"lower": case.relation in "=≥", "upper": case.relation in "=≤"}
+        return Equation((exact, case.relation, bound), where), {
+            k: x for k, x in found.items() if sharp.get(k, True)
+        }
     short = bound if bound.count_ops() < 10 else totals.piece("b", [(bound, sympy.true)])
-    low, high = (_constant(c) * short for c in case.constants or (ONE, ONE))
-    parts = (exact, "=", low) if low == high else (low, "≤", exact, "≤", high)
-    return Equation(parts, where), {
-        "exact": exact,
-        "bound": bound,
-        "lower": low,
-        "upper": high,
-        "applies": where,
-    }
-
-
-def _constant(tree: Expression) -> Expr:
-    """A lemma's printed constant, which is a fraction or 1/e."""
-    return sympy.exp(-1) if names(substitute(tree, {"e": "E"})) else sympy.Rational(written(tree))
+    low, high = (to_sympy(constant, {}) * short for constant in case.constants)
+    return Equation((low, "≤", exact, "≤", high), where), found | {"lower": low, "upper": high}

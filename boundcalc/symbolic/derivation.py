@@ -1,42 +1,41 @@
-"""A subject's expressions for one problem, and their text for SymPy."""
+"""A subject's expressions for one problem, with a case for each order of its entries."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import sympy
-from sympy.printing.repr import ReprPrinter
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Parsed
-from boundcalc.symbolic.facts import Comparison, Facts, Open, either
+from boundcalc.symbolic.facts import AtLeast, Facts, Open, either
 from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.notation import Notation
 from boundcalc.symbolic.subject import Subject
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 
 
-class Derivation(NamedTuple):
+class WorkedOut(NamedTuple):
     expressions: list[Expr]
     """In the names of the workspace."""
     conditions: list[Expr]
     notes: list[str]
 
 
-def assumed(workspace: Workspace, assumptions: Sequence[tuple[str, Comparison]]) -> Facts:
+def assumed(workspace: Workspace, assumptions: Sequence[tuple[str, AtLeast]]) -> Facts:
     facts = Facts(workspace)
     for text, comparison in assumptions:
         facts.require(comparison, f"--assume: {quoted(text)} cannot hold with the other options; drop one")
     return facts
 
 
-def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | None) -> Derivation:
+def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | None) -> WorkedOut:
     """Where the order of the entries depends on the symbols, there is a case for each order."""
     notes: list[str] = []
-    questions: list[Comparison] = []
+    questions: list[AtLeast] = []
 
-    def under(answers: tuple[Comparison, ...]) -> list[Expr]:
+    def under(answers: tuple[AtLeast, ...]) -> list[Expr]:
         try:
             instance = SymbolicInstance(parsed, facts.given(*answers))
             expressions = [sympy.S(x) for x in subject.expressions(instance, numbers)]
@@ -58,28 +57,24 @@ def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | N
             raise _too_many_cases(facts.workspace, questions[0]) from None
         raise
     for expression in expressions:
-        if facts.workspace.bounded(expression).has(sympy.zoo, sympy.nan):
-            raise InputError("the formula divides by zero on this problem; change the problem")
+        if not _is_finite(facts.workspace.bounded(expression)):
+            raise InputError("the formula is infinite or divides by zero on this problem; change the problem")
 
     strict = {comparison[:2] for comparison in facts.required if comparison.strict}
     conditions = dict.fromkeys(c.relation() for c in facts.required if c.strict or c[:2] not in strict)
-    return Derivation(expressions, list(conditions), notes)
+    return WorkedOut(expressions, list(conditions), notes)
 
 
-def _too_many_cases(workspace: Workspace, question: Comparison) -> InputError:
+def _is_finite(e: Expr) -> bool:
+    """Whether ∞ stands in it only as the end of a sum."""
+    if isinstance(e, sympy.Sum):
+        return _is_finite(e.function)
+    return e not in (sympy.oo, -sympy.oo, sympy.zoo, sympy.nan) and all(map(_is_finite, e.args))
+
+
+def _too_many_cases(workspace: Workspace, question: AtLeast) -> InputError:
     example = Notation({}, latex=False)(workspace.explicit(question.relation()))
     return InputError(
         f"the formula has too many cases, the first being whether {example}; settle the order of the entries "
         "with --assume, or give a --spectrum2 and a Σ that do not depend on it"
     )
-
-
-class _Source(ReprPrinter):  # type: ignore[misc]
-    def _print_zeta(self, expression: Expr) -> str:
-        """Otherwise reading ζ(s, a) back would add up a − 1 fractions."""
-        return f"zeta({self.reprify(expression.args, ', ')}, evaluate=False)"
-
-
-def source(expression: Expr) -> str:
-    """What `sympy.sympify` reads back. The usual order of terms would evaluate the sums in them."""
-    return str(_Source({"order": "none"}).doprint(expression))

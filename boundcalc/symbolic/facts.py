@@ -19,15 +19,19 @@ _FLAT_CASES = 4  # more are nested, as SymPy would multiply out their conditions
 _MOST_OPERATIONS = 40  # a longer expression is not multiplied out
 
 
-class Comparison(NamedTuple):
+class AtLeast(NamedTuple):
     """left > right if strict, else left ≥ right."""
 
     left: Expr
     right: Expr
     strict: bool = False
 
-    def negated(self) -> "Comparison":
-        return Comparison(self.right, self.left, not self.strict)
+    @classmethod
+    def of(cls, relation: Expr) -> "AtLeast":
+        return cls(relation.gts, relation.lts, relation.rel_op in "<>")
+
+    def negated(self) -> "AtLeast":
+        return AtLeast(self.right, self.left, not self.strict)
 
     def relation(self) -> Expr:
         return (sympy.Gt if self.strict else sympy.Ge)(self.left, self.right, evaluate=False)
@@ -36,26 +40,26 @@ class Comparison(NamedTuple):
 class Open(Exception):
     """The answer depends on a comparison that the facts do not settle."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: AtLeast) -> None:
         self.comparison = comparison
 
 
 class Facts:
-    def __init__(self, workspace: Workspace, known: tuple[Comparison, ...] = ()) -> None:
+    def __init__(self, workspace: Workspace, known: tuple[AtLeast, ...] = ()) -> None:
         self.workspace, self.known = workspace, known
-        self.required: list[Comparison] = []
+        self.required: list[AtLeast] = []
         """What the symbols must meet for the problem to make sense."""
-        self._decided: dict[Comparison, bool | None] = {}
+        self._decided: dict[AtLeast, bool | None] = {}
 
-    def given(self, *comparisons: Comparison) -> "Facts":
+    def given(self, *comparisons: AtLeast) -> "Facts":
         facts = Facts(self.workspace, (*self.known, *comparisons))
         facts.required = self.required
         return facts
 
-    def learn(self, comparison: Comparison) -> None:
+    def learn(self, comparison: AtLeast) -> None:
         self.known, self._decided = (*self.known, comparison), {}
 
-    def require(self, comparison: Comparison, refusal: str) -> None:
+    def require(self, comparison: AtLeast, refusal: str) -> None:
         decision = self.decide(comparison)
         if decision is False:
             raise InputError(refusal)
@@ -64,27 +68,34 @@ class Facts:
             self.required.append(comparison)
 
     def surely(self, left: Expr, right: Expr, *, strict: bool = False) -> bool:
-        return bool(self.decide(Comparison(left, right, strict)))
+        return bool(self.decide(AtLeast(left, right, strict)))
 
-    def holds(self, comparison: Comparison) -> bool:
+    def holds(self, comparison: AtLeast) -> bool:
         decision = self.decide(comparison)
         if decision is None:
             raise Open(comparison)
         return decision
 
-    def decide(self, comparison: Comparison) -> bool | None:
+    def confirms(self, relation: Expr) -> bool:
+        """`holds`, for a SymPy inequality or equation."""
+        if relation.is_Equality:
+            halves = AtLeast(relation.lhs, relation.rhs), AtLeast(relation.rhs, relation.lhs)
+            return False not in map(self.decide, halves) and all(map(self.holds, halves))
+        return self.holds(AtLeast.of(relation))
+
+    def decide(self, comparison: AtLeast) -> bool | None:
         left, right = (sympy.sympify(side, strict=True) for side in comparison[:2])
         if left == right:
             return not comparison.strict
-        if sympy.oo in (left, right):
-            return bool(left == sympy.oo)
+        if {left, right} & {sympy.oo, -sympy.oo}:
+            return bool(left == sympy.oo or right == -sympy.oo)
         if left.is_Rational and right.is_Rational:
             return bool(left.p * right.q > right.p * left.q)
         if comparison not in self._decided:
-            self._decided[comparison] = self._decide(Comparison(left, right, comparison.strict))
+            self._decided[comparison] = self._decide(AtLeast(left, right, comparison.strict))
         return self._decided[comparison]
 
-    def _decide(self, comparison: Comparison) -> bool | None:
+    def _decide(self, comparison: AtLeast) -> bool | None:
         if comparison in self.known or comparison.negated() in self.known:
             return comparison in self.known
         self.workspace.spend(1)
@@ -111,7 +122,7 @@ class Facts:
                 "equal; write them in a simpler form"
             ) from None
 
-    def _impossible(self, comparison: Comparison) -> bool:
+    def _impossible(self, comparison: AtLeast) -> bool:
         gap = comparison.left - comparison.right
         if gap.is_nonpositive if comparison.strict else gap.is_negative:
             return True
@@ -126,7 +137,7 @@ class Facts:
         return bool(rows) and _contradictory([*rows, *_rows(comparison, 1)])
 
 
-def _symbols(comparison: Comparison) -> set[Expr]:
+def _symbols(comparison: AtLeast) -> set[Expr]:
     return set(sympy.Tuple(*comparison[:2]).free_symbols)
 
 
@@ -155,7 +166,7 @@ Row: TypeAlias = tuple[dict[Expr, Fraction], bool]
 
 
 @lru_cache(maxsize=4096)
-def _rows(comparison: Comparison, scale: Expr) -> list[Row]:
+def _rows(comparison: AtLeast, scale: Expr) -> list[Row]:
     gap = sympy.sympify((comparison.left - comparison.right) * scale, strict=True)
     forms = {gap}
     if gap.count_ops() <= _MOST_OPERATIONS:

@@ -17,13 +17,13 @@ from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import RegSpec
 from boundcalc.results.methods import PARTS
 from boundcalc.symbolic.binomials import Binomials
-from boundcalc.symbolic.facts import Comparison
+from boundcalc.symbolic.facts import AtLeast
 from boundcalc.symbolic.general import Generic, Traced
 from boundcalc.symbolic.instance import SymbolicInstance
+from boundcalc.symbolic.layout import Block, Equation
 from boundcalc.symbolic.notation import symbol_spelling
-from boundcalc.symbolic.sheet import Block, Equation
 from boundcalc.symbolic.stretches import Vector, members, support
-from boundcalc.symbolic.subject import Side, Subject, quantity, side_name
+from boundcalc.symbolic.subject import Side, Subject, erratum_line, quantity, side_name
 from boundcalc.symbolic.summing import POSITION, Marks, Summer, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
 from boundcalc.theory.coordinate import SIGNAL, J, K, Setting, spectrum_name
@@ -63,9 +63,14 @@ class _GeneralGaussian(Generic, GaussianTotals):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, 2, "the i-th eigenvalue of task {}'s covariance")
+        self._bodies: dict[tuple[Quantity, bool, bool], Expr] = {}
         self.naming = True
+        """Whether a quantity such as κ is written by its name."""
         self.flat = False
         """Whether to keep sums from standing inside sums, which a reader of the JSON could not evaluate."""
+
+    def defined(self, term: Expr) -> Expr:
+        return term
 
     def _set(self, name: str) -> Expr:
         if name not in (J, K):
@@ -99,8 +104,9 @@ class _GeneralGaussian(Generic, GaussianTotals):
         return self.largest(self.cases(term))
 
     def of(self, quantity: Quantity) -> Expr:
-        body = sympy.S(quantity.formula(self))
-        if body.is_Atom or not self.naming:
+        if (key := (quantity, self.flat, self.naming)) not in self._bodies:
+            self._bodies[key] = sympy.S(quantity.formula(self))
+        if (body := self._bodies[key]).is_Atom or not self.naming:
             return body
         return self.workspace.named(symbol_spelling(quantity.name), body)
 
@@ -117,7 +123,7 @@ class _InstanceGaussian(GaussianTotals):
             instance.d,
             instance.facts,
             Binomials(instance.facts.workspace),
-            lambda name, values: [Comparison(values[name], values[POSITION])],
+            lambda name, values: [AtLeast(values[name], values[POSITION])],
             partial(GaussianCoordinate, setting=Setting.of(instance.problem), of=self.of),
         )
         self._known: dict[Quantity, Expr] = {}
@@ -192,7 +198,9 @@ class _AboutOcl(Subject):
 class GaussianRisk(_AboutOcl):
     title = "The risk of OCL in the Gaussian design"
     hypotheses = HYPOTHESES[:1]
-    sides = tuple(Side(part, quantity(part, "OCL", "OCL")) for part in PARTS)
+    sides = tuple(
+        Side(part, quantity(part, "OCL", "OCL"), parts=PARTS[:2] * (part == "risk")) for part in PARTS
+    )
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
         totals = _GeneralGaussian(workspace)
@@ -246,7 +254,7 @@ class GaussianRisk(_AboutOcl):
             rank = sympy.Add(*(piece.length for piece in task.spectrum if piece.value != 0))
             if rank == sympy.oo or totals.sum(partial(_last_seen, task=place)) != 0:
                 facts.require(
-                    Comparison(task.samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT
+                    AtLeast(task.samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT
                 )
                 updates.append(_least_squares(place, task.samples - rank))
         bias, variance = InTurn(False, updates, forgets_start=True).risks(totals, [None])
@@ -299,6 +307,7 @@ class GaussianTheorems(_AboutOcl):
                         name=side.name.replace("bias", "risk"),
                         left=quantity("risk", "OCL on task 1", "OCL,1"),
                         title=side.title.replace("bias", "risk"),
+                        parts=(side.name, "variance"),
                     )
                 )
                 self.formulas.append(partial(_both, by_name[side.name], by_name["variance"]))
@@ -310,7 +319,11 @@ class GaussianTheorems(_AboutOcl):
         for side in self.sides[: self.shown]:
             left = workspace.spelled(sympy.Symbol(side.left.text), *side.left)
             blocks.append(
-                Block(side.title, [Equation((left, side.relation, expressions[side.name]))], side.remark)
+                Block(
+                    side.title,
+                    [Equation((left, side.relation, expressions[side.name]))],
+                    erratum_line(side.erratum),
+                )
             )
         return blocks, expressions
 

@@ -19,10 +19,10 @@ from boundcalc.problem.symbolic import digits_of
 from boundcalc.problem.syntax import Expression, names
 from boundcalc.problem.values import whole_number
 from boundcalc.symbolic import stretches
-from boundcalc.symbolic.facts import TIE_DIGITS, Comparison, Facts
+from boundcalc.symbolic.facts import TIE_DIGITS, AtLeast, Facts
 from boundcalc.symbolic.options import converted, free_names
 from boundcalc.symbolic.series import at, monomials, summed, trend
-from boundcalc.symbolic.stretches import Piece, Vector, added, check_listed, reversed_top
+from boundcalc.symbolic.stretches import Segment, Vector, added, check_listed, reversed_top
 from boundcalc.symbolic.workspace import INDEX, Expr, TooLarge
 
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
@@ -54,7 +54,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return self.n
 
     def require_at_most(self, count: Expr, most: Expr, refusal: str) -> None:
-        self.facts.require(Comparison(most, count), refusal)
+        self.facts.require(AtLeast(most, count), refusal)
 
     def length(self, spec: Spec) -> Expr:
         return self._uncut(spec)[-1].last
@@ -86,7 +86,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
 
     def not_negative(self, expression: Expression) -> Expr:
         value = self._value(expression)
-        self.facts.require(Comparison(value, _ZERO), "it is negative; give 0 or more")
+        self.facts.require(AtLeast(value, _ZERO), "it is negative; give 0 or more")
         return value
 
     def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> Expr:
@@ -98,11 +98,11 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
                 return sympy.Integer(whole_number(expression, known, least, most))
         if value.is_Symbol:
             self._counts.add(value)
-            self.facts.learn(Comparison(value, _ONE))
+            self.facts.learn(AtLeast(value, _ONE))
             return value
         whole = value.xreplace({count: sympy.Dummy(integer=True, positive=True) for count in self._counts})
         value = value if whole.is_integer else sympy.floor(value)
-        self.facts.require(Comparison(value, sympy.S(least)), f"it is below {least}; give a larger value")
+        self.facts.require(AtLeast(value, sympy.S(least)), f"it is below {least}; give a larger value")
         return value
 
     def _uncut(self, spec: Spec) -> Vector:
@@ -117,15 +117,15 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             vector, end = [], _ZERO
             for value, times in spec.items:
                 start, end = end + 1, end + (1 if times is None else self.count(times, 0))
-                vector.append(Piece(start, end, self._value(value)))
+                vector.append(Segment(start, end, self._value(value)))
             return vector
         if isinstance(spec, Family) and spec.name == "uniform":
             count = self.count(spec.parameter, 1)
-            return [Piece(_ONE, count, 1 / count)]
+            return [Segment(_ONE, count, 1 / count)]
         if isinstance(spec, Family) and spec.name == "geometric" and self._value(spec.parameter) == 0:
-            return [Piece(_ONE, _ONE, _ONE), Piece(_ONE + 1, sympy.oo, _ZERO)]
+            return [Segment(_ONE, _ONE, _ONE), Segment(_ONE + 1, sympy.oo, _ZERO)]
         formula = spec.formula() if isinstance(spec, Family) else spec.expression
-        return [Piece(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
+        return [Segment(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
 
     def _cut(self, uncut: Vector) -> Vector:
         vector = added([uncut], self.d, self.facts)
@@ -145,7 +145,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             direction = trend(value, first, last, self.facts)
             lowest = last if direction == -1 and last != sympy.oo else first
             if not value.is_nonnegative:
-                self.facts.require(Comparison(at(value, lowest), _ZERO), _NEGATIVE)
+                self.facts.require(AtLeast(at(value, lowest), _ZERO), _NEGATIVE)
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
@@ -163,17 +163,17 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         if self.parsed.design != "onehot":
             return vector, total, None
         if approximation is not None:
-            exceeds: bool | None = facts.decide(Comparison(approximation, _ONE, True))
+            exceeds: bool | None = facts.decide(AtLeast(approximation, _ONE, True))
         elif smooth and facts.surely(at(vector[0].value, 1), _ONE):
             exceeds = True  # the sum is at least 1, and dividing by 1 does no harm
         else:
-            exceeds = None if total.has(sympy.Sum) else facts.decide(Comparison(total, _ONE, True))
+            exceeds = None if total.has(sympy.Sum) else facts.decide(AtLeast(total, _ONE, True))
         if exceeds is False:
             return vector, total, None
         if not self.parsed.normalize:
             for first, _, value in vector:
                 refusal = "an entry is above 1, so it is not a probability; drop --no-normalize"
-                facts.require(Comparison(_ONE, at(value, first)), refusal)
+                facts.require(AtLeast(_ONE, at(value, first)), refusal)
             self.notes.append(f"{title} is not scaled; Assumption 3 fails where it sums to more than 1.")
             return vector, total, None
         if exceeds is None:
@@ -185,7 +185,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             or (smooth and digits_of(total) > 8)
         ):
             total = facts.workspace.numbered("Z", total, positive=True)
-            facts.learn(Comparison(total, _ONE))
+            facts.learn(AtLeast(total, _ONE))
             if approximation is not None:
                 facts.workspace.approximations[total] = approximation
         return [piece._replace(value=piece.value / total) for piece in vector], _ONE, total
@@ -224,7 +224,7 @@ def _refuse_misspelling(spec: Items) -> None:
             raise InputError(f"no family or file is called {quoted(word)}; did you mean {name}?")
 
 
-def _listed(piece: Piece, to_fraction: bool, facts: Facts) -> Vector:
+def _listed(piece: Segment, to_fraction: bool, facts: Facts) -> Vector:
     """Entry by entry, if they are few or all fractions."""
     if not (piece.value.has(INDEX) and piece.length.is_Integer):
         return [piece]
@@ -237,5 +237,5 @@ def _listed(piece: Piece, to_fraction: bool, facts: Facts) -> Vector:
             raise InputError(f"at i = {first} the formula has no finite real value; change it")
     if piece.value.free_symbols != {INDEX} and trend(piece.value, piece.first, piece.last, facts) == -1:
         for earlier, later in pairwise(singles):  # 2^−a ≥ 3^−a is no longer plain to see
-            facts.learn(Comparison(earlier.value, later.value))
+            facts.learn(AtLeast(earlier.value, later.value))
     return singles

@@ -5,7 +5,7 @@ that of the symbols' meaning, and a sum over a set is written as one.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import sympy
@@ -37,6 +37,7 @@ class Over(sympy.Expr):  # type: ignore[misc]
 
 _LETTERS = {name: letter for letter, (name, _) in SPELLINGS.items() if letter.isalpha() and len(name) > 1}
 _RELATIONS = {">=": "≥", "<=": "≤", ">": ">", "<": "<", "==": "=", "!=": "≠"}
+_JOINS = (sympy.And, sympy.Or)
 _FENCES = {
     sympy.floor: ("floor({})", r"\left\lfloor {} \right\rfloor"),
     sympy.ceiling: ("ceil({})", r"\left\lceil {} \right\rceil"),
@@ -49,7 +50,9 @@ _FENCES = {
 
 
 def symbol_spelling(name: str) -> Spelling:
-    """Of a name in our own formulas, such as kappa_prime, z_1 or shrink."""
+    """Of a name in a formula, such as kappa_prime, z_1 or shrink."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
+        return Spelling(name, rf"\text{{{latex_text(name)}}}")
     stem, _, index = name.removesuffix("_prime").partition("_")
     primes = name.endswith("_prime")
     latex = rf"\{stem}" if stem in _LETTERS else stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
@@ -105,11 +108,9 @@ class Notation:
         if isinstance(e, sympy.Sum | Over):
             return self._big(e)
         if isinstance(e, sympy.Piecewise):
-            cases = [(self(value), self.condition(where)) for value, where in e.args]
-            rows = r" \\[2.5ex] ".join(rf"\displaystyle {value} & {where}" for value, where in cases)
-            return self.pick(
-                "{" + "; ".join(map(" ".join, cases)) + "}", rf"\begin{{cases}} {rows} \end{{cases}}"
-            )
+            return " ".join(
+                self(value) for value, _ in e.args
+            )  # only measured; a layout gives each case a row
         if e.is_Relational:
             e = e.reversed if e.lhs.is_number or (e.lhs.is_Pow and e.lhs.exp == -1) else e
             return f"{self(e.lhs)} {self.sign(_RELATIONS[e.rel_op])} {self(e.rhs)}"
@@ -234,35 +235,22 @@ class Notation:
             heads = [f"{sign}_{{{self(j)}={self(a)}}}^{{{self(b)}}}" for j, a, b in reversed(e.limits)]
         return " ".join([*heads, self._factor(term, term.is_Add)])
 
-    def condition(self, where: Expr) -> str:
-        if where == sympy.true:
-            return self.word("otherwise")
-        return f"{self.word('if ')}{self.membership(where)}"
-
     def word(self, text: str) -> str:
         return self.pick(text, rf"\text{{{text}}}")
 
     def membership(self, where: Expr) -> str:
         """A logical formula in sets and comparisons."""
-        if where.is_Relational:
+        if where.is_Relational or (where.is_Atom and not where.is_Symbol):
             return self(where)
-        parts = (
-            sorted(sympy.ordered(where.args), key=self._place)
-            if where.func in (sympy.And, sympy.Or)
-            else [where]
-        )
+        parts = sorted(sympy.ordered(where.args), key=self._place) if where.func in _JOINS else [where]
         inside = sorted(self(part) for part in parts if part.is_Symbol)
         outside = sorted(self(p.args[0]) for p in parts if p.func == sympy.Not and p.args[0].is_Symbol)
         both = where.func != sympy.Or
         if len(inside) + len(outside) < len(parts) or (not both and outside):
-            write: Callable[[Expr], str] = lambda part: (  # noqa: E731
-                self.bracketed(self.membership(part))
-                if part.func in (sympy.And, sympy.Or)
-                else self.membership(part)
-            )
             if len(parts) == 1:
                 return self.membership(where.to_nnf(simplify=False))
-            return self.word(" and " if both else " or ").join(map(write, parts))
+            texts = [f"({self.membership(x)})" if x.func in _JOINS else self.membership(x) for x in parts]
+            return self.word(" and " if both else " or ").join(texts)
         union = f" {self.sign('∪')} "
         if not inside:
             return f"i {self.sign('∉')} {union.join(outside)}"

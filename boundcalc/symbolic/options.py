@@ -14,7 +14,7 @@ from boundcalc.problem.rewriting import expressions, rewritten
 from boundcalc.problem.symbolic import to_sympy
 from boundcalc.problem.syntax import Expression, Node, names, parse, split_list, substitute, walk
 from boundcalc.problem.values import value
-from boundcalc.symbolic.facts import Comparison
+from boundcalc.symbolic.facts import AtLeast
 from boundcalc.symbolic.workspace import Expr, TooLarge
 
 
@@ -82,7 +82,7 @@ def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
 
 def read_assumptions(
     texts: Sequence[str], original: Parsed, at: Mapping[str, Given[Expression]]
-) -> list[tuple[str, Comparison]]:
+) -> list[tuple[str, AtLeast]]:
     """Each comparison in a chain such as 1/n <= p < 1/2, with the text that it came from."""
     symbols = sorted(free_names(original) | {"n"})
     values = {name: given.value for name, given in at.items()}
@@ -103,5 +103,5 @@ def read_assumptions(
             sides = [converted(substitute(tree, values), bound) for tree in trees]
             for sign, (left, right) in zip(parts[1::2], pairwise(sides), strict=True):
                 larger, smaller = (left, right) if sign[0] == ">" else (right, left)
-                found.append((text, Comparison(larger, smaller, strict=len(sign) == 1)))
+                found.append((text, AtLeast(larger, smaller, strict=len(sign) == 1)))
     return found

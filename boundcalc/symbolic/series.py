@@ -7,7 +7,8 @@ from typing import TypeAlias
 import sympy
 
 from boundcalc.problem.symbolic import power
-from boundcalc.symbolic.facts import Comparison, Facts
+from boundcalc.symbolic.evaluation import Sum, zeta
+from boundcalc.symbolic.facts import AtLeast, Facts
 from boundcalc.symbolic.workspace import INDEX, Expr, checked_size
 
 _MOST_MONOMIALS = 40
@@ -90,14 +91,14 @@ def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     if terms is not None and (len(parts) == 1 or not any(total.has(sympy.Sum) for _, total in parts)):
         return checked_size(sympy.Add(*(c * total for c, total in parts)))
     factor, varying = summand.as_independent(INDEX, as_Add=False)
-    return factor * sympy.Sum(varying, (INDEX, first, last))
+    return factor * Sum(varying, (INDEX, first, last))
 
 
 def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     term, length = INDEX**-s * r**INDEX, last - first + 1
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
-            Comparison(s, _ONE, True) if r == 1 else Comparison(_ONE, abs(r), True),
+            AtLeast(s, _ONE, True) if r == 1 else AtLeast(_ONE, abs(r), True),
             "a sum over i diverges; make it decay faster (α > 1, or a ratio below 1), or give --d",
         )
     if term == 1:
@@ -108,12 +109,14 @@ def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
         return _tail(s, first) - (0 if last == sympy.oo else _tail(s, last + 1))
     if s == 0 and facts.surely(_ONE, abs(r), strict=True) and last == sympy.oo:
         return power(r, first) / (1 - r)
-    return sympy.Sum(term, (INDEX, first, last))
+    if s == 0 and not length.is_Integer and facts.surely(_ONE, abs(r), strict=True):
+        return (power(r, first) - power(r, last + 1)) / (1 - r)
+    return Sum(term, (INDEX, first, last))
 
 
 def _tail(s: Expr, first: Expr) -> Expr:
-    """Left alone, SymPy would turn ζ(s, a) into ζ(s) minus a fraction with about s·a digits."""
-    return sympy.zeta(s, evaluate=bool(s == 2)) if first == 1 else sympy.zeta(s, first, evaluate=False)
+    """The sum of i^−s over i ≥ first."""
+    return sympy.zeta(s, evaluate=bool(s == 2)) if first == 1 else zeta(s, first)
 
 
 def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None:
@@ -146,6 +149,33 @@ def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None
         fixed = base != expression and not exponent.has(INDEX)
         return along(base, sign(exponent), positive=True) if fixed else None
     return along(exponent, sign(base, 1)) if facts.surely(base, 0, strict=True) else None
+
+
+def root(expression: Expr, level: Expr, facts: Facts) -> Expr | None:
+    """The real i at which a monotone expression equals `level`, if i stands in it just once."""
+    if expression == INDEX:
+        return level
+
+    def nonzero(x: Expr) -> bool:
+        return facts.surely(x, 0, strict=True) or facts.surely(0, x, strict=True)
+
+    if expression.is_Add or expression.is_Mul:
+        constant, varying = expression.as_independent(INDEX, as_Add=expression.is_Add)
+        if varying.func == expression.func or (expression.is_Mul and not nonzero(constant)):
+            return None
+        return root(varying, level - constant if expression.is_Add else level / constant, facts)
+    if isinstance(expression, sympy.log):
+        return root(expression.args[0], sympy.exp(level), facts)
+    base, exponent = expression.as_base_exp()
+    if base == expression or not facts.surely(level, 0, strict=True):
+        return None
+    if not base.has(INDEX):
+        return root(exponent, sympy.log(level) / sympy.log(base), facts) if nonzero(base - 1) else None
+    if exponent.has(INDEX) or not nonzero(exponent):
+        return None
+    return root(
+        base, (1 / level) ** (-1 / exponent) if exponent.is_negative else level ** (1 / exponent), facts
+    )
 
 
 def stays_positive(expression: Expr, first: Expr, last: Expr, facts: Facts) -> bool:

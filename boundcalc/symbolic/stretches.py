@@ -10,14 +10,14 @@ import sympy
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics.vectors import Selection
-from boundcalc.symbolic.facts import Comparison, Facts
+from boundcalc.symbolic.facts import AtLeast, Facts
 from boundcalc.symbolic.series import at, stays_positive, trend
 from boundcalc.symbolic.workspace import INDEX, Expr, TooLarge
 
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """The entries first ≤ i ≤ last. There may be none."""
 
     first: Expr
@@ -28,12 +28,12 @@ class Piece(NamedTuple):
     def length(self) -> Expr:
         return self.last - self.first + 1
 
-    def singles(self) -> list["Piece"]:
+    def singles(self) -> list["Segment"]:
         check_listed(self.length)
-        return [Piece(i, i, at(self.value, i)) for i in (self.first + step for step in range(self.length))]
+        return [Segment(i, i, at(self.value, i)) for i in (self.first + step for step in range(self.length))]
 
 
-Vector: TypeAlias = list[Piece]
+Vector: TypeAlias = list[Segment]
 """Pieces that follow one another from index 1; zeros come after them."""
 
 
@@ -45,14 +45,14 @@ def check_listed(coordinates: Expr) -> None:
 def least(values: Sequence[Expr], facts: Facts) -> Expr:
     smallest, *others = dict.fromkeys(values)
     for value in others:
-        if facts.surely(smallest, value) or not facts.holds(Comparison(value, smallest)):
+        if facts.surely(smallest, value) or not facts.holds(AtLeast(value, smallest)):
             smallest = value
     return smallest
 
 
 def aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[Expr, Expr, list[Expr]]]:
     """Cut 1 ≤ i ≤ d at the ends of every piece: the ends of each stretch, and every vector's value there."""
-    queues = [deque([*vector, Piece(None, sympy.oo, _ZERO)]) for vector in vectors]
+    queues = [deque([*vector, Segment(None, sympy.oo, _ZERO)]) for vector in vectors]
     first, last = _ONE, _ZERO
     while last != d:
         last = least([*(queue[0].last for queue in queues), d], facts)
@@ -66,7 +66,7 @@ def aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[
 
 def added(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Vector:
     """Their sum, with exactly d entries."""
-    return [Piece(first, last, sympy.Add(*values)) for first, last, values in aligned(vectors, d, facts)]
+    return [Segment(first, last, sympy.Add(*values)) for first, last, values in aligned(vectors, d, facts)]
 
 
 def members(selection: Selection) -> Vector:
@@ -75,7 +75,7 @@ def members(selection: Selection) -> Vector:
     for start, stop, mask in selection.spans:
         runs = [(start, stop - 1)] if mask is None else [(start + r,) * 2 for r in mask.nonzero()[0].tolist()]
         for first, last in (map(sympy.S, run) for run in runs):
-            vector += [Piece(end + 1, first - 1, _ZERO), Piece(first, last, sympy.oo)]
+            vector += [Segment(end + 1, first - 1, _ZERO), Segment(first, last, sympy.oo)]
             end = last
     return vector
 
@@ -91,7 +91,7 @@ def support(vector: Vector, facts: Facts) -> Vector:
 
 
 def _require_positive(entry: Expr, facts: Facts) -> None:
-    facts.require(Comparison(entry, _ZERO, True), "an entry with symbols is never positive; write 0")
+    facts.require(AtLeast(entry, _ZERO, True), "an entry with symbols is never positive; write 0")
 
 
 def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
@@ -106,26 +106,26 @@ def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fals
     if to_reverse and [piece.length for piece in flat] == [1, 1] and facts.surely(count, 2):
         return flat  # two entries change places whichever is larger
 
-    def order(a: tuple[int, Piece], b: tuple[int, Piece]) -> int:
+    def order(a: tuple[int, Segment], b: tuple[int, Segment]) -> int:
         earlier, later = (a, b) if a[0] < b[0] else (b, a)
         return -1 if facts.holds(_at_least(earlier[1].value, later[1].value)) == (earlier is a) else 1
 
     return [piece for _, piece in sorted(enumerate(flat), key=cmp_to_key(order))]
 
 
-def _at_least(a: Expr, b: Expr) -> Comparison:
+def _at_least(a: Expr, b: Expr) -> AtLeast:
     """Without the sum that both were divided by."""
     shared = set(sympy.Mul.make_args(a)) & set(sympy.Mul.make_args(b))
     scale = sympy.Mul(*(factor for factor in shared if factor.is_Pow and factor.is_positive))
-    return Comparison(a / scale, b / scale)
+    return AtLeast(a / scale, b / scale)
 
 
-def _descends(piece: Piece, facts: Facts) -> bool:
+def _descends(piece: Segment, facts: Facts) -> bool:
     first, last, value = piece
     return trend(value, first, last, facts) in (0, -1) and stays_positive(value, first, last, facts)
 
 
-def _flattened(piece: Piece, count: Expr, facts: Facts) -> Vector:
+def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
     """Pieces of one value each, among which are the piece's `count` largest entries."""
     if not piece.value.has(INDEX):
         return [piece]
@@ -154,7 +154,7 @@ def reversed_top(vector: Vector, count: Expr, facts: Facts) -> Vector:
     """The vector with the order of its `count` largest positive entries reversed."""
     if len(vector) == 1 and not vector[0].value.has(INDEX):
         return vector
-    places, room = deque[Piece](), count
+    places, room = deque[Segment](), count
     for piece in ranked(vector, count, facts, to_reverse=True):
         if room != 0:
             length = least([piece.length, room], facts)
@@ -165,7 +165,7 @@ def reversed_top(vector: Vector, count: Expr, facts: Facts) -> Vector:
         place, value = places.popleft(), values.popleft()
         length = least([place.length, value.length], facts)
         moved = at(value.value, value.last + place.first - INDEX)
-        patches.append(Piece(place.first, place.first + length - 1, moved))
+        patches.append(Segment(place.first, place.first + length - 1, moved))
         if place.length != length:
             places.appendleft(place._replace(first=place.first + length))
         if value.length != length:
@@ -176,17 +176,15 @@ def reversed_top(vector: Vector, count: Expr, facts: Facts) -> Vector:
 def _laid_over(vector: Vector, patches: Vector, facts: Facts) -> Vector:
     """The vector with `patches`, which do not overlap, laid over it."""
 
-    def order(a: Piece, b: Piece) -> int:
-        return (
-            -1 if facts.surely(b.first, a.last + 1) or not facts.holds(Comparison(a.first, b.last + 1)) else 1
-        )
+    def order(a: Segment, b: Segment) -> int:
+        return -1 if facts.surely(b.first, a.last + 1) or not facts.holds(AtLeast(a.first, b.last + 1)) else 1
 
     gap, layer, end = sympy.Dummy(), [], _ZERO
     for patch in sorted(patches, key=cmp_to_key(order)):
-        layer += [Piece(end + 1, patch.first - 1, gap), patch]
+        layer += [Segment(end + 1, patch.first - 1, gap), patch]
         end = patch.last
-    layer.append(Piece(end + 1, sympy.oo, gap))
+    layer.append(Segment(end + 1, sympy.oo, gap))
     return [
-        Piece(first, last, below if above == gap else above)
+        Segment(first, last, below if above == gap else above)
         for first, last, (below, above) in aligned([vector, layer], vector[-1].last, facts)
     ]

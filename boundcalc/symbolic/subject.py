@@ -8,8 +8,10 @@ from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Parsed
 from boundcalc.symbolic.instance import SymbolicInstance
-from boundcalc.symbolic.sheet import Block
+from boundcalc.symbolic.layout import Block
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.statement import Statement
 
 
 class Side(NamedTuple):
@@ -20,16 +22,16 @@ class Side(NamedTuple):
     relation: str = "="
     title: str = ""
     erratum: str | None = None
-
-    @property
-    def remark(self) -> str:
-        return erratum_line(self.erratum)
+    parts: tuple[str, ...] = ()
+    """The names of the sides that add up to it, if any do."""
 
 
 class Subject(ABC):
     title: str
     hypotheses: Sequence[str]
     sides: Sequence[Side]
+    statements: Sequence[Statement] = ()
+    """Those that can be shown in the users' language."""
 
     @property
     def hypotheses_line(self) -> str:
@@ -45,15 +47,15 @@ class Subject(ABC):
 
     @abstractmethod
     def prepared(self, parsed: Parsed) -> Parsed:
-        """The problem under the Σ that the subject is about."""
+        """The problem with the Σ and the learners that the subject is about."""
 
     @abstractmethod
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
-        """One a side. `numbers` is the same problem, if it has no symbols."""
+        """One for each side. `numbers` is the same problem, if it has no symbols."""
 
     @abstractmethod
     def values(self, numbers: Instance) -> Sums:
-        """One a side, from the numeric engine."""
+        """One for each side, from the numeric engine."""
 
 
 def erratum_line(erratum: str | None) -> str:
@@ -70,6 +72,13 @@ def quantity(part: str, method: str, label: str) -> Spelling:
     """Such as R_joint."""
     letter = part[0].upper()
     return Spelling(f"{letter}_{label}", rf"{letter}_{{\mathrm{{{label}}}}}", f"the exact {part} of {method}")
+
+
+def risk_spelling(name: str) -> Spelling:
+    """Of a name in a statement, such as grcl or joint.bias."""
+    learner, _, part = name.partition(".")
+    title = LEARNERS[learner].title
+    return quantity(part or "risk", "joint learning" if learner == "joint" else title, title)
 
 
 def distinct(texts: Iterable[str]) -> list[str]:

@@ -13,13 +13,15 @@ import sympy
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Arithmetic, Sample
-from boundcalc.symbolic.facts import TIE_DIGITS, Comparison, Facts, Open, by_cases, either
-from boundcalc.symbolic.series import at, monomials, summed, trend
+from boundcalc.symbolic.facts import TIE_DIGITS, AtLeast, Facts, Open, by_cases, either
+from boundcalc.symbolic.series import at, root, stays_positive, summed, trend
 from boundcalc.symbolic.stretches import Vector, aligned, check_listed
 from boundcalc.symbolic.workspace import INDEX, Expr, checked_size
 
+Question: TypeAlias = Any
+"""The name of a set of coordinates, or a SymPy comparison with <, ≤ or =."""
 Values: TypeAlias = Mapping[str, Expr]
-Membership: TypeAlias = Callable[[str, Values], Sequence[Comparison]]
+Membership: TypeAlias = Callable[[str, Values], Sequence[AtLeast]]
 """A set's name and a coordinate's values → comparisons, any of which makes it a member."""
 
 POSITION = "i"
@@ -28,12 +30,12 @@ POSITION = "i"
 
 @dataclass(frozen=True)
 class Marks:
-    """Stands in for a Sample's frozenset, and answers only what is asked."""
+    """Stands in for a Sample's frozenset. A term may ask it about a set by name, or about a comparison."""
 
-    answer: Callable[[str], bool]
+    answer: Callable[[Question], bool]
     removed: frozenset[str] = frozenset()
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Question) -> bool:
         return name not in self.removed and self.answer(name)
 
     def __sub__(self, names: set[str]) -> "Marks":
@@ -44,13 +46,13 @@ def sample(arithmetic: Arithmetic, values: Values, marks: Marks) -> Sample:
     return Sample(arithmetic, values, dict.fromkeys(values), cast(frozenset[str], marks))
 
 
-class Stretch(NamedTuple):
+class IndexRange(NamedTuple):
     first: Expr
     last: Expr
     values: Values
 
-    def single(self, index: Expr) -> "Stretch":
-        return Stretch(index, index, {name: at(value, index) for name, value in self.values.items()})
+    def single(self, index: Expr) -> "IndexRange":
+        return IndexRange(index, index, {name: at(value, index) for name, value in self.values.items()})
 
 
 class Summer:
@@ -66,13 +68,36 @@ class Summer:
         self.facts, self.arithmetic, self.membership, self.view = facts, arithmetic, membership, view
         self.stretches = []
         for first, last, values in aligned(list(vectors.values()), d, facts):
-            stretch = Stretch(first, last, {**dict(zip(vectors, values, strict=True)), POSITION: INDEX})
+            stretch = IndexRange(first, last, {**dict(zip(vectors, values, strict=True)), POSITION: INDEX})
             self.stretches.append(stretch.single(first) if first == last else stretch)
 
-    def _run(self, term: Callable[[Any], Expr], stretch: Stretch, facts: Facts) -> Expr:
+    def _run(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
         facts.workspace.spend(1)
-        marks = Marks(lambda name: any(map(facts.holds, self.membership(name, stretch.values))))
-        return facts.workspace.bounded(term(self.view(sample(self.arithmetic, stretch.values, marks))))
+
+        def answer(question: Question) -> bool:
+            if isinstance(question, str):
+                return any(map(facts.holds, self.membership(question, stretch.values)))
+            return facts.confirms(question)
+
+        return facts.workspace.bounded(
+            term(self.view(sample(self.arithmetic, stretch.values, Marks(answer))))
+        )
+
+    def require(self, test: Callable[[Any], bool], refusal: str) -> None:
+        """Take it for a fact that `test` holds at both ends of every stretch that is not empty."""
+
+        def outcome(single: IndexRange, facts: Facts) -> Expr:
+            return by_cases(facts, lambda case: self._run(lambda c: int(test(c)), single, case))
+
+        for stretch in (x for x in self.stretches if self.facts.surely(x.last, x.first)):
+            for single in map(stretch.single, dict.fromkeys(end for end in stretch[:2] if end != sympy.oo)):
+                found = outcome(single, self.facts)
+                if found == 0:
+                    raise InputError(f"{refusal}, which fails at i = {single.first}; change the problem")
+                for relation in sympy.ordered(found.atoms(sympy.Ge, sympy.Gt, sympy.Le, sympy.Lt)):
+                    for answer in (AtLeast.of(relation), AtLeast.of(relation).negated()):
+                        if outcome(single, self.facts.given(answer.negated())) == 0:
+                            self.facts.require(answer, refusal)
 
     def sum(self, term: Callable[[Any], Expr]) -> Expr:
         fraction, others = sympy.S.Zero, []
@@ -85,7 +110,7 @@ class Summer:
     def max(self, term: Callable[[Any], Expr]) -> Expr:
         return sympy.Max(*{value for stretch in self.stretches for value in self._peaks(term, stretch)})
 
-    def _peaks(self, term: Callable[[Any], Expr], stretch: Stretch) -> Iterator[Expr]:
+    def _peaks(self, term: Callable[[Any], Expr], stretch: IndexRange) -> Iterator[Expr]:
         first, last, _ = stretch
         value = by_cases(self.facts, lambda facts: self._run(term, stretch, facts))
         direction = trend(value, first, last, self.facts)
@@ -97,7 +122,7 @@ class Summer:
         else:
             raise InputError("a maximum over the coordinates has no closed form; give a whole number for --d")
 
-    def _over(self, term: Callable[[Any], Expr], stretch: Stretch, facts: Facts) -> Expr:
+    def _over(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
         first, last, _ = stretch
         if last == first - 1:
             return sympy.S.Zero
@@ -119,27 +144,25 @@ class Summer:
         return head if end == last else head + self._over(term, stretch._replace(first=end + 1), after)
 
 
-def _turning_point(question: Comparison, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
+def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
     """The last index before the answer changes, and the answer up to there."""
     left, right, strict = question
-    if right == INDEX:
+    if right == INDEX and not strict and (left.is_integer or left == sympy.oo) and not left.has(INDEX):
         return _clamped(left, first - 1, last, facts), True
-    direction = trend(left - right, first, last, facts)
-    if direction is None:
+    gap = left - right
+    if left.has(INDEX) and right.has(INDEX) and stays_positive(right, first, last, facts):
+        ratio = sympy.powsimp(left / right) - 1
+        gap = gap if trend(ratio, first, last, facts) is None else ratio
+    if not (direction := trend(gap, first, last, facts)):
         return None
-    symbols = sympy.Tuple(left, right, first, last).free_symbols - facts.workspace.approximations.keys()
-    if symbols == {INDEX}:
-        end = _searched(question if direction < 0 else question.negated(), first, last, facts)
-        return None if end is None else (end, direction < 0)
-    terms = monomials(left)
-    if direction < 0 and terms is not None and len(terms) == 1 and right.is_positive and not right.has(INDEX):
-        ((s, r), c), *_ = terms.items()
-        if r == 1 and s.is_positive:
-            root = (c / right) ** (1 / s)
-            return _clamped(
-                sympy.ceiling(root) - 1 if strict else sympy.floor(root), first - 1, last, facts
-            ), True
-    return None
+    falls = direction < 0
+    if sympy.Tuple(left, right, first, last).free_symbols - facts.workspace.approximations.keys() == {INDEX}:
+        end = _searched(question if falls else question.negated(), first, last, facts)
+        return None if end is None else (end, falls)
+    if (crossing := root(gap, sympy.S.Zero, facts)) is None:
+        return None
+    end = sympy.ceiling(crossing) - 1 if strict == falls else sympy.floor(crossing)
+    return _clamped(end, first - 1, last, facts), falls
 
 
 def _clamped(value: Expr, low: Expr, high: Expr, facts: Facts) -> Expr:
@@ -149,7 +172,7 @@ def _clamped(value: Expr, low: Expr, high: Expr, facts: Facts) -> Expr:
     return raised if facts.surely(high, value) else sympy.Min(high, raised)
 
 
-def _searched(early: Comparison, first: Expr, last: Expr, facts: Facts) -> Expr | None:
+def _searched(early: AtLeast, first: Expr, last: Expr, facts: Facts) -> Expr | None:
     """The last index at which `early` holds, by doubling and then halving."""
 
     def value(side: Expr, index: Expr) -> Expr:
@@ -161,7 +184,7 @@ def _searched(early: Comparison, first: Expr, last: Expr, facts: Facts) -> Expr 
     def holds(index: Expr) -> bool:
         if index > last:
             return False
-        return facts.holds(Comparison(value(early.left, index), value(early.right, index), early.strict))
+        return facts.holds(AtLeast(value(early.left, index), value(early.right, index), early.strict))
 
     end, step = first - 1, 1
     while holds(end + step):

@@ -23,6 +23,10 @@ class Spelling(NamedTuple):
     latex: str
     meaning: str = ""
 
+    def indexed(self) -> "Spelling":
+        """Of the entry at i. A subscript that is there already moves up."""
+        return Spelling(f"{self.text}_i", self.latex.replace("_{", "^{", 1) + "_i", self.meaning)
+
 
 class TooLarge(InputError):
     def __init__(self, cause: str) -> None:
@@ -98,6 +102,15 @@ class Workspace:
             while text in self.taken or any(text == other.text for other in self.spellings.values()):
                 text, latex = f"{text}′", f"{{{latex}}}'"
             self.spellings[name] = Spelling(text, latex, meaning)
+        return name
+
+    def outside_index(self, total: Expr) -> Expr:
+        """A name for a sum that stands inside another, whose own index is then no longer i."""
+        if not (body := self.explicit(total)).has(INDEX):
+            return total
+        name = self.numbered("S", total)
+        depth = sum(symbol.name.startswith("i_") for symbol in body.atoms(sympy.Symbol))
+        self.forms[name] = body.xreplace({INDEX: sympy.Symbol(f"i_{depth + 1}", integer=True, positive=True)})
         return name
 
     def spelled(self, symbol: Expr, text: str, latex: str, meaning: str = "") -> Expr:

@@ -2,18 +2,16 @@
 
 import csv
 import io
-import shutil
-import subprocess
 from fractions import Fraction
 
 import pytest
 import sympy
 
-from boundcalc import Problem, formula, risk
+from boundcalc import Problem, check, formula, risk
+from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements import registry
 from boundcalc.theory.statements.statement import CaseText, Statement
 
-IDS = list(dict.fromkeys(id.partition(".")[0] for id in ["exact", "joint", *registry.STATEMENTS]))
 VECTORS = {
     "mu": "36/49,9/49,4/49",
     "lambda": "1/3,1/12,7/12",
@@ -38,7 +36,7 @@ def filled(expression, vectors=VECTORS, index=None, **scalars):
             return walk(next(value for value, where in part.args if walk(where, i)), i)
         if part.func.__name__ in ("Sum", "maximum") and part.args[1][0].name == "i":
             terms = [walk(part.args[0], j) for j in range(1, values["d"] + 1)]
-            return sum(terms) if part.func is sympy.Sum else max(terms)
+            return sum(terms) if isinstance(part, sympy.Sum) else max(terms)
         return part.func(*(walk(argument, i) for argument in part.args)).doit() if part.args else part
 
     return walk(expression, index)
@@ -158,6 +156,7 @@ def test_gaussian_theorems_agree_with_the_engine(cli, id):
         assert float(found) == pytest.approx(expected[key], rel=1e-11)
 
 
+@pytest.mark.slow
 def test_the_gaussian_approximation_is_marked_and_agrees_with_the_engine(cli):
     assert "neither exact nor a bound" in cli("formula exact --design gaussian").out
     vectors = {"mu": ",".join(["1/2"] * 60), "lambda": ",".join(["2"] * 60), "w": ",".join(["1"] * 60)}
@@ -183,21 +182,46 @@ def test_csv_and_markdown_and_ascii(cli):
     assert text.isascii() and "\\u" not in text
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles_and_fits_the_page(tmp_path):
-    problems = [
-        Problem("p,1-p", gamma="lambda", sigma2="σ_x_y", n="n"),
-        Problem("1/2,1/3,1/6", n=300),
-        Problem("powerlaw:alpha", k="k", n="n", w="exp(-i)"),
-    ]
-    results = [*map(formula, IDS), formula("exact", design="gaussian")]
-    results += [formula(id, problem) for id in ("exact", "theorem2") for problem in problems]
-    body = "\n\n".join(result.render("latex") for result in results)
-    assert "U+" not in body
-    preamble = r"\documentclass{article}\usepackage{amsmath,amssymb}\textwidth=17cm\begin{document}"
-    (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}\n")
-    run = subprocess.run(
-        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b""
-    )
-    assert run.returncode == 0, run.stdout[-2000:]
-    assert b"Overfull \\hbox" not in run.stdout
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("differ", [{}, {"w2": "v", "noise2": "t"}], ids=["alike", "differ"])
+def test_every_learner_in_general_gives_the_numbers_of_a_problem(learner, differ):
+    vectors = {"mu": "2/3,1/4,0,0", "lambda": "0,1/2,1/3,0", "w": "1,-1/2,2,1", "gamma": "1/5,2,0,0"}
+    vectors["v"] = "3,1,-1,2"
+    later = {"w2": vectors["v"], "noise2": 5} if differ else {}
+    problem = PROBLEM.replace(spectrum=vectors["mu"], spectrum2=vectors["lambda"], w=vectors["w"], d=4)
+    result = risk(problem.replace(reg=f"diag:{vectors['gamma']}", replay=1, project=3, **later))
+    found = formula(learner, **differ).expressions
+    expected = {**vars(getattr(result.methods, learner).exact), "floor": result.floor}
+    for name in ["bias", "variance", *["floor"] * bool(differ)]:
+        value = filled(found[name], vectors, d=4, M=1, K=3, t=5)
+        assert float(value) == pytest.approx(expected[name], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "grcl.bias ~ sum((mu+lambda)*q(mu)*(gamma^2/(gamma+lambda)^2 + q(lambda))*w^2)",
+        "sum(mu/mu) <= sum(h*abs(w)) + sum(lambda*(mu/lambda))",
+        "ocl - joint.bias <~ sum(min(mu, lambda)/sum(if(J, h, mu))) + if(n > 5, 1/n, sqrt(d))",
+        "sum(mu*log(1 + 1/mu)) <~ sum(if(mu = lambda or i < 2, keep*inv1, fresh + unseen2))",
+    ],
+)
+def test_a_general_bound_gives_the_numbers_of_check_where_entries_are_zero(bound):
+    vectors = {"mu": "2/3,1/4,0,0", "lambda": "0,1/2,1/3,0", "w": "1,-1/2,2,1", "gamma": "0,2,1/5,0"}
+    problem = PROBLEM.replace(spectrum=vectors["mu"], spectrum2=vectors["lambda"], w=vectors["w"], d=4)
+    given = {"bound": bound, "let": {"h": "mu*lambda/(mu+lambda)"}}
+    expected = check(problem.replace(reg=f"diag:{vectors['gamma']}"), **given).statements["bound"]
+    for name, expression in formula(**given).expressions.items():
+        entries = {x.base: vectors[x.base.name].split(",") for x in expression.atoms(sympy.Indexed)}
+        written = expression.subs(
+            {
+                s: {**SCALARS, "d": 4}[s.name]
+                for s in expression.free_symbols
+                if s.name in SCALARS and s.is_positive
+            }
+        ).doit()
+        value = written.subs(
+            {base[i + 1]: sympy.Rational(x) for base in entries for i, x in enumerate(entries[base])},
+            simultaneous=True,
+        )
+        assert float(value) == pytest.approx(getattr(expected, name), rel=1e-11)

@@ -1,0 +1,115 @@
+"""From the arguments of `formula` to its subject."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import sympy
+
+from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.problem.parsed import MEMORY_OPTIONS, Parsed, check_design, number
+from boundcalc.problem.syntax import CONSTANTS, FUNCTIONS, names
+from boundcalc.symbolic.claims import ExactRisk, Lemmas, Theorems, sigma_of
+from boundcalc.symbolic.gaussian import GaussianRisk, GaussianTheorems
+from boundcalc.symbolic.general_onehot import GeneralOptions
+from boundcalc.symbolic.options import converted, free_names
+from boundcalc.symbolic.subject import Subject, distinct
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements import registry
+from boundcalc.theory.statements.language import COORDINATE_NAMES, PROBLEM_NAMES
+from boundcalc.theory.statements.reading import Lets, StatementFile, read_statements
+from boundcalc.theory.statements.statement import Sigma, Statement
+
+_RISKS = {"exact": LEARNERS["grcl"], **LEARNERS}
+_DEFAULT_SIZES = {"replay": "M", "projection": "K"}
+_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
+
+
+def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool) -> bool:
+    """Whether it restricts the symbols of the problem. If not, it is a hypothesis of the statement."""
+    if not is_statement or parsed is None:
+        return not is_statement
+    words = set(_WORD.findall(assumption)) - {*FUNCTIONS, *CONSTANTS, "n"}
+    return words <= free_names(parsed) and not re.search(r"!=|≠|[^<>]=", assumption)
+
+
+def is_statement(id: str | None) -> bool:
+    return id not in _RISKS
+
+
+def chosen_statements(
+    id: str | None, bound: str | None, let: Lets, assume: Sequence[str], reg: str | None, file: StatementFile
+) -> dict[str, Statement]:
+    """Those that `id` names, with their parts and corrected forms. Without an id, the user's."""
+    if id is not None and bound is not None:
+        raise InputError(f"--bound: give a statement or the id {quoted(id)}, not both")
+    if id is None and bound is None and file is None:
+        raise InputError("give an ID, such as exact or theorem2, or a statement with --bound")
+    if not is_statement(id):
+        if let or file is not None:
+            raise InputError(f"{'--let' if let else '--statements'}: {id} is not a statement; drop it")
+        return {}
+    ids = []
+    if id is not None:
+        own = {} if file is None else read_statements(let=let, statements=file)
+        known, id = [*registry.STATEMENTS, *own], registry.OTHER_NAMES.get(id, id)
+        if not (ids := [name for name in known if f"{name}.".startswith(f"{id}.")]):
+            choices = distinct([*_RISKS, *(name.partition(".")[0] for name in known)])
+            raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id), choices)}")
+    return read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None)
+
+
+def subject_of(
+    id: str | None,
+    statements: Sequence[Statement],
+    design: str | None,
+    parsed: Parsed | None,
+    general: Mapping[str, Any],
+) -> tuple[Subject, str]:
+    """The subject and its design. `general` has the options that were given without a problem."""
+    if design is not None:
+        check_design(design)
+    is_gaussian = any(x.gaussian for x in statements) or (id in ("exact", "ocl") and design == "gaussian")
+    own = "gaussian" if is_gaussian else "onehot"
+    if design not in (None, own):
+        raise InputError(
+            f"--design: {id or 'your statement'} is a formula of the {own} design only; drop --design"
+        )
+    if is_gaussian:
+        for option in general:
+            raise InputError(f"--{option}: in the Gaussian design only plain OCL is written out; drop it")
+        return GaussianTheorems(statements) if statements else GaussianRisk(), own
+    options = _general_options(general)
+    if not statements:
+        asked = (
+            parsed.memories if parsed else [x for x, option in MEMORY_OPTIONS.items() if option in general]
+        )
+        learners = [_RISKS[str(id)], *(LEARNERS[name] for name in asked if id == "exact")]
+        differ = (parsed.w2 or parsed.noise2) if parsed else general.keys() & {"w2", "noise2"}
+        return ExactRisk(learners, options, with_floor=bool(differ)), own
+    kinds = {(sigma_of(x), x.pointwise, x.own and x.texts[0].assume) for x in statements}
+    if len(kinds) > 1:
+        ids = ", ".join(x.id for x in statements)
+        raise InputError(f"the statements have different hypotheses; name one of them: {ids}")
+    return (Lemmas if statements[0].pointwise else Theorems)(statements, options), own
+
+
+def _general_options(given: Mapping[str, Any]) -> GeneralOptions:
+    def value(option: str, default: str | None = None) -> Any:
+        if (text := given.get(option, default)) is None:
+            return None
+        tree = number(f"--{option}", text).value
+        with blaming(f"--{option}"):
+            for name in names(tree) & {*COORDINATE_NAMES, "nu", "d"} - {default}:
+                raise InputError(f"{name} has another meaning here; choose another name")
+            if (found := converted(tree, {})).is_negative:
+                raise InputError("it is negative; give 0 or more")
+            return found if option == "noise2" or found.is_Symbol else sympy.floor(found)
+
+    sigma, w2 = given.get("reg", "asked"), given.get("w2")
+    if "reg" in given and sigma not in get_args(Sigma)[1:]:
+        raise InputError("--reg: without --spectrum give a kind of Σ: none, l2, head or topk")
+    if w2 is not None and not (str(w2).isidentifier() and w2 not in (*COORDINATE_NAMES, *PROBLEM_NAMES)):
+        raise InputError("--w2: without --spectrum give a new name for the vector, such as v")
+    sizes = {name: value(option, _DEFAULT_SIZES.get(name, option)) for name, option in MEMORY_OPTIONS.items()}
+    return GeneralOptions(sigma, sizes, w2, value("noise2"))

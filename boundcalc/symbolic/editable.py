@@ -1,0 +1,36 @@
+"""A statement in the users' language, as the options that give it."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from boundcalc.theory.statements.statement import SMALL_MEMORY, Statement
+
+
+@dataclass(frozen=True)
+class Editable:
+    id: str
+    bound: str
+    let: Mapping[str, str]
+    assume: tuple[str, ...]
+    reg: str | None
+
+    def options(self) -> str:
+        """Quoted for a shell."""
+        pairs = [
+            ("--bound", self.bound),
+            *(("--let", f"{name} = {text}") for name, text in self.let.items()),
+            *(("--assume", text) for text in self.assume),
+            *([("--reg", self.reg)] if self.reg else []),
+        ]
+        return " ".join(f"{flag} {shlex.quote(' '.join(text.split()))}" for flag, text in pairs)
+
+
+def editable(statement: Statement) -> list[Editable]:
+    """One for each of its cases."""
+    memory = ("k^alpha <= n",) * (SMALL_MEMORY in statement.hypotheses)
+    reg = None if statement.sigma == "asked" else statement.sigma
+    return [
+        Editable(statement.id, text.bound, dict(statement.let), (*text.assume, *memory), reg)
+        for text in statement.texts
+    ]

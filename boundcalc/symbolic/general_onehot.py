@@ -1,0 +1,210 @@
+"""The one-hot design with no problem given: expectations, sets and risks are written by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
+
+import sympy
+
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.problem.resolution import Regulariser
+from boundcalc.problem.specs import RegKind
+from boundcalc.symbolic.binomials import Binomials
+from boundcalc.symbolic.general import Generic, Traced
+from boundcalc.symbolic.notation import Chance, Mean, Notation, symbol_spelling
+from boundcalc.symbolic.onehot import membership
+from boundcalc.symbolic.subject import risk_spelling
+from boundcalc.symbolic.summing import POSITION, Marks, Question, sample
+from boundcalc.symbolic.translation import Outside
+from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
+from boundcalc.theory import coordinate as names
+from boundcalc.theory.coordinate import Coordinate, Setting, Step
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners.learner import Frequent, Top
+from boundcalc.theory.statements.compiling import risk_formula
+
+_SIZE_MEANINGS = {
+    "projection": "the number of frozen coordinates (the largest μ come first)",
+    "replay": "the number of samples that are stored of each earlier task",
+}
+
+
+class GeneralOptions(NamedTuple):
+    """What a formula without a problem may be told."""
+
+    sigma: str
+    """The kind of Σ, as a statement names it."""
+    sizes: Mapping[str, Expr]
+    """By learner, such as M of replay."""
+    w2: str | None = None
+    """The name of the later tasks' w*."""
+    noise2: Expr | None = None
+
+
+class _Expectations(Binomials):
+    """Writes E[…] for an expectation, and keeps its sum for JSON."""
+
+    def __init__(self, totals: "GeneralTotals") -> None:
+        super().__init__(totals.workspace)
+        self.totals = totals
+
+    def chance(self, count: Count, hits: int) -> Expr:
+        value = super().chance(count, hits)
+        if not self.totals.literal:
+            return value
+        node = Chance(self.totals.count(count), hits)
+        self.workspace.forms[node] = value
+        return node
+
+    def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
+        total = sympy.Add(*(self.totals.count(count) for count in counts if count.trials != 0))
+        if total == 0:
+            return total
+        node = Mean(f(total, shift), total)
+        self.workspace.forms[node] = self.workspace.explicit(super().mean(counts, shift, f))
+        return node
+
+
+class _NamedStep(Step):
+    def __init__(self, coordinate: "_GeneralCoordinate", task: int, gamma: Expr | None) -> None:
+        super().__init__(coordinate.arithmetic, coordinate.counts[task], gamma)
+        self.plain, self.totals = Step(self.arithmetic, self.count, gamma), coordinate.totals
+        self.task = task + 1
+
+    def _named(self, name: str, value: Expr) -> Expr:
+        return value if self.totals.literal else self.totals.piece(name, [(value, sympy.true)])
+
+    @cached_property
+    def keep(self) -> Expr:
+        return self.plain.keep if self.gamma is None else self._named("keep", self.plain.keep)
+
+    @cached_property
+    def fresh(self) -> Expr:
+        return self._named(f"inv{self.task}" if self.gamma is None else "fresh", self.plain.fresh)
+
+
+class _GeneralCoordinate(Coordinate):
+    @property
+    def totals(self) -> "GeneralTotals":
+        return cast(_Expectations, self.arithmetic).totals
+
+    @cached_property
+    def free_steps(self) -> list[Step]:
+        return [_NamedStep(self, task, None) for task in range(self.setting.tasks)]
+
+    @property
+    def _has_gamma(self) -> bool:
+        """A given γ may be 0 in keep and fresh, so they need no cases."""
+        return self.setting.kind in ("diag", "l2")
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        if not self._has_gamma:
+            return super().steps
+        return [self.free_steps[0], *(_NamedStep(self, t, self.gamma) for t in range(1, self.setting.tasks))]
+
+    @property
+    def gamma(self) -> Expr:
+        return self.sample.values[names.GAMMA] if self._has_gamma else super().gamma
+
+
+class GeneralTotals(Generic):
+    """What the learners' formulas and a `Translation` ask of a problem, answered for every problem."""
+
+    splits_extremes = False
+
+    def __init__(self, workspace: Workspace, tasks: int, options: GeneralOptions) -> None:
+        super().__init__(workspace, tasks, "the chance that a sample of task {} is the i-th basis vector")
+        self.literal = False
+        """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
+        kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
+        self.k = self.constant("k", "k", "k", "the rank of Σ (the k largest μ come first)")
+        self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
+        self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, Σ = γI")
+        self.values[POSITION] = INDEX
+        if kind in ("diag", "l2"):
+            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has γ = 0)")
+            self.values[names.GAMMA] = diagonal if kind == "diag" else self.gamma
+        meanings = {size: _SIZE_MEANINGS.get(name, "") for name, size in options.sizes.items()}
+        for symbol, meaning in {**meanings, options.noise2: "the noise variance of the later tasks"}.items():
+            if symbol is not None and symbol.is_Symbol and symbol not in workspace.spellings:
+                workspace.spelled(symbol, *symbol_spelling(symbol.name)[:2], meaning)
+        if options.w2:
+            first = self.values[names.SIGNAL]
+            workspace.spelled(first, *workspace.spellings[first][:2], "the true parameter of task 1")
+            self.values[names.LATER_SIGNAL] = workspace.spelled(
+                sympy.IndexedBase(options.w2, real=True)[INDEX],
+                *symbol_spelling(options.w2).indexed()[:2],
+                "the true parameter of the later tasks",
+            )
+        self.setting = Setting(
+            tasks, self.n, self.n, self.sigma2, kind, 1, options.sizes, options.noise2, bool(options.w2)
+        )
+        self.noise_unit = self.setting.noise_unit
+        problem = SimpleNamespace(tasks=range(tasks), reg=Regulariser(kind, self.k), memories=options.sizes)
+        self._rules = {
+            name: rule for x in LEARNERS.values() for name, rule in x.sets(cast(Any, problem)).items()
+        }
+        self._counts: dict[Count, Expr] = {}
+        for task in range(tasks):  # so that they are written in this order
+            self.count(Count(self.n, self.values[names.spectrum_name(task)], None))
+
+    def count(self, count: Count) -> Expr:
+        """N1 counts all the samples of task 1, and N1′, N1′′ and so on a part of them."""
+        if count not in self._counts:
+            task = list(self.values.values()).index(count.p) + 1
+            parts = [other for other in (*self._counts, count) if other.p == count.p and other[0] != self.n]
+            primes = "'" * len(parts) * (count.trials != self.n)
+            law = ", ".join(map(Notation(self.workspace.spellings, latex=False), count[:2]))
+            samples = f"samples{' in a part' * bool(primes)} of task {task}"
+            meaning = f"the number of {samples} that show coordinate i, which is Bin({law})"
+            self._counts[count] = self.workspace.spelled(
+                sympy.Function(f"N{task}{primes}", integer=True)(INDEX),
+                f"N{task}{primes}_i".replace("'", "′"),
+                f"N{primes}_{{{task},i}}",
+                meaning + " and independent of the other tasks" * (task > 1),
+            )
+        return self._counts[count]
+
+    def _set(self, name: Question) -> Expr:
+        """The answer to a question, as a formula in the symbols of sets."""
+        if not isinstance(name, str):
+            return name.func(*name.args)
+        rule = self._rules.get(name)
+        if isinstance(rule, Top):
+            return sympy.Le(INDEX, rule.size) & (self.values[names.spectrum_name(0)] > 0)
+        if rule == Frequent(1):
+            return self._set(names.J)
+        comparisons = membership(name, self.values, self.setting, self._rules)
+        condition = sympy.Or(*(comparison.relation().doit() for comparison in comparisons))
+        if isinstance(rule, Frequent):
+            return self.set_symbol(f"J_{rule.task}", condition)
+        return self.set_symbol(name, condition) if name in (names.J, names.K) else condition
+
+    def cases(self, term: Callable[[Coordinate], Any]) -> Traced:
+        def compute(marks: Marks) -> Expr:
+            return term(_GeneralCoordinate(sample(_Expectations(self), self.values, marks), self.setting))
+
+        return self.traced(compute, self._set)
+
+    def sum(self, term: Callable[[Coordinate], Expr]) -> Expr:
+        return self.total(self.cases(term))
+
+    def risk(self, name: str) -> Expr:
+        """B, V or R of a learner."""
+        if "." in name:
+            return self.workspace.named(risk_spelling(name), sympy.S(risk_formula(name)(self)))
+        return self.workspace.named(
+            risk_spelling(name), self.risk(f"{name}.bias") + self.risk(f"{name}.variance")
+        )
+
+    def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
+        return self.piecewise(self.traced(lambda marks: compute(Outside(marks.answer)), self._set))
+
+    def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
+        body = self.by_cases(compute) if isinstance(place, Outside) else self.piecewise(self.cases(compute))
+        if body.is_Atom or body.is_Indexed:
+            return body
+        spelling: Spelling = symbol_spelling(name)
+        return self.workspace.named(spelling.indexed() if INDEX in body.free_symbols else spelling, body)

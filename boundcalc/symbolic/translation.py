@@ -1,0 +1,139 @@
+"""The one way from a statement's tree to SymPy, for the paper's statements and for a user's.
+
+It follows the numeric engine where a value is not finite: x/0 is ∞, and 0 times anything is 0.
+"""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import cache, partial
+from typing import Any, Protocol
+
+import sympy
+
+from boundcalc.errors import InputError
+from boundcalc.problem.symbolic import operated, power, to_sympy
+from boundcalc.problem.syntax import CONSTANTS, Expression, Node, names
+from boundcalc.symbolic.summing import POSITION, Question
+from boundcalc.symbolic.workspace import Expr, Workspace
+from boundcalc.theory.coordinate import Frozen
+from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, branches
+from boundcalc.theory.statements.language import CONNECTIVES, SETS, risk_names
+
+_RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}
+_INFINITE_GAMMA = sympy.Dummy("gamma", positive=True)
+
+
+class Outside:
+    """Takes the place of a coordinate outside every sum."""
+
+    def __init__(self, within: Callable[[Question], bool]) -> None:
+        self.within = within
+
+
+class SymbolicTotals(Protocol):
+    """A problem, or the general case. It also has sigma2, d, k, gamma and alpha."""
+
+    workspace: Workspace
+    n: Expr
+    splits_extremes: bool
+    """Whether min, max and abs in a term become cases, so that a sum is cut where they turn."""
+
+    def sum(self, term: Callable[[Any], Expr]) -> Expr: ...
+    def risk(self, name: str) -> Expr:
+        """Such as grcl.bias."""
+
+    def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
+        """Its value under every answer to the questions that it asks."""
+
+    def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
+        """The value at `place` of what `--let` calls `name`, or a symbol for it."""
+
+
+class Translation:
+    def __init__(self, lets: Mapping[str, Expression], totals: SymbolicTotals) -> None:
+        self.lets, self.totals = lets, totals
+        self._sum = cache(lambda tree: totals.sum(partial(self.value, tree)))
+
+    def side(self, tree: Expression) -> Expr:
+        """Of a statement about a whole problem."""
+        return self.totals.by_cases(partial(self.value, tree))
+
+    def value(self, tree: Expression, place: Any) -> Expr:
+        """At a coordinate, or outside the sums. Where the best γ is infinite, it is the limit."""
+        return _limit(self._value(tree, place))
+
+    def holds(self, tree: Expression, place: Any) -> bool:
+        if not isinstance(tree, Node):
+            return bool(place.within(tree)) if tree in SETS else self.holds(self.lets[str(tree)], place)
+        if tree.op in CONNECTIVES:
+            join = all if tree.op == "and" else any
+            return join(self.holds(part, place) for part in tree.args) != (tree.op == "not")
+        if tree == KEPT and not isinstance(place, Outside):
+            return bool(place.kept)
+        left, right = (self._value(part, place) for part in tree.args)
+        if (left - right).has(_INFINITE_GAMMA):
+            left, right = _limit(left - right), sympy.S.Zero
+        return bool(place.within(_RELATIONS[tree.op](left, right, evaluate=False)))
+
+    def _value(self, tree: Expression, place: Any) -> Expr:
+        inside = not isinstance(place, Outside)
+        if isinstance(tree, str) and tree in self.lets:
+            return self.totals.abbreviated(tree, partial(self._value, self.lets[tree]), place)
+        if isinstance(tree, Fraction) or tree in CONSTANTS:
+            return to_sympy(tree, {})
+        if inside and tree == "gamma" and isinstance(place.steps[-1], Frozen):
+            return _INFINITE_GAMMA
+        if inside and tree in AT_A_COORDINATE and not names(tree) & self.lets.keys():
+            return sympy.S(AT_A_COORDINATE[tree](place))
+        if tree == "i":
+            return place.sample.values[POSITION]
+        if isinstance(tree, Node) and tree.op != "sum":
+            return self._operation(tree, place)
+        if isinstance(tree, Node) or tree in risk_names():
+            total = self._sum(tree.args[0]) if isinstance(tree, Node) else self.totals.risk(str(tree))
+            return self.totals.workspace.outside_index(total) if inside else total
+        return getattr(self.totals, str(tree))
+
+    def _operation(self, tree: Node, place: Any) -> Expr:
+        outside = isinstance(place, Outside)
+        if (choice := branches(tree)) and (tree.op == "if" or (self.totals.splits_extremes and not outside)):
+
+            def chosen(at: Any) -> Expr:
+                return self._value(choice[1] if self.holds(choice[0], at) else choice[2], at)
+
+            return self.totals.by_cases(chosen) if outside else chosen(place)
+        values = [self._value(part, place) for part in tree.args]
+        first = values[0]
+        if tree.op == "*":
+            return self._product(values, place)
+        if tree.op == "q":
+            return power(1 - first, self.totals.n)
+        if first == 0 and (tree.op in ("inv", "log") or (tree.op == "^" and values[1].is_negative)):
+            return -sympy.oo if tree.op == "log" else sympy.oo
+        return operated(tree.op, values)
+
+    def _product(self, factors: list[Expr], place: Any) -> Expr:
+        """SymPy would cancel x/x, which is 0 at x = 0."""
+        if 0 in factors:
+            return sympy.S.Zero
+        powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]
+        product = operated("*", factors)
+        for base in dict.fromkeys(base for base, exponent in powers if exponent.is_negative):
+            exponents = [exponent for other, exponent in powers if other == base]
+            cancels = (
+                any(exponent.is_positive for exponent in exponents) and not sympy.Add(*exponents).is_positive
+            )
+            if cancels and base.is_zero is None and place.within(sympy.Eq(base, 0, evaluate=False)):
+                return sympy.S.Zero
+        return product
+
+
+def _limit(value: Expr) -> Expr:
+    if not value.has(_INFINITE_GAMMA):
+        return value
+    found = sympy.limit(value, _INFINITE_GAMMA, sympy.oo)
+    if found.has(sympy.Limit, sympy.AccumBounds):
+        raise InputError(
+            "the best γ is infinite at a coordinate, where a term has no limit; use another --reg"
+        )
+    return found
