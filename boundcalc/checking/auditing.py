@@ -15,7 +15,7 @@ from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.scope import Scope
 from boundcalc.checking.searching import ILLEGAL, LARGE, Aim, ScoredPoint, Search
 from boundcalc.checking.simplifying import simplest
-from boundcalc.checking.spaces import Space, spaces_for
+from boundcalc.checking.spaces import MOST_GROUPS, Space, spaces_for
 from boundcalc.checking.witnesses import command_line, group_sizes, options_of
 from boundcalc.errors import BoundcalcError, InputError, quoted
 from boundcalc.problem.instance import resolve
@@ -181,10 +181,13 @@ class Audit:
 
     def _growth(self, aim: Aim) -> float:
         """By how much the largest log ratio rises beyond the third box; 0 if it levels off."""
-        inner, outer = (max(self._best(aim, box), key=lambda found: found.score) for box in (2, 3))
-        growth = self._highest(aim) - inner.score
+        *inner, outer = (max(self._best(aim, box), key=lambda found: found.score) for box in range(4))
+        growth = self._highest(aim) - inner[-1].score
         if growth > _LEVEL and outer.space.approximate and growth < 10:
-            growth = self._confirmed(outer, None).score(aim) - self._confirmed(inner, None).score(aim)
+            *before, last = (
+                self._confirmed(f, None).score(aim) for f in (*inner, outer) if f.score > ILLEGAL
+            )
+            growth = last - max(before)
             return growth if growth > _ROUGHLY_LEVEL else 0
         return growth if growth > _LEVEL else 0
 
@@ -237,6 +240,8 @@ class Audit:
         for equation in self.scope.unsolved[:1]:
             shown = quoted(written(equation))
             yield f"the search cannot follow {shown}; write NAME = EXPRESSION, or an inequality"
+        if self.scope.sums > MOST_GROUPS and not self.scope.is_plain:
+            yield f"its {self.scope.sums} sums may need over {MOST_GROUPS} kinds of coordinate"
         # A branch whose very border was reached, or that needs 0 > 0, is taken to be impossible.
         for branch in [b for b in self.scope.branches if 10 * TIE < self.misses[b] < APART][:1]:
             yield f"the search met no problem with {quoted(written(branch))}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boundcalc import limits
 from boundcalc.checking.batches import SPECTRA, TIE, Batch
 from boundcalc.checking.logarithms import LogNumber
 from boundcalc.checking.scope import Scope
@@ -20,6 +21,7 @@ from boundcalc.problem.syntax import names
 LN10 = math.log(10)
 SCALED_BY_N = (*SPECTRA, "gamma")
 """Their axes hold nμ, nλ and nγ, so that the edge of the head is at 0."""
+MOST_GROUPS = 8
 
 _WHOLE = 14  # below 10^_WHOLE, counts are rounded
 
@@ -76,7 +78,7 @@ class Space:
             )
         for name in self.smooth:
             if name == "mu" and scope.needs_power_law:
-                axes.append(Axis("alpha - 1", lowest=-3, highest=2))
+                axes.append(Axis("alpha - 1", span=0.1, lowest=-3, highest=math.log10(limits.EXPONENT - 1)))
             else:
                 axes.append(Axis(f"{name} decay", 0, 0, 0 if name in SPECTRA else -2, 5))
         return [axis for axis in axes if axis.name not in scope.rules]
@@ -150,7 +152,8 @@ class Space:
         for name in ("sigma2", *self.scope.vectors):
             logs = self.read(points, name) - (n if name in SCALED_BY_N else 0)
             sign = np.where(self.read(points, "sign") < 0, -1.0, 1.0) if name == "w" else 1.0
-            found[name] = LogNumber.rounded(logs * LN10, sign, 1e-15 * n * (logs != 0))
+            inexact = (logs != 0) | (name in self.scope.normalised)  # scaling rounds an entry to 1
+            found[name] = LogNumber.rounded(logs * LN10, sign, 1e-15 * n * inexact)
         if not self.approximate:
             self._apply_rules(found)
         return found
@@ -257,7 +260,7 @@ def _taken(values: Mapping[Any, LogNumber], places: Any) -> dict[Any, LogNumber]
 def spaces_for(scope: Scope) -> list[Space]:
     """From the simplest problems on.
 
-    Up to a constant, a few groups stand for any problem, as each sum needs few kinds of coordinate. That
+    Up to a constant, as many groups as there are sums stand for any problem (Carathéodory). That
     does not hold where a term depends on i, so there the power laws are searched too.
     """
     if scope.needs_power_law:
@@ -267,4 +270,4 @@ def spaces_for(scope: Scope) -> list[Space]:
         return [Space(scope, groups) for groups in range(1, 2 + scope.is_unfamiliar)]
     if "i" in scope.names:
         return [Space(scope, 1), Space(scope, 2), Space(scope, 3), Space(scope, 1, scope.vectors)]
-    return [Space(scope, groups) for groups in range(1, 4 + (scope.sums > 3))]
+    return [Space(scope, groups) for groups in sorted({1, 2, 3, min(scope.sums, MOST_GROUPS)} - {0})]

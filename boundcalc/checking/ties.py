@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
 
 from boundcalc.checking.judging import Allowed
 from boundcalc.errors import AccuracyError
@@ -13,9 +15,10 @@ from boundcalc.results.verdicts import Verdict
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import ZERO
-from boundcalc.theory.statements.evaluating import evaluate_sides
+from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
 
 _CLOSE = 1e-9
+_EQUAL = "the two sides are exactly equal"
 _DIGITS = (40, 1000)
 _SHORT = 20  # coordinates, for the larger number of digits
 
@@ -44,6 +47,10 @@ def settled(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tupl
     reduced, reached = _reduced(*sides), 0
     if reduced[0] == reduced[1]:
         return "holds", "the two sides are the same"
+    with suppress(AccuracyError):
+        difference = Evaluation(model, None).constant(Node("+", (reduced[0], Node("neg", (reduced[1],)))))
+        if isinstance(difference, Fraction) and difference == 0:
+            return "holds", _EQUAL
     asked = model.instance.parsed.digits or 0
     for digits in _DIGITS if model.instance.d <= _SHORT else [max(asked + 10, _DIGITS[0])]:
         try:
@@ -52,7 +59,7 @@ def settled(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tupl
             break
         with precision(working_bits(digits)):
             if left == right:
-                return "holds", "the two sides are exactly equal"
+                return "holds", _EQUAL
             if left < right or left > right:
                 gap = f"left − right is {(left - right).str(2, radius=False)}"
                 return "fails" if allowed.is_broken(left, right) else "holds", gap

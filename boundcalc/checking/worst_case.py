@@ -1,5 +1,6 @@
 """A statement about each coordinate, such as a lemma, at its worst one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +13,7 @@ from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.layout import Layout, Term
-from boundcalc.numerics.reals import Ball
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS
 from boundcalc.results.check import Outcome
 from boundcalc.theory.coordinate import Coordinate, Frozen
@@ -26,6 +27,7 @@ _CANDIDATES = 3  # found in doubles, then judged in balls
 _RESOLUTION = 1e-7  # of coordinates that are this close to being as bad, the first is shown
 _EXTRA_DIGITS = (0, 500, 12_000)
 _TIE_DIGITS = 300
+_FAR_POWERS = (30, 60, 120, 1000)
 _MEANT = "meant"
 
 
@@ -58,6 +60,17 @@ def _sides_at(layout: Layout, terms: Sequence[Term], index: int, digits: int) ->
     return None
 
 
+def _broken_far_out(layout: Layout, terms: Sequence[Term], allowed: Allowed) -> list[int]:
+    """The first of a few indices past the samples of an endless stretch at which the statement breaks."""
+    tail = layout.stretches[-1]
+    for index in (tail.start + 10**power for power in _FAR_POWERS if tail.stop == math.inf):
+        left, right = ball_entries(layout, terms[:2], [index], DOUBLE_DIGITS)[:, 0]
+        with precision(DOUBLE_BITS):
+            if allowed.is_broken(left, right):
+                return [index]
+    return []
+
+
 def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
     digits, found = model.instance.parsed.digits, []
     wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
@@ -66,7 +79,8 @@ def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, no
     for number, case in enumerate(statement.cases, 1):
         task = f" of task {number}" * (len(statement.cases) > 1)
         allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
-        for index in highest(layout, terms, partial(_badness, allowed), _CANDIDATES):
+        candidates = highest(layout, terms, partial(_badness, allowed), _CANDIDATES)
+        for index in [*candidates, *(_broken_far_out(layout, terms, allowed) if statement.own else ())]:
             label = model.instance.label(index)
             place = f"at i = {index}" + ("" if label is None else f" ({label})") + task
             if (sides := _sides_at(layout, terms[:2], index, wanted)) is None:

@@ -24,6 +24,7 @@ LETS = {
     "second": "if(K, lambda/(n*(lambda+gamma)^2), n*lambda/(1+n*gamma)^2)",
 }
 VARIANCE = "grcl.variance ~ sigma2*sum((mu+lambda)*(shrink*first + second))"
+FIVE_KINDS = ["J and K", "J and not K", "K and not J", "not (J or K) and w > 0", "not (J or K) and w < 0"]
 
 OBSERVED = {  # by a separate implementation's search, one coordinate at a time
     "proposition1.bias": (1, 1),
@@ -144,6 +145,7 @@ def test_a_false_bound_fails_with_a_witness_for_check(cli, bound, reg):
         slow("sum(gamma) ~ sum(mu)", {"assume": "gamma = 3*mu"}, 3),
         slow("sum(mu) ~ sum(lambda)", {"assume": ["mu <= 2*lambda", "lambda <= 2*mu"]}, 2),
         slow("sum(if(gamma > 0, 1, 0)) <= k", {}, 1),
+        slow("sum((sqrt(mu) - sqrt(lambda))^2) <= 2", {"assume": ["sum(mu) = 1", "sum(lambda) = 1"]}, 1),
         slow("1e9*joint <~ joint", {}, 1e9),
     ],
 )
@@ -180,11 +182,14 @@ def test_what_the_search_cannot_settle_is_undecided(bound, assume, reason):
         slow("joint*(1 + exp(-(n - 5000)^2)) <= 1.5*joint"),
         slow("sum(mu*if(i = 1234, n, 1)) <~ sum(mu)"),
         slow("sum(mu*if(abs(lambda/mu - 7) < 1e-4, n, 1)) <~ sum(mu)"),
+        slow("sum(mu)*alpha <~ 1"),
+        slow("sum(mu)/(alpha - 1) <~ 1"),
+        slow(f"min({', '.join(f'sum(if({kind}, 1, 0))' for kind in FIVE_KINDS)}) <~ 1"),
         slow("sum(mu/abs(n*mu - 37.3)) <~ sum(mu)"),
         slow("grcl.variance*if(k = 37 and d = 100, n, 1) <~ grcl.variance"),
     ],
 )
-def test_a_bound_that_is_false_in_a_narrow_window_fails_there(cli, bound):
+def test_a_bound_that_is_false_in_rare_cases_fails_there(cli, bound):
     found = audited(bound)
     assert found.verdict == "fails"
     assert cli(f"check {found.witness} --bound '{bound}' --constants 0.01,100").code == 1

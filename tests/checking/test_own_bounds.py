@@ -92,6 +92,21 @@ def test_a_kink_far_out_in_the_sum():
     assert close(found.exact, expected, 1e-19)
 
 
+def test_a_spike_far_out_is_not_missed():
+    spike, problem = "exp(-(i - 123456)^2)", {"spectrum": "powerlaw"}
+    assert close(outcome(f"sum(mu + {spike}) <~ 1", problem).exact, 1 + MP.jtheta(3, 0, 1 / MP.e))
+    assert outcome("sum(if((i - 123456)^2 < 9, 1, 0)) <~ 1", problem).exact == 5
+    assert outcome(f"{spike} <= 1/2", problem).coordinate == 123456
+    assert outcome("i <= 1e50", problem).verdict == "fails"
+
+
+def test_a_tie_between_fractions_is_decided():
+    problem = {"spectrum": "1,2,4", "w": "0.6,-0.8,0"}
+    assert outcome("sum(mu*w^2) <= 41/175", problem, assume="sum(w^2) = 1").verdict == "holds"
+    assert outcome("sum(mu*w^3) + 1 >= 774/875", problem).note == "the two sides are exactly equal"
+    assert outcome("sum(mu) <= 1", {"spectrum": "powerlaw"}, assume="sum(lambda) = 1").verdict == "holds"
+
+
 def test_only_what_is_proved_is_called_certified():
     problem = Problem("powerlaw:2", "powerlaw:3", digits=15)
     assert check(problem, bound="sum(min(n*mu^2, 1/n)) <~ 1").accuracy == "certified"
@@ -238,6 +253,51 @@ def test_a_written_tree_reads_back():
     for _ in range(200):
         tree = read_side(f"sum({random_expression(rng, 3)})").tree
         assert written(read_side(written(tree)).tree) == written(tree)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(" * 900 + "n" + ")" * 900,
+        "sum(" * 300 + "mu" + ")" * 300,
+        "-" * 1900 + "n",
+        "n^" * 900 + "n",
+        "if(not " * 100 + "J" + ", 1, 0) < 1" * 100,
+        "min(" + "n," * 900 + "n)",
+        "n+" * 10**6 + "n",
+        "9^9^9^9",
+        "n^n^n^n",
+        "exp(exp(exp(exp(n))))",
+    ],
+    ids=lambda text: text[:12],
+)
+def test_huge_or_deeply_nested_text_is_refused(text):
+    try:
+        assert outcome(f"{text} <~ 1").verdict in ("fails", "undecided")
+    except BoundcalcError as error:
+        assert len(str(error)) < 400
+
+
+_TOML_VALUES = ["1", "true", "nan", "[]", "[1]", "[['a']]", "{}", "{a = 1}", "{a = []}", "''", "2020-01-01"]
+_TOML_VALUES += ["'a'", "'J'", "['J', 'a > 0']", "'head'", "'a <= 2'", "{a = 'n'}", "'a = 1'", "[" * 5000]
+
+
+def test_any_file_of_statements_is_read_or_refused_clearly(tmp_path):
+    rng, path, read = random.Random(0), tmp_path / "s.toml", 0
+    for _ in range(400):
+        table = {"id": "'mine'", "bound": "'a*ocl <~ joint'", "let": "{a = '2'}"}
+        for _ in range(rng.randrange(3)):
+            table[rng.choice([*table, "assume", "reg", "format", "x.y"])] = rng.choice(_TOML_VALUES)
+        head = rng.choice(["[[statement]]"] * 6 + ["[statement]", "", "[[statement]]\n[[statement.let]]"])
+        content = bytearray("\n".join([head, *(f"{key} = {value}" for key, value in table.items())]), "ascii")
+        if rng.random() < 0.3:
+            content[rng.randrange(len(content))] = rng.randrange(256)
+        path.write_bytes(content)
+        try:
+            read += all(statement.cases for statement in read_statements(statements=path).values())
+        except InputError as error:
+            assert "s.toml" in str(error) and len(str(error)) < 600
+    assert read > 50
 
 
 CLAIMS = """

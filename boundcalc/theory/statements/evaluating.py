@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
 from functools import partial, reduce
@@ -31,7 +32,13 @@ from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import KEPT, ZERO, Compiled, risk_formula
-from boundcalc.theory.statements.guarding import INDEX, GuardedTerms, OuterValues, may_be_negative
+from boundcalc.theory.statements.guarding import (
+    INDEX,
+    GuardedTerms,
+    OuterValues,
+    may_be_negative,
+    vanishing_bases,
+)
 from boundcalc.theory.statements.language import COMPARISONS, SETS, is_total, outside_sums, varies
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.switches import Switch
@@ -40,6 +47,7 @@ _TRUSTED_DIGITS = 10  # of a result in double precision
 _MORE_DIGITS = (20, 60)
 _INNER_DIGITS = 10  # more for a sum inside a sum
 _HIGHER_BITS = (1200, 5000, 20_000)
+_SHORT = 20  # coordinates, up to which a sum is tried in fractions
 _UNLIKE = "unlike spectra"
 _VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
 
@@ -130,6 +138,7 @@ class Evaluation:
         term = self._terms.term(tree)
         if not self.guarded:
             return term
+        self._cut_at_spikes(tree)
         subtracts = any(isinstance(part, Node) and part.op == "neg" for part in walk(tree))
         if subtracts and {"mu", "lambda"} <= names(tree):
             # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show.
@@ -139,7 +148,18 @@ class Evaluation:
             return partial(_resolved, lambda c: term(c) if c.within(_UNLIKE) else alike(c))
         return partial(_resolved, term)
 
+    def _cut_at_spikes(self, tree: Expression) -> None:
+        """Samples of a long stretch would miss exp(−(i − 10⁵)²). A set that ends there has it looked at."""
+        if any(stretch.smooth and not stretch.constant for stretch in self.layout().stretches):
+            for zero in dict.fromkeys(vanishing_bases(tree)):
+                with suppress(AccuracyError):
+                    below = self._switch(zero, ZERO).where(-1)
+                    self.sets[f"below {written(zero)}"] = below
+
     def _add_up(self, totals: Sequence[Expression], digits: int | None) -> None:
+        for tree in dict.fromkeys(totals):
+            if tree not in self._totals and (fraction := self._exact_total(tree)) is not None:
+                self._totals[tree] = fraction
         formulas = {tree: self._formulas(tree) for tree in dict.fromkeys(totals) if tree not in self._totals}
         if formulas:
             sums = self.model.evaluate([f for parts in formulas.values() for f in parts], digits, self.sets)
@@ -148,6 +168,23 @@ class Evaluation:
             with precision(working_bits(digits)):
                 for tree, parts in formulas.items():
                     self._totals[tree] = next(found) - (next(found) if len(parts) == 2 else 0)
+
+    def _exact_total(self, total: Expression) -> Fraction | None:
+        """A sum as a fraction, where that is cheap. Only so can a tie such as sum(mu) = 1 be decided."""
+        instance = self.model.instance
+        if not isinstance(total, Node):
+            return None
+        for task, name in zip(instance.tasks, ("mu", "lambda"), strict=False):
+            if total.args == (name,) and isinstance(task.total, Fraction):
+                return task.total
+        if instance.d > _SHORT:
+            return None
+        layout, found = self.layout(), ZERO
+        for index in range(1, int(instance.d) + 1):
+            if (term := self._exact_term(layout, total.args[0], index)) is None:
+                return None
+            found += term
+        return found
 
     def _formulas(self, total: Expression) -> list[Formula]:
         """One, or for terms of either sign the sums of the positive and of the negative ones."""
@@ -225,31 +262,27 @@ class Evaluation:
             difference = Node("+", (left, Node("neg", (right,))))
             *sides, term = map(self.term, (left, right, difference))
             self.guarded, self._terms = guarded, plain
-            self._switches[left, right] = Switch(
-                self.layout(), sides, term, partial(self._exact_sign, difference)
-            )
+            layout = self.layout()
+            exactly = partial(self._exact_term, layout, difference)
+            self._switches[left, right] = Switch(layout, sides, term, exactly)
         return self._switches[left, right]
 
-    def _exact_sign(self, tree: Expression, index: int) -> int | None:
-        layout = self.layout()
-        entries = {
-            name: layout.vectors[key].exact(index) for name, key in _VECTORS.items() if key in layout.vectors
-        }
-        if self.model.instance.reg.kind in ("head", "topk") and len(self.model.instance.tasks) == 2:
-            kept = self.model.kept[-1].within(index, index + 1)
-            entries["gamma"] = entries["mu"] if np.all(kept) else ZERO
+    def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Fraction | None:
+        instance = self.model.instance
 
         def leaf(part: Expression) -> Any:
-            if varies(part):
-                return {**entries, "i": Fraction(index)}[str(part)]
-            return self.constant(part)
+            if not varies(part):
+                return self.constant(part)
+            if part == "gamma" and instance.reg.kind in ("head", "topk") and len(instance.tasks) == 2:
+                return leaf("mu") if np.all(self.model.kept[-1].within(index, index + 1)) else ZERO
+            return Fraction(index) if part == "i" else layout.vectors[_VECTORS[str(part)]].exact(index)
 
         try:
             with precision(working_bits(DOUBLE_DIGITS)):
                 found = OuterValues(leaf)(tree)(None)
         except (KeyError, AccuracyError):  # it needs more than the entries
             return None
-        return (found > 0) - (found < 0) if isinstance(found, Fraction) else None
+        return found if isinstance(found, Fraction) else None
 
 
 def _resolved(term: Term, c: Coordinate) -> Scalar:

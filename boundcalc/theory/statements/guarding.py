@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -16,7 +16,7 @@ from boundcalc.numerics.reals import Irrational, ball, power
 from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.statements.compiling import AT_A_COORDINATE, ONE, ZERO, Compiled, Compiler, TermCompiler
-from boundcalc.theory.statements.language import COMPARISONS, is_condition, is_total, varies
+from boundcalc.theory.statements.language import COMPARISONS, is_condition, is_total, outside_sums, varies
 from boundcalc.theory.statements.operations import BallOperations, MajorantOperations, operations_of
 
 INDEX = "index"
@@ -45,6 +45,16 @@ def may_be_negative(tree: Expression) -> bool:
         case Node(op, arguments):
             return any(map(may_be_negative, arguments[op == "if" :]))
     return tree == "w"
+
+
+def vanishing_bases(tree: Expression) -> Iterator[Expression]:
+    """The differences and logarithms under a power or a divisor. Where one is 0, there may be a spike."""
+    for node in outside_sums(tree):
+        if isinstance(node, Node) and node.op in ("^", "inv", "exp"):
+            for part in outside_sums(node.args[0]):
+                subtracts = isinstance(part, Node) and part.op in ("+", "log") and may_be_negative(part)
+                if subtracts and varies(part) and part != tree:
+                    yield part
 
 
 def _sign_apart(tree: Expression) -> tuple[int, Expression]:
@@ -193,6 +203,9 @@ class OuterValues(Compiler):
 
 def _rational(op: str, values: list[Fraction]) -> Fraction | None:
     first, last = values[0], values[-1]
+    if op == "^" and last.denominator == 1 and (first < 0 or first == 0 < last):
+        size = _rational(op, [-first, last]) if first else first
+        return size and size * (-1 if last % 2 else 1)
     if op in ("^", "sqrt"):
         found = power(first, last if op == "^" else Fraction(1, 2)) if first > 0 else None
         return found if isinstance(found, Fraction) else None

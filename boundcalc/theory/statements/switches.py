@@ -6,6 +6,7 @@ a smooth stretch has no kink and no jump.
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -35,10 +36,10 @@ class Switch:
     """
 
     def __init__(
-        self, layout: Layout, sides: Sequence[Term], difference: Term, exact_sign: Callable[[int], int | None]
+        self, layout: Layout, sides: Sequence[Term], difference: Term, exact: Callable[[int], Fraction | None]
     ) -> None:
-        """`exact_sign` gives the sign at an index if the difference is a fraction there."""
-        self.layout, self.sides, self.difference, self.exact_sign = layout, sides, difference, exact_sign
+        """`exact` gives the difference at an index, if it is a fraction there."""
+        self.layout, self.sides, self.difference, self.exact = layout, sides, difference, exact
         self.guessed = False
         """Whether two values that could not be told apart were taken as equal."""
         self._sampled: list[tuple[Stretch, Span, int]] = []
@@ -109,8 +110,8 @@ class Switch:
             for index, x in zip(
                 open_ones, ball_entries(self.layout, [self.difference], open_ones, digits)[0], strict=True
             ):
-                is_clear = x.is_zero() or x > 0 or x < 0
-                signs[index] = int(x > 0) - int(x < 0) if is_clear else self.exact_sign(index)
+                clear = x if x.is_zero() or x > 0 or x < 0 else self.exact(index)
+                signs[index] = None if clear is None else int(clear > 0) - int(clear < 0)
         self.guessed |= None in signs.values()
         return [sign or 0 for sign in signs.values()]
 
