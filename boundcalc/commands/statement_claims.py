@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.output.numbers import written
 from boundcalc.problem.instance import resolve
+from boundcalc.problem.parsed import InFolder
 from boundcalc.problem.problem import Problem, merged, parsed
 from boundcalc.results.verdicts import ClaimVerdict, Verdict
 from boundcalc.theory.statements.reading import read_statements
@@ -67,9 +68,9 @@ def statement_claim(
     else:
         for key in overrides.keys() - {"reg"}:
             raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
-        inherited = str(options.get("reg")) in get_args(Sigma) and read().sigma == "asked"
-        reg = overrides.get("reg", options["reg"] if inherited else None)
-        arguments = {"ids": ids, "reg": reg and str(reg)}
+        shared, own = (_text(given.get("reg")) for given in (options, overrides))
+        inherited = shared in get_args(Sigma) and read().sigma == "asked"
+        arguments = {"ids": ids, "reg": own or (shared if inherited else None)}
         statement = read(reg=arguments["reg"])
         scope = f" by {by}" + f", with reg {statement.sigma}" * (statement.sigma != "asked")
 
@@ -82,6 +83,10 @@ def statement_claim(
 
     assumed = f" if {' and '.join(statement.texts[0].assume)}" if table.get("assume") else ""
     return f"{statement.summary if 'bound' in table else name}{assumed}: {expected}{scope}", run
+
+
+def _text(reg: Any) -> Any:
+    return reg.text if isinstance(reg, InFolder) else reg
 
 
 def _check(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:

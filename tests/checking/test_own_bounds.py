@@ -342,6 +342,13 @@ def test_claims_about_bounds(tmp_path):
     assert "proved" in claims[4].found
 
 
+@pytest.mark.parametrize("by", ["audit", "prove"])
+def test_a_claim_over_all_problems_takes_reg_from_itself_or_its_file(tmp_path, by):
+    claim = f"[[claim]]\nbound = 'gamma <= 2*mu'\nby = '{by}'\n"
+    (tmp_path / "c.toml").write_text(f"reg = 'head'\n{claim}{claim}reg = 'l2'")
+    assert [claim.verdict for claim in verify(tmp_path / "c.toml").claims] == ["holds", "fails"]
+
+
 @pytest.mark.parametrize(
     ("claim", "message"),
     [
