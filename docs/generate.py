@@ -1,4 +1,4 @@
-"""Rewrite the tables in statements.md and limits.md from the code. It runs the whole audit."""
+"""Rewrite the tables in statements.md and limits.md from the code. It runs every audit and proof."""
 
 import ast
 import re
@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 
-from boundcalc import audit, limits
+from boundcalc import audit, limits, prove
 from boundcalc.commands.audit import Extremes
+from boundcalc.commands.prove import Decision
 from boundcalc.theory.statements.registry import STATEMENTS
-from boundcalc.theory.statements.statement import BASIC
+from boundcalc.theory.statements.statement import BASIC, FIXED_SIGMA, Statement
 
 DOCS = Path(__file__).parent
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -29,23 +30,35 @@ def observed_range(name: str, found: Extremes) -> str:
         return "unbounded"
     if STATEMENTS[name].relation != "≲":
         return f"{found.min_ratio:.4g} to {found.max_ratio:.4g}"
-    single = found.worst_coordinate
-    return f"up to {found.max_ratio:.4g}" + (f"; {single.ratio:.3g} at one coordinate" if single else "")
+    return f"up to {found.max_ratio:.4g}"
 
 
-def statements_table(observed: Mapping[str, str]) -> str:
+def proved_range(found: Decision) -> str:
+    if found.verdict != "proved":
+        return found.verdict
+    return f"up to {found.upper:g}" if found.lower is None else f"{found.lower:g} to {found.upper:g}"
+
+
+def statements_table(observed: Mapping[str, str], proved: Mapping[str, str]) -> str:
+    def needs(statement: Statement) -> str:
+        further = (
+            hypothesis for hypothesis in statement.hypotheses if hypothesis not in (*BASIC, FIXED_SIGMA)
+        )
+        sigma = "fixed" if FIXED_SIGMA in statement.hypotheses else _SIGMAS[statement.sigma]
+        return "; ".join([sigma, *(hypothesis.text for hypothesis in further)])
+
     rows = [
         [
             name,
-            statement.summary + " (does not hold as printed)" * bool(statement.erratum),
-            _SIGMAS[statement.sigma],
-            "; ".join(hypothesis.text for hypothesis in statement.hypotheses if hypothesis not in BASIC),
+            statement.summary + " (erratum)" * bool(statement.erratum),
+            "same" if name.endswith(".corrected") else needs(statement),
             observed[name],
+            proved[name],
         ]
         for name, statement in STATEMENTS.items()
         if statement.design == "onehot"
     ]
-    return _table(["id", "statement", "Σ", "further hypotheses", "exact/formula, observed"], rows)
+    return _table(["id", "statement", "Σ; hypotheses", "observed", "proved"], rows)
 
 
 def limits_table() -> str:
@@ -66,4 +79,5 @@ def _rewrite(name: str, table: str) -> None:
 if __name__ == "__main__":
     _rewrite("limits.md", limits_table())
     ranges = {name: observed_range(name, found) for name, found in audit().statements.items()}
-    _rewrite("statements.md", statements_table(ranges))
+    proofs = {name: proved_range(found) for name, found in prove().statements.items()}
+    _rewrite("statements.md", statements_table(ranges, proofs))

@@ -82,12 +82,12 @@ def generated(name):
 
 def observed_in_the_docs():
     rows = [line.strip("| ").split(" | ") for line in generated("statements.md").splitlines()[2:]]
-    return {row[0]: row[-1] for row in rows}
+    return {row[0]: row[-2] for row in rows}
 
 
 def test_the_generated_tables_are_current():
-    """The observed ratios are left out here; tests/checking holds them against an independent search."""
+    """The ratios are left out here; tests/checking and tests/proving hold them against their own."""
     assert generated("limits.md") == GENERATE["limits_table"](), "run docs/generate.py"
-    tables = generated("statements.md"), GENERATE["statements_table"](defaultdict(lambda: "-"))
-    shown, current = ([line.rsplit(" | ", 1)[0] for line in table.splitlines()] for table in tables)
+    tables = generated("statements.md"), GENERATE["statements_table"](*[defaultdict(lambda: "-")] * 2)
+    shown, current = ([line.rsplit(" | ", 2)[0] for line in table.splitlines()] for table in tables)
     assert shown == current, "run docs/generate.py"

@@ -115,22 +115,22 @@ class Audit:
         self.plain = plain and Audit(plain, None, random)
         self.steps: int = len(self.spaces) + (self.plain.steps if self.plain else 0)
 
-    def _search(self, step_done: Callable[[], None]) -> None:
+    def _search(self, advance: Callable[[int], None]) -> None:
         aims = [*_ENDS, *self.claimed * 2, *[Aim.EXCESS] * (len(self.scope.cases) > 1)]
         for space in self.spaces:
-            search = Search(space, self.random, aims)
+            search = Search(space, self.random, aims, lambda: advance(0))
             for target, miss in search.visit_targets(12, 200).items() if self.scope.targets else ():
                 self.misses[target] = min(miss, self.misses.get(target, miss))
             self.searches.append(search.run(*self._effort(space)))
             if self.scope.is_unfamiliar and not space.approximate:
                 self.far.append(search.followed(8, 300))
-            step_done()
+            advance(1)
         if self.plain:
-            self.plain._search(step_done)
+            self.plain._search(advance)
 
-    def run(self, step_done: Callable[[], None]) -> Extremes:
-        """`step_done` is called `steps` times."""
-        self._search(step_done)
+    def run(self, advance: Callable[[int], None]) -> Extremes:
+        """`advance` is told how many more of the `steps` are done; it is told 0 as a sign of life."""
+        self._search(advance)
         found = self._verdict()
         if self.scope.needs_power_law and not self.statement.own and found.bounded:
             found = replace(found, worst_coordinate=self._worst_coordinate())
@@ -203,6 +203,8 @@ class Audit:
         top = max(found.score for found in self._best(aim))
         rounder = top - 0.02 if top > _CONVINCING + 0.02 or top < _CONVINCING else top
         witness, expected = self._witness(aim, min(enough, rounder) if growth else math.inf)
+        if growth and not witness.certified and expected > _CONVINCING + 1:  # a smaller problem may be
+            witness, expected = self._witness(aim, _CONVINCING + 1)
         reached, rough = witness.score(aim), any(space.approximate for space in self.spaces)
         moves = f"the ratio {_ENDS[aim]}"
         if self.plain and aim in self.claimed and bool(growth) != bool(self.plain._growth(aim)):

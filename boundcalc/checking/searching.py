@@ -1,6 +1,7 @@
 """A seeded search of a space of problems for the extreme ratios of a statement's sides."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -114,10 +115,18 @@ class Search:
     """An evolution of points. It keeps the best for each aim in each of the space's nested boxes."""
 
     def __init__(
-        self, space: Space, random: np.random.Generator, aims: list[Aim], target: Expression | None = None
+        self,
+        space: Space,
+        random: np.random.Generator,
+        aims: list[Aim],
+        tick: Callable[[], None] = lambda: None,
+        target: Expression | None = None,
     ) -> None:
-        """The best points for `aims` are varied further. An aim that is repeated gets more effort."""
-        self.space, self.random, self.aims, self.target = space, random, aims, target
+        """The best points for `aims` are varied further. An aim that is repeated gets more effort.
+
+        `tick` is called in every round. With a `target`, only problems that meet it somewhere count.
+        """
+        self.space, self.random, self.aims, self.tick, self.target = space, random, aims, tick, target
         self.points = np.empty((0, len(space.axes)))
         self.scores, self.boxes = np.empty((len(Aim), 0)), np.empty(0)
         self._regime_code = random.integers(2**40, size=len(space.axes))
@@ -145,7 +154,8 @@ class Search:
         with np.errstate(all="ignore"):
             for target, found in distances(self.space.repaired(self._fresh(2 * size))).items():
                 if np.mean(found == 0) < _OFTEN:
-                    points = Search(self.space, self.random, self.aims, target).run(rounds, size).points
+                    search = Search(self.space, self.random, self.aims, self.tick, target)
+                    points = search.run(rounds, size).points
                     found = np.append(found, distances(points)[target])
                     self._add(points)
                 misses[target] = float(found.min())
@@ -153,7 +163,7 @@ class Search:
 
     def followed(self, rounds: int, size: int) -> "Search":
         """A search that goes on from the best points of this one, in far wider boxes."""
-        far = Search(self.space.widened(), self.random, self.aims)
+        far = Search(self.space.widened(), self.random, self.aims, self.tick)
         with np.errstate(all="ignore"):
             points = np.unique(self._leaders(5), axis=0)
             sizes = np.maximum(self.space.radius(points), 1)[:, None]
@@ -167,6 +177,7 @@ class Search:
         return ScoredPoint(float(scores.max()), self.space, self.points[scores.argmax()])
 
     def _add(self, points: Doubles) -> None:
+        self.tick()
         points = self.space.repaired(points)
         scores, boxes = measure(self.space, points, self.target)
         for aim in (Aim.LOW, Aim.HIGH):

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -113,11 +112,13 @@ def audit(
         name: Audit(statement, allowed, np.random.default_rng([number, zlib.crc32(name.encode())]))
         for name, statement in chosen.items()
     }
-    steps, done = sum(each.steps for each in audits.values()), count(1)
+    steps, done = sum(each.steps for each in audits.values()), 0
 
-    def step_done() -> None:
+    def advance(more: int) -> None:
+        nonlocal done
+        done += more
         if progress:
-            progress(next(done), steps)
+            progress(done, steps)
 
-    found = {name: each.run(step_done) for name, each in audits.items()}
+    found = {name: each.run(advance) for name, each in audits.items()}
     return AuditResult(seed=number, statements=found, warnings=tuple(idle_options(chosen, let, constants)))

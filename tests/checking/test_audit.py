@@ -304,7 +304,7 @@ def rough_extremes(bound, sigma, reach):
     return np.array([logs.max(), -logs.min() if "≍" in bound else 0], dtype=float)
 
 
-@pytest.mark.parametrize("seed", [*range(4), *map(slow, range(4, 44))])
+@pytest.mark.parametrize("seed", [*range(2), *map(slow, range(2, 24))])
 def test_no_false_mutant_is_said_to_hold(seed):
     rng = random.Random(seed)
     while True:

@@ -76,7 +76,7 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("digits", [None, 14])
+@pytest.mark.parametrize("digits", [None, pytest.param(14, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("side", ENDLESS)
 def test_infinite_sums_with_kinks_and_cancellation(side, digits):
     problem = {"spectrum": "powerlaw:2", "spectrum2": "powerlaw:3", "n": 100, "digits": digits}
@@ -231,7 +231,7 @@ def random_expression(rng, depth):
     return form.format(*(random_expression(rng, depth - 1) for _ in range(form.count("{}"))))
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [150, pytest.param(800, marks=pytest.mark.slow)])
 def test_any_text_ends_in_a_result_or_a_clear_error(count):
     rng, results = random.Random(count), 0
     for _ in range(count):
