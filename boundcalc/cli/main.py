@@ -78,6 +78,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    if sys.platform != "win32":
+        sys.setdlopenflags(os.RTLD_LAZY)  # FLINT has thousands of functions to link, and we call few
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
+from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
 from boundcalc.numerics.reals import Real, to_float
 
-Doubles: TypeAlias = NDArray[np.float64]
+Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]  # numpy.typing is slow to import
+Integers: TypeAlias = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 
 LARGEST = 1e50
 """Inputs above this could lift an underflowed factor into view."""
@@ -70,11 +72,15 @@ class DoubleArithmetic(Arithmetic):
         if not live:
             return np.zeros_like(counts[0].p)
         mean = _added([float(count.trials) * count.p for count in live])
-        method = _added([(mean > edge).view(np.int8) for edge, _ in _SERIES_TERMS])
+        method, largest = np.zeros(len(mean), np.int8), np.fmax.reduce(mean, initial=0)
+        for edge, _ in _SERIES_TERMS:
+            if largest > edge:
+                method += (mean > edge).view(np.int8)
         for count in live:
             if count.trials * _SERIES_LARGEST_P < _SERIES_TERMS[-1][0]:
                 method[count.p > _SERIES_LARGEST_P] = _INTEGRAL
-        method[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
+        if largest > _MOMENTS_SMALLEST_MEAN:
+            method[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
 
         def by(which: int, rows: Any) -> Scalar:
             part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
@@ -160,9 +166,9 @@ def _by_polynomials(
     total: Scalar = None
     for j, last in reversed(list(enumerate(lasts))):
         top, *others = _coefficients(trials, shift, power, last, j)
-        part = np.full_like(either, top)
+        part: Scalar = top
         for coefficient in others:
-            part *= either
+            part *= either  # in place from the second time on
             part += coefficient
         total = part if total is None else part + total * both
     return total
@@ -171,7 +177,9 @@ def _by_polynomials(
 @lru_cache(maxsize=256)
 def _coefficients(trials: float, shift: float, power: int, last: int, j: int) -> list[float]:
     """Of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from the highest k down."""
-    shares = np.cumprod(np.r_[1, 1 - np.arange(last + j) / trials]).tolist()  # n!/((n − m)! n^m)
+    shares = list(
+        accumulate((1 - m / trials for m in range(last + j)), mul, initial=1.0)
+    )  # n!/((n − m)! n^m)
     return [
         shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power if j + k else 0
         for k in range(last, -1, -1)

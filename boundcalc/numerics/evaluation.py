@@ -1,7 +1,8 @@
 """Evaluate terms at points of a layout, in each arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -39,26 +40,43 @@ class DoubleTerms:
 
     def __call__(self, batches: Sequence[Points]) -> list[Doubles]:
         results = [np.empty((len(self.terms), len(points.offsets))) for points in batches]
-        groups, arithmetic = defaultdict(list), type(self).new_arithmetic()
+        arithmetic = type(self).new_arithmetic()
         with np.errstate(all="ignore"):
-            for points, result in zip(batches, results, strict=True):
-                values, misses = self._inputs(points)
-                for marks, rows in by_marks(points):
-                    inputs = [{name: x[rows] for name, x in part.items()} for part in (values, misses)]
-                    groups[marks].append((result, rows, inputs))
-            for marks, members in groups.items():
-                values, misses = (_joined([inputs[part] for _, _, inputs in members]) for part in (0, 1))
-                view = self.layout.view(Sample(arithmetic, self._wrap(values), misses, marks))
-                lengths = [len(next(iter(inputs[0].values()))) for _, _, inputs in members]
-                for row, term in enumerate(self.terms):
-                    found, first = self._unwrap(term(view)), 0
-                    for (result, rows, _), length in zip(members, lengths, strict=True):
-                        result[row, rows] = found[first : first + length] if np.ndim(found) else found
-                        first += length
+            for batch, term, rows, found in self._parts(batches, arithmetic):
+                results[batch][term, rows] = found
         if isinstance(arithmetic, DoubleArithmetic) and arithmetic.cancelled:
             for points, result in zip(batches, results, strict=True):
                 self.mend(points, result)
         return results
+
+    def summed(self, batches: Sequence[Points]) -> list[Doubles]:
+        """The same with each batch added up into one column, which spares a copy of every term."""
+        results, arithmetic = np.zeros((len(batches), len(self.terms), 1)), DoubleArithmetic()
+        for batch, term, _, found in self._parts(batches, arithmetic):
+            results[batch, term] += found.sum()
+            if arithmetic.cancelled:
+                return self(batches)
+        return list(results)
+
+    def _parts(
+        self, batches: Sequence[Points], arithmetic: Arithmetic
+    ) -> Iterator[tuple[int, int, Any, Doubles]]:
+        """(batch, term, rows, values). The points of all batches that are in the same sets go together."""
+        groups = defaultdict(list)
+        for batch, points in enumerate(batches):
+            values, misses = self._inputs(points)
+            for marks, rows in by_marks(points):
+                inputs = [{name: x[rows] for name, x in part.items()} for part in (values, misses)]
+                groups[marks].append((batch, rows, inputs))
+        for marks, members in groups.items():
+            values, misses = (_joined([inputs[part] for _, _, inputs in members]) for part in (0, 1))
+            view = self.layout.view(Sample(arithmetic, self._wrap(values), misses, marks))
+            ends = [0, *accumulate(len(next(iter(inputs[0].values()))) for _, _, inputs in members)]
+            for place, term in enumerate(self.terms):
+                found = self._unwrap(term(view))
+                found = found if np.ndim(found) else np.full(ends[-1], found, dtype=float)
+                for (batch, rows, _), (first, after) in zip(members, pairwise(ends), strict=True):
+                    yield batch, place, rows, found[first:after]
 
     def mend(self, points: Points, found: Doubles) -> None:
         """Work out again, in balls, the points at which a term is not finite."""

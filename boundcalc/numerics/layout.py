@@ -7,16 +7,16 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boundcalc.numerics.arithmetic import Sample, Scalar
+from boundcalc.numerics.doubles import Integers
 from boundcalc.numerics.sources import Source
 from boundcalc.numerics.vectors import Mask, Selection, Size, Vector, common_ranges
 
 Term: TypeAlias = Callable[[Any], Scalar]
 """A non-negative function of one coordinate, as the layout's view presents it."""
 
-Indices: TypeAlias = Sequence[int] | NDArray[np.int64]
+Indices: TypeAlias = Sequence[int] | Integers
 
 CHUNK = 1 << 15
 """Points evaluated at once: large enough to hide the interpreter, small enough for the cache."""

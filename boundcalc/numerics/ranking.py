@@ -6,9 +6,9 @@ from functools import cmp_to_key
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
+from boundcalc.numerics.doubles import Integers
 from boundcalc.numerics.reals import Real, compare
 from boundcalc.numerics.sources import Moved, Permuted
 from boundcalc.numerics.thresholds import ROUNDING, leading, listed, nonzero_rows
@@ -21,7 +21,7 @@ class Run(NamedTuple):
     """Entries of one piece in descending order, by their distance from its start."""
 
     piece: Piece
-    rows: range | NDArray[np.intp]
+    rows: range | Integers
 
     @property
     def length(self) -> int:
@@ -83,7 +83,7 @@ def _descending(piece: Piece, count: int) -> Run:
     return Run(piece, range(count))
 
 
-def _largest_rows(piece: Piece, count: int) -> NDArray[np.intp]:
+def _largest_rows(piece: Piece, count: int) -> Integers:
     """The rows of the `count` largest entries: sorted in doubles, and exactly among near ties."""
     keys = piece.order_keys()
     values = listed(piece) if keys is None else keys

@@ -12,14 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from flint import arb, ctx
-from numpy.typing import NDArray
 
 from boundcalc.numerics import reals
-from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError, lift
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, accurately, compare, lazily, precision, to_float
 
-Balls: TypeAlias = NDArray[np.object_]
+Balls: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
 
 _LOST_BITS = 16  # an entry that loses more than these to rounding is worked out again
 _INDEX_BITS = 5000  # guard bits for the farthest index that a sum visits
@@ -326,7 +325,7 @@ class Permuted(Source):
 
     source: Source
     start: int
-    rows: NDArray[np.intp]
+    rows: Integers
 
     @property
     def provable(self) -> bool:

@@ -80,7 +80,7 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
         evaluate = DoubleTerms(layout, terms)
         listed, smooth = _divided(layout, None)
         with np.errstate(all="ignore"):
-            found = np.zeros(len(terms)) + _listed_sum(evaluate, _whole(listed))
+            found = np.zeros(len(terms)) + _listed_sum(evaluate.summed, _whole(listed))
             found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), None)(smooth, found)
     except OutOfRange:
         found = np.zeros(len(terms))

@@ -7,7 +7,7 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError
-from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sources import Added
 from boundcalc.numerics.vectors import Mask, Piece, Selection, Size, Span, Vector
@@ -70,7 +70,7 @@ def _monotone_span(piece: Piece, level: Real, least_sign: int) -> Span:
     return Span(start, start + leading(lambda j: holds(start + j), stop - start))
 
 
-def _signs(piece: Piece, level: Real) -> np.typing.NDArray[np.int8]:
+def _signs(piece: Piece, level: Real) -> Integers:
     """The sign of entry − level for each row: in doubles, and exactly where those are within ROUNDING."""
     rounded, target = listed(piece), to_float(level)
     signs = (rounded > target * (1 + ROUNDING)).view(np.int8) - (rounded < target * (1 - ROUNDING))
@@ -78,9 +78,7 @@ def _signs(piece: Piece, level: Real) -> np.typing.NDArray[np.int8]:
     return signs
 
 
-def _settle(
-    piece: Piece, signs: np.typing.NDArray[np.int8], rows: np.typing.NDArray[np.intp], level: Real | int
-) -> None:
+def _settle(piece: Piece, signs: Integers, rows: Integers, level: Real | int) -> None:
     """Compare the given rows exactly, each distinct value once where that can be told."""
     keys = piece.order_keys()
     _, firsts, back = np.unique(rows if keys is None else keys[rows], return_index=True, return_inverse=True)

@@ -6,19 +6,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.reals import Real
 from boundcalc.numerics.sources import ZERO, Added, Scaled, Source
 
 Size: TypeAlias = int | float
 """A whole number, or math.inf."""
 
-Mask: TypeAlias = NDArray[np.bool_]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 
 
 class Piece(NamedTuple):
@@ -122,12 +121,12 @@ class Selection:
         return cls(tuple(tidy))
 
     @classmethod
-    def at(cls, indices: NDArray[np.int64]) -> "Selection":
+    def at(cls, indices: Integers) -> "Selection":
         mask = np.zeros(indices.max(initial=0), dtype=bool)
         mask[indices - 1] = True
         return cls.of([Span(1, len(mask) + 1, mask)])
 
-    def first(self, last: int) -> NDArray[np.int64]:
+    def first(self, last: int) -> Integers:
         """The members up to index `last`."""
         parts = [np.empty(0, dtype=np.int64)]
         for start, stop, mask in self.spans:

@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.digits import digits_reached
-from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.entries import ball_entries, entries, sample_indices
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.reals import compare, precision
@@ -61,7 +60,7 @@ def best_everywhere(model: Model, horizon: int) -> Model:
     return model.under(Regulariser("best", diagonal=diagonal), improvable(model))
 
 
-def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, NDArray[np.int64]]:
+def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
     """The best Σ, and the coordinates with the `wanted` largest gains, the earlier one first on a tie.
 
     Coordinates are listed up to a horizon, which grows until no gain sampled beyond it would be chosen.
@@ -105,8 +104,8 @@ def _too_close() -> AccuracyError:
 
 
 def _sharpened(
-    layout: Layout, ranked: NDArray[np.int64], kept: Doubles, free: Doubles, count: int, digits: int | None
-) -> NDArray[np.int64]:
+    layout: Layout, ranked: Integers, kept: Doubles, free: Doubles, count: int, digits: int | None
+) -> Integers:
     """Rank again, in balls, those of the first `count` places that doubles leave in doubt."""
     with np.errstate(all="ignore"):
         gains, errors = free - kept, _ROUNDING * free + 1e-290
