@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from flint import arb
 
-from boundcalc.asymptotics.derivation import Derivation
+from boundcalc.asymptotics.derivation import RateDerivation
 from boundcalc.asymptotics.fitting import Agreement, agreement, fit, log_ratios
 from boundcalc.asymptotics.leading import Decay, Leading
 from boundcalc.asymptotics.orders import Divergent, N, Underivable
@@ -90,7 +90,7 @@ class Derived:
 
 
 def derive(question: Question) -> Derived:
-    derivation, conditions, verdict = Derivation(question.parsed), {}, None
+    derivation, conditions, verdict = RateDerivation(question.parsed), {}, None
     with np.errstate(all="ignore"):
         try:
             rate = derivation.quantity(question.quantity)

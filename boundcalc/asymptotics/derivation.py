@@ -14,9 +14,9 @@ from boundcalc.asymptotics.expressions import LeadingValues, index_parts, is_pla
 from boundcalc.asymptotics.growing import GrowingVector, SeriesNumbers, stop_after
 from boundcalc.asymptotics.leading import Leading, leading
 from boundcalc.asymptotics.orders import ONE, SLOWEST, N, Underivable
-from boundcalc.asymptotics.profiles import FIRST, Piece, Profile
+from boundcalc.asymptotics.profiles import FIRST, GrowingPiece, Profile
 from boundcalc.asymptotics.series import Series
-from boundcalc.asymptotics.summation import Stretch, Threshold
+from boundcalc.asymptotics.summation import GrowingStretch, Threshold
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in
 from boundcalc.problem.specs import Formula
@@ -34,7 +34,7 @@ ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 _HEADS = (coordinate.J, coordinate.K)
 
 
-class Derivation:
+class RateDerivation:
     """A value is a Leading, or 0. Every method raises Underivable where it does not strictly apply."""
 
     def __init__(self, parsed: Parsed) -> None:
@@ -154,17 +154,17 @@ class Derivation:
             if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
                 if LATER_SIGNAL in entries and not entries[SIGNAL].equals(entries[LATER_SIGNAL]):
                     marks |= {SHIFTED} if marks & (spectra.keys() - {spectrum_name(0)}) else set()
-                total += Stretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
+                total += GrowingStretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
         return total
 
     def _level(self, value: Series) -> Profile:
-        return [Piece(FIRST, stop_after(self.problem.d), Entry(value))]
+        return [GrowingPiece(FIRST, stop_after(self.problem.d), Entry(value))]
 
     def _top(self, task: int, size: Series) -> Profile:
         """1 on the `size` largest entries of the sum of the spectra before `task`."""
         earlier = [each.spectrum for each in self.problem.tasks[:task]]
         ranked = profiles.largest([x.unscaled() if task == 1 else x.pieces for x in earlier], size)
-        return [Piece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
+        return [GrowingPiece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
 
 
 def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:

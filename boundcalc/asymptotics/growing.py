@@ -31,7 +31,7 @@ class GrowingVector:
 
 
 def stop_after(d: Any) -> Series | None:
-    """The end of the indices 1, …, d, as a Piece has it."""
+    """The end of the indices 1, …, d, as a GrowingPiece has it."""
     return d + 1 if isinstance(d, Series) else None
 
 

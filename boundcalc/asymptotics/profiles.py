@@ -15,7 +15,7 @@ from boundcalc.asymptotics.entries import Blend, Entry, blend, separated
 from boundcalc.asymptotics.expansions import SAMPLES, count, expand
 from boundcalc.asymptotics.orders import INDEX, LOG_INDEX, SLOWEST, Divergent, Underivable, sign
 from boundcalc.asymptotics.series import Series
-from boundcalc.asymptotics.summation import Stretch
+from boundcalc.asymptotics.summation import GrowingStretch
 from boundcalc.numerics.reals import floor
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
 from boundcalc.problem.syntax import Expression, names
@@ -27,7 +27,7 @@ _LITTLE = Series(error=SLOWEST**-1)
 """Stands for a relative error that is only known to tend to 0."""
 
 
-class Piece(NamedTuple):
+class GrowingPiece(NamedTuple):
     """The entries start ≤ i < stop; a stop of None is infinite."""
 
     start: Series
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
     entry: Entry
 
 
-Profile: TypeAlias = Sequence[Piece]
+Profile: TypeAlias = Sequence[GrowingPiece]
 """Pieces that do not overlap. Entries outside them are 0."""
 
 
@@ -51,7 +51,7 @@ def listed(spec: Spec) -> Profile | None:
     """The profile of a spec that has a length of its own."""
     if isinstance(spec, Family) and spec.name == "uniform":
         size = count(spec.parameter)
-        return [Piece(FIRST, size + 1, Entry(size**-1))]
+        return [GrowingPiece(FIRST, size + 1, Entry(size**-1))]
     if isinstance(spec, Data):
         _require_short(len(spec.column.doubles))
         runs = [(Series.of(Fraction(x)), FIRST) for x in spec.column.exact or spec.column.doubles.tolist()]
@@ -67,7 +67,7 @@ def listed(spec: Spec) -> Profile | None:
         if (present := times.after(Series())) < 0:
             raise Divergent("a repeat count is negative at large n")
         if present:
-            pieces.append(Piece(start, start := start + times, Entry(value)))
+            pieces.append(GrowingPiece(start, start := start + times, Entry(value)))
     return pieces
 
 
@@ -82,9 +82,9 @@ def profile(spec: Spec, stop: Series | None) -> Profile:
     if pieces is None:
         assert isinstance(spec, Family | Formula)
         pieces = _of_formula(spec.formula() if isinstance(spec, Family) else spec.expression, stop)
-    inside = [Piece(FIRST, stop, Entry(FIRST))]
+    inside = [GrowingPiece(FIRST, stop, Entry(FIRST))]
     return [
-        Piece(*cell[:2], cell.entries[0])
+        GrowingPiece(*cell[:2], cell.entries[0])
         for cell in cells([pieces, inside])
         if cell.entries[1] is not NOTHING
     ]
@@ -99,19 +99,23 @@ def _of_formula(expression: Expression, stop: Series | None) -> Profile:
             return _one_by_one(
                 [expand(expression, {"i": Series.of(i + 1), "n": SAMPLES}) for i in range(int(size))]
             )
-        return [Piece(FIRST, None, Entry(expand(in_n), blend(in_i, size)))]
+        return [GrowingPiece(FIRST, None, Entry(expand(in_n), blend(in_i, size)))]
     if not names(in_i):
-        return [Piece(FIRST, stop, Entry(expand(expression)))]
+        return [GrowingPiece(FIRST, stop, Entry(expand(expression)))]
     entries = curve(in_i, size)
     entry, (start, _) = Entry(expand(in_n), entries), entries.regular
     _require_short(start - 1)
     early = _one_by_one([entry.at(Series.of(i)) for i in range(1, start)])
-    return early if entry.multiple.is_zero or start > size else [*early, Piece(Series.of(start), None, entry)]
+    return (
+        early
+        if entry.multiple.is_zero or start > size
+        else [*early, GrowingPiece(Series.of(start), None, entry)]
+    )
 
 
 def _one_by_one(values: Sequence[Series]) -> Profile:
     ends = [Series.of(i + 1) for i in range(len(values) + 1)]
-    return [Piece(*place, Entry(value)) for place, value in zip(pairwise(ends), values, strict=True)]
+    return [GrowingPiece(*place, Entry(value)) for place, value in zip(pairwise(ends), values, strict=True)]
 
 
 def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
@@ -137,10 +141,10 @@ def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
 def scaled(pieces: Profile, factor: Series) -> Profile:
     """The first entry is set apart and worked out, as it may be exactly 1."""
     result = []
-    for start, stop, (found, first) in cells([pieces, [Piece(FIRST, FIRST + 1, Entry(FIRST))]]):
+    for start, stop, (found, first) in cells([pieces, [GrowingPiece(FIRST, FIRST + 1, Entry(FIRST))]]):
         if found is not NOTHING:
             found = found if first is NOTHING or found.mirror else Entry(found.at(start))
-            result.append(Piece(start, stop, found._replace(factor=found.factor * factor)))
+            result.append(GrowingPiece(start, stop, found._replace(factor=found.factor * factor)))
     return result
 
 
@@ -151,14 +155,16 @@ def mass(pieces: Profile) -> Series:
     )
 
 
-def _weight(piece: Piece) -> Series:
+def _weight(piece: GrowingPiece) -> Series:
     """Σ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term."""
     start, stop, found = piece
     if stop is not None and found.curve is None:
         return stop - start
     if isinstance(found.curve, Blend):
         entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
-        stretch = Stretch(start, stop, entries, frozenset(), {}, Setting(2, SAMPLES, SAMPLES, FIRST, "none"))
+        stretch = GrowingStretch(
+            start, stop, entries, frozenset(), {}, Setting(2, SAMPLES, SAMPLES, FIRST, "none")
+        )
         total = stretch.sum(lambda c: c.mu)
         if total.faded or total.decay or math.isnan(total.factor):
             raise Underivable("the sum of a spectrum has no known constant")
@@ -235,7 +241,7 @@ def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
 def reversed_top(pieces: Profile, wanted: Series) -> Profile:
     """With the order of the largest entries reversed."""
     merged = cells([_reversed(largest([pieces], wanted)), pieces])
-    return [Piece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in merged]
+    return [GrowingPiece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in merged]
 
 
 def _reversed(ranked: Sequence[Cell]) -> Profile:
@@ -243,7 +249,7 @@ def _reversed(ranked: Sequence[Cell]) -> Profile:
         start, stop, (found,) = ranked[0]
         assert stop is not None
         if (stop - limits.DERIVED_ENTRIES).sign > 0:
-            return [Piece(start, stop, found._replace(mirror=start + stop - 1))]
+            return [GrowingPiece(start, stop, found._replace(mirror=start + stop - 1))]
     runs = [
         (run.start, run.stop - run.start, run.entries[0])
         for cell in ranked
@@ -257,5 +263,5 @@ def _reversed(ranked: Sequence[Cell]) -> Profile:
             places.appendleft((start + length, room - length, found))
         elif excess:
             values.appendleft((start, length - room, found))
-        patches.append(Piece(start, start + (length if excess > 0 else room), found))
+        patches.append(GrowingPiece(start, start + (length if excess > 0 else room), found))
     return patches

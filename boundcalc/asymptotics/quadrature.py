@@ -20,7 +20,7 @@ _MOST_PANELS = 1000
 _AGREEMENT = 1e-8
 
 
-class Rule:
+class Quadrature:
     """Nodes x with low ≤ x < high. An end at 0 or ∞ is reached by extrapolation."""
 
     def __init__(

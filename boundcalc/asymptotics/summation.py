@@ -19,7 +19,7 @@ from boundcalc.asymptotics.leading import UNKNOWN, Leading, as_leading, leading
 from boundcalc.asymptotics.limiting import LimitingArithmetic, trend
 from boundcalc.asymptotics.orders import SLOWEST, Order, Underivable, sign
 from boundcalc.asymptotics.places import Crossing, Scale, Zone
-from boundcalc.asymptotics.quadrature import Rule
+from boundcalc.asymptotics.quadrature import Quadrature
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.arithmetic import Sample
 from boundcalc.numerics.doubles import Doubles
@@ -40,7 +40,7 @@ class Threshold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class GrowingStretch:
     start: Series
     stop: Series | None
     entries: Mapping[str, Entry]
@@ -51,7 +51,7 @@ class Stretch:
     def sum(self, term: Term) -> Any:
         return sum(half._sum(term) for half in self._halves())
 
-    def _halves(self) -> Iterator["Stretch"]:
+    def _halves(self) -> Iterator["GrowingStretch"]:
         """Reversed entries are steep near their mirror, so that half is summed from its far end."""
         mirrors = [entry.mirror for entry in self.entries.values() if entry.mirror]
         if not mirrors or self.stop is None:
@@ -187,7 +187,7 @@ class Stretch:
             if not isinstance(v, bool)
         ]
         steepness = max(1.0, *(abs(to_float(shape.exponents[1])) for shape in self._shapes))
-        rule = Rule((low, high), scale.position.factor, steepness, scale.fixed, levels)
+        rule = Quadrature((low, high), scale.position.factor, steepness, scale.fixed, levels)
         shares = list(self._by_membership(term, scale, rule.x))
         top = sum(share.without_factor() for _, share in shares)
         if not top or top.faded:

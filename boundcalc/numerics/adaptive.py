@@ -41,13 +41,13 @@ class FarPanel(NamedTuple):
         return (self.start + self.stop) / 2
 
 
-class Tail(NamedTuple):
+class FarTail(NamedTuple):
     """Everything beyond v = start, extrapolated as a power of i or of log i."""
 
     start: float
 
 
-Cell: TypeAlias = Listed | Panel | FarPanel | Tail
+Cell: TypeAlias = Listed | Panel | FarPanel | FarTail
 Evaluate: TypeAlias = Callable[[Sequence[Points]], Sequence[Any]]
 
 
@@ -91,7 +91,7 @@ class AdaptiveSum:
             size = abs(rest + sum(estimate.value for estimate in estimates))
             allowed = size * self.tolerance + (0 if self.in_balls else 1e-125)
             estimates = [
-                self._tail_estimate(stretch, part, allowed) if isinstance(part, Tail) else estimate
+                self._tail_estimate(stretch, part, allowed) if isinstance(part, FarTail) else estimate
                 for (stretch, part, _), estimate in zip(parts, estimates, strict=True)
             ]
             changes = {}
@@ -120,7 +120,7 @@ class AdaptiveSum:
         cells: list[Cell] = [Listed(start, first)] if first > start else []
         cuts = growing_cuts(first, stop) if first < stop else []
         cells += [self._panel(a, b, self.first_order) for a, b in pairwise(cuts)]
-        return [*cells, Listed(stop, stop + 1) if finite else Tail(0.0)]
+        return [*cells, Listed(stop, stop + 1) if finite else FarTail(0.0)]
 
     def _panel(self, start: int, stop: int, order: int) -> Cell:
         return (
@@ -129,11 +129,13 @@ class AdaptiveSum:
 
     def _refined(self, cell: Cell, estimate: Estimate, steep: bool) -> list[Cell]:
         """The cell at twice the order, or its two halves if it is `steep` or at the top order."""
-        if isinstance(cell, Tail):
+        if isinstance(cell, FarTail):
             if not self.in_balls:
                 raise OutOfRange
             stop = cell.start * 1.25 + 0.75
-            return [cell] if stop > _FARTHEST else [FarPanel(cell.start, stop, self.first_order), Tail(stop)]
+            return (
+                [cell] if stop > _FARTHEST else [FarPanel(cell.start, stop, self.first_order), FarTail(stop)]
+            )
         assert not isinstance(cell, Listed)
         steep = steep or (self.in_balls and self._exceeds(estimate.error * 10, abs(estimate.value)))
         if cell.order < self.top_order and not steep:
@@ -146,7 +148,7 @@ class AdaptiveSum:
     def _estimates(self, parts: Sequence[tuple[Stretch, Cell | End]]) -> list[Estimate]:
         keys = [(stretch, type(part), part) for stretch, part in parts]
         for key, (stretch, part) in zip(keys, parts, strict=True):
-            if isinstance(part, Tail) and key not in self.known:
+            if isinstance(part, FarTail) and key not in self.known:
                 self.known[key] = self._extrapolated(stretch, part, self.evaluate, NEAR_PROBES)
         jobs = {key: self._job(key[0], key[2]) for key in keys if key not in self.known}
         values = self.evaluate([points for points, _ in jobs.values()])
@@ -165,7 +167,7 @@ class AdaptiveSum:
             return part.points(stretch, self.stencil), lambda values: _split(
                 part.corrections(values, weights)
             )
-        assert not isinstance(part, Tail)
+        assert not isinstance(part, FarTail)
         nodes, weights = clenshaw_curtis(part.order, self.in_balls)
         if isinstance(part, Panel):
             points, slope = part.points(stretch, nodes)
@@ -202,7 +204,7 @@ class AdaptiveSum:
         return Estimate(value, error, bool(np.any(inner & (error * 10 > abs(value)))))
 
     def _extrapolated(
-        self, stretch: Stretch, tail: Tail, evaluate: Evaluate, probes: Sequence[float]
+        self, stretch: Stretch, tail: FarTail, evaluate: Evaluate, probes: Sequence[float]
     ) -> Estimate:
         in_doubles = evaluate is self.evaluate and not self.in_balls
         with precision(ctx.prec if self.in_balls else 2 * DOUBLE_BITS):
@@ -216,9 +218,9 @@ class AdaptiveSum:
             ).T
         return Estimate(value, error) if self.in_balls else Estimate(value.astype(float), error.astype(float))
 
-    def _tail_estimate(self, stretch: Stretch, tail: Tail, allowed: Any) -> Estimate:
+    def _tail_estimate(self, stretch: Stretch, tail: FarTail, allowed: Any) -> Estimate:
         """A tail that matters is probed much farther out, where only balls reach."""
-        key = (stretch, Tail, tail)
+        key = (stretch, FarTail, tail)
         if key not in self.probed and self._exceeds(abs(self.known[key].value), allowed):
             self.probed.add(key)
             self.known[key] = self._extrapolated(stretch, tail, self.evaluate_in_balls, ALL_PROBES)

@@ -177,9 +177,8 @@ def _by_polynomials(
 @lru_cache(maxsize=256)
 def _coefficients(trials: float, shift: float, power: int, last: int, j: int) -> list[float]:
     """Of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from the highest k down."""
-    shares = list(
-        accumulate((1 - m / trials for m in range(last + j)), mul, initial=1.0)
-    )  # n!/((n − m)! n^m)
+    # n!/((n − m)!·n^m) for m = 0, 1, …
+    shares = list(accumulate((1 - m / trials for m in range(last + j)), mul, initial=1.0))
     return [
         shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power if j + k else 0
         for k in range(last, -1, -1)

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.problem.parsed import uses_alpha
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+else:
+    ArrayLike = np.ndarray  # numpy.typing is slow to import
 
 NumberLike: TypeAlias = str | int | float | Fraction | Decimal | np.integer[Any] | np.floating[Any]
 SpecLike: TypeAlias = (

@@ -106,6 +106,7 @@ def test_a_bias_far_below_a_double_keeps_its_exponent():
         assert close(risk(Problem(spectrum, d=1000, n="1e12")).methods.joint.exact.bias, expected)
 
 
+@pytest.mark.slow
 def test_a_narrow_peak_inside_a_long_stretch_is_found():
     mu = [MP.mpf(i) ** -2 / MP.zeta(2) for i in range(11_000, 19_000)]
     expected = MP.fsum(2 * p * (1 - p) ** (2 * 10**12) / MP.mpf(2) ** i for i, p in enumerate(mu, 11_000))
@@ -162,6 +163,7 @@ def test_a_knee_far_out_in_a_slow_tail():
     assert close(methods.grcl.bound.bias - methods.ocl.bound.bias, expected, 1e-10)
 
 
+@pytest.mark.slow
 def test_a_short_rise_in_a_falling_formula_is_noticed():
     index, formula = np.arange(1.0, 150_001), "i^-2*(1+0.1/(1+(1e4/i)^1000))"
     entries = index**-2 * (1 + 0.1 * expit(1000 * np.log(index / 1e4)))
