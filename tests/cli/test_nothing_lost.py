@@ -179,7 +179,7 @@ def test_an_option_given_twice_keeps_the_last_and_is_named(cli):
         ("sweep --over k=0,1", "--k 2"),
         ("sweep --over sigma2=1,2", "--sigma2 3"),
         ("rate", "--replay 3"),
-        ("formula exact", "--project 1"),
+        ("formula joint", "--project 1"),
         ("plan", "--save-rule topk"),
         ("check --only lemma12", "--constants 1/3,3"),
         ("check --only corollary3", "--gamma 2"),
