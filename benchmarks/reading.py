@@ -33,9 +33,9 @@ def _bare_loop(path: Path) -> object:
 
 
 def _seconds(read: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     read(path)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def _time_ratio(path: Path) -> float:

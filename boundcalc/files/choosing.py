@@ -12,20 +12,7 @@ from boundcalc.files.cleaning import finish
 from boundcalc.files.column import Column, Draft
 from boundcalc.files.messages import SAVE_PLAINLY, quoted
 from boundcalc.files.numerals import is_missing, is_number, parse
-from boundcalc.files.table import (
-    INDEX_NAME,
-    TOTAL_NAME,
-    VALUE_NAME,
-    CellTable,
-    count_starts,
-    is_numeric,
-    is_whole,
-    sample,
-)
-
-_WRAPPED_NUMBER = (
-    r".*[(\[{]\s*[-+]?\.?\d.*|\D*\d*\.\d+(?:e[-+]?\d+)?(?:[^\d.].*)?|[$€£~≈<>]\d.*|\d+(?:\?| \D+)"
-)
+from boundcalc.files.table import INDEX_NAME, LABEL_NAME, TOTAL_NAME, VALUE_NAME, CellTable, count_starts
 
 
 def choose(table: CellTable, labels: str | None, *, signed: bool) -> Column:
@@ -45,29 +32,28 @@ def choose(table: CellTable, labels: str | None, *, signed: bool) -> Column:
     if label == value is not None:
         raise table.refusal("one column is asked for as both the values and --labels", "Name two.")
     others = [column for column in filled if column not in (value, label)][:200]
-    numeric = [column for column in others if is_numeric(columns[column])]
+    numeric = [column for column in others if table.is_numeric(column)]
     textual = [column for column in others if column not in numeric]
     if value is None:
         # With no column of numbers, parsing the last one says what is wrong.
         value = _value_column(table, numeric, textual, label) if numeric else textual.pop()
     names = _labels(table, textual) if label is None else [columns[label]]
     beside = [column for column in filled if column != value][:200]
-    if not names and 0 in beside and is_whole(columns[0]) and not table.runs(0):
+    if not names and 0 in beside and table.is_whole(0) and not table.runs(0):
         table.notes.append(f"{file.origin} is read without labels; if column 1 holds them, add --labels 1.")
     draft = _draft(table, value, names)
     values, row_labels = draft.doubles.copy(), draft.labels
     draft = _without_total(draft, row_labels or columns[(beside or [value])[0]])
     found = finish(draft, signed=signed, literal=False)
-    if not row_labels or 2 * len(found.doubles) <= len(values):
+    if not row_labels or 3 * len(found.doubles) <= 2 * len(values):
         _refuse_stacks(table, values, row_labels, beside, may_sum=label is not None)
     return found
 
 
 def _draft(table: CellTable, value: int, labels: list[list[str]]) -> Draft:
+    origin = table.file.origin
     column = f", column {value + 1}" if len(table.columns) > 1 and not table.settled else ""
-    draft = parse(
-        table.columns[value], table.file.origin, lambda at: table.place(at) + column, table.separator
-    )
+    draft = parse(table.columns[value], origin, lambda row: table.place(row) + column, table.separator)
     return replace(draft, labels=labels[0] if labels else None, notes=table.notes + draft.notes)
 
 
@@ -75,7 +61,7 @@ def _turned(table: CellTable) -> CellTable | None:
     """One row of numbers is a list, labelled by the header above it if there is one."""
     used = range(table.is_called(0, INDEX_NAME), max(table.filled()[-1] + 1, len(table.names or [])))
     cells = [table.columns[column][0] for column in used]
-    if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in sample(cells)):
+    if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:200]):
         return None
     if len(cells) == 2 and not is_number(cells[0]):
         return None  # A label such as "nan", with its count.
@@ -91,9 +77,11 @@ def _value_column(table: CellTable, numeric: list[int], textual: list[int], labe
         _refuse_row_numbers(table, numeric[0], textual)
         return numeric[0]
     left = [c for c in numeric if not _is_index(table, c, bool(textual) or label is not None)] or numeric[1:]
-    # Without a header, 1,5 above 2,25 may also be a list with decimal commas.
+    # Without a header, 1,5 above 2,25 may also be a list with decimal commas, unless the counts fall.
     is_bare = table.separator == "," and table.lines and not table.names and len(table.columns) == 2
     may_be_decimals = is_bare and "".join(table.columns[0] + table.columns[1]).isdecimal()
+    if may_be_decimals and len(counts := [float(cell or 0) for cell in table.columns[left[0]]]) > 2:
+        may_be_decimals = counts != sorted(counts, reverse=True) or counts[0] == counts[-1]
     if len(left) > 1 or may_be_decimals:
         choices = " or ".join(table.file.choosing(column + 1) for column in left[:3])
         raise table.refusal(
@@ -115,25 +103,22 @@ def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
         stands_out = (len(cells) > 3 or table.has_decimals()) and not table.is_called(column, VALUE_NAME)
         return is_named or column == table.filled()[0] or stands_out
     # Beside labels an index may have been sorted or filtered; alone, such numbers may be the labels.
-    return is_named and has_labels and is_whole(cells)
+    return is_named and has_labels and table.is_whole(column)
 
 
 def _refuse_row_numbers(table: CellTable, value: int, textual: list[int]) -> None:
     """The only column of numbers is not the values if it numbers the rows, or if other cells wrap numbers."""
     if table.is_called(value, VALUE_NAME):
         return
-    cells, counts = table.columns[value], table.runs(value)
-    way_out = f"{SAVE_PLAINLY} If the text is labels, put the name count above the values."
+    counts = table.runs(value)
+    way_out = f"{SAVE_PLAINLY} If the text is labels, give the values the header count."
     for column in textual:
-        seen = [cell.strip() for cell in sample(table.columns[column])]
-        wraps = all(re.fullmatch(_WRAPPED_NUMBER, cell) or is_missing(cell) for cell in seen)
-        follows = column > value and bool(re.search(r"\d", "".join(seen)))
+        seen, wraps = table.sample(column), table.wraps_numbers(column)
+        is_data = table.is_called(column, VALUE_NAME) or (column > value and re.search(r"\d", "".join(seen)))
         # Labels such as (0, 5] before their counts are common, and so are remarks after labelled values.
-        if (counts and (wraps or follows or table.is_called(column, VALUE_NAME))) or (
-            wraps and textual[0] > value
-        ):
+        if (counts and (wraps or is_data)) or (wraps and textual[0] > value):
             raise table.refusal(f"{quoted(seen[0])} is not a bare number", way_out)
-    if table.is_called(value, INDEX_NAME) and (counts or (value == 0 and textual and is_whole(cells))):
+    if table.is_called(value, INDEX_NAME) and (counts or (value == 0 and textual and table.is_whole(0))):
         raise table.refusal("only the row numbers are numbers", way_out)
 
 
@@ -144,7 +129,8 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
         return [list(map(" ".join, zip(*columns, strict=True)))]
     if table.names and len(table.columns[0]) > 1:
         # A named column with one text throughout, such as a unit, labels nothing.
-        columns = [cells for cells in columns if any(cell != cells[0] for cell in cells)]
+        is_word = any(table.is_called(column, LABEL_NAME) for column in textual[:1])
+        columns = [cells for cells in columns if any(cell != cells[0] for cell in cells)] or columns[:is_word]
     if len(columns) > 1:
         most = max(len(set(cells)) for cells in columns)
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]
@@ -169,14 +155,13 @@ def _refuse_stacks(
         way_out += " To sum the rows of each label instead, name their column with --labels."
         if len({*labels}) == 1:
             raise table.refusal(f"every row has the same text {quoted(labels[0])}", "Remove that column.")
-        if (values != np.floor(values)).any():
+        if 2 * len({*labels}) <= len(labels) and (values != np.floor(values)).any():
             raise table.refusal(f"labels such as {quoted(labels[0])} repeat, {stacked}", way_out)
     rises = np.flatnonzero(values[1:] > values[:-1]) + 1
     for cells in (table.columns[column] for column in beside):
-        if 1 < (groups := len({*cells})) <= len(cells) // 2:
+        if len({*cells[:2]}) == 1 < (groups := len({*cells})) <= len(cells) // 2:
             changes = [row for row in range(1, len(cells)) if cells[row] != cells[row - 1]]
-            is_apart = np.array_equal(changes, rises) or (labels and cells is not labels)
-            if len(changes) < groups and is_apart:
+            if len(changes) < groups and (np.array_equal(changes, rises) or (labels and cells is not labels)):
                 raise table.refusal(f"a second group of rows starts, {stacked}", way_out, changes[0])
 
 

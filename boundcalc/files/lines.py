@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from boundcalc.errors import InputError
 from boundcalc.files.messages import quoted
-from boundcalc.files.numerals import SPREADSHEET_ERROR, is_number
+from boundcalc.files.numerals import ERROR_CELL, is_number
 from boundcalc.files.source import DataFile
 
 BLANKS, WHOLE_LINE = " ", "\n"
 """The separators that stand for any run of blanks, and for none."""
-MARK = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%@]+|//+)")
+MARK = re.compile(rf"[ \t]*(?!{ERROR_CELL})(?:[#%@]+|//+)")
 _REMARK = re.compile(r'(?<=[\d.%])[ \t]++#[ \t][^"]*+$')
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t])|((?:[^ \t]++)(?:(?<=\d) %(?![^ \t]))?)')
+_STRONGER = {BLANKS: r"\S[,;:] +\S|\S +\| ", ",": r"^[^,]+[;|\t]\W?\d+,\d+$"}
+"""Lines in which blanks or commas do not separate the cells, since another mark does."""
 _LABEL_OF_SEVERAL_LINES = r'(?<![^\n,;\t])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?=[\n,;\t])'
 
 
@@ -81,15 +83,17 @@ def find_separator(text: str, file: DataFile) -> str:
         is_one = not file.column and not has_header and _are_single(numbers, best)
         is_rare = sum(best in number for number in numbers) < 1 + (len(numbers) > rows)
         return WHOLE_LINE if is_one or is_rare else best
-    return _comma_or_blanks(lines, file) if best == "," and fits[","] == fits[BLANKS] else best
+    if best == "," and fits[","] in (fits[BLANKS], fits[":"]):
+        return _comma_or_blanks(lines, file)
+    return best
 
 
 def _fit(lines: list[str], separator: str) -> tuple[int, bool, int]:
     """How many lines it cuts into rows with a number, whether a header fits, and how many have one width."""
     rows = [split(line, separator) for line in lines]
     data = [at for at, row in enumerate(rows) if len(row) > 1 and has_number(row)]
-    if separator == BLANKS:
-        data = [at for at in data if not re.search(r"\S[,;:] +\S|\S +\| ", lines[at])]
+    if stronger := _STRONGER.get(separator):
+        data = [at for at in data if not re.search(stronger, lines[at])]
     if data[:1] == [0] and len(rows) > 2 and not has_number(rows[1]):
         del data[0]  # A title such as "Trees, 2021" has no say.
     if not data:
@@ -110,7 +114,7 @@ def _are_single(numbers: list[str], mark: str) -> bool:
 def _comma_or_blanks(lines: list[str], file: DataFile) -> str:
     """Decide lines such as "route 66,400", which make rows either way."""
     rows = [row for line in lines if has_number(row := split(line, BLANKS))]
-    if all(is_number(cell) for row in rows for cell in row):
+    if rows and all(is_number(cell) for row in rows for cell in row):
         return BLANKS
     has_comma = any("," in cell and is_number(cell) for row in rows for cell in row)
     if has_comma and len({tuple(row[:-1]) for row in rows}) == len(rows):

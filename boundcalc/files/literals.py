@@ -101,7 +101,7 @@ def _as_table(tree: Any, file: DataFile) -> CellTable:
             is_alone = len(parts) == 1 and not any(is_number(_cell(value)) for _, value in tree)
             if (key := file.column or (next(iter(parts)) if is_alone else "")) not in parts:
                 raise InputError(
-                    f"{file.name} has several values under {listed([quoted(name) for name in parts])}. "
+                    f"{file.name} has lists or dictionaries under {listed(list(map(quoted, parts)))}. "
                     f"Name the one with the values: {file.choosing('NAME')}.{suggestion(key, parts)}"
                 )
             return _as_table(parts[key], DataFile(file.path, file.origin, None))

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError
-from boundcalc.files import numerals
 from boundcalc.files.column import Draft, Exact, as_fraction
 from boundcalc.files.messages import counted, quoted
+from boundcalc.files.numerals import is_missing, is_number, parse, parse_array
 from boundcalc.files.reading import as_array, load
 from boundcalc.files.source import locate
-from boundcalc.files.table import INDEX_NAME, TOTAL_NAME, CellTable, is_numeric, is_whole
+from boundcalc.files.table import ID_NAME, INDEX_NAME, TOTAL_NAME, VALUE_NAME, CellTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,7 @@ def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -
         written: list[Exact] = list(map(Fraction, content.T.flat)) if rational else []
         return Matrix(origin, _from_array(content, origin), names, written=written)
     if content.settled or content.file.column is not None:
-        raise InputError(
-            f"{origin} is one set of values, not a matrix. Give a whole table, or a list of rows."
-        )
+        raise InputError(f"{origin} is one set of values. Give a whole table, or a list of rows.")
     used = _data_columns(content)
     values, written = _from_table(content, used)
     rounding = _rounding(written).reshape(values.shape).T if written and len(values) == len(used) else 0.0
@@ -85,20 +83,14 @@ def read_targets(
     >>> read_targets(["cat", "dog", "cat"], rows=3).values.tolist()
     ['cat', 'dog', 'cat']
     """
-    # A list is taken as objects, since NumPy would turn a NaN or a number among names into a name.
-    content, origin = _content(
-        np.array(given, object) if isinstance(given, list | tuple) else given, base, origin
-    )
+    if isinstance(given, list | tuple):
+        given = np.array(given, object)  # NumPy would turn a NaN or a number among names into a name.
+    content, origin = _content(given, base, origin)
     if isinstance(content, CellTable):
         values = _targets_in(content, rows)
-    elif (
-        content.shape[1:] in ((), (1,))
-        and content.dtype.kind in "OU"
-        and any(isinstance(x, str) for x in content.flat)
-    ):
-        values = _classes(
-            ["" if x is None else str(x) for x in content.flat], lambda at: f"{origin}, row {at + 1:,}"
-        )
+    elif content.shape[1:] in ((), (1,)) and any(isinstance(x, str) for x in content.flat):
+        cells = ["" if x is None else str(x) for x in content.flat]
+        values = _classes(cells, lambda row: f"{origin}, row {row + 1:,}")
     else:
         values = _from_array(content[:, None] if content.ndim == 1 else content, origin)
     if rows is not None and len(values) != rows:
@@ -126,16 +118,14 @@ def _from_array(values: NDArray[Any], origin: str) -> NDArray[np.float64]:
     width, flat = values.shape[1], values.reshape(-1)
     if values.dtype.kind == "O":  # A DataFrame of mixed types holds its truth values as objects.
         flat = np.fromiter((int(x) if isinstance(x, bool | np.bool_) else x for x in flat), object)
-    draft = numerals.parse_array(
-        flat, origin, lambda at: f"{origin}, row {at // width + 1:,}, column {at % width + 1}"
-    )
+    draft = parse_array(flat, origin, lambda at: f"{origin}, row {at // width + 1}, column {at % width + 1}")
     return _real(draft).reshape(values.shape)
 
 
 def _from_table(table: CellTable, used: list[int]) -> tuple[NDArray[np.float64], list[Exact]]:
     """These columns as a matrix, and their numerals unless all are whole numbers."""
     height = len(table.columns[0])
-    draft = numerals.parse(
+    draft = parse(
         [cell for column in used for cell in table.columns[column]],
         table.file.origin,
         lambda at: f"{table.place(at % height)}, column {used[at // height] + 1}",
@@ -159,9 +149,7 @@ def _data_columns(table: CellTable) -> list[int]:
             used.sort(key=lambda column: row_names.index(table.name(column)))
         if table.name(column) or not table.names:
             where = f"{table.place(0)}: column {table.title(column)}"
-            table.notes.append(
-                f"{where} is left out as row names or numbers; if it is data, save it as .npy."
-            )
+            table.notes.append(f"{where} is left out as the rows' names; if it is data, save it as .npy.")
     return used
 
 
@@ -171,13 +159,16 @@ def _names_rows(table: CellTable, column: int, *, is_first: bool) -> bool:
         return is_named and table.runs(column) == 1
     if is_first and is_named and not table.name(column):
         return True
-    if len(set(cells)) < len(cells) or any(map(numerals.is_missing, cells)):
+    if len(set(cells)) < len(cells) or any(map(is_missing, cells)):
         return False
-    if not is_numeric(cells) or (is_named and is_whole(cells)):
+    if not table.is_numeric(column):
+        return not table.wraps_numbers(column)
+    if table.is_called(column, ID_NAME) and table.is_whole(column):
         return True
     # Two counting numbers may be chance, and so may three in a bare table of whole numbers.
     is_long = len(cells) > (2 if table.names or table.has_decimals() else 3)
-    return is_long and table.runs(column) == 1 and bool(table.names or table.lines)
+    may_count = is_named or (is_long and bool(table.lines) and not table.is_called(column, VALUE_NAME))
+    return may_count and table.runs(column) == 1
 
 
 def _rounding(written: list[Exact]) -> NDArray[np.float64]:
@@ -203,12 +194,12 @@ def _classes(cells: list[str], place: Callable[[int], str]) -> NDArray[Any]:
 def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:
     file, first = table.file, [cells[0].strip() for cells in table.columns]
     gaps = [line + 1 for line, later in pairwise(table.lines[: len(table.columns[0])]) if later > line + 1]
-    is_checked = len(table.columns[0]) == rows and (table.names or is_numeric(table.columns[0]))
+    is_checked = len(table.columns[0]) == rows and (table.names or table.is_numeric(0))
     if gaps and len(first) == 1 and not is_checked:
         raise InputError(f"{file.name}, line {gaps[0]:,} is empty. Fill in the target, or remove the line.")
     if table.lines and not table.names and len(table.columns[0]) > 1:
         # A first row is a header if it is asked for, or is one too many and is new words or pandas' 0, 1….
-        is_new = all(cells.count(cells[0]) == 1 and not is_numeric(cells) for cells in table.columns)
+        is_new = not any(map(is_number, first)) and all(c.count(c[0]) == 1 for c in table.columns)
         if is_new and rows is None and file.column not in first:
             way_out = f"If it is a header, write {file.choosing(first[-1])}; if not, put a header above it."
             raise table.refusal(f"{quoted(first[-1])} may be a header or a class", way_out)
@@ -217,7 +208,7 @@ def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:
             table.notes.append(f"{table.place(0)} is read as a header.")
             table = replace(table, names=first, columns=[c[1:] for c in table.columns], lines=table.lines[1:])
     used = _data_columns(table) if file.column is None else [table.find(file.column)]
-    if all(is_numeric(table.columns[column]) for column in used):
+    if all(map(table.is_numeric, used)):
         return _from_table(table, used)[0]
     if len(used) > 1 and (table.separator != " " or table.names):
         raise table.refusal("there is text among several columns", f"Name one: {file.choosing('COLUMN')}.")

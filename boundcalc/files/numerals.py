@@ -28,10 +28,8 @@ _WITH_POINT, _WITH_COMMA = (
 _FRACTION = r"(?a)([+-]?\d+) ?/ ?(0*[1-9]\d*)"
 _UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _COMPLEX = rf"(?a)\(?([+-]?{_UNSIGNED})?? *+(?:([+-]|\+-|^|(?<=\()) ?({_UNSIGNED}))(?:[ij]|im)\)?"
-SPREADSHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL)!)"
-_MISSING = (
-    rf"(?i)[+-]?(?:nan|inf|infinity|∞)|n/?a|n\.a\.|<na>|null|none|missing|[-–—?.…]*|{SPREADSHEET_ERROR}"
-)
+ERROR_CELL = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL)!)"
+_MISSING = rf"(?i)[+-]?(?:nan|inf(?:inity)?|∞)|n/?a|n\.a\.|<na>|null|none|missing|[-–—?.…]*|{ERROR_CELL}"
 _WIDE_FORMS = "[\uff01-\uff5e\u00a0\u2009\u202f\u3000]"
 
 

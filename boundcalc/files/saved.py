@@ -3,16 +3,15 @@
 import csv
 import io
 import re
+from itertools import zip_longest
 
 from boundcalc.errors import InputError
 from boundcalc.files.source import DataFile
 from boundcalc.files.table import CellTable
 
-# A spreadsheet that saves the file again may quote this line or change its separator.
-_SIGNATURE = r'(?im)^"?# boundcalc regulariser[,;\t" ]+format (\w*)'
-_HEADER = (
-    r'(?i)(?<![^\r\n])[" ]*(?:gamma|label[" ]*([,;\t])[" ]*gamma|gamma[" ]*([,;\t])[" ]*label)\W*?[\r\n]'
-)
+# A spreadsheet that saves the file again may quote these lines or change their separator.
+_SIGNATURE = r'(?im)^"?# boundcalc regulariser[,;\t" ]+format ([\w.]*)'
+_HEADER = r'(?i)(?<![^\r\n])(?!"?#)[^\r\n]*\bgamma\b[^\r\n]*'
 
 
 def read_saved(text: str, file: DataFile) -> CellTable | None:
@@ -21,20 +20,20 @@ def read_saved(text: str, file: DataFile) -> CellTable | None:
         return None
     if signature[1] != "1":
         raise InputError(f'{file.name} is a saved regulariser in format "{signature[1]}". Upgrade boundcalc.')
-    damaged = InputError(f"{file.name} is not a header gamma or label,gamma above such rows. Save Σ again.")
+    damaged = InputError(f"{file.name} is not rows below the header gamma or label,gamma. Save Σ again.")
     if not (header := re.search(_HEADER, text)):
         raise damaged
-    separator, width = (
-        header[1] or header[2] or ("," if "," in header[0] else ";"),
-        1 + bool(header.lastindex),
-    )
+    separator = next((mark for mark in ";\t" if mark in header[0]), ",")
+    body = io.StringIO(text[header.start() :].rstrip("\r\n`"), newline="")
     try:
-        reader = csv.reader(io.StringIO(text[header.end() :], newline=""), delimiter=separator, strict=True)
-        rows = [row for row in reader if "".join(row).strip()]
-    except csv.Error:
+        reader = csv.reader(body, delimiter=separator, strict=True)
+        first, *rows = (row for row in reader if "".join(row).strip())
+        names = [name.strip().lower() for name in first]
+        used = [names.index(name) for name in (["label", "gamma"] if any(names[1:]) else ["gamma"])]
+        # An apostrophe keeps a spreadsheet from running a label as a formula.
+        columns = [[row[column].removeprefix("'") for row in rows] for column in used]
+    except (csv.Error, LookupError, ValueError):
         raise damaged from None
-    if any(len(row) < width or any(row[width:]) for row in rows):
+    if any(cell for row in rows for name, cell in zip_longest(names, row) if not name):
         raise damaged
-    # An apostrophe keeps a spreadsheet from running a label as a formula.
-    columns = [[row[at].removeprefix("'") for row in rows] for at in range(width)][:: -1 if header[2] else 1]
-    return CellTable(file, ["label", "gamma"][-width:], columns, separator=separator, settled=True)
+    return CellTable(file, [names[column] for column in used], columns, separator=separator, settled=True)

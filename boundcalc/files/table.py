@@ -11,13 +11,16 @@ from boundcalc.files.messages import listed, quoted, suggestion
 from boundcalc.files.numerals import is_missing, is_number
 from boundcalc.files.source import DataFile, position
 
-INDEX_NAME = re.compile(r"(?i)|unnamed: \d+|index|idx|id|i|rank|row|no\.?|nr\.?|#|factor|component|mode|pc")
+ID_NAME = re.compile(r"(?i)|unnamed: \d+|index|idx|id")
+INDEX_NAME = re.compile(ID_NAME.pattern + r"|i|rank|row|no\.?|nr\.?|#|factor|component|mode|pc|sample")
 LABEL_NAME = re.compile(r"(?i)word|label|name|category|token|term|class|key|item")
 VALUE_NAME = re.compile(
     r"(?i)(?:count|freq|frequency|frequencies|n|p|prob|probability|value|weight|share|percent|eig|eigenvalue"
     r"|spectrum|mu|lambda|gamma|w|x)s?"
 )
 TOTAL_NAME = re.compile(r"(?i)(?:grand )?(?:totals?|sum|all|overall|gesamt|summe):?")
+_WRAPPED = r".*[(\[{]\s*[-+]?\.?\d.*|\D*\d*\.\d+(?:e[-+]?\d+)?(?:[^\d.].*)?|[$€£~≈<>]\d.*|\d+(?:\?| \D+)"
+"""A number inside something else: tensor(6), λ=0.5, $12, 90 kg."""
 
 
 @dataclass
@@ -74,22 +77,27 @@ class CellTable:
         cells = self.columns[column]
         return 0 if cells == [other[0] for other in self.columns[column:]] else len(count_starts(cells))
 
+    def sample(self, column: int) -> list[str]:
+        cells = self.columns[column]
+        return [cell.strip() for cell in cells[:: len(cells) // 200 + 1]]
+
+    def is_numeric(self, column: int) -> bool:
+        return mostly_numbers(self.sample(column))
+
+    def is_whole(self, column: int) -> bool:
+        return all(map(str.isdecimal, self.sample(column)))
+
+    def wraps_numbers(self, column: int) -> bool:
+        return all(re.fullmatch(_WRAPPED, cell) or is_missing(cell) for cell in self.sample(column))
+
     def has_decimals(self) -> bool:
-        return any("." in cell for cells in self.columns for cell in sample(cells))
+        return any("." in cell for column in range(len(self.columns)) for cell in self.sample(column))
 
 
-def sample(cells: list[str]) -> list[str]:
-    return cells[:: len(cells) // 200 + 1]
-
-
-def is_numeric(cells: list[str]) -> bool:
+def mostly_numbers(cells: list[str]) -> bool:
     """Whether at least half of the cells that are not missing hold numbers."""
-    numbers = sum(map(is_number, seen := sample(cells)))
-    return numbers > 0 and 2 * numbers >= len(seen) - sum(map(is_missing, seen))
-
-
-def is_whole(cells: list[str]) -> bool:
-    return all(cell.strip().isdecimal() for cell in cells)
+    numbers = sum(map(is_number, cells))
+    return numbers > 0 and 2 * numbers >= len(cells) - sum(map(is_missing, cells))
 
 
 def count_starts(cells: list[str]) -> list[int]:

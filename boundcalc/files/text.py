@@ -11,7 +11,7 @@ from boundcalc.files.literals import read_literal
 from boundcalc.files.messages import NOT_DATA, SAVE_PLAINLY, counted, quoted
 from boundcalc.files.numerals import is_missing, is_number, not_a_number
 from boundcalc.files.source import DataFile
-from boundcalc.files.table import INDEX_NAME, LABEL_NAME, VALUE_NAME, CellTable, count_starts, is_numeric
+from boundcalc.files.table import INDEX_NAME, LABEL_NAME, VALUE_NAME, CellTable, count_starts, mostly_numbers
 
 _FOOTER = r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+"
 _RULE = r"[| \t]*+:?(?:[-=]{3}|-+:|(?<=:)-)[-=+:| \t]*+"
@@ -51,14 +51,24 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_missing(cell) or bool(_SPOILT_NUMBER.match(cell))
 
 
+def _stands_out(row: Row, below: Row) -> bool:
+    """Whether a first row may be a heading such as "census 2018", "Table 1" or pandas' 0."""
+    is_apart = below.line > row.line + 1 or row.cells[0][:1].isupper() > below.cells[0][:1].isupper()
+    return is_apart or row.cells in (["0"], ["0", "1"]) or any(map(_YEAR.fullmatch, row.cells[:3]))
+
+
 class _TextReader:
     def __init__(self, text: str, file: DataFile, separator: str) -> None:
         """Take the table's shape from its first rows: the width, and the columns that hold numbers."""
         self.text, self.file, self.separator = text, file, separator
         self.notes: list[str] = []
-        enough = max(4, text.count("\n", 0, 1 << 16))
-        self.head = list(islice(rows_of(text, separator, file.name), min(enough, 1000)))
-        plain = [row for row in self.head if not MARK.match(row.text)][:100]
+        self.head: list[Row] = []
+        plain: list[Row] = []
+        for row in islice(rows_of(text, separator, file.name), 10_000):
+            self.head.append(row)
+            plain += [] if MARK.match(row.text) else [row]
+            if len(plain) > 3 and len(plain) * max(100, len(row.cells)) > 10_000:
+                break
         self.is_plot = len(plain) > 1 and all(is_number(row.cells[0]) for row in plain)
         self.rows = [r for r in self.head if not self.is_comment(r) and not re.fullmatch(_RULE, r.text)][:100]
         if not self.rows:
@@ -66,21 +76,19 @@ class _TextReader:
         data = [row.cells for row in self.rows if has_number(row.cells)] or [self.rows[-1].cells]
         if separator == BLANKS and len(set(map(len, data))) > 1:
             data = list(map(_joined, data))
-        # Counted from the end, so that a tie goes against a title.
+        # The first line may be a title, so it loses a tie, and has no say in which columns are numbers.
         self.width = Counter(map(len, reversed(data))).most_common(1)[0][0]
-        data = [cells for cells in data if len(cells) == self.width]
+        data = [cells for cells in data[1:] if len(cells) == self.width] or data
         self.is_padded = not data[-1][-1].strip()
-        self.numeric = [at for at in range(min(self.width, 50)) if is_numeric([cells[at] for cells in data])]
+        self.numeric = [at for at in range(min(self.width, 50)) if mostly_numbers([row[at] for row in data])]
 
     def table(self) -> CellTable:
         start = self.start_of_data()
         above, first = self.rows[:start], self.rows[start]
         names = (self.take_header(above, first) if above else None) or self.commented_header(first)
-        is_apart = len(self.rows) > 1 and self.rows[1].line > first.line + 1
-        is_doubtful = first.cells in (["0"], ["0", "1"]) or _YEAR.fullmatch(first.cells[-1]) or is_apart
         if above:
             self.note(above[0], f"starts a title of {counted(len(above), 'line')}, which is left out")
-        elif not names and is_doubtful and (0 not in self.numeric or first.cells[0] == "0"):
+        elif not names and len(self.rows) > 1 and _stands_out(first, self.rows[1]):
             self.note(first, "is read as data; remove it if it is a title or pandas' header")
         body = self.text.split("\n", first.line - 1)[-1].rstrip("\n")
         lines: Sequence[int] = range(first.line, len(self.text) + 1)
@@ -118,6 +126,10 @@ class _TextReader:
         cells = self.fitted(row.cells)
         return [cells[at].strip() for at in self.numeric] if len(cells) == self.width else []
 
+    def counts_from(self, first: Row) -> bool:
+        """Whether the first column counts the rows, from this one on."""
+        return count_starts([row.cells[0] for row in self.rows if row.line >= first.line]) == [0]
+
     def is_name(self, cell: str) -> bool:
         """Whether it is a usual name for values, or the column that is asked for."""
         is_asked = cell == self.file.column and not (cell.isdecimal() and len(cell) < 3)
@@ -132,10 +144,12 @@ class _TextReader:
         if (at := next(named, None)) is not None:
             # What stands above it may be details such as "rows,3", but not a table of its own.
             details = [row.cells for row in rows[start:at] if has_number(row.cells)]
-            is_apart = len(details) < 2 or rows[at].line > rows[at - 1].line + 1
+            is_typo = start <= at and not self.file.column and max(map(len, self.values(rows[at]))) < 2
+            is_apart = rows[at].line > rows[at - 1].line + 1 or (len(details) < 2 and not is_typo)
             if is_apart and not any(all(map(is_number, cells)) for cells in details):
                 return at + 1
-        has_header = start > 0 and len(rows[start - 1].cells) == self.width and all(rows[start - 1].cells[1:])
+        upper = rows[start - 1].cells if start else []
+        has_header = len(upper) == self.width and all(upper[1:]) and not has_number(upper)
         return start + (not has_header and self.is_numbered_header(rows[start], rows[start + 1 :]))
 
     def is_title(self, row: Row, below: list[Row]) -> bool:
@@ -143,17 +157,19 @@ class _TextReader:
         words = re.findall(r"\b[^\W\d]+\b:?", " ".join(cell for cell in row.cells if not is_number(cell)))
         kinds = "".join("n" if _is_value(cell) else "w" for cell in row.cells[:50] if cell.strip())
         has_header, is_dated = not has_number(below[0].cells), bool(_YEAR.fullmatch(row.cells[-1]))
-        if not words or not (has_header or is_dated or not re.search("nn|^n.*n|^nw$", kinds)):
+        is_spoilt_row = re.search("nn|^n.*n|^nw$", kinds)  # Prose has a word between its numbers.
+        if not words or (is_spoilt_row and not has_header and not is_dated):
             return False
         if self.separator == BLANKS and words[-1].endswith(":") and not below[0].cells[0].endswith(":"):
             return True
-        if (values := self.values(row)) and all(map(is_number, values)):
-            is_sentence = (has_header and " " in row.text) or len(row.cells) > max(
-                len(r.cells) for r in below
-            )
-            return is_dated and (is_sentence or any(len(word) > 3 and self.is_name(word) for word in words))
-        is_apart = (has_header or below[0].line > row.line + 1) and (not values or kinds[0] == "w")
-        return is_dated or is_apart or (self.separator == BLANKS and len(words) > kinds.count("n"))
+        values = self.values(row) if len(row.cells) >= self.width else []
+        if values and all(map(is_number, values)):
+            is_longest = len(row.cells) > max(len(other.cells) for other in below)
+            is_named = any(len(word) > 3 and self.is_name(word) for word in words)
+            return is_dated and (is_longest or is_named or (has_header and " " in row.text))
+        is_apart = has_header or below[0].line > row.line + 1 or self.counts_from(below[0])
+        is_prose = self.separator == BLANKS and len(words) > kinds.count("n")
+        return is_dated or is_prose or (is_apart and (not values or kinds[0] == "w"))
 
     def is_numbered_header(self, row: Row, below: list[Row]) -> bool:
         """Whether a first row with numbers is a header: pandas' 0, 1, 2…, or years after a name or none."""
@@ -161,7 +177,7 @@ class _TextReader:
         if not names or not below:
             return False
         counting = list(map(str, range(len(cells))))
-        if cells == counting and count_starts([other.cells[0] for other in (row, *below)]) != [0]:
+        if cells == counting and not self.counts_from(row):
             return len(cells) > 2 or not all(cell.strip().isdecimal() for r in below for cell in r.cells)
         are_years = all(map(_YEAR.fullmatch, names))
         if are_years and len(names) == 1 and LABEL_NAME.fullmatch(corner):
@@ -173,45 +189,52 @@ class _TextReader:
             return 0 in self.numeric
         return bool(not corner or LABEL_NAME.fullmatch(corner)) and (are_years or names == counting[:-1])
 
+    def names_in(self, row: Row, first: Row) -> list[str] | None:
+        """The line as a header above the first row of data; None if it is a title."""
+        is_blanks = self.separator == BLANKS
+        names = [cell.strip() for cell in (row.cells if is_blanks else self.fitted(row.cells))]
+        has_row_names = self.counts_from(first) if 0 in self.numeric else len(self.numeric) > 1
+        if len(names) == self.width - 1 and has_row_names and (self.separator != "," or self.width > 2):
+            return ["", *names]  # R and pandas may print nothing above the names of the rows.
+        if is_blanks and len(names) > self.width > 1 and _is_value(names[-1]) and not has_number(names):
+            return [" ".join(names[:-1]), names[-1]]  # A row with a bad value, as the caller will see.
+        is_padded = self.width > 1 and not any(names[1:]) and " " in names[0] and first.line > row.line + 1
+        is_dated = is_blanks and self.width == 2 and _YEAR.fullmatch(names[-1]) and not self.file.column
+        return names if len(names) == self.width and not is_padded and not is_dated else None
+
     def take_header(self, above: list[Row], first: Row) -> list[str] | None:
         """Remove the header from the lines above the data. A first row with a bad value is refused."""
         is_units = all(map(_UNIT.fullmatch, above[-1].cells))
         if is_units and len(above) > 1 and len(above[-2].cells) == self.width > 1:
             del above[-1]
-        row, is_blanks = above[-1], self.separator == BLANKS
-        names = [cell.strip() for cell in (row.cells if is_blanks else self.fitted(row.cells))]
-        has_row_names = first.cells[0] in ("0", "1") if 0 in self.numeric else len(self.numeric) > 1
-        if len(names) == self.width - 1 and has_row_names and (self.separator != "," or self.width > 2):
-            names.insert(0, "")  # R and pandas may print nothing above the names of the rows.
-        elif is_blanks and len(names) > self.width > 1 and _is_value(names[-1]) and not has_number(names):
-            names = [" ".join(names[:-1]), names[-1]]
-        is_padded_title = self.width > 1 and not any(names[1:]) and " " in names[0]
-        if len(names) != self.width or (is_padded_title and first.line > row.line + 1):
+        if not (names := self.names_in(above[-1], first)):
             return None
-        is_corner = self.width > 1 and names[0] in ("", "#") and (len(self.numeric) > 1 or has_row_names)
-        cells = [names[at] for at in self.numeric if at or not is_corner]
+        row = above.pop()
+        is_index = len(self.numeric) > 1 or (self.width > 1 and first.cells[0] in ("0", "1"))
+        cells = [names[at] for at in self.numeric if at or not (is_index and names[0] in ("", "#"))]
         if cells and not any(is_number(cell) or self.is_name(cell) for cell in cells):
             if all(map(is_missing, cells)):
                 raise not_a_number(cells[0], self.place(row))
-            if len(cells) == 1 and self.is_bad_value(names, names.index(cells[0]), above):
+            if len(cells) == 1 and self.is_bad_value(row, names, names.index(cells[0]), above):
                 way_out = f" If it is a column's name, write {self.file.choosing(cells[0])}."
                 raise InputError(str(not_a_number(cells[0], self.place(row))) + way_out)
         if all(names) and (has_number(names) or not any(map(self.is_name, cells))):
             self.note(row, "is read as a header")
-        del above[-1]
         return names
 
-    def is_bad_value(self, names: list[str], at: int, above: list[Row]) -> bool:
+    def is_bad_value(self, row: Row, names: list[str], at: int, above: list[Row]) -> bool:
         """Whether the word above the numbers stands below the real header, or is a spoilt number."""
-        upper, row = above[max(0, len(above) - 2)], above[-1]
-        over = upper.cells[at].strip() if upper is not row and len(upper.cells) == self.width else ""
-        if self.width > 1 and (over.lower() == "values" or len({*upper.cells} - {""}) < self.width):
-            over = ""  # The upper row of a header names groups of columns.
-        if VALUE_NAME.fullmatch(over) or any(map(LABEL_NAME.fullmatch, names[:at] + names[at + 1 :])):
-            return bool(VALUE_NAME.fullmatch(over))
-        is_title = re.search(r"\d{4}|\w \w+ \w", upper.text) or (", " in upper.text) > (", " in row.text)
-        is_below = over and not is_title and self.separator not in " \n" and upper.line + 1 == row.line
-        return bool(is_below or _SPOILT_NUMBER.match(names[at]))
+        names_labels = any(map(LABEL_NAME.fullmatch, names[:at] + names[at + 1 :]))
+        if above and len((upper := above[-1]).cells) == self.width:
+            over = upper.cells[at].strip()
+            is_group = self.width > 1 and (
+                over.lower() == "values" or len({*upper.cells} - {""}) < self.width
+            )
+            prose = re.search(r"\d{4}|\w \w+ \w", upper.text) or (", " in upper.text and ", " not in row.text)
+            is_title = prose or self.separator in " \n" or upper.line + 1 < row.line
+            if not is_group and (VALUE_NAME.fullmatch(over) or not (is_title or names_labels)):
+                return True
+        return not names_labels and bool(_SPOILT_NUMBER.match(names[at]))
 
     def commented_header(self, first: Row) -> list[str] | None:
         """The header that numpy.savetxt writes as the last comment."""
@@ -227,7 +250,7 @@ class _TextReader:
             if row.line < first.line:
                 continue
             if self.is_comment(row):
-                if len(row.cells) == self.width > 1 and re.search(r"\d", row.cells[-1]):
+                if len(row.cells) == self.width > 1 and row.cells[-1] and _is_value(row.cells[-1]):
                     doubts.setdefault("is left out as a comment; a label that starts so needs quotes", row)
                 continue
             if len(fitted := self.fitted(row.cells)) != self.width:

@@ -40,10 +40,13 @@ def values(column):
         ('# tool\n@ title "Modes"\n@TYPE xy\n@version 5\n 1 9.5\n 2 4.25\n 3 0.75\n&\n', ""),
         ("9.5 + 0.0im\n4.25 - 0.0im\n0.75 + 0.0im\n", ""),
         ("tensor([9.5000, 4.2500, 0.7500], dtype=torch.float64)", ""),
+        ("Run 3\n1 9.5\n2 4.25\n3 0.75\n", ""),
+        ("axis,eig\n1,9.5\n2,4.25\n3,0.75\nTotal,14.5\n", ":eig"),
         ("Eigenvalues: [9.5, 4.25, 0.75]", ""),
         ('{"step": 1, "v": 9.5}\n{"step": 2, "v": 4.25}\n{"step": 3, "v": 0.75}\n', ""),
         ('{"epochs": 9, "options": {"lr": 1}, "eig": [9.5, 4.25, 0.75]}', ":eig"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_spectra(read, content, column):
     assert values(read(content, column)) == SPECTRUM
@@ -87,6 +90,20 @@ def test_counts(read, content, column):
         ("net,k,eig\na,1,9.5\na,2,4.25\nb,1,3\nb,2,1\n", ":eig", "line 4.*stacked"),
         ("net,eig\na,9.5\na,4.25\nb,3\nb,1\n", ":eig", "stacked"),
         ("depth,eig\n4,9.5\n4,4.25\n8,7\n8,1\n", ":eig", "line 4.*stacked"),
+        (
+            "year,tree,n\n2016,oak,9\n2016,elm,5\n2016,ash,4\n2018,oak,8\n2018,elm,3\n2018,yew,3\n",
+            ":n",
+            "stacked",
+        ),
+        ("counts 2021\n1 tensor(9)\n2 tensor(4)\n", "", "not a bare number"),
+        ("oak 70 17 x\nelm 25\nash 8\n", "", "line 1"),
+        ("9.5 17 x\n4.25\n0.75\n", "", "line 1"),
+        ("red fir tensor(70)\nelm 25\nash 8\n", "", "line 1"),
+        ("oak;7,5\nelm;~2,5\nash;0,8\n", "", "line 2"),
+        ("oak: 7,5\nelm: 2,5\n", "", "ambiguous"),
+        ("oak,70\nelm,x\nash,8\n", "", "line 2"),
+        ("Trees, 2021\nnan,oak\n0.5,elm\n0.25,ash\n", "", "line 2"),
+        ("1,5\n2,25\n3,75\n", "", "decimal marks"),
         ("tree,seen\noak,lots\nelm,25\nash,8\n", "", "line 2"),
     ],
 )
@@ -95,7 +112,10 @@ def test_what_would_be_misread_is_refused(read, content, column, cause):
         read(content, column)
 
 
-@pytest.mark.parametrize("content", ["0\n9.5\n4.25\n", "census 2021\noak 70\nelm 25\n"])
+@pytest.mark.parametrize(
+    "content",
+    ["0\n9.5\n4.25\n", "census 2021\noak 70\nelm 25\n", "Table 1\noak 70\nelm 25\n", "2021\n70\n25\n"],
+)
 def test_a_first_line_that_may_be_a_header_is_named(read, content):
     assert any("line 1" in note for note in read(content).notes)
 
@@ -107,6 +127,28 @@ def test_the_column_that_a_refusal_suggests_first_holds_the_values(read, content
     with pytest.raises(InputError) as refusal:
         read(content)
     assert values(read(content, re.search(r" f(:[\w-]+)", str(refusal.value))[1])) == SPECTRUM
+
+
+def test_labels_that_look_like_wrapped_numbers_are_read_once_the_values_are_named(read):
+    rows = '"(0, 5]",1\n"(5, 9]",2\n'
+    with pytest.raises(InputError, match="the header count"):
+        read(rows)
+    assert values(read("age,count\n" + rows)) == {"(0, 5]": 1, "(5, 9]": 2}
+
+
+def test_groups_are_summed_as_the_refusal_suggests(read):
+    rows = "year,tree,n\n2016,oak,9\n2016,elm,5\n2018,oak,8\n2018,elm,3\n"
+    with pytest.raises(InputError, match="To sum the rows"):
+        read(rows, ":n")
+    assert values(read(rows, ":n", labels="tree")) == {"oak": 17, "elm": 8}
+
+
+def test_one_long_row_below_comments(read):
+    assert values(read("# remark\n" * 9 + "9.5," * 20_000 + "\n")) == [9.5] * 20_000
+
+
+def test_ranks_beside_falling_counts_are_not_decimals(read):
+    assert values(read("1,70\n2,25\n3,8\n")) == [70, 25, 8]
 
 
 @pytest.mark.parametrize("form", ["%.8g", "%.9e", "%.18e", "%r"])
@@ -143,6 +185,8 @@ def random_table(rng):
     if rng.random() < 0.5:
         start = rng.randint(0, 1)
         columns = {"index": (rng.choice(["", "id", "axis"]), list(range(start, start + size))), **columns}
+    if rng.random() < 0.3:
+        columns = dict(rng.sample(list(columns.items()), len(columns)))
     rows = [list(row) for row in zip(*(cells for _, cells in columns.values()), strict=True)]
     header = [[name for name, _ in columns.values()]] * rng.randint(0, 1)
     expected = dict(zip(labels, numbers, strict=True)) if "label" in columns else numbers
@@ -160,7 +204,7 @@ def damaged(rows, column, first, rng):
     elif kind == 2:
         for each in rows[first:]:
             each[column] = wrapper.format(each[column])
-    elif kind == 3 and column and rows[first][0] in (0, 1):
+    elif kind == 3 and any(cell in (0, 1) for cell in rows[first]):
         rows += rows[first:]
     else:
         row.extend(["17", "x"])

@@ -46,6 +46,14 @@ def test_data_that_counts_is_kept(tmp_path, matrix):
     assert np.array_equal(read_matrix(tmp_path / "f").values, matrix)
 
 
+def test_a_title_is_no_header_above_row_names(saved):
+    assert read_matrix(saved("Inputs, first task\n1,0,0\n0,0,1\n")).values.tolist() == [[1, 0, 0], [0, 0, 1]]
+
+
+def test_features_that_are_named_like_row_numbers_are_kept(saved):
+    assert read_matrix(saved("i,j\n5,2\n3,4\n")).values.tolist() == [[5, 2], [3, 4]]
+
+
 @pytest.mark.parametrize("form", ["%.4f", "%.3g"])
 def test_a_singular_covariance_may_be_rounded(tmp_path, form):
     factor = np.random.default_rng(1).normal(size=(2, 6)) / 4
@@ -70,9 +78,13 @@ def test_a_covariance_takes_the_order_of_its_rows(saved):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(",u,v\na,1,5\nb,3,1\nTotal,4,6\n", "line 4 is a total"), ("u,v\n1,\n3,\n", "line 2.*empty")],
+    [
+        ("tensor(1.5),2\ntensor(2.5),3\n", "line 1, column 1"),
+        (",u,v\na,1,5\nb,3,1\nTotal,4,6\n", "line 4 is a total"),
+        ("u,v\n1,\n3,\n", "line 2.*empty"),
+    ],
 )
-def test_a_total_or_an_empty_feature_is_refused(saved, content, cause):
+def test_a_total_or_a_bad_feature_is_refused(saved, content, cause):
     with pytest.raises(InputError, match=cause):
         read_matrix(saved(content))
 

@@ -116,6 +116,7 @@ def test_encodings(read, encoding):
         ('"\t9\nthe\t5\n"a\t2\n', {'"': 9, "the": 5, '"a': 2}),
         ("New York 9\nRome 5\nSan José del Cabo 2\n", {"New York": 9, "Rome": 5, "San José del Cabo": 2}),
         ("route 66,400\nroute 5,300\n", {"route 66": 400, "route 5": 300}),
+        ("12:30,9\n13:45,5\n", {"12:30": 9, "13:45": 5}),
         ("#love,9\n#1,5\n# note\n%,2\n", {"#love": 9, "#1": 5, "%": 2}),
         ('"a,\nb",9\n[c],5\n', {"a,\nb": 9, "[c]": 5}),
         ('"a 1\nx"\t9\nb\t5\n', {"a 1\nx": 9, "b": 5}),
@@ -244,6 +245,9 @@ def test_saved_regulariser(read):
     assert values(read(start + stream.getvalue(), labels="word")) == dict.fromkeys(labels, F(1, 3))
     assert values(read(start + "label,gamma\n7,0.5\n")) == {"7": F(1, 2)}
     assert values(read(start.replace(",", ";") + "label;gamma\n'-7;0,5\n")) == {"-7": F(1, 2)}
+    assert values(read(start + "Gamma,Label,Remark\n0.5,a,seen\n")) == {"a": F(1, 2)}
+    with pytest.raises(InputError, match="header"):
+        read(start + "gamma\n0,5\n")
     rising = read(start + "gamma\n0\n2\n")
     assert (values(rising), rising.notes) == ([0, 2], ())
     with pytest.raises(InputError, match='format "2"'):
