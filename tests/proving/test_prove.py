@@ -1,5 +1,6 @@
 """The verdicts of `prove`, on the paper's statements and on users' own."""
 
+import csv
 import json
 import random
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 
 import pytest
 from literal_statements import awkward_problem, broken_by
+from test_docs import GENERATE, generated
 
 from boundcalc import InputError, prove
 from boundcalc.cli.main import run
@@ -28,6 +30,11 @@ def assert_holds_literally(found, *ids, **given):
     for case in single_cases(statement):
         sigma = "l2" if case.has_scalar_gamma else case.sigma
         assert not any(broken_by(case, found, awkward_problem(source, sigma)) for _ in range(40))
+
+
+def assert_documented(name, found):
+    (row,) = (line for line in generated("statements.md").splitlines() if line.startswith(f"| {name} |"))
+    assert row.endswith(f"| {GENERATE['proved_range'](found)} |"), "run docs/generate.py"
 
 
 # The extremes come from a separate search over literal sums.
@@ -55,6 +62,7 @@ def test_the_papers_constants_are_proved_within_a_quarter_of_those_observed(name
     assert greatest <= found.upper <= (1 if greatest == 1 else 1.25 * greatest)
     assert found.lower is None if least is None else least / 1.25 <= found.lower <= least
     assert_holds_literally(found, name)
+    assert_documented(name, found)
 
 
 def checked(capsys, *arguments):
@@ -69,6 +77,7 @@ def test_the_misprints_are_refuted_by_a_problem_that_check_confirms(name, capsys
     result = prove(name)
     found = result.statements[name]
     assert (found.verdict, found.lower, found.upper, result.exit_code()) == ("refuted", None, None, 1)
+    assert_documented(name, found)
     _, outcome = checked(capsys, "--only", name, *shlex.split(found.witness))
     assert outcome["verdict"] == "erratum"
     assert outcome["ratio"] > 1e6 if name == "corollary6" else outcome["ratio"] < 0.5
@@ -160,6 +169,12 @@ def test_what_the_method_does_not_cover_is_undecided_with_the_reason(given, reas
     assert result.certificate() is None
 
 
+@pytest.mark.parametrize("name", ["corollary8", "corollary11"])
+def test_the_docs_say_which_of_the_papers_statements_are_undecided(name):
+    for each, found in prove([name, f"{name}.corrected"]).statements.items():
+        assert_documented(each, found)
+
+
 def test_a_ratio_that_is_reported_is_not_made_by_rounding():
     assert 0.99 < prove(bound="log(1 + n*mu) <~ n*mu").statements["bound"].max_ratio <= 1
 
@@ -217,6 +232,8 @@ def test_the_data_has_a_row_for_each_statement():
         "undecided",
     ]
     assert [data["lemma13"][key] for key in ("upper", "witness")] == [1, None]
+    rows = csv.DictReader(result.render("csv").splitlines())
+    assert {row["statement"]: row["note"] or None for row in rows} == {n: d["note"] for n, d in data.items()}
     pytest.importorskip("pandas")
     assert result.to_frame().set_index("statement").verdict.to_dict() == {
         n: d["verdict"] for n, d in data.items()
