@@ -115,7 +115,7 @@ def test_a_false_bound_is_refuted_beyond_a_million(bound, capsys):
         ("joint.variance <~ ocl.variance", {}, None, 1),
         slow("grcl <~ joint", {"reg": "head", "assume": "w^2 <= sigma2"}, None, 1.521),
         ("keep ~ shrink", {"let": SHRINK}, 0.5, 1.564),
-        ("joint.variance ~ sigma2*sum(min(1/n, n*max(mu, lambda)^2))", {}, 0.4848, 4),
+        slow("joint.variance ~ sigma2*sum(min(1/n, n*max(mu, lambda)^2))", {}, 0.4848, 4),
         ("joint.bias <~ sum(w^2)/n", {}, None, 0.36787),  # 1/e
         ("1 - q(mu) ~ min(1, n*mu)", {}, 0.63213, 1),  # 1 − 1/e
         ("n*mu*(n*lambda)^2 <~ (n*mu)^2 + (n*lambda)^4", {}, None, 0.5),
