@@ -15,8 +15,8 @@ from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.symbolic.answer import answer_for
 from boundcalc.symbolic.choosing import chosen_statements, is_about_symbols, is_statement, subject_of
 from boundcalc.symbolic.editable import Editable, editable
-from boundcalc.symbolic.evaluation import source
 from boundcalc.symbolic.sheet import Sheet
+from boundcalc.symbolic.source import source
 from boundcalc.symbolic.workspace import Workspace
 from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options
 

@@ -25,7 +25,7 @@ _LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
 def answer_for(
     subject: Subject, original: Parsed, at: Mapping[str, Any], assumptions: Sequence[str]
 ) -> dict[str, Any]:
-    """The fields of a FormulaResult."""
+    """The fields of a FormulaResult, for the problem `original` with the values `at` put in."""
     settings, digits = read_at(at, original), original.digits
     problem = substituted(original, settings)
     symbols = free_names(problem)

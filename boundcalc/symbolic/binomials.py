@@ -28,6 +28,8 @@ def probability(count: Count, hits: Expr) -> Expr:
 
 
 class Binomials(Arithmetic):
+    """The arithmetic in which the learners' terms run on SymPy expressions."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._fractions: dict[tuple[Expr, ...], Expr] = {}
@@ -98,6 +100,7 @@ class Binomials(Arithmetic):
         )
 
     def _fraction(self, counts: list[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
+        """The same, where all is rational: P(N = j) is the coefficient of x^j in Π (1 − p + px)^trials."""
         key = (*counts, f(sympy.Symbol("N"), shift))
         if key not in self._fractions:
             most = int(sum(count.trials for count in counts))

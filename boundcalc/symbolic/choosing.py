@@ -79,7 +79,7 @@ def subject_of(
         for option in general:
             raise InputError(f"--{option}: in the Gaussian design only plain OCL is written out; drop it")
         return GaussianTheorems(statements) if statements else GaussianRisk(), own
-    options = _general_options(general)
+    options = _general_options(general, taken={name for x in statements for name in x.names})
     if not statements:
         asked = (
             parsed.memories if parsed else [x for x, option in MEMORY_OPTIONS.items() if option in general]
@@ -94,7 +94,7 @@ def subject_of(
     return (Lemmas if statements[0].pointwise else Theorems)(statements, options), own
 
 
-def _general_options(given: Mapping[str, Any]) -> GeneralOptions:
+def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOptions:
     def value(option: str, default: str | None = None) -> Any:
         if (text := given.get(option, default)) is None:
             return None
@@ -111,5 +111,6 @@ def _general_options(given: Mapping[str, Any]) -> GeneralOptions:
         raise InputError("--reg: without --spectrum give a kind of Σ: none, l2, head or topk")
     if w2 is not None and not (str(w2).isidentifier() and w2 not in (*COORDINATE_NAMES, *PROBLEM_NAMES)):
         raise InputError("--w2: without --spectrum give a new name for the vector, such as v")
-    sizes = {name: value(option, _DEFAULT_SIZES.get(name, option)) for name, option in MEMORY_OPTIONS.items()}
+    letters = {name: letter + "_0" * (letter in taken) for name, letter in _DEFAULT_SIZES.items()}
+    sizes = {name: value(option, letters.get(name, option)) for name, option in MEMORY_OPTIONS.items()}
     return GeneralOptions(sigma, sizes, w2, value("noise2"))

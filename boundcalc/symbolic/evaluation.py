@@ -1,4 +1,4 @@
-"""Sums that evaluate rightly, as SymPy objects and as text.
+"""SymPy sums that evaluate rightly.
 
 SymPy's own `Sum.evalf` stops at the first term below about 1e-17, and takes every term for smooth. So it
 gives 0 for a binomial sum whose first term is tiny, and is wrong on a sum of cases.
@@ -14,7 +14,6 @@ from typing import Any, TypeAlias
 
 import sympy
 from flint import arb
-from sympy.printing.repr import ReprPrinter
 
 from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.symbolic.workspace import Expr
@@ -22,7 +21,7 @@ from boundcalc.symbolic.workspace import Expr
 _Indices: TypeAlias = dict[Expr, Any]
 """The value of each index of summation: a whole number, or a ball in an integral."""
 
-_MOST_WRITTEN_TERMS = 10_000
+MOST_WRITTEN_TERMS = 10_000
 _MOST_TERMS = 3_000_000  # about a minute
 _SPARE_BITS = (64, 400, 2000)
 _FAR = 100  # no term has anything new to show past i = e^100
@@ -35,7 +34,7 @@ class Sum(sympy.Sum):  # type: ignore[misc]
 
     def doit(self, **hints: Any) -> Expr:
         body, index, first, last = _outermost(self)
-        if not (first.is_Integer and last.is_Integer and last - first < _MOST_WRITTEN_TERMS):
+        if not (first.is_Integer and last.is_Integer and last - first < MOST_WRITTEN_TERMS):
             return self
         rebound = any(index in inner.variables for inner in body.atoms(sympy.Sum))
         put = body.subs if rebound else body.xreplace
@@ -281,52 +280,3 @@ def _gregory(values: Sequence[Ball]) -> tuple[Ball, Ball]:
         terms.append(coefficients[-1] * values[0])
         values = [after - before for before, after in pairwise(values)]
     return sum(terms), terms[-1]
-
-
-def source(expression: Expr) -> str:
-    """Text that `sympy.sympify` reads back, in forms on which SymPy's own sums do not go wrong."""
-    return str(_SourcePrinter({"order": "none"}).doprint(expression))  # any other order evaluates the sums
-
-
-_ONCE = "Tuple(Symbol('once'), Integer(1), Integer(1))"
-_NOT_SMOOTH = (
-    sympy.Piecewise,
-    sympy.Min,
-    sympy.Max,
-    sympy.Abs,
-    sympy.floor,
-    sympy.ceiling,
-    sympy.sin,
-    sympy.cos,
-)
-
-
-class _SourcePrinter(ReprPrinter):  # type: ignore[misc]
-    """Four devices leave the value of a sum as it is, and change how `evalf` goes about it.
-
-    - It never evaluates a sum with two indices, so a second one that runs from 1 to 1 makes a sum safe.
-    - It works out a product exactly, so a product of one factor has a finite sum added up in full.
-    - An infinite sum gets a geometric series added, so that no term is tiny, and 1 taken off.
-    - `doit` leaves a sum of cases alone, so a case that always holds spares it a hopeless search.
-    """
-
-    depth = 0
-
-    def _print_zeta(self, expression: Expr) -> str:
-        return f"zeta({self.reprify(expression.args, ', ')}, evaluate=False)"
-
-    def _print_Sum(self, total: Expr) -> str:
-        *_, (index, first, last) = total.limits
-        self.depth += 1
-        term, limits = self._print(total.function), self.reprify(total.limits, ", ")
-        self.depth -= 1
-        text = f"Sum({term}, {limits}, {_ONCE})"
-        if last == sympy.oo and not any(part.has(index) for part in total.function.atoms(*_NOT_SMOOTH)):
-            padding = self._print(sympy.Rational(31, 32) ** (index - first) / 32)
-            case = f"Piecewise((Add({term}, {padding}), {self._print(2**index > index)}), (Integer(0), true))"
-            text = f"Add(Sum({case}, {limits}), Integer(-1))"
-            if not total.function.has(Sum):
-                return text
-        elif self.depth or ((last - first).is_number and last - first > _MOST_WRITTEN_TERMS):
-            return text
-        return f"Product({text}, {_ONCE})"

@@ -45,6 +45,8 @@ class Open(Exception):
 
 
 class Facts:
+    """The inequalities that are known of the symbols. `decide` gives None where they do not settle one."""
+
     def __init__(self, workspace: Workspace, known: tuple[AtLeast, ...] = ()) -> None:
         self.workspace, self.known = workspace, known
         self.required: list[AtLeast] = []
@@ -60,6 +62,7 @@ class Facts:
         self.known, self._decided = (*self.known, comparison), {}
 
     def require(self, comparison: AtLeast, refusal: str) -> None:
+        """Refuse if it fails; if it is open, assume it and list it under the formula."""
         decision = self.decide(comparison)
         if decision is False:
             raise InputError(refusal)
@@ -71,6 +74,7 @@ class Facts:
         return bool(self.decide(AtLeast(left, right, strict)))
 
     def holds(self, comparison: AtLeast) -> bool:
+        """Raises Open if that is not settled, so that the caller can make a case of each answer."""
         decision = self.decide(comparison)
         if decision is None:
             raise Open(comparison)

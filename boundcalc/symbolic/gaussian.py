@@ -59,7 +59,7 @@ class _NamingCoordinate(GaussianCoordinate):
 
 
 class _GeneralGaussian(Generic, GaussianTotals):
-    """Every eigenvalue is positive."""
+    """The Gaussian design with no problem given. Every eigenvalue is taken to be positive."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, 2, "the i-th eigenvalue of task {}'s covariance")
@@ -277,7 +277,7 @@ class GaussianRisk(_AboutOcl):
 
 
 def _last_seen(c: GaussianCoordinate, task: int) -> int:
-    """A task whose work the later ones overwrite needs no formula."""
+    """1 if `task` is the last to see the coordinate. A task that is the last for none needs no formula."""
     later = range(task + 1, len(c.spectra))
     return int(c.within(free_name(task)) and not any(c.within(free_name(t)) for t in later))
 

@@ -32,7 +32,7 @@ _NEGATIVE = "an entry is negative; only --w may have negative entries"
 
 
 class SymbolicInstance(Numbers[Expr, Expr, Vector]):
-    """Building one raises Open where its shape depends on a comparison of symbols."""
+    """The numbers that `resolve_in` works with. It raises Open where a length or an order is not settled."""
 
     infinite = sympy.oo
 
@@ -225,7 +225,7 @@ def _refuse_misspelling(spec: Items) -> None:
 
 
 def _listed(piece: Segment, to_fraction: bool, facts: Facts) -> Vector:
-    """Entry by entry, if they are few or all fractions."""
+    """The segment entry by entry, if its entries are few or all fractions; else the segment itself."""
     if not (piece.value.has(INDEX) and piece.length.is_Integer):
         return [piece]
     fractions = to_fraction and all(

@@ -69,7 +69,7 @@ class PageLayout:
         return ""
 
     def _definitions(self, equations: list[Equation], conditions: Sequence[Expr]) -> list[Row]:
-        """Of every name that is shown, and of the names in those; the sets come last."""
+        """The definitions of every name that is shown, and of the names in those; the sets come last."""
         done = {left for (left, _, right, *_), _ in equations if self.definitions.get(left) == right}
         shown: list[Expr] = [x for parts, where in equations for x in (*parts[2::2], where)]
         shown += [parts[0] for parts, _ in equations if not self.spellings.get(parts[0], ("", "", ""))[2]]
@@ -89,8 +89,9 @@ class PageLayout:
                     rows += self._rows(self.write(name), Equation((name, "=", body)), room)
                 else:
                     first, *more = self._condition(body, room - self.width("= (i : )"))
-                    lines = [self.write.pick("= {i : ", r"= \bigl\{ i : ") + first, *self._indented(more)]
-                    lines[-1] += self.write.pick("}", r" \bigr\}")
+                    size = r"\bigg" if r"\frac" in first else ""
+                    lines = [self.write.pick("= {i : ", rf"= {size}\{{ i : ") + first, *self._indented(more)]
+                    lines[-1] += self.write.pick("}", rf" {size}\}}")
                     sets.append(list(zip([self.write(name), *[""] * len(more)], lines, strict=True)))
         return [*rows, *(row for lines in sorted(sets) for row in lines)]
 
@@ -145,9 +146,12 @@ class PageLayout:
         return sympy.sign(e) * p / q
 
     def _fitted(self, e: Expr, room: float) -> Expr:
-        """The same on one line."""
+        """The expression with enough of its parts named for it to fit on one line."""
         while (tall := next(filter(self._needs_rows, (e, *self._parts(e))), None)) is not None:
             e = e.xreplace({tall: self._stand_in(tall)})
+        for total in (x for x in (e, *self._parts(e)) if isinstance(x, sympy.Sum) and self.write.latex):
+            long = [end for limit in total.limits for end in limit if self._measured(end) > self.line / 4]
+            e = e.xreplace({end: self._moved(end) for end in long})
         while (excess := self._measured(e) - room) > 0:
             name = self.line / 8
             parts = [x for x in self._parts(e) if self._measured(x) > name]

@@ -15,9 +15,9 @@ from boundcalc.output.symbols import SPELLINGS
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling
 
 Mean = sympy.Function("Mean")
-"""(f, N): E[f; N > 0]."""
+"""Mean(f, N) is written E[f; N > 0]."""
 Chance = sympy.Function("Chance")
-"""(N, hits): P(N = hits)."""
+"""Chance(N, hits) is written P(N = hits)."""
 
 
 Largest = sympy.Function("max")
@@ -25,7 +25,7 @@ Largest = sympy.Function("max")
 
 
 class Over(sympy.Expr):  # type: ignore[misc]
-    """(sum or max, term, set, index)."""
+    """A sum or a maximum over a set of coordinates. Its arguments are the kind, the term, the set and i."""
 
     is_commutative = True
     is_number = False
@@ -50,7 +50,7 @@ _FENCES = {
 
 
 def symbol_spelling(name: str) -> Spelling:
-    """Of a name in a formula, such as kappa_prime, z_1 or shrink."""
+    """The spelling of a name in a formula, such as kappa_prime, z_1 or shrink."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
         return Spelling(name, rf"\text{{{latex_text(name)}}}")
     stem, _, index = name.removesuffix("_prime").partition("_")
@@ -112,7 +112,8 @@ class Notation:
                 self(value) for value, _ in e.args
             )  # only measured; a layout gives each case a row
         if e.is_Relational:
-            e = e.reversed if e.lhs.is_number or (e.lhs.is_Pow and e.lhs.exp == -1) else e
+            is_level = e.lhs.is_number or (e.lhs.is_Pow and e.lhs.exp == -1)
+            e = e.reversed if not e.lhs.has(INDEX) and (is_level or e.rhs.has(INDEX)) else e
             return f"{self(e.lhs)} {self.sign(_RELATIONS[e.rel_op])} {self(e.rhs)}"
         if e.func == Largest and len(e.args) == 1:
             return self(e.args[0])
@@ -126,7 +127,7 @@ class Notation:
         return self.pick(constants.get(e, str(e)), sympy.latex(e))
 
     def _place(self, e: Expr) -> int:
-        """How late the last of its symbols comes."""
+        """Its key for sorting: the latest place that any of its symbols has among the spellings."""
         if e not in self._places:
             own = list(self.spellings).index(e) if e in self.spellings else -1
             self._places[e] = max([own, *map(self._place, e.args)])

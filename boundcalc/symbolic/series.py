@@ -29,7 +29,7 @@ def at(expression: Expr, index: Expr) -> Expr:
 
 
 def monomials(expression: Expr) -> Monomials | None:
-    """None if the expression is no short sum of them."""
+    """The expression as a sum of terms c · i^−s · r^i, or None if it is no short sum of such terms."""
     if INDEX not in expression.free_symbols:
         return {(_ZERO, _ONE): expression}
     if expression == INDEX:
@@ -95,6 +95,7 @@ def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
 
 
 def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
+    """Σ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0."""
     term, length = INDEX**-s * r**INDEX, last - first + 1
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
@@ -107,10 +108,8 @@ def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
         return sympy.Add(*(at(term, first + step) for step in range(length)))
     if r == 1 and facts.surely(s, _ONE, strict=True):
         return _tail(s, first) - (0 if last == sympy.oo else _tail(s, last + 1))
-    if s == 0 and facts.surely(_ONE, abs(r), strict=True) and last == sympy.oo:
-        return power(r, first) / (1 - r)
     if s == 0 and not length.is_Integer and facts.surely(_ONE, abs(r), strict=True):
-        return (power(r, first) - power(r, last + 1)) / (1 - r)
+        return (power(r, first) - (0 if last == sympy.oo else power(r, last + 1))) / (1 - r)
     return Sum(term, (INDEX, first, last))
 
 

@@ -73,7 +73,7 @@ def _aligned(rows: list[Row]) -> str:
     return " \\\\\n".join(f"  {left} &{right}" for left, right in rows)
 
 
-_MATH_IN_PROSE = re.compile(r"(w\*|\^\([^()]*\)|_[a-z0-9]\b|(?<![A-Za-z'\\])[dijknJK](?![A-Za-z']))")
+_MATH_IN_PROSE = re.compile(r"(w\*|\^\([^()]*\)|_[a-z0-9]\b|(?<![A-Za-z'\\])[dijknJKM](?![A-Za-z']))")
 
 
 def _prose(text: str) -> str:

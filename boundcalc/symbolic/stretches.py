@@ -18,7 +18,7 @@ _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 
 
 class Segment(NamedTuple):
-    """The entries first ≤ i ≤ last. There may be none."""
+    """The entries first ≤ i ≤ last of a vector, given by one formula in i. There may be none."""
 
     first: Expr
     last: Expr
@@ -34,7 +34,7 @@ class Segment(NamedTuple):
 
 
 Vector: TypeAlias = list[Segment]
-"""Pieces that follow one another from index 1; zeros come after them."""
+"""Segments that follow one another from index 1; zeros come after them."""
 
 
 def check_listed(coordinates: Expr) -> None:
@@ -95,7 +95,7 @@ def _require_positive(entry: Expr, facts: Facts) -> None:
 
 
 def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
-    """Pieces that hold the `count` largest positive entries, in order, the earlier first on a tie."""
+    """Segments that hold the `count` largest positive entries, in order, the earlier first on a tie."""
     pieces = [piece for piece in vector if piece.value != 0]
     if len(pieces) == 1 and _descends(pieces[0], facts):
         return pieces
@@ -114,7 +114,7 @@ def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fals
 
 
 def _at_least(a: Expr, b: Expr) -> AtLeast:
-    """Without the sum that both were divided by."""
+    """a ≥ b, without the positive sum that both were divided by."""
     shared = set(sympy.Mul.make_args(a)) & set(sympy.Mul.make_args(b))
     scale = sympy.Mul(*(factor for factor in shared if factor.is_Pow and factor.is_positive))
     return AtLeast(a / scale, b / scale)
@@ -126,7 +126,7 @@ def _descends(piece: Segment, facts: Facts) -> bool:
 
 
 def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
-    """Pieces of one value each, among which are the piece's `count` largest entries."""
+    """Segments of one value each, among which are the piece's `count` largest entries."""
     if not piece.value.has(INDEX):
         return [piece]
     if count.is_Integer and _descends(piece, facts):

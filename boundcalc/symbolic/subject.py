@@ -69,13 +69,13 @@ def side_name(id: str) -> str:
 
 
 def quantity(part: str, method: str, label: str) -> Spelling:
-    """Such as R_joint."""
+    """The symbol for a learner's bias, variance or risk, such as R_joint."""
     letter = part[0].upper()
     return Spelling(f"{letter}_{label}", rf"{letter}_{{\mathrm{{{label}}}}}", f"the exact {part} of {method}")
 
 
 def risk_spelling(name: str) -> Spelling:
-    """Of a name in a statement, such as grcl or joint.bias."""
+    """The symbol for a name in a statement, such as grcl or joint.bias."""
     learner, _, part = name.partition(".")
     title = LEARNERS[learner].title
     return quantity(part or "risk", "joint learning" if learner == "joint" else title, title)

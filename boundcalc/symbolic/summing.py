@@ -56,6 +56,8 @@ class IndexRange(NamedTuple):
 
 
 class Summer:
+    """Sums and maxima of terms over the coordinates. `view` makes of a Sample what a term is given."""
+
     def __init__(
         self,
         vectors: Mapping[str, Vector],
@@ -145,7 +147,7 @@ class Summer:
 
 
 def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
-    """The last index before the answer changes, and the answer up to there."""
+    """For a comparison that is monotone in i: the last index before its answer changes, and that answer."""
     left, right, strict = question
     if right == INDEX and not strict and (left.is_integer or left == sympy.oo) and not left.has(INDEX):
         return _clamped(left, first - 1, last, facts), True

@@ -19,12 +19,14 @@ INDEX = sympy.Symbol("i", integer=True, positive=True)
 
 
 class Spelling(NamedTuple):
+    """How a symbol is written, and what the list of symbols says about it."""
+
     text: str
     latex: str
     meaning: str = ""
 
     def indexed(self) -> "Spelling":
-        """Of the entry at i. A subscript that is there already moves up."""
+        """The spelling of its entry at i. A subscript that is there already moves up."""
         return Spelling(f"{self.text}_i", self.latex.replace("_{", "^{", 1) + "_i", self.meaning)
 
 
@@ -49,7 +51,7 @@ class Workspace:
         self.forms: dict[Expr, Expr] = {}
         """What each name stands for, in plain SymPy."""
         self.approximations: dict[Expr, Expr] = {}
-        """Of the names that are numbers."""
+        """Decimal values of the names that stand for numbers, by which to compare them."""
         self._names: dict[tuple[Any, Expr], Expr] = {}
         self._sizes: dict[Expr, int] = {}
         self._spent = 0.0
@@ -71,7 +73,7 @@ class Workspace:
         return expression
 
     def size(self, part: Expr) -> int:
-        """Its symbols and operations, once every name is replaced."""
+        """The number of its symbols and operations, once every name is replaced."""
         if part.is_Rational:
             return 1 + int(max(abs(checked_size(part).p), part.q).bit_length()) // 100
         if part not in self._sizes:

@@ -156,7 +156,11 @@ TEMPLATES = [
 IDS = ("exact", "theorem2", "corollary11", "joint", "proposition1", "corollary3", "corollary4", "corollary6")
 
 
-@pytest.mark.parametrize("options", TEMPLATES, ids=lambda options: ";".join(map(str, options.values())))
+@pytest.mark.parametrize(
+    "options",
+    [TEMPLATES[0], *(pytest.param(x, marks=pytest.mark.slow) for x in TEMPLATES[1:])],
+    ids=lambda options: ";".join(map(str, options.values())),
+)
 def test_symbols_and_the_numeric_engine_agree_at_random_points(options):
     problem, results = Problem(**options, n="n"), {}
     draws = random.Random(str(options))

@@ -5,7 +5,8 @@ import pytest
 import sympy
 
 from boundcalc import Problem, formula, risk
-from boundcalc.symbolic.evaluation import Sum, source, zeta
+from boundcalc.symbolic.evaluation import Sum, zeta
+from boundcalc.symbolic.source import source
 
 slow = pytest.mark.slow
 n, i = sympy.Symbol("n", positive=True), sympy.Symbol("i", integer=True, positive=True)
@@ -37,7 +38,7 @@ SPECTRA = [
 ]
 
 
-@pytest.mark.parametrize("spectrum", SPECTRA)
+@pytest.mark.parametrize("spectrum", [*SPECTRA[:2], *(pytest.param(x, marks=slow) for x in SPECTRA[2:])])
 @pytest.mark.parametrize(
     "id", ["proposition1", *(pytest.param(x, marks=slow) for x in ("theorem2", "exact"))]
 )
@@ -69,7 +70,16 @@ def test_text_evaluates_to_the_numbers_of_risk(id, part, spectrum, samples):
 def test_text_that_sympy_cannot_add_up_stays_a_sum():
     cases = Sum(sympy.Piecewise((1, i**2 + i < 10**6), (1 / i**2, True)), (i, 1, sympy.oo))
     assert sympy.sympify(source(cases)).evalf().has(sympy.Sum)
+    assert (
+        sympy.sympify(source(Sum(1 / (i * sympy.log(i + 1) ** 2), (i, 1, sympy.oo)))).evalf().has(sympy.Sum)
+    )
     assert float(cases.evalf()) == pytest.approx(999 + float(mpmath.zeta(2, 1000)), rel=1e-15)
+
+
+def test_text_keeps_the_cases_inside_their_sum():
+    j = sympy.Symbol("j", integer=True)
+    cases = Sum(sympy.Piecewise((Sum(j, (j, 1, n)), i**2 + i < n), (0, True)), (i, 1, 20))
+    assert sympy.sympify(source(cases)).subs(n, 10).evalf() == 110.0
 
 
 def test_long_sums_against_closed_forms():

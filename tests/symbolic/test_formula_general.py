@@ -127,6 +127,10 @@ def test_gaussian_ocl_is_the_wishart_formula(cli):
     n, s, a, b, c, d = sympy.symbols("n s a b c d", positive=True)
     found = read(cli, "exact --design gaussian --spectrum a,b --spectrum2 c,d --n n --sigma2 s")
     assert sympy.simplify(found["risk"] - s * (2 + a / c + b / d) / (n - 3)) == 0
+
+
+@pytest.mark.slow
+def test_the_general_gaussian_risk_is_the_wishart_formula(cli):
     general = read(cli, "exact --design gaussian")["risk"]
     assert filled(general, {"mu": "2,3", "lambda": "1,6"}, d=2, n=10, sigma2=1) == sympy.Rational(9, 14)
 
@@ -225,3 +229,9 @@ def test_a_general_bound_gives_the_numbers_of_check_where_entries_are_zero(bound
             simultaneous=True,
         )
         assert float(value) == pytest.approx(getattr(expected, name), rel=1e-11)
+
+
+def test_a_kind_of_sigma_or_a_size_needs_no_problem(cli):
+    assert "Σ_{i ∈ J} μ_i" in cli("formula --bound 'grcl <~ sum(gamma)' --reg head").out
+    assert "Bin(n − m, μ_i)" in cli("formula replay --replay m").out
+    assert "i ≤ K_0" in cli("formula --bound 'sum(if(K, 1, 0)) <~ projection'").out

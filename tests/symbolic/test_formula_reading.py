@@ -114,7 +114,12 @@ IDS = ("exact", "theorem2", "joint", "corollary3", "corollary6")
 
 
 @pytest.mark.parametrize(
-    ("id", "options"), [(IDS[(place + step) % 5], x) for place, x in enumerate(PROBLEMS) for step in (0, 1)]
+    ("id", "options"),
+    [
+        pytest.param(IDS[(place + step) % 5], x, marks=[pytest.mark.slow] * (place > 1))
+        for place, x in enumerate(PROBLEMS)
+        for step in (0, 1)
+    ],
 )
 def test_the_printed_text_has_the_value_of_the_expression(id, options):
     result = formula(id, Problem(**options))
