@@ -23,6 +23,12 @@ from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile
 
 @dataclass(frozen=True, kw_only=True)
 class FormulaResult(Result):
+    """What `formula` returns: SymPy `expressions` by name, and the hypotheses under which they hold.
+
+    >>> formula("joint", Problem("1/2,1/3,1/6", n=3)).expressions["risk"]
+    158353/139968
+    """
+
     id: str
     problem: Mapping[str, Any] | None = None
     """The options as text, defaults included."""

@@ -93,14 +93,18 @@ def _blocks(
         right, decimal = shown.get(side.name), decimals.get(side.name)
         if right is None:
             parts: tuple[Expr | str, ...] = (left, side.relation.replace("=", "≈"), decimal)
-        elif decimal is not None and not right.is_Integer:
-            parts = (left, side.relation, right, "≈", decimal)
-        elif not side.parts or right.count_ops() < 12:
-            parts = (left, side.relation, right)
-        elif side.relation == "=":
-            parts = (left, "=", sum(lefts[name] for name in side.parts))
         else:
-            continue  # it would only repeat the two parts
+            if side.parts and right.count_ops() >= 12:  # it would only repeat its parts
+                if side.relation == "=":
+                    right = sum(lefts[name] for name in side.parts)
+                elif decimal is None:
+                    continue
+            parts = (
+                left,
+                side.relation,
+                right,
+                *("≈", decimal) * (decimal is not None and not right.is_Integer),
+            )
         if blocks and side.title in ("", blocks[-1].title):
             blocks[-1] = blocks[-1]._replace(equations=[*blocks[-1].equations, Equation(parts)])
         else:

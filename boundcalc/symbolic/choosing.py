@@ -30,7 +30,10 @@ def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool)
     if not is_statement or parsed is None:
         return not is_statement
     words = set(_WORD.findall(assumption)) - {*FUNCTIONS, *CONSTANTS, "n"}
-    return words <= free_names(parsed) and not re.search(r"!=|≠|[^<>]=", assumption)
+    if not words:  # it is about n alone, and only a hypothesis may be an equation
+        return not re.search(r"≠|[^<>]=", assumption)
+    symbols = free_names(parsed)
+    return words <= symbols or (bool(words & symbols) and not (words - symbols) & {*COORDINATE_NAMES})
 
 
 def is_statement(id: str | None) -> bool:
@@ -56,7 +59,10 @@ def chosen_statements(
         if not (ids := [name for name in known if f"{name}.".startswith(f"{id}.")]):
             choices = distinct([*_RISKS, *(name.partition(".")[0] for name in known)])
             raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id), choices)}")
-    return read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None)
+    chosen = read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None)
+    if assume and any(statement.gaussian for statement in chosen.values()):
+        raise InputError(f"--assume: {id} takes only inequalities in the symbols of a problem")
+    return chosen
 
 
 def subject_of(

@@ -12,6 +12,8 @@ from boundcalc.symbolic.facts import AtLeast, Facts
 from boundcalc.symbolic.workspace import INDEX, Expr, checked_size
 
 _MOST_MONOMIALS = 40
+_LONGEST_COEFFICIENT = 200  # operations
+_STEPS_A_SERIES = 20  # of limits.FORMULA_STEPS
 _ADDED_UP = 100  # terms of a finite sum of powers
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 
@@ -20,6 +22,7 @@ Monomials: TypeAlias = dict[tuple[Expr, Expr], Expr]
 
 
 def at(expression: Expr, index: Expr) -> Expr:
+    """Its value at i = index. A power with too many digits is refused."""
     if not expression.has(INDEX):
         return expression
     if expression == INDEX:
@@ -66,7 +69,7 @@ def _collected(terms: list[tuple[tuple[Expr, Expr], Expr]]) -> Monomials | None:
     for shape, c in terms:
         grouped[shape].append(c)
     sums = {shape: total for shape, cs in grouped.items() if (total := sympy.Add(*cs)) != 0}
-    short = len(sums) <= _MOST_MONOMIALS and all(c.count_ops() <= 200 for c in sums.values())
+    short = len(sums) <= _MOST_MONOMIALS and all(c.count_ops() <= _LONGEST_COEFFICIENT for c in sums.values())
     return sums if short else None
 
 
@@ -85,7 +88,7 @@ def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     summand = sympy.S(summand)
     if summand == 0:
         return summand
-    facts.workspace.spend(20 if summand.has(INDEX) else 0)
+    facts.workspace.spend(_STEPS_A_SERIES if summand.has(INDEX) else 0)
     terms = monomials(summand)
     parts = [] if terms is None else [(c, _closed(s, r, first, last, facts)) for (s, r), c in terms.items()]
     if terms is not None and (len(parts) == 1 or not any(total.has(sympy.Sum) for _, total in parts)):
@@ -99,7 +102,7 @@ def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     term, length = INDEX**-s * r**INDEX, last - first + 1
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
-            AtLeast(s, _ONE, True) if r == 1 else AtLeast(_ONE, abs(r), True),
+            AtLeast(s, _ONE, strict=True) if r == 1 else AtLeast(_ONE, abs(r), strict=True),
             "a sum over i diverges; make it decay faster (α > 1, or a ratio below 1), or give --d",
         )
     if term == 1:
@@ -119,7 +122,7 @@ def _tail(s: Expr, first: Expr) -> Expr:
 
 
 def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None:
-    """−1, 0 or 1 if the form of the expression shows it monotone on first ≤ i ≤ last."""
+    """On first ≤ i ≤ last: −1 if it falls, 1 if it rises, 0 if constant, None if that is not known."""
 
     def sign(constant: Expr, level: int = 0) -> int | None:
         return 1 if facts.surely(constant, level) else -1 if facts.surely(level, constant) else None
@@ -178,6 +181,7 @@ def root(expression: Expr, level: Expr, facts: Facts) -> Expr | None:
 
 
 def stays_positive(expression: Expr, first: Expr, last: Expr, facts: Facts) -> bool:
+    """Whether it is surely positive on first ≤ i ≤ last."""
     if expression.is_positive:
         return True
     if expression.is_Mul or expression.is_Pow:

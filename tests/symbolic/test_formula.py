@@ -300,6 +300,8 @@ def test_a_file_gives_an_exact_fraction(tmp_path):
         ("exact --at n=3", "--spectrum"),
         ("theorem3", "did you mean"),
         ("", "--bound"),
+        ("theorem18 --assume 'mu > 0'", "only inequalities"),
+        ("theorem2 --spectrum p,1-p --assume 'p > g'", "not a symbol"),
         ("theorem2 --bound 'grcl <~ joint'", "not both"),
         ("exact --let 'a = 1'", "not a statement"),
         ("--bound 'grcl <~ jiont'", "did you mean joint"),
