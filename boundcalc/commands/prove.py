@@ -47,7 +47,12 @@ _STEPS = 1000  # of the progress bar, for each statement
 
 @dataclass(frozen=True, kw_only=True)
 class ProveResult(Result):
-    """The verdict on each statement, by its id. A certificate that is rejected gives none."""
+    """The verdict on each statement, by its id. A certificate that is rejected gives none.
+
+    >>> result = prove(bound="inv1 <= 2/(n*mu)")
+    >>> result.statements["bound"].verdict, result.exit_code()
+    ('proved', 0)
+    """
 
     statements: Mapping[str, Decision]
     rejected: str | None = None

@@ -1,7 +1,13 @@
 """Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/proofs.md).
 
-The arguments are those of Shape. A range is a pair of doubles, taken as exact; its top may be infinite.
-The ranges of Y and n are covered by the cells of a grid, which many boxes have in common.
+A coordinate is seen N times, with mean Y (`mean`), and S + 1 is N biased by its size. For N₁ + N₂, ζ ≤ 1
+(`balance`) is the smaller chance over the larger; for one task it is 0. The scale M is Y on the head, where
+the larger chance is at least 1/n, and else 1. With b = nγ/M (`pull`) and θ = 1/(1 + b),
+
+    E[N^(1−i)/(N + nγ)^j; N > 0] = Yρ/(M^i (M + nγ)^j),  ρ = E G((1 + S)/M),  G(v) = v^−i (1 + θ(v − 1))^−j.
+
+A range is a pair of doubles, taken as exact; its top may be infinite. The ranges of Y and n are covered by
+the cells of a grid, which many boxes have in common.
 """
 
 import math
@@ -17,16 +23,20 @@ Span: TypeAlias = tuple[float, float]
 
 _SAMPLE_CUTS = (3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64)
 _MOST_TRIALS = 4096
+"""A range of n that goes beyond this is taken to have no end."""
+_LARGEST_SUMMED = 256.001
+"""Beyond this Y the closed forms are close enough. The margin lets in a cell that ends at 256."""
 _remembered = lru_cache(maxsize=2**16)
 
 
 def down(value: arb) -> float:
-    """A double that is at most a quantity in the ball which is known not to be negative."""
+    """A double from 0 to the ball's lower end, or else 0. Use it only for what cannot be negative."""
     double = min(float(value.lower()), 1e300)
     return double if double > 0 and value >= double else 0.0
 
 
 def up(value: arb) -> float:
+    """A positive double that is at least the ball's upper end, or else infinity."""
     double = max(float(value.upper()), 1e-300)
     return double if value <= double else math.inf
 
@@ -39,7 +49,8 @@ def kernel_bound(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Spa
     """An upper or a lower bound on ρ, for Y in `mean`, ζ in `balance`, b in `pull` and whole n in `n`."""
     low, high = int(min(n[0], _MOST_TRIALS)), int(min(n[1], 2 * _MOST_TRIALS))
     below, above = (2 ** max(0, end.bit_length() - 5) for end in (low, high))
-    n = low - low % below, math.inf if high > _MOST_TRIALS else high + -high % above  # five binary digits
+    # Both ends are rounded outwards to five binary digits.
+    n = low // below * below, math.inf if high > _MOST_TRIALS else math.ceil(high / above) * above
     balance = balance[0], min(balance[1], 1.0)
     cells = _mean_cells((max(mean[0], 1.0), mean[1])) if shape.head else [mean]
     return (max if upper else min)(_on_strip(shape, upper, cell, balance, pull, n) for cell in cells)
@@ -55,7 +66,9 @@ def _mean_cells(mean: Span) -> list[Span]:
         return [mean]
     first = math.floor((start + 1e-10) / step)
     last = max(first + 1, math.ceil(min(end - 1e-10, top) / step))
-    cuts = [2 ** (k * step) for k in range(first, last + 1)] + [math.inf] * (end - 1e-10 > top)
+    cuts = [2 ** (k * step) for k in range(first, last + 1)]
+    if end - 1e-10 > top:
+        cuts.append(math.inf)
     cells = [(low * (1 - 1e-9), high * (1 + 1e-9)) for low, high in pairwise(cuts)]
     return cells if cells[0][0] <= mean[0] and mean[1] <= cells[-1][1] else [mean]
 
@@ -79,19 +92,21 @@ def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n
     """
     i, j, head = shape
     if not head:
-        closed = float(upper)
-    elif upper:  # Lemma 4
+        closed = 1.0 if upper else 0.0
+    elif upper:  # Lemma 4: E(1 + S)^−r ≤ C/m^r, with C = 1, 1 + 3/m or 1 + 3/m + 85/m² for r = 1, 2 or 3
         order, shrink = i + j, 1 - _over(1, n[0])
         count = mean[0] * shrink
         moment = 1 + (3 / count if order > 1 else 0) + (85 / (count * count) if order > 2 else 0)
         closed = up((moment / shrink**order) ** ((i + j / (1 + arb(pull[0]))) / order))
-    else:  # Lemma 2
+    else:  # Lemma 2: G at the mean of its argument, which is 1 + excess
         excess = up(1 / arb(mean[0]) - (1 - _mixed(balance[1])) * _over(1, n[1]))
         closed = down((1 + arb(excess)) ** -i * (1 + excess / (1 + arb(pull[0]))) ** -j)
-    if mean[1] > 256.001:
+    if mean[1] > _LARGEST_SUMMED:
         return closed
+    # Sum to six standard deviations past a mean of 4^k. Any length is sound; a longer one is closer.
     size = next(4**k + 6 * 2**k + 5 for k in range(5) if mean[1] <= 1.0001 * 4**k)
-    law, scales = _ordered_law(upper, mean[not upper], balance, n, size), mean[::-1] if upper else mean
+    scales = (mean[1], mean[0]) if upper else mean
+    law = _ordered_law(upper, scales[1], balance, n, size)
     if law is None:
         if n[1] == math.inf:
             return closed
@@ -101,7 +116,7 @@ def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n
 
 
 def _mixed(balance: float) -> arb:
-    """2ζ/(1 + ζ)², which rises on [0, 1]."""
+    """2ζ/(1 + ζ)², which rises on [0, 1]. Times Y/n, it is the chance of the last, single trial in S."""
     return 2 * arb(balance) / (1 + arb(balance)) ** 2
 
 
@@ -112,11 +127,15 @@ def _ordered_law(upper: bool, mean: float, balance: Span, n: Span, size: int) ->
     For an upper bound it has the most trials, the most even chances and the least mean; for a lower bound,
     the opposite. `mean` is that end of Y's range.
     """
-    rounded, trials, ratio = down if upper else up, n[upper] - 1, arb(balance[upper])
-    larger = mean * (1 - _over(1, n[not upper])) / (1 + ratio)
+    if upper:
+        rounded, (other_n, own_n), (other_balance, own_balance) = down, n, balance
+    else:
+        rounded, (own_n, other_n), (own_balance, other_balance) = up, n, balance
+    trials, ratio = own_n - 1, arb(own_balance)
+    larger = mean * (1 - _over(1, other_n)) / (1 + ratio)
     if not (upper or larger < trials):
         return None
-    single = rounded(_mixed(balance[not upper]) * _over(mean, n[upper]))
+    single = rounded(_mixed(other_balance) * _over(mean, own_n))
     return _law(((trials, rounded(larger)), (trials, rounded(larger * ratio)), (1, single)), upper, size)
 
 
