@@ -30,7 +30,7 @@ _CONVINCING = math.log(100)
 _LEVEL, _ROUGHLY_LEVEL = 2e-3, 0.05  # growth of the log ratio from one box to the next, if it is bounded
 _STEEP, _POWER_LIKE = math.log(1.5), math.log(30)
 _PAST = 1e-7  # of the log ratio beyond a constant, which is more than round-off
-_AS_GOOD = 2e-5
+_AS_GOOD = 2e-5  # of the log ratio, which may be given up for a more readable witness
 _ENDS = {Aim.LOW: "falls", Aim.HIGH: "grows"}
 _VANISHING = {Aim.LOW: (Aim.LEFT_ZERO, Aim.LEFT_CANCELS), Aim.HIGH: (Aim.RIGHT_ZERO, Aim.RIGHT_CANCELS)}
 
@@ -165,7 +165,8 @@ class Audit:
         top = max(found.score for found in candidates)
         if top <= ILLEGAL:
             return Witness(""), top
-        enough = min(enough, top - (min(_AS_GOOD, top / 10) if top > 1e-8 else _AS_GOOD))
+        slack = _AS_GOOD if self.scope.is_unfamiliar else _AS_GOOD / 200  # the paper's constants get quoted
+        enough = min(enough, top - (min(slack, top / 10) if top > 1e-8 else slack))
         modest = (
             search.modest.get(aim, found) for search, found in zip(self.searches, candidates, strict=True)
         )

@@ -30,6 +30,12 @@ _BOUNDED = {True: "yes", False: "no", None: "unknown"}
 
 @dataclass(frozen=True, kw_only=True)
 class AuditResult(Result):
+    """The `seed` of the search, and by id the extreme ratios, verdict and witnesses of the `statements`.
+
+    >>> round(audit("lemma13").statements["lemma13"].min_ratio, 4)
+    0.4848
+    """
+
     seed: int
     statements: Mapping[str, Extremes]
 

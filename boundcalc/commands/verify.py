@@ -30,6 +30,12 @@ class ClaimOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyResult(Result):
+    """The overall `verdict`, and the outcome of each of the `claims`, in the order of the files.
+
+    >>> {claim.verdict for claim in verify("examples/corollary6-counterexample.toml").claims}
+    {'holds'}
+    """
+
     verdict: ClaimVerdict
     """`fails` if any claim does; otherwise `undecided` if any is; otherwise `holds`."""
     claims: tuple[ClaimOutcome, ...]
@@ -61,8 +67,8 @@ def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> 
         paths: The files, or patterns such as "claims/*.toml" and "claims/**/*.toml".
         progress: Called with the number of claims done, and of all claims.
 
-    Example:
-        assert boundcalc.verify("examples/example7.toml")
+    >>> verify("examples/corollary6-counterexample.toml").verdict
+    'holds'
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("give the path of one problem file or more, as in verify('a.toml', 'b.toml')")

@@ -39,6 +39,13 @@ class ReferenceComparison:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckResult(Result):
+    """The `problem`, the `accuracy`, and by id the two sides, ratio and verdict of the `statements`.
+
+    >>> from boundcalc import Problem, check
+    >>> round(check(Problem("powerlaw:2", k=10), only="theorem2").statements["theorem2.variance"].bound, 7)
+    0.0637041
+    """
+
     problem: ProblemSummary
     accuracy: Accuracy
     digits: int | None = None

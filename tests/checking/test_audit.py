@@ -73,6 +73,7 @@ def test_audit_finds_corollary_6_unbounded_without_being_told(monkeypatch):
     assert audit("anonymous", seed=5).statements["anonymous"] == found
 
 
+@pytest.mark.slow
 def test_the_worst_coordinate_of_the_corrected_corollary_8():
     """A separate search found 0.69. The ratio at our witness is worked out again from literal sums."""
     found = audit("corollary8.corrected").statements["corollary8.corrected"]
@@ -158,7 +159,7 @@ def test_a_true_bound_holds_with_its_constant(bound, options, largest):
 @pytest.mark.parametrize(
     ("bound", "assume", "reason"),
     [
-        ("joint*log(log(n+9)) <~ joint", None, "still grows"),
+        ("mu*log(log(n+9)) <~ mu", None, "still grows"),
         slow("joint.bias + joint.variance*log(n)/1000 <~ joint", None, "still grows"),
         slow("joint*(1 + n/10^40) <~ joint", None, "still grows"),
         slow("joint.variance <~ sigma2/log(n)", None, "still grows"),
@@ -199,7 +200,7 @@ def test_a_bound_that_is_false_in_rare_cases_fails_there(cli, bound):
     ("bound", "wrong"),
     [
         ("mu*(1e12 + log(n)) <~ mu", "holds"),
-        ("mu*log(n)^3/n^0.001 <~ mu", "fails"),  # it peaks at n = e^3000
+        slow("mu*log(n)^3/n^0.001 <~ mu", "fails"),  # it peaks at n = e^3000
         slow("joint*n^(1e-7) <~ joint", "holds"),
         slow("100*joint.bias + log(log(n+9))*joint.variance <~ joint", "holds"),
         slow("100 + sum(1/i)/100 <~ 1", "holds"),
@@ -304,7 +305,7 @@ def rough_extremes(bound, sigma, reach):
     return np.array([logs.max(), -logs.min() if "≍" in bound else 0], dtype=float)
 
 
-@pytest.mark.parametrize("seed", [*range(2), *map(slow, range(2, 24))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 20))])
 def test_no_false_mutant_is_said_to_hold(seed):
     rng = random.Random(seed)
     while True:

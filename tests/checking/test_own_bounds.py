@@ -34,15 +34,11 @@ def test_theorem_2_typed_as_text_gives_the_built_in_numbers(cli):
 @pytest.mark.parametrize(
     "options", [HEADLINE, {"spectrum": "0.6,0.4,0", "spectrum2": "0,0.5,0.5", "w": "1,1", "reg": "best:3"}]
 )
-def test_the_text_of_each_statement_reads_back_with_its_numbers(tmp_path, options):
-    problem, paper = (
-        Problem(**options),
-        read_statements(["proposition1", "theorem2", "corollary3", "lemma16"]),
-    )
-    (tmp_path / "all.toml").write_text("\n".join(statement.text() for statement in paper.values()), "utf-8")
-    ours, typed = check(problem, only=list(paper)), check(problem, statements=tmp_path / "all.toml")
-    for name, expected in ours.statements.items():
-        found = typed.statements[f"my-{name}"]
+def test_the_text_of_each_statement_reads_back_with_its_numbers(options):
+    paper = read_statements(["proposition1", "theorem2", "corollary3", "lemma16"])
+    for name, expected in check(Problem(**options), only=list(paper)).statements.items():
+        (text,) = paper[name].texts
+        found = outcome(text.bound, options, let=paper[name].let, assume=text.assume)
         assert found.verdict == "holds" and (name == "lemma16" or close(found.ratio, expected.ratio))
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.problem.syntax import Expression, Node, names, parse, written
-from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen, named
+from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.language import CONNECTIVES, SETS, expanded
@@ -22,8 +22,6 @@ from boundcalc.theory.statements.language import CONNECTIVES, SETS, expanded
 Compiled: TypeAlias = Callable[[Any], Scalar]
 """A function of a Coordinate or of Totals."""
 
-ABOVE_K = "above K"
-"""The set λ > 1/n."""
 ZERO, ONE = Fraction(0), Fraction(1)
 KEPT = Node("<", (ZERO, "gamma"))
 
@@ -45,11 +43,7 @@ AT_A_COORDINATE: dict[Expression, Term] = {
 }
 """What a Coordinate has at hand."""
 
-_ONE_OVER_N = parse("1/n")
-_MARKED: dict[Expression, Callable[[Coordinate], bool]] = {
-    Node("or", tuple(Node("<", (_ONE_OVER_N, p)) for p in ("mu", "lambda"))): lambda c: c.within(STRICT_HEAD),
-    Node("<=", ("lambda", _ONE_OVER_N)): lambda c: not c.within(ABOVE_K),
-}
+_IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", "lambda")))
 
 
 def risk_formula(name: str) -> Formula:
@@ -150,13 +144,7 @@ class TermCompiler(Compiler):
 
     def leaf(self, tree: Expression) -> Compiled | None:
         if isinstance(tree, str) and tree in self.lets:
-            piece = self.term(self.lets[tree])
-
-            def abbreviation(c: Coordinate) -> Scalar:
-                return piece(c)
-
-            abbreviation.__name__ = tree
-            return named(abbreviation)
+            return self.term(self.lets[tree])
         if tree in SETS:
             return lambda c: c.within(tree)
         if tree == KEPT:
@@ -164,7 +152,7 @@ class TermCompiler(Compiler):
         return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)
 
     def comparison(self, tree: Expression) -> Compiled | None:
-        return _MARKED.get(tree)
+        return (lambda c: c.within(STRICT_HEAD)) if tree == _IN_STRICT_HEAD else None
 
     def _share(self, tree: Expression) -> Compiled | None:
         """γ²/(γ + λ)² as one ratio, which does not underflow, and is 0 where γ = 0."""

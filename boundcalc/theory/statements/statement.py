@@ -206,23 +206,6 @@ class Statement:
         sides = [self.expanded(side) for side in (self.left, self.right)]
         return not self.pointwise and any("gamma" in outside_sums(side) for side in sides)
 
-    def text(self) -> str:
-        """[[statement]] tables that `--statements` reads, one for each case."""
-        import json  # its strings are TOML's too
-
-        def quote(value: str | list[str]) -> str:
-            return json.dumps(value, ensure_ascii=False)
-
-        tables = []
-        for number, text in enumerate(self.texts, 1):
-            name = self.id if self.own else f"my-{self.id}" + f".{number}" * (len(self.texts) > 1)
-            lines = ["[[statement]]", f"id = {quote(name)}", f"bound = {quote(text.bound)}"]
-            lines += [f"let.{quote(k) if not k.isascii() else k} = {quote(v)}" for k, v in self.let.items()]
-            lines += [f"assume = {quote(list(text.assume))}"] * bool(text.assume)
-            lines += [f"reg = {quote(self.sigma)}"] * (self.sigma != "asked")
-            tables.append("\n".join(lines) + "\n")
-        return "\n".join(tables)
-
 
 def is_pointwise(sides: Sequence[Expression]) -> bool:
     """Of sides without abbreviations. A name of one coordinate may not stand beside a sum or a risk."""
