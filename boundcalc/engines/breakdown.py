@@ -16,37 +16,36 @@ from boundcalc.theory.exact import Formula, Parts, Term, Totals, unregularised
 from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY, Learner, learners_of
 from boundcalc.theory.model import Model
 
-_MEMBERSHIPS = {
-    (True, True): "both",
-    (True, False): "j_only",
-    (False, True): "k_only",
-    (False, False): "rest",
-}
+_IN_J_AND_K = {"both": (True, True), "j_only": (True, False), "k_only": (False, True), "rest": (False, False)}
 _COSTLIEST = 5
 _REVISITED = "revisited"
 _DIFFERENCE_DIGITS = 13
 
 
 def _in_region(region: str) -> Callable[[Term], Term]:
-    return lambda term: lambda c: term(c) if _MEMBERSHIPS[c.within(J), c.within(K)] == region else 0
+    """Cut a term down to one of the four regions that the heads J and K of Theorem 2 make."""
+    return lambda term: lambda c: term(c) if (c.within(J), c.within(K)) == _IN_J_AND_K[region] else 0
 
 
 def _on_task(task: int, only: str | None = None) -> Callable[[Term], Term]:
-    """Weigh a term by one task's spectrum in place of their sum."""
+    """Weigh a term by one task's spectrum in place of their sum, and cut it down to the set `only`."""
     return lambda term: lambda c: term(c.weighed_by(task)) if only is None or c.within(only) else 0
 
 
 def _carried(c: Coordinate) -> Scalar:
+    """(μ+λ)·keep·v: what the last task leaves of the variance v from the earlier ones (see `Step`)."""
     return c.weight * c.steps[-1].keep * c.noise_after(c.steps[:-1])
 
 
 def _fresh(c: Coordinate) -> Scalar:
+    """(μ+λ)·E[N/(N + nγ)²]: the variance from the last task's own labels, for its N sightings."""
     return c.weight * c.noisy(c.setting.tasks - 1, c.steps[-1].fresh)
 
 
 _AFTER_TASK_1 = Parts(
     lambda c: c.weight * c.q_mu * c.signal, lambda c: c.weight * c.noise_after(c.free_steps[:1])
 )
+"""The risk of least squares on task 1 alone: (μ+λ)((1 − μ)ⁿw*² + σ² E[1/N₁; N₁ > 0])."""
 
 
 def _variance(term: Term) -> Formula:
@@ -54,16 +53,15 @@ def _variance(term: Term) -> Formula:
 
 
 def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
+    """Each learner's risk by region, by the origin of its noise and by task; and the accuracy of it all."""
     digits, tasks = model.instance.parsed.digits, range(len(model.instance.tasks))
     learners = learners_of(model.instance)
     formulas: dict[tuple[Learner, str | int, str], Formula] = {}
     for learner in learners:
         for region in REGIONS:
             inside = learner.mapped(_in_region(region))
-            formulas |= {
-                (learner, region, "bias"): inside.bias,
-                (learner, region, "variance"): inside.variance,
-            }
+            formulas[learner, region, "bias"] = inside.bias
+            formulas[learner, region, "variance"] = inside.variance
         formulas |= {(learner, task, "risk"): learner.mapped(_on_task(task)).risk for task in tasks}
     for origin, term in (("carried", _carried), ("fresh", _fresh)):
         formulas[OCL, origin, "variance"] = _variance(unregularised(term))
@@ -99,6 +97,7 @@ def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | N
 
 
 def _forgetting(model: Model, learners: Sequence[Learner]) -> tuple[dict[Learner, Number], Accuracy]:
+    """The risk on task 1 at the end, less that just after task 1. Left out if it cannot be told from 0."""
     digits = model.instance.parsed.digits
     found, accuracies = {}, []
     for learner in learners:
@@ -119,11 +118,8 @@ def _forgetting(model: Model, learners: Sequence[Learner]) -> tuple[dict[Learner
 def _costliest(model: Model, total: Ball) -> tuple[CostlyCoordinate, ...]:
     layout, digits = model.layout(), model.instance.parsed.digits
     indices = sorted(highest(layout, [GRCL.cost], lambda costs: costs[0], _COSTLIEST))
-    rows = zip(
-        indices,
-        *ball_entries(layout, [lambda c: c.mu, lambda c: c.lam, GRCL.cost], indices, digits),
-        strict=True,
-    )
+    columns = ball_entries(layout, [lambda c: c.mu, lambda c: c.lam, GRCL.cost], indices, digits)
+    rows = zip(indices, *columns, strict=True)
     return tuple(
         CostlyCoordinate(
             index=index,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -14,22 +13,22 @@ from boundcalc.numerics.progress import DISPLAY
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import Number
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.results.breakdown import Breakdown
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import FirstTask, RiskResult
 from boundcalc.results.summary import summarize
 from boundcalc.theory.gaussian.learners import GaussianLearners
 from boundcalc.theory.gaussian.model import GaussianModel
-from boundcalc.theory.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
+from boundcalc.theory.learners import GRCL, OCL, learners_of
 from boundcalc.theory.statements.gaussian import STATEMENTS
 
 _WORST_LEVERAGE = 0.5  # of one row of features, xᵀC⁺x/n, before the Gaussian formulas are known to fail
 
 
-class _Gaussian(Engine):
+class _GaussianEngine(Engine):
     def unsupported(self, instance: Instance) -> str | None:
-        if instance.reg.kind == "best l2":
+        if instance.reg.rule.scalar and instance.reg.rule.strength == "best":
             return "--gamma: the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`"
         return None
 
@@ -63,32 +62,14 @@ class _Gaussian(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
-        if instance.reg.kind != "population" or instance.parsed.digits:
+        if not instance.reg.rule.fixed or instance.parsed.digits:
             return None
-        return [
-            first.methods.with_grcl(x) for x in risks_by_memory(instance, "population", ranks)
-        ], first.accuracy
+        ledger = Ledger(GaussianLearners(instance), terms=False)
+        entries = (ledger.entry(GRCL, replace(instance, reg=instance.reg._replace(size=k))) for k in ranks)
+        return [first.methods.with_grcl(entry.method) for entry in entries], first.accuracy
 
 
-ENGINE = _Gaussian()
-
-
-def risks_by_memory(
-    instance: Instance, learner: Literal["population", "projection", "replay"], sizes: Sequence[int]
-) -> list[Method]:
-    """The risk for Gaussian inputs at each memory size, with the work on the tasks shared.
-
-    `learner` is GRCL under `--reg population:K`, `--project K` or `--replay M`. A result has `exact`, or
-    `approximation`, or neither where no formula can be trusted.
-    """
-    ledger = Ledger(GaussianLearners(instance), terms=False)
-
-    def at(size: int) -> tuple[Learner, Instance]:
-        if learner == "population":
-            return GRCL, replace(instance, reg=Regulariser("population", size))
-        return PROJECTION if learner == "projection" else REPLAY, replace(instance, memories={learner: size})
-
-    return [ledger.entry(*at(size)).method for size in sizes]
+ENGINE = _GaussianEngine()
 
 
 def _theorems(model: GaussianModel, ledger: Ledger, evaluated: bool) -> tuple[list[Size], dict[str, Number]]:
@@ -106,10 +87,13 @@ def _theorems(model: GaussianModel, ledger: Ledger, evaluated: bool) -> tuple[li
 
 
 def _leverage_notes(instance: Instance) -> list[str]:
+    """A warning if one row x of the features, with covariance C, would dominate a sample of n rows."""
     matrices = instance.parsed.matrices
     tasks = zip(matrices.whitened if matrices else (), instance.samples, strict=False)
     leverage = max((np.square(rows).sum(axis=1).max() / n for rows, n in tasks), default=0)
+    if leverage <= _WORST_LEVERAGE:
+        return []
     return [
         f"A row of the features has xᵀC⁺x/n = {leverage:.2g}, so some directions are seen in few rows. "
         "The risk on such rows has been up to a million times that of Gaussian inputs."
-    ] * bool(leverage > _WORST_LEVERAGE)
+    ]

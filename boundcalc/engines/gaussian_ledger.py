@@ -25,10 +25,13 @@ from boundcalc.theory.learners import JOINT, OCL, Learner
 class LedgerEntry(NamedTuple):
     method: Method = Method()
     task_1: Method = Method()
+    """The risk on task 1 alone, if it was asked for."""
     terms: MethodTerms | None = None
 
 
 class Ledger:
+    """Gives each learner's `entry`, and collects the accuracy and the notes of all that it has given."""
+
     def __init__(self, learners: GaussianLearners, terms: bool) -> None:
         self.learners, self.terms, self.instance = learners, terms, learners.instance
         self.digits = self.instance.parsed.digits
@@ -39,7 +42,7 @@ class Ledger:
 
     @property
     def _to_digits(self) -> list[Sums]:
-        """Those that the result's accuracy is about."""
+        """The sums that --digits applies to. The result's accuracy is about these."""
         return [sums for sums in self._sums if sums.accuracy != "double"]
 
     @property
@@ -57,7 +60,7 @@ class Ledger:
     def _digits_of(self, sums: Sums) -> int | None:
         return None if sums.accuracy == "double" else self.digits
 
-    def one_thread(self) -> AbstractContextManager[Any]:
+    def _one_thread(self) -> AbstractContextManager[Any]:
         """For matrices. On a busy machine the threads of BLAS wait for each other."""
         if self.instance.parsed.matrices is None:
             return nullcontext()
@@ -79,15 +82,15 @@ class Ledger:
     def entry(self, learner: Learner, instance: Instance, with_task_1: bool = False) -> LedgerEntry:
         """`instance` has this problem's tasks, and gives the learner its Σ or its size."""
         try:
-            with self.one_thread():
-                found = self.worked_out(learner, self.learners.route(learner, instance), with_task_1)
+            with self._one_thread():
+                found = self._evaluated(learner, self.learners.route(learner, instance), with_task_1)
         except (AccuracyError, InputError) as error:  # a sum or a ranking that only this learner needs
             if learner is OCL:
                 raise
-            found = self.worked_out(learner, NoFormula(str(error)))
+            found = self._evaluated(learner, NoFormula(str(error)))
         return found._replace(method=replace(found.method, memory=self.learners.memory(learner, instance)))
 
-    def worked_out(
+    def _evaluated(
         self, learner: Learner, route: Route | NoFormula, with_task_1: bool = False
     ) -> LedgerEntry:
         if isinstance(route, NoFormula):
@@ -98,7 +101,8 @@ class Ledger:
             return LedgerEntry()
         geometry, learning = route
         exact, digits = learning.slack is None, self._digits_for(learner, route)
-        sums = geometry.compute(lambda s: learning.risks(s, [None, *[0] * with_task_1]), digits, exact=exact)
+        measured_on = [None, 0] if with_task_1 else [None]
+        sums = geometry.compute(lambda s: learning.risks(s, measured_on), digits, exact=exact)
         self._sums.append(sums)
         if self.digits and sums.accuracy == "double":
             self._note(
@@ -124,21 +128,20 @@ class Ledger:
 
     def _digits_for(self, learner: Learner, route: Route) -> int | None:
         """An approximation is worth no more than doubles. OCL's is given to the digits all the same."""
-        if route.learning.slack is None or learner is OCL:
-            return self.digits
-        return self.digits if self.learners.is_ocl_in_effect(route) else None
+        # Joint learning on tasks that are alike, or GRCL with Σ = 0, is OCL in effect.
+        like_ocl = route.geometry is self.learners.diagonal and isinstance(route.learning, InTurn)
+        return self.digits if route.learning.slack is None or learner is OCL or like_ocl else None
 
     def _terms(self, learner: Learner, route: Route, digits: int | None) -> MethodTerms:
         geometry, learning = route
-        tasks, split = range(len(self.instance.tasks)), isinstance(learning, InTurn) and learner is not JOINT
+        tasks = range(len(self.instance.tasks))
 
         def parts(s: GaussianTotals) -> list[Ball]:
             found = learning.risks(s, tasks)
             risks = [bias + variance for bias, variance in zip(found[::2], found[1::2], strict=True)]
-            return [
-                *risks,
-                *(learning.carried_and_fresh(s) if isinstance(learning, InTurn) and split else ()),
-            ]
+            if isinstance(learning, InTurn) and learner is not JOINT:
+                risks += learning.carried_and_fresh(s)
+            return risks
 
         found = self.numbers(geometry.compute(parts, digits, exact=learning.slack is None))
         carried, fresh = found[len(tasks) :] or (None, None)
@@ -152,6 +155,7 @@ class Ledger:
         )
 
     def _forgetting(self, route: Route, digits: int | None) -> Number | None:
+        """The risk on task 1 at the end, less that just after task 1."""
         geometry, learning = route
         start, exact = geometry.in_turn(1), learning.slack is None
         if isinstance(start, NoFormula) or (exact and start.slack is not None):

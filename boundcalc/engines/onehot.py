@@ -24,10 +24,11 @@ from boundcalc.theory.model import Model, no_exact_risk
 from boundcalc.theory.shift import floor
 from boundcalc.theory.statements.theorems import BOUNDS, THEOREMS
 
-_COORDINATES_PER_POINT = {False: 5000, True: 300}  # what one more evaluation costs, without and with digits
+_POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
+"""How many coordinates can be listed in the time of one more evaluation."""
 
 
-class _OneHot(Engine):
+class _OneHotEngine(Engine):
     def unsupported(self, instance: Instance) -> str | None:
         return no_exact_risk(instance)
 
@@ -39,17 +40,12 @@ class _OneHot(Engine):
             t for t in THEOREMS if corollaries and t.sigma == instance.reg.kind and not t.unmet(model)
         ]
         memories = {learner: learner.memory(instance, model.sets) for learner in learners}
-        formulas: list[Formula] = [
-            *(
-                f
-                for learner in learners
-                for parts in _sources(learner, instance)
-                for f in (parts.bias, parts.variance)
-            ),
-            *(side for theorem in about_sigma for side in (theorem.exact, theorem.bound)),
-            *filter(callable, memories.values()),
-            *[floor] * instance.signals_differ,
-        ]
+        sources = [parts for learner in learners for parts in _sources(learner, instance)]
+        formulas: list[Formula] = [part for parts in sources for part in (parts.bias, parts.variance)]
+        formulas += [side for theorem in about_sigma for side in (theorem.exact, theorem.bound)]
+        formulas += filter(callable, memories.values())
+        if instance.signals_differ:
+            formulas.append(floor)
         balls, accuracy = model.evaluate(formulas, digits)
         found = dict(zip(formulas, balls, strict=True))
 
@@ -92,15 +88,15 @@ class _OneHot(Engine):
         from boundcalc.theory.frontier import frontier
 
         model, digits = Model(replace(instance, memories={})), first.digits
-        most = min(model.listable, _COORDINATES_PER_POINT[digits is not None] * (len(ranks) - 1))
-        curve = (
-            frontier(model, instance.reg.kind, max(ranks)) if min(max(ranks), instance.d) <= most else None
-        )
-        if curve is None:
+        worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)
+        if min(max(ranks), instance.d) > min(model.listable, worth_listing):
+            return None
+        if (curve := frontier(model, instance.reg.kind, max(ranks))) is None:
             return None
         terms = [term for parts in _sources(GRCL, instance) for term in parts.terms]
         sums, accuracy = curve.sums(terms, [unregularised(term) for term in terms], digits)
         ranks = [min(k, len(curve.order)) for k in ranks]
+        # The rows alternate between a bias and a variance, which still lacks its factor σ².
         sums, unit = sums[:, ranks], Setting.of(instance).noise_unit
         if sums.dtype != object and 1e-100 < to_float(unit) < 1e100:
             sums[1::2] *= to_float(unit)
@@ -115,7 +111,7 @@ class _OneHot(Engine):
         return [first.methods.with_grcl(method) for method in found], weakest([accuracy, first.accuracy])
 
 
-ENGINE = _OneHot()
+ENGINE = _OneHotEngine()
 
 
 def _is_paper_setting(instance: Instance) -> bool:
@@ -132,7 +128,7 @@ def _sources(learner: Learner, instance: Instance) -> list[Parts]:
 def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:
     exact = Risk(bias, variance, bias + variance)
     bound = Risk(formula[0], formula[1], sum(formula)) if formula else None
-    return Method(memory=k, exact=exact, bound=bound, ratio=bound and exact.risk / bound.risk)
+    return Method(memory=k, exact=exact, bound=bound, ratio=exact.risk / bound.risk if bound else None)
 
 
 def _notes(model: Model) -> list[str]:

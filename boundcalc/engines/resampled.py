@@ -9,7 +9,7 @@ from boundcalc.theory.best_fit import best_fit
 from boundcalc.theory.learners import learners_of
 
 
-class _Rows(Engine):
+class _ResampledEngine(Engine):
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
         matrices, floor = instance.parsed.matrices, 0.0
         if matrices and (instance.parsed.targets or instance.signals_differ):
@@ -23,4 +23,4 @@ class _Rows(Engine):
         )
 
 
-ENGINE = _Rows()
+ENGINE = _ResampledEngine()

@@ -1,4 +1,9 @@
-"""The best diagonal Σ of a given rank: the coordinates whose own best γ gains most over γ = 0."""
+"""The best diagonal Σ of a given rank k (our own derivation; docs/model.md).
+
+Take a coordinate with the mean squared error m, which the next task shows N times. Under the penalty a = nγ
+its error becomes (a²m + σ²N)/(N + a)², which is least at a = σ²/m whatever N is. A coordinate's *gain* is its
+risk under γ = 0 less that under its best γ. Gains add up, so the best Σ keeps the k largest gains.
+"""
 
 import math
 
@@ -20,8 +25,6 @@ from boundcalc.theory.model import Model
 _FIRST_HORIZON = 4096
 _ROUNDING = 1e-13  # of a gain, relative to the risk that it is taken from
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
-
-
 _COSTS = (GRCL.cost, OCL.cost)
 
 
@@ -47,6 +50,7 @@ def improvable(model: Model) -> Selection:
 
 
 def farthest_ranked(model: Model) -> int:
+    """The last index that the ranking may reach. With two w* each γ needs a search, so it stops sooner."""
     return max(model.irregular, limits.SEARCHED_GAMMAS) if model.instance.signals_differ else model.listable
 
 
@@ -106,7 +110,11 @@ def _too_close() -> AccuracyError:
 def _sharpened(
     layout: Layout, ranked: Integers, kept: Doubles, free: Doubles, count: int, digits: int | None
 ) -> Integers:
-    """Rank again, in balls, those of the first `count` places that doubles leave in doubt."""
+    """Rank again, in balls, those of the first `count` places that doubles leave in doubt.
+
+    `ranked` has the indices by falling gain; `kept` and `free` have their risks under the best γ and under 0.
+    Neighbours whose gains overlap within rounding form a group, and a group of two or more is in doubt.
+    """
     with np.errstate(all="ignore"):
         gains, errors = free - kept, _ROUNDING * free + 1e-290
         lowest = np.minimum.accumulate(gains - errors)

@@ -1,6 +1,7 @@
 """One coordinate of a one-hot problem, and the expectations that make up its exact risk.
 
-Task t shows the coordinate N_t ~ Bin(n_t, p_t) times, independently of the other tasks.
+Task t shows the coordinate N_t ~ Bin(n_t, p_t) times, independently of the other tasks. As in the paper,
+p₁ = μ and p₂ = λ, γ is the coordinate's entry of Σ, and q(p) = (1 − p)ⁿ is the chance that it is never seen.
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
 """
 
@@ -16,6 +17,7 @@ from boundcalc.problem.specs import RULES, RegKind
 # Names of the vectors and sets in a Sample. Tasks count from 0.
 SIGNAL, LATER_SIGNAL, GAMMA = "w", "w2", "gamma"
 J, K, STRICT_HEAD = "J", "K", "strict head"
+"""μ ≥ 1/n and λ ≥ 1/n, as in Theorem 2; and μ > 1/n or λ > 1/n, which is J ∪ K in Proposition 1."""
 SHIFTED = "shifted"
 """The set where the later tasks have a w* of their own, and one of them looks."""
 
@@ -43,16 +45,16 @@ class Setting(NamedTuple):
     sigma2: Any
     kind: RegKind
     least_count: int = 1
-    """m of the empirical Σ."""
+    """m of `--reg empirical:m`: the sightings in task 1 that put a coordinate into Σ."""
     memories: Mapping[str, Any] = {}
-    """As in `Resolved`."""
+    """By name, the size of each learner that has one, such as M of replay."""
     noise2: Any = None
     """σ² of the later tasks, if it is not task 1's."""
     signals_differ: bool = False
     measured_on: int | None = None
     """The one task whose risk is meant, in place of the excess risk on all."""
     certain: Mapping[str, Mapping[str, Any]] = {}
-    """By the name of its set, the exact values of each coordinate at which some task has the chance 1."""
+    """The exact entries of each coordinate that some task always shows, by the name of a set of just it."""
 
     @classmethod
     def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> "Setting":
@@ -83,9 +85,10 @@ def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: Scalar = 0, powe
 
 
 class Step:
-    """Learning one task with N sightings and the penalty a = nγ moves w to (a·w + Σy)/(N + a).
+    """What learning one task does to the coordinate: the paper's equation (3), solved for one-hot inputs.
 
-    So the mean squared error m becomes keep·m + σ²·fresh (docs/model.md). A `gamma` of None is no penalty.
+    With N sightings, their labels y and the penalty a = nγ, the fit moves w to (a·w + Σy)/(N + a).
+    So the mean squared error m becomes keep·m + σ²·fresh. A `gamma` of None is no penalty.
     """
 
     def __init__(self, arithmetic: Arithmetic, count: Count, gamma: Scalar | None) -> None:
@@ -103,14 +106,14 @@ class Step:
 
     @cached_property
     def keep(self) -> Scalar:
-        """q(p) + E[a²/(N + a)²; N > 0]."""
+        """q(p) + E[a²/(N + a)²; N > 0]: the share of the old squared error that is left."""
         if self.gamma is None:
             return self.unseen
         return self.unseen + self.pull**2 * self.arithmetic.mean_inverse([self.count], self.pull, 2)
 
     @cached_property
     def fresh(self) -> Scalar:
-        """E[N/(N + a)²; N > 0]."""
+        """E[N/(N + a)²; N > 0]: the variance that this task's labels add, per unit of σ²."""
         if self.gamma is None:
             return mean_inverse(self.arithmetic, self.count)
         return self.arithmetic.mean_damped(self.count, self.pull)
@@ -132,6 +135,7 @@ class Entries:
         self.mu, self.lam = self.spectra[:2]
 
     def within(self, name: str) -> bool:
+        """Whether the coordinate lies in the set of this name."""
         return name in self.sample.marks
 
     @cached_property
@@ -209,7 +213,11 @@ class Coordinate(Entries):
         return steps
 
     def _gamma(self, earlier: list[Step]) -> Scalar:
-        """The best γ is σ²/(n·m), where m is the mean squared error so far (docs/model.md)."""
+        """γ for the task after the `earlier` steps, as the rule for Σ gives it.
+
+        The top-k and head rules take the sum of the earlier spectra (Corollary 6). The best γ is σ²/(n·m),
+        where m is the mean squared error so far (theory/best.py).
+        """
         match RULES[self.setting.kind].strength:
             case "spectra":
                 return sum(self.spectra[1 : len(earlier)], self.mu)
@@ -256,6 +264,7 @@ class Coordinate(Entries):
 
     @cached_property
     def joint_noise(self) -> Scalar:
+        """The variance of joint learning, which pools every sample: E[1/N; N > 0] if the tasks share σ²."""
         return self.pooled_noise(dict(enumerate(self.counts)))
 
     @property

@@ -1,4 +1,8 @@
-"""How a risk is written down. A term is a function of one Coordinate; a formula combines sums of terms."""
+"""How a risk is written down, once for numbers, symbols and rates.
+
+A *term* is a function of one Coordinate `c`, such as (μ + λ)·w*². A *formula* is one of the Totals `s`,
+which combines sums of terms over all the coordinates, such as s.sigma2 * s.sum(term).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,6 +78,7 @@ class Parts:
         return self.bias_term(c) + c.arithmetic.number(c.setting.noise_unit) * self.variance_term(c)
 
     def mapped(self, change: Callable[[Term], Term]) -> "Parts":
+        """The risk whose two terms are these, each passed through `change`."""
         return Parts(change(self.bias_term), change(self.variance_term))
 
 

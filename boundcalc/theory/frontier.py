@@ -61,7 +61,9 @@ class Frontier:
 
 
 def _outside(term: Term) -> Formula:
-    def unkept(c: Any) -> Any:
+    """The sum of the term over the coordinates that Σ does not keep."""
+
+    def unkept(c: Any) -> Any:  # a formula is called twice, and must ask for the same term both times
         return 0 if c.kept else term(c)
 
     return lambda s: s.sum(unkept)

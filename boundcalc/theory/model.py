@@ -46,16 +46,18 @@ def no_exact_risk(instance: Instance) -> str | None:
     reg, tasks = instance.reg, len(instance.tasks)
     if reg.kind == "sketch":
         return "--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`"
-    if reg.kind == "empirical" and reg.size != 1 and (tasks > 2 or instance.tasks_differ):
+    if reg.rule.strength == "sample" and reg.size != 1 and (tasks > 2 or instance.tasks_differ):
         cause = "more than two tasks" if tasks > 2 else "tasks that differ"
         return f"--reg: with {cause} only empirical:1 has an exact risk; use that"
-    if reg.kind == "best" and tasks > 2 and instance.signals_differ:
+    if reg.rule.strength == "best" and reg.rule.ranked and tasks > 2 and instance.signals_differ:
         return "with --w2 the best Σ is known for two tasks only"
     return None
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """An instance with the sets of coordinates that its terms branch on, each found when first needed."""
+
     instance: Instance
     chosen: Selection | None = None
     """Keep these coordinates, in place of those that a top-k or best Σ would pick."""
@@ -95,7 +97,7 @@ class Model:
 
     @property
     def balanced_gamma(self) -> Real:
-        """The γ of Σ = γI that balances the two halves of Corollary 4."""
+        """γ = 1/√(n·#(J ∪ K)), the Σ = γI that balances the two halves of Corollary 4."""
         return power(Fraction(self.instance.n * max(1, self.head_size)), Fraction(-1, 2))
 
     @property
@@ -106,13 +108,13 @@ class Model:
 
     @property
     def shifted(self) -> Selection:
-        """Where such a task also has another w* than task 1."""
+        """Where a later task looks, and has another w* than task 1."""
         return self._once(
             "shifted", lambda: unequal(self.instance.w, self.instance.tasks[-1].w) & self.revisited
         )
 
     def signal_is_finite(self) -> bool:
-        """Whether ‖w*‖² is."""
+        """Whether ‖w*‖² is finite."""
         w = self.instance.w
         tail = w.pieces[-1].source if w.size == math.inf else None
         return tail is None or converges(lambda index: tail.ball(index) * tail.ball(index))
@@ -152,12 +154,13 @@ class Model:
 
     @cached_property
     def sets(self) -> dict[str, Selection]:
-        """Those that the learners' terms branch on."""
+        """By name, the sets of coordinates that the learners' terms branch on."""
         found = {}
         for learner in learners_of(self.instance):
             with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
                 for name, rule in learner.sets(self.instance).items():
-                    found[name] = (learner is GRCL and self.chosen) or self._selection(rule)
+                    chosen = self.chosen if learner is GRCL else None
+                    found[name] = chosen or self._selection(rule)
         return found
 
     def _selection(self, rule: SetRule) -> Selection:
@@ -191,6 +194,7 @@ class Model:
         return size if isinstance(size, int | float) else 0
 
     def layout(self, sets: Mapping[str, Selection] | None = None) -> Layout:
+        """The vectors and sets by the names that `Coordinate` reads, with any further `sets`."""
         instance, (j, k) = self.instance, self.heads[:2]
         reg = instance.reg
         spectra = {names.spectrum_name(place): task.spectrum for place, task in enumerate(instance.tasks)}
@@ -212,13 +216,8 @@ class Model:
             marks |= {name: Selection((Span(index, index + 1),)) for name, index in certain.items()}
             values = {name: {key: x.exact(i) for key, x in vectors.items()} for name, i in certain.items()}
             setting = setting._replace(certain=values)
-        return Layout(
-            instance.d,
-            vectors,
-            {**marks, **(sets or {})},
-            list(spectra),
-            partial(Coordinate, setting=setting),
-        )
+        marks |= sets or {}
+        return Layout(instance.d, vectors, marks, list(spectra), partial(Coordinate, setting=setting))
 
     def _sure(self, task: int) -> Selection:
         """Where every sample of the task falls."""
@@ -251,7 +250,7 @@ class Model:
             and not s.constant
             and s.marks & {names.J, names.K}
             and s.stop - s.start > CERTIFIED_HEAD // 10
-            for s in layout.stretches
+            for s in Model.layout(self, sets).stretches  # without what a subclass adds, such as the index
         )
         certify = digits is not None and not has_long_smooth_head and self.provable
 
@@ -270,7 +269,7 @@ class Model:
         return self._combined(formulas, zip(terms, found, strict=True), None)
 
     def risks(self, *learners: Learner) -> list[Ball]:
-        """In double precision. They are remembered, as a search comes back to its best candidate."""
+        """Each learner's risk in doubles. A search comes back to its best, so they are remembered."""
         if missing := [learner for learner in learners if learner not in self._risks]:
             self._risks.update(
                 zip(missing, self.evaluate([x.risk for x in missing], None).values, strict=True)
@@ -281,6 +280,7 @@ class Model:
         return self.risks(learner)[0]
 
     def _terms_of(self, formulas: Sequence[Formula]) -> list[Term]:
+        """The terms that the formulas sum, found by a dry run. So a formula may not branch on a sum."""
         wanted = ModelTotals(self, None)
         for formula in formulas:
             formula(wanted)

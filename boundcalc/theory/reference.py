@@ -19,7 +19,7 @@ class LiteralRisk(NamedTuple):
 
 
 def binomial(n: int, p: Any, cutoff: Any = 0) -> Distribution:
-    """It always has k = 0. The others are built outwards from the mode."""
+    """Bin(n, p), without the k below `cutoff` times the chance of the mode. It always has k = 0."""
     if n == 0:
         return {0: p**0}
     if p == 0 or p == 1:
@@ -38,6 +38,7 @@ def binomial(n: int, p: Any, cutoff: Any = 0) -> Distribution:
 
 
 def _ways(n: int, k: int, like: Any) -> Any:
+    """n choose k, in the same kind of number as `like`."""
     return like.context.binomial(n, k) if hasattr(like, "context") else math.comb(n, k)
 
 
@@ -54,7 +55,11 @@ def _pooled(counts: Sequence[Distribution]) -> Distribution:
 
 
 class Literal(NamedTuple):
-    """Each method finds a coordinate's mean squared error without noise, and the variance that noise adds."""
+    """A problem as plain lists, with one spectrum and one sample size a task.
+
+    Each method finds a coordinate's mean squared error without noise, and the variance that noise adds.
+    Times the sum of the spectra, and summed over the coordinates, these are the bias and the variance.
+    """
 
     spectra: Sequence[Sequence[Any]]
     w: Sequence[Any]
@@ -84,6 +89,7 @@ class Literal(NamedTuple):
         return LiteralRisk(*(sum(row[0] * row[part] for row in rows) for part in (1, 2)))
 
     def floor(self) -> Any:
+        """The risk of the best single model."""
         return sum(
             spectrum[i] * self._errors(i)[1 + (task > 0)] ** 2
             for task, spectrum in enumerate(self.spectra)
@@ -91,7 +97,12 @@ class Literal(NamedTuple):
         )
 
     def _in_turn(self, i: int, samples: Sequence[int], gammas: Sequence[Any]) -> tuple[Any, Any]:
-        """With k sightings, a task keeps the share a/(k + a) of the old value. A γ of None is infinite."""
+        """The squared error and the noise of coordinate i, after the tasks in turn (equation 3).
+
+        With k sightings and a = nγ, a task keeps the share a/(k + a) of the old value. γ = None is ∞.
+        `mean` and `spread` are the mean and the variance of the error without noise; `carry` and `wobble` are
+        those of the share.
+        """
         mean, *targets = self._errors(i)
         spread = noise = 0
         for task, (n, gamma, count) in enumerate(zip(samples, gammas, self._counts(i, samples), strict=True)):

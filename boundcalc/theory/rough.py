@@ -36,7 +36,10 @@ class Estimator(NamedTuple):
 
 
 def rough_log_risks(model: Model) -> Estimator:
-    """For models with the same tasks as this one."""
+    """A quick estimate of log(risk), for models with the same tasks as this one.
+
+    A long file is sampled, and tasks that differ in w* are summed in plain doubles. Other problems are quick.
+    """
     instance = model.instance
     if 5 * _SAMPLED < instance.d <= model.irregular:
         estimator = Estimator(_from_sample(model), _SAMPLING_MARGIN)
@@ -65,10 +68,11 @@ def _without_balls(model: Model, learner: Learner) -> float:
 
 
 def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
-    """Of a long file, from a sample of its coordinates.
+    """The log of the risk of a long file, estimated from about `_SAMPLED` of its coordinates.
 
-    They are put in order of their spectra and drawn at even steps of their importance, so that the
-    sample covers every kind. Each then stands for the 1/chance coordinates that it was drawn among.
+    A coordinate is drawn with a chance in proportion to a guess at its share of the risk, and then counts
+    1/chance times (Horvitz and Thompson's estimator). The draws are at even steps through the coordinates,
+    sorted by their spectra, so that the sample covers every kind and needs no seed.
     """
     instance = model.instance
     spectra = np.array([task.spectrum.doubles(int(instance.d)) for task in instance.tasks])

@@ -34,7 +34,10 @@ class Mixing(NamedTuple):
 
 
 class Distances:
-    """The distances between 0, w₁, w₂ and w̄, up to their signs."""
+    """The distances between 0, w₁, w₂ and w̄. On the one task `measured_on`, w̄ is that task's own w*.
+
+    `gap` is w₂ − w₁, `best` is w̄, `from_w1` is w̄ − w₁ and `from_w2` is w₂ − w̄.
+    """
 
     def __init__(self, c: Entries, measured_on: int | None = None) -> None:
         arithmetic, later = c.arithmetic, sum(c.spectra[2:], c.lam)
@@ -50,7 +53,7 @@ class Distances:
 
 
 def floor_term(c: Coordinate) -> Scalar:
-    """Σ_t p_t (w_t − w̄)², the risk of the best single value."""
+    """Σ_t p_t (w_t − w̄)² = μλ(w₂ − w₁)²/(μ + λ), the risk of w̄; λ sums the later tasks' chances."""
     if not c.shifted:
         return 0
     targets = Distances(c)
@@ -63,7 +66,10 @@ def floor(s: Totals) -> Scalar:
 
 
 def _left_by(step: Step) -> Mixing:
-    """The weight X = a/(N + a) that a step leaves on the value before it; X = 1 if N = 0."""
+    """The weight X = a/(N + a) that a step leaves on the value before it, for N sightings and a = nγ.
+
+    X = 1 if N = 0. E(1 − X) = E N/(N + a) = n·p·E 1/(N′ + 1 + a), where N′ has one trial fewer than N.
+    """
     arithmetic, count = step.arithmetic, step.count
     if isinstance(step, Frozen):
         return Mixing()
@@ -78,7 +84,11 @@ def _left_by(step: Step) -> Mixing:
 
 
 def _held(steps: Sequence[Step]) -> Mixing:
-    """The product of the steps' weights, which are independent. `squared` is its E X²."""
+    """The weight that the steps leave on the value before them all: the product of their own weights.
+
+    For independent X and Y, E(1 − XY) = E(1 − X) + E X·E(1 − Y), and
+    E XY(1 − XY) = E X(1 − X)·E Y + E X²·E Y(1 − Y). `squared` is E X² of the product so far.
+    """
     held, squared = Mixing(), 1
     for step in steps:
         own = _left_by(step)
@@ -140,6 +150,7 @@ def _expected(
     of_total: Callable[[Any], Any],
     in_balls: Callable[[Arithmetic, list[Count]], Ball],
 ) -> Scalar:
+    """E of_total(the sum of the counts), exactly if no count is random, and otherwise by `in_balls`."""
     if all(count.p in (0, 1) or not count.trials for count in counts):
         return Fraction(0) + of_total(sum(count.trials * count.p for count in counts if count.trials))
 
@@ -151,7 +162,10 @@ def _expected(
 
 
 def exact_where_certain(term: Term) -> Callable[[Coordinate], Scalar]:
-    """Where a task has the chance 1, parts of the bias may be exactly 0, which rounded numbers never show."""
+    """The same term, worked out in fractions at a coordinate that some task shows with the chance 1.
+
+    If the tasks differ in w*, parts of the bias may cancel there to exactly 0, which rounding never shows.
+    """
 
     @wraps(term)
     def exactly(c: Coordinate) -> Scalar:

@@ -24,7 +24,7 @@ from boundcalc.theory.shift import error_after
 
 _DECADES = 60
 _LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # the second where each exact risk is slow
-_LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of a/(1 + nλ); the ends are as good as 0 and ∞
+_LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of nγ/(1 + nλ); the ends are as good as 0 and ∞
 
 
 def log_risk(model: Model, learner: Learner = GRCL) -> float:
@@ -33,7 +33,11 @@ def log_risk(model: Model, learner: Learner = GRCL) -> float:
 
 
 def best_scalar(model: Model) -> Model:
-    """The best Σ = γI: a scan by decades, then a search around the best of them."""
+    """The model under the γ with which Σ = γI has the least risk.
+
+    log₁₀ γ is scanned in whole steps from below 1/n to 10, and further while an end is best. A search around
+    the best step follows. Where exact risks are slow, rough ones steer, and exact ones only polish.
+    """
 
     @cache
     def under(log_gamma: float) -> Model:
@@ -64,7 +68,11 @@ def best_scalar(model: Model) -> Model:
 
 
 def tuned_diagonal(model: Model, size: int) -> Vector:
-    """For two tasks that differ in w*: the γ with the least risk at each of the first `size` coordinates."""
+    """For two tasks that differ in w*: the γ with the least risk at each of the first `size` coordinates.
+
+    With γ = (λ + 1/n)·10^x, x is scanned in whole steps and then found by golden sections, at every
+    coordinate at once. Where the tasks agree the entry is 0, since the best γ has a formula there.
+    """
     instance = model.instance
     if instance.n2 > MOST_ROUGH_SAMPLES:
         raise AccuracyError(f"with --w2 the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only")

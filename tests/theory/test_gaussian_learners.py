@@ -6,9 +6,11 @@ import pytest
 
 import boundcalc
 from boundcalc import InputError, Problem
-from boundcalc.engines.gaussian import risks_by_memory
+from boundcalc.engines.gaussian_ledger import Ledger
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
+from boundcalc.theory.gaussian.learners import GaussianLearners
+from boundcalc.theory.learners import LEARNERS
 
 
 def gaussian(*spectra, terms=False, **options):
@@ -240,14 +242,14 @@ def test_any_sigma_beside_three_tasks(rank, tmp_path):
 
 @pytest.mark.parametrize("seed", [3, 4])
 @pytest.mark.parametrize(
-    ("learner", "name", "option"),
-    [("population", "grcl", "reg"), ("projection", "projection", "project"), ("replay", "replay", "replay")],
+    ("name", "option"), [("grcl", "reg"), ("projection", "project"), ("replay", "replay")]
 )
-def test_many_memory_sizes_at_once(seed, learner, name, option):
-    options, sizes = drawn(seed)[0], [0, 3, 7]
-    found = risks_by_memory(resolve(parsed(Problem(design="gaussian", **options))), learner, sizes)
-    for size, method in zip(sizes, found, strict=True):
-        result = gaussian(**{**options, option: f"population:{size}" if option == "reg" else size})
+def test_many_memory_sizes_at_once(seed, name, option):
+    problem = Problem(design="gaussian", **drawn(seed)[0])
+    ledger = Ledger(GaussianLearners(resolve(parsed(problem))), terms=False)
+    for size in (0, 3, 7):
+        sized = problem.replace(**{option: f"population:{size}" if option == "reg" else size})
+        method, result = ledger.entry(LEARNERS[name], resolve(parsed(sized))).method, boundcalc.risk(sized)
         assert method == result.methods[name]
         assert size or value(method) == value(result.methods.ocl)
 

@@ -1,4 +1,8 @@
-"""The pool of pooling.py for diagonal covariances, where each trace is a sum over the coordinates."""
+"""The pool of pooling.py for diagonal covariances, where each trace is a sum over the coordinates.
+
+At a coordinate where task t has the eigenvalue c_t, the task's share of the fit is H_t = s_t·c_t/(ε + Σ s·c),
+and P = ε/(ε + Σ s·c) is left unfitted. ε is tiny, and the weights s solve s_t + tr H_t = n_t.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -32,7 +36,11 @@ def diagonal_pool(
     levels: Sequence[float],
     totals: Callable[[], GaussianTotals],
 ) -> Pool:
-    """For each task: its samples in the pool, its support, and the log of the least eigenvalue in reach."""
+    """Solve for the weights s.
+
+    By task: `groups` has n_t, `supports` where c_t > 0, and `levels` the log of the N-th largest c_t, for N
+    samples in all. `totals` makes a fresh means of summing terms over the coordinates.
+    """
     tasks, samples, seen = list(groups), list(groups.values()), reduce(or_, supports)
     log_epsilon = _LOG_EPSILON + min(levels)
     pairs = [(t, u) for t, u in combinations(tasks, 2) if (supports[t] & supports[u]).spans]

@@ -1,4 +1,14 @@
-"""Which formula each learner gets, whether the covariances are diagonal or not."""
+"""Which formula each learner gets, whether the covariances are diagonal or not.
+
+A task has n samples, and sees f *free* directions, on which Σ is 0. It is *held* if it also sees others.
+
+    n ≥ f + 2, and not held or Σ frozen     least squares, exactly (`Determined`); n ≥ f will do if
+                                            the task is not held and has no noise
+    n < f, or n > f and held by a penalty   a random-matrix approximation (`Approximated`)
+    otherwise                               no formula
+
+An approximation is refused if its slack D, the samples that the fit has to spare, is small (tolerances.py).
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,6 +28,7 @@ from boundcalc.theory.gaussian.updates import Approximated, Determined, Shares, 
 
 Groups: TypeAlias = Mapping[int, int]
 """The samples of a pool, by task."""
+Formulas: TypeAlias = Callable[[GaussianTotals], Sequence[Scalar]]
 
 
 class NoFormula(NamedTuple):
@@ -43,7 +54,8 @@ class Geometry(ABC):
         self.instance, self.samples, self.signals_differ = instance, instance.samples, instance.signals_differ
 
     @abstractmethod
-    def freedom(self, task: int) -> Freedom: ...
+    def freedom(self, task: int) -> Freedom:
+        """f for the task, and whether it is held."""
 
     @abstractmethod
     def counted(self, tasks: int) -> tuple[list[int], bool]:
@@ -55,19 +67,14 @@ class Geometry(ABC):
 
     @abstractmethod
     def approximated(self, task: int, n: int) -> Approximated | None:
-        """None if the slack is too small."""
+        """The update of a task with n samples, by the approximation. None if its slack is too small."""
 
     @abstractmethod
-    def pool(self, groups: Groups) -> Pool: ...
+    def pool(self, groups: Groups) -> Pool:
+        """The minimum-norm fit to all of these samples at once."""
 
     @abstractmethod
-    def compute(
-        self,
-        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
-        digits: int | None,
-        *,
-        exact: bool = False,
-    ) -> Sums:
+    def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
         """The formulas as balls. Only `exact` ones can be certified."""
 
     def in_turn(self, tasks: int | None = None) -> InTurn | NoFormula:
@@ -92,11 +99,9 @@ class Geometry(ABC):
             pool = self.pool(groups)
             return _crowded(groups) if too_small(pool.slack) else Together(self.signals_differ, pool)
         update = self._update(0, sum(groups.values()))
-        return (
-            update
-            if isinstance(update, NoFormula)
-            else InTurn(False, [update], isinstance(update, Determined))
-        )
+        if isinstance(update, NoFormula):
+            return update
+        return InTurn(False, [update], forgets_start=isinstance(update, Determined))
 
     def replay(self, stored: int) -> Learning | NoFormula:
         """Each fit also has `stored` samples of each earlier task. Σ must be 0."""
@@ -122,7 +127,7 @@ class Geometry(ABC):
         return Replayed(False, first, earlier[0], pool)
 
     def has_infinite_variance(self, task: int, n: int | None = None) -> bool:
-        """Whether least squares meets an inverse Wishart matrix that has no mean."""
+        """Whether least squares has |n − f| ≤ 1, where the inverse Wishart matrix (XᵀX)⁺ has no mean."""
         free, held = self.freedom(task)
         near = abs((n or self.samples[task]) - free) <= 1
         return near and (self.frozen or not held) and not self._noiseless(task)
@@ -135,13 +140,16 @@ class Geometry(ABC):
         fits_exactly = not held and self._noiseless(task)
         if (self.frozen or not held) and n >= free + (0 if fits_exactly else 2):
             return Determined(task, self.least_squares(task), n - free, held)
-        usable = free > n or (free < n and held and not self.frozen)
-        return (usable and self.approximated(task, n)) or self._obstacle(task, n)
+        if free > n or (free < n and held and not self.frozen):
+            return self.approximated(task, n) or self._obstacle(task, n)
+        return self._obstacle(task, n)
 
     def _obstacle(self, task: int, n: int) -> NoFormula:
         free, held = self.freedom(task)
-        dimensions = f"{'infinitely many' if free == math.inf else free} {'unpenalised ' * held}dimensions"
-        sizes = f"{n} sample{'s' * (n != 1)} in {dimensions}"
+        count = "infinitely many" if free == math.inf else free
+        sizes = (
+            f"{n} {'sample' if n == 1 else 'samples'} in {count} {'unpenalised ' if held else ''}dimensions"
+        )
         if self.has_infinite_variance(task, n):
             return NoFormula(f"{sizes} are so near n = d that the expected variance is infinite")
         return NoFormula(f"with {sizes}, {_TIGHT}")

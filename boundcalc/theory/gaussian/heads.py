@@ -1,4 +1,8 @@
-"""The head sets J and K of Theorems 18 and 19."""
+"""The head sets J and K of Theorems 18 and 19.
+
+A head has at most b₁n of the largest entries of a spectrum. The rest, its tail, must have an *effective rank*
+(its sum over its largest entry) of at least b₂n.
+"""
 
 import math
 from fractions import Fraction
@@ -14,7 +18,7 @@ from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.vectors import Selection, Span, Vector
 
 B1, B2 = Fraction(1, 2), Fraction(1)
-"""The paper leaves them open."""
+"""b₁ and b₂, which the paper leaves open."""
 
 
 def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection | None:
@@ -29,6 +33,7 @@ def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection |
         if compare(int(head.size), most) > 0 or _falls_short(spectrum, tail, effective_rank):
             return None
         sums = _tail_sum(spectrum, head, exactly)
+        # The entries above the level, for the low and for the high end of the sum. `high` has fewer.
         low, high = (reaching(spectrum, end / effective_rank)[1] for end in (sums[0], sums[-1]))
         if high.size > head.size:
             head = high
@@ -56,7 +61,10 @@ def _tail_sum(spectrum: Vector, head: Selection, exactly: bool) -> list[Real]:
 
 
 def _falls_short(spectrum: Vector, tail: Selection, effective_rank: Real) -> bool:
-    """Whether no part of the tail can have the effective rank: it is too short, or decays geometrically."""
+    """Whether no part of the tail can have the effective rank.
+
+    A tail of m entries has at most the rank m, and one that falls by the ratio r or faster at most 1/(1 − r).
+    """
     if tail.size < math.inf and compare(int(tail.size), effective_rank) < 0:
         return True
     start, stop, source = spectrum.pieces[-1]

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.matrices import fitted_to
 from boundcalc.theory.coordinate import GAMMA
 from boundcalc.theory.gaussian.geometry import Geometry, NoFormula
-from boundcalc.theory.gaussian.learning import InTurn, Learning
+from boundcalc.theory.gaussian.learning import Learning
 from boundcalc.theory.gaussian.matrices import Eigen, MatrixModel
 from boundcalc.theory.gaussian.model import DiagonalPenalty, GaussianModel
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
@@ -24,12 +23,10 @@ _TOO_LARGE = NoFormula(f"the matrices do not commute, and span over {limits.GAUS
 
 
 class Route(NamedTuple):
+    """A learner's formula, and the covariances and Σ on which to evaluate it."""
+
     geometry: Geometry
     learning: Learning
-
-
-def _routed(geometry: Geometry, learning: Learning | NoFormula) -> Route | NoFormula:
-    return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
 
 
 class GaussianLearners:
@@ -57,75 +54,67 @@ class GaussianLearners:
         """`instance` has these tasks, and gives the learner its Σ or its size."""
         if not self.diagonal.commutes and self.instance.d > limits.GAUSSIAN_MATRIX:
             return _TOO_LARGE
-        plain = self.plain
+        geometry = self._geometry(learner, _sigma_of(learner, instance))
+        if isinstance(geometry, NoFormula):
+            return geometry
         if learner is JOINT:
-            return _routed(plain, plain.joint())
-        if learner is REPLAY:
-            return _routed(plain, plain.replay(instance.memories[REPLAY.name]))
-        if learner is PROJECTION:
-            return self._penalised(
-                plain, Regulariser("population", instance.memories[PROJECTION.name]), frozen=True
-            )
-        if learner is GRCL and instance.reg.factor is not None:
-            return self._under_matrix(instance.reg.factor)
-        if learner is GRCL and not _is_zero(instance.reg):
-            return self._penalised(plain, instance.reg)
-        if learner in (OCL, GRCL):
-            return _routed(plain, plain.in_turn())
-        return NoFormula("it is defined only in the one-hot design")
+            learning = geometry.joint()
+        elif learner is REPLAY:
+            learning = geometry.replay(instance.memories[REPLAY.name])
+        elif learner in (OCL, GRCL, PROJECTION):
+            learning = geometry.in_turn()
+        else:
+            learning = NoFormula("it is defined only in the one-hot design")
+        return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
 
-    def _penalised(self, plain: Geometry, reg: Regulariser, frozen: bool = False) -> Route | NoFormula:
+    def _geometry(self, learner: Learner, reg: Regulariser | None) -> Geometry | NoFormula:
+        """The tasks under the learner's Σ. Projection freezes the range of its Σ."""
+        plain, frozen, later = self.plain, learner is PROJECTION, range(1, len(self.instance.tasks))
+        if reg is None or (learner is GRCL and _is_zero(reg)):
+            return plain
+        if reg.factor is not None:
+            if self.instance.d > limits.GAUSSIAN_MATRIX:
+                return _TOO_LARGE
+            sigma = Eigen.of_factor(fitted_to(reg.factor, int(self.instance.d)))
+            return self._dense.under([sigma] * len(later))
         if not reg.rule.fixed:
             return NoFormula("there is one only for a Σ that is fixed in advance, such as --reg population:K")
-        later = range(1, len(self.instance.tasks))
-        geometry: Geometry
         if isinstance(plain, MatrixModel) and reg.rule.keeps == "top":
-            geometry = plain.under([plain.earlier(task).top(reg.size) for task in later], frozen)
-            return _routed(geometry, geometry.in_turn())
+            return plain.under([plain.earlier(task).top(reg.size) for task in later], frozen)
         sets = self._sets.under(reg)
         gamma = sets.layout().vectors.get(GAMMA)
-        if isinstance(plain, MatrixModel):
-            sigmas = []
-            for task, kept in zip(later, sets.kept, strict=True):
-                parts = [gamma] if gamma else self.diagonal.spectra[:task]
-                rows, diagonal = kept.first(plain.size) - 1, np.zeros(plain.size)
-                diagonal[rows] = sum(part.doubles(plain.size)[rows] for part in parts)
-                sigmas.append(Eigen.of_diagonal(diagonal))
-            geometry = plain.under(sigmas)
-        else:
-            geometry = self.diagonal.under(DiagonalPenalty(sets.kept, gamma, frozen))
-        return _routed(geometry, geometry.in_turn())
-
-    def _under_matrix(self, factor: Doubles) -> Route | NoFormula:
-        """GRCL with Σ = FᵀF in every task after the first."""
-        if self.instance.d > limits.GAUSSIAN_MATRIX:
-            return _TOO_LARGE
-        sigma = Eigen.of_factor(fitted_to(factor, int(self.instance.d)))
-        geometry = self._dense.under([sigma] * (len(self.instance.tasks) - 1))
-        return _routed(geometry, geometry.in_turn())
-
-    def is_ocl_in_effect(self, route: Route) -> bool:
-        """Whether it learns in turn with Σ = 0, as joint learning does on tasks that are alike."""
-        return route.geometry is self.diagonal and isinstance(route.learning, InTurn)
+        if not isinstance(plain, MatrixModel):
+            return self.diagonal.under(DiagonalPenalty(sets.kept, gamma, frozen))
+        sigmas = []
+        for task, kept in zip(later, sets.kept, strict=True):
+            parts = [gamma] if gamma else self.diagonal.spectra[:task]
+            rows, diagonal = kept.first(plain.size) - 1, np.zeros(plain.size)
+            diagonal[rows] = sum(part.doubles(plain.size)[rows] for part in parts)
+            sigmas.append(Eigen.of_diagonal(diagonal))
+        return plain.under(sigmas)
 
     def memory(self, learner: Learner, instance: Instance) -> int | None:
         """The vectors that it stores. None for all the data, or infinitely many."""
-        reg = instance.reg
-        if learner is PROJECTION:
-            reg = Regulariser("population", instance.memories[PROJECTION.name])
-        elif learner is not GRCL:
+        reg = _sigma_of(learner, instance)
+        if reg is None:
             size = learner.memory(instance, {})
             return size if isinstance(size, int) else None
         if reg.factor is not None:
             return len(Eigen.of_factor(reg.factor).values)
-        if reg.kind in ("sketch", "best"):
+        if reg.rule.ranked and reg.rule.keeps != "top":  # a sketch, or the best Σ
             return int(reg.size)
-        if reg.kind == "empirical":
+        if reg.rule.strength == "sample":
             return None
         rank = self._sets.under(reg).memory
         if not reg.rule.fixed and reg.rule.ranked:  # the rank of the empirical covariance
             rank = min(rank, sum(instance.samples[:-1]))
         return None if rank == math.inf else int(rank)
+
+
+def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
+    if learner is PROJECTION:
+        return Regulariser("population", instance.memories[PROJECTION.name])
+    return instance.reg if learner is GRCL else None
 
 
 def _is_zero(reg: Regulariser) -> bool:

@@ -1,7 +1,8 @@
-"""The error that each way of learning ends with, and its risk (docs/gaussian.md).
+"""The error that each way of learning ends with, and its risk (our own derivation; docs/gaussian.md).
 
-The risk is tr(ΣC_t·B), where B is the second moment of the error. The bias is its value without noise,
-and the variance is what the noise adds. None stands for a term that is 0 everywhere.
+The risk is tr(Σ_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
+value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
+leaves P = I − H (updates.py, pooling.py). None stands for a term that is 0 everywhere.
 """
 
 from abc import ABC, abstractmethod
@@ -33,10 +34,12 @@ Each is kept apart, since a difference of two would not show that it is exactly 
 
 
 def _origin(task: int | None) -> int | None:
-    return task and 1
+    """The key in `_Means` for an error that is measured on this task. The later tasks share one w*."""
+    return None if task is None else min(task, 1)
 
 
 def _second_moment(means: _Means, covariance: GaussianTerm | None, measured_on: int | None) -> GaussianTerm:
+    """B = uuᵀ + V, for the mean u and the covariance V of the error."""
     mean = means[_origin(measured_on)]
     return lambda c: c.sandwich(mean(c)) + (covariance(c) if covariance else 0)
 
@@ -60,7 +63,7 @@ class Learning(ABC):
     @property
     @abstractmethod
     def slack(self) -> float | None:
-        """The least D of its fits; None if the risk is exact."""
+        """The least slack D of its fits (tolerances.py); None if the risk is exact."""
 
     @property
     def tolerance(self) -> float:
@@ -78,7 +81,8 @@ class Learning(ABC):
     def risks(self, s: GaussianTotals, measured_on: Sequence[int | None]) -> list[Scalar]:
         """A bias and a variance for each entry: on that task alone, or for None the excess on all."""
         bias, noisy = self.without_noise(s), self.from_noise(s)
-        terms = [error and weighed(error, task) for task in measured_on for error in (bias(task), noisy)]
+        errors = [(error, task) for task in measured_on for error in (bias(task), noisy)]
+        terms = [weighed(error, task) if error else None for error, task in errors]
         sums = iter(s.sums(tuple(term for term in terms if term)))
         return [next(sums) if term else 0 for term in terms]
 
@@ -146,14 +150,18 @@ def _towards_own_signal(
         fitted, unfitted, _ = update.shares(c)
         return c.net(c.net(unfitted * means[origin](c), fitted * c.offset(origin, update.task)), turn(c))
 
-    spread = scatter and (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c))))
+    spread = (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c)))) if scatter else None
     new_means = {origin: shared(partial(new_mean, origin=origin)) for origin in _ORIGINS}
-    return new_means, total_of(left and (lambda c: update.bent(c, left(c))), spread)
+    return new_means, total_of((lambda c: update.bent(c, left(c))) if left else None, spread)
 
 
 @dataclass(frozen=True)
 class Together(Learning):
-    """One minimum-norm fit to a pool of samples. Its mean is ΣH_t·w*_t; the pool's spread lies about it."""
+    """One minimum-norm fit to a pool of samples, as in joint learning.
+
+    Its mean is Σ_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
+    each task's labels: the noise, and the risk of the mean on that task.
+    """
 
     pool: Pool
 
@@ -183,9 +191,9 @@ class Together(Learning):
 
 @dataclass(frozen=True)
 class Replayed(Learning):
-    """Two tasks with one w*: the least change from task 1's fit that fits the stored samples and task 2's.
+    """Replay, for two tasks with one w*: the least change from task 1's fit that fits the pool.
 
-    With H₁, Q₁ and B from task 1, and H_S and P from the pool of the stored samples and task 2:
+    The pool is the stored samples S and task 2's. With H₁, Q₁, B from task 1, and H_S, P from the pool:
 
         ρ = n₁ − tr H_S·H₁      κ = tr(PH₁)/ρ      L = P + κH_S      g = ((1 − κ)σ₁² + tr C₁(L − κI)B)/ρ
         Y = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Y + Yᵀ

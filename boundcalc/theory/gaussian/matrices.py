@@ -1,4 +1,8 @@
-"""A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles."""
+"""A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles.
+
+This file finds the matrices Q, H = QC and P = I − H of updates.py and pooling.py, for a covariance C.
+Every matrix is kept as a factor F of FᵀF for as long as possible, since forming the product loses digits.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,18 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.problem.eigenbasis import TIE
 from boundcalc.problem.instance import Instance
 from boundcalc.theory.best_fit import best_fit
-from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
+from boundcalc.theory.gaussian.geometry import Formulas, Freedom, Geometry, Groups
 from boundcalc.theory.gaussian.operators import MatrixTotals, Operator
 from boundcalc.theory.gaussian.pooling import Pool, PoolShares, Traces, balance, first_weights
 from boundcalc.theory.gaussian.ridge import solve_ridge
-from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTotals
+from boundcalc.theory.gaussian.terms import GaussianCoordinate
 from boundcalc.theory.gaussian.updates import Approximated, Shares, ridge_shares
 
 _EPSILON = 1e-9  # of a pool, over the least eigenvalue of any task
@@ -70,7 +73,10 @@ class Eigen(NamedTuple):
 
 
 class _Pencil(NamedTuple):
-    """C and a penalty, diagonal together: Q = W·diag(1/(c + z·pulls))·Wᵀ, where WᵀCW = diag(c)."""
+    """A covariance C and a penalty R, made diagonal together: WᵀCW = diag(c) and WᵀRW = diag(pulls).
+
+    Then Q = (C + z·R)⁺ = W·diag(1/(c + z·pulls))·Wᵀ, so the search for z (ridge.py) needs no more matrices.
+    """
 
     directions: Doubles
     """W."""
@@ -138,7 +144,10 @@ class MatrixModel(Geometry):
         return self._pencils[task]
 
     def _penalised(self, task: int, n: int) -> _Pencil:
-        """C with the penalty nΣ. Σ is first scaled to the trace of C, so that rounding hides neither."""
+        """C with the penalty nΣ, by the generalised SVD of their two factors.
+
+        Σ is first scaled to the trace of C, so that rounding hides neither.
+        """
         root, sigma = self._roots[task], self._sigmas[task]
         assert sigma is not None, "a task is held only by a Σ"
         scale = root.values.sum() / sigma.values.sum()
@@ -180,7 +189,8 @@ class MatrixModel(Geometry):
         ridge = solve_ridge(traces, n, penalised, 1 / arb(n) if penalised else arb(pencil.c[n]))
         if ridge is None:
             return None
-        return Approximated(task, pencil.shares(float(ridge.z)), ridge.slack, lambda s: penalised / ridge.z)
+        shares = pencil.shares(float(ridge.z))
+        return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
 
     def pool(self, groups: Groups) -> Pool:
         """Inverting εI + Σ s_t·C_t would lose ε, so it is factored as RᵀR from the stack of the factors."""
@@ -227,13 +237,7 @@ class MatrixModel(Geometry):
             return [*signals, signals[0]]
         return [*signals, best_fit(self.instance, [root.factor for root in self._roots]).w[:, 0]]
 
-    def compute(
-        self,
-        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
-        digits: int | None,
-        *,
-        exact: bool = False,
-    ) -> Sums:
+    def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
         """In doubles, whatever the digits."""
         with precision(working_bits(None)):
             totals = MatrixTotals(self.instance, self.covariances, self._signals)

@@ -1,4 +1,8 @@
-"""A Gaussian problem with diagonal covariances, laid out for summing. d may be infinite."""
+"""A Gaussian problem with diagonal covariances, laid out for summing. d may be infinite.
+
+Every matrix of updates.py is then diagonal, and a trace is a sum over the coordinates. A task has n samples
+and f free coordinates, which it sees and Σ does not penalise (geometry.py).
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +13,6 @@ from typing import NamedTuple
 
 from flint import arb
 
-from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest
@@ -22,7 +25,7 @@ from boundcalc.numerics.vectors import Selection, Vector
 from boundcalc.problem.instance import Instance
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.gaussian.diagonal_pool import diagonal_pool
-from boundcalc.theory.gaussian.geometry import Freedom, Geometry, Groups
+from boundcalc.theory.gaussian.geometry import Formulas, Freedom, Geometry, Groups
 from boundcalc.theory.gaussian.heads import B1, B2, find_head
 from boundcalc.theory.gaussian.pooling import Pool
 from boundcalc.theory.gaussian.ridge import Ridge, solve_ridge
@@ -77,6 +80,11 @@ class GaussianModel(Geometry):
         return Freedom(self._free[task].size, bool((self.supports[task] - self._free[task]).spans))
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
+        """Goes backwards, with `weighed` the coordinates whose error at that time still reaches the risk.
+
+        A task counts if it moves one of them. Its fit then mixes in the error of all that it sees, but
+        with f ≤ n it wipes out the old error on its free coordinates.
+        """
         weighed, counted = reduce(or_, self.supports[:tasks]), []
         for task in reversed(range(tasks)):
             seen, free, n = self.supports[task], self._free[task], self.samples[task]
@@ -96,12 +104,17 @@ class GaussianModel(Geometry):
             return (self.ridge(task, n, s.digits) or ridge).z
 
         z = Quantity("z", solved)
-        unused = self._free[task].size < n
+        penalised = self._free[task].size < n
         return Approximated(
-            task, self._shares(task, n, z), ridge.slack, lambda s: 1 / s.of(z) if unused else 0
+            task, self._shares(task, n, z), ridge.slack, lambda s: 1 / s.of(z) if penalised else 0
         )
 
     def _shares(self, task: int, n: int, z: Quantity) -> Callable[[GaussianCoordinate], Shares]:
+        """H, P and Q at a coordinate with the eigenvalue c and the penalty γ, given z (ridge.py).
+
+        If f > n, penalised coordinates stay as they are, and the free ones have Q = 1/(c + z).
+        If f < n, the free ones are fitted fully, and the penalised ones have Q = 1/(c + z·nγ).
+        """
         interpolates, kept = self._free[task].size > n, names.kept_name(task)
 
         def shares(c: GaussianCoordinate) -> Shares:
@@ -161,9 +174,8 @@ class GaussianModel(Geometry):
 
     def _layout(self, heads: bool = False) -> Layout:
         instance, penalty = self.instance, self._penalty
-        vectors = {names.spectrum_name(task): x for task, x in enumerate(self.spectra)} | {
-            names.SIGNAL: instance.w
-        }
+        vectors = {names.spectrum_name(task): x for task, x in enumerate(self.spectra)}
+        vectors[names.SIGNAL] = instance.w
         sets = {free_name(task): free for task, free in enumerate(self._free) if free.size < math.inf}
         sets |= {names.kept_name(task): kept for task, kept in enumerate(penalty.kept, 1)}
         if penalty.gamma is not None:
@@ -175,12 +187,7 @@ class GaussianModel(Geometry):
         return Layout(instance.d, vectors, sets)
 
     def compute(
-        self,
-        formulas: Callable[[GaussianTotals], Sequence[Scalar]],
-        digits: int | None,
-        *,
-        exact: bool = False,
-        heads: bool = False,
+        self, formulas: Formulas, digits: int | None, *, exact: bool = False, heads: bool = False
     ) -> Sums:
         """With `heads` the formulas may use J and K."""
 

@@ -27,9 +27,9 @@ class PoolShares(NamedTuple):
     """At one coordinate, or as matrices."""
 
     fitted: Sequence[Scalar]
-    """H_t."""
+    """H_t, the share of the error that group t fits."""
     left: Scalar
-    """P."""
+    """P = I − Σ H_t, the share that none fits."""
     responses: Sequence[Scalar]
     """s_t·H_t·Q."""
 
@@ -46,6 +46,8 @@ class Traces(NamedTuple):
 
 
 class Balance(NamedTuple):
+    """The solution of s_t + tr H_t = n_t, with `log_weights` = log s."""
+
     log_weights: Doubles
     corrected: Any
     """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u."""
@@ -56,7 +58,11 @@ class Balance(NamedTuple):
 def first_weights(
     samples: Sequence[int], ranks: Sequence[Size], rank: Size, levels: Sequence[float]
 ) -> Doubles:
-    """A guess at log s, from the ranks of the groups and of all. `levels` is log(eigenvalue reached/ε)."""
+    """A guess at log s, from the rank of each group's covariance and the `rank` of their sum.
+
+    A group with samples to spare has s of about that many. Any other has s·c of about ε for the least
+    eigenvalue c that the samples reach; `levels` has log(c/ε).
+    """
     total = sum(samples)
     if rank < total:
         return np.log([n * (total - rank) / total for n in samples])
@@ -106,7 +112,10 @@ class Pool:
         return self.balance.slack
 
     def spread(self, residuals: Sequence[Scalar]) -> GaussianTerm | None:
-        """Σ x_t·H_t·Q with M′x = (s_t·e_t): the error from labels that miss the mean fit with variances e."""
+        """The covariance of the fit about its mean, if group t's labels miss that mean with the variance e_t.
+
+        It is Σ x_t·H_t·Q, where M′x = (s_t·e_t), for the M′ of `Balance` and e in `residuals`. None is 0.
+        """
         if all(residual == 0 for residual in residuals):
             return None
         weights = np.array([arb(log).exp() for log in self.balance.log_weights.tolist()])

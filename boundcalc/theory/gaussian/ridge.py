@@ -1,7 +1,13 @@
-"""The number z that fixes Q in one task's update (docs/gaussian.md).
+"""The number z that fixes one task's update: a random fit acts on average like a ridge of strength z.
 
-With f free directions and n samples, Q = 1/(C + z) on those directions and tr QC = n if f > n.
-If f < n, Q = 1/(C + z·nΣ) and tr QC + 1/z = n.
+The task has n samples with covariance C, and f free directions, on which Σ is 0. Its fit replaces the share
+H = QC of the error, and leaves P = I − H (updates.py).
+
+    f > n    Q = (C + z)⁻¹ on the free directions, where tr H = n
+    f < n    Q = (C + z·nΣ)⁻¹, where tr H + 1/z = n
+
+The left side is the *count*. It falls as log z rises, at the rate tr HP (+ 1/z), which at the solution is
+the slack D = n − tr H².
 """
 
 from collections.abc import Callable, Sequence

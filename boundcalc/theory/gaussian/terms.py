@@ -31,10 +31,13 @@ class Quantity:
 
 
 def known(name: str, value: Scalar) -> Quantity:
+    """A quantity whose value is already at hand."""
     return Quantity(name, lambda s: value)
 
 
 class GaussianCoordinate(Entries):
+    """What a Gaussian term may use. Products keep the order that matrices need."""
+
     def __init__(self, sample: Sample, setting: Setting, of: Callable[[Quantity], Scalar]) -> None:
         """`of` gives a quantity in the arithmetic of the sample."""
         super().__init__(sample, setting)

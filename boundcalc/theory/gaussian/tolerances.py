@@ -1,6 +1,8 @@
-"""How far the approximations are trusted, by their slack D. The figures are measured, not proved.
+"""How far the approximations are trusted. The figures are measured, not proved.
 
-tests/theory/test_gaussian_learners.py and benchmarks/gaussian_constants.py hold them against simulation.
+They go by the slack D = n − tr H²: the samples of a fit, less the dimensions that it uses up (updates.py).
+The approximations are expansions in 1/D. tests/theory/test_gaussian_learners.py and
+benchmarks/gaussian_constants.py hold them against simulation.
 """
 
 LEAST_SLACK = 5

@@ -23,7 +23,10 @@ _NEAR_MAXIMA = 3  # candidates that doubles may have put in the wrong order
 
 
 class BallTotals(GaussianTotals):
-    """Works out each quantity when it is first asked for."""
+    """Sums over the coordinates, and the quantities made of them, each worked out when first asked for.
+
+    `exact` says that the formulas are exact, and no approximation, so that their digits can be certified.
+    """
 
     def __init__(self, instance: Instance, layout: Layout, digits: int | None, exact: bool) -> None:
         self.instance, self.exact = instance, exact

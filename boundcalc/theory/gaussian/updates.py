@@ -1,7 +1,8 @@
-"""What one task does to the error of a learner that takes the tasks in turn (docs/gaussian.md).
+"""What one task does to the error of a learner that takes the tasks in turn (our own; docs/gaussian.md).
 
 The task has n samples with covariance C. On average its fit replaces the share H = QC of the error w* − w,
-and leaves P = I − H. Only Q depends on the penalty. B is the second moment of the error, and K = PBPᵀ.
+and leaves P = I − H. Q is a regularised inverse of C (ridge.py), and the only part that depends on Σ.
+B is the second moment of the error, and K = PBPᵀ the part of it that survives. D = n − tr H² is the *slack*.
 Products are in the order that matrices need.
 """
 
@@ -55,6 +56,7 @@ class Update(ABC):
         self.task, self.shares = task, shared(shares)
 
     def named(self, letter: str) -> str:
+        """The symbol that `boundcalc formula` prints for this task's quantity."""
         return f"{letter}_{self.task + 1}"
 
     def bend(self, c: GaussianCoordinate) -> Scalar:
@@ -66,8 +68,10 @@ class Update(ABC):
         """The error that the randomness of the samples adds, given K and σ². None stands for 0."""
 
     def surviving(self, moment: GaussianTerm | None) -> GaussianTerm | None:
-        """K."""
-        return moment and shared(lambda c: c.sandwich(self.shares(c).left, moment(c)), self.named("K"))
+        """K = PBPᵀ, for B in `moment`. None stands for 0."""
+        if moment is None:
+            return None
+        return shared(lambda c: c.sandwich(self.shares(c).left, moment(c)), self.named("K"))
 
     def bent(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
         """K + YK + KYᵀ."""
@@ -76,7 +80,7 @@ class Update(ABC):
     def after(self, s: GaussianTotals, moment: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
         """The new B."""
         left = self.surviving(moment)
-        bent = left and (lambda c: self.bent(c, left(c)))
+        bent = (lambda c: self.bent(c, left(c))) if left else None
         return total_of(bent, self.scatter(s, left, noise), name=self.named("B"))
 
 
@@ -146,7 +150,7 @@ class Approximated(Update):
         return left + change + c.transposed(change)
 
     def _quadratic(self, c: GaussianCoordinate) -> Scalar:
-        """G."""
+        """G = 3H² − (2 + 4r)H."""
         fitted = self.shares(c).fitted
         return (3 * fitted - (2 + 4 * c.of(self.r))) * fitted
 
@@ -154,6 +158,7 @@ class Approximated(Update):
         if left is None and noise == 0:
             return None
         r, tau = s.of(self.r), s.of(self.tau)
+        # tr CK, tr CHK and tr CH²K; `constant` is then the multiple of I in J.
         seen, once, twice = s.sums(self._powers(lambda c: c.spectra[self.task], left)) if left else (0, 0, 0)
         e = known(self.named("E"), noise + seen)
         linear = known(self.named("a"), once)

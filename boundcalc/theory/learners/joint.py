@@ -10,7 +10,10 @@ from boundcalc.theory.shift import Distances, exact_where_certain, pooled_error
 
 @exact_where_certain
 def joint_bias(c: Coordinate) -> Scalar:
-    """(μ+λ) q(μ) q(λ) w*², as a coordinate that no task sees stays at 0 (Proposition 1)."""
+    """(μ+λ) q(μ) q(λ) w*² with q(p) = (1 − p)ⁿ, as a coordinate that no task sees stays at 0 (Proposition 1).
+
+    Where the tasks differ in w*, the best single value takes its place, and the pooled mean errs too.
+    """
     unseen = math.prod(step.unseen for step in c.free_steps)
     if not c.shifted:
         return c.weight * unseen * c.signal
@@ -19,7 +22,7 @@ def joint_bias(c: Coordinate) -> Scalar:
 
 
 def joint_variance(c: Coordinate) -> Scalar:
-    """(μ+λ) E[1/(N₁+N₂); N₁+N₂ > 0]."""
+    """(μ+λ) E[1/(N₁+N₂); N₁+N₂ > 0] per unit of σ²: the fit is the mean of N₁ + N₂ labels (equation 4)."""
     return c.weight * c.joint_noise
 
 

@@ -17,7 +17,7 @@ from boundcalc.theory.shift import error_after, exact_where_certain
 
 
 def bias_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
-    """(μ+λ) q(μ) keep w*², with one `keep` for each later step."""
+    """(μ+λ) (1 − μ)ⁿ keep w*², with one `Step.keep` for each later step. It is exact; compare Theorem 2."""
     return c.weight * error_after(c, steps) if c.shifted else c.weight * unlearnt(steps) * c.signal
 
 
@@ -32,14 +32,15 @@ def grcl_bias(c: Coordinate) -> Scalar:
 
 
 def grcl_variance(c: Coordinate) -> Scalar:
-    """(μ+λ)(keep·E[1/N₁; N₁ > 0] + fresh)."""
+    """(μ+λ)(keep·E[1/N₁; N₁ > 0] + fresh) per unit of σ², with `keep` and `fresh` as in `Step`."""
     return c.weight * (_empirical_noise(c) if _pools(c) else c.noise_after(c.steps))
 
 
 def _empirical_noise(c: Coordinate) -> Scalar:
-    """With N₁ < m the coordinate is left out of Σ, and learnt as in OCL.
+    """The variance under `--reg empirical:m`, per unit of σ². N_t counts the sightings in task t.
 
-    So joint learning's E[1/(N₁ + N₂)] loses its terms with N₁ < m, and OCL's take their place.
+    With N₁ ≥ m the penalty pools the samples, as joint learning does. With N₁ = j < m the coordinate is left
+    out of Σ, so E[1/(j + N₂)] gives way to OCL's E[1/N₂; N₂ > 0] + P(N₂ = 0)/j. For j = 0 the two agree.
     """
     if c.setting.noise2 is not None:  # then m = 1
         return c.joint_noise
@@ -73,20 +74,14 @@ def gamma_term(task: int) -> Term:
 
 def _kept_sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
     """Where γ > 0, for each later task. A Σ that is 0, or is made from the sample, has no such set."""
-    reg = problem.reg
+    size, keeps = problem.reg.size, problem.reg.rule.keeps
+    if keeps is None:
+        return {}
 
-    def rule(task: int) -> SetRule | None:
-        rules: dict[str, SetRule] = {
-            "top": Top(task, reg.size),
-            "head": Frequent(task),
-            "given": Positive(),
-            "gainful": Gainful(),
-        }
-        return rules.get(reg.rule.keeps or "")
+    def rules(task: int) -> dict[str, SetRule]:
+        return {"top": Top(task, size), "head": Frequent(task), "given": Positive(), "gainful": Gainful()}
 
-    return {
-        kept_name(task): found for task in range(1, len(problem.tasks)) if (found := rule(task)) is not None
-    }
+    return {kept_name(task): rules(task)[keeps] for task in range(1, len(problem.tasks))}
 
 
 def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size | Formula:

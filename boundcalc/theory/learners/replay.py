@@ -35,7 +35,7 @@ def replay_bias(c: Coordinate) -> Scalar:
 
 
 def replay_variance(c: Coordinate) -> Scalar:
-    """(μ+λ)(E[1/(S + N₂); S + N₂ > 0] + (1 − μ)^M q(λ) E[1/R; R > 0])."""
+    """(μ+λ)(E[1/(S + N₂); S + N₂ > 0] + (1 − μ)^M (1 − λ)ⁿ E[1/R; R > 0]) per unit of σ², for two tasks."""
     pool, empty, others = _split(c)
     return c.weight * (c.pooled_noise(pool) + empty * c.noise_after(others))
 
