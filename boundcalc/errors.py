@@ -1,6 +1,6 @@
 """The two ways in which boundcalc declines to answer, and the wording of its messages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -17,21 +17,35 @@ def for_the_caller(message: str) -> str:
 
 
 class BoundcalcError(Exception):
-    """Base of every refusal. The message names the cause and the way out."""
+    """Base of every refusal. Its one argument, the message, names the cause and the way out.
+
+    >>> issubclass(InputError, BoundcalcError) and issubclass(AccuracyError, BoundcalcError)
+    True
+    """
 
     def __str__(self) -> str:
         return for_the_caller(super().__str__())
 
 
 class InputError(BoundcalcError, ValueError):
-    """The input is malformed, contradictory or past a limit (exit code 2)."""
+    """The input is malformed, contradictory or past a limit (exit code 2).
+
+    >>> boundcalc.risk(boundcalc.Problem("powerlaw", sigma2=-1))
+    Traceback (most recent call last):
+    boundcalc.errors.InputError: sigma2: it is negative; give 0 or more
+    """
 
     _blamed = False
     """Whether `blaming` has put an option's name before the message."""
 
 
 class AccuracyError(BoundcalcError, ArithmeticError):
-    """The input is sound, but the asked accuracy is out of reach (exit code 3)."""
+    """The input is sound, but the asked accuracy is out of reach (exit code 3).
+
+    >>> boundcalc.risk(boundcalc.Problem("1/2,1/2", w2="1,1", n=1e12, reg="best:1"))
+    Traceback (most recent call last):
+    boundcalc.errors.AccuracyError: with `w2` the best Σ is searched for up to n2 = 1e+10 only
+    """
 
 
 @contextmanager
@@ -57,6 +71,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(name.lower(), names, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
+
+
+def require_choice(name: str, given: object, choices: Collection[str]) -> None:
+    """Refuse a value of the option --`name` that is none of its choices."""
+    if given not in choices:
+        raise InputError(f"--{name}: unknown {name} {quoted(str(given))}; {suggestion(str(given), choices)}")
 
 
 def quoted(text: str) -> str:

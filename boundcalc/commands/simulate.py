@@ -42,6 +42,9 @@ def simulate(
         jobs: The number of threads, which does not change the result.
         resample: Draw the real rows of the features, with replacement. `targets` implies it.
         progress: Called with the work done and the work in all.
+
+    >>> abs(simulate(Problem("0.5,0.3,0.2", n=10), runs=200).methods.grcl.z) < 4
+    True
     """
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
@@ -72,11 +75,9 @@ def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
 def _sampled_coordinates(instance: Instance) -> int:
     if instance.parsed.design != "onehot":
         return finite_dimension(instance)
-    return (
-        int(instance.d)
-        if instance.d < math.inf
-        else split_tail([(JOINT, Model(instance).under(Regulariser("none")))]).start
-    )
+    if instance.d < math.inf:
+        return int(instance.d)
+    return split_tail([(JOINT, Model(instance).under(Regulariser("none")))]).start
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

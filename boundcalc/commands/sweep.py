@@ -1,12 +1,12 @@
 """How the risk changes with the memory, the sample size or another setting, or with two of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from boundcalc import limits
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.errors import InputError, blaming, require_choice
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
@@ -20,9 +20,6 @@ from boundcalc.results.accuracy import weakest
 from boundcalc.results.risk import RiskResult
 from boundcalc.results.sweep import GridChart, SweepResult, SweepRow
 from boundcalc.results.verdicts import Progress
-
-if TYPE_CHECKING:
-    from boundcalc.results.estimates import Simulated
 
 __all__ = ["SweepResult", "sweep"]
 
@@ -88,10 +85,8 @@ def sweep(
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
     if by is None and (chart is not None or by_values is not None):
         raise InputError("--chart and a second list of values are for a grid; add --by NAME=RANGE")
-    if chart not in (None, *get_args(GridChart)):
-        raise InputError(
-            f"--chart: unknown chart {quoted(str(chart))}; {suggestion(str(chart), get_args(GridChart))}"
-        )
+    if chart is not None:
+        require_choice("chart", chart, get_args(GridChart))
     with blaming("--over"):
         over = listed_range(over, values)
     second = None if by is None else _second_axis(problem, over, by, by_values)
@@ -104,7 +99,6 @@ def sweep(
         from boundcalc.simulation.running import simulate_beside
 
         instances = [instance for line in lines for instance in _every_instance(line)]
-        simulated: Sequence[Mapping[str, Simulated]]
         simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
         rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
         notes += cautions
@@ -137,14 +131,11 @@ def _evaluated(
     for line in lines:
         engine, values = engine_for(line.instances[0]), line.axis.values
         results.append(first := engine.risk(line.instances[0], corollaries=False))
-        if line.axis.name == "k" and (
-            found := engine.over_ranks(line.instances[0], list(map(int, values)), first)
-        ):
-            rows += [
-                SweepRow(k, methods, None, first.floor, line.by)
-                for k, methods in zip(values, found[0], strict=True)
-            ]
-            accuracies.append(found[1])
+        over_k = line.axis.name == "k"
+        if over_k and (at_once := engine.over_ranks(line.instances[0], list(map(int, values)), first)):
+            methods, accuracy = at_once
+            rows += [SweepRow(k, x, None, first.floor, line.by) for k, x in zip(values, methods, strict=True)]
+            accuracies.append(accuracy)
             continue
         for place, (swept, instance) in enumerate(zip(values, _every_instance(line), strict=True)):
             if place:
@@ -153,16 +144,14 @@ def _evaluated(
             if progress:
                 progress(len(rows), sum(len(other.axis.values) for other in lines))
     accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
-    notes = [note for x in results for note in x.warnings[: len(x.warnings) - x._gaps * simulating]]
+    notes = [note for x in results for note in (x._apart_from_gaps if simulating else x.warnings)]
     return results[0], rows, accuracy, notes
 
 
 def _every_instance(line: _Line) -> Sequence[Instance]:
-    return (
-        [_of_rank(line.instances[0], int(k)) for k in line.axis.points]
-        if line.axis.name == "k"
-        else line.instances
-    )
+    if line.axis.name == "k":
+        return [_of_rank(line.instances[0], int(k)) for k in line.axis.points]
+    return line.instances
 
 
 def _of_rank(instance: Instance, k: int) -> Instance:
@@ -170,6 +159,7 @@ def _of_rank(instance: Instance, k: int) -> Instance:
 
 
 def _further_ranks(also_k: Sequence[NumberLike], line: _Line, second: _Axis | None) -> list[int]:
+    """The values of --also-k, sorted, without one that the line already has throughout."""
     if not len(also_k):
         return []
     if second or line.axis.name in _SIGMA_AXES or not line.instances[0].reg.rule.ranked:
@@ -193,11 +183,8 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
     if options.targets and name in ("sigma2", "noise2"):
         raise InputError(f"{option}: --targets gives the labels, so there is no {name}; sweep something else")
     rule = RULES[options.reg.value.kind]
-    if (
-        name in _SIGMA_AXES
-        and not options.reg.default
-        and not (rule.scalar if name == "gamma" else rule.ranked)
-    ):
+    rule_has_it = rule.scalar if name == "gamma" else rule.ranked
+    if name in _SIGMA_AXES and not options.reg.default and not rule_has_it:
         raise InputError(
             f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
         )
@@ -216,6 +203,7 @@ def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLi
 
 
 def _at(problem: Problem, name: str, point: int | str) -> Problem:
+    """The problem with the swept setting `name` at `point`."""
     if name not in ("k", "memory"):
         return problem.replace(**{name: point})
     kind = parsed(problem).reg.value.kind
@@ -231,7 +219,7 @@ def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
 
 
 def _line(problem: Problem, over: str) -> _Line:
-    """Every point is checked before any is evaluated."""
+    """The sweep `over` on this problem. Every point is checked before any is evaluated."""
     axis = _axis("--over", problem, over)
     if axis.name == "k":
         return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
@@ -241,9 +229,7 @@ def _line(problem: Problem, over: str) -> _Line:
             instances.append(resolve(parsed(_at(problem, axis.name, point))))
         except InputError as error:
             raise InputError(f"--over: at {axis.name} = {point}, {error}") from None
-    if axis.name in (
-        *_SIGMA_AXES,
-        *MEMORY_OPTIONS.values(),
-    ):  # the same tasks, so a simulation shares its samples
+    if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values()):
+        # The very same tasks, so that a simulation shares its samples.
         instances = [replace(instances[0], reg=i.reg, memories=i.memories) for i in instances]
     return _Line(axis, instances)

@@ -76,9 +76,9 @@ def train(
         save_features: A folder for the last hidden layer's features after task 1, and the labels.
         progress: Called with the steps done and the steps in all.
 
-    Example:
-        result = boundcalc.train("permuted", k=[10, 100], methods=["ocl", "topk"])
-        [(row.memory, row.accuracy.mean) for row in result.rows]
+    >>> result = train("permuted", k=2, methods=["ocl", "topk"], images=100, epochs=1, runs=1)
+    >>> [(row.method, row.memory // result.parameters) for row in result.rows]
+    [('ocl', 0), ('topk', 2)]
     """
     _choice("--shift", shift, Shift)
     if shift == "permuted" and angle is not None:
@@ -223,9 +223,9 @@ def _ranks(given: Any, samples: int) -> list[int]:
 
 
 def _steps(settings: TrainSettings, chosen: list[NetworkLearner], images: int) -> int:
-    """Of one run. An image that goes into Σ counts as one."""
-    needs_sigma = any(learner.method in PENALTIES for learner in chosen)
-    return (1 + len(chosen)) * settings.epochs * math.ceil(images / BATCH) + needs_sigma * settings.samples
+    """The steps of one run, for the progress bar. An image that goes into Σ counts as one."""
+    for_sigma = settings.samples if any(learner.method in PENALTIES for learner in chosen) else 0
+    return (1 + len(chosen)) * settings.epochs * math.ceil(images / BATCH) + for_sigma
 
 
 def _accuracy(scores: list[list[float]]) -> NetworkAccuracy:

@@ -44,7 +44,12 @@ class TrainRow:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainResult(DrawableResult):
-    """The accuracy and the memory of each learner, in `rows`."""
+    """What `train` returns. `rows` has each learner's `method`, `k`, `memory` and `accuracy`.
+
+    >>> result = boundcalc.train(methods="ocl", images=100, epochs=1, runs=2)
+    >>> len(result.rows[0].accuracy.by_seed)
+    2
+    """
 
     settings: TrainSettings
     data: str | None

@@ -53,11 +53,8 @@ def as_markdown(report: Report) -> str:
 
 def as_html(report: Report) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells)
-            + "</tr>"
-        )
+        inner = "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells)
+        return f"<tr>{inner}</tr>"
 
     def paragraph(lines: Sequence[str]) -> str:
         return f"<p>{'<br>'.join(html.escape(printable(line)) for line in lines)}</p>" if lines else ""

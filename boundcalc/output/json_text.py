@@ -15,10 +15,8 @@ _WIDEST_EXPONENT = 10**15
 def fields_of(record: Any) -> dict[str, Any]:
     """The public fields of a dataclass, after its entries if it is also a mapping."""
     names = [field.name for field in dataclasses.fields(record) if not field.name.startswith("_")]
-    return {
-        **(record if isinstance(record, Mapping) else {}),
-        **{name: getattr(record, name) for name in names},
-    }
+    entries = dict(record) if isinstance(record, Mapping) else {}
+    return entries | {name: getattr(record, name) for name in names}
 
 
 def as_json(value: Any, digits: int | None, indent: str = "") -> str:

@@ -47,7 +47,9 @@ class _TypesetColumn(NamedTuple):
     """The heading comes first."""
     numeric: bool
     least: float
+    """Its width if it wraps wherever it may."""
     most: float
+    """Its width if it does not wrap."""
 
 
 def as_latex(report: Report) -> str:
@@ -69,7 +71,7 @@ def _line(line: str) -> str:
     if isinstance(line, Verbatim):
         code = latex_text(line, breakable=True)
     elif isinstance(line, Math):
-        code = r"\quad " * line.startswith(" ") + latex_math(line)
+        code = (r"\quad " if line.startswith(" ") else "") + latex_math(line)
     else:
         code = latex_prose(line)
     return f"\\noindent {code}\\par\n"
@@ -97,7 +99,7 @@ def _typeset(value: Cell, text: str) -> _Typeset:
     mantissa, _, power = text.lower().partition("e")
     whole, point, fraction = mantissa.partition(".")
     decimals = 0.28 * len(point) + 0.5 * len(fraction)
-    if power:
+    if power:  # the widths of "×", "10", each raised character, and the extra of a raised minus
         decimals += 1.22 * (mantissa != "1") + 1.06 + 0.43 * len(power) + 0.3 * power.startswith("-")
     width = 0.5 * len(whole) + 0.28 * whole.startswith("-") + decimals
     # A bare power of ten has no point to align.

@@ -55,7 +55,8 @@ def latex_text(text: str, *, breakable: bool = False) -> str:
             return _SPECIALS[character]
         if base.isascii() and ord(character) < 0x180 and all(accent in _ACCENTS for accent in accents):
             return character
-        return f"{{[U+{ord(character):04X}]}}" + _BREAK * breakable  # pdfLaTeX would stop at the character
+        # pdfLaTeX would stop at the character itself.
+        return f"{{[U+{ord(character):04X}]}}" + (_BREAK if breakable else "")
 
     def word(letters: str) -> str:
         if not breakable or len(letters) <= 2 * _UNBROKEN:
@@ -81,7 +82,7 @@ def _formula(tokens: list[str]) -> str:
         if token in ("^", "**"):
             # An empty base keeps a second exponent from being an error.
             raised = "^" in next((part for part in reversed(parts) if part != " "), "")
-            parts.append("{}" * raised + f"^{{{_formula(_operand(tokens))}}}")
+            parts.append(("{}" if raised else "") + f"^{{{_formula(_operand(tokens))}}}")
         elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= 2 * _UNBROKEN:
             parts.append(rf"\sqrt{{{_formula(_operand(tokens))}}}")
         elif token == " ":
@@ -89,7 +90,8 @@ def _formula(tokens: list[str]) -> str:
             parts.append(r"\ \allowbreak " if between_words else " ")
         else:
             atom = _atom(token)
-            parts.append(atom + " " * atom[-1].isalpha() * atom.startswith(("\\", ",")))
+            ends_in_command = atom[-1].isalpha() and atom.startswith(("\\", ","))
+            parts.append(f"{atom} " if ends_in_command else atom)
         previous = token
     return "".join(parts).strip()
 
@@ -97,7 +99,8 @@ def _formula(tokens: list[str]) -> str:
 def _operand(tokens: list[str]) -> list[str]:
     """Takes a bracket's contents, or a signed atom, from the front of `tokens`."""
     if tokens[:1] != ["("]:
-        return [tokens.pop(0) for _ in tokens[: 1 + (tokens[:1] in (["-"], ["−"]))]]
+        length = 2 if tokens[:1] in (["-"], ["−"]) else 1
+        return [tokens.pop(0) for _ in tokens[:length]]
     taken: list[str] = []
     while tokens and (not taken or taken.count("(") > taken.count(")")):
         taken.append(tokens.pop(0))

@@ -38,6 +38,7 @@ def interval(value: Ball, digits: int) -> Interval:
 
 
 def number(value: Ball | Real | int, digits: int | None = None) -> Number:
+    """The midpoint, as a float; or as an mpf with `digits`, or where a double cannot hold it."""
     with precision(bits_for((digits or DOUBLE_DIGITS) + 2 * SPARE_DIGITS)):
         middle = (+value if isinstance(value, arb) else ball(value)).mid()
     if digits is None and (middle.is_zero() or sys.float_info.min <= abs(float(middle)) < math.inf):
@@ -46,7 +47,7 @@ def number(value: Ball | Real | int, digits: int | None = None) -> Number:
 
 
 def exact_mpf(point: Ball) -> "mpf":
-    """Without rounding to, or changing, the caller's mpmath precision."""
+    """The same number as an mpf, without rounding to, or changing, the caller's mpmath precision."""
     from mpmath import libmp, mp
 
     mantissa, exponent = point.man_exp()
@@ -99,11 +100,8 @@ def written(value: Number, digits: int | None = None, rounding: Rounding = "near
     if -4 <= power < 0:
         return f"{sign}0.{'0' * (-power - 1)}{figures}"
     point = power + 1 if 0 <= power < len(figures) else 1
-    return (
-        sign
-        + f"{figures[:point]}.{figures[point:]}".rstrip(".")
-        + ("" if point == power + 1 else f"e{power}")
-    )
+    mantissa = sign + f"{figures[:point]}.{figures[point:]}".rstrip(".")
+    return mantissa if point == power + 1 else f"{mantissa}e{power}"
 
 
 def brief(value: Number | Real | int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from boundcalc.errors import InputError, for_the_caller, quoted, suggestion
+from boundcalc.errors import for_the_caller, require_choice
 from boundcalc.output.json_text import as_json, fields_of
 from boundcalc.output.report import Report
 from boundcalc.output.text import WIDE, as_text
@@ -40,16 +40,19 @@ class Result(ABC):
         return fields_of(self)
 
     def render(self, format: Format = "table", *, width: int = WIDE, encoding: str = "utf-8") -> str:
-        """The text that the command prints with this --format. `width` and `encoding` shape the table."""
+        """The text that the command prints.
+
+        Args:
+            format: "table", "json", "csv", "markdown" or "latex".
+            width: The characters in a line of a table.
+            encoding: A table spells out the symbols that this cannot carry.
+        """
         if format == "json":
             data = {"schema_version": SCHEMA_VERSION, "problem": None, **self._data()}
             return as_json(data, getattr(self, "digits", None)) + "\n"
         if format == "table":
             return as_text(self._report(), width, encoding)
-        if format not in get_args(Format):
-            raise InputError(
-                f"--format: unknown format {quoted(format)}; {suggestion(format, get_args(Format))}"
-            )
+        require_choice("format", format, get_args(Format))
         from boundcalc.output.documents import as_csv, as_markdown
         from boundcalc.output.latex import as_latex
 

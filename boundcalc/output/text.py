@@ -41,6 +41,7 @@ def wrapped(line: str, width: int) -> list[str]:
 
 
 def _width(text: str) -> int:
+    """In a terminal's cells: an accent takes none, and a wide East Asian character two."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
@@ -65,7 +66,8 @@ def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[st
         yield from _records(rows, min(table.keys, len(widths) - 1), table.grouped, width)
     else:
         for number, columns in enumerate(groups):
-            yield from [""] * bool(number)
+            if number:
+                yield ""
             yield from (_line([row[c] for c in columns], [widths[c] for c in columns]) for row in rows)
 
 

@@ -48,8 +48,8 @@ def _draw_lines(chart: LineChart, axes: Any) -> list[Any]:
         place = names.index(trace.name)
         look = {"color": f"C{place}", "marker": _MARKERS[place % len(_MARKERS)]}
         keys[trace.name] = Line2D([], [], label=trace.name, **look)  # type: ignore[arg-type]
-        marked = trace.errors is not None or (trace.stroke == "solid" and trace.name not in with_bars)
-        look["marker"] *= marked
+        if trace.errors is None and (trace.stroke != "solid" or trace.name in with_bars):
+            look["marker"] = ""  # one curve of each name has markers: the simulated one, or else the solid
         _draw_trace(trace, chart, axes, {**look, "zorder": 3 - place / len(names)})
     for name, y, stroke in chart.levels:
         (height,) = _plottable([y], chart.y)
@@ -89,7 +89,7 @@ def _draw_trace(trace: Trace, chart: LineChart, axes: Any, look: dict[str, Any])
 def _add_legend(axes: Any, keys: list[Any], above: bool) -> None:
     look = {"handles": keys, "fontsize": "small", "columnspacing": 1.0, "handletextpad": 0.4}
     if not above:
-        axes.legend(ncols=1 + (len(keys) > 4), labelspacing=0.25, **look)
+        axes.legend(ncols=2 if len(keys) > 4 else 1, labelspacing=0.25, **look)
         return
     lengths = np.array([len(key.get_label()) + 6 for key in keys])
 

@@ -1,4 +1,4 @@
-"""Specs → vectors, once n is known."""
+"""From a parsed SPEC to the vector that it describes, once n is known."""
 
 import math
 from collections.abc import Mapping
@@ -47,6 +47,7 @@ def endless_vector(spec: Spec, known: Mapping[str, Real], size: Size) -> Vector:
 
 
 def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
+    """A list such as `0.5, 1/n x 100`. A long repeat stays one constant piece, however long it is."""
     pieces: list[Piece] = []
     entries: list[Real] = []
     start = 1
@@ -74,6 +75,7 @@ def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
 
 
 def first_negative(vector: Vector) -> int | None:
+    """The index of the first negative entry. A monotone piece keeps one sign, so its start decides."""
     for start, stop, source in vector.pieces:
         if source.trend is not None:
             rows = [0]

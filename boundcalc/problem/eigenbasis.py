@@ -25,11 +25,12 @@ class Root(NamedTuple):
 
     @property
     def factor(self) -> Doubles:
+        """F with FᵀF the covariance."""
         return np.asarray(np.sqrt(self.values)[:, None] * self.directions)
 
     @property
     def unit_factor(self) -> Doubles:
-        """Of the covariance divided by its largest eigenvalue."""
+        """F for the covariance divided by its largest eigenvalue."""
         return np.asarray(np.sqrt(self.values / self.values[0])[:, None] * self.directions)
 
     @property
@@ -49,12 +50,16 @@ def commutator(first: Root, second: Root) -> float:
 
 
 def _range_of(factor: Doubles, floor: float) -> Doubles:
+    """The eigenvectors of FᵀF, in rows, whose eigenvalues are above `floor`."""
     _, sizes, directions = np.linalg.svd(factor, full_matrices=False)
     return np.asarray(directions[sizes**2 > floor])
 
 
 def shared_basis(*roots: Root) -> Doubles:
-    """Of commuting matrices. One alone would leave the basis open where its eigenvalues repeat."""
+    """The common eigenvectors of commuting covariances, in rows: those of a generic weighted sum of them.
+
+    One covariance alone would leave the basis open where its eigenvalues repeat.
+    """
     return _range_of(_mixed(roots), min(root.unit_floor for root in roots) / 2)
 
 

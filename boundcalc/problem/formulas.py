@@ -34,7 +34,7 @@ _MOST_CANCELLATIONS = 2000
 
 
 def formula_vector(expression: Expression, size: Size) -> Vector:
-    """For a bound expression in i."""
+    """The entries i = 1, …, `size` of an expression in which i is the only name left."""
     known = monomial(expression)
     if known and max(abs(reals.to_float(x)) for x in (known.power, known.logs)) > limits.EXPONENT:
         raise InputError(f"an exponent is past the limit of ±{limits.EXPONENT}; give the values as a list")
@@ -105,6 +105,7 @@ def _listed(expression: Expression, start: int, stop: int) -> Piece:
 
 
 def _grid(size: Size) -> Iterator[int]:
+    """Indices that grow geometrically, slowly at first, up to the last but one or astronomically far."""
     index = 1
     while index < min(size - 1, FAR):
         yield index
@@ -157,6 +158,7 @@ def _refined_at_knees(total: Node, grid: list[int]) -> list[int]:
     """Add indices where one term of a sum quickly overtakes the others: a short rise could hide there."""
 
     def dominance(index: int) -> list[float]:
+        """For each term, the log of its size over that of the others together."""
         sizes = [abs(_probe(term, index)) for term in total.args]
         return [float((size / sum(sizes[:j] + sizes[j + 1 :])).log().mid()) for j, size in enumerate(sizes)]
 
@@ -178,6 +180,7 @@ def _refined_at_knees(total: Node, grid: list[int]) -> list[int]:
 
 
 def _is_rough(part: Node, far: int) -> bool:
+    """Whether it jumps or oscillates for ever, as floor(i), sin(i) and (−1)^i do."""
     alternating = part.op == "^" and names(part.args[1]) and not _probe(part.args[0], far) >= 0
     return part.op in _ROUGH or bool(alternating)
 

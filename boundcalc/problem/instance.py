@@ -29,6 +29,7 @@ ExactTask: TypeAlias = Task[int, Real, Vector]
 
 
 def resolve(parsed: Parsed) -> Instance:
+    """Work out and check every value. An `Instance` is what the engines take."""
     for given in (*parsed.tasks, *parsed.signals):
         if isinstance(given.value, Items) and (refusal := unknown_word(given.text)):
             raise InputError(f"{given.option}: {refusal}")

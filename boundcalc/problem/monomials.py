@@ -13,7 +13,7 @@ _ZERO, _ONE = Fraction(0), Fraction(1)
 
 
 def monomial(expression: Expression) -> Monomial | None:
-    """For a bound expression in i."""
+    """The expression in this form, or None. Its only name is i."""
     if isinstance(expression, str):
         return Monomial(power=_ONE)
     if not isinstance(expression, Node):
@@ -48,6 +48,7 @@ def _times(a: Monomial, b: Monomial) -> Monomial:
 
 
 def _exponential(base: Real, exponent: Expression) -> Monomial | None:
+    """base^(a·i + b), as base^(a + b)·(base^a)^(i − 1)."""
     line = _linear(exponent)
     if line is None or compare(base, 0) <= 0:
         return None

@@ -29,29 +29,25 @@ _REGULARISER_OPTIONS = ("reg", "k", "gamma")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ProblemOptions:
+    """The fields of `Problem`, which documents them. The reader of problem files needs their names."""
+
     spectrum: SpecLike | None = None
     spectrum2: SpecLike | None = None
     _: KW_ONLY
     alpha: NumberLike | None = None
     tasks: Sequence[SpecLike] = ()
-    """The tasks after the second: spectra, or matrices beside `features` or `covariances`."""
     w: SpecLike | None = None
     n: NumberLike | None = None
     n2: NumberLike | None = None
     sigma2: NumberLike | None = None
     w2: SpecLike | None = None
-    """w* of every task after the first."""
     noise2: NumberLike | None = None
-    """σ² of every task after the first."""
     d: NumberLike | None = None
     reg: SpecLike | None = None
-    """A REG string; anything else is the diagonal of Σ."""
     k: NumberLike | None = None
     gamma: NumberLike | None = None
     project: NumberLike | None = None
-    """Also show projection, which freezes this many directions."""
     replay: NumberLike | None = None
-    """Also show replay, which stores this many samples of each earlier task."""
     design: Literal["onehot", "gaussian"] | None = None
     normalize: bool = True
     digits: NumberLike | None = None
@@ -59,7 +55,6 @@ class ProblemOptions:
     features: Sequence[MatrixLike] | None = None
     covariances: Sequence[MatrixLike] | None = None
     targets: Sequence[MatrixLike] | None = None
-    """The real labels of each feature matrix, in place of `w` and `sigma2`."""
 
 
 OPTIONS = tuple(option.name for option in dataclasses.fields(ProblemOptions))
@@ -67,12 +62,10 @@ OPTIONS = tuple(option.name for option in dataclasses.fields(ProblemOptions))
 
 def merged(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`changes` laid over `options`, dropping what they displace."""
-    for name in changes.keys() - set(OPTIONS):
-        raise InputError(f"unknown option {quoted(name)}; {suggestion(name, OPTIONS)}")
-    displaced = (
-        _REGULARISER_OPTIONS if any(changes.get(name) is not None for name in _REGULARISER_OPTIONS) else ()
-    )
-    result = {**options, **dict.fromkeys(displaced), **changes}
+    if unknown := [name for name in changes if name not in OPTIONS]:
+        raise InputError(f"unknown option {quoted(unknown[0])}; {suggestion(unknown[0], OPTIONS)}")
+    new_sigma = any(changes.get(name) is not None for name in _REGULARISER_OPTIONS)
+    result = {**options, **dict.fromkeys(_REGULARISER_OPTIONS if new_sigma else ()), **changes}
     if "alpha" not in changes and uses_alpha(options) and not uses_alpha(result):
         result["alpha"] = None
     return result

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.errors import InputError, blaming, require_choice
 from boundcalc.problem.specs import (
     Data,
     Family,
@@ -36,6 +36,8 @@ T = TypeVar("T")
 
 DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
 DESIGNS = ("onehot", "gaussian")
+SPEC_OPTIONS = ("spectrum", "spectrum2", "w", "w2", "reg")
+"""Those that take a SPEC, and so may name a file."""
 _MATRIX_OPTIONS = ("features", "covariances")
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
@@ -65,6 +67,8 @@ class Loaded(dict[Any, Any]):
 
 @dataclass(frozen=True, eq=False)
 class Parsed:
+    """Every option, read but not yet worked out. resolution.py turns it into numbers, symbols or rates."""
+
     tasks: tuple[Given[Spec], ...]
     alpha: Given[Expression]
     w: Given[Spec]
@@ -107,10 +111,7 @@ class Parsed:
 
 def uses_alpha(options: Mapping[str, Any]) -> bool:
     """Whether a bare powerlaw or logpower stands among the options."""
-    given = [
-        *(options.get(name) for name in ("spectrum", "spectrum2", "w", "w2", "reg")),
-        *(options.get("tasks") or ()),
-    ]
+    given = [*map(options.get, SPEC_OPTIONS), *(options.get("tasks") or ())]
     texts = [spec.text if isinstance(spec, InFolder) else spec for spec in given]
     return any(isinstance(t, str) and re.fullmatch(r"\s*(diag:)?\s*(powerlaw|logpower)\s*", t) for t in texts)
 
@@ -144,6 +145,8 @@ def _entry(option: str, given: Any) -> Given[Expression]:
 
 
 def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = False) -> Parsed:
+    """`options` has every field of a Problem. Files not yet in `loaded` are read, and added to it."""
+
     def optional(name: str) -> Given[Expression] | None:
         return None if options[name] is None else number(f"--{name}", options[name])
 
@@ -160,7 +163,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
     for given in (tasks[0], w, w2):
         if given and isinstance(given.value, Reverse):
             raise InputError(f"{given.option}: {given.text} refers to task 1, so only later tasks can use it")
-    design = options["design"] or DESIGNS[0]
+    design, digits = options["design"] or DESIGNS[0], options["digits"]
     check_design(design)
     result = Parsed(
         tasks=tasks,
@@ -176,9 +179,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         reg=reader.regulariser(),
         design=design,
         normalize=options["normalize"],
-        digits=None
-        if options["digits"] is None
-        else count_option("--digits", options["digits"], 1, limits.DIGITS),
+        digits=None if digits is None else count_option("--digits", digits, 1, limits.DIGITS),
         notes=(
             *(targets.notes if targets else ()),
             *(f"--{name} has no effect: --targets gives the labels." for name in unused),
@@ -200,10 +201,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
 
 
 def check_design(design: Any) -> None:
-    if design not in DESIGNS:
-        raise InputError(
-            f"--design: unknown design {quoted(str(design))}; {suggestion(str(design), DESIGNS)}"
-        )
+    require_choice("design", design, DESIGNS)
 
 
 def _refuse_conflicts(options: Mapping[str, Any]) -> None:
@@ -230,8 +228,8 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
 def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
     named = (*_MATRIX_OPTIONS, "spectrum", "spectrum2", "labels")
     given, *others = (f"--{name}" for name in named if options[name] is not None)
-    for other in others:
-        raise InputError(f"{given} gives both tasks, so {other} cannot go with it; drop one of them")
+    if others:
+        raise InputError(f"{given} gives both tasks, so {others[0]} cannot go with it; drop one of them")
 
 
 def _dimension(given: Any) -> Given[Expression | None] | None:
@@ -249,6 +247,8 @@ def count_option(option: str, given: Any, least: int, most: int) -> int:
 
 
 class _SpecReader:
+    """Reads the options that may name a file or hold an array, each source once."""
+
     def __init__(self, options: Mapping[str, Any], loaded: Loaded) -> None:
         self.options, self.loaded = options, loaded
         self.alpha = number("--alpha", options["alpha"])
@@ -350,7 +350,7 @@ class _SpecReader:
 
 
 def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
-    """Put the files of a problem in one order."""
+    """Put the entries of all the files in one order, by their labels if they have any."""
     reg = parsed.reg.value
     tasks = [task.value for task in parsed.tasks]
     others = [*(w.value for w in parsed.signals), reg.diagonal]

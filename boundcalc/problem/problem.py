@@ -17,9 +17,33 @@ __all__ = ["NumberLike", "Problem", "merged", "parsed"]
 class Problem(ProblemOptions):
     """Tasks, sample size, noise and regulariser; each field means what the option of that name does.
 
-    A string is read as on the command line. A Python float is the decimal that it prints as, and a
-    NumPy array its exact binary values. A mapping from label to value is like a labelled file.
+    A string is read as on the command line (docs/problems.md). A Python float is the decimal that it prints
+    as, and a NumPy array its exact binary values. A mapping from label to value is like a labelled file.
     None is the default. Files and arrays are read, and the syntax is checked, on construction.
+
+    Args:
+        spectrum: μ, the eigenvalues of G: a family such as "powerlaw", a formula in i, a list or a file.
+        spectrum2: λ, those of H. By default "reverse:15", which is μ with its 15 largest entries reversed.
+        alpha: The exponent of a bare "powerlaw" or "logpower". By default 2.
+        tasks: The tasks after the second: spectra, or matrices beside `features` or `covariances`.
+        w: w*. By default "1/i".
+        n: The samples of each task. By default 1000.
+        sigma2: σ², the variance of the label noise. By default 1.
+        n2, w2, noise2: n, w* and σ² of every task after the first, if they differ.
+        d: The dimension, or "inf". By default that of the longest spectrum.
+        reg: The rule for Σ, by default "head" (Corollary 6). Anything but a string is the diagonal of Σ.
+        k, gamma: Short for the rules "topk:K" and "l2:GAMMA".
+        project: Also show projection, which freezes this many directions.
+        replay: Also show replay, which stores this many samples of each earlier task.
+        design: "onehot" or "gaussian" inputs.
+        normalize: Whether a one-hot spectrum that sums to more than 1 is scaled to 1.
+        digits: Significant digits, proved where possible. By default results are doubles.
+        labels: The column of the files that has the labels.
+        features, covariances: One matrix for each task, in place of the spectra.
+        targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
+
+    >>> Problem("powerlaw", n=100, k=5).replace(gamma=0.1)
+    Problem(spectrum='powerlaw', n=100, gamma=0.1)
     """
 
     _: KW_ONLY

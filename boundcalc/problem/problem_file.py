@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from boundcalc import files, limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.problem.options import OPTIONS
-from boundcalc.problem.parsed import InFolder
+from boundcalc.problem.parsed import SPEC_OPTIONS, InFolder
 
 FORMAT = 1
 KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize")
-_WITH_PATHS = ("spectrum", "spectrum2", "w", "w2", "reg")
 
 
 class ProblemFile(NamedTuple):
@@ -76,5 +75,5 @@ def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         elif key in ("features", "covariances", "targets") and isinstance(given, list):
             options[key] = [folder / str(name) for name in given]
         else:
-            options[key] = located(given) if key in _WITH_PATHS else given
+            options[key] = located(given) if key in SPEC_OPTIONS else given
     return options

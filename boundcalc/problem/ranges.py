@@ -39,7 +39,8 @@ def listed_range(name: str, values: Iterable[Any] | None) -> str:
     for given in values:
         if name in WHOLE and isinstance(given, float | np.floating) and np.isfinite(given):
             rounded = str(Decimal(str(given)).to_integral_value(ROUND_HALF_UP))
-            texts += [rounded] * (rounded not in texts[-1:])
+            if rounded not in texts[-1:]:
+                texts.append(rounded)
         else:
             texts.append(number("values", given).text)
     return f"{name}={','.join(texts)}"
@@ -78,6 +79,7 @@ def _limit(points: Real | int) -> None:
 def _inner_points(
     start: Real, stop: Real, rest: list[str], known: Mapping[str, Real], whole: bool
 ) -> list[Real | int]:
+    """The points of a range between its ends. `rest` is what follows A:B, and `whole` marks a count."""
     if len(rest) > 2 or (len(rest) == 2 and rest[0] not in ("log", "lin")):
         raise InputError("write a range as A:B, A:B:STEP, A:B:lin:COUNT, A:B:log or A:B:log:COUNT")
     count = whole_number(parse(rest[1]), known, 2, limits.SWEEP_POINTS) if len(rest) == 2 else None
@@ -86,7 +88,7 @@ def _inner_points(
             raise InputError("a :log range must start above 0")
         if count:
             return [start * reals.power(stop / start, Fraction(j, count - 1)) for j in range(1, count - 1)]
-        return [start * 10**j for j in range(1, _decades(stop / start))]
+        return [start * 10**j for j in range(1, _ceiling(reals.logarithm(stop / start, 10)))]
     span = stop - start
     if rest and rest[0] != "lin":
         step = value(parse(rest[0]), known)
@@ -97,14 +99,14 @@ def _inner_points(
     else:
         step = span / ((count or _EVEN_POINTS) - 1)
     _limit(span / step + 1)
-    steps = -reals.floor(-span / step)
+    steps = _ceiling(span / step)
     if whole and isinstance(step, Fraction) and step.denominator == 1:
         return [*range(reals.floor(start), reals.floor(stop), int(step))]
     return [start + step * j for j in range(1, steps)]
 
 
-def _decades(ratio: Real) -> int:
-    return -reals.floor(-reals.logarithm(ratio, 10))
+def _ceiling(x: Real) -> int:
+    return -reals.floor(-x)
 
 
 def _text(point: Real | int) -> str:

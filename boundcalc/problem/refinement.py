@@ -34,7 +34,10 @@ class Refined(NamedTuple):
 def refine(
     pair: Sequence[files.Matrix], kind: str, basis: Doubles, spectra: Sequence[Doubles], digits: int
 ) -> Refined | None:
-    """None if the matrices are too large, or if a zero or a tie of the `spectra` holds only to rounding."""
+    """`basis` and the two `spectra` in it, from doubles to `digits` and more. `kind` says what `pair` holds.
+
+    None if the matrices are too large, or if a zero or a tie of the spectra holds only to rounding.
+    """
     rank, columns = basis.shape
     if columns > MOST_COLUMNS or max(matrix.values.size for matrix in pair) > _MOST_ENTRIES:
         return None
@@ -75,7 +78,7 @@ def _array(matrix: Any) -> Any:
 
 
 def _correction(vectors: Any, rotated: Sequence[Any], apart: Sequence[Any]) -> Any:
-    """E of the module's docstring."""
+    """E of the module's docstring. For G and H, `rotated` has S, and `apart` the (i, j) that it decides."""
     defect = np.eye(vectors.nrows(), dtype=int) - _array(vectors.transpose() * vectors)
     step = defect / 2
     for matrix, pairs in zip(rotated, apart, strict=True):

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -148,6 +148,7 @@ class Numbers(ABC, Generic[C, R, V]):
 
 def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
     def read(given: Given[Any], how: Any, *arguments: Any) -> Any:
+        """how(the option's value, …), with the option named in any refusal."""
         with blaming(given.option):
             return how(given.value, *arguments)
 
@@ -156,6 +157,7 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
         return first if spec.count is None else numbers.reversed_top(first, numbers.count(spec.count, 0))
 
     def own(first: Any, given: Given[Any] | None, *how: Any) -> Any:
+        """The later tasks' value: the very object `first` unless another one is given."""
         later = first if given is None else read(given, *how)
         return first if later is first or numbers.alike(first, later) else later
 
@@ -192,19 +194,20 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
 
     tasks: list[Task[C, R, V]] = []
     for place, given in enumerate(parsed.tasks):
-        sampling = (
-            {"samples": n2, "w": w2, "sigma2": noise2} if place else {"samples": n, "w": w, "sigma2": sigma2}
-        )
+        sampling = (n2, w2, noise2) if place else (n, w, sigma2)
         with blaming(given.option):
             if isinstance(given.value, Reverse):
-                tasks.append(replace(tasks[0], spectrum=like_first(given.value), **sampling))
+                scaled = like_first(given.value), tasks[0].total, tasks[0].divided_by
             else:
-                tasks.append(Task(*numbers.scaled(numbers.vector(given.value, d, False), place), **sampling))
+                scaled = numbers.scaled(numbers.vector(given.value, d, False), place)
+        tasks.append(Task(*scaled, *sampling))
 
     memories = {name: read(given, numbers.count, 0) for name, given in parsed.memories.items()}
     if "replay" in memories:
         with blaming("--replay"):
             for place, task in enumerate(tasks[:-1], 1):
-                refusal = f"it is more than the samples that task {place} has to store; give M of at most n"
-                numbers.require_at_most(memories["replay"], task.samples, refusal + "2" * (place > 1))
+                refusal = f"it is more than the samples that task {place} has to store; give M of at most "
+                numbers.require_at_most(
+                    memories["replay"], task.samples, refusal + ("n2" if place > 1 else "n")
+                )
     return Resolved(parsed, tuple(tasks), d, read(parsed.reg, regulariser), memories, parsed.notes)

@@ -93,6 +93,7 @@ def _within_limits(number: Real) -> Real:
 
 
 def _exactly(op: str, arguments: list[Real]) -> Real:
+    """One operation on exact numbers: a Fraction where it can be one, and otherwise a lazy ball."""
     first = arguments[0]
     match op:
         case "+" | "*":

@@ -59,12 +59,12 @@ class Breakdown(Methods[MethodTerms | None]):
         by_task = zip(*(m.risk_by_task for m in methods), strict=True)
         rows += [["risk", f"task {task}", *risks] for task, risks in enumerate(by_task, 1)]
         rows.append(["forgetting", "task 1", *(m.forgetting for m in methods)])
-        labelled = any(c.label is not None for c in self.costliest)
+        keys = ("i", "label") if any(c.label is not None for c in self.costliest) else ("i",)
         costliest: list[list[Cell]] = [
-            [c.index, *[c.label] * labelled, c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
+            [*(c.index, c.label)[: len(keys)], c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
         ]
-        columns = ("i", *["label"] * labelled, "μ", "λ", "risk", "share")
+        columns = (*keys, "μ", "λ", "risk", "share")
         parts = Table(("part", "where", *known), rows, "Where the risk comes from", keys=2, grouped=1)
         if not methods[0].bias_by_region:
             return [parts]
-        return [parts, Table(columns, costliest, "The coordinates that cost GRCL most", keys=1 + labelled)]
+        return [parts, Table(columns, costliest, "The coordinates that cost GRCL most", keys=len(keys))]

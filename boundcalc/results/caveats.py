@@ -25,8 +25,9 @@ def gaussian_lines(problem: ProblemSummary, methods: Sequence[Method]) -> list[s
             "nothing for the features themselves.",
             "The risk on their rows can be many times larger; `boundcalc simulate --resample` measures it.",
         ]
-    worst = max(filter(None, map(tolerance_of, methods)), default=None)
+    if not (worst := max(filter(None, map(tolerance_of, methods)), default=None)):
+        return []
     return [
         "An approximation is from random-matrix theory, and not an exact value. "
         f"Its tolerance, here at most {percent(worst)} of the risk, is measured and not proved."
-    ] * bool(worst)
+    ]

@@ -42,6 +42,7 @@ class Moments(NamedTuple):
         return cls(values.shape[-1], mean[..., 0], np.hypot.reduce(values - mean, axis=-1, initial=0.0))
 
     def merged(self, other: "Moments") -> "Moments":
+        """Of both sets of runs. Squared deviations add up, plus (m₂ − m₁)²·n₁n₂/(n₁ + n₂) for the means m."""
         runs, gap = self.runs + other.runs, other.mean - self.mean
         between = gap * math.sqrt(self.runs * other.runs / runs)
         spread = np.hypot(np.hypot(self.spread, other.spread), between)

@@ -10,13 +10,13 @@ from boundcalc.output.numbers import Interval, Number, interval, number, ratio
 
 T = TypeVar("T")
 
-BOUND_NAMES = {"joint": "Proposition 1", "ocl": "Theorem 2", "grcl": "Theorem 2"}
-"""The statement that stands beside a learner's exact risk."""
 PARTS = ("bias", "variance", "risk")
 
 
 @dataclass(frozen=True)
 class Enclosure:
+    """Proved bounds on each part of a risk."""
+
     bias: Interval
     variance: Interval
     risk: Interval
@@ -39,6 +39,8 @@ class Approximation(Risk):
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
+    """One learner's memory and its risk, from each source that there is."""
+
     memory: int | Number | None = None
     """Vectors stored (nonzero γ, directions or samples), or their expected number.
 

@@ -10,12 +10,14 @@ from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
-from boundcalc.results.methods import BOUND_NAMES, PARTS, Method, Methods, Risk
+from boundcalc.results.methods import PARTS, Method, Methods, Risk
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
-from boundcalc.theory.learners import JOINT, LEARNERS
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 
 if TYPE_CHECKING:
     from boundcalc.results.breakdown import Breakdown
+
+_BOUND_NAMES = {JOINT.name: "Proposition 1", OCL.name: "Theorem 2", GRCL.name: "Theorem 2"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,17 @@ class Corollary:
 
 @dataclass(frozen=True, kw_only=True)
 class RiskResult(Result):
+    """What `risk` returns.
+
+    `methods` has a `Method` for each learner, whose `exact`, `bound` and `approximation` each hold a `bias`,
+    a `variance` and a `risk`, or are None. `problem` says how the options were understood, `accuracy` is
+    "double", "estimated" or "certified", and `terms` is there if it was asked for.
+
+    >>> exact = boundcalc.risk(boundcalc.Problem("1/2", "same", n=1)).methods.ocl.exact
+    >>> round(exact.bias, 12), round(exact.variance, 12)
+    (0.25, 0.75)
+    """
+
     problem: ProblemSummary
     accuracy: Accuracy
     digits: int | None = None
@@ -67,35 +80,31 @@ class RiskResult(Result):
     _gaps: int = 0
     """How many of the last warnings send the user to a simulation. A run that simulates leaves them out."""
 
+    @property
+    def _apart_from_gaps(self) -> tuple[str, ...]:
+        return self.warnings[: len(self.warnings) - self._gaps]
+
     def _report(self) -> Report:
         rows = [row for name, method in self.methods.items() for row in self._rows(name, method)]
-        columns = (
-            "method",
-            "memory",
-            "source",
-            *PARTS,
-            *["exact/bound"] * any(m.bound for m in self.methods.values()),
-            *["tolerance"] * any(map(tolerance_of, self.methods.values())),
-        )
+        columns = ["method", "memory", "source", *PARTS]
+        if any(method.bound for method in self.methods.values()):
+            columns.append("exact/bound")
+        if any(map(tolerance_of, self.methods.values())):
+            columns.append("tolerance")
         table = Table(columns, [row[: len(columns)] for row in rows], keys=3, grouped=2)
         details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
-        footer = [self._corollary_line(corollary) for corollary in self.corollaries.values()]
-        return Report(
-            header_lines(self.problem),
-            [table, *details],
-            [
-                *floor_lines(self.floor, self.digits),
-                *footer,
-                *gaussian_lines(self.problem, list(self.methods.values())),
-                *accuracy_lines(self.accuracy, self.digits, self.relative_error),
-            ],
-            self.digits,
-        )
+        footer = [
+            *floor_lines(self.floor, self.digits),
+            *map(self._corollary_line, self.corollaries.values()),
+            *gaussian_lines(self.problem, list(self.methods.values())),
+            *accuracy_lines(self.accuracy, self.digits, self.relative_error),
+        ]
+        return Report(header_lines(self.problem), [table, *details], footer, self.digits)
 
     def _rows(self, name: str, method: Method) -> list[list[Cell]]:
         memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
-        title, statement = LEARNERS[name].title, BOUND_NAMES.get(name, "bound")
+        title, statement = LEARNERS[name].title, _BOUND_NAMES.get(name, "bound")
         sources = {"exact": method.exact, "approximation": method.approximation, statement: method.bound}
         last: dict[str, Cell] = {
             statement: Short(method.ratio),

@@ -30,6 +30,16 @@ class SimulatedMethod:
 
 @dataclass(frozen=True, kw_only=True)
 class SimulationResult(Result):
+    """What `simulate` returns.
+
+    For each learner, `methods` has the `simulated` mean risk with its `stderr`, the `exact` risk or the
+    `approximation` if one is known, and `z`, the distance from the exact risk in standard errors.
+
+    >>> ocl = boundcalc.simulate(boundcalc.Problem("1/2", "same", n=1), runs=500).methods.ocl
+    >>> abs(ocl.simulated.risk - ocl.exact.risk) < 4 * ocl.simulated.stderr
+    True
+    """
+
     problem: ProblemSummary
     floor: Number = 0.0
     runs: int
@@ -42,14 +52,10 @@ class SimulationResult(Result):
 
     def _report(self) -> Report:
         rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
-        method = runs_lines(
-            self.problem, self.runs, self.inputs, self.seed, self.methods.joint.simulated.accuracy
-        )
-        return Report(
-            header_lines(self.problem, with_design=False),
-            [Table.of(rows)],
-            [*floor_lines(self.floor, None), *method],
-        )
+        footer = floor_lines(self.floor, None)
+        accuracy = self.methods.joint.simulated.accuracy
+        footer += runs_lines(self.problem, self.runs, self.inputs, self.seed, accuracy)
+        return Report(header_lines(self.problem, with_design=False), [Table.of(rows)], footer)
 
 
 def runs_lines(
@@ -61,12 +67,13 @@ def runs_lines(
     integrated: bool = True,
 ) -> Iterator[str]:
     """How a simulation was made. `accuracy` is that of any learner."""
-    noise = ", with the noise integrated out" * (integrated and inputs != "onehot" and not problem.targets)
+    noise = (
+        ", with the noise integrated out" if integrated and inputs != "onehot" and not problem.targets else ""
+    )
     yield f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
     if accuracy:
-        yield "Each task's accuracy is on its rows that were not drawn." + (
-            " Where it is missing, too few were left; lower --n." * (None in accuracy)
-        )
+        advice = " Where it is missing, too few were left; lower --n." if None in accuracy else ""
+        yield f"Each task's accuracy is on its rows that were not drawn.{advice}"
 
 
 def accuracy_cells(accuracy: Accuracies, title: str = "accuracy") -> dict[str, Cell]:

@@ -142,12 +142,12 @@ def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]
         return [Verbatim(f"Labels  {', '.join(problem.targets)}{classes}")]
     basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
     answers = {True: "yes", False: "no", None: "unknown"}
-    return [
+    lines = [
         f"Basis   {basis}; w* is read {'by column' if matrices.w_basis == 'columns' else 'in it'}",
         f"G and H commute: {answers[matrices.commute]} (distance {matrices.commutator:.2g}, "
         f"off the diagonal {matrices.off_diagonal:.2g})   one-hot inputs: {answers[matrices.one_hot]}",
-        *_ANOTHER_PROBLEM * (problem.design == "onehot" and matrices.one_hot is False),
     ]
+    return lines + _ANOTHER_PROBLEM if problem.design == "onehot" and matrices.one_hot is False else lines
 
 
 def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
@@ -156,30 +156,27 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
         if task.head_size is not None:
             lines[place] = f"{lines[place].ljust(width if width < 70 else 0)}   |{name}| = {task.head_size}"
-    settings = [
-        f"n = {brief(problem.n)}",
-        *([f"n2 = {brief(problem.n2)}"] if problem.n2 != problem.n else []),
-        *([] if problem.targets else [f"σ² = {brief(problem.sigma2)}", f"w* = {shortened(problem.w)}"]),
-        *([f"Σ = {problem.reg_description}"] if with_sigma else []),
-        *(
-            ["Gaussian design"]
-            if problem.design == "gaussian" and with_design and not problem._resampled
-            else []
-        ),
-    ]
-    own = [
-        *([] if problem.noise2 is None else [f"σ² = {brief(problem.noise2)}"]),
-        *([] if problem.w2 is None else [f"w* = {shortened(problem.w2)}"]),
-    ]
+    settings = [f"n = {brief(problem.n)}"]
+    if problem.n2 != problem.n:
+        settings.append(f"n2 = {brief(problem.n2)}")
+    if not problem.targets:
+        settings += [f"σ² = {brief(problem.sigma2)}", f"w* = {shortened(problem.w)}"]
+    if with_sigma:
+        settings.append(f"Σ = {problem.reg_description}")
+    if with_design and problem.design == "gaussian" and not problem._resampled:
+        settings.append("Gaussian design")
+    own = [] if problem.noise2 is None else [f"σ² = {brief(problem.noise2)}"]
+    if problem.w2 is not None:
+        own.append(f"w* = {shortened(problem.w2)}")
     lines += [*(_matrix_lines(problem, problem.matrices) if problem.matrices else ()), "   ".join(settings)]
     return [*lines, f"After task 1: {'   '.join(own)}"] if own else lines
 
 
 def floor_lines(floor: Number, digits: int | None) -> list[str]:
+    if not floor:
+        return []
     value = written(floor, digits or TABLE_DIGITS)
-    return [
-        f"Floor: {value} is the risk of the best single model. Each risk above is the excess over it."
-    ] * bool(floor)
+    return [f"Floor: {value} is the risk of the best single model. Each risk above is the excess over it."]
 
 
 def shortened(text: str) -> str:
@@ -190,6 +187,7 @@ def shortened(text: str) -> str:
 
 
 def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
+    """One task in words, for the header of a table."""
     spec, known = given.value, {"n": Fraction(instance.n)}
     if isinstance(spec, Reverse):
         if spec.count is None:
@@ -198,7 +196,7 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
         which = (
             "all its entries" if count >= instance.tasks[0].spectrum.size else f"its {brief(count)} largest"
         )
-        return f"task 1 with {which} reversed" + " (default)" * given.default
+        return f"task 1 with {which} reversed" + (" (default)" if given.default else "")
     if isinstance(spec, Family):
         parts = [
             f"uniform on {brief(int(task.spectrum.size))}"
@@ -230,18 +228,22 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
 
 
 def _regulariser(instance: Instance) -> tuple[str, str]:
-    reg, given = instance.reg, instance.parsed.reg
+    """Σ as --reg would take it, and in words."""
+    reg, given, gaussian = instance.reg, instance.parsed.reg, instance.parsed.design == "gaussian"
     description = reg.rule.description.format(
         gamma=brief(reg.gamma),
         size=brief(reg.size),
         argument=shortened(given.text.partition(":")[2]),
         source="task 1" if len(instance.tasks) == 2 else "the earlier tasks",
-        sampled="'s empirical covariance" * (instance.parsed.design == "gaussian"),
-        population="'s true covariance" * (instance.parsed.design == "gaussian"),
-        sightings=f", from {reg.size} sightings" * (reg.size > 1),
+        sampled="'s empirical covariance" if gaussian else "",
+        population="'s true covariance" if gaussian else "",
+        sightings=f", from {reg.size} sightings" if reg.size > 1 else "",
     )
-    remark = " (default)" if given.default else ", the best single γ" * (given.value.kind != reg.kind == "l2")
-    return f"{reg.kind}:{reg.size}" if reg.rule.counts else given.text, description + remark
+    if given.default:
+        description += " (default)"
+    elif reg.rule.scalar and given.value.kind != reg.kind:  # the search has put its γ in place of "best"
+        description += ", the best single γ"
+    return f"{reg.kind}:{reg.size}" if reg.rule.counts else given.text, description
 
 
 def summarize_model(model: Model) -> ProblemSummary:

@@ -47,7 +47,7 @@ class SweepRow:
     """In a grid, the value of the second axis."""
 
     def ratio_to_joint(self, learner: str = GRCL.name) -> Number | None:
-        """Of the two risks from the first source that has both: exact, approximate or simulated."""
+        """The learner's risk over joint learning's: by formulas if both have one, or else as simulated."""
         pair = [self.methods[name] for name in (learner, JOINT.name)]
         risks: list[Any] = [method.exact or method.approximation for method in pair]
         if self.simulated and not all(risks):
@@ -65,6 +65,16 @@ class _Series(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepResult(DrawableResult):
+    """What `sweep` returns.
+
+    Each of its `rows` has a `value` of the setting `over`, the `methods` there as in `RiskResult`, and with
+    `runs` also the `simulated` risks. In a grid, a row's `by` is the value of the second setting.
+
+    >>> result = boundcalc.sweep(boundcalc.Problem("1/2", "same", n=1), "sigma2=0,1")
+    >>> [round(row.methods.ocl.exact.risk, 12) for row in result.rows]
+    [0.25, 1.0]
+    """
+
     problem: ProblemSummary
     """At the first value."""
     over: str
@@ -82,11 +92,13 @@ class SweepResult(DrawableResult):
 
     @property
     def _crowded(self) -> bool:
+        """Whether there are so many learners or axes that the paper's formulas are left out."""
         return self.by is not None or self.over == "memory"
 
     def _curves(self) -> list[_Series]:
         titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
-        titles[GRCL.name] += f" k={self._own_k}" * bool(self._own_k)
+        if self._own_k:
+            titles[GRCL.name] += f" k={self._own_k}"
         return [
             *(_Series(name, name, title, self.rows) for name, title in titles.items()),
             *(_Series(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
@@ -123,7 +135,6 @@ class SweepResult(DrawableResult):
             columns["ratio_to_joint" if full else "GRCL/joint"] = [
                 None if (ratio := row.ratio_to_joint()) is None else Short(ratio) for row in self.rows
             ]
-        # The paper's formulas would crowd a table that has many learners or two axes.
         sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
         if not full and self._crowded:
             del sources["bound"]
@@ -132,19 +143,17 @@ class SweepResult(DrawableResult):
                 risks = [getattr(row.methods[name], source) for row in rows]
                 for part in PARTS if full else ["risk"]:
                     heading = f"{key}.{source}.{part}" if full else title + suffix
-                    columns[heading] = [risk and getattr(risk, part) for risk in risks]
+                    columns[heading] = [getattr(risk, part) if risk else None for risk in risks]
+            runs = [row.simulated[name] for row in rows if row.simulated]
             if full:
                 columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
-            runs = [row.simulated[name] for row in rows if row.simulated]
-            columns[f"{key}.simulated.risk" if full else f"{title} simulated"] = [run.risk for run in runs]
-            columns[f"{key}.simulated.stderr" if full else f"{title} ±"] = [
-                Short(run.stderr, 2) for run in runs
-            ]
+                mean, stderr, accuracy = (f"{key}.simulated.{x}" for x in ("risk", "stderr", "accuracy"))
+            else:
+                mean, stderr, accuracy = f"{title} simulated", f"{title} ±", f"{title} accuracy"
+            columns[mean] = [run.risk for run in runs]
+            columns[stderr] = [Short(run.stderr, 2) for run in runs]
             for run in runs:
-                shares = accuracy_cells(
-                    run.accuracy, f"{key}.simulated.accuracy" if full else f"{title} accuracy"
-                )
-                for heading, cell in shares.items():
+                for heading, cell in accuracy_cells(run.accuracy, accuracy).items():
                     columns.setdefault(heading.replace(" ", ".") if full else heading, []).append(cell)
         return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
@@ -156,8 +165,9 @@ class SweepResult(DrawableResult):
         kind = self.problem.reg.partition(":")[0]
         sigmas = {"k": f"Σ = {kind}:k", "gamma": "Σ = γI", "memory": f"Σ = {kind}:k, and k = K = M"}
         sigma = next((sigmas[name] for name in axes if name in sigmas), None)
-        first = f"the lines above are at {'the first pair' if self.by else 'its first value'}"
-        remarks = [*filter(None, [sigma]), *[first] * bool(axes.keys() - sigmas.keys())]
+        remarks = [sigma] if sigma else []
+        if axes.keys() - sigmas.keys():
+            remarks.append(f"the lines above are at {'the first pair' if self.by else 'its first value'}")
         header = [
             *header_lines(self.problem, with_sigma=sigma is None),
             f"Risk against {' and '.join(axes)}; {'; '.join(remarks)}.",
@@ -215,7 +225,7 @@ def _traces(curve: _Series) -> Iterator[Trace]:
     places = [row.value for row in rows]
     for source, stroke in _STROKES.items():
         risks = [getattr(row.methods[curve.method], source) for row in rows]
-        yield Trace(curve.title, places, [risk and risk.risk for risk in risks], source, stroke)
+        yield Trace(curve.title, places, [risk.risk if risk else None for risk in risks], source, stroke)
     if runs := [row.simulated[curve.method] for row in rows if row.simulated]:
         means, errors = [run.risk for run in runs], [run.stderr for run in runs]
         yield Trace(curve.title, places, means, "simulated", "dotted", errors)
