@@ -98,3 +98,10 @@ def off_diagonal(factor: Doubles) -> float:
     whole = np.linalg.norm(covariance)
     np.fill_diagonal(covariance, 0)
     return float(np.linalg.norm(covariance) / whole)
+
+
+def coupling(factor: Doubles) -> float:
+    """Under FᵀF, the largest sum of one direction's squared correlations with the others."""
+    lengths = np.linalg.norm(factor, axis=0)
+    unit = factor[:, lengths > 0] / lengths[lengths > 0]
+    return float(np.square(unit.T @ unit).sum(axis=0).max() - 1)

@@ -17,6 +17,10 @@ _ROUNDING = 1e-24  # of a squared entry, relative to the largest
 
 def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     notes: list[str] = []
+    if parsed.design == "gaussian" or parsed.targets:
+        matrices = matrices.at_every_scale()
+        if parsed.d is None:
+            matrices.require_resolved()
     if (factor := parsed.reg.value.factor) is not None:
         if factor.shape[1] != matrices.basis.shape[1]:
             raise InputError(

@@ -23,6 +23,10 @@ _LARGEST_ENTRY = 1e100
 _SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
 _COARSEST_ROUNDING = 5e-3
+_RESIDUE = 1e-13  # of the usual column: what is left of a constant one after centring
+_UNLIKE = 100  # a ratio of scales
+_CLEARLY_A_DIRECTION = 1e-10  # of the largest eigenvalue; single precision leaves less
+_UNCOUPLED = 5e-3  # about the share by which such a coupling moves a Gaussian risk
 LAPACK_DIGITS = 15
 _UNREFINED_DIGITS = 9  # the most that a risk keeps of those
 
@@ -41,6 +45,8 @@ class Matrices:
     """The largest over the pairs of tasks."""
     off_diagonal: float = 0.0
     """The largest share of a covariance that its spectrum leaves out."""
+    coupled: bool = False
+    """Whether small directions are correlated, although those two figures do not show it."""
     one_hot: bool | None
     """Whether the inputs are; None if covariances cannot tell."""
     roots: Sequence[Doubles] | None = None
@@ -56,7 +62,7 @@ class Matrices:
 
     @property
     def commute(self) -> bool:
-        return max(self.commutator, self.off_diagonal / 10) <= COMMUTING
+        return not self.coupled and max(self.commutator, self.off_diagonal / 10) <= COMMUTING
 
     def notes(self, design: str) -> list[str]:
         notes = list(dict.fromkeys(note for matrix in self.given for note in matrix.notes))
@@ -72,6 +78,29 @@ class Matrices:
             f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
             "problem with the same diagonals; `simulate` and `plan` use the matrices as they are.",
         ]
+
+    def require_resolved(self) -> None:
+        """Least squares fits a column however small it is, so none may be lost to the scale of another."""
+        if self.roots is None:
+            return
+        for matrix, rank in zip(self.given, self.ranks, strict=True):
+            if rank < min(matrix.values.shape) and (pair := _scales_that_hide(matrix, self.kind, rank)):
+                small, large = (repr(matrix.names[i]) if matrix.names else i + 1 for i in pair)
+                raise InputError(
+                    f"{matrix.origin}: column {small} is so much smaller than column {large} that rounding "
+                    "would hide it; bring the columns to like scales, by the same factors in every task, "
+                    f"or leave the small ones out with --d {rank}"
+                )
+
+    def at_every_scale(self) -> "Matrices":
+        """For the Gaussian design, where small directions weigh as much as large ones.
+
+        One large column makes any matrices commute, to within a share of their norm.
+        """
+        if not (self.commute and self.roots) or max(map(eigenbasis.coupling, self.roots)) <= _UNCOUPLED:
+            return self
+        with threadpool_limits(1, user_api="blas"):
+            return replace(_read(self.kind, self.given, coupled=True), given=self.given)
 
     def roots_in(self, size: int) -> list[Doubles]:
         """Each task's F on the first `size` directions."""
@@ -185,7 +214,7 @@ def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
         )
 
 
-def _read(kind: str, given: Sequence[files.Matrix]) -> Matrices:
+def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Matrices:
     origins, arrays = tuple(m.origin for m in given), tuple(m.values for m in given)
     whitened: Sequence[Doubles] = ()
     if kind == "features":
@@ -196,10 +225,11 @@ def _read(kind: str, given: Sequence[files.Matrix]) -> Matrices:
         way_out = "give a covariance matrix, or use --features for rows of samples"
         roots = tuple(covariance_root(matrix, way_out) for matrix in given)
     distance = max(starmap(eigenbasis.commutator, combinations(roots, 2)))
-    basis = (eigenbasis.shared_basis if distance <= COMMUTING else eigenbasis.first_basis)(*roots)
+    shared = distance <= COMMUTING and not coupled
+    basis = (eigenbasis.shared_basis if shared else eigenbasis.first_basis)(*roots)
     mu, *later = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
     # Matrices that commute only roughly were rounded coarsely, and so were their ties.
-    unordered = np.array([_levelled(mu, _NOISE if TIE < distance <= COMMUTING else TIE), *later])
+    unordered = np.array([_levelled(mu, _NOISE if shared and distance > TIE else TIE), *later])
     order = np.lexsort(-unordered[::-1])
     basis, spectra = basis[order], list(unordered[:, order])
     basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
@@ -213,6 +243,7 @@ def _read(kind: str, given: Sequence[files.Matrix]) -> Matrices:
         ranks=[len(root.values) for root in roots],
         commutator=distance,
         off_diagonal=max(map(eigenbasis.off_diagonal, factors)),
+        coupled=coupled,
         one_hot=possible and (_are_one_hot(np.vstack(arrays)) if whitened else None),
         roots=[factor * (spectrum > 0) for factor, spectrum in zip(factors, spectra, strict=True)],
         whitened=whitened,
@@ -259,6 +290,21 @@ def _feature_root(rows: Doubles) -> tuple[Root, Doubles]:
     left, sizes, directions = np.linalg.svd(rows, full_matrices=False)
     root = _truncated(sizes**2 / len(rows), directions)
     return root, left[:, : len(root.values)] * np.sqrt(len(rows))
+
+
+def _scales_that_hide(matrix: files.Matrix, kind: str, rank: int) -> tuple[int, int] | None:
+    """The smallest and the largest column, if at like scales the matrix has clearly more than this rank."""
+    values = matrix.values
+    scales = np.linalg.norm(values, axis=0) if kind == "features" else np.sqrt(np.abs(values.diagonal()))
+    live = np.flatnonzero(scales > _RESIDUE * np.median(scales[scales > 0]))
+    if scales.max() < _UNLIKE * scales[live].min():
+        return None
+    scaled = values[:, live] / scales[live]
+    gram = scaled[live] / scales[live, None] if kind == "covariances" else None
+    with threadpool_limits(1, user_api="blas"):
+        found = np.linalg.svdvals(scaled) ** 2 if gram is None else np.linalg.eigvalsh(gram)[::-1]
+    clear = max(_CLEARLY_A_DIRECTION * found[0], -_UNLIKE * found[-1])  # a negative one shows the rounding
+    return (live[scales[live].argmin()], int(scales.argmax())) if np.sum(found > clear) > rank else None
 
 
 def _rounding(matrix: files.Matrix) -> Doubles:

@@ -50,6 +50,8 @@ def read_real_labels(given: Any, matrices: Matrices | None) -> RealLabels:
             f"there are {columns:,} classes or columns, and the limit is {limits.TARGET_COLUMNS}; "
             "check that these files hold the labels"
         )
+    if read[0].are_classes and columns == 1:
+        raise InputError(f"every row of {' and '.join(origins)} has the same class; give two classes or more")
     if read[0].are_classes:
         values = [(x.values[:, None] == distinct).astype(float) for x in read]
         return RealLabels(origins, values, tuple(distinct.tolist()), notes)
