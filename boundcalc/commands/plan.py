@@ -87,7 +87,7 @@ def _dense_plan(
 
     given = options[0] is not None
     sampling = Sampling.of(options[0] if options[0] is not None else limits.PLAN_RUNS, *options[1:])
-    fits = instance.parsed.resample or simulation_fits(instance, goal, given)
+    fits = instance.parsed.resample or simulation_fits(instance, goal, true_directions, given)
     if not fits or (true_directions and not instance.parsed.resample):
         found = approximate_plan(instance, goal, progress)
         if isinstance(found, PlanResult):

@@ -112,7 +112,7 @@ def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | N
 def rough_plan(
     instance: Instance, goal: MemoryGoal, curves: Mapping[str, RiskCurve], **fields: Any
 ) -> PlanResult:
-    """`curves` has topk, projection, replay and l2. `fields` are further ones of the result."""
+    """`curves` has topk, projection, replay, l2 and perhaps saved. `fields` go into the result."""
     topk, l2, later = curves["topk"], curves["l2"], len(instance.tasks) - 1
     budgets = {"topk": goal.budget, "projection": goal.budget, "replay": goal.budget and goal.budget // later}
     choices: dict[str, Any] = {way: curves[way].choice(budget) for way, budget in budgets.items()}
@@ -120,7 +120,11 @@ def rough_plan(
     fields |= {f"ocl_{key}": topk.at(0).get(key) for key in ("risk", "stderr", "tolerance")}
     head, gamma = head_size(instance), l2.least()
     at_head = bisect_right(topk.sizes, head) - 1
-    met = {"ocl": topk.meets[0], "head": topk.meets[at_head], "l2": gamma is not None and l2.meets[gamma]}
+    rows = {"ocl": (topk, 0), "head": (topk, at_head)} | ({} if gamma is None else {"l2": (l2, gamma)})
+    if (saved := curves.get("saved")) and (size := choices["topk"].size):
+        rows["saved"] = (saved, size)
+        sized = Choice(k=size) if saved.meets[size] or goal.budget else Choice(reached=False, least_at=size)
+        fields["saved"] = replace(sized, **saved.at(size))
     with np.errstate(divide="ignore"):
         drawn = {
             way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
@@ -141,7 +145,8 @@ def rough_plan(
             "best": "it is known only in the one-hot design",
             **{way: "no formula holds at any size tried" for way, x in choices.items() if x.risk is None},
         },
-        _met=frozenset(name for name, meets in met.items() if meets),
+        _met=frozenset(name for name, (curve, place) in rows.items() if curve.meets[place]),
+        _open=frozenset(name for name, (curve, place) in rows.items() if not curve.misses[place]),
         _curves=drawn,
         _directions=directions,
         **fields,

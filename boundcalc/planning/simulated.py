@@ -13,7 +13,14 @@ from boundcalc.engines import engine_for
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.thresholds import support
-from boundcalc.planning.curves import RiskCurve, gammas_tried, most_stored, rough_plan, spread_sizes
+from boundcalc.planning.curves import (
+    RiskCurve,
+    gammas_tried,
+    head_size,
+    most_stored,
+    rough_plan,
+    spread_sizes,
+)
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.estimates import Moments, Simulated
@@ -21,7 +28,7 @@ from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import UNSETTLED, nearly_square
 from boundcalc.simulation.memory import memory_bytes, require_memory
-from boundcalc.simulation.rounding import finite_dimension, rounding_floor
+from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling, simulate_each
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 from boundcalc.simulation.workers import generator, run_batches, single_threaded_algebra
@@ -32,22 +39,25 @@ _USUAL_WORK = 4e11  # operations; about 20 seconds on one core
 _BUDGET_STDERR = 0.005  # relative
 
 
-def _sizes(instance: Instance, goal: MemoryGoal) -> ScanSizes:
-    """More directions than the earlier tasks have samples would cost more than storing those."""
+def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanSizes:
+    """More directions than the earlier tasks have samples would cost more than storing those.
+
+    Of the true directions the paper's #J is measured too, which may be more.
+    """
     matrices = instance.parsed.matrices
     ranks = matrices.ranks if matrices else [support(task.spectrum).size for task in instance.tasks]
     most = int(min(finite_dimension(instance), sum(instance.samples[:-1]), sum(ranks[:-1])))
-    ranks_tried = range(most + 1)
-    return ScanSizes(
-        ranks_tried, ranks_tried, spread_sizes(most_stored(instance, goal)), gammas_tried(instance)
-    )
+    tried, stored = range(most + 1), spread_sizes(most_stored(instance, goal))
+    if true_directions:
+        return ScanSizes(sorted({*tried, head_size(instance)}), tried, stored, gammas_tried(instance))
+    return ScanSizes(tried, tried, stored, gammas_tried(instance), saved=tried)
 
 
-def simulation_fits(instance: Instance, goal: MemoryGoal, runs_given: bool) -> bool:
+def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:
     """In memory, and unless the user gave the runs, in time."""
     if instance.d > limits.FILE_ENTRIES:
         return False
-    cost = ScanCost.of(instance, _sizes(instance, goal))
+    cost = ScanCost.of(instance, _sizes(instance, goal, true_directions))
     in_time = runs_given or _FEWEST_RUNS * cost.operations <= limits.PLAN_OPERATIONS
     return in_time and 8 * cost.doubles <= memory_bytes()
 
@@ -56,6 +66,7 @@ class _AgainstGoal(NamedTuple):
     """Measures the risks, and each less the goal, which on the same draws varies far less than they do.
 
     A few huge risks would hide that a size misses the goal. So that excess is also measured with a cap.
+    They would also hide that a full memory meets it, which shows in its distance from joint learning.
     """
 
     scan: Scan
@@ -69,15 +80,16 @@ class _AgainstGoal(NamedTuple):
         allowed = self.goal.risk_allowed(risks[0])
         yield risks[:, None] - allowed
         yield np.minimum(risks[:, None] - allowed, allowed)
+        yield np.abs(risks[:, None] - risks[0])
 
     def curves(self, moments: Moments) -> dict[str, RiskCurve]:
-        (risks, excess, capped), population = moments.mean, self.scan.population
-        stderr, (_, margin, capped_margin) = (
-            moments.stderr[0],
-            stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr,
+        risks, excess, capped, from_joint = moments.mean
+        _, margin, capped_margin, _ = stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr
+        stderr, rounding = moments.stderr[0], 1e-9 * risks
+        as_joint = (from_joint <= rounding) & (
+            self.goal.within is not None and self.goal.risk_allowed(1) >= 1
         )
-        rounding = 1e-9 * risks + 1e4 * rounding_floor(population.spectra, population.w)
-        meets = (excess + margin <= rounding) & (self.goal.budget is None)
+        meets = (as_joint | (excess + margin <= rounding)) & (self.goal.budget is None)
         misses = np.maximum(excess - margin, capped - capped_margin) > rounding
         found, start = {}, 1
         for way, sizes in self.scan.sizes.by_way.items():
@@ -108,7 +120,7 @@ def simulated_plan(
 
     Unless the most runs are given, they are as many as the size of the problem allows.
     """
-    sizes, (runs, seed, jobs) = _sizes(instance, goal), sampling
+    sizes, (runs, seed, jobs) = _sizes(instance, goal, true_directions), sampling
     require_memory(jobs * ScanCost.of(instance, sizes).doubles, "keep fewer directions with --d")
 
     def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
@@ -140,7 +152,8 @@ def simulated_plan(
 
     if most > shared and not top_alone.is_settled(start):
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
-    has_floor = instance.signals_differ or instance.parsed.targets
+    zero = scan.population.as_good_as_zero
+    has_floor = (instance.signals_differ or instance.parsed.targets) and not zero
     result = rough_plan(
         instance,
         goal,
@@ -155,13 +168,12 @@ def simulated_plan(
         floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
     )
     chosen = _under_choices(instance, result)
-    result = replace(
-        result, cautions=(*nearly_square(chosen[0]), *_heavy_tails(result), *_default_n(instance))
-    )
+    cautions = (*nearly_square(chosen[0]), *_heavy_tails(result), *_about_inputs(instance, zero))
+    result = replace(result, cautions=cautions)
     if instance.parsed.targets and instance.parsed.targets.classes:
-        return _with_accuracies(
-            result, simulate_each(chosen, runs=min(shared, _ACCURACY_RUNS), seed=seed, jobs=jobs)
-        )
+        runs = min(shared, _ACCURACY_RUNS)
+        found = simulate_each(chosen, runs=runs, seed=seed, jobs=jobs, progress=progress)
+        return _with_accuracies(result, found)
     return result
 
 
@@ -193,10 +205,19 @@ def _heavy_tails(result: PlanResult) -> list[str]:
     ] * any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs)
 
 
-def _default_n(instance: Instance) -> list[str]:
-    return [
-        f"n = {instance.n} is only the default; give the number of samples that you train on with --n."
-    ] * (instance.parsed.resample and instance.parsed.n.default)
+def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
+    parsed = instance.parsed
+    if as_good_as_zero:
+        yield f"One model fits every label, so a risk below {as_good_as_zero:.0e} is taken for a rounded 0."
+    if not (parsed.resample and parsed.matrices):
+        return
+    if parsed.n.default:
+        yield f"n = {instance.n} is only the default; give the number of samples that you train on with --n."
+    if any(len(rows) <= min(rows.shape[1], instance.d) for rows in parsed.matrices.whitened):
+        yield (
+            "A task has no more rows than directions, so a fit can learn them by heart. The plan holds for "
+            "these rows, and says little about new ones; give more rows, or keep fewer directions with --d."
+        )
 
 
 def _with_accuracies(result: PlanResult, found: Sequence[Mapping[str, Simulated]]) -> PlanResult:

@@ -68,6 +68,8 @@ class PlanResult(DrawableResult):
     """Its k is M, the samples stored of each earlier task."""
     head: Choice
     """The paper's prescription: k = #J."""
+    saved: Choice | None = None
+    """Where the top k are the sample's: as many of the true covariance, which is the Σ that `sigma` gives."""
     l2: SingleGamma
     left_out: Mapping[str, str] = field(default_factory=dict)
     """By its key, why a way was not searched."""
@@ -79,7 +81,9 @@ class PlanResult(DrawableResult):
     With a budget, what has the least risk. The best Σ is not among them, as it is no algorithm.
     """
     _met: frozenset[str]
-    """Those of ocl, l2 and head that meet the goal."""
+    """Those of ocl, l2, head and saved that meet the goal."""
+    _open: frozenset[str] = frozenset()
+    """Those of them that are not shown to miss it."""
     _curves: Mapping[str, tuple[Doubles, Doubles]] = field(repr=False, compare=False)
     """By way: sizes, and the logarithm of the risk at each."""
     _directions: Doubles | None = field(default=None, repr=False, compare=False)
@@ -150,8 +154,15 @@ class PlanResult(DrawableResult):
         factor = "" if self.within is None else f" ({brief(self.within)} × joint learning)"
         return f"Goal: a risk of at most {brief(self.target)}{factor}"
 
+    def _verdict(self, key: str) -> str:
+        if choice := self._ways().get(key):
+            met, may = choice.reached, choice.at_least is not None
+        else:
+            met, may = key in self._met, key in self._open
+        return "yes" if met else "undecided" if may else "no"
+
     def _report(self) -> Report:
-        def row(name: str, memory: Cell, found: Choice | SingleGamma, met: bool | None) -> dict[str, Cell]:
+        def row(name: str, memory: Cell, found: Choice | SingleGamma, key: str | None) -> dict[str, Cell]:
             return {
                 "rule": name,
                 "memory": memory,
@@ -159,7 +170,7 @@ class PlanResult(DrawableResult):
                 "stderr": None if found.stderr is None else Short(found.stderr, 2),
                 "tolerance": percent(found.tolerance),
                 "× joint": None if found.ratio is None else Short(found.ratio),
-                "meets the goal": None if met is None or self.target is None else "yes" if met else "no",
+                "meets the goal": None if key is None or self.target is None else self._verdict(key),
                 **accuracy_cells(found.accuracy),
             }
 
@@ -173,12 +184,13 @@ class PlanResult(DrawableResult):
         l2 = self.l2
         rows = [
             *(
-                row(WAYS[way], "∞" if x.size is None else self._stored(way, x.size), x, x.reached)
+                row(WAYS[way], "∞" if x.size is None else self._stored(way, x.size), x, way)
                 for way, x in self._ways().items()
             ),
-            row("the paper's #J", self.head.k, self.head, "head" in self._met),
-            row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2" in self._met),
-            row("no memory (OCL)", 0, extreme("ocl"), "ocl" in self._met),
+            *([row("the saved Σ", self.saved.size, self.saved, "saved")] if self.saved else []),
+            row("the paper's #J", self.head.k, self.head, "head"),
+            row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2"),
+            row("no memory (OCL)", 0, extreme("ocl"), "ocl"),
             row("joint learning", "all", extreme("joint"), None),
         ]
         return Report(
@@ -225,6 +237,11 @@ class PlanResult(DrawableResult):
         if unsure:
             more = " More --runs can narrow that." * (self.basis == "simulated")
             yield f"Not ruled out: sizes from {', '.join(unsure)}.{more}"
+        if self.saved and self.topk.reached and not self.saved.reached:
+            yield (
+                "The saved Σ is not shown to meet the goal. Take the top k from the sample that you train "
+                "on, or plan for the saved Σ with --reg population."
+            )
         yield from (
             self._why_left_out(way) for way in self.left_out if way != "best" or self.basis == "exact"
         )
@@ -240,10 +257,14 @@ class PlanResult(DrawableResult):
             "sample's covariance" if self.directions == "sample" else "true covariance, not of a sample's"
         )
         yield f"The top k are those of the earlier {source}. The best γ is tuned on all the tasks."
+        if self.saved:
+            whole = "all the rows" if self.inputs == "resampled" else "the true covariance"
+            yield f"The saved Σ, which --save-reg writes, is the top k of {whole}."
         if self.runs:
             yield from runs_lines(self.problem, self.runs, self.inputs, self.seed, self.joint_accuracy, False)
             if self.shared_runs != self.runs:
-                yield f"Projection, replay and γ are from the first {self.shared_runs} of them."
+                others = "The saved Σ, projection" if self.saved else "Projection"
+                yield f"{others}, replay and γ are from the first {self.shared_runs} of them."
             if self.target is not None:
                 yield "A size meets the goal only if it does so with 99.9% confidence, on the same draws."
         else:

@@ -92,6 +92,11 @@ class Design(ABC):
     def risks(self, errors: Doubles) -> Doubles:
         """eᵀCe for each column e, where C is the covariance of x."""
 
+    @property
+    def misfit(self) -> float:
+        """The mean square of a label, before any noise."""
+        return float(np.square(self.offset).sum())
+
     def one_by_one(self, random: Random, n: int) -> Rows:
         """n samples of z, in the order of their drawing."""
         white = random.standard_normal((n, self.size))
@@ -153,7 +158,13 @@ class Resampled(Correlated):
     def __init__(self, root: Doubles, offset: Doubles, whitened: Doubles, rest: Doubles) -> None:
         """`rest` is the part of each row's label that is not linear in z."""
         super().__init__(root, offset)
+        # A row of zeros comes out of the whitening as rounding, which must not count as a direction.
+        whitened = whitened * (np.linalg.norm(whitened, axis=1, keepdims=True) > DEPENDENT)
         self.pool = Rows(whitened, whitened @ offset + rest)
+
+    @property
+    def misfit(self) -> float:
+        return float(np.square(self.pool.labels).sum() / len(self.pool.labels))
 
     def one_by_one(self, random: Random, n: int) -> Rows:
         drawn = random.integers(len(self.pool.inputs), size=n)

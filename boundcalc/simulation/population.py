@@ -1,6 +1,7 @@
 """The tasks of a dense problem in doubles: where their samples come from, and what a risk is measured on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 from boundcalc.simulation.designs import Correlated, Design, Diagonal, Resampled, generic_rank, numerical_rank
-from boundcalc.simulation.rounding import TINY, Rounded, rounded
+from boundcalc.simulation.rounding import TINY, Rounded, rounded, rounding_floor
 from boundcalc.theory.best_fit import best_fit
 from boundcalc.theory.gaussian.matrices import Eigen
 
 _LEAST_RESOLVED = 1e-200
+_ROUNDING_MARGIN = 1e4  # for the worst of many draws
 
 
 class Population:
@@ -45,6 +47,15 @@ class Population:
             if parsed.resample
             else map(Correlated, self._roots, offsets)
         )
+
+    @cached_property
+    def as_good_as_zero(self) -> float:
+        """If w̄ fits every label, a risk can be 0, and rounding makes it anything up to this.
+
+        Otherwise 0: a risk that comes from noise keeps its digits however small a large n makes it.
+        """
+        floor = _ROUNDING_MARGIN * rounding_floor(self.spectra, self.w)
+        return 0.0 if any(self.noises) or sum(x.misfit for x in self.designs) > floor else floor
 
     def all_tasks(self) -> Design:
         """A design whose `risks` are the sums over the tasks."""

@@ -31,6 +31,8 @@ class ScanSizes(NamedTuple):
     replay: Sequence[int] = ()
     """From 0."""
     l2: Sequence[float] = ()
+    saved: Sequence[int] = ()
+    """The top k of the true covariances, where `topk` takes them from the sample."""
 
     @property
     def by_way(self) -> dict[str, Sequence[Any]]:
@@ -79,7 +81,8 @@ class Scan:
         self.population = population = Population(instance)
         self.sizes, self._measure = sizes, population.all_tasks()
         self._noises = _NOISES if any(population.noises) else 1
-        self._from_sample = {"topk": not true_directions, "projection": instance.parsed.resample}
+        resampled = instance.parsed.resample
+        self._from_sample = {"topk": not true_directions, "projection": resampled, "saved": False}
         self.one_by_one = self._needs_care(generator(seed))
         """Whether rounding spoils the nested fits, as on a steep spectrum with n < d."""
 
@@ -100,7 +103,8 @@ class Scan:
                 found += self._together(draw).values()
         except np.linalg.LinAlgError:
             raise ill_conditioned() from None
-        return np.concatenate(found)
+        risks = np.concatenate(found)
+        return np.where(risks <= self.population.as_good_as_zero, 0, risks)
 
     def _needs_care(self, random: Random) -> bool:
         """Hold the nested fits against single ones at a few sizes, and those against their own rounding."""

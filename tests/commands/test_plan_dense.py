@@ -11,7 +11,7 @@ from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
 from boundcalc.simulation.running import as_sampled
-from boundcalc.simulation.scan import Scan
+from boundcalc.simulation.scan import Scan, ScanSizes
 
 COLUMNS = 6
 
@@ -108,7 +108,7 @@ def test_gaussian_simulation_agrees_with_the_formulas(n, differences):
         )
 
 
-@pytest.mark.parametrize("tasks", [2, 3])
+@pytest.mark.parametrize("tasks", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
     features, labels = relu_features(tasks)
     found = plan(Problem(features=features, targets=labels, n=60), within=2, runs=256)
@@ -144,19 +144,20 @@ def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
 def test_all_sizes_at_once_give_what_each_gives_alone(options, nested):
     problem = as_sampled(Problem(design="gaussian", **options), resample="features" in options)
     instance = resolve(parsed(problem))
-    sizes = simulated._sizes(instance, MemoryGoal(within=1))
+    sizes = simulated._sizes(instance, MemoryGoal(within=1), False)
     sizes = sizes._replace(
         topk=sizes.topk[:20], projection=sizes.projection[:20], replay=sizes.replay[:12], l2=sizes.l2[::9]
     )
-    scan = Scan(instance, sizes, False, 0)
+    scan = Scan(instance, sizes._replace(saved=sizes.topk), False, 0)
     assert scan.one_by_one != nested
     together = scan.risks(np.random.default_rng(5))
     scan.one_by_one = True
     np.testing.assert_allclose(together, scan.risks(np.random.default_rng(5)), rtol=1e-6)
 
 
-def test_full_rank_and_full_replay_are_joint_learning():
-    found = plan(Problem(features=relu_features()[0], n=50), within=1, runs=32)
+@pytest.mark.parametrize(("within", "runs"), [(1, 32), (1.0001, 3)])
+def test_full_rank_and_full_replay_are_joint_learning(within, runs):
+    found = plan(Problem(features=relu_features()[0], n=50), within=within, runs=runs)
     assert (found.topk.k, found.replay.k) == (COLUMNS, 50)
     assert (found.topk.ratio, found.replay.ratio) == pytest.approx((1, 1), rel=1e-9)
 
@@ -168,6 +169,91 @@ def test_a_goal_on_the_edge_is_not_claimed():
     found = plan(problem, target=edge.risk, runs=64)
     assert (found.topk.k, found.exit_code()) == (None, 3) and "not shown to meet" in str(found)
     assert plan(problem, target=edge.risk / 2, runs=64).exit_code() == 0
+
+
+def test_a_size_that_is_not_shown_to_miss_the_goal_is_undecided():
+    problem = Problem(features=relu_features()[0], n=50)
+    ocl = plan(problem, runs=16).ocl_risk
+    for target, verdict in ((ocl * 1.01, "undecided"), (ocl * 100, "yes"), (ocl / 100, "no")):
+        lines = str(plan(problem, target=target, runs=16)).splitlines()
+        assert next(x for x in lines if x.startswith("no memory")).split()[-1] == verdict
+
+
+def test_tiny_risks_are_not_taken_for_rounding():
+    """Far above the columns the risks fall like 1/n, so their ratios and the plan stay."""
+    usual, huge, quiet = (
+        plan(Problem(features=relu_features()[0], **options), within=1.3, runs=16)
+        for options in ({"n": 10**6}, {"n": 10**24}, {"n": 10**6, "sigma2": "1e-30"})
+    )
+    assert quiet.topk.k == usual.topk.k > 0 and huge.topk.k > 0 and huge.topk.ratio <= 1.3
+
+
+def test_rounding_is_not_taken_for_a_risk():
+    random = np.random.default_rng(0)
+    features, labels = list(random.normal(size=(2, 5, 12))), list(random.normal(size=(2, 5)))
+    found = plan(Problem(features=features, targets=labels, n=200), runs=8)
+    assert (found.topk.k, found.topk.risk, found.joint_risk, found.floor) == (5, 0, 0, 0)
+    assert found.ocl_risk > 0.01 and "no more rows than directions" in str(found)
+
+
+def test_replay_of_a_row_of_zeros_adds_nothing():
+    random = np.random.default_rng(0)
+    features = [x * (random.random(x.shape) < 0.2) for x in random.normal(size=(2, 40, 5))]
+    labels, n = list(random.normal(size=(2, 40))), 6
+    instance = resolve(parsed(as_sampled(Problem(features=features, targets=labels, n=n), True)))
+    scan = Scan(instance, ScanSizes([0], replay=range(n + 1)), False, 0)
+    best = np.linalg.lstsq(np.vstack(features), np.concatenate(labels))[0]
+    for seed in range(20):
+        same = np.random.default_rng(seed)
+        drawn = [same.integers(40, size=n) for _ in features]
+        xs, ys = ([a[rows] for a, rows in zip(data, drawn, strict=True)] for data in (features, labels))
+        fits = np.array([literal_fits(xs, ys, 0, size)["replay"] for size in range(n + 1)])
+        expected = np.square((fits - best) @ np.vstack(features).T).sum(axis=1) / 40
+        np.testing.assert_allclose(scan.risks(np.random.default_rng(seed))[2:], expected, rtol=1e-6)
+
+
+def test_the_saved_sigma_is_measured_too(tmp_path):
+    """With n below the columns, the sample's top k protect its fit, and those of all the rows do not."""
+    random = np.random.default_rng(0)
+    features = list(random.normal(size=(2, 400, 24)))
+    problem = Problem(features=features, w=np.ones(24), sigma2="1/100", n=18)
+    found = plan(problem, within=1.2, runs=100)
+    (tmp_path / "s.npz").write_bytes(found.sigma().to_npz())
+    again = simulate(problem.replace(reg=f"matrix:{tmp_path}/s.npz"), runs=100, resample=True)
+    assert agrees(found.saved, (again.methods.grcl.simulated.risk, again.methods.grcl.simulated.stderr))
+    assert found.topk.reached and not found.saved.reached and "saved Σ is not shown to meet" in str(found)
+
+
+def test_the_head_of_the_true_covariance_may_be_larger_than_n():
+    problem = Problem(features=list(np.random.default_rng(0).normal(size=(2, 200, 12))), n=8, sigma2=0)
+    head = plan(problem.replace(reg="population"), budget=2, runs=200).head
+    found = simulate(problem.replace(reg="population:12"), runs=200, resample=True).methods.grcl.simulated
+    assert head.k == 12 and agrees(head, (found.risk, found.stderr))
+
+
+def test_a_column_is_not_lost_to_the_scale_of_another():
+    features, labels = relu_features()
+    floor = simulate(Problem(features=features, targets=labels), runs=2).floor
+    large, huge = ([x * [scale, 1, 1, 1, 1, 1] for x in features] for scale in (1e5, 1e9))
+    residue = [np.column_stack([x, 1e-17 * x[:, 0] ** 2]) for x in features]
+    rounded_sum = [np.column_stack([x, 300 * (x[:, 0] + x[:, 1])]).astype(np.float32) for x in features]
+    for harmless in (large, residue, rounded_sum):
+        assert simulate(Problem(features=harmless, targets=labels), runs=2).floor == pytest.approx(
+            floor, 1e-5
+        )
+    for given in ({"features": huge, "targets": labels}, {"covariances": [x.T @ x for x in huge]}):
+        with pytest.raises(InputError, match="smaller than column 1"):
+            plan(Problem(**given), runs=2)
+    assert plan(Problem(features=huge, targets=labels, d=1), runs=2).problem.d == 1
+
+
+def test_one_large_column_does_not_make_covariances_commute():
+    """With n > d + 1, OCL is least squares on task 2, whose risk is σ²·tr((G + H)H⁻¹)/(n − d − 1)."""
+    g, h = np.diag([1e9, 1, 1]), np.diag([1e9, 1, 0.01])
+    g[1:, 1:], h[1:, 1:] = [[1, 0.9], [0.9, 1]], [[1, -0.09], [-0.09, 0.01]]
+    ocl = risk(Problem(covariances=[g, h], n=50, design="gaussian")).methods.ocl
+    expected = np.trace((g + h) @ np.linalg.inv(h)) / 46
+    assert (ocl.exact or ocl.approximation).risk == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_seed_fixes_a_plan_and_the_threads_do_not():
@@ -294,6 +380,7 @@ def test_a_problem_file_takes_matrices_and_targets(cli, saved, tmp_path):
         ("plan --targets y2.txt --targets y2.txt", "y2.txt has 151 rows"),
         ("plan --targets nan.txt --targets y2.txt", "nan.txt, line 8"),
         ("plan --targets names.txt --targets y2.txt", "class names"),
+        ("plan --targets one1.txt --targets one2.txt", "the same class"),
         ("plan --targets y1.txt --targets y2.txt --design onehot", "not a one-hot design"),
         ("risk --targets y1.txt --targets y2.txt", "no formula covers real labels"),
         ("check --design gaussian --targets y1.txt --targets y2.txt", "no formula covers real labels"),
@@ -307,6 +394,8 @@ def test_a_problem_file_takes_matrices_and_targets(cli, saved, tmp_path):
 def test_refusals(cli, saved, tmp_path, command, message):
     (tmp_path / "nan.txt").write_text("1.5\n" * 7 + "nan\n" + "2.5\n" * 142)
     (tmp_path / "names.txt").write_text("a\nb\n" * 75)
+    for task in (1, 2):
+        (tmp_path / f"one{task}.txt").write_text("a\n" * (149 + task))
     np.save("small.npy", np.eye(2))
     run = cli(f"{command} --features x1.npy x2.npy")
     assert run.code == 2 and message in run.err
