@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boundcalc.cli.guard import guarding
+from boundcalc.cli.progress import showing_progress
 from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
 
     def run(context: typer.Context, **values: Any) -> None:
         names_files = any(isinstance(value, Path) for value in values.values())
-        with guarding(names_files):
+        with guarding(names_files), showing_progress():
             asked = values.pop("format")
             output = values["output"] = Output(asked and asked.value, values["output"], context.meta[NOTES])
             if names_files:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from boundcalc.cli.guard import reserve
+from boundcalc.cli.progress import end_progress
 from boundcalc.errors import InputError, printable, quoted
 from boundcalc.output.symbols import encodable
 
@@ -21,6 +22,7 @@ _FORMAT_BY_SUFFIX: dict[str, "Format"] = {".json": "json", ".csv": "csv", ".md":
 
 
 def note(text: str) -> None:
+    end_progress()
     lines = map(printable, text.split("\n"))
     if sys.stderr is not None:
         sys.stderr.write(encodable("\n".join(lines), sys.stderr.encoding or "utf-8") + "\n")
@@ -151,6 +153,7 @@ class Output:
 
         if notes := self.notes(result):
             result = replace(result, warnings=(*notes, *result.warnings))
+        end_progress()
         for warning in result.warnings:
             note(f"note: {warning}")
         if self.format == "csv" and (tables := len(result._report_for("csv").tables)) > 1:
