@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -188,7 +189,7 @@ def _classes(cells: list[str], place: Callable[[int], str]) -> NDArray[Any]:
         # Not "none" or "-", which name classes.
         if re.fullmatch(r"(?i)|[+-]?(?:nan|inf)|#?n/?a|<na>|nat|null|\?", cell.strip()):
             raise InputError(f"{place(row)}: the target is missing ({quoted(cell)}). Give every sample one.")
-    return np.array([cell.strip() for cell in cells], dtype=str)
+    return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in cells], dtype=str)
 
 
 def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:

@@ -218,7 +218,8 @@ class _TextReader:
             if len(cells) == 1 and self.is_bad_value(row, names, names.index(cells[0]), above):
                 way_out = f" If it is a column's name, write {self.file.choosing(cells[0])}."
                 raise InputError(str(not_a_number(cells[0], self.place(row))) + way_out)
-        if all(names) and (has_number(names) or not any(map(self.is_name, cells))):
+        is_known = any(self.is_name(name) or LABEL_NAME.fullmatch(name) for name in names)
+        if all(names) and (has_number(names) or (len(cells) == 1 and not is_known)):  # It may be a row.
             self.note(row, "is read as a header")
         return names
 

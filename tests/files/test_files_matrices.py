@@ -46,6 +46,10 @@ def test_data_that_counts_is_kept(tmp_path, matrix):
     assert np.array_equal(read_matrix(tmp_path / "f").values, matrix)
 
 
+def test_a_header_of_words_needs_no_note(saved):
+    assert read_matrix(saved("s1,s2\n" + BODY)).notes == ()
+
+
 def test_a_title_is_no_header_above_row_names(saved):
     assert read_matrix(saved("Inputs, first task\n1,0,0\n0,0,1\n")).values.tolist() == [[1, 0, 0], [0, 0, 1]]
 
@@ -107,6 +111,7 @@ def test_columns_in_two_orders_are_refused(saved):
         (",tree\n0,oak\n1,elm\n2,oak\n", "", ["oak", "elm", "oak"]),
         ("id,tree\na,oak\nb,elm\nc,oak\n", "", ["oak", "elm", "oak"]),
         ("age,tree\n5,oak\n9,elm\n5,oak\n", ":tree", ["oak", "elm", "oak"]),
+        ('["pe\\u0301", "p\\u00e9", "oak"]', "", ["pé", "pé", "oak"]),
         ('["oak", "elm", "oak"]', "", ["oak", "elm", "oak"]),
     ],
 )
