@@ -5,6 +5,7 @@ import random
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from oracles import agrees
 
 from boundcalc import BoundcalcError, Problem, risk, sweep
@@ -96,9 +97,10 @@ def test_expressions_agree_with_python():
         assert value(parse(text), {}) == exact, text
 
 
-def test_a_formula_is_summed_as_its_entries_or_refused():
+@pytest.mark.parametrize("cases", [range(8, 14), pytest.param(range(CASES // 8), marks=pytest.mark.slow)])
+def test_a_formula_is_summed_as_its_entries_or_refused(cases):
     answered, size = 0, 6000
-    for case in range(CASES // 8):
+    for case in cases:
         rng = random.Random(f"{SEED} {case}")
         formula = expression(rng, ["2", "3", "0.5", "300", "2500", *"i" * 5], 3)
         options = {"n": rng.choice([100, 10**5]), "k": rng.choice([3, 800]), "d": size}
@@ -115,7 +117,7 @@ def test_a_formula_is_summed_as_its_entries_or_refused():
             expected = risk(Problem(np.abs(entries), **options)).methods.grcl.exact
             assert agrees(found, (expected.bias, expected.variance), 1e-10), formula
             answered += 1
-    assert answered > CASES / 80
+    assert answered > len(cases) / 10
 
 
 def test_any_range_gives_rows_or_a_refusal():
