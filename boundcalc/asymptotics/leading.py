@@ -1,4 +1,8 @@
-"""The leading term of a quantity: the number type on which the exact formulas are run."""
+"""The leading term of a quantity as n → ∞: the number type on which the exact formulas are run.
+
+A product multiplies leading terms, and a sum keeps the larger. Where that is not enough, as when two
+terms cancel, Underivable is raised.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -29,7 +29,11 @@ def trend(value: Scalar) -> int:
 
 
 class LimitingArithmetic(Arithmetic):
-    """A count's `trials` is a Series. Its `log_miss` holds p as a Series, or None if p varies with i."""
+    """Leading terms of expectations of N ~ Bin(trials, p), by the limit of the mean m = trials·p.
+
+    If m → 0 only N ≤ 1 counts; if m → ∞, N may be replaced by m; in between, doubles give the value.
+    A count's `trials` is a Series. Its `log_miss` holds p as a Series, or None if p varies with i.
+    """
 
     def __init__(self, geometric: bool) -> None:
         self.geometric = geometric

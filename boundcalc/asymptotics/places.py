@@ -1,4 +1,7 @@
-"""Where along the index a sum is examined: at scales i ≍ X(n), and in the zones between them."""
+"""Where along the index a sum is examined: at scales i ≍ X(n), and in the zones between them.
+
+For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1. The zones are 1 ≪ i ≪ √n and i ≫ √n.
+"""
 
 from dataclasses import replace
 from fractions import Fraction

@@ -91,13 +91,15 @@ class Question:
     """In the language of statements, without abbreviations."""
     title: str
     claim: RateClaim | None
+    lets: Mapping[str, Expression]
+    """The abbreviations that the title may use."""
 
     def given(self, values: Mapping[str, Any]) -> "Question":
         """With numbers in place of symbols."""
         filled = partial(substitute, values=values)
         claim = self.claim and self.claim._replace(expression=filled(self.claim.expression))
         quantity = substitute(self.quantity, {f"{_SYMBOL}{name}": x for name, x in values.items()})
-        return Question(rewritten(self.parsed, filled), quantity, self.title, claim)
+        return replace(self, parsed=rewritten(self.parsed, filled), quantity=quantity, claim=claim)
 
     @property
     def symbols(self) -> list[str]:
@@ -145,7 +147,7 @@ def read_question(
     plain = len(learners) == str(of).count("/") + 1
     title = f"{'/'.join(learners)} {part}" if plain else written(substitute(side.tree, parts))
     claim = None if expect is None else read_claim(expect)
-    question = Question(with_specs(options, _exponent_shown), quantity, title, claim)
+    question = Question(with_specs(options, _exponent_shown), quantity, title, claim, side.lets)
     _check_symbols(question)
     return question
 

@@ -26,6 +26,8 @@ def _largest(*orders: Order | None) -> Order | None:
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """Σ factor·order over the terms, + O(error), + whole multiples of fractional parts."""
+
     terms: tuple[Part, ...] = ()
     """The largest first."""
     error: Order | None = None

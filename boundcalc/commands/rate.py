@@ -12,6 +12,7 @@ from boundcalc.output.report import Cell, Math, Prose, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.problem import Problem, parsed
+from boundcalc.problem.syntax import written
 from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import Progress, exit_code, worst
 from boundcalc.theory.learners import LEARNERS
@@ -58,6 +59,7 @@ class RateCase(Answer):
 class RateResult(Answer, Result):
     problem: GrowingProblem
     of: str
+    let: Mapping[str, str]
     part: str
     expect: str | None
     cases: tuple[RateCase, ...] = ()
@@ -76,6 +78,7 @@ class RateResult(Answer, Result):
         header.append(
             "   ".join(f"{k} = {shortened(v)}" for k, v in settings.items() if v and (k, v) != ("n2", "n"))
         )
+        header += [f"{name} = {text}" for name, text in self.let.items()]
         claim = [f"Claim {self.expect}: {self.verdict}"] if self.verdict else []
         if self.cases:
             return Report(header, [self._cases_table()], claim)
@@ -147,6 +150,7 @@ def rate(
     question = read_question(problem, of, part, expect, let)
     unused = ["A rate is read in double precision, so --digits is not used."] * (problem.digits is not None)
     asked: dict[str, Any] = {"problem": _described(parsed(problem)), "of": of, "part": part, "expect": expect}
+    asked["let"] = {name: written(tree) for name, tree in question.lets.items()}
     if question.symbols:
         return RateResult(**_by_cases(question, progress), **asked, _title=question.title)
     ladder = Ladder(question, progress)

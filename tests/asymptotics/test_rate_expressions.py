@@ -66,6 +66,7 @@ def test_abbreviations_and_the_part(cli):
     options = "rate --spectrum 1/2,1/2 --spectrum2 1/4,3/4 --part variance --format json"
     found = cli(f"{options} --of n*gap --let 'gap = ocl - joint'").json()
     assert (found["exponent"], float(found["constant"])) == (0, pytest.approx(2 + 2 / 3))
+    assert found["let"] == {"gap": "ocl - joint"}
 
 
 def test_a_claim_in_a_file_takes_an_expression(cli, tmp_path):
