@@ -16,7 +16,7 @@ from flint import arb, arb_poly, arb_series, ctx
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.numerics.reals import Ball, widen
 
-_ROUNDING_BITS = 32  # of the working precision, these go to rounding, so no series is followed into them
+_ROUNDING_BITS = 40  # of the working precision, these go to rounding, so no series is followed into them
 
 
 def _mean(counts: Sequence[Count]) -> Ball:
@@ -51,6 +51,8 @@ def mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
         total = chance_of(live[0], 0) * _in_odds(trials, shift, power, last, ctx.prec)(p / (1 - p))
     elif isinstance(shift, int) and mean < 10 and (most := _few_coincidences(live)):
         total = _by_coincidences(live, shift, power, last, most)
+    elif isinstance(shift, int) and _is_rare_pair(live, last) and live[0].trials == live[1].trials:
+        total = _by_recurrence(live, shift, power, last)
     else:
         chances = _chances(live[0], last) if len(live) == 1 else _chances_of_sum(live, last)
         if isinstance(shift, int):
@@ -81,6 +83,23 @@ def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int,
     parts = [part(either) for part in _in_two_odds(first.trials, shift, power, last, most, ctx.prec)]
     left_out = _chance_beyond(first.p * second.p * first.trials, first.trials, most)
     return widen(arb_poly(parts)(x * y) * chance_of(first, 0) * chance_of(second, 0), left_out)
+
+
+def _is_rare_pair(counts: Sequence[Count], last: int) -> bool:
+    return len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts)
+
+
+def _by_recurrence(counts: Sequence[Count], shift: int, power: int, last: int) -> Ball:
+    """The same as `_by_coincidences`, however often both hit.
+
+    By `_chances_of_pair`, P(N = k) = P(N = 0)·C(n, k)·u_k, where u_k = (x + y)·u_(k−1) + xy·g_k·u_(k−2).
+    Clenshaw's method adds the weighted u_k from the last one down, without forming them.
+    """
+    x, y = (count.p / (1 - count.p) for count in counts)
+    either, both, total, after = x + y, x * y, arb(0), arb(0)
+    for weight, g in _recurrence(counts[0].trials, shift, power, last, ctx.prec):
+        total, after = weight + either * total + both * g * after, total
+    return total * chance_of(counts[0], 0) * chance_of(counts[1], 0)
 
 
 def inverse_square_and_damped(counts: Sequence[Count], shift: Ball) -> tuple[Ball, Ball]:
@@ -143,6 +162,14 @@ def _in_two_odds(trials: int, shift: int, power: int, last: int, most: int, bits
     return parts
 
 
+@lru_cache(maxsize=256)
+def _recurrence(n: int, shift: int, power: int, last: int, bits: int) -> list[tuple[Ball, Ball]]:
+    """C(n, k)/(k + shift)^power, or 0 at k = 0, beside g_(k+2) of `_by_recurrence`; from k = last down."""
+    weights = [arb(0), *map(operator.mul, _ways(n, last, bits)[1:], _inverses(shift, power, last, bits))]
+    factors = (arb((2 * n - k) * (k + 1)) / ((n - k - 1) * (n - k)) for k in range(last - 1))
+    return list(zip(weights, [*factors, arb(0), arb(0)], strict=True))[::-1]
+
+
 def chance_of(count: Count, hits: int) -> Ball:
     """P(N = hits) = C(n, hits)·p^hits·(1 − p)^(n − hits)."""
     misses = count.trials - hits
@@ -188,7 +215,7 @@ def _chances_of_pair(first: Count, second: Count, last: int) -> list[Ball]:
 
 def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
     """P(N = 0), …, P(N = last) for a sum of counts: the coefficients of G(z) = E z^N."""
-    if len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts):
+    if _is_rare_pair(counts, last):
         return _chances_of_pair(counts[0], counts[1], last)
     if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
         product: Any = math.prod(arb_poly(_chances(count, last)) for count in counts)
@@ -209,24 +236,25 @@ def _chance_beyond(mean: Ball, trials: int, last: int) -> Ball:
     mean = mean.abs_upper()
     if last >= trials or mean.is_zero():
         return arb(0)
-    return (last + 1 - mean).exp() * (mean / (last + 1)) ** (last + 1)
+    k = arb(last + 1)
+    return (k - mean).exp() * (mean / k) ** k
 
 
 def _last_needed(mean: Ball) -> int:
     """A count `last` for which P(N > last) is below the working precision, relative to P(N > 0)."""
     # A coarse grid of means lets neighbouring coordinates share the answer and the polynomial.
     return _last_for(
-        math.ceil(4 * math.log2(max(float(mean.abs_upper()), 1e-300))), ctx.prec - _ROUNDING_BITS
+        math.ceil(8 * math.log2(max(float(mean.abs_upper()), 1e-300))), ctx.prec - _ROUNDING_BITS
     )
 
 
 @lru_cache(maxsize=4096)
-def _last_for(quarter_octaves: int, bits: int) -> int:
-    log_mean = quarter_octaves * math.log(2) / 4
+def _last_for(eighth_octaves: int, bits: int) -> int:
+    log_mean = eighth_octaves * math.log(2) / 8
     mean, target = math.exp(log_mean), min(log_mean, 0) - bits * math.log(2)
     last = int(mean) + 2
     while last - mean + last * (log_mean - math.log(last)) > target:
-        last += 1 + last // 32
+        last += 1 + last // 128
     return last
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
-from flint import arb
+from flint import arb, fmpq
 
 from boundcalc.numerics import reals
 from boundcalc.numerics.arithmetic import Sample
@@ -38,7 +38,8 @@ def only_estimated_against_one(vector: Vector, mass: Real) -> bool:
 def exact_sum(values: list[Real]) -> Real:
     fractions = [value for value in values if isinstance(value, Fraction)]
     if len(fractions) == len(values) and len({value.denominator for value in fractions}) <= _EXACTLY_SUMMED:
-        return sum(fractions, Fraction(0))
+        found = sum((fmpq(value.numerator, value.denominator) for value in fractions), fmpq(0))
+        return Fraction(int(found.p), int(found.q))
     return values[0] if len(values) == 1 else lazily(reals.add, *values)
 
 

@@ -116,6 +116,9 @@ def uses_alpha(options: Mapping[str, Any]) -> bool:
     return any(isinstance(t, str) and re.fullmatch(r"\s*(diag:)?\s*(powerlaw|logpower)\s*", t) for t in texts)
 
 
+_LONGEST_INTEGER = 10**900
+
+
 def number(option: str, given: Any) -> Given[Expression]:
     """A scalar option, from text or from a Python or NumPy number."""
     if given is None and option[2:] in DEFAULTS:
@@ -125,7 +128,7 @@ def number(option: str, given: Any) -> Given[Expression]:
             given, str | int | float | Fraction | Decimal | np.number
         ):
             raise InputError(f"expected a number, not {type(given).__name__}")
-        if isinstance(given, int | Fraction) and max(abs(given.numerator), given.denominator) > 10**900:
+        if isinstance(given, int | Fraction) and max(abs(given.numerator), given.denominator) > _LONGEST_INTEGER:
             raise InputError("the number has too many digits; write it as text, such as '1e-2000'")
         text = str(given).strip()
         return Given(option, text, given if type(given) is Fraction else parse(text))
@@ -141,6 +144,8 @@ def _is_array(given: Any) -> bool:
 def _entry(option: str, given: Any) -> Given[Expression]:
     if given is None:
         raise InputError("an entry is None; give a number for each, 0 included")
+    if type(given) is Fraction and max(abs(given.numerator), given.denominator) <= _LONGEST_INTEGER:
+        return Given(option, str(given), given)  # a long exact list has nothing to parse
     return number(option, given)
 
 

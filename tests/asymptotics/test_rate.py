@@ -149,6 +149,7 @@ def test_symbolic_exponent(cli):
     assert [(case["when"], case["verdict"]) for case in cases] == [("1 < a < 2", "fails"), ("a ≥ 2", "holds")]
 
 
+@pytest.mark.slow
 def test_symbolic_cases():
     exponent = sympy.sympify(rate(Problem("powerlaw:2", "powerlaw:4", k="n^kappa"), part="variance").exponent)
     for kappa in (sympy.Rational(j, 100) for j in range(1, 80)):

@@ -1,11 +1,12 @@
 """The engine against the literal reference, over extreme magnitudes."""
 
 import random
+from fractions import Fraction
 from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from flint import arb
+from flint import arb, fmpq, fmpq_poly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import agrees, big, close, literal, reverse, top
@@ -13,8 +14,9 @@ from oracles import agrees, big, close, literal, reverse, top
 from boundcalc import Problem, risk
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.binomial import mean_inverse
 from boundcalc.numerics.doubles import DoubleArithmetic
-from boundcalc.numerics.reals import precision
+from boundcalc.numerics.reals import ball, precision
 from boundcalc.theory.reference import Literal
 
 
@@ -207,3 +209,17 @@ def test_long_arrays_of_pairs_against_sums_of_probabilities(n, shift, power):
 
     for coarse, fine, value in zip(in_balls(100), in_balls(900), expected, strict=False):
         assert coarse.contains(fine) and float(coarse) == pytest.approx(value, rel=1e-13)
+
+
+@pytest.mark.parametrize(("shift", "power"), [(0, 1), (2, 2)])
+def test_a_pair_of_rare_counts_in_balls_against_exact_probabilities(shift, power):
+    n, chances = 200, (Fraction(1, 40), Fraction(1, 300))
+    first, second = (
+        fmpq_poly([fmpq(p.denominator - p.numerator, p.denominator), fmpq(p.numerator, p.denominator)]) ** n
+        for p in chances
+    )
+    exact = sum(chance / (k + shift) ** power for k, chance in enumerate((first * second).coeffs()) if k)
+    with precision(160):
+        found = mean_inverse([Count(n, ball(p), ball(1 - p).log()) for p in chances], shift, power)
+    with precision(400):
+        assert found.contains(arb(exact)) and found.rel_accuracy_bits() > 115
