@@ -128,7 +128,10 @@ def number(option: str, given: Any) -> Given[Expression]:
             given, str | int | float | Fraction | Decimal | np.number
         ):
             raise InputError(f"expected a number, not {type(given).__name__}")
-        if isinstance(given, int | Fraction) and max(abs(given.numerator), given.denominator) > _LONGEST_INTEGER:
+        if (
+            isinstance(given, int | Fraction)
+            and max(abs(given.numerator), given.denominator) > _LONGEST_INTEGER
+        ):
             raise InputError("the number has too many digits; write it as text, such as '1e-2000'")
         text = str(given).strip()
         return Given(option, text, given if type(given) is Fraction else parse(text))
