@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from flint import arb
 
-from boundcalc.asymptotics.derivation import RateDerivation
+from boundcalc.asymptotics.derivation import RateDerivation, corollary3_gap, corollary4_gap
 from boundcalc.asymptotics.fitting import Agreement, agreement, fit, log_ratios
 from boundcalc.asymptotics.leading import Decay, Leading
 from boundcalc.asymptotics.orders import Divergent, N, Underivable
@@ -26,7 +26,6 @@ from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import JOINT
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.theorems import corollary3_gap, corollary4_gap
 
 CONDITIONS = ("jointly_learnable", "condition8", "condition10")
 

@@ -27,10 +27,12 @@ from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Learner
 from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
 from boundcalc.theory.statements.language import is_total
-from boundcalc.theory.statements.theorems import corollary3_gap, corollary4_gap
+from boundcalc.theory.statements.theorems import last_summand
 
 ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 """The names inside a sum whose values depend on Σ."""
+corollary3_gap, corollary4_gap = last_summand("corollary3"), last_summand("corollary4")
+"""The summands of the paper's conditions (8) and (10)."""
 _HEADS = (coordinate.J, coordinate.K)
 
 

@@ -61,6 +61,7 @@ class Leading:
         return self.judged()[0]
 
     def judged(self) -> tuple[int, bool]:
+        """The trend, and whether it holds alike over the zone. Raises Crossing if it flips inside it."""
         if self.decay:
             return -self.decay.side, True
         return self.zone.compare(self) if self.zone else (self.order.trend, True)

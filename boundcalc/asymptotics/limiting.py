@@ -19,7 +19,7 @@ _POISSON_TRIALS = 10**100
 
 
 def trend(value: Scalar) -> int:
-    """Of a mean or a shift, which must behave alike over all of its range."""
+    """−1, 0 or 1 as a mean or a shift tends to 0, to a constant or to ∞, alike over all of its indices."""
     if not isinstance(value, Leading):
         return 0 if value else -1
     found, steady = value.judged()
@@ -31,8 +31,14 @@ def trend(value: Scalar) -> int:
 class LimitingArithmetic(Arithmetic):
     """Leading terms of expectations of N ~ Bin(trials, p), by the limit of the mean m = trials·p.
 
-    If m → 0 only N ≤ 1 counts; if m → ∞, N may be replaced by m; in between, doubles give the value.
-    A count's `trials` is a Series. Its `log_miss` holds p as a Series, or None if p varies with i.
+                            m → 0           m → ∞
+    P(N = k)                m^k/k!          (1 − p)^trials · m^k/k!
+    E[(N + a)^−j; N > 0]    m/(1 + a)^j     (m + a)^−j
+
+    If m has a limit in between, N is a Poisson count, or a binomial one if the trials are fixed, and
+    doubles give the value. A count's `trials` is a Series. (1 − p)^trials needs more than the leading term
+    of p, so `log_miss` holds p itself as a Series, or None if p varies with i.
+    `geometric` says whether some vector of the sum has a factor r^i. places.py explains zones.
     """
 
     def __init__(self, geometric: bool) -> None:
@@ -59,10 +65,10 @@ class LimitingArithmetic(Arithmetic):
         mean: Scalar = sum(map(self._mean, counts))
         if size := trend(mean):
             return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
-        if (pull := trend(shift)) > 0:
+        if (shift_trend := trend(shift)) > 0:
             (count,) = counts  # only a penalty is a large shift
             return self.at_least(count, 1) / shift**power
-        offset = 0.0 if pull < 0 else shift.factor if isinstance(shift, Leading) else float(shift)
+        offset = 0.0 if shift_trend < 0 else shift.factor if isinstance(shift, Leading) else float(shift)
         present = [count for count in counts if not trend(self._mean(count))]
         rows = np.broadcast(offset, mean.factor, [0]).shape
         limits = [self._limit(count, rows) for count in present]
@@ -72,7 +78,11 @@ class LimitingArithmetic(Arithmetic):
         return leading(count.trials) * count.p
 
     def _single_term(self, mean: Scalar, hits: int) -> Scalar:
-        return mean and mean**hits * (math.exp(-math.lgamma(hits + 1)) or UNKNOWN)
+        """m^hits/hits!."""
+        if not mean:
+            return 0
+        inverse_factorial = math.exp(-math.lgamma(hits + 1))
+        return mean**hits * (inverse_factorial or UNKNOWN)  # it underflows past 170!
 
     def _limit(self, count: Count, rows: tuple[int, ...] = (1,)) -> Count:
         """The same count in doubles, where its mean is of order 1."""
@@ -81,12 +91,13 @@ class LimitingArithmetic(Arithmetic):
         return Count(trials, p, np.log1p(-p))
 
     def _unseen(self, count: Count, mean: Leading) -> Scalar:
+        """(1 − p)^trials, for a mean that does not tend to 0."""
         if count.log_miss is not None:
             miss = Series.of(1) - count.log_miss
             return 0 if miss.is_zero else exponential(count.trials * miss.log())
         if mean.zone:
-            # This rises so fast towards an end of the zone that the sum is settled there. Against a
-            # geometric factor it peaks inside instead, and the comparison makes that place an end.
+            # exp(−m) is negligible inside a zone, beside its value at the end where m is least.
+            # But r^i·exp(−m) peaks where m ≍ i. Comparing the two raises Crossing, which cuts the zone there.
             if self.geometric and not sign(mean.shape.exponents[0]):
                 (mean / Leading(shape=INDEX)).judged()
             return 0

@@ -57,6 +57,16 @@ class RateCase(Answer):
 
 @dataclass(frozen=True, kw_only=True)
 class RateResult(Answer, Result):
+    """A rate, and the verdict on a claim about it. docs/rates.md lists the fields.
+
+    `rate` is the text, and `exponent`, `log_exponent` and `constant` are a, b and C of C·n^a·log(n)^b.
+    `method` says whether it is derived or fitted, and `evidence` holds the exact values at large n.
+
+    >>> result = rate(Problem("powerlaw:2"), of="joint", expect="O(1/n)")
+    >>> result.exponent, result.method, result.verdict
+    (-0.5, 'derived', 'fails')
+    """
+
     problem: GrowingProblem
     of: str
     let: Mapping[str, str]

@@ -87,7 +87,7 @@ ZERO = Constant(Fraction(0))
 
 
 @dataclass(eq=False, repr=False)
-class Table(Source):
+class Tabulated(Source):
     """Entries from index `start` on. Without `values`, the doubles are themselves exact."""
 
     start: int
@@ -107,7 +107,7 @@ class Table(Source):
         return value if self.right_digits is None else reals.widen(value, value / 10**self.right_digits)
 
     @classmethod
-    def of(cls, start: int, values: Sequence[Real]) -> "Table":
+    def of(cls, start: int, values: Sequence[Real]) -> "Tabulated":
         return cls(start, np.array([to_float(value) for value in values]), values)
 
     def exact(self, index: int) -> Real:

@@ -12,7 +12,7 @@ from boundcalc.numerics.arithmetic import Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.layout import CHUNK, Layout
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, lazily, precision
-from boundcalc.numerics.sources import Constant, Monomial, Table
+from boundcalc.numerics.sources import Constant, Monomial, Tabulated
 from boundcalc.numerics.sums import lazy_sum, sum_terms
 from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
 
@@ -48,7 +48,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
     start, stop, source = piece
     if isinstance(source, Constant):
         return source.value * int(stop - start) if source.value != 0 else Fraction(0)
-    if isinstance(source, Table):
+    if isinstance(source, Tabulated):
         rows = slice(start - source.start, int(stop) - source.start)
         if source.values is None:
             return _binary_sum(source.rounded[rows])

@@ -9,7 +9,7 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics.reals import Real, compare
-from boundcalc.numerics.sources import Constant, Table
+from boundcalc.numerics.sources import Constant, Tabulated
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.formulas import formula_vector
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
@@ -22,7 +22,7 @@ def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
     """The vector of a spec that has a length of its own."""
     if isinstance(spec, Data):
         column = spec.column
-        table = Table(1, column.doubles, column.exact, column.total, column.right_digits)
+        table = Tabulated(1, column.doubles, column.exact, column.total, column.right_digits)
         return Vector((Piece(1, len(column.doubles) + 1, table),))
     if isinstance(spec, Family) and spec.name == "uniform":
         count = whole_number(spec.parameter, known, 1, limits.DIMENSION)
@@ -54,7 +54,7 @@ def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
 
     def close_table() -> int:
         if entries:
-            pieces.append(Piece(start, start + len(entries), Table.of(start, tuple(entries))))
+            pieces.append(Piece(start, start + len(entries), Tabulated.of(start, tuple(entries))))
         return start + len(entries)
 
     for item in spec.items:

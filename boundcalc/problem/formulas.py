@@ -19,7 +19,7 @@ from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
-from boundcalc.numerics.sources import Constant, Function, Monomial, Table
+from boundcalc.numerics.sources import Constant, Function, Monomial, Tabulated
 from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.monomials import monomial
@@ -101,7 +101,7 @@ def _listed(expression: Expression, start: int, stop: int) -> Piece:
                 if cancelled > _MOST_CANCELLATIONS:
                     raise InputError("the formula cancels to zero at too many indices; simplify it")
             rounded[row] = float(found)
-    return Piece(start, stop, Table(start, rounded, entries))
+    return Piece(start, stop, Tabulated(start, rounded, entries))
 
 
 def _grid(size: Size) -> Iterator[int]:

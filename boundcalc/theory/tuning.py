@@ -12,7 +12,7 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.minima import bottom_near, golden_section
 from boundcalc.numerics.reals import compare
-from boundcalc.numerics.sources import Table
+from boundcalc.numerics.sources import Tabulated
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.vectors import Piece, Vector
 from boundcalc.problem.instance import Regulariser
@@ -92,4 +92,4 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
         if len(rows):
             start = _LOG_PULLS[np.argmin([risk(log_pull) for log_pull in _LOG_PULLS], axis=0)]
             gammas[rows] = scale * 10 ** golden_section(risk, start - 1, start + 1, steps=45)
-    return Vector((Piece(1, size + 1, Table(1, gammas)),))
+    return Vector((Piece(1, size + 1, Tabulated(1, gammas)),))

@@ -126,20 +126,17 @@ THEOREMS = (
 )
 
 
-def _last_summand(name: str) -> Term:
+def last_summand(name: str) -> Term:
     """The term of the last sum on a theorem's right side."""
     theorem = next(theorem for theorem in THEOREMS if theorem.id == name)
     *_, last = (part for part in outside_sums(theorem.right) if isinstance(part, Node) and part.op == "sum")
     return theorem.compiler.terms.term(last.args[0])
 
 
-_THEOREM_2 = Parts(_last_summand("theorem2.bias"), _last_summand("theorem2.variance"))
+_THEOREM_2 = Parts(last_summand("theorem2.bias"), last_summand("theorem2.variance"))
 BOUNDS = {
-    "joint": Parts(_last_summand("proposition1.bias"), _last_summand("proposition1.variance")),
+    "joint": Parts(last_summand("proposition1.bias"), last_summand("proposition1.variance")),
     "ocl": _THEOREM_2.mapped(unregularised),
     "grcl": _THEOREM_2,
 }
 """The formula that stands beside each learner's exact risk."""
-
-corollary3_gap, corollary4_gap = _last_summand("corollary3"), _last_summand("corollary4")
-"""The summands of the paper's conditions (8) and (10)."""
