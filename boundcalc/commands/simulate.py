@@ -49,7 +49,7 @@ def simulate(
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
     instance = resolve(parsed(as_sampled(problem, resample)))
-    if instance.reg.kind == "best l2" and instance.parsed.design == "onehot":
+    if instance.reg.rule.searched and instance.parsed.design == "onehot":
         instance = build_model(instance).instance  # search for γ once
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)

@@ -28,11 +28,12 @@ _SIGMA_AXES = ("k", "memory", "gamma")
 
 
 class _Axis(NamedTuple):
-    option: str
     name: str
+    """The setting that is swept."""
     points: Sequence[int | str]
     """As the option of that name takes them."""
     values: Sequence[int | Number]
+    """The same as numbers, for the rows."""
 
 
 class _Line(NamedTuple):
@@ -102,6 +103,7 @@ def sweep(
         simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
         rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
         notes += cautions
+    # The rows under the problem's own k come first, and then as many for each further k.
     length = len(rows) // (1 + len(further))
     own, *others = (tuple(rows[start : start + length]) for start in range(0, len(rows), length))
     return SweepResult(
@@ -138,7 +140,7 @@ def _evaluated(
             accuracies.append(accuracy)
             continue
         for place, (swept, instance) in enumerate(zip(values, _every_instance(line), strict=True)):
-            if place:
+            if place:  # the first is `first`
                 results.append(engine.risk(instance, corollaries=False))
             rows.append(SweepRow(swept, results[-1].methods, None, results[-1].floor, line.by))
             if progress:
@@ -171,6 +173,7 @@ def _further_ranks(also_k: Sequence[NumberLike], line: _Line, second: _Axis | No
 
 
 def _axis(option: str, problem: Problem, text: str) -> _Axis:
+    """Read NAME=RANGE, which `option` gave. The range may use n, unless n is what it sweeps."""
     options = parsed(problem)
     with blaming(option):
         name, written = split_over(text)
@@ -188,7 +191,7 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
         raise InputError(
             f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
         )
-    return _Axis(option, name, points, values)
+    return _Axis(name, points, values)
 
 
 def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLike] | None) -> _Axis:

@@ -116,6 +116,7 @@ def _forgetting(model: Model, learners: Sequence[Learner]) -> tuple[dict[Learner
 
 
 def _costliest(model: Model, total: Ball) -> tuple[CostlyCoordinate, ...]:
+    """The coordinates that add most to GRCL's risk, which is `total`."""
     layout, digits = model.layout(), model.instance.parsed.digits
     indices = sorted(highest(layout, [GRCL.cost], lambda costs: costs[0], _COSTLIEST))
     columns = ball_entries(layout, [lambda c: c.mu, lambda c: c.lam, GRCL.cost], indices, digits)

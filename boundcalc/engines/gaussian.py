@@ -28,7 +28,7 @@ _WORST_LEVERAGE = 0.5  # of one row of features, xᵀC⁺x/n, before the Gaussia
 
 class _GaussianEngine(Engine):
     def unsupported(self, instance: Instance) -> str | None:
-        if instance.reg.rule.scalar and instance.reg.rule.strength == "best":
+        if instance.reg.rule.searched:
             return "--gamma: the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`"
         return None
 

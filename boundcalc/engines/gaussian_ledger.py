@@ -133,6 +133,7 @@ class Ledger:
         return self.digits if route.learning.slack is None or learner is OCL or like_ocl else None
 
     def _terms(self, learner: Learner, route: Route, digits: int | None) -> MethodTerms:
+        """The risk by task, and for a learner that takes the tasks in turn, the variance by its origin."""
         geometry, learning = route
         tasks = range(len(self.instance.tasks))
 

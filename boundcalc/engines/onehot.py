@@ -33,6 +33,7 @@ class _OneHotEngine(Engine):
         return no_exact_risk(instance)
 
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
+        """Every sum that the result needs is taken in one pass over the coordinates."""
         model, digits = build_model(instance), instance.parsed.digits
         instance, learners = model.instance, learners_of(instance)
         corollaries = corollaries and not instance.tasks_differ
@@ -85,6 +86,7 @@ class _OneHotEngine(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
+        """By running sums over the coordinates, in the order in which the rule keeps them."""
         from boundcalc.theory.frontier import frontier
 
         model, digits = Model(replace(instance, memories={})), first.digits
@@ -126,6 +128,7 @@ def _sources(learner: Learner, instance: Instance) -> list[Parts]:
 
 
 def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:
+    """GRCL at rank k, as `method_from` would give it, but quick enough for a long sweep."""
     exact = Risk(bias, variance, bias + variance)
     bound = Risk(formula[0], formula[1], sum(formula)) if formula else None
     return Method(memory=k, exact=exact, bound=bound, ratio=exact.risk / bound.risk if bound else None)

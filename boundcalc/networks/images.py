@@ -178,6 +178,7 @@ def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def _labelled(images: NDArray[Any], labels: NDArray[Any], images_name: str, labels_name: str) -> Labelled:
+    """Check the two arrays, and scale the pixels to between 0 and 1. The names are for the refusals."""
     if [length for length in images.shape[1:] if length != 1] not in ([SIDE, SIDE], [SIDE * SIDE]):
         raise InputError(f"{images_name} has the shape {images.shape}; the networks need 28×28 grey images")
     if labels.shape not in ((len(images),), (len(images), 1)):

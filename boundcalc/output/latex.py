@@ -89,6 +89,7 @@ def _formula_width(text: str) -> float:
 
 
 def _typeset(value: Cell, text: str) -> _Typeset:
+    """The code and the estimated width of a cell that holds `value`, and reads `text`."""
     if isinstance(value, Prose):
         return _Typeset(latex_prose(text), _formula_width(text), latex_prose(text))
     if not text or (isinstance(value, str) and not isinstance(value, Math)):
@@ -107,6 +108,7 @@ def _typeset(value: Cell, text: str) -> _Typeset:
 
 
 def _column(name: str, values: Sequence[Cell], texts: Sequence[str]) -> _TypesetColumn:
+    """Its numbers are padded on the right, so that their decimal points line up."""
     cells = list(map(_typeset, values, texts))
     numbers = [
         cell

@@ -83,6 +83,7 @@ class _Entries(Sequence[Real]):
 
 
 def _listed(expression: Expression, start: int, stop: int) -> Piece:
+    """The entries start ≤ i < stop in doubles. Where the formula cancels, they are found exactly."""
     entries, rounded, cancelled = _Entries(expression, range(start, stop)), np.empty(stop - start), 0
     with precision(2 * reals.DOUBLE_BITS):
         for row, index in enumerate(entries.indices):

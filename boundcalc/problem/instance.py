@@ -45,6 +45,8 @@ def resolve(parsed: Parsed) -> Instance:
 
 
 class _ExactNumbers(Numbers[int, Real, Vector]):
+    """Counts are ints, reals are fractions or lazy balls, and vectors are made of pieces."""
+
     infinite = math.inf
 
     def __init__(self, parsed: Parsed) -> None:
@@ -91,6 +93,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Real, Real | None]:
+        """A one-hot spectrum that sums to more than 1 is divided by its sum, to meet Assumption 3."""
         if vector.size == math.inf and not converges(vector.pieces[-1].source.ball):
             raise InputError(
                 "its sum diverges, or converges too slowly to add up; "

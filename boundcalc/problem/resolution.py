@@ -147,6 +147,8 @@ class Numbers(ABC, Generic[C, R, V]):
 
 
 def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
+    """Work out n first, since the other options may use it; then d, the vectors, the memories and Σ."""
+
     def read(given: Given[Any], how: Any, *arguments: Any) -> Any:
         """how(the option's value, …), with the option named in any refusal."""
         with blaming(given.option):

@@ -28,7 +28,6 @@ class Family:
 
     def formula(self) -> Expression:
         """The entry at i; not for uniform."""
-
         return substitute(parse(_FAMILY_FORMULAS[self.name]), {"p": self.parameter})
 
 
@@ -86,6 +85,11 @@ class SigmaRule(NamedTuple):
     """Whether Σ = γI."""
     fixed: bool = True
     """Whether, in the Gaussian design, Σ is known before any sample is drawn."""
+
+    @property
+    def searched(self) -> bool:
+        """Whether Σ = γI with the best γ, which only a search finds."""
+        return self.scalar and self.strength == "best"
 
 
 _RANKED: dict[str, Any] = {"counts": (0, limits.DIMENSION), "ranked": True}

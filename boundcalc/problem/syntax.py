@@ -169,6 +169,7 @@ class Parser:
         return factors[0] if len(factors) == 1 else Node("*", tuple(factors))
 
     def signed(self) -> Expression:
+        """A sign, or an atom with any exponent. Both go on to the right, so -2^-n^2 is -(2^(-(n^2)))."""
         self.depth += 1
         if self.depth > limits.NESTING:
             raise self.problem(f"it is nested more than {limits.NESTING} deep; simplify it")

@@ -74,6 +74,7 @@ def whole_number(expression: Expression, known: Mapping[str, Real], least: int, 
 
 
 def _within_limits(number: Real) -> Real:
+    """The number, or an exact 0 if it has cancelled. It is refused if its size is past the limit."""
     if (
         isinstance(number, Fraction)
         and (number.numerator * number.denominator).bit_length() < limits.MAGNITUDE

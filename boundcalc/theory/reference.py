@@ -42,6 +42,13 @@ def _ways(n: int, k: int, like: Any) -> Any:
     return like.context.binomial(n, k) if hasattr(like, "context") else math.comb(n, k)
 
 
+def _share(k: int, a: Any) -> Any:
+    """What k sightings under the penalty a leave of the old value: a/(k + a), and all of it if k = 0."""
+    if k == 0:
+        return 1
+    return a / (k + a) if a else 0  # 0/k would be a float
+
+
 def _pooled(counts: Sequence[Distribution]) -> Distribution:
     """The distribution of the sum of independent counts."""
     pooled: Distribution = {0: 1}
@@ -85,13 +92,16 @@ class Literal(NamedTuple):
         return -self.w[i] - step * later, -step * later, step * first
 
     def _weighted(self, at: Callable[[int], tuple[Any, Any]]) -> LiteralRisk:
-        rows = [(sum(column), *at(i)) for i, column in enumerate(zip(*self.spectra, strict=True))]
-        return LiteralRisk(*(sum(row[0] * row[part] for row in rows) for part in (1, 2)))
+        bias = variance = 0
+        for i, chances in enumerate(zip(*self.spectra, strict=True)):
+            squared, noise = at(i)
+            bias, variance = bias + sum(chances) * squared, variance + sum(chances) * noise
+        return LiteralRisk(bias, variance)
 
     def floor(self) -> Any:
         """The risk of the best single model."""
         return sum(
-            spectrum[i] * self._errors(i)[1 + (task > 0)] ** 2
+            spectrum[i] * self._errors(i)[2 if task else 1] ** 2
             for task, spectrum in enumerate(self.spectra)
             for i in range(len(self.w))
         )
@@ -107,8 +117,8 @@ class Literal(NamedTuple):
         spread = noise = 0
         for task, (n, gamma, count) in enumerate(zip(samples, gammas, self._counts(i, samples), strict=True)):
             if gamma is not None:
-                a, target = n * gamma, targets[task > 0]
-                shares = [(chance, a / (k + a) if k and a else int(not k)) for k, chance in count.items()]
+                a, target = n * gamma, targets[1 if task else 0]
+                shares = [(chance, _share(k, a)) for k, chance in count.items()]
                 keep = sum(chance * share**2 for chance, share in shares)
                 fresh = sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
                 if any(targets):
@@ -136,6 +146,7 @@ class Literal(NamedTuple):
         return squared + empty * otherwise[0], noise + empty * otherwise[1]
 
     def joint(self) -> LiteralRisk:
+        """Least squares on all the samples (equation 4). A coordinate that none shows stays at 0."""
         return self._weighted(lambda i: self._from_pool(i, self.samples, (self._errors(i)[0] ** 2, 0)))
 
     def grcl(self, gammas: Sequence[Sequence[Any]]) -> LiteralRisk:
@@ -143,6 +154,7 @@ class Literal(NamedTuple):
         return self._weighted(lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)]))
 
     def replay(self, stored: int) -> LiteralRisk:
+        """With `stored` samples of each earlier task in the last fit; the others are learnt as in OCL."""
         *earlier, last = self.samples
         pool, others = [*[stored] * len(earlier), last], [n - stored for n in earlier]
         return self._weighted(lambda i: self._from_pool(i, pool, self._in_turn(i, others, [0] * len(others))))
@@ -156,10 +168,10 @@ class Literal(NamedTuple):
             for j, before in first.items():
                 a = j if j >= least else 0
                 for k, after in second.items():
-                    carried = (
-                        0 if not j else before * after * a**2 / (k + a) ** 2 / j if k else before * after / j
-                    )
-                    noise += carried + (before * after * k / (k + a) ** 2 if k else 0)
+                    if j:  # task 1 left the variance 1/j, of which task 2 keeps (a/(k + a))²
+                        noise += before * after * a**2 / (k + a) ** 2 / j if k else before * after / j
+                    if k:
+                        noise += before * after * k / (k + a) ** 2
             return first[0] * second[0] * self.w[i] ** 2, self.sigma2 * noise
 
         return self._weighted(at)

@@ -46,7 +46,7 @@ class Distances:
         if task is None:
             shares = arithmetic.share(c.mu, later), arithmetic.share(later, c.mu)
         else:  # on one task alone, w̄ is that task's own w*
-            shares = int(task == 0), int(task > 0)
+            shares = (0, 1) if task else (1, 0)
         self.gap = arithmetic.net(self.w2, -1 * self.w1)
         self.best = arithmetic.net(shares[0] * self.w1, shares[1] * self.w2)
         self.from_w1, self.from_w2 = shares[1] * self.gap, shares[0] * self.gap

@@ -70,7 +70,7 @@ def test_frames_hold_the_results_numbers():
 
 def test_without_pandas_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(ImportError, match=r"boundcalc\[pandas\]"):
+    with pytest.raises(ImportError, match="pip install pandas"):
         boundcalc.risk(SMALL).to_frame()
 
 

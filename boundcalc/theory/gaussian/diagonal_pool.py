@@ -63,6 +63,7 @@ def diagonal_pool(
         return shared(shares)
 
     def traces(log_weights: Doubles) -> Traces:
+        """tr H_t, tr H_t·P and tr H_t³ for each task, and tr H_t·H_u for each pair that overlaps."""
         shares = shares_at(log_weights)
 
         def product(*factors: int, left: bool = False) -> GaussianTerm:

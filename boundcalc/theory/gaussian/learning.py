@@ -2,7 +2,10 @@
 
 The risk is tr(Σ_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
 value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
-leaves P = I − H (updates.py, pooling.py). None stands for a term that is 0 everywhere.
+leaves P = I − H (updates.py, pooling.py).
+
+A matrix such as B is a *term*: a function of `c`, one coordinate or whole matrices, whose trace `s.sum` takes
+(terms.py). None stands for a term that is 0 everywhere.
 """
 
 from abc import ABC, abstractmethod
@@ -45,7 +48,7 @@ def _second_moment(means: _Means, covariance: GaussianTerm | None, measured_on: 
 
 
 def _untrained(c: GaussianCoordinate) -> Scalar:
-    """B for w = 0."""
+    """B = w*w*ᵀ, for w = 0."""
     return c.sandwich(c.target(None))
 
 
@@ -58,6 +61,8 @@ def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
 
 @dataclass(frozen=True)
 class Learning(ABC):
+    """A formula for the risk of one learner. `signals_differ` says that the later tasks have another w*."""
+
     signals_differ: bool
 
     @property
@@ -139,8 +144,11 @@ def _towards_own_signal(
     """The mean and the covariance V of the error, after a task with a w* of its own.
 
     The update acts on the error from that w*. If its mean is u, then k = Pu, and K = PVPᵀ + kkᵀ.
-    The mean from an origin that lies o beyond that w* becomes P·mean + Ho + Yk.
+    The mean from an origin that lies o beyond that w* becomes P·mean + Ho + Yk, for the Y of `Update`.
+    The new V is the new B of `Update` less the square of the new mean, (I + Y)kkᵀ(I + Y)ᵀ. With L = PVPᵀ
+    that is L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
     """
+    # `kept` is k, `turn` is Yk, and `left` is L.
     kept = shared(lambda c: update.shares(c).left * means[_origin(update.task)](c))
     turn = shared(lambda c: update.bend(c) * kept(c))
     left = update.surviving(covariance)
@@ -221,10 +229,12 @@ class Replayed(Learning):
     def _after(
         self, s: GaussianTotals, start: GaussianTerm | None, noise: Scalar, noise2: Scalar
     ) -> GaussianTerm | None:
+        """The new B of the class's docstring, from B = `start` before task 1, and the two tasks' σ²."""
         first, pool = self.first.shares, self.pool.shares
         error = self.first.after(s, start, noise)
         if error is None:
             return self.pool.spread([0, noise2])
+        # tr H_S·H₁, tr PH₁, tr C₁B, tr C₁PB and tr C₁H_S·B. Then `room` is ρ, `keep` is L and `left` is K.
         overlap, missed, seen, seen_left, seen_stored = s.sums(
             (
                 lambda c: pool(c).fitted[0] * first(c).fitted,

@@ -56,6 +56,8 @@ class _Whole(GaussianCoordinate):
 
 
 class MatrixTotals(BallTotals):
+    """A sum is the trace of the term, at the one coordinate that holds the matrices."""
+
     def __init__(
         self, instance: Instance, covariances: Sequence[Doubles], signals: Sequence[Doubles]
     ) -> None:

@@ -100,6 +100,8 @@ def balance(traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_
 
 @dataclass(frozen=True)
 class Pool:
+    """A solved pool: its weights, and the shares H_t and P that they give."""
+
     tasks: Sequence[int]
     """The task of each group."""
     balance: Balance
