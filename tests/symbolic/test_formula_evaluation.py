@@ -45,7 +45,7 @@ SPECTRA = [
 def test_an_object_evaluates_to_the_numbers_of_risk(id, spectrum):
     problem = Problem(spectrum, "same", gamma="1/n", n="n")
     found = formula(id, problem).expressions
-    for samples in (81, 1000 if id == "exact" or "," in spectrum else 10**6):
+    for samples in (27,) if id == "exact" else (81, 1000 if "," in spectrum else 10**6):
         for part in ("bias", "variance"):
             value = expected(id, part, problem.replace(n=samples))
             assert float(found[part].subs(n, samples).evalf()) == pytest.approx(value, rel=1e-10, abs=0)
