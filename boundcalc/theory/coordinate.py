@@ -7,7 +7,7 @@ The values may be arrays, balls, bounds or symbols. Membership of a set is alway
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, wraps
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
@@ -172,10 +172,6 @@ class Coordinate(Entries):
             self._values[term] = term(self)
         return self._values[term]
 
-    def piece(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
-        """The value of a `named` term. A general statement gives its name instead."""
-        return term(self)
-
     @cached_property
     def n(self) -> Scalar:
         return self.arithmetic.number(self.setting.n)
@@ -286,11 +282,6 @@ class Coordinate(Entries):
         twin = type(self)(self.sample, self.setting._replace(measured_on=task))
         twin.free_steps, twin.steps = self.free_steps, self.steps
         return twin
-
-
-def named(term: Callable[[Coordinate], Scalar]) -> Callable[[Coordinate], Scalar]:
-    """Have `boundcalc formula` write the term by its function's name, and define it beneath."""
-    return wraps(term)(lambda c: c.piece(term))
 
 
 def unlearnt(steps: Sequence[Step]) -> Scalar:
