@@ -26,7 +26,7 @@ from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.cautions import UNSETTLED, nearly_square
+from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
 from boundcalc.simulation.memory import memory_bytes, require_memory
 from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling, simulate_each
@@ -169,7 +169,7 @@ def simulated_plan(
     )
     chosen = _under_choices(instance, result)
     cautions = (*nearly_square(chosen[0]), *_heavy_tails(result), *_about_inputs(instance, zero))
-    result = replace(result, cautions=cautions)
+    result = replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
     if instance.parsed.targets and instance.parsed.targets.classes:
         runs = min(shared, _ACCURACY_RUNS)
         found = simulate_each(chosen, runs=runs, seed=seed, jobs=jobs, progress=progress)

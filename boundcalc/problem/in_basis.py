@@ -18,9 +18,9 @@ _ROUNDING = 1e-24  # of a squared entry, relative to the largest
 def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     notes: list[str] = []
     if parsed.design == "gaussian" or parsed.targets:
-        matrices = matrices.at_every_scale()
-        if parsed.d is None:
-            matrices.require_resolved()
+        if parsed.d is None and matrices.lost_column:
+            raise InputError(matrices.lost_column)
+        matrices = matrices.at_every_scale
     if (factor := parsed.reg.value.factor) is not None:
         if factor.shape[1] != matrices.basis.shape[1]:
             raise InputError(

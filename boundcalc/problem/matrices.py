@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import combinations, starmap
 from typing import Any
 
@@ -79,19 +80,22 @@ class Matrices:
             "problem with the same diagonals; `simulate` and `plan` use the matrices as they are.",
         ]
 
-    def require_resolved(self) -> None:
-        """Least squares fits a column however small it is, so none may be lost to the scale of another."""
+    @cached_property
+    def lost_column(self) -> str | None:
+        """What to say if one is lost to the scale of another. Least squares fits it, however small it is."""
         if self.roots is None:
-            return
+            return None
         for matrix, rank in zip(self.given, self.ranks, strict=True):
             if rank < min(matrix.values.shape) and (pair := _scales_that_hide(matrix, self.kind, rank)):
                 small, large = (repr(matrix.names[i]) if matrix.names else i + 1 for i in pair)
-                raise InputError(
+                return (
                     f"{matrix.origin}: column {small} is so much smaller than column {large} that rounding "
                     "would hide it; bring the columns to like scales, by the same factors in every task, "
                     f"or leave the small ones out with --d {rank}"
                 )
+        return None
 
+    @cached_property
     def at_every_scale(self) -> "Matrices":
         """For the Gaussian design, where small directions weigh as much as large ones.
 
@@ -297,7 +301,7 @@ def _scales_that_hide(matrix: files.Matrix, kind: str, rank: int) -> tuple[int, 
     values = matrix.values
     scales = np.linalg.norm(values, axis=0) if kind == "features" else np.sqrt(np.abs(values.diagonal()))
     live = np.flatnonzero(scales > _RESIDUE * np.median(scales[scales > 0]))
-    if scales.max() < _UNLIKE * scales[live].min():
+    if len(live) <= rank or scales.max() < _UNLIKE * scales[live].min():
         return None
     scaled = values[:, live] / scales[live]
     gram = scaled[live] / scales[live, None] if kind == "covariances" else None

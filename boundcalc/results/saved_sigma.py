@@ -30,6 +30,10 @@ def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
         raise InputError("--save-reg: with more than two tasks each has its own Σ; use --reg topk:K instead")
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
     text.write(f"{_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
+    if problem.matrices:
+        text.write(
+            "# A row is an eigenvector, not a column of the matrices. Save as .npz to get those too.\n"
+        )
     labels = [spreadsheet_text(label) for label in choice.labels or () if label is not None]
     if gammas and len(labels) == len(gammas):
         text.write("label,gamma\n")

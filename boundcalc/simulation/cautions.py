@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import or_
 
+import numpy as np
+
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Simulated
@@ -17,6 +19,7 @@ _SURPRISING = 4  # standard errors
 UNSETTLED = 0.2  # stderr/mean
 _HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
 _ROUNDING = 1e-12
+_NEGLIGIBLE, _SEEN_ENOUGH = 1e-6, 10  # the chance of an event in one run, and its count in all
 
 
 def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
@@ -57,6 +60,22 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
     if (z := z_score(simulated, exact)) is not None:
         return abs(z) > _SURPRISING
     return exact is not None and abs(simulated.risk - exact.risk) > 1000 * _ROUNDING * exact.risk
+
+
+def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
+    """A sample that lacks a column can have a huge risk, and runs that never draw one show no sign of it."""
+    matrices = instance.parsed.matrices
+    if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
+        return
+    chance = 0.0
+    for matrix, n in zip(matrices.given, instance.samples, strict=True):
+        zeros = (matrix.values == 0).mean(axis=0)
+        chance += np.sum(zeros[zeros < 1] ** float(n))
+    if _NEGLIGIBLE < chance < _SEEN_ENOUGH / runs:
+        yield (
+            f"In up to 1 of {math.ceil(1 / chance):,} runs, a column is 0 in all of a task's sample. These "
+            "runs are too few to weigh that, so a true risk may be far larger, and a size may miss the goal."
+        )
 
 
 def nearly_square(instance: Instance) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Plans and simulations on dense features, against plain loops of least squares on literal rows."""
 
 import io
+import math
 
 import numpy as np
 import pytest
@@ -196,6 +197,13 @@ def test_rounding_is_not_taken_for_a_risk():
     assert found.ocl_risk > 0.01 and "no more rows than directions" in str(found)
 
 
+def test_a_plan_says_when_its_runs_may_miss_a_sample_without_a_column():
+    features = list(np.random.default_rng(0).normal(size=(2, 50, 3)))
+    features[1][10:, 0] = 0
+    assert f"1 of {math.ceil(0.8**-20)} runs" in plan(Problem(features=features, n=20), runs=8).cautions[-1]
+    assert "a column is 0" not in str(plan(Problem(features=features, n=200), runs=8))
+
+
 def test_replay_of_a_row_of_zeros_adds_nothing():
     random = np.random.default_rng(0)
     features = [x * (random.random(x.shape) < 0.2) for x in random.normal(size=(2, 40, 5))]
@@ -344,6 +352,7 @@ def test_a_saved_sigma_is_the_top_of_the_features_and_reads_back(cli, saved):
     values, vectors = np.linalg.eigh(saved[0].T @ saved[0] / len(saved[0]))
     np.testing.assert_allclose(sigma, vectors[:, 3:] * values[3:] @ vectors[:, 3:].T, atol=1e-12)
     np.savetxt("sigma.csv", sigma, delimiter=",")
+    assert cli(f"plan {problem} --budget 3 --runs 16 --save-reg gammas.csv").code == 0
     for command in ("simulate --resample --runs 3", "risk --design gaussian", "risk"):
         runs = [
             cli(f"{command} {problem} --reg {reg} --format json").json()["methods"]["grcl"]
@@ -351,6 +360,11 @@ def test_a_saved_sigma_is_the_top_of_the_features_and_reads_back(cli, saved):
         ]
         risks = [float((x.get("simulated") or x["exact"] or x["approximation"])["risk"]) for x in runs]
         assert risks == pytest.approx([risks[0]] * 3, rel=1e-9)
+    by_gammas, by_vectors = (
+        simulate(Problem(features=saved[:2], n=50, reg=reg), runs=2).methods.grcl.simulated.risk
+        for reg in ("diag:gammas.csv", "matrix:s.npz")
+    )
+    assert by_gammas == pytest.approx(by_vectors, rel=1e-9)
 
 
 def test_a_sigma_may_tie_the_features_to_a_column_that_is_always_zero(tmp_path):
