@@ -200,3 +200,28 @@ def test_a_formula_that_is_just_past_the_documented_constant_fails(monkeypatch, 
     at_the_limit, outwards = outcome(1).ratio / (lowest or highest), 1.3 if lowest else 1 / 1.3
     assert outcome(at_the_limit * outwards).verdict == "fails"
     assert outcome(at_the_limit / outwards).verdict == "holds"
+
+
+@pytest.mark.parametrize(("first", "second"), [(1.1, 1.1), (1.2, 2), (2, 0.5)])
+def test_the_approximation_on_task_1_against_literal_least_squares(first, second):
+    """The 6% is written out, so that widening the product's tolerance does not widen this one."""
+    rng, i, n, runs = np.random.default_rng(0), np.arange(1.0, 151), 40, 200
+    x1, x2 = (rng.standard_normal((runs, n, len(i))) * i ** (-power / 2) for power in (first, second))
+    fit1, fit2 = (np.linalg.solve(x @ x.mT, x).mT for x in (x1, x2))
+    missed = 1 / i[:, None] - fit1 @ (x1 @ (1 / i[:, None]))
+    errors = missed - fit2 @ (x2 @ missed), np.dstack([fit1 - fit2 @ (x2 @ fit1), fit2])
+    problem = Problem(f"powerlaw:{first}", f"powerlaw:{second}", design="gaussian", d=len(i), n=n)
+    found = boundcalc.risk(problem).task1.approximation
+    for part, error in zip((found.bias, found.variance), errors, strict=True):
+        risks = (error**2).sum(axis=2) @ i**-first
+        assert abs(part - risks.mean()) < 0.06 * risks.mean() + 3 * risks.std() / runs**0.5
+
+
+def test_verdicts_allow_6_percent_for_the_approximation():
+    def variance(constants=None):
+        result = check("powerlaw:1.2", n=100, only="theorem19.variance", constants=constants)
+        return result.statements["theorem19.variance"]
+
+    ratio = variance().ratio
+    found = [variance((0, ratio * factor)).verdict for factor in (0.93, 0.95, 1.05, 1.07)]
+    assert found == ["fails", "undecided", "undecided", "holds"]
