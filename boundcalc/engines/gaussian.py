@@ -46,6 +46,7 @@ class _GaussianEngine(Engine):
         has_risk = ocl.exact or ocl.approximation
         heads, bounds = _theorems(learners.diagonal, ledger, corollaries) if has_risk else ([], {})
         floor = ledger.floor()
+        gaps = [f"{gap}; use `boundcalc simulate --design gaussian`." for gap in ledger.gaps]
         return RiskResult(
             problem=summarize(instance, heads),
             accuracy=ledger.accuracy,
@@ -55,8 +56,8 @@ class _GaussianEngine(Engine):
             methods=Methods.of({name: entry.method for name, entry in entries.items()}),
             task1=FirstTask(exact=first.exact, approximation=first.approximation, bounds=bounds),
             terms=Breakdown.of({name: entry.terms for name, entry in entries.items()}) if terms else None,
-            warnings=(*instance.warnings, *ledger.notes, *_leverage_notes(instance), *ledger.gaps),
-            _gaps=len(ledger.gaps),
+            warnings=(*instance.warnings, *ledger.notes, *_leverage_notes(instance), *gaps),
+            _gaps=len(gaps),
         )
 
     def over_ranks(

@@ -37,7 +37,7 @@ class Ledger:
         self.digits = self.instance.parsed.digits
         self.notes: list[str] = []
         self.gaps: list[str] = []
-        """A note for each learner that has no formula."""
+        """For each learner that has no formula, why not."""
         self._sums: list[Sums] = []
 
     @property
@@ -95,9 +95,7 @@ class Ledger:
     ) -> LedgerEntry:
         if isinstance(route, NoFormula):
             title = "Joint learning" if learner is JOINT else learner.title[0].upper() + learner.title[1:]
-            self.gaps.append(
-                f"{title} has no formula here: {route.reason}; use `boundcalc simulate --design gaussian`."
-            )
+            self.gaps.append(f"{title} has no formula here: {route.reason}")
             return LedgerEntry()
         geometry, learning = route
         exact, digits = learning.slack is None, self._digits_for(learner, route)

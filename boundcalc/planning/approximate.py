@@ -30,7 +30,7 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
     ledger = Ledger(GaussianLearners(instance), terms=False)
     joint = ledger.entry(JOINT, instance).method
     if math.isnan(_risk(joint)) and goal.within is not None:
-        return ledger.gaps[-1].partition(";")[0]
+        return ledger.gaps[-1]
     known = None if math.isnan(_risk(joint)) else _risk(joint)
     allowed = -math.inf if goal.budget is not None else goal.risk_allowed(known) * (1 + _ROUND_OFF)
 
@@ -53,7 +53,7 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
         if progress:
             progress(len(curves), 4)
     if np.isnan(curves["topk"].risks).all():
-        return ledger.gaps[0].partition(";")[0]
+        return ledger.gaps[0]
     curves["l2"] = _curve(
         {gamma: method("l2", gamma) for gamma in gammas_tried(instance)[::2]}, known, allowed
     )
