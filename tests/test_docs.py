@@ -1,5 +1,6 @@
 """The docs run, and their tables and sample output are the code's."""
 
+import doctest
 import os
 import re
 import runpy
@@ -7,9 +8,12 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+
+import boundcalc
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -63,6 +67,23 @@ def test_every_command_runs(page, tmp_path):
                     assert command.partition("#")[0].strip() in (ROOT / ".ci/run").read_text()
                 else:
                     run(["sh", "-c", command], int((re.findall(r"# exits (\d)", command) or [0])[0]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for path in sorted(ROOT.glob("boundcalc/**/*.py"))
+        if ">>> " in path.read_text("utf-8")
+    ],
+)
+def test_the_examples_in_docstrings_are_right(module, monkeypatch):
+    if re.search("networks|train", module):
+        pytest.importorskip("torch")
+    monkeypatch.chdir(ROOT)
+    results = doctest.testmod(import_module(module), extraglobs={"boundcalc": boundcalc})
+    assert results.attempted and not results.failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

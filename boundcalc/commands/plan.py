@@ -47,7 +47,7 @@ def plan(
         progress: Called with the work done and the work in all.
 
     >>> plan(Problem("powerlaw"), within=1.5).topk.k
-    7
+    5
     """
     options = parsed(problem)
     dense = options.matrices is not None and (options.matrices.one_hot is False or bool(options.targets))

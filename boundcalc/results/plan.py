@@ -35,6 +35,8 @@ _LINEAR_AXIS_UP_TO = 200
 
 @dataclass(frozen=True, kw_only=True)
 class PlanResult(DrawableResult):
+    """For each way to spend memory, the least size that meets the goal, or the best one within a budget."""
+
     problem: ProblemSummary
     basis: Literal["exact", "approximation", "simulated"] = "exact"
     inputs: str = "onehot"

@@ -96,7 +96,7 @@ def _blocks(
         else:
             if side.parts and right.count_ops() >= 12:  # it would only repeat its parts
                 if side.relation == "=":
-                    right = sum(lefts[name] for name in side.parts)
+                    right = sympy.Add(*(lefts[name] for name in side.parts))
                 elif decimal is None:
                     continue
             parts = (
