@@ -217,7 +217,7 @@ def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) ->
 
 
 def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) -> int | None:
-    """Of a quantity over the claim, or over 1, from its readings alone."""
+    """The trend (see `Leading.trend`) of a quantity over the claim, or over 1, from its readings alone."""
     if readings is None or _is_zero(readings):
         return readings and -1
     growth = claim.growth() if claim else Leading()

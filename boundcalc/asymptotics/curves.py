@@ -48,7 +48,7 @@ class Curve:
 
     @cached_property
     def sign(self) -> int:
-        """Of f far out."""
+        """The sign of f at large i, or at the last index if the size is finite."""
         return sign(self.coefficient if self.size == math.inf else self.vector.exact(int(self.size)))
 
     @cached_property

@@ -48,7 +48,7 @@ class RateDerivation:
         return resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
 
     def quantity(self, tree: Expression) -> Any:
-        """Of one side of a statement, without abbreviations."""
+        """The leading term of one side of a statement, whose abbreviations are already expanded."""
         return _settled(LeadingValues(self._outside_sums)(tree))
 
     def jointly_learnable(self) -> bool:
@@ -58,7 +58,7 @@ class RateDerivation:
         return _is_negligible(self._gap(corollary3_gap, Regulariser("none")))
 
     def condition10(self) -> bool:
-        """At the γ of an ℓ2 penalty; otherwise, whether any γ meets it."""
+        """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ."""
 
         def gap(gamma: Series) -> Any:
             return self._gap(corollary4_gap, Regulariser("l2", gamma=gamma))
@@ -78,7 +78,7 @@ class RateDerivation:
             raise
 
     def _gap(self, term: Term, reg: Regulariser) -> Any:
-        """The sum in a condition, over n."""
+        """Σ term/n, for the summand of condition (8) or (10). The condition asks that it tend to 0."""
         return self._sum(term, reg, GRCL.sets, {}, _HEADS) / leading(SAMPLES)
 
     def _outside_sums(self, tree: Expression) -> Any:

@@ -23,7 +23,7 @@ class Blend(NamedTuple):
 
     formula: Expression
     parts: Mapping[Expression, Curve]
-    """Those in i."""
+    """The parts of the formula that depend on i alone."""
     falls: bool
 
     def at(self, index: Series) -> Series:
@@ -70,7 +70,7 @@ class Entry(NamedTuple):
 
     @property
     def shapes(self) -> list[Order]:
-        """Of its parts in i."""
+        """The leading order in i of its curve, or of each part of a Blend."""
         parts = self.curve.parts.values() if isinstance(self.curve, Blend) else [self.curve]
         return [part.shape if part else ONE for part in parts]
 

@@ -19,13 +19,13 @@ from boundcalc.numerics.reals import to_float
 Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted", "unreached"]
 
 _NOISE = 2e-11
-"""In a slope."""
+"""The error in a slope that is put down to rounding."""
 _EXPONENTIAL = 1e4
 """A logarithm beyond this is past any power of n that is likely to be met."""
 _UNSETTLED = 0.1
 """The least uncertainty of an exponent that has not settled. At n = 1e30, log(n)^6 has such a slope."""
 _SETTLED = 1e-9
-"""The uncertainty that is stated for one that has."""
+"""The uncertainty that is stated for an exponent that has settled."""
 
 
 class Fit(NamedTuple):
@@ -69,7 +69,7 @@ def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
 
 
 def _settled(scales: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
-    """If the slopes of value/log(n)^log_power converge geometrically to a simple fraction."""
+    """The fit, if the slopes of value/log(n)^log_power converge geometrically to a simple fraction."""
     logs = logs - float(log_power) * np.log(scales)
     slopes = _slopes(scales, logs)
     power = Fraction(_limit(slopes)).limit_denominator(1000)
@@ -122,7 +122,7 @@ def _limit(values: Doubles) -> float:
 
 
 def log_ratios(readings: Sequence[Reading], rate: Leading) -> list[float]:
-    """Of each reading to the rate without its constant. An exponential rate is compared by its exponent."""
+    """log(reading/rate), without the rate's constant. An exponential rate is compared by its exponent."""
     logs = [reading.log for reading in readings]
     if rate.decay:
         logs = [math.log(size) if (size := -rate.decay.side * log) > 0 else -math.inf for log in logs]
@@ -130,7 +130,10 @@ def log_ratios(readings: Sequence[Reading], rate: Leading) -> list[float]:
 
 
 def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float | None) -> Agreement:
-    """`consistent` allows for corrections that are too slow to have died away by the largest n."""
+    """How the readings agree with a derived rate (the table in docs/rates.md, "Derived rates").
+
+    `consistent` allows for corrections that are too slow to have died away by the largest n.
+    """
     if not isinstance(rate, Leading):
         return "confirmed" if readings[-1].value.is_zero() else "contradicted"
     ratios = log_ratios(readings, rate)[-WINDOW:]

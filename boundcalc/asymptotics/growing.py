@@ -19,7 +19,7 @@ from boundcalc.problem.syntax import Expression
 
 @dataclass(frozen=True)
 class GrowingVector:
-    """It is worked out on demand, so that a w* without a leading term does not stop the variance."""
+    """A vector at large n, worked out on demand so that a w* with no leading term spares the variance."""
 
     unscaled: Callable[[], Profile]
     """Entries are ranked before they are scaled, where ties are still exact."""

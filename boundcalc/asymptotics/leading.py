@@ -20,7 +20,8 @@ UNKNOWN = math.nan
 
 _WIDEST_FACTOR = 1e100
 _CANCELS, _LOSES_DIGITS = 1e-6, 1e-2
-"""Relative differences. A factor is good to about 8 digits."""
+"""Two factors closer than the first, relatively, cancel; closer than the second, their difference is UNKNOWN.
+A factor is good to about 8 digits."""
 _BEYOND_LOGS = LOG**-1000
 
 
@@ -144,6 +145,7 @@ def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
 
 
 def _both(first: Decay | None, second: Decay | None) -> Decay | None:
+    """The product of two exponential factors, where None stands for 1."""
     if first is None or second is None:
         return first or second
     if faster := first.order.versus(second.order):
@@ -158,6 +160,7 @@ def _both(first: Decay | None, second: Decay | None) -> Decay | None:
 
 
 def _slower(first: Leading, second: Leading) -> Leading:
+    """The leading term of a sum in which a term decays exponentially: the one that falls more slowly."""
     if any(term.decay and term.decay.side < 0 for term in (first, second)):
         raise Underivable("a term of a sum grows exponentially")
     if first.decay is None or second.decay is None:
@@ -183,7 +186,7 @@ def leading(series: Series) -> Any:
 
 
 def logarithm(order: Order) -> Leading:
-    """Of an order that tends to ∞."""
+    """The leading term of log(order), for an order that tends to ∞."""
     return leading(Series(tuple(order.logarithm())))  # type: ignore[no-any-return]
 
 

@@ -81,9 +81,9 @@ def _combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) 
 
 @dataclass(frozen=True)
 class Order:
-    """A product of powers of four scales, each the logarithm of the one before.
+    """n^a·log(n)^b·loglog(n)^c·logloglog(n)^d, for the `exponents` (a, b, c, d).
 
-    In n the scales begin with n itself. In the index i they begin with e^i.
+    As a shape in the index i, e^i takes the place of n: it is e^(ai)·i^b·log(i)^c·loglog(i)^d.
     """
 
     exponents: tuple[Real, ...]
@@ -116,12 +116,13 @@ class Order:
         return next(filter(None, map(sign, self.exponents)), 0)
 
     def versus(self, other: "Order") -> int:
+        """1, 0 or −1, as self/other tends to ∞, is 1, or tends to 0."""
         pairs = zip(self.exponents, other.exponents, strict=True)
         differences = (_combined(a, b, lambda x, y: x - y) for a, b in pairs if a is not b)
         return next(filter(None, map(sign, differences)), 0)
 
     def logarithm(self) -> list[tuple[Real, "Order"]]:
-        """Its terms, the largest first."""
+        """log(self) = a·log n + b·loglog n + …, as pairs of factor and order, the largest first."""
         if sign(self.exponents[-1]):
             raise Underivable("logarithms are nested too deeply")
         return [

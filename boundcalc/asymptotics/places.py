@@ -112,7 +112,10 @@ class Zone(NamedTuple):
         return Scale(Leading(centre if 0 < centre < np.inf else 1.0, position.order))
 
     def _geometric_crossing(self, ratio: Leading) -> Scale:
-        """Solve e^(ρi)·i^a·log(i)^b·order = 1. One step of iteration is right to O(1)."""
+        """The i at which `ratio`, e^(ρi)·i^a·log(i)^b·order(n), is 1.
+
+        One step of fixed-point iteration is right to O(1).
+        """
         rate, power, logs, _ = ratio.shape.exponents
         order = ratio.order
         rough = (order if sign(rate) < 0 else order**-1).logarithm()[0][1]
@@ -147,7 +150,7 @@ class Zone(NamedTuple):
         return end.at(term) * end.position / abs(to_float(power + 1)) if end and end.narrow else 0
 
     def _logarithmic_integral(self, logs: Any) -> Any:
-        """Of log(i)^logs / i."""
+        """The leading term of ∫ log(i)^logs/i di over the zone, which is ∫ u^logs du with u = log i."""
         first, slope = self.left.log, sign(logs + 1)
         if self.right:
             last, span = self.right.log, logarithm(self.right.position.order / self.left.position.order)

@@ -77,7 +77,7 @@ def _require_short(length: float) -> None:
 
 
 def profile(spec: Spec, stop: Series | None) -> Profile:
-    """Cut before `stop`."""
+    """The profile of a spec, on the indices before `stop`."""
     pieces = listed(spec)
     if pieces is None:
         assert isinstance(spec, Family | Formula)
@@ -91,7 +91,7 @@ def profile(spec: Spec, stop: Series | None) -> Profile:
 
 
 def _of_formula(expression: Expression, stop: Series | None) -> Profile:
-    """Its irregular start entry by entry, and the rest as one piece."""
+    """The profile of a formula: its irregular start entry by entry, and the rest as one piece."""
     size = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
     in_n, in_i = separated(expression)
     if "n" in names(in_i):
@@ -119,7 +119,7 @@ def _one_by_one(values: Sequence[Series]) -> Profile:
 
 
 def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
-    """Cut all at the ends of every piece."""
+    """The ranges between the ends of all the profiles' pieces, except those that no piece covers."""
     ends = {id(end): end for pieces in profiles for piece in pieces for end in piece[:2] if end is not None}
     cuts: list[Series | None] = []
     places = {}
@@ -139,7 +139,7 @@ def cells(profiles: Sequence[Profile]) -> Iterator[Cell]:
 
 
 def scaled(pieces: Profile, factor: Series) -> Profile:
-    """The first entry is set apart and worked out, as it may be exactly 1."""
+    """The profile times `factor`. The first entry is set apart and worked out, as it may be exactly 1."""
     result = []
     for start, stop, (found, first) in cells([pieces, [GrowingPiece(FIRST, FIRST + 1, Entry(FIRST))]]):
         if found is not NOTHING:
@@ -239,7 +239,7 @@ def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
 
 
 def reversed_top(pieces: Profile, wanted: Series) -> Profile:
-    """With the order of the largest entries reversed."""
+    """The profile with the order of its `wanted` largest entries reversed."""
     merged = cells([_reversed(largest([pieces], wanted)), pieces])
     return [GrowingPiece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in merged]
 

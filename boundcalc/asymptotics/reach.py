@@ -29,7 +29,7 @@ from boundcalc.theory.model import Model
 
 _WIDEST_NUMBER = 10**6
 _WIDEST_FACTOR = 1000
-"""Before a power of n. Up to n = 10³⁰ it passes for n^0.1, which is the least uncertainty of a loose fit."""
+"""The largest constant factor allowed. At n = 10³⁰ it equals n^0.1, the least uncertainty of a loose fit."""
 _LEAST_ENTRY = 1e-9
 _NEAR = 1.5
 """A value within this factor of its leading term has no other term that is as large."""

@@ -1,4 +1,4 @@
-"""The exact engine, read at n up to its limit."""
+"""Readings: the exact engine's values of a quantity, at sample sizes up to the largest that it allows."""
 
 import math
 from collections.abc import Callable
@@ -32,7 +32,7 @@ WINDOW = 5
 """A trend is read from this many of the largest sizes."""
 _FEWEST = 3
 _LEAST_DIGITS, _FITTED_DIGITS = 7, 11
-"""Of a reading that cancels, as evidence and for a fit. More would often cost seconds for each."""
+"""The digits asked of a reading that cancels, as evidence and for a fit. More would often cost seconds."""
 
 
 class Reading(NamedTuple):
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
 
     @property
     def log(self) -> float:
-        """Of the value; −∞ for 0, and nan if it is negative or has cancelled to a few digits."""
+        """log(value); −∞ for 0, and nan if the value is negative or has cancelled to a few digits."""
         if self.value.is_zero():
             return -math.inf
         with precision(BITS):
@@ -56,7 +56,7 @@ class Reading(NamedTuple):
 
 
 FitReadings: TypeAlias = tuple[list[Reading], list[Reading]]
-"""At the largest sizes, and between the last two of them."""
+"""The readings at the largest sizes, and those between the last two of them."""
 
 
 def log_order(order: Order, n: int) -> float:
@@ -67,7 +67,7 @@ def log_order(order: Order, n: int) -> float:
 
 
 def log_size(growth: Leading, n: int) -> float:
-    """Without its factor. Of an exponential, the logarithm of its exponent."""
+    """log order(n), leaving out the factor. For exp(−factor·order), the order is that of the exponent."""
     return log_order(growth.decay.order if growth.decay else growth.order, n)
 
 
@@ -152,7 +152,7 @@ class Ladder:
         return [self._model(n) for n in (last - 1, last // 7, last // 41)]
 
     def for_a_fit(self, read: Reader | None = None) -> FitReadings | None:
-        """Of the quantity, or with another reader. None where no fit to them could be trusted."""
+        """Readings of the quantity, or of what `read` gives. None where no fit to them could be trusted."""
 
         def reading(model: Model, known: Reading | None = None) -> Reading:
             if known and not read and digits_reached([known.value]) >= _FITTED_DIGITS:

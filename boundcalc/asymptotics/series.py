@@ -54,7 +54,7 @@ class Series:
 
     @property
     def blurred(self) -> "Series":
-        """With its roundings counted as error."""
+        """The same series, with its fractional parts (`roundings`) counted as an error of O(1)."""
         return Series.collected(self.terms, _largest(self.error, ONE)) if self.roundings else self
 
     @property
@@ -80,7 +80,7 @@ class Series:
 
     @property
     def bound(self) -> Order | None:
-        """It is O of this."""
+        """An order g such that the series is O(g); None if the series is 0."""
         blurred = self.blurred
         return blurred.terms[0][1] if blurred.terms else blurred.error
 
@@ -156,7 +156,7 @@ class Series:
         return order, Series(blurred.terms[len(growing) :], blurred.error)
 
     def floor(self, name: Hashable) -> "Series":
-        """`name` tells this value from others, where its terms alone do not."""
+        """The series rounded down. `name` identifies its fractional part, where its terms alone do not."""
         exact = not (self.error or self.roundings)
         if exact and all(map(_is_always_whole, self.terms)):
             return self
@@ -184,7 +184,7 @@ class Series:
         raise Underivable("two counts differ only by their rounding")
 
     def _factored(self, whole: bool = False) -> tuple[Real, Order, "Series"]:
-        """factor · order · (1 + rest)."""
+        """(factor, order, rest) such that self = factor·order·(1 + rest), where rest tends to 0."""
         factor, order = self.lead
         if sign(factor) < 0 and not whole:
             raise Underivable("it has a root or a logarithm of a negative value")
@@ -192,7 +192,7 @@ class Series:
         return factor, order, Series(blurred.terms[1:], blurred.error) * Series.of(1 / factor, order**-1)
 
     def _taylor(self, coefficient: Callable[[int], Real]) -> "Series":
-        """A power series at this value, which tends to 0."""
+        """Σ coefficient(k)·self^k over k ≥ 0, as a few terms and an error. self must tend to 0."""
         total, power = Series.of(coefficient(0)), Series.of(1)
         if self.bound is None:
             return total

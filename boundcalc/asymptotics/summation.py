@@ -29,7 +29,9 @@ from boundcalc.theory.exact import Term
 
 _MOST_SCALES = 400
 _TIE = 1e-9
+"""If n times a spectrum is this close to 1, doubles cannot tell whether the entry is in the head."""
 _CUT = Fraction(49, 97)
+"""Where a reversed range is cut in two, as a share of its mirror (see `Entry.mirror`)."""
 
 
 class Threshold(NamedTuple):
@@ -41,6 +43,8 @@ class Threshold(NamedTuple):
 
 @dataclass(frozen=True)
 class GrowingStretch:
+    """The coordinates start ≤ i < stop, whose ends may grow with n. Each vector is one Entry on them."""
+
     start: Series
     stop: Series | None
     entries: Mapping[str, Entry]
@@ -159,7 +163,10 @@ class GrowingStretch:
         return values
 
     def _share(self, term: Term, scale: Scale, size: Leading, crossing: bool = False) -> Any:
-        """Of `size` coordinates that are alike. A narrow crossing has some on each side of a threshold."""
+        """The sum of `term` over `size` coordinates that are all like the one at `scale`.
+
+        With `crossing`, there are some on each side of a threshold, and both kinds are added.
+        """
         values = self._values(scale)
         members = self._members(values)
         if crossing:
@@ -215,7 +222,7 @@ class GrowingStretch:
 
 
 def _monomial(entry: Entry) -> Leading:
-    """In i and n, at large i."""
+    """The leading term of an entry at large i, as factor·order(n)·shape(i)."""
     return replace(leading(entry.multiple), shape=entry.shapes[0])  # type: ignore[no-any-return]
 
 

@@ -1,4 +1,7 @@
-"""Results go to standard output or, whole or not at all, to a file. Notes go to standard error."""
+"""Writes a command's result to standard output or to a file, and its notes to standard error.
+
+A file is written whole or not at all. `option`, such as "--plot", names the path's origin in error messages.
+"""
 
 import os
 import signal
@@ -22,6 +25,7 @@ _FORMAT_BY_SUFFIX: dict[str, "Format"] = {".json": "json", ".csv": "csv", ".md":
 
 
 def note(text: str) -> None:
+    """Write to standard error, after ending any progress display. Control characters are spelled out."""
     end_progress()
     lines = map(printable, text.split("\n"))
     if sys.stderr is not None:
@@ -29,7 +33,10 @@ def note(text: str) -> None:
 
 
 def check_writable(option: str, path: Path | None) -> None:
-    """Call this before the work. It also refuses a file that the run reads, or that another option writes."""
+    """Raise InputError if `path` cannot be written. Call it first, so that a bad path wastes no long run.
+
+    It also reserves the path: guard.py raises FileClash if the run reads it, or another option writes it.
+    """
     if path is None:
         return
     try:
@@ -50,7 +57,11 @@ def check_writable(option: str, path: Path | None) -> None:
 
 @contextmanager
 def replacing(option: str, path: Path) -> Iterator[Path]:
-    """Yield a path to write. It takes the place of `path` only if the block ends well."""
+    """Yield a temporary path to write, which is renamed to `path` unless the block raises.
+
+    It lies beside the file that `path` resolves to, so the rename is atomic and a symbolic link survives.
+    A device or a pipe is yielded itself. An OSError becomes an InputError, except for a broken pipe.
+    """
     reserve(option, path)
     try:
         if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
@@ -63,7 +74,7 @@ def replacing(option: str, path: Path) -> Iterator[Path]:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
             partial.replace(target)
-    except BrokenPipeError:
+    except BrokenPipeError:  # the reader has left, as `head` does; the path is not at fault
         raise
     except OSError as error:
         raise InputError(
@@ -73,31 +84,36 @@ def replacing(option: str, path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _removed_afterwards(partial: Path) -> Iterator[None]:
-    """Also if a signal ends the process meanwhile. At other times, such a signal ends it at once."""
+    """Delete `partial` when the block ends, even if SIGTERM or SIGHUP ends the process inside it.
 
-    def stop(number: int, _frame: object) -> None:
+    By default these signals skip `finally`, so they get a handler for the span of the block. One that is
+    ignored or already handled is left alone. Only the main thread may set handlers.
+    """
+
+    def remove_and_die(number: int, _frame: object) -> None:
         partial.unlink(missing_ok=True)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
-    fatal = [
+    fatal_signals = [
         number
         for number in signal.Signals
-        if number.name in ("SIGTERM", "SIGHUP")
+        if number.name in ("SIGTERM", "SIGHUP")  # by name, as Windows has no SIGHUP
         and signal.getsignal(number) == signal.SIG_DFL
         and threading.current_thread() is threading.main_thread()
     ]
     try:
-        for number in fatal:
-            signal.signal(number, stop)
+        for number in fatal_signals:
+            signal.signal(number, remove_and_die)
         yield
     finally:
         partial.unlink(missing_ok=True)
-        for number in fatal:
+        for number in fatal_signals:
             signal.signal(number, signal.SIG_DFL)
 
 
 def check_plot_path(path: Path | None) -> None:
+    """Refuse, before the work, a --plot path that names no figure format or cannot be written."""
     if path is not None:
         from boundcalc.cli.figures import figure_format
 
@@ -119,7 +135,8 @@ def write_text(option: str, path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
-def _columns(stream: TextIO) -> int | None:
+def _terminal_width(stream: TextIO) -> int | None:
+    """In characters: $COLUMNS if it is a positive integer, else the terminal's; None without either."""
     if (asked := os.environ.get("COLUMNS", "")).isdecimal() and int(asked) > 0:
         return int(asked)
     try:
@@ -130,16 +147,20 @@ def _columns(stream: TextIO) -> int | None:
 
 @dataclass(frozen=True)
 class Output:
+    """Where and in which format a command's result goes. Making one checks that `path` can be written."""
+
     asked: "Format | None"
+    """The value of --format. If it is None, the suffix of `path` decides, and the default is a table."""
     path: Path | None
+    """The value of --output; None for standard output."""
     notes: Callable[["Result"], list[str]]
-    """About the command line itself. They join the result's warnings."""
+    """Gives warnings about the command line, such as a repeated option. They precede the result's own."""
 
     def __post_init__(self) -> None:
         check_writable("--output", self.path)
 
     def reserve_standard_output(self) -> None:
-        """The shell may have sent it to a file that an option also names."""
+        """Count standard output as a file that is written, so that `--plot f.svg > f.svg` is refused."""
         if self.path is None:
             with suppress(AttributeError, OSError, ValueError):
                 reserve("standard output", sys.stdout.fileno())
@@ -149,6 +170,7 @@ class Output:
         return self.asked or _FORMAT_BY_SUFFIX.get(self.path.suffix.lower() if self.path else "", "table")
 
     def emit(self, result: "Result") -> None:
+        """Write the warnings to standard error, and then the result to `path` or standard output."""
         from boundcalc.output.text import WIDE
 
         if notes := self.notes(result):
@@ -165,6 +187,6 @@ class Output:
             write_text("--output", self.path, result.render(self.format))
             return
         encoding = sys.stdout.encoding or "utf-8"
-        text = result.render(self.format, width=_columns(sys.stdout) or WIDE, encoding=encoding)
+        text = result.render(self.format, width=_terminal_width(sys.stdout) or WIDE, encoding=encoding)
         sys.stdout.write(encodable(text, encoding))
         sys.stdout.flush()

@@ -54,7 +54,7 @@ def _is_taken(name: str) -> bool:
 
 
 def _digest(statements: Any) -> str:
-    """It shows that a file was edited. The proof does not rest on it."""
+    """The SHA-256 of the statements, which shows that a file was edited. The proof does not rest on it."""
     return hashlib.sha256(json.dumps(statements, sort_keys=True).encode()).hexdigest()
 
 
@@ -99,7 +99,7 @@ def read_certificate(content: bytes) -> Proofs:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Of two values for one key, a person might read the one that is not checked."""
+    """A JSON object as a dict. A repeated key is refused, as a person might read the unchecked value."""
     if len(dict(pairs)) < len(pairs):
         raise ValueError
     return dict(pairs)

@@ -24,11 +24,12 @@ def exact(number: Rational) -> arb:
 
 
 def _least(value: arb) -> arb:
+    """The ball's lower end if it is positive and finite, else 0: a lower bound on a quantity ≥ 0."""
     return value.lower() if value > 0 and value.is_finite() else arb(0)
 
 
 class Enclosures:
-    """For the terms of one cube, on which the number of samples is the term `n`."""
+    """Bounds over boxes for the terms of one sector's cube, on which the sample size is the term `n`."""
 
     def __init__(self, n: Term) -> None:
         self.n = n

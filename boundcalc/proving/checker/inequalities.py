@@ -45,7 +45,10 @@ def claimed_sides(statement: Statement) -> tuple[Side, ...]:
 
 
 class TermQuotients(NamedTuple):
-    """ΣE_i ≤ ΣB_j in positive terms. B_j/E_i is at least each term of `quotients[i][j]`."""
+    """ΣE_i ≤ ΣB_j in positive terms, as in Lemma 6 of docs/proofs.md.
+
+    B_j/E_i is at least each term of `quotients[i][j]`.
+    """
 
     quotients: list[list[Terms]]
     givers: int
@@ -126,7 +129,7 @@ def _on_sector(
 
 
 def _cancelled(sides: list[Terms]) -> list[Terms]:
-    """Both sides over the factors that all of their terms share."""
+    """Both sides, divided by the factors that all of their terms share."""
     exponents = [dict(term.powers) for terms in sides for term in terms]
     shared = [factor for factor in (exponents or [{}])[0] if all(factor in own for own in exponents)]
     common = Term(1, tuple((factor, min(own[factor] for own in exponents)) for factor in shared))

@@ -1,6 +1,6 @@
 """Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/proofs.md).
 
-A coordinate is seen N times, with mean Y (`mean`), and S + 1 is N biased by its size. For N₁ + N₂, ζ ≤ 1
+A coordinate is seen N times, with mean Y (`mean`), and P(S + 1 = k) = k·P(N = k)/Y. For N₁ + N₂, ζ ≤ 1
 (`balance`) is the smaller chance over the larger; for one task it is 0. The scale M is Y on the head, where
 the larger chance is at least 1/n, and else 1. With b = nγ/M (`pull`) and θ = 1/(1 + b),
 
@@ -22,6 +22,7 @@ from boundcalc.proving.checker.terms import Shape
 Span: TypeAlias = tuple[float, float]
 
 _SAMPLE_CUTS = (3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64)
+"""The n at which a new cell starts. The cells are narrow at small n, where the law of S changes most."""
 _MOST_TRIALS = 4096
 """A range of n that goes beyond this is taken to have no end."""
 _LARGEST_SUMMED = 256.001

@@ -65,12 +65,13 @@ class Sector:
         )
 
     def choice(self, question: Hashable) -> bool:
+        """The answer to a yes-or-no question. If the sector has none yet, it is split into one for each."""
         if question not in self.choices:
             raise SectorSplit(*(self._answering(question, answer) for answer in (True, False)))
         return self.choices[question]
 
     def exclude_zero(self, free: Factor) -> None:
-        """Return only if the free variable is positive."""
+        """Return only if the free variable is positive. If it may be 0, split that case off first."""
         if free not in self.choices:
             raise SectorSplit(
                 self._answering(free, True), replace(self, values={**self.values, free.name: ZERO})

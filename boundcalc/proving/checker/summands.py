@@ -50,7 +50,7 @@ def _times(*parts: Expression) -> Expression:
 
 
 def _checked(tree: Expression) -> Expression:
-    """The reader refuses this unless it is never negative."""
+    """The tree, marked so that `SectorReader` refuses it unless it is never negative."""
     return tree if tree == _NOTHING else Node("nonnegative", (tree,))
 
 
@@ -136,6 +136,6 @@ def _combinations(parts: tuple[Expression, ...], from_below: bool, sigma: Sigma)
 
 
 def _diagonal(first: Affine, second: Affine) -> Affine:
-    """A product from below: Σf·Σg ≥ Σfg, where nothing is negative."""
+    """A lower bound on a product: (a + Σf)(b + Σg) ≥ ab + Σ(ag + bf + fg), where nothing is negative."""
     (a, f), (b, g) = map(_checked, first), map(_checked, second)
     return Affine(_times(a, b), _plus(_times(a, g), _times(b, f), _times(f, g)))

@@ -49,6 +49,8 @@ class Shape(NamedTuple):
 
 
 class Term(NamedTuple):
+    """The product coefficient·Π factor^exponent, over the pairs in `powers`."""
+
     coefficient: Rational
     powers: tuple[tuple[Factor, Rational], ...] = ()
     """Sorted, and without zero exponents."""
@@ -58,6 +60,7 @@ Terms: TypeAlias = tuple[Term, ...]
 """A sum, with like terms collected. The empty sum is 0."""
 
 _LONGEST = 10**12
+"""The limit on the numerator and the denominator of an exponent."""
 ZERO, ONE = Term(0), Term(1)
 MONOMIAL: tuple[Kind, ...] = ("t", "free", "number", "constant")
 
@@ -122,12 +125,12 @@ def is_monomial(term: Term) -> bool:
 
 
 def at_most_one(term: Term) -> bool:
-    """Whether its form shows it to be so on the whole cube."""
+    """Whether the term is plainly at most 1 on the cube: a coefficient ≤ 1 times positive powers of t."""
     return term.coefficient <= 1 and all(f.kind == "t" and exponent > 0 for f, exponent in term.powers)
 
 
 def factors_in(terms: Iterable[Term]) -> Iterator[Factor]:
-    """At any depth."""
+    """Every factor of the terms, and those inside the arguments of factors, at any depth."""
     for term in terms:
         for factor, _ in term.powers:
             yield factor

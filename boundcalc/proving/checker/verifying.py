@@ -29,7 +29,7 @@ Tree: TypeAlias = Sequence[Cut | Weights]
 
 
 class Proof(NamedTuple):
-    """Of one side of a statement, with a tree for each of its inequalities."""
+    """A proof of one side of a statement, with a tree for each of its inequalities."""
 
     constant: Fraction
     """The bound on left/right, from above or from below as the side says."""
@@ -119,7 +119,10 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
 
 
 def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> bool:
-    """Lemma 6: whether the shares of the B_j that go to each E_i add up to at least E_i."""
+    """Whether Σ_j T_ij·g_ij ≥ 1 for each i, which proves ΣE_i ≤ ΣB_j on the box (Lemma 6 of docs/proofs.md).
+
+    T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
+    """
     totals = [sum(map(abs, column)) for column in zip(*weights, strict=True)]
     for row, shares in zip(floors, weights, strict=True):
         received = sum(
