@@ -8,7 +8,7 @@ from boundcalc.errors import InputError, blaming, quoted
 from boundcalc.plots.chart import Chart
 
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-"""By format. With no date in it, the same chart gives the same file."""
+"""The file's metadata, by format. With no date in it, the same chart gives the same file."""
 
 _COLOURS = "08306b d95f02 999999 1b9e77 7570b3 e7298a 6baed6 8c6d31 e6ab02 000000"
 _STYLE = {

@@ -17,7 +17,10 @@ from boundcalc.errors import quoted
 
 
 class FileClash(BaseException):
-    """It is raised inside some reader's `open`, so it must pass by that reader's own handlers."""
+    """A run would overwrite a file that it reads, or write one file twice.
+
+    It is raised inside some reader's `open`, so it is no Exception, which that reader might catch.
+    """
 
 
 _inputs: dict[Hashable, str] = {}
@@ -83,7 +86,7 @@ def _refuse_if_both(key: Hashable) -> None:
 
 
 def _identity(file: Path | int) -> Hashable:
-    """None for a device or a pipe, which holds nothing that could be lost."""
+    """A file's device and inode, or its real path if it is new. None for a device or a pipe."""
     with suppress(OSError, ValueError):
         status = os.stat(file)
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

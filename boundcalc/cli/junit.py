@@ -26,7 +26,7 @@ def as_junit(result: VerifyResult) -> str:
 
 
 def _failure(claim: ClaimOutcome) -> ElementTree.Element:
-    """Some viewers show only the message, and others only the body."""
+    """The element of a claim that does not hold. Message and body both say why, as viewers show either."""
     facts = [printable(f"claimed {claim.claim}"), printable(f"found {claim.found}")]
     element = ElementTree.Element(_ELEMENTS[claim.verdict], message="; ".join(facts), type=claim.verdict)
     element.text = "\n".join([printable(f"{claim.file}, claim {claim.number}: {claim.verdict}"), *facts])

@@ -20,7 +20,7 @@ COMMANDS = (
     "simulate",
     "train",
 )
-"""Each is the function of that name in the module of that name."""
+"""The commands. Each is the function of that name in the module cli/NAME.py."""
 
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 

@@ -32,7 +32,7 @@ class Format(StrEnum):
 
 
 def option(name: str, metavar: str | None, text: str, panel: str = "This command", **settings: Any) -> Any:
-    """Help is rich markup, so a square bracket in `text` needs a backslash."""
+    """A Typer option with the help `text`. That is rich markup, so a square bracket needs a backslash."""
     return typer.Option(
         name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **settings
     )
@@ -100,7 +100,7 @@ _PROBLEM_OPTIONS = (
 
 
 _WITHOUT_TASKS = ("design", "reg", "replay", "project", "w2", "noise2")
-"""By themselves they ask for no problem, and go to a command's parameter `general` if it has one."""
+"""Options that by themselves ask for no problem. They go to a command's parameter `general` if it has one."""
 
 
 def _problem_parameters() -> list[inspect.Parameter]:
@@ -140,7 +140,7 @@ def _problem(given: dict[str, Any], optional: bool) -> "Problem | None":
 
 
 def with_shared_options(command: Callable[..., int | None]) -> Callable[..., None]:
-    """The command returns its exit code, or None for 0."""
+    """Wrap a command to take the shared options. The command returns its exit code, or None for 0."""
     own = dict(inspect.signature(command).parameters)
     problem_name = next((name for name in ("problem", "optional_problem") if own.pop(name, None)), None)
     del own["output"]

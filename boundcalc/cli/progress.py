@@ -49,7 +49,7 @@ _BAR: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """For one command, until `end_progress`."""
+    """Show the bar, if standard error is a terminal, for one command or until `end_progress`."""
     token = _BAR.set(bar := _Bar())
     try:
         if sys.stderr is not None and sys.stderr.isatty():
@@ -61,7 +61,7 @@ def showing_progress() -> Iterator[None]:
 
 
 def end_progress() -> None:
-    """Call this before anything is written to the terminal."""
+    """Remove the bar. Call this before anything is written to the terminal."""
     if bar := _BAR.get():
         bar.end()
 

@@ -35,7 +35,10 @@ def _normalising(typed: Typed, result: Any) -> _Causes:
 
 
 def _other_learners(typed: Typed, subject: str) -> _Causes:
-    """`subject` is the text of what is asked about. A statement from a file may be about any learner."""
+    """Flag --replay and --project if `subject`, the text of what is asked about, lacks their learner.
+
+    A statement from a file may be about any learner, so nothing is flagged beside --statements.
+    """
     for flag, learner in (("--replay", "replay"), ("--project", "projection")):
         if (
             "--statements" not in typed

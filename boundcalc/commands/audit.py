@@ -98,14 +98,14 @@ def audit(
     """Search the one-hot problems for the smallest and the largest ratio of each statement's sides.
 
     Args:
-        ids: Of statements, such as "theorem2". By default all of the paper's, or all of yours.
+        ids: The ids of statements, such as "theorem2". By default all of the paper's, or all of yours.
         bound: A statement as text (docs/statements.md). Its id is "bound".
         let: Abbreviations, by name.
         assume: Conditions that a problem must meet at every coordinate.
         reg: The Σ that the statements are about. By default every diagonal Σ.
         statements: A TOML file of [[statement]] tables.
         constants: The lowest and the highest ratio that count as holding. By default any constant does.
-        seed: Of the search.
+        seed: The seed of the random search.
         progress: Called with the searches done and the searches in all.
 
     >>> audit(bound="grcl <~ joint", reg="head").statements["bound"].verdict

@@ -48,7 +48,7 @@ def check(
         assume: Conditions that must hold at every coordinate for a statement to apply.
         statements: A TOML file of [[statement]] tables.
         constants: The lowest and the highest ratio that count as holding up to a constant.
-        runs, seed: Of the simulation, in the Gaussian design.
+        runs, seed: The number of data sets and the seed of the simulation, in the Gaussian design.
         b1, b2: The constants of the head sets of Theorems 18 and 19.
         progress: Called with the runs done and the runs in all.
 

@@ -31,8 +31,8 @@ _KINDS = {
 }
 """The key that makes each kind of claim, and the keys that go with it."""
 _CLAIM_KEYS = tuple(dict.fromkeys(["name", *_KINDS, *(key for keys in _KINDS.values() for key in keys)]))
-_TOLERANCE = Fraction(1, 10**6)
-_DOUBLE_ERROR = Fraction(1, 10**11)
+_TOLERANCE = Fraction(1, 10**6)  # relative; the default for `equals`
+_DOUBLE_ERROR = Fraction(1, 10**11)  # the relative error allowed for in a value computed without digits
 _SHOWN_DIGITS = 10
 
 

@@ -35,7 +35,7 @@ class FormulaResult(Result):
     expressions: Mapping[str, Any]
     """SymPy expressions by name. Those of a theorem are its right sides; yours are `exact` and `bound`."""
     statements: tuple[Editable, ...] = ()
-    """Each as the arguments `bound`, `let`, `assume` and `reg` that give it."""
+    """Each statement as the arguments `bound`, `let`, `assume` and `reg` that give it."""
     hypotheses: tuple[str, ...]
     conditions: tuple[Any, ...] = ()
     """SymPy inequalities that the symbols must meet."""
@@ -44,7 +44,7 @@ class FormulaResult(Result):
     symbols: Mapping[str, str]
     """The meaning of each symbol that is shown."""
     values: Mapping[str, Number] | None = None
-    """With `at` or digits, if no symbol is left."""
+    """The value of each expression, with `at` or digits, if no symbol is left."""
     accuracy: Accuracy | None = None
     digits: int | None = None
     _sheet: Sheet = field(repr=False, compare=False)

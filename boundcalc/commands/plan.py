@@ -80,7 +80,10 @@ def _dense_plan(
     options: tuple[NumberLike | None, NumberLike, NumberLike],
     progress: Progress | None,
 ) -> PlanResult:
-    """`options` has runs, seed and jobs. Real rows are always run, as no formula covers them."""
+    """The plan by simulation or by the Gaussian formulas. `options` has runs, seed and jobs.
+
+    Real rows are always simulated, as no formula covers them.
+    """
     from boundcalc.planning.approximate import approximate_plan
     from boundcalc.planning.simulated import simulated_plan, simulation_fits
     from boundcalc.simulation.running import Sampling

@@ -128,7 +128,7 @@ def prove(
     """Prove constants for which a statement holds on every one-hot problem of two tasks (docs/proofs.md).
 
     Args:
-        ids: Of statements, such as "theorem2". By default all of the paper's, or all of yours.
+        ids: The ids of statements, such as "theorem2". By default all of the paper's, or all of yours.
         bound: A statement as text (docs/statements.md). Its id is "bound".
         let: Abbreviations, by name.
         assume: Conditions that a problem must meet at every coordinate.
@@ -222,7 +222,10 @@ def _goal(
 
 
 def _confirm(case: Statement, options: Options, side: Side, constant: Fraction) -> Counterexample | None:
-    """By `check`. The constant is moved outwards, past any rounding of one that is irrational."""
+    """The counterexample, if `check` certifies that the problem `options` breaks the constant; else None.
+
+    The constant is moved outwards by a relative 1e-14, past any rounding of one that is irrational.
+    """
     margin = constant / 10**14
     allowed = Allowed(None, constant + margin) if side == "upper" else Allowed(constant - margin, None)
     unprinted = replace(case, texts=(case.texts[0]._replace(constants=None),))

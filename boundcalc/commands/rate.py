@@ -44,7 +44,7 @@ class GrowingProblem:
     w2: str | None = None
     noise2: str | None = None
     memories: Mapping[str, str]
-    """By option, as replay and project."""
+    """The memory sizes that were given, by option: replay or project."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class RateResult(Answer, Result):
     part: str
     expect: str | None
     cases: tuple[RateCase, ...] = ()
-    """Only where an exponent is a symbol."""
+    """The answer on each range of the symbol, where an exponent is one."""
     _title: str
 
     def exit_code(self) -> int:

@@ -14,7 +14,7 @@ from boundcalc.theory.statements.reading import read_statements
 from boundcalc.theory.statements.statement import Sigma, Statement
 
 STATEMENT_KEYS = ("by", "verdict", "let", "assume", "statements", "constants", "seed", "within", "seconds")
-"""Those that go with `statement` and with `bound`."""
+"""The keys of a claim that go with `statement` and with `bound`."""
 
 _OPTIONS = {
     "check": ("constants", "seed"),
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 def statement_claim(
     table: Mapping[str, Any], options: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path
 ) -> tuple[str, Callable[[], Finding]]:
-    """Its text, and how to run it. `options` are the file's problem, and `overrides` the claim's own keys."""
+    """A claim's text, and how to run it. `options` are the file's problem, `overrides` the claim's keys."""
     by, expected = table.get("by", "check"), table.get("verdict", "holds")
     expected = _FROM_PROVE.get(expected, expected)
     verdicts = [verdict for verdict in get_args(Verdict) if verdict != "undecided"]

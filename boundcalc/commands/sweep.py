@@ -31,7 +31,7 @@ class _Axis(NamedTuple):
     name: str
     """The setting that is swept."""
     points: Sequence[int | str]
-    """As the option of that name takes them."""
+    """Its values, as the option of that name takes them."""
     values: Sequence[int | Number]
     """The same as numbers, for the rows."""
 

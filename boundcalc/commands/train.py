@@ -229,7 +229,7 @@ def _steps(settings: TrainSettings, chosen: list[NetworkLearner], images: int) -
 
 
 def _accuracy(scores: list[list[float]]) -> NetworkAccuracy:
-    """From each seed's accuracies on the two tasks."""
+    """The means over the seeds, and the standard error, from each seed's accuracies on the two tasks."""
     task1, task2 = map(statistics.mean, zip(*scores, strict=True))
     means = tuple(map(statistics.mean, scores))
     stderr = statistics.stdev(means) / math.sqrt(len(means)) if len(means) > 1 else None

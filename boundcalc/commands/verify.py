@@ -103,7 +103,7 @@ def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> 
 
 
 def _matching(pattern: str) -> list[str]:
-    """Not every shell expands patterns. A file that has this very name is taken as it is."""
+    """The files that match a pattern, which not every shell expands. A file of this very name comes alone."""
     if os.path.lexists(pattern) or not glob.has_magic(pattern):
         return [pattern]
     if files := sorted(glob.glob(pattern, recursive=True)):

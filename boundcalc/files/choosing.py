@@ -58,7 +58,7 @@ def _draft(table: CellTable, value: int, labels: list[list[str]]) -> Draft:
 
 
 def _turned(table: CellTable) -> CellTable | None:
-    """One row of numbers is a list, labelled by the header above it if there is one."""
+    """A table's one row of numbers as a column, labelled by any header; None if it is no such row."""
     used = range(table.is_called(0, INDEX_NAME), max(table.filled()[-1] + 1, len(table.names or [])))
     cells = [table.columns[column][0] for column in used]
     if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:200]):
@@ -107,7 +107,7 @@ def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
 
 
 def _refuse_row_numbers(table: CellTable, value: int, textual: list[int]) -> None:
-    """The only column of numbers is not the values if it numbers the rows, or if other cells wrap numbers."""
+    """Refuse the only column of numbers if it numbers the rows, or if other cells wrap numbers, as in $12."""
     if table.is_called(value, VALUE_NAME):
         return
     counts = table.runs(value)
@@ -144,7 +144,7 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
 def _refuse_stacks(
     table: CellTable, values: NDArray[np.float64], labels: list[str] | None, beside: list[int], may_sum: bool
 ) -> None:
-    """Where no labels tell the rows apart, no column may start its count again or put the rows in groups."""
+    """Refuse several spectra stacked in one table: a column starts its count again, or groups the rows."""
     stacked, way_out = "as when spectra are stacked", "Save one spectrum a file."
     for cells in (table.columns[column] for column in beside):
         if len(starts := count_starts(cells)) > 1 and starts[-1] < len(cells) - 1:

@@ -19,7 +19,11 @@ _SINGLE_DIGITS = 9
 
 
 def finish(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = True) -> Column:
-    """Check a draft. Signed values may be negative, literal labels keep their blanks, a spectrum falls."""
+    """Check a draft and make it a Column.
+
+    `signed` allows negative values, `literal` keeps the blanks around labels, and `falls` adds a note if
+    an unlabelled spectrum ascends.
+    """
     if not len(draft.doubles):
         raise InputError(f"{draft.origin} holds no numbers. Give at least one value.")
     if draft.imaginary is not None:

@@ -66,13 +66,13 @@ class Column:
 
     origin: str
     doubles: NDArray[np.float64]
-    """Correctly rounded: 0.0 or inf where the exact value is out of a double's range."""
+    """The values, correctly rounded: 0.0 or inf where the exact value is out of a double's range."""
     exact: Sequence[Fraction] | None
     """None when the doubles are the exact values."""
     labels: Sequence[str] | None
     notes: tuple[str, ...]
     right_digits: int | None = None
-    """An estimate, if the values were worked out with rounding as eigenvalues are."""
+    """About how many digits are right, if the values were worked out with rounding as eigenvalues are."""
 
     def __post_init__(self) -> None:
         self.doubles.flags.writeable = False

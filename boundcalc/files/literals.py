@@ -32,7 +32,7 @@ _loads = partial(json.loads, parse_float=str, parse_int=str, object_pairs_hook=t
 
 
 def read_literal(text: str, file: DataFile) -> CellTable | None:
-    """None if the text is no list or dictionary, though it may start with a label such as (0, 5]."""
+    """The table in a list or dictionary; None for other text, even if it starts with a label like (0, 5]."""
     if not (start := re.match(_START, text)):
         return None
     body = text[start.end() :]

@@ -28,7 +28,7 @@ class Matrix:
     origin: str
     values: NDArray[np.float64]
     names: list[str] | None = None
-    """Of the columns."""
+    """The names of the columns."""
     rounding: NDArray[np.float64] | float = 0.0
     """How far printing may have moved each entry; 0 unless the matrix is square and was text."""
     notes: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ _HEADER = r'(?i)(?<![^\r\n])(?!"?#)[^\r\n]*\bgamma\b[^\r\n]*'
 
 
 def read_saved(text: str, file: DataFile) -> CellTable | None:
-    """None if the text is no saved regulariser."""
+    """The γ of a saved regulariser, with any labels; None if the text is not one."""
     if not (signature := re.search(_SIGNATURE, text[:1000])):
         return None
     if signature[1] != "1":

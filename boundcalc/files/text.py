@@ -103,7 +103,7 @@ class _TextReader:
         self.notes.append(f"{self.place(row)}: {quoted(row.text)} {remark}.")
 
     def is_comment(self, row: Row) -> bool:
-        """A row that starts with a comment mark is data only if it is a label such as #tag with its value."""
+        """Whether the row is a comment: it starts with a mark, and is no label like #tag with a value."""
         if not (mark := MARK.match(row.text)):
             return False
         word = row.cells[0].strip()[len(mark[0].strip()) :]

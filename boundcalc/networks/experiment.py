@@ -25,7 +25,7 @@ class Examples(NamedTuple):
     labels: Tensor
 
     def drawn(self, count: int, random: np.random.Generator) -> "Examples":
-        """At most `count` of them, without replacement."""
+        """At most `count` of the examples, drawn without replacement."""
         total = len(self.labels)
         return self.rows(torch.from_numpy(random.choice(total, min(count, total), replace=False)))
 
@@ -35,7 +35,7 @@ class Examples(NamedTuple):
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Rounding depends on the number of threads, and training magnifies it."""
+    """Run PyTorch on one thread, since rounding depends on their number and training magnifies it."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -46,7 +46,7 @@ def one_thread() -> Iterator[None]:
 
 
 class TrainingRun:
-    """`advance` is called after each step of training, and for each image that goes into Σ."""
+    """Training under one seed. `advance` is called after each step, and for each image that goes into Σ."""
 
     def __init__(
         self, data: ImageSplit, settings: TrainSettings, seed: int, advance: Callable[[], None] = lambda: None
@@ -106,7 +106,7 @@ class TrainingRun:
         stored: Tensor | None = None,
         replayed: Examples | None = None,
     ) -> None:
-        """A fresh Adam on the mean cross-entropy of a batch, plus the penalty or that of a replayed batch."""
+        """Train with a fresh Adam on a batch's mean cross-entropy, plus the penalty or a replayed batch's."""
         network, replay = self.network, self._random("replay")
         adam = torch.optim.Adam([network.weights], lr=self.settings.lr, fused=True)
         for _ in range(self.settings.epochs):

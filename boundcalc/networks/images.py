@@ -81,7 +81,7 @@ def bundled_digits() -> ImageSplit:
 
 
 def read_images(path: Path) -> ImageSplit:
-    """From an .npz, a folder of IDX files, or one of those files."""
+    """Read the training and test images from an .npz, a folder of IDX files, or one of those files."""
     with _reading(path):
         path.stat()
         if path.is_dir() or _IDX_NAME.search(path.name):
@@ -141,7 +141,7 @@ def _idx_files(path: Path) -> dict[str, Path]:
 
 
 def _read_idx(path: Path) -> NDArray[np.uint8]:
-    """IDX is the bytes 0, 0, 8, the number of axes, each length in four big-endian bytes, and the data."""
+    """Read an IDX file: bytes 0, 0, 8, the number of axes, each length in 4 big-endian bytes, the data."""
     with _reading(path), path.open("rb") as file:
         # Browsers unpack a download and keep its name, so the name does not tell.
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file

@@ -40,7 +40,7 @@ class Curvature:
 
     @cached_property
     def _eigenvectors(self) -> Tensor:
-        """Of the m × m matrix AAᵀ, in rows, from the largest eigenvalue down."""
+        """The eigenvectors of the m × m matrix AAᵀ, in rows, from the largest eigenvalue down."""
         vectors: Tensor = torch.linalg.eigh((self.factor @ self.factor.T).double()).eigenvectors
         return vectors.T.flip(0).to(self.factor.dtype)
 

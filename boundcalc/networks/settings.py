@@ -16,7 +16,7 @@ FEATURE_FILES = ("x1.npy", "x2.npy", "y1.npy", "y2.npy")
 class TrainSettings:
     shift: Shift
     angle: float | None
-    """Degrees, anticlockwise. None for permuted images."""
+    """The rotation of task 2 in degrees, anticlockwise. None for permuted images."""
     epochs: int
     lr: float
     coefficient: float

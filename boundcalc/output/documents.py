@@ -12,7 +12,7 @@ from boundcalc.output.report import Cell, Report, Short
 
 
 def spreadsheet_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    """The text, after an apostrophe if a spreadsheet could otherwise run it as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else text
 
 

@@ -16,7 +16,7 @@ _ABOUT_THE_RUN = ("schema_version", "problem", "warnings")
 
 
 def as_frame(data: Record) -> "DataFrame":
-    """What holds for the whole run, such as the problem, goes to the frame's `attrs`."""
+    """A result's JSON as a DataFrame. What holds for the whole run, such as the problem, goes to `attrs`."""
     try:
         from pandas import DataFrame
     except ImportError as error:
@@ -62,7 +62,7 @@ def _rows(item: Any) -> list[dict[str, Any]]:
 
 
 def _columns(record: Record, prefix: str = "") -> dict[str, Any]:
-    """Inner keys are joined by dots, as in `accuracy.mean`. A table inside a row is left out."""
+    """A record as one flat row, with keys such as `accuracy.mean`. A table inside it is left out."""
     columns: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, Mapping):

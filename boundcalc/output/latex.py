@@ -17,8 +17,8 @@ from boundcalc.output.widths import column_groups, shared_out
 _TEXT_WIDTH = 345  # points
 _EM = {9: 9.25, 8: 8.5, 7: 7.98}
 """Points in an em, by the size of the type."""
-_GAP = 0.8  # between two columns
-_NARROWEST = 9.0  # text that is wider may wrap
+_GAP = 0.8  # ems between two columns
+_NARROWEST = 9.0  # ems; text that is wider may wrap
 _LINES_A_PAGE = 40  # a tabular cannot break across pages
 _RULE = r"\hline\noalign{\vskip2pt}"  # or exponents would touch it
 _CHARACTER_WIDTHS = {
@@ -32,14 +32,14 @@ _CHARACTER_WIDTHS = {
 
 
 class _Typeset(NamedTuple):
-    """A cell."""
+    """A cell's LaTeX code, and its width in ems."""
 
     code: str
     width: float
     wrapping: str
     """Its code for a column that is narrower than it is."""
     decimals: float | None = None
-    """Of a number: the width from its point onwards."""
+    """If the cell is a number, the width from its point onwards."""
 
 
 class _TypesetColumn(NamedTuple):
@@ -108,7 +108,7 @@ def _typeset(value: Cell, text: str) -> _Typeset:
 
 
 def _column(name: str, values: Sequence[Cell], texts: Sequence[str]) -> _TypesetColumn:
-    """Its numbers are padded on the right, so that their decimal points line up."""
+    """A typeset column. Its numbers are padded on the right, so that their decimal points line up."""
     cells = list(map(_typeset, values, texts))
     numbers = [
         cell

@@ -47,7 +47,7 @@ _TOKEN = rf"{NUMBER[2:]}|w\*(?![\w(*])|[A-Za-z]\w*(?:\.[A-Za-z]\w*)*|[<>][~=]|\*
 
 
 def latex_text(text: str, *, breakable: bool = False) -> str:
-    """Every character stands for itself. If `breakable`, a line may end inside a long word."""
+    """The text escaped for LaTeX. If `breakable`, a line may end inside a long word."""
 
     def escaped(character: str) -> str:
         base, *accents = list(unicodedata.normalize("NFD", character))
@@ -74,7 +74,7 @@ def latex_math(text: str) -> str:
 
 
 def _formula(tokens: list[str]) -> str:
-    """Uses up `tokens`."""
+    """The LaTeX of a formula, without dollar signs. It empties `tokens`."""
     parts: list[str] = []
     previous = ""
     while tokens:
@@ -120,7 +120,7 @@ def _atom(token: str) -> str:
 
 
 def latex_prose(line: str) -> str:
-    """A sentence of ours. The runs of words in it that are formulas are set as mathematics."""
+    """One of the package's own sentences in LaTeX, with the formulas in it set as mathematics."""
     phrases = re.split(" {2,}", printable(line).strip())
     return r"\quad ".join(" ".join(_run_code(*run) for run in _runs(phrase)) for phrase in phrases)
 

@@ -90,7 +90,7 @@ def decimal_parts(value: Number, digits: int, rounding: Rounding = "nearest") ->
 
 
 def written(value: Number, digits: int | None = None, rounding: Rounding = "nearest") -> str:
-    """With `digits` significant digits, or as many as a double needs. Also a valid JSON number."""
+    """The number as text, valid in JSON: to `digits` significant digits, or as many as a double needs."""
     if value == 0:
         return "0"
     if isinstance(value, float) and (digits is None or not math.isfinite(value)):
@@ -105,7 +105,7 @@ def written(value: Number, digits: int | None = None, rounding: Rounding = "near
 
 
 def brief(value: Number | Real | int) -> str:
-    """For a sentence: whole numbers in full, others to six digits with no trailing zeros."""
+    """A number for a sentence: whole numbers in full, others to six digits with no trailing zeros."""
     if isinstance(value, int):
         text = str(value)
         zeros = len(text) - len(text.rstrip("0"))

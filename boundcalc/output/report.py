@@ -22,7 +22,7 @@ class Short(NamedTuple):
 
     value: Number | None
     digits: int | None = None
-    """By default, three decimals of a ratio near 1."""
+    """Significant digits. By default, those that give a ratio near 1 three decimals."""
 
     def __str__(self) -> str:
         if self.value is None:
@@ -52,7 +52,7 @@ class Table:
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Cell]]) -> "Table":
-        """From cells by their headings. A column with no cell is left out."""
+        """A table from rows that map headings to cells. A column with no cell is left out."""
         headings = dict.fromkeys(heading for row in rows for heading in row)
         columns = [name for name in headings if any(row.get(name) is not None for row in rows)]
         return cls(columns, [[row.get(name) for name in columns] for row in rows])
@@ -69,7 +69,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
-    """LaTeX finds the formulas in the lines of the header and the footer, and typesets them."""
+    """Tables between the lines of a header and a footer. In LaTeX, formulas in those lines are typeset."""
 
     header: Sequence[str] = ()
     tables: Sequence[Table] = ()

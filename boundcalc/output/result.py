@@ -32,7 +32,7 @@ class Result(ABC):
     def _report(self) -> Report: ...
 
     def _report_for(self, format: Format) -> Report:
-        """A result may give a format other columns than the table has."""
+        """The report for CSV, Markdown or LaTeX. A result may give these other columns than the table."""
         return self._report()
 
     def _data(self) -> dict[str, Any]:
@@ -83,11 +83,11 @@ class Result(ABC):
         return as_frame(self.to_dict(number))
 
     def exit_code(self) -> int:
-        """The command's: 0, or 1 if a claim fails, or 3 if one is undecided."""
+        """The command's exit code: 0, or 1 if a claim fails, or 3 if one is undecided."""
         return 0
 
     def __bool__(self) -> bool:
-        """So that `assert result` fails when the command would."""
+        """Whether the exit code is 0, so that `assert result` fails when the command would."""
         return self.exit_code() == 0
 
     def __str__(self) -> str:

@@ -41,7 +41,7 @@ def wrapped(line: str, width: int) -> list[str]:
 
 
 def _width(text: str) -> int:
-    """In a terminal's cells: an accent takes none, and a wide East Asian character two."""
+    """The width in a terminal's cells: an accent takes none, and a wide East Asian character two."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
@@ -72,7 +72,7 @@ def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[st
 
 
 def _wrapped_table(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
-    """The grouped cells get a line of their own, and the others wrap within their columns."""
+    """The lines of a table whose cells wrap within their columns. Grouped cells get a line of their own."""
     body = [row[table.grouped :] for row in rows]
     words = [max(map(_width, " ".join(column).split()), default=1) for column in zip(*body, strict=True)]
     room = width - 2 * len(words)

@@ -20,9 +20,9 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.theory.gaussian.learners import GaussianLearners
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
 
-_RATIO = 1.3  # between the sizes of the first search
-_DIRECTIONS_PER_SAMPLE = 10
-_ROUND_OFF = 1e-12
+_RATIO = 1.3  # the factor from one size to the next, until one meets the goal
+_DIRECTIONS_PER_SAMPLE = 10  # sizes are tried up to this many times the samples of all tasks
+_ROUND_OFF = 1e-12  # a risk above the goal by this share still meets it
 
 
 def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult | str:

@@ -21,7 +21,7 @@ from boundcalc.theory.gaussian.matrices import Eigen
 from boundcalc.theory.model import Model
 
 _STORED_STEPS = 50
-_TIE = 1e-9
+_TIE = 1e-9  # risks this close, relatively, tie, and the smaller size wins
 
 
 class RiskCurve(NamedTuple):
@@ -34,7 +34,7 @@ class RiskCurve(NamedTuple):
     """The risk of joint learning, by the same formulas or on the same draws."""
     meets: NDArray[np.bool_]
     misses: NDArray[np.bool_]
-    """A size may neither meet the goal nor miss it, as far as can be told."""
+    """Whether each size is shown to miss the goal. A size may be shown neither to meet nor to miss it."""
     doubts: Mapping[str, Doubles]
     """`stderr` or `tolerance`, at each size."""
 
@@ -76,25 +76,25 @@ def spread_sizes(most: int) -> list[int]:
 
 
 def most_stored(instance: Instance, goal: MemoryGoal) -> int:
-    """The largest M of replay."""
+    """The most samples M that replay may store of each earlier task."""
     most = min(instance.samples[:-1])
     return most if goal.budget is None else min(most, goal.budget // (len(instance.tasks) - 1))
 
 
 def gammas_tried(instance: Instance) -> list[float]:
-    """Four a decade, from 10 times the largest eigenvalue down to 1e-8 of it."""
+    """The γ to try for Σ = γI: four a decade, from 10 times the largest eigenvalue down to 1e-8 of it."""
     largest = max(task.spectrum.doubles(int(min(instance.d, 10**4))).max() for task in instance.tasks)
     top = round(4 * math.log10(largest)) + 4
     return [float(f"{10 ** (step / 4):.2g}") for step in range(top - 36, top + 1)]
 
 
 def head_size(instance: Instance) -> int:
-    """The paper's k = #J."""
+    """The paper's memory k = #J, for J = {i : μᵢ ≥ 1/n} (Corollary 6)."""
     return int(Model(instance).under(Regulariser("head")).memory)
 
 
 def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | None]:
-    """With the top k of the true covariances before the last task, and for matrices their directions."""
+    """The choice with its Σ, the top k of the earlier true covariances; and for matrices its directions."""
     matrices, size = instance.parsed.matrices, choice.size or 0
     if matrices:
         columns = min(int(instance.d), len(matrices.basis))
@@ -112,7 +112,7 @@ def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | N
 def rough_plan(
     instance: Instance, goal: MemoryGoal, curves: Mapping[str, RiskCurve], **fields: Any
 ) -> PlanResult:
-    """`curves` has topk, projection, replay, l2 and perhaps saved. `fields` go into the result."""
+    """The plan from `curves`: topk, projection, replay, l2 and perhaps saved. `fields` go into the result."""
     topk, l2, later = curves["topk"], curves["l2"], len(instance.tasks) - 1
     budgets = {"topk": goal.budget, "projection": goal.budget, "replay": goal.budget and goal.budget // later}
     choices: dict[str, Any] = {way: curves[way].choice(budget) for way, budget in budgets.items()}

@@ -29,11 +29,11 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
 from boundcalc.theory.tuning import best_scalar
 
-_ROUND_OFF = 1e-13
+_ROUND_OFF = 1e-13  # a risk above the goal by this share still meets it
 
 
 def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult:
-    """Sizes are chosen in doubles, and their risks then worked out to the problem's digits."""
+    """The one-hot plan. Sizes are chosen in doubles, and their risks then worked out to --digits."""
     digits = instance.parsed.digits
     model = Model(replace(instance, parsed=replace(instance.parsed, digits=None)))
     accuracies: list[Accuracy] = []

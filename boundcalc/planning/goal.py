@@ -14,14 +14,14 @@ from boundcalc.theory.model import Model
 
 
 class MemoryGoal(NamedTuple):
-    """Exactly one is given."""
+    """The goal of a plan. Exactly one is given: a factor on the joint risk, a risk, or a memory size."""
 
     within: Real | None = None
     target: Real | None = None
     budget: int | None = None
 
     def risk_allowed(self, joint: float | None) -> float:
-        """In doubles; 0 if the goal is a budget."""
+        """The largest risk that meets the goal, given the `joint` risk; 0 if the goal is a budget."""
         return to_float(self.target or 0) if self.within is None else to_float(self.within) * (joint or 0)
 
 
@@ -34,9 +34,9 @@ def meets(log_risk: Any, log_target: float) -> Any:
 class FoundSize(NamedTuple):
     learner: Learner
     model: Model
-    """With the memory that was chosen."""
+    """The model with the memory that was chosen."""
     risk: Ball
-    """In double precision."""
+    """The learner's risk in that model, in double precision."""
     size: int | None
     """None if the least risk needs unlimited memory."""
     reached: bool

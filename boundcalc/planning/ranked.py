@@ -59,18 +59,18 @@ class TopK:
         self.model, self.later = model, range(1, len(model.instance.tasks))
 
     def candidates(self, task: int) -> Selection:
-        """All that the rule could keep while `task` is learnt."""
+        """The coordinates that the rule could keep while `task` is learnt."""
         return support(self.model.earlier(task))
 
     def ordered(self, most: int) -> Frontier | None:
         return self.top_order(most)
 
     def farthest(self) -> int:
-        """The most that `ordered` can give."""
+        """The most coordinates that `ordered` can give."""
         return self.model.listable
 
     def kept_cost(self, c: Coordinate) -> Scalar:
-        """Of a coordinate that is kept through every task."""
+        """The risk that a coordinate adds if it is kept through every task."""
         return GRCL.cost(c)
 
     def sized(self, size: int, order: Frontier | None) -> Model:
@@ -108,7 +108,7 @@ class TopK:
         return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, False)
 
     def _log_lower_bound(self, scan: _Scan) -> float:
-        """On the risk at all larger sizes: the share of the coordinates that they treat as the last does."""
+        """A lower bound on log risk past the scan: from the coordinates that no larger size changes."""
         last = self.sized(len(scan.logs) - 1, scan.frontier)
         kept = zip(self.later, self.kept(last), strict=True)
         undecided = reduce(or_, (self.candidates(task) - chosen for task, chosen in kept))

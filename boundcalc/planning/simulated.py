@@ -33,16 +33,16 @@ from boundcalc.simulation.running import Sampling, simulate_each
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 from boundcalc.simulation.workers import generator, run_batches, single_threaded_algebra
 
-_CONFIDENCE = 0.999
+_CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
 _FEWEST_RUNS, _FIRST_LOOK, _ACCURACY_RUNS = 16, 256, 64
 _USUAL_WORK = 4e11  # operations; about 20 seconds on one core
-_BUDGET_STDERR = 0.005  # relative
+_BUDGET_STDERR = 0.005  # with a budget, the runs stop once the standard error is this share of the least risk
 
 
 def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanSizes:
-    """More directions than the earlier tasks have samples would cost more than storing those.
+    """The sizes to measure. They stop at the earlier tasks' samples, since storing those would cost less.
 
-    Of the true directions the paper's #J is measured too, which may be more.
+    With `true_directions` the paper's k = #{i : μᵢ ≥ 1/n} is measured too, which may be more.
     """
     matrices = instance.parsed.matrices
     ranks = matrices.ranks if matrices else [support(task.spectrum).size for task in instance.tasks]
@@ -54,7 +54,7 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
 
 
 def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:
-    """In memory, and unless the user gave the runs, in time."""
+    """Whether a simulated plan fits in memory and, unless the user gave the runs, in the limit on work."""
     if instance.d > limits.FILE_ENTRIES:
         return False
     cost = ScanCost.of(instance, _sizes(instance, goal, true_directions))
@@ -116,7 +116,7 @@ def simulated_plan(
     runs_given: bool,
     progress: Progress | None,
 ) -> PlanResult:
-    """Every way is measured on the first runs, and then the top k alone until k is settled.
+    """The plan by simulation. The first runs measure every learner, and the rest the top k until k settles.
 
     Unless the most runs are given, they are as many as the size of the problem allows.
     """
@@ -188,7 +188,7 @@ def _runs_within_reach(operations: float) -> int:
 
 
 def _under_choices(instance: Instance, result: PlanResult) -> list[Instance]:
-    """With the sizes of the result's rows, and then with its γ."""
+    """Two copies of the problem: one with the sizes that the plan chose, and one with its Σ = γI."""
     sigma = Regulariser("population" if result.directions == "population" else "topk", result.topk.size)
     memories = {way: getattr(result, way).size for way in ("projection", "replay")}
     return [
@@ -221,7 +221,7 @@ def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
 
 
 def _with_accuracies(result: PlanResult, found: Sequence[Mapping[str, Simulated]]) -> PlanResult:
-    """`found` has the simulations of `_under_choices`."""
+    """The result with each learner's accuracy on the classes. `found` simulates `_under_choices`."""
     sized, ridge = found
     ways = {
         "topk": sized["grcl"],

@@ -17,7 +17,7 @@ _LEGEND_CHARACTERS = 56  # in one row of a column's width, keys included
 
 
 def draw(chart: Chart, axes: Any, *, legend_above: bool) -> None:
-    """`legend_above` is for a figure of our own: on the user's axes, that place is the title's."""
+    """Draw the chart. `legend_above` is for our own figures: on a user's axes, the title goes there."""
     if isinstance(chart, HeatMap):
         _draw_heat_map(chart, axes)
     else:
@@ -26,7 +26,7 @@ def draw(chart: Chart, axes: Any, *, legend_above: bool) -> None:
 
 
 def _plottable(values: Iterable[Any], axis: ChartAxis) -> list[float]:
-    """NaN for what is missing, and for what has no place on a logarithmic axis."""
+    """The values as doubles, with NaN for what is missing or has no place on a logarithmic axis."""
     doubles = (math.nan if value is None else float(value) for value in values)
     return [x if math.isfinite(x) and (x > 0 or not axis.log) else math.nan for x in doubles]
 
@@ -37,7 +37,7 @@ def _require_points(values: Any) -> None:
 
 
 def _draw_lines(chart: LineChart, axes: Any) -> list[Any]:
-    """Returns the keys of the legend."""
+    """Draw the traces and the levels, and return the keys of the legend."""
     _require_points([y for trace in chart.traces for y in _plottable(trace.ys, chart.y)])
     traces = [trace for trace in chart.traces if not np.isnan(_plottable(trace.ys, chart.y)).all()]
     names = [item.name for items in (chart.traces, chart.levels) for item in items]

@@ -1,4 +1,4 @@
-"""From a parsed SPEC to the vector that it describes, once n is known."""
+"""From a parsed SPEC (specs.py) to the vector that it describes, once n is known."""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _SHORT_REPEAT = 1000
 
 
 def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:
-    """The vector of a spec that has a length of its own."""
+    """The vector of a list, a file or `uniform`; None for a spec that has no length of its own."""
     if isinstance(spec, Data):
         column = spec.column
         table = Tabulated(1, column.doubles, column.exact, column.total, column.right_digits)

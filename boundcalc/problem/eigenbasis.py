@@ -8,7 +8,7 @@ import numpy as np
 from boundcalc.numerics.doubles import Doubles
 
 COMMUTING = 1e-6
-"""A relative distance that rounding can explain, in single precision too."""
+"""Matrices commute if their `commutator` is at most this, which rounding in single precision can explain."""
 
 _MIX = 0.7390851332  # any number that is unlikely to make μ + _MIX·λ tie where (μ, λ) does not
 TIE = 1e-10

@@ -28,7 +28,7 @@ from boundcalc.problem.values import in_balls, value
 
 _ALWAYS_LISTED = 2000  # a listed formula can be certified
 _ROUGH = ("floor", "ceil", "sin", "cos")
-_GRID_BITS = 4000
+_GRID_BITS = 4000  # the most extra bits spent on one value of the grid
 _LONGEST_GRID = 5000
 _MOST_CANCELLATIONS = 2000
 
@@ -181,7 +181,7 @@ def _refined_at_knees(total: Node, grid: list[int]) -> list[int]:
 
 
 def _is_rough(part: Node, far: int) -> bool:
-    """Whether it jumps or oscillates for ever, as floor(i), sin(i) and (−1)^i do."""
+    """Whether this part of a formula jumps or oscillates for ever, as floor(i), sin(i) and (−1)^i do."""
     alternating = part.op == "^" and names(part.args[1]) and not _probe(part.args[0], far) >= 0
     return part.op in _ROUGH or bool(alternating)
 

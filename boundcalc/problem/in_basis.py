@@ -12,7 +12,7 @@ from boundcalc.problem.matrices import LAPACK_DIGITS, Matrices
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import Data, RegSpec, Spec
 
-_ROUNDING = 1e-24  # of a squared entry, relative to the largest
+_ROUNDING = 1e-24  # a diagonal entry of Σ below this share of the largest is taken for 0
 
 
 def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
@@ -53,11 +53,12 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
 
 
 def _stands_in(parsed: Parsed, matrices: Matrices) -> bool:
+    """Whether the one-hot problem with the same diagonals stands in for matrices that are not one-hot."""
     return parsed.design == "onehot" and matrices.one_hot is False
 
 
 def with_sigma_matrix(parsed: Parsed, factor: Doubles, matrices: Matrices | None = None) -> Parsed:
-    """Σ = FᵀF in the basis of the spectra. If it is diagonal there, it is as good as `--reg diag:`."""
+    """The problem with Σ = FᵀF, for F = `factor` in the spectra's basis. A diagonal Σ acts as `diag:`."""
     diagonal = np.square(factor).sum(axis=0)
     if matrices and matrices.roots is not None:
         diagonal[diagonal < _ROUNDING * diagonal.max()] = 0

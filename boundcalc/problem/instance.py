@@ -93,7 +93,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Real, Real | None]:
-        """A one-hot spectrum that sums to more than 1 is divided by its sum, to meet Assumption 3."""
+        """As `Numbers.scaled`. A one-hot spectrum that sums to more than 1 is scaled to 1 (Assumption 3)."""
         if vector.size == math.inf and not converges(vector.pieces[-1].source.ball):
             raise InputError(
                 "its sum diverges, or converges too slowly to add up; "
@@ -143,7 +143,7 @@ def _divided(vector: Vector, mass: Real) -> Vector:
 
 
 def _refuse_infinite_risk(instance: Instance) -> None:
-    """Far coordinates are never seen, so each adds its weight times w*² to the bias."""
+    """Refuse if Σ μᵢw*ᵢ² diverges for any task: each coordinate that is never seen adds its term as bias."""
     tails = {
         (task.spectrum.pieces[-1].source, task.w.pieces[-1].source): task.w is not instance.w
         for task in instance.tasks

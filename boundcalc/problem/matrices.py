@@ -21,15 +21,15 @@ from boundcalc.problem.eigenbasis import COMMUTING, TIE, Root
 from boundcalc.problem.specs import Data, Spec
 
 _LARGEST_ENTRY = 1e100
-_SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12
+_SIMPLE_DENOMINATOR, _LAST_DIGITS = 10**6, 1e-12  # of `_unrounded`: largest denominator, relative gap
 _NOISE = 1e-5  # asymmetry and negative eigenvalues up to this, relatively, are taken for rounding
-_COARSEST_ROUNDING = 5e-3
-_RESIDUE = 1e-13  # of the usual column: what is left of a constant one after centring
-_UNLIKE = 100  # a ratio of scales
-_CLEARLY_A_DIRECTION = 1e-10  # of the largest eigenvalue; single precision leaves less
-_UNCOUPLED = 5e-3  # about the share by which such a coupling moves a Gaussian risk
+_COARSEST_ROUNDING = 5e-3  # the most that printing is taken to move an entry, as a share of the largest
+_RESIDUE = 1e-13  # a column below this share of the median scale is a constant one after centring
+_UNLIKE = 100  # columns whose scales differ by this factor may hide one another
+_CLEARLY_A_DIRECTION = 1e-10  # a share of the largest eigenvalue; single-precision rounding leaves less
+_UNCOUPLED = 5e-3  # an `eigenbasis.coupling` up to this is ignored; a Gaussian risk moves by about that share
 LAPACK_DIGITS = 15
-_UNREFINED_DIGITS = 9  # the most that a risk keeps of those
+_UNREFINED_DIGITS = 9  # the most digits of a risk that are trusted when the spectra come from LAPACK alone
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,20 +43,20 @@ class Matrices:
     """The diagonals of the covariances G, H, … in that basis."""
     ranks: Sequence[int]
     commutator: float = 0.0
-    """The largest over the pairs of tasks."""
+    """The largest ‖GH − HG‖/(√2 ‖G‖ ‖H‖) over the pairs of tasks, in the Frobenius norm."""
     off_diagonal: float = 0.0
     """The largest share of a covariance that its spectrum leaves out."""
     coupled: bool = False
-    """Whether small directions are correlated, although those two figures do not show it."""
+    """Whether small directions are correlated, although `commutator` and `off_diagonal` do not show it."""
     one_hot: bool | None
-    """Whether the inputs are; None if covariances cannot tell."""
+    """Whether the inputs are one-hot; None if covariances cannot tell."""
     roots: Sequence[Doubles] | None = None
-    """F in that basis, with FᵀF the covariance. None if they were diagonal as given."""
+    """Each task's F in that basis, with FᵀF the covariance. None if they were diagonal as given."""
     whitened: Sequence[Doubles] = ()
-    """Of features: Z, with ZF the rows in that basis."""
+    """With --features: each task's Z, such that ZF is its rows in that basis (F as in `roots`)."""
     given: Sequence[files.Matrix] = ()
     digits: int | None = None
-    """Those that the spectra are good for, if that is more than double precision."""
+    """The digits to which the spectra are right, if that is more than double precision."""
     fine_basis: Any = None
     """With `digits`: the basis in balls, unless the matrices were diagonal."""
     _by_digits: dict[int, "Matrices"] = field(default_factory=dict, init=False)
@@ -82,7 +82,7 @@ class Matrices:
 
     @cached_property
     def lost_column(self) -> str | None:
-        """What to say if one is lost to the scale of another. Least squares fits it, however small it is."""
+        """The refusal if rounding hides a column beside a far larger one; least squares would fit it."""
         if self.roots is None:
             return None
         for matrix, rank in zip(self.given, self.ranks, strict=True):
@@ -97,9 +97,10 @@ class Matrices:
 
     @cached_property
     def at_every_scale(self) -> "Matrices":
-        """For the Gaussian design, where small directions weigh as much as large ones.
+        """The matrices, read again as not commuting if their small directions are correlated.
 
-        One large column makes any matrices commute, to within a share of their norm.
+        In the Gaussian design small directions weigh as much as large ones, but one large column makes
+        any matrices commute, to within a share of their norm.
         """
         if not (self.commute and self.roots) or max(map(eigenbasis.coupling, self.roots)) <= _UNCOUPLED:
             return self
@@ -112,7 +113,7 @@ class Matrices:
         return [fitted_to(root, size) for root in roots]
 
     def including(self, rows: Doubles) -> "Matrices":
-        """With a basis that also spans `rows`. A Σ can tie directions that no task has to the others."""
+        """A copy whose basis also spans `rows`. A Σ can tie directions that no task has to the others."""
         outside = eigenbasis.beyond(self.basis, rows / (np.abs(rows).max(initial=0) or 1), TIE**2)
         if not len(outside):
             return self
@@ -156,7 +157,7 @@ class Matrices:
         return {"spectra": [Data(replace(data.column, right_digits=LAPACK_DIGITS)) for data in self.spectra]}
 
     def rotated(self, w: Spec) -> Spec:
-        """Values, one for each column, in the common basis. A formula in i is read there as it is."""
+        """w* in the common basis, from one value for each column. A formula in i is read there as it is."""
         vector, columns = listed_vector(w, {}), self.basis.shape[1]
         if vector is None:
             return w
@@ -184,13 +185,13 @@ class Matrices:
 
 
 def fitted_to(matrix: Doubles, size: int) -> Doubles:
-    """Its first `size` columns, with zeros for those that it lacks."""
+    """The first `size` columns of the matrix, with zeros for those that it lacks."""
     missing = size - matrix.shape[1]
     return np.pad(matrix, [(0, 0), (0, missing)]) if missing > 0 else matrix[:, :size]
 
 
 def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
-    """Whether an eigenvalue that was taken for some 1/n is only near it, so that J would hang on rounding."""
+    """Whether an eigenvalue that was taken for 1/n is only near it, so that μ ≥ 1/n hangs on rounding."""
     return any(
         old.numerator == 1 and old != new for old, new in zip(rough.column.exact or (), refined, strict=True)
     )
@@ -259,7 +260,7 @@ def _exact_data(origin: str, values: Sequence[Any], right_digits: int | None = N
 
 
 def _unrounded(origin: str, values: Doubles) -> Data:
-    """An eigenvalue within rounding of a simple fraction is that fraction, so that a tie with 1/n is one."""
+    """The eigenvalues, each made a simple fraction if within rounding of one, to keep a tie with 1/n."""
 
     def simplest(value: float) -> Fraction:
         simple = Fraction(value).limit_denominator(_SIMPLE_DENOMINATOR)
@@ -290,7 +291,7 @@ def _truncated(values: Doubles, directions: Doubles, noise: float = 0.0) -> Root
 
 
 def _feature_root(rows: Doubles) -> tuple[Root, Doubles]:
-    """Of XᵀX/N, which is never formed: there may be far more features than rows."""
+    """The Root of XᵀX/N for the N `rows` X, and Z with X = ZF. An SVD avoids XᵀX, which may be far larger."""
     left, sizes, directions = np.linalg.svd(rows, full_matrices=False)
     root = _truncated(sizes**2 / len(rows), directions)
     return root, left[:, : len(root.values)] * np.sqrt(len(rows))
@@ -318,12 +319,12 @@ def _rounding(matrix: files.Matrix) -> Doubles:
 
 
 def _is_diagonal(matrix: Doubles) -> bool:
-    """And positive semidefinite."""
+    """Whether the matrix is square and diagonal, with no negative entry."""
     return len(set(matrix.shape)) == 1 and np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal() > 0)
 
 
 def covariance_root(given: files.Matrix, way_out: str) -> Root:
-    """Refuses a matrix that is not symmetric and positive semidefinite, up to rounding."""
+    """The Root of a matrix. It is refused unless symmetric and positive semidefinite, up to rounding."""
     matrix, origin, rounding = given.values, given.origin, _rounding(given)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{origin} has shape {matrix.shape}, which is not square; {way_out}")
@@ -346,7 +347,7 @@ def _diagonal_of(root: Root, factor: Doubles) -> Doubles:
 
 
 def _levelled(values: Doubles, tie: float) -> Doubles:
-    """Values that tie become equal, so that rounding does not decide their order."""
+    """The values, with those within a relative `tie` made equal, so that rounding does not order them."""
     order, levelled = np.argsort(-values), values.copy()
     for tied in np.split(order, eigenbasis.tie_breaks(values[order], tie)):
         levelled[tied] = values[tied].mean()
@@ -354,7 +355,7 @@ def _levelled(values: Doubles, tie: float) -> Doubles:
 
 
 def _diagonal(given: Sequence[files.Matrix]) -> Matrices:
-    """Of diagonal covariances. Nothing is rounded, so no eigenvalue is too small."""
+    """The Matrices of diagonal covariances. Nothing is rounded, so no eigenvalue is too small."""
     spectra = np.array([matrix.values.diagonal() for matrix in given])
     exact = [[matrix.exact(i, i) for i in range(len(matrix.values))] for matrix in given]
     order = sorted(np.flatnonzero(spectra.any(axis=0)).tolist(), key=lambda i: [-task[i] for task in exact])

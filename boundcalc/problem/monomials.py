@@ -13,7 +13,7 @@ _ZERO, _ONE = Fraction(0), Fraction(1)
 
 
 def monomial(expression: Expression) -> Monomial | None:
-    """The expression in this form, or None. Its only name is i."""
+    """An expression whose only name is i, as factor · i^a · r^(i−1) · log(i+1)^b; None if it is not one."""
     if isinstance(expression, str):
         return Monomial(power=_ONE)
     if not isinstance(expression, Node):

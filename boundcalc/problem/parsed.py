@@ -37,7 +37,7 @@ T = TypeVar("T")
 DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
 DESIGNS = ("onehot", "gaussian")
 SPEC_OPTIONS = ("spectrum", "spectrum2", "w", "w2", "reg")
-"""Those that take a SPEC, and so may name a file."""
+"""The options that take a SPEC (docs/problems.md), and so may name a file."""
 _MATRIX_OPTIONS = ("features", "covariances")
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
@@ -84,11 +84,11 @@ class Parsed:
     w2: Given[Spec] | None = None
     noise2: Given[Expression] | None = None
     memories: Mapping[str, Given[Expression]] = field(default_factory=dict)
-    """By the learner's name."""
+    """The sizes of --project and --replay, by the learner's name."""
     labels: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
     matrices: "Matrices | None" = None
-    """Where the spectra come from --features or --covariances."""
+    """The matrices of --features or --covariances, if the spectra come from them."""
     targets: "RealLabels | None" = None
     resample: bool = False
     """Whether the inputs are the real rows of the features, drawn with replacement."""
@@ -153,7 +153,7 @@ def _entry(option: str, given: Any) -> Given[Expression]:
 
 
 def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = False) -> Parsed:
-    """`options` has every field of a Problem. Files not yet in `loaded` are read, and added to it."""
+    """Parse `options`, which has every field of a Problem. Files not yet in `loaded` are read into it."""
 
     def optional(name: str) -> Given[Expression] | None:
         return None if options[name] is None else number(f"--{name}", options[name])

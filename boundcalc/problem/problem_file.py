@@ -19,7 +19,7 @@ class ProblemFile(NamedTuple):
     options: dict[str, Any]
     """Arguments for Problem."""
     claims: list[dict[str, Any]]
-    """As they were written; floats are Decimals, so that 0.1 stays 1/10."""
+    """The [[claim]] tables as they were written; floats are Decimals, so that 0.1 stays 1/10."""
 
 
 def read_problem_file(path: Path) -> ProblemFile:

@@ -19,7 +19,7 @@ from boundcalc.problem.eigenbasis import TIE
 
 MOST_COLUMNS = 150
 SPARE_DIGITS = 45
-"""Beyond those asked: (1 − p)ⁿ multiplies the error of p by up to n."""
+"""Digits kept beyond those asked, since (1 − p)ⁿ multiplies the error of an eigenvalue p by up to n."""
 
 _MOST_ENTRIES = 10**6
 _MOST_STEPS = 16
@@ -34,7 +34,7 @@ class Refined(NamedTuple):
 def refine(
     pair: Sequence[files.Matrix], kind: str, basis: Doubles, spectra: Sequence[Doubles], digits: int
 ) -> Refined | None:
-    """`basis` and the two `spectra` in it, from doubles to `digits` and more. `kind` says what `pair` holds.
+    """Refine `basis` and the two `spectra` in it from doubles to `digits`. `kind` says what `pair` holds.
 
     None if the matrices are too large, or if a zero or a tie of the spectra holds only to rounding.
     """
@@ -88,7 +88,7 @@ def _correction(vectors: Any, rotated: Sequence[Any], apart: Sequence[Any]) -> A
 
 
 def in_basis(basis: Any, vector: Sequence[Ball], digits: int) -> Any:
-    """The coordinates of a vector. What is left of a 0 is dropped, since it could outweigh a tiny bias."""
+    """The coordinates of `vector` in `basis`. Round-off is set to 0, as it could outweigh a tiny bias."""
     found = basis @ np.array(vector)
     noise = np.abs(vector).sum() * arb(10) ** -(digits + SPARE_DIGITS)
     return np.where(np.abs(found) < noise, arb(0), found)

@@ -25,10 +25,10 @@ V = TypeVar("V")
 
 @dataclass(frozen=True, eq=False)
 class Task(Generic[C, R, V]):
-    """Tasks that agree in w* or σ² hold the same object."""
+    """One task's spectrum, sample size, w* and σ². Tasks that agree in w* or σ² hold the same object."""
 
     spectrum: V
-    """After any scaling."""
+    """The eigenvalues (μ for task 1, λ for task 2), after any scaling."""
     total: R
     """The sum of `spectrum`."""
     divided_by: R | None
@@ -42,7 +42,7 @@ class Regulariser(NamedTuple):
 
     kind: RegKind
     size: Any = 0
-    """k; or m for `empirical`."""
+    """The rank k; or for `empirical:m`, the sightings m that a coordinate needs to be kept."""
     gamma: Any = Fraction(0)
     diagonal: Any = None
     factor: Any = None
@@ -111,7 +111,7 @@ class Numbers(ABC, Generic[C, R, V]):
 
     @abstractmethod
     def sample_size(self, expression: Expression) -> C:
-        """n, which the expressions that come after it may use."""
+        """Work out n, and remember it for the expressions that come after it."""
 
     @abstractmethod
     def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> C: ...
@@ -124,7 +124,7 @@ class Numbers(ABC, Generic[C, R, V]):
 
     @abstractmethod
     def length(self, spec: Spec) -> Any:
-        """Of a list, a file or `uniform`; `infinite` for any other spec."""
+        """The number of entries of a list, a file or `uniform`; `infinite` for any other spec."""
 
     @abstractmethod
     def longest(self, lengths: Sequence[Any]) -> Any: ...
@@ -139,7 +139,7 @@ class Numbers(ABC, Generic[C, R, V]):
 
     @abstractmethod
     def reversed_top(self, vector: V, count: C) -> V:
-        """With the order of its `count` largest entries reversed."""
+        """The vector with the order of its `count` largest entries reversed."""
 
     def alike(self, first: Any, later: Any) -> bool:
         """Whether two values of σ², or of w*, are surely the same."""

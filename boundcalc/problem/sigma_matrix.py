@@ -33,7 +33,7 @@ class LowRankSigma(NamedTuple):
 
 
 def read_sigma(name: str, folder: Path) -> LowRankSigma:
-    """From a saved Σ, or from any positive semidefinite matrix."""
+    """Read Σ from the .npz of `plan --save-reg`, or from any file with a positive semidefinite matrix."""
     arrays = _arrays(folder / Path(name).expanduser(), name) if name.lower().endswith(".npz") else {}
     if arrays.keys() & {"format", "vectors", "gammas"}:
         return _saved(arrays, name)

@@ -1,4 +1,4 @@
-"""The grammars of SPEC and REG. Parsing leaves n and any other names unbound."""
+"""The grammars of SPEC (a vector) and REG (a rule for Σ) in docs/problems.md. Names stay unbound."""
 
 import re
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class SigmaRule(NamedTuple):
 
     example: str
     description: str
-    """For a table's header; results/summary.py fills in the braces."""
+    """Σ in words, for a table's header; results/summary.py fills in the braces."""
     keeps: Literal["top", "head", "given", "gainful"] | None = None
     """Which coordinates have γ > 0 in the one-hot design, if that is fixed in advance."""
     strength: Literal["given", "spectra", "best", "sample"] | None = None
@@ -129,7 +129,7 @@ RULES: dict[RegKind, SigmaRule] = {
 class RegSpec:
     kind: RegKind
     argument: Expression | None = None
-    """γ, k or m."""
+    """What follows the colon: the strength γ, the rank k, or m of `empirical:m`."""
     diagonal: Spec | None = None
     factor: "Doubles | None" = None
     """F, if Σ = FᵀF is not diagonal."""
@@ -151,7 +151,7 @@ def split_reg(text: str) -> tuple[RegKind, str]:
 
 
 def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
-    """None if the text names a file. A file never shadows a keyword or a formula in i and n."""
+    """The SPEC in `text`, or None if it names a file. A file never shadows a keyword or a formula in i, n."""
     name, colon, argument = (part.strip() for part in text.partition(":"))
     if name in _KEYWORDS:
         return _keyword(name, parse(argument) if colon else None, alpha)

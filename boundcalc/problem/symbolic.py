@@ -49,7 +49,7 @@ _OPERATIONS: dict[str, Callable[..., sympy.Expr]] = {
 
 
 def to_sympy(expression: Expression, symbols: Mapping[str, sympy.Expr]) -> sympy.Expr:
-    """For a tree as it was parsed. A name that is not in `symbols` becomes a positive Symbol."""
+    """A tree, as it was parsed, in SymPy. A name that is not in `symbols` becomes a positive Symbol."""
     if isinstance(expression, Fraction):
         return sympy.Rational(expression.numerator, expression.denominator)
     if isinstance(expression, str):

@@ -70,7 +70,7 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
 
 
 def _whole(number: int) -> str:
-    """With an exponent for a long run of zeros. `str` refuses a number of over 4300 digits."""
+    """An integer as text, with an exponent for a long run of zeros. `str` refuses over 4300 digits."""
     digits = str(Decimal(number))
     zeros = len(digits) - len(digits.rstrip("0"))
     return f"{digits[:-zeros]}e{zeros}" if zeros > 15 else digits
@@ -121,7 +121,7 @@ class Parser:
             )
         self.text = text
         self.tokens = ["^" if t == "**" else t for t in self.split(text.translate(_SPELLINGS))][::-1]
-        """Those still to be read, with the next one last."""
+        """The tokens still to be read, with the next one last."""
         self.depth = 0
         self.bare_power: tuple[str, int] | None = None
         """The name and the whole exponent, if what was just read ends as n^-1 does."""
@@ -187,7 +187,7 @@ class Parser:
         return result
 
     def refuse_lost_fraction(self, name: str, top: int, bottom: Expression) -> None:
-        """n^-1/3 is n^-1 over 3, which is seldom what is meant."""
+        """Refuse a power such as n^-1/3: it would be n^-1 over 3, which is seldom what is meant."""
         if (
             isinstance(bottom, Fraction)
             and bottom > 1

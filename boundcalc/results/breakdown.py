@@ -14,14 +14,14 @@ REGIONS = {"both": "J∩K", "j_only": "J∖K", "k_only": "K∖J", "rest": "the r
 @dataclass(frozen=True, kw_only=True)
 class MethodTerms:
     bias_by_region: Mapping[str, Number]
-    """Keyed by both, j_only, k_only and rest; empty in the Gaussian design."""
+    """The bias on each of `REGIONS`, for J = {μ ≥ 1/n} and K = {λ ≥ 1/n}; empty in the Gaussian design."""
     variance_by_region: Mapping[str, Number]
     carried_variance: Number | None
-    """From the noise of the earlier tasks."""
+    """The variance from the noise of the earlier tasks."""
     fresh_variance: Number | None
-    """From the noise of the last task."""
+    """The variance from the noise of the last task."""
     risk_by_task: tuple[Number, ...]
-    """Each against that task's own w*, so that they add up to the risk plus the floor."""
+    """The risk on each task against its own w*. They add up to the risk plus `RiskResult.floor`."""
     forgetting: Number | None
     """The risk on task 1 at the end, less that just after task 1."""
 
@@ -38,10 +38,10 @@ class CostlyCoordinate:
 
 @dataclass(frozen=True)
 class Breakdown(Methods[MethodTerms | None]):
-    """A learner has None where the Gaussian design has no formula."""
+    """The parts of each learner's risk. A learner has None where the Gaussian design has no formula."""
 
     costliest: tuple[CostlyCoordinate, ...] = ()
-    """Under GRCL."""
+    """The coordinates that add most to GRCL's risk."""
 
     def _tables(self) -> list[Table]:
         known = {LEARNERS[name].title: terms for name, terms in self.items() if terms}

@@ -12,7 +12,7 @@ def tolerance_of(method: Method) -> float | None:
 
 
 def percent(share: float | None) -> str | None:
-    """Rounded up."""
+    """A share as a percentage, rounded up to one decimal."""
     return None if share is None else f"{math.ceil(round(share * 1000, 6)) / 10:g}%"
 
 

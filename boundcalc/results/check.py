@@ -23,14 +23,14 @@ class Outcome:
     allowed: tuple[float | None, float | None] | None = None
     """The range that the ratio is held to; None is an open end."""
     coordinate: int | None = None
-    """Of a lemma: the worst one."""
+    """For a lemma, the index of the coordinate at which it fares worst."""
     stderr: float | None = None
-    """Where `exact` comes from simulation."""
+    """The standard error of `exact`, where that comes from simulation."""
 
 
 @dataclass(frozen=True)
 class ReferenceComparison:
-    """The engine against the literal reference."""
+    """The engine's values against the literal implementation in theory/reference.py."""
 
     difference: float
     """The largest relative difference."""
@@ -51,7 +51,7 @@ class CheckResult(Result):
     digits: int | None = None
     statements: Mapping[str, Outcome]
     reference: ReferenceComparison | None = None
-    """Only on small problems."""
+    """The comparison with the literal reference, which is made only on small problems."""
     compared_with: Literal["simulation", "approximation"] | None = None
     """In the Gaussian design, where each `exact` comes from."""
 

@@ -12,21 +12,21 @@ Accuracies: TypeAlias = tuple[float | None, ...] | None
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     k: int | None = None
-    """None if the goal is not met; `risk` is then the least that the rule reaches."""
+    """The memory size. None if the goal is not met; `risk` is then the least that the rule reaches."""
     risk: Number | Any = None
     """None, like all the rest, if the rule is in the plan's `left_out`."""
     ratio: Number | None = None
-    """Over the joint risk."""
+    """`risk` over the risk of joint learning."""
     reached: bool = True
     least_at: int | None = None
     """If the goal is not met: the memory of the least risk, or None if that is unlimited."""
     indices: tuple[int, ...] = ()
-    """What to keep, most important first."""
+    """The coordinates to keep, most important first."""
     labels: tuple[str | None, ...] | None = None
     gammas: tuple[float, ...] = ()
-    """For the last task."""
+    """The γ of each of `indices`, in the Σ of the last task."""
     stderr: float | None = None
-    """Of a simulated risk."""
+    """The standard error of a simulated risk."""
     tolerance: float | None = None
     """The relative error of an approximate risk."""
     at_least: int | None = None
@@ -35,7 +35,7 @@ class Choice:
 
     @property
     def size(self) -> int | None:
-        """The one that `risk` is for."""
+        """The memory size that `risk` is for."""
         return self.k if self.reached else self.least_at
 
 

@@ -18,7 +18,7 @@ class Simulated:
     bias: float | None = None
     variance: float | None = None
     task1_bias: float | None = None
-    """Of the risk on task 1 alone."""
+    """The bias of the risk on task 1 alone."""
     task1_variance: float | None = None
     task1_bias_stderr: float | None = None
     task1_variance_stderr: float | None = None
@@ -37,12 +37,15 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: Doubles) -> "Moments":
-        """From an array whose last axis is the run."""
+        """The moments of an array whose last axis is the run."""
         mean = values.mean(axis=-1, keepdims=True)
         return cls(values.shape[-1], mean[..., 0], np.hypot.reduce(values - mean, axis=-1, initial=0.0))
 
     def merged(self, other: "Moments") -> "Moments":
-        """Of both sets of runs. Squared deviations add up, plus (m₂ − m₁)²·n₁n₂/(n₁ + n₂) for the means m."""
+        """The moments of both sets of runs.
+
+        Squared deviations add up, plus (m₂ − m₁)²·n₁n₂/(n₁ + n₂) for the means m and the numbers of runs n.
+        """
         runs, gap = self.runs + other.runs, other.mean - self.mean
         between = gap * math.sqrt(self.runs * other.runs / runs)
         spread = np.hypot(np.hypot(self.spread, other.spread), between)

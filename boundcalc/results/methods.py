@@ -28,7 +28,7 @@ class Risk:
     variance: Number
     risk: Number
     enclosure: Enclosure | None = None
-    """Only of a certified result."""
+    """Proved bounds on the three values, if the result is certified."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Method:
     ratio: Number | None = None
     """The exact risk over the bound."""
     approximation: Approximation | None = None
-    """Only in the Gaussian design."""
+    """The risk by random-matrix theory, only in the Gaussian design."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,7 +109,7 @@ def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None
 def method_from(
     sources: Sequence[tuple[Ball, Ball]], memory: int | Number | None, accuracy: Accuracy, digits: int | None
 ) -> Method:
-    """From the bias and variance, exactly and then, if there is one, by the paper's formula."""
+    """A Method from pairs (bias, variance): the exact one, and then that of the paper's formula, if any."""
     exact, bound = sources[0], sources[1] if len(sources) > 1 else None
     with precision(working_bits(digits)):
         quotient = None if bound is None else ratio(exact[0] + exact[1], bound[0] + bound[1], digits)

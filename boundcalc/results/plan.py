@@ -45,7 +45,7 @@ class PlanResult(DrawableResult):
     """Whether the top k are those of the true covariance, or of the sample's."""
     runs: int | None = None
     shared_runs: int | None = None
-    """Those that measured every way. The others measured only the top k, OCL and joint learning."""
+    """The runs that measured every learner. The others measured only the top k, OCL and joint learning."""
     seed: int | None = None
     accuracy: Accuracy
     digits: int | None
@@ -69,7 +69,7 @@ class PlanResult(DrawableResult):
     replay: Choice
     """Its k is M, the samples stored of each earlier task."""
     head: Choice
-    """The paper's prescription: k = #J."""
+    """The paper's prescription (Corollary 6): k = #J, for J = {i : μᵢ ≥ 1/n}."""
     saved: Choice | None = None
     """Where the top k are the sample's: as many of the true covariance, which is the Σ that `sigma` gives."""
     l2: SingleGamma
@@ -85,11 +85,11 @@ class PlanResult(DrawableResult):
     _met: frozenset[str]
     """Those of ocl, l2, head and saved that meet the goal."""
     _open: frozenset[str] = frozenset()
-    """Those of them that are not shown to miss it."""
+    """Those of the same four that are not shown to miss the goal."""
     _curves: Mapping[str, tuple[Doubles, Doubles]] = field(repr=False, compare=False)
     """By way: sizes, and the logarithm of the risk at each."""
     _directions: Doubles | None = field(default=None, repr=False, compare=False)
-    """Of matrices: the rows that the `indices` of a choice count."""
+    """With --features or --covariances: the directions, in rows, that the `indices` of a choice refer to."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,7 +135,7 @@ class PlanResult(DrawableResult):
         return {way: getattr(self, way) for way in WAYS if way not in self.left_out}
 
     def _stored(self, way: str, size: int) -> int:
-        """Vectors. Replay keeps its samples for each earlier task."""
+        """The vectors that a way stores at this size. Replay keeps its samples for each earlier task."""
         return size * (len(self.problem.tasks) - 1 if way == "replay" else 1)
 
     def _ranking(self) -> list[str]:

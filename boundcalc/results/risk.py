@@ -68,12 +68,12 @@ class RiskResult(Result):
     accuracy: Accuracy
     digits: int | None = None
     relative_error: Number | None = None
-    """With digits: the largest among the values; a bound if certified, an estimate otherwise."""
+    """With digits: the largest relative error of any value; a bound if certified, an estimate otherwise."""
     floor: Number = 0.0
     """The risk of the best single model: 0 unless the tasks differ in w*. Each risk is the excess over it."""
     methods: Methods[Method]
     corollaries: Mapping[str, Corollary] = field(default_factory=dict)
-    """Those that are about the chosen Σ, by id."""
+    """The corollaries that are about the chosen Σ, by id."""
     task1: FirstTask | None = None
     """Only in the Gaussian design: OCL's risk on task 1, with Theorems 18 and 19."""
     terms: "Breakdown | None" = None

@@ -25,7 +25,7 @@ def _gammas(choice: Choice) -> list[float]:
 
 
 def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
-    """On the problem's own coordinates."""
+    """The diagonal of Σ as CSV, on the problem's own coordinates."""
     if len(problem.tasks) > 2:
         raise InputError("--save-reg: with more than two tasks each has its own Σ; use --reg topk:K instead")
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
@@ -47,7 +47,7 @@ def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
 
 
 def as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -> "LowRankSigma":
-    """In the columns and the scale of the user's matrices, if `basis` has their directions."""
+    """Σ as vectors and their γ: in the columns and scale of the user's matrices, if `basis` is given."""
     from boundcalc.problem.sigma_matrix import LowRankSigma
 
     rows, gammas = np.array(choice.indices, dtype=np.intp) - 1, np.array(_gammas(choice))

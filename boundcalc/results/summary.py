@@ -32,12 +32,12 @@ class TaskSummary:
     """The sum of the spectrum as it is used."""
     divided_by: Number | None
     head_size: int | None
-    """|J| for task 1, |K| for task 2."""
+    """The size of the paper's index set: |J| for task 1, |K| for task 2."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixSummary:
-    """Of --features or --covariances, as `kind` says."""
+    """A summary of --features or --covariances, as `kind` says."""
 
     kind: str
     columns: int
@@ -48,7 +48,7 @@ class MatrixSummary:
     """The larger of the shares of G and of H, in that norm, that the spectra leave out."""
     commute: bool
     one_hot: bool | None
-    """Whether the inputs are. None where covariances cannot tell."""
+    """Whether the inputs are one-hot. None where covariances cannot tell."""
     w_basis: str
     """What the entries of w* stand for: the matrices' `columns`, or the directions of the `eigenbasis`."""
 
@@ -65,9 +65,9 @@ class ProblemSummary:
     n2: int
     sigma2: Number | Any
     d: int | None
-    """None is infinite."""
+    """The dimension; None if it is infinite."""
     reg: str
-    """As --reg would take it."""
+    """The rule for Σ, as --reg would take it."""
     reg_description: str
     normalize: bool
     digits: int | None
@@ -180,7 +180,7 @@ def floor_lines(floor: Number, digits: int | None) -> list[str]:
 
 
 def shortened(text: str) -> str:
-    """A long list loses whole entries, never part of a number."""
+    """The text of a list, cut short after a whole entry if it is long."""
     if len(text) <= _LONGEST_TEXT or "," not in text[:_LONGEST_TEXT]:
         return text
     return text[: text.rindex(",", 0, _LONGEST_TEXT)] + ", …"
@@ -247,5 +247,5 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
 
 
 def summarize_model(model: Model) -> ProblemSummary:
-    """With the sizes of the one-hot heads."""
+    """The summary of a one-hot problem, with the sizes of J = {μ ≥ 1/n} and K = {λ ≥ 1/n}."""
     return summarize(model.instance, [head.members.size for head in model.heads])

@@ -76,7 +76,7 @@ class SweepResult(DrawableResult):
     """
 
     problem: ProblemSummary
-    """At the first value."""
+    """The problem at the first value of the sweep."""
     over: str
     by: str | None = None
     accuracy: Accuracy

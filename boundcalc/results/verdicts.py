@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 Verdict: TypeAlias = Literal["holds", "fails", "erratum", "not-applicable", "undecided"]
 
 ClaimVerdict: TypeAlias = Literal["holds", "undecided", "fails"]
-"""Of a user's own claim, from best to worst."""
+"""The verdicts on a user's own claim, from best to worst."""
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the work done and the work in all."""

@@ -18,7 +18,7 @@ from boundcalc.symbolic.sheet import Sheet
 from boundcalc.symbolic.subject import Subject, distinct, erratum_line
 from boundcalc.symbolic.workspace import Expr, Workspace
 
-_SHOWN_DIGITS = 10  # of a double, all of which the numeric engine promises
+_SHOWN_DIGITS = 10  # digits shown of a double; the numeric engine promises all of them
 _LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
 
 

@@ -14,11 +14,11 @@ from boundcalc.symbolic.evaluation import Sum
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 
 _MOST_WRITTEN_TRIALS, _MOST_WRITTEN_TERMS = 8, 25  # a shorter sum is written term by term
-_LONG_SHIFT = 40  # the best γ holds expectations of its own
+_LONG_SHIFT = 40  # a shift with more symbols and operations gets a name; the best γ holds expectations
 
 
 def probability(count: Count, hits: Expr) -> Expr:
-    """P(N = hits)."""
+    """P(N = hits) = C(n, hits)·p^hits·(1 − p)^(n − hits), for the count N ~ Bin(n, p)."""
     trials, p = sympy.S(count.trials), count.p
     if p in (0, 1):
         return sympy.KroneckerDelta(trials * p, hits)
@@ -100,7 +100,7 @@ class Binomials(Arithmetic):
         )
 
     def _fraction(self, counts: list[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
-        """The same, where all is rational: P(N = j) is the coefficient of x^j in Π (1 − p + px)^trials."""
+        """`mean` where all is rational: P(N = j) is the coefficient of x^j in Π (1 − p + px)^trials."""
         key = (*counts, f(sympy.Symbol("N"), shift))
         if key not in self._fractions:
             most = int(sum(count.trials for count in counts))

@@ -1,4 +1,4 @@
-"""From the arguments of `formula` to its subject."""
+"""From the arguments of `formula` to its subject (subject.py): the risk or the statements to write out."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
 
 def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool) -> bool:
-    """Whether it restricts the symbols of the problem. If not, it is a hypothesis of the statement."""
+    """Whether an --assume restricts the problem's symbols. If not, it is a hypothesis of the statement."""
     if not is_statement or parsed is None:
         return not is_statement
     words = set(_WORD.findall(assumption)) - {*FUNCTIONS, *CONSTANTS, "n"}
@@ -43,7 +43,7 @@ def is_statement(id: str | None) -> bool:
 def chosen_statements(
     id: str | None, bound: str | None, let: Lets, assume: Sequence[str], reg: str | None, file: StatementFile
 ) -> dict[str, Statement]:
-    """Those that `id` names, with their parts and corrected forms. Without an id, the user's."""
+    """The statements that `id` names, with their parts and corrected forms. Without an id, the user's."""
     if id is not None and bound is not None:
         raise InputError(f"--bound: give a statement or the id {quoted(id)}, not both")
     if id is None and bound is None and file is None:

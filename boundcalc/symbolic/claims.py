@@ -51,7 +51,7 @@ _FLOOR = Spelling(
 
 
 def sigma_of(statement: Statement) -> str:
-    """The kind of Σ that it is about, or that its names imply."""
+    """The kind of Σ that a statement is about, or that its names imply."""
     if statement.sigma == "asked" and (statement.has_scalar_gamma or "k" in statement.names):
         return "l2" if statement.has_scalar_gamma else "topk"
     return statement.sigma
@@ -64,7 +64,7 @@ class _OneHot(Subject):
     learners: Sequence[Learner]
 
     def prepared(self, parsed: Parsed) -> Parsed:
-        """A size or a γ that the subject needs, and that the problem lacks, becomes a symbol."""
+        """The problem with the subject's Σ and learners. A size or a γ that it lacks becomes a symbol."""
         sizes = {
             x.name: parsed.memories.get(x.name) or Given(f"--{x.option}", name, name)
             for x in self.learners

@@ -18,7 +18,7 @@ from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 
 class WorkedOut(NamedTuple):
     expressions: list[Expr]
-    """In the names of the workspace."""
+    """One for each side of the subject, with long parts still under their names (workspace.py)."""
     conditions: list[Expr]
     notes: list[str]
 
@@ -31,7 +31,7 @@ def assumed(workspace: Workspace, assumptions: Sequence[tuple[str, AtLeast]]) ->
 
 
 def derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | None) -> WorkedOut:
-    """Where the order of the entries depends on the symbols, there is a case for each order."""
+    """The subject's expressions on the problem, with a case for each order that the entries may have."""
     notes: list[str] = []
     questions: list[AtLeast] = []
 

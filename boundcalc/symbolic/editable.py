@@ -16,7 +16,7 @@ class Editable:
     reg: str | None
 
     def options(self) -> str:
-        """Quoted for a shell."""
+        """The statement as command-line options, quoted for a shell."""
         pairs = [
             ("--bound", self.bound),
             *(("--let", f"{name} = {text}") for name, text in self.let.items()),
@@ -27,7 +27,7 @@ class Editable:
 
 
 def editable(statement: Statement) -> list[Editable]:
-    """One for each of its cases."""
+    """The statement as options, once for each of its cases."""
     memory = ("k^alpha <= n",) * (SMALL_MEMORY in statement.hypotheses)
     reg = None if statement.sigma == "asked" else statement.sigma
     return [

@@ -110,7 +110,7 @@ class _Adder:
         self.compiled: Callable[[Expr], Callable[[_Indices], Ball]] = cache(self._compiled)
         self._terms = count()
         self._signs: set[tuple[Expr, int]] = set()
-        """Of the comparisons that the current term has made."""
+        """Each comparison that the current term has made, with the sign of its left side less its right."""
 
     def _compiled(self, e: Expr) -> Callable[[_Indices], Ball]:
         if e.is_Symbol:
@@ -179,7 +179,7 @@ class _Adder:
                     break
 
     def _over(self, term: Callable[[Any], Ball], first: int, last: Any) -> Ball:
-        """Term by term near the ends, and between them as an integral with Gregory's corrections."""
+        """Σ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`."""
         edge = 5 * self.bits
         if last - first < 10 * edge:
             return sum(map(term, range(first, last + 1)), arb(0))
@@ -265,7 +265,7 @@ def _whole(end: Expr) -> Any:
 
 
 def _first_where(holds: Callable[[int], bool], low: int, high: int) -> int:
-    """By bisection, which `bisect` cannot do on ranges this long."""
+    """The least j in [low, high] from which `holds` is true. `bisect` cannot take ranges this long."""
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if holds(middle) else (middle + 1, high)

@@ -13,7 +13,7 @@ from boundcalc.numerics.identities import NotANumber, as_real
 from boundcalc.numerics.reals import sign
 from boundcalc.symbolic.workspace import Expr, Workspace
 
-TIE_DIGITS = 50
+TIE_DIGITS = 50  # two numbers that agree to so many digits are compared exactly, or refused
 _MOST_ROWS = 300
 _FLAT_CASES = 4  # more are nested, as SymPy would multiply out their conditions
 _MOST_OPERATIONS = 40  # a longer expression is not multiplied out
@@ -62,7 +62,7 @@ class Facts:
         self.known, self._decided = (*self.known, comparison), {}
 
     def require(self, comparison: AtLeast, refusal: str) -> None:
-        """Refuse if it fails; if it is open, assume it and list it under the formula."""
+        """Refuse if the comparison fails; if it is not settled, assume it and list it under the formula."""
         decision = self.decide(comparison)
         if decision is False:
             raise InputError(refusal)
@@ -74,7 +74,7 @@ class Facts:
         return bool(self.decide(AtLeast(left, right, strict)))
 
     def holds(self, comparison: AtLeast) -> bool:
-        """Raises Open if that is not settled, so that the caller can make a case of each answer."""
+        """Whether the comparison holds. Raises Open if it is not settled, so that the caller makes cases."""
         decision = self.decide(comparison)
         if decision is None:
             raise Open(comparison)
@@ -189,7 +189,7 @@ def _signs(rows: list[Row]) -> Iterator[Row]:
 
 
 def _contradictory(rows: list[Row]) -> bool:
-    """Fourier–Motzkin elimination, with each product of symbols taken as a variable of its own.
+    """Whether Fourier–Motzkin elimination refutes the rows, with each product of symbols as one variable.
 
     SymPy's `ask` does not chain inequalities, and its simplex method has no strict ones.
     """

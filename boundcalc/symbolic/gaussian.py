@@ -145,7 +145,7 @@ class _InstanceGaussian(GaussianTotals):
         return self._known[quantity]
 
     def noise(self, task: int) -> Expr:
-        """A variance is worked out for σ² = 1, so that σ² stands before it as one factor."""
+        """1, or 0 without noise. A variance is worked out for σ² = 1, so that σ² is one factor before it."""
         return sympy.Integer(int(self.sigma2 != 0))
 
 
@@ -165,10 +165,13 @@ def _separated(value: Expr) -> dict[Expr, Expr]:
 
 
 def _least_squares(task: int, spare: Expr) -> Determined:
+    """The exact update of a task with more samples than its rank. `spare` is n − rank."""
     return Determined(task, partial(exact_shares, task=task), spare, freezes=False)
 
 
 def _interpolation(task: int, z: Expr) -> Approximated:
+    """The approximate update for d > n: H = μ/(μ + z), P = z/(μ + z), Q = 1/(μ + z) at an eigenvalue μ."""
+
     def share(field: str, letter: str) -> GaussianTerm:
         return shared(lambda c: getattr(ridge_shares(c.spectra[task], z), field), f"{letter}_{task + 1}")
 

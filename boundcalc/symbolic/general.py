@@ -68,7 +68,7 @@ class Generic:
         return symbol
 
     def traced(self, compute: Callable[[Marks], Any], set_of: Callable[[Question], Expr]) -> Traced:
-        """Run `compute` once for each combination of the sets that it asks about."""
+        """The cases of `compute`, which is run once for each combination of the sets that it asks about."""
         found: dict[Expr, Expr] = {}
 
         def explore(answers: Mapping[Expr, bool]) -> None:
@@ -119,7 +119,7 @@ class Generic:
         return sympy.Add(*(factor * node for factor, node in parts))
 
     def largest(self, cases: Traced) -> Expr:
-        """SymPy has no maximum over an index, so JSON gets an undefined function with Sum's arguments."""
+        """The maximum of a term over i. SymPy has none, so JSON gets a function with Sum's arguments."""
         node = Largest(*(factor * node for factor, node in self._parts("max", cases)))
         term = self.workspace.explicit(self.piecewise(cases))
         self.workspace.forms[node] = sympy.Function("maximum")(term, sympy.Tuple(INDEX, 1, self.d))
@@ -127,7 +127,7 @@ class Generic:
 
 
 def _zero_over_zero(e: Expr) -> Expr:
-    """With a case for each product that may be 0 times ∞, which is 0 here and no number to SymPy."""
+    """`e` with a case for each product that may be 0 times ∞, which is 0 here and no number to SymPy."""
     if isinstance(e, sympy.Sum) or not _may_be_infinite(e):
         return e
     safe = e.func(*map(_zero_over_zero, e.args))

@@ -36,7 +36,7 @@ class GeneralOptions(NamedTuple):
     sigma: str
     """The kind of Σ, as a statement names it."""
     sizes: Mapping[str, Expr]
-    """By learner, such as M of replay."""
+    """The memory size of each learner that has one, such as the M samples of replay."""
     w2: str | None = None
     """The name of the later tasks' w*."""
     noise2: Expr | None = None
@@ -95,7 +95,7 @@ class _GeneralCoordinate(Coordinate):
 
     @property
     def _has_gamma(self) -> bool:
-        """A given γ may be 0 in keep and fresh, so they need no cases."""
+        """Whether γ is given. `Step.keep` and `Step.fresh` hold at γ = 0 too, so they then need no cases."""
         return self.setting.kind in ("diag", "l2")
 
     @cached_property
@@ -151,7 +151,7 @@ class GeneralTotals(Generic):
             self.count(Count(self.n, self.values[names.spectrum_name(task)], None))
 
     def count(self, count: Count) -> Expr:
-        """N1 counts all the samples of task 1, and N1′, N1′′ and so on a part of them."""
+        """The symbol of a count: N1 for all the samples of task 1, and N1′, N1′′ and so on for a part."""
         if count not in self._counts:
             task = list(self.values.values()).index(count.p) + 1
             parts = [other for other in (*self._counts, count) if other.p == count.p and other[0] != self.n]
@@ -192,7 +192,7 @@ class GeneralTotals(Generic):
         return self.total(self.cases(term))
 
     def risk(self, name: str) -> Expr:
-        """B, V or R of a learner."""
+        """The symbol of a learner's bias B, variance V or risk R, for a name such as grcl.bias or grcl."""
         if "." in name:
             return self.workspace.named(risk_spelling(name), sympy.S(risk_formula(name)(self)))
         return self.workspace.named(

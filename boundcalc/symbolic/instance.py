@@ -191,7 +191,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return [piece._replace(value=piece.value / total) for piece in vector], _ONE, total
 
     def _checked_total(self, given: Given[Spec]) -> Expr | None:
-        """The numeric engine checks a spectrum that has no symbols, and sums it where SymPy cannot."""
+        """The sum, before scaling, of a spectrum with no symbols. The numeric engine checks and adds it."""
         alone = replace(
             self._spectra(),
             tasks=(given,),

@@ -34,7 +34,10 @@ class Block(NamedTuple):
 
 
 class PageLayout:
-    """`blocks` has the title, rows and remark of each block, then of the definitions and the conditions."""
+    """A page's equations, broken into rows.
+
+    `blocks` has the title, rows and remark of each block, then of the definitions and the conditions.
+    """
 
     def __init__(
         self, workspace: Workspace, blocks: Sequence[Block], conditions: Sequence[Expr], latex: bool
@@ -166,7 +169,7 @@ class PageLayout:
         return e
 
     def _halved(self, e: Expr, room: float) -> Expr:
-        """For a sum or a product of many short parts."""
+        """A sum or a product of many short parts, made to fit by giving half of them one name."""
         if not ((e.is_Add or e.is_Mul) and len(e.args) > 2):
             return e
         middle = len(e.args) // 2
@@ -182,7 +185,7 @@ class PageLayout:
         return lines
 
     def _condition(self, where: Expr, room: float) -> list[str]:
-        """Broken at `and` and `or`."""
+        """A condition as lines that fit `room`, broken at `and` and `or`."""
         room -= self.line / 10
         for relation in sympy.ordered(where.atoms(sympy.Rel)):
             if not self._is_inline(relation) or self._measured(relation) > room:

@@ -28,13 +28,13 @@ _LETTER, _SCRIPT = 6.1, 0.82
 
 @lru_cache(maxsize=4096)
 def latex_width(code: str) -> float:
-    """In points, as displayed mathematics."""
+    """The width of `code` in points, as displayed mathematics."""
     plain = re.sub(r"\\text\{([^{}]*)\}", lambda text: "{" + text[1].replace(" ", "i") + "}", code)
     return _group(_TOKEN.findall(plain)[::-1], in_script=False)
 
 
 def _group(tokens: list[str], in_script: bool) -> float:
-    """Takes the tokens up to the closing brace off the end of the list."""
+    """The width of the tokens up to the closing brace, which it takes off the end of the list."""
     total = 0.0
     while tokens and tokens[-1] != "}":
         stacks = tokens[-1] in (r"\sum", r"\max")

@@ -114,7 +114,7 @@ class ProblemTotals:
         return support(added(spectra[1:], self.d, facts), facts)
 
     def breaks(self, hypothesis: Hypothesis) -> bool:
-        """Whether it fails for every value of the symbols. Different symbols stand for different values."""
+        """Whether the hypothesis fails for all values of the symbols. Two symbols are taken to differ."""
         if hypothesis is POWER_LAW:
             return self.alpha is None or self.facts.surely(_ONE, self.alpha)
         if hypothesis is SMALL_MEMORY:

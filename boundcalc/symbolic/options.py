@@ -19,7 +19,7 @@ from boundcalc.symbolic.workspace import Expr, TooLarge
 
 
 def converted(expression: Expression, bound: Mapping[str, Expr]) -> Expr:
-    """SymPy finds the sign of a polynomial from its roots, so the degree must stay low."""
+    """The expression in SymPy. A high degree is refused, as SymPy finds a polynomial's sign by its roots."""
     result = to_sympy(expression, bound)
     if _degree(result) > limits.FORMULA_DEGREE:
         raise TooLarge(f"a symbol has a power above {limits.FORMULA_DEGREE}")
@@ -34,13 +34,13 @@ def _degree(expression: Expr) -> Expr:
 
 
 def free_names(parsed: Parsed) -> set[str]:
-    """n is among them only with --n n; elsewhere it means the value of --n."""
+    """The symbols of a problem. n is among them only with --n n; elsewhere it means the value of --n."""
     found = {name for expression in expressions(parsed) for name in names(expression)}
     return found - {"i", "n"} | names(parsed.n.value) - {"i"}
 
 
 def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression]]:
-    """The values, each in terms of the symbols that stay free."""
+    """The values of --at, each in terms of the symbols that stay free."""
     symbols = sorted(free_names(parsed))
     given = {name: number("--at", text) for name, text in at.items()}
     for name, (_, text, expression, _) in given.items():
@@ -70,7 +70,7 @@ def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
     others = {name: expression for name, expression in values.items() if name != "n"}
 
     def count(expression: Expression) -> Expression:
-        """It rounds down if it is worked out from symbols, as it does if it depends on n."""
+        """A count at these values. It rounds down if it is worked out from symbols, as one in n does."""
         changed = substitute(expression, others)
         return (
             Node("floor", (changed,)) if isinstance(expression, Node) and changed != expression else changed

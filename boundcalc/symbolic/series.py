@@ -22,7 +22,7 @@ Monomials: TypeAlias = dict[tuple[Expr, Expr], Expr]
 
 
 def at(expression: Expr, index: Expr) -> Expr:
-    """Its value at i = index. A power with too many digits is refused."""
+    """The expression's value at i = index. A power with too many digits is refused."""
     if not expression.has(INDEX):
         return expression
     if expression == INDEX:

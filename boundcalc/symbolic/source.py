@@ -25,11 +25,11 @@ class _SourcePrinter(ReprPrinter):  # type: ignore[misc]
     depth = 0
 
     def _print_zeta(self, expression: Expr) -> str:
-        """Otherwise reading ζ(s, a) back would add up a − 1 fractions."""
+        """ζ(s, a) with evaluate=False; otherwise reading it back would add up a − 1 fractions."""
         return f"zeta({self.reprify(expression.args, ', ')}, evaluate=False)"
 
     def _once(self, name: str) -> str:
-        """SymPy moves every case that mentions an index to the top of that sum, so each depth has its own."""
+        """An index from 1 to 1. Each depth has its own, as SymPy moves a case on an index up to its sum."""
         return f"Tuple(Symbol('{name}{self.depth}'), Integer(1), Integer(1))"
 
     def _print_Sum(self, total: Expr) -> str:

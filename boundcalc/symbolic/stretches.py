@@ -65,7 +65,7 @@ def aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[
 
 
 def added(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Vector:
-    """Their sum, with exactly d entries."""
+    """The sum of the vectors, with exactly d entries."""
     return [Segment(first, last, sympy.Add(*values)) for first, last, values in aligned(vectors, d, facts)]
 
 

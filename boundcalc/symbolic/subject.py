@@ -31,7 +31,7 @@ class Subject(ABC):
     hypotheses: Sequence[str]
     sides: Sequence[Side]
     statements: Sequence[Statement] = ()
-    """Those that can be shown in the users' language."""
+    """The statements that can be shown in the users' language."""
 
     @property
     def hypotheses_line(self) -> str:
@@ -51,11 +51,11 @@ class Subject(ABC):
 
     @abstractmethod
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
-        """One for each side. `numbers` is the same problem, if it has no symbols."""
+        """The expression of each side on a problem. `numbers` is the same problem, if it has no symbols."""
 
     @abstractmethod
     def values(self, numbers: Instance) -> Sums:
-        """One for each side, from the numeric engine."""
+        """The value of each side, from the numeric engine."""
 
 
 def erratum_line(erratum: str | None) -> str:

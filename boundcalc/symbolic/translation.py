@@ -40,10 +40,10 @@ class SymbolicTotals(Protocol):
 
     def sum(self, term: Callable[[Any], Expr]) -> Expr: ...
     def risk(self, name: str) -> Expr:
-        """Such as grcl.bias."""
+        """The learner's risk, or the part of it, that a name such as grcl or grcl.bias stands for."""
 
     def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
-        """Its value under every answer to the questions that it asks."""
+        """The value of `compute` under every answer to the questions that it asks."""
 
     def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
         """The value at `place` of what `--let` calls `name`, or a symbol for it."""
@@ -55,11 +55,11 @@ class Translation:
         self._sum = cache(lambda tree: totals.sum(partial(self.value, tree)))
 
     def side(self, tree: Expression) -> Expr:
-        """Of a statement about a whole problem."""
+        """One side of a statement about a whole problem, in SymPy."""
         return self.totals.by_cases(partial(self.value, tree))
 
     def value(self, tree: Expression, place: Any) -> Expr:
-        """At a coordinate, or outside the sums. Where the best γ is infinite, it is the limit."""
+        """The tree's value at a coordinate, or outside the sums. Where the best γ is ∞, it is the limit."""
         return _limit(self._value(tree, place))
 
     def holds(self, tree: Expression, place: Any) -> bool:
@@ -113,7 +113,7 @@ class Translation:
         return operated(tree.op, values)
 
     def _product(self, factors: list[Expr], place: Any) -> Expr:
-        """SymPy would cancel x/x, which is 0 at x = 0."""
+        """The product of the factors, with x/x taken as 0 at x = 0, where SymPy would cancel it."""
         if 0 in factors:
             return sympy.S.Zero
         powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]

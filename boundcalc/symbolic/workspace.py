@@ -43,7 +43,7 @@ class Workspace:
         self.taken = taken
         """The symbols of the problem, which no other name may spell."""
         self.spellings: dict[Expr, Spelling] = {}
-        """In the order in which factors and terms are written."""
+        """How each symbol is written, in the order in which factors and terms are written."""
         self.stems: dict[Expr, str] = {}
         """The letter of a name that gets its number when it is written."""
         self.definitions: dict[Expr, Expr] = {}
@@ -57,13 +57,13 @@ class Workspace:
         self._spent = 0.0
 
     def spend(self, steps: float) -> None:
-        """A step is about what one coordinate of a list of fractions costs."""
+        """Count work, and raise TooLarge past the limit. A step is about one coordinate of a list."""
         self._spent += steps
         if self._spent > limits.FORMULA_STEPS:
             raise TooLarge("it has too many terms")
 
     def explicit(self, expression: Expr) -> Expr:
-        """In plain SymPy. A name may stand in many places, so the size is known before it is replaced."""
+        """The expression with its names replaced. Its size is checked first, as a name may occur often."""
         return self.bounded(expression).xreplace(self.forms)
 
     def bounded(self, expression: Expr) -> Expr:
@@ -91,13 +91,13 @@ class Workspace:
         return self._names[label, body]
 
     def numbered(self, stem: str, body: Expr, **assumptions: bool) -> Expr:
-        """A name such as E₁."""
+        """A name for `body`, such as E₁ for the stem E. It gets its number when it is written."""
         name = self._name(stem, body, **assumptions)
         self.stems[name] = stem
         return name
 
     def named(self, spelling: Spelling, body: Expr, **assumptions: bool) -> Expr:
-        """A name of its own. It is primed if it already stands for something else."""
+        """A name for `body` with this spelling, primed if that already stands for something else."""
         name = self._name(spelling, body, **assumptions)
         if name not in self.spellings:
             text, latex, meaning = spelling
