@@ -1,4 +1,7 @@
-"""The verdict on a statement over all problems, from the search and the witnesses that it confirms."""
+"""The verdict on a statement over all problems, from the search and the witnesses that it confirms.
+
+A *box* is one of the four nested ranges of problems in `Space.radii`, and a *score* is that of `Aim`.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -26,11 +29,11 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.statements.statement import Statement
 
 _DIGITS = 12
-_CONVINCING = math.log(100)
+_CONVINCING = math.log(100)  # the log ratio that a witness must reach to show that there is no bound
 _LEVEL, _ROUGHLY_LEVEL = 2e-3, 0.05  # growth of the log ratio from one box to the next, if it is bounded
-_STEEP, _POWER_LIKE = math.log(1.5), math.log(30)
-_PAST = 1e-7  # of the log ratio beyond a constant, which is more than round-off
-_AS_GOOD = 2e-5  # of the log ratio, which may be given up for a more readable witness
+_STEEP, _POWER_LIKE = math.log(1.5), math.log(30)  # rises of the log ratio that count as unbounded growth
+_PAST = 1e-7  # a log ratio that passes a constant by more than this is not round-off
+_AS_GOOD = 2e-5  # how much of the log ratio may be given up for a more readable witness
 _ENDS = {Aim.LOW: "falls", Aim.HIGH: "grows"}
 _VANISHING = {Aim.LOW: (Aim.LEFT_ZERO, Aim.LEFT_CANCELS), Aim.HIGH: (Aim.RIGHT_ZERO, Aim.RIGHT_CANCELS)}
 
@@ -46,12 +49,12 @@ class WorstCoordinate:
 
 @dataclass(frozen=True, kw_only=True)
 class Extremes:
-    """Observed, not proved. Each ratio is certified at its witness."""
+    """The extremes of left/right that were observed, not proved. Each is certified at its witness."""
 
     min_ratio: float | None
     max_ratio: float | None
     bounded: bool | None
-    """On the sides that the statement limits; None if that is undecided."""
+    """Whether the ratio is bounded on the sides that the statement limits; None if that is undecided."""
     verdict: Verdict
     witness: str | None
     """Options for `check` that give the ratio nearest to, or farthest beyond, what the statement allows."""
@@ -59,7 +62,7 @@ class Extremes:
     max_witness: str | None
     note: str | None = None
     worst_coordinate: WorstCoordinate | None = None
-    """Only where the hypotheses rule out problems of one coordinate."""
+    """The worst single coordinate, given only where the hypotheses rule out problems of one coordinate."""
 
 
 class Witness(NamedTuple):
@@ -85,7 +88,7 @@ class Reach(NamedTuple):
 
 
 def _rise(searches: list[Search], aim: Aim) -> float:
-    """Of the best score, from the third box to the last."""
+    """By how much the best score rises from the third box to the last."""
     inner, outer = (max(search.best(aim, box).score for search in searches) for box in (2, 3))
     return outer - inner
 
@@ -108,7 +111,7 @@ class Audit:
         self.spaces = spaces_for(self.scope)
         self.searches: list[Search] = []
         self.far: list[Search] = []
-        """Those that follow a user's statement past n = 10^3000."""
+        """The searches that follow a user's statement past n = 10^3000."""
         self.misses: dict[Expression, float] = {}
         """For each target of the scope, how far the search stayed from it."""
         plain = without_constants(statement) if statement.own else None
@@ -129,7 +132,7 @@ class Audit:
             self.plain._search(advance)
 
     def run(self, advance: Callable[[int], None]) -> Extremes:
-        """`advance` is told how many more of the `steps` are done; it is told 0 as a sign of life."""
+        """Search and judge. `advance` is told how many more `steps` are done, or 0 as a sign of life."""
         self._search(advance)
         found = self._verdict()
         if self.scope.needs_power_law and not self.statement.own and found.bounded:
@@ -137,13 +140,13 @@ class Audit:
         return found
 
     def _effort(self, space: Space) -> tuple[int, int]:
-        """Rounds, and points in each."""
+        """How many rounds the search of this space gets, and how many points in each."""
         if not self.scope.is_unfamiliar:
             return (36, 200) if space.approximate else (26, 350)
         return (40, 300) if space.approximate else (50, 700)
 
     def _best(self, aim: Aim, box: int | None = None) -> list[ScoredPoint]:
-        """Of each space, in that box or else among the legal problems."""
+        """The best point of each space, in that box or else among the problems that `check` accepts."""
         return [search.best(aim, search.space.legal if box is None else box) for search in self.searches]
 
     def _confirmed(self, found: ScoredPoint, digits: int | None = _DIGITS) -> Witness:
@@ -193,7 +196,7 @@ class Audit:
         return growth if growth > _LEVEL else 0
 
     def _grows_to_the_end(self, aim: Aim) -> bool:
-        """Steeply, and up to the last box. (log n)³/n^0.001 also grows at first."""
+        """Whether the ratio grows steeply up to the last box. (log n)³/n^0.001 also grows at first."""
         if self.spaces[0].approximate:  # it ends at 10^30, where a slow sum still looks like a power of log n
             return self._growth(aim) > _POWER_LIKE
         return all(_rise(searches, aim) > _STEEP for searches in (self.searches, self.far) if searches)
@@ -261,7 +264,7 @@ class Audit:
                     yield "the ratio passes the constant, but on no problem that `check` could confirm"
 
     def _negative_side(self, has_ratio: bool) -> str | None:
-        """A side that is only claimed to be small may be negative; any other is refused."""
+        """A note if a side that is only claimed to be small can be negative. Any other is refused."""
         for aim, name, harmless in ((Aim.LEFT_NEGATIVE, "left", "≤≲"), (Aim.RIGHT_NEGATIVE, "right", "≥≳")):
             witness, _ = self._witness(aim, -5)
             if isinstance(witness.refusal, InputError):
@@ -316,7 +319,7 @@ class Audit:
         )
 
     def _worst_coordinate(self) -> WorstCoordinate:
-        """In a power law the other coordinates dilute the ratio, so one of them is also searched alone."""
+        """Search for the largest ratio at one coordinate of a power law, which the others would dilute."""
         search = Search(Space(self.scope, 2, ("mu",), single=True), self.random, [Aim.HIGH]).run(30, 300)
         best = search.best(Aim.HIGH, search.space.legal)
         _, space, point = simplest(best, Aim.HIGH, best.score - _AS_GOOD)

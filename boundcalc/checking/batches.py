@@ -22,7 +22,7 @@ from boundcalc.theory.statements.compiling import AT_A_COORDINATE, branches, ris
 from boundcalc.theory.statements.language import CONNECTIVES, EXPECTATIONS, SETS, is_total
 
 SPECTRA = ("mu", "lambda", "nu")
-"""The third is for Corollary 11."""
+"""The names of the tasks' spectra. The third is for Corollary 11."""
 TIE = 1e-10
 """Values that are closer than this, relatively, count as equal."""
 APART = 1e5

@@ -72,7 +72,7 @@ def without_constants(statement: Statement) -> Statement | None:
 
 
 def _with_ones(tree: Expression) -> Expression:
-    """Only the numbers that change the tree by a bounded factor: not those in a difference, exp or q."""
+    """The tree with 1 for its large and small numbers, except where that could change its order of size."""
     if (log := _log_of_number(tree)) is not None:
         return ONE if abs(log) > _MODERATE else tree
     match tree:
@@ -92,7 +92,7 @@ def _is_negation(tree: Expression) -> TypeGuard[Node]:
 
 
 def _log_of_number(tree: Expression) -> float | None:
-    """Of a tree such as 10^6/3, which is one positive number."""
+    """The natural logarithm of a tree that is one positive number, such as 10^6/3; otherwise None."""
     numeric = ("+", "*", "^", "neg", "inv", "sqrt", "exp", "log")
     if names(tree) or any(isinstance(part, Node) and part.op not in numeric for part in walk(tree)):
         return None

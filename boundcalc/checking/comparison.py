@@ -19,7 +19,7 @@ from boundcalc.theory.reference import Literal, LiteralRisk
 _LARGEST_D = 1000
 _MOST_PRODUCTS = 700_000
 _MOST_DIGITS = 25
-_DOUBLE_TOLERANCE = 1e-11
+_DOUBLE_TOLERANCE = 1e-11  # the relative difference from the reference that is allowed in doubles
 
 
 def _is_small(model: Model, effort: float) -> bool:
@@ -38,7 +38,7 @@ def _infinite_on(name: str) -> Term:
 
 
 def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparison | None:
-    """None if it would take more than a few seconds, times `effort`."""
+    """Compare each bias and variance with theory/reference.py. None if over a few seconds times `effort`."""
     if not _is_small(model, effort):
         return None
     from mpmath import mp

@@ -33,11 +33,12 @@ CONSTANTS = {
     "bias": Allowed(Fraction(1, 300), Fraction(100)),
     "variance": Allowed(Fraction(1, 100), Fraction(30)),
 }
-"""For ≳ and ≲. They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
+"""The ratios allowed for ≳ and ≲.
+They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
 
 _LEAST_SAMPLES = 20
 _CONFIDENCE = 0.999
-_ROUNDING = 1e-24  # of a simulated bias, relative to the risk of w = 0
+_ROUNDING = 1e-24  # the rounding error of a simulated bias, relative to the risk of w = 0
 
 
 class Measure(NamedTuple):
@@ -51,7 +52,7 @@ class Measure(NamedTuple):
 
 class TaskOneEvidence(NamedTuple):
     measures: dict[str, Measure]
-    """By part; empty if there is nothing to compare with."""
+    """The measures of "bias" and "variance"; empty if there is nothing to compare with."""
     source: str
     way_out: str
     """What would settle an undecided statement."""
@@ -109,7 +110,7 @@ def in_measured_range(model: GaussianModel) -> bool:
     """Whether n is not tiny, 1 ≤ b₂ ≤ 2, and the tail levels s and t are within a factor 2 of the ridges z.
 
     b₁ = 1/2 and b₂ = 2 ensure the last. At b₂ = 1 the tail may have barely n entries; then z is far
-    below s, and no constant holds.
+    below s, and no constant holds. `HeadAndTail` defines s and t, and theory/gaussian/ridge.py defines z.
     """
     if model.instance.n < _LEAST_SAMPLES or compare(model.b2, 1) < 0 or compare(model.b2, 2) > 0:
         return False
@@ -172,7 +173,7 @@ def _approximated(model: GaussianModel) -> TaskOneEvidence:
 def _judged(
     theorem: Statement, bound: Ball, evidence: TaskOneEvidence, constants: Allowed | None, binding: bool
 ) -> Outcome:
-    """Unless the constants are `binding`, a ratio beyond them says nothing against the statement."""
+    """The outcome of one theorem. Unless the constants are `binding`, a ratio beyond them is undecided."""
     assert theorem.gaussian is not None
     limit = limited(theorem.relation, constants or CONSTANTS[theorem.gaussian.part])
     allowed, measure = limit.rounded(), evidence.measures.get(theorem.gaussian.part)

@@ -40,7 +40,7 @@ class Allowed(NamedTuple):
         return np.maximum(ratios / highest if highest else 0, lowest / ratios if lowest else 0)
 
     def is_broken(self, left: Ball, right: Ball) -> bool:
-        """For certain, at the precision in force."""
+        """Whether left/right is certainly outside the range, at the precision in force."""
         too_low = self.lowest is not None and left < right * ball(self.lowest)
         return bool(too_low or (self.highest is not None and left > right * ball(self.highest)))
 
@@ -56,7 +56,7 @@ class GaussianOptions(NamedTuple):
 
 
 CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
-"""The paper names no constants for ≍ and ≲; these cover every ratio that `audit` has observed."""
+"""The default range for ≍ and ≲, as the paper names none. It covers every ratio that `audit` has seen."""
 
 
 def read_constants(given: str | Sequence[Any]) -> Allowed:
@@ -96,7 +96,7 @@ def judged(
     digits: int | None,
     notes: Sequence[str] = (),
 ) -> Outcome:
-    """A statement fails only if it does so beyond the radii of the balls, which allows for round-off."""
+    """The outcome of exact/bound against `allowed`. It fails only beyond the radii of the balls."""
     with precision(working_bits(max(digits or 0, min(digits_reached([exact, bound]), limits.DIGITS)))):
         broken = allowed.is_broken(exact, bound)
     erratum = statement.erratum if broken else None
@@ -111,7 +111,7 @@ def judged(
 
 
 def require_ordinary(sides: Sequence[Ball], place: str = "on this problem") -> None:
-    """A ratio means nothing unless both sides are finite and not negative."""
+    """Raise InputError if a side is infinite or negative, since their ratio then means nothing."""
     for name, side in zip(("left", "right"), sides, strict=True):
         if is_infinite(side):
             raise InputError(

@@ -14,8 +14,8 @@ import numpy as np
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
 
-_ROUNDING = 4e-16
-_KERNEL_ERROR = 2e-12
+_ROUNDING = 4e-16  # the relative error of one operation on a logarithm
+_KERNEL_ERROR = 2e-12  # the relative error that is allowed for in `mean_inverse`
 _LARGEST_LOG = 1e200
 
 # The trapezoid rule in v, where u = exp(v − exp(−v))/scale.
@@ -112,7 +112,7 @@ class LogNumber:
         return LogNumber.rounded(np.where(undefined, np.nan, np.log(size)), sign, self.error / size)
 
     def total(self) -> "LogNumber":
-        """Along the rows, as a column."""
+        """The sum of each row, as a column."""
         log, sign, error = np.broadcast_arrays(self.log, self.sign, self.error)
         if log.shape[1] == 1:
             return self
@@ -147,7 +147,7 @@ class Trials:
 
 
 class LogArithmetic(Arithmetic):
-    """A count's `trials` are Trials, and its `log_miss` is not used."""
+    """The arithmetic of LogNumbers. A count's `trials` are Trials, and its `log_miss` is not used."""
 
     def number(self, value: Any) -> LogNumber:
         return LogNumber.rounded(value.log) if isinstance(value, Trials) else LogNumber.of(value)
@@ -160,7 +160,7 @@ class LogArithmetic(Arithmetic):
         return LogNumber.of(1) - self.chance(count, hits - 1)
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> LogNumber:
-        """With the mean m it is m/(1 + m)/(1 + m + shift)^power, times a factor that is near 1."""
+        """E[(N + shift)^−power; N > 0]: m/(1 + m)/(1 + m + shift)^power times a factor near 1; m = E N."""
         means = [self.number(count.trials) * count.p for count in counts]
         mean, shift = sum(means[1:], means[0]), LogNumber.of(shift)
         log_mean, log_shift = np.broadcast_arrays(mean.log, shift.log)

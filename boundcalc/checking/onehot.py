@@ -58,7 +58,7 @@ def onehot_check(
 def check_statements(
     model: Model, statements: Sequence[Statement], constants: Allowed
 ) -> tuple[dict[str, Outcome], Accuracy]:
-    """`constants` is the range of ratios for the statements that name none."""
+    """The outcomes by id, and their accuracy. `constants` is the range for statements that name none."""
     digits = model.instance.parsed.digits
     models = {sigma: _own_model(sigma, model) for sigma in {statement.sigma for statement in statements}}
     accuracies: list[Accuracy] = [

@@ -70,7 +70,7 @@ class Scope:
 
     @cached_property
     def vectors(self) -> tuple[str, ...]:
-        """Those that are free to choose, and that matter."""
+        """The names of the vectors that the search may choose, and that matter to the statement."""
         signal = "w" in self.names or any(not name.endswith(".variance") for name in self._risks)
         spectra = SPECTRA if MANY_TASKS in self.statement.hypotheses else SPECTRA[:2]
         return (*spectra, *["gamma"] * (self.sigma in ("asked", "l2")), *["w"] * signal)

@@ -16,31 +16,31 @@ from boundcalc.problem.syntax import Expression
 
 
 class Aim(IntEnum):
-    """The first three are scored by a logarithm; the others are there or not."""
+    """What a search looks for. The first three are scored by a log ratio; the others are found or not."""
 
     LOW = 0
     HIGH = 1
     EXCESS = 2
-    """Over the printed constants, of which a lemma has a pair for each task."""
+    """A ratio beyond the printed constants, of which a lemma has a pair for each task."""
     LEFT_ZERO = 3
     RIGHT_ZERO = 4
     LEFT_NEGATIVE = 5
     RIGHT_NEGATIVE = 6
     LEFT_UNDEFINED = 7
-    """Or infinite, if the statement says that it is small."""
+    """The left side is undefined; or infinite, if the statement says that it is small."""
     RIGHT_UNDEFINED = 8
     LEFT_CANCELS = 9
-    """So far that it may be 0, as n − 2 is at n = 2."""
+    """The left side cancels so far that it may be 0, as n − 2 is at n = 2."""
     RIGHT_CANCELS = 10
 
 
 ILLEGAL = -1e12
 """Below this score, a point breaks an assumption, or has no ratio."""
 LARGE = math.log(3e6)
-"""An unbounded ratio need not be pushed past this, and then its witness stays readable."""
+"""The log ratio past which an unbounded ratio need not be pushed, so that its witness stays readable."""
 
 _REGIMES = (-1.5, -1e-9, 1.3)  # on each axis: negligible, below 1, moderate, and large
-_ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # of the ratio, allowed in each of the nested boxes
+_ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # the ratio's relative error allowed in each box of `Space.radii`
 _OFTEN = 0.03  # a target that this share of random points meets needs no search of its own
 
 
@@ -235,7 +235,7 @@ class Search:
         return self._snapped(points, 0.15)
 
     def _snapped(self, points: Doubles, chance: float) -> Doubles:
-        """Extremes often lie at special values: np = 1, p = 1, an entry of 0, or two that are equal."""
+        """Move entries, with this chance, to where extremes often lie: np = 1, p = 1, 0, or another entry."""
         space, random = self.space, self.random
         other = np.take_along_axis(points, random.integers(points.shape[1], size=points.shape), axis=1)
         vanished = np.where(space.lowest > -np.inf, space.lowest, -np.inf)

@@ -20,7 +20,7 @@ from boundcalc.problem.syntax import names
 
 LN10 = math.log(10)
 SCALED_BY_N = (*SPECTRA, "gamma")
-"""Their axes hold nμ, nλ and nγ, so that the edge of the head is at 0."""
+"""The vectors whose axes hold log₁₀ of nμ, nλ and nγ, so that the edge of the head is at 0."""
 MOST_GROUPS = 8
 
 _WHOLE = 14  # below 10^_WHOLE, counts are rounded
@@ -49,7 +49,7 @@ class Space:
         self.approximate = bool(self.smooth) or "i" in scope.names
         """Whether a long stretch of unequal terms is replaced by a few blocks."""
         self.radii = (2, 6, 15, 30) if self.approximate else (3, 30, 300, 3000)
-        """Of four nested boxes, in powers of ten. Problems within radius 30 can be given to `check`."""
+        """The radii of four nested boxes, in powers of ten. `check` accepts problems within radius 30."""
         self.legal = self.radii.index(30)
         self.axes = self._axes()
         self.span, self.lowest, self.highest = np.array([axis[2:] for axis in self.axes]).T
@@ -88,7 +88,7 @@ class Space:
         return {axis.name: [j for j, a in enumerate(self.axes) if a.name == axis.name] for axis in self.axes}
 
     def read(self, points: Doubles, name: str, default: float = 0.0) -> Doubles:
-        """A column for each group, or one for all."""
+        """The points' values on the axes of this name: a column for each group, or one for all."""
         return points[:, self.columns[name]] if name in self.columns else np.full((len(points), 1), default)
 
     def decay(self, points: Doubles, name: str) -> Doubles:
@@ -234,7 +234,7 @@ class Space:
         return Batch(values, counts, top, coarse.sigma, (coarse, places) if same_entries else None)
 
     def _illegality(self, batch: Batch) -> Doubles:
-        """A spectrum is not all 0, k ≥ 1, and a learner cannot store more than the n samples."""
+        """How far each problem is from legal: spectra with a sum in (0, 1], k ≥ 1, and k ≤ n for replay."""
         found = np.zeros((len(batch.counts.log), 1))
         for name in (name for name in SPECTRA if name in self.scope.vectors):
             mass = (batch.counts * batch(name)).total().log
@@ -258,7 +258,7 @@ def _taken(values: Mapping[Any, LogNumber], places: Any) -> dict[Any, LogNumber]
 
 
 def spaces_for(scope: Scope) -> list[Space]:
-    """From the simplest problems on.
+    """The spaces to search for a statement, from the simplest problems on.
 
     Up to a constant, as many groups as there are sums stand for any problem (Carathéodory). That
     does not hold where a term depends on i, so there the power laws are searched too.

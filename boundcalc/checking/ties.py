@@ -17,7 +17,7 @@ from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import ZERO
 from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
 
-_CLOSE = 1e-9
+_CLOSE = 1e-9  # sides that differ by less than this share of their sum are a tie
 _EQUAL = "the two sides are exactly equal"
 _DIGITS = (40, 1000)
 _SHORT = 20  # coordinates, for the larger number of digits

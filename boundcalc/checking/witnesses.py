@@ -29,7 +29,7 @@ def _count(whole: int) -> str:
 
 
 def _over_n(log: float, n: int, is_chance: bool) -> str:
-    """From log np. Writing it over n lets np be exactly 1, where the head begins."""
+    """An entry p as text, from log₁₀ np. Writing it over n lets np be exactly 1, where the head begins."""
     mean = Fraction(_decimal(10**log))
     if mean == 0 or mean == n or (is_chance and mean > n):
         return "1" if mean else "0"
@@ -43,7 +43,7 @@ def group_sizes(space: Space, point: Doubles) -> list[int]:
 
 
 def options_of(space: Space, point: Doubles) -> dict[str, Any]:
-    """Arguments for Problem."""
+    """The arguments for the Problem that a point of the space stands for."""
     scope, counts = space.scope, group_sizes(space, point)
 
     def read(name: str) -> list[float]:
@@ -102,7 +102,7 @@ def options_of(space: Space, point: Doubles) -> dict[str, Any]:
 
 
 def command_line(options: Mapping[str, Any]) -> str:
-    """The same as options of `boundcalc check`."""
+    """The arguments for a Problem, written as options of `boundcalc check`."""
     pairs = [(name, given) for name, given in options.items() if name != "tasks"]
     pairs[2:2] = [("task", task) for task in options.get("tasks", ())]
     words = [(f"--{name}", _count(given) if isinstance(given, int) else given) for name, given in pairs]

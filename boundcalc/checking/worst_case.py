@@ -24,7 +24,7 @@ from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import FIXED_SIGMA, ParsedCase, Statement
 
 _CANDIDATES = 3  # found in doubles, then judged in balls
-_RESOLUTION = 1e-7  # of coordinates that are this close to being as bad, the first is shown
+_RESOLUTION = 1e-7  # coordinates are ranked by `Allowed.excess` in such steps; of a tie the first is shown
 _EXTRA_DIGITS = (0, 500, 12_000)
 _TIE_DIGITS = 300
 _FAR_POWERS = (30, 60, 120, 1000)

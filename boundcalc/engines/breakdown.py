@@ -19,7 +19,7 @@ from boundcalc.theory.model import Model
 _IN_J_AND_K = {"both": (True, True), "j_only": (True, False), "k_only": (False, True), "rest": (False, False)}
 _COSTLIEST = 5
 _REVISITED = "revisited"
-_DIFFERENCE_DIGITS = 13
+_DIFFERENCE_DIGITS = 13  # digits asked of a difference that cancels too far in doubles
 
 
 def _in_region(region: str) -> Callable[[Term], Term]:

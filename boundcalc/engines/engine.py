@@ -16,7 +16,7 @@ class Engine(ABC):
 
     @abstractmethod
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
-        """`terms` adds where the risk comes from; `corollaries` those of the paper that are about this Σ."""
+        """Each learner's risk. `terms` adds where it comes from; `corollaries` the paper's on this Σ."""
 
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult

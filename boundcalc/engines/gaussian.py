@@ -23,7 +23,7 @@ from boundcalc.theory.gaussian.model import GaussianModel
 from boundcalc.theory.learners import GRCL, OCL, learners_of
 from boundcalc.theory.statements.gaussian import STATEMENTS
 
-_WORST_LEVERAGE = 0.5  # of one row of features, xᵀC⁺x/n, before the Gaussian formulas are known to fail
+_WORST_LEVERAGE = 0.5  # the largest xᵀC⁺x/n of a row x of features that draws no warning
 
 
 class _GaussianEngine(Engine):
@@ -33,7 +33,7 @@ class _GaussianEngine(Engine):
         return None
 
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
-        """Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
+        """Each learner's risk. Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
         learners = GaussianLearners(instance)
         ledger = Ledger(learners, terms)
         entries, asked = {}, learners_of(instance)

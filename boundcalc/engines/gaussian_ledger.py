@@ -61,7 +61,7 @@ class Ledger:
         return None if sums.accuracy == "double" else self.digits
 
     def _one_thread(self) -> AbstractContextManager[Any]:
-        """For matrices. On a busy machine the threads of BLAS wait for each other."""
+        """Limit BLAS to one thread for matrices: on a busy machine its threads wait for each other."""
         if self.instance.parsed.matrices is None:
             return nullcontext()
         from threadpoolctl import threadpool_limits
@@ -80,7 +80,7 @@ class Ledger:
         return self.numbers(geometry.compute(lambda s: [sum(s.sums(terms))], self.digits, exact=True))[0]
 
     def entry(self, learner: Learner, instance: Instance, with_task_1: bool = False) -> LedgerEntry:
-        """`instance` has this problem's tasks, and gives the learner its Σ or its size."""
+        """The learner's risk and memory. `instance` has this problem's tasks, and its Σ or its size."""
         try:
             with self._one_thread():
                 found = self._evaluated(learner, self.learners.route(learner, instance), with_task_1)
@@ -125,7 +125,7 @@ class Ledger:
         )
 
     def _digits_for(self, learner: Learner, route: Route) -> int | None:
-        """An approximation is worth no more than doubles. OCL's is given to the digits all the same."""
+        """The digits to work to: those asked for an exact risk or OCL's, and otherwise None, for doubles."""
         # Joint learning on tasks that are alike, or GRCL with Σ = 0, is OCL in effect.
         like_ocl = route.geometry is self.learners.diagonal and isinstance(route.learning, InTurn)
         return self.digits if route.learning.slack is None or learner is OCL or like_ocl else None

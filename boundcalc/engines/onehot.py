@@ -33,7 +33,7 @@ class _OneHotEngine(Engine):
         return no_exact_risk(instance)
 
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
-        """Every sum that the result needs is taken in one pass over the coordinates."""
+        """Each learner's exact risk and the paper's formulas, summed in one pass over the coordinates."""
         model, digits = build_model(instance), instance.parsed.digits
         instance, learners = model.instance, learners_of(instance)
         corollaries = corollaries and not instance.tasks_differ
@@ -86,7 +86,7 @@ class _OneHotEngine(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
-        """By running sums over the coordinates, in the order in which the rule keeps them."""
+        """The risks at each rank, by running sums over the coordinates in the order that Σ keeps them."""
         from boundcalc.theory.frontier import frontier
 
         model, digits = Model(replace(instance, memories={})), first.digits

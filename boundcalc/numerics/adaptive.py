@@ -24,14 +24,14 @@ from boundcalc.numerics.reals import DOUBLE_BITS, precision
 from boundcalc.numerics.rules import clenshaw_curtis, end_correction
 from boundcalc.numerics.tails import ALL_PROBES, FAR, NEAR_PROBES, far_index, far_log, remainder
 
-_FARTHEST = 3000.0
-_DOUBLE_TOLERANCE = 3e-14
+_FARTHEST = 3000.0  # the largest v of a FarPanel
+_DOUBLE_TOLERANCE = 3e-14  # the error allowed to one cell in doubles, relative to the whole sum
 _DOUBLE_CELLS = 2000
 _ROUNDS = 400
 
 
 class FarPanel(NamedTuple):
-    """An integral beyond the index FAR, from start to stop in v = log(log i/log FAR)."""
+    """An integral beyond the index FAR (tails.py), from start to stop in v = log(log i/log FAR)."""
 
     start: float
     stop: float
@@ -219,7 +219,7 @@ class AdaptiveSum:
         return Estimate(value, error) if self.in_balls else Estimate(value.astype(float), error.astype(float))
 
     def _tail_estimate(self, stretch: Stretch, tail: FarTail, allowed: Any) -> Estimate:
-        """A tail that matters is probed much farther out, where only balls reach."""
+        """The tail's estimate. If it is above `allowed`, it is probed much farther out, in balls."""
         key = (stretch, FarTail, tail)
         if key not in self.probed and self._exceeds(abs(self.known[key].value), allowed):
             self.probed.add(key)
@@ -228,5 +228,5 @@ class AdaptiveSum:
 
 
 def _split(columns: Any) -> Estimate:
-    """The first column is the value; the others are the last terms of its expansion."""
+    """The first column as the value, and the sizes of the others, its last terms, as the error."""
     return Estimate(columns[:, 0], abs(columns[:, 1:]).sum(axis=1))

@@ -17,7 +17,7 @@ _REMEMBERED = 1 << 16
 
 
 class BallArithmetic(Arithmetic):
-    """Works on arrays of balls, at the precision in force. log_miss is None where p cannot be told from 1."""
+    """Arrays of balls, at the precision in force. `Count.log_miss` is None where p cannot be told from 1."""
 
     def __init__(self) -> None:
         self._known: dict[Any, Any] = {}

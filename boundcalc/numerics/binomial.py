@@ -90,7 +90,7 @@ def _is_rare_pair(counts: Sequence[Count], last: int) -> bool:
 
 
 def _by_recurrence(counts: Sequence[Count], shift: int, power: int, last: int) -> Ball:
-    """The same as `_by_coincidences`, however often both hit.
+    """The part N ≤ last of E[(N + shift)^−power; N > 0], as in `_by_coincidences`, however often both hit.
 
     By `_chances_of_pair`, P(N = k) = P(N = 0)·C(n, k)·u_k, where u_k = (x + y)·u_(k−1) + xy·g_k·u_(k−2).
     Clenshaw's method adds the weighted u_k from the last one down, without forming them.

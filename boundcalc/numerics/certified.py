@@ -185,7 +185,7 @@ class CertifiedPlan:
 
 
 def _rounded_up(nodes: float) -> int:
-    """Up to one of a few even sizes, since each size needs its own roots."""
+    """`nodes` rounded up to one of a few even sizes, since each size needs its own Legendre roots."""
     size = 4
     while size < nodes:
         size += 2 * (1 + size // 7)

@@ -8,7 +8,7 @@ from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Sums
 
 SPARE_DIGITS = 4
-"""Beyond those asked, so that the last printed digit is rounded from a known value."""
+"""Digits worked out beyond those asked, so that the last printed digit is rounded from a known value."""
 
 _QUICK_DIGITS = 60
 _ATTEMPTS = 3

@@ -16,7 +16,7 @@ Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]  # numpy.typing is sl
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 
 LARGEST = 1e50
-"""Inputs above this could lift an underflowed factor into view."""
+"""The largest input that doubles accept. A larger one could lift an underflowed factor into view."""
 
 # (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
 _SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (0.8, 16), (2.0, 22), (8.0, 45))
@@ -30,7 +30,7 @@ _STEP = 0.22
 _V = _STEP * np.arange(-16, 37)
 _NODES = np.exp(_V - np.exp(-_V))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
-_MOST_CANCELLATION = 100
+_MOST_CANCELLATION = 100  # `net` gives nan for a sum that is this many times smaller than its terms
 _ROWS = 512  # keeps the rows × nodes work arrays in cache
 
 
@@ -149,7 +149,7 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, mean: floa
 def _by_polynomials(
     trials: float, odds: list[Doubles], shift: float, power: int, mean: float, terms: int
 ) -> Scalar:
-    """The same over P(N = 0), for one or two counts of n trials, by Horner's rule.
+    """The sum of `_by_probabilities` over P(N = 0), for one or two counts of n trials, by Horner's rule.
 
     With x and y the odds, P(N = m)/P(N = 0) is the sum of C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over
     k + 2j = m. Here j counts the trials in which both hit, which are rare if n is large.
@@ -176,7 +176,7 @@ def _by_polynomials(
 
 @lru_cache(maxsize=256)
 def _coefficients(trials: float, shift: float, power: int, last: int, j: int) -> list[float]:
-    """Of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from the highest k down."""
+    """The coefficients of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from k = last down."""
     # n!/((n − m)!·n^m) for m = 0, 1, …
     shares = list(accumulate((1 - m / trials for m in range(last + j)), mul, initial=1.0))
     return [

@@ -33,7 +33,7 @@ def entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
 
 
 def ball_entries(layout: Layout, terms: Sequence[Term], indices: Indices, digits: int | None) -> Any:
-    """The same as an array of balls, with the precision that sums to `digits` use."""
+    """A terms × indices array of balls, with the precision that sums to `digits` use."""
     with precision(working_bits(digits or 15)):
         parts = BallTerms(layout, terms)(list(layout.points_at(indices)))
     return np.concatenate([np.empty((len(terms), 0), dtype=object), *parts], axis=1)

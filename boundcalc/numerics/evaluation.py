@@ -25,7 +25,7 @@ _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
 
 
 def _exact_log_miss(source: Source, index: int) -> Ball | None:
-    """None where p is 1, or too close to 1 to tell."""
+    """log(1 − p) for the exact entry p at this index. None where p is 1, or too close to 1 to tell."""
     miss = reals.ball(1 - source.exact(index))
     return miss.log() if miss > 0 else None
 
@@ -50,7 +50,7 @@ class DoubleTerms:
         return results
 
     def summed(self, batches: Sequence[Points]) -> list[Doubles]:
-        """The same with each batch added up into one column, which spares a copy of every term."""
+        """The terms of each batch, added up into one column to spare copies, unless a term cancels."""
         results, arithmetic = np.zeros((len(batches), len(self.terms), 1)), DoubleArithmetic()
         for batch, term, _, found in self._parts(batches, arithmetic):
             results[batch, term] += found.sum()
@@ -120,7 +120,7 @@ class DoubleTerms:
 
 
 class MagnitudeTerms(DoubleTerms):
-    """The same for rough logarithms of the terms, at whole indices."""
+    """As DoubleTerms, but it gives rough logarithms of the terms (magnitudes.py), at whole indices."""
 
     new_arithmetic = MagnitudeArithmetic
 
@@ -151,7 +151,7 @@ def _joined(parts: list[dict[str, Doubles]]) -> dict[str, Doubles]:
 
 
 def by_marks(points: Points) -> list[tuple[frozenset[str], Any]]:
-    """Split points so that a term can branch on the sets with a plain `if`."""
+    """The points grouped by the sets that hold them, as (names, rows), so that a term can use `if`."""
     groups: list[tuple[frozenset[str], Any]] = [(points.stretch.marks, slice(None))]
     for name, mask in points.stretch.masks.items():
         inside = mask[points.offsets.astype(np.intp) + (points.origin - points.stretch.start)]

@@ -24,7 +24,10 @@ CHUNK = 1 << 15
 
 @dataclass(eq=False, repr=False)
 class Stretch:
-    """Indices start ≤ i < stop, on which every vector has one source."""
+    """Indices start ≤ i < stop, on which every vector has one source (sources.py).
+
+    `marks` names the sets that hold the whole stretch; `masks` has the members of those that hold a part.
+    """
 
     start: int
     stop: Size

@@ -10,7 +10,7 @@ from boundcalc.numerics.doubles import log_chance
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 
 SLACK = 10.0
-"""A term's logarithm is off by less than this."""
+"""A bound on the error in the natural logarithm of a term's rough size."""
 
 
 def log_size(value: Ball) -> float:

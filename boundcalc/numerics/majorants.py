@@ -127,7 +127,7 @@ def lift(value: Majorant | Real | int) -> Majorant:
 
 
 class MajorantArithmetic(Arithmetic):
-    """Every expectation is a polynomial in p and rational in the shift, so it continues analytically."""
+    """Majorants of the expectations. Each is a polynomial in p and rational in the shift, so analytic."""
 
     def number(self, value: Real | int) -> Majorant:
         return lift(value)

@@ -11,7 +11,7 @@ _MOST_PARABOLAS = 60
 
 
 def golden_section(losses: Callable[[Doubles], Doubles], low: Doubles, high: Doubles, steps: int) -> Doubles:
-    """Many searches at once, each for a function with one dip between its `low` and `high`."""
+    """The places of many minima at once, each of a function with one dip between its `low` and `high`."""
     inner = low + _GOLDEN * (high - low)
     least = losses(inner)
     for _ in range(steps):

@@ -22,8 +22,8 @@ DOUBLE_BITS = 64
 _QUICK_BITS = 256  # numbers that agree this far are given to algebra; an estimate is followed no further
 _RATIONAL_BITS = 100_000  # larger powers stay recipes
 _RESCUE_BITS = 40_000  # precision that may be spent on cancellation
-_SIGN_BITS = 2000
-_ZETA_BITS = 7000
+_SIGN_BITS = 2000  # precision spent on a sign before SymPy's identities are tried
+_ZETA_BITS = 7000  # the most precision at which ζ is evaluated
 
 _flint_lock = threading.RLock()
 
@@ -174,7 +174,7 @@ def to_float(value: Real | int) -> float:
 
 
 def compare(left: Real | int, right: Real | int) -> int:
-    """The sign of left − right, with the promise of `sign`."""
+    """The sign of left − right, as certain as that of `sign`."""
     if not isinstance(left, Irrational) and not isinstance(right, Irrational):
         return (left > right) - (left < right)
     with precision(DOUBLE_BITS):

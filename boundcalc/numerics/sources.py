@@ -25,7 +25,7 @@ _INDEX_BITS = 5000  # guard bits for the farthest index that a sum visits
 
 
 class Source(ABC):
-    """Indices are given as origin + offsets, because a double cannot hold every index."""
+    """A vector's entries by index. Indices come as origin + offsets, as a double cannot hold them all."""
 
     @property
     def trend(self) -> int | None:
@@ -44,11 +44,11 @@ class Source(ABC):
     def doubles(self, origin: int, offsets: Doubles) -> Doubles: ...
 
     def consecutive(self, origin: int, count: int) -> Doubles:
-        """The same for the offsets 0, 1, …, which a table need not look up one by one."""
+        """`doubles` at the offsets 0, 1, …, count − 1, which a table need not look up one by one."""
         return self.doubles(origin, np.arange(count, dtype=float))
 
     def ball(self, index: int | Ball) -> Ball:
-        """A smooth source also takes indices that are not whole."""
+        """The entry as a ball. A smooth source also takes indices that are not whole."""
         return reals.ball(self.exact(index))
 
     def balls(self, indices: Sequence[int | Ball]) -> Balls:
@@ -96,7 +96,7 @@ class Tabulated(Source):
     total: Callable[[], Real] | None = None
     """A faster way to the exact sum of all the values."""
     right_digits: int | None = None
-    """An estimate, if the values are rounded."""
+    """An estimate of how many digits of the values are right, if they are rounded."""
 
     @property
     def provable(self) -> bool:
@@ -142,7 +142,7 @@ class Monomial(Source):
 
     @cached_property
     def trend(self) -> int | None:
-        """None if the factors pull in different directions."""
+        """As `Source.trend`; None if the factors pull in different directions."""
         trends = {compare(self.power, 0), compare(self.ratio, 1), compare(self.logs, 0)} - {0}
         return None if len(trends) > 1 else sum(trends) * compare(self.factor, 0)
 
@@ -264,7 +264,7 @@ class Scaled(Source):
 
     @cached_property
     def _moderate_factor(self) -> float | None:
-        """None if it is so extreme that the unscaled entries may lie outside the range of doubles."""
+        """The factor as a double; None if it is so extreme that the unscaled entries may not fit doubles."""
         factor = to_float(self.factor)
         return factor if 1e-50 < factor < 1e50 else None
 

@@ -29,8 +29,8 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, pr
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
 
 SMALLEST_TRUSTED = 1e-100
-"""Below this a sum of doubles may have lost terms, or digits in exp(n·log(1 − p))."""
-DOUBLE_ERROR = 1e-12
+"""The least sum trusted in doubles. A smaller one may have lost terms, or digits in exp(n·log(1 − p))."""
+DOUBLE_ERROR = 1e-12  # the relative radius that a sum in doubles is given
 DOUBLE_DIGITS = 15
 
 _GUARD_BITS = 40

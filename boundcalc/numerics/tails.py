@@ -13,7 +13,7 @@ FAR = 1 << 216
 NEAR_PROBES = (1, 1.2, 1.44)
 """Multiples of log i at which the decay is read."""
 ALL_PROBES = (*NEAR_PROBES, *(4**j for j in range(1, 9)))
-"""With those at which it is verified: they pass any place where a value of the problem can make a knee."""
+"""NEAR_PROBES, and the multiples at which the decay is verified, past any bend that a problem can make."""
 
 
 def far_log(v: Ball | float) -> Ball:

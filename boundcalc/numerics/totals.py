@@ -16,7 +16,7 @@ from boundcalc.numerics.sources import Constant, Monomial, Tabulated
 from boundcalc.numerics.sums import lazy_sum, sum_terms
 from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
 
-_PROVED_DIGITS = 20
+_PROVED_DIGITS = 20  # digits to which a sum is certified, to tell it from 1
 _EXACTLY_SUMMED = 2000  # more unlike denominators than this make the fraction unwieldy
 
 

@@ -11,7 +11,7 @@ _SHORT = 2000  # a smooth stretch of up to this many entries is compared one by 
 
 
 def unequal(first: Vector, second: Vector) -> Selection:
-    """Outside it the entries are equal. A long stretch of two different formulas is in it whole."""
+    """The indices where the entries may differ. A long stretch of two different formulas counts whole."""
     spans = []
     for start, stop in common_ranges([*first.pieces, *second.pieces], max(first.size, second.size)):
         ours, theirs = (Piece(start, stop, vector.source_at(start)) for vector in (first, second))

@@ -25,9 +25,9 @@ UNBOUNDED = Fraction(10**6)
 _CANDIDATES = 300
 _WITH_A_ZERO = 8
 """Counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio."""
-_LOOSELY = 100
-_NEAR = 0.05
-_SEARCH_SHARE = 0.6
+_LOOSELY = 100  # the factor over the largest ratio found that a first, rough proof may take
+_NEAR = 0.05  # a log ratio this near to the limit leaves the method too little room
+_SEARCH_SHARE = 0.6  # the search's share of the progress shown; the rest is the checker's
 
 
 class Counterexample(NamedTuple):
@@ -42,7 +42,7 @@ Confirm: TypeAlias = Callable[[Statement, Options, Side, Fraction], Counterexamp
 class ProofGoal(NamedTuple):
     within: float
     factors: Mapping[Side, Fraction | None]
-    """The c to be proved on each side that the user has given. None allows any."""
+    """By side, the c of small ≤ c·large (checker/inequalities.py) that the user gave. None allows any."""
     seconds: float
 
 
@@ -115,7 +115,7 @@ class _SideSearch:
         return self.seeker.top > math.log(UNBOUNDED) and self.seeker.keeps_growing()
 
     def proof(self) -> Proof:
-        """Raises _Refuted, or Stuck if there is neither a proof nor a counterexample."""
+        """A proof of this side. Raises _Refuted, or Stuck if there is no counterexample either."""
         bounded = False
         try:
             if self.is_doubtful:  # a ratio beyond UNBOUNDED may yet have a bound

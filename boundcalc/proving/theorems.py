@@ -27,7 +27,7 @@ _NOTATION = {"q": "q(p) = (1 - p)^n", "J": "J = (mu >= 1/n)", "K": "K = (lambda 
 
 
 def theorem(name: str, cases: Sequence[ProvedCase]) -> Iterator[str]:
-    """Its lines, with an empty one last. Those that are formulas are Math."""
+    """The lines of a proved theorem, with an empty one last. Those that are formulas are Math."""
     for number, case in enumerate(cases, 1):
         statement, part = case.statement, f", case {number}" * (len(cases) > 1)
         yield f"Theorem ({name}{part}). {_SETTING} {_SIGMAS[statement.sigma]}."
@@ -73,7 +73,7 @@ def _multiple(constant: Fraction, text: str) -> str:
 
 
 def exactly(constant: Fraction) -> str:
-    """As a decimal if it is one of up to 28 digits, or else as a fraction: a rounded bound may be false."""
+    """The constant as a decimal of up to 28 digits, or else as a fraction: a rounded bound may be false."""
     decimal = (Decimal(constant.numerator) / constant.denominator).normalize()
     style = "f" if 1e-4 < constant < 1e6 else "e"
     return f"{decimal:{style}}".replace("e+", "e") if decimal == constant else str(constant)

@@ -15,15 +15,15 @@ from boundcalc.simulation.rounding import rounded, rounding_floor
 from boundcalc.simulation.tail import TOLERATED
 from boundcalc.theory.learners import LEARNERS
 
-_SURPRISING = 4  # standard errors
-UNSETTLED = 0.2  # stderr/mean
+_SURPRISING = 4  # standard errors between a simulated mean and the exact risk that draw a caution
+UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution
 _HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # a standard error below this share of its mean is rounding
 _NEGLIGIBLE, _SEEN_ENOUGH = 1e-6, 10  # the chance of an event in one run, and its count in all
 
 
 def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
-    """None also where every run gave the same, up to rounding."""
+    """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same to rounding."""
     if exact is None or simulated.stderr <= _ROUNDING * simulated.risk:
         return None
     return (simulated.risk - float(exact.risk)) / simulated.stderr
@@ -63,7 +63,7 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
 
 
 def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
-    """A sample that lacks a column can have a huge risk, and runs that never draw one show no sign of it."""
+    """A caution if samples with a column of zeros, whose risk can be huge, are too rare for the runs."""
     matrices = instance.parsed.matrices
     if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
         return
@@ -79,7 +79,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
 
 
 def nearly_square(instance: Instance) -> Iterator[str]:
-    """Least squares on Gaussian inputs blows up where the equations are about as many as the unknowns."""
+    """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up."""
     if instance.parsed.resample:
         return
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg

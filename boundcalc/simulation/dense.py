@@ -120,7 +120,7 @@ class DenseExperiment:
             yield found
 
     def _with_noise(self, drawn: Sequence[Sequence[DenseSample]]) -> list[list[Rows]]:
-        """Each row's noise gets a column of the labels, in units of the largest σ."""
+        """Each task's rows, with a column of labels for each row's noise, in units of the largest σ."""
         population, tasks = self.population, []
         width, largest = population.w.shape[1], max(population.noises)
         for design, parts, noise in zip(population.designs, drawn, population.noises, strict=True):
@@ -197,7 +197,7 @@ def _parts(samples: Sequence[int], stored: Sequence[int]) -> list[list[int]]:
 
 
 def nudged(parts: Sequence[Rows], random: Random) -> list[Rows]:
-    """With other last digits."""
+    """The same rows, with the last digits of their inputs changed at random."""
     return [part._replace(inputs=part.inputs * random.normal(1, _NUDGE, part.inputs.shape)) for part in parts]
 
 

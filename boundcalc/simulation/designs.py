@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
-        """Labels that lack the later columns are 0 there."""
+        """The parts, one below the other. Labels that lack the later columns are 0 there."""
         if len(parts) == 1:
             return parts[0]
         width = max(part.labels.shape[1] for part in parts)
@@ -45,7 +45,7 @@ class DenseSample(NamedTuple):
     sketch: Callable[[Random, int], Doubles]
     """A CountSketch of the same z, with that many rows."""
     unseen: NDArray[np.bool_] = np.zeros(0, dtype=bool)
-    """Of real rows: whether each was not drawn."""
+    """For each row of real features, whether it was not drawn."""
 
 
 def bartlett(random: Random, n: int, size: int) -> Doubles:
@@ -186,7 +186,7 @@ class Resampled(Correlated):
 
 
 def generic_rank(matrix: Doubles) -> int:
-    """Of a matrix whose nonzero entries are in general position, however small they are."""
+    """The rank of a matrix whose nonzero entries are in general position, however small they are."""
     return int(structural_rank(csr_array(matrix != 0)))
 
 

@@ -1,5 +1,6 @@
 """Every learner on one dense data set, one at a time and with care for scales that differ widely.
 
+w̄ is the best single model (theory/best_fit.py).
 w − w̄ is linear in the labels, so it is held as a matrix of `errors`, with a column for each of theirs.
 A column of labels may be the response to one row's noise, which leaves that noise an unknown.
 """
@@ -30,9 +31,9 @@ class Penalty(NamedTuple):
     kind: RegKind | Literal["joint", "replay", "fixed"]
     size: int = 0
     pulls: Sequence[Doubles] = ()
-    """Of a diagonal Σ: nγ for each task after the first."""
+    """The diagonal nγ of nΣ for each task after the first, if Σ is diagonal."""
     anchors: Sequence[Doubles] = ()
-    """Of another fixed Σ: S with SᵀS = nΣ, for each task after the first."""
+    """A factor S with SᵀS = nΣ for each task after the first, if Σ is fixed and not given by `pulls`."""
     frozen: bool = False
     """Whether γ = ∞ wherever it is not 0, which is projection."""
 
@@ -50,7 +51,7 @@ class Principal:
 
     @cached_property
     def _graded_vectors(self) -> Doubles:
-        """By Jacobi's method, which is slower but keeps the relative accuracy of small values."""
+        """The left singular vectors by Jacobi's method, which is slower but accurate for small values."""
         wide = len(self.factor) < self.factor.shape[1]
         _, left, right, _, _, failure = lapack.dgejsv(self.factor.T if wide else self.factor, joba=2, jobr=0)
         if failure:
@@ -75,7 +76,7 @@ class Principal:
 
 
 class Learners:
-    """They share the fit of task 1 and the factorisations that do not depend on Σ."""
+    """The learners on one data set. They share task 1's fit and the factorisations that need no Σ."""
 
     def __init__(
         self,
@@ -98,7 +99,7 @@ class Learners:
         self._principals: dict[int, Principal] = {}
 
     def errors(self, penalty: Penalty) -> Doubles:
-        """After the last task."""
+        """The errors w − w̄ after the last task, under this penalty."""
         if penalty.kind == "joint":
             return self._learn(self.start, Rows.stacked(self.tasks))
         return self._plain if penalty is NO_PENALTY else self._in_turn(penalty)
@@ -129,11 +130,11 @@ class Learners:
         return errors
 
     def _scales(self, task: int) -> list[float]:
-        """They turn the earlier tasks' XᵀX into n·XᵀX/n_t."""
+        """√(n/n_t) for each earlier task t, where `task` has n samples. It scales t's XᵀX to n·XᵀX/n_t."""
         return [math.sqrt(self.samples[task] / n) for n in self.samples[:task]]
 
     def principal(self, task: int) -> Principal:
-        """Of n times the sum of the empirical covariances before `task`."""
+        """The principal directions of n times the sum of the empirical covariances before `task`."""
         if task not in self._principals:
             stacked = np.vstack(
                 [a * rows.inputs for a, rows in zip(self._scales(task), self.tasks, strict=False)]
@@ -172,7 +173,10 @@ def _at_least_as_wide(target: Doubles, errors: Doubles) -> Doubles:
 
 
 def _learn_with_ridge(errors: Doubles, rows: Rows, roots: Doubles) -> Doubles:
-    """A Σ of full rank, without a d × d matrix: the residuals join the unknowns, scaled by (nγ)^(1/2)."""
+    """The errors after a fit under a diagonal Σ of full rank, where `roots` is (nγ)^(1/2).
+
+    The residuals join the unknowns, which are scaled by `roots`, so that no d × d matrix is needed.
+    """
     if not (count := len(rows.inputs)):
         return errors
     projection = Projection(np.hstack([rows.inputs / roots, np.eye(count)]), count)

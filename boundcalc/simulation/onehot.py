@@ -44,7 +44,10 @@ Routine: TypeAlias = Callable[[Doubles, Drawn], Doubles]
 
 
 def draw_counts(random: np.random.Generator, n: int, chances: Doubles, runs: int, exclusive: bool) -> Doubles:
-    """`exclusive` is false where the chances sum to more than 1; each coordinate is then drawn alone."""
+    """How often n samples hit each coordinate, as runs × coordinates.
+
+    `exclusive` is false where the chances sum to more than 1; each coordinate is then drawn alone.
+    """
     shape = (runs, len(chances))
     if n > _MULTINOMIAL_UP_TO:  # the Poisson and normal limits are then off by about 1e-9
         means = float(n) * chances
@@ -74,7 +77,7 @@ def joint(errors: Doubles, drawn: Drawn) -> Doubles:
 
 
 def penalised(pulls: Sequence[Doubles | float], errors: Doubles, drawn: Drawn) -> Doubles:
-    """`pulls` has nγ for each task after the first."""
+    """w − w̄ after the tasks in turn. `pulls` has nγ for each task after the first."""
     for data, pull in zip(drawn.tasks, [0.0, *pulls], strict=True):
         errors = learn(errors, data, pull)
     return errors

@@ -14,8 +14,8 @@ from boundcalc.simulation.rounding import TINY, Rounded, rounded, rounding_floor
 from boundcalc.theory.best_fit import best_fit
 from boundcalc.theory.gaussian.matrices import Eigen
 
-_LEAST_RESOLVED = 1e-200
-_ROUNDING_MARGIN = 1e4  # for the worst of many draws
+_LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
+_ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
 
 
 class Population:
@@ -23,7 +23,7 @@ class Population:
     w: Doubles
     """The best single model w̄, with a column for each column of the labels."""
     rank: Callable[[Doubles], int]
-    """Of a stack of samples and penalties."""
+    """Finds the rank of a stack of samples and penalties."""
 
     def __init__(self, instance: Instance) -> None:
         self.size, self.samples = int(instance.d), instance.samples

@@ -44,7 +44,7 @@ class Projection:
         self.inverse[:, order] = _solve(r, q.T)
 
     def _pivot_among_largest(self, matrix: Doubles, order: Order) -> bool:
-        """Searching every column of a wide matrix is slow, and seldom needed to keep K small."""
+        """Try pivots from only the largest columns, which is faster; whether that keeps K small."""
         rows = len(matrix)
         largest = np.argsort(-np.einsum("ij,ij->j", matrix, matrix), kind="stable")[: 2 * rows]
         q, r, pivots = qr(matrix[np.ix_(order, largest)], mode="economic", pivoting=True, check_finite=False)

@@ -14,12 +14,12 @@ from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
 
 TINY = 1e-250
-"""Doubles reach 1e-308; products of a smaller number would lose digits on the way."""
+"""The least size that the simulation holds. Doubles end at 1e-308, so products of less would lose digits."""
 
 
 class Rounded(NamedTuple):
     spectra: Doubles
-    """Tasks × coordinates."""
+    """Each task's spectrum, as tasks × coordinates."""
     samples: list[int]
     w: Doubles
     """The best single model w̄, which is w* if the tasks share it."""
@@ -50,7 +50,7 @@ def finite_dimension(instance: Instance) -> int:
 
 
 def rounded(instance: Instance, size: int) -> Rounded:
-    """The first `size` coordinates."""
+    """The first `size` coordinates of the instance, in doubles."""
     spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
     w, w2 = (instance.tasks[task].w.doubles(size) for task in (0, 1))
     if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:

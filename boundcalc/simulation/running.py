@@ -38,7 +38,7 @@ class Sampling(NamedTuple):
 
 
 def as_sampled(problem: Problem, resample: bool) -> Problem:
-    """Matrices are simulated as they are, which the one-hot design cannot do. Targets imply `resample`."""
+    """The problem as it is simulated: matrices default to the Gaussian design; targets imply `resample`."""
     matrices, option = parsed(problem).matrices, "--targets" if parsed(problem).targets else "--resample"
     resample = resample or option == "--targets"
     if resample and not (matrices and matrices.whitened):
@@ -90,7 +90,7 @@ def simulate_each(
 
 
 def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperiment | DenseExperiment"]:
-    """Refuse now what cannot run; the arrays are built later."""
+    """A function that builds the group's experiment. What cannot run is refused now, before any arrays."""
     fewer_jobs = ", or use fewer --jobs" * (jobs > 1)
     if group[0].parsed.design == "onehot":
         require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower --d{fewer_jobs}")

@@ -20,7 +20,7 @@ from boundcalc.simulation.workers import generator
 
 _NOISES = 4  # draws of made-up noise on each set of inputs; they cost little, and steady the mean
 _STEP = 2e6  # operations that take as long as one small call from Python
-_CHECKED_SHARES = np.array([0.1, 0.6, 1])  # of the way along each list of sizes
+_CHECKED_SHARES = np.array([0.1, 0.6, 1])  # how far along each list of sizes `_needs_care` checks
 
 
 class ScanSizes(NamedTuple):
@@ -29,7 +29,7 @@ class ScanSizes(NamedTuple):
     topk: Sequence[int]
     projection: Sequence[int] = ()
     replay: Sequence[int] = ()
-    """From 0."""
+    """The numbers M of stored samples, starting at 0."""
     l2: Sequence[float] = ()
     saved: Sequence[int] = ()
     """The top k of the true covariances, where `topk` takes them from the sample."""
@@ -70,7 +70,7 @@ class ScanCost(NamedTuple):
 class _Draw(NamedTuple):
     learners: Learners
     stored: Sequence[Rows]
-    """Of each task but the last: rows that stand for its samples, in their order."""
+    """For each task but the last, rows that stand for its samples, in their order."""
     least_size: Sequence[NDArray[np.intp]]
     """For each of those rows, the place among the sizes M of the first that stores it."""
 
@@ -87,13 +87,13 @@ class Scan:
         """Whether rounding spoils the nested fits, as on a steep spectrum with n < d."""
 
     def only(self, sizes: ScanSizes) -> "Scan":
-        """With some of these ways and sizes."""
+        """The same scan, cut down to some of its ways and sizes."""
         fewer = copy(self)
         fewer.sizes = sizes
         return fewer
 
     def risks(self, random: Random) -> Doubles:
-        """On one draw: that of joint learning, and then those of `ScanSizes.by_way`."""
+        """The risks on one draw: that of joint learning, and then those of `ScanSizes.by_way`."""
         draw = self._draw(random)
         try:
             found = [self._risks_of(draw.learners.errors(Penalty("joint"))[:, None])]
@@ -107,7 +107,7 @@ class Scan:
         return np.where(risks <= self.population.as_good_as_zero, 0, risks)
 
     def _needs_care(self, random: Random) -> bool:
-        """Hold the nested fits against single ones at a few sizes, and those against their own rounding."""
+        """Whether the nested fits miss single ones at a few sizes. Raises if rounding spoils those too."""
         draw, population = self._draw(random), self.population
         learners, checked = draw.learners, {}
         shaken = Learners(
@@ -224,7 +224,10 @@ def _in_parts(design: Design, ends: Sequence[int], random: Random) -> tuple[Rows
 
 
 def _ridges(before: Doubles, sample: Rows, pulls: Doubles) -> Doubles:
-    """Under each nΣ = pull·I. With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + pull))·Uᵀ(y − Xw)."""
+    """The errors after a fit under each nΣ = pull·I.
+
+    With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + pull))·Uᵀ(y − Xw).
+    """
     left, sizes, right = np.linalg.svd(sample.inputs, full_matrices=False)
     gaps = (left.T @ sample.labels)[:, None] - sizes[:, None, None] * np.tensordot(right, before, 1)
     shares = sizes[:, None] / (sizes[:, None] ** 2 + pulls)

@@ -15,7 +15,7 @@ from boundcalc.theory.model import Model
 
 _HEADS = [2**power for power in range(6, 17, 2)]
 LONGEST_HEAD = _HEADS[-1]
-_NEGLIGIBLE, TOLERATED = 1e-4, 1e-2  # shares of a risk
+_NEGLIGIBLE, TOLERATED = 1e-4, 1e-2  # the share of a risk left unsampled: the aim, and the most allowed
 _FAR = "far"
 
 
@@ -41,7 +41,7 @@ def _beyond(model: Model, methods: Sequence[Parts], start: int) -> list[tuple[fl
 
 
 def split_tail(fits: Sequence[tuple[Learner, Model]]) -> Tail:
-    """The cut is made for joint learning and OCL, so that the other learners do not move it."""
+    """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut."""
     first = fits[0][1]
     if first.instance.d < math.inf:
         return Tail(int(first.instance.d), np.zeros(len(fits)))

@@ -32,7 +32,7 @@ def generator(seed: int, *stream: int) -> np.random.Generator:
 
 
 def single_threaded_algebra() -> Any:
-    """The last digits of BLAS depend on its number of threads, which would also compete with --jobs."""
+    """Limit BLAS to one thread: more would change its last digits, and compete with --jobs."""
     return threadpool_limits(1, user_api="blas")
 
 

@@ -23,7 +23,7 @@ from boundcalc.theory.learners import GRCL, OCL
 from boundcalc.theory.model import Model
 
 _FIRST_HORIZON = 4096
-_ROUNDING = 1e-13  # of a gain, relative to the risk that it is taken from
+_ROUNDING = 1e-13  # the error of a gain in doubles, relative to the risk that it is taken from
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
 _COSTS = (GRCL.cost, OCL.cost)
 
@@ -55,7 +55,7 @@ def farthest_ranked(model: Model) -> int:
 
 
 def best_everywhere(model: Model, horizon: int) -> Model:
-    """Under the best γ at every coordinate. Those that need a search get one up to the horizon, then 0."""
+    """The model under the best γ everywhere. A γ that needs a search gets one up to `horizon`, then is 0."""
     diagonal = None
     if model.instance.signals_differ:
         from boundcalc.theory.tuning import tuned_diagonal

@@ -20,7 +20,7 @@ class BestFit(NamedTuple):
     offsets: Sequence[Doubles]
     """b_t − F_t·w̄."""
     rests: Sequence[Doubles] = ()
-    """Of real labels: y − zᵀb_t in each row."""
+    """For each task with real labels, the rest y − zᵀb_t in each row."""
 
     @property
     def floor(self) -> float:
@@ -30,7 +30,7 @@ class BestFit(NamedTuple):
 
 
 def best_fit(instance: Instance, roots: Sequence[Doubles]) -> BestFit:
-    """`roots` has each task's F."""
+    """The w̄ that minimises Σ_t ‖F_t·w − b_t‖², and what it leaves. `roots` has each task's F_t."""
     matrices, targets, rests = instance.parsed.matrices, instance.parsed.targets, []
     if matrices and targets:
         start, pairs = np.zeros((1, 1)), list(zip(matrices.whitened, targets.values, strict=True))

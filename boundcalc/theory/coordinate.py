@@ -177,14 +177,14 @@ class Coordinate(Entries):
         return self.arithmetic.number(self.setting.n)
 
     def noisy(self, task: int, factor: Scalar) -> Scalar:
-        """`factor` times the task's σ², in the setting's noise unit."""
+        """`factor` times the task's σ², in units of `Setting.noise_unit`."""
         if self.setting.noise2 is None:
             return factor
         return self.arithmetic.number(self.setting.noise2 if task else self.setting.sigma2) * factor
 
     @cached_property
     def free_steps(self) -> list[Step]:
-        """Every task without a penalty."""
+        """Each task's step without a penalty."""
         return [Step(self.arithmetic, count, None) for count in self.counts]
 
     @property
@@ -197,7 +197,7 @@ class Coordinate(Entries):
 
     @cached_property
     def steps(self) -> list[Step]:
-        """Every task under the problem's Σ."""
+        """Each task's step under the problem's Σ."""
         steps = self.free_steps[:1]
         for task in range(1, self.setting.tasks):
             if not self.within(kept_name(task)):

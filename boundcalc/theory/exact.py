@@ -39,15 +39,15 @@ class Totals(Summing[Coordinate], Protocol):
 
     @property
     def gamma(self) -> Scalar:
-        """Of Σ = γI."""
+        """The γ of Σ = γI."""
 
     @property
     def k(self) -> Scalar:
-        """Of the top-k Σ."""
+        """The k of the top-k Σ."""
 
     @property
     def alpha(self) -> Scalar:
-        """Of a power law in task 1."""
+        """The exponent α, if task 1 is a power law μ_i ∝ i^−α."""
 
 
 Formula: TypeAlias = Callable[[Totals], Scalar]

@@ -80,7 +80,7 @@ def _running(values: Any) -> Any:
 
 
 def frontier(model: Model, kind: RegKind, most: int) -> Frontier | None:
-    """Up to k = `most`. None if the rule has no single order, or keeps a coordinate too far out to list."""
+    """A rule's Frontier up to k = `most`. None if it has no single order, or reaches too far to list."""
     reg = Regulariser(kind)
     if reg.rule.keeps == "gainful":
         return Frontier(model, *best_ranking(model, most))

@@ -83,7 +83,7 @@ class Model:
 
     @property
     def heads(self) -> list[Head]:
-        """One a task: J, K, and so on."""
+        """Each task's head: J, K, and so on."""
         if not self._heads:
             self._heads.extend(
                 Head(*reaching(t.spectrum, Fraction(1, t.samples))) for t in self.instance.tasks

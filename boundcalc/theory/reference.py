@@ -74,7 +74,7 @@ class Literal(NamedTuple):
     sigma2: Any
     cutoff: Any = 0
     w2: Sequence[Any] | None = None
-    """Of the later tasks, if they have their own; likewise σ²."""
+    """The w* of the later tasks, if they have their own; `noise2` is likewise their σ²."""
     noise2: Any = None
 
     def _counts(self, i: int, samples: Sequence[int]) -> list[Distribution]:
@@ -150,17 +150,17 @@ class Literal(NamedTuple):
         return self._weighted(lambda i: self._from_pool(i, self.samples, (self._errors(i)[0] ** 2, 0)))
 
     def grcl(self, gammas: Sequence[Sequence[Any]]) -> LiteralRisk:
-        """`gammas` has the diagonal of Σ for each task after the first; None is an infinite γ."""
+        """GRCL's risk. `gammas` has the diagonal of Σ for each task after the first; None is γ = ∞."""
         return self._weighted(lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)]))
 
     def replay(self, stored: int) -> LiteralRisk:
-        """With `stored` samples of each earlier task in the last fit; the others are learnt as in OCL."""
+        """Replay's risk: the last fit has `stored` samples of each earlier task; OCL learns the others."""
         *earlier, last = self.samples
         pool, others = [*[stored] * len(earlier), last], [n - stored for n in earlier]
         return self._weighted(lambda i: self._from_pool(i, pool, self._in_turn(i, others, [0] * len(others))))
 
     def empirical(self, least: int) -> LiteralRisk:
-        """Two tasks with one w* and one σ², and a = N₁ where N₁ ≥ least and 0 elsewhere."""
+        """GRCL's risk with nγ = N₁ where N₁ ≥ least and 0 elsewhere, for two tasks with one w* and σ²."""
 
         def at(i: int) -> tuple[Any, Any]:
             first, second = self._counts(i, self.samples)

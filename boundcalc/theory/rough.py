@@ -18,13 +18,13 @@ from boundcalc.theory.learners import JOINT, Learner
 from boundcalc.theory.model import Model
 
 _SAMPLED = 4000
-_SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4
+_SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4  # errors allowed for in log(risk); see `Estimator`
 MOST_ROUGH_SAMPLES = 10**10
-"""Where tasks differ the bias cancels by a factor of up to n, which doubles can bear up to here."""
+"""The largest n for plain doubles. Where the tasks differ in w*, the bias cancels by a factor of up to n."""
 
 
 class RoughArithmetic(DoubleArithmetic):
-    """Never turns to balls, however much cancels."""
+    """Doubles that never turn to balls, however much cancels."""
 
     share, net = Arithmetic.share, Arithmetic.net
 
@@ -32,7 +32,7 @@ class RoughArithmetic(DoubleArithmetic):
 class Estimator(NamedTuple):
     log_risk: Callable[[Model, Learner], float]
     margin: float
-    """How far off it is taken to be at most. 0 says that the problem is quick enough as it is."""
+    """The most by which log(risk) is taken to be off. 0 says that the problem is quick enough as it is."""
 
 
 def rough_log_risks(model: Model) -> Estimator:

@@ -23,12 +23,12 @@ from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_lo
 from boundcalc.theory.shift import error_after
 
 _DECADES = 60
-_LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # the second where each exact risk is slow
+_LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow
 _LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of nγ/(1 + nλ); the ends are as good as 0 and ∞
 
 
 def log_risk(model: Model, learner: Learner = GRCL) -> float:
-    """Logarithms order risks that are too small for doubles."""
+    """The log of the learner's risk, which also orders risks that are too small for doubles."""
     return log_size(model.risk(learner))
 
 

@@ -1,6 +1,7 @@
 """Many boxes of one cube at once, with bounds on terms as logarithms in doubles.
 
 Each bound is a little weaker than the checker's, so that the checker accepts what the search does.
+Cubes, their coordinates t and boxes are those of docs/proofs.md; terms are those of checker/terms.py.
 """
 
 import math
@@ -14,14 +15,14 @@ from boundcalc.proving.checker.terms import ZERO, Factor, Shape, Term, power, pr
 from boundcalc.proving.search.kernels import Kernel
 
 Kernels: TypeAlias = dict[tuple[Shape, bool], Kernel]
-"""Shared by the boxes of a search, as many of them meet the same cells."""
+"""The Kernel for each shape and for upper or lower bounds. Boxes share them, as many meet the same cells."""
 
-_WIDER, _ROUNDING = 1e-11, 1e-14
+_WIDER, _ROUNDING = 1e-11, 1e-14  # relative widenings: of a box or a bound, and of m in 1 − m and log m
 _LARGEST_EXPONENT = 1e5
 
 
 def logarithm(term: Term) -> float:
-    """Of the size of its coefficient, which may be beyond a double."""
+    """log |coefficient| of a term, whose coefficient may be beyond a double."""
     return math.log(abs(term.coefficient.numerator)) - math.log(term.coefficient.denominator)
 
 

@@ -1,6 +1,7 @@
 """Bounds on the kernel ρ for many boxes at once, by Lemmas 2 to 4 of docs/proofs.md.
 
 A table has one column for each box or cell, and as its rows the two ends of Y, ζ, b and n in turn.
+`Shape` in checker/terms.py defines ρ, Y, ζ and b.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.proving.checker.terms import Shape
 
-_SLACK = 1e-6
+_SLACK = 1e-6  # the widening of each bound on log ρ, for rounding
 _FIRST_SAMPLES = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64, np.inf])
 _CELLS_AT_ONCE = 5000
 
@@ -140,7 +141,7 @@ def _mixed(balance: Doubles) -> Doubles:
 
 
 def _law(size: int, trials: Doubles, larger: Doubles, smaller: Doubles, single: Doubles) -> Doubles:
-    """The first chances of B(trials, larger) + B(trials, smaller) + B(1, single)."""
+    """P(S = k) for k < size. S adds binomials of `trials`, `trials` and 1 trials, with the means given."""
     law = _binomial(size, trials, larger)
     if smaller.any() or single.any():
         spectra = np.fft.rfft([law, _binomial(size, trials, smaller)], 2 * size)
@@ -152,7 +153,7 @@ def _law(size: int, trials: Doubles, larger: Doubles, smaller: Doubles, single: 
 
 
 def _binomial(size: int, trials: Doubles, mean: Doubles) -> Doubles:
-    """Poisson where there are infinitely many trials."""
+    """P(N = k) for k < size, for a binomial N with this mean; Poisson where the trials are infinite."""
     chance, counts, finite = np.minimum(mean / trials, 1 - 1e-14), np.arange(size - 1), np.isfinite(trials)
     odds = np.where(finite, chance * trials, mean) / (1 - chance)
     steps = np.empty((len(mean), size))

@@ -1,4 +1,7 @@
-"""The ratio small/large at points of a cube, and a search for where it is largest."""
+"""The ratio small/large at points of a cube, and a search for where it is largest.
+
+`small` and `large` are the sides of an `Inequality`; docs/proofs.md defines cubes and their coordinates t.
+"""
 
 import math
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from boundcalc.proving.checker.terms import Term, Terms, part
 from boundcalc.proving.search.boxes import Boxes
 
 _SAMPLES, _NEIGHBOURS, _ROUNDS = 400, 60, 14
-_OFF_A_TIE = 1e-4
+_OFF_A_TIE = 1e-4  # the distance in −log₂ t that points keep from a face that the sector lacks
 
 
 class Sampled(NamedTuple):
@@ -28,7 +31,7 @@ class Sampled(NamedTuple):
 
 
 def exponents(term: Term, size: int) -> Doubles:
-    """Of each coordinate t in the term."""
+    """The exponent of each of the cube's `size` coordinates t in the term."""
     found = np.zeros(size)
     for factor, exponent in part(term, "t").powers:
         found[int(factor.numbers[0])] = exponent
@@ -36,7 +39,7 @@ def exponents(term: Term, size: int) -> Doubles:
 
 
 def measured(inequality: Inequality, points: Doubles) -> Sampled:
-    """The points are first moved off the faces that the sector lacks, and to a whole n."""
+    """The log ratio at the points, once moved off the faces that the sector lacks and to a whole n."""
     points, size = points.copy(), inequality.sector.size
     for monomial in inequality.sector.below:
         involved = exponents(monomial, size) > 0

@@ -18,14 +18,14 @@ _CLIMBS = 4
 _RESTARTS = 8
 _WIDEST = math.log(1e150)
 _TIGHT = 1e-3
-"""A constant that is this near to a ratio reached is proved by terms that cancel, or not at all."""
+"""A gap in log ratio. A constant this near a ratio reached is proved only by terms that cancel."""
 FEW_BOXES = 2000
 _BRIEF = 20
 """Boxes for a try at the extreme itself."""
 
 
 class Seeker:
-    """All ratios here are small/large, as in Inequality, and `report` is told the share that is done."""
+    """Seeks a proof of one side. Ratios are small/large, as in Inequality; `report` gets the share done."""
 
     def __init__(self, needed: list[Inequality], side: Side, report: Callable[[float], None]) -> None:
         self.side, self.report = side, report
@@ -91,7 +91,7 @@ class Seeker:
         return sorted(range(len(self.surveyed)), key=lambda place: -self.surveyed[place].top)
 
     def _attempt(self, factor: Fraction, alarm: float, most_boxes: int) -> Proof | None:
-        """None if a ratio turns up whose logarithm is above `alarm`."""
+        """A proof of `factor`, or None if a ratio turns up whose logarithm is above `alarm`."""
         trees: dict[int, Tree] = {}
         for place in self._worst_first():
             splitter = Splitter(self.surveyed[place].inequality, factor, self._kernels)

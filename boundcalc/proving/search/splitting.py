@@ -1,4 +1,7 @@
-"""Cut a cube into boxes, until the inequality can be shown on each by sharing out its large terms."""
+"""Cut a cube into boxes, until the inequality can be shown on each by sharing out its large terms.
+
+The terms E_i and B_j, their quotients g_ij and the weights T_ij are those of Lemma 6 in docs/proofs.md.
+"""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -14,10 +17,10 @@ from boundcalc.proving.search.boxes import Boxes, Kernels
 from boundcalc.proving.search.points import Sampled, measured
 
 _DEEPEST = 300.0
-"""Of −log₂ t."""
+"""The largest −log₂ t at which a box may start, for a coordinate t of the cube."""
 _WEIGHT = 2**20
 _ROUNDS = 16
-_ENOUGH = 1 - 1e-13
+_ENOUGH = 1 - 1e-13  # a box is done once its margin (see `_Level`) reaches this: 1, up to rounding
 _PAIRS_AT_ONCE = 200_000
 
 
@@ -55,7 +58,7 @@ class Splitter:
         """The coordinates on which anything depends."""
 
     def tree(self, alarm: float, most_boxes: int, tick: Callable[[], None]) -> Tree:
-        """Raises Exceeded at a point where the logarithm of the ratio is above `alarm`."""
+        """The cuts and weights of a proof. Raises Stuck, or Exceeded at a log ratio above `alarm`."""
         if not self.quotients:
             return [[]]
         starts = np.array([[0.0], [_DEEPEST]]).repeat(self.size, 1)

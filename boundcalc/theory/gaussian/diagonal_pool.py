@@ -26,7 +26,7 @@ from boundcalc.theory.gaussian.terms import (
     shared,
 )
 
-_LOG_EPSILON = math.log(1e-20)  # ε of a pool, over the least eigenvalue that its samples could reach
+_LOG_EPSILON = math.log(1e-20)  # log(ε/c), for the least eigenvalue c that a pool's samples could reach
 _LOG_DETERMINED = math.log(1e-10)  # a weight s above this is not of the order of ε
 
 
@@ -48,7 +48,7 @@ def diagonal_pool(
     def shares_at(
         log_weights: Doubles, determined: Sequence[int] = ()
     ) -> Callable[[GaussianCoordinate], PoolShares]:
-        """P is 0, and not of the order of ε, where a `determined` task looks."""
+        """H_t and P at these log s. P is 0, and not of the order of ε, where a `determined` task looks."""
         with precision(DOUBLE_BITS):
             epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))
 

@@ -51,7 +51,7 @@ class GaussianLearners:
         return self.diagonal if self.diagonal.commutes else self._dense
 
     def route(self, learner: Learner, instance: Instance) -> Route | NoFormula:
-        """`instance` has these tasks, and gives the learner its Σ or its size."""
+        """The learner's formula, or why it has none. `instance` has these tasks, and its Σ or its size."""
         if not self.diagonal.commutes and self.instance.d > limits.GAUSSIAN_MATRIX:
             return _TOO_LARGE
         geometry = self._geometry(learner, _sigma_of(learner, instance))

@@ -97,7 +97,7 @@ class InTurn(Learning):
     """OCL, GRCL or projection, from w = 0."""
 
     updates: Sequence[Update]
-    """Of the tasks that still count at the end."""
+    """The updates of the tasks that still affect the risk at the end."""
     forgets_start: bool = False
     """Whether the tasks leave nothing of the error that w = 0 has."""
 

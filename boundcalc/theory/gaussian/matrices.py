@@ -26,7 +26,7 @@ from boundcalc.theory.gaussian.ridge import solve_ridge
 from boundcalc.theory.gaussian.terms import GaussianCoordinate
 from boundcalc.theory.gaussian.updates import Approximated, Shares, ridge_shares
 
-_EPSILON = 1e-9  # of a pool, over the least eigenvalue of any task
+_EPSILON = 1e-9  # the ε of pooling.py, relative to the least eigenvalue of any task
 _FORGETS = 1e-6  # a pool with a smaller tr P has P = 0
 
 
@@ -38,7 +38,7 @@ class Eigen(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Doubles) -> "Eigen":
-        """If the matrix is diagonal, equal values keep their order, as in the one-hot design."""
+        """Decompose a matrix. If it is diagonal, equal values keep their order, as in the one-hot design."""
         diagonal = matrix.diagonal()
         if np.all(np.abs(matrix - np.diag(diagonal)) <= TIE * np.sqrt(np.abs(np.outer(diagonal, diagonal)))):
             return cls.of_diagonal(diagonal)
@@ -53,14 +53,14 @@ class Eigen(NamedTuple):
 
     @classmethod
     def of_factor(cls, factor: Doubles) -> "Eigen":
-        """Of FᵀF."""
+        """The eigendecomposition of FᵀF, for F = `factor`."""
         _, sizes, vectors = np.linalg.svd(factor, full_matrices=False)
         rank = np.count_nonzero(sizes**2 > _rounding(factor.shape[1]) / 2 * sizes[0] ** 2)
         return cls(sizes**2, vectors).top(int(rank))
 
     @classmethod
     def of_sum(cls, factors: Sequence[Doubles]) -> "Eigen":
-        """Of ΣFᵀF."""
+        """The eigendecomposition of the sum of FᵀF over the factors F."""
         return cls.of(np.sum([factor.T @ factor for factor in factors], axis=0))
 
     def top(self, rank: int) -> "Eigen":
@@ -107,7 +107,7 @@ def _singular(factor: Doubles, floor: float) -> tuple[Doubles, Doubles, Doubles]
 
 class MatrixModel(Geometry):
     def __init__(self, instance: Instance, factors: Sequence[Doubles]) -> None:
-        """With Σ = 0. Task t has the covariance FᵀF for F = factors[t], in the basis of the instance's w*."""
+        """The tasks under Σ = 0. Task t has the covariance FᵀF for F = factors[t], in the basis of w*."""
         super().__init__(instance)
         self.size = factors[0].shape[1]
         self.covariances = [factor.T @ factor for factor in factors]
@@ -163,7 +163,7 @@ class MatrixModel(Geometry):
         return Freedom(free, free < len(self._roots[task].values))
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
-        """A task that determines all that any task sees forgets what came before.
+        """The tasks from the last one whose fit determines all that any task sees, and so forgets the rest.
 
         If there are directions that none sees, a later Σ could carry error out of them.
         """
@@ -193,7 +193,7 @@ class MatrixModel(Geometry):
         return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
 
     def pool(self, groups: Groups) -> Pool:
-        """Inverting εI + Σ s_t·C_t would lose ε, so it is factored as RᵀR from the stack of the factors."""
+        """Solve the pool of pooling.py. εI + Σ s_t·C_t is factored as RᵀR, as inverting it would lose ε."""
         roots = [self._roots[task] for task in groups]
         factors, rank = [root.factor @ self._seen for root in roots], self._seen.shape[1]
         epsilon = _EPSILON * min(root.values[-1] for root in roots)
@@ -238,7 +238,7 @@ class MatrixModel(Geometry):
         return [*signals, best_fit(self.instance, [root.factor for root in self._roots]).w[:, 0]]
 
     def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
-        """In doubles, whatever the digits."""
+        """The formulas as balls, worked out in doubles whatever `digits` asks."""
         with precision(working_bits(None)):
             totals = MatrixTotals(self.instance, self.covariances, self._signals)
             return Sums(list(map(arb, formulas(totals))), "double")

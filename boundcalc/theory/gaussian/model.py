@@ -46,14 +46,14 @@ class DiagonalPenalty(NamedTuple):
     kept: Sequence[Selection]
     """Where γ > 0, for each task after the first."""
     gamma: Vector | None = None
-    """None for the sum of the earlier spectra."""
+    """The diagonal of Σ where it is kept; None stands for the sum of the earlier spectra."""
     frozen: bool = False
     """Whether γ is infinite instead."""
 
 
 class GaussianModel(Geometry):
     def __init__(self, instance: Instance, b1: Real = B1, b2: Real = B2) -> None:
-        """With Σ = 0. `b1` and `b2` define the heads of Theorems 18 and 19."""
+        """The tasks under Σ = 0. `b1` and `b2` define the heads of Theorems 18 and 19 (heads.py)."""
         super().__init__(instance)
         self.b1, self.b2 = b1, b2
         self.spectra = [task.spectrum for task in instance.tasks]
@@ -80,7 +80,7 @@ class GaussianModel(Geometry):
         return Freedom(self._free[task].size, bool((self.supports[task] - self._free[task]).spans))
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
-        """Goes backwards, with `weighed` the coordinates whose error at that time still reaches the risk.
+        """`Geometry.counted`, found backwards; `weighed` has the coordinates whose error reaches the risk.
 
         A task counts if it moves one of them. Its fit then mixes in the error of all that it sees, but
         with f ≤ n it wipes out the old error on its free coordinates.
@@ -131,7 +131,7 @@ class GaussianModel(Geometry):
         return shares
 
     def ridge(self, task: int, n: int | None = None, digits: int | None = None) -> Ridge | None:
-        """The z of a task, with n samples or its own. None where the approximation does not apply."""
+        """A task's z (ridge.py), with n samples or its own. None where the approximation does not apply."""
         n, (free, held) = n or self.samples[task], self.freedom(task)
         found = self._own_ridges if held else self._ridges
         if (task, n, digits) not in found:
@@ -189,7 +189,7 @@ class GaussianModel(Geometry):
     def compute(
         self, formulas: Formulas, digits: int | None, *, exact: bool = False, heads: bool = False
     ) -> Sums:
-        """With `heads` the formulas may use J and K."""
+        """The formulas as balls, good to `digits`. With `heads` they may use the sets J and K."""
 
         def attempt(working: int | None) -> Sums:
             totals = BallTotals(self.instance, self._layout(heads), working, exact)
@@ -212,7 +212,7 @@ class GaussianModel(Geometry):
 
     @property
     def commutes(self) -> bool:
-        """If G and H do not, their diagonals do not determine the risk, and `MatrixModel` is needed."""
+        """Whether G and H commute. If not, their diagonals do not fix the risk; `MatrixModel` is needed."""
         matrices = self.instance.parsed.matrices
         return matrices is None or matrices.commute
 

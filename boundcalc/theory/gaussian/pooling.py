@@ -18,13 +18,13 @@ from boundcalc.numerics.vectors import Size
 from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTerm, known
 
 _STEPS = 300
-_SETTLED = 1e-7  # in log s
-_SUM_ERROR = 1e-12
-_WORST_CONDITION = 1e8  # N/D, by which the error of a sum is multiplied in s
+_SETTLED = 1e-7  # a Newton step in log s below this ends the search
+_SUM_ERROR = 1e-12  # the relative error of a trace in doubles
+_WORST_CONDITION = 1e8  # the largest N/D (see `Balance`); it multiplies the error of a sum in s
 
 
 class PoolShares(NamedTuple):
-    """At one coordinate, or as matrices."""
+    """How a pool's fit divides the error, at one coordinate or as matrices."""
 
     fitted: Sequence[Scalar]
     """H_t, the share of the error that group t fits."""

@@ -21,7 +21,7 @@ from boundcalc.numerics.sums import DOUBLE_DIGITS, working_bits
 from boundcalc.theory.gaussian.tolerances import too_small
 
 _STEPS = 200
-_WORST_CONDITION = 300  # n/D, by which the error of a sum is multiplied in z
+_WORST_CONDITION = 300  # the largest n/D for sums in doubles; it multiplies the error of a sum in z
 
 
 class Ridge(NamedTuple):
@@ -37,7 +37,7 @@ def solve_ridge(
     start: Ball,
     digits: int | None = None,
 ) -> Ridge | None:
-    """Newton's method on the logarithms. None if the slack is too small for the approximation.
+    """Solve count = n for z, by Newton's method on log z. None if the slack is too small (tolerances.py).
 
     `traces` gives tr H and tr HP at a z, to so many digits. The equation has the term 1/z if `penalised`.
     """

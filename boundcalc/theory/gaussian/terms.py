@@ -99,7 +99,7 @@ class GaussianTotals(Summing[GaussianCoordinate], ABC):
     n: Scalar = None
     sigma2: Scalar = None
     digits: int | None = None
-    """Those that the sums are taken to."""
+    """The digits that the sums are taken to; None for doubles."""
 
     @abstractmethod
     def of(self, quantity: Quantity) -> Scalar:

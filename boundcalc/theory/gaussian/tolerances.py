@@ -6,9 +6,9 @@ benchmarks/gaussian_constants.py hold them against simulation.
 """
 
 LEAST_SLACK = 5
-"""Below this D the misses reach a factor of 10, so no number is given."""
+"""The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
 
-_FLOOR = 0.02
+_FLOOR = 0.02  # the least relative tolerance that is stated
 _ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
 
 
@@ -22,10 +22,10 @@ def in_turn(slack: float, tasks: int) -> float:
 
 
 def pooled(slack: float) -> float:
-    """The same for joint learning and replay."""
+    """The relative tolerance of the risk of joint learning and replay."""
     return max(_FLOOR, 1.5 / slack)
 
 
 def on_task_1(slack: float) -> float:
-    """The same for OCL's bias alone, or its variance alone, on task 1 alone."""
+    """The relative tolerance of OCL's bias alone, or its variance alone, on task 1 alone."""
     return 3 * in_turn(slack, 2)

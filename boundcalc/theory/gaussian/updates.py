@@ -33,13 +33,13 @@ class Shares(NamedTuple):
 
 
 def ridge_shares(eigenvalue: Scalar, pull: Scalar) -> Shares:
-    """For Q = 1/(eigenvalue + pull)."""
+    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + pull)."""
     total = eigenvalue + pull
     return Shares(eigenvalue / total, pull / total, 1 / total)
 
 
 def exact_shares(c: GaussianCoordinate, task: int) -> Shares:
-    """Least squares fits all of a free coordinate that the task sees, and nothing of another."""
+    """H, P and Q of least squares: H = 1 on a coordinate that the task sees and Σ leaves free, else 0."""
     if not c.within(free_name(task)):
         return Shares(0, 1, 0)
     # The reciprocal of a subnormal double overflows, which sends the sum to balls.

@@ -15,5 +15,5 @@ LEARNERS = {learner.name: learner for learner in (JOINT, OCL, GRCL, PROJECTION, 
 
 
 def learners_of(problem: Resolved[Any, Any, Any]) -> list[Learner]:
-    """Those that are always shown, and those that the problem gives a size."""
+    """The learners that are always shown, and those that the problem gives a size."""
     return [x for x in LEARNERS.values() if x.option is None or x.name in problem.memories]

@@ -43,7 +43,7 @@ class Learner(Parts):
     """Its key in JSON, and its name in a statement."""
     title: str
     memory: Callable[[Instance, Mapping[str, Selection]], Size | Formula | None]
-    """From the problem and the sets below; a formula if it is random, None if it is all the data."""
+    """How much it stores, from the problem and its `sets`: a formula if random, None for all the data."""
     sets: Callable[[Resolved[Any, Any, Any]], Mapping[str, SetRule]] = lambda problem: {}
     """By name, the sets that its terms branch on."""
     option: str | None = None

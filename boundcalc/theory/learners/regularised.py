@@ -22,7 +22,7 @@ def bias_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
 
 
 def _pools(c: Coordinate) -> bool:
-    """Under the empirical Σ of Section 5 the penalty is a = N₁, which pools the samples."""
+    """Whether Σ is the empirical one of Section 5, whose penalty nγ = N₁ pools the samples."""
     return RULES[c.setting.kind].strength == "sample"
 
 

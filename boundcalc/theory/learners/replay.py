@@ -27,7 +27,7 @@ def _split(c: Coordinate) -> tuple[dict[int, Count], Scalar, list[Step]]:
 
 @exact_where_certain
 def replay_bias(c: Coordinate) -> Scalar:
-    """With one w*, that of joint learning: a coordinate is right once any task has seen it."""
+    """Replay's bias. With one w* it is joint learning's: a coordinate is right once any task sees it."""
     if not c.shifted:
         return joint_bias(c)
     pool, empty, others = _split(c)

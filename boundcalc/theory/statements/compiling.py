@@ -47,7 +47,7 @@ _IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", 
 
 
 def risk_formula(name: str) -> Formula:
-    """Of a name such as grcl or joint.bias."""
+    """The formula for the exact risk with a name such as grcl or joint.bias."""
     learner, _, part = name.partition(".")
     formula: Formula = getattr(LEARNERS[learner], part or "risk")
     return formula
@@ -126,7 +126,7 @@ class Compiler(ABC):
 
 
 class TermCompiler(Compiler):
-    """For what stands inside a sum."""
+    """Compiles what stands inside a sum to a term, a function of one Coordinate."""
 
     def term(self, tree: Expression) -> Term:
         """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞."""
@@ -189,7 +189,7 @@ class TermCompiler(Compiler):
 
 
 class FormulaCompiler(Compiler):
-    """For a side of a statement about a whole problem."""
+    """Compiles a side of a statement about a whole problem to a formula, a function of the Totals."""
 
     def __init__(self, lets: Mapping[str, Expression]) -> None:
         super().__init__(lets)

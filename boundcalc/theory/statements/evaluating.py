@@ -43,9 +43,9 @@ from boundcalc.theory.statements.language import COMPARISONS, SETS, is_total, ou
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.switches import Switch
 
-_TRUSTED_DIGITS = 10  # of a result in double precision
+_TRUSTED_DIGITS = 10  # a result in doubles that keeps fewer digits is worked out again
 _MORE_DIGITS = (20, 60)
-_INNER_DIGITS = 10  # more for a sum inside a sum
+_INNER_DIGITS = 10  # extra digits for a sum inside a sum
 _HIGHER_BITS = (1200, 5000, 20_000)
 _SHORT = 20  # coordinates, up to which a sum is tried in fractions
 _UNLIKE = "unlike spectra"
@@ -103,7 +103,7 @@ class Evaluation:
         return self._certified and all(switch.is_proved() for switch in self._relied_on)
 
     def values(self, trees: Sequence[Expression]) -> list[Ball]:
-        """Their sums are taken in one pass."""
+        """The trees as balls. Their sums are taken in one pass."""
         self._add_up([part for tree in trees for part in outside_sums(tree) if is_total(part)], self.digits)
         found = [self.constant(tree) for tree in trees]
         with precision(working_bits(self.digits)):
@@ -132,7 +132,7 @@ class Evaluation:
         return self.model.layout(self.sets)
 
     def term(self, tree: Expression) -> Term:
-        """It is to be used with `layout()`, which then has the sets that it needs."""
+        """The tree as a term. Use it with `layout()`, which then has the sets that it needs."""
         if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
             self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
         term = self._terms.term(tree)
@@ -149,7 +149,7 @@ class Evaluation:
         return partial(_resolved, term)
 
     def _cut_at_spikes(self, tree: Expression) -> None:
-        """Samples of a long stretch would miss exp(−(i − 10⁵)²). A set that ends there has it looked at."""
+        """Add sets that end where the term may spike, as samples would miss exp(−(i − 10⁵)²)."""
         if any(stretch.smooth and not stretch.constant for stretch in self.layout().stretches):
             for zero in dict.fromkeys(vanishing_bases(tree)):
                 with suppress(AccuracyError):
@@ -187,7 +187,7 @@ class Evaluation:
         return found
 
     def _formulas(self, total: Expression) -> list[Formula]:
-        """One, or for terms of either sign the sums of the positive and of the negative ones."""
+        """A total's formula; for terms of either sign two, whose difference it is."""
         if not isinstance(total, Node):
             return [risk_formula(str(total))]
         (tree,) = total.args

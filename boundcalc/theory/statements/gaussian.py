@@ -13,7 +13,11 @@ from boundcalc.theory.statements.statement import GaussianBound, Statement
 
 
 class HeadAndTail:
-    """A task's spectrum e, split into its head and its tail."""
+    """A task's spectrum e, split into its head and its tail (theory/gaussian/heads.py).
+
+    Its `level` is Σ_tail e/n, which is called s for task 1 and t for task 2. On the head p = (level/e)² and
+    u = 1/e; on the tail p = 1 and u = e/level². The statements call them pG, uG and pH, uH.
+    """
 
     def __init__(self, task: int, head: str, level_name: str) -> None:
         self.task, self.head = task, head

@@ -26,7 +26,7 @@ _SPECTRA = ("mu", "lambda")
 
 
 def may_be_negative(tree: Expression) -> bool:
-    """False only where the form of the tree rules it out."""
+    """Whether the tree's value may be negative. False only where its form rules that out."""
     match tree:
         case Node("abs" | "sqrt" | "exp", _) | Node("q", ("mu" | "lambda",)):
             return False
@@ -58,7 +58,7 @@ def vanishing_bases(tree: Expression) -> Iterator[Expression]:
 
 
 def _sign_apart(tree: Expression) -> tuple[int, Expression]:
-    """The parser reads −a·b as (−a)·b; this gives −1 and a·b."""
+    """The tree's leading sign and the rest: −1 and a·b for −a·b, which the parser reads as (−a)·b."""
     match tree:
         case Node("neg", (inside,)):
             sign, rest = _sign_apart(inside)
@@ -95,7 +95,7 @@ def planned(tree: Node) -> tuple[Callable[..., Scalar], tuple[Expression, ...]]:
 
 
 class GuardedTerms(TermCompiler):
-    """For trees without abbreviations."""
+    """Compiles trees without abbreviations to terms that may cancel or divide by 0 (operations.py)."""
 
     def __init__(
         self, constant: Callable[[Expression], Any], comparison: Callable[[Node], Compiled], guarded: bool
@@ -145,13 +145,13 @@ def _lifted(value: Scalar, c: Coordinate) -> Scalar:
 
 
 def _signed_w(c: Coordinate) -> Scalar:
-    """The majorant of a vector bounds its size, and says nothing of its sign."""
+    """The entry of w*. As a majorant it gets either sign, since that of a vector bounds only its size."""
     w = AT_A_COORDINATE["w"](c)
     return MajorantOperations().unsigned(w) if isinstance(w, Majorant) else w
 
 
 class OuterValues(Compiler):
-    """For trees that are the same at every coordinate. It keeps fractions for as long as it can."""
+    """Evaluates trees that are the same at every coordinate, in fractions for as long as it can."""
 
     def __init__(self, known: Callable[[Expression], Any]) -> None:
         """`known` gives the value of a name or a sum."""

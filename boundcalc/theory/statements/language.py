@@ -20,9 +20,9 @@ SHARP = ("=", "≤", "≥")
 """The relations with the constant 1."""
 
 PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha")
-"""The same at every coordinate. So is gamma outside a sum, where it is the γ of Σ = γI."""
+"""The names with one value at every coordinate. So has gamma outside a sum, where it is the γ of Σ = γI."""
 EXPECTATIONS = ("inv1", "inv2", "unseen1", "unseen2", "keep", "fresh")
-"""E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and the two factors of the penalised step."""
+"""E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and `keep` and `fresh` of `Step` (coordinate.py)."""
 SETS = ("J", "K")
 COORDINATE_NAMES = ("mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *SETS)
 COMPARISONS = ("<", "<=", "=")
@@ -47,7 +47,7 @@ def risk_names() -> list[str]:
 
 
 def is_condition(tree: Expression) -> bool:
-    """Of a tree without abbreviations."""
+    """Whether a tree without abbreviations is a condition, and not a number."""
     return tree.op in (*COMPARISONS, *CONNECTIVES) if isinstance(tree, Node) else tree in SETS
 
 
@@ -83,7 +83,7 @@ class Vocabulary:
     def __init__(self, definitions: Mapping[str, str]) -> None:
         self.definitions = definitions
         self.lets: dict[str, Expression] = {}
-        """Each comes after those that it uses."""
+        """The abbreviations as trees, each after those that it uses."""
         self._open: list[str] = []
         self._sizes: dict[str, tuple[int, int]] = {}
         built_in = [*PROBLEM_NAMES, *COORDINATE_NAMES, *risk_names(), *CONSTANTS]

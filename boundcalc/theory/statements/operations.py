@@ -24,7 +24,7 @@ from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Unbounded
 from boundcalc.numerics.reals import Ball, ball
 
 _CANCELLATION = 100  # a difference that is this much smaller than its terms is left to balls
-_LARGE, _SMALL = 1e70, 1e-200
+_LARGE, _SMALL = 1e70, 1e-200  # sizes beyond which doubles are not trusted: an underflow could show
 _ANY_ANGLE = 4  # above π
 
 
@@ -39,7 +39,7 @@ class Operations(ABC):
     def product(self, factors: Sequence[Scalar]) -> Scalar: ...
     @abstractmethod
     def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
-        """With an exponent that is the same at every coordinate."""
+        """base^exponent, for an exponent that is the same at every coordinate."""
 
     @abstractmethod
     def exp(self, x: Scalar, sign: int) -> Scalar:
@@ -141,7 +141,7 @@ class BallOperations(Operations):
 
 
 class BallArrayOperations(Operations):
-    """The same, entry by entry."""
+    """BallOperations on arrays, entry by entry."""
 
     def _each(self, function: Callable[..., Ball], *arrays: Scalar) -> Scalar:
         return np.frompyfunc(function, len(arrays), 1)(*arrays)
@@ -225,7 +225,7 @@ class MajorantOperations(Operations):
         return found
 
     def _require_one_branch(self, x: Majorant) -> None:
-        """Roots and logarithms are analytic only off the negative axis."""
+        """Raise UnboundedError unless x avoids 0 and the negative axis, where roots and logarithms jump."""
         if not (x.low > 0 and x.angle < 3):
             raise UnboundedError
 

@@ -52,7 +52,7 @@ ONE_TARGET = Hypothesis("the tasks share w* and σ²", lambda m: not m.instance.
 BASIC = (TWO_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET)
 
 ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumption 3)"
-"""Holds for every statement. It can fail only under --no-normalize, and then gets a note."""
+"""A hypothesis of every statement. It can fail only under --no-normalize, and then gets a note."""
 
 
 Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
@@ -99,11 +99,11 @@ class Statement:
     summary: str
     """The statement in one line of prose."""
     texts: tuple[CaseText, ...] = ()
-    """One, or for some lemmas one for each task."""
+    """The relation as text: one case, or for some lemmas one for each task."""
     trees: tuple[ParsedCase, ...] = ()
-    """In place of what the texts parse to, for a statement that is derived from another."""
+    """Parsed cases that replace the texts, for a statement that is derived from another."""
     gaussian: GaussianBound | None = None
-    """In place of the texts."""
+    """The bound of a Gaussian statement, which has no texts."""
     let: Mapping[str, str] = field(default_factory=dict)
     sigma: Sigma = "asked"
     hypotheses: tuple[Hypothesis, ...] = ()
@@ -191,7 +191,7 @@ class Statement:
 
     @property
     def learners(self) -> list[Learner]:
-        """Those whose risks it uses."""
+        """The learners whose risks it uses."""
         used = {name.partition(".")[0] for name in self.names}
         return [learner for name, learner in LEARNERS.items() if name in used]
 
@@ -208,7 +208,7 @@ class Statement:
 
 
 def is_pointwise(sides: Sequence[Expression]) -> bool:
-    """Of sides without abbreviations. A name of one coordinate may not stand beside a sum or a risk."""
+    """Whether sides without abbreviations are about one coordinate. Refuses a mix with a sum or a risk."""
     parts = [part for side in sides for part in outside_sums(side)]
     loose = [part for part in parts if part in COORDINATE_NAMES and part != "gamma"]
     totals = [part for part in parts if is_total(part)]

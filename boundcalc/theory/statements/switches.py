@@ -24,7 +24,7 @@ from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Selection, Span
 
 _IN_FULL = 200  # coordinates at each end of a smooth stretch
-_SPACING = 0.04  # of the samples between them, in log i
+_SPACING = 0.04  # the step in log i of the samples between them
 _DIGITS = (20, 400)
 _MOST_BOUNDS = 1500
 
