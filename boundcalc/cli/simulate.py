@@ -20,7 +20,7 @@ def simulate(
     jobs: Annotated[str, option("--jobs", "J", "Threads to use. The result is the same. Default 1.")] = "1",
     resample: Annotated[bool, option("--resample", None, RESAMPLE_HELP)] = False,
 ) -> None:
-    """Run the three methods on sampled data, and compare the mean risk with the exact one.
+    """Run the learners on sampled data, and compare the mean risk with the exact one.
 
     Example: boundcalc simulate --spectrum powerlaw --k 10 --runs 1e4
     """
