@@ -44,6 +44,7 @@ class Kernel:
         self._keys, self._bounds = np.array([np.iinfo(np.uint64).max], np.uint64), np.zeros(1)
 
     def logs(self, table: Doubles) -> Doubles:
+        """A bound on log ρ for each column. The ends of n are rounded outwards, so that cells recur."""
         n0, n1 = np.minimum(table[6], 4096), np.maximum(table[6], table[7])
         step0, step1 = (2.0 ** np.maximum(np.frexp(end)[1] - 5, 0) for end in (n0, n1))
         table[6], table[7] = (
@@ -57,6 +58,7 @@ class Kernel:
         return np.asarray(np.minimum(logs + _SLACK, np.inf if self.shape.head else 0))
 
     def _over_means(self, table: Doubles) -> Doubles:
+        """The worst bound over strips of each range of Y, cut on a grid of log Y."""
         start, end = np.log2(table[:2])
         step = 2.0 ** np.floor(np.log2(np.clip(0.3 * np.nan_to_num(end - start), 1e-6, 0.3)))
         top = np.where(step < 0.05, 8, 6)
@@ -74,6 +76,7 @@ class Kernel:
         return np.asarray(self.worst.reduceat(self._over_samples(strips)[back], runs))
 
     def _over_samples(self, table: Doubles) -> Doubles:
+        """The worst bound over the cells of each range of n, cut at `_FIRST_SAMPLES`."""
         first, last = (np.searchsorted(_FIRST_SAMPLES[:-1], end, "right") - 1 for end in table[6:])
         cells, number, runs = _repeated(table, last - first + 1)
         place = first.repeat(last - first + 1) + number
@@ -90,6 +93,7 @@ class Kernel:
         return np.asarray(self.worst.reduceat(self._bounds[np.searchsorted(self._keys, keys)], runs))
 
     def _on_cells(self, cells: Doubles) -> Doubles:
+        """Lemma 2 from below or Lemma 4 from above, and Lemma 3 where Y is small enough for its sum."""
         y0, y1, _, z1, b0, _, n0, n1 = cells
         (i, j, head), upper = self.shape, self.upper
         if not head:
@@ -110,6 +114,7 @@ class Kernel:
         return np.where(empty, 0 if upper else np.inf, bound)
 
     def _sums(self, cells: Doubles, size: int) -> Doubles:
+        """Lemma 3: E G((1+S)/M) for the extreme law of S, summed over its first `size` values."""
         y0, y1, z0, z1, b0, b1, n0, n1 = cells
         if self.upper:
             larger = y0 * (1 - 1 / n0) / (1 + z1)
