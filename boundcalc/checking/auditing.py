@@ -251,6 +251,8 @@ class Audit:
         # A branch whose very border was reached, or that needs 0 > 0, is taken to be impossible.
         for branch in [b for b in self.scope.branches if 10 * TIE < self.misses[b] < APART][:1]:
             yield f"the search met no problem with {quoted(written(branch))}"
+        if self.scope.exponents_may_hide and any(x.score > ILLEGAL for x in self._best(Aim.BLURRED, 3)):
+            yield "round-off hides the ratio where both sides are exponentially small; `prove` may settle it"
         for aim in (Aim.LEFT_UNDEFINED, Aim.RIGHT_UNDEFINED) if self.statement.own else ():
             witness, _ = self._witness(aim, -5)
             if isinstance(witness.refusal, InputError):

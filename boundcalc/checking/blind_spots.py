@@ -1,13 +1,13 @@
 """What a random search would miss in a statement: narrow cases, and growth under a large constant."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
 import numpy as np
 
-from boundcalc.checking.batches import Batch
+from boundcalc.checking.batches import SPECTRA, Batch
 from boundcalc.checking.logarithms import LogNumber
 from boundcalc.problem.syntax import Expression, Node, names, walk
 from boundcalc.theory.statements.compiling import ONE, ZERO
@@ -15,6 +15,7 @@ from boundcalc.theory.statements.language import COMPARISONS
 from boundcalc.theory.statements.statement import Statement
 
 _MODERATE = math.log(3.001)  # a factor up to this hides nothing
+_EXTREME = 3.001  # |log₁₀| of a number that can move a border to where exponents lose their digits
 
 
 def cases_of(tree: Expression, path: tuple[Expression, ...] = ()) -> Iterator[Expression]:
@@ -55,6 +56,20 @@ def landmarks_of(tree: Expression) -> Iterator[float]:
     elif isinstance(tree, Node):
         for argument in tree.args[:1] if tree.op == "^" else tree.args:
             yield from landmarks_of(argument)
+
+
+def exponents_may_hide(trees: Sequence[Expression], borders: Sequence[Expression]) -> bool:
+    """Whether the ratio may do something new where the exponents of q and exp are too large for doubles.
+
+    As a rule it is seen at smaller ones. But an extreme number can put it beyond them, and so can a
+    condition that keeps unlike exponents close: exp(−nμ)/q(μ) is about exp(nμ²/2), which μ ≤ n^−0.499 hides.
+    """
+    nodes = [part for tree in trees for part in walk(tree) if isinstance(part, Node) and names(part)]
+    unlike = [x for x in nodes if x.op == "exp" or (x.op == "q" and x.args[0] not in SPECTRA)]
+    unlike += [x for x in nodes if x.op == "^" and names(x.args[1]) - {"alpha"}]
+    if any(abs(log) > _EXTREME for tree in (*borders, *unlike) for log in landmarks_of(tree)):
+        return True
+    return bool(unlike) and any(x.op in COMPARISONS and names(x) & {*SPECTRA} for x in nodes)
 
 
 def without_constants(statement: Statement) -> Statement | None:

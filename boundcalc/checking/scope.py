@@ -4,7 +4,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from boundcalc.checking.batches import SPECTRA
-from boundcalc.checking.blind_spots import borders_of, cases_of, landmarks_of
+from boundcalc.checking.blind_spots import borders_of, cases_of, exponents_may_hide, landmarks_of
 from boundcalc.problem.syntax import Expression, Node, names, parse, walk
 from boundcalc.theory.learners import GRCL
 from boundcalc.theory.statements.language import is_total, risk_names
@@ -56,6 +56,7 @@ class Scope:
         """The conditions that the search goes to on purpose, as it may not meet them by chance."""
         self.landmarks = sorted({log for tree in self.targets for log in landmarks_of(tree)} - {0})
         """The base-10 logarithms of the numbers in those."""
+        self.exponents_may_hide = exponents_may_hide(typed, self.targets)
 
     @cached_property
     def sigma(self) -> str:

@@ -32,6 +32,8 @@ class Aim(IntEnum):
     LEFT_CANCELS = 9
     """The left side cancels so far that it may be 0, as n − 2 is at n = 2."""
     RIGHT_CANCELS = 10
+    BLURRED = 11
+    """Both sides are exponentially small or large, and their round-off hides a ratio that counts."""
 
 
 ILLEGAL = -1e12
@@ -41,6 +43,7 @@ LARGE = math.log(3e6)
 
 _REGIMES = (-1.5, -1e-9, 1.3)  # on each axis: negligible, below 1, moderate, and large
 _ERRORS = (1e-7, 1e-7, 1e-7, 1e-4)  # the ratio's relative error allowed in each box of `Space.radii`
+_EXPONENTIAL = (1e6, 1e100)  # the range of |log| of a side that only an exponential reaches, and unclipped
 _OFTEN = 0.03  # a target that this share of random points meets needs no search of its own
 
 
@@ -108,6 +111,9 @@ def _scores(
         for x, other, limit in ((left, right, highest), (right, left, lowest))
     ]
     flags += [~sure[0] & positive[1], ~sure[1] & positive[0]]
+    counts = ((log + error > -LARGE) & bool(highest)) | ((log - error < LARGE) & bool(lowest))
+    exponential = np.digitize(abs(left.log), _EXPONENTIAL) == 1
+    flags += [positive[0] & positive[1] & ~usable & exponential & counts]
     return np.array([*ratios, *(flag & (missed == 0) for flag in flags), np.where(usable, error, 0)])
 
 
@@ -266,6 +272,7 @@ class Search:
             np.nan_to_num(second - third, posinf=0, neginf=0) * random.uniform(0.2, 1, (count, 1)),
             (stretch - 1) * direction,
             (stretch - 1) * np.where(abs(finite) > 2, finite, 0) * (space.span > 0),
+            (stretch - 1) * size * space.enlargements[random.integers(len(space.enlargements), size=count)],
         ]
         points = first + np.choose(random.integers(len(moves), size=(count, 1)), moves)
         redrawn = (random.random(shape) < 0.2) & (random.random((count, 1)) < 0.25)

@@ -87,6 +87,12 @@ class Space:
     def columns(self) -> Mapping[str, list[int]]:
         return {axis.name: [j for j, a in enumerate(self.axes) if a.name == axis.name] for axis in self.axes}
 
+    @cached_property
+    def enlargements(self) -> Doubles:
+        """Directions in which n grows: with as many more coordinates, with the same entries, or alone."""
+        moved = (("n", "count", "part"), ("n", *SCALED_BY_N), ("n",))
+        return np.array([[axis.name in some for axis in self.axes] for some in moved], float)
+
     def read(self, points: Doubles, name: str, default: float = 0.0) -> Doubles:
         """The points' values on the axes of this name: a column for each group, or one for all."""
         return points[:, self.columns[name]] if name in self.columns else np.full((len(points), 1), default)

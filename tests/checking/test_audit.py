@@ -148,6 +148,8 @@ def test_a_false_bound_fails_with_a_witness_for_check(cli, bound, reg):
         slow("sum(if(gamma > 0, 1, 0)) <= k", {}, 1),
         slow("sum((sqrt(mu) - sqrt(lambda))^2) <= 2", {"assume": ["sum(mu) = 1", "sum(lambda) = 1"]}, 1),
         slow("1e9*joint <~ joint", {}, 1e9),
+        slow("grcl.bias <~ sum(mu*q(mu)*w^2)", {"assume": "lambda <= 2*mu"}, 3),
+        slow("joint.bias <~ sum((mu+lambda)*exp(-n*max(mu, lambda))*w^2)", {}, 1),
     ],
 )
 def test_a_true_bound_holds_with_its_constant(bound, options, largest):
@@ -214,6 +216,33 @@ def test_a_bound_that_is_false_in_rare_cases_fails_there(cli, bound):
 )
 def test_what_no_witness_can_show_gets_no_wrong_verdict(bound, wrong):
     assert audited(bound).verdict != wrong
+
+
+@pytest.mark.parametrize(
+    ("bound", "assume", "beyond"),
+    [
+        ("exp(-n*mu) <~ q(mu)", "mu <= 1e-12", "--spectrum 1e-12 --n 1e26"),
+        slow("q(mu)*(1 + n*mu^2) <~ q(mu)", "mu <= 1e-12", "--spectrum 1e-12 --n 1e30"),
+        slow("q(mu)*if(n*mu > 1e15, n, 1) <~ q(mu)", None, "--spectrum 1/2 --n 1e16"),
+        slow("exp(-n*mu) <~ q(mu)", "mu <= n^(-0.45)", "--spectrum 1e-14 --n 1e30"),
+        slow(
+            "joint.bias <~ sum((mu+lambda)*q(mu+lambda)*w^2)",
+            ["lambda <= log(n)/n", "mu <= 1/4"],
+            "--spectrum 1/4 --spectrum2 log(n)/n --n 1e24",
+        ),
+    ],
+)
+def test_a_bound_that_breaks_only_where_q_is_tiny_does_not_hold(cli, bound, assume, beyond):
+    assert cli(f"check {beyond} --bound '{bound}' --constants 0,1e5 --digits 10").code == 1
+    assert audited(bound, assume=assume).verdict != "holds"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_that_breaks_only_with_many_coordinates_of_four_kinds_fails(seed):
+    """With n/4 coordinates of each of the first three kinds, the left side is n³/128."""
+    counts = [f"sum(if({kind}, 1, 0))" for kind in FIVE_KINDS[:3]]
+    assert audited(f"{'*'.join(counts)}*sum(if(J or K, 0, lambda)) <~ n^2.5", seed=seed).verdict == "fails"
 
 
 def test_a_constant_of_1_is_held_to_strictly():
