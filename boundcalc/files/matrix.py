@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -22,6 +23,8 @@ from boundcalc.files.reading import as_array, load
 from boundcalc.files.source import locate
 from boundcalc.files.table import ID_NAME, INDEX_NAME, TOTAL_NAME, VALUE_NAME, CellTable
 
+_TRUTH = {"true": "1", "false": "0"}
+
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
@@ -34,6 +37,7 @@ class Matrix:
     notes: tuple[str, ...] = ()
     written: Sequence[Exact] = ()
     """The entries as they were written, column by column, unless `values` are exact."""
+    row_names: list[str] | None = None
 
     def exact(self, row: int, column: int) -> Fraction:
         if not self.written:
@@ -47,27 +51,33 @@ class Targets:
     values: NDArray[np.float64] | NDArray[np.str_]
     """Numbers with the shape (samples, columns), or class names with the shape (samples,)."""
     notes: tuple[str, ...] = ()
+    names: list[str] | None = None
+    """The names of the columns."""
+    row_names: list[str] | None = None
 
     @property
     def are_classes(self) -> bool:
         return self.values.dtype.kind == "U"
 
 
-def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array") -> Matrix:
-    """A finite real matrix from a file, or from what NumPy can convert; `origin` names the latter."""
+def read_matrix(given: Any, *, base: Path = Path(), origin: str = "the array", targets: Any = None) -> Matrix:
+    """A finite real matrix from a file, or from what NumPy can convert; `origin` names the latter.
+
+    If `targets` is PATH:COLUMN in the same table, that column is left out.
+    """
     content, origin = _content(given, base, origin)
     if not isinstance(content, CellTable):
-        names = list(map(str, given.columns)) if hasattr(given, "columns") else None
+        names, row_names = _frame_names(given)
         rational = content.dtype.kind == "O" and all(isinstance(x, Fraction | int) for x in content.flat)
         written: list[Exact] = list(map(Fraction, content.T.flat)) if rational else []
-        return Matrix(origin, _from_array(content, origin), names, written=written)
+        return Matrix(origin, _from_array(content, origin), names, written=written, row_names=row_names)
     if content.settled or content.file.column is not None:
         raise InputError(f"{origin} is one set of values. Give a whole table, or a list of rows.")
-    used = _data_columns(content)
+    used, row_names = _data_columns(content, _column_of(targets, content, base))
     values, written = _from_table(content, used)
     rounding = _rounding(written).reshape(values.shape).T if written and len(values) == len(used) else 0.0
     names = content.names and [content.names[column] for column in used]
-    return Matrix(origin, values, names, rounding, tuple(content.notes), written)
+    return Matrix(origin, values, names, rounding, tuple(content.notes), written, row_names)
 
 
 def read_targets(
@@ -88,15 +98,39 @@ def read_targets(
         given = np.array(given, object)  # NumPy would turn a NaN or a number among names into a name.
     content, origin = _content(given, base, origin)
     if isinstance(content, CellTable):
-        values = _targets_in(content, rows)
-    elif content.shape[1:] in ((), (1,)) and any(isinstance(x, str) for x in content.flat):
-        cells = ["" if x is None else str(x) for x in content.flat]
-        values = _classes(cells, lambda row: f"{origin}, row {row + 1:,}")
+        found = _targets_in(content, rows)
     else:
-        values = _from_array(content[:, None] if content.ndim == 1 else content, origin)
-    if rows is not None and len(values) != rows:
-        raise InputError(f"{origin} has {counted(len(values), 'row')}, but there are {rows:,} samples.")
-    return Targets(origin, values, tuple(content.notes) if isinstance(content, CellTable) else ())
+        categorical = str(getattr(given, "dtype", "")) == "category"
+        found = Targets(origin, _targets_of(content, origin, categorical), (), *_frame_names(given))
+    if rows is not None and len(found.values) != rows:
+        raise InputError(f"{origin} has {counted(len(found.values), 'row')}, but there are {rows:,} samples.")
+    return found
+
+
+def _frame_names(given: Any) -> tuple[list[str] | None, list[str] | None]:
+    """The names of the columns and of the rows, where a pandas object has them."""
+    columns, rows = (getattr(given, axis, None) for axis in ("columns", "index"))
+    return (
+        None if columns is None else list(map(str, columns)),
+        list(map(str, rows)) if isinstance(rows, Iterable) else None,
+    )
+
+
+def _column_of(spec: Any, table: CellTable, base: Path) -> int | None:
+    """The column that PATH:COLUMN names, if PATH is this table's file."""
+    if isinstance(spec, str | os.PathLike):
+        with suppress(InputError):  # whoever reads that column reports what is wrong with it
+            file, own = locate(os.fspath(spec), base), table.file.path
+            if file.column and file.path and own and file.path.samefile(own):
+                return table.find(file.column)
+    return None
+
+
+def _targets_of(array: NDArray[Any], origin: str, categorical: bool) -> NDArray[Any]:
+    if array.shape[1:] in ((), (1,)) and (categorical or any(isinstance(x, str) for x in array.flat)):
+        cells = ["" if x is None else str(x) for x in array.flat]
+        return _classes(cells, lambda row: f"{origin}, row {row + 1:,}")
+    return _from_array(array[:, None] if array.ndim == 1 else array, origin)
 
 
 def _content(given: Any, base: Path, origin: str) -> tuple[CellTable | NDArray[Any], str]:
@@ -127,7 +161,7 @@ def _from_table(table: CellTable, used: list[int]) -> tuple[NDArray[np.float64],
     """These columns as a matrix, and their numerals unless all are whole numbers."""
     height = len(table.columns[0])
     draft = parse(
-        [cell for column in used for cell in table.columns[column]],
+        [cell for column in used for cell in _as_digits(table.columns[column])],
         table.file.origin,
         lambda at: f"{table.place(at % height)}, column {used[at // height] + 1}",
         table.separator,
@@ -135,9 +169,18 @@ def _from_table(table: CellTable, used: list[int]) -> tuple[NDArray[np.float64],
     return np.ascontiguousarray(_real(draft).reshape(len(used), height).T), draft.written or []
 
 
-def _data_columns(table: CellTable) -> list[int]:
-    """All but the columns that name or number the rows. An empty column with a name is missing data."""
-    filled = sorted({*table.filled(), *filter(table.name, range(len(table.columns)))})
+def _are_truths(cells: list[str]) -> bool:
+    return all(cell.strip().lower() in _TRUTH for cell in cells)
+
+
+def _as_digits(cells: list[str]) -> list[str]:
+    """The cells, with 1 and 0 for a column of True and False."""
+    return [_TRUTH[cell.strip().lower()] for cell in cells] if _are_truths(cells) else cells
+
+
+def _data_columns(table: CellTable, without: int | None = None) -> tuple[list[int], list[str] | None]:
+    """The columns of data, and the names or numbers of the rows. An empty column with a name is data."""
+    filled = sorted({*table.filled(), *filter(table.name, range(len(table.columns)))} - {without})
     naming = [column for column in filled if _names_rows(table, column, is_first=column == filled[0])]
     used = [column for column in filled if column not in naming]
     if not used:
@@ -151,7 +194,7 @@ def _data_columns(table: CellTable) -> list[int]:
         if table.name(column) or not table.names:
             where = f"{table.place(0)}: column {table.title(column)}"
             table.notes.append(f"{where} is left out as the rows' names; if it is data, save it as .npy.")
-    return used
+    return used, row_names if naming else None
 
 
 def _names_rows(table: CellTable, column: int, *, is_first: bool) -> bool:
@@ -163,7 +206,7 @@ def _names_rows(table: CellTable, column: int, *, is_first: bool) -> bool:
     if len(set(cells)) < len(cells) or any(map(is_missing, cells)):
         return False
     if not table.is_numeric(column):
-        return not table.wraps_numbers(column)
+        return not (table.wraps_numbers(column) or _are_truths(cells))
     if table.is_called(column, ID_NAME) and table.is_whole(column):
         return True
     # Two counting numbers may be chance, and so may three in a bare table of whole numbers.
@@ -192,7 +235,7 @@ def _classes(cells: list[str], place: Callable[[int], str]) -> NDArray[Any]:
     return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in cells], dtype=str)
 
 
-def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:
+def _targets_in(table: CellTable, rows: int | None) -> Targets:
     file, first = table.file, [cells[0].strip() for cells in table.columns]
     gaps = [line + 1 for line, later in pairwise(table.lines[: len(table.columns[0])]) if later > line + 1]
     is_checked = len(table.columns[0]) == rows and (table.names or table.is_numeric(0))
@@ -206,11 +249,22 @@ def _targets_in(table: CellTable, rows: int | None) -> NDArray[Any]:
             raise table.refusal(f"{quoted(first[-1])} may be a header or a class", way_out)
         is_extra = len(table.columns[0]) - 1 == rows
         if (is_new and (is_extra or file.column in first)) or (is_extra and first in (["0"], ["0", "1"])):
+            if table.may_have_header:
+                table.notes.pop(0)
             table.notes.append(f"{table.place(0)} is read as a header.")
             table = replace(table, names=first, columns=[c[1:] for c in table.columns], lines=table.lines[1:])
-    used = _data_columns(table) if file.column is None else [table.find(file.column)]
-    if all(map(table.is_numeric, used)):
-        return _from_table(table, used)[0]
-    if len(used) > 1 and (table.separator != " " or table.names):
+    if file.column is None:
+        used, row_names = _data_columns(table)
+    else:
+        used, has_index = [table.find(file.column)], _names_rows(table, 0, is_first=True)
+        row_names = [cell.strip() for cell in table.columns[0]] if has_index and used != [0] else None
+    values: NDArray[Any]
+    if all(table.is_numeric(c) or (len(used) > 1 and _are_truths(table.columns[c])) for c in used):
+        values = _from_table(table, used)[0]
+    elif len(used) > 1 and (table.separator != " " or table.names):
         raise table.refusal("there is text among several columns", f"Name one: {file.choosing('COLUMN')}.")
-    return _classes(list(map(" ".join, zip(*(table.columns[c] for c in used), strict=True))), table.place)
+    else:
+        cells = map(" ".join, zip(*(table.columns[c] for c in used), strict=True))
+        values = _classes(list(cells), table.place)
+    names = table.names and [table.names[column] for column in used]
+    return Targets(file.origin, values, tuple(table.notes), names, row_names)

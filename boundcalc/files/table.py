@@ -34,6 +34,8 @@ class CellTable:
     notes: list[str] = field(default_factory=list)
     settled: bool = False
     """Whether the format says that the last column is the values, and one before it their labels."""
+    may_have_header: bool = False
+    """Whether the first row is read as data, but may be a header. The first note then says so."""
 
     def place(self, row: int) -> str:
         return f"{self.file.name}, " + (f"line {self.lines[row]:,}" if self.lines else f"entry {row + 1:,}")

@@ -86,15 +86,16 @@ class _TextReader:
         start = self.start_of_data()
         above, first = self.rows[:start], self.rows[start]
         names = (self.take_header(above, first) if above else None) or self.commented_header(first)
+        doubt = not (above or names) and len(self.rows) > 1 and _stands_out(first, self.rows[1])
         if above:
             self.note(above[0], f"starts a title of {counted(len(above), 'line')}, which is left out")
-        elif not names and len(self.rows) > 1 and _stands_out(first, self.rows[1]):
+        elif doubt:
             self.note(first, "is read as data; remove it if it is a title or pandas' header")
         body = self.text.split("\n", first.line - 1)[-1].rstrip("\n")
         lines: Sequence[int] = range(first.line, len(self.text) + 1)
         if not (columns := regular_columns(body, self.separator, self.width)):
             columns, lines = self.row_by_row(first)
-        return CellTable(self.file, names, columns, lines, self.separator, self.notes)
+        return CellTable(self.file, names, columns, lines, self.separator, self.notes, may_have_header=doubt)
 
     def place(self, row: Row) -> str:
         return f"{self.file.name}, line {row.line:,}"

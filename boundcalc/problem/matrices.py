@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import combinations, starmap
+from itertools import chain, combinations, repeat, starmap
 from typing import Any
 
 import numpy as np
@@ -197,26 +197,31 @@ def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
     )
 
 
-def read_matrices(kind: str, given: Sequence[Any]) -> Matrices:
+def read_matrices(kind: str, given: Sequence[Any], targets: Sequence[Any] = ()) -> Matrices:
+    """The matrices of all the tasks. A column that a task's entry of `targets` names is no feature."""
+    labels = chain(targets, repeat(None))
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with threadpool_limits(1, user_api="blas"):
-        matrices = [_matrix(source, place) for place, source in enumerate(given, 1)]
-        for other in matrices[1:]:
-            _require_same_columns(matrices[0], other)
+        matrices = [_matrix(place, *pair) for place, pair in enumerate(zip(given, labels, strict=False), 1)]
+        for pair in combinations(matrices, 2):
+            _require_same_columns(*pair)
         return replace(_read(kind, matrices), given=matrices)
 
 
 def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
-    names = [matrix.names or [] for matrix in (first, other)]
-    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
-        raise InputError(
-            f"{first.origin} and {other.origin} have their columns in different orders; use one order"
-        )
     if first.values.shape[1] != other.values.shape[1]:
         raise InputError(
             f"{first.origin} has {first.values.shape[1]} columns and {other.origin} has "
             f"{other.values.shape[1]}; all tasks need the same features, one in each column"
         )
+    ours, theirs = ([name.casefold() for name in matrix.names or ()] for matrix in (first, other))
+    shared = set(ours) & set(theirs)
+    for place, (a, b) in enumerate(zip(ours, theirs, strict=False), 1):
+        if a != b and {a, b} & shared:
+            raise InputError(
+                f"{first.origin} and {other.origin} have their columns in different orders, from column "
+                f"{place} on; give every task the same columns, in one order"
+            )
 
 
 def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Matrices:
@@ -269,8 +274,8 @@ def _unrounded(origin: str, values: Doubles) -> Data:
     return _exact_data(origin, list(map(simplest, values.tolist())))
 
 
-def _matrix(source: Any, place: int) -> files.Matrix:
-    matrix = files.read_matrix(source, origin=f"array {place}")
+def _matrix(place: int, source: Any, targets: Any) -> files.Matrix:
+    matrix = files.read_matrix(source, origin=f"array {place}", targets=targets)
     if not matrix.values.any():
         raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
     require_range(matrix.values, matrix.origin)

@@ -281,7 +281,10 @@ class _SpecReader:
             further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
             if len(given := [*first, *further]) > limits.TASKS:
                 raise InputError(f"a problem has at most {limits.TASKS} tasks")
-            return self._once(kind, given, lambda: read_matrices(kind, given))
+            targets = self.options["targets"] if isinstance(self.options["targets"], list | tuple) else ()
+            paths = [x if isinstance(x, str | os.PathLike) else None for x in targets]
+            sources = [*given, *paths] if any(paths) else given
+            return self._once(kind, sources, lambda: read_matrices(kind, given, paths))
 
     def targets(self, matrices: "Matrices | None") -> "RealLabels | None":
         if (given := self.options["targets"]) is None:

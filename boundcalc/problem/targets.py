@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from boundcalc import files, limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.matrices import Matrices, require_range
 
@@ -35,12 +36,10 @@ def read_real_labels(given: Any, matrices: Matrices | None) -> RealLabels:
             read.append(files.read_targets(source, rows=len(features.values), origin=name))
         except InputError as error:
             raise InputError(f"for {features.origin}: {error}") from None
-    for other in read[1:]:
-        if (other.are_classes, other.values.shape[1:]) != (read[0].are_classes, read[0].values.shape[1:]):
-            raise InputError(
-                f"{read[0].origin} has {_kind(read[0])}, and {other.origin} has {_kind(other)}; "
-                "every task needs the same kind of label"
-            )
+        _require_same_rows(features, read[-1])
+    for pair in combinations(read, 2):
+        _require_same_kind(*pair)
+    _require_apart(matrices.given, read)
     origins, notes = tuple(x.origin for x in read), tuple(note for x in read for note in x.notes)
     together = np.concatenate([x.values for x in read])
     distinct = np.unique(together)
@@ -59,6 +58,43 @@ def read_real_labels(given: Any, matrices: Matrices | None) -> RealLabels:
     if columns == 1 and len(distinct) in _CLASS_NUMBERS and not (distinct % 1).any():
         notes += ("The targets are fitted as numbers. If they are classes, give them names, such as c3.",)
     return RealLabels(origins, [x.values.astype(float) for x in read], None, notes)
+
+
+def _require_same_rows(features: files.Matrix, targets: files.Targets) -> None:
+    """Rows are paired by position, which is wrong if one table was shuffled and the other was not."""
+    ours, theirs = features.row_names or [], targets.row_names or []
+    if ours != theirs and sorted(ours) == sorted(theirs):
+        raise InputError(
+            f"{features.origin} and {targets.origin} name their rows in different orders; "
+            "use one order, or drop the index if the rows do match"
+        )
+
+
+def _require_same_kind(first: files.Targets, other: files.Targets) -> None:
+    if (other.are_classes, other.values.shape[1:]) != (first.are_classes, first.values.shape[1:]):
+        raise InputError(
+            f"{first.origin} has {_kind(first)}, and {other.origin} has {_kind(other)}; "
+            "every task needs the same kind of label"
+        )
+    if first.names and other.names and first.values.shape[1:] > (1,):
+        for place, (ours, theirs) in enumerate(zip(first.names, other.names, strict=True), 1):
+            if ours.casefold() != theirs.casefold():
+                raise InputError(
+                    f"label {place} is {quoted(ours)} in {first.origin}, and {quoted(theirs)} in "
+                    f"{other.origin}; give every task the same columns in one order, or class names"
+                )
+
+
+def _require_apart(features: Sequence[files.Matrix], targets: Sequence[files.Targets]) -> None:
+    """A label that is left among the features makes every learner look perfect."""
+    for label in range(0 if targets[0].are_classes else targets[0].values.shape[1]):
+        columns = np.arange(features[0].values.shape[1])
+        for matrix, given in zip(features, targets, strict=True):
+            columns = columns[matrix.values[0, columns] == given.values[0, label]]  # rules out most at once
+            columns = columns[(matrix.values[:, columns] == given.values[:, [label]]).all(axis=0)]
+        if len(columns) and np.ptp(np.concatenate([x.values[:, label] for x in targets])):
+            name = quoted(features[0].names[columns[0]]) if features[0].names else columns[0] + 1
+            raise InputError(f"they are also column {name} of the features, in every task; remove it there")
 
 
 def _kind(targets: files.Targets) -> str:
