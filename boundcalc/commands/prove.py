@@ -92,10 +92,11 @@ class ProveResult(Result):
             elif found.note:
                 lines += [Verbatim(f"{name} is undecided: {found.note}."), ""]
         columns = ("statement", "verdict", "lower", "upper", "least found", "greatest found", "boxes")
-        header = (
-            "Constants with lower·right ≤ left ≤ upper·right on every problem, checked in ball arithmetic."
-        )
-        return Report([header], [Table(columns, rows)], lines[:-1])
+        header = [
+            "Constants with lower·right ≤ left ≤ upper·right on every problem, checked in ball arithmetic.",
+            "The ratios found are those of one coordinate's shares, which a whole problem need not reach.",
+        ]
+        return Report(header, [Table(columns, rows)], lines[:-1])
 
     def _report_for(self, format: Format) -> Report:
         report = self._report()

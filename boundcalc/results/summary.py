@@ -230,13 +230,14 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
 def _regulariser(instance: Instance) -> tuple[str, str]:
     """Σ as --reg would take it, and in words."""
     reg, given, gaussian = instance.reg, instance.parsed.reg, instance.parsed.design == "gaussian"
+    source, possessive = ("task 1", "'s") if len(instance.tasks) == 2 else ("the earlier tasks", "'")
     description = reg.rule.description.format(
         gamma=brief(reg.gamma),
         size=brief(reg.size),
         argument=shortened(given.text.partition(":")[2]),
-        source="task 1" if len(instance.tasks) == 2 else "the earlier tasks",
-        sampled="'s empirical covariance" if gaussian else "",
-        population="'s true covariance" if gaussian else "",
+        source=source,
+        sampled=f"{possessive} empirical covariance" if gaussian else "",
+        population=f"{possessive} true covariance" if gaussian else "",
         sightings=f", from {reg.size} sightings" if reg.size > 1 else "",
     )
     if given.default:
