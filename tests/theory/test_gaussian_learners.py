@@ -114,7 +114,9 @@ def hold_against_simulation(seed, runs):
     simulated, floor = simulate(*tasks, **learners, runs=runs)
     assert result.floor == pytest.approx(floor, abs=1e-12)
     given = {name: method for name, method in result.methods.items() if value(method)}
-    assert given
+    # No number is due below a slack of 5, and D = n − tr H² is at most n − n²/d for the pooled n.
+    pooled = sum(tasks[1])
+    assert given or 0 < pooled - pooled**2 / len(options["w"]) < 5
     for name, method in given.items():
         (mean, stderr), risk = simulated[name], value(method).risk
         tolerance = method.approximation.tolerance if method.approximation else 0
