@@ -22,6 +22,7 @@ _LARGEST_LOG = 1e200
 _V = 0.25 * np.arange(-14, 32)
 _NODES = np.exp(_V - np.exp(-_V))
 _WEIGHTS = 0.25 * _NODES * (1 + np.exp(-_V))
+_ROWS = 256  # keeps the rows × nodes work arrays in cache
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -176,13 +177,16 @@ class LogArithmetic(Arithmetic):
             chances = [
                 np.minimum(picked(m.log) / np.maximum(n, 1), 1) for m, n in zip(means, trials, strict=True)
             ]
-            integral = _scaled_integral(trials, chances, picked(log_shift), power)
+            table, shifts = np.array([trials, chances]), picked(log_shift)
+            parts = (slice(start, start + _ROWS) for start in range(0, len(shifts), _ROWS))
+            integral = np.concatenate([_scaled_integral(table[:, :, at], shifts[at], power) for at in parts])
             log[rows] = np.log(integral) - power * log_scale[rows]
         return LogNumber.rounded(log, 1.0, _KERNEL_ERROR + power * (mean.error + shift.error))
 
 
-def _scaled_integral(trials: list[Any], chances: list[Any], shift: Any, power: int) -> Any:
+def _scaled_integral(counts: Any, shift: Any, power: int) -> Any:
     """(1 + mean + shift)^power · ∫ u^(power−1) e^(−shift·u) E[e^(−uN); N > 0] du, for columns of values."""
+    trials, chances = counts
     minus_u = _NODES / -(1 + shift + sum(n * p for n, p in zip(trials, chances, strict=True)))
     hit, minus_miss = np.exp(minus_u), np.expm1(minus_u)
     log_transform, log_odds = shift * minus_u, 0.0

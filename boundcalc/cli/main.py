@@ -78,6 +78,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use one, and idle ones spin from the import on
     if sys.platform != "win32":
         sys.setdlopenflags(os.RTLD_LAZY)  # FLINT has thousands of functions to link, and we call few
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.

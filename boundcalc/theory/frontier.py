@@ -45,7 +45,8 @@ class Frontier:
         if (key := (*free, digits)) not in self._rests:
             self._rests[key] = model.evaluate([_outside(term) for term in free], digits)
         rest, accuracy = self._rests[key]
-        places = np.searchsorted(indices, self.order)
+        places = np.empty_like(indices)
+        places[np.argsort(self.order)] = np.arange(len(indices))
 
         def totals(found: Any, outside: Any) -> Any:
             # Kept so far, plus not yet kept: sums of positive terms, so nothing cancels.
