@@ -1,6 +1,6 @@
 """Measure every speed and memory figure. Each is a ratio of two things timed in this run.
 
-Usage: python benchmarks/run.py [processes] [engine] [reading] [simulation] [dense]
+Usage: python benchmarks/run.py [processes] [engine] [reading] [simulation] [dense] [networks]
 """
 
 import sys
