@@ -5,10 +5,11 @@ import html
 import io
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from boundcalc.errors import printable
 from boundcalc.output.numbers import is_number, written
-from boundcalc.output.report import Cell, Report, Short
+from boundcalc.output.report import Cell, CommandLine, Report, Short
 
 
 def spreadsheet_text(text: str) -> str:
@@ -38,16 +39,33 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~&$]|^#)", r"\\\1", printable(text))
 
 
+def _runs(lines: Sequence[str]) -> list[tuple[bool, list[str]]]:
+    """The lines in runs, each with whether its lines are commands to paste."""
+    runs = groupby(lines, lambda line: isinstance(line, CommandLine))
+    return [(commands, [printable(line) for line in run]) for commands, run in runs]
+
+
+def _fenced(commands: Sequence[str]) -> str:
+    """A Markdown code block. Its fence is longer than any run of backticks in it."""
+    code = "\n".join(command.strip() for command in commands)
+    fence = "```" + max(re.findall("`+", code), default="")
+    return f"{fence}\n{code}\n{fence}"
+
+
 def as_markdown(report: Report) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |"
 
-    blocks = ["\n".join(f"- {markdown_text(text)}" for text in report.header)]
+    blocks = [
+        _fenced(run) if commands else "\n".join(f"- {markdown_text(text)}" for text in run)
+        for commands, run in _runs(report.header)
+    ]
     for table in report.tables:
         blocks.append(f"**{markdown_text(table.title)}**" if table.title else "")
         rule = "|" + "---|" * len(table.columns)
         blocks.append("\n".join([line(table.columns), rule, *map(line, table.texts(report.digits))]))
-    blocks += map(markdown_text, report.footer)
+    for commands, run in _runs(report.footer):
+        blocks += [_fenced(run)] if commands else map(markdown_text, run)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -57,7 +75,13 @@ def as_html(report: Report) -> str:
         return f"<tr>{inner}</tr>"
 
     def paragraph(lines: Sequence[str]) -> str:
-        return f"<p>{'<br>'.join(html.escape(printable(line)) for line in lines)}</p>" if lines else ""
+        start = '<pre style="white-space:pre;overflow-x:auto">'
+        return "".join(
+            start + html.escape("\n".join(run)) + "</pre>"
+            if commands
+            else "<p>" + "<br>".join(map(html.escape, run)) + "</p>"
+            for commands, run in _runs(lines)
+        )
 
     tables = (
         f"<table><caption>{html.escape(table.title)}</caption>{row('th', table.columns)}"

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from boundcalc.output.latex_inline import NUMBER, latex_math, latex_prose, latex_text
-from boundcalc.output.report import Cell, Math, Prose, Report, Table, Verbatim
+from boundcalc.output.latex_inline import NUMBER, latex_command, latex_math, latex_prose, latex_text
+from boundcalc.output.report import Cell, CommandLine, Math, Prose, Report, Table, Verbatim
 from boundcalc.output.symbols import SPELLINGS
 from boundcalc.output.widths import column_groups, shared_out
 
@@ -68,7 +68,9 @@ def _paragraph(lines: Sequence[str], ending: str = "") -> str:
 def _line(line: str) -> str:
     if not line.strip():
         return "\\medskip\n"
-    if isinstance(line, Verbatim):
+    if isinstance(line, CommandLine):
+        code = latex_command(line)
+    elif isinstance(line, Verbatim):
         code = latex_text(line, breakable=True)
     elif isinstance(line, Math):
         code = (r"\quad " if line.startswith(" ") else "") + latex_math(line)

@@ -68,6 +68,26 @@ def latex_text(text: str, *, breakable: bool = False) -> str:
     return re.sub(r"(?<!\\)\$\$", "", joined)  # symbols side by side share one formula
 
 
+def latex_command(command: str) -> str:
+    """A shell command in typewriter type. Where TeX must end a line, it prints the shell's continuation."""
+    quote, backslash = r"\char13{}", r"\char92{}"
+    code, in_quotes = [], False
+    for place, character in enumerate(printable(command).strip(), 1):
+        if character == "'":
+            in_quotes = not in_quotes
+            code.append(quote)
+        elif character == " ":
+            code.append(r"\hbox{ }")
+        elif character in '#$%&_{}\\~^`"':
+            code.append(rf"\char{ord(character)}{{}}")
+        else:
+            code.append(character if character.isascii() else latex_text(character))
+        if character in " ,+" or place % (2 * _UNBROKEN) == 0:
+            reopened = quote if in_quotes else ""
+            code.append(rf"\discretionary{{{reopened}{backslash}}}{{{reopened}}}{{}}")
+    return rf"{{\fontencoding{{OT1}}\ttfamily {''.join(code)}}}"
+
+
 def latex_math(text: str) -> str:
     """Our notation, which is that of the options, between dollar signs: n^(-1/2), 1.5e-7, mu*sqrt(n)."""
     return f"${_formula(re.findall(_TOKEN, printable(text), re.ASCII))}$" if text.strip() else ""

@@ -31,7 +31,10 @@ class Short(NamedTuple):
 
 
 class CommandLine(Verbatim):
-    """A line of a header or a footer that is meant to be pasted into a shell, and so is never wrapped."""
+    """A line of a header or a footer that is meant to be pasted into a shell, and so is never wrapped.
+
+    Markdown and HTML show it as code. On a LaTeX page, a line that is full ends in the shell's backslash.
+    """
 
 
 Cell: TypeAlias = str | int | Number | Short | None

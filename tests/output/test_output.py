@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import re
 from decimal import Decimal
@@ -10,7 +11,10 @@ from hypothesis import strategies as st
 from oracles import MP, big, close
 
 from boundcalc import Problem, risk
+from boundcalc.output.documents import as_html, as_markdown
 from boundcalc.output.numbers import number, written
+from boundcalc.output.report import CommandLine, Report
+from boundcalc.output.text import as_text
 from boundcalc.theory.reference import Literal
 
 HEADLINE = "risk --spectrum powerlaw --alpha 2 --k 10"
@@ -118,3 +122,11 @@ def test_a_label_stays_text(labelled):
     assert "'=1+1" in cells
     assert "a\\|b" in labelled.render("markdown")
     assert "&lt;b&gt;" in risk(Problem({"<b>": 1}), terms=True)._repr_html_()
+
+
+def test_a_command_line_can_be_pasted_from_every_format():
+    command = "boundcalc check --bound 'joint <~ sum(mu*w^2)' " + " ".join(["--spectrum 1/2,1/4"] * 12)
+    report = Report(["Before."], [], ["Try:", CommandLine(f"  {command}")])
+    assert f"\n  {command}\n" in as_text(report, width=40)
+    assert f"\n```\n{command}\n```\n" in as_markdown(report)
+    assert f"  {command}</pre>" in html.unescape(as_html(report))
