@@ -9,6 +9,9 @@ import re
 _ARGUMENTS = {
     "--task": "tasks",
     "--no-normalize": "normalize=False",
+    "--header": "header=True",
+    "--no-header": "header=False",
+    "--regress": "regress=True",
     "--problem": "Problem.from_file()",
     "--plot": "plot()",
     "--save-reg": "sigma_csv()",

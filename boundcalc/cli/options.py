@@ -15,6 +15,7 @@ import typer
 from boundcalc.cli.guard import guarding
 from boundcalc.cli.progress import showing_progress
 from boundcalc.cli.writing import Output
+from boundcalc.errors import InputError
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -66,9 +67,12 @@ _PROBLEM_OPTIONS = (
     ("task", list[str], "SPEC", "A further task, or beside matrices a further matrix. May repeat.", _TASKS),
     ("d", str, "D", "Dimension. Default: the longest list or file, or infinite.", _TASKS),
     ("labels", str, "COLUMN", "The label column of the files.", _TASKS),
+    ("header", bool, None, "Where it is ambiguous, the first line of a table is a header.", _TASKS),
+    ("no_header", bool, None, "Where it is ambiguous, the first line of a table is data.", _TASKS),
     ("no_normalize", bool, None, "Keep a spectrum that sums to more than 1.", _TASKS),
     ("features", _PAIR, "X1 X2", "Two samples-by-features matrices, in place of the spectra.", _TASKS),
     ("covariances", _PAIR, "G H", "Two covariance matrices, in place of the spectra.", _TASKS),
+    ("drop", list[str], "COLUMN", "Leave a column out of the features and targets. May repeat.", _TASKS),
     (
         "targets",
         list[str],
@@ -76,6 +80,7 @@ _PROBLEM_OPTIONS = (
         "The real labels of one feature matrix, for plan, simulate and sweep. Give it once for each task.",
         _SAMPLING,
     ),
+    ("regress", bool, None, "Targets that are whole numbers are quantities, not classes.", _SAMPLING),
     ("design", str, "NAME", "onehot (the default) or gaussian.", _SAMPLING),
     ("n", str, "N", "Samples per task. Default 1000.", _SAMPLING),
     ("n2", str, "N", "Samples in the later tasks. Default n.", _SAMPLING),
@@ -132,6 +137,10 @@ def _problem(given: dict[str, Any], optional: bool) -> "Problem | None":
         return None
     if options.pop("no_normalize", False):
         options["normalize"] = False
+    if options.pop("no_header", False):
+        if "header" in options:
+            raise InputError("--header and --no-header contradict each other; give one of them")
+        options["header"] = False
     if "task" in options:
         options["tasks"] = options.pop("task")
     return (

@@ -63,7 +63,7 @@ def read_claims(path: Path) -> list[Claim]:
 
 def _claim(place: str, table: Mapping[str, Any], options: Mapping[str, Any], folder: Path) -> Claim:
     for key in table:
-        if key not in (*_CLAIM_KEYS, *KEYS, "no_normalize"):
+        if key not in (*_CLAIM_KEYS, *KEYS):
             raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*_CLAIM_KEYS, *KEYS))}")
     kinds = [key for key in _KINDS if key in table]
     if len(kinds) != 1:

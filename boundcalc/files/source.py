@@ -14,6 +14,13 @@ from boundcalc.errors import InputError, printable
 from boundcalc.files.messages import check_size, quoted, suggestion
 
 
+class Layout(NamedTuple):
+    """What the options --drop, --header and --no-header say about every table."""
+
+    drop: tuple[str, ...] = ()
+    header: bool | None = None
+
+
 class DataFile(NamedTuple):
     """A file, or standard input if it has no path, and the column or key that is asked for."""
 

@@ -55,6 +55,9 @@ class ProblemOptions:
     features: Sequence[MatrixLike] | None = None
     covariances: Sequence[MatrixLike] | None = None
     targets: Sequence[MatrixLike] | None = None
+    regress: bool = False
+    drop: str | int | Sequence[str | int] = ()
+    header: bool | None = None
 
 
 OPTIONS = tuple(option.name for option in dataclasses.fields(ProblemOptions))

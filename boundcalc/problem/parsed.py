@@ -29,6 +29,7 @@ from boundcalc.problem.syntax import Expression, parse
 from boundcalc.problem.values import whole_number
 
 if TYPE_CHECKING:
+    from boundcalc.files import Layout
     from boundcalc.problem.matrices import Matrices
     from boundcalc.problem.targets import RealLabels
 
@@ -221,8 +222,20 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
         raise InputError("--task: expected a list of tasks; put a single one in a list")
     if len(options["tasks"]) + 2 > limits.TASKS:
         raise InputError(f"--task: a problem has at most {limits.TASKS} tasks")
-    if not isinstance(options["normalize"], bool):
-        raise InputError("--no-normalize: expected true or false")
+    flags = {"--no-normalize": options["normalize"], "--regress": options["regress"]}
+    if options["header"] is not None:
+        flags["--header"] = options["header"]
+    for flag, given in flags.items():
+        if not isinstance(given, bool):
+            raise InputError(f"{flag}: expected true or false")
+    if options["regress"] and options["targets"] is None:
+        raise InputError(
+            "--regress says how to fit --targets, and there are none; give them, or leave it out"
+        )
+    if options["drop"] not in ((), [], None) and all(options[name] is None for name in _MATRIX_OPTIONS):
+        raise InputError(
+            "--drop leaves out a column of --features; for a spectrum, name one as in FILE:COLUMN"
+        )
     chosen = [f"--{name}" for name in ("reg", "k", "gamma") if options[name] is not None]
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
@@ -261,6 +274,14 @@ class _SpecReader:
         self.options, self.loaded = options, loaded
         self.alpha = number("--alpha", options["alpha"])
         self.labels = None if options["labels"] is None else str(options["labels"])
+
+    @property
+    def layout(self) -> "Layout":
+        from boundcalc.files import Layout  # A problem without files is spared this import.
+
+        drop = () if self.options["drop"] is None else self.options["drop"]
+        columns = drop if isinstance(drop, list | tuple) else [drop]
+        return Layout(tuple(str(column).strip() for column in columns), self.options["header"])
 
     def _once(self, kind: str, given: Sequence[Any], read: Callable[[], T]) -> T:
         key = (kind, *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given))

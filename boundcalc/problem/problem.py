@@ -41,6 +41,9 @@ class Problem(ProblemOptions):
         labels: The column of the files that has the labels.
         features, covariances: One matrix for each task, in place of the spectra.
         targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
+        regress: Whether targets that are whole numbers are quantities. By default they are classes.
+        drop: The columns to leave out of the features and the targets, by name or by number from 1.
+        header: Whether the first line of a table is its header. It decides only where that is ambiguous.
 
     >>> Problem("powerlaw", n=100, k=5).replace(gamma=0.1)
     Problem(spectrum='powerlaw', n=100, gamma=0.1)

@@ -12,7 +12,7 @@ from boundcalc.problem.options import OPTIONS
 from boundcalc.problem.parsed import SPEC_OPTIONS, InFolder
 
 FORMAT = 1
-KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize")
+KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize", "no-header")
 
 
 class ProblemFile(NamedTuple):
@@ -63,12 +63,12 @@ def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     options: dict[str, Any] = {}
     for key, given in table.items():
-        if key in ("no-normalize", "no_normalize"):
-            key, given = "normalize", not given if isinstance(given, bool) else given
-        elif key not in KEYS:
+        if key not in KEYS:
             raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*KEYS, 'claim'))}")
+        if key.startswith("no-"):
+            key, given = key.removeprefix("no-"), not given if isinstance(given, bool) else given
         if key in options:
-            raise InputError("normalize and no-normalize say the same thing; keep one")
+            raise InputError(f"{key} and no-{key} say the same thing; keep one")
         if key == "task":
             several = isinstance(given, list) and all(isinstance(task, str | list | dict) for task in given)
             options["tasks"] = [located(task) for task in (given if several else [given])]

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boundcalc import files, limits
 from boundcalc.errors import InputError, quoted
@@ -13,6 +14,44 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.matrices import Matrices, require_range
 
 _CLASS_NUMBERS = range(3, 101)  # so many whole values look like classes
+
+
+class Samples(NamedTuple):
+    """The rows of one task, each with its label."""
+
+    origin: str
+    label_origin: str
+    features: Doubles
+    labels: NDArray[Any]
+    """For classes, each row's index into `Dataset.classes`. For numbers, a matrix of rows × outputs."""
+
+
+class Dataset(NamedTuple):
+    tasks: tuple[Samples, ...]
+    tests: tuple[Samples, ...]
+    classes: NDArray[Any] | None
+    notes: tuple[str, ...]
+
+
+def read_dataset(
+    features: Sequence[Any],
+    targets: Sequence[Any],
+    tests: Sequence[Sequence[Any]] = (),
+    layout: files.Layout = files.Layout(),  # noqa: B008
+    regress: bool = False,
+) -> Dataset:
+    pairs = [*zip(features, targets, strict=True), *tests]
+    matrices = [files.read_matrix(x, targets=y) for x, y in pairs]
+    read = [files.read_targets(y, rows=len(x.values)) for x, (_, y) in zip(matrices, pairs, strict=True)]
+    labels, classes = [x.values for x in read], None
+    together = np.concatenate(labels)
+    if read[0].are_classes or (not regress and together.shape[1] == 1 and not (together % 1).any()):
+        classes = np.unique(together if read[0].are_classes else together.astype(np.int64))
+        labels = [np.searchsorted(classes, x.ravel()) for x in labels]
+    samples = [
+        Samples(x.origin, y.origin, x.values, z) for x, y, z in zip(matrices, read, labels, strict=True)
+    ]
+    return Dataset(tuple(samples[: len(features)]), tuple(samples[len(features) :]), classes, ())
 
 
 class RealLabels(NamedTuple):
