@@ -181,10 +181,28 @@ class Parser:
                 exponent = re.fullmatch(r"(-?) ?(\d{1,9}) /.*", " ".join(self.tokens[:-4:-1]))
                 if exponent and isinstance(result, str) and result not in CONSTANTS:
                     bare_power = result, int(exponent[1] + exponent[2])
-                result = Node("^", (result, self.signed()))
+                result = Node("^", (result, self.exponent(result)))
             self.bare_power = bare_power
         self.depth -= 1
         return result
+
+    def exponent(self, base: Expression) -> Expression:
+        """What follows ^. A factor that may or may not belong to it, as in 2^-3i or i^2n, is refused.
+
+        A plain power of a name may stand before a factor, as in `gamma^2 w^2` or n^2(1 - mu).
+        """
+        first = self.peek()
+        exponent = self.signed()
+        if first == "(" or not self.at_factor():
+            return exponent
+        factor = self.peek()
+        touches = factor != "(" and re.search(rf"(\^|\*\*)\s*{re.escape(first + factor)}", self.text)
+        if touches or first in ("+", "-") or not names(base):
+            raise self.problem(
+                f"it is ambiguous whether {quoted(factor)} is in the exponent; "
+                "put the whole exponent in brackets, as in 2^(-3*i), or write * after it"
+            )
+        return exponent
 
     def refuse_lost_fraction(self, name: str, top: int, bottom: Expression) -> None:
         """Refuse a power such as n^-1/3: it would be n^-1 over 3, which is seldom what is meant."""

@@ -12,7 +12,7 @@ from operator import add, attrgetter, mul
 from typing import Any, TypeAlias
 
 from boundcalc.errors import InputError, quoted
-from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.problem.syntax import Expression, Node, names, parse, written
 from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen
 from boundcalc.theory.exact import Formula, Term
@@ -33,7 +33,7 @@ AT_A_COORDINATE: dict[Expression, Term] = {
     "w": lambda c: c.sample.values[SIGNAL],
     parse("w^2"): attrgetter("signal"),
     Node("q", ("mu",)): attrgetter("q_mu"),
-    Node("q", ("lambda",)): attrgetter("q_lam"),
+    Node("q", ("lambda",)): lambda c: c.arithmetic.chance(count_in_n_samples(c, 1), 0),
     "unseen1": attrgetter("q_mu"),
     "unseen2": attrgetter("q_lam"),
     "inv1": lambda c: c.free_steps[0].fresh,
@@ -44,6 +44,11 @@ AT_A_COORDINATE: dict[Expression, Term] = {
 """What a Coordinate has at hand."""
 
 _IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", "lambda")))
+
+
+def count_in_n_samples(c: Coordinate, task: int) -> Count:
+    """The count that q(P) = (1 − P)ⁿ is about. It has n trials even if the task has n₂ samples."""
+    return c.counts[task]._replace(trials=c.setting.n)
 
 
 def risk_formula(name: str) -> Formula:

@@ -15,7 +15,15 @@ from boundcalc.numerics.majorants import Majorant
 from boundcalc.numerics.reals import Irrational, ball, power
 from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.theory.coordinate import Coordinate
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, ONE, ZERO, Compiled, Compiler, TermCompiler
+from boundcalc.theory.statements.compiling import (
+    AT_A_COORDINATE,
+    ONE,
+    ZERO,
+    Compiled,
+    Compiler,
+    TermCompiler,
+    count_in_n_samples,
+)
 from boundcalc.theory.statements.language import COMPARISONS, is_condition, is_total, outside_sums, varies
 from boundcalc.theory.statements.operations import BallOperations, MajorantOperations, operations_of
 
@@ -118,7 +126,7 @@ class GuardedTerms(TermCompiler):
             return _signed_w
         for task, name in enumerate(_SPECTRA):
             if tree == Node("+", (ONE, Node("neg", (Node("q", (name,)),)))):
-                return lambda c: c.arithmetic.at_least(c.counts[task], 1)
+                return lambda c: c.arithmetic.at_least(count_in_n_samples(c, task), 1)
         found = super().leaf(tree)
         if found is None or is_condition(tree):
             return found
