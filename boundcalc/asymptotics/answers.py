@@ -11,12 +11,12 @@ import numpy as np
 from flint import arb
 
 from boundcalc.asymptotics.derivation import RateDerivation, corollary3_gap, corollary4_gap
-from boundcalc.asymptotics.fitting import Agreement, agreement, fit, log_ratios
-from boundcalc.asymptotics.leading import Decay, Leading
+from boundcalc.asymptotics.fits import Agreement, agreement, fit, log_ratios
+from boundcalc.asymptotics.ladder import BITS, WINDOW, FitReadings, Ladder, Reading
+from boundcalc.asymptotics.leading_terms import Decay, Leading
+from boundcalc.asymptotics.notation import exact_text, plain, rate_text
 from boundcalc.asymptotics.orders import Divergent, N, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question, RateClaim
-from boundcalc.asymptotics.readings import BITS, WINDOW, FitReadings, Ladder, Reading
-from boundcalc.asymptotics.wording import exact_text, plain, rate_text
 from boundcalc.errors import quoted
 from boundcalc.numerics.reals import Real, precision, to_float
 from boundcalc.output.numbers import Number, number

@@ -13,10 +13,10 @@ import sympy
 from flint import arb
 
 from boundcalc.asymptotics.answers import CONDITIONS, Answer, Derived, answer, derive
-from boundcalc.asymptotics.leading import Leading
+from boundcalc.asymptotics.ladder import Ladder
+from boundcalc.asymptotics.leading_terms import Leading
 from boundcalc.asymptotics.orders import Divergent, Symbolic, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question
-from boundcalc.asymptotics.readings import Ladder
 from boundcalc.errors import InputError
 from boundcalc.numerics.reals import Irrational, Real, to_float
 from boundcalc.results.verdicts import Progress

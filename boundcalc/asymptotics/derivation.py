@@ -9,13 +9,18 @@ from typing import Any
 
 from boundcalc.asymptotics import profiles
 from boundcalc.asymptotics.entries import Entry
-from boundcalc.asymptotics.expansions import SAMPLES, expand
 from boundcalc.asymptotics.expressions import LeadingValues, index_parts, is_plain, leading_term
-from boundcalc.asymptotics.growing import GrowingVector, SeriesNumbers, stop_after
-from boundcalc.asymptotics.leading import Leading, leading
+from boundcalc.asymptotics.leading_terms import Leading, leading
 from boundcalc.asymptotics.orders import ONE, SLOWEST, N, Underivable
-from boundcalc.asymptotics.profiles import FIRST, GrowingPiece, Profile
-from boundcalc.asymptotics.series import Series
+from boundcalc.asymptotics.profiles import (
+    FIRST,
+    GrowingPiece,
+    GrowingVector,
+    Profile,
+    SeriesNumbers,
+    stop_after,
+)
+from boundcalc.asymptotics.series import SAMPLES, Series, expand
 from boundcalc.asymptotics.summation import GrowingStretch, Threshold
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in

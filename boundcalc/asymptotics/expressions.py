@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from boundcalc.asymptotics.expansions import expand
-from boundcalc.asymptotics.leading import Leading, as_leading, leading, logarithm, vanishing
+from boundcalc.asymptotics.leading_terms import Leading, as_leading, leading, logarithm, vanishing
 from boundcalc.asymptotics.orders import Underivable
-from boundcalc.asymptotics.series import Series
+from boundcalc.asymptotics.series import Series, expand
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.problem.syntax import Expression, Node, names, parse, walk, written
 from boundcalc.problem.values import value

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.asymptotics.leading import (
+from boundcalc.asymptotics.leading_terms import (
     UNKNOWN,
     Leading,
     exponential,

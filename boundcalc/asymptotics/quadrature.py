@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from boundcalc.asymptotics.leading import UNKNOWN
+from boundcalc.asymptotics.leading_terms import UNKNOWN
 from boundcalc.numerics.doubles import Doubles
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)

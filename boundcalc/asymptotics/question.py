@@ -8,9 +8,9 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from boundcalc.asymptotics.derivation import ABOUT_SIGMA
-from boundcalc.asymptotics.expansions import expand
-from boundcalc.asymptotics.leading import Leading, exponential, leading
+from boundcalc.asymptotics.leading_terms import Leading, exponential, leading
 from boundcalc.asymptotics.orders import Underivable
+from boundcalc.asymptotics.series import expand
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.problem.parsed import Parsed, number
 from boundcalc.problem.problem import Problem, parsed

@@ -13,11 +13,10 @@ from itertools import pairwise
 import numpy as np
 from flint import arb
 
-from boundcalc.asymptotics.expansions import expand
 from boundcalc.asymptotics.expressions import is_plain
 from boundcalc.asymptotics.orders import INDEX, N, Order, Underivable, sign
 from boundcalc.asymptotics.question import Question
-from boundcalc.asymptotics.series import Series
+from boundcalc.asymptotics.series import Series, expand
 from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.reals import ball, precision, to_float
 from boundcalc.problem.rewriting import expressions, with_specs

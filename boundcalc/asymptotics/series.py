@@ -1,17 +1,22 @@
-"""A function of n as a few exact terms and a bound on the rest. A sign that it cannot prove is refused."""
+"""A function of n as a few exact terms and a bound on the rest, such as n − 3·log(n) + O(1/n).
+
+`expand` turns an expression into such a series. A sign that the series cannot prove is refused.
+"""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cmp_to_key
+from functools import cmp_to_key, reduce
 from itertools import pairwise
 from typing import TypeAlias
 
-from boundcalc.asymptotics.orders import ONE, SCALES, Order, Underivable, sign
+from boundcalc.asymptotics.orders import ONE, SCALES, N, Order, Underivable, sign
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Real, lazily
-from boundcalc.problem.values import IN_BALLS
+from boundcalc.problem.syntax import Expression, Node, names
+from boundcalc.problem.values import IN_BALLS, value
 
 Part: TypeAlias = tuple[Real, Order]
 
@@ -208,3 +213,50 @@ def _is_always_whole(term: Part) -> bool:
     power, *logs = order.exponents
     whole = all(type(number) is Fraction and number.denominator == 1 for number in (factor, power))
     return whole and sign(power) >= 0 and not any(map(sign, logs))
+
+
+SAMPLES = Series.of(1, N)
+
+
+def expand(expression: Expression, variables: Mapping[str, Series] = {"n": SAMPLES}) -> Series:
+    """The first few terms of an expression, given those of its variables."""
+    if not names(expression):
+        return Series.of(value(expression, {}))
+    if not isinstance(expression, Node):
+        value(expression, dict.fromkeys(variables, Fraction(1)))  # refuses any other name
+        return variables[str(expression)]
+    op, (first, *others) = expression.op, (expand(argument, variables) for argument in expression.args)
+    match op:
+        case "+" | "*":
+            return reduce(operator.add if op == "+" else operator.mul, others, first)
+        case "neg":
+            return -first
+        case "inv" | "sqrt":
+            return first ** (Fraction(-1) if op == "inv" else Fraction(1, 2))
+        case "^":
+            power = others[0].constant
+            return (others[0] * first.log()).exp() if power is None else first**power
+        case "exp":
+            return first.exp()
+        case "log":
+            return first.log()
+        case "log2" | "log10":
+            return first.log() * Series.of(int(op[3:])).log() ** -1
+        case "sin" | "cos":
+            return first.sine(quarter_turns=int(op == "cos"))
+        case "abs":
+            return first.larger(-first)
+        case "max":
+            return first.larger(others[0])
+        case "min":
+            return -(-first).larger(-others[0])
+        case "floor":
+            return first.floor(expression)
+        case "ceil":
+            return -(-first).floor(expression)
+    raise Underivable(f"it has {op} of a value that depends on n")
+
+
+def count(expression: Expression) -> Series:
+    """An expression in n, rounded down."""
+    return expand(expression).floor(Node("floor", (expression,)))

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.asymptotics.curves import Curve
-from boundcalc.asymptotics.entries import Entry
-from boundcalc.asymptotics.leading import UNKNOWN, Leading, as_leading, leading
-from boundcalc.asymptotics.limiting import LimitingArithmetic, trend
+from boundcalc.asymptotics.entries import Curve, Entry
+from boundcalc.asymptotics.expectations import LimitingArithmetic, trend
+from boundcalc.asymptotics.leading_terms import UNKNOWN, Leading, as_leading, leading
 from boundcalc.asymptotics.orders import SLOWEST, Order, Underivable, sign
 from boundcalc.asymptotics.places import Crossing, Scale, Zone
 from boundcalc.asymptotics.quadrature import Quadrature

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from boundcalc.asymptotics.answers import CONDITIONS, Answer, answer, derive
+from boundcalc.asymptotics.ladder import WINDOW, Ladder
 from boundcalc.asymptotics.question import Question, read_question
-from boundcalc.asymptotics.readings import WINDOW, Ladder
 from boundcalc.output.numbers import brief
 from boundcalc.output.report import Cell, Math, Prose, Report, Table
 from boundcalc.output.result import Format, Result

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundcalc import InputError, Problem, rate
-from boundcalc.asymptotics.fitting import fit
+from boundcalc.asymptotics.fits import fit
+from boundcalc.asymptotics.ladder import SIZES, Reading
 from boundcalc.asymptotics.orders import ONE
 from boundcalc.asymptotics.question import read_claim
-from boundcalc.asymptotics.readings import SIZES, Reading
 
 COUNTS = ["3", "n^0.4", "sqrt(n)", "n^0.75", "n/3", "2*n"]
 VALUES = ["1", "1/3", "1/n", "2/n", "n^-0.5", "n^-1.5"]

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from boundcalc.asymptotics.leading import Leading
+from boundcalc.asymptotics.ladder import WINDOW, Reading, log_size
+from boundcalc.asymptotics.leading_terms import Leading
 from boundcalc.asymptotics.orders import LOG, N, Order
-from boundcalc.asymptotics.readings import WINDOW, Reading, log_size
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from boundcalc.asymptotics.leading import UNKNOWN, Leading, exponential, leading, vanishing
+from boundcalc.asymptotics.leading_terms import UNKNOWN, Leading, exponential, leading, vanishing
 from boundcalc.asymptotics.orders import INDEX, Underivable, sign
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from boundcalc import limits
-from boundcalc.asymptotics.leading import Leading
+from boundcalc.asymptotics.leading_terms import Leading
 from boundcalc.asymptotics.orders import Order
 from boundcalc.asymptotics.question import NoRateError, Question
 from boundcalc.asymptotics.reach import extreme_entry, unreached_formula
