@@ -328,16 +328,16 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
         return GrowingVector(unscaled)
 
     def scaled(self, vector: GrowingVector, task: int) -> tuple[GrowingVector, Series, Series | None]:
-        mass = _positive(mass(vector.unscaled()))
+        total = _positive(mass(vector.unscaled()))
         if self.normalize:
-            divisor = mass.larger(FIRST)
-            return GrowingVector(vector.unscaled, divisor**-1), mass * divisor**-1, divisor
+            divisor = total.larger(FIRST)
+            return GrowingVector(vector.unscaled, divisor**-1), total * divisor**-1, divisor
         for piece in vector.unscaled():
             if not piece.entry.falls:
                 raise Underivable("a spectrum that is not scaled rises with i")
             if (piece.entry.at(piece.start) - 1).sign > 0:
                 raise Divergent("an entry is above 1 at large n")
-        return vector, mass, None
+        return vector, total, None
 
     def reversed_top(self, vector: GrowingVector, count: Series) -> GrowingVector:
         return GrowingVector(cache(lambda: reversed_top(vector.unscaled(), count)), vector.scale)
