@@ -16,6 +16,7 @@ from boundcalc.cli.writing import (
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
+    from boundcalc.results.plan import PlanResult, SavedRule
 
 _GOAL, _SIMULATION = "Goal (one of these)", "Simulation, on dense features and in the Gaussian design"
 
@@ -58,6 +59,7 @@ def plan(
     Example: boundcalc plan --spectrum powerlaw --within 1.1
     """
     from boundcalc.commands.plan import plan
+    from boundcalc.results.plan import GoalNotMet
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
@@ -74,13 +76,21 @@ def plan(
         )
     output.emit(result)
     write_plot(plot, result)
-    rule = cast(Any, save_rule and save_rule.value)
-    if save_reg is not None and save_reg.suffix.lower() == ".npz":
-        content = result.sigma(rule).to_npz()
-        with replacing("--save-reg", save_reg) as partial:
-            partial.write_bytes(content)
-        if len(result.problem.tasks) > 2:
-            note("note: Each task has its own Σ. The file has that of the last.")
-    elif save_reg is not None:
-        write_text("--save-reg", save_reg, result.sigma_csv(rule))
+    if save_reg is not None:
+        try:
+            _save(result, save_reg, cast(Any, save_rule and save_rule.value))
+        except GoalNotMet as error:
+            note(f"error: {error}")
+            return 1
     return result.exit_code()
+
+
+def _save(result: "PlanResult", path: Path, rule: "SavedRule | None") -> None:
+    if path.suffix.lower() != ".npz":
+        write_text("--save-reg", path, result.sigma_csv(rule))
+        return
+    content = result.sigma(rule).to_npz()
+    with replacing("--save-reg", path) as partial:
+        partial.write_bytes(content)
+    if len(result.problem.tasks) > 2:
+        note("note: Each task has its own Σ. The file has that of the last.")

@@ -93,7 +93,7 @@ def _dense_plan(
     fits = instance.parsed.resample or simulation_fits(instance, goal, true_directions, given)
     if not fits or (true_directions and not instance.parsed.resample):
         found = approximate_plan(instance, goal, progress)
-        if isinstance(found, PlanResult):
+        if isinstance(found, PlanResult) and not (fits and found.exit_code()):  # a simulation may decide
             return found
         if not fits:
             raise InputError(f"--d: the problem is too large to simulate. {found}. Give a smaller --d.")

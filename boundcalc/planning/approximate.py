@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,13 @@ _DIRECTIONS_PER_SAMPLE = 10  # sizes are tried up to this many times the samples
 _ROUND_OFF = 1e-12  # a risk above the goal by this share still meets it
 
 
+class _Range(NamedTuple):
+    """Where a risk lies, by the tolerance of its formula. NaN if it has no formula or no tolerance."""
+
+    low: float
+    high: float
+
+
 def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult | str:
     """The plan, or why the formulas give none."""
     ledger = Ledger(GaussianLearners(instance), terms=False)
@@ -32,7 +39,9 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
     if math.isnan(_risk(joint)) and goal.within is not None:
         return ledger.gaps[-1]
     known = None if math.isnan(_risk(joint)) else _risk(joint)
-    allowed = -math.inf if goal.budget is not None else goal.risk_allowed(known) * (1 + _ROUND_OFF)
+    allowed = _Range(-math.inf, -math.inf)
+    if goal.budget is None:
+        allowed = _Range(*(goal.risk_allowed(end) * (1 + _ROUND_OFF) for end in _range(joint)))
 
     def method(way: str, size: Any) -> Method:
         if way in LEARNERS:
@@ -74,22 +83,32 @@ def _risk(method: Method) -> float:
     return float(known.risk) if known else math.nan
 
 
-def _searched(method: Callable[[int], Method], most: int, allowed: float) -> dict[int, Method]:
-    """Sizes in growing steps until one meets the goal, and then halving towards the one before."""
+def _range(method: Method) -> _Range:
+    tolerance = 0.0 if method.exact else tolerance_of(method) or math.nan
+    return _Range(_risk(method) * (1 - tolerance), _risk(method) * (1 + tolerance))
+
+
+def _searched(method: Callable[[int], Method], most: int, allowed: _Range) -> dict[int, Method]:
+    """Sizes in growing steps until one surely meets the goal, and then halving towards the one before."""
+
+    def meets(size: int) -> bool:
+        return _range(tried[size]).high <= allowed.low
+
     tried, missing, size = {0: method(0)}, 0, 0
-    while size < most and not _risk(tried[size]) <= allowed:
+    while size < most and not meets(size):
         missing, size = size, min(most, max(size + 1, int(size * _RATIO)))
         tried[size] = method(size)
-    while size - missing > 1 and _risk(tried[size]) <= allowed:
+    while size - missing > 1 and meets(size):
         middle = (missing + size) // 2
         tried[middle] = method(middle)
-        missing, size = (missing, middle) if _risk(tried[middle]) <= allowed else (middle, size)
+        missing, size = (missing, middle) if meets(middle) else (middle, size)
     return tried
 
 
-def _curve(tried: dict[Any, Method], joint: float | None, allowed: float) -> RiskCurve:
+def _curve(tried: dict[Any, Method], joint: float | None, allowed: _Range) -> RiskCurve:
     sizes = sorted(tried)
     methods = [tried[size] for size in sizes]
     risks = np.array(list(map(_risk, methods)))
+    low, high = np.array(list(map(_range, methods))).T
     tolerances = np.array([tolerance_of(method) or math.nan for method in methods])
-    return RiskCurve(sizes, risks, joint, risks <= allowed, risks > allowed, {"tolerance": tolerances})
+    return RiskCurve(sizes, risks, joint, high <= allowed.low, low > allowed.high, {"tolerance": tolerances})

@@ -121,10 +121,8 @@ def rough_plan(
     head, gamma = head_size(instance), l2.least()
     at_head = bisect_right(topk.sizes, head) - 1
     rows = {"ocl": (topk, 0), "head": (topk, at_head)} | ({} if gamma is None else {"l2": (l2, gamma)})
-    if (saved := curves.get("saved")) and (size := choices["topk"].size):
-        rows["saved"] = (saved, size)
-        sized = Choice(k=size) if saved.meets[size] or goal.budget else Choice(reached=False, least_at=size)
-        fields["saved"] = replace(sized, **saved.at(size))
+    if saved := curves.get("saved"):
+        fields["saved"], directions = _with_sigma(saved.choice(goal.budget), instance)
     with np.errstate(divide="ignore"):
         drawn = {
             way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
@@ -139,7 +137,7 @@ def rough_plan(
         joint_risk=topk.joint,
         **choices,
         best=NO_CHOICE,
-        head=Choice(k=head, **topk.at(at_head)),
+        head=Choice(k=head, reached=goal.budget is not None or bool(topk.meets[at_head]), **topk.at(at_head)),
         l2=SingleGamma() if gamma is None else SingleGamma(l2.sizes[gamma], **l2.at(gamma)),
         left_out={
             "best": "it is known only in the one-hot design",

@@ -84,6 +84,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
     least = evaluated(model, floor) if instance.signals_differ else ball(0)
     allowed = number(target, digits) if goal.budget is None else None
     risks = {"ocl": number(ocl, digits), "l2": l2.risk, "head": head_risk}
+    met = frozenset(way for way, x in risks.items() if allowed is None or x <= allowed * (1 + _ROUND_OFF))
     return PlanResult(
         problem=replace(summarize_model(model), digits=digits),
         accuracy=weakest(accuracies),
@@ -95,12 +96,10 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         joint_risk=number(joint, digits),
         ocl_risk=risks["ocl"],
         **{way: choices.get(way, NO_CHOICE) for way in searches},
-        head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio),
+        head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio, reached="head" in met),
         l2=l2,
         left_out=left_out,
-        _met=frozenset(
-            way for way, x in risks.items() if allowed is not None and x <= allowed * (1 + _ROUND_OFF)
-        ),
+        _met=met,
         _directions=instance.parsed.matrices.basis if instance.parsed.matrices else None,
         _curves={name: (one.sizes, one.logs) for name, one in found.items()},
     )

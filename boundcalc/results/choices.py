@@ -36,7 +36,7 @@ class Choice:
     @property
     def size(self) -> int | None:
         """The memory size that `risk` is for."""
-        return self.k if self.reached else self.least_at
+        return self.least_at if self.k is None else self.k
 
 
 @dataclass(frozen=True)

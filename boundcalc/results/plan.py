@@ -11,7 +11,7 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, brief
-from boundcalc.output.report import Cell, Report, Short, Table
+from boundcalc.output.report import Cell, Report, Short, Table, Verbatim
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.results import saved_sigma
@@ -31,6 +31,15 @@ SavedRule = Literal["best", "topk"]
 _SIZES = {"topk": "k", "projection": "K", "replay": "M"}
 _SHOWN = 15
 _LINEAR_AXIS_UP_TO = 200
+_TIE = 1e-9  # risks this close, relatively, differ only by rounding
+_JOINT_IS_WORSE = (
+    "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
+    "Set the goal with --target RISK or --budget K."
+)
+
+
+class GoalNotMet(InputError):
+    """A Σ is asked of a plan that has none for its goal (exit code 1)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +78,9 @@ class PlanResult(DrawableResult):
     replay: Choice
     """Its k is M, the samples stored of each earlier task."""
     head: Choice
-    """The paper's prescription (Corollary 6): k = #J, for J = {i : μᵢ ≥ 1/n}."""
+    """The paper's prescription (Corollary 6): k = #J, for J = {i : μᵢ ≥ 1/n}, whether `reached` or not."""
     saved: Choice | None = None
-    """Where the top k are the sample's: as many of the true covariance, which is the Σ that `sigma` gives."""
+    """Where the top k are the sample's: the choice among those of the true covariance, which can be saved."""
     l2: SingleGamma
     left_out: Mapping[str, str] = field(default_factory=dict)
     """By its key, why a way was not searched."""
@@ -81,11 +90,12 @@ class PlanResult(DrawableResult):
     """ocl, l2, topk, projection or replay: what meets the goal with the least memory, if anything does.
 
     With a budget, what has the least risk. The best Σ is not among them, as it is no algorithm.
+    None also if the goal is relative to joint learning, and that is worse than no memory.
     """
     _met: frozenset[str]
-    """Those of ocl, l2, head and saved that meet the goal."""
+    """Those of ocl, l2 and head that meet the goal."""
     _open: frozenset[str] = frozenset()
-    """Those of the same four that are not shown to miss the goal."""
+    """Those of the same three that are not shown to miss the goal."""
     _curves: Mapping[str, tuple[Doubles, Doubles]] = field(repr=False, compare=False)
     """By way: sizes, and the logarithm of the risk at each."""
     _directions: Doubles | None = field(default=None, repr=False, compare=False)
@@ -94,19 +104,27 @@ class PlanResult(DrawableResult):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cheapest", next(iter(self._ranking()), None))
+        if self._goal_is_empty and _JOINT_IS_WORSE not in self.cautions:
+            object.__setattr__(self, "cautions", (_JOINT_IS_WORSE, *self.cautions))
+
+    @property
+    def _goal_is_empty(self) -> bool:
+        if self.within is None or self.joint_risk is None or self.ocl_risk is None:
+            return False
+        return bool(self.joint_risk > self.ocl_risk * (1 + _TIE))
 
     def exit_code(self) -> int:
         """3 if no k is shown to meet the goal, but some may."""
         return 3 if self.topk.k is None and self.topk.at_least is not None else 0
 
     def sigma_csv(self, rule: SavedRule | None = None) -> str:
-        """The chosen Σ as the text of a file that `--reg diag:FILE` reads.
+        """The chosen Σ as the text of a file that `--reg diag:FILE` reads. It must meet the goal.
 
         Args:
-            rule: Whose Σ. By default the best one in an exact plan, and else the top k.
+            rule: Whose Σ. By default the best one if that meets the goal, and else the top k.
         """
-        rule = self._saved(rule)
-        return saved_sigma.as_csv(getattr(self, rule), self.problem, WAYS[rule])
+        rule = self._rule_to_save(rule)
+        return saved_sigma.as_csv(self._to_save(rule), self.problem, WAYS[rule])
 
     def sigma(self, rule: SavedRule | None = None) -> "LowRankSigma":
         """The Σ of the last task as `vectors` and `gammas`, in the columns and the scale of the features.
@@ -116,17 +134,26 @@ class PlanResult(DrawableResult):
         Args:
             rule: As in `sigma_csv`.
         """
-        return saved_sigma.as_vectors(getattr(self, self._saved(rule)), self.problem, self._directions)
+        return saved_sigma.as_vectors(self._to_save(self._rule_to_save(rule)), self.problem, self._directions)
 
-    def _saved(self, rule: SavedRule | None) -> SavedRule:
-        rule = rule or ("best" if self.basis == "exact" else "topk")
+    def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
+        if rule is None:
+            rule = "best" if self.best.reached else "topk"
         if rule in self.left_out:
             raise InputError(f"--save-reg: {self._why_left_out(rule)} Save the top k with --save-rule topk.")
-        if getattr(self, rule).size is None:
-            raise InputError(
-                "--save-reg: the goal cannot be met with any finite Σ; loosen it, or give --budget K"
-            )
         return rule
+
+    def _to_save(self, rule: SavedRule) -> Choice:
+        choice = self.best if rule == "best" else self.saved or self.topk
+        if self._goal_is_empty:
+            raise GoalNotMet(f"--save-reg: nothing is saved. {_JOINT_IS_WORSE}")
+        if not choice.reached:
+            way_out = f"use --gamma {brief(self.l2.gamma)}" if "l2" in self._met else "loosen it"
+            raise GoalNotMet(
+                f"--save-reg: nothing is saved, as no Σ of the {WAYS[rule]} rule that can be saved is shown "
+                f"to meet the goal; {way_out}, or give --budget K"
+            )
+        return choice
 
     def _why_left_out(self, way: str) -> str:
         return f"The {WAYS[way]} rule is left out: {self.left_out[way]}."
@@ -140,6 +167,8 @@ class PlanResult(DrawableResult):
 
     def _ranking(self) -> list[str]:
         """The algorithms that meet the goal, best first. One number counts as less than one vector."""
+        if self._goal_is_empty:
+            return []
         costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}
         if self.l2.gamma and self.budget != 0:
             costs["l2"] = (0.5, self.l2.risk)
@@ -157,13 +186,15 @@ class PlanResult(DrawableResult):
         return f"Goal: a risk of at most {brief(self.target)}{factor}"
 
     def _verdict(self, key: str) -> str:
-        if choice := self._ways().get(key):
+        if choice := self.saved if key == "saved" else self._ways().get(key):
             met, may = choice.reached, choice.at_least is not None
         else:
             met, may = key in self._met, key in self._open
         return "yes" if met else "undecided" if may else "no"
 
     def _report(self) -> Report:
+        has_goal = self.target is not None and not self._goal_is_empty
+
         def row(name: str, memory: Cell, found: Choice | SingleGamma, key: str | None) -> dict[str, Cell]:
             return {
                 "rule": name,
@@ -172,7 +203,7 @@ class PlanResult(DrawableResult):
                 "stderr": None if found.stderr is None else Short(found.stderr, 2),
                 "tolerance": percent(found.tolerance),
                 "× joint": None if found.ratio is None else Short(found.ratio),
-                "meets the goal": None if key is None or self.target is None else self._verdict(key),
+                "meets the goal": self._verdict(key) if key and has_goal else None,
                 **accuracy_cells(found.accuracy),
             }
 
@@ -199,8 +230,7 @@ class PlanResult(DrawableResult):
             [*header_lines(self.problem, with_sigma=False), self._goal()],
             [Table.of([cells for cells in rows if cells["risk"] is not None]), *self._kept_table()],
             [
-                *self._advice(),
-                *self._shortfalls(),
+                *(() if self._goal_is_empty else (*self._advice(), *self._shortfalls(), *self._options())),
                 *self.cautions,
                 *self._method(),
                 *floor_lines(self.floor, self.digits),
@@ -213,7 +243,8 @@ class PlanResult(DrawableResult):
         def phrase(way: str) -> str:
             if way in ("ocl", "l2"):
                 return "no memory at all" if way == "ocl" else f"a single γ = {brief(self.l2.gamma)}"
-            return f"{WAYS[way]} with {_SIZES[way]} = {getattr(self, way).k}"
+            each = " for each earlier task" if way == "replay" and len(self.problem.tasks) > 2 else ""
+            return f"{WAYS[way]} with {_SIZES[way]} = {getattr(self, way).k}{each}"
 
         ranking = self._ranking()
         best = "Cheapest" if self.budget is None else "Least risk"
@@ -222,6 +253,20 @@ class PlanResult(DrawableResult):
         if self.cheapest == "l2" and (vectors := [way for way in ranking if way in WAYS]):
             lines.append(f"If γ cannot be tuned, the next is {phrase(vectors[0])}.")
         return lines
+
+    def _options(self) -> Iterator[str]:
+        """The options that give the rows to `risk` or `simulate`, for the rules that meet the goal."""
+        true_directions = self.basis != "exact" and self.directions == "population"
+        flags = {
+            "topk": "--reg population:" if true_directions else "--k ",
+            "projection": "--project ",
+            "replay": "--replay ",
+        }
+        sizes = {way: getattr(self, way).k for way in flags}
+        if options := [f"{flags[way]}{size}" for way, size in sizes.items() if size is not None]:
+            yield Verbatim(f"As options: {' '.join(options)}")
+        if self.replay.size and len(self.problem.tasks) > 2:
+            yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 
     def _shortfalls(self) -> Iterator[str]:
         unsure = [
@@ -240,10 +285,7 @@ class PlanResult(DrawableResult):
             more = " More --runs can narrow that." * (self.basis == "simulated")
             yield f"Not ruled out: sizes from {', '.join(unsure)}.{more}"
         if self.saved and self.topk.reached and not self.saved.reached:
-            yield (
-                "The saved Σ is not shown to meet the goal. Take the top k from the sample that you train "
-                "on, or plan for the saved Σ with --reg population."
-            )
+            yield "No Σ that can be saved is shown to meet the goal; take the top k of your training sample."
         yield from (
             self._why_left_out(way) for way in self.left_out if way != "best" or self.basis == "exact"
         )
@@ -272,7 +314,7 @@ class PlanResult(DrawableResult):
         else:
             yield (
                 "The risks are from the Gaussian formulas, whose tolerance is measured and not proved. "
-                "A size may miss the goal by that much."
+                "A size meets the goal only if it does so by more than that."
             )
 
     def _chart(self) -> Chart:

@@ -17,7 +17,7 @@ from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import PARTS, Method, Methods
 from boundcalc.results.simulation import accuracy_cells, runs_lines
 from boundcalc.results.summary import ProblemSummary, header_lines
-from boundcalc.theory.learners import GRCL, JOINT, LEARNERS
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL, REPLAY
 
 _AXIS_LABELS = {
     "k": "memory $k$",
@@ -124,11 +124,26 @@ class SweepResult(DrawableResult):
         further = {str(k): entries(rows) for k, rows in self.also_k.items()}
         return {**fields_of(self), "rows": entries(self.rows), "also_k": further}
 
+    def _memory_columns(self, full: bool) -> dict[str, list[Cell]]:
+        """The memory of each learner that has one, unless an axis already shows it."""
+        axes = {self.over: [row.value for row in self.rows], self.by: [row.by for row in self.rows]}
+        curves = [curve for curve in self._curves() if curve.method not in (JOINT.name, OCL.name)]
+        columns: dict[str, list[Cell]] = {}
+        for name, key, title, rows in curves:
+            sizes = [row.methods[name].memory for row in rows]
+            if full:
+                heading = "memory" if key == GRCL.name and "memory" not in axes else f"{key}.memory"
+                shown = sizes == axes.get("memory")
+            else:
+                heading = "memory" if len(curves) == 1 else f"{title} memory"
+                shown = sizes in (axes.get("memory"), axes.get(LEARNERS[name].option or "k"))
+            if not shown:
+                columns[heading] = list(map(_memory, sizes))
+        return columns
+
     def _columns(self, full: bool) -> dict[str, list[Cell]]:
         """Every column that has a value: all the parts under their JSON names if `full`, else the risks."""
-        columns: dict[str, list[Cell]] = {}
-        if "memory" not in (self.over, self.by) and (full or "k" not in (self.over, self.by)):
-            columns["memory"] = [_memory(row.methods.grcl.memory) for row in self.rows]
+        columns = self._memory_columns(full)
         if any(row.floor for row in self.rows):
             columns["floor"] = [row.floor for row in self.rows]
         if self.by:
@@ -192,7 +207,7 @@ class SweepResult(DrawableResult):
         if self.by:
             return self._ratio_chart(self.by)
         joint, ocl, grcl, *further = self._curves()
-        traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve)]
+        traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve, self.over)]
         traces = [trace for trace in traces if not (self._crowded and trace.source == "bound")]
         _require_values([y for trace in traces for y in trace.ys])
         return LineChart(_axis(self.over, traces[0].xs), RISK_AXIS, traces)
@@ -220,9 +235,11 @@ def _axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
     return ChartAxis(_AXIS_LABELS.get(name, name), log, whole=isinstance(high, int))
 
 
-def _traces(curve: _Series) -> Iterator[Trace]:
+def _traces(curve: _Series, over: str) -> Iterator[Trace]:
     rows = sorted(curve.rows, key=lambda row: row.value)
-    places = [row.value for row in rows]
+    places: list[Any] = [row.value for row in rows]
+    if over == "memory" and curve.method == REPLAY.name:  # it stores M samples of each earlier task
+        places = [row.methods[REPLAY.name].memory for row in rows]
     for source, stroke in _STROKES.items():
         risks = [getattr(row.methods[curve.method], source) for row in rows]
         yield Trace(curve.title, places, [risk.risk if risk else None for risk in risks], source, stroke)

@@ -220,16 +220,17 @@ def test_replay_of_a_row_of_zeros_adds_nothing():
         np.testing.assert_allclose(scan.risks(np.random.default_rng(seed))[2:], expected, rtol=1e-6)
 
 
-def test_the_saved_sigma_is_measured_too(tmp_path):
+def test_the_saved_sigma_is_measured_too():
     """With n below the columns, the sample's top k protect its fit, and those of all the rows do not."""
     random = np.random.default_rng(0)
     features = list(random.normal(size=(2, 400, 24)))
     problem = Problem(features=features, w=np.ones(24), sigma2="1/100", n=18)
     found = plan(problem, within=1.2, runs=100)
-    (tmp_path / "s.npz").write_bytes(found.sigma().to_npz())
-    again = simulate(problem.replace(reg=f"matrix:{tmp_path}/s.npz"), runs=100, resample=True)
+    again = simulate(problem.replace(reg=f"population:{found.saved.size}"), runs=100, resample=True)
     assert agrees(found.saved, (again.methods.grcl.simulated.risk, again.methods.grcl.simulated.stderr))
-    assert found.topk.reached and not found.saved.reached and "saved Σ is not shown to meet" in str(found)
+    assert found.topk.reached and not found.saved.reached and "No Σ that can be saved" in str(found)
+    with pytest.raises(InputError, match="nothing is saved"):
+        found.sigma()
 
 
 def test_the_head_of_the_true_covariance_may_be_larger_than_n():
@@ -291,9 +292,9 @@ def test_the_formulas_name_the_least_k():
         return methods.grcl.approximation.risk / methods.joint.approximation.risk
 
     assert (found.basis, found.topk.tolerance, found.warnings) == ("approximation", 0.02, ())
-    assert ratio(found.topk.k) == pytest.approx(found.topk.ratio) and found.topk.ratio <= 1.8 < ratio(
-        found.topk.k - 1
-    )
+    surely = 1.8 * 0.98 / 1.02  # the goal, less the tolerances of both formulas
+    assert ratio(found.topk.k) == pytest.approx(found.topk.ratio)
+    assert found.topk.ratio <= surely < ratio(found.topk.k - 1) and ratio(found.topk.at_least - 1) > 1.8
 
 
 def test_what_cannot_be_simulated_is_approximated_or_refused():
