@@ -13,7 +13,7 @@ import numpy as np
 from boundcalc.proving.checker.certificates import ProvedCase, single_cases
 from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides, inequalities
 from boundcalc.proving.checker.terms import OutsideMethod
-from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
+from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, outward, required_factor, verify
 from boundcalc.proving.search.seeking import FEW_BOXES, Seeker
 from boundcalc.proving.search.splitting import Stuck
 from boundcalc.proving.search.witnesses import Options, candidates
@@ -78,8 +78,8 @@ def proved(cases: Sequence[ProvedCase]) -> Decision:
     trees = [tree for case in cases for proof in case.proofs.values() for tree in proof.trees]
     return Decision(
         verdict="proved" if whole else "undecided",
-        lower=float(constants["lower"]) if "lower" in constants else None,
-        upper=float(constants["upper"]) if "upper" in constants else None,
+        lower=outward("lower", constants["lower"]) if "lower" in constants else None,
+        upper=outward("upper", constants["upper"]) if "upper" in constants else None,
         boxes=sum((len(tree) + 1) // 2 for tree in trees) if whole else None,
         _cases=cases if whole else (),
         _constants=constants,

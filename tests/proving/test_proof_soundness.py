@@ -106,7 +106,10 @@ def test_the_risks_that_the_checker_reads_are_those_of_the_engine(frozen):
     given = Problem("0.3", spectrum2="0.6", n=5, gamma="0.2", w="3", sigma2=2, project=int(frozen), replay=2)
     methods = risk(given).to_dict()["methods"]
     (at,) = problem(5, 2, [("0.3", "0.6", "0.2", 3)])["coordinates"]
-    at |= {"frozen": frozen, "pooled": mean_when_seen(total_law(5, at["mu"], at["lambda"]), lambda s: 1 / s)}
+    at |= {
+        "projected": frozen,
+        "pooled": mean_when_seen(total_law(5, at["mu"], at["lambda"]), lambda s: 1 / s),
+    }
     for name, text in summands._ERRORS.items():
         learner, part = name.split(".")
         expected = 0.9 * (9 if part == "bias" else 2) * float(evaluate(summands._tree(text), at))

@@ -2,10 +2,12 @@
 
 import csv
 import json
+import math
 import random
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from literal_statements import awkward_problem, broken_by
@@ -18,18 +20,31 @@ from boundcalc.proving.checker.certificates import single_cases
 from boundcalc.theory.statements.reading import read_statements
 
 SHRINK = "shrink = gamma^2/(gamma+lambda)^2 + q(lambda)"
+PROBLEMS = 40
+REACHABLE = 1e17  # (nμ)²⁰·q(μ) peaks at nμ = 20, and the awkward problems stop at nμ = 9
 
 
 def slow(*arguments):
     return pytest.param(*arguments, marks=pytest.mark.slow)
 
 
-def assert_holds_literally(found, *ids, **given):
+def is_violated(found, *ids, **given):
     (statement,) = read_statements(*ids, **given).values()
     source = random.Random(0)
-    for case in single_cases(statement):
-        sigma = "l2" if case.has_scalar_gamma else case.sigma
-        assert not any(broken_by(case, found, awkward_problem(source, sigma)) for _ in range(40))
+    return any(
+        broken_by(case, found, awkward_problem(source, case.sigma))
+        for case in single_cases(statement)
+        for _ in range(PROBLEMS)
+    )
+
+
+def assert_holds_literally(found, *ids, **given):
+    """No problem breaks the constants, though the same search does break each if it is 4 times too tight."""
+    assert not is_violated(found, *ids, **given)
+    if found.upper is not None and found.upper < REACHABLE:
+        assert is_violated(replace(found, upper=found.upper / 4), *ids, **given)
+    if found.lower is not None:
+        assert is_violated(replace(found, lower=found.lower * 4), *ids, **given)
 
 
 def assert_documented(name, found):
@@ -192,7 +207,11 @@ def test_given_constants_are_proved_or_refuted_as_they_are():
         return prove(name, constants=constants).statements[name]
 
     found = decided("lemma16", "1/e,4/3")
-    assert (found.verdict, found.lower, found.upper) == ("proved", pytest.approx(0.36787944117), 4 / 3)
+    assert (found.verdict, found.lower, found.upper) == (
+        "proved",
+        pytest.approx(1 / math.e),
+        1.3333333333333335,
+    )
     assert decided("lemma16", "0,2").verdict == "proved"
     assert decided("lemma16", "1/4,1.29").witness_ratio > 1.29
     assert decided("lemma16", "0.49,2").witness_ratio < 0.49

@@ -116,6 +116,8 @@ def _cases(name: str, cases: Any) -> list[ProvedCase]:
         raise Rejected(f"the statement that it holds is not {quoted(name)}")
     else:
         statements = [_own(name, wording) for wording in wordings]
+    if len(statements) > 1 and not _are_cases_of_a_lemma(statements):
+        raise Rejected(f"{quoted(name)} holds several statements under one id")
     found = []
     for statement, case in zip(statements, cases, strict=True):
         sides = claimed_sides(statement)
@@ -123,6 +125,15 @@ def _cases(name: str, cases: Any) -> list[ProvedCase]:
             raise Rejected(f"{quoted(name)} needs the keys {', '.join((*keys, *sides))}")
         found.append(ProvedCase(statement, {side: _proof(case[side]) for side in sides}))
     return found
+
+
+def _are_cases_of_a_lemma(cases: Sequence[Statement]) -> bool:
+    """Cases are reported with their worst constants, which hold for all only if no side is negative."""
+
+    def sides(statements: Sequence[Statement]) -> list[object]:
+        return [(each.expanded(each.left), each.relation, each.expanded(each.right)) for each in statements]
+
+    return any(sides(cases) == sides(single_cases(known)) for known in STATEMENTS.values())
 
 
 def _own(name: str, wording: Mapping[str, Any]) -> Statement:

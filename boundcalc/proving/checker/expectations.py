@@ -25,6 +25,9 @@ from boundcalc.proving.checker.terms import (
     summed,
 )
 
+EXPECTATIONS = ("unseen1", "unseen2", "inv1", "inv2", "keep", "fresh")
+"""The names in statements that `expectation` can read."""
+
 
 def miss(chance: Terms) -> Terms:
     """q(p) = (1 − p)ⁿ = P(N = 0) for N ~ Bin(n, p), where p = `chance` is in [0, 1]."""

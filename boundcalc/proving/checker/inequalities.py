@@ -8,9 +8,10 @@ from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
 from boundcalc.problem.syntax import Expression
-from boundcalc.proving.checker.reading import SectorReader
+from boundcalc.proving.checker.expectations import EXPECTATIONS
+from boundcalc.proving.checker.reading import VARIABLES, SectorReader
 from boundcalc.proving.checker.sectors import Sector, on_every_sector, settled
-from boundcalc.proving.checker.summands import coordinate_pairs
+from boundcalc.proving.checker.summands import RISKS, coordinate_pairs
 from boundcalc.proving.checker.terms import (
     ONE,
     Factor,
@@ -37,6 +38,11 @@ Side: TypeAlias = Literal["lower", "upper"]
 """The upper side is left ≤ c·right. The lower side is right ≤ c·left, and its constant is 1/c."""
 
 SIDES: tuple[Side, Side] = ("lower", "upper")
+
+_KNOWN_NAMES = {*VARIABLES, *EXPECTATIONS, *RISKS, "J", "K", "d", "k", "alpha", "replay.variance"}
+"""The checker keeps its own lists, so that nothing which the language gains is read as something else.
+It cannot bound the last two names, but they may stand in an assumption, which it then does without."""
+_KNOWN_SIGMAS = ("asked", "none", "l2", "head", "topk")
 
 
 def claimed_sides(statement: Statement) -> tuple[Side, ...]:
@@ -78,10 +84,7 @@ def inequalities(statement: Statement, side: Side, tick: Callable[[], None]) -> 
 
     `tick` is called at each sector, and may raise to stop the work.
     """
-    if MANY_TASKS in statement.hypotheses:
-        raise OutsideMethod("the method covers two tasks, and this is about more")
-    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
-        raise OutsideMethod("outside a sum, gamma is the γ of Σ = γI, and this is about another Σ")
+    _require_known(statement)
     found: list[Inequality] = []
     for case in statement.cases:
         left, right = statement.expanded(case.left), statement.expanded(case.right)
@@ -90,6 +93,20 @@ def inequalities(statement: Statement, side: Side, tick: Callable[[], None]) -> 
         for small, large in [pair] if statement.pointwise else coordinate_pairs(*pair, statement):
             found += on_every_sector(partial(_on_sector, statement, assumptions, small, large, tick))
     return list(dict.fromkeys(found))
+
+
+def _require_known(statement: Statement) -> None:
+    """Raise OutsideMethod unless the checker knows the statement's setting, and every name in it."""
+    if not statement.cases:
+        raise OutsideMethod("the method covers the one-hot design only")
+    if MANY_TASKS in statement.hypotheses or getattr(statement, "tasks", 2) != 2:
+        raise OutsideMethod("the method covers two tasks, and this is about more")
+    if statement.sigma not in _KNOWN_SIGMAS:
+        raise OutsideMethod(f"the method does not know the Σ {statement.sigma}")
+    if unknown := statement.names - _KNOWN_NAMES:
+        raise OutsideMethod(f"the method does not know the name {min(unknown)}")
+    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
+        raise OutsideMethod("outside a sum, gamma is the γ of Σ = γI, and this is about another Σ")
 
 
 def _may_hold(reader: SectorReader, assumption: Expression) -> bool:

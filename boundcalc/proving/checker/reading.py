@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 
-from boundcalc.problem.syntax import CONSTANTS, Expression, Node, written
-from boundcalc.proving.checker.expectations import expectation, miss, seen
+from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.proving.checker.expectations import EXPECTATIONS, expectation, miss, seen
 from boundcalc.proving.checker.sectors import EQUAL, LESS, MORE, Sector, Signs, settled
 from boundcalc.proving.checker.terms import (
     ONE,
@@ -29,9 +29,9 @@ from boundcalc.proving.checker.terms import (
     summed,
     times,
 )
-from boundcalc.theory.statements.language import EXPECTATIONS
 from boundcalc.theory.statements.statement import Sigma
 
+VARIABLES = ("n", "mu", "lambda", "gamma", "sigma2", "w", "i")
 _SIGNS = {"<": LESS, "<=": LESS | EQUAL, "=": EQUAL}
 _LARGEST_POWER = 100
 
@@ -117,7 +117,7 @@ class SectorReader:
         match condition:
             case "J" | "K":
                 return self._compare("<=", Node("inv", ("n",)), "mu" if condition == "J" else "lambda")
-            case "frozen":
+            case "projected":
                 return self.sector.choice(condition)
             case Node("and" | "or" as op, parts):
                 return (all if op == "and" else any)(map(self.holds, parts))
@@ -128,7 +128,7 @@ class SectorReader:
         raise _unreadable(condition)
 
     def _named(self, name: str) -> Terms:
-        if name in CONSTANTS:
+        if name in ("e", "pi"):
             return (alone(Factor("constant", name=name)),)
         if name == "gamma" and self.sigma in ("none", "head", "topk"):
             kept = self.sigma != "none" and (
@@ -138,7 +138,7 @@ class SectorReader:
         if name == "w":
             size = self._power(Node("^", ("w", Fraction(2))), Fraction(1, 2))
             return negated(size) if self.sector.choice("negative") else size
-        if name in ("n", "mu", "lambda", "gamma", "sigma2", "i"):
+        if name in VARIABLES:
             return collected([self.sector.variable(name)])
         if name in (*EXPECTATIONS, "pooled"):
             return expectation(name, self.sector, lambda variable: self._single(self._named(variable)))

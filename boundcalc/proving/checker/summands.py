@@ -18,11 +18,12 @@ _ERRORS = {
     "ocl.variance": "unseen2*inv1 + inv2",
     "grcl.bias": "unseen1*keep",
     "grcl.variance": "keep*inv1 + fresh",
-    "projection.bias": "unseen1*if(frozen, 1, unseen2)",
-    "projection.variance": "if(frozen, inv1, unseen2*inv1 + inv2)",
+    "projection.bias": "unseen1*if(projected, 1, unseen2)",
+    "projection.variance": "if(projected, inv1, unseen2*inv1 + inv2)",
     "replay.bias": "unseen1*unseen2",
 }
 """A coordinate's share of each risk, over (μ + λ)·w*² or (μ + λ)·σ²."""
+RISKS = {*_ERRORS, *(name.partition(".")[0] for name in _ERRORS)}
 _OF_NO_TASK = ("n", "d", "sigma2", "w", "i")
 _NOTHING, _HALF = Fraction(0), Fraction(1, 2)
 
@@ -37,7 +38,7 @@ class Affine(NamedTuple):
 @cache
 def _tree(text: str) -> Expression:
     # The two names are left standing in the tree, and the reader knows them.
-    return Vocabulary({"pooled": "0", "frozen": "J"}).value(text)
+    return Vocabulary({"pooled": "0", "projected": "J"}).value(text)
 
 
 def _plus(*parts: Expression) -> Expression:
@@ -106,7 +107,7 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
         case Node("neg", (inner,)):
             forms = _affine(inner, not from_below, sigma)
             return [Affine(*(p if p == _NOTHING else Node("neg", (p,)) for p in form)) for form in forms]
-        case Node("min" | "max" as op, parts):
+        case Node("min" | "max" as op, (_, _) as parts):
             if (op == "min") == from_below:
                 return [form for part in parts for form in _affine(part, from_below, sigma)]
             return _affine(_times(_HALF, Node("+", parts)), from_below, sigma)  # the mean lies between them

@@ -65,11 +65,33 @@ def required_factor(statement: Statement, side: Side) -> Fraction | None:
     return min((safe_factor(side, value(constant, {})) for constant in printed), default=None)
 
 
+def _is_allowed(statement: Statement, side: Side, constant: Fraction) -> bool:
+    """Whether a proof with this constant is a proof of the statement.
+
+    A smaller factor is a stronger claim only if the sides are never negative: −1 ≤ ½·(−2), yet −1 > −2.
+    The sides of the paper's lemmas are never negative, but those of ≤, ≥ and = may be anything.
+    """
+    if statement.relation in SHARP:
+        return constant == 1
+    required = required_factor(statement, side)
+    return constant > 0 and (required is None or factor_of(side, constant) <= required)
+
+
+def outward(side: Side, constant: Fraction) -> float:
+    """The constant as a double that prints as the constant itself, or else as a slightly weaker one."""
+    double = float(constant)
+    if Fraction(repr(double)) == constant:
+        return double
+    direction = 1 if side == "upper" else -1
+    while any(direction * (reading - constant) < 0 for reading in (Fraction(double), Fraction(repr(double)))):
+        double = math.nextafter(double, direction * math.inf)
+    return double
+
+
 def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[float], None]) -> None:
     """Return only if the side holds with the proof's constant. `report` is told the share that is done."""
     needed = inequalities(statement, side, lambda: report(0))
-    required = required_factor(statement, side)
-    if proof.constant <= 0 or (required and factor_of(side, proof.constant) > required):
+    if not _is_allowed(statement, side, proof.constant):
         raise Rejected(f"{statement.id} does not allow the {side} constant {proof.constant}")
     if len(needed) != len(proof.trees):
         raise Rejected(f"the {side} side needs {len(needed)} trees, and has {len(proof.trees)}")
