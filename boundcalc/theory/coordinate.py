@@ -208,6 +208,10 @@ class Coordinate(Entries):
                 steps.append(Step(self.arithmetic, self.counts[task], self._gamma(steps)))
         return steps
 
+    def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        """One step if the coordinate lies in the set of this name, and another if it does not."""
+        return inside if self.within(name) else outside
+
     def _gamma(self, earlier: list[Step]) -> Scalar:
         """γ for the task after the `earlier` steps, as the rule for Σ gives it.
 

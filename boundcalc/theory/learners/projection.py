@@ -24,7 +24,7 @@ def projected_name(task: int) -> str:
 
 def _steps(c: Coordinate) -> list[Step]:
     return [
-        Frozen(c.arithmetic, step.count, None) if task and c.within(projected_name(task)) else step
+        c.step_within(projected_name(task), Frozen(c.arithmetic, step.count, None), step) if task else step
         for task, step in enumerate(c.free_steps)
     ]
 
