@@ -9,7 +9,7 @@ from itertools import groupby
 
 from boundcalc.errors import printable
 from boundcalc.output.numbers import is_number, written
-from boundcalc.output.report import Cell, CommandLine, Report, Short
+from boundcalc.output.report import Cell, CommandLine, Report, Short, plain_lines
 
 
 def spreadsheet_text(text: str) -> str:
@@ -41,7 +41,7 @@ def markdown_text(text: str) -> str:
 
 def _runs(lines: Sequence[str]) -> list[tuple[bool, list[str]]]:
     """The lines in runs, each with whether its lines are commands to paste."""
-    runs = groupby(lines, lambda line: isinstance(line, CommandLine))
+    runs = groupby(plain_lines(lines), lambda line: isinstance(line, CommandLine))
     return [(commands, [printable(line) for line in run]) for commands, run in runs]
 
 

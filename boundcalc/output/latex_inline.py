@@ -1,10 +1,10 @@
-"""One line or cell in LaTeX that needs no package: as text, as mathematics, or as prose that holds both."""
+"""One line or cell in LaTeX that needs no package: text, a command, or what is marked as mathematics."""
 
 import re
 import unicodedata
-from itertools import pairwise
 
 from boundcalc.errors import printable
+from boundcalc.markup import Math, Prose
 from boundcalc.output.symbols import GREEK, SPELLINGS
 
 _SPECIALS = {
@@ -21,9 +21,9 @@ _SPECIALS = {
     **{symbol: f"${latex}$" for symbol, (_, latex) in SPELLINGS.items()},
 }
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
-_PUNCTUATION = ".,:;"
 _BREAK = r"\allowbreak{}"
-_UNBROKEN = 10  # characters between two places where a long word may break
+LONGEST_WORD = 20
+"""The characters of the longest word or number that stays whole."""
 
 _NAMES = {
     **{name: f"\\{name}" for name in (*GREEK.values(), "log", "exp", "min", "max", "sin", "cos", "sum")},
@@ -46,8 +46,25 @@ NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _TOKEN = rf"{NUMBER[2:]}|w\*(?![\w(*])|[A-Za-z]\w*(?:\.[A-Za-z]\w*)*|[<>][~=]|\*\*|."
 
 
-def latex_text(text: str, *, breakable: bool = False) -> str:
-    """The text escaped for LaTeX. If `breakable`, a line may end inside a long word."""
+def latex_prose(text: str) -> str:
+    """The text in LaTeX, with what is marked as mathematics set as such."""
+    if isinstance(text, Prose):
+        return "".join(map(latex_prose, text.parts))
+    if isinstance(text, Math):
+        return latex_math(text)
+    code = " ".join(_BREAK.join(map(latex_text, _pieces(word))) for word in printable(text).split(" "))
+    return re.sub(" {2,}", r"\\quad{} ", code)
+
+
+def _pieces(word: str) -> list[str]:
+    """The word, cut where a line may end in it: after punctuation, or else every few characters."""
+    if len(word) <= LONGEST_WORD:
+        return [word]
+    return re.findall(r".{1,12}(?:(?<=\D[./,_])|$)|.{1,5}", word)
+
+
+def latex_text(text: str) -> str:
+    """The text, escaped for LaTeX."""
 
     def escaped(character: str) -> str:
         base, *accents = list(unicodedata.normalize("NFD", character))
@@ -55,17 +72,11 @@ def latex_text(text: str, *, breakable: bool = False) -> str:
             return _SPECIALS[character]
         if base.isascii() and ord(character) < 0x180 and all(accent in _ACCENTS for accent in accents):
             return character
-        # pdfLaTeX would stop at the character itself.
-        return f"{{[U+{ord(character):04X}]}}" + (_BREAK if breakable else "")
+        return f"{{[U+{ord(character):04X}]}}{_BREAK}"  # pdfLaTeX would stop at the character itself
 
-    def word(letters: str) -> str:
-        if not breakable or len(letters) <= 2 * _UNBROKEN:
-            return "".join(map(escaped, letters))
-        return _BREAK.join(map(word, re.findall(rf".{{1,{_UNBROKEN}}}(?:(?<=[./,_])|$)|.{{1,5}}", letters)))
-
-    joined = " ".join(map(word, printable(text).split(" ")))
-    joined = re.sub("-(?=-)", "-{}", joined)  # two hyphens would make a dash
-    return re.sub(r"(?<!\\)\$\$", "", joined)  # symbols side by side share one formula
+    code = "".join(map(escaped, printable(text)))
+    code = re.sub("-(?=-)", "-{}", code)  # two hyphens would make a dash
+    return re.sub(r"(?<!\\)\$\$", "", code)  # symbols side by side share one formula
 
 
 def latex_command(command: str) -> str:
@@ -82,7 +93,7 @@ def latex_command(command: str) -> str:
             code.append(rf"\char{ord(character)}{{}}")
         else:
             code.append(character if character.isascii() else latex_text(character))
-        if character in " ,+" or place % (2 * _UNBROKEN) == 0:
+        if character in " ,+" or place % LONGEST_WORD == 0:
             reopened = quote if in_quotes else ""
             code.append(rf"\discretionary{{{reopened}{backslash}}}{{{reopened}}}{{}}")
     return rf"{{\fontencoding{{OT1}}\ttfamily {''.join(code)}}}"
@@ -103,7 +114,9 @@ def _formula(tokens: list[str]) -> str:
             # An empty base keeps a second exponent from being an error.
             raised = "^" in next((part for part in reversed(parts) if part != " "), "")
             parts.append(("{}" if raised else "") + f"^{{{_formula(_operand(tokens))}}}")
-        elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= 2 * _UNBROKEN:
+        elif token == "_" and parts and "_" not in parts[-1] and "".join(tokens[:1]).isalnum():
+            parts.append(f"_{{{_formula(_operand(tokens))}}}")
+        elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= LONGEST_WORD:
             parts.append(rf"\sqrt{{{_formula(_operand(tokens))}}}")
         elif token == " ":
             between_words = re.fullmatch(r"[\w)][\w(]", previous[-1:] + "".join(tokens[:1])[:1])
@@ -132,45 +145,9 @@ def _atom(token: str) -> str:
         return known
     if token.isascii() and token[0].isdigit():
         mantissa, _, power = token.lower().partition("e")
-        if len(mantissa) > 4 * _UNBROKEN:
-            mantissa = _BREAK.join(re.findall(f".{{1,{_UNBROKEN}}}", mantissa))
+        mantissa = _BREAK.join(_pieces(mantissa))
         factor = "" if mantissa == "1" else rf"{mantissa}\times "
-        return f"{factor}10^{{{int(power)}}}" if power else mantissa
+        if not power:
+            return mantissa
+        return f"{factor}10" + _BREAK.join(f"^{{{piece}}}" for piece in _pieces(str(int(power))))
     return token if re.fullmatch("[A-Za-z]", token) else rf"\mbox{{{latex_text(token)}}}"
-
-
-def latex_prose(line: str) -> str:
-    """One of the package's own sentences in LaTeX, with the formulas in it set as mathematics."""
-    phrases = re.split(" {2,}", printable(line).strip())
-    return r"\quad ".join(" ".join(_run_code(*run) for run in _runs(phrase)) for phrase in phrases)
-
-
-def _runs(phrase: str) -> list[tuple[str, bool]]:
-    """The phrase in pieces, each with whether it is a formula. Punctuation outside brackets ends one."""
-    runs: list[tuple[str, bool]] = []
-    for before, word in pairwise(["", *phrase.split(" ")]):
-        formula = _is_formula(word) and not before.startswith("--")  # an option's value is to be typed
-        last, open_formula = runs[-1] if runs else ("", False)
-        ended = last.endswith(tuple(_PUNCTUATION)) and last.count("(") <= last.count(")")
-        if formula and open_formula and not ended:
-            runs[-1] = (f"{last} {word}", True)
-        else:
-            runs.append((word, formula))
-    return runs
-
-
-def _run_code(text: str, formula: bool) -> str:
-    core = text.rstrip(_PUNCTUATION)
-    if not formula or re.fullmatch(r"[\d.() ]*|[aAI]( [\d.]+)?", core):
-        return latex_text(text, breakable=True)
-    return latex_math(core) + text[len(core) :]
-
-
-def _is_formula(word: str) -> bool:
-    """Whether it holds only numbers, signs, letters that stand alone, and names that we know."""
-    if word.startswith(("--", "'")) or re.fullmatch(r"\W*(?!n2)[a-z]\w+\W*", word):
-        return False
-    return all(
-        token in _NAMES or token in _SIGNS or re.fullmatch(rf"{NUMBER}|[A-Za-z^]|\*\*", token, re.ASCII)
-        for token in re.findall(_TOKEN, word, re.ASCII)
-    )

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from flint import arb
 
+from boundcalc.markup import Math
 from boundcalc.numerics.digits import SPARE_DIGITS
 from boundcalc.numerics.reals import Ball, Real, ball, bits_for, precision
-from boundcalc.output.symbols import Math
 
 if TYPE_CHECKING:
     from mpmath import mpf

@@ -1,16 +1,13 @@
 """What a result shows, before it is put in any format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from boundcalc.errors import printable
+from boundcalc.markup import Math as Math
+from boundcalc.markup import Prose as Prose
 from boundcalc.output.numbers import TABLE_DIGITS, Number, is_number, written
-from boundcalc.output.symbols import Math as Math
-
-
-class Prose(str):
-    """A cell that is a phrase of ours, in which LaTeX should look for formulas."""
 
 
 class Verbatim(str):
@@ -30,15 +27,34 @@ class Short(NamedTuple):
         return written(self.value, self.digits or (3 if 0.1 <= self.value < 0.9995 else 4))
 
 
-class CommandLine(Verbatim):
+class CommandLine(str):
     """A line of a header or a footer that is meant to be pasted into a shell, and so is never wrapped.
 
     Markdown and HTML show it as code. On a LaTeX page, a line that is full ends in the shell's backslash.
     """
 
 
+class Passage(str):
+    """Lines of a header or a footer, such as a theorem, for which LaTeX has a setting of its own."""
+
+    lines: Sequence[str]
+    latex: Callable[[], str]
+    """Gives the LaTeX, which needs amsmath and amssymb. No other format calls it."""
+
+    @classmethod
+    def of(cls, lines: Sequence[str], latex: Callable[[], str]) -> "Passage":
+        passage = cls(" ".join(lines))
+        passage.lines, passage.latex = lines, latex
+        return passage
+
+
+def plain_lines(lines: Sequence[str]) -> list[str]:
+    """The lines of a header or a footer, with each passage as its own lines."""
+    return [part for line in lines for part in (line.lines if isinstance(line, Passage) else [line])]
+
+
 Cell: TypeAlias = str | int | Number | Short | None
-"""A string is plain text, and is escaped in every format. Wrap a formula in `Math`."""
+"""A string is plain text, and is escaped in every format. Mark a formula as `Math`."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +88,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
-    """Tables between the lines of a header and a footer. In LaTeX, formulas in those lines are typeset."""
+    """Tables between the lines of a header and a footer. LaTeX typesets what is marked in them."""
 
     header: Sequence[str] = ()
     tables: Sequence[Table] = ()

@@ -44,10 +44,6 @@ SPELLINGS: dict[str, tuple[str, str]] = {
 """Symbol → (ASCII, LaTeX in math mode, needing no package)."""
 
 
-class Math(str):
-    """Text that is a formula or a number, in the notation of the options. LaTeX sets it as mathematics."""
-
-
 def encodable(text: str, encoding: str) -> str:
     """Respell whatever `encoding` cannot carry."""
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from boundcalc.errors import printable
-from boundcalc.output.report import CommandLine, Report, Table
+from boundcalc.output.report import CommandLine, Report, Table, plain_lines
 from boundcalc.output.symbols import encodable
-from boundcalc.output.widths import column_groups, shared_out
 
 WIDE = 160
 """The width where there is no terminal to ask."""
@@ -17,7 +16,7 @@ WIDE = 160
 def as_text(report: Report, width: int = WIDE, encoding: str = "utf-8") -> str:
     def paragraphs(lines: Sequence[str]) -> list[str]:
         parts = []
-        for line in lines:
+        for line in plain_lines(lines):
             text = encodable(printable(line), encoding)
             parts += [text] if isinstance(line, CommandLine) else wrapped(text, width)
         return parts
@@ -56,9 +55,29 @@ def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
     return "  ".join(padded).rstrip()
 
 
+def column_groups(widths: Sequence[int], keys: int, room: int) -> list[list[int]]:
+    """The columns of each part of a table. Every part repeats the first `keys` columns, and has one more."""
+    leading = list(range(min(keys, len(widths) - 1)))
+    groups = [leading]
+    for column in range(len(leading), len(widths)):
+        if groups[-1] != leading and sum(widths[c] + 2 for c in groups[-1]) + widths[column] > room:
+            groups.append(leading)
+        groups[-1] = [*groups[-1], column]
+    return groups
+
+
+def _shared_out(least: Sequence[int], most: Sequence[int], room: int) -> list[int]:
+    """Widths that sum to at most `room`, which has space for `least`. The widest give way first."""
+    for cap in range(room, 0, -1):
+        widths = [max(floor, min(width, cap)) for floor, width in zip(least, most, strict=True)]
+        if sum(widths) <= room:
+            return widths
+    return list(least)
+
+
 def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
     widths = _widths(rows)
-    groups = column_groups(widths, table.keys, width, 2)
+    groups = column_groups(widths, table.keys, width)
     too_wide = any(sum(widths[column] + 2 for column in group) - 2 > width for group in groups)
     if table.wraps and (too_wide or len(groups) > 1):
         yield from _wrapped_table(table, rows, width)
@@ -79,7 +98,7 @@ def _wrapped_table(table: Table, rows: list[list[str]], width: int) -> Iterator[
     if sum(words) > room:
         yield from _records(rows, table.keys, table.grouped, width)
         return
-    widths = [int(share) for share in shared_out(words, _widths(body), room)]
+    widths = _shared_out(words, _widths(body), room)
     for number, (row, cells) in enumerate(zip(rows, body, strict=True)):
         if number and any(row[: table.grouped]):
             yield from wrapped("  ".join(row[: table.grouped]), width)

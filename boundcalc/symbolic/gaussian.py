@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from boundcalc.errors import InputError
+from boundcalc.markup import marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
@@ -62,7 +63,7 @@ class _GeneralGaussian(Generic, GaussianTotals):
     """The Gaussian design with no problem given. Every eigenvalue is taken to be positive."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace, 2, "the i-th eigenvalue of task {}'s covariance")
+        super().__init__(workspace, 2, "the $i$-th eigenvalue of task {}'s covariance")
         self._bodies: dict[tuple[Quantity, bool, bool], Expr] = {}
         self.naming = True
         """Whether a quantity such as κ is written by its name."""
@@ -224,11 +225,11 @@ class GaussianRisk(_AboutOcl):
         exact = _with_risk(*map(sympy.S, determined.risks(totals, [None])))
         blocks = [
             Block(
-                "Exact, for two tasks with n > d + 1 and every λ > 0",
+                marked("Exact, for two tasks with $n > d + 1$ and every $λ > 0$"),
                 [Equation((name, "=", value)) for name, value in zip(names[:2], exact, strict=False)],
             ),
             Block(
-                "An approximation, for two tasks with d > n",
+                marked("An approximation, for two tasks with $d > n$"),
                 [
                     Equation((names[2], "≈", risk)),
                     *(Equation((totals.n, "=", count)) for count in counts),

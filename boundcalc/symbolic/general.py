@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import sympy
 from sympy.core.relational import Relational
 
+from boundcalc.markup import marked
 from boundcalc.symbolic.evaluation import Sum
 from boundcalc.symbolic.notation import Largest, Over, symbol_spelling
 from boundcalc.symbolic.summing import Marks, Question
@@ -32,7 +33,7 @@ class Generic:
         self._long_conditions: dict[Expr, Expr] = {}
         self.sigma2 = self.noise_unit = self.constant("sigma2", "σ²", r"\sigma^2", "the noise variance")
         self.n = self.constant("n", "n", "n", "the number of samples of each task")
-        self.d = self.constant("d", "d", "d", "the dimension, which may be infinite (i runs from 1 to d)")
+        self.d = self.constant("d", "d", "d", "the dimension, which may be infinite ($i$ runs from 1 to $d$)")
         self.values = {
             spectrum_name(task): self.vector(name, letter, entries.format(task + 1))
             for task, (name, letter) in enumerate(_SPECTRA[:tasks])
@@ -45,13 +46,17 @@ class Generic:
         )
 
     def constant(self, name: str, text: str, latex: str, meaning: str) -> Expr:
-        return self.workspace.spelled(sympy.Symbol(name, positive=True), text, latex, meaning)
+        return self.workspace.spelled(sympy.Symbol(name, positive=True), text, latex, marked(meaning))
 
     def vector(self, name: str, letter: str, meaning: str) -> Expr:
-        return self.workspace.spelled(sympy.IndexedBase(name)[INDEX], f"{letter}_i", rf"\{name}_i", meaning)
+        return self.workspace.spelled(
+            sympy.IndexedBase(name)[INDEX], f"{letter}_i", rf"\{name}_i", marked(meaning)
+        )
 
     def set_symbol(self, name: str, condition: Expr, meaning: str = "") -> Expr:
-        symbol = self.workspace.spelled(sympy.Symbol(f"set {name}"), *symbol_spelling(name)[:2], meaning)
+        symbol = self.workspace.spelled(
+            sympy.Symbol(f"set {name}"), *symbol_spelling(name)[:2], marked(meaning)
+        )
         self.workspace.forms[symbol] = self.workspace.explicit(condition)
         if not meaning:
             self.workspace.definitions[symbol] = condition

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import sympy
 
+from boundcalc.markup import Math, Prose, marked
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.problem.resolution import Regulariser
 from boundcalc.problem.specs import RegKind
@@ -115,16 +116,16 @@ class GeneralTotals(Generic):
     splits_extremes = False
 
     def __init__(self, workspace: Workspace, tasks: int, options: GeneralOptions) -> None:
-        super().__init__(workspace, tasks, "the chance that a sample of task {} is the i-th basis vector")
+        super().__init__(workspace, tasks, "the chance that a sample of task {} is the $i$-th basis vector")
         self.literal = False
         """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
         kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
-        self.k = self.constant("k", "k", "k", "the rank of Σ (the k largest μ come first)")
+        self.k = self.constant("k", "k", "k", "the rank of Σ (the $k$ largest μ come first)")
         self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
-        self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, Σ = γI")
+        self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, $Σ = γI$")
         self.values[POSITION] = INDEX
         if kind in ("diag", "l2"):
-            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has γ = 0)")
+            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has $γ = 0$)")
             self.values[names.GAMMA] = diagonal if kind == "diag" else self.gamma
         meanings = {size: _SIZE_MEANINGS.get(name, "") for name, size in options.sizes.items()}
         for symbol, meaning in {**meanings, options.noise2: "the noise variance of the later tasks"}.items():
@@ -158,12 +159,13 @@ class GeneralTotals(Generic):
             primes = "'" * len(parts) * (count.trials != self.n)
             law = ", ".join(map(Notation(self.workspace.spellings, latex=False), count[:2]))
             samples = f"samples{' in a part' * bool(primes)} of task {task}"
-            meaning = f"the number of {samples} that show coordinate i, which is Bin({law})"
+            meaning = marked(f"the number of {samples} that show coordinate $i$, which is Bin")
+            independence = " and independent of the other tasks" if task > 1 else ""
             self._counts[count] = self.workspace.spelled(
                 sympy.Function(f"N{task}{primes}", integer=True)(INDEX),
                 f"N{task}{primes}_i".replace("'", "′"),
                 f"N{primes}_{{{task},i}}",
-                meaning + " and independent of the other tasks" * (task > 1),
+                Prose(meaning, Math(f"({law})"), independence),
             )
         return self._counts[count]
 

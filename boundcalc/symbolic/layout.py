@@ -4,16 +4,15 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, islice, takewhile
 from typing import NamedTuple, TypeAlias
 
 import sympy
 
-from boundcalc.symbolic.measuring import latex_width
 from boundcalc.symbolic.notation import Mean, Notation, Over
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 
-_COLUMNS, _POINTS = 116, 345  # of a line of text, and of an `article`
+_TEXT_LINE, _LATEX_LINE = 116, 68  # characters in a line of text, and in a display of an `article`
 _DIGITS_A_LINE = 50
 _LONG_NUMBER = 10**40
 
@@ -33,6 +32,25 @@ class Block(NamedTuple):
     remark: str = ""
 
 
+def _printed_length(code: str) -> int:
+    """The number of characters that LaTeX prints side by side. A fraction is as long as its longer part."""
+    code = re.sub(r"\\(mathrm|mathbb|mathcal|text|displaystyle|[,!])|[_^]", "", code)
+    code = re.sub(r"\\(sum|log|exp|min|max|q?quad)", "xxx", code)
+    code = re.sub(r"\\(?!frac|binom)([A-Za-z]+|.)", "x", code)
+    return _length(iter(re.findall(r"\\frac|\\binom|.", code)))
+
+
+def _length(tokens: Iterator[str]) -> int:
+    """The printed length of the tokens up to the closing brace, which it takes too."""
+    length = 0
+    for token in takewhile(lambda token: token != "}", tokens):
+        if token in (r"\frac", r"\binom"):
+            length += 1 + max(_length(tokens) for _opening_brace in islice(tokens, 2))
+        else:
+            length += _length(tokens) if token == "{" else 1
+    return length
+
+
 class PageLayout:
     """A page's equations, broken into rows.
 
@@ -46,8 +64,8 @@ class PageLayout:
         self.spellings = dict(workspace.spellings)
         self.stems, self.definitions = dict(workspace.stems), dict(workspace.definitions)
         self.write = Notation(self.spellings, latex)
-        self.width = latex_width if latex else len
-        self.line = _POINTS if latex else _COLUMNS
+        self.width = _printed_length if latex else len
+        self.line = _LATEX_LINE if latex else _TEXT_LINE
         self.moved: dict[Expr, Expr] = {}
         self.used: dict[Expr, None] = {}
         self.counts: dict[str, int] = {}
@@ -220,7 +238,7 @@ class PageLayout:
         write = self.write
         if write.latex and (e.is_Integer or e.is_Dummy) and re.match(r"-?[\d.]{25}", write(e)):
             digits, _, power = write(e).partition(" ")
-            return [*textwrap.wrap(digits, min(_DIGITS_A_LINE, int(room / 5))), *[power] * bool(power)]
+            return [*textwrap.wrap(digits, min(_DIGITS_A_LINE, int(room))), *[power] * bool(power)]
         if isinstance(e, sympy.Piecewise):
             return self._cases(e, room)
         long = [x for x in sympy.Mul.make_args(e) if x.is_Add and self._measured(x) > 0.8 * room]

@@ -24,6 +24,10 @@ Largest = sympy.Function("max")
 """The largest of its arguments, which may be one."""
 
 
+class Held(sympy.Function):  # type: ignore[misc]
+    """Its one argument, which is written as it is, and which SymPy neither cancels nor works out."""
+
+
 class Over(sympy.Expr):  # type: ignore[misc]
     """A sum or a maximum over a set of coordinates. Its arguments are the kind, the term, the set and i."""
 
@@ -94,6 +98,9 @@ class Notation:
     def _write(self, e: Expr) -> str:
         if e in self.spellings:
             return self.pick(*self.spellings[e][:2])
+        if isinstance(e, Held):
+            inside = e.args[0]
+            return self._factor(inside, not (inside.is_Symbol or (inside.is_Integer and inside >= 0)))
         if e.is_Symbol:
             plain = re.fullmatch(r"[A-Za-z]+(_?[0-9]+|_[A-Za-z0-9]+)?", e.name)
             return self.pick(e.name, sympy.latex(e) if plain else rf"\text{{{latex_text(e.name)}}}")

@@ -1,12 +1,11 @@
 """A page of formulas: statements, the definitions that they need, and the meaning of the symbols."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from boundcalc.errors import printable
 from boundcalc.output.documents import markdown_text
-from boundcalc.output.latex_inline import latex_text
+from boundcalc.output.latex import NEEDS_AMS
+from boundcalc.output.latex_inline import latex_prose
 from boundcalc.symbolic.layout import Block, PageLayout, Row
 from boundcalc.symbolic.workspace import Expr, Workspace
 
@@ -40,20 +39,18 @@ class Sheet:
 
     def latex(self) -> str:
         page = self._page(latex=True)
-        parts = [
-            r"% Needs \usepackage{amsmath,amssymb}." + "\n" + r"\begingroup\raggedright\allowdisplaybreaks"
-        ]
-        title, *others = map(_prose, self.header)
+        parts = [NEEDS_AMS + "\n" + r"\begingroup\raggedright\allowdisplaybreaks"]
+        title, *others = map(latex_prose, self.header)
         parts.append("\\\\\n".join([rf"\noindent\textbf{{{title}}}", *others]))
         for title, rows, remark in page.blocks:
-            heading = _prose(title) if title[:1].islower() else rf"\textbf{{{_prose(title)}.}}"
-            display = f"\\begin{{align*}}\n{_aligned(rows)}\n\\end{{align*}}\n{_prose(remark)}".rstrip()
-            parts[-1] += f"\n{display}" if not title else ""
-            parts += [f"\\medskip\\noindent {heading}\n{display}"] if title else []
-        if page.glossary:
-            items = ";\n".join(f"${s.latex}$ is {_prose(s.meaning)}" for s in page.glossary)
-            parts.append(rf"\noindent Here {items}.")
-        parts += [rf"\noindent {_prose(line)}" for line in self.footer]
+            display = f"{latex_display(rows)}\n{latex_prose(remark)}".rstrip()
+            if title:
+                heading = latex_prose(title) if title[0].islower() else rf"\textbf{{{latex_prose(title)}.}}"
+                parts.append(f"\\medskip\\noindent {heading}\n{display}")
+            else:
+                parts[-1] += f"\n{display}"
+        closing = [latex_glossary(page), *map(latex_prose, self.footer)]
+        parts += [rf"\noindent {paragraph}" for paragraph in closing if paragraph]
         return "\n\n".join(parts) + "\n\\par\\endgroup\n"
 
     def markdown(self) -> str:
@@ -73,16 +70,11 @@ def _aligned(rows: list[Row]) -> str:
     return " \\\\\n".join(f"  {left} &{right}" for left, right in rows)
 
 
-_MATH_IN_PROSE = re.compile(r"(w\*|\^\([^()]*\)|_[a-z0-9]\b|(?<![A-Za-z'\\])[dijknJKM](?![A-Za-z']))")
+def latex_display(rows: list[Row]) -> str:
+    return f"\\begin{{align*}}\n{_aligned(rows)}\n\\end{{align*}}"
 
 
-def _prose(text: str) -> str:
-    def part(token: str, is_math: bool) -> str:
-        if not is_math:
-            return latex_text(token, breakable=True)
-        if token.startswith("^"):
-            return rf"\textsuperscript{{{_prose(token[2:-1])}}}"
-        return f"${token.replace('*', '^*')}$".replace("$_", "${}_")
-
-    tokens = _MATH_IN_PROSE.split(printable(text))
-    return "".join(part(token, bool(place % 2)) for place, token in enumerate(tokens)).replace("$$", "")
+def latex_glossary(page: PageLayout) -> str:
+    """The sentence that says what each symbol on the page means."""
+    items = ";\n".join(f"${s.latex}$ is {latex_prose(s.meaning)}" for s in page.glossary)
+    return f"Here {items}." if items else ""

@@ -26,8 +26,9 @@ class Spelling(NamedTuple):
     meaning: str = ""
 
     def indexed(self) -> "Spelling":
-        """The spelling of its entry at i. A subscript that is there already moves up."""
-        return Spelling(f"{self.text}_i", self.latex.replace("_{", "^{", 1) + "_i", self.meaning)
+        """The spelling of its entry at i. The i joins a subscript that is there already."""
+        latex = self.latex.removesuffix("}") + ",i}" if "_{" in self.latex else f"{self.latex}_i"
+        return Spelling(f"{self.text}_i", latex, self.meaning)
 
 
 class TooLarge(InputError):

@@ -10,6 +10,7 @@ import pytest
 
 from boundcalc import Problem, risk
 from boundcalc.cli.main import COMMANDS
+from boundcalc.markup import marked
 from boundcalc.output.latex import as_latex
 from boundcalc.output.latex_inline import latex_math, latex_prose
 from boundcalc.output.report import Math, Prose, Report, Table
@@ -106,7 +107,7 @@ def test_any_text_compiles(tmp_path):
     pieces = [*"^^()()-*_$%{}\\ ,.'²≲é中", "n", "sqrt", "log", "1e-5", "w*", "word", "x_1", " ", " "]
     draw = random.Random(0)
     texts = ["".join(draw.choices(pieces, k=draw.randint(1, 7))) for _ in range(1000)]
-    table = Table(("text", "prose", "math"), [[text, Prose(text), Math(text)] for text in texts])
+    table = Table(("text", "prose", "math"), [[text, Prose(text, Math(text)), Math(text)] for text in texts])
     typeset(as_latex(Report(texts, [table])), tmp_path)
 
 
@@ -125,8 +126,6 @@ def test_mathematics(text, latex):
     assert latex_math(text).replace(" ", "") == f"${latex}$".replace(" ", "")
 
 
-def test_prose_keeps_words_names_and_options_as_text():
-    assert (
-        latex_prose("Theorem 2: the risk is n^(-1/2), a rate") == "Theorem 2: the risk is $n^{-1/2}$, a rate"
-    )
-    assert "$" not in latex_prose("the sum of x_1.csv, with --n 1e6 in the top-k rule")
+def test_only_what_is_marked_is_set_as_mathematics():
+    assert latex_prose(marked("Theorem 2: the risk is $n^(-1/2)$.")) == "Theorem 2: the risk is $n^{-1/2}$."
+    assert "$" not in latex_prose("the sum of x_1.csv, with n = 1e6 and a + b")
