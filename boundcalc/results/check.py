@@ -35,6 +35,20 @@ class ReferenceComparison:
     difference: float
     """The largest relative difference."""
     verdict: Verdict
+    compared: tuple[str, ...]
+    """The learners that were compared, under the problem's own Σ."""
+    skipped: tuple[str, ...]
+    """The problem's learners that the reference cannot compute."""
+
+    def sentence(self) -> str:
+        agreement = "agrees with" if self.verdict == "holds" else "DIFFERS from"
+        text = (
+            f"The engine {agreement} the literal reference on {', '.join(self.compared)} "
+            f"(largest relative difference {self.difference:.1e})."
+        )
+        if self.skipped:
+            text += f" The reference cannot compute {', '.join(self.skipped)} on this problem."
+        return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +103,7 @@ class CheckResult(Result):
                 by_note.setdefault(outcome.note, []).append(name)
         footer = [f"{', '.join(names)}: {note}" for note, names in by_note.items()]
         if self.reference:
-            agreement = "agrees with" if self.reference.verdict == "holds" else "DIFFERS from"
-            difference = f"largest relative difference {self.reference.difference:.1e}"
-            footer.append(f"The engine {agreement} the literal reference ({difference}).")
+            footer.append(self.reference.sentence())
         measured = (self.compared_with or "exact", *["stderr"] * simulated)
         table = Table(("statement", *measured, "formula", "ratio", "allowed", "verdict"), rows)
         footer += accuracy_lines(self.accuracy, self.digits)

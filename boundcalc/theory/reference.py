@@ -153,6 +153,25 @@ class Literal(NamedTuple):
         """GRCL's risk. `gammas` has the diagonal of Σ for each task after the first; None is γ = ∞."""
         return self._weighted(lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)]))
 
+    def best_gammas(self, rank: int) -> list[list[Any]]:
+        """For `grcl`, the diagonal Σ of this rank with the least risk, if the tasks share one w*.
+
+        A task that finds the mean squared error m does best with γ = σ²/(n·m). The coordinates that gain the
+        most by this over γ = 0 are kept.
+        """
+        columns, gains = [], []
+        for i, chances in enumerate(zip(*self.spectra, strict=True)):
+            gammas: list[Any] = [0]
+            for task in range(1, len(self.samples)):
+                error = sum(self._in_turn(i, self.samples[:task], gammas))
+                gammas.append(self._noise(task) / (self.samples[task] * error) if error else None)
+            free, best = (sum(self._in_turn(i, self.samples, each)) for each in ([0] * len(gammas), gammas))
+            columns.append(gammas[1:])
+            gains.append(sum(chances) * (free - best))
+        kept = set(sorted(range(len(gains)), key=lambda i: -gains[i])[:rank])
+        rows = zip(*columns, strict=True)
+        return [[gamma if i in kept else 0 for i, gamma in enumerate(row)] for row in rows]
+
     def replay(self, stored: int) -> LiteralRisk:
         """Replay's risk: the last fit has `stored` samples of each earlier task; OCL learns the others."""
         *earlier, last = self.samples
