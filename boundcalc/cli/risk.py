@@ -1,16 +1,23 @@
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import option
+from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
+
+_SIMULATION = "Simulation, on matrices that are not one-hot"
 
 
 def risk(
     problem: "Problem",
     output: Output,
     terms: Annotated[bool, option("--terms", None, "Also show where the risk comes from.")] = False,
+    runs: Annotated[
+        str | None, option("--runs", "R", "Data sets to draw. Default: up to 256.", _SIMULATION)
+    ] = None,
+    seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
 ) -> None:
     """The bias and variance, exactly and by the paper's formulas.
 
@@ -18,4 +25,6 @@ def risk(
     """
     from boundcalc.commands.risk import risk
 
-    output.emit(risk(problem, terms=terms))
+    with progress_bar("Simulating") as progress:
+        result = risk(problem, terms=terms, runs=runs, seed=seed, progress=progress)
+    output.emit(result)

@@ -7,7 +7,7 @@ from boundcalc.cli.writing import Output
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
-RESAMPLE_HELP = "Draw the real rows of --features, not Gaussian inputs."
+RESAMPLE_HELP = "Draw the real rows of --features. That is the default, unless --design is given."
 
 
 def simulate(

@@ -43,10 +43,11 @@ def sweep(
     Example: boundcalc sweep --spectrum powerlaw --over k=0:30 --plot memory.png
     """
     from boundcalc.commands.sweep import DEFAULT_RUNS, sweep
+    from boundcalc.problem.problem import parsed
 
     check_plot_path(plot)
     runs = runs or (str(DEFAULT_RUNS) if simulate or problem.targets else None)
-    if runs is None and (seed or jobs):
+    if runs is None and (seed or jobs) and not parsed(problem).lacks_design:
         raise InputError("--seed and --jobs are for a simulation; add --runs R, or drop them")
     with progress_bar("Sweeping") as progress:
         result = sweep(

@@ -50,14 +50,13 @@ def plan(
     5
     """
     options = parsed(problem)
-    dense = options.matrices is not None and (options.matrices.one_hot is False or bool(options.targets))
-    exact = not options.targets and (problem.design == "onehot" if dense else options.design == "onehot")
+    exact = options.design == "onehot" and not (options.targets or options.lacks_design)
     if not exact:
         from boundcalc.simulation.running import as_sampled
 
         if options.digits is not None:
             raise InputError("--digits: only a plan in the one-hot design is exact; drop it")
-        problem = as_sampled(problem, resample=bool(options.matrices and options.matrices.whitened))
+        problem = as_sampled(problem, resample=False)
     instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
     goal = _goal(instance, {"within": within, "target": target, "budget": budget})
     reg = parsed(problem).reg

@@ -36,11 +36,11 @@ def simulate(
     """The mean risk over `runs` data sets: by default up to 2000 one-hot or 20 Gaussian ones.
 
     Args:
-        problem: Features and covariances give Gaussian inputs, unless it has another design or `targets`.
+        problem: Unless it has a design, features give their own rows, and covariances Gaussian inputs.
         runs: The number of data sets.
         seed: It fixes the result.
         jobs: The number of threads, which does not change the result.
-        resample: Draw the real rows of the features, with replacement. `targets` implies it.
+        resample: Draw the real rows of the features, with replacement, even in the Gaussian design.
         progress: Called with the work done and the work in all.
 
     >>> abs(simulate(Problem("0.5,0.3,0.2", n=10), runs=200).methods.grcl.z) < 4

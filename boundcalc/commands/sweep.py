@@ -17,6 +17,7 @@ from boundcalc.problem.ranges import listed_range, range_values, split_over
 from boundcalc.problem.specs import RULES
 from boundcalc.problem.values import value
 from boundcalc.results.accuracy import weakest
+from boundcalc.results.methods import Method
 from boundcalc.results.risk import RiskResult
 from boundcalc.results.sweep import GridChart, SweepResult, SweepRow
 from boundcalc.results.verdicts import Progress
@@ -69,7 +70,8 @@ def sweep(
         by, by_values: A second axis, given in the same way. There is one row for each pair.
         chart: How `plot` draws a grid; by default as curves if `by` has few values.
         also_k: Further values of k, each with a GRCL curve of its own.
-        runs, seed, jobs, resample: With `runs` or `targets`, the learners are simulated too.
+        runs, seed, jobs, resample: With `runs`, the learners are simulated too. So they are with `targets`,
+            and on matrices that are not one-hot.
         progress: Called with the work done and the work in all.
 
     >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
@@ -78,10 +80,11 @@ def sweep(
     sampling = None
     if parsed(problem).targets and runs is None:
         runs = DEFAULT_RUNS
-    if runs is not None:
-        from boundcalc.simulation.running import Sampling, as_sampled
+    measured = parsed(problem).lacks_design and parsed(problem).digits is None
+    if runs is not None or measured:
+        from boundcalc.simulation.running import as_sampled
 
-        sampling, problem = Sampling.of(runs, seed, jobs), as_sampled(problem, resample)
+        problem = as_sampled(problem, resample)
     elif resample:
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
     if by is None and (chart is not None or by_values is not None):
@@ -95,6 +98,12 @@ def sweep(
     further = _further_ranks(also_k, lines[0], second)
     lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
+    if runs is not None or measured:
+        from boundcalc.simulation.running import Sampling, default_runs
+
+        if runs is None:
+            runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
+        sampling = None if runs is None else Sampling.of(runs, seed, jobs)
     first, rows, accuracy, notes = _evaluated(lines, progress, simulating=bool(sampling))
     if sampling:
         from boundcalc.simulation.running import simulate_beside
@@ -103,6 +112,8 @@ def sweep(
         simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
         rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
         notes += cautions
+    if measured:
+        rows = [replace(row, methods=row.methods.mapped(Method.as_inexact)) for row in rows]
     # The rows under the problem's own k come first, and then as many for each further k.
     length = len(rows) // (1 + len(further))
     own, *others = (tuple(rows[start : start + length]) for start in range(0, len(rows), length))

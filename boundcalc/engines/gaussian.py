@@ -27,11 +27,6 @@ _WORST_LEVERAGE = 0.5  # the largest xᵀC⁺x/n of a row x of features that dra
 
 
 class _GaussianEngine(Engine):
-    def unsupported(self, instance: Instance) -> str | None:
-        if instance.reg.rule.searched:
-            return "--gamma: the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`"
-        return None
-
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
         """Each learner's risk. Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
         learners = GaussianLearners(instance)

@@ -6,6 +6,7 @@ from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
 from boundcalc.results.summary import summarize
 from boundcalc.theory.best_fit import best_fit
+from boundcalc.theory.gaussian.learners import GaussianLearners
 from boundcalc.theory.learners import learners_of
 
 
@@ -14,11 +15,13 @@ class _ResampledEngine(Engine):
         matrices, floor = instance.parsed.matrices, 0.0
         if matrices and (instance.parsed.targets or instance.signals_differ):
             floor = best_fit(instance, matrices.roots_in(int(instance.d))).floor
+        learners = GaussianLearners(instance)  # a memory does not depend on how the inputs are drawn
+        memories = {learner.name: learners.memory(learner, instance) for learner in learners_of(instance)}
         return RiskResult(
             problem=summarize(instance),
             accuracy="double",
             floor=floor,
-            methods=Methods.of({learner.name: Method() for learner in learners_of(instance)}),
+            methods=Methods.of({name: Method(memory=size) for name, size in memories.items()}),
             warnings=instance.warnings,
         )
 

@@ -17,6 +17,8 @@ _ROUNDING = 1e-24  # a diagonal entry of Σ below this share of the largest is t
 
 def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     notes: list[str] = []
+    if parsed.lacks_design:  # the problem is parsed again once it has one
+        return replace(parsed, matrices=matrices)
     if parsed.design == "gaussian" or parsed.targets:
         if parsed.d is None and matrices.lost_column:
             raise InputError(matrices.lost_column)
@@ -48,7 +50,12 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
             return signal._replace(value=matrices.rotated(signal.value))
 
     w, w2 = rotated(parsed.w), parsed.w2 and rotated(parsed.w2)
-    notes += matrices.notes(parsed.design)
+    notes += matrices.notes()
+    if _stands_in(parsed, matrices):
+        notes.append(
+            "Theorem 10 does not cover these matrices, whose inputs are not one-hot. As --design onehot "
+            "asks, the figures are those of the one-hot problem with the same diagonals."
+        )
     return replace(parsed, tasks=tasks, w=w, w2=w2, matrices=matrices, notes=(*parsed.notes, *notes))
 
 

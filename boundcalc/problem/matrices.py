@@ -65,20 +65,13 @@ class Matrices:
     def commute(self) -> bool:
         return not self.coupled and max(self.commutator, self.off_diagonal / 10) <= COMMUTING
 
-    def notes(self, design: str) -> list[str]:
+    def notes(self) -> list[str]:
         notes = list(dict.fromkeys(note for matrix in self.given for note in matrix.notes))
         if self.digits and self.roots is not None:
             notes.append(
                 "The eigenvectors are found numerically, so the digits are estimated, not certified."
             )
-        if design != "onehot" or self.one_hot is not False:
-            return notes
-        cause = "the inputs are not one-hot" + ("" if self.commute else ", and G and H do not commute")
-        return [
-            *notes,
-            f"Theorem 10 does not cover these matrices: {cause}. The figures are those of the one-hot "
-            "problem with the same diagonals; `simulate` and `plan` use the matrices as they are.",
-        ]
+        return notes
 
     @cached_property
     def lost_column(self) -> str | None:

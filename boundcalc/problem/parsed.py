@@ -93,6 +93,8 @@ class Parsed:
     targets: "RealLabels | None" = None
     resample: bool = False
     """Whether the inputs are the real rows of the features, drawn with replacement."""
+    lacks_design: bool = False
+    """Whether matrices that are not one-hot came without a design. `as_sampled` must then choose one."""
 
     @property
     def inputs(self) -> str:
@@ -195,6 +197,7 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         ),
         targets=targets,
         resample=resample,
+        lacks_design=options["design"] is None and matrices is not None and matrices.one_hot is False,
     )
     factor = result.reg.value.factor
     if matrices is None and factor is None:

@@ -23,7 +23,7 @@ def gaussian_lines(problem: ProblemSummary, methods: Sequence[Method]) -> list[s
         return [
             "The formulas are for Gaussian inputs with the covariances of these features, and promise "
             "nothing for the features themselves.",
-            "The risk on their rows can be many times larger; `boundcalc simulate --resample` measures it.",
+            "The risk on their rows can be many times larger; without --design it is measured.",
         ]
     if not (worst := max(filter(None, map(tolerance_of, methods)), default=None)):
         return []

@@ -1,12 +1,13 @@
 """The risks of the learners, as `risk` and `sweep` report them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Interval, Number, interval, number, ratio
+from boundcalc.results.estimates import Simulated
 
 T = TypeVar("T")
 
@@ -53,6 +54,15 @@ class Method:
     """The exact risk over the bound."""
     approximation: Approximation | None = None
     """The risk by random-matrix theory, only in the Gaussian design."""
+    simulated: Simulated | None = None
+    """From `risk` on matrices that are not one-hot: the mean risk over sampled data sets."""
+
+    def as_inexact(self) -> "Method":
+        """The method where only the covariances are known, so that a Gaussian risk is not the exact one."""
+        if self.exact is None:
+            return self
+        guess = Approximation(self.exact.bias, self.exact.variance, self.exact.risk)
+        return replace(self, exact=None, approximation=guess)
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +81,9 @@ class Methods(Mapping[str, T], Generic[T]):
 
     def with_grcl(self, grcl: T) -> "Methods[T]":
         return Methods(self.joint, self.ocl, grcl, self._others)
+
+    def mapped(self, change: Callable[[T], T]) -> "Methods[T]":
+        return Methods.of({name: change(entry) for name, entry in self.items()})
 
     def _entries(self) -> dict[str, T]:
         return {"joint": self.joint, "ocl": self.ocl, "grcl": self.grcl, **self._others}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import TABLE_DIGITS, Number, written
@@ -11,6 +11,7 @@ from boundcalc.output.result import Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
+from boundcalc.results.simulation import runs_lines
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 
@@ -56,7 +57,7 @@ class RiskResult(Result):
     """What `risk` returns.
 
     `methods` has a `Method` for each learner, whose `exact`, `bound` and `approximation` each hold a `bias`,
-    a `variance` and a `risk`, or are None. `problem` says how the options were understood, `accuracy` is
+    a `variance` and a `risk`, or are None; on matrices that are not one-hot it has `simulated`. `problem` says how the options were understood, `accuracy` is
     "double", "estimated" or "certified", and `terms` is there if it was asked for.
 
     >>> exact = boundcalc.risk(boundcalc.Problem("1/2", "same", n=1)).methods.ocl.exact
@@ -77,6 +78,9 @@ class RiskResult(Result):
     task1: FirstTask | None = None
     """Only in the Gaussian design: OCL's risk on task 1, with Theorems 18 and 19."""
     terms: "Breakdown | None" = None
+    runs: int | None = None
+    """Like `seed`, None unless the risks are `simulated`."""
+    seed: int | None = None
     _gaps: int = 0
     """How many of the last warnings send the user to a simulation. A run that simulates leaves them out."""
 
@@ -91,7 +95,9 @@ class RiskResult(Result):
             columns.append("exact/bound")
         if any(map(tolerance_of, self.methods.values())):
             columns.append("tolerance")
-        table = Table(columns, [row[: len(columns)] for row in rows], keys=3, grouped=2)
+        if self.runs:
+            columns.append("stderr")
+        table = Table(columns, [[row.get(column) for column in columns] for row in rows], keys=3, grouped=2)
         details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
         footer = [
             *floor_lines(self.floor, self.digits),
@@ -99,22 +105,28 @@ class RiskResult(Result):
             *gaussian_lines(self.problem, list(self.methods.values())),
             *accuracy_lines(self.accuracy, self.digits, self.relative_error),
         ]
+        if self.runs:
+            inputs = "resampled" if self.problem._resampled else self.problem.design
+            footer += runs_lines(self.problem, self.runs, inputs, self.seed, None)
         return Report(header_lines(self.problem), [table, *details], footer, self.digits)
 
-    def _rows(self, name: str, method: Method) -> list[list[Cell]]:
+    def _rows(self, name: str, method: Method) -> list[dict[str, Cell]]:
         memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
         title, statement = LEARNERS[name].title, _BOUND_NAMES.get(name, "bound")
-        sources = {"exact": method.exact, "approximation": method.approximation, statement: method.bound}
-        last: dict[str, Cell] = {
-            statement: Short(method.ratio),
-            "approximation": percent(tolerance_of(method)),
+        stderr = Short(method.simulated.stderr, 2) if method.simulated else None
+        sources: dict[str, tuple[Any, dict[str, Cell]]] = {
+            "exact": (method.exact, {}),
+            "simulated": (method.simulated, {"stderr": stderr}),
+            "approximation": (method.approximation, {"tolerance": percent(tolerance_of(method))}),
+            statement: (method.bound, {"exact/bound": Short(method.ratio)}),
         }
-        return [
-            [title, memory, source, risk.bias, risk.variance, risk.risk, last.get(source)]
-            for source, risk in sources.items()
-            if risk is not None
-        ] or [[title, None, "no formula", None, None, None, None]]
+        rows: list[dict[str, Cell]] = []
+        for source, (risk, beside) in sources.items():
+            if risk is not None:
+                parts = {part: getattr(risk, part) for part in PARTS}
+                rows.append({"method": title, "memory": memory, "source": source, **parts, **beside})
+        return rows or [{"method": title, "source": "no formula"}]
 
     def _corollary_line(self, corollary: Corollary) -> str:
         exact, bound = (written(x, self.digits or TABLE_DIGITS) for x in (corollary.exact, corollary.bound))

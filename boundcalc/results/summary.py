@@ -18,10 +18,10 @@ from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
-_ANOTHER_PROBLEM = [
-    "These figures describe another problem: the one-hot one with the same diagonals as your matrices.",
-    "For the real risk, run `boundcalc plan`, or `boundcalc simulate` (on features, with --resample).",
-]
+_ANOTHER_PROBLEM = (
+    "These figures describe another problem: the one-hot one with the same diagonals as your matrices. "
+    "For the risk on the matrices themselves, drop --design onehot."
+)
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,9 @@ def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]
         f"G and H commute: {answers[matrices.commute]} (distance {matrices.commutator:.2g}, "
         f"off the diagonal {matrices.off_diagonal:.2g})   one-hot inputs: {answers[matrices.one_hot]}",
     ]
-    return lines + _ANOTHER_PROBLEM if problem.design == "onehot" and matrices.one_hot is False else lines
+    if problem.design == "onehot" and matrices.one_hot is False:
+        lines.append(_ANOTHER_PROBLEM)
+    return lines
 
 
 def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:

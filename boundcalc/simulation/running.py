@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from boundcalc.simulation.dense import DenseExperiment
 
 
+_FEWEST_RUNS, _MOST_RUNS = 20, 256
+_USUAL_WORK = 1e11  # operations; about five seconds on one core
+
+
 class Sampling(NamedTuple):
     runs: int
     seed: int
@@ -38,14 +42,30 @@ class Sampling(NamedTuple):
 
 
 def as_sampled(problem: Problem, resample: bool) -> Problem:
-    """The problem as it is simulated: matrices default to the Gaussian design; targets imply `resample`."""
+    """The problem as it is simulated. Unless it has a design, features give their own rows as inputs,
+    and covariances give Gaussian ones. Targets imply `resample`.
+    """
     matrices, option = parsed(problem).matrices, "--targets" if parsed(problem).targets else "--resample"
-    resample = resample or option == "--targets"
+    own_rows = problem.design is None and bool(matrices and matrices.whitened)
+    resample = resample or own_rows or option == "--targets"
     if resample and not (matrices and matrices.whitened):
         raise InputError("--resample draws the rows of --features; give those, or drop it")
     if resample and problem.design == "onehot":
         raise InputError(f"{option} uses the real rows, which are not a one-hot design; drop --design")
     return replace(problem, design=problem.design or "gaussian", _resample=resample) if matrices else problem
+
+
+def default_runs(instance: Instance, points: int = 1) -> int | None:
+    """The runs that measure the risk on dense matrices at so many points, as their size allows.
+
+    None if the inputs are Gaussian and too many to simulate, so that the formulas must do.
+    """
+    d = int(instance.d)
+    rank = min(d, sum(instance.samples))
+    operations = 60 * d * rank**2 * len(instance.tasks) * points  # a few careful solves for each learner
+    if _FEWEST_RUNS * operations > limits.PLAN_OPERATIONS and not instance.parsed.resample:
+        return None
+    return max(_FEWEST_RUNS, min(_MOST_RUNS, int(_USUAL_WORK / operations)))
 
 
 def simulate_beside(

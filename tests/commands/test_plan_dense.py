@@ -275,9 +275,10 @@ def test_the_seed_fixes_a_plan_and_the_threads_do_not():
 
 def test_the_one_hot_stand_in_is_asked_for_and_says_what_it_is():
     problem = Problem(features=relu_features()[0], n=50)
-    exact = plan(problem.replace(design="onehot"))
+    stand_in = problem.replace(design="onehot")
+    exact = plan(stand_in)
     assert exact.basis == "exact"
-    for result in (exact, risk(problem), check(problem, only=["theorem2"])):
+    for result in (exact, risk(stand_in), check(stand_in, only=["theorem2"])):
         assert "describe another problem" in str(result)
     assert "another problem" not in str(simulate(problem, runs=2))
     assert plan(Problem(features=[np.eye(3)[[0, 0, 1, 2]], np.eye(3)], n=5)).basis == "exact"

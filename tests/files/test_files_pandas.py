@@ -16,7 +16,7 @@ class Tensor:
 
 
 def grcl(*spectra, **options):
-    return float(risk(Problem(*spectra, n=5, **options)).methods.grcl.exact.risk)
+    return float(risk(Problem(*spectra, n=5, design="onehot", **options)).methods.grcl.exact.risk)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from boundcalc import AccuracyError, Problem, risk
 
 
 def grcl(**options):
-    found = risk(Problem(**options))
+    found = risk(Problem(design="onehot", **options))
     return found.methods.grcl.exact.risk, found
 
 

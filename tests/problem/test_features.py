@@ -30,7 +30,7 @@ def skew_features(rows=40, columns=5):
 
 
 def risks(problem):
-    methods = risk(problem).methods
+    methods = risk(problem.replace(design="onehot")).methods
     return [getattr(methods, name).exact.risk for name in METHODS]
 
 
@@ -46,7 +46,7 @@ def test_commuting_matrices_give_the_risk_of_their_spectra(name, kind):
     matrices, plain = Problem(**given, n=30, k=1), Problem(*spectra, n=30, k=1)
     assert risks(matrices) == pytest.approx(risks(plain), rel=1e-9)
     assert risks(matrices.replace(w=basis @ w)) == pytest.approx(risks(plain.replace(w=w)), rel=1e-9)
-    summary = risk(matrices).problem
+    summary = risk(matrices.replace(design="onehot")).problem
     assert summary.matrices.commute
     assert summary.matrices.ranks == tuple(np.count_nonzero(spectra, axis=1))
     assert summary.d == np.count_nonzero(spectra.sum(axis=0))
@@ -70,11 +70,11 @@ def test_single_precision_still_commutes():
 def test_matrices_that_do_not_commute(rows, columns):
     features = [x / np.linalg.norm(x) for x in skew_features(rows, columns)]
     g, h = (x.T @ x / rows for x in features)
-    result = risk(Problem(features=features))
+    result = risk(Problem(features=features, design="onehot"))
     summary, norm = result.problem.matrices, np.linalg.norm
     assert summary.commutator == pytest.approx(norm(g @ h - h @ g) / (2**0.5 * norm(g) * norm(h)))
     assert (summary.commute, summary.one_hot) == (False, False)
-    assert "do not commute" in result.warnings[0]
+    assert "not one-hot" in result.warnings[0]
     assert [task.total for task in result.problem.tasks] == pytest.approx([np.trace(g), np.trace(h)])
     assert result.problem.d == min(2 * rows, columns)
     if rows > columns:
@@ -131,7 +131,9 @@ def test_simulation_agrees_with_literal_fits(rows, columns, n, resample):
             first + np.linalg.lstsq(anchored, np.r_[y2 - x2 @ first, np.zeros(k)])[0],
         ]
         literal.append([(fit - w) @ total @ (fit - w) for fit in fits])
-    found = simulate(Problem(features=features, w=w, n=n, k=k), runs=150, resample=resample).methods
+    found = simulate(
+        Problem(features=features, w=w, n=n, k=k, design="gaussian"), runs=150, resample=resample
+    ).methods
     for name, values in zip(METHODS, np.transpose(literal), strict=True):
         simulated = getattr(found, name).simulated
         assert abs(simulated.risk - values.mean()) < 4 * math.hypot(
