@@ -23,6 +23,9 @@ COMMANDS = (
 """The commands. Each is the function of that name in the module cli/NAME.py."""
 
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
+CRASHED = 70
+"""The exit code of a fault of ours (EX_SOFTWARE). Python's own is 1, which would say that a claim fails."""
+_SECONDS_TO_UNWIND = 0.5
 
 
 def run(arguments: list[str]) -> int:
@@ -69,6 +72,52 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _end_soon_after_ctrl_c() -> None:
+    """Start a thread that ends the process if Ctrl-C has not done so within a moment.
+
+    Python runs a signal's handler only between two calls into C, and one factorisation can take a minute.
+    """
+    import signal
+    import threading
+    import time
+
+    def watch() -> None:
+        while os.read(reader, 1)[0] != signal.SIGINT:
+            continue
+        time.sleep(_SECONDS_TO_UNWIND)
+        if os.isatty(2):
+            os.write(2, b"\x1b[?25h\n")  # the progress bar may have hidden the cursor
+        _end_quietly()
+
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _reopen_standard_output() -> None:
+    """Make every failed write to standard output an OSError.
+
+    Under PYTHONUNBUFFERED, Python drops the rest of a short write. If the stream was closed, Python sets it
+    to None, and libraries then print nothing; so a descriptor that cannot be written takes its place.
+    """
+    if sys.stdout is None:
+        descriptor, encoding = os.open(os.devnull, os.O_RDONLY), "utf-8"
+    else:
+        descriptor, encoding = sys.stdout.fileno(), sys.stdout.encoding
+    sys.stdout = open(descriptor, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
+
+
+def _exit_code(arguments: list[str]) -> int:
+    try:
+        return run(arguments)
+    except OSError:  # not even the message of an error could be written
+        return BAD_INPUT
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return CRASHED
+
+
 def main() -> None:
     try:
         import signal
@@ -84,9 +133,12 @@ def main() -> None:
     # Otherwise click would turn a closed pipe into exit code 1, which means that a claim fails.
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    code = run(sys.argv[1:])
+    _reopen_standard_output()
+    if sys.platform != "win32" and signal.getsignal(signal.SIGINT) is _interrupt:
+        _end_soon_after_ctrl_c()
+    code = _exit_code(sys.argv[1:])
+    if code in (BAD_INPUT, INTERRUPTED):
+        # An ordinary exit would wait for the worker threads, and would try a failed write again and exit 120.
+        os._exit(code)
     gc.freeze()  # spares the interpreter a search for garbage on its way out
     sys.exit(code)

@@ -178,11 +178,6 @@ class Output:
         end_progress()
         for warning in result.warnings:
             note(f"note: {warning}")
-        if self.format == "csv" and (tables := len(result._report_for("csv").tables)) > 1:
-            note(
-                f"note: This CSV holds {tables} tables with an empty line between them, so it is not one "
-                "RFC 4180 table. A program should read --format json."
-            )
         if self.path is not None:
             write_text("--output", self.path, result.render(self.format))
             return

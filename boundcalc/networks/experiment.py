@@ -1,5 +1,6 @@
 """One run: train on task 1, then let each learner go on to task 2 from the same weights and batches."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -33,16 +34,21 @@ class Examples(NamedTuple):
         return Examples(self.inputs[chosen], self.labels[chosen])
 
 
+_TORCH_SETTINGS = threading.RLock()
+"""PyTorch's threads and its default generator are global to the process, so trainings take turns."""
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Run PyTorch on one thread, since rounding depends on their number and training magnifies it."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with _TORCH_SETTINGS:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
 
 
 class TrainingRun:

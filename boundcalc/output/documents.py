@@ -9,7 +9,7 @@ from itertools import groupby
 
 from boundcalc.errors import printable
 from boundcalc.output.numbers import is_number, written
-from boundcalc.output.report import Cell, CommandLine, Report, Short, plain_lines
+from boundcalc.output.report import Cell, CommandLine, Report, Short, Table, plain_lines
 
 
 def spreadsheet_text(text: str) -> str:
@@ -17,8 +17,16 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else text
 
 
+def _stacked(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    columns = list(dict.fromkeys(name for table in tables for name in table.columns))
+    records = [dict(zip(table.columns, row, strict=True)) for table in tables for row in table.rows]
+    return Table(columns, [[record.get(name) for name in columns] for record in records])
+
+
 def as_csv(report: Report) -> str:
-    """The tables alone, with every digit, and an empty line between two of them."""
+    """One table, with every digit. The rows of several tables are stacked, in the columns that they name."""
 
     def field(cell: Cell) -> object:
         cell = cell.value if isinstance(cell, Short) else cell
@@ -28,10 +36,8 @@ def as_csv(report: Report) -> str:
 
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    for number, table in enumerate(report.tables):
-        if number:
-            writer.writerow(())
-        writer.writerows([field(cell) for cell in row] for row in (table.columns, *table.rows))
+    table = _stacked(report.tables)
+    writer.writerows([field(cell) for cell in row] for row in (table.columns, *table.rows))
     return buffer.getvalue()
 
 

@@ -38,7 +38,9 @@ def as_json(value: Any, digits: int | None, indent: str = "") -> str:
         return "[\n" + ",\n".join(items) + f"\n{indent}]" if items else "[]"
     if isinstance(value, float):  # always a double, even beside numbers with more digits
         return written(value) if math.isfinite(value) else "null"
-    return written(value, digits) if is_number(value) else json.dumps(value)
+    if is_number(value):
+        return "null" if _logarithm(value, digits) else written(value, digits)
+    return json.dumps(value)
 
 
 def _members(mapping: Mapping[str, Any], digits: int | None, indent: str) -> Iterator[tuple[str, str]]:
@@ -46,8 +48,12 @@ def _members(mapping: Mapping[str, Any], digits: int | None, indent: str) -> Ite
         if logarithm := _logarithm(value, digits):
             yield key, "null"
             yield f"{key}_log10", logarithm
-        else:
-            yield key, as_json(value, digits, indent)
+            continue
+        yield key, as_json(value, digits, indent)
+        if isinstance(value, list | tuple) and not isinstance(value, Interval):
+            logarithms = [_logarithm(item, digits) for item in value]
+            if any(logarithms):
+                yield f"{key}_log10", f"[{', '.join(text or 'null' for text in logarithms)}]"
 
 
 def _logarithm(value: Any, digits: int | None) -> str | None:

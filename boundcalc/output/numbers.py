@@ -14,7 +14,7 @@ from boundcalc.numerics.reals import Ball, Real, ball, bits_for, precision
 if TYPE_CHECKING:
     from mpmath import mpf
 
-    # A float; an mpmath.mpf with --digits, or where a double cannot hold the value.
+    # A float; an mpmath.mpf (precise.py) with --digits, or where a double cannot hold the value.
     Number: TypeAlias = float | mpf
 else:
     Number = numbers.Real  # both are, and mpmath need not be imported to say so
@@ -48,10 +48,12 @@ def number(value: Ball | Real | int, digits: int | None = None) -> Number:
 
 def exact_mpf(point: Ball) -> "mpf":
     """The same number as an mpf, without rounding to, or changing, the caller's mpmath precision."""
-    from mpmath import libmp, mp
+    from mpmath import libmp
+
+    from boundcalc.output.precise import Precise
 
     mantissa, exponent = point.man_exp()
-    return mp.make_mpf(libmp.from_man_exp(int(mantissa), int(exponent)))
+    return Precise.of(libmp.from_man_exp(int(mantissa), int(exponent)))
 
 
 def is_number(value: Any) -> bool:

@@ -35,8 +35,10 @@ def listed_range(name: str, values: Iterable[Any] | None) -> str:
     """The text NAME=A,B,… for values from Python. For a count, a float is rounded to the nearest one."""
     if values is None:
         return name
+    if isinstance(values, str):  # as everywhere, a string is the option's text
+        return f"{name}={values}"
     texts: list[str] = []
-    for given in values:
+    for given in values if np.iterable(values) and not isinstance(values, bytes) else [values]:
         if name in WHOLE and isinstance(given, float | np.floating) and np.isfinite(given):
             rounded = str(Decimal(str(given)).to_integral_value(ROUND_HALF_UP))
             if rounded not in texts[-1:]:

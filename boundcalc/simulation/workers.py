@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
 from threading import Event
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.threads import single_threaded_algebra as single_threaded_algebra
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments
 from boundcalc.simulation.rounding import out_of_range
@@ -31,11 +31,6 @@ def generator(seed: int, *stream: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=stream))
 
 
-def single_threaded_algebra() -> Any:
-    """Limit BLAS to one thread: more would change its last digits, and compete with --jobs."""
-    return threadpool_limits(1, user_api="blas")
-
-
 def run_batches(
     experiment: Experiment, runs: int, seed: int, jobs: int, enough: Callable[[Moments], bool | None]
 ) -> Moments:
@@ -53,7 +48,8 @@ def run_batches(
 
     starts = iter(range(0, runs, size))
     total = None
-    with single_threaded_algebra(), ThreadPoolExecutor(jobs) as pool:
+    pool, interrupted = ThreadPoolExecutor(jobs), False
+    with single_threaded_algebra():
         try:
             waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
             while waiting:
@@ -63,9 +59,12 @@ def run_batches(
                     total = found if total is None else total.merged(found)
                 if enough(total):
                     break
+        except KeyboardInterrupt:
+            interrupted = True  # one factorisation can take a minute, so Ctrl-C does not wait for it
+            raise
         finally:
             stopped.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
     assert total is not None
     if not np.isfinite([total.mean, total.spread]).all():
         raise out_of_range()

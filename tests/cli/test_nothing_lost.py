@@ -222,11 +222,26 @@ def test_the_output_file_tells_its_format(cli, folder, name, form):
     assert json.loads(Path(name).read_text())["schema_version"] == 1
 
 
-def test_csv_says_when_it_is_not_one_table(cli):
-    for more, several in (("", False), ("--terms", True)):
-        done = cli(f"risk {SMALL} {more} --format csv")
-        assert (len({len(row) for row in csv.reader(io.StringIO(done.out))}) > 1) == several
-        assert ("RFC 4180" in done.err) == several
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"risk {SMALL}",
+        f"risk {SMALL} --terms",
+        f"risk {SMALL} --design gaussian --terms",
+        f"plan {SMALL}",
+        f"check {SMALL}",
+        f"simulate {SMALL} --runs 5",
+        f"sweep {SMALL} --over k=0:2",
+        "formula theorem2",
+        "verify p.toml",
+    ],
+)
+def test_csv_is_one_table(cli, folder, line):
+    done = cli(f"{line} --format csv")
+    heading, *rows = csv.reader(io.StringIO(done.out))
+    assert {len(row) for row in rows} == {len(set(heading))}
+    assert heading not in rows
+    assert "CSV" not in done.err
 
 
 def test_verify_expands_patterns(cli, folder):

@@ -132,3 +132,73 @@ def test_input_past_the_limits_is_refused_under_a_cap(arguments):
     done = run(*arguments, env={"OPENBLAS_NUM_THREADS": "1"}, preexec_fn=capped)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert "out of memory" not in done.stderr
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_is_cut_short_is_an_error(tmp_path, unbuffered):
+    import resource
+
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    arguments = ["sweep", "--spectrum", "powerlaw", "--over", "k=0:30", "--format", "csv"]
+    env = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": unbuffered}
+    with open(tmp_path / "out.csv", "w") as out:
+        done = run(*arguments, env=env, stdout=out, preexec_fn=small_files)
+    assert (done.returncode, done.stderr) == (2, "error: cannot write the output: File too large\n")
+
+
+@pytest.mark.parametrize("arguments", [HEADLINE, ["--version"], ["risk", "--help"]])
+def test_a_closed_standard_output_is_an_error_and_not_a_failed_claim(arguments):
+    done = run(*arguments, preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (2, "error: cannot write the output: Bad file descriptor\n")
+
+
+def test_a_closed_standard_output_does_not_stop_a_file(tmp_path):
+    assert run(*HEADLINE, "--output", str(tmp_path / "r"), preexec_fn=lambda: os.close(1)).returncode == 0
+    assert "0.0507897" in (tmp_path / "r").read_text()
+
+
+def test_an_error_that_cannot_be_written_keeps_its_code():
+    with open("/dev/full", "w") as full:
+        assert run("risk", "--spectrum", "-1", stderr=full).returncode == 2
+
+
+def with_fault(body):
+    """Run `risk` with the body of `run` replaced."""
+    script = f"""
+import hashlib, os, signal, threading
+import boundcalc.cli.main as main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def run(arguments):
+    {body}
+main.run = run
+main.main()
+"""
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=30)
+
+
+def test_a_crash_is_not_a_failed_claim():
+    done = with_fault("1/0")
+    assert done.returncode == 70
+    assert "ZeroDivisionError" in done.stderr
+
+
+def test_ctrl_c_ends_a_long_call_into_c():
+    interrupt = "threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()"
+    assert with_fault(f"{interrupt}; hashlib.pbkdf2_hmac('sha256', b'', b'', 10**9)").returncode == 130
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_large_gaussian_simulation():
+    arguments = ["simulate", "--spectrum", "powerlaw", "--d", "2500", "--n", "2500", "--design", "gaussian"]
+    with subprocess.Popen(
+        [*BOUNDCALC, *arguments], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
+    ) as process:
+        try:
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(4)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(10) == 130
+        finally:
+            process.kill()
