@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from boundcalc.checking.comparison import compare_with_reference
 from boundcalc.checking.judging import (
@@ -60,7 +61,7 @@ def check_statements(
 ) -> tuple[dict[str, Outcome], Accuracy]:
     """The outcomes by id, and their accuracy. `constants` is the range for statements that name none."""
     digits = model.instance.parsed.digits
-    models = {sigma: _own_model(sigma, model) for sigma in {statement.sigma for statement in statements}}
+    model_under = cache(partial(_own_model, model))
     accuracies: list[Accuracy] = [
         "double" if digits is None else "certified" if model.provable else "estimated"
     ]
@@ -74,7 +75,7 @@ def check_statements(
         ]
 
     for statement in statements:
-        own = models[statement.sigma]
+        own = model if statement.is_sigma_implied else model_under(statement.sigma)
         try:
             with blaming("--bound" if statement.id == "bound" else statement.id):
                 if reason := _why_not_applicable(statement, own, accuracies):
@@ -139,6 +140,8 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
 def _require_names(statement: Statement, instance: Instance) -> None:
     if "k" in statement.names and not instance.reg.rule.ranked:
         raise InputError("it uses k, which this Σ does not have; give --k")
+    if "cut" in statement.names and instance.reg.rule.keeps != "top":
+        raise InputError("it uses cut, which only a top-k Σ has; give --k")
     if statement.has_scalar_gamma and not instance.reg.rule.scalar:
         raise InputError("outside a sum, gamma is the γ of Σ = γI; give --gamma, or put it inside sum(...)")
     for learner in statement.learners:
@@ -146,7 +149,7 @@ def _require_names(statement: Statement, instance: Instance) -> None:
             raise InputError(f"it uses {learner.name}, which needs a size; give --{learner.option}")
 
 
-def _own_model(sigma: str, model: Model) -> Model:
+def _own_model(model: Model, sigma: str) -> Model:
     """The model under the Σ that a statement is about."""
     if sigma in ("asked", "topk", model.instance.reg.kind):
         return model

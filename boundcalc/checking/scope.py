@@ -5,9 +5,10 @@ from functools import cached_property
 
 from boundcalc.checking.batches import SPECTRA
 from boundcalc.checking.blind_spots import borders_of, cases_of, exponents_may_hide, landmarks_of
+from boundcalc.errors import InputError
 from boundcalc.problem.syntax import Expression, Node, names, parse, walk
 from boundcalc.theory.learners import GRCL
-from boundcalc.theory.statements.language import is_total, risk_names
+from boundcalc.theory.statements.language import EXPECTATIONS, SETS, is_total, risk_names
 from boundcalc.theory.statements.statement import MANY_TASKS, POWER_LAW, SMALL_MEMORY, ParsedCase, Statement
 
 _SMALL_MEMORY = Node("<=", (parse("k^alpha"), "n"))
@@ -17,6 +18,11 @@ _COUNTS = {"n", "d", "k"}
 class Scope:
     def __init__(self, statement: Statement) -> None:
         self.statement, self.names = statement, statement.names
+        known = {"n", "sigma2", "d", "k", "alpha", "mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *SETS}
+        if self.names - {*known, *risk_names()} or (
+            statement.tasks > 2 and (statement.own or statement.narrowed or statement.tasks > 3)
+        ):
+            raise InputError("the search does not cover this statement's names or number of tasks")
         self.is_unfamiliar = statement.own or statement.narrowed
         """Whether it holds a user's text. The paper's statements are known to need less search."""
         self.has_small_memory = SMALL_MEMORY in statement.hypotheses
@@ -63,8 +69,6 @@ class Scope:
         """The statement's own Σ, or the one that its names imply; "none" if it does not use Σ."""
         if self.statement.sigma != "asked":
             return self.statement.sigma
-        if "k" in self.names or self.statement.has_scalar_gamma:
-            return "topk" if "k" in self.names else "l2"
         return (
             "asked" if GRCL in self.statement.learners or self.names & {"gamma", "keep", "fresh"} else "none"
         )

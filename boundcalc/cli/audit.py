@@ -4,7 +4,7 @@ import typer
 
 from boundcalc.cli.options import Strict, option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements
+from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements, Tasks
 from boundcalc.cli.writing import Output
 
 
@@ -18,6 +18,7 @@ def audit(
     let: Let = None,
     assume: Assume = None,
     reg: AboutSigma = None,
+    tasks: Tasks = None,
     statements: Statements = None,
     constants: Annotated[
         str | None,
@@ -39,6 +40,7 @@ def audit(
             let=let,
             assume=assume,
             reg=cast(Any, reg),
+            tasks=tasks,
             statements=statements,
             constants=constants,
             seed=seed,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boundcalc.cli.options import option
-from boundcalc.cli.statements import Bound, Let, Statements
+from boundcalc.cli.statements import Bound, Let, Statements, Tasks
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError, quoted
 
@@ -21,6 +21,7 @@ def formula(
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help=_IDS)] = None,
     bound: Bound = None,
     let: Let = None,
+    tasks: Tasks = None,
     statements: Statements = None,
     at: Annotated[
         list[str] | None, option("--at", "NAME=VALUE", "Give a symbol a value, and evaluate. May repeat.")
@@ -34,7 +35,7 @@ def formula(
     from boundcalc.commands.formula import formula
 
     own: dict[str, Any] = {"bound": bound, "let": let, "assume": assume, "statements": statements}
-    output.emit(formula(id, optional_problem, at=_settings(at or []), **own, **general))
+    output.emit(formula(id, optional_problem, at=_settings(at or []), tasks=tasks, **own, **general))
 
 
 def _settings(texts: list[str]) -> dict[str, str]:

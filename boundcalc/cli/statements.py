@@ -27,3 +27,6 @@ AboutSigma = Annotated[
         "--reg", "KIND", "The Σ that it is about: none, l2, head or topk. Default: every diagonal Σ.", _PANEL
     ),
 ]
+Tasks = Annotated[
+    str | None, option("--tasks", "T", "The number of tasks that it is about. Default 2.", _PANEL)
+]

@@ -90,6 +90,7 @@ def audit(
     let: Lets = None,
     assume: Assumptions = None,
     reg: Literal["none", "l2", "head", "topk"] | None = None,
+    tasks: NumberLike | None = None,
     statements: StatementFile = None,
     constants: str | tuple[NumberLike, NumberLike] | None = None,
     seed: NumberLike = 0,
@@ -103,6 +104,7 @@ def audit(
         let: Abbreviations, by name.
         assume: Conditions that a problem must meet at every coordinate.
         reg: The Σ that the statements are about. By default every diagonal Σ.
+        tasks: The number of tasks that they are about. By default 2.
         statements: A TOML file of [[statement]] tables.
         constants: The lowest and the highest ratio that count as holding. By default any constant does.
         seed: The seed of the random search.
@@ -113,7 +115,9 @@ def audit(
     """
     number = count_option("--seed", seed, 0, limits.SEED)
     allowed = None if constants is None else read_constants(constants)
-    chosen = read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=statements)
+    chosen = read_statements(
+        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements
+    )
     audits = {  # each has its own stream, and so the same result alone as among others
         name: Audit(statement, allowed, np.random.default_rng([number, zlib.crc32(name.encode())]))
         for name, statement in chosen.items()

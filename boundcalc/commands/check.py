@@ -57,10 +57,18 @@ def check(
     """
     allowed = None if constants is None else read_constants(constants)
     design = parsed(problem).design
+    instance = resolve(parsed(problem))
     chosen = read_statements(
-        only, bound=bound, let=let, assume=assume, statements=statements, design=design, ids_option="--only"
+        only,
+        bound=bound,
+        let=let,
+        assume=assume,
+        statements=statements,
+        design=design,
+        ids_option="--only",
+        problem_tasks=len(instance.tasks),
     )
     options = GaussianOptions(runs, seed, b1, b2, progress)
-    result = _BY_DESIGN[design](resolve(parsed(problem)), chosen, allowed, options)
+    result = _BY_DESIGN[design](instance, chosen, allowed, options)
     empty = ["Nothing was checked: no statement applies."] * result.is_empty()
     return replace(result, warnings=(*result.warnings, *idle_options(chosen, let, constants), *empty))

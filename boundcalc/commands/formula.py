@@ -13,7 +13,13 @@ from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.symbolic.answer import answer_for
-from boundcalc.symbolic.choosing import chosen_statements, is_about_symbols, is_statement, subject_of
+from boundcalc.symbolic.choosing import (
+    chosen_statements,
+    is_about_symbols,
+    is_statement,
+    number_of_tasks,
+    subject_of,
+)
 from boundcalc.symbolic.editable import Editable, editable
 from boundcalc.symbolic.sheet import Sheet
 from boundcalc.symbolic.source import source
@@ -35,7 +41,7 @@ class FormulaResult(Result):
     expressions: Mapping[str, Any]
     """SymPy expressions by name. Those of a theorem are its right sides; yours are `exact` and `bound`."""
     statements: tuple[Editable, ...] = ()
-    """Each statement as the arguments `bound`, `let`, `assume` and `reg` that give it."""
+    """Each statement as the arguments `bound`, `let`, `assume`, `reg` and `tasks` that give it."""
     hypotheses: tuple[str, ...]
     conditions: tuple[Any, ...] = ()
     """SymPy inequalities that the symbols must meet."""
@@ -90,6 +96,7 @@ def formula(
     project: NumberLike | None = None,
     w2: str | None = None,
     noise2: NumberLike | None = None,
+    tasks: NumberLike | None = None,
 ) -> FormulaResult:
     """The formula of an exact risk or of a statement: in general, or for one problem.
 
@@ -102,6 +109,7 @@ def formula(
         statements: A TOML file of [[statement]] tables.
         at: Values for the problem's symbols.
         design, reg, replay, project, w2, noise2: As in `Problem`, for a formula that has no problem.
+        tasks: The number of tasks, for a formula that has no problem. By default 2.
 
     >>> formula(bound="joint <~ sum(mu^2)", problem=Problem("1/4,3/4", n=2)).expressions["bound"]
     5/8
@@ -124,8 +132,9 @@ def formula(
     texts = [assume] if isinstance(assume, str) else list(assume or ())
     on_symbols = [text for text in texts if is_about_symbols(text, options, is_statement(id))]
     hypotheses = [text for text in texts if text not in on_symbols]
-    chosen = chosen_statements(id, bound, let, hypotheses, reg if general else None, statements)
-    subject, own_design = subject_of(id, list(chosen.values()), design, options, general)
+    count = number_of_tasks(tasks, options)
+    chosen = chosen_statements(id, bound, let, hypotheses, reg if general else None, statements, count)
+    subject, own_design = subject_of(id, list(chosen.values()), design, options, general, count)
     if problem is not None:
         own = problem if parsed(problem).design == own_design else problem.replace(design=own_design)
         fields = {"symbols": {}, **answer_for(subject, subject.prepared(parsed(own)), at or {}, on_symbols)}

@@ -13,13 +13,24 @@ from boundcalc.results.verdicts import ClaimVerdict, Verdict
 from boundcalc.theory.statements.reading import read_statements
 from boundcalc.theory.statements.statement import Sigma, Statement
 
-STATEMENT_KEYS = ("by", "verdict", "let", "assume", "statements", "constants", "seed", "within", "seconds")
+STATEMENT_KEYS = (
+    "by",
+    "verdict",
+    "let",
+    "assume",
+    "tasks",
+    "statements",
+    "constants",
+    "seed",
+    "within",
+    "seconds",
+)
 """The keys of a claim that go with `statement` and with `bound`."""
 
 _OPTIONS = {
     "check": ("constants", "seed"),
-    "audit": ("constants", "seed"),
-    "prove": ("constants", "within", "seconds"),
+    "audit": ("tasks", "constants", "seed"),
+    "prove": ("tasks", "constants", "within", "seconds"),
 }
 _FROM_PROVE = {"proved": "holds", "refuted": "fails"}
 
@@ -40,7 +51,7 @@ def statement_claim(
     for key, given, known in (("by", by, _OPTIONS), ("verdict", expected, verdicts)):
         if not isinstance(given, str) or given not in known:
             raise InputError(f"unknown {key} {quoted(str(given))}; {suggestion(str(given), known)}")
-    for key in table.keys() & {"seed", "within", "seconds"} - {*_OPTIONS[by]}:
+    for key in table.keys() & {"tasks", "seed", "within", "seconds"} - {*_OPTIONS[by]}:
         raise InputError(f'{key} has no effect with by = "{by}"; remove it')
     asked = {key: table[key] for key in ("bound", "let", "assume") if key in table}
     if "statement" in table and "statements" in table:
@@ -63,16 +74,21 @@ def statement_claim(
 
     if by == "check":
         problem = Problem(**merged(options, overrides))
-        statement = read(design=resolve(parsed(problem)).parsed.design)
+        instance = resolve(parsed(problem))
+        statement = read(design=instance.parsed.design, problem_tasks=len(instance.tasks))
         scope, arguments = "", {"problem": problem, "only": ids}
     else:
         for key in overrides.keys() - {"reg"}:
             raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
         shared, own = (_text(given.get("reg")) for given in (options, overrides))
-        inherited = shared in get_args(Sigma) and read().sigma == "asked"
+        inherited = shared in get_args(Sigma) and read(tasks=table.get("tasks")).sigma == "asked"
         arguments = {"ids": ids, "reg": own or (shared if inherited else None)}
-        statement = read(reg=arguments["reg"])
-        scope = f" by {by}" + f", with reg {statement.sigma}" * (statement.sigma != "asked")
+        statement = read(reg=arguments["reg"], tasks=table.get("tasks"))
+        scope = f" by {by}"
+        if statement.sigma != "asked":
+            scope += f", with reg {statement.sigma}"
+        if "tasks" in table:
+            scope += f", for {statement.tasks} tasks"
 
     def run() -> Finding:
         verdict, found, warnings = _RUNNERS[by](name, **arguments, **asked, **settings)

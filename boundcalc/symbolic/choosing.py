@@ -8,8 +8,9 @@ import sympy
 
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Parsed, check_design, number
+from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.syntax import CONSTANTS, FUNCTIONS, names
-from boundcalc.symbolic.claims import ExactRisk, Lemmas, Theorems, sigma_of
+from boundcalc.symbolic.claims import ExactRisk, Lemmas, Theorems
 from boundcalc.symbolic.gaussian import GaussianRisk, GaussianTheorems
 from boundcalc.symbolic.general_onehot import GeneralOptions
 from boundcalc.symbolic.options import converted, free_names
@@ -17,7 +18,7 @@ from boundcalc.symbolic.subject import Subject, distinct
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements import registry
 from boundcalc.theory.statements.language import COORDINATE_NAMES, PROBLEM_NAMES
-from boundcalc.theory.statements.reading import Lets, StatementFile, read_statements
+from boundcalc.theory.statements.reading import Lets, StatementFile, read_statements, read_tasks
 from boundcalc.theory.statements.statement import Sigma, Statement
 
 _RISKS = {"exact": LEARNERS["grcl"], **LEARNERS}
@@ -36,14 +37,35 @@ def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool)
     return words <= symbols or (bool(words & symbols) and not (words - symbols) & {*COORDINATE_NAMES})
 
 
+def number_of_tasks(given: NumberLike | None, parsed: Parsed | None) -> int | None:
+    """The problem's number of tasks, or else the one that --tasks gives."""
+    asked = None if given is None else read_tasks(given)
+    if parsed is None:
+        return asked
+    if asked not in (None, len(parsed.tasks)):
+        raise InputError(
+            f"--tasks: the problem has {len(parsed.tasks)} tasks; drop --tasks, and add tasks with --task"
+        )
+    return len(parsed.tasks)
+
+
 def is_statement(id: str | None) -> bool:
     return id not in _RISKS
 
 
 def chosen_statements(
-    id: str | None, bound: str | None, let: Lets, assume: Sequence[str], reg: str | None, file: StatementFile
+    id: str | None,
+    bound: str | None,
+    let: Lets,
+    assume: Sequence[str],
+    reg: str | None,
+    file: StatementFile,
+    tasks: int | None,
 ) -> dict[str, Statement]:
-    """The statements that `id` names, with their parts and corrected forms. Without an id, the user's."""
+    """The statements that `id` names, with their parts and corrected forms. Without an id, the user's.
+
+    `tasks` is the number of tasks of the problem, or the one that was asked for.
+    """
     if id is not None and bound is not None:
         raise InputError(f"--bound: give a statement or the id {quoted(id)}, not both")
     if id is None and bound is None and file is None:
@@ -54,12 +76,14 @@ def chosen_statements(
         return {}
     ids = []
     if id is not None:
-        own = {} if file is None else read_statements(let=let, statements=file)
+        own = {} if file is None else read_statements(let=let, statements=file, problem_tasks=tasks)
         known, id = [*registry.STATEMENTS, *own], registry.OTHER_NAMES.get(id, id)
         if not (ids := [name for name in known if f"{name}.".startswith(f"{id}.")]):
             choices = distinct([*_RISKS, *(name.partition(".")[0] for name in known)])
             raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id), choices)}")
-    chosen = read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None)
+    chosen = read_statements(
+        ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None, problem_tasks=tasks
+    )
     if assume and any(statement.gaussian for statement in chosen.values()):
         raise InputError(f"--assume: {id} takes only inequalities in the symbols of a problem")
     return chosen
@@ -71,6 +95,7 @@ def subject_of(
     design: str | None,
     parsed: Parsed | None,
     general: Mapping[str, Any],
+    tasks: int | None = None,
 ) -> tuple[Subject, str]:
     """The subject and its design. `general` has the options that were given without a problem."""
     if design is not None:
@@ -81,19 +106,24 @@ def subject_of(
         raise InputError(
             f"--design: {id or 'your statement'} is a formula of the {own} design only; drop --design"
         )
+    for statement in statements if parsed is None and tasks else ():
+        if statement.tasks != tasks:
+            raise InputError(f"--tasks: {statement.id} is about {statement.tasks} tasks; drop --tasks")
     if is_gaussian:
+        if parsed is None and tasks not in (None, 2):
+            raise InputError("--tasks: in the Gaussian design only two tasks are written out; drop it")
         for option in general:
             raise InputError(f"--{option}: in the Gaussian design only plain OCL is written out; drop it")
         return GaussianTheorems(statements) if statements else GaussianRisk(), own
-    options = _general_options(general, taken={name for x in statements for name in x.names})
+    options = _general_options(general, taken={name for x in statements for name in x.names} - {"M"})
     if not statements:
         asked = (
             parsed.memories if parsed else [x for x, option in MEMORY_OPTIONS.items() if option in general]
         )
         learners = [_RISKS[str(id)], *(LEARNERS[name] for name in asked if id == "exact")]
         differ = (parsed.w2 or parsed.noise2) if parsed else general.keys() & {"w2", "noise2"}
-        return ExactRisk(learners, options, with_floor=bool(differ)), own
-    kinds = {(sigma_of(x), x.pointwise, x.own and x.texts[0].assume) for x in statements}
+        return ExactRisk(learners, options, bool(differ), tasks or 2), own
+    kinds = {(x.sigma, x.tasks, x.pointwise, x.own and x.texts[0].assume) for x in statements}
     if len(kinds) > 1:
         ids = ", ".join(x.id for x in statements)
         raise InputError(f"the statements have different hypotheses; name one of them: {ids}")
@@ -106,7 +136,7 @@ def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOption
             return None
         tree = number(f"--{option}", text).value
         with blaming(f"--{option}"):
-            for name in names(tree) & {*COORDINATE_NAMES, "nu", "d"} - {default}:
+            for name in names(tree) & {*COORDINATE_NAMES, "d"} - {default}:
                 raise InputError(f"{name} has another meaning here; choose another name")
             if (found := converted(tree, {})).is_negative:
                 raise InputError("it is negative; give 0 or more")

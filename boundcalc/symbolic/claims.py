@@ -32,7 +32,6 @@ from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
 from boundcalc.theory.statements.language import EXPECTATIONS, risk_names
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
-    MANY_TASKS,
     ONE_TARGET,
     TWO_SAMPLES,
     ParsedCase,
@@ -50,28 +49,27 @@ _FLOOR = Spelling(
 )
 
 
-def sigma_of(statement: Statement) -> str:
-    """The kind of Σ that a statement is about, or that its names imply."""
-    if statement.sigma == "asked" and (statement.has_scalar_gamma or "k" in statement.names):
-        return "l2" if statement.has_scalar_gamma else "topk"
-    return statement.sigma
-
-
 class _OneHot(Subject):
     """`options.sigma` is the Σ that the subject is about, and `learners` are those that it mentions."""
 
     options: GeneralOptions
     learners: Sequence[Learner]
+    tasks: int
 
     def prepared(self, parsed: Parsed) -> Parsed:
         """The problem with the subject's Σ and learners. A size or a γ that it lacks becomes a symbol."""
+        if len(parsed.tasks) != self.tasks:
+            raise InputError(
+                f"{self.title} needs that there are {self.tasks} tasks, and the problem has {len(parsed.tasks)}; "
+                "change the problem, or use `formula exact`"
+            )
         sizes = {
             x.name: parsed.memories.get(x.name) or Given(f"--{x.option}", name, name)
             for x in self.learners
             if x.option and (name := str(self.options.sizes[x.name]))
         }
         parsed, reg, sigma = replace(parsed, memories=sizes), parsed.reg, self.options.sigma
-        rule, is_implied = RULES[reg.value.kind], any(x.sigma == "asked" for x in self.statements)
+        rule, is_implied = RULES[reg.value.kind], any(x.is_sigma_implied for x in self.statements)
         if sigma in ("asked", reg.value.kind) or (is_implied and {"l2": rule.scalar}.get(sigma, rule.ranked)):
             return parsed
         option = {"l2": "gamma", "topk": "k"}.get(sigma)
@@ -87,9 +85,11 @@ class _OneHot(Subject):
 
 
 class ExactRisk(_OneHot):
-    def __init__(self, learners: Sequence[Learner], options: GeneralOptions, with_floor: bool) -> None:
+    def __init__(
+        self, learners: Sequence[Learner], options: GeneralOptions, with_floor: bool, tasks: int
+    ) -> None:
         """The first learner's expressions are bias, variance and risk; the others' are like replay.bias."""
-        self.learners, self.with_floor = learners, with_floor
+        self.learners, self.with_floor, self.tasks = learners, with_floor, tasks
         self.options = options if GRCL in learners else options._replace(sigma="none")
         self.hypotheses = [ASSUMPTION_3]
         if GRCL in learners and options.sigma in _SIGMAS:
@@ -107,7 +107,7 @@ class ExactRisk(_OneHot):
         self.formulas = [*map(risk_formula, self.risks), *[floor] * with_floor]
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals = GeneralTotals(workspace, 2, self.options)
+        totals = GeneralTotals(workspace, self.tasks, self.options)
         names = [*map(totals.risk, self.risks)]
         names += [workspace.named(_FLOOR, sympy.S(floor(totals)))] if self.with_floor else []
         block = Block("", [Equation((name, "=", workspace.definitions[name])) for name in names])
@@ -131,7 +131,8 @@ class _Stated(_OneHot):
         self.needs = list(dict.fromkeys(needed for each in statements for needed in each.hypotheses))
         if ONE_TARGET in self.needs and (options.w2 or options.noise2 is not None):
             raise self._refusal(ONE_TARGET.text)
-        self.options = options._replace(sigma=sigma_of(statements[0]))
+        self.options = options._replace(sigma=statements[0].sigma)
+        self.tasks = statements[0].tasks
         assumed = [text for x in statements if not x.pointwise for text in x.texts[0].assume]
         self.hypotheses = distinct(
             [
@@ -186,18 +187,18 @@ class Theorems(_Stated):
         for side in self.sides:
             statement, tree = self.trees[side.name]
             parts = [found[name] for name in side.parts]
-            found[side.name] = sum(parts) if parts else Translation(statement.lets, totals).side(tree)
+            found[side.name] = sum(parts) if parts else Translation(statement, totals).side(tree)
         return found
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals, blocks = GeneralTotals(workspace, 3 if MANY_TASKS in self.needs else 2, self.options), []
+        totals, blocks = GeneralTotals(workspace, self.tasks, self.options), []
         for x in self.statements:
-            left, right = map(Translation(x.lets, totals).side, (x.left, x.right))
+            left, right = map(Translation(x, totals).side, (x.left, x.right))
             blocks.append(
                 Block(self._heading(x), [Equation((left, x.relation, right))], erratum_line(x.erratum))
             )
-        if MANY_TASKS in self.needs:
-            note = "It is written out for three tasks; give a problem with --task for any other number."
+        if self.tasks > 2:
+            note = f"It is written out for {self.tasks} tasks; give --tasks for any other number."
             blocks[-1] = blocks[-1]._replace(remark=f"{blocks[-1].remark} {note}".strip())
         return blocks, self._translated(totals)
 
@@ -222,7 +223,7 @@ class Theorems(_Stated):
                 raise self._refusal(hypothesis.text)
         for x in () if numbers else self.statements:
             for text, tree in zip(x.texts[0].assume, x.assumptions, strict=True):
-                holds = partial(Translation(x.lets, totals).holds, tree)
+                holds = partial(Translation(x, totals).holds, tree)
                 totals.summer.require(holds, f"{self.title} needs that {text}")
         found = self._translated(totals)
         ends = [
@@ -247,7 +248,7 @@ class Lemmas(_Stated):
     sides = ()
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals, blocks = GeneralTotals(workspace, 2, self.options), []
+        totals, blocks = GeneralTotals(workspace, self.tasks, self.options), []
         expressions: dict[str, Expr] = {}
         for lemma in self.statements:
             equations = []
@@ -274,7 +275,7 @@ class Lemmas(_Stated):
 
 
 def _case(lemma: Statement, case: ParsedCase, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
-    translation = Translation(lemma.lets, totals)
+    translation = Translation(lemma, totals)
     answers = totals.cases(partial(translation.holds, Node("and", case.assumptions)))
     where = dict(answers).get(sympy.true, sympy.false)
     totals.literal = not lemma.own or case.left in EXPECTATIONS

@@ -14,6 +14,7 @@ class Editable:
     let: Mapping[str, str]
     assume: tuple[str, ...]
     reg: str | None
+    tasks: int = 2
 
     def options(self) -> str:
         """The statement as command-line options, quoted for a shell."""
@@ -21,16 +22,19 @@ class Editable:
             ("--bound", self.bound),
             *(("--let", f"{name} = {text}") for name, text in self.let.items()),
             *(("--assume", text) for text in self.assume),
-            *([("--reg", self.reg)] if self.reg else []),
         ]
+        if self.reg:
+            pairs.append(("--reg", self.reg))
+        if self.tasks != 2:
+            pairs.append(("--tasks", str(self.tasks)))
         return " ".join(f"{flag} {shlex.quote(' '.join(text.split()))}" for flag, text in pairs)
 
 
 def editable(statement: Statement) -> list[Editable]:
     """The statement as options, once for each of its cases."""
-    memory = ("k^alpha <= n",) * (SMALL_MEMORY in statement.hypotheses)
+    memory = ("k^alpha <= n",) if SMALL_MEMORY in statement.hypotheses else ()
     reg = None if statement.sigma == "asked" else statement.sigma
     return [
-        Editable(statement.id, text.bound, dict(statement.let), (*text.assume, *memory), reg)
+        Editable(statement.id, text.bound, dict(statement.let), (*text.assume, *memory), reg, statement.tasks)
         for text in statement.texts
     ]

@@ -78,7 +78,7 @@ class ProblemTotals:
                     rules[name] = rule
                     if isinstance(rule, Top | Gainful):
                         vectors[name] = self._members(rule, best)
-        setting = Setting.of(problem, int(reg.size) if reg.rule.strength == "sample" else 1)
+        self.setting = setting = Setting.of(problem, int(reg.size) if reg.rule.strength == "sample" else 1)
         self.noise_unit = setting.noise_unit
         self.summer = Summer(
             vectors,

@@ -3,7 +3,7 @@
 It follows the numeric engine where a value is not finite: x/0 is ∞, and 0 times anything is 0.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any, Protocol
@@ -12,15 +12,18 @@ import sympy
 
 from boundcalc.errors import InputError
 from boundcalc.problem.symbolic import operated, power, to_sympy
-from boundcalc.problem.syntax import CONSTANTS, Expression, Node, names
+from boundcalc.problem.syntax import CONSTANTS, Expression, Node, substitute
 from boundcalc.symbolic.summing import POSITION, Question
 from boundcalc.symbolic.workspace import Expr, Workspace
-from boundcalc.theory.coordinate import Frozen
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, branches
-from boundcalc.theory.statements.language import CONNECTIVES, SETS, risk_names
+from boundcalc.theory.coordinate import Frozen, Setting
+from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, SET_NAMES, branches
+from boundcalc.theory.statements.language import CONNECTIVES, risk_names, spelt_out
+from boundcalc.theory.statements.statement import Statement
 
 _RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}
 _INFINITE_GAMMA = sympy.Dummy("gamma", positive=True)
+_MARK = "let "
+"""Stands before the name of an abbreviation, which may be that of a chance such as p1."""
 
 
 class Outside:
@@ -34,6 +37,7 @@ class SymbolicTotals(Protocol):
     """A problem, or the general case. It also has sigma2, d, k, gamma and alpha."""
 
     workspace: Workspace
+    setting: Setting
     n: Expr
     splits_extremes: bool
     """Whether min, max and abs in a term become cases, so that a sum is cut where they turn."""
@@ -50,9 +54,15 @@ class SymbolicTotals(Protocol):
 
 
 class Translation:
-    def __init__(self, lets: Mapping[str, Expression], totals: SymbolicTotals) -> None:
-        self.lets, self.totals = lets, totals
-        self._sum = cache(lambda tree: totals.sum(partial(self.value, tree)))
+    def __init__(self, statement: Statement, totals: SymbolicTotals) -> None:
+        self.tasks, self.totals = statement.tasks, totals
+        self._marked = {name: _MARK + name for name in statement.lets}
+        self.lets = {_MARK + name: self._spelt_out(tree) for name, tree in statement.lets.items()}
+        self._sum = cache(lambda tree: totals.sum(partial(self._at, tree)))
+
+    def _spelt_out(self, tree: Expression) -> Expression:
+        setting = self.totals.setting
+        return spelt_out(substitute(tree, self._marked), self.tasks, setting.n2 == setting.n)
 
     def side(self, tree: Expression) -> Expr:
         """One side of a statement about a whole problem, in SymPy."""
@@ -60,14 +70,22 @@ class Translation:
 
     def value(self, tree: Expression, place: Any) -> Expr:
         """The tree's value at a coordinate, or outside the sums. Where the best γ is ∞, it is the limit."""
-        return _limit(self._value(tree, place))
+        return self._at(self._spelt_out(tree), place)
 
     def holds(self, tree: Expression, place: Any) -> bool:
+        return self._holds(self._spelt_out(tree), place)
+
+    def _at(self, tree: Expression, place: Any) -> Expr:
+        return _limit(self._value(tree, place))
+
+    def _holds(self, tree: Expression, place: Any) -> bool:
+        if tree in self.lets:
+            return self._holds(self.lets[str(tree)], place)
         if not isinstance(tree, Node):
-            return bool(place.within(tree)) if tree in SETS else self.holds(self.lets[str(tree)], place)
+            return bool(place.within(SET_NAMES[str(tree)]))
         if tree.op in CONNECTIVES:
             join = all if tree.op == "and" else any
-            return join(self.holds(part, place) for part in tree.args) != (tree.op == "not")
+            return join(self._holds(part, place) for part in tree.args) != (tree.op == "not")
         if tree == KEPT and not isinstance(place, Outside):
             return bool(place.kept)
         left, right = (self._value(part, place) for part in tree.args)
@@ -78,12 +96,14 @@ class Translation:
     def _value(self, tree: Expression, place: Any) -> Expr:
         inside = not isinstance(place, Outside)
         if isinstance(tree, str) and tree in self.lets:
-            return self.totals.abbreviated(tree, partial(self._value, self.lets[tree]), place)
+            return self.totals.abbreviated(
+                tree.removeprefix(_MARK), partial(self._value, self.lets[tree]), place
+            )
         if isinstance(tree, Fraction) or tree in CONSTANTS:
             return to_sympy(tree, {})
         if inside and tree == "gamma" and isinstance(place.steps[-1], Frozen):
             return _INFINITE_GAMMA
-        if inside and tree in AT_A_COORDINATE and not names(tree) & self.lets.keys():
+        if inside and tree in AT_A_COORDINATE:
             return sympy.S(AT_A_COORDINATE[tree](place))
         if tree == "i":
             return place.sample.values[POSITION]
@@ -92,6 +112,12 @@ class Translation:
         if isinstance(tree, Node) or tree in risk_names():
             total = self._sum(tree.args[0]) if isinstance(tree, Node) else self.totals.risk(str(tree))
             return self.totals.workspace.outside_index(total) if inside else total
+        if tree == "M":
+            return sympy.S(self.totals.setting.memories["replay"])
+        if tree == "cut":
+            raise InputError(
+                "formula cannot write cut out; put its value in its place, or use `boundcalc check`"
+            )
         return getattr(self.totals, str(tree))
 
     def _operation(self, tree: Node, place: Any) -> Expr:
@@ -99,7 +125,7 @@ class Translation:
         if (choice := branches(tree)) and (tree.op == "if" or (self.totals.splits_extremes and not outside)):
 
             def chosen(at: Any) -> Expr:
-                return self._value(choice[1] if self.holds(choice[0], at) else choice[2], at)
+                return self._value(choice[1] if self._holds(choice[0], at) else choice[2], at)
 
             return self.totals.by_cases(chosen) if outside else chosen(place)
         values = [self._value(part, place) for part in tree.args]

@@ -7,17 +7,18 @@ statements use. `evaluating.py` extends them to the whole language, for numbers.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from operator import add, attrgetter, mul
 from typing import Any, TypeAlias
 
 from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.problem.syntax import Expression, Node, names, parse, written
-from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen
+from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen, kept_name
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.language import CONNECTIVES, SETS, expanded
+from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.statements.language import CHANCES, CONNECTIVES, FROZEN_AT, KEPT_AT, SETS, expanded
 
 Compiled: TypeAlias = Callable[[Any], Scalar]
 """A function of a Coordinate or of Totals."""
@@ -25,15 +26,36 @@ Compiled: TypeAlias = Callable[[Any], Scalar]
 ZERO, ONE = Fraction(0), Fraction(1)
 KEPT = Node("<", (ZERO, "gamma"))
 
+TASK_OF = {"mu": 0, "lambda": 1, **CHANCES}
+"""The task whose chance each name is, in a tree that is `spelt_out`."""
+SET_NAMES = {
+    **{name: name for name in SETS},
+    **{name: kept_name(task) for name, task in KEPT_AT.items()},
+    **{name: projected_name(task) for name, task in FROZEN_AT.items()},
+}
+"""What a Coordinate calls the set where each named condition holds."""
+
+
+def count_in_n_samples(c: Coordinate, task: int) -> Count:
+    """The count that q(P) = (1 − P)ⁿ is about. It has n trials even if the task has n₂ samples."""
+    return c.counts[task]._replace(trials=c.setting.n)
+
+
+def _chance(task: int, c: Coordinate) -> Scalar:
+    return c.spectra[task]
+
+
+def _unseen_in_n_samples(task: int, c: Coordinate) -> Scalar:
+    return c.arithmetic.chance(count_in_n_samples(c, task), 0) if task else c.q_mu
+
+
 AT_A_COORDINATE: dict[Expression, Term] = {
     "n": attrgetter("n"),
-    "mu": attrgetter("mu"),
-    "lambda": attrgetter("lam"),
+    **{name: partial(_chance, task) for name, task in TASK_OF.items()},
+    **{Node("q", (name,)): partial(_unseen_in_n_samples, task) for name, task in TASK_OF.items()},
     "gamma": attrgetter("gamma"),
     "w": lambda c: c.sample.values[SIGNAL],
     parse("w^2"): attrgetter("signal"),
-    Node("q", ("mu",)): attrgetter("q_mu"),
-    Node("q", ("lambda",)): lambda c: c.arithmetic.chance(count_in_n_samples(c, 1), 0),
     "unseen1": attrgetter("q_mu"),
     "unseen2": attrgetter("q_lam"),
     "inv1": lambda c: c.free_steps[0].fresh,
@@ -44,11 +66,6 @@ AT_A_COORDINATE: dict[Expression, Term] = {
 """What a Coordinate has at hand."""
 
 _IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", "lambda")))
-
-
-def count_in_n_samples(c: Coordinate, task: int) -> Count:
-    """The count that q(P) = (1 − P)ⁿ is about. It has n trials even if the task has n₂ samples."""
-    return c.counts[task]._replace(trials=c.setting.n)
 
 
 def risk_formula(name: str) -> Formula:
@@ -150,8 +167,8 @@ class TermCompiler(Compiler):
     def leaf(self, tree: Expression) -> Compiled | None:
         if isinstance(tree, str) and tree in self.lets:
             return self.term(self.lets[tree])
-        if tree in SETS:
-            return lambda c: c.within(tree)
+        if tree in SET_NAMES:
+            return lambda c: c.within(SET_NAMES[str(tree)])
         if tree == KEPT:
             return attrgetter("kept")
         return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)

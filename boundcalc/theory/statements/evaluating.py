@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
-from functools import partial, reduce
-from operator import and_, or_
-from typing import Any
+from functools import cached_property, partial, reduce
+from operator import add, and_, or_
+from typing import Any, cast
 
 import numpy as np
 from flint import arb, ctx
@@ -19,19 +19,20 @@ from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.evaluation import BallTerms
 from boundcalc.numerics.layout import Layout, Points
 from boundcalc.numerics.magnitudes import Magnitude, MagnitudeArithmetic
-from boundcalc.numerics.reals import Ball, Irrational, Real, ball, precision
+from boundcalc.numerics.ranking import largest
+from boundcalc.numerics.reals import Ball, Irrational, Real, ball, compare, precision
 from boundcalc.numerics.sources import Monomial
 from boundcalc.numerics.sums import DOUBLE_DIGITS, Sums, working_bits
 from boundcalc.numerics.thresholds import reaching
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.unequal import unequal
-from boundcalc.numerics.vectors import Piece, Selection, Vector
+from boundcalc.numerics.vectors import Piece, Selection, Vector, added
 from boundcalc.problem.syntax import Expression, Node, names, substitute, walk, written
 from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.compiling import KEPT, ZERO, Compiled, risk_formula
+from boundcalc.theory.statements.compiling import KEPT, SET_NAMES, TASK_OF, ZERO, Compiled, risk_formula
 from boundcalc.theory.statements.guarding import (
     INDEX,
     GuardedTerms,
@@ -39,7 +40,15 @@ from boundcalc.theory.statements.guarding import (
     may_be_negative,
     vanishing_bases,
 )
-from boundcalc.theory.statements.language import COMPARISONS, SETS, is_total, outside_sums, varies
+from boundcalc.theory.statements.language import (
+    CHANCES,
+    COMPARISONS,
+    SETS,
+    is_total,
+    outside_sums,
+    spelt_out,
+    varies,
+)
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.switches import Switch
 
@@ -48,8 +57,7 @@ _MORE_DIGITS = (20, 60)
 _INNER_DIGITS = 10  # extra digits for a sum inside a sum
 _HIGHER_BITS = (1200, 5000, 20_000)
 _SHORT = 20  # coordinates, up to which a sum is tried in fractions
-_UNLIKE = "unlike spectra"
-_VECTORS = {"mu": spectrum_name(0), "lambda": spectrum_name(1), "w": SIGNAL, "gamma": GAMMA}
+_VECTORS = {**{name: spectrum_name(task) for name, task in TASK_OF.items()}, "w": SIGNAL, "gamma": GAMMA}
 
 
 def evaluate_sides(
@@ -102,8 +110,13 @@ class Evaluation:
     def is_proved(self) -> bool:
         return self._certified and all(switch.is_proved() for switch in self._relied_on)
 
+    def _spelt_out(self, tree: Expression) -> Expression:
+        instance = self.model.instance
+        return spelt_out(tree, len(instance.tasks), instance.n2 == instance.n)
+
     def values(self, trees: Sequence[Expression]) -> list[Ball]:
         """The trees as balls. Their sums are taken in one pass."""
+        trees = list(map(self._spelt_out, trees))
         self._add_up([part for tree in trees for part in outside_sums(tree) if is_total(part)], self.digits)
         found = [self.constant(tree) for tree in trees]
         with precision(working_bits(self.digits)):
@@ -111,7 +124,7 @@ class Evaluation:
 
     def constant(self, tree: Expression) -> Any:
         """A fraction, a ball or a bool, for a tree that is the same at every coordinate."""
-        inner = self.digits and self.digits + _INNER_DIGITS
+        tree, inner = self._spelt_out(tree), self.digits and self.digits + _INNER_DIGITS
         self._add_up([part for part in outside_sums(tree) if is_total(part)], inner)
         with precision(4 * working_bits(self.digits)):
             return self._outer(tree)(None)
@@ -122,17 +135,35 @@ class Evaluation:
         instance = self.model.instance
         if tree == "d" and instance.d == math.inf:
             return arb.pos_inf()
-        known = {"n": instance.n, "sigma2": instance.sigma2, "d": instance.d, "k": instance.reg.size}
-        found = {**known, "gamma": instance.reg.gamma, "alpha": self.model.alpha}.get(str(tree))
+        known: dict[str, Any] = {
+            "n": instance.n,
+            "sigma2": instance.sigma2,
+            "d": instance.d,
+            "k": instance.reg.size,
+        }
+        known |= {"gamma": instance.reg.gamma, "M": instance.memories.get("replay")}
+        found = self._cut if tree == "cut" else {**known, "alpha": self.model.alpha}.get(str(tree))
         return (
             value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
         )
+
+    @cached_property
+    def _cut(self) -> Real:
+        """The k-th largest entry of the sum of the spectra before the last task, or 0 if there is none."""
+        instance = self.model.instance
+        if not instance.reg.size:
+            raise InputError("cut is the least entry that the top k keeps; give a k of 1 or more")
+        runs = largest(self.model.earlier(len(instance.tasks) - 1), instance.reg.size)
+        if sum(run.length for run in runs) < instance.reg.size:
+            return ZERO
+        return runs[-1].value_at(-1)
 
     def layout(self) -> Layout:
         return self.model.layout(self.sets)
 
     def term(self, tree: Expression) -> Term:
         """The tree as a term. Use it with `layout()`, which then has the sets that it needs."""
+        tree = self._spelt_out(tree)
         if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
             self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
         term = self._terms.term(tree)
@@ -140,12 +171,14 @@ class Evaluation:
             return term
         self._cut_at_spikes(tree)
         subtracts = any(isinstance(part, Node) and part.op == "neg" for part in walk(tree))
-        if subtracts and {"mu", "lambda"} <= names(tree):
+        chances = sorted(names(tree) & TASK_OF.keys(), key=TASK_OF.__getitem__)
+        if subtracts and len(chances) == 2:
             # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show.
-            first, second = (task.spectrum for task in self.model.instance.tasks[:2])
-            self.sets[_UNLIKE] = self.sets.get(_UNLIKE) or unequal(first, second)
-            alike = self._terms.term(substitute(tree, {"lambda": "mu"}))
-            return partial(_resolved, lambda c: term(c) if c.within(_UNLIKE) else alike(c))
+            first, second = (self.model.instance.tasks[TASK_OF[name]].spectrum for name in chances)
+            unlike = " unlike ".join(chances)
+            self.sets[unlike] = self.sets.get(unlike) or unequal(first, second)
+            alike = self._terms.term(substitute(tree, {chances[1]: chances[0]}))
+            return partial(_resolved, lambda c: term(c) if c.within(unlike) else alike(c))
         return partial(_resolved, term)
 
     def _cut_at_spikes(self, tree: Expression) -> None:
@@ -174,9 +207,9 @@ class Evaluation:
         instance = self.model.instance
         if not isinstance(total, Node):
             return None
-        for task, name in zip(instance.tasks, ("mu", "lambda"), strict=False):
-            if total.args == (name,) and isinstance(task.total, Fraction):
-                return task.total
+        masses = [instance.tasks[task].total for task in _tasks_added(total.args[0])]
+        if masses and all(isinstance(mass, Fraction) for mass in masses):
+            return sum(cast(list[Fraction], masses), ZERO)
         if instance.d > _SHORT:
             return None
         layout, found = self.layout(), ZERO
@@ -220,11 +253,13 @@ class Evaluation:
 
     def selection(self, condition: Expression) -> Selection:
         """The coordinates at which a condition holds."""
-        everything = self.model.everything
+        everything, condition = self.model.everything, self._spelt_out(condition)
         if not varies(condition):
             return everything if self.constant(condition) else Selection()
-        if not isinstance(condition, Node):
+        if condition in SETS:
             return self.model.heads[SETS.index(str(condition))].members
+        if not isinstance(condition, Node):
+            return self.model.sets.get(SET_NAMES[str(condition)], Selection())
         if condition.op not in COMPARISONS:
             joined = reduce(and_ if condition.op == "and" else or_, map(self.selection, condition.args))
             return everything - joined if condition.op == "not" else joined
@@ -240,14 +275,14 @@ class Evaluation:
         return lambda c: c.within(name)
 
     def _threshold(self, left: Expression, right: Expression) -> tuple[Selection, Selection] | None:
-        """Where left < right and where they are equal, if one is a spectrum and the other a fraction."""
-        for task, name in enumerate(("mu", "lambda")):
-            other = right if left == name else left
-            if name in (left, right) and not varies(other):
-                level = self.constant(other)
-                if isinstance(level, Fraction) and level > 0:
-                    reached, above = reaching(self.model.instance.tasks[task].spectrum, level)
-                    return self.model.everything - reached if left == name else above, reached - above
+        """Where left < right and where they are equal, if one is a spectrum and the other an exact level."""
+        for entry, other in ((left, right), (right, left)):
+            if (tasks := _tasks_added(entry)) and not varies(other):
+                level = self._cut if other == "cut" else self.constant(other)
+                if isinstance(level, Fraction | Irrational) and compare(level, 0) > 0:
+                    spectrum = added([self.model.instance.tasks[task].spectrum for task in tasks])
+                    reached, above = reaching(spectrum, level)
+                    return self.model.everything - reached if entry is left else above, reached - above
         return None
 
     def _searched(self, left: Expression, right: Expression) -> tuple[Selection, Selection]:
@@ -273,8 +308,10 @@ class Evaluation:
         def leaf(part: Expression) -> Any:
             if not varies(part):
                 return self.constant(part)
-            if part == "gamma" and instance.reg.kind in ("head", "topk") and len(instance.tasks) == 2:
-                return leaf("mu") if np.all(self.model.kept[-1].within(index, index + 1)) else ZERO
+            if part == "gamma" and instance.reg.kind in ("head", "topk"):
+                if not np.all(self.model.kept[-1].within(index, index + 1)):
+                    return ZERO
+                return reduce(add, map(leaf, list(CHANCES)[: len(instance.tasks) - 1]))
             return Fraction(index) if part == "i" else layout.vectors[_VECTORS[str(part)]].exact(index)
 
         try:
@@ -283,6 +320,12 @@ class Evaluation:
         except (KeyError, AccuracyError):  # it needs more than the entries
             return None
         return found if isinstance(found, Fraction) else None
+
+
+def _tasks_added(tree: Expression) -> list[int]:
+    """The tasks whose chances the tree adds up, or none if it is anything else."""
+    parts = tree.args if isinstance(tree, Node) and tree.op == "+" else (tree,)
+    return [TASK_OF[str(part)] for part in parts] if all(part in TASK_OF for part in parts) else []
 
 
 def _resolved(term: Term, c: Coordinate) -> Scalar:

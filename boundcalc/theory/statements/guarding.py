@@ -9,6 +9,7 @@ from typing import Any
 
 from flint import arb
 
+from boundcalc import limits
 from boundcalc.errors import AccuracyError, quoted
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.majorants import Majorant
@@ -18,6 +19,7 @@ from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.statements.compiling import (
     AT_A_COORDINATE,
     ONE,
+    TASK_OF,
     ZERO,
     Compiled,
     Compiler,
@@ -30,24 +32,28 @@ from boundcalc.theory.statements.operations import BallOperations, MajorantOpera
 INDEX = "index"
 """The name of the vector i in a layout."""
 
-_SPECTRA = ("mu", "lambda")
+_NEVER_NEGATIVE = {
+    Node("log", ("n",)),
+    Node("log", ("i",)),
+    Node("+", ("n", Node("neg", ("M",)))),
+    *(Node("q", (p,)) for p in TASK_OF),
+    *(Node("+", (ONE, Node("neg", (x,)))) for p in TASK_OF for x in (p, Node("q", (p,)))),
+}
 
 
 def may_be_negative(tree: Expression) -> bool:
     """Whether the tree's value may be negative. False only where its form rules that out."""
+    if tree in _NEVER_NEGATIVE:
+        return False
     match tree:
-        case Node("abs" | "sqrt" | "exp", _) | Node("q", ("mu" | "lambda",)):
+        case Node("abs" | "sqrt" | "exp", _):
             return False
         case Node("^", (base, exponent)):
             return may_be_negative(base) and not (isinstance(exponent, Fraction) and exponent % 2 == 0)
-        case Node("+", (first, Node("neg", (Node("q", ("mu" | "lambda",)) | "mu" | "lambda",)))) if (
-            first == 1
-        ):
-            return False
         case Node("log", (Node("+", terms),)) if ONE in terms:
             return any(map(may_be_negative, terms))
         case Node("neg" | "log" | "q", _):
-            return tree != Node("log", ("n",)) and tree != Node("log", ("i",))
+            return True
         case Node("max", arguments):
             return all(map(may_be_negative, arguments))
         case Node(op, arguments):
@@ -124,13 +130,23 @@ class GuardedTerms(TermCompiler):
             return lambda c: c.sample.values[INDEX]
         if tree == "w":
             return _signed_w
-        for task, name in enumerate(_SPECTRA):
-            if tree == Node("+", (ONE, Node("neg", (Node("q", (name,)),)))):
-                return lambda c: c.arithmetic.at_least(count_in_n_samples(c, task), 1)
+        match tree:
+            case Node("+", (1, Node("neg", (Node("q", (str(name),)),)))) if name in TASK_OF:
+                return lambda c: c.arithmetic.at_least(count_in_n_samples(c, TASK_OF[name]), 1)
+            case Node("^", (Node("+", (1, Node("neg", (str(name),)))), exponent)) if name in TASK_OF:
+                if (trials := self._trials(exponent)) is not None:  # as in (1 − μ)^M
+                    return lambda c: c.arithmetic.chance(c.counts[TASK_OF[name]]._replace(trials=trials), 0)
         found = super().leaf(tree)
         if found is None or is_condition(tree):
             return found
         return lambda c: _lifted(found(c), c)
+
+    def _trials(self, exponent: Expression) -> int | None:
+        """The exponent, if it is a positive whole number that could be a number of samples."""
+        found = None if varies(exponent) else self._constant(exponent)
+        if isinstance(found, Fraction) and found.denominator == 1 and 1 <= found <= limits.SAMPLES:
+            return int(found)
+        return None
 
     def comparison(self, tree: Expression) -> Compiled | None:
         return self._comparison(tree) if isinstance(tree, Node) and tree.op in COMPARISONS else None

@@ -19,12 +19,21 @@ RELATIONS: dict[str, Relation] = {"=": "=", "<=": "≤", ">=": "≥", "~": "≍"
 SHARP = ("=", "≤", "≥")
 """The relations with the constant 1."""
 
-PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha")
+PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha", "M", "cut")
 """The names with one value at every coordinate. So has gamma outside a sum, where it is the γ of Σ = γI."""
 EXPECTATIONS = ("inv1", "inv2", "unseen1", "unseen2", "keep", "fresh")
 """E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and `keep` and `fresh` of `Step` (coordinate.py)."""
+TWO_TASK_NAMES = (*EXPECTATIONS, "alpha")
+CHANCES = {f"p{task + 1}": task for task in range(limits.TASKS)}
+"""The name of each task's chance, and the task, counted from 0."""
+KEPT_AT = {f"kept{task + 1}": task for task in range(1, limits.TASKS)}
+"""The conditions that γ > 0 while a task is learnt, and that task. A bare `kept` is about the last."""
+FROZEN_AT = {f"frozen{task + 1}": task for task in range(1, limits.TASKS)}
+"""The same for the conditions that projection freezes the coordinate."""
+_NUMBERED = CHANCES | KEPT_AT | FROZEN_AT
 SETS = ("J", "K")
-COORDINATE_NAMES = ("mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *SETS)
+CONDITION_NAMES = frozenset((*SETS, "kept", "frozen", *KEPT_AT, *FROZEN_AT))
+COORDINATE_NAMES = frozenset(("mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *CHANCES, *CONDITION_NAMES))
 COMPARISONS = ("<", "<=", "=")
 CONNECTIVES = ("and", "or", "not")
 
@@ -32,13 +41,27 @@ _ARGUMENTS = {
     **dict.fromkeys(("sum", "q", "abs", "sqrt", "exp", "log", "ln", "log2", "log10"), 1),
     **{"min": 2, "max": 2, "if": 3},
 }
-_REDEFINABLE = (*EXPECTATIONS, "alpha")
+_REDEFINABLE = {*TWO_TASK_NAMES, "M", "cut", *CHANCES, *CONDITION_NAMES} - {*SETS}
+"""The names that an abbreviation may take over."""
 _SYNONYMS: dict[str, str] = {
     **{str(sign): text for text, sign in RELATIONS.items()},
     **{"==": "=", "≠": "!=", "×": "*", "μ": "mu", "λ": "lambda", "γ": "gamma", "α": "alpha", "σ²": "sigma2"},
 }
-_POWERS = {"²": ["^", "2"], "³": ["^", "3"]}
-_TOKEN = re.compile(rf"{NUMBER}|σ²|[^\W\d²³][^\W²³]*(?:\.[A-Za-z]\w*)?|\*\*|[<>]~|[<>=!]=|\S")
+_LATEX = {
+    **{r"\lesssim": "<~", r"\gtrsim": ">~", r"\asymp": "~", r"\sim": "~", r"\ne": "!=", r"\neq": "!="},
+    **{r"\le": "<=", r"\leq": "<=", r"\ge": ">=", r"\geq": ">=", r"\cdot": "*", r"\times": "*"},
+    **{r"\sigma^2": "sigma2", r"\sigma^{2}": "sigma2", "{": "(", "}": ")", r"\{": "(", r"\}": ")"},
+    **{f"\\{name}": name for name in ("mu", "lambda", "gamma", "alpha", "pi")},
+    **{f"\\{name}": name for name in ("sqrt", "exp", "log", "ln", "min", "max")},
+}
+_PARTS = {
+    **{"²": ["^", "2"], "³": ["^", "3"]},
+    **{mark: [] for mark in (r"\left", r"\right", r"\,", r"\;", r"\!")},
+    **{given: [plain] for given, plain in (_SYNONYMS | _LATEX).items()},
+}
+"""The plain tokens that a sign or a LaTeX command stands for."""
+_COMMAND = r"\\sigma\^(?:2(?![\d.])|\{2\})|\\[A-Za-z]+|\\[{},;!]"
+_TOKEN = re.compile(rf"{NUMBER}|{_COMMAND}|σ²|[^\W\d²³][^\W²³]*(?:\.[A-Za-z]\w*)?|\*\*|[<>]~|[<>=!]=|\S")
 
 
 def risk_names() -> list[str]:
@@ -48,7 +71,7 @@ def risk_names() -> list[str]:
 
 def is_condition(tree: Expression) -> bool:
     """Whether a tree without abbreviations is a condition, and not a number."""
-    return tree.op in (*COMPARISONS, *CONNECTIVES) if isinstance(tree, Node) else tree in SETS
+    return tree.op in (*COMPARISONS, *CONNECTIVES) if isinstance(tree, Node) else tree in CONDITION_NAMES
 
 
 def outside_sums(tree: Expression) -> Iterator[Expression]:
@@ -77,6 +100,40 @@ def expanded(tree: Expression, lets: Mapping[str, Expression]) -> Expression:
     return substitute(tree, done)
 
 
+def spelt_out(tree: Expression, tasks: int, equal_samples: bool = True) -> Expression:
+    """A tree without abbreviations, with one spelling for each name whose meaning depends on the tasks.
+
+    Two tasks have the chances mu and lambda, and more have p1, p2 and so on. J and K stay only where they
+    are the heads of two tasks. `frozen` gets the number of the last task, and `kept` becomes gamma > 0.
+    """
+    kept, level = Node("<", (Fraction(0), "gamma")), Node("inv", ("n",))
+    meanings: dict[str, Expression] = {"kept": kept, f"kept{tasks}": kept, "frozen": f"frozen{tasks}"}
+    if tasks == 2:
+        meanings |= {"p1": "mu", "p2": "lambda"}
+    else:
+        *earlier, last = list(CHANCES)[:tasks]
+        meanings |= {"mu": Node("+", tuple(earlier)), "lambda": last}
+        meanings["J"] = Node("<=", (level, meanings["mu"]))
+    if tasks > 2 or not equal_samples:
+        meanings["K"] = Node("<=", (level, meanings.get("lambda", "lambda")))
+    return substitute(tree, meanings)
+
+
+def require_tasks(used: Collection[str], tasks: int) -> None:
+    """Raise InputError if one of the names has no meaning with this many tasks."""
+    for name in sorted(used):
+        if _NUMBERED.get(name, 0) >= tasks:
+            raise InputError(
+                f"{name} is about task {_NUMBERED[name] + 1}, and there are {tasks} tasks; "
+                "give more, with --tasks for a statement or --task for a problem"
+            )
+        if name in TWO_TASK_NAMES and tasks > 2:
+            raise InputError(
+                f"{name} has a meaning for two tasks only, and there are {tasks}; "
+                "write it in p1, p2 and so on, or leave it out"
+            )
+
+
 class Vocabulary:
     """Reads text that may use the given abbreviations, which may use one another in any order."""
 
@@ -86,7 +143,7 @@ class Vocabulary:
         """The abbreviations as trees, each after those that it uses."""
         self._open: list[str] = []
         self._sizes: dict[str, tuple[int, int]] = {}
-        built_in = [*PROBLEM_NAMES, *COORDINATE_NAMES, *risk_names(), *CONSTANTS]
+        built_in = [*PROBLEM_NAMES, *sorted(COORDINATE_NAMES), *risk_names(), *CONSTANTS]
         self.names = [*definitions, *built_in]
         for name in definitions:
             if not (name.isidentifier() and _TOKEN.fullmatch(name)):
@@ -175,7 +232,7 @@ class _StatementParser(Parser):
     def split(self, text: str) -> list[str]:
         tokens: list[str] = []
         for match in _TOKEN.finditer(text):
-            parts = _POWERS.get(match[0], [_SYNONYMS.get(match[0], match[0])])
+            parts = _PARTS.get(match[0], [match[0]])
             tokens += parts
             self.places += [match.start()] * len(parts)
         return tokens
@@ -190,6 +247,10 @@ class _StatementParser(Parser):
     def unexpected(self) -> InputError:
         if self.peek() in (*RELATIONS, "<", ">"):
             return self.problem(f"unexpected {self.peek()}; a statement has one relation, between two sides")
+        if self.peek() == r"\sum":  # LaTeX does not say where the term of a sum ends
+            return self.problem("write sum(TERM), with the whole term in the brackets, as in sum(mu*w^2)")
+        if self.peek().startswith(("\\", "_", "$")):
+            return self.problem("write plain names with no index, as in joint.bias, mu, w or sigma2")
         return super().unexpected()
 
     def whole(self, rule: Callable[[], Expression]) -> Expression:
@@ -199,7 +260,7 @@ class _StatementParser(Parser):
         return tree
 
     def at_factor(self) -> bool:
-        return super().at_factor() and self.peek() not in CONNECTIVES
+        return self.peek() == r"\frac" or (super().at_factor() and self.peek() not in CONNECTIVES)
 
     def _joined(self, op: str, rule: Callable[[], Expression]) -> Expression:
         parts = [rule()]
@@ -232,19 +293,26 @@ class _StatementParser(Parser):
         token = self.peek()
         if self.take("("):
             return self.closed(self.disjunction())
+        if self.take(r"\frac"):
+            return Node("*", (self.braced(), Node("inv", (self.braced(),))))
         if token in _ARGUMENTS:
             return self.call(self.tokens.pop())
         if not token.replace(".", "_", 1).isidentifier() or token.startswith("."):
             return super().atom()
         called = self.tokens[-2:-1] == ["("]
         if token not in self.names:
-            known = _ARGUMENTS if called else self.names
+            known = _ARGUMENTS if called else [name for name in self.names if _NUMBERED.get(name, 0) < 2]
             raise self.problem(
                 f"unknown {'function' if called else 'name'} {quoted(token)}; {_near(token, known)}"
             )
         if called and token not in ("i", "n"):
             raise self.problem(f"{token} is not a function; write * after it")
         return self.tokens.pop()
+
+    def braced(self) -> Expression:
+        if not self.take("("):
+            raise self.problem(r"write \frac{A}{B}, or (A)/(B)")
+        return self.closed(self.sum())
 
     def call(self, name: str) -> Expression:
         if not self.take("("):

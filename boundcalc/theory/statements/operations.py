@@ -190,6 +190,8 @@ class MajorantOperations(Operations):
         return reduce(Majorant.__mul__, factors)
 
     def power(self, base: Majorant, exponent: Fraction | Ball) -> Majorant:
+        if exponent == 0:
+            return lift(1)
         whole = isinstance(exponent, Fraction) and exponent.denominator == 1
         if not (whole or base.angle.is_zero()):
             self._require_one_branch(base)

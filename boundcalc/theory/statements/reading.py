@@ -8,18 +8,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args
 
+from boundcalc import limits
 from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
+from boundcalc.problem.parsed import count_option
+from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.syntax import Expression, names
-from boundcalc.theory.statements.language import Vocabulary, expanded
-from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
-from boundcalc.theory.statements.statement import (
-    FIXED_SIGMA,
-    POWER_LAW,
-    CaseText,
-    Sigma,
-    Statement,
-    is_pointwise,
+from boundcalc.theory.statements.language import (
+    FROZEN_AT,
+    KEPT_AT,
+    Vocabulary,
+    expanded,
+    require_tasks,
+    spelt_out,
 )
+from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
+from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
 
 Lets: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
 """Abbreviations: a mapping from names to expressions, or texts of the form NAME = EXPRESSION."""
@@ -27,7 +30,7 @@ Assumptions: TypeAlias = Sequence[str] | str | None
 StatementFile: TypeAlias = str | PathLike[str] | None
 
 FORMAT = 1
-_KEYS = ("id", "bound", "let", "assume", "reg")
+_KEYS = ("id", "bound", "let", "assume", "reg", "tasks")
 _OTHER_DESIGN = {
     "onehot": "is about the one-hot design; drop --design gaussian",
     "gaussian": "is about the Gaussian design. There the risk has no exact formula and is simulated, "
@@ -42,19 +45,27 @@ class ParsedSide(NamedTuple):
 
     tree: Expression
     lets: Mapping[str, Expression]
-
-    @property
-    def expanded(self) -> Expression:
-        return expanded(self.tree, self.lets)
+    expanded: Expression
+    """The tree without abbreviations, and spelt out for the problem's tasks."""
 
 
-def read_side(text: str, let: Lets = None) -> ParsedSide:
-    """An expression such as `ocl - joint`."""
+def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool = True) -> ParsedSide:
+    """An expression such as `ocl - joint`, whose rate in n is asked for on a problem of this many tasks."""
     vocabulary = _vocabulary(let)
-    side = ParsedSide(vocabulary.value(text), vocabulary.lets)
-    if is_pointwise([side.expanded]):
+    tree = vocabulary.value(text)
+    whole = expanded(tree, vocabulary.lets)
+    if is_pointwise([whole]):
         raise InputError(f"{quoted(text)} belongs to one coordinate; put it inside sum(...)")
-    return side
+    require_tasks(names(whole), tasks)
+    whole = spelt_out(whole, tasks, equal_samples)
+    for name in sorted(names(whole) & {"M", "cut", *KEPT_AT, *FROZEN_AT}):
+        raise InputError(f"a rate cannot use {name}; write what it stands for in n and i")
+    return ParsedSide(tree, vocabulary.lets, whole)
+
+
+def read_tasks(given: NumberLike, option: str = "--tasks") -> int:
+    """The number of tasks that a statement is about."""
+    return count_option(option, given, 2, limits.STATEMENT_TASKS)
 
 
 def read_statements(
@@ -64,15 +75,18 @@ def read_statements(
     let: Lets = None,
     assume: Assumptions = None,
     reg: str | None = None,
+    tasks: NumberLike | None = None,
     statements: StatementFile = None,
     design: str | None = "onehot",
     ids_option: str | None = None,
+    problem_tasks: int | None = None,
 ) -> dict[str, Statement]:
     """The statements that a command is asked about, by id.
 
     These are `bound`, under that id, and those that `ids` name in the paper or in the file `statements`.
-    Without ids they are all of the user's, or else all of the paper's. `assume` and `reg` apply to each.
-    All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
+    Without ids they are all of the user's, or else all of the paper's. `assume`, `reg` and `tasks` apply
+    to each. All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
+    A command that has a problem gives `problem_tasks`, which then serves each statement that allows it.
     """
     definitions = _vocabulary(let).definitions
     with blaming("--assume"):
@@ -81,7 +95,9 @@ def read_statements(
             Vocabulary(definitions).condition(text)
     with blaming("--reg"):
         sigma = _sigma(reg)
-    from_file = {} if statements is None else _from_file(Path(statements), definitions)
+    asked_tasks = None if tasks is None else read_tasks(tasks)
+    usual_tasks = asked_tasks or problem_tasks or 2
+    from_file = {} if statements is None else _from_file(Path(statements), definitions, usual_tasks)
     if ids:
         with blaming(ids_option) if ids_option else nullcontext():
             chosen = _picked(ids, from_file, design)
@@ -95,10 +111,17 @@ def read_statements(
         )
     if definitions and not (assumed or from_file or bound is not None):
         raise InputError("--let: nothing uses the abbreviation; give --bound, or drop it")
-    chosen = {name: _narrowed(statement, definitions, assumed, sigma) for name, statement in chosen.items()}
+    for name, statement in chosen.items():
+        count = _tasks_of(statement, usual_tasks)
+        if asked_tasks and asked_tasks != count and (statement.own or count == 2):
+            raise InputError(
+                f"--tasks: {name} is about {count} tasks; drop --tasks, or name other statements"
+            )
+        if problem_tasks in (None, count):  # otherwise it does not apply, whatever is assumed
+            chosen[name] = _narrowed(statement, definitions, assumed, sigma, count)
     if bound is not None:
         with blaming("--bound"):
-            chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg)
+            chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg, usual_tasks)
     return chosen
 
 
@@ -118,7 +141,9 @@ def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) 
     return notes
 
 
-def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: str | None) -> Statement:
+def own_statement(
+    name: str, bound: Any, let: Lets, assume: Assumptions, reg: str | None, tasks: int = 2
+) -> Statement:
     """A user's statement, with every mistake in its text raised at once."""
     if not isinstance(bound, str):
         raise InputError("give the statement as text in quotes, as in 'grcl <~ joint'")
@@ -128,18 +153,9 @@ def own_statement(name: str, bound: Any, let: Lets, assume: Assumptions, reg: st
         summary=" ".join(bound.split()),
         texts=(CaseText(bound, _texts(assume)),),
         let=_definitions(let),
-        sigma=_sigma(reg),
         own=True,
     )
-    _require_meaning_of_gamma(statement)
-    implied = {"gamma": FIXED_SIGMA, "keep": FIXED_SIGMA, "fresh": FIXED_SIGMA, "alpha": POWER_LAW}
-    hypotheses = dict.fromkeys(needed for name, needed in implied.items() if name in statement.names)
-    return replace(statement, hypotheses=tuple(hypotheses))
-
-
-def _require_meaning_of_gamma(statement: Statement) -> None:
-    if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
-        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2")
+    return statement.settled(_sigma(reg), tasks)
 
 
 def _picked(
@@ -152,22 +168,28 @@ def _picked(
     return chosen
 
 
+def _tasks_of(statement: Statement, wanted: int) -> int:
+    """The statement's number of tasks. Only Corollary 11, which is about three or more, follows `wanted`."""
+    if statement.own or statement.tasks == 2:
+        return statement.tasks
+    return max(wanted, statement.tasks)
+
+
 def _narrowed(
-    statement: Statement, let: Mapping[str, str], assumed: tuple[str, ...], sigma: Sigma
+    statement: Statement, let: Mapping[str, str], assumed: tuple[str, ...], sigma: Sigma, tasks: int
 ) -> Statement:
-    if sigma not in ("asked", statement.sigma):
-        if statement.sigma != "asked":
-            raise InputError(f"--reg: {statement.id} is about --reg {statement.sigma}; drop --reg")
-        statement = replace(statement, sigma=sigma)
-        with blaming(statement.id):
-            _require_meaning_of_gamma(statement)
-    if not assumed:
+    if sigma not in ("asked", statement.sigma) and statement.sigma != "asked":
+        raise InputError(f"--reg: {statement.id} is about --reg {statement.sigma}; drop --reg")
+    if assumed:
+        for name in let.keys() & (statement.let.keys() | statement.names):
+            if let[name] != statement.let.get(name):
+                raise InputError(f"--let: {statement.id} has a {name} of its own; choose another name")
+        texts = tuple(text._replace(assume=(*text.assume, *assumed)) for text in statement.texts)
+        statement = replace(statement, texts=texts, let={**let, **statement.let}, narrowed=True)
+    elif sigma == "asked" and tasks == statement.tasks:
         return statement
-    for name in let.keys() & (statement.let.keys() | statement.names):
-        if let[name] != statement.let.get(name):
-            raise InputError(f"--let: {statement.id} has a {name} of its own; choose another name")
-    texts = tuple(text._replace(assume=(*text.assume, *assumed)) for text in statement.texts)
-    return replace(statement, texts=texts, let={**let, **statement.let}, narrowed=True)
+    with blaming(statement.id):
+        return statement.settled(sigma, tasks)
 
 
 def _texts(given: Any) -> tuple[str, ...]:
@@ -204,7 +226,7 @@ def _sigma(reg: Any) -> Sigma:
     return next((kind for kind in kinds if kind == reg), "asked")
 
 
-def _from_file(path: Path, shared: Mapping[str, str]) -> dict[str, Statement]:
+def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[str, Statement]:
     from boundcalc.problem.problem_file import KEYS, read_toml
 
     with blaming(f"--statements: {printable(str(path))}"):
@@ -221,7 +243,10 @@ def _from_file(path: Path, shared: Mapping[str, str]) -> dict[str, Statement]:
             with blaming(f"statement {number}"):
                 name = _checked_id(table, found)
                 let = {**shared, **_definitions(table.get("let"))}
-                found[name] = own_statement(name, table["bound"], let, table.get("assume"), table.get("reg"))
+                tasks = read_tasks(table["tasks"], "tasks") if "tasks" in table else usual_tasks
+                found[name] = own_statement(
+                    name, table["bound"], let, table.get("assume"), table.get("reg"), tasks
+                )
         return found
 
 

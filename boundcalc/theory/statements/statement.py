@@ -1,7 +1,7 @@
 """A statement: two sides and a relation, with the conditions under which it is claimed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -10,17 +10,20 @@ from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.exact import Formula
-from boundcalc.theory.learners import LEARNERS, Learner
+from boundcalc.theory.learners import LEARNERS, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import FormulaCompiler
 from boundcalc.theory.statements.language import (
     COORDINATE_NAMES,
+    FROZEN_AT,
+    KEPT_AT,
     SHARP,
     Relation,
     Vocabulary,
     expanded,
     is_total,
     outside_sums,
+    require_tasks,
 )
 
 
@@ -57,6 +60,9 @@ ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumpti
 
 Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
 """The Σ that a statement is about. "asked" is that of the problem, and in a search every diagonal Σ."""
+
+
+_LEARNER_OF = {"M": REPLAY.name, **dict.fromkeys(("frozen", *FROZEN_AT), PROJECTION.name)}
 
 
 class CaseText(NamedTuple):
@@ -106,6 +112,9 @@ class Statement:
     """The bound of a Gaussian statement, which has no texts."""
     let: Mapping[str, str] = field(default_factory=dict)
     sigma: Sigma = "asked"
+    is_sigma_implied: bool = False
+    """Whether `sigma` follows from a name in it, such as k, and was not asked for."""
+    tasks: int = 2
     hypotheses: tuple[Hypothesis, ...] = ()
     erratum: str | None = None
     """Why the printed form is known not to hold."""
@@ -120,12 +129,56 @@ class Statement:
 
     def unmet(self, model: Model) -> Hypothesis | None:
         """The first hypothesis that a one-hot problem does not meet. The assumptions are not looked at."""
-        needed = (*self.hypotheses, *[TOP_K] * (self.sigma == "topk"))
+        needed = list(self.hypotheses)
+        if self.sigma == "topk" and not self.is_sigma_implied:
+            needed.append(TOP_K)
+        needed.append(
+            Hypothesis(f"there are {self.tasks} tasks", lambda m: len(m.instance.tasks) == self.tasks)
+        )
         return next((hypothesis for hypothesis in needed if not hypothesis.holds(model)), None)
 
     @cached_property
     def compiler(self) -> FormulaCompiler:
         return FormulaCompiler(self.lets)
+
+    def settled(self, sigma: Sigma = "asked", tasks: int | None = None) -> "Statement":
+        """The statement about this Σ and this many tasks, with the Σ and the hypotheses that its names imply.
+
+        This is the one place that decides them. Where an argument is left out, the statement keeps its own.
+        """
+        tasks = tasks or self.tasks
+        if sigma == "asked" and not self.is_sigma_implied:
+            sigma = self.sigma
+        require_tasks(self.names, tasks)
+        implied = self._implied_sigma(sigma)
+        needed = [*self.hypotheses]
+        if self.names & {"gamma", "keep", "fresh", "kept", *KEPT_AT}:
+            needed.append(FIXED_SIGMA)
+        if "alpha" in self.names:
+            needed.append(POWER_LAW)
+        if tasks > 2:
+            needed.append(MANY_TASKS)
+        return replace(
+            self,
+            sigma=implied,
+            is_sigma_implied=implied != sigma,
+            tasks=tasks,
+            hypotheses=tuple(dict.fromkeys(needed)),
+        )
+
+    def _implied_sigma(self, sigma: Sigma) -> Sigma:
+        """The top k if it uses k or cut, γI if gamma stands outside the sums, and otherwise `sigma`."""
+        for name in sorted(self.names & {"k", "cut"}):
+            if sigma not in ("asked", "topk"):
+                raise InputError(f"it uses {name}, which only a top-k Σ has; use --reg topk")
+            sigma = "topk"
+        if not self.has_scalar_gamma:
+            return sigma
+        if sigma not in ("asked", "l2"):
+            raise InputError(
+                "outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2"
+            )
+        return "l2"
 
     @property
     def exact(self) -> Formula:
@@ -191,8 +244,8 @@ class Statement:
 
     @property
     def learners(self) -> list[Learner]:
-        """The learners whose risks it uses."""
-        used = {name.partition(".")[0] for name in self.names}
+        """The learners whose risks it uses, or whose memory it names, as M does replay's."""
+        used = {_LEARNER_OF.get(name, name.partition(".")[0]) for name in self.names}
         return [learner for name, learner in LEARNERS.items() if name in used]
 
     @cached_property
@@ -203,7 +256,7 @@ class Statement:
     @cached_property
     def has_scalar_gamma(self) -> bool:
         """Whether gamma stands outside the sums, where it is the γ of Σ = γI."""
-        sides = [self.expanded(side) for side in (self.left, self.right)]
+        sides = [self.expanded(side) for case in self.cases for side in (case.left, case.right)]
         return not self.pointwise and any("gamma" in outside_sums(side) for side in sides)
 
 

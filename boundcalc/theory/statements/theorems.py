@@ -64,6 +64,7 @@ _COROLLARY_11 = replace(
     id="corollary11",
     title="Corollary 11",
     summary="Corollary 6 for T tasks, with μ and J from the sum of the earlier spectra",
+    tasks=3,
     hypotheses=(MANY_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET),
 )
 
