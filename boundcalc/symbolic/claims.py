@@ -60,7 +60,7 @@ class _OneHot(Subject):
         """The problem with the subject's Σ and learners. A size or a γ that it lacks becomes a symbol."""
         if len(parsed.tasks) != self.tasks:
             raise InputError(
-                f"{self.title} needs that there are {self.tasks} tasks, and the problem has {len(parsed.tasks)}; "
+                f"{self.title} needs that there are {self.tasks} tasks, not {len(parsed.tasks)}; "
                 "change the problem, or use `formula exact`"
             )
         sizes = {

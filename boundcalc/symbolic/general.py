@@ -17,7 +17,7 @@ from boundcalc.theory.coordinate import SIGNAL, spectrum_name
 Traced: TypeAlias = list[tuple[Expr, Expr]]
 """A term's values, each with the set of coordinates where it has that value."""
 
-_SPECTRA = (("mu", "μ"), ("lambda", "λ"), ("nu", "ν"))
+_SPECTRA = (("mu", "μ"), ("lambda", "λ"))
 
 
 class _Asked(Exception):
@@ -35,14 +35,23 @@ class Generic:
         self.n = self.constant("n", "n", "n", "the number of samples of each task")
         self.d = self.constant("d", "d", "d", "the dimension, which may be infinite ($i$ runs from 1 to $d$)")
         self.values = {
-            spectrum_name(task): self.vector(name, letter, entries.format(task + 1))
-            for task, (name, letter) in enumerate(_SPECTRA[:tasks])
+            spectrum_name(task): self._spectrum(task, tasks, entries.format(task + 1))
+            for task in range(tasks)
         }
         self.values[SIGNAL] = workspace.spelled(
             sympy.IndexedBase("w", real=True)[INDEX],
             "w*_i",
             "w^*_i",
             "the true parameter, shared by the tasks",
+        )
+
+    def _spectrum(self, task: int, tasks: int, meaning: str) -> Expr:
+        """μ and λ for two tasks, and p1, p2 and so on for more, as in the language of statements."""
+        if tasks == 2:
+            return self.vector(*_SPECTRA[task], meaning)
+        name = f"p{task + 1}"
+        return self.workspace.spelled(
+            sympy.IndexedBase(name)[INDEX], f"{name}_i", f"p_{{{task + 1},i}}", marked(meaning)
         )
 
     def constant(self, name: str, text: str, latex: str, meaning: str) -> Expr:

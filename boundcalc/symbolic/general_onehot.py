@@ -12,6 +12,7 @@ from boundcalc.numerics.arithmetic import Count
 from boundcalc.problem.resolution import Regulariser
 from boundcalc.problem.specs import RegKind
 from boundcalc.symbolic.binomials import Binomials
+from boundcalc.symbolic.evaluation import Sum
 from boundcalc.symbolic.general import Generic, Traced
 from boundcalc.symbolic.notation import Chance, Mean, Notation, symbol_spelling
 from boundcalc.symbolic.onehot import membership
@@ -26,7 +27,7 @@ from boundcalc.theory.learners.learner import Frequent, Top
 from boundcalc.theory.statements.compiling import risk_formula
 
 _SIZE_MEANINGS = {
-    "projection": "the number of frozen coordinates (the largest μ come first)",
+    "projection": "the number of frozen coordinates{order}",
     "replay": "the number of samples that are stored of each earlier task",
 }
 
@@ -120,14 +121,18 @@ class GeneralTotals(Generic):
         self.literal = False
         """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
         kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
-        self.k = self.constant("k", "k", "k", "the rank of Σ (the $k$ largest μ come first)")
+        order = " (the largest μ come first)" if tasks == 2 else ""
+        self.k = self.constant("k", "k", "k", f"the rank of Σ{order}")
+        self.cut = self.constant("cut", "cut", r"\mathrm{cut}", "the least entry that the top $k$ keeps")
         self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
         self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, $Σ = γI$")
         self.values[POSITION] = INDEX
         if kind in ("diag", "l2"):
             diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has $γ = 0$)")
             self.values[names.GAMMA] = diagonal if kind == "diag" else self.gamma
-        meanings = {size: _SIZE_MEANINGS.get(name, "") for name, size in options.sizes.items()}
+        meanings = {
+            size: _SIZE_MEANINGS.get(name, "").format(order=order) for name, size in options.sizes.items()
+        }
         for symbol, meaning in {**meanings, options.noise2: "the noise variance of the later tasks"}.items():
             if symbol is not None and symbol.is_Symbol and symbol not in workspace.spellings:
                 workspace.spelled(symbol, *symbol_spelling(symbol.name)[:2], meaning)
@@ -175,7 +180,7 @@ class GeneralTotals(Generic):
             return name.func(*name.args)
         rule = self._rules.get(name)
         if isinstance(rule, Top):
-            return sympy.Le(INDEX, rule.size) & (self.values[names.spectrum_name(0)] > 0)
+            return self._top(name, rule)
         if rule == Frequent(1):
             return self._set(names.J)
         comparisons = membership(name, self.values, self.setting, self._rules)
@@ -183,6 +188,24 @@ class GeneralTotals(Generic):
         if isinstance(rule, Frequent):
             return self.set_symbol(f"J_{rule.task}", condition)
         return self.set_symbol(name, condition) if name in (names.J, names.K) else condition
+
+    def _top(self, name: str, rule: Top) -> Expr:
+        """Where the sum of the earlier spectra is among its largest positive entries.
+
+        With two tasks the largest are put first. With more, no one order serves every task.
+        """
+        entry = sympy.Add(*(self.values[names.spectrum_name(task)] for task in range(rule.task)))
+        if self.setting.tasks == 2:
+            return sympy.Le(INDEX, rule.size) & (entry > 0)
+        rival = sympy.Symbol("j", integer=True)
+        other = entry.subs(INDEX, rival)
+        ahead = sympy.Piecewise((1, (other > entry) | (sympy.Eq(other, entry) & (rival < INDEX))), (0, True))
+        condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
+        meaning = (
+            f"the ${rule.size}$ largest positive entries of the sum of the spectra before task {rule.task + 1}"
+        )
+        stem = "top" if name == names.kept_name(rule.task) else "frozen"
+        return self.set_symbol(f"{stem}_{rule.task + 1}", condition, meaning)
 
     def cases(self, term: Callable[[Coordinate], Any]) -> Traced:
         def compute(marks: Marks) -> Expr:

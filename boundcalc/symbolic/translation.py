@@ -114,9 +114,9 @@ class Translation:
             return self.totals.workspace.outside_index(total) if inside else total
         if tree == "M":
             return sympy.S(self.totals.setting.memories["replay"])
-        if tree == "cut":
+        if tree == "cut" and not hasattr(self.totals, "cut"):
             raise InputError(
-                "formula cannot write cut out; put its value in its place, or use `boundcalc check`"
+                "on a problem, formula cannot write cut out; put its value in its place, or use `boundcalc check`"
             )
         return getattr(self.totals, str(tree))
 

@@ -15,7 +15,9 @@ from boundcalc.theory.statements.statement import CaseText, Statement
 VECTORS = {
     "mu": "36/49,9/49,4/49",
     "lambda": "1/3,1/12,7/12",
-    "nu": "1/2,0,1/2",
+    "p1": "36/49,9/49,4/49",
+    "p2": "1/3,1/12,7/12",
+    "p3": "1/2,0,1/2",
     "w": "1,-1/2,2",
     "gamma": "1/5,0,2",
 }
@@ -72,7 +74,7 @@ def test_a_general_risk_gives_the_numbers_of_a_problem(cli, id, method, source):
         ("corollary4", {"gamma": "1/5"}),
         ("corollary6", {}),
         ("corollary8", {"k": 1}),
-        ("corollary11", {"tasks": [VECTORS["nu"]]}),
+        ("corollary11", {"tasks": [VECTORS["p3"]]}),
     ],
 )
 def test_a_general_corollary_gives_the_numbers_of_a_problem(cli, id, changes):

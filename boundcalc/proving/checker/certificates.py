@@ -32,11 +32,8 @@ Proofs: TypeAlias = Mapping[str, Sequence[ProvedCase]]
 
 
 def single_cases(statement: Statement) -> list[Statement]:
-    """A statement for each case, about the Σ that a `k`, or a gamma outside the sums, implies."""
-    cases = [replace(statement, texts=(text,)) for text in statement.texts]
-    if cases and statement.sigma == "asked" and (statement.has_scalar_gamma or "k" in statement.names):
-        return [replace(case, sigma="l2" if statement.has_scalar_gamma else "topk") for case in cases]
-    return cases
+    """A statement for each case."""
+    return [replace(statement, texts=(text,)) for text in statement.texts]
 
 
 def _wording(case: Statement) -> dict[str, Any]:

@@ -152,7 +152,7 @@ class Statement:
         require_tasks(self.names, tasks)
         implied = self._implied_sigma(sigma)
         needed = [*self.hypotheses]
-        if self.names & {"gamma", "keep", "fresh", "kept", *KEPT_AT}:
+        if sigma == "asked" and self.names & {"gamma", "keep", "fresh", "kept", *KEPT_AT}:
             needed.append(FIXED_SIGMA)
         if "alpha" in self.names:
             needed.append(POWER_LAW)
