@@ -202,7 +202,7 @@ class GeneralTotals(Generic):
         ahead = sympy.Piecewise((1, (other > entry) | (sympy.Eq(other, entry) & (rival < INDEX))), (0, True))
         condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
         meaning = (
-            f"the ${rule.size}$ largest positive entries of the sum of the spectra before task {rule.task + 1}"
+            f"the ${rule.size}$ largest positive entries of the spectra's sum before task {rule.task + 1}"
         )
         stem = "top" if name == names.kept_name(rule.task) else "frozen"
         return self.set_symbol(f"{stem}_{rule.task + 1}", condition, meaning)

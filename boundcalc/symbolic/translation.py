@@ -116,7 +116,7 @@ class Translation:
             return sympy.S(self.totals.setting.memories["replay"])
         if tree == "cut" and not hasattr(self.totals, "cut"):
             raise InputError(
-                "on a problem, formula cannot write cut out; put its value in its place, or use `boundcalc check`"
+                "on a problem, formula cannot write cut out; give its value, or use `boundcalc check`"
             )
         return getattr(self.totals, str(tree))
 

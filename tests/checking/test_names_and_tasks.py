@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from boundcalc import InputError, Problem, check, formula, limits
+from boundcalc import InputError, Problem, check, formula
 from boundcalc.theory.statements.reading import own_statement, read_statements
 from boundcalc.theory.statements.statement import POWER_LAW
 
@@ -116,7 +116,7 @@ def test_the_number_of_tasks(tmp_path):
     ("arguments", "cause"),
     [
         ({"ids": "theorem2", "tasks": 3}, "is about 2 tasks"),
-        ({"bound": "ocl <~ joint", "tasks": limits.STATEMENT_TASKS + 1}, "past the limit"),
+        ({"bound": "ocl <~ joint", "tasks": 9}, "past the limit"),
         ({"bound": "ocl <~ joint", "tasks": 1}, "tasks: "),
         ({"bound": "sum(p3) <= 1"}, "p3 is about task 3"),
         ({"bound": "sum(if(kept4, 1, 0)) <= n", "tasks": 3}, "kept4 is about task 4"),
