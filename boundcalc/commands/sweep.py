@@ -173,11 +173,13 @@ def _of_rank(instance: Instance, k: int) -> Instance:
 
 def _further_ranks(also_k: Sequence[NumberLike], line: _Line, second: _Axis | None) -> list[int]:
     """The values of --also-k, sorted, without one that the line already has throughout."""
+    if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
+        raise InputError("--also-k: give a list of values, as in [5, 25]")
     if not len(also_k):
         return []
     if second or line.axis.name in _SIGMA_AXES or not line.instances[0].reg.rule.ranked:
         raise InputError("--also-k adds curves beside that of one k; give --k K, and sweep something else")
-    if isinstance(also_k, str) or len(also_k) > limits.FURTHER_CURVES:
+    if len(also_k) > limits.FURTHER_CURVES:
         raise InputError(f"--also-k: give a list of at most {limits.FURTHER_CURVES} values")
     ranks = {count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k}
     return sorted(k for k in ranks if any(k != instance.reg.size for instance in line.instances))

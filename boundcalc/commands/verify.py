@@ -9,7 +9,7 @@ from pathlib import Path
 
 from boundcalc.commands.claims import Claim, Finding, read_claims
 from boundcalc.errors import AccuracyError, InputError, quoted
-from boundcalc.output.report import Cell, Prose, Report, Table, Verbatim
+from boundcalc.output.report import Cell, Report, Table
 from boundcalc.output.result import Result
 from boundcalc.results.verdicts import ClaimVerdict, Progress, exit_code, worst
 
@@ -46,7 +46,7 @@ class VerifyResult(Result):
 
     def _report(self) -> Report:
         rows: list[list[Cell]] = [
-            [c.file, c.number, c.verdict, Prose(c.claim), Prose(c.found), c.name] for c in self.claims
+            [c.file, c.number, c.verdict, c.claim, c.found, c.name] for c in self.claims
         ]
         counts = Counter(claim.verdict for claim in self.claims)
         tally = f"{counts['holds']} hold, {counts['fails']} fail, {counts['undecided']} undecided"
@@ -57,7 +57,7 @@ class VerifyResult(Result):
         ]
         columns = ("file", "#", "verdict", "claim", "found", "name")[: 5 + any(c.name for c in self.claims)]
         table = Table(columns, [row[: len(columns)] for row in rows], keys=2, grouped=1, wraps=True)
-        return Report((), [table], [*map(Verbatim, footer), f"Claims: {tally}."])
+        return Report((), [table], [*footer, f"Claims: {tally}."])
 
 
 def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> VerifyResult:

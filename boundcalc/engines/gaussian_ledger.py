@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from flint import arb
 
@@ -10,6 +10,7 @@ from boundcalc.engines.breakdown import difference_to_digits
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance
 from boundcalc.results.accuracy import relative_error, weakest
@@ -62,11 +63,7 @@ class Ledger:
 
     def _one_thread(self) -> AbstractContextManager[Any]:
         """Limit BLAS to one thread for matrices: on a busy machine its threads wait for each other."""
-        if self.instance.parsed.matrices is None:
-            return nullcontext()
-        from threadpoolctl import threadpool_limits
-
-        return cast(AbstractContextManager[Any], threadpool_limits(1, user_api="blas"))
+        return nullcontext() if self.instance.parsed.matrices is None else single_threaded_algebra()
 
     def floor(self) -> Number:
         """Σ_t (w̄ − w*_t)ᵀC_t(w̄ − w*_t), for the best single fit w̄."""

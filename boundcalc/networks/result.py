@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from boundcalc.networks.settings import PENALTIES, MethodName, TrainSettings
 from boundcalc.output.numbers import brief
-from boundcalc.output.report import CommandLine, Report, Short, Table, Verbatim
+from boundcalc.output.report import CommandLine, Report, Short, Table
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import ChartAxis, Level, LineChart, Trace
 
@@ -80,7 +80,7 @@ class TrainResult(DrawableResult):
         settings = self.settings
         shift = "pixels permuted" if settings.angle is None else f"rotated by {brief(settings.angle)}°"
         return [
-            Verbatim(
+            (
                 f"Task 1  {self.data or 'MNIST digits'}: {self.training_images} to train, "
                 f"{self.held_out_images} to {'validate' if self.validation else 'test'}"
             ),

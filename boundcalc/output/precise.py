@@ -42,7 +42,7 @@ def _function(name: str, *further: int) -> Callable[["Precise"], "Precise"]:
 
 
 class Precise(mpf):  # type: ignore[misc]
-    """An `mpmath.mpf` that also works in f"{x:.3g}", `np.log` and `np.isfinite`. So do its sums and ratios."""
+    """An `mpmath.mpf` that also works in f"{x:.3g}", `np.log` and `np.isfinite`."""
 
     __slots__ = ()
 
@@ -70,7 +70,7 @@ class Precise(mpf):  # type: ignore[misc]
         return not self.man or sys.float_info.min_exp <= self.exp + self.bc < sys.float_info.max_exp
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """In an array it is a double if one can hold it, so that NumPy's functions work on lists of results."""
+        """In an array it is a double if one can hold it, so that NumPy works on lists of results."""
         if dtype is None and self._fits_a_double:
             dtype = float
         return np.fromiter([self], object).astype(dtype or object).reshape(())

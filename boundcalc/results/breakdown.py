@@ -1,14 +1,15 @@
 """Where the risk comes from: the result of `risk --terms`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from boundcalc.markup import Math
 from boundcalc.output.numbers import Number
 from boundcalc.output.report import Cell, Short, Table
 from boundcalc.results.methods import Methods
-from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners import GRCL, LEARNERS
 
-REGIONS = {"both": "J∩K", "j_only": "J∖K", "k_only": "K∖J", "rest": "the rest"}
+REGIONS = {"both": Math("J∩K"), "j_only": Math("J∖K"), "k_only": Math("K∖J"), "rest": "the rest"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,29 @@ class Breakdown(Methods[MethodTerms | None]):
     costliest: tuple[CostlyCoordinate, ...] = ()
     """The coordinates that add most to GRCL's risk."""
 
+    def _records(self, sources: Mapping[str, str]) -> Iterator[dict[str, Cell]]:
+        """The same figures as rows for the table of risks. `sources` says how each learner's were found."""
+        for name, terms in self.items():
+            if not terms:
+                continue
+            learner = {"method": LEARNERS[name].title, "source": sources[name]}
+            for key, bias in terms.bias_by_region.items():
+                yield {
+                    **learner,
+                    "where": REGIONS[key],
+                    "bias": bias,
+                    "variance": terms.variance_by_region[key],
+                }
+            yield {**learner, "where": "carried over", "variance": terms.carried_variance}
+            yield {**learner, "where": "fresh", "variance": terms.fresh_variance}
+            for task, risk in enumerate(terms.risk_by_task, 1):
+                yield {**learner, "where": f"task {task}", "risk": risk}
+            yield {**learner, "where": "forgetting", "risk": terms.forgetting}
+        for c in self.costliest:
+            learner = {"method": GRCL.title, "source": sources[GRCL.name]}
+            coordinate: dict[str, Cell] = {"i": c.index, "label": c.label, "mu": c.mu, "lambda": c.lam}
+            yield {**learner, "where": "coordinate", "risk": c.risk, **coordinate, "share": c.share}
+
     def _tables(self) -> list[Table]:
         known = {LEARNERS[name].title: terms for name, terms in self.items() if terms}
         methods: list[MethodTerms] = list(known.values())
@@ -59,7 +83,7 @@ class Breakdown(Methods[MethodTerms | None]):
         by_task = zip(*(m.risk_by_task for m in methods), strict=True)
         rows += [["risk", f"task {task}", *risks] for task, risks in enumerate(by_task, 1)]
         rows.append(["forgetting", "task 1", *(m.forgetting for m in methods)])
-        keys = ("i", "label") if any(c.label is not None for c in self.costliest) else ("i",)
+        keys = (Math("i"), "label") if any(c.label is not None for c in self.costliest) else (Math("i"),)
         costliest: list[list[Cell]] = [
             [*(c.index, c.label)[: len(keys)], c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
         ]

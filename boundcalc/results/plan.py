@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,8 +11,8 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, brief
-from boundcalc.output.report import Cell, Report, Short, Table, Verbatim
-from boundcalc.output.result import DrawableResult
+from boundcalc.output.report import Cell, CommandLine, Report, Short, Table
+from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.results import saved_sigma
 from boundcalc.results.accuracy import accuracy_lines
@@ -239,6 +239,11 @@ class PlanResult(DrawableResult):
             self.digits,
         )
 
+    def _report_for(self, format: Format) -> Report:
+        """CSV has the table of rules. What to keep is a table of its own, which --save-reg writes."""
+        report = self._report()
+        return replace(report, tables=report.tables[:1]) if format == "csv" else report
+
     def _advice(self) -> list[str]:
         def phrase(way: str) -> str:
             if way in ("ocl", "l2"):
@@ -264,7 +269,7 @@ class PlanResult(DrawableResult):
         }
         sizes = {way: getattr(self, way).k for way in flags}
         if options := [f"{flags[way]}{size}" for way, size in sizes.items() if size is not None]:
-            yield Verbatim(f"As options: {' '.join(options)}")
+            yield CommandLine(f"As options: {' '.join(options)}")
         if self.replay.size and len(self.problem.tasks) > 2:
             yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 

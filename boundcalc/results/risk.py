@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from boundcalc.markup import Math, Prose
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import TABLE_DIGITS, Number, written
 from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Result
+from boundcalc.output.result import Format, Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
@@ -110,6 +111,23 @@ class RiskResult(Result):
             footer += runs_lines(self.problem, self.runs, inputs, self.seed, None)
         return Report(header_lines(self.problem), [table, *details], footer, self.digits)
 
+    def _report_for(self, format: Format) -> Report:
+        """In CSV the details are further rows of the one table, which says `where` each risk is."""
+        report = self._report()
+        if format != "csv" or len(report.tables) == 1:
+            return report
+        main = report.tables[0]
+        rows = [{**dict(zip(main.columns, row, strict=True)), "where": "all"} for row in main.rows]
+        for table in self.task1._tables() if self.task1 else ():
+            place = {"method": OCL.title, "where": "task 1 alone"}
+            rows += [{**place, **dict(zip(table.columns, row, strict=True))} for row in table.rows]
+        if self.terms:
+            sources = {name: "exact" if x.exact else "approximation" for name, x in self.methods.items()}
+            rows += self.terms._records(sources)
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        table = Table(columns, [[row.get(column) for column in columns] for row in rows])
+        return Report(tables=[table], digits=self.digits)
+
     def _rows(self, name: str, method: Method) -> list[dict[str, Cell]]:
         memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
@@ -130,5 +148,5 @@ class RiskResult(Result):
 
     def _corollary_line(self, corollary: Corollary) -> str:
         exact, bound = (written(x, self.digits or TABLE_DIGITS) for x in (corollary.exact, corollary.bound))
-        quotient = "" if corollary.ratio is None else f"   exact/bound = {Short(corollary.ratio)}"
-        return f"{corollary.title}: {exact} {corollary.relation} {bound}{quotient}"
+        line = Prose(f"{corollary.title}: ", Math(f"{exact} {corollary.relation} {bound}"))
+        return line if corollary.ratio is None else Prose(line, f"   exact/bound = {Short(corollary.ratio)}")

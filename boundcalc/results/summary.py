@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from boundcalc.markup import Math, Prose, joined
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
-from boundcalc.output.report import Verbatim
 from boundcalc.problem.instance import ExactTask, Instance
 from boundcalc.problem.parsed import Given
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
@@ -18,6 +18,7 @@ from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
+_LONGEST_ALIGNED = 70  # the sizes of J and K line up only after lines that leave room for them
 _ANOTHER_PROBLEM = (
     "These figures describe another problem: the one-hot one with the same diagonals as your matrices. "
     "For the risk on the matrices themselves, drop --design onehot."
@@ -139,7 +140,7 @@ def _matrices(instance: Instance) -> MatrixSummary | None:
 def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]:
     if problem.targets:
         classes = f"   {len(problem.classes)} classes" if problem.classes else ""
-        return [Verbatim(f"Labels  {', '.join(problem.targets)}{classes}")]
+        return [f"Labels  {', '.join(problem.targets)}{classes}"]
     basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
     answers = {True: "yes", False: "no", None: "unknown"}
     lines = [
@@ -153,32 +154,49 @@ def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]
 
 
 def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
-    lines = [f"Task {place}  {task.description}" for place, task in enumerate(problem.tasks, 1)]
+    lines: list[str] = [
+        Prose(f"Task {place}  ", task.description) for place, task in enumerate(problem.tasks, 1)
+    ]
     width = max(map(len, lines[:2]))
     for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
         if task.head_size is not None:
-            lines[place] = f"{lines[place].ljust(width if width < 70 else 0)}   |{name}| = {task.head_size}"
-    settings = [f"n = {brief(problem.n)}"]
+            padding = " " * (width - len(lines[place]) if width < _LONGEST_ALIGNED else 0)
+            lines[place] = Prose(lines[place], f"{padding}   ", Math(f"|{name}| = {task.head_size}"))
+    settings: list[str] = [Math(f"n = {brief(problem.n)}")]
     if problem.n2 != problem.n:
-        settings.append(f"n2 = {brief(problem.n2)}")
+        settings.append(Math(f"n2 = {brief(problem.n2)}"))
     if not problem.targets:
-        settings += [f"σ² = {brief(problem.sigma2)}", f"w* = {shortened(problem.w)}"]
+        settings += [Math(f"σ² = {brief(problem.sigma2)}"), _signal(problem.w)]
     if with_sigma:
         settings.append(f"Σ = {problem.reg_description}")
     if with_design and problem.design == "gaussian" and not problem._resampled:
         settings.append("Gaussian design")
-    own = [] if problem.noise2 is None else [f"σ² = {brief(problem.noise2)}"]
+    own: list[str] = [] if problem.noise2 is None else [Math(f"σ² = {brief(problem.noise2)}")]
     if problem.w2 is not None:
-        own.append(f"w* = {shortened(problem.w2)}")
-    lines += [*(_matrix_lines(problem, problem.matrices) if problem.matrices else ()), "   ".join(settings)]
-    return [*lines, f"After task 1: {'   '.join(own)}"] if own else lines
+        own.append(_signal(problem.w2))
+    lines += [
+        *(_matrix_lines(problem, problem.matrices) if problem.matrices else ()),
+        joined("   ", settings),
+    ]
+    return [*lines, Prose("After task 1: ", joined("   ", own))] if own else lines
+
+
+def _signal(text: str) -> Prose:
+    """The setting of w*. Its value stays text, since it may be a file's name."""
+    return Prose(Math("w*"), f" = {shortened(text)}")
 
 
 def floor_lines(floor: Number, digits: int | None) -> list[str]:
     if not floor:
         return []
     value = written(floor, digits or TABLE_DIGITS)
-    return [f"Floor: {value} is the risk of the best single model. Each risk above is the excess over it."]
+    return [
+        Prose(
+            "Floor: ",
+            Math(value),
+            " is the risk of the best single model. Each risk above is the excess over it.",
+        )
+    ]
 
 
 def shortened(text: str) -> str:
@@ -213,7 +231,7 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
     else:
         parts = [f"{'formula' if isinstance(spec, Formula) else 'list'} {shortened(given.text)}"]
     if task is instance.tasks[0]:
-        parts.append(f"d = {'∞' if instance.d == math.inf else brief(int(instance.d))}")
+        parts.append(Math(f"d = {'∞' if instance.d == math.inf else brief(int(instance.d))}"))
     if task.divided_by is not None:
         excess = task.divided_by - 1
         divisor = (
@@ -226,7 +244,7 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
         total = brief(task.total)
         total = f"1 {'+' if order > 0 else '−'} {brief((task.total - 1) * order)}" if total == "1" else total
         parts.append(f"sums to {total} ({'not scaled' if order > 0 else 'the rest is a zero input'})")
-    return ", ".join(parts)
+    return joined(", ", parts)
 
 
 def _regulariser(instance: Instance) -> tuple[str, str]:

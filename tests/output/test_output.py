@@ -130,3 +130,15 @@ def test_a_command_line_can_be_pasted_from_every_format():
     assert f"\n  {command}\n" in as_text(report, width=40)
     assert f"\n```\n{command}\n```\n" in as_markdown(report)
     assert f"  {command}</pre>" in html.unescape(as_html(report))
+
+
+def test_the_csv_of_terms_has_a_row_for_each_part(cli):
+    pandas = pytest.importorskip("pandas")
+    out = cli("risk --spectrum 1/2 --spectrum2 same --w 1 --n 1 --terms --format csv").out
+    table = pandas.read_csv(io.StringIO(out)).set_index(["method", "source", "where"])
+    ocl = table.sort_index().loc["OCL", "exact"]
+    # Each task sees the coordinate with chance 1/2: both miss it with 1/4, and task 1 alone sees it with 1/4.
+    assert ocl.loc["all", ["bias", "variance"]].tolist() == pytest.approx([1 / 4, 3 / 4])
+    assert ocl.loc[["carried over", "fresh"], "variance"].tolist() == pytest.approx([1 / 4, 1 / 2])
+    assert ocl.loc[["task 1", "task 2"], "risk"].tolist() == pytest.approx([1 / 2, 1 / 2])
+    assert table.loc[("GRCL", "exact", "coordinate"), "share"] == pytest.approx(1)
