@@ -18,7 +18,7 @@ ROUNDS = 5
 
 
 def _read(path: Path) -> object:
-    return read_column(path.name, base=path.parent, labels=None, signed=False)
+    return read_column(path.name, base=path.parent, signed=False)
 
 
 def _bare_loop(path: Path) -> object:

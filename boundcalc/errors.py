@@ -1,9 +1,11 @@
 """The two ways in which boundcalc declines to answer, and the wording of its messages."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
+T = TypeVar("T")
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
@@ -64,13 +66,25 @@ def blaming(culprit: str) -> Iterator[None]:
         raise named from None
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
+def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The end of a message about an unknown name: the nearest one, or `otherwise`, or all of them."""
     from difflib import get_close_matches
 
     names = list(known)
-    close = get_close_matches(name.lower(), names, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
+    folded = {other.casefold(): other for other in reversed(names)}
+    if close := get_close_matches(name[:255].casefold(), folded, n=1):
+        return f"did you mean {printable(folded[close[0]])}?"
+    return otherwise or f"choose from {', '.join(names)}"
+
+
+def listed(items: Sequence[T], describe: Callable[[T], str] = str, most: int = 8) -> str:
+    """The first few items, and how many follow."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(describe, items[:most])) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:

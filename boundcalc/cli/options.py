@@ -73,6 +73,7 @@ _PROBLEM_OPTIONS = (
     ("features", _PAIR, "X1 X2", "Two samples-by-features matrices, in place of the spectra.", _TASKS),
     ("covariances", _PAIR, "G H", "Two covariance matrices, in place of the spectra.", _TASKS),
     ("drop", list[str], "COLUMN", "Leave a column out of the features and targets. May repeat.", _TASKS),
+    ("keep", list[str], "COLUMN", "A column is data, though it looks like an id or a label.", _TASKS),
     (
         "targets",
         list[str],

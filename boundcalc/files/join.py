@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import chain, repeat
+from itertools import chain, combinations, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, counted, listed, quoted
 from boundcalc.files.column import Column, Numerals, as_fraction
-from boundcalc.files.messages import counted, listed, quoted
 
 _ABSENT = -1
 
@@ -32,6 +31,8 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
     """
     labelled = [column for column in (*tasks, *others) if column.labels is not None]
     if not labelled:
+        for pair in combinations([*tasks, *others], 2):
+            _require_same_ids(*pair)
         return Alignment(tuple(tasks), tuple(others), None, _lengths([*tasks, *others]))
     if bare := [task for task in tasks if task.labels is None]:
         raise InputError(
@@ -61,6 +62,17 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
             placed.append(_take(other, found, labels))
             notes += _coverage(other, found, labels)
     return Alignment(tuple(joined), tuple(placed), labels, tuple(notes))
+
+
+def _require_same_ids(first: Column, other: Column) -> None:
+    """Refuse to pair by position where both tables have mostly the same ids, but in other rows."""
+    ours, theirs = first.row_ids, other.row_ids
+    shortest = min(len(ours), len(theirs))
+    if ours[:shortest] != theirs[:shortest] and 2 * len({*ours} & {*theirs}) > shortest:
+        raise InputError(
+            f"{first.origin} and {other.origin} have the same numbers in column 1, but in other rows. "
+            "Add --labels 1 to join them by that column, or remove it to pair them by position."
+        )
 
 
 def _lengths(columns: Sequence[Column]) -> tuple[str, ...]:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from boundcalc.errors import InputError
-from boundcalc.files.messages import quoted
+from boundcalc.errors import InputError, quoted
 from boundcalc.files.numerals import ERROR_CELL, is_number
 from boundcalc.files.source import DataFile
 
@@ -78,7 +77,9 @@ def find_separator(text: str, file: DataFile) -> str:
     rows, has_header, _ = fits[best]
     numbers = [line.strip() for line in lines if is_number(line)]
     if not rows and not numbers:
-        return next((mark for mark in "\t;," if lines and len(split(lines[-1], mark)) > 1), WHOLE_LINE)
+        # Blanks stay inside names such as "red fir", unless a later column is asked for.
+        marks = "\t;, " if (file.column or "").isdecimal() and file.column != "1" else "\t;,"
+        return next((mark for mark in marks if lines and len(split(lines[-1], mark)) > 1), WHOLE_LINE)
     if len(numbers) >= rows:  # Lines such as 0,25 or 12 000 are one number or two.
         is_one = not file.column and not has_header and _are_single(numbers, best)
         is_rare = sum(best in number for number in numbers) < 1 + (len(numbers) > rows)

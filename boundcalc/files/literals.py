@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from boundcalc.errors import InputError
-from boundcalc.files.messages import SAVE_PLAINLY, listed, quoted, suggestion
+from boundcalc.errors import InputError, listed, quoted, suggestion
 from boundcalc.files.numerals import is_number
-from boundcalc.files.source import DataFile
+from boundcalc.files.source import SAVE_PLAINLY, DataFile
 from boundcalc.files.table import CellTable
 
 _CALL = (
@@ -101,10 +100,10 @@ def _as_table(tree: Any, file: DataFile) -> CellTable:
             is_alone = len(parts) == 1 and not any(is_number(_cell(value)) for _, value in tree)
             if (key := file.column or (next(iter(parts)) if is_alone else "")) not in parts:
                 raise InputError(
-                    f"{file.name} has lists or dictionaries under {listed(list(map(quoted, parts)))}. "
-                    f"Name the one with the values: {file.choosing('NAME')}.{suggestion(key, parts)}"
+                    f"{file.name} has lists or dictionaries under {listed(list(parts), quoted)}. "
+                    f"Choose one, as in {file.choosing('NAME')}; {suggestion(key, parts, 'give its name.')}"
                 )
-            return _as_table(parts[key], DataFile(file.path, file.origin, None))
+            return _as_table(parts[key], file._replace(name=file.origin, column=None))
     elif all(isinstance(item, tuple) for item in items):
         records = list(map(dict, items))
         names = list(dict.fromkeys(name for record in records[:100] for name in record))

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, quoted
 from boundcalc.files.column import EXACT_INTEGERS, Draft, Exact, as_double
-from boundcalc.files.messages import NOT_DATA, SAVE_PLAINLY, quoted
+from boundcalc.files.source import NOT_DATA, SAVE_PLAINLY
 
 # Patterns are compiled on first use, since reading an array needs none of them.
 _WITH_POINT, _WITH_COMMA = (
@@ -55,6 +55,11 @@ def is_missing(cell: str) -> bool:
     return bool(re.fullmatch(_MISSING, cell.strip()))
 
 
+def is_fractional(cell: str) -> bool:
+    """Whether the cell is a number with more than digits in it. No column is called so."""
+    return is_number(cell) and not cell.strip().isdecimal()
+
+
 def not_a_number(cell: str, place: str) -> InputError:
     if not cell.strip():
         return InputError(f"{place}: the value is empty. Fill it in, with 0 if that is meant.")
@@ -69,6 +74,8 @@ def numeral(value: object) -> str:
     if isinstance(value, numbers.Rational) and not isinstance(value, bool):
         # Decimal prints integers of any length, which str refuses.
         return f"{Decimal(int(value.numerator))}/{Decimal(int(value.denominator))}".removesuffix("/1")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     is_plain = value is None or isinstance(value, str | numbers.Number | np.generic)
     return str(value) if is_plain else f"<{type(value).__name__}>"
 

@@ -2,23 +2,32 @@
 
 import functools
 import io
-import json
 import os
+import stat
 import sys
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from boundcalc.errors import InputError, printable
-from boundcalc.files.messages import check_size, quoted, suggestion
+from boundcalc import limits
+from boundcalc.errors import InputError, printable, quoted, suggestion
+
+SAVE_PLAINLY = "Save the values one a line, with nothing around them, or with numpy.save."
+NOT_DATA = "If the line is not data, start it with # and a blank."
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 class Layout(NamedTuple):
-    """What the options --drop, --header and --no-header say about every table."""
+    """What the options --drop, --keep, --header and --labels say about every table."""
 
     drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     header: bool | None = None
+    labels: str | None = None
+
+
+NO_OPTIONS = Layout()
 
 
 class DataFile(NamedTuple):
@@ -26,7 +35,8 @@ class DataFile(NamedTuple):
 
     path: Path | None
     name: str
-    column: str | None
+    column: str | None = None
+    layout: Layout = NO_OPTIONS
 
     @property
     def origin(self) -> str:
@@ -45,28 +55,34 @@ class DataFile(NamedTuple):
         if self.path.is_fifo():
             with self.path.open("rb") as pipe:
                 return io.BytesIO(_drain(pipe, self.name))
-        if not self.path.is_file():
+        if not stat.S_ISREG((status := self.path.stat()).st_mode):
             raise InputError(f"{self.name} is a folder or a device. Name a file that holds the values.")
-        check_size(self.name, size=self.path.stat().st_size)
+        check_size(self.name, size=status.st_size)
         return self.path.open("rb")
 
 
-def locate(spec: str, base: Path) -> DataFile:
+def locate(spec: str, base: Path, layout: Layout = NO_OPTIONS) -> DataFile:
     """Split PATH[:COLUMN] after the longest start that names a file."""
     for cut in [len(spec), *(at for at in range(len(spec) - 2, 0, -1) if spec[at] == ":")]:
         name, column = spec[:cut], spec[cut + 1 :].strip() or None
         if name == "-":
-            return DataFile(None, "standard input", column)
+            return DataFile(None, "standard input", column, layout)
         path = base / (os.path.expanduser("~") + name[1:] if name.startswith("~/") else name)
         if os.path.exists(path):
-            return DataFile(path, printable(name), column)
+            return DataFile(path, printable(name), column, layout)
         if ":" in name[2:] and os.path.isdir(path.parent) and ":" not in path.name:
             break  # The colon is in a folder's name.
-    hint = ""
+    neighbours = []
     with suppress(OSError, ValueError), os.scandir(path.parent) as entries:
-        hint = suggestion(path.name, (entry.name for entry in islice(entries, 10_000)))
-    folder = printable(str(path.parent.absolute()))
-    raise InputError(f"There is no file {quoted(path.name)} in {folder}.{hint or ' Check the path.'}")
+        neighbours = [entry.name for entry in islice(entries, 10_000)]
+    folder, hint = printable(str(path.parent.absolute())), suggestion(path.name, neighbours, "check the path")
+    raise InputError(f"There is no file {quoted(path.name)} in {folder}; {hint}")
+
+
+def check_size(name: str, *, entries: int = 0, size: int = 0) -> None:
+    for count, limit, unit in (entries, limits.FILE_ENTRIES, "entries"), (size, limits.FILE_BYTES, "bytes"):
+        if count > limit:
+            raise InputError(f"{name} has more than {limit:,} {unit}, which is the limit. Save fewer values.")
 
 
 def position(number: str, count: int) -> int | None:
@@ -87,21 +103,12 @@ def _drain(stream: IO[bytes], name: str) -> bytes:
     return data.getvalue()
 
 
-def decode(data: bytes, name: str) -> tuple[str, str]:
-    """The text of a data file or a problem file, and the name of its encoding."""
+def decode(data: bytes, name: str) -> str:
+    """The text of a data file or a problem file."""
     from charset_normalizer import from_bytes  # Slow to import, and arrays need none of it.
 
-    # Tables are not prose, so the library's scores for language are switched off. It takes many a short table
-    # for UTF-16 without a byte-order mark, so json names the one unmarked Unicode form that is on offer.
-    match = from_bytes(
-        data,
-        cp_isolation=[json.detect_encoding(data[-2:]), "utf_16", "utf_32", "cp1252"],
-        preemptive_behaviour=False,
-        steps=1,
-        chunk_size=1,
-        threshold=100.0,
-        language_threshold=2.0,
-    ).best()
-    if match is None or str(match).count("\0", 0, 4096) > len(data[:4096]) / 8:
+    # A table is not prose, so the library is given no sample of it to score, and no score rules it out.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=100.0).best()
+    if match is None:
         raise InputError(f"{name} is neither text in UTF-8, -16 or -32 nor Windows-1252. Save it as UTF-8.")
-    return str(match).lstrip("\ufeff"), match.encoding
+    return str(match)

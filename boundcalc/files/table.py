@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from boundcalc.errors import InputError
-from boundcalc.files.messages import listed, quoted, suggestion
-from boundcalc.files.numerals import is_missing, is_number
+from boundcalc.errors import InputError, listed, quoted, suggestion
+from boundcalc.files.numerals import is_fractional, is_missing, is_number
 from boundcalc.files.source import DataFile, position
 
 ID_NAME = re.compile(r"(?i)|unnamed: \d+|index|idx|id")
@@ -27,7 +26,7 @@ _WRAPPED = r".*[(\[{]\s*[-+]?\.?\d.*|\D*\d*\.\d+(?:e[-+]?\d+)?(?:[^\d.].*)?|[$�
 class CellTable:
     file: DataFile
     names: list[str] | None
-    columns: list[list[str]]
+    columns: Sequence[list[str]]
     lines: Sequence[int] = ()
     """The line of each row, if they were lines of text."""
     separator: str = ","
@@ -35,10 +34,30 @@ class CellTable:
     settled: bool = False
     """Whether the format says that the last column is the values, and one before it their labels."""
     may_have_header: bool = False
-    """Whether the first row is read as data, but may be a header. The first note then says so."""
+    """Whether the first row could as well be a header, as "census 2018" or pandas' 0 could."""
+
+    def with_header(self, header: bool | None) -> "CellTable":
+        """The table once --header or --no-header has said what its first row is. Doubt is refused."""
+        if self.names or not self.lines or len(self.columns[0]) < 2:
+            return self
+        first = [cells[0].strip() for cells in self.columns]
+        line = f"{self.place(0)}: {quoted(self.separator.join(first))}"
+        if header is None and self.may_have_header:
+            raise InputError(
+                f"{line} is ambiguous. Add --header if it is a header or title, or --no-header if it is data."
+            )
+        if not header:
+            return self
+        if any(map(is_fractional, first)):
+            return replace(self, notes=[*self.notes, f"{line} holds values, so --header does not apply."])
+        notes = self.notes if self.may_have_header else [*self.notes, f"{line} is left out by --header."]
+        rest = [cells[1:] for cells in self.columns]
+        return replace(self, names=first, columns=rest, lines=self.lines[1:], notes=notes)
 
     def place(self, row: int) -> str:
-        return f"{self.file.name}, " + (f"line {self.lines[row]:,}" if self.lines else f"entry {row + 1:,}")
+        if self.lines:
+            return f"{self.file.name}, line {self.lines[row]:,}"
+        return f"{self.file.name}, {'entry' if self.settled or len(self.columns) == 1 else 'row'} {row + 1:,}"
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else ""
@@ -51,33 +70,37 @@ class CellTable:
         return f"{column + 1} " + (quoted(name) if name else f"(starting {quoted(self.columns[column][0])})")
 
     def refusal(self, cause: str, way_out: str, row: int = 0) -> InputError:
-        titles = listed([self.title(column) for column in range(len(self.columns))])
+        titles = listed(range(len(self.columns)), self.title)
         return InputError(f"{self.place(row)}: {cause}. The columns are {titles}. {way_out}")
 
     def filled(self) -> list[int]:
         """The columns that are not empty."""
         return [column for column, cells in enumerate(self.columns) if any(map(str.strip, cells))] or [0]
 
+    def matches(self, wanted: str) -> list[int]:
+        """The columns with this name, or the one with this number from 1. name=2 and number=2 say which."""
+        names, name = self.names or [], wanted.removeprefix("name=")
+        named = [column for column, other in enumerate(names) if other == name]
+        named = named or [column for column, other in enumerate(names) if other.casefold() == name.casefold()]
+        if (numbered := position(wanted.removeprefix("number="), len(self.columns))) is None:
+            return named
+        if named not in ([], [numbered]):
+            way_out = f"Write name={wanted} or number={wanted}."
+            raise self.refusal(f"{wanted} is the name of one column and the number of another", way_out)
+        return [numbered]
+
     def find(self, wanted: str) -> int:
-        """The column with this number (from 1) or name."""
-        names = self.names or []
-        same = [column for column, name in enumerate(names) if name == wanted]
-        same = same or [column for column, name in enumerate(names) if name.casefold() == wanted.casefold()]
-        if (numbered := position(wanted, len(self.columns))) is not None:
-            if same and same != [numbered]:
-                self.notes.append(f"In {self.file.name}, {wanted} is a column's number, not its name.")
-            return numbered
-        if len(same) != 1:
-            way_out = f"Give one of these numbers.{'' if same else suggestion(wanted, names)}"
-            raise self.refusal(
-                f"there is {'more than one' if same else 'no'} column {quoted(wanted)}", way_out
-            )
-        return same[0]
+        """The one column that has this name or number."""
+        if len(found := self.matches(wanted)) > 1:
+            raise self.refusal(f"there is more than one column {quoted(wanted)}", "Give its number.")
+        if not found:
+            hint = suggestion(wanted, self.names or [], "numbers start at 1.")
+            raise self.refusal(f"there is no column {quoted(wanted)}", f"Give one of these; {hint}")
+        return found[0]
 
     def runs(self, column: int) -> int:
-        """How many runs 0, 1, 2… or 1, 2, 3… make up the column; 0 if it mirrors the first row."""
-        cells = self.columns[column]
-        return 0 if cells == [other[0] for other in self.columns[column:]] else len(count_starts(cells))
+        """How many runs 0, 1, 2… or 1, 2, 3… make up the column."""
+        return len(count_starts(self.columns[column]))
 
     def sample(self, column: int) -> list[str]:
         cells = self.columns[column]
@@ -91,9 +114,6 @@ class CellTable:
 
     def wraps_numbers(self, column: int) -> bool:
         return all(re.fullmatch(_WRAPPED, cell) or is_missing(cell) for cell in self.sample(column))
-
-    def has_decimals(self) -> bool:
-        return any("." in cell for column in range(len(self.columns)) for cell in self.sample(column))
 
 
 def mostly_numbers(cells: list[str]) -> bool:

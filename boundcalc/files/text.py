@@ -1,18 +1,22 @@
 """Text as a table. The rows that have its shape are data; what stands above them is a title and a header."""
 
+import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, zip_longest
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, counted, quoted
 from boundcalc.files.lines import BLANKS, MARK, Row, find_separator, has_number, regular_columns, rows_of
 from boundcalc.files.literals import read_literal
-from boundcalc.files.messages import NOT_DATA, SAVE_PLAINLY, counted, quoted
-from boundcalc.files.numerals import is_missing, is_number, not_a_number
-from boundcalc.files.source import DataFile
+from boundcalc.files.numerals import is_fractional, is_missing, is_number, not_a_number
+from boundcalc.files.source import NOT_DATA, SAVE_PLAINLY, DataFile
 from boundcalc.files.table import INDEX_NAME, LABEL_NAME, VALUE_NAME, CellTable, count_starts, mostly_numbers
 
+# `plan --save-reg` writes these lines. A spreadsheet may then quote them, or change their separator.
+_SAVED_SIGMA = r'(?im)^"?# boundcalc regulariser[,;\t" ]+format ([\w.]*)'
+_SAVED_HEADER = r'(?i)(?<![^\r\n])(?!"?#)[^\r\n]*\bgamma\b[^\r\n]*'
 _FOOTER = r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+"
 _RULE = r"[| \t]*+:?(?:[-=]{3}|-+:|(?<=:)-)[-=+:| \t]*+"
 _PRINTOUT = r"(?m)^ *(?:\[1,?\] |Columns? \d+ (?:through|and) |[\d.]+e[+-]\d+ \*$)"
@@ -26,6 +30,8 @@ _SPOILT_NUMBER = re.compile(
 
 def read_table(text: str, file: DataFile) -> CellTable:
     """The table in a text of any kind. One that holds no number is given no header."""
+    if signature := re.search(_SAVED_SIGMA, text[:1000]):
+        return _saved_sigma(text, file, signature[1])
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if fence := re.match(r"(\s*+)```\w*+ *+(?=\n)", text):
@@ -40,6 +46,29 @@ def read_table(text: str, file: DataFile) -> CellTable:
     return read_literal(text, file) or _TextReader(text, file, find_separator(text, file)).table()
 
 
+def _saved_sigma(text: str, file: DataFile, version: str) -> CellTable:
+    """The γ of a saved regulariser, with any labels."""
+    if version != "1":
+        raise InputError(f'{file.name} is a saved regulariser in format "{version}". Upgrade boundcalc.')
+    damaged = InputError(f"{file.name} is not rows below the header gamma or label,gamma. Save Σ again.")
+    if not (header := re.search(_SAVED_HEADER, text)):
+        raise damaged
+    separator = next((mark for mark in ";\t" if mark in header[0]), ",")
+    body = io.StringIO(text[header.start() :].rstrip("\r\n`"), newline="")
+    try:
+        reader = csv.reader(body, delimiter=separator, strict=True)
+        first, *rows = (row for row in reader if "".join(row).strip())
+        names = [name.strip().lower() for name in first]
+        used = [names.index(name) for name in (["label", "gamma"] if any(names[1:]) else ["gamma"])]
+        # An apostrophe keeps a spreadsheet from running a label as a formula.
+        columns = [[row[column].removeprefix("'") for row in rows] for column in used]
+    except (csv.Error, LookupError, ValueError):
+        raise damaged from None
+    if any(cell for row in rows for name, cell in zip_longest(names, row) if not name):
+        raise damaged
+    return CellTable(file, [names[column] for column in used], columns, separator=separator, settled=True)
+
+
 def _joined(cells: list[str]) -> list[str]:
     """One cell for each run of words, for labels such as New York between blanks."""
     runs = groupby(cells, is_number)
@@ -51,17 +80,16 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_missing(cell) or bool(_SPOILT_NUMBER.match(cell))
 
 
-def _stands_out(row: Row, below: Row) -> bool:
-    """Whether a first row may be a heading such as "census 2018", "Table 1" or pandas' 0."""
-    is_apart = below.line > row.line + 1 or row.cells[0][:1].isupper() > below.cells[0][:1].isupper()
-    return is_apart or row.cells in (["0"], ["0", "1"]) or any(map(_YEAR.fullmatch, row.cells[:3]))
+def _is_pandas_header(cells: list[str]) -> bool:
+    """Whether the numbers among the cells are 0, 1, 2…, as pandas calls columns that have no names."""
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    return bool(numbers) and numbers == list(map(str, range(len(numbers))))
 
 
 class _TextReader:
     def __init__(self, text: str, file: DataFile, separator: str) -> None:
         """Take the table's shape from its first rows: the width, and the columns that hold numbers."""
         self.text, self.file, self.separator = text, file, separator
-        self.notes: list[str] = []
         self.head: list[Row] = []
         plain: list[Row] = []
         for row in islice(rows_of(text, separator, file.name), 10_000):
@@ -73,7 +101,10 @@ class _TextReader:
         self.rows = [r for r in self.head if not self.is_comment(r) and not re.fullmatch(_RULE, r.text)][:100]
         if not self.rows:
             raise InputError(f"{file.name} holds no finite numbers. {SAVE_PLAINLY}")
-        data = [row.cells for row in self.rows if has_number(row.cells)] or [self.rows[-1].cells]
+        numbered = [has_number(row.cells) for row in self.rows]
+        # Among class names, a few may be numbers.
+        self.is_text = not any(numbered) or 2 * sum(numbered) < len(numbered) - numbered.index(True)
+        data = [row.cells for row in self.rows if has_number(row.cells) != self.is_text]
         if separator == BLANKS and len(set(map(len, data))) > 1:
             data = list(map(_joined, data))
         # The first line may be a title, so it loses a tie, and has no say in which columns are numbers.
@@ -83,25 +114,40 @@ class _TextReader:
         self.numeric = [at for at in range(min(self.width, 50)) if mostly_numbers([row[at] for row in data])]
 
     def table(self) -> CellTable:
-        start = self.start_of_data()
+        start = 0 if self.is_text else self.start_of_data()
         above, first = self.rows[:start], self.rows[start]
         names = (self.take_header(above, first) if above else None) or self.commented_header(first)
-        doubt = not (above or names) and len(self.rows) > 1 and _stands_out(first, self.rows[1])
-        if above:
-            self.note(above[0], f"starts a title of {counted(len(above), 'line')}, which is left out")
-        elif doubt:
-            self.note(first, "is read as data; remove it if it is a title or pandas' header")
         body = self.text.split("\n", first.line - 1)[-1].rstrip("\n")
         lines: Sequence[int] = range(first.line, len(self.text) + 1)
         if not (columns := regular_columns(body, self.separator, self.width)):
             columns, lines = self.row_by_row(first)
-        return CellTable(self.file, names, columns, lines, self.separator, self.notes, may_have_header=doubt)
+        table = CellTable(self.file, names, columns, lines, self.separator)
+        table.may_have_header = not names and self.may_be_header(first, self.rows[start + 1 :])
+        if above:
+            title = f"{quoted(above[0].text)} starts a title of {counted(len(above), 'line')}"
+            table.notes.append(f"{self.place(above[0])}: {title}, which is left out.")
+        return table
 
     def place(self, row: Row) -> str:
         return f"{self.file.name}, line {row.line:,}"
 
-    def note(self, row: Row, remark: str) -> None:
-        self.notes.append(f"{self.place(row)}: {quoted(row.text)} {remark}.")
+    def may_be_header(self, row: Row, below: list[Row]) -> bool:
+        """Whether a first row that has the table's shape differs from the others as a heading would."""
+        if self.is_text or not below or any(map(is_fractional, row.cells)) or self.counts_from(row):
+            return False
+        values, later = self.values(row), [self.values(other) for other in below]
+        if _is_pandas_header(row.cells) or not all(map(is_number, values)):
+            return True
+        for at, cell in enumerate(values):  # "census 2018", unless the column holds years.
+            if _YEAR.fullmatch(cell) and not all(_YEAR.fullmatch(cells[at]) for cells in later if cells):
+                return True
+        if len(values) > 2 and all(is_fractional(cell) for cells in later for cell in cells):
+            return True  # Whole numbers, such as wavelengths, above nothing but fractions.
+        next_line = row.line + "".join(row.cells).count("\n") + 1
+        if len(below) > 1 and next_line < below[0].line == below[1].line - 1:
+            return True  # Only this line is set apart.
+        styles = [(other.text.lstrip()[:1].isupper(), ": " in other.text) for other in (row, *below)]
+        return " " in row.text.strip() and any(styles[0]) and styles[0] not in styles[1:]  # "Table 1"
 
     def is_comment(self, row: Row) -> bool:
         """Whether the row is a comment: it starts with a mark, and is no label like #tag with a value."""
@@ -154,41 +200,36 @@ class _TextReader:
         return start + (not has_header and self.is_numbered_header(rows[start], rows[start + 1 :]))
 
     def is_title(self, row: Row, below: list[Row]) -> bool:
-        """Whether a line with a number in it is words that end in a year, or that lack the table's shape."""
-        words = re.findall(r"\b[^\W\d]+\b:?", " ".join(cell for cell in row.cells if not is_number(cell)))
+        """Whether a line with a number in it is no row, not even one with a bad value."""
+        values = self.values(row) if len(row.cells) >= self.width else []
+        if self.file.layout.header and row is self.rows[0] and not values:
+            return True
+        words = re.findall(r"\b[^\W\d]+\b", " ".join(cell for cell in row.cells if not is_number(cell)))
         kinds = "".join("n" if _is_value(cell) else "w" for cell in row.cells[:50] if cell.strip())
         has_header, is_dated = not has_number(below[0].cells), bool(_YEAR.fullmatch(row.cells[-1]))
         is_spoilt_row = re.search("nn|^n.*n|^nw$", kinds)  # Prose has a word between its numbers.
         if not words or (is_spoilt_row and not has_header and not is_dated):
             return False
-        if self.separator == BLANKS and words[-1].endswith(":") and not below[0].cells[0].endswith(":"):
-            return True
-        values = self.values(row) if len(row.cells) >= self.width else []
         if values and all(map(is_number, values)):
-            is_longest = len(row.cells) > max(len(other.cells) for other in below)
-            is_named = any(len(word) > 3 and self.is_name(word) for word in words)
-            return is_dated and (is_longest or is_named or (has_header and " " in row.text))
+            return is_dated and has_header and " " in row.text
         is_apart = has_header or below[0].line > row.line + 1 or self.counts_from(below[0])
         is_prose = self.separator == BLANKS and len(words) > kinds.count("n")
         return is_dated or is_prose or (is_apart and (not values or kinds[0] == "w"))
 
     def is_numbered_header(self, row: Row, below: list[Row]) -> bool:
-        """Whether a first row with numbers is a header: pandas' 0, 1, 2…, or years after a name or none."""
+        """Whether a first row with numbers can only be a header: years or 0, 1, 2… that fit no row."""
         corner, *names = cells = [cell.strip() for cell in row.cells]
-        if not names or not below:
+        if not names or not below or self.counts_from(row):
             return False
-        counting = list(map(str, range(len(cells))))
-        if cells == counting and not self.counts_from(row):
-            return len(cells) > 2 or not all(cell.strip().isdecimal() for r in below for cell in r.cells)
-        are_years = all(map(_YEAR.fullmatch, names))
-        if are_years and len(names) == 1 and LABEL_NAME.fullmatch(corner):
-            raise InputError(
-                f"{self.place(row)}: {quoted(row.text)} is ambiguous: header or row? "
-                f"If it is a header, write {self.file.choosing(names[0])}; if not, put a header above it."
-            )
-        if corner and INDEX_NAME.fullmatch(corner):
-            return 0 in self.numeric
-        return bool(not corner or LABEL_NAME.fullmatch(corner)) and (are_years or names == counting[:-1])
+        if INDEX_NAME.fullmatch(corner) and (0 in self.numeric or not corner):
+            is_counted = names[0] == "0" and _is_pandas_header(names)
+            return bool(corner) or is_counted or all(map(_YEAR.fullmatch, names))
+        if not _is_pandas_header(cells):
+            return False
+        numbers = [at for at, cell in enumerate(cells[:50]) if is_number(cell)]
+        has_fractions = any(is_fractional(cell) for other in below for cell in other.cells)
+        is_no_row = len(numbers) > 1 and numbers != self.numeric
+        return is_no_row or bool(LABEL_NAME.fullmatch(corner)) or (len(numbers) > 2 and has_fractions)
 
     def names_in(self, row: Row, first: Row) -> list[str] | None:
         """The line as a header above the first row of data; None if it is a title."""
@@ -213,15 +254,13 @@ class _TextReader:
         row = above.pop()
         is_index = len(self.numeric) > 1 or (self.width > 1 and first.cells[0] in ("0", "1"))
         cells = [names[at] for at in self.numeric if at or not (is_index and names[0] in ("", "#"))]
-        if cells and not any(is_number(cell) or self.is_name(cell) for cell in cells):
-            if all(map(is_missing, cells)):
-                raise not_a_number(cells[0], self.place(row))
-            if len(cells) == 1 and self.is_bad_value(row, names, names.index(cells[0]), above):
-                way_out = f" If it is a column's name, write {self.file.choosing(cells[0])}."
-                raise InputError(str(not_a_number(cells[0], self.place(row))) + way_out)
-        is_known = any(self.is_name(name) or LABEL_NAME.fullmatch(name) for name in names)
-        if all(names) and (has_number(names) or (len(cells) == 1 and not is_known)):  # It may be a row.
-            self.note(row, "is read as a header")
+        is_named = self.file.layout.header or _is_pandas_header(names) or any(map(self.is_name, cells))
+        if cells and not is_named and not has_number(cells):
+            is_bad = len(cells) == 1 and self.is_bad_value(row, names, names.index(cells[0]), above)
+            if is_bad or all(map(is_missing, cells)):
+                raise InputError(
+                    f"{not_a_number(cells[0], self.place(row))} If it is a header, add --header."
+                )
         return names
 
     def is_bad_value(self, row: Row, names: list[str], at: int, above: list[Row]) -> bool:
@@ -246,27 +285,28 @@ class _TextReader:
         return names if is_header and not has_number(names) else None
 
     def row_by_row(self, first: Row) -> tuple[list[list[str]], list[int]]:
-        cells, lines = [], []
-        doubts: dict[str, Row] = {}
+        cells, lines, marked = [], [], []
         for row in rows_of(self.text, self.separator, self.file.name):
-            if row.line < first.line:
-                continue
-            if self.is_comment(row):
-                if len(row.cells) == self.width > 1 and row.cells[-1] and _is_value(row.cells[-1]):
-                    doubts.setdefault("is left out as a comment; a label that starts so needs quotes", row)
+            # Between blanks, "# 5" is also how a list of words counts the word #.
+            is_word = self.separator == BLANKS and self.numeric == [1] and len(row.cells) == self.width == 2
+            if row.line < first.line or (self.is_comment(row) and not (is_word and is_number(row.cells[1]))):
                 continue
             if len(fitted := self.fitted(row.cells)) != self.width:
                 raise InputError(
                     f"{self.place(row)} has {counted(len(row.cells), 'column')} ({quoted(row.text)}), but "
                     f"the table has {self.width:,}. Fill in what is missing, put quotes around a cell that "
-                    f"holds the separator, or write a plain list with one value a line. {NOT_DATA}"
+                    "holds the separator, or write a plain list with one value a line. "
+                    + ("If it is a header or a title, add --header." if row == self.rows[0] else NOT_DATA)
                 )
+            if row.text.startswith(f'"{self.separator}') and "\n" in fitted[0] and is_number(row.text[2:]):
+                raise InputError(f'{self.place(row)}: if the label is a quotation mark, write it as """".')
             cells += fitted
             lines.append(row.line)
-            if MARK.match(row.text):
-                doubts.setdefault("is read as data; a comment needs a blank after its mark", row)
-            elif '"' in row.text and "\n" in "".join(fitted):
-                doubts.setdefault("goes on in the next line, inside quotes", row)
-        for remark, row in doubts.items():
-            self.note(row, remark)
+            if re.match(r"\s*(?:[#%]+|//+)[\w ]", row.text) and 0 not in self.numeric:
+                marked.append(row)
+        if 0 < 2 * len(marked) <= len(lines) and self.file.layout.labels is None:
+            raise InputError(
+                f"{self.place(marked[0])}: {quoted(marked[0].text)} may be a row or a comment. If it is a "
+                "row, quote its label or name the column of labels with --labels; if not, remove it."
+            )
         return [cells[column :: self.width] for column in range(self.width)], lines

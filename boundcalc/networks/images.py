@@ -3,12 +3,10 @@
 import gzip
 import math
 import re
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.errors import InputError, printable, quoted
+from boundcalc.files import read_arrays
 from boundcalc.networks.settings import TrainSettings
 
 SIDE, CLASSES = 28, 10
@@ -24,8 +23,7 @@ _FEWEST = 10
 _IDX_NAME = re.compile(r"(train|t10k|test)-(images|labels)[-.]idx[13]-ubyte(\.gz)?$", re.IGNORECASE)
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _WANTED = "give an mnist.npz, or the folder of train-images-idx3-ubyte and the other three IDX files"
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
-_NPY_DAMAGE = (SyntaxError, TokenError, TypeError, OverflowError, MemoryError)  # from a broken header
+_DAMAGE = (OSError, EOFError, ValueError, MemoryError, zlib.error)
 
 
 class Labelled(NamedTuple):
@@ -101,7 +99,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *_NPY_DAMAGE) as error:
+    except _DAMAGE as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError):
             raise InputError(f"cannot read {quoted(str(path))}: {error.strerror}; {_WANTED}") from None
         raise _damaged(path, printable(str(error)[:100]) or "it ends too early") from None
@@ -161,20 +159,10 @@ def _read_idx(path: Path) -> NDArray[np.uint8]:
 
 
 def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
-    if not (path.is_file() and zipfile.is_zipfile(path)):
-        raise InputError(f"{quoted(path.name)} is no .npz, or is damaged or cut short; {_WANTED}")
-    with zipfile.ZipFile(path) as archive:
-        members = {member.filename.lower().removesuffix(".npy"): member for member in archive.infolist()}
-        if missing := [key for key in _ARRAYS if key not in members]:
-            raise InputError(f"{quoted(path.name)} has no array {missing[0]}; it needs {', '.join(_ARRAYS)}")
-        _require_size(path, sum(members[key].file_size for key in _ARRAYS))
-        arrays = {}
-        for key in _ARRAYS:
-            with archive.open(members[key]) as stream:
-                arrays[key] = np.lib.format.read_array(stream, allow_pickle=False)
-                if stream.read(1):  # only at the end is the checksum compared
-                    raise _damaged(path, f"{key} is longer than its header says")
-        return arrays
+    arrays = read_arrays(path, _ARRAYS)
+    if missing := [key for key in _ARRAYS if key not in arrays]:
+        raise InputError(f"{quoted(path.name)} has no array {missing[0]}; it needs {', '.join(_ARRAYS)}")
+    return arrays
 
 
 def _labelled(images: NDArray[Any], labels: NDArray[Any], images_name: str, labels_name: str) -> Labelled:

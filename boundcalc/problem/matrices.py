@@ -66,7 +66,7 @@ class Matrices:
         return not self.coupled and max(self.commutator, self.off_diagonal / 10) <= COMMUTING
 
     def notes(self) -> list[str]:
-        notes = list(dict.fromkeys(note for matrix in self.given for note in matrix.notes))
+        notes = list(dict.fromkeys(note for matrix in self.given for note in matrix.table.notes))
         if self.digits and self.roots is not None:
             notes.append(
                 "The eigenvectors are found numerically, so the digits are estimated, not certified."
@@ -190,15 +190,33 @@ def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
     )
 
 
-def read_matrices(kind: str, given: Sequence[Any], targets: Sequence[Any] = ()) -> Matrices:
-    """The matrices of all the tasks. A column that a task's entry of `targets` names is no feature."""
-    labels = chain(targets, repeat(None))
+def read_matrices(
+    kind: str, given: Sequence[Any], layout: files.Layout, targets: Sequence[Any] = ()
+) -> Matrices:
+    """The matrices of all the tasks, in one basis."""
+    matrices = read_inputs(given, layout, targets)
+    for matrix in matrices:
+        if not matrix.values.any():
+            raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
+        # A bare array without labels is as likely a design that was made by hand, such as 1, 2, 3… beside 1.
+        if kind == "features" and (matrix.names or matrix.table.lines):
+            files.refuse_identifiers(matrix)
+    if not targets:
+        files.require_named_columns(matrices, layout)
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with threadpool_limits(1, user_api="blas"):
-        matrices = [_matrix(place, *pair) for place, pair in enumerate(zip(given, labels, strict=False), 1)]
-        for pair in combinations(matrices, 2):
-            _require_same_columns(*pair)
         return replace(_read(kind, matrices), given=matrices)
+
+
+def read_inputs(given: Sequence[Any], layout: files.Layout, targets: Sequence[Any]) -> list[files.Matrix]:
+    """Matrices with the same columns, as they are. A column that an entry of `targets` names is left out."""
+    matrices = []
+    for place, (source, labels) in enumerate(zip(given, chain(targets, repeat(None)), strict=False), 1):
+        matrices.append(files.read_matrix(source, origin=f"array {place}", layout=layout, targets=labels))
+        require_range(matrices[-1].values, matrices[-1].origin)
+    for pair in combinations(matrices, 2):
+        _require_same_columns(*pair)
+    return matrices
 
 
 def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
@@ -208,13 +226,12 @@ def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
             f"{other.values.shape[1]}; all tasks need the same features, one in each column"
         )
     ours, theirs = ([name.casefold() for name in matrix.names or ()] for matrix in (first, other))
-    shared = set(ours) & set(theirs)
-    for place, (a, b) in enumerate(zip(ours, theirs, strict=False), 1):
-        if a != b and {a, b} & shared:
-            raise InputError(
-                f"{first.origin} and {other.origin} have their columns in different orders, from column "
-                f"{place} on; give every task the same columns, in one order"
-            )
+    if ours != theirs and set(ours) & set(theirs):
+        place = next(place for place in range(len(ours)) if ours[place] != theirs[place])
+        raise InputError(
+            f"{first.origin} and {other.origin} have other columns, or their columns in different orders, "
+            f"from column {place + 1} on; give every task the same columns, in one order"
+        )
 
 
 def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Matrices:
@@ -267,14 +284,6 @@ def _unrounded(origin: str, values: Doubles) -> Data:
     return _exact_data(origin, list(map(simplest, values.tolist())))
 
 
-def _matrix(place: int, source: Any, targets: Any) -> files.Matrix:
-    matrix = files.read_matrix(source, origin=f"array {place}", targets=targets)
-    if not matrix.values.any():
-        raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
-    require_range(matrix.values, matrix.origin)
-    return matrix
-
-
 def require_range(values: Doubles, name: str) -> None:
     largest = np.abs(values).max(initial=0)
     if not np.isfinite(largest):
@@ -313,7 +322,7 @@ def _scales_that_hide(matrix: files.Matrix, kind: str, rank: int) -> tuple[int, 
 def _rounding(matrix: files.Matrix) -> Doubles:
     """What printing may have changed in each entry. Very few digits are more likely exact than rounded."""
     largest = np.full_like(matrix.values, np.abs(matrix.values).max())
-    return np.minimum(matrix.rounding, _COARSEST_ROUNDING * largest)
+    return np.asarray(np.minimum(matrix.rounding, _COARSEST_ROUNDING * largest))
 
 
 def _is_diagonal(matrix: Doubles) -> bool:
@@ -323,9 +332,10 @@ def _is_diagonal(matrix: Doubles) -> bool:
 
 def covariance_root(given: files.Matrix, way_out: str) -> Root:
     """The Root of a matrix. It is refused unless symmetric and positive semidefinite, up to rounding."""
-    matrix, origin, rounding = given.values, given.origin, _rounding(given)
+    matrix, origin = given.values, given.origin
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{origin} has shape {matrix.shape}, which is not square; {way_out}")
+    rounding = _rounding(given)
     if (np.abs(matrix - matrix.T) > _NOISE * np.abs(matrix).max() + 2 * rounding).any():
         raise InputError(f"{origin} is not symmetric; {way_out}")
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)

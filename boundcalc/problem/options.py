@@ -57,6 +57,7 @@ class ProblemOptions:
     targets: Sequence[MatrixLike] | None = None
     regress: bool = False
     drop: str | int | Sequence[str | int] = ()
+    keep: str | int | Sequence[str | int] = ()
     header: bool | None = None
 
 

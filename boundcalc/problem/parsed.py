@@ -235,10 +235,9 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
         raise InputError(
             "--regress says how to fit --targets, and there are none; give them, or leave it out"
         )
-    if options["drop"] not in ((), [], None) and all(options[name] is None for name in _MATRIX_OPTIONS):
-        raise InputError(
-            "--drop leaves out a column of --features; for a spectrum, name one as in FILE:COLUMN"
-        )
+    for name in ("drop", "keep"):
+        if _columns(options[name]) and all(options[kind] is None for kind in _MATRIX_OPTIONS):
+            raise InputError(f"--{name} is for a column of --features; for a spectrum, write FILE:COLUMN")
     chosen = [f"--{name}" for name in ("reg", "k", "gamma") if options[name] is not None]
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
@@ -254,6 +253,12 @@ def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
     given, *others = (f"--{name}" for name in named if options[name] is not None)
     if others:
         raise InputError(f"{given} gives both tasks, so {others[0]} cannot go with it; drop one of them")
+
+
+def _columns(given: Any) -> tuple[str, ...]:
+    """The columns of --drop or --keep, of which there may be none, one or a list."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    return tuple(str(column).strip() for column in listed if column is not None)
 
 
 def _dimension(given: Any) -> Given[Expression | None] | None:
@@ -276,18 +281,21 @@ class _SpecReader:
     def __init__(self, options: Mapping[str, Any], loaded: Loaded) -> None:
         self.options, self.loaded = options, loaded
         self.alpha = number("--alpha", options["alpha"])
-        self.labels = None if options["labels"] is None else str(options["labels"])
 
     @property
     def layout(self) -> "Layout":
         from boundcalc.files import Layout  # A problem without files is spared this import.
 
-        drop = () if self.options["drop"] is None else self.options["drop"]
-        columns = drop if isinstance(drop, list | tuple) else [drop]
-        return Layout(tuple(str(column).strip() for column in columns), self.options["header"])
+        drop, keep = (_columns(self.options[name]) for name in ("drop", "keep"))
+        labels = None if self.options["labels"] is None else str(self.options["labels"])
+        return Layout(drop, keep, self.options["header"], labels)
 
     def _once(self, kind: str, given: Sequence[Any], read: Callable[[], T]) -> T:
-        key = (kind, *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given))
+        key = (
+            kind,
+            self.layout,
+            *(os.fspath(x) if isinstance(x, str | os.PathLike) else id(x) for x in given),
+        )
         if key not in self.loaded:
             self.loaded[key] = (tuple(given), read())  # holding `given` keeps its ids from being reused
         found: T = self.loaded[key][1]
@@ -308,7 +316,7 @@ class _SpecReader:
             targets = self.options["targets"] if isinstance(self.options["targets"], list | tuple) else ()
             paths = [x if isinstance(x, str | os.PathLike) else None for x in targets]
             sources = [*given, *paths] if any(paths) else given
-            return self._once(kind, sources, lambda: read_matrices(kind, given, paths))
+            return self._once(kind, sources, lambda: read_matrices(kind, given, self.layout, paths))
 
     def targets(self, matrices: "Matrices | None") -> "RealLabels | None":
         if (given := self.options["targets"]) is None:
@@ -317,7 +325,13 @@ class _SpecReader:
 
         sources = [matrices, *(given if isinstance(given, list | tuple) else [given])]
         with blaming("--targets"):
-            return self._once("targets", sources, lambda: read_real_labels(given, matrices))
+            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
+            features, regress = [*(self.options["features"] or ()), *further], self.options["regress"]
+            return self._once(
+                f"targets {regress}",
+                sources,
+                lambda: read_real_labels(features, given, matrices, self.layout, regress),
+            )
 
     def tasks(self, matrices: "Matrices | None") -> tuple[Given[Spec], ...]:
         if matrices is not None:
@@ -350,12 +364,12 @@ class _SpecReader:
 
         def column() -> files.Column:
             if isinstance(given, str | os.PathLike):
-                return files.read_column(os.fspath(given), base=folder, labels=self.labels, signed=signed)
+                return files.read_column(os.fspath(given), base=folder, layout=self.layout, signed=signed)
             if isinstance(given, Mapping):
                 return files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
             return files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
 
-        return self._once(repr((folder, self.labels, signed)), [given], lambda: Data(column()))
+        return self._once(repr((folder, signed)), [given], lambda: Data(column()))
 
     def regulariser(self) -> Given[RegSpec]:
         for name, kind in _SHORT_FORMS.items():
@@ -375,7 +389,11 @@ class _SpecReader:
             if kind == "matrix":
                 from boundcalc.problem.sigma_matrix import read_sigma
 
-                factor = self._once(kind, [folder, argument], lambda: read_sigma(argument, folder).factor)
+                factor = self._once(
+                    kind,
+                    [folder, argument],
+                    lambda: read_sigma(argument, folder, self.options["header"]).factor,
+                )
                 return Given("--reg", text.strip(), RegSpec(kind, factor=factor))
             if kind == "diag":
                 diagonal = self.spec("--reg", InFolder(argument, folder))

@@ -43,6 +43,7 @@ class Problem(ProblemOptions):
         targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
         regress: Whether targets that are whole numbers are quantities. By default they are classes.
         drop: The columns to leave out of the features and the targets, by name or by number from 1.
+        keep: The columns that are data, although they look like ids or like a copy of the label.
         header: Whether the first line of a table is its header. It decides only where that is ambiguous.
 
     >>> Problem("powerlaw", n=100, k=5).replace(gamma=0.1)

@@ -42,7 +42,7 @@ def read_toml(path: Path, what: str = "problem file") -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(limits.PROBLEM_FILE_BYTES + 1)
         if len(content) <= limits.PROBLEM_FILE_BYTES:
-            return tomllib.loads(files.decode(content, f"the {what}")[0], parse_float=Decimal)
+            return tomllib.loads(files.decode(content, f"the {what}"), parse_float=Decimal)
     except OSError as error:
         way_out = "name the files in it, as in FOLDER/*.toml" if path.is_dir() else "check the path"
         raise InputError(f"cannot read the {what} ({error.strerror}); {way_out}") from None

@@ -1,13 +1,12 @@
 """A Σ that need not be diagonal: `--reg matrix:FILE`, and the .npz that `plan --save-reg` writes."""
 
 import io
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc import files, limits
+from boundcalc import files
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.matrices import covariance_root, require_range
@@ -32,27 +31,15 @@ class LowRankSigma(NamedTuple):
         return content.getvalue()
 
 
-def read_sigma(name: str, folder: Path) -> LowRankSigma:
+def read_sigma(name: str, folder: Path, header: bool | None = None) -> LowRankSigma:
     """Read Σ from the .npz of `plan --save-reg`, or from any file with a positive semidefinite matrix."""
-    arrays = _arrays(folder / Path(name).expanduser(), name) if name.lower().endswith(".npz") else {}
-    if arrays.keys() & {"format", "vectors", "gammas"}:
+    path = folder / Path(name).expanduser()
+    if path.suffix.lower() == ".npz" and (arrays := files.read_arrays(path, ("format", "vectors", "gammas"))):
         return _saved(arrays, name)
-    matrix = files.read_matrix(name, base=folder)
+    matrix = files.read_matrix(name, base=folder, layout=files.Layout(header=header))
     require_range(matrix.values, matrix.origin)
     root = covariance_root(matrix, "give a symmetric matrix, or a Σ saved as .npz")
     return LowRankSigma(root.directions, root.values)
-
-
-def _arrays(path: Path, name: str) -> dict[str, Doubles]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > limits.FILE_BYTES:
-                raise ValueError(f"it holds more than {limits.FILE_BYTES:,} bytes, which is the limit")
-        with np.load(path) as arrays:
-            return {key: np.asarray(arrays[key]) for key in arrays}
-    except Exception as error:  # a damaged archive raises errors of many kinds
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {name} ({cause}); check the path, or save it again") from None
 
 
 def _saved(arrays: dict[str, Doubles], name: str) -> LowRankSigma:

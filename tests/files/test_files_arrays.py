@@ -15,11 +15,11 @@ from numpy.lib import format as npy
 
 from boundcalc import limits
 from boundcalc.errors import InputError
-from boundcalc.files import from_array, from_mapping, read_column, read_matrix
+from boundcalc.files import Layout, from_array, from_mapping, read_column, read_matrix
 
 
 def read(path, labels=None):
-    return read_column(str(path), base=Path(), labels=labels, signed=False)
+    return read_column(str(path), base=Path(), layout=Layout(labels=labels), signed=False)
 
 
 def header(shape, descr="<f8"):
@@ -43,7 +43,7 @@ def test_columns_and_archives(tmp_path):
     assert read(tmp_path / "a.npz:lam").doubles.tolist() == [3, 2, 1]
     summed = read(tmp_path / "a.npz:mu", labels="word")
     assert (summed.labels, list(summed.exact)) == (["a", "b"], [F(0.1) + F(0.2), F(0.7)])
-    for name, words in {"a.npy": "shape", "a.npz": '"mu", "lam"', "a.npz:lamb": 'mean "lam"'}.items():
+    for name, words in {"a.npy": "shape", "a.npz": "'mu', 'lam'", "a.npz:lamb": "mean lam"}.items():
         with pytest.raises(InputError, match=words):
             read(tmp_path / name)
 
@@ -81,7 +81,7 @@ def test_exact_values_of_objects():
     column = from_mapping(Counter("abca"), origin="mu", signed=False)
     assert (column.labels, column.doubles.tolist(), column.exact) == (["a", "b", "c"], [2, 1, 1], None)
     for bad in (None, float("nan"), [1], True, -1, 10**5000):
-        with pytest.raises(InputError, match='label "b"'):
+        with pytest.raises(InputError, match="label 'b'"):
             from_mapping({"a": 1, "b": bad}, origin="mu", signed=False)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import decode, read_column
+from boundcalc.files import Layout, decode, read_column
 
 SPECTRUM = [9.5, 4.25, 0.75]
 COUNTS = {"oak": 70, "elm": 25, "ash": 8}
@@ -18,9 +18,11 @@ COUNTS = {"oak": 70, "elm": 25, "ash": 8}
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, column="", labels=None):
+    def read(content, column="", labels=None, header=None):
         (tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_column("f" + column, base=tmp_path, labels=labels, signed=False)
+        return read_column(
+            "f" + column, base=tmp_path, layout=Layout(labels=labels, header=header), signed=False
+        )
 
     return read
 
@@ -63,7 +65,6 @@ def test_spectra(read, content, column):
         ("Tree,Values\nkind,seen\noak,70\nelm,25\nash,8\n", ""),
         ("id,tree,seen\n1,oak,70\n2,elm,25\n3,ash,8\n", ""),
         ("seen,tree,id\n70,oak,1\n25,elm,2\n8,ash,3\n", ""),
-        ("counts 2021\noak 70\nelm 25\nash 8\n", ""),
         ("\n".join(json.dumps({"tree": tree, "seen": seen}) for tree, seen in COUNTS.items()), ""),
     ],
 )
@@ -76,7 +77,7 @@ def test_counts(read, content, column):
     [
         ("axis,variance\n1,tensor(9.5)\n2,tensor(4.25)\n", "", "not a bare number"),
         ("10,[9.5]\n20,[4.25]\n", "", "not a bare number"),
-        ("tensor(9.5),0\ntensor(4.25),1\n", "", "not a bare number"),
+        ("tensor(9.5),1\ntensor(4.25),2\n", "", "not a bare number"),
         ("tensor(9.5)\n4.25\n0.75\n", "", "line 1"),
         ("id,tree\n1,oak\n2,elm\n", "", "row numbers"),
         ("id\n1\n2\n", "", "row numbers"),
@@ -113,16 +114,40 @@ def test_what_would_be_misread_is_refused(read, content, column, cause):
 
 
 @pytest.mark.parametrize(
-    "content",
-    ["0\n9.5\n4.25\n", "census 2021\noak 70\nelm 25\n", "Table 1\noak 70\nelm 25\n", "2021\n70\n25\n"],
+    ("first", "rest", "as_data"),
+    [
+        ("0", SPECTRUM, [0]),
+        ("2021", SPECTRUM, [2021]),
+        ("census 2021", COUNTS, {"census": 2021}),
+        ("Trees counted in 2021", COUNTS, {"Trees counted in": 2021}),
+        ("Table 1", COUNTS, {"Table": 1}),
+        ("run 3\n", COUNTS, {"run": 3}),
+        ("kind 0", COUNTS, {"kind": 0}),
+    ],
 )
-def test_a_first_line_that_may_be_a_header_is_named(read, content):
-    assert any("line 1" in note for note in read(content).notes)
+def test_a_first_line_that_may_be_a_header_needs_the_option(read, first, rest, as_data):
+    lines = map(str, rest) if rest is SPECTRUM else (f"{tree} {seen}" for tree, seen in rest.items())
+    content = "\n".join([first, *lines])
+    with pytest.raises(InputError, match=r"line 1.*header=True.*header=False"):
+        read(content)
+    assert values(read(content, header=True)) == rest
+    assert values(read(content, header=False)) == (as_data + rest if rest is SPECTRUM else as_data | rest)
 
 
-@pytest.mark.parametrize(
-    "content", ["k,a,b\n1,9.5,2\n2,4.25,7\n3,0.75,4\n", "18-24\n9.5\n4.25\n0.75\n", "9.5 3\n4.25 7\n0.75 5\n"]
-)
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("top", ["", "variance\n"])
+def test_the_option_leaves_a_clear_first_line_alone(read, top, header):
+    assert values(read(top + "9.5\n4.25\n0.75\n", header=header)) == SPECTRUM
+
+
+@pytest.mark.parametrize("name", ["18-24", "nan"])
+def test_a_header_like_a_bad_value_needs_the_option(read, name):
+    with pytest.raises(InputError, match="header=True"):
+        read(f"{name}\n9.5\n4.25\n0.75\n")
+    assert values(read(f"{name}\n9.5\n4.25\n0.75\n", header=True)) == SPECTRUM
+
+
+@pytest.mark.parametrize("content", ["k,a,b\n1,9.5,2\n2,4.25,7\n3,0.75,4\n", "9.5 3\n4.25 7\n0.75 5\n"])
 def test_the_column_that_a_refusal_suggests_first_holds_the_values(read, content):
     with pytest.raises(InputError) as refusal:
         read(content)
@@ -167,10 +192,10 @@ def test_short_texts_are_decoded_whatever_they_start_with():
     rng = random.Random(4)
     western = 'aZ9,;\n\t #"é€ßÑµ’°×'
     for _ in range(400):
-        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
         letters = western + ("" if encoding == "cp1252" else "λя語😀−\x1b")
         text = ",".join(rng.choices(letters, k=rng.randint(1, 6))) + ",1\n"
-        assert decode(text.encode(encoding), "f")[0] == text
+        assert decode(text.encode(encoding), "f") == text
 
 
 def random_table(rng):

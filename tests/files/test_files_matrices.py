@@ -5,7 +5,7 @@ import pytest
 
 from boundcalc import Problem, risk
 from boundcalc.errors import InputError
-from boundcalc.files import read_matrix, read_targets
+from boundcalc.files import Layout, read_matrix, read_targets
 
 ROWS = [[2, 0.5], [1, -3], [0.25, 4], [7, 1]]
 BODY = "2,0.5\n1,-3\n0.25,4\n7,1\n"
@@ -25,8 +25,6 @@ def saved(tmp_path):
     "content",
     [
         BODY,
-        "0,1\n" + BODY,
-        NUMBERED,
         *(f"{corner},u,v\n{NUMBERED}" for corner in ("", "Unnamed: 0", "sample")),
         "u,v,id\n2,0.5,8\n1,-3,5\n0.25,4,6\n7,1,9\n",
         '"u" "v"\n"a" 2 0.5\n"b" 1 -3\n"c" 0.25 4\n"d" 7 1\n',
@@ -43,11 +41,11 @@ def test_headers_and_row_names_are_not_data(saved, content):
 )
 def test_data_that_counts_is_kept(tmp_path, matrix):
     np.savetxt(tmp_path / "f", matrix, fmt="%d", delimiter=",")
-    assert np.array_equal(read_matrix(tmp_path / "f").values, matrix)
+    assert np.array_equal(read_matrix(tmp_path / "f", layout=Layout(header=False)).values, matrix)
 
 
 def test_a_header_of_words_needs_no_note(saved):
-    assert read_matrix(saved("s1,s2\n" + BODY)).notes == ()
+    assert read_matrix(saved("s1,s2\n" + BODY)).table.notes == []
 
 
 def test_a_title_is_no_header_above_row_names(saved):
@@ -116,7 +114,10 @@ def test_columns_in_two_orders_are_refused(saved):
     ],
 )
 def test_targets_keep_their_rows(saved, content, column, expected):
-    assert read_targets(saved(content) + column, rows=3).values.tolist() == expected
+    assert (
+        read_targets(saved(content) + column, rows=3).values.tolist()
+        == np.reshape(expected, (3, -1)).tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,12 +125,10 @@ def test_targets_keep_their_rows(saved, content, column, expected):
     [
         ("1\nnan\n2\n", 3, "line 2"),
         ("1\n\n2\n", 3, "line 2 is empty"),
-        ("tree\noak\n\noak\n", 3, "line 3 is empty"),
-        ("oak\nNA\noak\n", 3, "line 2.*missing"),
+        ("oak\n<NA>\noak\n", 3, "line 2.*missing"),
         ("u,v\n1,2\n3,\n5,6\n", 3, "line 3, column 2"),
         ("id\n1\n2\n3\n", 3, "only row numbers"),
         ("1\n2\n", 3, "2 rows.*3 samples"),
-        ("tree\noak\noak\n", None, "header or a class"),
     ],
 )
 def test_bad_targets_in_a_file(saved, content, rows, cause):
@@ -139,10 +138,31 @@ def test_bad_targets_in_a_file(saved, content, rows, cause):
 
 def test_targets_in_memory_and_in_npy(tmp_path):
     np.save(tmp_path / "names.npy", ["b", "a", "b"])
-    names = read_targets(tmp_path / "names.npy")
-    assert (names.are_classes, names.values.tolist()) == (True, ["b", "a", "b"])
-    assert read_targets(range(2)).values.tolist() == read_targets([False, True]).values.tolist() == [[0], [1]]
-    assert read_targets(ROWS).values.tolist() == ROWS
+    assert read_targets(tmp_path / "names.npy", rows=3).values.ravel().tolist() == ["b", "a", "b"]
+    for numbers in (range(2), [False, True], [[0, 1]], np.arange(2).reshape(2, 1, 1)):
+        assert read_targets(numbers, rows=2).values.tolist() == [[0], [1]]
+    assert read_targets(ROWS, rows=4).values.tolist() == ROWS
     for bad in (["a", float("nan")], ["a", None], [1, None], np.array([1, np.inf])):
-        with pytest.raises(InputError, match="row 2"):
-            read_targets(bad)
+        with pytest.raises(InputError, match="entry 2"):
+            read_targets(bad, rows=2)
+
+
+@pytest.mark.parametrize("shape", [(4, 2, 1, 1), (4, 1, 2), (1, 4, 2)])
+def test_axes_of_length_1_are_left_out(shape):
+    assert read_matrix(np.reshape(ROWS, shape)).values.tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("start", "line"),
+    [
+        (b"PAR1\x15\x04", "pandas.read_parquet"),
+        (b'\x80\x02\0\0\0\0\0\0{"x":', "safetensors.numpy.load_file"),
+        (b"PK\x03\x04" + bytes(26) + b"rows/data.pkl", "weights_only=True"),
+        (b"\x80\x02\x8a\x0a", "weights_only=True"),
+    ],
+)
+def test_other_formats_are_refused_with_the_line_that_converts_them(tmp_path, start, line):
+    (tmp_path / "it's").write_bytes(start)
+    with pytest.raises(InputError, match=line) as refusal:
+        read_matrix(tmp_path / "it's")
+    assert str(tmp_path / "it's") in compile(str(refusal.value).split("`")[1], "", "exec").co_consts

@@ -48,13 +48,16 @@ def test_frames_and_nested_lists_as_matrices():
     frame = pd.DataFrame(first, index=range(10, 19), columns=list("abc"))
     assert grcl(features=[frame, second.tolist()]) == pytest.approx(grcl(features=[first, second]), rel=1e-12)
     assert grcl(covariances=[frame.cov()] * 2) == pytest.approx(grcl(covariances=[np.cov(first.T)] * 2))
-    with pytest.raises(InputError, match="row 1, column 4"):
+    with pytest.raises(InputError, match="column 4 'name' holds text"):
         grcl(features=[frame.assign(name="x"), frame])
 
 
 def test_targets_from_pandas():
     names = pd.Series(["b", "a", "b"], index=[5, 2, 9], dtype="category")
-    assert read_targets(names).values.tolist() == ["b", "a", "b"]
-    assert read_targets(pd.DataFrame({"u": [1, 2], "v": [True, False]})).values.tolist() == [[1, 1], [2, 0]]
-    with pytest.raises(InputError, match="row 2"):
-        read_targets(pd.Series([1, None], dtype="Int64"))
+    assert read_targets(names, rows=3).values.ravel().tolist() == ["b", "a", "b"]
+    assert read_targets(pd.DataFrame({"u": [1, 2], "v": [True, False]}), rows=2).values.tolist() == [
+        [1, 1],
+        [2, 0],
+    ]
+    with pytest.raises(InputError, match="entry 2"):
+        read_targets(pd.Series([1, None], dtype="Int64"), rows=2)

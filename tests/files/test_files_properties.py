@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import align, from_array, from_mapping, read_column, read_matrix
+from boundcalc.files import Layout, align, from_array, from_mapping, read_column, read_matrix
 
 PIECES = [
     *",;\t\n\r \"'#%[]{}():.-+/\\e0159j\0\x1b\x85é",
@@ -64,7 +64,9 @@ def check_damaged_file(folder, data, rng):
     with suppress(InputError):
         assert np.isfinite(read_matrix(spec, base=folder).values).all()
     try:
-        column = read_column(spec, base=folder, labels=rng.choice([None, None, "1", "word"]), signed=False)
+        column = read_column(
+            spec, base=folder, layout=Layout(labels=rng.choice([None, None, "1", "word"])), signed=False
+        )
     except InputError as refusal:
         assert str(refusal).isprintable()
         return False
@@ -101,7 +103,7 @@ def check_round_trip(folder, rng):
     (folder / "f").write_bytes(
         stream.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
     )
-    column = read_column("f", base=folder, labels=None, signed=False)
+    column = read_column("f", base=folder, layout=Layout(header=False), signed=False)
     assert dict(zip(column.labels, exact(column), strict=True)) == {k: F(v) for k, v in numerals.items()}
 
 
@@ -150,7 +152,7 @@ def test_join_reports_overlap_and_unseen_mass():
     joined = align(tasks, [labelled({"d": 7, "z": 9, "a": 5}, "w")])
     assert exact(joined.others[0]) == [5, 0, 0, 7]
     assert all(words in joined.notes[0] for words in ("2 in both", "10% of old", "25% of new"))
-    assert '"z"' in joined.notes[1]
+    assert "'z'" in joined.notes[1]
     assert "lacks 2" in joined.notes[2]
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction as F
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import read_column
+from boundcalc.files import Layout, align, read_column
 
 WORDS = {"the": 12000, "nan": 3400, "zoo": 75}
 SHARES = [F(1, 2), F(3, 10), F(1, 8)]
@@ -18,7 +18,7 @@ SHARES = [F(1, 2), F(3, 10), F(1, 8)]
 def read(tmp_path):
     def read(content, column="", *, labels=None, signed=False):
         (tmp_path / "data.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_column("data.txt" + column, base=tmp_path, labels=labels, signed=signed)
+        return read_column("data.txt" + column, base=tmp_path, layout=Layout(labels=labels), signed=signed)
 
     return read
 
@@ -40,7 +40,6 @@ def values(column):
         "the 12,000\nnan 3,400\nzoo 75\n",
         "  12000 the\n   3400 nan\n     75 zoo\n",
         "the: 12000\nnan: 3400\nzoo: 75\n",
-        "Word counts for 2018\nthe 12000\nnan 3400\nzoo 75\n",
         "Word counts\nword count\nthe 12000\nnan 3400\nzoo 75\n",
         "Word counts, 2018\nword,count\nthe,12000\nnan,3400\nzoo,75\n",
         "Word counts,\n,\nthe,12000\nnan,3400\nzoo,75\n,\n",
@@ -101,9 +100,7 @@ def test_unlabelled_layouts(read, content):
     assert values(read(content)) == SHARES
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_encodings(read, encoding):
     assert values(read("café;0,5\r\n€;0,25\r\n".encode(encoding))) == {"café": F(1, 2), "€": F(1, 4)}
 
@@ -134,7 +131,7 @@ def test_labels_are_text(read, content, expected):
     ("content", "words"),
     [
         ("", "no finite numbers"),
-        ("word,a,b\nx,1,4\ny,2,5\nz,3,6\n", 'line 2: several.*2 "a", 3 "b".*data.txt:3'),
+        ("word,a,b\nx,1,4\ny,2,5\nz,3,6\n", "line 2: several.*2 'a', 3 'b'.*data.txt:3"),
         ("1,4\n2,5\n4,6\n", "several columns"),
         (",count\n7,100\n3,50\n", "`labels"),
         ("word,count\na,1\nb,\n", "line 3.*empty"),
@@ -163,7 +160,7 @@ def test_labels_are_text(read, content, expected):
         ("a,1\nb,12,000\nc,3\n", "line 2 has 3 columns"),
         ("a 1\nb\nc 3\n", "line 2 has 1 column"),
         ('a,1\n"b,2\nc,3\n', "line 2.*quotation"),
-        ("word,2018\nthe,5\nof,3\n", "data.txt:2018"),
+        ("word,2018\nthe,5\nof,3\n", "line 1.*ambiguous"),
         ("0.5 GHz\n0.3 GHz\n", "same text"),
         ("[0.5, 0.3", "brackets are closed"),
         ("[0.5 0.3 ... 0.1]", "left out in printing"),
@@ -179,7 +176,14 @@ def test_labels_are_text(read, content, expected):
         ("1\n" + "9" * 100_000, "line 2.*longer"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         (b"\x80\x04\x95", "pickle"),
-        (bytes(1000), "neither text"),
+        (bytes(1000), "binary data"),
+        (b"a\x81\x8d,1", "neither text"),
+        ("a,1\nb,2\n".encode("utf-16-le"), "byte-order mark"),
+        ("oak,9\n#elm,5\nash,2\n", "line 2.*row or a comment"),
+        ("the 9\n# 5\nof 2\n", "line 2.*row or a comment"),
+        ('a,1\n",9\nthe,5\n",2\n', "line 2.*quotation mark"),
+        ("a,9\nb,5\nTotal,20\n", "line 3.*may be a total"),
+        ("Ann,F,7\nBo,M,3\nAnn,M,2\nCy,F,1\n", "could be the labels"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -196,16 +200,37 @@ def test_columns_by_name_and_number(read):
     assert values(read("id,count\n007,4\n7,5\n", labels="1")) == {"007": 4, "7": 5}
     assert values(read("# mu lam\n1 4\n2 5\n", ":lam")) == [4, 5]
     assert values(read("w\n3\n2\n", labels="id")) == [3, 2]
-    with pytest.raises(InputError, match='Did you mean "Old"'):
+    with pytest.raises(InputError, match="did you mean Old"):
         read(table, ":olds")
 
 
 def test_repeated_labels_are_summed_exactly(read):
-    column = read("Ann,F,0.1\nBo,M,1/3\nAnn,M,0.2\nCy,F,1\n")
+    column = read("Ann,F,0.1\nBo,M,1/3\nAnn,M,0.2\nCy,F,1\n", labels="1")
     assert values(column) == {"Ann": F(3, 10), "Bo": F(1, 3), "Cy": 1}
     assert column.total() == F(49, 30)
-    assert "several columns of text" in column.notes[0]
-    assert "1 repeated label" in column.notes[1]
+    assert "1 repeated label" in column.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "label"),
+    [("a,9\n#b,5\nc,2\n", "#b"), ("a 9\n# 5\nc 2\n", "#"), ("a,1\nb,1\nTotal,5\n", "Total")],
+)
+def test_naming_the_labels_settles_that_a_row_is_data(read, content, label):
+    assert values(read(content, labels="1"))[label] == 5
+
+
+def test_a_number_that_is_another_columns_name_is_refused(read):
+    table = ",0,1\na,0.5,7\nb,0.25,9\n"
+    with pytest.raises(InputError, match="name=1 or number=1"):
+        read(table, ":1")
+    assert values(read(table, ":name=1")) == values(read(table, ":number=3")) == {"a": 7, "b": 9}
+
+
+def test_ids_in_another_order_are_not_paired_by_position(read):
+    first, second = read("id,n\n7,5\n9,3\n4,1\n", ":n"), read("id,n\n9,6\n7,2\n4,1\n", ":n")
+    assert align([first, first], []).labels is None
+    with pytest.raises(InputError, match="labels=1"):
+        align([first, second], [])
 
 
 def test_exact_values_are_kept_only_where_doubles_lose_them(read):
@@ -230,10 +255,10 @@ def test_paths(tmp_path, monkeypatch):
     (tmp_path / "a.csv:y").write_text("9\n")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x,y\n5,6\n7,8\n")))
     for spec, expected in {"a.csv:x": [1, 3], "a.csv:y": [9], "-:x": [5, 7], "-:y": [6, 8]}.items():
-        assert values(read_column(spec, base=tmp_path, labels=None, signed=True)) == expected
-    for spec, words in {"b.csv:x": 'Did you mean "a.csv"', ".": "folder", "a\0": "no file"}.items():
+        assert values(read_column(spec, base=tmp_path, signed=True)) == expected
+    for spec, words in {"b.csv:x": "did you mean a.csv", ".": "folder", "a\0": "no file"}.items():
         with pytest.raises(InputError, match=words):
-            read_column(spec, base=tmp_path, labels=None, signed=True)
+            read_column(spec, base=tmp_path, signed=True)
 
 
 def test_saved_regulariser(read):

@@ -40,7 +40,7 @@ def test_labels_in_the_table_of_features_are_no_feature(saved, targets, index):
 
 
 def test_labels_that_are_left_among_the_features_are_refused():
-    with pytest.raises(InputError, match=r"also column .y. of the features"):
+    with pytest.raises(InputError, match=r"column y of the features is also the label"):
         run([x.assign(y=y) for x, y in zip(FEATURES, NUMBERS, strict=True)], NUMBERS)
 
 
@@ -74,7 +74,7 @@ def test_categories_are_classes_even_if_they_are_numbers():
     assert_as_arrays(run(FEATURES, codes), CLASSES)
 
 
-def test_the_header_of_a_nameless_series_gets_one_note(saved):
+def test_the_header_of_a_nameless_series_is_told_by_the_number_of_rows(saved):
     result = run(FEATURES, saved("y", [y.rename(None) for y in NUMBERS]))
     assert_as_arrays(result, NUMBERS)
-    assert sum("y0.csv" in note for note in result.warnings) == 1
+    assert not any("y0.csv" in note for note in result.warnings)

@@ -1,30 +1,73 @@
-"""Which column of a table holds the values, and which the labels."""
+"""One value for each coordinate, with any labels: from a file, an array or a mapping."""
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import InputError
-from boundcalc.files.cleaning import finish
-from boundcalc.files.column import Column, Draft
-from boundcalc.files.messages import SAVE_PLAINLY, quoted
-from boundcalc.files.numerals import is_missing, is_number, parse
+from boundcalc.errors import InputError, quoted
+from boundcalc.files.column import Column, Draft, finish
+from boundcalc.files.formats import as_array, load
+from boundcalc.files.numerals import is_missing, is_number, numeral, parse, parse_array
+from boundcalc.files.source import NO_OPTIONS, SAVE_PLAINLY, Layout, check_size, locate
 from boundcalc.files.table import INDEX_NAME, LABEL_NAME, TOTAL_NAME, VALUE_NAME, CellTable, count_starts
 
 
-def choose(table: CellTable, labels: str | None, *, signed: bool) -> Column:
+def read_column(spec: str, *, base: Path, layout: Layout = NO_OPTIONS, signed: bool) -> Column:
+    """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
+    file = locate(spec, base, layout)
+    if isinstance(content := load(file), CellTable):
+        return _from_table(content.with_header(layout.header), signed)
+    draft = _vector(content[0], file.origin, "Choose a column of an .npy file as in FILE:1. ")
+    for names in content[1:]:
+        if names.size != len(draft.doubles) or names.dtype.kind not in "iuUS":
+            raise InputError(f"--labels must name one string or integer for each value of {file.origin}.")
+        draft.labels = list(map(numeral, names.ravel().tolist()))
+    return finish(draft, signed=signed)
+
+
+def from_array(given: Any, *, origin: str, signed: bool) -> Column:
+    """Check and clean what NumPy can convert. A pandas index is the labels, unless it is 0, 1, 2…."""
+    draft = _vector(as_array(given, origin).copy(), origin)
+    if hasattr(given, "iloc"):
+        index = given.index if len(given.index) == len(draft.doubles) else given.columns
+        draft.labels = None if np.array_equal(index, np.arange(len(index))) else list(map(str, index))
+    return finish(draft, signed=signed)
+
+
+def from_mapping(values: Mapping[str, object], *, origin: str, signed: bool) -> Column:
+    """Check and clean a mapping from label to number, such as a Counter."""
+    check_size(origin, entries=len(values))
+    labels, cells = list(map(str, values)), list(map(numeral, values.values()))
+    draft = parse(cells, origin, lambda index: f"{origin}, label {quoted(labels[index])}")
+    draft.labels = labels
+    return finish(draft, signed=signed)
+
+
+def _vector(values: NDArray[Any], origin: str, way_out: str = "") -> Draft:
+    if sum(length > 1 for length in values.shape) > 1:
+        raise InputError(
+            f"{origin} has shape {values.shape}, but one value for each coordinate is needed. "
+            f"{way_out}For a covariance matrix, give its eigenvalues (numpy.linalg.eigvalsh)."
+        )
+    return parse_array(values.reshape(-1), origin, lambda index: f"{origin}, entry {index + 1:,}")
+
+
+def _from_table(table: CellTable, signed: bool) -> Column:
     """The values and labels of a table, from the columns that are asked for or the only ones that fit."""
-    file, columns = table.file, table.columns
+    file, columns, labels = table.file, table.columns, table.file.layout.labels
     if table.settled:
         if file.column is not None and (not table.names or table.find(file.column) != len(columns) - 1):
             raise InputError(f"{file.name} has only one set of values. Give its name alone.")
         return finish(_draft(table, len(columns) - 1, columns[:-1]), signed=signed, falls=False)
     if file.column is None and len(columns[0]) == 1 and (turned := _turned(table)):
         draft = _draft(turned, len(turned.columns) - 1, turned.columns[:-1])
-        return finish(_without_total(draft, turned.columns[0]), signed=signed)
+        return finish(_without_total(draft, turned.columns[0], labels), signed=signed)
     filled = table.filled()
     value = None if file.column is None else table.find(file.column)
     # --labels is given for all files at once, so it may not be meant for this one.
@@ -37,20 +80,19 @@ def choose(table: CellTable, labels: str | None, *, signed: bool) -> Column:
     if value is None:
         # With no column of numbers, parsing the last one says what is wrong.
         value = _value_column(table, numeric, textual, label) if numeric else textual.pop()
-    names = _labels(table, textual) if label is None else [columns[label]]
+    draft = _draft(table, value, _labels(table, textual) if label is None else [columns[label]])
     beside = [column for column in filled if column != value][:200]
-    if not names and 0 in beside and table.is_whole(0) and not table.runs(0):
-        table.notes.append(f"{file.origin} is read without labels; if column 1 holds them, add --labels 1.")
-    draft = _draft(table, value, names)
     values, row_labels = draft.doubles.copy(), draft.labels
-    draft = _without_total(draft, row_labels or columns[(beside or [value])[0]])
+    draft = _without_total(draft, row_labels or columns[(beside or [value])[0]], labels)
     found = finish(draft, signed=signed, literal=False)
     if not row_labels or 3 * len(found.doubles) <= 2 * len(values):
         _refuse_stacks(table, values, row_labels, beside, may_sum=label is not None)
+    if not row_labels and 0 in beside and table.is_whole(0) and len({*columns[0]}) == len(values):
+        return replace(found, row_ids=[cell.strip() for cell in columns[0]])
     return found
 
 
-def _draft(table: CellTable, value: int, labels: list[list[str]]) -> Draft:
+def _draft(table: CellTable, value: int, labels: Sequence[list[str]]) -> Draft:
     origin = table.file.origin
     column = f", column {value + 1}" if len(table.columns) > 1 and not table.settled else ""
     draft = parse(table.columns[value], origin, lambda row: table.place(row) + column, table.separator)
@@ -98,9 +140,11 @@ def _value_column(table: CellTable, numeric: list[int], textual: list[int], labe
 
 def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
     cells, is_named = table.columns[column], table.is_called(column, INDEX_NAME)
-    if table.runs(column):
+    # In a symmetric matrix, a column that counts is also the first row.
+    if table.runs(column) and cells != [other[0] for other in table.columns[column:]]:
         # A short run among other whole numbers may be counts.
-        stands_out = (len(cells) > 3 or table.has_decimals()) and not table.is_called(column, VALUE_NAME)
+        is_unlike_counts = len(cells) > 3 or any("." in "".join(other) for other in table.columns)
+        stands_out = is_unlike_counts and not table.is_called(column, VALUE_NAME)
         return is_named or column == table.filled()[0] or stands_out
     # Beside labels an index may have been sorted or filtered; alone, such numbers may be the labels.
     return is_named and has_labels and table.is_whole(column)
@@ -123,7 +167,7 @@ def _refuse_row_numbers(table: CellTable, value: int, textual: list[int]) -> Non
 
 
 def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
-    """The columns of text that may be the labels, with the best first."""
+    """The column of text that is the labels, in a list that is empty if there is none."""
     columns = [table.columns[column] for column in textual]
     if table.separator == " " and not table.names and len(columns) > 1:
         return [list(map(" ".join, zip(*columns, strict=True)))]
@@ -134,9 +178,11 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
     if len(columns) > 1:
         most = max(len(set(cells)) for cells in columns)
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]
+        # Columns that group the rows alike, such as a name and its code, give the same values.
+        if len(set(zip(*columns, strict=True))) > min(len(set(cells)) for cells in columns):
+            raise table.refusal("several columns of text could be the labels", "Name one with --labels.")
         table.notes.append(
-            f"{table.file.name} has several columns of text; the labels are taken from column "
-            f"{table.title(table.columns.index(columns[0]))}. --labels chooses another."
+            f"The labels of {table.file.name} are its column {table.title(table.columns.index(columns[0]))}."
         )
     return columns
 
@@ -165,7 +211,7 @@ def _refuse_stacks(
                 raise table.refusal(f"a second group of rows starts, {stacked}", way_out, changes[0])
 
 
-def _without_total(draft: Draft, names: list[str]) -> Draft:
+def _without_total(draft: Draft, names: list[str], labels_option: str | None) -> Draft:
     """Leave out a first or last row that is called a total, or has an empty label, and is the total."""
     for row, rest in ((len(names) - 1, slice(-1)), (0, slice(1, None))):
         if len(names) > 2 and (TOTAL_NAME.fullmatch(names[row].strip()) or (draft.labels and not names[row])):
@@ -179,5 +225,9 @@ def _without_total(draft: Draft, names: list[str]) -> Draft:
                     written=draft.written and draft.written[rest],
                     labels=draft.labels and draft.labels[rest],
                 )
-            draft.notes += [f"{where} is not the total of the others, and is kept."] if row else []
+            if names[row] and draft.doubles[row] > draft.doubles[rest].max() and labels_option is None:
+                raise InputError(
+                    f"{where} may be a total, but is not the sum of the others. Remove it if it is one; "
+                    "if it is a label, name the column of labels with --labels."
+                )
     return draft
