@@ -14,14 +14,14 @@ _FITTING = r"""% \fitted tries ever smaller type and narrower cells until a tabl
 % \cell wraps its text, and is as wide as the longest line that results.
 \def\longest{\unskip\unpenalty\setbox2\lastbox\ifvoid2\else\sbox2{\unhbox2}%
   \ifdim\wd2>\dimen1 \global\dimen1\wd2\fi\expandafter\longest\fi}
-\def\cell#1{\hyphenpenalty10000 \global\dimen1=0pt
+\def\cell#1{\hyphenpenalty10000 \exhyphenpenalty10000 \global\dimen1=0pt
   \setbox2\vbox{\hsize\cellwidth\hfuzz\maxdimen\raggedright\noindent\strut#1\strut\endgraf\longest}%
   \parbox[t]{\dimen1}{\raggedright\strut#1\strut}}
 \def\attempt#1#2#3{\ifdim\wd0>\linewidth\sbox0{\fontsize{#1}{\numexpr#1+3\relax}\selectfont
   \setlength{\tabcolsep}{.4em}\def\cellwidth{#2}#3}\fi}
 \def\fitted#1{\sbox0{\hspace{2\linewidth}}\attempt9{40em}{#1}\attempt8{28em}{#1}\attempt8{20em}{#1}%
-  \attempt8{15em}{#1}\attempt8{12em}{#1}\attempt8{9em}{#1}\attempt8{6em}{#1}\attempt7{6em}{#1}%
-  \attempt6{6em}{#1}\attempt5{6em}{#1}\noindent\usebox0\par}"""
+  \attempt8{15em}{#1}\attempt8{12em}{#1}\attempt7{12em}{#1}\attempt7{9em}{#1}\attempt7{7.5em}{#1}%
+  \attempt7{6em}{#1}\attempt6{6em}{#1}\attempt5{6em}{#1}\noindent\usebox0\par}"""
 _RULE = r"\hline\noalign{\vskip2pt}"  # or exponents would touch it
 _CHARACTERS_A_LINE = 84  # about what 7-point type gives; a table with more is split by columns
 _CELL_LENGTH, _LINES_A_CELL = 12, 10  # a longer cell is expected to wrap, over at most so many lines
@@ -53,23 +53,26 @@ def _line(line: str) -> str:
     return f"\\noindent {code}\\par\n"
 
 
-def _is_number(value: Cell, text: str) -> bool:
-    """Whether a cell is a number, and not a label that looks like one."""
-    return (isinstance(value, Math) or not isinstance(value, str)) and bool(re.fullmatch(NUMBER, text))
+def _is_short_number(value: Cell, text: str) -> bool:
+    """Whether a cell is a number that stays whole, and not a label that looks like one."""
+    is_label = isinstance(value, str) and not isinstance(value, Math)
+    return not is_label and len(text) <= LONGEST_WORD and bool(re.fullmatch(NUMBER, text))
+
+
+def _whole_digits(number: str) -> int:
+    return len(re.split("[.e]", number.lstrip("-"))[0])
 
 
 def _column(heading: str, values: Sequence[Cell], texts: Sequence[str]) -> list[str]:
     """The code of a column's cells. Numbers are padded on the left, so that their points line up."""
-    wholes = [
-        len(re.split("[.e]", text)[0]) if _is_number(value, text) and len(text) <= LONGEST_WORD else None
-        for value, text in zip(values, texts, strict=True)
-    ]
-    longest = max(filter(None, wholes), default=0)
+    numbers = [text for value, text in zip(values, texts, strict=True) if _is_short_number(value, text)]
+    digits = max(map(_whole_digits, numbers), default=0)
+    sign = "-" if any(text.startswith("-") for text in numbers) else ""
     cells = [_wrapping(heading)]
-    for value, text, whole in zip(values, texts, wholes, strict=True):
-        if whole is not None:
-            padding = rf"\phantom{{{'0' * (longest - whole)}}}" if whole < longest else ""
-            cells.append(padding + latex_math(text))
+    for value, text in zip(values, texts, strict=True):
+        if _is_short_number(value, text):
+            padding = ("" if text.startswith("-") else sign) + "0" * (digits - _whole_digits(text))
+            cells.append((rf"\phantom{{${padding}$}}" if padding else "") + latex_math(text))
         elif text and isinstance(value, Math | Prose):
             cells.append(_wrapping(value))
         else:

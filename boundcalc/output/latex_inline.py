@@ -60,7 +60,10 @@ def _pieces(word: str) -> list[str]:
     """The word, cut where a line may end in it: after punctuation, or else every few characters."""
     if len(word) <= LONGEST_WORD:
         return [word]
-    return re.findall(r".{1,12}(?:(?<=\D[./,_])|$)|.{1,5}", word)
+    pieces = []
+    for part in re.split(r"(?<=[-/,_])(?=\w)|(?<=\.)(?=[a-z])", word):
+        pieces += [part] if len(part) <= LONGEST_WORD else re.findall(".{1,5}", part)
+    return pieces
 
 
 def latex_text(text: str) -> str:

@@ -58,8 +58,9 @@ class RiskResult(Result):
     """What `risk` returns.
 
     `methods` has a `Method` for each learner, whose `exact`, `bound` and `approximation` each hold a `bias`,
-    a `variance` and a `risk`, or are None; on matrices that are not one-hot it has `simulated`. `problem` says how the options were understood, `accuracy` is
-    "double", "estimated" or "certified", and `terms` is there if it was asked for.
+    a `variance` and a `risk`, or are None; on matrices that are not one-hot it has `simulated`. `problem`
+    says how the options were understood, `accuracy` is "double", "estimated" or "certified", and `terms` is
+    there if it was asked for.
 
     >>> exact = boundcalc.risk(boundcalc.Problem("1/2", "same", n=1)).methods.ocl.exact
     >>> round(exact.bias, 12), round(exact.variance, 12)

@@ -1,22 +1,26 @@
 """The result for one problem: its expressions, their values where asked, and the page that shows them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
-from boundcalc.errors import InputError
+from boundcalc import limits
+from boundcalc.errors import InputError, quoted
+from boundcalc.markup import Math, Prose, joined
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
-from boundcalc.problem.instance import resolve
+from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, Parsed
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import shortened
-from boundcalc.symbolic.derivation import WorkedOut, assumed, derive
+from boundcalc.symbolic.facts import AtLeast, Facts, Open, either
+from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.layout import Block, Equation
+from boundcalc.symbolic.notation import Notation
 from boundcalc.symbolic.options import free_names, read_assumptions, read_at, substituted
 from boundcalc.symbolic.sheet import Sheet
 from boundcalc.symbolic.subject import Subject, distinct, erratum_line
-from boundcalc.symbolic.workspace import Expr, Workspace
+from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 
 _SHOWN_DIGITS = 10  # digits shown of a double; the numeric engine promises all of them
 _LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
@@ -30,7 +34,7 @@ def answer_for(
     problem = substituted(original, settings)
     symbols = free_names(problem)
     workspace = Workspace(symbols)
-    facts = assumed(workspace, read_assumptions(assumptions, original, settings))
+    facts = _assumed(workspace, read_assumptions(assumptions, original, settings))
     if symbols and digits:
         raise InputError(f"--digits needs a value for {', '.join(sorted(symbols))}; give it with --at")
     numbers = None if symbols else resolve(problem)
@@ -40,14 +44,14 @@ def answer_for(
         name: number(ball, digits) for name, ball in zip(names, sums.values if sums else (), strict=False)
     }
     try:
-        found = derive(subject, problem, facts, numbers)
+        found = _derive(subject, problem, facts, numbers)
         shown = dict(zip(names, found.expressions, strict=True))
         expressions = {name: workspace.explicit(expression) for name, expression in shown.items()}
     except InputError:
         if not values:
             raise
 
-        found = WorkedOut(
+        found = _WorkedOut(
             [], [], ["The exact expression is too large or has no closed form, so only its value is given."]
         )
         shown, expressions = {}, {}
@@ -58,11 +62,9 @@ def answer_for(
             shown.pop(name, None)
     decimals = {name: _decimal(workspace, written(x, digits or _SHOWN_DIGITS)) for name, x in values.items()}
     summary = _summary(original, settings, assumptions)
-    header = [
-        subject.title,
-        _problem_line(summary),
-        *[subject.hypotheses_line] * bool(subject.sides[0].title or subject.statements),
-    ]
+    header = [subject.title, _problem_line(summary)]
+    if subject.sides[0].title or subject.statements:
+        header.append(subject.hypotheses_line)
     footer = accuracy_lines(sums.accuracy, digits) if sums else []
     return {
         "problem": summary,
@@ -78,9 +80,74 @@ def answer_for(
     }
 
 
+class _WorkedOut(NamedTuple):
+    expressions: list[Expr]
+    """One for each side of the subject, with long parts still under their names (workspace.py)."""
+    conditions: list[Expr]
+    notes: list[str]
+
+
+def _assumed(workspace: Workspace, assumptions: Sequence[tuple[str, AtLeast]]) -> Facts:
+    facts = Facts(workspace)
+    for text, comparison in assumptions:
+        facts.require(comparison, f"--assume: {quoted(text)} cannot hold with the other options; drop one")
+    return facts
+
+
+def _derive(subject: Subject, parsed: Parsed, facts: Facts, numbers: Instance | None) -> _WorkedOut:
+    """The subject's expressions on the problem, with a case for each order that the entries may have."""
+    notes: list[str] = []
+    questions: list[AtLeast] = []
+
+    def under(answers: tuple[AtLeast, ...]) -> list[Expr]:
+        try:
+            instance = SymbolicInstance(parsed, facts.given(*answers))
+            expressions = [sympy.S(x) for x in subject.expressions(instance, numbers)]
+        except Open as opened:
+            question = opened.comparison
+        else:
+            notes.extend(instance.notes)
+            return expressions
+        questions.append(question)
+        if len(questions) >= limits.FORMULA_CASES:
+            raise _too_many_cases(facts.workspace, questions[0])
+        yes, no = (under((*answers, answer)) for answer in (question, question.negated()))
+        return [either(question.relation(), *pair) for pair in zip(yes, no, strict=True)]
+
+    try:
+        expressions = under(())
+    except TooLarge:
+        if len(questions) > 1:
+            raise _too_many_cases(facts.workspace, questions[0]) from None
+        raise
+    for expression in expressions:
+        if not _is_finite(facts.workspace.bounded(expression)):
+            raise InputError("the formula is infinite or divides by zero on this problem; change the problem")
+
+    strict = {comparison[:2] for comparison in facts.required if comparison.strict}
+    conditions = dict.fromkeys(c.relation() for c in facts.required if c.strict or c[:2] not in strict)
+    return _WorkedOut(expressions, list(conditions), notes)
+
+
+def _is_finite(e: Expr) -> bool:
+    """Whether ∞ stands in it only as the end of a sum."""
+    if isinstance(e, sympy.Sum):
+        return _is_finite(e.function)
+    return e not in (sympy.oo, -sympy.oo, sympy.zoo, sympy.nan) and all(map(_is_finite, e.args))
+
+
+def _too_many_cases(workspace: Workspace, question: AtLeast) -> InputError:
+    example = Notation({}, latex=False)(workspace.explicit(question.relation()))
+    return InputError(
+        f"the formula has too many cases, the first being whether {example}; settle the order of the entries "
+        "with --assume, or give a --spectrum2 and a Σ that do not depend on it"
+    )
+
+
 def _decimal(workspace: Workspace, text: str) -> Expr:
     mantissa, _, exponent = text.partition("e")
-    return workspace.spelled(sympy.Dummy(), text, mantissa + rf" \times 10^{{{exponent}}}" * bool(exponent))
+    latex = rf"{mantissa} \times 10^{{{exponent}}}" if exponent else mantissa
+    return workspace.spelled(sympy.Dummy(), text, latex)
 
 
 def _blocks(
@@ -99,18 +166,14 @@ def _blocks(
                     right = sympy.Add(*(lefts[name] for name in side.parts))
                 elif decimal is None:
                     continue
-            parts = (
-                left,
-                side.relation,
-                right,
-                *("≈", decimal) * (decimal is not None and not right.is_Integer),
-            )
+            parts = (left, side.relation, right)
+            if decimal is not None and not right.is_Integer:
+                parts += ("≈", decimal)
         if blocks and side.title in ("", blocks[-1].title):
             blocks[-1] = blocks[-1]._replace(equations=[*blocks[-1].equations, Equation(parts)])
         else:
-            blocks.append(
-                Block(side.title * (len(subject.sides) > 1), [Equation(parts)], erratum_line(side.erratum))
-            )
+            title = side.title if len(subject.sides) > 1 else ""
+            blocks.append(Block(title, [Equation(parts)], erratum_line(side.erratum)))
     return blocks
 
 
@@ -139,15 +202,16 @@ def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence
 
 def _problem_line(summary: Mapping[str, Any]) -> str:
     spectra = [summary["spectrum"], summary["spectrum2"], *summary["task"]]
-    parts = [
-        *(f"task {task} = {shortened(text)}" for task, text in enumerate(spectra, 1)),
-        *[f"d = {summary['d']}"] * bool(summary["d"]),
-        f"n = {summary['n']}",
-        *[f"n2 = {summary['n2']}"] * (summary["n2"] != summary["n"]),
-        f"σ² = {summary['sigma2']}",
-        f"w* = {shortened(summary['w'])}",
-        *(f"{key} = {shortened(summary[key])}" for key in _LATER_OPTIONS if summary[key]),
-        *[f"Σ = {shortened(summary['reg'])}"] * (summary["reg"] != "none"),
-    ]
-    at = ", ".join(f"{name} = {text}" for name, text in summary["at"].items())
-    return f"Problem: {'; '.join(parts)}" + f"; at {at}" * bool(at)
+    settings = {f"task {task}": text for task, text in enumerate(spectra, 1)} | {
+        Math("d"): summary["d"],
+        Math("n"): summary["n"],
+        Math("n2"): None if summary["n2"] == summary["n"] else summary["n2"],
+        Math("σ²"): summary["sigma2"],
+        Math("w*"): summary["w"],
+        **{key: summary[key] for key in _LATER_OPTIONS},
+        Math("Σ"): None if summary["reg"] == "none" else summary["reg"],
+    }
+    parts = [Prose(name, f" = {shortened(text)}") for name, text in settings.items() if text]
+    if summary["at"]:
+        parts.append(Prose("at ", joined(", ", (Math(f"{name} = {x}") for name, x in summary["at"].items()))))
+    return Prose("Problem: ", joined("; ", parts))

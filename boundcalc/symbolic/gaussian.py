@@ -203,7 +203,7 @@ class GaussianRisk(_AboutOcl):
     title = "The risk of OCL in the Gaussian design"
     hypotheses = HYPOTHESES[:1]
     sides = tuple(
-        Side(part, quantity(part, "OCL", "OCL"), parts=PARTS[:2] * (part == "risk")) for part in PARTS
+        Side(part, quantity(part, "OCL", "OCL"), parts=PARTS[:2] if part == "risk" else ()) for part in PARTS
     )
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:

@@ -238,7 +238,8 @@ class PageLayout:
         write = self.write
         if write.latex and (e.is_Integer or e.is_Dummy) and re.match(r"-?[\d.]{25}", write(e)):
             digits, _, power = write(e).partition(" ")
-            return [*textwrap.wrap(digits, min(_DIGITS_A_LINE, int(room))), *[power] * bool(power)]
+            lines = textwrap.wrap(digits, min(_DIGITS_A_LINE, int(room)))
+            return [*lines, power] if power else lines
         if isinstance(e, sympy.Piecewise):
             return self._cases(e, room)
         long = [x for x in sympy.Mul.make_args(e) if x.is_Add and self._measured(x) > 0.8 * room]

@@ -58,10 +58,10 @@ def symbol_spelling(name: str) -> Spelling:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
         return Spelling(name, rf"\text{{{latex_text(name)}}}")
     stem, _, index = name.removesuffix("_prime").partition("_")
-    primes = name.endswith("_prime")
+    prime = "'" if name.endswith("_prime") else ""
     latex = rf"\{stem}" if stem in _LETTERS else stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
-    text = _LETTERS.get(stem, stem) + "′" * primes + (f"_{index}" if index else "")
-    return Spelling(text, latex + "'" * primes + (f"_{{{index.replace('_', ',')}}}" if index else ""))
+    text = _LETTERS.get(stem, stem) + prime.replace("'", "′") + (f"_{index}" if index else "")
+    return Spelling(text, latex + prime + (f"_{{{index.replace('_', ',')}}}" if index else ""))
 
 
 def _is_negated(term: Expr) -> bool:
@@ -181,14 +181,14 @@ class Notation:
             return late, not factor.is_number, grouped, self._place(factor), name(factor)
 
         coefficient, rest = e.as_coeff_Mul(rational=True)
-        above, below = ([sympy.Integer(x)] * (x != 1) for x in (abs(coefficient.p), coefficient.q))
+        above, below = ([] if x == 1 else [sympy.Integer(x)] for x in (abs(coefficient.p), coefficient.q))
         for factor in sorted(sympy.Mul.make_args(rest), key=key) if rest != 1 else ():
             base, exponent = factor.as_base_exp()
             if _is_negated(exponent) and not exponent.has(INDEX):
                 below.append(base if exponent == -1 else sympy.Pow(base, -exponent, evaluate=False))
             else:
                 above.append(factor)
-        minus = self.sign("−") * bool(coefficient.p < 0)
+        minus = self.sign("−") if coefficient.p < 0 else ""
         if below and (choices := [f for f in above if f.func == sympy.binomial]):
             others = sympy.Mul(*(f for f in e.args if f not in choices))
             return self._joined(choices) + self.pick(" ", r"\,") + self._factor(others, coefficient < 0)

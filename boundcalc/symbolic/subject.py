@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from boundcalc.markup import Prose, joined
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Parsed
@@ -35,7 +36,7 @@ class Subject(ABC):
 
     @property
     def hypotheses_line(self) -> str:
-        return f"Hypotheses: {'; '.join(self.hypotheses)}."
+        return Prose("Hypotheses: ", joined("; ", self.hypotheses), ".")
 
     @property
     def errata(self) -> dict[str, str]:
@@ -59,7 +60,7 @@ class Subject(ABC):
 
 
 def erratum_line(erratum: str | None) -> str:
-    return f"Erratum: this printed form does not hold; {erratum}." if erratum else ""
+    return Prose("Erratum: this printed form does not hold; ", erratum, ".") if erratum else ""
 
 
 def side_name(id: str) -> str:
