@@ -60,7 +60,7 @@ def _pieces(word: str) -> list[str]:
     """The word, cut where a line may end in it: after punctuation, or else every few characters."""
     if len(word) <= LONGEST_WORD:
         return [word]
-    pieces = []
+    pieces: list[str] = []
     for part in re.split(r"(?<=[-/,_])(?=\w)|(?<=\.)(?=[a-z])", word):
         pieces += [part] if len(part) <= LONGEST_WORD else re.findall(".{1,5}", part)
     return pieces

@@ -9,12 +9,12 @@ from itertools import chain, combinations, repeat, starmap
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from boundcalc import files
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import ball, bits_for, precision
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.problem import eigenbasis, refinement
 from boundcalc.problem.building import listed_vector
 from boundcalc.problem.eigenbasis import COMMUTING, TIE, Root
@@ -97,7 +97,7 @@ class Matrices:
         """
         if not (self.commute and self.roots) or max(map(eigenbasis.coupling, self.roots)) <= _UNCOUPLED:
             return self
-        with threadpool_limits(1, user_api="blas"):
+        with single_threaded_algebra():
             return replace(_read(self.kind, self.given, coupled=True), given=self.given)
 
     def roots_in(self, size: int) -> list[Doubles]:
@@ -121,7 +121,7 @@ class Matrices:
     def to_digits(self, digits: int) -> "Matrices":
         """The same with spectra and a basis that are good to `digits`, or an AccuracyError."""
         if digits not in self._by_digits:
-            with threadpool_limits(1, user_api="blas"):
+            with single_threaded_algebra():
                 self._by_digits[digits] = replace(self, digits=digits, **self._refined(digits))
         return self._by_digits[digits]
 
@@ -204,7 +204,7 @@ def read_matrices(
     if not targets:
         files.require_named_columns(matrices, layout)
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
-    with threadpool_limits(1, user_api="blas"):
+    with single_threaded_algebra():
         return replace(_read(kind, matrices), given=matrices)
 
 
@@ -313,7 +313,7 @@ def _scales_that_hide(matrix: files.Matrix, kind: str, rank: int) -> tuple[int, 
         return None
     scaled = values[:, live] / scales[live]
     gram = scaled[live] / scales[live, None] if kind == "covariances" else None
-    with threadpool_limits(1, user_api="blas"):
+    with single_threaded_algebra():
         found = np.linalg.svdvals(scaled) ** 2 if gram is None else np.linalg.eigvalsh(gram)[::-1]
     clear = max(_CLEARLY_A_DIRECTION * found[0], -_UNLIKE * found[-1])  # a negative one shows the rounding
     return (live[scales[live].argmin()], int(scales.argmax())) if np.sum(found > clear) > rank else None

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, quoted
+from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.exact import Formula
@@ -32,17 +33,17 @@ class Hypothesis(NamedTuple):
     holds: Callable[[Model], bool]
 
 
-TWO_SAMPLES = Hypothesis("n ≥ 2", lambda m: m.instance.n >= 2)
-EQUAL_SAMPLES = Hypothesis("every task has n samples", lambda m: m.instance.n2 == m.instance.n)
+TWO_SAMPLES = Hypothesis(marked("$n ≥ 2$"), lambda m: m.instance.n >= 2)
+EQUAL_SAMPLES = Hypothesis(marked("every task has $n$ samples"), lambda m: m.instance.n2 == m.instance.n)
 TWO_TASKS = Hypothesis("there are two tasks", lambda m: len(m.instance.tasks) == 2)
 MANY_TASKS = Hypothesis("there are three tasks or more", lambda m: len(m.instance.tasks) > 2)
 FIXED_SIGMA = Hypothesis("Σ does not depend on the sample", lambda m: m.instance.reg.kind != "empirical")
-FINITE_SIGNAL = Hypothesis("‖w*‖² is finite", lambda m: m.signal_is_finite())
+FINITE_SIGNAL = Hypothesis(marked("$‖w*‖²$ is finite"), lambda m: m.signal_is_finite())
 POWER_LAW = Hypothesis(
-    "task 1 is a power law with α > 1", lambda m: m.alpha is not None and compare(m.alpha, 1) > 0
+    marked("task 1 is a power law with $α > 1$"), lambda m: m.alpha is not None and compare(m.alpha, 1) > 0
 )
 SMALL_MEMORY = Hypothesis(
-    "Σ keeps the top k, with 1 ≤ k ≤ n^(1/α)",
+    marked("Σ keeps the top $k$, with $1 ≤ k ≤ n^(1/α)$"),
     lambda m: (
         m.instance.reg.kind == "topk"
         and m.instance.reg.size >= 1
@@ -50,8 +51,8 @@ SMALL_MEMORY = Hypothesis(
         and compare(power(Fraction(m.instance.reg.size), m.alpha), m.instance.n) <= 0
     ),
 )
-TOP_K = Hypothesis("Σ keeps the top k", lambda m: m.instance.reg.kind == "topk")
-ONE_TARGET = Hypothesis("the tasks share w* and σ²", lambda m: not m.instance.tasks_differ)
+TOP_K = Hypothesis(marked("Σ keeps the top $k$"), lambda m: m.instance.reg.kind == "topk")
+ONE_TARGET = Hypothesis(marked("the tasks share $w*$ and $σ²$"), lambda m: not m.instance.tasks_differ)
 BASIC = (TWO_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET)
 
 ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumption 3)"
