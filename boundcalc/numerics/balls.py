@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 
 from boundcalc.numerics import binomial
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
@@ -14,6 +14,7 @@ from boundcalc.numerics.reals import Ball, Real, ball, widen
 __all__ = ["BallArithmetic", "widen"]
 
 _REMEMBERED = 1 << 16
+_COSTLY_BITS = 500  # from this precision on, an exponential costs more than remembering it
 
 
 class BallArithmetic(Arithmetic):
@@ -30,10 +31,9 @@ class BallArithmetic(Arithmetic):
         return self._constants[value]
 
     def chance(self, count: Count, hits: int) -> Scalar:
-        if hits == 0 and not any(miss is None for miss in count.log_miss):
+        if hits == 0 and ctx.prec < _COSTLY_BITS and not any(miss is None for miss in count.log_miss):
             return np.exp(count.log_miss * arb(count.trials))
-        rows = zip(count.p, count.log_miss, strict=True)
-        return np.array([binomial.chance_of(Count(count.trials, *row), hits) for row in rows])
+        return self._each(_chance, [count], hits)
 
     def at_least(self, count: Count, hits: int) -> Scalar:
         return self._each(binomial.at_least, [count], hits)
@@ -67,6 +67,10 @@ class BallArithmetic(Arithmetic):
                 known = self._known[key] = kernel(*own, *fixed), own
             results.append(known[0])
         return np.array(results, dtype=object)
+
+
+def _chance(counts: Sequence[Count], hits: int) -> Ball:
+    return binomial.chance_of(counts[0], hits)
 
 
 def _identity(value: Ball) -> Any:

@@ -14,9 +14,10 @@ from typing import Any
 from flint import arb, arb_poly, arb_series, ctx
 
 from boundcalc.numerics.arithmetic import Count
-from boundcalc.numerics.reals import Ball, widen
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision, widen
 
 _ROUNDING_BITS = 40  # of the working precision, these go to rounding, so no series is followed into them
+_SQUARED_TRIALS = 2**12  # up to here (1 − p)ⁿ is quicker by squaring than by exp, and loses under 12 bits
 
 
 def _mean(counts: Sequence[Count]) -> Ball:
@@ -48,7 +49,8 @@ def mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
     last = min(_last_needed(mean), trials)
     if len(live) == 1 and isinstance(shift, int) and live[0].p < 0.5:
         p = live[0].p
-        total = chance_of(live[0], 0) * _in_odds(trials, shift, power, last, ctx.prec)(p / (1 - p))
+        numerator, denominator = _in_odds(trials, shift, power, last, ctx.prec)
+        total = chance_of(live[0], 0) * numerator(p / (1 - p)) / denominator
     elif isinstance(shift, int) and mean < 10 and (most := _few_coincidences(live)):
         total = _by_coincidences(live, shift, power, last, most)
     elif isinstance(shift, int) and _is_rare_pair(live, last) and live[0].trials == live[1].trials:
@@ -134,6 +136,12 @@ def _whole_numbers(last: int) -> list[Ball]:
 
 
 @lru_cache(maxsize=256)
+def _taylor_weights(power: int, order: int) -> list[Ball]:
+    """The first derivatives of (1 + x)^−power at 0, for power 1 or 2."""
+    return [arb((-1) ** k * math.factorial(k + power - 1)) for k in range(order)]
+
+
+@lru_cache(maxsize=256)
 def _inverses(shift: int, power: int, last: int, _bits: int) -> list[Ball]:
     return [1 / arb(k + shift) ** power for k in range(1, last + 1)]
 
@@ -145,20 +153,24 @@ def _ways(trials: int, last: int, _bits: int) -> list[Ball]:
 
 
 @lru_cache(maxsize=1024)
-def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> Any:
-    """Σ C(trials, k) z^k/(k + shift)^power, which Arb then evaluates without the interpreter."""
-    return arb_poly(
-        [0, *map(operator.mul, _ways(trials, last, bits)[1:], _inverses(shift, power, last, bits))]
-    )
+def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> tuple[Any, Ball]:
+    """Σ C(trials, k) z^k/(k + shift)^power as a polynomial, which Arb evaluates by itself, over a number.
+
+    The coefficients are whole. At many digits they are far shorter than z, and so are quick to multiply by.
+    """
+    common = arb(math.lcm(*range(shift + 1, shift + last + 1))) ** power
+    ways = _ways(trials, last, bits)
+    return arb_poly([0, *(ways[k] * (common / (k + shift) ** power) for k in range(1, last + 1))]), common
 
 
 @lru_cache(maxsize=1024)
 def _in_two_odds(trials: int, shift: int, power: int, last: int, most: int, bits: int) -> list[Any]:
     """C(trials, j) Σ_k C(trials − j, k) z^k/(k + 2j + shift)^power for j = 0, …, most, without j = k = 0."""
-    parts = [_in_odds(trials, shift, power, last, bits)]
-    for j in range(1, most + 1):
-        rest = _in_odds(trials - j, shift + 2 * j, power, max(last - 2 * j, 0), bits)
-        parts.append((rest + 1 / arb(shift + 2 * j) ** power) * math.comb(trials, j))
+    parts = []
+    for j in range(most + 1):
+        numerator, denominator = _in_odds(trials - j, shift + 2 * j, power, max(last - 2 * j, 0), bits)
+        first = 1 / arb(shift + 2 * j) ** power if j else 0
+        parts.append((numerator * (1 / denominator) + first) * math.comb(trials, j))
     return parts
 
 
@@ -178,7 +190,10 @@ def chance_of(count: Count, hits: int) -> Ball:
     if count.log_miss is None:
         slack = (count.trials * (1 - count.p)).abs_upper()  # 0 if p is exactly 1
         return widen(arb(int(misses == 0)), slack ** max(misses, 1))
-    result = (misses * count.log_miss).exp()
+    if misses <= _SQUARED_TRIALS and count.p < 0.5:
+        result = (1 - count.p) ** misses
+    else:
+        result = (misses * count.log_miss).exp()
     if hits:  # by repeated products: Arb's power is nan on a ball around 0
         result = reduce(lambda value, _: value * count.p, range(hits), result * math.comb(count.trials, hits))
     return result
@@ -218,8 +233,10 @@ def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
     if _is_rare_pair(counts, last):
         return _chances_of_pair(counts[0], counts[1], last)
     if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
-        product: Any = math.prod(arb_poly(_chances(count, last)) for count in counts)
-        return list(product.coeffs()[: last + 1])
+        product = arb_poly([1])
+        for count in counts:
+            product = arb_poly((product * arb_poly(_chances(count, last))).coeffs()[: last + 1])
+        return list(product.coeffs())
     # G′ = Σ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
     odds = [count.p / (1 - count.p) for count in counts]
     rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
@@ -237,7 +254,8 @@ def _chance_beyond(mean: Ball, trials: int, last: int) -> Ball:
     if last >= trials or mean.is_zero():
         return arb(0)
     k = arb(last + 1)
-    return (k - mean).exp() * (mean / k) ** k
+    with precision(DOUBLE_BITS):  # it is only a radius
+        return (k - mean).exp() * (mean / k) ** k
 
 
 def _last_needed(mean: Ball) -> int:
@@ -260,7 +278,7 @@ def _last_for(eighth_octaves: int, bits: int) -> int:
 
 def _moments_needed(mean: float) -> int:
     """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap."""
-    target = ctx.prec * math.log(2) + 2 * math.log(max(mean, 1))
+    target = (ctx.prec - _ROUNDING_BITS) * math.log(2) + 2 * math.log(max(mean, 1))
     if mean < 6 * target:
         return 0
     order = 4
@@ -284,8 +302,8 @@ def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order:
         generating = arb_series([0, 0, *cumulants.coeffs()[2:]]).exp().coeffs()
     finally:
         ctx.cap = cap
-    generating += [arb(0)] * (order + 1 - len(generating))
-    moments = [term * arb.fac_ui(k) for k, term in enumerate(generating)]
-    total = sum((-1) ** k * (k + 1) ** (power - 1) * moments[k] for k in range(order))
-    error = abs(moments[order]) * centre * (order + centre) + order**2 * (-mean).exp()
+    generating += [arb(0)] * (order + 1 - len(generating))  # the k-th moment of x, over k!
+    total = sum(map(operator.mul, generating, _taylor_weights(power, order)), arb(0))
+    last_moment = generating[order] * arb.fac_ui(order)
+    error = abs(last_moment) * centre * (order + centre) + order**2 * (-mean).exp()
     return widen(total, error) / centre**power

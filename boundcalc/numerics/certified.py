@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics.adaptive import Evaluate
@@ -168,8 +167,8 @@ class CertifiedPlan:
                     best = nodes, [scale * rho ** (-2 * nodes) for scale in scales]
         return best
 
-    def total(self, evaluate: Evaluate) -> Any:
-        """The sums without their errors, at the precision in force."""
+    def cells_total(self, evaluate: Evaluate) -> Any:
+        """The listed terms and the integrals, without their errors, at the precision in force."""
         total: Any = 0
         for cell in self.cells:
             if isinstance(cell, Listed):
@@ -178,10 +177,15 @@ class CertifiedPlan:
                 nodes, weights = gauss_legendre(cell.order, ctx.prec)
                 points, slope = cell.points(self.stretch, nodes)
                 total += evaluate([points])[0] @ (weights * slope)
+        return total
+
+    def end_corrections(self, evaluate: Evaluate) -> Any:
+        """What turns the integrals into sums. It cancels, and so needs more precision than the cells."""
+        total: Any = 0
         for end, _ in ends(self.cells):
             values = evaluate([end.points(self.stretch, self.stencil)])[0]
             total += end.corrections(values, end_correction(self.stencil, True)[:, :1])[:, 0]
-        return np.asarray(total)
+        return total
 
 
 def _rounded_up(nodes: float) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.reals import Ball
@@ -26,14 +27,9 @@ def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums
     """
     if digits is None:
         return attempt(None)
-    reached, working, cause = (
-        0,
-        max(digits, 12) + SPARE_DIGITS + 1,
-        "more precision did not narrow the result",
-    )
+    reached, working = 0, max(digits, 12) + SPARE_DIGITS + 1
+    cause = "more precision did not narrow the result"
     try:
-        if digits > 2 * _QUICK_DIGITS:  # so that there is something to report if time runs out
-            reached = min(digits_reached(attempt(_QUICK_DIGITS).values), _QUICK_DIGITS)
         for _ in range(_ATTEMPTS):
             sums = attempt(working)
             found = digits_reached(sums.values)
@@ -43,4 +39,7 @@ def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums
             working += max(20, digits - found) if found else max(40, working)
     except AccuracyError as error:
         cause = str(error)
+    if not reached and digits > 2 * _QUICK_DIGITS:  # find a number of digits that the user can ask for
+        with suppress(AccuracyError):
+            reached = min(digits_reached(attempt(_QUICK_DIGITS).values), _QUICK_DIGITS)
     raise AccuracyError(f"--digits: reached {reached} of the {digits} digits ({cause}); ask for fewer")

@@ -9,27 +9,84 @@ import numpy as np
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.evaluation import BallTerms, DoubleTerms
-from boundcalc.numerics.layout import Indices, Layout, Stretch, Term
+from boundcalc.numerics.layout import Indices, Layout, Points, Stretch, Term
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import working_bits
 
 _SAMPLED_TAIL = 10**24
 _SAMPLES_AT_AN_END = 300
 _SAMPLE_SPACING = 0.01  # in log i
+_DEGREES = (7, 15)
+_NODES = -np.cos(np.linspace(0, np.pi, 24))
+_SHORTEST_FITTED = 256  # so that the nodes round to distinct indices
+_FIT_TOLERANCE = 2e-14  # relative; the terms themselves are no better in doubles
 
 
 def entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
     """A terms × indices array of doubles, for ascending indices."""
-    parts = [np.empty((len(terms), 0))]
     evaluate = DoubleTerms(layout, terms)
-    for points in layout.points_at(indices, rounded=True):
-        try:
-            found = evaluate([points])[0]
-        except OutOfRange:
-            found = np.full((len(terms), len(points.offsets)), np.nan)
-        evaluate.mend(points, found)
-        parts.append(found)
-    return np.concatenate(parts, axis=1)
+    parts = [_evaluated(evaluate, points) for points in layout.points_at(indices, rounded=True)]
+    return np.concatenate([np.empty((len(terms), 0)), *parts], axis=1)
+
+
+def analytic_entries(layout: Layout, terms: Sequence[Term], indices: Indices) -> Doubles:
+    """As `entries`, for terms without a kink or a jump inside a smooth stretch, as every learner's are."""
+    evaluate = DoubleTerms(layout, terms)
+    parts = [
+        (_interpolated if points.stretch.smooth else _evaluated)(evaluate, points)
+        for points in layout.points_at(indices)
+    ]
+    return np.concatenate([np.empty((len(terms), 0)), *parts], axis=1)
+
+
+def _evaluated(evaluate: DoubleTerms, points: Points) -> Doubles:
+    try:
+        found = evaluate([points])[0]
+    except OutOfRange:
+        found = np.full((len(evaluate.terms), len(points.offsets)), np.nan)
+    evaluate.mend(points, found)
+    return found
+
+
+def _interpolated(evaluate: DoubleTerms, points: Points) -> Doubles:
+    """The terms at many points of a smooth stretch, from polynomials that fit them to rounding.
+
+    A piece is halved until such polynomials are found. If it gets short, its points are evaluated one by one.
+    """
+    offsets, found = points.offsets, np.empty((len(evaluate.terms), len(points.offsets)))
+    pieces, unfitted = [slice(0, len(offsets))], np.ones(len(offsets), dtype=bool)
+    while pieces := [piece for piece in pieces if piece.stop - piece.start >= _SHORTEST_FITTED]:
+        nodes = [np.round(np.interp(_NODES, (-1, 1), offsets[piece][[0, -1]])) for piece in pieces]
+        sampled = _evaluated(evaluate, points._replace(offsets=np.concatenate(nodes)))
+        halves = []
+        for piece, own, values in zip(pieces, nodes, np.hsplit(sampled, len(pieces)), strict=True):
+            if (fitted := _fitted(own, values, offsets[piece])) is not None:
+                found[:, piece], unfitted[piece] = fitted, False
+            else:
+                middle = (piece.start + piece.stop) // 2
+                halves += [slice(piece.start, middle), slice(middle, piece.stop)]
+        pieces = halves
+    if unfitted.any():
+        found[:, unfitted] = _evaluated(evaluate, points._replace(offsets=offsets[unfitted]))
+    return found
+
+
+def _fitted(nodes: Doubles, values: Doubles, places: Doubles) -> Doubles | None:
+    """Each row of `values` at the `places` between its nodes; None if no polynomial fits it to rounding.
+
+    There are far more nodes than coefficients, so a fit at every node is a test, and not a given.
+    """
+    from numpy.polynomial.chebyshev import chebvander
+
+    if not np.isfinite(values).all():
+        return None
+    centre, half = (nodes[0] + nodes[-1]) / 2, (nodes[-1] - nodes[0]) / 2
+    for degree in _DEGREES:
+        basis = chebvander((nodes - centre) / half, degree)
+        coefficients = np.linalg.lstsq(basis, values.T, rcond=None)[0].T
+        if np.all(abs(coefficients @ basis.T - values) <= _FIT_TOLERANCE * values):
+            return np.asarray(coefficients @ chebvander((places - centre) / half, degree).T)
+    return None
 
 
 def ball_entries(layout: Layout, terms: Sequence[Term], indices: Indices, digits: int | None) -> Any:

@@ -18,7 +18,9 @@ from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Regi
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sources import Balls, Source
 
-_MENDING_BITS = 4 * DOUBLE_BITS  # terms cancel by a factor of up to n, which is under 2^100
+_MENDING_BITS = (2 * DOUBLE_BITS, 4 * DOUBLE_BITS)
+"""The first is enough for most terms. They cancel by a factor of up to n, which is under 2^100."""
+_MENDED_BITS = 52  # a ball that holds this many bits is as good as a double
 _BITS_AT_ONCE = 1 << 16  # points × precision between two reports of progress
 _IN_A_ROW = np.arange(CHUNK, dtype=float)
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
@@ -79,14 +81,20 @@ class DoubleTerms:
                     yield batch, place, rows, found[first:after]
 
     def mend(self, points: Points, found: Doubles) -> None:
-        """Work out again, in balls, the points at which a term is not finite."""
-        doubtful = ~np.isfinite(found).all(axis=0)
-        if doubtful.any():
-            with precision(_MENDING_BITS), np.errstate(all="ignore"):
-                offsets = points.offsets[doubtful]
+        """Work out again, in balls, the values in the terms × points array that are not finite."""
+        doubtful = ~np.isfinite(found)
+        for bits in _MENDING_BITS:
+            if not doubtful.any():
+                return
+            rows, columns = np.flatnonzero(doubtful.any(axis=1)), np.flatnonzero(doubtful.any(axis=0))
+            evaluate, block = BallTerms(self.layout, [self.terms[row] for row in rows]), np.ix_(rows, columns)
+            with precision(bits), np.errstate(all="ignore"):
+                offsets = points.offsets[columns]
                 if not points.whole:
                     offsets = np.array([arb(offset) + points.origin for offset in offsets.tolist()])
-                found[:, doubtful] = BallTerms(self.layout, self.terms)([points._replace(offsets=offsets)])[0]
+                (balls,) = evaluate([points._replace(offsets=offsets)])
+                found[block] = np.where(doubtful[block], balls.astype(float), found[block])
+            doubtful[block] &= np.vectorize(arb.rel_accuracy_bits, otypes=[float])(balls) < _MENDED_BITS
 
     def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
         stretch, origin, offsets, whole = points

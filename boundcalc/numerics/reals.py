@@ -197,10 +197,17 @@ def _as_products(value: Real | int) -> list[tuple[Real | int, ...]]:
 
 
 def _written_alike(left: Real | int, right: Real | int) -> bool:
-    if isinstance(left, Irrational) and isinstance(right, Irrational) and left.function is not None:
-        same_form = left.function is right.function and len(left.arguments) == len(right.arguments)
-        return left is right or (same_form and all(map(_written_alike, left.arguments, right.arguments)))
-    return left == right
+    """Whether they have the same recipe, up to the order of two summands or factors."""
+    if not (isinstance(left, Irrational) and isinstance(right, Irrational) and left.function is not None):
+        return left == right
+    if left is right:
+        return True
+    if left.function is not right.function or len(left.arguments) != len(right.arguments):
+        return False
+    orders = [right.arguments]
+    if left.function in (add, multiply):
+        orders.append((*right.arguments[1::-1], *right.arguments[2:]))
+    return any(all(map(_written_alike, left.arguments, order)) for order in orders)
 
 
 def sign(value: Real | int) -> int:

@@ -115,13 +115,15 @@ def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
     sizes = _in_doubles(layout, terms) if smooth else []  # these only share out the effort
     plans = [CertifiedPlan(s, partial(majorants, layout, terms, s), sizes, digits) for s in smooth]
     points = sum(1 if s.constant else int(s.stop) - s.start for s in listed) + sum(p.points for p in plans)
-    # A plain sum seldom needs all the guard bits, and is asked for again if it does.
-    bits = working_bits(digits) if plans else bits_for(digits) + _GUARD_BITS
+    # Only end corrections need all the bits. A sum that comes out too wide is asked for again.
+    bits = working_bits(digits) - stencil_order(digits) if plans else bits_for(digits) + _GUARD_BITS
     with watched(digits, limits.CERTIFIED_SECONDS, points) as advance, precision(bits):
-        evaluate = BallTerms(layout, terms, advance)
+        evaluate, evaluate_ends = BallTerms(layout, terms, advance), BallTerms(layout, terms, advance)
         total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
         for plan in plans:
-            total += np.array(list(map(widen, plan.total(evaluate), plan.errors)))
+            with precision(working_bits(digits)):
+                corrections = plan.end_corrections(evaluate_ends)
+            total += np.array(list(map(widen, plan.cells_total(evaluate) + corrections, plan.errors)))
     return list(total)
 
 

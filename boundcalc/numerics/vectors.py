@@ -90,6 +90,10 @@ def added(vectors: Sequence[Vector]) -> Vector:
     return Vector(tuple(Piece(a, b, Added(tuple(v.source_at(a) for v in vectors))) for a, b in ranges))
 
 
+_LONG_MASK, _FEW_RUNS = 4096, 32
+"""A long mask with few runs becomes whole spans, over which a smooth term need not be listed."""
+
+
 class Span(NamedTuple):
     """The indices start ≤ i < stop: all of them, or those that `mask` marks."""
 
@@ -124,6 +128,9 @@ class Selection:
     def at(cls, indices: Integers) -> "Selection":
         mask = np.zeros(indices.max(initial=0), dtype=bool)
         mask[indices - 1] = True
+        edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)) + 1
+        if len(mask) > _LONG_MASK and len(edges) <= 2 * _FEW_RUNS:
+            return cls.of(Span(start, stop) for start, stop in edges.reshape(-1, 2).tolist())
         return cls.of([Span(1, len(mask) + 1, mask)])
 
     def first(self, last: int) -> Integers:

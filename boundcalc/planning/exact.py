@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boundcalc.errors import BoundcalcError
-from boundcalc.numerics.entries import entries
+from boundcalc.numerics.entries import analytic_entries, entries
 from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
@@ -109,7 +109,10 @@ def _choice(found: FoundSize, risk: Number, factor: Number | None) -> Choice:
     instance, order, indices = found.model.instance, found.order, np.sort(found.order)
     gammas = np.full(len(order), np.inf)
     if found.learner is GRCL:
-        gammas = entries(found.model.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]
+        evaluate = (
+            analytic_entries if instance.reg.rule.strength == "best" else entries
+        )  # μ is quick as it is
+        gammas = evaluate(found.model.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]
     labelled = instance.parsed.labels is not None and found.learner is not REPLAY and found.size is not None
     return Choice(
         k=found.size if found.reached else None,

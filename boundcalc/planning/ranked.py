@@ -139,7 +139,9 @@ class TopK:
             yield self._scan(min(ranks, most))
             if ranks >= most:
                 return
-            ranks *= 16 if single_order else 4
+            wider = ranks * (16 if single_order else 4)
+            # Most goals are met by keeping the head, so a scan does not pass it before that is tried.
+            ranks = min(wider, self.model.head_size) if ranks < self.model.head_size else wider
 
     def _found(self, scan: _Scan, size: int | None, reached: bool) -> FoundSize:
         model = self.unlimited(scan.frontier) if size is None else self.sized(size, scan.frontier)

@@ -13,7 +13,7 @@ from boundcalc import limits
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.doubles import Doubles, Integers
-from boundcalc.numerics.entries import ball_entries, entries, sample_indices
+from boundcalc.numerics.entries import analytic_entries, ball_entries, entries, sample_indices
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.reals import compare, precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
@@ -77,7 +77,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
         horizon = int(min(horizon, most, model.instance.d))
         best = best_everywhere(model, horizon)
         layout, indices = best.layout(), candidates.first(horizon)
-        kept, free = entries(layout, _COSTS, indices)
+        kept, free = analytic_entries(layout, _COSTS, indices)
         far_kept, far_free = entries(layout, _COSTS, sample_indices(layout, horizon + 1))
         if len(far_free) and len(free) and not SMALLEST_TRUSTED < free.max() < math.inf:
             raise _too_close()

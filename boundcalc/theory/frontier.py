@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.numerics.entries import ball_entries, entries
+from boundcalc.numerics.entries import analytic_entries, ball_entries
 from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, Sums, working_bits
@@ -54,7 +54,7 @@ class Frontier:
             return _running(inside) + _running(waiting[:, ::-1])[:, ::-1] + outside[:, None]
 
         if digits is None:
-            rounded = totals(entries(layout, terms, indices), np.array(rest, dtype=float))
+            rounded = totals(analytic_entries(layout, terms, indices), np.array(rest, dtype=float))
             if np.all((rounded >= SMALLEST_TRUSTED) & np.isfinite(rounded)):
                 return rounded, accuracy
         with precision(working_bits(digits)):
