@@ -30,6 +30,7 @@ _NO_CLASS = {"", "nan", "NaN", "NaT", "<NA>", "<NAType>", "N/A", "n/a", "#N/A", 
 """What programs write for a missing value. NA and None are not among them, since they name classes."""
 _ID_WORD = r"(?i:(?:^|[\W_])(?:[ug]?u?id|idx|key)(?:$|[\W_\d]))|[a-z]I[Dd]$"
 _UNLIKE_CHANCE = 6  # In fewer rows, whole numbers often all differ by chance.
+_LONGEST_HEAD = 5  # So many lines of title and header may stand above class names.
 _WIDE = 50  # Beyond so many columns, a first number is enough to tell that a column is not text.
 
 
@@ -223,10 +224,17 @@ def _with_rows(table: CellTable, rows: int) -> CellTable:
         if isinstance(columns, _ArrayColumns):
             return CellTable(file, None, _ArrayColumns(np.transpose(columns.arrays)))
         return CellTable(file, None, [[cells[0] for cells in columns]], separator=table.separator)
-    if table.lines and not table.names and height == rows + 1:
-        is_new = all(not is_number(cells[0]) and cells.count(cells[0]) == 1 for cells in columns)
-        is_numbered = _is_text(table, len(columns) - 1) and columns[-1][0].strip() == "0"
-        if is_new or is_numbered or table.may_have_header or file.layout.header:
+    if table.lines and not table.names and 0 < (extra := height - rows) <= _LONGEST_HEAD:
+        filled = [columns[at] for at in table.filled()]
+        is_new = all(
+            not is_number(top) and cells.count(top) == 1 for cells in filled for top in cells[:extra]
+        )
+        if is_new and extra > 1 and table.lines[extra - 1] > table.lines[0] + extra - 1:
+            # An empty line sets a title apart from the header.
+            table = replace(table, columns=[c[extra - 1 :] for c in columns], lines=table.lines[extra - 1 :])
+        is_numbered = filled[-1][0].strip() == "0" and _is_text(table, table.filled()[-1])
+        is_header = is_new or is_numbered or table.may_have_header or file.layout.header
+        if is_header and len(table.columns[0]) == rows + 1:
             table = replace(table, may_have_header=True).with_header(file.layout.header is not False)
     if len(table.columns[0]) == rows:
         return table
