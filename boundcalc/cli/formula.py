@@ -22,6 +22,10 @@ def formula(
     bound: Bound = None,
     let: Let = None,
     tasks: Tasks = None,
+    tight: Annotated[
+        bool,
+        typer.Option("--tight", help="Matching bounds for a learner, free of expectations."),
+    ] = False,
     statements: Statements = None,
     at: Annotated[
         list[str] | None, option("--at", "NAME=VALUE", "Give a symbol a value, and evaluate. May repeat.")
@@ -35,7 +39,9 @@ def formula(
     from boundcalc.commands.formula import formula
 
     own: dict[str, Any] = {"bound": bound, "let": let, "assume": assume, "statements": statements}
-    output.emit(formula(id, optional_problem, at=_settings(at or []), tasks=tasks, **own, **general))
+    output.emit(
+        formula(id, optional_problem, at=_settings(at or []), tasks=tasks, tight=tight, **own, **general)
+    )
 
 
 def _settings(texts: list[str]) -> dict[str, str]:

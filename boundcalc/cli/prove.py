@@ -5,7 +5,7 @@ import typer
 
 from boundcalc.cli.options import option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements
+from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements, Tasks
 from boundcalc.cli.writing import Output, check_writable, write_text
 from boundcalc.errors import InputError
 
@@ -20,7 +20,12 @@ def prove(
     let: Let = None,
     assume: Assume = None,
     reg: AboutSigma = None,
+    tasks: Tasks = None,
     statements: Statements = None,
+    up_to_constant: Annotated[
+        bool,
+        typer.Option("--up-to-constant", help="Stop once the bound is decided; seek no explicit constants."),
+    ] = False,
     within: Annotated[
         str | None,
         option("--within", "F", "Prove constants within this factor of the extreme ratios. Default 1.25."),
@@ -34,9 +39,9 @@ def prove(
         Path | None, option("--recheck", "FILE", "Check saved proofs. Exit 1 if they do not hold up.")
     ] = None,
 ) -> int:
-    """Prove a statement's constants for every n, all spectra and every diagonal Σ.
+    """Prove a bound for all problems, or refute it by a family of them.
 
-    Example: boundcalc prove theorem2.bias lemma13
+    Example: boundcalc prove --bound 'grcl <~ joint' --reg head
     """
     from boundcalc.commands.prove import prove, saving
 
@@ -50,7 +55,9 @@ def prove(
             let=let,
             assume=assume,
             reg=cast(Any, reg),
+            tasks=tasks,
             statements=statements,
+            up_to_constant=up_to_constant,
             within=within,
             constants=constants,
             seconds=seconds,

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.sums import Accuracy
+from boundcalc.orders.tight import tight_statements
 from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import Number
 from boundcalc.output.report import CommandLine, Report, Table
@@ -24,7 +25,9 @@ from boundcalc.symbolic.editable import Editable, editable
 from boundcalc.symbolic.sheet import Sheet
 from boundcalc.symbolic.source import source
 from boundcalc.symbolic.workspace import Workspace
-from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options, read_sigma
+from boundcalc.theory.statements.statement import Statement
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,19 @@ class FormulaResult(Result):
         return self.render("markdown")
 
 
+def _tight_statements(
+    id: str | None, problem: Problem | None, reg: str | None, tasks: int | None
+) -> dict[str, Statement]:
+    if is_statement(id):
+        raise InputError(f"--tight is about a learner; name one of {', '.join(LEARNERS)}")
+    if problem is not None:
+        raise InputError("--tight is about all problems; drop the problem, or give the bounds to `check`")
+    with blaming("--reg"):
+        sigma = read_sigma(reg)
+    learner = "grcl" if id == "exact" else str(id)
+    return {statement.id: statement for statement in tight_statements(learner, tasks or 2, sigma)}
+
+
 def formula(
     id: str | None = None,
     problem: Problem | None = None,
@@ -97,6 +113,7 @@ def formula(
     w2: str | None = None,
     noise2: NumberLike | None = None,
     tasks: NumberLike | None = None,
+    tight: bool = False,
 ) -> FormulaResult:
     """The formula of an exact risk or of a statement: in general, or for one problem.
 
@@ -110,6 +127,7 @@ def formula(
         at: Values for the problem's symbols.
         design, reg, replay, project, w2, noise2: As in `Problem`, for a formula that has no problem.
         tasks: The number of tasks, for a formula that has no problem. By default 2.
+        tight: Give matching upper and lower bounds on a learner's risk, free of expectations.
 
     >>> formula(bound="joint <~ sum(mu^2)", problem=Problem("1/4,3/4", n=2)).expressions["bound"]
     5/8
@@ -134,6 +152,8 @@ def formula(
     hypotheses = [text for text in texts if text not in on_symbols]
     count = number_of_tasks(tasks, options)
     chosen = chosen_statements(id, bound, let, hypotheses, reg if general else None, statements, count)
+    if tight:
+        chosen = _tight_statements(id, problem, reg, count)
     subject, own_design = subject_of(id, list(chosen.values()), design, options, general, count)
     if problem is not None:
         own = problem if parsed(problem).design == own_design else problem.replace(design=own_design)

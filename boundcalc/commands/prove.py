@@ -8,26 +8,21 @@ from pathlib import Path
 from typing import Literal
 
 from boundcalc import limits
-from boundcalc.checking.judging import Allowed, read_constants
-from boundcalc.checking.onehot import check_statements
-from boundcalc.checking.witnesses import command_line
-from boundcalc.errors import BoundcalcError, InputError, blaming, quoted
+from boundcalc.checking.judging import read_constants
+from boundcalc.errors import InputError, blaming, quoted
 from boundcalc.numerics.reals import Real, ball, compare, to_float
-from boundcalc.output.report import Cell, CommandLine, Math, Report, Short, Table, Verbatim
+from boundcalc.output.report import Cell, Math, Report, Short, Table
 from boundcalc.output.result import Format, Result
-from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import number
-from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.values import value
-from boundcalc.proving.checker.certificates import read_certificate, written_certificate
+from boundcalc.proving.certificates import read_certificate, written_certificate
 from boundcalc.proving.checker.inequalities import SIDES, Side
-from boundcalc.proving.checker.terms import OutsideMethod
-from boundcalc.proving.checker.verifying import Rejected, safe_factor, verify
-from boundcalc.proving.deciding import Counterexample, Decision, ProofGoal, decide, proved
-from boundcalc.proving.search.witnesses import Options
-from boundcalc.proving.theorems import exactly, theorem
+from boundcalc.proving.checker.verifying import Rejected, safe_factor
+from boundcalc.proving.decision import refutation_lines
+from boundcalc.proving.verdict import Decision, Goal, decide, rechecked
 from boundcalc.results.verdicts import Progress
-from boundcalc.theory.model import Model
+from boundcalc.symbolic.theorem import exactly
 from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.reading import (
     Assumptions,
@@ -36,12 +31,14 @@ from boundcalc.theory.statements.reading import (
     idle_options,
     read_statements,
 )
-from boundcalc.theory.statements.statement import Statement
 
 __all__ = ["Decision", "ProveResult", "prove"]
 
 _WITHIN, _SECONDS = 1.25, 120
-_CONFIRMING_DIGITS = 20
+_CSV_COLUMNS = (
+    *("statement", "verdict", *SIDES, "least found", "greatest found"),
+    *("boxes", "witness", "note", "family", "growth"),
+)
 _STEPS = 1000  # of the progress bar, for each statement
 
 
@@ -65,50 +62,46 @@ class ProveResult(Result):
 
     def certificate(self) -> str | None:
         """The text of a file for `recheck`, with every statement that is proved. None if there is none."""
-        proofs = {name: found._cases for name, found in self.statements.items() if found._cases}
+        proofs = {name: found._saved for name, found in self.statements.items() if found._saved}
         return written_certificate(proofs) if proofs else None
 
     def _report(self) -> Report:
         if self.rejected:
-            return Report([Verbatim(f"The certificate does not hold up: {self.rejected}.")])
-        rows: list[list[Cell]] = []
+            return Report([f"The certificate does not hold up: {self.rejected}."])
         lines: list[str] = []
         for name, found in self.statements.items():
-            ratios = Short(found.min_ratio, 4), Short(found.max_ratio, 4)
-            constants = (
-                Math(exactly(found._constants[side])) if side in found._constants else None for side in SIDES
-            )
-            rows.append([name, found.verdict, *constants, *ratios, found.boxes])
-            lines += theorem(name, found._cases)
-            if found.witness:
-                ratio = found.witness_ratio
-                shown = "the right side is 0" if ratio is None else f"left/right is {Short(ratio, 7)}"
-                lines += [
-                    Verbatim(f"{name} is refuted: {found.note}."),
-                    f"Give boundcalc check the same statement and these options, and {shown}:",
-                    CommandLine(f"  {found.witness}"),
-                    "",
-                ]
-            elif found.note:
-                lines += [Verbatim(f"{name} is undecided: {found.note}."), ""]
-        columns = ("statement", "verdict", "lower", "upper", "least found", "greatest found", "boxes")
-        header = [
-            "Constants with lower·right ≤ left ≤ upper·right on every problem, checked in ball arithmetic.",
-            "The ratios found are those of one coordinate's shares, which a whole problem need not reach.",
-        ]
-        return Report(header, [Table(columns, rows)], lines[:-1])
+            lines += ["", *_explanation(name, found)]
+        if len(self.statements) == 1:
+            return Report(lines[1:])
+        rows = [[name, found.verdict, *_constants(found)] for name, found in self.statements.items()]
+        return Report(tables=[Table(("statement", "verdict", *SIDES), rows)], footer=lines[1:])
 
     def _report_for(self, format: Format) -> Report:
-        report = self._report()
         if format != "csv":
-            return report
+            return self._report()
         if self.rejected:
             return Report(tables=[Table(["rejected"], [[self.rejected]])])
-        (table,) = report.tables
-        rows = [
-            [*row, d.witness, d.note] for row, d in zip(table.rows, self.statements.values(), strict=True)
-        ]
-        return Report(tables=[Table((*table.columns, "witness", "note"), rows)])
+        rows: list[list[Cell]] = []
+        for name, found in self.statements.items():
+            ratios = Short(found.min_ratio, 4), Short(found.max_ratio, 4)
+            evidence = found.boxes, found.witness, found.note, found.family, found.growth
+            rows.append([name, found.verdict, *_constants(found), *ratios, *evidence])
+        return Report(tables=[Table(_CSV_COLUMNS, rows)])
+
+
+def _constants(found: Decision) -> list[Cell]:
+    return [Math(exactly(found._constants[side])) if side in found._constants else None for side in SIDES]
+
+
+def _explanation(name: str, found: Decision) -> list[str]:
+    if found.verdict == "refuted":
+        return refutation_lines(name, found)
+    if found.verdict == "undecided":
+        return [f"{name} is undecided: {found.note}."]
+    lines = [f"{name} is proved" + (f"; {found.note}." if found.note else ".")]
+    for theorem in found._theorems:
+        lines += ["", theorem.passage()]
+    return lines
 
 
 def prove(
@@ -118,7 +111,9 @@ def prove(
     let: Lets = None,
     assume: Assumptions = None,
     reg: Literal["none", "l2", "head", "topk"] | None = None,
+    tasks: NumberLike | None = None,
     statements: StatementFile = None,
+    up_to_constant: bool = False,
     within: NumberLike | None = None,
     constants: str | tuple[NumberLike, NumberLike] | None = None,
     seconds: NumberLike | None = None,
@@ -126,7 +121,7 @@ def prove(
     recheck: str | PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> ProveResult:
-    """Prove constants for which a statement holds on every one-hot problem of two tasks (docs/proofs.md).
+    """Prove that a statement holds on every one-hot problem, or refute it (docs/proofs.md).
 
     Args:
         ids: The ids of statements, such as "theorem2". By default all of the paper's, or all of yours.
@@ -134,7 +129,9 @@ def prove(
         let: Abbreviations, by name.
         assume: Conditions that a problem must meet at every coordinate.
         reg: The Σ that the statements are about. By default every diagonal Σ.
+        tasks: The number of tasks that the statements are about. By default 2.
         statements: A TOML file of [[statement]] tables.
+        up_to_constant: Stop once the orders have decided, and seek no explicit constants.
         within: The factor by which the constants may pass the extreme ratios found. By default 1.25.
         constants: The lower and the upper constant to prove instead.
         seconds: The longest search for each statement. By default 120.
@@ -150,21 +147,24 @@ def prove(
         given: dict[str, object] = {"the ids": ids or None, "--bound": bound, "--statements": statements}
         given |= {"--let": let, "--assume": assume, "--reg": reg, "--certificate": certificate}
         given |= {"--within": within, "--constants": constants, "--seconds": seconds}
+        given |= {"--tasks": tasks, "--up-to-constant": up_to_constant or None}
         for option, setting in given.items():
             if setting is not None:
                 raise InputError(f"--recheck takes everything from its file; drop {option}")
         return _rechecked(Path(recheck), progress)
-    goal = _goal(within, constants, seconds)
-    chosen = read_statements(ids, bound=bound, let=let, assume=assume, reg=reg, statements=statements)
+    goal = _goal(within, constants, seconds, up_to_constant)
+    chosen = read_statements(
+        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements
+    )
     decisions, warnings = {}, idle_options(chosen, let, None)
     for place, (name, statement) in enumerate(chosen.items()):
         exact = statement.relation in SHARP
         if exact and (within is not None or constants is not None):
             warnings.append(f"{name} has the constant 1, so --within and --constants do not apply to it.")
-        own = goal._replace(factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
-        found = decide(statement, own, _confirm, _share_of(progress, place, len(chosen)))
-        if found.verdict == "undecided":
-            found = replace(found, note=f"{found.note}; boundcalc audit can search it instead")
+        own = replace(goal, factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
+        found = decide(statement, own, _share_of(progress, place, len(chosen)))
+        if found.verdict == "undecided" and not found.vacuous:
+            found = replace(found, note=f"{found.note}; boundcalc audit shows the ratios that a search finds")
         decisions[name] = found
     result = ProveResult(statements=decisions, warnings=tuple(warnings))
     if certificate is not None:
@@ -197,8 +197,11 @@ def _share_of(progress: Progress | None, place: int, count: int) -> Callable[[fl
 
 
 def _goal(
-    within: NumberLike | None, constants: str | Sequence[NumberLike] | None, seconds: NumberLike | None
-) -> ProofGoal:
+    within: NumberLike | None,
+    constants: str | Sequence[NumberLike] | None,
+    seconds: NumberLike | None,
+    up_to_constant: bool,
+) -> Goal:
     def between(option: str, given: NumberLike, least: Fraction) -> float:
         with blaming(option):
             found = value(number(option, given).value, {})
@@ -208,6 +211,8 @@ def _goal(
 
     if within is not None and constants is not None:
         raise InputError("--within and --constants both set the constants; drop one")
+    if up_to_constant and (within is not None or constants is not None):
+        raise InputError("--up-to-constant seeks no constants, so drop it, or else --within and --constants")
     factors: dict[Side, Fraction | None] = {}
     if constants is not None:
         ends: Sequence[Real | None] = read_constants(constants)
@@ -215,31 +220,12 @@ def _goal(
             raise InputError("--constants: give numbers between 1e-90 and 1e90")
         for side, end in zip(SIDES, ends, strict=True):
             factors[side] = safe_factor(side, end) if end is not None and compare(end, 0) else None
-    return ProofGoal(
-        _WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),
-        factors,
-        _SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
+    return Goal(
+        seconds=_SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
+        explicit=not up_to_constant,
+        within=_WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),
+        factors=factors,
     )
-
-
-def _confirm(case: Statement, options: Options, side: Side, constant: Fraction) -> Counterexample | None:
-    """The counterexample, if `check` certifies that the problem `options` breaks the constant; else None.
-
-    The constant is moved outwards by a relative 1e-14, past any rounding of one that is irrational.
-    """
-    margin = constant / 10**14
-    allowed = Allowed(None, constant + margin) if side == "upper" else Allowed(constant - margin, None)
-    unprinted = replace(case, texts=(case.texts[0]._replace(constants=None),))
-    try:
-        model = Model(resolve(parsed(Problem(**options, digits=_CONFIRMING_DIGITS))))
-        outcomes, accuracy = check_statements(model, [unprinted], allowed)
-    except BoundcalcError:
-        return None
-    outcome = outcomes[case.id]
-    if accuracy != "certified" or outcome.verdict not in ("fails", "erratum"):
-        return None
-    ratio = None if outcome.ratio is None else min(float(outcome.ratio), 1e308)
-    return Counterexample(command_line(options), ratio)
 
 
 def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
@@ -254,14 +240,10 @@ def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
     try:
         with blaming(f"--recheck: {quoted(str(path))}"):
             proofs = read_certificate(content)
-        sides = [
-            (case.statement, *pair)
-            for cases in proofs.values()
-            for case in cases
-            for pair in case.proofs.items()
-        ]
-        for place, (statement, side, proof) in enumerate(sides):
-            verify(statement, side, proof, _share_of(progress, place, len(sides)))
-    except (Rejected, OutsideMethod) as cause:
+        decisions = {
+            name: rechecked(name, cases, _SECONDS, _share_of(progress, place, len(proofs)))
+            for place, (name, cases) in enumerate(proofs.items())
+        }
+    except Rejected as cause:
         return ProveResult(statements={}, rejected=str(cause))
-    return ProveResult(statements={name: proved(cases) for name, cases in proofs.items()})
+    return ProveResult(statements=decisions)

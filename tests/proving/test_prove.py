@@ -16,7 +16,7 @@ from test_docs import GENERATE, generated
 from boundcalc import InputError, prove
 from boundcalc.cli.main import run
 from boundcalc.proving import deciding
-from boundcalc.proving.checker.certificates import single_cases
+from boundcalc.proving.certificates import single_cases
 from boundcalc.theory.statements.reading import read_statements
 
 SHRINK = "shrink = gamma^2/(gamma+lambda)^2 + q(lambda)"

@@ -11,7 +11,7 @@ from boundcalc import limits
 from boundcalc.proving.checker.inequalities import Inequality, Side
 from boundcalc.proving.checker.verifying import Proof, Tree, factor_of
 from boundcalc.proving.search.boxes import Kernels
-from boundcalc.proving.search.points import climbed, measured, scattered
+from boundcalc.proving.search.points import climbed, scattered
 from boundcalc.proving.search.splitting import Exceeded, Splitter, Stuck
 
 _CLIMBS = 4
@@ -42,15 +42,6 @@ class Seeker:
     def top(self) -> float:
         """The logarithm of the largest ratio found."""
         return max((sampled.top for sampled in self.surveyed), default=-math.inf)
-
-    def keeps_growing(self) -> bool:
-        """Whether the largest ratio falls by a quarter on a short step from its point into the cube.
-
-        If it does not, it has levelled off, and however large it is it says nothing against a bound.
-        """
-        inequality, points, logs = self.surveyed[self._worst_first()[0]]
-        inside = np.maximum(0.9 * points[[logs.argmax()]], 0.01)
-        return self.top > _WIDEST or measured(inequality, inside).top < self.top + math.log(0.75)
 
     def with_factor(self, factor: Fraction, most_boxes: int = limits.PROOF_BOXES) -> Proof:
         """A proof that the ratio is at most `factor`. Raises Stuck."""

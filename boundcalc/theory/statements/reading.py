@@ -94,7 +94,7 @@ def read_statements(
         for text in assumed:
             Vocabulary(definitions).condition(text)
     with blaming("--reg"):
-        sigma = _sigma(reg)
+        sigma = read_sigma(reg)
     asked_tasks = None if tasks is None else read_tasks(tasks)
     usual_tasks = asked_tasks or problem_tasks or 2
     from_file = {} if statements is None else _from_file(Path(statements), definitions, usual_tasks)
@@ -155,7 +155,7 @@ def own_statement(
         let=_definitions(let),
         own=True,
     )
-    return statement.settled(_sigma(reg), tasks)
+    return statement.settled(read_sigma(reg), tasks)
 
 
 def _picked(
@@ -217,7 +217,7 @@ def _vocabulary(let: Lets) -> Vocabulary:
         return Vocabulary(_definitions(let))
 
 
-def _sigma(reg: Any) -> Sigma:
+def read_sigma(reg: Any) -> Sigma:
     kinds: tuple[Sigma, ...] = get_args(Sigma)[1:]
     if reg is not None and reg not in kinds:
         raise InputError(

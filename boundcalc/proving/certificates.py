@@ -1,21 +1,29 @@
-"""The file that holds proofs: JSON with each statement's text, its constants and its trees."""
+"""The file that holds proofs: JSON with each statement's text and, for each side, how it was proved.
+
+A proof by boxes holds its constant and its trees. A proof by orders holds nothing more, because its
+conditions are derived again from the text. docs/proofs.md describes the formats.
+"""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, quoted
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
-from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights
-from boundcalc.theory.statements.reading import own_statement
+from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights, required_factor
+from boundcalc.symbolic.editable import editable
+from boundcalc.theory.statements.reading import STATEMENT_TASKS, own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
-from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 
-FORMAT = 1
+FORMAT = 2
+_KEYS = {1: ("bound", "let", "assume", "reg"), 2: ("bound", "let", "assume", "reg", "tasks")}
+"""By format, the keys that word a case. Format 1 is always about two tasks, and has only proofs by boxes."""
+_BY_ORDERS = {"method": "orders"}
 _KIND = "boundcalc proof"
 _OPENING = f'{{"kind":"{_KIND}"'.encode()
 
@@ -24,7 +32,8 @@ class ProvedCase(NamedTuple):
     """A statement of one case, with a proof of each side that it claims."""
 
     statement: Statement
-    proofs: Mapping[Side, Proof]
+    proofs: Mapping[Side, Proof | None]
+    """None stands for a proof by orders, which names no constant."""
 
 
 Proofs: TypeAlias = Mapping[str, Sequence[ProvedCase]]
@@ -37,13 +46,18 @@ def single_cases(statement: Statement) -> list[Statement]:
 
 
 def _wording(case: Statement) -> dict[str, Any]:
-    (text,) = case.texts
-    reg = None if case.sigma == "asked" else case.sigma
-    return {"bound": text.bound, "let": dict(case.let), "assume": list(text.assume), "reg": reg}
+    (wording,) = map(asdict, editable(case))
+    return {key: wording[key] for key in _KEYS[FORMAT]} | {"assume": list(wording["assume"])}
 
 
-def _is_the_papers(name: str, wordings: Sequence[Mapping[str, Any]]) -> bool:
-    return name in STATEMENTS and wordings == [_wording(case) for case in single_cases(STATEMENTS[name])]
+def _papers_cases(name: str, wordings: Sequence[Mapping[str, Any]]) -> list[Statement] | None:
+    """The cases of the paper's statement of this id, if it is worded just so."""
+    if (known := STATEMENTS.get(name)) is None:
+        return None
+    if MANY_TASKS in known.hypotheses and wordings[0]["tasks"] > 2:
+        known = known.settled(tasks=wordings[0]["tasks"])
+    cases = single_cases(known)
+    return cases if wordings == list(map(_wording, cases)) else None
 
 
 def _is_taken(name: str) -> bool:
@@ -55,18 +69,23 @@ def _digest(statements: Any) -> str:
     return hashlib.sha256(json.dumps(statements, sort_keys=True).encode()).hexdigest()
 
 
-def written_certificate(proofs: Proofs) -> str:
-    """A statement of the paper that was narrowed by an option is saved as my-ID."""
+def saved_cases(cases: Sequence[ProvedCase]) -> list[dict[str, Any]]:
+    """The cases as the plain data that a certificate holds."""
+
+    def saved(proof: Proof | None) -> dict[str, Any]:
+        return _BY_ORDERS if proof is None else {"constant": str(proof.constant), "trees": proof.trees}
+
+    return [_wording(case) | {side: saved(proof) for side, proof in proofs.items()} for case, proofs in cases]
+
+
+def written_certificate(proofs: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
+    """The file for `saved_cases` by id. A narrowed statement of the paper is saved as my-ID."""
     statements = {}
     for name, cases in proofs.items():
-        wordings = [_wording(case.statement) for case in cases]
-        while name in statements or (_is_taken(name) and not _is_the_papers(name, wordings)):
+        wordings = [{key: case[key] for key in _KEYS[FORMAT]} for case in cases]
+        while name in statements or (_is_taken(name) and not _papers_cases(name, wordings)):
             name = f"my-{name}"
-        statements[name] = [
-            wording
-            | {side: {"constant": str(p.constant), "trees": p.trees} for side, p in case.proofs.items()}
-            for wording, case in zip(wordings, cases, strict=True)
-        ]
+        statements[name] = cases
     content = {"kind": _KIND, "format": FORMAT, "sha256": _digest(statements), "statements": statements}
     return json.dumps(content, separators=(",", ":")) + "\n"
 
@@ -84,11 +103,11 @@ def read_certificate(content: bytes) -> Proofs:
         if _OPENING.startswith(content) or _KIND.encode() in content or b'"trees"' in content:
             raise Rejected("it was cut short or altered")
         raise InputError("it is not a certificate; `boundcalc prove --certificate FILE` writes one")
-    if type(document.get("format")) is not int or document["format"] != FORMAT:
-        raise Rejected(f"this release reads format {FORMAT} only")
+    if type(document.get("format")) is not int or document["format"] not in _KEYS:
+        raise Rejected(f"this release reads formats 1 to {FORMAT} only")
     match document:
         case {"sha256": digest, "statements": dict(statements)} if statements and len(document) == 4:
-            proofs = {name: _cases(name, cases) for name, cases in statements.items()}
+            proofs = {name: _cases(name, cases, document["format"]) for name, cases in statements.items()}
             if digest != _digest(statements):
                 raise Rejected("it was altered, as its checksum shows")
             return proofs
@@ -102,13 +121,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _cases(name: str, cases: Any) -> list[ProvedCase]:
-    keys = ("bound", "let", "assume", "reg")
+def _cases(name: str, cases: Any, format: int) -> list[ProvedCase]:
+    keys = _KEYS[format]
     if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise Rejected(f"{quoted(name)} has no list of cases")
-    wordings = [{key: case.get(key) for key in keys} for case in cases]
-    if _is_the_papers(name, wordings):
-        statements = single_cases(STATEMENTS[name])
+    wordings = [{"tasks": 2} | {key: case.get(key) for key in keys} for case in cases]
+    if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= STATEMENT_TASKS for x in wordings):
+        raise Rejected(f"{quoted(name)} is not about 2 to {STATEMENT_TASKS} tasks")
+    if papers := _papers_cases(name, wordings):
+        statements = papers
     elif _is_taken(name) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise Rejected(f"the statement that it holds is not {quoted(name)}")
     else:
@@ -120,7 +141,11 @@ def _cases(name: str, cases: Any) -> list[ProvedCase]:
         sides = claimed_sides(statement)
         if case.keys() != {*keys, *sides}:
             raise Rejected(f"{quoted(name)} needs the keys {', '.join((*keys, *sides))}")
-        found.append(ProvedCase(statement, {side: _proof(case[side]) for side in sides}))
+        proofs: dict[Side, Proof | None] = {}
+        for side in sides:
+            may_be_by_orders = format > 1 and required_factor(statement, side) is None
+            proofs[side] = None if may_be_by_orders and case[side] == _BY_ORDERS else _proof(case[side])
+        found.append(ProvedCase(statement, proofs))
     return found
 
 
@@ -139,7 +164,9 @@ def _own(name: str, wording: Mapping[str, Any]) -> Statement:
             isinstance(text, str) for text in let.values()
         ):
             try:
-                return single_cases(own_statement(name, wording["bound"], let, assume, reg))[0]
+                return single_cases(
+                    own_statement(name, wording["bound"], let, assume, reg, wording["tasks"])
+                )[0]
             except InputError as error:
                 raise Rejected(f"{quoted(name)}: {error}") from None
     raise Rejected(f"{quoted(name)} is not a statement")

@@ -1,0 +1,202 @@
+"""Each exact risk up to constants, as an expression that is free of expectations.
+
+Lemma 1 of docs/orders.md gives the order of every expectation in a learner's terms. The terms are sums and
+products of those with no subtraction, so running them on trees gives matching upper and lower bounds.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from itertools import product
+from typing import Any
+
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
+from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, raised, terms_of, times, where
+from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, kept_name, spectrum_name
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.statements.compiling import AT_A_COORDINATE
+from boundcalc.theory.statements.statement import (
+    EQUAL_SAMPLES,
+    ONE_TARGET,
+    TWO_SAMPLES,
+    CaseText,
+    Sigma,
+    Statement,
+)
+
+_MOST_PRODUCTS = 64  # a product that would give more is not multiplied out
+
+
+@dataclass(frozen=True)
+class Symbolic:
+    """A tree that takes part in Python's arithmetic, so that a learner's terms can run on it."""
+
+    tree: Expression
+
+    def __add__(self, other: "Symbolic | int") -> "Symbolic":
+        return Symbolic(plus(self.tree, _tree(other)))
+
+    def __sub__(self, other: "Symbolic | int") -> "Symbolic":
+        return Symbolic(minus(self.tree, _tree(other)))
+
+    def __mul__(self, other: "Symbolic | int") -> "Symbolic":
+        return Symbolic(times(self.tree, _tree(other)))
+
+    def __truediv__(self, other: "Symbolic | int") -> "Symbolic":
+        return Symbolic(over(self.tree, _tree(other)))
+
+    def __pow__(self, exponent: int) -> "Symbolic":
+        return Symbolic(raised(self.tree, Fraction(exponent)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def _tree(value: Symbolic | int) -> Expression:
+    return value.tree if isinstance(value, Symbolic) else Fraction(value)
+
+
+class OrderArithmetic(Arithmetic):
+    """The order of each expectation of a count N with the mean x (Lemma 1 of docs/orders.md)."""
+
+    def number(self, value: Any) -> Any:
+        return value
+
+    def chance(self, count: Count, hits: int) -> Symbolic:
+        """P(N = 0) = (1 − p)^trials, which is exact."""
+        assert hits == 0, "only the empirical Σ asks for more, and no statement is about it"
+        if count.trials.tree == "n":
+            return Symbolic(Node("q", (count.p.tree,)))
+        return Symbolic(raised(minus(ONE, count.p.tree), count.trials.tree))
+
+    def at_least(self, count: Count, hits: int) -> Symbolic:
+        """P(N ≥ 1) ≍ min(1, x)."""
+        assert hits == 1, "only the empirical Σ asks for more, and no statement is about it"
+        return Symbolic(Node("min", (ONE, _mean([count]))))
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Symbolic | int, power: int) -> Symbolic:
+        """E[(N + a)^−s; N > 0] ≍ min(1, x)/(1 + x + a)^s, which is min(x, 1/x) for a = 0 and s = 1."""
+        mean = _mean(counts)
+        if shift == 0 and power == 1:
+            return Symbolic(Node("min", (mean, over(ONE, mean))))
+        scale = plus(ONE, mean, _tree(shift))
+        return Symbolic(over(Node("min", (ONE, mean)), raised(scale, Fraction(power))))
+
+    def mean_damped(self, count: Count, shift: Symbolic) -> Symbolic:
+        """E[N/(N + a)²] ≍ min(1, x)(1 + x)/(1 + x + a)² ≍ x/(1 + x + a)²."""
+        mean = _mean([count])
+        return Symbolic(over(mean, raised(plus(ONE, mean, shift.tree), Fraction(2))))
+
+
+def _mean(counts: Sequence[Count]) -> Expression:
+    return plus(*(times(count.trials.tree, count.p.tree) for count in counts))
+
+
+class _SymbolicCoordinate(Coordinate):
+    """A coordinate that belongs to a set only under a condition, which its terms then carry as an `if`."""
+
+    def _condition(self, word: str, task: int) -> str:
+        """The name, such as kept or kept2, of a condition while `task` is learnt."""
+        return word if task == self.setting.tasks - 1 else f"{word}{task + 1}"
+
+    def _gamma(self, earlier: list[Step]) -> Symbolic:
+        task = len(earlier)
+        if self.setting.kind == "diag" or task == self.setting.tasks - 1:
+            return Symbolic("gamma")
+        return Symbolic(where(self._condition("kept", task), super()._gamma(earlier).tree))
+
+    def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        task = next(task for task in range(self.setting.tasks) if projected_name(task) == name)
+        condition = self._condition("frozen", task)
+        step = Step(self.arithmetic, outside.count, None)
+        step.keep = Symbolic(where(condition, _tree(inside.keep), _tree(outside.keep)))
+        step.fresh = Symbolic(where(condition, _tree(inside.fresh), _tree(outside.fresh)))
+        return step
+
+
+@cache
+def tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
+    """An expression of the same order as a part of a risk, such as replay.variance, or as an expectation.
+
+    >>> written(tight_form("ocl.bias", 2, "none"))
+    'sum((mu + lambda)*q(mu)*q(lambda)*w^2)'
+    """
+    coordinate = _coordinate(tasks, sigma)
+    if name in AT_A_COORDINATE:
+        return _tree(AT_A_COORDINATE[name](coordinate))
+    learner, _, part = name.partition(".")
+    if part == "bias":
+        return Node("sum", (_squared(_tree(LEARNERS[learner].bias_term(coordinate))),))
+    return times("sigma2", Node("sum", (_tree(LEARNERS[learner].variance_term(coordinate)),)))
+
+
+def tight_statements(learner: str, tasks: int, sigma: Sigma) -> list[Statement]:
+    """That a learner's bias and variance are of the order of their tight forms."""
+    statements = []
+    for part in ("bias", "variance"):
+        name = f"{learner}.{part}"
+        bound = f"{name} ~ {written(tight_form(name, tasks, sigma))}"
+        statement = Statement(
+            id=name,
+            title=f"Tight bounds for {LEARNERS[learner].title}, {part}",
+            summary=bound,
+            texts=(CaseText(bound),),
+            hypotheses=(EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET),
+        )
+        statements.append(statement.settled(sigma, tasks))
+    return statements
+
+
+def smallest_parts(tree: Expression, tasks: int, sigma: Sigma) -> list[Expression]:
+    """Products, free of expectations, whose sum has the order of the tree.
+
+    The weight μ + λ stays one factor, and so does a difference.
+    """
+    match tree:
+        case str() if "." in tree:
+            return smallest_parts(tight_form(tree, tasks, sigma), tasks, sigma)
+        case Node("sum", (term,)):
+            return [Node("sum", (part,)) for part in smallest_parts(term, tasks, sigma)]
+        case Node("+", terms) if all(c > 0 for c in terms_of(tree).values()):
+            if all(term in _chances(tasks) for term in terms):
+                return [tree]
+            return [part for term in terms for part in smallest_parts(term, tasks, sigma)]
+        case Node("*", factors):
+            choices = [smallest_parts(factor, tasks, sigma) for factor in factors]
+            if 1 < math.prod(map(len, choices)) <= _MOST_PRODUCTS:
+                return [times(*choice) for choice in product(*choices)]
+    return [tree]
+
+
+def _chances(tasks: int) -> list[str]:
+    return ["mu", "lambda"] if tasks == 2 else [f"p{task + 1}" for task in range(tasks)]
+
+
+def _squared(term: Expression) -> Expression:
+    """A bias term, which ends in w·w, with w² in its place."""
+    assert isinstance(term, Node) and term.args[-2:] == ("w", "w")
+    return times(*term.args[:-2], raised("w", Fraction(2)))
+
+
+def _coordinate(tasks: int, sigma: Sigma) -> Coordinate:
+    spectra = {spectrum_name(task): Symbolic(name) for task, name in enumerate(_chances(tasks))}
+    penalised = range(1, tasks) if sigma != "none" else ()
+    sample = Sample(
+        OrderArithmetic(),
+        {**spectra, SIGNAL: Symbolic("w")},
+        dict.fromkeys(spectra, Symbolic(ZERO)),
+        frozenset(map(kept_name, penalised)),
+    )
+    setting = Setting(
+        tasks=tasks,
+        n=Symbolic("n"),
+        n2=Symbolic("n"),
+        sigma2=Symbolic("sigma2"),
+        kind="head" if sigma in ("head", "topk") else "diag",
+        memories={"replay": Symbolic("M")},
+    )
+    return _SymbolicCoordinate(sample, setting)
