@@ -7,6 +7,7 @@ from boundcalc.numerics.sums import Accuracy
 from boundcalc.problem.instance import Instance
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
+from boundcalc.results.verdicts import Progress
 
 
 class Engine(ABC):
@@ -27,4 +28,10 @@ class Engine(ABC):
 
         `first` is the risk of `instance`, which has the first of the ranks.
         """
+        return None
+
+    def over_memories(
+        self, instance: Instance, sizes: Sequence[int], first: RiskResult, progress: Progress | None
+    ) -> tuple[list[Methods[Method]], Accuracy] | None:
+        """As `over_ranks`, where projection and replay get each size too."""
         return None

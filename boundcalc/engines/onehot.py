@@ -1,31 +1,38 @@
 """The exact risk in the one-hot design, beside the paper's formulas."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from flint import arb
 
 from boundcalc.engines.engine import Engine
+from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
+from boundcalc.numerics.vectors import Selection
 from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.problem.instance import Instance
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.specs import RegKind
 from boundcalc.results.accuracy import relative_error, weakest
 from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.risk import Corollary, RiskResult
 from boundcalc.results.summary import summarize_model
+from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
-from boundcalc.theory.coordinate import Setting
-from boundcalc.theory.exact import Formula, Parts, unregularised
-from boundcalc.theory.learners import GRCL, Learner, learners_of
+from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, J, K, Setting
+from boundcalc.theory.exact import Formula, Parts, Term, unregularised
+from boundcalc.theory.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
+from boundcalc.theory.learners.projection import FROZEN_THROUGHOUT
 from boundcalc.theory.model import Model, no_exact_risk
 from boundcalc.theory.shift import floor
 from boundcalc.theory.statements.theorems import BOUNDS, THEOREMS
 
 _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 """How many coordinates can be listed in the time of one more evaluation."""
+_SIZES_AT_ONCE = 50  # of replay; more would save little, and each needs its own row of work arrays
 
 
 class _OneHotEngine(Engine):
@@ -87,30 +94,25 @@ class _OneHotEngine(Engine):
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
         """The risks at each rank, by running sums over the coordinates in the order that Σ keeps them."""
-        from boundcalc.theory.frontier import frontier
+        found = _along_frontier(instance, instance.reg.kind, _sources(GRCL, instance), ranks, first.digits)
+        if found is None:
+            return None
+        methods, accuracy = found
+        return [first.methods.with_grcl(method) for method in methods], weakest([accuracy, first.accuracy])
 
-        model, digits = Model(replace(instance, memories={})), first.digits
-        worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)
-        if min(max(ranks), instance.d) > min(model.listable, worth_listing):
+    def over_memories(
+        self, instance: Instance, sizes: Sequence[int], first: RiskResult, progress: Progress | None
+    ) -> tuple[list[Methods[Method]], Accuracy] | None:
+        """The risks at each size, in doubles. Projection freezes in the order of the top k."""
+        if first.digits or not (
+            frozen := _along_frontier(instance, "topk", [FROZEN_THROUGHOUT], sizes, None)
+        ):
             return None
-        if (curve := frontier(model, instance.reg.kind, max(ranks))) is None:
+        if not (ranked := self.over_ranks(instance, sizes, first)):
             return None
-        terms = [term for parts in _sources(GRCL, instance) for term in parts.terms]
-        sums, accuracy = curve.sums(terms, [unregularised(term) for term in terms], digits)
-        ranks = [min(k, len(curve.order)) for k in ranks]
-        # The rows alternate between a bias and a variance, which still lacks its factor σ².
-        sums, unit = sums[:, ranks], Setting.of(instance).noise_unit
-        if sums.dtype != object and 1e-100 < to_float(unit) < 1e100:
-            sums[1::2] *= to_float(unit)
-            found = [_in_doubles(k, *row) for k, row in zip(ranks, sums.T.tolist(), strict=True)]
-        else:
-            with precision(working_bits(digits)):
-                rows = [[arb(x) * (ball(unit) if j % 2 else 1) for j, x in enumerate(row)] for row in sums.T]
-            if digits and min(map(digits_reached, rows)) < digits + SPARE_DIGITS:
-                return None
-            pairs = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-            found = [method_from(pair, k, accuracy, digits) for pair, k in zip(pairs, ranks, strict=True)]
-        return [first.methods.with_grcl(method) for method in found], weakest([accuracy, first.accuracy])
+        rows = zip(ranked[0], frozen[0], _replaying(instance, sizes, progress), strict=True)
+        methods = [Methods.of({**row, PROJECTION.name: one, REPLAY.name: other}) for row, one, other in rows]
+        return methods, ranked[1]
 
 
 ENGINE = _OneHotEngine()
@@ -127,8 +129,66 @@ def _sources(learner: Learner, instance: Instance) -> list[Parts]:
     return [learner, BOUNDS[learner.name]] if covered else [learner]
 
 
+def _along_frontier(
+    instance: Instance, kind: RegKind, sources: Sequence[Parts], ranks: Sequence[int], digits: int | None
+) -> tuple[list[Method], Accuracy] | None:
+    """A learner at each rank, if it keeps coordinates in the order of this kind of Σ; None if that is slow.
+
+    `sources` has its exact terms at a coordinate that it keeps, and then any formula for them. At the other
+    coordinates it is OCL.
+    """
+    from boundcalc.theory.frontier import frontier
+
+    model = Model(replace(instance, memories={}))
+    worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)
+    if min(max(ranks), instance.d) > min(model.listable, worth_listing):
+        return None
+    if (curve := frontier(model, kind, max(ranks))) is None:
+        return None
+    kept = [term for parts in sources for term in parts.terms]
+    free = [*OCL.terms, *map(unregularised, kept[2:])]
+    sums, accuracy = curve.sums(kept, free, digits)
+    ranks = [min(k, len(curve.order)) for k in ranks]
+    # The rows alternate between a bias and a variance, which still lacks its factor σ².
+    sums, unit = sums[:, ranks], Setting.of(instance).noise_unit
+    if sums.dtype != object and 1e-100 < to_float(unit) < 1e100:
+        sums[1::2] *= to_float(unit)
+        return [_in_doubles(k, *row) for k, row in zip(ranks, sums.T.tolist(), strict=True)], accuracy
+    with precision(working_bits(digits)):
+        rows = [[arb(x) * (ball(unit) if j % 2 else 1) for j, x in enumerate(row)] for row in sums.T]
+    if digits and min(map(digits_reached, rows)) < digits + SPARE_DIGITS:
+        return None
+    pairs = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
+    return [method_from(pair, k, accuracy, digits) for pair, k in zip(pairs, ranks, strict=True)], accuracy
+
+
+def _replaying(instance: Instance, sizes: Sequence[int], progress: Progress | None) -> Iterator[Method]:
+    """Replay with each number of stored samples, in doubles. One pass over the coordinates serves many."""
+    model = Model(replace(instance, reg=Regulariser("none"), memories={}))
+    no_heads = dict.fromkeys((J, K, STRICT_HEAD), Selection())  # replay ignores them, and they split the work
+    for start in range(0, len(sizes), _SIZES_AT_ONCE):
+        batch = sizes[start : start + _SIZES_AT_ONCE]
+        learners = [REPLAY.mapped(partial(_storing, size)) for size in batch]
+        sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, no_heads)
+        for size, bias, variance in zip(batch, sums.values[::2], sums.values[1::2], strict=True):
+            yield method_from([(bias, variance)], size * (len(instance.tasks) - 1), "double", None)
+        if progress:
+            progress(start + len(batch), len(sizes))
+
+
+def _storing(size: int, term: Term) -> Term:
+    """The term, where replay stores this many samples of each earlier task."""
+
+    def sized(c: Coordinate) -> Scalar:
+        twin = Coordinate(c.sample, c.setting._replace(memories={REPLAY.name: size}))
+        twin.free_steps, twin.weight = c.free_steps, c.weight
+        return term(twin)
+
+    return sized
+
+
 def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:
-    """GRCL at rank k, as `method_from` would give it, but quick enough for a long sweep."""
+    """A learner at rank k, as `method_from` would give it, but quick enough for a long sweep."""
     exact = Risk(bias, variance, bias + variance)
     bound = Risk(formula[0], formula[1], sum(formula)) if formula else None
     return Method(memory=k, exact=exact, bound=bound, ratio=exact.risk / bound.risk if bound else None)

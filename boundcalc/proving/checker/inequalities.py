@@ -99,7 +99,7 @@ def _require_known(statement: Statement) -> None:
     """Raise OutsideMethod unless the checker knows the statement's setting, and every name in it."""
     if not statement.cases:
         raise OutsideMethod("the method covers the one-hot design only")
-    if MANY_TASKS in statement.hypotheses or getattr(statement, "tasks", 2) != 2:
+    if MANY_TASKS in statement.hypotheses or statement.tasks != 2:
         raise OutsideMethod("the method covers two tasks, and this is about more")
     if statement.sigma not in _KNOWN_SIGMAS:
         raise OutsideMethod(f"the method does not know the Σ {statement.sigma}")

@@ -182,10 +182,13 @@ def _summands(i: int, j: int, upper: bool, scales: Span, pull: Span, size: int) 
     (1 + b)/(v + b) is 1/(1 + θ(v − 1)) with θ = 1/(1 + b), so it is monotone in b.
     """
     start, step = _over(1, scales[0]), _over(1, scales[1])
-    thetas = [arb(0) if end == math.inf else 1 / (1 + arb(end)) for end in pull]
+    most, least = (arb(0) if end == math.inf else 1 / (1 + arb(end)) for end in pull)  # the ends of θ
     worse, values = arb.min if upper else arb.max, []
     for count in range(size + 1):
         v = start + count * step
-        first, second = (1 + theta * (v - 1) for theta in thetas)
-        values.append(1 / (v**i * worse(first, second) ** j))
+        value = v**-i
+        if j:
+            excess = v - 1
+            value /= (1 + worse(most * excess, least * excess)) ** j
+        values.append(value)
     return arb_mat(size + 1, 1, values)

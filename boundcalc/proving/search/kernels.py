@@ -18,7 +18,8 @@ def _keys(table: Doubles) -> np.ndarray:
     """A hash of each column."""
     mixed = np.zeros(table.shape[1], np.uint64)
     for row in np.ascontiguousarray(table).view(np.uint64):
-        mixed = (mixed + row) * np.uint64(0x9E3779B97F4A7C15)
+        mixed += row
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
     return mixed
 
@@ -82,15 +83,19 @@ class Kernel:
         place = first.repeat(last - first + 1) + number
         cells[6] = np.maximum(cells[6], _FIRST_SAMPLES[place])
         cells[7] = np.minimum(cells[7], _FIRST_SAMPLES[place + 1] - 1)
-        keys = _keys(cells)
-        new = self._keys[np.searchsorted(self._keys, keys)] != keys
+        return np.asarray(self.worst.reduceat(self._remembered(cells), runs))
+
+    def _remembered(self, cells: Doubles) -> Doubles:
+        """The bound on each cell. Only those that have not been met before are worked out."""
+        keys, first, back = np.unique(_keys(cells), return_index=True, return_inverse=True)
+        places = np.searchsorted(self._keys, keys)
+        bounds, new = self._bounds[places], self._keys[places] != keys
         if new.any():
-            fresh, _ = _distinct(cells[:, new])
-            batches = np.array_split(fresh, 1 + fresh.shape[1] // _CELLS_AT_ONCE, 1)
-            places = np.searchsorted(self._keys, _keys(fresh))
-            self._bounds = np.insert(self._bounds, places, np.concatenate(list(map(self._on_cells, batches))))
-            self._keys = np.insert(self._keys, places, _keys(fresh))
-        return np.asarray(self.worst.reduceat(self._bounds[np.searchsorted(self._keys, keys)], runs))
+            batches = np.array_split(cells[:, first[new]], 1 + new.sum() // _CELLS_AT_ONCE, 1)
+            bounds[new] = np.concatenate(list(map(self._on_cells, batches)))
+            self._bounds = np.insert(self._bounds, places[new], bounds[new])
+            self._keys = np.insert(self._keys, places[new], keys[new])
+        return np.asarray(bounds[back])
 
     def _on_cells(self, cells: Doubles) -> Doubles:
         """Lemma 2 from below or Lemma 4 from above, and Lemma 3 where Y is small enough for its sum."""
