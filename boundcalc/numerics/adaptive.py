@@ -1,4 +1,7 @@
-"""Sum smooth stretches of any length by adaptive quadrature with end corrections; the error is estimated."""
+"""Sum smooth stretches of any length by adaptive quadrature with end corrections; the error is estimated.
+
+The far end of an infinite sum is extrapolated as a power of i or of log i.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,20 +12,28 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics.arithmetic import OutOfRange
-from boundcalc.numerics.cells import (
+from boundcalc.numerics.layout import Points, Stretch
+from boundcalc.numerics.quadrature import (
     End,
     Listed,
     Panel,
+    clenshaw_curtis,
+    end_correction,
     ends,
     first_panel_at,
     growing_cuts,
     longest_listed,
     stencil_order,
 )
-from boundcalc.numerics.layout import Points, Stretch
-from boundcalc.numerics.reals import DOUBLE_BITS, precision
-from boundcalc.numerics.rules import clenshaw_curtis, end_correction
-from boundcalc.numerics.tails import ALL_PROBES, FAR, NEAR_PROBES, far_index, far_log, remainder
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
+
+FAR = 1 << 216
+"""An index past every cut. From here an infinite stretch is continued in v = log(log i/log FAR)."""
+
+_NEAR_PROBES = (1, 1.2, 1.44)
+"""Multiples of log i at which the decay is read."""
+_ALL_PROBES = (*_NEAR_PROBES, *(4**j for j in range(1, 9)))
+"""_NEAR_PROBES, and the multiples at which the decay is verified, past any bend that a problem can make."""
 
 _FARTHEST = 3000.0  # the largest v of a FarPanel
 _DOUBLE_TOLERANCE = 3e-14  # the error allowed to one cell in doubles, relative to the whole sum
@@ -31,7 +42,7 @@ _ROUNDS = 400
 
 
 class FarPanel(NamedTuple):
-    """An integral beyond the index FAR (tails.py), from start to stop in v = log(log i/log FAR)."""
+    """An integral beyond the index FAR, from start to stop in v = log(log i/log FAR)."""
 
     start: float
     stop: float
@@ -149,7 +160,7 @@ class AdaptiveSum:
         keys = [(stretch, type(part), part) for stretch, part in parts]
         for key, (stretch, part) in zip(keys, parts, strict=True):
             if isinstance(part, FarTail) and key not in self.known:
-                self.known[key] = self._extrapolated(stretch, part, self.evaluate, NEAR_PROBES)
+                self.known[key] = self._extrapolated(stretch, part, self.evaluate, _NEAR_PROBES)
         jobs = {key: self._job(key[0], key[2]) for key in keys if key not in self.known}
         values = self.evaluate([points for points, _ in jobs.values()])
         with np.errstate(all="ignore"):
@@ -173,8 +184,8 @@ class AdaptiveSum:
             points, slope = part.points(stretch, nodes)
         else:
             half = (arb(part.stop) - part.start) / 2
-            far_logs = np.array([far_log(part.start + half * (node + 1)) for node in nodes])
-            indices = np.array([far_index(log) for log in far_logs])
+            far_logs = np.array([_far_log(part.start + half * (node + 1)) for node in nodes])
+            indices = np.array([_far_index(log) for log in far_logs])
             points, slope = Points(stretch, 0, indices, whole=False), indices * far_logs * half
         if self.in_balls:  # an exact index lets a source spend as many guard bits as it needs
             points = points._replace(offsets=np.array([index.mid() for index in points.offsets]))
@@ -208,13 +219,13 @@ class AdaptiveSum:
     ) -> Estimate:
         in_doubles = evaluate is self.evaluate and not self.in_balls
         with precision(ctx.prec if self.in_balls else 2 * DOUBLE_BITS):
-            logs = [far_log(tail.start) * probe for probe in probes]
-            indices = np.array([far_index(log) for log in logs])
+            logs = [_far_log(tail.start) * probe for probe in probes]
+            indices = np.array([_far_index(log) for log in logs])
             values = evaluate(
                 [Points(stretch, 0, indices.astype(float) if in_doubles else indices, whole=False)]
             )[0]
             value, error = np.array(
-                [remainder(row.astype(object) * indices, logs) for row in values], dtype=object
+                [_remainder(row.astype(object) * indices, logs) for row in values], dtype=object
             ).T
         return Estimate(value, error) if self.in_balls else Estimate(value.astype(float), error.astype(float))
 
@@ -223,10 +234,56 @@ class AdaptiveSum:
         key = (stretch, FarTail, tail)
         if key not in self.probed and self._exceeds(abs(self.known[key].value), allowed):
             self.probed.add(key)
-            self.known[key] = self._extrapolated(stretch, tail, self.evaluate_in_balls, ALL_PROBES)
+            self.known[key] = self._extrapolated(stretch, tail, self.evaluate_in_balls, _ALL_PROBES)
         return self.known[key]
 
 
 def _split(columns: Any) -> Estimate:
     """The first column as the value, and the sizes of the others, its last terms, as the error."""
     return Estimate(columns[:, 0], abs(columns[:, 1:]).sum(axis=1))
+
+
+def _far_log(v: Ball | float) -> Ball:
+    """log i at the place v = log(log i/log FAR)."""
+    return arb(FAR).log() * arb(v).exp()
+
+
+def _far_index(log: Ball) -> Ball:
+    """The index i with this logarithm, as an exact number."""
+    with precision(ctx.prec + int(float(log.log()) * 1.5)):
+        return log.mid().exp().mid()
+
+
+def _remainder(integrand: Sequence[Ball], logs: Sequence[Ball]) -> tuple[Ball, Ball]:
+    """An estimate of ∫ g(t) dt from t = logs[0] to ∞, and of its error. Here t = log i and g(t) = i·term(i).
+
+    `integrand` has g at `logs`. It is continued as e^(−st), which is a power of i, or as a power of t,
+    whichever fits the probes better.
+    """
+    near = integrand[: len(_NEAR_PROBES)]
+    if not all(value > 0 for value in near):  # it has fallen out of range
+        return arb(0), max(value.abs_upper() for value in near) * logs[0]
+    in_log_t = [value * t for value, t in zip(integrand, logs, strict=True)], [t.log() for t in logs]
+    return min(_as_exponential(integrand, logs), _as_exponential(*in_log_t), key=lambda pair: pair[1])
+
+
+def _as_exponential(heights: Sequence[Ball], places: Sequence[Ball]) -> tuple[Ball, Ball]:
+    """∫ h beyond places[0] and its error, taking h(x) = heights[0]·e^(−slope·(x − places[0])).
+
+    The slope comes from the first two places. The error is from how far the other places disagree with it.
+    """
+    slope, next_slope = ((heights[j] / heights[j + 1]).log() / (places[j + 1] - places[j]) for j in (0, 1))
+    if not (slope > 0 and next_slope > 0):
+        return arb(0), arb.pos_inf()
+    # The two slopes differ over a short way; a slow decay carries that difference much further.
+    reach = 1 + 1 / (next_slope * (places[1] - places[0]))
+    error = 4 * reach * abs(heights[0] / slope - heights[0] / next_slope)
+    expected = [heights[0] * (slope * (places[0] - place)).exp() for place in places]
+    for (before, now), found in list(zip(pairwise(expected), heights[1:], strict=True))[
+        len(_NEAR_PROBES) - 1 :
+    ]:
+        # A miss at a probe puts in doubt all that lies beyond the probe before it.
+        miss = abs(found - now)
+        if miss.is_finite():
+            error += (miss + before * (miss / now).mid().min(1)) / slope
+    return heights[0] / slope, error.mid()

@@ -13,19 +13,21 @@ from typing import Any
 from flint import arb, ctx
 
 from boundcalc.numerics.adaptive import Evaluate
-from boundcalc.numerics.cells import (
+from boundcalc.numerics.layout import Stretch
+from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError
+from boundcalc.numerics.quadrature import (
     Listed,
     Panel,
+    end_correction,
+    end_correction_constant,
     ends,
     first_panel_at,
+    gauss_legendre,
     growing_cuts,
     longest_listed,
     stencil_order,
 )
-from boundcalc.numerics.layout import Stretch
-from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError
 from boundcalc.numerics.reals import Ball, precision
-from boundcalc.numerics.rules import end_correction, end_correction_constant, gauss_legendre
 
 _PLANNING_BITS = 128
 _ELLIPSES = (1.5, 2.5, 4.5, 10, 40)

@@ -12,7 +12,6 @@ from boundcalc import limits
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
 from boundcalc.numerics.arithmetic import OutOfRange
-from boundcalc.numerics.cells import first_panel_at, stencil_order
 from boundcalc.numerics.evaluation import (
     BallTerms,
     DoubleTerms,
@@ -24,6 +23,7 @@ from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
 from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
 from boundcalc.numerics.progress import watched
+from boundcalc.numerics.quadrature import first_panel_at, stencil_order
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision, widen
 
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]

@@ -18,9 +18,9 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.numerics import reals
+from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
 from boundcalc.numerics.sources import Constant, Function, Monomial, Tabulated
-from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.monomials import monomial
 from boundcalc.problem.syntax import Expression, Node, names, walk

@@ -14,13 +14,13 @@ from flint import arb
 from numpy.typing import NDArray
 
 from boundcalc.errors import AccuracyError
+from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.evaluation import DoubleTerms, majorants
 from boundcalc.numerics.layout import Indices, Layout, Stretch, Term
 from boundcalc.numerics.majorants import Ray, Region, UnboundedError
 from boundcalc.numerics.reals import DOUBLE_BITS, precision
-from boundcalc.numerics.tails import FAR
 from boundcalc.numerics.vectors import Selection, Span
 
 _IN_FULL = 200  # coordinates at each end of a smooth stretch
