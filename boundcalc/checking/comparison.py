@@ -125,7 +125,7 @@ class _Reference:
                 return self._under_earlier([_reaching(row, Fraction(1, instance.n)) for row in self.earlier])
             case "best" if not instance.signals_differ:
                 return self.literal.grcl(self.literal.best_gammas(reg.size))
-            case "empirical" if len(instance.tasks) == 2 and not instance.tasks_differ:
+            case "empirical" if len(instance.tasks) == 2 and not instance.signals_differ:
                 return self.literal.empirical(reg.size)
             case "empirical" if reg.size == 1:  # a penalty of all the earlier counts pools the samples
                 return self.literal.joint()

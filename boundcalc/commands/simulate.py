@@ -1,6 +1,7 @@
 """Run the learners on sampled data, and set the mean risk beside the exact one."""
 
 import math
+from dataclasses import replace
 
 from boundcalc.engines import engine_for
 from boundcalc.errors import InputError
@@ -8,10 +9,12 @@ from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods
+from boundcalc.results.risk import RiskResult
 from boundcalc.results.simulation import SimulatedMethod, SimulationResult
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
+from boundcalc.simulation.onehot import with_exact_risk
 from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling, as_sampled, simulate_beside
 from boundcalc.simulation.tail import split_tail
@@ -53,7 +56,7 @@ def simulate(
         instance = build_model(instance).instance  # search for γ once
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
-    theory = engine_for(instance).risk(instance, corollaries=False)
+    theory = _theory(instance)
     (found,), cautions = simulate_beside([instance], [theory.methods], sampling, progress)
     return SimulationResult(
         problem=summarize(instance),
@@ -65,6 +68,13 @@ def simulate(
         methods=Methods.of({name: _compared(found[name], theory.methods[name]) for name in found}),
         warnings=(*instance.warnings, *cautions),
     )
+
+
+def _theory(instance: Instance) -> RiskResult:
+    """The risks that formulas give. GRCL has none if its Σ can only be simulated."""
+    known = with_exact_risk(instance) if instance.parsed.design == "onehot" else instance
+    theory = engine_for(known).risk(known, corollaries=False)
+    return theory if known is instance else replace(theory, methods=theory.methods.with_grcl(Method()))
 
 
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:

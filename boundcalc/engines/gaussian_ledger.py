@@ -93,7 +93,7 @@ class Ledger:
         if isinstance(route, NoFormula):
             title = "Joint learning" if learner is JOINT else learner.title[0].upper() + learner.title[1:]
             self.gaps.append(f"{title} has no formula here: {route.reason}")
-            return LedgerEntry()
+            return LedgerEntry(Method(infinite=route.infinite))
         geometry, learning = route
         exact, digits = learning.slack is None, self._digits_for(learner, route)
         measured_on = [None, 0] if with_task_1 else [None]

@@ -56,6 +56,8 @@ class Method:
     """The risk by random-matrix theory, only in the Gaussian design."""
     simulated: Simulated | None = None
     """From `risk` on matrices that are not one-hot: the mean risk over sampled data sets."""
+    infinite: bool = False
+    """Whether the expected risk is known to be infinite, so that no source has a figure."""
 
     def as_inexact(self) -> "Method":
         """The method where only the covariances are known, so that a Gaussian risk is not the exact one."""

@@ -133,12 +133,14 @@ class Learners:
         """√(n/n_t) for each earlier task t, where `task` has n samples. It scales t's XᵀX to n·XᵀX/n_t."""
         return [math.sqrt(self.samples[task] / n) for n in self.samples[:task]]
 
+    def _earlier_inputs(self, task: int) -> Doubles:
+        """S, where SᵀS is n times the sum of the empirical covariances before `task`."""
+        return np.vstack([a * rows.inputs for a, rows in zip(self._scales(task), self.tasks, strict=False)])
+
     def principal(self, task: int) -> Principal:
         """The principal directions of n times the sum of the empirical covariances before `task`."""
         if task not in self._principals:
-            stacked = np.vstack(
-                [a * rows.inputs for a, rows in zip(self._scales(task), self.tasks, strict=False)]
-            )
+            stacked = self._earlier_inputs(task)
             self._principals[task] = Principal(stacked, self.rank(stacked) if len(stacked) else 0)
         return self._principals[task]
 
@@ -151,7 +153,7 @@ class Learners:
         if penalty.pulls:
             return Eigen.of_diagonal(penalty.pulls[task - 1]).factor
         if penalty.kind == "empirical":
-            return np.vstack([rows.inputs for rows in self.tasks[:task]])
+            return self._earlier_inputs(task)
         if penalty.kind == "sketch" and self.sketch:
             sketches = [self.sketch(earlier, penalty.size) for earlier in range(task)]
             anchor = np.tensordot(self._scales(task), sketches, axes=1)

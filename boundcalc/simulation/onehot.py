@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
-from boundcalc.problem.instance import Instance
+from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
@@ -18,7 +20,7 @@ from boundcalc.simulation.workers import fits_of, generator, stored_sizes
 from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
 from boundcalc.theory.learners.projection import projected_name
-from boundcalc.theory.model import Model
+from boundcalc.theory.model import Model, no_exact_risk
 
 _BATCH_ENTRIES = 1 << 16
 # NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.
@@ -83,9 +85,12 @@ def penalised(pulls: Sequence[Doubles | float], errors: Doubles, drawn: Drawn) -
     return errors
 
 
-def empirical(least: int, errors: Doubles, drawn: Drawn) -> Doubles:
-    earlier = [pooled(drawn.tasks[:task]).counts for task in range(1, len(drawn.tasks))]
-    return penalised([np.where(counts >= least, counts, 0) for counts in earlier], errors, drawn)
+def empirical(least: int, samples: Sequence[int], errors: Doubles, drawn: Drawn) -> Doubles:
+    """Σ is the sum of the earlier tasks' N_t/n_t, where they have `least` sightings in all."""
+    seen = accumulate(data.counts for data in drawn.tasks)
+    gammas = accumulate(data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True))
+    later = zip(samples[1:], seen, gammas, strict=False)
+    return penalised([np.where(counts >= least, float(n) * x, 0) for n, counts, x in later], errors, drawn)
 
 
 def replay(size: int, errors: Doubles, drawn: Drawn) -> Doubles:
@@ -94,8 +99,8 @@ def replay(size: int, errors: Doubles, drawn: Drawn) -> Doubles:
     return errors
 
 
-def _routine(learner: Learner, model: Model, size: int) -> Routine:
-    instance, later = model.instance, range(1, len(model.instance.tasks))
+def _routine(learner: Learner, instance: Instance, model: Model, size: int) -> Routine:
+    later = range(1, len(instance.tasks))
     if learner is JOINT:
         return joint
     if learner is OCL:
@@ -107,18 +112,29 @@ def _routine(learner: Learner, model: Model, size: int) -> Routine:
         return partial(penalised, [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen])
     assert learner is GRCL, "each learner needs a routine here"
     if instance.reg.rule.strength == "sample":
-        return partial(empirical, instance.reg.size)
+        return partial(empirical, instance.reg.size, instance.samples)
     return partial(penalised, diagonal_pulls(model, size))
+
+
+def with_exact_risk(instance: Instance) -> Instance:
+    """The problem, but with Σ = 0 in place of an empirical Σ that can only be simulated."""
+    if instance.reg.rule.strength != "sample" or not no_exact_risk(instance):
+        return instance
+    if instance.d == math.inf:
+        raise InputError("--d: this Σ has no exact risk to add for the far coordinates; give a finite --d")
+    return replace(instance, reg=Regulariser("none"))
 
 
 class OneHotExperiment:
     def __init__(self, instances: Sequence[Instance]) -> None:
-        models = [build_model(instance) for instance in instances]
-        fits = [(learner, models[place]) for learner, place in fits_of(instances)]
-        self.tail = split_tail(fits)
+        models = [build_model(with_exact_risk(instance)) for instance in instances]
+        fits = fits_of(instances)
+        self.tail = split_tail([(learner, models[place]) for learner, place in fits])
         self.problem = rounded(instances[0], self.tail.start)
         self.exclusive = [compare(task.total, 1) <= 0 for task in instances[0].tasks]
-        self.routines = [_routine(learner, model, self.tail.start) for learner, model in fits]
+        self.routines = [
+            _routine(learner, instances[place], models[place], self.tail.start) for learner, place in fits
+        ]
         self.stored = stored_sizes(instances)
         self.batch_size = max(1, _BATCH_ENTRIES // self.tail.start)
 

@@ -268,7 +268,7 @@ class GaussianRisk(_AboutOcl):
         learning = model.in_turn()
         if isinstance(learning, NoFormula):
             raise InputError(f"OCL has no formula here: {learning.reason}; use `boundcalc simulate`")
-        if learning.slack is not None:
+        if not all(isinstance(update, Determined) for update in learning.updates):
             raise InputError(_NOT_EXACT)
         return learning
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
 from operator import methodcaller, or_
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from flint import arb
@@ -48,7 +49,14 @@ def no_exact_risk(instance: Instance) -> str | None:
         return "--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`"
     if reg.rule.strength == "sample" and reg.size != 1 and (tasks > 2 or instance.tasks_differ):
         cause = "more than two tasks" if tasks > 2 else "tasks that differ"
-        return f"--reg: with {cause} only empirical:1 has an exact risk; use that"
+        return f"--reg: with {cause} only empirical:1 has an exact risk; use `boundcalc simulate`"
+    if reg.rule.strength == "sample" and instance.n2 != instance.n:
+        too_long = isinstance(instance.n, Integral) and instance.n > limits.EMPIRICAL_THRESHOLD
+        if too_long or tasks > 2 or instance.signals_differ:
+            return (
+                "--reg: with --n2 the empirical Σ has an exact risk only for two tasks with one w*, and n up "
+                f"to {limits.EMPIRICAL_THRESHOLD}; use `boundcalc simulate`"
+            )
     if reg.rule.strength == "best" and reg.rule.ranked and tasks > 2 and instance.signals_differ:
         return "with --w2 the best Σ is known for two tasks only"
     return None

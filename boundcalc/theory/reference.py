@@ -179,18 +179,20 @@ class Literal(NamedTuple):
         return self._weighted(lambda i: self._from_pool(i, pool, self._in_turn(i, others, [0] * len(others))))
 
     def empirical(self, least: int) -> LiteralRisk:
-        """GRCL's risk with nγ = N₁ where N₁ ≥ least and 0 elsewhere, for two tasks with one w* and σ²."""
+        """GRCL's risk with γ = N₁/n where N₁ ≥ least and 0 elsewhere, for two tasks with one w*."""
 
         def at(i: int) -> tuple[Any, Any]:
             first, second = self._counts(i, self.samples)
-            noise = 0
+            carried = fresh = 0
             for j, before in first.items():
-                a = j if j >= least else 0
+                # Both sides of each quotient are multiplied by n, so that they are whole numbers.
+                n, a = self.samples[0], j * self.samples[1] if j >= least else 0
                 for k, after in second.items():
                     if j:  # task 1 left the variance 1/j, of which task 2 keeps (a/(k + a))²
-                        noise += before * after * a**2 / (k + a) ** 2 / j if k else before * after / j
+                        carried += before * after * a**2 / (n * k + a) ** 2 / j if k else before * after / j
                     if k:
-                        noise += before * after * k / (k + a) ** 2
-            return first[0] * second[0] * self.w[i] ** 2, self.sigma2 * noise
+                        fresh += before * after * k * n**2 / (n * k + a) ** 2
+            noise2 = self.sigma2 if self.noise2 is None else self.noise2
+            return first[0] * second[0] * self.w[i] ** 2, self.sigma2 * carried + noise2 * fresh
 
         return self._weighted(at)

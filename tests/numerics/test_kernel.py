@@ -114,7 +114,7 @@ def test_the_ball_contains_the_exact_rational(problem, reg, digits):
 @settings(max_examples=60)
 def test_empirical_sigma(problem, least):
     spectra, w, n, n2, sigma2 = problem
-    pooled = risk(problem_of(*problem, reg="empirical")).methods
+    pooled = risk(problem_of(spectra, w, n, n, sigma2, reg="empirical")).methods
     assert agrees(pooled.grcl.exact, (pooled.joint.exact.bias, pooled.joint.exact.variance))
     reference = Literal(spectra[:2], w, [n, n2], sigma2)
     held = sum(

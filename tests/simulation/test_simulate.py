@@ -39,7 +39,20 @@ def test_one_hot_agrees_with_the_engine(reg, n2):
 @pytest.mark.parametrize("reg", SIGMAS[:-1])
 def test_one_hot_agrees_with_the_engine_on_four_tasks(reg):
     tasks = ["0.1,0,0.5,0.4", "0.02,0.02,0.06,0.3"]
-    assert_matches_engine(Problem("0.7,0.2,0,0.1", "0.05,0.9", tasks=tasks, w="1,1,0,2", n=12, n2=9, reg=reg))
+    n2 = 12 if reg == "empirical" else 9
+    assert_matches_engine(
+        Problem("0.7,0.2,0,0.1", "0.05,0.9", tasks=tasks, w="1,1,0,2", n=12, n2=n2, reg=reg)
+    )
+
+
+def test_an_empirical_sigma_with_no_exact_risk_is_simulated():
+    """Every sample is e₁, so Σ = 1 and then 2, and w is the mean of the three tasks' mean labels."""
+    problem = Problem("1", "1", tasks=["1"], n=3, n2=12, reg="empirical")
+    with pytest.raises(InputError, match="simulate"):
+        risk(problem)
+    grcl = simulate(problem, runs=20_000).methods.grcl
+    assert grcl.exact is None
+    assert abs(grcl.simulated.risk - 3 * (1 / 3 + 2 / 12) / 9) < 4 * grcl.simulated.stderr < 0.01
 
 
 @pytest.mark.parametrize("n", ["1e9", "1e12", "1e19", "1e30"])
@@ -115,7 +128,7 @@ def test_gaussian_grcl_agrees_with_literal_fits(reg, n):
         x1, x2 = random.normal(size=(n, 7)) * mu**0.5, random.normal(size=(n2, 7)) * lam**0.5
         y1, y2 = (x @ w + random.normal(size=len(x)) for x in (x1, x2))
         first = np.linalg.lstsq(x1, y1)[0]
-        penalty = x1.T @ x1 if reg == "empirical" else n2 * np.diag(diagonals[reg])
+        penalty = n2 * x1.T @ x1 / n if reg == "empirical" else n2 * np.diag(diagonals[reg])
         second = first + np.linalg.solve(x2.T @ x2 + penalty, x2.T @ (y2 - x2 @ first))
         risks.append((mu + lam) @ (second - w) ** 2)
     problem = Problem(mu, lam, n=n, n2=n2, reg=reg, design="gaussian")

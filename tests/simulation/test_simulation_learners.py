@@ -46,7 +46,7 @@ def test_counts_give_what_one_hot_design_matrices_give(seed):
     tasks = [onehot.Sightings(c, x.T @ noise) for c, x, noise in zip(counts, xs, noises, strict=True)]
     drawn = onehot.Drawn(tasks, {4: stored})
     found = [onehot.joint(-w, drawn), *(onehot.penalised(p, -w, drawn) for p in ([0, 0], pulls))]
-    found += [onehot.empirical(2, -w, drawn), onehot.replay(4, -w, drawn)]
+    found += [onehot.empirical(2, [1, 1, 1], -w, drawn), onehot.replay(4, -w, drawn)]
     np.testing.assert_allclose(found, expected - w, atol=1e-12)
 
 

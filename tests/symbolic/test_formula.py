@@ -149,7 +149,7 @@ TEMPLATES = [
     {"spectrum": "powerlaw", "spectrum2": "geometric:1/2", "d": "m+2", "w": "i^-g"},
     {"spectrum": "p/(i+1)^g", "d": 3, "k": 1},
     {"spectrum": "p,q", "spectrum2": "q,1/2", "reg": "best:2", "sigma2": "g", "w": "1,0"},
-    {"spectrum": "p,q", "spectrum2": "1/2,1/2", "reg": "empirical:2", "n2": "m"},
+    {"spectrum": "p,q", "spectrum2": "1/2,1/2", "reg": "empirical:2"},
     {"spectrum": "p,1/3", "spectrum2": "q/2,1/2", "tasks": ["1/5,4/5"], "k": 1, "n2": 2},
     {"spectrum": "p,q", "spectrum2": "1/4,1/2", "tasks": ["same"], "normalize": False},
 ]
@@ -282,6 +282,7 @@ def test_a_file_gives_an_exact_fraction(tmp_path):
         ("exact --spectrum p,1-p --reg best:1", "best"),
         ("exact --spectrum p,1-p --reg sketch:1", "simulate"),
         ("exact --spectrum p,1-p --reg empirical:m", "give a number"),
+        ("exact --spectrum p,1-p --reg empirical --n n --n2 m", "where n is a number"),
         ("exact --spectrum p,-p", "negative"),
         ("exact --spectrum powerlaw:1 --n n", "diverges"),
         ("exact --spectrum powrlaw --n n", "did you mean powerlaw"),

@@ -173,7 +173,8 @@ def test_the_gaussian_approximation_is_marked_and_agrees_with_the_engine(cli):
         == filled(found["z_2_equation"], vectors, **point)
         == 0
     )
-    expected = risk(Problem("1/2 x 60", "2 x 60", w="i^0", n=20, design="gaussian")).methods.ocl.approximation
+    nearly = Problem("1/2 x 60", "2 x 59, 2 - 1e-12", w="i^0", n=20, design="gaussian")  # not isotropic
+    expected = risk(nearly).methods.ocl.approximation
     found_variance = filled(found["variance_approximation"], vectors, **point)
     assert float(found_variance) == pytest.approx(expected.variance, rel=1e-9)
 

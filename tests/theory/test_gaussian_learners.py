@@ -1,8 +1,12 @@
 """Every learner's Gaussian formula, against a plain simulation and against figures worked out elsewhere."""
 
+import os
+from fractions import Fraction
+
 import mpmath
 import numpy as np
 import pytest
+from oracles import close
 
 import boundcalc
 from boundcalc import InputError, Problem
@@ -27,20 +31,19 @@ def top(matrix, k):
 
 
 def simulate(covariances, samples, signals, noises, *, sigmas=None, project=None, replay=None, runs):
-    """The mean excess risk of each learner, its standard error, and the floor. The noise is integrated out.
+    """The mean excess risk of each learner, its standard error, and the floor.
 
-    An estimate is a matrix: its value without noise, and then its response to each label's noise.
+    An estimate is a matrix: its value without noise, and then its response to each of some draws of noise.
     """
     rng, d, tasks = np.random.default_rng(0), len(signals[0]), range(len(samples))
-    xs, ys, starts = [], [], np.cumsum([1, *samples])
+    xs, ys, draws = [], [], 4
     for t in tasks:
         values, vectors = top(covariances[t], d)
         xs.append(
             rng.standard_normal((runs, samples[t], d)) @ (vectors * np.sqrt(values * (values > 1e-12))).T
         )
-        ys.append(np.zeros((runs, samples[t], starts[-1])))
+        ys.append(np.sqrt(noises[t] / draws) * rng.standard_normal((runs, samples[t], 1 + draws)))
         ys[t][:, :, 0] = xs[t] @ signals[t]
-        ys[t][:, :, starts[t] : starts[t + 1]] = np.sqrt(noises[t]) * np.eye(samples[t])
 
     def moved(w, x, y, penalty=0.0, within=None):
         """The least change that minimises the loss: a ridge fit whose ridge is all but 0."""
@@ -61,7 +64,7 @@ def simulate(covariances, samples, signals, noises, *, sigmas=None, project=None
         steps["projection"] = lambda w, t: moved(w, xs[t], ys[t], within=unfrozen[t - 1])
     if replay is not None:
         steps["replay"] = lambda w, t: pooled(w, [*[replay] * t, samples[t]])
-    zero = np.zeros((d, starts[-1]))
+    zero = np.zeros((d, 1 + draws))
     first, estimates = moved(zero, xs[0], ys[0]), {"joint": pooled(zero, samples)}
     for name, step in steps.items():
         estimates[name] = first
@@ -106,6 +109,47 @@ def drawn(seed):
     }
     each = ([first, *[later] * (tasks - 1)] for first, later in ((n, n2), (w, w2), (sigma2, noise2)))
     return options, (covariances, *each), {"sigmas": sigmas, "project": k, "replay": replay}
+
+
+WIDE = 10_000
+"""From this seed on, a lopsided problem mostly has more dimensions than samples."""
+
+
+def lopsided(seed):
+    """As `drawn`, for a small problem whose tasks differ widely in scale, rank, samples and noise."""
+    rng = np.random.default_rng(seed)
+    d, tasks = int(rng.choice([1, 2, 3, 4, 6, 9, 14, 22])), int(rng.choice([2, 2, 3]))
+
+    wide = seed >= WIDE
+    d = int(rng.integers(12, 36)) if wide else d
+
+    def spectrum():
+        values = 10 ** (rng.choice([0, 1, 3]) * rng.uniform(-0.5, 0.5, d) + rng.choice([-1, 0, 0, 1]))
+        seen = rng.random(d) < rng.choice([0.4, 0.8, 1])
+        return values * (seen | (np.arange(d) == rng.integers(d)))
+
+    spectra, commute = [spectrum() for _ in range(tasks)], rng.random() < 0.75
+    turns = [np.eye(d) if commute else np.linalg.qr(rng.standard_normal((d, d)))[0] for _ in spectra]
+    covariances = [turn * x @ turn.T for turn, x in zip(turns, spectra, strict=True)]
+    n, n2 = (int(np.exp(rng.uniform(*((1.7, 3.2) if wide else (0.7, 4.3))))) for _ in range(2))
+    w = rng.standard_normal(d) * (rng.random(d) < rng.choice([0.2, 1]))
+    w2 = w + rng.standard_normal(d) * (rng.random(d) < rng.choice([0, 0, 0.3, 1]))
+    sigma2, noise2 = (float(rng.choice([0, 0.01, 1])) for _ in range(2))
+    k, replay = int(rng.integers(1, d + 1)), int(rng.integers(1, min(n, n2) + 1))
+    # A ranking of equal entries would differ between the two sides, so Σ is given outright.
+    gammas = 10 ** (rng.uniform(-3, 1) + rng.uniform(-1, 1, d)) * (rng.random(d) < rng.choice([0.5, 1]))
+    gammas = gammas if commute else np.full(d, gammas.max())
+    inputs = {"spectrum": spectra[0], "spectrum2": spectra[1], "tasks": spectra[2:], "reg": gammas}
+    options = {
+        **(inputs if commute else {"covariances": covariances, "gamma": gammas[0]}),
+        **{"n": n, "n2": n2, "w": w, "w2": w2, "sigma2": sigma2, "noise2": noise2, "replay": replay},
+    }
+    learners = {"sigmas": [np.diag(gammas)] * (tasks - 1), "replay": replay}
+    earlier = [np.linalg.eigvalsh(sum(covariances[:t]))[::-1] for t in range(1, tasks)]
+    if all(np.append(values, 0)[k - 1] > np.append(values, 0)[k] + 1e-6 for values in earlier):
+        options["project"] = learners["project"] = k
+    each = ([first, *[later] * (tasks - 1)] for first, later in ((n, n2), (w, w2), (sigma2, noise2)))
+    return options, (covariances, *each), learners
 
 
 def hold_against_simulation(seed, runs):
@@ -264,6 +308,68 @@ def test_projection_is_certified():
     truth = 7 * 56 + (24 + 3) * (6 + 3) * 4  # over 24·56
     assert exact.enclosure.risk.low <= mpmath.fdiv(truth, 24 * 56, dps=100) <= exact.enclosure.risk.high
     assert result.methods.joint.approximation.enclosure is None
+
+
+@pytest.mark.parametrize("seed", [30, 51, 69, 116, 163, 325, 361, 382, 585, 656, 661])
+def test_a_pool_of_lopsided_tasks_keeps_its_tolerance_or_gets_no_number(seed):
+    """On each of these, a task with few samples does the fitting while another's labels carry the risk."""
+    hold_lopsided_against_simulation(seed, runs=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [0, WIDE])
+def test_the_tolerances_hold_on_lopsided_problems(first):
+    cases = int(os.environ.get("FUZZ_CASES", 20))
+    assert sum(hold_lopsided_against_simulation(first + case, runs=700) for case in range(cases)) > cases / 2
+
+
+def hold_lopsided_against_simulation(seed, runs):
+    """The number of approximations that were given, all of which kept their tolerance."""
+    options, tasks, learners = lopsided(seed)
+    simulated, _ = simulate(*tasks, **learners, runs=runs)
+    given = {name: x.approximation for name, x in gaussian(**options).methods.items() if x.approximation}
+    for name, found in given.items():
+        mean, stderr = simulated[name]
+        assert abs(found.risk - mean) <= found.tolerance * mean + 4 * stderr + 1e-7, (seed, name)
+    return len(given)
+
+
+def test_no_number_for_a_replay_whose_few_stored_samples_do_the_fitting():
+    """The formula would be 31% below the 0.000914 of a simulation."""
+    sizes = {"d": 4, "n": 24, "n2": 25, "replay": 7}
+    result = gaussian("powerlaw:2", "0,1,1,1", tasks=["1,1"], w=1, sigma2=0.01, noise2=0, gamma=10, **sizes)
+    assert value(result.methods.replay) is None
+
+
+@pytest.mark.parametrize(("replay", "name"), [(None, "joint"), (300, "replay")])
+def test_a_pool_of_two_signals_in_one_dimension(replay, name):
+    """The fit is 2b − 1 for task 1's share b ~ Beta(m/2, n/2) of Σx², and its excess risk 2(2b − 1)²."""
+    stored, n = replay or 1000, 1000
+    mean = stored / (stored + n)
+    expected = 2 * (2 * mean - 1) ** 2 + 8 * mean * (1 - mean) / ((stored + n) / 2 + 1)
+    found = gaussian("1", "1", w=1, w2=-1, sigma2=0, n=n, replay=replay).methods[name].approximation
+    assert found.risk == pytest.approx(expected, rel=found.tolerance) and found.tolerance == 0.02
+
+
+def test_isotropic_inputs_are_exact():
+    """Each task leaves 4/5 of the squared error and adds 4/15; joint learning leaves 3/5 and adds 8/11."""
+    result = gaussian("1 x 20", "same", n=4, w=1, reg="none", digits=30)
+    assert result.methods.ocl.exact.enclosure and close(result.methods.ocl.exact.risk, "2.24", 1e-29)
+    assert close(result.methods.joint.exact.risk, 2 * (Fraction(3, 5) + Fraction(8, 11)), 1e-29)
+    assert gaussian("1 x 19, 0.99", "same", n=4).methods.ocl.exact is None
+    assert gaussian("1 x 20", "0, 1 x 20", n=4).methods.ocl.exact is None
+    assert gaussian("1 x 20", "same", n=4, gamma=1).methods.grcl.exact is None
+
+
+@pytest.mark.parametrize("samples", [(3, 4, 4), (14, 2, 2), (2, 14, 14)])
+def test_isotropic_tasks_with_their_own_scale_signal_and_noise(samples):
+    scales, (w, w2) = (1, 3, 0.5), np.random.default_rng(1).standard_normal((2, 9))
+    first, second, third = (f"{scale} x 9" for scale in scales)
+    options = {"n": samples[0], "n2": samples[1], "w": w, "w2": w2, "sigma2": 2, "noise2": 0.5}
+    exact = gaussian(first, second, tasks=[third], reg="none", **options).methods.ocl.exact
+    covariances = [scale * np.eye(9) for scale in scales]
+    mean, stderr = simulate(covariances, samples, (w, w2, w2), (2, 0.5, 0.5), runs=3000)[0]["ocl"]
+    assert abs(exact.risk - mean) < 4 * stderr < 0.06 * mean
 
 
 def test_an_exact_risk_with_two_signals():

@@ -98,8 +98,11 @@ def test_approximation_with_three_tasks_of_which_one_is_determined():
 def test_isotropic_approximation_is_near_the_exact_risk(n, d, scale):
     """A uniformly random projection keeps (d − n)/d of an error; the noise follows inverse Wishart."""
     kept = Fraction(d - n, d)
-    result = gaussian(f"{scale} x {d}", "same", w=f"1/sqrt({scale})", n=n, d=d).task1.approximation
+    options = {"w": f"1/sqrt({scale})", "n": n, "d": d}
+    exact = gaussian(f"{scale} x {d}", "same", **options).task1.exact
+    result = gaussian(f"{scale} x {d - 1}, {scale}*(1 - 1e-30)", "same", **options).task1.approximation
     expected = float(kept**2), float(Fraction(n, d - n - 1) * (1 + kept))
+    assert (exact.bias, exact.variance) == pytest.approx(expected, rel=1e-11, abs=0)
     assert (result.bias, result.variance) == pytest.approx(
         expected, rel=3 / float(n * kept) ** 2 + 1e-11, abs=0
     )
@@ -142,7 +145,7 @@ def test_simulation_agrees_with_joint_learning_on_equal_tasks():
 
 @pytest.mark.parametrize(
     "problem",
-    [*(f"uniform:100 --n {n}" for n in (97, 99, 100, 101)), "geometric:1/2 --n 100", "powerlaw --n 2"],
+    ["powerlaw:0.1 --d 100 --n 97", *(f"uniform:100 --n {n}" for n in (99, 100, 101)), "geometric:1/2 --n 100", "powerlaw --n 2"],
 )
 def test_no_formula_is_not_an_error(cli, problem):
     run = cli(f"risk --design gaussian --spectrum {problem} --terms --format json")

@@ -74,12 +74,13 @@ def test_reference_matches_enumeration(spectra, w, samples, gammas):
 
 
 @pytest.mark.parametrize("least", [1, 2, 3])
-def test_empirical_reference_matches_enumeration(least):
-    spectra, w, samples, _ = PROBLEMS[0]
+@pytest.mark.parametrize("samples", [[3, 3], [3, 2]])
+def test_empirical_reference_matches_enumeration(least, samples):
+    spectra, w, _, _ = PROBLEMS[0]
 
     def counts(_, designs):
         gram = designs[0].T @ designs[0]
-        return gram * (gram >= least)
+        return samples[1] * gram / samples[0] * (gram >= least)
 
     expected = enumerated(spectra, w, samples, 1, in_turn(counts))
     assert Literal(spectra, w, samples, 1).empirical(least) == pytest.approx(expected, rel=1e-12)

@@ -35,11 +35,13 @@ def diagonal_pool(
     supports: Sequence[Selection],
     levels: Sequence[float],
     totals: Callable[[], GaussianTotals],
+    groups_differ: bool,
 ) -> Pool:
     """Solve for the weights s.
 
     By task: `groups` has n_t, `supports` where c_t > 0, and `levels` the log of the N-th largest c_t, for N
     samples in all. `totals` makes a fresh means of summing terms over the coordinates.
+    `groups_differ` says that the tasks differ in σ² or w*.
     """
     tasks, samples, seen = list(groups), list(groups.values()), reduce(or_, supports)
     log_epsilon = _LOG_EPSILON + min(levels)
@@ -80,9 +82,8 @@ def diagonal_pool(
         return Traces(fitted, left, overlaps, cubes)
 
     ranks = [support.size for support in supports]
-    found = balance(
-        traces, samples, first_weights(samples, ranks, seen.size, [x - log_epsilon for x in levels])
-    )
+    start = first_weights(samples, ranks, seen.size, [x - log_epsilon for x in levels])
+    found = balance(traces, samples, start, groups_differ)
     determined = [task for task in tasks if found.log_weights[task] > _LOG_DETERMINED]
     forgets = not reduce(Selection.__sub__, (supports[task] for task in determined), seen).spans
     return Pool(tasks, found, shares_at(found.log_weights, determined), forgets)

@@ -4,6 +4,8 @@ A task has n samples, and sees f *free* directions, on which Σ is 0. It is *hel
 
     n ≥ f + 2, and not held or Σ frozen     least squares, exactly (`Determined`); n ≥ f will do if
                                             the task is not held and has no noise
+    n ≤ f − 2, Σ = 0 and isotropic inputs   the minimum-norm fit, exactly (`Isotropic`); n < f will do if
+                                            the task has no noise
     n < f, or n > f and held by a penalty   a random-matrix approximation (`Approximated`)
     otherwise                               no formula
 
@@ -24,7 +26,7 @@ from boundcalc.theory.gaussian.learning import InTurn, Learning, Replayed, Toget
 from boundcalc.theory.gaussian.pooling import Pool
 from boundcalc.theory.gaussian.terms import GaussianCoordinate, GaussianTotals
 from boundcalc.theory.gaussian.tolerances import LEAST_SLACK, too_small
-from boundcalc.theory.gaussian.updates import Approximated, Determined, Shares, Update
+from boundcalc.theory.gaussian.updates import Approximated, Determined, Isotropic, Shares, Update
 
 Groups: TypeAlias = Mapping[int, int]
 """The samples of a pool, by task."""
@@ -33,6 +35,8 @@ Formulas: TypeAlias = Callable[[GaussianTotals], Sequence[Scalar]]
 
 class NoFormula(NamedTuple):
     reason: str
+    infinite: bool = False
+    """Whether that is because the expected risk is infinite."""
 
 
 class Freedom(NamedTuple):
@@ -77,12 +81,16 @@ class Geometry(ABC):
     def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
         """The formulas as balls. Only `exact` ones can be certified."""
 
+    def is_isotropic(self) -> bool:
+        """Whether Σ = 0, and every covariance is known to be a multiple of the identity on one subspace."""
+        return False
+
     def in_turn(self, tasks: int | None = None) -> InTurn | NoFormula:
         """Learn the first `tasks` tasks, or all, one after the other."""
         counted, forgets_start = self.counted(tasks or len(self.samples))
         updates = []
         for task in counted:
-            update = self._update(task, self.samples[task])
+            update = self._best_update(task, self.samples[task])
             if isinstance(update, NoFormula):
                 return update
             updates.append(update)
@@ -97,8 +105,8 @@ class Geometry(ABC):
         groups = groups or dict(enumerate(self.samples))
         if not self.alike:
             pool = self.pool(groups)
-            return _crowded(groups) if too_small(pool.slack) else Together(self.signals_differ, pool)
-        update = self._update(0, sum(groups.values()))
+            return _crowded(groups) if too_small(pool.slack) else Together(self.signals_differ, pool, groups)
+        update = self._best_update(0, sum(groups.values()))
         if isinstance(update, NoFormula):
             return update
         return InTurn(False, [update], forgets_start=isinstance(update, Determined))
@@ -115,7 +123,7 @@ class Geometry(ABC):
         if too_small(pool.slack):
             return _crowded(groups)
         if pool.forgets:
-            return Together(self.signals_differ, pool)
+            return Together(self.signals_differ, pool, groups)
         if len(earlier) > 1 or self.signals_differ:
             return NoFormula(
                 "where the last fit has fewer samples than dimensions, "
@@ -135,6 +143,13 @@ class Geometry(ABC):
     def _noiseless(self, task: int) -> bool:
         return compare(self.instance.tasks[task].sigma2, 0) == 0
 
+    def _best_update(self, task: int, n: int) -> Update | NoFormula:
+        """As `_update`, but exact for isotropic inputs. Only the trace of its B is then right."""
+        free = self.freedom(task).free
+        if n + (1 if self._noiseless(task) else 2) <= free < math.inf and self.is_isotropic():
+            return Isotropic(task, n, int(free))
+        return self._update(task, n)
+
     def _update(self, task: int, n: int) -> Update | NoFormula:
         free, held = self.freedom(task)
         fits_exactly = not held and self._noiseless(task)
@@ -151,7 +166,7 @@ class Geometry(ABC):
             f"{n} {'sample' if n == 1 else 'samples'} in {count} {'unpenalised ' if held else ''}dimensions"
         )
         if self.has_infinite_variance(task, n):
-            return NoFormula(f"{sizes} are so near n = d that the expected variance is infinite")
+            return NoFormula(f"{sizes} are so near n = d that the expected variance is infinite", True)
         return NoFormula(f"with {sizes}, {_TIGHT}")
 
 

@@ -26,7 +26,7 @@ from boundcalc.theory.gaussian.terms import (
     shared,
     total_of,
 )
-from boundcalc.theory.gaussian.updates import Determined, Update
+from boundcalc.theory.gaussian.updates import Determined, Isotropic, Update
 
 _ORIGINS = (None, 0, 1)
 _Means: TypeAlias = Mapping[int | None, GaussianTerm]
@@ -103,7 +103,7 @@ class InTurn(Learning):
 
     @property
     def slack(self) -> float | None:
-        exact = all(isinstance(update, Determined) for update in self.updates)
+        exact = all(isinstance(update, Determined | Isotropic) for update in self.updates)
         return None if exact else float(min(update.slack for update in self.updates))
 
     @property
@@ -169,9 +169,14 @@ class Together(Learning):
 
     Its mean is Σ_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
     each task's labels: the noise, and the risk of the mean on that task.
+
+    Where the tasks differ in w*, the residual xᵀδ_t of the mean is correlated with x, since
+    Var(xxᵀδ) = (δᵀCδ)C + CδδᵀC. The second part adds Σ_t H_t·δ_t·δ_tᵀ·H_tᵀ/n_t.
     """
 
     pool: Pool
+    samples: Mapping[int, int]
+    """n_t, by task."""
 
     @property
     def slack(self) -> float:
@@ -194,7 +199,15 @@ class Together(Learning):
 
         means = {origin: shared(partial(mean, origin=origin)) for origin in _ORIGINS}
         unexplained = tuple(weighed(_second_moment(means, None, task), task) for task in pool.tasks)
-        return partial(_second_moment, means, pool.spread(s.sums(unexplained)))
+
+        def correlated(c: GaussianCoordinate) -> Scalar:
+            return sum(
+                c.sandwich(fitted * means[_origin(task)](c)) / c.arithmetic.number(self.samples[task])
+                for task, fitted in zip(pool.tasks, pool.shares(c).fitted, strict=True)
+            )
+
+        scatter = total_of(pool.spread(s.sums(unexplained)), correlated if self.signals_differ else None)
+        return partial(_second_moment, means, scatter)
 
 
 @dataclass(frozen=True)

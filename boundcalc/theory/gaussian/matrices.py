@@ -217,7 +217,7 @@ class MatrixModel(Geometry):
 
         levels = [math.log(root.values[: sum(groups.values())][-1] / epsilon) for root in roots]
         start = first_weights(list(groups.values()), list(map(len, factors)), rank, levels)
-        found = balance(traces, list(groups.values()), start)
+        found = balance(traces, list(groups.values()), start, self.instance.tasks_differ)
         (*rows, rest), triangle = factored(found.log_weights)
         maps = [self._seen @ np.linalg.solve(triangle, a.T) for a in rows]
         weights = np.exp(found.log_weights)

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from flint import arb
 
+from boundcalc.errors import AccuracyError
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
-from boundcalc.numerics.thresholds import support
+from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Selection, Vector
@@ -78,6 +79,15 @@ class GaussianModel(Geometry):
 
     def freedom(self, task: int) -> Freedom:
         return Freedom(self._free[task].size, bool((self.supports[task] - self._free[task]).spans))
+
+    def is_isotropic(self) -> bool:
+        seen = reduce(or_, self.supports)
+        if any(free.size < seen.size for free in self._free):
+            return False
+        try:
+            return all(reaching(x, largest(x, 1)[0].value_at(0))[0].size == seen.size for x in self.spectra)
+        except AccuracyError:  # irrational entries that cannot be told apart
+            return False
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
         """`Geometry.counted`, found backwards; `weighed` has the coordinates whose error reaches the risk.
@@ -168,9 +178,8 @@ class GaussianModel(Geometry):
     @precision(DOUBLE_BITS)
     def pool(self, groups: Groups) -> Pool:
         levels = [float(self._entry(task, sum(groups.values())).log()) for task in groups]
-        return diagonal_pool(
-            groups, self.supports, levels, partial(BallTotals, self.instance, self._layout(), None, False)
-        )
+        totals = partial(BallTotals, self.instance, self._layout(), None, False)
+        return diagonal_pool(groups, self.supports, levels, totals, self.instance.tasks_differ)
 
     def _layout(self, heads: bool = False) -> Layout:
         instance, penalty = self.instance, self._penalty

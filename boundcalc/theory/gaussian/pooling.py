@@ -52,7 +52,12 @@ class Balance(NamedTuple):
     corrected: Any
     """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u."""
     slack: float
-    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said."""
+    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said.
+
+    If the groups differ in σ² or w*, the labels of one can carry the risk while another does the fitting.
+    The risk then hangs on the square of that other's weight, whose randomness nothing corrects. So D is
+    then at most 1/(2·h_t·(M⁻¹)_tt) for each t, where h_t = tr H_t³/tr H_t is its typical squared share.
+    """
 
 
 def first_weights(
@@ -70,7 +75,9 @@ def first_weights(
     return np.array([math.log(n - own) if own < n else -level for n, own, level in groups])
 
 
-def balance(traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_weights: Doubles) -> Balance:
+def balance(
+    traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_weights: Doubles, groups_differ: bool
+) -> Balance:
     """Solve for s by Newton's method on the logarithms, from `log_weights`.
 
     A weight may have to cross a long range where nothing changes, so each has a longest step, which doubles
@@ -87,10 +94,14 @@ def balance(traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_
         misses = np.log(n / used)
         step = np.linalg.solve(slopes / used[:, None] + _SUM_ERROR * np.eye(len(n)), misses)
         if np.abs(step).max() < _SETTLED or np.abs(misses).max() < _SUM_ERROR:
-            corrected = np.diag(own - traces.cubes / traces.fitted) - traces.overlaps
+            squared_shares = traces.cubes / traces.fitted
+            corrected = np.diag(own - squared_shares) - traces.overlaps
             if np.linalg.eigvalsh(corrected.astype(float))[0] < 1e-6:
                 break
-            slack = 1 / (np.linalg.inv(slopes).diagonal() - 1 / n + 1 / n.sum()).max()
+            variances = np.linalg.inv(slopes).diagonal()
+            slack = 1 / (variances - 1 / n + 1 / n.sum()).max()
+            if groups_differ:
+                slack = min(slack, 1 / (2 * squared_shares * variances).max())
             return Balance(log_weights, corrected, slack if n.sum() < _WORST_CONDITION * slack else 0.0)
         reach = np.where(step * last < 0, np.abs(last) / 2, np.where(np.abs(last) >= reach, 2 * reach, reach))
         last = np.clip(step, -reach, reach)

@@ -6,8 +6,10 @@ B is the second moment of the error, and K = PBPᵀ the part of it that survives
 Products are in the order that matrices need.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 from boundcalc.numerics.arithmetic import Scalar
@@ -104,6 +106,36 @@ class Determined(Update):
             return None
         size = known(self.named("V"), noise / (self.slack - 1))
         return lambda c: c.of(size) * self.shares(c).inverse
+
+
+class Isotropic(Update):
+    """The minimum-norm fit of n < d − 1 samples, where every task's covariance is a multiple of one I.
+
+    The samples span a uniformly random subspace, so the fit leaves the share r = 1 − n/d of any squared
+    distance. For C = cI, tr B becomes r·tr B + σ²n/(c(d − n − 1)) exactly (Lin, Ju, Liang and Shroff, ICML
+    2023). Only the trace reaches the risk, so it is spread over the coordinates in the simplest way.
+    """
+
+    def __init__(self, task: int, n: int, d: int) -> None:
+        super().__init__(task, self._shares)
+        self.n, self.d, self.slack = n, d, math.inf
+
+    def _shares(self, c: GaussianCoordinate) -> Shares:
+        if not c.within(free_name(self.task)):
+            return Shares(0, 1, 0)
+        fitted, left = (c.arithmetic.number(Fraction(part, self.d)) for part in (self.n, self.d - self.n))
+        return Shares(fitted, left, fitted / c.spectra[self.task])
+
+    def scatter(self, s: GaussianTotals, left: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        def rest(c: GaussianCoordinate) -> Scalar:
+            """K is r²B, and this makes it up to rB."""
+            shares = self.shares(c)
+            return left(c) * shares.fitted / shares.left if left else 0
+
+        if noise == 0:
+            return rest if left else None
+        size = known(self.named("V"), noise / (self.d - self.n - 1))
+        return lambda c: rest(c) + c.of(size) * self.shares(c).inverse
 
 
 class Approximated(Update):

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from numbers import Integral
 from typing import Any
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
@@ -22,7 +25,7 @@ def bias_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
 
 
 def _pools(c: Coordinate) -> bool:
-    """Whether Σ is the empirical one of Section 5, whose penalty nγ = N₁ pools the samples."""
+    """Whether Σ is the empirical one of Section 5, γ = N₁/n. With n₂ = n its penalty pools the samples."""
     return RULES[c.setting.kind].strength == "sample"
 
 
@@ -42,6 +45,8 @@ def _empirical_noise(c: Coordinate) -> Scalar:
     With N₁ ≥ m the penalty pools the samples, as joint learning does. With N₁ = j < m the coordinate is left
     out of Σ, so E[1/(j + N₂)] gives way to OCL's E[1/N₂; N₂ > 0] + P(N₂ = 0)/j. For j = 0 the two agree.
     """
+    if c.setting.n2 != c.setting.n:
+        return _noise_by_sightings(c)
     if c.setting.noise2 is not None:  # then m = 1
         return c.joint_noise
     pooled = instead = 0
@@ -51,6 +56,19 @@ def _empirical_noise(c: Coordinate) -> Scalar:
         pooled += chance * mean_inverse(c.arithmetic, *c.counts[1:], shift=hits)
         instead += chance * (later + c.q_lam / hits if hits else later)
     return c.joint_noise + instead - pooled
+
+
+def _noise_by_sightings(c: Coordinate) -> Scalar:
+    """The same for two tasks with n₂ ≠ n: Σ_j P(N₁ = j)·(keep/j + fresh), with the `Step` of γ = j/n."""
+    if not isinstance(c.setting.n, Integral):
+        raise InputError("--reg: with --n2 the empirical Σ has a formula only where n is a number")
+    n, total = int(c.setting.n), 0
+    for hits in range(n + 1):
+        gamma = c.arithmetic.number(Fraction(hits, n)) if hits >= c.setting.least_count else None
+        step = Step(c.arithmetic, c.counts[1], gamma)
+        carried = c.noisy(0, step.keep / hits) if hits else 0
+        total += c.arithmetic.chance(c.counts[0], hits) * (carried + c.noisy(1, step.fresh))
+    return total
 
 
 def _remembered(c: Coordinate) -> Scalar:
