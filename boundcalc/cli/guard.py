@@ -1,93 +1,130 @@
-"""Keeps a run from writing over a file that it reads, and from writing one file twice.
+"""Keeps a run from writing over a file that it reads or that is of another kind, or writing one file twice.
 
-Python announces every file that it opens (`sys.addaudithook`), so no reader has to report here.
-Files are told apart by device and inode, which sees through links and every spelling of a path.
+The reader of data files reports each one through `ON_READ`. The other inputs, such as problem files, are of
+kinds that no output replaces. Files are told apart by device and inode, which sees through links and
+every spelling of a path.
 """
 
 import os
+import re
 import stat
-import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from boundcalc.errors import quoted
+from boundcalc.errors import BoundcalcError, InputError, quoted
 
 
-class FileClash(BaseException):
+class FileClash(BoundcalcError):
     """A run would overwrite a file that it reads, or write one file twice.
 
-    It is raised inside some reader's `open`, so it is no Exception, which that reader might catch.
+    It is no InputError, which a reader might take for a fault of its own file.
     """
 
 
-_inputs: dict[Hashable, str] = {}
-_outputs: dict[Hashable, str] = {}
-_watching = False
+class _Files(NamedTuple):
+    """What one run reads and writes, each file by its identity and with its name for a message."""
+
+    inputs: dict[Hashable, str]
+    outputs: dict[Hashable, str]
+
+    def note_input(self, path: Path) -> None:
+        self.inputs[key := identity(path)] = quoted(str(path))
+        self.refuse_if_both(key)
+
+    def refuse_if_both(self, key: Hashable) -> None:
+        if key in self.inputs and key in self.outputs:
+            raise FileClash(
+                f"{self.outputs[key]} would overwrite {self.inputs[key]}, which this run reads; "
+                "choose another path"
+            )
+
+
+_RUN: ContextVar[_Files | None] = ContextVar("run", default=None)
 
 
 @contextmanager
-def guarding(expected: bool) -> Iterator[None]:
-    """The span of one run. Unless an output file is `expected`, watching starts only when one is reserved."""
-    global _watching
+def guarding(writes_files: bool) -> Iterator[None]:
+    """The span of one command. If it writes no file, there is nothing to note."""
+    if not writes_files:
+        yield
+        return
+    from boundcalc.files.source import ON_READ
+
+    files = _Files({identity(0): "standard input"}, {})
+    run, on_read = _RUN.set(files), ON_READ.set(files.note_input)
     try:
-        if expected:
-            _watch()
         yield
     finally:
-        _watching = False
-        _inputs.clear()
-        _outputs.clear()
+        _RUN.reset(run)
+        ON_READ.reset(on_read)
 
 
 def reserve(option: str, file: Path | int) -> None:
     """Say that `option` will write this path or file descriptor."""
-    if (key := _identity(file)) is not None:
-        _watch()
+    if (files := _RUN.get()) and (key := identity(file)):
         writer = option if isinstance(file, int) else f"{option} {quoted(str(file))}"
-        if _outputs.setdefault(key, writer) != writer:
-            raise FileClash(f"{_outputs[key]} and {writer} are the same file; give each its own")
-        _refuse_if_both(key)
+        if files.outputs.setdefault(key, writer) != writer:
+            raise FileClash(f"{files.outputs[key]} and {writer} are the same file; give each its own")
+        files.refuse_if_both(key)
 
 
-def _watch() -> None:
-    global _watching
-    if not _watching:
-        _watching = True
-        _install_hook()
-        if key := _identity(0):
-            _inputs[key] = "standard input"
-
-
-@cache
-def _install_hook() -> None:
-    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _watching:
-            path, _, flags = arguments
-            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_CREAT):
-                _note_input(Path(os.fsdecode(path)))
-
-    sys.addaudithook(on_event)
-
-
-def _note_input(path: Path) -> None:
-    if os.path.isfile(path) and (key := _identity(path)):
-        _inputs[key] = quoted(str(path))
-        _refuse_if_both(key)
-
-
-def _refuse_if_both(key: Hashable) -> None:
-    if key in _inputs and key in _outputs:
-        raise FileClash(
-            f"{_outputs[key]} would overwrite {_inputs[key]}, which this run reads; choose another path"
-        )
-
-
-def _identity(file: Path | int) -> Hashable:
+def identity(file: Path | int) -> Hashable:
     """A file's device and inode, or its real path if it is new. None for a device or a pipe."""
     with suppress(OSError, ValueError):
         status = os.stat(file)
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
     return None if isinstance(file, int) else os.path.normcase(os.path.realpath(file))
+
+
+class _Kind(NamedTuple):
+    name: str
+    start: bytes | None
+    """A pattern for the first bytes of such a file."""
+    suffixes: tuple[str, ...]
+    writers: tuple[str, ...]
+    """The options that may replace it."""
+
+
+_KINDS = (
+    _Kind("a certificate", rb'\{\s*"kind":\s*"boundcalc proof"', (), ("--certificate",)),
+    _Kind("a saved Σ", rb'"?# boundcalc regulariser', (), ("--save-reg",)),
+    _Kind("a result in JSON", rb'\{\s*"schema_version"', (), ("--output",)),
+    _Kind("a JUnit report", rb"(<\?xml.*>\s*)?<testsuite", (".xml",), ("--junit",)),
+    _Kind("a figure", rb"\x89PNG|%PDF-|<\?xml[^\0]*<svg", (".png", ".pdf", ".svg"), ("--plot",)),
+    _Kind("a NumPy array", rb"\x93NUMPY", (".npy",), ("--save-features",)),
+    _Kind("a saved Σ", rb"PK\x03\x04(?s:.{26})format\.npy", (), ("--save-reg",)),
+    _Kind("binary data", rb"[^\0]*\0", (), ()),
+    _Kind(
+        "a problem or statement file",
+        rb"""(?:\s|#.*\n)*+(\[\[?\w+\]|["']?[\w.-]+["']? *= *(["'\[{]|[-+.\w]+ *(#|\r?\n|$)))""",
+        (".toml",),
+        (),
+    ),
+    _Kind("a table of data", rb"\[?\s*[-+]?\.?\d[-+./\de]*(\s|[,;\]]|$)", (), ("--save-reg",)),
+    _Kind("a program", rb"#!", (".py", ".ipynb", ".sh"), ()),
+    _Kind("a JSON file", None, (".json",), ("--output", "--certificate")),
+    _Kind("a table", None, (".csv", ".tsv"), ("--output", "--save-reg")),
+    _Kind("a NumPy archive", None, (".npz",), ("--save-reg",)),
+)
+"""The kinds of file, of which the first that fits counts. A file's content counts before its suffix."""
+_OTHER_TEXT = _Kind("a text", None, (), ("--output",))
+_BYTES_READ = 16384  # enough to pass the comments at the top of a file
+
+
+def require_same_kind(option: str, path: Path) -> None:
+    """Refuse to replace a file unless it is empty, or of a kind that `option` writes."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(_BYTES_READ).removeprefix(b"\xef\xbb\xbf")
+    by_content = [kind for kind in _KINDS if kind.start and re.match(kind.start, start)]
+    by_suffix = [kind for kind in _KINDS if path.resolve().suffix.lower() in kind.suffixes]
+    kind = [*by_content, *by_suffix, _OTHER_TEXT][0]
+    if start.strip() and option not in kind.writers:
+        raise InputError(
+            f"{option} would overwrite {quoted(str(path))}, which is {kind.name}; "
+            "choose another path, or remove that file first"
+        )

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from boundcalc.cli.guard import reserve
+from boundcalc.cli.guard import identity, require_same_kind, reserve
 from boundcalc.cli.progress import end_progress
 from boundcalc.errors import InputError, printable, quoted
 from boundcalc.output.symbols import encodable
@@ -35,7 +35,8 @@ def note(text: str) -> None:
 def check_writable(option: str, path: Path | None) -> None:
     """Raise InputError if `path` cannot be written. Call it first, so that a bad path wastes no long run.
 
-    It also reserves the path: guard.py raises FileClash if the run reads it, or another option writes it.
+    An existing file must be of the option's own kind. The path is also reserved: guard.py raises FileClash
+    if the run reads it, or another option writes it.
     """
     if path is None:
         return
@@ -49,7 +50,10 @@ def check_writable(option: str, path: Path | None) -> None:
             cause = "permission is denied"
         else:
             reserve(option, path)
+            require_same_kind(option, path)
             return
+    except InputError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or str(error)
     raise InputError(f"{option}: cannot write {quoted(str(path))}: {cause}; choose another path")
@@ -157,11 +161,17 @@ class Output:
     """Gives warnings about the command line, such as a repeated option. They precede the result's own."""
 
     def __post_init__(self) -> None:
-        check_writable("--output", self.path)
+        if not self._goes_to_standard_output:
+            check_writable("--output", self.path)
+
+    @property
+    def _goes_to_standard_output(self) -> bool:
+        """It does under `--output /dev/stdout >> log` too, where replacing the file would lose the log."""
+        return self.path is None or (identity(self.path) or self.path) == identity(1)
 
     def reserve_standard_output(self) -> None:
         """Count standard output as a file that is written, so that `--plot f.svg > f.svg` is refused."""
-        if self.path is None:
+        if self._goes_to_standard_output:
             with suppress(AttributeError, OSError, ValueError):
                 reserve("standard output", sys.stdout.fileno())
 
@@ -178,7 +188,7 @@ class Output:
         end_progress()
         for warning in result.warnings:
             note(f"note: {warning}")
-        if self.path is not None:
+        if self.path is not None and not self._goes_to_standard_output:
             write_text("--output", self.path, result.render(self.format))
             return
         encoding = sys.stdout.encoding or "utf-8"

@@ -5,7 +5,9 @@ import io
 import os
 import stat
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -16,6 +18,9 @@ from boundcalc.errors import InputError, printable, quoted, suggestion
 SAVE_PLAINLY = "Save the values one a line, with nothing around them, or with numpy.save."
 NOT_DATA = "If the line is not data, start it with # and a blank."
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+ON_READ: ContextVar[Callable[[Path], None]] = ContextVar("on_read", default=lambda path: None)
+"""Is called with each file before it is read. The command line uses it to keep outputs off its inputs."""
 
 
 class Layout(NamedTuple):
@@ -58,6 +63,7 @@ class DataFile(NamedTuple):
         if not stat.S_ISREG((status := self.path.stat()).st_mode):
             raise InputError(f"{self.name} is a folder or a device. Name a file that holds the values.")
         check_size(self.name, size=status.st_size)
+        ON_READ.get()(self.path)
         return self.path.open("rb")
 
 

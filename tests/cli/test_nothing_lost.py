@@ -92,6 +92,77 @@ def test_a_clash_is_refused_and_nothing_changes(cli, folder, line):
     assert contents(folder) == before
 
 
+OTHER_KINDS = {
+    "notes.toml": "# nothing yet\n",
+    "problem": CLAIMS,
+    "statements.txt": "# mine\n\n[[statement]]\n",
+    "numbers.csv": "0.5,0.25\n",
+    "model.py": "import numpy\n",
+    "proofs.json": '{"kind":"boundcalc proof","format":1}',
+    "sigma.csv": "# boundcalc regulariser, format 1\n1\n",
+    "result.json": '{\n  "schema_version": 1}',
+    "report": '<?xml version="1.0" encoding="utf-8"?>\n<testsuites/>',
+    "g.npy": None,
+}
+WRITERS = {
+    "verify p.toml --junit": {"report"},
+    "risk --spectrum 1 --output": {"result.json"},
+    "plan --spectrum .5,.5 --save-reg": {"sigma.csv", "numbers.csv"},
+    "prove --bound 'mu<=mu' --certificate": {"proofs.json"},
+}
+
+
+@pytest.mark.parametrize("line", WRITERS)
+def test_an_output_replaces_only_a_file_of_its_own_kind(cli, folder, line):
+    for name, text in OTHER_KINDS.items():
+        if text:
+            Path(name).write_text(text)
+        before = Path(name).read_bytes()
+        code, _, err = cli(f"{line} {name}")
+        refused = code == 2 and "would overwrite" in err
+        assert refused == (Path(name).read_bytes() == before) == (name not in WRITERS[line]), name
+
+
+def test_junit_does_not_take_the_first_problem_file_for_its_report(cli, folder):
+    Path("a.toml").write_text(CLAIMS)
+    done = cli("verify --junit a.toml p.toml")
+    assert (done.code, Path("a.toml").read_text()) == (2, CLAIMS)
+    assert "a problem or statement file" in done.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(
+            f"verify p.toml --format {form} --output out"
+            for form in ("table", "json", "csv", "markdown", "latex")
+        ),
+        f"sweep {SMALL} --over k=0:1 --format csv --output out",
+        f"plan {SMALL} --save-reg out",
+        f"plan {SMALL} --save-reg out.npz",
+        f"plan {SMALL} --plot out.svg",
+    ],
+)
+def test_a_command_can_be_run_again(cli, folder, line):
+    assert cli(line).code == cli(line).code != 2
+
+
+@on_linux
+def test_a_log_is_appended_to_through_dev_stdout(folder):
+    Path("log").write_text("earlier\n")
+    with open("log", "a") as log:
+        assert process("risk --spectrum 1 --output /dev/stdout", stdout=log).returncode == 0
+    assert Path("log").read_text().startswith("earlier\nTask 1")
+
+
+def test_a_saved_sigma_is_not_replaced_by_the_run_that_reads_it(cli, folder):
+    assert cli(f"plan {SMALL} --save-reg s.npz").code == 0
+    assert (
+        "which this run reads"
+        in cli(f"plan {SMALL} --design gaussian --reg matrix:s.npz --save-reg s.npz").err
+    )
+
+
 def test_the_refusal_comes_before_the_work(cli, folder, monkeypatch):
     monkeypatch.setattr("boundcalc.commands.plan.plan", lambda *_, **__: pytest.fail("the work began"))
     assert cli("plan --spectrum a.csv --save-reg a.csv").code == 2
