@@ -16,7 +16,7 @@ BLANKS, WHOLE_LINE = " ", "\n"
 MARK = re.compile(rf"[ \t]*(?!{ERROR_CELL})(?:[#%@]+|//+)")
 _REMARK = re.compile(r'(?<=[\d.%])[ \t]++#[ \t][^"]*+$')
 _WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t])|((?:[^ \t]++)(?:(?<=\d) %(?![^ \t]))?)')
-_STRONGER = {BLANKS: r"\S[,;:] +\S|\S +\| ", ",": r"^[^,]+[;|\t]\W?\d+,\d+$"}
+_STRONGER = {BLANKS: r"\S[,;:] +\S|\S +\| |^[\d.]+ [^\W\d]+[,;]\w", ",": r"^[^,]+[;|\t]\W?\d+,\d+$"}
 """Lines in which blanks or commas do not separate the cells, since another mark does."""
 _LABEL_OF_SEVERAL_LINES = r'(?<![^\n,;\t])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?=[\n,;\t])'
 

@@ -31,6 +31,7 @@ _NO_CLASS = {"", "nan", "NaN", "NaT", "<NA>", "<NAType>", "N/A", "n/a", "#N/A", 
 _ID_WORD = r"(?i:(?:^|[\W_])(?:[ug]?u?id|idx|key)(?:$|[\W_\d]))|[a-z]I[Dd]$"
 _UNLIKE_CHANCE = 6  # In fewer rows, whole numbers often all differ by chance.
 _LONGEST_HEAD = 5  # So many lines of title and header may stand above class names.
+_FIRST_ROWS = 64  # So many rows show at little cost that most columns hold fractions.
 _WIDE = 50  # Beyond so many columns, a first number is enough to tell that a column is not text.
 
 
@@ -166,7 +167,8 @@ def refuse_identifiers(matrix: Matrix) -> None:
     values, names = matrix.values, matrix.names or []
     if values.shape[1] == 1:
         return
-    whole = [at for at in np.flatnonzero(values[0] % 1 == 0).tolist() if not (values[:, at] % 1).any()]
+    may_be_whole = np.flatnonzero(~(values[:_FIRST_ROWS] % 1).any(axis=0)).tolist()
+    whole = [at for at in may_be_whole if not (values[:, at] % 1).any()]
     distinct = {at for at in whole if len(np.unique(values[:, at])) == len(values)}
     for column in whole:
         steps = np.diff(values[:, column])
@@ -229,8 +231,8 @@ def _with_rows(table: CellTable, rows: int) -> CellTable:
         is_new = all(
             not is_number(top) and cells.count(top) == 1 for cells in filled for top in cells[:extra]
         )
-        if is_new and extra > 1 and table.lines[extra - 1] > table.lines[0] + extra - 1:
-            # An empty line sets a title apart from the header.
+        has_gap = table.lines[extra - 1] >= table.lines[0] + extra or "" in filled[-1][: extra - 1]
+        if is_new and has_gap:  # An empty line sets a title apart from the header.
             table = replace(table, columns=[c[extra - 1 :] for c in columns], lines=table.lines[extra - 1 :])
         is_numbered = filled[-1][0].strip() == "0" and _is_text(table, table.filled()[-1])
         is_header = is_new or is_numbered or table.may_have_header or file.layout.header

@@ -102,6 +102,7 @@ def test_counts(read, content, column):
         ("red fir tensor(70)\nelm 25\nash 8\n", "", "line 1"),
         ("oak;7,5\nelm;~2,5\nash;0,8\n", "", "line 2"),
         ("oak: 7,5\nelm: 2,5\n", "", "ambiguous"),
+        ("mass,tree\n9.5 kg,oak\n4.25 kg,elm\n", "", "not a finite number"),
         ("oak,70\nelm,x\nash,8\n", "", "line 2"),
         ("Trees, 2021\nnan,oak\n0.5,elm\n0.25,ash\n", "", "line 2"),
         ("1,5\n2,25\n3,75\n", "", "decimal marks"),

@@ -107,6 +107,7 @@ def test_columns_in_two_orders_are_refused(saved):
         ("tree\noak\nnone\noak\n", "", ["oak", "none", "oak"]),
         ("tree,\noak,\nelm,\noak,\n", "", ["oak", "elm", "oak"]),
         ("Trees of the wood\n\ntree\noak\nelm\noak\n", "", ["oak", "elm", "oak"]),
+        ('Trees\n""\ntree\noak\nelm\noak\n', "", ["oak", "elm", "oak"]),
         ("class 1\nclass 2\nclass 1\n", "", ["class 1", "class 2", "class 1"]),
         (",tree\n0,oak\n1,elm\n2,oak\n", "", ["oak", "elm", "oak"]),
         ("id,tree\na,oak\nb,elm\nc,oak\n", "", ["oak", "elm", "oak"]),
