@@ -25,7 +25,7 @@ from boundcalc.symbolic.layout import Block, Equation
 from boundcalc.symbolic.notation import symbol_spelling
 from boundcalc.symbolic.stretches import Vector, members, support
 from boundcalc.symbolic.subject import Side, Subject, erratum_line, quantity, side_name
-from boundcalc.symbolic.summing import POSITION, Marks, Summer, sample
+from boundcalc.symbolic.summation import POSITION, Marks, Summer, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
 from boundcalc.theory.coordinate import SIGNAL, J, K, Setting, spectrum_name
 from boundcalc.theory.gaussian.geometry import NoFormula

@@ -10,7 +10,7 @@ from sympy.core.relational import Relational
 from boundcalc.markup import marked
 from boundcalc.symbolic.evaluation import Sum
 from boundcalc.symbolic.notation import Largest, Over, symbol_spelling
-from boundcalc.symbolic.summing import Marks, Question
+from boundcalc.symbolic.summation import Marks, Question
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
 from boundcalc.theory.coordinate import SIGNAL, spectrum_name
 

@@ -17,7 +17,7 @@ from boundcalc.symbolic.general import Generic, Traced
 from boundcalc.symbolic.notation import Chance, Mean, Notation, symbol_spelling
 from boundcalc.symbolic.onehot import membership
 from boundcalc.symbolic.subject import risk_spelling
-from boundcalc.symbolic.summing import POSITION, Marks, Question, sample
+from boundcalc.symbolic.summation import POSITION, Marks, Question, sample
 from boundcalc.symbolic.translation import Outside
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
 from boundcalc.theory import coordinate as names

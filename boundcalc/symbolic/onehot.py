@@ -13,7 +13,7 @@ from boundcalc.symbolic.binomials import Binomials
 from boundcalc.symbolic.facts import AtLeast, by_cases
 from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.stretches import Segment, Vector, added, members, support, top
-from boundcalc.symbolic.summing import POSITION, Summer, Values
+from boundcalc.symbolic.summation import POSITION, Summer, Values
 from boundcalc.symbolic.translation import Outside
 from boundcalc.symbolic.workspace import Expr
 from boundcalc.theory import coordinate as names

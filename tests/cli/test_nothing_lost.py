@@ -140,7 +140,7 @@ def test_junit_does_not_take_the_first_problem_file_for_its_report(cli, folder):
         f"sweep {SMALL} --over k=0:1 --format csv --output out",
         f"plan {SMALL} --save-reg out",
         f"plan {SMALL} --save-reg out.npz",
-        f"plan {SMALL} --plot out.svg",
+        pytest.param(f"plan {SMALL} --plot out.svg", marks=pytest.mark.slow),
     ],
 )
 def test_a_command_can_be_run_again(cli, folder, line):
