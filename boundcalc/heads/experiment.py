@@ -1,0 +1,260 @@
+"""Run the learners on the same random draws of the rows, and score them on the rows that were not drawn."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, pooled, ridge_by_leave_one_out
+from boundcalc.heads.memories import Diagonal, Directions, Memory, StoredRows, empty_memory
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.labelled import Labelled
+from boundcalc.problem.targets import Samples
+from boundcalc.results.verdicts import Progress
+from boundcalc.simulation.memory import require_memory
+from boundcalc.simulation.running import Sampling
+from boundcalc.simulation.workers import generator, single_threaded_algebra
+
+_WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
+_FITS_AT_ONCE = 64  # sizes whose weights are held together; a long sweep goes in parts
+
+
+class Candidate(NamedTuple):
+    """A learner with a memory of one size."""
+
+    method: str
+    """joint, ocl, diagonal, topk, projection or replay; or a Σ that is fixed: l2, population or matrix."""
+    size: int = 0
+    gamma: float = 0.0
+    """The γ of l2, whose Σ is γI."""
+
+
+JOINT, OCL, DIAGONAL = Candidate("joint"), Candidate("ocl"), Candidate("diagonal")
+
+
+class FixedSigma(NamedTuple):
+    """A Σ for each task after the first that does not depend on the draw."""
+
+    factors: Sequence[Doubles]
+    """Each task's F, with Σ = FᵀF."""
+    centring: Centring
+    """The inputs that the columns of F stand for."""
+
+
+class Scores(NamedTuple):
+    """The held-out scores of one learner, with a row for each run and a column for each task."""
+
+    risks: Doubles
+    """The mean squared error, summed over the classes or outputs."""
+    accuracies: Doubles
+    """The share of rows that get their class; NaN if the labels are numbers."""
+
+    @property
+    def risk(self) -> Doubles:
+        return np.asarray(self.risks.sum(axis=1))
+
+    @property
+    def accuracy(self) -> Doubles:
+        return np.asarray(self.accuracies.mean(axis=1))
+
+
+class Experiment:
+    """The scores so far. Run i has the same rows whenever it is drawn, so learners can be added later."""
+
+    def __init__(self, problem: Labelled, sampling: Sampling, matrix: FixedSigma | None = None) -> None:
+        """`matrix` is the Σ of the method of that name. What would not fit in memory is refused at once."""
+        self.problem, self.sampling, self.matrix = problem, sampling, matrix
+        self.full_rank = min(problem.inputs, sum(problem.samples[:-1]))
+        """The rank at which the top k are the whole of the earlier tasks."""
+        self.ridges: dict[int, float] = {}
+        self._scores: dict[Candidate, list[Doubles]] = {}
+        self._populations: dict[int, FixedSigma] = {}
+        rows = sum(len(task.features) for task in (*problem.data.tasks, *problem.data.tests))
+        side = min(problem.inputs, sum(problem.samples))
+        one_run = (
+            2 * rows * (problem.inputs + problem.outputs)
+            + (_WORK_MATRICES + len(problem.samples)) * side * problem.inputs
+            + 2 * _FITS_AT_ONCE * problem.inputs * problem.outputs
+        )
+        jobs = min(sampling.jobs, sampling.runs)
+        require_memory(jobs * one_run, "use fewer --jobs" if jobs > 1 else "use fewer rows or columns")
+
+    def numbers(self, candidate: Candidate) -> int:
+        """The numbers stored before the last task, beside the weights and the centring that all learners have."""
+        problem, (method, size, _) = self.problem, candidate
+        if method == "replay":
+            label = 1 if problem.data.classes is not None else problem.outputs
+            return size * (len(problem.samples) - 1) * (problem.inputs - 1 + label)
+        whole = {"joint": problem.inputs * (problem.inputs + 1) // 2, "diagonal": problem.inputs, "l2": 1}
+        return whole.get(method, size * problem.inputs)
+
+    def runs(self, candidate: Candidate) -> int:
+        return len(self._scores.get(self._simplest(candidate), ()))
+
+    def scores(self, candidate: Candidate, runs: int | None = None) -> Scores:
+        """The scores in the first `runs` runs, or in all that it has had."""
+        found = np.array(self._scores[self._simplest(candidate)][:runs])
+        return Scores(found[:, :, 0], found[:, :, 1])
+
+    @property
+    def ridge(self) -> float:
+        """The ρ of the run in the middle, when they are sorted by it."""
+        return sorted(self.ridges.values())[len(self.ridges) // 2]
+
+    def _simplest(self, candidate: Candidate) -> Candidate:
+        """One name for learners that are the same, so that they are fitted once and tie exactly."""
+        if candidate.method == "topk" and candidate.size >= self.full_rank:
+            return JOINT
+        if candidate.method in ("topk", "projection", "replay", "population") and not candidate.size:
+            return OCL
+        return candidate
+
+    def measure(self, candidates: Iterable[Candidate], runs: int, progress: Progress | None = None) -> None:
+        """Give each candidate those of the first `runs` runs that it lacks."""
+        done = {self._simplest(candidate): self.runs(candidate) for candidate in candidates}
+        indices, stopped = range(min(done.values()), runs), Event()
+
+        def run(index: int) -> dict[Candidate, Doubles]:
+            draw, found = _Draw(self, index), {}
+            for candidate, weights in draw.fits([x for x in done if done[x] <= index]):
+                if stopped.is_set():
+                    raise CancelledError
+                found[candidate] = draw.score(weights)
+            return found
+
+        with single_threaded_algebra(), ThreadPoolExecutor(jobs := self.sampling.jobs) as pool:
+            try:
+                for start in indices[::jobs]:
+                    if progress:
+                        progress(start, runs)
+                    # A single job stays in this thread, where Ctrl-C reaches it at once.
+                    for found in (map if jobs == 1 else pool.map)(run, range(start, min(start + jobs, runs))):
+                        for candidate, scores in found.items():
+                            self._scores.setdefault(candidate, []).append(scores)
+            finally:
+                stopped.set()
+
+    def population(self, size: int) -> FixedSigma:
+        """The top k of all the rows of the earlier tasks, each task weighted as its training rows are."""
+        if size not in self._populations:
+            (centring, batches, first), factors = self._all_rows, []
+            memory = first.first(size)
+            for batch in batches[1:]:
+                factors.append(memory.rows)
+                memory = memory.after(batch)
+            self._populations[size] = FixedSigma([*factors, memory.rows], centring)
+        return self._populations[size]
+
+    @cached_property
+    def _all_rows(self) -> tuple[Centring, list[Batch], Directions]:
+        """The centring and the earlier tasks with all their rows, and all the directions of the first."""
+        tasks, samples, inputs = self.problem.data.tasks, self.problem.samples, self.problem.inputs
+        centring = Centring.of(tasks[0].features)
+        batches = [
+            Batch(task.features, task.labels, centring, len(task.features) * samples[0] / drawn)
+            for task, drawn in zip(tasks[:-1], samples, strict=False)
+        ]
+        return centring, batches, Directions(inputs, batches[0].curvature.top(inputs))
+
+
+class _Draw:
+    """One run: the training rows of each task, the held-out rows, ρ, and the fit of the first task."""
+
+    def __init__(self, experiment: Experiment, index: int) -> None:
+        self.experiment, self.problem = experiment, experiment.problem
+        problem, random = self.problem, generator(experiment.sampling.seed, index)
+        self.batches: list[Batch] = []
+        self.held_out: list[tuple[Doubles, Doubles]] = []
+        for place, (task, n) in enumerate(zip(problem.data.tasks, problem.samples, strict=True)):
+            order = random.permutation(len(task.features))
+            features, labels = self._rows(task, order[:n])
+            if not place:
+                self.centring = Centring.of(features)
+            self.batches.append(Batch(features, labels, self.centring, problem.samples[0]))
+            tests = problem.data.tests
+            features, labels = self._rows(tests[place], slice(None)) if tests else self._rows(task, order[n:])
+            self.held_out.append((self.centring.inputs(features), labels))
+        self.pooled = pooled(self.batches)
+        if problem.ridge is not None:
+            experiment.ridges[index] = checked_ridge(problem.ridge, self.pooled)
+        elif index not in experiment.ridges:
+            experiment.ridges[index] = ridge_by_leave_one_out(self.batches, self.pooled)
+        self.ridge = experiment.ridges[index]
+        self.first = self.batches[0].solve(self.batches[0].moments, self.ridge)
+
+    def _rows(self, task: Samples, rows: NDArray[np.int64] | slice) -> tuple[Doubles, Doubles]:
+        labels = task.labels[rows]
+        if self.problem.data.classes is not None:
+            labels = (labels[:, None] == np.arange(self.problem.outputs)).astype(float)
+        return task.features[rows], labels
+
+    def score(self, weights: Doubles) -> Doubles:
+        """For each task, the mean squared error and the accuracy on its held-out rows."""
+        scores = []
+        for inputs, labels in self.held_out:
+            predicted, accuracy = inputs @ weights, np.nan
+            if self.problem.data.classes is not None:
+                accuracy = labels[np.arange(len(labels)), predicted.argmax(axis=1)].mean()
+            scores.append((np.square(predicted - labels).sum() / len(labels), accuracy))
+        return np.array(scores)
+
+    def fits(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, Doubles]]:
+        """Each candidate with its weights after the last task."""
+        for methods in (("topk", "projection"), ("replay",)):  # the first two keep the same directions
+            group = sorted((x for x in candidates if x.method in methods), key=lambda x: x.size)
+            if group:
+                largest = empty_memory(methods[0], group[-1].size, self.first).after(self.batches[0])
+                assert isinstance(largest, Directions | StoredRows)
+                for start in range(0, len(group), _FITS_AT_ONCE):
+                    yield from self._nested(group[start : start + _FITS_AT_ONCE], largest)
+        for candidate in candidates:
+            if candidate == JOINT:
+                yield candidate, self.pooled.solver(self.ridge)(np.sum([x.moments for x in self.batches], axis=0))
+            elif candidate.method not in ("topk", "projection", "replay"):
+                weights = self.first
+                for memory, batch in zip(self._memories(candidate), self.batches[1:], strict=True):
+                    weights = memory.fit(batch, weights, self.ridge)
+                yield candidate, weights
+
+    def _nested(
+        self, group: Sequence[Candidate], largest: Directions | StoredRows
+    ) -> Iterator[tuple[Candidate, Doubles]]:
+        """After the first task a small memory is part of the `largest`, so all sizes share the second fit."""
+
+        def used_by(method: str, memory: Directions | StoredRows) -> Directions | StoredRows:
+            return replace(memory, frozen=method == "projection") if isinstance(memory, Directions) else memory
+
+        by_size: dict[int, dict[Candidate, Doubles]] = {}
+        for method in dict.fromkeys(x.method for x in group):
+            own = [x for x in group if x.method == method]
+            fits = used_by(method, largest).fits(self.batches[1], self.first, self.ridge, [x.size for x in own])
+            for candidate, weights in zip(own, fits, strict=True):
+                by_size.setdefault(candidate.size, {})[candidate] = weights
+        for size, found in by_size.items():
+            memory = largest.first(size)
+            for learned, batch in pairwise(self.batches[1:]):
+                memory = memory.after(learned)
+                found = {x: used_by(x.method, memory).fit(batch, w, self.ridge) for x, w in found.items()}
+            yield from found.items()
+
+    def _memories(self, candidate: Candidate) -> Iterator[Memory]:
+        """The memory before each task after the first."""
+        experiment = self.experiment
+        if candidate.method in ("population", "matrix"):
+            fixed = experiment.matrix if candidate.method == "matrix" else experiment.population(candidate.size)
+            assert fixed is not None
+            for factor in fixed.factors:
+                yield Directions(len(factor), self.centring.converted(factor, fixed.centring))
+        elif candidate.method == "l2":
+            yield from [Diagonal(np.full(len(self.first), candidate.gamma))] * (len(self.batches) - 1)
+        else:
+            memory = empty_memory(candidate.method, 0, self.first)
+            for batch in self.batches[:-1]:
+                memory = memory.after(batch)
+                yield memory

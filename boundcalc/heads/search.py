@@ -1,0 +1,186 @@
+"""Find the least memory that meets a goal, although every score is a noisy mean over random draws.
+
+A size is judged by its excess over the goal in each run, with joint learning on the same rows. It meets
+the goal if Student's upper confidence limit of the mean excess is at most 0, and it is ruled out if the
+lower limit is above 0. A few runs try every size, and the later ones only those that still matter.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from boundcalc import limits
+from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, Scores
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.labelled import Labelled
+from boundcalc.results.verdicts import Progress
+
+CONFIDENCE = 0.99
+SIZED_RULES = ("topk", "projection", "replay")
+_FEWEST_RUNS = 5  # with fewer, Student's factor is so large that only a far larger memory is shown to do
+_FIRST_VERDICT = 16  # runs before any size is accepted, so that its spread is well estimated
+_GROWTH = 1.5  # of the number of runs, from one verdict to the next
+_SPARE_SIZES = 3  # sizes past the first likely one that are measured too, in case it fails; about an octave
+_SETTLED_FACTOR = 3  # the runs go on until a rank this many times smaller is ruled out,
+_SMALL_RANK = 6  # or until the rank is so small that it costs no more than a few rows of data
+
+Verdict = Literal["yes", "undecided", "no"]
+
+
+class Goal(NamedTuple):
+    """Exactly one of the fields is set."""
+
+    within_accuracy: float | None = None
+    within: float | None = None
+    target: float | None = None
+    budget: int | None = None
+    """The most numbers to store, in vectors as long as an input of the head."""
+
+    @property
+    def is_relative(self) -> bool:
+        return self.within_accuracy is not None or self.within is not None
+
+
+def default_runs(problem: Labelled) -> int:
+    """As many runs as `limits.HEAD_OPERATIONS` allow, by a count of the largest products in one run."""
+    rows, side = sum(problem.samples), min(problem.inputs, sum(problem.samples))
+    scored = sum(len(task.features) for task in problem.data.tests or problem.data.tasks)
+    # An eigendecomposition takes about 10·side³ operations. Two are needed for the first two tasks, and
+    # each later task needs one for each of about six sizes. About 15 fits are scored.
+    decompositions = 2 + 6 * (len(problem.samples) - 2)
+    operations = 2 * rows * problem.inputs * side + 10 * decompositions * side**3
+    operations += 15 * scored * problem.inputs * problem.outputs
+    return max(_FEWEST_RUNS, min(limits.HEAD_RUNS, limits.HEAD_OPERATIONS // operations))
+
+
+def ladder(largest: int) -> list[int]:
+    """0 to 6, and then three sizes to an octave: 8, 10, 12, 16, 20, 24 and so on, up to `largest`."""
+    steps = {step << octave for step in (4, 5, 6) for octave in range(largest.bit_length())}
+    return sorted(size for size in {0, 1, 2, 3, *steps, largest} if size <= largest)
+
+
+class Search:
+    def __init__(self, experiment: Experiment, goal: Goal) -> None:
+        self.experiment, self.goal, self.runs = experiment, goal, 0
+        problem = experiment.problem
+        self.by_accuracy = problem.data.classes is not None and goal.within is None and goal.target is None
+        self.ladders: dict[str, list[Candidate]] = {}
+        for rule in SIZED_RULES:
+            largest = min(problem.samples[:-1]) if rule == "replay" else experiment.full_rank
+            if goal.budget is not None:
+                largest = min(largest, goal.budget * problem.inputs // experiment.numbers(Candidate(rule, 1)))
+            self.ladders[rule] = [Candidate(rule, size) for size in ladder(largest)]
+
+    def run(self, progress: Progress | None) -> None:
+        experiment, most, always = self.experiment, self.experiment.sampling.runs, [JOINT, OCL, DIAGONAL]
+        everything = [*always, *(size for sizes in self.ladders.values() for size in sizes)]
+        self.runs = min(most, _FIRST_VERDICT)
+
+        def report(done: int, _: int) -> None:
+            if progress:
+                progress(done, self.runs)
+
+        # Two runs are the fewest that show a spread. Under a budget every size stays in question.
+        trial = self.runs if self.goal.budget is not None else max(2, self.runs // 4)
+        experiment.measure(everything, trial, report)
+        while True:
+            wanted = [*always, *(size for rule in SIZED_RULES for size in self._wanted(rule))]
+            if any(experiment.runs(candidate) < self.runs for candidate in wanted):
+                experiment.measure(wanted, self.runs, report)
+            elif self.runs == most or self._settled():
+                return
+            else:
+                self.runs = min(most, math.ceil(_GROWTH * self.runs))
+
+    def loss(self, scores: Scores) -> Doubles:
+        return -scores.accuracy if self.by_accuracy else scores.risk
+
+    def _excess(self, candidate: Candidate) -> Doubles:
+        """By how much it misses the goal, in each of its runs. Under a budget, how far it is behind joint learning."""
+        own = self.loss(self.experiment.scores(candidate))
+        if self.goal.target is not None:
+            return own - self.goal.target
+        joint = self.loss(self.experiment.scores(JOINT, len(own)))
+        return own - (self.goal.within or 1) * joint - (self.goal.within_accuracy or 0)
+
+    def verdict(self, candidate: Candidate) -> Verdict:
+        """Whether it meets the goal, or fits in the budget."""
+        if self.goal.budget is not None:
+            fits = self.experiment.numbers(candidate) <= self.goal.budget * self.experiment.problem.inputs
+            return "yes" if fits else "no"
+        excess = self._excess(candidate)
+        if excess.mean() > _margin(excess, len(excess)):
+            return "no"
+        return "yes" if len(excess) == self.runs and self._is_likely(candidate) else "undecided"
+
+    def _is_likely(self, candidate: Candidate) -> bool:
+        """Whether it will meet the goal after `self.runs` runs, if its mean and spread stay as they are."""
+        excess = self._excess(candidate)
+        return bool(excess.mean() + _margin(excess, self.runs) <= 0)
+
+    def _wanted(self, rule: str) -> list[Candidate]:
+        """The sizes that must have all the runs before the rule's size can be chosen."""
+        if self.goal.budget is not None:
+            return []
+        open_sizes = [size for size in self.ladders[rule] if self.verdict(size) != "no"]
+        for place, size in enumerate(open_sizes):
+            if self._is_likely(size):
+                spare = 0 if self.verdict(size) == "yes" else _SPARE_SIZES
+                return open_sizes[: place + 1 + spare]
+        return open_sizes or [self._best(self.ladders[rule])]
+
+    def _best(self, candidates: Sequence[Candidate]) -> Candidate:
+        return min(candidates, key=lambda candidate: self._excess(candidate).mean())
+
+    def _settled(self) -> bool:
+        chosen, least = self.chosen("topk"), self.at_least("topk")
+        if self.goal.budget is not None or least is None:
+            return True
+        if self.verdict(chosen) != "yes":
+            return False
+        return chosen.size <= _SMALL_RANK or _SETTLED_FACTOR * least > chosen.size
+
+    def chosen(self, rule: str) -> Candidate:
+        """The least size that meets the goal. If there is none, or under a budget, the best size."""
+        sizes = [size for size in self.ladders[rule] if self.experiment.runs(size) == self.runs]
+        met = [size for size in sizes if self.goal.budget is None and self.verdict(size) == "yes"]
+        return met[0] if met else self._best(sizes)
+
+    def at_least(self, rule: str) -> int | None:
+        """The least size of those tried that is not ruled out."""
+        return next((size.size for size in self.ladders[rule] if self.verdict(size) != "no"), None)
+
+    def advised(self) -> Candidate | None:
+        """What meets the goal with the fewest numbers stored, or does best within the budget."""
+        candidates = [OCL, *map(self.chosen, SIZED_RULES), DIAGONAL, JOINT]
+        met = sorted((x for x in candidates if self.verdict(x) == "yes"), key=self.experiment.numbers)
+        if not met or self.joint_is_worse():
+            return None
+        return met[0] if self.goal.budget is None else self._best(met)
+
+    def joint_is_worse(self) -> bool:
+        """Whether the goal is relative to joint learning, and that is shown to be worse than no memory."""
+        gap = self.loss(self.experiment.scores(JOINT)) - self.loss(self.experiment.scores(OCL))
+        return self.goal.is_relative and bool(gap.mean() > _margin(gap, len(gap)))
+
+    def saved(self, progress: Progress | None) -> Candidate | None:
+        """The least rank from that of the top k on at which a Σ from all the rows meets the goal.
+
+        A file cannot know the rows that its user will train on, so its Σ is measured as a learner of its own.
+        """
+        least = self.chosen("topk").size
+        larger = [] if self.goal.budget is not None else ladder(self.experiment.problem.inputs)
+        sizes = [Candidate("population", size) for size in sorted({least, *larger}) if size >= least]
+        for start in range(0, len(sizes), 1 + _SPARE_SIZES):
+            self.experiment.measure(part := sizes[start : start + 1 + _SPARE_SIZES], self.runs, progress)
+            if met := [size for size in part if self.verdict(size) == "yes"]:
+                return met[0]
+        return None
+
+
+def _margin(values: Doubles, runs: int) -> float:
+    """The distance from the mean of `runs` such values to its one-sided confidence limit."""
+    return float(stdtrit(runs - 1, CONFIDENCE) * np.std(values, ddof=1) / math.sqrt(runs))
