@@ -107,6 +107,17 @@ class Experiment:
         """The ρ of the run in the middle, when they are sorted by it."""
         return sorted(self.ridges.values())[len(self.ridges) // 2]
 
+    @property
+    def head_size(self) -> int:
+        """The paper's #J: the eigenvalues of the first task's covariance that are at least 1/n."""
+        eigenvalues = np.square(self._all_rows[2].rows).sum(axis=1)
+        return int(np.sum(eigenvalues >= 1 / self.problem.samples[0]))
+
+    def clipped(self, candidate: Candidate) -> Candidate:
+        """The candidate with no more directions than there are to keep."""
+        most = {"topk": self.full_rank, "projection": self.full_rank, "population": self.problem.inputs}
+        return candidate._replace(size=min(candidate.size, most.get(candidate.method, candidate.size)))
+
     def _simplest(self, candidate: Candidate) -> Candidate:
         """One name for learners that are the same, so that they are fitted once and tie exactly."""
         if candidate.method == "topk" and candidate.size >= self.full_rank:
