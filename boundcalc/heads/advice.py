@@ -180,7 +180,7 @@ class HeadPlan(DrawableResult):
                 "--save-reg: nothing is saved, as no Σ that is fixed in advance is shown to meet the goal; "
                 "loosen it, or let boundcalc.ContinualRidge take Σ from the rows that it trains on"
             )
-        factors, (centre, constant) = self._search.experiment.population(saved.k)
+        factors, (centre, constant) = self._search.experiment.population.sigma(saved.k)
         lengths = [np.linalg.norm(factor, axis=1) for factor in factors]
         steps = [LowRankSigma(f / x[:, None], np.square(x)) for f, x in zip(factors, lengths, strict=True)]
         return HeadSigma(tuple(steps), centre, constant, self.ridge)

@@ -240,7 +240,10 @@ def _regularised(problem: Labelled, experiment: Experiment) -> Candidate:
     """GRCL, with the Σ of --reg."""
     kind, argument = problem.reg.value.kind, problem.reg.value.argument
     if experiment.matrix is not None:
-        return Candidate("matrix", max(map(len, experiment.matrix.factors)))
+        size = max(map(len, experiment.matrix.factors))
+        # A Σ that was saved from these very rows holds the held-out ones too, and they must be taken out.
+        is_own = problem.reg.value.head and experiment.matrix.equals(experiment.population.sigma(size))
+        return Candidate("population" if is_own else "matrix", size)
     if kind == "none":
         return OCL
     if kind == "head":

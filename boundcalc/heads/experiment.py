@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from threading import Event
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from boundcalc.simulation.running import Sampling
 from boundcalc.simulation.workers import generator, single_threaded_algebra
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
+_ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision
 _FITS_AT_ONCE = 64  # sizes whose weights are held together; a long sweep goes in parts
 
 
@@ -45,6 +46,32 @@ class FixedSigma(NamedTuple):
     """Each task's F, with Σ = FᵀF."""
     centring: Centring
     """The inputs that the columns of F stand for."""
+
+    def equals(self, other: "FixedSigma") -> bool:
+        """Whether the centres, and the diagonals of each task's Σ, agree to rounding."""
+        ours, theirs = (
+            np.array([np.square(x.centring.centre), *(np.square(rows).sum(axis=0)[:-1] for rows in x.factors)])
+            for x in (self, other)
+        )
+        return bool(np.allclose(ours, theirs, rtol=_ROUNDING, atol=_ROUNDING * ours[1:].mean()))
+
+
+class Population:
+    """The top directions of many rows of the earlier tasks, each task weighted as its training rows are."""
+
+    def __init__(self, tasks: Sequence[Doubles], samples: Sequence[int]) -> None:
+        self._centring = Centring.of(tasks[0])
+        first, *self._later = (
+            Batch(rows, np.zeros((len(rows), 0)), self._centring, len(rows) * samples[0] / drawn)
+            for rows, drawn in zip(tasks, samples[:-1], strict=True)
+        )
+        inputs = first.inputs.shape[1]
+        self.first = Directions(inputs, first.curvature.top(inputs))
+        """All the directions of the first task."""
+
+    def sigma(self, size: int) -> FixedSigma:
+        memories = accumulate(self._later, Directions.after, initial=self.first.first(size))
+        return FixedSigma([memory.rows for memory in memories], self._centring)
 
 
 class Scores(NamedTuple):
@@ -74,7 +101,6 @@ class Experiment:
         """The rank at which the top k are the whole of the earlier tasks."""
         self.ridges: dict[int, float] = {}
         self._scores: dict[Candidate, list[Doubles]] = {}
-        self._populations: dict[int, FixedSigma] = {}
         rows = sum(len(task.features) for task in (*problem.data.tasks, *problem.data.tests))
         side = min(problem.inputs, sum(problem.samples))
         one_run = (
@@ -110,7 +136,7 @@ class Experiment:
     @property
     def head_size(self) -> int:
         """The paper's #J: the eigenvalues of the first task's covariance that are at least 1/n."""
-        eigenvalues = np.square(self._all_rows[2].rows).sum(axis=1)
+        eigenvalues = np.square(self.population.first.rows).sum(axis=1)
         return int(np.sum(eigenvalues >= 1 / self.problem.samples[0]))
 
     def clipped(self, candidate: Candidate) -> Candidate:
@@ -136,7 +162,7 @@ class Experiment:
             for candidate, weights in draw.fits([x for x in done if done[x] <= index]):
                 if stopped.is_set():
                     raise CancelledError
-                found[candidate] = draw.score(weights)
+                found[candidate] = draw.score(*weights)
             return found
 
         with single_threaded_algebra(), ThreadPoolExecutor(jobs := self.sampling.jobs) as pool:
@@ -151,27 +177,10 @@ class Experiment:
             finally:
                 stopped.set()
 
-    def population(self, size: int) -> FixedSigma:
-        """The top k of all the rows of the earlier tasks, each task weighted as its training rows are."""
-        if size not in self._populations:
-            (centring, batches, first), factors = self._all_rows, []
-            memory = first.first(size)
-            for batch in batches[1:]:
-                factors.append(memory.rows)
-                memory = memory.after(batch)
-            self._populations[size] = FixedSigma([*factors, memory.rows], centring)
-        return self._populations[size]
-
     @cached_property
-    def _all_rows(self) -> tuple[Centring, list[Batch], Directions]:
-        """The centring and the earlier tasks with all their rows, and all the directions of the first."""
-        tasks, samples, inputs = self.problem.data.tasks, self.problem.samples, self.problem.inputs
-        centring = Centring.of(tasks[0].features)
-        batches = [
-            Batch(task.features, task.labels, centring, len(task.features) * samples[0] / drawn)
-            for task, drawn in zip(tasks[:-1], samples, strict=False)
-        ]
-        return centring, batches, Directions(inputs, batches[0].curvature.top(inputs))
+    def population(self) -> Population:
+        """That of all the rows of the earlier tasks."""
+        return Population([task.features for task in self.problem.data.tasks[:-1]], self.problem.samples)
 
 
 class _Draw:
@@ -182,8 +191,10 @@ class _Draw:
         problem, random = self.problem, generator(experiment.sampling.seed, index)
         self.batches: list[Batch] = []
         self.held_out: list[tuple[Doubles, Doubles]] = []
+        self.unseen: list[NDArray[np.int64]] = []
         for place, (task, n) in enumerate(zip(problem.data.tasks, problem.samples, strict=True)):
             order = random.permutation(len(task.features))
+            self.unseen.append(order[n:])
             features, labels = self._rows(task, order[:n])
             if not place:
                 self.centring = Centring.of(features)
@@ -205,33 +216,63 @@ class _Draw:
             labels = (labels[:, None] == np.arange(self.problem.outputs)).astype(float)
         return task.features[rows], labels
 
-    def score(self, weights: Doubles) -> Doubles:
-        """For each task, the mean squared error and the accuracy on its held-out rows."""
+    def score(self, *fits: Doubles) -> Doubles:
+        """For each task, the mean squared error and the accuracy on its held-out rows.
+
+        If there are several `fits`, they take turns over those rows.
+        """
         scores = []
         for inputs, labels in self.held_out:
-            predicted, accuracy = inputs @ weights, np.nan
+            predicted, accuracy = np.empty_like(labels), np.nan
+            for turn, weights in enumerate(fits):
+                predicted[turn :: len(fits)] = inputs[turn :: len(fits)] @ weights
             if self.problem.data.classes is not None:
                 accuracy = labels[np.arange(len(labels)), predicted.argmax(axis=1)].mean()
             scores.append((np.square(predicted - labels).sum() / len(labels), accuracy))
         return np.array(scores)
 
-    def fits(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, Doubles]]:
-        """Each candidate with its weights after the last task."""
+    def fits(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, list[Doubles]]]:
+        """Each candidate with its weights after the last task. Only a population's Σ may need two sets."""
         for methods in (("topk", "projection"), ("replay",)):  # the first two keep the same directions
             group = sorted((x for x in candidates if x.method in methods), key=lambda x: x.size)
             if group:
                 largest = empty_memory(methods[0], group[-1].size, self.first).after(self.batches[0])
                 assert isinstance(largest, Directions | StoredRows)
                 for start in range(0, len(group), _FITS_AT_ONCE):
-                    yield from self._nested(group[start : start + _FITS_AT_ONCE], largest)
+                    for candidate, weights in self._nested(group[start : start + _FITS_AT_ONCE], largest):
+                        yield candidate, [weights]
         for candidate in candidates:
             if candidate == JOINT:
-                yield candidate, self.pooled.solver(self.ridge)(np.sum([x.moments for x in self.batches], axis=0))
+                moments = np.sum([batch.moments for batch in self.batches], axis=0)
+                yield candidate, [self.pooled.solver(self.ridge)(moments)]
+            elif candidate.method == "population":
+                sigmas = [population.sigma(candidate.size) for population in self._populations]
+                yield candidate, [self._under(self._converted(sigma)) for sigma in sigmas]
             elif candidate.method not in ("topk", "projection", "replay"):
-                weights = self.first
-                for memory, batch in zip(self._memories(candidate), self.batches[1:], strict=True):
-                    weights = memory.fit(batch, weights, self.ridge)
-                yield candidate, weights
+                yield candidate, [self._under(self._memories(candidate))]
+
+    @cached_property
+    def _populations(self) -> list[Population]:
+        """Where a population's Σ comes from, so that no row is scored under a Σ that it is part of.
+
+        That would overstate an accuracy by as much as 0.02. So half of the held-out rows are taken out of
+        Σ and scored, and then the other half.
+        """
+        if self.problem.data.tests:
+            return [self.experiment.population]
+        earlier = list(zip(self.problem.data.tasks[:-1], self.unseen, strict=False))
+        halves = ([np.delete(task.features, rows[turn::2], axis=0) for task, rows in earlier] for turn in (0, 1))
+        return [Population(tasks, self.problem.samples) for tasks in halves]
+
+    def _under(self, memories: Iterable[Memory]) -> Doubles:
+        """The last weights, given the memory before each task after the first."""
+        weights = self.first
+        for memory, batch in zip(memories, self.batches[1:], strict=True):
+            weights = memory.fit(batch, weights, self.ridge)
+        return weights
+
+    def _converted(self, sigma: FixedSigma) -> list[Directions]:
+        return [Directions(len(rows), self.centring.converted(rows, sigma.centring)) for rows in sigma.factors]
 
     def _nested(
         self, group: Sequence[Candidate], largest: Directions | StoredRows
@@ -255,13 +296,9 @@ class _Draw:
             yield from found.items()
 
     def _memories(self, candidate: Candidate) -> Iterator[Memory]:
-        """The memory before each task after the first."""
-        experiment = self.experiment
-        if candidate.method in ("population", "matrix"):
-            fixed = experiment.matrix if candidate.method == "matrix" else experiment.population(candidate.size)
-            assert fixed is not None
-            for factor in fixed.factors:
-                yield Directions(len(factor), self.centring.converted(factor, fixed.centring))
+        if candidate.method == "matrix":
+            assert self.experiment.matrix is not None
+            yield from self._converted(self.experiment.matrix)
         elif candidate.method == "l2":
             yield from [Diagonal(np.full(len(self.first), candidate.gamma))] * (len(self.batches) - 1)
         else:

@@ -3,6 +3,9 @@
 A size is judged by its excess over the goal in each run, with joint learning on the same rows. It meets
 the goal if Student's upper confidence limit of the mean excess is at most 0, and it is ruled out if the
 lower limit is above 0. A few runs try every size, and the later ones only those that still matter.
+
+A user trains once, and one run scatters far more than a mean. So where a somewhat larger size meets the
+goal with a standard deviation to spare, and hence in about five runs of six, that size is chosen.
 """
 
 import math
@@ -129,24 +132,37 @@ class Search:
         for place, size in enumerate(open_sizes):
             if self._is_likely(size):
                 spare = 0 if self.verdict(size) == "yes" else _SPARE_SIZES
-                return open_sizes[: place + 1 + spare]
+                return open_sizes[: max(place + 1 + spare, self._steady_place(open_sizes) + 1)]
         return open_sizes or [self._best(self.ladders[rule])]
+
+    def _steady_place(self, sizes: Sequence[Candidate]) -> int:
+        """The place of the first size that has a standard deviation to spare, or 0 if that costs too much."""
+        excesses = list(map(self._excess, sizes))
+        least = next((size.size for size, x in zip(sizes, excesses, strict=True) if x.mean() <= 0), 0)
+        for place, (size, excess) in enumerate(zip(sizes, excesses, strict=True)):
+            if size.size < _SETTLED_FACTOR * least and excess.mean() + excess.std(ddof=1) <= 0:
+                return place
+        return 0
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         return min(candidates, key=lambda candidate: self._excess(candidate).mean())
 
     def _settled(self) -> bool:
-        chosen, least = self.chosen("topk"), self.at_least("topk")
+        least = self.at_least("topk")
         if self.goal.budget is not None or least is None:
             return True
-        if self.verdict(chosen) != "yes":
-            return False
-        return chosen.size <= _SMALL_RANK or _SETTLED_FACTOR * least > chosen.size
+        met = [size.size for size in self.ladders["topk"] if self.verdict(size) == "yes"]
+        return bool(met) and (met[0] <= _SMALL_RANK or met[0] < _SETTLED_FACTOR * least)
 
     def chosen(self, rule: str) -> Candidate:
-        """The least size that meets the goal. If there is none, or under a budget, the best size."""
+        """The least size that meets the goal, or a steadier one. Without one, or under a budget, the best."""
         sizes = [size for size in self.ladders[rule] if self.experiment.runs(size) == self.runs]
-        met = [size for size in sizes if self.goal.budget is None and self.verdict(size) == "yes"]
+        if self.goal.budget is not None:
+            return self._best(sizes)
+        met = [size for size in sizes if self.verdict(size) == "yes"]
+        steady = sizes[self._steady_place(sizes)]
+        if steady in met:
+            return steady
         return met[0] if met else self._best(sizes)
 
     def at_least(self, rule: str) -> int | None:

@@ -137,6 +137,17 @@ def test_the_saved_sigma_gives_the_promised_accuracy(cli, files, tasks):
     assert "--targets" in cli("simulate --features x1.npy x2.npy --reg matrix:sigma.npz").err
 
 
+def test_a_saved_sigma_is_not_scored_on_rows_that_it_holds():
+    """In many columns a Σ that holds the scored rows would look far better than it does on new rows."""
+    features, labels = clusters(6, rows=1100, columns=150, classes=4, noise=4)
+    problem = Problem(features=[x[:100] for x in features], targets=[y[:100] for y in labels], n=40, ridge=5)
+    own = problem.replace(reg="population:100")
+    new = own.replace(test=[(x[100:], y[100:]) for x, y in zip(features, labels, strict=True)])
+    held_out, fresh = (simulate(x).methods for x in (own, new))
+    gains = [x.grcl.simulated.accuracy[0] - x.joint.simulated.accuracy[0] for x in (held_out, fresh)]
+    assert gains[0] == pytest.approx(gains[1], abs=0.04)
+
+
 def test_a_sigma_without_an_intercept_opens_in_both_formats(files):
     """Both files hold the covariance of task 1, which the CSV gives by its eigenvalues."""
     features, labels = clusters(5, columns=4)
