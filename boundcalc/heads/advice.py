@@ -49,7 +49,7 @@ _LEFT_OUT = {
 
 @dataclass(frozen=True, kw_only=True)
 class HeadChoice(HeldOut):
-    """One learner at the least size that meets the goal, or else at its best size."""
+    """One learner at a size that meets the goal, or else at its best size."""
 
     k: int | None
     """k, K or M. None if the goal is not met, and for the learners that have no size."""
@@ -118,6 +118,18 @@ class HeadPlan(DrawableResult):
     joint: HeadChoice
     saved: HeadChoice | None = None
     """The Σ of `sigma`, once `with_saved` has measured it."""
+    joint_risk: float
+    """This and the next five repeat `joint` and `ocl` under the names that every plan has."""
+    joint_stderr: float
+    joint_accuracy: tuple[float, ...] | None
+    ocl_risk: float
+    ocl_stderr: float
+    ocl_accuracy: tuple[float, ...] | None
+    best: Any = None
+    """None, like `head` and `l2`, for the reasons in `left_out`."""
+    head: Any = None
+    l2: Any = None
+    left_out: Mapping[str, str] = field(default_factory=_LEFT_OUT.copy)
     curves: Mapping[str, tuple[CurvePoint, ...]] = field(repr=False)
     _search: Search = field(repr=False, compare=False)
 
@@ -195,12 +207,7 @@ class HeadPlan(DrawableResult):
         return 3 if "yes" not in verdicts and "undecided" in verdicts else 0
 
     def _data(self) -> dict[str, Any]:
-        extremes = {
-            f"{rule}_{key}": getattr(getattr(self, rule), key)
-            for rule in ("joint", "ocl")
-            for key in ("risk", "stderr", "accuracy")
-        }
-        return {"advice": self.advice, **super()._data(), **extremes, **dict.fromkeys(_LEFT_OUT), "left_out": _LEFT_OUT}
+        return {"advice": self.advice, **super()._data()}
 
     def _score(self, found: HeadChoice | CurvePoint) -> Any:
         return found.mean_accuracy if self._search.by_accuracy else found.risk
@@ -280,7 +287,7 @@ def head_plan(
     sampling = Sampling.of(default_runs(problem) if runs is None else runs, seed, jobs)
     search = Search(Experiment(problem, sampling), goal)
     search.run(progress)
-    advised, joint = search.advised(), _choice(search, JOINT)
+    advised, joint, ocl = search.advised(), _choice(search, JOINT), _choice(search, OCL)
     return HeadPlan(
         problem=DataSummary.of(problem),
         runs=search.runs,
@@ -295,8 +302,14 @@ def head_plan(
         projection=_choice(search, search.chosen("projection")),
         replay=_choice(search, search.chosen("replay")),
         diagonal=_choice(search, DIAGONAL),
-        ocl=_choice(search, OCL),
+        ocl=ocl,
         joint=joint,
+        joint_risk=joint.risk,
+        joint_stderr=joint.stderr,
+        joint_accuracy=joint.accuracy,
+        ocl_risk=ocl.risk,
+        ocl_stderr=ocl.stderr,
+        ocl_accuracy=ocl.accuracy,
         curves={rule: tuple(_point(search, x, joint) for x in sizes) for rule, sizes in search.ladders.items()},
         _search=search,
         warnings=problem.notes,

@@ -41,8 +41,9 @@ class HeadMethod:
     numbers: int
     """The numbers stored between tasks, beside the head itself."""
     bytes: int
-    exact: None = None
-    approximation: None = None
+    exact: Any = None
+    """None, like `approximation`, as no formula covers real labels."""
+    approximation: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,8 +58,8 @@ class DataSummary:
     def _method(self, runs: int, seed: int) -> list[str]:
         scored = "the test rows" if self.tests else "the other rows"
         lines = [
-            f"Each of {runs} runs trains on n random rows of each task, and scores on {scored} after the last "
-            f"task; seed {seed}. The risk is the squared error, summed over the tasks."
+            f"Each of {runs} runs trains on n random rows of each task, and scores on {scored}; seed {seed}.",
+            "The risk is the squared error, summed over the tasks.",
         ]
         if self.ridge == "auto":
             lines.append("Each run chooses its ridge by leave-one-out on its training rows; the median is shown.")
