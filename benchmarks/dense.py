@@ -42,12 +42,10 @@ def large_plan():
     random = np.random.default_rng(0)
     features, labels = relu_features(random)
     with tempfile.TemporaryDirectory() as folder:
-        x1, x2, y1, y2, result = (
-            Path(folder, name) for name in ("a.npy", "b.npy", "c.npy", "d.npy", "r.json")
-        )
-        for path, array in zip((x1, x2, y1, y2), (*features, *labels), strict=True):
+        x1, x2, result = (Path(folder, name) for name in ("a.npy", "b.npy", "r.json"))
+        for path, array in zip((x1, x2), features, strict=True):
             np.save(path, array)
-        options = ["--features", x1, x2, "--targets", y1, "--targets", y2, "--n", N, "--output", result]
+        options = ["--features", x1, x2, "--n", N, "--output", result]
         seconds, megabytes, _ = run([sys.executable, "-m", "boundcalc", "plan", *map(str, options)])
         runs = json.loads(result.read_text())["runs"]
     print(f"plan: {seconds:.0f} s for {runs} runs", file=sys.stderr)

@@ -32,7 +32,10 @@ def planned(paths, n, rounds):
     """The plan's time in headline commands, its run, and its JSON."""
     first, second = paths
     files = ["--features", f"{first}:x", f"{second}:x", "--targets", f"{first}:y", "--targets", f"{second}:y"]
-    (headline,), (found,) = fastest(7, HEADLINE), fastest(rounds, [BOUNDCALC, "plan", *files, "--n", str(n), "--format", "json"])
+    (headline,), (found,) = (
+        fastest(7, HEADLINE),
+        fastest(rounds, [BOUNDCALC, "plan", *files, "--n", str(n), "--format", "json"]),
+    )
     return found.seconds / headline.seconds, found, json.loads(found.output)
 
 
@@ -40,7 +43,9 @@ def plain_draw(paths, n, ranks, ridge):
     """Seconds for one draw of a loop that solves each rank anew. It fits the top k alone, and is given ρ."""
     tasks = [(file["x"].astype(float), file["y"]) for file in map(np.load, paths)]
     classes = np.unique(np.concatenate([y for _, y in tasks]))
-    (x1, y1), (x2, y2) = tasks = [(np.c_[x, np.ones(len(x))], 1.0 * (y[:, None] == classes)) for x, y in tasks]
+    (x1, y1), (x2, y2) = tasks = [
+        (np.c_[x, np.ones(len(x))], 1.0 * (y[:, None] == classes)) for x, y in tasks
+    ]
     shift = n * ridge * np.eye(x1.shape[1])
 
     def fits():
@@ -72,10 +77,17 @@ def measure():
         paths = [str(Path(folder, name)) for name in ("first.npz", "second.npz")]
         subprocess.run([sys.executable, "-c", MAKE_FILES, "10000", "2048", "100", *paths], check=True)
         commands, found, result = planned(paths, 8000, rounds=1)
-        print(f"2,048 columns: {found.seconds:.0f} s for {result['runs']} runs. {result['advice']}", file=sys.stderr)
+        print(
+            f"2,048 columns: {found.seconds:.0f} s for {result['runs']} runs. {result['advice']}",
+            file=sys.stderr,
+        )
         subprocess.run([sys.executable, "-c", MAKE_FILES, "2000", "384", "10", *paths], check=True)
         return [
-            ("plan on two 10,000 × 2,048 matrices with 100 classes, in headline commands", commands, "at most 400"),
+            (
+                "plan on two 10,000 × 2,048 matrices with 100 classes, in headline commands",
+                commands,
+                "at most 400",
+            ),
             ("its peak memory in MB", found.megabytes, "under 3000"),
             *beside_a_loop(paths, 1000, "two 2,000 × 384 matrices with 10 classes"),
         ]

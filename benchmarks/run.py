@@ -1,13 +1,13 @@
 """Measure every speed and memory figure. Each is a ratio of two things timed in this run.
 
-Usage: python benchmarks/run.py [processes] [commands] [engine] [reading] [simulation] [dense] [networks]
+Usage: python benchmarks/run.py [PART]..., where a part is one of PARTS or networks
 """
 
 import sys
 from importlib import import_module
 
 # Processes come first, while this one is small: a child inherits its parent's peak memory.
-PARTS = ("processes", "commands", "engine", "reading", "simulation", "dense")
+PARTS = ("processes", "commands", "heads", "engine", "reading", "simulation", "dense")
 
 if __name__ == "__main__":
     print("| what | measured | target |\n|---|---|---|")

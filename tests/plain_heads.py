@@ -54,8 +54,12 @@ def plain_gap(features, labels, n, rank, ridge, draws):
     columns = np.eye(max(map(max, labels)) + 1)
     for _ in range(draws):
         orders = [random.permutation(len(x)) for x in features]
-        train = [[a[order[:n]] for a, order in zip(arrays, orders, strict=True)] for arrays in (features, labels)]
-        fits = [plain_scores(train[0], [columns[y] for y in train[1]], m, rank, ridge) for m in ("joint", "topk")]
+        train = [
+            [a[order[:n]] for a, order in zip(arrays, orders, strict=True)] for arrays in (features, labels)
+        ]
+        fits = [
+            plain_scores(train[0], [columns[y] for y in train[1]], m, rank, ridge) for m in ("joint", "topk")
+        ]
         for x, y, order in zip(features, labels, orders, strict=True):
             joint, topk = (np.mean(fit(x[order[n:]]).argmax(axis=1) == y[order[n:]]) for fit in fits)
             gaps.append(joint - topk)

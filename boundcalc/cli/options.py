@@ -51,6 +51,7 @@ def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> insp
 
 _TASKS, _SAMPLING, _SIGMA, _OUTPUT = "Tasks", "Samples and signal", "Memory", "Output"
 _PAIR = tuple[Path, Path]
+_PAIRS = list[Any]  # Typer has no annotation for a pair that may repeat, so its type is set by hand
 _PROBLEM_OPTIONS = (
     ("problem", Path, "FILE", "TOML file with these options as keys. Options override it.", _TASKS),
     (
@@ -81,9 +82,11 @@ _PROBLEM_OPTIONS = (
         "The real labels of one feature matrix, for plan, simulate and sweep. Give it once for each task.",
         _SAMPLING,
     ),
+    ("test", _PAIRS, "X Y", "Held-out features and labels, once for each task, beside --targets.", _SAMPLING),
+    ("ridge", str, "RHO", "With --targets, the ridge of every fit. Default auto.", _SAMPLING),
     ("regress", bool, None, "Targets that are whole numbers are quantities, not classes.", _SAMPLING),
     ("design", str, "NAME", "onehot (the default) or gaussian.", _SAMPLING),
-    ("n", str, "N", "Samples per task. Default 1000.", _SAMPLING),
+    ("n", str, "N", "Samples per task. Default 1000, or with --targets 4/5 of the fewest rows.", _SAMPLING),
     ("n2", str, "N", "Samples in the later tasks. Default n.", _SAMPLING),
     ("sigma2", str, "S", "Noise variance. Default 1.", _SAMPLING),
     ("w", str, "SPEC", "The true parameter w*. Default 1/i.", _SAMPLING),
@@ -114,7 +117,9 @@ def _problem_parameters() -> list[inspect.Parameter]:
         _parameter(
             name,
             kind if kind is bool else kind | None,
-            option(f"--{name.replace('_', '-')}", *declared),
+            option(
+                f"--{name.replace('_', '-')}", *declared, click_type=(str, str) if kind is _PAIRS else None
+            ),
             False if kind is bool else None,
         )
         for name, kind, *declared in _PROBLEM_OPTIONS

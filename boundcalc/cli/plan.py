@@ -15,6 +15,7 @@ from boundcalc.cli.writing import (
 )
 
 if TYPE_CHECKING:
+    from boundcalc.heads.advice import HeadPlan
     from boundcalc.problem.problem import Problem
     from boundcalc.results.plan import PlanResult, SavedRule
 
@@ -31,7 +32,21 @@ def plan(
     output: Output,
     within: Annotated[
         str | None,
-        option("--within", "FACTOR", "Risk at most this many times the joint risk. Default 1.1.", _GOAL),
+        option(
+            "--within",
+            "FACTOR",
+            "Risk at most this many times the joint risk. Default 1.1, or 1.05 for real labels.",
+            _GOAL,
+        ),
+    ] = None,
+    within_accuracy: Annotated[
+        str | None,
+        option(
+            "--within-accuracy",
+            "A",
+            "For classes: accuracy within this of joint learning. Default 0.01.",
+            _GOAL,
+        ),
     ] = None,
     target: Annotated[str | None, option("--target", "RISK", "Risk at most this.", _GOAL)] = None,
     budget: Annotated[
@@ -59,14 +74,19 @@ def plan(
     Example: boundcalc plan --spectrum powerlaw --within 1.1
     """
     from boundcalc.commands.plan import plan
-    from boundcalc.results.plan import GoalNotMet
+    from boundcalc.results.plan import GoalNotMet, PlanResult
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
+    if problem.targets and save_reg is not None:
+        from boundcalc.heads.advice import require_savable
+
+        require_savable(save_rule, as_npz=save_reg.suffix.lower() == ".npz")
     with progress_bar("Planning") as progress:
         result = plan(
             problem,
             within=within,
+            within_accuracy=within_accuracy,
             target=target,
             budget=budget,
             runs=runs,
@@ -74,6 +94,8 @@ def plan(
             jobs=jobs,
             progress=progress,
         )
+        if save_reg is not None and not isinstance(result, PlanResult):
+            result = result.with_saved(progress)
     output.emit(result)
     write_plot(plot, result)
     if save_reg is not None:
@@ -85,12 +107,14 @@ def plan(
     return result.exit_code()
 
 
-def _save(result: "PlanResult", path: Path, rule: "SavedRule | None") -> None:
+def _save(result: "PlanResult | HeadPlan", path: Path, rule: "SavedRule | None") -> None:
+    from boundcalc.results.summary import ProblemSummary
+
     if path.suffix.lower() != ".npz":
         write_text("--save-reg", path, result.sigma_csv(rule))
         return
     content = result.sigma(rule).to_npz()
     with replacing("--save-reg", path) as partial:
         partial.write_bytes(content)
-    if len(result.problem.tasks) > 2:
+    if isinstance(result.problem, ProblemSummary) and len(result.problem.tasks) > 2:
         note("note: Each task has its own Σ. The file has that of the last.")

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
 _RANGES = (
-    "What to vary (k, project, replay, memory for those three together, n, n2, d, gamma, alpha, sigma2 or "
-    "noise2), and how: k=1:30, n=1e2:1e12:log, "
+    "What to vary (k, project, replay, memory for those three together, n, n2, d, gamma, alpha, sigma2, "
+    "noise2 or ridge), and how: k=1:30, n=1e2:1e12:log, "
     "gamma=1e-4:1:log:25, sigma2=0:2:0.25 or alpha=1.5,2,3. Both ends are included."
 )
 _SIMULATION = "Simulation"
@@ -46,8 +46,8 @@ def sweep(
     from boundcalc.problem.problem import parsed
 
     check_plot_path(plot)
-    runs = runs or (str(DEFAULT_RUNS) if simulate or problem.targets else None)
-    if runs is None and (seed or jobs) and not parsed(problem).lacks_design:
+    runs = runs or (str(DEFAULT_RUNS) if simulate and not problem.targets else None)
+    if runs is None and (seed or jobs) and not problem.targets and not parsed(problem).lacks_design:
         raise InputError("--seed and --jobs are for a simulation; add --runs R, or drop them")
     with progress_bar("Sweeping") as progress:
         result = sweep(

@@ -1,45 +1,60 @@
 """How much memory is needed, and which way to spend it."""
 
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
-from boundcalc.numerics.reals import compare
+from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.planning.exact import exact_plan
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, number
-from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.problem.values import value, whole_number
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
 
+if TYPE_CHECKING:
+    from boundcalc.heads.advice import HeadPlan
+    from boundcalc.problem.labelled import Labelled
+
 __all__ = ["PlanResult", "plan"]
 
-_DEFAULT_WITHIN = "1.1"
+_DEFAULT_GOAL, _GOAL_FOR_NUMBERS, _GOAL_FOR_CLASSES = (
+    ("within", "1.1"),
+    ("within", "1.05"),
+    ("within-accuracy", "0.01"),
+)
 
 
 def plan(
     problem: Problem,
     *,
     within: NumberLike | None = None,
+    within_accuracy: NumberLike | None = None,
     target: NumberLike | None = None,
     budget: NumberLike | None = None,
     runs: NumberLike | None = None,
     seed: NumberLike = 0,
     jobs: NumberLike = 1,
     progress: Progress | None = None,
-) -> PlanResult:
-    """The least memory that meets a goal, under each way to spend it. Give at most one of the three goals.
+) -> "PlanResult | HeadPlan":
+    """The least memory that meets a goal, under each way to spend it. Give at most one of the four goals.
 
     The plan is exact in the one-hot design. For other matrices and in the Gaussian design it is simulated,
     and with `reg="population"`, or if a simulation would be too large, it uses the Gaussian formulas.
+    With `targets` it measures a ridge head on held-out rows, and returns a `HeadPlan`.
 
     Args:
         problem: The tasks. The size of its Σ, `project` and `replay` are not used.
-        within: A risk of at most this many times that of joint learning. The default goal is 1.1.
+        within: A risk of at most this many times that of joint learning. The default goal is 1.1, and
+            1.05 if the targets are numbers.
+        within_accuracy: A mean accuracy within this of that of joint learning. If the targets are classes,
+            the default goal is 0.01.
         target: A risk of at most this.
         budget: The least risk with at most this many vectors stored.
         runs: The most data sets that a simulation draws. By default, as many as its size allows.
@@ -49,8 +64,13 @@ def plan(
     >>> plan(Problem("powerlaw"), within=1.5).topk.k
     5
     """
+    goals = {"within": within, "within-accuracy": within_accuracy, "target": target, "budget": budget}
+    if rows := labelled(problem):
+        return _head_plan(rows, goals, (runs, seed, jobs), progress)
+    if within_accuracy is not None:
+        raise InputError("--within-accuracy is a goal for classes; give them with --targets, or use --within")
     options = parsed(problem)
-    exact = options.design == "onehot" and not (options.targets or options.lacks_design)
+    exact = options.design == "onehot" and not options.lacks_design
     if not exact:
         from boundcalc.simulation.running import as_sampled
 
@@ -58,13 +78,9 @@ def plan(
             raise InputError("--digits: only a plan in the one-hot design is exact; drop it")
         problem = as_sampled(problem, resample=False)
     instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
-    goal = _goal(instance, {"within": within, "target": target, "budget": budget})
+    goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
     reg = parsed(problem).reg
-    sized: list[Given[Any]] = [
-        *[reg] * (not reg.default and reg.text not in ("topk", "population")),
-        *options.memories.values(),
-    ]
-    notes = [f"A plan chooses each size itself, so that of {given.option} is not used." for given in sized]
+    notes = _unused_sizes(reg, options.memories)
     if exact:
         result = exact_plan(instance, goal, progress)
     else:
@@ -99,19 +115,52 @@ def _dense_plan(
     return simulated_plan(instance, goal, true_directions, sampling, given, progress)
 
 
-def _goal(instance: Instance, options: dict[str, NumberLike | None]) -> MemoryGoal:
-    goals = {name: given for name, given in options.items() if given is not None} or {
-        "within": _DEFAULT_WITHIN
-    }
+def _head_plan(
+    problem: "Labelled",
+    goals: Mapping[str, NumberLike | None],
+    options: tuple[NumberLike | None, NumberLike, NumberLike],
+    progress: Progress | None,
+) -> "HeadPlan":
+    """The plan on real labels. `options` has runs, seed and jobs."""
+    from boundcalc.heads.advice import head_plan
+    from boundcalc.heads.search import Goal
+
+    has_classes = problem.data.classes is not None
+    if goals["within-accuracy"] is not None and not has_classes:
+        raise InputError("--within-accuracy is a goal for classes, and the targets are numbers; use --within")
+    given = _goal(goals, _GOAL_FOR_CLASSES if has_classes else _GOAL_FOR_NUMBERS, problem.known)
+    levels: dict[str, Any] = {name: x if name == "budget" else to_float(x) for name, x in given.items()}
+    if not all(0 < levels[name] < math.inf for name in levels.keys() & {"within", "target"}):
+        raise InputError(f"--{next(iter(levels))}: it is beyond the range of a double; give a value nearer 1")
+    result = head_plan(problem, Goal(**levels), *options, progress)
+    return replace(result, warnings=(*result.warnings, *_unused_sizes(problem.reg, problem.memories)))
+
+
+def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
+    options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
+    if not reg.default and reg.text not in ("topk", "population"):
+        options.insert(0, reg.option)
+    return [f"A plan chooses each size itself, so that of {option} is not used." for option in options]
+
+
+def _goal(
+    options: Mapping[str, NumberLike | None], default: tuple[str, str], known: Mapping[str, Real]
+) -> dict[str, Any]:
+    """The one goal among the `options`, as a keyword argument with its value."""
+    goals = {name: given for name, given in options.items() if given is not None} or dict([default])
     if len(goals) > 1:
         raise InputError(
             f"{' and '.join(f'--{name}' for name in goals)} each set the goal; give only one of them"
         )
-    ((name, given),), known = goals.items(), {"n": Fraction(instance.n)}
+    ((name, given),) = goals.items()
     with blaming(f"--{name}"):
         expression = number(f"--{name}", given).value
         if name == "budget":
-            return MemoryGoal(budget=whole_number(expression, known, 0, limits.DIMENSION))
-        if compare(level := value(expression, known), 0) <= 0:
+            return {name: whole_number(expression, known, 0, limits.DIMENSION)}
+        level = value(expression, known)
+        if name == "within-accuracy":
+            if compare(level, 0) < 0 or compare(level, 1) >= 0:
+                raise InputError("it is a share from 0 to 1; for one percentage point, give 0.01")
+        elif compare(level, 0) <= 0:
             raise InputError("it must be positive")
-    return MemoryGoal(within=level) if name == "within" else MemoryGoal(target=level)
+    return {name.replace("-", "_"): level}

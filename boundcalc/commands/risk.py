@@ -34,7 +34,7 @@ def risk(
     0.211658
     """
     options = parsed(problem)
-    if options.lacks_design and not (terms or options.digits or options.targets):
+    if options.lacks_design and not (terms or options.digits):
         return _measured(problem, runs, seed or 0, progress)
     instance = resolve(options)
     if runs is not None or seed is not None:

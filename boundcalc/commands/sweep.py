@@ -1,8 +1,9 @@
 """How the risk changes with the memory, the sample size or another setting, or with two of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
 from boundcalc import limits
 from boundcalc.engines import engine_for
@@ -12,9 +13,9 @@ from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, count_option
 from boundcalc.problem.parsed import number as parse_number
-from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.problem.ranges import listed_range, range_values, split_over
-from boundcalc.problem.specs import RULES
+from boundcalc.problem.specs import RULES, RegKind
 from boundcalc.problem.values import value
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.methods import Method
@@ -22,7 +23,13 @@ from boundcalc.results.risk import RiskResult
 from boundcalc.results.sweep import GridChart, SweepResult, SweepRow
 from boundcalc.results.verdicts import Progress
 
+if TYPE_CHECKING:
+    from boundcalc.heads.comparison import HeadSweep
+    from boundcalc.problem.labelled import Labelled
+
 __all__ = ["SweepResult", "sweep"]
+
+T = TypeVar("T")
 
 DEFAULT_RUNS = 20
 _SIGMA_AXES = ("k", "memory", "gamma")
@@ -59,8 +66,10 @@ def sweep(
     jobs: NumberLike = 1,
     resample: bool = False,
     progress: Progress | None = None,
-) -> SweepResult:
+) -> "SweepResult | HeadSweep":
     """The risk of every learner at each value of one setting, or on a grid of two.
+
+    With `targets` it scores a ridge head on held-out rows, and returns a `HeadSweep`.
 
     Args:
         problem: The other settings.
@@ -70,16 +79,23 @@ def sweep(
         by, by_values: A second axis, given in the same way. There is one row for each pair.
         chart: How `plot` draws a grid; by default as curves if `by` has few values.
         also_k: Further values of k, each with a GRCL curve of its own.
-        runs, seed, jobs, resample: With `runs`, the learners are simulated too. So they are with `targets`,
-            and on matrices that are not one-hot.
+        runs, seed, jobs, resample: With `runs`, the learners are simulated too. So they are on matrices
+            that are not one-hot.
         progress: Called with the work done and the work in all.
 
     >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
     [10, 32, 100]
     """
+    if by is None and (chart is not None or by_values is not None):
+        raise InputError("--chart and a second list of values are for a grid; add --by NAME=RANGE")
+    if chart is not None:
+        require_choice("chart", chart, get_args(GridChart))
+    with blaming("--over"):
+        over = listed_range(over, values)
+    if labelled(problem):
+        second = None if by is None else _second_axis(problem, over, by, by_values)
+        return _head_sweep(problem, over, second, also_k, chart, (runs, seed, jobs, resample), progress)
     sampling = None
-    if parsed(problem).targets and runs is None:
-        runs = DEFAULT_RUNS
     measured = parsed(problem).lacks_design and parsed(problem).digits is None
     if runs is not None or measured:
         from boundcalc.simulation.running import as_sampled
@@ -87,15 +103,11 @@ def sweep(
         problem = as_sampled(problem, resample)
     elif resample:
         raise InputError("--resample is for a simulation; add --runs R, or drop it")
-    if by is None and (chart is not None or by_values is not None):
-        raise InputError("--chart and a second list of values are for a grid; add --by NAME=RANGE")
-    if chart is not None:
-        require_choice("chart", chart, get_args(GridChart))
-    with blaming("--over"):
-        over = listed_range(over, values)
     second = None if by is None else _second_axis(problem, over, by, by_values)
     lines = _grid(problem, over, second) if second else [_line(problem, over)]
-    further = _further_ranks(also_k, lines[0], second)
+    regs = [instance.reg for instance in lines[0].instances]
+    further = _further_ranks(also_k, lines[0].axis, second, regs[0].kind)
+    further = [k for k in further if any(k != reg.size for reg in regs)]
     lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
     if runs is not None or measured:
@@ -114,9 +126,7 @@ def sweep(
         notes += cautions
     if measured:
         rows = [replace(row, methods=row.methods.mapped(Method.as_inexact)) for row in rows]
-    # The rows under the problem's own k come first, and then as many for each further k.
-    length = len(rows) // (1 + len(further))
-    own, *others = (tuple(rows[start : start + length]) for start in range(0, len(rows), length))
+    own, *others = _equal_parts(rows, 1 + len(further))
     return SweepResult(
         problem=first.problem,
         over=lines[0].axis.name,
@@ -132,6 +142,69 @@ def sweep(
         _grid_chart=chart,
         warnings=tuple(dict.fromkeys(notes)),
     )
+
+
+def _head_sweep(
+    problem: Problem,
+    over: str,
+    second: _Axis | None,
+    also_k: Sequence[NumberLike],
+    chart: GridChart | None,
+    options: tuple[NumberLike | None, NumberLike, NumberLike, bool],
+    progress: Progress | None,
+) -> "HeadSweep":
+    """The sweep on real labels. `options` has runs, seed, jobs and resample."""
+    from boundcalc.heads.comparison import HeadRow, HeadSweep, head_simulations
+
+    lines: list[tuple[Problem, int | Number | None]] = [(problem, None)]
+    if second:
+        lines = list(zip(_along(problem, over, second), second.values, strict=True))
+    axis = _axis("--over", lines[0][0], over)
+    further = _further_ranks(also_k, axis, second, _rows(problem).reg.value.kind)
+    lines += [(_at(problem, "k", k), None) for k in further]
+    problems, places = [], []
+    for line, by in lines:
+        own = _axis("--over", line, over)
+        for point, swept in zip(own.points, own.values, strict=True):
+            with _blaming_point(own.name, point):
+                problems.append(_rows(_at(line, own.name, point)))
+            places.append((swept, by))
+    found = head_simulations(problems, *options, progress)
+    rows = [HeadRow(*place, one.ridge, one.methods) for place, one in zip(places, found, strict=True)]
+    first, (own_rows, *others) = found[0], _equal_parts(rows, 1 + len(further))
+    return HeadSweep(
+        problem=first.problem,
+        reg=first.reg,
+        ridge=first.ridge,
+        over=axis.name,
+        by=second.name if second else None,
+        runs=first.runs,
+        seed=first.seed,
+        rows=own_rows,
+        also_k=dict(zip(further, others, strict=True)),
+        _grid_chart=chart,
+        warnings=first.warnings,
+    )
+
+
+def _rows(problem: Problem) -> "Labelled":
+    rows = labelled(problem)
+    assert rows is not None, "a sweep changes no targets"
+    return rows
+
+
+def _equal_parts(rows: Sequence[T], count: int) -> list[tuple[T, ...]]:
+    """The rows under the problem's own k, and then as many for each further k."""
+    length = len(rows) // count
+    return [tuple(rows[start : start + length]) for start in range(0, len(rows), length)]
+
+
+@contextmanager
+def _blaming_point(name: str, point: int | str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"--over: at {name} = {point}, {error}") from None
 
 
 def _evaluated(
@@ -171,32 +244,33 @@ def _of_rank(instance: Instance, k: int) -> Instance:
     return replace(instance, reg=Regulariser(instance.reg.kind, k))
 
 
-def _further_ranks(also_k: Sequence[NumberLike], line: _Line, second: _Axis | None) -> list[int]:
-    """The values of --also-k, sorted, without one that the line already has throughout."""
+def _further_ranks(
+    also_k: Sequence[NumberLike], axis: _Axis, second: _Axis | None, kind: RegKind
+) -> list[int]:
+    """The values of --also-k, sorted. `kind` is that of the problem's own Σ."""
     if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
         raise InputError("--also-k: give a list of values, as in [5, 25]")
     if not len(also_k):
         return []
-    if second or line.axis.name in _SIGMA_AXES or not line.instances[0].reg.rule.ranked:
+    if second or axis.name in _SIGMA_AXES or not RULES[kind].ranked:
         raise InputError("--also-k adds curves beside that of one k; give --k K, and sweep something else")
     if len(also_k) > limits.FURTHER_CURVES:
         raise InputError(f"--also-k: give a list of at most {limits.FURTHER_CURVES} values")
-    ranks = {count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k}
-    return sorted(k for k in ranks if any(k != instance.reg.size for instance in line.instances))
+    return sorted({count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k})
 
 
 def _axis(option: str, problem: Problem, text: str) -> _Axis:
     """Read NAME=RANGE, which `option` gave. The range may use n, unless n is what it sweeps."""
-    options = parsed(problem)
+    options = labelled(problem) or parsed(problem)
     with blaming(option):
         name, written = split_over(text)
         with blaming("--n"):
-            known = {} if name == "n" else {"n": value(options.n.value, {})}
+            known = {} if name == "n" else options.known
         points = range_values(name, written, known)
         values = [
             x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
         ]
-    if options.targets and name in ("sigma2", "noise2"):
+    if labelled(problem) and name in ("sigma2", "noise2"):
         raise InputError(f"{option}: --targets gives the labels, so there is no {name}; sweep something else")
     rule = RULES[options.reg.value.kind]
     rule_has_it = rule.scalar if name == "gamma" else rule.ranked
@@ -222,15 +296,21 @@ def _at(problem: Problem, name: str, point: int | str) -> Problem:
     """The problem with the swept setting `name` at `point`."""
     if name not in ("k", "memory"):
         return problem.replace(**{name: point})
-    kind = parsed(problem).reg.value.kind
+    kind = (labelled(problem) or parsed(problem)).reg.value.kind
     sizes = dict.fromkeys(MEMORY_OPTIONS.values(), point) if name == "memory" else {}
     return problem.replace(reg=f"{kind if RULES[kind].ranked else 'topk'}:{point}", **sizes)
 
 
-def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
+def _along(problem: Problem, over: str, second: _Axis) -> list[Problem]:
+    """The problem at each point of the second axis."""
     problems = [_at(problem, second.name, point) for point in second.points]
     if len(problems) * len(_axis("--over", problems[-1], over).points) > limits.SWEEP_POINTS:
         raise InputError(f"--by: the grid has more than {limits.SWEEP_POINTS} points; use fewer values")
+    return problems
+
+
+def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
+    problems = _along(problem, over, second)
     return [_line(one, over)._replace(by=x) for one, x in zip(problems, second.values, strict=True)]
 
 
@@ -241,10 +321,8 @@ def _line(problem: Problem, over: str) -> _Line:
         return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
     instances = []
     for point in axis.points:
-        try:
+        with _blaming_point(axis.name, point):
             instances.append(resolve(parsed(_at(problem, axis.name, point))))
-        except InputError as error:
-            raise InputError(f"--over: at {axis.name} = {point}, {error}") from None
     if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values()):
         # The very same tasks, so that a simulation shares its samples.
         instances = [replace(instances[0], reg=i.reg, memories=i.memories) for i in instances]

@@ -13,7 +13,7 @@ from boundcalc.theory.learners import learners_of
 class _ResampledEngine(Engine):
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
         matrices, floor = instance.parsed.matrices, 0.0
-        if matrices and (instance.parsed.targets or instance.signals_differ):
+        if matrices and instance.signals_differ:
             floor = best_fit(instance, matrices.roots_in(int(instance.d))).floor
         learners = GaussianLearners(instance)  # a memory does not depend on how the inputs are drawn
         memories = {learner.name: learners.memory(learner, instance) for learner in learners_of(instance)}

@@ -12,7 +12,7 @@ from boundcalc.heads.learner import ContinualRidge
 from boundcalc.heads.search import CONFIDENCE, SIZED_RULES, Goal, Search, Verdict, default_runs
 from boundcalc.heads.summary import BYTES_PER_NUMBER, DataSummary, HeldOut
 from boundcalc.output.numbers import brief
-from boundcalc.output.report import Cell, Report, Short, Table, Verbatim
+from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.problem.labelled import Labelled
@@ -89,8 +89,9 @@ class HeadPlan(DrawableResult):
     Each of `topk`, `projection`, `replay`, `diagonal`, `ocl` and `joint` has its `mean_accuracy`, its `risk`
     and the `numbers` that it stores. `cheapest` names the advised one, and `learner()` returns it.
 
-    >>> files = [[f"examples/{name}-{when}.csv" for when in ("before", "after")] for name in ("sensors", "weather")]
-    >>> result = boundcalc.plan(boundcalc.Problem(features=files[0], targets=files[1]))
+    >>> x = ["examples/sensors-before.csv", "examples/sensors-after.csv"]
+    >>> y = ["examples/weather-before.csv", "examples/weather-after.csv"]
+    >>> result = boundcalc.plan(boundcalc.Problem(features=x, targets=y))
     >>> result.topk.mean_accuracy >= result.joint.mean_accuracy - 0.01
     True
     """
@@ -108,7 +109,7 @@ class HeadPlan(DrawableResult):
     budget: int | None
     floor: None = None
     cheapest: str | None
-    """What meets the goal with the fewest numbers, or does best within the budget. None if there is no advice."""
+    """What meets the goal with the fewest numbers, or does best within the budget, if anything does."""
     topk: HeadChoice
     projection: HeadChoice
     replay: HeadChoice
@@ -140,14 +141,21 @@ class HeadPlan(DrawableResult):
             return JOINT_IS_WORSE
         if self.cheapest is None:
             return "No learner here is shown to meet the goal, not even joint learning."
-        choice, measure = getattr(self, self.cheapest), "mean accuracy" if self._search.by_accuracy else "risk"
+        choice, measure = (
+            getattr(self, self.cheapest),
+            "mean accuracy" if self._search.by_accuracy else "risk",
+        )
         own, joint, ocl = (f"{self._score(x):#.3g}" for x in (choice, self.joint, self.ocl))
         if self.cheapest == "ocl":
             return f"Keep nothing between tasks: the {measure} is then {own}, and joint learning has {joint}."
         action = f"{_ACTIONS[self.cheapest].format(k=choice.k)} ({in_units(choice.bytes)})"
         if self.cheapest == "joint":
-            return f"{action}: it equals joint learning, with a {measure} of {own} against {ocl} with no memory."
-        return f"{action}: the {measure} is {own}, against {joint} for joint learning and {ocl} with no memory."
+            return (
+                f"{action}: it equals joint learning, with a {measure} of {own} against {ocl} with no memory."
+            )
+        return (
+            f"{action}: the {measure} is {own}, against {joint} for joint learning and {ocl} with no memory."
+        )
 
     def learner(self, rule: str | None = None) -> ContinualRidge:
         """The advised learner, not yet trained. It must meet the goal.
@@ -161,7 +169,9 @@ class HeadPlan(DrawableResult):
             raise GoalNotMet(self.advice)
         choice: HeadChoice = getattr(self, rule)
         if not choice.reached:
-            raise GoalNotMet(f"{_TITLES[rule]} is not shown to meet the goal; loosen it, or take another rule")
+            raise GoalNotMet(
+                f"{_TITLES[rule]} is not shown to meet the goal; loosen it, or take another rule"
+            )
         method: Any = "topk" if rule in ("ocl", "joint") else rule
         rank = 0 if rule == "ocl" else choice.k
         return ContinualRidge(rank, self.ridge, method=method, regress=self.problem.classes is None)
@@ -245,7 +255,7 @@ class HeadPlan(DrawableResult):
     def _remarks(self) -> Iterator[str]:
         choices = {option: getattr(self, rule) for rule, option in _OPTIONS.items()}
         if options := [f"{option} {x.k}" for option, x in choices.items() if x.k is not None]:
-            yield Verbatim(f"As options: {' '.join(options)}")
+            yield f"As options: {' '.join(options)}"
         if self.budget is not None:
             return
         yield f"A size meets the goal only if it does so with {CONFIDENCE:.0%} confidence, on the same draws."
@@ -265,7 +275,9 @@ class HeadPlan(DrawableResult):
             traces.append(Trace(name, [x.bytes for x in points], list(map(self._score, points)), chosen=ring))
         goal = self.target if self.within_accuracy is None else self._score(self.joint) - self.within_accuracy
         levels = [Level("no memory", self._score(self.ocl), "dashdot"), Level("goal", goal, "dotted")]
-        score = ChartAxis("mean accuracy") if self._search.by_accuracy else ChartAxis("held-out risk", log=True)
+        score = (
+            ChartAxis("mean accuracy") if self._search.by_accuracy else ChartAxis("held-out risk", log=True)
+        )
         return LineChart(ChartAxis("bytes stored between tasks", log=True), score, traces, levels)
 
 
@@ -310,7 +322,9 @@ def head_plan(
         ocl_risk=ocl.risk,
         ocl_stderr=ocl.stderr,
         ocl_accuracy=ocl.accuracy,
-        curves={rule: tuple(_point(search, x, joint) for x in sizes) for rule, sizes in search.ladders.items()},
+        curves={
+            rule: tuple(_point(search, x, joint) for x in sizes) for rule, sizes in search.ladders.items()
+        },
         _search=search,
         warnings=problem.notes,
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
+from boundcalc.files import Layout
 from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, FixedSigma
 from boundcalc.heads.least_squares import Centring
 from boundcalc.heads.search import default_runs
@@ -15,7 +16,7 @@ from boundcalc.heads.summary import BYTES_PER_NUMBER, DataSummary, HeldOut
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 from boundcalc.output.numbers import Number, brief
-from boundcalc.output.report import Cell, Report, Short, Table, Verbatim
+from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult, Format, Result
 from boundcalc.plots.chart import Chart, ChartAxis, LineChart, Trace
 from boundcalc.problem.building import endless_vector, listed_vector
@@ -52,8 +53,9 @@ class HeadSimulation(Result):
 
     For each learner, `methods` has the `numbers` that it stores, and its held-out scores under `simulated`.
 
-    >>> files = [[f"examples/{name}-{when}.csv" for when in ("before", "after")] for name in ("sensors", "weather")]
-    >>> methods = boundcalc.simulate(boundcalc.Problem(features=files[0], targets=files[1], k=4)).methods
+    >>> x = ["examples/sensors-before.csv", "examples/sensors-after.csv"]
+    >>> y = ["examples/weather-before.csv", "examples/weather-after.csv"]
+    >>> methods = boundcalc.simulate(boundcalc.Problem(features=x, targets=y, k=4)).methods
     >>> methods.grcl.simulated.mean_accuracy > methods.ocl.simulated.mean_accuracy
     True
     """
@@ -74,7 +76,7 @@ class HeadSimulation(Result):
             | x.simulated._cells()
             for name, x in self.methods.items()
         ]
-        header = [*self.problem._header(self.ridge), Verbatim(f"Σ = {self.reg}")]
+        header = [*self.problem._header(self.ridge), f"Σ = {self.reg}"]
         return Report(header, [Table.of(rows)], self.problem._method(self.runs, self.seed))
 
 
@@ -97,8 +99,9 @@ class HeadSweep(DrawableResult):
 
     Each of its `rows` has a `value` of the setting `over`, and the `methods` there as in `HeadSimulation`.
 
-    >>> files = [[f"examples/{name}-{when}.csv" for when in ("before", "after")] for name in ("sensors", "weather")]
-    >>> result = boundcalc.sweep(boundcalc.Problem(features=files[0], targets=files[1]), "k=1,2")
+    >>> x = ["examples/sensors-before.csv", "examples/sensors-after.csv"]
+    >>> y = ["examples/weather-before.csv", "examples/weather-after.csv"]
+    >>> result = boundcalc.sweep(boundcalc.Problem(features=x, targets=y), "k=1,2")
     >>> [row.methods.grcl.numbers for row in result.rows]
     [13, 26]
     """
@@ -151,8 +154,9 @@ class HeadSweep(DrawableResult):
         axes = list(self._axes(self.rows[0]))
         header = [
             *self.problem._header(self.ridge),
-            Verbatim(f"Σ = {self.reg}"),
-            f"{self._measure.capitalize()} against {' and '.join(axes)}; the lines above are for the first row.",
+            f"Σ = {self.reg}",
+            f"{self._measure.capitalize()} against {' and '.join(axes)}; "
+            "the lines above are for the first row.",
         ]
         table = replace(Table.of(rows), keys=len(axes), grouped=len(axes) - 1)
         return Report(header, [table], self.problem._method(self.runs, self.seed))
@@ -188,9 +192,12 @@ def head_simulations(
     runs: NumberLike | None,
     seed: NumberLike,
     jobs: NumberLike,
+    resample: bool,
     progress: Progress | None,
 ) -> list[HeadSimulation]:
     """The learners on each problem. Problems that differ only in their memories share all that they can."""
+    if resample:
+        raise InputError("--resample: with --targets the rows are drawn without replacement; drop it")
     usual = min(_USUAL_RUNS, *map(default_runs, problems))
     sampling = Sampling.of(usual if runs is None else runs, seed, jobs)
     matrix = _given_sigma(problems[0])
@@ -201,7 +208,12 @@ def head_simulations(
             experiments[key] = Experiment(problem, sampling, matrix), set()
         experiment, candidates = experiments[key]
         with blaming(problem.reg.option):
-            own = {"joint": JOINT, "ocl": OCL, "grcl": _regularised(problem, experiment), "diagonal": DIAGONAL}
+            own = {
+                "joint": JOINT,
+                "ocl": OCL,
+                "grcl": _regularised(problem, experiment),
+                "diagonal": DIAGONAL,
+            }
         own |= {name: Candidate(name, size) for name, size in problem.memories.items()}
         own = {name: experiment.clipped(candidate) for name, candidate in own.items()}
         candidates.update(own.values())
@@ -216,7 +228,9 @@ def head_simulations(
     return [_simulation(problem, *each) for problem, each in zip(problems, learners, strict=True)]
 
 
-def _simulation(problem: Labelled, experiment: Experiment, learners: Mapping[str, Candidate]) -> HeadSimulation:
+def _simulation(
+    problem: Labelled, experiment: Experiment, learners: Mapping[str, Candidate]
+) -> HeadSimulation:
     def method(candidate: Candidate) -> HeadMethod:
         numbers = experiment.numbers(candidate)
         return HeadMethod(
@@ -252,7 +266,9 @@ def _regularised(problem: Labelled, experiment: Experiment) -> Candidate:
     if kind == "empirical" and argument == 1:
         return Candidate("topk", experiment.full_rank)
     if kind not in ("topk", "population", "l2"):
-        raise InputError(f"{problem.reg.text} is not defined for real labels; use topk:K, l2:GAMMA or matrix:FILE")
+        raise InputError(
+            f"{problem.reg.text} is not defined for real labels; use topk:K, l2:GAMMA or matrix:FILE"
+        )
     if argument is None:
         raise InputError(f"it needs a size, as in {kind}:10")
     if kind != "l2":
@@ -269,10 +285,12 @@ def _given_sigma(problem: Labelled) -> FixedSigma | None:
         if spec.head is not None:
             if (len(spec.head.centre), len(spec.head.steps)) != (columns, steps):
                 raise InputError(
-                    f"Σ was saved for {len(spec.head.steps) + 1} tasks of {len(spec.head.centre)} columns, and "
-                    f"these are {steps + 1} of {columns}; save it again with `boundcalc plan`"
+                    f"Σ was saved for {len(spec.head.steps) + 1} tasks of {len(spec.head.centre)} columns, "
+                    f"and these are {steps + 1} of {columns}; save it again with `boundcalc plan`"
                 )
-            return FixedSigma([x.factor for x in spec.head.steps], Centring(spec.head.centre, spec.head.constant))
+            return FixedSigma(
+                [x.factor for x in spec.head.steps], Centring(spec.head.centre, spec.head.constant)
+            )
         factor = _in_eigenbasis(problem) if spec.kind == "diag" else spec.factor
         if factor is None:
             return None
@@ -282,11 +300,17 @@ def _given_sigma(problem: Labelled) -> FixedSigma | None:
 
 
 def _in_eigenbasis(problem: Labelled) -> Doubles:
-    """The factor of a diagonal Σ. As without --targets, its entries go with the eigenvectors of the features."""
+    """The factor of a diagonal Σ. As without --targets, its entries go with the eigenvectors."""
     spec = problem.reg.value.diagonal
-    if spec is None or isinstance(spec, Reverse) or (isinstance(spec, Data) and spec.column.labels is not None):
+    if (
+        spec is None
+        or isinstance(spec, Reverse)
+        or (isinstance(spec, Data) and spec.column.labels is not None)
+    ):
         raise InputError("the features have no labels or spectrum to refer to; give the entries in order")
-    basis = read_matrices("features", [task.features for task in problem.data.tasks]).at_every_scale.basis
+    basis = read_matrices(
+        "features", [task.features for task in problem.data.tasks], Layout()
+    ).at_every_scale.basis
     vector = listed_vector(spec, problem.known) or endless_vector(spec, problem.known, len(basis))
     gammas = vector.doubles(len(basis))
     if vector.size > problem.inputs - 1 or not np.all((gammas >= 0) & np.isfinite(gammas)):

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, pooled, ridge_by_leave_one_out
 from boundcalc.heads.memories import Diagonal, Directions, Memory, StoredRows, empty_memory
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.problem.labelled import Labelled
 from boundcalc.problem.targets import Samples
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.memory import require_memory
 from boundcalc.simulation.running import Sampling
-from boundcalc.simulation.workers import generator, single_threaded_algebra
+from boundcalc.simulation.workers import generator
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision
@@ -50,7 +51,9 @@ class FixedSigma(NamedTuple):
     def equals(self, other: "FixedSigma") -> bool:
         """Whether the centres, and the diagonals of each task's Σ, agree to rounding."""
         ours, theirs = (
-            np.array([np.square(x.centring.centre), *(np.square(rows).sum(axis=0)[:-1] for rows in x.factors)])
+            np.array(
+                [np.square(x.centring.centre), *(np.square(rows).sum(axis=0)[:-1] for rows in x.factors)]
+            )
             for x in (self, other)
         )
         return bool(np.allclose(ours, theirs, rtol=_ROUNDING, atol=_ROUNDING * ours[1:].mean()))
@@ -109,10 +112,12 @@ class Experiment:
             + 2 * _FITS_AT_ONCE * problem.inputs * problem.outputs
         )
         jobs = min(sampling.jobs, sampling.runs)
-        require_memory(jobs * one_run, "use fewer --jobs" if jobs > 1 else "use fewer rows or columns")
+        require_memory(
+            jobs * one_run, "use fewer --jobs" if jobs > 1 else "use fewer rows or columns", "--features"
+        )
 
     def numbers(self, candidate: Candidate) -> int:
-        """The numbers stored before the last task, beside the weights and the centring that all learners have."""
+        """The numbers stored before the last task, beside the weights and the centring of every head."""
         problem, (method, size, _) = self.problem, candidate
         if method == "replay":
             label = 1 if problem.data.classes is not None else problem.outputs
@@ -165,17 +170,19 @@ class Experiment:
                 found[candidate] = draw.score(*weights)
             return found
 
-        with single_threaded_algebra(), ThreadPoolExecutor(jobs := self.sampling.jobs) as pool:
+        jobs = self.sampling.jobs
+        pool = ThreadPoolExecutor(jobs)
+        with single_threaded_algebra():
             try:
                 for start in indices[::jobs]:
                     if progress:
                         progress(start, runs)
-                    # A single job stays in this thread, where Ctrl-C reaches it at once.
-                    for found in (map if jobs == 1 else pool.map)(run, range(start, min(start + jobs, runs))):
+                    for found in pool.map(run, range(start, min(start + jobs, runs))):
                         for candidate, scores in found.items():
                             self._scores.setdefault(candidate, []).append(scores)
-            finally:
+            finally:  # one factorisation can take a minute, so Ctrl-C does not wait for it
                 stopped.set()
+                pool.shutdown(wait=False, cancel_futures=True)
 
     @cached_property
     def population(self) -> Population:
@@ -261,7 +268,9 @@ class _Draw:
         if self.problem.data.tests:
             return [self.experiment.population]
         earlier = list(zip(self.problem.data.tasks[:-1], self.unseen, strict=False))
-        halves = ([np.delete(task.features, rows[turn::2], axis=0) for task, rows in earlier] for turn in (0, 1))
+        halves = (
+            [np.delete(task.features, rows[turn::2], axis=0) for task, rows in earlier] for turn in (0, 1)
+        )
         return [Population(tasks, self.problem.samples) for tasks in halves]
 
     def _under(self, memories: Iterable[Memory]) -> Doubles:
@@ -272,7 +281,9 @@ class _Draw:
         return weights
 
     def _converted(self, sigma: FixedSigma) -> list[Directions]:
-        return [Directions(len(rows), self.centring.converted(rows, sigma.centring)) for rows in sigma.factors]
+        return [
+            Directions(len(rows), self.centring.converted(rows, sigma.centring)) for rows in sigma.factors
+        ]
 
     def _nested(
         self, group: Sequence[Candidate], largest: Directions | StoredRows
@@ -280,12 +291,16 @@ class _Draw:
         """After the first task a small memory is part of the `largest`, so all sizes share the second fit."""
 
         def used_by(method: str, memory: Directions | StoredRows) -> Directions | StoredRows:
-            return replace(memory, frozen=method == "projection") if isinstance(memory, Directions) else memory
+            return (
+                replace(memory, frozen=method == "projection") if isinstance(memory, Directions) else memory
+            )
 
         by_size: dict[int, dict[Candidate, Doubles]] = {}
         for method in dict.fromkeys(x.method for x in group):
             own = [x for x in group if x.method == method]
-            fits = used_by(method, largest).fits(self.batches[1], self.first, self.ridge, [x.size for x in own])
+            fits = used_by(method, largest).fits(
+                self.batches[1], self.first, self.ridge, [x.size for x in own]
+            )
             for candidate, weights in zip(own, fits, strict=True):
                 by_size.setdefault(candidate.size, {})[candidate] = weights
         for size, found in by_size.items():

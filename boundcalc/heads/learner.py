@@ -21,7 +21,8 @@ class ContinualRidge:
 
     Each call of `partial_fit` is one task, and minimises ‖y − Xw‖²/n + (w − w₀)ᵀ(Σ + ρI)(w − w₀). Here w₀ are
     the weights before the task, Σ is what is remembered of the earlier tasks' XᵀX/n, and n is the number
-    of rows of the first task. A class is a column of y that is 1 in its rows, and may first appear in any task.
+    of rows of the first task. A class is a column of y that is 1 in its rows. It may first appear
+    in any task.
 
     Args:
         rank: The directions to keep, or under replay the rows to keep of each task. 0 keeps nothing.
@@ -119,7 +120,9 @@ class ContinualRidge:
             return float(np.mean(predicted == labels))
         errors, spreads = np.square(labels - predicted).mean(axis=0), labels.var(axis=0)
         # As in scikit-learn, a constant output scores 1 if it is met and 0 if it is not.
-        return float(np.where(spreads > 0, 1 - errors / np.where(spreads > 0, spreads, 1), errors == 0).mean())
+        return float(
+            np.where(spreads > 0, 1 - errors / np.where(spreads > 0, spreads, 1), errors == 0).mean()
+        )
 
     @property
     def coef_(self) -> Doubles:
@@ -140,7 +143,9 @@ class ContinualRidge:
         if not np.isfinite(features).all():
             raise InputError("X has an entry that is not finite; correct it, or drop its row")
         if hasattr(self, "ridge_") and features.shape[1] != self.n_features_in_:
-            raise InputError(f"X has {features.shape[1]} columns, and the first task had {self.n_features_in_}")
+            raise InputError(
+                f"X has {features.shape[1]} columns, and the first task had {self.n_features_in_}"
+            )
         return features
 
     def _start(self, features: Doubles, labels: NDArray[Any], classes: ArrayLike | None) -> None:
@@ -169,10 +174,12 @@ class ContinualRidge:
             if is_text or labels[0].size != self._weights.shape[1]:
                 raise InputError(f"y must hold {self._weights.shape[1]} number(s) for each row")
         elif labels.ndim == 2 or is_text != (self.classes_.dtype.kind == "U") or _has_fractions(labels):
-            raise InputError("y must hold classes like those of the first task; for numbers, set regress=True")
+            raise InputError(
+                "y must hold classes like those of the first task; for numbers, set regress=True"
+            )
 
     def _targets(self, labels: NDArray[Any], classes: ArrayLike | None) -> Doubles:
-        """The labels as columns. A new class gets a column of zero weights, as if it had been there all along."""
+        """The labels as columns. A new class gets zero weights, as if it had been there all along."""
         self._require_like_earlier(labels)
         if self.classes_ is None:
             return labels.reshape(len(labels), -1).astype(float)

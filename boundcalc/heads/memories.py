@@ -69,7 +69,11 @@ class StoredRows(Memory):
         total, descent, start = batch.curvature, batch.descent(weights), 0
         for stop in sizes[len(few) :]:  # with more rows than columns, Woodbury's identity saves nothing
             rows, labels = self.rows[start:stop], self.labels[start:stop]
-            total, descent, start = total + Curvature(rows), descent + rows.T @ (labels - rows @ weights), stop
+            total, descent, start = (
+                total + Curvature(rows),
+                descent + rows.T @ (labels - rows @ weights),
+                stop,
+            )
             found.append(weights + total.solver(ridge)(descent))
         return found
 

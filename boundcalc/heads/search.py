@@ -102,7 +102,7 @@ class Search:
         return -scores.accuracy if self.by_accuracy else scores.risk
 
     def _excess(self, candidate: Candidate) -> Doubles:
-        """By how much it misses the goal, in each of its runs. Under a budget, how far it is behind joint learning."""
+        """By how much each of its runs misses the goal, or under a budget is behind joint learning."""
         own = self.loss(self.experiment.scores(candidate))
         if self.goal.target is not None:
             return own - self.goal.target

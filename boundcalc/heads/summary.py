@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from boundcalc.heads.experiment import Scores
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.output.report import Cell, Short, Verbatim
+from boundcalc.output.report import Cell, Short
 from boundcalc.problem.labelled import Labelled
 
 BYTES_PER_NUMBER = 8
@@ -47,8 +47,8 @@ class DataSummary:
 
     def _header(self, ridge: float) -> list[str]:
         tasks = enumerate(zip(self.features, self.targets, self.rows, strict=True), 1)
-        lines: list[str] = [Verbatim(f"Task {place}  {x} and {y}, {rows} rows") for place, (x, y, rows) in tasks]
-        lines += [Verbatim(f"Test {place}  {x} and {y}") for place, (x, y) in enumerate(self.tests, 1)]
+        lines: list[str] = [f"Task {place}  {x} and {y}, {rows} rows" for place, (x, y, rows) in tasks]
+        lines += [f"Test {place}  {x} and {y}" for place, (x, y) in enumerate(self.tests, 1)]
         kind = "classes" if self.classes else "outputs" if self.outputs > 1 else "output"
         settings = [f"d = {self.d}", f"{self.outputs} {kind}", f"n = {self.n}"]
         if self.n2 != self.n:
@@ -62,7 +62,9 @@ class DataSummary:
             "The risk is the squared error, summed over the tasks.",
         ]
         if self.ridge == "auto":
-            lines.append("Each run chooses its ridge by leave-one-out on its training rows; the median is shown.")
+            lines.append(
+                "Each run chooses its ridge by leave-one-out on its training rows; the median is shown."
+            )
         return lines
 
 

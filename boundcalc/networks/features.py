@@ -14,12 +14,11 @@ from boundcalc.networks.settings import FEATURE_FILES
 
 
 def write_features(folder: Path, features: Sequence[NDArray[Any]], labels: NDArray[np.int64]) -> None:
-    names = np.array([f"class{label}" for label in labels])  # `plan` would regress on a bare number
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # An older file is replaced only when all the new ones are whole.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".boundcalc-") as draft:
-            for file, array in zip(FEATURE_FILES, (*features, names, names), strict=True):
+            for file, array in zip(FEATURE_FILES, (*features, labels, labels), strict=True):
                 np.save(Path(draft, file), array)
             for file in FEATURE_FILES:
                 Path(draft, file).replace(folder / file)

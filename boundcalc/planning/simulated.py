@@ -1,8 +1,7 @@
 """A plan from running the learners on dense data, until the least k that meets the goal is settled."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -23,18 +22,18 @@ from boundcalc.planning.curves import (
 )
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, Regulariser
-from boundcalc.results.estimates import Moments, Simulated
+from boundcalc.results.estimates import Moments
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
 from boundcalc.simulation.memory import memory_bytes, require_memory
 from boundcalc.simulation.rounding import finite_dimension
-from boundcalc.simulation.running import Sampling, simulate_each
+from boundcalc.simulation.running import Sampling
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 from boundcalc.simulation.workers import generator, run_batches, single_threaded_algebra
 
 _CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
-_FEWEST_RUNS, _FIRST_LOOK, _ACCURACY_RUNS = 16, 256, 64
+_FEWEST_RUNS, _FIRST_LOOK = 16, 256
 _USUAL_WORK = 4e11  # operations; about 20 seconds on one core
 _BUDGET_STDERR = 0.005  # with a budget, the runs stop once the standard error is this share of the least risk
 
@@ -153,7 +152,7 @@ def simulated_plan(
     if most > shared and not top_alone.is_settled(start):
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
     zero = scan.population.as_good_as_zero
-    has_floor = (instance.signals_differ or instance.parsed.targets) and not zero
+    has_floor = instance.signals_differ and not zero
     result = rough_plan(
         instance,
         goal,
@@ -167,14 +166,12 @@ def simulated_plan(
         joint_stderr=float(moments.stderr[0, 0]),
         floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
     )
-    chosen = _under_choices(instance, result)
-    cautions = (*nearly_square(chosen[0]), *_heavy_tails(result), *_about_inputs(instance, zero))
-    result = replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
-    if instance.parsed.targets and instance.parsed.targets.classes:
-        runs = min(shared, _ACCURACY_RUNS)
-        found = simulate_each(chosen, runs=runs, seed=seed, jobs=jobs, progress=progress)
-        return _with_accuracies(result, found)
-    return result
+    cautions = (
+        *nearly_square(_under_choices(instance, result)),
+        *_heavy_tails(result),
+        *_about_inputs(instance, zero),
+    )
+    return replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
 
 
 def _runs_within_reach(operations: float) -> int:
@@ -187,14 +184,11 @@ def _runs_within_reach(operations: float) -> int:
     return int(np.clip(_USUAL_WORK / operations, _FEWEST_RUNS, limits.PLAN_RUNS))
 
 
-def _under_choices(instance: Instance, result: PlanResult) -> list[Instance]:
-    """Two copies of the problem: one with the sizes that the plan chose, and one with its Σ = γI."""
+def _under_choices(instance: Instance, result: PlanResult) -> Instance:
+    """The problem with the sizes that the plan chose."""
     sigma = Regulariser("population" if result.directions == "population" else "topk", result.topk.size)
     memories = {way: getattr(result, way).size for way in ("projection", "replay")}
-    return [
-        replace(instance, reg=sigma, memories=memories),
-        replace(instance, reg=Regulariser("l2", gamma=Fraction(result.l2.gamma))),
-    ]
+    return replace(instance, reg=sigma, memories=memories)
 
 
 def _heavy_tails(result: PlanResult) -> list[str]:
@@ -218,20 +212,3 @@ def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
             "A task has no more rows than directions, so a fit can learn them by heart. The plan holds for "
             "these rows, and says little about new ones; give more rows, or keep fewer directions with --d."
         )
-
-
-def _with_accuracies(result: PlanResult, found: Sequence[Mapping[str, Simulated]]) -> PlanResult:
-    """The result with each learner's accuracy on the classes. `found` simulates `_under_choices`."""
-    sized, ridge = found
-    ways = {
-        "topk": sized["grcl"],
-        "projection": sized["projection"],
-        "replay": sized["replay"],
-        "l2": ridge["grcl"],
-    }
-    return replace(
-        result,
-        **{way: replace(getattr(result, way), accuracy=x.accuracy) for way, x in ways.items()},
-        joint_accuracy=sized["joint"].accuracy,
-        ocl_accuracy=sized["ocl"].accuracy,
-    )

@@ -19,7 +19,7 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     notes: list[str] = []
     if parsed.lacks_design:  # the problem is parsed again once it has one
         return replace(parsed, matrices=matrices)
-    if parsed.design == "gaussian" or parsed.targets:
+    if parsed.design == "gaussian":
         if parsed.d is None and matrices.lost_column:
             raise InputError(matrices.lost_column)
         matrices = matrices.at_every_scale

@@ -56,7 +56,9 @@ class Labelled:
 
     @property
     def outputs(self) -> int:
-        return int(self.data.tasks[0].labels.shape[1] if self.data.classes is None else len(self.data.classes))
+        return int(
+            self.data.tasks[0].labels.shape[1] if self.data.classes is None else len(self.data.classes)
+        )
 
 
 def parse_labelled(options: Mapping[str, Any], loaded: Loaded) -> Labelled:
@@ -92,7 +94,9 @@ def _dataset(options: Mapping[str, Any], reader: SpecReader) -> Dataset:
     tests = () if options["test"] is None else options["test"]
     if not isinstance(targets, list | tuple):
         raise InputError(f"--targets: give a list, with the labels of each of the {len(features)} tasks")
-    if not isinstance(tests, list | tuple) or not all(isinstance(x, list | tuple) and len(x) == 2 for x in tests):
+    if not isinstance(tests, list | tuple) or not all(
+        isinstance(x, list | tuple) and len(x) == 2 for x in tests
+    ):
         raise InputError("--test: give a list, with a pair of features and labels for each task")
     return reader.once(
         repr(("dataset", len(features), len(targets), reader.layout, options["regress"])),
@@ -102,7 +106,7 @@ def _dataset(options: Mapping[str, Any], reader: SpecReader) -> Dataset:
 
 
 def _samples(options: Mapping[str, Any], data: Dataset) -> tuple[int, ...]:
-    """The training rows of each task. They are drawn without replacement, and some must be left to score on."""
+    """The training rows of each task. Unless there are test rows, some must be left to score on."""
     rows = [len(task.features) for task in data.tasks]
     n = later = max(1, math.floor(_TRAINING_SHARE * min(rows)))
     if options["n"] is not None:

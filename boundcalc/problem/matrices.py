@@ -190,19 +190,16 @@ def _loses_a_tie(rough: Data, refined: Sequence[Fraction]) -> bool:
     )
 
 
-def read_matrices(
-    kind: str, given: Sequence[Any], layout: files.Layout, targets: Sequence[Any] = ()
-) -> Matrices:
+def read_matrices(kind: str, given: Sequence[Any], layout: files.Layout) -> Matrices:
     """The matrices of all the tasks, in one basis."""
-    matrices = read_inputs(given, layout, targets)
+    matrices = read_inputs(given, layout, ())
     for matrix in matrices:
         if not matrix.values.any():
             raise InputError(f"every entry of {matrix.origin} is 0; give a matrix with a nonzero entry")
         # A bare array without labels is as likely a design that was made by hand, such as 1, 2, 3… beside 1.
         if kind == "features" and (matrix.names or matrix.table.lines):
             files.refuse_identifiers(matrix)
-    if not targets:
-        files.require_named_columns(matrices, layout)
+    files.require_named_columns(matrices, layout)
     # On a busy machine the threads of BLAS wait for each other, and an SVD takes a hundred times as long.
     with single_threaded_algebra():
         return replace(_read(kind, matrices), given=matrices)

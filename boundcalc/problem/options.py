@@ -55,6 +55,8 @@ class ProblemOptions:
     features: Sequence[MatrixLike] | None = None
     covariances: Sequence[MatrixLike] | None = None
     targets: Sequence[MatrixLike] | None = None
+    test: Sequence[Sequence[MatrixLike]] | None = None
+    ridge: NumberLike | None = None
     regress: bool = False
     drop: str | int | Sequence[str | int] = ()
     keep: str | int | Sequence[str | int] = ()

@@ -13,6 +13,7 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, require_choice
+from boundcalc.numerics.reals import Real
 from boundcalc.problem.specs import (
     Data,
     Family,
@@ -26,12 +27,11 @@ from boundcalc.problem.specs import (
     split_reg,
 )
 from boundcalc.problem.syntax import Expression, parse
-from boundcalc.problem.values import whole_number
+from boundcalc.problem.values import value, whole_number
 
 if TYPE_CHECKING:
     from boundcalc.files import Layout
     from boundcalc.problem.matrices import Matrices
-    from boundcalc.problem.targets import RealLabels
 
 T = TypeVar("T")
 
@@ -40,7 +40,6 @@ DESIGNS = ("onehot", "gaussian")
 SPEC_OPTIONS = ("spectrum", "spectrum2", "w", "w2", "reg")
 """The options that take a SPEC (docs/problems.md), and so may name a file."""
 _MATRIX_OPTIONS = ("features", "covariances")
-_MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
 MEMORY_OPTIONS = {"projection": "project", "replay": "replay"}
 """The learners that are asked for with a size, and their options."""
@@ -90,7 +89,6 @@ class Parsed:
     notes: tuple[str, ...] = ()
     matrices: "Matrices | None" = None
     """The matrices of --features or --covariances, if the spectra come from them."""
-    targets: "RealLabels | None" = None
     resample: bool = False
     """Whether the inputs are the real rows of the features, drawn with replacement."""
     lacks_design: bool = False
@@ -100,6 +98,11 @@ class Parsed:
     def inputs(self) -> str:
         """onehot, gaussian or resampled."""
         return "resampled" if self.resample else self.design
+
+    @property
+    def known(self) -> dict[str, Real]:
+        """The names that a size or a range may use."""
+        return {"n": value(self.n.value, {})}
 
     @property
     def signals(self) -> list[Given[Spec]]:
@@ -161,12 +164,10 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
     def optional(name: str) -> Given[Expression] | None:
         return None if options[name] is None else number(f"--{name}", options[name])
 
-    _refuse_conflicts(options)
-    reader = _SpecReader(options, loaded)
+    refuse_conflicts(options)
+    reader = SpecReader(options, loaded)
     matrices = reader.matrices()
-    tasks, targets = reader.tasks(matrices), reader.targets(matrices)
-    unused = [name for name in _MADE_UP_LABELS if targets and options[name] is not None]
-    options = {**options, **dict.fromkeys(unused)}
+    tasks = reader.tasks(matrices)
     w = reader.spec("--w", options["w"])
     w2 = None if options["w2"] is None else reader.spec("--w2", options["w2"])
     if w2 and w2.value in (w.value, Reverse(None)):
@@ -191,11 +192,6 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         design=design,
         normalize=options["normalize"],
         digits=None if digits is None else count_option("--digits", digits, 1, limits.DIGITS),
-        notes=(
-            *(targets.notes if targets else ()),
-            *(f"--{name} has no effect: --targets gives the labels." for name in unused),
-        ),
-        targets=targets,
         resample=resample,
         lacks_design=options["design"] is None and matrices is not None and matrices.one_hot is False,
     )
@@ -216,7 +212,7 @@ def check_design(design: Any) -> None:
     require_choice("design", design, DESIGNS)
 
 
-def _refuse_conflicts(options: Mapping[str, Any]) -> None:
+def refuse_conflicts(options: Mapping[str, Any]) -> None:
     if any(options[name] is not None for name in _MATRIX_OPTIONS):
         _refuse_beside_matrices(options)
     elif options["spectrum"] is None:
@@ -231,6 +227,9 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
     for flag, given in flags.items():
         if not isinstance(given, bool):
             raise InputError(f"{flag}: expected true or false")
+    for name in ("test", "ridge"):
+        if options[name] is not None and options["targets"] is None:
+            raise InputError(f"--{name} is for a head on real labels; give --targets, or leave it out")
     if options["regress"] and options["targets"] is None:
         raise InputError(
             "--regress says how to fit --targets, and there are none; give them, or leave it out"
@@ -275,7 +274,7 @@ def count_option(option: str, given: Any, least: int, most: int) -> int:
         return whole_number(number(option, given).value, {}, least, most)
 
 
-class _SpecReader:
+class SpecReader:
     """Reads the options that may name a file or hold an array, each source once."""
 
     def __init__(self, options: Mapping[str, Any], loaded: Loaded) -> None:
@@ -290,7 +289,7 @@ class _SpecReader:
         labels = None if self.options["labels"] is None else str(self.options["labels"])
         return Layout(drop, keep, self.options["header"], labels)
 
-    def _once(self, kind: str, given: Sequence[Any], read: Callable[[], T]) -> T:
+    def once(self, kind: str, given: Sequence[Any], read: Callable[[], T]) -> T:
         key = (
             kind,
             self.layout,
@@ -308,30 +307,20 @@ class _SpecReader:
         from boundcalc.problem.matrices import read_matrices
 
         with blaming(f"--{kind}"):
+            given = self.matrix_sources(kind)
+            return self.once(
+                repr((kind, self.layout)), given, lambda: read_matrices(kind, given, self.layout)
+            )
+
+    def matrix_sources(self, kind: str) -> list[Any]:
+        """The file or array of each task: those of --features or --covariances, and then those of --task."""
+        with blaming(f"--{kind}"):
             if not isinstance(first := self.options[kind], list | tuple) or len(first) < 2:
                 raise InputError("expected two matrices, one for each task; give them as a list")
             further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
             if len(given := [*first, *further]) > limits.TASKS:
                 raise InputError(f"a problem has at most {limits.TASKS} tasks")
-            targets = self.options["targets"] if isinstance(self.options["targets"], list | tuple) else ()
-            paths = [x if isinstance(x, str | os.PathLike) else None for x in targets]
-            sources = [*given, *paths] if any(paths) else given
-            return self._once(kind, sources, lambda: read_matrices(kind, given, self.layout, paths))
-
-    def targets(self, matrices: "Matrices | None") -> "RealLabels | None":
-        if (given := self.options["targets"]) is None:
-            return None
-        from boundcalc.problem.targets import read_real_labels
-
-        sources = [matrices, *(given if isinstance(given, list | tuple) else [given])]
-        with blaming("--targets"):
-            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
-            features, regress = [*(self.options["features"] or ()), *further], self.options["regress"]
-            return self._once(
-                f"targets {regress}",
-                sources,
-                lambda: read_real_labels(features, given, matrices, self.layout, regress),
-            )
+        return given
 
     def tasks(self, matrices: "Matrices | None") -> tuple[Given[Spec], ...]:
         if matrices is not None:
@@ -369,7 +358,7 @@ class _SpecReader:
                 return files.from_mapping(given, origin=f"the mapping of {option[2:]}", signed=signed)
             return files.from_array(given, origin=f"the array of {option[2:]}", signed=signed)
 
-        return self._once(repr((folder, signed)), [given], lambda: Data(column()))
+        return self.once(repr((folder, signed)), [given], lambda: Data(column()))
 
     def regulariser(self) -> Given[RegSpec]:
         for name, kind in _SHORT_FORMS.items():
@@ -384,17 +373,25 @@ class _SpecReader:
         )
         with blaming("--reg"):
             kind, argument = split_reg(text) if isinstance(text, str) else ("diag", text)
-            if kind == "population" and self.options["design"] != "gaussian":
+            if (
+                kind == "population"
+                and self.options["design"] != "gaussian"
+                and self.options["targets"] is None
+            ):
                 kind = "topk"  # the one-hot top k is that of the true spectrum
             if kind == "matrix":
-                from boundcalc.problem.sigma_matrix import read_sigma
+                from boundcalc.problem.sigma_matrix import HeadSigma, read_sigma
 
-                factor = self._once(
+                sigma = self.once(
                     kind,
                     [folder, argument],
-                    lambda: read_sigma(argument, folder, self.options["header"]).factor,
+                    lambda: read_sigma(argument, folder, self.options["header"]),
                 )
-                return Given("--reg", text.strip(), RegSpec(kind, factor=factor))
+                if not isinstance(sigma, HeadSigma):
+                    return Given("--reg", text.strip(), RegSpec(kind, factor=sigma.factor))
+                if self.options["targets"] is None:
+                    raise InputError("this Σ was saved for a head with an intercept; give its --targets too")
+                return Given("--reg", text.strip(), RegSpec(kind, head=sigma))
             if kind == "diag":
                 diagonal = self.spec("--reg", InFolder(argument, folder))
                 return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))

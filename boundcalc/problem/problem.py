@@ -4,13 +4,16 @@ import dataclasses
 import os
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from boundcalc.errors import InputError
 from boundcalc.problem.options import OPTIONS, NumberLike, ProblemOptions, merged
 from boundcalc.problem.parsed import Loaded, Parsed, parse_problem
 
-__all__ = ["NumberLike", "Problem", "merged", "parsed"]
+if TYPE_CHECKING:
+    from boundcalc.problem.labelled import Labelled
+
+__all__ = ["NumberLike", "Problem", "labelled", "merged", "parsed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +30,7 @@ class Problem(ProblemOptions):
         alpha: The exponent of a bare "powerlaw" or "logpower". By default 2.
         tasks: The tasks after the second: spectra, or matrices beside `features` or `covariances`.
         w: w*. By default "1/i".
-        n: The samples of each task. By default 1000.
+        n: The samples of each task. By default 1000, and with `targets` four fifths of the fewest rows.
         sigma2: σ², the variance of the label noise. By default 1.
         n2, w2, noise2: n, w* and σ² of every task after the first, if they differ.
         d: The dimension, or "inf". By default that of the longest spectrum.
@@ -41,6 +44,8 @@ class Problem(ProblemOptions):
         labels: The column of the files that has the labels.
         features, covariances: One matrix for each task, in place of the spectra.
         targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
+        test: With `targets`, a pair of held-out features and labels for each task.
+        ridge: With `targets`, the ridge ρ of every fit. By default "auto", which chooses it by leave-one-out.
         regress: Whether targets that are whole numbers are quantities. By default they are classes.
         drop: The columns to leave out of the features and the targets, by name or by number from 1.
         keep: The columns that are data, although they look like ids or like a copy of the label.
@@ -53,10 +58,15 @@ class Problem(ProblemOptions):
     _: KW_ONLY
     _loaded: Loaded = field(default_factory=Loaded)
     _resample: bool = False
-    _parsed: Parsed = field(init=False)
+    _parsed: "Parsed | Labelled" = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_parsed", parse_problem(self._options(), self._loaded, self._resample))
+        if self.targets is None:
+            object.__setattr__(self, "_parsed", parse_problem(self._options(), self._loaded, self._resample))
+            return
+        from boundcalc.problem.labelled import parse_labelled
+
+        object.__setattr__(self, "_parsed", parse_labelled(self._options(), self._loaded))
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in OPTIONS}
@@ -84,4 +94,16 @@ def parsed(problem: Problem) -> Parsed:
     """The package's view of a Problem; not part of the public API."""
     if not isinstance(problem, Problem):
         raise InputError(f"expected a Problem, not {type(problem).__name__}; build one with Problem(...)")
+    if not isinstance(problem._parsed, Parsed):
+        raise InputError(
+            "--targets: no formula covers real labels; "
+            "measure their risk with `boundcalc plan`, `simulate` or `sweep`"
+        )
     return problem._parsed
+
+
+def labelled(problem: Problem) -> "Labelled | None":
+    """The package's view of a Problem with real labels; None for any other."""
+    if isinstance(problem, Problem) and not isinstance(problem._parsed, Parsed):
+        return problem._parsed
+    return None

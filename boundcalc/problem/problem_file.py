@@ -74,6 +74,8 @@ def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             options["tasks"] = [located(task) for task in (given if several else [given])]
         elif key in ("features", "covariances", "targets") and isinstance(given, list):
             options[key] = [folder / str(name) for name in given]
+        elif key == "test" and isinstance(given, list) and all(isinstance(pair, list) for pair in given):
+            options[key] = [[folder / str(name) for name in pair] for pair in given]
         else:
             options[key] = located(given) if key in SPEC_OPTIONS else given
     return options

@@ -16,7 +16,7 @@ from boundcalc.problem.syntax import parse, split_list
 from boundcalc.problem.values import value, whole_number
 
 WHOLE = ("k", "memory", "project", "replay", "n", "n2", "d")
-VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2", "noise2")
+VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2", "noise2", "ridge")
 
 _EVEN_POINTS = 11
 _GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be typed in again

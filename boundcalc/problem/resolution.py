@@ -177,16 +177,12 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
             return Regulariser(spec.kind, gamma=numbers.not_negative(spec.argument))
         return Regulariser(spec.kind, numbers.count(spec.argument, *counts))
 
-    if parsed.targets and not parsed.resample:
-        raise InputError(
-            "--targets: no formula covers real labels, and the one-hot design cannot take them; "
-            "measure their risk with `boundcalc plan`, `simulate` or `sweep`"
-        )
     if parsed.lacks_design:
         raise InputError(
-            f"{parsed.tasks[0].option}: what you ask for needs an exact risk, and inputs that are not one-hot "
-            "have none. Measure the risk with a plain `boundcalc risk` or `boundcalc plan`, or ask about "
-            "another problem: --design onehot keeps only the diagonals, and --design gaussian the covariances"
+            f"{parsed.tasks[0].option}: what you ask for needs an exact risk, and inputs that are not "
+            "one-hot have none. Measure the risk with a plain `boundcalc risk` or `boundcalc plan`, or ask "
+            "about another problem: --design onehot keeps only the diagonals, and --design gaussian the "
+            "covariances"
         )
     n = read(parsed.n, numbers.sample_size)
     n2 = n if parsed.n2 is None else read(parsed.n2, numbers.count, 1, limits.SAMPLES)

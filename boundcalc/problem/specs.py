@@ -12,6 +12,7 @@ from boundcalc.problem.syntax import Expression, names, parse, split_list, subst
 if TYPE_CHECKING:
     from boundcalc.files import Column
     from boundcalc.numerics.doubles import Doubles
+    from boundcalc.problem.sigma_matrix import HeadSigma
 
 _FAMILY_FORMULAS = {"powerlaw": "i^-p", "logpower": "1/(i*log(i+1)^p)", "geometric": "p^(i-1)"}
 FAMILIES = (*_FAMILY_FORMULAS, "uniform")
@@ -133,6 +134,8 @@ class RegSpec:
     diagonal: Spec | None = None
     factor: "Doubles | None" = None
     """F, if Σ = FᵀF is not diagonal."""
+    head: "HeadSigma | None" = None
+    """In place of `factor`, a Σ that was saved for a head on real labels."""
 
 
 def split_reg(text: str) -> tuple[RegKind, str]:

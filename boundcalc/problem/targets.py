@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from boundcalc import files, limits
 from boundcalc.errors import InputError, blaming, quoted
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.matrices import Matrices, read_inputs, require_range
+from boundcalc.problem.matrices import read_inputs, require_range
 
 _LARGEST_CLASS_NUMBER = 2**53  # Beyond it doubles would merge neighbouring numbers.
 _ROWS_AT_ONCE = 64  # The first rows that are compared rule out nearly every column as a label's copy.
@@ -264,24 +264,3 @@ def _refuse_columns(features: files.Matrix, columns: NDArray[Any], fault: str) -
                 f"column {handle} of the features {fault}, in every task; leave it out with "
                 f"--drop {handle}, or give --keep {handle} if it is known before the label is"
             )
-
-
-class RealLabels(NamedTuple):
-    origins: tuple[str, ...]
-    values: Sequence[Doubles]
-    """For each task, rows × columns. A class has a column that is 1 in its rows, and 0 elsewhere."""
-    classes: tuple[str, ...] | None
-    notes: tuple[str, ...]
-
-
-def read_real_labels(
-    features: Any, given: Any, matrices: Matrices | None, layout: files.Layout, regress: bool
-) -> RealLabels:
-    if matrices is None or not matrices.whitened:
-        raise InputError("they label the rows of --features; give those, or drop it")
-    data = read_dataset(features, given, (), layout, regress)
-    origins = tuple(task.label_origin for task in data.tasks)
-    if data.classes is None:
-        return RealLabels(origins, [task.labels for task in data.tasks], None, data.notes)
-    values = [np.eye(len(data.classes))[task.labels] for task in data.tasks]
-    return RealLabels(origins, values, tuple(map(str, data.classes)), data.notes)

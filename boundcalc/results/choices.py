@@ -1,12 +1,9 @@
 """The rows of a plan."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from boundcalc.output.numbers import Number
-
-Accuracies: TypeAlias = tuple[float | None, ...] | None
-"""With class names: for each task, the share of right classes among rows that were not drawn."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +28,8 @@ class Choice:
     """The relative error of an approximate risk."""
     at_least: int | None = None
     """Unless the plan is exact: the least size that is not ruled out. It is k if k is settled."""
-    accuracy: Accuracies = None
+    accuracy: None = None
+    """A key of the JSON that only a `HeadPlan` fills."""
 
     @property
     def size(self) -> int | None:
@@ -47,7 +45,8 @@ class SingleGamma:
     _: KW_ONLY
     stderr: float | None = None
     tolerance: float | None = None
-    accuracy: Accuracies = None
+    accuracy: None = None
+    """A key of the JSON that only a `HeadPlan` fills."""
 
 
 NO_CHOICE = Choice(reached=False)

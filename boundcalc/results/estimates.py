@@ -23,8 +23,8 @@ class Simulated:
     task1_bias_stderr: float | None = None
     task1_variance_stderr: float | None = None
     _: KW_ONLY
-    accuracy: tuple[float | None, ...] | None = None
-    """With class names: for each task, the share of right classes among the rows that were not drawn."""
+    accuracy: None = None
+    """A key of the JSON that only results on real labels fill."""
 
 
 class Moments(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart,
 from boundcalc.results import saved_sigma
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import percent
-from boundcalc.results.choices import Accuracies, Choice, SingleGamma
-from boundcalc.results.simulation import accuracy_cells, runs_lines
+from boundcalc.results.choices import Choice, SingleGamma
+from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _SIZES = {"topk": "k", "projection": "K", "replay": "M"}
 _SHOWN = 15
 _LINEAR_AXIS_UP_TO = 200
 _TIE = 1e-9  # risks this close, relatively, differ only by rounding
-_JOINT_IS_WORSE = (
+JOINT_IS_WORSE = (
     "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
     "Set the goal with --target RISK or --budget K."
 )
@@ -67,11 +67,12 @@ class PlanResult(DrawableResult):
     """None, like `ocl_risk`, where a Gaussian formula is missing."""
     joint_stderr: float | None = None
     joint_tolerance: float | None = None
-    joint_accuracy: Accuracies = None
+    joint_accuracy: None = None
+    """Like `ocl_accuracy`, a key of the JSON that only a `HeadPlan` fills."""
     ocl_risk: Number | Any
     ocl_stderr: float | None = None
     ocl_tolerance: float | None = None
-    ocl_accuracy: Accuracies = None
+    ocl_accuracy: None = None
     topk: Choice
     best: Choice
     projection: Choice
@@ -104,8 +105,8 @@ class PlanResult(DrawableResult):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cheapest", next(iter(self._ranking()), None))
-        if self._goal_is_empty and _JOINT_IS_WORSE not in self.cautions:
-            object.__setattr__(self, "cautions", (_JOINT_IS_WORSE, *self.cautions))
+        if self._goal_is_empty and JOINT_IS_WORSE not in self.cautions:
+            object.__setattr__(self, "cautions", (JOINT_IS_WORSE, *self.cautions))
 
     @property
     def _goal_is_empty(self) -> bool:
@@ -136,6 +137,14 @@ class PlanResult(DrawableResult):
         """
         return saved_sigma.as_vectors(self._to_save(self._rule_to_save(rule)), self.problem, self._directions)
 
+    def learner(self, rule: str | None = None) -> NoReturn:
+        """Refused, as only a plan on real labels measures a learner that can be trained.
+
+        Args:
+            rule: As in `HeadPlan.learner`.
+        """
+        raise InputError("this plan is for made-up labels; give --targets to get a learner for real ones")
+
     def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
         if rule is None:
             rule = "best" if self.best.reached else "topk"
@@ -146,7 +155,7 @@ class PlanResult(DrawableResult):
     def _to_save(self, rule: SavedRule) -> Choice:
         choice = self.best if rule == "best" else self.saved or self.topk
         if self._goal_is_empty:
-            raise GoalNotMet(f"--save-reg: nothing is saved. {_JOINT_IS_WORSE}")
+            raise GoalNotMet(f"--save-reg: nothing is saved. {JOINT_IS_WORSE}")
         if not choice.reached:
             way_out = f"use --gamma {brief(self.l2.gamma)}" if "l2" in self._met else "loosen it"
             raise GoalNotMet(
@@ -204,13 +213,10 @@ class PlanResult(DrawableResult):
                 "tolerance": percent(found.tolerance),
                 "× joint": None if found.ratio is None else Short(found.ratio),
                 "meets the goal": self._verdict(key) if key and has_goal else None,
-                **accuracy_cells(found.accuracy),
             }
 
         def extreme(name: str) -> Choice:
-            found = {
-                key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance", "accuracy")
-            }
+            found = {key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance")}
             known = self.joint_risk and found["risk"] is not None
             return Choice(ratio=found["risk"] / self.joint_risk if known else None, **found)
 
@@ -310,7 +316,7 @@ class PlanResult(DrawableResult):
             whole = "all the rows" if self.inputs == "resampled" else "the true covariance"
             yield f"The saved Σ, which --save-reg writes, is the top k of {whole}."
         if self.runs:
-            yield from runs_lines(self.problem, self.runs, self.inputs, self.seed, self.joint_accuracy, False)
+            yield runs_line(self.runs, self.inputs, self.seed, integrated=False)
             if self.shared_runs != self.runs:
                 others = "The saved Σ, projection" if self.saved else "Projection"
                 yield f"{others}, replay and γ are from the first {self.shared_runs} of them."

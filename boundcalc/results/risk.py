@@ -12,7 +12,7 @@ from boundcalc.output.result import Format, Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
-from boundcalc.results.simulation import runs_lines
+from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 
@@ -109,7 +109,7 @@ class RiskResult(Result):
         ]
         if self.runs:
             inputs = "resampled" if self.problem._resampled else self.problem.design
-            footer += runs_lines(self.problem, self.runs, inputs, self.seed, None)
+            footer.append(runs_line(self.runs, inputs, self.seed))
         return Report(header_lines(self.problem), [table, *details], footer, self.digits)
 
     def _report_for(self, format: Format) -> Report:

@@ -1,12 +1,10 @@
 """The result of `simulate`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
-from boundcalc.results.choices import Accuracies
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Methods, Risk
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
@@ -53,32 +51,14 @@ class SimulationResult(Result):
     def _report(self) -> Report:
         rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
         footer = floor_lines(self.floor, None)
-        accuracy = self.methods.joint.simulated.accuracy
-        footer += runs_lines(self.problem, self.runs, self.inputs, self.seed, accuracy)
+        footer.append(runs_line(self.runs, self.inputs, self.seed))
         return Report(header_lines(self.problem, with_design=False), [Table.of(rows)], footer)
 
 
-def runs_lines(
-    problem: ProblemSummary,
-    runs: int,
-    inputs: str,
-    seed: int | None,
-    accuracy: Accuracies,
-    integrated: bool = True,
-) -> Iterator[str]:
-    """How a simulation was made. `accuracy` is that of any learner."""
-    noise = (
-        ", with the noise integrated out" if integrated and inputs != "onehot" and not problem.targets else ""
-    )
-    yield f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
-    if accuracy:
-        advice = " Where it is missing, too few were left; lower --n." if None in accuracy else ""
-        yield f"Each task's accuracy is on its rows that were not drawn.{advice}"
-
-
-def accuracy_cells(accuracy: Accuracies, title: str = "accuracy") -> dict[str, Cell]:
-    shares = enumerate(accuracy or (), 1)
-    return {f"{title} {task}": None if share is None else Short(share, 3) for task, share in shares}
+def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True) -> str:
+    """How a simulation was made."""
+    noise = ", with the noise integrated out" if integrated and inputs != "onehot" else ""
+    return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
@@ -91,5 +71,4 @@ def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
         "exact": method.exact.risk if method.exact else None,
         "z": None if method.z is None else Short(method.z, 2),
         "approximation": method.approximation.risk if method.approximation else None,
-        **accuracy_cells(method.simulated.accuracy),
     }

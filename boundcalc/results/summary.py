@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.numerics.reals import compare
@@ -60,11 +59,10 @@ class ProblemSummary:
     spectrum: str
     spectrum2: str
     tasks: tuple[TaskSummary, ...]
-    w: str | Any
-    """None, like `sigma2`, with real labels."""
+    w: str
     n: int
     n2: int
-    sigma2: Number | Any
+    sigma2: Number
     d: int | None
     """The dimension; None if it is infinite."""
     reg: str
@@ -78,8 +76,9 @@ class ProblemSummary:
     noise2: Number | None = None
     project: int | None = None
     replay: int | None = None
-    targets: tuple[str, ...] | None = None
-    classes: tuple[str, ...] | None = None
+    targets: None = None
+    """Like `classes`, a key of the JSON that only results on real labels fill."""
+    classes: None = None
     _resampled: bool = False
 
 
@@ -102,10 +101,10 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         spectrum=tasks[0].spec,
         spectrum2=tasks[1].spec,
         tasks=tasks,
-        w=None if parsed.targets else parsed.with_alpha(parsed.w),
+        w=parsed.with_alpha(parsed.w),
         n=instance.n,
         n2=instance.n2,
-        sigma2=None if parsed.targets else number(instance.sigma2),
+        sigma2=number(instance.sigma2),
         d=None if instance.d == math.inf else int(instance.d),
         reg=reg,
         reg_description=description,
@@ -116,8 +115,6 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         noise2=number(instance.tasks[-1].sigma2) if instance.noises_differ else None,
         project=instance.memories.get("projection"),
         replay=instance.memories.get("replay"),
-        targets=parsed.targets.origins if parsed.targets else None,
-        classes=parsed.targets.classes if parsed.targets else None,
         _resampled=parsed.resample,
     )
 
@@ -138,9 +135,6 @@ def _matrices(instance: Instance) -> MatrixSummary | None:
 
 
 def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]:
-    if problem.targets:
-        classes = f"   {len(problem.classes)} classes" if problem.classes else ""
-        return [f"Labels  {', '.join(problem.targets)}{classes}"]
     basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
     answers = {True: "yes", False: "no", None: "unknown"}
     lines = [
@@ -165,8 +159,7 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     settings: list[str] = [Math(f"n = {brief(problem.n)}")]
     if problem.n2 != problem.n:
         settings.append(Math(f"n2 = {brief(problem.n2)}"))
-    if not problem.targets:
-        settings += [Math(f"σ² = {brief(problem.sigma2)}"), _signal(problem.w)]
+    settings += [Math(f"σ² = {brief(problem.sigma2)}"), _signal(problem.w)]
     if with_sigma:
         settings.append(f"Σ = {problem.reg_description}")
     if with_design and problem.design == "gaussian" and not problem._resampled:

@@ -15,7 +15,7 @@ from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, tolerance_of
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import PARTS, Method, Methods
-from boundcalc.results.simulation import accuracy_cells, runs_lines
+from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL, REPLAY
 
@@ -29,6 +29,7 @@ _AXIS_LABELS = {
     "n2": "samples in the later tasks $n_2$",
     "d": "dimension $d$",
     "gamma": r"penalty $\gamma$",
+    "ridge": r"ridge $\rho$",
     "alpha": r"exponent $\alpha$",
     "sigma2": r"noise variance $\sigma^2$",
 }
@@ -162,14 +163,11 @@ class SweepResult(DrawableResult):
             runs = [row.simulated[name] for row in rows if row.simulated]
             if full:
                 columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
-                mean, stderr, accuracy = (f"{key}.simulated.{x}" for x in ("risk", "stderr", "accuracy"))
+                mean, stderr = f"{key}.simulated.risk", f"{key}.simulated.stderr"
             else:
-                mean, stderr, accuracy = f"{title} simulated", f"{title} ±", f"{title} accuracy"
+                mean, stderr = f"{title} simulated", f"{title} ±"
             columns[mean] = [run.risk for run in runs]
             columns[stderr] = [Short(run.stderr, 2) for run in runs]
-            for run in runs:
-                for heading, cell in accuracy_cells(run.accuracy, accuracy).items():
-                    columns.setdefault(heading.replace(" ", ".") if full else heading, []).append(cell)
         return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
     def _report(self, full: bool = False) -> Report:
@@ -194,10 +192,7 @@ class SweepResult(DrawableResult):
         footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:
             inputs = "resampled" if self.resample else self.problem.design
-            shares = [
-                x for row in self.rows if row.simulated for x in row.simulated[JOINT.name].accuracy or ()
-            ]
-            footer += runs_lines(self.problem, self.runs, inputs, self.seed, tuple(shares))
+            footer.append(runs_line(self.runs, inputs, self.seed))
         return Report(header, [table], footer, self.digits)
 
     def _report_for(self, format: Format) -> Report:
@@ -210,18 +205,26 @@ class SweepResult(DrawableResult):
         traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve, self.over)]
         traces = [trace for trace in traces if not (self._crowded and trace.source == "bound")]
         _require_values([y for trace in traces for y in trace.ys])
-        return LineChart(_axis(self.over, traces[0].xs), RISK_AXIS, traces)
+        return LineChart(swept_axis(self.over, traces[0].xs), RISK_AXIS, traces)
 
     def _ratio_chart(self, by: str) -> Chart:
         ratios: dict[tuple[Any, Any], Any] = {(row.value, row.by): row.ratio_to_joint() for row in self.rows}
         _require_values(list(ratios.values()))
-        xs, ys = (sorted(set(values)) for values in zip(*ratios, strict=True))
-        grid = [[ratios.get((x, y)) for x in xs] for y in ys]
-        ratio = ChartAxis("risk of GRCL / joint", log=True)
-        if (self._grid_chart or ("curves" if len(ys) <= _MOST_CURVES else "heatmap")) == "heatmap":
-            return HeatMap(_axis(self.over, xs), _axis(by, ys), ratio, xs, ys, grid)
-        traces = [Trace(f"{by} = {brief(y)}", xs, line) for y, line in zip(ys, grid, strict=True)]
-        return LineChart(_axis(self.over, xs), ratio, traces)
+        return grid_chart(
+            self.over, by, ratios, ChartAxis("risk of GRCL / joint", log=True), self._grid_chart
+        )
+
+
+def grid_chart(
+    over: str, by: str, values: Mapping[tuple[Any, Any], Any], axis: ChartAxis, kind: GridChart | None
+) -> Chart:
+    """The `values` at the pairs of the two settings: as curves if they are few, and else as a heat map."""
+    xs, ys = (sorted(set(places)) for places in zip(*values, strict=True))
+    grid = [[values.get((x, y)) for x in xs] for y in ys]
+    if (kind or ("curves" if len(ys) <= _MOST_CURVES else "heatmap")) == "heatmap":
+        return HeatMap(swept_axis(over, xs), swept_axis(by, ys), axis, xs, ys, grid)
+    traces = [Trace(f"{by} = {brief(y)}", xs, line) for y, line in zip(ys, grid, strict=True)]
+    return LineChart(swept_axis(over, xs), axis, traces)
 
 
 def _require_values(values: Sequence[Any]) -> None:
@@ -229,7 +232,7 @@ def _require_values(values: Sequence[Any]) -> None:
         raise InputError("--plot: no formula gives these risks; add --runs R to simulate them")
 
 
-def _axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
+def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
     low, high = ascending[0], ascending[-1]
     log = name != "alpha" and low > 0 and (name == "n" or high >= 50 * low)
     return ChartAxis(_AXIS_LABELS.get(name, name), log, whole=isinstance(high, int))

@@ -39,7 +39,7 @@ def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[
     if instance.parsed.design == "gaussian":
         yield from nearly_square(instance)
         problem = rounded(instance, int(instance.d))
-        floor = 0.0 if instance.parsed.targets else rounding_floor(problem.spectra, problem.w)
+        floor = rounding_floor(problem.spectra, problem.w)
     for name, simulated in found.items():
         title = LEARNERS[name].title
         if 0 < simulated.risk < floor:

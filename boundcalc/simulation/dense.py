@@ -12,7 +12,7 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.matrices import fitted_to
 from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.simulation.designs import DenseSample, Random, Resampled, Rows
+from boundcalc.simulation.designs import DenseSample, Random, Rows
 from boundcalc.simulation.learners import NO_PENALTY, Learners, Penalty
 from boundcalc.simulation.population import Population
 from boundcalc.simulation.rounding import diagonal_pulls, finite_dimension, rounding_floor
@@ -22,7 +22,6 @@ from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Lear
 from boundcalc.theory.model import Model
 
 _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most that the risk may follow by
-_FEWEST_UNSEEN = 200  # rows over all the runs, below which no accuracy is given
 
 
 def _penalty_rows(instance: Instance) -> int:
@@ -78,7 +77,7 @@ class DenseExperiment:
     batch_size = 1
 
     def __init__(self, instances: Sequence[Instance]) -> None:
-        self.population, self.targets = Population(instances[0]), instances[0].parsed.targets
+        self.population = Population(instances[0])
         self.penalties = [_penalty(x, instances[place], self.population) for x, place in fits_of(instances)]
         self.stored = [size for size in stored_sizes(instances) if size]
 
@@ -88,12 +87,11 @@ class DenseExperiment:
         d, parsed, stored = finite_dimension(first), first.parsed, stored_sizes(instances)
         data = sum(min(part, d) for parts in _parts(first.samples, stored) for part in parts)
         penalty = max(map(_penalty_rows, instances))
-        columns = parsed.targets.values[0].shape[1] if parsed.targets else data
         pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
         worker = (
-            d * (7 * data + 4 * columns + 4 * penalty + 8)
-            + (data + penalty) * (6 * min(data, d) + 3 * columns)
-            + 4 * pool * (d + penalty + columns * bool(parsed.targets))
+            d * (11 * data + 4 * penalty + 8)
+            + (data + penalty) * (6 * min(data, d) + 3 * data)
+            + 4 * pool * (d + penalty)
         )
         fixed = sum(
             i.reg.kind in ("population", "matrix") or PROJECTION.name in i.memories for i in instances
@@ -150,8 +148,7 @@ class DenseExperiment:
         learners = Learners(-population.w, tasks, population.samples, population.rank, stored, sketch)
         try:
             for penalty in self.penalties:
-                errors = learners.errors(penalty)
-                yield np.array([*self._risks(errors), *self._hits(errors, drawn)])[:, None]
+                yield np.array(self._risks(learners.errors(penalty)))[:, None]
         except np.linalg.LinAlgError:
             raise ill_conditioned() from None
 
@@ -165,29 +162,9 @@ class DenseExperiment:
         variance = max(self.population.noises) * by_task[:, columns:].sum(axis=1)
         return [bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]]
 
-    def _hits(self, errors: Doubles, drawn: Sequence[Sequence[DenseSample]]) -> Iterator[float]:
-        """For classes, and for each task: the rows not drawn that get their class, and all of those rows."""
-        if self.targets and self.targets.classes:
-            for design, parts, labels in zip(
-                self.population.designs, drawn, self.targets.values, strict=True
-            ):
-                assert isinstance(design, Resampled), "targets come with rows"
-                unseen = np.all([part.unseen for part in parts], axis=0)
-                scores = design.pool.inputs @ (design.root @ (self.population.w + errors))
-                yield np.sum(unseen & (scores.argmax(axis=1) == labels.argmax(axis=1)))
-                yield np.sum(unseen, dtype=float)
-
     def estimates(self, moments: Moments) -> list[Simulated]:
-        def estimate(mean: list[float], stderr: list[float]) -> Simulated:
-            if not self.targets:
-                return Simulated(mean[0], stderr[0], *mean[1:5], *stderr[3:5])
-            accuracy = tuple(
-                hits / rows if rows * moments.runs >= _FEWEST_UNSEEN else None
-                for hits, rows in zip(mean[5::2], mean[6::2], strict=True)
-            )
-            return Simulated(mean[0], stderr[0], accuracy=accuracy or None)
-
-        return list(map(estimate, moments.mean.tolist(), moments.stderr.tolist()))
+        pairs = zip(moments.mean.tolist(), moments.stderr.tolist(), strict=True)
+        return [Simulated(mean[0], stderr[0], *mean[1:], *stderr[3:]) for mean, stderr in pairs]
 
 
 def _parts(samples: Sequence[int], stored: Sequence[int]) -> list[list[int]]:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import structural_rank
@@ -44,8 +43,6 @@ class DenseSample(NamedTuple):
     """The factor of the z. Its rows are independent."""
     sketch: Callable[[Random, int], Doubles]
     """A CountSketch of the same z, with that many rows."""
-    unseen: NDArray[np.bool_] = np.zeros(0, dtype=bool)
-    """For each row of real features, whether it was not drawn."""
 
 
 def bartlett(random: Random, n: int, size: int) -> Doubles:
@@ -155,16 +152,11 @@ class Correlated(Design):
 class Resampled(Correlated):
     """x = Fᵀz, where z is one of the rows of `whitened`, drawn with replacement."""
 
-    def __init__(self, root: Doubles, offset: Doubles, whitened: Doubles, rest: Doubles) -> None:
-        """`rest` is the part of each row's label that is not linear in z."""
+    def __init__(self, root: Doubles, offset: Doubles, whitened: Doubles) -> None:
         super().__init__(root, offset)
         # A row of zeros comes out of the whitening as rounding, which must not count as a direction.
         whitened = whitened * (np.linalg.norm(whitened, axis=1, keepdims=True) > DEPENDENT)
-        self.pool = Rows(whitened, whitened @ offset + rest)
-
-    @property
-    def misfit(self) -> float:
-        return float(np.square(self.pool.labels).sum() / len(self.pool.labels))
+        self.pool = Rows(whitened, whitened @ offset)
 
     def one_by_one(self, random: Random, n: int) -> Rows:
         drawn = random.integers(len(self.pool.inputs), size=n)
@@ -182,7 +174,7 @@ class Resampled(Correlated):
             return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ self.pool.inputs[drawn])
 
         weighted = Rows(weights * self.pool.inputs[drawn], weights * self.pool.labels[drawn])
-        return DenseSample(reduced(weighted, n), sketch, counts == 0)
+        return DenseSample(reduced(weighted, n), sketch)
 
 
 def generic_rank(matrix: Doubles) -> int:

@@ -26,15 +26,15 @@ def memory_bytes() -> int:
     return min((size for size in sizes if size > 0), default=_ASSUMED)
 
 
-def require_memory(doubles: int, way_out: str) -> None:
+def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
     needed, present = 8 * doubles, memory_bytes()
     if needed > present:
         raise InputError(
-            f"--d: the simulation would need about {_size(needed)} of memory, "
-            f"and there is {_size(present)}; {way_out}"
+            f"{option}: the simulation would need about {in_units(needed)} of memory, "
+            f"and there is {in_units(present)}; {way_out}"
         )
 
 
-def _size(count: int) -> str:
+def in_units(count: int) -> str:
     step = min((len(str(count)) - 1) // 3, len(_UNITS) - 1)
     return f"{float(f'{count / 1000**step:.3g}'):g} {_UNITS[step]}"

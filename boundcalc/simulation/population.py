@@ -21,14 +21,14 @@ _ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many dr
 class Population:
     designs: Sequence[Design]
     w: Doubles
-    """The best single model w̄, with a column for each column of the labels."""
+    """The best single model w̄, as a column."""
     rank: Callable[[Doubles], int]
     """Finds the rank of a stack of samples and penalties."""
 
     def __init__(self, instance: Instance) -> None:
         self.size, self.samples = int(instance.d), instance.samples
         parsed, problem = instance.parsed, rounded(instance, self.size)
-        self.noises = [0.0 if parsed.targets else noise for noise in problem.noises]
+        self.noises = problem.noises
         """The σ² that is added to each task's labels."""
         self.spectra, matrices = problem.spectra, parsed.matrices
         self._roots: Sequence[Doubles] = ()
@@ -40,10 +40,10 @@ class Population:
                 self.rank = numerical_rank
             return
         self._roots = matrices.roots_in(self.size)
-        self.w, offsets, rests = best_fit(instance, self._roots)
+        self.w, offsets = best_fit(instance, self._roots)
         self.rank = numerical_rank
         self.designs = list(
-            map(Resampled, self._roots, offsets, matrices.whitened, rests or [np.zeros(1)] * len(offsets))
+            map(Resampled, self._roots, offsets, matrices.whitened)
             if parsed.resample
             else map(Correlated, self._roots, offsets)
         )

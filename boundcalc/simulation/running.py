@@ -43,15 +43,15 @@ class Sampling(NamedTuple):
 
 def as_sampled(problem: Problem, resample: bool) -> Problem:
     """The problem as it is simulated. Unless it has a design, features give their own rows as inputs,
-    and covariances give Gaussian ones. Targets imply `resample`.
+    and covariances give Gaussian ones.
     """
-    matrices, option = parsed(problem).matrices, "--targets" if parsed(problem).targets else "--resample"
+    matrices = parsed(problem).matrices
     own_rows = problem.design is None and bool(matrices and matrices.whitened)
-    resample = resample or own_rows or option == "--targets"
+    resample = resample or own_rows
     if resample and not (matrices and matrices.whitened):
         raise InputError("--resample draws the rows of --features; give those, or drop it")
     if resample and problem.design == "onehot":
-        raise InputError(f"{option} uses the real rows, which are not a one-hot design; drop --design")
+        raise InputError("--resample uses the real rows, which are not a one-hot design; drop --design")
     return replace(problem, design=problem.design or "gaussian", _resample=resample) if matrices else problem
 
 

@@ -50,7 +50,7 @@ class ScanCost(NamedTuple):
     @classmethod
     def of(cls, instance: Instance, sizes: ScanSizes) -> "ScanCost":
         d, later, parsed = int(instance.d), len(instance.tasks) - 1, instance.parsed
-        columns = parsed.targets.values[0].shape[1] if parsed.targets else _NOISES
+        columns = _NOISES
         rank, fits = min(d, sum(instance.samples)), sum(map(len, sizes))
         parts = [stop - start for start, stop in pairwise(sorted({0, *sizes.replay, instance.n}))]
         rows = later * sum(min(part, 2 * d) for part in parts)

@@ -1,7 +1,7 @@
 """The best single linear model w̄ for tasks whose covariances are matrices, and the floor that it leaves.
 
-Task t has inputs x = F_tᵀz with E zzᵀ = I. Its labels are zᵀb_t plus a rest that is uncorrelated with z:
-b_t = F_t·w*_t, or E z·y for real labels. So w̄ minimises Σ_t ‖F_t·w − b_t‖².
+Task t has inputs x = F_tᵀz with E zzᵀ = I. Its labels are zᵀb_t plus noise, for b_t = F_t·w*_t.
+So w̄ minimises Σ_t ‖F_t·w − b_t‖².
 """
 
 from collections.abc import Sequence
@@ -14,30 +14,22 @@ from boundcalc.problem.instance import Instance
 
 
 class BestFit(NamedTuple):
-    """Every array has one column for each column of the labels."""
+    """Every array is one column."""
 
     w: Doubles
     offsets: Sequence[Doubles]
     """b_t − F_t·w̄."""
-    rests: Sequence[Doubles] = ()
-    """For each task with real labels, the rest y − zᵀb_t in each row."""
 
     @property
     def floor(self) -> float:
         """The sum over the tasks of the mean squared error of w̄, apart from any made-up noise."""
-        rests = sum(np.square(rest).sum() / len(rest) for rest in self.rests)
-        return float(rests + sum(np.square(offset).sum() for offset in self.offsets))
+        return float(sum(np.square(offset).sum() for offset in self.offsets))
 
 
 def best_fit(instance: Instance, roots: Sequence[Doubles]) -> BestFit:
     """The w̄ that minimises Σ_t ‖F_t·w − b_t‖², and what it leaves. `roots` has each task's F_t."""
-    matrices, targets, rests = instance.parsed.matrices, instance.parsed.targets, []
-    if matrices and targets:
-        start, pairs = np.zeros((1, 1)), list(zip(matrices.whitened, targets.values, strict=True))
-        images = [z.T @ y / len(y) for z, y in pairs]
-        rests = [y - z @ image for (z, y), image in zip(pairs, images, strict=True)]
-    else:  # as steps from task 1's w*, so that equal tasks leave exactly nothing
-        start, *later = (task.w.doubles(roots[0].shape[1])[:, None] for task in instance.tasks)
-        images = [root @ (w - start) for root, w in zip(roots, [start, *later], strict=True)]
+    # The images are steps from task 1's w*, so that equal tasks leave exactly nothing.
+    start, *later = (task.w.doubles(roots[0].shape[1])[:, None] for task in instance.tasks)
+    images = [root @ (w - start) for root, w in zip(roots, [start, *later], strict=True)]
     step = np.linalg.lstsq(np.vstack(roots), np.vstack(images))[0]
-    return BestFit(start + step, [b - root @ step for root, b in zip(roots, images, strict=True)], rests)
+    return BestFit(start + step, [b - root @ step for root, b in zip(roots, images, strict=True)])

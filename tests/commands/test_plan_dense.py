@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from boundcalc import InputError, Problem, check, plan, risk, simulate, sweep
+from boundcalc import InputError, Problem, check, plan, risk, simulate
 from boundcalc.planning import simulated
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import resolve
@@ -72,18 +72,6 @@ def agrees(found, expected):
     return abs(found.risk - mean) < 4 * np.hypot(stderr, found.stderr) < 0.4 * mean
 
 
-@pytest.mark.parametrize("tasks", [2, 3])
-def test_every_learner_on_real_labels(tasks):
-    features, labels = relu_features(tasks)
-    labels = [np.column_stack([y, y**2]) for y in labels]
-    problem = Problem(features=features[:2], tasks=features[2:], targets=labels, n=60, n2=80)
-    result = simulate(problem.replace(k=3, project=3, replay=20), runs=300)
-    expected, floor = literal_risks(features, labels, [60, 80, 80][:tasks], 3, 20)
-    assert result.floor == pytest.approx(floor, rel=1e-10)
-    assert all(agrees(method.simulated, expected[name]) for name, method in result.methods.items())
-    assert (result.inputs, result.problem.w, result.methods.ocl.simulated.bias) == ("resampled", None, None)
-
-
 def test_every_learner_on_rows_where_the_tasks_differ():
     features, _ = relu_features(3)
     w, w2 = np.random.default_rng(0).normal(size=(2, COLUMNS)) / 4
@@ -111,12 +99,15 @@ def test_gaussian_simulation_agrees_with_the_formulas(n, differences):
 
 @pytest.mark.parametrize("tasks", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
-    features, labels = relu_features(tasks)
-    found = plan(Problem(features=features, targets=labels, n=60), within=2, runs=256)
+    features, w = relu_features(tasks)[0], np.linspace(-1, 1, COLUMNS)
+    labels = [x @ w for x in features]
+    found = plan(Problem(features=features, w=w, n=60), within=2, runs=256)
     assert found.basis == "simulated" and found.best.k is None and found.topk.at_least == found.topk.k
 
     def literal(k):
-        return literal_risks(features, labels, [60] * tasks, k, found.replay.k, found.l2.gamma)[0]
+        return literal_risks(
+            features, labels, [60] * tasks, k, found.replay.k, found.l2.gamma, noises=[1] * tasks
+        )[0]
 
     expected = literal(found.topk.k)
     assert agrees(found.topk, expected["grcl"]) and agrees(found.replay, expected["replay"])
@@ -191,8 +182,8 @@ def test_tiny_risks_are_not_taken_for_rounding():
 
 def test_rounding_is_not_taken_for_a_risk():
     random = np.random.default_rng(0)
-    features, labels = list(random.normal(size=(2, 5, 12))), list(random.normal(size=(2, 5)))
-    found = plan(Problem(features=features, targets=labels, n=200), runs=8)
+    features = list(random.normal(size=(2, 5, 12)))
+    found = plan(Problem(features=features, w=random.normal(size=12), sigma2=0, n=200), runs=8)
     assert (found.topk.k, found.topk.risk, found.joint_risk, found.floor) == (5, 0, 0, 0)
     assert found.ocl_risk > 0.01 and "no more rows than directions" in str(found)
 
@@ -207,8 +198,9 @@ def test_a_plan_says_when_its_runs_may_miss_a_sample_without_a_column():
 def test_replay_of_a_row_of_zeros_adds_nothing():
     random = np.random.default_rng(0)
     features = [x * (random.random(x.shape) < 0.2) for x in random.normal(size=(2, 40, 5))]
-    labels, n = list(random.normal(size=(2, 40))), 6
-    instance = resolve(parsed(as_sampled(Problem(features=features, targets=labels, n=n), True)))
+    (w, w2), n = random.normal(size=(2, 5)), 6
+    labels = [features[0] @ w, features[1] @ w2]
+    instance = resolve(parsed(as_sampled(Problem(features=features, w=w, w2=w2, sigma2=0, n=n), True)))
     scan = Scan(instance, ScanSizes([0], replay=range(n + 1)), False, 0)
     best = np.linalg.lstsq(np.vstack(features), np.concatenate(labels))[0]
     for seed in range(20):
@@ -241,19 +233,21 @@ def test_the_head_of_the_true_covariance_may_be_larger_than_n():
 
 
 def test_a_column_is_not_lost_to_the_scale_of_another():
-    features, labels = relu_features()
-    floor = simulate(Problem(features=features, targets=labels), runs=2).floor
+    def floor(features, scale=1):
+        w = np.r_[1 / scale, np.ones(COLUMNS - 1), np.zeros(features[0].shape[1] - COLUMNS)]
+        return simulate(Problem(features=features, w=w, w2=-w), runs=2).floor
+
+    features, _ = relu_features()
     large, huge = ([x * [scale, 1, 1, 1, 1, 1] for x in features] for scale in (1e5, 1e9))
     residue = [np.column_stack([x, 1e-17 * x[:, 0] ** 2]) for x in features]
     rounded_sum = [np.column_stack([x, 300 * (x[:, 0] + x[:, 1])]).astype(np.float32) for x in features]
-    for harmless in (large, residue, rounded_sum):
-        assert simulate(Problem(features=harmless, targets=labels), runs=2).floor == pytest.approx(
-            floor, 1e-5
-        )
-    for given in ({"features": huge, "targets": labels}, {"covariances": [x.T @ x for x in huge]}):
+    assert [floor(large, 1e5), floor(residue), floor(rounded_sum)] == pytest.approx(
+        [floor(features)] * 3, 1e-5
+    )
+    for given in ({"features": huge}, {"covariances": [x.T @ x for x in huge]}):
         with pytest.raises(InputError, match="smaller than column 1"):
             plan(Problem(**given), runs=2)
-    assert plan(Problem(features=huge, targets=labels, d=1), runs=2).problem.d == 1
+    assert plan(Problem(features=huge, d=1), runs=2).problem.d == 1
 
 
 def test_one_large_column_does_not_make_covariances_commute():
@@ -311,30 +305,6 @@ def test_a_plan_that_would_not_fit_is_refused_before_it_starts(monkeypatch):
         plan(Problem(features=relu_features()[0]))
 
 
-def test_accuracy_is_on_rows_that_were_not_drawn():
-    """Random classes on many features: a fit is right on the rows that it saw, and by chance on others."""
-    random = np.random.default_rng(0)
-    features = list(random.normal(size=(2, 300, 250)))
-    names = [random.choice(["cat", "dog", "owl"], 300) for _ in features]
-    found = simulate(Problem(features=features, targets=names, n=100), runs=4)
-    assert found.problem.classes == ("cat", "dog", "owl")
-    assert found.methods.joint.simulated.accuracy == pytest.approx((1 / 3, 1 / 3), abs=0.08)
-    assert simulate(
-        Problem(features=features, targets=names, n=10**6), runs=2
-    ).methods.ocl.simulated.accuracy == (None, None)
-
-
-def test_classes_show_forgetting_in_plan_and_sweep():
-    random = np.random.default_rng(0)
-    classes = [random.integers(2, size=200) + 2 * task for task in range(2)]
-    features = [np.eye(4)[c] + random.normal(0, 0.1, (200, 4)) for c in classes]
-    problem = Problem(features=features, targets=[[f"c{c}" for c in task] for task in classes], n=40)
-    found = plan(problem, within=2, runs=16)
-    assert found.ocl_accuracy[0] < 0.5 and min(*found.topk.accuracy, found.ocl_accuracy[1]) > 0.95
-    none, full = sweep(problem, "k", [0, 4]).rows
-    assert none.simulated["grcl"].accuracy[0] < 0.5 < 0.95 < full.simulated["grcl"].accuracy[0]
-
-
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -386,7 +356,7 @@ def test_a_problem_file_takes_matrices_and_targets(cli, saved, tmp_path):
     )
     typed = "--features x1.npy x2.npy --task x3.npy --targets y1.txt --targets y2.txt --targets y3.txt"
     one, other = (cli(f"simulate {x} --runs 2 --format json").json() for x in (typed, "--problem in/p.toml"))
-    assert one["methods"] == other["methods"] and len(one["problem"]["tasks"]) == 3
+    assert one["methods"] == other["methods"] and len(one["problem"]["features"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -397,10 +367,6 @@ def test_a_problem_file_takes_matrices_and_targets(cli, saved, tmp_path):
         ("plan --targets nan.txt --targets y2.txt", "nan.txt, line 8"),
         ("plan --targets names.txt --targets y2.txt", "class names"),
         ("plan --targets one1.txt --targets one2.txt", "the same class"),
-        ("plan --targets y1.txt --targets y2.txt --design onehot", "not a one-hot design"),
-        ("risk --targets y1.txt --targets y2.txt", "no formula covers real labels"),
-        ("check --design gaussian --targets y1.txt --targets y2.txt", "no formula covers real labels"),
-        ("sweep --targets y1.txt --targets y2.txt --over sigma2=1,2", "there is no sigma2"),
         ("plan --digits 5", "only a plan in the one-hot design"),
         ("risk --reg population", "needs a size"),
         ("simulate --reg matrix:x1.npy", "not square"),

@@ -22,7 +22,15 @@ def trained(learner, features, labels):
 @pytest.mark.parametrize(("rows", "columns"), [(60, 9), (14, 70), (14, 20)])
 @pytest.mark.parametrize(
     ("method", "rank"),
-    [("topk", 0), ("topk", 3), ("topk", 25), ("diagonal", None), ("projection", 4), ("replay", 2), ("replay", 13)],
+    [
+        ("topk", 0),
+        ("topk", 3),
+        ("topk", 25),
+        ("diagonal", None),
+        ("projection", 4),
+        ("replay", 2),
+        ("replay", 13),
+    ],
 )
 def test_each_method_is_its_definition(method, rank, rows, columns):
     features, labels = clusters(0, tasks=4, rows=rows, columns=columns)
@@ -49,7 +57,10 @@ def test_a_full_memory_is_ridge_regression_on_all_the_rows(rank):
 @pytest.mark.parametrize("columns", [8, 60])
 def test_the_ridge_has_the_least_error_when_each_row_is_really_left_out(columns):
     (x,), (y,) = clusters(2, tasks=1, rows=30, columns=columns, classes=3, noise=2)
-    inputs, targets = np.column_stack([x - x.mean(axis=0), np.full(30, np.sqrt(x.var(axis=0).sum()))]), np.eye(3)[y]
+    inputs, targets = (
+        np.column_stack([x - x.mean(axis=0), np.full(30, np.sqrt(x.var(axis=0).sum()))]),
+        np.eye(3)[y],
+    )
 
     def error(ridge):
         total = 0
@@ -77,7 +88,9 @@ def test_it_stores_no_more_than_its_rank_and_goes_on_after_pickling():
 def test_scikit_learn_can_clone_and_search_it():
     (x,), (y,) = clusters(4, tasks=1, classes=3)
     pipeline = make_pipeline(StandardScaler(), ContinualRidge(3))
-    search = GridSearchCV(pipeline, {"continualridge__ridge": [1e-2, 1e4]}, cv=3, error_score="raise").fit(x, y)
+    search = GridSearchCV(pipeline, {"continualridge__ridge": [1e-2, 1e4]}, cv=3, error_score="raise").fit(
+        x, y
+    )
     assert search.best_params_ == {"continualridge__ridge": 1e-2} and search.best_score_ > 0.9
 
 
@@ -101,7 +114,9 @@ def test_a_refused_task_changes_nothing(x, y, cause):
     assert pickle.dumps(learner) == before
 
 
-@pytest.mark.parametrize("settings", [{"rank": -1}, {"rank": 1.5}, {"ridge": 0}, {"ridge": 1e-30}, {"method": "ewc"}])
+@pytest.mark.parametrize(
+    "settings", [{"rank": -1}, {"rank": 1.5}, {"ridge": 0}, {"ridge": 1e-30}, {"method": "ewc"}]
+)
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         ContinualRidge(**settings).fit([[0, 1], [1, 0]], [0, 1])

@@ -48,7 +48,12 @@ def test_every_size_of_every_learner_is_its_definition(tasks, rows, columns):
         assert found.risk == pytest.approx(risk, rel=1e-8)
 
     for row in sweep(problem, "memory", [0, 1, 4, 10, n], runs=2).rows:
-        for name, method in {"grcl": "topk", "projection": "projection", "diagonal": "diagonal", "joint": "joint"}.items():
+        for name, method in {
+            "grcl": "topk",
+            "projection": "projection",
+            "diagonal": "diagonal",
+            "joint": "joint",
+        }.items():
             assert_is(row.simulated[name], method, row.value)
         assert_is(row.simulated["ocl"], "topk", 0)
         assert row.methods.replay.numbers == row.value * (tasks - 1) * (columns + 1)
@@ -60,7 +65,9 @@ def test_every_size_of_every_learner_is_its_definition(tasks, rows, columns):
 def test_no_training_row_is_scored():
     """With labels that are pure noise and many columns, a row that was trained on would get its class."""
     random = np.random.default_rng(0)
-    noise = Problem(features=list(random.normal(size=(2, 60, 200))), targets=list(random.integers(2, size=(2, 60))))
+    noise = Problem(
+        features=list(random.normal(size=(2, 60, 200))), targets=list(random.integers(2, size=(2, 60)))
+    )
     found = simulate(noise.replace(ridge=1e-3))
     assert found.problem.n == 48
     assert found.methods.joint.simulated.mean_accuracy == pytest.approx(0.5, abs=0.15)
@@ -75,10 +82,20 @@ def test_the_ridge_does_not_see_the_test_rows():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_advised_rank_meets_the_goal_on_fresh_draws_and_a_third_of_it_does_not(seed):
     found = plan(PROBLEM, seed=seed)
-    enough, third = (plain_gap(FEATURES, LABELS, 100, k, found.ridge, 100) for k in (found.topk.k, found.topk.k // 3))
+    enough, third = (
+        plain_gap(FEATURES, LABELS, 100, k, found.ridge, 100) for k in (found.topk.k, found.topk.k // 3)
+    )
     assert enough <= 0.01 < third
-    assert (found.topk.numbers, found.diagonal.numbers, found.joint.numbers) == (31 * found.topk.k, 31, 31 * 16)
-    met = [x for x in (found.topk, found.projection, found.replay, found.diagonal, found.ocl, found.joint) if x.reached]
+    assert (found.topk.numbers, found.diagonal.numbers, found.joint.numbers) == (
+        31 * found.topk.k,
+        31,
+        31 * 16,
+    )
+    met = [
+        x
+        for x in (found.topk, found.projection, found.replay, found.diagonal, found.ocl, found.joint)
+        if x.reached
+    ]
     assert getattr(found, found.cheapest).numbers == min(x.numbers for x in met)
     assert str(found).startswith(found.advice[:40])
 
@@ -116,7 +133,9 @@ def test_a_budget_is_kept_and_an_unreachable_target_gets_no_advice(cli, files):
 def test_joint_learning_that_is_worse_than_no_memory_is_no_goal():
     """Its 40 rows just determine the 40 weights, so that with hardly any ridge its error is huge."""
     random = np.random.default_rng(0)
-    noise = Problem(features=list(random.normal(size=(2, 200, 39))), targets=list(random.normal(size=(2, 200))))
+    noise = Problem(
+        features=list(random.normal(size=(2, 200, 39))), targets=list(random.normal(size=(2, 200)))
+    )
     found = plan(noise.replace(n=20, ridge=1e-3))
     assert found.joint.risk > found.ocl.risk and found.cheapest is None and "means nothing" in found.advice
     for refused in (found.learner, found.sigma):
@@ -168,7 +187,11 @@ def test_a_sigma_without_an_intercept_opens_in_both_formats(files):
 
 def test_shifts_scales_idle_columns_and_threads_change_nothing():
     def risks(features, ridge=0.5, **options):
-        found = simulate(Problem(features=features, targets=LABELS, k=4, project=3, replay=5, ridge=ridge), runs=3, **options)
+        found = simulate(
+            Problem(features=features, targets=LABELS, k=4, project=3, replay=5, ridge=ridge),
+            runs=3,
+            **options,
+        )
         return [method.simulated.risk for method in found.methods.values()]
 
     halves = [x.astype(np.float16) for x in FEATURES]
@@ -184,7 +207,12 @@ def test_shifts_scales_idle_columns_and_threads_change_nothing():
 
 @pytest.mark.parametrize(
     ("command", "rows"),
-    [("plan", 6), ("simulate --k 2 --replay 3", 5), ("sweep --over k=0:3 --by ridge=0.1,1", 8), ("sweep --over n=20,40 --k 1 --also-k 3", 2)],
+    [
+        ("plan", 6),
+        ("simulate --k 2 --replay 3", 5),
+        ("sweep --over k=0:3 --by ridge=0.1,1", 8),
+        ("sweep --over n=20,40 --k 1 --also-k 3", 2),
+    ],
 )
 def test_each_format_is_written(cli, files, command, rows):
     command = f"{command} {FILES} --runs 2"

@@ -129,7 +129,7 @@ def test_saved_features_are_the_last_hidden_layer_after_task1(cli, data, digits,
     for features, labels, task in zip((x1, x2), (y1, y2), run.training, strict=True):
         logits = run.network.layers[-1](torch.from_numpy(np.load(features)))
         np.testing.assert_allclose(logits.detach(), run.network.logits(task.inputs), atol=1e-5)
-        assert np.load(labels).tolist() == [f"class{label}" for label in digits.train.labels]
+        assert np.load(labels).tolist() == digits.train.labels.tolist()
 
 
 @pytest.mark.parametrize("option", ["--output", "--save-features"])
