@@ -42,6 +42,8 @@ class ContinualRidge:
     """
 
     classes_: NDArray[Any] | None
+    ridge_: float
+    _weights: Doubles
     _memory: Memory
 
     def __init__(
@@ -190,7 +192,7 @@ class ContinualRidge:
         self.classes_, self._weights = known, self._weights @ widening
         if isinstance(self._memory, StoredRows):
             self._memory = replace(self._memory, labels=self._memory.labels @ widening)
-        return (labels[:, None] == known).astype(float)
+        return np.asarray(labels[:, None] == known, dtype=float)
 
 
 def _labels(y: ArrayLike, rows: int) -> NDArray[Any]:

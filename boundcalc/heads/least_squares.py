@@ -113,13 +113,13 @@ class Batch:
 
     @cached_property
     def moments(self) -> Doubles:
-        return self.inputs.T @ self.labels
+        return np.asarray(self.inputs.T @ self.labels)
 
     def descent(self, weights: Doubles) -> Doubles:
         """Xᵀ(y − Xw)/n, which is minus half the gradient of the mean squared error."""
         if self.curvature.is_gram:
-            return self.moments - self.curvature.gram @ weights
-        return self.inputs.T @ (self.labels - self.inputs @ weights)
+            return np.asarray(self.moments - self.curvature.gram @ weights)
+        return np.asarray(self.inputs.T @ (self.labels - self.inputs @ weights))
 
     def solve(self, right: Doubles, ridge: float) -> Doubles:
         """(XᵀX/n + ρI)⁻¹·right. All the learners share one factorisation."""
