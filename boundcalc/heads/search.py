@@ -140,7 +140,8 @@ class Search:
         excesses = list(map(self._excess, sizes))
         least = next((size.size for size, x in zip(sizes, excesses, strict=True) if x.mean() <= 0), 0)
         for place, (size, excess) in enumerate(zip(sizes, excesses, strict=True)):
-            if size.size < _SETTLED_FACTOR * least and excess.mean() + excess.std(ddof=1) <= 0:
+            scatter = excess.std(ddof=1) * (1 + 1 / math.sqrt(self.runs))  # of one run, and of the mean
+            if size.size < _SETTLED_FACTOR * least and excess.mean() + scatter <= 0:
                 return place
         return 0
 
