@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from threading import Event
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from boundcalc.simulation.workers import generator
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision
+_COLUMNS_AT_ONCE = 200  # of weights that are scored in one product, as a narrow one is several times slower
 _FITS_AT_ONCE = 64  # sizes whose weights are held together; a long sweep goes in parts
 
 
@@ -163,11 +164,12 @@ class Experiment:
         indices, stopped = range(min(done.values()), runs), Event()
 
         def run(index: int) -> dict[Candidate, Doubles]:
-            draw, found = _Draw(self, index), {}
-            for candidate, weights in draw.fits([x for x in done if done[x] <= index]):
+            draw, found = _Draw(self, index), dict[Candidate, Doubles]()
+            fits = draw.fits([x for x in done if done[x] <= index])
+            while part := dict(islice(fits, max(1, _COLUMNS_AT_ONCE // self.problem.outputs))):
                 if stopped.is_set():
                     raise CancelledError
-                found[candidate] = draw.score(*weights)
+                found.update(zip(part, draw.scores(list(part.values())), strict=True))
             return found
 
         jobs = self.sampling.jobs
@@ -223,20 +225,25 @@ class _Draw:
             labels = (labels[:, None] == np.arange(self.problem.outputs)).astype(float)
         return task.features[rows], labels
 
-    def score(self, *fits: Doubles) -> Doubles:
-        """For each task, the mean squared error and the accuracy on its held-out rows.
+    def scores(self, fits: Sequence[Sequence[Doubles]]) -> Doubles:
+        """For each fit and each task, the mean squared error and the accuracy on the held-out rows.
 
-        If there are several `fits`, they take turns over those rows.
+        A fit may have several sets of weights, which take turns over those rows.
         """
-        scores = []
-        for inputs, labels in self.held_out:
-            predicted, accuracy = np.empty_like(labels), np.nan
-            for turn, weights in enumerate(fits):
-                predicted[turn :: len(fits)] = inputs[turn :: len(fits)] @ weights
+        turns, scores = max(map(len, fits)), np.full((len(fits), len(self.held_out), 2), np.nan)
+        weights = [np.hstack([fit[turn % len(fit)] for fit in fits]) for turn in range(turns)]
+        for task, (inputs, labels) in enumerate(self.held_out):
+            outputs = np.empty((len(inputs), weights[0].shape[1]))
+            for turn in range(turns):
+                outputs[turn::turns] = inputs[turn::turns] @ weights[turn]
+            predicted = outputs.reshape(len(inputs), len(fits), -1)
             if self.problem.data.classes is not None:
-                accuracy = labels[np.arange(len(labels)), predicted.argmax(axis=1)].mean()
-            scores.append((np.square(predicted - labels).sum() / len(labels), accuracy))
-        return np.array(scores)
+                scores[:, task, 1] = np.mean(
+                    predicted.argmax(axis=2) == labels.argmax(axis=1)[:, None], axis=0
+                )
+            predicted -= labels[:, None]
+            scores[:, task, 0] = np.einsum("rfo,rfo->f", predicted, predicted) / len(inputs)
+        return scores
 
     def fits(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, list[Doubles]]]:
         """Each candidate with its weights after the last task. Only a population's Σ may need two sets."""

@@ -148,16 +148,17 @@ def ridge_by_leave_one_out(batches: Sequence[Batch], curvature: Curvature) -> fl
     `curvature` is their pooled one. The search goes by decades, and then by finer steps around the best.
     """
     diagonal = curvature.diagonal
-    error = _errors_by_columns(batches, curvature) if curvature.is_gram else _errors_by_rows(batches)
+    errors = _errors_by_columns(batches, curvature) if curvature.is_gram else _errors_by_rows(batches)
 
     def best(ridges: Doubles) -> float:
-        return float(min(ridges[ridges >= LEAST_RIDGE * diagonal.sum()], key=error))
+        usable = ridges[ridges >= LEAST_RIDGE * diagonal.sum()]
+        return float(usable[errors(usable).argmin()])
 
     rough = best(diagonal.mean() * 10.0 ** np.array(_RIDGE_DECADES))
     return best(rough * 10 ** (np.arange(1 - _RIDGE_STEPS, _RIDGE_STEPS) / _RIDGE_STEPS))
 
 
-def _errors_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callable[[float], float]:
+def _errors_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callable[[Doubles], Doubles]:
     """Leaving a row out divides its residual by 1 − h, where h = xᵀ(XᵀX + ρI)⁻¹x is its leverage."""
     values, vectors = np.linalg.eigh(curvature.gram)
     stride = -(-sum(len(batch.inputs) for batch in batches) // _LEFT_OUT_ROWS)
@@ -165,22 +166,25 @@ def _errors_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callab
     labels = np.vstack([batch.labels[::stride] for batch in batches])
     moments, squares = vectors.T @ sum(batch.moments for batch in batches), np.square(inputs)
 
-    def error(ridge: float) -> float:
-        inverse = 1 / (values + ridge)
-        residuals = labels - inputs @ (inverse[:, None] * moments)
-        return float(np.square(residuals / (1 - squares @ inverse)[:, None]).sum())
+    def errors(ridges: Doubles) -> Doubles:
+        inverses = 1 / (values[:, None] + ridges)
+        residuals = labels[:, None] - np.tensordot(inputs, inverses[:, :, None] * moments[:, None], 1)
+        return np.asarray(
+            np.sum(np.square(residuals).sum(axis=2) / np.square(1 - squares @ inverses), axis=0)
+        )
 
-    return error
+    return errors
 
 
-def _errors_by_rows(batches: Sequence[Batch]) -> Callable[[float], float]:
+def _errors_by_rows(batches: Sequence[Batch]) -> Callable[[Doubles], Doubles]:
     """With A = (XXᵀ + ρI)⁻¹, the residual of row i when it is left out is (Ay)ᵢ/Aᵢᵢ."""
     inputs = np.vstack([batch.inputs for batch in batches])
     values, vectors = np.linalg.eigh(inputs @ inputs.T)
     labels, squares = vectors.T @ np.vstack([batch.labels for batch in batches]), np.square(vectors)
 
-    def error(ridge: float) -> float:
-        inverse = 1 / (values + ridge)
-        return float(np.square(vectors @ (inverse[:, None] * labels) / (squares @ inverse)[:, None]).sum())
+    def errors(ridges: Doubles) -> Doubles:
+        inverses = 1 / (values[:, None] + ridges)
+        residuals = np.tensordot(vectors, inverses[:, :, None] * labels[:, None], 1)
+        return np.asarray(np.sum(np.square(residuals).sum(axis=2) / np.square(squares @ inverses), axis=0))
 
-    return error
+    return errors
