@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from boundcalc.engines import engine_for
 from boundcalc.errors import InputError
 from boundcalc.problem.instance import Instance, Regulariser, resolve
-from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
@@ -22,6 +23,9 @@ from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import JOINT
 from boundcalc.theory.model import Model
 
+if TYPE_CHECKING:
+    from boundcalc.heads.comparison import HeadSimulation
+
 __all__ = ["SimulationResult", "simulate"]
 
 _FEW_RUNS, _MANY_RUNS, _DEFAULT_DRAWS = 20, 2000, 2 * 10**7
@@ -35,8 +39,10 @@ def simulate(
     jobs: NumberLike = 1,
     resample: bool = False,
     progress: Progress | None = None,
-) -> SimulationResult:
+) -> "SimulationResult | HeadSimulation":
     """The mean risk over `runs` data sets: by default up to 2000 one-hot or 20 Gaussian ones.
+
+    With `targets` it scores a ridge head on held-out rows, and returns a `HeadSimulation`.
 
     Args:
         problem: Unless it has a design, features give their own rows, and covariances Gaussian inputs.
@@ -49,6 +55,10 @@ def simulate(
     >>> abs(simulate(Problem("0.5,0.3,0.2", n=10), runs=200).methods.grcl.z) < 4
     True
     """
+    if rows := labelled(problem):
+        from boundcalc.heads.comparison import head_simulations
+
+        return head_simulations([rows], runs, seed, jobs, resample, progress)[0]
     if parsed(problem).digits is not None:
         raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
     instance = resolve(parsed(as_sampled(problem, resample)))
