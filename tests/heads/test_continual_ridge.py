@@ -10,7 +10,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from boundcalc import ContinualRidge, InputError
+from boundcalc import InputError
+from boundcalc.heads.learner import ContinualRidge
 
 
 def trained(learner, features, labels):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from plain_heads import clusters, plain_gap, plain_scores
 
-from boundcalc import InputError, Problem, limits, plan, simulate, sweep
+from boundcalc import InputError, Problem, plan, simulate, sweep
 
 FEATURES, LABELS = clusters(0, rows=300, columns=30, classes=4, noise=1.5)
 PROBLEM = Problem(features=FEATURES, targets=LABELS, n=100)
@@ -264,7 +264,7 @@ def test_refusals(cli, files, command, cause):
 
 
 def test_a_problem_past_the_limit_is_refused_when_it_is_made(monkeypatch):
-    monkeypatch.setattr(limits, "HEAD_MATRIX", 20)
+    monkeypatch.setattr("boundcalc.problem.labelled.HEAD_MATRIX", 20)
     assert simulate(PROBLEM.replace(n=10), runs=2).problem.d == 30
     with pytest.raises(InputError, match="limit of 20"):
         PROBLEM.replace(n=11)
