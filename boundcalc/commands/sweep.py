@@ -214,11 +214,21 @@ def _evaluated(
     rows: list[SweepRow] = []
     results: list[RiskResult] = []
     accuracies: list[Accuracy] = []
+
+    def report(done: int) -> None:
+        """`done` counts the rows that are worked out, but not yet in `rows`."""
+        if progress:
+            progress(len(rows) + done, sum(len(line.axis.values) for line in lines))
+
     for line in lines:
         engine, values = engine_for(line.instances[0]), line.axis.values
         results.append(first := engine.risk(line.instances[0], corollaries=False))
-        over_k = line.axis.name == "k"
-        if over_k and (at_once := engine.over_ranks(line.instances[0], list(map(int, values)), first)):
+        at_once = None
+        if line.axis.name == "k":
+            at_once = engine.over_ranks(line.instances[0], list(map(int, values)), first)
+        elif line.axis.name == "memory":
+            at_once = engine.over_memories(line.instances[0], list(map(int, values)), first, report)
+        if at_once:
             methods, accuracy = at_once
             rows += [SweepRow(k, x, None, first.floor, line.by) for k, x in zip(values, methods, strict=True)]
             accuracies.append(accuracy)
@@ -227,8 +237,7 @@ def _evaluated(
             if place:  # the first is `first`
                 results.append(engine.risk(instance, corollaries=False))
             rows.append(SweepRow(swept, results[-1].methods, None, results[-1].floor, line.by))
-            if progress:
-                progress(len(rows), sum(len(other.axis.values) for other in lines))
+            report(0)
     accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
     notes = [note for x in results for note in (x._apart_from_gaps if simulating else x.warnings)]
     return results[0], rows, accuracy, notes
@@ -319,6 +328,13 @@ def _line(problem: Problem, over: str) -> _Line:
     axis = _axis("--over", problem, over)
     if axis.name == "k":
         return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
+    if axis.name == "memory":
+        sizes = list(map(int, axis.points))
+        with _blaming_point(axis.name, max(sizes)):  # if the largest size is allowed, so are the others
+            largest = resolve(parsed(_at(problem, axis.name, max(sizes))))
+        return _Line(
+            axis, [replace(_of_rank(largest, k), memories=dict.fromkeys(largest.memories, k)) for k in sizes]
+        )
     instances = []
     for point in axis.points:
         with _blaming_point(axis.name, point):

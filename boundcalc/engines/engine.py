@@ -1,13 +1,12 @@
 """An engine gives the risk of every learner in one design. Commands ask it, whatever the design."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.problem.instance import Instance
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
-from boundcalc.results.verdicts import Progress
 
 
 class Engine(ABC):
@@ -31,7 +30,7 @@ class Engine(ABC):
         return None
 
     def over_memories(
-        self, instance: Instance, sizes: Sequence[int], first: RiskResult, progress: Progress | None
+        self, instance: Instance, sizes: Sequence[int], first: RiskResult, report: Callable[[int], None]
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
-        """As `over_ranks`, where projection and replay get each size too."""
+        """As `over_ranks`, where projection and replay get each size too. `report` is told the sizes done."""
         return None

@@ -1,7 +1,7 @@
 """The exact risk in the one-hot design, beside the paper's formulas."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +20,6 @@ from boundcalc.results.accuracy import relative_error, weakest
 from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.risk import Corollary, RiskResult
 from boundcalc.results.summary import summarize_model
-from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
 from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, J, K, Setting
 from boundcalc.theory.exact import Formula, Parts, Term, unregularised
@@ -101,7 +100,7 @@ class _OneHotEngine(Engine):
         return [first.methods.with_grcl(method) for method in methods], weakest([accuracy, first.accuracy])
 
     def over_memories(
-        self, instance: Instance, sizes: Sequence[int], first: RiskResult, progress: Progress | None
+        self, instance: Instance, sizes: Sequence[int], first: RiskResult, report: Callable[[int], None]
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
         """The risks at each size, in doubles. Projection freezes in the order of the top k."""
         if first.digits or not (
@@ -110,7 +109,7 @@ class _OneHotEngine(Engine):
             return None
         if not (ranked := self.over_ranks(instance, sizes, first)):
             return None
-        rows = zip(ranked[0], frozen[0], _replaying(instance, sizes, progress), strict=True)
+        rows = zip(ranked[0], frozen[0], _replaying(instance, sizes, report), strict=True)
         methods = [Methods.of({**row, PROJECTION.name: one, REPLAY.name: other}) for row, one, other in rows]
         return methods, ranked[1]
 
@@ -162,7 +161,7 @@ def _along_frontier(
     return [method_from(pair, k, accuracy, digits) for pair, k in zip(pairs, ranks, strict=True)], accuracy
 
 
-def _replaying(instance: Instance, sizes: Sequence[int], progress: Progress | None) -> Iterator[Method]:
+def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int], None]) -> Iterator[Method]:
     """Replay with each number of stored samples, in doubles. One pass over the coordinates serves many."""
     model = Model(replace(instance, reg=Regulariser("none"), memories={}))
     no_heads = dict.fromkeys((J, K, STRICT_HEAD), Selection())  # replay ignores them, and they split the work
@@ -172,8 +171,7 @@ def _replaying(instance: Instance, sizes: Sequence[int], progress: Progress | No
         sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, no_heads)
         for size, bias, variance in zip(batch, sums.values[::2], sums.values[1::2], strict=True):
             yield method_from([(bias, variance)], size * (len(instance.tasks) - 1), "double", None)
-        if progress:
-            progress(start + len(batch), len(sizes))
+        report(start + len(batch))
 
 
 def _storing(size: int, term: Term) -> Term:
