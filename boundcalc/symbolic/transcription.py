@@ -190,6 +190,9 @@ class _Transcription:
         values = [self.value(part) for part in tree.args]
         if tree.op == "*":
             return _product(values)
+        if tree.op in ("<", "<=", "=") and all(side.is_Rational for side in values):
+            # SymPy fails on cases whose condition compares two numbers, so one of them becomes a symbol.
+            values[0] = self.workspace.spelled(sympy.Dummy(), str(values[0]), sympy.latex(values[0]))
         if tree.op == "q":
             return _power(1 - values[0], self.value("n"))
         return _OPERATIONS.get(tree.op, sympy.Function(tree.op))(*values)

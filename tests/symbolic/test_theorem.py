@@ -40,6 +40,7 @@ def mathematics(theorem):
         ("sum(q(mu)) <= 10^10^10", r"(1-\mu_i)^{n}\leq10^{10^{10}}"),
         ("log(n)^4 <~ n^0.01", r"\log(n)^{4}\lesssimn^{0.01}"),
         ("sum(if(sigma2 > 0, mu, 0)) <= 1", r"\sum_{\sigma^2>0}\mu_i"),
+        ("if(2 > 0, n, 1) <= n", r"0<2"),
         ("inv1 <= 2/(n*mu)", r"\mathbb{E}[\frac{1}{N_{1,i}};\N_{1,i}>0]\leq\frac{2}{n\mu_i}"),
     ],
 )
