@@ -1,5 +1,6 @@
 """Run the learners on the same random draws of the rows, and score them on the rows that were not drawn."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
@@ -95,6 +96,11 @@ class Scores(NamedTuple):
         return np.asarray(self.accuracies.mean(axis=1))
 
 
+def deviation(values: Doubles) -> float:
+    """The sample standard deviation. No risk is squared, as its square may be beyond a double's range."""
+    return math.hypot(*(values - values.mean())) / math.sqrt(len(values) - 1)
+
+
 class Experiment:
     """The scores so far. Run i has the same rows whenever it is drawn, so learners can be added later."""
 
@@ -149,6 +155,9 @@ class Experiment:
         """The candidate with no more directions than there are to keep."""
         most = {"topk": self.full_rank, "projection": self.full_rank, "population": self.problem.inputs}
         return candidate._replace(size=min(candidate.size, most.get(candidate.method, candidate.size)))
+
+    def is_joint(self, candidate: Candidate) -> bool:
+        return self._simplest(candidate) == JOINT
 
     def _simplest(self, candidate: Candidate) -> Candidate:
         """One name for learners that are the same, so that they are fitted once and tie exactly."""

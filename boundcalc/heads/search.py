@@ -12,10 +12,9 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
 from scipy.special import stdtrit
 
-from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, Scores
+from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, Scores, deviation
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.labelled import Labelled
 from boundcalc.results.verdicts import Progress
@@ -50,12 +49,11 @@ class Goal(NamedTuple):
 def default_runs(problem: Labelled) -> int:
     """As many runs as `HEAD_OPERATIONS` allow, by a count of the largest products in one run."""
     rows, side = sum(problem.samples), min(problem.inputs, sum(problem.samples))
-    scored = sum(len(task.features) for task in problem.data.tests or problem.data.tasks)
     # An eigendecomposition takes about 10·side³ operations. Two are needed for the first two tasks, and
-    # each later task needs one for each of about six sizes. About 15 fits are scored.
+    # each later task needs one for each of about six sizes. About 40 fits are scored.
     decompositions = 2 + 6 * (len(problem.samples) - 2)
     operations = 2 * rows * problem.inputs * side + 10 * decompositions * side**3
-    operations += 15 * scored * problem.inputs * problem.outputs
+    operations += 2 * 40 * sum(problem.scored) * problem.inputs * problem.outputs
     return max(_FEWEST_RUNS, min(HEAD_RUNS, HEAD_OPERATIONS // operations))
 
 
@@ -70,6 +68,8 @@ class Search:
         self.experiment, self.goal, self.runs = experiment, goal, 0
         problem = experiment.problem
         self.by_accuracy = problem.data.classes is not None and goal.within is None and goal.target is None
+        self._one_row = 1 / (len(problem.samples) * min(problem.scored))
+        """The most that one held-out row changes a mean accuracy."""
         self.ladders: dict[str, list[Candidate]] = {}
         for rule in SIZED_RULES:
             largest = min(problem.samples[:-1]) if rule == "replay" else experiment.full_rank
@@ -115,14 +115,18 @@ class Search:
             fits = self.experiment.numbers(candidate) <= self.goal.budget * self.experiment.problem.inputs
             return "yes" if fits else "no"
         excess = self._excess(candidate)
-        if excess.mean() > _margin(excess, len(excess)):
+        if excess.mean() > _margin(deviation(excess), len(excess)):
             return "no"
         return "yes" if len(excess) == self.runs and self._is_likely(candidate) else "undecided"
 
     def _is_likely(self, candidate: Candidate) -> bool:
         """Whether it will meet the goal after `self.runs` runs, if its mean and spread stay as they are."""
         excess = self._excess(candidate)
-        return bool(excess.mean() + _margin(excess, self.runs) <= 0)
+        spread = deviation(excess)
+        if self.by_accuracy and not self.experiment.is_joint(candidate):
+            # On few held-out rows all the runs may tie by chance, so one more wrong row is allowed for.
+            spread = max(spread, self._one_row / math.sqrt(self.runs))
+        return bool(excess.mean() + _margin(spread, self.runs) <= 0)
 
     def _wanted(self, rule: str) -> list[Candidate]:
         """The sizes that must have all the runs before the rule's size can be chosen."""
@@ -140,7 +144,7 @@ class Search:
         excesses = list(map(self._excess, sizes))
         least = next((size.size for size, x in zip(sizes, excesses, strict=True) if x.mean() <= 0), 0)
         for place, (size, excess) in enumerate(zip(sizes, excesses, strict=True)):
-            scatter = excess.std(ddof=1) * (1 + 1 / math.sqrt(self.runs))  # of one run, and of the mean
+            scatter = deviation(excess) * (1 + 1 / math.sqrt(self.runs))  # of one run, and of the mean
             if size.size < _SETTLED_FACTOR * least and excess.mean() + scatter <= 0:
                 return place
         return 0
@@ -181,7 +185,7 @@ class Search:
     def joint_is_worse(self) -> bool:
         """Whether the goal is relative to joint learning, and that is shown to be worse than no memory."""
         gap = self.loss(self.experiment.scores(JOINT)) - self.loss(self.experiment.scores(OCL))
-        return self.goal.is_relative and bool(gap.mean() > _margin(gap, len(gap)))
+        return self.goal.is_relative and bool(gap.mean() > _margin(deviation(gap), len(gap)))
 
     def saved(self, progress: Progress | None) -> Candidate | None:
         """The least rank from that of the top k on at which a Σ from all the rows meets the goal.
@@ -198,6 +202,6 @@ class Search:
         return None
 
 
-def _margin(values: Doubles, runs: int) -> float:
-    """The distance from the mean of `runs` such values to its one-sided confidence limit."""
-    return float(stdtrit(runs - 1, CONFIDENCE) * np.std(values, ddof=1) / math.sqrt(runs))
+def _margin(spread: float, runs: int) -> float:
+    """The distance from a mean to its one-sided confidence limit, given the standard deviation of a run."""
+    return float(stdtrit(runs - 1, CONFIDENCE) * spread / math.sqrt(runs))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from boundcalc.heads.experiment import Scores
+from boundcalc.heads.experiment import Scores, deviation
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.output.report import Cell, Short
 from boundcalc.problem.labelled import Labelled
@@ -105,4 +105,4 @@ class HeldOut:
 
 
 def _stderr(values: Doubles) -> float:
-    return float(values.std(ddof=1) / math.sqrt(len(values)))
+    return deviation(values) / math.sqrt(len(values))

@@ -51,6 +51,13 @@ class Labelled:
         return {"n": Fraction(self.samples[0])}
 
     @property
+    def scored(self) -> list[int]:
+        """The rows of each task that a run is scored on."""
+        if self.data.tests:
+            return [len(test.features) for test in self.data.tests]
+        return [len(task.features) - n for task, n in zip(self.data.tasks, self.samples, strict=True)]
+
+    @property
     def inputs(self) -> int:
         """The length of an input of the head: the features, and a constant."""
         return int(self.data.tasks[0].features.shape[1]) + 1

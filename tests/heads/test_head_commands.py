@@ -100,6 +100,22 @@ def test_the_advised_rank_meets_the_goal_on_fresh_draws_and_a_third_of_it_does_n
     assert str(found).startswith(found.advice[:40])
 
 
+def test_runs_that_tie_on_one_held_out_row_show_nothing():
+    found = plan(PROBLEM.replace(n=299), runs=4)
+    assert found.cheapest == "joint" and found.topk.k == 31
+
+
+def test_the_scale_of_the_targets_changes_no_advice():
+    numbers = [x[:, 0] * (task + 1) + np.sin(x[:, 1]) for task, x in enumerate(FEATURES)]
+    plans = [
+        plan(PROBLEM.replace(targets=[scale * y for y in numbers]), runs=4) for scale in (1, 1e95, 1e-95)
+    ]
+    assert (
+        len({(x.cheapest, x.topk.k, x.topk.at_least, round(x.joint.stderr / x.joint.risk, 6)) for x in plans})
+        == 1
+    )
+
+
 def test_tasks_that_are_alike_need_no_memory():
     (x,), (y,) = clusters(2, tasks=1, rows=1000, noise=0.5)
     found = plan(Problem(features=[x[:500], x[500:]], targets=[y[:500], y[500:]]))
