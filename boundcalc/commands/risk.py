@@ -55,9 +55,11 @@ def _measured(
         return replace(known, methods=methods, task1=None)
     sampling = Sampling.of(runs, seed, jobs=1)
     (found,), cautions = simulate_beside([instance], [known.methods], sampling, progress)
+    # The mean of some runs is no estimate of an infinite risk.
+    measured = {name: x if x.infinite else replace(x, simulated=found[name]) for name, x in methods.items()}
     return replace(
         known,
-        methods=Methods.of({name: replace(x, simulated=found[name]) for name, x in methods.items()}),
+        methods=Methods.of(measured),
         task1=None,
         runs=sampling.runs,
         seed=sampling.seed,

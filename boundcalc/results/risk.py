@@ -145,7 +145,7 @@ class RiskResult(Result):
             if risk is not None:
                 parts = {part: getattr(risk, part) for part in PARTS}
                 rows.append({"method": title, "memory": memory, "source": source, **parts, **beside})
-        return rows or [{"method": title, "source": "no formula"}]
+        return rows or [{"method": title, "source": "infinite" if method.infinite else "no formula"}]
 
     def _corollary_line(self, corollary: Corollary) -> str:
         exact, bound = (written(x, self.digits or TABLE_DIGITS) for x in (corollary.exact, corollary.bound))

@@ -74,7 +74,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
     if _NEGLIGIBLE < chance < _SEEN_ENOUGH / runs:
         yield (
             f"In up to 1 of {math.ceil(1 / chance):,} runs, a column is 0 in all of a task's sample. These "
-            "runs are too few to weigh that, so a true risk may be far larger, and a size may miss the goal."
+            "runs are too few to weigh that, so a true risk may be far larger; raise --runs."
         )
 
 

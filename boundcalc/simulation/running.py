@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boundcalc import limits
@@ -13,7 +14,7 @@ from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.cautions import cautions
+from boundcalc.simulation.cautions import cautions, rarely_empty
 from boundcalc.simulation.memory import require_memory
 from boundcalc.simulation.onehot import OneHotExperiment
 from boundcalc.simulation.workers import fits_of, run_batches, single_threaded_algebra
@@ -76,7 +77,8 @@ def simulate_beside(
 ) -> tuple[list[dict[str, Simulated]], list[str]]:
     """The simulations, and the cautions that they call for beside the theory."""
     found = simulate_each(instances, progress=progress, **sampling._asdict())
-    return found, [note for each in zip(instances, found, theory, strict=True) for note in cautions(*each)]
+    notes = [note for each in zip(instances, found, theory, strict=True) for note in cautions(*each)]
+    return found, [*notes, *rarely_empty(min(instances, key=attrgetter("samples")), sampling.runs)]
 
 
 def simulate_each(

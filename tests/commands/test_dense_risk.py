@@ -39,6 +39,13 @@ def test_the_risk_on_covariances_is_the_gaussian_one_and_is_not_called_exact():
     assert risk(problem.replace(design="gaussian")).methods.ocl.exact.risk == pytest.approx(expected)
 
 
+def test_an_infinite_risk_gets_no_figure():
+    """With n = d, the inverse Wishart matrix has no mean."""
+    found = risk(Problem(covariances=COVARIANCES, n=4), runs=20)
+    assert found.methods.ocl.infinite and found.methods.ocl.simulated is None and "infinite" in str(found)
+    assert found.methods.joint.simulated.risk > 0
+
+
 def test_the_one_hot_design_gives_the_problem_with_the_same_diagonals():
     diagonals = [np.array([4.0, 2, 1]), np.array([1.0, 3, 2])]
     found = risk(Problem(covariances=list(map(np.diag, diagonals)), n=N, design="onehot"))
