@@ -12,7 +12,6 @@ from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
-from boundcalc.numerics.vectors import Selection
 from boundcalc.output.numbers import Number, number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.specs import RegKind
@@ -21,11 +20,11 @@ from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.risk import Corollary, RiskResult
 from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
-from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, J, K, Setting
+from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.exact import Formula, Parts, Term, unregularised
 from boundcalc.theory.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
 from boundcalc.theory.learners.projection import FROZEN_THROUGHOUT
-from boundcalc.theory.model import Model, no_exact_risk
+from boundcalc.theory.model import NO_HEADS, Model, no_exact_risk
 from boundcalc.theory.shift import floor
 from boundcalc.theory.statements.theorems import BOUNDS, THEOREMS
 
@@ -164,11 +163,10 @@ def _along_frontier(
 def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int], None]) -> Iterator[Method]:
     """Replay with each number of stored samples, in doubles. One pass over the coordinates serves many."""
     model = Model(replace(instance, reg=Regulariser("none"), memories={}))
-    no_heads = dict.fromkeys((J, K, STRICT_HEAD), Selection())  # replay ignores them, and they split the work
     for start in range(0, len(sizes), _SIZES_AT_ONCE):
         batch = sizes[start : start + _SIZES_AT_ONCE]
         learners = [REPLAY.mapped(partial(_storing, size)) for size in batch]
-        sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, no_heads)
+        sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, NO_HEADS)
         for size, bias, variance in zip(batch, sums.values[::2], sums.values[1::2], strict=True):
             yield method_from([(bias, variance)], size * (len(instance.tasks) - 1), "double", None)
         report(start + len(batch))

@@ -87,7 +87,8 @@ class DoubleTerms:
             if not doubtful.any():
                 return
             rows, columns = np.flatnonzero(doubtful.any(axis=1)), np.flatnonzero(doubtful.any(axis=0))
-            evaluate, block = BallTerms(self.layout, [self.terms[row] for row in rows]), np.ix_(rows, columns)
+            evaluate = BallTerms(self.layout, [self.terms[int(row)] for row in rows])
+            block = np.ix_(rows, columns)
             with precision(bits), np.errstate(all="ignore"):
                 offsets = points.offsets[columns]
                 if not points.whole:

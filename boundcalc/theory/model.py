@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
-from operator import methodcaller, or_
 from numbers import Integral
+from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
 from flint import arb
@@ -33,6 +33,9 @@ from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
 
 CERTIFIED_HEAD = 10**5
 """With more head coordinates in a smooth stretch, the proved bounds get loose, and digits are estimated."""
+
+NO_HEADS = dict.fromkeys((names.J, names.K, names.STRICT_HEAD), Selection())
+"""Sets for a sum of exact risks alone. They never ask about the heads, which would only split the work."""
 
 
 class Head(NamedTuple):
@@ -280,7 +283,7 @@ class Model:
         """Each learner's risk in doubles. A search comes back to its best, so they are remembered."""
         if missing := [learner for learner in learners if learner not in self._risks]:
             self._risks.update(
-                zip(missing, self.evaluate([x.risk for x in missing], None).values, strict=True)
+                zip(missing, self.evaluate([x.risk for x in missing], None, NO_HEADS).values, strict=True)
             )
         return [self._risks[learner] for learner in learners]
 

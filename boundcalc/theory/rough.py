@@ -12,10 +12,9 @@ from boundcalc.numerics.entries import entries
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
-from boundcalc.numerics.vectors import Selection
-from boundcalc.theory.coordinate import STRICT_HEAD, Coordinate, J, K
+from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.learners import JOINT, Learner
-from boundcalc.theory.model import Model
+from boundcalc.theory.model import NO_HEADS, Model
 
 _SAMPLED = 4000
 _SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4  # errors allowed for in log(risk); see `Estimator`
@@ -51,7 +50,7 @@ def rough_log_risks(model: Model) -> Estimator:
 
 
 def _rough_layout(model: Model) -> Layout:
-    layout = model.layout(dict.fromkeys((J, K, STRICT_HEAD), Selection()))  # no exact risk asks about these
+    layout = model.layout(NO_HEADS)
 
     def view(sample: Sample) -> Coordinate:
         in_doubles = isinstance(sample.arithmetic, DoubleArithmetic)
