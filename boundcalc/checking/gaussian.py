@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.checking.judging import Allowed, GaussianOptions, limited
+from boundcalc.checking.ratio_limits import Allowed, GaussianOptions, limited
 from boundcalc.errors import InputError, blaming
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio

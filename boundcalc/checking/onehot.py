@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from boundcalc.checking.comparison import compare_with_reference
-from boundcalc.checking.judging import (
+from boundcalc.checking.ratio_limits import (
     CONSTANTS,
     Allowed,
     GaussianOptions,
@@ -28,11 +28,7 @@ from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
 from boundcalc.theory.statements.language import SHARP, varies
-from boundcalc.theory.statements.statement import Statement
-
-_ONE_PROBLEM = (
-    "one problem cannot refute a bound up to a constant: allow more with --constants, or run `audit`"
-)
+from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
 
 
 def onehot_check(
@@ -114,9 +110,33 @@ def _own_outcome(
     if statement.relation in SHARP and (vague or is_close(left, right)):
         verdict, note = settled(model, sides, allowed)
         return replace(outcome, verdict=verdict, note="; ".join([note, *notes])), accuracy
-    if outcome.verdict == "fails" and outcome.ratio and statement.relation not in SHARP:
-        outcome = replace(outcome, note="; ".join([_ONE_PROBLEM, *notes]))
     return outcome, accuracy
+
+
+def about_its_sigma(statement: Statement, instance: Instance) -> Statement | None:
+    """The statement about the problem's kind of Σ, or None if a statement cannot be about that kind."""
+    reg = instance.reg
+    if not statement.uses_sigma or (statement.sigma != "asked" and not statement.is_sigma_implied):
+        return statement
+    if reg.rule.strength in ("best", "sample"):
+        return None
+    if reg.rule.keeps == "given":
+        return statement.settled("l2" if reg.rule.scalar else "asked")
+    kinds: dict[str | None, Sigma] = {"top": "topk", "head": "head", None: "none"}
+    return statement.settled(kinds[reg.rule.keeps])
+
+
+def outside_proofs(statement: Statement, instance: Instance) -> str | None:
+    """A hypothesis of every proof of the statement that the problem does not meet."""
+    model = Model(instance)
+    for hypothesis in (TWO_SAMPLES, EQUAL_SAMPLES, ONE_TARGET):
+        if not hypothesis.holds(model):
+            return hypothesis.text
+    if _assumption_notes(instance):
+        return "each spectrum sums to at most 1"
+    if statement.sigma == "topk" and not 1 <= instance.reg.size <= instance.d:
+        return "1 ≤ k ≤ d"
+    return None
 
 
 def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Accuracy]) -> str | None:
@@ -131,7 +151,8 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
     ):
         if against := (model.everything - evaluation.selection(condition)).spans:
             first = against[0].start + (0 if against[0].mask is None else int(against[0].mask.argmax()))
-            return f"does not apply unless {text}" + f", which fails at i = {first}" * varies(condition)
+            place = f", which fails at i = {first}" if varies(condition) else ""
+            return f"does not apply unless {text}{place}"
     if model.instance.parsed.digits and not evaluation.is_proved():
         accuracies.append("estimated")
     return None
@@ -164,5 +185,6 @@ def _sigma_note(reg: Regulariser) -> str:
 
 
 def _assumption_notes(instance: Instance) -> list[str]:
-    unscaled = any(compare(task.total, 1) > 0 for task in instance.tasks)
-    return ["evaluated although Assumption 3 fails, as a spectrum sums to more than 1"] * unscaled
+    if any(compare(task.total, 1) > 0 for task in instance.tasks):
+        return ["evaluated although Assumption 3 fails, as a spectrum sums to more than 1"]
+    return []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
 
-from boundcalc.checking.judging import Allowed
+from boundcalc.checking.ratio_limits import Allowed
 from boundcalc.errors import AccuracyError
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision

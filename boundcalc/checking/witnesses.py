@@ -1,20 +1,40 @@
-"""From a point of the search to the exact options of its problem."""
+"""Single problems that show how a statement fares: their exact options, and what `check` makes of them."""
 
 import shlex
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
-from boundcalc.checking.batches import SPECTRA
-from boundcalc.checking.spaces import SCALED_BY_N, Space
+from boundcalc.checking.onehot import check_statements
+from boundcalc.checking.ratio_limits import Allowed
+from boundcalc.checking.space import Space
+from boundcalc.errors import BoundcalcError
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.syntax import names, substitute, written
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.statement import Statement
+
+_QUICK_TO_CERTIFY = 1000  # coordinates, with the default w* = 1/i
+_DIGITS = 16
+_LARGEST_RATIO = 1e308  # that a double holds
+
+
+class Witness(NamedTuple):
+    options: str
+    """The problem, as options of `check`."""
+    ratio: float | None
+    """left/right; None if the right side is 0."""
+    is_beyond: bool
+    """Whether the ratio is outside the range that was allowed."""
+    is_certified: bool
 
 
 def _decimal(value: float) -> str:
-    if 1e5 <= value < 1e10 and float(f"{value:.10g}").is_integer():
+    if 1e5 <= value < 1e10 and float(f"{value:.12g}").is_integer():
         return _count(round(value))
-    return f"{value:.10g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    return f"{value:.12g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
 def _whole(log: float) -> int:
@@ -37,73 +57,97 @@ def _over_n(log: float, n: int, is_chance: bool) -> str:
     return plain if mean != 1 and Fraction(plain) * n == mean and len(plain) <= len(scaled) else scaled
 
 
+def _logs(space: Space, point: Doubles, name: str) -> list[float]:
+    return list(map(float, space.read(point[None], name)[0]))
+
+
 def group_sizes(space: Space, point: Doubles) -> list[int]:
-    counts = space.read(point[None], "count")[0].tolist()
-    return [_whole(log) for log in counts * (space.groups // len(counts))]
+    if "count" not in space.columns:
+        return [1] * space.groups
+    return list(map(_whole, _logs(space, point, "count")))
+
+
+def _entries(space: Space, point: Doubles, name: str, n: int) -> list[str]:
+    """The entry of a vector in each group as text, or one text for all."""
+    logs = _logs(space, point, name)
+    if name in space.normalised:  # these sum to more than 1, and are then scaled exactly
+        texts = ["2"] if name in space.decaying else [_decimal(10**log) for log in logs]
+    elif name in (*space.chances, "gamma"):
+        texts = [_over_n(log, n, name != "gamma") for log in logs]
+    else:
+        texts = [_decimal(10**log) for log in logs]
+    if name == "w" and "sign" in space.columns:
+        signs = _logs(space, point, "sign")
+        texts = [f"-{text}" if sign < 0 else text for sign, text in zip(signs, texts, strict=True)]
+    if name not in space.decaying:
+        return texts
+    decay = float(space.decay(point[None], name)[0, 0])
+    if name == "mu" and space.power_law:
+        return [f"powerlaw:{_decimal(decay)}"]
+    return [f"{texts[0]}*i^({_decimal(0 - decay)})".removeprefix("1*")]
 
 
 def options_of(space: Space, point: Doubles) -> dict[str, Any]:
     """The arguments for the Problem that a point of the space stands for."""
-    scope, counts = space.scope, group_sizes(space, point)
-
-    def read(name: str) -> list[float]:
-        return list(map(float, space.read(point[None], name)[0]))
-
-    n = _whole(read("n")[0])
-    entries = {"sigma2": [_decimal(10 ** read("sigma2")[0])]}
-    for name in scope.vectors:
-        texts = [
-            _over_n(x, n, name in SPECTRA) if name in SCALED_BY_N else _decimal(10**x) for x in read(name)
-        ]
-        if name in scope.normalised:  # these sum to more than 1, and are then scaled exactly
-            texts = ["2"] if name in space.smooth else [_decimal(10**x) for x in read(name)]
-        if name == "w" and scope.sign_matters:
-            texts = ["-" * (sign < 0) + text for sign, text in zip(read("sign"), texts, strict=False)]
-        if name in space.smooth:
-            decay = _decimal(space.decay(point[None], name)[0, 0])
-            family = name == "mu" and scope.needs_power_law
-            texts = [
-                f"powerlaw:{decay}"
-                if family
-                else f"{texts[0]}*i^({_decimal(-float(decay) + 0)})".removeprefix("1*")
-            ]
-        entries[name] = texts
-    formulas = set(space.smooth)
-    for name, tree in scope.rules.items():
-        formulas |= {name} if names(tree) & {"i", *formulas} else set()
-        groups = range(1 if name in formulas or scope.is_scalar(name) else space.groups)
+    counts, n = group_sizes(space, point), _whole(_logs(space, point, "n")[0])
+    entries = {name: _entries(space, point, name, n) for name in ("sigma2", *space.vectors)}
+    formulas = set(space.decaying)
+    for name, tree in space.rules.items():
+        if names(tree) & {"i", *formulas}:
+            formulas.add(name)
+        groups = range(1 if name in formulas | space.scalars else space.groups)
         known = [{key: f"({x[min(g, len(x) - 1)]})" for key, x in entries.items()} for g in groups]
         entries[name] = [written(substitute(tree, texts)) for texts in known]
 
     def vector(name: str) -> str:
-        if name in formulas or scope.is_scalar(name):
+        if name in formulas | space.scalars:
             return entries[name][0]
-        return ", ".join(t + f" x {_count(c)}" * (c > 1) for t, c in zip(entries[name], counts, strict=True))
+        runs = zip(entries[name], counts, strict=True)
+        return ", ".join(text if count == 1 else f"{text} x {_count(count)}" for text, count in runs)
 
-    options: dict[str, Any] = {"spectrum": vector("mu"), "spectrum2": vector("lambda")}
-    options |= {"spectrum2": "same"} if scope.rules.get("lambda") == "mu" else {}
-    options |= {"tasks": [vector("nu")]} if "nu" in entries else {}
-    options |= {"d": sum(counts), "n": n} if formulas else {"n": n}
-    if "w" in entries or sum(counts) > 1000:  # the default, 1/i, would be slow to certify
+    first, second, *later = map(vector, space.chances)
+    options: dict[str, Any] = {"spectrum": first, "spectrum2": second, "tasks": later}
+    if space.rules.get(space.chances[1]) == space.chances[0]:
+        options["spectrum2"] = "same"
+    if formulas:
+        options["d"] = sum(counts)
+    options["n"] = n
+    if "w" in entries or sum(counts) > _QUICK_TO_CERTIFY:
         options["w"] = vector("w") if "w" in entries else "0"
-    options |= {"sigma2": vector("sigma2")} if entries["sigma2"] != ["1"] else {}
-    if scope.uses_memory:
-        ranks, full, part = space.ranks(point[None])[0], int(read("full")[0]), _whole(read("part")[0])
-        by_rank = [count for _, count in sorted(zip(ranks, counts, strict=True))]
-        k = sum(by_rank[:full]) + min([part, *by_rank[full : full + 1]])
-        options |= {learner.option: k for learner in scope.sized_learners if learner.option}
-        options |= {"k": k} if scope.sigma == "topk" else {}
+    if entries["sigma2"] != ["1"]:
+        options["sigma2"] = vector("sigma2")
+    for axis, option in {"k": "k", "project": "project", "M": "replay"}.items():
+        if axis in space.columns:
+            options[option] = min(_whole(_logs(space, point, axis)[0]), n if axis == "M" else sum(counts))
     if "gamma" in entries:
-        scalar = scope.sigma == "l2" or (sum(counts) == 1 and "gamma" not in formulas)
-        options |= {"gamma": vector("gamma")} if scalar else {"reg": f"diag:{vector('gamma')}"}
-    elif scope.statement.sigma in ("none", "head"):
-        options["reg"] = scope.sigma
+        is_scalar = "gamma" in space.scalars or (sum(counts) == 1 and "gamma" not in formulas)
+        options |= {"gamma": vector("gamma")} if is_scalar else {"reg": f"diag:{vector('gamma')}"}
+    elif space.statement.sigma in ("none", "head"):
+        options["reg"] = space.statement.sigma
     return options
 
 
 def command_line(options: Mapping[str, Any]) -> str:
-    """The arguments for a Problem, written as options of `boundcalc check`."""
-    pairs = [(name, given) for name, given in options.items() if name != "tasks"]
-    pairs[2:2] = [("task", task) for task in options.get("tasks", ())]
-    words = [(f"--{name}", _count(given) if isinstance(given, int) else given) for name, given in pairs]
-    return shlex.join(word for pair in words for word in pair)
+    """The arguments of a Problem, as options for a shell."""
+    words = []
+    for name, given in options.items():
+        flag = "--task" if name == "tasks" else f"--{name}"
+        for entry in given if name == "tasks" else [given]:
+            text = _count(entry) if isinstance(entry, int) else str(entry)
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
+
+
+def confirmed(statement: Statement, options: Mapping[str, Any], allowed: Allowed) -> Witness | None:
+    """The problem as a witness, or None if `check` gives it no verdict, or both sides are 0."""
+    try:
+        model = Model(resolve(parsed(Problem(**options, digits=_DIGITS))))
+        outcomes, accuracy = check_statements(model, [statement], allowed)
+    except BoundcalcError:
+        return None
+    outcome = outcomes[statement.id]
+    is_beyond = outcome.verdict in ("fails", "erratum")
+    if outcome.ratio is None and not is_beyond:
+        return None
+    ratio = None if outcome.ratio is None else min(float(outcome.ratio), _LARGEST_RATIO)
+    return Witness(command_line(options), ratio, is_beyond, accuracy == "certified")

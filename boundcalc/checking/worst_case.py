@@ -8,7 +8,7 @@ from operator import and_
 
 import numpy as np
 
-from boundcalc.checking.judging import Allowed, allowed_for, judged, require_ordinary
+from boundcalc.checking.ratio_limits import Allowed, allowed_for, judged, require_ordinary
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, highest

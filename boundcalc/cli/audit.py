@@ -27,7 +27,7 @@ def audit(
     seed: Annotated[str, option("--seed", "S", "Seed of the search. Default 0.")] = "0",
     strict: Strict = False,
 ) -> int:
-    """Search all problems for a statement's constants, or for a counterexample.
+    """Decide a statement over all problems, and search them for its constants.
 
     Example: boundcalc audit --bound 'grcl <~ joint' --reg head
     """

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from boundcalc.checking.gaussian import gaussian_check
-from boundcalc.checking.judging import GaussianOptions, read_constants
-from boundcalc.checking.onehot import onehot_check
-from boundcalc.problem.instance import resolve
+from boundcalc.checking.onehot import about_its_sigma, onehot_check, outside_proofs
+from boundcalc.checking.ratio_limits import GaussianOptions, read_constants
+from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.check import CheckResult
-from boundcalc.results.verdicts import Progress
+from boundcalc.results.verdicts import Progress, Verdict
 from boundcalc.theory.statements.reading import (
+    STATEMENT_TASKS,
     Assumptions,
     Lets,
     StatementFile,
     idle_options,
     read_statements,
 )
+from boundcalc.theory.statements.statement import Statement
 
 __all__ = ["CheckResult", "check"]
 
@@ -47,7 +49,8 @@ def check(
         let: Abbreviations, by name.
         assume: Conditions that must hold at every coordinate for a statement to apply.
         statements: A TOML file of [[statement]] tables.
-        constants: The lowest and the highest ratio that count as holding up to a constant.
+        constants: The lowest and the highest ratio that count as holding up to a constant. Without
+            them, a bound of yours whose ratio is outside 1/5 to 2 is proved or refuted over all problems.
         runs, seed: The number of data sets and the seed of the simulation, in the Gaussian design.
         b1, b2: The constants of the head sets of Theorems 18 and 19.
         progress: Called with the runs done and the runs in all.
@@ -70,5 +73,36 @@ def check(
     )
     options = GaussianOptions(runs, seed, b1, b2, progress)
     result = _BY_DESIGN[design](instance, chosen, allowed, options)
-    empty = ["Nothing was checked: no statement applies."] * result.is_empty()
-    return replace(result, warnings=(*result.warnings, *idle_options(chosen, let, constants), *empty))
+    outcomes = dict(result.statements)
+    for name, statement in chosen.items():
+        is_open = statement.own and not statement.has_constants and allowed is None
+        if is_open and outcomes[name].verdict == "fails" and outcomes[name].ratio:
+            verdict, reason = _decided(statement, instance)
+            note = "; ".join(
+                filter(None, [f"the ratio is outside the default range, {reason}", outcomes[name].note])
+            )
+            outcomes[name] = replace(outcomes[name], verdict=verdict, note=note)
+    warnings = [*result.warnings, *idle_options(chosen, let, constants)]
+    if result.is_empty():
+        warnings.append("Nothing was checked: no statement applies.")
+    return replace(result, statements=outcomes, warnings=tuple(warnings))
+
+
+def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:
+    """The verdict on a bound up to a constant, which no single ratio can give, and the reason for it."""
+    from boundcalc.proving.verdict import decide  # most checks need no solver
+
+    way_out = "give --constants to judge this problem alone"
+    about = about_its_sigma(statement, instance)
+    if about is None:
+        return "undecided", f"and proofs cover only a fixed, finite Σ; {way_out}"
+    if about.tasks > STATEMENT_TASKS:
+        return "undecided", f"and proofs cover at most {STATEMENT_TASKS} tasks; {way_out}"
+    decision = decide(about)
+    if decision.verdict == "refuted":
+        return "fails", "and the bound is refuted for this kind of Σ; `prove` shows how"
+    if decision.verdict == "undecided":
+        return "undecided", f"and the bound is neither proved nor refuted ({decision.note}); {way_out}"
+    if unmet := outside_proofs(about, instance):
+        return "undecided", f"and the bound is proved only if {unmet}; {way_out}"
+    return "holds", "but the bound is proved up to a constant"

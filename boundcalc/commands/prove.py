@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Literal
 
 from boundcalc import limits
-from boundcalc.checking.judging import read_constants
+from boundcalc.checking.ratio_limits import read_constants
 from boundcalc.errors import InputError, blaming, quoted
-from boundcalc.numerics.reals import Real, ball, compare, to_float
+from boundcalc.numerics.reals import compare, to_float
 from boundcalc.output.report import Cell, Math, Report, Short, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.values import value
 from boundcalc.proving.certificates import read_certificate, written_certificate
-from boundcalc.proving.checker.inequalities import SIDES, Side
-from boundcalc.proving.checker.verifying import Rejected, safe_factor
+from boundcalc.proving.checker.inequalities import SIDES
+from boundcalc.proving.checker.verifying import Rejected
+from boundcalc.proving.constants import factors_of
 from boundcalc.proving.decision import refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, rechecked
 from boundcalc.results.verdicts import Progress
@@ -213,18 +214,11 @@ def _goal(
         raise InputError("--within and --constants both set the constants; drop one")
     if up_to_constant and (within is not None or constants is not None):
         raise InputError("--up-to-constant seeks no constants, so drop it, or else --within and --constants")
-    factors: dict[Side, Fraction | None] = {}
-    if constants is not None:
-        ends: Sequence[Real | None] = read_constants(constants)
-        if any(end is not None and compare(end, 0) and not 1e-90 < ball(end) < 1e90 for end in ends):
-            raise InputError("--constants: give numbers between 1e-90 and 1e90")
-        for side, end in zip(SIDES, ends, strict=True):
-            factors[side] = safe_factor(side, end) if end is not None and compare(end, 0) else None
     return Goal(
         seconds=_SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
         explicit=not up_to_constant,
         within=_WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),
-        factors=factors,
+        factors=factors_of(None if constants is None else read_constants(constants)),
     )
 
 

@@ -33,6 +33,8 @@ _OPTIONS = {
     "prove": ("tasks", "constants", "within", "seconds"),
 }
 _FROM_PROVE = {"proved": "holds", "refuted": "fails"}
+_NOT_REFUTED = "not-refuted"
+"""The verdict of a claim that is content with a bound that holds or is undecided."""
 
 
 class Finding(NamedTuple):
@@ -47,7 +49,7 @@ def statement_claim(
     """A claim's text, and how to run it. `options` are the file's problem, `overrides` the claim's keys."""
     by, expected = table.get("by", "check"), table.get("verdict", "holds")
     expected = _FROM_PROVE.get(expected, expected)
-    verdicts = [verdict for verdict in get_args(Verdict) if verdict != "undecided"]
+    verdicts = [*(verdict for verdict in get_args(Verdict) if verdict != "undecided"), _NOT_REFUTED]
     for key, given, known in (("by", by, _OPTIONS), ("verdict", expected, verdicts)):
         if not isinstance(given, str) or given not in known:
             raise InputError(f"unknown {key} {quoted(str(given))}; {suggestion(str(given), known)}")
@@ -62,7 +64,7 @@ def statement_claim(
     )
     ids = [] if "bound" in table else [name]
     if "constants" in settings:
-        from boundcalc.checking.judging import read_constants
+        from boundcalc.checking.ratio_limits import read_constants
 
         read_constants(settings["constants"])
 
@@ -94,6 +96,8 @@ def statement_claim(
         verdict, found, warnings = _RUNNERS[by](name, **arguments, **asked, **settings)
         if by == "prove" and verdict == "fails" and expected == "erratum" and statement.erratum:
             verdict = "erratum"
+        if expected == _NOT_REFUTED:
+            return Finding("holds" if verdict in ("holds", "undecided") else "fails", found, warnings)
         agrees: ClaimVerdict = "holds" if verdict == expected else "fails"
         return Finding("undecided" if verdict == "undecided" else agrees, found, warnings)
 
@@ -120,13 +124,14 @@ def _audit(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:
 
     result = audit(**arguments)
     found = result.statements[name]
-    if found.verdict == "holds":
-        return (
-            "holds",
-            f"holds, ratios {found.min_ratio or 0:.4g} to {found.max_ratio or 0:.4g}",
-            result.warnings,
-        )
-    detail = f": {found.note}" if found.verdict == "undecided" else f" on {found.witness}"
+    if found.verdict in ("fails", "erratum"):
+        detail = f" on {found.witness or found.family}"
+    elif found.verdict == "undecided":
+        detail = f": {found.note}"
+    elif found.min_ratio and found.max_ratio:
+        detail = f", ratios {found.min_ratio:.4g} to {found.max_ratio:.4g}"
+    else:
+        detail = ""
     return found.verdict, found.verdict + detail, result.warnings
 
 

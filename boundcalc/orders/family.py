@@ -4,7 +4,6 @@ Nothing here uses z3, so a refutation does not rest on it. A tree becomes two tr
 it from below and from above. They are the same, unless it holds the position i or a tie that stays open.
 """
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -243,16 +242,6 @@ class Family:
         if named & {"replay", "M"}:
             options["replay"] = text(self.values["M"])
         return options
-
-
-def command_line(options: Mapping[str, Any]) -> str:
-    """The arguments of a Problem, as options for a shell."""
-    words = []
-    for name, given in options.items():
-        for text in map(str, given if name == "tasks" else [given]):
-            flag = "--task" if name == "tasks" else f"--{name}"
-            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-    return shlex.join(words)
 
 
 def _sign_or(tree: Expression, otherwise: int) -> int:

@@ -9,15 +9,25 @@ from itertools import islice
 
 import numpy as np
 
-from boundcalc.checking.judging import Allowed
+from boundcalc.checking.ratio_limits import Allowed
+from boundcalc.checking.witnesses import Witness
+from boundcalc.errors import InputError
+from boundcalc.numerics.reals import ball, compare
 from boundcalc.orders.logic import OutOfTime
 from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides, inequalities
 from boundcalc.proving.checker.terms import OutsideMethod
-from boundcalc.proving.checker.verifying import Proof, Rejected, factor_of, required_factor, verify
+from boundcalc.proving.checker.verifying import (
+    Proof,
+    Rejected,
+    factor_of,
+    required_factor,
+    safe_factor,
+    verify,
+)
 from boundcalc.proving.search.seeking import Seeker
 from boundcalc.proving.search.splitting import Stuck
 from boundcalc.proving.search.witnesses import candidates
-from boundcalc.proving.witnesses import Witness, certified
+from boundcalc.proving.witnesses import certified
 from boundcalc.theory.statements.statement import Statement
 
 _CANDIDATES = 300  # problems that are tried as counterexamples
@@ -43,6 +53,19 @@ class Goal:
     def limit(self, case: Statement, side: Side) -> Fraction | None:
         """The largest c that the user and the statement allow."""
         return min(filter(None, [self.factors.get(side), required_factor(case, side)]), default=None)
+
+
+def factors_of(constants: Allowed | None) -> dict[Side, Fraction | None]:
+    """The `factors` of a Goal for the range that --constants gives."""
+    factors: dict[Side, Fraction | None] = {}
+    for side, end in zip(SIDES, constants, strict=True) if constants else ():
+        if end is None or compare(end, 0) == 0:
+            factors[side] = None
+        elif 1e-90 < ball(end) < 1e90:
+            factors[side] = safe_factor(side, end)
+        else:
+            raise InputError("--constants: give numbers between 1e-90 and 1e90")
+    return factors
 
 
 @dataclass

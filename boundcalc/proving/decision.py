@@ -1,7 +1,8 @@
 """The verdict on a statement over all problems, with what shows it, and how a report puts that."""
 
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -105,11 +106,17 @@ def described(cases: Sequence[Statement]) -> dict[str, Any]:
 
 def check_command(case: Statement, witness: str) -> str:
     """The command that evaluates both sides of a statement on a problem, which brings its own Σ and tasks."""
-    if case.id in STATEMENTS and not case.narrowed:
-        return f"boundcalc check --only {case.id} {witness}"
-    wording = editable(case)[0]
-    bare = Editable(wording.id, wording.bound, wording.let, wording.assume, reg=None)
-    return f"boundcalc check {bare.options()} {witness}"
+    wording = replace(editable(case)[0], reg=None, tasks=2)
+    if case.own:
+        return f"boundcalc check {wording.options()} {witness}"
+    printed = STATEMENTS[case.id]
+    known = {condition for text in printed.texts for condition in text.assume}
+    words = ["boundcalc", "check", "--only", case.id]
+    for name in (name for name in case.let if name not in printed.let):
+        words += ["--let", f"{name} = {case.let[name]}"]
+    for condition in (condition for condition in case.texts[0].assume if condition not in known):
+        words += ["--assume", condition]
+    return f"{shlex.join(' '.join(word.split()) for word in words)} {witness}"
 
 
 def refutation_lines(name: str, decision: Decision) -> list[str]:

@@ -13,7 +13,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from boundcalc.orders.family import command_line
+from boundcalc.checking.witnesses import Witness, command_line
 from boundcalc.orders.family_search import Counterexample, find_counterexample, find_example
 from boundcalc.orders.logic import OutOfTime
 from boundcalc.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
@@ -26,7 +26,7 @@ from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Rejected, factor_of, outward, verify
 from boundcalc.proving.constants import ConstantSearch, Goal, beyond, seek_constants
 from boundcalc.proving.decision import FOR_LARGE_T, Decision, check_command, described, theorem_of
-from boundcalc.proving.witnesses import Witness, point_of
+from boundcalc.proving.witnesses import point_of
 from boundcalc.theory.statements.statement import Statement
 
 __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]

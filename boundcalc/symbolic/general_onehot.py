@@ -199,7 +199,9 @@ class GeneralTotals(Generic):
             return sympy.Le(INDEX, rule.size) & (entry > 0)
         rival = sympy.Symbol("j", integer=True)
         other = entry.subs(INDEX, rival)
-        ahead = sympy.Piecewise((1, (other > entry) | (sympy.Eq(other, entry) & (rival < INDEX))), (0, True))
+        # A Piecewise here would be folded into the conditions around the sum. Of equals the earlier leads.
+        is_larger, is_smaller = sympy.Heaviside(other - entry, 0), sympy.Heaviside(entry - other, 0)
+        ahead = is_larger + (1 - is_larger - is_smaller) * sympy.Heaviside(INDEX - rival, 0)
         condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
         meaning = (
             f"the ${rule.size}$ largest positive entries of the spectra's sum before task {rule.task + 1}"

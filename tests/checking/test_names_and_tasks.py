@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import pytest
+import sympy
 
 from boundcalc import InputError, Problem, check, formula
 from boundcalc.theory.statements.reading import own_statement, read_statements
@@ -144,3 +145,22 @@ def test_what_has_no_meaning_is_refused(arguments, cause):
 def test_latex_reads_as_the_plain_spelling(latex, plain):
     first, second = (own_statement("mine", text, None, None, None).cases for text in (latex, plain))
     assert first == second
+
+
+def test_a_general_formula_ranks_the_coordinates_for_each_task():
+    """The second and third entries tie before task 2, and the earlier is then the one that is frozen."""
+    spectra = {"p1": "1/5,2/5,2/5", "p2": "3/5,0,2/5", "p3": "1/3,1/3,1/3"}
+    on = Problem(spectra["p1"], spectra["p2"], tasks=[spectra["p3"]], n=2, w="1,1,1", project=1)
+    general = formula("projection", tasks=3).expressions["bias"]
+
+    def filled(part, at):
+        if isinstance(part, sympy.Sum):
+            return sum(filled(part.function, {**at, part.limits[0][0].name: j}) for j in (1, 2, 3))
+        if part.is_Indexed:
+            entries = spectra.get(part.base.name, "1,1,1").split(",")
+            return sympy.Rational(entries[at[part.indices[0].name] - 1])
+        if part.is_Symbol:
+            return sympy.S(at[part.name])
+        return part.func(*(filled(argument, at) for argument in part.args)) if part.args else part
+
+    assert filled(general, {"n": 2, "K": 1}) == formula("projection", on).expressions["bias"]

@@ -7,6 +7,8 @@ coordinate keeps what OCL would have learnt from the R.
 
 import math
 
+import numpy as np
+
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.theory.coordinate import Coordinate, Step
 from boundcalc.theory.learners.joint import joint_bias
@@ -17,7 +19,7 @@ from boundcalc.theory.shift import error_after, exact_where_certain, pooled_erro
 def _split(c: Coordinate) -> tuple[dict[int, Count], Scalar, list[Step]]:
     """The pool's counts by task, the chance that it is empty, and OCL's steps on the R."""
     stored, earlier = c.setting.memories["replay"], c.counts[:-1]
-    pool = {task: count._replace(trials=stored) for task, count in enumerate(earlier) if stored != 0}
+    pool = {task: count._replace(trials=stored) for task, count in enumerate(earlier) if np.any(stored != 0)}
     empty = math.prod(
         (c.arithmetic.chance(count, 0) for count in pool.values()), start=c.free_steps[-1].unseen
     )

@@ -11,7 +11,7 @@ from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.exact import Formula
-from boundcalc.theory.learners import LEARNERS, PROJECTION, REPLAY, Learner
+from boundcalc.theory.learners import GRCL, LEARNERS, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiling import FormulaCompiler
 from boundcalc.theory.statements.language import (
@@ -63,6 +63,7 @@ Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
 """The Σ that a statement is about. "asked" is that of the problem, and in a search every diagonal Σ."""
 
 
+_NAMES_OF_SIGMA = frozenset(("gamma", "keep", "fresh", "kept", *KEPT_AT))
 _LEARNER_OF = {"M": REPLAY.name, **dict.fromkeys(("frozen", *FROZEN_AT), PROJECTION.name)}
 
 
@@ -153,7 +154,7 @@ class Statement:
         require_tasks(self.names, tasks)
         implied = self._implied_sigma(sigma)
         needed = [*self.hypotheses]
-        if sigma == "asked" and self.names & {"gamma", "keep", "fresh", "kept", *KEPT_AT}:
+        if sigma == "asked" and self.names & _NAMES_OF_SIGMA:
             needed.append(FIXED_SIGMA)
         if "alpha" in self.names:
             needed.append(POWER_LAW)
@@ -248,6 +249,16 @@ class Statement:
         """The learners whose risks it uses, or whose memory it names, as M does replay's."""
         used = {_LEARNER_OF.get(name, name.partition(".")[0]) for name in self.names}
         return [learner for name, learner in LEARNERS.items() if name in used]
+
+    @property
+    def uses_sigma(self) -> bool:
+        """Whether Σ has any bearing on its sides or its assumptions."""
+        return GRCL in self.learners or bool(self.names & {"k", "cut", *_NAMES_OF_SIGMA})
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it holds a user's text, so that nothing is known of it in advance."""
+        return self.own or self.narrowed
 
     @cached_property
     def pointwise(self) -> bool:

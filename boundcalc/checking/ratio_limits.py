@@ -1,4 +1,4 @@
-"""Hold an exact value against a formula."""
+"""The limits on the ratio of a statement's sides, and the outcome of holding a ratio against them."""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
