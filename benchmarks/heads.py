@@ -23,7 +23,7 @@ random, scales = np.random.default_rng(0), np.arange(1, columns + 1) ** -0.5
 means = 0.5 * random.normal(size=(classes, columns)) * scales**1.5
 for task, name in enumerate(sys.argv[4:]):
     y = task * classes // 2 + random.integers(classes // 2, size=rows)
-    noise = 0.25 * random.normal(size=(rows, columns)) * scales
+    noise = 1.2 * random.normal(size=(rows, columns)) * scales
     np.savez(name, x=(means[y] + noise).astype(np.float32), y=y)
 """
 
