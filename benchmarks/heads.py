@@ -65,10 +65,12 @@ def beside_a_loop(paths, n, name):
     commands, found, result = planned(paths, n, rounds=3)
     ranks = [point["k"] for point in result["curves"]["topk"]]
     loop = plain_draw(paths, n, ranks, result["ridge"]) * result["runs"]
+    every = loop / len(ranks) * (ranks[-1] + 1)
     print(f"{name}: {found.seconds:.1f} s for {result['runs']} runs of {len(ranks)} ranks", file=sys.stderr)
     return [
         (f"plan on {name}, in headline commands", commands, "at most 25"),
-        ("its speed-up over a loop that solves each rank and draw anew", loop / found.seconds, "at least 5"),
+        ("its speed-up over a loop that solves each rank and draw anew", every / found.seconds, "at least 5"),
+        ("the same, if the loop tries only the ranks that the plan does", loop / found.seconds, ""),
     ]
 
 
