@@ -1,0 +1,224 @@
+"""The verdicts of the orders: on bounds whose truth is known, on their mutants, and under attack."""
+
+import json
+import math
+import os
+import pickle
+import random
+import shlex
+import time
+
+import pytest
+from known_bounds import FALSE, FALSE_BUT_SLOWLY, HELD, THEOREM_2, TRUE
+from random_bounds import random_bound, random_family
+
+from boundcalc import InputError, formula, prove
+from boundcalc.cli.main import run
+from boundcalc.orders import encoding
+from boundcalc.orders.proof import uncovered_terms
+from boundcalc.orders.question import Question
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.reading import read_statements
+
+CASES = int(os.environ.get("FUZZ_CASES", 40))
+SEED = int(os.environ.get("FUZZ_SEED", 0))
+
+
+def decided(*ids, **given):
+    (found,) = prove(*ids, **given, up_to_constant=True).statements.values()
+    return found
+
+
+def named(given):
+    return " ".join(map(str, given.values()))[:70]
+
+
+def checked(capsys, command):
+    run([*shlex.split(command)[1:], "--constants", "1e-80,1e80", "--digits", "15", "--format", "json"])
+    output = json.loads(capsys.readouterr().out)
+    assert output["accuracy"] == "certified"
+    return next(iter(output["statements"].values()))
+
+
+@pytest.mark.parametrize("given", TRUE, ids=named)
+def test_a_true_bound_is_proved(given):
+    found = decided(**given)
+    assert (found.verdict, found.bounded, found.vacuous, found.upper) == ("proved", True, False, None)
+
+
+@pytest.mark.parametrize("given", FALSE, ids=named)
+def test_a_false_bound_is_refuted_with_a_command_that_runs(given, capsys):
+    found = decided(**given)
+    assert (found.verdict, found.bounded) == ("refuted", False)
+    assert found.family and found.growth and found.missing
+    outcome = checked(capsys, found.command)
+    assert outcome["verdict"] != "not-applicable"
+    if found.witness_ratio is None or found.witness_ratio > 1e300:
+        assert outcome["ratio"] is None or outcome["ratio"] > 1e300
+    else:
+        assert outcome["ratio"] == pytest.approx(found.witness_ratio)
+
+
+@pytest.mark.parametrize("given", FALSE_BUT_SLOWLY, ids=named)
+def test_a_bound_that_fails_by_a_logarithm_is_left_open(given):
+    found = decided(**given, seconds=2)
+    assert (found.verdict, found.bounded) == ("undecided", None)
+
+
+@pytest.mark.parametrize(
+    ("given", "growth", "exponent"),
+    [
+        ({"bound": "ocl <~ joint"}, "n", 1),
+        ({"bound": "grcl <~ joint", "reg": "head", "tasks": 3}, "n", 1),
+        ({"bound": "joint.variance <~ sigma2/n^1.5", "assume": "d <= 3"}, "n^(1/2)", 0.5),
+    ],
+    ids=str,
+)
+def test_the_derived_growth_is_that_of_the_exact_engine(given, growth, exponent, capsys):
+    found = decided(**given)
+    assert found.growth == growth
+    check = f"boundcalc check --bound '{given['bound']}' {found.family}"
+    early, late = (checked(capsys, f"{check} --n {n}")["ratio"] for n in (1e6, 1e12))
+    assert math.log10(late / early) / 6 == pytest.approx(exponent, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "missing"),
+    [
+        ({"bound": "grcl <~ joint", "reg": "head"}, ("grcl.bias",)),
+        ({"bound": "ocl <~ joint"}, ("ocl.variance",)),
+        ({"bound": "replay + sum(w^2) <~ joint", "tasks": 3}, ("replay.variance", "sum(w^2)")),
+    ],
+    ids=str,
+)
+def test_what_is_missing_repairs_the_bound(given, missing):
+    found = decided(**given)
+    assert found.missing == missing
+    for terms in (found.missing, found.repair):
+        assert decided(**given | {"bound": " + ".join([given["bound"], *terms])}).verdict == "proved"
+
+
+def test_every_statement_of_the_paper_is_decided():
+    found = prove(up_to_constant=True).statements
+    errata = {"corollary6", "corollary8", "corollary11", "lemma12"}
+    assert {name: x.verdict for name, x in found.items()} == {
+        name: "refuted" if name in errata else "proved" for name in found
+    }
+    assert found["lemma12"].bounded and all(found[name].witness for name in errata)
+
+
+@pytest.mark.parametrize("tasks", [4, pytest.param(6, marks=pytest.mark.slow)])
+def test_corollary_11_is_decided_for_more_tasks(tasks):
+    assert decided("corollary11.corrected", tasks=tasks).verdict == "proved"
+    assert decided("corollary11", tasks=tasks).verdict == "refuted"
+
+
+VARIANCE = "grcl.variance ~ sigma2*sum((mu+lambda)*(shrink*first + second))"
+MUTANTS = [
+    {"bound": VARIANCE.replace(*change), "let": THEOREM_2}
+    for change in [("shrink*", ""), (" + second", ""), ("shrink*first + ", ""), ("mu+lambda", "mu")]
+]
+MUTANTS += [
+    {"bound": VARIANCE, "let": THEOREM_2 | {name: THEOREM_2[name].replace(*change)}}
+    for name, *change in [
+        ("shrink", " + q(lambda)", ""),
+        ("shrink", "q(lambda)", "exp(-2*n*lambda)"),
+        ("first", "J", "K"),
+        ("first", ", n*mu", ", 0"),
+        ("second", "(1+n*gamma)^2", "(1+n*gamma)"),
+    ]
+]
+MUTANTS += [{"bound": f"grcl <~ joint + held/{x}", "let": HELD, "reg": "head"} for x in ("n^0.01", "log(n)")]
+
+
+@pytest.mark.parametrize("given", MUTANTS, ids=range(len(MUTANTS)))
+def test_a_mutant_of_a_theorem_is_refuted(given):
+    assert decided(**given).verdict == "refuted"
+
+
+@pytest.mark.parametrize("tasks", [2, 3, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_tight_bounds_are_proved_as_they_are_written(learner, tasks):
+    result = formula(learner, tight=True, tasks=tasks)
+    assert {"bias", "variance"} <= result.expressions.keys() and len(result.statements) == 2
+    for statement in result.statements:
+        assert decided(bound=statement.bound, tasks=tasks).verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    "assume",
+    [["mu > 1/n", "mu < 1/n"], "n < 2", "sum(mu) > 1", ["mu >= 2/n", "not J"], "M > n", "i < 1"],
+    ids=str,
+)
+def test_hypotheses_that_no_problem_meets_prove_nothing(assume):
+    result = prove(bound="ocl <~ joint", assume=assume)
+    found = result.statements["bound"]
+    assert (found.verdict, found.vacuous, result.certificate()) == ("undecided", True, None)
+    assert "vacuous" in str(result)
+
+
+def test_a_proof_says_so_if_no_problem_was_found_that_meets_its_hypotheses():
+    found = decided(bound="ocl <~ n*joint", assume=["mu >= 0.6", "d >= 2"])
+    assert found.vacuous is None and "may be vacuous" in found.note
+
+
+@pytest.mark.parametrize(
+    ("bound", "reason"), [("-1 <~ -n", "may be negative"), ("if(mu = 0, 1/mu, 0) <~ 1", "may be infinite")]
+)
+def test_a_side_without_an_order_leaves_the_bound_open(bound, reason):
+    found = decided(bound=bound)
+    assert found.verdict == "undecided" and reason in found.note
+
+
+def test_a_proof_by_orders_is_saved_and_derived_again(tmp_path):
+    path = tmp_path / "proof.json"
+    given = {"bound": "replay <~ joint*n/M", "assume": "M >= 1", "tasks": 3}
+    prove(**given, certificate=path)
+    again = prove(recheck=path).to_dict()["statements"]["bound"]
+    assert (again["verdict"], again["statement"], again["sigma"]) == ("proved", given["bound"], "any")
+    assert again["tasks"] == 3 and "M >= 1" in again["hypotheses"]
+
+
+def test_a_result_pickles():
+    result = prove(["corollary6", "corollary8.corrected", "lemma13"])
+    copy = pickle.loads(pickle.dumps(result))
+    assert (str(copy), copy.certificate()) == (str(result), result.certificate())
+
+
+def test_too_many_tasks_or_sums_are_refused():
+    with pytest.raises(InputError, match="8"):
+        prove(bound="ocl <~ joint", tasks=9)
+    with pytest.raises(InputError, match="sums"):
+        prove(bound="*".join(f"sum(mu^{power})" for power in range(1, 70)) + " <~ 1")
+
+
+def attack(source, cases):
+    """How many random bounds are proved, and those of them whose ratio grows on some random family."""
+    proved, broken = 0, []
+    for _ in range(cases):
+        given = random_bound(source)
+        try:
+            (statement,) = read_statements(**given).values()
+        except InputError:
+            continue
+        if uncovered_terms(statement, "upper", time.monotonic() + 60):
+            continue
+        proved += 1
+        families = (random_family(source, Question.of(statement, "upper")) for _ in range(40))
+        if any(not family.faults() and family.growth() for family in families):
+            broken.append(given)
+    return proved, broken
+
+
+def test_no_family_breaks_a_random_bound_that_is_proved():
+    proved, broken = attack(random.Random(SEED), CASES)
+    assert proved >= CASES / 5 and not broken
+
+
+@pytest.mark.slow
+def test_that_attack_catches_a_fact_that_is_too_strong(monkeypatch):
+    def without_counts(self, total, group):
+        return self.size(total.args[0], group)
+
+    monkeypatch.setattr(encoding.Encoding, "share", without_counts)
+    assert attack(random.Random(0), 150)[1]
