@@ -36,6 +36,8 @@ def observed_range(name: str, found: Extremes) -> str:
 def proved_range(found: Decision) -> str:
     if found.verdict != "proved":
         return found.verdict
+    if found.upper is None:
+        return "some constant"
     return f"up to {found.upper:g}" if found.lower is None else f"{found.lower:g} to {found.upper:g}"
 
 

@@ -24,6 +24,10 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def exit_code_of(command):
+    return int((re.findall(r"# exits (\d)", command) or [0])[0])
+
+
 def commands(block):
     """Its lines, with a here-document as one."""
     pattern = r"^[^\n]*<<'END'\n.*?\nEND$|^[^#\n][^\n]*"
@@ -60,13 +64,13 @@ def test_every_command_runs(page, tmp_path):
             run([sys.executable, *["-m", "pytest"] * ("def test_" in block), "test_block.py"])
         elif language == "console":
             command, _, shown = block.removeprefix("$ ").partition("\n")
-            assert run(["sh", "-c", command]) == shown
+            assert run(["sh", "-c", command], exit_code_of(command)) == shown
         elif language == "sh":
             for command in commands(block):
                 if command.startswith("sh scripts/"):  # these set up the environment that this test runs in
                     assert command.partition("#")[0].strip() in (ROOT / ".ci/run").read_text()
                 else:
-                    run(["sh", "-c", command], int((re.findall(r"# exits (\d)", command) or [0])[0]))
+                    run(["sh", "-c", command], exit_code_of(command))
 
 
 @pytest.mark.slow

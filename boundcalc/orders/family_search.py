@@ -8,6 +8,7 @@ import math
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
@@ -30,15 +31,19 @@ from boundcalc.orders.logic import (
     unknown_truth,
 )
 from boundcalc.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
+from boundcalc.orders.series import Unsettled, order_of
 from boundcalc.orders.sizes import UNIT, Size, dominant
-from boundcalc.orders.trees import ONE, ZERO, minus, over, raised, times
+from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, raised, times
 from boundcalc.problem.syntax import Expression, Node, walk
 
-_RANGES = ((2, 0), (4, 0), (2, 2), (None, 0), (None, 8))
+_RANGES = ((2, 0), (4, 0), (2, 2), (None, 0), (None, None))
 """The largest |a| and |b| of t^a·log(t)^b, in the order in which they are tried. None allows any fraction."""
-_STEEPEST = 1000  # the largest |a| of a fraction
-_SOLUTIONS = 3  # tried in each range; further ones mostly fail for the same reason
-_CONSTANTS_TRIED = 60
+_ANY_POWER, _ANY_LOGARITHM = (
+    (ONE, ONE * 1000),
+    (ONE / 4, ONE * 20),
+)  # the least and greatest |a| and |b|, but 0
+_SOLUTIONS = 2  # tried in each range; further ones mostly fail for the same reason
+_CONSTANTS_TRIED = 50
 _USUAL_CONSTANTS = tuple(Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4))
 _WHOLE = ("n", "M", "n - M", "count", "i")
 
@@ -114,19 +119,21 @@ class _Unknowns(NamedTuple):
         signed = all_of(negation(self.zero), alike(self.negative, shape.sign < 0))
         return all_of(signed, self.a.equals(Linear({}, shape.a)), self.b.equals(Linear({}, shape.b)))
 
-    def within(self, powers: int | None, logarithms: int) -> Truth:
-        def whole_up_to(exponent: Linear, limit: int) -> Truth:
-            return any_of(*(exponent.equals(value) for value in range(-limit, limit + 1)))
-
-        if powers is not None:
-            return all_of(whole_up_to(self.a, powers), whole_up_to(self.b, logarithms))
-        size = abs(self.a)
-        return all_of(any_of(size <= 0, size >= 1), size <= _STEEPEST, whole_up_to(self.b, logarithms))
+    def within(self, powers: int | None, logarithms: int | None) -> Truth:
+        return all_of(_in_range(self.a, powers, _ANY_POWER), _in_range(self.b, logarithms, _ANY_LOGARITHM))
 
     def shape(self, solver: Solver) -> Shape:
         if solver.truth(self.zero):
             return _NOTHING
         return Shape(solver.number(self.a), solver.number(self.b), -1 if solver.truth(self.negative) else 1)
+
+
+def _in_range(exponent: Linear, limit: int | None, sizes: tuple[Fraction, Fraction]) -> Truth:
+    """That it is a whole number up to the limit; or with no limit, that it is 0 or of a size in that range."""
+    if limit is not None:
+        return any_of(*(exponent.equals(value) for value in range(-limit, limit + 1)))
+    size, (least, greatest) = abs(exponent), (Linear({}, end) for end in sizes)
+    return all_of(any_of(size <= 0, size >= least), size <= greatest)
 
 
 class _Search:
@@ -174,8 +181,8 @@ class _Search:
     def _facts(self) -> list[Truth]:
         encoding = self.encoding
         facts = [*self._ranked_sets(), *self._room_for_the_groups()]
-        # On this scale log t is 1, and t is so large that no power of log t in a range reaches it.
-        scale = 100 * encoding.steepness
+        # On this scale log t is 1, and t leaves room below it for exp of a root of log t.
+        scale = 100 * encoding.steepness**2
         encoding.tower(Linear({}, scale), Linear({}, 1))
         for quantity, size in self._quantities():
             a, b, zero, negative = self._unknowns[quantity] = _Unknowns(
@@ -247,11 +254,12 @@ def _legal_families(question: Question, solution: Solution, deadline: float) -> 
     for _ in range(_CONSTANTS_TRIED):
         if time.monotonic() > deadline:
             raise OutOfTime
-        family = _family(question, solution, constants)
-        if (faults := family.faults()) <= fewest:
-            best, fewest = constants, faults
-        if not faults:
-            yield family
+        with suppress(Unsettled):
+            family = _family(question, solution, constants)
+            if (faults := family.faults()) <= fewest:
+                best, fewest = constants, faults
+            if not faults:
+                yield family
         constants = dict(best)
         for name, _ in rng.sample(list(shapes), rng.choice((1, 2))):
             namesakes = [quantity for quantity in shapes if quantity[0] == name]
@@ -316,7 +324,21 @@ def _family(question: Question, solution: Solution, constants: Mapping[Quantity,
         if g == 0:
             subject = len(runs)
         runs.append(Run(ONE if question.power_law else tree("count", g), entries, ranked[g]))
+    assumed = {part for hypothesis in question.hypotheses for part in walk(hypothesis)}
+    for chance in question.chances[question.power_law :]:
+        if Node("=", (Node("sum", (chance,)), ONE)) in assumed:
+            runs = _summing_to_one(runs, chance)
     return Family(question, values, runs, subject)
+
+
+def _summing_to_one(runs: list[Run], chance: str) -> list[Run]:
+    """The runs, of which the heaviest takes up whatever the others leave of a spectrum."""
+    masses = [times(run.length, run.entries[chance]) for run in runs]
+    shown = [place for place, mass in enumerate(masses) if mass != 0]
+    heaviest = max(shown, key=lambda place: order_of(masses[place]).powers)
+    entry = over(minus(ONE, plus(*masses[:heaviest], *masses[heaviest + 1 :])), runs[heaviest].length)
+    filled = runs[heaviest]._replace(entries={**runs[heaviest].entries, chance: entry})
+    return [*runs[:heaviest], filled, *runs[heaviest + 1 :]]
 
 
 def _tree(shape: Shape, constant: Fraction, is_whole: bool) -> Expression:

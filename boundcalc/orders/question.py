@@ -171,7 +171,7 @@ class Question:
         match tree:
             case Node("neg" | "not", (inside,)):
                 yield from self._sums(inside, not large)
-            case Node("^", (base, Fraction() as exponent)):
+            case Node("^", (base, Fraction() as exponent)) if is_nonnegative(base):
                 yield from self._sums(base, large == (exponent > 0))
             case Node("<" | "<=", (smaller, larger)):
                 yield from self._sums(smaller, not large)
@@ -181,7 +181,8 @@ class Question:
                     yield tree
                 for place, argument in enumerate(arguments):
                     yield from self._sums(argument, large)
-                    if op in ("=", "^", "abs") or (op, place) == ("if", 0):
+                    is_signed_product = op == "*" and not is_nonnegative(tree)
+                    if op in ("=", "^", "abs") or (op, place) == ("if", 0) or is_signed_product:
                         yield from self._sums(argument, not large)
             case _ if (form := self.tight(tree)) is not None:
                 yield from self._sums(form, large)

@@ -34,6 +34,7 @@ __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]
 _STRIKING = Fraction(10**6)  # the certified point of a family is the first whose ratio passes this factor
 _MOST_PARTS = 16  # a term of more parts is not searched for those that matter
 _EXAMPLE_SECONDS = 5  # the longest search for a problem that meets the hypotheses
+_SECOND_OPINION_SECONDS = 5  # for the boxes, where the orders are undecided and no constant is wanted
 _NO_PROBLEM = "no problem meets the assumptions, so the statement is vacuous"
 _NO_EXAMPLE = "no problem was found that meets the assumptions, so the proof may be vacuous"
 
@@ -50,6 +51,8 @@ def decide(
     is_enough = by_orders.bounded and not goal.explicit and not any(goal.limit(*side) for side in sides)
     if is_enough or by_orders.verdict == "refuted" or by_orders.vacuous:
         return by_orders
+    if not goal.explicit and not any(goal.limit(*side) for side in sides):
+        deadline = min(deadline, time.monotonic() + _SECOND_OPINION_SECONDS)
     search = seek_constants(cases, goal, deadline, progress)
     if search.witness:
         note = "; ".join(filter(None, [*search.reasons, statement.erratum]))

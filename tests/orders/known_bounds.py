@@ -61,7 +61,7 @@ TRUE = [
     claim("log(n)^4 <~ n^0.01"),
     claim("q(mu) <~ exp(-n*mu)"),
     claim("q(mu)*q(lambda) <~ exp(-n*(mu + lambda)/2)"),
-    claim("q(mu) ~ exp(-n*mu)", assume=["mu <= 1/sqrt(n)"]),
+    claim("q(mu) ~ exp(-n*mu)", assume=["mu <= 1/sqrt(n)", "mu <= 1/2"]),
     claim("q(mu) <~ n^(-2)", assume=["mu >= 2*log(n)/n"]),
     claim("1 - mu >~ 1", assume=["mu <= 1/2"]),
     claim("(1-mu)^M*(1-mu)^(n-M) ~ q(mu)"),

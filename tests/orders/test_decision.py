@@ -122,7 +122,7 @@ MUTANTS += [
     {"bound": VARIANCE, "let": THEOREM_2 | {name: THEOREM_2[name].replace(*change)}}
     for name, *change in [
         ("shrink", " + q(lambda)", ""),
-        ("shrink", "q(lambda)", "exp(-2*n*lambda)"),
+        ("shrink", "gamma^2/(gamma+lambda)^2", "gamma/(gamma+lambda)"),
         ("first", "J", "K"),
         ("first", ", n*mu", ", 0"),
         ("second", "(1+n*gamma)^2", "(1+n*gamma)"),

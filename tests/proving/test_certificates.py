@@ -79,6 +79,9 @@ FORGERIES = {
     "a branch left out": _set("bound", 0, "upper", "trees", lambda trees: [tree[:-1] for tree in trees]),
     "every box called empty": _set("bound", 0, "upper", "trees", lambda trees: [[[]] for _ in trees]),
     "a false statement": _set("bound", 0, "bound", "inv1 <~ n*mu/(1 + n*mu)^3"),
+    "a lemma's constants by orders": _set("lemma16", 0, "upper", {"method": "orders"}),
+    "a third task": _set("bound", 0, "tasks", 3),
+    "no number of tasks": _set("bound", 0, "tasks", "2"),
     "the constant 1": _set("bound", 0, "bound", "inv1 <= n*mu/(1 + n*mu)^2"),
     "a statement outside the method": _set("bound", 0, "bound", "sqrt(ocl) <~ joint"),
     "a lemma under a further assumption": _set("lemma16", 0, "assume", ["K", "gamma > 0", "n >= 2"]),
@@ -100,12 +103,32 @@ def test_a_forgery_is_rejected_even_with_a_fitting_checksum(forgery, recheck):
     assert "does not hold up" in str(result)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"bound": "grcl <~ joint/n"},
+        {"bound": "grcl <= joint"},
+        {"bound": "grcl >~ joint*n", "lower": {"method": "orders"}},
+        {"assume": []},
+        {"reg": None},
+        {"upper": {"method": "trust"}},
+    ],
+    ids=str,
+)
+def test_a_proof_by_orders_cannot_be_bent_to_a_false_statement(change, recheck):
+    result = prove(bound="grcl <~ joint", assume="w^2 <= sigma2", reg="head", up_to_constant=True)
+    document = json.loads(result.certificate())
+    assert recheck(signed(document))
+    document["statements"]["bound"][0] |= change
+    assert recheck(signed(document)).rejected
+
+
 def test_an_edit_is_rejected_even_if_what_is_left_is_true(recheck):
     for change in (_set("lemma16", 0, "upper", "constant", "2"), lambda statements: statements.pop("bound")):
         document = saved()
         change(document["statements"])
         assert "altered" in recheck(json.dumps(document).encode()).rejected
-    assert "format 1" in recheck(signed(saved() | {"format": 2})).rejected
+    assert "formats 1 to 2" in recheck(signed(saved() | {"format": 3})).rejected
 
 
 def test_a_narrowed_statement_of_the_paper_is_saved_under_another_id(recheck):

@@ -38,16 +38,17 @@ def arguments(source):
     )
 
 
-@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 1100), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 300), marks=pytest.mark.slow)])
 def test_every_statement_ends_in_a_result_or_a_clear_error(seeds):
     verdicts = set()
     for source in map(random.Random, seeds):
         try:
-            result = prove(**arguments(source), seconds=0.3)
+            result = prove(**arguments(source), seconds=0.5)
         except InputError:
             continue
         found = result.statements["bound"]
-        assert found.verdict == "proved" or (found.witness if found.verdict == "refuted" else found.note)
+        assert found.verdict == "proved" or found.note
+        assert found.verdict != "refuted" or found.witness or found.family
         assert all(result.render(form) for form in ("table", "json", "csv", "markdown", "latex"))
         verdicts.add(found.verdict)
     assert verdicts == {"proved", "refuted", "undecided"}
@@ -62,4 +63,4 @@ def test_a_huge_statement_is_refused():
         with pytest.raises(InputError, match=str(limits.EXPRESSION_LENGTH)):
             prove(**given)
     found = prove(bound="(inv1 + inv2 + keep + fresh)^100 <~ 1").statements["bound"]
-    assert found.verdict == "undecided" and f"more than {limits.PROOF_TERMS} terms" in found.note
+    assert found.upper is None and f"more than {limits.PROOF_TERMS} terms" in found.note

@@ -110,7 +110,7 @@ class Enclosures:
 def _miss(inverse: bool, chance: Span, mean: Span, n: Span) -> arb:
     """The least q(p), or 1/q(p), for p in `chance` and np in `mean`.
 
-    q(p) = exp(−np·φ(p)), where φ(p) = −log(1 − p)/p rises from 1 (Lemma 5 of docs/proofs.md).
+    q(p) = exp(−np·φ(p)), where φ(p) = −log(1 − p)/p rises from 1 (Lemma 5 of docs/boxes.md).
     """
     if inverse:
         p = min(max(chance[0], down(mean[0] / arb(n[1]))), 1 - 2**-40)

@@ -1,4 +1,4 @@
-"""The binomial expectations of one coordinate, as exact terms on a sector (Lemma 1 of docs/proofs.md).
+"""The binomial expectations of one coordinate, as exact terms on a sector (Lemma 1 of docs/boxes.md).
 
 In the one-hot setting (Assumption 3), task 1 sees the coordinate N₁ ~ Bin(n, μ) times and task 2 sees it
 N₂ ~ Bin(n, λ) times, independently. γ is its entry of Σ. E[X; A] is the mean of X·1{A}.
@@ -79,7 +79,7 @@ def expectation(name: str, sector: Sector, variable: Callable[[str], Term | None
 
 
 def _size_biased(sector: Sector, means: list[Term], i: int, j: int, pull: Term = ZERO) -> Term:
-    """E[N^(1−i)/(N + a)^j; N > 0] = Y·ρ/(M^i (M + a)^j), for a = `pull` (Lemma 1 of docs/proofs.md).
+    """E[N^(1−i)/(N + a)^j; N > 0] = Y·ρ/(M^i (M + a)^j), for a = `pull` (Lemma 1 of docs/boxes.md).
 
     N is the sum of one or two counts with the `means` np ≥ ζnp, so ζ (`balance`) is 0 for one count.
     Y (`total`) is the mean of N. M (`scale`) is Y on the head, where np ≥ 1, and else 1.

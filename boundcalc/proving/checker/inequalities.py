@@ -51,7 +51,7 @@ def claimed_sides(statement: Statement) -> tuple[Side, ...]:
 
 
 class TermQuotients(NamedTuple):
-    """ΣE_i ≤ ΣB_j in positive terms, as in Lemma 6 of docs/proofs.md.
+    """ΣE_i ≤ ΣB_j in positive terms, as in Lemma 6 of docs/boxes.md.
 
     B_j/E_i is at least each term of `quotients[i][j]`.
     """

@@ -1,4 +1,4 @@
-"""Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/proofs.md).
+"""Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/boxes.md).
 
 A coordinate is seen N times, with mean Y (`mean`), and P(S + 1 = k) = k·P(N = k)/Y. For N₁ + N₂, ζ ≤ 1
 (`balance`) is the smaller chance over the larger; for one task it is 0. The scale M is Y on the head, where

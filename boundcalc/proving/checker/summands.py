@@ -1,4 +1,4 @@
-"""The step from whole problems to one coordinate (docs/proofs.md, "From sums to one coordinate")."""
+"""The step from whole problems to one coordinate (docs/boxes.md, "From sums to one coordinate")."""
 
 from fractions import Fraction
 from functools import cache, reduce

@@ -27,7 +27,7 @@ class Factor(NamedTuple):
     miss      q(m) = (1 − m)ⁿ
     decay     exp(−m)
     growth    exp(m)/m^j
-    kernel    ρ of docs/proofs.md; `numbers` are a Shape, and `terms` its Y, ζ and b, which may be ZERO
+    kernel    ρ of docs/boxes.md; `numbers` are a Shape, and `terms` its Y, ζ and b, which may be ZERO
     """
 
     kind: Kind
@@ -40,7 +40,7 @@ class Shape(NamedTuple):
     """The kernel ρ = E G((1 + S)/M), where G(v) = v^−i·((1 + b)/(v + b))^j.
 
     The count S is Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)), with np·(1 + ζ) = Y and ζ ≤ 1.
-    M is Y on the head, where np ≥ 1, and else 1, and b = nγ/M. The θ of docs/proofs.md is 1/(1 + b).
+    M is Y on the head, where np ≥ 1, and else 1, and b = nγ/M. The θ of docs/boxes.md is 1/(1 + b).
     """
 
     i: int

@@ -141,7 +141,7 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
 
 
 def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> bool:
-    """Whether Σ_j T_ij·g_ij ≥ 1 for each i, which proves ΣE_i ≤ ΣB_j on the box (Lemma 6 of docs/proofs.md).
+    """Whether Σ_j T_ij·g_ij ≥ 1 for each i, which proves ΣE_i ≤ ΣB_j on the box (Lemma 6 of docs/boxes.md).
 
     T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
     """

@@ -1,7 +1,7 @@
 """Many boxes of one cube at once, with bounds on terms as logarithms in doubles.
 
 Each bound is a little weaker than the checker's, so that the checker accepts what the search does.
-Cubes, their coordinates t and boxes are those of docs/proofs.md; terms are those of checker/terms.py.
+Cubes, their coordinates t and boxes are those of docs/boxes.md; terms are those of checker/terms.py.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Bounds on the kernel ρ for many boxes at once, by Lemmas 2 to 4 of docs/proofs.md.
+"""Bounds on the kernel ρ for many boxes at once, by Lemmas 2 to 4 of docs/boxes.md.
 
 A table has one column for each box or cell, and as its rows the two ends of Y, ζ, b and n in turn.
 `Shape` in checker/terms.py defines ρ, Y, ζ and b.

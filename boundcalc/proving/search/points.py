@@ -1,6 +1,6 @@
 """The ratio small/large at points of a cube, and a search for where it is largest.
 
-`small` and `large` are the sides of an `Inequality`; docs/proofs.md defines cubes and their coordinates t.
+`small` and `large` are the sides of an `Inequality`; docs/boxes.md defines cubes and their coordinates t.
 """
 
 import math

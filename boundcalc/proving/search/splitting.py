@@ -1,6 +1,6 @@
 """Cut a cube into boxes, until the inequality can be shown on each by sharing out its large terms.
 
-The terms E_i and B_j, their quotients g_ij and the weights T_ij are those of Lemma 6 in docs/proofs.md.
+The terms E_i and B_j, their quotients g_ij and the weights T_ij are those of Lemma 6 in docs/boxes.md.
 """
 
 from collections.abc import Callable
