@@ -30,6 +30,7 @@ _HOMES = {
     "ProveResult": "commands.prove",
     "rate": "commands.rate",
     "RateResult": "commands.rate",
+    "LeastMemoryResult": "commands.rate",
     "risk": "commands.risk",
     "RiskResult": "commands.risk",
     "simulate": "commands.simulate",
@@ -49,6 +50,7 @@ __all__ = [
     "CheckResult",
     "FormulaResult",
     "InputError",
+    "LeastMemoryResult",
     "PlanResult",
     "Problem",
     "ProveResult",
@@ -78,7 +80,7 @@ if TYPE_CHECKING:
     from boundcalc.commands.formula import FormulaResult, formula
     from boundcalc.commands.plan import PlanResult, plan
     from boundcalc.commands.prove import ProveResult, prove
-    from boundcalc.commands.rate import RateResult, rate
+    from boundcalc.commands.rate import LeastMemoryResult, RateResult, rate
     from boundcalc.commands.risk import RiskResult, risk
     from boundcalc.commands.simulate import SimulationResult, simulate
     from boundcalc.commands.sweep import SweepResult, sweep

@@ -70,6 +70,10 @@ FORMULA_SIZE = 30_000
 """symbols and operations in one formula"""
 DERIVED_ENTRIES = 500
 """entries of a list, a file or reverse:m in a derived rate; with more, the rate is fitted"""
+RATE_SYMBOLS = 3
+"""symbols in the exponents of a rate"""
+RATE_CELLS = 2000
+"""cases that a rate with symbols tells apart, before those with one order are joined"""
 FURTHER_CURVES = 6
 """values of `--also-k`"""
 TRAINING_RUNS = 1000

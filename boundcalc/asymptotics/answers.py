@@ -14,7 +14,7 @@ from boundcalc.asymptotics.derivation import RateDerivation, corollary3_gap, cor
 from boundcalc.asymptotics.fits import Agreement, agreement, fit, log_ratios
 from boundcalc.asymptotics.ladder import BITS, WINDOW, FitReadings, Ladder, Reading
 from boundcalc.asymptotics.leading_terms import Decay, Leading
-from boundcalc.asymptotics.notation import exact_text, plain, rate_text
+from boundcalc.asymptotics.notation import rate_text, tidy
 from boundcalc.asymptotics.orders import Divergent, N, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question, RateClaim
 from boundcalc.errors import quoted
@@ -57,6 +57,20 @@ class Powers:
     """Of a fitted exponent."""
     log_uncertainty: float | None = None
 
+    @staticmethod
+    def derived(
+        values: Sequence[float | str], texts: Sequence[str], constant: float | None = None
+    ) -> "Powers":
+        """From the exponents of n and its logarithms, as values and as exact texts."""
+        return Powers(
+            exponent=values[0],
+            log_exponent=values[1],
+            loglog_exponent=values[2],
+            constant=constant,
+            exact_exponent=texts[0],
+            exact_log_exponent=texts[1],
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Answer(Powers):
@@ -88,8 +102,9 @@ class Derived:
     conditions: dict[str, bool]
 
 
-def derive(question: Question) -> Derived:
-    derivation, conditions, verdict = RateDerivation(question.parsed), {}, None
+def derive(question: Question, with_conditions: bool = True) -> Derived:
+    """The rate, the verdict and the paper's conditions, as far as the exact formulas settle them."""
+    derivation, verdict = RateDerivation(question.parsed), None
     with np.errstate(all="ignore"):
         try:
             rate = derivation.quantity(question.quantity)
@@ -102,10 +117,7 @@ def derive(question: Question) -> Derived:
         if question.claim and not isinstance(rate, Underivable):
             with suppress(Underivable):
                 verdict = question.claim.verdict((rate / question.claim.growth()).trend if rate else -1)
-        for name in CONDITIONS[: 3 if _has_conditions(question) else 1]:
-            with suppress(Underivable):
-                conditions[name] = getattr(derivation, name)()
-    return Derived(rate, verdict, conditions)
+    return Derived(rate, verdict, derivation.conditions(conditions_of(question) if with_conditions else ()))
 
 
 def _negative(question: Question) -> NoRateError:
@@ -114,20 +126,21 @@ def _negative(question: Question) -> NoRateError:
     )
 
 
-def _has_conditions(question: Question) -> bool:
-    """(8) and (10) are about two tasks of n samples each, which share w* and σ²."""
+def conditions_of(question: Question) -> tuple[str, ...]:
+    """The conditions that apply. (8) and (10) need two tasks of n samples each, with one w* and σ²."""
     parsed = question.parsed
     alike = not (parsed.w2 or parsed.noise2) and (parsed.n2 is None or parsed.n2.value == "n")
-    return len(parsed.tasks) == 2 and alike
+    return CONDITIONS if len(parsed.tasks) == 2 and alike else CONDITIONS[:1]
 
 
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
+    """The derived rate, held against the readings of the engine; or, if there is none, a fit to them."""
     claim, underivable = question.claim, isinstance(derived.rate, Underivable)
     if underivable and all(reading.value < 0 for reading in ladder.readings[-WINDOW:]):
         raise _negative(question)
     needs_fit = underivable or (claim and not derived.verdict)
     readings = ladder.for_a_fit() if needs_fit else None
-    found = _fitted(ladder, readings, derived.rate) if underivable else _confirmed(derived.rate, ladder)
+    found = _fitted(ladder, readings, derived.rate) if underivable else confirmed(derived.rate, ladder)
     verdict: ClaimVerdict | None = None
     if claim and (found.agreement == "contradicted" or isinstance(derived.rate, Divergent)):
         verdict = "undecided"
@@ -136,7 +149,8 @@ def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
     return replace(found, verdict=verdict, **_conditions(question, ladder, derived.conditions))
 
 
-def _shaped(powers: Powers, texts: Sequence[str], side: int, **fields: Any) -> Answer:
+def shaped(powers: Powers, texts: Sequence[str], side: int, **fields: Any) -> Answer:
+    """The answer with these powers, which are those of an exponential's exponent if it has a `side`."""
     rate = rate_text(texts, powers.constant, side)
     if side:
         form: Any = "exponential decay" if side > 0 else "exponential growth"
@@ -153,7 +167,7 @@ def _evidence(readings: Sequence[Reading], rate: Leading | None) -> tuple[Eviden
         )
 
 
-def _confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
+def confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
     """A derived rate, held against the exact engine."""
     readings = ladder.readings
     if not isinstance(rate, Leading):
@@ -170,19 +184,10 @@ def _confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
     if agrees == "contradicted" and constant is not None and agreement(readings, rate, None) != agrees:
         # The order stands, but the engine levels off elsewhere: the limit may lie beyond its reach.
         constant, agrees = None, "consistent"
-    texts = [exact_text(exponent) for exponent in order.exponents]
-    values = [plain(exponent) for exponent in order.exponents]
-    powers = Powers(
-        exponent=values[0],
-        log_exponent=values[1],
-        loglog_exponent=values[2],
-        constant=constant,
-        exact_exponent=texts[0],
-        exact_log_exponent=texts[1],
-    )
-    return _shaped(
-        powers, texts, side, method="derived", agreement=agrees, evidence=_evidence(readings, rate)
-    )
+    exponents = [tidy(exponent) for exponent in order.exponents]
+    texts, values = [str(exponent) for exponent in exponents], [float(exponent) for exponent in exponents]
+    powers = Powers.derived(values, texts, constant)
+    return shaped(powers, texts, side, method="derived", agreement=agrees, evidence=_evidence(readings, rate))
 
 
 def _is_zero(readings: FitReadings) -> bool:
@@ -207,13 +212,13 @@ def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) ->
         log_uncertainty=found.uncertainty if found.order else None,
     )
     texts = (
-        [*map(exact_text, order.exponents)]
+        [str(exponent) for exponent in order.exponents]
         if found.order
         else [f"{found.exponent:g} ± {found.uncertainty:g}"]
     )
     rate = Leading(decay=Decay(1.0, order, found.side)) if found.side else Leading(order=order)
     evidence = _evidence(ladder.readings, rate)
-    return _shaped(powers, texts, found.side, method="fitted", reason=reason, evidence=evidence)
+    return shaped(powers, texts, found.side, method="fitted", reason=reason, evidence=evidence)
 
 
 def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) -> int | None:
@@ -256,5 +261,5 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
     readers = [lambda: vanishes(JOINT.risk), lambda: vanishes(gap(corollary3_gap)), condition10]
     return {
         name: derived[name] if name in derived else read()
-        for name, read in zip(CONDITIONS, readers[: 3 if _has_conditions(question) else 1], strict=False)
+        for name, read in zip(conditions_of(question), readers, strict=False)
     }

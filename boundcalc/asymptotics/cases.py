@@ -1,182 +1,185 @@
-"""A rate with a symbol in its exponents: the ranges of the symbol, and the answer on each.
+"""A rate with symbols in its exponents: the regions of their values, and the answer on each."""
 
-The derivation is run at one trial value, and notes every expression whose sign it asks. Their roots cut the
-positive axis into ranges. Each range and each root gets a trial of its own, until no new root appears.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import sympy
-from flint import arb
-
-from boundcalc.asymptotics.answers import CONDITIONS, Answer, Derived, answer, derive
+from boundcalc.asymptotics.answers import Answer, Powers, answer, conditions_of, confirmed, derive, shaped
+from boundcalc.asymptotics.derivation import RateDerivation
 from boundcalc.asymptotics.ladder import Ladder
-from boundcalc.asymptotics.leading_terms import Leading
-from boundcalc.asymptotics.orders import Divergent, Symbolic, Underivable
+from boundcalc.asymptotics.leading_terms import UNKNOWN, Decay, Leading
+from boundcalc.asymptotics.notation import UNDECIDED, Notation, tidy
+from boundcalc.asymptotics.orders import Divergent, Order, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question
-from boundcalc.errors import InputError
-from boundcalc.numerics.reals import Irrational, Real, to_float
-from boundcalc.results.verdicts import Progress
-
-_MOST_ROOTS = 60
-_ROOT_DIGITS = 150
-_INSIDE = Fraction(5003, 10007)
-"""Where in a range its trial lies: near the middle, and at no value that is likely to be special."""
+from boundcalc.asymptotics.regions import ZERO, Cell, Region, Space
+from boundcalc.asymptotics.symbols import Form, Point, on_a_border
+from boundcalc.errors import BoundcalcError, InputError
+from boundcalc.results.verdicts import ClaimVerdict, Progress
 
 
-class Trial(NamedTuple):
-    """The open range between two roots, or one root if they are the same."""
+class Outcome(NamedTuple):
+    """What the derivation gives on one cell."""
 
-    low: Any
-    high: Any
-    value: Real
-    derived: Derived
+    exponents: tuple[Form | float, ...] = ()
+    """Those of n and its logarithms; a double is irrational. A rate that is 0 or undecided has none."""
+    side: int = 0
+    """If it is not 0, the exponents are those of x in exp(−side·x)."""
+    verdict: ClaimVerdict | None = None
+    reason: str | None = None
+    """Why the rate is undecided, if it is."""
+
+    def key(self) -> tuple[Any, ...]:
+        return self.side, self.verdict, self.reason, *self.exponents
 
 
-@dataclass(frozen=True)
-class Case:
+@dataclass(frozen=True, kw_only=True)
+class RateCase(Answer):
+    """The answer on one region of the symbols."""
+
     when: str
-    """The range of the symbol, such as 1 < a ≤ 4."""
-    condition: Any
-    """The same, for SymPy."""
-    checked_at: float
-    answer: Answer
-    ladder: Ladder
+    """The region, within the result's `domain`, such as 1 < a ≤ 4."""
+    condition: str
+    """The region in full, as text for SymPy."""
+    point: dict[str, str]
+    """The values of the symbols at which the `evidence` was read."""
+    checked_at: float | None
+    """The same as a number, if there is only one symbol."""
+
+    def exact(self, exponent: str) -> str:
+        """The field of that name as text for SymPy, which is nan if the case is undecided."""
+        if self.form == "unknown":
+            return UNDECIDED
+        return str(getattr(self, f"exact_{exponent}", getattr(self, exponent)))
 
 
-def cases(question: Question, progress: Progress) -> list[Case]:
-    (name,) = question.symbols
-    symbol = sympy.Symbol(name, positive=True)
-    trials = [
-        trial
-        for trial in _trials(question, symbol, progress)
-        if not isinstance(trial.derived.rate, Divergent)
-    ]
-    if not trials:
-        raise InputError(f"no positive {name} makes this a valid problem; try it with a number, to see why")
-    for trial in trials:
-        if isinstance(trial.derived.rate, Underivable):
-            raise InputError(
-                f"no rate can be derived for {_when(symbol, [trial])[0]}, as {trial.derived.rate}; "
-                f"give {name} a value, and the rate will be fitted"
-            )
-    return [_case(question, symbol, group) for group in _merged(trials, symbol)]
+def outcome_at(question: Question, values: dict[str, Fraction]) -> Outcome | None:
+    """The derivation at these values of the symbols; None if they are not assumed or make no valid problem.
 
-
-def _trials(question: Question, symbol: Any, progress: Progress) -> list[Trial]:
-    _, generator = sympy.field([symbol], sympy.QQ)
-    asked: set[Any] = set()
-    seen: set[Any] = set()
-    roots = {sympy.S.Zero}
-    done: dict[tuple[Any, Any], Trial] = {}
-    while len(roots) <= _MOST_ROOTS:
-        ends = [*sorted(roots), sympy.oo]
-        ranges = [pair for k, low in enumerate(ends[:-1]) for pair in ((low, low), (low, ends[k + 1]))][1:]
-        if all(pair in done for pair in ranges):
-            return [done[pair] for pair in ranges]
-        for low, high in ranges:
-            if (low, high) not in done:
-                progress(len(done.keys() & ranges), len(ranges))
-                value = _root(low) if low == high else _between(low, high)
-                tracked = value if low == high else Symbolic(Fraction(value), generator, asked)  # type: ignore[arg-type]
-                done[low, high] = Trial(
-                    low, high, value, _derive(question.given({symbol.name: tracked}), low == high)
-                )
-        for polynomial in {part for form in asked for part in (form.numer, form.denom)} - seen:
-            seen.add(polynomial)
-            if not polynomial.is_ground:
-                roots |= {root for root in sympy.Poly(polynomial.as_expr(), symbol).real_roots() if root > 0}
-    raise InputError(f"the rate has too many cases in {symbol}; give it a value")
-
-
-def _derive(question: Question, at_root: bool) -> Derived:
-    """An expression may be undefined at a single value, as n^(1/(a − 1)) is. That value is left out."""
+    An expression may be undefined on a border, as n^(1/(a − 1)) is at a = 1. Such a border is left out too.
+    """
     try:
-        return derive(question)
+        if not all(assumption.holds(values) for assumption in question.assumptions):
+            return None
+        derived = derive(question.given(values), with_conditions=False)
     except InputError as error:
-        if not at_root or isinstance(error, NoRateError):
+        if isinstance(error, NoRateError) or not on_a_border():
             raise
-        return Derived(Divergent(error), None, {})
+        return None
+    rate, verdict = derived.rate, derived.verdict or ("undecided" if question.claim else None)
+    if isinstance(rate, Divergent):
+        return None
+    if isinstance(rate, Underivable):
+        return Outcome(verdict=verdict, reason=str(rate))
+    if not isinstance(rate, Leading):
+        return Outcome(verdict=verdict)
+    _, order, side = rate.decay or (None, rate.order, 0)
+    exponents = (x if isinstance(x, float) else Form.of(x) for x in map(tidy, order.exponents))
+    return Outcome(tuple(exponents), side, verdict)
 
 
-def _root(root: Any) -> Real:
-    if root.is_Rational:
-        return Fraction(root.p, root.q)
-    digits = str(root.evalf(_ROOT_DIGITS))
-    return Irrational(lambda: arb(digits) * arb(1, 10.0 ** (10 - _ROOT_DIGITS)), proved=False)
+def no_valid_values(question: Question) -> InputError:
+    assumed = " that meet --assume" if question.assumptions else ""
+    return InputError(
+        f"no positive values of {', '.join(question.symbols)}{assumed} make this a valid problem; "
+        "try it with numbers, to see why"
+    )
 
 
-def _between(low: Any, high: Any) -> Fraction:
-    first, last = (Fraction(str(end.evalf(40))) for end in (low, low + 2 if high == sympy.oo else high))
-    point = first + (last - first) * _INSIDE
-    return point.limit_denominator(10**5 + int(10**5 / (last - first)))
+class Cases:
+    """Every region of the symbols with its rate, which is held against the engine at a point inside it."""
 
+    def __init__(self, question: Question, progress: Progress | None = None) -> None:
+        self.question, self.names = question, question.symbols
+        self.space, self.notation = Space(len(self.names)), Notation(self.names)
+        cells = self.space.cells(lambda values: outcome_at(question, self._named(values)), progress)
+        self.domain, self.regions = self.space.partition(cells, Outcome.key)
+        if not self.regions:
+            raise no_valid_values(question)
+        self.warnings: list[str] = []
+        self._refusals: list[BoundcalcError] = []
+        self.found = [self._case(region) for region in self.regions]
+        if len(self._refusals) == len(self.regions):
+            raise self._refusals[0]
 
-def _signature(derived: Derived, symbol: Any, at: Any = None) -> tuple[Any, ...]:
-    """What must be alike for two ranges to be one case; with `at`, at that value of the symbol."""
+    def _named(self, values: Sequence[Fraction]) -> dict[str, Fraction]:
+        return dict(zip(self.names, values, strict=True))
 
-    def form(exponent: Real) -> Any:
-        if isinstance(exponent, Symbolic):
-            expression = exponent.form.as_expr()
-            return expression if at is None else round(float(expression.subs(symbol, at).evalf(30)), 12)
-        return sympy.Rational(str(exponent)) if at is None else round(to_float(exponent), 12)
+    def _case(self, region: Region[Outcome]) -> RateCase:
+        when = self.notation.for_reader(region.conditions, self.domain, self.space)
+        point = self.space.deepest(region, self.domain)
+        found = replace(self._in_symbols(region.cells[0]), **self._conditions_on(region))
+        ladder = Ladder(self.question.given(self._named(point.values)))
+        try:
+            self.warnings += ladder.warnings
+            found = self._checked(found, region, point, ladder)
+        except NoRateError:
+            raise
+        except BoundcalcError as refusal:  # such as a memory n^c that is past the limit on counts
+            self._refusals.append(refusal)
+            self.warnings.append(f"The engine cannot be read for {when}: {refusal}")
+        return RateCase(
+            **vars(found),
+            when=when,
+            condition=self.notation.for_sympy(region.conditions, self.domain),
+            point=self.notation.point(point),
+            checked_at=float(point.values[0]) if len(self.names) == 1 else None,
+        )
 
-    rate = derived.rate
-    _, order, side = (rate.decay or (None, rate.order, 0)) if isinstance(rate, Leading) else (None, None, 0)
-    return order and tuple(map(form, order.exponents)), side, derived.verdict, derived.conditions
+    def _in_symbols(self, cell: Cell[Outcome]) -> Answer:
+        exponents, side, verdict, reason = cell.outcome
+        if reason:
+            return Answer(rate="undecided", form="unknown", method="derived", reason=reason, verdict=verdict)
+        if not exponents:
+            return Answer(rate="0", form="zero", method="derived", verdict=verdict)
+        texts, values = [], list[float | str]()
+        for exponent in exponents:
+            if isinstance(exponent, Form):
+                form = cell.simplified(exponent)
+                texts.append(self.notation.form(form))
+                values.append(float(form.at([])) if form.is_constant else texts[-1])
+            else:
+                texts.append(str(exponent))
+                values.append(exponent)
+        return shaped(Powers.derived(values, texts), texts, side, method="derived", verdict=verdict)
 
+    def _checked(self, found: Answer, region: Region[Outcome], point: Point, ladder: Ladder) -> Answer:
+        """The answer with the engine's evidence at the point. A region of one point gets its constant too."""
+        here = {(Form.symbol(place) - value).top: ZERO for place, value in enumerate(point.values)}
+        if point.exact and not self.space.find(self.domain, among=region.conditions, outside=[here]):
+            derived = derive(ladder.question)
+            if not isinstance(derived.rate, Underivable):
+                return answer(ladder.question, ladder, derived)
+        exponents, side, verdict, reason = region.cells[0].outcome
+        if reason:
+            return found
+        order = Order(tuple(x.at(point.values) if isinstance(x, Form) else Fraction(x) for x in exponents))
+        rate = Leading(decay=Decay(UNKNOWN, order, side)) if side else Leading(UNKNOWN, order)
+        read = confirmed(rate if exponents else 0, ladder)
+        if verdict and read.agreement == "contradicted":
+            verdict = "undecided"
+        return replace(found, agreement=read.agreement, evidence=read.evidence, verdict=verdict)
 
-def _merged(trials: Sequence[Trial], symbol: Any) -> Iterator[list[Trial]]:
-    """A root joins the first range beside it whose formula gives its rate."""
-    group = [trials[0]]
-    for trial in trials[1:]:
-        ranges = [member for member in group if member.low != member.high]
-        at = trial.low if trial.low == trial.high or not ranges else None
-        alike = _signature((ranges or group)[0].derived, symbol, at) == _signature(trial.derived, symbol, at)
-        if alike and group[-1].high == trial.low and (group[-1].low == trial.low or trial.low == trial.high):
-            group.append(trial)
-        else:
-            yield group
-            group = [trial]
-    yield group
+    @cached_property
+    def _condition_cells(self) -> list[Cell[dict[str, bool]]]:
+        """Where the paper's conditions hold. They have cells of their own, and so split no region."""
 
+        def conditions_at(values: Sequence[Fraction]) -> dict[str, bool]:
+            with suppress(InputError):  # on a border where the problem is not defined
+                parsed = self.question.given(self._named(values)).parsed
+                return RateDerivation(parsed).conditions(conditions_of(self.question))
+            return {}
 
-def _when(symbol: Any, group: Sequence[Trial]) -> tuple[str, Any]:
-    first, last = group[0], group[-1]
-    low, high = (end if end.is_Rational else f"{float(end):.9g}" for end in (first.low, last.high))
-    if first.low == last.high:
-        return f"{symbol} = {low}", sympy.Eq(symbol, first.low)
-    from_root, to_root = first.low == first.high, last.low == last.high
-    above = symbol >= first.low if from_root else symbol > first.low
-    if last.high == sympy.oo:
-        return f"{symbol} {'≥' if from_root else '>'} {low}", above
-    below = symbol <= last.high if to_root else symbol < last.high
-    return f"{low} {'≤' if from_root else '<'} {symbol} {'≤' if to_root else '<'} {high}", above & below
+        return self.space.cells(conditions_at)
 
-
-def _case(question: Question, symbol: Any, group: Sequence[Trial]) -> Case:
-    """The engine is read at one value. Its constant, and any fitted finding, are of that value alone."""
-    ranges = [trial for trial in group if trial.low != trial.high] or group
-    trial = ranges[len(ranges) // 2]
-    concrete = question.given({symbol.name: trial.value})
-    ladder, derived = Ladder(concrete), trial.derived
-    if trial.low == trial.high:
-        return Case(*_when(symbol, group), to_float(trial.value), answer(concrete, ladder, derived), ladder)
-    found = answer(concrete, ladder, replace(derived, rate=derived.rate and derived.rate.without_factor()))
-    general: dict[str, Any] = {name: derived.conditions.get(name) for name in CONDITIONS}
-    if question.claim and derived.verdict is None:
-        general["verdict"] = "undecided"
-    return Case(*_when(symbol, group), to_float(trial.value), replace(found, **general), ladder)
-
-
-def piecewise(found: Sequence[Case], field: str) -> float | str | None:
-    """One exponent over all the cases, as text that SymPy reads back; None unless each case has one."""
-    values = [getattr(case.answer, field) for case in found]
-    if None in values or len(set(values)) == 1:
-        return None if None in values else values[0]
-    texts = [getattr(case.answer, f"exact_{field}", value) for case, value in zip(found, values, strict=True)]
-    pairs = (f"({text}, {case.condition})" for text, case in zip(texts, found, strict=True))
-    return f"Piecewise({', '.join(pairs)})"
+    def _conditions_on(self, region: Region[Outcome]) -> dict[str, Any]:
+        """Those of the paper's conditions that hold on all of the region, or on none of it."""
+        found = {}
+        for name in conditions_of(self.question):
+            for truth in (True, False):
+                where = [cell.condition for cell in self._condition_cells if cell.outcome.get(name) is truth]
+                if not self.space.find(self.domain, among=region.conditions, outside=where):
+                    found[name] = truth
+        return found

@@ -1,11 +1,13 @@
 """The leading terms of a problem's risks, of a user's expression, and of the paper's conditions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any
+
+import numpy as np
 
 from boundcalc.asymptotics import profiles
 from boundcalc.asymptotics.entries import Entry
@@ -55,6 +57,14 @@ class RateDerivation:
     def quantity(self, tree: Expression) -> Any:
         """The leading term of one side of a statement, whose abbreviations are already expanded."""
         return _settled(LeadingValues(self._outside_sums)(tree))
+
+    def conditions(self, names: Iterable[str]) -> dict[str, bool]:
+        """Those of the paper's conditions that can be derived. Each name is one of the next three methods."""
+        found = {}
+        for name in names:
+            with suppress(Underivable), np.errstate(all="ignore"):
+                found[name] = getattr(self, name)()
+        return found
 
     def jointly_learnable(self) -> bool:
         return _is_negligible(self._part(JOINT, "bias") + self._part(JOINT, "variance"))

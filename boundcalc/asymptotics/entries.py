@@ -16,8 +16,9 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.asymptotics.expressions import LeadingValues
 from boundcalc.asymptotics.leading_terms import Leading, leading
-from boundcalc.asymptotics.orders import INDEX, ONE, Order, Symbolic, Underivable, sign
+from boundcalc.asymptotics.orders import INDEX, ONE, Order, Underivable, sign
 from boundcalc.asymptotics.series import SAMPLES, Series, expand
+from boundcalc.asymptotics.symbols import Symbolic
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import DOUBLE_BITS, Real, accurately, precision

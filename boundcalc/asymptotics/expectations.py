@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from boundcalc.asymptotics.leading_terms import UNKNOWN, Leading, exponential, leading, vanishing
-from boundcalc.asymptotics.orders import INDEX, Underivable, sign
+from boundcalc.asymptotics.orders import INDEX, Underivable, require_constants, sign
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic
@@ -94,7 +94,12 @@ class LimitingArithmetic(Arithmetic):
         """(1 − p)^trials, for a mean that does not tend to 0."""
         if count.log_miss is not None:
             miss = Series.of(1) - count.log_miss
-            return 0 if miss.is_zero else exponential(count.trials * miss.log())
+            if miss.is_zero:
+                return 0
+            unseen = exponential(count.trials * miss.log())
+            if not (unseen.decay or unseen.faded) and unseen.order.trend:
+                require_constants()  # (1 − p)^trials is n^−c where the mean is c·log n
+            return unseen
         if mean.zone:
             # exp(−m) is negligible inside a zone, beside its value at the end where m is least.
             # But r^i·exp(−m) peaks where m ≍ i. Comparing the two raises Crossing, which cuts the zone there.

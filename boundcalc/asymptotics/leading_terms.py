@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from boundcalc.asymptotics.orders import LOG, LOGLOG, ONE, Order, Underivable
+from boundcalc.asymptotics.orders import LOG, LOGLOG, ONE, Order, Underivable, require_constants, sign
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.reals import Real, to_float
 
@@ -87,12 +87,14 @@ class Leading:
 
     def __pow__(self, power: Real | int) -> "Leading":
         number = to_float(power)
-        if self.faded and number < 0:
+        if self.faded and sign(power) < 0:
             raise Underivable("a divisor lies between the orders that are derived")
         if self.negative and number % 1:
             raise Underivable("it has a root of a negative value")
         decay = self.decay and Decay(
-            self.decay.factor * abs(number), self.decay.order, self.decay.side * (1 if number > 0 else -1)
+            self.decay.factor * abs(number),
+            self.decay.order,
+            self.decay.side * (1 if sign(power) > 0 else -1),
         )
         factor = np.power(self.factor, number)
         negative = self.negative and number % 2 == 1
@@ -136,6 +138,7 @@ def as_leading(number: Any) -> Any:
 
 def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
     """The sum of two terms of one order and opposite signs."""
+    require_constants()
     excess = 1 - np.divide(second.factor, first.factor)
     for larger, gap in ((first, excess), (second, -excess)):
         if steady and not (first.faded or second.faded) and np.all(gap > _CANCELS):
@@ -152,6 +155,7 @@ def _both(first: Decay | None, second: Decay | None) -> Decay | None:
         return first if faster > 0 else second
     if first.side == second.side:
         return first._replace(factor=first.factor + second.factor)
+    require_constants()
     gap = first.factor - second.factor
     for decay, excess in ((first, gap), (second, -gap)):
         if np.all(excess > 1e-9 * decay.factor):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
+from boundcalc.asymptotics.symbols import Symbolic, in_a_trial
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Irrational, Real
 
@@ -18,54 +18,18 @@ class Divergent(Underivable):
     """The problem is not a valid one at large n."""
 
 
-@lru_cache(maxsize=4096)
-def _form(operation: Callable[[Any, Any], Any], form: Any, other: Any) -> Any:
-    """The same few forms meet again and again, and each meeting costs a polynomial gcd."""
-    return operation(
-        form, form.field(other.numerator) / other.denominator if type(other) is Fraction else other
-    )
-
-
-def _tracking(operation: Callable[[Any, Any], Any]) -> Callable[["Symbolic", Any], Any]:
-    def method(self: "Symbolic", other: Any) -> Any:
-        if not isinstance(other, int | Fraction):
-            return NotImplemented
-        form = _form(operation, self.form, other.form if isinstance(other, Symbolic) else Fraction(other))
-        return Symbolic(operation(Fraction(self), Fraction(other)), form, self.asked)
-
-    return method
-
-
-class Symbolic(Fraction):
-    """A rational function of a symbol, at one trial value. It notes each form whose sign is asked.
-
-    A derivation that asks the same signs and gets the same answers holds for the other values too.
-    """
-
-    form: Any
-    asked: set[Any]
-
-    def __new__(cls, trial: Fraction, form: Any, asked: set[Any]) -> "Symbolic":
-        self = super().__new__(cls, trial)
-        self.form, self.asked = form, asked
-        return self
-
-    __add__ = __radd__ = _tracking(lambda a, b: a + b)
-    __mul__ = __rmul__ = _tracking(lambda a, b: a * b)
-    __sub__ = _tracking(lambda a, b: a - b)
-    __rsub__ = _tracking(lambda a, b: b - a)
-    __truediv__ = _tracking(lambda a, b: a / b)
-    __rtruediv__ = _tracking(lambda a, b: b / a)
-
-    def __neg__(self) -> Any:
-        return self * -1
+def require_constants() -> None:
+    """Call this before a constant factor decides an order. With symbols, a factor like ζ(a) is unknown."""
+    if in_a_trial():
+        raise Underivable("it turns on constant factors, which are not followed through the symbols")
 
 
 def sign(number: Real | int) -> int:
+    """−1, 0 or 1. Every branch of a derivation on an exponent goes through here."""
     if isinstance(number, Irrational):
         return reals.sign(number)
     if type(number) is Symbolic:
-        number.asked.add(number.form)
+        return number.sign
     return (number.numerator > 0) - (number.numerator < 0)
 
 
@@ -73,7 +37,8 @@ def _is_nil(number: Real | int) -> bool:
     return type(number) in (int, Fraction) and not number
 
 
-def _combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
+def combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
+    """Arithmetic on two exponents. An irrational number would hide a symbol, so the two may not meet."""
     if {type(first), type(second)} == {Irrational, Symbolic}:
         raise Underivable("a symbol stands beside an irrational exponent or a geometric sequence")
     return operation(first, second)
@@ -94,8 +59,7 @@ class Order:
         pairs = zip(self.exponents, other.exponents, strict=True)
         return Order(
             tuple(
-                a if _is_nil(b) else b if _is_nil(a) else _combined(a, b, lambda x, y: x + y)
-                for a, b in pairs
+                a if _is_nil(b) else b if _is_nil(a) else combined(a, b, lambda x, y: x + y) for a, b in pairs
             )
         )
 
@@ -104,7 +68,7 @@ class Order:
             return self
         power = Fraction(power) if isinstance(power, int) else power
         return Order(
-            tuple(a if _is_nil(a) else _combined(a, power, lambda x, y: x * y) for a in self.exponents)
+            tuple(a if _is_nil(a) else combined(a, power, lambda x, y: x * y) for a in self.exponents)
         )
 
     def __truediv__(self, other: "Order") -> "Order":
@@ -118,7 +82,7 @@ class Order:
     def versus(self, other: "Order") -> int:
         """1, 0 or −1, as self/other tends to ∞, is 1, or tends to 0."""
         pairs = zip(self.exponents, other.exponents, strict=True)
-        differences = (_combined(a, b, lambda x, y: x - y) for a, b in pairs if a is not b)
+        differences = (combined(a, b, lambda x, y: x - y) for a, b in pairs if a is not b)
         return next(filter(None, map(sign, differences)), 0)
 
     def logarithm(self) -> list[tuple[Real, "Order"]]:

@@ -3,8 +3,8 @@
 For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1. The zones are 1 ≪ i ≪ √n and i ≫ √n.
 """
 
+import operator
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from boundcalc.asymptotics.leading_terms import (
     logarithm,
     vanishing,
 )
-from boundcalc.asymptotics.orders import LOG, ONE, Underivable, sign
+from boundcalc.asymptotics.orders import LOG, ONE, Underivable, combined, sign
 from boundcalc.asymptotics.series import Series
 from boundcalc.numerics.reals import to_float
 
@@ -122,7 +122,9 @@ class Zone(NamedTuple):
         order *= rough**power
         if sign(logs):
             order *= rough.logarithm()[0][1] ** logs
-        index = Series(tuple(order.logarithm())) * (Fraction(-1) / rate)
+        index = Series(
+            tuple((combined(factor, -rate, operator.truediv), scale) for factor, scale in order.logarithm())
+        )
         return Scale.of(index + Series(error=ONE), geometric=True)
 
     def integral(self, term: Leading) -> Any:

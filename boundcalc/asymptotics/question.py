@@ -1,12 +1,13 @@
 """What `rate` is asked: a quantity of a problem, and perhaps a claim such as Theta(log(n)/n)."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import mul
-from typing import Any, NamedTuple
+from operator import eq, ge, gt, le, lt, mul, ne
+from typing import Any, NamedTuple, TypeAlias
 
+from boundcalc import limits
 from boundcalc.asymptotics.derivation import ABOUT_SIGMA
 from boundcalc.asymptotics.leading_terms import Leading, exponential, leading
 from boundcalc.asymptotics.orders import Underivable
@@ -16,18 +17,25 @@ from boundcalc.problem.parsed import Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.rewriting import expressions, rewritten, with_specs
 from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
-from boundcalc.problem.syntax import Expression, Node, names, parse, substitute, written
+from boundcalc.problem.syntax import CONSTANTS, Expression, Node, names, parse, substitute, walk, written
+from boundcalc.problem.values import value
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.learners import GRCL, LEARNERS
 from boundcalc.theory.statements.language import outside_sums
 from boundcalc.theory.statements.reading import Lets, read_side
 
+Assumptions: TypeAlias = str | Sequence[str] | None
+
 _TRENDS = {"Theta": {0}, "O": {-1, 0}, "Omega": {0, 1}, "o": {-1}, "omega": {1}}
 """The trends of quantity/expression under which each claim holds."""
 _SYMBOL = "symbol "
 """Before a symbol's name in the quantity, where k or w has a meaning already."""
 _LETTERS = {"Θ": "Theta", "Ω": "Omega", "\N{OHM SIGN}": "Omega", "ω": "omega"}
+_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<=": le, ">=": ge, "!=": ne, "==": eq, "≤": le, "≥": ge, "≠": ne, "<": lt, ">": gt, "=": eq,
+}  # fmt: skip
+_RATIONAL = ("+", "*", "neg", "inv")
 
 
 class RateClaim(NamedTuple):
@@ -84,6 +92,38 @@ def read_claim(text: str) -> RateClaim:
         return RateClaim(relation, parse(found[2]))
 
 
+class Assumption(NamedTuple):
+    """A comparison of two rational functions of the symbols, such as b > a."""
+
+    left: Expression
+    relation: str
+    right: Expression
+
+    def __str__(self) -> str:
+        return f"{written(self.left)} {self.relation} {written(self.right)}"
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        return bool(_RELATIONS[self.relation](value(self.left, values), value(self.right, values)))
+
+
+def read_assumptions(texts: Assumptions) -> Iterator[Assumption]:
+    """The comparisons in texts such as "1 < a <= b and c < 1"."""
+    for text in texts if isinstance(texts, list | tuple) else [] if texts is None else [texts]:
+        for chain in re.split(r",|&|\band\b", str(text)):
+            parts = re.split(f"({'|'.join(_RELATIONS)})", chain)
+            if len(parts) == 1:
+                raise InputError(f"{quoted(chain.strip())} is no comparison; write one such as 'b > a'")
+            sides = [parse(side) for side in parts[::2]]
+            for side in sides:
+                if not all(map(_is_rational, walk(side))):
+                    raise InputError(f"{quoted(written(side))} has more than symbols, numbers and + - * /")
+            yield from map(Assumption, sides, parts[1::2], sides[1:])
+
+
+def _is_rational(part: Expression) -> bool:
+    return part.op in _RATIONAL if isinstance(part, Node) else part not in CONSTANTS
+
+
 @dataclass(frozen=True)
 class Question:
     parsed: Parsed
@@ -93,6 +133,7 @@ class Question:
     claim: RateClaim | None
     lets: Mapping[str, Expression]
     """The abbreviations that the title may use."""
+    assumptions: tuple[Assumption, ...] = ()
 
     def given(self, values: Mapping[str, Any]) -> "Question":
         """With numbers in place of symbols."""
@@ -123,11 +164,17 @@ def _uses(expression: Expression, exponent: bool = False) -> Iterator[tuple[str,
             yield from _uses(power, bool(names(base) & {"i", "n"}) and not names(power) & {"i", "n"})
         else:
             for argument in arguments:
-                yield from _uses(argument, exponent and op in ("+", "*", "neg", "inv"))
+                yield from _uses(argument, exponent and op in _RATIONAL)
 
 
 def read_question(
-    problem: Problem, of: str = "grcl", part: str = "risk", expect: str | None = None, let: Lets = None
+    problem: Problem,
+    of: str = "grcl",
+    part: str = "risk",
+    expect: str | None = None,
+    let: Lets = None,
+    assume: Assumptions = None,
+    most_symbols: int = limits.RATE_SYMBOLS,
 ) -> Question:
     if part not in PARTS:
         raise InputError(f"--part: unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}")
@@ -147,8 +194,10 @@ def read_question(
     plain = len(learners) == str(of).count("/") + 1
     title = f"{'/'.join(learners)} {part}" if plain else written(substitute(side.tree, parts))
     claim = None if expect is None else read_claim(expect)
-    question = Question(with_specs(options, _exponent_shown), quantity, title, claim, side.lets)
-    _check_symbols(question)
+    with blaming("--assume"):
+        assumptions = tuple(read_assumptions(assume))
+    question = Question(with_specs(options, _exponent_shown), quantity, title, claim, side.lets, assumptions)
+    _check_symbols(question, most_symbols)
     return question
 
 
@@ -180,10 +229,17 @@ def _exponent_shown(spec: Spec) -> Spec:
     return spec
 
 
-def _check_symbols(question: Question) -> None:
+def _check_symbols(question: Question, most: int) -> None:
     symbols = question.symbols
-    if len(symbols) > 1:
-        raise InputError(f"a rate takes one symbol, not {' and '.join(symbols)}; give the others values")
+    if len(symbols) > most:
+        raise InputError(
+            f"a rate takes at most {most} symbols, and this has {', '.join(symbols)}; give the others values"
+        )
+    for left, _, right in question.assumptions:
+        for name in sorted((names(left) | names(right)) - set(symbols)):
+            raise InputError(f"--assume: {quoted(name)} is no symbol in an exponent of what you ask about")
+        if not names(left) | names(right):
+            raise InputError("--assume: the comparison has no symbol; drop it")
     claimed = [question.claim.expression] if question.claim else []
     for expression in [*expressions(question.parsed), *claimed]:
         for name, exponent in _uses(expression):

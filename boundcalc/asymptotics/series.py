@@ -113,7 +113,9 @@ class Series:
     def __pow__(self, power: Real | int) -> "Series":
         if self.is_zero and sign(power) > 0:
             return self
-        factor, order, rest = self._factored(whole=not isinstance(power, reals.Irrational) and power % 1 == 0)
+        factor, order, rest = self._factored(
+            whole=type(power) in (int, Fraction) and float(power).is_integer()
+        )
 
         def binomial(k: int) -> Real:
             return math.prod(((power - j) / Fraction(j + 1) for j in range(k)), start=Fraction(1))
@@ -211,7 +213,8 @@ def _is_always_whole(term: Part) -> bool:
     """A whole multiple of a whole power of n."""
     factor, order = term
     power, *logs = order.exponents
-    whole = all(type(number) is Fraction and number.denominator == 1 for number in (factor, power))
+    # For an exponent with a symbol, the comparison restricts the derivation to where it is this whole number.
+    whole = all(isinstance(x, Fraction) and x.denominator == 1 and x == x.numerator for x in (factor, power))
     return whole and sign(power) >= 0 and not any(map(sign, logs))
 
 

@@ -16,10 +16,11 @@ import numpy as np
 from boundcalc.asymptotics.entries import Curve, Entry
 from boundcalc.asymptotics.expectations import LimitingArithmetic, trend
 from boundcalc.asymptotics.leading_terms import UNKNOWN, Leading, as_leading, leading
-from boundcalc.asymptotics.orders import SLOWEST, Order, Underivable, sign
+from boundcalc.asymptotics.orders import SLOWEST, Order, Underivable, require_constants, sign
 from boundcalc.asymptotics.places import Crossing, Scale, Zone
 from boundcalc.asymptotics.quadrature import Quadrature
 from boundcalc.asymptotics.series import Series
+from boundcalc.asymptotics.symbols import in_a_trial
 from boundcalc.numerics.arithmetic import Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
@@ -183,6 +184,8 @@ class GrowingStretch:
             return self._share(term, scale, Leading(), crossing=(low, high) == (0, math.inf))
         if not (low < high and math.isfinite(scale.position.factor)):
             raise Underivable("a range of coordinates is out of the reach of doubles")
+        if scale.fixed and in_a_trial():
+            high = min(high, low + 1)  # no constant is wanted, and one coordinate shows the order of all
 
         def level(name: str, x: Doubles) -> Doubles:
             return self._level(name, self._values(scale, x)).factor  # type: ignore[no-any-return]
@@ -244,6 +247,8 @@ def _at_scale(scale: Scale, x: Any, entry: Entry) -> Leading:
 def _reaches(level: Any, ties_matter: bool = True) -> Any:
     if isinstance(level, bool):
         return level
+    if ties_matter:
+        require_constants()
     if np.any(np.isnan(level)) or (ties_matter and np.any(abs(level - 1) < _TIE)):
         raise Underivable("an entry is too close to 1/n to tell whether it is in the head")
     return level >= 1

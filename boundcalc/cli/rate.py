@@ -1,9 +1,9 @@
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
-from boundcalc.cli.options import option
+from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.statements import Let
-from boundcalc.cli.writing import Output
+from boundcalc.cli.writing import Output, check_plot_path, write_plot
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -12,6 +12,9 @@ _QUANTITY = (
     "A learner (default: grcl), or an expression such as grcl/joint, 'ocl - joint' or 'sum(mu*q(mu))'."
 )
 _CLAIM = "Theta(...), O(...), Omega(...), o(...) or omega(...) of an expression in n."
+_ASSUME = "A condition on the symbols, such as 'b > a'. May repeat."
+_LEAST_MEMORY = "Find the least memory n^kappa with which each learner has the order of joint learning."
+_CONDITIONS = "Also show whether the tasks are jointly learnable, and the paper's conditions (8) and (10)."
 
 
 def rate(
@@ -20,19 +23,32 @@ def rate(
     of: Annotated[str, option("--of", "EXPRESSION", _QUANTITY)] = "grcl",
     part: Annotated[str, option("--part", "PART", "bias, variance or risk (the default).")] = "risk",
     expect: Annotated[str | None, option("--expect", "CLAIM", _CLAIM)] = None,
+    assume: Annotated[list[str] | None, option("--assume", "CONDITION", _ASSUME)] = None,
+    least_memory: Annotated[bool, option("--least-memory", None, _LEAST_MEMORY)] = False,
+    conditions: Annotated[bool, option("--conditions", None, _CONDITIONS)] = False,
+    plot: Plot = None,
     let: Let = None,
 ) -> int:
     """The order of the risk as n grows, and whether your claim about it is right.
 
-    An exponent may be a symbol, as in --alpha a.
+    Up to three symbols may stand in exponents, as in --spectrum powerlaw:a --k 'n^c'. With two, --plot draws
+    the phase diagram.
 
-    With --expect, exits 0 if the claim holds, 1 if it fails, and 3 if the evidence cannot tell.
+    With --expect, exits 0 if the claim holds, 1 if it fails, and 3 if it is undecided.
 
     Example: boundcalc rate --spectrum powerlaw --alpha 2 --of joint --expect 'Theta(n^-0.5)'
     """
+    from boundcalc.asymptotics.question import read_question
+    from boundcalc.asymptotics.results import require_two_symbols
     from boundcalc.commands.rate import rate
 
-    with progress_bar("Reading the risk") as progress:
-        result = rate(problem, of=of, part=cast(Any, part), expect=expect, let=let, progress=progress)
+    check_plot_path(plot)
+    if plot:
+        require_two_symbols(read_question(problem, "joint" if least_memory else of, let=let).symbols)
+    asked: dict[str, Any] = {"of": of, "part": part, "expect": expect, "let": let, "assume": assume}
+    asked |= {"conditions": conditions, "least_memory": least_memory}
+    with progress_bar("Deriving the rate") as progress:
+        result = rate(problem, **asked, progress=progress)
     output.emit(result)
-    return result.exit_code()
+    write_plot(plot, result)
+    return int(result.exit_code())

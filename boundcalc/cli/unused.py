@@ -74,8 +74,12 @@ def _plan(typed: Typed, result: Any) -> _Causes:
 
 
 def _rate(typed: Typed, result: Any) -> _Causes:
-    yield from _other_learners(typed, result.of)
     yield ("--n",), "a rate lets n grow"
+    yield ("--digits",), "a rate is read in double precision"
+    if hasattr(result, "least_memory"):
+        yield (*_SIGMA, "--replay", "--project"), "--least-memory tries every memory"
+        return
+    yield from _other_learners(typed, result.of)
     if set(result.of.split("/")) <= _WITHOUT_SIGMA:
         yield _SIGMA, f"no Σ occurs in {result.of}"
 

@@ -24,7 +24,7 @@ __all__ = ["Claim", "Finding", "read_claims"]
 
 _LIMITS = ("equals", "at_least", "at_most")
 _KINDS = {
-    "expect": ("of", "part", "let"),
+    "expect": ("of", "part", "let", "assume"),
     "value": (*_LIMITS, "tolerance"),
     "statement": STATEMENT_KEYS,
     "bound": STATEMENT_KEYS,
@@ -89,15 +89,16 @@ def _rate_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callab
     from boundcalc.asymptotics.question import read_question
     from boundcalc.commands.rate import rate
 
-    asked = {key: table[key] for key in ("of", "part", "expect", "let") if key in table}
+    asked = {key: table[key] for key in ("expect", *_KINDS["expect"]) if key in table}
     question = read_question(problem, **asked)
 
     def run() -> Finding:
         result = rate(problem, **asked)
         assert result.verdict is not None
-        return Finding(result.verdict, f"{result.rate} ({result.method})", result.warnings)
+        return Finding(result.verdict, result.finding(), result.warnings)
 
-    return f"{question.title} = {table['expect']}", run
+    assumed = " and ".join(map(str, question.assumptions))
+    return f"{question.title} = {table['expect']}" + (f" for {assumed}" if assumed else ""), run
 
 
 def _value_claim(table: Mapping[str, Any], problem: Problem) -> tuple[str, Callable[[], Finding]]:

@@ -59,4 +59,21 @@ class HeatMap(NamedTuple):
     """values[j][i] is at (xs[i], ys[j]); both ascend."""
 
 
-Chart: TypeAlias = LineChart | HeatMap
+class Phase(NamedTuple):
+    label: str
+    pixels: Any
+    """pixels[j][i] says whether it holds between xs[i] and xs[i + 1], and between ys[j] and ys[j + 1]."""
+
+
+class PhaseDiagram(NamedTuple):
+    x: ChartAxis
+    y: ChartAxis
+    title: str
+    xs: Any
+    ys: Any
+    areas: Sequence[Phase]
+    borders: Sequence[Phase]
+    """The lines and points that have a law of their own."""
+
+
+Chart: TypeAlias = LineChart | HeatMap | PhaseDiagram

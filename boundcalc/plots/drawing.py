@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib import colors, rcParams, ticker
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from boundcalc.errors import InputError
-from boundcalc.plots.chart import Chart, ChartAxis, HeatMap, LineChart, Trace
+from boundcalc.plots.chart import Chart, ChartAxis, HeatMap, LineChart, PhaseDiagram, Trace
 
 _MARKERS = "os^DvPX<>"  # so that curves part in grey too
 _MOST_MARKERS = 16
+_PIXELS_OF_A_POINT = 30  # where two borders cross at a small angle, they share several pixels
 _LEGEND_CHARACTERS = 56  # in one row of a column's width, keys included
 
 
@@ -20,6 +22,8 @@ def draw(chart: Chart, axes: Any, *, legend_above: bool) -> None:
     """Draw the chart. `legend_above` is for our own figures: on a user's axes, the title goes there."""
     if isinstance(chart, HeatMap):
         _draw_heat_map(chart, axes)
+    elif isinstance(chart, PhaseDiagram):
+        _draw_phases(chart, axes)
     else:
         _add_legend(axes, _draw_lines(chart, axes), legend_above)
     axes.set(xlabel=chart.x.label, ylabel=chart.y.label)
@@ -113,6 +117,47 @@ def _draw_heat_map(chart: HeatMap, axes: Any) -> None:
     bar = axes.figure.colorbar(mesh, ax=axes, label=chart.colour.label)
     if chart.colour.log:
         _label_few_decades(bar.ax.yaxis)
+
+
+def _draw_phases(chart: PhaseDiagram, axes: Any) -> None:
+    """Tint each area and write its label in it. A border, and an area too small for that, go in a legend."""
+    xs, ys = ((edges[1:] + edges[:-1]) / 2 for edges in (chart.xs, chart.ys))
+    axes.set(xlim=chart.xs[[0, -1]], ylim=chart.ys[[0, -1]], title=chart.title)
+    axes.grid(False)
+    keys: list[Any] = []
+    for place, (label, pixels) in enumerate(chart.areas):
+        tint = colors.to_rgba(f"C{place}", alpha=0.22)
+        spot = None
+        if pixels.any():
+            axes.contourf(xs, ys, pixels, levels=[0.5, 1.5], colors=[tint])
+            axes.contour(xs, ys, pixels, levels=[0.5], colors=[rcParams["text.color"]], linewidths=0.4)
+            text = axes.text(0, 0, label, ha="center", va="center", fontsize="small", in_layout=False)
+            if spot := _room_for(text, pixels):
+                text.set_position((xs[spot[1]], ys[spot[0]]))
+            else:
+                text.remove()
+        if not spot:
+            keys.append(Patch(color=tint, label=label))
+    for place, (label, pixels) in enumerate(chart.borders, len(chart.areas)):
+        rows, columns = np.nonzero(pixels)
+        size = 1.5 if len(rows) > _PIXELS_OF_A_POINT else 5
+        look: dict[str, Any] = {"color": f"C{place}", "marker": "o", "linestyle": ""}
+        axes.plot(xs[columns], ys[rows], markersize=size, markeredgewidth=0, **look)
+        keys.append(Line2D([], [], label=label, **look))
+    if keys:
+        axes.legend(handles=keys, fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.2), borderpad=0)
+
+
+def _room_for(text: Any, pixels: Any) -> tuple[int, int] | None:
+    """The row and column at which the text has most room inside the pixels; None if it fits nowhere."""
+    from scipy import ndimage
+
+    box, frame = text.get_window_extent(), text.axes.get_window_extent()
+    shares = (box.height / frame.height, box.width / frame.width)
+    size = [math.ceil(share * count) for share, count in zip(shares, pixels.shape, strict=True)]
+    room = ndimage.distance_transform_edt(ndimage.minimum_filter(pixels, size, mode="constant"))
+    row, column = np.unravel_index(room.argmax(), room.shape)
+    return (int(row), int(column)) if room.any() else None
 
 
 def _edges(centres: Iterable[Any], axis: ChartAxis) -> Any:

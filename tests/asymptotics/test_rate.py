@@ -139,6 +139,14 @@ def test_conditions(problem, expected):
     assert (result.jointly_learnable, result.condition8, result.condition10) == expected
 
 
+def test_the_answer_comes_first_and_the_conditions_only_on_request(cli):
+    plain, asked = (
+        cli(f"rate --spectrum 1 --spectrum2 same {option}").out for option in ("", "--conditions")
+    )
+    assert plain.startswith("GRCL risk ~ ") and "(8)" not in plain
+    assert "condition (8): yes" in asked
+
+
 def test_symbolic_exponent(cli):
     options = "rate --spectrum powerlaw --alpha a --spectrum2 same --of joint"
     result = cli(f"{options} --expect 'Theta(n^(1/a-1))' --format json")
@@ -212,9 +220,7 @@ def test_evidence_is_the_exact_risk():
         ("--expect 'O(1) + O(n)'", "--expect"),
         ("--design gaussian", "one-hot"),
         ("--alpha 1", "diverges"),
-        ("--alpha a --spectrum2 powerlaw:b", "one symbol"),
         ("--alpha a --sigma2 a", "only in exponents"),
-        ("--alpha t --w 1/(i+1)^sqrt(i)", "give t a value"),
         ("--of 'joint - ocl'", "negative"),
         ("--of 'mu*q(mu)'", "inside sum"),
         ("--of 'sum(1/i)'", "diverges"),

@@ -4,6 +4,8 @@ import math
 import random
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
+from itertools import product
 
 import pytest
 from flint import arb
@@ -100,20 +102,25 @@ CORRECTIONS = [
 ]
 
 
-@given(
-    st.sampled_from([-0.3, -0.01, 0, 0.01, 0.3]),
-    st.sampled_from([-2, -0.5, 0, 0.5, 2, 5]),
-    st.floats(0, 20) | st.sampled_from([1e3, 1e6]),
-    st.sampled_from(CORRECTIONS),
-)
-@settings(max_examples=300)
-def test_readings_never_give_the_wrong_trend_or_exclude_the_truth(power, logs, size, correction):
-    found = fitted(
-        lambda n: power * math.log(n) + logs * math.log(math.log(n)) + math.log1p(size * correction(n))
-    )
-    if found:
-        assert found.versus(ONE) in (None, ((power or logs) > 0) - ((power or logs) < 0))
-        assert abs(found.exponent - power) <= found.uncertainty
+def test_readings_never_give_the_wrong_trend_or_exclude_the_truth():
+    powers, log_powers = [-0.3, -0.01, 0, 0.01, 0.3], [-2, -0.5, 0, 0.5, 2, 5]
+    tried, fits, trends = 0, 0, 0
+    for power, logs, size, correction in product(powers, log_powers, [0, 0.3, 4, 20, 1e3, 1e6], CORRECTIONS):
+        found = fitted(partial(corrected, power, logs, size, correction))
+        tried += 1
+        if found:
+            assert found.versus(ONE) in (None, ((power or logs) > 0) - ((power or logs) < 0))
+            assert abs(found.exponent - power) <= found.uncertainty
+            fits += 1
+            trends += found.versus(ONE) is not None
+        if not size:  # with no correction, the readings lie on the very curve
+            assert found and found.order.exponents[:2] == (Fraction(str(power)), logs)
+    print(tried, fits, trends)
+    assert fits >= 0.7 * tried and trends >= 0.4 * tried
+
+
+def corrected(power, logs, size, correction, n):
+    return power * math.log(n) + logs * math.log(math.log(n)) + math.log1p(size * correction(n))
 
 
 @pytest.mark.parametrize("constant", [1, 1e3, 1e6, 1e9])
