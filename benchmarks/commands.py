@@ -17,6 +17,8 @@ COMMANDS = {
     f"risk --spectrum powerlaw --k 10 --w2 1/i^2 {FOUR_TASKS}": 6,
     "sweep --spectrum powerlaw --over memory=0:1000": 10,
     "risk --spectrum powerlaw --k 10 --digits 1000": 50,
+    "rate --spectrum powerlaw:a --spectrum2 powerlaw:4 --of ocl": 12,
+    "rate --spectrum powerlaw:a --spectrum2 powerlaw:b --least-memory": 120,
     "prove theorem2.variance": 15,
 }
 """The arguments of each command, and the most that it should take."""

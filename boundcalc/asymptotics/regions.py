@@ -44,8 +44,8 @@ _SAMPLED_OCTAVES = (-3.3, 2.6)
 """The samples run from 0.1 to 6, as the exponents of n and of i do in most problems."""
 _MODERATE = 10
 """z3 is first asked for values below this, since the engine shows a rate sooner for small exponents."""
-_FIRST_STEPS, _MOST_STEPS = 3 * 10**5, 5 * 10**7
-"""z3's steps before a question is split, and before it is given up. A million take about a second."""
+_FIRST_STEPS, _MOST_STEPS = 5 * 10**6, 10**8
+"""z3's steps before a question is split, and before it is given up. A second has a million or two."""
 _GRACE = 0.5
 """The seconds for which z3 is given to stop after Ctrl-C."""
 _TYPICAL_CELLS = 30
@@ -203,7 +203,7 @@ class Space:
 
         def as_one(parts: Sequence[Condition]) -> Condition | None:
             hull = self._hull([{**domain, **narrowed(part, domain)} for part in parts])
-            return None if self.find(domain, hull, outside=union) else self._shortened(hull, domain, union)
+            return None if self.find(domain, hull, outside=union) else self._shortened(hull, domain, [hull])
 
         if (whole := as_one(union)) is not None:
             return [whole]
@@ -264,7 +264,7 @@ class Space:
         claims = [*map(_smt, conditions), f"(or false {' '.join(map(_smt, among))})"]
         claims += [f"(not {_smt(condition)})" for condition in outside]
         borders = [p for part in (*among, *outside) for p, signs in part.items() if signs == ZERO]
-        found = self._in_background(partial(self._solve, claims, list(dict.fromkeys(borders))))
+        found = self._in_background(partial(self._solve, claims, sorted(set(borders), key=_complexity)))
         if found:
             self._points.append(found)
         return found

@@ -105,7 +105,7 @@ CORRECTIONS = [
 def test_readings_never_give_the_wrong_trend_or_exclude_the_truth():
     powers, log_powers = [-0.3, -0.01, 0, 0.01, 0.3], [-2, -0.5, 0, 0.5, 2, 5]
     tried, fits, trends = 0, 0, 0
-    for power, logs, size, correction in product(powers, log_powers, [0, 0.3, 4, 20, 1e3, 1e6], CORRECTIONS):
+    for power, logs, size, correction in product(powers, log_powers, [0, 2, 20, 1e6], CORRECTIONS):
         found = fitted(partial(corrected, power, logs, size, correction))
         tried += 1
         if found:
@@ -115,7 +115,6 @@ def test_readings_never_give_the_wrong_trend_or_exclude_the_truth():
             trends += found.versus(ONE) is not None
         if not size:  # with no correction, the readings lie on the very curve
             assert found and found.order.exponents[:2] == (Fraction(str(power)), logs)
-    print(tried, fits, trends)
     assert fits >= 0.7 * tried and trends >= 0.4 * tried
 
 

@@ -152,7 +152,7 @@ def test_the_least_memory_on_each_side_of_the_diagonal_and_on_it(x, y):
 @pytest.mark.slow
 def test_the_law_of_memory_in_symbols():
     for name, law in derived_law().least_memory.items():
-        (below, _), (above, _) = sympy.sympify(law.exponent).args
+        below, above = sorted((piece for piece, _ in sympy.sympify(law.exponent).args), key=bool)
         assert (below, sympy.simplify(above - (1 if name == "replay" else LAW))) == (0, 0)
         for x, y in product(GRID, GRID):
             assert sympy.sympify(law.exponent).subs({a: x, b: y}) == (
