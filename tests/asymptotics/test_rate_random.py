@@ -32,7 +32,7 @@ def random_problem(rng):
         )
 
     count, value = rng.choice(COUNTS), rng.choice(VALUES)
-    return Problem(
+    problem = Problem(
         spectrum(),
         rng.choice([spectrum(), spectrum(), f"reverse:{rng.choice(COUNTS)}"]),
         tasks=[spectrum()] * (rng.random() < 0.2),
@@ -41,6 +41,7 @@ def random_problem(rng):
         sigma2=rng.choice([1, 1, "1/n"]),
         reg=rng.choice(["head", f"topk:{count}", f"l2:{value}", f"diag:{spectrum()}", "empirical:2"]),
     )
+    return problem.replace(n2=None) if problem.reg == "empirical:2" else problem  # else it has no rate
 
 
 def test_derived_constants_are_those_of_the_engine():
