@@ -145,7 +145,12 @@ def test_simulation_agrees_with_joint_learning_on_equal_tasks():
 
 @pytest.mark.parametrize(
     "problem",
-    ["powerlaw:0.1 --d 100 --n 97", *(f"uniform:100 --n {n}" for n in (99, 100, 101)), "geometric:1/2 --n 100", "powerlaw --n 2"],
+    [
+        "powerlaw:0.1 --d 100 --n 97",
+        *(f"uniform:100 --n {n}" for n in (99, 100, 101)),
+        "geometric:1/2 --n 100",
+        "powerlaw --n 2",
+    ],
 )
 def test_no_formula_is_not_an_error(cli, problem):
     run = cli(f"risk --design gaussian --spectrum {problem} --terms --format json")
