@@ -17,6 +17,10 @@ _HOMES = {
     "AccuracyError": "errors",
     "BoundcalcError": "errors",
     "InputError": "errors",
+    "ContinualRidge": "heads.learner",
+    "HeadPlan": "heads.advice",
+    "HeadSimulation": "heads.comparison",
+    "HeadSweep": "heads.comparison",
     "Problem": "problem.problem",
     "audit": "commands.audit",
     "AuditResult": "commands.audit",
@@ -48,7 +52,11 @@ __all__ = [
     "AuditResult",
     "BoundcalcError",
     "CheckResult",
+    "ContinualRidge",
     "FormulaResult",
+    "HeadPlan",
+    "HeadSimulation",
+    "HeadSweep",
     "InputError",
     "LeastMemoryResult",
     "PlanResult",
@@ -87,6 +95,9 @@ if TYPE_CHECKING:
     from boundcalc.commands.train import TrainResult, train
     from boundcalc.commands.verify import VerifyResult, verify
     from boundcalc.errors import AccuracyError, BoundcalcError, InputError
+    from boundcalc.heads.advice import HeadPlan
+    from boundcalc.heads.comparison import HeadSimulation, HeadSweep
+    from boundcalc.heads.learner import ContinualRidge
     from boundcalc.problem.problem import Problem
 else:
 

@@ -46,6 +46,12 @@ GAUSSIAN_MATRIX = 2048
 """dimensions of matrices that do not commute, for a Gaussian formula; beyond it none is given"""
 TARGET_COLUMNS = 1000
 """classes, or columns of numbers, in `--targets`"""
+HEAD_MATRIX = 8192
+"""with `--targets`, the lesser of the columns and the training rows of all the tasks"""
+HEAD_RUNS = 128
+"""runs of a plan with `--targets`, unless `--runs` says otherwise"""
+HEAD_OPERATIONS = 2 * 10**12
+"""arithmetic operations, by estimate, past which such a plan makes fewer runs, but at least 5"""
 RUNS = 10**8
 """`--runs`"""
 PLAN_RUNS = 2048

@@ -26,7 +26,9 @@ _Causes = Iterator[tuple[tuple[str, ...], str]]
 
 def _normalising(typed: Typed, result: Any) -> _Causes:
     problem = getattr(result, "problem", None)
-    if getattr(problem, "design", None) == "gaussian":
+    if getattr(problem, "targets", None):
+        yield ("--no-normalize",), "real features are never scaled"
+    elif getattr(problem, "design", None) == "gaussian":
         yield ("--no-normalize",), "the Gaussian design never scales a spectrum"
     elif "--over" not in typed and hasattr(problem, "n"):  # else the totals vary, or are not known
         largest = max(task.total for task in result.problem.tasks)

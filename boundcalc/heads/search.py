@@ -14,12 +14,12 @@ from typing import Literal, NamedTuple
 
 from scipy.special import stdtrit
 
+from boundcalc import limits
 from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, Scores, deviation
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.labelled import Labelled
 from boundcalc.results.verdicts import Progress
 
-HEAD_RUNS, HEAD_OPERATIONS = 128, 2 * 10**12
 CONFIDENCE = 0.99
 SIZED_RULES = ("topk", "projection", "replay")
 _FEWEST_RUNS = 5  # with fewer, Student's factor is so large that only a far larger memory is shown to do
@@ -47,14 +47,14 @@ class Goal(NamedTuple):
 
 
 def default_runs(problem: Labelled) -> int:
-    """As many runs as `HEAD_OPERATIONS` allow, by a count of the largest products in one run."""
+    """As many runs as `limits.HEAD_OPERATIONS` allow, by a count of the largest products in one run."""
     rows, side = sum(problem.samples), min(problem.inputs, sum(problem.samples))
     # An eigendecomposition takes about 10·side³ operations. Two are needed for the first two tasks, and
     # each later task needs one for each of about six sizes. About 40 fits are scored.
     decompositions = 2 + 6 * (len(problem.samples) - 2)
     operations = 2 * rows * problem.inputs * side + 10 * decompositions * side**3
     operations += 2 * 40 * sum(problem.scored) * problem.inputs * problem.outputs
-    return max(_FEWEST_RUNS, min(HEAD_RUNS, HEAD_OPERATIONS // operations))
+    return max(_FEWEST_RUNS, min(limits.HEAD_RUNS, limits.HEAD_OPERATIONS // operations))
 
 
 def ladder(largest: int) -> list[int]:

@@ -15,7 +15,6 @@ ACCURACY_DIGITS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class DataSummary:
-    design: str = "gaussian"
     features: tuple[str, ...]
     targets: tuple[str, ...]
     tests: tuple[tuple[str, str], ...]

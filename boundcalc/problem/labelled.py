@@ -23,7 +23,6 @@ from boundcalc.problem.specs import RegSpec
 from boundcalc.problem.targets import Dataset, read_dataset
 from boundcalc.problem.values import value, whole_number
 
-HEAD_MATRIX = 8192
 _TRAINING_SHARE = Fraction(4, 5)
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 _REFUSED = {
@@ -133,10 +132,10 @@ def _samples(options: Mapping[str, Any], data: Dataset) -> tuple[int, ...]:
                 "give a smaller value, or held-out rows with --test"
             )
     columns = data.tasks[0].features.shape[1]
-    if min(columns, sum(samples)) > HEAD_MATRIX:
+    if min(columns, sum(samples)) > limits.HEAD_MATRIX:
         raise InputError(
             f"--features: {columns:,} columns and {sum(samples):,} training rows are both past the limit of "
-            f"{HEAD_MATRIX:,}; lower --n, or reduce the features to fewer columns"
+            f"{limits.HEAD_MATRIX:,}; lower --n, or reduce the features to fewer columns"
         )
     return samples
 

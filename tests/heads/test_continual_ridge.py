@@ -10,8 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from boundcalc import InputError
-from boundcalc.heads.learner import ContinualRidge
+from boundcalc import ContinualRidge, InputError
 
 
 def trained(learner, features, labels):

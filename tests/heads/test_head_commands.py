@@ -280,7 +280,7 @@ def test_refusals(cli, files, command, cause):
 
 
 def test_a_problem_past_the_limit_is_refused_when_it_is_made(monkeypatch):
-    monkeypatch.setattr("boundcalc.problem.labelled.HEAD_MATRIX", 20)
+    monkeypatch.setattr("boundcalc.limits.HEAD_MATRIX", 20)
     assert simulate(PROBLEM.replace(n=10), runs=2).problem.d == 30
     with pytest.raises(InputError, match="limit of 20"):
         PROBLEM.replace(n=11)
