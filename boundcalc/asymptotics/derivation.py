@@ -139,7 +139,7 @@ class RateDerivation:
         self,
         term: Term,
         reg: Regulariser,
-        sets: Callable[[Any], Mapping[str, SetRule]],
+        sets: Callable[[int, Regulariser, Mapping[str, Any]], Mapping[str, SetRule]],
         vectors: Mapping[str, Profile],
         heads: tuple[str, ...] = (),
         everywhere: bool = False,
@@ -153,7 +153,7 @@ class RateDerivation:
             for task, name in enumerate(_HEADS)
             if name in heads
         }
-        for name, rule in sets(problem).items():
+        for name, rule in sets(len(problem.tasks), reg, problem.memories).items():
             match rule:
                 case Frequent(task):
                     thresholds[name] = Threshold(tuple(map(spectrum_name, range(task))), SAMPLES)

@@ -13,17 +13,17 @@ from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
 from boundcalc.problem.problem import NumberLike, Problem, parsed
-from boundcalc.symbolic.answer import answer_for
-from boundcalc.symbolic.choosing import (
+from boundcalc.symbolic.answer import (
+    answer_for,
     chosen_statements,
     is_about_symbols,
     is_statement,
     number_of_tasks,
     subject_of,
 )
-from boundcalc.symbolic.editable import Editable, editable
-from boundcalc.symbolic.sheet import Sheet
-from boundcalc.symbolic.source import source
+from boundcalc.symbolic.page import Sheet
+from boundcalc.symbolic.sums import source
+from boundcalc.symbolic.theorem import Editable, editable
 from boundcalc.symbolic.workspace import Workspace
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options, read_sigma
@@ -132,8 +132,8 @@ def formula(
     >>> formula(bound="joint <~ sum(mu^2)", problem=Problem("1/4,3/4", n=2)).expressions["bound"]
     5/8
     """
-    if isinstance(id, Problem) and problem is None:  # as in check(problem, bound=...)
-        id, problem = None, id
+    if isinstance(id, Problem):
+        raise InputError("the first argument of formula is an id; give the problem as problem=...")
     given = {"reg": reg, "replay": replay, "project": project, "w2": w2, "noise2": noise2}
     general = {name: value for name, value in given.items() if value is not None}
     if problem is not None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 from boundcalc.errors import InputError, quoted
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
 from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights, required_factor
-from boundcalc.symbolic.editable import editable
+from boundcalc.symbolic.theorem import editable
 from boundcalc.theory.statements.reading import STATEMENT_TASKS, own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement

@@ -10,8 +10,7 @@ from boundcalc.markup import Math, Prose
 from boundcalc.orders.family import INFINITE
 from boundcalc.output.report import CommandLine, Short
 from boundcalc.proving.checker.inequalities import Side
-from boundcalc.symbolic.editable import Editable, editable
-from boundcalc.symbolic.theorem import Theorem
+from boundcalc.symbolic.theorem import Editable, Theorem, editable
 from boundcalc.theory.statements.registry import STATEMENTS
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, Statement
 

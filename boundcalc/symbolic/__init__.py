@@ -1,7 +1,12 @@
-"""The formulas of boundcalc.theory, run on SymPy symbols.
+"""The formulas of boundcalc.theory, run on SymPy symbols. This is the work of `formula`.
 
-`choosing` picks a subject (`claims`, `gaussian`). `translation` turns a statement into SymPy, either in
-general (`general`, `general_onehot`) or on a problem (`answer`, `instance`, `onehot`, `summation`). `sheet`
-sets the result as text or LaTeX (`layout`, `notation`), and `source` as text for SymPy. `theorem` shows a
-proved statement, and `transcription` hands its trees to the same printer.
+Read the files in this order:
+
+- `answer` goes from the command's arguments to a subject, and from that to the result.
+- `subjects` and `gaussian` hold the subjects: the exact risks and the statements of each design.
+- `translation` turns a statement into SymPy, for all problems (`general`) or for one (`instance`, `onehot`).
+- `vectors` adds terms up over a problem's coordinates, and `facts` decides the inequalities that this meets.
+- `workspace` names the parts of a formula, `notation` writes one line of it, and `page` sets the whole.
+- `sums` makes the expressions safe to evaluate.
+- `theorem` shows a proved statement, and `transcription` hands its trees to the same printer.
 """

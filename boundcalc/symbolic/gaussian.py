@@ -17,15 +17,14 @@ from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import RegSpec
 from boundcalc.results.methods import PARTS
-from boundcalc.symbolic.binomials import Binomials
 from boundcalc.symbolic.facts import AtLeast
 from boundcalc.symbolic.general import Generic, Traced
 from boundcalc.symbolic.instance import SymbolicInstance
-from boundcalc.symbolic.layout import Block, Equation
-from boundcalc.symbolic.notation import symbol_spelling
-from boundcalc.symbolic.stretches import Vector, members, support
-from boundcalc.symbolic.subject import Side, Subject, erratum_line, quantity, side_name
-from boundcalc.symbolic.summation import POSITION, Marks, Summer, sample
+from boundcalc.symbolic.notation import quantity, symbol_spelling
+from boundcalc.symbolic.onehot import Binomials
+from boundcalc.symbolic.page import Block, Equation
+from boundcalc.symbolic.subjects import Side, Subject, erratum_line, side_name
+from boundcalc.symbolic.vectors import POSITION, Marks, Summer, Vector, members, sample, support
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
 from boundcalc.theory.coordinate import SIGNAL, J, K, Setting, spectrum_name
 from boundcalc.theory.gaussian.geometry import NoFormula

@@ -1,18 +1,32 @@
-"""General statements: sums over i of terms in μᵢ and λᵢ, with named pieces and sets."""
+"""Formulas for every problem at once: sums over i of terms in μᵢ and λᵢ.
 
-from collections.abc import Callable, Iterator, Mapping
+Expectations, sets and risks are written by name, and defined beneath. `Generic` has what both designs share,
+and `GeneralTotals` is the one-hot design.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import sympy
 from sympy.core.relational import Relational
 
-from boundcalc.markup import marked
-from boundcalc.symbolic.evaluation import Sum
-from boundcalc.symbolic.notation import Largest, Over, symbol_spelling
-from boundcalc.symbolic.summation import Marks, Question
-from boundcalc.symbolic.workspace import INDEX, Expr, Workspace
-from boundcalc.theory.coordinate import SIGNAL, spectrum_name
+from boundcalc.markup import Math, Prose, marked
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.problem.resolution import Regulariser
+from boundcalc.problem.specs import RegKind
+from boundcalc.symbolic.notation import Chance, Largest, Mean, Notation, Over, risk_spelling, symbol_spelling
+from boundcalc.symbolic.onehot import Binomials, membership
+from boundcalc.symbolic.sums import Sum
+from boundcalc.symbolic.translation import Outside
+from boundcalc.symbolic.vectors import POSITION, Marks, Question, sample
+from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
+from boundcalc.theory import coordinate as names
+from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, spectrum_name
+from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners.learner import Frequent, Top
+from boundcalc.theory.statements.compiling import risk_formula
 
 Traced: TypeAlias = list[tuple[Expr, Expr]]
 """A term's values, each with the set of coordinates where it has that value."""
@@ -159,3 +173,214 @@ def _may_be_infinite(e: Expr) -> bool:
         return any(plain.xreplace(zero).has(sympy.zoo, sympy.nan) for zero in zeros)
     except (TypeError, ValueError):  # SymPy will not compare such a value
         return True
+
+
+_SIZE_MEANINGS = {
+    "projection": "the number of frozen coordinates{order}",
+    "replay": "the number of samples that are stored of each earlier task",
+}
+
+
+class GeneralOptions(NamedTuple):
+    """What a formula without a problem may be told."""
+
+    sigma: str
+    """The kind of Σ, as a statement names it."""
+    sizes: Mapping[str, Expr]
+    """The memory size of each learner that has one, such as the M samples of replay."""
+    w2: str | None = None
+    """The name of the later tasks' w*."""
+    noise2: Expr | None = None
+
+
+class _Expectations(Binomials):
+    """Writes E[…] for an expectation, and keeps its sum for JSON."""
+
+    def __init__(self, totals: "GeneralTotals") -> None:
+        super().__init__(totals.workspace)
+        self.totals = totals
+
+    def chance(self, count: Count, hits: int) -> Expr:
+        value = super().chance(count, hits)
+        if not self.totals.literal:
+            return value
+        node = Chance(self.totals.count(count), hits)
+        self.workspace.forms[node] = value
+        return node
+
+    def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
+        total = sympy.Add(*(self.totals.count(count) for count in counts if count.trials != 0))
+        if total == 0:
+            return total
+        node = Mean(f(total, shift), total)
+        self.workspace.forms[node] = self.workspace.explicit(super().mean(counts, shift, f))
+        return node
+
+
+class _NamedStep(Step):
+    def __init__(self, coordinate: "_GeneralCoordinate", task: int, gamma: Expr | None) -> None:
+        super().__init__(coordinate.arithmetic, coordinate.counts[task], gamma)
+        self.plain, self.totals = Step(self.arithmetic, self.count, gamma), coordinate.totals
+        self.task = task + 1
+
+    def _named(self, name: str, value: Expr) -> Expr:
+        return value if self.totals.literal else self.totals.piece(name, [(value, sympy.true)])
+
+    @cached_property
+    def keep(self) -> Expr:
+        return self.plain.keep if self.gamma is None else self._named("keep", self.plain.keep)
+
+    @cached_property
+    def fresh(self) -> Expr:
+        return self._named(f"inv{self.task}" if self.gamma is None else "fresh", self.plain.fresh)
+
+
+class _GeneralCoordinate(Coordinate):
+    @property
+    def totals(self) -> "GeneralTotals":
+        return cast(_Expectations, self.arithmetic).totals
+
+    @cached_property
+    def free_steps(self) -> list[Step]:
+        return [_NamedStep(self, task, None) for task in range(self.setting.tasks)]
+
+    @property
+    def _has_gamma(self) -> bool:
+        """Whether γ is given. `Step.keep` and `Step.fresh` hold at γ = 0 too, so they then need no cases."""
+        return self.setting.kind in ("diag", "l2")
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        if not self._has_gamma:
+            return super().steps
+        return [self.free_steps[0], *(_NamedStep(self, t, self.gamma) for t in range(1, self.setting.tasks))]
+
+    @property
+    def gamma(self) -> Expr:
+        return self.sample.values[names.GAMMA] if self._has_gamma else super().gamma
+
+
+class GeneralTotals(Generic):
+    """What the learners' formulas and a `Translation` ask of a problem, answered for every problem."""
+
+    splits_extremes = False
+
+    def __init__(self, workspace: Workspace, tasks: int, options: GeneralOptions) -> None:
+        super().__init__(workspace, tasks, "the chance that a sample of task {} is the $i$-th basis vector")
+        self.literal = False
+        """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
+        kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
+        order = " (the largest μ come first)" if tasks == 2 else ""
+        self.k = self.constant("k", "k", "k", f"the rank of Σ{order}")
+        self.cut = self.constant("cut", "cut", r"\mathrm{cut}", "the least entry that the top $k$ keeps")
+        self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
+        self.gamma = self.constant("gamma", "γ", r"\gamma", "the strength of the penalty, $Σ = γI$")
+        self.values[POSITION] = INDEX
+        if kind in ("diag", "l2"):
+            diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has $γ = 0$)")
+            self.values[names.GAMMA] = diagonal if kind == "diag" else self.gamma
+        meanings = {
+            size: _SIZE_MEANINGS.get(name, "").format(order=order) for name, size in options.sizes.items()
+        }
+        for symbol, meaning in {**meanings, options.noise2: "the noise variance of the later tasks"}.items():
+            if symbol is not None and symbol.is_Symbol and symbol not in workspace.spellings:
+                workspace.spelled(symbol, *symbol_spelling(symbol.name)[:2], meaning)
+        if options.w2:
+            first = self.values[names.SIGNAL]
+            workspace.spelled(first, *workspace.spellings[first][:2], "the true parameter of task 1")
+            self.values[names.LATER_SIGNAL] = workspace.spelled(
+                sympy.IndexedBase(options.w2, real=True)[INDEX],
+                *symbol_spelling(options.w2).indexed()[:2],
+                "the true parameter of the later tasks",
+            )
+        self.setting = Setting(
+            tasks, self.n, self.n, self.sigma2, kind, 1, options.sizes, options.noise2, bool(options.w2)
+        )
+        self.noise_unit = self.setting.noise_unit
+        reg = Regulariser(kind, self.k)
+        self._rules = {
+            name: rule for x in LEARNERS.values() for name, rule in x.sets(tasks, reg, options.sizes).items()
+        }
+        self._counts: dict[Count, Expr] = {}
+        for task in range(tasks):  # so that they are written in this order
+            self.count(Count(self.n, self.values[names.spectrum_name(task)], None))
+
+    def count(self, count: Count) -> Expr:
+        """The symbol of a count: N1 for all the samples of task 1, and N1′, N1′′ and so on for a part."""
+        if count not in self._counts:
+            task = list(self.values.values()).index(count.p) + 1
+            parts = [other for other in (*self._counts, count) if other.p == count.p and other[0] != self.n]
+            primes = "'" * len(parts) * (count.trials != self.n)
+            law = ", ".join(map(Notation(self.workspace.spellings, latex=False), count[:2]))
+            samples = f"samples{' in a part' * bool(primes)} of task {task}"
+            meaning = marked(f"the number of {samples} that show coordinate $i$, which is Bin")
+            independence = " and independent of the other tasks" if task > 1 else ""
+            self._counts[count] = self.workspace.spelled(
+                sympy.Function(f"N{task}{primes}", integer=True)(INDEX),
+                f"N{task}{primes}_i".replace("'", "′"),
+                f"N{primes}_{{{task},i}}",
+                Prose(meaning, Math(f"({law})"), independence),
+            )
+        return self._counts[count]
+
+    def _set(self, name: Question) -> Expr:
+        """The answer to a question, as a formula in the symbols of sets."""
+        if not isinstance(name, str):
+            return name.func(*name.args)
+        rule = self._rules.get(name)
+        if isinstance(rule, Top):
+            return self._top(name, rule)
+        if rule == Frequent(1):
+            return self._set(names.J)
+        comparisons = membership(name, self.values, self.setting, self._rules)
+        condition = sympy.Or(*(comparison.relation().doit() for comparison in comparisons))
+        if isinstance(rule, Frequent):
+            return self.set_symbol(f"J_{rule.task}", condition)
+        return self.set_symbol(name, condition) if name in (names.J, names.K) else condition
+
+    def _top(self, name: str, rule: Top) -> Expr:
+        """Where the sum of the earlier spectra is among its largest positive entries.
+
+        With two tasks the largest are put first. With more, no one order serves every task.
+        """
+        entry = sympy.Add(*(self.values[names.spectrum_name(task)] for task in range(rule.task)))
+        if self.setting.tasks == 2:
+            return sympy.Le(INDEX, rule.size) & (entry > 0)
+        rival = sympy.Symbol("j", integer=True)
+        other = entry.subs(INDEX, rival)
+        # A Piecewise here would be folded into the conditions around the sum. Of equals the earlier leads.
+        is_larger, is_smaller = sympy.Heaviside(other - entry, 0), sympy.Heaviside(entry - other, 0)
+        ahead = is_larger + (1 - is_larger - is_smaller) * sympy.Heaviside(INDEX - rival, 0)
+        condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
+        meaning = (
+            f"the ${rule.size}$ largest positive entries of the spectra's sum before task {rule.task + 1}"
+        )
+        stem = "top" if name == names.kept_name(rule.task) else "frozen"
+        return self.set_symbol(f"{stem}_{rule.task + 1}", condition, meaning)
+
+    def cases(self, term: Callable[[Coordinate], Any]) -> Traced:
+        def compute(marks: Marks) -> Expr:
+            return term(_GeneralCoordinate(sample(_Expectations(self), self.values, marks), self.setting))
+
+        return self.traced(compute, self._set)
+
+    def sum(self, term: Callable[[Coordinate], Expr]) -> Expr:
+        return self.total(self.cases(term))
+
+    def risk(self, name: str) -> Expr:
+        """The symbol of a learner's bias B, variance V or risk R, for a name such as grcl.bias or grcl."""
+        if "." in name:
+            return self.workspace.named(risk_spelling(name), sympy.S(risk_formula(name)(self)))
+        return self.workspace.named(
+            risk_spelling(name), self.risk(f"{name}.bias") + self.risk(f"{name}.variance")
+        )
+
+    def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
+        return self.piecewise(self.traced(lambda marks: compute(Outside(marks.answer)), self._set))
+
+    def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
+        body = self.by_cases(compute) if isinstance(place, Outside) else self.piecewise(self.cases(compute))
+        if body.is_Atom or body.is_Indexed:
+            return body
+        spelling: Spelling = symbol_spelling(name)
+        return self.workspace.named(spelling.indexed() if INDEX in body.free_symbols else spelling, body)

@@ -13,6 +13,7 @@ import sympy
 from boundcalc.output.latex_inline import latex_text
 from boundcalc.output.symbols import SPELLINGS
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling
+from boundcalc.theory.learners import LEARNERS
 
 Mean = sympy.Function("Mean")
 """Mean(f, N) is written E[f; N > 0]."""
@@ -62,6 +63,19 @@ def symbol_spelling(name: str) -> Spelling:
     latex = rf"\{stem}" if stem in _LETTERS else stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
     text = _LETTERS.get(stem, stem) + prime.replace("'", "′") + (f"_{index}" if index else "")
     return Spelling(text, latex + prime + (f"_{{{index.replace('_', ',')}}}" if index else ""))
+
+
+def quantity(part: str, method: str, label: str) -> Spelling:
+    """The symbol for a learner's bias, variance or risk, such as R_joint."""
+    letter = part[0].upper()
+    return Spelling(f"{letter}_{label}", rf"{letter}_{{\mathrm{{{label}}}}}", f"the exact {part} of {method}")
+
+
+def risk_spelling(name: str) -> Spelling:
+    """The symbol for a name in a statement, such as grcl or joint.bias."""
+    learner, _, part = name.partition(".")
+    title = LEARNERS[learner].title
+    return quantity(part or "risk", "joint learning" if learner == "joint" else title, title)
 
 
 def _is_negated(term: Expr) -> bool:

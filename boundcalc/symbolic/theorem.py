@@ -1,5 +1,9 @@
-"""A theorem for a report: in the users' language for plain formats, and as mathematics for LaTeX."""
+"""A statement for a report: as a theorem to read, and as the options that give it.
 
+A theorem is in the users' language for plain formats, and is mathematics for LaTeX. Only that needs SymPy.
+"""
+
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -8,6 +12,7 @@ from fractions import Fraction
 from boundcalc.markup import Prose, joined, marked
 from boundcalc.output.report import Passage
 from boundcalc.problem.syntax import Expression, Node, walk, written
+from boundcalc.theory.statements.statement import SMALL_MEMORY, Statement
 
 _SIGMAS = {
     "asked": "any fixed diagonal $Σ$ with finite entries $γ ≥ 0$",
@@ -131,3 +136,36 @@ def exactly(constant: Fraction) -> str:
     decimal = (Decimal(constant.numerator) / constant.denominator).normalize()
     style = "f" if 1e-4 < constant < 1e6 else "e"
     return f"{decimal:{style}}".replace("e+", "e") if decimal == constant else written(constant)
+
+
+@dataclass(frozen=True)
+class Editable:
+    id: str
+    bound: str
+    let: Mapping[str, str]
+    assume: tuple[str, ...]
+    reg: str | None
+    tasks: int = 2
+
+    def options(self) -> str:
+        """The statement as command-line options, quoted for a shell."""
+        pairs = [
+            ("--bound", self.bound),
+            *(("--let", f"{name} = {text}") for name, text in self.let.items()),
+            *(("--assume", text) for text in self.assume),
+        ]
+        if self.reg:
+            pairs.append(("--reg", self.reg))
+        if self.tasks != 2:
+            pairs.append(("--tasks", str(self.tasks)))
+        return " ".join(f"{flag} {shlex.quote(' '.join(text.split()))}" for flag, text in pairs)
+
+
+def editable(statement: Statement) -> list[Editable]:
+    """The statement as options, once for each of its cases."""
+    memory = ("k^alpha <= n",) if SMALL_MEMORY in statement.hypotheses else ()
+    reg = None if statement.sigma == "asked" else statement.sigma
+    return [
+        Editable(statement.id, text.bound, dict(statement.let), (*text.assume, *memory), reg, statement.tasks)
+        for text in statement.texts
+    ]

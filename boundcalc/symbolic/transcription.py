@@ -13,10 +13,8 @@ import sympy
 from boundcalc.markup import marked
 from boundcalc.output.latex_inline import latex_math, latex_prose
 from boundcalc.problem.syntax import Expression, Node, parse, written
-from boundcalc.symbolic.layout import Block, Equation, PageLayout
-from boundcalc.symbolic.notation import Chance, Held, Mean, Over, symbol_spelling
-from boundcalc.symbolic.sheet import latex_display, latex_glossary
-from boundcalc.symbolic.subject import risk_spelling
+from boundcalc.symbolic.notation import Chance, Held, Mean, Over, risk_spelling, symbol_spelling
+from boundcalc.symbolic.page import Block, Equation, PageLayout, latex_display, latex_glossary
 from boundcalc.symbolic.theorem import Theorem, exactly
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
 from boundcalc.theory.statements.language import risk_names

@@ -13,7 +13,7 @@ import sympy
 from boundcalc.errors import InputError
 from boundcalc.problem.symbolic import operated, power, to_sympy
 from boundcalc.problem.syntax import CONSTANTS, Expression, Node, substitute
-from boundcalc.symbolic.summation import POSITION, Question
+from boundcalc.symbolic.vectors import POSITION, Question
 from boundcalc.symbolic.workspace import Expr, Workspace
 from boundcalc.theory.coordinate import Frozen, Setting
 from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, SET_NAMES, branches

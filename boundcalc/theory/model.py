@@ -169,7 +169,8 @@ class Model:
         found = {}
         for learner in learners_of(self.instance):
             with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
-                for name, rule in learner.sets(self.instance).items():
+                rules = learner.sets(len(self.instance.tasks), self.instance.reg, self.instance.memories)
+                for name, rule in rules.items():
                     chosen = self.chosen if learner is GRCL else None
                     found[name] = chosen or self._selection(rule)
         return found

@@ -5,8 +5,7 @@ import pytest
 import sympy
 
 from boundcalc import Problem, formula, risk
-from boundcalc.symbolic.evaluation import Sum, zeta
-from boundcalc.symbolic.source import source
+from boundcalc.symbolic.sums import Sum, source, zeta
 
 slow = pytest.mark.slow
 n, i = sympy.Symbol("n", positive=True), sympy.Symbol("i", integer=True, positive=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
-from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.resolution import Regulariser
 from boundcalc.theory.exact import Formula, Parts
 
 
@@ -44,7 +44,7 @@ class Learner(Parts):
     title: str
     memory: Callable[[Instance, Mapping[str, Selection]], Size | Formula | None]
     """How much it stores, from the problem and its `sets`: a formula if random, None for all the data."""
-    sets: Callable[[Resolved[Any, Any, Any]], Mapping[str, SetRule]] = lambda problem: {}
-    """By name, the sets that its terms branch on."""
+    sets: Callable[[int, Regulariser, Mapping[str, Any]], Mapping[str, SetRule]] = lambda *_: {}
+    """By name, the sets that its terms branch on, given the number of tasks, Σ and the memory sizes."""
     option: str | None = None
     """The option that asks for it and gives its size, if it is not always shown."""

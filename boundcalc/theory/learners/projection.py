@@ -9,7 +9,7 @@ from typing import Any
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
-from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.resolution import Regulariser
 from boundcalc.theory.coordinate import Coordinate, Frozen, Step
 from boundcalc.theory.exact import Parts
 from boundcalc.theory.learners.learner import Learner, SetRule, Top
@@ -49,13 +49,12 @@ FROZEN_THROUGHOUT = Parts(
 """The risk of a coordinate that keeps what task 1 taught it."""
 
 
-def _sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
-    size = problem.memories["projection"]
-    return {projected_name(task): Top(task, size) for task in range(1, len(problem.tasks))}
+def _sets(tasks: int, reg: Regulariser, memories: Mapping[str, Any]) -> dict[str, SetRule]:
+    return {projected_name(task): Top(task, memories["projection"]) for task in range(1, tasks)}
 
 
 def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size:
-    return max(sets[name].size for name in _sets(instance))
+    return max(sets[projected_name(task)].size for task in range(1, len(instance.tasks)))
 
 
 PROJECTION = Learner(

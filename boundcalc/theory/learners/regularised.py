@@ -10,7 +10,7 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
-from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.resolution import Regulariser
 from boundcalc.problem.specs import RULES
 from boundcalc.theory.coordinate import Coordinate, Frozen, Step, kept_name, mean_inverse, unlearnt
 from boundcalc.theory.exact import Formula, Term, unregularised
@@ -90,16 +90,16 @@ def gamma_term(task: int) -> Term:
     return gamma
 
 
-def _kept_sets(problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
+def _kept_sets(tasks: int, reg: Regulariser, memories: Mapping[str, Any]) -> dict[str, SetRule]:
     """Where γ > 0, for each later task. A Σ that is 0, or is made from the sample, has no such set."""
-    size, keeps = problem.reg.size, problem.reg.rule.keeps
+    size, keeps = reg.size, reg.rule.keeps
     if keeps is None:
         return {}
 
     def rules(task: int) -> dict[str, SetRule]:
         return {"top": Top(task, size), "head": Frequent(task), "given": Positive(), "gainful": Gainful()}
 
-    return {kept_name(task): rules(task)[keeps] for task in range(1, len(problem.tasks))}
+    return {kept_name(task): rules(task)[keeps] for task in range(1, tasks)}
 
 
 def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size | Formula:
@@ -108,7 +108,8 @@ def _memory(instance: Instance, sets: Mapping[str, Selection]) -> Size | Formula
         return lambda s: s.sum(_remembered)
     if instance.reg.rule.scalar:
         return 1
-    return max((sets[name].size for name in _kept_sets(instance)), default=0)
+    kept = _kept_sets(len(instance.tasks), instance.reg, instance.memories)
+    return max((sets[name].size for name in kept), default=0)
 
 
 GRCL = Learner(grcl_bias, grcl_variance, name="grcl", title="GRCL", memory=_memory, sets=_kept_sets)

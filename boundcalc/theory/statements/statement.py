@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from boundcalc.errors import InputError, quoted
 from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
+from boundcalc.problem.resolution import Resolved
 from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import GRCL, LEARNERS, PROJECTION, REPLAY, Learner
@@ -31,13 +32,19 @@ from boundcalc.theory.statements.language import (
 class Hypothesis(NamedTuple):
     text: str
     holds: Callable[[Model], bool]
+    on_options: Callable[[Resolved[Any, Any, Any]], bool] | None = None
+    """The same test, if it needs no numbers, so that a problem with symbols can take it too."""
+
+
+def _about_options(text: str, test: Callable[[Resolved[Any, Any, Any]], bool]) -> Hypothesis:
+    return Hypothesis(text, lambda model: test(model.instance), test)
 
 
 TWO_SAMPLES = Hypothesis(marked("$n ≥ 2$"), lambda m: m.instance.n >= 2)
-EQUAL_SAMPLES = Hypothesis(marked("every task has $n$ samples"), lambda m: m.instance.n2 == m.instance.n)
-TWO_TASKS = Hypothesis("there are two tasks", lambda m: len(m.instance.tasks) == 2)
-MANY_TASKS = Hypothesis("there are three tasks or more", lambda m: len(m.instance.tasks) > 2)
-FIXED_SIGMA = Hypothesis("Σ does not depend on the sample", lambda m: m.instance.reg.kind != "empirical")
+EQUAL_SAMPLES = _about_options(marked("every task has $n$ samples"), lambda p: p.n2 == p.n)
+TWO_TASKS = _about_options("there are two tasks", lambda p: len(p.tasks) == 2)
+MANY_TASKS = _about_options("there are three tasks or more", lambda p: len(p.tasks) > 2)
+FIXED_SIGMA = _about_options("Σ does not depend on the sample", lambda p: p.reg.kind != "empirical")
 FINITE_SIGNAL = Hypothesis(marked("$‖w*‖²$ is finite"), lambda m: m.signal_is_finite())
 POWER_LAW = Hypothesis(
     marked("task 1 is a power law with $α > 1$"), lambda m: m.alpha is not None and compare(m.alpha, 1) > 0
@@ -51,8 +58,8 @@ SMALL_MEMORY = Hypothesis(
         and compare(power(Fraction(m.instance.reg.size), m.alpha), m.instance.n) <= 0
     ),
 )
-TOP_K = Hypothesis(marked("Σ keeps the top $k$"), lambda m: m.instance.reg.kind == "topk")
-ONE_TARGET = Hypothesis(marked("the tasks share $w*$ and $σ²$"), lambda m: not m.instance.tasks_differ)
+TOP_K = _about_options(marked("Σ keeps the top $k$"), lambda p: p.reg.kind == "topk")
+ONE_TARGET = _about_options(marked("the tasks share $w*$ and $σ²$"), lambda p: not p.tasks_differ)
 BASIC = (TWO_TASKS, EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET)
 
 ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumption 3)"

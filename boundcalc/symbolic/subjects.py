@@ -1,14 +1,19 @@
-"""The one-hot subjects: the learners' exact risks, and statements of the paper or of a user."""
+"""What `formula` can write out: a learner's exact risk, or statements of the paper or of a user.
 
-from collections.abc import Sequence
+The one-hot subjects are here, and the Gaussian ones are in gaussian.py.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
 from boundcalc.errors import AccuracyError, InputError
+from boundcalc.markup import Prose, joined
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
@@ -16,11 +21,11 @@ from boundcalc.problem.specs import RULES, RegSpec
 from boundcalc.problem.symbolic import to_sympy
 from boundcalc.problem.syntax import Expression, Node
 from boundcalc.results.methods import PARTS
-from boundcalc.symbolic.general_onehot import GeneralOptions, GeneralTotals
+from boundcalc.symbolic.general import GeneralOptions, GeneralTotals
 from boundcalc.symbolic.instance import SymbolicInstance
-from boundcalc.symbolic.layout import Block, Equation
+from boundcalc.symbolic.notation import risk_spelling
 from boundcalc.symbolic.onehot import ProblemTotals
-from boundcalc.symbolic.subject import Side, Subject, distinct, erratum_line, risk_spelling, side_name
+from boundcalc.symbolic.page import Block, Equation
 from boundcalc.symbolic.translation import Translation
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 from boundcalc.theory.best import build_model
@@ -37,6 +42,65 @@ from boundcalc.theory.statements.statement import (
     ParsedCase,
     Statement,
 )
+
+
+class Side(NamedTuple):
+    """One expression of the result, and what it is the right-hand side of."""
+
+    name: str
+    left: Spelling
+    relation: str = "="
+    title: str = ""
+    erratum: str | None = None
+    parts: tuple[str, ...] = ()
+    """The names of the sides that add up to it, if any do."""
+
+
+class Subject(ABC):
+    title: str
+    hypotheses: Sequence[str]
+    sides: Sequence[Side]
+    statements: Sequence[Statement] = ()
+    """The statements that can be shown in the users' language."""
+
+    @property
+    def hypotheses_line(self) -> str:
+        return Prose("Hypotheses: ", joined("; ", self.hypotheses), ".")
+
+    @property
+    def errata(self) -> dict[str, str]:
+        return {side.name: side.erratum for side in self.sides if side.erratum}
+
+    @abstractmethod
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        """The statement with no problem: what is shown, and the expressions by name."""
+
+    @abstractmethod
+    def prepared(self, parsed: Parsed) -> Parsed:
+        """The problem with the Σ and the learners that the subject is about."""
+
+    @abstractmethod
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        """The expression of each side on a problem. `numbers` is the same problem, if it has no symbols."""
+
+    @abstractmethod
+    def values(self, numbers: Instance) -> Sums:
+        """The value of each side, from the numeric engine."""
+
+
+def erratum_line(erratum: str | None) -> str:
+    return Prose("Erratum: this printed form does not hold; ", erratum, ".") if erratum else ""
+
+
+def side_name(id: str) -> str:
+    """theorem2.bias → bias; corollary6.corrected → risk_corrected."""
+    _, *parts = id.split(".")
+    return "_".join(parts if parts and parts[0] != "corrected" else ["risk", *parts])
+
+
+def distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))
+
 
 _SIGMAS = {
     "none": "Σ = 0",
