@@ -197,7 +197,7 @@ class Encoding:
 
     def _total(self, terms: Mapping[Expression, Fraction], group: Group | None) -> Size:
         """The size of a sum of a few terms. Multiples of one sum, such as a − b and b − a, share theirs."""
-        ordered = sorted(terms, key=repr)
+        ordered = sorted(terms, key=written)
         leading = terms[ordered[0]]
         standard = from_terms({term: terms[term] / leading for term in ordered})
         key = (Node("standard", (standard,)), group)
@@ -309,7 +309,7 @@ class Encoding:
         """The tree multiplied out, and the condition under which that is its value."""
         factors: set[Expression] = set()
         terms = polynomials.polynomial(tree, factors)
-        return terms, none_of(*(self.size(factor, group).infinite for factor in sorted(factors, key=repr)))
+        return terms, none_of(*(self.size(factor, group).infinite for factor in sorted(factors, key=written)))
 
     def _evaluated(self, terms: Polynomial, group: Group | None) -> tuple[Linear, Linear]:
         """The exact value of a polynomial, and the same up to a bounded term, which is its exp's `log`."""
@@ -326,7 +326,7 @@ class Encoding:
         if monomial == CONSTANT:
             return Linear({}, 1), Linear()
         value, exponent = unknown_number(), unknown_number()
-        tree = times(*(raised(*pair) for pair in sorted(monomial, key=repr)))
+        tree = times(*sorted((raised(*pair) for pair in monomial), key=written))
         size = self.size(tree, group)
         facts = [*_same_sign(size, value, exponent), implies(size.within(UNIT), exponent.equals(0))]
         if is_whole(tree):

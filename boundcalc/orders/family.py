@@ -194,7 +194,8 @@ class Family:
 
     def _leaf(self, leaf: Expression, stretch: Stretch | None) -> Bounds:
         if (form := self.question.tight(leaf)) is not None:
-            label = f"{leaf} in {stretch}"  # so that two values of one order are never taken to be equal
+            # The label keeps two values of one order from being taken as equal.
+            label = f"{leaf} in run {stretch and stretch.run}"
             return Bounds(*(Node(ABOUT, (end, label)) for end in self._bounds(form, stretch)))
         if stretch is not None and leaf == "i":
             return Bounds(stretch.first, stretch.last)
@@ -204,7 +205,7 @@ class Family:
             kept = [self._earlier(run, self.question.tasks) for run in self.runs if "top" in run.ranked]
             exact = _hull(kept or [ZERO]).low
         else:
-            exact = {**self.values, "alpha": ALPHA}.get(str(leaf), leaf)
+            exact = substitute(leaf, {**self.values, "alpha": ALPHA})
         return Bounds(exact, exact)
 
     def options(self, t: int | None = None) -> dict[str, Any]:

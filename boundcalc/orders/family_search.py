@@ -129,7 +129,7 @@ class _Unknowns(NamedTuple):
 
 
 def _in_range(exponent: Linear, limit: int | None, sizes: tuple[Fraction, Fraction]) -> Truth:
-    """That it is a whole number up to the limit; or with no limit, that it is 0 or of a size in that range."""
+    """That it is a whole number up to the limit; or with no limit, 0 or of a size in that range."""
     if limit is not None:
         return any_of(*(exponent.equals(value) for value in range(-limit, limit + 1)))
     size, (least, greatest) = abs(exponent), (Linear({}, end) for end in sizes)

@@ -7,6 +7,7 @@ Plain True and False are formulas too, and drop out where they can.
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from fractions import Fraction
 from itertools import count
 from typing import Any, Literal, TypeAlias
@@ -233,7 +234,8 @@ class Solver:
 
 
 def _numeral(number: Fraction | int) -> str:
-    text = f"{abs(number.numerator)}.0"
+    """In SMT-LIB. Decimal writes a whole number of any length, which `str` refuses to do."""
+    text = f"{Decimal(abs(number.numerator))}.0"
     if number.denominator != 1:
-        text = f"(/ {text} {number.denominator}.0)"
+        text = f"(/ {text} {Decimal(number.denominator)}.0)"
     return f"(- {text})" if number < 0 else text

@@ -52,7 +52,7 @@ class Decision:
     """The size of the proof of the constants."""
     note: str | None = None
     """Why it is refuted or undecided, or why it has no explicit constant."""
-    statement: str = ""
+    bound: str = ""
     hypotheses: tuple[str, ...] = ()
     sigma: str = ""
     tasks: int = 2
@@ -95,7 +95,7 @@ def described(cases: Sequence[Statement]) -> dict[str, Any]:
     else:
         statement = "; ".join(" if ".join(filter(None, [x.bound, " and ".join(x.assume)])) for x in texts)
     return {
-        "statement": " ".join(statement.split()),
+        "bound": " ".join(statement.split()),
         "hypotheses": (str(theorem.setting()), *assumed),
         "sigma": "any" if cases[0].sigma == "asked" else cases[0].sigma,
         "tasks": cases[0].tasks,

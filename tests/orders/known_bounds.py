@@ -16,7 +16,8 @@ TRUE = [
     claim("grcl.bias ~ sum((mu+lambda)*q(mu)*shrink*w^2)", let=THEOREM_2),
     claim("joint.variance ~ sigma2*sum(if(mu > 1/n or lambda > 1/n, 1/n, n*(mu+lambda)^2))"),
     claim(
-        "grcl <~ joint + (gamma + 1/n)*sum(w^2) + sigma2/n*sum(if(J or K, mu/(lambda + 1/n + gamma) + gamma/(mu + 1/n), 0))",
+        "grcl <~ joint + (gamma + 1/n)*sum(w^2) "
+        "+ sigma2/n*sum(if(J or K, mu/(lambda + 1/n + gamma) + gamma/(mu + 1/n), 0))",
         reg="l2",
     ),
     claim("grcl <~ joint + held", reg="head", let=HELD),

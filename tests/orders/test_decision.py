@@ -175,7 +175,7 @@ def test_a_proof_by_orders_is_saved_and_derived_again(tmp_path):
     given = {"bound": "replay <~ joint*n/M", "assume": "M >= 1", "tasks": 3}
     prove(**given, certificate=path)
     again = prove(recheck=path).to_dict()["statements"]["bound"]
-    assert (again["verdict"], again["statement"], again["sigma"]) == ("proved", given["bound"], "any")
+    assert (again["verdict"], again["bound"], again["sigma"]) == ("proved", given["bound"], "any")
     assert again["tasks"] == 3 and "M >= 1" in again["hypotheses"]
 
 

@@ -272,7 +272,7 @@ def test_the_result_reads_as_a_theorem():
     upper = result.statements["bound"].upper
     assert f"sum(mu) ≤ {upper:g}*(sum(lambda) + sum(both))" in text
     assert "both = mu*lambda" in text and "every coordinate has\n  mu <= 3*lambda" in text
-    assert rf"$\sum (\mu ) \leq  {upper:g}\cdot (\sum (\lambda )" in latex
+    assert rf"\sum_{{i}} \mu_i &\leq {upper:g}" in latex and r"\mu_i \leq 3\,\lambda_i" in latex
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -286,7 +286,8 @@ def test_a_long_theorem_compiles_and_fits_the_page(tmp_path):
     body = result.render("latex")
     assert result and r"\neq" in body
     (tmp_path / "t.tex").write_text(
-        f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}", "utf-8"
+        r"\documentclass{article}\usepackage{amsmath,amssymb}\begin{document}" + f"\n{body}\\end{{document}}",
+        "utf-8",
     )
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, input=b""
