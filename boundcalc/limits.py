@@ -6,6 +6,8 @@ DIMENSION = 10**60
 """a finite d, k, or a repeat count"""
 TASKS = 64
 """tasks in one problem"""
+STATEMENT_TASKS = 8
+"""tasks that a statement is about, by `--tasks`"""
 DIGITS = 1000
 """`--digits`"""
 EXPRESSION_LENGTH = 2000

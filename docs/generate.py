@@ -26,7 +26,7 @@ def _table(columns: list[str], rows: list[list[str]]) -> str:
 
 
 def observed_range(name: str, found: Extremes) -> str:
-    if not found.bounded:
+    if found.bounded is False:
         return "unbounded"
     if STATEMENTS[name].relation != "≲":
         return f"{found.min_ratio:.4g} to {found.max_ratio:.4g}"

@@ -184,7 +184,7 @@ def read_question(
             "--design: rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`"
         )
     with blaming("--of"):
-        side = read_side(str(of), let)
+        side = read_side(str(of), let, len(options.tasks), options.n2 is None)
     parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
     if parts and not names(side.expanded) & parts.keys():
         raise InputError("--part: it applies to a learner's bare name, and --of has none; drop it")

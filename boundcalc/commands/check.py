@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from boundcalc import limits
 from boundcalc.checking.gaussian import gaussian_check
 from boundcalc.checking.onehot import about_its_sigma, onehot_check, outside_proofs
 from boundcalc.checking.ratio_limits import GaussianOptions, read_constants
@@ -11,7 +12,6 @@ from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.check import CheckResult
 from boundcalc.results.verdicts import Progress, Verdict
 from boundcalc.theory.statements.reading import (
-    STATEMENT_TASKS,
     Assumptions,
     Lets,
     StatementFile,
@@ -96,8 +96,8 @@ def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:
     about = about_its_sigma(statement, instance)
     if about is None:
         return "undecided", f"and proofs cover only a fixed, finite Σ; {way_out}"
-    if about.tasks > STATEMENT_TASKS:
-        return "undecided", f"and proofs cover at most {STATEMENT_TASKS} tasks; {way_out}"
+    if about.tasks > limits.STATEMENT_TASKS:
+        return "undecided", f"and proofs cover at most {limits.STATEMENT_TASKS} tasks; {way_out}"
     decision = decide(about)
     if decision.verdict == "refuted":
         return "fails", "and the bound is refuted for this kind of Σ; `prove` shows how"

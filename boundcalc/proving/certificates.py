@@ -12,11 +12,12 @@ from dataclasses import asdict, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
+from boundcalc import limits
 from boundcalc.errors import InputError, quoted
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
 from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights, required_factor
 from boundcalc.symbolic.theorem import editable
-from boundcalc.theory.statements.reading import STATEMENT_TASKS, own_statement
+from boundcalc.theory.statements.reading import own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 
@@ -126,8 +127,8 @@ def _cases(name: str, cases: Any, format: int) -> list[ProvedCase]:
     if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise Rejected(f"{quoted(name)} has no list of cases")
     wordings = [{"tasks": 2} | {key: case.get(key) for key in keys} for case in cases]
-    if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= STATEMENT_TASKS for x in wordings):
-        raise Rejected(f"{quoted(name)} is not about 2 to {STATEMENT_TASKS} tasks")
+    if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= limits.STATEMENT_TASKS for x in wordings):
+        raise Rejected(f"{quoted(name)} is not about 2 to {limits.STATEMENT_TASKS} tasks")
     if papers := _papers_cases(name, wordings):
         statements = papers
     elif _is_taken(name) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):

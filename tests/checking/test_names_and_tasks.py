@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 import sympy
 
-from boundcalc import InputError, Problem, check, formula
+from boundcalc import InputError, Problem, check, formula, limits, rate
 from boundcalc.theory.statements.reading import own_statement, read_statements
 from boundcalc.theory.statements.statement import POWER_LAW
 
@@ -117,7 +117,7 @@ def test_the_number_of_tasks(tmp_path):
     ("arguments", "cause"),
     [
         ({"ids": "theorem2", "tasks": 3}, "is about 2 tasks"),
-        ({"bound": "ocl <~ joint", "tasks": 9}, "past the limit"),
+        ({"bound": "ocl <~ joint", "tasks": limits.STATEMENT_TASKS + 1}, "past the limit"),
         ({"bound": "ocl <~ joint", "tasks": 1}, "tasks: "),
         ({"bound": "sum(p3) <= 1"}, "p3 is about task 3"),
         ({"bound": "sum(if(kept4, 1, 0)) <= n", "tasks": 3}, "kept4 is about task 4"),
@@ -164,3 +164,24 @@ def test_a_general_formula_ranks_the_coordinates_for_each_task():
         return part.func(*(filled(argument, at) for argument in part.args)) if part.args else part
 
     assert filled(general, {"n": 2, "K": 1}) == formula("projection", on).expressions["bias"]
+
+
+@pytest.mark.parametrize(
+    ("of", "order"),
+    [
+        ("sum(lambda)", "1/n^3"),
+        ("sum(mu)", "1/n^(1/2)"),
+        ("sum(p1)", "1/n^2"),
+        ("sum(if(J, p3, 0))", "1/n^3"),
+    ],
+)
+def test_a_rate_follows_the_tasks(of, order):
+    assert (
+        rate(Problem("1/n^2", "n^(-1/2)", tasks=["1/n^3"]), of=of, expect=f"Theta({order})").verdict
+        == "holds"
+    )
+
+
+def test_a_rate_refuses_what_it_cannot_follow():
+    with pytest.raises(InputError, match="cannot use M"):
+        rate(Problem("powerlaw", replay="n/2"), of="M*joint")

@@ -154,10 +154,8 @@ def test_sides_that_agree_to_double_precision(bound, verdict):
 
 
 def test_relations_and_assumptions():
-    assert [outcome(f"3*joint {sign} joint").verdict for sign in ("<~", ">~", "~", "≥")] == [
-        "fails",
-        "holds",
-    ] * 2
+    found = [outcome(f"3*joint {sign} joint", constants="1/5,2") for sign in ("<~", ">~", "~", "≥")]
+    assert [each.verdict for each in found] == ["fails", "holds"] * 2
     assert outcome("3*joint <~ joint", constants="1,4").verdict == "holds"
     unmet = outcome("grcl <~ joint", assume="w^2 <= 4*sigma2")
     assert unmet.verdict == "not-applicable" and "i = 3" in unmet.note

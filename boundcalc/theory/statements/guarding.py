@@ -135,7 +135,7 @@ class GuardedTerms(TermCompiler):
                 return lambda c: c.arithmetic.at_least(count_in_n_samples(c, TASK_OF[name]), 1)
             case Node("^", (Node("+", (1, Node("neg", (str(name),)))), exponent)) if name in TASK_OF:
                 if (trials := self._trials(exponent)) is not None:  # as in (1 − μ)^M
-                    return lambda c: c.arithmetic.chance(c.counts[TASK_OF[name]]._replace(trials=trials), 0)
+                    return lambda c: operations_of(c.arithmetic).unseen(trials, c.spectra[TASK_OF[name]])
         found = super().leaf(tree)
         if found is None or is_condition(tree):
             return found

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args
 
+from boundcalc import limits
 from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike
@@ -29,7 +30,6 @@ Assumptions: TypeAlias = Sequence[str] | str | None
 StatementFile: TypeAlias = str | PathLike[str] | None
 
 FORMAT = 1
-STATEMENT_TASKS = 8
 _KEYS = ("id", "bound", "let", "assume", "reg", "tasks")
 _OTHER_DESIGN = {
     "onehot": "is about the one-hot design; drop --design gaussian",
@@ -65,7 +65,7 @@ def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool =
 
 def read_tasks(given: NumberLike, option: str = "--tasks") -> int:
     """The number of tasks that a statement is about."""
-    return count_option(option, given, 2, STATEMENT_TASKS)
+    return count_option(option, given, 2, limits.STATEMENT_TASKS)
 
 
 def read_statements(
