@@ -10,7 +10,13 @@ Record: TypeAlias = Mapping[str, Any]
 
 _LISTS = ("rows", "claims", "cases")
 """JSON keys that hold one observation an item."""
-_MAPPINGS = {"methods": "method", "statements": "statement", "expressions": "name", "also_k": "also_k"}
+_MAPPINGS = {
+    "methods": "method",
+    "statements": "statement",
+    "expressions": "name",
+    "also_k": "also_k",
+    "least_memory": "learner",
+}
 """JSON keys that hold one observation a key, with the column that takes those keys."""
 _ABOUT_THE_RUN = ("schema_version", "problem", "warnings")
 

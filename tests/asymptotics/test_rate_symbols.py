@@ -183,6 +183,12 @@ def test_a_fixed_memory_above_one_gives_an_infimum_that_is_not_attained():
     assert (case.exponent, case.attained, case.suffices) == ("0", False, "κ > 0")
 
 
+def test_a_least_memory_that_cannot_be_derived_is_undecided():
+    result = rate(Problem("geometric:1/2", "geometric:1/4"), least_memory=True)
+    assert (result.exit_code(), result.least_memory["replay"].exponent) == (3, "nan")
+    assert list(result.to_frame()["learner"]) == ["topk", "projection", "replay"]
+
+
 @pytest.mark.slow
 def test_latex_and_the_diagram(cli, tmp_path):
     path = tmp_path / "phases.svg"
