@@ -172,7 +172,7 @@ class Cases:
                 return RateDerivation(parsed).conditions(conditions_of(self.question))
             return {}
 
-        return self.space.cells(conditions_at)
+        return self.space.cells(conditions_at, domain=self.domain)
 
     def _conditions_on(self, region: Region[Outcome]) -> dict[str, Any]:
         """Those of the paper's conditions that hold on all of the region, or on none of it."""

@@ -147,7 +147,7 @@ class Notation:
     def _factors(self, factors: Iterable[tuple[Polynomial, int]]) -> list[str]:
         return [
             _power(self._polynomial(factor) if len(factor) == 1 else f"({self._polynomial(factor)})", power)
-            for factor, power in sorted(factors, key=lambda pair: len(pair[0]))
+            for factor, power in sorted(factors, key=lambda pair: (len(pair[0]), places(pair[0])))
         ]
 
     def for_sympy(self, conditions: Sequence[Condition], domain: Condition) -> str:

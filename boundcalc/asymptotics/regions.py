@@ -117,12 +117,17 @@ class Space:
         ]
         self._points = sorted(samples, key=lambda point: sum(point.values))
 
-    def cells(self, derive: Callable[[list[Fraction]], T], progress: Progress | None = None) -> list[Cell[T]]:
-        """Cells that cover the space, each with what `derive` makes of the symbols' values there."""
+    def cells(
+        self,
+        derive: Callable[[list[Fraction]], T],
+        progress: Progress | None = None,
+        domain: Condition | None = None,
+    ) -> list[Cell[T]]:
+        """Cells that cover the space, or its `domain`, each with what `derive` makes of the symbols there."""
         moderate = {(Form.symbol(place) - _MODERATE).top: NEGATIVE for place in range(self.size)}
         cells: list[Cell[T]] = []
         for within in (self.bounds | moderate, self.bounds):
-            while point := self.find(within, outside=[cell.condition for cell in cells]):
+            while point := self.find(within, domain or {}, outside=[cell.condition for cell in cells]):
                 if len(cells) == limits.RATE_CELLS:
                     raise InputError(f"the rate has over {limits.RATE_CELLS} cases; give a symbol a value")
                 if progress:

@@ -20,7 +20,12 @@ def write(folder, *claims, name="claims.toml", problem=PROBLEM):
     return path
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def example(path):
+    marks = [pytest.mark.slow] if path.name == "memory-law.toml" else []  # its claims have three symbols
+    return pytest.param(path, id=path.name, marks=marks)
+
+
+@pytest.mark.parametrize("path", [example(path) for path in EXAMPLES])
 def test_example(path):
     result = verify(path)
     assert result.verdict == "holds", str(result)
