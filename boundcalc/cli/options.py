@@ -1,11 +1,12 @@
-"""The options that commands share, declared once.
+"""The options that commands share. Those of a problem follow from problem/options.py.
 
-A command names a parameter `problem` (or `optional_problem`) and one `output`; `with_shared_options`
-puts the real options in their place. All values arrive as text, since click would round numbers.
+A command names a parameter `problem` and one `output`; `with_shared_options` puts the real options in their
+place. A command that can do without a problem names `optional_problem` and `general`, which then gets the
+options that ask for none. All values arrive as text, since click would round numbers.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +17,7 @@ from boundcalc.cli.guard import guarding
 from boundcalc.cli.progress import showing_progress
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError
+from boundcalc.problem.options import OPTIONS, OUTPUT, PANELS, TASKS, Kind, Option
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
@@ -49,109 +51,69 @@ def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> insp
     )
 
 
-_TASKS, _SAMPLING, _SIGMA, _OUTPUT = "Tasks", "Samples and signal", "Memory", "Output"
-_PAIR = tuple[Path, Path]
-_PAIRS = list[Any]  # Typer has no annotation for a pair that may repeat, so its type is set by hand
-_PROBLEM_OPTIONS = (
-    ("problem", Path, "FILE", "TOML file with these options as keys. Options override it.", _TASKS),
-    (
-        "spectrum",
-        str,
-        "SPEC",
-        "Task 1. A family (powerlaw:2, logpower:2, geometric:1/2, uniform:10), a list (0.5,0.3,0.2 or "
-        "'1/n x 5, 1-5/n'), a formula in i ('1/(i+3)^2') or a file (counts.csv, table.csv:COLUMN, "
-        "eig.npy, or - for standard input).",
-        _TASKS,
-    ),
-    ("alpha", str, "A", "Exponent of a bare powerlaw or logpower. Default 2.", _TASKS),
-    ("spectrum2", str, "SPEC", "Task 2. Also same or reverse:m. Default reverse:15.", _TASKS),
-    ("task", list[str], "SPEC", "A further task, or beside matrices a further matrix. May repeat.", _TASKS),
-    ("d", str, "D", "Dimension. Default: the longest list or file, or infinite.", _TASKS),
-    ("labels", str, "COLUMN", "The label column of the files.", _TASKS),
-    ("header", bool, None, "Where it is ambiguous, the first line of a table is a header.", _TASKS),
-    ("no_header", bool, None, "Where it is ambiguous, the first line of a table is data.", _TASKS),
-    ("no_normalize", bool, None, "Keep a spectrum that sums to more than 1.", _TASKS),
-    ("features", _PAIR, "X1 X2", "Two samples-by-features matrices, in place of the spectra.", _TASKS),
-    ("covariances", _PAIR, "G H", "Two covariance matrices, in place of the spectra.", _TASKS),
-    ("drop", list[str], "COLUMN", "Leave a column out of the features and targets. May repeat.", _TASKS),
-    ("keep", list[str], "COLUMN", "A column is data, though it looks like an id or a label.", _TASKS),
-    (
-        "targets",
-        list[str],
-        "FILE",
-        "The real labels of one feature matrix, for plan, simulate and sweep. Give it once for each task.",
-        _SAMPLING,
-    ),
-    ("test", _PAIRS, "X Y", "Held-out features and labels, once for each task, beside --targets.", _SAMPLING),
-    ("ridge", str, "RHO", "With --targets, the ridge of every fit. Default auto.", _SAMPLING),
-    ("regress", bool, None, "Targets that are whole numbers are quantities, not classes.", _SAMPLING),
-    ("design", str, "NAME", "onehot (the default) or gaussian.", _SAMPLING),
-    ("n", str, "N", "Samples per task. Default 1000, or with --targets 4/5 of the fewest rows.", _SAMPLING),
-    ("n2", str, "N", "Samples in the later tasks. Default n.", _SAMPLING),
-    ("sigma2", str, "S", "Noise variance. Default 1.", _SAMPLING),
-    ("w", str, "SPEC", "The true parameter w*. Default 1/i.", _SAMPLING),
-    ("w2", str, "SPEC", "w* of the later tasks. Default --w.", _SAMPLING),
-    ("noise2", str, "S", "Noise variance of the later tasks. Default --sigma2.", _SAMPLING),
-    (
-        "reg",
-        str,
-        "REG",
-        "none, l2:GAMMA, topk:K, population:K, head, diag:SPEC, matrix:FILE, best:K, empirical, "
-        "empirical:M or sketch:K. Default head.",
-        _SIGMA,
-    ),
-    ("k", str, "K", "Short for --reg topk:K. May depend on n, as 'n^0.3'.", _SIGMA),
-    ("gamma", str, "X", "Short for --reg l2:X. May depend on n, or be best.", _SIGMA),
-    ("project", str, "K", "Also show projection, which freezes K directions.", _SIGMA),
-    ("replay", str, "M", "Also show replay, which stores M samples of each earlier task.", _SIGMA),
-    ("digits", str, "D", "Significant digits, from 1 to 1000. Default: double precision.", _OUTPUT),
-)
+_TYPES: dict[Kind, Any] = {
+    Kind.WORDS: list[str],
+    Kind.SPECS: list[str],
+    Kind.FILES: list[str],
+    Kind.FILE_PAIR: tuple[Path, Path],
+    Kind.FILE_PAIRS: list[Any],  # Typer has no annotation for this, so the type of a pair is set by hand
+}
+"""Typer's type for each kind of value that is not a single text."""
 
 
-_WITHOUT_TASKS = ("design", "reg", "replay", "project", "w2", "noise2")
-"""Options that by themselves ask for no problem. They go to a command's parameter `general` if it has one."""
+def _problem_parameters() -> Iterator[inspect.Parameter]:
+    in_a_file = "Read the options from this TOML file, whose keys are their names. A flag overrides its key."
+    yield _parameter("problem", Path | None, option("--problem", "FILE", in_a_file, TASKS))
+    for declared in sorted(OPTIONS.values(), key=lambda declared: PANELS.index(declared.panel)):
+        key, panel = declared.key, declared.panel
+        if declared.kind is not Kind.SWITCH:
+            pair = (str, str) if declared.kind is Kind.FILE_PAIRS else None
+            shown = option(f"--{key}", declared.metavar, _help(declared), panel, click_type=pair)
+            yield _parameter(key, _TYPES.get(declared.kind, str) | None, shown)
+            continue
+        if declared.help:
+            yield _parameter(key, bool, option(f"--{key}", None, declared.help, panel), False)
+        if declared.help_off:
+            shown = option(f"--no-{key}", None, declared.help_off, panel)
+            yield _parameter(f"no_{key}", bool, shown, False)
 
 
-def _problem_parameters() -> list[inspect.Parameter]:
-    return [
-        _parameter(
-            name,
-            kind if kind is bool else kind | None,
-            option(
-                f"--{name.replace('_', '-')}", *declared, click_type=(str, str) if kind is _PAIRS else None
-            ),
-            False if kind is bool else None,
-        )
-        for name, kind, *declared in _PROBLEM_OPTIONS
-    ]
+def _help(declared: Option) -> str:
+    text = str(declared.help)
+    if declared.kind in (Kind.WORDS, Kind.SPECS):
+        text += " May repeat."
+    if declared.default:
+        text += f" Default: {declared.default}."
+    return text
 
 
 def _output_parameters() -> list[inspect.Parameter]:
-    formats = option("--format", "FORMAT", "table (the default), json, csv, markdown or latex.", _OUTPUT)
+    formats = option("--format", "FORMAT", "table (the default), json, csv, markdown or latex.", OUTPUT)
     whole = "Write the result here, whole or not at all. .json, .csv, .md or .tex sets the default format."
     return [
         _parameter("format", Format | None, formats),
-        _parameter("output", Path | None, option("--output", "FILE", whole, _OUTPUT)),
+        _parameter("output", Path | None, option("--output", "FILE", whole, OUTPUT)),
     ]
 
 
-def _problem(given: dict[str, Any], optional: bool) -> "Problem | None":
+def _take_problem_options(values: dict[str, Any]) -> dict[str, Any]:
+    """Remove the problem's flags from `values`, and return those that were given, as arguments of Problem."""
+    given = {}
+    for name, declared in OPTIONS.items():
+        key = declared.key
+        if (value := values.pop(key, None)) not in (None, False, [], ()):
+            given[name] = value
+        if values.pop(f"no_{key}", False):
+            if name in given:
+                raise InputError(f"--{key} and --no-{key} contradict each other; give one of them")
+            given[name] = False
+    return given
+
+
+def _problem(file: Path | None, given: dict[str, Any]) -> "Problem":
     from boundcalc.problem.problem import Problem
 
-    options = {name: value for name, value in given.items() if value not in (None, False, [], ())}
-    if optional and not options:
-        return None
-    if options.pop("no_normalize", False):
-        options["normalize"] = False
-    if options.pop("no_header", False):
-        if "header" in options:
-            raise InputError("--header and --no-header contradict each other; give one of them")
-        options["header"] = False
-    if "task" in options:
-        options["tasks"] = options.pop("task")
-    return (
-        Problem.from_file(options.pop("problem"), **options) if "problem" in options else Problem(**options)
-    )
+    return Problem(**given) if file is None else Problem.from_file(file, **given)
 
 
 def with_shared_options(command: Callable[..., int | None]) -> Callable[..., None]:
@@ -159,7 +121,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     own = dict(inspect.signature(command).parameters)
     problem_name = next((name for name in ("problem", "optional_problem") if own.pop(name, None)), None)
     del own["output"]
-    wants_general = own.pop("general", None) is not None
+    own.pop("general", None)
 
     def run(context: typer.Context, **values: Any) -> None:
         names_files = any(isinstance(value, Path) for value in values.values())
@@ -171,13 +133,14 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
             raise typer.Exit(run_on_problem(values) or 0)
 
     def run_on_problem(values: dict[str, Any]) -> int | None:
-        if problem_name:
-            given = {name: values.pop(name) for name, *_ in _PROBLEM_OPTIONS}
-            if wants_general:
-                alone = not any(value for name, value in given.items() if name not in _WITHOUT_TASKS)
-                values["general"] = {name: given.pop(name) for name in _WITHOUT_TASKS if alone}
-            values[problem_name] = _problem(given, problem_name == "optional_problem")
-        return command(**values)
+        if problem_name is None:
+            return command(**values)
+        file, given = values.pop("problem"), _take_problem_options(values)
+        if problem_name == "problem":
+            return command(problem=_problem(file, given), **values)
+        if file is None and all(OPTIONS[name].general for name in given):
+            return command(optional_problem=None, general=given, **values)
+        return command(optional_problem=_problem(file, given), general={}, **values)
 
     parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own.values()]
     parameters += [*(_problem_parameters() if problem_name else ()), *_output_parameters()]

@@ -5,13 +5,14 @@ from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.simulate import RESAMPLE_HELP
 from boundcalc.cli.writing import Output, check_plot_path, write_plot
 from boundcalc.errors import InputError
+from boundcalc.problem.options import AXES
 
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
 _RANGES = (
-    "What to vary (k, project, replay, memory for those three together, n, n2, d, gamma, alpha, sigma2, "
-    "noise2 or ridge), and how: k=1:30, n=1e2:1e12:log, "
+    f"What to vary, and over which values. NAME is one of {', '.join(AXES)}; memory sets k, project and "
+    "replay together. Write it as k=1:30, n=1e2:1e12:log, "
     "gamma=1e-4:1:log:25, sigma2=0:2:0.25 or alpha=1.5,2,3. Both ends are included."
 )
 _SIMULATION = "Simulation"

@@ -14,6 +14,7 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, require_choice
 from boundcalc.numerics.reals import Real
+from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind
 from boundcalc.problem.specs import (
     Data,
     Family,
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-DEFAULTS = {"spectrum2": "reverse:15", "w": "1/i", "n": "1000", "sigma2": "1", "alpha": "2", "reg": "head"}
+DEFAULTS = {name: option.default for name, option in OPTIONS.items() if option.default}
 DESIGNS = ("onehot", "gaussian")
-SPEC_OPTIONS = ("spectrum", "spectrum2", "w", "w2", "reg")
+SPEC_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.kind is Kind.SPEC)
 """The options that take a SPEC (docs/problems.md), and so may name a file."""
 _MATRIX_OPTIONS = ("features", "covariances")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
@@ -221,12 +222,9 @@ def refuse_conflicts(options: Mapping[str, Any]) -> None:
         raise InputError("--task: expected a list of tasks; put a single one in a list")
     if len(options["tasks"]) + 2 > limits.TASKS:
         raise InputError(f"--task: a problem has at most {limits.TASKS} tasks")
-    flags = {"--no-normalize": options["normalize"], "--regress": options["regress"]}
-    if options["header"] is not None:
-        flags["--header"] = options["header"]
-    for flag, given in flags.items():
-        if not isinstance(given, bool):
-            raise InputError(f"{flag}: expected true or false")
+    for name, option in OPTIONS.items():
+        if option.kind is Kind.SWITCH and type(options[name]) not in (bool, type(option.unset)):
+            raise InputError(f"--{name if option.help else f'no-{name}'}: expected true or false")
     for name in ("test", "ridge"):
         if options[name] is not None and options["targets"] is None:
             raise InputError(f"--{name} is for a head on real labels; give --targets, or leave it out")
@@ -237,7 +235,7 @@ def refuse_conflicts(options: Mapping[str, Any]) -> None:
     for name in ("drop", "keep"):
         if _columns(options[name]) and all(options[kind] is None for kind in _MATRIX_OPTIONS):
             raise InputError(f"--{name} is for a column of --features; for a spectrum, write FILE:COLUMN")
-    chosen = [f"--{name}" for name in ("reg", "k", "gamma") if options[name] is not None]
+    chosen = [f"--{name}" for name in SIGMA_RULES if options[name] is not None]
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
     if options["alpha"] is not None and not uses_alpha(options):

@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from boundcalc.errors import InputError
-from boundcalc.problem.options import OPTIONS, NumberLike, ProblemOptions, merged
-from boundcalc.problem.parsed import Loaded, Parsed, parse_problem
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.problem.options import OPTIONS, SIGMA_RULES, NumberLike, ProblemOptions
+from boundcalc.problem.parsed import Loaded, Parsed, parse_problem, uses_alpha
 
 if TYPE_CHECKING:
     from boundcalc.problem.labelled import Labelled
@@ -18,42 +19,7 @@ __all__ = ["NumberLike", "Problem", "labelled", "merged", "parsed"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem(ProblemOptions):
-    """Tasks, sample size, noise and regulariser; each field means what the option of that name does.
-
-    A string is read as on the command line (docs/problems.md). A Python float is the decimal that it prints
-    as, and a NumPy array its exact binary values. A mapping from label to value is like a labelled file.
-    None is the default. Files and arrays are read, and the syntax is checked, on construction.
-
-    Args:
-        spectrum: μ, the eigenvalues of G: a family such as "powerlaw", a formula in i, a list or a file.
-        spectrum2: λ, those of H. By default "reverse:15", which is μ with its 15 largest entries reversed.
-        alpha: The exponent of a bare "powerlaw" or "logpower". By default 2.
-        tasks: The tasks after the second: spectra, or matrices beside `features` or `covariances`.
-        w: w*. By default "1/i".
-        n: The samples of each task. By default 1000, and with `targets` four fifths of the fewest rows.
-        sigma2: σ², the variance of the label noise. By default 1.
-        n2, w2, noise2: n, w* and σ² of every task after the first, if they differ.
-        d: The dimension, or "inf". By default that of the longest spectrum.
-        reg: The rule for Σ, by default "head" (Corollary 6). Anything but a string is the diagonal of Σ.
-        k, gamma: Short for the rules "topk:K" and "l2:GAMMA".
-        project: Also show projection, which freezes this many directions.
-        replay: Also show replay, which stores this many samples of each earlier task.
-        design: "onehot" or "gaussian" inputs.
-        normalize: Whether a one-hot spectrum that sums to more than 1 is scaled to 1.
-        digits: Significant digits, proved where possible. By default results are doubles.
-        labels: The column of the files that has the labels.
-        features, covariances: One matrix for each task, in place of the spectra.
-        targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
-        test: With `targets`, a pair of held-out features and labels for each task.
-        ridge: With `targets`, the ridge ρ of every fit. By default "auto", which chooses it by leave-one-out.
-        regress: Whether targets that are whole numbers are quantities. By default they are classes.
-        drop: The columns to leave out of the features and the targets, by name or by number from 1.
-        keep: The columns that are data, although they look like ids or like a copy of the label.
-        header: Whether the first line of a table is its header. It decides only where that is ambiguous.
-
-    >>> Problem("powerlaw", n=100, k=5).replace(gamma=0.1)
-    Problem(spectrum='powerlaw', n=100, gamma=0.1)
-    """
+    __doc__ = ProblemOptions.__doc__
 
     _: KW_ONLY
     _loaded: Loaded = field(default_factory=Loaded)
@@ -83,11 +49,21 @@ class Problem(ProblemOptions):
         return cls(**merged(read_problem_file(Path(path)).options, changes))
 
     def __repr__(self) -> str:
-        defaults = {option.name: option.default for option in dataclasses.fields(self)}
         given = (
-            f"{name}={value!r}" for name, value in self._options().items() if value is not defaults[name]
+            f"{name}={value!r}" for name, value in self._options().items() if value is not OPTIONS[name].unset
         )
         return f"Problem({', '.join(given)})"
+
+
+def merged(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` laid over `options`, dropping what they displace."""
+    if unknown := [name for name in changes if name not in OPTIONS]:
+        raise InputError(f"unknown option {quoted(unknown[0])}; {suggestion(unknown[0], OPTIONS)}")
+    new_sigma = any(changes.get(name) is not None for name in SIGMA_RULES)
+    result = {**options, **dict.fromkeys(SIGMA_RULES if new_sigma else ()), **changes}
+    if "alpha" not in changes and uses_alpha(options) and not uses_alpha(result):
+        result["alpha"] = None
+    return result
 
 
 def parsed(problem: Problem) -> Parsed:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 from boundcalc import files, limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
-from boundcalc.problem.options import OPTIONS
-from boundcalc.problem.parsed import SPEC_OPTIONS, InFolder
+from boundcalc.problem.options import OPTIONS, Kind
+from boundcalc.problem.parsed import InFolder
 
 FORMAT = 1
-KEYS = (*(name for name in OPTIONS if name != "tasks"), "task", "no-normalize", "no-header")
+KEYS = {option.key: name for name, option in OPTIONS.items()} | {
+    f"no-{option.key}": name for name, option in OPTIONS.items() if option.help_off
+}
+"""The argument of Problem that each key sets."""
 
 
 class ProblemFile(NamedTuple):
@@ -57,25 +60,28 @@ def read_toml(path: Path, what: str = "problem file") -> dict[str, Any]:
 
 def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Arguments for Problem from the keys of a file, or from those that a claim overrides."""
-
-    def located(spec: Any) -> Any:
-        return InFolder(spec, folder) if isinstance(spec, str) else spec
-
     options: dict[str, Any] = {}
     for key, given in table.items():
         if key not in KEYS:
             raise InputError(f"unknown key {quoted(key)}; {suggestion(key, (*KEYS, 'claim'))}")
-        if key.startswith("no-"):
-            key, given = key.removeprefix("no-"), not given if isinstance(given, bool) else given
-        if key in options:
-            raise InputError(f"{key} and no-{key} say the same thing; keep one")
-        if key == "task":
-            several = isinstance(given, list) and all(isinstance(task, str | list | dict) for task in given)
-            options["tasks"] = [located(task) for task in (given if several else [given])]
-        elif key in ("features", "covariances", "targets") and isinstance(given, list):
-            options[key] = [folder / str(name) for name in given]
-        elif key == "test" and isinstance(given, list) and all(isinstance(pair, list) for pair in given):
-            options[key] = [[folder / str(name) for name in pair] for pair in given]
-        else:
-            options[key] = located(given) if key in SPEC_OPTIONS else given
+        name = KEYS[key]
+        if name in options:
+            raise InputError(f"{name} and no-{name} say the same thing; keep one")
+        if key.startswith("no-") and isinstance(given, bool):
+            given = not given
+        options[name] = _located(OPTIONS[name].kind, given, folder)
     return options
+
+
+def _located(kind: Kind, given: Any, folder: Path) -> Any:
+    """A value of this kind, with its paths made relative to `folder`. Problem refuses a malformed one."""
+    if kind is Kind.SPEC and isinstance(given, str):
+        return InFolder(given, folder)
+    if kind is Kind.SPECS:
+        several = isinstance(given, list) and all(isinstance(spec, str | list | dict) for spec in given)
+        return [_located(Kind.SPEC, spec, folder) for spec in (given if several else [given])]
+    if kind in (Kind.FILES, Kind.FILE_PAIR) and isinstance(given, list):
+        return [folder / str(name) for name in given]
+    if kind is Kind.FILE_PAIRS and isinstance(given, list):
+        return [_located(Kind.FILE_PAIR, pair, folder) for pair in given]
+    return given

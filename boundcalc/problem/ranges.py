@@ -11,12 +11,13 @@ from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Real, compare
+from boundcalc.problem.options import AXES, OPTIONS, Kind
 from boundcalc.problem.parsed import number
 from boundcalc.problem.syntax import parse, split_list
 from boundcalc.problem.values import value, whole_number
 
-WHOLE = ("k", "memory", "project", "replay", "n", "n2", "d")
-VARIABLES = (*WHOLE, "gamma", "alpha", "sigma2", "noise2", "ridge")
+WHOLE = ("memory", *(name for name, option in OPTIONS.items() if option.kind is Kind.COUNT))
+"""The axes whose values are whole numbers."""
 
 _EVEN_POINTS = 11
 _GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be typed in again
@@ -24,8 +25,8 @@ _GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be ty
 
 def split_over(text: str) -> tuple[str, str]:
     name, equals, values = (part.strip() for part in text.partition("="))
-    if name not in VARIABLES:
-        raise InputError(f"cannot sweep {quoted(name)}; {suggestion(name, VARIABLES)}")
+    if name not in AXES:
+        raise InputError(f"cannot sweep {quoted(name)}; {suggestion(name, AXES)}")
     if not equals or not values:
         raise InputError(f"give the values too, as in {name}=1:30, {name}=1e2:1e6:log or {name}=2,3,5")
     return name, values

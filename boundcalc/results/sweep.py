@@ -11,6 +11,7 @@ from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
+from boundcalc.problem.options import AXES
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, tolerance_of
 from boundcalc.results.estimates import Simulated
@@ -19,20 +20,6 @@ from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL, REPLAY
 
-_AXIS_LABELS = {
-    "k": "memory $k$",
-    "memory": "memory (vectors stored)",
-    "project": "frozen directions $K$",
-    "replay": "stored samples $M$",
-    "noise2": r"later noise variance $\sigma_2^2$",
-    "n": "samples per task $n$",
-    "n2": "samples in the later tasks $n_2$",
-    "d": "dimension $d$",
-    "gamma": r"penalty $\gamma$",
-    "ridge": r"ridge $\rho$",
-    "alpha": r"exponent $\alpha$",
-    "sigma2": r"noise variance $\sigma^2$",
-}
 _MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
 GridChart: TypeAlias = Literal["curves", "heatmap"]
 _STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
@@ -235,7 +222,7 @@ def _require_values(values: Sequence[Any]) -> None:
 def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
     low, high = ascending[0], ascending[-1]
     log = name != "alpha" and low > 0 and (name == "n" or high >= 50 * low)
-    return ChartAxis(_AXIS_LABELS.get(name, name), log, whole=isinstance(high, int))
+    return ChartAxis(AXES.get(name, name), log, whole=isinstance(high, int))
 
 
 def _traces(curve: _Series, over: str) -> Iterator[Trace]:
