@@ -57,6 +57,7 @@ class FormulaResult(Result):
     accuracy: Accuracy | None = None
     digits: int | None = None
     _sheet: Sheet = field(repr=False, compare=False)
+    _is_tight: bool = field(default=False, repr=False)
 
     def _data(self) -> dict[str, Any]:
         texts = {name: source(expression) for name, expression in self.expressions.items()}
@@ -64,9 +65,15 @@ class FormulaResult(Result):
         return {**fields_of(self), "expressions": texts, "conditions": conditions, "statements": statements}
 
     def _report(self) -> Report:
-        options = [CommandLine(f"  {statement.options()}") for statement in self.statements]
-        footer = ["As options, to edit and give to formula or audit", *options]
-        return Report(self._sheet.lines(), footer=footer if options else ())
+        if self._is_tight:
+            heading, command = (
+                "To prove these bounds, or your own edits of them",
+                "boundcalc prove --up-to-constant ",
+            )
+        else:
+            heading, command = "As options, to edit and give to prove, audit or formula", ""
+        options = [CommandLine(f"  {command}{statement.options()}") for statement in self.statements]
+        return Report(self._sheet.lines(), footer=[heading, *options] if options else ())
 
     def _report_for(self, format: Format) -> Report:
         rows = [[name, source(x), (self.values or {}).get(name)] for name, x in self.expressions.items()]
@@ -172,5 +179,6 @@ def formula(
         hypotheses=tuple(subject.hypotheses),
         errata=subject.errata,
         statements=tuple(case for statement in subject.statements for case in editable(statement)),
+        _is_tight=tight,
         **fields,
     )

@@ -5,7 +5,7 @@ products of those with no subtraction, so running them on trees gives matching u
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -29,6 +29,7 @@ from boundcalc.theory.statements.statement import (
 )
 
 _MOST_PRODUCTS = 64  # a product that would give more is not multiplied out
+_FEW_TASKS = 4  # with more, the product of the tasks' chances to miss a coordinate does not fit a line
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,33 @@ def _mean(counts: Sequence[Count]) -> Expression:
 class _SymbolicCoordinate(Coordinate):
     """A coordinate that belongs to a set only under a condition, which its terms then carry as an `if`."""
 
+    def __init__(self, sample: Sample, setting: Setting) -> None:
+        super().__init__(sample, setting)
+        self.names: dict[Expression, str] = {}
+        """A name for each long part of the terms that have run on it."""
+        if setting.tasks > 2:
+            self.names[self.weight.tree] = "p"
+        if setting.tasks > _FEW_TASKS:
+            self.names |= {step.unseen.tree: f"q{task}" for task, step in enumerate(self.free_steps, 1)}
+
+    def noise_after(self, steps: Sequence[Step]) -> Any:
+        for task, step in enumerate(steps, 1):
+            if step.gamma is not None and self.setting.kind != "diag":
+                self.names[step.gamma.tree] = f"gamma_{task}"
+            if isinstance(keep := _tree(step.keep), Node) and keep.op in ("+", "if"):
+                self.names[keep] = f"keep{task}"
+            self.names[_tree(step.fresh)] = f"fresh{task}"
+            if 1 < task < self.setting.tasks:
+                self.names[_tree(super().noise_after(steps[:task]))] = f"variance{task}"
+        return super().noise_after(steps)
+
+    def pooled_noise(self, counts: Mapping[int, Count]) -> Any:
+        self.names[_mean(list(counts.values()))] = "pool"
+        if self.setting.tasks > _FEW_TASKS:
+            for task, count in counts.items():
+                self.names.setdefault(self.arithmetic.chance(count, 0).tree, f"missed{task + 1}")
+        return super().pooled_noise(counts)
+
     def _condition(self, word: str, task: int) -> str:
         """The name, such as kept or kept2, of a condition while `task` is learnt."""
         return word if task == self.setting.tasks - 1 else f"{word}{task + 1}"
@@ -135,20 +163,46 @@ def tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
 
 
 def tight_statements(learner: str, tasks: int, sigma: Sigma) -> list[Statement]:
-    """That a learner's bias and variance are of the order of their tight forms."""
+    """That a learner's bias and variance are of the order of their tight forms, written to be read.
+
+    >>> bias, variance = tight_statements("projection", 2, "none")
+    >>> bias.summary, bias.let
+    ('projection.bias ~ sum((mu + lambda)*q(mu)*keep2*w^2)', {'keep2': 'if(frozen, 1, q(lambda))'})
+    """
+    coordinate = _coordinate(tasks, sigma)
+    LEARNERS[learner].variance_term(coordinate)  # which shows the coordinate the parts that deserve a name
     statements = []
     for part in ("bias", "variance"):
         name = f"{learner}.{part}"
-        bound = f"{name} ~ {written(tight_form(name, tasks, sigma))}"
+        lets: dict[str, str] = {}
+        bound = f"{name} ~ {written(_abbreviated(tight_form(name, tasks, sigma), coordinate.names, lets))}"
         statement = Statement(
             id=name,
             title=f"Tight bounds for {LEARNERS[learner].title}, {part}",
             summary=bound,
             texts=(CaseText(bound),),
+            let=lets,
             hypotheses=(EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET),
         )
         statements.append(statement.settled(sigma, tasks))
     return statements
+
+
+def _abbreviated(tree: Expression, names: Mapping[Expression, str], lets: dict[str, str]) -> Expression:
+    """The tree with each part in `names` replaced by its name, whose definition is added to `lets`.
+
+    min(x, 1/x) becomes x/(1 + x)², which has the same order and has a value at x = 0.
+    """
+    short = tree
+    if isinstance(tree, Node):
+        parts = tuple(_abbreviated(part, names, lets) for part in tree.args)
+        short = Node(tree.op, parts)
+        if tree.op == "min" and parts[1] == over(ONE, parts[0]):
+            short = over(parts[0], raised(plus(ONE, parts[0]), Fraction(2)))
+    if tree not in names:
+        return short
+    lets[names[tree]] = written(short)
+    return names[tree]
 
 
 def smallest_parts(tree: Expression, tasks: int, sigma: Sigma) -> list[Expression]:
@@ -182,7 +236,7 @@ def _squared(term: Expression) -> Expression:
     return times(*term.args[:-2], raised("w", Fraction(2)))
 
 
-def _coordinate(tasks: int, sigma: Sigma) -> Coordinate:
+def _coordinate(tasks: int, sigma: Sigma) -> _SymbolicCoordinate:
     spectra = {spectrum_name(task): Symbolic(name) for task, name in enumerate(_chances(tasks))}
     penalised = range(1, tasks) if sigma != "none" else ()
     sample = Sample(

@@ -11,7 +11,7 @@ import sympy
 from boundcalc.errors import AccuracyError, InputError
 from boundcalc.numerics.identities import NotANumber, as_real
 from boundcalc.numerics.reals import sign
-from boundcalc.symbolic.workspace import Expr, Workspace
+from boundcalc.symbolic.workspace import Expr, Workspace, safe_condition
 
 TIE_DIGITS = 50  # two numbers that agree to so many digits are compared exactly, or refused
 _MOST_ROWS = 300
@@ -159,6 +159,7 @@ def by_cases(facts: Facts, compute: Callable[[Facts], Expr]) -> Expr:
 def either(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if yes == no:
         return yes
+    condition = safe_condition(condition)
     firsts, others = (x.args if isinstance(x, sympy.Piecewise) else [(x, True)] for x in (yes, no))
     if len(firsts) + len(others) > _FLAT_CASES:
         firsts = [(yes, True)]

@@ -233,8 +233,10 @@ class GaussianRisk(_AboutOcl):
                     Equation((names[2], "≈", risk)),
                     *(Equation((totals.n, "=", count)) for count in counts),
                 ],
-                "The bias is its value at σ² = 0. This is from random-matrix theory. "
-                "It is neither exact nor a bound, nor in the paper.",
+                marked(
+                    "The bias is its value at $σ² = 0$. This is from random-matrix theory. "
+                    "It is neither exact nor a bound, nor in the paper."
+                ),
             ),
         ]
         return blocks, {

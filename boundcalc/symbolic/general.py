@@ -5,7 +5,7 @@ and `GeneralTotals` is the one-hot design.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -21,7 +21,7 @@ from boundcalc.symbolic.onehot import Binomials, membership
 from boundcalc.symbolic.sums import Sum
 from boundcalc.symbolic.translation import Outside
 from boundcalc.symbolic.vectors import POSITION, Marks, Question, sample
-from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
+from boundcalc.symbolic.workspace import INDEX, Expr, Workspace, indicator, safe_condition, with_indicators
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, spectrum_name
 from boundcalc.theory.learners import LEARNERS
@@ -43,7 +43,8 @@ class Generic:
 
     def __init__(self, workspace: Workspace, tasks: int, entries: str) -> None:
         """`entries` says what the spectrum of task {} holds."""
-        self.workspace = workspace
+        self.workspace, self.tasks = workspace, tasks
+        self._sets: set[Expr] = set()
         self._long_conditions: dict[Expr, Expr] = {}
         self.sigma2 = self.noise_unit = self.constant("sigma2", "σ²", r"\sigma^2", "the noise variance")
         self.n = self.constant("n", "n", "n", "the number of samples of each task")
@@ -80,6 +81,7 @@ class Generic:
         symbol = self.workspace.spelled(
             sympy.Symbol(f"set {name}"), *symbol_spelling(name)[:2], marked(meaning)
         )
+        self._sets.add(symbol)
         self.workspace.forms[symbol] = self.workspace.explicit(condition)
         if not meaning:
             self.workspace.definitions[symbol] = condition
@@ -122,7 +124,26 @@ class Generic:
 
     def piece(self, name: str, cases: Traced) -> Expr:
         body = self.piecewise(cases)
-        return self.workspace.named(symbol_spelling(name).indexed(), body) if body.has(INDEX) else body
+        return self._named(name, body) if self._varies(body) else body
+
+    def _varies(self, body: Expr) -> bool:
+        """Whether it depends on the coordinate, through an entry or a set."""
+        return INDEX in body.free_symbols or not self._sets.isdisjoint(body.free_symbols)
+
+    def _named(self, name: str, body: Expr) -> Expr:
+        """A symbol for `body`, which is defined beneath the formula.
+
+        SymPy multiplies out all the cases in a sum, which makes 2^T of them for T tasks. So with many tasks
+        the cases are shown, but the expression has indicators, provided that none multiplies ∞.
+        """
+        if not self._varies(body):
+            return self.workspace.named(symbol_spelling(name), body)
+        symbol = self.workspace.named(symbol_spelling(name).indexed(), body, varies=True)
+        form = self.workspace.forms[symbol]
+        values = [case.expr for case in form.args] if isinstance(form, sympy.Piecewise) else []
+        if self.tasks > 2 and values and all(_is_always_finite(x) and not x.has(self.d) for x in values):
+            self.workspace.forms[symbol] = with_indicators(form)
+        return symbol
 
     def _parts(self, kind: str, cases: Traced) -> Iterator[tuple[Expr, Expr]]:
         """For each set where the term is not 0, its constant factor and the sum or maximum of the rest."""
@@ -160,17 +181,42 @@ def _zero_over_zero(e: Expr) -> Expr:
         return e
     safe = e.func(*map(_zero_over_zero, e.args))
     finite = [f for f in e.args if e.is_Mul and f.has(sympy.Indexed) and not _may_be_infinite(f)]
-    return sympy.Piecewise((0, sympy.Eq(sympy.Mul(*finite), 0)), (safe, True)) if finite else safe
+    if not finite:
+        return safe
+    return sympy.Piecewise((0, safe_condition(sympy.Eq(sympy.Mul(*finite), 0))), (safe, True))
+
+
+def _without_sums(e: Expr) -> Expr:
+    return e.xreplace({total: sympy.Dummy(positive=True) for total in e.atoms(sympy.Sum)})
+
+
+def _divisors(e: Expr) -> list[Expr]:
+    """The parts that make it infinite if they are 0: what it may divide by, or takes the logarithm of."""
+    bases = [power.base for power in e.atoms(sympy.Pow) if not power.exp.is_nonnegative]
+    return [*bases, *(logarithm.args[0] for logarithm in e.atoms(sympy.log))]
+
+
+def _is_always_finite(e: Expr) -> bool:
+    """Whether it is sure to be finite for all entries, if its sums are."""
+    plain = _without_sums(e)
+    signs = {
+        x: sympy.Dummy(real=True, nonnegative=None if x.is_real else True) for x in plain.atoms(sympy.Indexed)
+    }
+    signs |= {step: sympy.Dummy(nonnegative=True) for step in plain.atoms(sympy.Heaviside)}
+    return not plain.has(sympy.oo, -sympy.oo) and all(x.xreplace(signs).is_positive for x in _divisors(plain))
 
 
 def _may_be_infinite(e: Expr) -> bool:
     """Whether it has no finite value where some of the entries are 0."""
-    plain = e.xreplace({total: sympy.Dummy(positive=True) for total in e.atoms(sympy.Sum)})
+    plain = _without_sums(e)
     entries = plain.atoms(sympy.Indexed)
     subsets = (some for size in range(len(entries)) for some in combinations(entries, size + 1))
-    zeros = [dict.fromkeys(some, sympy.S.Zero) for some in subsets]
     try:
-        return any(plain.xreplace(zero).has(sympy.zoo, sympy.nan) for zero in zeros)
+        # A divisor that vanishes with some of the entries vanishes with all, which is far quicker to try.
+        at_zero = [x.xreplace(dict.fromkeys(entries, sympy.S.Zero)) for x in _divisors(plain)]
+        if not any(x == 0 or x.has(sympy.zoo, sympy.nan) for x in at_zero):
+            return False
+        return any(plain.xreplace(dict.fromkeys(x, sympy.S.Zero)).has(sympy.zoo, sympy.nan) for x in subsets)
     except (TypeError, ValueError):  # SymPy will not compare such a value
         return True
 
@@ -222,17 +268,20 @@ class _NamedStep(Step):
         super().__init__(coordinate.arithmetic, coordinate.counts[task], gamma)
         self.plain, self.totals = Step(self.arithmetic, self.count, gamma), coordinate.totals
         self.task = task + 1
+        self.suffix = str(self.task) if self.totals.tasks > 2 else ""
 
     def _named(self, name: str, value: Expr) -> Expr:
         return value if self.totals.literal else self.totals.piece(name, [(value, sympy.true)])
 
     @cached_property
     def keep(self) -> Expr:
-        return self.plain.keep if self.gamma is None else self._named("keep", self.plain.keep)
+        return self.plain.keep if self.gamma is None else self._named(f"keep{self.suffix}", self.plain.keep)
 
     @cached_property
     def fresh(self) -> Expr:
-        return self._named(f"inv{self.task}" if self.gamma is None else "fresh", self.plain.fresh)
+        return self._named(
+            f"inv{self.task}" if self.gamma is None else f"fresh{self.suffix}", self.plain.fresh
+        )
 
 
 class _GeneralCoordinate(Coordinate):
@@ -249,14 +298,41 @@ class _GeneralCoordinate(Coordinate):
         """Whether γ is given. `Step.keep` and `Step.fresh` hold at γ = 0 too, so they then need no cases."""
         return self.setting.kind in ("diag", "l2")
 
+    @property
+    def _has_many_sets(self) -> bool:
+        """Whether each of several later tasks has a set where γ > 0. Their cases then stay inside γ."""
+        return self.setting.tasks > 2 and self.setting.kind in ("head", "topk")
+
     @cached_property
     def steps(self) -> list[Step]:
-        if not self._has_gamma:
+        if not (self._has_gamma or self._has_many_sets):
             return super().steps
-        return [self.free_steps[0], *(_NamedStep(self, t, self.gamma) for t in range(1, self.setting.tasks))]
+        steps = self.free_steps[:1]
+        for task in range(1, self.setting.tasks):
+            gamma = self._gamma(steps)
+            if self._has_many_sets:
+                gamma = self._by_set(f"gamma_{task + 1}", names.kept_name(task), gamma, 0)
+            steps.append(_NamedStep(self, task, gamma))
+        return steps
+
+    def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        if self.setting.tasks == 2 or self.shifted:  # with two w* a term needs more than keep and fresh
+            return super().step_within(name, inside, outside)
+        task = self.counts.index(outside.count) + 1
+        step = Step(self.arithmetic, outside.count, None)
+        step.keep = self._by_set(f"keep{task}", name, inside.keep, outside.keep)
+        step.fresh = self._by_set(f"fresh{task}", name, inside.fresh, outside.fresh)
+        return step
+
+    def _by_set(self, name: str, set_name: str, inside: Expr, outside: Expr) -> Expr:
+        """A piece called `name`, with one value in the set and another outside it."""
+        cases = self.totals.cases(lambda c: inside if c.within(set_name) else outside)
+        return self.totals.piece(name, cases)
 
     @property
     def gamma(self) -> Expr:
+        if self._has_many_sets:
+            return self._gamma(self.free_steps[:-1]) if self.kept else 0
         return self.sample.values[names.GAMMA] if self._has_gamma else super().gamma
 
 
@@ -301,6 +377,7 @@ class GeneralTotals(Generic):
         self._rules = {
             name: rule for x in LEARNERS.values() for name, rule in x.sets(tasks, reg, options.sizes).items()
         }
+        self._set = cache(self._members)
         self._counts: dict[Count, Expr] = {}
         for task in range(tasks):  # so that they are written in this order
             self.count(Count(self.n, self.values[names.spectrum_name(task)], None))
@@ -323,7 +400,7 @@ class GeneralTotals(Generic):
             )
         return self._counts[count]
 
-    def _set(self, name: Question) -> Expr:
+    def _members(self, name: Question) -> Expr:
         """The answer to a question, as a formula in the symbols of sets."""
         if not isinstance(name, str):
             return name.func(*name.args)
@@ -348,12 +425,11 @@ class GeneralTotals(Generic):
             return sympy.Le(INDEX, rule.size) & (entry > 0)
         rival = sympy.Symbol("j", integer=True)
         other = entry.subs(INDEX, rival)
-        # A Piecewise here would be folded into the conditions around the sum. Of equals the earlier leads.
-        is_larger, is_smaller = sympy.Heaviside(other - entry, 0), sympy.Heaviside(entry - other, 0)
-        ahead = is_larger + (1 - is_larger - is_smaller) * sympy.Heaviside(INDEX - rival, 0)
+        ahead = indicator(other > entry) + indicator(sympy.Eq(other, entry)) * indicator(rival < INDEX)
         condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
         meaning = (
-            f"the ${rule.size}$ largest positive entries of the spectra's sum before task {rule.task + 1}"
+            f"the set of the ${rule.size}$ largest positive entries of the spectra's sum "
+            f"before task {rule.task + 1}"
         )
         stem = "top" if name == names.kept_name(rule.task) else "frozen"
         return self.set_symbol(f"{stem}_{rule.task + 1}", condition, meaning)
@@ -380,7 +456,4 @@ class GeneralTotals(Generic):
 
     def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
         body = self.by_cases(compute) if isinstance(place, Outside) else self.piecewise(self.cases(compute))
-        if body.is_Atom or body.is_Indexed:
-            return body
-        spelling: Spelling = symbol_spelling(name)
-        return self.workspace.named(spelling.indexed() if INDEX in body.free_symbols else spelling, body)
+        return body if body.is_Atom or body.is_Indexed else self._named(name, body)

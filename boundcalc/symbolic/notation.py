@@ -49,6 +49,7 @@ _FENCES = {
     sympy.Abs: ("|{}|", r"\left|{}\right|"),
     sympy.binomial: ("C({}, {})", r"\binom{{{}}}{{{}}}"),
     sympy.KroneckerDelta: ("[{} = {}]", r"\delta_{{{},{}}}"),
+    sympy.Heaviside: ("[{} > 0]", r"\left[{} > 0\right]"),
     Chance: ("P({} = {})", r"\mathbb{{P}}({} = {})"),
     Mean: ("E[{}; {} > 0]", r"\mathbb{{E}}\!\left[{};\ {} > 0\right]"),
 }

@@ -21,6 +21,7 @@ from boundcalc.symbolic.notation import Mean, Notation, Over
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 
 _TEXT_LINE, _LATEX_LINE = 116, 68  # characters in a line of text, and in a display of an `article`
+_MOST_PASSES = 3  # the second seldom needs a new name
 _DIGITS_A_LINE = 50
 _LONG_NUMBER = 10**40
 
@@ -69,12 +70,23 @@ class PageLayout:
         self, workspace: Workspace, blocks: Sequence[Block], conditions: Sequence[Expr], latex: bool
     ) -> None:
         self.workspace = workspace
-        self.spellings = dict(workspace.spellings)
         self.stems, self.definitions = dict(workspace.stems), dict(workspace.definitions)
-        self.write = Notation(self.spellings, latex)
         self.width = _printed_length if latex else len
         self.line = _LATEX_LINE if latex else _TEXT_LINE
         self.moved: dict[Expr, Expr] = {}
+        """The name of each part that was too long for its line."""
+        self._originals: dict[Expr, Expr] = {}
+        """The part that each of those names stands for."""
+        # A part may get its name after earlier rows have written it out. Then they are set again.
+        for _ in range(_MOST_PASSES):
+            known = len(self.moved)
+            self._set_rows(blocks, conditions, latex)
+            if len(self.moved) == known:
+                break
+
+    def _set_rows(self, blocks: Sequence[Block], conditions: Sequence[Expr], latex: bool) -> None:
+        self.spellings = dict(self.workspace.spellings)
+        self.write = Notation(self.spellings, latex)
         self.used: dict[Expr, None] = {}
         self.counts: dict[str, int] = {}
         self.blocks = [(title, self._aligned(equations), remark) for title, equations, remark in blocks]
@@ -102,12 +114,14 @@ class PageLayout:
         done = {left for (left, _, right, *_), _ in equations if self.definitions.get(left) == right}
         shown: list[Expr] = [x for parts, where in equations for x in (*parts[2::2], where)]
         shown += [parts[0] for parts, _ in equations if not self.spellings.get(parts[0], ("", "", ""))[2]]
-        waiting = [x for part in (*shown, *conditions) for x in sympy.preorder_traversal(part)]
+        waiting = [x for part in (*shown, *conditions) for x in sympy.preorder_traversal(self._noted(part))]
         named = [name for name in self.definitions if name in self.spellings]
         room = self.line - max([self.line / 7, *map(self._measured, named)])
         rows, sets = [], []
         while waiting := [
-            x for x in (*waiting, *self.moved.values()) if x in self.definitions and x not in done
+            x
+            for x in (*waiting, *filter(self.used.__contains__, self._originals))
+            if x in self.definitions and x not in done
         ]:
             names, waiting = dict.fromkeys(waiting), []
             for name in sorted(map(self._noted, names), key=list(self.spellings).index):
@@ -125,7 +139,9 @@ class PageLayout:
         return [*rows, *(row for lines in sorted(sets) for row in lines)]
 
     def _noted(self, e: Expr) -> Expr:
-        """Number the names in it that have no number yet."""
+        """The expression with its long parts under their names. Names that have no number yet get one."""
+        if self.moved:
+            e = e.xreplace({part: name for part, name in self.moved.items() if part != e})
         for part in sympy.preorder_traversal(e):
             self.used[part] = None
             if part in self.stems and part not in self.spellings:
@@ -141,11 +157,12 @@ class PageLayout:
         return e
 
     def _moved(self, e: Expr, stem: str = "T") -> Expr:
-        if e not in self.moved:
+        if (e := e.xreplace(self._originals)) not in self.moved:
             indices = sorted((x for x in e.free_symbols if x.is_Symbol and x.is_integer), key=str)
             serial = f"_moved{len(self.moved)}"
             name = self.moved[e] = sympy.Function(serial)(*indices) if indices else sympy.Dummy(serial)
-            self.stems[name], self.definitions[name] = stem, e
+            self.stems[name] = stem
+            self.definitions[name] = self._originals[name] = e
         return self._noted(self.moved[e])
 
     def _measured(self, e: Expr) -> float:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import sympy
 
 from boundcalc.errors import AccuracyError, InputError
-from boundcalc.markup import Prose, joined
+from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
@@ -103,10 +103,10 @@ def distinct(texts: Iterable[str]) -> list[str]:
 
 
 _SIGMAS = {
-    "none": "Σ = 0",
-    "l2": "Σ = γI",
-    "head": "Σ has γ = μ where μ ≥ 1/n and 0 elsewhere, with μ summed over the earlier tasks",
-    "topk": "Σ has γ = μ on the k largest μ and 0 elsewhere",
+    "none": marked("$Σ = 0$"),
+    "l2": marked("$Σ = γI$"),
+    "head": marked("$Σ$ has $γ = μ$ where $μ ≥ 1/n$ and 0 elsewhere, with $μ$ summed over the earlier tasks"),
+    "topk": marked("$Σ$ has $γ = μ$ on the $k$ largest $μ$ and 0 elsewhere"),
 }
 _FLOOR = Spelling(
     "floor", r"\mathrm{floor}", "the risk of the best single model; every R is the excess over it"
@@ -203,7 +203,7 @@ class _Stated(_OneHot):
                 ASSUMPTION_3,
                 *(needed.text for needed in self.needs),
                 *filter(None, [_SIGMAS.get(self.options.sigma)]),
-                *(" ".join(text.split()) for text in assumed),
+                *(Math(" ".join(text.split())) for text in assumed),
             ]
         )
 
@@ -257,7 +257,12 @@ class Theorems(_Stated):
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
         totals, blocks = GeneralTotals(workspace, self.tasks, self.options), []
         for x in self.statements:
-            left, right = map(Translation(x, totals).side, (x.left, x.right))
+            translation = Translation(x, totals)
+            if x.own or x.left not in risk_names():
+                left = translation.side(x.left)
+            else:  # only its symbol is shown, and working it out would take names that the right side needs
+                left = workspace.spelled(sympy.Symbol(str(x.left)), *risk_spelling(str(x.left)))
+            right = translation.side(x.right)
             blocks.append(
                 Block(self._heading(x), [Equation((left, x.relation, right))], erratum_line(x.erratum))
             )

@@ -65,7 +65,12 @@ class Workspace:
 
     def explicit(self, expression: Expr) -> Expr:
         """The expression with its names replaced. Its size is checked first, as a name may occur often."""
-        return self.bounded(expression).xreplace(self.forms)
+        expression = self.bounded(expression)
+        conditions = {
+            relation: safe_condition(relation.xreplace(self.forms))
+            for relation in expression.atoms(sympy.Rel)
+        }
+        return expression.xreplace(self.forms | conditions if conditions else self.forms)
 
     def bounded(self, expression: Expr) -> Expr:
         expression = sympy.sympify(expression, strict=True)
@@ -82,10 +87,10 @@ class Workspace:
             self._sizes[part] = 1 + sum(map(self.size, part.args)) if form is None else self.size(form)
         return self._sizes[part]
 
-    def _name(self, label: Any, body: Expr, **assumptions: bool) -> Expr:
+    def _name(self, label: Any, body: Expr, varies: bool = False, **assumptions: bool) -> Expr:
         if (label, body) not in self._names:
             serial = f"_{len(self._names)}"
-            varies = INDEX in body.free_symbols
+            varies = varies or INDEX in body.free_symbols
             name = sympy.Function(serial)(INDEX) if varies else sympy.Dummy(serial, **assumptions)
             self._names[label, body], self.definitions[name] = name, body
             self.forms[name] = self.explicit(body)
@@ -97,9 +102,12 @@ class Workspace:
         self.stems[name] = stem
         return name
 
-    def named(self, spelling: Spelling, body: Expr, **assumptions: bool) -> Expr:
-        """A name for `body` with this spelling, primed if that already stands for something else."""
-        name = self._name(spelling, body, **assumptions)
+    def named(self, spelling: Spelling, body: Expr, varies: bool = False, **assumptions: bool) -> Expr:
+        """A name for `body` with this spelling, primed if that already stands for something else.
+
+        `varies` says that it depends on i though i is not in it, as when its cases are about a named set.
+        """
+        name = self._name(spelling, body, varies, **assumptions)
         if name not in self.spellings:
             text, latex, meaning = spelling
             while text in self.taken or any(text == other.text for other in self.spellings.values()):
@@ -119,6 +127,46 @@ class Workspace:
     def spelled(self, symbol: Expr, text: str, latex: str, meaning: str = "") -> Expr:
         self.spellings[symbol] = Spelling(text, latex, meaning)
         return symbol
+
+
+def indicator(condition: Expr) -> Expr:
+    """1 where the condition holds and 0 elsewhere, written with steps H(x) = [x > 0] and no Piecewise."""
+    if condition in (sympy.true, sympy.false):
+        return sympy.Integer(int(bool(condition)))
+    if isinstance(condition, sympy.Gt | sympy.Lt):
+        return sympy.Heaviside(condition.gts - condition.lts, 0, evaluate=False)
+    if isinstance(condition, sympy.Ne):
+        gap = condition.lhs - condition.rhs
+        return sympy.Heaviside(gap, 0, evaluate=False) + sympy.Heaviside(-gap, 0, evaluate=False)
+    if condition.is_Relational:
+        return 1 - indicator(condition.negated)
+    if isinstance(condition, sympy.And):
+        return sympy.Mul(*map(indicator, condition.args))
+    if isinstance(condition, sympy.Or):
+        return 1 - sympy.Mul(*(1 - indicator(part) for part in condition.args))
+    return indicator(condition.to_nnf(simplify=False))
+
+
+def with_indicators(expression: Expr) -> Expr:
+    """The expression with each Piecewise as a sum of its values, each times the indicator of its case."""
+
+    def weighted(*cases: Expr) -> Expr:
+        total = sympy.S.Zero
+        for value, condition in reversed(cases):
+            inside = indicator(condition)
+            total = inside * value + (1 - inside) * total
+        return total
+
+    return expression.replace(sympy.Piecewise, weighted)
+
+
+def safe_condition(condition: Expr) -> Expr:
+    """The condition in a form that may stand in a Piecewise.
+
+    SymPy moves every Piecewise in a condition to the top, even out of a sum whose index it depends on.
+    """
+    sums = [total for total in condition.atoms(sympy.Sum) if total.has(sympy.Piecewise)]
+    return condition.xreplace({total: with_indicators(total) for total in sums})
 
 
 def checked_size(expression: Expr) -> Expr:

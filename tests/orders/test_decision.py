@@ -142,7 +142,7 @@ def test_the_tight_bounds_are_proved_as_they_are_written(learner, tasks):
     result = formula(learner, tight=True, tasks=tasks)
     assert {"bias", "variance"} <= result.expressions.keys() and len(result.statements) == 2
     for statement in result.statements:
-        assert decided(bound=statement.bound, tasks=tasks).verdict == "proved"
+        assert decided(bound=statement.bound, let=statement.let, tasks=tasks).verdict == "proved"
 
 
 @pytest.mark.parametrize(

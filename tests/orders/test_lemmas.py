@@ -38,7 +38,12 @@ def test_each_risk_is_within_a_constant_of_its_tight_form(n, tasks):
             memories = {"replay": source.choice([0, 1, n // 2, n - 1, n]), "project": source.randint(0, 1)}
             problem = Problem(first, second, tasks=later, n=n, w=1, reg=reg, **memories)
             for statement in tight_statements(learner, tasks, sigma):
-                result = check(problem, bound=statement.summary, constants=(Fraction(1, factor), factor))
+                result = check(
+                    problem,
+                    bound=statement.summary,
+                    let=statement.let,
+                    constants=(Fraction(1, factor), factor),
+                )
                 assert result.statements["bound"].verdict == "holds", (problem, statement.summary)
                 ratios += result.statements["bound"].ratio is not None
     assert ratios >= len(LEARNERS)

@@ -1,5 +1,6 @@
 """Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above."""
 
+from boundcalc.markup import marked
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.theory.coordinate import J, K
 from boundcalc.theory.gaussian.terms import (
@@ -84,11 +85,13 @@ def theorem19_variance(s: GaussianTotals) -> Scalar:
 
 
 HYPOTHESES = (
-    "the design is Gaussian, and G and H commute",
-    "there are two tasks of n samples each",
-    "task 1 has a head J: the smallest set of largest μ whose tail sums to at least b₂n times "
-    "its largest entry, with #J ≤ b₁n",
-    "task 2 has such a head K",
+    marked("the design is Gaussian, and $G$ and $H$ commute"),
+    marked("there are two tasks of $n$ samples each"),
+    marked(
+        "task 1 has a head $J$: the smallest set of largest $μ$ whose tail sums to at least $b₂n$ times "
+        "its largest entry, with $#J ≤ b₁n$"
+    ),
+    marked("task 2 has such a head $K$"),
 )
 
 
