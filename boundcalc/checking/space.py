@@ -112,7 +112,7 @@ class Space:
             yield from [Axis(name, 0.5 if name == "w" else 1)] * entries
             if name in self.decaying and name not in self.rules:
                 yield Axis(f"{name} decay", 0, 0 if name in self.chances else -2, 5)
-            if name == "w" and "w" in self.statement.names and self._sign_matters():
+            if name == "w" and name not in self.rules and self._sign_matters():
                 yield from [Axis("sign", 0, -1, 1)] * entries
 
     def _sign_matters(self) -> bool:

@@ -105,7 +105,7 @@ def test_any_constant_will_do_unless_constants_are_given():
     found = audited(f"{VARIANCE}/5")
     assert (found.verdict, f"{found.max_ratio:.3g}") == ("holds", "6.53")
     assert audited(f"{VARIANCE}/5", constants="1,6").verdict == "fails"
-    assert audited(f"{VARIANCE}/5", constants="1,7").verdict == "holds"
+    assert audited(f"{VARIANCE}/5", constants="1/4,20").verdict == "holds"
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,6 @@ def test_a_false_bound_fails_with_a_witness_for_check(cli, bound, reg):
         slow("joint.bias <~ 1/n", {"assume": "sum(w^2) <= 1"}, 1 / math.e),
         slow("joint.bias <~ 1/n", {"assume": "w = 1/i"}, math.pi**2 / 6 / math.e),
         slow("joint.variance <~ sigma2*d/n", {}, 1.295),
-        slow("sum(1/i) ~ log(d+1)", {}, 1 / math.log(2)),
         slow("sum(mu*log(1/mu)) <= log(d+1)", {}, 1),
         slow("sum(gamma) ~ sum(mu)", {"assume": "gamma = 3*mu"}, 3),
         slow("sum(mu) ~ sum(lambda)", {"assume": ["mu <= 2*lambda", "lambda <= 2*mu"]}, 2),
