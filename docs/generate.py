@@ -37,6 +37,8 @@ def proved_range(found: Decision) -> str:
     if found.verdict != "proved":
         return found.verdict
     if found.upper is None:
+        return "up to a constant"
+    if found.upper is None:
         return "some constant"
     return f"up to {found.upper:g}" if found.lower is None else f"{found.lower:g} to {found.upper:g}"
 

@@ -108,7 +108,7 @@ def _large(constants: Allowed) -> float:
 def _effort(space: Space) -> tuple[int, int]:
     """How many rounds the search of a space gets, and how many points in each."""
     if space.is_uneven:
-        return 50, 120
+        return (12 if space.statement.erratum else 50), 120  # an unbounded ratio has no peak to climb
     if space.statement.is_typed:
         return 50, 500
     return 38, 160  # enough for four digits of the paper's constants
