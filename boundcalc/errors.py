@@ -1,5 +1,6 @@
 """The two ways in which boundcalc declines to answer, and the wording of its messages."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -7,6 +8,43 @@ from typing import TypeVar
 
 T = TypeVar("T")
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+"""Whether messages name an option by its flag. Otherwise they name the argument in Python."""
+
+_ARGUMENTS = {
+    "--task": "tasks",
+    "--no-normalize": "normalize=False",
+    "--header": "header=True",
+    "--no-header": "header=False",
+    "--regress": "regress=True",
+    "--problem": "Problem.from_file()",
+    "--plot": "plot()",
+    "--save-reg": "sigma_csv()",
+    "--simulate": "runs",
+}
+"""What a Python caller writes in place of a flag, where that is not the same word."""
+
+
+def _argument(flag: str) -> str:
+    return _ARGUMENTS.get(flag, flag.removeprefix("--").replace("-", "_"))
+
+
+def mention(option: str) -> str:
+    """An option as the caller would write it, for a message. Give its flag, and perhaps a value.
+
+    Call it when the message is made, since the same process may serve the command line and then Python.
+
+    >>> print(mention("--also-k"), mention("--k K"), mention("--design gaussian"))
+    `also_k` `k=K` `design='gaussian'`
+    """
+    if ON_COMMAND_LINE.get():
+        return option
+    flag, _, value = option.partition(" ")
+    if not value:
+        return f"`{_argument(flag)}`"
+    is_python = re.fullmatch(
+        r"'.*'|[A-Z][A-Z0-9]*|\d+(\.\d+)?(e-?\d+)?", value
+    )  # text, placeholder or number
+    return f"`{_argument(flag)}={value if is_python else repr(value)}`"
 
 
 def for_the_caller(message: str) -> str:
@@ -19,14 +57,29 @@ def for_the_caller(message: str) -> str:
 
 
 class BoundcalcError(Exception):
-    """Base of every refusal. Its one argument, the message, names the cause and the way out.
+    """Base of every refusal. The message names the cause and the way out.
+
+    Attributes:
+        option: The name of the argument that is at fault, or None if no single one is. The text of the
+            error begins with it, and on the command line with its flag.
 
     >>> issubclass(InputError, BoundcalcError) and issubclass(AccuracyError, BoundcalcError)
     True
+    >>> InputError("give a list", option="--also-k").option
+    'also_k'
     """
 
+    def __init__(self, message: str, *, option: str | None = None) -> None:
+        """`option` is given by its flag, as everywhere in the package."""
+        super().__init__(message)
+        self._flag = option
+        self.option = option and _argument(option).partition("=")[0]
+
     def __str__(self) -> str:
-        return for_the_caller(super().__str__())
+        message = for_the_caller(super().__str__())
+        if self._flag is None:
+            return message
+        return f"{self._flag if ON_COMMAND_LINE.get() else self.option}: {message}"
 
 
 class InputError(BoundcalcError, ValueError):
@@ -36,9 +89,6 @@ class InputError(BoundcalcError, ValueError):
     Traceback (most recent call last):
     boundcalc.errors.InputError: sigma2: it is negative; give 0 or more
     """
-
-    _blamed = False
-    """Whether `blaming` has put an option's name before the message."""
 
 
 class AccuracyError(BoundcalcError, ArithmeticError):
@@ -52,18 +102,23 @@ class AccuracyError(BoundcalcError, ArithmeticError):
 
 @contextmanager
 def blaming(culprit: str) -> Iterator[None]:
-    """Put an option's flag, or a place such as a file's name, before any InputError raised inside.
+    """Blame any InputError raised inside on an option, given by its flag, or on a place such as a file.
 
-    Once an error names an option, the blocks around it add nothing.
+    Once an error has an option, the blocks around it add nothing.
     """
     try:
         yield
     except InputError as error:
-        if error._blamed:
+        if error.option:
             raise
-        named = InputError(f"{culprit}: {error}")
-        named._blamed = culprit.startswith("--")
-        raise named from None
+        raise fault_of(culprit, str(error)) from None
+
+
+def fault_of(culprit: str, message: str) -> InputError:
+    """The error of a value that came from an option, given by its flag, or from a place such as a file."""
+    if culprit.startswith("--"):
+        return InputError(message, option=culprit)
+    return InputError(f"{culprit}: {message}")
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -90,7 +145,8 @@ def counted(number: int, noun: str) -> str:
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:
     """Refuse a value of the option --`name` that is none of its choices."""
     if given not in choices:
-        raise InputError(f"--{name}: unknown {name} {quoted(str(given))}; {suggestion(str(given), choices)}")
+        message = f"unknown {name} {quoted(str(given))}; {suggestion(str(given), choices)}"
+        raise InputError(message, option=f"--{name}")
 
 
 def quoted(text: str) -> str:

@@ -148,6 +148,14 @@ class Question:
         return sorted({name for e in expressions(self.parsed) for name, exponent in _uses(e) if exponent})
 
 
+def learners_in(quantity: Expression) -> set[str]:
+    """The names of the learners whose options bear on the quantity. Those of GRCL are the Σ."""
+    used = {name.partition(".")[0] for name in names(quantity)}
+    if used & {"k", *ABOUT_SIGMA}:
+        used.add(GRCL.name)
+    return used & LEARNERS.keys()
+
+
 class NoRateError(InputError):
     """The quantity is negative or infinite, or is a ratio to 0."""
 
@@ -217,7 +225,7 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError("alpha is the exponent of a power law; use --spectrum powerlaw")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
-    if not used & {GRCL.name, "k", *ABOUT_SIGMA} and reg.kind != "l2":  # condition (10) needs a given γ
+    if GRCL.name not in learners_in(quantity) and reg.kind != "l2":  # condition (10) needs a given γ
         options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
     return quantity, replace(options, memories={k: size for k, size in options.memories.items() if k in used})
 

@@ -4,29 +4,47 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from boundcalc import __version__
 from boundcalc.cli.options import NOTES, with_shared_options
-from boundcalc.cli.unused import unused_notes
+
+if TYPE_CHECKING:
+    from boundcalc.output.result import Result
 
 
 class _NotingOptions(TyperCommand):
     """Looks at what was typed, which the values that a command gets no longer show."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        values, _, options = self.make_parser(ctx).parse_args(list(args))
-        typed = {option.opts[0]: values.get(option.name or "") for option in options}
+        _, _, options = self.make_parser(ctx).parse_args(list(args))
+        typed = list(dict.fromkeys(option.opts[0] for option in options))
         repeated = [
             f"{option.opts[0]} is given {times} times; only the last one counts."
             for option, times in Counter(options).items()
             if times > 1 and not option.multiple
         ]
-        ctx.meta[NOTES] = lambda result: [*repeated, *unused_notes(self.name or "", typed, result)]
+        ctx.meta[NOTES] = lambda result: [*repeated, *_without_effect(typed, result)]
         return super().parse_args(ctx, args)
+
+
+def _without_effect(typed: Sequence[str], result: "Result") -> list[str]:
+    """A note on each flag that was typed, and could not change the result."""
+    ignored = dict(result._ignored)
+    if "--no-normalize" in typed:
+        from boundcalc.results.summary import ProblemSummary
+
+        problem = getattr(result, "problem", None)
+        if isinstance(problem, ProblemSummary) and problem.design == "gaussian":
+            ignored["--no-normalize"] = "the Gaussian design never scales a spectrum"
+        elif isinstance(problem, ProblemSummary) and "--over" not in typed:  # in a sweep the totals vary
+            largest = max(task.total for task in problem.tasks)
+            if largest < 1 or (largest == 1 and problem.digits is None):  # a total is rounded to a double
+                ignored["--no-normalize"] = "no spectrum sums to more than 1"
+    return [f"{flag} has no effect: {ignored[flag]}." for flag in typed if flag in ignored]
 
 
 def _show_version(asked: bool) -> None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -96,7 +97,10 @@ def plan(
         )
         if save_reg is not None and not isinstance(result, PlanResult):
             result = result.with_saved(progress)
-    output.emit(result)
+    ignored = {} if save_reg else {"--save-rule": "there is no --save-reg"}
+    if result.basis != "simulated":
+        ignored |= dict.fromkeys(("--runs", "--seed", "--jobs"), "nothing is simulated for this problem")
+    output.emit(replace(result, _ignored=ignored))
     write_plot(plot, result)
     if save_reg is not None:
         try:

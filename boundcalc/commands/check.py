@@ -8,6 +8,7 @@ from boundcalc.checking.gaussian import gaussian_check
 from boundcalc.checking.onehot import about_its_sigma, onehot_check, outside_proofs
 from boundcalc.checking.ratio_limits import GaussianOptions, read_constants
 from boundcalc.problem.instance import Instance, resolve
+from boundcalc.problem.options import options_of_other_learners
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.check import CheckResult
 from boundcalc.results.verdicts import Progress, Verdict
@@ -16,6 +17,7 @@ from boundcalc.theory.statements.reading import (
     Lets,
     StatementFile,
     idle_options,
+    learners_in,
     read_statements,
 )
 from boundcalc.theory.statements.statement import Statement
@@ -85,7 +87,10 @@ def check(
     warnings = [*result.warnings, *idle_options(chosen, let, constants)]
     if result.is_empty():
         warnings.append("Nothing was checked: no statement applies.")
-    return replace(result, statements=outcomes, warnings=tuple(warnings))
+    ignored = options_of_other_learners(learners_in(chosen.values()), "these statements")
+    if design == "gaussian" and result.compared_with != "simulation":
+        ignored |= dict.fromkeys(("--runs", "--seed"), "nothing is simulated for this problem")
+    return replace(result, statements=outcomes, warnings=tuple(warnings), _ignored=ignored)
 
 
 def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:

@@ -8,9 +8,10 @@ from boundcalc.asymptotics.ladder import Ladder
 from boundcalc.asymptotics.least_memory import LeastMemory, with_memories
 from boundcalc.asymptotics.notation import piecewise
 from boundcalc.asymptotics.phases import Phases
-from boundcalc.asymptotics.question import Assumptions, Question, read_question
+from boundcalc.asymptotics.question import Assumptions, Question, learners_in, read_question
 from boundcalc.asymptotics.results import GrowingProblem, LeastMemoryResult, RateResult
 from boundcalc.errors import InputError
+from boundcalc.problem.options import OPTIONS, options_of_other_learners
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.syntax import written
 from boundcalc.results.verdicts import Progress, worst
@@ -19,6 +20,8 @@ from boundcalc.theory.statements.reading import Lets
 __all__ = ["LeastMemoryResult", "RateResult", "rate"]
 
 Part: TypeAlias = Literal["bias", "variance", "risk"]
+
+_IGNORED = {"--n": "a rate lets n grow", "--digits": "a rate is read in double precision"}
 
 
 @overload
@@ -83,6 +86,9 @@ def rate(
             raise InputError(f"{option} cannot go with --least-memory, which has its own question; drop one")
         return _least_memory(problem, part, assume, progress)
     question = read_question(problem, of, part, expect, let, assume)
+    learners = learners_in(question.quantity)
+    if conditions and question.parsed.reg.value.kind == "l2":  # condition (10) is about the given γ
+        learners.add("grcl")
     return RateResult(
         **(_by_cases if question.symbols else _in_numbers)(question, progress),
         problem=GrowingProblem.of(parsed(problem)),
@@ -91,6 +97,7 @@ def rate(
         expect=expect,
         let={name: written(tree) for name, tree in question.lets.items()},
         _title=question.title,
+        _ignored=_IGNORED | options_of_other_learners(learners, of),
         _shown_conditions=conditions_of(question) if conditions else (),
     )
 
@@ -127,6 +134,7 @@ def _least_memory(
     problem: Problem, part: Part, assume: Assumptions, progress: Progress | None
 ) -> LeastMemoryResult:
     found = LeastMemory(problem, part, assume, progress)
+    memories = [f"--{option.key}" for option in OPTIONS.values() if option.learner]
     return LeastMemoryResult(
         problem=GrowingProblem.of(parsed(with_memories(problem))),
         part=part,
@@ -134,6 +142,7 @@ def _least_memory(
         least_memory=found.laws,
         reasons=tuple(dict.fromkeys(found.reasons)),
         warnings=tuple(found.warnings),
+        _ignored=_IGNORED | dict.fromkeys(memories, "--least-memory tries every memory"),
         _phases=Phases(found.names, found.domain, found.regions),
         _exponents=[found.exponents(region.cells[0]) for region in found.regions],
     )

@@ -140,6 +140,7 @@ def sweep(
         also_k=dict(zip(further, others, strict=True)),
         _own_k=parsed(problem).reg.text.partition(":")[2] if further else None,
         _grid_chart=chart,
+        _ignored=_swept_flags(lines[0].axis, second),
         warnings=tuple(dict.fromkeys(notes)),
     )
 
@@ -183,8 +184,19 @@ def _head_sweep(
         rows=own_rows,
         also_k=dict(zip(further, others, strict=True)),
         _grid_chart=chart,
+        _ignored=_swept_flags(axis, second),
         warnings=first.warnings,
     )
+
+
+def _swept_flags(over: _Axis, by: _Axis | None) -> dict[str, str]:
+    """The flags whose values the sweep replaces, each with the reason."""
+    swept = {}
+    for option, axis in (("--over", over), ("--by", by)):
+        if axis:
+            names = ("k", *MEMORY_OPTIONS.values()) if axis.name == "memory" else (axis.name,)
+            swept |= {f"--{name}": f"{option} sets it" for name in names}
+    return swept
 
 
 def _rows(problem: Problem) -> "Labelled":

@@ -1,8 +1,8 @@
 """What every result can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from boundcalc.errors import for_the_caller, require_choice
@@ -24,6 +24,11 @@ Format: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
 @dataclass(frozen=True, kw_only=True)
 class Result(ABC):
     warnings: tuple[str, ...] = ()
+    _ignored: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The flags that could not change this result, each with the reason. The command line notes those typed.
+
+    The keys of a problem file get no such note, since one file serves several commands.
+    """
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "warnings", tuple(map(for_the_caller, self.warnings)))

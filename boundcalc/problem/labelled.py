@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.problem.parsed import (
     MEMORY_OPTIONS,
@@ -93,6 +93,8 @@ def parse_labelled(options: Mapping[str, Any], loaded: Loaded) -> Labelled:
         raise InputError(f"--replay: an earlier task trains on {min(samples[:-1])} rows; store at most those")
     unused = [name for name in _MADE_UP_LABELS if options[name] is not None]
     notes = (*data.notes, *(f"--{name} has no effect: --targets gives the labels." for name in unused))
+    if not options["normalize"]:
+        notes += (f"{mention('--no-normalize')} has no effect: real features are never scaled.",)
     return Labelled(data, samples, _ridge(options["ridge"], known), reader.regulariser(), memories, notes)
 
 

@@ -9,7 +9,7 @@ follow from `OPTIONS`. This module loads no NumPy, since `--help` needs it.
 import dataclasses
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
@@ -341,3 +341,12 @@ AXES = {name: option.axis for name, option in OPTIONS.items() if option.axis} | 
 
 SIGMA_RULES = ("reg", "k", "gamma")
 """The options that each choose the rule for Σ, so that only one of them can be given."""
+
+
+def options_of_other_learners(learners: Collection[str], subject: str) -> dict[str, str]:
+    """The flags that cannot change `subject`, in which only these learners occur, each with the reason."""
+    return {
+        f"--{option.key}": f"no {'Σ' if option.learner == 'grcl' else option.learner} occurs in {subject}"
+        for option in OPTIONS.values()
+        if option.learner and option.learner not in learners
+    }

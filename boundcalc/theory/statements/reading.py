@@ -1,7 +1,7 @@
 """From the arguments of a command to its statements: the paper's by id, and a user's as text or in a file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -13,6 +13,7 @@ from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.syntax import Expression, names
+from boundcalc.theory.learners import GRCL
 from boundcalc.theory.statements.language import (
     FROZEN_AT,
     KEPT_AT,
@@ -123,6 +124,16 @@ def read_statements(
         with blaming("--bound"):
             chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg, usual_tasks)
     return chosen
+
+
+def learners_in(statements: Iterable[Statement]) -> set[str]:
+    """The names of the learners whose options bear on these statements. Those of GRCL are the Σ."""
+    found = set()
+    for statement in statements:
+        found |= {learner.name for learner in statement.learners}
+        if statement.uses_sigma or statement.sigma == "topk":  # the second is a hypothesis on the problem
+            found.add(GRCL.name)
+    return found
 
 
 def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) -> list[str]:
