@@ -41,9 +41,8 @@ def mention(option: str) -> str:
     flag, _, value = option.partition(" ")
     if not value:
         return f"`{_argument(flag)}`"
-    is_python = re.fullmatch(
-        r"'.*'|[A-Z][A-Z0-9]*|\d+(\.\d+)?(e-?\d+)?", value
-    )  # text, placeholder or number
+    # A quoted text, a placeholder such as K and a plain number stand in Python as they are.
+    is_python = re.fullmatch(r"'.*'|[A-Z][A-Z0-9]*|\d+(\.\d+)?(e-?\d+)?", value)
     return f"`{_argument(flag)}={value if is_python else repr(value)}`"
 
 
@@ -111,14 +110,9 @@ def blaming(culprit: str) -> Iterator[None]:
     except InputError as error:
         if error.option:
             raise
-        raise fault_of(culprit, str(error)) from None
-
-
-def fault_of(culprit: str, message: str) -> InputError:
-    """The error of a value that came from an option, given by its flag, or from a place such as a file."""
-    if culprit.startswith("--"):
-        return InputError(message, option=culprit)
-    return InputError(f"{culprit}: {message}")
+        if culprit.startswith("--"):
+            raise InputError(str(error), option=culprit) from None
+        raise InputError(f"{culprit}: {error}") from None
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:

@@ -16,7 +16,7 @@ from boundcalc.asymptotics.orders import Divergent, Order, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question
 from boundcalc.asymptotics.regions import ZERO, Cell, Region, Space
 from boundcalc.asymptotics.symbols import Form, Point, on_a_border
-from boundcalc.errors import BoundcalcError, InputError
+from boundcalc.errors import BoundcalcError, InputError, mention
 from boundcalc.results.verdicts import ClaimVerdict, Progress
 
 
@@ -81,7 +81,7 @@ def outcome_at(question: Question, values: dict[str, Fraction]) -> Outcome | Non
 
 
 def no_valid_values(question: Question) -> InputError:
-    assumed = " that meet --assume" if question.assumptions else ""
+    assumed = f" that meet {mention('--assume')}" if question.assumptions else ""
     return InputError(
         f"no positive values of {', '.join(question.symbols)}{assumed} make this a valid problem; "
         "try it with numbers, to see why"

@@ -90,10 +90,10 @@ class Ladder:
         for divisor, size in zip(divisors, below, strict=True):
             if size.is_zero():
                 raise NoRateError(
-                    f"--of: {quoted(written(divisor))} is 0, so there is no ratio; leave it out"
+                    f"{quoted(written(divisor))} is 0, so there is no ratio; leave it out", option="--of"
                 )
         if not found.is_finite():
-            raise NoRateError(f"--of: {quoted(self.question.title)} is infinite on this problem")
+            raise NoRateError(f"{quoted(self.question.title)} is infinite on this problem", option="--of")
         return found
 
     @cached_property

@@ -12,7 +12,7 @@ from boundcalc.asymptotics.derivation import ABOUT_SIGMA
 from boundcalc.asymptotics.leading_terms import Leading, exponential, leading
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.asymptotics.series import expand
-from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.problem.parsed import Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.rewriting import expressions, rewritten, with_specs
@@ -185,17 +185,20 @@ def read_question(
     most_symbols: int = limits.RATE_SYMBOLS,
 ) -> Question:
     if part not in PARTS:
-        raise InputError(f"--part: unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}")
+        raise InputError(f"unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}", option="--part")
     options = replace(parsed(problem), digits=None, n=number("--n", None))
     if options.design != "onehot":
         raise InputError(
-            "--design: rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`"
+            "rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`",
+            option="--design",
         )
     with blaming("--of"):
         side = read_side(str(of), let, len(options.tasks), options.n2 is None)
     parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
     if parts and not names(side.expanded) & parts.keys():
-        raise InputError("--part: it applies to a learner's bare name, and --of has none; drop it")
+        raise InputError(
+            f"it applies to a learner's bare name, and {mention('--of')} has none; drop it", option="--part"
+        )
     with blaming("--of"):
         quantity, options = _matched(substitute(side.expanded, parts), options)
     learners = [LEARNERS[name].title for name in str(of).split("/") if name in LEARNERS]
@@ -214,15 +217,17 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
     used, reg = {name.partition(".")[0] for name in names(quantity)}, options.reg.value
     for name, learner in LEARNERS.items():
         if name in used and learner.option and name not in options.memories:
-            raise InputError(f"{name} needs a memory size; add --{learner.option}, as in n^0.5")
+            raise InputError(f"{name} needs a memory size; add {mention(f'--{learner.option}')}, as in n^0.5")
     if "k" in used and not RULES[reg.kind].ranked:
-        raise InputError("k is the rank of Σ; add --k")
+        raise InputError(f"k is the rank of Σ; add {mention('--k')}")
     if "gamma" in outside_sums(quantity) and reg.kind != "l2":
-        raise InputError("outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or add --gamma")
+        raise InputError(
+            f"outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or add {mention('--gamma')}"
+        )
     if "alpha" in used:
         first = options.tasks[0].value
         if not (isinstance(first, Family) and first.name == "powerlaw"):
-            raise InputError("alpha is the exponent of a power law; use --spectrum powerlaw")
+            raise InputError(f"alpha is the exponent of a power law; use {mention('--spectrum powerlaw')}")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
     if GRCL.name not in learners_in(quantity) and reg.kind != "l2":  # condition (10) needs a given γ
@@ -245,9 +250,11 @@ def _check_symbols(question: Question, most: int) -> None:
         )
     for left, _, right in question.assumptions:
         for name in sorted((names(left) | names(right)) - set(symbols)):
-            raise InputError(f"--assume: {quoted(name)} is no symbol in an exponent of what you ask about")
+            raise InputError(
+                f"{quoted(name)} is no symbol in an exponent of what you ask about", option="--assume"
+            )
         if not names(left) | names(right):
-            raise InputError("--assume: the comparison has no symbol; drop it")
+            raise InputError("the comparison has no symbol; drop it", option="--assume")
     claimed = [question.claim.expression] if question.claim else []
     for expression in [*expressions(question.parsed), *claimed]:
         for name, exponent in _uses(expression):
@@ -257,6 +264,6 @@ def _check_symbols(question: Question, most: int) -> None:
                 )
     if question.claim:
         for name in sorted(names(question.claim.expression) - {"n", *symbols}):
-            raise InputError(f"--expect: unknown name {quoted(name)}; write the claim in n")
+            raise InputError(f"unknown name {quoted(name)}; write the claim in n", option="--expect")
         if not symbols:
             question.claim.growth()

@@ -10,7 +10,7 @@ from flint import arb
 
 from boundcalc import limits
 from boundcalc.checking.ratio_limits import Allowed, GaussianOptions, limited
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
@@ -69,8 +69,9 @@ def gaussian_check(
     b1, b2 = _head_constant("--b1", sampling.b1, B1), _head_constant("--b2", sampling.b2, B2)
     if instance.parsed.digits is not None:
         raise InputError(
-            "--digits: a Gaussian check rests on simulation, which has few digits; "
-            "drop it, or use `risk --digits` for the formulas"
+            "a Gaussian check rests on simulation, which has few digits; "
+            "drop it, or use `risk --digits` for the formulas",
+            option="--digits",
         )
     model, notes = GaussianModel(instance, b1, b2), []
     if unmet := model.unmet():
@@ -161,9 +162,9 @@ def _approximated(model: GaussianModel) -> TaskOneEvidence:
     with precision(DOUBLE_BITS):
         bias, variance = (Measure(x, x / (1 + error), x / (1 - error)) for x in values)
     source = (
-        "Nothing is simulated without a finite --d. OCL's risk on task 1 is a random-matrix approximation, "
-        f"not an exact value: at this slack (D = {slack:.3g}) its bias and its variance are taken to be "
-        f"within {error:.0%}."
+        f"Nothing is simulated without a finite {mention('--d')}. OCL's risk on task 1 is a random-matrix "
+        f"approximation, not an exact value: at this slack (D = {slack:.3g}) its bias and its variance are "
+        f"taken to be within {error:.0%}."
     )
     return TaskOneEvidence(
         {"bias": bias, "variance": variance}, source, f"the approximation cannot tell; {way_out}"

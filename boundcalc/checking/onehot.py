@@ -16,7 +16,7 @@ from boundcalc.checking.ratio_limits import (
 )
 from boundcalc.checking.ties import is_close, settled
 from boundcalc.checking.worst_case import pointwise_outcome
-from boundcalc.errors import AccuracyError, InputError, blaming
+from boundcalc.errors import AccuracyError, InputError, blaming, mention
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import brief
@@ -39,7 +39,10 @@ def onehot_check(
 ) -> CheckResult:
     for name, given in unused._asdict().items():
         if given is not None and name != "progress":
-            raise InputError(f"--{name} is for --design gaussian; the one-hot check is exact, so drop it")
+            raise InputError(
+                f"{mention(f'--{name}')} is for {mention('--design gaussian')}; the one-hot check is exact, "
+                "so drop it"
+            )
     model = build_model(instance)
     outcomes, accuracy = check_statements(model, list(statements.values()), constants or CONSTANTS)
     return CheckResult(
@@ -160,14 +163,18 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
 
 def _require_names(statement: Statement, instance: Instance) -> None:
     if "k" in statement.names and not instance.reg.rule.ranked:
-        raise InputError("it uses k, which this Σ does not have; give --k")
+        raise InputError(f"it uses k, which this Σ does not have; give {mention('--k')}")
     if "cut" in statement.names and instance.reg.rule.keeps != "top":
-        raise InputError("it uses cut, which only a top-k Σ has; give --k")
+        raise InputError(f"it uses cut, which only a top-k Σ has; give {mention('--k')}")
     if statement.has_scalar_gamma and not instance.reg.rule.scalar:
-        raise InputError("outside a sum, gamma is the γ of Σ = γI; give --gamma, or put it inside sum(...)")
+        raise InputError(
+            f"outside a sum, gamma is the γ of Σ = γI; give {mention('--gamma')}, or put it inside sum(...)"
+        )
     for learner in statement.learners:
         if learner.option and learner.name not in instance.memories:
-            raise InputError(f"it uses {learner.name}, which needs a size; give --{learner.option}")
+            raise InputError(
+                f"it uses {learner.name}, which needs a size; give {mention(f'--{learner.option}')}"
+            )
 
 
 def _own_model(model: Model, sigma: str) -> Model:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.planning.exact import exact_plan
 from boundcalc.planning.goal import MemoryGoal
@@ -68,14 +68,17 @@ def plan(
     if rows := labelled(problem):
         return _head_plan(rows, goals, (runs, seed, jobs), progress)
     if within_accuracy is not None:
-        raise InputError("--within-accuracy is a goal for classes; give them with --targets, or use --within")
+        raise InputError(
+            f"{mention('--within-accuracy')} is a goal for classes; "
+            f"give them with {mention('--targets')}, or use {mention('--within')}"
+        )
     options = parsed(problem)
     exact = options.design == "onehot" and not options.lacks_design
     if not exact:
         from boundcalc.simulation.running import as_sampled
 
         if options.digits is not None:
-            raise InputError("--digits: only a plan in the one-hot design is exact; drop it")
+            raise InputError("only a plan in the one-hot design is exact; drop it", option="--digits")
         problem = as_sampled(problem, resample=False)
     instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
     goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
@@ -111,7 +114,10 @@ def _dense_plan(
         if isinstance(found, PlanResult) and not (fits and found.exit_code()):  # a simulation may decide
             return found
         if not fits:
-            raise InputError(f"--d: the problem is too large to simulate. {found}. Give a smaller --d.")
+            raise InputError(
+                f"the problem is too large to simulate. {found}. Give a smaller {mention('--d')}.",
+                option="--d",
+            )
     return simulated_plan(instance, goal, true_directions, sampling, given, progress)
 
 
@@ -127,11 +133,16 @@ def _head_plan(
 
     has_classes = problem.data.classes is not None
     if goals["within-accuracy"] is not None and not has_classes:
-        raise InputError("--within-accuracy is a goal for classes, and the targets are numbers; use --within")
+        raise InputError(
+            f"{mention('--within-accuracy')} is a goal for classes, and the targets are numbers; "
+            f"use {mention('--within')}"
+        )
     given = _goal(goals, _GOAL_FOR_CLASSES if has_classes else _GOAL_FOR_NUMBERS, problem.known)
     levels: dict[str, Any] = {name: x if name == "budget" else to_float(x) for name, x in given.items()}
     if not all(0 < levels[name] < math.inf for name in levels.keys() & {"within", "target"}):
-        raise InputError(f"--{next(iter(levels))}: it is beyond the range of a double; give a value nearer 1")
+        raise InputError(
+            "it is beyond the range of a double; give a value nearer 1", option=f"--{next(iter(levels))}"
+        )
     result = head_plan(problem, Goal(**levels), *options, progress)
     return replace(result, warnings=(*result.warnings, *_unused_sizes(problem.reg, problem.memories)))
 
@@ -140,7 +151,9 @@ def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
     options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
     if not reg.default and reg.text not in ("topk", "population"):
         options.insert(0, reg.option)
-    return [f"A plan chooses each size itself, so that of {option} is not used." for option in options]
+    return [
+        f"A plan chooses each size itself, so that of {mention(option)} is not used." for option in options
+    ]
 
 
 def _goal(

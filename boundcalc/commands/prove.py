@@ -9,7 +9,7 @@ from typing import Literal
 
 from boundcalc import limits
 from boundcalc.checking.ratio_limits import read_constants
-from boundcalc.errors import InputError, blaming, quoted
+from boundcalc.errors import InputError, blaming, mention, quoted
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.output.report import Cell, Math, Report, Short, Table
 from boundcalc.output.result import Format, Result
@@ -151,7 +151,9 @@ def prove(
         given |= {"--tasks": tasks, "--up-to-constant": up_to_constant or None}
         for option, setting in given.items():
             if setting is not None:
-                raise InputError(f"--recheck takes everything from its file; drop {option}")
+                raise InputError(
+                    f"{mention('--recheck')} takes everything from its file; drop {mention(option)}"
+                )
         return _rechecked(Path(recheck), progress)
     goal = _goal(within, constants, seconds, up_to_constant)
     chosen = read_statements(
@@ -161,7 +163,10 @@ def prove(
     for place, (name, statement) in enumerate(chosen.items()):
         exact = statement.relation in SHARP
         if exact and (within is not None or constants is not None):
-            warnings.append(f"{name} has the constant 1, so --within and --constants do not apply to it.")
+            warnings.append(
+                f"{name} has the constant 1, so {mention('--within')} and {mention('--constants')} do not "
+                "apply to it."
+            )
         own = replace(goal, factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
         found = decide(statement, own, _share_of(progress, place, len(chosen)))
         if found.verdict == "undecided" and not found.vacuous:
@@ -190,7 +195,9 @@ def _write(path: Path, text: str) -> None:
     try:
         path.write_text(text, "utf-8")
     except OSError as error:
-        raise InputError(f"--certificate: cannot write {quoted(str(path))}: {error.strerror}") from None
+        raise InputError(
+            f"cannot write {quoted(str(path))}: {error.strerror}", option="--certificate"
+        ) from None
 
 
 def _share_of(progress: Progress | None, place: int, count: int) -> Callable[[float], None]:
@@ -211,9 +218,14 @@ def _goal(
         return to_float(found)
 
     if within is not None and constants is not None:
-        raise InputError("--within and --constants both set the constants; drop one")
+        raise InputError(
+            f"{mention('--within')} and {mention('--constants')} both set the constants; drop one"
+        )
     if up_to_constant and (within is not None or constants is not None):
-        raise InputError("--up-to-constant seeks no constants, so drop it, or else --within and --constants")
+        raise InputError(
+            f"{mention('--up-to-constant')} seeks no constants, so drop it, or else {mention('--within')} "
+            f"and {mention('--constants')}"
+        )
     return Goal(
         seconds=_SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
         explicit=not up_to_constant,
@@ -228,11 +240,13 @@ def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
             content = file.read(limits.CERTIFICATE_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"--recheck: cannot read {quoted(str(path))}: {cause}; check the path") from None
+        raise InputError(
+            f"cannot read {quoted(str(path))}: {cause}; check the path", option="--recheck"
+        ) from None
     if len(content) > limits.CERTIFICATE_BYTES:
-        raise InputError(f"--recheck: a certificate holds at most {limits.CERTIFICATE_BYTES} bytes")
+        raise InputError(f"a certificate holds at most {limits.CERTIFICATE_BYTES} bytes", option="--recheck")
     try:
-        with blaming(f"--recheck: {quoted(str(path))}"):
+        with blaming("--recheck"), blaming(quoted(str(path))):
             proofs = read_certificate(content)
         decisions = {
             name: rechecked(name, cases, _SECONDS, _share_of(progress, place, len(proofs)))

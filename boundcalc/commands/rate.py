@@ -10,7 +10,7 @@ from boundcalc.asymptotics.notation import piecewise
 from boundcalc.asymptotics.phases import Phases
 from boundcalc.asymptotics.question import Assumptions, Question, learners_in, read_question
 from boundcalc.asymptotics.results import GrowingProblem, LeastMemoryResult, RateResult
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.options import OPTIONS, options_of_other_learners
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.syntax import written
@@ -83,7 +83,10 @@ def rate(
     if least_memory:
         others = {"--of": of != "grcl", "--expect": expect, "--let": let, "--conditions": conditions}
         for option in filter(others.get, others):
-            raise InputError(f"{option} cannot go with --least-memory, which has its own question; drop one")
+            raise InputError(
+                f"{mention(option)} cannot go with {mention('--least-memory')}, which has its own question; "
+                "drop one"
+            )
         return _least_memory(problem, part, assume, progress)
     question = read_question(problem, of, part, expect, let, assume)
     learners = learners_in(question.quantity)

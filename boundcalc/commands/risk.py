@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.methods import Method, Methods
@@ -38,7 +38,10 @@ def risk(
         return _measured(problem, runs, seed or 0, progress)
     instance = resolve(options)
     if runs is not None or seed is not None:
-        raise InputError("--runs and --seed: nothing is simulated here; use `boundcalc simulate`")
+        raise InputError(
+            f"{mention('--runs')} and {mention('--seed')}: nothing is simulated here; "
+            "use `boundcalc simulate`"
+        )
     return engine_for(instance).risk(instance, terms=terms)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
 from boundcalc import limits
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError, blaming, require_choice
+from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
@@ -87,7 +87,10 @@ def sweep(
     [10, 32, 100]
     """
     if by is None and (chart is not None or by_values is not None):
-        raise InputError("--chart and a second list of values are for a grid; add --by NAME=RANGE")
+        raise InputError(
+            f"{mention('--chart')} and a second list of values are for a grid; "
+            f"add {mention('--by NAME=RANGE')}"
+        )
     if chart is not None:
         require_choice("chart", chart, get_args(GridChart))
     with blaming("--over"):
@@ -102,7 +105,9 @@ def sweep(
 
         problem = as_sampled(problem, resample)
     elif resample:
-        raise InputError("--resample is for a simulation; add --runs R, or drop it")
+        raise InputError(
+            f"{mention('--resample')} is for a simulation; add {mention('--runs R')}, or drop it"
+        )
     second = None if by is None else _second_axis(problem, over, by, by_values)
     lines = _grid(problem, over, second) if second else [_line(problem, over)]
     regs = [instance.reg for instance in lines[0].instances]
@@ -216,7 +221,7 @@ def _blaming_point(name: str, point: int | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"--over: at {name} = {point}, {error}") from None
+        raise InputError(f"at {name} = {point}, {error}", option="--over") from None
 
 
 def _evaluated(
@@ -270,13 +275,16 @@ def _further_ranks(
 ) -> list[int]:
     """The values of --also-k, sorted. `kind` is that of the problem's own Σ."""
     if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
-        raise InputError("--also-k: give a list of values, as in [5, 25]")
+        raise InputError("give a list of values, as in [5, 25]", option="--also-k")
     if not len(also_k):
         return []
     if second or axis.name in _SIGMA_AXES or not RULES[kind].ranked:
-        raise InputError("--also-k adds curves beside that of one k; give --k K, and sweep something else")
+        raise InputError(
+            f"{mention('--also-k')} adds curves beside that of one k; "
+            f"give {mention('--k K')}, and sweep something else"
+        )
     if len(also_k) > limits.FURTHER_CURVES:
-        raise InputError(f"--also-k: give a list of at most {limits.FURTHER_CURVES} values")
+        raise InputError(f"give a list of at most {limits.FURTHER_CURVES} values", option="--also-k")
     return sorted({count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k})
 
 
@@ -292,12 +300,15 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
             x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
         ]
     if labelled(problem) and name in ("sigma2", "noise2"):
-        raise InputError(f"{option}: --targets gives the labels, so there is no {name}; sweep something else")
+        raise InputError(
+            f"{mention('--targets')} gives the labels, so there is no {name}; sweep something else",
+            option=option,
+        )
     rule = RULES[options.reg.value.kind]
     rule_has_it = rule.scalar if name == "gamma" else rule.ranked
     if name in _SIGMA_AXES and not options.reg.default and not rule_has_it:
         raise InputError(
-            f"{options.reg.option} chooses a Σ that has no {name}; drop it, or sweep something else"
+            f"{mention(options.reg.option)} chooses a Σ that has no {name}; drop it, or sweep something else"
         )
     return _Axis(name, points, values)
 
@@ -309,7 +320,7 @@ def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLi
         names = {split_over(over)[0], second.name}
     overlapping = [set(_SIGMA_AXES), *({"memory", option} for option in MEMORY_OPTIONS.values())]
     if len(names) == 1 or any(names <= group for group in overlapping):
-        raise InputError("--by: it sets what --over sets; vary something else")
+        raise InputError(f"it sets what {mention('--over')} sets; vary something else", option="--by")
     return second
 
 
@@ -326,7 +337,9 @@ def _along(problem: Problem, over: str, second: _Axis) -> list[Problem]:
     """The problem at each point of the second axis."""
     problems = [_at(problem, second.name, point) for point in second.points]
     if len(problems) * len(_axis("--over", problems[-1], over).points) > limits.SWEEP_POINTS:
-        raise InputError(f"--by: the grid has more than {limits.SWEEP_POINTS} points; use fewer values")
+        raise InputError(
+            f"the grid has more than {limits.SWEEP_POINTS} points; use fewer values", option="--by"
+        )
     return problems
 
 

@@ -8,7 +8,7 @@ from itertools import chain, combinations, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import InputError, counted, listed, quoted
+from boundcalc.errors import InputError, counted, listed, mention, quoted
 from boundcalc.files.column import Column, Numerals, as_fraction
 
 _ABSENT = -1
@@ -36,9 +36,9 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
         return Alignment(tuple(tasks), tuple(others), None, _lengths([*tasks, *others]))
     if bare := [task for task in tasks if task.labels is None]:
         raise InputError(
-            f"{labelled[0].origin} has labels but {bare[0].origin} has none, so they cannot be paired. "
-            "Give both a column of labels (--labels COLUMN names one that holds numbers), "
-            "or remove the labels to pair them by position."
+            f"{labelled[0].origin} has labels but {bare[0].origin} has none, so they cannot be paired. Give "
+            f"both a column of labels ({mention('--labels COLUMN')} names one that holds numbers), or "
+            "remove the labels to pair them by position."
         )
     union = sorted(dict.fromkeys(chain.from_iterable(task.labels or () for task in tasks)))
     rows = [_rows(task, union) for task in tasks]
@@ -70,8 +70,8 @@ def _require_same_ids(first: Column, other: Column) -> None:
     shortest = min(len(ours), len(theirs))
     if ours[:shortest] != theirs[:shortest] and 2 * len({*ours} & {*theirs}) > shortest:
         raise InputError(
-            f"{first.origin} and {other.origin} have the same numbers in column 1, but in other rows. "
-            "Add --labels 1 to join them by that column, or remove it to pair them by position."
+            f"{first.origin} and {other.origin} have the same numbers in column 1, but in other rows. Add "
+            f"{mention('--labels 1')} to join them by that column, or remove it to pair them by position."
         )
 
 

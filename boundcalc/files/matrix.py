@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import InputError, counted, printable, quoted, suggestion
+from boundcalc.errors import InputError, counted, mention, printable, quoted, suggestion
 from boundcalc.files.column import Exact, as_fraction
 from boundcalc.files.formats import as_array, load
 from boundcalc.files.numerals import is_missing, is_number, numeral, parse, parse_array
@@ -125,7 +125,7 @@ def read_matrix(
     used = _data_columns(table, {*_named(table, layout.drop), *_target_column(targets, table, base)})
     for column in used:
         if _is_text(table, column):
-            way_out = f"Leave it out with --drop {_handle(table, column)}, or write one number a cell."
+            way_out = f"Leave it out with {mention(f'--drop {_handle(table, column)}')}, or write one number a cell."
             raise InputError(f"{table.place(0)}, column {table.title(column)} holds text. {way_out}")
     return replace(_numbers(table, used), index=_index(given))
 
@@ -146,7 +146,7 @@ def read_targets(given: Any, *, rows: int, origin: str = "the array", layout: La
     if not any(_is_text(table, column) for column in used):
         return replace(_numbers(table, used), index=_index(given))
     if len(used) > 1 and (table.separator != " " or table.names):
-        way_out = "Name one as in FILE:COLUMN, or leave the others out with --drop."
+        way_out = f"Name one as in FILE:COLUMN, or leave the others out with {mention('--drop')}."
         raise table.refusal("there is text among several columns", way_out)
     names = [" ".join(words).strip() for words in zip(*(table.columns[at] for at in used), strict=True)]
     for row, name in enumerate(names):
@@ -180,7 +180,8 @@ def refuse_identifiers(matrix: Matrix) -> None:
             handle = matrix.handle(column)
             raise InputError(
                 f"{matrix.origin}: column {matrix.table.title(matrix.used[column])} may identify the rows. "
-                f"Leave it out with --drop {handle}, or give --keep {handle} if it is a measurement."
+                f"Leave it out with {mention(f'--drop {handle}')}, or give {mention(f'--keep {handle}')} if "
+                "it is a measurement."
             )
 
 
@@ -191,7 +192,7 @@ def require_named_columns(matrices: Sequence[Matrix], layout: Layout) -> None:
             if not any(matrix.table.matches(wanted) for matrix in matrices):
                 names = [name for matrix in matrices for name in matrix.table.names or ()]
                 hint = suggestion(wanted, names, "give its name in the header, or its number from 1")
-                raise InputError(f"no table has the column {quoted(wanted)} of {option}; {hint}")
+                raise InputError(f"no table has the column {quoted(wanted)} of {mention(option)}; {hint}")
 
 
 def _table(given: Any, base: Path, origin: str, layout: Layout, *, vector_is_column: bool) -> CellTable:

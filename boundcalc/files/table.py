@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from boundcalc.errors import InputError, listed, quoted, suggestion
+from boundcalc.errors import InputError, listed, mention, quoted, suggestion
 from boundcalc.files.numerals import is_fractional, is_missing, is_number
 from boundcalc.files.source import DataFile, position
 
@@ -44,13 +44,20 @@ class CellTable:
         line = f"{self.place(0)}: {quoted(self.separator.join(first))}"
         if header is None and self.may_have_header:
             raise InputError(
-                f"{line} is ambiguous. Add --header if it is a header or title, or --no-header if it is data."
+                f"{line} is ambiguous. Add {mention('--header')} if it is a header or title, or "
+                f"{mention('--no-header')} if it is data."
             )
         if not header:
             return self
         if any(map(is_fractional, first)):
-            return replace(self, notes=[*self.notes, f"{line} holds values, so --header does not apply."])
-        notes = self.notes if self.may_have_header else [*self.notes, f"{line} is left out by --header."]
+            return replace(
+                self, notes=[*self.notes, f"{line} holds values, so {mention('--header')} does not apply."]
+            )
+        notes = (
+            self.notes
+            if self.may_have_header
+            else [*self.notes, f"{line} is left out by {mention('--header')}."]
+        )
         rest = [cells[1:] for cells in self.columns]
         return replace(self, names=first, columns=rest, lines=self.lines[1:], notes=notes)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, islice, zip_longest
 
-from boundcalc.errors import InputError, counted, quoted
+from boundcalc.errors import InputError, counted, mention, quoted
 from boundcalc.files.lines import BLANKS, MARK, Row, find_separator, has_number, regular_columns, rows_of
 from boundcalc.files.literals import read_literal
 from boundcalc.files.numerals import is_fractional, is_missing, is_number, not_a_number
@@ -259,7 +259,7 @@ class _TextReader:
             is_bad = len(cells) == 1 and self.is_bad_value(row, names, names.index(cells[0]), above)
             if is_bad or all(map(is_missing, cells)):
                 raise InputError(
-                    f"{not_a_number(cells[0], self.place(row))} If it is a header, add --header."
+                    f"{not_a_number(cells[0], self.place(row))} If it is a header, add {mention('--header')}."
                 )
         return names
 
@@ -296,7 +296,11 @@ class _TextReader:
                     f"{self.place(row)} has {counted(len(row.cells), 'column')} ({quoted(row.text)}), but "
                     f"the table has {self.width:,}. Fill in what is missing, put quotes around a cell that "
                     "holds the separator, or write a plain list with one value a line. "
-                    + ("If it is a header or a title, add --header." if row == self.rows[0] else NOT_DATA)
+                    + (
+                        f"If it is a header or a title, add {mention('--header')}."
+                        if row == self.rows[0]
+                        else NOT_DATA
+                    )
                 )
             if row.text.startswith(f'"{self.separator}') and "\n" in fitted[0] and is_number(row.text[2:]):
                 raise InputError(f'{self.place(row)}: if the label is a quotation mark, write it as """".')
@@ -307,6 +311,7 @@ class _TextReader:
         if 0 < 2 * len(marked) <= len(lines) and self.file.layout.labels is None:
             raise InputError(
                 f"{self.place(marked[0])}: {quoted(marked[0].text)} may be a row or a comment. If it is a "
-                "row, quote its label or name the column of labels with --labels; if not, remove it."
+                f"row, quote its label or name the column of labels with {mention('--labels')}; "
+                "if not, remove it."
             )
         return [cells[column :: self.width] for column in range(self.width)], lines

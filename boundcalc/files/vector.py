@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import InputError, quoted
+from boundcalc.errors import InputError, mention, quoted
 from boundcalc.files.column import Column, Draft, finish
 from boundcalc.files.formats import as_array, load
 from boundcalc.files.numerals import is_missing, is_number, numeral, parse, parse_array
@@ -26,7 +26,9 @@ def read_column(spec: str, *, base: Path, layout: Layout = NO_OPTIONS, signed: b
     draft = _vector(content[0], file.origin, "Choose a column of an .npy file as in FILE:1. ")
     for names in content[1:]:
         if names.size != len(draft.doubles) or names.dtype.kind not in "iuUS":
-            raise InputError(f"--labels must name one string or integer for each value of {file.origin}.")
+            raise InputError(
+                f"{mention('--labels')} must name one string or integer for each value of {file.origin}."
+            )
         draft.labels = list(map(numeral, names.ravel().tolist()))
     return finish(draft, signed=signed)
 
@@ -73,7 +75,9 @@ def _from_table(table: CellTable, signed: bool) -> Column:
     # --labels is given for all files at once, so it may not be meant for this one.
     label = table.find(labels) if labels and len(filled) > 1 and (table.names or labels.isdecimal()) else None
     if label == value is not None:
-        raise table.refusal("one column is asked for as both the values and --labels", "Name two.")
+        raise table.refusal(
+            f"one column is asked for as both the values and {mention('--labels')}", "Name two."
+        )
     others = [column for column in filled if column not in (value, label)][:200]
     numeric = [column for column in others if table.is_numeric(column)]
     textual = [column for column in others if column not in numeric]
@@ -129,8 +133,11 @@ def _value_column(table: CellTable, numeric: list[int], textual: list[int], labe
         raise table.refusal(
             "several columns hold numbers, so the values are ambiguous",
             ("If the commas are decimal marks, write points. " if may_be_decimals else "")
-            + f"If one column is the values, name it: {choices}, with --labels if another holds labels. "
-            "If the numbers form one list, write one a line. A matrix goes to --covariances or --features.",
+            + (
+                f"If one column is the values, name it: {choices}, with {mention('--labels')} if another "
+                "holds labels. If the numbers form one list, write one a line. "
+                f"A matrix goes to {mention('--covariances')} or {mention('--features')}."
+            ),
         )
     for column in numeric:
         if column != left[0] and not table.is_called(column, INDEX_NAME):
@@ -180,7 +187,9 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]
         # Columns that group the rows alike, such as a name and its code, give the same values.
         if len(set(zip(*columns, strict=True))) > min(len(set(cells)) for cells in columns):
-            raise table.refusal("several columns of text could be the labels", "Name one with --labels.")
+            raise table.refusal(
+                "several columns of text could be the labels", f"Name one with {mention('--labels')}."
+            )
         table.notes.append(
             f"The labels of {table.file.name} are its column {table.title(table.columns.index(columns[0]))}."
         )
@@ -198,7 +207,7 @@ def _refuse_stacks(
     if may_sum:
         return
     if labels:
-        way_out += " To sum the rows of each label instead, name their column with --labels."
+        way_out += f" To sum the rows of each label instead, name their column with {mention('--labels')}."
         if len({*labels}) == 1:
             raise table.refusal(f"every row has the same text {quoted(labels[0])}", "Remove that column.")
         if 2 * len({*labels}) <= len(labels) and (values != np.floor(values)).any():
@@ -228,6 +237,6 @@ def _without_total(draft: Draft, names: list[str], labels_option: str | None) ->
             if names[row] and draft.doubles[row] > draft.doubles[rest].max() and labels_option is None:
                 raise InputError(
                     f"{where} may be a total, but is not the sum of the others. Remove it if it is one; "
-                    "if it is a label, name the column of labels with --labels."
+                    f"if it is a label, name the column of labels with {mention('--labels')}."
                 )
     return draft

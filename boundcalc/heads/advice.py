@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from boundcalc.errors import InputError, require_choice
+from boundcalc.errors import InputError, mention, require_choice
 from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment
 from boundcalc.heads.learner import ContinualRidge
 from boundcalc.heads.search import CONFIDENCE, SIZED_RULES, Goal, Search, Verdict, default_runs
@@ -39,7 +39,7 @@ _ACTIONS = {
     "diagonal": "Keep the diagonal of the Gram matrix, as EWC does",
     "joint": "Keep the whole Gram matrix",
 }
-_NOT_DIAGONAL = "--save-reg: the Σ of a head is not diagonal, so CSV cannot hold it; save it as .npz"
+_NOT_DIAGONAL = "the Σ of a head is not diagonal, so CSV cannot hold it; save it as .npz"
 _LEFT_OUT = {
     "best": "it needs a known w*",
     "head": "its threshold 1/n depends on the scale of the features",
@@ -196,11 +196,12 @@ class HeadPlan(DrawableResult):
         require_savable(rule, as_npz=True)
         saved = self.saved or self.with_saved().saved
         if self._search.joint_is_worse():
-            raise GoalNotMet(f"--save-reg: nothing is saved. {JOINT_IS_WORSE}")
+            raise GoalNotMet(f"nothing is saved. {JOINT_IS_WORSE}", option="--save-reg")
         if saved is None or saved.k is None:
             raise GoalNotMet(
-                "--save-reg: nothing is saved, as no Σ that is fixed in advance is shown to meet the goal; "
-                "loosen it, or let boundcalc.ContinualRidge take Σ from the rows that it trains on"
+                "nothing is saved, as no Σ that is fixed in advance is shown to meet the goal; "
+                "loosen it, or let boundcalc.ContinualRidge take Σ from the rows that it trains on",
+                option="--save-reg",
             )
         factors, (centre, constant) = self._search.experiment.population.sigma(saved.k)
         lengths = [np.linalg.norm(factor, axis=1) for factor in factors]
@@ -209,7 +210,7 @@ class HeadPlan(DrawableResult):
 
     def sigma_csv(self, rule: Literal["best", "topk"] | None = None) -> str:
         """Refused, as the Σ of a head is not diagonal; use `sigma`."""
-        raise InputError(_NOT_DIAGONAL)
+        raise InputError(_NOT_DIAGONAL, option="--save-reg")
 
     def exit_code(self) -> int:
         """3 if nothing is shown to meet the goal, but something may."""
@@ -283,9 +284,11 @@ class HeadPlan(DrawableResult):
 
 def require_savable(rule: str | None, as_npz: bool) -> None:
     if rule not in (None, "topk"):
-        raise InputError("--save-rule: the best Σ needs a known w*, so with --targets give topk")
+        raise InputError(
+            f"the best Σ needs a known w*, so with {mention('--targets')} give topk", option="--save-rule"
+        )
     if not as_npz:
-        raise InputError(_NOT_DIAGONAL)
+        raise InputError(_NOT_DIAGONAL, option="--save-reg")
 
 
 def head_plan(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.files import Layout
 from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, FixedSigma
 from boundcalc.heads.least_squares import Centring
@@ -197,7 +197,10 @@ def head_simulations(
 ) -> list[HeadSimulation]:
     """The learners on each problem. Problems that differ only in their memories share all that they can."""
     if resample:
-        raise InputError("--resample: with --targets the rows are drawn without replacement; drop it")
+        raise InputError(
+            f"with {mention('--targets')} the rows are drawn without replacement; drop it",
+            option="--resample",
+        )
     usual = min(_USUAL_RUNS, *map(default_runs, problems))
     sampling = Sampling.of(usual if runs is None else runs, seed, jobs)
     matrix = _given_sigma(problems[0])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from boundcalc.errors import mention
 from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, pooled, ridge_by_leave_one_out
 from boundcalc.heads.memories import Diagonal, Directions, Memory, StoredRows, empty_memory
 from boundcalc.numerics.doubles import Doubles
@@ -120,7 +121,9 @@ class Experiment:
         )
         jobs = min(sampling.jobs, sampling.runs)
         require_memory(
-            jobs * one_run, "use fewer --jobs" if jobs > 1 else "use fewer rows or columns", "--features"
+            jobs * one_run,
+            f"use fewer {mention('--jobs')}" if jobs > 1 else "use fewer rows or columns",
+            "--features",
         )
 
     def numbers(self, candidate: Candidate) -> int:

@@ -136,8 +136,9 @@ def checked_ridge(ridge: float, curvature: Curvature) -> float:
     least = LEAST_RIDGE * curvature.diagonal.sum()
     if ridge < least:
         raise InputError(
-            f"--ridge: {ridge:g} is so small beside these features that rounding would decide the fit; "
-            f"give at least {2 * least:.1g}, or auto"
+            f"{ridge:g} is so small beside these features that rounding would decide the fit; "
+            f"give at least {2 * least:.1g}, or auto",
+            option="--ridge",
         )
     return ridge
 

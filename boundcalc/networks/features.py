@@ -25,7 +25,7 @@ def write_features(folder: Path, features: Sequence[NDArray[Any]], labels: NDArr
     except OSError as error:
         cause = error.strerror or "a write failed"
         raise InputError(
-            f"--save-features: cannot write in {quoted(str(folder))}: {cause}; choose another folder"
+            f"cannot write in {quoted(str(folder))}: {cause}; choose another folder", option="--save-features"
         ) from None
 
 

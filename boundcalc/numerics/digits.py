@@ -42,4 +42,6 @@ def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums
     if not reached and digits > 2 * _QUICK_DIGITS:  # find a number of digits that the user can ask for
         with suppress(AccuracyError):
             reached = min(digits_reached(attempt(_QUICK_DIGITS).values), _QUICK_DIGITS)
-    raise AccuracyError(f"--digits: reached {reached} of the {digits} digits ({cause}); ask for fewer")
+    raise AccuracyError(
+        f"reached {reached} of the {digits} digits ({cause}); ask for fewer", option="--digits"
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc import limits
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.evaluation import (
@@ -91,7 +91,9 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
         again = _estimated(layout, [terms[j] for j in doubtful], DOUBLE_DIGITS)
         for j, value in zip(doubtful, again, strict=True):
             if not value.rel_accuracy_bits() >= 40:
-                raise AccuracyError("a sum is out of reach; cut it with --d, or give the values as a list")
+                raise AccuracyError(
+                    f"a sum is out of reach; cut it with {mention('--d')}, or give the values as a list"
+                )
             values[j] = value
     return values
 

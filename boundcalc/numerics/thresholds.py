@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sources import Added
@@ -34,8 +34,8 @@ def listed(piece: Piece) -> Doubles:
     source = piece.source
     if isinstance(source, Added) and length > limits.LISTED and None not in {s.trend for s in source.sources}:
         raise InputError(
-            f"the earlier tasks rise and fall together over more than {limits.LISTED} coordinates, "
-            "so their sum cannot be ranked; reverse fewer entries, or use --gamma"
+            f"the earlier tasks rise and fall together over more than {limits.LISTED} coordinates, so their "
+            f"sum cannot be ranked; reverse fewer entries, or use {mention('--gamma')}"
         )
     return piece.doubles()
 

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from boundcalc import limits
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.thresholds import support
 from boundcalc.planning.curves import (
@@ -120,7 +120,9 @@ def simulated_plan(
     Unless the most runs are given, they are as many as the size of the problem allows.
     """
     sizes, (runs, seed, jobs) = _sizes(instance, goal, true_directions), sampling
-    require_memory(jobs * ScanCost.of(instance, sizes).doubles, "keep fewer directions with --d")
+    require_memory(
+        jobs * ScanCost.of(instance, sizes).doubles, f"keep fewer directions with {mention('--d')}"
+    )
 
     def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
         cost = ScanCost.of(instance, tried)
@@ -178,8 +180,8 @@ def _runs_within_reach(operations: float) -> int:
     if _FEWEST_RUNS * operations > limits.PLAN_OPERATIONS:
         raise InputError(
             f"a plan would take about {_FEWEST_RUNS * operations:.0e} operations, and the limit is "
-            f"{limits.PLAN_OPERATIONS:.0e}; keep fewer directions with --d, "
-            f"or give --runs {_FEWEST_RUNS} and wait"
+            f"{limits.PLAN_OPERATIONS:.0e}; keep fewer directions with {mention('--d')}, or give "
+            f"{mention(f'--runs {_FEWEST_RUNS}')} and wait"
         )
     return int(np.clip(_USUAL_WORK / operations, _FEWEST_RUNS, limits.PLAN_RUNS))
 
@@ -194,8 +196,11 @@ def _under_choices(instance: Instance, result: PlanResult) -> Instance:
 def _heavy_tails(result: PlanResult) -> list[str]:
     pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
     return [
-        f"A standard error is over {UNSETTLED:.0%} of its mean: a few draws carry that mean, and the true "
-        "risk may be far larger. Some directions are seen in few samples; raise --n, or drop them with --d."
+        (
+            f"A standard error is over {UNSETTLED:.0%} of its mean: a few draws carry that mean, and the "
+            "true risk may be far larger. Some directions are seen in few samples; "
+            f"raise {mention('--n')}, or drop them with {mention('--d')}."
+        )
     ] * any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs)
 
 
@@ -206,9 +211,13 @@ def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
     if not (parsed.resample and parsed.matrices):
         return
     if parsed.n.default:
-        yield f"n = {instance.n} is only the default; give the number of samples that you train on with --n."
+        yield (
+            f"n = {instance.n} is only the default; "
+            f"give the number of samples that you train on with {mention('--n')}."
+        )
     if any(len(rows) <= min(rows.shape[1], instance.d) for rows in parsed.matrices.whitened):
         yield (
             "A task has no more rows than directions, so a fit can learn them by heart. The plan holds for "
-            "these rows, and says little about new ones; give more rows, or keep fewer directions with --d."
+            "these rows, and says little about new ones; "
+            f"give more rows, or keep fewer directions with {mention('--d')}."
         )

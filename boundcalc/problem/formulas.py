@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics import reals
 from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
@@ -46,8 +46,9 @@ def formula_vector(expression: Expression, size: Size) -> Vector:
         if size > limits.IRREGULAR:
             _listed(expression, 1, 100)  # a pole among the first terms is the better thing to report
             raise InputError(
-                f"the formula is not smooth and monotone from i = {limits.IRREGULAR} on, so its sum "
-                f"cannot be trusted; cut it with --d {limits.IRREGULAR} or less, or give the values in a file"
+                f"the formula is not smooth and monotone from i = {limits.IRREGULAR} on, so its sum cannot "
+                f"be trusted; cut it with {mention(f'--d {limits.IRREGULAR}')} or less, or give the values "
+                "in a file"
             )
         return Vector((_listed(expression, 1, int(size) + 1),))
     smooth = Piece(start, size, Function(partial(in_balls, expression), partial(_entry, expression), trend))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from boundcalc import files
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.eigenbasis import COMMUTING, off_diagonal
 from boundcalc.problem.matrices import LAPACK_DIGITS, Matrices
@@ -26,7 +26,8 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     if (factor := parsed.reg.value.factor) is not None:
         if factor.shape[1] != matrices.basis.shape[1]:
             raise InputError(
-                f"--reg: Σ has {factor.shape[1]} columns, and the matrices have {matrices.basis.shape[1]}"
+                f"Σ has {factor.shape[1]} columns, and the matrices have {matrices.basis.shape[1]}",
+                option="--reg",
             )
         if not _stands_in(parsed, matrices):
             matrices = matrices.including(factor)
@@ -42,7 +43,9 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     ):
         if isinstance(spec, Data):
             if spec.column.labels is not None:
-                raise InputError(f"{option}: the file has labels, and the matrices have none; remove them")
+                raise InputError(
+                    "the file has labels, and the matrices have none; remove them", option=option
+                )
             notes += spec.column.notes
 
     def rotated(signal: Given[Spec]) -> Given[Spec]:
@@ -53,8 +56,9 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
     notes += matrices.notes()
     if _stands_in(parsed, matrices):
         notes.append(
-            "Theorem 10 does not cover these matrices, whose inputs are not one-hot. As --design onehot "
-            "asks, the figures are those of the one-hot problem with the same diagonals."
+            "Theorem 10 does not cover these matrices, whose inputs are not one-hot. As "
+            f"{mention('--design onehot')} asks, the figures are those of the one-hot problem with the same "
+            "diagonals."
         )
     return replace(parsed, tasks=tasks, w=w, w2=w2, matrices=matrices, notes=(*parsed.notes, *notes))
 
@@ -75,7 +79,10 @@ def with_sigma_matrix(parsed: Parsed, factor: Doubles, matrices: Matrices | None
         trace = matrices.spectra[0].column.doubles.sum()
         diagonal, is_diagonal = diagonal / (max(trace, 1) if parsed.normalize else 1), True
     if parsed.design == "onehot" and not is_diagonal:
-        raise InputError("--reg: the one-hot design needs a diagonal Σ; for this one add --design gaussian")
+        raise InputError(
+            f"the one-hot design needs a diagonal Σ; for this one add {mention('--design gaussian')}",
+            option="--reg",
+        )
     data = Data(files.Column("--reg", diagonal, None, None, (), parsed.digits and LAPACK_DIGITS))
     spec = RegSpec("matrix", diagonal=data, factor=None if is_diagonal else factor)
     return replace(parsed, reg=parsed.reg._replace(value=spec))

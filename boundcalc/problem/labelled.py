@@ -25,11 +25,6 @@ from boundcalc.problem.values import value, whole_number
 
 _TRAINING_SHARE = Fraction(4, 5)
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
-_REFUSED = {
-    "covariances": "--targets label the rows of --features, and a covariance has no rows; give --features",
-    "d": "with --targets the head uses every column; leave columns out with --drop",
-    "digits": "with --targets a result is as accurate as its standard error; raise --runs instead",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +65,19 @@ class Labelled:
 
 def parse_labelled(options: Mapping[str, Any], loaded: Loaded) -> Labelled:
     """Parse the `options` of a Problem that has targets. Files not yet in `loaded` are read into it."""
-    for name, cause in _REFUSED.items():
-        if options[name] is not None:
-            raise InputError(f"--{name}: {cause}")
+    _refuse_beside_targets(options)
     if options["features"] is None:
-        raise InputError("--targets: they label the rows of --features; give those, or drop it")
+        raise InputError(
+            f"they label the rows of {mention('--features')}; give those, or drop it", option="--targets"
+        )
     refuse_conflicts(options)
     if options["design"] is not None:
         check_design(options["design"])
     if options["design"] == "onehot":
-        raise InputError("--targets uses the real rows, which are not a one-hot design; drop --design")
+        raise InputError(
+            f"{mention('--targets')} uses the real rows, which are not a one-hot design; "
+            f"drop {mention('--design')}"
+        )
     reader = SpecReader(options, loaded)
     data = _dataset(options, reader)
     samples = _samples(options, data)
@@ -90,23 +88,41 @@ def parse_labelled(options: Mapping[str, Any], loaded: Loaded) -> Labelled:
                 size = number(f"--{name}", options[name]).value
                 memories[learner] = whole_number(size, known, 0, limits.DIMENSION)
     if memories.get("replay", 0) > min(samples[:-1]):
-        raise InputError(f"--replay: an earlier task trains on {min(samples[:-1])} rows; store at most those")
-    unused = [name for name in _MADE_UP_LABELS if options[name] is not None]
-    notes = (*data.notes, *(f"--{name} has no effect: --targets gives the labels." for name in unused))
+        raise InputError(
+            f"an earlier task trains on {min(samples[:-1])} rows; store at most those", option="--replay"
+        )
+    unused = [mention(f"--{name}") for name in _MADE_UP_LABELS if options[name] is not None]
+    notes = (*data.notes, *(f"{x} has no effect: {mention('--targets')} gives the labels." for x in unused))
     if not options["normalize"]:
         notes += (f"{mention('--no-normalize')} has no effect: real features are never scaled.",)
     return Labelled(data, samples, _ridge(options["ridge"], known), reader.regulariser(), memories, notes)
+
+
+def _refuse_beside_targets(options: Mapping[str, Any]) -> None:
+    targets = mention("--targets")
+    causes = {
+        "covariances": f"{targets} label the rows of {mention('--features')}, and a covariance has no rows; "
+        f"give {mention('--features')}",
+        "d": f"with {targets} the head uses every column; leave columns out with {mention('--drop')}",
+        "digits": f"with {targets} a result is as accurate as its standard error; "
+        f"raise {mention('--runs')} instead",
+    }
+    for name, cause in causes.items():
+        if options[name] is not None:
+            raise InputError(cause, option=f"--{name}")
 
 
 def _dataset(options: Mapping[str, Any], reader: SpecReader) -> Dataset:
     features, targets = reader.matrix_sources("features"), options["targets"]
     tests = () if options["test"] is None else options["test"]
     if not isinstance(targets, list | tuple):
-        raise InputError(f"--targets: give a list, with the labels of each of the {len(features)} tasks")
+        raise InputError(
+            f"give a list, with the labels of each of the {len(features)} tasks", option="--targets"
+        )
     if not isinstance(tests, list | tuple) or not all(
         isinstance(x, list | tuple) and len(x) == 2 for x in tests
     ):
-        raise InputError("--test: give a list, with a pair of features and labels for each task")
+        raise InputError("give a list, with a pair of features and labels for each task", option="--test")
     return reader.once(
         repr(("dataset", len(features), len(targets), reader.layout, options["regress"])),
         [*features, *targets, *(source for pair in tests for source in pair)],
@@ -127,17 +143,19 @@ def _samples(options: Mapping[str, Any], data: Dataset) -> tuple[int, ...]:
     for place, (task, drawn, count) in enumerate(zip(data.tasks, samples, rows, strict=True)):
         option = "--n2" if place and options["n2"] is not None else "--n"
         if drawn > count and data.tests:
-            raise InputError(f"{option}: {task.origin} has only {count} rows; give at most that many")
+            raise InputError(f"{task.origin} has only {count} rows; give at most that many", option=option)
         if drawn >= count and not data.tests:
             raise InputError(
-                f"{option}: {task.origin} has {count} rows, so training on {drawn} leaves none to score on; "
-                "give a smaller value, or held-out rows with --test"
+                f"{task.origin} has {count} rows, so training on {drawn} leaves none to score on; "
+                f"give a smaller value, or held-out rows with {mention('--test')}",
+                option=option,
             )
     columns = data.tasks[0].features.shape[1]
     if min(columns, sum(samples)) > limits.HEAD_MATRIX:
         raise InputError(
-            f"--features: {columns:,} columns and {sum(samples):,} training rows are both past the limit of "
-            f"{limits.HEAD_MATRIX:,}; lower --n, or reduce the features to fewer columns"
+            f"{columns:,} columns and {sum(samples):,} training rows are both past the limit of "
+            f"{limits.HEAD_MATRIX:,}; lower {mention('--n')}, or reduce the features to fewer columns",
+            option="--features",
         )
     return samples
 
@@ -148,5 +166,5 @@ def _ridge(given: Any, known: Mapping[str, Real]) -> float | None:
     with blaming("--ridge"):
         ridge = value(number("--ridge", given).value, known)
         if compare(ridge, 0) <= 0 or not math.isfinite(to_float(ridge)):
-            raise InputError("with --targets it must be a positive double; give one, or auto")
+            raise InputError(f"with {mention('--targets')} it must be a positive double; give one, or auto")
     return to_float(ridge)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from boundcalc import files
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import ball, bits_for, precision
 from boundcalc.numerics.threads import single_threaded_algebra
@@ -83,8 +83,8 @@ class Matrices:
                 small, large = (repr(matrix.names[i]) if matrix.names else i + 1 for i in pair)
                 return (
                     f"{matrix.origin}: column {small} is so much smaller than column {large} that rounding "
-                    "would hide it; bring the columns to like scales, by the same factors in every task, "
-                    f"or leave the small ones out with --d {rank}"
+                    "would hide it; bring the columns to like scales, by the same factors in every task, or "
+                    f"leave the small ones out with {mention(f'--d {rank}')}"
                 )
         return None
 
@@ -142,10 +142,10 @@ class Matrices:
         reached = max(0, min(_UNREFINED_DIGITS, int(-math.log10(error)) - 1))
         if digits > reached:
             raise AccuracyError(
-                f"--digits: reached {reached} of the {digits} digits (the matrices are more than two, or "
-                f"have over {refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each "
-                "other only to rounding); "
-                "ask for fewer, or give the eigenvalues themselves with --spectrum"
+                f"reached {reached} of the {digits} digits (the matrices are more than two, or have over "
+                f"{refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
+                f"rounding); ask for fewer, or give the eigenvalues themselves with {mention('--spectrum')}",
+                option="--digits",
             )
         return {"spectra": [Data(replace(data.column, right_digits=LAPACK_DIGITS)) for data in self.spectra]}
 
@@ -239,7 +239,7 @@ def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Ma
     elif all(_is_diagonal(a) for a in arrays):
         return _diagonal(given)
     else:
-        way_out = "give a covariance matrix, or use --features for rows of samples"
+        way_out = f"give a covariance matrix, or use {mention('--features')} for rows of samples"
         roots = tuple(covariance_root(matrix, way_out) for matrix in given)
     distance = max(starmap(eigenbasis.commutator, combinations(roots, 2)))
     shared = distance <= COMMUTING and not coupled

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, require_choice
+from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.numerics.reals import Real
 from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind
 from boundcalc.problem.specs import (
@@ -175,7 +175,9 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         w2 = None
     for given in (tasks[0], w, w2):
         if given and isinstance(given.value, Reverse):
-            raise InputError(f"{given.option}: {given.text} refers to task 1, so only later tasks can use it")
+            raise InputError(
+                f"{given.text} refers to task 1, so only later tasks can use it", option=given.option
+            )
     design, digits = options["design"] or DESIGNS[0], options["digits"]
     check_design(design)
     result = Parsed(
@@ -205,7 +207,9 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         return in_common_basis(result, matrices)
     result = _joined_by_label(result, loaded, options["labels"])
     if result.labels is not None or factor is None:
-        raise InputError("--reg: a matrix has no labels to pair with those of the tasks; use diag:FILE")
+        raise InputError(
+            "a matrix has no labels to pair with those of the tasks; use diag:FILE", option="--reg"
+        )
     return with_sigma_matrix(result, factor)
 
 
@@ -217,37 +221,47 @@ def refuse_conflicts(options: Mapping[str, Any]) -> None:
     if any(options[name] is not None for name in _MATRIX_OPTIONS):
         _refuse_beside_matrices(options)
     elif options["spectrum"] is None:
-        raise InputError("--spectrum is required; try --spectrum powerlaw, or --problem FILE")
+        raise InputError(
+            f"{mention('--spectrum')} is required; try {mention('--spectrum powerlaw')}, or "
+            f"{mention('--problem FILE')}"
+        )
     if not isinstance(options["tasks"], list | tuple):
-        raise InputError("--task: expected a list of tasks; put a single one in a list")
+        raise InputError("expected a list of tasks; put a single one in a list", option="--task")
     if len(options["tasks"]) + 2 > limits.TASKS:
-        raise InputError(f"--task: a problem has at most {limits.TASKS} tasks")
+        raise InputError(f"a problem has at most {limits.TASKS} tasks", option="--task")
     for name, option in OPTIONS.items():
         if option.kind is Kind.SWITCH and type(options[name]) not in (bool, type(option.unset)):
-            raise InputError(f"--{name if option.help else f'no-{name}'}: expected true or false")
+            raise InputError("expected true or false", option=f"--{name if option.help else f'no-{name}'}")
     for name in ("test", "ridge"):
         if options[name] is not None and options["targets"] is None:
-            raise InputError(f"--{name} is for a head on real labels; give --targets, or leave it out")
+            raise InputError(
+                f"{mention(f'--{name}')} is for a head on real labels; "
+                f"give {mention('--targets')}, or leave it out"
+            )
     if options["regress"] and options["targets"] is None:
         raise InputError(
-            "--regress says how to fit --targets, and there are none; give them, or leave it out"
+            f"{mention('--regress')} says how to fit {mention('--targets')}, and there are none; "
+            "give them, or leave it out"
         )
     for name in ("drop", "keep"):
         if _columns(options[name]) and all(options[kind] is None for kind in _MATRIX_OPTIONS):
-            raise InputError(f"--{name} is for a column of --features; for a spectrum, write FILE:COLUMN")
-    chosen = [f"--{name}" for name in SIGMA_RULES if options[name] is not None]
+            raise InputError(
+                f"{mention(f'--{name}')} is for a column of {mention('--features')}; "
+                "for a spectrum, write FILE:COLUMN"
+            )
+    chosen = [mention(f"--{name}") for name in SIGMA_RULES if options[name] is not None]
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each choose Σ; give only one of them")
     if options["alpha"] is not None and not uses_alpha(options):
         raise InputError(
-            "--alpha is the exponent of a bare powerlaw or logpower, and there is none; "
+            f"{mention('--alpha')} is the exponent of a bare powerlaw or logpower, and there is none; "
             "drop it, and put the number in the SPEC"
         )
 
 
 def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
     named = (*_MATRIX_OPTIONS, "spectrum", "spectrum2", "labels")
-    given, *others = (f"--{name}" for name in named if options[name] is not None)
+    given, *others = (mention(f"--{name}") for name in named if options[name] is not None)
     if others:
         raise InputError(f"{given} gives both tasks, so {others[0]} cannot go with it; drop one of them")
 
@@ -388,7 +402,9 @@ class SpecReader:
                 if not isinstance(sigma, HeadSigma):
                     return Given("--reg", text.strip(), RegSpec(kind, factor=sigma.factor))
                 if self.options["targets"] is None:
-                    raise InputError("this Σ was saved for a head with an intercept; give its --targets too")
+                    raise InputError(
+                        f"this Σ was saved for a head with an intercept; give its {mention('--targets')} too"
+                    )
                 return Given("--reg", text.strip(), RegSpec(kind, head=sigma))
             if kind == "diag":
                 diagonal = self.spec("--reg", InFolder(argument, folder))
@@ -405,12 +421,17 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
     files = [[spec for spec in specs if isinstance(spec, Data)] for specs in (tasks, others)]
     if not any(files):
         if labels is not None:
-            raise InputError("--labels names a column of a file, and no file was given; drop it")
+            raise InputError(
+                f"{mention('--labels')} names a column of a file, and no file was given; drop it"
+            )
         return parsed
     notes = tuple(dict.fromkeys(note for group in files for data in group for note in data.column.notes))
     if not files[0]:
         if any(data.column.labels is not None for data in files[1]):
-            raise InputError("a file for --w or --reg has labels, but no task does; remove its label column")
+            raise InputError(
+                f"a file for {mention('--w')} or {mention('--reg')} has labels, but no task does; "
+                "remove its label column"
+            )
         return replace(parsed, notes=notes)
     key = tuple(map(tuple, files))
     if key not in loaded:

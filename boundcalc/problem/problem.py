@@ -72,8 +72,8 @@ def parsed(problem: Problem) -> Parsed:
         raise InputError(f"expected a Problem, not {type(problem).__name__}; build one with Problem(...)")
     if not isinstance(problem._parsed, Parsed):
         raise InputError(
-            "--targets: no formula covers real labels; "
-            "measure their risk with `boundcalc plan`, `simulate` or `sweep`"
+            "no formula covers real labels; measure their risk with `boundcalc plan`, `simulate` or `sweep`",
+            option="--targets",
         )
     return problem._parsed
 

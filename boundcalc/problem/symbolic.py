@@ -7,7 +7,7 @@ from fractions import Fraction
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.syntax import Expression, Node, names
 from boundcalc.problem.values import value
 
@@ -25,7 +25,7 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     if digits and whole.is_Rational and abs(whole.p) // whole.q > limits.FORMULA_DIGITS / digits:
         raise InputError(
             f"a power has over {limits.FORMULA_DIGITS} digits, too many for a formula; "
-            "use a symbol in it, or ask for the value alone with --digits D"
+            f"use a symbol in it, or ask for the value alone with {mention('--digits D')}"
         )
     return base**exponent
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import files, limits
-from boundcalc.errors import InputError, blaming, quoted
+from boundcalc.errors import InputError, blaming, mention, quoted
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.matrices import read_inputs, require_range
 
@@ -49,9 +49,13 @@ def read_dataset(
     """Read each task's features and targets, and in `tests` a held-out pair of them for each task."""
     count = len(features)
     if not isinstance(targets, list | tuple) or len(targets) != count:
-        raise InputError(f"--targets: give it once for each of the {count} feature matrices, in their order")
+        raise InputError(
+            f"give it once for each of the {count} feature matrices, in their order", option="--targets"
+        )
     if len(tests) not in (0, count) or any(not isinstance(x, list | tuple) or len(x) != 2 for x in tests):
-        raise InputError(f"--test: give features and labels for each of the {count} tasks, in their order")
+        raise InputError(
+            f"give features and labels for each of the {count} tasks, in their order", option="--test"
+        )
     sources = [*targets, *(labels for _, labels in tests)]
     with blaming("--features"):
         inputs = read_inputs([*features, *(rows for rows, _ in tests)], layout, sources)
@@ -134,7 +138,9 @@ def _classes_and_values(
             "check that it holds the labels"
         )
     if first.are_names and regress:
-        raise InputError(f"{first.origin} holds class names, which --regress cannot fit; leave it out")
+        raise InputError(
+            f"{first.origin} holds class names, which {mention('--regress')} cannot fit; leave it out"
+        )
     if not first.are_names:
         whole = ~(together % 1).any(axis=0) & (np.abs(together).max(axis=0) < _LARGEST_CLASS_NUMBER)
         if regress or not whole.any():
@@ -145,7 +151,7 @@ def _classes_and_values(
                 raise InputError(
                     f"in {first.origin}, column {first.handle(int(whole.argmax()))} holds whole numbers, "
                     "which may be classes; name the one column of labels as in FILE:COLUMN, or give "
-                    "--regress to fit all the columns as quantities"
+                    f"{mention('--regress')} to fit all the columns as quantities"
                 )
             together = together.argmax(axis=1)
             if first.names and not first.names[0].isdecimal() and len({*first.names}) == len(first.names):
@@ -165,7 +171,7 @@ def _require_usable_classes(
     if labels[0].are_names:
         way_out = "if a column of the table holds the classes, name it as in FILE:2"
     else:
-        way_out = "give --regress if they are quantities"
+        way_out = f"give {mention('--regress')} if they are quantities"
     if 2 * len(classes) > sizes.sum():
         raise InputError(
             f"{origins} have {len(classes):,} different labels in {sizes.sum():,} rows, such as "
@@ -184,8 +190,8 @@ def _require_usable_classes(
     for tested, matrix in zip(indices[tasks:], labels[tasks:], strict=True):
         if len(unseen := np.setdiff1d(tested, trained)):
             raise InputError(
-                f"{matrix.origin} of --test has the class {quoted(names[unseen[0]])}, which no task has; "
-                "spell or number the classes as the tasks do, or remove its rows"
+                f"{matrix.origin} of {mention('--test')} has the class {quoted(names[unseen[0]])}, which no "
+                "task has; spell or number the classes as the tasks do, or remove its rows"
             )
 
 
@@ -214,7 +220,7 @@ def _refuse_headers(
         if is_open and sizes[first] == firsts.count(first):
             raise InputError(
                 f"{table.place(0)}: {quoted(names[first])} is in no later line, so it may be a header, and "
-                "then a label is missing; give --no-header if it is a class"
+                f"then a label is missing; give {mention('--no-header')} if it is a class"
             )
 
 
@@ -262,5 +268,6 @@ def _refuse_columns(features: files.Matrix, columns: NDArray[Any], fault: str) -
             handle = features.handle(column)
             raise InputError(
                 f"column {handle} of the features {fault}, in every task; leave it out with "
-                f"--drop {handle}, or give --keep {handle} if it is known before the label is"
+                f"{mention(f'--drop {handle}')}, or give {mention(f'--keep {handle}')} if it is known before "
+                "the label is"
             )

@@ -64,7 +64,7 @@ def factors_of(constants: Allowed | None) -> dict[Side, Fraction | None]:
         elif 1e-90 < ball(end) < 1e90:
             factors[side] = safe_factor(side, end)
         else:
-            raise InputError("--constants: give numbers between 1e-90 and 1e90")
+            raise InputError("give numbers between 1e-90 and 1e90", option="--constants")
     return factors
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, brief
@@ -143,24 +143,30 @@ class PlanResult(DrawableResult):
         Args:
             rule: As in `HeadPlan.learner`.
         """
-        raise InputError("this plan is for made-up labels; give --targets to get a learner for real ones")
+        raise InputError(
+            f"this plan is for made-up labels; give {mention('--targets')} to get a learner for real ones"
+        )
 
     def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
         if rule is None:
             rule = "best" if self.best.reached else "topk"
         if rule in self.left_out:
-            raise InputError(f"--save-reg: {self._why_left_out(rule)} Save the top k with --save-rule topk.")
+            raise InputError(
+                f"{self._why_left_out(rule)} Save the top k with {mention('--save-rule topk')}.",
+                option="--save-reg",
+            )
         return rule
 
     def _to_save(self, rule: SavedRule) -> Choice:
         choice = self.best if rule == "best" else self.saved or self.topk
         if self._goal_is_empty:
-            raise GoalNotMet(f"--save-reg: nothing is saved. {JOINT_IS_WORSE}")
+            raise GoalNotMet(f"nothing is saved. {JOINT_IS_WORSE}", option="--save-reg")
         if not choice.reached:
             way_out = f"use --gamma {brief(self.l2.gamma)}" if "l2" in self._met else "loosen it"
             raise GoalNotMet(
-                f"--save-reg: nothing is saved, as no Σ of the {WAYS[rule]} rule that can be saved is shown "
-                f"to meet the goal; {way_out}, or give --budget K"
+                f"nothing is saved, as no Σ of the {WAYS[rule]} rule that can be saved is shown to meet the "
+                f"goal; {way_out}, or give {mention('--budget K')}",
+                option="--save-reg",
             )
         return choice
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.output.documents import spreadsheet_text
 from boundcalc.results.choices import Choice
@@ -27,7 +27,10 @@ def _gammas(choice: Choice) -> list[float]:
 def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
     """The diagonal of Σ as CSV, on the problem's own coordinates."""
     if len(problem.tasks) > 2:
-        raise InputError("--save-reg: with more than two tasks each has its own Σ; use --reg topk:K instead")
+        raise InputError(
+            f"with more than two tasks each has its own Σ; use {mention('--reg topk:K')} instead",
+            option="--save-reg",
+        )
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
     text.write(f"{_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
     if problem.matrices:
@@ -54,5 +57,7 @@ def as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -
     if basis is not None:
         return LowRankSigma(basis[rows], gammas * float(problem.tasks[0].divided_by or 1))
     if choice.labels is not None or not problem.d or problem.d * max(len(rows), 1) > limits.FILE_ENTRIES:
-        raise InputError("--save-reg: vectors cannot hold labels, or so many coordinates; save Σ as .csv")
+        raise InputError(
+            "vectors cannot hold labels, or so many coordinates; save Σ as .csv", option="--save-reg"
+        )
     return LowRankSigma((rows[:, None] == np.arange(problem.d)).astype(float), gammas)

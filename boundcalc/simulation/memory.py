@@ -30,8 +30,9 @@ def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
     needed, present = 8 * doubles, memory_bytes()
     if needed > present:
         raise InputError(
-            f"{option}: the simulation would need about {in_units(needed)} of memory, "
-            f"and there is {in_units(present)}; {way_out}"
+            f"the simulation would need about {in_units(needed)} of memory, and there is "
+            f"{in_units(present)}; {way_out}",
+            option=option,
         )
 
 

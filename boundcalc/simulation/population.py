@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
@@ -79,6 +79,6 @@ def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:
         if reachable and held.sum() < support(task.spectrum).size:
             raise AccuracyError(
                 f"task {number} has eigenvalues below {TINY:g}, which the simulation cannot hold in double "
-                "precision; cut them off with --d"
+                f"precision; cut them off with {mention('--d')}"
             )
         yield np.where(held, spectrum, 0)

@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.numerics.reals import compare
 from boundcalc.output import numbers
 from boundcalc.problem.instance import Instance, resolve
@@ -66,10 +66,12 @@ def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression
     given = {name: number("--at", text) for name, text in at.items()}
     for name, (_, text, expression, _) in given.items():
         if name == "n" and name not in symbols:
-            raise InputError(f"--at: n is {parsed.n.text} here, not a symbol; add --n n")
+            raise InputError(
+                f"n is {parsed.n.text} here, not a symbol; add {mention('--n n')}", option="--at"
+            )
         for unknown in {name, *names(expression) - {"n"}} - set(symbols):
             hint = suggestion(unknown, symbols) if symbols else "this one has none"
-            raise InputError(f"--at: {quoted(str(unknown))} is not a symbol of the problem; {hint}")
+            raise InputError(f"{quoted(str(unknown))} is not a symbol of the problem; {hint}", option="--at")
         with blaming("--at"):
             if not names(expression) and compare(exact_value(expression, {}), 0) < 0:
                 raise InputError(f"symbols are positive, and {name} is {text}; write -{name} in the problem")
@@ -82,7 +84,7 @@ def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression
         }
         if any(sum(1 for _ in walk(option.value)) > limits.EXPRESSION_LENGTH for option in given.values()):
             break
-    raise InputError("--at: the values refer to one another in a circle; give numbers")
+    raise InputError("the values refer to one another in a circle; give numbers", option="--at")
 
 
 def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
@@ -114,7 +116,8 @@ def read_assumptions(
             parts = re.split(r"(>=|<=|>|<)", text.replace("≥", ">=").replace("≤", "<="))
             if len(parts) < 3 or any("=" in side for side in parts[::2]):
                 raise InputError(
-                    f"cannot read {quoted(text)}; write an inequality such as 'p >= 1/n', or use --at"
+                    f"cannot read {quoted(text)}; write an inequality such as 'p >= 1/n', or use "
+                    f"{mention('--at')}"
                 )
             trees = [parse(side) for side in parts[::2]]
             for unknown in set().union(*map(names, trees)) - set(symbols):
@@ -131,7 +134,6 @@ def read_assumptions(
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 _UNIT: Given[Expression] = Given("", "1", Fraction(1))
 _FEW = 6
-_NEGATIVE = "an entry is negative; only --w may have negative entries"
 
 
 class SymbolicInstance(Numbers[Expr, Expr, Vector]):
@@ -147,12 +149,15 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         self.problem = resolve_in(self, parsed)
         if self.problem.reg.rule.strength == "sample" and not self.problem.reg.size.is_Integer:
             raise InputError(
-                "--reg: m of empirical:m sets the number of terms, so it cannot be a symbol; give a number"
+                "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number",
+                option="--reg",
             )
 
     def sample_size(self, expression: Expression) -> Expr:
         if expression != "n" and "n" in names(expression):
-            raise InputError("n is the number of samples itself; write --n n, or use another name")
+            raise InputError(
+                f"n is the number of samples itself; write {mention('--n n')}, or use another name"
+            )
         self.n = self._bound["n"] = self.count(expression, 1, limits.SAMPLES)
         return self.n
 
@@ -246,7 +251,10 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             direction = trend(value, first, last, self.facts)
             lowest = last if direction == -1 and last != sympy.oo else first
             if not value.is_nonnegative:
-                self.facts.require(AtLeast(at(value, lowest), _ZERO), _NEGATIVE)
+                self.facts.require(
+                    AtLeast(at(value, lowest), _ZERO),
+                    f"an entry is negative; only {mention('--w')} may have negative entries",
+                )
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
@@ -273,12 +281,14 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             return vector, total, None
         if not self.parsed.normalize:
             for first, _, value in vector:
-                refusal = "an entry is above 1, so it is not a probability; drop --no-normalize"
+                refusal = f"an entry is above 1, so it is not a probability; drop {mention('--no-normalize')}"
                 facts.require(AtLeast(_ONE, at(value, first)), refusal)
             self.notes.append(f"{title} is not scaled; Assumption 3 fails where it sums to more than 1.")
             return vector, total, None
         if exceeds is None:
-            self.notes.append(f"{title} is divided by its sum where that is above 1; --assume can settle it.")
+            self.notes.append(
+                f"{title} is divided by its sum where that is above 1; {mention('--assume')} can settle it."
+            )
             total = sympy.Max(1, total, evaluate=False)
         if (
             total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi)
@@ -314,7 +324,8 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         """The numeric problem with the same spectra and samples."""
         if symbols := free_names(self._spectra()):
             raise InputError(
-                f"{', '.join(sorted(symbols))} must have values, as {reason}; give them with --at"
+                f"{', '.join(sorted(symbols))} must have values, as {reason}; "
+                f"give them with {mention('--at')}"
             )
         return resolve(self._spectra())
 

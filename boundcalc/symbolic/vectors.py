@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.arithmetic import Arithmetic, Sample
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.symbolic import power
@@ -114,7 +114,8 @@ def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
             AtLeast(s, _ONE, strict=True) if r == 1 else AtLeast(_ONE, abs(r), strict=True),
-            "a sum over i diverges; make it decay faster (α > 1, or a ratio below 1), or give --d",
+            "a sum over i diverges; "
+            f"make it decay faster (α > 1, or a ratio below 1), or give {mention('--d')}",
         )
     if term == 1:
         return length
@@ -322,8 +323,9 @@ def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
         piece = piece._replace(last=least([piece.last, piece.first + count - 1], facts))
     if not piece.length.is_Integer:
         raise InputError(
-            "the order of the largest entries is not known; give a whole number for --d, "
-            "or an --assume that makes them decrease, or a --spectrum2 and a Σ that need no ranking"
+            f"the order of the largest entries is not known; give a whole number for {mention('--d')}, or "
+            f"an {mention('--assume')} that makes them decrease, or a {mention('--spectrum2')} and a Σ that "
+            "need no ranking"
         )
     return piece.singles()
 
@@ -487,7 +489,9 @@ class Summer:
             check_listed(last - first)
             yield from (at(value, first + step) for step in range(last - first + 1))
         else:
-            raise InputError("a maximum over the coordinates has no closed form; give a whole number for --d")
+            raise InputError(
+                f"a maximum over the coordinates has no closed form; give a whole number for {mention('--d')}"
+            )
 
     def _over(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
         first, last, _ = stretch

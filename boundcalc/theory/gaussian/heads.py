@@ -8,7 +8,7 @@ import math
 from fractions import Fraction
 
 from boundcalc import limits
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.reals import DOUBLE_BITS, Real, compare, point, precision
@@ -42,7 +42,8 @@ def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection |
         else:
             exactly = True
     raise AccuracyError(
-        f"the search for a head set did not end in {limits.HEAD_STEPS} steps; lower --n or --d"
+        f"the search for a head set did not end in {limits.HEAD_STEPS} steps; "
+        f"lower {mention('--n')} or {mention('--d')}"
     )
 
 

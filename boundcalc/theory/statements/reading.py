@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.syntax import Expression, names
@@ -32,12 +32,6 @@ StatementFile: TypeAlias = str | PathLike[str] | None
 
 FORMAT = 1
 _KEYS = ("id", "bound", "let", "assume", "reg", "tasks")
-_OTHER_DESIGN = {
-    "onehot": "is about the one-hot design; drop --design gaussian",
-    "gaussian": "is about the Gaussian design. There the risk has no exact formula and is simulated, "
-    "one problem at a time, so it can be neither searched nor proved; "
-    "use `boundcalc check --design gaussian`",
-}
 _ID = re.compile(r"\w[\w.+-]{0,79}")
 
 
@@ -108,15 +102,18 @@ def read_statements(
         chosen = {name: known for name, known in STATEMENTS.items() if design in (None, known.design)}
     if (assumed or from_file or bound is not None) and design == "gaussian":
         raise InputError(
-            "--design: statements and assumptions of your own are about the one-hot design; drop it"
+            "statements and assumptions of your own are about the one-hot design; drop it", option="--design"
         )
     if definitions and not (assumed or from_file or bound is not None):
-        raise InputError("--let: nothing uses the abbreviation; give --bound, or drop it")
+        raise InputError(
+            f"nothing uses the abbreviation; give {mention('--bound')}, or drop it", option="--let"
+        )
     for name, statement in chosen.items():
         count = _tasks_of(statement, usual_tasks)
         if asked_tasks and asked_tasks != count and (statement.own or count == 2):
             raise InputError(
-                f"--tasks: {name} is about {count} tasks; drop --tasks, or name other statements"
+                f"{name} is about {count} tasks; drop {mention('--tasks')}, or name other statements",
+                option="--tasks",
             )
         if problem_tasks in (None, count):  # otherwise it does not apply, whatever is assumed
             chosen[name] = _narrowed(statement, definitions, assumed, sigma, count)
@@ -143,12 +140,12 @@ def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) 
         trees = [tree for case in statement.cases for tree in (case.left, case.right, *case.assumptions)]
         used.update(*map(names, [*trees, *statement.lets.values()]))
     notes = [
-        f"--let {quoted(name)} has no effect, as nothing uses it."
+        f"{mention('--let')} {quoted(name)} has no effect, as nothing uses it."
         for name in _definitions(let)
         if name not in used
     ]
     if constants is not None and all(statement.has_constants for statement in chosen.values()):
-        notes.append("--constants has no effect, as each statement has constants of its own.")
+        notes.append(f"{mention('--constants')} has no effect, as each statement has constants of its own.")
     return notes
 
 
@@ -175,8 +172,18 @@ def _picked(
     chosen = pick({**STATEMENTS, **own}, ids)
     for statement in chosen.values():
         if design not in (None, statement.design):
-            raise InputError(f"{statement.id} {_OTHER_DESIGN[statement.design]}")
+            raise _about_another_design(statement)
     return chosen
+
+
+def _about_another_design(statement: Statement) -> InputError:
+    if statement.design == "onehot":
+        return InputError(f"{statement.id} is about the one-hot design; drop {mention('--design gaussian')}")
+    return InputError(
+        f"{statement.id} is about the Gaussian design. There the risk has no exact formula and is simulated, "
+        "one problem at a time, so it can be neither searched nor proved; "
+        "use `boundcalc check --design gaussian`"
+    )
 
 
 def _tasks_of(statement: Statement, wanted: int) -> int:
@@ -190,11 +197,16 @@ def _narrowed(
     statement: Statement, let: Mapping[str, str], assumed: tuple[str, ...], sigma: Sigma, tasks: int
 ) -> Statement:
     if sigma not in ("asked", statement.sigma) and statement.sigma != "asked":
-        raise InputError(f"--reg: {statement.id} is about --reg {statement.sigma}; drop --reg")
+        raise InputError(
+            f"{statement.id} is about {mention(f'--reg {statement.sigma}')}; drop {mention('--reg')}",
+            option="--reg",
+        )
     if assumed:
         for name in let.keys() & (statement.let.keys() | statement.names):
             if let[name] != statement.let.get(name):
-                raise InputError(f"--let: {statement.id} has a {name} of its own; choose another name")
+                raise InputError(
+                    f"{statement.id} has a {name} of its own; choose another name", option="--let"
+                )
         texts = tuple(text._replace(assume=(*text.assume, *assumed)) for text in statement.texts)
         statement = replace(statement, texts=texts, let={**let, **statement.let}, narrowed=True)
     elif sigma == "asked" and tasks == statement.tasks:
@@ -240,7 +252,7 @@ def read_sigma(reg: Any) -> Sigma:
 def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[str, Statement]:
     from boundcalc.problem.problem_file import KEYS, read_toml
 
-    with blaming(f"--statements: {printable(str(path))}"):
+    with blaming("--statements"), blaming(printable(str(path))):
         content = read_toml(path, "file")
         if content.pop("format", FORMAT) != FORMAT:
             raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")

@@ -13,7 +13,7 @@ import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.entries import ball_entries
@@ -80,11 +80,12 @@ class Switch:
             found |= dict(zip(middles, self._signs(middles).tolist(), strict=True))
             if len(middles) > _IN_FULL:
                 raise AccuracyError(
-                    "a comparison changes too often along the coordinates; give a smaller --d"
+                    f"a comparison changes too often along the coordinates; give a smaller {mention('--d')}"
                 )
         if stop < stretch.stop and set(self._settled([stop**2, stop**8])) != {found[stop - 1]}:
             raise AccuracyError(
-                f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; give --d"
+                f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; "
+                f"give {mention('--d')}"
             )
         ordered = sorted(found.items())
         return [ordered[0], *(now for before, now in pairwise(ordered) if before[1] != now[1])]
