@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.orders.tight import tight_statements
 from boundcalc.output.json_text import fields_of
@@ -12,6 +12,7 @@ from boundcalc.output.numbers import Number
 from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
+from boundcalc.problem.options import options_of_other_learners
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.symbolic.answer import (
     answer_for,
@@ -26,7 +27,14 @@ from boundcalc.symbolic.sums import source
 from boundcalc.symbolic.theorem import Editable, editable
 from boundcalc.symbolic.workspace import Workspace
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.reading import Assumptions, Lets, StatementFile, idle_options, read_sigma
+from boundcalc.theory.statements.reading import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    learners_in,
+    read_sigma,
+)
 from boundcalc.theory.statements.statement import Statement
 
 
@@ -95,9 +103,11 @@ def _tight_statements(
     id: str | None, problem: Problem | None, reg: str | None, tasks: int | None
 ) -> dict[str, Statement]:
     if is_statement(id):
-        raise InputError(f"--tight is about a learner; name one of {', '.join(LEARNERS)}")
+        raise InputError(f"{mention('--tight')} is about a learner; name one of {', '.join(LEARNERS)}")
     if problem is not None:
-        raise InputError("--tight is about all problems; drop the problem, or give the bounds to `check`")
+        raise InputError(
+            f"{mention('--tight')} is about all problems; drop the problem, or give the bounds to `check`"
+        )
     with blaming("--reg"):
         sigma = read_sigma(reg)
     learner = "grcl" if id == "exact" else str(id)
@@ -146,7 +156,7 @@ def formula(
     if problem is not None:
         if parsed(problem) and design not in (None, problem.design or design):
             raise InputError(
-                f"--design: the problem's design is {problem.design}, not {design}; give one of them"
+                f"the problem's design is {problem.design}, not {design}; give one of them", option="--design"
             )
         problem, design, general = (
             problem.replace(**general) if general else problem,
@@ -166,7 +176,9 @@ def formula(
         own = problem if parsed(problem).design == own_design else problem.replace(design=own_design)
         fields = {"symbols": {}, **answer_for(subject, subject.prepared(parsed(own)), at or {}, on_symbols)}
     elif at or on_symbols:
-        raise InputError(f"{'--at' if at else '--assume'} is about the symbols of a problem; add --spectrum")
+        raise InputError(
+            f"{'--at' if at else '--assume'} is about the symbols of a problem; add {mention('--spectrum')}"
+        )
     else:
         workspace = Workspace()
         blocks, expressions = subject.general(workspace)
@@ -174,8 +186,17 @@ def formula(
         expressions = {name: workspace.explicit(expression) for name, expression in expressions.items()}
         fields = {"_sheet": sheet, "expressions": expressions, "symbols": sheet.symbols(), "warnings": ()}
     fields["warnings"] += tuple(idle_options(chosen, let, None))
+    name = id or next(iter(chosen))
+    if chosen:
+        learners = learners_in(chosen.values())
+    else:  # the expressions of further learners are named like replay.bias
+        learners = {
+            "grcl" if name == "exact" else name,
+            *(x.partition(".")[0] for x in fields["expressions"]),
+        }
     return FormulaResult(
-        id=id or next(iter(chosen)),
+        id=name,
+        _ignored=options_of_other_learners(learners, name),
         hypotheses=tuple(subject.hypotheses),
         errata=subject.errata,
         statements=tuple(case for statement in subject.statements for case in editable(statement)),

@@ -145,7 +145,9 @@ def prove(
     ('proved', 0.391, 1.0)
     """
     if recheck is not None:
-        given: dict[str, object] = {"the ids": ids or None, "--bound": bound, "--statements": statements}
+        if ids:
+            raise InputError(f"{mention('--recheck')} takes everything from its file; drop the ids")
+        given: dict[str, object] = {"--bound": bound, "--statements": statements}
         given |= {"--let": let, "--assume": assume, "--reg": reg, "--certificate": certificate}
         given |= {"--within": within, "--constants": constants, "--seconds": seconds}
         given |= {"--tasks": tasks, "--up-to-constant": up_to_constant or None}

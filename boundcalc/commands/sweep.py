@@ -196,7 +196,7 @@ def _head_sweep(
 
 def _swept_flags(over: _Axis, by: _Axis | None) -> dict[str, str]:
     """The flags whose values the sweep replaces, each with the reason."""
-    swept = {}
+    swept: dict[str, str] = {}
     for option, axis in (("--over", over), ("--by", by)):
         if axis:
             names = ("k", *MEMORY_OPTIONS.values()) if axis.name == "memory" else (axis.name,)

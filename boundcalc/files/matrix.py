@@ -125,7 +125,8 @@ def read_matrix(
     used = _data_columns(table, {*_named(table, layout.drop), *_target_column(targets, table, base)})
     for column in used:
         if _is_text(table, column):
-            way_out = f"Leave it out with {mention(f'--drop {_handle(table, column)}')}, or write one number a cell."
+            drop = mention(f"--drop {_handle(table, column)}")
+            way_out = f"Leave it out with {drop}, or write one number a cell."
             raise InputError(f"{table.place(0)}, column {table.title(column)} holds text. {way_out}")
     return replace(_numbers(table, used), index=_index(given))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 
 Expr: TypeAlias = Any
 """A SymPy expression."""
@@ -34,8 +34,9 @@ class Spelling(NamedTuple):
 class TooLarge(InputError):
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"the formula would be too large: {cause}. Add --digits D to get the values of a problem with "
-            "no symbols (--at sets them), or keep n a symbol with --n n, or make the problem smaller"
+            f"the formula would be too large: {cause}. Add {mention('--digits D')} to get the values of a "
+            f"problem with no symbols ({mention('--at')} sets them), or keep n a symbol with "
+            f"{mention('--n n')}, or make the problem smaller"
         )
 
 
