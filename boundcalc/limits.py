@@ -92,6 +92,8 @@ COEFFICIENT = 10**12
 """`--coefficient`"""
 CURVATURE_SAMPLES = 5000
 """`--samples`; each takes 4 bytes for every weight of the network"""
+PROOF_SUMS = 40
+"""distinct sums in a statement that is to be decided"""
 PROOF_TERMS = 200
 """terms of one side at one coordinate, multiplied out by `prove`"""
 PROOF_SECTORS = 20_000

@@ -26,6 +26,7 @@ from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import JOINT
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import exact_risk
 
 CONDITIONS = ("jointly_learnable", "condition8", "condition10")
 
@@ -258,7 +259,7 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
         balanced = vanishes(gap(corollary4_gap), lambda m: m.balanced_gamma)
         return balanced or None
 
-    readers = [lambda: vanishes(JOINT.risk), lambda: vanishes(gap(corollary3_gap)), condition10]
+    readers = [lambda: vanishes(exact_risk(JOINT).risk), lambda: vanishes(gap(corollary3_gap)), condition10]
     return {
         name: derived[name] if name in derived else read()
         for name, read in zip(conditions_of(question), readers, strict=False)

@@ -1,6 +1,6 @@
 """The leading terms of a problem's risks, of a user's expression, and of the paper's conditions."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -29,12 +29,12 @@ from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in
 from boundcalc.problem.specs import Formula
 from boundcalc.problem.syntax import Expression, Node, names, written
 from boundcalc.theory import coordinate
-from boundcalc.theory.coordinate import GAMMA, LATER_SIGNAL, SHIFTED, SIGNAL, Setting, spectrum_name
+from boundcalc.theory.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
 from boundcalc.theory.exact import Term
-from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Learner
-from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Frequent, Learner, Positive, Top, sets_of
 from boundcalc.theory.statements.language import is_total
 from boundcalc.theory.statements.theorems import last_summand
+from boundcalc.theory.terms import exact_risk
 
 ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 """The names inside a sum whose values depend on Σ."""
@@ -94,7 +94,7 @@ class RateDerivation:
 
     def _gap(self, term: Term, reg: Regulariser) -> Any:
         """Σ term/n, for the summand of condition (8) or (10). The condition asks that it tend to 0."""
-        return self._sum(term, reg, GRCL.sets, {}, _HEADS) / leading(SAMPLES)
+        return self._sum(term, reg, GRCL, {}, _HEADS) / leading(SAMPLES)
 
     def _outside_sums(self, tree: Expression) -> Any:
         if is_plain(tree, self._constants):
@@ -114,15 +114,12 @@ class RateDerivation:
 
     def _part_of(self, learner: Learner, part: str) -> Any:
         problem = self.problem
-        reg = problem.reg if learner is GRCL else Regulariser("none")
+        reg = problem.reg if learner.fit.penalty == "sigma" else Regulariser("none")
         if part == "variance":
             unit = leading(Series.of(Setting.of(problem).noise_unit))
-            return unit and unit * self._sum(learner.variance_term, reg, learner.sets, {})
-        signals = {
-            SIGNAL: problem.w,
-            **({LATER_SIGNAL: problem.tasks[-1].w} if problem.signals_differ else {}),
-        }
-        return self._sum(learner.bias_term, reg, learner.sets, {k: w.pieces for k, w in signals.items()})
+            return unit and unit * self._sum(exact_risk(learner).variance_term, reg, learner, {})
+        signals = {name: w.pieces for name, w in signals_of(problem).items()}
+        return self._sum(exact_risk(learner).bias_term, reg, learner, signals)
 
     def _own_sum(self, tree: Expression) -> Any:
         used, problem = names(tree), self.problem
@@ -132,14 +129,14 @@ class RateDerivation:
         reg = problem.reg if used & ABOUT_SIGMA else Regulariser("none")
         if reg.rule.strength == "sample":
             raise Underivable("the empirical γ is random")
-        term, heads = leading_term(tree, constants, problem.n2 is problem.n)
-        return self._sum(term, reg, GRCL.sets, vectors, heads, everywhere=True)
+        term, heads = leading_term(tree, constants, problem.equal_samples)
+        return self._sum(term, reg, GRCL, vectors, heads, everywhere=True)
 
     def _sum(
         self,
         term: Term,
         reg: Regulariser,
-        sets: Callable[[int, Regulariser, Mapping[str, Any]], Mapping[str, SetRule]],
+        learner: Learner,
         vectors: Mapping[str, Profile],
         heads: tuple[str, ...] = (),
         everywhere: bool = False,
@@ -153,7 +150,7 @@ class RateDerivation:
             for task, name in enumerate(_HEADS)
             if name in heads
         }
-        for name, rule in sets(len(problem.tasks), reg, problem.memories).items():
+        for name, rule in sets_of(learner, problem).items():
             match rule:
                 case Frequent(task):
                     thresholds[name] = Threshold(tuple(map(spectrum_name, range(task))), SAMPLES)
@@ -169,8 +166,11 @@ class RateDerivation:
         for start, stop, entries in _cells(named):
             marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
             if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
-                if LATER_SIGNAL in entries and not entries[SIGNAL].equals(entries[LATER_SIGNAL]):
-                    marks |= {SHIFTED} if marks & (spectra.keys() - {spectrum_name(0)}) else set()
+                looking = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)
+                if any(
+                    x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x]) for x in looking
+                ):
+                    marks.add(SHIFTED)
                 total += GrowingStretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
         return total
 

@@ -166,7 +166,7 @@ def _weight(piece: GrowingPiece) -> Series:
     if isinstance(found.curve, Blend):
         entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
         stretch = GrowingStretch(
-            start, stop, entries, frozenset(), {}, Setting(2, SAMPLES, SAMPLES, FIRST, "none")
+            start, stop, entries, frozenset(), {}, Setting.shared(2, SAMPLES, FIRST, "none")
         )
         total = stretch.sum(lambda c: c.mu)
         if total.faded or total.decay or math.isnan(total.factor):

@@ -23,7 +23,7 @@ from boundcalc.problem.rewriting import expressions, with_specs
 from boundcalc.problem.specs import Family, Formula, Spec
 from boundcalc.problem.syntax import Expression, Node, names, parse, substitute, walk, written
 from boundcalc.problem.values import value
-from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL
+from boundcalc.theory.coordinate import SIGNAL
 from boundcalc.theory.model import Model
 
 _WIDEST_NUMBER = 10**6
@@ -171,7 +171,7 @@ def extreme_entry(first: Model, window: Sequence[Model]) -> str | None:
     listed = min(max(fixed), first.listable)
     for name, vector in first.layout().vectors.items():
         beside = [to_float(vector.exact(index)) for cut in fixed for index in (cut - 1, cut)]
-        sizes = abs(np.r_[vector.doubles(listed), beside]) ** (2 if name in (SIGNAL, LATER_SIGNAL) else 1)
+        sizes = abs(np.r_[vector.doubles(listed), beside]) ** (2 if name.startswith(SIGNAL) else 1)
         underflows = any(vector.source_at(cut).trend and not to_float(vector.exact(cut)) for cut in fixed)
         if underflows or np.any((sizes > 0) & (sizes < _LEAST_ENTRY)):
             return f"an entry among the first {max(fixed)} is below {_LEAST_ENTRY:g}"

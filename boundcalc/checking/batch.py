@@ -15,13 +15,15 @@ import numpy as np
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
+from boundcalc.problem.resolution import Knobs
 from boundcalc.problem.syntax import CONSTANTS, Expression, Node, walk
-from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, kept_name, spectrum_name
+from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.exact import Term
-from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.learners import kept_name, projected_name
 from boundcalc.theory.statements.compiling import AT_A_COORDINATE, branches, risk_formula
 from boundcalc.theory.statements.guarding import planned
 from boundcalc.theory.statements.language import CONNECTIVES, EXPECTATIONS, is_total
+from boundcalc.theory.step import Step
 
 TIE = 1e-10
 """Values that are closer than this, relatively, count as equal."""
@@ -121,7 +123,7 @@ class Batch:
         gammas = {kept_name(task): gamma for task, gamma in enumerate(self.gammas, 1)}
         entries |= {**gammas, SIGNAL: self("w"), "n": self("n"), "M": self.values.get("M", 0)}
         flat = {name: np.broadcast_to(x, self.counts.shape)[self.counts > 0] for name, x in entries.items()}
-        setting = Setting(len(self.chances), flat["n"], flat["n"], 1, "diag", memories={"replay": flat["M"]})
+        setting = Setting.shared(len(self.chances), flat["n"], 1, "diag", memories={"replay": flat["M"]})
         return _Blocks(Sample(_ArrayArithmetic(), flat, dict.fromkeys(flat), frozenset(gammas)), setting)
 
 
@@ -154,7 +156,7 @@ class _Operations:
 class _Blocks(Coordinate):
     """Coordinates that belong to different sets. A step with γ = 0 is one without a penalty."""
 
-    def _gamma(self, earlier: list[Step]) -> Any:
+    def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Any:
         return self.sample.values[kept_name(len(earlier))]
 
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:

@@ -19,6 +19,7 @@ from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.reference import Literal, LiteralRisk
+from boundcalc.theory.terms import exact_risk
 
 _LARGEST_D = 1000
 _MOST_PRODUCTS = 700_000  # a few seconds of work
@@ -39,9 +40,9 @@ def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparis
             continue
         if learner is GRCL and instance.reg.kind == "best":
             # Where gains tie, two best Σ have the same risk but split it differently.
-            expected.append((learner.risk, risk.bias + risk.variance))
+            expected.append((exact_risk(learner).risk, risk.bias + risk.variance))
         else:
-            expected += [(learner.bias, risk.bias), (learner.variance, risk.variance)]
+            expected += [(exact_risk(learner).bias, risk.bias), (exact_risk(learner).variance, risk.variance)]
     digits = instance.parsed.digits and min(instance.parsed.digits, _MOST_DIGITS)
     found = model.evaluate([formula for formula, _ in expected], digits).values
     difference = max(reference.difference(x, value) for x, (_, value) in zip(found, expected, strict=True))

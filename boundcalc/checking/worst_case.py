@@ -16,12 +16,13 @@ from boundcalc.numerics.layout import Layout, Term
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS
 from boundcalc.results.check import Outcome
-from boundcalc.theory.coordinate import Coordinate, Frozen
+from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluating import Evaluation
 from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import FIXED_SIGMA, ParsedCase, Statement
+from boundcalc.theory.step import Frozen
 
 _CANDIDATES = 3  # found in doubles, then judged in balls
 _RESOLUTION = 1e-7  # coordinates are ranked by `Allowed.excess` in such steps; of a tie the first is shown

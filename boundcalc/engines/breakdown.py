@@ -12,13 +12,13 @@ from boundcalc.output.numbers import Number, number, ratio
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.breakdown import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.theory.coordinate import Coordinate, J, K
-from boundcalc.theory.exact import Formula, Parts, Term, Totals, unregularised
-from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY, Learner, learners_of
+from boundcalc.theory.exact import Formula, Parts, Term, Totals
+from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import exact_risk
 
 _IN_J_AND_K = {"both": (True, True), "j_only": (True, False), "k_only": (False, True), "rest": (False, False)}
 _COSTLIEST = 5
-_REVISITED = "revisited"
 _DIFFERENCE_DIGITS = 13  # digits asked of a difference that cancels too far in doubles
 
 
@@ -27,25 +27,24 @@ def _in_region(region: str) -> Callable[[Term], Term]:
     return lambda term: lambda c: term(c) if (c.within(J), c.within(K)) == _IN_J_AND_K[region] else 0
 
 
-def _on_task(task: int, only: str | None = None) -> Callable[[Term], Term]:
+def _on_task(task: int, only: str | None = None, stops_after: int | None = None) -> Callable[[Term], Term]:
     """Weigh a term by one task's spectrum in place of their sum, and cut it down to the set `only`."""
-    return lambda term: lambda c: term(c.weighed_by(task)) if only is None or c.within(only) else 0
+    return lambda term: (
+        lambda c: (
+            term(c.varied(measured_on=task, stops_after=stops_after)) if only is None or c.within(only) else 0
+        )
+    )
 
 
-def _carried(c: Coordinate) -> Scalar:
+def _carried(learner: Learner, c: Coordinate) -> Scalar:
     """(μ+λ)·keep·v: what the last task leaves of the variance v from the earlier ones (see `Step`)."""
-    return c.weight * c.steps[-1].keep * c.noise_after(c.steps[:-1])
+    *earlier, last = c.steps_of(learner)
+    return c.weight * last.keep * c.noise_after(earlier)
 
 
-def _fresh(c: Coordinate) -> Scalar:
+def _fresh(learner: Learner, c: Coordinate) -> Scalar:
     """(μ+λ)·E[N/(N + nγ)²]: the variance from the last task's own labels, for its N sightings."""
-    return c.weight * c.noisy(c.setting.tasks - 1, c.steps[-1].fresh)
-
-
-_AFTER_TASK_1 = Parts(
-    lambda c: c.weight * c.q_mu * c.signal, lambda c: c.weight * c.noise_after(c.free_steps[:1])
-)
-"""The risk of least squares on task 1 alone: (μ+λ)((1 − μ)ⁿw*² + σ² E[1/N₁; N₁ > 0])."""
+    return c.weight * c.noisy(c.setting.tasks - 1, c.steps_of(learner)[-1].fresh)
 
 
 def _variance(term: Term) -> Formula:
@@ -54,22 +53,28 @@ def _variance(term: Term) -> Formula:
 
 def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
     """Each learner's risk by region, by the origin of its noise and by task; and the accuracy of it all."""
-    digits, tasks = model.instance.parsed.digits, range(len(model.instance.tasks))
+    digits, tasks = model.instance.parsed.digits, range(len(model.instance.tasks) // model.instance.rounds)
     learners = learners_of(model.instance)
     formulas: dict[tuple[Learner, str | int, str], Formula] = {}
     for learner in learners:
         for region in REGIONS:
-            inside = learner.mapped(_in_region(region))
+            inside = exact_risk(learner).mapped(_in_region(region))
             formulas[learner, region, "bias"] = inside.bias
             formulas[learner, region, "variance"] = inside.variance
-        formulas |= {(learner, task, "risk"): learner.mapped(_on_task(task)).risk for task in tasks}
-    for origin, term in (("carried", _carried), ("fresh", _fresh)):
-        formulas[OCL, origin, "variance"] = _variance(unregularised(term))
-        if model.instance.reg.rule.strength != "sample":
-            formulas[GRCL, origin, "variance"] = _variance(term)
-    sums = model.evaluate([*formulas.values(), GRCL.risk], digits)
+        formulas |= {
+            (learner, task, "risk"): exact_risk(learner).mapped(_on_task(task)).risk for task in tasks
+        }
+        is_sampled = learner.fit.penalty == "sigma" and model.instance.reg.rule.strength == "sample"
+        if learner.fit.samples == "own" and not is_sampled:
+            formulas[learner, "carried", "variance"] = _variance(partial(_carried, learner))
+            formulas[learner, "fresh", "variance"] = _variance(partial(_fresh, learner))
+    sums = model.evaluate([*formulas.values(), exact_risk(GRCL).risk], digits)
     found = {key: number(value, digits) for key, value in zip(formulas, sums.values, strict=False)}
-    forgetting, forgetting_accuracy = _forgetting(model, [x for x in learners if x is not JOINT])
+    in_turn = [learner for learner in learners if learner.fit.samples != "all"]
+    forgetting, first_accuracy = _forgetting(model, in_turn, 1)
+    mean_forgetting, mean_accuracy = forgetting, first_accuracy
+    if len(model.instance.tasks) > 2:
+        mean_forgetting, mean_accuracy = _forgetting(model, in_turn, len(model.instance.tasks) - 1)
     terms = {
         learner.name: MethodTerms(
             bias_by_region={region: found[learner, region, "bias"] for region in REGIONS},
@@ -78,11 +83,12 @@ def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
             fresh_variance=found.get((learner, "fresh", "variance")),
             risk_by_task=tuple(found[learner, task, "risk"] for task in tasks),
             forgetting=forgetting.get(learner),
+            mean_forgetting=mean_forgetting.get(learner),
         )
         for learner in learners
     }
     breakdown = Breakdown.of(terms, costliest=_costliest(model, sums.values[-1]))
-    return breakdown, weakest([accuracy, sums.accuracy, forgetting_accuracy])
+    return breakdown, weakest([accuracy, sums.accuracy, first_accuracy, mean_accuracy])
 
 
 def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | None) -> Sums | None:
@@ -96,19 +102,28 @@ def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | N
     return sums
 
 
-def _forgetting(model: Model, learners: Sequence[Learner]) -> tuple[dict[Learner, Number], Accuracy]:
-    """The risk on task 1 at the end, less that just after task 1. Left out if it cannot be told from 0."""
+def _forgetting(
+    model: Model, learners: Sequence[Learner], tasks: int
+) -> tuple[dict[Learner, Number], Accuracy]:
+    """The mean, over the first `tasks`, of the risk on a task at the end less that just after it was learnt.
+
+    A learner is left out if that cannot be told from 0.
+    """
     digits = model.instance.parsed.digits
+    revisited = {f"revisited after {task}": model.revisited(task) for task in range(tasks)}
     found, accuracies = {}, []
     for learner in learners:
-        # Where no later task looks, the two sums are equal term by term, unless old samples are fitted again.
-        on_task_1 = _on_task(0, None if learner is REPLAY else _REVISITED)
-        before, after = _AFTER_TASK_1.mapped(on_task_1), learner.mapped(on_task_1)
+        before, after = [], []
+        for task, name in enumerate(revisited):
+            # Where no later task looks, the two risks are equal, unless old samples are fitted again.
+            only = name if learner.fit.samples == "own" else None
+            before.append(exact_risk(learner).mapped(_on_task(task, only, stops_after=task)))
+            after.append(exact_risk(learner).mapped(_on_task(task, only)))
 
-        def difference(s: Totals, after: Parts = after, before: Parts = before) -> Scalar:
-            return after.risk(s) - before.risk(s)
+        def difference(s: Totals, after: list[Parts] = after, before: list[Parts] = before) -> Scalar:
+            return (sum(x.risk(s) for x in after) - sum(x.risk(s) for x in before)) / tasks
 
-        evaluate = partial(model.evaluate, [difference], sets={_REVISITED: model.revisited})
+        evaluate = partial(model.evaluate, [difference], sets=revisited)
         if sums := difference_to_digits(evaluate, digits):
             found[learner] = number(sums.values[0], digits)
             accuracies.append(sums.accuracy)
@@ -118,8 +133,8 @@ def _forgetting(model: Model, learners: Sequence[Learner]) -> tuple[dict[Learner
 def _costliest(model: Model, total: Ball) -> tuple[CostlyCoordinate, ...]:
     """The coordinates that add most to GRCL's risk, which is `total`."""
     layout, digits = model.layout(), model.instance.parsed.digits
-    indices = sorted(highest(layout, [GRCL.cost], lambda costs: costs[0], _COSTLIEST))
-    columns = ball_entries(layout, [lambda c: c.mu, lambda c: c.lam, GRCL.cost], indices, digits)
+    indices = sorted(highest(layout, [exact_risk(GRCL).cost], lambda costs: costs[0], _COSTLIEST))
+    columns = ball_entries(layout, [lambda c: c.mu, lambda c: c.lam, exact_risk(GRCL).cost], indices, digits)
     rows = zip(indices, *columns, strict=True)
     return tuple(
         CostlyCoordinate(

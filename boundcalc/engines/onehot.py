@@ -8,7 +8,6 @@ from functools import partial
 from flint import arb
 
 from boundcalc.engines.engine import Engine
-from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
@@ -20,13 +19,13 @@ from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.risk import Corollary, RiskResult
 from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
-from boundcalc.theory.coordinate import Coordinate, Setting
+from boundcalc.theory.coordinate import Setting
 from boundcalc.theory.exact import Formula, Parts, Term, unregularised
 from boundcalc.theory.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
-from boundcalc.theory.learners.projection import FROZEN_THROUGHOUT
-from boundcalc.theory.model import NO_HEADS, Model, no_exact_risk
+from boundcalc.theory.model import NO_HEADS, Model
 from boundcalc.theory.shift import floor
 from boundcalc.theory.statements.theorems import BOUNDS, THEOREMS
+from boundcalc.theory.terms import FROZEN_THROUGHOUT, exact_risk, memory_of, no_exact_risk
 
 _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 """How many coordinates can be listed in the time of one more evaluation."""
@@ -45,7 +44,7 @@ class _OneHotEngine(Engine):
         about_sigma = [
             t for t in THEOREMS if corollaries and t.sigma == instance.reg.kind and not t.unmet(model)
         ]
-        memories = {learner: learner.memory(instance, model.sets) for learner in learners}
+        memories = {learner: memory_of(learner, instance, model.sets) for learner in learners}
         sources = [parts for learner in learners for parts in _sources(learner, instance)]
         formulas: list[Formula] = [part for parts in sources for part in (parts.bias, parts.variance)]
         formulas += [side for theorem in about_sigma for side in (theorem.exact, theorem.bound)]
@@ -117,14 +116,19 @@ ENGINE = _OneHotEngine()
 
 
 def _is_paper_setting(instance: Instance) -> bool:
-    return len(instance.tasks) == 2 and instance.n == instance.n2 and not instance.tasks_differ
+    return (
+        len(instance.tasks) == 2
+        and instance.equal_samples
+        and not instance.tasks_differ
+        and not instance.extras
+    )
 
 
 def _sources(learner: Learner, instance: Instance) -> list[Parts]:
     """The learner's exact risk, and then the paper's formula for it if that is about such a problem."""
-    sampled_sigma = learner is GRCL and instance.reg.rule.strength == "sample"
+    sampled_sigma = learner.fit.penalty == "sigma" and instance.reg.rule.strength == "sample"
     covered = learner.name in BOUNDS and _is_paper_setting(instance) and not sampled_sigma
-    return [learner, BOUNDS[learner.name]] if covered else [learner]
+    return [exact_risk(learner), BOUNDS[learner.name]] if covered else [exact_risk(learner)]
 
 
 def _along_frontier(
@@ -144,7 +148,7 @@ def _along_frontier(
     if (curve := frontier(model, kind, max(ranks))) is None:
         return None
     kept = [term for parts in sources for term in parts.terms]
-    free = [*OCL.terms, *map(unregularised, kept[2:])]
+    free = [*exact_risk(OCL).terms, *map(unregularised, kept[2:])]
     sums, accuracy = curve.sums(kept, free, digits)
     ranks = [min(k, len(curve.order)) for k in ranks]
     # The rows alternate between a bias and a variance, which still lacks its factor σ².
@@ -165,7 +169,7 @@ def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int],
     model = Model(replace(instance, reg=Regulariser("none"), memories={}))
     for start in range(0, len(sizes), _SIZES_AT_ONCE):
         batch = sizes[start : start + _SIZES_AT_ONCE]
-        learners = [REPLAY.mapped(partial(_storing, size)) for size in batch]
+        learners = [exact_risk(REPLAY).mapped(partial(_storing, size)) for size in batch]
         sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, NO_HEADS)
         for size, bias, variance in zip(batch, sums.values[::2], sums.values[1::2], strict=True):
             yield method_from([(bias, variance)], size * (len(instance.tasks) - 1), "double", None)
@@ -175,12 +179,7 @@ def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int],
 def _storing(size: int, term: Term) -> Term:
     """The term, where replay stores this many samples of each earlier task."""
 
-    def sized(c: Coordinate) -> Scalar:
-        twin = Coordinate(c.sample, c.setting._replace(memories={REPLAY.name: size}))
-        twin.free_steps, twin.weight = c.free_steps, c.weight
-        return term(twin)
-
-    return sized
+    return lambda c: term(c.varied(memories={REPLAY.name: size}))
 
 
 def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:

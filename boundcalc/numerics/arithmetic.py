@@ -6,6 +6,8 @@ below. The same text then runs on NumPy arrays, Arb balls, bounds over complex r
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add, mul
 from typing import Any, NamedTuple, TypeAlias
 
 Scalar: TypeAlias = Any
@@ -37,11 +39,21 @@ class Arithmetic(ABC):
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         """E[(N + shift)^−power; N > 0] for the sum N of independent counts; power is 1 or 2."""
 
-    def mean_damped(self, count: Count, shift: Scalar) -> Scalar:
-        """E[N/(N + shift)²], which is n·p·E[(N′ + 1 + shift)⁻²] for N′ with one trial fewer."""
-        fewer, shifted = count._replace(trials=count.trials - 1), shift + 1
-        inverse_square = self.chance(fewer, 0) / shifted**2 + self.mean_inverse([fewer], shifted, 2)
-        return self.number(count.trials) * count.p * inverse_square
+    def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
+        """E[N/(N + shift)²] for the sum N of independent counts.
+
+        Each count adds n·p·E[(N′ + 1 + shift)⁻²], where N′ has one trial fewer in that count.
+        """
+        parts, shifted = [], shift + 1
+        for place, count in enumerate(counts):
+            fewer = [*counts[:place], count._replace(trials=count.trials - 1), *counts[place + 1 :]]
+            none = reduce(mul, (self.chance(each, 0) for each in fewer))
+            parts.append(
+                self.number(count.trials)
+                * count.p
+                * (none / shifted**2 + self.mean_inverse(fewer, shifted, 2))
+            )
+        return reduce(add, parts)
 
     def net(self, first: Scalar, second: Scalar) -> Scalar:
         """The sum of two values that may differ in sign, and so cancel. Nothing may be divided by it."""

@@ -43,8 +43,10 @@ class BallArithmetic(Arithmetic):
             return self._each(binomial.inverse_square_and_damped, counts, shift)[:, 0]
         return self._each(binomial.mean_inverse, counts, shift, power)
 
-    def mean_damped(self, count: Count, shift: Scalar) -> Scalar:
-        return self._each(binomial.inverse_square_and_damped, [count], shift)[:, 1]
+    def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
+        if len(counts) > 1:
+            return super().mean_damped(counts, shift)
+        return self._each(binomial.inverse_square_and_damped, counts, shift)[:, 1]
 
     def shared(self, values: Scalar) -> Scalar:
         """The same balls, with equal ones as one object: real data repeat, and `_each` then sees it."""

@@ -14,10 +14,11 @@ from typing import Any
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, raised, terms_of, times, where
+from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.specs import RegKind
 from boundcalc.problem.syntax import Expression, Node, written
-from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, kept_name, spectrum_name
-from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
+from boundcalc.theory.learners import LEARNERS, kept_name, projected_name
 from boundcalc.theory.statements.compiling import AT_A_COORDINATE
 from boundcalc.theory.statements.statement import (
     EQUAL_SAMPLES,
@@ -27,6 +28,8 @@ from boundcalc.theory.statements.statement import (
     Sigma,
     Statement,
 )
+from boundcalc.theory.step import PooledFit, Step
+from boundcalc.theory.terms import exact_risk
 
 _MOST_PRODUCTS = 64  # a product that would give more is not multiplied out
 _FEW_TASKS = 4  # with more, the product of the tasks' chances to miss a coordinate does not fit a line
@@ -87,9 +90,9 @@ class OrderArithmetic(Arithmetic):
         scale = plus(ONE, mean, _tree(shift))
         return Symbolic(over(Node("min", (ONE, mean)), raised(scale, Fraction(power))))
 
-    def mean_damped(self, count: Count, shift: Symbolic) -> Symbolic:
+    def mean_damped(self, counts: Sequence[Count], shift: Symbolic) -> Symbolic:
         """E[N/(N + a)²] ≍ min(1, x)(1 + x)/(1 + x + a)² ≍ x/(1 + x + a)²."""
-        mean = _mean([count])
+        mean = _mean(counts)
         return Symbolic(over(mean, raised(plus(ONE, mean, shift.tree), Fraction(2))))
 
 
@@ -107,7 +110,8 @@ class _SymbolicCoordinate(Coordinate):
         if setting.tasks > 2:
             self.names[self.weight.tree] = "p"
         if setting.tasks > _FEW_TASKS:
-            self.names |= {step.unseen.tree: f"q{task}" for task, step in enumerate(self.free_steps, 1)}
+            for task in range(setting.tasks):
+                self.names[self.unpenalised_step(task).unseen.tree] = f"q{task + 1}"
 
     def noise_after(self, steps: Sequence[Step]) -> Any:
         for task, step in enumerate(steps, 1):
@@ -120,22 +124,22 @@ class _SymbolicCoordinate(Coordinate):
                 self.names[_tree(super().noise_after(steps[:task]))] = f"variance{task}"
         return super().noise_after(steps)
 
-    def pooled_noise(self, counts: Mapping[int, Count]) -> Any:
-        self.names[_mean(list(counts.values()))] = "pool"
+    def pooled_noise(self, pool: PooledFit) -> Any:
+        self.names[_mean(list(pool.counts.values()))] = "pool"
         if self.setting.tasks > _FEW_TASKS:
-            for task, count in counts.items():
+            for task, count in pool.counts.items():
                 self.names.setdefault(self.arithmetic.chance(count, 0).tree, f"missed{task + 1}")
-        return super().pooled_noise(counts)
+        return super().pooled_noise(pool)
 
     def _condition(self, word: str, task: int) -> str:
         """The name, such as kept or kept2, of a condition while `task` is learnt."""
         return word if task == self.setting.tasks - 1 else f"{word}{task + 1}"
 
-    def _gamma(self, earlier: list[Step]) -> Symbolic:
+    def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Symbolic:
         task = len(earlier)
         if self.setting.kind == "diag" or task == self.setting.tasks - 1:
             return Symbolic("gamma")
-        return Symbolic(where(self._condition("kept", task), super()._gamma(earlier).tree))
+        return Symbolic(where(self._condition("kept", task), super().gamma_after(earlier, knobs).tree))
 
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:
         task = next(task for task in range(self.setting.tasks) if projected_name(task) == name)
@@ -158,8 +162,8 @@ def tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
         return _tree(AT_A_COORDINATE[name](coordinate))
     learner, _, part = name.partition(".")
     if part == "bias":
-        return Node("sum", (_squared(_tree(LEARNERS[learner].bias_term(coordinate))),))
-    return times("sigma2", Node("sum", (_tree(LEARNERS[learner].variance_term(coordinate)),)))
+        return Node("sum", (_squared(_tree(exact_risk(LEARNERS[learner]).bias_term(coordinate))),))
+    return times("sigma2", Node("sum", (_tree(exact_risk(LEARNERS[learner]).variance_term(coordinate)),)))
 
 
 def tight_statements(learner: str, tasks: int, sigma: Sigma) -> list[Statement]:
@@ -170,7 +174,8 @@ def tight_statements(learner: str, tasks: int, sigma: Sigma) -> list[Statement]:
     ('projection.bias ~ sum((mu + lambda)*q(mu)*keep2*w^2)', {'keep2': 'if(frozen, 1, q(lambda))'})
     """
     coordinate = _coordinate(tasks, sigma)
-    LEARNERS[learner].variance_term(coordinate)  # which shows the coordinate the parts that deserve a name
+    # Running the term shows the coordinate the parts that deserve a name.
+    exact_risk(LEARNERS[learner]).variance_term(coordinate)
     statements = []
     for part in ("bias", "variance"):
         name = f"{learner}.{part}"
@@ -245,12 +250,8 @@ def _coordinate(tasks: int, sigma: Sigma) -> _SymbolicCoordinate:
         dict.fromkeys(spectra, Symbolic(ZERO)),
         frozenset(map(kept_name, penalised)),
     )
-    setting = Setting(
-        tasks=tasks,
-        n=Symbolic("n"),
-        n2=Symbolic("n"),
-        sigma2=Symbolic("sigma2"),
-        kind="head" if sigma in ("head", "topk") else "diag",
-        memories={"replay": Symbolic("M")},
+    kind: RegKind = "head" if sigma in ("head", "topk") else "diag"
+    setting = Setting.shared(
+        tasks, Symbolic("n"), Symbolic("sigma2"), kind, memories={"replay": Symbolic("M")}
     )
     return _SymbolicCoordinate(sample, setting)

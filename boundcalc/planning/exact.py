@@ -24,9 +24,9 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.frontier import frontier
 from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY, Learner
-from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
+from boundcalc.theory.terms import exact_risk, gamma_term
 from boundcalc.theory.tuning import best_scalar
 
 _ROUND_OFF = 1e-13  # a risk above the goal by this share still meets it
@@ -45,12 +45,14 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         accuracies.append(accuracy)
         return value
 
-    joint, ocl = map(evaluated, (model, model), (JOINT.risk, OCL.risk), model.risks(JOINT, OCL))
+    joint, ocl = map(
+        evaluated, (model, model), (exact_risk(JOINT).risk, exact_risk(OCL).risk), model.risks(JOINT, OCL)
+    )
     with precision(working_bits(digits)):
         target = joint * ball(goal.within) if goal.within is not None else ball(goal.target or 0)
 
     def measured(under: Model, learner: Learner, in_doubles: Ball) -> tuple[Number, Number | None]:
-        risk = evaluated(under, learner.risk, in_doubles)
+        risk = evaluated(under, exact_risk(learner).risk, in_doubles)
         return number(risk, digits), ratio(risk, joint, digits)
 
     top_order = cache(partial(frontier, model, "topk"))

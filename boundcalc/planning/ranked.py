@@ -20,9 +20,9 @@ from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.best import farthest_ranked, improvable
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.frontier import Frontier, frontier
-from boundcalc.theory.learners import GRCL, OCL, PROJECTION
-from boundcalc.theory.learners.projection import FROZEN_THROUGHOUT, projected_name
+from boundcalc.theory.learners import GRCL, OCL, PROJECTION, projected_name
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import FROZEN_THROUGHOUT, exact_risk
 from boundcalc.theory.tuning import log_risk
 
 _FIRST_RANKS = 64
@@ -71,7 +71,7 @@ class TopK:
 
     def kept_cost(self, c: Coordinate) -> Scalar:
         """The risk that a coordinate adds if it is kept through every task."""
-        return GRCL.cost(c)
+        return exact_risk(GRCL).cost(c)
 
     def sized(self, size: int, order: Frontier | None) -> Model:
         return order.at(size) if order else self.model.under(Regulariser("topk", size))
@@ -114,14 +114,14 @@ class TopK:
         undecided = reduce(or_, (self.candidates(task) - chosen for task, chosen in kept))
 
         def settled(c: Coordinate) -> Scalar:
-            return 0 if c.within(_UNDECIDED) else self.learner.cost(c)
+            return 0 if c.within(_UNDECIDED) else exact_risk(self.learner).cost(c)
 
         return log_size(last.evaluate([lambda s: s.sum(settled)], None, {_UNDECIDED: undecided}).values[0])
 
     def _scan(self, ranks: int) -> _Scan:
         order = self.ordered(ranks) if ranks <= self.model.listable else None
         if order is not None:
-            risks = order.sums([self.kept_cost], [OCL.cost])[0][0]
+            risks = order.sums([self.kept_cost], [exact_risk(OCL).cost])[0][0]
         elif ranks <= _ONE_BY_ONE:
             risks = np.array([self.sized(size, None).risk(self.learner) for size in range(ranks + 1)])
         else:

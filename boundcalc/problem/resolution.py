@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -53,6 +53,23 @@ class Regulariser(NamedTuple):
         return RULES[self.kind]
 
 
+class Knobs(NamedTuple):
+    """What people turn on the paper's learners (docs/model.md). None leaves a learner as the paper has it."""
+
+    ridge: Any = None
+    """ρ: every fit, the first included, has the further penalty ρ‖w − w_before‖²."""
+    strength: Any = None
+    """c, by which Σ is multiplied."""
+    decay: Any = None
+    """r, by which an earlier task's part of Σ is multiplied for every task since, as in online EWC."""
+    average: Any = None
+    """η: the share of the way to each later fit that an averaging learner moves."""
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name, value in self._asdict().items() if value is not None]
+
+
 @dataclass(frozen=True, eq=False)
 class Resolved(Generic[C, R, V]):
     """A problem with every value worked out, checked and scaled. `n`, `w` and `sigma2` are task 1's."""
@@ -64,14 +81,30 @@ class Resolved(Generic[C, R, V]):
     memories: Mapping[str, C]
     """By name, the size of each learner that was asked for with one, such as M of replay."""
     warnings: tuple[str, ...] = ()
+    rounds: int = 1
+    """How often the tasks come round. `tasks` lists every visit, and the risk counts each task once."""
+    knobs: Knobs = field(default_factory=Knobs)
+    searched: tuple[str, ...] = ()
+    """The knobs that were given as `best`. Once they are found, they are in `tuned`."""
+    tuned: Mapping[str, Knobs] = field(default_factory=dict)
+    """By name, the learners that have knobs of their own."""
+
+    def knobs_of(self, learner: str) -> Knobs:
+        return self.tuned.get(learner, self.knobs)
+
+    @property
+    def extras(self) -> list[str]:
+        """The options in use that the paper's learners do not have. A back end must heed or refuse each."""
+        turned = [*self.knobs.given, *self.searched]
+        return [*turned, "cycle"] if self.rounds > 1 else turned
 
     @property
     def n(self) -> C:
         return self.tasks[0].samples
 
     @property
-    def n2(self) -> C:
-        return self.tasks[-1].samples
+    def equal_samples(self) -> bool:
+        return all(task.samples is self.n or task.samples == self.n for task in self.tasks)
 
     @property
     def samples(self) -> list[C]:
@@ -87,15 +120,23 @@ class Resolved(Generic[C, R, V]):
 
     @property
     def signals_differ(self) -> bool:
-        return self.tasks[-1].w is not self.w
+        return any(task.w is not self.w for task in self.tasks)
 
     @property
     def noises_differ(self) -> bool:
-        return self.tasks[-1].sigma2 is not self.sigma2
+        return any(task.sigma2 is not self.sigma2 for task in self.tasks)
+
+    @property
+    def later_tasks_differ(self) -> bool:
+        """Whether the tasks after the first differ among themselves in n, w* or σ²."""
+        second, *later = self.tasks[1:]
+        return any(
+            x.samples != second.samples or x.w is not second.w or x.sigma2 is not second.sigma2 for x in later
+        )
 
     @property
     def tasks_differ(self) -> bool:
-        """Whether the later tasks have a w* or a σ² of their own, which the paper rules out."""
+        """Whether some task has a w* or a σ² of its own, which the paper rules out."""
         return self.signals_differ or self.noises_differ
 
     def label(self, index: int) -> str | None:

@@ -13,13 +13,15 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from boundcalc import limits
 from boundcalc.checking.witnesses import Witness, command_line
+from boundcalc.errors import InputError
 from boundcalc.orders.family_search import Counterexample, find_counterexample, find_example
 from boundcalc.orders.logic import OutOfTime
 from boundcalc.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
 from boundcalc.orders.question import OutsideOrders, Question, is_nonnegative
 from boundcalc.orders.tight import smallest_parts
-from boundcalc.problem.syntax import Expression, written
+from boundcalc.problem.syntax import Expression, walk, written
 from boundcalc.proving.certificates import ProvedCase, saved_cases, single_cases
 from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides
 from boundcalc.proving.checker.terms import OutsideMethod
@@ -27,6 +29,7 @@ from boundcalc.proving.checker.verifying import Rejected, factor_of, outward, ve
 from boundcalc.proving.constants import ConstantSearch, Goal, beyond, seek_constants
 from boundcalc.proving.decision import FOR_LARGE_T, Decision, check_command, described, theorem_of
 from boundcalc.proving.witnesses import point_of
+from boundcalc.theory.statements.language import is_total
 from boundcalc.theory.statements.statement import Statement
 
 __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]
@@ -81,6 +84,7 @@ def decide_up_to_constant(statement: Statement, goal: Goal | None = None) -> Dec
     goal, cases = goal or Goal(), single_cases(statement)
     deadline = time.monotonic() + goal.seconds
     vacuous, reason = None, None
+    _require_few_sums(cases)
     try:
         if vacuous := _vacuity(cases, deadline):
             return Decision(verdict="undecided", vacuous=True, note=_NO_PROBLEM, **described(cases))
@@ -125,6 +129,12 @@ def rechecked(
     if vacuous:
         return Decision(verdict="undecided", vacuous=True, note=_NO_PROBLEM, **described(statements))
     return _proved(name, cases, vacuous)
+
+
+def _require_few_sums(cases: Sequence[Statement]) -> None:
+    trees = [case.expanded(tree) for case in cases for tree in (case.left, case.right, *case.assumptions)]
+    if len({part for tree in trees for part in walk(tree) if is_total(part)}) > limits.PROOF_SUMS:
+        raise InputError(f"a statement may hold at most {limits.PROOF_SUMS} different sums; join some")
 
 
 def _vacuity(cases: Sequence[Statement], deadline: float) -> bool | None:

@@ -25,6 +25,8 @@ class MethodTerms:
     """The risk on each task against its own w*. They add up to the risk plus `RiskResult.floor`."""
     forgetting: Number | None
     """The risk on task 1 at the end, less that just after task 1."""
+    mean_forgetting: Number | None = None
+    """The mean of the same over every task but the last."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,8 @@ class Breakdown(Methods[MethodTerms | None]):
             for task, risk in enumerate(terms.risk_by_task, 1):
                 yield {**learner, "where": f"task {task}", "risk": risk}
             yield {**learner, "where": "forgetting", "risk": terms.forgetting}
+            if terms.mean_forgetting not in (None, terms.forgetting):
+                yield {**learner, "where": "mean forgetting", "risk": terms.mean_forgetting}
         for c in self.costliest:
             learner = {"method": GRCL.title, "source": sources[GRCL.name]}
             coordinate: dict[str, Cell] = {"i": c.index, "label": c.label, "mu": c.mu, "lambda": c.lam}
@@ -83,6 +87,8 @@ class Breakdown(Methods[MethodTerms | None]):
         by_task = zip(*(m.risk_by_task for m in methods), strict=True)
         rows += [["risk", f"task {task}", *risks] for task, risks in enumerate(by_task, 1)]
         rows.append(["forgetting", "task 1", *(m.forgetting for m in methods)])
+        if any(m.mean_forgetting not in (None, m.forgetting) for m in methods):
+            rows.append(["forgetting", "mean", *(m.mean_forgetting for m in methods)])
         keys = (Math("i"), "label") if any(c.label is not None for c in self.costliest) else (Math("i"),)
         costliest: list[list[Cell]] = [
             [*(c.index, c.label)[: len(keys)], c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest

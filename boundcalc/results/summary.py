@@ -103,7 +103,7 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         tasks=tasks,
         w=parsed.with_alpha(parsed.w),
         n=instance.n,
-        n2=instance.n2,
+        n2=instance.samples[1],
         sigma2=number(instance.sigma2),
         d=None if instance.d == math.inf else int(instance.d),
         reg=reg,

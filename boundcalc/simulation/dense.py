@@ -50,7 +50,7 @@ def _penalty(learner: Learner, instance: Instance, population: Population) -> Pe
     reg, later = instance.reg, range(1, len(instance.tasks))
 
     def fixed(sigmas: Sequence[Eigen], frozen: bool = False) -> Penalty:
-        anchors = [math.sqrt(instance.n2) * sigma.factor for sigma in sigmas]
+        anchors = [math.sqrt(instance.samples[1]) * sigma.factor for sigma in sigmas]
         return Penalty("fixed", anchors=anchors, frozen=frozen)
 
     if learner in (JOINT, OCL):

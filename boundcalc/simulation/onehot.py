@@ -18,9 +18,9 @@ from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
 from boundcalc.simulation.workers import fits_of, generator, stored_sizes
 from boundcalc.theory.best import build_model
-from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
-from boundcalc.theory.learners.projection import projected_name
-from boundcalc.theory.model import Model, no_exact_risk
+from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner, projected_name
+from boundcalc.theory.model import Model
+from boundcalc.theory.terms import no_exact_risk
 
 _BATCH_ENTRIES = 1 << 16
 # NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.

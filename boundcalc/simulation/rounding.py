@@ -10,8 +10,8 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.problem.instance import Instance
-from boundcalc.theory.learners.regularised import gamma_term
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import gamma_term
 
 TINY = 1e-250
 """The least size that the simulation holds. Doubles end at 1e-308, so products of less would lose digits."""
@@ -52,18 +52,24 @@ def finite_dimension(instance: Instance) -> int:
 def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates of the instance, in doubles."""
     spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
-    w, w2 = (instance.tasks[task].w.doubles(size) for task in (0, 1))
+    signals = np.array([task.w.doubles(size) for task in instance.tasks])
     if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:
         scale = max(map(to_float, noisy))
     else:
-        scale = min(np.abs([w, w2]).max(), 1) ** 2 if w.any() or compare(instance.w.exact(1), 0) else 1
-    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite([w, w2]).all()):
+        scale = (
+            min(np.abs(signals).max(), 1) ** 2 if signals[0].any() or compare(instance.w.exact(1), 0) else 1
+        )
+    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite(signals).all()):
         raise out_of_range()
-    later, weights = spectra[1:].sum(axis=0), spectra.sum(axis=0)
-    step = np.divide(w2 - w, weights, out=np.zeros(size), where=weights > 0)
-    offsets = np.array([-later * step, *[spectra[0] * step] * (len(spectra) - 1)])
+    weights = spectra.sum(axis=0)
+    shares = np.divide(spectra, weights, out=np.zeros_like(spectra), where=weights > 0)
+    offsets = np.array([(shares * (signal - signals)).sum(axis=0) for signal in signals])
     return Rounded(
-        spectra, instance.samples, w - offsets[0], offsets, [to_float(t.sigma2) for t in instance.tasks]
+        spectra,
+        instance.samples,
+        signals[0] - offsets[0],
+        offsets,
+        [to_float(t.sigma2) for t in instance.tasks],
     )
 
 
@@ -74,6 +80,6 @@ def diagonal_pulls(model: Model, size: int) -> list[Doubles]:
         rows, gamma = kept.first(size) - 1, np.zeros(size)
         gamma[rows] = entries(layout, [gamma_term(task)], rows + 1)[0]
         with np.errstate(over="ignore"):
-            gamma[rows] = np.clip(gamma[rows] * float(model.instance.n2), TINY, 1 / TINY)
+            gamma[rows] = np.clip(gamma[rows] * float(model.instance.samples[task]), TINY, 1 / TINY)
         pulls.append(gamma)
     return pulls

@@ -55,7 +55,7 @@ class ScanCost(NamedTuple):
         parts = [stop - start for start, stop in pairwise(sorted({0, *sizes.replay, instance.n}))]
         rows = later * sum(min(part, 2 * d) for part in parts)
         pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
-        long_parts = [min(part, pool or d) for part in [*parts * later, instance.n2] if part > 2 * d]
+        long_parts = [min(part, pool or d) for part in [*parts * later, instance.samples[1]] if part > 2 * d]
         drawing = sum(4 * part * d * d + 10 * _STEP for part in long_parts) + rows * (
             4 * d * rank + _STEP / 10
         )

@@ -9,9 +9,10 @@ import numpy as np
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.vectors import Selection, Span
-from boundcalc.theory.exact import Parts, Term
+from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import JOINT, OCL, Learner
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import exact_risk
 
 _HEADS = [2**power for power in range(6, 17, 2)]
 LONGEST_HEAD = _HEADS[-1]
@@ -30,9 +31,9 @@ def _far(term: Term) -> Term:
     return lambda c: term(c) if c.within(_FAR) else 0
 
 
-def _beyond(model: Model, methods: Sequence[Parts], start: int) -> list[tuple[float, float]]:
+def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple[float, float]]:
     """The risk past `start`, and its share of the whole."""
-    formulas = [f for parts in methods for f in (parts.mapped(_far).risk, parts.risk)]
+    formulas = [f for parts in map(exact_risk, learners) for f in (parts.mapped(_far).risk, parts.risk)]
     balls = model.evaluate(formulas, None, {_FAR: Selection((Span(start + 1, math.inf),))}).values
     return [
         (float(far), 0.0 if far.is_zero() else float(far / whole))

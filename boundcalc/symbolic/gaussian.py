@@ -81,7 +81,7 @@ class _GeneralGaussian(Generic, GaussianTotals):
 
     def cases(self, term: GaussianTerm) -> Traced:
         def compute(marks: Marks) -> Expr:
-            setting = Setting(2, self.n, self.n, self.sigma2, "none")
+            setting = Setting.shared(2, self.n, self.sigma2, "none")
             c = _NamingCoordinate(sample(Binomials(self.workspace), self.values, marks), setting, self.of)
             c.totals = self
             return term(c)

@@ -14,7 +14,7 @@ from sympy.core.relational import Relational
 
 from boundcalc.markup import Math, Prose, marked
 from boundcalc.numerics.arithmetic import Count
-from boundcalc.problem.resolution import Regulariser
+from boundcalc.problem.resolution import Knobs, Regulariser
 from boundcalc.problem.specs import RegKind
 from boundcalc.symbolic.notation import Chance, Largest, Mean, Notation, Over, risk_spelling, symbol_spelling
 from boundcalc.symbolic.onehot import Binomials, membership
@@ -23,10 +23,10 @@ from boundcalc.symbolic.translation import Outside
 from boundcalc.symbolic.vectors import POSITION, Marks, Question, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace, indicator, safe_condition, with_indicators
 from boundcalc.theory import coordinate as names
-from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, Step, spectrum_name
-from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.learners.learner import Frequent, Top
+from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
+from boundcalc.theory.learners import GRCL, LEARNERS, Frequent, Top, kept_name, penalised_sets
 from boundcalc.theory.statements.compiling import risk_formula
+from boundcalc.theory.step import Step
 
 Traced: TypeAlias = list[tuple[Expr, Expr]]
 """A term's values, each with the set of coordinates where it has that value."""
@@ -264,10 +264,9 @@ class _Expectations(Binomials):
 
 
 class _NamedStep(Step):
-    def __init__(self, coordinate: "_GeneralCoordinate", task: int, gamma: Expr | None) -> None:
-        super().__init__(coordinate.arithmetic, coordinate.counts[task], gamma)
-        self.plain, self.totals = Step(self.arithmetic, self.count, gamma), coordinate.totals
-        self.task = task + 1
+    def __init__(self, plain: Step, task: int, totals: "GeneralTotals") -> None:
+        super().__init__(plain.arithmetic, plain.count, plain.gamma, plain.ridge)
+        self.plain, self.task, self.totals = plain, task + 1, totals
         self.suffix = str(self.task) if self.totals.tasks > 2 else ""
 
     def _named(self, name: str, value: Expr) -> Expr:
@@ -275,23 +274,17 @@ class _NamedStep(Step):
 
     @cached_property
     def keep(self) -> Expr:
-        return self.plain.keep if self.gamma is None else self._named(f"keep{self.suffix}", self.plain.keep)
+        return self.plain.keep if self.is_free else self._named(f"keep{self.suffix}", self.plain.keep)
 
     @cached_property
     def fresh(self) -> Expr:
-        return self._named(
-            f"inv{self.task}" if self.gamma is None else f"fresh{self.suffix}", self.plain.fresh
-        )
+        return self._named(f"inv{self.task}" if self.is_free else f"fresh{self.suffix}", self.plain.fresh)
 
 
 class _GeneralCoordinate(Coordinate):
     @property
     def totals(self) -> "GeneralTotals":
         return cast(_Expectations, self.arithmetic).totals
-
-    @cached_property
-    def free_steps(self) -> list[Step]:
-        return [_NamedStep(self, task, None) for task in range(self.setting.tasks)]
 
     @property
     def _has_gamma(self) -> bool:
@@ -303,23 +296,23 @@ class _GeneralCoordinate(Coordinate):
         """Whether each of several later tasks has a set where γ > 0. Their cases then stay inside γ."""
         return self.setting.tasks > 2 and self.setting.kind in ("head", "topk")
 
-    @cached_property
-    def steps(self) -> list[Step]:
-        if not (self._has_gamma or self._has_many_sets):
-            return super().steps
-        steps = self.free_steps[:1]
-        for task in range(1, self.setting.tasks):
-            gamma = self._gamma(steps)
-            if self._has_many_sets:
-                gamma = self._by_set(f"gamma_{task + 1}", names.kept_name(task), gamma, 0)
-            steps.append(_NamedStep(self, task, gamma))
-        return steps
+    def keeps(self, task: int) -> bool:
+        return self._has_gamma or self._has_many_sets or super().keeps(task)
+
+    def new_step(self, task: int, gamma: Expr | None, ridge: Expr | None) -> Step:
+        step = super().new_step(task, gamma, ridge)
+        is_named = gamma is None or self._has_gamma or self._has_many_sets
+        return _NamedStep(step, task, self.totals) if is_named else step
+
+    def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Expr:
+        gamma, task = super().gamma_after(earlier, knobs), len(earlier)
+        return self._by_set(f"gamma_{task + 1}", kept_name(task), gamma, 0) if self._has_many_sets else gamma
 
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:
         if self.setting.tasks == 2 or self.shifted:  # with two w* a term needs more than keep and fresh
             return super().step_within(name, inside, outside)
         task = self.counts.index(outside.count) + 1
-        step = Step(self.arithmetic, outside.count, None)
+        step = Step(self.arithmetic, outside.count)
         step.keep = self._by_set(f"keep{task}", name, inside.keep, outside.keep)
         step.fresh = self._by_set(f"fresh{task}", name, inside.fresh, outside.fresh)
         return step
@@ -331,9 +324,10 @@ class _GeneralCoordinate(Coordinate):
 
     @property
     def gamma(self) -> Expr:
-        if self._has_many_sets:
-            return self._gamma(self.free_steps[:-1]) if self.kept else 0
-        return self.sample.values[names.GAMMA] if self._has_gamma else super().gamma
+        if not self._has_many_sets:
+            return super().gamma
+        earlier = [self.unpenalised_step(task) for task in range(self.setting.tasks - 1)]
+        return super().gamma_after(earlier, self.setting.knobs_of(GRCL)) if self.kept else 0
 
 
 class GeneralTotals(Generic):
@@ -364,18 +358,25 @@ class GeneralTotals(Generic):
         if options.w2:
             first = self.values[names.SIGNAL]
             workspace.spelled(first, *workspace.spellings[first][:2], "the true parameter of task 1")
-            self.values[names.LATER_SIGNAL] = workspace.spelled(
+            self.values[names.signal_name(1)] = workspace.spelled(
                 sympy.IndexedBase(options.w2, real=True)[INDEX],
                 *symbol_spelling(options.w2).indexed()[:2],
                 "the true parameter of the later tasks",
             )
+        later = tasks - 1
         self.setting = Setting(
-            tasks, self.n, self.n, self.sigma2, kind, 1, options.sizes, options.noise2, bool(options.w2)
+            samples=(self.n,) * tasks,
+            noises=(self.sigma2, *[self.sigma2 if options.noise2 is None else options.noise2] * later),
+            signals=(names.SIGNAL, *[names.signal_name(1 if options.w2 else 0)] * later),
+            kind=kind,
+            memories=options.sizes,
         )
         self.noise_unit = self.setting.noise_unit
         reg = Regulariser(kind, self.k)
         self._rules = {
-            name: rule for x in LEARNERS.values() for name, rule in x.sets(tasks, reg, options.sizes).items()
+            name: rule
+            for x in LEARNERS.values()
+            for name, rule in penalised_sets(x, tasks, reg, options.sizes.get(x.name)).items()
         }
         self._set = cache(self._members)
         self._counts: dict[Count, Expr] = {}
@@ -431,7 +432,7 @@ class GeneralTotals(Generic):
             f"the set of the ${rule.size}$ largest positive entries of the spectra's sum "
             f"before task {rule.task + 1}"
         )
-        stem = "top" if name == names.kept_name(rule.task) else "frozen"
+        stem = "top" if name == kept_name(rule.task) else "frozen"
         return self.set_symbol(f"{stem}_{rule.task + 1}", condition, meaning)
 
     def cases(self, term: Callable[[Coordinate], Any]) -> Traced:

@@ -25,11 +25,10 @@ from boundcalc.symbolic.vectors import POSITION, Segment, Summer, Values, Vector
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
-from boundcalc.theory.learners import learners_of
-from boundcalc.theory.learners.learner import Frequent, Gainful, SetRule, Top
-from boundcalc.theory.model import no_exact_risk
+from boundcalc.theory.learners import Frequent, Gainful, SetRule, Top, learners_of, sets_of
 from boundcalc.theory.statements.compiling import risk_formula
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, TOP_K, Hypothesis
+from boundcalc.theory.terms import no_exact_risk
 
 _MOST_WRITTEN_TRIALS, _MOST_WRITTEN_TERMS = 8, 25  # a shorter sum is written term by term
 _LONG_SHIFT = 40  # a shift with more symbols and operations gets a name; the best γ holds expectations
@@ -66,8 +65,8 @@ class Binomials(Arithmetic):
     def mean_inverse(self, counts: Sequence[Count], shift: Expr, power: int) -> Expr:
         return self.mean(counts, shift, lambda total, a: 1 / (total + a) ** power)
 
-    def mean_damped(self, count: Count, shift: Expr) -> Expr:
-        return self.mean([count], shift, lambda total, a: total / (total + a) ** 2)
+    def mean_damped(self, counts: Sequence[Count], shift: Expr) -> Expr:
+        return self.mean(counts, shift, lambda total, a: total / (total + a) ** 2)
 
     def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
         """E[f(N, shift); N > 0] for the sum N of the counts."""
@@ -152,11 +151,14 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
     spectra = [values[names.spectrum_name(task)] for task in range(setting.tasks)]
     if name in (names.J, names.K):
         return [
-            AtLeast(spectra[0], 1 / setting.n) if name == names.J else AtLeast(spectra[1], 1 / setting.n2)
+            AtLeast(spectra[0], 1 / setting.n)
+            if name == names.J
+            else AtLeast(spectra[1], 1 / setting.samples[1])
         ]
     if name == names.SHIFTED:  # the formula for two w* holds where they are equal too
-        differs = values[names.SIGNAL] != values[names.LATER_SIGNAL] and any(p != 0 for p in spectra[1:])
-        return [AtLeast(_ONE, _ZERO)] * differs
+        pairs = zip(setting.signals, spectra, strict=True)
+        differs = any(values[signal] != values[names.SIGNAL] and p != 0 for signal, p in pairs)
+        return [AtLeast(_ONE, _ZERO)] if differs else []
     if isinstance(rule := rules.get(name), Frequent):
         return [AtLeast(sympy.Add(*spectra[: rule.task]), 1 / setting.n)]
     if rule is not None:
@@ -186,13 +188,13 @@ class ProblemTotals:
         self.n, self.sigma2, self.d, self.alpha = problem.n, problem.sigma2, instance.d, instance.alpha
         self.gamma, self.k = sympy.S(reg.gamma), sympy.S(reg.size)
         vectors = {names.spectrum_name(place): task.spectrum for place, task in enumerate(problem.tasks)}
-        vectors |= {names.SIGNAL: problem.w, names.LATER_SIGNAL: problem.tasks[-1].w}
+        vectors |= names.signals_of(problem)
         if reg.rule.strength == "given":
             vectors[names.GAMMA] = reg.diagonal or [Segment(_ONE, instance.d, reg.gamma)]
         rules: dict[str, SetRule] = {}
         for learner in learners_of(problem):
             with blaming(f"--{learner.option}" if learner.option else instance.parsed.reg.option):
-                for name, rule in learner.sets(len(problem.tasks), reg, problem.memories).items():
+                for name, rule in sets_of(learner, problem).items():
                     rules[name] = rule
                     if isinstance(rule, Top | Gainful):
                         vectors[name] = self._members(rule, best)

@@ -15,10 +15,11 @@ from boundcalc.problem.symbolic import operated, power, to_sympy
 from boundcalc.problem.syntax import CONSTANTS, Expression, Node, substitute
 from boundcalc.symbolic.vectors import POSITION, Question
 from boundcalc.symbolic.workspace import Expr, Workspace
-from boundcalc.theory.coordinate import Frozen, Setting
+from boundcalc.theory.coordinate import Setting
 from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, SET_NAMES, branches
 from boundcalc.theory.statements.language import CONNECTIVES, risk_names, spelt_out
 from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.step import Frozen
 
 _RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}
 _INFINITE_GAMMA = sympy.Dummy("gamma", positive=True)
@@ -62,7 +63,7 @@ class Translation:
 
     def _spelt_out(self, tree: Expression) -> Expression:
         setting = self.totals.setting
-        return spelt_out(substitute(tree, self._marked), self.tasks, setting.n2 == setting.n)
+        return spelt_out(substitute(tree, self._marked), self.tasks, setting.equal_samples)
 
     def side(self, tree: Expression) -> Expr:
         """One side of a statement about a whole problem, in SymPy."""

@@ -21,11 +21,12 @@ from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.theory.learners import GRCL, OCL
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import exact_risk
 
 _FIRST_HORIZON = 4096
 _ROUNDING = 1e-13  # the error of a gain in doubles, relative to the risk that it is taken from
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
-_COSTS = (GRCL.cost, OCL.cost)
+_COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)
 
 
 def build_model(instance: Instance) -> Model:
@@ -45,7 +46,7 @@ def improvable(model: Model) -> Selection:
     """Where a γ > 0 may gain something: a later task looks, and has noise or another w*."""
     instance = model.instance
     if compare(instance.tasks[-1].sigma2, 0):
-        return model.revisited
+        return model.revisited()
     return model.shifted if instance.signals_differ else Selection()
 
 

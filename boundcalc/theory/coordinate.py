@@ -1,34 +1,37 @@
-"""One coordinate of a one-hot problem, and the expectations that make up its exact risk.
+"""One coordinate of a one-hot problem, and the steps that each learner takes there.
 
 Task t shows the coordinate N_t ~ Bin(n_t, p_t) times, independently of the other tasks. As in the paper,
 p₁ = μ and p₂ = λ, γ is the coordinate's entry of Σ, and q(p) = (1 − p)ⁿ is the chance that it is never seen.
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
-from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
-from boundcalc.problem.resolution import Resolved
+from boundcalc.numerics.arithmetic import Count, Sample, Scalar
+from boundcalc.problem.resolution import Knobs, Resolved
 from boundcalc.problem.specs import RULES, RegKind
+from boundcalc.theory.learners import GRCL, LEARNERS, Learner, kept_name, projected_name
+from boundcalc.theory.step import Averaged, Frozen, PooledFit, Step, unlearnt
+
+V = TypeVar("V")
 
 # Names of the vectors and sets in a Sample. Tasks count from 0.
-SIGNAL, LATER_SIGNAL, GAMMA = "w", "w2", "gamma"
+SIGNAL, GAMMA = "w", "gamma"
 J, K, STRICT_HEAD = "J", "K", "strict head"
 """μ ≥ 1/n and λ ≥ 1/n, as in Theorem 2; and μ > 1/n or λ > 1/n, which is J ∪ K in Proposition 1."""
 SHIFTED = "shifted"
-"""The set where the later tasks have a w* of their own, and one of them looks."""
+"""The set where some task looks whose w* is not task 1's."""
 
 
 def spectrum_name(task: int) -> str:
     return f"task {task}"
 
 
-def kept_name(task: int) -> str:
-    """The set where γ > 0 while `task` is learnt."""
-    return f"kept {task}"
+def signal_name(task: int) -> str:
+    """The w* that `task` is the first to have."""
+    return f"{SIGNAL} {task}" if task else SIGNAL
 
 
 def frozen_name(task: int) -> str:
@@ -36,94 +39,91 @@ def frozen_name(task: int) -> str:
     return f"frozen {task}"
 
 
+def signal_names(problem: Resolved[Any, Any, Any]) -> tuple[str, ...]:
+    """The name of each task's w*. Tasks that share one have the same name."""
+    first: dict[int, int] = {}
+    return tuple(signal_name(first.setdefault(id(task.w), place)) for place, task in enumerate(problem.tasks))
+
+
+def signals_of(problem: Resolved[Any, Any, V]) -> dict[str, V]:
+    """Each distinct w* by its name."""
+    return dict(zip(signal_names(problem), (task.w for task in problem.tasks), strict=True))
+
+
 class Setting(NamedTuple):
     """What is the same at every coordinate."""
 
-    tasks: int
-    n: Any
-    n2: Any
-    sigma2: Any
+    samples: tuple[Any, ...]
+    noises: tuple[Any, ...]
+    """Each task's σ². Tasks that share it hold the same object."""
+    signals: tuple[str, ...]
+    """The name of each task's w*."""
     kind: RegKind
     least_count: int = 1
     """m of `--reg empirical:m`: the sightings in task 1 that put a coordinate into Σ."""
     memories: Mapping[str, Any] = {}
     """By name, the size of each learner that has one, such as M of replay."""
-    noise2: Any = None
-    """σ² of the later tasks, if it is not task 1's."""
-    signals_differ: bool = False
+    knobs: Mapping[str, Knobs] = {}
+    """By the learner's name."""
+    rounds: int = 1
+    """How often the tasks come round. Only those of the first round count in the risk."""
     measured_on: int | None = None
     """The one task whose risk is meant, in place of the excess risk on all."""
+    stops_after: int | None = None
+    """The last task that is learnt, if it is not the last of all."""
     certain: Mapping[str, Mapping[str, Any]] = {}
     """The exact entries of each coordinate that some task always shows, by the name of a set of just it."""
 
     @classmethod
-    def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> "Setting":
+    def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> Self:
         return cls(
-            len(problem.tasks),
-            problem.n,
-            problem.n2,
-            problem.sigma2,
-            problem.reg.kind,
-            least_count,
-            problem.memories,
-            problem.tasks[-1].sigma2 if problem.noises_differ else None,
-            problem.signals_differ,
+            samples=tuple(problem.samples),
+            noises=tuple(task.sigma2 for task in problem.tasks),
+            signals=signal_names(problem),
+            kind=problem.reg.kind,
+            least_count=least_count,
+            memories=problem.memories,
+            knobs={name: problem.knobs_of(name) for name in LEARNERS},
+            rounds=problem.rounds,
         )
+
+    @classmethod
+    def shared(cls, tasks: int, n: Any, sigma2: Any, kind: RegKind, **others: Any) -> Self:
+        """The paper's setting, in which the tasks share n, σ² and w*."""
+        return cls((n,) * tasks, (sigma2,) * tasks, (SIGNAL,) * tasks, kind, **others)
+
+    @property
+    def tasks(self) -> int:
+        return len(self.samples)
+
+    @property
+    def learnt(self) -> range:
+        """The tasks that are learnt."""
+        return range(self.tasks if self.stops_after is None else self.stops_after + 1)
+
+    @property
+    def n(self) -> Any:
+        return self.samples[0]
+
+    @property
+    def sigma2(self) -> Any:
+        return self.noises[0]
+
+    @property
+    def equal_samples(self) -> bool:
+        return all(samples is self.n or samples == self.n for samples in self.samples)
+
+    @property
+    def noises_differ(self) -> bool:
+        return any(noise is not self.sigma2 for noise in self.noises)
 
     @property
     def noise_unit(self) -> Any:
         """The factor that variance terms leave out: σ² if the tasks share it, else 1."""
-        return self.sigma2 if self.noise2 is None else 1
+        return 1 if self.noises_differ else self.sigma2
 
-
-def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: Scalar = 0, power: int = 1) -> Scalar:
-    """E[(N + shift)^−power] for the sum N of the counts. A shift of 0 leaves out N = 0."""
-    seen = arithmetic.mean_inverse(counts, shift, power)
-    if isinstance(shift, int) and not shift:
-        return seen
-    return seen + math.prod(arithmetic.chance(count, 0) for count in counts) / shift**power
-
-
-class Step:
-    """What learning one task does to the coordinate: the paper's equation (3), solved for one-hot inputs.
-
-    With N sightings, their labels y and the penalty a = nγ, the fit moves w to (a·w + Σy)/(N + a).
-    So the mean squared error m becomes keep·m + σ²·fresh. A `gamma` of None is no penalty.
-    """
-
-    def __init__(self, arithmetic: Arithmetic, count: Count, gamma: Scalar | None) -> None:
-        self.arithmetic, self.count, self.gamma = arithmetic, count, gamma
-
-    @cached_property
-    def unseen(self) -> Scalar:
-        """q(p) = P(N = 0)."""
-        return self.arithmetic.chance(self.count, 0)
-
-    @cached_property
-    def pull(self) -> Scalar:
-        """a = nγ."""
-        return self.arithmetic.number(self.count.trials) * self.gamma
-
-    @cached_property
-    def keep(self) -> Scalar:
-        """q(p) + E[a²/(N + a)²; N > 0]: the share of the old squared error that is left."""
-        if self.gamma is None:
-            return self.unseen
-        return self.unseen + self.pull**2 * self.arithmetic.mean_inverse([self.count], self.pull, 2)
-
-    @cached_property
-    def fresh(self) -> Scalar:
-        """E[N/(N + a)²; N > 0]: the variance that this task's labels add, per unit of σ²."""
-        if self.gamma is None:
-            return mean_inverse(self.arithmetic, self.count)
-        return self.arithmetic.mean_damped(self.count, self.pull)
-
-
-class Frozen(Step):
-    """An infinite γ: the task changes nothing."""
-
-    keep = 1
-    fresh = 0
+    def knobs_of(self, learner: Learner) -> Knobs:
+        return self.knobs.get(learner.name, Knobs())
 
 
 class Entries:
@@ -138,21 +138,26 @@ class Entries:
         """Whether the coordinate lies in the set of this name."""
         return name in self.sample.marks
 
+    @property
+    def counted(self) -> list[Scalar]:
+        """The chances of the tasks that count in the risk: each task once, however often it comes round."""
+        return self.spectra[: self.setting.tasks // self.setting.rounds]
+
     @cached_property
     def weight(self) -> Scalar:
         """What the risk multiplies the squared error by: μ + λ, or the sum of all the spectra."""
         task = self.setting.measured_on
-        return sum(self.spectra[1:], self.mu) if task is None else self.spectra[task]
+        return sum(self.counted[1:], self.mu) if task is None else self.spectra[task]
 
     @cached_property
     def signal(self) -> Scalar:
         """w*²."""
         return self.sample.values[SIGNAL] * self.sample.values[SIGNAL]
 
-    @property
+    @cached_property
     def shifted(self) -> bool:
         """Whether the tasks disagree on w* here."""
-        return self.setting.signals_differ and self.within(SHIFTED)
+        return len(set(self.setting.signals)) > 1 and self.within(SHIFTED)
 
 
 class Coordinate(Entries):
@@ -161,13 +166,15 @@ class Coordinate(Entries):
     def __init__(self, sample: Sample, setting: Setting) -> None:
         super().__init__(sample, setting)
         self.counts = [
-            Count(setting.n2 if task else setting.n, sample.values[name], sample.log_miss[name])
-            for task, name in enumerate(map(spectrum_name, range(setting.tasks)))
+            Count(samples, sample.values[spectrum_name(task)], sample.log_miss[spectrum_name(task)])
+            for task, samples in enumerate(setting.samples)
         ]
         self._values: dict[Any, Scalar] = {}
+        self._chains: dict[Learner, list[Step]] = {}
+        self._unpenalised: dict[tuple[int, int], Step] = {}
 
     def value(self, term: Callable[["Coordinate"], Scalar]) -> Scalar:
-        """term(self), worked out once: where Σ keeps nothing, OCL and GRCL ask for the same terms."""
+        """term(self), worked out once."""
         if term not in self._values:
             self._values[term] = term(self)
         return self._values[term]
@@ -178,54 +185,93 @@ class Coordinate(Entries):
 
     def noisy(self, task: int, factor: Scalar) -> Scalar:
         """`factor` times the task's σ², in units of `Setting.noise_unit`."""
-        if self.setting.noise2 is None:
+        if not self._noises_differ:
             return factor
-        return self.arithmetic.number(self.setting.noise2 if task else self.setting.sigma2) * factor
+        return self.arithmetic.number(self.setting.noises[task]) * factor
 
     @cached_property
-    def free_steps(self) -> list[Step]:
-        """Each task's step without a penalty."""
-        return [Step(self.arithmetic, count, None) for count in self.counts]
+    def _noises_differ(self) -> bool:
+        return self.setting.noises_differ
+
+    def new_step(self, task: int, gamma: Scalar | None, ridge: Scalar | None) -> Step:
+        return Step(self.arithmetic, self.counts[task], gamma, ridge)
+
+    def unpenalised_step(self, task: int, ridge: Any = None) -> Step:
+        """The step of a task without Σ. The learners that have the same ridge share it."""
+        key = (task, id(ridge))
+        if key not in self._unpenalised:
+            self._unpenalised[key] = self.new_step(task, None, self._number(ridge))
+        return self._unpenalised[key]
+
+    def _number(self, knob: Any) -> Scalar | None:
+        return None if knob is None else self.arithmetic.number(knob)
 
     @property
     def q_mu(self) -> Scalar:
-        return self.free_steps[0].unseen
+        return self.unpenalised_step(0).unseen
 
     @property
     def q_lam(self) -> Scalar:
-        return self.free_steps[1].unseen
+        return self.unpenalised_step(1).unseen
 
-    @cached_property
+    def steps_of(self, learner: Learner) -> list[Step]:
+        """The step of each task that is learnt, for a learner whose fits use only the task's own samples."""
+        if learner not in self._chains:
+            knobs = self.setting.knobs_of(learner)
+            steps = self._chains[learner] = [self.unpenalised_step(0, knobs.ridge)]
+            for task in range(1, self.setting.tasks):
+                step = self.unpenalised_step(task, knobs.ridge)
+                if learner.fit.penalty == "frozen":
+                    step = self.step_within(projected_name(task), Frozen(self.arithmetic, step.count), step)
+                elif learner.fit.penalty == "sigma" and self.keeps(task):
+                    step = self._step_under_sigma(steps, knobs)
+                steps.append(Averaged(step, knobs.average) if learner.fit.averaged else step)
+        return self._chains[learner][: len(self.setting.learnt)]
+
+    @property
     def steps(self) -> list[Step]:
-        """Each task's step under the problem's Σ."""
-        steps = self.free_steps[:1]
-        for task in range(1, self.setting.tasks):
-            if not self.within(kept_name(task)):
-                steps.append(self.free_steps[task])
-            elif self.within(frozen_name(task)):
-                steps.append(Frozen(self.arithmetic, self.counts[task], None))
-            else:
-                steps.append(Step(self.arithmetic, self.counts[task], self._gamma(steps)))
-        return steps
+        """GRCL's steps, which are those that a statement speaks of."""
+        return self.steps_of(GRCL)
 
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:
         """One step if the coordinate lies in the set of this name, and another if it does not."""
         return inside if self.within(name) else outside
 
-    def _gamma(self, earlier: list[Step]) -> Scalar:
-        """γ for the task after the `earlier` steps, as the rule for Σ gives it.
+    def keeps(self, task: int) -> bool:
+        """Whether Σ has an entry here while `task` is learnt."""
+        return self.within(kept_name(task))
+
+    def _step_under_sigma(self, earlier: list[Step], knobs: Knobs) -> Step:
+        task = len(earlier)
+        if self.within(frozen_name(task)):
+            return Frozen(self.arithmetic, self.counts[task])
+        return self.new_step(task, self.gamma_after(earlier, knobs), self._number(knobs.ridge))
+
+    def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Scalar:
+        """γ for the task after the `earlier` steps, as the rule for Σ gives it, times the strength.
 
         The top-k and head rules take the sum of the earlier spectra (Corollary 6). The best γ is σ²/(n·m),
         where m is the mean squared error so far (theory/best.py).
         """
+        task, number = len(earlier), self.arithmetic.number
         match RULES[self.setting.kind].strength:
             case "spectra":
-                return sum(self.spectra[1 : len(earlier)], self.mu)
+                gamma = self._importances[task - 1]
             case "best" if not self.shifted:  # otherwise theory/tuning.py has searched for it
-                unit = self.arithmetic.number(self.setting.noise_unit)
+                unit = number(self.setting.noise_unit)
                 error = unlearnt(earlier) * self.signal + unit * self.noise_after(earlier)
-                return self.noisy(len(earlier), unit) / (self.arithmetic.number(self.setting.n2) * error)
-        return self.sample.values[GAMMA]
+                gamma = self.noisy(task, unit) / (number(self.setting.samples[task]) * error)
+            case _:
+                gamma = self.sample.values[GAMMA]
+        return gamma if knobs.strength is None else number(knobs.strength) * gamma
+
+    @cached_property
+    def _importances(self) -> list[Scalar]:
+        """After each task but the last, the sum of the spectra so far. Under a decay r it is r·sum + p."""
+        decay, sums = self._number(self.setting.knobs_of(GRCL).decay), [self.mu]
+        for chance in self.spectra[1:-1]:
+            sums.append((sums[-1] if decay is None else decay * sums[-1]) + chance)
+        return sums
 
     @property
     def kept(self) -> bool:
@@ -235,7 +281,7 @@ class Coordinate(Entries):
     @property
     def gamma(self) -> Scalar:
         """γ for the last task."""
-        return self.steps[-1].gamma if self.kept else 0
+        return self.steps[-1].gamma if self.keeps(self.setting.tasks - 1) else 0
 
     def noise_after(self, steps: Sequence[Step]) -> Scalar:
         """The variance of w after these first steps: v ← keep·v + σ²·fresh, in the noise unit."""
@@ -244,28 +290,11 @@ class Coordinate(Entries):
             total = step.keep * total + self.noisy(task, step.fresh)
         return total
 
-    def pooled_noise(self, counts: Mapping[int, Count]) -> Scalar:
-        """The variance of the mean label of a pool, E[Σ N_t σ_t²/N²; N > 0], in the noise unit.
-
-        `counts` has the N_t by task, and N is their sum.
-        """
-        if self.setting.noise2 is None:
-            return mean_inverse(self.arithmetic, *counts.values())
-        return sum(self.noisy(task, self.size_biased(counts, [task], 2)) for task in counts)
-
-    def size_biased(self, counts: Mapping[int, Count], tasks: Sequence[int], power: int) -> Scalar:
-        """E[Π N_t/N^power; N > 0], where the product is over the distinct `tasks`.
-
-        For a binomial count, E[N_t f(N)] = n_t p_t E f(N′ + 1), where N′ has one trial fewer in task t.
-        """
-        fewer = [c._replace(trials=c.trials - 1) if task in tasks else c for task, c in counts.items()]
-        means = (self.arithmetic.number(counts[task].trials) * counts[task].p for task in tasks)
-        return math.prod(means, start=mean_inverse(self.arithmetic, *fewer, shift=len(tasks), power=power))
-
-    @cached_property
-    def joint_noise(self) -> Scalar:
-        """The variance of joint learning, which pools every sample: E[1/N; N > 0] if the tasks share σ²."""
-        return self.pooled_noise(dict(enumerate(self.counts)))
+    def pooled_noise(self, pool: PooledFit) -> Scalar:
+        """The variance of a pool's fit, E[Σ N_t σ_t²/(N + a)²; N > 0], in the noise unit."""
+        if not self._noises_differ:
+            return pool.fresh
+        return sum(self.noisy(task, pool.mean_product([task], 2)) for task in pool.counts)
 
     @property
     def plain(self) -> "Coordinate":
@@ -278,16 +307,11 @@ class Coordinate(Entries):
         if marks == self.sample.marks and RULES[self.setting.kind].strength != "sample":
             return None
         twin = type(self)(self.sample._replace(marks=marks), self.setting._replace(kind="none"))
-        twin.free_steps, twin.weight = self.free_steps, self.weight
+        twin._unpenalised, twin.weight = self._unpenalised, self.weight
         return twin
 
-    def weighed_by(self, task: int) -> "Coordinate":
-        """The same coordinate, with its error measured on one task alone, against that task's w*."""
-        twin = type(self)(self.sample, self.setting._replace(measured_on=task))
-        twin.free_steps, twin.steps = self.free_steps, self.steps
+    def varied(self, **changes: Any) -> "Coordinate":
+        """The same coordinate and steps, with changes to the setting that leave the steps as they are."""
+        twin = type(self)(self.sample, self.setting._replace(**changes))
+        twin._unpenalised, twin._chains = self._unpenalised, self._chains
         return twin
-
-
-def unlearnt(steps: Sequence[Step]) -> Scalar:
-    """The share of w*² that is still squared bias after these steps: the product of their `keep`."""
-    return math.prod((step.keep for step in steps[1:]), start=steps[0].keep)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
-from numbers import Integral
 from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
@@ -25,11 +24,22 @@ from boundcalc.numerics.totals import converges
 from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Selection, Size, Span, Vector, added
 from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.resolution import Knobs
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.exact import Formula, Term
-from boundcalc.theory.learners import GRCL, Learner, learners_of
-from boundcalc.theory.learners.learner import Frequent, Positive, SetRule, Top
+from boundcalc.theory.learners import (
+    GRCL,
+    Frequent,
+    Learner,
+    Positive,
+    SetRule,
+    Top,
+    kept_name,
+    learners_of,
+    sets_of,
+)
+from boundcalc.theory.terms import exact_risk, memory_of, no_exact_risk
 
 CERTIFIED_HEAD = 10**5
 """With more head coordinates in a smooth stretch, the proved bounds get loose, and digits are estimated."""
@@ -45,24 +55,13 @@ class Head(NamedTuple):
     strictly: Selection
 
 
-def no_exact_risk(instance: Instance) -> str | None:
-    """Why the one-hot risk under this Σ has no formula."""
-    reg, tasks = instance.reg, len(instance.tasks)
-    if reg.kind == "sketch":
-        return "--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`"
-    if reg.rule.strength == "sample" and reg.size != 1 and (tasks > 2 or instance.tasks_differ):
-        cause = "more than two tasks" if tasks > 2 else "tasks that differ"
-        return f"--reg: with {cause} only empirical:1 has an exact risk; use `boundcalc simulate`"
-    if reg.rule.strength == "sample" and instance.n2 != instance.n:
-        too_long = isinstance(instance.n, Integral) and instance.n > limits.EMPIRICAL_THRESHOLD
-        if too_long or tasks > 2 or instance.signals_differ:
-            return (
-                "--reg: with --n2 the empirical Σ has an exact risk only for two tasks with one w*, and n up "
-                f"to {limits.EMPIRICAL_THRESHOLD}; use `boundcalc simulate`"
-            )
-    if reg.rule.strength == "best" and reg.rule.ranked and tasks > 2 and instance.signals_differ:
-        return "with --w2 the best Σ is known for two tasks only"
-    return None
+def shifted(instance: Instance) -> Selection:
+    """Where some task looks whose w* is not task 1's."""
+    looking: dict[Vector, Selection] = {}
+    for task in instance.tasks:
+        if task.w is not instance.w:
+            looking[task.w] = looking.get(task.w, Selection()) | support(task.spectrum)
+    return reduce(or_, (unequal(instance.w, w) & where for w, where in looking.items()), Selection())
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +85,11 @@ class Model:
         """The same tasks with another Σ, and with just these other learners if any are named."""
         instance = replace(self.instance, reg=reg, memories=memories or self.instance.memories)
         return Model(instance, chosen, self._heads, self._worked_out)
+
+    def turned(self, learner: Learner, knobs: Knobs) -> "Model":
+        """The same tasks and Σ, with other knobs for one learner."""
+        instance = replace(self.instance, tuned={**self.instance.tuned, learner.name: knobs})
+        return Model(instance, self.chosen, self._heads, self._worked_out)
 
     def _once(self, key: Any, work_out: Callable[[], Selection]) -> Selection:
         if key not in self._worked_out:
@@ -111,18 +115,14 @@ class Model:
         """γ = 1/√(n·#(J ∪ K)), the Σ = γI that balances the two halves of Corollary 4."""
         return power(Fraction(self.instance.n * max(1, self.head_size)), Fraction(-1, 2))
 
-    @property
-    def revisited(self) -> Selection:
-        """Where a task after the first looks."""
-        later = (support(task.spectrum) for task in self.instance.tasks[1:])
-        return self._once("revisited", lambda: reduce(or_, later, Selection()))
+    def revisited(self, after: int = 0) -> Selection:
+        """Where some task after this one looks."""
+        later = (support(task.spectrum) for task in self.instance.tasks[after + 1 :])
+        return self._once(("revisited", after), lambda: reduce(or_, later, Selection()))
 
     @property
     def shifted(self) -> Selection:
-        """Where a later task looks, and has another w* than task 1."""
-        return self._once(
-            "shifted", lambda: unequal(self.instance.w, self.instance.tasks[-1].w) & self.revisited
-        )
+        return self._once("shifted", lambda: shifted(self.instance))
 
     def signal_is_finite(self) -> bool:
         """Whether ‖w*‖² is finite."""
@@ -159,9 +159,16 @@ class Model:
         """Whether its single entries can be certified. The best Σ rests on sampling, so it cannot."""
         return self.instance.reg.rule.strength != "best" and self.layout().provable
 
-    def earlier(self, task: int) -> Vector:
-        """The sum of the spectra before `task`."""
-        return added([earlier.spectrum for earlier in self.instance.tasks[:task]])
+    def earlier(self, task: int, decay: Real | None = None) -> Vector:
+        """The sum of the spectra before `task`, each times `decay` once for every task since."""
+        *older, last = (earlier.spectrum for earlier in self.instance.tasks[:task])
+        if decay is not None and compare(decay, 0) == 0:
+            return last
+        if decay is not None:
+            older = [
+                spectrum.scaled(power(decay, len(older) - place)) for place, spectrum in enumerate(older)
+            ]
+        return added([*older, last])
 
     @cached_property
     def sets(self) -> dict[str, Selection]:
@@ -169,19 +176,19 @@ class Model:
         found = {}
         for learner in learners_of(self.instance):
             with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
-                rules = learner.sets(len(self.instance.tasks), self.instance.reg, self.instance.memories)
-                for name, rule in rules.items():
-                    chosen = self.chosen if learner is GRCL else None
+                for name, rule in sets_of(learner, self.instance).items():
+                    chosen = self.chosen if learner.fit.penalty == "sigma" else None
                     found[name] = chosen or self._selection(rule)
         return found
 
     def _selection(self, rule: SetRule) -> Selection:
         match rule:
-            case Top(task, size):
-                return self._once(rule, lambda: selected(largest(self.earlier(task), size)))
-            case Frequent(task):
-                level = Fraction(1, self.instance.n)
-                return self.heads[0].members if task == 1 else reaching(self.earlier(task), level)[0]
+            case Top(task, size, decay):
+                return self._once(rule, lambda: selected(largest(self.earlier(task, decay), size)))
+            case Frequent(1):
+                return self.heads[0].members
+            case Frequent(task, decay):
+                return reaching(self.earlier(task, decay), Fraction(1, self.instance.n))[0]
         assert isinstance(rule, Positive), "the best Σ comes from theory.best"
         return support(self._given_gamma)
 
@@ -195,14 +202,12 @@ class Model:
     @property
     def kept(self) -> list[Selection]:
         """Where γ > 0, for each task after the first."""
-        return [
-            self.sets.get(names.kept_name(task), Selection()) for task in range(1, len(self.instance.tasks))
-        ]
+        return [self.sets.get(kept_name(task), Selection()) for task in range(1, len(self.instance.tasks))]
 
     @property
     def memory(self) -> Size:
         """The rank of Σ, or 1 for Σ = γI, unless Σ is made from the sample."""
-        size = GRCL.memory(self.instance, self.sets)
+        size = memory_of(GRCL, self.instance, self.sets)
         return size if isinstance(size, int | float) else 0
 
     def layout(self, sets: Mapping[str, Selection] | None = None) -> Layout:
@@ -210,7 +215,7 @@ class Model:
         instance, (j, k) = self.instance, self.heads[:2]
         reg = instance.reg
         spectra = {names.spectrum_name(place): task.spectrum for place, task in enumerate(instance.tasks)}
-        vectors = {**spectra, names.SIGNAL: instance.w}
+        vectors = {**spectra, **names.signals_of(instance)}
         marks = {
             names.J: j.members,
             names.K: k.members,
@@ -223,7 +228,7 @@ class Model:
         if reg.rule.strength == "best":
             marks |= {names.frozen_name(task): self._without_error for task in range(1, len(spectra))}
         if instance.signals_differ:
-            vectors[names.LATER_SIGNAL], marks[names.SHIFTED] = instance.tasks[-1].w, self.shifted
+            marks[names.SHIFTED] = self.shifted
             certain = {f"certain {index}": index for index in self._certain}
             marks |= {name: Selection((Span(index, index + 1),)) for name, index in certain.items()}
             values = {name: {key: x.exact(i) for key, x in vectors.items()} for name, i in certain.items()}
@@ -284,7 +289,11 @@ class Model:
         """Each learner's risk in doubles. A search comes back to its best, so they are remembered."""
         if missing := [learner for learner in learners if learner not in self._risks]:
             self._risks.update(
-                zip(missing, self.evaluate([x.risk for x in missing], None, NO_HEADS).values, strict=True)
+                zip(
+                    missing,
+                    self.evaluate([exact_risk(x).risk for x in missing], None, NO_HEADS).values,
+                    strict=True,
+                )
             )
         return [self._risks[learner] for learner in learners]
 

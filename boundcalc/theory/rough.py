@@ -12,9 +12,10 @@ from boundcalc.numerics.entries import entries
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
-from boundcalc.theory.coordinate import Coordinate
+from boundcalc.theory.coordinate import Coordinate, signals_of
 from boundcalc.theory.learners import JOINT, Learner
 from boundcalc.theory.model import NO_HEADS, Model
+from boundcalc.theory.terms import exact_risk
 
 _SAMPLED = 4000
 _SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4  # errors allowed for in log(risk); see `Estimator`
@@ -63,7 +64,7 @@ def _rough_layout(model: Model) -> Layout:
 
 
 def _without_balls(model: Model, learner: Learner) -> float:
-    return log_size(sum_terms(_rough_layout(model), [learner.cost]).values[0])
+    return log_size(sum_terms(_rough_layout(model), [exact_risk(learner).cost]).values[0])
 
 
 def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
@@ -77,7 +78,7 @@ def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
     spectra = np.array([task.spectrum.doubles(int(instance.d)) for task in instance.tasks])
     with np.errstate(all="ignore"):
         weights, means = spectra.sum(axis=0), np.array(instance.samples, dtype=float)[:, None] * spectra
-        signal = weights * sum(instance.tasks[task].w.doubles(int(instance.d)) ** 2 for task in (0, -1))
+        signal = weights * sum(w.doubles(int(instance.d)) ** 2 for w in signals_of(instance).values())
         noise = weights * (means / (1 + means) ** 2).sum(axis=0)
         parts = (noise, signal, signal / (1 + means.sum(axis=0)))
         importance = np.sum([np.nan_to_num(part / part.sum()) for part in parts], axis=0)
@@ -87,7 +88,7 @@ def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
     rows = np.sort(order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0])
 
     def estimate(under: Model, learner: Learner) -> float:
-        total = entries(_rough_layout(under), [learner.cost], rows + 1)[0] @ (1 / chances[rows])
+        total = entries(_rough_layout(under), [exact_risk(learner).cost], rows + 1)[0] @ (1 / chances[rows])
         return float(np.log(total)) if SMALLEST_TRUSTED < total < np.inf else np.nan
 
     return estimate

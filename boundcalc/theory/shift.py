@@ -1,63 +1,89 @@
-"""The squared bias at a coordinate where task 1 wants w₁ and the later tasks want w₂ (docs/model.md).
+"""The squared bias at a coordinate where the tasks differ in w* (docs/model.md).
 
-The best single value is w̄ = θw₁ + (1 − θ)w₂, where θ is task 1's share of the weight. Without noise,
-a learner ends at a random mixture of 0, w₁ and w₂, so its error needs only the moments of the mixing weights.
+The best single value w̄ is the mean of the tasks' w*, weighted by their chances. Without noise a learner ends
+at a random mixture Σ π_j v_j of the targets v_j, which are 0 and the w*. Since the weights add up to 1,
+
+    E(Σ π_j v_j − w̄)² = Σ_j E π_j·(v_j − w̄)² − Σ_{j<l} E π_j π_l·(v_j − v_l)².
+
+Both sums have only nonnegative terms, so all the cancellation happens in one place, where it can be seen.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import wraps
-from typing import Any, NamedTuple
+from functools import reduce, wraps
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.reals import Ball, ball, lazily
-from boundcalc.theory.coordinate import LATER_SIGNAL, SIGNAL, Coordinate, Entries, Frozen, Step, mean_inverse
+from boundcalc.theory.coordinate import Coordinate, Entries
 from boundcalc.theory.exact import Term, Totals
+from boundcalc.theory.step import PooledFit, Step
+
+_START = "start"
+"""The name of the target 0, at which every learner starts."""
 
 
-class Mixing(NamedTuple):
-    """A random weight X between 0 and 1, by three moments. None of them is found by subtraction."""
-
-    part: Scalar = 1
-    """E X."""
-    rest: Scalar = 0
-    """E(1 − X)."""
-    both: Scalar = 0
-    """E X(1 − X)."""
-
-    def mean_square(self, arithmetic: Arithmetic, x: Scalar, y: Scalar, gap: Scalar) -> Scalar:
-        """E(Xx + (1 − X)y)² = x² E X + y² E(1 − X) − (x − y)² E X(1 − X). `gap` is x − y; signs are free."""
-        return arithmetic.net(x * x * self.part + y * y * self.rest, -1 * gap * gap * self.both)
-
-
-class Distances:
-    """The distances between 0, w₁, w₂ and w̄. On the one task `measured_on`, w̄ is that task's own w*.
-
-    `gap` is w₂ − w₁, `best` is w̄, `from_w1` is w̄ − w₁ and `from_w2` is w₂ − w̄.
-    """
+class Targets:
+    """The distances between 0, the tasks' w* and w̄. On one task `measured_on`, w̄ is that task's own w*."""
 
     def __init__(self, c: Entries, measured_on: int | None = None) -> None:
-        arithmetic, later = c.arithmetic, sum(c.spectra[2:], c.lam)
+        self._arithmetic, self._values, self.names = c.arithmetic, c.sample.values, c.setting.signals
+        self._gaps: dict[tuple[str, str], Scalar] = {}
+        self._offsets: dict[str, Scalar] = {}
+        self.masses: dict[str, Scalar] = {}
+        """By the name of a w*, the sum of the chances of the tasks that have it."""
+        for name, chance in zip(self.names, c.counted, strict=False):
+            self.masses[name] = self.masses[name] + chance if name in self.masses else chance
         task = c.setting.measured_on if measured_on is None else measured_on
-        self.w1, self.w2 = c.sample.values[SIGNAL], c.sample.values[LATER_SIGNAL]
-        if task is None:
-            shares = arithmetic.share(c.mu, later), arithmetic.share(later, c.mu)
-        else:  # on one task alone, w̄ is that task's own w*
-            shares = (0, 1) if task else (1, 0)
-        self.gap = arithmetic.net(self.w2, -1 * self.w1)
-        self.best = arithmetic.net(shares[0] * self.w1, shares[1] * self.w2)
-        self.from_w1, self.from_w2 = shares[1] * self.gap, shares[0] * self.gap
+        self.shares = (
+            {name: self._share(name) for name in self.masses} if task is None else {self.names[task]: 1}
+        )
+        """The weight of each w* in w̄."""
+
+    def _share(self, name: str) -> Scalar:
+        first, *others = (mass for other, mass in self.masses.items() if other != name)
+        return self._arithmetic.share(self.masses[name], sum(others, first))
+
+    def gap(self, one: str, other: str) -> Scalar:
+        """One target less another."""
+        if (one, other) not in self._gaps:
+            parts = [sign * self._values[name] for sign, name in ((1, one), (-1, other)) if name != _START]
+            self._gaps[one, other] = reduce(self._arithmetic.net, parts)
+        return self._gaps[one, other]
+
+    def offset(self, name: str) -> Scalar:
+        """w̄ less a target, as the mean of the gaps to it."""
+        if name not in self._offsets:
+            parts = [share * self.gap(other, name) for other, share in self.shares.items() if other != name]
+            self._offsets[name] = reduce(self._arithmetic.net, parts) if parts else 0
+        return self._offsets[name]
+
+    @property
+    def best(self) -> Scalar:
+        """w̄."""
+        return self.offset(_START)
+
+    def squared_offset(self, name: str) -> Scalar:
+        return self.offset(name) * self.offset(name)
+
+    def squared_gap(self, one: str, other: str) -> Scalar:
+        gap = self.gap(*sorted((one, other), reverse=True))
+        return gap * gap
 
 
 def floor_term(c: Coordinate) -> Scalar:
-    """Σ_t p_t (w_t − w̄)² = μλ(w₂ − w₁)²/(μ + λ), the risk of w̄; λ sums the later tasks' chances."""
+    """Σ_t p_t (w*_t − w̄)², the risk of w̄. It is the sum over pairs of p_t p_u (w*_t − w*_u)²/Σp."""
     if not c.shifted:
         return 0
-    targets = Distances(c)
-    return c.mu * targets.from_w1 * targets.gap
+    targets = Targets(c)
+    pairs = combinations(targets.masses, 2)
+    return sum(
+        targets.masses[one] * targets.shares[other] * targets.squared_gap(one, other) for one, other in pairs
+    )
 
 
 def floor(s: Totals) -> Scalar:
@@ -65,64 +91,55 @@ def floor(s: Totals) -> Scalar:
     return s.sum(floor_term)
 
 
-def _left_by(step: Step) -> Mixing:
-    """The weight X = a/(N + a) that a step leaves on the value before it, for N sightings and a = nγ.
-
-    X = 1 if N = 0. E(1 − X) = E N/(N + a) = n·p·E 1/(N′ + 1 + a), where N′ has one trial fewer than N.
-    """
-    arithmetic, count = step.arithmetic, step.count
-    if isinstance(step, Frozen):
-        return Mixing()
-    if step.gamma is None:
-        return Mixing(step.unseen, arithmetic.at_least(count, 1), 0)
-    fewer, mean = count._replace(trials=count.trials - 1), arithmetic.number(count.trials) * count.p
-    return Mixing(
-        step.unseen + step.pull * arithmetic.mean_inverse([count], step.pull, 1),
-        mean * mean_inverse(arithmetic, fewer, shift=step.pull + 1),
-        step.pull * step.fresh,
-    )
-
-
-def _held(steps: Sequence[Step]) -> Mixing:
-    """The weight that the steps leave on the value before them all: the product of their own weights.
-
-    For independent X and Y, E(1 − XY) = E(1 − X) + E X·E(1 − Y), and
-    E XY(1 − XY) = E X(1 − X)·E Y + E X²·E Y(1 − Y). `squared` is E X² of the product so far.
-    """
-    held, squared = Mixing(), 1
-    for step in steps:
-        own = _left_by(step)
-        held = Mixing(
-            held.part * own.part, held.rest + held.part * own.rest, held.both * own.part + squared * own.both
-        )
-        squared = squared * step.keep
-    return held
-
-
-def error_after(c: Coordinate, steps: Sequence[Step]) -> Scalar:
+def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
     """E(w − w̄)² without noise, for a learner that takes the tasks in turn.
 
-    Task 1 leaves w₁ if it sees the coordinate, and 0 if not. The later steps mix that with w₂.
+    A step multiplies every weight π_j by its X, and gives the rest to its own task's target.
     """
-    arithmetic, targets, held = c.arithmetic, Distances(c), _held(steps[1:])
-    from_w1 = held.mean_square(arithmetic, targets.from_w1, targets.from_w2, targets.gap)
-    from_zero = held.mean_square(arithmetic, targets.best, targets.from_w2, targets.w2)
-    return arithmetic.at_least(steps[0].count, 1) * from_w1 + steps[0].unseen * from_zero
-
-
-def pooled_error(c: Coordinate, counts: Mapping[int, Count]) -> Scalar:
-    """E[(w − w̄)²; N > 0] without noise, for the mean label of a pool with N_t samples of task t.
-
-    The weight on w₁ is X = N₁/N.
-    """
-    later, targets = [task for task in counts if task], Distances(c)
-    first = [0] if 0 in counts else []
-    weight = Mixing(
-        sum(c.size_biased(counts, [task], 1) for task in first),
-        sum(c.size_biased(counts, [task], 1) for task in later),
-        sum(c.size_biased(counts, [one, other], 2) for one in first for other in later),
+    targets = Targets(c)
+    weights: dict[str, Scalar] = {_START: 1}
+    spread: Scalar = 0
+    for name, step in zip(targets.names, steps, strict=False):
+        apart = sum(
+            weight * targets.squared_gap(other, name) for other, weight in weights.items() if other != name
+        )
+        spread = _product(step.keep, spread) + _product(step.mixed, apart)
+        weights = {other: step.held * weight for other, weight in weights.items()}
+        weights[name] = weights.get(name, 0) + step.moved
+    return _difference(
+        c, sum(weight * targets.squared_offset(name) for name, weight in weights.items()), spread
     )
-    return weight.mean_square(c.arithmetic, targets.from_w1, targets.from_w2, targets.gap)
+
+
+def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scalar:
+    """E(w − w̄)² without noise, for a fit to a pool. If that is empty, w is what the `left_out` steps give.
+
+    Task t has the weight N_t/(N + a), and the rest stays on 0.
+    """
+    targets = Targets(c)
+    names = {task: targets.names[task] for task in pool.counts}
+    apart = sum(pool.mean_product([task], 1) * targets.squared_offset(name) for task, name in names.items())
+    pairs = (pair for pair in combinations(names, 2) if names[pair[0]] != names[pair[1]])
+    spread = sum(pool.mean_product([t, u], 2) * targets.squared_gap(names[t], names[u]) for t, u in pairs)
+    if pool.pull is not None:
+        apart += pool.shrinkage(1) * targets.squared_offset(_START)
+        for task, name in names.items():
+            spread += pool.pull * pool.mean_product([task], 2) * targets.squared_gap(name, _START)
+    if_empty = chain_error(c, left_out) if left_out else targets.squared_offset(_START)
+    return _difference(c, apart, spread) + pool.unseen * if_empty
+
+
+def _is_nothing(value: Scalar) -> bool:
+    """Whether it is 0 by its form, as E X(1 − X) is for a fit with no penalty."""
+    return isinstance(value, int) and not value
+
+
+def _product(first: Scalar, second: Scalar) -> Scalar:
+    return 0 if _is_nothing(first) or _is_nothing(second) else first * second
+
+
+def _difference(c: Coordinate, apart: Scalar, spread: Scalar) -> Scalar:
+    return apart if _is_nothing(spread) else c.arithmetic.net(apart, -1 * spread)
 
 
 class _ExactArithmetic(Arithmetic):

@@ -16,11 +16,12 @@ from boundcalc.numerics.sources import Tabulated
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.vectors import Piece, Vector
 from boundcalc.problem.instance import Regulariser
-from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting, Step
+from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting
 from boundcalc.theory.learners import GRCL, OCL, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_log_risks
-from boundcalc.theory.shift import error_after
+from boundcalc.theory.shift import chain_error
+from boundcalc.theory.step import Step
 
 _DECADES = 60
 _LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow
@@ -50,11 +51,11 @@ def best_scalar(model: Model) -> Model:
         return max(log_risk(under(log_gamma)), -1e300)
 
     nothing, instance = model.under(Regulariser("l2")), model.instance
-    if compare(instance.tasks[-1].sigma2, 0) == 0 and not instance.signals_differ:
+    if not any(compare(task.sigma2, 0) for task in instance.tasks[1:]) and not instance.signals_differ:
         return nothing  # a penalty then only keeps old errors
     estimate, margin = rough_log_risks(model)
     steering = cache(lambda log_gamma: estimate(under(log_gamma), GRCL)) if margin else loss
-    losses = {decade: steering(decade) for decade in range(-len(str(instance.n2)) - 2, 2)}
+    losses = {decade: steering(decade) for decade in range(-len(str(max(instance.samples))) - 2, 2)}
     for _ in range(_DECADES):
         decade = min(losses, key=losses.__getitem__)
         beyond = [other for other in (decade - 1, decade + 1) if other not in losses]
@@ -74,7 +75,7 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
     coordinate at once. Where the tasks agree the entry is 0, since the best γ has a formula there.
     """
     instance = model.instance
-    if instance.n2 > MOST_ROUGH_SAMPLES:
+    if instance.samples[1] > MOST_ROUGH_SAMPLES:
         raise AccuracyError(f"with --w2 the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only")
     rows, gammas = model.shifted.first(size) - 1, np.zeros(size)
     layout = model.under(Regulariser("none")).layout()
@@ -82,11 +83,11 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
     with np.errstate(all="ignore"):
         misses = {name: np.log1p(-values[name]) for name in layout.probabilities}
         c = Coordinate(Sample(RoughArithmetic(), values, misses, frozenset([SHIFTED])), Setting.of(instance))
-        scale = c.lam + 1 / float(instance.n2)
+        scale = c.lam + 1 / float(instance.samples[1])
 
         def risk(log_pull: Scalar) -> Doubles:
-            steps = [c.free_steps[0], Step(c.arithmetic, c.counts[1], scale * 10**log_pull)]
-            total = error_after(c, steps) + c.arithmetic.number(c.setting.noise_unit) * c.noise_after(steps)
+            steps = [c.unpenalised_step(0), Step(c.arithmetic, c.counts[1], scale * 10**log_pull)]
+            total = chain_error(c, steps) + c.arithmetic.number(c.setting.noise_unit) * c.noise_after(steps)
             return np.asarray(np.nan_to_num(total, nan=np.inf))
 
         if len(rows):

@@ -11,8 +11,9 @@ from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
 from boundcalc.theory.learners import GRCL, JOINT, OCL
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import exact_risk
 
-TERMS = [GRCL.cost, OCL.cost, JOINT.cost, JOINT.terms[0]]
+TERMS = [*(exact_risk(learner).cost for learner in (GRCL, OCL, JOINT)), exact_risk(JOINT).bias_term]
 INDICES = np.arange(1, 70_001)
 
 

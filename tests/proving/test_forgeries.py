@@ -156,11 +156,8 @@ def test_a_true_proof_cannot_be_bent_to_a_false_neighbour(number, change, rechec
 
 UNKNOWN = [
     "M",
-    "kept",
     "frozen",
     "cut",
-    "p1",
-    "p2",
     "p3",
     "inv3",
     "unseen3",

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from oracles import MP, agrees, big, close, top
 
-from boundcalc import InputError, Problem, check, risk, simulate, sweep
-from boundcalc.theory.learners import LEARNERS, Learner
+from boundcalc import InputError, Problem, check, risk, simulate
+from boundcalc.theory.learners import LEARNERS, Fit, Learner
 from boundcalc.theory.reference import Literal
 
 # Options, the floor, and each learner's bias and variance.
@@ -212,22 +212,16 @@ def test_the_papers_statements_do_not_apply_where_tasks_differ():
 
 
 def test_a_learner_defined_in_one_place_appears_everywhere(cli, monkeypatch):
-    first_task_only = Learner(
-        lambda c: c.weight * c.q_mu * c.signal,
-        lambda c: c.weight * c.free_steps[0].fresh,
-        name="first",
-        title="task 1 only",
-        memory=lambda instance, sets: 0,
-    )
-    monkeypatch.setitem(LEARNERS, "first", first_task_only)
-    # N₁ is 0, 1 or 2 with chances 1/4, 1/2 and 1/4: the bias is 1/4 and the variance 5/8.
-    options = "--spectrum 1/2 --spectrum2 same --n 2"
-    assert risk(Problem("1/2", "same", n=2)).methods.first.exact.risk == pytest.approx(7 / 8)
-    assert close(cli(f"risk {options} --format json").json()["methods"]["first"]["exact"]["risk"], F(7, 8))
+    """It combines two traits that no built-in learner has together: a Σ, and a move only part of the way."""
+    halfway = Learner("halfway", "GRCL, halfway", Fit(penalty="sigma", averaged=True))
+    monkeypatch.setitem(LEARNERS, "halfway", halfway)
+    # Each task shows the one coordinate twice. Task 2 moves it by s = (1/2)·2/(2 + 2) = 1/4 of the way,
+    # so the variance is ((1 − s)² + s²)·σ²/2 = 5/16, and the two spectra weigh it by 2.
+    options = "--spectrum 1 --spectrum2 same --n 2 --gamma 1 --average 1/2"
+    assert close(cli(f"risk {options} --format json").json()["methods"]["halfway"]["exact"]["risk"], F(5, 8))
     rows = cli(f"sweep {options} --over sigma2=0,2 --format json").json()["rows"]
-    assert [float(row["methods"]["first"]["exact"]["risk"]) for row in rows] == pytest.approx([1 / 4, 3 / 2])
-    assert "task 1 only" in cli(f"risk {options} --terms").out
-    assert "task 1 only" in sweep(Problem("1/2", "same", n=2), "k=0:1").render()
+    assert [float(row["methods"]["halfway"]["exact"]["risk"]) for row in rows] == pytest.approx([0, 5 / 4])
+    assert "GRCL, halfway" in cli(f"risk {options} --terms").out
 
 
 def test_the_best_sigma_is_simulated_in_infinite_dimension():

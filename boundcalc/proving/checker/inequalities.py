@@ -7,7 +7,7 @@ from functools import partial
 from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
-from boundcalc.problem.syntax import Expression
+from boundcalc.problem.syntax import Expression, Node, substitute
 from boundcalc.proving.checker.expectations import EXPECTATIONS
 from boundcalc.proving.checker.reading import VARIABLES, SectorReader
 from boundcalc.proving.checker.sectors import Sector, on_every_sector, settled
@@ -42,6 +42,7 @@ SIDES: tuple[Side, Side] = ("lower", "upper")
 _KNOWN_NAMES = {*VARIABLES, *EXPECTATIONS, *RISKS, "J", "K", "d", "k", "alpha", "replay.variance"}
 """The checker keeps its own lists, so that nothing which the language gains is read as something else.
 It cannot bound the last two names, but they may stand in an assumption, which it then does without."""
+_SYNONYMS: dict[str, Expression] = {"p1": "mu", "p2": "lambda", "kept": Node("<", (Fraction(0), "gamma"))}
 _KNOWN_SIGMAS = ("asked", "none", "l2", "head", "topk")
 
 
@@ -87,9 +88,11 @@ def inequalities(statement: Statement, side: Side, tick: Callable[[], None]) -> 
     _require_known(statement)
     found: list[Inequality] = []
     for case in statement.cases:
-        left, right = statement.expanded(case.left), statement.expanded(case.right)
+        left, right, *assumptions = (
+            substitute(statement.expanded(tree), _SYNONYMS)
+            for tree in (case.left, case.right, *case.assumptions)
+        )
         pair = (left, right) if side == "upper" else (right, left)
-        assumptions = [statement.expanded(tree) for tree in case.assumptions]
         for small, large in [pair] if statement.pointwise else coordinate_pairs(*pair, statement):
             found += on_every_sector(partial(_on_sector, statement, assumptions, small, large, tick))
     return list(dict.fromkeys(found))
@@ -103,7 +106,7 @@ def _require_known(statement: Statement) -> None:
         raise OutsideMethod("the method covers two tasks, and this is about more")
     if statement.sigma not in _KNOWN_SIGMAS:
         raise OutsideMethod(f"the method does not know the Σ {statement.sigma}")
-    if unknown := statement.names - _KNOWN_NAMES:
+    if unknown := statement.names - _KNOWN_NAMES - _SYNONYMS.keys():
         raise OutsideMethod(f"the method does not know the name {min(unknown)}")
     if statement.has_scalar_gamma and statement.sigma not in ("asked", "l2"):
         raise OutsideMethod("outside a sum, gamma is the γ of Σ = γI, and this is about another Σ")

@@ -18,6 +18,7 @@ from boundcalc.theory.gaussian.matrices import Eigen, MatrixModel
 from boundcalc.theory.gaussian.model import DiagonalPenalty, GaussianModel
 from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
+from boundcalc.theory.terms import memory_of
 
 _TOO_LARGE = NoFormula(f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions")
 
@@ -97,7 +98,7 @@ class GaussianLearners:
         """The vectors that it stores. None for all the data, or infinitely many."""
         reg = _sigma_of(learner, instance)
         if reg is None:
-            size = learner.memory(instance, {})
+            size = memory_of(learner, instance, {})
             return size if isinstance(size, int) else None
         if reg.factor is not None:
             return len(Eigen.of_factor(reg.factor).values)

@@ -21,7 +21,6 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.totals import converges
-from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Selection, Vector
 from boundcalc.problem.instance import Instance
 from boundcalc.theory import coordinate as names
@@ -41,6 +40,8 @@ from boundcalc.theory.gaussian.terms import (
 )
 from boundcalc.theory.gaussian.totals import BallTotals
 from boundcalc.theory.gaussian.updates import Approximated, Shares, exact_shares, ridge_shares
+from boundcalc.theory.learners import kept_name
+from boundcalc.theory.model import shifted
 
 
 class DiagonalPenalty(NamedTuple):
@@ -64,9 +65,7 @@ class GaussianModel(Geometry):
         self._penalty = DiagonalPenalty([])
         self._ridges: dict[tuple[int, int, int | None], Ridge | None] = {}
         self._own_ridges = self._ridges
-        self._shifted = Selection()
-        if self.signals_differ:
-            self._shifted = unequal(instance.w, instance.tasks[-1].w) & reduce(or_, self.supports[1:])
+        self._shifted = shifted(instance)
 
     def under(self, penalty: DiagonalPenalty) -> "GaussianModel":
         """The same tasks with this Σ. The two models share what does not depend on it."""
@@ -125,7 +124,7 @@ class GaussianModel(Geometry):
         If f > n, penalised coordinates stay as they are, and the free ones have Q = 1/(c + z).
         If f < n, the free ones are fitted fully, and the penalised ones have Q = 1/(c + z·nγ).
         """
-        interpolates, kept = self._free[task].size > n, names.kept_name(task)
+        interpolates, kept = self._free[task].size > n, kept_name(task)
 
         def shares(c: GaussianCoordinate) -> Shares:
             number = c.arithmetic.number
@@ -184,13 +183,13 @@ class GaussianModel(Geometry):
     def _layout(self, heads: bool = False) -> Layout:
         instance, penalty = self.instance, self._penalty
         vectors = {names.spectrum_name(task): x for task, x in enumerate(self.spectra)}
-        vectors[names.SIGNAL] = instance.w
+        vectors |= names.signals_of(instance)
         sets = {free_name(task): free for task, free in enumerate(self._free) if free.size < math.inf}
-        sets |= {names.kept_name(task): kept for task, kept in enumerate(penalty.kept, 1)}
+        sets |= {kept_name(task): kept for task, kept in enumerate(penalty.kept, 1)}
         if penalty.gamma is not None:
             vectors[names.GAMMA] = penalty.gamma
         if self.signals_differ:
-            vectors[names.LATER_SIGNAL], sets[names.SHIFTED] = instance.tasks[-1].w, self._shifted
+            sets[names.SHIFTED] = self._shifted
         if heads:
             sets |= {name: x for name, x in zip((names.J, names.K), self.heads, strict=True) if x is not None}
         return Layout(instance.d, vectors, sets)

@@ -12,7 +12,7 @@ from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.theory.coordinate import SIGNAL, Entries, Setting
 from boundcalc.theory.exact import Summing
-from boundcalc.theory.shift import Distances
+from boundcalc.theory.shift import Targets
 
 Value = TypeVar("Value")
 
@@ -67,14 +67,13 @@ class GaussianCoordinate(Entries):
 
     def target(self, measured_on: int | None) -> Scalar:
         """What the error is measured from: that task's w*, or else the best single fit w̄."""
-        return Distances(self, measured_on).best if self.shifted else self.sample.values[SIGNAL]
+        return Targets(self, measured_on).best if self.shifted else self.sample.values[SIGNAL]
 
     def offset(self, measured_on: int | None, task: int) -> Scalar:
         """The target less the task's own w*."""
         if not self.shifted:
             return 0
-        targets = Distances(self, measured_on)
-        return -1 * targets.from_w2 if task else targets.from_w1
+        return Targets(self, measured_on).offset(self.setting.signals[task])
 
 
 GaussianTerm: TypeAlias = Callable[[GaussianCoordinate], Scalar]

@@ -14,11 +14,12 @@ from typing import Any, TypeAlias
 from boundcalc.errors import InputError, quoted
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.problem.syntax import Expression, Node, names, parse, written
-from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate, Frozen, kept_name
+from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate
 from boundcalc.theory.exact import Formula, Term
-from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.learners.projection import projected_name
+from boundcalc.theory.learners import LEARNERS, kept_name, projected_name
 from boundcalc.theory.statements.language import CHANCES, CONNECTIVES, FROZEN_AT, KEPT_AT, SETS, expanded
+from boundcalc.theory.step import Frozen
+from boundcalc.theory.terms import exact_risk
 
 Compiled: TypeAlias = Callable[[Any], Scalar]
 """A function of a Coordinate or of Totals."""
@@ -58,8 +59,8 @@ AT_A_COORDINATE: dict[Expression, Term] = {
     parse("w^2"): attrgetter("signal"),
     "unseen1": attrgetter("q_mu"),
     "unseen2": attrgetter("q_lam"),
-    "inv1": lambda c: c.free_steps[0].fresh,
-    "inv2": lambda c: c.free_steps[1].fresh,
+    "inv1": lambda c: c.unpenalised_step(0).fresh,
+    "inv2": lambda c: c.unpenalised_step(1).fresh,
     "keep": lambda c: c.steps[-1].keep,
     "fresh": lambda c: c.steps[-1].fresh,
 }
@@ -71,7 +72,7 @@ _IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", 
 def risk_formula(name: str) -> Formula:
     """The formula for the exact risk with a name such as grcl or joint.bias."""
     learner, _, part = name.partition(".")
-    formula: Formula = getattr(LEARNERS[learner], part or "risk")
+    formula: Formula = getattr(exact_risk(LEARNERS[learner]), part or "risk")
     return formula
 
 

@@ -112,7 +112,7 @@ class Evaluation:
 
     def _spelt_out(self, tree: Expression) -> Expression:
         instance = self.model.instance
-        return spelt_out(tree, len(instance.tasks), instance.n2 == instance.n)
+        return spelt_out(tree, len(instance.tasks), instance.equal_samples)
 
     def values(self, trees: Sequence[Expression]) -> list[Ball]:
         """The trees as balls. Their sums are taken in one pass."""

@@ -41,7 +41,7 @@ def _about_options(text: str, test: Callable[[Resolved[Any, Any, Any]], bool]) -
 
 
 TWO_SAMPLES = Hypothesis(marked("$n ≥ 2$"), lambda m: m.instance.n >= 2)
-EQUAL_SAMPLES = _about_options(marked("every task has $n$ samples"), lambda p: p.n2 == p.n)
+EQUAL_SAMPLES = _about_options(marked("every task has $n$ samples"), lambda p: p.equal_samples)
 TWO_TASKS = _about_options("there are two tasks", lambda p: len(p.tasks) == 2)
 MANY_TASKS = _about_options("there are three tasks or more", lambda p: len(p.tasks) > 2)
 FIXED_SIGMA = _about_options(marked("$Σ$ does not depend on the sample"), lambda p: p.reg.kind != "empirical")

@@ -1,0 +1,113 @@
+"""The learners, as data. Each back end interprets a `Fit` once, and refuses one that it cannot treat.
+
+Every learner starts from w = 0 and fits task 1 with no memory. What sets them apart is how they fit each
+later task. Tables, JSON, sweeps, plots and statements all loop over `LEARNERS`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from boundcalc.problem.resolution import Regulariser, Resolved
+
+
+class Fit(NamedTuple):
+    """A least-squares fit that moves the weights as little as it can, as in the paper's equation (3)."""
+
+    samples: Literal["own", "stored", "all"] = "own"
+    """The task's own samples; those and M stored samples of each earlier task; or all that were ever seen."""
+    penalty: Literal["sigma", "frozen"] | None = None
+    """‖w − w_before‖² in the metric Σ; or an infinite one on the largest directions of the earlier tasks."""
+    averaged: bool = False
+    """Whether the weights move only the share η of the way to the fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    name: str
+    """Its key in JSON, and its name in a statement."""
+    title: str
+    fit: Fit
+    option: str | None = None
+    """The option that asks for it, if it is not always shown."""
+
+
+JOINT = Learner("joint", "joint", Fit(samples="all"))
+OCL = Learner("ocl", "OCL", Fit())
+GRCL = Learner("grcl", "GRCL", Fit(penalty="sigma"))
+PROJECTION = Learner("projection", "projection", Fit(penalty="frozen"), option="project")
+REPLAY = Learner("replay", "replay", Fit(samples="stored"), option="replay")
+AVERAGE = Learner("average", "average", Fit(averaged=True), option="average")
+
+LEARNERS = {learner.name: learner for learner in (JOINT, OCL, GRCL, PROJECTION, REPLAY, AVERAGE)}
+
+
+def learners_of(problem: Resolved[Any, Any, Any]) -> list[Learner]:
+    """The learners that are always shown, and those that the problem asks for."""
+    asked = {*problem.memories, *problem.knobs.given, *problem.searched}
+    return [x for x in LEARNERS.values() if x.option is None or x.name in asked]
+
+
+class Top(NamedTuple):
+    """The `size` largest entries of the sum of the spectra before `task`."""
+
+    task: int
+    size: Any
+    decay: Any = None
+    """If it is given, each spectrum in the sum is multiplied by this once for every task since."""
+
+
+class Frequent(NamedTuple):
+    """Where that sum is at least 1/n."""
+
+    task: int
+    decay: Any = None
+
+
+class Positive(NamedTuple):
+    """Where the given γ is not 0."""
+
+
+class Gainful(NamedTuple):
+    """The coordinates that gain most from their best γ; theory/best.py finds them."""
+
+
+SetRule: TypeAlias = Top | Frequent | Positive | Gainful
+"""A set of coordinates, described so that numbers, symbols and rates can each work it out."""
+
+
+def kept_name(task: int) -> str:
+    """The set where γ > 0 while `task` is learnt. Tasks count from 0."""
+    return f"kept {task}"
+
+
+def projected_name(task: int) -> str:
+    """The set that projection freezes while `task` is learnt."""
+    return f"projected {task}"
+
+
+def penalised_sets(
+    learner: Learner, tasks: int, reg: Regulariser, size: Any = None, decay: Any = None
+) -> dict[str, SetRule]:
+    """By name, where each later task is penalised, if that is fixed in advance. `size` is projection's."""
+    later = range(1, tasks)
+    if learner.fit.penalty == "frozen":
+        return {projected_name(task): Top(task, size) for task in later}
+    if learner.fit.penalty is None or reg.rule.keeps is None:
+        return {}
+
+    def kept(task: int) -> SetRule:
+        own_decay = decay if task > 1 else None  # one spectrum has not yet decayed
+        match reg.rule.keeps:
+            case "top":
+                return Top(task, reg.size, own_decay)
+            case "head":
+                return Frequent(task, own_decay)
+        return Positive() if reg.rule.keeps == "given" else Gainful()
+
+    return {kept_name(task): kept(task) for task in later}
+
+
+def sets_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:
+    """The `penalised_sets` of a learner on a problem."""
+    size, decay = problem.memories.get(learner.name), problem.knobs_of(learner.name).decay
+    return penalised_sets(learner, len(problem.tasks), problem.reg, size, decay)
