@@ -34,7 +34,10 @@ _NAMES = {
 }
 _SIGNS = {
     **{symbol: latex for symbol, (_, latex) in SPELLINGS.items()},
-    **{text: SPELLINGS[sign][1] for text, sign in {"<~": "≲", ">~": "≳", "<=": "≤", ">=": "≥"}.items()},
+    **{
+        text: SPELLINGS[sign][1]
+        for text, sign in {"<~": "≲", ">~": "≳", "<=": "≤", ">=": "≥", "!=": "≠"}.items()
+    },
     **{c: c for c in "+-=<>/()[]|.:;!"},
     **dict.fromkeys("'′", r"{}^{\prime}"),
     ",": r",\allowbreak",
@@ -43,7 +46,7 @@ _SIGNS = {
     "w*": "w^*",
 }
 NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
-_TOKEN = rf"{NUMBER[2:]}|w\*(?![\w(*])|[A-Za-z]\w*(?:\.[A-Za-z]\w*)*|[<>][~=]|\*\*|."
+_TOKEN = rf"{NUMBER[2:]}|w\*(?![\w(*])|[A-Za-z]\w*(?:\.[A-Za-z]\w*)*|[<>][~=]|!=|\*\*|."
 
 
 def latex_prose(text: str) -> str:
