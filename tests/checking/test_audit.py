@@ -276,7 +276,7 @@ def test_a_constant_of_1_is_held_to_strictly():
 
 def test_refusals(cli, tmp_path):
     (tmp_path / "s.toml").write_text("[[statement]]\nid = 'a'\nbound = 'gamma*sum(w^2) <~ joint'")
-    with pytest.raises(InputError, match="is about .*l2"):
+    with pytest.raises(InputError, match=r"is about .*l2"):
         audit(statements=tmp_path / "s.toml", reg="head")
     run = cli("audit theorem18")
     assert run.code == 2 and "Gaussian design" in run.err and "unknown" not in run.err
