@@ -61,6 +61,10 @@ def _root(
 ) -> None:
     """Exact risk of regularised continual learning, beside the bounds of Li, Wu and Braverman (ICLR 2026).
 
+    It compares three learners. Joint learning sees all the data at once. Ordinary continual learning (OCL)
+    fits each task in turn. Generalised regularised continual learning (GRCL) does so too, but a matrix
+    Sigma penalises a move away from the old model.
+
     Example: boundcalc risk --spectrum powerlaw --alpha 2 --k 10
 
     Exit codes: 0 done, or the claim holds; 1 a claim fails; 2 bad input; 3 undecided.

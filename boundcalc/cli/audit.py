@@ -12,7 +12,7 @@ def audit(
     output: Output,
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]...", help="Statements, as in corollary6. Default: all."),
+        typer.Argument(metavar="[ID]...", help="The statements to audit, such as corollary6. Default: all."),
     ] = None,
     bound: Bound = None,
     let: Let = None,
@@ -22,9 +22,13 @@ def audit(
     statements: Statements = None,
     constants: Annotated[
         str | None,
-        option("--constants", "LO,HI", "The range of ratios that counts as holding. Default: any."),
+        option(
+            "--constants",
+            "LO,HI",
+            "A bound holds if the ratio of its sides stays in this range. Default: any constants.",
+        ),
     ] = None,
-    seed: Annotated[str, option("--seed", "S", "Seed of the search. Default 0.")] = "0",
+    seed: Annotated[str, option("--seed", "S", "The seed of the random search. Default: 0.")] = "0",
     strict: Strict = False,
 ) -> int:
     """Decide a statement over all problems, and search them for its constants.

@@ -20,7 +20,8 @@ def check(
     problem: "Problem",
     output: Output,
     more_ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="The same as --only.")
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="Check only these statements, as with --only."),
     ] = None,
     only: Annotated[list[str] | None, option("--only", "ID...", _IDS)] = None,
     bound: Bound = None,
@@ -29,18 +30,34 @@ def check(
     statements: Statements = None,
     constants: Annotated[
         str | None,
-        option("--constants", "LO,HI", "The range of ratios that counts as holding. One-hot default 1/5,2."),
+        option(
+            "--constants",
+            "LO,HI",
+            "A bound holds if the ratio of its sides is in this range. Default: 1/5,2 in the one-hot design.",
+        ),
     ] = None,
     strict: Strict = False,
-    runs: Annotated[str | None, option("--runs", "R", "Runs of the simulation.", _GAUSSIAN)] = None,
+    runs: Annotated[str | None, option("--runs", "R", "Simulate this many data sets.", _GAUSSIAN)] = None,
     seed: Annotated[
-        str | None, option("--seed", "S", "Seed of the simulation. Default 0.", _GAUSSIAN)
+        str | None, option("--seed", "S", "The seed of the random data. Default: 0.", _GAUSSIAN)
     ] = None,
     b1: Annotated[
-        str | None, option("--b1", "B", "A head has at most B·n members. Default 1/2.", _GAUSSIAN)
+        str | None,
+        option(
+            "--b1",
+            "B",
+            "The head sets of Theorems 18 and 19 have at most B*n members. Default: 1/2.",
+            _GAUSSIAN,
+        ),
     ] = None,
     b2: Annotated[
-        str | None, option("--b2", "B", "Least effective rank of a tail, over n. Default 1.", _GAUSSIAN)
+        str | None,
+        option(
+            "--b2",
+            "B",
+            "The tail outside a head set has an effective rank of at least B*n. Default: 1.",
+            _GAUSSIAN,
+        ),
     ] = None,
 ) -> int:
     """Whether each statement of the paper, or your own, holds on this problem, and by what ratio.

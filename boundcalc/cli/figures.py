@@ -32,7 +32,7 @@ _STYLE = {
 def figure_format(path: Path) -> str:
     if (kind := path.suffix[1:].lower()) not in _METADATA:
         raise InputError(
-            f"--plot: cannot tell the format of {quoted(path.name)}; end it in .png, .svg or .pdf"
+            f"cannot tell the format of {quoted(path.name)}; end it in .png, .svg or .pdf", option="--plot"
         )
     return kind
 

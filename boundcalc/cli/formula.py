@@ -10,8 +10,15 @@ from boundcalc.errors import InputError, quoted
 if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
-_IDS = "exact (GRCL), joint, ocl, replay, projection, or a statement such as theorem2 or lemma12."
-_ASSUME = "On the problem's symbols, as 'p >= 1/n', or a hypothesis of the statement. May repeat."
+_IDS = (
+    "What to write out: exact (the risk of generalised regularised continual learning, GRCL), ocl "
+    "(ordinary continual learning), joint, replay, projection, or a statement such as theorem2 or "
+    "lemma12."
+)
+_ASSUME = (
+    "Assume a condition on the problem's symbols, such as 'p >= 1/n', or add a hypothesis to the "
+    "statement. May repeat."
+)
 
 
 def formula(
@@ -24,7 +31,9 @@ def formula(
     tasks: Tasks = None,
     tight: Annotated[
         bool,
-        typer.Option("--tight", help="Matching bounds for a learner, free of expectations."),
+        typer.Option(
+            "--tight", help="Give matching upper and lower bounds for a learner, free of expectations."
+        ),
     ] = False,
     statements: Statements = None,
     at: Annotated[
@@ -51,7 +60,7 @@ def _settings(texts: list[str]) -> dict[str, str]:
     for text in (part for whole in texts for part in split_list(whole)):
         name, _, value = (part.strip() for part in text.partition("="))
         if not name.isidentifier() or not value:
-            raise InputError(f"--at: cannot read {quoted(text)}; write it as n=100")
+            raise InputError(f"cannot read {quoted(text)}; write it as n=100", option="--at")
         if settings.setdefault(name, value) != value:
-            raise InputError(f"--at: {name} has two values; give one")
+            raise InputError(f"{name} has two values; give one", option="--at")
     return settings

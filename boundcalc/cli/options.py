@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boundcalc.cli.guard import guarding
 from boundcalc.cli.progress import showing_progress
 from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError
+from boundcalc.output.destinations import guarding
 from boundcalc.problem.options import OPTIONS, OUTPUT, PANELS, TASKS, Kind, Option
 
 if TYPE_CHECKING:
@@ -41,8 +41,12 @@ def option(name: str, metavar: str | None, text: str, panel: str = "This command
     )
 
 
-Strict = Annotated[bool, option("--strict", None, "Exit 1 on an erratum too.")]
-Plot = Annotated[Path | None, option("--plot", "FILE", "Draw a figure: .png, .svg or .pdf.")]
+Strict = Annotated[
+    bool, option("--strict", None, "Exit 1 also if a statement fails only by a known erratum of the paper.")
+]
+Plot = Annotated[
+    Path | None, option("--plot", "FILE", "Draw a figure in this file, which ends in .png, .svg or .pdf.")
+]
 
 
 def _parameter(name: str, kind: Any, declared: Any, default: Any = None) -> inspect.Parameter:
@@ -88,8 +92,10 @@ def _help(declared: Option) -> str:
 
 
 def _output_parameters() -> list[inspect.Parameter]:
-    formats = option("--format", "FORMAT", "table (the default), json, csv, markdown or latex.", OUTPUT)
-    whole = "Write the result here, whole or not at all. .json, .csv, .md or .tex sets the default format."
+    formats = option(
+        "--format", "FORMAT", "Print a table (the default), json, csv, markdown or latex.", OUTPUT
+    )
+    whole = "Write the result to this file. The ending .json, .csv, .md or .tex sets the default format."
     return [
         _parameter("format", Format | None, formats),
         _parameter("output", Path | None, option("--output", "FILE", whole, OUTPUT)),

@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import (
-    Output,
-    check_plot_path,
-    check_writable,
-    note,
-    replacing,
-    write_plot,
-    write_text,
-)
+from boundcalc.cli.writing import Output, check_plot_path, note, write_plot
+from boundcalc.output.destinations import check_writable, replacing, write_text
 
 if TYPE_CHECKING:
     from boundcalc.heads.advice import HeadPlan
@@ -36,7 +29,7 @@ def plan(
         option(
             "--within",
             "FACTOR",
-            "Risk at most this many times the joint risk. Default 1.1, or 1.05 for real labels.",
+            "Keep the risk within this factor of joint learning. Default: 1.1, or 1.05 for real labels.",
             _GOAL,
         ),
     ] = None,
@@ -45,30 +38,45 @@ def plan(
         option(
             "--within-accuracy",
             "A",
-            "For classes: accuracy within this of joint learning. Default 0.01.",
+            "If the labels are classes, lose at most this much accuracy against joint learning. Default: "
+            "0.01.",
             _GOAL,
         ),
     ] = None,
-    target: Annotated[str | None, option("--target", "RISK", "Risk at most this.", _GOAL)] = None,
+    target: Annotated[
+        str | None, option("--target", "RISK", "Keep the risk at or below this value.", _GOAL)
+    ] = None,
     budget: Annotated[
-        str | None, option("--budget", "K", "The least risk with memory at most K.", _GOAL)
+        str | None, option("--budget", "K", "Find the least risk with at most K stored vectors.", _GOAL)
     ] = None,
     save_reg: Annotated[
         Path | None,
         option(
-            "--save-reg", "FILE", "Write Σ: as vectors in .npz, for --reg matrix:, or else as CSV, for diag:."
+            "--save-reg",
+            "FILE",
+            "Save the penalty matrix Sigma. A .npz file holds vectors, for --reg matrix:FILE; any other "
+            "is CSV, for --reg diag:FILE.",
         ),
     ] = None,
     save_rule: Annotated[
         SavedSigma | None,
-        option("--save-rule", "RULE", "Whose Σ to write: best (the one-hot default) or topk."),
+        option(
+            "--save-rule",
+            "RULE",
+            "Save the Sigma of this rule: best (the default in the one-hot design) or topk.",
+        ),
     ] = None,
     plot: Plot = None,
     runs: Annotated[
-        str | None, option("--runs", "R", "The most data sets to draw. Default: up to 2048.", _SIMULATION)
+        str | None,
+        option("--runs", "R", "Draw at most this many data sets. Default: up to 2048.", _SIMULATION),
     ] = None,
-    seed: Annotated[str, option("--seed", "S", "Default 0.", _SIMULATION)] = "0",
-    jobs: Annotated[str, option("--jobs", "J", "Threads. Default 1.", _SIMULATION)] = "1",
+    seed: Annotated[
+        str, option("--seed", "S", "The seed of the random data. Default: 0.", _SIMULATION)
+    ] = "0",
+    jobs: Annotated[
+        str, option("--jobs", "J", "Use this many threads; the result is the same. Default: 1.", _SIMULATION)
+    ] = "1",
 ) -> int:
     """How much memory is needed, and which way to spend it.
 

@@ -6,15 +6,14 @@ import typer
 from boundcalc.cli.options import option
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements, Tasks
-from boundcalc.cli.writing import Output, check_writable, write_text
-from boundcalc.errors import InputError
+from boundcalc.cli.writing import Output
 
 
 def prove(
     output: Output,
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]...", help="Statements, as in theorem2. Default: all."),
+        typer.Argument(metavar="[ID]...", help="The statements to prove, such as theorem2. Default: all."),
     ] = None,
     bound: Bound = None,
     let: Let = None,
@@ -28,13 +27,17 @@ def prove(
     ] = False,
     within: Annotated[
         str | None,
-        option("--within", "F", "Prove constants within this factor of the extreme ratios. Default 1.25."),
+        option("--within", "F", "Prove constants within this factor of the extreme ratios. Default: 1.25."),
     ] = None,
-    constants: Annotated[str | None, option("--constants", "LO,HI", "Prove these constants instead.")] = None,
+    constants: Annotated[
+        str | None, option("--constants", "LO,HI", "Prove the bound with this lower and this upper constant.")
+    ] = None,
     seconds: Annotated[
-        str | None, option("--seconds", "S", "The longest search for each statement. Default 120.")
+        str | None, option("--seconds", "S", "Search at most this long for each statement. Default: 120.")
     ] = None,
-    certificate: Annotated[Path | None, option("--certificate", "FILE", "Save the proofs.")] = None,
+    certificate: Annotated[
+        Path | None, option("--certificate", "FILE", "Save the proofs in this file.")
+    ] = None,
     recheck: Annotated[
         Path | None, option("--recheck", "FILE", "Check saved proofs. Exit 1 if they do not hold up.")
     ] = None,
@@ -43,11 +46,8 @@ def prove(
 
     Example: boundcalc prove --bound 'grcl <~ joint' --reg head
     """
-    from boundcalc.commands.prove import prove, saving
+    from boundcalc.commands.prove import prove
 
-    if recheck is not None and certificate is not None:
-        raise InputError("--recheck writes no certificate; drop --certificate")
-    check_writable("--certificate", certificate)
     with progress_bar("Proving" if recheck is None else "Checking") as progress:
         result = prove(
             ids or (),
@@ -61,10 +61,9 @@ def prove(
             within=within,
             constants=constants,
             seconds=seconds,
+            certificate=certificate,
             recheck=recheck,
             progress=progress,
         )
-    if certificate is not None:
-        result = saving(result, lambda text: write_text("--certificate", certificate, text))
     output.emit(result)
     return result.exit_code()

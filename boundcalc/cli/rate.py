@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from boundcalc.problem.problem import Problem
 
 _QUANTITY = (
-    "A learner (default: grcl), or an expression such as grcl/joint, 'ocl - joint' or 'sum(mu*q(mu))'."
+    "Find the rate of this learner, or of an expression such as grcl/joint, 'ocl - joint' or "
+    "'sum(mu*q(mu))'. Here ocl is ordinary continual learning, and grcl (the default) is "
+    "generalised regularised continual learning."
 )
-_CLAIM = "Theta(...), O(...), Omega(...), o(...) or omega(...) of an expression in n."
-_ASSUME = "A condition on the symbols, such as 'b > a'. May repeat."
+_CLAIM = "Test this claim: Theta(...), O(...), Omega(...), o(...) or omega(...) of an expression in n."
+_ASSUME = "Assume a condition on the symbols, such as 'b > a'. May repeat."
 _LEAST_MEMORY = "Find the least memory n^kappa with which each learner has the order of joint learning."
 _CONDITIONS = "Also show whether the tasks are jointly learnable, and the paper's conditions (8) and (10)."
 
@@ -21,7 +23,9 @@ def rate(
     problem: "Problem",
     output: Output,
     of: Annotated[str, option("--of", "EXPRESSION", _QUANTITY)] = "grcl",
-    part: Annotated[str, option("--part", "PART", "bias, variance or risk (the default).")] = "risk",
+    part: Annotated[
+        str, option("--part", "PART", "Take this part of the risk: bias, variance or risk (the default).")
+    ] = "risk",
     expect: Annotated[str | None, option("--expect", "CLAIM", _CLAIM)] = None,
     assume: Annotated[list[str] | None, option("--assume", "CONDITION", _ASSUME)] = None,
     least_memory: Annotated[bool, option("--least-memory", None, _LEAST_MEMORY)] = False,

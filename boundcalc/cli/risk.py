@@ -15,9 +15,11 @@ def risk(
     output: Output,
     terms: Annotated[bool, option("--terms", None, "Also show where the risk comes from.")] = False,
     runs: Annotated[
-        str | None, option("--runs", "R", "Data sets to draw. Default: up to 256.", _SIMULATION)
+        str | None, option("--runs", "R", "Draw this many data sets. Default: up to 256.", _SIMULATION)
     ] = None,
-    seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
+    seed: Annotated[
+        str | None, option("--seed", "S", "The seed of the random data. Default: 0.", _SIMULATION)
+    ] = None,
 ) -> None:
     """The bias and variance, exactly and by the paper's formulas.
 

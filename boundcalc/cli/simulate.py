@@ -14,10 +14,18 @@ def simulate(
     problem: "Problem",
     output: Output,
     runs: Annotated[
-        str | None, option("--runs", "R", "Data sets to draw. Default: up to 2000 one-hot, 20 Gaussian.")
+        str | None,
+        option(
+            "--runs",
+            "R",
+            "Draw this many data sets. Default: up to 2000 in the one-hot design, and 20 in the Gaussian "
+            "one.",
+        ),
     ] = None,
-    seed: Annotated[str, option("--seed", "S", "Seed of the random data. Default 0.")] = "0",
-    jobs: Annotated[str, option("--jobs", "J", "Threads to use. The result is the same. Default 1.")] = "1",
+    seed: Annotated[str, option("--seed", "S", "The seed of the random data. Default: 0.")] = "0",
+    jobs: Annotated[
+        str, option("--jobs", "J", "Use this many threads; the result is the same. Default: 1.")
+    ] = "1",
     resample: Annotated[bool, option("--resample", None, RESAMPLE_HELP)] = False,
 ) -> None:
     """Run the learners on sampled data, and compare the mean risk with the exact one.

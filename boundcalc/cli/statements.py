@@ -10,23 +10,34 @@ _PANEL = "A statement of your own"
 Bound = Annotated[
     str | None,
     option(
-        "--bound", "'LEFT <~ RIGHT'", "Such as 'grcl <~ joint'. The relations are <~ >~ ~ <= >= =.", _PANEL
+        "--bound",
+        "'LEFT <~ RIGHT'",
+        "State a bound, such as 'grcl <~ joint'. The relations <~, >~ and ~ hold up to a constant "
+        "factor, and <=, >= and = hold exactly.",
+        _PANEL,
     ),
 ]
-Let = Annotated[list[str] | None, option("--let", "'NAME = EXPR'", "An abbreviation. May repeat.", _PANEL)]
+Let = Annotated[
+    list[str] | None, option("--let", "'NAME = EXPR'", "Define an abbreviation. May repeat.", _PANEL)
+]
 Assume = Annotated[
     list[str] | None,
-    option("--assume", "CONDITION", "A hypothesis, at every coordinate. May repeat.", _PANEL),
+    option("--assume", "CONDITION", "Assume that this holds at every coordinate. May repeat.", _PANEL),
 ]
 Statements = Annotated[
-    Path | None, option("--statements", "FILE", "A TOML file of statements, each with its id.", _PANEL)
+    Path | None,
+    option("--statements", "FILE", "Read statements, each with its id, from this TOML file.", _PANEL),
 ]
 AboutSigma = Annotated[
     str | None,
     option(
-        "--reg", "KIND", "The Σ that it is about: none, l2, head or topk. Default: every diagonal Σ.", _PANEL
+        "--reg",
+        "KIND",
+        "The penalty matrix Sigma of generalised regularised continual learning (GRCL) that the "
+        "statement is about: none, l2, head or topk. Default: every diagonal Sigma.",
+        _PANEL,
     ),
 ]
 Tasks = Annotated[
-    str | None, option("--tasks", "T", "The number of tasks that it is about. Default 2.", _PANEL)
+    str | None, option("--tasks", "T", "The number of tasks that the statement is about. Default: 2.", _PANEL)
 ]

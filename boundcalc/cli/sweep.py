@@ -22,21 +22,42 @@ def sweep(
     problem: "Problem",
     output: Output,
     over: Annotated[str, option("--over", "NAME=RANGE", _RANGES)],
-    by: Annotated[str | None, option("--by", "NAME=RANGE", "A second axis, which makes a grid.")] = None,
+    by: Annotated[
+        str | None, option("--by", "NAME=RANGE", "Vary a second setting too, which makes a grid.")
+    ] = None,
     plot: Plot = None,
     chart: Annotated[
         str | None,
         option("--chart", "KIND", "Draw a grid's ratio to joint learning as curves or a heatmap."),
     ] = None,
     also_k: Annotated[
-        str | None, option("--also-k", "K,K", "Further values of --k, each with a GRCL curve of its own.")
+        str | None,
+        option(
+            "--also-k",
+            "K,K",
+            "Add a curve of generalised regularised continual learning (GRCL) for each of these values of "
+            "--k.",
+        ),
     ] = None,
-    simulate: Annotated[bool, option("--simulate", None, "Also run the algorithms.", _SIMULATION)] = False,
+    simulate: Annotated[
+        bool, option("--simulate", None, "Also run the learners on sampled data.", _SIMULATION)
+    ] = False,
     runs: Annotated[
-        str | None, option("--runs", "R", "Runs; implies --simulate. Default 20.", _SIMULATION)
+        str | None,
+        option(
+            "--runs",
+            "R",
+            "Simulate this many data sets at each point; this implies --simulate. Default: 20.",
+            _SIMULATION,
+        ),
     ] = None,
-    seed: Annotated[str | None, option("--seed", "S", "Default 0.", _SIMULATION)] = None,
-    jobs: Annotated[str | None, option("--jobs", "J", "Threads. Default 1.", _SIMULATION)] = None,
+    seed: Annotated[
+        str | None, option("--seed", "S", "The seed of the random data. Default: 0.", _SIMULATION)
+    ] = None,
+    jobs: Annotated[
+        str | None,
+        option("--jobs", "J", "Use this many threads; the result is the same. Default: 1.", _SIMULATION),
+    ] = None,
     resample: Annotated[bool, option("--resample", None, RESAMPLE_HELP, _SIMULATION)] = False,
 ) -> None:
     """How the risk changes with the memory, the sample size or another setting.

@@ -5,13 +5,16 @@ import typer
 
 from boundcalc.cli.options import option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output, check_writable, write_text
+from boundcalc.cli.writing import Output
+from boundcalc.output.destinations import check_writable, write_text
 
 
 def verify(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="TOML problem files with claims.", show_default=False),
+        typer.Argument(
+            metavar="FILE...", help="The TOML problem files whose claims are run.", show_default=False
+        ),
     ],
     output: Output,
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write a JUnit XML report here.")] = None,
@@ -20,7 +23,13 @@ def verify(
 
     Exits 0 if all hold, 1 if one fails, and 3 if one is undecided.
 
-    Example: boundcalc verify examples/corollary6.toml --junit report.xml
+    To try it, save these lines as claims.toml:
+
+    \b
+    spectrum = "powerlaw:2"
+    claim = [{ of = "joint", expect = "Theta(n^-0.5)" }]
+
+    Example: boundcalc verify claims.toml --junit report.xml
     """
     from boundcalc.cli.junit import as_junit
     from boundcalc.commands.verify import verify

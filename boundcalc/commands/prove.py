@@ -11,6 +11,7 @@ from boundcalc import limits
 from boundcalc.checking.ratio_limits import read_constants
 from boundcalc.errors import InputError, blaming, mention, quoted
 from boundcalc.numerics.reals import compare, to_float
+from boundcalc.output.destinations import check_writable, write_text
 from boundcalc.output.report import Cell, Math, Report, Short, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import number
@@ -136,7 +137,7 @@ def prove(
         within: The factor by which the constants may pass the extreme ratios found. By default 1.25.
         constants: The lower and the upper constant to prove instead.
         seconds: The longest search for each statement. By default 120.
-        certificate: A file in which to save the proofs.
+        certificate: A file in which to save the proofs. It never replaces a file of another kind.
         recheck: A saved certificate, to check in place of any search.
         progress: Called with the work done and the work in all.
 
@@ -157,6 +158,8 @@ def prove(
                     f"{mention('--recheck')} takes everything from its file; drop {mention(option)}"
                 )
         return _rechecked(Path(recheck), progress)
+    if certificate is not None:
+        check_writable("--certificate", Path(certificate))
     goal = _goal(within, constants, seconds, up_to_constant)
     chosen = read_statements(
         ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements
@@ -176,14 +179,14 @@ def prove(
         decisions[name] = found
     result = ProveResult(statements=decisions, warnings=tuple(warnings))
     if certificate is not None:
-        return saving(result, lambda text: _write(Path(certificate), text))
+        return _saved(result, Path(certificate))
     return result
 
 
-def saving(result: ProveResult, write: Callable[[str], object]) -> ProveResult:
-    """Hand the certificate to `write`, and note what it leaves out."""
+def _saved(result: ProveResult, path: Path) -> ProveResult:
+    """Write the certificate, and note what it leaves out."""
     if text := result.certificate():
-        write(text)
+        write_text("--certificate", path, text)
     left_out = [name for name, found in result.statements.items() if found.verdict != "proved"]
     note = (
         f"The certificate leaves out {', '.join(left_out)}."
@@ -191,15 +194,6 @@ def saving(result: ProveResult, write: Callable[[str], object]) -> ProveResult:
         else "Nothing is proved, so no certificate is written."
     )
     return replace(result, warnings=(*result.warnings, note)) if left_out else result
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(
-            f"cannot write {quoted(str(path))}: {error.strerror}", option="--certificate"
-        ) from None
 
 
 def _share_of(progress: Progress | None, place: int, count: int) -> Callable[[float], None]:

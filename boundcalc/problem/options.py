@@ -63,7 +63,7 @@ class Option(NamedTuple):
     metavar: str | None
     """What stands for the value in --help."""
     help: str | None
-    """Whole sentences for a newcomer. None for a switch that can only be turned off."""
+    """Whole sentences in ASCII, which every terminal shows. None for a switch that can only be turned off."""
     default: str | None = None
     """The text that is read if the option is not given. The help repeats it."""
     unset: Any = None
@@ -210,9 +210,9 @@ class ProblemOptions:
         Kind.SPEC,
         MEMORY,
         "REG",
-        "The matrix Σ with which generalised regularised continual learning (GRCL) penalises a move away "
-        "from the old model: none, l2:GAMMA, topk:K, population:K, head, diag:SPEC, matrix:FILE, best:K, "
-        "empirical, empirical:M or sketch:K. With none it is ordinary continual learning (OCL).",
+        "The matrix Sigma with which generalised regularised continual learning (GRCL) penalises a move "
+        "away from the old model: none, l2:GAMMA, topk:K, population:K, head, diag:SPEC, matrix:FILE, "
+        "best:K, empirical, empirical:M or sketch:K. With none it is ordinary continual learning (OCL).",
         default="head",
         learner="grcl",
         general=True,

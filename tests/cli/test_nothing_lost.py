@@ -189,7 +189,7 @@ def test_files_that_the_shell_opened_count_too(folder):
 def test_a_signal_during_the_write_leaves_only_the_old_file(folder, name):
     script = f"""
 import pathlib, signal
-from boundcalc.cli.writing import replacing
+from boundcalc.output.destinations import replacing
 signal.signal(signal.{name}, signal.SIG_DFL)
 with replacing("--output", pathlib.Path("a.csv")) as partial:
     partial.write_text("half")

@@ -216,3 +216,11 @@ def test_the_command_saves_what_is_proved_and_spares_its_own_input(tmp_path, cap
     assert "mine" in source.read_text() and prove(recheck=path)
     with pytest.raises(InputError, match="cannot write"):
         prove("lemma13", certificate=tmp_path)
+
+
+def test_the_library_replaces_only_a_certificate(tmp_path):
+    path = tmp_path / "problem.toml"
+    path.write_text('spectrum = "powerlaw"\n')
+    with pytest.raises(InputError, match=r"`certificate` would overwrite .* a problem or statement file"):
+        prove(**OWN, certificate=path)
+    assert path.read_text() == 'spectrum = "powerlaw"\n'

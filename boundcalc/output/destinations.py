@@ -1,4 +1,7 @@
-"""Keeps a run from writing over a file that it reads or that is of another kind, or writing one file twice.
+"""The files that a run writes. `option`, such as "--plot", is always the flag that gave the path.
+
+A file is written whole or not at all, and only once. It never replaces one that the run reads, or one that
+is of another kind.
 
 The reader of data files reports each one through `ON_READ`. The other inputs, such as problem files, are of
 kinds that no output replaces. Files are told apart by device and inode, which sees through links and
@@ -7,14 +10,16 @@ every spelling of a path.
 
 import os
 import re
+import signal
 import stat
+import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
-from boundcalc.errors import BoundcalcError, InputError, quoted
+from boundcalc.errors import BoundcalcError, InputError, mention, quoted
 
 
 class FileClash(BoundcalcError):
@@ -65,7 +70,7 @@ def guarding(writes_files: bool) -> Iterator[None]:
 def reserve(option: str, file: Path | int) -> None:
     """Say that `option` will write this path or file descriptor."""
     if (files := _RUN.get()) and (key := identity(file)):
-        writer = option if isinstance(file, int) else f"{option} {quoted(str(file))}"
+        writer = option if isinstance(file, int) else f"{mention(option)} {quoted(str(file))}"
         if files.outputs.setdefault(key, writer) != writer:
             raise FileClash(f"{files.outputs[key]} and {writer} are the same file; give each its own")
         files.refuse_if_both(key)
@@ -125,6 +130,95 @@ def require_same_kind(option: str, path: Path) -> None:
     kind = [*by_content, *by_suffix, _OTHER_TEXT][0]
     if start.strip() and option not in kind.writers:
         raise InputError(
-            f"{option} would overwrite {quoted(str(path))}, which is {kind.name}; "
+            f"{mention(option)} would overwrite {quoted(str(path))}, which is {kind.name}; "
             "choose another path, or remove that file first"
         )
+
+
+def check_writable(option: str, path: Path | None) -> None:
+    """Raise InputError if `path` cannot be written. Call it first, so that a bad path wastes no long run.
+
+    An existing file must be of the option's own kind. The path is also reserved: FileClash is raised
+    if the run reads it, or another option writes it.
+    """
+    if path is None:
+        return
+    try:
+        target = path.resolve()
+        if target.is_dir():
+            cause = "it is a folder"
+        elif not path.exists() and not target.parent.is_dir():
+            cause = "its folder does not exist"
+        elif not os.access(path if path.exists() else target.parent, os.W_OK):
+            cause = "permission is denied"
+        else:
+            reserve(option, path)
+            require_same_kind(option, path)
+            return
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    raise InputError(f"cannot write {quoted(str(path))}: {cause}; choose another path", option=option)
+
+
+@contextmanager
+def replacing(option: str, path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write, which is renamed to `path` unless the block raises.
+
+    It lies beside the file that `path` resolves to, so the rename is atomic and a symbolic link survives.
+    A device or a pipe is yielded itself. An OSError becomes an InputError, except for a broken pipe.
+    """
+    reserve(option, path)
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+            yield path
+            return
+        target = path.resolve()
+        partial = target.with_name(f".boundcalc-{os.getpid()}-{os.urandom(4).hex()}.part")
+        with _removed_afterwards(partial):
+            yield partial
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            partial.replace(target)
+    except BrokenPipeError:  # the reader has left, as `head` does; the path is not at fault
+        raise
+    except OSError as error:
+        raise InputError(
+            f"cannot write {quoted(str(path))}: {error.strerror}; choose another path", option=option
+        ) from None
+
+
+@contextmanager
+def _removed_afterwards(partial: Path) -> Iterator[None]:
+    """Delete `partial` when the block ends, even if SIGTERM or SIGHUP ends the process inside it.
+
+    By default these signals skip `finally`, so they get a handler for the span of the block. One that is
+    ignored or already handled is left alone. Only the main thread may set handlers.
+    """
+
+    def remove_and_die(number: int, _frame: object) -> None:
+        partial.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    fatal_signals = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")  # by name, as Windows has no SIGHUP
+        and signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    try:
+        for number in fatal_signals:
+            signal.signal(number, remove_and_die)
+        yield
+    finally:
+        partial.unlink(missing_ok=True)
+        for number in fatal_signals:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def write_text(option: str, path: Path, text: str) -> None:
+    with replacing(option, path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
