@@ -18,7 +18,7 @@ from boundcalc.plots.chart import Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.problem.labelled import Labelled
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.sigma_matrix import HeadSigma, LowRankSigma
-from boundcalc.results.plan import JOINT_IS_WORSE, GoalNotMet
+from boundcalc.results.plan import joint_is_worse, GoalNotMet
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.memory import in_units
 from boundcalc.simulation.running import Sampling
@@ -138,7 +138,7 @@ class HeadPlan(DrawableResult):
     def advice(self) -> str:
         """The advice in one sentence."""
         if self._search.joint_is_worse():
-            return JOINT_IS_WORSE
+            return joint_is_worse()
         if self.cheapest is None:
             return "No learner here is shown to meet the goal, not even joint learning."
         choice, measure = (
@@ -196,7 +196,7 @@ class HeadPlan(DrawableResult):
         require_savable(rule, as_npz=True)
         saved = self.saved or self.with_saved().saved
         if self._search.joint_is_worse():
-            raise GoalNotMet(f"nothing is saved. {JOINT_IS_WORSE}", option="--save-reg")
+            raise GoalNotMet(f"nothing is saved. {joint_is_worse()}", option="--save-reg")
         if saved is None or saved.k is None:
             raise GoalNotMet(
                 "nothing is saved, as no Σ that is fixed in advance is shown to meet the goal; "

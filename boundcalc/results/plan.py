@@ -32,10 +32,13 @@ _SIZES = {"topk": "k", "projection": "K", "replay": "M"}
 _SHOWN = 15
 _LINEAR_AXIS_UP_TO = 200
 _TIE = 1e-9  # risks this close, relatively, differ only by rounding
-JOINT_IS_WORSE = (
-    "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
-    "Set the goal with --target RISK or --budget K."
-)
+
+
+def joint_is_worse() -> str:
+    return (
+        "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
+        f"Set the goal with {mention('--target RISK')} or {mention('--budget K')}."
+    )
 
 
 class GoalNotMet(InputError):
@@ -105,8 +108,8 @@ class PlanResult(DrawableResult):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cheapest", next(iter(self._ranking()), None))
-        if self._goal_is_empty and JOINT_IS_WORSE not in self.cautions:
-            object.__setattr__(self, "cautions", (JOINT_IS_WORSE, *self.cautions))
+        if self._goal_is_empty and joint_is_worse() not in self.cautions:
+            object.__setattr__(self, "cautions", (joint_is_worse(), *self.cautions))
 
     @property
     def _goal_is_empty(self) -> bool:
@@ -160,7 +163,7 @@ class PlanResult(DrawableResult):
     def _to_save(self, rule: SavedRule) -> Choice:
         choice = self.best if rule == "best" else self.saved or self.topk
         if self._goal_is_empty:
-            raise GoalNotMet(f"nothing is saved. {JOINT_IS_WORSE}", option="--save-reg")
+            raise GoalNotMet(f"nothing is saved. {joint_is_worse()}", option="--save-reg")
         if not choice.reached:
             way_out = f"use --gamma {brief(self.l2.gamma)}" if "l2" in self._met else "loosen it"
             raise GoalNotMet(
