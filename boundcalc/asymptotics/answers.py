@@ -123,7 +123,7 @@ def derive(question: Question, with_conditions: bool = True) -> Derived:
 
 def _negative(question: Question) -> NoRateError:
     return NoRateError(
-        f"--of: {quoted(question.title)} is negative at large n; change its sign, or use abs(...)"
+        f"{quoted(question.title)} is negative at large n; change its sign, or use abs(...)", option="--of"
     )
 
 

@@ -20,7 +20,7 @@ from boundcalc.asymptotics.orders import sign
 from boundcalc.asymptotics.question import Assumptions, Question, read_question
 from boundcalc.asymptotics.regions import Cell, Partition, Space
 from boundcalc.asymptotics.symbols import Condition, Form, Polynomial, degree, evaluated, linear_parts
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.problem import Problem
 from boundcalc.results.verdicts import ClaimVerdict, Progress
 from boundcalc.theory.learners import GRCL, LEARNERS
@@ -98,7 +98,9 @@ class LeastMemory:
     def __init__(self, problem: Problem, part: str, assume: Assumptions, progress: Progress | None) -> None:
         joint = read_question(problem, "joint", part, assume=assume)
         if KAPPA in joint.symbols:
-            raise InputError(f"--least-memory: {KAPPA} is the exponent of the memory; rename your symbol")
+            raise InputError(
+                f"{KAPPA} is the exponent of the memory; rename your symbol", option="--least-memory"
+            )
         self.names = joint.symbols
         self.warnings = [] if self.names else Ladder(joint).warnings  # the engine words any refusal
         self.space, self.notation = Space(len(self.names)), Notation(self.names)
@@ -216,7 +218,10 @@ class _Line:
     def crossing(self, polynomial: Polynomial) -> tuple[int, Fraction] | None:
         """The sign of the polynomial's slope in κ, and its root; None if it is level."""
         if degree(polynomial, self.place) > 1:
-            raise InputError("--least-memory: a border is not linear in κ; use --k 'n^c' to see the cases")
+            raise InputError(
+                f"a border is not linear in κ; use {mention('--k n^c')} to see the cases",
+                option="--least-memory",
+            )
         if not degree(polynomial, self.place):
             return None
         slope, root = linear_parts(polynomial, self.place)

@@ -313,6 +313,7 @@ def _diagram(phases: Phases | None, title: str, labels: Sequence[str]) -> PhaseD
 def require_two_symbols(names: Sequence[str]) -> None:
     if len(names) != 2:
         raise InputError(
-            f"--plot: a phase diagram needs two symbols in exponents, and this has {len(names)}; "
-            "try --spectrum powerlaw:a --spectrum2 powerlaw:b"
+            f"a phase diagram needs two symbols in exponents, and this has {len(names)}; "
+            "try --spectrum powerlaw:a --spectrum2 powerlaw:b",
+            option="--plot",
         )

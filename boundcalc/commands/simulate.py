@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.results.estimates import Simulated
@@ -60,7 +60,10 @@ def simulate(
 
         return head_simulations([rows], runs, seed, jobs, resample, progress)[0]
     if parsed(problem).digits is not None:
-        raise InputError("--digits: a simulation is as accurate as its standard error; raise --runs instead")
+        raise InputError(
+            f"a simulation is as accurate as its standard error; raise {mention('--runs')} instead",
+            option="--digits",
+        )
     instance = resolve(parsed(as_sampled(problem, resample)))
     if instance.reg.rule.searched and instance.parsed.design == "onehot":
         instance = build_model(instance).instance  # search for γ once

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, printable, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
 from boundcalc.networks.features import plan_command, write_features
 from boundcalc.networks.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.networks.result import NetworkAccuracy, TrainResult, TrainRow
@@ -82,7 +82,9 @@ def train(
     """
     _choice("--shift", shift, Shift)
     if shift == "permuted" and angle is not None:
-        raise InputError("--angle: permuted images are not turned; drop it, or use --shift rotated")
+        raise InputError(
+            f"permuted images are not turned; drop it, or use {mention('--shift')} rotated", option="--angle"
+        )
     wanted = [_choice("--methods", name, MethodName) for name in _items("--methods", methods)]
     _refuse_unused(wanted, k=k, samples=samples, coefficient=coefficient)
     runs = count_option("--runs", runs, 1, limits.TRAINING_RUNS)
@@ -154,7 +156,7 @@ def _needing_the_extra() -> Iterator[None]:
 def _choice(option: str, given: Any, literal: Any) -> str:
     if given not in get_args(literal):
         raise InputError(
-            f"{option}: {quoted(str(given))} is unknown; {suggestion(str(given), get_args(literal))}"
+            f"{quoted(str(given))} is unknown; {suggestion(str(given), get_args(literal))}", option=option
         )
     return str(given)
 
@@ -163,7 +165,10 @@ def _refuse_unused(methods: list[str], **options: Any) -> None:
     for name, given in options.items():
         users = ("topk", "sketch", "replay") if name == "k" else PENALTIES
         if given is not None and methods and set(methods).isdisjoint(users):
-            raise InputError(f"--{name}: it is only for {', '.join(users)}; drop it, or add one to --methods")
+            raise InputError(
+                f"it is only for {', '.join(users)}; drop it, or add one to {mention('--methods')}",
+                option=f"--{name}",
+            )
 
 
 def _items(option: str, given: Any) -> list[Any]:
@@ -171,13 +176,13 @@ def _items(option: str, given: Any) -> list[Any]:
         return [item.strip() for item in given.split(",")]
     items = list(given) if isinstance(given, Iterable) else [given]
     if not items:
-        raise InputError(f"{option}: the list is empty; give at least one")
+        raise InputError("the list is empty; give at least one", option=option)
     return [] if given is None else items
 
 
 def _path(option: str, given: Any) -> Path:
     if not isinstance(given, str | os.PathLike) or "\0" in str(given):
-        raise InputError(f"{option}: expected a path, not {quoted(str(given))}")
+        raise InputError(f"expected a path, not {quoted(str(given))}", option=option)
     return Path(os.path.expanduser(given))
 
 
@@ -203,7 +208,7 @@ def _samples(given: NumberLike | None, available: int) -> int:
         return min(_SAMPLES, available)
     samples = count_option("--samples", given, 1, limits.CURVATURE_SAMPLES)
     if samples > available:
-        raise InputError(f"--samples: there are only {available:,} training images; ask for fewer")
+        raise InputError(f"there are only {available:,} training images; ask for fewer", option="--samples")
     return samples
 
 
@@ -216,8 +221,9 @@ def _ranks(given: Any, samples: int) -> list[int]:
     ranks = sorted({count_option("--k", item, 0, limits.DIMENSION) for item in _items("--k", given)})
     if ranks[-1] > samples:
         raise InputError(
-            f"--k: Σ is estimated from {samples:,} images, so its rank is at most that; "
-            "lower --k, or raise --samples"
+            f"Σ is estimated from {samples:,} images, so its rank is at most that; "
+            f"lower {mention('--k')}, or raise {mention('--samples')}",
+            option="--k",
         )
     return ranks
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from boundcalc.engines.breakdown import difference_to_digits
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.numerics.threads import single_threaded_algebra
@@ -101,7 +101,8 @@ class Ledger:
         self._sums.append(sums)
         if self.digits and sums.accuracy == "double":
             self._note(
-                "--digits applies to OCL and to exact risks, on spectra; the other figures are doubles."
+                f"{mention('--digits')} applies to OCL and to exact risks, on spectra; "
+                "the other figures are doubles."
             )
 
         def method(bias: Ball, variance: Ball) -> Method:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import mention
+from boundcalc.errors import ON_COMMAND_LINE, mention
 from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, pooled, ridge_by_leave_one_out
 from boundcalc.heads.memories import Diagonal, Directions, Memory, StoredRows, empty_memory
 from boundcalc.numerics.doubles import Doubles
@@ -185,7 +185,7 @@ class Experiment:
             return found
 
         jobs = self.sampling.jobs
-        pool = ThreadPoolExecutor(jobs)
+        pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
         with single_threaded_algebra():
             try:
                 for start in indices[::jobs]:

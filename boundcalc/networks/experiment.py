@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.networks.images import ImageSplit, Labelled, task_inputs
 from boundcalc.networks.models import Network
 from boundcalc.networks.penalties import Curvature, penalty_gradient
@@ -146,4 +146,6 @@ class TrainingRun:
 
 def _require_finite(values: Tensor) -> None:
     if not values.isfinite().all():
-        raise InputError("training overflowed single precision; lower --lr or --coefficient")
+        raise InputError(
+            f"training overflowed single precision; lower {mention('--lr')} or {mention('--coefficient')}"
+        )

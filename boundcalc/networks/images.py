@@ -49,7 +49,9 @@ def hold_out(data: Labelled) -> ImageSplit:
 
 def subset(data: Labelled, count: int) -> Labelled:
     if count > len(data.labels):
-        raise InputError(f"--images: there are only {len(data.labels):,} training images; ask for fewer")
+        raise InputError(
+            f"there are only {len(data.labels):,} training images; ask for fewer", option="--images"
+        )
     return data.rows(_fixed_order(data)[:count])
 
 

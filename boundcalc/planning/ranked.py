@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.magnitudes import log_size
@@ -196,6 +196,7 @@ class Freezing(TopK):
 
 def _too_far(ranks: Size) -> InputError:
     return InputError(
-        f"the plan would have to try every memory size up to {ranks} or more, which is past the limit; "
-        "use a smaller --n, --d or --budget, or look at some sizes with `sweep --over k=1:1e9:log`"
+        f"the plan would have to try every memory size up to {ranks} or more, which is past the limit; use "
+        f"a smaller {mention('--n')}, {mention('--d')} or {mention('--budget')}, or look at some sizes with "
+        "`sweep --over k=1:1e9:log`"
     )

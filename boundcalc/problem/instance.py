@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.ranking import reversed_top
 from boundcalc.numerics.reals import Irrational, Real, ball, compare, sign, to_float
 from boundcalc.numerics.sources import Constant
@@ -32,7 +32,7 @@ def resolve(parsed: Parsed) -> Instance:
     """Work out and check every value. An `Instance` is what the engines take."""
     for given in (*parsed.tasks, *parsed.signals):
         if isinstance(given.value, Items) and (refusal := unknown_word(given.text)):
-            raise InputError(f"{given.option}: {refusal}")
+            raise InputError(f"{refusal}", option=given.option)
     numbers = _ExactNumbers(parsed)
     instance = resolve_in(numbers, parsed)
     _refuse_infinite_risk(instance)
@@ -89,7 +89,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         listed = self._listed(spec)
         vector = endless_vector(spec, self.known, d) if listed is None else listed.cut(d)
         if not signed and (index := first_negative(vector)) is not None:
-            raise InputError(f"entry {index} is negative; only --w may have negative entries")
+            raise InputError(f"entry {index} is negative; only {mention('--w')} may have negative entries")
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Real, Real | None]:
@@ -97,7 +97,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         if vector.size == math.inf and not converges(vector.pieces[-1].source.ball):
             raise InputError(
                 "its sum diverges, or converges too slowly to add up; "
-                "make it decay faster (α > 1, or a ratio below 1), or cut it with --d"
+                f"make it decay faster (α > 1, or a ratio below 1), or cut it with {mention('--d')}"
             )
         mass = total(vector)
         if compare(mass, 0) == 0:
@@ -108,7 +108,8 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
             return _divided(vector, mass), Fraction(1), mass
         if too_large := reaching(vector, Fraction(1))[1].spans:
             raise InputError(
-                f"entry {too_large[0].start} is above 1, so it is not a probability; drop --no-normalize"
+                f"entry {too_large[0].start} is above 1, so it is not a probability; "
+                f"drop {mention('--no-normalize')}"
             )
         return vector, mass, None
 
@@ -129,7 +130,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         """A note for each list or file that is longer than d."""
         specs = [(given.option, given.value) for given in (*self.parsed.tasks, *self.parsed.signals)]
         return [
-            f"{option} has {size} entries, and only the first d = {d} are used."
+            f"{mention(option)} has {size} entries, and only the first d = {d} are used."
             for option, spec in [*specs, ("--reg", self.parsed.reg.value.diagonal)]
             if spec is not None and d < (size := self.length(spec)) < math.inf
         ]
@@ -153,7 +154,8 @@ def _refuse_infinite_risk(instance: Instance) -> None:
         with blaming("--w2" if own else "--w"):
             if not converges(lambda i: tail.ball(i) * signal.ball(i) * signal.ball(i)):  # noqa: B023
                 raise InputError(
-                    "Σ (μ+λ) w*² diverges, so the risk is infinite; make w* grow more slowly, or give --d"
+                    "Σ (μ+λ) w*² diverges, so the risk is infinite; "
+                    f"make w* grow more slowly, or give {mention('--d')}"
                 )
 
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, SigmaRule, Spec
 from boundcalc.problem.syntax import Expression
@@ -222,8 +222,8 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
         raise InputError(
             f"{parsed.tasks[0].option}: what you ask for needs an exact risk, and inputs that are not "
             "one-hot have none. Measure the risk with a plain `boundcalc risk` or `boundcalc plan`, or ask "
-            "about another problem: --design onehot keeps only the diagonals, and --design gaussian the "
-            "covariances"
+            f"about another problem: {mention('--design onehot')} keeps only the diagonals, and "
+            f"{mention('--design gaussian')} the covariances"
         )
     n = read(parsed.n, numbers.sample_size)
     n2 = n if parsed.n2 is None else read(parsed.n2, numbers.count, 1, limits.SAMPLES)

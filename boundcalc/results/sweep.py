@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import Number, brief
@@ -216,7 +216,9 @@ def grid_chart(
 
 def _require_values(values: Sequence[Any]) -> None:
     if all(value is None for value in values):
-        raise InputError("--plot: no formula gives these risks; add --runs R to simulate them")
+        raise InputError(
+            f"no formula gives these risks; add {mention('--runs R')} to simulate them", option="--plot"
+        )
 
 
 def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:

@@ -7,6 +7,7 @@ from operator import or_
 
 import numpy as np
 
+from boundcalc.errors import mention
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Simulated
@@ -46,13 +47,13 @@ def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[
             yield f"{title}: a simulated risk is so far below that of w = 0 that it may be rounding."
         elif _surprising(simulated, known[name].exact):
             yield (
-                f"{title}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. "
-                "That happens when the runs miss rare samples that carry the risk; raise --runs."
+                f"{title}: a simulated mean is over {_SURPRISING} standard errors from the exact risk. That "
+                f"happens when the runs miss rare samples that carry the risk; raise {mention('--runs')}."
             )
         elif simulated.stderr > UNSETTLED * simulated.risk:
             yield (
-                f"{title}: a standard error is over {UNSETTLED:.0%} of its mean, so a few runs carry "
-                "that mean, and the true risk may be far larger; raise --runs."
+                f"{title}: a standard error is over {UNSETTLED:.0%} of its mean, so a few runs carry that "
+                f"mean, and the true risk may be far larger; raise {mention('--runs')}."
             )
 
 
@@ -74,7 +75,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
     if _NEGLIGIBLE < chance < _SEEN_ENOUGH / runs:
         yield (
             f"In up to 1 of {math.ceil(1 / chance):,} runs, a column is 0 in all of a task's sample. These "
-            "runs are too few to weigh that, so a true risk may be far larger; raise --runs."
+            f"runs are too few to weigh that, so a true risk may be far larger; raise {mention('--runs')}."
         )
 
 

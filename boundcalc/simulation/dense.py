@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.matrices import fitted_to
@@ -29,8 +29,9 @@ def _penalty_rows(instance: Instance) -> int:
     reg, d = instance.reg, int(instance.d)
     if reg.rule.strength == "best" or (reg.kind == "empirical" and reg.size > 1):
         raise InputError(
-            f"--reg: {instance.parsed.reg.text} is defined only in the one-hot design; "
-            "use topk:K, sketch:K or empirical, or sweep over gamma"
+            f"{instance.parsed.reg.text} is defined only in the one-hot design; "
+            "use topk:K, sketch:K or empirical, or sweep over gamma",
+            option="--reg",
         )
     earlier = sum(min(n, d) for n in instance.samples[:-1])
     sizes = {
@@ -186,5 +187,5 @@ def agree(risks: Doubles, expected: Doubles, population: Population) -> bool:
 def ill_conditioned() -> AccuracyError:
     return AccuracyError(
         "the least squares problems are too ill-conditioned for double precision, so rounding would decide "
-        "the result; cut the smallest eigenvalues off with --d"
+        f"the result; cut the smallest eigenvalues off with {mention('--d')}"
     )

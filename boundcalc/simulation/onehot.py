@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance, Regulariser
@@ -121,7 +121,10 @@ def with_exact_risk(instance: Instance) -> Instance:
     if instance.reg.rule.strength != "sample" or not no_exact_risk(instance):
         return instance
     if instance.d == math.inf:
-        raise InputError("--d: this Σ has no exact risk to add for the far coordinates; give a finite --d")
+        raise InputError(
+            f"this Σ has no exact risk to add for the far coordinates; give a finite {mention('--d')}",
+            option="--d",
+        )
     return replace(instance, reg=Regulariser("none"))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import compare, to_float
@@ -37,14 +37,16 @@ def rounding_floor(spectra: Doubles, w: Doubles) -> float:
 def out_of_range() -> AccuracyError:
     return AccuracyError(
         "the simulation works in double precision, and this problem leaves its range; "
-        "bring --sigma2, --w, Σ and the spectra nearer to 1"
+        f"bring {mention('--sigma2')}, {mention('--w')}, Σ and the spectra nearer to 1"
     )
 
 
 def finite_dimension(instance: Instance) -> int:
     if instance.d == math.inf:
         raise InputError(
-            "--d: Gaussian inputs can be sampled only in a finite dimension; give one, such as --d 200"
+            "Gaussian inputs can be sampled only in a finite dimension; "
+            f"give one, such as {mention('--d 200')}",
+            option="--d",
         )
     return int(instance.d)
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike, Problem, parsed
@@ -50,9 +50,14 @@ def as_sampled(problem: Problem, resample: bool) -> Problem:
     own_rows = problem.design is None and bool(matrices and matrices.whitened)
     resample = resample or own_rows
     if resample and not (matrices and matrices.whitened):
-        raise InputError("--resample draws the rows of --features; give those, or drop it")
+        raise InputError(
+            f"{mention('--resample')} draws the rows of {mention('--features')}; give those, or drop it"
+        )
     if resample and problem.design == "onehot":
-        raise InputError("--resample uses the real rows, which are not a one-hot design; drop --design")
+        raise InputError(
+            f"{mention('--resample')} uses the real rows, which are not a one-hot design; "
+            f"drop {mention('--design')}"
+        )
     return replace(problem, design=problem.design or "gaussian", _resample=resample) if matrices else problem
 
 
@@ -113,12 +118,15 @@ def simulate_each(
 
 def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperiment | DenseExperiment"]:
     """A function that builds the group's experiment. What cannot run is refused now, before any arrays."""
-    fewer_jobs = ", or use fewer --jobs" * (jobs > 1)
+    fewer_jobs = f", or use fewer {mention('--jobs')}" * (jobs > 1)
     if group[0].parsed.design == "onehot":
-        require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower --d{fewer_jobs}")
+        require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower {mention('--d')}{fewer_jobs}")
         return partial(OneHotExperiment, group)
     from boundcalc.simulation.dense import DenseExperiment
 
     fewer_rows = ", or sketch to fewer rows" * any(instance.reg.kind == "sketch" for instance in group)
-    require_memory(DenseExperiment.doubles_needed(group, jobs), f"lower --d or --n{fewer_jobs}{fewer_rows}")
+    require_memory(
+        DenseExperiment.doubles_needed(group, jobs),
+        f"lower {mention('--d')} or {mention('--n')}{fewer_jobs}{fewer_rows}",
+    )
     return partial(DenseExperiment, group)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.vectors import Selection, Span
 from boundcalc.theory.exact import Term
@@ -52,7 +52,8 @@ def split_tail(fits: Sequence[tuple[Learner, Model]]) -> Tail:
     risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
     if shares.max() > TOLERATED:
         raise InputError(
-            f"--d: {shares.max():.0%} of the risk lies beyond coordinate {start}, too far out to be sampled "
-            "in an infinite spectrum; give a finite --d"
+            f"{shares.max():.0%} of the risk lies beyond coordinate {start}, too far out to be sampled in "
+            f"an infinite spectrum; give a finite {mention('--d')}",
+            option="--d",
         )
     return Tail(start, risks)

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from boundcalc.errors import ON_COMMAND_LINE
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.threads import single_threaded_algebra as single_threaded_algebra
 from boundcalc.problem.instance import Instance
@@ -48,7 +49,10 @@ def run_batches(
 
     starts = iter(range(0, runs, size))
     total = None
-    pool, interrupted = ThreadPoolExecutor(jobs), False
+    pool, interrupted = (
+        ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),)),
+        False,
+    )
     with single_threaded_algebra():
         try:
             waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))

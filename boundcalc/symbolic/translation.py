@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import sympy
 
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.problem.symbolic import operated, power, to_sympy
 from boundcalc.problem.syntax import CONSTANTS, Expression, Node, substitute
 from boundcalc.symbolic.vectors import POSITION, Question
@@ -161,6 +161,7 @@ def _limit(value: Expr) -> Expr:
     found = sympy.limit(value, _INFINITE_GAMMA, sympy.oo)
     if found.has(sympy.Limit, sympy.AccumBounds):
         raise InputError(
-            "the best γ is infinite at a coordinate, where a term has no limit; use another --reg"
+            "the best γ is infinite at a coordinate, where a term has no limit; "
+            f"use another {mention('--reg')}"
         )
     return found

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.entries import analytic_entries, ball_entries, entries, sample_indices
@@ -98,13 +98,13 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
         horizon *= 4
     raise InputError(
         f"the best Σ would need coordinates beyond i = {most}, which are not ranked; "
-        "use a smaller n, k or --d, or the top-k rule with `risk --k` or `sweep --over k=...`"
+        f"use a smaller n, k or {mention('--d')}, or the top-k rule with `risk --k` or `sweep --over k=...`"
     )
 
 
 def _too_close() -> AccuracyError:
     return AccuracyError(
-        "the gains of the best Σ cannot be ranked to this accuracy; cut the problem with --d"
+        f"the gains of the best Σ cannot be ranked to this accuracy; cut the problem with {mention('--d')}"
     )
 
 

@@ -12,7 +12,7 @@ from numbers import Integral
 from typing import Any
 
 from boundcalc import limits
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
@@ -118,7 +118,9 @@ def _empirical_noise(c: Coordinate) -> Scalar:
 def _noise_by_sightings(c: Coordinate) -> Scalar:
     """The same where the tasks differ in n: Σ_j P(N₁ = j)·(keep/j + fresh), with the `Step` of γ = j/n."""
     if not isinstance(c.setting.n, Integral):
-        raise InputError("--reg: with --n2 the empirical Σ has a formula only where n is a number")
+        raise InputError(
+            f"with {mention('--n2')} the empirical Σ has a formula only where n is a number", option="--reg"
+        )
     n, total = int(c.setting.n), 0
     for hits in range(n + 1):
         gamma = c.arithmetic.number(Fraction(hits, n)) if hits >= c.setting.least_count else None

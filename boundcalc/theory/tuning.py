@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.magnitudes import log_size
@@ -76,7 +76,9 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
     """
     instance = model.instance
     if instance.samples[1] > MOST_ROUGH_SAMPLES:
-        raise AccuracyError(f"with --w2 the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only")
+        raise AccuracyError(
+            f"with {mention('--w2')} the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only"
+        )
     rows, gammas = model.shifted.first(size) - 1, np.zeros(size)
     layout = model.under(Regulariser("none")).layout()
     values = {name: vector.doubles(size)[rows] for name, vector in layout.vectors.items()}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boundcalc import limits
+from boundcalc.errors import mention
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.matrices import fitted_to
@@ -79,7 +80,9 @@ class GaussianLearners:
             sigma = Eigen.of_factor(fitted_to(reg.factor, int(self.instance.d)))
             return self._dense.under([sigma] * len(later))
         if not reg.rule.fixed:
-            return NoFormula("there is one only for a Σ that is fixed in advance, such as --reg population:K")
+            return NoFormula(
+                f"there is one only for a Σ that is fixed in advance, such as {mention('--reg population:K')}"
+            )
         if isinstance(plain, MatrixModel) and reg.rule.keeps == "top":
             return plain.under([plain.earlier(task).top(reg.size) for task in later], frozen)
         sets = self._sets.under(reg)

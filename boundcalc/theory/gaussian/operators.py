@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from flint import arb
 
-from boundcalc.errors import AccuracyError
+from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.layout import Layout
@@ -71,5 +71,7 @@ class MatrixTotals(BallTotals):
         with np.errstate(all="ignore"):
             traces = [term(self._whole).entries.trace() for term in terms]
         if not np.isfinite(traces).all():
-            raise AccuracyError("the risk is beyond the range of doubles; rescale the matrices or --w")
+            raise AccuracyError(
+                f"the risk is beyond the range of doubles; rescale the matrices or {mention('--w')}"
+            )
         return list(map(arb, traces))

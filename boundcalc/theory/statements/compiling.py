@@ -11,7 +11,7 @@ from functools import partial, reduce
 from operator import add, attrgetter, mul
 from typing import Any, TypeAlias
 
-from boundcalc.errors import InputError, quoted
+from boundcalc.errors import InputError, mention, quoted
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.problem.syntax import Expression, Node, names, parse, written
 from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate
@@ -207,7 +207,7 @@ class TermCompiler(Compiler):
             return ZERO, Node(tree.op, parts)
         raise InputError(
             f"the best γ is infinite at some coordinate, where {quoted(written(tree))} has no clear value; "
-            "use another --reg"
+            f"use another {mention('--reg')}"
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 from flint import arb, ctx
 
-from boundcalc.errors import AccuracyError, InputError, quoted
+from boundcalc.errors import AccuracyError, InputError, mention, quoted
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
@@ -248,7 +248,7 @@ class Evaluation:
         if tail.stop == math.inf and not all(converges(partial(far, term)) for term in terms):
             raise InputError(
                 f"{quoted(written(total))} diverges on this problem, or converges too slowly to add up; "
-                "make its term decay faster, or cut the problem with --d"
+                f"make its term decay faster, or cut the problem with {mention('--d')}"
             )
 
     def selection(self, condition: Expression) -> Selection:

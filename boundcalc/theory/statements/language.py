@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from boundcalc import limits
-from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.errors import InputError, mention, quoted, suggestion
 from boundcalc.problem.syntax import CONSTANTS, NUMBER, Expression, Node, Parser, substitute, walk, written
 from boundcalc.theory.learners import LEARNERS
 
@@ -125,7 +125,7 @@ def require_tasks(used: Collection[str], tasks: int) -> None:
         if _NUMBERED.get(name, 0) >= tasks:
             raise InputError(
                 f"{name} is about task {_NUMBERED[name] + 1}, and there are {tasks} tasks; "
-                "give more, with --tasks for a statement or --task for a problem"
+                f"give more, with {mention('--tasks')} for a statement or {mention('--task')} for a problem"
             )
         if name in TWO_TASK_NAMES and tasks > 2:
             raise InputError(

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from boundcalc.errors import InputError, quoted
+from boundcalc.errors import InputError, mention, quoted
 from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.resolution import Resolved
@@ -179,13 +179,14 @@ class Statement:
         """The top k if it uses k or cut, γI if gamma stands outside the sums, and otherwise `sigma`."""
         for name in sorted(self.names & {"k", "cut"}):
             if sigma not in ("asked", "topk"):
-                raise InputError(f"it uses {name}, which only a top-k Σ has; use --reg topk")
+                raise InputError(f"it uses {name}, which only a top-k Σ has; use {mention('--reg topk')}")
             sigma = "topk"
         if not self.has_scalar_gamma:
             return sigma
         if sigma not in ("asked", "l2"):
             raise InputError(
-                "outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or use --reg l2"
+                "outside a sum, gamma is the γ of Σ = γI; "
+                f"put it inside sum(...), or use {mention('--reg l2')}"
             )
         return "l2"
 
