@@ -83,7 +83,7 @@ def train(
     _choice("--shift", shift, Shift)
     if shift == "permuted" and angle is not None:
         raise InputError(
-            f"permuted images are not turned; drop it, or use {mention('--shift')} rotated", option="--angle"
+            f"permuted images are not turned; drop it, or use {mention('--shift rotated')}", option="--angle"
         )
     wanted = [_choice("--methods", name, MethodName) for name in _items("--methods", methods)]
     _refuse_unused(wanted, k=k, samples=samples, coefficient=coefficient)

@@ -18,7 +18,7 @@ from boundcalc.plots.chart import Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.problem.labelled import Labelled
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.sigma_matrix import HeadSigma, LowRankSigma
-from boundcalc.results.plan import joint_is_worse, GoalNotMet
+from boundcalc.results.plan import GoalNotMet, joint_is_worse
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.memory import in_units
 from boundcalc.simulation.running import Sampling

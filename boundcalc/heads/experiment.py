@@ -185,6 +185,7 @@ class Experiment:
             return found
 
         jobs = self.sampling.jobs
+        # A thread does not inherit the context, in which messages learn how to name an option.
         pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
         with single_threaded_algebra():
             try:

@@ -32,7 +32,7 @@ def resolve(parsed: Parsed) -> Instance:
     """Work out and check every value. An `Instance` is what the engines take."""
     for given in (*parsed.tasks, *parsed.signals):
         if isinstance(given.value, Items) and (refusal := unknown_word(given.text)):
-            raise InputError(f"{refusal}", option=given.option)
+            raise InputError(refusal, option=given.option)
     numbers = _ExactNumbers(parsed)
     instance = resolve_in(numbers, parsed)
     _refuse_infinite_risk(instance)

@@ -165,7 +165,9 @@ class PlanResult(DrawableResult):
         if self._goal_is_empty:
             raise GoalNotMet(f"nothing is saved. {joint_is_worse()}", option="--save-reg")
         if not choice.reached:
-            way_out = f"use --gamma {brief(self.l2.gamma)}" if "l2" in self._met else "loosen it"
+            way_out = "loosen it"
+            if "l2" in self._met:
+                way_out = "use " + mention(f"--gamma {brief(self.l2.gamma)}")
             raise GoalNotMet(
                 f"nothing is saved, as no Σ of the {WAYS[rule]} rule that can be saved is shown to meet the "
                 f"goal; {way_out}, or give {mention('--budget K')}",

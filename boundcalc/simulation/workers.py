@@ -49,10 +49,9 @@ def run_batches(
 
     starts = iter(range(0, runs, size))
     total = None
-    pool, interrupted = (
-        ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),)),
-        False,
-    )
+    # A thread does not inherit the context, in which messages learn how to name an option.
+    pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
+    interrupted = False
     with single_threaded_algebra():
         try:
             waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
