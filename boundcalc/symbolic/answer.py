@@ -151,6 +151,8 @@ def subject_of(
 
 
 def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOptions:
+    """The options of a formula without a problem. A missing size gets a letter that is not `taken`."""
+
     def value(option: str, default: str | None = None) -> Any:
         if (text := given.get(option, default)) is None:
             return None
@@ -167,12 +169,13 @@ def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOption
         raise InputError("--reg: without --spectrum give a kind of Σ: none, l2, head or topk")
     if w2 is not None and not (str(w2).isidentifier() and w2 not in (*COORDINATE_NAMES, *PROBLEM_NAMES)):
         raise InputError("--w2: without --spectrum give a new name for the vector, such as v")
-    letters = {name: letter + "_0" * (letter in taken) for name, letter in _DEFAULT_SIZES.items()}
+    letters = {name: f"{letter}_0" if letter in taken else letter for name, letter in _DEFAULT_SIZES.items()}
     sizes = {name: value(option, letters.get(name, option)) for name, option in MEMORY_OPTIONS.items()}
     return GeneralOptions(sigma, sizes, w2, value("noise2"))
 
 
 _SHOWN_DIGITS = 10  # digits shown of a double; the numeric engine promises all of them
+_LONG_TOTAL = 12  # operations in a risk that is shown as bias + variance
 _LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
 
 
@@ -303,6 +306,7 @@ def _decimal(workspace: Workspace, text: str) -> Expr:
 def _blocks(
     subject: Subject, workspace: Workspace, shown: Mapping[str, Expr], decimals: Mapping[str, Expr]
 ) -> list[Block]:
+    """An equation for each side, with its expression, its decimal value or both, grouped by title."""
     blocks: list[Block] = []
     lefts: dict[str, Expr] = {}
     for side in subject.sides:
@@ -311,7 +315,7 @@ def _blocks(
         if right is None:
             parts: tuple[Expr | str, ...] = (left, side.relation.replace("=", "≈"), decimal)
         else:
-            if side.parts and right.count_ops() >= 12:  # it would only repeat its parts
+            if side.parts and right.count_ops() >= _LONG_TOTAL:  # it would only repeat its parts
                 if side.relation == "=":
                     right = sympy.Add(*(lefts[name] for name in side.parts))
                 elif decimal is None:
@@ -328,6 +332,7 @@ def _blocks(
 
 
 def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence[str]) -> dict[str, Any]:
+    """The problem's options as text, for the JSON and the header."""
     spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.tasks)
     return {
         "design": parsed.design,

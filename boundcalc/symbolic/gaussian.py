@@ -115,6 +115,8 @@ class _GeneralGaussian(Generic, GaussianTotals):
 
 
 class _InstanceGaussian(GaussianTotals):
+    """What the Gaussian formulas ask of one problem with symbols."""
+
     def __init__(self, instance: SymbolicInstance, sets: dict[str, Vector]) -> None:
         self.instance, self.n, self.sigma2 = instance, instance.n, instance.problem.sigma2
         spectra = {spectrum_name(place): task.spectrum for place, task in enumerate(instance.problem.tasks)}
@@ -184,6 +186,8 @@ def _with_risk(bias: Expr, variance: Expr) -> list[Expr]:
 
 
 class _AboutOcl(Subject):
+    """A Gaussian subject. All of them are about OCL, on tasks with one w* and one σ²."""
+
     def prepared(self, parsed: Parsed) -> Parsed:
         if not parsed.reg.default and parsed.reg.value.kind != "none":
             raise InputError(
@@ -288,6 +292,8 @@ def _last_seen(c: GaussianCoordinate, task: int) -> int:
 
 
 class GaussianTheorems(_AboutOcl):
+    """The bounds of Theorem 18 or 19 on OCL's bias and variance on task 1, and their sum."""
+
     def __init__(self, theorems: Sequence[Statement]) -> None:
         self.title = theorems[0].title.partition(",")[0]
         self.hypotheses = list(HYPOTHESES)

@@ -35,7 +35,7 @@ _SPECTRA = (("mu", "μ"), ("lambda", "λ"))
 
 
 class _Asked(Exception):
-    pass
+    """A term has asked about the set `args[0]`, for which no answer has been chosen yet."""
 
 
 class Generic:
@@ -78,6 +78,7 @@ class Generic:
         )
 
     def set_symbol(self, name: str, condition: Expr, meaning: str = "") -> Expr:
+        """The symbol of a set. It is explained by `meaning`, or else by its condition."""
         symbol = self.workspace.spelled(
             sympy.Symbol(f"set {name}"), *symbol_spelling(name)[:2], marked(meaning)
         )
@@ -123,6 +124,7 @@ class Generic:
         return sympy.Piecewise(*cases[:-1], (cases[-1][0], True))
 
     def piece(self, name: str, cases: Traced) -> Expr:
+        """A part of a term: by name if it depends on the coordinate, and otherwise as it is."""
         body = self.piecewise(cases)
         return self._named(name, body) if self._varies(body) else body
 
@@ -161,6 +163,7 @@ class Generic:
         return _zero_over_zero(term)
 
     def total(self, cases: Traced) -> Expr:
+        """The sum of a term over i, shown as one sum for each set where the term is not 0."""
         parts = list(self._parts("sum", cases))
         for _, node in parts:
             summand = self.workspace.explicit(sympy.Piecewise(node.args[1:3], (0, True)))
@@ -264,6 +267,8 @@ class _Expectations(Binomials):
 
 
 class _NamedStep(Step):
+    """A step whose `keep` and `fresh` are written by name, and defined beneath the formula."""
+
     def __init__(self, plain: Step, task: int, totals: "GeneralTotals") -> None:
         super().__init__(plain.arithmetic, plain.count, plain.gamma, plain.ridge)
         self.plain, self.task, self.totals = plain, task + 1, totals
@@ -282,6 +287,8 @@ class _NamedStep(Step):
 
 
 class _GeneralCoordinate(Coordinate):
+    """The coordinate i of any problem. Its entries are symbols, and its steps have names."""
+
     @property
     def totals(self) -> "GeneralTotals":
         return cast(_Expectations, self.arithmetic).totals
@@ -388,9 +395,9 @@ class GeneralTotals(Generic):
         if count not in self._counts:
             task = list(self.values.values()).index(count.p) + 1
             parts = [other for other in (*self._counts, count) if other.p == count.p and other[0] != self.n]
-            primes = "'" * len(parts) * (count.trials != self.n)
+            primes = "" if count.trials == self.n else "'" * len(parts)
             law = ", ".join(map(Notation(self.workspace.spellings, latex=False), count[:2]))
-            samples = f"samples{' in a part' * bool(primes)} of task {task}"
+            samples = f"samples in a part of task {task}" if primes else f"samples of task {task}"
             meaning = marked(f"the number of {samples} that show coordinate $i$, which is Bin")
             independence = " and independent of the other tasks" if task > 1 else ""
             self._counts[count] = self.workspace.spelled(

@@ -157,6 +157,7 @@ class PageLayout:
         return e
 
     def _moved(self, e: Expr, stem: str = "T") -> Expr:
+        """A name such as T_1 for a long part, whose definition then stands beneath the formula."""
         if (e := e.xreplace(self._originals)) not in self.moved:
             indices = sorted((x for x in e.free_symbols if x.is_Symbol and x.is_integer), key=str)
             serial = f"_moved{len(self.moved)}"
@@ -238,6 +239,7 @@ class PageLayout:
         return self._packed(re.split(joints, self.write.membership(where)), room)
 
     def _cases(self, e: Expr, room: float) -> list[str]:
+        """A Piecewise as a table of values and conditions, or with long conditions beneath their values."""
         write, wheres = self.write, [self._clause(case.cond, room) for case in e.args]
         left_over = room - self.line / 12 - max(self.width(" ".join(lines)) for lines in wheres)
         is_table = left_over > self.line / 8
@@ -260,6 +262,7 @@ class PageLayout:
         return [self.write.word("if ") + first, *more]
 
     def _lines(self, e: Expr, room: float) -> list[str]:
+        """The expression as lines that fit `room`: digits are wrapped, and a sum is broken between terms."""
         write = self.write
         if write.latex and (e.is_Integer or e.is_Dummy) and re.match(r"-?[\d.]{25}", write(e)):
             digits, _, power = write(e).partition(" ")
@@ -306,6 +309,8 @@ class PageLayout:
 
 @dataclass(frozen=True)
 class Sheet:
+    """A page before it is laid out. `conditions` are the inequalities that its symbols must meet."""
+
     workspace: Workspace
     header: Sequence[str]
     blocks: Sequence[Block]
@@ -324,7 +329,8 @@ class Sheet:
         for title, rows, remark in page.blocks:
             lines += ["", *([title] if title else [])]
             indent = max(len(left) for left, _ in rows)
-            lines += [f"  {left.ljust(indent)}{' ' * bool(indent)}{right}" for left, right in rows]
+            column = indent + 1 if indent else 0
+            lines += [f"  {left.ljust(column)}{right}" for left, right in rows]
             lines += [remark] if remark else []
         if page.glossary:
             indent = max(len(spelling.text) for spelling in page.glossary)

@@ -57,6 +57,8 @@ class Side(NamedTuple):
 
 
 class Subject(ABC):
+    """What an id such as `exact` or `theorem2` names. It can be written in general, or on one problem."""
+
     title: str
     hypotheses: Sequence[str]
     sides: Sequence[Side]
@@ -141,14 +143,17 @@ class _OneHot(Subject):
             raise InputError(
                 f"{reg.option}: {self.title} is about another Σ; give --{option}, or leave Σ out"
             )
-        ignored = [f"{self.title} does not use {reg.text}, so that is ignored."]
-        notes = (*parsed.notes, *ignored * bool(self.statements and not reg.default))
+        notes = parsed.notes
+        if self.statements and not reg.default:
+            notes += (f"{self.title} does not use {reg.text}, so that is ignored.",)
         spec = RegSpec(sigma, option)  # type: ignore[arg-type]
         own = Given(f"--{option or 'reg'}", f"{sigma}:{option}" if option else sigma, spec)
         return replace(parsed, reg=own, notes=notes)
 
 
 class ExactRisk(_OneHot):
+    """The exact bias, variance and risk of some learners, and the floor if the tasks differ."""
+
     def __init__(
         self, learners: Sequence[Learner], options: GeneralOptions, with_floor: bool, tasks: int
     ) -> None:
@@ -164,11 +169,12 @@ class ExactRisk(_OneHot):
             names = [f"{learner.name}.{part}" if place else part for part in PARTS]
             for name, part in zip(names, PARTS, strict=True):
                 self.risks.append(f"{learner.name}.{part}".removesuffix(".risk"))
-                sides.append(
-                    Side(name, risk_spelling(self.risks[-1]), parts=(*names[:2],) * (part == "risk"))
-                )
-        self.sides = [*sides, *[Side("floor", _FLOOR)] * with_floor]
-        self.formulas = [*map(risk_formula, self.risks), *[floor] * with_floor]
+                parts = tuple(names[:2]) if part == "risk" else ()
+                sides.append(Side(name, risk_spelling(self.risks[-1]), parts=parts))
+        self.sides, self.formulas = sides, list(map(risk_formula, self.risks))
+        if with_floor:
+            sides.append(Side("floor", _FLOOR))
+            self.formulas.append(floor)
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
         totals = GeneralTotals(workspace, self.tasks, self.options)
@@ -212,10 +218,12 @@ class _Stated(_OneHot):
 
     def _suffix(self, statement: Statement) -> list[str]:
         """What tells its expressions from those of the other statements."""
-        return [statement.id] * (len(self.statements) > 1) if statement.own else statement.id.split(".")[1:]
+        if not statement.own:
+            return statement.id.split(".")[1:]
+        return [statement.id] if len(self.statements) > 1 else []
 
     def _heading(self, statement: Statement) -> str:
-        return statement.title * (len(self.statements) > 1)
+        return statement.title if len(self.statements) > 1 else ""
 
 
 class Theorems(_Stated):
@@ -323,7 +331,7 @@ class Lemmas(_Stated):
             equations = []
             for place, case in enumerate(lemma.cases, 1):
                 equation, found = _case(lemma, case, totals)
-                suffix = [str(place)] * (len(lemma.cases) > 1) + self._suffix(lemma)
+                suffix = [str(place), *self._suffix(lemma)] if len(lemma.cases) > 1 else self._suffix(lemma)
                 expressions |= {"_".join([name, *suffix]): value for name, value in found.items()}
                 equations.append(equation)
             blocks.append(Block(self._heading(lemma), equations, erratum_line(lemma.erratum)))
@@ -335,15 +343,17 @@ class Lemmas(_Stated):
 
     def _refuse(self, *_: Any, **__: Any) -> Any:
         first = self.statements[0]
+        command = "boundcalc check" if first.own else f"boundcalc check {first.id}"
         raise InputError(
             f"{self.title} is about any one coordinate, so it takes no problem; drop the problem options, "
-            f"or test it on the problem with `boundcalc check{f' {first.id}' * (not first.own)}`"
+            f"or test it on the problem with `{command}`"
         )
 
     prepared = expressions = values = _refuse
 
 
 def _case(lemma: Statement, case: ParsedCase, totals: GeneralTotals) -> tuple[Equation, dict[str, Expr]]:
+    """One case of a lemma: its equation, and its expressions under the names of docs/formula.md."""
     translation = Translation(lemma, totals)
     answers = totals.cases(partial(translation.holds, Node("and", case.assumptions)))
     where = dict(answers).get(sympy.true, sympy.false)

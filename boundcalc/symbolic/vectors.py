@@ -410,6 +410,8 @@ def sample(arithmetic: Arithmetic, values: Values, marks: Marks) -> Sample:
 
 
 class IndexRange(NamedTuple):
+    """The coordinates first ≤ i ≤ last, on which each vector has one formula in i."""
+
     first: Expr
     last: Expr
     values: Values
@@ -494,6 +496,7 @@ class Summer:
             )
 
     def _over(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
+        """The sum of the term over one stretch, which is cut where the answer to a question changes."""
         first, last, _ = stretch
         if last == first - 1:
             return sympy.S.Zero
@@ -563,5 +566,6 @@ def _searched(early: AtLeast, first: Expr, last: Expr, facts: Facts) -> Expr | N
         if step > limits.DIMENSION:
             return None
     while step := step // 2:
-        end += step * holds(end + step)
+        if holds(end + step):
+            end += step
     return end

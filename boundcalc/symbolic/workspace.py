@@ -41,6 +41,8 @@ class TooLarge(InputError):
 
 
 class Workspace:
+    """The names of one formula, what they stand for, and the work that has gone into it."""
+
     def __init__(self, taken: Set[str] = frozenset()) -> None:
         self.taken = taken
         """The symbols of the problem, which no other name may spell."""
