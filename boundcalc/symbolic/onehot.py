@@ -13,7 +13,7 @@ import sympy
 from flint import fmpq, fmpq_poly
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.arithmetic import Arithmetic, Count
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.symbolic import digits_of, power
@@ -228,8 +228,8 @@ class ProblemTotals:
             return members(best)
         if not (facts.surely(self.k, self.d) and facts.surely(tasks[-1].sigma2, _ZERO, strict=True)):
             raise InputError(
-                "which coordinates the best Σ keeps depends on the symbols; let it keep all (best:k with "
-                "k ≥ d and σ² > 0), or set every symbol with --at"
+                "which coordinates the best Σ keeps depends on the symbols; "
+                f"let it keep all (best:k with k ≥ d and σ² > 0), or set every symbol with {mention('--at')}"
             )
         return support(added(spectra[1:], self.d, facts), facts)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from boundcalc.errors import AccuracyError, InputError
+from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
@@ -141,7 +141,8 @@ class _OneHot(Subject):
         option = {"l2": "gamma", "topk": "k"}.get(sigma)
         if option and not reg.default:
             raise InputError(
-                f"{reg.option}: {self.title} is about another Σ; give --{option}, or leave Σ out"
+                f"{self.title} is about another Σ; give {mention(f'--{option}')}, or leave Σ out",
+                option=reg.option,
             )
         notes = parsed.notes
         if self.statements and not reg.default:
@@ -309,7 +310,7 @@ class Theorems(_Stated):
             for total in totals.workspace.explicit(x).atoms(sympy.Sum)
         ]
         if self.statements[0].own and not numbers and sympy.oo in ends:
-            instance.notes.append("The infinite sums are taken to converge; --at checks that.")
+            instance.notes.append(f"The infinite sums are taken to converge; {mention('--at')} checks that.")
         return list(found.values())
 
     def values(self, numbers: Instance) -> Sums:
