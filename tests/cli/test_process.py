@@ -37,7 +37,7 @@ def test_help_has_groups_and_an_example(cli, command):
 
 def test_shell_completion():
     env = {"_BOUNDCALC_COMPLETE": "complete_bash", "COMP_WORDS": "boundcalc plan --wit", "COMP_CWORD": "2"}
-    assert run(env=env).stdout.split() == ["--within"]
+    assert run(env=env).stdout.split() == ["--within", "--within-accuracy"]
 
 
 def test_heavy_libraries_are_imported_only_when_needed():
