@@ -22,6 +22,7 @@ _HOMES = {
     "HeadSimulation": "heads.comparison",
     "HeadSweep": "heads.comparison",
     "Problem": "problem.problem",
+    "Task": "problem.options",
     "audit": "commands.audit",
     "AuditResult": "commands.audit",
     "check": "commands.check",
@@ -66,6 +67,7 @@ __all__ = [
     "RiskResult",
     "SimulationResult",
     "SweepResult",
+    "Task",
     "TrainResult",
     "VerifyResult",
     "__version__",
@@ -98,6 +100,7 @@ if TYPE_CHECKING:
     from boundcalc.heads.advice import HeadPlan
     from boundcalc.heads.comparison import HeadSimulation, HeadSweep
     from boundcalc.heads.learner import ContinualRidge
+    from boundcalc.problem.options import Task
     from boundcalc.problem.problem import Problem
 else:
 

@@ -130,7 +130,9 @@ def _negative(question: Question) -> NoRateError:
 def conditions_of(question: Question) -> tuple[str, ...]:
     """The conditions that apply. (8) and (10) need two tasks of n samples each, with one w* and σ²."""
     parsed = question.parsed
-    alike = not (parsed.w2 or parsed.noise2) and (parsed.n2 is None or parsed.n2.value == "n")
+    alike = not parsed.tasks_differ and all(
+        task.n is None or task.n.value == "n" for task in parsed.tasks[1:]
+    )
     return CONDITIONS if len(parsed.tasks) == 2 and alike else CONDITIONS[:1]
 
 

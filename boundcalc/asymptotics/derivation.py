@@ -52,7 +52,9 @@ class RateDerivation:
 
     @cached_property
     def problem(self) -> Resolved[Series, Series, GrowingVector]:
-        return resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
+        problem = resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
+        problem.refuse_extras("`rate` does not take it")
+        return problem
 
     def quantity(self, tree: Expression) -> Any:
         """The leading term of one side of a statement, whose abbreviations are already expanded."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -79,7 +79,7 @@ class Ladder:
     progress: Progress | None = None
 
     def _model(self, n: int) -> Model:
-        return build_model(resolve(replace(self.question.parsed, n=number("--n", n))))
+        return build_model(resolve(self.question.parsed.with_first_task(n=number("--n", n))))
 
     def read(self, model: Model, digits: int = _FITTED_DIGITS) -> Ball:
         """The quantity that is asked about, at as many digits as its cancellation needs."""

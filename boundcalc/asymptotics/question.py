@@ -186,14 +186,14 @@ def read_question(
 ) -> Question:
     if part not in PARTS:
         raise InputError(f"unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}", option="--part")
-    options = replace(parsed(problem), digits=None, n=number("--n", None))
+    options = replace(parsed(problem), digits=None).with_first_task(n=number("--n", None))
     if options.design != "onehot":
         raise InputError(
             "rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`",
             option="--design",
         )
     with blaming("--of"):
-        side = read_side(str(of), let, len(options.tasks), options.n2 is None)
+        side = read_side(str(of), let, len(options.tasks), not any(task.n for task in options.tasks[1:]))
     parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
     if parts and not names(side.expanded) & parts.keys():
         raise InputError(
@@ -225,7 +225,7 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             f"outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or add {mention('--gamma')}"
         )
     if "alpha" in used:
-        first = options.tasks[0].value
+        first = options.spectra[0].value
         if not (isinstance(first, Family) and first.name == "powerlaw"):
             raise InputError(f"alpha is the exponent of a power law; use {mention('--spectrum powerlaw')}")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}

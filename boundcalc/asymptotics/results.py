@@ -58,20 +58,21 @@ class GrowingProblem:
 
     @classmethod
     def of(cls, options: Parsed) -> "GrowingProblem":
-        tasks = tuple(map(options.with_alpha, options.tasks))
+        tasks = tuple(map(options.with_alpha, options.spectra))
+        second = options.tasks[1]
         return cls(
             design=options.design,
             spectrum=tasks[0],
             spectrum2=tasks[1],
             tasks=tasks,
             w=options.with_alpha(options.w),
-            n2=options.n2.text if options.n2 else "n",
+            n2=second.n.text if second.n else "n",
             sigma2=options.sigma2.text,
             d=options.d.text if options.d else None,
             reg=options.reg.text,
             normalize=options.normalize,
-            w2=options.w2 and options.with_alpha(options.w2),
-            noise2=options.noise2 and options.noise2.text,
+            w2=second.w and options.with_alpha(second.w),
+            noise2=second.sigma2 and second.sigma2.text,
             memories={str(LEARNERS[name].option): size.text for name, size in options.memories.items()},
         )
 

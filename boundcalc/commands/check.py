@@ -63,6 +63,7 @@ def check(
     allowed = None if constants is None else read_constants(constants)
     design = parsed(problem).design
     instance = resolve(parsed(problem))
+    instance.refuse_extras("`check` does not take it")
     chosen = read_statements(
         only,
         bound=bound,

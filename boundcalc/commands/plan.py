@@ -81,6 +81,7 @@ def plan(
             raise InputError("only a plan in the one-hot design is exact; drop it", option="--digits")
         problem = as_sampled(problem, resample=False)
     instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
+    instance.refuse_extras("`plan` does not take it")
     goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
     reg = parsed(problem).reg
     notes = _unused_sizes(reg, options.memories)

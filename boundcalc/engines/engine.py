@@ -12,6 +12,7 @@ from boundcalc.results.risk import RiskResult
 class Engine(ABC):
     def unsupported(self, instance: Instance) -> str | None:
         """Why it can give no risk at all for this problem of its design."""
+        instance.refuse_extras("it has a formula only in the one-hot design; use `boundcalc simulate`")
         if instance.reg.rule.searched:
             return "--gamma: the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`"
         return None

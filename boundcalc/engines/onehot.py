@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 
 from flint import arb
@@ -13,6 +14,7 @@ from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Number, number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.resolution import NEUTRAL
 from boundcalc.problem.specs import RegKind
 from boundcalc.results.accuracy import relative_error, weakest
 from boundcalc.results.methods import Method, Methods, Risk, method_from
@@ -40,7 +42,7 @@ class _OneHotEngine(Engine):
         """Each learner's exact risk and the paper's formulas, summed in one pass over the coordinates."""
         model, digits = build_model(instance), instance.parsed.digits
         instance, learners = model.instance, learners_of(instance)
-        corollaries = corollaries and not instance.tasks_differ
+        corollaries = corollaries and not instance.tasks_differ and not _alters_the_papers_learners(instance)
         about_sigma = [
             t for t in THEOREMS if corollaries and t.sigma == instance.reg.kind and not t.unmet(model)
         ]
@@ -62,7 +64,9 @@ class _OneHotEngine(Engine):
 
         def method(learner: Learner) -> Method:
             pairs = [(found[parts.bias], found[parts.variance]) for parts in _sources(learner, instance)]
-            return method_from(pairs, memory(learner), accuracy, digits)
+            return replace(
+                method_from(pairs, memory(learner), accuracy, digits), best=_best(learner, instance)
+            )
 
         def sides(exact: Ball, bound: Ball) -> tuple[Number, Number, Number | None]:
             return number(exact, digits), number(bound, digits), ratio(exact, bound, digits)
@@ -79,6 +83,7 @@ class _OneHotEngine(Engine):
             relative_error=relative_error(balls, accuracy),
             floor=number(found.get(floor, arb(0)), digits),
             methods=methods,
+            ridge=None if "ridge" in instance.searched else number(instance.knobs.ridge or Fraction(0)),
             corollaries={
                 t.id: Corollary(t.title, t.relation, *sides(found[t.exact], found[t.bound]))
                 for t in about_sigma
@@ -115,12 +120,22 @@ class _OneHotEngine(Engine):
 ENGINE = _OneHotEngine()
 
 
+def _best(learner: Learner, instance: Instance) -> dict[str, Number] | None:
+    knobs = instance.knobs_of(learner.name)._asdict()
+    found = {name: knobs[name] for name in learner.knobs if name in instance.searched}
+    return {name: number(NEUTRAL[name] if x is None else x) for name, x in found.items()} or None
+
+
+def _alters_the_papers_learners(instance: Instance) -> bool:
+    return bool(set(instance.extras) - {"average"})
+
+
 def _is_paper_setting(instance: Instance) -> bool:
     return (
         len(instance.tasks) == 2
         and instance.equal_samples
         and not instance.tasks_differ
-        and not instance.extras
+        and not _alters_the_papers_learners(instance)
     )
 
 
@@ -143,7 +158,7 @@ def _along_frontier(
 
     model = Model(replace(instance, memories={}))
     worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)
-    if min(max(ranks), instance.d) > min(model.listable, worth_listing):
+    if instance.searched or min(max(ranks), instance.d) > min(model.listable, worth_listing):
         return None
     if (curve := frontier(model, kind, max(ranks))) is None:
         return None
@@ -193,6 +208,8 @@ def _notes(model: Model) -> list[str]:
     instance, notes = model.instance, []
     if not _is_paper_setting(instance):
         tasks = "tasks with one w* and one σ²" if instance.tasks_differ else "two tasks of n samples each"
+        if _alters_the_papers_learners(instance):
+            tasks = "the paper's own learners"
         notes.append(f"Proposition 1 and Theorem 2 are about {tasks}, so they are left out.")
     if instance.reg.rule.ranked and model.memory < instance.reg.size:
         notes.append(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from boundcalc import files
-from boundcalc.errors import InputError, blaming, mention
+from boundcalc.errors import InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.eigenbasis import COMMUTING, off_diagonal
 from boundcalc.problem.matrices import LAPACK_DIGITS, Matrices
-from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import Data, RegSpec, Spec
+from boundcalc.problem.parsed import Parsed
+from boundcalc.problem.specs import Data, RegSpec
 
 _ROUNDING = 1e-24  # a diagonal entry of Σ below this share of the largest is taken for 0
 
@@ -34,9 +34,8 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
         parsed = with_sigma_matrix(parsed, factor @ matrices.basis.T, matrices)
     if parsed.digits:
         matrices = matrices.to_digits(parsed.digits)
-    tasks = tuple(
-        task._replace(value=data) for task, data in zip(parsed.tasks, matrices.spectra, strict=True)
-    )
+    spectra = iter(matrices.spectra)
+    parsed = parsed.with_each("spectrum", lambda _: next(spectra))
     for option, spec in (
         *((w.option, w.value) for w in parsed.signals),
         ("--reg", parsed.reg.value.diagonal),
@@ -48,11 +47,7 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
                 )
             notes += spec.column.notes
 
-    def rotated(signal: Given[Spec]) -> Given[Spec]:
-        with blaming(signal.option):
-            return signal._replace(value=matrices.rotated(signal.value))
-
-    w, w2 = rotated(parsed.w), parsed.w2 and rotated(parsed.w2)
+    parsed = parsed.with_each("w", matrices.rotated)
     notes += matrices.notes()
     if _stands_in(parsed, matrices):
         notes.append(
@@ -60,7 +55,7 @@ def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
             f"{mention('--design onehot')} asks, the figures are those of the one-hot problem with the same "
             "diagonals."
         )
-    return replace(parsed, tasks=tasks, w=w, w2=w2, matrices=matrices, notes=(*parsed.notes, *notes))
+    return replace(parsed, matrices=matrices, notes=(*parsed.notes, *notes))
 
 
 def _stands_in(parsed: Parsed, matrices: Matrices) -> bool:

@@ -17,7 +17,14 @@ from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.building import endless_vector, first_negative, listed_vector
 from boundcalc.problem.parsed import Parsed
-from boundcalc.problem.resolution import Numbers, Regulariser, Resolved, Task, resolve_in
+from boundcalc.problem.resolution import (
+    OUTSIDE_UNIT_RANGE,
+    Numbers,
+    Regulariser,
+    Resolved,
+    ResolvedTask,
+    resolve_in,
+)
 from boundcalc.problem.specs import Data, Items, Reverse, Spec, unknown_word
 from boundcalc.problem.syntax import Expression
 from boundcalc.problem.values import value, whole_number
@@ -25,14 +32,14 @@ from boundcalc.problem.values import value, whole_number
 __all__ = ["ExactTask", "Instance", "Regulariser", "resolve"]
 
 Instance: TypeAlias = Resolved[int, Real, Vector]
-ExactTask: TypeAlias = Task[int, Real, Vector]
+ExactTask: TypeAlias = ResolvedTask[int, Real, Vector]
 
 
 def resolve(parsed: Parsed) -> Instance:
     """Work out and check every value. An `Instance` is what the engines take."""
-    for given in (*parsed.tasks, *parsed.signals):
+    for given in (*parsed.spectra, *parsed.signals):
         if isinstance(given.value, Items) and (refusal := unknown_word(given.text)):
-            raise InputError(refusal, option=given.option)
+            raise InputError(str(refusal), option=given.option)
     numbers = _ExactNumbers(parsed)
     instance = resolve_in(numbers, parsed)
     _refuse_infinite_risk(instance)
@@ -72,6 +79,12 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
     def require_at_most(self, count: int, most: int, refusal: str) -> None:
         if count > most:
             raise InputError(f"{refusal} = {most}")
+
+    def share(self, expression: Expression) -> Real:
+        number = value(expression, self.known)
+        if compare(number, 0) < 0 or compare(number, 1) > 0:
+            raise InputError(OUTSIDE_UNIT_RANGE)
+        return number
 
     def _listed(self, spec: Spec) -> Vector | None:
         if id(spec) not in self._lists:
@@ -128,7 +141,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
 
     def cut_short(self, d: Size) -> list[str]:
         """A note for each list or file that is longer than d."""
-        specs = [(given.option, given.value) for given in (*self.parsed.tasks, *self.parsed.signals)]
+        specs = [(given.option, given.value) for given in (*self.parsed.spectra, *self.parsed.signals)]
         return [
             f"{mention(option)} has {size} entries, and only the first d = {d} are used."
             for option, spec in [*specs, ("--reg", self.parsed.reg.value.diagonal)]
@@ -146,12 +159,12 @@ def _divided(vector: Vector, mass: Real) -> Vector:
 def _refuse_infinite_risk(instance: Instance) -> None:
     """Refuse if Σ μᵢw*ᵢ² diverges for any task: each coordinate that is never seen adds its term as bias."""
     tails = {
-        (task.spectrum.pieces[-1].source, task.w.pieces[-1].source): task.w is not instance.w
-        for task in instance.tasks
+        (task.spectrum.pieces[-1].source, task.w.pieces[-1].source): (given.w or instance.parsed.w).option
+        for task, given in zip(instance.tasks, instance.parsed.tasks, strict=False)
         if task.spectrum.size == task.w.size == math.inf
     }
-    for (tail, signal), own in tails.items():
-        with blaming("--w2" if own else "--w"):
+    for (tail, signal), option in tails.items():
+        with blaming(option):
             if not converges(lambda i: tail.ball(i) * signal.ball(i) * signal.ball(i)):  # noqa: B023
                 raise InputError(
                     "Σ (μ+λ) w*² diverges, so the risk is infinite; "
@@ -161,7 +174,7 @@ def _refuse_infinite_risk(instance: Instance) -> None:
 
 def _onehot_warnings(instance: Instance) -> list[str]:
     parsed, warnings = instance.parsed, []
-    for number, (task, given) in enumerate(zip(instance.tasks, parsed.tasks, strict=True), 1):
+    for number, (task, given) in enumerate(zip(instance.tasks, parsed.spectra, strict=False), 1):
         if compare(task.total, 1) > 0 and not isinstance(given.value, Reverse):
             warnings.append(
                 f"Task {number} sums to {to_float(task.total):.6g} and was not scaled, so Assumption 3 "

@@ -9,6 +9,7 @@ from typing import Any
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.numerics.reals import Real, compare, to_float
+from boundcalc.problem.options import Task
 from boundcalc.problem.parsed import (
     MEMORY_OPTIONS,
     Given,
@@ -66,6 +67,11 @@ class Labelled:
 def parse_labelled(options: Mapping[str, Any], loaded: Loaded) -> Labelled:
     """Parse the `options` of a Problem that has targets. Files not yet in `loaded` are read into it."""
     _refuse_beside_targets(options)
+    for name in ("strength", "decay", "average", "cycle"):
+        if options[name] is not None:
+            raise InputError("a head on real labels does not take it; drop it", option=f"--{name}")
+    if any(isinstance(task, Task) for task in options["tasks"]):
+        raise InputError("with real labels, give each further task as its features alone", option="--task")
     if options["features"] is None:
         raise InputError(
             f"they label the rows of {mention('--features')}; give those, or drop it", option="--targets"

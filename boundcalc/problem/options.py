@@ -31,6 +31,27 @@ SpecLike: TypeAlias = (
 MatrixLike: TypeAlias = str | os.PathLike[str] | ArrayLike
 
 
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A task after the second, for `Problem(tasks=...)`. What it leaves out is as in task 2.
+
+    Args:
+        spectrum: The eigenvalues of its covariance, or its matrix beside `features` or `covariances`.
+        n: Its number of samples.
+        w: Its true parameter w*.
+        sigma2: The variance of the noise in its labels.
+
+    >>> problem = boundcalc.Problem("1", "same", tasks=[Task("same", n=4, sigma2=2)])
+    >>> boundcalc.risk(problem).methods.ocl.exact.risk
+    1.5
+    """
+
+    spectrum: SpecLike
+    n: NumberLike | None = None
+    w: SpecLike | None = None
+    sigma2: NumberLike | None = None
+
+
 class Kind(Enum):
     """What the value of an option is. In a problem file, any path in it is relative to that file."""
 
@@ -99,6 +120,8 @@ class ProblemOptions:
         spectrum2: λ, those of H. By default "reverse:15", which is μ with its 15 largest entries reversed.
         alpha: The exponent of a bare "powerlaw" or "logpower". By default 2.
         tasks: The tasks after the second: spectra, or matrices beside `features` or `covariances`.
+            Give a `Task` for one that has its own n, w* or σ².
+        cycle: How often to go through the list of tasks. Each task counts once in the risk. By default 1.
         w: w*. By default "1/i".
         n: The samples of each task. By default 1000, and with `targets` four fifths of the fewest rows.
         sigma2: σ², the variance of the label noise. By default 1.
@@ -108,6 +131,11 @@ class ProblemOptions:
         k, gamma: Short for the rules "topk:K" and "l2:GAMMA".
         project: Also show projection, which freezes this many directions.
         replay: Also show replay, which stores this many samples of each earlier task.
+        average: Also show weight averaging, which moves this share of the way to each later fit.
+        ridge: The ridge ρ of every fit. By default 0, and with `targets` "auto", for leave-one-out.
+        strength: The factor by which Σ is multiplied. By default 1.
+        decay: The factor by which an earlier task's part of Σ falls with each task since. By default 1.
+            These four may be "best", which gives each learner the value with its least risk.
         design: "onehot" or "gaussian" inputs.
         normalize: Whether a one-hot spectrum that sums to more than 1 is scaled to 1.
         digits: Significant digits, proved where possible. By default results are doubles.
@@ -115,7 +143,6 @@ class ProblemOptions:
         features, covariances: One matrix for each task, in place of the spectra.
         targets: The real labels of each feature matrix, in place of `w` and `sigma2`.
         test: With `targets`, a pair of held-out features and labels for each task.
-        ridge: With `targets`, the ridge ρ of every fit. By default "auto", which chooses it by leave-one-out.
         regress: Whether targets that are whole numbers are quantities. By default they are classes.
         drop: The columns to leave out of the features and the targets, by name or by number from 1.
         keep: The columns that are data, although they look like ids or like a copy of the label.
@@ -150,13 +177,21 @@ class ProblemOptions:
         default="2",
         axis=r"exponent $\alpha$",
     )
-    tasks: Sequence[SpecLike] = _declared(
+    tasks: Sequence[SpecLike | Task] = _declared(
         Kind.SPECS,
         TASKS,
         "SPEC",
         "Add a task after the second: its eigenvalues, or its matrix if the first two are matrices.",
         unset=(),
         key="task",
+    )
+    cycle: NumberLike | None = _declared(
+        Kind.COUNT,
+        TASKS,
+        "R",
+        "Go through the list of tasks R times, with new samples each time. In the risk each counts once.",
+        default="1",
+        axis="rounds $R$",
     )
     w: SpecLike | None = _declared(
         Kind.SPEC, SAMPLES, "SPEC", "The true parameter w*, written like a spectrum.", default="1/i"
@@ -253,6 +288,42 @@ class ProblemOptions:
         learner="replay",
         general=True,
     )
+    average: NumberLike | None = _declared(
+        Kind.NUMBER,
+        MEMORY,
+        "ETA",
+        "Also show weight averaging, the learner that moves only the share ETA of the way to each later fit. "
+        "ETA is from 0 to 1, or best.",
+        axis=r"share $\eta$ of each move",
+        learner="average",
+    )
+    ridge: NumberLike | None = _declared(
+        Kind.NUMBER,
+        MEMORY,
+        "RHO",
+        "Add this ridge penalty to every fit of every learner; best gives each its own. The default is 0, "
+        "and with --targets it is auto, which chooses it by leave-one-out.",
+        axis=r"ridge $\rho$",
+    )
+    strength: NumberLike | None = _declared(
+        Kind.NUMBER,
+        MEMORY,
+        "C",
+        "Multiply Σ by C, as the coefficient of elastic weight consolidation (EWC) does. C may be best.",
+        default="1",
+        axis="strength $c$",
+        learner="grcl",
+    )
+    decay: NumberLike | None = _declared(
+        Kind.NUMBER,
+        MEMORY,
+        "R",
+        "Multiply each earlier task's part of Σ by R for every task since, as online EWC does. "
+        "R is from 0 to 1, or best.",
+        default="1",
+        axis="decay $r$",
+        learner="grcl",
+    )
     design: Literal["onehot", "gaussian"] | None = _declared(
         Kind.WORD,
         SAMPLES,
@@ -294,13 +365,6 @@ class ProblemOptions:
         DATA,
         "X Y",
         "Score on these held-out features and labels. With --targets, give a pair for each task.",
-    )
-    ridge: NumberLike | None = _declared(
-        Kind.NUMBER,
-        SAMPLES,
-        "RHO",
-        "With --targets, the ridge penalty of every fit. The default, auto, chooses it by leave-one-out.",
-        axis=r"ridge $\rho$",
     )
     regress: bool = _declared(
         Kind.SWITCH,

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.numerics.reals import Real
-from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind
+from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind, Task
 from boundcalc.problem.specs import (
     Data,
     Family,
@@ -44,6 +44,8 @@ _MATRIX_OPTIONS = ("features", "covariances")
 _SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
 MEMORY_OPTIONS = {"projection": "project", "replay": "replay"}
 """The learners that are asked for with a size, and their options."""
+KNOBS = ("ridge", "strength", "decay", "average")
+BEST = "best"
 
 
 class Given(NamedTuple, Generic[T]):
@@ -66,24 +68,30 @@ class Loaded(dict[Any, Any]):
     """Files and arrays already read. Copies of a Problem share it, so standard input is read once."""
 
 
+class ParsedTask(NamedTuple):
+    """One task as it was given. None stands for task 1's value, which is itself never None."""
+
+    spectrum: Given[Spec]
+    n: Given[Expression] | None = None
+    w: Given[Spec] | None = None
+    sigma2: Given[Expression] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Parsed:
     """Every option, read but not yet worked out. resolution.py turns it into numbers, symbols or rates."""
 
-    tasks: tuple[Given[Spec], ...]
+    tasks: tuple[ParsedTask, ...]
     alpha: Given[Expression]
-    w: Given[Spec]
-    n: Given[Expression]
-    n2: Given[Expression] | None
-    sigma2: Given[Expression]
     d: Given[Expression | None] | None
     """None if it follows from the spectra; a value of None is an infinite d."""
     reg: Given[RegSpec]
     design: str
     normalize: bool
     digits: int | None
-    w2: Given[Spec] | None = None
-    noise2: Given[Expression] | None = None
+    cycle: Given[Expression] | None = None
+    knobs: Mapping[str, Given[Expression]] = field(default_factory=dict)
+    """Those of `KNOBS` that were given. A value may be the word `BEST`."""
     memories: Mapping[str, Given[Expression]] = field(default_factory=dict)
     """The sizes of --project and --replay, by the learner's name."""
     labels: Sequence[str] | None = None
@@ -106,9 +114,44 @@ class Parsed:
         return {"n": value(self.n.value, {})}
 
     @property
+    def n(self) -> Given[Expression]:
+        """Task 1's. So are `w` and `sigma2`."""
+        return cast(Given[Expression], self.tasks[0].n)
+
+    @property
+    def w(self) -> Given[Spec]:
+        return cast(Given[Spec], self.tasks[0].w)
+
+    @property
+    def sigma2(self) -> Given[Expression]:
+        return cast(Given[Expression], self.tasks[0].sigma2)
+
+    @property
+    def spectra(self) -> list[Given[Spec]]:
+        return [task.spectrum for task in self.tasks]
+
+    @property
     def signals(self) -> list[Given[Spec]]:
-        """w*, and that of the later tasks if they have their own."""
-        return [self.w] if self.w2 is None else [self.w, self.w2]
+        """Each w* that was given, once."""
+        return list({id(task.w): task.w for task in self.tasks if task.w}.values())
+
+    @property
+    def tasks_differ(self) -> bool:
+        """Whether some task was given a w* or a σ² of its own."""
+        return any(task.w or task.sigma2 for task in self.tasks[1:])
+
+    def with_first_task(self, **changes: Any) -> "Parsed":
+        return replace(self, tasks=(self.tasks[0]._replace(**changes), *self.tasks[1:]))
+
+    def with_each(self, part: str, change: Callable[[Any], Any]) -> "Parsed":
+        """`change` applied, in order, to that part of each task. Tasks that share a value still do."""
+        changed: dict[int, Any] = {id(None): None}
+        for given in (getattr(task, part) for task in self.tasks):
+            if id(given) not in changed:
+                with blaming(given.option):
+                    changed[id(given)] = given._replace(value=change(given.value))
+        tasks = (task._replace(**{part: changed[id(getattr(task, part))]}) for task in self.tasks)
+        return replace(self, tasks=tuple(tasks))
 
     def with_alpha(self, given: Given[Spec]) -> str:
         """The text of a SPEC, in which a bare powerlaw or logpower gets its exponent."""
@@ -116,9 +159,15 @@ class Parsed:
         return f"{given.text}:{self.alpha.text}" if bare else given.text
 
 
+def _as_task(given: Any) -> Task:
+    return given if isinstance(given, Task) else Task(given)
+
+
 def uses_alpha(options: Mapping[str, Any]) -> bool:
     """Whether a bare powerlaw or logpower stands among the options."""
-    given = [*map(options.get, SPEC_OPTIONS), *(options.get("tasks") or ())]
+    given = list(map(options.get, SPEC_OPTIONS))
+    for task in map(_as_task, options.get("tasks") or ()):
+        given += [task.spectrum, task.w]
     texts = [spec.text if isinstance(spec, InFolder) else spec for spec in given]
     return any(isinstance(t, str) and re.fullmatch(r"\s*(diag:)?\s*(powerlaw|logpower)\s*", t) for t in texts)
 
@@ -169,27 +218,14 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
     reader = SpecReader(options, loaded)
     matrices = reader.matrices()
     tasks = reader.tasks(matrices)
-    w = reader.spec("--w", options["w"])
-    w2 = None if options["w2"] is None else reader.spec("--w2", options["w2"])
-    if w2 and w2.value in (w.value, Reverse(None)):
-        w2 = None
-    for given in (tasks[0], w, w2):
-        if given and isinstance(given.value, Reverse):
-            raise InputError(
-                f"{given.text} refers to task 1, so only later tasks can use it", option=given.option
-            )
     design, digits = options["design"] or DESIGNS[0], options["digits"]
     check_design(design)
     result = Parsed(
         tasks=tasks,
         alpha=reader.alpha,
-        w=w,
-        n=number("--n", options["n"]),
-        n2=optional("n2"),
-        w2=w2,
-        noise2=optional("noise2"),
+        cycle=optional("cycle"),
+        knobs={name: given for name in KNOBS if (given := optional(name))},
         memories={name: size for name, option in MEMORY_OPTIONS.items() if (size := optional(option))},
-        sigma2=number("--sigma2", options["sigma2"]),
         d=_dimension(options["d"]),
         reg=reader.regulariser(),
         design=design,
@@ -213,6 +249,13 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
     return with_sigma_matrix(result, factor)
 
 
+def _refuse_reference_to_task_1(given: Given[Spec]) -> None:
+    if isinstance(given.value, Reverse):
+        raise InputError(
+            f"{given.text} refers to task 1, so only later tasks can use it", option=given.option
+        )
+
+
 def check_design(design: Any) -> None:
     require_choice("design", design, DESIGNS)
 
@@ -232,12 +275,10 @@ def refuse_conflicts(options: Mapping[str, Any]) -> None:
     for name, option in OPTIONS.items():
         if option.kind is Kind.SWITCH and type(options[name]) not in (bool, type(option.unset)):
             raise InputError("expected true or false", option=f"--{name if option.help else f'no-{name}'}")
-    for name in ("test", "ridge"):
-        if options[name] is not None and options["targets"] is None:
-            raise InputError(
-                f"{mention(f'--{name}')} is for a head on real labels; "
-                f"give {mention('--targets')}, or leave it out"
-            )
+    if options["test"] is not None and options["targets"] is None:
+        raise InputError(
+            f"{mention('--test')} is for a head on real labels; give {mention('--targets')}, or leave it out"
+        )
     if options["regress"] and options["targets"] is None:
         raise InputError(
             f"{mention('--regress')} says how to fit {mention('--targets')}, and there are none; "
@@ -329,18 +370,48 @@ class SpecReader:
         with blaming(f"--{kind}"):
             if not isinstance(first := self.options[kind], list | tuple) or len(first) < 2:
                 raise InputError("expected two matrices, one for each task; give them as a list")
-            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in self.options["tasks"]]
+            sources = (_as_task(task).spectrum for task in self.options["tasks"])
+            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in sources]
             if len(given := [*first, *further]) > limits.TASKS:
                 raise InputError(f"a problem has at most {limits.TASKS} tasks")
         return given
 
-    def tasks(self, matrices: "Matrices | None") -> tuple[Given[Spec], ...]:
+    def tasks(self, matrices: "Matrices | None") -> tuple[ParsedTask, ...]:
+        """Every task. --n2, --w2 and --noise2 give task 2's values, which the later tasks start from."""
+        options, further = self.options, [_as_task(task) for task in self.options["tasks"]]
         if matrices is not None:
-            return tuple(Given(f"--{matrices.kind}", data.column.origin, data) for data in matrices.spectra)
-        named = [(f"--{name}", self.options[name]) for name in ("spectrum", "spectrum2")]
-        return tuple(self.spec(*task) for task in [*named, *(("--task", t) for t in self.options["tasks"])])
+            spectra = [Given[Spec](f"--{matrices.kind}", x.column.origin, x) for x in matrices.spectra]
+        else:
+            spectra = [self.spec(f"--{name}", options[name]) for name in ("spectrum", "spectrum2")]
+            spectra += [self.spec("--task", task.spectrum) for task in further]
+        w = self.spec("--w", options["w"], signed=True)
+        _refuse_reference_to_task_1(spectra[0])
+        _refuse_reference_to_task_1(w)
+        signals: dict[Spec, Given[Spec] | None] = {w.value: None, Reverse(None): None}
 
-    def spec(self, option: str, given: Any) -> Given[Spec]:
+        def varied(model: ParsedTask, task: Task, flags: Sequence[str]) -> ParsedTask:
+            """The `model`, with whatever the task has of its own."""
+            if task.n is not None:
+                model = model._replace(n=number(flags[0], task.n))
+            if task.w is not None:
+                own = self.spec(flags[1], task.w, signed=True)
+                if own.value not in signals:
+                    _refuse_reference_to_task_1(own)
+                model = model._replace(w=signals.setdefault(own.value, own))
+            if task.sigma2 is not None:
+                model = model._replace(sigma2=number(flags[2], task.sigma2))
+            return model
+
+        first = ParsedTask(spectra[0], number("--n", options["n"]), w, number("--sigma2", options["sigma2"]))
+        shorthand = Task("", options["n2"], options["w2"], options["noise2"])
+        second = varied(ParsedTask(spectra[1]), shorthand, ("--n2", "--w2", "--noise2"))
+        later = [
+            varied(second._replace(spectrum=spectrum), task, ("--task",) * 3)
+            for spectrum, task in zip(spectra[2:], further, strict=True)
+        ]
+        return (first, second, *later)
+
+    def spec(self, option: str, given: Any, signed: bool = False) -> Given[Spec]:
         if given is None and option[2:] in DEFAULTS:
             return self.spec(option, DEFAULTS[option[2:]])._replace(default=True)
         given, folder = given if isinstance(given, InFolder) else (given, Path())
@@ -348,7 +419,7 @@ class SpecReader:
             if isinstance(given, str) and (spec := parse_spec(given, self.alpha.value, folder)):
                 return Given(option, given.strip(), spec)
             if isinstance(given, str | os.PathLike | Mapping) or _is_array(given):
-                data = self._data(option, given, folder)
+                data = self._data(option, given, folder, signed)
                 return Given(option, data.column.origin, data)
             listed = given if isinstance(given, Sequence) else [given]
             entries = [_entry(option, x) for x in listed]
@@ -358,10 +429,8 @@ class SpecReader:
                 option, ",".join(x.text for x in entries), Items(tuple(Item(x.value) for x in entries))
             )
 
-    def _data(self, option: str, given: Any, folder: Path) -> Data:
+    def _data(self, option: str, given: Any, folder: Path, signed: bool) -> Data:
         from boundcalc import files
-
-        signed = option in ("--w", "--w2")
 
         def column() -> files.Column:
             if isinstance(given, str | os.PathLike):
@@ -416,7 +485,7 @@ class SpecReader:
 def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
     """Put the entries of all the files in one order, by their labels if they have any."""
     reg = parsed.reg.value
-    tasks = [task.value for task in parsed.tasks]
+    tasks = [spectrum.value for spectrum in parsed.spectra]
     others = [*(w.value for w in parsed.signals), reg.diagonal]
     files = [[spec for spec in specs if isinstance(spec, Data)] for specs in (tasks, others)]
     if not any(files):
@@ -445,10 +514,7 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
         return Data(next(columns)) if isinstance(spec, Data) else spec
 
     return replace(
-        parsed,
-        tasks=tuple(task._replace(value=joined(task.value)) for task in parsed.tasks),
-        w=parsed.w._replace(value=joined(parsed.w.value)),
-        w2=parsed.w2 and parsed.w2._replace(value=joined(parsed.w2.value)),
+        parsed.with_each("spectrum", joined).with_each("w", joined),
         reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and joined(reg.diagonal))),
         labels=alignment.labels,
         notes=tuple(dict.fromkeys((*notes, *alignment.notes))),

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from boundcalc import files, limits
 from boundcalc.errors import InputError, blaming, quoted, suggestion
-from boundcalc.problem.options import OPTIONS, Kind
+from boundcalc.problem.options import OPTIONS, Kind, Task
 from boundcalc.problem.parsed import InFolder
 
 FORMAT = 1
+_TASK_KEYS = ("spectrum", "n", "w", "sigma2")
 KEYS = {option.key: name for name, option in OPTIONS.items()} | {
     f"no-{option.key}": name for name, option in OPTIONS.items() if option.help_off
 }
@@ -73,13 +74,27 @@ def problem_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return options
 
 
+def _task(given: Any, folder: Path) -> Any:
+    """An entry of `task`. A table is a Task if it has a spectrum, and otherwise maps labels to numbers."""
+    if not isinstance(given, dict):
+        return _located(Kind.SPEC, given, folder)
+    unknown = [key for key in given if key not in _TASK_KEYS]
+    is_counts = all(isinstance(entry, int | Decimal) for entry in given.values())
+    if unknown and ("spectrum" not in given or is_counts):
+        return given
+    if unknown or "spectrum" not in given:
+        wrong = f"the key {quoted(unknown[0])} is unknown" if unknown else "the spectrum is missing"
+        raise InputError(f"in a table of task, {wrong}; give a spectrum, and any of n, w and sigma2")
+    return Task(**{key: _located(OPTIONS[key].kind, entry, folder) for key, entry in given.items()})
+
+
 def _located(kind: Kind, given: Any, folder: Path) -> Any:
     """A value of this kind, with its paths made relative to `folder`. Problem refuses a malformed one."""
     if kind is Kind.SPEC and isinstance(given, str):
         return InFolder(given, folder)
     if kind is Kind.SPECS:
         several = isinstance(given, list) and all(isinstance(spec, str | list | dict) for spec in given)
-        return [_located(Kind.SPEC, spec, folder) for spec in (given if several else [given])]
+        return [_task(task, folder) for task in (given if several else [given])]
     if kind in (Kind.FILES, Kind.FILE_PAIR) and isinstance(given, list):
         return [folder / str(name) for name in given]
     if kind is Kind.FILE_PAIRS and isinstance(given, list):

@@ -4,16 +4,17 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
-from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.parsed import BEST, Given, Parsed
 from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, SigmaRule, Spec
 from boundcalc.problem.syntax import Expression
+from boundcalc.problem.values import whole_number
 
 C = TypeVar("C")
 """A count, such as n or k."""
@@ -22,9 +23,13 @@ R = TypeVar("R")
 V = TypeVar("V")
 """A vector, such as μ or w*."""
 
+OUTSIDE_UNIT_RANGE = "give a number from 0 to 1, or the word best"
+NEUTRAL = {"ridge": Fraction(0), "strength": Fraction(1), "decay": Fraction(1)}
+"""The value of a knob that leaves a learner as the paper has it."""
+
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[C, R, V]):
+class ResolvedTask(Generic[C, R, V]):
     """One task's spectrum, sample size, w* and σ². Tasks that agree in w* or σ² hold the same object."""
 
     spectrum: V
@@ -75,7 +80,7 @@ class Resolved(Generic[C, R, V]):
     """A problem with every value worked out, checked and scaled. `n`, `w` and `sigma2` are task 1's."""
 
     parsed: Parsed
-    tasks: tuple[Task[C, R, V], ...]
+    tasks: tuple[ResolvedTask[C, R, V], ...]
     d: C | float
     reg: Regulariser
     memories: Mapping[str, C]
@@ -139,6 +144,11 @@ class Resolved(Generic[C, R, V]):
         """Whether some task has a w* or a σ² of its own, which the paper rules out."""
         return self.signals_differ or self.noises_differ
 
+    def refuse_extras(self, cause: str) -> None:
+        """Raise InputError on the first of the `extras`, for a back end that heeds none of them."""
+        for name in self.extras:
+            raise InputError(cause, option=f"--{name}")
+
     def label(self, index: int) -> str | None:
         labels = self.parsed.labels
         return labels[index - 1] if labels is not None and index <= len(labels) else None
@@ -162,6 +172,12 @@ class Numbers(ABC, Generic[C, R, V]):
 
     @abstractmethod
     def require_at_most(self, count: C, most: C, refusal: str) -> None: ...
+
+    def share(self, expression: Expression) -> R:
+        """A number from 0 to 1."""
+        found: Any = self.not_negative(expression)
+        self.require_at_most(found, self.count(Fraction(1), 1), OUTSIDE_UNIT_RANGE)
+        return cast(R, found)
 
     @abstractmethod
     def length(self, spec: Spec) -> Any:
@@ -190,19 +206,9 @@ class Numbers(ABC, Generic[C, R, V]):
 def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
     """Work out n first, since the other options may use it; then d, the vectors, the memories and Σ."""
 
-    def read(given: Given[Any], how: Any, *arguments: Any) -> Any:
-        """how(the option's value, …), with the option named in any refusal."""
-        with blaming(given.option):
-            return how(given.value, *arguments)
-
     def like_first(spec: Reverse) -> V:
         first = tasks[0].spectrum
         return first if spec.count is None else numbers.reversed_top(first, numbers.count(spec.count, 0))
-
-    def own(first: Any, given: Given[Any] | None, *how: Any) -> Any:
-        """The later tasks' value: the very object `first` unless another one is given."""
-        later = first if given is None else read(given, *how)
-        return first if later is first or numbers.alike(first, later) else later
 
     def regulariser(spec: RegSpec) -> Regulariser:
         if isinstance(spec.diagonal, Reverse):
@@ -220,39 +226,91 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
 
     if parsed.lacks_design:
         raise InputError(
-            f"{parsed.tasks[0].option}: what you ask for needs an exact risk, and inputs that are not "
+            f"{parsed.spectra[0].option}: what you ask for needs an exact risk, and inputs that are not "
             "one-hot have none. Measure the risk with a plain `boundcalc risk` or `boundcalc plan`, or ask "
             f"about another problem: {mention('--design onehot')} keeps only the diagonals, and "
             f"{mention('--design gaussian')} the covariances"
         )
-    n = read(parsed.n, numbers.sample_size)
-    n2 = n if parsed.n2 is None else read(parsed.n2, numbers.count, 1, limits.SAMPLES)
-    sigma2 = read(parsed.sigma2, numbers.not_negative)
-    noise2 = own(sigma2, parsed.noise2, numbers.not_negative)
+    n = _read(parsed.n, numbers.sample_size)
+    samples = [
+        n if task.n in (None, parsed.n) else _read(task.n, numbers.count, 1, limits.SAMPLES)
+        for task in parsed.tasks
+    ]
+    noises = _shared_values(numbers, [task.sigma2 for task in parsed.tasks], numbers.not_negative)
     if parsed.d is None:
-        written = [task for task in parsed.tasks if not isinstance(task.value, Reverse)]
-        d = numbers.longest([read(task, numbers.length) for task in written])
+        written = [task for task in parsed.spectra if not isinstance(task.value, Reverse)]
+        d = numbers.longest([_read(task, numbers.length) for task in written])
     else:
-        d = numbers.infinite if parsed.d.value is None else read(parsed.d, numbers.count, 1)
-    w = read(parsed.w, numbers.vector, d, True)
-    w2 = own(w, parsed.w2, numbers.vector, d, True)
+        d = numbers.infinite if parsed.d.value is None else _read(parsed.d, numbers.count, 1)
+    signals = _shared_values(numbers, [task.w for task in parsed.tasks], lambda w: numbers.vector(w, d, True))
 
-    tasks: list[Task[C, R, V]] = []
-    for place, given in enumerate(parsed.tasks):
-        sampling = (n2, w2, noise2) if place else (n, w, sigma2)
+    tasks: list[ResolvedTask[C, R, V]] = []
+    for place, given in enumerate(parsed.spectra):
         with blaming(given.option):
             if isinstance(given.value, Reverse):
                 scaled = like_first(given.value), tasks[0].total, tasks[0].divided_by
             else:
                 scaled = numbers.scaled(numbers.vector(given.value, d, False), place)
-        tasks.append(Task(*scaled, *sampling))
+        tasks.append(ResolvedTask(*scaled, samples[place], signals[place], noises[place]))
+    rounds = _rounds(parsed)
+    tasks *= rounds
 
-    memories = {name: read(given, numbers.count, 0) for name, given in parsed.memories.items()}
+    memories = {name: _read(given, numbers.count, 0) for name, given in parsed.memories.items()}
     if "replay" in memories:
         with blaming("--replay"):
             for place, task in enumerate(tasks[:-1], 1):
                 refusal = f"it is more than the samples that task {place} has to store; give M of at most "
-                numbers.require_at_most(
-                    memories["replay"], task.samples, refusal + ("n2" if place > 1 else "n")
-                )
-    return Resolved(parsed, tuple(tasks), d, read(parsed.reg, regulariser), memories, parsed.notes)
+                numbers.require_at_most(memories["replay"], task.samples, refusal + "its n")
+    reg = _read(parsed.reg, regulariser)
+    knobs, searched = _knobs(numbers, parsed)
+    if (knobs.decay is not None or "decay" in searched) and reg.rule.strength in ("given", "best"):
+        raise InputError(
+            "this Σ is not made from the earlier tasks, so nothing can decay; use the top k or the head",
+            option="--decay",
+        )
+    return Resolved(parsed, tuple(tasks), d, reg, memories, parsed.notes, rounds, knobs, searched)
+
+
+def _read(given: Any, how: Callable[..., Any], *arguments: Any) -> Any:
+    """how(the option's value, …), with the option named in any refusal."""
+    with blaming(given.option):
+        return how(given.value, *arguments)
+
+
+def _shared_values(
+    numbers: Numbers[Any, Any, Any], given: Sequence[Given[Any] | None], how: Callable[[Any], Any]
+) -> list[Any]:
+    """Each task's value. It is the very object of task 1 or task 2 if it is known to equal theirs."""
+    first = _read(given[0], how)
+    found, values = {id(None): first, id(given[0]): first}, [first]
+    for option in given[1:]:
+        if id(option) not in found:
+            own = _read(option, how)
+            found[id(option)] = next((x for x in values[:2] if numbers.alike(x, own)), own)
+        values.append(found[id(option)])
+    return values
+
+
+def _rounds(parsed: Parsed) -> int:
+    if parsed.cycle is None:
+        return 1
+    with blaming(parsed.cycle.option):
+        rounds = whole_number(parsed.cycle.value, {}, 1, limits.DIMENSION)
+        if rounds * len(parsed.tasks) > limits.TASKS:
+            most = limits.TASKS // len(parsed.tasks)
+            raise InputError(
+                f"a problem has at most {limits.TASKS} tasks, counting every visit; give at most {most}"
+            )
+    return rounds
+
+
+def _knobs(numbers: Numbers[Any, Any, Any], parsed: Parsed) -> tuple[Knobs, tuple[str, ...]]:
+    """The values that are not neutral, and the names of the knobs that are to be searched for."""
+    searched = tuple(name for name, given in parsed.knobs.items() if given.value == BEST)
+    values = {}
+    for name, given in parsed.knobs.items():
+        if name not in searched:
+            found = _read(given, numbers.share if name in ("decay", "average") else numbers.not_negative)
+            if name not in NEUTRAL or not numbers.alike(found, numbers.not_negative(NEUTRAL[name])):
+                values[name] = found
+    return Knobs(**values), searched

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from boundcalc.problem.parsed import Given, Parsed
+from boundcalc.problem.parsed import BEST, Given, Parsed
 from boundcalc.problem.specs import RULES, Family, Formula, Item, Items, Reverse, Spec
 from boundcalc.problem.syntax import Expression
 
@@ -15,10 +15,7 @@ def with_specs(parsed: Parsed, change: Callable[[Spec], Spec]) -> Parsed:
     """`change` applied to the spectra, to w* and to a diagonal Σ, in that order."""
     reg = parsed.reg.value
     return replace(
-        parsed,
-        tasks=tuple(_changed(task, change) for task in parsed.tasks),
-        w=_changed(parsed.w, change),
-        w2=_changed(parsed.w2, change),
+        parsed.with_each("spectrum", change).with_each("w", change),
         reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and change(reg.diagonal))),
     )
 
@@ -41,9 +38,10 @@ def rewritten(parsed: Parsed, value: Change, count: Change | None = None) -> Par
     if reg.argument is not None:
         reg = replace(reg, argument=(whole if RULES[reg.kind].counts else value)(reg.argument))
     return replace(
-        parsed,
-        **{name: _changed(getattr(parsed, name), whole) for name in ("n", "n2", "d")},
-        **{name: _changed(getattr(parsed, name), value) for name in ("sigma2", "noise2")},
+        parsed.with_each("n", whole).with_each("sigma2", value),
+        d=_changed(parsed.d, whole),
+        cycle=_changed(parsed.cycle, whole),
+        knobs={name: x if x.value == BEST else _changed(x, value) for name, x in parsed.knobs.items()},
         reg=parsed.reg._replace(value=reg),
         memories={name: _changed(given, whole) for name, given in parsed.memories.items()},
     )

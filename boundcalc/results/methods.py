@@ -58,6 +58,8 @@ class Method:
     """From `risk` on matrices that are not one-hot: the mean risk over sampled data sets."""
     infinite: bool = False
     """Whether the expected risk is known to be infinite, so that no source has a figure."""
+    best: Mapping[str, Number] | None = None
+    """The value that it was given of each knob that is `best`."""
 
     def as_inexact(self) -> "Method":
         """The method where only the covariances are known, so that a Gaussian risk is not the exact one."""
@@ -105,6 +107,7 @@ class Methods(Mapping[str, T], Generic[T]):
     if TYPE_CHECKING:
         replay: T = field(init=False)
         projection: T = field(init=False)
+        average: T = field(init=False)
     else:
 
         def __getattr__(self, name: str) -> T:

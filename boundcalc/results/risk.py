@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from boundcalc.markup import Math, Prose
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.output.numbers import TABLE_DIGITS, Number, written
+from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, written
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.results.accuracy import accuracy_lines
@@ -44,6 +44,11 @@ class FirstTask:
         return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
 
 
+def _best_line(learner: str, values: Mapping[str, Number]) -> str:
+    settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
+    return f"Best for {LEARNERS[learner].title}: {settings}"
+
+
 @dataclass(frozen=True)
 class Corollary:
     title: str
@@ -75,6 +80,8 @@ class RiskResult(Result):
     floor: Number = 0.0
     """The risk of the best single model: 0 unless the tasks differ in w*. Each risk is the excess over it."""
     methods: Methods[Method]
+    ridge: Number | None = 0.0
+    """The ridge of every fit. None if it is `best`, so that each learner has its own."""
     corollaries: Mapping[str, Corollary] = field(default_factory=dict)
     """The corollaries that are about the chosen Σ, by id."""
     task1: FirstTask | None = None
@@ -103,6 +110,7 @@ class RiskResult(Result):
         details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
         footer = [
             *floor_lines(self.floor, self.digits),
+            *(_best_line(name, method.best) for name, method in self.methods.items() if method.best),
             *map(self._corollary_line, self.corollaries.values()),
             *gaussian_lines(self.problem, list(self.methods.values())),
             *accuracy_lines(self.accuracy, self.digits, self.relative_error),

@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
 from boundcalc.problem.instance import ExactTask, Instance
-from boundcalc.problem.parsed import Given
+from boundcalc.problem.parsed import BEST, KNOBS, Given
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
 from boundcalc.problem.values import value, whole_number
 from boundcalc.theory.model import Model
@@ -33,6 +34,9 @@ class TaskSummary:
     divided_by: Number | None
     head_size: int | None
     """The size of the paper's index set: |J| for task 1, |K| for task 2."""
+    n: int
+    w: str
+    sigma2: Number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +80,12 @@ class ProblemSummary:
     noise2: Number | None = None
     project: int | None = None
     replay: int | None = None
+    cycle: int = 1
+    ridge: Number | str = 0.0
+    """Like the next three, a number or the word best."""
+    strength: Number | str = 1.0
+    decay: Number | str = 1.0
+    average: Number | str | None = None
     targets: None = None
     """Like `classes`, a key of the JSON that only results on real labels fill."""
     classes: None = None
@@ -87,15 +97,21 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
     sizes = [*head_sizes, *[None] * (len(instance.tasks) - len(head_sizes))]
     tasks = tuple(
         TaskSummary(
-            parsed.with_alpha(given),
-            _described(given, task, instance),
+            parsed.with_alpha(given.spectrum),
+            _described(given.spectrum, task, instance),
             number(task.total),
             None if task.divided_by is None else number(task.divided_by),
             None if size is None else int(size),
+            task.samples,
+            parsed.with_alpha(given.w or parsed.w),
+            number(task.sigma2),
         )
-        for given, task, size in zip(parsed.tasks, instance.tasks, sizes, strict=True)
+        for given, task, size in zip(parsed.tasks, instance.tasks, sizes, strict=False)
     )
     reg, description = _regulariser(instance)
+    second = instance.tasks[1]
+    knobs: dict[str, Any] = {name: number(getattr(instance.knobs, name)) for name in instance.knobs.given}
+    knobs |= dict.fromkeys(instance.searched, BEST)
     return ProblemSummary(
         design=parsed.design,
         spectrum=tasks[0].spec,
@@ -111,10 +127,12 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         normalize=parsed.normalize,
         digits=parsed.digits,
         matrices=_matrices(instance),
-        w2=parsed.with_alpha(parsed.w2) if parsed.w2 and instance.signals_differ else None,
-        noise2=number(instance.tasks[-1].sigma2) if instance.noises_differ else None,
+        w2=None if second.w is instance.w else tasks[1].w,
+        noise2=None if second.sigma2 is instance.sigma2 else tasks[1].sigma2,
         project=instance.memories.get("projection"),
         replay=instance.memories.get("replay"),
+        cycle=instance.rounds,
+        **knobs,
         _resampled=parsed.resample,
     )
 
@@ -151,6 +169,11 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     lines: list[str] = [
         Prose(f"Task {place}  ", task.description) for place, task in enumerate(problem.tasks, 1)
     ]
+    second = problem.tasks[1]
+    for place, task in enumerate(problem.tasks[2:], 2):
+        if (task.n, task.w, task.sigma2) != (second.n, second.w, second.sigma2):
+            own_values = [Math(f"n = {brief(task.n)}"), Math(f"σ² = {brief(task.sigma2)}"), _signal(task.w)]
+            lines[place] = joined("   ", [lines[place], *own_values])
     width = max(map(len, lines[:2]))
     for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
         if task.head_size is not None:
@@ -162,6 +185,9 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     settings += [Math(f"σ² = {brief(problem.sigma2)}"), _signal(problem.w)]
     if with_sigma:
         settings.append(f"Σ = {problem.reg_description}")
+    for name in ("cycle", *KNOBS):
+        if (value := getattr(problem, name)) != getattr(ProblemSummary, name):
+            settings.append(f"{name} = {value if value == BEST else brief(value)}")
     if with_design and problem.design == "gaussian" and not problem._resampled:
         settings.append("Gaussian design")
     own: list[str] = [] if problem.noise2 is None else [Math(f"σ² = {brief(problem.noise2)}")]

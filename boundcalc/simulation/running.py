@@ -90,6 +90,7 @@ def simulate_each(
     instances: Sequence[Instance], *, runs: int, seed: int, jobs: int = 1, progress: Progress | None = None
 ) -> list[dict[str, Simulated]]:
     """The learners on each instance. Those that differ only in memory share data and factorisations."""
+    instances[0].refuse_extras("a simulation does not take it")
     runs, seed, jobs = Sampling.of(runs, seed, jobs)
     groups: dict[Any, list[int]] = {}
     for place, i in enumerate(instances):

@@ -141,7 +141,7 @@ def subject_of(
             parsed.memories if parsed else [x for x, option in MEMORY_OPTIONS.items() if option in general]
         )
         learners = [_RISKS[str(id)], *(LEARNERS[name] for name in asked if id == "exact")]
-        differ = (parsed.w2 or parsed.noise2) if parsed else general.keys() & {"w2", "noise2"}
+        differ = parsed.tasks_differ if parsed else general.keys() & {"w2", "noise2"}
         return ExactRisk(learners, options, bool(differ), tasks or 2), own
     kinds = {(x.sigma, x.tasks, x.pointwise, x.own and x.texts[0].assume) for x in statements}
     if len(kinds) > 1:
@@ -333,19 +333,20 @@ def _blocks(
 
 def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence[str]) -> dict[str, Any]:
     """The problem's options as text, for the JSON and the header."""
-    spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.tasks)
+    spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.spectra)
+    second = parsed.tasks[1]
     return {
         "design": parsed.design,
         "spectrum": spectrum,
         "spectrum2": spectrum2,
         "task": tasks,
         "w": parsed.with_alpha(parsed.w),
-        "w2": parsed.w2 and parsed.with_alpha(parsed.w2),
-        "noise2": parsed.noise2 and parsed.noise2.text,
+        "w2": second.w and parsed.with_alpha(second.w),
+        "noise2": second.sigma2 and second.sigma2.text,
         **dict.fromkeys(MEMORY_OPTIONS.values()),
         **{MEMORY_OPTIONS[name]: size.text for name, size in parsed.memories.items()},
         "n": parsed.n.text,
-        "n2": (parsed.n2 or parsed.n).text,
+        "n2": (second.n or parsed.n).text,
         "sigma2": parsed.sigma2.text,
         "d": parsed.d and parsed.d.text,
         "reg": parsed.reg.text,

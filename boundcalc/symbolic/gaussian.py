@@ -194,7 +194,10 @@ class _AboutOcl(Subject):
                 f"{parsed.reg.option}: in the Gaussian design only OCL is written out; drop it, or use "
                 "`boundcalc risk --design gaussian`"
             )
-        if given := next(filter(None, (parsed.w2, parsed.noise2, *parsed.memories.values())), None):
+        own = [given for task in parsed.tasks[1:] for given in (task.w, task.sigma2)]
+        if given := next(
+            filter(None, (*own, *parsed.memories.values(), *parsed.knobs.values(), parsed.cycle)), None
+        ):
             raise InputError(
                 f"{given.option}: in the Gaussian design only OCL on tasks with one w* and one σ² is "
                 "written out; drop it, or use `boundcalc risk --design gaussian`"

@@ -100,7 +100,7 @@ def substituted(parsed: Parsed, at: Mapping[str, Given[Expression]]) -> Parsed:
         )
 
     result = rewritten(parsed, lambda expression: substitute(expression, others), count)
-    return replace(result, n=result.n._replace(value=values["n"])) if "n" in values else result
+    return result.with_first_task(n=result.n._replace(value=values["n"])) if "n" in values else result
 
 
 def read_assumptions(
@@ -147,6 +147,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         self._bound: dict[str, Expr] = {}
         self._counts: set[Expr] = set()
         self.problem = resolve_in(self, parsed)
+        self.problem.refuse_extras("`formula` does not take it")
         if self.problem.reg.rule.strength == "sample" and not self.problem.reg.size.is_Integer:
             raise InputError(
                 "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number",
@@ -181,7 +182,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
     @property
     def alpha(self) -> Expr | None:
         """The exponent of task 1, if that is a power law."""
-        first, *others = self._uncut(self.parsed.tasks[0].value)
+        first, *others = self._uncut(self.parsed.spectra[0].value)
         (s, r), *more = monomials(first.value) or [(0, 0)]
         return s if s != 0 and r == 1 and not others and not more else None
 
@@ -258,7 +259,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
-        given, facts, title = self.parsed.tasks[task], self.facts, f"Task {task + 1}"
+        given, facts, title = self.parsed.spectra[task], self.facts, f"Task {task + 1}"
         numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}
         smooth = any(piece.value.has(INDEX) for piece in vector)
         approximation = self._checked_total(given) if numeric and smooth else None
@@ -305,9 +306,11 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         """The sum, before scaling, of a spectrum with no symbols. The numeric engine checks and adds it."""
         alone = replace(
             self._spectra(),
-            tasks=(given,),
-            n=self.parsed.n if self.n.is_Integer else _UNIT,
-            n2=None,
+            tasks=(
+                self._spectra()
+                .tasks[0]
+                ._replace(spectrum=given, n=self.parsed.n if self.n.is_Integer else _UNIT),
+            ),
             d=Given("--d", "", None if self.d == sympy.oo else Fraction(int(self.d))),
         )
         (spectrum,) = resolve(alone).tasks
@@ -318,7 +321,9 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
     def _spectra(self) -> Parsed:
         w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
         reg = Given("--reg", "none", RegSpec("none"))
-        return replace(self.parsed, w=w, w2=None, sigma2=_UNIT, noise2=None, reg=reg, memories={})
+        tasks = tuple(task._replace(w=None, sigma2=None) for task in self.parsed.tasks)
+        bare = replace(self.parsed, tasks=tasks, reg=reg, memories={}, knobs={})
+        return bare.with_first_task(w=w, sigma2=_UNIT)
 
     def spectra_alone(self, reason: str) -> Instance:
         """The numeric problem with the same spectra and samples."""

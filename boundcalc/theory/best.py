@@ -6,6 +6,8 @@ risk under γ = 0 less that under its best γ. Gains add up, so the best Σ keep
 """
 
 import math
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from boundcalc.numerics.reals import compare, precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
 from boundcalc.numerics.vectors import Selection
 from boundcalc.problem.instance import Instance, Regulariser
-from boundcalc.theory.learners import GRCL, OCL
+from boundcalc.theory.learners import GRCL, LEARNERS, OCL
 from boundcalc.theory.model import Model
 from boundcalc.theory.terms import exact_risk
 
@@ -30,16 +32,21 @@ _COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)
 
 
 def build_model(instance: Instance) -> Model:
-    """The model of an instance, with any kind of Σ."""
+    """The model of an instance, with any kind of Σ, and with each knob that is `best` at its best."""
+    if instance.searched:  # the search starts from the paper's learners
+        start = (
+            instance.knobs._replace(average=Fraction(1)) if "average" in instance.searched else instance.knobs
+        )
+        instance = replace(instance, tuned=dict.fromkeys(LEARNERS, start))
     model, reg = Model(instance), instance.reg
-    if reg.rule.strength != "best":
+    if reg.rule.strength == "best" and reg.rule.ranked:
+        reg, order = best_ranking(model, reg.size)
+        model = model.under(reg, Selection.at(order))
+    if not (instance.searched or reg.rule.searched):
         return model
-    if reg.rule.scalar:
-        from boundcalc.theory.tuning import best_scalar
+    from boundcalc.theory.tuning import tuned
 
-        return best_scalar(model.under(Regulariser("none")))
-    reg, order = best_ranking(model, reg.size)
-    return model.under(reg, Selection.at(order))
+    return tuned(model)
 
 
 def improvable(model: Model) -> Selection:

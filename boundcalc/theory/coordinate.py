@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Count, Sample, Scalar
 from boundcalc.problem.resolution import Knobs, Resolved
 from boundcalc.problem.specs import RULES, RegKind
@@ -76,6 +77,11 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(cls, problem: Resolved[Any, Any, Any], least_count: int = 1) -> Self:
+        if problem.searched and not problem.tuned:
+            option = f"--{problem.searched[0]}"
+            raise InputError(
+                "the best value is found by a search, which is not made here; give a number", option=option
+            )
         return cls(
             samples=tuple(problem.samples),
             noises=tuple(task.sigma2 for task in problem.tasks),

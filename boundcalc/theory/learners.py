@@ -30,6 +30,16 @@ class Learner:
     option: str | None = None
     """The option that asks for it, if it is not always shown."""
 
+    @property
+    def knobs(self) -> list[str]:
+        """The knobs that act on it."""
+        names = ["ridge"]
+        if self.fit.penalty == "sigma":
+            names += ["strength", "decay"]
+        if self.fit.averaged:
+            names.append("average")
+        return names
+
 
 JOINT = Learner("joint", "joint", Fit(samples="all"))
 OCL = Learner("ocl", "OCL", Fit())

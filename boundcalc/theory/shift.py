@@ -8,7 +8,7 @@ at a random mixture Σ π_j v_j of the targets v_j, which are 0 and the w*. Sinc
 Both sums have only nonnegative terms, so all the cancellation happens in one place, where it can be seen.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce, wraps
 from itertools import combinations
@@ -100,6 +100,8 @@ def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
     weights: dict[str, Scalar] = {_START: 1}
     spread: Scalar = 0
     for name, step in zip(targets.names, steps, strict=False):
+        if weights.keys() == {name}:  # it is there already
+            continue
         apart = sum(
             weight * targets.squared_gap(other, name) for other, weight in weights.items() if other != name
         )
@@ -123,7 +125,7 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
     spread = sum(pool.mean_product([t, u], 2) * targets.squared_gap(names[t], names[u]) for t, u in pairs)
     if pool.pull is not None:
         apart += pool.shrinkage(1) * targets.squared_offset(_START)
-        for task, name in names.items():
+        for task, name in ((task, name) for task, name in names.items() if name != _START):
             spread += pool.pull * pool.mean_product([task], 2) * targets.squared_gap(name, _START)
     if_empty = chain_error(c, left_out) if left_out else targets.squared_offset(_START)
     return _difference(c, apart, spread) + pool.unseen * if_empty
@@ -178,6 +180,12 @@ def _expected(
     return lazily(lambda: in_balls(BallArithmetic(), list(map(rounded, counts)))[0])
 
 
+def _merged(names: Sequence[str], values: Mapping[str, Any]) -> tuple[str, ...]:
+    """The names of the tasks' targets, with one name for those that are the same fraction here."""
+    first: dict[Any, str] = {Fraction(0): _START}
+    return tuple(first.setdefault(values[name], name) for name in names)
+
+
 def exact_where_certain(term: Term) -> Callable[[Coordinate], Scalar]:
     """The same term, worked out in fractions at a coordinate that some task shows with the chance 1.
 
@@ -188,9 +196,8 @@ def exact_where_certain(term: Term) -> Callable[[Coordinate], Scalar]:
     def exactly(c: Coordinate) -> Scalar:
         for name, values in c.setting.certain.items():
             if c.shifted and c.within(name):
-                twin = Coordinate(
-                    Sample(_ExactArithmetic(), values, dict.fromkeys(values), c.sample.marks), c.setting
-                )
+                sample = Sample(_ExactArithmetic(), values, dict.fromkeys(values), c.sample.marks)
+                twin = Coordinate(sample, c.setting._replace(signals=_merged(c.setting.signals, values)))
                 return c.arithmetic.number(term(twin))
         return term(c)
 

@@ -1,8 +1,9 @@
-"""Penalties that have no closed form, and are found by search: the best Σ = γI, and the best γ under --w2."""
+"""Settings that have no closed form, and are found by search: each knob that is `best`, and some γ."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,13 +18,18 @@ from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.vectors import Piece, Vector
 from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting
-from boundcalc.theory.learners import GRCL, OCL, Learner
+from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_log_risks
 from boundcalc.theory.shift import chain_error
 from boundcalc.theory.step import Step
 
-_DECADES = 60
+_DECADES = 60  # the most by which a scan is extended
+_MOST_TURNS, _LEAST_GAIN = (
+    12,
+    1e-7,
+)  # rounds of turning several knobs, and the gain in log(risk) worth another
+_SHARE_STEPS, _SHARE_SECTIONS, _SHARE_PLACES = 20, 24, 8  # the sections narrow a step of 1/20 to under 1e-6
 _LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow
 _LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of nγ/(1 + nλ); the ends are as good as 0 and ∞
 
@@ -33,29 +39,65 @@ def log_risk(model: Model, learner: Learner = GRCL) -> float:
     return log_size(model.risk(learner))
 
 
-def best_scalar(model: Model) -> Model:
-    """The model under the γ with which Σ = γI has the least risk.
+def tuned(model: Model) -> Model:
+    """The model with each learner at its best value of every knob that is `best`, and of γ in `l2:best`.
 
-    log₁₀ γ is scanned in whole steps from below 1/n to 10, and further while an end is best. A search around
-    the best step follows. Where exact risks are slow, rough ones steer, and exact ones only polish.
+    A learner with several such settings turns one after another, until its risk stops falling.
     """
+    seeks_gamma = model.instance.reg.rule.searched
+    if seeks_gamma:
+        model = model.under(Regulariser("l2"))
+    for learner in learners_of(model.instance):
+        searches: list[Callable[[Model], Model]] = [
+            partial(_best_knob, learner, name) for name in learner.knobs if name in model.instance.searched
+        ]
+        if seeks_gamma and learner.fit.penalty == "sigma":
+            searches.insert(0, best_scalar)
+        for _ in range(_MOST_TURNS if len(searches) > 1 else len(searches)):
+            before = log_risk(model, learner)
+            for search in searches:
+                model = min(search(model), model, key=partial(log_risk, learner=learner))
+            if not log_risk(model, learner) < before - _LEAST_GAIN:
+                break
+    return model
 
-    @cache
-    def under(log_gamma: float) -> Model:
-        whole = math.floor(log_gamma)
-        gamma = Fraction(f"{10 ** (log_gamma - whole):.5f}") * Fraction(10) ** whole
-        return model.under(Regulariser("l2", gamma=gamma))
 
-    @cache
-    def loss(log_gamma: float) -> float:
-        return max(log_risk(under(log_gamma)), -1e300)
-
+def best_scalar(model: Model) -> Model:
+    """The model under the γ with which Σ = γI has the least risk."""
     nothing, instance = model.under(Regulariser("l2")), model.instance
     if not any(compare(task.sigma2, 0) for task in instance.tasks[1:]) and not instance.signals_differ:
         return nothing  # a penalty then only keeps old errors
-    estimate, margin = rough_log_risks(model)
-    steering = cache(lambda log_gamma: estimate(under(log_gamma), GRCL)) if margin else loss
-    losses = {decade: steering(decade) for decade in range(-len(str(max(instance.samples))) - 2, 2)}
+    return _best_size(nothing, GRCL, lambda gamma: model.under(Regulariser("l2", gamma=gamma)))
+
+
+def _best_knob(learner: Learner, name: str, model: Model) -> Model:
+    def at(value: Fraction | None) -> Model:
+        return model.turned(learner, model.instance.knobs_of(learner.name)._replace(**{name: value}))
+
+    if name in ("decay", "average"):
+        return _best_share(learner, at)
+    return _best_size(at(None if name == "ridge" else Fraction(0)), learner, at)
+
+
+def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]) -> Model:
+    """The best of the models `at` each positive value, or else the one `at_zero`.
+
+    The logarithm of the value is scanned in decades from below 1/n to 10, and further while an end is best.
+    A search around the best decade follows. Where exact risks are slow, rough ones steer.
+    """
+
+    @cache
+    def under(log_value: float) -> Model:
+        whole = math.floor(log_value)
+        return at(Fraction(f"{10 ** (log_value - whole):.5f}") * Fraction(10) ** whole)
+
+    @cache
+    def loss(log_value: float) -> float:
+        return max(log_risk(under(log_value), learner), -1e300)
+
+    estimate, margin = rough_log_risks(at_zero)
+    steering = cache(lambda log_value: estimate(under(log_value), learner)) if margin else loss
+    losses = {decade: steering(decade) for decade in range(-len(str(max(at_zero.instance.samples))) - 2, 2)}
     for _ in range(_DECADES):
         decade = min(losses, key=losses.__getitem__)
         beyond = [other for other in (decade - 1, decade + 1) if other not in losses]
@@ -65,7 +107,21 @@ def best_scalar(model: Model) -> Model:
     best = bottom_near(steering, decade, 1.0, _LOG_GAMMA_TOLERANCE)
     if margin:
         best = bottom_near(loss, best, 0.01, _POLISHED_TOLERANCE)
-    return under(best) if loss(best) < log_risk(model, OCL) else nothing
+    return under(best) if loss(best) < log_risk(at_zero, learner) else at_zero
+
+
+def _best_share(learner: Learner, at: Callable[[Fraction], Model]) -> Model:
+    """The best of the models `at` each value from 0 to 1: a scan, and golden sections around its best."""
+    under = cache(lambda share: at(Fraction(f"{share:.{_SHARE_PLACES}f}")))
+
+    def loss(share: float) -> float:
+        return log_risk(under(share), learner)
+
+    step = 1 / _SHARE_STEPS
+    start = min((place / _SHARE_STEPS for place in range(_SHARE_STEPS, -1, -1)), key=loss)
+    low, high = np.array([max(0, start - step)]), np.array([min(1, start + step)])
+    (inner,) = golden_section(lambda shares: np.array([loss(shares[0])]), low, high, _SHARE_SECTIONS)
+    return under(min(start, inner, key=loss))
 
 
 def tuned_diagonal(model: Model, size: int) -> Vector:

@@ -185,15 +185,15 @@ def test_the_same_w_in_other_words_is_the_papers_setting():
 def test_simulation_agrees():
     problem = Problem("0.5,0.3,0.1", "0.05,0.15,0.8", tasks=["same"], n=8, w2="2,0,-1", noise2="1/4", k=1)
     result = simulate(problem.replace(project=1, replay=3), runs=40000)
-    assert list(result.methods) == list(LEARNERS)
+    assert list(result.methods) == [name for name in LEARNERS if name != "average"]
     assert all(abs(m.z) < 4 and m.simulated.stderr < 0.01 * m.exact.risk for m in result.methods.values())
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"replay": 1001}, "at most n = 1000"),
-        ({"replay": 20, "n2": 10, "tasks": ["same"]}, "at most n2 = 10"),
+        ({"replay": 1001}, "task 1 .* at most its n = 1000"),
+        ({"replay": 20, "n2": 10, "tasks": ["same"]}, "task 2 .* at most its n = 10"),
         ({"w2": "i"}, "w2: .* diverges"),
         ({"noise2": -1}, "noise2: it is negative"),
         ({"w2": "2/i", "reg": "empirical:2"}, "only empirical:1"),
