@@ -46,15 +46,6 @@ def mention(option: str) -> str:
     return f"`{_argument(flag)}={value if is_python else repr(value)}`"
 
 
-def for_the_caller(message: str) -> str:
-    """Errors and warnings name options by their flags. A Python caller gets the names of the arguments."""
-    if ON_COMMAND_LINE.get():
-        return message
-    from boundcalc.spelling import as_arguments
-
-    return as_arguments(message)
-
-
 class BoundcalcError(Exception):
     """Base of every refusal. The message names the cause and the way out.
 
@@ -75,7 +66,7 @@ class BoundcalcError(Exception):
         self.option = option and _argument(option).partition("=")[0]
 
     def __str__(self) -> str:
-        message = for_the_caller(super().__str__())
+        message = super().__str__()
         if self._flag is None:
             return message
         return f"{self._flag if ON_COMMAND_LINE.get() else self.option}: {message}"

@@ -11,7 +11,7 @@ from boundcalc.asymptotics.ladder import WINDOW
 from boundcalc.asymptotics.least_memory import MEMORY_TITLES, MemoryCase, MemoryLaw
 from boundcalc.asymptotics.notation import UNBOUNDED, UNDECIDED
 from boundcalc.asymptotics.phases import Phases
-from boundcalc.errors import InputError
+from boundcalc.errors import InputError, mention
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.output.latex_inline import latex_math, latex_prose
 from boundcalc.output.numbers import brief
@@ -315,6 +315,6 @@ def require_two_symbols(names: Sequence[str]) -> None:
     if len(names) != 2:
         raise InputError(
             f"a phase diagram needs two symbols in exponents, and this has {len(names)}; "
-            "try --spectrum powerlaw:a --spectrum2 powerlaw:b",
+            f"try {mention('--spectrum powerlaw:a')} {mention('--spectrum2 powerlaw:b')}",
             option="--plot",
         )

@@ -3,13 +3,12 @@
 from importlib import import_module
 
 from boundcalc.engines.engine import Engine
-from boundcalc.errors import InputError
 from boundcalc.problem.instance import Instance
 
 
 def engine_for(instance: Instance) -> Engine:
     """The `ENGINE` of the module that has the name of the inputs."""
     engine: Engine = import_module(f"{__name__}.{instance.parsed.inputs}").ENGINE
-    if reason := engine.unsupported(instance):
-        raise InputError(reason)
+    if refusal := engine.unsupported(instance):
+        raise refusal
     return engine

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.problem.instance import Instance
 from boundcalc.results.methods import Method, Methods
@@ -10,11 +11,14 @@ from boundcalc.results.risk import RiskResult
 
 
 class Engine(ABC):
-    def unsupported(self, instance: Instance) -> str | None:
-        """Why it can give no risk at all for this problem of its design."""
+    def unsupported(self, instance: Instance) -> InputError | None:
+        """The refusal to raise if it can give no risk at all for this problem of its design."""
         instance.refuse_extras("it has a formula only in the one-hot design; use `boundcalc simulate`")
         if instance.reg.rule.searched:
-            return "--gamma: the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`"
+            return InputError(
+                "the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`",
+                option="--gamma",
+            )
         return None
 
     @abstractmethod

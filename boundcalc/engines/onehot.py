@@ -9,6 +9,7 @@ from functools import partial
 from flint import arb
 
 from boundcalc.engines.engine import Engine
+from boundcalc.errors import InputError
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
@@ -35,7 +36,7 @@ _SIZES_AT_ONCE = 50  # of replay; more would save little, and each needs its own
 
 
 class _OneHotEngine(Engine):
-    def unsupported(self, instance: Instance) -> str | None:
+    def unsupported(self, instance: Instance) -> InputError | None:
         return no_exact_risk(instance)
 
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:

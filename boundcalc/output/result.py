@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from boundcalc.errors import for_the_caller, require_choice
+from boundcalc.errors import require_choice
 from boundcalc.output.json_text import as_json, fields_of
 from boundcalc.output.report import Report
 from boundcalc.output.text import WIDE, as_text
@@ -29,9 +29,6 @@ class Result(ABC):
 
     The keys of a problem file get no such note, since one file serves several commands.
     """
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "warnings", tuple(map(for_the_caller, self.warnings)))
 
     @abstractmethod
     def _report(self) -> Report: ...

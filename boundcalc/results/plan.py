@@ -106,7 +106,6 @@ class PlanResult(DrawableResult):
     """With --features or --covariances: the directions, in rows, that the `indices` of a choice refer to."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         object.__setattr__(self, "cheapest", next(iter(self._ranking()), None))
         if self._goal_is_empty and joint_is_worse() not in self.cautions:
             object.__setattr__(self, "cautions", (joint_is_worse(), *self.cautions))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 import sympy
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import Instance, resolve
@@ -64,7 +64,9 @@ def number_of_tasks(given: NumberLike | None, parsed: Parsed | None) -> int | No
         return asked
     if asked not in (None, len(parsed.tasks)):
         raise InputError(
-            f"--tasks: the problem has {len(parsed.tasks)} tasks; drop --tasks, and add tasks with --task"
+            f"the problem has {len(parsed.tasks)} tasks; "
+            f"drop {mention('--tasks')}, and add tasks with {mention('--task')}",
+            option="--tasks",
         )
     return len(parsed.tasks)
 
@@ -87,9 +89,9 @@ def chosen_statements(
     `tasks` is the number of tasks of the problem, or the one that was asked for.
     """
     if id is not None and bound is not None:
-        raise InputError(f"--bound: give a statement or the id {quoted(id)}, not both")
+        raise InputError(f"give a statement or the id {quoted(id)}, not both", option="--bound")
     if id is None and bound is None and file is None:
-        raise InputError("give an ID, such as exact or theorem2, or a statement with --bound")
+        raise InputError(f"give an ID, such as exact or theorem2, or a statement with {mention('--bound')}")
     if not is_statement(id):
         if let or file is not None:
             raise InputError(f"{'--let' if let else '--statements'}: {id} is not a statement; drop it")
@@ -105,7 +107,7 @@ def chosen_statements(
         ids, bound=bound, let=let, assume=assume, reg=reg, statements=file, design=None, problem_tasks=tasks
     )
     if assume and any(statement.gaussian for statement in chosen.values()):
-        raise InputError(f"--assume: {id} takes only inequalities in the symbols of a problem")
+        raise InputError(f"{id} takes only inequalities in the symbols of a problem", option="--assume")
     return chosen
 
 
@@ -124,16 +126,24 @@ def subject_of(
     own = "gaussian" if is_gaussian else "onehot"
     if design not in (None, own):
         raise InputError(
-            f"--design: {id or 'your statement'} is a formula of the {own} design only; drop --design"
+            f"{id or 'your statement'} is a formula of the {own} design only; drop {mention('--design')}",
+            option="--design",
         )
     for statement in statements if parsed is None and tasks else ():
         if statement.tasks != tasks:
-            raise InputError(f"--tasks: {statement.id} is about {statement.tasks} tasks; drop --tasks")
+            raise InputError(
+                f"{statement.id} is about {statement.tasks} tasks; drop {mention('--tasks')}",
+                option="--tasks",
+            )
     if is_gaussian:
         if parsed is None and tasks not in (None, 2):
-            raise InputError("--tasks: in the Gaussian design only two tasks are written out; drop it")
+            raise InputError(
+                "in the Gaussian design only two tasks are written out; drop it", option="--tasks"
+            )
         for option in general:
-            raise InputError(f"--{option}: in the Gaussian design only plain OCL is written out; drop it")
+            raise InputError(
+                "in the Gaussian design only plain OCL is written out; drop it", option=f"--{option}"
+            )
         return GaussianTheorems(statements) if statements else GaussianRisk(), own
     options = _general_options(general, taken={name for x in statements for name in x.names} - {"M"})
     if not statements:
@@ -166,9 +176,13 @@ def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOption
 
     sigma, w2 = given.get("reg", "asked"), given.get("w2")
     if "reg" in given and sigma not in get_args(Sigma)[1:]:
-        raise InputError("--reg: without --spectrum give a kind of Σ: none, l2, head or topk")
+        raise InputError(
+            f"without {mention('--spectrum')} give a kind of Σ: none, l2, head or topk", option="--reg"
+        )
     if w2 is not None and not (str(w2).isidentifier() and w2 not in (*COORDINATE_NAMES, *PROBLEM_NAMES)):
-        raise InputError("--w2: without --spectrum give a new name for the vector, such as v")
+        raise InputError(
+            f"without {mention('--spectrum')} give a new name for the vector, such as v", option="--w2"
+        )
     letters = {name: f"{letter}_0" if letter in taken else letter for name, letter in _DEFAULT_SIZES.items()}
     sizes = {name: value(option, letters.get(name, option)) for name, option in MEMORY_OPTIONS.items()}
     return GeneralOptions(sigma, sizes, w2, value("noise2"))
@@ -189,7 +203,10 @@ def answer_for(
     workspace = Workspace(symbols)
     facts = _assumed(workspace, read_assumptions(assumptions, original, settings))
     if symbols and digits:
-        raise InputError(f"--digits needs a value for {', '.join(sorted(symbols))}; give it with --at")
+        raise InputError(
+            f"{mention('--digits')} needs a value for {', '.join(sorted(symbols))}; "
+            f"give it with {mention('--at')}"
+        )
     numbers = None if symbols else resolve(problem)
     sums = subject.values(numbers) if numbers and (at or digits) else None
     names = [side.name for side in subject.sides]
@@ -243,7 +260,8 @@ class _WorkedOut(NamedTuple):
 def _assumed(workspace: Workspace, assumptions: Sequence[tuple[str, AtLeast]]) -> Facts:
     facts = Facts(workspace)
     for text, comparison in assumptions:
-        facts.require(comparison, f"--assume: {quoted(text)} cannot hold with the other options; drop one")
+        with blaming("--assume"):
+            facts.require(comparison, f"{quoted(text)} cannot hold with the other options; drop one")
     return facts
 
 
@@ -292,8 +310,9 @@ def _is_finite(e: Expr) -> bool:
 def _too_many_cases(workspace: Workspace, question: AtLeast) -> InputError:
     example = Notation({}, latex=False)(workspace.explicit(question.relation()))
     return InputError(
-        f"the formula has too many cases, the first being whether {example}; settle the order of the entries "
-        "with --assume, or give a --spectrum2 and a Σ that do not depend on it"
+        f"the formula has too many cases, the first being whether {example}; settle the order of the "
+        f"entries with {mention('--assume')}, or give a {mention('--spectrum2')} and a Σ that do not depend "
+        "on it"
     )
 
 

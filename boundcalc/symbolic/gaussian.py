@@ -191,16 +191,18 @@ class _AboutOcl(Subject):
     def prepared(self, parsed: Parsed) -> Parsed:
         if not parsed.reg.default and parsed.reg.value.kind != "none":
             raise InputError(
-                f"{parsed.reg.option}: in the Gaussian design only OCL is written out; drop it, or use "
-                "`boundcalc risk --design gaussian`"
+                "in the Gaussian design only OCL is written out; "
+                "drop it, or use `boundcalc risk --design gaussian`",
+                option=parsed.reg.option,
             )
         own = [given for task in parsed.tasks[1:] for given in (task.w, task.sigma2)]
         if given := next(
             filter(None, (*own, *parsed.memories.values(), *parsed.knobs.values(), parsed.cycle)), None
         ):
             raise InputError(
-                f"{given.option}: in the Gaussian design only OCL on tasks with one w* and one σ² is "
-                "written out; drop it, or use `boundcalc risk --design gaussian`"
+                "in the Gaussian design only OCL on tasks with one w* and one σ² is written out; "
+                "drop it, or use `boundcalc risk --design gaussian`",
+                option=given.option,
             )
         return replace(parsed, reg=Given("--reg", "none", RegSpec("none")))
 

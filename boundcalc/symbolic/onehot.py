@@ -180,8 +180,8 @@ class ProblemTotals:
     def __init__(self, instance: SymbolicInstance, best: Selection | None) -> None:
         """`best` is where the best Σ is not 0, if the problem has no symbols."""
         problem, reg = instance.problem, instance.problem.reg
-        if reason := no_exact_risk(cast(Any, problem)):
-            raise InputError(reason)
+        if refusal := no_exact_risk(cast(Any, problem)):
+            raise refusal
         if reg.rule.strength == "best" and (reg.rule.scalar or problem.signals_differ):
             raise InputError("this best γ is found by a search, and has no formula; give a γ or a symbol")
         self.instance, self.facts, self.workspace = instance, instance.facts, instance.facts.workspace

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.errors import InputError, blaming
+from boundcalc.errors import blaming
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.layout import Layout
@@ -78,8 +78,8 @@ class Model:
     _risks: dict[Learner, Ball] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if reason := no_exact_risk(self.instance):
-            raise InputError(reason)
+        if refusal := no_exact_risk(self.instance):
+            raise refusal
 
     def under(self, reg: Regulariser, chosen: Selection | None = None, **memories: int) -> "Model":
         """The same tasks with another Σ, and with just these other learners if any are named."""

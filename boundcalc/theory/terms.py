@@ -177,42 +177,53 @@ def _remembered(c: Coordinate) -> Scalar:
     return held
 
 
-def no_exact_risk(problem: Resolved[Any, Any, Any]) -> str | None:
-    """Why one of the problem's learners has no exact one-hot risk."""
+def no_exact_risk(problem: Resolved[Any, Any, Any]) -> InputError | None:
+    """The refusal to raise if one of the problem's learners has no exact one-hot risk."""
     return next(filter(None, (no_exact_risk_of(x, problem) for x in learners_of(problem))), None)
 
 
-def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> str | None:
+def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> InputError | None:
     turned = {*problem.knobs.given, *problem.searched}
     if learner.fit.samples == "stored" and "ridge" in turned:
-        return f"--ridge: replay with a ridge has no exact risk, since its fits share labels; {_SIMULATE}"
+        return InputError(
+            f"replay with a ridge has no exact risk, since its fits share labels; {_SIMULATE}",
+            option="--ridge",
+        )
     if learner.fit.penalty != "sigma":
         return None
     reg, tasks = problem.reg, len(problem.tasks)
     if reg.kind == "sketch":
-        return "--reg: a sketch has no exact risk; use `boundcalc simulate --design gaussian`"
+        return InputError(
+            "a sketch has no exact risk; use `boundcalc simulate --design gaussian`", option="--reg"
+        )
     if reg.rule.strength == "sample":
         return _no_empirical_risk(problem, turned)
     if reg.rule.strength == "best" and reg.rule.ranked:
         if tasks > 2 and (problem.signals_differ or problem.later_tasks_differ):
-            return "--reg: where the tasks differ, the best Σ is known for two tasks only"
+            return InputError(
+                "where the tasks differ, the best Σ is known for two tasks only", option="--reg"
+            )
         for knob in sorted(turned & {"ridge", "strength"}):
-            return f"--{knob}: the best Σ already has the best penalty at each coordinate; drop one of them"
+            return InputError(
+                "the best Σ already has the best penalty at each coordinate; drop one of them",
+                option=f"--{knob}",
+            )
     return None
 
 
-def _no_empirical_risk(problem: Resolved[Any, Any, Any], turned: set[str]) -> str | None:
+def _no_empirical_risk(problem: Resolved[Any, Any, Any], turned: set[str]) -> InputError | None:
     is_whole, tasks = problem.reg.size == 1, len(problem.tasks)
     is_joint = is_whole and problem.equal_samples
     for knob in sorted(turned & ({"strength", "decay"} if is_joint else {"strength", "decay", "ridge"})):
-        return f"--{knob}: with it, this empirical Σ has no exact risk; {_SIMULATE}"
+        return InputError(f"with it, this empirical Σ has no exact risk; {_SIMULATE}", option=f"--{knob}")
     if not is_whole and (tasks > 2 or problem.tasks_differ):
         cause = "more than two tasks" if tasks > 2 else "tasks that differ"
-        return f"--reg: with {cause} only empirical:1 has an exact risk; {_SIMULATE}"
+        return InputError(f"with {cause} only empirical:1 has an exact risk; {_SIMULATE}", option="--reg")
     too_long = isinstance(problem.n, Integral) and int(problem.n) > limits.EMPIRICAL_THRESHOLD
     if not problem.equal_samples and (too_long or tasks > 2 or problem.signals_differ):
-        return (
-            "--reg: with --n2 the empirical Σ has an exact risk only for two tasks with one w*, and n up "
-            f"to {limits.EMPIRICAL_THRESHOLD}; {_SIMULATE}"
+        return InputError(
+            f"with {mention('--n2')} the empirical Σ has an exact risk only for two tasks with one w*, and "
+            f"n up to {limits.EMPIRICAL_THRESHOLD}; {_SIMULATE}",
+            option="--reg",
         )
     return None
