@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 # Processes come first, while this one is small: a child inherits its parent's peak memory.
-PARTS = ("processes", "commands", "orders", "heads", "engine", "reading", "simulation", "dense")
+PARTS = ("processes", "commands", "orders", "tasks", "heads", "engine", "reading", "simulation", "dense")
 
 if __name__ == "__main__":
     print("| what | measured | target |\n|---|---|---|")

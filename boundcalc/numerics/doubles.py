@@ -1,7 +1,7 @@
 """Binomial expectations on NumPy arrays, at a cost that does not grow with n."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
@@ -31,6 +31,9 @@ _V = _STEP * np.arange(-16, 37)
 _NODES = np.exp(_V - np.exp(-_V))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
 _MOST_CANCELLATION = 100  # `net` gives nan for a sum that is this many times smaller than its terms
+FEWEST_TILTED = 4
+"""From this many counts on, one integral over them all is quicker than an expectation for each."""
+_EPSILON = 2.0**-52
 _ROWS = 512  # keeps the rows × nodes work arrays in cache
 
 
@@ -40,9 +43,13 @@ class DoubleArithmetic(Arithmetic):
 
     def net(self, first: Scalar, second: Scalar) -> Scalar:
         total = first + second
-        lost = _MOST_CANCELLATION * np.abs(total) < np.abs(first) + np.abs(second)
+        return self.unless_lost(total, np.abs(first) + np.abs(second))
+
+    def unless_lost(self, value: Scalar, size: Scalar) -> Scalar:
+        """The value, or nan where it is far smaller than the `size` of the terms that were rounded."""
+        lost = _MOST_CANCELLATION * np.abs(value) < size
         self.cancelled |= bool(np.any(lost))
-        return np.where(lost, np.nan, total)
+        return np.where(lost, np.nan, value)
 
     def number(self, value: Real | int) -> float:
         result = to_float(value)
@@ -66,6 +73,40 @@ class DoubleArithmetic(Arithmetic):
         if hits > count.trials:
             return np.zeros_like(count.p)
         return betainc(hits, float(count.trials - hits + 1), count.p)
+
+    def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
+        if len(counts) < FEWEST_TILTED:
+            return super().mean_damped(counts, shift)
+        return self.mean_weighted(counts, shift, [1.0] * len(counts))
+
+    def mean_weighted(self, counts: Sequence[Count], shift: Scalar, weights: Sequence[float]) -> Doubles:
+        """E[Σ weight_t·N_t/(N + shift)²; N > 0] for the sum N of the counts, in one integral."""
+        law = _Tilted(counts, shift)
+        means = sum(weight * mean for weight, (mean, _) in zip(weights, law.moments(), strict=True))
+        return law.integral(law.transform * means)
+
+    def mean_square_error(
+        self, counts: Sequence[Count], shift: Scalar, labels: Sequence[Doubles], target: Doubles
+    ) -> Doubles:
+        """E[(Σ N_t·label_t/(N + shift) − target)²; N > 0] for the sum N of the counts, in one integral.
+
+        The numerator is (Σ N_t·δ_t − shift·target)² with δ_t = label_t − target. Its mean under the tilted
+        law is a square plus a variance, so nothing cancels as N grows.
+        """
+        law, start = _Tilted(counts, shift), -shift * target
+        drift = variance = seen = spread = np.zeros_like(law.transform)
+        for label, (mean, own_variance) in zip(labels, law.moments(), strict=True):
+            offset = label - target
+            drift, seen = drift + offset * mean, seen + mean
+            variance, spread = variance + offset**2 * own_variance, spread + abs(offset) * own_variance
+        square = law.when_seen * (start + drift) ** 2 + law.unseen * (2 * start + drift) * drift
+        # To first order, this is how far a relative change of 1 in the labels and the target could move it.
+        size, pull = np.max(np.abs([*labels, target]), axis=0), law.when_seen * shift + law.transform * seen
+        sensitivity = (
+            abs(start + drift) * pull + law.transform * spread + _EPSILON * size * pull * (shift + seen)
+        )
+        found = law.integral(square + law.transform * variance)
+        return np.asarray(self.unless_lost(found, size * law.integral(sensitivity)))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         live = [count for count in counts if count.trials]
@@ -101,6 +142,40 @@ class DoubleArithmetic(Arithmetic):
             if len(rows := np.flatnonzero(method == which)):
                 result[rows] = by(which, rows)
         return result
+
+
+class _Tilted:
+    """Counts under the weight e^(−uN), as nodes × rows arrays, for 1/(N + a)² = ∫ u·e^(−u(N + a)) du.
+
+    Under that weight the counts stay independent and binomial, with the chances pz/(1 − p + pz), z = e^(−u).
+    """
+
+    def __init__(self, counts: Sequence[Count], shift: Scalar) -> None:
+        self._counts, self._shift = counts, shift
+        self._scale = 1 + shift + _added([float(count.trials) * count.p for count in counts])
+        self._u = _NODES[:, None] / self._scale
+        self._hit, minus_miss = np.exp(-self._u), np.expm1(-self._u)
+        log_transform = log_odds = np.zeros_like(self._u)
+        for count in (count for count in counts if count.trials):
+            log_transform = log_transform + float(count.trials) * np.log1p(count.p * minus_miss)
+            log_odds = log_odds + float(count.trials) * np.log1p(count.p * self._hit / np.exp(count.log_miss))
+        self.transform = np.exp(log_transform)
+        """E e^(−uN)."""
+        self.when_seen = self.transform * -np.expm1(-log_odds)
+        """E[e^(−uN); N > 0]."""
+        self.unseen = np.exp(_added([log_chance(count, 0, 0.0) for count in counts]))
+
+    def moments(self) -> Iterator[tuple[Doubles, Doubles]]:
+        """The tilted mean and variance of each count."""
+        for count in self._counts:
+            hit, miss = count.p * self._hit, np.exp(count.log_miss)
+            total = np.maximum(hit + miss, np.finfo(float).tiny)
+            mean = float(count.trials) * hit / total
+            yield mean, mean * miss / total
+
+    def integral(self, values: Doubles) -> Doubles:
+        """∫ u·e^(−ua)·values du."""
+        return np.asarray((_WEIGHTS * _NODES) @ (np.exp(-self._u * self._shift) * values) / self._scale**2)
 
 
 def _added(arrays: Sequence[Any]) -> Any:

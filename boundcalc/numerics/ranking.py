@@ -10,7 +10,7 @@ import numpy as np
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Integers
 from boundcalc.numerics.reals import Real, compare
-from boundcalc.numerics.sources import Moved, Permuted
+from boundcalc.numerics.sources import Added, Moved, Permuted, Source
 from boundcalc.numerics.thresholds import ROUNDING, leading, listed, nonzero_rows
 from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
 
@@ -77,10 +77,16 @@ def _descending(piece: Piece, count: int) -> Run:
     start, stop, source = piece
     if source.trend is None:
         return Run(piece, _largest_rows(piece, count))
-    count = int(min(count, stop - start)) if compare(source.exact(start), 0) else 0
+    count = int(min(count, stop - start)) if _is_positive(source, start) else 0
     if source.trend == 1:
         return Run(piece, range(int(stop) - start - 1, int(stop) - start - 1 - count, -1))
     return Run(piece, range(count))
+
+
+def _is_positive(source: Source, index: int) -> bool:
+    if isinstance(source, Added):  # one positive part is enough, so a long sum need not be worked out
+        return any(_is_positive(part, index) for part in source.sources)
+    return bool(compare(source.exact(index), 0))
 
 
 def _largest_rows(piece: Piece, count: int) -> Integers:

@@ -300,6 +300,11 @@ class Coordinate(Entries):
         """The variance of a pool's fit, E[Σ N_t σ_t²/(N + a)²; N > 0], in the noise unit."""
         if not self._noises_differ:
             return pool.fresh
+        if doubles := pool.in_one_integral:
+            noises = [self.noisy(task, 1.0) for task in pool.counts]
+            return doubles.mean_weighted(
+                [*pool.counts.values()], 0.0 if pool.pull is None else pool.pull, noises
+            )
         return sum(self.noisy(task, pool.mean_product([task], 2)) for task in pool.counts)
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.numerics.arithmetic import Arithmetic, Sample
+from boundcalc.numerics.arithmetic import Arithmetic, Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.layout import Layout
@@ -27,6 +27,9 @@ class RoughArithmetic(DoubleArithmetic):
     """Doubles that never turn to balls, however much cancels."""
 
     share, net = Arithmetic.share, Arithmetic.net
+
+    def unless_lost(self, value: Scalar, size: Scalar) -> Scalar:
+        return value
 
 
 class Estimator(NamedTuple):

@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce, wraps
 from itertools import combinations
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.reals import Ball, ball, lazily
 from boundcalc.theory.coordinate import Coordinate, Entries
 from boundcalc.theory.exact import Term, Totals
@@ -32,6 +34,8 @@ class Targets:
 
     def __init__(self, c: Entries, measured_on: int | None = None) -> None:
         self._arithmetic, self._values, self.names = c.arithmetic, c.sample.values, c.setting.signals
+        # Doubles add plainly here, and `mean_square` then judges once what all the rounding has cost.
+        self._net = add if isinstance(c.arithmetic, DoubleArithmetic) else c.arithmetic.net
         self._gaps: dict[tuple[str, str], Scalar] = {}
         self._offsets: dict[str, Scalar] = {}
         self.masses: dict[str, Scalar] = {}
@@ -52,14 +56,14 @@ class Targets:
         """One target less another."""
         if (one, other) not in self._gaps:
             parts = [sign * self._values[name] for sign, name in ((1, one), (-1, other)) if name != _START]
-            self._gaps[one, other] = reduce(self._arithmetic.net, parts)
+            self._gaps[one, other] = reduce(self._net, parts)
         return self._gaps[one, other]
 
     def offset(self, name: str) -> Scalar:
         """w̄ less a target, as the mean of the gaps to it."""
         if name not in self._offsets:
             parts = [share * self.gap(other, name) for other, share in self.shares.items() if other != name]
-            self._offsets[name] = reduce(self._arithmetic.net, parts) if parts else 0
+            self._offsets[name] = reduce(self._net, parts) if parts else 0
         return self._offsets[name]
 
     @property
@@ -67,12 +71,22 @@ class Targets:
         """w̄."""
         return self.offset(_START)
 
-    def squared_offset(self, name: str) -> Scalar:
-        return self.offset(name) * self.offset(name)
-
     def squared_gap(self, one: str, other: str) -> Scalar:
         gap = self.gap(*sorted((one, other), reverse=True))
         return gap * gap
+
+    def mean_square(self, weights: Mapping[str, Scalar], spread: Scalar = 0) -> Scalar:
+        """Σ_j weight_j·(v_j − w̄)², less the `spread`."""
+        apart = sum(weight * (self.offset(name) * self.offset(name)) for name, weight in weights.items())
+        if not isinstance(self._arithmetic, DoubleArithmetic):
+            return apart if _is_nothing(spread) else self._arithmetic.net(apart, -1 * spread)
+        sizes = sum(weight * self._size_of_offset(name) ** 2 for name, weight in weights.items())
+        # An offset is off by a rounding of its size. By Cauchy and Schwarz this bounds their effect.
+        return self._arithmetic.unless_lost(apart - spread, np.sqrt(apart) * np.sqrt(sizes) + spread)
+
+    def _size_of_offset(self, name: str) -> Scalar:
+        own = 0 if name == _START else abs(self._values[name])
+        return sum(x * (abs(self._values[other]) + own) for other, x in self.shares.items() if other != name)
 
 
 def floor_term(c: Coordinate) -> Scalar:
@@ -80,10 +94,10 @@ def floor_term(c: Coordinate) -> Scalar:
     if not c.shifted:
         return 0
     targets = Targets(c)
+    if isinstance(c.arithmetic, DoubleArithmetic):
+        return targets.mean_square(targets.masses)
     pairs = combinations(targets.masses, 2)
-    return sum(
-        targets.masses[one] * targets.shares[other] * targets.squared_gap(one, other) for one, other in pairs
-    )
+    return sum(targets.masses[t] * targets.shares[u] * targets.squared_gap(t, u) for t, u in pairs)
 
 
 def floor(s: Totals) -> Scalar:
@@ -108,9 +122,7 @@ def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
         spread = _product(step.keep, spread) + _product(step.mixed, apart)
         weights = {other: step.held * weight for other, weight in weights.items()}
         weights[name] = weights.get(name, 0) + step.moved
-    return _difference(
-        c, sum(weight * targets.squared_offset(name) for name, weight in weights.items()), spread
-    )
+    return targets.mean_square(weights, spread)
 
 
 def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scalar:
@@ -120,15 +132,22 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
     """
     targets = Targets(c)
     names = {task: targets.names[task] for task in pool.counts}
-    apart = sum(pool.mean_product([task], 1) * targets.squared_offset(name) for task, name in names.items())
+    if_empty = pool.unseen * chain_error(c, left_out) if left_out else 0
+    if doubles := pool.in_one_integral:
+        labels, best = [c.sample.values[name] for name in names.values()], targets.best
+        if_seen = doubles.mean_square_error(
+            [*pool.counts.values()], 0.0 if pool.pull is None else pool.pull, labels, best
+        )
+        return if_seen + (if_empty if left_out else pool.unseen * best * best)
+    weights: dict[str, Scalar] = {_START: pool.shrinkage(1) + (0 if left_out else pool.unseen)}
+    for task, name in names.items():
+        weights[name] = weights.get(name, 0) + pool.mean_product([task], 1)
     pairs = (pair for pair in combinations(names, 2) if names[pair[0]] != names[pair[1]])
     spread = sum(pool.mean_product([t, u], 2) * targets.squared_gap(names[t], names[u]) for t, u in pairs)
-    if pool.pull is not None:
-        apart += pool.shrinkage(1) * targets.squared_offset(_START)
-        for task, name in ((task, name) for task, name in names.items() if name != _START):
+    for task, name in names.items():
+        if pool.pull is not None and name != _START:
             spread += pool.pull * pool.mean_product([task], 2) * targets.squared_gap(name, _START)
-    if_empty = chain_error(c, left_out) if left_out else targets.squared_offset(_START)
-    return _difference(c, apart, spread) + pool.unseen * if_empty
+    return targets.mean_square(weights, spread) + if_empty
 
 
 def _is_nothing(value: Scalar) -> bool:
@@ -138,10 +157,6 @@ def _is_nothing(value: Scalar) -> bool:
 
 def _product(first: Scalar, second: Scalar) -> Scalar:
     return 0 if _is_nothing(first) or _is_nothing(second) else first * second
-
-
-def _difference(c: Coordinate, apart: Scalar, spread: Scalar) -> Scalar:
-    return apart if _is_nothing(spread) else c.arithmetic.net(apart, -1 * spread)
 
 
 class _ExactArithmetic(Arithmetic):

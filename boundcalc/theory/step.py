@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
+from boundcalc.numerics.doubles import FEWEST_TILTED, DoubleArithmetic
 
 
 def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: Scalar = 0, power: int = 1) -> Scalar:
@@ -134,6 +135,12 @@ class PooledFit:
     def unseen(self) -> Scalar:
         """P(N = 0)."""
         return math.prod(self.arithmetic.chance(count, 0) for count in self.counts.values())
+
+    @property
+    def in_one_integral(self) -> DoubleArithmetic | None:
+        """The arithmetic, if it can treat all the tasks at once and they are many enough for that to pay."""
+        is_worthwhile = len(self.counts) >= FEWEST_TILTED
+        return self.arithmetic if isinstance(self.arithmetic, DoubleArithmetic) and is_worthwhile else None
 
     def shrinkage(self, power: int) -> Scalar:
         """E[(a/(N + a))^power; N > 0]: a moment of the weight that a ridge leaves on 0."""

@@ -135,3 +135,23 @@ def test_the_best_ridge_of_joint_learning_is_the_noise_over_the_signal():
 def test_refusals(options, cause):
     with pytest.raises(InputError, match=cause):
         risk(Problem(**SMALL, **options))
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 1000, 10**8, 10**20])
+@pytest.mark.parametrize("knobs", [{}, {"ridge": "1/n"}, {"ridge": 3}, {"replay": "n/2"}], ids=str)
+def test_a_large_pool_in_doubles_agrees_with_certified_digits(n, knobs):
+    """Doubles take one integral over all the tasks, and balls an expectation for each pair."""
+    spectra = [
+        "1/2, 1/(3*n), 1e-9, 0",
+        "0.999, 1/(3000*n), 0, 0",
+        "1/9, 1/(2*n), 1e-7, 1/4",
+        "0, 1/(5*n), 1e-8, 1/2",
+    ]
+    later = [Task(spectra[2], n="2*n", w="3,-1,2,5", sigma2=0), Task(spectra[3], w="-1,4,2.001,5", sigma2=3)]
+    problem = Problem(*spectra[:2], tasks=later, n=n, w="1,2,2,-1", w2="1.5,0,2,1", reg="none", **knobs)
+    quick, certified = risk(problem).methods, risk(problem.replace(digits=18)).methods
+    for name in quick.keys() & {"joint", "replay"}:
+        expected = [float(certified[name].exact.bias), float(certified[name].exact.variance)]
+        assert [quick[name].exact.bias, quick[name].exact.variance] == pytest.approx(
+            expected, rel=1e-12, abs=0
+        )
