@@ -18,10 +18,10 @@ from boundcalc.asymptotics.notation import rate_text, tidy
 from boundcalc.asymptotics.orders import Divergent, N, Underivable
 from boundcalc.asymptotics.question import NoRateError, Question, RateClaim
 from boundcalc.errors import quoted
+from boundcalc.language.values import bind, in_balls
 from boundcalc.numerics.reals import Real, precision, to_float
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.resolution import Regulariser
-from boundcalc.problem.values import bind, in_balls
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import JOINT

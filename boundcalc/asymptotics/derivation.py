@@ -24,16 +24,17 @@ from boundcalc.asymptotics.profiles import (
 )
 from boundcalc.asymptotics.series import SAMPLES, Series, expand
 from boundcalc.asymptotics.summation import GrowingStretch, Threshold
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node, names
 from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in
 from boundcalc.problem.specs import Formula
-from boundcalc.problem.syntax import Expression, Node, names, written
 from boundcalc.theory import coordinate
 from boundcalc.theory.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
 from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Frequent, Learner, Positive, Top, sets_of
-from boundcalc.theory.statements.language import is_total
 from boundcalc.theory.statements.theorems import last_summand
+from boundcalc.theory.statements.vocabulary import is_total
 from boundcalc.theory.terms import exact_risk
 
 ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})

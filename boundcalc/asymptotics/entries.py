@@ -20,13 +20,13 @@ from boundcalc.asymptotics.orders import INDEX, ONE, Order, Underivable, sign
 from boundcalc.asymptotics.series import SAMPLES, Series, expand
 from boundcalc.asymptotics.symbols import Symbolic
 from boundcalc.errors import InputError
+from boundcalc.language.tree import Expression, Node, names
+from boundcalc.language.values import bind, in_balls, value
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import DOUBLE_BITS, Real, accurately, precision
 from boundcalc.numerics.totals import total
 from boundcalc.numerics.vectors import Size, Vector
 from boundcalc.problem.formulas import formula_vector
-from boundcalc.problem.syntax import Expression, Node, names
-from boundcalc.problem.values import bind, in_balls, value
 
 _GUARD_BITS = 1000
 

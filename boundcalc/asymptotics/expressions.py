@@ -10,13 +10,15 @@ import numpy as np
 from boundcalc.asymptotics.leading_terms import Leading, as_leading, leading, logarithm, vanishing
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.asymptotics.series import Series, expand
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, names, walk
+from boundcalc.language.values import value
 from boundcalc.numerics.arithmetic import Count
-from boundcalc.problem.syntax import Expression, Node, names, parse, walk, written
-from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.exact import Term
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, branches
-from boundcalc.theory.statements.language import COMPARISONS, CONNECTIVES, SETS
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE, branches
+from boundcalc.theory.statements.vocabulary import SETS
 
 _NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
 _UNSEEN = {"unseen1", "unseen2", "keep"}

@@ -12,16 +12,17 @@ from boundcalc.asymptotics.orders import Order
 from boundcalc.asymptotics.question import NoRateError, Question
 from boundcalc.asymptotics.reach import extreme_entry, unreached_formula
 from boundcalc.errors import AccuracyError, BoundcalcError, quoted
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Node
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.reals import Ball, precision, to_float
 from boundcalc.output.numbers import brief
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import number
-from boundcalc.problem.syntax import Node, written
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.evaluating import evaluate_sides
+from boundcalc.theory.statements.evaluation import evaluate_sides
 
 Reader: TypeAlias = Callable[[Model], Ball]
 

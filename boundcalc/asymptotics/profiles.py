@@ -18,10 +18,10 @@ from boundcalc.asymptotics.entries import Blend, Entry, blend, curve, separated
 from boundcalc.asymptotics.orders import INDEX, LOG_INDEX, SLOWEST, Divergent, Underivable, sign
 from boundcalc.asymptotics.series import SAMPLES, Series, count, expand
 from boundcalc.asymptotics.summation import GrowingStretch
+from boundcalc.language.tree import Expression, names
 from boundcalc.numerics.reals import floor
 from boundcalc.problem.resolution import Numbers
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
-from boundcalc.problem.syntax import Expression, names
 from boundcalc.theory.coordinate import Setting, spectrum_name
 
 FIRST = Series.of(1)

@@ -13,17 +13,19 @@ from boundcalc.asymptotics.leading_terms import Leading, exponential, leading
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.asymptotics.series import expand
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk
+from boundcalc.language.values import value
 from boundcalc.problem.parsed import Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.rewriting import expressions, rewritten, with_specs
 from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
-from boundcalc.problem.syntax import CONSTANTS, Expression, Node, names, parse, substitute, walk, written
-from boundcalc.problem.values import value
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.learners import GRCL, LEARNERS
-from boundcalc.theory.statements.language import outside_sums
-from boundcalc.theory.statements.reading import Lets, read_side
+from boundcalc.theory.statements.reader import Lets, read_side
+from boundcalc.theory.statements.vocabulary import outside_sums
 
 Assumptions: TypeAlias = str | Sequence[str] | None
 

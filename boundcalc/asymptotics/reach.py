@@ -18,11 +18,13 @@ from boundcalc.asymptotics.orders import INDEX, N, Order, Underivable, sign
 from boundcalc.asymptotics.question import Question
 from boundcalc.asymptotics.series import Series, expand
 from boundcalc.errors import InputError, quoted
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node, names, substitute, walk
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import ball, precision, to_float
 from boundcalc.problem.rewriting import expressions, with_specs
 from boundcalc.problem.specs import Family, Formula, Spec
-from boundcalc.problem.syntax import Expression, Node, names, parse, substitute, walk, written
-from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import SIGNAL
 from boundcalc.theory.model import Model
 

@@ -12,11 +12,13 @@ from functools import cmp_to_key, reduce
 from itertools import pairwise
 from typing import TypeAlias
 
+from flint import arb
+
 from boundcalc.asymptotics.orders import ONE, SCALES, N, Order, Underivable, sign
+from boundcalc.language.tree import Expression, Node, names
+from boundcalc.language.values import value
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Real, lazily
-from boundcalc.problem.syntax import Expression, Node, names
-from boundcalc.problem.values import IN_BALLS, value
 
 Part: TypeAlias = tuple[Real, Order]
 
@@ -124,7 +126,7 @@ class Series:
 
     def log(self) -> "Series":
         factor, order, rest = self._factored()
-        constant = Series() if factor == 1 else Series.of(lazily(IN_BALLS["log"], factor))
+        constant = Series() if factor == 1 else Series.of(lazily(arb.log, factor))
         small = rest._taylor(lambda k: Fraction((-1) ** (k + 1), k) if k else Fraction(0))
         return Series(tuple(order.logarithm())) + constant + small
 
@@ -140,7 +142,7 @@ class Series:
         if rest.error and rest.error.trend >= 0:
             raise Underivable("an exponent is not known closely enough")
         constant = Series(tuple(term for term in rest.terms if not term[1].trend))
-        factor = lazily(IN_BALLS["exp"], constant.terms[0][0]) if constant.terms else Fraction(1)
+        factor = lazily(arb.exp, constant.terms[0][0]) if constant.terms else Fraction(1)
         return (rest - constant)._taylor(lambda k: Fraction(1, math.factorial(k))) * Series.of(factor, order)
 
     def sine(self, quarter_turns: int) -> "Series":

@@ -12,17 +12,17 @@ from typing import Any, cast
 
 import numpy as np
 
+from boundcalc.language.tree import CONNECTIVES, CONSTANTS, Expression, Node, walk
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 from boundcalc.problem.resolution import Knobs
-from boundcalc.problem.syntax import CONSTANTS, Expression, Node, walk
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import kept_name, projected_name
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, branches, risk_formula
-from boundcalc.theory.statements.guarding import planned
-from boundcalc.theory.statements.language import CONNECTIVES, EXPECTATIONS, is_total
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE, branches, risk_formula
+from boundcalc.theory.statements.guarded import planned
+from boundcalc.theory.statements.vocabulary import EXPECTATIONS, is_total
 from boundcalc.theory.step import Step
 
 TIE = 1e-10

@@ -11,13 +11,13 @@ from flint import arb
 from boundcalc import limits
 from boundcalc.checking.ratio_limits import Allowed, GaussianOptions, limited
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.parsed import number as read_number
 from boundcalc.problem.problem import NumberLike
-from boundcalc.problem.values import value
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict

@@ -26,9 +26,9 @@ from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
-from boundcalc.theory.statements.language import SHARP, varies
+from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
+from boundcalc.theory.statements.vocabulary import SHARP, varies
 
 
 def onehot_check(

@@ -8,6 +8,8 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming
+from boundcalc.language.parser import split_list
+from boundcalc.language.values import value
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, Real, ball, compare, precision, to_float
@@ -15,13 +17,11 @@ from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import number, ratio, written
 from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike
-from boundcalc.problem.syntax import split_list
-from boundcalc.problem.values import value
 from boundcalc.results.check import Outcome
 from boundcalc.results.verdicts import Progress
-from boundcalc.theory.statements.language import SHARP, Relation
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import ParsedCase, Statement
+from boundcalc.theory.statements.vocabulary import SHARP, Relation
 
 
 class Allowed(NamedTuple):

@@ -11,11 +11,12 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.checking.batch import APART, TIE, Batch
+from boundcalc.language.parser import parse
+from boundcalc.language.tree import Expression, Node, names, walk
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.syntax import Expression, Node, names, parse, walk
 from boundcalc.theory.learners import PROJECTION, REPLAY
-from boundcalc.theory.statements.language import CHANCES, is_total, risk_names, spelt_out
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, ParsedCase, Statement
+from boundcalc.theory.statements.vocabulary import CHANCES, is_total, risk_names, spelt_out
 
 WIDEST = round(math.log10(limits.SAMPLES))
 """The radius, in powers of ten, of all the problems that `check` accepts."""

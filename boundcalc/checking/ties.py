@@ -7,15 +7,14 @@ from fractions import Fraction
 
 from boundcalc.checking.ratio_limits import Allowed
 from boundcalc.errors import AccuracyError
+from boundcalc.language.tree import ZERO, Expression, Node
 from boundcalc.numerics.digits import digits_reached
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import working_bits
-from boundcalc.problem.syntax import Expression, Node
 from boundcalc.results.verdicts import Verdict
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.compiling import ZERO
-from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
+from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 
 _CLOSE = 1e-9  # sides that differ by less than this share of their sum are a tie
 _EQUAL = "the two sides are exactly equal"

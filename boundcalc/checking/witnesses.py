@@ -9,10 +9,11 @@ from boundcalc.checking.onehot import check_statements
 from boundcalc.checking.ratio_limits import Allowed
 from boundcalc.checking.space import Space
 from boundcalc.errors import BoundcalcError
+from boundcalc.language.printer import written
+from boundcalc.language.tree import names, substitute
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import Problem, parsed
-from boundcalc.problem.syntax import names, substitute, written
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.statement import Statement
 

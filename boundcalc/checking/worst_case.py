@@ -18,10 +18,10 @@ from boundcalc.numerics.sums import DOUBLE_DIGITS
 from boundcalc.results.check import Outcome
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.evaluating import Evaluation
-from boundcalc.theory.statements.language import SHARP
+from boundcalc.theory.statements.evaluation import Evaluation
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.statement import FIXED_SIGMA, ParsedCase, Statement
+from boundcalc.theory.statements.vocabulary import SHARP
 from boundcalc.theory.step import Frozen
 
 _CANDIDATES = 3  # found in doubles, then judged in balls

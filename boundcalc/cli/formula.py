@@ -54,7 +54,7 @@ def formula(
 
 
 def _settings(texts: list[str]) -> dict[str, str]:
-    from boundcalc.problem.syntax import split_list
+    from boundcalc.language.parser import split_list
 
     settings: dict[str, str] = {}
     for text in (part for whole in texts for part in split_list(whole)):

@@ -22,13 +22,7 @@ from boundcalc.proving.constants import factors_of
 from boundcalc.proving.decision import check_command, refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, decide_up_to_constant
 from boundcalc.results.verdicts import Progress, Verdict, exit_code
-from boundcalc.theory.statements.reading import (
-    Assumptions,
-    Lets,
-    StatementFile,
-    idle_options,
-    read_statements,
-)
+from boundcalc.theory.statements.reader import Assumptions, Lets, StatementFile, idle_options, read_statements
 from boundcalc.theory.statements.statement import POWER_LAW, Statement
 
 __all__ = ["AuditResult", "Extremes", "audit"]

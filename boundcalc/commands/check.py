@@ -12,7 +12,7 @@ from boundcalc.problem.options import options_of_other_learners
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.results.check import CheckResult
 from boundcalc.results.verdicts import Progress, Verdict
-from boundcalc.theory.statements.reading import (
+from boundcalc.theory.statements.reader import (
     Assumptions,
     Lets,
     StatementFile,

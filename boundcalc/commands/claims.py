@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from boundcalc.commands.risk import RiskResult, risk
 from boundcalc.commands.statement_claims import STATEMENT_KEYS, Finding, statement_claim
 from boundcalc.errors import InputError, blaming, quoted, suggestion
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real, ball, bits_for, compare, precision
 from boundcalc.output.json_text import fields_of
 from boundcalc.output.numbers import DOUBLE_DIGITS, as_ball, is_number, written
@@ -18,7 +19,6 @@ from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import Problem, merged, parsed
 from boundcalc.problem.problem_file import KEYS, problem_options, read_problem_file
-from boundcalc.problem.values import value
 
 __all__ = ["Claim", "Finding", "read_claims"]
 

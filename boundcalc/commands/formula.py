@@ -27,7 +27,7 @@ from boundcalc.symbolic.sums import source
 from boundcalc.symbolic.theorem import Editable, editable
 from boundcalc.symbolic.workspace import Workspace
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.reading import (
+from boundcalc.theory.statements.reader import (
     Assumptions,
     Lets,
     StatementFile,

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.planning.exact import exact_plan
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, number
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
-from boundcalc.problem.values import value, whole_number
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
 

@@ -10,13 +10,13 @@ from typing import Literal
 from boundcalc import limits
 from boundcalc.checking.ratio_limits import read_constants
 from boundcalc.errors import InputError, blaming, mention, quoted
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.output.destinations import check_writable, write_text
 from boundcalc.output.report import Cell, Math, Report, Short, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.problem.parsed import number
 from boundcalc.problem.problem import NumberLike
-from boundcalc.problem.values import value
 from boundcalc.proving.certificates import read_certificate, written_certificate
 from boundcalc.proving.checker.inequalities import SIDES
 from boundcalc.proving.checker.verifying import Rejected
@@ -25,14 +25,8 @@ from boundcalc.proving.decision import refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, rechecked
 from boundcalc.results.verdicts import Progress
 from boundcalc.symbolic.theorem import exactly
-from boundcalc.theory.statements.language import SHARP
-from boundcalc.theory.statements.reading import (
-    Assumptions,
-    Lets,
-    StatementFile,
-    idle_options,
-    read_statements,
-)
+from boundcalc.theory.statements.reader import Assumptions, Lets, StatementFile, idle_options, read_statements
+from boundcalc.theory.statements.vocabulary import SHARP
 
 __all__ = ["Decision", "ProveResult", "prove"]
 

@@ -11,11 +11,11 @@ from boundcalc.asymptotics.phases import Phases
 from boundcalc.asymptotics.question import Assumptions, Question, learners_in, read_question
 from boundcalc.asymptotics.results import GrowingProblem, LeastMemoryResult, RateResult
 from boundcalc.errors import InputError, mention
+from boundcalc.language.printer import written
 from boundcalc.problem.options import OPTIONS, options_of_other_learners
 from boundcalc.problem.problem import Problem, parsed
-from boundcalc.problem.syntax import written
 from boundcalc.results.verdicts import Progress, worst
-from boundcalc.theory.statements.reading import Lets
+from boundcalc.theory.statements.reader import Lets
 
 __all__ = ["LeastMemoryResult", "RateResult", "rate"]
 

@@ -10,7 +10,7 @@ from boundcalc.problem.instance import resolve
 from boundcalc.problem.parsed import InFolder
 from boundcalc.problem.problem import Problem, merged, parsed
 from boundcalc.results.verdicts import ClaimVerdict, Verdict
-from boundcalc.theory.statements.reading import read_statements
+from boundcalc.theory.statements.reader import read_statements
 from boundcalc.theory.statements.statement import Sigma, Statement
 
 STATEMENT_KEYS = (

@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
+from boundcalc.language.values import value
 from boundcalc.networks.features import plan_command, write_features
 from boundcalc.networks.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.networks.result import NetworkAccuracy, TrainResult, TrainRow
@@ -27,7 +28,6 @@ from boundcalc.numerics.reals import to_float
 from boundcalc.problem.parsed import count_option, number
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.ranges import range_values
-from boundcalc.problem.values import value
 from boundcalc.results.verdicts import Progress
 
 __all__ = ["TrainResult", "train"]

@@ -13,6 +13,7 @@ from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experime
 from boundcalc.heads.least_squares import Centring
 from boundcalc.heads.search import default_runs
 from boundcalc.heads.summary import BYTES_PER_NUMBER, DataSummary, HeldOut
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 from boundcalc.output.numbers import Number, brief
@@ -24,7 +25,6 @@ from boundcalc.problem.labelled import Labelled
 from boundcalc.problem.matrices import read_matrices
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.specs import Data, Reverse
-from boundcalc.problem.values import value, whole_number
 from boundcalc.results.methods import Methods
 from boundcalc.results.sweep import GridChart, grid_chart, swept_axis
 from boundcalc.results.verdicts import Progress

@@ -14,6 +14,10 @@ from operator import mul
 from typing import NamedTuple
 
 from boundcalc.errors import AccuracyError
+from boundcalc.language.builders import at_most, from_terms, minus, raised, terms_of, times
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import ONE, Expression, Node
 from boundcalc.numerics.reals import sign
 from boundcalc.orders import polynomials
 from boundcalc.orders.logic import (
@@ -41,8 +45,6 @@ from boundcalc.orders.question import (
     varies,
 )
 from boundcalc.orders.sizes import UNIT, Size, choose, dominant, maximum, minimum, undefined
-from boundcalc.orders.trees import ONE, at_most, from_terms, minus, raised, terms_of, times
-from boundcalc.problem.syntax import Expression, Node, parse, written
 
 _UNKNOWNS = ("sigma2", "M", "cut", "gamma", SCALAR_GAMMA)
 """The nonnegative quantities that have no further form. The chances p1, p2, … are such too."""

@@ -12,10 +12,11 @@ from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
+from boundcalc.language.builders import minus, over, plus, times
+from boundcalc.language.printer import written
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, substitute
 from boundcalc.orders.question import RANKED_SETS, SCALAR_GAMMA, Question, constant_value, varies
 from boundcalc.orders.series import ABOUT, Unsettled, compared, order_of, series
-from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, times
-from boundcalc.problem.syntax import Expression, Node, names, substitute, written
 
 ALPHA = Fraction(2)
 """The exponent of task 1 in a family for a statement about power laws."""

@@ -15,6 +15,8 @@ from functools import reduce
 from itertools import permutations, product
 from typing import NamedTuple, TypeAlias
 
+from boundcalc.language.builders import minus, over, plus, raised, times
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, walk
 from boundcalc.orders.encoding import Encoding
 from boundcalc.orders.family import ALPHA, Family, Run
 from boundcalc.orders.logic import (
@@ -33,8 +35,6 @@ from boundcalc.orders.logic import (
 from boundcalc.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
 from boundcalc.orders.series import Unsettled, order_of
 from boundcalc.orders.sizes import UNIT, Size, dominant
-from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, raised, times
-from boundcalc.problem.syntax import Expression, Node, walk
 
 _RANGES = ((2, 0), (4, 0), (2, 2), (None, 0), (None, None))
 """The largest |a| and |b| of t^a·log(t)^b, in the order in which they are tried. None allows any fraction."""

@@ -8,9 +8,9 @@ import re
 from fractions import Fraction
 from typing import TypeAlias
 
+from boundcalc.language.builders import minus, terms_of
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 from boundcalc.orders.question import SCALAR_GAMMA
-from boundcalc.orders.trees import ONE, ZERO, minus, terms_of
-from boundcalc.problem.syntax import Expression, Node
 
 Monomial: TypeAlias = frozenset[tuple[Expression, Fraction]]
 """Factors with their exponents. Only n and i, which are never 0, may have negative or fractional ones."""

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 from boundcalc.orders.encoding import Encoding, Group
 from boundcalc.orders.logic import Solver, Truth, negation, unknown_number
 from boundcalc.orders.question import Question, Side, is_nonnegative
 from boundcalc.orders.sizes import Size
-from boundcalc.orders.trees import ONE, ZERO
-from boundcalc.problem.syntax import Expression, Node
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.statement import Statement
 

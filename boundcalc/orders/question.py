@@ -13,11 +13,12 @@ from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 from boundcalc.errors import BoundcalcError
+from boundcalc.language.builders import at_most, minus, over, plus, raised, terms_of, times, where
+from boundcalc.language.parser import parse
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, walk
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real
 from boundcalc.orders.tight import tight_form
-from boundcalc.orders.trees import ONE, ZERO, at_most, minus, over, plus, raised, terms_of, times, where
-from boundcalc.problem.syntax import Expression, Node, names, parse, walk
-from boundcalc.problem.values import value
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from flint import arb, fmpq
 
-from boundcalc.orders.trees import ONE, ZERO, minus, over, raised, times
-from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.language.builders import minus, over, raised, times
+from boundcalc.language.printer import written
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 
 ABOUT = "about"
 """The operation for a value that is known only to be of the same order as its first argument."""

@@ -12,14 +12,15 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from boundcalc.language.builders import minus, over, plus, raised, terms_of, times, where
+from boundcalc.language.printer import written
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
-from boundcalc.orders.trees import ONE, ZERO, minus, over, plus, raised, terms_of, times, where
 from boundcalc.problem.resolution import Knobs
 from boundcalc.problem.specs import RegKind
-from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.learners import LEARNERS, kept_name, projected_name
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE
 from boundcalc.theory.statements.statement import (
     EQUAL_SAMPLES,
     ONE_TARGET,

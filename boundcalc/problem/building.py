@@ -8,12 +8,12 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError
+from boundcalc.language.values import bind, value, whole_number
 from boundcalc.numerics.reals import Real, compare
 from boundcalc.numerics.sources import Constant, Tabulated
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.formulas import formula_vector
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
-from boundcalc.problem.values import bind, value, whole_number
 
 _SHORT_REPEAT = 1000
 

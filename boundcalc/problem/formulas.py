@@ -17,17 +17,18 @@ from flint import arb
 
 from boundcalc import limits
 from boundcalc.errors import InputError, mention
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.tree import Expression, Node, names, walk
+from boundcalc.language.values import in_balls, value
 from boundcalc.numerics import reals
 from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.reals import Ball, Real, accurately, compare, precision
 from boundcalc.numerics.sources import Constant, Function, Monomial, Tabulated
 from boundcalc.numerics.vectors import Piece, Size, Vector
 from boundcalc.problem.monomials import monomial
-from boundcalc.problem.syntax import Expression, Node, names, walk
-from boundcalc.problem.values import in_balls, value
 
 _ALWAYS_LISTED = 2000  # a listed formula can be certified
-_ROUGH = ("floor", "ceil", "sin", "cos")
+_MONOTONE = ("neg", "inv", "sqrt", "exp", "abs")  # these turn only where their argument turns or changes sign
 _GRID_BITS = 4000  # the most extra bits spent on one value of the grid
 _LONGEST_GRID = 5000
 _MOST_CANCELLATIONS = 2000
@@ -125,7 +126,7 @@ def _watched(expression: Expression) -> list[Expression]:
         if isinstance(part, Node) and names(part):
             if part.op in ("min", "max"):
                 parts.append(Node("+", (part.args[0], Node("neg", part.args[1:]))))
-            elif part.op in ("+", "*", "^", "log", "log2", "log10"):
+            elif part.op not in _MONOTONE:
                 parts.append(part)
     return parts
 
@@ -184,7 +185,7 @@ def _refined_at_knees(total: Node, grid: list[int]) -> list[int]:
 def _is_rough(part: Node, far: int) -> bool:
     """Whether this part of a formula jumps or oscillates for ever, as floor(i), sin(i) and (−1)^i do."""
     alternating = part.op == "^" and names(part.args[1]) and not _probe(part.args[0], far) >= 0
-    return part.op in _ROUGH or bool(alternating)
+    return (part.op in FUNCTIONS and FUNCTIONS[part.op].is_rough) or bool(alternating)
 
 
 def _probe(part: Expression, index: int) -> Ball:

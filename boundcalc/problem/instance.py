@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.tree import Expression
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.ranking import reversed_top
 from boundcalc.numerics.reals import Irrational, Real, ball, compare, sign, to_float
 from boundcalc.numerics.sources import Constant
@@ -26,8 +28,6 @@ from boundcalc.problem.resolution import (
     resolve_in,
 )
 from boundcalc.problem.specs import Data, Items, Reverse, Spec, unknown_word
-from boundcalc.problem.syntax import Expression
-from boundcalc.problem.values import value, whole_number
 
 __all__ = ["ExactTask", "Instance", "Regulariser", "resolve"]
 

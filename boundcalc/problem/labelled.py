@@ -8,6 +8,7 @@ from typing import Any
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.problem.options import Task
 from boundcalc.problem.parsed import (
@@ -22,7 +23,6 @@ from boundcalc.problem.parsed import (
 )
 from boundcalc.problem.specs import RegSpec
 from boundcalc.problem.targets import Dataset, read_dataset
-from boundcalc.problem.values import value, whole_number
 
 _TRAINING_SHARE = Fraction(4, 5)
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")

@@ -5,9 +5,9 @@ from functools import reduce
 
 from flint import arb
 
+from boundcalc.language.tree import Expression, Node
 from boundcalc.numerics.reals import Irrational, Real, compare, lazily, power
 from boundcalc.numerics.sources import Monomial
-from boundcalc.problem.syntax import Expression, Node
 
 _ZERO, _ONE = Fraction(0), Fraction(1)
 

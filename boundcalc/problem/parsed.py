@@ -13,6 +13,9 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, require_choice
+from boundcalc.language.parser import parse
+from boundcalc.language.tree import Expression
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.reals import Real
 from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind, Task
 from boundcalc.problem.specs import (
@@ -27,8 +30,6 @@ from boundcalc.problem.specs import (
     parse_spec,
     split_reg,
 )
-from boundcalc.problem.syntax import Expression, parse
-from boundcalc.problem.values import value, whole_number
 
 if TYPE_CHECKING:
     from boundcalc.files import Layout

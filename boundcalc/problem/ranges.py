@@ -9,12 +9,12 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.language.parser import parse, split_list
+from boundcalc.language.values import value, whole_number
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Real, compare
 from boundcalc.problem.options import AXES, OPTIONS, Kind
 from boundcalc.problem.parsed import number
-from boundcalc.problem.syntax import parse, split_list
-from boundcalc.problem.values import value, whole_number
 
 WHOLE = ("memory", *(name for name, option in OPTIONS.items() if option.kind is Kind.COUNT))
 """The axes whose values are whole numbers."""

@@ -11,10 +11,10 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.tree import Expression
+from boundcalc.language.values import whole_number
 from boundcalc.problem.parsed import BEST, Given, Parsed
 from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, SigmaRule, Spec
-from boundcalc.problem.syntax import Expression
-from boundcalc.problem.values import whole_number
 
 C = TypeVar("C")
 """A count, such as n or k."""

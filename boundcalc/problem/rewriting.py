@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from boundcalc.language.tree import Expression
 from boundcalc.problem.parsed import BEST, Given, Parsed
 from boundcalc.problem.specs import RULES, Family, Formula, Item, Items, Reverse, Spec
-from boundcalc.problem.syntax import Expression
 
 Change: TypeAlias = Callable[[Expression], Expression]
 

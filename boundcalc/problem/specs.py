@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
-from boundcalc.problem.syntax import Expression, names, parse, split_list, substitute
+from boundcalc.language.parser import parse, split_list
+from boundcalc.language.tree import Expression, names, substitute
 
 if TYPE_CHECKING:
     from boundcalc.files import Column

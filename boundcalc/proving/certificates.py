@@ -17,7 +17,7 @@ from boundcalc.errors import InputError, quoted
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
 from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights, required_factor
 from boundcalc.symbolic.theorem import editable
-from boundcalc.theory.statements.reading import own_statement
+from boundcalc.theory.statements.reader import own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 

@@ -16,12 +16,13 @@ from typing import Any
 from boundcalc import limits
 from boundcalc.checking.witnesses import Witness, command_line
 from boundcalc.errors import InputError
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, walk
 from boundcalc.orders.family_search import Counterexample, find_counterexample, find_example
 from boundcalc.orders.logic import OutOfTime
 from boundcalc.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
 from boundcalc.orders.question import OutsideOrders, Question, is_nonnegative
 from boundcalc.orders.tight import smallest_parts
-from boundcalc.problem.syntax import Expression, walk, written
 from boundcalc.proving.certificates import ProvedCase, saved_cases, single_cases
 from boundcalc.proving.checker.inequalities import SIDES, Side, claimed_sides
 from boundcalc.proving.checker.terms import OutsideMethod
@@ -29,8 +30,8 @@ from boundcalc.proving.checker.verifying import Rejected, factor_of, outward, ve
 from boundcalc.proving.constants import ConstantSearch, Goal, beyond, seek_constants
 from boundcalc.proving.decision import FOR_LARGE_T, Decision, check_command, described, theorem_of
 from boundcalc.proving.witnesses import point_of
-from boundcalc.theory.statements.language import is_total
 from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.vocabulary import is_total
 
 __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]
 

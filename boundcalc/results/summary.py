@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
@@ -13,7 +14,6 @@ from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, writte
 from boundcalc.problem.instance import ExactTask, Instance
 from boundcalc.problem.parsed import BEST, KNOBS, Given
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
-from boundcalc.problem.values import value, whole_number
 from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}

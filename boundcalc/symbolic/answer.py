@@ -11,13 +11,14 @@ import sympy
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.tree import CONSTANTS, names
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, Parsed, check_design
 from boundcalc.problem.parsed import number as parsed_number
 from boundcalc.problem.problem import NumberLike
-from boundcalc.problem.syntax import CONSTANTS, FUNCTIONS, names
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import shortened
 from boundcalc.symbolic.facts import AtLeast, Facts, Open, either
@@ -37,9 +38,9 @@ from boundcalc.symbolic.subjects import ExactRisk, Lemmas, Subject, Theorems, di
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements import registry
-from boundcalc.theory.statements.language import COORDINATE_NAMES, PROBLEM_NAMES
-from boundcalc.theory.statements.reading import Lets, StatementFile, read_statements, read_tasks
+from boundcalc.theory.statements.reader import Lets, StatementFile, read_statements, read_tasks
 from boundcalc.theory.statements.statement import Sigma, Statement
+from boundcalc.theory.statements.vocabulary import COORDINATE_NAMES, PROBLEM_NAMES
 
 _RISKS = {"exact": LEARNERS["grcl"], **LEARNERS}
 _DEFAULT_SIZES = {"replay": "M", "projection": "K"}

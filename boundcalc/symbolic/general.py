@@ -25,7 +25,7 @@ from boundcalc.symbolic.workspace import INDEX, Expr, Workspace, indicator, safe
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.learners import GRCL, LEARNERS, Frequent, Top, kept_name, penalised_sets
-from boundcalc.theory.statements.compiling import risk_formula
+from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.step import Step
 
 Traced: TypeAlias = list[tuple[Expr, Expr]]

@@ -12,6 +12,11 @@ import sympy
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
+from boundcalc.language.parser import parse, split_list
+from boundcalc.language.symbolic import digits_of, to_sympy
+from boundcalc.language.tree import Expression, Node, names, substitute, walk
+from boundcalc.language.values import value as exact_value
+from boundcalc.language.values import whole_number
 from boundcalc.numerics.reals import compare
 from boundcalc.output import numbers
 from boundcalc.problem.instance import Instance, resolve
@@ -19,10 +24,6 @@ from boundcalc.problem.parsed import Given, Parsed, number
 from boundcalc.problem.resolution import Numbers, resolve_in
 from boundcalc.problem.rewriting import expressions, rewritten
 from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegSpec, Reverse, Spec
-from boundcalc.problem.symbolic import digits_of, to_sympy
-from boundcalc.problem.syntax import Expression, Node, names, parse, split_list, substitute, walk
-from boundcalc.problem.values import value as exact_value
-from boundcalc.problem.values import whole_number
 from boundcalc.symbolic.facts import TIE_DIGITS, AtLeast, Facts
 from boundcalc.symbolic.vectors import (
     Segment,

@@ -14,9 +14,9 @@ from flint import fmpq, fmpq_poly
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.symbolic import digits_of, power
 from boundcalc.numerics.arithmetic import Arithmetic, Count
 from boundcalc.numerics.vectors import Selection
-from boundcalc.problem.symbolic import digits_of, power
 from boundcalc.symbolic.facts import AtLeast, by_cases
 from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.sums import Sum
@@ -26,7 +26,7 @@ from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.learners import Frequent, Gainful, SetRule, Top, learners_of, sets_of
-from boundcalc.theory.statements.compiling import risk_formula
+from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, TOP_K, Hypothesis
 from boundcalc.theory.terms import no_exact_risk
 

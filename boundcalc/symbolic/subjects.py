@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import sympy
 
 from boundcalc.errors import AccuracyError, InputError, mention
+from boundcalc.language.symbolic import to_sympy
+from boundcalc.language.tree import Expression, Node
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
 from boundcalc.problem.specs import RULES, RegSpec
-from boundcalc.problem.symbolic import to_sympy
-from boundcalc.problem.syntax import Expression, Node
 from boundcalc.results.methods import PARTS
 from boundcalc.symbolic.general import GeneralOptions, GeneralTotals
 from boundcalc.symbolic.instance import SymbolicInstance
@@ -32,9 +32,8 @@ from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import GRCL, LEARNERS, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
-from boundcalc.theory.statements.compiling import risk_formula
-from boundcalc.theory.statements.evaluating import Evaluation, evaluate_sides
-from boundcalc.theory.statements.language import EXPECTATIONS, risk_names
+from boundcalc.theory.statements.compiler import risk_formula
+from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
     ONE_TARGET,
@@ -42,6 +41,7 @@ from boundcalc.theory.statements.statement import (
     ParsedCase,
     Statement,
 )
+from boundcalc.theory.statements.vocabulary import EXPECTATIONS, risk_names
 
 
 class Side(NamedTuple):

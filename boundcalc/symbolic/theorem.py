@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node, walk
 from boundcalc.markup import Prose, joined, marked
 from boundcalc.output.report import Passage
-from boundcalc.problem.syntax import Expression, Node, walk, written
 from boundcalc.theory.statements.statement import SMALL_MEMORY, Statement
 
 _SIGMAS = {

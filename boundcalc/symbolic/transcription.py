@@ -10,14 +10,16 @@ from fractions import Fraction
 
 import sympy
 
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node
 from boundcalc.markup import marked
 from boundcalc.output.latex_inline import latex_math, latex_prose
-from boundcalc.problem.syntax import Expression, Node, parse, written
 from boundcalc.symbolic.notation import Chance, Held, Mean, Over, risk_spelling, symbol_spelling
 from boundcalc.symbolic.page import Block, Equation, PageLayout, latex_display, latex_glossary
 from boundcalc.symbolic.theorem import Theorem, exactly
 from boundcalc.symbolic.workspace import INDEX, Expr, Spelling, Workspace
-from boundcalc.theory.statements.language import risk_names
+from boundcalc.theory.statements.vocabulary import risk_names
 
 _CONSTANTS = {
     "sigma2": (r"\sigma^2", ""),

@@ -11,14 +11,14 @@ from typing import Any, Protocol
 import sympy
 
 from boundcalc.errors import InputError, mention
-from boundcalc.problem.symbolic import operated, power, to_sympy
-from boundcalc.problem.syntax import CONSTANTS, Expression, Node, substitute
+from boundcalc.language.symbolic import operated, power, to_sympy
+from boundcalc.language.tree import CONNECTIVES, CONSTANTS, Expression, Node, substitute
 from boundcalc.symbolic.vectors import POSITION, Question
 from boundcalc.symbolic.workspace import Expr, Workspace
 from boundcalc.theory.coordinate import Setting
-from boundcalc.theory.statements.compiling import AT_A_COORDINATE, KEPT, SET_NAMES, branches
-from boundcalc.theory.statements.language import CONNECTIVES, risk_names, spelt_out
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE, KEPT, SET_NAMES, branches
 from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.vocabulary import risk_names, spelt_out
 from boundcalc.theory.step import Frozen
 
 _RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}

@@ -15,9 +15,9 @@ import sympy
 
 from boundcalc import limits
 from boundcalc.errors import InputError, mention
+from boundcalc.language.symbolic import power
 from boundcalc.numerics.arithmetic import Arithmetic, Sample
 from boundcalc.numerics.vectors import Selection
-from boundcalc.problem.symbolic import power
 from boundcalc.symbolic.facts import TIE_DIGITS, AtLeast, Facts, Open, by_cases, either
 from boundcalc.symbolic.sums import Sum, zeta
 from boundcalc.symbolic.workspace import INDEX, Expr, TooLarge, checked_size

@@ -17,8 +17,9 @@ from boundcalc.checking.extremes import largest_ratios
 from boundcalc.checking.search import Aim, measure
 from boundcalc.checking.space import Space
 from boundcalc.checking.witnesses import options_of
-from boundcalc.problem.syntax import Node, walk, written
-from boundcalc.theory.statements.reading import own_statement
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Node, walk
+from boundcalc.theory.statements.reader import own_statement
 from boundcalc.theory.statements.registry import STATEMENTS
 
 LETS = {

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from boundcalc import InputError, Problem, check, formula, limits, rate
-from boundcalc.theory.statements.reading import own_statement, read_statements
+from boundcalc.theory.statements.reader import own_statement, read_statements
 from boundcalc.theory.statements.statement import POWER_LAW
 
 SPECTRA = ("1/2,1/3,1/6,0", "0,1/12,2/3,1/4", "1/8,1/8,1/4,1/2", "1/10,0,1/5,1/5")

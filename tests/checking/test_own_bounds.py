@@ -8,8 +8,8 @@ import pytest
 from oracles import MP, close
 
 from boundcalc import BoundcalcError, InputError, Problem, check, verify
-from boundcalc.problem.syntax import written
-from boundcalc.theory.statements.reading import read_side, read_statements
+from boundcalc.language.printer import written
+from boundcalc.theory.statements.reader import read_side, read_statements
 
 HEADLINE = {"spectrum": "powerlaw", "alpha": 2, "k": 10}
 SMALL = {"spectrum": "1/2,1/4,1/4,0", "spectrum2": "1/4,1/4,0,0", "w": "1,-2,3,0", "n": 4, "k": 1}

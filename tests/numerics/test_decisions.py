@@ -7,9 +7,9 @@ import mpmath
 import pytest
 
 from boundcalc import AccuracyError, Problem, formula, risk
+from boundcalc.language.parser import parse
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import compare
-from boundcalc.problem.syntax import parse
-from boundcalc.problem.values import value
 
 
 def number(text):

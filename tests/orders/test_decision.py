@@ -18,7 +18,7 @@ from boundcalc.orders import encoding
 from boundcalc.orders.proof import uncovered_terms
 from boundcalc.orders.question import Question
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.reading import read_statements
+from boundcalc.theory.statements.reader import read_statements
 
 CASES = int(os.environ.get("FUZZ_CASES", 40))
 SEED = int(os.environ.get("FUZZ_SEED", 0))

@@ -7,10 +7,10 @@ import pytest
 from flint import arb
 
 from boundcalc import Problem, check
+from boundcalc.language.tree import Node
 from boundcalc.numerics.reals import ball, precision
 from boundcalc.orders.series import Unsettled, series
 from boundcalc.orders.tight import tight_statements
-from boundcalc.problem.syntax import Node
 from boundcalc.theory.learners import LEARNERS
 
 SAMPLE_SIZES = [2, 3, 10, 1000, 10**9, 10**30]

@@ -9,9 +9,9 @@ import pytest
 from oracles import agrees
 
 from boundcalc import BoundcalcError, Problem, risk, sweep
+from boundcalc.language.parser import parse
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import to_float
-from boundcalc.problem.syntax import parse
-from boundcalc.problem.values import value
 
 CASES = int(os.environ.get("FUZZ_CASES", "400"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))

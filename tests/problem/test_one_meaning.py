@@ -4,8 +4,8 @@ import pytest
 from oracles import close
 
 from boundcalc import InputError, Problem, check
-from boundcalc.problem.syntax import parse
-from boundcalc.theory.statements.reading import read_side
+from boundcalc.language.parser import parse
+from boundcalc.theory.statements.reader import read_side
 
 
 @pytest.mark.parametrize("text", ["2^-3i", "e^-0.5n", "e^-0.5 n", "2**3i", "i^2n", "i^-2(n+1)", "e^-n i"])

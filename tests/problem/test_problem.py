@@ -9,8 +9,8 @@ from oracles import agrees, close
 
 import boundcalc
 from boundcalc import Problem, risk
-from boundcalc.problem.syntax import parse
-from boundcalc.problem.values import value
+from boundcalc.language.parser import parse
+from boundcalc.language.values import value
 from boundcalc.theory.reference import Literal
 
 

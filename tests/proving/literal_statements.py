@@ -7,7 +7,7 @@ from itertools import product
 
 import mpmath
 
-from boundcalc.problem.syntax import Node
+from boundcalc.language.tree import Node
 
 _mp = mpmath.mp.clone()
 _mp.dps = 50

@@ -16,13 +16,13 @@ import pytest
 from literal_statements import problem, sides
 
 from boundcalc import prove
-from boundcalc.problem.syntax import Node
+from boundcalc.language.tree import Node
 from boundcalc.proving.checker.inequalities import claimed_sides, inequalities
 from boundcalc.proving.checker.terms import OutsideMethod
 from boundcalc.proving.checker.verifying import Proof, factor_of, outward
 from boundcalc.proving.search.seeking import Seeker
 from boundcalc.proving.search.splitting import Stuck
-from boundcalc.theory.statements.reading import own_statement
+from boundcalc.theory.statements.reader import own_statement
 from boundcalc.theory.statements.registry import STATEMENTS
 from boundcalc.theory.statements.statement import ParsedCase
 

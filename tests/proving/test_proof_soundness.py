@@ -28,7 +28,7 @@ from boundcalc.proving.checker.kernels import down, kernel_bound
 from boundcalc.proving.checker.terms import Shape
 from boundcalc.proving.checker.verifying import Cut, covers
 from boundcalc.proving.search import boxes, kernels, points, seeking, splitting
-from boundcalc.theory.statements.reading import read_statements
+from boundcalc.theory.statements.reader import read_statements
 
 SHAPES = [(2, 0), (1, 2), (0, 2), (1, 0)]
 

@@ -17,7 +17,7 @@ from boundcalc import InputError, prove
 from boundcalc.cli.main import run
 from boundcalc.proving import constants
 from boundcalc.proving.certificates import single_cases
-from boundcalc.theory.statements.reading import read_statements
+from boundcalc.theory.statements.reader import read_statements
 
 SHRINK = "shrink = gamma^2/(gamma+lambda)^2 + q(lambda)"
 PROBLEMS = 40

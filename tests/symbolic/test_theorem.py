@@ -8,13 +8,13 @@ from fractions import Fraction
 
 import pytest
 
+from boundcalc.language.tree import Node
 from boundcalc.output.latex import as_latex
 from boundcalc.output.report import Report
 from boundcalc.output.text import as_text
-from boundcalc.problem.syntax import Node
 from boundcalc.symbolic.theorem import Theorem
 from boundcalc.theory.statements import registry
-from boundcalc.theory.statements.language import Vocabulary
+from boundcalc.theory.statements.vocabulary import Vocabulary
 
 
 def theorem(bound, assume=(), let=None, **settings):

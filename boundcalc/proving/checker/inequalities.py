@@ -7,7 +7,7 @@ from functools import partial
 from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
-from boundcalc.problem.syntax import Expression, Node, substitute
+from boundcalc.language.tree import Expression, Node, substitute
 from boundcalc.proving.checker.expectations import EXPECTATIONS
 from boundcalc.proving.checker.reading import VARIABLES, SectorReader
 from boundcalc.proving.checker.sectors import Sector, on_every_sector, settled
@@ -31,8 +31,8 @@ from boundcalc.proving.checker.terms import (
     quotient,
     times,
 )
-from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement
+from boundcalc.theory.statements.vocabulary import SHARP
 
 Side: TypeAlias = Literal["lower", "upper"]
 """The upper side is left ≤ c·right. The lower side is right ≤ c·left, and its constant is 1/c."""

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 
-from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node
 from boundcalc.proving.checker.expectations import EXPECTATIONS, expectation, miss, seen
 from boundcalc.proving.checker.sectors import EQUAL, LESS, MORE, Sector, Signs, settled
 from boundcalc.proving.checker.terms import (

@@ -6,10 +6,11 @@ from itertools import product
 from typing import NamedTuple
 
 from boundcalc import limits
-from boundcalc.problem.syntax import Expression, Node, written
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node
 from boundcalc.proving.checker.terms import OutsideMethod
-from boundcalc.theory.statements.language import Vocabulary, is_total, outside_sums
 from boundcalc.theory.statements.statement import Sigma, Statement
+from boundcalc.theory.statements.vocabulary import Vocabulary, is_total, outside_sums
 
 _ERRORS = {
     "joint.bias": "unseen1*unseen2",

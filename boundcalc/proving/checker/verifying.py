@@ -7,12 +7,12 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real, ball, precision
-from boundcalc.problem.values import value
 from boundcalc.proving.checker.enclosures import Cuboid, Enclosures, Floor
 from boundcalc.proving.checker.inequalities import Inequality, Side, inequalities
-from boundcalc.theory.statements.language import SHARP
 from boundcalc.theory.statements.statement import Statement
+from boundcalc.theory.statements.vocabulary import SHARP
 
 
 class Cut(NamedTuple):

@@ -7,15 +7,16 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, names
 from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.resolution import Resolved
-from boundcalc.problem.syntax import Expression, names, written
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import GRCL, LEARNERS, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.compiling import FormulaCompiler
-from boundcalc.theory.statements.language import (
+from boundcalc.theory.statements.compiler import FormulaCompiler
+from boundcalc.theory.statements.vocabulary import (
     COORDINATE_NAMES,
     FROZEN_AT,
     KEPT_AT,

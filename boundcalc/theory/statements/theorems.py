@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from boundcalc.problem.syntax import Node
+from boundcalc.language.tree import Node
 from boundcalc.theory.exact import Parts, Term, unregularised
-from boundcalc.theory.statements.language import outside_sums
 from boundcalc.theory.statements.statement import (
     BASIC,
     EQUAL_SAMPLES,
@@ -18,6 +17,7 @@ from boundcalc.theory.statements.statement import (
     CaseText,
     Statement,
 )
+from boundcalc.theory.statements.vocabulary import outside_sums
 
 SHRINK = {"shrink": "gamma^2/(gamma+lambda)^2 + q(lambda)"}
 FIRST = {"first": "if(J, 1/(n*mu), n*mu)"}

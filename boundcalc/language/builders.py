@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
-from boundcalc.problem.syntax import Expression, Node
-
-ZERO, ONE = Fraction(0), Fraction(1)
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 
 
 def terms_of(tree: Expression) -> dict[Expression, Fraction]:

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
+from boundcalc.language.tree import Expression, names
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike
-from boundcalc.problem.syntax import Expression, names
 from boundcalc.theory.learners import GRCL
-from boundcalc.theory.statements.language import (
+from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
+from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
+from boundcalc.theory.statements.vocabulary import (
     FROZEN_AT,
     KEPT_AT,
     Vocabulary,
@@ -22,8 +24,6 @@ from boundcalc.theory.statements.language import (
     require_tasks,
     spelt_out,
 )
-from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
-from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
 
 Lets: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
 """Abbreviations: a mapping from names to expressions, or texts of the form NAME = EXPRESSION."""

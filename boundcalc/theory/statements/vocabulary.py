@@ -1,17 +1,16 @@
-"""The language of statements, as docs/statements.md describes it: text in, trees out.
-
-Beyond the operations of `problem.syntax`, a tree may hold `sum`, `q` and `if`, and the conditions
-"<", "<=", "=", `and`, `or` and `not`. The parser writes a > b as b < a, and log2 through log.
-"""
+"""The names that a statement may use, as docs/statements.md describes them, and a user's abbreviations."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from boundcalc import limits
-from boundcalc.errors import InputError, mention, quoted, suggestion
-from boundcalc.problem.syntax import CONSTANTS, NUMBER, Expression, Node, Parser, substitute, walk, written
+from boundcalc.errors import InputError, mention, quoted
+from boundcalc.language.functions import FUNCTIONS, STATEMENT_FUNCTIONS
+from boundcalc.language.parser import NAME, Parser, Scope, definition_of
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, CONNECTIVES, CONSTANTS, Expression, Node, substitute, walk
 from boundcalc.theory.learners import LEARNERS
 
 Relation: TypeAlias = Literal["=", "≤", "≥", "≍", "≲", "≳"]
@@ -34,34 +33,20 @@ _NUMBERED = CHANCES | KEPT_AT | FROZEN_AT
 SETS = ("J", "K")
 CONDITION_NAMES = frozenset((*SETS, "kept", "frozen", *KEPT_AT, *FROZEN_AT))
 COORDINATE_NAMES = frozenset(("mu", "lambda", "gamma", "w", "i", *EXPECTATIONS, *CHANCES, *CONDITION_NAMES))
-COMPARISONS = ("<", "<=", "=")
-CONNECTIVES = ("and", "or", "not")
 
-_ARGUMENTS = {
-    **dict.fromkeys(("sum", "q", "abs", "sqrt", "exp", "log", "ln", "log2", "log10"), 1),
-    **{"min": 2, "max": 2, "if": 3},
+_SPELLINGS = {
+    **{"μ": "mu", "λ": "lambda", "γ": "gamma", "α": "alpha"},
+    **{f"\\{name}": name for name in ("mu", "lambda", "gamma", "alpha")},
+    **dict.fromkeys(("σ²", r"\sigma^2", r"\sigma^{2}"), "sigma2"),
+    "×": "*",  # in an option it repeats an entry of a list
 }
-_REDEFINABLE = {*TWO_TASK_NAMES, "M", "cut", *CHANCES, *CONDITION_NAMES} - {*SETS}
-"""The names that an abbreviation may take over."""
-_SYNONYMS: dict[str, str] = {
-    **{str(sign): text for text, sign in RELATIONS.items()},
-    **{"==": "=", "≠": "!=", "×": "*", "μ": "mu", "λ": "lambda", "γ": "gamma", "α": "alpha", "σ²": "sigma2"},
+_RESERVED = {
+    *("n", "sigma2", "d", "k", "mu", "lambda", "gamma", "w", "i", *SETS),
+    *("joint", "ocl", "grcl", "projection", "replay"),
+    *("abs", "sqrt", "exp", "log", "ln", "log2", "log10", "min", "max"),
+    *(*CONSTANTS, *STATEMENT_FUNCTIONS, *CONNECTIVES, *_SPELLINGS),
 }
-_LATEX = {
-    **{r"\lesssim": "<~", r"\gtrsim": ">~", r"\asymp": "~", r"\sim": "~", r"\ne": "!=", r"\neq": "!="},
-    **{r"\le": "<=", r"\leq": "<=", r"\ge": ">=", r"\geq": ">=", r"\cdot": "*", r"\times": "*"},
-    **{r"\sigma^2": "sigma2", r"\sigma^{2}": "sigma2", "{": "(", "}": ")", r"\{": "(", r"\}": ")"},
-    **{f"\\{name}": name for name in ("mu", "lambda", "gamma", "alpha", "pi")},
-    **{f"\\{name}": name for name in ("sqrt", "exp", "log", "ln", "min", "max")},
-}
-_PARTS = {
-    **{"²": ["^", "2"], "³": ["^", "3"]},
-    **{mark: [] for mark in (r"\left", r"\right", r"\,", r"\;", r"\!")},
-    **{given: [plain] for given, plain in (_SYNONYMS | _LATEX).items()},
-}
-"""The plain tokens that a sign or a LaTeX command stands for."""
-_COMMAND = r"\\sigma\^(?:2(?![\d.])|\{2\})|\\[A-Za-z]+|\\[{},;!]"
-_TOKEN = re.compile(rf"{NUMBER}|{_COMMAND}|σ²|[^\W\d²³][^\W²³]*(?:\.[A-Za-z]\w*)?|\*\*|[<>]~|[<>=!]=|\S")
+"""The names that no abbreviation may take over. The list is closed, so a new name breaks no user's file."""
 
 
 def risk_names() -> list[str]:
@@ -143,12 +128,12 @@ class Vocabulary:
         """The abbreviations as trees, each after those that it uses."""
         self._open: list[str] = []
         self._sizes: dict[str, tuple[int, int]] = {}
-        built_in = [*PROBLEM_NAMES, *sorted(COORDINATE_NAMES), *risk_names(), *CONSTANTS]
-        self.names = [*definitions, *built_in]
+        known = [*definitions, *PROBLEM_NAMES, *sorted(COORDINATE_NAMES), *risk_names(), *CONSTANTS]
+        self._scope = Scope(set(known), [name for name in known if _NUMBERED.get(name, 0) < 2], _SPELLINGS)
         for name in definitions:
-            if not (name.isidentifier() and _TOKEN.fullmatch(name)):
+            if not (name.isidentifier() and re.fullmatch(NAME, name)):
                 raise InputError(f"{quoted(name)} is not a name; use letters, digits and _")
-            if name in (*built_in, *_ARGUMENTS, *CONNECTIVES, *_SYNONYMS) and name not in _REDEFINABLE:
+            if name in _RESERVED:
                 raise InputError(f"{name} already has a meaning; choose another name")
         for name in definitions:
             self._define(name)
@@ -161,32 +146,32 @@ class Vocabulary:
         if len(self._open) > limits.NESTING:
             raise InputError(f"the abbreviations are nested more than {limits.NESTING} deep; simplify them")
         self._open.append(name)
-        parser = _StatementParser(self.definitions[name], self.names)
+        parser = Parser(self.definitions[name], self._scope)
         tree = parser.whole(parser.disjunction)
         for part in walk(tree):
             if isinstance(part, str):
                 self._define(part)
-        self._require(tree, None, parser)
+        tree = self._accepted(tree, None, parser)
         self.lets[name], self._sizes[name] = tree, self._size(tree)
         self._open.pop()
 
     def relation(self, text: str) -> tuple[Expression, Relation, Expression]:
-        parser = _StatementParser(text, self.names)
+        parser = Parser(text, self._scope)
         left = parser.sum()
         if not (sign := parser.take(*RELATIONS)):
             if parser.peek() not in ("", "<", ">"):
                 raise parser.unexpected()
             raise parser.problem(f"a relation is needed, one of {' '.join(RELATIONS)}")
         right = parser.whole(parser.sum)
-        return self._require(left, False, parser), RELATIONS[sign], self._require(right, False, parser)
+        return self._accepted(left, False, parser), RELATIONS[sign], self._accepted(right, False, parser)
 
     def value(self, text: str) -> Expression:
-        parser = _StatementParser(text, self.names)
-        return self._require(parser.whole(parser.sum), False, parser)
+        parser = Parser(text, self._scope)
+        return self._accepted(parser.whole(parser.sum), False, parser)
 
     def condition(self, text: str) -> Expression:
-        parser = _StatementParser(text, self.names)
-        return self._require(parser.whole(parser.disjunction), True, parser)
+        parser = Parser(text, self._scope)
+        return self._accepted(parser.whole(parser.disjunction), True, parser)
 
     def _size(self, tree: Expression) -> tuple[int, int]:
         """The number of parts and the depth, once the abbreviations are written out."""
@@ -195,8 +180,9 @@ class Vocabulary:
         sizes, depths = zip(*map(self._size, tree.args), strict=True)
         return 1 + sum(sizes), 1 + max(depths)
 
-    def _require(self, tree: Expression, condition: bool | None, parser: Parser) -> Expression:
+    def _accepted(self, tree: Expression, condition: bool | None, parser: Parser) -> Expression:
         """The tree, if it is small enough and has conditions and numbers each in their places."""
+        tree = _by_definitions(tree)
         size, depth = self._size(tree)
         if size > limits.EXPRESSION_LENGTH or depth > limits.NESTING:
             raise InputError(
@@ -219,117 +205,28 @@ class Vocabulary:
                     else "is a condition where a number is needed; write if(CONDITION, 1, 0)"
                 )
                 raise InputError(f"cannot read {quoted(parser.text)}: {quoted(written(part))} {cause}")
+        for node in walk(tree):
+            if isinstance(node, Node) and _is_for_constants(node.op) and varies(expanded(node, self.lets)):
+                raise InputError(
+                    f"cannot read {quoted(parser.text)}: in a statement, {node.op} needs a value that is the "
+                    "same at every coordinate, as sums are cut only where a condition changes; "
+                    "write the cases with if(CONDITION, A, B)"
+                )
         return tree
 
 
-class _StatementParser(Parser):
-    def __init__(self, text: str, names: Collection[str]) -> None:
-        self.names = names
-        self.places: list[int] = []
-        """Where each token begins in the text."""
-        super().__init__(text)
+def _is_for_constants(op: str) -> bool:
+    return op in FUNCTIONS and (FUNCTIONS[op].is_rough or FUNCTIONS[op].of_constants)
 
-    def split(self, text: str) -> list[str]:
-        tokens: list[str] = []
-        for match in _TOKEN.finditer(text):
-            parts = _PARTS.get(match[0], [match[0]])
-            tokens += parts
-            self.places += [match.start()] * len(parts)
-        return tokens
 
-    def problem(self, cause: str) -> InputError:
-        if not self.tokens:
-            return InputError(f"cannot read {quoted(self.text)} at its end: {cause}")
-        place = self.places[-len(self.tokens)]
-        near = quoted(self.text[place : place + 16])
-        return InputError(f"cannot read {quoted(self.text)} at character {place + 1}, {near}: {cause}")
+def _by_definitions(tree: Expression) -> Expression:
+    """The tree with the definitions of its functions put in, so that the provers meet fewer operations.
 
-    def unexpected(self) -> InputError:
-        if self.peek() in (*RELATIONS, "<", ">"):
-            return self.problem(f"unexpected {self.peek()}; a statement has one relation, between two sides")
-        if self.peek() == r"\sum":  # LaTeX does not say where the term of a sum ends
-            return self.problem("write sum(TERM), with the whole term in the brackets, as in sum(mu*w^2)")
-        if self.peek().startswith(("\\", "_", "$")):
-            return self.problem("write plain names with no index, as in joint.bias, mu, w or sigma2")
-        return super().unexpected()
-
-    def whole(self, rule: Callable[[], Expression]) -> Expression:
-        tree = rule()
-        if self.tokens:
-            raise self.unexpected()
+    They do not read floor and its like, so inside those nothing changes, and floor(log2(8)) stays exact.
+    """
+    if not isinstance(tree, Node) or _is_for_constants(tree.op):
         return tree
-
-    def at_factor(self) -> bool:
-        return self.peek() == r"\frac" or (super().at_factor() and self.peek() not in CONNECTIVES)
-
-    def _joined(self, op: str, rule: Callable[[], Expression]) -> Expression:
-        parts = [rule()]
-        while self.take(op):
-            parts.append(rule())
-        return parts[0] if len(parts) == 1 else Node(op, tuple(parts))
-
-    def disjunction(self) -> Expression:
-        return self._joined("or", lambda: self._joined("and", self.negation))
-
-    def negation(self) -> Expression:
-        negated = False
-        while self.take("not"):
-            negated = not negated
-        return Node("not", (self.comparison(),)) if negated else self.comparison()
-
-    def comparison(self) -> Expression:
-        """a < b < c is a < b and b < c."""
-        left, links = self.sum(), []
-        while sign := self.take(*COMPARISONS, ">", ">=", "!="):
-            right = self.sum()
-            link = Node(sign.replace(">", "<").lstrip("!"), (right, left) if ">" in sign else (left, right))
-            links.append(Node("not", (link,)) if sign == "!=" else link)
-            left = right
-        if self.peek() in ("~", "<~", ">~"):
-            raise self.problem("a condition compares with <, <=, =, >= or >; write its constant out")
-        return left if not links else links[0] if len(links) == 1 else Node("and", tuple(links))
-
-    def atom(self) -> Expression:
-        token = self.peek()
-        if self.take("("):
-            return self.closed(self.disjunction())
-        if self.take(r"\frac"):
-            return Node("*", (self.braced(), Node("inv", (self.braced(),))))
-        if token in _ARGUMENTS:
-            return self.call(self.tokens.pop())
-        if not token.replace(".", "_", 1).isidentifier() or token.startswith("."):
-            return super().atom()
-        called = self.tokens[-2:-1] == ["("]
-        if token not in self.names:
-            known = _ARGUMENTS if called else [name for name in self.names if _NUMBERED.get(name, 0) < 2]
-            raise self.problem(
-                f"unknown {'function' if called else 'name'} {quoted(token)}; {_near(token, known)}"
-            )
-        if called and token not in ("i", "n"):
-            raise self.problem(f"{token} is not a function; write * after it")
-        return self.tokens.pop()
-
-    def braced(self) -> Expression:
-        if not self.take("("):
-            raise self.problem(r"write \frac{A}{B}, or (A)/(B)")
-        return self.closed(self.sum())
-
-    def call(self, name: str) -> Expression:
-        if not self.take("("):
-            raise self.problem(f"{name} needs brackets, as in {name}(mu)")
-        arguments = [self.disjunction()]
-        while self.take(","):
-            arguments.append(self.disjunction())
-        while name in ("min", "max") and len(arguments) > 2 and len(arguments) <= limits.NESTING:
-            arguments[-2:] = [Node(name, tuple(arguments[-2:]))]
-        if len(arguments) != _ARGUMENTS[name] and self.peek() == ")":
-            raise self.problem(f"{name} takes {_ARGUMENTS[name]} argument(s), not {len(arguments)}")
-        node = Node("log" if name in ("ln", "log2", "log10") else name, tuple(arguments))
-        if name in ("log2", "log10"):
-            node = Node("*", (node, Node("inv", (Node("log", (Fraction(name[3:]),)),))))
-        return self.closed(node)
-
-
-def _near(name: str, known: Collection[str]) -> str:
-    other_case = [candidate for candidate in known if candidate.lower() == name.lower()]
-    return f"did you mean {other_case[0]}?" if other_case else suggestion(name, known)
+    arguments = tuple(map(_by_definitions, tree.args))
+    if tree.op in FUNCTIONS and FUNCTIONS[tree.op].definition:
+        return substitute(_by_definitions(definition_of(tree.op)), {"x": arguments[0]})
+    return Node(tree.op, arguments)

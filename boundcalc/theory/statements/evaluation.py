@@ -13,6 +13,9 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.errors import AccuracyError, InputError, mention, quoted
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, ZERO, Expression, Node, names, substitute, walk
+from boundcalc.language.values import value
 from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
@@ -27,30 +30,20 @@ from boundcalc.numerics.thresholds import reaching
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Selection, Vector, added
-from boundcalc.problem.syntax import Expression, Node, names, substitute, walk, written
-from boundcalc.problem.values import value
 from boundcalc.theory.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
-from boundcalc.theory.statements.compiling import KEPT, SET_NAMES, TASK_OF, ZERO, Compiled, risk_formula
-from boundcalc.theory.statements.guarding import (
+from boundcalc.theory.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, risk_formula
+from boundcalc.theory.statements.guarded import (
     INDEX,
     GuardedTerms,
     OuterValues,
     may_be_negative,
     vanishing_bases,
 )
-from boundcalc.theory.statements.language import (
-    CHANCES,
-    COMPARISONS,
-    SETS,
-    is_total,
-    outside_sums,
-    spelt_out,
-    varies,
-)
 from boundcalc.theory.statements.operations import is_infinite
 from boundcalc.theory.statements.switches import Switch
+from boundcalc.theory.statements.vocabulary import CHANCES, SETS, is_total, outside_sums, spelt_out, varies
 
 _TRUSTED_DIGITS = 10  # a result in doubles that keeps fewer digits is worked out again
 _MORE_DIGITS = (20, 60)

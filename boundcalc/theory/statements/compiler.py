@@ -12,12 +12,14 @@ from operator import add, attrgetter, mul
 from typing import Any, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import CONNECTIVES, Expression, Node, names
 from boundcalc.numerics.arithmetic import Count, Scalar
-from boundcalc.problem.syntax import Expression, Node, names, parse, written
 from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import LEARNERS, kept_name, projected_name
-from boundcalc.theory.statements.language import CHANCES, CONNECTIVES, FROZEN_AT, KEPT_AT, SETS, expanded
+from boundcalc.theory.statements.vocabulary import CHANCES, FROZEN_AT, KEPT_AT, SETS, expanded
 from boundcalc.theory.step import Frozen
 from boundcalc.theory.terms import exact_risk
 

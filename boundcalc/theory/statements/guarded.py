@@ -11,23 +11,22 @@ from flint import arb
 
 from boundcalc import limits
 from boundcalc.errors import AccuracyError, quoted
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.majorants import Majorant
 from boundcalc.numerics.reals import Irrational, ball, power
-from boundcalc.problem.syntax import Expression, Node, written
 from boundcalc.theory.coordinate import Coordinate
-from boundcalc.theory.statements.compiling import (
+from boundcalc.theory.statements.compiler import (
     AT_A_COORDINATE,
-    ONE,
     TASK_OF,
-    ZERO,
     Compiled,
     Compiler,
     TermCompiler,
     count_in_n_samples,
 )
-from boundcalc.theory.statements.language import COMPARISONS, is_condition, is_total, outside_sums, varies
 from boundcalc.theory.statements.operations import BallOperations, MajorantOperations, operations_of
+from boundcalc.theory.statements.vocabulary import is_condition, is_total, outside_sums, varies
 
 INDEX = "index"
 """The name of the vector i in a layout."""

@@ -1,0 +1,112 @@
+"""The one walk that gives a tree its value, in any kind of number."""
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from functools import partial, reduce
+from operator import add, mul
+from typing import Any, TypeAlias
+
+from boundcalc.errors import InputError
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.parser import definition_of
+from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, is_node
+
+Names: TypeAlias = Callable[[Expression], Any]
+"""It gives the value of a name, or of any other part that is not to be taken apart, and None for the rest."""
+
+_METHODS = {"+": "add", "neg": "negate", "*": "multiply", "inv": "invert", "^": "power"}
+
+
+class Algebra:
+    """The operations on one kind of number. By default they are Python's operators.
+
+    A function of the language is the method of its name, such as `exp`, or else goes to `function`.
+    """
+
+    zero_absorbs = False
+    """Whether a product is 0 as soon as one factor is, whatever the others are. Then 0/0 is 0."""
+
+    def form(self, node: Node) -> Node:
+        """The operation in the form in which this algebra is to work it out."""
+        return node
+
+    def apply(self, op: str, *values: Any) -> Any:
+        if method := getattr(self, _METHODS.get(op, op), None):
+            return method(*values)
+        return self.compare(op, *values) if op in COMPARISONS else self.function(op, *values)
+
+    def number(self, value: Any) -> Any:
+        return value
+
+    def add(self, *terms: Any) -> Any:
+        return reduce(add, terms)
+
+    def negate(self, x: Any) -> Any:
+        return -x
+
+    def multiply(self, *factors: Any) -> Any:
+        return reduce(mul, factors)
+
+    def power(self, base: Any, exponent: Any) -> Any:
+        """base^exponent. The exponent is a value of the algebra, or an exact number."""
+        return base**exponent
+
+    def invert(self, x: Any) -> Any:
+        return self.power(x, Fraction(-1))
+
+    def sqrt(self, x: Any) -> Any:
+        return self.power(x, Fraction(1, 2))
+
+    def function(self, name: str, *values: Any) -> Any:
+        """A function that has no method here. It is worked out from its definition, if it has one."""
+        if name not in FUNCTIONS or FUNCTIONS[name].definition is None:
+            raise self.refusal(name)
+        return evaluate(definition_of(name), self, lambda part: values[0] if part == "x" else None)
+
+    def compare(self, relation: str, left: Any, right: Any) -> Any:
+        raise self.refusal(relation)
+
+    def connect(self, connective: str, conditions: Iterable[Any]) -> Any:
+        """`and`, `or` or `not`. Each condition is worked out only when it is read."""
+        if connective == "not":
+            return not any(conditions)
+        return all(conditions) if connective == "and" else any(conditions)
+
+    def choose(self, holds: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+        """The value of an `if`. The branch that is not taken may have none, so it is not worked out."""
+        return first() if holds else second()
+
+    def refusal(self, op: str) -> Exception:
+        """What to raise for an operation that this algebra does not have."""
+        return InputError(f"{op} cannot be used here")
+
+
+def evaluate(tree: Expression, algebra: Algebra, names: Names, cache: dict[Any, Any] | None = None) -> Any:
+    """The value of a tree. With a `cache`, a part that occurs twice is worked out once."""
+    if cache is not None and (known := cache.get(tree)) is not None:
+        return known
+    found = names(tree)
+    if found is None and isinstance(tree, Node):
+        found = _operation(algebra.form(tree), algebra, lambda part: evaluate(part, algebra, names, cache))
+    elif found is None:
+        found = algebra.number(tree)
+    if cache is not None:
+        cache[tree] = found
+    return found
+
+
+def _operation(node: Node, algebra: Algebra, value: Callable[[Expression], Any]) -> Any:
+    op, arguments = node
+    if op == "if":
+        condition, first, second = arguments
+        return algebra.choose(value(condition), partial(value, first), partial(value, second))
+    if op in CONNECTIVES:
+        return algebra.connect(op, map(value, arguments))
+    if op == "*" and algebra.zero_absorbs:
+        factors = []
+        for factor in sorted(arguments, key=lambda factor: is_node(factor, "inv")):  # the divisors last
+            factors.append(value(factor))
+            if factors[-1] == 0:
+                return factors[-1]
+        return algebra.multiply(*factors)
+    return algebra.apply(op, *map(value, arguments))
