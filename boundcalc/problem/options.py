@@ -309,7 +309,7 @@ class ProblemOptions:
         Kind.NUMBER,
         MEMORY,
         "C",
-        "Multiply Σ by C, as the coefficient of elastic weight consolidation (EWC) does. C may be best.",
+        "Multiply Sigma by C, as the coefficient of elastic weight consolidation (EWC) does. C may be best.",
         default="1",
         axis="strength $c$",
         learner="grcl",
@@ -318,7 +318,7 @@ class ProblemOptions:
         Kind.NUMBER,
         MEMORY,
         "R",
-        "Multiply each earlier task's part of Σ by R for every task since, as online EWC does. "
+        "Multiply each earlier task's part of Sigma by R for every task since, as online EWC does. "
         "R is from 0 to 1, or best.",
         default="1",
         axis="decay $r$",
