@@ -128,5 +128,5 @@ def _save(result: "PlanResult | HeadPlan", path: Path, rule: "SavedRule | None")
     content = result.sigma(rule).to_npz()
     with replacing("--save-reg", path) as partial:
         partial.write_bytes(content)
-    if isinstance(result.problem, ProblemSummary) and len(result.problem.tasks) > 2:
+    if isinstance(result.problem, ProblemSummary) and len(result.problem.tasks) * result.problem.cycle > 2:
         note("note: Each task has its own Σ. The file has that of the last.")

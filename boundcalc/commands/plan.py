@@ -50,7 +50,7 @@ def plan(
     With `targets` it measures a ridge head on held-out rows, and returns a `HeadPlan`.
 
     Args:
-        problem: The tasks. The size of its Σ, `project` and `replay` are not used.
+        problem: The tasks. The size of its Σ, `project` and `replay` are not used. Its knobs are.
         within: A risk of at most this many times that of joint learning. The default goal is 1.1, and
             1.05 if the targets are numbers.
         within_accuracy: A mean accuracy within this of that of joint learning. If the targets are classes,
@@ -81,7 +81,7 @@ def plan(
             raise InputError("only a plan in the one-hot design is exact; drop it", option="--digits")
         problem = as_sampled(problem, resample=False)
     instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
-    instance.refuse_extras("`plan` does not take it")
+    _require_fixed_knobs(instance, exact)
     goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
     reg = parsed(problem).reg
     notes = _unused_sizes(reg, options.memories)
@@ -90,6 +90,18 @@ def plan(
     else:
         result = _dense_plan(instance, goal, reg.value.kind == "population", (runs, seed, jobs), progress)
     return replace(result, warnings=(*instance.warnings, *notes, *result.warnings))
+
+
+def _require_fixed_knobs(instance: Instance, exact: bool) -> None:
+    """Refuse a knob that leaves nothing to plan, or whose best value would change with the memory."""
+    for name in instance.searched:
+        if name != "average" or not exact:
+            elsewhere = "`sweep --over k=RANGE` finds the best at each size"
+            if not exact:
+                elsewhere = f"`sweep --over {name}=RANGE` compares several"
+            raise InputError(f"a plan needs one value, so give a number; {elsewhere}", option=f"--{name}")
+    if instance.knobs.strength is not None and compare(instance.knobs.strength, 0) == 0:
+        raise InputError("at 0 no Σ acts, so none can be planned; give more than 0", option="--strength")
 
 
 def _dense_plan(

@@ -4,22 +4,20 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from boundcalc.engines import engine_for
+from boundcalc.engines.partial_risk import partial_risk, with_exact_risk
 from boundcalc.errors import InputError, mention
 from boundcalc.problem.instance import Instance, Regulariser, resolve
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods
-from boundcalc.results.risk import RiskResult
 from boundcalc.results.simulation import SimulatedMethod, SimulationResult
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
-from boundcalc.simulation.onehot import with_exact_risk
+from boundcalc.simulation.onehot import tuned_model
 from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling, as_sampled, simulate_beside
 from boundcalc.simulation.tail import split_tail
-from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import JOINT
 from boundcalc.theory.model import Model
 
@@ -65,11 +63,13 @@ def simulate(
             option="--digits",
         )
     instance = resolve(parsed(as_sampled(problem, resample)))
-    if instance.reg.rule.searched and instance.parsed.design == "onehot":
-        instance = build_model(instance).instance  # search for γ once
+    if (instance.searched or instance.reg.rule.searched) and instance.parsed.design == "onehot":
+        found_once = tuned_model(instance).instance
+        reg = found_once.reg if instance.reg.rule.searched else instance.reg
+        instance = replace(instance, reg=reg, tuned=found_once.tuned)
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
-    theory = _theory(instance)
+    theory = partial_risk(instance)
     (found,), cautions = simulate_beside([instance], [theory.methods], sampling, progress)
     return SimulationResult(
         problem=summarize(instance),
@@ -83,16 +83,11 @@ def simulate(
     )
 
 
-def _theory(instance: Instance) -> RiskResult:
-    """The risks that formulas give. GRCL has none if its Σ can only be simulated."""
-    known = with_exact_risk(instance) if instance.parsed.design == "onehot" else instance
-    theory = engine_for(known).risk(known, corollaries=False)
-    return theory if known is instance else replace(theory, methods=theory.methods.with_grcl(Method()))
-
-
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
     z = z_score(simulated, known.exact)
-    return SimulatedMethod(simulated=simulated, exact=known.exact, approximation=known.approximation, z=z)
+    return SimulatedMethod(
+        simulated=simulated, exact=known.exact, approximation=known.approximation, z=z, best=known.best
+    )
 
 
 def _sampled_coordinates(instance: Instance) -> int:
@@ -100,7 +95,7 @@ def _sampled_coordinates(instance: Instance) -> int:
         return finite_dimension(instance)
     if instance.d < math.inf:
         return int(instance.d)
-    return split_tail([(JOINT, Model(instance).under(Regulariser("none")))]).start
+    return split_tail([(JOINT, Model(with_exact_risk(instance)).under(Regulariser("none")))]).start
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

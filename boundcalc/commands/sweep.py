@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
 from boundcalc import limits
 from boundcalc.engines import engine_for
+from boundcalc.engines.partial_risk import only_simulated, partial_risk
 from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
-from boundcalc.problem.parsed import MEMORY_OPTIONS, count_option
+from boundcalc.problem.parsed import KNOBS, MEMORY_OPTIONS, count_option
 from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.problem.ranges import listed_range, range_values, split_over
@@ -121,7 +122,7 @@ def sweep(
         if runs is None:
             runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
         sampling = None if runs is None else Sampling.of(runs, seed, jobs)
-    first, rows, accuracy, notes = _evaluated(lines, progress, simulating=bool(sampling))
+    first, rows, accuracy, notes = _evaluated(lines, progress, bool(sampling), second)
     if sampling:
         from boundcalc.simulation.running import simulate_beside
 
@@ -225,7 +226,7 @@ def _blaming_point(name: str, point: int | str) -> Iterator[None]:
 
 
 def _evaluated(
-    lines: Sequence[_Line], progress: Progress | None, simulating: bool
+    lines: Sequence[_Line], progress: Progress | None, simulating: bool, second: _Axis | None
 ) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
     """The risk at the very first point, all the rows, their accuracy and their notes."""
     rows: list[SweepRow] = []
@@ -237,14 +238,22 @@ def _evaluated(
         if progress:
             progress(len(rows) + done, sum(len(line.axis.values) for line in lines))
 
+    # A sweep over the memory asks for replay by itself, so it is not refused where replay has no exact risk.
+    allows_gaps = simulating or "memory" in (lines[0].axis.name, second and second.name)
+
+    def risk_at(instance: Instance) -> RiskResult:
+        return (
+            partial_risk(instance) if allows_gaps else engine_for(instance).risk(instance, corollaries=False)
+        )
+
     for line in lines:
-        engine, values = engine_for(line.instances[0]), line.axis.values
-        results.append(first := engine.risk(line.instances[0], corollaries=False))
+        start, values = line.instances[0], line.axis.values
+        results.append(first := risk_at(start))
         at_once = None
-        if line.axis.name == "k":
-            at_once = engine.over_ranks(line.instances[0], list(map(int, values)), first)
-        elif line.axis.name == "memory":
-            at_once = engine.over_memories(line.instances[0], list(map(int, values)), first, report)
+        if line.axis.name == "k" and not only_simulated(start):
+            at_once = engine_for(start).over_ranks(start, list(map(int, values)), first)
+        elif line.axis.name == "memory" and not only_simulated(start):
+            at_once = engine_for(start).over_memories(start, list(map(int, values)), first, report)
         if at_once:
             methods, accuracy = at_once
             rows += [SweepRow(k, x, None, first.floor, line.by) for k, x in zip(values, methods, strict=True)]
@@ -252,7 +261,7 @@ def _evaluated(
             continue
         for place, (swept, instance) in enumerate(zip(values, _every_instance(line), strict=True)):
             if place:  # the first is `first`
-                results.append(engine.risk(instance, corollaries=False))
+                results.append(risk_at(instance))
             rows.append(SweepRow(swept, results[-1].methods, None, results[-1].floor, line.by))
             report(0)
     accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
@@ -364,7 +373,7 @@ def _line(problem: Problem, over: str) -> _Line:
     for point in axis.points:
         with _blaming_point(axis.name, point):
             instances.append(resolve(parsed(_at(problem, axis.name, point))))
-    if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values()):
+    if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values(), *KNOBS):
         # The very same tasks, so that a simulation shares its samples.
-        instances = [replace(instances[0], reg=i.reg, memories=i.memories) for i in instances]
+        instances = [replace(instances[0], reg=i.reg, memories=i.memories, knobs=i.knobs) for i in instances]
     return _Line(axis, instances)

@@ -13,7 +13,11 @@ from boundcalc.results.risk import RiskResult
 class Engine(ABC):
     def unsupported(self, instance: Instance) -> InputError | None:
         """The refusal to raise if it can give no risk at all for this problem of its design."""
-        instance.refuse_extras("it has a formula only in the one-hot design; use `boundcalc simulate`")
+        for name in instance.searched:
+            return InputError(
+                f"the best value is known only in the one-hot design; use `sweep --over {name}=RANGE`",
+                option=f"--{name}",
+            )
         if instance.reg.rule.searched:
             return InputError(
                 "the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`",

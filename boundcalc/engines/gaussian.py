@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from boundcalc.errors import AccuracyError
 from boundcalc.numerics.progress import DISPLAY
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.numerics.vectors import Size
-from boundcalc.output.numbers import Number
+from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance
 from boundcalc.results.breakdown import Breakdown
 from boundcalc.results.methods import Method, Methods
@@ -48,6 +49,7 @@ class _GaussianEngine(Engine):
             digits=instance.parsed.digits,
             relative_error=ledger.relative_error,
             floor=floor,
+            ridge=number(instance.knobs.ridge or Fraction(0)),
             methods=Methods.of({name: entry.method for name, entry in entries.items()}),
             task1=FirstTask(exact=first.exact, approximation=first.approximation, bounds=bounds),
             terms=Breakdown.of({name: entry.terms for name, entry in entries.items()}) if terms else None,

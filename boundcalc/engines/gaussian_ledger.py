@@ -40,6 +40,8 @@ class Ledger:
         self.gaps: list[str] = []
         """For each learner that has no formula, why not."""
         self._sums: list[Sums] = []
+        self._counted = range(len(self.instance.tasks) // self.instance.rounds)
+        """The tasks that count in the risk: each once, however often it comes round."""
 
     @property
     def _to_digits(self) -> list[Sums]:
@@ -73,7 +75,7 @@ class Ledger:
         def on_task(task: int) -> GaussianTerm:
             return weighed(lambda c: c.sandwich(c.offset(None, task)), task)
 
-        geometry, terms = self.learners.plain, tuple(map(on_task, range(len(self.instance.tasks))))
+        geometry, terms = self.learners.plain, tuple(map(on_task, self._counted))
         return self.numbers(geometry.compute(lambda s: [sum(s.sums(terms))], self.digits, exact=True))[0]
 
     def entry(self, learner: Learner, instance: Instance, with_task_1: bool = False) -> LedgerEntry:
@@ -131,40 +133,53 @@ class Ledger:
     def _terms(self, learner: Learner, route: Route, digits: int | None) -> MethodTerms:
         """The risk by task, and for a learner that takes the tasks in turn, the variance by its origin."""
         geometry, learning = route
-        tasks = range(len(self.instance.tasks))
+        tasks = self._counted
 
         def parts(s: GaussianTotals) -> list[Ball]:
             found = learning.risks(s, tasks)
             risks = [bias + variance for bias, variance in zip(found[::2], found[1::2], strict=True)]
-            if isinstance(learning, InTurn) and learner is not JOINT:
+            if isinstance(learning, InTurn) and learner.fit.samples != "all":
                 risks += learning.carried_and_fresh(s)
             return risks
 
         found = self.numbers(geometry.compute(parts, digits, exact=learning.slack is None))
         carried, fresh = found[len(tasks) :] or (None, None)
+        forgetting = mean_forgetting = None
+        if learner.fit.samples != "all":
+            forgetting = self._forgetting(route, digits, 1)
+        if len(self.instance.tasks) == 2:
+            mean_forgetting = forgetting
+        elif learner.fit.samples == "own" and forgetting is not None:
+            mean_forgetting = self._forgetting(route, digits, len(self.instance.tasks) - 1)
         return MethodTerms(
             bias_by_region={},
             variance_by_region={},
             carried_variance=carried,
             fresh_variance=fresh,
             risk_by_task=tuple(found[: len(tasks)]),
-            forgetting=None if learner is JOINT else self._forgetting(route, digits),
+            forgetting=forgetting,
+            mean_forgetting=mean_forgetting,
         )
 
-    def _forgetting(self, route: Route, digits: int | None) -> Number | None:
-        """The risk on task 1 at the end, less that just after task 1."""
+    def _forgetting(self, route: Route, digits: int | None, tasks: int) -> Number | None:
+        """The mean, over the first `tasks`, of the risk on a task at the end less that just after it."""
         geometry, learning = route
-        start, exact = geometry.in_turn(1), learning.slack is None
-        if isinstance(start, NoFormula) or (exact and start.slack is not None):
-            self._note("Forgetting is left out: the risk just after task 1 has no exact formula.")
-            return None
+        name, exact = "Forgetting" if tasks == 1 else "Mean forgetting", learning.slack is None
+        starts = []
+        for task in range(tasks):
+            start = geometry.in_turn(task + 1)
+            if isinstance(start, NoFormula) or (exact and start.slack is not None):
+                self._note(f"{name} is left out: the risk just after task {task + 1} has no exact formula.")
+                return None
+            starts.append(start)
 
         def difference(s: GaussianTotals) -> list[Ball]:
-            return [sum(learning.risks(s, [0])) - sum(start.risks(s, [0]))]
+            before = sum(sum(start.risks(s, [task])) for task, start in enumerate(starts))
+            return [(sum(learning.risks(s, range(tasks))) - before) / tasks]
 
         sums = difference_to_digits(lambda asked: geometry.compute(difference, asked, exact=exact), digits)
         if sums is None:
-            self._note("Forgetting is left out: it cannot be told from 0.")
+            self._note(f"{name} is left out: it cannot be told from 0.")
             return None
         return self.numbers(sums if digits else sums._replace(accuracy="double"))[0]
 

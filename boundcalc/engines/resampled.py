@@ -1,6 +1,9 @@
 """The real rows of features. No formula gives a risk on them, so all that is known is the floor."""
 
+from fractions import Fraction
+
 from boundcalc.engines.engine import Engine
+from boundcalc.output.numbers import number
 from boundcalc.problem.instance import Instance
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
@@ -21,6 +24,7 @@ class _ResampledEngine(Engine):
             problem=summarize(instance),
             accuracy="double",
             floor=floor,
+            ridge=number(instance.knobs.ridge or Fraction(0)),
             methods=Methods.of({name: Method(memory=size) for name, size in memories.items()}),
             warnings=instance.warnings,
         )

@@ -14,11 +14,13 @@ from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import to_float
 from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, Regulariser
-from boundcalc.results.choices import NO_CHOICE, Choice, SingleGamma
+from boundcalc.results.choices import NO_CHOICE, Averaging, Choice, SingleGamma
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.summary import summarize
 from boundcalc.theory.gaussian.matrices import Eigen
+from boundcalc.theory.learners import GRCL
 from boundcalc.theory.model import Model
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _STORED_STEPS = 50
 _TIE = 1e-9  # risks this close, relatively, tie, and the smaller size wins
@@ -82,9 +84,12 @@ def most_stored(instance: Instance, goal: MemoryGoal) -> int:
 
 
 def gammas_tried(instance: Instance) -> list[float]:
-    """The γ to try for Σ = γI: four a decade, from 10 times the largest eigenvalue down to 1e-8 of it."""
+    """The γ to try for Σ = γI: four a decade, from 10 times the largest eigenvalue down to 1e-8 of it.
+
+    That range is for γ times the strength.
+    """
     largest = max(task.spectrum.doubles(int(min(instance.d, 10**4))).max() for task in instance.tasks)
-    top = round(4 * math.log10(largest)) + 4
+    top = round(4 * math.log10(largest / PlainKnobs.of(GRCL, instance).strength)) + 4
     return [float(f"{10 ** (step / 4):.2g}") for step in range(top - 36, top + 1)]
 
 
@@ -95,13 +100,14 @@ def head_size(instance: Instance) -> int:
 
 def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | None]:
     """The choice with its Σ, the top k of the earlier true covariances; and for matrices its directions."""
-    matrices, size = instance.parsed.matrices, choice.size or 0
+    matrices, size, last = instance.parsed.matrices, choice.size or 0, len(instance.tasks) - 1
     if matrices:
         columns = min(int(instance.d), len(matrices.basis))
-        top = Eigen.of_sum(matrices.roots_in(columns)[:-1]).top(size)
+        roots = matrices.roots_in(columns) * instance.rounds
+        top = Eigen.of_sum(roots, PlainKnobs.of(GRCL, instance).fading(last)).top(size)
         indices, gammas = list(range(1, len(top.values) + 1)), top.values.tolist()
     else:
-        runs = largest(Model(instance).earlier(len(instance.tasks) - 1), size)
+        runs = largest(Model(instance).earlier(last, instance.knobs.decay), size)
         indices = [run.index_at(place) for run in runs for place in range(run.length)]
         gammas = [to_float(run.value_at(place)) for run in runs for place in range(run.length)]
     labels = None if instance.parsed.labels is None else tuple(map(instance.label, indices))
@@ -112,7 +118,10 @@ def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | N
 def rough_plan(
     instance: Instance, goal: MemoryGoal, curves: Mapping[str, RiskCurve], **fields: Any
 ) -> PlanResult:
-    """The plan from `curves`: topk, projection, replay, l2 and perhaps saved. `fields` go into the result."""
+    """The plan from `curves`: topk, projection, replay, l2, and perhaps saved and average.
+
+    `fields` go into the result.
+    """
     topk, l2, later = curves["topk"], curves["l2"], len(instance.tasks) - 1
     budgets = {"topk": goal.budget, "projection": goal.budget, "replay": goal.budget and goal.budget // later}
     choices: dict[str, Any] = {way: curves[way].choice(budget) for way, budget in budgets.items()}
@@ -123,6 +132,13 @@ def rough_plan(
     rows = {"ocl": (topk, 0), "head": (topk, at_head)} | ({} if gamma is None else {"l2": (l2, gamma)})
     if saved := curves.get("saved"):
         fields["saved"], directions = _with_sigma(saved.choice(goal.budget), instance)
+    left_out = {"best": "it is known only in the one-hot design"}
+    left_out |= {way: "no formula holds at any size tried" for way, x in choices.items() if x.risk is None}
+    if averaged := curves.get("average"):
+        found: dict[str, Any] = averaged.at(0)
+        fields["average"], rows["average"] = Averaging(averaged.sizes[0], **found), (averaged, 0)
+    elif instance.knobs.average is not None:
+        left_out["average"] = "it has no Gaussian formula; use `boundcalc simulate`"
     with np.errstate(divide="ignore"):
         drawn = {
             way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
@@ -139,10 +155,7 @@ def rough_plan(
         best=NO_CHOICE,
         head=Choice(k=head, reached=goal.budget is not None or bool(topk.meets[at_head]), **topk.at(at_head)),
         l2=SingleGamma() if gamma is None else SingleGamma(l2.sizes[gamma], **l2.at(gamma)),
-        left_out={
-            "best": "it is known only in the one-hot design",
-            **{way: "no formula holds at any size tried" for way, x in choices.items() if x.risk is None},
-        },
+        left_out=left_out,
         _met=frozenset(name for name, (curve, place) in rows.items() if curve.meets[place]),
         _open=frozenset(name for name, (curve, place) in rows.items() if not curve.misses[place]),
         _curves=drawn,

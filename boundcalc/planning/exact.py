@@ -17,13 +17,14 @@ from boundcalc.planning.ranked import BestSigma, Freezing, TopK
 from boundcalc.planning.stored import Storing
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.accuracy import weakest
-from boundcalc.results.choices import NO_CHOICE, Choice, SingleGamma
+from boundcalc.results.choices import NO_CHOICE, Averaging, Choice, SingleGamma
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Progress
+from boundcalc.theory.best import build_model
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.frontier import frontier
-from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY, Learner
+from boundcalc.theory.learners import AVERAGE, GRCL, JOINT, OCL, REPLAY, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
 from boundcalc.theory.terms import exact_risk, gamma_term
@@ -35,7 +36,7 @@ _ROUND_OFF = 1e-13  # a risk above the goal by this share still meets it
 def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult:
     """The one-hot plan. Sizes are chosen in doubles, and their risks then worked out to --digits."""
     digits = instance.parsed.digits
-    model = Model(replace(instance, parsed=replace(instance.parsed, digits=None)))
+    model = build_model(replace(instance, parsed=replace(instance.parsed, digits=None)))
     accuracies: list[Accuracy] = []
 
     def evaluated(under: Model, formula: Formula, in_doubles: Ball | None = None) -> Ball:
@@ -86,6 +87,10 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
     least = evaluated(model, floor) if instance.signals_differ else ball(0)
     allowed = number(target, digits) if goal.budget is None else None
     risks = {"ocl": number(ocl, digits), "l2": l2.risk, "head": head_risk}
+    average, share = None, model.instance.knobs_of(AVERAGE.name).average
+    if share is not None:
+        average = Averaging(number(share), *measured(model, AVERAGE, model.risk(AVERAGE)))
+        risks[AVERAGE.name] = average.risk
     met = frozenset(way for way, x in risks.items() if allowed is None or x <= allowed * (1 + _ROUND_OFF))
     return PlanResult(
         problem=replace(summarize_model(model), digits=digits),
@@ -100,6 +105,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         **{way: choices.get(way, NO_CHOICE) for way in searches},
         head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio, reached="head" in met),
         l2=l2,
+        average=average,
         left_out=left_out,
         _met=met,
         _directions=instance.parsed.matrices.basis if instance.parsed.matrices else None,
@@ -114,7 +120,9 @@ def _choice(found: FoundSize, risk: Number, factor: Number | None) -> Choice:
         evaluate = (
             analytic_entries if instance.reg.rule.strength == "best" else entries
         )  # μ is quick as it is
-        gammas = evaluate(found.model.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]
+        # Σ is given before the strength, so that it goes back in with the same options.
+        unscaled = found.model.turned(GRCL, instance.knobs_of(GRCL.name)._replace(strength=None))
+        gammas = evaluate(unscaled.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]
     labelled = instance.parsed.labels is not None and found.learner is not REPLAY and found.size is not None
     return Choice(
         k=found.size if found.reached else None,

@@ -31,6 +31,8 @@ from boundcalc.simulation.rounding import finite_dimension
 from boundcalc.simulation.running import Sampling
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 from boundcalc.simulation.workers import generator, run_batches, single_threaded_algebra
+from boundcalc.theory.learners import AVERAGE
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
 _FEWEST_RUNS, _FIRST_LOOK = 16, 256
@@ -44,12 +46,16 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
     With `true_directions` the paper's k = #{i : μᵢ ≥ 1/n} is measured too, which may be more.
     """
     matrices = instance.parsed.matrices
-    ranks = matrices.ranks if matrices else [support(task.spectrum).size for task in instance.tasks]
+    ranks = [support(task.spectrum).size for task in instance.tasks]
+    if matrices:
+        ranks = [*matrices.ranks] * instance.rounds
     most = int(min(finite_dimension(instance), sum(instance.samples[:-1]), sum(ranks[:-1])))
     tried, stored = range(most + 1), spread_sizes(most_stored(instance, goal))
+    shares = [] if instance.knobs.average is None else [PlainKnobs.of(AVERAGE, instance).average]
+    sizes = ScanSizes(tried, tried, stored, gammas_tried(instance), average=shares)
     if true_directions:
-        return ScanSizes(sorted({*tried, head_size(instance)}), tried, stored, gammas_tried(instance))
-    return ScanSizes(tried, tried, stored, gammas_tried(instance), saved=tried)
+        return sizes._replace(topk=sorted({*tried, head_size(instance)}))
+    return sizes._replace(saved=tried)
 
 
 def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:

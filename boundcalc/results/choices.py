@@ -21,7 +21,7 @@ class Choice:
     """The coordinates to keep, most important first."""
     labels: tuple[str | None, ...] | None = None
     gammas: tuple[float, ...] = ()
-    """The γ of each of `indices`, in the Σ of the last task."""
+    """The γ of each of `indices`, in the Σ of the last task, before any strength."""
     stderr: float | None = None
     """The standard error of a simulated risk."""
     tolerance: float | None = None
@@ -47,6 +47,19 @@ class SingleGamma:
     tolerance: float | None = None
     accuracy: None = None
     """A key of the JSON that only a `HeadPlan` fills."""
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """Weight averaging, which stores nothing."""
+
+    share: Number
+    """η."""
+    risk: Number
+    ratio: Number | None = None
+    _: KW_ONLY
+    stderr: float | None = None
+    tolerance: None = None
 
 
 NO_CHOICE = Choice(reached=False)

@@ -17,7 +17,7 @@ from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart,
 from boundcalc.results import saved_sigma
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import percent
-from boundcalc.results.choices import Choice, SingleGamma
+from boundcalc.results.choices import Averaging, Choice, SingleGamma
 from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 
@@ -86,20 +86,22 @@ class PlanResult(DrawableResult):
     saved: Choice | None = None
     """Where the top k are the sample's: the choice among those of the true covariance, which can be saved."""
     l2: SingleGamma
+    average: Averaging | None = None
+    """Weight averaging, if the problem asks for it."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """By its key, why a way was not searched."""
     cautions: tuple[str, ...] = ()
     """Reasons to doubt the figures. The table shows them."""
     cheapest: str | None = field(init=False)
-    """ocl, l2, topk, projection or replay: what meets the goal with the least memory, if anything does.
+    """ocl, average, l2, topk, projection or replay: what meets the goal with the least memory, if any.
 
     With a budget, what has the least risk. The best Σ is not among them, as it is no algorithm.
     None also if the goal is relative to joint learning, and that is worse than no memory.
     """
     _met: frozenset[str]
-    """Those of ocl, l2 and head that meet the goal."""
+    """Those of ocl, average, l2 and head that meet the goal."""
     _open: frozenset[str] = frozenset()
-    """Those of the same three that are not shown to miss the goal."""
+    """Those of the same four that are not shown to miss the goal."""
     _curves: Mapping[str, tuple[Doubles, Doubles]] = field(repr=False, compare=False)
     """By way: sizes, and the logarithm of the risk at each."""
     _directions: Doubles | None = field(default=None, repr=False, compare=False)
@@ -175,20 +177,27 @@ class PlanResult(DrawableResult):
         return choice
 
     def _why_left_out(self, way: str) -> str:
-        return f"The {WAYS[way]} rule is left out: {self.left_out[way]}."
+        return f"The {WAYS.get(way, way)} rule is left out: {self.left_out[way]}."
 
     def _ways(self) -> dict[str, Choice]:
         return {way: getattr(self, way) for way in WAYS if way not in self.left_out}
 
+    @property
+    def _earlier_tasks(self) -> int:
+        """The tasks before the last, counting each time that one comes round."""
+        return len(self.problem.tasks) * self.problem.cycle - 1
+
     def _stored(self, way: str, size: int) -> int:
         """The vectors that a way stores at this size. Replay keeps its samples for each earlier task."""
-        return size * (len(self.problem.tasks) - 1 if way == "replay" else 1)
+        return size * (self._earlier_tasks if way == "replay" else 1)
 
     def _ranking(self) -> list[str]:
         """The algorithms that meet the goal, best first. One number counts as less than one vector."""
         if self._goal_is_empty:
             return []
         costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}
+        if self.average:
+            costs["average"] = (0, self.average.risk)
         if self.l2.gamma and self.budget != 0:
             costs["l2"] = (0.5, self.l2.risk)
         if self.target is not None:
@@ -214,7 +223,9 @@ class PlanResult(DrawableResult):
     def _report(self) -> Report:
         has_goal = self.target is not None and not self._goal_is_empty
 
-        def row(name: str, memory: Cell, found: Choice | SingleGamma, key: str | None) -> dict[str, Cell]:
+        def row(
+            name: str, memory: Cell, found: Choice | SingleGamma | Averaging, key: str | None
+        ) -> dict[str, Cell]:
             return {
                 "rule": name,
                 "memory": memory,
@@ -230,7 +241,7 @@ class PlanResult(DrawableResult):
             known = self.joint_risk and found["risk"] is not None
             return Choice(ratio=found["risk"] / self.joint_risk if known else None, **found)
 
-        l2 = self.l2
+        l2, average = self.l2, self.average
         rows = [
             *(
                 row(WAYS[way], "∞" if x.size is None else self._stored(way, x.size), x, way)
@@ -239,6 +250,7 @@ class PlanResult(DrawableResult):
             *([row("the saved Σ", self.saved.size, self.saved, "saved")] if self.saved else []),
             row("the paper's #J", self.head.k, self.head, "head"),
             row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2"),
+            *([row(f"average, η = {brief(average.share)}", 0, average, "average")] if average else []),
             row("no memory (OCL)", 0, extreme("ocl"), "ocl"),
             row("joint learning", "all", extreme("joint"), None),
         ]
@@ -262,9 +274,11 @@ class PlanResult(DrawableResult):
 
     def _advice(self) -> list[str]:
         def phrase(way: str) -> str:
+            if way == "average" and self.average:
+                return f"averaging with η = {brief(self.average.share)}, which stores nothing"
             if way in ("ocl", "l2"):
                 return "no memory at all" if way == "ocl" else f"a single γ = {brief(self.l2.gamma)}"
-            each = " for each earlier task" if way == "replay" and len(self.problem.tasks) > 2 else ""
+            each = " for each earlier task" if way == "replay" and self._earlier_tasks > 1 else ""
             return f"{WAYS[way]} with {_SIZES[way]} = {getattr(self, way).k}{each}"
 
         ranking = self._ranking()
@@ -286,7 +300,9 @@ class PlanResult(DrawableResult):
         sizes = {way: getattr(self, way).k for way in flags}
         if options := [f"{flags[way]}{size}" for way, size in sizes.items() if size is not None]:
             yield CommandLine(f"As options: {' '.join(options)}")
-        if self.replay.size and len(self.problem.tasks) > 2:
+        if self.problem.strength != 1:
+            yield "Each γ is given before the strength, so keep that among the options."
+        if self.replay.size and self._earlier_tasks > 1:
             yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 
     def _shortfalls(self) -> Iterator[str]:
@@ -358,6 +374,8 @@ class PlanResult(DrawableResult):
             Level(r"best $\gamma$", self.l2.risk, "dashed"),
             Level("goal", self.target, "dotted"),
         ]
+        if self.average:
+            levels.append(Level("average", self.average.risk, "dashed"))
         return LineChart(ChartAxis("memory (vectors stored)", log, whole=True), RISK_AXIS, traces, levels)
 
     def _kept_table(self) -> list[Table]:

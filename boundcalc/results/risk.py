@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from boundcalc.markup import Math, Prose
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, written
+from boundcalc.output.numbers import TABLE_DIGITS, Number, written
 from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
-from boundcalc.results.simulation import runs_line
+from boundcalc.results.simulation import best_line, runs_line
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 
@@ -42,11 +42,6 @@ class FirstTask:
                 ["Theorem 19's printed bias", printed_bias, None, None],
             ]
         return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
-
-
-def _best_line(learner: str, values: Mapping[str, Number]) -> str:
-    settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
-    return f"Best for {LEARNERS[learner].title}: {settings}"
 
 
 @dataclass(frozen=True)
@@ -110,7 +105,7 @@ class RiskResult(Result):
         details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
         footer = [
             *floor_lines(self.floor, self.digits),
-            *(_best_line(name, method.best) for name, method in self.methods.items() if method.best),
+            *(best_line(name, method.best) for name, method in self.methods.items() if method.best),
             *map(self._corollary_line, self.corollaries.values()),
             *gaussian_lines(self.problem, list(self.methods.values())),
             *accuracy_lines(self.accuracy, self.digits, self.relative_error),

@@ -26,13 +26,16 @@ def _gammas(choice: Choice) -> list[float]:
 
 def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
     """The diagonal of Σ as CSV, on the problem's own coordinates."""
-    if len(problem.tasks) > 2:
+    if len(problem.tasks) * problem.cycle > 2:
         raise InputError(
             f"with more than two tasks each has its own Σ; use {mention('--reg topk:K')} instead",
             option="--save-reg",
         )
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
     text.write(f"{_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
+    for name in ("ridge", "strength"):
+        if (value := getattr(problem, name)) != getattr(ProblemSummary, name):
+            text.write(f"# It was planned for, and must be used with, {name} = {value}\n")
     if problem.matrices:
         text.write(
             "# A row is an eigenvector, not a column of the matrices. Save as .npz to get those too.\n"

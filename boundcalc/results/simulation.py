@@ -1,5 +1,6 @@
 """The result of `simulate`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from boundcalc.output.numbers import Number, brief
@@ -24,6 +25,8 @@ class SimulatedMethod:
     approximation: Risk | None = None
     z: float | None = None
     """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
+    best: Mapping[str, Number] | None = None
+    """The value that it was given of each knob that is `best`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,7 @@ class SimulationResult(Result):
     def _report(self) -> Report:
         rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
         footer = floor_lines(self.floor, None)
+        footer += [best_line(name, method.best) for name, method in self.methods.items() if method.best]
         footer.append(runs_line(self.runs, self.inputs, self.seed))
         return Report(header_lines(self.problem, with_design=False), [Table.of(rows)], footer)
 
@@ -59,6 +63,12 @@ def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True)
     """How a simulation was made."""
     noise = ", with the noise integrated out" if integrated and inputs != "onehot" else ""
     return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
+
+
+def best_line(learner: str, values: Mapping[str, Number]) -> str:
+    """The values that were found for a learner's knobs."""
+    settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
+    return f"Best for {LEARNERS[learner].title}: {settings}"
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:

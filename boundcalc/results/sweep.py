@@ -12,13 +12,14 @@ from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
 from boundcalc.problem.options import AXES
+from boundcalc.problem.parsed import KNOBS
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, tolerance_of
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import PARTS, Method, Methods
 from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, header_lines
-from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL, REPLAY
+from boundcalc.theory.learners import AVERAGE, GRCL, JOINT, LEARNERS, OCL, REPLAY, Learner
 
 _MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
 GridChart: TypeAlias = Literal["curves", "heatmap"]
@@ -80,8 +81,13 @@ class SweepResult(DrawableResult):
 
     @property
     def _crowded(self) -> bool:
-        """Whether there are so many learners or axes that the paper's formulas are left out."""
-        return self.by is not None or self.over == "memory"
+        """Whether the paper's formulas are left out: there is too much else, or they fit one row at most."""
+        return self.by is not None or self.over in ("memory", "cycle", *KNOBS)
+
+    @property
+    def _compared(self) -> Learner:
+        """The learner whose risk a grid holds against joint learning's. η does not act on GRCL."""
+        return AVERAGE if AVERAGE.option in (self.over, self.by) else GRCL
 
     def _curves(self) -> list[_Series]:
         titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
@@ -115,7 +121,9 @@ class SweepResult(DrawableResult):
     def _memory_columns(self, full: bool) -> dict[str, list[Cell]]:
         """The memory of each learner that has one, unless an axis already shows it."""
         axes = {self.over: [row.value for row in self.rows], self.by: [row.by for row in self.rows]}
-        curves = [curve for curve in self._curves() if curve.method not in (JOINT.name, OCL.name)]
+        curves = [
+            curve for curve in self._curves() if curve.method not in (JOINT.name, OCL.name, AVERAGE.name)
+        ]
         columns: dict[str, list[Cell]] = {}
         for name, key, title, rows in curves:
             sizes = [row.methods[name].memory for row in rows]
@@ -135,9 +143,10 @@ class SweepResult(DrawableResult):
         if any(row.floor for row in self.rows):
             columns["floor"] = [row.floor for row in self.rows]
         if self.by:
-            columns["ratio_to_joint" if full else "GRCL/joint"] = [
-                None if (ratio := row.ratio_to_joint()) is None else Short(ratio) for row in self.rows
-            ]
+            learner = GRCL if full else self._compared
+            ratios = [row.ratio_to_joint(learner.name) for row in self.rows]
+            heading = "ratio_to_joint" if full else f"{learner.title}/joint"
+            columns[heading] = [None if ratio is None else Short(ratio) for ratio in ratios]
         sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
         if not full and self._crowded:
             del sources["bound"]
@@ -147,6 +156,9 @@ class SweepResult(DrawableResult):
                 for part in PARTS if full else ["risk"]:
                     heading = f"{key}.{source}.{part}" if full else title + suffix
                     columns[heading] = [getattr(risk, part) if risk else None for risk in risks]
+            for knob in rows[0].methods[name].best or ():
+                heading = f"{key}.best.{knob}" if full else f"{title} {knob}"
+                columns[heading] = [Short((row.methods[name].best or {})[knob], 4) for row in rows]
             runs = [row.simulated[name] for row in rows if row.simulated]
             if full:
                 columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
@@ -195,11 +207,11 @@ class SweepResult(DrawableResult):
         return LineChart(swept_axis(self.over, traces[0].xs), RISK_AXIS, traces)
 
     def _ratio_chart(self, by: str) -> Chart:
-        ratios: dict[tuple[Any, Any], Any] = {(row.value, row.by): row.ratio_to_joint() for row in self.rows}
+        learner = self._compared
+        ratios: dict[Any, Any] = {(row.value, row.by): row.ratio_to_joint(learner.name) for row in self.rows}
         _require_values(list(ratios.values()))
-        return grid_chart(
-            self.over, by, ratios, ChartAxis("risk of GRCL / joint", log=True), self._grid_chart
-        )
+        axis = ChartAxis(f"risk of {learner.title} / joint", log=True)
+        return grid_chart(self.over, by, ratios, axis, self._grid_chart)
 
 
 def grid_chart(
@@ -223,7 +235,7 @@ def _require_values(values: Sequence[Any]) -> None:
 
 def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
     low, high = ascending[0], ascending[-1]
-    log = name != "alpha" and low > 0 and (name == "n" or high >= 50 * low)
+    log = name not in ("alpha", "decay", "average") and low > 0 and (name == "n" or high >= 50 * low)
     return ChartAxis(AXES.get(name, name), log, whole=isinstance(high, int))
 
 

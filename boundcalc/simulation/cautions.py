@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from itertools import cycle
 from operator import or_
 
 import numpy as np
 
+from boundcalc.engines.partial_risk import only_simulated
 from boundcalc.errors import mention
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
@@ -14,7 +16,7 @@ from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods, Risk
 from boundcalc.simulation.rounding import rounded, rounding_floor
 from boundcalc.simulation.tail import TOLERATED
-from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.learners import LEARNERS, REPLAY
 
 _SURPRISING = 4  # standard errors between a simulated mean and the exact risk that draw a caution
 UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution
@@ -36,6 +38,8 @@ def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[
             "d is infinite, so only the first coordinates are sampled. The others hold under "
             f"{TOLERATED:.0%} of each risk, and that is added from the exact engine."
         )
+        for learner in only_simulated(instance):
+            yield f"{learner.title} has no exact risk, so OCL's tail stands in, which is under 0.01%."
     floor = 0.0
     if instance.parsed.design == "gaussian":
         yield from nearly_square(instance)
@@ -69,7 +73,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
     if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
         return
     chance = 0.0
-    for matrix, n in zip(matrices.given, instance.samples, strict=True):
+    for matrix, n in zip(cycle(matrices.given), instance.samples):
         zeros = (matrix.values == 0).mean(axis=0)
         chance += np.sum(zeros[zeros < 1] ** float(n))
     if _NEGLIGIBLE < chance < _SEEN_ENOUGH / runs:
@@ -81,20 +85,25 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
 
 def nearly_square(instance: Instance) -> Iterator[str]:
     """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up."""
-    if instance.parsed.resample:
+    if instance.parsed.resample or instance.knobs.ridge is not None:  # a ridge bounds every error
         return
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
     supports = [support(task.spectrum) for task in instance.tasks]
-    ranks = [min(rank, instance.d) for rank in matrices.ranks] if matrices else [s.size for s in supports]
+    ranks = [seen.size for seen in supports]
+    if matrices:
+        ranks = [min(rank, instance.d) for rank in matrices.ranks] * instance.rounds
     together = reduce(or_, supports).size
-    fits = {f"task {task}": pair for task, pair in enumerate(zip(samples, ranks, strict=True), 1)}
-    if all(n < rank for n, rank in fits.values()):
-        fits["joint learning"] = (sum(samples), together)
+    own = list(zip(samples, ranks, strict=True))
+    fits = [(f"task {task}", *own[task - 1]) for task in range(1, len(own) // instance.rounds + 1)]
+    if all(n < rank for n, rank in own):
+        fits.append(("joint learning", sum(samples), together))
     sizes = {LEARNERS[name].title: size for name, size in instance.memories.items()}
-    for name, size in {"GRCL": reg.size * reg.rule.ranked, **sizes}.items():
-        if 0 < size < ranks[0] and samples[1] < ranks[1]:
-            fits[name] = (samples[1] + min(size, samples[0]), together)
-    for name, (equations, unknowns) in fits.items():
+    for name, size in {"GRCL": reg.size if reg.rule.ranked else 0, **sizes}.items():
+        for task, (n, rank) in enumerate(own[1:], 1):
+            held = size * task if name == REPLAY.title else min(size, sum(samples[:task]))
+            if 0 < size < max(ranks[:task]) and n < rank:
+                fits.append((name, n + held, together))
+    for name, equations, unknowns in dict.fromkeys(fits):
         if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
             yield (
                 f"The fit of {name} is nearly square ({equations} × {unknowns}). Its error then has no "

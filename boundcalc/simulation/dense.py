@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -13,13 +14,14 @@ from boundcalc.problem.instance import Instance
 from boundcalc.problem.matrices import fitted_to
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.designs import DenseSample, Random, Rows
-from boundcalc.simulation.learners import NO_PENALTY, Learners, Penalty
+from boundcalc.simulation.learners import Learners, Recipe
 from boundcalc.simulation.population import Population
 from boundcalc.simulation.rounding import diagonal_pulls, finite_dimension, rounding_floor
-from boundcalc.simulation.workers import fits_of, generator, stored_sizes
+from boundcalc.simulation.workers import Runner, distinct_runners, generator, stored_sizes
 from boundcalc.theory.gaussian.matrices import Eigen
-from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
+from boundcalc.theory.learners import PROJECTION, Fit
 from boundcalc.theory.model import Model
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most that the risk may follow by
 
@@ -43,35 +45,40 @@ def _penalty_rows(instance: Instance) -> int:
     if reg.factor is not None or reg.kind in sizes:
         rows = sizes[reg.kind] if reg.factor is None else len(reg.factor)
     else:
-        rows = max(int(kept.size) % d for kept in Model(instance).kept)  # a Σ of full rank adds none
+        rows = max(int(kept.size) % d for kept in _sigma_model(instance).kept)  # a Σ of full rank adds none
     return int(max(rows, min(instance.memories.get(PROJECTION.name, 0), d)))
 
 
-def _penalty(learner: Learner, instance: Instance, population: Population) -> Penalty:
-    reg, later = instance.reg, range(1, len(instance.tasks))
+def _sigma_model(instance: Instance) -> Model:
+    """A one-hot model with the problem's diagonal Σ."""
+    return Model(replace(instance, memories={}))
 
-    def fixed(sigmas: Sequence[Eigen], frozen: bool = False) -> Penalty:
-        anchors = [math.sqrt(instance.samples[1]) * sigma.factor for sigma in sigmas]
-        return Penalty("fixed", anchors=anchors, frozen=frozen)
 
-    if learner in (JOINT, OCL):
-        return Penalty("joint") if learner is JOINT else NO_PENALTY
-    if learner is REPLAY:
-        return Penalty("replay", size) if (size := instance.memories[REPLAY.name]) else NO_PENALTY
-    if learner is PROJECTION:
-        size = instance.memories[PROJECTION.name]
+def _recipe(runner: Runner, population: Population) -> Recipe:
+    fit, knobs, instance = runner.learner.fit, runner.knobs, runner.instance
+    reg, without_memory = instance.reg, Recipe(Fit(), PlainKnobs(knobs.ridge))
+    if fit.samples == "stored" or fit.penalty == "frozen":
+        if not runner.size:
+            return without_memory
+        if fit.samples == "stored":
+            return Recipe(fit, knobs, runner.size)
         if instance.parsed.resample:  # with real rows, a user has only the sample's directions
-            return Penalty("topk", size, frozen=True) if size else NO_PENALTY
-        return fixed([population.top(task, size) for task in later], frozen=True)
-    assert learner is GRCL, "each learner needs a routine here"
+            return Recipe(fit, knobs, runner.size, "topk")
+        return Recipe(fit, knobs, anchors=population.anchors(runner.size, knobs))
+    if fit.penalty is None:
+        return Recipe(fit, knobs)
+    if not knobs.strength:
+        return without_memory
     if reg.factor is not None:
-        return fixed([Eigen.of_factor(fitted_to(reg.factor, population.size))] * len(later))
+        factor = Eigen.of_factor(fitted_to(reg.factor, population.size)).factor
+        anchors = [math.sqrt(n * knobs.strength) * factor for n in instance.samples[1:]]
+        return Recipe(fit, knobs, anchors=anchors)
     if reg.kind == "population":
-        return fixed([population.top(task, reg.size) for task in later])
+        return Recipe(fit, knobs, anchors=population.anchors(reg.size, knobs))
     if not reg.rule.fixed:
-        return Penalty(reg.kind, reg.size) if reg.size else NO_PENALTY
-    pulls = diagonal_pulls(Model(instance), population.size)
-    return Penalty("diag", pulls=pulls) if np.any(pulls) else NO_PENALTY
+        return Recipe(fit, knobs, reg.size, reg.kind) if reg.size else without_memory
+    pulls = diagonal_pulls(_sigma_model(instance), population.size)
+    return Recipe(fit, knobs, pulls=pulls) if np.any(pulls) else without_memory
 
 
 class DenseExperiment:
@@ -79,7 +86,7 @@ class DenseExperiment:
 
     def __init__(self, instances: Sequence[Instance]) -> None:
         self.population = Population(instances[0])
-        self.penalties = [_penalty(x, instances[place], self.population) for x, place in fits_of(instances)]
+        self.recipes = [_recipe(runner, self.population) for runner in distinct_runners(instances)]
         self.stored = [size for size in stored_sizes(instances) if size]
 
     @staticmethod
@@ -97,6 +104,8 @@ class DenseExperiment:
         fixed = sum(
             i.reg.kind in ("population", "matrix") or PROJECTION.name in i.memories for i in instances
         )
+        if any(instance.knobs.ridge is not None for instance in instances):
+            worker += 6 * (data + penalty) ** 2  # the residuals join the unknowns
         return d * len(first.tasks) * (len(instances) + 4 + fixed * penalty) + jobs * worker
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
@@ -148,19 +157,18 @@ class DenseExperiment:
         tasks = list(map(Rows.stacked, rows))
         learners = Learners(-population.w, tasks, population.samples, population.rank, stored, sketch)
         try:
-            for penalty in self.penalties:
-                yield np.array(self._risks(learners.errors(penalty)))[:, None]
+            for recipe in self.recipes:
+                yield np.array(self._risks(learners.errors(recipe)))[:, None]
         except np.linalg.LinAlgError:
             raise ill_conditioned() from None
 
     def _risks(self, errors: Doubles) -> list[float]:
         """Risk, bias and variance, and then the bias and variance on task 1."""
-        by_task, columns = (
-            np.array([x.risks(errors) for x in self.population.designs]),
-            self.population.w.shape[1],
-        )
+        population = self.population
+        by_task = np.array([design.risks(errors) for design in population.designs[: population.counted]])
+        columns = population.w.shape[1]
         bias = by_task[:, :columns].sum(axis=1)
-        variance = max(self.population.noises) * by_task[:, columns:].sum(axis=1)
+        variance = max(population.noises) * by_task[:, columns:].sum(axis=1)
         return [bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]]
 
     def estimates(self, moments: Moments) -> list[Simulated]:

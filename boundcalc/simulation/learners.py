@@ -8,7 +8,7 @@ A column of labels may be the response to one row's noise, which leaves that noi
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,25 +20,29 @@ from boundcalc.problem.specs import RegKind
 from boundcalc.simulation.designs import Rows, unit_rows
 from boundcalc.simulation.projection import Projection
 from boundcalc.theory.gaussian.matrices import Eigen
+from boundcalc.theory.learners import Fit
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _RESOLVED = 1e-6  # the usual SVD finds singular vectors well down to this share of the largest value
 _FROZEN = 1e12  # a direction that outweighs the data by this much does not move, to rounding
 
 
-class Penalty(NamedTuple):
-    """What a learner takes from the earlier tasks into each later fit."""
+class Recipe(NamedTuple):
+    """A learner's `Fit`, with all that it needs to run on dense data."""
 
-    kind: RegKind | Literal["joint", "replay", "fixed"]
+    fit: Fit
+    knobs: PlainKnobs = PlainKnobs()
     size: int = 0
+    """The samples M that it stores, or the rank of a Σ that is made from the sample."""
+    sampled: RegKind | None = None
+    """The rule, if Σ is made from the sample: topk, empirical or sketch."""
     pulls: Sequence[Doubles] = ()
-    """The diagonal nγ of nΣ for each task after the first, if Σ is diagonal."""
+    """The diagonal nγ of nΣ for each task after the first, if Σ is fixed and diagonal."""
     anchors: Sequence[Doubles] = ()
-    """A factor S with SᵀS = nΣ for each task after the first, if Σ is fixed and not given by `pulls`."""
-    frozen: bool = False
-    """Whether γ = ∞ wherever it is not 0, which is projection."""
+    """A factor S with SᵀS = nΣ for each task after the first, for any other fixed Σ.
 
-
-NO_PENALTY = Penalty("none")
+    Both include the strength and the decay.
+    """
 
 
 class Principal:
@@ -96,74 +100,91 @@ class Learners:
         """
         self.start, self.tasks, self.samples = start, tasks, samples
         self.rank, self.stored, self.sketch = rank, stored, sketch
-        self._principals: dict[int, Principal] = {}
+        self._principals: dict[tuple[int, float], Principal] = {}
+        self._firsts: dict[float, Doubles] = {}
+        self._plain: dict[PlainKnobs, Doubles] = {}
 
-    def errors(self, penalty: Penalty) -> Doubles:
-        """The errors w − w̄ after the last task, under this penalty."""
-        if penalty.kind == "joint":
-            return self._learn(self.start, Rows.stacked(self.tasks))
-        return self._plain if penalty is NO_PENALTY else self._in_turn(penalty)
+    def errors(self, recipe: Recipe) -> Doubles:
+        """The errors w − w̄ after the last task."""
+        if recipe.fit.samples == "all":
+            return self._learn(self.start, Rows.stacked(self.tasks), self._ridge(0, recipe.knobs))
+        if recipe.fit != Fit():
+            return self._in_turn(recipe)
+        if recipe.knobs not in self._plain:  # every learner with an empty memory is OCL
+            self._plain[recipe.knobs] = self._in_turn(recipe)
+        return self._plain[recipe.knobs]
 
-    @cached_property
-    def first(self) -> Doubles:
+    def first(self, knobs: PlainKnobs) -> Doubles:
         """The errors after task 1."""
-        return self._learn(self.start, self.tasks[0])
+        if knobs.ridge not in self._firsts:
+            self._firsts[knobs.ridge] = self._learn(self.start, self.tasks[0], self._ridge(0, knobs))
+        return self._firsts[knobs.ridge]
 
-    @cached_property
-    def _plain(self) -> Doubles:
-        return self._in_turn(NO_PENALTY)
+    def _ridge(self, task: int, knobs: PlainKnobs) -> Doubles:
+        """The diagonal of nρI."""
+        return np.full(len(self.start), float(self.samples[task]) * knobs.ridge)
 
-    def _in_turn(self, penalty: Penalty) -> Doubles:
-        errors = self.first
+    def _in_turn(self, recipe: Recipe) -> Doubles:
+        errors = self.first(recipe.knobs)
         for task, rows in enumerate(self.tasks[1:], 1):
-            if penalty.pulls and penalty.pulls[task - 1].all():
-                errors = _learn_with_ridge(errors, rows, np.sqrt(penalty.pulls[task - 1]))
-                continue
-            if penalty.kind == "replay":
-                held = list(self.stored(penalty.size)[:task])
-            else:
-                anchor = self._anchor(penalty, task)
-                if penalty.frozen:
+            held = list(self.stored(recipe.size)[:task]) if recipe.fit.samples == "stored" else []
+            pulls = self._ridge(task, recipe.knobs)
+            if recipe.pulls and (pulls + recipe.pulls[task - 1]).all():
+                pulls += recipe.pulls[task - 1]
+            elif recipe.fit.penalty and len(anchor := self._anchor(recipe, task)):
+                if recipe.fit.penalty == "frozen":
                     anchor = unit_rows(anchor) * _FROZEN * (np.abs(rows.inputs).max(initial=0) or 1)
-                held = [Rows(anchor, anchor @ errors)] if len(anchor) else []
-            errors = self._learn(errors, Rows.stacked([rows, *held]))
+                held.append(Rows(anchor, anchor @ errors))
+            fitted = self._learn(errors, Rows.stacked([rows, *held]), pulls)
+            errors = recipe.knobs.moved(_at_least_as_wide(errors, fitted), fitted)
         return errors
 
-    def _scales(self, task: int) -> list[float]:
-        """√(n/n_t) for each earlier task t, where `task` has n samples. It scales t's XᵀX to n·XᵀX/n_t."""
-        return [math.sqrt(self.samples[task] / n) for n in self.samples[:task]]
+    def _scales(self, task: int, knobs: PlainKnobs) -> dict[int, float]:
+        """√(a·n/n_t) for each earlier task t whose decayed weight a is not 0, where `task` has n samples.
 
-    def _earlier_inputs(self, task: int) -> Doubles:
-        """S, where SᵀS is n times the sum of the empirical covariances before `task`."""
-        return np.vstack([a * rows.inputs for a, rows in zip(self._scales(task), self.tasks, strict=False)])
+        It scales t's XᵀX to a·n·XᵀX/n_t.
+        """
+        n, weights = self.samples[task], enumerate(knobs.fading(task))
+        return {earlier: math.sqrt(a * (n / self.samples[earlier])) for earlier, a in weights if a}
 
-    def principal(self, task: int) -> Principal:
-        """The principal directions of n times the sum of the empirical covariances before `task`."""
-        if task not in self._principals:
-            stacked = self._earlier_inputs(task)
-            self._principals[task] = Principal(stacked, self.rank(stacked) if len(stacked) else 0)
-        return self._principals[task]
+    def _earlier_inputs(self, task: int, knobs: PlainKnobs) -> Doubles:
+        """S, where SᵀS is n times the decayed sum of the empirical covariances before `task`."""
+        return np.vstack([a * self.tasks[earlier].inputs for earlier, a in self._scales(task, knobs).items()])
 
-    def _anchor(self, penalty: Penalty, task: int) -> Doubles:
+    def principal(self, task: int, knobs: PlainKnobs) -> Principal:
+        """The principal directions of that sum."""
+        if (key := (task, knobs.decay)) not in self._principals:
+            stacked = self._earlier_inputs(task, knobs)
+            self._principals[key] = Principal(stacked, self.rank(stacked) if len(stacked) else 0)
+        return self._principals[key]
+
+    def _anchor(self, recipe: Recipe, task: int) -> Doubles:
         """S with SᵀS = nΣ."""
-        if penalty.kind == "none":
-            return np.empty((0, len(self.start)))
-        if penalty.anchors:
-            return penalty.anchors[task - 1]
-        if penalty.pulls:
-            return Eigen.of_diagonal(penalty.pulls[task - 1]).factor
-        if penalty.kind == "empirical":
-            return self._earlier_inputs(task)
-        if penalty.kind == "sketch" and self.sketch:
-            sketches = [self.sketch(earlier, penalty.size) for earlier in range(task)]
-            anchor = np.tensordot(self._scales(task), sketches, axes=1)
-            return np.asarray(anchor[anchor.any(axis=1)])
-        principal = self.principal(task)
-        whole = penalty.size >= principal.rank and not penalty.frozen
-        return principal.factor if whole else principal.top(penalty.size)
+        if recipe.anchors:
+            return recipe.anchors[task - 1]
+        if recipe.pulls:
+            return Eigen.of_diagonal(recipe.pulls[task - 1]).factor
+        return math.sqrt(recipe.knobs.strength) * self._sampled_anchor(recipe, task)
 
-    def _learn(self, errors: Doubles, rows: Rows) -> Doubles:
-        """Least squares on the rows, and among its solutions the nearest to the model before."""
+    def _sampled_anchor(self, recipe: Recipe, task: int) -> Doubles:
+        """The same for a Σ that is made from the sample, before the strength."""
+        if recipe.sampled == "empirical":
+            return self._earlier_inputs(task, recipe.knobs)
+        if recipe.sampled == "sketch" and self.sketch:
+            scales = self._scales(task, recipe.knobs).items()
+            anchor = np.sum([a * self.sketch(earlier, recipe.size) for earlier, a in scales], axis=0)
+            return np.asarray(anchor[anchor.any(axis=1)])
+        principal = self.principal(task, recipe.knobs)
+        whole = recipe.size >= principal.rank and recipe.fit.penalty != "frozen"
+        return principal.factor if whole else principal.top(recipe.size)
+
+    def _learn(self, errors: Doubles, rows: Rows, pulls: Doubles) -> Doubles:
+        """Least squares on the rows, and among its solutions the nearest to the model before.
+
+        `pulls` is the diagonal of a further penalty, which is either 0 or positive everywhere.
+        """
+        if pulls.any():
+            return _learn_with_ridge(errors, rows, np.sqrt(pulls))
         if not (rank := self.rank(rows.inputs) if len(rows.inputs) else 0):
             return errors
         projection = Projection(rows.inputs, rank)

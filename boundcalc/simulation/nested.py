@@ -12,6 +12,7 @@ new direction, it is fitted exactly with the least change, and KLᵀ is the QR f
 of Vᵀ outside that span.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,15 +27,20 @@ _BLOCK = 64
 
 
 class NestedFits:
-    def __init__(self, sample: Rows, rank: int) -> None:
-        size, count = sample.inputs.shape[1], len(sample.inputs)
+    def __init__(self, sample: Rows, rank: int, pull: float = 0.0) -> None:
+        """A ridge with nρ = `pull` adds the rows √pull·I, whose labels are what the model before predicts."""
+        size, own = sample.inputs.shape[1], len(sample.inputs)
+        inputs = np.vstack([sample.inputs, math.sqrt(pull) * np.eye(size)]) if pull else sample.inputs
+        rank, count = size if pull else rank, len(inputs)
         self._root, self._span = np.zeros((size, count)), np.zeros((size, 0))
         if rank:
-            projection = Projection(sample.inputs, rank)
+            projection = Projection(inputs, rank)
             self._root = projection.nearest(np.zeros((size, 0)), projection.inverse)
         if 0 < rank < size:
             self._span = qr(unit_rows(sample.inputs).T, mode="economic", pivoting=True)[0][:, :rank]
-        self._determined, self._fit = rank == size, self._root @ sample.labels
+        self._determined, self._fit = rank == size, self._root[:, :own] @ sample.labels
+        self._held = math.sqrt(pull) * self._root[:, own:] if pull else None
+        """Maps the errors before the task to what the ridge keeps of them."""
 
     def errors(
         self,
@@ -54,7 +60,9 @@ class NestedFits:
             frozen: Whether the rows must hold exactly.
         """
         errors = np.repeat(self._fit[:, None], len(counts), axis=1)
-        if not self._determined:
+        if self._held is not None:
+            errors += np.tensordot(self._held, before, 1)
+        elif not self._determined:
             errors += before - np.tensordot(self._span, np.tensordot(self._span.T, before, 1), 1)
         before, rows = np.broadcast_to(before, errors.shape), unit_rows(rows) if frozen else rows
         for start, triangle, gain in self._steps(rows[: counts[-1]], 0.0 if frozen else 1.0):

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from boundcalc.errors import InputError, mention
+from boundcalc.engines.partial_risk import only_simulated, with_exact_risk
+from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
-from boundcalc.simulation.workers import fits_of, generator, stored_sizes
+from boundcalc.simulation.workers import Runner, distinct_runners, generator, stored_sizes
 from boundcalc.theory.best import build_model
-from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner, projected_name
+from boundcalc.theory.learners import OCL, Fit, projected_name
 from boundcalc.theory.model import Model
-from boundcalc.theory.terms import no_exact_risk
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _BATCH_ENTRIES = 1 << 16
 # NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.
@@ -41,8 +41,8 @@ class Drawn(NamedTuple):
     """For each M of replay, the first M samples of each task but the last."""
 
 
-Routine: TypeAlias = Callable[[Doubles, Drawn], Doubles]
-"""A learner: from w − w̄ at the start and the data, w − w̄ at the end."""
+Pulls: TypeAlias = Sequence[Doubles | float]
+"""nγ for each task after the first."""
 
 
 def draw_counts(random: np.random.Generator, n: int, chances: Doubles, runs: int, exclusive: bool) -> Doubles:
@@ -74,77 +74,89 @@ def pooled(parts: Sequence[Sightings]) -> Sightings:
     return Sightings(*(sum(arrays[1:], arrays[0]) for arrays in zip(*parts, strict=True)))
 
 
-def joint(errors: Doubles, drawn: Drawn) -> Doubles:
-    return learn(errors, pooled(drawn.tasks))
+class Routine(NamedTuple):
+    """A learner's `Fit`, with all that it needs to run on sampled counts."""
+
+    fit: Fit
+    knobs: PlainKnobs
+    samples: Sequence[int]
+    stored: int
+    pulls: Callable[[Drawn], Pulls]
+
+    def errors(self, start: Doubles, drawn: Drawn) -> Doubles:
+        """w − w̄ after the last task, from its value at w = 0."""
+        ridges = [float(n) * self.knobs.ridge for n in self.samples]
+        if self.fit.samples == "all":
+            return learn(start, pooled(drawn.tasks), ridges[0])
+        errors = learn(start, drawn.tasks[0], ridges[0])
+        for task, pull in enumerate(self.pulls(drawn), 1):
+            held = drawn.stored[self.stored][:task] if self.fit.samples == "stored" else []
+            fitted = learn(errors, pooled([*held, drawn.tasks[task]]), pull + ridges[task])
+            errors = self.knobs.moved(errors, fitted)
+        return errors
 
 
-def penalised(pulls: Sequence[Doubles | float], errors: Doubles, drawn: Drawn) -> Doubles:
-    """w − w̄ after the tasks in turn. `pulls` has nγ for each task after the first."""
-    for data, pull in zip(drawn.tasks, [0.0, *pulls], strict=True):
-        errors = learn(errors, data, pull)
-    return errors
-
-
-def empirical(least: int, samples: Sequence[int], errors: Doubles, drawn: Drawn) -> Doubles:
-    """Σ is the sum of the earlier tasks' N_t/n_t, where they have `least` sightings in all."""
+def empirical_pulls(least: int, samples: Sequence[int], knobs: PlainKnobs, drawn: Drawn) -> Pulls:
+    """Σ is the decayed sum of the earlier tasks' N_t/n_t, where they have `least` sightings in all."""
     seen = accumulate(data.counts for data in drawn.tasks)
-    gammas = accumulate(data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True))
+    frequencies = (data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True))
+    gammas = accumulate(frequencies, lambda older, newer: knobs.decay * older + newer)
     later = zip(samples[1:], seen, gammas, strict=False)
-    return penalised([np.where(counts >= least, float(n) * x, 0) for n, counts, x in later], errors, drawn)
+    return [np.where(counts >= least, float(n) * knobs.strength * x, 0) for n, counts, x in later]
 
 
-def replay(size: int, errors: Doubles, drawn: Drawn) -> Doubles:
-    for task, data in enumerate(drawn.tasks):
-        errors = learn(errors, pooled([*drawn.stored[size][:task], data]))
-    return errors
-
-
-def _routine(learner: Learner, instance: Instance, model: Model, size: int) -> Routine:
-    later = range(1, len(instance.tasks))
-    if learner is JOINT:
-        return joint
-    if learner is OCL:
-        return partial(penalised, [0.0 for _ in later])
-    if learner is REPLAY:
-        return partial(replay, instance.memories[REPLAY.name])
-    if learner is PROJECTION:
+def _routine(runner: Runner, model: Model, size: int) -> Routine:
+    """The routine on the first `size` coordinates. `model` has found whatever was given as `best`."""
+    (learner, instance), later = runner, range(1, len(runner.instance.tasks))
+    knobs = PlainKnobs.of(learner, model.instance)
+    routine = partial(Routine, learner.fit, knobs, instance.samples, runner.size)
+    pulls: Pulls = [0.0 for _ in later]
+    if learner.fit.penalty == "frozen":
         frozen = (model.sets[projected_name(task)].first(size) for task in later)
-        return partial(penalised, [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen])
-    assert learner is GRCL, "each learner needs a routine here"
-    if instance.reg.rule.strength == "sample":
-        return partial(empirical, instance.reg.size, instance.samples)
-    return partial(penalised, diagonal_pulls(model, size))
+        pulls = [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen]
+    elif learner.fit.penalty == "sigma" and instance.reg.rule.strength == "sample":
+        return routine(partial(empirical_pulls, instance.reg.size, instance.samples, knobs))
+    elif learner.fit.penalty == "sigma":
+        pulls = diagonal_pulls(model, size)
+    return routine(lambda drawn: pulls)
 
 
-def with_exact_risk(instance: Instance) -> Instance:
-    """The problem, but with Σ = 0 in place of an empirical Σ that can only be simulated."""
-    if instance.reg.rule.strength != "sample" or not no_exact_risk(instance):
-        return instance
-    if instance.d == math.inf:
-        raise InputError(
-            f"this Σ has no exact risk to add for the far coordinates; give a finite {mention('--d')}",
-            option="--d",
-        )
-    return replace(instance, reg=Regulariser("none"))
+def tuned_model(instance: Instance) -> Model:
+    """The model of the learners that have an exact risk. Only for those can a best knob be found."""
+    for learner in only_simulated(instance):
+        for name in (name for name in instance.searched if name in learner.knobs):
+            raise InputError(
+                f"{learner.title} has no exact risk here, so its best value cannot be found; give a number, "
+                f"or use `sweep --over {name}=RANGE --runs R`",
+                option=f"--{name}",
+            )
+    return build_model(with_exact_risk(instance))
 
 
 class OneHotExperiment:
     def __init__(self, instances: Sequence[Instance]) -> None:
-        models = [build_model(with_exact_risk(instance)) for instance in instances]
-        fits = fits_of(instances)
-        self.tail = split_tail([(learner, models[place]) for learner, place in fits])
-        self.problem = rounded(instances[0], self.tail.start)
-        self.exclusive = [compare(task.total, 1) <= 0 for task in instances[0].tasks]
-        self.routines = [
-            _routine(learner, instances[place], models[place], self.tail.start) for learner, place in fits
+        runners, model_of, first = distinct_runners(instances), cache(tuned_model), instances[0]
+        # Far out, a coordinate is hardly ever seen, so any learner does there nearly what OCL does.
+        with_tails = [
+            (OCL if learner in only_simulated(instance) else learner, model_of(instance))
+            for learner, instance in runners
         ]
+        self.tail = split_tail(with_tails, is_exact=not any(map(only_simulated, instances)))
+        self.problem = rounded(first, self.tail.start)
+        self.weights = self.problem.spectra[: len(first.tasks) // first.rounds].sum(axis=0)
+        self.exclusive = [compare(task.total, 1) <= 0 for task in first.tasks]
+        self.routines = [_routine(x, model_of(x.instance), self.tail.start) for x in runners]
         self.stored = stored_sizes(instances)
         self.batch_size = max(1, _BATCH_ENTRIES // self.tail.start)
 
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
         size = LONGEST_HEAD if instances[0].d == math.inf else int(instances[0].d)
-        tasks, batch, fits = len(instances[0].tasks), max(size, _BATCH_ENTRIES), len(fits_of(instances))
+        tasks, batch, fits = (
+            len(instances[0].tasks),
+            max(size, _BATCH_ENTRIES),
+            len(distinct_runners(instances)),
+        )
         samples = 2 * tasks * (1 + len(stored_sizes(instances)))
         return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * (
             batch * (samples + 8) + 3 * fits * batch // size
@@ -162,16 +174,15 @@ class OneHotExperiment:
         tasks: list[Sightings] = []
         stored: dict[int, list[Sightings]] = {size: [] for size in self.stored}
         for task, samples in enumerate(self.problem.samples):
-            ends = [*self.stored * (task < last), samples]
+            ends = [*self.stored, samples] if task < last else [samples]
             parts = (self._draw(random, task, stop - start, runs) for start, stop in pairwise([0, *ends]))
             *firsts, whole = accumulate(parts, lambda before, part: pooled([before, part]))
             tasks.append(whole)
             for size, first in zip(self.stored, firsts, strict=False):
                 stored[size].append(first)
-        weights = self.problem.spectra.sum(axis=0)
         for routine in self.routines:
-            errors = routine(-self.problem.w, Drawn(tasks, stored))
-            yield np.einsum("ri,ri,i->r", errors, errors, weights)
+            errors = routine.errors(-self.problem.w, Drawn(tasks, stored))
+            yield np.einsum("ri,ri,i->r", errors, errors, self.weights)
 
     def estimates(self, moments: Moments) -> list[Simulated]:
         risks = moments.mean + self.tail.risks

@@ -1,5 +1,6 @@
 """The tasks of a dense problem in doubles: where their samples come from, and what a risk is measured on."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from boundcalc.simulation.designs import Correlated, Design, Diagonal, Resampled
 from boundcalc.simulation.rounding import TINY, Rounded, rounded, rounding_floor
 from boundcalc.theory.best_fit import best_fit
 from boundcalc.theory.gaussian.matrices import Eigen
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
 _ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
@@ -28,6 +30,8 @@ class Population:
     def __init__(self, instance: Instance) -> None:
         self.size, self.samples = int(instance.d), instance.samples
         parsed, problem = instance.parsed, rounded(instance, self.size)
+        self.counted = len(instance.tasks) // instance.rounds
+        """How many of the first tasks count in the risk. The others are the same tasks, come round again."""
         self.noises = problem.noises
         """The σ² that is added to each task's labels."""
         self.spectra, matrices = problem.spectra, parsed.matrices
@@ -39,14 +43,15 @@ class Population:
             if instance.reg.factor is not None and not np.all(self.spectra):
                 self.rank = numerical_rank
             return
-        self._roots = matrices.roots_in(self.size)
-        self.w, offsets = best_fit(instance, self._roots)
+        roots = matrices.roots_in(self.size)
+        self.w, offsets = best_fit(instance, roots)
         self.rank = numerical_rank
-        self.designs = list(
-            map(Resampled, self._roots, offsets, matrices.whitened)
+        designs = (
+            map(Resampled, roots, offsets, matrices.whitened)
             if parsed.resample
-            else map(Correlated, self._roots, offsets)
+            else map(Correlated, roots, offsets)
         )
+        self._roots, self.designs = roots * instance.rounds, list(designs) * instance.rounds
 
     @cached_property
     def as_good_as_zero(self) -> float:
@@ -60,15 +65,24 @@ class Population:
     def all_tasks(self) -> Design:
         """A design whose `risks` are the sums over the tasks."""
         if not self._roots:
-            return Diagonal(self.spectra.sum(axis=0), np.zeros(self.size))
-        root = np.asarray(np.linalg.qr(np.vstack(self._roots), mode="r"))
+            return Diagonal(self.spectra[: self.counted].sum(axis=0), np.zeros(self.size))
+        root = np.asarray(np.linalg.qr(np.vstack(self._roots[: self.counted]), mode="r"))
         return Correlated(root, root[:, :0])
 
-    def top(self, task: int, count: int) -> Eigen:
-        """The `count` largest eigenvalues of the sum of the true covariances before `task`."""
-        if self._roots:
-            return Eigen.of_sum(self._roots[:task]).top(count)
-        return Eigen.of_diagonal(self.spectra[:task].sum(axis=0), count)
+    def anchors(self, count: int, knobs: PlainKnobs) -> list[Doubles]:
+        """For each task after the first, S with SᵀS = nΣ, where Σ is the top of the true covariances.
+
+        That is the `count` largest eigenvalues of their decayed sum before the task, times the strength.
+        """
+        anchors = []
+        for task, n in enumerate(self.samples[1:], 1):
+            weights = knobs.fading(task)
+            if self._roots:
+                top = Eigen.of_sum(self._roots, weights).top(count)
+            else:
+                top = Eigen.of_diagonal((np.c_[weights] * self.spectra[:task]).sum(axis=0), count)
+            anchors.append(math.sqrt(n * knobs.strength) * top.factor)
+        return anchors
 
 
 def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:

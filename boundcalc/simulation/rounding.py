@@ -19,7 +19,7 @@ TINY = 1e-250
 
 class Rounded(NamedTuple):
     spectra: Doubles
-    """Each task's spectrum, as tasks × coordinates."""
+    """Each task's spectrum, as tasks × coordinates. A task has a row for each time that it comes round."""
     samples: list[int]
     w: Doubles
     """The best single model w̄, which is w* if the tasks share it."""

@@ -17,7 +17,7 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import cautions, rarely_empty
 from boundcalc.simulation.memory import require_memory
 from boundcalc.simulation.onehot import OneHotExperiment
-from boundcalc.simulation.workers import fits_of, run_batches, single_threaded_algebra
+from boundcalc.simulation.workers import Runner, distinct_runners, run_batches, single_threaded_algebra
 from boundcalc.theory.learners import learners_of
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def simulate_beside(
 def simulate_each(
     instances: Sequence[Instance], *, runs: int, seed: int, jobs: int = 1, progress: Progress | None = None
 ) -> list[dict[str, Simulated]]:
-    """The learners on each instance. Those that differ only in memory share data and factorisations."""
-    instances[0].refuse_extras("a simulation does not take it")
+    """The learners on each instance. Those that have the same tasks share data and factorisations."""
     runs, seed, jobs = Sampling.of(runs, seed, jobs)
     groups: dict[Any, list[int]] = {}
     for place, i in enumerate(instances):
@@ -106,26 +105,23 @@ def simulate_each(
         with single_threaded_algebra():
             experiment = plan()
         moments = run_batches(experiment, runs, seed, jobs, partial(report, len(places)))
-        estimates = dict(
-            zip(fits_of([instances[p] for p in places]), experiment.estimates(moments), strict=True)
-        )
-        for own, place in enumerate(places):
-            results[place] = {
-                learner.name: estimates.get((learner, own), estimates[learner, 0])
-                for learner in learners_of(instances[place])
-            }
+        runners = distinct_runners([instances[place] for place in places])
+        estimates = dict(zip((x.key for x in runners), experiment.estimates(moments), strict=True))
+        for place in places:
+            instance = instances[place]
+            results[place] = {x.name: estimates[Runner(x, instance).key] for x in learners_of(instance)}
     return [results[place] for place in range(len(instances))]
 
 
 def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperiment | DenseExperiment"]:
     """A function that builds the group's experiment. What cannot run is refused now, before any arrays."""
-    fewer_jobs = f", or use fewer {mention('--jobs')}" * (jobs > 1)
+    fewer_jobs = f", or use fewer {mention('--jobs')}" if jobs > 1 else ""
     if group[0].parsed.design == "onehot":
         require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower {mention('--d')}{fewer_jobs}")
         return partial(OneHotExperiment, group)
     from boundcalc.simulation.dense import DenseExperiment
 
-    fewer_rows = ", or sketch to fewer rows" * any(instance.reg.kind == "sketch" for instance in group)
+    fewer_rows = ", or sketch to fewer rows" if any(x.reg.kind == "sketch" for x in group) else ""
     require_memory(
         DenseExperiment.doubles_needed(group, jobs),
         f"lower {mention('--d')} or {mention('--n')}{fewer_jobs}{fewer_rows}",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,14 +12,20 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
 from boundcalc.simulation.dense import agree, ill_conditioned, nudged
 from boundcalc.simulation.designs import Design, Random, Rows, reduced
-from boundcalc.simulation.learners import Learners, Penalty
+from boundcalc.simulation.learners import Learners, Recipe
 from boundcalc.simulation.nested import NestedFits
 from boundcalc.simulation.population import Population
 from boundcalc.simulation.workers import generator
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 _NOISES = 4  # draws of made-up noise on each set of inputs; they cost little, and steady the mean
 _STEP = 2e6  # operations that take as long as one small call from Python
 _CHECKED_SHARES = np.array([0.1, 0.6, 1])  # how far along each list of sizes `_needs_care` checks
+_FITS = {name: learner.fit for name, learner in LEARNERS.items()} | dict.fromkeys(
+    ("topk", "l2", "saved"), GRCL.fit
+)
+"""How the learner of each way fits a task."""
 
 
 class ScanSizes(NamedTuple):
@@ -33,6 +38,8 @@ class ScanSizes(NamedTuple):
     l2: Sequence[float] = ()
     saved: Sequence[int] = ()
     """The top k of the true covariances, where `topk` takes them from the sample."""
+    average: Sequence[float] = ()
+    """The share η of averaging, if it is asked for."""
 
     @property
     def by_way(self) -> dict[str, Sequence[Any]]:
@@ -51,11 +58,13 @@ class ScanCost(NamedTuple):
     def of(cls, instance: Instance, sizes: ScanSizes) -> "ScanCost":
         d, later, parsed = int(instance.d), len(instance.tasks) - 1, instance.parsed
         columns = _NOISES
-        rank, fits = min(d, sum(instance.samples)), sum(map(len, sizes))
-        parts = [stop - start for start, stop in pairwise(sorted({0, *sizes.replay, instance.n}))]
-        rows = later * sum(min(part, 2 * d) for part in parts)
+        rank = min(d, sum(instance.samples)) if instance.knobs.ridge is None else d
+        fits = sum(map(len, sizes))
+        ends = (sorted({0, *sizes.replay, n}) for n in instance.samples[:-1])
+        parts = [stop - start for each in ends for start, stop in pairwise(each)]
+        rows = sum(min(part, 2 * d) for part in parts)
         pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
-        long_parts = [min(part, pool or d) for part in [*parts * later, instance.samples[1]] if part > 2 * d]
+        long_parts = [min(part, pool or d) for part in [*parts, instance.samples[-1]] if part > 2 * d]
         drawing = sum(4 * part * d * d + 10 * _STEP for part in long_parts) + rows * (
             4 * d * rank + _STEP / 10
         )
@@ -81,8 +90,10 @@ class Scan:
         self.population = population = Population(instance)
         self.sizes, self._measure = sizes, population.all_tasks()
         self._noises = _NOISES if any(population.noises) else 1
+        self._knobs, self._ridge_only = PlainKnobs.of(GRCL, instance), PlainKnobs.of(OCL, instance)
         resampled = instance.parsed.resample
         self._from_sample = {"topk": not true_directions, "projection": resampled, "saved": False}
+        self._anchors: dict[PlainKnobs, list[Doubles]] = {}
         self.one_by_one = self._needs_care(generator(seed))
         """Whether rounding spoils the nested fits, as on a steep spectrum with n < d."""
 
@@ -96,7 +107,7 @@ class Scan:
         """The risks on one draw: that of joint learning, and then those of `ScanSizes.by_way`."""
         draw = self._draw(random)
         try:
-            found = [self._risks_of(draw.learners.errors(Penalty("joint"))[:, None])]
+            found = [self._risks_of(draw.learners.errors(Recipe(JOINT.fit, self._ridge_only))[:, None])]
             if self.one_by_one:
                 found += [self._carefully(draw.learners, *way) for way in self.sizes.by_way.items()]
             else:
@@ -159,50 +170,59 @@ class Scan:
             Learners(start, tasks, population.samples, population.rank, first_samples), stored, least_size
         )
 
-    @cached_property
-    def _true_anchors(self) -> list[Doubles]:
-        population = self.population
-        later = enumerate(population.samples[1:], 1)
-        return [np.sqrt(float(n)) * population.top(task, self.sizes.topk[-1]).factor for task, n in later]
+    def _knobs_of(self, way: str) -> PlainKnobs:
+        return self._knobs if _FITS[way].penalty == "sigma" else self._ridge_only
+
+    def _true_anchors(self, way: str) -> list[Doubles]:
+        if (knobs := self._knobs_of(way)) not in self._anchors:
+            self._anchors[knobs] = self.population.anchors(self.sizes.topk[-1], knobs)
+        return self._anchors[knobs]
+
+    def _recipe(self, way: str, size: float) -> Recipe:
+        fit, knobs, population = _FITS[way], self._knobs_of(way), self.population
+        if way == "l2":
+            pulls = [np.full(population.size, knobs.strength * size * n) for n in population.samples[1:]]
+            return Recipe(fit, knobs, pulls=pulls)
+        if fit.averaged:
+            return Recipe(fit, knobs._replace(average=size))
+        if fit.samples == "stored":
+            return Recipe(fit, knobs, int(size))
+        if self._from_sample[way]:
+            return Recipe(fit, knobs, int(size), "topk")
+        return Recipe(fit, knobs, anchors=[rows[: int(size)] for rows in self._true_anchors(way)])
 
     def _carefully(self, learners: Learners, way: str, sizes: Sequence[float]) -> Doubles:
-        def penalty(size: float) -> Penalty:
-            if way == "l2":
-                pulls = [np.full(len(learners.start), size * float(n)) for n in learners.samples[1:]]
-                return Penalty("diag", pulls=pulls)
-            if way == "replay" or self._from_sample[way]:
-                return Penalty("replay" if way == "replay" else "topk", int(size), frozen=way == "projection")
-            return Penalty(
-                "fixed", anchors=[x[: int(size)] for x in self._true_anchors], frozen=way == "projection"
-            )
-
-        return self._risks_of(np.stack([learners.errors(penalty(size)) for size in sizes], axis=1))
+        return self._risks_of(np.stack([learners.errors(self._recipe(way, size)) for size in sizes], axis=1))
 
     def _together(self, draw: _Draw) -> Mapping[str, Doubles]:
         learners = draw.learners
-        errors = dict.fromkeys(self.sizes.by_way, learners.first[:, None])
+        errors = dict.fromkeys(self.sizes.by_way, learners.first(self._knobs)[:, None])
         for task, sample in enumerate(learners.tasks[1:], 1):
-            fits = NestedFits(sample, learners.rank(sample.inputs) if len(sample.inputs) else 0)
-            for way, sizes in self.sizes.by_way.items():
-                if way == "l2":
-                    errors[way] = _ridges(
-                        errors[way], sample, np.array(sizes) * float(learners.samples[task])
-                    )
-                elif way == "replay":
-                    stored, least_size = (
-                        Rows.stacked(draw.stored[:task]),
-                        np.concatenate(draw.least_size[:task]),
-                    )
-                    order = np.argsort(least_size, kind="stable")
-                    counts = np.searchsorted(least_size[order], np.arange(len(sizes)), side="right")
-                    errors[way] = fits.errors(errors[way], stored.inputs[order], counts, stored.labels[order])
-                else:
-                    sampled = self._from_sample[way]
-                    rows = (
-                        learners.principal(task).top(sizes[-1]) if sampled else self._true_anchors[task - 1]
-                    )
-                    errors[way] = fits.errors(errors[way], rows, np.array(sizes), frozen=way == "projection")
+            rank = learners.rank(sample.inputs) if len(sample.inputs) else 0
+            fits = NestedFits(sample, rank, float(learners.samples[task]) * self._knobs.ridge)
+            errors = {way: self._after(task, way, before, fits, draw) for way, before in errors.items()}
         return {way: self._risks_of(each) for way, each in errors.items()}
+
+    def _after(self, task: int, way: str, before: Doubles, fits: NestedFits, draw: _Draw) -> Doubles:
+        """The errors of one way at all its sizes, after one more task."""
+        fit, knobs, learners = _FITS[way], self._knobs_of(way), draw.learners
+        sizes = np.array(self.sizes.by_way[way])
+        if way == "l2":
+            pulls = (knobs.strength * sizes + knobs.ridge) * float(learners.samples[task])
+            return _ridges(before, learners.tasks[task], pulls)
+        if fit.averaged:
+            fitted = fits.errors(before, np.empty((0, len(before))), np.zeros(1, dtype=np.int64))
+            return knobs._replace(average=sizes.item()).moved(before, fitted)
+        if fit.samples == "stored":
+            stored, least_size = Rows.stacked(draw.stored[:task]), np.concatenate(draw.least_size[:task])
+            order = np.argsort(least_size, kind="stable")
+            counts = np.searchsorted(least_size[order], np.arange(len(sizes)), side="right")
+            return fits.errors(before, stored.inputs[order], counts, stored.labels[order])
+        if self._from_sample[way]:
+            rows = np.sqrt(knobs.strength) * learners.principal(task, knobs).top(sizes[-1])
+        else:
+            rows = self._true_anchors(way)[task - 1]
+        return fits.errors(before, rows, sizes, frozen=fit.penalty == "frozen")
 
     def _risks_of(self, errors: Doubles) -> Doubles:
         """From coordinates × sizes × columns, the risk at each size."""

@@ -41,8 +41,11 @@ def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple
     ]
 
 
-def split_tail(fits: Sequence[tuple[Learner, Model]]) -> Tail:
-    """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut."""
+def split_tail(fits: Sequence[tuple[Learner, Model]], is_exact: bool = True) -> Tail:
+    """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut.
+
+    Unless `is_exact`, OCL stands in for a learner without an exact risk, so the rest must be negligible.
+    """
     first = fits[0][1]
     if first.instance.d < math.inf:
         return Tail(int(first.instance.d), np.zeros(len(fits)))
@@ -50,10 +53,10 @@ def split_tail(fits: Sequence[tuple[Learner, Model]]) -> Tail:
         if max(share for _, share in _beyond(first, (JOINT, OCL), start)) <= _NEGLIGIBLE:
             break
     risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
-    if shares.max() > TOLERATED:
+    if shares.max() > (TOLERATED if is_exact else _NEGLIGIBLE):
         raise InputError(
-            f"{shares.max():.0%} of the risk lies beyond coordinate {start}, too far out to be sampled in "
-            f"an infinite spectrum; give a finite {mention('--d')}",
+            f"{100 * shares.max():.2g}% of the risk lies beyond coordinate {start}, too far out to be "
+            f"sampled in an infinite spectrum; give a finite {mention('--d')}",
             option="--d",
         )
     return Tail(start, risks)

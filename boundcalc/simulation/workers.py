@@ -1,11 +1,11 @@
 """Share batches of runs among threads, so that the result does not depend on how many there are."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import islice
 from threading import Event
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from boundcalc.numerics.threads import single_threaded_algebra as single_threade
 from boundcalc.problem.instance import Instance
 from boundcalc.results.estimates import Moments
 from boundcalc.simulation.rounding import out_of_range
-from boundcalc.theory.learners import JOINT, OCL, REPLAY, Learner, learners_of
+from boundcalc.theory.learners import Learner, learners_of
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 
 class Experiment(Protocol):
@@ -25,7 +26,7 @@ class Experiment(Protocol):
     def batch_size(self) -> int: ...
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
-        """For each of `fits_of`, an array whose last axis is the run."""
+        """For each of the `distinct_runners`, an array whose last axis is the run."""
 
 
 def generator(seed: int, *stream: int) -> np.random.Generator:
@@ -75,18 +76,34 @@ def run_batches(
 
 
 def stored_sizes(instances: Sequence[Instance]) -> list[int]:
-    """The values of replay's M."""
-    return sorted({i.memories[REPLAY.name] for i in instances if REPLAY.name in i.memories})
+    """Each number M of samples that some learner stores."""
+    storing = (x for x in distinct_runners(instances) if x.learner.fit.samples == "stored")
+    return sorted({runner.size for runner in storing})
 
 
-def fits_of(instances: Sequence[Instance]) -> list[tuple[Learner, int]]:
-    """What an experiment measures, in order: a learner, and the place of the instance that sizes it.
+class Runner(NamedTuple):
+    """A learner, with the problem that gives it its memory and its knobs."""
 
-    The instances differ only in memory, so joint learning and OCL are run once.
-    """
-    return [
-        (learner, place)
-        for place, instance in enumerate(instances)
-        for learner in learners_of(instance)
-        if place == 0 or learner not in (JOINT, OCL)
-    ]
+    learner: Learner
+    instance: Instance
+
+    @property
+    def size(self) -> int:
+        """The size that the learner was asked for with, such as M of replay, or else 0."""
+        return self.instance.memories.get(self.learner.name, 0)
+
+    @property
+    def knobs(self) -> PlainKnobs:
+        return PlainKnobs.of(self.learner, self.instance)
+
+    @property
+    def key(self) -> Hashable:
+        """Runners with the same key do the same on the same data."""
+        sigma = id(self.instance.reg) if self.learner.fit.penalty == "sigma" else None
+        return self.learner, self.size, self.knobs, sigma
+
+
+def distinct_runners(instances: Sequence[Instance]) -> list[Runner]:
+    """What an experiment on these instances measures, in order. They have the same tasks."""
+    runners = (Runner(learner, instance) for instance in instances for learner in learners_of(instance))
+    return list({runner.key: runner for runner in runners}.values())

@@ -33,7 +33,8 @@ _COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)
 
 def build_model(instance: Instance) -> Model:
     """The model of an instance, with any kind of Σ, and with each knob that is `best` at its best."""
-    if instance.searched:  # the search starts from the paper's learners
+    seeks_knobs = bool(instance.searched) and not instance.tuned
+    if seeks_knobs:  # the search starts from the paper's learners
         start = (
             instance.knobs._replace(average=Fraction(1)) if "average" in instance.searched else instance.knobs
         )
@@ -42,7 +43,7 @@ def build_model(instance: Instance) -> Model:
     if reg.rule.strength == "best" and reg.rule.ranked:
         reg, order = best_ranking(model, reg.size)
         model = model.under(reg, Selection.at(order))
-    if not (instance.searched or reg.rule.searched):
+    if not (seeks_knobs or reg.rule.searched):
         return model
     from boundcalc.theory.tuning import tuned
 

@@ -29,7 +29,7 @@ class BestFit(NamedTuple):
 def best_fit(instance: Instance, roots: Sequence[Doubles]) -> BestFit:
     """The w̄ that minimises Σ_t ‖F_t·w − b_t‖², and what it leaves. `roots` has each task's F_t."""
     # The images are steps from task 1's w*, so that equal tasks leave exactly nothing.
-    start, *later = (task.w.doubles(roots[0].shape[1])[:, None] for task in instance.tasks)
+    start, *later = (task.w.doubles(roots[0].shape[1])[:, None] for task in instance.tasks[: len(roots)])
     images = [root @ (w - start) for root, w in zip(roots, [start, *later], strict=True)]
     step = np.linalg.lstsq(np.vstack(roots), np.vstack(images))[0]
     return BestFit(start + step, [b - root @ step for root, b in zip(roots, images, strict=True)])

@@ -9,8 +9,10 @@ from mpmath import mp
 
 from boundcalc.results.estimates import Moments
 from boundcalc.simulation import designs, onehot
-from boundcalc.simulation.learners import NO_PENALTY, Learners, Penalty, Principal
+from boundcalc.simulation.learners import Learners, Principal, Recipe
 from boundcalc.simulation.nested import NestedFits
+from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY
+from boundcalc.theory.plain_knobs import PlainKnobs
 
 
 def literal_step(w, x, y, penalty):
@@ -45,8 +47,12 @@ def test_counts_give_what_one_hot_design_matrices_give(seed):
     stored = [onehot.Sightings(x[:4].sum(axis=0), x[:4].T @ e[:4]) for x, e in zip(xs, noises, strict=True)]
     tasks = [onehot.Sightings(c, x.T @ noise) for c, x, noise in zip(counts, xs, noises, strict=True)]
     drawn = onehot.Drawn(tasks, {4: stored})
-    found = [onehot.joint(-w, drawn), *(onehot.penalised(p, -w, drawn) for p in ([0, 0], pulls))]
-    found += [onehot.empirical(2, [1, 1, 1], -w, drawn), onehot.replay(4, -w, drawn)]
+    empirical = onehot.empirical_pulls(2, [1, 1, 1], PlainKnobs(), drawn)
+    cases = [(JOINT, []), (OCL, [0, 0]), (GRCL, pulls), (GRCL, empirical), (REPLAY, [0, 0])]
+    found = [
+        onehot.Routine(learner.fit, PlainKnobs(), [1, 1, 1], 4, lambda _, a=a: a).errors(-w, drawn)
+        for learner, a in cases
+    ]
     np.testing.assert_allclose(found, expected - w, atol=1e-12)
 
 
@@ -110,14 +116,17 @@ def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
     zero, ridge = fmpq_mat(d, d), 10.0 ** -random.uniform(-1, decades, d)
     partial = ridge * (np.arange(d) % 2)
     cases = [
-        (learners.errors(Penalty("joint")), exact_errors(w, [np.vstack(xs)], [zero])),
+        (learners.errors(Recipe(JOINT.fit)), exact_errors(w, [np.vstack(xs)], [zero])),
         *(
             (learners.errors(penalty), exact_errors(w, xs, [zero, matrix]))
             for penalty, matrix in (
-                (NO_PENALTY, zero),
-                (Penalty("diag", pulls=[ridge]), rational(np.diag(ridge))),
-                (Penalty("diag", pulls=[partial]), rational(np.diag(partial))),
-                (Penalty("empirical"), rational(xs[0]).transpose() * rational(xs[0])),
+                (Recipe(OCL.fit), zero),
+                (Recipe(GRCL.fit, pulls=[ridge]), rational(np.diag(ridge))),
+                (Recipe(GRCL.fit, pulls=[partial]), rational(np.diag(partial))),
+                (
+                    Recipe(GRCL.fit, sampled="empirical"),
+                    rational(xs[0]).transpose() * rational(xs[0]) * fmpq(n[1], n[0]),
+                ),
             )
         ),
     ]
@@ -133,7 +142,7 @@ def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
     xs = [random.normal(size=(size, d)) for size in (n, 2 * n, 2 * n)]
     w, k = random.normal(size=d), 3
     learners = learners_on(w, xs, list(map(len, xs)), designs.numerical_rank)
-    errors = learners.errors(Penalty("topk", k))
+    errors = learners.errors(Recipe(GRCL.fit, size=k, sampled="topk"))
 
     noises = [random.normal(size=len(x)) for x in xs]
     fitted = np.linalg.lstsq(xs[0], xs[0] @ w + noises[0])[0]

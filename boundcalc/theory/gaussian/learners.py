@@ -12,13 +12,15 @@ from boundcalc.errors import mention
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.matrices import fitted_to
+from boundcalc.problem.resolution import Knobs
 from boundcalc.theory.coordinate import GAMMA
 from boundcalc.theory.gaussian.geometry import Geometry, NoFormula
 from boundcalc.theory.gaussian.learning import Learning
 from boundcalc.theory.gaussian.matrices import Eigen, MatrixModel
 from boundcalc.theory.gaussian.model import DiagonalPenalty, GaussianModel
-from boundcalc.theory.learners import GRCL, JOINT, OCL, PROJECTION, REPLAY, Learner
+from boundcalc.theory.learners import GRCL, Learner
 from boundcalc.theory.model import Model
+from boundcalc.theory.plain_knobs import PlainKnobs
 from boundcalc.theory.terms import memory_of
 
 _TOO_LARGE = NoFormula(f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions")
@@ -38,13 +40,13 @@ class GaussianLearners:
         self.instance, self.diagonal = instance, GaussianModel(instance)
         matrices = instance.parsed.matrices
         self.has_features = matrices is not None and matrices.kind == "features"
-        self._sets = Model(replace(instance, reg=Regulariser("none"), memories={}))
+        self._sets = Model(replace(instance, reg=Regulariser("none"), memories={}, knobs=Knobs()))
 
     @cached_property
     def _dense(self) -> MatrixModel:
         size, matrices = int(self.instance.d), self.instance.parsed.matrices
         if matrices:
-            return MatrixModel(self.instance, matrices.roots_in(size))
+            return MatrixModel(self.instance, matrices.roots_in(size) * self.instance.rounds)
         return MatrixModel(self.instance, [np.diag(np.sqrt(x.doubles(size))) for x in self.diagonal.spectra])
 
     @property
@@ -54,48 +56,63 @@ class GaussianLearners:
 
     def route(self, learner: Learner, instance: Instance) -> Route | NoFormula:
         """The learner's formula, or why it has none. `instance` has these tasks, and its Σ or its size."""
+        fit = learner.fit
+        if instance.knobs_of(learner.name).ridge is not None:
+            return NoFormula("none is known with a ridge")
+        if fit.averaged:
+            return NoFormula("none is known where the weights move only part of the way")
         if not self.diagonal.commutes and self.instance.d > limits.GAUSSIAN_MATRIX:
             return _TOO_LARGE
-        geometry = self._geometry(learner, _sigma_of(learner, instance))
+        geometry = self._geometry(learner, instance)
         if isinstance(geometry, NoFormula):
             return geometry
-        if learner is JOINT:
-            learning = geometry.joint()
-        elif learner is REPLAY:
-            learning = geometry.replay(instance.memories[REPLAY.name])
-        elif learner in (OCL, GRCL, PROJECTION):
-            learning = geometry.in_turn()
-        else:
-            learning = NoFormula("it is defined only in the one-hot design")
+        match fit.samples:
+            case "all":
+                learning = geometry.joint()
+            case "stored":
+                learning = geometry.replay(instance.memories[learner.name])
+            case "own":
+                learning = geometry.in_turn()
         return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
 
-    def _geometry(self, learner: Learner, reg: Regulariser | None) -> Geometry | NoFormula:
+    def _geometry(self, learner: Learner, instance: Instance) -> Geometry | NoFormula:
         """The tasks under the learner's Σ. Projection freezes the range of its Σ."""
-        plain, frozen, later = self.plain, learner is PROJECTION, range(1, len(self.instance.tasks))
-        if reg is None or (learner is GRCL and _is_zero(reg)):
+        plain, later = self.plain, range(1, len(self.instance.tasks))
+        reg, frozen = _sigma_of(learner, instance), learner.fit.penalty == "frozen"
+        if reg is None or (not frozen and _is_zero(reg, _knobs_of_sigma(learner, instance))):
             return plain
         if reg.factor is not None:
             if self.instance.d > limits.GAUSSIAN_MATRIX:
                 return _TOO_LARGE
             sigma = Eigen.of_factor(fitted_to(reg.factor, int(self.instance.d)))
-            return self._dense.under([sigma] * len(later))
+            return self._dense.under([sigma.times(PlainKnobs.of(learner, instance).strength)] * len(later))
         if not reg.rule.fixed:
             return NoFormula(
                 f"there is one only for a Σ that is fixed in advance, such as {mention('--reg population:K')}"
             )
-        if isinstance(plain, MatrixModel) and reg.rule.keeps == "top":
-            return plain.under([plain.earlier(task).top(reg.size) for task in later], frozen)
-        sets = self._sets.under(reg)
-        gamma = sets.layout().vectors.get(GAMMA)
-        if not isinstance(plain, MatrixModel):
-            return self.diagonal.under(DiagonalPenalty(sets.kept, gamma, frozen))
-        sigmas = []
-        for task, kept in zip(later, sets.kept, strict=True):
-            parts = [gamma] if gamma else self.diagonal.spectra[:task]
-            rows, diagonal = kept.first(plain.size) - 1, np.zeros(plain.size)
-            diagonal[rows] = sum(part.doubles(plain.size)[rows] for part in parts)
-            sigmas.append(Eigen.of_diagonal(diagonal))
-        return plain.under(sigmas)
+        if isinstance(plain, MatrixModel):
+            return plain.under([self._sigma_matrix(learner, instance, reg, task) for task in later], frozen)
+        knobs = _knobs_of_sigma(learner, instance)
+        sets = self._sets_under(reg, knobs)
+        return self.diagonal.under(
+            DiagonalPenalty(sets.kept, sets.layout().vectors.get(GAMMA), frozen, knobs)
+        )
+
+    def _sigma_matrix(self, learner: Learner, instance: Instance, reg: Regulariser, task: int) -> Eigen:
+        """The Σ of one task, where the covariances do not commute."""
+        knobs, size = PlainKnobs.of(learner, instance), self._dense.size
+        if reg.rule.keeps == "top":
+            return self._dense.earlier(*knobs.fading(task)).top(reg.size).times(knobs.strength)
+        exact_knobs = _knobs_of_sigma(learner, instance)
+        sets = self._sets_under(reg, exact_knobs)
+        gamma = sets.layout().vectors.get(GAMMA) or sets.earlier(task, exact_knobs.decay)
+        rows, diagonal = sets.kept[task - 1].first(size) - 1, np.zeros(size)
+        diagonal[rows] = knobs.strength * gamma.doubles(size)[rows]
+        return Eigen.of_diagonal(diagonal)
+
+    def _sets_under(self, reg: Regulariser, knobs: Knobs) -> Model:
+        """A one-hot model in which GRCL keeps the coordinates that this Σ does."""
+        return self._sets.turned(GRCL, knobs).under(reg)
 
     def memory(self, learner: Learner, instance: Instance) -> int | None:
         """The vectors that it stores. None for all the data, or infinitely many."""
@@ -109,19 +126,26 @@ class GaussianLearners:
             return int(reg.size)
         if reg.rule.strength == "sample":
             return None
-        rank = self._sets.under(reg).memory
+        rank = self._sets_under(reg, _knobs_of_sigma(learner, instance)).memory
         if not reg.rule.fixed and reg.rule.ranked:  # the rank of the empirical covariance
             rank = min(rank, sum(instance.samples[:-1]))
         return None if rank == math.inf else int(rank)
 
 
 def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
-    if learner is PROJECTION:
-        return Regulariser("population", instance.memories[PROJECTION.name])
-    return instance.reg if learner is GRCL else None
+    if learner.fit.penalty == "frozen":
+        return Regulariser("population", instance.memories[learner.name])
+    return instance.reg if learner.fit.penalty == "sigma" else None
 
 
-def _is_zero(reg: Regulariser) -> bool:
+def _knobs_of_sigma(learner: Learner, instance: Instance) -> Knobs:
+    """The knobs that shape the learner's Σ. None shapes the directions that projection freezes."""
+    return instance.knobs_of(learner.name) if learner.fit.penalty == "sigma" else Knobs()
+
+
+def _is_zero(reg: Regulariser, knobs: Knobs) -> bool:
+    if knobs.strength is not None and compare(knobs.strength, 0) == 0:
+        return True
     if reg.rule.scalar:
         return compare(reg.gamma, 0) == 0
     return reg.kind == "none" or (reg.rule.ranked and reg.size == 0)

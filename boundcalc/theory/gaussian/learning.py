@@ -11,8 +11,7 @@ A matrix such as B is a *term*: a function of `c`, one coordinate or whole matri
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from operator import methodcaller
+from functools import cache, partial
 from typing import TypeAlias
 
 from boundcalc.numerics.arithmetic import Scalar
@@ -28,23 +27,35 @@ from boundcalc.theory.gaussian.terms import (
 )
 from boundcalc.theory.gaussian.updates import Determined, Isotropic, Update
 
-_ORIGINS = (None, 0, 1)
-_Means: TypeAlias = Mapping[int | None, GaussianTerm]
-"""The mean error from each origin: the best single fit, task 1's w*, and that of the later tasks.
+_Mean: TypeAlias = Callable[[GaussianCoordinate, int | None], Scalar]
+"""The mean error from an origin: a task's w*, or for None the best single fit.
 
 Each is kept apart, since a difference of two would not show that it is exactly 0.
 """
 
 
-def _origin(task: int | None) -> int | None:
-    """The key in `_Means` for an error that is measured on this task. The later tasks share one w*."""
-    return None if task is None else min(task, 1)
+def _once_for_each_origin(mean: _Mean) -> _Mean:
+    """The same mean, worked out once at each coordinate for all the tasks that share a w*."""
+
+    @cache
+    def from_origin(origin: int | None) -> GaussianTerm:
+        return shared(lambda c: mean(c, origin))
+
+    def remembered(c: GaussianCoordinate, task: int | None) -> Scalar:
+        names = c.setting.signals
+        return from_origin(None if task is None else names.index(names[task]))(c)
+
+    return remembered
 
 
-def _second_moment(means: _Means, covariance: GaussianTerm | None, measured_on: int | None) -> GaussianTerm:
+def _second_moment(mean: _Mean, covariance: GaussianTerm | None, measured_on: int | None) -> GaussianTerm:
     """B = uuᵀ + V, for the mean u and the covariance V of the error."""
-    mean = means[_origin(measured_on)]
-    return lambda c: c.sandwich(mean(c)) + (covariance(c) if covariance else 0)
+    return lambda c: c.sandwich(mean(c, measured_on)) + (covariance(c) if covariance else 0)
+
+
+def _untrained_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
+    """The error of w = 0."""
+    return c.target(origin)
 
 
 def _untrained(c: GaussianCoordinate) -> Scalar:
@@ -61,7 +72,7 @@ def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
 
 @dataclass(frozen=True)
 class Learning(ABC):
-    """A formula for the risk of one learner. `signals_differ` says that the later tasks have another w*."""
+    """A formula for the risk of one learner. `signals_differ` says that some task has a w* of its own."""
 
     signals_differ: bool
 
@@ -131,16 +142,16 @@ class InTurn(Learning):
         if not self.signals_differ:
             error = None if self.forgets_start else self.carried(s, _untrained, ())
             return lambda measured_on: error
-        means: _Means = {origin: methodcaller("target", origin) for origin in _ORIGINS}
+        mean: _Mean = _untrained_mean
         covariance = None
         for update in self.updates:
-            means, covariance = _towards_own_signal(s, update, means, covariance)
-        return partial(_second_moment, means, covariance)
+            mean, covariance = _towards_own_signal(s, update, mean, covariance)
+        return partial(_second_moment, mean, covariance)
 
 
 def _towards_own_signal(
-    s: GaussianTotals, update: Update, means: _Means, covariance: GaussianTerm | None
-) -> tuple[_Means, GaussianTerm | None]:
+    s: GaussianTotals, update: Update, mean: _Mean, covariance: GaussianTerm | None
+) -> tuple[_Mean, GaussianTerm | None]:
     """The mean and the covariance V of the error, after a task with a w* of its own.
 
     The update acts on the error from that w*. If its mean is u, then k = Pu, and K = PVPᵀ + kkᵀ.
@@ -149,18 +160,18 @@ def _towards_own_signal(
     that is L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
     """
     # `kept` is k, `turn` is Yk, and `left` is L.
-    kept = shared(lambda c: update.shares(c).left * means[_origin(update.task)](c))
+    kept = shared(lambda c: update.shares(c).left * mean(c, update.task))
     turn = shared(lambda c: update.bend(c) * kept(c))
     left = update.surviving(covariance)
     scatter = update.scatter(s, total_of(left, lambda c: c.sandwich(kept(c))), 0)
 
     def new_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
         fitted, unfitted, _ = update.shares(c)
-        return c.net(c.net(unfitted * means[origin](c), fitted * c.offset(origin, update.task)), turn(c))
+        return c.net(c.net(unfitted * mean(c, origin), fitted * c.offset(origin, update.task)), turn(c))
 
     spread = (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c)))) if scatter else None
-    new_means = {origin: shared(partial(new_mean, origin=origin)) for origin in _ORIGINS}
-    return new_means, total_of((lambda c: update.bent(c, left(c))) if left else None, spread)
+    bent = (lambda c: update.bent(c, left(c))) if left else None
+    return _once_for_each_origin(new_mean), total_of(bent, spread)
 
 
 @dataclass(frozen=True)
@@ -190,6 +201,7 @@ class Together(Learning):
         if pool.forgets and not self.signals_differ:
             return lambda measured_on: None
 
+        @_once_for_each_origin
         def mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
             shares = pool.shares(c)
             error = shares.left * c.target(origin)
@@ -197,17 +209,16 @@ class Together(Learning):
                 error = c.net(error, fitted * c.offset(origin, task))
             return error
 
-        means = {origin: shared(partial(mean, origin=origin)) for origin in _ORIGINS}
-        unexplained = tuple(weighed(_second_moment(means, None, task), task) for task in pool.tasks)
+        unexplained = tuple(weighed(_second_moment(mean, None, task), task) for task in pool.tasks)
 
         def correlated(c: GaussianCoordinate) -> Scalar:
             return sum(
-                c.sandwich(fitted * means[_origin(task)](c)) / c.arithmetic.number(self.samples[task])
+                c.sandwich(fitted * mean(c, task)) / c.arithmetic.number(self.samples[task])
                 for task, fitted in zip(pool.tasks, pool.shares(c).fitted, strict=True)
             )
 
         scatter = total_of(pool.spread(s.sums(unexplained)), correlated if self.signals_differ else None)
-        return partial(_second_moment, means, scatter)
+        return partial(_second_moment, mean, scatter)
 
 
 @dataclass(frozen=True)

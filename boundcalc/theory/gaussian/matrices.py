@@ -59,9 +59,12 @@ class Eigen(NamedTuple):
         return cls(sizes**2, vectors).top(int(rank))
 
     @classmethod
-    def of_sum(cls, factors: Sequence[Doubles]) -> "Eigen":
-        """The eigendecomposition of the sum of FᵀF over the factors F."""
-        return cls.of(np.sum([factor.T @ factor for factor in factors], axis=0))
+    def of_sum(cls, factors: Sequence[Doubles], weights: Sequence[float]) -> "Eigen":
+        """The eigendecomposition of the weighted sum of FᵀF over the first factors F, one for each weight."""
+        return cls.of(np.sum([a * (x.T @ x) for a, x in zip(weights, factors, strict=False)], axis=0))
+
+    def times(self, factor: float) -> "Eigen":
+        return Eigen(factor * self.values, self.vectors)
 
     def top(self, rank: int) -> "Eigen":
         return Eigen(self.values[:rank], self.vectors[:rank])
@@ -114,15 +117,16 @@ class MatrixModel(Geometry):
         self._roots = list(map(Eigen.of_factor, factors))
         self._sigmas: list[Eigen | None] = [None] * len(factors)
         self._pencils: dict[int, _Pencil] = {}
-        self._earlier: dict[int, Eigen] = {}
+        self._earlier: dict[tuple[float, ...], Eigen] = {}
         together = np.vstack([root.factor / math.sqrt(root.values[0]) for root in self._roots])
         self._seen = _singular(together, _rounding(self.size) / 2)[2].T
 
-    def earlier(self, task: int) -> Eigen:
-        """The sum of the covariances before `task`."""
-        if task not in self._earlier:
-            self._earlier[task] = Eigen.of(np.sum(self.covariances[:task], axis=0))
-        return self._earlier[task]
+    def earlier(self, *weights: float) -> Eigen:
+        """The weighted sum of the first covariances, one for each weight."""
+        if weights not in self._earlier:
+            parts = [a * covariance for a, covariance in zip(weights, self.covariances, strict=False)]
+            self._earlier[weights] = Eigen.of(np.sum(parts, axis=0))
+        return self._earlier[weights]
 
     def under(self, sigmas: Sequence[Eigen], frozen: bool = False) -> "MatrixModel":
         """The same tasks with one Σ for each after the first."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from flint import arb
 
 from boundcalc.errors import AccuracyError
+from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.digits import to_digits
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.ranking import largest
@@ -23,6 +24,7 @@ from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.vectors import Selection, Vector
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.resolution import Knobs
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.gaussian.diagonal_pool import diagonal_pool
 from boundcalc.theory.gaussian.geometry import Formulas, Freedom, Geometry, Groups
@@ -51,6 +53,18 @@ class DiagonalPenalty(NamedTuple):
     """The diagonal of Σ where it is kept; None stands for the sum of the earlier spectra."""
     frozen: bool = False
     """Whether γ is infinite instead."""
+    knobs: Knobs = Knobs()
+
+    def gamma_at(self, c: GaussianCoordinate, task: int) -> Scalar:
+        """γ at a coordinate that is kept, with the decay and the strength."""
+        number, (_, strength, decay, _) = c.arithmetic.number, self.knobs
+        if self.gamma is not None:
+            gamma = c.sample.values[names.GAMMA]
+        elif decay is None:
+            gamma = sum(c.spectra[:task])
+        else:
+            gamma = reduce(lambda older, newer: number(decay) * older + newer, c.spectra[:task])
+        return gamma if strength is None else number(strength) * gamma
 
 
 class GaussianModel(Geometry):
@@ -132,8 +146,7 @@ class GaussianModel(Geometry):
                 still = c.within(kept)
                 return Shares(*map(number, (0, 1, 0))) if still else ridge_shares(c.spectra[task], c.of(z))
             if c.within(kept):
-                gamma = sum(c.spectra[:task]) if self._penalty.gamma is None else c.sample.values[names.GAMMA]
-                return ridge_shares(c.spectra[task], c.of(z) * number(n) * gamma)
+                return ridge_shares(c.spectra[task], c.of(z) * number(n) * self._penalty.gamma_at(c, task))
             fitted, left, inverse = exact_shares(c, task)
             return Shares(number(fitted), number(left), inverse)
 
@@ -231,6 +244,8 @@ class GaussianModel(Geometry):
     def _beyond_paper(self) -> str | None:
         if not self.commutes:
             return "needs G and H to commute"
+        if "ridge" in self.instance.extras:
+            return "needs OCL without a ridge"
         if len(self.samples) > 2 or self.samples[0] != self.samples[1]:
             return "needs two tasks of n samples each"
         return "needs tasks with one w* and one σ²" if self.instance.tasks_differ else None

@@ -1,0 +1,51 @@
+"""The risks that formulas give, on a problem where some learners can only be simulated."""
+
+from dataclasses import replace
+
+from boundcalc.engines import engine_for
+from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.results.methods import Method, Methods
+from boundcalc.results.risk import RiskResult
+from boundcalc.results.summary import summarize
+from boundcalc.theory.learners import Learner, learners_of
+from boundcalc.theory.terms import memory_of, no_exact_risk_of
+
+
+def only_simulated(instance: Instance) -> list[Learner]:
+    """The learners that can be run on one-hot inputs, and have no exact risk there."""
+    if instance.parsed.design != "onehot":
+        return []
+    can_be_run = [
+        x for x in learners_of(instance) if x.fit.penalty != "sigma" or instance.reg.rule.strength == "sample"
+    ]
+    return [learner for learner in can_be_run if no_exact_risk_of(learner, instance)]
+
+
+def with_exact_risk(instance: Instance) -> Instance:
+    """The problem without the learners that are `only_simulated`. GRCL is always there, so it gets Σ = 0."""
+    for learner in only_simulated(instance):
+        if learner.fit.penalty == "sigma":
+            instance = replace(instance, reg=Regulariser("none"))
+        memories = {name: size for name, size in instance.memories.items() if name != learner.name}
+        instance = replace(instance, memories=memories)
+    return instance
+
+
+def partial_risk(instance: Instance) -> RiskResult:
+    """As `Engine.risk`, but a learner that is `only_simulated` has no figures, and its refusal is a note."""
+    known = with_exact_risk(instance)
+    result = engine_for(known).risk(known, corollaries=False)
+    if known is instance:
+        return result
+    methods, gaps = dict(result.methods), []
+    for learner in only_simulated(instance):
+        size = memory_of(learner, instance, {})
+        methods[learner.name] = Method(memory=size if isinstance(size, int) else None)
+        gaps.append(f"{no_exact_risk_of(learner, instance)}.")
+    return replace(
+        result,
+        problem=summarize(instance, [task.head_size for task in result.problem.tasks]),
+        methods=Methods.of({learner.name: methods[learner.name] for learner in learners_of(instance)}),
+        warnings=(*result.warnings, *gaps),
+        _gaps=len(gaps),
+    )
