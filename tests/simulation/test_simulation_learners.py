@@ -208,7 +208,7 @@ def test_factors_and_sketches_are_distributed_as_those_of_literal_rows(n, resamp
     random, d, buckets = np.random.default_rng(n), 3, 3
     root, pool = random.normal(size=(d, d)), random.normal(size=(5, d))
     offset = np.zeros((d, 1))
-    design = designs.Resampled(root, offset, pool, 0) if resampled else designs.Correlated(root, offset)
+    design = designs.Resampled(root, offset, pool) if resampled else designs.Correlated(root, offset)
 
     def statistics(x, sketch):
         gram, sketched = x.T @ x, sketch.T @ sketch
