@@ -128,12 +128,15 @@ def _negative(question: Question) -> NoRateError:
 
 
 def conditions_of(question: Question) -> tuple[str, ...]:
-    """The conditions that apply. (8) and (10) need two tasks of n samples each, with one w* and σ²."""
+    """The conditions that apply. (8) and (10) need two tasks of n samples each, with one w* and σ².
+
+    They are about the paper's learners, so they do not go with a knob or a cycle.
+    """
     parsed = question.parsed
     alike = not parsed.tasks_differ and all(
         task.n is None or task.n.value == "n" for task in parsed.tasks[1:]
     )
-    return CONDITIONS if len(parsed.tasks) == 2 and alike else CONDITIONS[:1]
+    return CONDITIONS if len(parsed.tasks) == 2 and alike and not parsed.extras else CONDITIONS[:1]
 
 
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:

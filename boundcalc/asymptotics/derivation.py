@@ -32,10 +32,20 @@ from boundcalc.problem.specs import Formula
 from boundcalc.theory import coordinate
 from boundcalc.theory.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
 from boundcalc.theory.exact import Term
-from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Frequent, Learner, Positive, Top, sets_of
+from boundcalc.theory.learners import (
+    GRCL,
+    JOINT,
+    LEARNERS,
+    Frequent,
+    Learner,
+    Positive,
+    Top,
+    decay_weights,
+    sets_of,
+)
 from boundcalc.theory.statements.theorems import last_summand
 from boundcalc.theory.statements.vocabulary import is_total
-from boundcalc.theory.terms import exact_risk
+from boundcalc.theory.terms import exact_risk, no_exact_risk_of
 
 ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 """The names inside a sum whose values depend on Σ."""
@@ -54,7 +64,8 @@ class RateDerivation:
     @cached_property
     def problem(self) -> Resolved[Series, Series, GrowingVector]:
         problem = resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
-        problem.refuse_extras("`rate` does not take it")
+        for name in problem.searched:
+            raise Underivable(f"the best {name} has no closed form")
         return problem
 
     def quantity(self, tree: Expression) -> Any:
@@ -118,6 +129,8 @@ class RateDerivation:
     def _part_of(self, learner: Learner, part: str) -> Any:
         problem = self.problem
         reg = problem.reg if learner.fit.penalty == "sigma" else Regulariser("none")
+        if problem.knobs.given:
+            _require_exact_risk(learner, replace(problem, reg=reg))
         if part == "variance":
             unit = leading(Series.of(Setting.of(problem).noise_unit))
             return unit and unit * self._sum(exact_risk(learner).variance_term, reg, learner, {})
@@ -149,16 +162,17 @@ class RateDerivation:
         spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
         named = {**spectra, **vectors, **({"all": self._level(FIRST)} if everywhere else {})}
         thresholds = {
-            name: Threshold((spectrum_name(task),), problem.tasks[task].samples)
+            name: Threshold({spectrum_name(task): FIRST}, problem.tasks[task].samples)
             for task, name in enumerate(_HEADS)
             if name in heads
         }
         for name, rule in sets_of(learner, problem).items():
             match rule:
-                case Frequent(task):
-                    thresholds[name] = Threshold(tuple(map(spectrum_name, range(task))), SAMPLES)
-                case Top(task, size):
-                    named[name] = self._top(task, size)
+                case Frequent(task, decay):
+                    weights = {spectrum_name(place): x for place, x in _weights(task, decay).items()}
+                    thresholds[name] = Threshold(weights, SAMPLES)
+                case Top(task, size, decay):
+                    named[name] = self._top(_weights(task, decay), size)
                 case Positive():
                     named[name] = named[GAMMA] = (
                         reg.diagonal.pieces if reg.diagonal else self._level(reg.gamma)
@@ -180,11 +194,27 @@ class RateDerivation:
     def _level(self, value: Series) -> Profile:
         return [GrowingPiece(FIRST, stop_after(self.problem.d), Entry(value))]
 
-    def _top(self, task: int, size: Series) -> Profile:
-        """1 on the `size` largest entries of the sum of the spectra before `task`."""
-        earlier = [each.spectrum for each in self.problem.tasks[:task]]
-        ranked = profiles.largest([x.unscaled() if task == 1 else x.pieces for x in earlier], size)
+    def _top(self, weights: Mapping[int, Series], size: Series) -> Profile:
+        """1 on the `size` largest entries of the sum of the tasks' spectra with these weights."""
+        earlier = [(self.problem.tasks[task].spectrum, weight) for task, weight in weights.items()]
+        if len(earlier) == 1:
+            ranked = profiles.largest([earlier[0][0].unscaled()], size)
+        else:
+            ranked = profiles.largest([profiles.scaled(x.pieces, weight) for x, weight in earlier], size)
         return [GrowingPiece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
+
+
+def _weights(task: int, decay: Series | None) -> dict[int, Series]:
+    """By task, the weight of each earlier spectrum that still counts in Σ."""
+    weights = map(Series.of, decay_weights(task, decay))
+    return {place: weight for place, weight in enumerate(weights) if not weight.is_zero}
+
+
+def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, GrowingVector]) -> None:
+    """The terms would pass over a knob that they cannot treat, such as a ridge in replay."""
+    reg = problem.reg._replace(size=_setting(problem).least_count)
+    if reason := no_exact_risk_of(learner, replace(problem, reg=reg)):
+        raise Underivable(reason.args[0])
 
 
 def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:

@@ -66,13 +66,18 @@ class LimitingArithmetic(Arithmetic):
         if size := trend(mean):
             return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
         if (shift_trend := trend(shift)) > 0:
-            (count,) = counts  # only a penalty is a large shift
-            return self.at_least(count, 1) / shift**power
+            return self._seen(counts) / shift**power
         offset = 0.0 if shift_trend < 0 else shift.factor if isinstance(shift, Leading) else float(shift)
         present = [count for count in counts if not trend(self._mean(count))]
         rows = np.broadcast(offset, mean.factor, [0]).shape
         limits = [self._limit(count, rows) for count in present]
         return Leading(_DOUBLES.mean_inverse(limits, np.broadcast_to(offset, rows), power))
+
+    def _seen(self, counts: Sequence[Count]) -> Scalar:
+        """P(N > 0) for the sum N of the counts, split by the first count that is not 0."""
+        first, *others = counts
+        seen = self.at_least(first, 1)
+        return seen + self.chance(first, 0) * self._seen(others) if others else seen
 
     def _mean(self, count: Count) -> Scalar:
         return leading(count.trials) * count.p

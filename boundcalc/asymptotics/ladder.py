@@ -112,7 +112,7 @@ class Ladder:
                 if len(readings) >= _FEWEST and all(reading.is_lost for reading in readings[-2:]):
                     raise AccuracyError("its terms cancel in all the digits that are tried")
             except BoundcalcError as error:
-                refusal = error
+                refusal = refusal or error  # at a larger n, a limit on the sizes may hide the cause
                 if len(readings) >= _FEWEST:
                     return models, readings, type(error)(f"at n = {brief(n)}: {error}")
                 models, readings = [], []

@@ -21,12 +21,13 @@ from boundcalc.asymptotics.question import Assumptions, Question, read_question
 from boundcalc.asymptotics.regions import Cell, Partition, Space
 from boundcalc.asymptotics.symbols import Condition, Form, Polynomial, degree, evaluated, linear_parts
 from boundcalc.errors import InputError, mention
+from boundcalc.problem.parsed import MEMORY_OPTIONS
 from boundcalc.problem.problem import Problem
 from boundcalc.results.verdicts import ClaimVerdict, Progress
 from boundcalc.theory.learners import GRCL, LEARNERS
 
 KAPPA = "κ"
-_SIZED = {name: learner for name, learner in LEARNERS.items() if learner.option}
+_SIZED = {name: learner for name, learner in LEARNERS.items() if name in MEMORY_OPTIONS}
 MEMORY_TITLES = {"topk": "top k", **{name: learner.title for name, learner in _SIZED.items()}}
 """The learners that have a memory: GRCL with the top k, and each learner that is asked for with a size."""
 

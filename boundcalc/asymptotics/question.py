@@ -17,8 +17,9 @@ from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
 from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk
 from boundcalc.language.values import value
-from boundcalc.problem.parsed import Parsed, number
+from boundcalc.problem.parsed import MEMORY_OPTIONS, Parsed, number
 from boundcalc.problem.problem import Problem, parsed
+from boundcalc.problem.resolution import rounds_of
 from boundcalc.problem.rewriting import expressions, rewritten, with_specs
 from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
 from boundcalc.results.methods import PARTS
@@ -194,8 +195,11 @@ def read_question(
             "rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`",
             option="--design",
         )
+    rounds = rounds_of(options)
     with blaming("--of"):
-        side = read_side(str(of), let, len(options.tasks), not any(task.n for task in options.tasks[1:]))
+        side = read_side(
+            str(of), let, len(options.tasks) * rounds, not any(task.n for task in options.tasks[1:])
+        )
     parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
     if parts and not names(side.expanded) & parts.keys():
         raise InputError(
@@ -218,7 +222,9 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
     """Check that the problem gives each name of the quantity a value, and drop the options left unused."""
     used, reg = {name.partition(".")[0] for name in names(quantity)}, options.reg.value
     for name, learner in LEARNERS.items():
-        if name in used and learner.option and name not in options.memories:
+        if name in used and learner.fit.averaged and "average" not in options.knobs:
+            raise InputError(f"{name} needs a share; add {mention('--average')}, as in 1/2 or n^(-1/2)")
+        if name in used and name in MEMORY_OPTIONS and name not in options.memories:
             raise InputError(f"{name} needs a memory size; add {mention(f'--{learner.option}')}, as in n^0.5")
     if "k" in used and not RULES[reg.kind].ranked:
         raise InputError(f"k is the rank of Σ; add {mention('--k')}")
@@ -234,7 +240,12 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
     if GRCL.name not in learners_in(quantity) and reg.kind != "l2":  # condition (10) needs a given γ
         options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
-    return quantity, replace(options, memories={k: size for k, size in options.memories.items() if k in used})
+    heeded = {"ridge", *(knob for name in learners_in(quantity) for knob in LEARNERS[name].knobs)}
+    return quantity, replace(
+        options,
+        memories={name: size for name, size in options.memories.items() if name in used},
+        knobs={name: given for name, given in options.knobs.items() if name in heeded},
+    )
 
 
 def _exponent_shown(spec: Spec) -> Spec:

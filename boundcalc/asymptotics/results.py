@@ -18,7 +18,7 @@ from boundcalc.output.numbers import brief
 from boundcalc.output.report import Cell, Passage, Report, Table
 from boundcalc.output.result import DrawableResult, Format
 from boundcalc.plots.chart import PhaseDiagram
-from boundcalc.problem.parsed import Parsed
+from boundcalc.problem.parsed import KNOBS, Parsed
 from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import exit_code
 from boundcalc.theory.learners import LEARNERS
@@ -55,6 +55,13 @@ class GrowingProblem:
     noise2: str | None = None
     memories: Mapping[str, str]
     """The memory sizes that were given, by option: replay or project."""
+    cycle: str | None = None
+    ridge: str | None = None
+    strength: str | None = None
+    decay: str | None = None
+    average: str | None = None
+    own: Mapping[str, str]
+    """What the tasks after the second have of their own, by a name such as n3, w3 or noise3."""
 
     @classmethod
     def of(cls, options: Parsed) -> "GrowingProblem":
@@ -74,13 +81,15 @@ class GrowingProblem:
             w2=second.w and options.with_alpha(second.w),
             noise2=second.sigma2 and second.sigma2.text,
             memories={str(LEARNERS[name].option): size.text for name, size in options.memories.items()},
+            own=options.own_settings,
+            **options.extras,
         )
 
     def lines(self) -> list[str]:
         """The problem in two lines, however many tasks it has."""
         settings = {"n2": None if self.n2 == "n" else self.n2, "$d$": self.d, "$σ²$": self.sigma2}
         settings |= {"$w*$": self.w, "$Σ$": self.reg, "later $w*$": self.w2, "later $σ²$": self.noise2}
-        settings |= self.memories
+        settings |= {**self.own, **self.memories, **{x: getattr(self, x) for x in ("cycle", *KNOBS)}}
         given = (Prose(marked(name), " = ", shortened(text)) for name, text in settings.items() if text)
         return [f"Tasks: {', then '.join(map(shortened, self.tasks))}", joined("   ", given)]
 

@@ -106,6 +106,9 @@ class Series:
     def __sub__(self, other: "Series | int") -> "Series":
         return Series() if self is other else self + -Series.of(other)
 
+    def __rsub__(self, other: int) -> "Series":
+        return -self + other
+
     def __mul__(self, other: "Series | Real | int") -> "Series":
         first, second = self.blurred, Series.of(other).blurred
         errors = [a.error * b.bound for a, b in ((first, second), (second, first)) if a.error and b.bound]

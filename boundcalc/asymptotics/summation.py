@@ -35,9 +35,10 @@ _CUT = Fraction(49, 97)
 
 
 class Threshold(NamedTuple):
-    """The set where the sum of these spectra is at least 1/samples."""
+    """The set where a weighted sum of spectra is at least 1/samples."""
 
-    spectra: tuple[str, ...]
+    spectra: Mapping[str, Series]
+    """By name, the weight of each, which is positive."""
     samples: Series
 
 
@@ -119,14 +120,17 @@ class GrowingStretch:
     def _settled(self) -> dict[str, bool]:
         """Membership of the sets whose spectra are level here. It is decided exactly, as 1/n is common."""
         return {
-            name: (sum((self.entries[s].factor for s in spectra), Series()) * samples - 1).sign >= 0
+            name: (self._exact_level(spectra) * samples - 1).sign >= 0
             for name, (spectra, samples) in self.thresholds.items()
             if not any(self.entries[s].varies for s in spectra)
         }
 
+    def _exact_level(self, spectra: Mapping[str, Series]) -> Series:
+        return sum((self.entries[name].factor * weight for name, weight in spectra.items()), Series())
+
     def _level(self, name: str, values: Mapping[str, Any]) -> Any:
         spectra, samples = self.thresholds[name]
-        return sum(values[spectrum] for spectrum in spectra) * leading(samples)
+        return sum(values[x] * leading(weight) for x, weight in spectra.items()) * leading(samples)
 
     def _members(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """For each set a bool, or where it is undecided by order, n times the spectrum."""

@@ -25,6 +25,7 @@ from boundcalc.results.accuracy import weakest
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
+from boundcalc.theory.learners import learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
@@ -171,9 +172,10 @@ def _require_names(statement: Statement, instance: Instance) -> None:
             f"outside a sum, gamma is the γ of Σ = γI; give {mention('--gamma')}, or put it inside sum(...)"
         )
     for learner in statement.learners:
-        if learner.option and learner.name not in instance.memories:
+        if learner not in learners_of(instance):
+            needed = "a share" if learner.fit.averaged else "a size"
             raise InputError(
-                f"it uses {learner.name}, which needs a size; give {mention(f'--{learner.option}')}"
+                f"it uses {learner.name}, which needs {needed}; give {mention(f'--{learner.option}')}"
             )
 
 

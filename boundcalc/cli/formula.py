@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 _IDS = (
     "What to write out: exact (the risk of generalised regularised continual learning, GRCL), ocl "
-    "(ordinary continual learning), joint, replay, projection, or a statement such as theorem2 or "
-    "lemma12."
+    "(ordinary continual learning), joint, replay, projection, average, or a statement such as theorem2 "
+    "or lemma12."
 )
 _ASSUME = (
     "Assume a condition on the problem's symbols, such as 'p >= 1/n', or add a hypothesis to the "

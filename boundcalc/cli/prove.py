@@ -5,7 +5,18 @@ import typer
 
 from boundcalc.cli.options import option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements, Tasks
+from boundcalc.cli.statements import (
+    AboutSigma,
+    Assume,
+    Average,
+    Bound,
+    Decay,
+    Let,
+    Ridge,
+    Statements,
+    Strength,
+    Tasks,
+)
 from boundcalc.cli.writing import Output
 
 
@@ -20,6 +31,10 @@ def prove(
     assume: Assume = None,
     reg: AboutSigma = None,
     tasks: Tasks = None,
+    ridge: Ridge = None,
+    strength: Strength = None,
+    decay: Decay = None,
+    average: Average = None,
     statements: Statements = None,
     up_to_constant: Annotated[
         bool,
@@ -56,6 +71,10 @@ def prove(
             assume=assume,
             reg=cast(Any, reg),
             tasks=tasks,
+            ridge=ridge,
+            strength=strength,
+            decay=decay,
+            average=average,
             statements=statements,
             up_to_constant=up_to_constant,
             within=within,

@@ -41,3 +41,16 @@ AboutSigma = Annotated[
 Tasks = Annotated[
     str | None, option("--tasks", "T", "The number of tasks that the statement is about. Default: 2.", _PANEL)
 ]
+
+_IN_N = "It may depend on n."
+Ridge = Annotated[str | None, option("--ridge", "RHO", f"The ridge of every fit. {_IN_N}", _PANEL)]
+Strength = Annotated[
+    str | None, option("--strength", "C", f"The factor of a Sigma of the kind head or topk. {_IN_N}", _PANEL)
+]
+Decay = Annotated[
+    str | None,
+    option("--decay", "R", f"The factor by which a task's part of Sigma falls each task. {_IN_N}", _PANEL),
+]
+Average = Annotated[
+    str | None, option("--average", "ETA", f"The share by which the learner average moves. {_IN_N}", _PANEL)
+]

@@ -1,7 +1,7 @@
 """The expression behind a risk or a statement: in general, or in the symbols of one problem."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from boundcalc.errors import InputError, blaming, mention
@@ -13,6 +13,7 @@ from boundcalc.output.report import CommandLine, Report, Table
 from boundcalc.output.result import Format, Result
 from boundcalc.output.text import WIDE
 from boundcalc.problem.options import options_of_other_learners
+from boundcalc.problem.parsed import KNOBS
 from boundcalc.problem.problem import NumberLike, Problem, parsed
 from boundcalc.symbolic.answer import (
     answer_for,
@@ -24,9 +25,10 @@ from boundcalc.symbolic.answer import (
 )
 from boundcalc.symbolic.page import Sheet
 from boundcalc.symbolic.sums import source
-from boundcalc.symbolic.theorem import Editable, editable
+from boundcalc.symbolic.theorem import Editable, editable, self_contained
 from boundcalc.symbolic.workspace import Workspace
 from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.knobs import KnobTexts, read_knobs
 from boundcalc.theory.statements.reader import (
     Assumptions,
     Lets,
@@ -52,7 +54,7 @@ class FormulaResult(Result):
     expressions: Mapping[str, Any]
     """SymPy expressions by name. Those of a theorem are its right sides; yours are `exact` and `bound`."""
     statements: tuple[Editable, ...] = ()
-    """Each statement as the arguments `bound`, `let`, `assume`, `reg` and `tasks` that give it."""
+    """Each statement as the arguments of `prove`. A tight bound needs no `let`, unless it is very long."""
     hypotheses: tuple[str, ...]
     conditions: tuple[Any, ...] = ()
     """SymPy inequalities that the symbols must meet."""
@@ -66,6 +68,8 @@ class FormulaResult(Result):
     digits: int | None = None
     _sheet: Sheet = field(repr=False, compare=False)
     _is_tight: bool = field(default=False, repr=False)
+    _shown: tuple[Editable, ...] = field(default=(), repr=False)
+    """The statements with their abbreviations, as the page has them."""
 
     def _data(self) -> dict[str, Any]:
         texts = {name: source(expression) for name, expression in self.expressions.items()}
@@ -80,7 +84,7 @@ class FormulaResult(Result):
             )
         else:
             heading, command = "As options, to edit and give to prove, audit or formula", ""
-        options = [CommandLine(f"  {command}{statement.options()}") for statement in self.statements]
+        options = [CommandLine(f"  {command}{statement.options()}") for statement in self._shown]
         return Report(self._sheet.lines(), footer=[heading, *options] if options else ())
 
     def _report_for(self, format: Format) -> Report:
@@ -100,7 +104,7 @@ class FormulaResult(Result):
 
 
 def _tight_statements(
-    id: str | None, problem: Problem | None, reg: str | None, tasks: int | None
+    id: str | None, problem: Problem | None, reg: str | None, tasks: int | None, knobs: KnobTexts
 ) -> dict[str, Statement]:
     if is_statement(id):
         raise InputError(f"{mention('--tight')} is about a learner; name one of {', '.join(LEARNERS)}")
@@ -111,7 +115,18 @@ def _tight_statements(
     with blaming("--reg"):
         sigma = read_sigma(reg)
     learner = "grcl" if id == "exact" else str(id)
-    return {statement.id: statement for statement in tight_statements(learner, tasks or 2, sigma)}
+    return {statement.id: statement for statement in tight_statements(learner, tasks or 2, sigma, knobs)}
+
+
+def _stated_knobs(chosen: Mapping[str, Statement], given: Mapping[str, Any]) -> KnobTexts:
+    """The knobs that the statements have of their own. They must agree with those that were `given`."""
+    knobs = [statement.knobs for statement in chosen.values()] or [{}]
+    if any(others != knobs[0] for others in knobs):
+        raise InputError(f"the statements have different knobs; name one of them: {', '.join(chosen)}")
+    for name, text in knobs[0].items():
+        if str(given.get(name, text)).strip() != text:
+            raise InputError(f"the statement has the {name} {text}; drop it", option=f"--{name}")
+    return knobs[0]
 
 
 def formula(
@@ -129,6 +144,11 @@ def formula(
     project: NumberLike | None = None,
     w2: str | None = None,
     noise2: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    strength: NumberLike | None = None,
+    decay: NumberLike | None = None,
+    average: NumberLike | None = None,
+    cycle: NumberLike | None = None,
     tasks: NumberLike | None = None,
     tight: bool = False,
 ) -> FormulaResult:
@@ -143,6 +163,7 @@ def formula(
         statements: A TOML file of [[statement]] tables.
         at: Values for the problem's symbols.
         design, reg, replay, project, w2, noise2: As in `Problem`, for a formula that has no problem.
+        ridge, strength, decay, average, cycle: Likewise. A knob may be a symbol, except with `tight`.
         tasks: The number of tasks, for a formula that has no problem. By default 2.
         tight: Give matching upper and lower bounds on a learner's risk, free of expectations.
 
@@ -151,7 +172,8 @@ def formula(
     """
     if isinstance(id, Problem):
         raise InputError("the first argument of formula is an id; give the problem as problem=...")
-    given = {"reg": reg, "replay": replay, "project": project, "w2": w2, "noise2": noise2}
+    given = {"reg": reg, "replay": replay, "project": project, "w2": w2, "noise2": noise2, "cycle": cycle}
+    given |= {"ridge": ridge, "strength": strength, "decay": decay, "average": average}
     general = {name: value for name, value in given.items() if value is not None}
     if problem is not None:
         if parsed(problem) and design not in (None, problem.design or design):
@@ -170,7 +192,13 @@ def formula(
     count = number_of_tasks(tasks, options)
     chosen = chosen_statements(id, bound, let, hypotheses, reg if general else None, statements, count)
     if tight:
-        chosen = _tight_statements(id, problem, reg, count)
+        chosen = _tight_statements(id, problem, reg, count, read_knobs(general))
+    if stated := _stated_knobs(chosen, general if options is None else options.extras):
+        if problem is None:
+            general = {**general, **stated}
+        else:
+            problem = problem.replace(**stated)
+            options = parsed(problem)
     subject, own_design = subject_of(id, list(chosen.values()), design, options, general, count)
     if problem is not None:
         own = problem if parsed(problem).design == own_design else problem.replace(design=own_design)
@@ -194,12 +222,19 @@ def formula(
             "grcl" if name == "exact" else name,
             *(x.partition(".")[0] for x in fields["expressions"]),
         }
+    typed = general if options is None else options.extras
+    worded = [
+        replace(x, knobs={knob: str(typed[knob]) for knob in KNOBS if knob in typed and x.heeds(knob)})
+        for x in subject.statements
+    ]
+    whole = map(self_contained, worded) if tight else worded
     return FormulaResult(
         id=name,
         _ignored=options_of_other_learners(learners, name),
         hypotheses=tuple(subject.hypotheses),
         errata=subject.errata,
-        statements=tuple(case for statement in subject.statements for case in editable(statement)),
+        statements=tuple(case for statement in whole for case in editable(statement)),
+        _shown=tuple(case for statement in worded for case in editable(statement)),
         _is_tight=tight,
         **fields,
     )

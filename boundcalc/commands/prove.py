@@ -25,7 +25,15 @@ from boundcalc.proving.decision import refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, rechecked
 from boundcalc.results.verdicts import Progress
 from boundcalc.symbolic.theorem import exactly
-from boundcalc.theory.statements.reader import Assumptions, Lets, StatementFile, idle_options, read_statements
+from boundcalc.theory.statements.knobs import read_knobs
+from boundcalc.theory.statements.reader import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    read_statements,
+    require_shares,
+)
 from boundcalc.theory.statements.vocabulary import SHARP
 
 __all__ = ["Decision", "ProveResult", "prove"]
@@ -108,6 +116,10 @@ def prove(
     assume: Assumptions = None,
     reg: Literal["none", "l2", "head", "topk"] | None = None,
     tasks: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    strength: NumberLike | None = None,
+    decay: NumberLike | None = None,
+    average: NumberLike | None = None,
     statements: StatementFile = None,
     up_to_constant: bool = False,
     within: NumberLike | None = None,
@@ -126,6 +138,7 @@ def prove(
         assume: Conditions that a problem must meet at every coordinate.
         reg: The Σ that the statements are about. By default every diagonal Σ.
         tasks: The number of tasks that the statements are about. By default 2.
+        ridge, strength, decay, average: The learners' knobs, each a number or an expression in n.
         statements: A TOML file of [[statement]] tables.
         up_to_constant: Stop once the orders have decided, and seek no explicit constants.
         within: The factor by which the constants may pass the extreme ratios found. By default 1.25.
@@ -139,6 +152,7 @@ def prove(
     >>> lemma.verdict, lemma.lower, lemma.upper
     ('proved', 0.391, 1.0)
     """
+    knobs = read_knobs({"ridge": ridge, "strength": strength, "decay": decay, "average": average})
     if recheck is not None:
         if ids:
             raise InputError(f"{mention('--recheck')} takes everything from its file; drop the ids")
@@ -146,6 +160,7 @@ def prove(
         given |= {"--let": let, "--assume": assume, "--reg": reg, "--certificate": certificate}
         given |= {"--within": within, "--constants": constants, "--seconds": seconds}
         given |= {"--tasks": tasks, "--up-to-constant": up_to_constant or None}
+        given |= {f"--{name}": text for name, text in knobs.items()}
         for option, setting in given.items():
             if setting is not None:
                 raise InputError(
@@ -156,9 +171,10 @@ def prove(
         check_writable("--certificate", Path(certificate))
     goal = _goal(within, constants, seconds, up_to_constant)
     chosen = read_statements(
-        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements
+        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements, knobs=knobs
     )
-    decisions, warnings = {}, idle_options(chosen, let, None)
+    require_shares(chosen.values())
+    decisions, warnings = {}, idle_options(chosen, let, None, knobs)
     for place, (name, statement) in enumerate(chosen.items()):
         exact = statement.relation in SHARP
         if exact and (within is not None or constants is not None):
@@ -168,7 +184,7 @@ def prove(
             )
         own = replace(goal, factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
         found = decide(statement, own, _share_of(progress, place, len(chosen)))
-        if found.verdict == "undecided" and not found.vacuous:
+        if found.verdict == "undecided" and not found.vacuous and not statement.turned.given:
             found = replace(found, note=f"{found.note}; boundcalc audit shows the ratios that a search finds")
         decisions[name] = found
     result = ProveResult(statements=decisions, warnings=tuple(warnings))

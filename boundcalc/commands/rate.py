@@ -12,7 +12,8 @@ from boundcalc.asymptotics.question import Assumptions, Question, learners_in, r
 from boundcalc.asymptotics.results import GrowingProblem, LeastMemoryResult, RateResult
 from boundcalc.errors import InputError, mention
 from boundcalc.language.printer import written
-from boundcalc.problem.options import OPTIONS, options_of_other_learners
+from boundcalc.problem.options import SIGMA_RULES, options_of_other_learners
+from boundcalc.problem.parsed import MEMORY_OPTIONS
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.results.verdicts import Progress, worst
 from boundcalc.theory.statements.reader import Lets
@@ -137,7 +138,9 @@ def _least_memory(
     problem: Problem, part: Part, assume: Assumptions, progress: Progress | None
 ) -> LeastMemoryResult:
     found = LeastMemory(problem, part, assume, progress)
-    memories = [f"--{option.key}" for option in OPTIONS.values() if option.learner]
+    memories = [f"--{name}" for name in (*SIGMA_RULES, *MEMORY_OPTIONS.values())]
+    ignored = dict.fromkeys(memories, "--least-memory tries every memory")
+    ignored["--average"] = "averaging has no memory to vary"
     return LeastMemoryResult(
         problem=GrowingProblem.of(parsed(with_memories(problem))),
         part=part,
@@ -145,7 +148,7 @@ def _least_memory(
         least_memory=found.laws,
         reasons=tuple(dict.fromkeys(found.reasons)),
         warnings=tuple(found.warnings),
-        _ignored=_IGNORED | dict.fromkeys(memories, "--least-memory tries every memory"),
+        _ignored=_IGNORED | ignored,
         _phases=Phases(found.names, found.domain, found.regions),
         _exponents=[found.exponents(region.cells[0]) for region in found.regions],
     )

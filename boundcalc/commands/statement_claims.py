@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, get_args
 from boundcalc.errors import InputError, quoted, suggestion
 from boundcalc.output.numbers import written
 from boundcalc.problem.instance import resolve
-from boundcalc.problem.parsed import InFolder
+from boundcalc.problem.parsed import KNOBS, InFolder
 from boundcalc.problem.problem import Problem, merged, parsed
 from boundcalc.results.verdicts import ClaimVerdict, Verdict
-from boundcalc.theory.statements.reader import read_statements
+from boundcalc.theory.statements.knobs import read_knobs
+from boundcalc.theory.statements.reader import read_statements, require_shares
 from boundcalc.theory.statements.statement import Sigma, Statement
 
 STATEMENT_KEYS = (
@@ -80,17 +81,25 @@ def statement_claim(
         statement = read(design=instance.parsed.design, problem_tasks=len(instance.tasks))
         scope, arguments = "", {"problem": problem, "only": ids}
     else:
-        for key in overrides.keys() - {"reg"}:
+        for key in overrides.keys() - {"reg", *KNOBS}:
             raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
         shared, own = (_text(given.get("reg")) for given in (options, overrides))
         inherited = shared in get_args(Sigma) and read(tasks=table.get("tasks")).sigma == "asked"
         arguments = {"ids": ids, "reg": own or (shared if inherited else None)}
-        statement = read(reg=arguments["reg"], tasks=table.get("tasks"))
+        about = {"reg": arguments["reg"], "tasks": table.get("tasks")}
+        statement = read(**about)
+        # The file's knobs serve a statement of the user's own, unless it has others.
+        lent = [x for x in KNOBS if statement.own and x not in statement.knobs and statement.heeds(x)]
+        knobs = read_knobs({**{knob: options.get(knob) for knob in lent}, **overrides})
+        arguments |= knobs
+        statement = read(**about, knobs=knobs)
+        require_shares([statement])
         scope = f" by {by}"
         if statement.sigma != "asked":
             scope += f", with reg {statement.sigma}"
         if "tasks" in table:
             scope += f", for {statement.tasks} tasks"
+        scope += "".join(f", with {knob} {text}" for knob, text in statement.knobs.items())
 
     def run() -> Finding:
         verdict, found, warnings = _RUNNERS[by](name, **arguments, **asked, **settings)

@@ -2,7 +2,7 @@
 
 The names are n, sigma2, M, alpha, `cut` and the γ of Σ = γI, which belong to the problem; and p1, p2, …,
 w, i, gamma and membership of a ranked set, which belong to a coordinate. An exact risk or an expectation
-keeps its name, and has a `tight` form of the same order.
+keeps its name, and has a `tight` form of the same order. A knob is written out as its expression in n.
 """
 
 import re
@@ -19,7 +19,9 @@ from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, walk
 from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real
 from boundcalc.orders.tight import tight_form
+from boundcalc.problem.resolution import Knobs
 from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.statements.knobs import range_conditions
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement
 
 Side: TypeAlias = Literal["lower", "upper"]
@@ -53,12 +55,19 @@ class Question:
     tasks: int
     sigma: Sigma
     power_law: bool
+    knobs: Knobs
+    """As trees in n, in the language of statements. The hypotheses keep each in its range."""
 
     @classmethod
     def of(cls, case: Statement, side: Side) -> "Question":
         """The question that one side of a statement of one case asks."""
-        question = cls(ZERO, ZERO, (), case.pointwise, case.tasks, case.sigma, POWER_LAW in case.hypotheses)
-        assumed = [case.expanded(tree) for tree in case.assumptions]
+        if case.turned.given:
+            raise OutsideOrders("the families of the method of orders take no knob")
+        if case.lacks_share:
+            raise OutsideOrders("it does not say with which share the weights are averaged")
+        power_law = POWER_LAW in case.hypotheses
+        question = cls(ZERO, ZERO, (), case.pointwise, case.tasks, case.sigma, power_law, case.turned)
+        assumed = [*map(case.expanded, case.assumptions), *range_conditions(case.turned)]
         if case.names & {"k", "cut"}:
             assumed.append(at_most(ONE, "k"))
         if SMALL_MEMORY in case.hypotheses:
@@ -75,10 +84,20 @@ class Question:
         """The sum of the chances of the tasks before `task`. Tasks count from 1 here, as users do."""
         return plus(*self.chances[: task - 1])
 
+    def ranked_by(self, kind: str, task: int) -> Expression:
+        """What a ranked set goes by while `task` is learnt. Σ follows the decay, and projection does not."""
+        return self._importance(task) if kind == "top" else self.earlier(task)
+
+    def _importance(self, task: int) -> Expression:
+        """The sum of the chances before `task`, each times the decay once for every task since."""
+        if self.knobs.decay is None or task == 2:
+            return self.earlier(task)
+        return plus(times(self.plain(self.knobs.decay), self._importance(task - 1)), self.chances[task - 2])
+
     def tight(self, name: Expression) -> Expression | None:
         """An expression of the same order, if this is the name of an exact risk or of an expectation."""
         if isinstance(name, str) and (name in _EXPECTATIONS or name.partition(".")[0] in LEARNERS):
-            return _plain_tight_form(name, self.tasks, self.sigma)
+            return _plain_tight_form(name, self.tasks, self.sigma, self.knobs)
         return None
 
     @cached_property
@@ -140,7 +159,8 @@ class Question:
             case "k":
                 return Node("sum", (where(f"top {last}", ONE),))
             case "gamma" if self.sigma in ("head", "topk"):
-                return where(self._kept(last), self.earlier(last))
+                strength = ONE if self.knobs.strength is None else self.plain(self.knobs.strength)
+                return where(self._kept(last), times(strength, self._importance(last)))
             case "gamma":
                 return ZERO if self.sigma == "none" else SCALAR_GAMMA if self.sigma == "l2" else name
         return name
@@ -148,14 +168,14 @@ class Question:
     def _kept(self, task: int) -> Expression:
         """The condition that γ > 0 while `task` is learnt."""
         if self.sigma == "head":
-            return at_most(raised("n", -ONE), self.earlier(task))
+            return at_most(raised("n", -ONE), self._importance(task))
         if self.sigma == "topk":
             return self._ranked("top", task)
         return Node("<", (ZERO, self._plain_name("gamma")))
 
     def _ranked(self, kind: str, task: int) -> Expression:
         """A coordinate that no earlier task can show is neither kept nor frozen, however it ranks."""
-        return Node("and", (f"{kind} {task}", Node("<", (ZERO, self.earlier(task)))))
+        return Node("and", (f"{kind} {task}", Node("<", (ZERO, self.ranked_by(kind, task)))))
 
     def large_sums(self) -> list[Expression]:
         """The sums that a counterexample wants large. Each needs a coordinate of its own (Lemma 2).
@@ -190,8 +210,9 @@ class Question:
 
 
 @lru_cache(maxsize=256)
-def _plain_tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
-    return Question(ZERO, ZERO, (), False, tasks, sigma, False).plain(tight_form(name, tasks, sigma))
+def _plain_tight_form(name: str, tasks: int, sigma: Sigma, knobs: Knobs) -> Expression:
+    question = Question(ZERO, ZERO, (), False, tasks, sigma, False, knobs)
+    return question.plain(tight_form(name, tasks, sigma, knobs))
 
 
 def constant_value(tree: Expression) -> Real | None:

@@ -14,13 +14,15 @@ from typing import Any
 
 from boundcalc.language.builders import minus, over, plus, raised, terms_of, times, where
 from boundcalc.language.printer import written
-from boundcalc.language.tree import ONE, ZERO, Expression, Node
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, substitute
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.problem.resolution import Knobs
 from boundcalc.problem.specs import RegKind
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
-from boundcalc.theory.learners import LEARNERS, kept_name, projected_name
+from boundcalc.theory.learners import LEARNERS, Learner, kept_name, projected_name
 from boundcalc.theory.statements.compiler import AT_A_COORDINATE
+from boundcalc.theory.statements.knobs import LETTERS, KnobTexts
+from boundcalc.theory.statements.reader import own_statement, require_shares
 from boundcalc.theory.statements.statement import (
     EQUAL_SAMPLES,
     ONE_TARGET,
@@ -29,7 +31,7 @@ from boundcalc.theory.statements.statement import (
     Sigma,
     Statement,
 )
-from boundcalc.theory.step import PooledFit, Step
+from boundcalc.theory.step import Averaged, PooledFit, Step
 from boundcalc.theory.terms import exact_risk
 
 _MOST_PRODUCTS = 64  # a product that would give more is not multiplied out
@@ -47,6 +49,9 @@ class Symbolic:
 
     def __sub__(self, other: "Symbolic | int") -> "Symbolic":
         return Symbolic(minus(self.tree, _tree(other)))
+
+    def __rsub__(self, other: int) -> "Symbolic":
+        return Symbolic(minus(_tree(other), self.tree))
 
     def __mul__(self, other: "Symbolic | int") -> "Symbolic":
         return Symbolic(times(self.tree, _tree(other)))
@@ -114,6 +119,14 @@ class _SymbolicCoordinate(Coordinate):
             for task in range(setting.tasks):
                 self.names[self.unpenalised_step(task).unseen.tree] = f"q{task + 1}"
 
+    def steps_of(self, learner: Learner) -> list[Step]:
+        """Averaging keeps E(1 − η + ηX)² ≍ (1 − η)² + η²·E X², which is never negative by its very form."""
+        steps = super().steps_of(learner)
+        for step in steps:
+            if isinstance(step, Averaged):
+                step.keep = step.rest**2 + step.share**2 * step.whole.keep
+        return steps
+
     def noise_after(self, steps: Sequence[Step]) -> Any:
         for task, step in enumerate(steps, 1):
             if step.gamma is not None and self.setting.kind != "diag":
@@ -151,14 +164,20 @@ class _SymbolicCoordinate(Coordinate):
         return step
 
 
-@cache
-def tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
+def tight_form(name: str, tasks: int, sigma: Sigma, knobs: Knobs) -> Expression:
     """An expression of the same order as a part of a risk, such as replay.variance, or as an expectation.
 
-    >>> written(tight_form("ocl.bias", 2, "none"))
+    >>> written(tight_form("ocl.bias", 2, "none", Knobs()))
     'sum((mu + lambda)*q(mu)*q(lambda)*w^2)'
     """
-    coordinate = _coordinate(tasks, sigma)
+    values = {LETTERS[knob]: getattr(knobs, knob) for knob in knobs.given}
+    return substitute(_form_in_letters(name, tasks, sigma, tuple(knobs.given)), values)
+
+
+@cache
+def _form_in_letters(name: str, tasks: int, sigma: Sigma, turned: tuple[str, ...]) -> Expression:
+    """The tight form, with a letter for each knob that is `turned`."""
+    coordinate = _coordinate(tasks, sigma, turned)
     if name in AT_A_COORDINATE:
         return _tree(AT_A_COORDINATE[name](coordinate))
     learner, _, part = name.partition(".")
@@ -167,27 +186,32 @@ def tight_form(name: str, tasks: int, sigma: Sigma) -> Expression:
     return times("sigma2", Node("sum", (_tree(exact_risk(LEARNERS[learner]).variance_term(coordinate)),)))
 
 
-def tight_statements(learner: str, tasks: int, sigma: Sigma) -> list[Statement]:
+def tight_statements(learner: str, tasks: int, sigma: Sigma, knobs: KnobTexts) -> list[Statement]:
     """That a learner's bias and variance are of the order of their tight forms, written to be read.
 
-    >>> bias, variance = tight_statements("projection", 2, "none")
+    >>> bias, variance = tight_statements("projection", 2, "none", {})
     >>> bias.summary, bias.let
     ('projection.bias ~ sum((mu + lambda)*q(mu)*keep2*w^2)', {'keep2': 'if(frozen, 1, q(lambda))'})
     """
-    coordinate = _coordinate(tasks, sigma)
+    about = own_statement(learner, f"{learner} ~ 1", None, None, None, tasks).settled(sigma).with_knobs(knobs)
+    require_shares([about])
+    turned = tuple(about.turned.given)
+    coordinate = _coordinate(tasks, sigma, turned)
     # Running the term shows the coordinate the parts that deserve a name.
     exact_risk(LEARNERS[learner]).variance_term(coordinate)
     statements = []
     for part in ("bias", "variance"):
         name = f"{learner}.{part}"
-        lets: dict[str, str] = {}
-        bound = f"{name} ~ {written(_abbreviated(tight_form(name, tasks, sigma), coordinate.names, lets))}"
+        form = _form_in_letters(name, tasks, sigma, turned)
+        lets = {LETTERS[x]: written(getattr(about.turned, x)) for x in turned if LETTERS[x] in names(form)}
+        bound = f"{name} ~ {written(_abbreviated(form, coordinate.names, lets))}"
         statement = Statement(
             id=name,
             title=f"Tight bounds for {LEARNERS[learner].title}, {part}",
             summary=bound,
             texts=(CaseText(bound),),
             let=lets,
+            knobs=about.knobs,
             hypotheses=(EQUAL_SAMPLES, TWO_SAMPLES, ONE_TARGET),
         )
         statements.append(statement.settled(sigma, tasks))
@@ -211,22 +235,22 @@ def _abbreviated(tree: Expression, names: Mapping[Expression, str], lets: dict[s
     return names[tree]
 
 
-def smallest_parts(tree: Expression, tasks: int, sigma: Sigma) -> list[Expression]:
+def smallest_parts(tree: Expression, tasks: int, sigma: Sigma, knobs: Knobs = Knobs()) -> list[Expression]:
     """Products, free of expectations, whose sum has the order of the tree.
 
     The weight μ + λ stays one factor, and so does a difference.
     """
     match tree:
         case str() if "." in tree:
-            return smallest_parts(tight_form(tree, tasks, sigma), tasks, sigma)
+            return smallest_parts(tight_form(tree, tasks, sigma, knobs), tasks, sigma, knobs)
         case Node("sum", (term,)):
-            return [Node("sum", (part,)) for part in smallest_parts(term, tasks, sigma)]
+            return [Node("sum", (part,)) for part in smallest_parts(term, tasks, sigma, knobs)]
         case Node("+", terms) if all(c > 0 for c in terms_of(tree).values()):
             if all(term in _chances(tasks) for term in terms):
                 return [tree]
-            return [part for term in terms for part in smallest_parts(term, tasks, sigma)]
+            return [part for term in terms for part in smallest_parts(term, tasks, sigma, knobs)]
         case Node("*", factors):
-            choices = [smallest_parts(factor, tasks, sigma) for factor in factors]
+            choices = [smallest_parts(factor, tasks, sigma, knobs) for factor in factors]
             if 1 < math.prod(map(len, choices)) <= _MOST_PRODUCTS:
                 return [times(*choice) for choice in product(*choices)]
     return [tree]
@@ -242,7 +266,7 @@ def _squared(term: Expression) -> Expression:
     return times(*term.args[:-2], raised("w", Fraction(2)))
 
 
-def _coordinate(tasks: int, sigma: Sigma) -> _SymbolicCoordinate:
+def _coordinate(tasks: int, sigma: Sigma, turned: Sequence[str]) -> _SymbolicCoordinate:
     spectra = {spectrum_name(task): Symbolic(name) for task, name in enumerate(_chances(tasks))}
     penalised = range(1, tasks) if sigma != "none" else ()
     sample = Sample(
@@ -252,7 +276,7 @@ def _coordinate(tasks: int, sigma: Sigma) -> _SymbolicCoordinate:
         frozenset(map(kept_name, penalised)),
     )
     kind: RegKind = "head" if sigma in ("head", "topk") else "diag"
-    setting = Setting.shared(
-        tasks, Symbolic("n"), Symbolic("sigma2"), kind, memories={"replay": Symbolic("M")}
-    )
+    knobs = Knobs(**{name: Symbolic(LETTERS[name]) for name in turned})
+    others = {"memories": {"replay": Symbolic("M")}, "knobs": dict.fromkeys(LEARNERS, knobs)}
+    setting = Setting.shared(tasks, Symbolic("n"), Symbolic("sigma2"), kind, **others)
     return _SymbolicCoordinate(sample, setting)

@@ -192,6 +192,7 @@ class ProblemOptions:
         "Go through the list of tasks R times, with new samples each time. In the risk each counts once.",
         default="1",
         axis="rounds $R$",
+        general=True,
     )
     w: SpecLike | None = _declared(
         Kind.SPEC, SAMPLES, "SPEC", "The true parameter w*, written like a spectrum.", default="1/i"
@@ -296,6 +297,7 @@ class ProblemOptions:
         "ETA is from 0 to 1, or best.",
         axis=r"share $\eta$ of each move",
         learner="average",
+        general=True,
     )
     ridge: NumberLike | None = _declared(
         Kind.NUMBER,
@@ -304,6 +306,7 @@ class ProblemOptions:
         "Add this ridge penalty to every fit of every learner; best gives each its own. The default is 0, "
         "and with --targets it is auto, which chooses it by leave-one-out.",
         axis=r"ridge $\rho$",
+        general=True,
     )
     strength: NumberLike | None = _declared(
         Kind.NUMBER,
@@ -313,6 +316,7 @@ class ProblemOptions:
         default="1",
         axis="strength $c$",
         learner="grcl",
+        general=True,
     )
     decay: NumberLike | None = _declared(
         Kind.NUMBER,
@@ -323,6 +327,7 @@ class ProblemOptions:
         default="1",
         axis="decay $r$",
         learner="grcl",
+        general=True,
     )
     design: Literal["onehot", "gaussian"] | None = _declared(
         Kind.WORD,

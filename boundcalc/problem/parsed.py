@@ -141,6 +141,23 @@ class Parsed:
         """Whether some task was given a w* or a σ² of its own."""
         return any(task.w or task.sigma2 for task in self.tasks[1:])
 
+    @property
+    def extras(self) -> dict[str, str]:
+        """By name, the text of each knob that was given, and of the cycle."""
+        given = {"cycle": self.cycle, **self.knobs}
+        return {name: option.text for name, option in given.items() if option}
+
+    @property
+    def own_settings(self) -> dict[str, str]:
+        """The text of each n, w* and σ² in which a task differs from task 2, by a name such as n3."""
+        first, second, *later = self.tasks
+        found = {}
+        for place, task in enumerate(later, 3):
+            for part, stem in (("n", "n"), ("w", "w"), ("sigma2", "noise")):
+                if getattr(task, part) is not getattr(second, part):
+                    found[f"{stem}{place}"] = self.with_alpha(getattr(task, part) or getattr(first, part))
+        return found
+
     def with_first_task(self, **changes: Any) -> "Parsed":
         return replace(self, tasks=(self.tasks[0]._replace(**changes), *self.tasks[1:]))
 

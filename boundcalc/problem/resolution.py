@@ -252,7 +252,7 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
             else:
                 scaled = numbers.scaled(numbers.vector(given.value, d, False), place)
         tasks.append(ResolvedTask(*scaled, samples[place], signals[place], noises[place]))
-    rounds = _rounds(parsed)
+    rounds = rounds_of(parsed)
     tasks *= rounds
 
     memories = {name: _read(given, numbers.count, 0) for name, given in parsed.memories.items()}
@@ -291,7 +291,8 @@ def _shared_values(
     return values
 
 
-def _rounds(parsed: Parsed) -> int:
+def rounds_of(parsed: Parsed) -> int:
+    """How often the tasks come round."""
     if parsed.cycle is None:
         return 1
     with blaming(parsed.cycle.option):

@@ -14,16 +14,21 @@ from typing import Any, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted
+from boundcalc.problem.parsed import KNOBS
 from boundcalc.proving.checker.inequalities import Side, claimed_sides
 from boundcalc.proving.checker.verifying import Cut, Proof, Rejected, Weights, required_factor
 from boundcalc.symbolic.theorem import editable
+from boundcalc.theory.statements.knobs import read_knobs
 from boundcalc.theory.statements.reader import own_statement
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS
 from boundcalc.theory.statements.statement import MANY_TASKS, Statement
 
 FORMAT = 2
 _KEYS = {1: ("bound", "let", "assume", "reg"), 2: ("bound", "let", "assume", "reg", "tasks")}
-"""By format, the keys that word a case. Format 1 is always about two tasks, and has only proofs by boxes."""
+"""By format, the keys that word a case. Format 1 is always about two tasks, and has only proofs by boxes.
+
+In format 2 a case also has a key for each knob that it was given.
+"""
 _BY_ORDERS = {"method": "orders"}
 _KIND = "boundcalc proof"
 _OPENING = f'{{"kind":"{_KIND}"'.encode()
@@ -48,7 +53,12 @@ def single_cases(statement: Statement) -> list[Statement]:
 
 def _wording(case: Statement) -> dict[str, Any]:
     (wording,) = map(asdict, editable(case))
-    return {key: wording[key] for key in _KEYS[FORMAT]} | {"assume": list(wording["assume"])}
+    return {key: wording[key] for key in _KEYS[FORMAT]} | {"assume": list(wording["assume"]), **case.knobs}
+
+
+def _keys_of(case: Mapping[str, Any], format: int) -> list[str]:
+    """The keys that word a saved case."""
+    return [*_KEYS[format], *(name for name in KNOBS if name in case and format > 1)]
 
 
 def _papers_cases(name: str, wordings: Sequence[Mapping[str, Any]]) -> list[Statement] | None:
@@ -83,7 +93,7 @@ def written_certificate(proofs: Mapping[str, Sequence[Mapping[str, Any]]]) -> st
     """The file for `saved_cases` by id. A narrowed statement of the paper is saved as my-ID."""
     statements = {}
     for name, cases in proofs.items():
-        wordings = [{key: case[key] for key in _KEYS[FORMAT]} for case in cases]
+        wordings = [{key: case[key] for key in _keys_of(case, FORMAT)} for case in cases]
         while name in statements or (_is_taken(name) and not _papers_cases(name, wordings)):
             name = f"my-{name}"
         statements[name] = cases
@@ -123,10 +133,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _cases(name: str, cases: Any, format: int) -> list[ProvedCase]:
-    keys = _KEYS[format]
     if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise Rejected(f"{quoted(name)} has no list of cases")
-    wordings = [{"tasks": 2} | {key: case.get(key) for key in keys} for case in cases]
+    wordings = [{"tasks": 2} | {key: case.get(key) for key in _keys_of(case, format)} for case in cases]
     if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= limits.STATEMENT_TASKS for x in wordings):
         raise Rejected(f"{quoted(name)} is not about 2 to {limits.STATEMENT_TASKS} tasks")
     if papers := _papers_cases(name, wordings):
@@ -139,7 +148,7 @@ def _cases(name: str, cases: Any, format: int) -> list[ProvedCase]:
         raise Rejected(f"{quoted(name)} holds several statements under one id")
     found = []
     for statement, case in zip(statements, cases, strict=True):
-        sides = claimed_sides(statement)
+        keys, sides = _keys_of(case, format), claimed_sides(statement)
         if case.keys() != {*keys, *sides}:
             raise Rejected(f"{quoted(name)} needs the keys {', '.join((*keys, *sides))}")
         proofs: dict[Side, Proof | None] = {}
@@ -154,7 +163,7 @@ def _are_cases_of_a_lemma(cases: Sequence[Statement]) -> bool:
     """Cases are reported with their worst constants, which hold for all only if no side is negative."""
 
     def sides(statements: Sequence[Statement]) -> list[object]:
-        return [(each.expanded(each.left), each.relation, each.expanded(each.right)) for each in statements]
+        return [(x.expanded(x.left), x.relation, x.expanded(x.right), x.knobs) for x in statements]
 
     return any(sides(cases) == sides(single_cases(known)) for known in STATEMENTS.values())
 
@@ -165,9 +174,8 @@ def _own(name: str, wording: Mapping[str, Any]) -> Statement:
             isinstance(text, str) for text in let.values()
         ):
             try:
-                return single_cases(
-                    own_statement(name, wording["bound"], let, assume, reg, wording["tasks"])
-                )[0]
+                statement = own_statement(name, wording["bound"], let, assume, reg, wording["tasks"])
+                return statement.with_knobs(read_knobs(wording))
             except InputError as error:
                 raise Rejected(f"{quoted(name)}: {error}") from None
     raise Rejected(f"{quoted(name)} is not a statement")

@@ -11,6 +11,7 @@ from boundcalc.orders.family import INFINITE
 from boundcalc.output.report import CommandLine, Short
 from boundcalc.proving.checker.inequalities import Side
 from boundcalc.symbolic.theorem import Editable, Theorem, editable
+from boundcalc.theory.statements.knobs import knob_hypotheses
 from boundcalc.theory.statements.registry import STATEMENTS
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, Statement
 
@@ -56,8 +57,9 @@ class Decision:
     hypotheses: tuple[str, ...] = ()
     sigma: str = ""
     tasks: int = 2
+    knobs: Mapping[str, str] = field(default_factory=dict)
     cases: tuple[Editable, ...] = ()
-    """What was decided: in words above, and here as `bound`, `let`, `assume`, `reg` and `tasks`."""
+    """What was decided: in words above, and here as the arguments of `prove`."""
     _theorems: Sequence[Theorem] = field(default=(), repr=False)
     _saved: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     _constants: Mapping[Side, Fraction] = field(default_factory=dict, repr=False)
@@ -81,7 +83,8 @@ def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -
         sigma=case.sigma,
         tasks=case.tasks,
         pointwise=case.pointwise,
-        hypotheses=further,
+        hypotheses=[*further, *knob_hypotheses(case.turned)],
+        ridge=case.turned.ridge,
     )
 
 
@@ -99,13 +102,14 @@ def described(cases: Sequence[Statement]) -> dict[str, Any]:
         "hypotheses": (str(theorem.setting()), *assumed),
         "sigma": "any" if cases[0].sigma == "asked" else cases[0].sigma,
         "tasks": cases[0].tasks,
+        "knobs": dict(cases[0].knobs),
         "cases": tuple(wording for case in cases for wording in editable(case)),
     }
 
 
 def check_command(case: Statement, witness: str) -> str:
-    """The command that evaluates both sides of a statement on a problem, which brings its own Σ and tasks."""
-    wording = replace(editable(case)[0], reg=None, tasks=2)
+    """The command that evaluates both sides of a statement on a problem, which has the Σ, tasks and knobs."""
+    wording = replace(editable(replace(case, knobs={}))[0], reg=None, tasks=2)
     if case.own:
         return f"boundcalc check {wording.options()} {witness}"
     printed = STATEMENTS[case.id]

@@ -16,9 +16,10 @@ from boundcalc.language.tree import CONSTANTS, names
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
 from boundcalc.problem.instance import Instance, resolve
-from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, Parsed, check_design
+from boundcalc.problem.parsed import BEST, KNOBS, MEMORY_OPTIONS, Given, Parsed, check_design, count_option
 from boundcalc.problem.parsed import number as parsed_number
 from boundcalc.problem.problem import NumberLike
+from boundcalc.problem.resolution import NEUTRAL, Knobs, rounds_of
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import shortened
 from boundcalc.symbolic.facts import AtLeast, Facts, Open, either
@@ -38,7 +39,14 @@ from boundcalc.symbolic.subjects import ExactRisk, Lemmas, Subject, Theorems, di
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements import registry
-from boundcalc.theory.statements.reader import Lets, StatementFile, read_statements, read_tasks
+from boundcalc.theory.statements.knobs import LETTERS, SHARES
+from boundcalc.theory.statements.reader import (
+    Lets,
+    StatementFile,
+    papers_learners_only,
+    read_statements,
+    read_tasks,
+)
 from boundcalc.theory.statements.statement import Sigma, Statement
 from boundcalc.theory.statements.vocabulary import COORDINATE_NAMES, PROBLEM_NAMES
 
@@ -147,18 +155,74 @@ def subject_of(
             )
         return GaussianTheorems(statements) if statements else GaussianRisk(), own
     options = _general_options(general, taken={name for x in statements for name in x.names} - {"M"})
+    extras = {**general, **(parsed.extras if parsed else {})}
+    for name in KNOBS:
+        if extras.get(name) == BEST:
+            raise InputError(
+                "the best value is found by a search, and has no formula; give a number or a symbol",
+                option=f"--{name}",
+            )
+    rounds = rounds_of(parsed) if parsed else _general_rounds(general, tasks or 2)
     if not statements:
-        asked = (
-            parsed.memories if parsed else [x for x, option in MEMORY_OPTIONS.items() if option in general]
-        )
-        learners = [_RISKS[str(id)], *(LEARNERS[name] for name in asked if id == "exact")]
+        asked = {*extras, *(MEMORY_OPTIONS[name] for name in (parsed.memories if parsed else ()))}
+        learners = [_RISKS[str(id)], *(x for x in LEARNERS.values() if x.option in asked and id == "exact")]
+        if parsed is None:
+            heeded = [name for learner in learners for name in learner.knobs]
+            options = options._replace(knobs=_general_knobs(general, heeded), rounds=rounds)
+            _require_decaying_sigma(options)
         differ = parsed.tasks_differ if parsed else general.keys() & {"w2", "noise2"}
         return ExactRisk(learners, options, bool(differ), tasks or 2), own
     kinds = {(x.sigma, x.tasks, x.pointwise, x.own and x.texts[0].assume) for x in statements}
     if len(kinds) > 1:
         ids = ", ".join(x.id for x in statements)
         raise InputError(f"the statements have different hypotheses; name one of them: {ids}")
+    if rounds > 1:
+        raise InputError(
+            f"a statement is about tasks that each come once; list them with {mention('--task')}, "
+            "or use `formula exact`",
+            option="--cycle",
+        )
+    heeded = [name for name in KNOBS if any(statement.heeds(name) for statement in statements)]
+    for name in heeded if statements[0].id in registry.STATEMENTS else ():
+        if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
+            raise papers_learners_only(str(id), name)
+    if parsed is None:
+        options = options._replace(knobs=_general_knobs(general, heeded), sigma=statements[0].sigma)
+        _require_decaying_sigma(options)
     return (Lemmas if statements[0].pointwise else Theorems)(statements, options), own
+
+
+def _general_value(option: str, text: Any, own_letter: str | None = None) -> Expr:
+    """A number that is not negative, in symbols that the formula does not use for anything else."""
+    tree = parsed_number(f"--{option}", text).value
+    with blaming(f"--{option}"):
+        for name in names(tree) & {*COORDINATE_NAMES, "d"} - {own_letter}:
+            raise InputError(f"{name} has another meaning here; choose another name")
+        if (found := converted(tree, {})).is_negative:
+            raise InputError("it is negative; give 0 or more")
+        if option in SHARES and (found - 1).is_positive:
+            raise InputError("it is above 1; give a number from 0 to 1, or a symbol")
+        return found
+
+
+def _general_knobs(given: Mapping[str, Any], heeded: Sequence[str]) -> Knobs:
+    """The knobs of a formula without a problem, of those that bear on it. A missing share is a symbol."""
+    texts = {"average": LETTERS["average"], **given}
+    values = {name: _general_value(name, texts[name]) for name in KNOBS if name in texts}
+    return Knobs(**{name: x for name, x in values.items() if name in heeded and x != NEUTRAL.get(name)})
+
+
+def _general_rounds(given: Mapping[str, Any], tasks: int) -> int:
+    return count_option("--cycle", given.get("cycle", 1), 1, limits.STATEMENT_TASKS // tasks)
+
+
+def _require_decaying_sigma(options: GeneralOptions) -> None:
+    if options.knobs.decay is not None and options.sigma in ("asked", "l2"):
+        raise InputError(
+            "this Σ is not made from the earlier tasks, so nothing can decay; "
+            f"give {mention('--reg head')} or {mention('--reg topk')}",
+            option="--decay",
+        )
 
 
 def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOptions:
@@ -167,13 +231,8 @@ def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOption
     def value(option: str, default: str | None = None) -> Any:
         if (text := given.get(option, default)) is None:
             return None
-        tree = parsed_number(f"--{option}", text).value
-        with blaming(f"--{option}"):
-            for name in names(tree) & {*COORDINATE_NAMES, "d"} - {default}:
-                raise InputError(f"{name} has another meaning here; choose another name")
-            if (found := converted(tree, {})).is_negative:
-                raise InputError("it is negative; give 0 or more")
-            return found if option == "noise2" or found.is_Symbol else sympy.floor(found)
+        found = _general_value(option, text, default)
+        return found if option == "noise2" or found.is_Symbol else sympy.floor(found)
 
     sigma, w2 = given.get("reg", "asked"), given.get("w2")
     if "reg" in given and sigma not in get_args(Sigma)[1:]:
@@ -191,7 +250,7 @@ def _general_options(given: Mapping[str, Any], taken: set[str]) -> GeneralOption
 
 _SHOWN_DIGITS = 10  # digits shown of a double; the numeric engine promises all of them
 _LONG_TOTAL = 12  # operations in a risk that is shown as bias + variance
-_LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values())
+_LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values(), "cycle", *KNOBS)
 
 
 def answer_for(
@@ -365,6 +424,9 @@ def _summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence
         "noise2": second.sigma2 and second.sigma2.text,
         **dict.fromkeys(MEMORY_OPTIONS.values()),
         **{MEMORY_OPTIONS[name]: size.text for name, size in parsed.memories.items()},
+        **dict.fromkeys(("cycle", *KNOBS)),
+        **parsed.extras,
+        "own": parsed.own_settings,
         "n": parsed.n.text,
         "n2": (second.n or parsed.n).text,
         "sigma2": parsed.sigma2.text,
@@ -385,6 +447,7 @@ def _problem_line(summary: Mapping[str, Any]) -> str:
         Math("σ²"): summary["sigma2"],
         Math("w*"): summary["w"],
         **{key: summary[key] for key in _LATER_OPTIONS},
+        **summary["own"],
         Math("Σ"): None if summary["reg"] == "none" else summary["reg"],
     }
     parts = [Prose(name, f" = {shortened(text)}") for name, text in settings.items() if text]

@@ -17,14 +17,14 @@ from boundcalc.numerics.arithmetic import Count
 from boundcalc.problem.resolution import Knobs, Regulariser
 from boundcalc.problem.specs import RegKind
 from boundcalc.symbolic.notation import Chance, Largest, Mean, Notation, Over, risk_spelling, symbol_spelling
-from boundcalc.symbolic.onehot import Binomials, membership
+from boundcalc.symbolic.onehot import Binomials, earlier_sum, membership
 from boundcalc.symbolic.sums import Sum
 from boundcalc.symbolic.translation import Outside
 from boundcalc.symbolic.vectors import POSITION, Marks, Question, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace, indicator, safe_condition, with_indicators
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
-from boundcalc.theory.learners import GRCL, LEARNERS, Frequent, Top, kept_name, penalised_sets
+from boundcalc.theory.learners import GRCL, LEARNERS, Frequent, Top, kept_name, penalised_sets, projected_name
 from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.step import Step
 
@@ -228,6 +228,12 @@ _SIZE_MEANINGS = {
     "projection": "the number of frozen coordinates{order}",
     "replay": "the number of samples that are stored of each earlier task",
 }
+_KNOB_MEANINGS = {
+    "ridge": "the ridge of every fit",
+    "strength": "the factor by which Σ is multiplied",
+    "decay": "the factor, at most 1, by which an earlier task's part of Σ falls with each task since",
+    "average": "the share, at most 1, of the way to each later fit that averaging moves",
+}
 
 
 class GeneralOptions(NamedTuple):
@@ -240,6 +246,9 @@ class GeneralOptions(NamedTuple):
     w2: str | None = None
     """The name of the later tasks' w*."""
     noise2: Expr | None = None
+    knobs: Knobs = Knobs()
+    rounds: int = 1
+    """How often the tasks come round."""
 
 
 class _Expectations(Binomials):
@@ -258,7 +267,10 @@ class _Expectations(Binomials):
         return node
 
     def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
-        total = sympy.Add(*(self.totals.count(count) for count in counts if count.trials != 0))
+        trials: dict[Expr, Expr] = {}  # a task that comes round has one count for all its visits
+        for count in counts:
+            trials[count.p] = trials.get(count.p, 0) + count.trials
+        total = sympy.Add(*(self.totals.count(Count(n, p, None)) for p, n in trials.items() if n != 0))
         if total == 0:
             return total
         node = Mean(f(total, shift), total)
@@ -272,7 +284,7 @@ class _NamedStep(Step):
     def __init__(self, plain: Step, task: int, totals: "GeneralTotals") -> None:
         super().__init__(plain.arithmetic, plain.count, plain.gamma, plain.ridge)
         self.plain, self.task, self.totals = plain, task + 1, totals
-        self.suffix = str(self.task) if self.totals.tasks > 2 else ""
+        self.suffix = str(self.task) if self.totals.tasks > 2 or plain.ridge is not None else ""
 
     def _named(self, name: str, value: Expr) -> Expr:
         return value if self.totals.literal else self.totals.piece(name, [(value, sympy.true)])
@@ -318,7 +330,7 @@ class _GeneralCoordinate(Coordinate):
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:
         if self.setting.tasks == 2 or self.shifted:  # with two w* a term needs more than keep and fresh
             return super().step_within(name, inside, outside)
-        task = self.counts.index(outside.count) + 1
+        task = next(task + 1 for task in range(self.setting.tasks) if projected_name(task) == name)
         step = Step(self.arithmetic, outside.count)
         step.keep = self._by_set(f"keep{task}", name, inside.keep, outside.keep)
         step.fresh = self._by_set(f"fresh{task}", name, inside.fresh, outside.fresh)
@@ -344,10 +356,16 @@ class GeneralTotals(Generic):
 
     def __init__(self, workspace: Workspace, tasks: int, options: GeneralOptions) -> None:
         super().__init__(workspace, tasks, "the chance that a sample of task {} is the $i$-th basis vector")
+        rounds, knobs = options.rounds, options.knobs
+        self.tasks = visits = tasks * rounds
+        for visit in range(tasks, visits):
+            self.values[spectrum_name(visit)] = self.values[spectrum_name(visit % tasks)]
+        turned = {getattr(knobs, name): _KNOB_MEANINGS[name] for name in knobs.given}
+        workspace.taken = {*workspace.taken, *(x.name for knob in turned for x in knob.free_symbols)}
         self.literal = False
         """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
         kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
-        order = " (the largest μ come first)" if tasks == 2 else ""
+        order = " (the largest μ come first)" if visits == 2 else ""
         self.k = self.constant("k", "k", "k", f"the rank of Σ{order}")
         self.cut = self.constant("cut", "cut", r"\mathrm{cut}", "the least entry that the top $k$ keeps")
         self.alpha = self.constant("alpha", "α", r"\alpha", "the exponent of task 1's power law")
@@ -359,7 +377,8 @@ class GeneralTotals(Generic):
         meanings = {
             size: _SIZE_MEANINGS.get(name, "").format(order=order) for name, size in options.sizes.items()
         }
-        for symbol, meaning in {**meanings, options.noise2: "the noise variance of the later tasks"}.items():
+        meanings |= {options.noise2: "the noise variance of the later tasks", **turned}
+        for symbol, meaning in meanings.items():
             if symbol is not None and symbol.is_Symbol and symbol not in workspace.spellings:
                 workspace.spelled(symbol, *symbol_spelling(symbol.name)[:2], meaning)
         if options.w2:
@@ -372,18 +391,21 @@ class GeneralTotals(Generic):
             )
         later = tasks - 1
         self.setting = Setting(
-            samples=(self.n,) * tasks,
-            noises=(self.sigma2, *[self.sigma2 if options.noise2 is None else options.noise2] * later),
-            signals=(names.SIGNAL, *[names.signal_name(1 if options.w2 else 0)] * later),
+            samples=(self.n,) * visits,
+            noises=(self.sigma2, *[self.sigma2 if options.noise2 is None else options.noise2] * later)
+            * rounds,
+            signals=(names.SIGNAL, *[names.signal_name(1 if options.w2 else 0)] * later) * rounds,
             kind=kind,
             memories=options.sizes,
+            knobs=dict.fromkeys(LEARNERS, knobs),
+            rounds=rounds,
         )
         self.noise_unit = self.setting.noise_unit
         reg = Regulariser(kind, self.k)
         self._rules = {
             name: rule
             for x in LEARNERS.values()
-            for name, rule in penalised_sets(x, tasks, reg, options.sizes.get(x.name)).items()
+            for name, rule in penalised_sets(x, visits, reg, options.sizes.get(x.name), knobs.decay).items()
         }
         self._set = cache(self._members)
         self._counts: dict[Count, Expr] = {}
@@ -398,6 +420,8 @@ class GeneralTotals(Generic):
             primes = "" if count.trials == self.n else "'" * len(parts)
             law = ", ".join(map(Notation(self.workspace.spellings, latex=False), count[:2]))
             samples = f"samples in a part of task {task}" if primes else f"samples of task {task}"
+            if self.setting.rounds > 1:
+                samples = f"samples in one fit from the visits to task {task}" if primes else samples
             meaning = marked(f"the number of {samples} that show coordinate $i$, which is Bin")
             independence = " and independent of the other tasks" if task > 1 else ""
             self._counts[count] = self.workspace.spelled(
@@ -428,15 +452,16 @@ class GeneralTotals(Generic):
 
         With two tasks the largest are put first. With more, no one order serves every task.
         """
-        entry = sympy.Add(*(self.values[names.spectrum_name(task)] for task in range(rule.task)))
+        entry = earlier_sum([self.values[names.spectrum_name(task)] for task in range(rule.task)], rule)
         if self.setting.tasks == 2:
             return sympy.Le(INDEX, rule.size) & (entry > 0)
         rival = sympy.Symbol("j", integer=True)
         other = entry.subs(INDEX, rival)
         ahead = indicator(other > entry) + indicator(sympy.Eq(other, entry)) * indicator(rival < INDEX)
         condition = sympy.Lt(Sum(ahead, (rival, 1, self.d)), rule.size, evaluate=False) & (entry > 0)
+        total = "sum" if rule.decay is None else "decayed sum"
         meaning = (
-            f"the set of the ${rule.size}$ largest positive entries of the spectra's sum "
+            f"the set of the ${rule.size}$ largest positive entries of the spectra's {total} "
             f"before task {rule.task + 1}"
         )
         stem = "top" if name == kept_name(rule.task) else "frozen"

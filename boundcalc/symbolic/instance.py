@@ -148,7 +148,6 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         self._bound: dict[str, Expr] = {}
         self._counts: set[Expr] = set()
         self.problem = resolve_in(self, parsed)
-        self.problem.refuse_extras("`formula` does not take it")
         if self.problem.reg.rule.strength == "sample" and not self.problem.reg.size.is_Integer:
             raise InputError(
                 "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number",
@@ -323,7 +322,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
         reg = Given("--reg", "none", RegSpec("none"))
         tasks = tuple(task._replace(w=None, sigma2=None) for task in self.parsed.tasks)
-        bare = replace(self.parsed, tasks=tasks, reg=reg, memories={}, knobs={})
+        bare = replace(self.parsed, tasks=tasks, reg=reg, memories={}, knobs={}, cycle=None)
         return bare.with_first_task(w=w, sigma2=_UNIT)
 
     def spectra_alone(self, reason: str) -> Instance:

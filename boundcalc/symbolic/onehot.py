@@ -25,7 +25,7 @@ from boundcalc.symbolic.vectors import POSITION, Segment, Summer, Values, Vector
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
-from boundcalc.theory.learners import Frequent, Gainful, SetRule, Top, learners_of, sets_of
+from boundcalc.theory.learners import Frequent, Gainful, SetRule, Top, decay_weights, learners_of, sets_of
 from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, TOP_K, Hypothesis
 from boundcalc.theory.terms import no_exact_risk
@@ -144,6 +144,12 @@ def _written(summand: Expr, *ranges: tuple[Expr, int, Expr]) -> Expr:
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 
 
+def earlier_sum(spectra: Sequence[Expr], rule: Top | Frequent) -> Expr:
+    """What the rule goes by: the sum of the earlier tasks' chances, each with its decay."""
+    weights = decay_weights(rule.task, rule.decay)
+    return sympy.Add(*(weight * chance for weight, chance in zip(weights, spectra, strict=False)))
+
+
 def membership(name: str, values: Values, setting: Setting, rules: dict[str, SetRule]) -> Sequence[AtLeast]:
     """Comparisons, any of which puts the coordinate in the set. `rules` has the sets of the learners."""
     if name in values:  # a set that was worked out beforehand
@@ -160,7 +166,7 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
         differs = any(values[signal] != values[names.SIGNAL] and p != 0 for signal, p in pairs)
         return [AtLeast(_ONE, _ZERO)] if differs else []
     if isinstance(rule := rules.get(name), Frequent):
-        return [AtLeast(sympy.Add(*spectra[: rule.task]), 1 / setting.n)]
+        return [AtLeast(earlier_sum(spectra, rule), 1 / setting.n)]
     if rule is not None:
         return [AtLeast(values[names.GAMMA], _ZERO, strict=True)]
     for task in range(1, setting.tasks):
@@ -223,7 +229,11 @@ class ProblemTotals:
         tasks, facts = self.instance.problem.tasks, self.facts
         spectra = [task.spectrum for task in tasks]
         if isinstance(rule, Top):
-            return top(added(spectra[: rule.task], self.d, facts), rule.size, facts)
+            earlier = [
+                [piece._replace(value=weight * piece.value) for piece in spectrum]
+                for weight, spectrum in zip(decay_weights(rule.task, rule.decay), spectra, strict=False)
+            ]
+            return top(added(earlier, self.d, facts), rule.size, facts)
         if best is not None:
             return members(best)
         if not (facts.surely(self.k, self.d) and facts.surely(tasks[-1].sigma2, _ZERO, strict=True)):

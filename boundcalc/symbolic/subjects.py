@@ -29,11 +29,12 @@ from boundcalc.symbolic.page import Block, Equation
 from boundcalc.symbolic.translation import Translation
 from boundcalc.symbolic.workspace import Expr, Spelling, Workspace
 from boundcalc.theory.best import build_model
-from boundcalc.theory.learners import GRCL, LEARNERS, Learner
+from boundcalc.theory.learners import AVERAGE, GRCL, LEARNERS, REPLAY, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.shift import floor
 from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
+from boundcalc.theory.statements.knobs import LETTERS, effect
 from boundcalc.theory.statements.statement import (
     ASSUMPTION_3,
     ONE_TARGET,
@@ -42,6 +43,7 @@ from boundcalc.theory.statements.statement import (
     Statement,
 )
 from boundcalc.theory.statements.vocabulary import EXPECTATIONS, risk_names
+from boundcalc.theory.terms import REPLAY_WITH_A_RIDGE
 
 
 class Side(NamedTuple):
@@ -122,8 +124,19 @@ class _OneHot(Subject):
     learners: Sequence[Learner]
     tasks: int
 
+    def _extras_in_words(self) -> list[str]:
+        """The hypotheses of a formula without a problem, on its knobs and its cycle."""
+        knobs, rounds = self.options.knobs, self.options.rounds
+        if REPLAY in self.learners and knobs.ridge is not None:
+            raise InputError(REPLAY_WITH_A_RIDGE, option="--ridge")
+        texts = {name: str(getattr(knobs, name)).replace("**", "^") for name in knobs.given}
+        clauses: list[str] = [effect(name, text) for name, text in texts.items()]
+        if rounds > 1:
+            clauses.append(f"the tasks are gone through {rounds} times, and each counts once in the risk")
+        return clauses
+
     def prepared(self, parsed: Parsed) -> Parsed:
-        """The problem with the subject's Σ and learners. A size or a γ that it lacks becomes a symbol."""
+        """The problem with the subject's Σ and learners. A size, share or γ that it lacks is a symbol."""
         if len(parsed.tasks) != self.tasks:
             raise InputError(
                 f"{self.title} needs that there are {self.tasks} tasks, not {len(parsed.tasks)}; "
@@ -132,9 +145,13 @@ class _OneHot(Subject):
         sizes = {
             x.name: parsed.memories.get(x.name) or Given(f"--{x.option}", name, name)
             for x in self.learners
-            if x.option and (name := str(self.options.sizes[x.name]))
+            if (name := str(self.options.sizes.get(x.name, "")))
         }
-        parsed, reg, sigma = replace(parsed, memories=sizes), parsed.reg, self.options.sigma
+        knobs = {name: given for name, given in parsed.knobs.items() if name != "average"}
+        if AVERAGE in self.learners:
+            letter = LETTERS["average"]
+            knobs["average"] = parsed.knobs.get("average") or Given("--average", letter, letter)
+        parsed, reg, sigma = replace(parsed, memories=sizes, knobs=knobs), parsed.reg, self.options.sigma
         rule, is_implied = RULES[reg.value.kind], any(x.is_sigma_implied for x in self.statements)
         if sigma in ("asked", reg.value.kind) or (is_implied and {"l2": rule.scalar}.get(sigma, rule.ranked)):
             return parsed
@@ -164,6 +181,7 @@ class ExactRisk(_OneHot):
         self.hypotheses = [ASSUMPTION_3]
         if GRCL in learners and options.sigma in _SIGMAS:
             self.hypotheses.append(_SIGMAS[options.sigma])
+        self.hypotheses += self._extras_in_words()
         self.title = risk_spelling(learners[0].name).meaning.replace("the", "The", 1)
         sides, self.risks = [], []
         for place, learner in enumerate(learners):
@@ -210,6 +228,7 @@ class _Stated(_OneHot):
                 ASSUMPTION_3,
                 *(needed.text for needed in self.needs),
                 *filter(None, [_SIGMAS.get(self.options.sigma)]),
+                *self._extras_in_words(),
                 *(Math(" ".join(text.split())) for text in assumed),
             ]
         )

@@ -5,15 +5,18 @@ A theorem is in the users' language for plain formats, and is mathematics for La
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 
+from boundcalc import limits
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, Node, walk
 from boundcalc.markup import Prose, joined, marked
 from boundcalc.output.report import Passage
-from boundcalc.theory.statements.statement import SMALL_MEMORY, Statement
+from boundcalc.problem.parsed import KNOBS
+from boundcalc.theory.statements.statement import SMALL_MEMORY, CaseText, Statement
+from boundcalc.theory.statements.vocabulary import RELATIONS
 
 _SIGMAS = {
     "asked": "any fixed diagonal $Σ$ with finite entries $γ ≥ 0$",
@@ -50,6 +53,8 @@ class Theorem:
     """Whether it is about each coordinate, as a lemma is."""
     hypotheses: Sequence[str] = ()
     """Further hypotheses in words, such as "task 1 is a power law"."""
+    ridge: Expression | None = None
+    """The ridge that the hypotheses name, which `keep` and `fresh` include."""
 
     def passage(self) -> Passage:
         """The theorem as one item of a report's header or footer. Only its LaTeX imports SymPy."""
@@ -141,12 +146,18 @@ def exactly(constant: Fraction) -> str:
 
 @dataclass(frozen=True)
 class Editable:
+    """A statement of one case, as the arguments of `prove` that give it."""
+
     id: str
     bound: str
     let: Mapping[str, str]
     assume: tuple[str, ...]
     reg: str | None
     tasks: int = 2
+    ridge: str | None = None
+    strength: str | None = None
+    decay: str | None = None
+    average: str | None = None
 
     def options(self) -> str:
         """The statement as command-line options, quoted for a shell."""
@@ -159,6 +170,7 @@ class Editable:
             pairs.append(("--reg", self.reg))
         if self.tasks != 2:
             pairs.append(("--tasks", str(self.tasks)))
+        pairs += [(f"--{name}", text) for name in KNOBS if (text := getattr(self, name))]
         return " ".join(f"{flag} {shlex.quote(' '.join(text.split()))}" for flag, text in pairs)
 
 
@@ -166,7 +178,18 @@ def editable(statement: Statement) -> list[Editable]:
     """The statement as options, once for each of its cases."""
     memory = ("k^alpha <= n",) if SMALL_MEMORY in statement.hypotheses else ()
     reg = None if statement.sigma == "asked" else statement.sigma
+    let, tasks = dict(statement.let), statement.tasks
     return [
-        Editable(statement.id, text.bound, dict(statement.let), (*text.assume, *memory), reg, statement.tasks)
+        Editable(statement.id, text.bound, let, (*text.assume, *memory), reg, tasks, **statement.knobs)
         for text in statement.texts
     ]
+
+
+def self_contained(statement: Statement) -> Statement:
+    """A statement of one case, with its abbreviations written out if the text then fits its limit."""
+    sign = next(text for text, relation in RELATIONS.items() if relation == statement.relation)
+    left, right = (written(statement.expanded(side)) for side in (statement.left, statement.right))
+    bound = f"{left} {sign} {right}"
+    if len(bound) > limits.EXPRESSION_LENGTH or statement.assumptions:
+        return statement
+    return replace(statement, texts=(CaseText(bound),), let={})

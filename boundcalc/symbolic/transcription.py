@@ -10,7 +10,6 @@ from fractions import Fraction
 
 import sympy
 
-from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, Node
 from boundcalc.markup import marked
@@ -135,7 +134,9 @@ class _Transcription:
 
     def _last_step(self, name: str) -> Expr:
         """`keep` or `fresh`, as docs/statements.md defines them."""
-        count, penalty = self._count(self.theorem.tasks), self.value(parse("n*gamma"))
+        ridge = self.theorem.ridge
+        entry = "gamma" if ridge is None else Node("+", ("gamma", ridge))
+        count, penalty = self._count(self.theorem.tasks), self.value(Node("*", ("n", entry)))
         keep = self.value(Node("q", ("lambda",))) + Mean(penalty**2 / (count + penalty) ** 2, count)
         return {"keep": keep, "fresh": Mean(count / (count + penalty) ** 2, count)}[name]
 

@@ -81,6 +81,14 @@ class Gainful(NamedTuple):
     """The coordinates that gain most from their best γ; theory/best.py finds them."""
 
 
+def decay_weights(task: int, decay: Any) -> list[Any]:
+    """The factor r^(t−1−s) of each spectrum s before the task t, under the decay r. With None each is 1."""
+    weights = [1]
+    for _ in range(task - 1):
+        weights.insert(0, 1 if decay is None else decay * weights[0])
+    return weights
+
+
 SetRule: TypeAlias = Top | Frequent | Positive | Gainful
 """A set of coordinates, described so that numbers, symbols and rates can each work it out."""
 

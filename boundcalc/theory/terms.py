@@ -25,6 +25,7 @@ from boundcalc.theory.shift import chain_error, exact_where_certain, pool_error
 from boundcalc.theory.step import Frozen, PooledFit, Step, mean_inverse, unlearnt
 
 _SIMULATE = "use `boundcalc simulate`"
+REPLAY_WITH_A_RIDGE = f"replay with a ridge has no exact risk, since its fits share labels; {_SIMULATE}"
 
 
 @cache
@@ -185,10 +186,7 @@ def no_exact_risk(problem: Resolved[Any, Any, Any]) -> InputError | None:
 def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> InputError | None:
     turned = {*problem.knobs.given, *problem.searched}
     if learner.fit.samples == "stored" and "ridge" in turned:
-        return InputError(
-            f"replay with a ridge has no exact risk, since its fits share labels; {_SIMULATE}",
-            option="--ridge",
-        )
+        return InputError(REPLAY_WITH_A_RIDGE, option="--ridge")
     if learner.fit.penalty != "sigma":
         return None
     reg, tasks = problem.reg, len(problem.tasks)

@@ -59,6 +59,22 @@ def random_bound(source):
     return {"bound": bound, "assume": assume, "reg": source.choice([None, None, "head", "topk", "none"])}
 
 
+def random_bound_with_knobs(source):
+    """A bound on a learner with knobs, or a random bound that is given some."""
+    given = random_bound(source)
+    shares = ["0", "1/2", "1/n", "n^(-1/2)", "1 - 1/n", "4/n"]
+    knobs = {"average": source.choice(shares), "ridge": source.choice(["0", "1/n", "n^-2", "1", "n - 3"])}
+    if source.random() < 0.7:
+        small, large = source.sample(["average", "ocl", "grcl", "joint", "projection"], 2)
+        part, factor = source.choice([".bias", ".variance"]), source.choice(["1", "n", "n^2"])
+        rest = source.choice(["0", "sum(w^2)/n", "sigma2*d/n", "sum(gamma*w^2)", "sigma2", "sum(keep*w^2)"])
+        given["bound"] = f"{small}{part} <~ {factor}*{large}{part} + {rest}"
+        given["tasks"] = 2 if "keep" in rest else source.choice([2, 3])
+    if given["reg"] in ("head", "topk"):
+        knobs |= {"strength": source.choice(["1", "n", "1/n"]), "decay": source.choice(shares)}
+    return given | {"knobs": knobs}
+
+
 def random_family(source, question):
     """A family with random orders and constants. It may well break the hypotheses, or sum to more than 1."""
 

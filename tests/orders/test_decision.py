@@ -10,7 +10,7 @@ import time
 
 import pytest
 from known_bounds import FALSE, FALSE_BUT_SLOWLY, HELD, THEOREM_2, TRUE
-from random_bounds import random_bound, random_family
+from random_bounds import random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError, formula, prove
 from boundcalc.cli.main import run
@@ -139,10 +139,11 @@ def test_a_mutant_of_a_theorem_is_refuted(given):
 @pytest.mark.parametrize("tasks", [2, 3, pytest.param(5, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_the_tight_bounds_are_proved_as_they_are_written(learner, tasks):
-    result = formula(learner, tight=True, tasks=tasks)
+    share = {"average": "n^(-1/2)"} if learner == "average" else {}
+    result = formula(learner, tight=True, tasks=tasks, **share)
     assert {"bias", "variance"} <= result.expressions.keys() and len(result.statements) == 2
     for statement in result.statements:
-        assert decided(bound=statement.bound, let=statement.let, tasks=tasks).verdict == "proved"
+        assert decided(bound=statement.bound, tasks=tasks, **share).verdict == "proved"
 
 
 @pytest.mark.parametrize(
@@ -192,11 +193,11 @@ def test_too_many_tasks_or_sums_are_refused():
         prove(bound="*".join(f"sum(mu^{power})" for power in range(1, 70)) + " <~ 1")
 
 
-def attack(source, cases):
+def attack(source, cases, draw=random_bound):
     """How many random bounds are proved, and those of them whose ratio grows on some random family."""
     proved, broken = 0, []
     for _ in range(cases):
-        given = random_bound(source)
+        given = draw(source)
         try:
             (statement,) = read_statements(**given).values()
         except InputError:
@@ -210,8 +211,9 @@ def attack(source, cases):
     return proved, broken
 
 
-def test_no_family_breaks_a_random_bound_that_is_proved():
-    proved, broken = attack(random.Random(SEED), CASES)
+@pytest.mark.parametrize("draw", [random_bound, random_bound_with_knobs])
+def test_no_family_breaks_a_random_bound_that_is_proved(draw):
+    proved, broken = attack(random.Random(SEED), CASES, draw)
     assert proved >= CASES / 5 and not broken
 
 

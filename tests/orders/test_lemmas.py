@@ -6,12 +6,18 @@ from fractions import Fraction
 import pytest
 from flint import arb
 
-from boundcalc import Problem, check
+from boundcalc import Problem
+from boundcalc.checking.onehot import check_statements
+from boundcalc.checking.ratio_limits import Allowed
 from boundcalc.language.tree import Node
 from boundcalc.numerics.reals import ball, precision
 from boundcalc.orders.series import Unsettled, series
 from boundcalc.orders.tight import tight_statements
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import parsed
 from boundcalc.theory.learners import LEARNERS
+from boundcalc.theory.model import Model
+from boundcalc.theory.statements.reader import read_statements
 
 SAMPLE_SIZES = [2, 3, 10, 1000, 10**9, 10**30]
 
@@ -26,26 +32,40 @@ def entry(source, n):
     )
 
 
+SHARES = ["0", "1/2", "1", "1/n", "n^(-1/2)", "1 - 1/n"]
+
+
+def random_knobs(source, learner, sigma):
+    knobs = {} if learner == "replay" else {"ridge": source.choice(["1/n", "n^-2", "n^(-1/2)", "1000"])}
+    if sigma != "asked":
+        knobs |= {"strength": source.choice(["n", "1/n", "1000"]), "decay": source.choice(SHARES)}
+    return knobs
+
+
 @pytest.mark.parametrize("n", SAMPLE_SIZES)
 @pytest.mark.parametrize("tasks", [2, 3])
-def test_each_risk_is_within_a_constant_of_its_tight_form(n, tasks):
+@pytest.mark.parametrize("turned", [False, True], ids=["plain", "knobs"])
+def test_each_risk_is_within_a_constant_of_its_tight_form(n, tasks, turned):
     """keep and fresh are within a factor 6 of their orders, so a chain of steps is within 6 to that power."""
     source, factor, ratios = random.Random(n + tasks), 6**tasks, 0
     for learner in LEARNERS:
-        for sigma in ("asked", "head") if learner == "grcl" else ("asked",):
+        for sigma in ("asked", "head", "topk") if learner == "grcl" else ("asked",):
             first, second, *later = ([entry(source, n)] for _ in range(tasks))
-            reg = "head" if sigma == "head" else [Fraction(10 ** source.randint(0, 12), 1000 * n)]
+            diagonal = [Fraction(10 ** source.randint(0, 12), 1000 * n)]
+            reg = {"asked": diagonal, "head": "head", "topk": "topk:1"}[sigma]
             memories = {"replay": source.choice([0, 1, n // 2, n - 1, n]), "project": source.randint(0, 1)}
-            problem = Problem(first, second, tasks=later, n=n, w=1, reg=reg, **memories)
-            for statement in tight_statements(learner, tasks, sigma):
-                result = check(
-                    problem,
-                    bound=statement.summary,
-                    let=statement.let,
-                    constants=(Fraction(1, factor), factor),
-                )
-                assert result.statements["bound"].verdict == "holds", (problem, statement.summary)
-                ratios += result.statements["bound"].ratio is not None
+            knobs = random_knobs(source, learner, sigma) if turned else {}
+            if learner == "average":
+                knobs["average"] = source.choice(SHARES)
+            if "ridge" in knobs:
+                del memories["replay"]
+            problem = Problem(first, second, tasks=later, n=n, w=1, reg=reg, **memories, **knobs)
+            for statement in tight_statements(learner, tasks, sigma, knobs):
+                typed = read_statements(bound=statement.summary, let=statement.let, problem_tasks=tasks)
+                model = Model(resolve(parsed(problem)))
+                outcomes, _ = check_statements(model, [typed["bound"]], Allowed(Fraction(1, factor), factor))
+                assert outcomes["bound"].verdict == "holds", (problem, statement.summary)
+                ratios += outcomes["bound"].ratio is not None
     assert ratios >= len(LEARNERS)
 
 

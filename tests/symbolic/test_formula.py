@@ -314,7 +314,7 @@ def test_a_file_gives_an_exact_fraction(tmp_path):
         ("--bound 'grcl <~ joint' --assume 'i*mu > 1/5' --spectrum powerlaw", "needs that i*mu"),
         ("--bound 'inv1 <= 1' --spectrum p,q", "one coordinate"),
         ("theorem2 --spectrum p,q --noise2 t", "share w*"),
-        ("replay --spectrum p,q --n 3 --replay 4", "at most n"),
+        ("replay --spectrum p,q --n 3 --replay 4", "at most its n"),
         ("exact --spectrum p,q --gamma best", "search"),
         ("theorem2 --spectrum p,1-p --n 3 --n2 4", "every task has n samples"),
         ("theorem2 --spectrum p,1-p --n n --n2 m", "every task has n samples"),

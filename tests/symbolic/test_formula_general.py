@@ -196,11 +196,13 @@ def test_every_learner_in_general_gives_the_numbers_of_a_problem(learner, differ
     vectors["v"] = "3,1,-1,2"
     later = {"w2": vectors["v"], "noise2": 5} if differ else {}
     problem = PROBLEM.replace(spectrum=vectors["mu"], spectrum2=vectors["lambda"], w=vectors["w"], d=4)
-    result = risk(problem.replace(reg=f"diag:{vectors['gamma']}", replay=1, project=3, **later))
+    result = risk(
+        problem.replace(reg=f"diag:{vectors['gamma']}", replay=1, project=3, average="1/3", **later)
+    )
     found = formula(learner, **differ).expressions
     expected = {**vars(getattr(result.methods, learner).exact), "floor": result.floor}
     for name in ["bias", "variance", *["floor"] * bool(differ)]:
-        value = filled(found[name], vectors, d=4, M=1, K=3, t=5)
+        value = filled(found[name], vectors, d=4, M=1, K=3, t=5, eta="1/3")
         assert float(value) == pytest.approx(expected[name], rel=1e-12)
 
 

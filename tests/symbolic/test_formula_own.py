@@ -123,7 +123,7 @@ LEARNING = [
 @pytest.mark.parametrize("options", [*LEARNING[:2], *(pytest.param(x, marks=slow) for x in LEARNING[2:])])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_agrees_with_risk_where_the_tasks_differ(learner, options):
-    options = {**options, "n": "<n>", "replay": "<M>", "project": "<K>"}
+    options = {**options, "n": "<n>", "replay": "<M>", "project": "<K>", "average": "1/3"}
     found = formula(learner, symbolic(options)).expressions
     for point in ({"n": 3, "M": 1, "K": 1}, {"n": 2, "M": 2, "K": 2}):
         result = risk(numeric(options, **point))

@@ -6,7 +6,7 @@ import shlex
 import pytest
 import sympy
 
-from boundcalc import Problem, check, formula, risk
+from boundcalc import Problem, Task, check, formula, risk
 from boundcalc.symbolic.page import Block, Equation, Sheet
 from boundcalc.symbolic.workspace import Workspace
 
@@ -17,16 +17,17 @@ REGS = {None: f"diag:{DIAGONAL}", "none": "none", "l2": "l2:1/5", "head": "head"
 CASES = [("grcl", reg) for reg in REGS] + [(x, None) for x in ("joint", "ocl", "replay", "projection")]
 
 
-def problem_of(tasks, reg=None, replay=1):
+def problem_of(tasks, reg=None, replay=1, **knobs):
     first, second, *later = SPECTRA[:tasks]
     sizes = {"replay": replay, "project": 1}
-    return Problem(first, second, tasks=later, n=3, sigma2="2/3", w=SIGNAL, reg=REGS[reg], **sizes)
+    return Problem(first, second, tasks=later, n=3, sigma2="2/3", w=SIGNAL, reg=REGS[reg], **sizes | knobs)
 
 
 def filled(expression, replay=1):
     """The value of an expression, with every sum written out term by term."""
     vectors = {f"p{task}": text for task, text in enumerate(SPECTRA, 1)} | {"w": SIGNAL, "gamma": DIAGONAL}
     scalars = {"n": 3, "d": 3, "sigma2": "2/3", "gamma": "1/5", "k": 1, "K": 1, "M": replay}
+    scalars |= {"rho": "1/7", "c": 3, "r": "1/5", "eta": "1/4"}
     vectors |= {"mu": SPECTRA[0], "lambda": SPECTRA[1]}
 
     def total(term, limits, at):
@@ -62,6 +63,54 @@ def test_an_exact_risk_with_a_set_for_each_task_is_that_of_the_engine(learner, r
     found = formula(learner, reg=reg, tasks=tasks).expressions
     assert filled(found["bias"]) == pytest.approx(expected.bias, rel=1e-12)
     assert filled(found["variance"]) == pytest.approx(expected.variance, rel=1e-12)
+
+
+@pytest.mark.parametrize(("tasks", "cycle"), [(3, 1), (2, 2)])
+@pytest.mark.parametrize(("learner", "reg"), [*CASES[2:], ("average", None)])
+def test_an_exact_risk_with_symbols_for_its_knobs_is_that_of_the_engine(learner, reg, tasks, cycle):
+    letters = {"strength": "c", "average": "eta"} | ({"decay": "r"} if reg in ("head", "topk") else {})
+    letters |= {} if learner == "replay" else {"ridge": "rho"}
+    values = {name: {"rho": "1/7", "c": 3, "r": "1/5", "eta": "1/4"}[x] for name, x in letters.items()}
+    problem = problem_of(tasks, reg, 1 if learner == "replay" else None, cycle=cycle, **values)
+    expected = getattr(risk(problem).methods, learner).exact
+    general = formula(learner, reg=reg, tasks=tasks, cycle=cycle, **letters).expressions
+    own = formula(learner, problem).expressions
+    for part in ("bias", "variance"):
+        assert filled(general[part]) == pytest.approx(getattr(expected, part), rel=1e-12)
+        assert float(own[part]) == pytest.approx(getattr(expected, part), rel=1e-12)
+
+
+@pytest.mark.parametrize("reg", ["head", "topk"])
+def test_a_symbol_for_the_decay_of_a_problem_gives_the_engines_risk_on_both_sides_of_a_switch(reg):
+    tasks = [Task("1/4,3/4", n=1, w="2,0", sigma2=3)]
+    problem = Problem("1,0", "1/4,3/4", tasks=tasks, n=2, reg=REGS[reg], decay="r")
+    result = formula("exact", problem)
+    assert "decay = r; n3 = 1; w3 = 2,0; noise3 = 3" in " ".join(result.render().split())
+    (r,) = result.expressions["risk"].free_symbols
+    for value in ("1/10", "9/10"):
+        expected = risk(problem.replace(decay=value)).methods.grcl.exact.risk
+        found = result.expressions["risk"].subs(r, sympy.Rational(value))
+        assert float(found) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("ocl --ridge best", "search"),
+        ("ocl --spectrum 1/2,1/2 --n 2 --ridge best --digits 5", "search"),
+        ("replay --ridge 1", "share labels"),
+        ("exact --tasks 3 --decay r", "nothing can decay"),
+        ("theorem2 --ridge 1", "paper's learners"),
+        ("theorem2 --spectrum 1/2,1/2 --n 2 --strength 2", "paper's learners"),
+        ("ocl --tight --cycle 2", "each come once"),
+        ("average --tight", "needs a share"),
+        ("average --average 2", "above 1"),
+        ("ocl --design gaussian --spectrum 1,1 --n 9 --ridge 1", "only OCL"),
+    ],
+)
+def test_a_knob_without_a_formula_is_refused(cli, line, cause):
+    run = cli(f"formula {line}")
+    assert run.code == 2 and cause in run.err
 
 
 @pytest.mark.parametrize("tasks", [3, pytest.param(8, marks=pytest.mark.slow)])

@@ -104,6 +104,8 @@ def _require_known(statement: Statement) -> None:
         raise OutsideMethod("the method covers the one-hot design only")
     if MANY_TASKS in statement.hypotheses or statement.tasks != 2:
         raise OutsideMethod("the method covers two tasks, and this is about more")
+    if statement.turned.given:
+        raise OutsideMethod(f"the method covers the paper's learners, with no {statement.turned.given[0]}")
     if statement.sigma not in _KNOWN_SIGMAS:
         raise OutsideMethod(f"the method does not know the Σ {statement.sigma}")
     if unknown := statement.names - _KNOWN_NAMES - _SYNONYMS.keys():

@@ -142,11 +142,12 @@ class Evaluation:
 
     @cached_property
     def _cut(self) -> Real:
-        """The k-th largest entry of the sum of the spectra before the last task, or 0 if there is none."""
+        """The k-th largest entry of the decayed sum of the spectra before the last task, or else 0."""
         instance = self.model.instance
         if not instance.reg.size:
             raise InputError("cut is the least entry that the top k keeps; give a k of 1 or more")
-        runs = largest(self.model.earlier(len(instance.tasks) - 1), instance.reg.size)
+        earlier = self.model.earlier(len(instance.tasks) - 1, instance.knobs_of("grcl").decay)
+        runs = largest(earlier, instance.reg.size)
         if sum(run.length for run in runs) < instance.reg.size:
             return ZERO
         return runs[-1].value_at(-1)

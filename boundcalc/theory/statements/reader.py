@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
 from boundcalc.language.tree import Expression, names
-from boundcalc.problem.parsed import count_option
+from boundcalc.problem.parsed import KNOBS, count_option
 from boundcalc.problem.problem import NumberLike
 from boundcalc.theory.learners import GRCL
+from boundcalc.theory.statements.knobs import KnobTexts, read_knobs
 from boundcalc.theory.statements.registry import OTHER_NAMES, STATEMENTS, pick
 from boundcalc.theory.statements.statement import CaseText, Sigma, Statement, is_pointwise
 from boundcalc.theory.statements.vocabulary import (
@@ -31,7 +32,7 @@ Assumptions: TypeAlias = Sequence[str] | str | None
 StatementFile: TypeAlias = str | PathLike[str] | None
 
 FORMAT = 1
-_KEYS = ("id", "bound", "let", "assume", "reg", "tasks")
+_KEYS = ("id", "bound", "let", "assume", "reg", "tasks", *KNOBS)
 _ID = re.compile(r"\w[\w.+-]{0,79}")
 
 
@@ -75,12 +76,13 @@ def read_statements(
     design: str | None = "onehot",
     ids_option: str | None = None,
     problem_tasks: int | None = None,
+    knobs: KnobTexts | None = None,
 ) -> dict[str, Statement]:
     """The statements that a command is asked about, by id.
 
     These are `bound`, under that id, and those that `ids` name in the paper or in the file `statements`.
-    Without ids they are all of the user's, or else all of the paper's. `assume`, `reg` and `tasks` apply
-    to each. All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
+    Without ids they are all of the user's, or else all of the paper's. `assume`, `reg`, `tasks` and `knobs`
+    apply to each. All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
     A command that has a problem gives `problem_tasks`, which then serves each statement that allows it.
     """
     definitions = _vocabulary(let).definitions
@@ -120,7 +122,26 @@ def read_statements(
     if bound is not None:
         with blaming("--bound"):
             chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg, usual_tasks)
+    chosen = {name: statement.with_knobs(knobs or {}) for name, statement in chosen.items()}
+    for name, statement in chosen.items():
+        for knob in () if statement.own else statement.turned.given:
+            raise papers_learners_only(name, knob)
     return chosen
+
+
+def papers_learners_only(id: str, option: str) -> InputError:
+    """The refusal of a knob for one of the paper's statements."""
+    return InputError(
+        f"{id} is about the paper's learners, which have no {option}; "
+        f"state what you expect with {mention('--bound')}",
+        option=f"--{option}",
+    )
+
+
+def require_shares(statements: Iterable[Statement]) -> None:
+    """Raise InputError if a statement about all problems speaks of averaging, and gives it no share."""
+    if any(statement.lacks_share for statement in statements):
+        raise InputError(f"average needs a share; give one, as in {mention('--average 1/2')}")
 
 
 def learners_in(statements: Iterable[Statement]) -> set[str]:
@@ -133,8 +154,10 @@ def learners_in(statements: Iterable[Statement]) -> set[str]:
     return found
 
 
-def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) -> list[str]:
-    """A note for each abbreviation that nothing uses, and for constants that apply to nothing."""
+def idle_options(
+    chosen: Mapping[str, Statement], let: Lets, constants: object, knobs: Iterable[str] = ()
+) -> list[str]:
+    """A note for each abbreviation that nothing uses, and for constants or knobs that apply to nothing."""
     used: set[str] = set()
     for statement in chosen.values():
         trees = [tree for case in statement.cases for tree in (case.left, case.right, *case.assumptions)]
@@ -146,6 +169,10 @@ def idle_options(chosen: Mapping[str, Statement], let: Lets, constants: object) 
     ]
     if constants is not None and all(statement.has_constants for statement in chosen.values()):
         notes.append(f"{mention('--constants')} has no effect, as each statement has constants of its own.")
+    for name in knobs:
+        if not any(name in statement.knobs for statement in chosen.values()):
+            reason = "with two tasks, or without Σ" if name == "decay" else "on what is stated"
+            notes.append(f"{mention(f'--{name}')} has no effect {reason}.")
     return notes
 
 
@@ -267,9 +294,8 @@ def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[
                 name = _checked_id(table, found)
                 let = {**shared, **_definitions(table.get("let"))}
                 tasks = read_tasks(table["tasks"], "tasks") if "tasks" in table else usual_tasks
-                found[name] = own_statement(
-                    name, table["bound"], let, table.get("assume"), table.get("reg"), tasks
-                )
+                own = own_statement(name, table["bound"], let, table.get("assume"), table.get("reg"), tasks)
+                found[name] = replace(own, knobs=read_knobs(table))
         return found
 
 

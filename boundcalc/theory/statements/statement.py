@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
@@ -11,11 +11,12 @@ from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, names
 from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
-from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.resolution import Knobs, Resolved
 from boundcalc.theory.exact import Formula
-from boundcalc.theory.learners import GRCL, LEARNERS, PROJECTION, REPLAY, Learner
+from boundcalc.theory.learners import AVERAGE, GRCL, LEARNERS, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.compiler import FormulaCompiler
+from boundcalc.theory.statements.knobs import KnobTexts, has_knob, knob_trees
 from boundcalc.theory.statements.vocabulary import (
     COORDINATE_NAMES,
     FROZEN_AT,
@@ -28,6 +29,7 @@ from boundcalc.theory.statements.vocabulary import (
     outside_sums,
     require_tasks,
 )
+from boundcalc.theory.terms import REPLAY_WITH_A_RIDGE
 
 
 class Hypothesis(NamedTuple):
@@ -125,6 +127,8 @@ class Statement:
     is_sigma_implied: bool = False
     """Whether `sigma` follows from a name in it, such as k, and was not asked for."""
     tasks: int = 2
+    knobs: KnobTexts = field(default_factory=dict)
+    """A proof is about these knobs and no others. `with_knobs` sets them."""
     hypotheses: tuple[Hypothesis, ...] = ()
     erratum: str | None = None
     """Why the printed form is known not to hold."""
@@ -142,6 +146,8 @@ class Statement:
         needed = list(self.hypotheses)
         if self.sigma == "topk" and not self.is_sigma_implied:
             needed.append(TOP_K)
+        for name, text in self.knobs.items():
+            needed.append(_about_options(f"{name} = {text}", partial(has_knob, name=name, text=text)))
         needed.append(
             Hypothesis(f"there are {self.tasks} tasks", lambda m: len(m.instance.tasks) == self.tasks)
         )
@@ -175,6 +181,44 @@ class Statement:
             tasks=tasks,
             hypotheses=tuple(dict.fromkeys(needed)),
         )
+
+    def with_knobs(self, texts: KnobTexts) -> "Statement":
+        """The `settled` statement with its own knobs and these, less those that have no bearing on it."""
+        for name in self.knobs.keys() & texts.keys():
+            if self.knobs[name] != texts[name]:
+                raise InputError(f"{self.id} has the {name} {self.knobs[name]}; drop it", option=f"--{name}")
+        given = {**self.knobs, **texts}
+        if not given:
+            return self
+        statement = replace(self, knobs={name: text for name, text in given.items() if self.heeds(name)})
+        for name in statement.turned.given:
+            if name == "ridge" and REPLAY in self.learners:
+                raise InputError(REPLAY_WITH_A_RIDGE, option="--ridge")
+            if name in ("strength", "decay") and self.sigma not in ("head", "topk"):
+                raise InputError(
+                    "in a statement it acts only on a Σ that is made from the earlier tasks; "
+                    f"give {mention('--reg head')} or {mention('--reg topk')}",
+                    option=f"--{name}",
+                )
+        return statement
+
+    def heeds(self, knob: str) -> bool:
+        """Whether the knob may change its sides or its assumptions."""
+        if knob == "ridge":
+            return bool(self.learners or self.names & {"keep", "fresh"})
+        if knob == "average":
+            return AVERAGE in self.learners
+        return self.uses_sigma and (knob == "strength" or self.tasks > 2)  # one spectrum has not yet decayed
+
+    @cached_property
+    def turned(self) -> Knobs:
+        """The knobs as trees in n."""
+        return knob_trees(self.knobs)
+
+    @property
+    def lacks_share(self) -> bool:
+        """Whether it speaks of averaging, and does not say with which share."""
+        return AVERAGE in self.learners and self.turned.average is None
 
     def _implied_sigma(self, sigma: Sigma) -> Sigma:
         """The top k if it uses k or cut, γI if gamma stands outside the sums, and otherwise `sigma`."""
