@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import mpmath
 
-from boundcalc.theory.reference import Literal
+from boundcalc.theory.reference import Literal, LiteralTask
 
 MP = mpmath.mp.clone()
 MP.dps = 90
@@ -28,10 +28,17 @@ def agrees(risk, expected, tolerance=1e-11):
     return all(close(found, value, tolerance) for found, value in pairs)
 
 
+def reference_of(spectra, w, samples, sigma2, cutoff=0, w2=None, noise2=None):
+    """The reference for tasks that have task 1's w* and σ², or else all the same `w2` and `noise2`."""
+    first, *later = (LiteralTask(p, n, w, sigma2) for p, n in zip(spectra, samples, strict=True))
+    own = {"w": w if w2 is None else w2, "sigma2": sigma2 if noise2 is None else noise2}
+    return Literal((first, *(task._replace(**own) for task in later)), cutoff)
+
+
 def literal(spectra, w, n, sigma2=1, n2=None):
     """The reference in mpmath, for an n too large for fractions."""
     samples = [n] + [n2 or n] * (len(spectra) - 1)
-    return Literal(
+    return reference_of(
         [[big(p) for p in s] for s in spectra], [big(x) for x in w], samples, big(sigma2), big("1e-40")
     )
 

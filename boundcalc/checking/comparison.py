@@ -14,11 +14,12 @@ from boundcalc.numerics.reals import Ball, Real, ball, compare, precision
 from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import exact_mpf
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.resolution import Knobs
 from boundcalc.results.check import ReferenceComparison
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
-from boundcalc.theory.reference import Literal, LiteralRisk
+from boundcalc.theory.reference import Literal, LiteralRisk, LiteralTask
 from boundcalc.theory.terms import exact_risk
 
 _LARGEST_D = 1000
@@ -74,74 +75,71 @@ class _Reference:
         self.instance, self.context = instance, mp.clone()
         self.context.prec = working_bits(_MOST_DIGITS)
         self.indices = range(1, int(instance.d) + 1)
-        spectra = [[task.spectrum.exact(i) for i in self.indices] for task in instance.tasks]
-        self.earlier = spectra[:1]
-        """For each task after the first, the sum of the spectra before it."""
-        for spectrum in spectra[1:-1]:
-            self.earlier.append([old + new for old, new in zip(self.earlier[-1], spectrum, strict=True)])
-        first, later = instance.tasks[:2]
-        self.literal = Literal(
-            spectra=[list(map(self._chance, spectrum)) for spectrum in spectra],
-            w=[self._number(first.w.exact(i)) for i in self.indices],
-            samples=instance.samples,
-            sigma2=self._number(first.sigma2),
-            cutoff=self.context.mpf(10) ** -(_MOST_DIGITS + 6),
-            w2=[self._number(later.w.exact(i)) for i in self.indices],
-            noise2=self._number(later.sigma2),
+        self.spectra = [[task.spectrum.exact(i) for i in self.indices] for task in instance.tasks]
+        counted = zip(instance.tasks[: len(instance.tasks) // instance.rounds], self.spectra, strict=False)
+        tasks = tuple(
+            LiteralTask(
+                list(map(self._chance, spectrum)),
+                task.samples,
+                [self._number(task.w.exact(i)) for i in self.indices],
+                self._number(task.sigma2),
+            )
+            for task, spectrum in counted
         )
+        self.literal = Literal(tasks, self.context.mpf(10) ** -(_MOST_DIGITS + 6), instance.rounds)
         self._rounding = self.literal.floor() * self.literal.cutoff
         """Where tasks differ, a bias of exactly 0 comes out as up to this."""
 
     def risk(self, learner: Learner) -> LiteralRisk | None:
         """The learner's risk, or None if the reference has no way to it."""
-        match learner.name:
-            case "joint":
-                return self.literal.joint()
-            case "ocl":
-                return self._under_diagonal([Fraction(0)] * len(self.indices))
-            case "grcl":
-                return self._regularised()
-            case "projection":
-                frozen = [_largest(row, self.instance.memories["projection"]) for row in self.earlier]
-                return self.literal.grcl([[None if i in row else 0 for i in self.indices] for row in frozen])
-            case "replay":
-                return self.literal.replay(self.instance.memories["replay"])
-        return None
+        fit, knobs, size = (
+            learner.fit,
+            self.instance.knobs_of(learner.name),
+            self.instance.memories.get(learner.name, 0),
+        )
+        ridge = self._number(knobs.ridge or Fraction(0))
+        if fit.samples != "own":
+            return self.literal.joint(ridge) if fit.samples == "all" else self.literal.replay(size)
+        if fit.penalty == "sigma":
+            return self._regularised(knobs, ridge)
+        frozen = [_largest(row, size) if fit.penalty == "frozen" else () for row in self._earlier(None)]
+        gammas = [[None if i in row else 0 for i in self.indices] for row in frozen]
+        return self.literal.grcl(gammas, ridge, self._number(knobs.average) if fit.averaged else 1)
 
     def difference(self, found: Ball, expected: Any) -> float:
         """The relative difference between a value of the engine and one of the reference."""
         ours = self._middle(found)
         return float(abs(ours - expected) / max(ours, expected, self._rounding)) if ours != expected else 0.0
 
-    def _regularised(self) -> LiteralRisk | None:
-        instance, reg = self.instance, self.instance.reg
+    def _regularised(self, knobs: Knobs, ridge: Any) -> LiteralRisk | None:
+        instance, reg, earlier = self.instance, self.instance.reg, self._earlier(knobs.decay)
         match reg.kind:
             case "none" | "l2":  # for l2:best, this is the γ that the result reports
-                return self._under_diagonal([reg.gamma] * len(self.indices))
+                sigmas = [[reg.gamma for _ in self.indices] for _ in earlier]
             case "diag" | "matrix":
-                return self._under_diagonal([reg.diagonal.exact(i) for i in self.indices])
+                sigmas = [[reg.diagonal.exact(i) for i in self.indices] for _ in earlier]
             case "topk" | "population":
-                return self._under_earlier([_largest(row, reg.size) for row in self.earlier])
+                sigmas = [_only(row, _largest(row, reg.size)) for row in earlier]
             case "head":
-                return self._under_earlier([_reaching(row, Fraction(1, instance.n)) for row in self.earlier])
+                sigmas = [_only(row, _reaching(row, Fraction(1, instance.n))) for row in earlier]
             case "best" if not instance.signals_differ:
                 return self.literal.grcl(self.literal.best_gammas(reg.size))
-            case "empirical" if len(instance.tasks) == 2 and not instance.signals_differ:
+            case "empirical" if len(instance.tasks) == 2 and not (instance.signals_differ or ridge):
                 return self.literal.empirical(reg.size)
             case "empirical" if reg.size == 1:  # a penalty of all the earlier counts pools the samples
-                return self.literal.joint()
-        return None
+                return self.literal.joint(ridge)
+            case _:
+                return None
+        strength = 1 if knobs.strength is None else self._number(knobs.strength)
+        return self.literal.grcl([[strength * self._number(x) for x in row] for row in sigmas], ridge)
 
-    def _under_diagonal(self, gammas: Sequence[Real]) -> LiteralRisk:
-        return self.literal.grcl([list(map(self._number, gammas))] * len(self.earlier))
-
-    def _under_earlier(self, kept: Sequence[set[int]]) -> LiteralRisk:
-        """The risk if each later task's Σ is the sum of the earlier spectra, on its `kept` indices."""
-        gammas = [
-            [self._number(entry) if i in chosen else 0 for i, entry in enumerate(row, 1)]
-            for row, chosen in zip(self.earlier, kept, strict=True)
-        ]
-        return self.literal.grcl(gammas)
+    def _earlier(self, decay: Real | None) -> list[list[Real]]:
+        """For each task after the first, the sum of the spectra before it, which decays with each task."""
+        sums = self.spectra[:1]
+        for spectrum in self.spectra[1:-1]:
+            older = sums[-1] if decay is None else [decay * entry for entry in sums[-1]]
+            sums.append([old + new for old, new in zip(older, spectrum, strict=True)])
+        return sums
 
     def _middle(self, value: Ball) -> Any:
         return self.context.make_mpf(exact_mpf(value.mid())._mpf_)
@@ -170,3 +168,7 @@ def _largest(entries: Sequence[Real], count: int) -> set[int]:
 
 def _reaching(entries: Sequence[Real], level: Fraction) -> set[int]:
     return {i for i, entry in enumerate(entries, 1) if compare(entry, level) >= 0}
+
+
+def _only(entries: Sequence[Real], kept: set[int]) -> list[Real]:
+    return [entry if i in kept else Fraction(0) for i, entry in enumerate(entries, 1)]

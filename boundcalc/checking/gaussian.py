@@ -18,6 +18,7 @@ from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.parsed import number as read_number
 from boundcalc.problem.problem import NumberLike
+from boundcalc.problem.resolution import Knobs
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict
@@ -128,7 +129,7 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
 
     from boundcalc.simulation.running import simulate_each
 
-    plain = replace(model.instance, reg=Regulariser("none"), memories={})
+    plain = replace(model.instance, reg=Regulariser("none"), memories={}, knobs=Knobs())
     ocl = simulate_each([plain], runs=runs, seed=seed, progress=progress)[0]["ocl"]
     spread = float(stdtrit(runs - 1, _CONFIDENCE))
     untrained = float(model.evaluate([lambda s: s.sum(lambda c: c.weight * c.signal)], None).values[0])

@@ -25,11 +25,13 @@ from boundcalc.results.accuracy import weakest
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize_model
 from boundcalc.theory.best import build_model
-from boundcalc.theory.learners import learners_of
+from boundcalc.theory.learners import GRCL, learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
-from boundcalc.theory.statements.vocabulary import SHARP, varies
+from boundcalc.theory.statements.vocabulary import KEPT_AT, SHARP, varies
+
+_NAMES_OF_KEPT = {"gamma", "kept", *KEPT_AT}
 
 
 def onehot_check(
@@ -75,6 +77,10 @@ def check_statements(
         ]
 
     for statement in statements:
+        if not statement.own and (extra := bearing_on(statement, model.instance)):
+            note = f"does not apply with the {extra}, which the paper's learners do not have"
+            outcomes[statement.id] = Outcome(verdict="not-applicable", note=note)
+            continue
         own = model if statement.is_sigma_implied else model_under(statement.sigma)
         try:
             with blaming("--bound" if statement.id == "bound" else statement.id):
@@ -115,6 +121,11 @@ def _own_outcome(
         verdict, note = settled(model, sides, allowed)
         return replace(outcome, verdict=verdict, note="; ".join([note, *notes])), accuracy
     return outcome, accuracy
+
+
+def bearing_on(statement: Statement, instance: Instance) -> str | None:
+    """The cycle, or a knob of the problem, if it may change what the statement is about."""
+    return next((name for name in instance.extras if name == "cycle" or statement.heeds(name)), None)
 
 
 def about_its_sigma(statement: Statement, instance: Instance) -> Statement | None:
@@ -171,6 +182,9 @@ def _require_names(statement: Statement, instance: Instance) -> None:
         raise InputError(
             f"outside a sum, gamma is the γ of Σ = γI; give {mention('--gamma')}, or put it inside sum(...)"
         )
+    strength = instance.knobs_of(GRCL.name).strength
+    if strength is not None and compare(strength, 0) == 0 and statement.names & _NAMES_OF_KEPT:
+        raise InputError(f"it uses γ, which a strength of 0 removes; give {mention('--reg none')} instead")
     for learner in statement.learners:
         if learner not in learners_of(instance):
             needed = "a share" if learner.fit.averaged else "a size"
@@ -183,9 +197,12 @@ def _own_model(model: Model, sigma: str) -> Model:
     """The model under the Σ that a statement is about."""
     if sigma in ("asked", "topk", model.instance.reg.kind):
         return model
+    reg = Regulariser("head" if sigma == "head" else "none")
     if sigma == "l2":
-        return model.under(Regulariser("l2", gamma=model.balanced_gamma))
-    return model.under(Regulariser("head" if sigma == "head" else "none"))
+        reg = Regulariser("l2", gamma=model.balanced_gamma)
+    if model.instance.searched:  # the best knobs are others under another Σ
+        return build_model(replace(model.instance, reg=reg, tuned={}))
+    return model.under(reg)
 
 
 def _sigma_note(reg: Regulariser) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from boundcalc import limits
 from boundcalc.checking.gaussian import gaussian_check
-from boundcalc.checking.onehot import about_its_sigma, onehot_check, outside_proofs
+from boundcalc.checking.onehot import about_its_sigma, bearing_on, onehot_check, outside_proofs
 from boundcalc.checking.ratio_limits import GaussianOptions, read_constants
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.options import options_of_other_learners
@@ -63,7 +63,6 @@ def check(
     allowed = None if constants is None else read_constants(constants)
     design = parsed(problem).design
     instance = resolve(parsed(problem))
-    instance.refuse_extras("`check` does not take it")
     chosen = read_statements(
         only,
         bound=bound,
@@ -99,6 +98,8 @@ def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:
     from boundcalc.proving.verdict import decide  # most checks need no solver
 
     way_out = "give --constants to judge this problem alone"
+    if extra := bearing_on(statement, instance):
+        return "undecided", f"and a proof here would leave out the {extra}; {way_out}"
     about = about_its_sigma(statement, instance)
     if about is None:
         return "undecided", f"and proofs cover only a fixed, finite Σ; {way_out}"

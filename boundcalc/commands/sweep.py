@@ -9,6 +9,7 @@ from boundcalc import limits
 from boundcalc.engines import engine_for
 from boundcalc.engines.partial_risk import only_simulated, partial_risk
 from boundcalc.errors import InputError, blaming, mention, require_choice
+from boundcalc.language.values import value
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
 from boundcalc.problem.instance import Instance, Regulariser, resolve
@@ -17,7 +18,6 @@ from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.problem.ranges import listed_range, range_values, split_over
 from boundcalc.problem.specs import RULES, RegKind
-from boundcalc.problem.values import value
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.methods import Method
 from boundcalc.results.risk import RiskResult

@@ -399,6 +399,8 @@ class SpecReader:
         options, further = self.options, [_as_task(task) for task in self.options["tasks"]]
         if matrices is not None:
             spectra = [Given[Spec](f"--{matrices.kind}", x.column.origin, x) for x in matrices.spectra]
+            # The matrices themselves may be more than two, and those have nothing of their own.
+            further = [*(Task("") for _ in options[matrices.kind][2:]), *further]
         else:
             spectra = [self.spec(f"--{name}", options[name]) for name in ("spectrum", "spectrum2")]
             spectra += [self.spec("--task", task.spectrum) for task in further]

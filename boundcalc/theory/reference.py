@@ -61,66 +61,102 @@ def _pooled(counts: Sequence[Distribution]) -> Distribution:
     return pooled
 
 
+class _Labels(NamedTuple):
+    """The sum of some labels less the best single value, on an event that has this `chance`."""
+
+    chance: Any
+    mean: Any
+    spread: Any
+    """The variance of the sum without noise, which comes from which tasks gave the labels."""
+    noise: Any
+
+
+def _either(events: Sequence[_Labels]) -> _Labels:
+    """The same on the union of events that exclude each other."""
+    if len(events) == 1:
+        return events[0]
+    chance = sum(x.chance for x in events)
+    mean = sum(x.chance * x.mean for x in events) / chance
+    spread = sum(x.chance * (x.spread + (x.mean - mean) ** 2) for x in events) / chance
+    return _Labels(chance, mean, spread, sum(x.chance * x.noise for x in events) / chance)
+
+
+class LiteralTask(NamedTuple):
+    spectrum: Sequence[Any]
+    samples: int
+    w: Sequence[Any]
+    sigma2: Any
+
+
 class Literal(NamedTuple):
-    """A problem as plain lists, with one spectrum and one sample size a task.
+    """A problem as plain lists. Its `tasks` are learnt `rounds` times over, and each counts once in the risk.
 
     Each method finds a coordinate's mean squared error without noise, and the variance that noise adds.
     Times the sum of the spectra, and summed over the coordinates, these are the bias and the variance.
     """
 
-    spectra: Sequence[Sequence[Any]]
-    w: Sequence[Any]
-    samples: Sequence[int]
-    sigma2: Any
+    tasks: tuple[LiteralTask, ...]
     cutoff: Any = 0
-    w2: Sequence[Any] | None = None
-    """The w* of the later tasks, if they have their own; `noise2` is likewise their σ²."""
-    noise2: Any = None
+    rounds: int = 1
+
+    @property
+    def visits(self) -> tuple[LiteralTask, ...]:
+        return self.tasks * self.rounds
+
+    @property
+    def samples(self) -> list[int]:
+        return [task.samples for task in self.visits]
+
+    @property
+    def _weights(self) -> list[Any]:
+        """The sum of the spectra."""
+        return [sum(chances) for chances in zip(*(task.spectrum for task in self.tasks), strict=True)]
 
     def _counts(self, i: int, samples: Sequence[int]) -> list[Distribution]:
-        return [
-            binomial(n, spectrum[i], self.cutoff) for n, spectrum in zip(samples, self.spectra, strict=False)
-        ]
+        visits = zip(samples, self.visits, strict=False)
+        return [binomial(n, task.spectrum[i], self.cutoff) for n, task in visits]
 
-    def _noise(self, task: int) -> Any:
-        return self.noise2 if task and self.noise2 is not None else self.sigma2
-
-    def _errors(self, i: int) -> tuple[Any, Any, Any]:
-        """0, task 1's w* and the later tasks' w*, each less the best single value."""
-        first, later = self.spectra[0][i], sum(spectrum[i] for spectrum in self.spectra[1:])
-        step = (self.w2[i] - self.w[i]) / (first + later) if self.w2 is not None and later else 0
-        return -self.w[i] - step * later, -step * later, step * first
+    def _errors(self, i: int) -> list[Any]:
+        """0 and then the w* of each visit, less the best single value: the mean of w* under the chances."""
+        weight, errors = sum(task.spectrum[i] for task in self.tasks), []
+        for own in self.tasks:
+            gap = sum(task.spectrum[i] * (own.w[i] - task.w[i]) for task in self.tasks)
+            errors.append(gap / weight if gap else 0)
+        return [errors[0] - self.tasks[0].w[i], *errors * self.rounds]
 
     def _weighted(self, at: Callable[[int], tuple[Any, Any]]) -> LiteralRisk:
         bias = variance = 0
-        for i, chances in enumerate(zip(*self.spectra, strict=True)):
+        for i, weight in enumerate(self._weights):
             squared, noise = at(i)
-            bias, variance = bias + sum(chances) * squared, variance + sum(chances) * noise
+            bias, variance = bias + weight * squared, variance + weight * noise
         return LiteralRisk(bias, variance)
 
     def floor(self) -> Any:
         """The risk of the best single model."""
         return sum(
-            spectrum[i] * self._errors(i)[2 if task else 1] ** 2
-            for task, spectrum in enumerate(self.spectra)
-            for i in range(len(self.w))
+            task.spectrum[i] * error**2
+            for i in range(len(self._weights))
+            for task, error in zip(self.tasks, self._errors(i)[1:], strict=False)
         )
 
-    def _in_turn(self, i: int, samples: Sequence[int], gammas: Sequence[Any]) -> tuple[Any, Any]:
+    def _in_turn(
+        self, i: int, samples: Sequence[int], gammas: Sequence[Any], ridge: Any = 0, average: Any = 1
+    ) -> tuple[Any, Any]:
         """The squared error and the noise of coordinate i, after the tasks in turn (equation 3).
 
-        With k sightings and a = nγ, a task keeps the share a/(k + a) of the old value. γ = None is ∞.
+        With k sightings and a = n(γ + ρ), a fit keeps the share a/(k + a) of the old value. γ = None is ∞.
+        After task 1 the weight moves the share η = `average` of the way to that fit.
         `mean` and `spread` are the mean and the variance of the error without noise; `carry` and `wobble` are
-        those of the share.
+        those of the share that is kept.
         """
         mean, *targets = self._errors(i)
         spread = noise = 0
         for task, (n, gamma, count) in enumerate(zip(samples, gammas, self._counts(i, samples), strict=True)):
             if gamma is not None:
-                a, target = n * gamma, targets[1 if task else 0]
-                shares = [(chance, _share(k, a)) for k, chance in count.items()]
+                a, target, eta = n * (gamma + ridge), targets[task], average if task else 1
+                shares = [(chance, 1 - eta + eta * _share(k, a)) for k, chance in count.items()]
                 keep = sum(chance * share**2 for chance, share in shares)
-                fresh = sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
+                fresh = eta**2 * sum(chance * k / (k + a) ** 2 for k, chance in count.items() if k)
                 if any(targets):
                     carry = sum(chance * share for chance, share in shares)
                     wobble = sum(chance * (share - carry) ** 2 for chance, share in shares)
@@ -128,30 +164,49 @@ class Literal(NamedTuple):
                     mean = target + carry * (mean - target)
                 else:  # with one w*, the error only shrinks
                     mean, spread = 0, keep * (spread + mean**2)
-                noise = keep * noise + self._noise(task) * fresh
+                noise = keep * noise + self.visits[task].sigma2 * fresh
         return mean**2 + spread, noise
 
-    def _from_pool(self, i: int, samples: Sequence[int], otherwise: tuple[Any, Any]) -> tuple[Any, Any]:
-        """The mean label of these samples of each task, and `otherwise` if none shows the coordinate."""
-        first, *later = self._counts(i, samples)
-        _, ours, theirs = self._errors(i)
-        rest, squared, noise = _pooled(later), 0, 0
-        for j, before in first.items():
-            for k, after in rest.items():
-                if j + k:
-                    chance = before * after / (j + k) ** 2
-                    squared += chance * (j * ours + k * theirs) ** 2 if ours or theirs else 0
-                    noise += chance * (j * self._noise(0) + k * self._noise(1))
-        empty = first[0] * rest[0]
-        return squared + empty * otherwise[0], noise + empty * otherwise[1]
+    def _labels(self, i: int, samples: Sequence[int]) -> dict[int, _Labels]:
+        """By their number, the labels that these samples of each task give coordinate i."""
+        alike = defaultdict(list)
+        for task, target, count in zip(
+            self.visits, self._errors(i)[1:], self._counts(i, samples), strict=False
+        ):
+            alike[target, task.sigma2].append(count)
+        found = {0: _Labels(1, 0, 0, 0)}
+        for (target, sigma2), counts in alike.items():
+            events = defaultdict(list)
+            for k, chance in _pooled(counts).items():
+                for j, old in found.items() if chance else ():
+                    new = old.chance * chance, old.mean + k * target, old.spread, old.noise + k * sigma2
+                    events[j + k].append(_Labels(*new))
+            found = {total: _either(ways) for total, ways in events.items()}
+        return found
 
-    def joint(self) -> LiteralRisk:
-        """Least squares on all the samples (equation 4). A coordinate that none shows stays at 0."""
-        return self._weighted(lambda i: self._from_pool(i, self.samples, (self._errors(i)[0] ** 2, 0)))
+    def _from_pool(
+        self, i: int, samples: Sequence[int], otherwise: tuple[Any, Any], a: Any = 0
+    ) -> tuple[Any, Any]:
+        """The sum of the k labels in these samples over k + a, and `otherwise` if k = 0."""
+        start, squared, noise = self._errors(i)[0], 0, 0
+        for k, labels in self._labels(i, samples).items():
+            if k:
+                squared += labels.chance * ((labels.mean + a * start) ** 2 + labels.spread) / (k + a) ** 2
+                noise += labels.chance * labels.noise / (k + a) ** 2
+            else:
+                squared, noise = squared + labels.chance * otherwise[0], noise + labels.chance * otherwise[1]
+        return squared, noise
 
-    def grcl(self, gammas: Sequence[Sequence[Any]]) -> LiteralRisk:
-        """GRCL's risk. `gammas` has the diagonal of Σ for each task after the first; None is γ = ∞."""
-        return self._weighted(lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)]))
+    def joint(self, ridge: Any = 0) -> LiteralRisk:
+        """Least squares on all the samples (equation 4), with the penalty n₁ρ. What none shows stays at 0."""
+        a = self.samples[0] * ridge
+        return self._weighted(lambda i: self._from_pool(i, self.samples, (self._errors(i)[0] ** 2, 0), a))
+
+    def grcl(self, gammas: Sequence[Sequence[Any]], ridge: Any = 0, average: Any = 1) -> LiteralRisk:
+        """GRCL's risk. `gammas` has the diagonal of Σ for each visit after the first; None is γ = ∞."""
+        return self._weighted(
+            lambda i: self._in_turn(i, self.samples, [0, *(row[i] for row in gammas)], ridge, average)
+        )
 
     def best_gammas(self, rank: int) -> list[list[Any]]:
         """For `grcl`, the diagonal Σ of this rank with the least risk, if the tasks share one w*.
@@ -160,14 +215,14 @@ class Literal(NamedTuple):
         most by this over γ = 0 are kept.
         """
         columns, gains = [], []
-        for i, chances in enumerate(zip(*self.spectra, strict=True)):
+        for i, weight in enumerate(self._weights):
             gammas: list[Any] = [0]
             for task in range(1, len(self.samples)):
                 error = sum(self._in_turn(i, self.samples[:task], gammas))
-                gammas.append(self._noise(task) / (self.samples[task] * error) if error else None)
+                gammas.append(self.visits[task].sigma2 / (self.samples[task] * error) if error else None)
             free, best = (sum(self._in_turn(i, self.samples, each)) for each in ([0] * len(gammas), gammas))
             columns.append(gammas[1:])
-            gains.append(sum(chances) * (free - best))
+            gains.append(weight * (free - best))
         kept = set(sorted(range(len(gains)), key=lambda i: -gains[i])[:rank])
         rows = zip(*columns, strict=True)
         return [[gamma if i in kept else 0 for i, gamma in enumerate(row)] for row in rows]
@@ -192,7 +247,7 @@ class Literal(NamedTuple):
                         carried += before * after * a**2 / (n * k + a) ** 2 / j if k else before * after / j
                     if k:
                         fresh += before * after * k * n**2 / (n * k + a) ** 2
-            noise2 = self.sigma2 if self.noise2 is None else self.noise2
-            return first[0] * second[0] * self.w[i] ** 2, self.sigma2 * carried + noise2 * fresh
+            one, other = self.tasks
+            return first[0] * second[0] * one.w[i] ** 2, one.sigma2 * carried + other.sigma2 * fresh
 
         return self._weighted(at)

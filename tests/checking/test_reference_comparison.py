@@ -16,8 +16,8 @@ def compared(**options):
 
 
 def _too_strong(monkeypatch):
-    gamma = Coordinate._gamma
-    monkeypatch.setattr(Coordinate, "_gamma", lambda *arguments: 1.001 * gamma(*arguments))
+    gamma = Coordinate.gamma_after
+    monkeypatch.setattr(Coordinate, "gamma_after", lambda *arguments: 1.001 * gamma(*arguments))
 
 
 def _one_too_many(monkeypatch):

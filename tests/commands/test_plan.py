@@ -5,11 +5,10 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from oracles import agrees, big, close, top
+from oracles import agrees, big, close, reference_of, top
 from scipy.optimize import minimize_scalar
 
 from boundcalc import Problem, plan, risk
-from boundcalc.theory.reference import Literal
 
 
 def test_the_power_law(cli):
@@ -30,7 +29,7 @@ def test_against_trying_every_subset_and_every_gamma(seed):
     mu, lam, w, n = small_problem(seed)
 
     def cost(i, gamma):
-        return sum(Literal([[mu[i]], [lam[i]]], [w[i]], [n, n], 1.0).grcl([[gamma]]))
+        return sum(reference_of([[mu[i]], [lam[i]]], [w[i]], [n, n], 1.0).grcl([[gamma]]))
 
     tuned = [
         min(
@@ -63,7 +62,7 @@ def test_against_trying_every_subset_and_every_gamma(seed):
 
 def test_top_k_may_be_best_before_the_budget_is_spent():
     mu, lam, w = [F(1, 2), F(1, 10)], [F(1, 10), F(9, 10)], [0, 30]
-    risks = [sum(Literal([mu, lam], w, [10, 10], 1).grcl([top(mu, k)])) for k in range(3)]
+    risks = [sum(reference_of([mu, lam], w, [10, 10], 1).grcl([top(mu, k)])) for k in range(3)]
     assert risks[1] < risks[0] < risks[2]
     assert plan(Problem(mu, lam, w=w, n=10), budget=2).topk.k == 1
 
@@ -106,7 +105,8 @@ def test_format_1_of_a_saved_sigma_still_opens(tmp_path):
         Problem({"a": 3, "=b": 1}, {"a": 1, "=b": 1}, n=5, reg=f"diag:{path}")
     ).methods.grcl.exact.risk
     assert close(
-        found, sum(Literal([[F(3, 4), F(1, 4)], [F(1, 2)] * 2], [1, F(1, 2)], [5, 5], 1).grcl([[0, F(1, 4)]]))
+        found,
+        sum(reference_of([[F(3, 4), F(1, 4)], [F(1, 2)] * 2], [1, F(1, 2)], [5, 5], 1).grcl([[0, F(1, 4)]])),
     )
 
 
@@ -123,9 +123,11 @@ def test_more_tasks_and_the_plot(cli, tmp_path):
 @pytest.mark.parametrize("w", [[0, 0, 0], [1, F(1, 2), F(1, 3)]])
 def test_the_best_sigma_where_doubles_cannot_rank_the_gains(sigma2, w):
     mu, lam = [F(1, 10), F(2, 5), F(1, 2)], [F(1, 2), F(2, 5), F(1, 10)]
-    errors = [sum(Literal([[p]], [x], [10], sigma2).grcl([])) / p for p, x in zip(mu, w, strict=True)]
+    errors = [sum(reference_of([[p]], [x], [10], sigma2).grcl([])) / p for p, x in zip(mu, w, strict=True)]
     options = [[sigma2 / (10 * m) * (i == kept) for i, m in enumerate(errors)] for kept in range(3)]
-    expected = min((Literal([mu, lam], w, [10, 10], sigma2).grcl([gammas]) for gammas in options), key=sum)
+    expected = min(
+        (reference_of([mu, lam], w, [10, 10], sigma2).grcl([gammas]) for gammas in options), key=sum
+    )
     assert agrees(risk(Problem(mu, lam, w=w, n=10, sigma2=sigma2, reg="best:1")).methods.grcl.exact, expected)
 
 
@@ -143,7 +145,7 @@ def test_every_way_against_trying_every_size(seed):
     mu, lam, w, _ = small_problem(seed)
     rng, n = random.Random(seed), 12
     w2 = [x + rng.choice([0, 1, -3]) for x in w] if seed % 2 else w
-    literal = Literal([mu, lam], w, [n, n], 1.0, 0, w2, 0.25)
+    literal = reference_of([mu, lam], w, [n, n], 1.0, 0, w2, 0.25)
     risks = {
         "topk": [sum(literal.grcl([top(mu, k)])) for k in range(6)],
         "projection": [sum(literal.grcl([[None if x else 0 for x in top(mu, k)]])) for k in range(6)],
@@ -158,7 +160,7 @@ def test_every_way_against_trying_every_size(seed):
         assert getattr(found, way).reached or close(getattr(found, way).risk, min(values))
 
     def cost(i, gamma):
-        return sum(Literal([[mu[i]], [lam[i]]], [w[i]], [n, n], 1.0, 0, [w2[i]], 0.25).grcl([[gamma]]))
+        return sum(reference_of([[mu[i]], [lam[i]]], [w[i]], [n, n], 1.0, 0, [w2[i]], 0.25).grcl([[gamma]]))
 
     gammas = np.geomspace(1e-5, 1e4, 300)
     gains = sorted(cost(i, 0) - min(cost(i, g) for g in [0, None, *gammas]) for i in range(5))

@@ -9,7 +9,7 @@ import pytest
 from flint import arb, fmpq, fmpq_poly
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import agrees, big, close, literal, reverse, top
+from oracles import agrees, big, close, literal, reference_of, reverse, top
 
 from boundcalc import Problem, risk
 from boundcalc.numerics.arithmetic import Count
@@ -17,7 +17,6 @@ from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.binomial import mean_inverse
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.reals import ball, precision
-from boundcalc.theory.reference import Literal
 
 
 def scale(rng, low, high):
@@ -95,7 +94,7 @@ def test_the_ball_contains_the_exact_rational(problem, reg, digits):
         "l2:1/3": lambda mu: [F(1, 3)] * len(mu),
         "none": lambda mu: [0] * len(mu),
     }[reg]
-    reference = Literal(spectra, w, [n] + [n2] * len(earlier), sigma2)
+    reference = reference_of(spectra, w, [n] + [n2] * len(earlier), sigma2)
     fast, proved = (risk(problem_of(*problem, reg=reg, digits=d)) for d in (None, digits))
     assert proved.accuracy == "certified"
     for name, expected in (
@@ -116,9 +115,12 @@ def test_empirical_sigma(problem, least):
     spectra, w, n, n2, sigma2 = problem
     pooled = risk(problem_of(spectra, w, n, n, sigma2, reg="empirical")).methods
     assert agrees(pooled.grcl.exact, (pooled.joint.exact.bias, pooled.joint.exact.variance))
-    reference = Literal(spectra[:2], w, [n, n2], sigma2)
+    reference = reference_of(spectra[:2], w, [n, n2], sigma2)
     held = sum(
-        c for p in spectra[0] for k, c in Literal([[p]], [0], [n], 0)._counts(0, [n])[0].items() if k >= least
+        c
+        for p in spectra[0]
+        for k, c in reference_of([[p]], [0], [n], 0)._counts(0, [n])[0].items()
+        if k >= least
     )
     for digits in (None, 20):
         grcl = risk(

@@ -8,14 +8,13 @@ from fractions import Fraction as F
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import MP, big, close
+from oracles import MP, big, close, reference_of
 
 from boundcalc import Problem, risk
 from boundcalc.output.documents import as_html, as_markdown
 from boundcalc.output.numbers import number, written
 from boundcalc.output.report import CommandLine, Report
 from boundcalc.output.text import as_text
-from boundcalc.theory.reference import Literal
 
 HEADLINE = "risk --spectrum powerlaw --alpha 2 --k 10"
 NUMBER = r"\d+\.\d+(?:e-?\d+)?"
@@ -78,17 +77,18 @@ def test_terms_against_the_reference():
     terms = risk(Problem(mu, lam, w=w, n=n, k=2, sigma2=2), terms=True).terms
     gammas = [mu[0], mu[1], 0, 0]
     alone = [
-        Literal([[m], [p]], [x], [n, n], 2).grcl([[g]]) for m, p, x, g in zip(mu, lam, w, gammas, strict=True)
+        reference_of([[m], [p]], [x], [n, n], 2).grcl([[g]])
+        for m, p, x, g in zip(mu, lam, w, gammas, strict=True)
     ]
     for region, part in zip(("both", "j_only", "k_only", "rest"), alone, strict=True):
         assert close(terms.grcl.bias_by_region[region], part.bias)
         assert close(terms.grcl.variance_by_region[region], part.variance)
     task1 = sum(sum(part) * m / (m + p) for part, m, p in zip(alone, mu, lam, strict=True))
     assert close(terms.grcl.risk_by_task[0], task1)
-    assert close(terms.grcl.forgetting, task1 - sum(Literal([mu], w, [n], 2).grcl([])))
+    assert close(terms.grcl.forgetting, task1 - sum(reference_of([mu], w, [n], 2).grcl([])))
     # Task 2 alone, from the same starting point 0, has exactly the fresh noise.
     fresh = sum(
-        Literal([[0], [p]], [0], [n, n], 2).grcl([[g]]).variance * (m + p) / p
+        reference_of([[0], [p]], [0], [n, n], 2).grcl([[g]]).variance * (m + p) / p
         for m, p, g in zip(mu, lam, gammas, strict=True)
     )
     assert close(terms.grcl.fresh_variance, fresh)
@@ -98,8 +98,8 @@ def test_terms_against_the_reference():
 
 def test_forgetting_that_nearly_cancels_is_still_right():
     lam, w = F(1, 10**25), [1]
-    expected = sum(Literal([[F(1, 2)], [lam]], w, [4, 4], 1).grcl([[0]])) / (1 + 2 * lam) - sum(
-        Literal([[F(1, 2)]], w, [4], 1).grcl([])
+    expected = sum(reference_of([[F(1, 2)], [lam]], w, [4, 4], 1).grcl([[0]])) / (1 + 2 * lam) - sum(
+        reference_of([[F(1, 2)]], w, [4], 1).grcl([])
     )
     assert close(risk(Problem("1/2", [lam], n=4), terms=True).terms.ocl.forgetting, expected)
     assert risk(Problem("1,0", "0,1"), terms=True).terms.ocl.forgetting == 0

@@ -5,13 +5,12 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from oracles import agrees, close
+from oracles import agrees, close, reference_of
 
 import boundcalc
 from boundcalc import Problem, risk
 from boundcalc.language.parser import parse
 from boundcalc.language.values import value
-from boundcalc.theory.reference import Literal
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,7 @@ def grcl(*spectra, **options):
 )
 def test_every_way_to_give_a_spectrum(spectrum):
     mu = [F(1, 2), F(3, 10), F(1, 5)]
-    expected = Literal([mu, mu[::-1]], [1, F(1, 2), F(1, 3)], [5, 5], 1).grcl([mu])
+    expected = reference_of([mu, mu[::-1]], [1, F(1, 2), F(1, 3)], [5, 5], 1).grcl([mu])
     assert agrees(grcl(spectrum, n=5).exact, expected)
 
 

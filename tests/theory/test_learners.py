@@ -7,11 +7,10 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
-from oracles import MP, agrees, big, close, top
+from oracles import MP, agrees, big, close, reference_of, top
 
 from boundcalc import InputError, Problem, check, risk, simulate
 from boundcalc.theory.learners import LEARNERS, Fit, Learner
-from boundcalc.theory.reference import Literal
 
 # Options, the floor, and each learner's bias and variance.
 SEPARATE = [
@@ -171,7 +170,7 @@ def test_a_long_list_that_differs_in_places_against_the_reference():
     mu, lam = ([F(1 + (i * step) % 7, 2000) for i in range(40)] for step in (1, 3))
     w, w2 = [F(i % 3) for i in range(40)], [F(i % 3) + F(i % 2, 10**9) for i in range(40)]
     lists = ([list(map(big, mu)), list(map(big, lam))], list(map(big, w)))
-    literal = Literal(*lists, [30000, 30000], MP.mpf(0), big("1e-30"), list(map(big, w2)))
+    literal = reference_of(*lists, [30000, 30000], MP.mpf(0), big("1e-30"), list(map(big, w2)))
     result = risk(Problem(mu, lam, w=w, w2=w2, n=30000, sigma2=0, gamma="1/100"))
     assert close(result.floor, literal.floor())
     assert agrees(result.methods.grcl.exact, literal.grcl([[big("0.01")] * 40]))

@@ -6,8 +6,9 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
+from oracles import reference_of
 
-from boundcalc.theory.reference import Literal, binomial
+from boundcalc.theory.reference import binomial
 
 
 def data_sets(spectrum, n):
@@ -63,7 +64,7 @@ PROBLEMS = [
 
 @pytest.mark.parametrize(("spectra", "w", "samples", "gammas"), PROBLEMS)
 def test_reference_matches_enumeration(spectra, w, samples, gammas):
-    reference, problem = Literal(spectra, w, samples, F(3, 2)), (spectra, w, samples, F(3, 2))
+    reference, problem = reference_of(spectra, w, samples, F(3, 2)), (spectra, w, samples, F(3, 2))
     joint = enumerated(*problem, lambda designs: np.linalg.pinv(np.vstack(designs)))
     assert reference.joint() == pytest.approx(joint, rel=1e-12)
     for sigma in (gammas, [[0] * len(w)] * len(gammas)):
@@ -83,7 +84,7 @@ def test_empirical_reference_matches_enumeration(least, samples):
         return samples[1] * gram / samples[0] * (gram >= least)
 
     expected = enumerated(spectra, w, samples, 1, in_turn(counts))
-    assert Literal(spectra, w, samples, 1).empirical(least) == pytest.approx(expected, rel=1e-12)
+    assert reference_of(spectra, w, samples, 1).empirical(least) == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("p", [F(0), F(1, 100), F(2, 3), F(1)])

@@ -134,7 +134,9 @@ class Evaluation:
             "d": instance.d,
             "k": instance.reg.size,
         }
-        known |= {"gamma": instance.reg.gamma, "M": instance.memories.get("replay")}
+        strength = instance.knobs_of("grcl").strength
+        gamma = instance.reg.gamma if strength is None else strength * instance.reg.gamma
+        known |= {"gamma": gamma, "M": instance.memories.get("replay")}
         found = self._cut if tree == "cut" else {**known, "alpha": self.model.alpha}.get(str(tree))
         return (
             value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
@@ -298,6 +300,9 @@ class Evaluation:
 
     def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Fraction | None:
         instance = self.model.instance
+        knobs = instance.knobs_of("grcl")
+        if "gamma" in names(tree) and (knobs.strength is not None or knobs.decay is not None):
+            return None  # γ is then no entry of the problem's vectors
 
         def leaf(part: Expression) -> Any:
             if not varies(part):
