@@ -93,7 +93,8 @@ def _pool(learner: Learner, c: Coordinate) -> tuple[PooledFit, list[Step]]:
         pull = None if ridge is None else c.n * c.arithmetic.number(ridge)
         return PooledFit(c.arithmetic, dict(enumerate([*earlier, last])), pull), []
     size = c.setting.memories[learner.name]
-    stored = {task: count._replace(trials=size) for task, count in enumerate(earlier) if size != 0}
+    stores_nothing = isinstance(size, Integral) and size == 0  # a search gives an array of sizes
+    stored = {task: count._replace(trials=size) for task, count in enumerate(earlier) if not stores_nothing}
     left_out = [Step(c.arithmetic, count._replace(trials=count.trials - size)) for count in earlier]
     return PooledFit(c.arithmetic, {**stored, len(earlier): last}), left_out
 
