@@ -165,7 +165,7 @@ def _audited(
     if decision.verdict != "refuted" and broken:
         decision = _refuted_by(broken, statement, decision)
     elif decision.verdict != "refuted" and needs_boxes:
-        decision = decide(statement, Goal(factors=factors_of(constants)), tick)
+        decision = decide(statement, Goal(factors=factors_of(constants)), tick, decision)
     single = None
     if POWER_LAW in statement.hypotheses and not statement.is_typed and decision.bounded:
         single = observation.worst_coordinate()

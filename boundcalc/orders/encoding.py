@@ -18,7 +18,7 @@ from boundcalc.language.builders import at_most, from_terms, minus, raised, term
 from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
 from boundcalc.language.tree import ONE, Expression, Node
-from boundcalc.numerics.reals import sign
+from boundcalc.numerics.reals import raw_ball, sign
 from boundcalc.orders import polynomials
 from boundcalc.orders.logic import (
     Linear,
@@ -48,6 +48,8 @@ from boundcalc.orders.sizes import UNIT, Size, choose, dominant, maximum, minimu
 
 _UNKNOWNS = ("sigma2", "M", "cut", "gamma", SCALAR_GAMMA)
 """The nonnegative quantities that have no further form. The chances p1, p2, … are such too."""
+_LARGEST_CONSTANT, _DENOMINATOR = 10**4, 10**9
+"""An irrational constant of moderate size is known to nine places, which keeps z3's numbers short."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -336,6 +338,12 @@ class Encoding:
         if isinstance(tree, Node) and tree.op == "log":
             x = self.size(tree.args[0], group)
             facts.append(any_of(x.negative, exponent.equals(x.log)))
+        for factor, power in sorted(monomial, key=lambda pair: written(pair[0])):
+            if ends := _enclosure(raised(factor, power)):
+                others = self._evaluated({monomial - {(factor, power)}: ONE}, group)
+                for own, other in zip((value, exponent), others, strict=True):
+                    facts.append(_between(own, other * ends[0], other * ends[1]))
+                break  # the others are a monomial too, and have their own facts
         self.facts.append(implies(negation(size.infinite), *facts))
         return value, exponent
 
@@ -356,6 +364,21 @@ def _known_sign(tree: Expression) -> int | None:
         return None if number is None else sign(number)
     except AccuracyError:
         return None
+
+
+def _enclosure(tree: Expression) -> tuple[Fraction, Fraction] | None:
+    """Fractions on both sides of a constant such as log 2, which relate 2^n to exp(n)."""
+    if (number := constant_value(tree)) is None or not _known_sign(tree):
+        return None
+    if not abs(enclosing := raw_ball(number)) < _LARGEST_CONSTANT:
+        return None
+    scaled = enclosing * _DENOMINATOR
+    low, high = scaled.lower().floor().unique_fmpz(), scaled.upper().ceil().unique_fmpz()
+    return Fraction(int(low), _DENOMINATOR), Fraction(int(high), _DENOMINATOR)
+
+
+def _between(number: Linear, one: Linear, other: Linear) -> Truth:
+    return any_of(all_of(one <= number, number <= other), all_of(other <= number, number <= one))
 
 
 def _steepness(question: Question) -> int:

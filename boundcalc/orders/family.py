@@ -271,6 +271,7 @@ def _product(first: Bounds, second: Bounds) -> Bounds:
 
 def _power(base: Bounds, exponent: Bounds) -> Bounds:
     """A power of a nonnegative base is monotone in each argument, so its extremes are at the corners."""
-    if base.low != base.high and _sign_or(base.low, -1) < 0:
+    is_exact = base.low == base.high and exponent.low == exponent.high
+    if not is_exact and _sign_or(base.low, -1) < 0:
         raise Unsettled
     return _hull([Node("^", corner) for corner in product(base, exponent)])

@@ -36,8 +36,18 @@ from boundcalc.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Ques
 from boundcalc.orders.series import Unsettled, order_of
 from boundcalc.orders.sizes import UNIT, Size, dominant
 
-_RANGES = ((2, 0), (4, 0), (2, 2), (None, 0), (None, None))
-"""The largest |a| and |b| of t^a·log(t)^b, in the order in which they are tried. None allows any fraction."""
+Sizes: TypeAlias = Sequence[Fraction | int] | None
+"""The sizes that an exponent may have, besides 0. None allows any fraction."""
+
+_RANGES: Sequence[tuple[Sizes, Sizes]] = (
+    ((1, 2), ()),
+    ((1, 2, 3, 4), ()),
+    ((1, 2), (1, 2)),
+    ((1, 2), (ONE / 2, 1)),
+    (None, ()),
+    (None, None),
+)
+"""The |a| and |b| of t^a·log(t)^b, in the order in which they are tried."""
 _ANY_POWER, _ANY_LOGARITHM = (
     (ONE, ONE * 1000),
     (ONE / 4, ONE * 20),
@@ -119,7 +129,7 @@ class _Unknowns(NamedTuple):
         signed = all_of(negation(self.zero), alike(self.negative, shape.sign < 0))
         return all_of(signed, self.a.equals(Linear({}, shape.a)), self.b.equals(Linear({}, shape.b)))
 
-    def within(self, powers: int | None, logarithms: int | None) -> Truth:
+    def within(self, powers: Sizes, logarithms: Sizes) -> Truth:
         return all_of(_in_range(self.a, powers, _ANY_POWER), _in_range(self.b, logarithms, _ANY_LOGARITHM))
 
     def shape(self, solver: Solver) -> Shape:
@@ -128,11 +138,12 @@ class _Unknowns(NamedTuple):
         return Shape(solver.number(self.a), solver.number(self.b), -1 if solver.truth(self.negative) else 1)
 
 
-def _in_range(exponent: Linear, limit: int | None, sizes: tuple[Fraction, Fraction]) -> Truth:
-    """That it is a whole number up to the limit; or with no limit, 0 or of a size in that range."""
-    if limit is not None:
-        return any_of(*(exponent.equals(value) for value in range(-limit, limit + 1)))
-    size, (least, greatest) = abs(exponent), (Linear({}, end) for end in sizes)
+def _in_range(exponent: Linear, sizes: Sizes, ends: tuple[Fraction, Fraction]) -> Truth:
+    """That it is 0, or has one of the sizes; or if those are None, has a size between the ends."""
+    if sizes is not None:
+        values = sorted([0, *sizes, *(-size for size in sizes)])
+        return any_of(*(exponent.equals(Linear({}, value)) for value in values))
+    size, (least, greatest) = abs(exponent), (Linear({}, end) for end in ends)
     return all_of(any_of(size <= 0, size >= least), size <= greatest)
 
 
@@ -248,23 +259,31 @@ class _Search:
 
 def _legal_families(question: Question, solution: Solution, deadline: float) -> Iterator[Family]:
     """Families of these shapes that meet every requirement, found by changing a few constants at a time."""
-    shapes, rng, choices = solution.shapes, random.Random(0), _constants_of(question)
+    shapes, choices = solution.shapes, _constants_of(question)
+    rng = random.Random(repr(shapes))  # so that each solution tries other constants
     best = constants = _plain_constants(question, solution)
-    fewest = math.inf
+    fewest, seen = math.inf, set()
     for _ in range(_CONSTANTS_TRIED):
         if time.monotonic() > deadline:
             raise OutOfTime
         with suppress(Unsettled):
             family = _family(question, solution, constants)
-            if (faults := family.faults()) <= fewest:
-                best, fewest = constants, faults
-            if not faults:
-                yield family
+            if (numbers := _numbers_of(family)) not in seen:  # many constants have no part in the family
+                seen.add(numbers)
+                if (faults := family.faults()) <= fewest:
+                    best, fewest = constants, faults
+                if not faults:
+                    yield family
         constants = dict(best)
         for name, _ in rng.sample(list(shapes), rng.choice((1, 2))):
             namesakes = [quantity for quantity in shapes if quantity[0] == name]
             changed = namesakes if rng.random() < 0.5 else [rng.choice(namesakes)]
             constants |= dict.fromkeys(changed, rng.choice(choices))
+
+
+def _numbers_of(family: Family) -> tuple[Expression, ...]:
+    entries = (tree for run in family.runs for tree in (run.length, *run.entries.values()))
+    return (*family.values.values(), *entries)
 
 
 def _plain_constants(question: Question, solution: Solution) -> dict[Quantity, Fraction]:
@@ -335,7 +354,7 @@ def _summing_to_one(runs: list[Run], chance: str) -> list[Run]:
     """The runs, of which the heaviest takes up whatever the others leave of a spectrum."""
     masses = [times(run.length, run.entries[chance]) for run in runs]
     shown = [place for place, mass in enumerate(masses) if mass != 0]
-    heaviest = max(shown, key=lambda place: order_of(masses[place]).powers)
+    heaviest = max(shown, key=lambda place: order_of(masses[place]).powers, default=0)
     entry = over(minus(ONE, plus(*masses[:heaviest], *masses[heaviest + 1 :])), runs[heaviest].length)
     filled = runs[heaviest]._replace(entries={**runs[heaviest].entries, chance: entry})
     return [*runs[:heaviest], filled, *runs[heaviest + 1 :]]

@@ -1,14 +1,18 @@
 """The proof of a bound: the orders of a counterexample would have to solve facts that have no solution."""
 
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
-from boundcalc.language.tree import ONE, ZERO, Expression, Node
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names
 from boundcalc.orders.encoding import Encoding, Group
 from boundcalc.orders.logic import Solver, Truth, negation, unknown_number
 from boundcalc.orders.question import Question, Side, is_nonnegative
-from boundcalc.orders.sizes import Size
+from boundcalc.orders.sizes import UNIT, Size
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements.statement import Statement
+
+Lemma: TypeAlias = Literal["groups", "blocks", "early groups"]
+"""Lemma 2 alone, or with one of the two kinds of fact about i. Both at once make z3 far slower."""
 
 
 def terms_to_cover(question: Question, side: Expression) -> dict[Expression, Question]:
@@ -37,10 +41,12 @@ def uncovered_terms(case: Statement, side: Side, deadline: float) -> dict[Expres
 
 def is_proved(question: Question, deadline: float) -> bool:
     """Whether small ≲ large is proved. False shows nothing. Raises OutOfTime at the `deadline`."""
-    if not _has_solution(question, deadline, by_blocks=False):
-        return True
-    by_blocks = "i" in question.parts and bool(question.large_sums())
-    return by_blocks and not _has_solution(question, deadline, by_blocks=True)
+    lemmas: list[Lemma] = ["groups"]
+    if "i" in question.parts and question.large_sums():
+        lemmas.append("blocks")
+    if any("i" in names(tree) for tree in (question.large, *question.hypotheses)):
+        lemmas.append("early groups")
+    return not all(_has_solution(question, deadline, lemma) for lemma in lemmas)
 
 
 def is_vacuous(question: Question, deadline: float) -> bool:
@@ -50,7 +56,7 @@ def is_vacuous(question: Question, deadline: float) -> bool:
 
 def why_open(question: Question, deadline: float) -> str:
     """The likely reason that a question has neither a proof nor a counterexample."""
-    encoding = _encoding(question, by_blocks=False)
+    encoding = _encoding(question, "groups")
     small, large = (encoding.size(side, encoding.groups[0]) for side in (question.small, question.large))
     solver = Solver(deadline)
     solver.add(*encoding.facts)
@@ -64,8 +70,8 @@ def why_open(question: Question, deadline: float) -> str:
     )
 
 
-def _has_solution(question: Question, deadline: float, by_blocks: bool) -> bool:
-    encoding, solver = _encoding(question, by_blocks), Solver(deadline)
+def _has_solution(question: Question, deadline: float, lemma: Lemma) -> bool:
+    encoding, solver = _encoding(question, lemma), Solver(deadline)
     violation = encoding.violation()
     solver.add(violation, *encoding.facts)
     if not solver.is_satisfiable():
@@ -74,22 +80,31 @@ def _has_solution(question: Question, deadline: float, by_blocks: bool) -> bool:
     return solver.is_satisfiable()
 
 
-def _encoding(question: Question, by_blocks: bool) -> Encoding:
+def _encoding(question: Question, lemma: Lemma) -> Encoding:
     """Groups of its own for each sum that has to be large, with the facts that bound the sum by them."""
     sums = question.large_sums()
-    needed = len(sums) * (3 if by_blocks else 1) + question.pointwise
-    encoding = Encoding(question, max(1, needed))
+    needed = {"groups": len(sums), "blocks": 3 * len(sums), "early groups": 2 * len(sums) + 1}[lemma]
+    encoding = Encoding(question, max(1, needed + question.pointwise))
     groups = reversed(encoding.groups)  # the first is that of a statement about one coordinate
+    if lemma == "early groups":
+        encoding.facts += _comes_early(encoding, next(groups), UNIT)
     for total in sums:
-        encoding.facts.append(_rests_on_one_group(encoding, total, next(groups)))
-        if by_blocks:
+        encoding.facts.append(_rests_on_one_group(encoding, total, group := next(groups)))
+        if lemma == "blocks":
             encoding.facts += _rests_on_two_blocks(encoding, total, next(groups), next(groups))
+        elif lemma == "early groups":
+            encoding.facts += _comes_early(encoding, next(groups), group.count)
     return encoding
 
 
 def _rests_on_one_group(encoding: Encoding, total: Expression, group: Group) -> Truth:
     """Lemma 2 of docs/orders.md: some group's share is of the order of the whole sum."""
     return encoding.size(total, None).within(encoding.share(total, group))
+
+
+def _comes_early(encoding: Encoding, group: Group, count: Size) -> list[Truth]:
+    """A problem with c coordinates or more has a group of about c among the first c (docs/orders.md)."""
+    return [group.count.same_order(count), encoding.size("i", group).same_order(count)]
 
 
 def _rests_on_two_blocks(encoding: Encoding, total: Expression, peak: Group, edge: Group) -> list[Truth]:

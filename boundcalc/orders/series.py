@@ -235,6 +235,8 @@ def series(tree: Expression) -> Series | None:
         case Node("inv", (inside,)):
             return series(Node("^", (inside, -ONE)))
         case Node("^", (base, Fraction() as exponent)):
+            if exponent == 0:  # as in (1 − p)^M with M = 0, which is 1 even where p = 1
+                return _constant(ONE)
             if value := series(base):
                 return _power(value, exponent)
             return () if (value is None) == (exponent < 0) else None

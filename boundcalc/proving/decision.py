@@ -143,7 +143,7 @@ def refutation_lines(name: str, decision: Decision) -> list[str]:
         if decision.family and ratio and 1 / _PLAINLY_OFF < ratio < _PLAINLY_OFF:
             lines.append("The factor grows so slowly that it is still modest at the limits of `check`.")
     elif decision.family:
-        lines.append("No member of the family lies within the limits of `check`.")
+        lines.append("The family shows it only beyond the limits of `check`.")
     if decision.missing:
         lines.append(f"Not covered: {' and '.join(decision.missing)}.")
     if decision.repair:

@@ -17,7 +17,7 @@ from boundcalc import limits
 from boundcalc.checking.witnesses import Witness, command_line
 from boundcalc.errors import InputError
 from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, walk
+from boundcalc.language.tree import ZERO, Expression, names, walk
 from boundcalc.orders.family_search import Counterexample, find_counterexample, find_example
 from boundcalc.orders.logic import OutOfTime
 from boundcalc.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
@@ -44,13 +44,19 @@ _NO_EXAMPLE = "no problem was found that meets the assumptions, so the proof may
 
 
 def decide(
-    statement: Statement, goal: Goal | None = None, progress: Callable[[float], None] | None = None
+    statement: Statement,
+    goal: Goal | None = None,
+    progress: Callable[[float], None] | None = None,
+    by_orders: Decision | None = None,
 ) -> Decision:
-    """Prove or refute a statement with the constants that it or the goal names."""
+    """Prove or refute a statement with the constants that it or the goal names.
+
+    `by_orders` is the result of `decide_up_to_constant`, if the caller has it already.
+    """
     goal, progress = goal or Goal(), progress or (lambda share: None)
     cases, deadline = single_cases(statement), time.monotonic() + goal.seconds
     progress(0)
-    by_orders = decide_up_to_constant(statement, goal)
+    by_orders = by_orders or decide_up_to_constant(statement, goal)
     sides = [(case, side) for case in cases for side in claimed_sides(case)]
     is_enough = by_orders.bounded and not goal.explicit and not any(goal.limit(*side) for side in sides)
     if is_enough or by_orders.verdict == "refuted" or by_orders.vacuous:
@@ -229,12 +235,20 @@ def _refuted(
         family=family,
         growth=growth,
         missing=tuple(map(written, uncovered)),
-        repair=_repair(uncovered, deadline) if is_only_side and not case.has_constants else None,
+        repair=_repair(case, uncovered, deadline) if is_only_side and not case.has_constants else None,
         note=_sentence(f"left/right {trend}", case.erratum),
         **described(cases),
     )
     factor = max(goal.limit(case, side) or _STRIKING, _STRIKING)
-    return _with_witness(refuted, case, point_of(found.family, case, beyond(side, factor_of(side, factor))))
+    point = point_of(found.family, case, beyond(side, factor_of(side, factor)))
+    return _with_witness(refuted, case, point if point and not _is_reassuring(point, side) else None)
+
+
+def _is_reassuring(point: Witness, side: Side) -> bool:
+    """Whether the bound holds there with much to spare, as n^log(n) ≲ n^100 does for every n below 10⁴³."""
+    if point.is_beyond or point.ratio is None:
+        return False
+    return point.ratio < 1 / _STRIKING if side == "upper" else point.ratio > _STRIKING
 
 
 def _with_witness(refuted: Decision, case: Statement | None, witness: Witness | None) -> Decision:
@@ -244,14 +258,20 @@ def _with_witness(refuted: Decision, case: Statement | None, witness: Witness | 
     return replace(refuted, witness=witness.options, witness_ratio=witness.ratio, command=command)
 
 
-def _repair(uncovered: Mapping[Expression, Question], deadline: float) -> tuple[str, ...] | None:
+def _repair(
+    case: Statement, uncovered: Mapping[Expression, Question], deadline: float
+) -> tuple[str, ...] | None:
     """The uncovered parts of the uncovered terms, if that says more than the terms do."""
     parts: list[Expression] = []
     for term, question in uncovered.items():
         own = smallest_parts(term, question.tasks, question.sigma)
         if len(own) > _MOST_PARTS or not all(is_nonnegative(question.plain(part)) for part in own):
             return None
+        if any(names(part) & case.lets.keys() for part in own):  # the user gave such a name another meaning
+            return None
         try:
+            if not is_proved(replace(question, small=ZERO), deadline):  # a negative side would use them up
+                return None
             parts += [
                 part for part in own if not is_proved(replace(question, small=question.plain(part)), deadline)
             ]

@@ -78,6 +78,14 @@ TRUE = [
     claim("sqrt(joint) <~ sqrt(ocl)"),
     claim("sum(w^2/d) <~ sum(w^2)"),
     claim("projection.variance <~ ocl.variance + sigma2*sum(if(frozen, (mu+lambda)/(n*mu), 0))"),
+    claim("joint.variance <~ sigma2*sum(min(1/i, 1/n))"),
+    claim("sum(1/i^2) >~ 1"),
+    claim("sum(mu) >~ 1", assume=["mu >= 1/(2*i^2)"]),
+    claim("2^n <~ exp(n)"),
+    claim("q(mu) <~ 2^(-n*mu)"),
+    claim("n^1.414 <~ n^sqrt(2)"),
+    claim("mu^M + mu^(1-M) >~ 1", assume=["M <= 1"]),
+    claim("sum(p1) <~ sum(lambda)", let={"p1": "lambda"}),
 ]
 
 FALSE = [
@@ -119,6 +127,13 @@ FALSE = [
     claim("w <~ w^2"),
     claim("ocl <~ joint", assume=["sum(mu) = 1", "sum(lambda) = 1"]),
     claim("joint.variance <~ sigma2/n", assume=["lambda = mu"]),
+    claim("sum(min(1/i, 1/n)) >~ 1"),
+    claim("sum(if(i >= 2, 1, 0)) >~ 1"),
+    claim("exp(n) <~ 2.718^n"),
+    claim("2^(-n) <~ exp(-0.6932*n)"),
+    claim("n^1.415 <~ n^sqrt(2)"),
+    claim("joint.bias <~ exp(-n/50)*sum(w^2)", assume=["mu >= 1/100"]),
+    claim("d*mu <~ n*mu", assume=["mu >= 1/n"]),
 ]
 
 # On every counterexample to these the ratio grows like a logarithm of d, or of log n.

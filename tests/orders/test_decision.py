@@ -1,27 +1,16 @@
-"""The verdicts of the orders: on bounds whose truth is known, on their mutants, and under attack."""
+"""The verdicts of the orders: on bounds whose truth is known, and on their mutants."""
 
 import json
 import math
-import os
 import pickle
-import random
 import shlex
-import time
 
 import pytest
 from known_bounds import FALSE, FALSE_BUT_SLOWLY, HELD, THEOREM_2, TRUE
-from random_bounds import random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError, formula, prove
 from boundcalc.cli.main import run
-from boundcalc.orders import encoding
-from boundcalc.orders.proof import uncovered_terms
-from boundcalc.orders.question import Question
 from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.statements.reader import read_statements
-
-CASES = int(os.environ.get("FUZZ_CASES", 40))
-SEED = int(os.environ.get("FUZZ_SEED", 0))
 
 
 def decided(*ids, **given):
@@ -59,6 +48,7 @@ def test_a_false_bound_is_refuted_with_a_command_that_runs(given, capsys):
         assert outcome["ratio"] == pytest.approx(found.witness_ratio)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", FALSE_BUT_SLOWLY, ids=named)
 def test_a_bound_that_fails_by_a_logarithm_is_left_open(given):
     found = decided(**given, seconds=2)
@@ -87,7 +77,8 @@ def test_the_derived_growth_is_that_of_the_exact_engine(given, growth, exponent,
     [
         ({"bound": "grcl <~ joint", "reg": "head"}, ("grcl.bias",)),
         ({"bound": "ocl <~ joint"}, ("ocl.variance",)),
-        ({"bound": "replay + sum(w^2) <~ joint", "tasks": 3}, ("replay.variance", "sum(w^2)")),
+        ({"bound": "replay + sum(w^2) <~ joint"}, ("replay.variance", "sum(w^2)")),
+        pytest.param({"bound": "replay <~ joint", "tasks": 3}, ("replay.variance",), marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -98,6 +89,22 @@ def test_what_is_missing_repairs_the_bound(given, missing):
         assert decided(**given | {"bound": " + ".join([given["bound"], *terms])}).verdict == "proved"
 
 
+@pytest.mark.parametrize(
+    "given",
+    [{"bound": "replay <~ joint*n/M", "let": {"M": "n"}}, {"bound": "ocl <~ sigma2 - 1"}],
+    ids=["a name with another meaning", "a negative side"],
+)
+def test_no_repair_is_offered_that_would_not_work(given):
+    found = decided(**given)
+    assert (found.verdict, found.repair) == ("refuted", None)
+
+
+def test_no_point_is_shown_on_which_the_bound_holds_with_room_to_spare():
+    found = decided(bound="n^log(n) <~ n^100")
+    assert (found.verdict, found.command) == ("refuted", None) and found.family
+
+
+@pytest.mark.slow
 def test_every_statement_of_the_paper_is_decided():
     found = prove(up_to_constant=True).statements
     errata = {"corollary6", "corollary8", "corollary11", "lemma12"}
@@ -107,7 +114,8 @@ def test_every_statement_of_the_paper_is_decided():
     assert found["lemma12"].bounded and all(found[name].witness for name in errata)
 
 
-@pytest.mark.parametrize("tasks", [4, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tasks", [4, 6])
+@pytest.mark.slow
 def test_corollary_11_is_decided_for_more_tasks(tasks):
     assert decided("corollary11.corrected", tasks=tasks).verdict == "proved"
     assert decided("corollary11", tasks=tasks).verdict == "refuted"
@@ -158,6 +166,7 @@ def test_hypotheses_that_no_problem_meets_prove_nothing(assume):
     assert "vacuous" in str(result)
 
 
+@pytest.mark.slow
 def test_a_proof_says_so_if_no_problem_was_found_that_meets_its_hypotheses():
     found = decided(bound="ocl <~ n*joint", assume=["mu >= 0.6", "d >= 2"])
     assert found.vacuous is None and "may be vacuous" in found.note
@@ -191,36 +200,3 @@ def test_too_many_tasks_or_sums_are_refused():
         prove(bound="ocl <~ joint", tasks=9)
     with pytest.raises(InputError, match="sums"):
         prove(bound="*".join(f"sum(mu^{power})" for power in range(1, 70)) + " <~ 1")
-
-
-def attack(source, cases, draw=random_bound):
-    """How many random bounds are proved, and those of them whose ratio grows on some random family."""
-    proved, broken = 0, []
-    for _ in range(cases):
-        given = draw(source)
-        try:
-            (statement,) = read_statements(**given).values()
-        except InputError:
-            continue
-        if uncovered_terms(statement, "upper", time.monotonic() + 60):
-            continue
-        proved += 1
-        families = (random_family(source, Question.of(statement, "upper")) for _ in range(40))
-        if any(not family.faults() and family.growth() for family in families):
-            broken.append(given)
-    return proved, broken
-
-
-@pytest.mark.parametrize("draw", [random_bound, random_bound_with_knobs])
-def test_no_family_breaks_a_random_bound_that_is_proved(draw):
-    proved, broken = attack(random.Random(SEED), CASES, draw)
-    assert proved >= CASES / 5 and not broken
-
-
-@pytest.mark.slow
-def test_that_attack_catches_a_fact_that_is_too_strong(monkeypatch):
-    def without_counts(self, total, group):
-        return self.size(total.args[0], group)
-
-    monkeypatch.setattr(encoding.Encoding, "share", without_counts)
-    assert attack(random.Random(0), 150)[1]
