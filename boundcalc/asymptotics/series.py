@@ -4,17 +4,17 @@
 """
 
 import math
-import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cmp_to_key, reduce
+from functools import cmp_to_key
 from itertools import pairwise
 from typing import TypeAlias
 
 from flint import arb
 
 from boundcalc.asymptotics.orders import ONE, SCALES, N, Order, Underivable, sign
+from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.tree import Expression, Node, names
 from boundcalc.language.values import value
 from boundcalc.numerics import reals
@@ -226,43 +226,48 @@ def _is_always_whole(term: Part) -> bool:
 SAMPLES = Series.of(1, N)
 
 
+class _SeriesAlgebra(Algebra):
+    number = staticmethod(Series.of)
+    exp, log, max = staticmethod(Series.exp), staticmethod(Series.log), staticmethod(Series.larger)
+
+    def power(self, base: Series, exponent: Series | Fraction) -> Series:
+        constant = exponent.constant if isinstance(exponent, Series) else exponent
+        return (Series.of(exponent) * base.log()).exp() if constant is None else base**constant
+
+    def min(self, x: Series, y: Series) -> Series:
+        return -(-x).larger(-y)
+
+    def abs(self, x: Series) -> Series:
+        return x.larger(-x)
+
+    def sin(self, x: Series) -> Series:
+        return x.sine(quarter_turns=0)
+
+    def cos(self, x: Series) -> Series:
+        return x.sine(quarter_turns=1)
+
+    def refusal(self, op: str) -> Exception:
+        return Underivable(f"it has {op} of a value that depends on n")
+
+
 def expand(expression: Expression, variables: Mapping[str, Series] = {"n": SAMPLES}) -> Series:
     """The first few terms of an expression, given those of its variables."""
-    if not names(expression):
-        return Series.of(value(expression, {}))
-    if not isinstance(expression, Node):
-        value(expression, dict.fromkeys(variables, Fraction(1)))  # refuses any other name
-        return variables[str(expression)]
-    op, (first, *others) = expression.op, (expand(argument, variables) for argument in expression.args)
-    match op:
-        case "+" | "*":
-            return reduce(operator.add if op == "+" else operator.mul, others, first)
-        case "neg":
-            return -first
-        case "inv" | "sqrt":
-            return first ** (Fraction(-1) if op == "inv" else Fraction(1, 2))
-        case "^":
-            power = others[0].constant
-            return (others[0] * first.log()).exp() if power is None else first**power
-        case "exp":
-            return first.exp()
-        case "log":
-            return first.log()
-        case "log2" | "log10":
-            return first.log() * Series.of(int(op[3:])).log() ** -1
-        case "sin" | "cos":
-            return first.sine(quarter_turns=int(op == "cos"))
-        case "abs":
-            return first.larger(-first)
-        case "max":
-            return first.larger(others[0])
-        case "min":
-            return -(-first).larger(-others[0])
-        case "floor":
-            return first.floor(expression)
-        case "ceil":
-            return -(-first).floor(expression)
-    raise Underivable(f"it has {op} of a value that depends on n")
+
+    def named(part: Expression) -> Series | None:
+        if not names(part):
+            return Series.of(value(part, {}))
+        match part:
+            case str():
+                value(part, dict.fromkeys(variables, Fraction(1)))  # refuses any other name
+                return variables[part]
+            case Node("floor", (inside,)):  # the tree names the fractional part
+                return expand(inside, variables).floor(part)
+            case Node("ceil", (inside,)):
+                return -(-expand(inside, variables)).floor(part)
+        return None
+
+    found: Series = evaluate(expression, _SeriesAlgebra(), named)
+    return found
 
 
 def count(expression: Expression) -> Series:

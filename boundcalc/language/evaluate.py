@@ -30,10 +30,13 @@ class Algebra:
         """The operation in the form in which this algebra is to work it out."""
         return node
 
+    def operation(self, op: str) -> Callable[..., Any]:
+        """The method that works an operation out."""
+        method: Callable[..., Any] | None = getattr(self, _METHODS.get(op, op), None)
+        return method or partial(self.compare if op in COMPARISONS else self.function, op)
+
     def apply(self, op: str, *values: Any) -> Any:
-        if method := getattr(self, _METHODS.get(op, op), None):
-            return method(*values)
-        return self.compare(op, *values) if op in COMPARISONS else self.function(op, *values)
+        return self.operation(op)(*values)
 
     def number(self, value: Any) -> Any:
         return value
