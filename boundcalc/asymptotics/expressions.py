@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ import numpy as np
 from boundcalc.asymptotics.leading_terms import Leading, as_leading, leading, logarithm, vanishing
 from boundcalc.asymptotics.orders import Underivable
 from boundcalc.asymptotics.series import Series, expand
+from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, names, walk
+from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, as_cases, is_node, names, walk
 from boundcalc.language.values import value
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.exact import Term
-from boundcalc.theory.statements.compiler import AT_A_COORDINATE, branches
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE
 from boundcalc.theory.statements.vocabulary import SETS
 
 _NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
@@ -26,7 +26,7 @@ _UNSEEN = {"unseen1", "unseen2", "keep"}
 
 def is_plain(tree: Expression, variables: Collection[str]) -> bool:
     """Whether it is ordinary arithmetic in these variables, which `expand` can follow past a cancellation."""
-    ordinary = not any(isinstance(part, Node) and part.op in _NOT_ARITHMETIC for part in walk(tree))
+    ordinary = not any(is_node(part, *_NOT_ARITHMETIC) for part in walk(tree))
     return ordinary and names(tree) <= set(variables)
 
 
@@ -39,44 +39,73 @@ def index_parts(tree: Expression) -> Iterator[Expression]:
             yield from index_parts(argument)
 
 
-class LeadingValues:
+class LeadingValues(Algebra):
     """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
+
+    zero_absorbs = True
 
     def __init__(self, leaf: Callable[[Expression], Any]) -> None:
         self.leaf = leaf
+        self._cache: dict[Expression, Any] = {}
 
     def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, self, self._named, self._cache)
+
+    def _named(self, tree: Expression) -> Any:
+        """The value of a part where its arguments' values would not suffice, and None where they do."""
         if (found := self.leaf(tree)) is not None:
             return found if isinstance(found, bool) else as_leading(found)
         match tree:
-            case Node("+", terms):
-                return sum(map(self, terms))
-            case Node("neg", (inside,)):
-                return self(inside) * -1
             case Node("*", factors):
-                # What is above the line comes first, as 0/0 is 0.
-                product: Any = Leading()
-                for factor in sorted(factors, key=lambda f: isinstance(f, Node) and f.op == "inv"):
-                    product = product * self(factor) if product or _may_vanish(factor) else 0
-                return product
-            case Node("inv" | "sqrt" as op, (base,)):
-                return _power(self(base), Fraction(-1) if op == "inv" else Fraction(1, 2))
+                for factor in filter(_may_vanish, factors):
+                    self(factor)  # a divisor that is only negligible is refused, even beneath a 0
+                return None
             case Node("^", (base, exponent)) if is_plain(exponent, ()):
-                return _power(self(base), value(exponent, {}))
-            case Node("exp" | "log" as op, (inside,)) if not _may_vanish(inside):
-                return (_exp if op == "exp" else _log)(self(inside))
+                return self.power(self(base), value(exponent, {}))
             case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
                 choose = np.minimum if op == "min" else np.maximum
                 return replace(level[0], factor=choose(level[0].factor, level[1].factor))
-            case Node(op, parts) if op in CONNECTIVES:
-                return (all if op == "and" else any)(map(self, parts)) != (op == "not")
             case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
                 gap = self(left) + self(right) * -1
                 if not gap or not gap.faded:
-                    return (op != "=" and gap.negative) if gap else op != "<"
-            case Node() if choice := branches(tree):
-                return self(choice[1] if self(choice[0]) else choice[2])
-        raise Underivable(f"{written(tree)} needs more than leading terms")
+                    return bool(op != "=" and gap.negative) if gap else op != "<"
+            case Node("exp" | "log", _) if _may_vanish(tree):
+                pass
+            case Node(op, _) if op not in ("^", "sum", "q", *COMPARISONS):
+                return None
+        raise self.refusal(written(tree))
+
+    def refusal(self, op: str) -> Exception:
+        return Underivable(f"{op} needs more than leading terms")
+
+    def form(self, node: Node) -> Node:
+        return as_cases(node)
+
+    def negate(self, x: Any) -> Any:
+        return x * -1
+
+    def power(self, base: Any, exponent: Any) -> Any:
+        if not base and float(exponent) <= 0:
+            raise Underivable("it divides by 0, or by a value that is too small to follow")
+        return base and base**exponent
+
+    def exp(self, x: Any) -> Leading:
+        trend, steady = x.judged() if x else (-1, True)
+        if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
+            return small if x.negative else small**-1
+        if trend > 0 or not steady or (trend == 0 and x.faded):
+            raise Underivable("an exponent is known by its leading term alone")
+        return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
+
+    def log(self, x: Any) -> Any:
+        if not x or x.negative or x.zone or x.faded:
+            raise Underivable("a logarithm needs more than leading terms")
+        if x.decay:
+            return Leading(x.decay.factor, x.decay.order) * -x.decay.side
+        if x.trend:
+            return logarithm(x.order**x.trend) * x.trend
+        away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
+        return replace(away, factor=abs(np.log(x.factor)))
 
 
 def _may_vanish(tree: Expression) -> bool:
@@ -90,32 +119,6 @@ def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
     """Two values if they are positive and of one order, else Nones."""
     ordinary = all(x and not (x.negative or x.decay or x.faded) for x in (first, second))
     return (first, second) if ordinary and (first / second).judged() == (0, True) else (None, None)
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if not base and float(exponent) <= 0:
-        raise Underivable("it divides by 0, or by a value that is too small to follow")
-    return base and base**exponent
-
-
-def _exp(x: Any) -> Leading:
-    trend, steady = x.judged() if x else (-1, True)
-    if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
-        return small if x.negative else small**-1
-    if trend > 0 or not steady or (trend == 0 and x.faded):
-        raise Underivable("an exponent is known by its leading term alone")
-    return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
-
-
-def _log(x: Any) -> Any:
-    if not x or x.negative or x.zone or x.faded:
-        raise Underivable("a logarithm needs more than leading terms")
-    if x.decay:
-        return Leading(x.decay.factor, x.decay.order) * -x.decay.side
-    if x.trend:
-        return logarithm(x.order**x.trend) * x.trend
-    away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
-    return replace(away, factor=abs(np.log(x.factor)))
 
 
 def leading_term(
