@@ -5,11 +5,12 @@ since 0/0 is 0. The page then says what was proved, and no more.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from fractions import Fraction
 
 import sympy
 
+from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, Node
 from boundcalc.markup import marked
@@ -32,21 +33,8 @@ _CONSTANTS = {
 """The LaTeX of each name, and its meaning unless the theorem's setting gives that."""
 _VECTORS = {"mu": r"\mu_i", "lambda": r"\lambda_i", "gamma": r"\gamma_i", "w": "w^*_i"}
 _HEADS = {"J": "mu", "K": "lambda"}
-_OPERATIONS: dict[str, Callable[..., Expr]] = {
-    "+": sympy.Add,
-    "neg": lambda x: -x,
-    "abs": lambda x: sympy.Abs(x, evaluate=False),
-    "^": lambda base, exponent: _power(base, exponent),
-    "inv": lambda x: _power(x, sympy.S.NegativeOne),
-    "sqrt": sympy.sqrt,
-    "exp": sympy.exp,
-    "<": lambda *sides: sympy.Lt(*sides, evaluate=False),
-    "<=": lambda *sides: sympy.Le(*sides, evaluate=False),
-    "=": lambda *sides: sympy.Eq(*sides, evaluate=False),
-    "and": sympy.And,
-    "or": sympy.Or,
-    "not": sympy.Not,
-}
+_RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}
+_CONNECTIVES = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
 
 
 def latex_theorem(theorem: Theorem) -> str:
@@ -68,7 +56,7 @@ def latex_theorem(theorem: Theorem) -> str:
     return "\n".join([r"\allowdisplaybreaks", *lines, latex_glossary(page)])
 
 
-class _Transcription:
+class _Transcription(Algebra):
     """Turns trees into SymPy expressions, and notes in `workspace` how their symbols are written."""
 
     def __init__(self, theorem: Theorem) -> None:
@@ -89,8 +77,13 @@ class _Transcription:
             self._known.pop(name, None)
 
     def value(self, tree: Expression) -> Expr:
+        return evaluate(tree, self, self._named)
+
+    def _named(self, tree: Expression) -> Expr | None:
         if isinstance(tree, Node):
-            return self._operation(tree)
+            if tree.op == "if":
+                return self._defined("T", self._cases(tree))
+            return self._sum(tree.args[0]) if tree.op == "sum" else None
         if tree not in self._known:
             self._known[tree] = self._number(tree) if isinstance(tree, Fraction) else self._name(str(tree))
         return self._known[tree]
@@ -183,35 +176,43 @@ class _Transcription:
         self._depth -= 1
         return self._defined("S", total) if self._depth else total
 
-    def _operation(self, tree: Node) -> Expr:
-        if tree.op == "sum":
-            return self._sum(tree.args[0])
-        if tree.op == "if":
-            return self._defined("T", self._cases(tree))
-        values = [self.value(part) for part in tree.args]
-        if tree.op == "*":
-            return _product(values)
-        if tree.op in ("<", "<=", "=") and all(side.is_Rational for side in values):
+    # The operations, none of which works anything out.
+
+    sqrt, exp = staticmethod(sympy.sqrt), staticmethod(sympy.exp)
+
+    def add(self, *terms: Expr) -> Expr:
+        return sympy.Add(*terms)
+
+    def multiply(self, *factors: Expr) -> Expr:
+        """The product, in which a factor below the line does not cancel the same one above it."""
+        powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]
+        above = {base for base, exponent in powers if not exponent.could_extract_minus_sign()}
+        kept = []
+        for base, exponent in powers:
+            cancels = base in above and exponent.could_extract_minus_sign() and not base.is_number
+            kept.append((Held(base) if cancels else base) ** exponent)
+        return sympy.Mul(*kept)
+
+    def power(self, base: Expr, exponent: Expr) -> Expr:
+        """base^exponent. A power of a number is not worked out, as it may be huge or have no value."""
+        is_reciprocal = exponent == -1 and base != 0
+        has_number = base.as_coeff_Mul()[0] != 1 or base == 1
+        return (Held(base) if has_number and not is_reciprocal else base) ** exponent
+
+    def q(self, chance: Expr) -> Expr:
+        return self.power(1 - chance, self.value("n"))
+
+    def abs(self, x: Expr) -> Expr:
+        return sympy.Abs(x, evaluate=False)
+
+    def function(self, name: str, *values: Expr) -> Expr:
+        return sympy.Function(name)(*values)
+
+    def compare(self, relation: str, left: Expr, right: Expr) -> Expr:
+        if left.is_Rational and right.is_Rational:
             # SymPy fails on cases whose condition compares two numbers, so one of them becomes a symbol.
-            values[0] = self.workspace.spelled(sympy.Dummy(), str(values[0]), sympy.latex(values[0]))
-        if tree.op == "q":
-            return _power(1 - values[0], self.value("n"))
-        return _OPERATIONS.get(tree.op, sympy.Function(tree.op))(*values)
+            left = self.workspace.spelled(sympy.Dummy(), str(left), sympy.latex(left))
+        return _RELATIONS[relation](left, right, evaluate=False)
 
-
-def _power(base: Expr, exponent: Expr) -> Expr:
-    """base^exponent. A power of a number is not worked out, as it may be huge or have no value."""
-    is_reciprocal = exponent == -1 and base != 0
-    has_number = base.as_coeff_Mul()[0] != 1 or base == 1
-    return (Held(base) if has_number and not is_reciprocal else base) ** exponent
-
-
-def _product(factors: list[Expr]) -> Expr:
-    """The product, in which a factor below the line does not cancel the same one above it."""
-    powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]
-    above = {base for base, exponent in powers if not exponent.could_extract_minus_sign()}
-    kept = []
-    for base, exponent in powers:
-        cancels = base in above and exponent.could_extract_minus_sign() and not base.is_number
-        kept.append((Held(base) if cancels else base) ** exponent)
-    return sympy.Mul(*kept)
+    def connect(self, connective: str, conditions: Iterable[Expr]) -> Expr:
+        return _CONNECTIVES[connective](*conditions)
