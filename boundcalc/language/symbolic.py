@@ -88,7 +88,3 @@ def to_sympy(expression: Expression, symbols: Mapping[str, sympy.Expr]) -> sympy
         return None
 
     return evaluate(expression, algebra, named)
-
-
-def operated(op: str, arguments: list[sympy.Expr]) -> sympy.Expr:
-    return SympyAlgebra().apply(op, *arguments)

@@ -11,14 +11,15 @@ from typing import Any, Protocol
 import sympy
 
 from boundcalc.errors import InputError, mention
-from boundcalc.language.symbolic import operated, power, to_sympy
-from boundcalc.language.tree import CONNECTIVES, CONSTANTS, Expression, Node, substitute
+from boundcalc.language.evaluate import evaluate
+from boundcalc.language.symbolic import SympyAlgebra, power, to_sympy
+from boundcalc.language.tree import CONSTANTS, Expression, Node, as_cases, substitute
 from boundcalc.symbolic.vectors import POSITION, Question
 from boundcalc.symbolic.workspace import Expr, Workspace
 from boundcalc.theory.coordinate import Setting
-from boundcalc.theory.statements.compiler import AT_A_COORDINATE, KEPT, SET_NAMES, branches
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE, KEPT, SET_NAMES
 from boundcalc.theory.statements.statement import Statement
-from boundcalc.theory.statements.vocabulary import risk_names, spelt_out
+from boundcalc.theory.statements.vocabulary import is_condition, is_total, spelt_out
 from boundcalc.theory.step import Frozen
 
 _RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, "=": sympy.Eq}
@@ -74,45 +75,47 @@ class Translation:
         return self._at(self._spelt_out(tree), place)
 
     def holds(self, tree: Expression, place: Any) -> bool:
-        return self._holds(self._spelt_out(tree), place)
+        return bool(self._value(self._spelt_out(tree), place))
 
     def _at(self, tree: Expression, place: Any) -> Expr:
         return _limit(self._value(tree, place))
 
-    def _holds(self, tree: Expression, place: Any) -> bool:
-        if tree in self.lets:
-            return self._holds(self.lets[str(tree)], place)
-        if not isinstance(tree, Node):
-            return bool(place.within(SET_NAMES[str(tree)]))
-        if tree.op in CONNECTIVES:
-            join = all if tree.op == "and" else any
-            return join(self._holds(part, place) for part in tree.args) != (tree.op == "not")
-        if tree == KEPT and not isinstance(place, Outside):
-            return bool(place.kept)
-        left, right = (self._value(part, place) for part in tree.args)
-        if (left - right).has(_INFINITE_GAMMA):
-            left, right = _limit(left - right), sympy.S.Zero
-        return bool(place.within(_RELATIONS[tree.op](left, right, evaluate=False)))
+    def _value(self, tree: Expression, place: Any) -> Any:
+        """A SymPy expression, or a bool for a condition."""
+        return evaluate(tree, _AtPlace(self.totals, place), partial(self._named, place))
 
-    def _value(self, tree: Expression, place: Any) -> Expr:
+    def _is_condition(self, tree: Expression) -> bool:
+        return self._is_condition(self.lets[str(tree)]) if tree in self.lets else is_condition(tree)
+
+    def _named(self, place: Any, tree: Expression) -> Any:
         inside = not isinstance(place, Outside)
         if isinstance(tree, str) and tree in self.lets:
-            return self.totals.abbreviated(
-                tree.removeprefix(_MARK), partial(self._value, self.lets[tree]), place
-            )
+            meaning = partial(self._value, self.lets[tree])
+            if self._is_condition(tree):
+                return meaning(place)
+            return self.totals.abbreviated(tree.removeprefix(_MARK), meaning, place)
         if isinstance(tree, Fraction) or tree in CONSTANTS:
             return to_sympy(tree, {})
+        if tree in SET_NAMES:
+            return bool(place.within(SET_NAMES[str(tree)]))
+        if inside and tree == KEPT:
+            return bool(place.kept)
         if inside and tree == "gamma" and isinstance(place.steps[-1], Frozen):
             return _INFINITE_GAMMA
         if inside and tree in AT_A_COORDINATE:
             return sympy.S(AT_A_COORDINATE[tree](place))
         if tree == "i":
             return place.sample.values[POSITION]
-        if isinstance(tree, Node) and tree.op != "sum":
-            return self._operation(tree, place)
-        if isinstance(tree, Node) or tree in risk_names():
+        if not inside and isinstance(tree, Node) and tree.op == "if":
+            condition, first, second = tree.args
+            return self.totals.by_cases(
+                lambda at: self._value(first if self._value(condition, at) else second, at)
+            )
+        if is_total(tree):
             total = self._sum(tree.args[0]) if isinstance(tree, Node) else self.totals.risk(str(tree))
             return self.totals.workspace.outside_index(total) if inside else total
+        if isinstance(tree, Node):
+            return None
         if tree == "M":
             return sympy.S(self.totals.setting.memories["replay"])
         if tree == "cut" and not hasattr(self.totals, "cut"):
@@ -121,36 +124,43 @@ class Translation:
             )
         return getattr(self.totals, str(tree))
 
-    def _operation(self, tree: Node, place: Any) -> Expr:
-        outside = isinstance(place, Outside)
-        if (choice := branches(tree)) and (tree.op == "if" or (self.totals.splits_extremes and not outside)):
 
-            def chosen(at: Any) -> Expr:
-                return self._value(choice[1] if self._holds(choice[0], at) else choice[2], at)
+class _AtPlace(SympyAlgebra):
+    """SymPy at a coordinate or outside the sums. The place answers whatever is asked about its values."""
 
-            return self.totals.by_cases(chosen) if outside else chosen(place)
-        values = [self._value(part, place) for part in tree.args]
+    zero_absorbs = True
+
+    def __init__(self, totals: SymbolicTotals, place: Any) -> None:
+        self.totals, self.place = totals, place
+
+    def form(self, node: Node) -> Node:
+        return as_cases(node) if self.totals.splits_extremes and not isinstance(self.place, Outside) else node
+
+    def apply(self, op: str, *values: Expr) -> Any:
         first = values[0]
-        if tree.op == "*":
-            return self._product(values, place)
-        if tree.op == "q":
+        if op in _RELATIONS:
+            return self.compare(op, *values)
+        if op == "q":
             return power(1 - first, self.totals.n)
-        if first == 0 and (tree.op in ("inv", "log") or (tree.op == "^" and values[1].is_negative)):
-            return -sympy.oo if tree.op == "log" else sympy.oo
-        return operated(tree.op, values)
+        if first == 0 and (op in ("inv", "log") or (op == "^" and values[1].is_negative)):
+            return -sympy.oo if op == "log" else sympy.oo
+        return super().apply(op, *values)
 
-    def _product(self, factors: list[Expr], place: Any) -> Expr:
+    def compare(self, relation: str, left: Expr, right: Expr) -> bool:
+        if (left - right).has(_INFINITE_GAMMA):
+            left, right = _limit(left - right), sympy.S.Zero
+        return bool(self.place.within(_RELATIONS[relation](left, right, evaluate=False)))
+
+    def multiply(self, *factors: Expr) -> Expr:
         """The product of the factors, with x/x taken as 0 at x = 0, where SymPy would cancel it."""
-        if 0 in factors:
-            return sympy.S.Zero
         powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]
-        product = operated("*", factors)
+        product = sympy.Mul(*factors)
         for base in dict.fromkeys(base for base, exponent in powers if exponent.is_negative):
             exponents = [exponent for other, exponent in powers if other == base]
             cancels = (
                 any(exponent.is_positive for exponent in exponents) and not sympy.Add(*exponents).is_positive
             )
-            if cancels and base.is_zero is None and place.within(sympy.Eq(base, 0, evaluate=False)):
+            if cancels and base.is_zero is None and self.place.within(sympy.Eq(base, 0, evaluate=False)):
                 return sympy.S.Zero
         return product
 
