@@ -4,15 +4,27 @@ The values only steer the search of `audit`: whatever it reports is worked out a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, reduce
 from typing import Any, cast
 
 import numpy as np
+from flint import arb
 
-from boundcalc.language.tree import CONNECTIVES, CONSTANTS, Expression, Node, walk
+from boundcalc.language.evaluate import evaluate
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    CONSTANTS,
+    Expression,
+    Node,
+    as_cases,
+    is_node,
+    walk,
+)
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
@@ -20,8 +32,8 @@ from boundcalc.problem.resolution import Knobs
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import kept_name, projected_name
-from boundcalc.theory.statements.compiler import AT_A_COORDINATE, branches, risk_formula
-from boundcalc.theory.statements.guarded import planned
+from boundcalc.theory.statements.compiler import AT_A_COORDINATE, risk_formula
+from boundcalc.theory.statements.operations import Operations, stable_form
 from boundcalc.theory.statements.vocabulary import EXPECTATIONS, is_total
 from boundcalc.theory.step import Step
 
@@ -53,34 +65,18 @@ class Batch:
     """γ while each task after the first is learnt; none for Σ = 0."""
 
     def __call__(self, tree: Expression) -> Any:
-        if tree not in self.values:
-            self.values[tree] = self._worked_out(tree)
-        return self.values[tree]
+        return evaluate(tree, _ARRAYS, self._named, self.values)
 
-    def _worked_out(self, tree: Expression) -> Any:
-        if isinstance(tree, Fraction):
-            return np.float64(to_float(tree))
+    def _named(self, tree: Expression) -> Any:
+        if isinstance(tree, Node):
+            if tree.op in (*COMPARISONS, *CONNECTIVES):
+                return self.violation(tree) == 0
+            return self.total(self(tree.args[0])) if tree.op == "sum" else None
         if tree in CONSTANTS:
             return np.float64(getattr(math, str(tree)))
         if tree in EXPECTATIONS:
             return self._at_blocks(AT_A_COORDINATE[tree])
-        if not isinstance(tree, Node):
-            return risk_formula(str(tree))(cast(Any, self))
-        if choice := branches(tree):
-            return np.where(self.violation(choice[0]) == 0, self(choice[1]), self(choice[2]))
-        match tree:
-            case Node("sum", (term,)):
-                return self.total(self(term))
-            case Node("^", (Node("+", (1, Node("neg", (chance,)))), exponent)):  # 1 − p would round
-                return _Operations().unseen(self(exponent), self(chance))
-            case Node("^", (base, exponent)):
-                return self(base) ** self(exponent)
-        function, arguments = planned(tree)
-        found = function(_Operations(), self("n"), *map(self, arguments))
-        if tree.op == "+" and any(map(_may_round_to_one, walk(tree))):
-            subtracts = any(isinstance(part, Node) and part.op == "neg" for part in tree.args)
-            return np.where(subtracts & (found == 0), np.nan, found)
-        return found
+        return risk_formula(tree)(cast(Any, self)) if isinstance(tree, str) else None
 
     def total(self, entries: Doubles) -> Doubles:
         """Each problem's sum over its coordinates."""
@@ -129,28 +125,53 @@ class Batch:
 
 def _may_round_to_one(tree: Expression) -> bool:
     """Whether a difference with this part in it can be 0 by round-off alone, as 1 − q(μ) can."""
-    return is_total(tree) or tree in EXPECTATIONS or (isinstance(tree, Node) and tree.op in ("q", "exp"))
+    return is_total(tree) or tree in EXPECTATIONS or is_node(tree, "q", "exp")
 
 
 def _unless_cancelled(total: Doubles, size: Doubles) -> Doubles:
     return np.where((total != 0) & (abs(total) < _CANCELLED * size), np.nan, total)
 
 
-class _Operations:
-    """What `planned` asks for. As in `check`, 0 times anything is 0."""
+class _Arrays(Operations):
+    """Arrays of doubles. As in `check`, 0 times anything is 0."""
 
-    exp = staticmethod(lambda x, sign: np.exp(sign * x))
-    power = staticmethod(lambda base, exponent: base ** float(exponent))
-    log, log1p = np.log, np.log1p
+    exp, log, log1p = np.exp, np.log, np.log1p
 
-    def total(self, terms: Sequence[Doubles], minus: Sequence[Doubles]) -> Doubles:
-        return _unless_cancelled(*cast(Any, (sum(terms) - sum(minus), sum(map(abs, [*terms, *minus])))))
+    def form(self, node: Node) -> Node:
+        match node:
+            case Node("^", (Node("+", (1, Node("neg", (chance,)))), exponent)):  # 1 − p would round
+                return Node("unseen", (exponent, chance))
+            case Node("+", terms) if any(is_node(term, "neg") for term in terms):
+                if any(map(_may_round_to_one, walk(node))):
+                    return Node("doubtful_difference", stable_form(node).args)
+        return stable_form(as_cases(node))
 
-    def product(self, factors: Sequence[Doubles]) -> Doubles:
+    def number(self, value: Fraction) -> np.float64:
+        return np.float64(to_float(value))
+
+    def add(self, *terms: Any) -> Doubles:
+        return _unless_cancelled(*cast(Any, (sum(terms), sum(map(abs, terms)))))
+
+    def doubtful_difference(self, *terms: Doubles) -> Doubles:
+        return np.where((total := self.add(*terms)) == 0, np.nan, total)
+
+    def multiply(self, *factors: Doubles) -> Doubles:
         return reduce(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), factors)
+
+    def power(self, base: Doubles, exponent: Doubles | Fraction) -> Doubles:
+        return base ** (float(exponent) if isinstance(exponent, Fraction) else exponent)
+
+    def choose(self, holds: Any, first: Callable[[], Doubles], second: Callable[[], Doubles]) -> Doubles:
+        return np.where(holds, first(), second())
+
+    def function(self, name: str, *values: Doubles) -> Any:
+        return np.vectorize(lambda *x: float(FUNCTIONS[name].in_balls(*map(arb, x))), [float])(*values)
 
     def unseen(self, n: Doubles, p: Doubles) -> Doubles:
         return np.where(p < 1, np.exp(n * np.log1p(-p)), (1 - p) ** n)
+
+
+_ARRAYS = _Arrays()
 
 
 class _Blocks(Coordinate):
@@ -174,7 +195,7 @@ class _ArrayArithmetic(Arithmetic):
 
     def chance(self, count: Count, hits: int) -> Doubles:
         assert hits == 0, "only the empirical Σ asks for more, and it is not searched"
-        return _Operations().unseen(count.trials, count.p)
+        return _ARRAYS.unseen(count.trials, count.p)
 
     def at_least(self, count: Count, hits: int) -> Doubles:
         raise NotImplementedError("only the empirical Σ asks for this, and it is not searched")

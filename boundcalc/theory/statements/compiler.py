@@ -1,20 +1,21 @@
 """From trees to terms and formulas, which run in any arithmetic.
 
 These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
-statements use. `evaluating.py` extends them to the whole language, for numbers.
+statements use. `guarded.py` extends them to the whole language, for numbers.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import partial, reduce
-from operator import add, attrgetter, mul
+from functools import cache, partial, reduce
+from operator import attrgetter, truediv
 from typing import Any, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
+from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
-from boundcalc.language.tree import CONNECTIVES, Expression, Node, names
+from boundcalc.language.tree import CONNECTIVES, ONE, ZERO, Expression, Node, as_cases, is_node, names
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.theory.coordinate import SIGNAL, STRICT_HEAD, Coordinate
 from boundcalc.theory.exact import Formula, Term
@@ -26,7 +27,6 @@ from boundcalc.theory.terms import exact_risk
 Compiled: TypeAlias = Callable[[Any], Scalar]
 """A function of a Coordinate or of Totals."""
 
-ZERO, ONE = Fraction(0), Fraction(1)
 KEPT = Node("<", (ZERO, "gamma"))
 
 TASK_OF = {"mu": 0, "lambda": 1, **CHANCES}
@@ -78,76 +78,68 @@ def risk_formula(name: str) -> Formula:
     return formula
 
 
-def branches(tree: Expression) -> tuple[Expression, Expression, Expression] | None:
-    """`if`, `min`, `max` and `abs` as a condition, the value where it holds, and the value elsewhere."""
-    match tree:
-        case Node("if", (condition, first, second)):
-            return condition, first, second
-        case Node("min", (first, second)):
-            return Node("<", (first, second)), first, second
-        case Node("max", (first, second)):
-            return Node("<", (first, second)), second, first
-        case Node("abs", (inside,)):
-            return Node("<", (inside, ZERO)), Node("neg", (inside,)), inside
-    return None
+class _Operators(Algebra):
+    """Python's operators. Not every arithmetic has negatives and reciprocals, so it subtracts and divides."""
+
+    def subtract(self, minuend: Scalar, subtrahend: Scalar) -> Scalar:
+        return minuend - subtrahend
+
+    def divide(self, dividend: Scalar, *divisors: Scalar) -> Scalar:
+        return reduce(truediv, divisors, dividend)
 
 
 class Compiler(ABC):
+    """Does once what is the same at every call. It makes a plan: a tree whose leaves are functions."""
+
     def __init__(self, lets: Mapping[str, Expression]) -> None:
         self.lets = lets
+        self._plan = cache(self._planned)
         self._known: dict[Expression, Compiled] = {}
 
     def __call__(self, tree: Expression) -> Compiled:
         if tree not in self._known:
-            self._known[tree] = self.leaf(tree) or self._inner(tree)
+            plan = self._plan(tree)
+            self._known[tree] = plan if callable(plan) else partial(self._run, plan)
         return self._known[tree]
 
     @abstractmethod
     def leaf(self, tree: Expression) -> Compiled | None:
         """The function for a tree that is not taken apart."""
 
-    def _inner(self, tree: Expression) -> Compiled:
-        if isinstance(tree, Fraction) and tree.denominator == 1:
-            return lambda _, whole=int(tree): whole  # type: ignore[misc]
-        if not isinstance(tree, Node):
-            raise self.unsupported(tree)
-        if choice := branches(tree):
-            holds, first, second = map(self, choice)
-            return lambda at: first(at) if holds(at) else second(at)
-        if tree.op in CONNECTIVES:
-            parts, join = list(map(self, tree.args)), all if tree.op == "and" else any
-            return lambda at: join(part(at) for part in parts) != (tree.op == "not")
-        return self.operation(tree)
+    def algebra(self, at: Any) -> Algebra:
+        return _Operators()
 
-    def operation(self, tree: Node) -> Compiled:
-        match tree:
+    def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
+        """An operation in the terms of the algebra, and its arguments. These may be compiled already."""
+        match node:
             case Node("+", (first, Node("neg", (second,)))):
-                minuend, subtrahend = self(first), self(second)
-                return lambda at: minuend(at) - subtrahend(at)
-            case Node("+", terms):
-                parts = list(map(self, terms))
-                return lambda at: reduce(add, [part(at) for part in parts])
-            case Node("*", factors):
-                return self._quotient(factors)
-            case Node("^", (first, second)):
-                base, exponent = self(first), self(second)
-                return lambda at: base(at) ** exponent(at)
-        raise self.unsupported(tree)
+                return "subtract", (first, second)
+            case Node("*", factors) if any(is_node(factor, "inv") for factor in factors):
+                above = tuple(factor for factor in factors if not is_node(factor, "inv"))
+                below = [f.args[0] for f in factors if isinstance(f, Node) and f.op == "inv"]
+                return "divide", (Node("*", above), *below)
+            case Node("+" | "*" | "^", _):
+                return node
+        raise _unsupported(node)
 
-    def _quotient(self, factors: Sequence[Expression]) -> Compiled:
-        below = [self(f.args[0]) for f in factors if isinstance(f, Node) and f.op == "inv"]
-        above = [self(f) for f in factors if not (isinstance(f, Node) and f.op == "inv")]
+    def _planned(self, tree: Any) -> Any:
+        if found := tree if callable(tree) else self.leaf(tree):
+            return found
+        if isinstance(tree, Fraction) and tree.denominator == 1:
+            whole = int(tree)
+            return lambda _: whole
+        if not isinstance(tree, Node):
+            raise _unsupported(tree)
+        node = as_cases(tree)
+        op, arguments = node if is_node(node, "if", *CONNECTIVES) else self.form(node)
+        return Node(op, tuple(map(self._plan, arguments)))
 
-        def quotient(at: Any) -> Scalar:
-            value = reduce(mul, [factor(at) for factor in above])
-            for divisor in below:
-                value = value / divisor(at)
-            return value
+    def _run(self, plan: Node, at: Any) -> Scalar:
+        return evaluate(plan, self.algebra(at), lambda part: part(at) if callable(part) else None)
 
-        return quotient
 
-    def unsupported(self, tree: Expression) -> InputError:
-        return InputError(f"{quoted(written(tree))} cannot be used here")
+def _unsupported(tree: Expression) -> InputError:
+    return InputError(f"{quoted(written(tree))} cannot be used here")
 
 
 class TermCompiler(Compiler):
@@ -193,8 +185,9 @@ class TermCompiler(Compiler):
         """The power p and the coefficient a with tree ~ a·γ^p as γ → ∞."""
         if not isinstance(tree, Node) or tree.op == "sum" or "gamma" not in names(tree):
             return (ONE, ONE) if tree == "gamma" else (ZERO, tree)
-        if choice := branches(tree):
-            return self._leading(choice[1] if self(choice[0])(c) else choice[2], c)
+        if (cases := as_cases(tree)).op == "if":
+            condition, first, second = cases.args
+            return self._leading(first if self(condition)(c) else second, c)
         orders, parts = zip(*(self._leading(argument, c) for argument in tree.args), strict=True)
         if tree.op == "+":
             top = max(orders)

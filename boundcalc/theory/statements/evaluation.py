@@ -49,6 +49,7 @@ _TRUSTED_DIGITS = 10  # a result in doubles that keeps fewer digits is worked ou
 _MORE_DIGITS = (20, 60)
 _INNER_DIGITS = 10  # extra digits for a sum inside a sum
 _HIGHER_BITS = (1200, 5000, 20_000)
+_LEAST_GAIN = 1024  # a radius that shrinks by less comes from the inputs, and not from rounding
 _SHORT = 20  # coordinates, up to which a sum is tried in fractions
 _VECTORS = {**{name: spectrum_name(task) for name, task in TASK_OF.items()}, "w": SIGNAL, "gamma": GAMMA}
 
@@ -120,7 +121,7 @@ class Evaluation:
         tree, inner = self._spelt_out(tree), self.digits and self.digits + _INNER_DIGITS
         self._add_up([part for part in outside_sums(tree) if is_total(part)], inner)
         with precision(4 * working_bits(self.digits)):
-            return self._outer(tree)(None)
+            return self._outer(tree)
 
     def _leaf(self, tree: Expression) -> Real | Ball:
         if is_total(tree):
@@ -315,7 +316,7 @@ class Evaluation:
 
         try:
             with precision(working_bits(DOUBLE_DIGITS)):
-                found = OuterValues(leaf)(tree)(None)
+                found = OuterValues(leaf)(tree)
         except (KeyError, AccuracyError):  # it needs more than the entries
             return None
         return found if isinstance(found, Fraction) else None
@@ -344,8 +345,18 @@ def _resolved(term: Term, c: Coordinate) -> Scalar:
             found[rows] = term(
                 Coordinate(Sample(BallArithmetic(), values, misses, c.sample.marks), c.setting)
             )
-        rows = [row for row, old in zip(rows, before, strict=True) if not found[row].rad() * 1024 > old.rad()]
+        rows = [row for row, old in zip(rows, before, strict=True) if _may_gain(old, found[row], bits)]
     return found
+
+
+def _may_gain(old: Ball, new: Ball, bits: int) -> bool:
+    """Whether more than `bits` could narrow a ball that went from `old` to `new` at that precision.
+
+    Arb gives exp(x) as 1 ± x for a tiny x. So the radius of 1 − exp(x) is tiny from the start, and
+    shrinks only once the precision reaches x.
+    """
+    has_shrunk = not new.rad() * _LEAST_GAIN > old.rad()
+    return has_shrunk or bool(old.rad() < arb((1, -bits // 2)))
 
 
 def _is_accurate(x: Ball, bits: int) -> bool:

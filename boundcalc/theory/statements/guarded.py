@@ -1,36 +1,42 @@
-"""Compilers for the whole language on numbers: for the terms of sums, and for what stands around them."""
+"""The whole language on numbers: the terms of sums, and what stands around them."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.errors import AccuracyError, quoted
+from boundcalc.errors import AccuracyError, InputError, quoted
+from boundcalc.language.evaluate import Algebra, evaluate
+from boundcalc.language.functions import FUNCTIONS
 from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node
+from boundcalc.language.tree import COMPARISONS, ONE, Expression, Node
+from boundcalc.language.values import exactly
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.majorants import Majorant
-from boundcalc.numerics.reals import Irrational, ball, power
+from boundcalc.numerics.reals import Ball, Irrational, ball, point
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.statements.compiler import (
     AT_A_COORDINATE,
     TASK_OF,
     Compiled,
-    Compiler,
     TermCompiler,
     count_in_n_samples,
 )
-from boundcalc.theory.statements.operations import BallOperations, MajorantOperations, operations_of
+from boundcalc.theory.statements.operations import (
+    BallOperations,
+    MajorantOperations,
+    operations_of,
+    stable_form,
+)
 from boundcalc.theory.statements.vocabulary import is_condition, is_total, outside_sums, varies
 
 INDEX = "index"
 """The name of the vector i in a layout."""
 
+_LEAST_JUMP = 0.25  # a ball across a jump of floor or ceil has a radius of at least 1/2
 _NEVER_NEGATIVE = {
     Node("log", ("n",)),
     Node("log", ("i",)),
@@ -51,13 +57,11 @@ def may_be_negative(tree: Expression) -> bool:
             return may_be_negative(base) and not (isinstance(exponent, Fraction) and exponent % 2 == 0)
         case Node("log", (Node("+", terms),)) if ONE in terms:
             return any(map(may_be_negative, terms))
-        case Node("neg" | "log" | "q", _):
-            return True
         case Node("max", arguments):
             return all(map(may_be_negative, arguments))
-        case Node(op, arguments):
-            return any(map(may_be_negative, arguments[op == "if" :]))
-    return tree == "w"
+        case Node("+" | "*" | "inv" | "min" | "sum" | "floor" | "ceil", parts) | Node("if", (_, *parts)):
+            return any(map(may_be_negative, parts))
+    return isinstance(tree, Node) or tree == "w"
 
 
 def vanishing_bases(tree: Expression) -> Iterator[Expression]:
@@ -68,43 +72,6 @@ def vanishing_bases(tree: Expression) -> Iterator[Expression]:
                 subtracts = isinstance(part, Node) and part.op in ("+", "log") and may_be_negative(part)
                 if subtracts and varies(part) and part != tree:
                     yield part
-
-
-def _sign_apart(tree: Expression) -> tuple[int, Expression]:
-    """The tree's leading sign and the rest: −1 and a·b for −a·b, which the parser reads as (−a)·b."""
-    match tree:
-        case Node("neg", (inside,)):
-            sign, rest = _sign_apart(inside)
-            return -sign, rest
-        case Node("*", (Node("neg", (first,)), *others)):
-            return -1, Node("*", (first, *others))
-    return 1, tree
-
-
-def planned(tree: Node) -> tuple[Callable[..., Scalar], tuple[Expression, ...]]:
-    """An operation as a function of the Operations, n and the values of some trees; and those trees."""
-    match tree:
-        case Node("+" | "neg", arguments):
-            parts = [_sign_apart(part) for part in (arguments if tree.op == "+" else [tree])]
-            added, taken = (Counter(part for sign, part in parts if sign == wanted) for wanted in (1, -1))
-            plus, minus = list((added - taken).elements()) or [ZERO], list((taken - added).elements())
-            return lambda on, n, *x: on.total(x[: len(plus)], x[len(plus) :]), (*plus, *minus)
-        case Node("*", arguments):
-            return lambda on, n, *x: on.product(x), arguments
-        case Node("inv" | "sqrt", arguments):
-            exponent = Fraction(-1) if tree.op == "inv" else Fraction(1, 2)
-            return lambda on, n, x: on.power(x, exponent), arguments
-        case Node("exp", (inside,)):
-            sign, rest = _sign_apart(inside)
-            return lambda on, n, x: on.exp(x, sign), (rest,)
-        case Node("log", (Node("+", terms),)) if ONE in terms and len(terms) > 1:
-            others = list(terms)
-            others.remove(ONE)
-            return lambda on, n, x: on.log1p(x), (Node("+", tuple(others)),)
-        case Node("log", arguments):
-            return lambda on, n, x: on.log(x), arguments
-    assert tree.op == "q"
-    return lambda on, n, p: on.unseen(n, p), tree.args
 
 
 class GuardedTerms(TermCompiler):
@@ -122,7 +89,7 @@ class GuardedTerms(TermCompiler):
             value = self._constant(tree)
             if is_condition(tree):
                 return lambda c: value
-            return lambda c: operations_of(c.arithmetic).constant(value)
+            return lambda c: operations_of(c.arithmetic).number(value)
         if not self._guarded:
             return super().leaf(tree)
         if tree == "i":
@@ -134,7 +101,7 @@ class GuardedTerms(TermCompiler):
                 return lambda c: c.arithmetic.at_least(count_in_n_samples(c, TASK_OF[name]), 1)
             case Node("^", (Node("+", (1, Node("neg", (str(name),)))), exponent)) if name in TASK_OF:
                 if (trials := self._trials(exponent)) is not None:  # as in (1 − μ)^M
-                    return lambda c: operations_of(c.arithmetic).unseen(trials, c.spectra[TASK_OF[name]])
+                    return lambda c: self.algebra(c).apply("unseen", trials, c.spectra[TASK_OF[name]])
         found = super().leaf(tree)
         if found is None or is_condition(tree):
             return found
@@ -150,89 +117,85 @@ class GuardedTerms(TermCompiler):
     def comparison(self, tree: Expression) -> Compiled | None:
         return self._comparison(tree) if isinstance(tree, Node) and tree.op in COMPARISONS else None
 
-    def operation(self, tree: Node) -> Compiled:
+    def algebra(self, at: Coordinate) -> Algebra:
+        return operations_of(at.arithmetic) if self._guarded else super().algebra(at)
+
+    def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
         if not self._guarded:
-            return super().operation(tree)
-        if tree.op == "^" and varies(tree.args[1]):
-            return self(Node("exp", (Node("*", (tree.args[1], Node("log", tree.args[:1]))),)))
-        if tree.op == "^":
-            base, exponent = self(tree.args[0]), self._constant(tree.args[1])
-            return lambda c: operations_of(c.arithmetic).power(base(c), exponent)
-        function, arguments = planned(tree)
-        parts = list(map(self, arguments))
-        return lambda c: function(operations_of(c.arithmetic), c.setting.n, *[part(c) for part in parts])
+            return super().form(node)
+        match node:
+            case Node("^", (base, exponent)) if varies(exponent):
+                return stable_form(Node("exp", (Node("*", (exponent, Node("log", (base,)))),)))
+            case Node("^", (base, exponent)):
+                exact = self._constant(exponent)
+                return "^", (base, lambda _: exact)
+            case Node("q", (chance,)):
+                return "unseen", (lambda c: c.setting.n, chance)
+        return stable_form(node)
 
 
 def _lifted(value: Scalar, c: Coordinate) -> Scalar:
-    return operations_of(c.arithmetic).constant(Fraction(value)) if isinstance(value, int) else value
+    return operations_of(c.arithmetic).number(Fraction(value)) if isinstance(value, int) else value
 
 
 def _signed_w(c: Coordinate) -> Scalar:
     """The entry of w*. As a majorant it gets either sign, since that of a vector bounds only its size."""
     w = AT_A_COORDINATE["w"](c)
-    return MajorantOperations().unsigned(w) if isinstance(w, Majorant) else w
+    return MajorantOperations().negate(w) if isinstance(w, Majorant) else w
 
 
-class OuterValues(Compiler):
+class OuterValues(BallOperations):
     """Evaluates trees that are the same at every coordinate, in fractions for as long as it can."""
 
     def __init__(self, known: Callable[[Expression], Any]) -> None:
         """`known` gives the value of a name or a sum."""
-        super().__init__({})
-        self._value_of, self._balls = known, BallOperations()
-        self._result = cache(self._worked_out)
+        self._known = known
+        self._cache: dict[Expression, Any] = {}
 
-    def leaf(self, tree: Expression) -> Compiled | None:
-        if isinstance(tree, Fraction):
-            return lambda _: tree
+    def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, self, self._named, self._cache)
+
+    def _named(self, tree: Expression) -> Any:
         if isinstance(tree, Node) and not is_total(tree):
-            return None
-        value = self._value_of(tree)
-        number = ball(value) if isinstance(value, Irrational) else value
-        return lambda _: number
-
-    def operation(self, tree: Node) -> Compiled:
-        if tree.op in COMPARISONS:
-            return lambda _: self._holds(tree)
-        return lambda _: self._result(tree)
+            return self._holds(tree) if tree.op in COMPARISONS else None
+        value = tree if isinstance(tree, Fraction) else self._known(tree)
+        return ball(value) if isinstance(value, Irrational) else value
 
     def _holds(self, tree: Node) -> bool:
-        gap = self._result(Node("+", (tree.args[1], Node("neg", tree.args[:1]))))
+        gap = self(Node("+", (tree.args[1], Node("neg", tree.args[:1]))))
         if not (gap > 0 or gap < 0 or gap == 0):
             raise AccuracyError(f"the two sides of {quoted(written(tree))} cannot be told apart")
-        return bool(gap > 0 if tree.op == "<" else gap >= 0 if tree.op == "<=" else gap == 0)
+        return bool({"<": gap > 0, "<=": gap >= 0, "=": gap == 0}[tree.op])
 
-    def _inner(self, tree: Expression) -> Compiled:
-        if isinstance(tree, Node) and tree.op in ("min", "max", "abs"):  # these need no decision
-            return lambda _: self._result(tree)
-        return super()._inner(tree)
+    def form(self, node: Node) -> Node:
+        return stable_form(node)
 
-    def _worked_out(self, tree: Node) -> Any:
-        values = [self(part)(None) for part in tree.args]
-        if all(isinstance(x, Fraction) for x in values) and (exact := _rational(tree.op, values)) is not None:
-            return exact
-        first, *others = map(self._balls.constant, values)
-        if tree.op in ("min", "max", "abs"):
-            other = others[0] if others else -first
-            if first < other or first > other:
-                return first if (first < other) == (tree.op == "min") else other
-            return arb.min(first, other) if tree.op == "min" else arb.max(first, other)
-        if tree.op == "^":
-            return self._balls.power(first, values[1])
-        function, arguments = planned(tree)
-        balls = [self._balls.constant(self(part)(None)) for part in arguments]
-        return function(self._balls, int(self._value_of("n")), *balls)
+    def apply(self, op: str, *values: Any) -> Any:
+        if op not in ("unseen", "decay", "log1p") and all(isinstance(x, Fraction) for x in values):
+            with suppress(InputError):  # balls have a value for 1/0, and refuse the rest in their own words
+                if isinstance(exact := exactly(op, *values), Fraction):
+                    return exact
+        if op == "unseen":
+            return self.unseen(int(values[0]), self.number(values[1]))
+        if op == "^":
+            return self.power(self.number(values[0]), values[1])
+        return super().apply(op, *map(self.number, values))
 
+    def min(self, x: Ball, y: Ball) -> Ball:
+        if x < y or x > y:  # this keeps an infinite value exact
+            return x if x < y else y
+        return arb.min(x, y)
 
-def _rational(op: str, values: list[Fraction]) -> Fraction | None:
-    first, last = values[0], values[-1]
-    if op == "^" and last.denominator == 1 and (first < 0 or first == 0 < last):
-        size = _rational(op, [-first, last]) if first else first
-        return size and size * (-1 if last % 2 else 1)
-    if op in ("^", "sqrt"):
-        found = power(first, last if op == "^" else Fraction(1, 2)) if first > 0 else None
-        return found if isinstance(found, Fraction) else None
-    if op == "inv":
-        return 1 / first if first else None
-    functions: dict[str, Callable[[list[Fraction]], Any]] = {"+": sum, "*": math.prod, "min": min, "max": max}
-    return functions[op](values) if op in functions else {"neg": -first, "abs": abs(first)}.get(op)
+    def max(self, x: Ball, y: Ball) -> Ball:
+        return -self.min(-x, -y)
+
+    def abs(self, x: Ball) -> Ball:
+        return self.max(x, -x)
+
+    def function(self, name: str, *values: Ball) -> Ball:
+        function, found = FUNCTIONS[name], super().function(name, *values)
+        if function.is_rough and not found.rad() < _LEAST_JUMP:
+            raise AccuracyError(f"the argument of {name} is not known closely enough; simplify it")
+        if function.exactly and not function.is_rough and all(x.is_finite() for x in values):
+            function.exactly(*map(point, values))  # refuses an argument outside the domain
+        return found

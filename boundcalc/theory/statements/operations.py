@@ -1,4 +1,4 @@
-"""The operations of the language in doubles, in balls and in majorants.
+"""The algebras in which a user's terms are worked out: doubles, balls and majorants.
 
 A user's term may cancel, underflow or divide by 0. Doubles give nan wherever they cannot be trusted, and
 the sum is then taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0.
@@ -6,8 +6,7 @@ Majorants raise UnboundedError where they know no bound, and the sum is then est
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import Counter
 from fractions import Fraction
 from functools import partial, reduce
 from operator import mul
@@ -17,6 +16,9 @@ import numpy as np
 from flint import arb
 
 from boundcalc.errors import InputError
+from boundcalc.language.evaluate import Algebra
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.tree import ONE, ZERO, Expression, Node
 from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.doubles import DoubleArithmetic
@@ -28,44 +30,63 @@ _LARGE, _SMALL = 1e70, 1e-200  # sizes beyond which doubles are not trusted: an 
 _ANY_ANGLE = 4  # above π
 
 
-class Operations(ABC):
-    @abstractmethod
-    def constant(self, value: Fraction | Ball) -> Scalar: ...
-    @abstractmethod
-    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
-        """The sum of `terms` less the sum of `minus`."""
+def stable_form(node: Node) -> Node:
+    """An operation in a form that loses fewer digits, for `Operations`. Like terms cancel exactly."""
+    match node:
+        case Node("+", terms):
+            parts = list(map(_sign_apart, terms))
+            added, taken = (Counter(part for sign, part in parts if sign == wanted) for wanted in (1, -1))
+            subtracted = [Node("neg", (part,)) for part in (taken - added).elements()]
+            return Node("+", (*(added - taken).elements(), *subtracted) or (ZERO,))
+        case Node("neg", _):
+            sign, rest = _sign_apart(node)
+            return Node("+" if sign > 0 else "neg", (rest,))
+        case Node("exp", (inside,)):
+            sign, rest = _sign_apart(inside)
+            return Node("exp" if sign > 0 else "decay", (rest,))
+        case Node("log", (Node("+", terms),)) if ONE in terms and len(terms) > 1:
+            others = list(terms)
+            others.remove(ONE)
+            return Node("log1p", (Node("+", tuple(others)),))
+        case Node("q", (chance,)):
+            return Node("unseen", ("n", chance))
+    return node
 
-    @abstractmethod
-    def product(self, factors: Sequence[Scalar]) -> Scalar: ...
-    @abstractmethod
-    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
-        """base^exponent, for an exponent that is the same at every coordinate."""
 
-    @abstractmethod
-    def exp(self, x: Scalar, sign: int) -> Scalar:
-        """exp(sign·x)."""
+def _sign_apart(tree: Expression) -> tuple[int, Expression]:
+    """The tree's leading sign and the rest: −1 and a·b for −a·b, which the parser reads as (−a)·b."""
+    match tree:
+        case Node("neg", (inside,)):
+            sign, rest = _sign_apart(inside)
+            return -sign, rest
+        case Node("*", (Node("neg", (first,)), *others)):
+            return -1, Node("*", (first, *others))
+    return 1, tree
 
-    @abstractmethod
-    def log(self, x: Scalar) -> Scalar: ...
-    @abstractmethod
-    def log1p(self, x: Scalar) -> Scalar: ...
-    @abstractmethod
-    def unseen(self, n: int, p: Scalar) -> Scalar:
-        """(1 − p)ⁿ."""
+
+class Operations(Algebra):
+    """An algebra for trees in `stable_form`. It also has log1p(x) = log(1 + x) and unseen(n, p) = (1 − p)ⁿ.
+
+    The exponent of a power is the same at every coordinate, and is given as a fraction or a ball.
+    """
+
+    def decay(self, x: Scalar) -> Scalar:
+        """exp(−x)."""
+        return self.apply("exp", self.negate(x))
 
 
 class DoubleOperations(Operations):
-    def constant(self, value: Fraction | Ball) -> Scalar:
+    def number(self, value: Fraction | Ball) -> Scalar:
         number = float(value if isinstance(value, arb) else ball(value))
         if value != 0 and not 1 / _LARGE <= abs(number) <= _LARGE:
             raise OutOfRange
         return np.float64(number)
 
-    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
-        total = sum(terms) - sum(minus)
-        return np.where(abs(total) * _CANCELLATION < sum(map(abs, [*terms, *minus])), np.nan, total)
+    def add(self, *terms: Scalar) -> Scalar:
+        total = sum(terms)
+        return np.where(abs(total) * _CANCELLATION < sum(map(abs, terms)), np.nan, total)
 
-    def product(self, factors: Sequence[Scalar]) -> Scalar:
+    def multiply(self, *factors: Scalar) -> Scalar:
         lift_of_underflow = math.prod(np.maximum(abs(factor), 1) for factor in factors)
         return np.where(lift_of_underflow > _LARGE, np.nan, math.prod(factors))
 
@@ -75,8 +96,8 @@ class DoubleOperations(Operations):
         doubtful = (abs(power) > _CANCELLATION) | (abs(value) > _LARGE) | ((power < 1) & (abs(base) < _SMALL))
         return np.where(doubtful | np.isnan(base), np.nan, value)
 
-    def exp(self, x: Scalar, sign: int) -> Scalar:
-        return np.where(sign * x > math.log(_LARGE), np.nan, np.exp(sign * x))
+    def exp(self, x: Scalar) -> Scalar:
+        return np.where(x > math.log(_LARGE), np.nan, np.exp(x))
 
     def log(self, x: Scalar) -> Scalar:
         return np.where((x < _SMALL) | (abs(x - 1) * _CANCELLATION < 1), np.nan, np.log(x))
@@ -85,7 +106,11 @@ class DoubleOperations(Operations):
         return np.where((1 + x) * _CANCELLATION < 1, np.nan, np.log1p(x))
 
     def unseen(self, n: int, p: Scalar) -> Scalar:
-        return self.exp(float(n) * self.log1p(-p), 1)
+        return self.exp(float(n) * self.log1p(-p))
+
+    def function(self, name: str, *values: Scalar) -> Scalar:
+        """It is not known where another function loses digits, so it is left to balls."""
+        raise OutOfRange
 
 
 def is_infinite(x: Ball) -> bool:
@@ -93,15 +118,14 @@ def is_infinite(x: Ball) -> bool:
 
 
 class BallOperations(Operations):
-    def constant(self, value: Fraction | Ball) -> Ball:
+    def number(self, value: Fraction | Ball) -> Ball:
         return value if isinstance(value, arb) else ball(value)
 
-    def total(self, terms: Sequence[Ball], minus: Sequence[Ball]) -> Ball:
-        signed = [*terms, *(-value for value in minus)]
-        total = sum(signed, arb(0))
-        return total if total.is_finite() else sum([x for x in signed if is_infinite(x)] or signed, arb(0))
+    def add(self, *terms: Ball) -> Ball:
+        total = sum(terms, arb(0))
+        return total if total.is_finite() else sum([x for x in terms if is_infinite(x)] or terms, arb(0))
 
-    def product(self, factors: Sequence[Ball]) -> Ball:
+    def multiply(self, *factors: Ball) -> Ball:
         if (product := reduce(mul, factors)).is_finite():
             return product
         if any(factor.is_zero() for factor in factors):
@@ -120,13 +144,13 @@ class BallOperations(Operations):
             sign = -1 if base < 0 and whole and exponent % 2 else 1
             return arb(0) if base.is_zero() == (exponent > 0) else sign * arb.pos_inf()
         if base.contains(0) and exponent > 0:  # Arb gives nan here
-            return arb(0, (base.abs_upper() ** self.constant(exponent)).upper())
-        return base ** self.constant(exponent)
+            return arb(0, (base.abs_upper() ** self.number(exponent)).upper())
+        return base ** self.number(exponent)
 
-    def exp(self, x: Ball, sign: int) -> Ball:
+    def exp(self, x: Ball) -> Ball:
         if is_infinite(x):
-            return arb.pos_inf() if (x > 0) == (sign > 0) else arb(0)
-        return (sign * x).exp()
+            return arb.pos_inf() if x > 0 else arb(0)
+        return x.exp()
 
     def log(self, x: Ball) -> Ball:
         if x < 0:
@@ -134,60 +158,38 @@ class BallOperations(Operations):
         return arb.neg_inf() if x.is_zero() else x if is_infinite(x) else x.log()
 
     def log1p(self, x: Ball) -> Ball:
-        return x.log1p() if abs(x) < 0.5 else self.log(self.total([arb(1), x], []))
+        return x.log1p() if abs(x) < 0.5 else self.log(self.add(arb(1), x))
 
     def unseen(self, n: int, p: Ball) -> Ball:
         return (n * (-p).log1p()).exp() if p < 1 else self.power(1 - p, Fraction(n))
 
+    def function(self, name: str, *values: Ball) -> Ball:
+        return FUNCTIONS[name].in_balls(*values)
 
-class BallArrayOperations(Operations):
+
+class BallArrayOperations(Algebra):
     """BallOperations on arrays, entry by entry."""
 
-    def _each(self, function: Callable[..., Ball], *arrays: Scalar) -> Scalar:
-        return np.frompyfunc(function, len(arrays), 1)(*arrays)
+    def number(self, value: Fraction | Ball) -> Ball:
+        return _BALLS.number(value)
 
-    def constant(self, value: Fraction | Ball) -> Ball:
-        return _BALLS.constant(value)
-
-    def total(self, terms: Sequence[Scalar], minus: Sequence[Scalar]) -> Scalar:
-        def add(first: Scalar, second: Scalar) -> Scalar:
-            return self._each(lambda *pair: _BALLS.total(pair, []), first, second)
-
-        return reduce(add, [*terms, *(-value for value in minus)])
-
-    def product(self, factors: Sequence[Scalar]) -> Scalar:
-        return reduce(partial(self._each, lambda *pair: _BALLS.product(pair)), factors)
-
-    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
-        return self._each(lambda x: _BALLS.power(x, exponent), base)
-
-    def exp(self, x: Scalar, sign: int) -> Scalar:
-        return self._each(lambda entry: _BALLS.exp(entry, sign), x)
-
-    def log(self, x: Scalar) -> Scalar:
-        return self._each(_BALLS.log, x)
-
-    def log1p(self, x: Scalar) -> Scalar:
-        return self._each(_BALLS.log1p, x)
-
-    def unseen(self, n: int, p: Scalar) -> Scalar:
-        return self._each(partial(_BALLS.unseen, n), p)
+    def apply(self, op: str, *arrays: Scalar) -> Scalar:
+        if op in ("+", "*") and len(arrays) > 2:  # NumPy limits the number of arguments
+            return reduce(partial(self.apply, op), arrays)
+        return np.frompyfunc(_BALLS.operation(op), len(arrays), 1)(*arrays)
 
 
 class MajorantOperations(Operations):
-    def constant(self, value: Fraction | Ball) -> Majorant:
+    def number(self, value: Fraction | Ball) -> Majorant:
         size = abs(value if isinstance(value, arb) else ball(value))
         return Majorant.of(size, size, 0 if value >= 0 else _ANY_ANGLE)
 
-    def unsigned(self, x: Majorant) -> Majorant:
-        """A bound on ±x."""
+    def negate(self, x: Majorant) -> Majorant:
+        """A bound on both x and −x."""
         return Majorant.of(x.low, x.high, _ANY_ANGLE, x.decay)
 
-    def total(self, terms: Sequence[Majorant], minus: Sequence[Majorant]) -> Majorant:
-        return sum([*terms, *map(self.unsigned, minus)], lift(0))
-
-    def product(self, factors: Sequence[Majorant]) -> Majorant:
-        return reduce(Majorant.__mul__, factors)
+    def add(self, *terms: Majorant) -> Majorant:
+        return sum(terms, lift(0))
 
     def power(self, base: Majorant, exponent: Fraction | Ball) -> Majorant:
         if exponent == 0:
@@ -200,15 +202,18 @@ class MajorantOperations(Operations):
         if not exponent > 0:
             raise UnboundedError
         low, high = (_BALLS.power(end, exponent) for end in (base.low, base.high))
-        power = _BALLS.constant(exponent)
+        power = _BALLS.number(exponent)
         return Majorant.of(low, high, base.angle * power, base.decay * power)
 
-    def exp(self, x: Majorant, sign: int) -> Majorant:
-        if sign < 0 and x.angle < 1.57:
-            lowest = (-x.high).exp() if x.decay >= 0 else 0
-            turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
-            return Majorant.of(lowest, (-x.low * x.angle.cos()).exp(), turn)
+    def exp(self, x: Majorant) -> Majorant:
         return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
+
+    def decay(self, x: Majorant) -> Majorant:
+        if not x.angle < 1.57:  # past π/2 the real part of x may be negative
+            return self.exp(x)
+        lowest = (-x.high).exp() if x.decay >= 0 else 0
+        turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
+        return Majorant.of(lowest, (-x.low * x.angle.cos()).exp(), turn)
 
     def log(self, x: Majorant) -> Majorant:
         self._require_one_branch(x)
@@ -226,6 +231,9 @@ class MajorantOperations(Operations):
         found: Majorant = MajorantArithmetic().chance(Count(n, p, None), 0)
         return found
 
+    def refusal(self, op: str) -> Exception:
+        return UnboundedError()
+
     def _require_one_branch(self, x: Majorant) -> None:
         """Raise UnboundedError unless x avoids 0 and the negative axis, where roots and logarithms jump."""
         if not (x.low > 0 and x.angle < 3):
@@ -233,12 +241,12 @@ class MajorantOperations(Operations):
 
 
 _BALLS = BallOperations()
-_BY_ARITHMETIC: dict[Any, Operations] = {
+_BY_ARITHMETIC: dict[Any, Algebra] = {
     DoubleArithmetic: DoubleOperations(),
     BallArithmetic: BallArrayOperations(),
     MajorantArithmetic: MajorantOperations(),
 }
 
 
-def operations_of(arithmetic: Arithmetic) -> Operations:
+def operations_of(arithmetic: Arithmetic) -> Algebra:
     return _BY_ARITHMETIC[type(arithmetic)]
