@@ -227,8 +227,12 @@ SAMPLES = Series.of(1, N)
 
 
 class _SeriesAlgebra(Algebra):
-    number = staticmethod(Series.of)
+    """Series in n. floor and ceil are in `expand`, as they need their trees."""
+
     exp, log, max = staticmethod(Series.exp), staticmethod(Series.log), staticmethod(Series.larger)
+
+    def number(self, value: Real) -> Series:
+        return Series.of(value)
 
     def power(self, base: Series, exponent: Series | Fraction) -> Series:
         constant = exponent.constant if isinstance(exponent, Series) else exponent
