@@ -18,7 +18,7 @@ from boundcalc.planning.stored import Storing
 from boundcalc.problem.instance import Instance, Regulariser
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.choices import NO_CHOICE, Averaging, Choice, SingleGamma
-from boundcalc.results.plan import PlanResult
+from boundcalc.results.plan import WAYS, PlanResult
 from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Progress
 from boundcalc.theory.best import build_model
@@ -65,6 +65,9 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
     }
     found: dict[str, FoundSize] = {}
     left_out: dict[str, str] = {}
+    if turned := [name for name in ("ridge", "strength") if name in instance.knobs.given]:
+        del searches["best"]
+        left_out["best"] = f"it sets the whole penalty, so it takes no {turned[0]}"
     for done, (name, search) in enumerate(searches.items(), 1):
         try:
             found[name] = (
@@ -102,7 +105,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         floor=number(least, digits),
         joint_risk=number(joint, digits),
         ocl_risk=risks["ocl"],
-        **{way: choices.get(way, NO_CHOICE) for way in searches},
+        **{way: choices.get(way, NO_CHOICE) for way in WAYS},
         head=Choice(k=int(head.memory), risk=head_risk, ratio=head_ratio, reached="head" in met),
         l2=l2,
         average=average,

@@ -144,11 +144,6 @@ class Resolved(Generic[C, R, V]):
         """Whether some task has a w* or a σ² of its own, which the paper rules out."""
         return self.signals_differ or self.noises_differ
 
-    def refuse_extras(self, cause: str) -> None:
-        """Raise InputError on the first of the `extras`, for a back end that heeds none of them."""
-        for name in self.extras:
-            raise InputError(cause, option=f"--{name}")
-
     def label(self, index: int) -> str | None:
         labels = self.parsed.labels
         return labels[index - 1] if labels is not None and index <= len(labels) else None

@@ -91,6 +91,8 @@ class SweepResult(DrawableResult):
 
     def _curves(self) -> list[_Series]:
         titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
+        if self._compared is AVERAGE:  # the column of η has the learner's name
+            titles[AVERAGE.name] = "averaging"
         if self._own_k:
             titles[GRCL.name] += f" k={self._own_k}"
         return [

@@ -99,7 +99,9 @@ class Routine(NamedTuple):
 def empirical_pulls(least: int, samples: Sequence[int], knobs: PlainKnobs, drawn: Drawn) -> Pulls:
     """Σ is the decayed sum of the earlier tasks' N_t/n_t, where they have `least` sightings in all."""
     seen = accumulate(data.counts for data in drawn.tasks)
-    frequencies = (data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True))
+    frequencies: Iterator[Doubles] = (
+        data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True)
+    )
     gammas = accumulate(frequencies, lambda older, newer: knobs.decay * older + newer)
     later = zip(samples[1:], seen, gammas, strict=False)
     return [np.where(counts >= least, float(n) * knobs.strength * x, 0) for n, counts, x in later]
@@ -141,7 +143,7 @@ class OneHotExperiment:
             (OCL if learner in only_simulated(instance) else learner, model_of(instance))
             for learner, instance in runners
         ]
-        self.tail = split_tail(with_tails, is_exact=not any(map(only_simulated, instances)))
+        self.tail = split_tail(with_tails, [model_of(x) for x in instances if only_simulated(x)])
         self.problem = rounded(first, self.tail.start)
         self.weights = self.problem.spectra[: len(first.tasks) // first.rounds].sum(axis=0)
         self.exclusive = [compare(task.total, 1) <= 0 for task in first.tasks]

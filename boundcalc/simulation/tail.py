@@ -41,19 +41,20 @@ def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple
     ]
 
 
-def split_tail(fits: Sequence[tuple[Learner, Model]], is_exact: bool = True) -> Tail:
+def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Model] = ()) -> Tail:
     """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut.
 
-    Unless `is_exact`, OCL stands in for a learner without an exact risk, so the rest must be negligible.
+    In the models `standing_in`, OCL takes the place of a learner, so there the rest must be negligible.
     """
     first = fits[0][1]
     if first.instance.d < math.inf:
         return Tail(int(first.instance.d), np.zeros(len(fits)))
     for start in _HEADS:
-        if max(share for _, share in _beyond(first, (JOINT, OCL), start)) <= _NEGLIGIBLE:
+        cuts = (_beyond(model, (JOINT, OCL), start) for model in dict.fromkeys([first, *standing_in]))
+        if (left := max(share for cut in cuts for _, share in cut)) <= _NEGLIGIBLE:
             break
     risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
-    if shares.max() > (TOLERATED if is_exact else _NEGLIGIBLE):
+    if shares.max() > TOLERATED or (standing_in and left > _NEGLIGIBLE):
         raise InputError(
             f"{100 * shares.max():.2g}% of the risk lies beyond coordinate {start}, too far out to be "
             f"sampled in an infinite spectrum; give a finite {mention('--d')}",

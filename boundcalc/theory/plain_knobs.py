@@ -6,7 +6,7 @@ from boundcalc.errors import AccuracyError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.problem.instance import Instance
-from boundcalc.theory.learners import Learner
+from boundcalc.theory.learners import Learner, decay_weights
 
 _LARGEST = 1e100  # a knob is multiplied by n and by a spectrum, and the product must still be a double
 
@@ -36,7 +36,7 @@ class PlainKnobs(NamedTuple):
 
     def fading(self, task: int) -> list[float]:
         """r^(task − 1 − s) for each earlier task s: its weight in the sum that Σ is made from."""
-        return [self.decay ** (task - 1 - earlier) for earlier in range(task)]
+        return decay_weights(task, self.decay)
 
     def moved(self, before: Doubles, fitted: Doubles) -> Doubles:
         """The point that lies the share η of the way from the weights `before` to the `fitted` ones."""

@@ -111,6 +111,32 @@ def test_a_sweep_over_sizes_gives_what_risk_does(over, options):
             assert row.methods[name].exact.risk == pytest.approx(method.exact.risk), name
 
 
+def test_a_table_has_both_the_share_and_the_risk_of_averaging():
+    result = sweep(Problem(**SMALL), "average=0,1", by="cycle=1,2")
+    headings = next(line for line in str(result).splitlines() if line.startswith("cycle")).split()
+    assert {"average", "averaging", "average/joint"} <= set(headings)
+    assert result.rows[1].methods.average.exact.risk == pytest.approx(result.rows[1].methods.ocl.exact.risk)
+
+
+def test_real_rows_that_come_round_count_once():
+    features = list(np.random.default_rng(3).normal(size=(3, 40, 3)))
+    knobs = {
+        "features": features,
+        "n": 12,
+        "w2": "0,1,1",
+        "k": 2,
+        "ridge": "1/9",
+        "decay": "1/2",
+        "project": 1,
+    }
+    cycled = simulate(Problem(**knobs, cycle=2), runs=3)
+    again = [Task(features[0], w="1/i"), *features[1:]]
+    written_out = simulate(Problem(**knobs, tasks=again), runs=3)
+    assert 2 * cycled.floor == pytest.approx(written_out.floor)
+    for name, method in cycled.methods.items():
+        assert 2 * method.simulated.risk == pytest.approx(written_out.methods[name].simulated.risk), name
+
+
 def top(matrix, rank):
     values, vectors = np.linalg.eigh(matrix)
     return vectors[:, -rank:] * values[-rank:] @ vectors[:, -rank:].T
