@@ -124,7 +124,9 @@ class RateDerivation:
     def _constants(self) -> dict[str, Series]:
         problem = self.problem
         known = {"n": problem.n, "sigma2": problem.sigma2, "d": problem.d, "k": problem.reg.size}
-        return {name: x for name, x in {**known, "gamma": problem.reg.gamma}.items() if isinstance(x, Series)}
+        gamma, strength = problem.reg.gamma, problem.knobs.strength
+        known["gamma"] = gamma if strength is None else strength * gamma
+        return {name: x for name, x in known.items() if isinstance(x, Series)}
 
     def _part_of(self, learner: Learner, part: str) -> Any:
         problem = self.problem

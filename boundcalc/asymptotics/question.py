@@ -25,6 +25,7 @@ from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.learners import GRCL, LEARNERS
+from boundcalc.theory.statements.knobs import require_gamma
 from boundcalc.theory.statements.reader import Lets, read_side
 from boundcalc.theory.statements.vocabulary import outside_sums
 
@@ -226,6 +227,8 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError(f"{name} needs a share; add {mention('--average')}, as in 1/2 or n^(-1/2)")
         if name in used and name in MEMORY_OPTIONS and name not in options.memories:
             raise InputError(f"{name} needs a memory size; add {mention(f'--{learner.option}')}, as in n^0.5")
+    if strength := options.knobs.get("strength"):
+        require_gamma(used, strength.value)
     if "k" in used and not RULES[reg.kind].ranked:
         raise InputError(f"k is the rank of Σ; add {mention('--k')}")
     if "gamma" in outside_sums(quantity) and reg.kind != "l2":

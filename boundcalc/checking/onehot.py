@@ -28,10 +28,9 @@ from boundcalc.theory.best import build_model
 from boundcalc.theory.learners import GRCL, learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
+from boundcalc.theory.statements.knobs import require_gamma
 from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
-from boundcalc.theory.statements.vocabulary import KEPT_AT, SHARP, varies
-
-_NAMES_OF_KEPT = {"gamma", "kept", *KEPT_AT}
+from boundcalc.theory.statements.vocabulary import SHARP, varies
 
 
 def onehot_check(
@@ -182,9 +181,7 @@ def _require_names(statement: Statement, instance: Instance) -> None:
         raise InputError(
             f"outside a sum, gamma is the γ of Σ = γI; give {mention('--gamma')}, or put it inside sum(...)"
         )
-    strength = instance.knobs_of(GRCL.name).strength
-    if strength is not None and compare(strength, 0) == 0 and statement.names & _NAMES_OF_KEPT:
-        raise InputError(f"it uses γ, which a strength of 0 removes; give {mention('--reg none')} instead")
+    require_gamma(statement.names, instance.knobs_of(GRCL.name).strength)
     for learner in statement.learners:
         if learner not in learners_of(instance):
             needed = "a share" if learner.fit.averaged else "a size"

@@ -227,6 +227,8 @@ def formula(
         replace(x, knobs={knob: str(typed[knob]) for knob in KNOBS if knob in typed and x.heeds(knob)})
         for x in subject.statements
     ]
+    if worded and "ridge" in typed and not any(x.knobs.get("ridge") for x in worded):
+        fields["warnings"] += (f"{mention('--ridge')} has no effect on what is stated.",)
     whole = map(self_contained, worded) if tight else worded
     return FormulaResult(
         id=name,

@@ -39,7 +39,7 @@ from boundcalc.symbolic.subjects import ExactRisk, Lemmas, Subject, Theorems, di
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace
 from boundcalc.theory.learners import LEARNERS
 from boundcalc.theory.statements import registry
-from boundcalc.theory.statements.knobs import LETTERS, SHARES
+from boundcalc.theory.statements.knobs import LETTERS, SHARES, require_gamma
 from boundcalc.theory.statements.reader import (
     Lets,
     StatementFile,
@@ -186,6 +186,9 @@ def subject_of(
     for name in heeded if statements[0].id in registry.STATEMENTS else ():
         if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
             raise papers_learners_only(str(id), name)
+    if "strength" in extras:
+        strength = parsed_number("--strength", extras["strength"]).value
+        require_gamma({name for statement in statements for name in statement.names}, strength)
     if parsed is None:
         options = options._replace(knobs=_general_knobs(general, heeded), sigma=statements[0].sigma)
         _require_decaying_sigma(options)

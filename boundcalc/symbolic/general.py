@@ -374,6 +374,8 @@ class GeneralTotals(Generic):
         if kind in ("diag", "l2"):
             diagonal = self.vector("gamma", "γ", "the diagonal of the penalty Σ (OCL has $γ = 0$)")
             self.values[names.GAMMA] = diagonal if kind == "diag" else self.gamma
+        if knobs.strength is not None:  # in a statement γ includes it, and the steps apply it themselves
+            self.gamma *= knobs.strength
         meanings = {
             size: _SIZE_MEANINGS.get(name, "").format(order=order) for name, size in options.sizes.items()
         }

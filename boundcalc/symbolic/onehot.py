@@ -193,6 +193,8 @@ class ProblemTotals:
         self.instance, self.facts, self.workspace = instance, instance.facts, instance.facts.workspace
         self.n, self.sigma2, self.d, self.alpha = problem.n, problem.sigma2, instance.d, instance.alpha
         self.gamma, self.k = sympy.S(reg.gamma), sympy.S(reg.size)
+        if problem.knobs.strength is not None:
+            self.gamma *= problem.knobs.strength
         vectors = {names.spectrum_name(place): task.spectrum for place, task in enumerate(problem.tasks)}
         vectors |= names.signals_of(problem)
         if reg.rule.strength == "given":

@@ -1,8 +1,9 @@
 """Rates with knobs, against closed forms and against the exact engine at a large n."""
 
 import pytest
+import sympy
 
-from boundcalc import InputError, Problem, Task, rate, risk
+from boundcalc import InputError, Problem, Task, formula, rate, risk
 
 POWERS = {"spectrum": "powerlaw:2", "spectrum2": "powerlaw:4"}
 # Task 1 alone shows the first coordinate often, and task 3 shows it about once.
@@ -46,6 +47,16 @@ def test_a_symbol_in_a_knob_gives_cases():
     problem = Problem("1", "same", ridge="n^-c")
     assert rate(problem, of="joint", expect="Theta(n^(-2*c))", assume="c < 1/2").verdict == "holds"
     assert rate(problem, of="joint", expect="Theta(1/n)", assume="c >= 1/2").verdict == "holds"
+
+
+def test_gamma_includes_the_strength_inside_a_sum_and_outside():
+    problem = Problem("1", "same", gamma="1/n", strength="sqrt(n)")
+    for side in ("gamma", "sum(gamma)"):
+        found = rate(problem, of=side)
+        assert (found.exact_exponent, found.agreement) == ("-1/2", "confirmed")
+    assert set(formula(bound="gamma = sum(gamma)", problem=problem.replace(n=4)).expressions.values()) == {
+        sympy.Rational(1, 2)
+    }
 
 
 def test_the_best_value_of_a_knob_is_fitted():

@@ -1,6 +1,6 @@
 """The knobs of a statement (docs/statements.md). Each is a number, or an expression in n."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from boundcalc.markup import Math, Prose, marked
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.parsed import BEST, KNOBS, number
 from boundcalc.problem.resolution import NEUTRAL, Knobs, Resolved
+from boundcalc.theory.statements.vocabulary import KEPT_AT
 
 KnobTexts: TypeAlias = Mapping[str, str]
 """By name, the knobs that were given, as they were typed."""
@@ -59,6 +60,12 @@ def _require_valid(name: str, tree: Expression) -> None:
         raise InputError(f"Σ would be 0; give {mention('--reg none')} instead")
     if compare(constant, 0) < 0 or (name in SHARES and compare(constant, 1) > 0):
         raise InputError(f"it is out of range; a statement needs {_RANGES[name]}")
+
+
+def require_gamma(used: Collection[str], strength: Any) -> None:
+    """Refuse the names that ask about γ if the strength is 0, since the sets of Σ stay as they are."""
+    if strength == 0 and not {"gamma", "kept", *KEPT_AT}.isdisjoint(used):
+        raise InputError(f"it uses γ, which a strength of 0 removes; give {mention('--reg none')} instead")
 
 
 def knob_trees(texts: KnobTexts) -> Knobs:
