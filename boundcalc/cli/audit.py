@@ -4,7 +4,18 @@ import typer
 
 from boundcalc.cli.options import Strict, option
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import AboutSigma, Assume, Bound, Let, Statements, Tasks
+from boundcalc.cli.statements import (
+    AboutSigma,
+    Assume,
+    Average,
+    Bound,
+    Decay,
+    Let,
+    Ridge,
+    Statements,
+    Strength,
+    Tasks,
+)
 from boundcalc.cli.writing import Output
 
 
@@ -19,6 +30,10 @@ def audit(
     assume: Assume = None,
     reg: AboutSigma = None,
     tasks: Tasks = None,
+    ridge: Ridge = None,
+    strength: Strength = None,
+    decay: Decay = None,
+    average: Average = None,
     statements: Statements = None,
     constants: Annotated[
         str | None,
@@ -45,6 +60,10 @@ def audit(
             assume=assume,
             reg=cast(Any, reg),
             tasks=tasks,
+            ridge=ridge,
+            strength=strength,
+            decay=decay,
+            average=average,
             statements=statements,
             constants=constants,
             seed=seed,

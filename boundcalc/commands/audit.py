@@ -22,7 +22,15 @@ from boundcalc.proving.constants import factors_of
 from boundcalc.proving.decision import check_command, refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, decide_up_to_constant
 from boundcalc.results.verdicts import Progress, Verdict, exit_code
-from boundcalc.theory.statements.reader import Assumptions, Lets, StatementFile, idle_options, read_statements
+from boundcalc.theory.statements.knobs import read_knobs
+from boundcalc.theory.statements.reader import (
+    Assumptions,
+    Lets,
+    StatementFile,
+    idle_options,
+    read_statements,
+    require_shares,
+)
 from boundcalc.theory.statements.statement import POWER_LAW, Statement
 
 __all__ = ["AuditResult", "Extremes", "audit"]
@@ -101,6 +109,10 @@ def audit(
     assume: Assumptions = None,
     reg: Literal["none", "l2", "head", "topk"] | None = None,
     tasks: NumberLike | None = None,
+    ridge: NumberLike | None = None,
+    strength: NumberLike | None = None,
+    decay: NumberLike | None = None,
+    average: NumberLike | None = None,
     statements: StatementFile = None,
     constants: str | tuple[NumberLike, NumberLike] | None = None,
     seed: NumberLike = 0,
@@ -115,6 +127,7 @@ def audit(
         assume: Conditions that a problem must meet at every coordinate.
         reg: The Σ that the statements are about. By default every diagonal Σ.
         tasks: The number of tasks that they are about. By default 2.
+        ridge, strength, decay, average: The learners' knobs, each a number or an expression in n.
         statements: A TOML file of [[statement]] tables.
         constants: The lowest and the highest ratio that count as holding. By default any constant does.
         seed: The seed of the random search.
@@ -125,9 +138,11 @@ def audit(
     """
     number = count_option("--seed", seed, 0, limits.SEED)
     allowed = None if constants is None else read_constants(constants)
+    knobs = read_knobs({"ridge": ridge, "strength": strength, "decay": decay, "average": average})
     chosen = read_statements(
-        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements
+        ids, bound=bound, let=let, assume=assume, reg=reg, tasks=tasks, statements=statements, knobs=knobs
     )
+    require_shares(chosen.values())
 
     def tick(done: int, *_: float) -> None:
         if progress:
@@ -139,13 +154,18 @@ def audit(
         random = np.random.default_rng([number, zlib.crc32(name.encode())])
         found[name] = _audited(statement, allowed, random, partial(tick, done))
     tick(len(chosen))
-    return AuditResult(seed=number, statements=found, warnings=tuple(idle_options(chosen, let, constants)))
+    warnings = idle_options(chosen, let, constants, knobs)
+    return AuditResult(seed=number, statements=found, warnings=tuple(warnings))
 
 
 def _audited(
     statement: Statement, constants: Allowed | None, random: np.random.Generator, tick: Callable[..., None]
 ) -> Extremes:
     """The orders decide, the search observes, and a constant that no witness breaks is left to the boxes."""
+    if statement.turned.given:
+        factors = factors_of(None if statement.has_constants else constants)
+        decision = decide(statement, Goal(factors=factors), tick)
+        return _extremes(statement, constants, decision, dict.fromkeys((Aim.LOW, Aim.HIGH)), (), None)
     observation, claimed = Observation(statement, random, tick), claimed_aims(statement)
     decision = decide_up_to_constant(statement)
     if statement.has_constants:
@@ -195,7 +215,10 @@ def _extremes(
     """What was found, as the fields of a result and the lines of its report."""
     name, low, high = statement.id, ends[Aim.LOW], ends[Aim.HIGH]
     is_refuted, notes = decision.verdict == "refuted", []
-    if not (low or high or is_refuted or decision.vacuous):
+    if statement.turned.given:
+        settings = ", ".join(f"{knob} = {text}" for knob, text in statement.knobs.items())
+        notes.append(f"it is decided with {settings}, which the search cannot take, so no ratios are shown")
+    elif not (low or high or is_refuted or decision.vacuous):
         notes.append(_NO_RATIO)
     if any(shown and not shown.is_certified for shown in (low, high)):
         notes.append("a ratio is estimated, as `check --digits` cannot certify it")

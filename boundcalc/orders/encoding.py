@@ -133,10 +133,10 @@ class Encoding:
         """Whether a coordinate is in a ranked set. Those in it reach some cut, which no other passes."""
         if (name, group) not in self._members:
             inside = self._members[name, group] = unknown_truth()
-            task = int(name.partition(" ")[2])
+            kind, _, task = name.partition(" ")
             is_named = name == f"top {self.question.tasks}"
             cut = self._cuts.setdefault(name, self.size("cut", None) if is_named else Size.unknown())
-            entry = self.size(self.question.earlier(task), group)
+            entry = self.size(self.question.ranked_by(kind, int(task)), group)
             self.facts += [implies(inside, cut.within(entry)), implies(negation(inside), entry.within(cut))]
         return self._members[name, group]
 

@@ -113,13 +113,13 @@ class Family:
 
     def _ranking(self, kind: str, task: int) -> Iterator[Expression]:
         """That the runs of this kind are the largest before the task. Of equal entries the earlier wins."""
-        entries = [self._earlier(run, task) for run in self.runs]
+        entries = [self._ranked_by(run, kind, task) for run in self.runs]
         for inside, outside in product(range(len(self.runs)), repeat=2):
             if kind in self.runs[inside].ranked and kind not in self.runs[outside].ranked:
                 yield Node("<=" if inside < outside else "<", (entries[outside], entries[inside]))
 
-    def _earlier(self, run: Run, task: int) -> Expression:
-        return plus(*(run.entries[chance] for chance in self.question.chances[: task - 1]))
+    def _ranked_by(self, run: Run, kind: str, task: int) -> Expression:
+        return self._bounds(self.question.ranked_by(kind, task), self._whole_runs[self.runs.index(run)]).low
 
     def growth(self) -> str | None:
         """The order of small/large, if it is shown to tend to ∞. It is INFINITE if only `large` is 0."""
@@ -203,7 +203,7 @@ class Family:
         if stretch is not None:
             exact = self.runs[stretch.run].entries[str(leaf)]
         elif leaf == "cut":
-            kept = [self._earlier(run, self.question.tasks) for run in self.runs if "top" in run.ranked]
+            kept = [self._ranked_by(x, "top", self.question.tasks) for x in self.runs if "top" in x.ranked]
             exact = _hull(kept or [ZERO]).low
         else:
             exact = substitute(leaf, {**self.values, "alpha": ALPHA})
@@ -243,7 +243,7 @@ class Family:
             options["project"] = size("projected")
         if named & {"replay", "M"}:
             options["replay"] = text(self.values["M"])
-        return options
+        return options | {name: written(getattr(question.knobs, name)) for name in question.knobs.given}
 
 
 def _sign_or(tree: Expression, otherwise: int) -> int:

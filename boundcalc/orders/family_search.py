@@ -250,7 +250,7 @@ class _Search:
                 yield implies(inside, encoding.size("p1", group).positive)
                 yield from (alike(inside, encoding.truth(f"{kind} {task}", group)) for task in later)
         if "cut" in question.parts:
-            cut, earlier = encoding.size("cut", None), question.earlier(question.tasks)
+            cut, earlier = encoding.size("cut", None), question.ranked_by("top", question.tasks)
             pairs = zip(self._ranked, encoding.groups, strict=True)
             yield any_of(
                 *(all_of(sets["top"], cut.same_order(encoding.size(earlier, g))) for sets, g in pairs)

@@ -61,8 +61,6 @@ class Question:
     @classmethod
     def of(cls, case: Statement, side: Side) -> "Question":
         """The question that one side of a statement of one case asks."""
-        if case.turned.given:
-            raise OutsideOrders("the families of the method of orders take no knob")
         if case.lacks_share:
             raise OutsideOrders("it does not say with which share the weights are averaged")
         power_law = POWER_LAW in case.hypotheses

@@ -235,7 +235,7 @@ def _abbreviated(tree: Expression, names: Mapping[Expression, str], lets: dict[s
     return names[tree]
 
 
-def smallest_parts(tree: Expression, tasks: int, sigma: Sigma, knobs: Knobs = Knobs()) -> list[Expression]:
+def smallest_parts(tree: Expression, tasks: int, sigma: Sigma, knobs: Knobs) -> list[Expression]:
     """Products, free of expectations, whose sum has the order of the tree.
 
     The weight μ + λ stays one factor, and so does a difference.

@@ -30,6 +30,7 @@ from boundcalc.proving.checker.verifying import Rejected, factor_of, outward, ve
 from boundcalc.proving.constants import ConstantSearch, Goal, beyond, seek_constants
 from boundcalc.proving.decision import FOR_LARGE_T, Decision, check_command, described, theorem_of
 from boundcalc.proving.witnesses import point_of
+from boundcalc.theory.statements.knobs import range_conditions
 from boundcalc.theory.statements.statement import Statement
 from boundcalc.theory.statements.vocabulary import is_total
 
@@ -146,7 +147,7 @@ def _require_few_sums(cases: Sequence[Statement]) -> None:
 
 def _vacuity(cases: Sequence[Statement], deadline: float) -> bool | None:
     """True if no problem meets the hypotheses of any case, False if one is known that does, and else None."""
-    if not all(case.assumptions for case in cases):
+    if not all(case.assumptions or any(range_conditions(case.turned)) for case in cases):
         return False
     with suppress(OutsideOrders):
         questions = [Question.of(case, "upper") for case in cases]
@@ -264,7 +265,7 @@ def _repair(
     """The uncovered parts of the uncovered terms, if that says more than the terms do."""
     parts: list[Expression] = []
     for term, question in uncovered.items():
-        own = smallest_parts(term, question.tasks, question.sigma)
+        own = smallest_parts(term, question.tasks, question.sigma, question.knobs)
         if len(own) > _MOST_PARTS or not all(is_nonnegative(question.plain(part)) for part in own):
             return None
         if any(names(part) & case.lets.keys() for part in own):  # the user gave such a name another meaning

@@ -229,7 +229,7 @@ def test_evidence_is_the_exact_risk():
         ("--of gamma*joint", "add --gamma"),
         ("--of replay", "add --replay"),
         ("--of projection/joint", "add --project"),
-        ("--of replay --replay 2*n", "at most n"),
+        ("--of replay --replay 2*n", "at most its n"),
         ("--of joint.bias --part variance", "--part"),
         ("--of s --let s", "--let"),
     ],
