@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 
 import pytest
-from random_bounds import random_bound, random_bound_with_knobs, random_family
+from random_bounds import FACTORS, random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError
 from boundcalc.checking.extremes import largest_ratios
@@ -24,13 +24,13 @@ SEED = int(os.environ.get("FUZZ_SEED", 0))
 
 
 def proved_bounds(seed, cases, draw=random_bound):
-    """The statements that are proved, by their place among the random ones."""
-    source, proved = random.Random(seed), {}
-    for place in range(cases):
+    """Those of the random statements that are proved within two seconds."""
+    source, proved = random.Random(seed), []
+    for _ in range(cases):
         with suppress(InputError, OutOfTime):
             (statement,) = read_statements(**draw(source)).values()
             if not uncovered_terms(statement, "upper", time.monotonic() + 2):
-                proved[place] = statement
+                proved.append(statement)
     return proved
 
 
@@ -46,16 +46,17 @@ def grows_in_the_search(statement):
     return far == math.inf or far > 100 * near
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "grows"),
     [
         (random_bound, grows_on_a_family),
-        pytest.param(random_bound_with_knobs, grows_on_a_family, marks=pytest.mark.slow),
-        pytest.param(random_bound, grows_in_the_search, marks=pytest.mark.slow),
+        (random_bound_with_knobs, grows_on_a_family),
+        (random_bound, grows_in_the_search),
     ],
 )
 def test_no_attack_breaks_a_random_bound_that_is_proved(draw, grows):
-    proved = proved_bounds(SEED, CASES, draw).values()
+    proved = proved_bounds(SEED, CASES, draw)
     assert len(proved) >= CASES / 5
     assert not [statement.texts for statement in proved if grows(statement)]
 
@@ -70,10 +71,12 @@ def test_each_attack_catches_a_fact_that_is_too_strong(monkeypatch):
     def without_counts(self, total, group):
         return self.size(total.args[0], group)
 
-    rightly = proved_bounds(0, 60)
+    def bound_on_a_sum(source):
+        return {"bound": f"sum({source.choice(FACTORS)}) <~ n"}
+
     monkeypatch.setattr(encoding.Encoding, "share", without_counts)
-    wrongly = [statement for place, statement in proved_bounds(0, 60).items() if place not in rightly]
-    assert any(map(grows_on_a_family, wrongly)) and any(map(grows_in_the_search, wrongly))
+    proved = proved_bounds(0, 8, bound_on_a_sum)
+    assert any(map(grows_on_a_family, proved)) and any(map(grows_in_the_search, proved))
 
 
 @pytest.mark.parametrize(
