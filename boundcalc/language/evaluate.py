@@ -1,6 +1,7 @@
 """The one walk that gives a tree its value, in any kind of number."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
 from operator import add, mul
@@ -86,30 +87,48 @@ class Algebra:
 
 def evaluate(tree: Expression, algebra: Algebra, names: Names, cache: dict[Any, Any] | None = None) -> Any:
     """The value of a tree. With a `cache`, a part that occurs twice is worked out once."""
-    if cache is not None and (known := cache.get(tree)) is not None:
-        return known
-    found = names(tree)
-    if found is None and isinstance(tree, Node):
-        found = _operation(algebra.form(tree), algebra, lambda part: evaluate(part, algebra, names, cache))
-    elif found is None:
-        found = algebra.number(tree)
-    if cache is not None:
-        cache[tree] = found
-    return found
+    walk = _Walk(algebra, names) if cache is None else _CachedWalk(algebra, names, cache)
+    return walk.value(tree)
 
 
-def _operation(node: Node, algebra: Algebra, value: Callable[[Expression], Any]) -> Any:
-    op, arguments = node
-    if op == "if":
-        condition, first, second = arguments
-        return algebra.choose(value(condition), partial(value, first), partial(value, second))
-    if op in CONNECTIVES:
-        return algebra.connect(op, map(value, arguments))
-    if op == "*" and algebra.zero_absorbs:
-        factors = []
-        for factor in sorted(arguments, key=lambda factor: is_node(factor, "inv")):  # the divisors last
-            factors.append(value(factor))
-            if factors[-1] == 0:
-                return factors[-1]
-        return algebra.multiply(*factors)
-    return algebra.apply(op, *map(value, arguments))
+@dataclass
+class _Walk:
+    algebra: Algebra
+    names: Names
+
+    def value(self, tree: Expression) -> Any:
+        algebra = self.algebra
+        if (found := self.names(tree)) is not None:
+            return found
+        if not isinstance(tree, Node):
+            return algebra.number(tree)
+        op, arguments = algebra.form(tree)
+        if op == "if":
+            condition, first, second = arguments
+            return algebra.choose(
+                self.value(condition), partial(self.value, first), partial(self.value, second)
+            )
+        if op in CONNECTIVES:
+            return algebra.connect(op, map(self.value, arguments))
+        if op == "*" and algebra.zero_absorbs:
+            return self.product(arguments)
+        return algebra.apply(op, *[self.value(argument) for argument in arguments])
+
+    def product(self, factors: Iterable[Expression]) -> Any:
+        """The divisors come last, so that none is worked out beneath a 0."""
+        values = []
+        for factor in sorted(factors, key=lambda factor: is_node(factor, "inv")):
+            values.append(self.value(factor))
+            if values[-1] == 0:
+                return values[-1]
+        return self.algebra.apply("*", *values)
+
+
+@dataclass
+class _CachedWalk(_Walk):
+    cache: dict[Any, Any]
+
+    def value(self, tree: Expression) -> Any:
+        if (found := self.cache.get(tree)) is None:
+            found = self.cache[tree] = super().value(tree)
+        return found

@@ -30,6 +30,8 @@ class _Balls(Algebra):
     """Balls at the precision in force. A value that is not defined is nan."""
 
     def number(self, value: Real) -> Ball:
+        if type(value) is Fraction and value.denominator == 1:  # the usual case, met at every index of a list
+            return arb(value.numerator)
         return reals.raw_ball(value)
 
     def apply(self, op: str, *values: Ball) -> Ball:
