@@ -22,7 +22,8 @@ class Function(NamedTuple):
     arguments: int = 1
     """A function of two is associative, and may be written with more."""
     definition: str | None = None
-    """The function of x in terms of others. With it, `prove` and `rate` can follow the function too."""
+    """The function in terms of others, so that `prove` and `rate` can follow it. It holds x only once, or
+    nested calls would make a tree of exponential size."""
     sympy_name: str | None = None
     """What SymPy calls it, if that is another name."""
     is_rough: bool = False

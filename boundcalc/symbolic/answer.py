@@ -12,6 +12,7 @@ import sympy
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.parser import NAME
 from boundcalc.language.tree import CONSTANTS, names
 from boundcalc.markup import Math, Prose, joined
 from boundcalc.output.numbers import DOUBLE_DIGITS, number, written
@@ -52,7 +53,7 @@ from boundcalc.theory.statements.vocabulary import COORDINATE_NAMES, PROBLEM_NAM
 
 _RISKS = {"exact": LEARNERS["grcl"], **LEARNERS}
 _DEFAULT_SIZES = {"replay": "M", "projection": "K"}
-_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_WORD = re.compile(rf"(?<![\w.]){NAME}")
 
 
 def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool) -> bool:
