@@ -302,6 +302,8 @@ class PlanResult(DrawableResult):
             yield CommandLine(f"As options: {' '.join(options)}")
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
+        if self.problem.decay != 1:
+            yield "A single γ, the best Σ and a saved Σ do not decay, so leave that option out with them."
         if self.replay.size and self._earlier_tasks > 1:
             yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 

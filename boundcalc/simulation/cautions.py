@@ -16,7 +16,7 @@ from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods, Risk
 from boundcalc.simulation.rounding import rounded, rounding_floor
 from boundcalc.simulation.tail import TOLERATED
-from boundcalc.theory.learners import LEARNERS, REPLAY
+from boundcalc.theory.learners import GRCL, LEARNERS
 
 _SURPRISING = 4  # standard errors between a simulated mean and the exact risk that draw a caution
 UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution
@@ -97,12 +97,12 @@ def nearly_square(instance: Instance) -> Iterator[str]:
     fits = [(f"task {task}", *own[task - 1]) for task in range(1, len(own) // instance.rounds + 1)]
     if all(n < rank for n, rank in own):
         fits.append(("joint learning", sum(samples), together))
-    sizes = {LEARNERS[name].title: size for name, size in instance.memories.items()}
-    for name, size in {"GRCL": reg.size if reg.rule.ranked else 0, **sizes}.items():
+    sizes = {GRCL.name: reg.size if reg.rule.ranked else 0, **instance.memories}
+    for learner, size in ((LEARNERS[name], size) for name, size in sizes.items()):
         for task, (n, rank) in enumerate(own[1:], 1):
-            held = size * task if name == REPLAY.title else min(size, sum(samples[:task]))
+            held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))
             if 0 < size < max(ranks[:task]) and n < rank:
-                fits.append((name, n + held, together))
+                fits.append((learner.title, n + held, together))
     for name, equations, unknowns in dict.fromkeys(fits):
         if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
             yield (

@@ -98,13 +98,11 @@ class Routine(NamedTuple):
 
 def empirical_pulls(least: int, samples: Sequence[int], knobs: PlainKnobs, drawn: Drawn) -> Pulls:
     """Σ is the decayed sum of the earlier tasks' N_t/n_t, where they have `least` sightings in all."""
-    seen = accumulate(data.counts for data in drawn.tasks)
-    frequencies: Iterator[Doubles] = (
-        data.counts / float(n) for data, n in zip(drawn.tasks, samples, strict=True)
-    )
-    gammas = accumulate(frequencies, lambda older, newer: knobs.decay * older + newer)
-    later = zip(samples[1:], seen, gammas, strict=False)
-    return [np.where(counts >= least, float(n) * knobs.strength * x, 0) for n, counts, x in later]
+    pulls, seen, gamma = [], np.zeros(1), np.zeros(1)
+    for data, (own, following) in zip(drawn.tasks, pairwise(samples), strict=False):
+        seen, gamma = seen + data.counts, knobs.decay * gamma + data.counts / float(own)
+        pulls.append(np.where(seen >= least, float(following) * knobs.strength * gamma, 0))
+    return pulls
 
 
 def _routine(runner: Runner, model: Model, size: int) -> Routine:
