@@ -1,20 +1,25 @@
 """Rough risks, where exact ones are slow. They steer a search, whose result is then worked out properly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from boundcalc.numerics.arithmetic import Arithmetic, Sample, Scalar
-from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.arithmetic import Arithmetic, OutOfRange, Sample, Scalar
+from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
-from boundcalc.theory.coordinate import Coordinate, signals_of
-from boundcalc.theory.learners import JOINT, Learner
+from boundcalc.numerics.vectors import Mask
+from boundcalc.problem.resolution import Knobs
+from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting, signals_of
+from boundcalc.theory.learners import JOINT, Learner, kept_name
 from boundcalc.theory.model import NO_HEADS, Model
+from boundcalc.theory.step import Step
 from boundcalc.theory.terms import exact_risk
 
 _SAMPLED = 4000
@@ -51,6 +56,75 @@ def rough_log_risks(model: Model) -> Estimator:
     else:
         return Estimator(_without_balls, 0.0)
     return estimator if np.isfinite(estimator.log_risk(model, JOINT)) else estimator._replace(margin=0.0)
+
+
+def knob_steering(model: Model) -> Estimator:
+    """As `rough_log_risks`, for models that differ from this one only in their knobs, or in the γ of γI.
+
+    Every task has its own set of penalised coordinates, and an exact sum treats each combination of those
+    sets apart. With many tasks that is slow, so a short spectrum is summed in one pass here.
+    """
+    instance = model.instance
+    is_short = instance.d <= 5 * _SAMPLED and max(instance.samples) <= MOST_ROUGH_SAMPLES
+    if len(instance.tasks) > 2 and is_short and instance.reg.rule.strength != "best":
+        return Estimator(_in_one_pass, _CANCELLING_MARGIN)
+    return rough_log_risks(model)
+
+
+class _EitherStep(Step):
+    """One step at the coordinates that `members` marks, and another at the rest."""
+
+    def __init__(self, members: Mask, inside: Step, outside: Step) -> None:
+        super().__init__(inside.arithmetic, inside.count)
+        self._members, self._inside, self._outside = members, inside, outside
+
+    def _either(self, moment: str) -> Doubles:
+        return np.where(self._members, getattr(self._inside, moment), getattr(self._outside, moment))
+
+    keep = cached_property(lambda self: self._either("keep"))
+    fresh = cached_property(lambda self: self._either("fresh"))
+    held = cached_property(lambda self: self._either("held"))
+    moved = cached_property(lambda self: self._either("moved"))
+    mixed = cached_property(lambda self: self._either("mixed"))
+
+
+class _MixedCoordinates(Coordinate):
+    """Coordinates that need not lie in the same penalised sets. `members` has a mask for each set."""
+
+    def __init__(self, sample: Sample, setting: Setting, members: Mapping[str, Mask]) -> None:
+        super().__init__(sample, setting)
+        self._members = members
+
+    def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        return _EitherStep(self._members[name], inside, outside)
+
+    def keeps(self, task: int) -> bool:
+        return kept_name(task) in self._members and bool(self._members[kept_name(task)].any())
+
+    def _step_under_sigma(self, earlier: list[Step], knobs: Knobs) -> Step:
+        task = len(earlier)
+        penalised = super()._step_under_sigma(earlier, knobs)
+        return self.step_within(kept_name(task), penalised, self.unpenalised_step(task, knobs.ridge))
+
+
+def _in_one_pass(model: Model, learner: Learner) -> float:
+    """The log of the risk, from arrays of all the coordinates; or exactly, if doubles cannot hold it."""
+    size, layout = int(model.instance.d), model.layout(NO_HEADS)
+    indices, setting = np.arange(1, size + 1), Setting.of(model.instance, model.instance.reg.size)
+    columns = {name: vector.doubles(size) for name, vector in layout.vectors.items()}
+    members = {name: np.isin(indices, chosen.first(size)) for name, chosen in model.sets.items()}
+    shifted, total = np.isin(indices, model.shifted.first(size)), 0.0
+    with np.errstate(all="ignore"), suppress(OutOfRange):
+        for rows, marks in ((shifted, frozenset([SHIFTED])), (~shifted, frozenset[str]())):
+            if rows.any():
+                values = {name: column[rows] for name, column in columns.items()}
+                misses = {name: np.log1p(-values[name]) for name in layout.probabilities}
+                sample = Sample(RoughArithmetic(), values, misses, marks)
+                masks = {name: mask[rows] for name, mask in members.items()}
+                total += np.sum(exact_risk(learner).cost(_MixedCoordinates(sample, setting, masks)))
+        if SMALLEST_TRUSTED < total < np.inf:
+            return float(np.log(total))
+    return log_size(model.risk(learner))
 
 
 def _rough_layout(model: Model) -> Layout:

@@ -20,7 +20,7 @@ from boundcalc.problem.instance import Regulariser
 from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting
 from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
-from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, rough_log_risks
+from boundcalc.theory.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, knob_steering
 from boundcalc.theory.shift import chain_error
 from boundcalc.theory.step import Step
 
@@ -30,6 +30,7 @@ _MOST_TURNS, _LEAST_GAIN = (
     1e-7,
 )  # rounds of turning several knobs, and the gain in log(risk) worth another
 _SHARE_STEPS, _SHARE_SECTIONS, _SHARE_PLACES = 20, 24, 8  # the sections narrow a step of 1/20 to under 1e-6
+_MOST_SHARE_MARGIN = 1e-3  # a share is not polished with exact risks, so a rougher estimate may not steer it
 _LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow
 _LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of nγ/(1 + nλ); the ends are as good as 0 and ∞
 
@@ -75,7 +76,7 @@ def _best_knob(learner: Learner, name: str, model: Model) -> Model:
         return model.turned(learner, model.instance.knobs_of(learner.name)._replace(**{name: value}))
 
     if name in ("decay", "average"):
-        return _best_share(learner, at)
+        return _best_share(model, learner, at)
     return _best_size(at(None if name == "ridge" else Fraction(0)), learner, at)
 
 
@@ -95,7 +96,7 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
     def loss(log_value: float) -> float:
         return max(log_risk(under(log_value), learner), -1e300)
 
-    estimate, margin = rough_log_risks(at_zero)
+    estimate, margin = knob_steering(at_zero)
     steering = cache(lambda log_value: estimate(under(log_value), learner)) if margin else loss
     losses = {decade: steering(decade) for decade in range(-len(str(max(at_zero.instance.samples))) - 2, 2)}
     for _ in range(_DECADES):
@@ -110,12 +111,18 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
     return under(best) if loss(best) < log_risk(at_zero, learner) else at_zero
 
 
-def _best_share(learner: Learner, at: Callable[[Fraction], Model]) -> Model:
-    """The best of the models `at` each value from 0 to 1: a scan, and golden sections around its best."""
-    under = cache(lambda share: at(Fraction(f"{share:.{_SHARE_PLACES}f}")))
+def _best_share(model: Model, learner: Learner, at: Callable[[Fraction], Model]) -> Model:
+    """The best of the models `at` each value from 0 to 1: a scan, and golden sections around its best.
 
+    The risk jumps where a decay changes which coordinates Σ keeps, so a narrow dip can be missed.
+    """
+    under = cache(lambda share: at(Fraction(f"{share:.{_SHARE_PLACES}f}")))
+    estimate, margin = knob_steering(model)
+    is_exact = not margin or margin > _MOST_SHARE_MARGIN
+
+    @cache
     def loss(share: float) -> float:
-        return log_risk(under(share), learner)
+        return log_risk(under(share), learner) if is_exact else estimate(under(share), learner)
 
     step = 1 / _SHARE_STEPS
     start = min((place / _SHARE_STEPS for place in range(_SHARE_STEPS, -1, -1)), key=loss)

@@ -8,6 +8,11 @@ import pytest
 from knob_values import CASES
 
 from boundcalc import InputError, Problem, Task, risk, sweep
+from boundcalc.problem.instance import resolve
+from boundcalc.problem.problem import parsed
+from boundcalc.theory.learners import learners_of
+from boundcalc.theory.model import Model
+from boundcalc.theory.rough import knob_steering
 
 SMALL = {"spectrum": "1/2,1/3,1/6", "spectrum2": "1/10,1/5,7/10", "n": 6, "w": "1,-1/2,2"}
 THIRD = "0,3/4,1/4"
@@ -109,6 +114,29 @@ def test_best_is_no_worse_than_any_value_on_a_grid(knob, learner, grid):
     assert 0.95 * min(risks) < best.exact.risk <= min(risks) * (1 + 1e-12)
     again = risk(problem.replace(**{knob: best.best[knob]})).methods[learner]
     assert again.exact.risk == pytest.approx(best.exact.risk)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": 1, "decay": 0.3, "strength": 2, "project": 2, "average": 0.4},
+        {"k": 2, "ridge": 0.1, "project": 1, "w2": "1,0,1", "noise2": 3, "n2": 4, "cycle": 2},
+        {"reg": "head", "decay": 0, "average": 1, "w2": "1,0,2"},
+        {"gamma": 0.2, "sigma2": 0},
+        {"reg": "none", "ridge": 2},
+        {"reg": "empirical", "ridge": 2},
+    ],
+    ids=str,
+)
+def test_a_search_on_many_tasks_is_steered_by_the_true_risks_without_summing_them_exactly(
+    options, monkeypatch
+):
+    model = Model(resolve(parsed(Problem(**SMALL, tasks=[THIRD, "1/5,4/5,0", "0,0,1"], **options))))
+    exact = {learner: float(model.risk(learner)) for learner in learners_of(model.instance)}
+    monkeypatch.delattr(Model, "evaluate")
+    fresh = Model(model.instance)
+    for learner, expected in exact.items():
+        assert np.exp(knob_steering(fresh).log_risk(fresh, learner)) == pytest.approx(expected, rel=1e-10)
 
 
 def test_the_best_ridge_of_joint_learning_is_the_noise_over_the_signal():
