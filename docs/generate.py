@@ -38,8 +38,6 @@ def proved_range(found: Decision) -> str:
         return found.verdict
     if found.upper is None:
         return "up to a constant"
-    if found.upper is None:
-        return "some constant"
     return f"up to {found.upper:g}" if found.lower is None else f"{found.lower:g} to {found.upper:g}"
 
 
@@ -54,7 +52,7 @@ def statements_table(observed: Mapping[str, str], proved: Mapping[str, str]) -> 
     rows = [
         [
             name,
-            statement.summary + " (erratum)" * bool(statement.erratum),
+            f"{statement.summary} (erratum)" if statement.erratum else statement.summary,
             "same" if name.endswith(".corrected") else needs(statement),
             observed[name],
             proved[name],
@@ -65,14 +63,26 @@ def statements_table(observed: Mapping[str, str], proved: Mapping[str, str]) -> 
     return _table(["id", "statement", "Σ; hypotheses", "observed", "proved"], rows)
 
 
-def limits_table() -> str:
-    source = Path(limits.__file__).read_text("utf-8")
-    rows = [
-        [ast.literal_eval(after.value), ast.unparse(line.value).replace(" ** ", "^")]
-        for line, after in pairwise(ast.parse(source).body)
-        if isinstance(line, ast.Assign) and isinstance(after, ast.Expr)
-    ]
-    return _table(["what", "at most"], rows)
+def _limit(value: ast.expr) -> str:
+    """A plain number with commas between its thousands, and a power as it is written."""
+    if isinstance(value, ast.Constant):
+        return f"{value.value:,}"
+    return ast.unparse(value).replace(" ** ", "^").replace(" * ", "·")
+
+
+def limits_tables() -> str:
+    """One table for each comment among the limits, with a row for each docstring below it."""
+    _, *groups = Path(limits.__file__).read_text("utf-8").split("\n# ")
+    tables = []
+    for group in groups:
+        heading, _, source = group.partition("\n")
+        rows = [
+            [ast.literal_eval(after.value), _limit(line.value)]
+            for line, after in pairwise(ast.parse(source).body)
+            if isinstance(line, ast.Assign) and isinstance(after, ast.Expr)
+        ]
+        tables.append(f"## {heading}\n\n" + _table(["what", "at most"], rows))
+    return "\n".join(tables)
 
 
 def _rewrite(name: str, table: str) -> None:
@@ -81,7 +91,7 @@ def _rewrite(name: str, table: str) -> None:
 
 
 if __name__ == "__main__":
-    _rewrite("limits.md", limits_table())
+    _rewrite("limits.md", limits_tables())
     ranges = {name: observed_range(name, found) for name, found in audit().statements.items()}
     proofs = {name: proved_range(found) for name, found in prove().statements.items()}
     _rewrite("statements.md", statements_table(ranges, proofs))

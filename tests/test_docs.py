@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import boundcalc
+from boundcalc import limits
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -112,7 +113,13 @@ def observed_in_the_docs():
 
 def test_the_generated_tables_are_current():
     """The ratios are left out here; tests/checking and tests/proving hold them against their own."""
-    assert generated("limits.md") == GENERATE["limits_table"](), "run docs/generate.py"
+    assert generated("limits.md") == GENERATE["limits_tables"](), "run docs/generate.py"
     tables = generated("statements.md"), GENERATE["statements_table"](*[defaultdict(lambda: "-")] * 2)
     shown, current = ([line.rsplit(" | ", 2)[0] for line in table.splitlines()] for table in tables)
     assert shown == current, "run docs/generate.py"
+
+
+def test_every_limit_has_a_row():
+    """A limit without a docstring, or above the first heading, would be left out of the tables."""
+    rows = re.findall(r"\| \d[\d,·^]* \|$", generated("limits.md"), re.MULTILINE)
+    assert len(rows) == sum(name.isupper() for name in vars(limits))
