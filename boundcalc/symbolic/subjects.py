@@ -254,9 +254,8 @@ class Theorems(_Stated):
         self.trees: dict[str, tuple[Statement, Expression]] = {}
         sides = []
         for x in statements:
-            left = (
-                risk_spelling(str(x.left)) if x.left in risk_names() else Spelling("left", r"\mathrm{left}")
-            )
+            is_risk = x.left in risk_names() and x.left not in x.let
+            left = risk_spelling(str(x.left)) if is_risk else Spelling("left", r"\mathrm{left}")
             if x.own:
                 exact, bound = ("_".join([name, *self._suffix(x)]) for name in ("exact", "bound"))
                 sides += [

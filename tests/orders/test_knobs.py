@@ -104,6 +104,14 @@ def test_a_knob_that_cannot_be_treated_is_refused(given, cause):
             command(**given)
 
 
+def test_an_abbreviation_may_be_called_average():
+    given = {"bound": "average <= sum(mu + lambda)", "let": {"average": "sum((mu + lambda)/2)"}}
+    assert prove(**given).statements["bound"].verdict == "proved"
+    problem = Problem("1/2,1/2", n=2)
+    assert check(problem, **given).statements["bound"].exact == 1
+    assert formula(problem=problem, **given).expressions["exact"] == 1
+
+
 def test_files_and_claims_carry_knobs(tmp_path):
     path = tmp_path / "claims.toml"
     path.write_text(
