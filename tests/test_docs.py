@@ -35,14 +35,27 @@ def commands(block):
     return re.findall(pattern, block.replace("\\\n", " "), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page != PAGES[0]))
-        for page in PAGES
-        if blocks(page)
-    ],
-)
+def is_shown(printed, shown):
+    """Whether a page shows what was printed. A line that holds only … stands for lines that were left out."""
+    parts = re.split(r"^…\n", shown, flags=re.MULTILINE)
+    return re.fullmatch(r"(?:.*\n)+".join(map(re.escape, parts)), printed) is not None
+
+
+def test_only_marked_lines_may_be_left_out():
+    assert is_shown("a\nb\nc\n", "a\n…\n")
+    assert not is_shown("a\nb\nc\n", "a\nc\n")
+    assert not is_shown("a\nb\nc\n", "b\n…\n")
+
+
+def test_the_first_table_of_the_readme_is_current(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
+    block = next(block for language, block in blocks(PAGES[0]) if language == "console")
+    command, _, shown = block.removeprefix("$ boundcalc ").partition("\n")
+    assert cli(command).out == shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_every_command_runs(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "docs/img").mkdir(parents=True)
@@ -65,7 +78,8 @@ def test_every_command_runs(page, tmp_path):
             run([sys.executable, *["-m", "pytest"] * ("def test_" in block), "test_block.py"])
         elif language == "console":
             command, _, shown = block.removeprefix("$ ").partition("\n")
-            assert run(["sh", "-c", command], exit_code_of(command)) == shown
+            printed = run(["sh", "-c", command], exit_code_of(command))
+            assert is_shown(printed, shown), f"{command} prints:\n{printed}"
         elif language == "sh":
             for command in commands(block):
                 if command.startswith("sh scripts/"):  # these set up the environment that this test runs in
