@@ -79,7 +79,8 @@ class _EitherStep(Step):
         self._members, self._inside, self._outside = members, inside, outside
 
     def _either(self, moment: str) -> Doubles:
-        return np.where(self._members, getattr(self._inside, moment), getattr(self._outside, moment))
+        inside, outside = getattr(self._inside, moment), getattr(self._outside, moment)
+        return np.asarray(np.where(self._members, inside, outside))
 
     keep = cached_property(lambda self: self._either("keep"))
     fresh = cached_property(lambda self: self._either("fresh"))
