@@ -87,7 +87,9 @@ def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, no
             if (sides := _sides_at(layout, terms[:2], index, wanted)) is None:
                 return Outcome(verdict="undecided", note=f"it cannot be evaluated {place}")
             require_ordinary(sides, place)
-            outcome = judged(statement, sides[0], sides[1], allowed, digits, [f"worst {place}", *notes])
+            outcome = judged(
+                statement, sides[0], sides[1], allowed, digits, [f"the ratio is worst {place}", *notes]
+            )
             with np.errstate(all="ignore"):
                 undefined = np.nan if outcome.verdict == "holds" else np.inf
                 quotient = undefined if outcome.ratio is None else float(outcome.ratio)

@@ -21,7 +21,7 @@ from boundcalc.problem.problem import NumberLike
 from boundcalc.proving.constants import factors_of
 from boundcalc.proving.decision import check_command, refutation_lines
 from boundcalc.proving.verdict import Decision, Goal, decide, decide_up_to_constant
-from boundcalc.results.verdicts import Progress, Verdict, exit_code
+from boundcalc.results.verdicts import Progress, Verdict, exit_code, tally
 from boundcalc.theory.statements.knobs import read_knobs
 from boundcalc.theory.statements.reader import (
     Assumptions,
@@ -85,12 +85,13 @@ class AuditResult(Result):
         ]
 
     def _report(self) -> Report:
-        header = [
+        footer = [
             f"The extremes of left/right were observed by a search (seed {self.seed}), and are not proved.",
             "Each is certified at the problem that gives it. Only a proof says whether a ratio is bounded.",
         ]
-        lines = [line for found in self.statements.values() if found._lines for line in (*found._lines, "")]
-        return Report(header, [Table(_COLUMNS, self._rows())], lines[:-1])
+        footer += [line for found in self.statements.values() if found._lines for line in ("", *found._lines)]
+        answer = tally({name: found.verdict for name, found in self.statements.items()})
+        return Report([answer], [Table(_COLUMNS, self._rows())], footer)
 
     def _report_for(self, format: Format) -> Report:
         if format != "csv":
@@ -227,7 +228,7 @@ def _extremes(
         lines.append(Verbatim(f"{name}: {remark}."))
     for end, shown in (("smallest", low), ("largest", high)):
         if shown:
-            lines.append(Verbatim(f"The {end} ratio found for {name} is that of:"))
+            lines.append(Verbatim(f"The {end} ratio found for {name} is on this problem:"))
             lines.append(CommandLine(f"  {check_command(statement, shown.options)}"))
     if single:
         lines.append(f"A single coordinate, i = {single.index}, reaches {Short(single.ratio, 4)} in:")

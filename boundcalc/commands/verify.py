@@ -50,14 +50,14 @@ class VerifyResult(Result):
         ]
         counts = Counter(claim.verdict for claim in self.claims)
         tally = f"{counts['holds']} hold, {counts['fails']} fail, {counts['undecided']} undecided"
-        footer = [
+        failures = [
             f"{c.verdict}: {c.file}, claim {c.number}" + (f": {c.name}" if c.name else "")
             for c in self.claims
             if c.verdict != "holds"
         ]
         columns = ("file", "#", "verdict", "claim", "found", "name")[: 5 + any(c.name for c in self.claims)]
         table = Table(columns, [row[: len(columns)] for row in rows], keys=2, grouped=1, wraps=True)
-        return Report((), [table], [*footer, f"Claims: {tally}."])
+        return Report([f"Claims: {tally}.", *failures], [table])
 
 
 def verify(*paths: str | os.PathLike[str], progress: Progress | None = None) -> VerifyResult:

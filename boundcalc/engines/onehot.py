@@ -208,9 +208,11 @@ def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method
 def _notes(model: Model) -> list[str]:
     instance, notes = model.instance, []
     if not _is_paper_setting(instance):
-        tasks = "tasks with one w* and one σ²" if instance.tasks_differ else "two tasks of n samples each"
-        if _alters_the_papers_learners(instance):
-            tasks = "the paper's own learners"
+        tasks = "the paper's own learners"
+        if instance.tasks_differ:
+            tasks = "tasks with one w* and one σ²"
+        elif len(instance.tasks) > 2 or not instance.equal_samples:
+            tasks = "two tasks of n samples each"
         notes.append(f"Proposition 1 and Theorem 2 are about {tasks}, so they are left out.")
     if instance.reg.rule.ranked and model.memory < instance.reg.size:
         notes.append(

@@ -34,7 +34,7 @@ _TITLES = {
 _OPTIONS = {"topk": "--k", "projection": "--project", "replay": "--replay"}
 _ACTIONS = {
     "topk": "Keep the top k directions with k = {k}",
-    "projection": "Freeze the top K directions with K = {k}",
+    "projection": "Freeze the top k directions with k = {k}",
     "replay": "Store M = {k} rows of each earlier task",
     "diagonal": "Keep the diagonal of the Gram matrix, as EWC does",
     "joint": "Keep the whole Gram matrix",

@@ -26,6 +26,7 @@ from boundcalc.problem.matrices import read_matrices
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.specs import Data, Reverse
 from boundcalc.results.methods import Methods
+from boundcalc.results.summary import row_labels
 from boundcalc.results.sweep import GridChart, grid_chart, swept_axis
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.running import Sampling
@@ -38,7 +39,7 @@ _TITLES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL", "diagonal": "diagonal
 class HeadMethod:
     simulated: HeldOut
     memory: int | None
-    """k, K or M, where the learner has such a size."""
+    """The rank, or replay's M, where the learner has such a size."""
     numbers: int
     """The numbers stored between tasks, beside the head itself."""
     bytes: int
@@ -71,13 +72,23 @@ class HeadSimulation(Result):
     methods: Methods[HeadMethod]
 
     def _report(self) -> Report:
+        header = [*self.problem._header(self.ridge), f"Σ = {self.reg}"]
+        table = self._table(row_labels(self.methods, self.reg))
+        return Report(header, [table], self.problem._method(self.runs, self.seed))
+
+    def _report_for(self, format: Format) -> Report:
+        if format != "csv":
+            return self._report()
+        return Report(tables=[self._table({name: _TITLES.get(name, name) for name in self.methods})])
+
+    def _table(self, labels: Mapping[str, str]) -> Table:
         rows: list[dict[str, Cell]] = [
-            {"method": _TITLES.get(name, name), "size": x.memory, "numbers": x.numbers, "bytes": x.bytes}
+            {"method": labels[name], "size": x.memory, "numbers": x.numbers, "bytes": x.bytes}
             | x.simulated._cells()
             for name, x in self.methods.items()
+            if name in labels
         ]
-        header = [*self.problem._header(self.ridge), f"Σ = {self.reg}"]
-        return Report(header, [Table.of(rows)], self.problem._method(self.runs, self.seed))
+        return Table.of(rows)
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ class Table:
     """How many leading columns are left blank where they repeat the row above."""
     wraps: bool = False
     """Whether the cells are phrases, which should wrap rather than have the table split by columns."""
+    widest: int | None = None
+    """The characters in a line at which plain text splits it, even where there is room for more."""
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Cell]]) -> "Table":

@@ -77,7 +77,7 @@ def _shared_out(least: Sequence[int], most: Sequence[int], room: int) -> list[in
 
 def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
     widths = _widths(rows)
-    groups = column_groups(widths, table.keys, width)
+    groups = column_groups(widths, table.keys, min(width, table.widest or width))
     too_wide = any(sum(widths[column] + 2 for column in group) - 2 > width for group in groups)
     if table.wraps and (too_wide or len(groups) > 1):
         yield from _wrapped_table(table, rows, width)

@@ -132,7 +132,9 @@ def refutation_lines(name: str, decision: Decision) -> list[str]:
         else:
             lines.append(
                 Prose(
-                    f"As {parameter} grows, it is off by a factor of order ", Math(decision.growth), ", on:"
+                    f"As {parameter} grows, it is off by a factor of order ",
+                    Math(decision.growth),
+                    " on these problems:",
                 )
             )
         lines.append(CommandLine(f"  {decision.family.removeprefix(FOR_LARGE_T)}"))
@@ -145,7 +147,7 @@ def refutation_lines(name: str, decision: Decision) -> list[str]:
     elif decision.family:
         lines.append("The family shows it only beyond the limits of `check`.")
     if decision.missing:
-        lines.append(f"Not covered: {' and '.join(decision.missing)}.")
+        lines.append(f"The other side is not shown to cover {' and '.join(decision.missing)}.")
     if decision.repair:
         lines.append("The bound holds once this is added to the other side:")
         lines.append(CommandLine(f"  {' + '.join(decision.repair)}"))

@@ -1,13 +1,13 @@
 """Where the risk comes from: the result of `risk --terms`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from boundcalc.markup import Math
 from boundcalc.output.numbers import Number
 from boundcalc.output.report import Cell, Short, Table
 from boundcalc.results.methods import Methods
-from boundcalc.theory.learners import GRCL, LEARNERS
+from boundcalc.theory.learners import GRCL, LEARNERS, OCL
 
 REGIONS = {"both": Math("J∩K"), "j_only": Math("J∖K"), "k_only": Math("K∖J"), "rest": "the rest"}
 
@@ -71,8 +71,8 @@ class Breakdown(Methods[MethodTerms | None]):
             coordinate: dict[str, Cell] = {"i": c.index, "label": c.label, "mu": c.mu, "lambda": c.lam}
             yield {**learner, "where": "coordinate", "risk": c.risk, **coordinate, "share": c.share}
 
-    def _tables(self) -> list[Table]:
-        known = {LEARNERS[name].title: terms for name, terms in self.items() if terms}
+    def _tables(self, learners: Iterable[str]) -> list[Table]:
+        known = {LEARNERS[name].title: terms for name in learners if (terms := self[name])}
         methods: list[MethodTerms] = list(known.values())
         if not methods:
             return []
@@ -97,4 +97,5 @@ class Breakdown(Methods[MethodTerms | None]):
         parts = Table(("part", "where", *known), rows, "Where the risk comes from", keys=2, grouped=1)
         if not methods[0].bias_by_region:
             return [parts]
-        return [parts, Table(columns, costliest, "The coordinates that cost GRCL most", keys=len(keys))]
+        title = f"The coordinates that cost {GRCL.title if GRCL.title in known else OCL.title} most"
+        return [parts, Table(columns, costliest, title, keys=len(keys))]

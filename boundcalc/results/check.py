@@ -10,7 +10,7 @@ from boundcalc.output.report import Cell, Report, Short, Table
 from boundcalc.output.result import Result
 from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.summary import ProblemSummary, header_lines
-from boundcalc.results.verdicts import Verdict, exit_code
+from boundcalc.results.verdicts import Verdict, exit_code, tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +101,16 @@ class CheckResult(Result):
         for name, outcome in self.statements.items():
             if outcome.note:
                 by_note.setdefault(outcome.note, []).append(name)
-        footer = [f"{', '.join(names)}: {note}" for note, names in by_note.items()]
+        footer = [f"{', '.join(names)}: {note.removesuffix('.')}." for note, names in by_note.items()]
         if self.reference:
             footer.append(self.reference.sentence())
         measured = (self.compared_with or "exact", *["stderr"] * simulated)
         table = Table(("statement", *measured, "formula", "ratio", "allowed", "verdict"), rows)
         footer += accuracy_lines(self.accuracy, self.digits)
-        return Report(header_lines(self.problem), [table], footer, self.digits)
+        header = [tally({name: outcome.verdict for name, outcome in self.statements.items()})]
+        if self.reference and self.reference.verdict != "holds":
+            header.insert(0, "These figures cannot be trusted, as the engine differs from its reference.")
+        return Report([*header, *header_lines(self.problem)], [table], footer, self.digits)
 
 
 def _range(allowed: tuple[float | None, float | None] | None) -> str | None:

@@ -13,13 +13,14 @@ from boundcalc.results.accuracy import accuracy_lines
 from boundcalc.results.caveats import gaussian_lines, percent, tolerance_of
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
 from boundcalc.results.simulation import best_line, runs_line
-from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
+from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, row_labels
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 
 if TYPE_CHECKING:
     from boundcalc.results.breakdown import Breakdown
 
 _BOUND_NAMES = {JOINT.name: "Proposition 1", OCL.name: "Theorem 2", GRCL.name: "Theorem 2"}
+_ABOUT_COROLLARIES = "For this Σ, the paper also bounds the risk up to a constant factor:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +93,8 @@ class RiskResult(Result):
     def _apart_from_gaps(self) -> tuple[str, ...]:
         return self.warnings[: len(self.warnings) - self._gaps]
 
-    def _report(self) -> Report:
-        rows = [row for name, method in self.methods.items() for row in self._rows(name, method)]
+    def _main_table(self, labels: Mapping[str, str]) -> Table:
+        rows = [row for name, label in labels.items() for row in self._rows(name, label)]
         columns = ["method", "memory", "source", *PARTS]
         if any(method.bound for method in self.methods.values()):
             columns.append("exact/bound")
@@ -101,11 +102,19 @@ class RiskResult(Result):
             columns.append("tolerance")
         if self.runs:
             columns.append("stderr")
-        table = Table(columns, [[row.get(column) for column in columns] for row in rows], keys=3, grouped=2)
-        details = [table for part in (self.task1, self.terms) if part for table in part._tables()]
+        return Table(columns, [[row.get(column) for column in columns] for row in rows], keys=3, grouped=2)
+
+    def _report(self) -> Report:
+        labels = row_labels(self.methods, self.problem.reg)
+        tables = [self._main_table(labels)]
+        if self.task1:
+            tables += self.task1._tables()
+        if self.terms:
+            tables += self.terms._tables(labels)
         footer = [
             *floor_lines(self.floor, self.digits),
-            *(best_line(name, method.best) for name, method in self.methods.items() if method.best),
+            *(best_line(name, best) for name in labels if (best := self.methods[name].best)),
+            *([_ABOUT_COROLLARIES] if self.corollaries else []),
             *map(self._corollary_line, self.corollaries.values()),
             *gaussian_lines(self.problem, list(self.methods.values())),
             *accuracy_lines(self.accuracy, self.digits, self.relative_error),
@@ -113,14 +122,15 @@ class RiskResult(Result):
         if self.runs:
             inputs = "resampled" if self.problem._resampled else self.problem.design
             footer.append(runs_line(self.runs, inputs, self.seed))
-        return Report(header_lines(self.problem), [table, *details], footer, self.digits)
+        return Report(header_lines(self.problem), tables, footer, self.digits)
 
     def _report_for(self, format: Format) -> Report:
         """In CSV the details are further rows of the one table, which says `where` each risk is."""
-        report = self._report()
-        if format != "csv" or len(report.tables) == 1:
-            return report
-        main = report.tables[0]
+        if format != "csv":
+            return self._report()
+        main = self._main_table({name: LEARNERS[name].title for name in self.methods})
+        if not (self.task1 and self.task1._tables()) and not (self.terms and any(self.terms.values())):
+            return Report(tables=[main], digits=self.digits)
         rows = [{**dict(zip(main.columns, row, strict=True)), "where": "all"} for row in main.rows]
         for table in self.task1._tables() if self.task1 else ():
             place = {"method": OCL.title, "where": "task 1 alone"}
@@ -132,10 +142,11 @@ class RiskResult(Result):
         table = Table(columns, [[row.get(column) for column in columns] for row in rows])
         return Report(tables=[table], digits=self.digits)
 
-    def _rows(self, name: str, method: Method) -> list[dict[str, Cell]]:
+    def _rows(self, name: str, title: str) -> list[dict[str, Cell]]:
+        method = self.methods[name]
         memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
         memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
-        title, statement = LEARNERS[name].title, _BOUND_NAMES.get(name, "bound")
+        statement = _BOUND_NAMES.get(name, "bound")
         stderr = Short(method.simulated.stderr, 2) if method.simulated else None
         sources: dict[str, tuple[Any, dict[str, Cell]]] = {
             "exact": (method.exact, {}),

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Result
+from boundcalc.output.result import Format, Result
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Methods, Risk
-from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines
+from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, row_labels
 from boundcalc.theory.learners import LEARNERS
 
 _INPUTS = {
@@ -52,11 +52,21 @@ class SimulationResult(Result):
     methods: Methods[SimulatedMethod]
 
     def _report(self) -> Report:
-        rows = [_cells(LEARNERS[name].title, method) for name, method in self.methods.items()]
+        labels = row_labels(self.methods, self.problem.reg)
         footer = floor_lines(self.floor, None)
-        footer += [best_line(name, method.best) for name, method in self.methods.items() if method.best]
+        footer += [best_line(name, best) for name in labels if (best := self.methods[name].best)]
         footer.append(runs_line(self.runs, self.inputs, self.seed))
-        return Report(header_lines(self.problem, with_design=False), [Table.of(rows)], footer)
+        if any(method.z is not None for method in self.methods.values()):
+            footer.append("z is the simulated risk less the exact one, in standard errors (stderr).")
+        return Report(header_lines(self.problem, with_design=False), [self._table(labels)], footer)
+
+    def _report_for(self, format: Format) -> Report:
+        if format != "csv":
+            return self._report()
+        return Report(tables=[self._table({name: LEARNERS[name].title for name in self.methods})])
+
+    def _table(self, labels: Mapping[str, str]) -> Table:
+        return Table.of([_cells(label, self.methods[name]) for name, label in labels.items()])
 
 
 def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True) -> str:
@@ -68,7 +78,7 @@ def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True)
 def best_line(learner: str, values: Mapping[str, Number]) -> str:
     """The values that were found for a learner's knobs."""
     settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
-    return f"Best for {LEARNERS[learner].title}: {settings}"
+    return f"The risk of {LEARNERS[learner].title} is least at {settings}, which its row uses."
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:

@@ -1,13 +1,13 @@
 """How a problem was understood, for the header of a table and the `problem` of JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from boundcalc.language.values import value, whole_number
-from boundcalc.markup import Math, Prose, joined
+from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
@@ -18,7 +18,8 @@ from boundcalc.theory.model import Model
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
-_LONGEST_ALIGNED = 70  # the sizes of J and K line up only after lines that leave room for them
+_MOST_TASK_LINES = 6  # with more tasks, the header would push the table off the screen
+_LABELS = {"joint": "joint learning", "ocl": "no memory (OCL)", "grcl": "regularised (GRCL)"}
 _ANOTHER_PROBLEM = (
     "These figures describe another problem: the one-hot one with the same diagonals as your matrices. "
     "For the risk on the matrices themselves, drop --design onehot."
@@ -152,52 +153,84 @@ def _matrices(instance: Instance) -> MatrixSummary | None:
     )
 
 
+def row_labels(learners: Iterable[str], reg: str) -> dict[str, str]:
+    """By name, the learners of a table for people, and their labels. With Σ = 0, GRCL would repeat OCL."""
+    return {name: _LABELS.get(name, name) for name in learners if (name, reg) != ("grcl", "none")}
+
+
 def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]:
-    basis = "the common eigenbasis" if matrices.commute else "the eigenbasis of G"
-    answers = {True: "yes", False: "no", None: "unknown"}
+    basis = "their common eigenbasis" if matrices.commute else "the eigenbasis of G"
+    inputs = {True: "The inputs are", False: "The inputs are not", None: "The inputs may or may not be"}
     lines = [
-        f"Basis   {basis}; w* is read {'by column' if matrices.w_basis == 'columns' else 'in it'}",
-        f"G and H commute: {answers[matrices.commute]} (distance {matrices.commutator:.2g}, "
-        f"off the diagonal {matrices.off_diagonal:.2g})   one-hot inputs: {answers[matrices.one_hot]}",
+        f"The covariances G and H {'commute' if matrices.commute else 'do not commute'} "
+        f"(relative commutator {matrices.commutator:.2g}). {inputs[matrices.one_hot]} one-hot.",
+        f"The spectra are taken in {basis}, and w* is read "
+        f"{'by column' if matrices.w_basis == 'columns' else 'in it'}.",
     ]
+    if not matrices.commute:
+        lines[-1] += f" They leave out {matrices.off_diagonal:.0%} of a matrix."
     if problem.design == "onehot" and matrices.one_hot is False:
         lines.append(_ANOTHER_PROBLEM)
     return lines
 
 
-def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
-    lines: list[str] = [
-        Prose(f"Task {place}  ", task.description) for place, task in enumerate(problem.tasks, 1)
-    ]
+def _task_lines(problem: ProblemSummary) -> list[str]:
+    lines: list[str] = []
     second = problem.tasks[1]
-    for place, task in enumerate(problem.tasks[2:], 2):
-        if (task.n, task.w, task.sigma2) != (second.n, second.w, second.sigma2):
-            own_values = [Math(f"n = {brief(task.n)}"), Math(f"σ² = {brief(task.sigma2)}"), _signal(task.w)]
-            lines[place] = joined("   ", [lines[place], *own_values])
-    width = max(map(len, lines[:2]))
-    for place, (name, task) in enumerate(zip("JK", problem.tasks, strict=False)):
-        if task.head_size is not None:
-            padding = " " * (width - len(lines[place]) if width < _LONGEST_ALIGNED else 0)
-            lines[place] = Prose(lines[place], f"{padding}   ", Math(f"|{name}| = {task.head_size}"))
-    settings: list[str] = [Math(f"n = {brief(problem.n)}")]
+    for place, task in enumerate(problem.tasks, 1):
+        parts: list[str] = [Prose(f"Task {place}  ", task.description)]
+        if place > 2 and (task.n, task.w, task.sigma2) != (second.n, second.w, second.sigma2):
+            parts += [Math(f"n = {brief(task.n)}"), Math(f"σ² = {brief(task.sigma2)}"), _signal(task.w)]
+        lines.append(joined("   ", parts))
+    if len(lines) > _MOST_TASK_LINES:
+        lines[2:-1] = [f"Tasks 3 to {len(lines) - 1} are not listed here; --format json describes them all."]
+    return lines
+
+
+def _head_lines(problem: ProblemSummary) -> list[str]:
+    """What the paper's sets J and K are, and their sizes."""
+    j, k = (task.head_size for task in problem.tasks[:2])
+    if j is None or k is None:
+        return []
+    level = "at least $1/n$" if problem.n2 == problem.n else "at least $1/n$ and $1/n2$"
+    if problem.design == "gaussian":
+        return [
+            marked(
+                f"Theorems 18 and 19 set apart the largest entries: $|J| = {j}$ of task 1, $|K| = {k}$ of task 2."
+            )
+        ]
+    return [marked(f"The entries of {level} number $|J| = {j}$ in task 1 and $|K| = {k}$ in task 2.")]
+
+
+def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
+    lines = _task_lines(problem)
+    if problem.matrices:
+        lines += _matrix_lines(problem, problem.matrices)
+    settings: list[str] = [Prose("samples ", Math(f"n = {brief(problem.n)}"))]
     if problem.n2 != problem.n:
         settings.append(Math(f"n2 = {brief(problem.n2)}"))
-    settings += [Math(f"σ² = {brief(problem.sigma2)}"), _signal(problem.w)]
+    settings += [
+        Prose("noise ", Math(f"σ² = {brief(problem.sigma2)}")),
+        Prose("true weights ", _signal(problem.w)),
+    ]
     if with_sigma:
-        settings.append(f"Σ = {problem.reg_description}")
-    for name in ("cycle", *KNOBS):
-        if (value := getattr(problem, name)) != getattr(ProblemSummary, name):
-            settings.append(f"{name} = {value if value == BEST else brief(value)}")
-    if with_design and problem.design == "gaussian" and not problem._resampled:
-        settings.append("Gaussian design")
+        settings.append(f"penalty Σ = {problem.reg_description}")
+    lines.append(joined("   ", settings))
     own: list[str] = [] if problem.noise2 is None else [Math(f"σ² = {brief(problem.noise2)}")]
     if problem.w2 is not None:
         own.append(_signal(problem.w2))
-    lines += [
-        *(_matrix_lines(problem, problem.matrices) if problem.matrices else ()),
-        joined("   ", settings),
+    if own:
+        lines.append(Prose("After task 1: ", joined("   ", own)))
+    further = [
+        f"{name} = {value if value == BEST else brief(value)}"
+        for name in ("cycle", *KNOBS)
+        if (value := getattr(problem, name)) != getattr(ProblemSummary, name)
     ]
-    return [*lines, Prose("After task 1: ", joined("   ", own))] if own else lines
+    if with_design and problem.design == "gaussian" and not problem._resampled:
+        further.append("Gaussian design")
+    if further:
+        lines.append("   ".join(further))
+    return [*lines, *_head_lines(problem)]
 
 
 def _signal(text: str) -> Prose:

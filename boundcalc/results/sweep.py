@@ -18,12 +18,19 @@ from boundcalc.results.caveats import gaussian_lines, tolerance_of
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import PARTS, Method, Methods
 from boundcalc.results.simulation import runs_line
-from boundcalc.results.summary import ProblemSummary, header_lines
+from boundcalc.results.summary import ProblemSummary, header_lines, row_labels
 from boundcalc.theory.learners import AVERAGE, GRCL, JOINT, LEARNERS, OCL, REPLAY, Learner
 
 _MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
+_WIDEST = 100  # the eye loses its row in a longer line of numbers
+_LEGEND = "Joint learning sees all the data at once, OCL has no memory, and GRCL is regularised by Σ."
 GridChart: TypeAlias = Literal["curves", "heatmap"]
 _STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
+_SIGMA_AXES = {
+    "k": "GRCL has Σ = {kind}:k.",
+    "gamma": "GRCL has Σ = γI.",
+    "memory": "The memory is the k of Σ = {kind}:k, projection's rank, and replay's M.",
+}
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,13 @@ class SweepResult(DrawableResult):
             *(_Series(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
         ]
 
+    def _tabulated(self, full: bool) -> list[_Series]:
+        """The curves that have columns: all if `full`, and else those that do not repeat another."""
+        if full or self.also_k or self.by or self.over in _SIGMA_AXES:
+            return self._curves()
+        shown = row_labels(self.rows[0].methods, self.problem.reg)
+        return [curve for curve in self._curves() if curve.method in shown]
+
     def _data(self) -> dict[str, Any]:
         def methods(row: SweepRow) -> Any:
             if row.simulated is None:
@@ -124,7 +138,9 @@ class SweepResult(DrawableResult):
         """The memory of each learner that has one, unless an axis already shows it."""
         axes = {self.over: [row.value for row in self.rows], self.by: [row.by for row in self.rows]}
         curves = [
-            curve for curve in self._curves() if curve.method not in (JOINT.name, OCL.name, AVERAGE.name)
+            curve
+            for curve in self._tabulated(full)
+            if curve.method not in (JOINT.name, OCL.name, AVERAGE.name)
         ]
         columns: dict[str, list[Cell]] = {}
         for name, key, title, rows in curves:
@@ -152,7 +168,7 @@ class SweepResult(DrawableResult):
         sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
         if not full and self._crowded:
             del sources["bound"]
-        for name, key, title, rows in self._curves():
+        for name, key, title, rows in self._tabulated(full):
             for source, suffix in sources.items():
                 risks = [getattr(row.methods[name], source) for row in rows]
                 for part in PARTS if full else ["risk"]:
@@ -177,18 +193,13 @@ class SweepResult(DrawableResult):
         columns = {name: values if full else list(map(brief, values)) for name, values in axes.items()}
         columns |= self._columns(full)
         kind = self.problem.reg.partition(":")[0]
-        sigmas = {"k": f"Σ = {kind}:k", "gamma": "Σ = γI", "memory": f"Σ = {kind}:k, and k = K = M"}
-        sigma = next((sigmas[name] for name in axes if name in sigmas), None)
-        remarks = [sigma] if sigma else []
-        if axes.keys() - sigmas.keys():
-            remarks.append(f"the lines above are at {'the first pair' if self.by else 'its first value'}")
-        header = [
-            *header_lines(self.problem, with_sigma=sigma is None),
-            f"Risk against {' and '.join(axes)}; {'; '.join(remarks)}.",
-        ]
-        table = Table(
-            list(columns), list(zip(*columns.values(), strict=True)), keys=len(axes), grouped=len(axes) - 1
-        )
+        sigmas = [_SIGMA_AXES[name].format(kind=kind) for name in axes if name in _SIGMA_AXES]
+        header = header_lines(self.problem, with_sigma=not sigmas)
+        if axes.keys() - _SIGMA_AXES.keys():
+            header.append("The lines above describe the problem of the first row.")
+        header += [" ".join([f"The table gives the risk against {' and '.join(axes)}.", *sigmas]), _LEGEND]
+        rows = list(zip(*columns.values(), strict=True))
+        table = Table(list(columns), rows, keys=len(axes), grouped=len(axes) - 1, widest=_WIDEST)
         methods = [row.methods[curve.method] for curve in self._curves() for row in curve.rows]
         footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:

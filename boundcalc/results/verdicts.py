@@ -1,6 +1,6 @@
 """Verdicts, the exit codes that they lead to, and the callback of long runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypeAlias, get_args
 
 Verdict: TypeAlias = Literal["holds", "fails", "erratum", "not-applicable", "undecided"]
@@ -10,6 +10,28 @@ ClaimVerdict: TypeAlias = Literal["holds", "undecided", "fails"]
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the work done and the work in all."""
+
+_PREDICATES: dict[Verdict, tuple[str, str]] = {
+    "fails": ("fails", "fail"),
+    "erratum": ("fails as the paper prints it", "fail as the paper prints them"),
+    "undecided": ("is undecided", "are undecided"),
+    "holds": ("holds", "hold"),
+    "not-applicable": ("does not apply", "do not apply"),
+}
+"""What a verdict says of one statement and of several. The bad news comes first."""
+
+
+def tally(verdicts: Mapping[str, Verdict]) -> str:
+    """The verdicts on statements in one sentence, which names those that need attention."""
+    clauses = []
+    for verdict, (singular, plural) in _PREDICATES.items():
+        names = [name for name, found in verdicts.items() if found == verdict]
+        if len(names) == 1:
+            clauses.append(f"{names[0]} {singular}")
+        elif names:
+            listed = "" if verdict in ("holds", "not-applicable") else f" ({', '.join(names)})"
+            clauses.append(f"{len(names)} statements {plural}{listed}")
+    return "; ".join(clauses) + "."
 
 
 def exit_code(verdicts: Iterable[str | None], *, strict: bool = False) -> int:
