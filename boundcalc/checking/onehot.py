@@ -204,7 +204,7 @@ def _own_model(model: Model, sigma: str) -> Model:
 
 def _sigma_note(reg: Regulariser) -> str:
     own = {"none": "0", "head": "the head"}.get(reg.kind, f"γI with γ = {brief(reg.gamma)}")
-    return f"it is checked with its own Σ = {own}"
+    return f"checked with its own Σ = {own}"
 
 
 def _assumption_notes(instance: Instance) -> list[str]:

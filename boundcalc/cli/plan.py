@@ -47,7 +47,7 @@ def plan(
         str | None, option("--target", "RISK", "Keep the risk at or below this value.", _GOAL)
     ] = None,
     budget: Annotated[
-        str | None, option("--budget", "K", "Find the least risk with at most K stored vectors.", _GOAL)
+        str | None, option("--budget", "SIZE", "Find the least risk with at most SIZE stored vectors.", _GOAL)
     ] = None,
     save_reg: Annotated[
         Path | None,

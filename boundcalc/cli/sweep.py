@@ -34,7 +34,7 @@ def sweep(
         str | None,
         option(
             "--also-k",
-            "K,K",
+            "RANK,RANK",
             "Add a curve of generalised regularised continual learning (GRCL) for each of these values of "
             "--k.",
         ),

@@ -290,7 +290,7 @@ def _further_ranks(
     if second or axis.name in _SIGMA_AXES or not RULES[kind].ranked:
         raise InputError(
             f"{mention('--also-k')} adds curves beside that of one k; "
-            f"give {mention('--k K')}, and sweep something else"
+            f"give {mention('--k RANK')}, and sweep something else"
         )
     if len(also_k) > limits.FURTHER_CURVES:
         raise InputError(f"give a list of at most {limits.FURTHER_CURVES} values", option="--also-k")

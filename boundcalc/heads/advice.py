@@ -52,7 +52,7 @@ class HeadChoice(HeldOut):
     """One learner at a size that meets the goal, or else at its best size."""
 
     k: int | None
-    """k, K or M. None if the goal is not met, and for the learners that have no size."""
+    """The rank, or replay's M. None if the goal is not met, and for the learners that have no size."""
     reached: bool
     least_at: int | None
     """If the goal is not met: the size that the scores are for."""

@@ -281,7 +281,7 @@ def _regularised(problem: Labelled, experiment: Experiment) -> Candidate:
         return Candidate("topk", experiment.full_rank)
     if kind not in ("topk", "population", "l2"):
         raise InputError(
-            f"{problem.reg.text} is not defined for real labels; use topk:K, l2:GAMMA or matrix:FILE"
+            f"{problem.reg.text} is not defined for real labels; use topk:RANK, l2:GAMMA or matrix:FILE"
         )
     if argument is None:
         raise InputError(f"it needs a size, as in {kind}:10")

@@ -157,7 +157,7 @@ def _divided(vector: Vector, mass: Real) -> Vector:
 
 
 def _refuse_infinite_risk(instance: Instance) -> None:
-    """Refuse if Σ μᵢw*ᵢ² diverges for any task: each coordinate that is never seen adds its term as bias."""
+    """Refuse if ∑ μᵢw*ᵢ² diverges for any task: each coordinate that is never seen adds its term as bias."""
     tails = {
         (task.spectrum.pieces[-1].source, task.w.pieces[-1].source): (given.w or instance.parsed.w).option
         for task, given in zip(instance.tasks, instance.parsed.tasks, strict=False)
@@ -167,7 +167,7 @@ def _refuse_infinite_risk(instance: Instance) -> None:
         with blaming(option):
             if not converges(lambda i: tail.ball(i) * signal.ball(i) * signal.ball(i)):  # noqa: B023
                 raise InputError(
-                    "Σ (μ+λ) w*² diverges, so the risk is infinite; "
+                    "∑ (μ+λ) w*² diverges, so the risk is infinite; "
                     f"make w* grow more slowly, or give {mention('--d')}"
                 )
 

@@ -128,7 +128,7 @@ class ProblemOptions:
         n2, w2, noise2: n, w* and σ² of every task after the first, if they differ.
         d: The dimension, or "inf". By default that of the longest spectrum.
         reg: The rule for Σ, by default "head" (Corollary 6). Anything but a string is the diagonal of Σ.
-        k, gamma: Short for the rules "topk:K" and "l2:GAMMA".
+        k, gamma: Short for the rules "topk:RANK" and "l2:GAMMA".
         project: Also show projection, which freezes this many directions.
         replay: Also show replay, which stores this many samples of each earlier task.
         average: Also show weight averaging, which moves this share of the way to each later fit.
@@ -247,8 +247,9 @@ class ProblemOptions:
         MEMORY,
         "REG",
         "The matrix Sigma with which generalised regularised continual learning (GRCL) penalises a move "
-        "away from the old model: none, l2:GAMMA, topk:K, population:K, head, diag:SPEC, matrix:FILE, "
-        "best:K, empirical, empirical:M or sketch:K. With none it is ordinary continual learning (OCL).",
+        "away from the old model: none, l2:GAMMA, topk:RANK, population:RANK, head, diag:SPEC, matrix:FILE, "
+        "best:RANK, empirical, empirical:M or sketch:RANK. "
+        "With none it is ordinary continual learning (OCL).",
         default="head",
         learner="grcl",
         general=True,
@@ -256,9 +257,9 @@ class ProblemOptions:
     k: NumberLike | None = _declared(
         Kind.COUNT,
         MEMORY,
-        "K",
-        "Remember the K strongest directions of the old data; this is short for --reg topk:K. "
-        "K may depend on n, as in 'n^0.3'.",
+        "RANK",
+        "Remember this many of the strongest directions of the old data; it is short for --reg topk:RANK. "
+        "RANK may depend on n, as in 'n^0.3'.",
         axis="memory $k$",
         learner="grcl",
     )
@@ -274,9 +275,9 @@ class ProblemOptions:
     project: NumberLike | None = _declared(
         Kind.COUNT,
         MEMORY,
-        "K",
-        "Also show projection, the learner that freezes K directions.",
-        axis="frozen directions $K$",
+        "RANK",
+        "Also show projection, the learner that freezes this many directions.",
+        axis="frozen directions $k$",
         learner="projection",
         general=True,
     )

@@ -1,8 +1,7 @@
 """The result of `plan`."""
 
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
@@ -12,7 +11,7 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, brief
 from boundcalc.output.report import Cell, CommandLine, Report, Short, Table
-from boundcalc.output.result import DrawableResult, Format
+from boundcalc.output.result import DrawableResult
 from boundcalc.plots.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.results import saved_sigma
 from boundcalc.results.accuracy import accuracy_lines
@@ -28,8 +27,7 @@ WAYS = {"topk": "top k", "best": "best Σ", "projection": "projection", "replay"
 """The ways to spend memory, by their keys."""
 SavedRule = Literal["best", "topk"]
 
-_SIZES = {"topk": "k", "projection": "K", "replay": "M"}
-_SHOWN = 15
+_SIZES = {"topk": "k", "projection": "k", "replay": "M"}
 _LINEAR_AXIS_UP_TO = 200
 _TIE = 1e-9  # risks this close, relatively, differ only by rounding
 
@@ -37,7 +35,7 @@ _TIE = 1e-9  # risks this close, relatively, differ only by rounding
 def joint_is_worse() -> str:
     return (
         "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
-        f"Set the goal with {mention('--target RISK')} or {mention('--budget K')}."
+        f"Set the goal with {mention('--target RISK')} or {mention('--budget SIZE')}."
     )
 
 
@@ -171,7 +169,7 @@ class PlanResult(DrawableResult):
                 way_out = "use " + mention(f"--gamma {brief(self.l2.gamma)}")
             raise GoalNotMet(
                 f"nothing is saved, as no Σ of the {WAYS[rule]} rule that can be saved is shown to meet the "
-                f"goal; {way_out}, or give {mention('--budget K')}",
+                f"goal; {way_out}, or give {mention('--budget SIZE')}",
                 option="--save-reg",
             )
         return choice
@@ -254,23 +252,19 @@ class PlanResult(DrawableResult):
             row("no memory (OCL)", 0, extreme("ocl"), "ocl"),
             row("joint learning", "all", extreme("joint"), None),
         ]
+        answer = [joint_is_worse()] if self._goal_is_empty else self._advice()
         return Report(
-            [*header_lines(self.problem, with_sigma=False), self._goal()],
-            [Table.of([cells for cells in rows if cells["risk"] is not None]), *self._kept_table()],
+            [*answer, self._goal(), *header_lines(self.problem, with_sigma=False)],
+            [Table.of([cells for cells in rows if cells["risk"] is not None])],
             [
-                *(() if self._goal_is_empty else (*self._advice(), *self._shortfalls(), *self._options())),
-                *self.cautions,
+                *(() if self._goal_is_empty else (*self._shortfalls(), *self._options())),
+                *(caution for caution in self.cautions if caution not in answer),
                 *self._method(),
                 *floor_lines(self.floor, self.digits),
                 *accuracy_lines(self.accuracy, self.digits),
             ],
             self.digits,
         )
-
-    def _report_for(self, format: Format) -> Report:
-        """CSV has the table of rules. What to keep is a table of its own, which --save-reg writes."""
-        report = self._report()
-        return replace(report, tables=report.tables[:1]) if format == "csv" else report
 
     def _advice(self) -> list[str]:
         def phrase(way: str) -> str:
@@ -300,6 +294,8 @@ class PlanResult(DrawableResult):
         sizes = {way: getattr(self, way).k for way in flags}
         if options := [f"{flags[way]}{size}" for way, size in sizes.items() if size is not None]:
             yield CommandLine(f"As options: {' '.join(options)}")
+        if self.basis == "exact" and (self.topk.indices or self.best.indices):
+            yield "--format json lists the coordinates to keep, and --save-reg writes them to a file."
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
         if self.problem.decay != 1:
@@ -309,7 +305,7 @@ class PlanResult(DrawableResult):
 
     def _shortfalls(self) -> Iterator[str]:
         unsure = [
-            f"{_SIZES[way]} = {x.at_least}"
+            f"{WAYS[way]} from {_SIZES[way]} = {x.at_least}"
             for way, x in self._ways().items()
             if x.at_least not in (None, x.k)
         ]
@@ -322,7 +318,7 @@ class PlanResult(DrawableResult):
                 yield f"The {WAYS[way]} rule {outcome}; its row shows the least risk that it reaches."
         if unsure:
             more = " More --runs can narrow that." * (self.basis == "simulated")
-            yield f"Not ruled out: sizes from {', '.join(unsure)}.{more}"
+            yield f"Other sizes are not ruled out: {', '.join(unsure)}.{more}"
         if self.saved and self.topk.reached and not self.saved.reached:
             yield "No Σ that can be saved is shown to meet the goal; take the top k of your training sample."
         yield from (
@@ -331,10 +327,7 @@ class PlanResult(DrawableResult):
 
     def _method(self) -> Iterator[str]:
         if self.basis == "exact":
-            yield (
-                "The best Σ and the best γ need w* and task 2, so they are limits on what a Σ of that rank, "
-                "or a single γ, can do."
-            )
+            yield "The best Σ and the best γ are tuned with w* and task 2, so they show only what is possible."
             return
         source = (
             "sample's covariance" if self.directions == "sample" else "true covariance, not of a sample's"
@@ -379,22 +372,3 @@ class PlanResult(DrawableResult):
         if self.average:
             levels.append(Level("average", self.average.risk, "dashed"))
         return LineChart(ChartAxis("memory (vectors stored)", log, whole=True), RISK_AXIS, traces, levels)
-
-    def _kept_table(self) -> list[Table]:
-        sigmas = {WAYS[way]: choice for way, choice in self._ways().items() if way in ("topk", "best")}
-        longest = max(len(choice.indices) for choice in sigmas.values()) if self.basis == "exact" else 0
-        columns: dict[str, list[Cell]] = {"place": [*range(1, min(longest, _SHOWN) + 1)]}
-        for name, choice in sigmas.items():
-            padding = [None] * _SHOWN
-            if choice.labels is None:
-                columns[f"{name}: i"] = [*choice.indices[:_SHOWN], *padding]
-            else:
-                columns[f"{name}: label"] = [*choice.labels[:_SHOWN], *padding]
-            columns[f"{name}: γ"] = [
-                *("∞" if g == math.inf else Short(g, 4) for g in choice.gammas[:_SHOWN]),
-                *padding,
-            ]
-        more = f" (the first {_SHOWN}; --save-reg and --format json have all)" * (longest > _SHOWN)
-        return [
-            Table(list(columns), list(zip(*columns.values(), strict=False)), f"What to keep{more}")
-        ] * bool(longest)

@@ -28,7 +28,7 @@ def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
     """The diagonal of Σ as CSV, on the problem's own coordinates."""
     if len(problem.tasks) * problem.cycle > 2:
         raise InputError(
-            f"with more than two tasks each has its own Σ; use {mention('--reg topk:K')} instead",
+            f"with more than two tasks each has its own Σ; use {mention('--reg topk:RANK')} instead",
             option="--save-reg",
         )
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()

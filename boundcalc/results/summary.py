@@ -168,7 +168,9 @@ def _matrix_lines(problem: ProblemSummary, matrices: MatrixSummary) -> list[str]
         f"{'by column' if matrices.w_basis == 'columns' else 'in it'}.",
     ]
     if not matrices.commute:
-        lines[-1] += f" They leave out {matrices.off_diagonal:.0%} of a matrix."
+        lines.append(
+            f"They leave out a share {matrices.off_diagonal:.2g} of G or H, which is off the diagonal."
+        )
     if problem.design == "onehot" and matrices.one_hot is False:
         lines.append(_ANOTHER_PROBLEM)
     return lines
@@ -192,14 +194,11 @@ def _head_lines(problem: ProblemSummary) -> list[str]:
     j, k = (task.head_size for task in problem.tasks[:2])
     if j is None or k is None:
         return []
-    level = "at least $1/n$" if problem.n2 == problem.n else "at least $1/n$ and $1/n2$"
     if problem.design == "gaussian":
-        return [
-            marked(
-                f"Theorems 18 and 19 set apart the largest entries: $|J| = {j}$ of task 1, $|K| = {k}$ of task 2."
-            )
-        ]
-    return [marked(f"The entries of {level} number $|J| = {j}$ in task 1 and $|K| = {k}$ in task 2.")]
+        entries = "large entries, in the sense of Theorems 18 and 19"
+    else:
+        entries = "entries of at least $1/n$" + ("" if problem.n2 == problem.n else " and $1/n2$")
+    return [marked(f"Tasks 1 and 2 have $|J| = {j}$ and $|K| = {k}$ {entries}.")]
 
 
 def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:

@@ -32,7 +32,7 @@ def _penalty_rows(instance: Instance) -> int:
     if reg.rule.strength == "best" or (reg.kind == "empirical" and reg.size > 1):
         raise InputError(
             f"{instance.parsed.reg.text} is defined only in the one-hot design; "
-            "use topk:K, sketch:K or empirical, or sweep over gamma",
+            "use topk:RANK, sketch:RANK or empirical, or sweep over gamma",
             option="--reg",
         )
     earlier = sum(min(n, d) for n in instance.samples[:-1])

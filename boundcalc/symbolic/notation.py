@@ -251,10 +251,10 @@ class Notation:
             below = "i" if where == sympy.true else self.membership(where)
             if term == 1 and where.is_Symbol and kind.name == "sum":
                 return self.pick("|{}|", r"\lvert {} \rvert").format(self(where))
-            sign = self.pick("Σ", r"\sum") if kind.name == "sum" else self.pick("max", r"\max")
+            sign = self.pick("∑", r"\sum") if kind.name == "sum" else self.pick("max", r"\max")
             heads = [f"{sign}_{{{below}}}" if self.latex or below != "i" else f"{sign}_i"]
         else:
-            term, sign = e.function, self.pick("Σ", r"\sum")
+            term, sign = e.function, self.pick("∑", r"\sum")
             heads = [f"{sign}_{{{self(j)}={self(a)}}}^{{{self(b)}}}" for j, a, b in reversed(e.limits)]
         return " ".join([*heads, self._factor(term, term.is_Add)])
 

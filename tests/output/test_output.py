@@ -24,8 +24,9 @@ def test_the_headline_table(cli):
     code, out, err = cli(HEADLINE)
     rows = [line.split() for line in out.splitlines()]
     assert (code, err) == (0, "")
-    assert "divided by 1.64493 to sum to 1   |J| = 24" in out
-    assert ["GRCL", "10", "exact", "1.25442e-5", "0.0507771", "0.0507897"] in rows
+    assert "divided by 1.64493 to sum to 1" in out
+    assert "|J| = 24 and |K| = 24 entries of at least 1/n" in out  # 6/(πi)² ≥ 1/1000 up to i = 24
+    assert ["regularised", "(GRCL)", "10", "exact", "1.25442e-5", "0.0507771", "0.0507897"] in rows
     assert ["Proposition", "1", "1.24772e-5", "0.0574797", "0.0574922", "0.720"] in rows
     assert "Corollary 8: 0.0507897 ≲ 0.455646" in out
 

@@ -184,7 +184,7 @@ def test_commands_read_files(cli, tmp_path, monkeypatch):
     for command in ("risk", "check", "plan", "simulate", "sweep --over k=0:3"):
         run = cli(f"{command} --covariances G.npy H.csv")
         assert run.code == 0
-        assert "G and H commute: yes" in run.out
+        assert "G and H commute (" in run.out
 
 
 def test_on_digits_memory_closes_the_gap_to_joint_learning(tmp_path, monkeypatch):

@@ -103,11 +103,11 @@ def test_an_irrational_constant_is_written_in_closed_form(cli):
 
 def test_theorem_2_reads_as_in_the_paper():
     text = formula("theorem2").render()
-    assert "V_GRCL ≍ σ² Σ_i (μ_i + λ_i) (shrink_i first_i + second_i)" in text
+    assert "V_GRCL ≍ σ² ∑_i (μ_i + λ_i) (shrink_i first_i + second_i)" in text
     assert "J        = {i : μ_i ≥ 1/n}" in text
     assert "n ≥ 2" in text
-    assert "σ² Σ_i (μ_i + λ_i) E[1/(N1_i + N2_i); N1_i + N2_i > 0]" in formula("joint").render()
-    assert "(σ²/n) (Σ_{i ∈ K} μ_i/λ_i + n² Σ_{i ∈ J ∖ K} μ_i λ_i)" in formula("corollary3").render()
+    assert "σ² ∑_i (μ_i + λ_i) E[1/(N1_i + N2_i); N1_i + N2_i > 0]" in formula("joint").render()
+    assert "(σ²/n) (∑_{i ∈ K} μ_i/λ_i + n² ∑_{i ∈ J ∖ K} μ_i λ_i)" in formula("corollary3").render()
 
 
 def test_a_new_theorem_in_the_registry_gets_its_formula(monkeypatch):
@@ -119,7 +119,7 @@ def test_a_new_theorem_in_the_registry_gets_its_formula(monkeypatch):
         let={"clash": "if(J and K, mu*lambda, mu)"},
     )
     monkeypatch.setitem(registry.STATEMENTS, theorem.id, theorem)
-    assert "R_GRCL ≲ R_joint + n Σ_i clash_i" in formula("theorem99").render()
+    assert "R_GRCL ≲ R_joint + n ∑_i clash_i" in formula("theorem99").render()
     expected = formula("joint", PROBLEM).expressions["risk"] + 3 * sympy.Rational(12 + 9 + 4, 49)
     assert formula("theorem99", PROBLEM).expressions["risk"] == expected
     assert filled(formula("theorem99").expressions["risk"]) == expected
@@ -237,6 +237,6 @@ def test_a_general_bound_gives_the_numbers_of_check_where_entries_are_zero(bound
 
 
 def test_a_kind_of_sigma_or_a_size_needs_no_problem(cli):
-    assert "Σ_{i ∈ J} μ_i" in cli("formula --bound 'grcl <~ sum(gamma)' --reg head").out
+    assert "∑_{i ∈ J} μ_i" in cli("formula --bound 'grcl <~ sum(gamma)' --reg head").out
     assert "Bin(n − m, μ_i)" in cli("formula replay --replay m").out
     assert "i ≤ K_0" in cli("formula --bound 'sum(if(K, 1, 0)) <~ projection'").out

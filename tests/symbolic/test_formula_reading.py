@@ -8,7 +8,7 @@ import sympy
 
 from boundcalc import Problem, formula, risk
 
-TOKEN = re.compile(r"\s*(Σ_|\d+|[^\W\d²][^\W²]*|\S)")
+TOKEN = re.compile(r"\s*(∑_|\d+|[^\W\d²][^\W²]*|\S)")
 FUNCTIONS = {
     "C": mpmath.binomial,
     "ζ": mpmath.zeta,
@@ -56,7 +56,7 @@ class Reader:
             inside = self.sum()
             assert self.take(")", "]", "}")
             return inside
-        if token == "Σ_":
+        if token == "∑_":
             _, index, _ = (self.tokens.pop() for _ in range(3))
             low, _, _, high, term = self.sum(), self.take("}"), self.take("^"), self.atom(), self.product()
             return lambda v: sum(

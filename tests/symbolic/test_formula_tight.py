@@ -117,7 +117,7 @@ def test_a_knob_without_a_formula_is_refused(cli, line, cause):
 @pytest.mark.parametrize(("learner", "reg"), CASES)
 def test_a_tight_expression_is_the_bound_that_the_engine_evaluates(learner, reg, tasks):
     result = formula(learner, tight=True, reg=reg, tasks=tasks)
-    assert "′" not in result.render() and result.render().count("Σ_") == 2
+    assert "′" not in result.render() and result.render().count("∑_") == 2
     for part, statement in zip(("bias", "variance"), result.statements, strict=True):
         for replay in (0, 1, 3) if learner == "replay" else (1,):
             _, bound = sides(problem_of(tasks, reg, replay), bound=statement.bound, let=statement.let)

@@ -88,7 +88,8 @@ class GaussianLearners:
             return self._dense.under([sigma.times(PlainKnobs.of(learner, instance).strength)] * len(later))
         if not reg.rule.fixed:
             return NoFormula(
-                f"there is one only for a Σ that is fixed in advance, such as {mention('--reg population:K')}"
+                f"there is one only for a Σ that is fixed in advance, "
+                f"such as {mention('--reg population:RANK')}"
             )
         if isinstance(plain, MatrixModel):
             return plain.under([self._sigma_matrix(learner, instance, reg, task) for task in later], frozen)

@@ -16,7 +16,7 @@ from boundcalc.theory.statements.statement import GaussianBound, Statement
 class HeadAndTail:
     """A task's spectrum e, split into its head and its tail (theory/gaussian/heads.py).
 
-    Its `level` is Σ_tail e/n, which is called s for task 1 and t for task 2. On the head p = (level/e)² and
+    Its `level` is ∑_tail e/n, which is called s for task 1 and t for task 2. On the head p = (level/e)² and
     u = 1/e; on the tail p = 1 and u = e/level². The statements call them pG, uG and pH, uH.
     """
 
@@ -99,33 +99,33 @@ _THEOREMS = (
     Statement(
         id="theorem18.bias",
         title="Theorem 18, bias",
-        summary="OCL's bias on task 1 ≳ Σ μ pG pH w*²",
+        summary="OCL's bias on task 1 ≳ ∑ μ pG pH w*²",
         gaussian=GaussianBound("bias", "≳", theorem18_bias),
     ),
     Statement(
         id="theorem18.variance",
         title="Theorem 18, variance",
-        summary="OCL's variance on task 1 ≳ (σ²/n) Σ μ (uH + pH uG)",
+        summary="OCL's variance on task 1 ≳ (σ²/n) ∑ μ (uH + pH uG)",
         gaussian=GaussianBound("variance", "≳", theorem18_variance),
     ),
     Statement(
         id="theorem19.bias",
         title="Theorem 19, bias",
-        summary="OCL's bias on task 1 ≲ Σ μ pG w*²",
+        summary="OCL's bias on task 1 ≲ ∑ μ pG w*²",
         gaussian=GaussianBound("bias", "≲", theorem19_bias),
         erratum="the proof takes P₂GP₂ ⪯ G, but task 2 can move error to where task 1 weighs it more",
     ),
     Statement(
         id="theorem19.bias.corrected",
         title="Theorem 19, bias, corrected",
-        summary="OCL's bias on task 1 ≲ Σ (M·1[∉J] + κ′ μ pG) w*², with M = μ·1[∉K] + κ λ pH",
+        summary="OCL's bias on task 1 ≲ ∑ (M·1[∉J] + κ′ μ pG) w*², with M = μ·1[∉K] + κ λ pH",
         gaussian=GaussianBound("bias", "≲", theorem19_bias_corrected),
     ),
     Statement(
         id="theorem19.variance",
         title="Theorem 19, variance",
         summary="OCL's variance on task 1 ≲ "
-        "(σ²/n) [Σ_J μ uH + #(J∖K) + Σ_{∉J,∉K} μ²/s² + (κ + s²/t²) t² Σ uG uH]",
+        "(σ²/n) [∑_J μ uH + #(J∖K) + ∑_{∉J,∉K} μ²/s² + (κ + s²/t²) t² ∑ uG uH]",
         gaussian=GaussianBound("variance", "≲", theorem19_variance),
     ),
 )

@@ -72,21 +72,21 @@ THEOREMS = (
     Statement(
         id="proposition1.bias",
         title="Proposition 1, bias",
-        summary="joint bias = Σ (μ+λ) q(μ) q(λ) w*²",
+        summary="joint bias = ∑ (μ+λ) q(μ) q(λ) w*²",
         texts=_says("joint.bias = sum((mu+lambda)*q(mu)*q(lambda)*w^2)"),
         hypotheses=BASIC,
     ),
     Statement(
         id="proposition1.variance",
         title="Proposition 1, variance",
-        summary="joint variance ≍ (σ²/n)(#head + n² Σ_rest (μ+λ)²), where the head is μ > 1/n or λ > 1/n",
+        summary="joint variance ≍ (σ²/n)(#head + n² ∑_rest (μ+λ)²), where the head is μ > 1/n or λ > 1/n",
         texts=_says("joint.variance ~ sigma2*sum(if(mu > 1/n or lambda > 1/n, 1/n, n*(mu+lambda)^2))"),
         hypotheses=BASIC,
     ),
     Statement(
         id="theorem2.bias",
         title="Theorem 2, bias",
-        summary="GRCL bias ≍ Σ (μ+λ) q(μ) shrink w*²",
+        summary="GRCL bias ≍ ∑ (μ+λ) q(μ) shrink w*²",
         texts=_says("grcl.bias ~ sum((mu+lambda)*q(mu)*shrink*w^2)"),
         let=SHRINK,
         hypotheses=(*BASIC, FIXED_SIGMA),
@@ -94,7 +94,7 @@ THEOREMS = (
     Statement(
         id="theorem2.variance",
         title="Theorem 2, variance",
-        summary="GRCL variance ≍ σ² Σ (μ+λ)(shrink·first + second)",
+        summary="GRCL variance ≍ σ² ∑ (μ+λ)(shrink·first + second)",
         texts=_says("grcl.variance ~ sigma2*sum((mu+lambda)*(shrink*first + second))"),
         let=SHRINK | FIRST | SECOND,
         hypotheses=(*BASIC, FIXED_SIGMA),
@@ -102,7 +102,7 @@ THEOREMS = (
     Statement(
         id="corollary3",
         title="Corollary 3",
-        summary="OCL ≍ joint + (σ²/n)(Σ_K μ/λ + n² Σ_{J∖K} μλ)",
+        summary="OCL ≍ joint + (σ²/n)(∑_K μ/λ + n² ∑_{J∖K} μλ)",
         texts=_says("ocl ~ joint + sigma2/n*sum(if(K, mu/lambda, if(J, n^2*mu*lambda, 0)))"),
         sigma="none",
         hypotheses=BASIC,
@@ -110,7 +110,7 @@ THEOREMS = (
     Statement(
         id="corollary4",
         title="Corollary 4",
-        summary="ℓ2-RCL ≲ joint + (γ + 1/n)‖w*‖² + (σ²/n) Σ_{J∪K} [μ/(λ + 1/n + γ) + γ/(μ + 1/n)]",
+        summary="ℓ2-RCL ≲ joint + (γ + 1/n)‖w*‖² + (σ²/n) ∑_{J∪K} [μ/(λ + 1/n + γ) + γ/(μ + 1/n)]",
         texts=_says(
             "grcl <~ joint + (gamma + 1/n)*sum(w^2) "
             "+ sigma2/n*sum(if(J or K, mu/(lambda + 1/n + gamma) + gamma/(mu + 1/n), 0))"
@@ -119,11 +119,11 @@ THEOREMS = (
         hypotheses=(*BASIC, FINITE_SIGNAL),
     ),
     _COROLLARY_6,
-    _corrected(_COROLLARY_6, "the same ≲ joint + Σ_J w*²/n"),
+    _corrected(_COROLLARY_6, "the same ≲ joint + ∑_J w*²/n"),
     _COROLLARY_8,
-    _corrected(_COROLLARY_8, "the same ≲ joint·(1 + n/k^α) + Σ_{i≤k} w*²/n"),
+    _corrected(_COROLLARY_8, "the same ≲ joint·(1 + n/k^α) + ∑_{i≤k} w*²/n"),
     _COROLLARY_11,
-    _corrected(_COROLLARY_11, "the same ≲ joint + Σ_J w*²/n, with the last task's J"),
+    _corrected(_COROLLARY_11, "the same ≲ joint + ∑_J w*²/n, with the last task's J"),
 )
 
 
