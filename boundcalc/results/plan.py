@@ -327,7 +327,7 @@ class PlanResult(DrawableResult):
 
     def _method(self) -> Iterator[str]:
         if self.basis == "exact":
-            yield "The best Σ and the best γ are tuned with w* and task 2, so they show only what is possible."
+            yield "The best Σ and the best γ are tuned with w* and task 2, so they are only limits."
             return
         source = (
             "sample's covariance" if self.directions == "sample" else "true covariance, not of a sample's"
