@@ -38,6 +38,7 @@ _CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or mi
 _FEWEST_RUNS, _FIRST_LOOK = 16, 256
 _USUAL_WORK = 4e11  # operations; about 20 seconds on one core
 _BUDGET_STDERR = 0.005  # with a budget, the runs stop once the standard error is this share of the least risk
+_TOO_CLOSE_TO_CALL = 0.001  # only `--runs` goes on to tell a risk from the goal within this share of it
 
 
 def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanSizes:
@@ -67,6 +68,11 @@ def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool,
     return in_time and 8 * cost.doubles <= memory_bytes()
 
 
+def _margins(moments: Moments) -> Doubles:
+    """How far each true mean can lie to one side of the measured one, at our confidence."""
+    return np.asarray(stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr)
+
+
 class _AgainstGoal(NamedTuple):
     """Measures the risks, and each less the goal, which on the same draws varies far less than they do.
 
@@ -89,7 +95,7 @@ class _AgainstGoal(NamedTuple):
 
     def curves(self, moments: Moments) -> dict[str, RiskCurve]:
         risks, excess, capped, from_joint = moments.mean
-        _, margin, capped_margin, _ = stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr
+        _, margin, capped_margin, _ = _margins(moments)
         stderr, rounding = moments.stderr[0], 1e-9 * risks
         as_joint = (from_joint <= rounding) & (
             self.goal.within is not None and self.goal.risk_allowed(1) >= 1
@@ -105,10 +111,15 @@ class _AgainstGoal(NamedTuple):
             )
         return found
 
-    def is_settled(self, moments: Moments) -> bool:
+    def is_settled(self, moments: Moments, closest: float) -> bool:
+        """Whether each size before the first that meets the goal misses it, or is too close to call.
+
+        That is so once its margin is at most the share `closest` of its risk.
+        """
         topk = self.curves(moments)["topk"]
         if self.goal.budget is None:
-            return topk.is_settled
+            is_close = (_margins(moments)[1] <= closest * moments.mean[0])[1 : 1 + len(topk.sizes)]
+            return topk._replace(misses=topk.misses | is_close).is_settled
         least = topk.at(topk.least(self.goal.budget) or 0)
         return bool(least["stderr"] <= _BUDGET_STDERR * least["risk"])
 
@@ -152,12 +163,14 @@ def simulated_plan(
     first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
     moments = start = Moments(shared, *(x[:, : 1 + len(sizes.topk)] for x in (first.mean, first.spread)))
 
+    closest = 0.0 if runs_given else _TOO_CLOSE_TO_CALL
+
     def enough(further: Moments) -> bool:
         report(done := shared + further.runs)
         # Each look is a chance of a false verdict, so there is one at each doubling only.
-        return done.bit_count() == 1 and top_alone.is_settled(start.merged(further))
+        return done.bit_count() == 1 and top_alone.is_settled(start.merged(further), closest)
 
-    if most > shared and not top_alone.is_settled(start):
+    if most > shared and not top_alone.is_settled(start, closest):
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
     zero = scan.population.as_good_as_zero
     has_floor = instance.signals_differ and not zero

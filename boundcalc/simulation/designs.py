@@ -22,6 +22,7 @@ Random = np.random.Generator
 DEPENDENT = 1e-10
 """A singular value below this, among rows of length about 1, is rounding."""
 _INDEPENDENT = 1e-6  # a triangle whose inverse condition number is above this has full rank
+_ABOVE_ROUNDING = 1e-10  # an eigenvalue of a Gram matrix above this share of its trace is no rounding
 
 
 class Rows(NamedTuple):
@@ -86,8 +87,13 @@ class Design(ABC):
         """x from z, a row each."""
 
     @abstractmethod
+    def images(self, errors: Doubles) -> Doubles:
+        """Fe for each column e, where FᵀF is the covariance of x."""
+
     def risks(self, errors: Doubles) -> Doubles:
         """eᵀCe for each column e, where C is the covariance of x."""
+        images = self.images(errors)
+        return np.asarray(np.einsum("ij,ij->j", images, images))
 
     @property
     def misfit(self) -> float:
@@ -130,8 +136,8 @@ class Diagonal(Design):
     def coloured(self, white: Doubles) -> Doubles:
         return np.asarray(white.take(self._places, axis=1) * self._roots)
 
-    def risks(self, errors: Doubles) -> Doubles:
-        return np.asarray(np.einsum("i,ij,ij->j", self.spectrum, errors, errors))
+    def images(self, errors: Doubles) -> Doubles:
+        return np.asarray(self._roots[:, None] * errors)
 
 
 class Correlated(Design):
@@ -144,9 +150,8 @@ class Correlated(Design):
     def coloured(self, white: Doubles) -> Doubles:
         return white @ self.root
 
-    def risks(self, errors: Doubles) -> Doubles:
-        images = self.root @ errors
-        return np.asarray(np.einsum("ij,ij->j", images, images))
+    def images(self, errors: Doubles) -> Doubles:
+        return self.root @ errors
 
 
 class Resampled(Correlated):
@@ -183,7 +188,14 @@ def generic_rank(matrix: Doubles) -> int:
 
 
 def numerical_rank(matrix: Doubles) -> int:
-    return int(np.linalg.matrix_rank(unit_rows(matrix), tol=DEPENDENT))
+    """The rank of a matrix whose rows are scaled to length 1, without the singular values of rounding."""
+    rows = unit_rows(matrix)
+    gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+    try:  # This shows a full rank at a fifth of the cost of the singular values.
+        np.linalg.cholesky(gram - _ABOVE_ROUNDING * len(rows) * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
+        return int(np.linalg.matrix_rank(rows, tol=DEPENDENT))
+    return len(gram)
 
 
 def unit_rows(matrix: Doubles) -> Doubles:

@@ -14,16 +14,18 @@ of Vᵀ outside that span.
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import blas, qr
 
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.simulation.designs import DEPENDENT, Rows, unit_rows
+from boundcalc.simulation.designs import DEPENDENT, Design, Rows, unit_rows
 from boundcalc.simulation.projection import Projection
 
 _BLOCK = 64
+_MODEST_LEVERAGE = 1e3  # below this trace of VSSᵀVᵀ, Cholesky's quicker method loses under three digits
 
 
 class NestedFits:
@@ -59,11 +61,7 @@ class NestedFits:
             labels: Those of the rows; None for a penalty, whose labels are what the model before predicts.
             frozen: Whether the rows must hold exactly.
         """
-        errors = np.repeat(self._fit[:, None], len(counts), axis=1)
-        if self._held is not None:
-            errors += np.tensordot(self._held, before, 1)
-        elif not self._determined:
-            errors += before - np.tensordot(self._span, np.tensordot(self._span.T, before, 1), 1)
+        errors = self._without_memory(before).repeat(len(counts) // before.shape[1], axis=1)
         before, rows = np.broadcast_to(before, errors.shape), unit_rows(rows) if frozen else rows
         for start, triangle, gain in self._steps(rows[: counts[-1]], 0.0 if frozen else 1.0):
             places, live = np.arange(start, start + len(triangle)), slice(np.sum(counts <= start), None)
@@ -73,6 +71,43 @@ class NestedFits:
                 gaps = labels[places, None] - np.tensordot(rows[places], errors[:, live], 1)
             moves = _solved(triangle, gaps.reshape(len(gaps), -1)).reshape(gaps.shape)
             errors[:, live] += np.tensordot(gain, moves * (places[:, None] < counts[live])[..., None], 1)
+        return errors
+
+    def risks(
+        self,
+        measure: Design,
+        before: Doubles,
+        rows: Doubles,
+        counts: NDArray[np.int64],
+        labels: Doubles | None = None,
+        frozen: bool = False,
+    ) -> Doubles:
+        """The risks of `errors`, summed over the columns, where `before` has one size for all.
+
+        Each size is then a step from the size before it, so many columns cost little.
+        """
+        errors, rows = self._without_memory(before)[:, 0], unit_rows(rows) if frozen else rows
+        targets = rows @ before[:, 0] if labels is None else labels
+        images = measure.images(errors).T  # in Fortran's order, so that BLAS adds to it in place
+        risks = np.full(counts[-1] + 1, np.vdot(images.T, images.T))
+        for start, triangle, gain in self._steps(rows[: counts[-1]], 0.0 if frozen else 1.0):
+            block = slice(start, start + len(triangle))
+            moves = _solved(triangle, targets[block] - rows[block] @ errors)
+            errors += gain @ moves
+            gain_images, inside = measure.images(gain), counts[(start < counts) & (counts < block.stop)]
+            for first, last in pairwise([0, *(inside - start), len(moves)]):
+                step = moves[first:last].T, gain_images[:, first:last].T
+                images = blas.dgemm(1.0, *step, beta=1.0, c=images, overwrite_c=True)
+                risks[start + last] = np.vdot(images.T, images.T)
+        return risks[counts]
+
+    def _without_memory(self, before: Doubles) -> Doubles:
+        """The errors after the sample alone, in the shape of `before`."""
+        errors = np.repeat(self._fit[:, None], before.shape[1], axis=1)
+        if self._held is not None:
+            errors += np.tensordot(self._held, before, 1)
+        elif not self._determined:
+            errors += before - np.tensordot(self._span, np.tensordot(self._span.T, before, 1), 1)
         return errors
 
     def _steps(self, rows: Doubles, slack: float) -> Iterator[tuple[int, Doubles, Doubles]]:
@@ -96,9 +131,13 @@ class NestedFits:
             else:
                 block = block[: _leading(~is_new)] if room else block
                 images, own = block @ root, slack * np.eye(len(block))
-                q, r = np.linalg.qr(np.vstack([own, images.T]))
-                signs = np.copysign(1, r.diagonal())
-                triangle, gain = r.T * signs, root @ (q[len(block) :] * signs)
+                if slack and np.vdot(images, images) < _MODEST_LEVERAGE:
+                    triangle = np.linalg.cholesky(own + images @ images.T)
+                    gain = root @ _solved(triangle, images).T
+                else:
+                    q, r = np.linalg.qr(np.vstack([own, images.T]))
+                    signs = np.copysign(1, r.diagonal())
+                    triangle, gain = r.T * signs, root @ (q[len(block) :] * signs)
                 root = root - gain @ _solved(triangle + own, images)  # Andrews' update of a square root
             yield start, triangle, gain
             start += len(block)
@@ -114,4 +153,5 @@ def _leading(flags: NDArray[np.bool_]) -> int:
 
 
 def _solved(triangle: Doubles, right: Doubles) -> Doubles:
-    return np.asarray(solve_triangular(triangle, right, lower=True, check_finite=False))
+    """L⁻¹·right. BLAS takes the transposes as they lie in memory."""
+    return np.asarray(blas.dtrsm(1.0, triangle.T, right.T, side=1).T)

@@ -1,7 +1,12 @@
-"""The risk of every way to spend memory, at every size, on the same draws of a dense problem."""
+"""The risk of every way to spend memory, at every size, on the same draws of a dense problem.
 
-from collections.abc import Iterator, Mapping, Sequence
+The first column of the labels is the signal. The others are made-up noise N with E NNᵀ = σ²I, so the risk is
+the sum over the columns. Where the columns suffice, the mean over the noise is exact, except for replay.
+"""
+
+from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,7 +24,9 @@ from boundcalc.simulation.workers import generator
 from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
 from boundcalc.theory.plain_knobs import PlainKnobs
 
-_NOISES = 4  # draws of made-up noise on each set of inputs; they cost little, and steady the mean
+# Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, and so it saves runs.
+_NOISES_OF_TWO_TASKS = 128
+_NOISES_OF_MORE_TASKS = 4  # each size then has errors of its own before the last task, so a column costs more
 _STEP = 2e6  # operations that take as long as one small call from Python
 _CHECKED_SHARES = np.array([0.1, 0.6, 1])  # how far along each list of sizes `_needs_care` checks
 _FITS = {name: learner.fit for name, learner in LEARNERS.items()} | dict.fromkeys(
@@ -46,6 +53,10 @@ class ScanSizes(NamedTuple):
         return {way: sizes for way, sizes in self._asdict().items() if sizes}
 
 
+def _noise_columns(instance: Instance) -> int:
+    return _NOISES_OF_TWO_TASKS if len(instance.tasks) == 2 else _NOISES_OF_MORE_TASKS
+
+
 class ScanCost(NamedTuple):
     """Rough counts for one run, from the shape of the problem alone."""
 
@@ -57,7 +68,7 @@ class ScanCost(NamedTuple):
     @classmethod
     def of(cls, instance: Instance, sizes: ScanSizes) -> "ScanCost":
         d, later, parsed = int(instance.d), len(instance.tasks) - 1, instance.parsed
-        columns = _NOISES
+        columns = 1 + _noise_columns(instance)
         rank = min(d, sum(instance.samples)) if instance.knobs.ridge is None else d
         fits = sum(map(len, sizes))
         ends = (sorted({0, *sizes.replay, n}) for n in instance.samples[:-1])
@@ -68,11 +79,16 @@ class ScanCost(NamedTuple):
         drawing = sum(4 * part * d * d + 10 * _STEP for part in long_parts) + rows * (
             4 * d * rank + _STEP / 10
         )
-        moves = rows * (3 * rank + len(sizes.replay) * columns) + 3 * len(sizes.topk) * fits * columns
+        if later == 1:  # the sizes take turns with one matrix of errors
+            errors = 3 * columns
+            moves = rows * (3 * rank + 4 * columns) + (2 * fits + len(sizes.l2) * rank) * columns
+        else:
+            errors = fits * columns
+            moves = rows * (3 * rank + len(sizes.replay) * columns) + 3 * len(sizes.topk) * fits * columns
         return cls(
-            d * (6 * columns * fits + 6 * rows + 16 * later * rank + 3 * pool),
+            d * (6 * errors + 6 * rows + 16 * later * rank + 3 * pool) + 4 * rows * columns,
             drawing + later * (d * (2 * moves + 60 * rank**2) + 10 * _STEP * (4 + len(sizes.by_way))),
-            drawing + later * fits * (20 * d * rank**2 + 10 * _STEP),
+            drawing + later * fits * (d * rank * (20 * rank + 6 * columns) + 10 * _STEP),
         )
 
 
@@ -89,7 +105,8 @@ class Scan:
         """With `true_directions`, the top k are those of the true covariances, and not of the sample."""
         self.population = population = Population(instance)
         self.sizes, self._measure = sizes, population.all_tasks()
-        self._noises = _NOISES if any(population.noises) else 1
+        self._noises = _noise_columns(instance) if any(population.noises) else 0
+        self._two_tasks = len(instance.tasks) == 2
         self._knobs, self._ridge_only = PlainKnobs.of(GRCL, instance), PlainKnobs.of(OCL, instance)
         resampled = instance.parsed.resample
         self._from_sample = {"topk": not true_directions, "projection": resampled, "saved": False}
@@ -148,15 +165,19 @@ class Scan:
             yield "topk", np.full(len(self.sizes.topk), np.nan)
 
     def _draw(self, random: Random) -> _Draw:
-        population, tasks, stored, least_size = self.population, [], [], []
+        population, stored, least_size = self.population, [], []
+        tasks: list[Rows] = []
+        exact = sum(min(n, population.size) for n in population.samples) <= self._noises
         for task, (design, n) in enumerate(zip(population.designs, population.samples, strict=True)):
             ends = sorted({0, *self.sizes.replay, n}) if task < len(population.samples) - 1 else [0, n]
-            (white, labels), parts = _in_parts(design, ends, random)
-            labels = np.tile(labels, self._noises)
-            if noise := population.noises[task]:
-                labels += random.normal(0, np.sqrt(noise), labels.shape)
-            factor, turned = reduced(Rows(white, labels), n) if len(white) else (white, labels)
-            tasks.append(Rows(design.coloured(factor), turned))
+            (white, signal), parts = _in_parts(design, ends, random)
+            basis, factor = _factorised(white, n)
+            noise = random.standard_normal((len(white), self._noises)) / np.sqrt(self._noises or 1)
+            if exact:  # each row of each factor gets a column of its own
+                used = sum(len(earlier.inputs) for earlier in tasks)
+                noise += basis @ (np.eye(len(factor), self._noises, used) - basis.T @ noise)
+            labels = np.hstack([signal, np.sqrt(population.noises[task]) * noise])
+            tasks.append(Rows(design.coloured(factor), basis.T @ labels))
             if self.sizes.replay and task < len(population.samples) - 1:
                 stored.append(Rows(design.coloured(white), labels))
                 least_size.append(parts)
@@ -165,7 +186,7 @@ class Scan:
             taken = [parts <= self.sizes.replay.index(size) for parts in least_size]
             return [Rows(rows.inputs[x], rows.labels[x]) for rows, x in zip(stored, taken, strict=True)]
 
-        start = -np.tile(population.w, self._noises)
+        start = np.pad(-population.w, [(0, 0), (0, self._noises)])
         return _Draw(
             Learners(start, tasks, population.samples, population.rank, first_samples), stored, least_size
         )
@@ -192,42 +213,66 @@ class Scan:
         return Recipe(fit, knobs, anchors=[rows[: int(size)] for rows in self._true_anchors(way)])
 
     def _carefully(self, learners: Learners, way: str, sizes: Sequence[float]) -> Doubles:
-        return self._risks_of(np.stack([learners.errors(self._recipe(way, size)) for size in sizes], axis=1))
+        return np.array([self._measure.risks(learners.errors(self._recipe(way, x))).sum() for x in sizes])
 
-    def _together(self, draw: _Draw) -> Mapping[str, Doubles]:
+    def _together(self, draw: _Draw) -> dict[str, Doubles]:
         learners = draw.learners
-        errors = dict.fromkeys(self.sizes.by_way, learners.first(self._knobs)[:, None])
+        found = dict.fromkeys(self.sizes.by_way, learners.first(self._knobs)[:, None])
         for task, sample in enumerate(learners.tasks[1:], 1):
             rank = learners.rank(sample.inputs) if len(sample.inputs) else 0
             fits = NestedFits(sample, rank, float(learners.samples[task]) * self._knobs.ridge)
-            errors = {way: self._after(task, way, before, fits, draw) for way, before in errors.items()}
-        return {way: self._risks_of(each) for way, each in errors.items()}
+            found = {way: self._after(task, way, before, fits, draw) for way, before in found.items()}
+        return {way: each if each.ndim == 1 else self._risks_of(each) for way, each in found.items()}
 
     def _after(self, task: int, way: str, before: Doubles, fits: NestedFits, draw: _Draw) -> Doubles:
-        """The errors of one way at all its sizes, after one more task."""
+        """The errors of one way at all its sizes after one more task, or their risks if that is quicker."""
         fit, knobs, learners = _FITS[way], self._knobs_of(way), draw.learners
         sizes = np.array(self.sizes.by_way[way])
         if way == "l2":
             pulls = (knobs.strength * sizes + knobs.ridge) * float(learners.samples[task])
-            return _ridges(before, learners.tasks[task], pulls)
+            return self._ridges(before, learners.tasks[task], pulls)
         if fit.averaged:
             fitted = fits.errors(before, np.empty((0, len(before))), np.zeros(1, dtype=np.int64))
             return knobs._replace(average=sizes.item()).moved(before, fitted)
+        nested = partial(fits.risks, self._measure) if self._two_tasks else partial(fits.errors)
         if fit.samples == "stored":
             stored, least_size = Rows.stacked(draw.stored[:task]), np.concatenate(draw.least_size[:task])
             order = np.argsort(least_size, kind="stable")
             counts = np.searchsorted(least_size[order], np.arange(len(sizes)), side="right")
-            return fits.errors(before, stored.inputs[order], counts, stored.labels[order])
+            return nested(before, stored.inputs[order], counts, stored.labels[order])
         if self._from_sample[way]:
             rows = np.sqrt(knobs.strength) * learners.principal(task, knobs).top(sizes[-1])
         else:
             rows = self._true_anchors(way)[task - 1]
-        return fits.errors(before, rows, sizes, frozen=fit.penalty == "frozen")
+        return nested(before, rows, sizes, frozen=fit.penalty == "frozen")
+
+    def _ridges(self, before: Doubles, sample: Rows, pulls: Doubles) -> Doubles:
+        """The errors after a fit under each nΣ = pull·I, or with two tasks their risks.
+
+        With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + pull))·Uᵀ(y − Xw).
+        """
+        left, sizes, right = np.linalg.svd(sample.inputs, full_matrices=False)
+        gaps = (left.T @ sample.labels)[:, None] - sizes[:, None, None] * np.tensordot(right, before, 1)
+        shares = sizes[:, None] / (sizes[:, None] ** 2 + pulls)
+        if not self._two_tasks:
+            return np.asarray(before + np.tensordot(right.T, shares[..., None] * gaps, 1))
+        start, directions = self._measure.images(before[:, 0]), self._measure.images(right.T)
+        images = (start + (directions * share) @ gaps[:, 0] for share in shares.T)
+        return np.array([np.vdot(each, each) for each in images])
 
     def _risks_of(self, errors: Doubles) -> Doubles:
         """From coordinates × sizes × columns, the risk at each size."""
         by_column = self._measure.risks(errors.reshape(len(errors), -1)).reshape(errors.shape[1:])
-        return np.asarray(by_column.sum(axis=1) / self._noises)
+        return np.asarray(by_column.sum(axis=1))
+
+
+def _factorised(white: Doubles, n: int) -> tuple[Doubles, Doubles]:
+    """Q with orthonormal columns and R with independent rows, where QR is these rows for n samples of z."""
+    basis, triangle = np.linalg.qr(white)
+    if not len(white):
+        return basis, triangle
+    factor, turn = reduced(Rows(triangle, np.eye(len(triangle))), n)
+    return basis @ turn.T, factor
 
 
 def _in_parts(design: Design, ends: Sequence[int], random: Random) -> tuple[Rows, NDArray[np.intp]]:
@@ -241,14 +286,3 @@ def _in_parts(design: Design, ends: Sequence[int], random: Random) -> tuple[Rows
     heights = [*lengths[:short], *(len(factor.inputs) for factor in factors)]
     rows = Rows.stacked([design.one_by_one(random, ends[short]), *factors])
     return rows, np.repeat(np.arange(1, len(ends)), heights)
-
-
-def _ridges(before: Doubles, sample: Rows, pulls: Doubles) -> Doubles:
-    """The errors after a fit under each nΣ = pull·I.
-
-    With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + pull))·Uᵀ(y − Xw).
-    """
-    left, sizes, right = np.linalg.svd(sample.inputs, full_matrices=False)
-    gaps = (left.T @ sample.labels)[:, None] - sizes[:, None, None] * np.tensordot(right, before, 1)
-    shares = sizes[:, None] / (sizes[:, None] ** 2 + pulls)
-    return np.asarray(before + np.tensordot(right.T, shares[..., None] * gaps, 1))

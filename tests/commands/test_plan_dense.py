@@ -147,6 +147,14 @@ def test_all_sizes_at_once_give_what_each_gives_alone(options, nested):
     np.testing.assert_allclose(together, scan.risks(np.random.default_rng(5)), rtol=1e-6)
 
 
+def test_the_mean_over_the_noise_is_exact_on_one_draw():
+    """Every input is 1, so a fit is a mean of labels. It has the variance σ²/n, in each of two tasks."""
+    problem = Problem(features=[np.ones((3, 1))] * 2, design="gaussian", n=10, sigma2=3)
+    sizes = simulated.ScanSizes(topk=[0, 1], replay=[0, 10])
+    scan = Scan(resolve(parsed(as_sampled(problem, resample=True))), sizes, False, 0)
+    np.testing.assert_allclose(scan.risks(np.random.default_rng(0)), [0.3, 0.6, 0.3, 0.6, 0.3], rtol=1e-12)
+
+
 @pytest.mark.parametrize(("within", "runs"), [(1, 32), (1.0001, 3)])
 def test_full_rank_and_full_replay_are_joint_learning(within, runs):
     found = plan(Problem(features=relu_features()[0], n=50), within=within, runs=runs)

@@ -194,6 +194,10 @@ def test_nested_fits_are_the_literal_ones_at_every_size(seed):
         moving = free[count:].T
         expected = w + moving @ np.linalg.pinv(x @ moving, rtol=1e-10) @ (y - x @ w)
         np.testing.assert_allclose(frozen[:, place], expected, atol=1e-8)
+    measure, shared = designs.Correlated(random.normal(size=(d, d)), np.zeros((d, 1))), before[:, :1]
+    for memory in ((rows, counts, labels), (rows, counts), (free, np.arange(d + 1), None, True)):
+        expected = np.square(np.tensordot(measure.root, fits.errors(shared, *memory), 1)).sum(axis=(0, 2))
+        np.testing.assert_allclose(fits.risks(measure, shared, *memory), expected, rtol=1e-8, atol=1e-15)
 
 
 def agree(first, second):
