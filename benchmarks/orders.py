@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from statistics import median
 
-from commands import HEADLINE, HEADLINE_ROUNDS, cpu_seconds
+from commands import cpu_seconds, headline_seconds
 
 KNOWN = runpy.run_path(str(Path(__file__).parent.parent / "tests/orders/known_bounds.py"))
 SIX_TASKS = "prove --up-to-constant corollary11.corrected --tasks 6"
@@ -21,7 +21,7 @@ def arguments(claim):
 
 
 def measure():
-    headline = min(cpu_seconds(HEADLINE) for _ in range(HEADLINE_ROUNDS))
+    headline = headline_seconds()
     verdicts = {0: KNOWN["TRUE"], 1: KNOWN["FALSE"], 3: KNOWN["FALSE_BUT_SLOWLY"]}
     times = [cpu_seconds(arguments(claim), code) for code, claims in verdicts.items() for claim in claims]
     yield f"the median of {len(times)} decisions", median(times) / headline, "at most 4"

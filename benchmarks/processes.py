@@ -1,4 +1,4 @@
-"""Whole commands, start-up included."""
+"""Whole commands, start-up included. Times are processor times, which other work moves little."""
 
 import json
 import math
@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,13 +27,13 @@ class Run(NamedTuple):
     output: str
 
 
-def run(command):
-    start = time.perf_counter()
+def run(command, code=0):
+    """Run a command that must exit with `code`."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    assert os.waitstatus_to_exitcode(status) == code, command
+    return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
 
 
 def fastest(rounds, *commands):

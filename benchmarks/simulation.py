@@ -1,25 +1,15 @@
 """Simulation against a plain lstsq loop, and Monte Carlo against the exact engine, in one run."""
 
-import time
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
+from commands import cpu_seconds, headline_seconds
 from threadpoolctl import threadpool_limits
+from timing import timed
 
 from boundcalc import Problem, risk, simulate, sweep
-
-T = TypeVar("T")
 
 D, N, RUNS, RANKS = 200, 5000, 20, range(1, 21)
 GOAL = 0.001  # the standard error, as a share of the risk
 PILOT_RUNS = 20_000
-
-
-def _timed(work: Callable[[], T]) -> tuple[float, T]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
 
 
 def _plain_panel() -> None:
@@ -39,23 +29,29 @@ def _plain_panel() -> None:
 
 def _panel_ratio() -> float:
     problem = Problem("geometric:1/2", d=D, n=N, design="gaussian")
-    ours = min(_timed(lambda: sweep(problem, "k", list(RANKS), runs=RUNS))[0] for _ in range(2))
+    ours = timed(lambda: sweep(problem, "k", list(RANKS), runs=RUNS), 2)[0]
     with threadpool_limits(1):  # as in the simulation
-        return _timed(_plain_panel)[0] / ours
+        return timed(_plain_panel, 1)[0] / ours
 
 
-def _monte_carlo_ratio() -> float:
-    """A pilot gives the cost of a run and the spread, and so the time that the goal needs."""
+def _monte_carlo_ratios() -> tuple[float, float]:
+    """Over the exact risk, inside one process and as whole commands.
+
+    A pilot gives the cost of a run and the spread, and so the time that the goal needs.
+    """
     problem = Problem("powerlaw", alpha=2, k=10)
-    exact = min(_timed(lambda: risk(problem))[0] for _ in range(5))
-    fixed = min(_timed(lambda: simulate(problem, runs=2))[0] for _ in range(2))
-    seconds, pilot = _timed(lambda: simulate(problem, runs=PILOT_RUNS).methods)
+    exact = timed(lambda: risk(problem), 5)[0]
+    fixed = timed(lambda: simulate(problem, runs=2), 2)[0]
+    seconds, pilot = timed(lambda: simulate(problem, runs=PILOT_RUNS).methods, 1)
     worst = max(m.simulated.stderr / m.simulated.risk for m in (pilot.joint, pilot.ocl, pilot.grcl))
-    return (seconds - fixed) * (worst / GOAL) ** 2 / exact
+    sampling = (seconds - fixed) * (worst / GOAL) ** 2
+    start_up = cpu_seconds("simulate --spectrum powerlaw --alpha 2 --k 10 --runs 2")
+    return sampling / exact, (start_up + sampling) / headline_seconds()
 
 
 def measure() -> list[tuple[str, float, str]]:
     """Rows of (what, measured ratio, target)."""
+    engine, command = _monte_carlo_ratios()
     return [
         (
             "Figure 1(b), 20 runs and k = 1 to 20: a plain lstsq loop over `sweep`",
@@ -64,12 +60,8 @@ def measure() -> list[tuple[str, float, str]]:
         ),
         (
             "the headline problem: Monte Carlo to a standard error of 0.1% over the exact engine",
-            _monte_carlo_ratio(),
-            "none",
+            engine,
+            "",
         ),
+        ("the same, as whole commands", command, ""),
     ]
-
-
-if __name__ == "__main__":
-    for what, ratio, target in measure():
-        print(f"{what}: {ratio:.3g} (target: {target})")

@@ -3,7 +3,7 @@
 import math
 import time
 
-from commands import HEADLINE, HEADLINE_ROUNDS, cpu_seconds
+from commands import cpu_seconds, headline_seconds
 
 from boundcalc import Problem, Task, risk
 
@@ -38,5 +38,5 @@ def measure():
     first, second, *later = spectra(MANY)
     tasks = " ".join(f"--task {spectrum}" for spectrum in later)
     command = f"risk --spectrum {first} --spectrum2 {second} {tasks} --k 10 --decay 0.9"
-    headline = min(cpu_seconds(HEADLINE) for _ in range(HEADLINE_ROUNDS))
+    headline = headline_seconds()
     yield f"{MANY} tasks with a decay, in headline commands", cpu_seconds(command) / headline, "at most 20"

@@ -4,10 +4,10 @@ import time
 
 
 def timed(work, rounds=3):
-    """The least time of `rounds` calls, in seconds, and the answer."""
+    """The least processor time of `rounds` calls, in seconds, and the answer."""
     times = []
     for _ in range(rounds):
-        start = time.perf_counter()
+        start = time.process_time()
         answer = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times), answer
