@@ -21,7 +21,7 @@ from boundcalc.errors import quoted
 from boundcalc.language.values import bind, in_balls
 from boundcalc.numerics.reals import Real, precision, to_float
 from boundcalc.output.numbers import Number, number
-from boundcalc.problem.resolution import Regulariser
+from boundcalc.problem.sigma import NoSigma, ScalarSigma
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.learners import JOINT
@@ -248,7 +248,7 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
 
     def vanishes(formula: Formula, gamma: Callable[[Model], Real] | None = None) -> bool | None:
         def read(model: Model) -> Any:
-            reg = Regulariser("l2", gamma=gamma(model)) if gamma else Regulariser("none")
+            reg = ScalarSigma(gamma(model)) if gamma else NoSigma()
             return model.under(reg).evaluate([formula], None).values[0]
 
         trend = None if ladder.refusal else _read_trend(ladder.for_a_fit(read))
@@ -258,7 +258,7 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
         return lambda s: s.sum(term) / s.n
 
     def condition10() -> bool | None:
-        if question.parsed.reg.value.kind == "l2":
+        if isinstance(question.parsed.reg.value, ScalarSigma):
             return vanishes(lambda s: s.gamma + gap(corollary4_gap)(s), lambda m: m.instance.reg.gamma)
         # This γ works if the heads are o(n) and each spectrum sums to at most 1. Failure proves nothing.
         balanced = vanishes(gap(corollary4_gap), lambda m: m.balanced_gamma)

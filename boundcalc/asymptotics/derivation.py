@@ -27,22 +27,13 @@ from boundcalc.asymptotics.summation import GrowingStretch, Threshold
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, Node, names
 from boundcalc.problem.parsed import Parsed
-from boundcalc.problem.resolution import Regulariser, Resolved, resolve_in
+from boundcalc.problem.resolution import Resolved, resolve_in
+from boundcalc.problem.sigma import EmpiricalSigma, Frequent, NoSigma, Positive, Regulariser, ScalarSigma, Top
 from boundcalc.problem.specs import Formula
 from boundcalc.theory import coordinate
 from boundcalc.theory.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
 from boundcalc.theory.exact import Term
-from boundcalc.theory.learners import (
-    GRCL,
-    JOINT,
-    LEARNERS,
-    Frequent,
-    Learner,
-    Positive,
-    Top,
-    decay_weights,
-    sets_of,
-)
+from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, Learner, decay_weights, sets_of
 from boundcalc.theory.statements.theorems import last_summand
 from boundcalc.theory.statements.vocabulary import is_total
 from boundcalc.theory.terms import exact_risk, no_exact_risk_of
@@ -84,13 +75,13 @@ class RateDerivation:
         return _is_negligible(self._part(JOINT, "bias") + self._part(JOINT, "variance"))
 
     def condition8(self) -> bool:
-        return _is_negligible(self._gap(corollary3_gap, Regulariser("none")))
+        return _is_negligible(self._gap(corollary3_gap, NoSigma()))
 
     def condition10(self) -> bool:
         """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ."""
 
         def gap(gamma: Series) -> Any:
-            return self._gap(corollary4_gap, Regulariser("l2", gamma=gamma))
+            return self._gap(corollary4_gap, ScalarSigma(gamma))
 
         if (reg := self.problem.reg).kind == "l2":
             return _is_negligible(leading(reg.gamma)) and _is_negligible(gap(reg.gamma))
@@ -130,7 +121,7 @@ class RateDerivation:
 
     def _part_of(self, learner: Learner, part: str) -> Any:
         problem = self.problem
-        reg = problem.reg if learner.fit.penalty == "sigma" else Regulariser("none")
+        reg = problem.reg if learner.fit.penalty == "sigma" else NoSigma()
         if problem.knobs.given:
             _require_exact_risk(learner, replace(problem, reg=reg))
         if part == "variance":
@@ -144,8 +135,8 @@ class RateDerivation:
         constants = {name: x for name, x in self._constants.items() if name != "gamma"}
         vectors = {written(x): profiles.profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
         vectors |= {SIGNAL: problem.w.pieces} if "w" in used else {}
-        reg = problem.reg if used & ABOUT_SIGMA else Regulariser("none")
-        if reg.rule.strength == "sample":
+        reg = problem.reg if used & ABOUT_SIGMA else NoSigma()
+        if isinstance(reg, EmpiricalSigma):
             raise Underivable("the empirical γ is random")
         term, heads = leading_term(tree, constants, problem.equal_samples)
         return self._sum(term, reg, GRCL, vectors, heads, everywhere=True)
@@ -214,13 +205,13 @@ def _weights(task: int, decay: Series | None) -> dict[int, Series]:
 
 def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, GrowingVector]) -> None:
     """The terms would pass over a knob that they cannot treat, such as a ridge in replay."""
-    reg = problem.reg._replace(size=_setting(problem).least_count)
+    reg = problem.reg.sized(_setting(problem).least_count)
     if reason := no_exact_risk_of(learner, replace(problem, reg=reg)):
         raise Underivable(reason.args[0])
 
 
 def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
-    least_count = problem.reg.size.constant if problem.reg.rule.strength == "sample" else Fraction(1)
+    least_count = problem.reg.size.constant if isinstance(problem.reg, EmpiricalSigma) else Fraction(1)
     if not isinstance(least_count, Fraction):
         raise Underivable("the threshold of the empirical Σ grows with n")
     memories = {name: 0 if size.is_zero else size for name, size in problem.memories.items()}

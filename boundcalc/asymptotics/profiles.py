@@ -21,6 +21,7 @@ from boundcalc.asymptotics.summation import GrowingStretch
 from boundcalc.language.tree import Expression, names
 from boundcalc.numerics.reals import floor
 from boundcalc.problem.resolution import Numbers
+from boundcalc.problem.sigma import NoSigma
 from boundcalc.problem.specs import Data, Family, Formula, Items, Spec
 from boundcalc.theory.coordinate import Setting, spectrum_name
 
@@ -166,7 +167,7 @@ def _weight(piece: GrowingPiece) -> Series:
     if isinstance(found.curve, Blend):
         entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
         stretch = GrowingStretch(
-            start, stop, entries, frozenset(), {}, Setting.shared(2, SAMPLES, FIRST, "none")
+            start, stop, entries, frozenset(), {}, Setting.shared(2, SAMPLES, FIRST, NoSigma())
         )
         total = stretch.sum(lambda c: c.mu)
         if total.faded or total.decay or math.isnan(total.factor):

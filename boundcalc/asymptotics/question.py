@@ -21,7 +21,8 @@ from boundcalc.problem.parsed import MEMORY_OPTIONS, Parsed, number
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.problem.resolution import rounds_of
 from boundcalc.problem.rewriting import expressions, rewritten, with_specs
-from boundcalc.problem.specs import RULES, Family, Formula, RegSpec, Spec
+from boundcalc.problem.sigma import NoSigma, Ranked, ScalarSigma
+from boundcalc.problem.specs import Family, Formula, Spec
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
 from boundcalc.theory.learners import GRCL, LEARNERS
@@ -229,9 +230,9 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError(f"{name} needs a memory size; add {mention(f'--{learner.option}')}, as in n^0.5")
     if strength := options.knobs.get("strength"):
         require_gamma(used, strength.value)
-    if "k" in used and not RULES[reg.kind].ranked:
+    if "k" in used and not isinstance(reg, Ranked):
         raise InputError(f"k is the rank of Σ; add {mention('--k')}")
-    if "gamma" in outside_sums(quantity) and reg.kind != "l2":
+    if "gamma" in outside_sums(quantity) and not isinstance(reg, ScalarSigma):
         raise InputError(
             f"outside a sum, gamma is the γ of Σ = γI; put it inside sum(...), or add {mention('--gamma')}"
         )
@@ -241,8 +242,10 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError(f"alpha is the exponent of a power law; use {mention('--spectrum powerlaw')}")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
-    if GRCL.name not in learners_in(quantity) and reg.kind != "l2":  # condition (10) needs a given γ
-        options = replace(options, reg=options.reg._replace(value=RegSpec("none")))
+    if GRCL.name not in learners_in(quantity) and not isinstance(
+        reg, ScalarSigma
+    ):  # condition (10) needs a given γ
+        options = replace(options, reg=options.reg._replace(value=NoSigma()))
     heeded = {"ridge", *(knob for name in learners_in(quantity) for knob in LEARNERS[name].knobs)}
     return quantity, replace(
         options,

@@ -29,6 +29,7 @@ from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import DiagonalSigma
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.exact import Term
 from boundcalc.theory.learners import kept_name, projected_name
@@ -119,7 +120,9 @@ class Batch:
         gammas = {kept_name(task): gamma for task, gamma in enumerate(self.gammas, 1)}
         entries |= {**gammas, SIGNAL: self("w"), "n": self("n"), "M": self.values.get("M", 0)}
         flat = {name: np.broadcast_to(x, self.counts.shape)[self.counts > 0] for name, x in entries.items()}
-        setting = Setting.shared(len(self.chances), flat["n"], 1, "diag", memories={"replay": flat["M"]})
+        setting = Setting.shared(
+            len(self.chances), flat["n"], 1, DiagonalSigma(), memories={"replay": flat["M"]}
+        )
         return _Blocks(Sample(_ArrayArithmetic(), flat, dict.fromkeys(flat), frozenset(gammas)), setting)
 
 

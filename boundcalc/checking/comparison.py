@@ -15,6 +15,15 @@ from boundcalc.numerics.sums import working_bits
 from boundcalc.output.numbers import exact_mpf
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import (
+    BestDiagonal,
+    DiagonalSigma,
+    EmpiricalSigma,
+    NoSigma,
+    ScalarSigma,
+    SpectralHead,
+    TopK,
+)
 from boundcalc.results.check import ReferenceComparison
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import GRCL, Learner, learners_of
@@ -39,7 +48,7 @@ def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparis
     for learner, risk in risks.items():
         if risk is None:
             continue
-        if learner is GRCL and instance.reg.kind == "best":
+        if learner is GRCL and isinstance(instance.reg, BestDiagonal):
             # Where gains tie, two best Σ have the same risk but split it differently.
             expected.append((exact_risk(learner).risk, risk.bias + risk.variance))
         else:
@@ -63,7 +72,7 @@ def _is_small(instance: Instance, effort: float) -> bool:
     for chances in zip(*(task.spectrum.doubles(int(instance.d)) for task in instance.tasks), strict=True):
         terms = [min(n, 20 + 24 * math.sqrt(n * p)) if p else 1 for p in chances]
         products += 30 * sum(terms) + sum(sum(terms[:task]) * terms[task] for task in range(1, len(terms)))
-    return products * (5 if instance.reg.kind == "empirical" else 1) <= _MOST_PRODUCTS * effort
+    return products * (5 if isinstance(instance.reg, EmpiricalSigma) else 1) <= _MOST_PRODUCTS * effort
 
 
 class _Reference:
@@ -113,20 +122,20 @@ class _Reference:
 
     def _regularised(self, knobs: Knobs, ridge: Any) -> LiteralRisk | None:
         instance, reg, earlier = self.instance, self.instance.reg, self._earlier(knobs.decay)
-        match reg.kind:
-            case "none" | "l2":  # for l2:best, this is the γ that the result reports
+        match reg:
+            case NoSigma() | ScalarSigma():  # for l2:best, this is the γ that the result reports
                 sigmas = [[reg.gamma for _ in self.indices] for _ in earlier]
-            case "diag" | "matrix":
+            case DiagonalSigma():
                 sigmas = [[reg.diagonal.exact(i) for i in self.indices] for _ in earlier]
-            case "topk" | "population":
+            case TopK():
                 sigmas = [_only(row, _largest(row, reg.size)) for row in earlier]
-            case "head":
+            case SpectralHead():
                 sigmas = [_only(row, _reaching(row, Fraction(1, instance.n))) for row in earlier]
-            case "best" if not instance.signals_differ:
+            case BestDiagonal() if not instance.signals_differ:
                 return self.literal.grcl(self.literal.best_gammas(reg.size))
-            case "empirical" if len(instance.tasks) == 2 and not (instance.signals_differ or ridge):
+            case EmpiricalSigma() if len(instance.tasks) == 2 and not (instance.signals_differ or ridge):
                 return self.literal.empirical(reg.size)
-            case "empirical" if reg.size == 1:  # a penalty of all the earlier counts pools the samples
+            case EmpiricalSigma() if reg.size == 1:  # a penalty of all the earlier counts pools the samples
                 return self.literal.joint(ridge)
             case _:
                 return None

@@ -14,11 +14,12 @@ from boundcalc.errors import InputError, blaming, mention
 from boundcalc.language.values import value
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
 from boundcalc.output.numbers import number, ratio
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.parsed import number as read_number
 from boundcalc.problem.problem import NumberLike
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import NoSigma
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict
@@ -129,7 +130,7 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
 
     from boundcalc.simulation.running import simulate_each
 
-    plain = replace(model.instance, reg=Regulariser("none"), memories={}, knobs=Knobs())
+    plain = replace(model.instance, reg=NoSigma(), memories={}, knobs=Knobs())
     ocl = simulate_each([plain], runs=runs, seed=seed, progress=progress)[0]["ocl"]
     spread = float(stdtrit(runs - 1, _CONFIDENCE))
     untrained = float(model.evaluate([lambda s: s.sum(lambda c: c.weight * c.signal)], None).values[0])

@@ -20,7 +20,18 @@ from boundcalc.errors import AccuracyError, InputError, blaming, mention
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import brief
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import (
+    RULES,
+    DiagonalSigma,
+    Isotropic,
+    NoSigma,
+    Ranked,
+    Regulariser,
+    ScalarSigma,
+    SpectralHead,
+    TopK,
+)
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.check import CheckResult, Outcome
 from boundcalc.results.summary import summarize_model
@@ -29,7 +40,7 @@ from boundcalc.theory.learners import GRCL, learners_of
 from boundcalc.theory.model import Model
 from boundcalc.theory.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.theory.statements.knobs import require_gamma
-from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
+from boundcalc.theory.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Statement
 from boundcalc.theory.statements.vocabulary import SHARP, varies
 
 
@@ -132,12 +143,18 @@ def about_its_sigma(statement: Statement, instance: Instance) -> Statement | Non
     reg = instance.reg
     if not statement.uses_sigma or (statement.sigma != "asked" and not statement.is_sigma_implied):
         return statement
-    if reg.rule.strength in ("best", "sample"):
-        return None
-    if reg.rule.keeps == "given":
-        return statement.settled("l2" if reg.rule.scalar else "asked")
-    kinds: dict[str | None, Sigma] = {"top": "topk", "head": "head", None: "none"}
-    return statement.settled(kinds[reg.rule.keeps])
+    match reg:
+        case ScalarSigma():
+            return statement.settled("l2")
+        case DiagonalSigma():
+            return statement.settled("asked")
+        case TopK():
+            return statement.settled("topk")
+        case SpectralHead():
+            return statement.settled("head")
+        case NoSigma():
+            return statement.settled("none")
+    return None
 
 
 def outside_proofs(statement: Statement, instance: Instance) -> str | None:
@@ -173,11 +190,11 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
 
 
 def _require_names(statement: Statement, instance: Instance) -> None:
-    if "k" in statement.names and not instance.reg.rule.ranked:
+    if "k" in statement.names and not isinstance(instance.reg, Ranked):
         raise InputError(f"it uses k, which this Σ does not have; give {mention('--k')}")
-    if "cut" in statement.names and instance.reg.rule.keeps != "top":
+    if "cut" in statement.names and not isinstance(instance.reg, TopK):
         raise InputError(f"it uses cut, which only a top-k Σ has; give {mention('--k')}")
-    if statement.has_scalar_gamma and not instance.reg.rule.scalar:
+    if statement.has_scalar_gamma and not isinstance(instance.reg, Isotropic):
         raise InputError(
             f"outside a sum, gamma is the γ of Σ = γI; give {mention('--gamma')}, or put it inside sum(...)"
         )
@@ -194,9 +211,7 @@ def _own_model(model: Model, sigma: str) -> Model:
     """The model under the Σ that a statement is about."""
     if sigma in ("asked", "topk", model.instance.reg.kind):
         return model
-    reg = Regulariser("head" if sigma == "head" else "none")
-    if sigma == "l2":
-        reg = Regulariser("l2", gamma=model.balanced_gamma)
+    reg = ScalarSigma(model.balanced_gamma) if sigma == "l2" else RULES[sigma]()
     if model.instance.searched:  # the best knobs are others under another Σ
         return build_model(replace(model.instance, reg=reg, tuned={}))
     return model.under(reg)

@@ -15,6 +15,7 @@ from boundcalc.planning.goal import MemoryGoal
 from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import MEMORY_OPTIONS, Given, number
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
+from boundcalc.problem.sigma import PopulationTopK
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
 
@@ -88,7 +89,9 @@ def plan(
     if exact:
         result = exact_plan(instance, goal, progress)
     else:
-        result = _dense_plan(instance, goal, reg.value.kind == "population", (runs, seed, jobs), progress)
+        result = _dense_plan(
+            instance, goal, isinstance(reg.value, PopulationTopK), (runs, seed, jobs), progress
+        )
     return replace(result, warnings=(*instance.warnings, *notes, *result.warnings))
 
 

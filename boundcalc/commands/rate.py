@@ -15,6 +15,7 @@ from boundcalc.language.printer import written
 from boundcalc.problem.options import SIGMA_RULES, options_of_other_learners
 from boundcalc.problem.parsed import MEMORY_OPTIONS
 from boundcalc.problem.problem import Problem, parsed
+from boundcalc.problem.sigma import ScalarSigma
 from boundcalc.results.verdicts import Progress, worst
 from boundcalc.theory.statements.reader import Lets
 
@@ -91,7 +92,9 @@ def rate(
         return _least_memory(problem, part, assume, progress)
     question = read_question(problem, of, part, expect, let, assume)
     learners = learners_in(question.quantity)
-    if conditions and question.parsed.reg.value.kind == "l2":  # condition (10) is about the given γ
+    if conditions and isinstance(
+        question.parsed.reg.value, ScalarSigma
+    ):  # condition (10) is about the given γ
         learners.add("grcl")
     return RateResult(
         **(_by_cases if question.symbols else _in_numbers)(question, progress),

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from boundcalc.engines.partial_risk import partial_risk, with_exact_risk
 from boundcalc.errors import InputError, mention
-from boundcalc.problem.instance import Instance, Regulariser, resolve
+from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
+from boundcalc.problem.sigma import BestScalar, NoSigma
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.simulation import SimulatedMethod, SimulationResult
@@ -63,9 +64,9 @@ def simulate(
             option="--digits",
         )
     instance = resolve(parsed(as_sampled(problem, resample)))
-    if (instance.searched or instance.reg.rule.searched) and instance.parsed.design == "onehot":
+    if (instance.searched or isinstance(instance.reg, BestScalar)) and instance.parsed.design == "onehot":
         found_once = tuned_model(instance).instance
-        reg = found_once.reg if instance.reg.rule.searched else instance.reg
+        reg = found_once.reg if isinstance(instance.reg, BestScalar) else instance.reg
         instance = replace(instance, reg=reg, tuned=found_once.tuned)
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
@@ -95,7 +96,7 @@ def _sampled_coordinates(instance: Instance) -> int:
         return finite_dimension(instance)
     if instance.d < math.inf:
         return int(instance.d)
-    return split_tail([(JOINT, Model(with_exact_risk(instance)).under(Regulariser("none")))]).start
+    return split_tail([(JOINT, Model(with_exact_risk(instance)).under(NoSigma()))]).start
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

@@ -12,12 +12,12 @@ from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.language.values import value
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.output.numbers import Number, number
-from boundcalc.problem.instance import Instance, Regulariser, resolve
+from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import KNOBS, MEMORY_OPTIONS, count_option
 from boundcalc.problem.parsed import number as parse_number
 from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
 from boundcalc.problem.ranges import listed_range, range_values, split_over
-from boundcalc.problem.specs import RULES, RegKind
+from boundcalc.problem.sigma import Isotropic, Ranked, Regulariser, TopK
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.methods import Method
 from boundcalc.results.risk import RiskResult
@@ -112,7 +112,7 @@ def sweep(
     second = None if by is None else _second_axis(problem, over, by, by_values)
     lines = _grid(problem, over, second) if second else [_line(problem, over)]
     regs = [instance.reg for instance in lines[0].instances]
-    further = _further_ranks(also_k, lines[0].axis, second, regs[0].kind)
+    further = _further_ranks(also_k, lines[0].axis, second, regs[0])
     further = [k for k in further if any(k != reg.size for reg in regs)]
     lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
@@ -167,7 +167,7 @@ def _head_sweep(
     if second:
         lines = list(zip(_along(problem, over, second), second.values, strict=True))
     axis = _axis("--over", lines[0][0], over)
-    further = _further_ranks(also_k, axis, second, _rows(problem).reg.value.kind)
+    further = _further_ranks(also_k, axis, second, _rows(problem).reg.value)
     lines += [(_at(problem, "k", k), None) for k in further]
     problems, places = [], []
     for line, by in lines:
@@ -276,18 +276,18 @@ def _every_instance(line: _Line) -> Sequence[Instance]:
 
 
 def _of_rank(instance: Instance, k: int) -> Instance:
-    return replace(instance, reg=Regulariser(instance.reg.kind, k))
+    return replace(instance, reg=instance.reg.sized(k))
 
 
 def _further_ranks(
-    also_k: Sequence[NumberLike], axis: _Axis, second: _Axis | None, kind: RegKind
+    also_k: Sequence[NumberLike], axis: _Axis, second: _Axis | None, reg: Regulariser
 ) -> list[int]:
-    """The values of --also-k, sorted. `kind` is that of the problem's own Σ."""
+    """The values of --also-k, sorted. `reg` is the problem's own Σ."""
     if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
         raise InputError("give a list of values, as in [5, 25]", option="--also-k")
     if not len(also_k):
         return []
-    if second or axis.name in _SIGMA_AXES or not RULES[kind].ranked:
+    if second or axis.name in _SIGMA_AXES or not isinstance(reg, Ranked):
         raise InputError(
             f"{mention('--also-k')} adds curves beside that of one k; "
             f"give {mention('--k RANK')}, and sweep something else"
@@ -313,8 +313,7 @@ def _axis(option: str, problem: Problem, text: str) -> _Axis:
             f"{mention('--targets')} gives the labels, so there is no {name}; sweep something else",
             option=option,
         )
-    rule = RULES[options.reg.value.kind]
-    rule_has_it = rule.scalar if name == "gamma" else rule.ranked
+    rule_has_it = isinstance(options.reg.value, Isotropic if name == "gamma" else Ranked)
     if name in _SIGMA_AXES and not options.reg.default and not rule_has_it:
         raise InputError(
             f"{mention(options.reg.option)} chooses a Σ that has no {name}; drop it, or sweep something else"
@@ -337,9 +336,10 @@ def _at(problem: Problem, name: str, point: int | str) -> Problem:
     """The problem with the swept setting `name` at `point`."""
     if name not in ("k", "memory"):
         return problem.replace(**{name: point})
-    kind = (labelled(problem) or parsed(problem)).reg.value.kind
+    reg = (labelled(problem) or parsed(problem)).reg.value
+    kind = reg.kind if isinstance(reg, Ranked) else TopK.kind
     sizes = dict.fromkeys(MEMORY_OPTIONS.values(), point) if name == "memory" else {}
-    return problem.replace(reg=f"{kind if RULES[kind].ranked else 'topk'}:{point}", **sizes)
+    return problem.replace(reg=f"{kind}:{point}", **sizes)
 
 
 def _along(problem: Problem, over: str, second: _Axis) -> list[Problem]:

@@ -9,6 +9,7 @@ from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.output.numbers import Number, number, ratio
+from boundcalc.problem.sigma import EmpiricalSigma
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.breakdown import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.theory.coordinate import Coordinate, J, K
@@ -64,7 +65,7 @@ def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
         formulas |= {
             (learner, task, "risk"): exact_risk(learner).mapped(_on_task(task)).risk for task in tasks
         }
-        is_sampled = learner.fit.penalty == "sigma" and model.instance.reg.rule.strength == "sample"
+        is_sampled = learner.fit.penalty == "sigma" and isinstance(model.instance.reg, EmpiricalSigma)
         if learner.fit.samples == "own" and not is_sampled:
             formulas[learner, "carried", "variance"] = _variance(partial(_carried, learner))
             formulas[learner, "fresh", "variance"] = _variance(partial(_fresh, learner))

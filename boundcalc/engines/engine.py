@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from boundcalc.errors import InputError
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import BestScalar
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
 
@@ -18,7 +19,7 @@ class Engine(ABC):
                 f"the best value is known only in the one-hot design; use `sweep --over {name}=RANGE`",
                 option=f"--{name}",
             )
-        if instance.reg.rule.searched:
+        if isinstance(instance.reg, BestScalar):
             return InputError(
                 "the best γ is known only in the one-hot design; use `sweep --over gamma=RANGE`",
                 option="--gamma",

@@ -60,10 +60,10 @@ class _GaussianEngine(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
-        if not instance.reg.rule.fixed or instance.parsed.digits:
+        if not instance.reg.is_fixed or instance.parsed.digits:
             return None
         ledger = Ledger(GaussianLearners(instance), terms=False)
-        entries = (ledger.entry(GRCL, replace(instance, reg=instance.reg._replace(size=k))) for k in ranks)
+        entries = (ledger.entry(GRCL, replace(instance, reg=instance.reg.sized(k))) for k in ranks)
         return [first.methods.with_grcl(entry.method) for entry in entries], first.accuracy
 
 

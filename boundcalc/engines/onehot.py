@@ -14,9 +14,9 @@ from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.problem.resolution import NEUTRAL
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.sigma import EmpiricalSigma, NoSigma, Ranked, Regulariser, TopK
 from boundcalc.results.accuracy import relative_error, weakest
 from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.risk import Corollary, RiskResult
@@ -97,7 +97,7 @@ class _OneHotEngine(Engine):
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
         """The risks at each rank, by running sums over the coordinates in the order that Σ keeps them."""
-        found = _along_frontier(instance, instance.reg.kind, _sources(GRCL, instance), ranks, first.digits)
+        found = _along_frontier(instance, instance.reg, _sources(GRCL, instance), ranks, first.digits)
         if found is None:
             return None
         methods, accuracy = found
@@ -108,7 +108,7 @@ class _OneHotEngine(Engine):
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
         """The risks at each size, in doubles. Projection freezes in the order of the top k."""
         if first.digits or not (
-            frozen := _along_frontier(instance, "topk", [FROZEN_THROUGHOUT], sizes, None)
+            frozen := _along_frontier(instance, TopK(), [FROZEN_THROUGHOUT], sizes, None)
         ):
             return None
         if not (ranked := self.over_ranks(instance, sizes, first)):
@@ -142,13 +142,13 @@ def _is_paper_setting(instance: Instance) -> bool:
 
 def _sources(learner: Learner, instance: Instance) -> list[Parts]:
     """The learner's exact risk, and then the paper's formula for it if that is about such a problem."""
-    sampled_sigma = learner.fit.penalty == "sigma" and instance.reg.rule.strength == "sample"
+    sampled_sigma = learner.fit.penalty == "sigma" and isinstance(instance.reg, EmpiricalSigma)
     covered = learner.name in BOUNDS and _is_paper_setting(instance) and not sampled_sigma
     return [exact_risk(learner), BOUNDS[learner.name]] if covered else [exact_risk(learner)]
 
 
 def _along_frontier(
-    instance: Instance, kind: RegKind, sources: Sequence[Parts], ranks: Sequence[int], digits: int | None
+    instance: Instance, reg: Regulariser, sources: Sequence[Parts], ranks: Sequence[int], digits: int | None
 ) -> tuple[list[Method], Accuracy] | None:
     """A learner at each rank, if it keeps coordinates in the order of this kind of Σ; None if that is slow.
 
@@ -161,7 +161,7 @@ def _along_frontier(
     worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)
     if instance.searched or min(max(ranks), instance.d) > min(model.listable, worth_listing):
         return None
-    if (curve := frontier(model, kind, max(ranks))) is None:
+    if (curve := frontier(model, reg, max(ranks))) is None:
         return None
     kept = [term for parts in sources for term in parts.terms]
     free = [*exact_risk(OCL).terms, *map(unregularised, kept[2:])]
@@ -182,7 +182,7 @@ def _along_frontier(
 
 def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int], None]) -> Iterator[Method]:
     """Replay with each number of stored samples, in doubles. One pass over the coordinates serves many."""
-    model = Model(replace(instance, reg=Regulariser("none"), memories={}))
+    model = Model(replace(instance, reg=NoSigma(), memories={}))
     for start in range(0, len(sizes), _SIZES_AT_ONCE):
         batch = sizes[start : start + _SIZES_AT_ONCE]
         learners = [exact_risk(REPLAY).mapped(partial(_storing, size)) for size in batch]
@@ -214,7 +214,7 @@ def _notes(model: Model) -> list[str]:
         elif len(instance.tasks) > 2 or not instance.equal_samples:
             tasks = "two tasks of n samples each"
         notes.append(f"Proposition 1 and Theorem 2 are about {tasks}, so they are left out.")
-    if instance.reg.rule.ranked and model.memory < instance.reg.size:
+    if isinstance(instance.reg, Ranked) and model.memory < instance.reg.size:
         notes.append(
             f"Σ has rank {model.memory}, not {instance.reg.size}: no other coordinate has anything to keep."
         )

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from boundcalc.engines import engine_for
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import EmpiricalSigma, NoSigma
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.risk import RiskResult
 from boundcalc.results.summary import summarize
@@ -16,7 +17,9 @@ def only_simulated(instance: Instance) -> list[Learner]:
     if instance.parsed.design != "onehot":
         return []
     can_be_run = [
-        x for x in learners_of(instance) if x.fit.penalty != "sigma" or instance.reg.rule.strength == "sample"
+        x
+        for x in learners_of(instance)
+        if x.fit.penalty != "sigma" or isinstance(instance.reg, EmpiricalSigma)
     ]
     return [learner for learner in can_be_run if no_exact_risk_of(learner, instance)]
 
@@ -25,7 +28,7 @@ def with_exact_risk(instance: Instance) -> Instance:
     """The problem without the learners that are `only_simulated`. GRCL is always there, so it gets Σ = 0."""
     for learner in only_simulated(instance):
         if learner.fit.penalty == "sigma":
-            instance = replace(instance, reg=Regulariser("none"))
+            instance = replace(instance, reg=NoSigma())
         memories = {name: size for name, size in instance.memories.items() if name != learner.name}
         instance = replace(instance, memories=memories)
     return instance

@@ -24,6 +24,16 @@ from boundcalc.problem.building import endless_vector, listed_vector
 from boundcalc.problem.labelled import Labelled
 from boundcalc.problem.matrices import read_matrices
 from boundcalc.problem.problem import NumberLike
+from boundcalc.problem.sigma import (
+    EmpiricalSigma,
+    MatrixSigma,
+    NoSigma,
+    Regulariser,
+    ScalarSigma,
+    SpectralHead,
+    TopK,
+)
+from boundcalc.problem.sigma_matrix import HeadSigma
 from boundcalc.problem.specs import Data, Reverse
 from boundcalc.results.methods import Methods
 from boundcalc.results.summary import row_labels
@@ -256,7 +266,9 @@ def _simulation(
 
     return HeadSimulation(
         problem=DataSummary.of(problem),
-        reg=f"topk:{learners['grcl'].size}" if problem.reg.value.kind == "head" else problem.reg.text,
+        reg=f"topk:{learners['grcl'].size}"
+        if isinstance(problem.reg.value, SpectralHead)
+        else problem.reg.text,
         runs=experiment.sampling.runs,
         seed=experiment.sampling.seed,
         ridge=experiment.ridge,
@@ -267,44 +279,47 @@ def _simulation(
 
 def _regularised(problem: Labelled, experiment: Experiment) -> Candidate:
     """GRCL, with the Σ of --reg."""
-    kind, argument = problem.reg.value.kind, problem.reg.value.argument
+    reg = problem.reg.value
     if experiment.matrix is not None:
         size = max(map(len, experiment.matrix.factors))
         # A Σ that was saved from these very rows holds the held-out ones too, and they must be taken out.
-        is_own = problem.reg.value.head and experiment.matrix.equals(experiment.population.sigma(size))
+        is_own = _saved_head(reg) and experiment.matrix.equals(experiment.population.sigma(size))
         return Candidate("population" if is_own else "matrix", size)
-    if kind == "none":
-        return OCL
-    if kind == "head":
-        return Candidate("topk", experiment.head_size)
-    if kind == "empirical" and argument == 1:
-        return Candidate("topk", experiment.full_rank)
-    if kind not in ("topk", "population", "l2"):
-        raise InputError(
-            f"{problem.reg.text} is not defined for real labels; use topk:RANK, l2:GAMMA or matrix:FILE"
-        )
-    if argument is None:
-        raise InputError(f"it needs a size, as in {kind}:10")
-    if kind != "l2":
-        return Candidate(kind, whole_number(argument, problem.known, 0, limits.DIMENSION))
-    if not 0 <= (gamma := to_float(value(argument, problem.known))) < np.inf:
-        raise InputError("it is negative, or too large for a double; give 0 or more")
-    return Candidate("l2", gamma=gamma)
+    match reg:
+        case NoSigma():
+            return OCL
+        case SpectralHead():
+            return Candidate("topk", experiment.head_size)
+        case EmpiricalSigma(size=1):
+            return Candidate("topk", experiment.full_rank)
+        case TopK(size=None):
+            raise InputError(f"it needs a size, as in {reg.kind}:10")
+        case TopK():
+            return Candidate(reg.kind, whole_number(reg.size, problem.known, 0, limits.DIMENSION))
+        case ScalarSigma():
+            if not 0 <= (gamma := to_float(value(reg.gamma, problem.known))) < np.inf:
+                raise InputError("it is negative, or too large for a double; give 0 or more")
+            return Candidate("l2", gamma=gamma)
+    raise InputError(
+        f"{problem.reg.text} is not defined for real labels; use topk:RANK, l2:GAMMA or matrix:FILE"
+    )
+
+
+def _saved_head(reg: Regulariser) -> HeadSigma | None:
+    return reg.saved_head if isinstance(reg, MatrixSigma) else None
 
 
 def _given_sigma(problem: Labelled) -> FixedSigma | None:
     """The Σ of --reg matrix: or diag:. One that was not saved for a head leaves the intercept free."""
     spec, columns, steps = problem.reg.value, problem.inputs - 1, len(problem.samples) - 1
     with blaming("--reg"):
-        if spec.head is not None:
-            if (len(spec.head.centre), len(spec.head.steps)) != (columns, steps):
+        if (head := _saved_head(spec)) is not None:
+            if (len(head.centre), len(head.steps)) != (columns, steps):
                 raise InputError(
-                    f"Σ was saved for {len(spec.head.steps) + 1} tasks of {len(spec.head.centre)} columns, "
+                    f"Σ was saved for {len(head.steps) + 1} tasks of {len(head.centre)} columns, "
                     f"and these are {steps + 1} of {columns}; save it again with `boundcalc plan`"
                 )
-            return FixedSigma(
-                [x.factor for x in spec.head.steps], Centring(spec.head.centre, spec.head.constant)
-            )
+            return FixedSigma([x.factor for x in head.steps], Centring(head.centre, head.constant))
         factor = _in_eigenbasis(problem) if spec.kind == "diag" else spec.factor
         if factor is None:
             return None

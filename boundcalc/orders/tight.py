@@ -17,7 +17,7 @@ from boundcalc.language.printer import written
 from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, substitute
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
 from boundcalc.problem.resolution import Knobs
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.sigma import DiagonalSigma, SpectralHead
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
 from boundcalc.theory.learners import LEARNERS, Learner, kept_name, projected_name
 from boundcalc.theory.statements.compiler import AT_A_COORDINATE
@@ -129,7 +129,7 @@ class _SymbolicCoordinate(Coordinate):
 
     def noise_after(self, steps: Sequence[Step]) -> Any:
         for task, step in enumerate(steps, 1):
-            if step.gamma is not None and self.setting.kind != "diag":
+            if step.gamma is not None and self.setting.reg.kind != "diag":
                 self.names[step.gamma.tree] = f"gamma_{task}"
             if isinstance(keep := _tree(step.keep), Node) and keep.op in ("+", "if"):
                 self.names[keep] = f"keep{task}"
@@ -151,7 +151,7 @@ class _SymbolicCoordinate(Coordinate):
 
     def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Symbolic:
         task = len(earlier)
-        if self.setting.kind == "diag" or task == self.setting.tasks - 1:
+        if self.setting.reg.kind == "diag" or task == self.setting.tasks - 1:
             return Symbolic("gamma")
         return Symbolic(where(self._condition("kept", task), super().gamma_after(earlier, knobs).tree))
 
@@ -275,8 +275,8 @@ def _coordinate(tasks: int, sigma: Sigma, turned: Sequence[str]) -> _SymbolicCoo
         dict.fromkeys(spectra, Symbolic(ZERO)),
         frozenset(map(kept_name, penalised)),
     )
-    kind: RegKind = "head" if sigma in ("head", "topk") else "diag"
+    reg = SpectralHead() if sigma in ("head", "topk") else DiagonalSigma()
     knobs = Knobs(**{name: Symbolic(LETTERS[name]) for name in turned})
     others = {"memories": {"replay": Symbolic("M")}, "knobs": dict.fromkeys(LEARNERS, knobs)}
-    setting = Setting.shared(tasks, Symbolic("n"), Symbolic("sigma2"), kind, **others)
+    setting = Setting.shared(tasks, Symbolic("n"), Symbolic("sigma2"), reg, **others)
     return _SymbolicCoordinate(sample, setting)

@@ -12,7 +12,8 @@ import numpy as np
 from boundcalc.engines.gaussian_ledger import Ledger
 from boundcalc.planning.curves import RiskCurve, gammas_tried, head_size, most_stored, rough_plan
 from boundcalc.planning.goal import MemoryGoal
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import PopulationTopK, ScalarSigma
 from boundcalc.results.caveats import tolerance_of
 from boundcalc.results.methods import Method
 from boundcalc.results.plan import PlanResult
@@ -46,9 +47,7 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
     def method(way: str, size: Any) -> Method:
         if way in LEARNERS:
             return ledger.entry(LEARNERS[way], replace(instance, memories={way: size})).method
-        reg = (
-            Regulariser("population", size) if way == "topk" else Regulariser("l2", gamma=Fraction(str(size)))
-        )
+        reg = PopulationTopK(size) if way == "topk" else ScalarSigma(Fraction(str(size)))
         return ledger.entry(GRCL, replace(instance, reg=reg)).method
 
     ranks = int(min(instance.d, _DIRECTIONS_PER_SAMPLE * sum(instance.samples)))

@@ -13,7 +13,8 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import to_float
 from boundcalc.planning.goal import MemoryGoal
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import SpectralHead
 from boundcalc.results.choices import NO_CHOICE, Averaging, Choice, SingleGamma
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.summary import summarize
@@ -95,7 +96,7 @@ def gammas_tried(instance: Instance) -> list[float]:
 
 def head_size(instance: Instance) -> int:
     """The paper's memory k = #J, for J = {i : μᵢ ≥ 1/n} (Corollary 6)."""
-    return int(Model(instance).under(Regulariser("head")).memory)
+    return int(Model(instance).under(SpectralHead()).memory)
 
 
 def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | None]:

@@ -13,9 +13,10 @@ from boundcalc.numerics.reals import Ball, ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
 from boundcalc.output.numbers import Number, number, ratio
 from boundcalc.planning.goal import FoundSize, MemoryGoal
-from boundcalc.planning.ranked import BestSigma, Freezing, TopK
+from boundcalc.planning.ranked import BestSigma, Freezing, Keeping
 from boundcalc.planning.stored import Storing
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import Best, SpectralHead, TopK
 from boundcalc.results.accuracy import weakest
 from boundcalc.results.choices import NO_CHOICE, Averaging, Choice, SingleGamma
 from boundcalc.results.plan import WAYS, PlanResult
@@ -56,9 +57,9 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         risk = evaluated(under, exact_risk(learner).risk, in_doubles)
         return number(risk, digits), ratio(risk, joint, digits)
 
-    top_order = cache(partial(frontier, model, "topk"))
-    searches: dict[str, TopK | Storing] = {
-        "topk": TopK(model, top_order),
+    top_order = cache(partial(frontier, model, TopK()))
+    searches: dict[str, Keeping | Storing] = {
+        "topk": Keeping(model, top_order),
         "best": BestSigma(model, top_order),
         "projection": Freezing(model, top_order),
         "replay": Storing(model),
@@ -84,7 +85,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
     choices: dict[str, Any] = {
         name: _choice(one, *measured(one.model, one.learner, one.risk)) for name, one in found.items()
     }
-    head, scalar = model.under(Regulariser("head")), best_scalar(model)
+    head, scalar = model.under(SpectralHead()), best_scalar(model)
     head_risk, head_ratio = measured(head, GRCL, head.risk(GRCL))
     l2 = SingleGamma(number(scalar.instance.reg.gamma), *measured(scalar, GRCL, scalar.risk(GRCL)))
     least = evaluated(model, floor) if instance.signals_differ else ball(0)
@@ -120,9 +121,7 @@ def _choice(found: FoundSize, risk: Number, factor: Number | None) -> Choice:
     instance, order, indices = found.model.instance, found.order, np.sort(found.order)
     gammas = np.full(len(order), np.inf)
     if found.learner is GRCL:
-        evaluate = (
-            analytic_entries if instance.reg.rule.strength == "best" else entries
-        )  # μ is quick as it is
+        evaluate = analytic_entries if isinstance(instance.reg, Best) else entries  # μ is quick as it is
         # Σ is given before the strength, so that it goes back in with the same options.
         unscaled = found.model.turned(GRCL, instance.knobs_of(GRCL.name)._replace(strength=None))
         gammas = evaluate(unscaled.layout(), [gamma_term(len(instance.tasks) - 1)], indices)[0]

@@ -16,7 +16,7 @@ from boundcalc.numerics.reals import ball
 from boundcalc.numerics.thresholds import support
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.planning.goal import FoundSize, meets
-from boundcalc.problem.instance import Regulariser
+from boundcalc.problem.sigma import BestDiagonal, NoSigma, TopK
 from boundcalc.theory.best import farthest_ranked, improvable
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.frontier import Frontier, frontier
@@ -46,7 +46,7 @@ class _Scan(NamedTuple):
         return self.first_below(self.logs.min()) or 0
 
 
-class TopK:
+class Keeping:
     """Σ is the sum of the earlier spectra on its k largest entries."""
 
     learner = GRCL
@@ -74,10 +74,10 @@ class TopK:
         return exact_risk(GRCL).cost(c)
 
     def sized(self, size: int, order: Frontier | None) -> Model:
-        return order.at(size) if order else self.model.under(Regulariser("topk", size))
+        return order.at(size) if order else self.model.under(TopK(size))
 
     def unlimited(self, order: Frontier | None) -> Model:
-        return self.model.under(Regulariser("topk"), self.candidates(self.later[-1]))
+        return self.model.under(TopK(), self.candidates(self.later[-1]))
 
     def kept(self, sized: Model) -> list[Selection]:
         return sized.kept
@@ -155,7 +155,7 @@ class TopK:
         )
 
 
-class BestSigma(TopK):
+class BestSigma(Keeping):
     """The best diagonal Σ of rank k."""
 
     only_gains = True
@@ -164,7 +164,7 @@ class BestSigma(TopK):
         return improvable(self.model)
 
     def ordered(self, most: int) -> Frontier | None:
-        return frontier(self.model, "best", most)
+        return frontier(self.model, BestDiagonal(), most)
 
     def farthest(self) -> int:
         return farthest_ranked(self.model)
@@ -174,7 +174,7 @@ class BestSigma(TopK):
         return self.model.under(order.reg, improvable(self.model))
 
 
-class Freezing(TopK):
+class Freezing(Keeping):
     """Projection, which freezes the coordinates that the top-k rule would keep."""
 
     learner = PROJECTION
@@ -183,7 +183,7 @@ class Freezing(TopK):
         return FROZEN_THROUGHOUT.cost(c)
 
     def sized(self, size: int, order: Frontier | None) -> Model:
-        return self.model.under(Regulariser("none"), projection=size)
+        return self.model.under(NoSigma(), projection=size)
 
     def unlimited(self, order: Frontier | None) -> Model:
         model = self.sized(0, None)

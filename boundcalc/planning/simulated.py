@@ -21,7 +21,8 @@ from boundcalc.planning.curves import (
     spread_sizes,
 )
 from boundcalc.planning.goal import MemoryGoal
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import PopulationTopK, TopK
 from boundcalc.results.estimates import Moments
 from boundcalc.results.plan import PlanResult
 from boundcalc.results.verdicts import Progress
@@ -207,7 +208,7 @@ def _runs_within_reach(operations: float) -> int:
 
 def _under_choices(instance: Instance, result: PlanResult) -> Instance:
     """The problem with the sizes that the plan chose."""
-    sigma = Regulariser("population" if result.directions == "population" else "topk", result.topk.size)
+    sigma = (PopulationTopK if result.directions == "population" else TopK)(result.topk.size)
     memories = {way: getattr(result, way).size for way in ("projection", "replay")}
     return replace(instance, reg=sigma, memories=memories)
 

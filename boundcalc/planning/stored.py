@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from boundcalc.planning.goal import FoundSize, meets
-from boundcalc.problem.instance import Regulariser
+from boundcalc.problem.sigma import NoSigma
 from boundcalc.theory.learners import REPLAY
 from boundcalc.theory.model import Model
 from boundcalc.theory.rough import rough_log_risks
@@ -25,7 +25,7 @@ _RESOLUTION = 10**12  # doubles do not tell apart sizes that are relatively clos
 class Storing:
     def __init__(self, model: Model) -> None:
         self.model, self.most = model, min(model.instance.samples[:-1])
-        self._sized = cache(lambda size: model.under(Regulariser("none"), replay=size))
+        self._sized = cache(lambda size: model.under(NoSigma(), replay=size))
         self.exact = cache(lambda size: log_risk(self._sized(size), REPLAY))
         rough, self.margin = rough_log_risks(model)
         self.rough = cache(lambda size: rough(self._sized(size), REPLAY)) if self.margin else self.exact

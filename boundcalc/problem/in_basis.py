@@ -10,7 +10,8 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.eigenbasis import COMMUTING, off_diagonal
 from boundcalc.problem.matrices import LAPACK_DIGITS, Matrices
 from boundcalc.problem.parsed import Parsed
-from boundcalc.problem.specs import Data, RegSpec
+from boundcalc.problem.sigma import MatrixSigma
+from boundcalc.problem.specs import Data
 
 _ROUNDING = 1e-24  # a diagonal entry of Σ below this share of the largest is taken for 0
 
@@ -79,5 +80,5 @@ def with_sigma_matrix(parsed: Parsed, factor: Doubles, matrices: Matrices | None
             option="--reg",
         )
     data = Data(files.Column("--reg", diagonal, None, None, (), parsed.digits and LAPACK_DIGITS))
-    spec = RegSpec("matrix", diagonal=data, factor=None if is_diagonal else factor)
+    spec = MatrixSigma(data, factor=None if is_diagonal else factor)
     return replace(parsed, reg=parsed.reg._replace(value=spec))

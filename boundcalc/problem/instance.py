@@ -22,14 +22,13 @@ from boundcalc.problem.parsed import Parsed
 from boundcalc.problem.resolution import (
     OUTSIDE_UNIT_RANGE,
     Numbers,
-    Regulariser,
     Resolved,
     ResolvedTask,
     resolve_in,
 )
 from boundcalc.problem.specs import Data, Items, Reverse, Spec, unknown_word
 
-__all__ = ["ExactTask", "Instance", "Regulariser", "resolve"]
+__all__ = ["ExactTask", "Instance", "resolve"]
 
 Instance: TypeAlias = Resolved[int, Real, Vector]
 ExactTask: TypeAlias = ResolvedTask[int, Real, Vector]

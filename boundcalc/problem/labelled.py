@@ -21,7 +21,7 @@ from boundcalc.problem.parsed import (
     number,
     refuse_conflicts,
 )
-from boundcalc.problem.specs import RegSpec
+from boundcalc.problem.sigma import Regulariser
 from boundcalc.problem.targets import Dataset, read_dataset
 
 _TRAINING_SHARE = Fraction(4, 5)
@@ -35,7 +35,7 @@ class Labelled:
     """The rows of each task that a run trains on."""
     ridge: float | None
     """ρ, or None if each run chooses its own."""
-    reg: Given[RegSpec]
+    reg: Given[Regulariser]
     memories: Mapping[str, int]
     """The sizes of --project and --replay, by the learner's name."""
     notes: tuple[str, ...]

@@ -18,18 +18,18 @@ from boundcalc.language.tree import Expression
 from boundcalc.language.values import value, whole_number
 from boundcalc.numerics.reals import Real
 from boundcalc.problem.options import OPTIONS, SIGMA_RULES, Kind, Task
-from boundcalc.problem.specs import (
-    Data,
-    Family,
-    Item,
-    Items,
-    RegKind,
-    RegSpec,
-    Reverse,
-    Spec,
-    parse_spec,
+from boundcalc.problem.sigma import (
+    BestScalar,
+    DiagonalSigma,
+    MatrixSigma,
+    PopulationTopK,
+    Readers,
+    Regulariser,
+    ScalarSigma,
+    TopK,
     split_reg,
 )
+from boundcalc.problem.specs import Data, Family, Item, Items, Reverse, Spec, parse_spec
 
 if TYPE_CHECKING:
     from boundcalc.files import Layout
@@ -42,7 +42,7 @@ DESIGNS = ("onehot", "gaussian")
 SPEC_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.kind is Kind.SPEC)
 """The options that take a SPEC (docs/problems.md), and so may name a file."""
 _MATRIX_OPTIONS = ("features", "covariances")
-_SHORT_FORMS: dict[str, RegKind] = {"k": "topk", "gamma": "l2"}
+_SHORT_FORMS: dict[str, type[Regulariser]] = {"k": TopK, "gamma": ScalarSigma}
 MEMORY_OPTIONS = {"projection": "project", "replay": "replay"}
 """The learners that are asked for with a size, and their options."""
 KNOBS = ("ridge", "strength", "decay", "average")
@@ -86,7 +86,7 @@ class Parsed:
     alpha: Given[Expression]
     d: Given[Expression | None] | None
     """None if it follows from the spectra; a value of None is an infinite d."""
-    reg: Given[RegSpec]
+    reg: Given[Regulariser]
     design: str
     normalize: bool
     digits: int | None
@@ -461,44 +461,41 @@ class SpecReader:
 
         return self.once(repr((folder, signed)), [given], lambda: Data(column()))
 
-    def regulariser(self) -> Given[RegSpec]:
-        for name, kind in _SHORT_FORMS.items():
+    def regulariser(self) -> Given[Regulariser]:
+        for name, rule in _SHORT_FORMS.items():
             if self.options[name] is not None:
                 short = number(f"--{name}", self.options[name])
-                if (kind, short.value) == ("l2", "best"):
-                    return Given(short.option, "l2:best", RegSpec("best l2"))
-                return Given(short.option, f"{kind}:{short.text}", RegSpec(kind, short.value))
+                if rule is ScalarSigma and short.value == BEST:
+                    return Given(short.option, "l2:best", BestScalar())
+                return Given(short.option, f"{rule.kind}:{short.text}", rule(short.value))
         given = self.options["reg"]
         text, folder = (
             given if isinstance(given, InFolder) else (DEFAULTS["reg"] if given is None else given, Path())
         )
         with blaming("--reg"):
-            kind, argument = split_reg(text) if isinstance(text, str) else ("diag", text)
-            if (
-                kind == "population"
-                and self.options["design"] != "gaussian"
-                and self.options["targets"] is None
-            ):
-                kind = "topk"  # the one-hot top k is that of the true spectrum
-            if kind == "matrix":
+            rule, argument = split_reg(text) if isinstance(text, str) else (DiagonalSigma, text)
+            is_one_hot = self.options["design"] != "gaussian" and self.options["targets"] is None
+            if rule is PopulationTopK and is_one_hot:
+                rule = TopK  # the one-hot top k is that of the true spectrum
+            if rule is MatrixSigma:
                 from boundcalc.problem.sigma_matrix import HeadSigma, read_sigma
 
                 sigma = self.once(
-                    kind,
+                    rule.kind,
                     [folder, argument],
                     lambda: read_sigma(argument, folder, self.options["header"]),
                 )
                 if not isinstance(sigma, HeadSigma):
-                    return Given("--reg", text.strip(), RegSpec(kind, factor=sigma.factor))
+                    return Given("--reg", text.strip(), MatrixSigma(factor=sigma.factor))
                 if self.options["targets"] is None:
                     raise InputError(
                         f"this Σ was saved for a head with an intercept; give its {mention('--targets')} too"
                     )
-                return Given("--reg", text.strip(), RegSpec(kind, head=sigma))
-            if kind == "diag":
+                return Given("--reg", text.strip(), MatrixSigma(saved_head=sigma))
+            if rule is DiagonalSigma:
                 diagonal = self.spec("--reg", InFolder(argument, folder))
-                return Given("--reg", f"diag:{diagonal.text}", RegSpec("diag", diagonal=diagonal.value))
-            spec = RegSpec(kind, parse(argument) if argument else None)
+                return Given("--reg", f"diag:{diagonal.text}", DiagonalSigma(diagonal.value))
+            spec = rule(parse(argument) if argument else None)
         return Given("--reg", text.strip(), spec, given is None)
 
 
@@ -535,7 +532,7 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
 
     return replace(
         parsed.with_each("spectrum", joined).with_each("w", joined),
-        reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and joined(reg.diagonal))),
+        reg=parsed.reg._replace(value=reg.mapped(Readers(vector=joined))),
         labels=alignment.labels,
         notes=tuple(dict.fromkeys((*notes, *alignment.notes))),
     )

@@ -14,7 +14,8 @@ from boundcalc.errors import InputError, blaming, mention
 from boundcalc.language.tree import Expression
 from boundcalc.language.values import whole_number
 from boundcalc.problem.parsed import BEST, Given, Parsed
-from boundcalc.problem.specs import RULES, RegKind, RegSpec, Reverse, SigmaRule, Spec
+from boundcalc.problem.sigma import Best, Explicit, Readers, Regulariser
+from boundcalc.problem.specs import Reverse, Spec
 
 C = TypeVar("C")
 """A count, such as n or k."""
@@ -40,22 +41,6 @@ class ResolvedTask(Generic[C, R, V]):
     samples: C
     w: V
     sigma2: R
-
-
-class Regulariser(NamedTuple):
-    """A rule for Σ with its argument, in the same kind of number as the tasks."""
-
-    kind: RegKind
-    size: Any = 0
-    """The rank k; or for `empirical:m`, the sightings m that a coordinate needs to be kept."""
-    gamma: Any = Fraction(0)
-    diagonal: Any = None
-    factor: Any = None
-    """F in doubles, if Σ = FᵀF is not diagonal."""
-
-    @property
-    def rule(self) -> SigmaRule:
-        return RULES[self.kind]
 
 
 class Knobs(NamedTuple):
@@ -205,19 +190,13 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
         first = tasks[0].spectrum
         return first if spec.count is None else numbers.reversed_top(first, numbers.count(spec.count, 0))
 
-    def regulariser(spec: RegSpec) -> Regulariser:
-        if isinstance(spec.diagonal, Reverse):
-            return Regulariser(spec.kind, diagonal=like_first(spec.diagonal))
-        if spec.diagonal is not None:
-            diagonal = numbers.vector(spec.diagonal, d, False)
-            return Regulariser(spec.kind, diagonal=diagonal, factor=spec.factor)
-        if spec.argument is None:
-            if RULES[spec.kind].ranked:
-                raise InputError(f"it needs a size, as in {parsed.reg.text}:10")
-            return Regulariser(spec.kind)
-        if (counts := RULES[spec.kind].counts) is None:
-            return Regulariser(spec.kind, gamma=numbers.not_negative(spec.argument))
-        return Regulariser(spec.kind, numbers.count(spec.argument, *counts))
+    def diagonal(spec: Spec) -> V:
+        return like_first(spec) if isinstance(spec, Reverse) else numbers.vector(spec, d, False)
+
+    def regulariser(rule: Regulariser) -> Regulariser:
+        if rule.size is None:
+            raise InputError(f"it needs a size, as in {parsed.reg.text}:10")
+        return rule.mapped(Readers(numbers.count, numbers.not_negative, diagonal))
 
     if parsed.lacks_design:
         raise InputError(
@@ -258,7 +237,7 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
                 numbers.require_at_most(memories["replay"], task.samples, refusal + "its n")
     reg = _read(parsed.reg, regulariser)
     knobs, searched = _knobs(numbers, parsed)
-    if (knobs.decay is not None or "decay" in searched) and reg.rule.strength in ("given", "best"):
+    if (knobs.decay is not None or "decay" in searched) and isinstance(reg, Explicit | Best):
         raise InputError(
             "this Σ is not made from the earlier tasks, so nothing can decay; use the top k or the head",
             option="--decay",

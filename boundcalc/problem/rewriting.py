@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 
 from boundcalc.language.tree import Expression
 from boundcalc.problem.parsed import BEST, Given, Parsed
-from boundcalc.problem.specs import RULES, Family, Formula, Item, Items, Reverse, Spec
+from boundcalc.problem.sigma import Readers
+from boundcalc.problem.specs import Family, Formula, Item, Items, Reverse, Spec
 
 Change: TypeAlias = Callable[[Expression], Expression]
 
 
 def with_specs(parsed: Parsed, change: Callable[[Spec], Spec]) -> Parsed:
     """`change` applied to the spectra, to w* and to a diagonal Σ, in that order."""
-    reg = parsed.reg.value
     return replace(
         parsed.with_each("spectrum", change).with_each("w", change),
-        reg=parsed.reg._replace(value=replace(reg, diagonal=reg.diagonal and change(reg.diagonal))),
+        reg=parsed.reg._replace(value=parsed.reg.value.mapped(Readers(vector=change))),
     )
 
 
@@ -34,9 +34,7 @@ def rewritten(parsed: Parsed, value: Change, count: Change | None = None) -> Par
         return Reverse(whole(old.count)) if isinstance(old, Reverse) and old.count is not None else old
 
     parsed = with_specs(parsed, spec)
-    reg = parsed.reg.value
-    if reg.argument is not None:
-        reg = replace(reg, argument=(whole if RULES[reg.kind].counts else value)(reg.argument))
+    reg = parsed.reg.value.mapped(Readers(whole=lambda size, *_: whole(size), real=value))
     return replace(
         parsed.with_each("n", whole).with_each("sigma2", value),
         d=_changed(parsed.d, whole),

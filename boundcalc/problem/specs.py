@@ -1,9 +1,9 @@
-"""The grammars of SPEC (a vector) and REG (a rule for Σ) in docs/problems.md. Names stay unbound."""
+"""The grammar of SPEC, which gives a vector (docs/problems.md). Names stay unbound."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted, suggestion
@@ -12,8 +12,6 @@ from boundcalc.language.tree import Expression, names, substitute
 
 if TYPE_CHECKING:
     from boundcalc.files import Column
-    from boundcalc.numerics.doubles import Doubles
-    from boundcalc.problem.sigma_matrix import HeadSigma
 
 _FAMILY_FORMULAS = {"powerlaw": "i^-p", "logpower": "1/(i*log(i+1)^p)", "geometric": "p^(i-1)"}
 FAMILIES = (*_FAMILY_FORMULAS, "uniform")
@@ -63,95 +61,6 @@ class Reverse:
 
 
 Spec: TypeAlias = Family | Items | Formula | Data | Reverse
-
-RegKind: TypeAlias = Literal[
-    "none", "l2", "best l2", "topk", "population", "head", "diag", "matrix", "best", "empirical", "sketch"
-]
-
-
-class SigmaRule(NamedTuple):
-    """A kind of Σ. The engines go by these traits, and not by its name."""
-
-    example: str
-    description: str
-    """Σ in words, for a table's header; results/summary.py fills in the braces."""
-    keeps: Literal["top", "head", "given", "gainful"] | None = None
-    """Which coordinates have γ > 0 in the one-hot design, if that is fixed in advance."""
-    strength: Literal["given", "spectra", "best", "sample"] | None = None
-    """Where γ comes from: the user, the earlier spectra, the formula for the best γ, or the sample."""
-    counts: tuple[int, int] | None = None
-    """The range of its argument, if that is a whole number."""
-    ranked: bool = False
-    """Whether its argument is a memory size k."""
-    scalar: bool = False
-    """Whether Σ = γI."""
-    fixed: bool = True
-    """Whether, in the Gaussian design, Σ is known before any sample is drawn."""
-
-    @property
-    def searched(self) -> bool:
-        """Whether Σ = γI with the best γ, which only a search finds."""
-        return self.scalar and self.strength == "best"
-
-
-_RANKED: dict[str, Any] = {"counts": (0, limits.DIMENSION), "ranked": True}
-RULES: dict[RegKind, SigmaRule] = {
-    "none": SigmaRule("none", "0"),
-    "l2": SigmaRule("l2:0.01", "{gamma}·I", "given", "given", scalar=True),
-    "best l2": SigmaRule("l2:best", "the best γI", "gainful", "best", scalar=True),
-    "topk": SigmaRule(
-        "topk:10", "the top {size} of {source}{sampled}", "top", "spectra", fixed=False, **_RANKED
-    ),
-    "population": SigmaRule(
-        "population:10", "the top {size} of {source}{population}", "top", "spectra", **_RANKED
-    ),
-    "head": SigmaRule("head", "the head of {source}, where it is at least 1/n", "head", "spectra"),
-    "diag": SigmaRule("diag:0.5,0.2", "diag({argument})", "given", "given"),
-    "matrix": SigmaRule("matrix:sigma.npz", "the matrix {argument}", "given", "given"),
-    "best": SigmaRule(
-        "best:10",
-        "the best diagonal of rank {size}, which needs w* and task 2",
-        "gainful",
-        "best",
-        fixed=False,
-        **_RANKED,
-    ),
-    "empirical": SigmaRule(
-        "empirical:2",
-        "the frequencies seen in {source}{sightings}",
-        strength="sample",
-        fixed=False,
-        counts=(1, limits.EMPIRICAL_THRESHOLD),
-    ),
-    "sketch": SigmaRule("sketch:10", "a CountSketch of {source} with {size} rows", fixed=False, **_RANKED),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class RegSpec:
-    kind: RegKind
-    argument: Expression | None = None
-    """What follows the colon: the strength γ, the rank k, or m of `empirical:m`."""
-    diagonal: Spec | None = None
-    factor: "Doubles | None" = None
-    """F, if Σ = FᵀF is not diagonal."""
-    head: "HeadSigma | None" = None
-    """In place of `factor`, a Σ that was saved for a head on real labels."""
-
-
-def split_reg(text: str) -> tuple[RegKind, str]:
-    name, colon, argument = (part.strip() for part in text.partition(":"))
-    kinds = {kind: rule.example for kind, rule in RULES.items() if rule.example.startswith(kind)}
-    for kind, example in kinds.items():
-        if kind == name:
-            if kind == "empirical" and not colon:
-                return kind, "1"
-            if kind in ("topk", "population") and not colon:  # `plan` chooses the size
-                return kind, ""
-            if bool(colon) != (":" in example) or (colon and not argument):
-                raise InputError(f"cannot read {quoted(text)}; write it as {example}")
-            return ("best l2", "") if (kind, argument) == ("l2", "best") else (kind, argument)
-    raise InputError(f"unknown regulariser {quoted(name)}; {suggestion(name, kinds)}")
 
 
 def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:

@@ -13,6 +13,7 @@ from boundcalc.numerics.vectors import Size
 from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
 from boundcalc.problem.instance import ExactTask, Instance
 from boundcalc.problem.parsed import BEST, KNOBS, Given
+from boundcalc.problem.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
 from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
 from boundcalc.theory.model import Model
 
@@ -302,7 +303,7 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
     """Σ as --reg would take it, and in words."""
     reg, given, gaussian = instance.reg, instance.parsed.reg, instance.parsed.design == "gaussian"
     source, possessive = ("task 1", "'s") if len(instance.tasks) == 2 else ("the earlier tasks", "'")
-    description = reg.rule.description.format(
+    description = reg.description.format(
         gamma=brief(reg.gamma),
         size=brief(reg.size),
         argument=shortened(given.text.partition(":")[2]),
@@ -313,9 +314,11 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
     )
     if given.default:
         description += " (default)"
-    elif reg.rule.scalar and given.value.kind != reg.kind:  # the search has put its γ in place of "best"
+    elif isinstance(given.value, BestScalar) and isinstance(
+        reg, ScalarSigma
+    ):  # the search has put its γ in place of "best"
         description += ", the best single γ"
-    return f"{reg.kind}:{reg.size}" if reg.rule.counts else given.text, description
+    return f"{reg.kind}:{reg.size}" if isinstance(reg, Ranked | EmpiricalSigma) else given.text, description
 
 
 def summarize_model(model: Model) -> ProblemSummary:

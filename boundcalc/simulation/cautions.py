@@ -12,6 +12,7 @@ from boundcalc.engines.partial_risk import only_simulated
 from boundcalc.errors import mention
 from boundcalc.numerics.thresholds import support
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import Ranked
 from boundcalc.results.estimates import Simulated
 from boundcalc.results.methods import Method, Methods, Risk
 from boundcalc.simulation.rounding import rounded, rounding_floor
@@ -97,7 +98,7 @@ def nearly_square(instance: Instance) -> Iterator[str]:
     fits = [(f"task {task}", *own[task - 1]) for task in range(1, len(own) // instance.rounds + 1)]
     if all(n < rank for n, rank in own):
         fits.append(("joint learning", sum(samples), together))
-    sizes = {GRCL.name: reg.size if reg.rule.ranked else 0, **instance.memories}
+    sizes = {GRCL.name: reg.size if isinstance(reg, Ranked) else 0, **instance.memories}
     for learner, size in ((LEARNERS[name], size) for name, size in sizes.items()):
         for task, (n, rank) in enumerate(own[1:], 1):
             held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))

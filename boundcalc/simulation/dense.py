@@ -12,6 +12,7 @@ from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.matrices import fitted_to
+from boundcalc.problem.sigma import Best, EmpiricalSigma, MatrixSigma, PopulationTopK, SketchedSigma, TopK
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.designs import DenseSample, Random, Rows
 from boundcalc.simulation.learners import Learners, Recipe
@@ -29,23 +30,24 @@ _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most t
 def _penalty_rows(instance: Instance) -> int:
     """The most rows that a memory adds to a least squares problem. Refuses a Σ that has no meaning here."""
     reg, d = instance.reg, int(instance.d)
-    if reg.rule.strength == "best" or (reg.kind == "empirical" and reg.size > 1):
+    if isinstance(reg, Best) or (isinstance(reg, EmpiricalSigma) and reg.size > 1):
         raise InputError(
             f"{instance.parsed.reg.text} is defined only in the one-hot design; "
             "use topk:RANK, sketch:RANK or empirical, or sweep over gamma",
             option="--reg",
         )
     earlier = sum(min(n, d) for n in instance.samples[:-1])
-    sizes = {
-        "topk": min(reg.size, earlier),
-        "empirical": earlier,
-        "sketch": reg.size,
-        "population": min(reg.size, d),
-    }
-    if reg.factor is not None or reg.kind in sizes:
-        rows = sizes[reg.kind] if reg.factor is None else len(reg.factor)
-    else:
-        rows = max(int(kept.size) % d for kept in _sigma_model(instance).kept)  # a Σ of full rank adds none
+    match reg:
+        case MatrixSigma() if reg.factor is not None:
+            rows = len(reg.factor)
+        case TopK():
+            rows = min(reg.size, d if reg.is_fixed else earlier)
+        case EmpiricalSigma():
+            rows = earlier
+        case SketchedSigma():
+            rows = reg.size
+        case _:  # a Σ of full rank adds none
+            rows = max(int(kept.size) % d for kept in _sigma_model(instance).kept)
     return int(max(rows, min(instance.memories.get(PROJECTION.name, 0), d)))
 
 
@@ -63,7 +65,7 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
         if fit.samples == "stored":
             return Recipe(fit, knobs, runner.size)
         if instance.parsed.resample:  # with real rows, a user has only the sample's directions
-            return Recipe(fit, knobs, runner.size, "topk")
+            return Recipe(fit, knobs, runner.size, TopK)
         return Recipe(fit, knobs, anchors=population.anchors(runner.size, knobs))
     if fit.penalty is None:
         return Recipe(fit, knobs)
@@ -73,10 +75,10 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
         factor = Eigen.of_factor(fitted_to(reg.factor, population.size)).factor
         anchors = [math.sqrt(n * knobs.strength) * factor for n in instance.samples[1:]]
         return Recipe(fit, knobs, anchors=anchors)
-    if reg.kind == "population":
+    if isinstance(reg, PopulationTopK):
         return Recipe(fit, knobs, anchors=population.anchors(reg.size, knobs))
-    if not reg.rule.fixed:
-        return Recipe(fit, knobs, reg.size, reg.kind) if reg.size else without_memory
+    if not reg.is_fixed:
+        return Recipe(fit, knobs, reg.size, type(reg)) if reg.size else without_memory
     pulls = diagonal_pulls(_sigma_model(instance), population.size)
     return Recipe(fit, knobs, pulls=pulls) if np.any(pulls) else without_memory
 
@@ -102,7 +104,8 @@ class DenseExperiment:
             + 4 * pool * (d + penalty)
         )
         fixed = sum(
-            i.reg.kind in ("population", "matrix") or PROJECTION.name in i.memories for i in instances
+            isinstance(i.reg, PopulationTopK | MatrixSigma) or PROJECTION.name in i.memories
+            for i in instances
         )
         if any(instance.knobs.ridge is not None for instance in instances):
             worker += 6 * (data + penalty) ** 2  # the residuals join the unknowns

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.matrices import fitted_to
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.sigma import EmpiricalSigma, Regulariser, SketchedSigma
 from boundcalc.simulation.designs import Rows, unit_rows
 from boundcalc.simulation.projection import Projection
 from boundcalc.theory.gaussian.matrices import Eigen
@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     knobs: PlainKnobs = PlainKnobs()
     size: int = 0
     """The samples M that it stores, or the rank of a Σ that is made from the sample."""
-    sampled: RegKind | None = None
+    sampled: type[Regulariser] | None = None
     """The rule, if Σ is made from the sample: topk, empirical or sketch."""
     pulls: Sequence[Doubles] = ()
     """The diagonal nγ of nΣ for each task after the first, if Σ is fixed and diagonal."""
@@ -168,9 +168,9 @@ class Learners:
 
     def _sampled_anchor(self, recipe: Recipe, task: int) -> Doubles:
         """The same for a Σ that is made from the sample, before the strength."""
-        if recipe.sampled == "empirical":
+        if recipe.sampled is EmpiricalSigma:
             return self._earlier_inputs(task, recipe.knobs)
-        if recipe.sampled == "sketch" and self.sketch:
+        if recipe.sampled is SketchedSigma and self.sketch:
             scales = self._scales(task, recipe.knobs).items()
             anchor = np.sum([a * self.sketch(earlier, recipe.size) for earlier, a in scales], axis=0)
             return np.asarray(anchor[anchor.any(axis=1)])

@@ -13,6 +13,7 @@ from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import EmpiricalSigma
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
@@ -114,7 +115,7 @@ def _routine(runner: Runner, model: Model, size: int) -> Routine:
     if learner.fit.penalty == "frozen":
         frozen = (model.sets[projected_name(task)].first(size) for task in later)
         pulls = [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen]
-    elif learner.fit.penalty == "sigma" and instance.reg.rule.strength == "sample":
+    elif learner.fit.penalty == "sigma" and isinstance(instance.reg, EmpiricalSigma):
         return routine(partial(empirical_pulls, instance.reg.size, instance.samples, knobs))
     elif learner.fit.penalty == "sigma":
         pulls = diagonal_pulls(model, size)

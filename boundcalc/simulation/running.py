@@ -11,6 +11,7 @@ from boundcalc.errors import InputError, mention
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import count_option
 from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.problem.sigma import SketchedSigma
 from boundcalc.results.estimates import Moments, Simulated
 from boundcalc.results.methods import Method, Methods
 from boundcalc.results.verdicts import Progress
@@ -121,7 +122,7 @@ def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperi
         return partial(OneHotExperiment, group)
     from boundcalc.simulation.dense import DenseExperiment
 
-    fewer_rows = ", or sketch to fewer rows" if any(x.reg.kind == "sketch" for x in group) else ""
+    fewer_rows = ", or sketch to fewer rows" if any(isinstance(x.reg, SketchedSigma) for x in group) else ""
     require_memory(
         DenseExperiment.doubles_needed(group, jobs),
         f"lower {mention('--d')} or {mention('--n')}{fewer_jobs}{fewer_rows}",

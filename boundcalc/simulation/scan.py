@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import TopK
 from boundcalc.simulation.dense import agree, ill_conditioned, nudged
 from boundcalc.simulation.designs import Design, Random, Rows, reduced
 from boundcalc.simulation.learners import Learners, Recipe
@@ -209,7 +210,7 @@ class Scan:
         if fit.samples == "stored":
             return Recipe(fit, knobs, int(size))
         if self._from_sample[way]:
-            return Recipe(fit, knobs, int(size), "topk")
+            return Recipe(fit, knobs, int(size), TopK)
         return Recipe(fit, knobs, anchors=[rows[: int(size)] for rows in self._true_anchors(way)])
 
     def _carefully(self, learners: Learners, way: str, sizes: Sequence[float]) -> Doubles:

@@ -15,7 +15,7 @@ from boundcalc.markup import marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import RegSpec
+from boundcalc.problem.sigma import NoSigma
 from boundcalc.results.methods import PARTS
 from boundcalc.symbolic.facts import AtLeast
 from boundcalc.symbolic.general import Generic, Traced
@@ -81,7 +81,7 @@ class _GeneralGaussian(Generic, GaussianTotals):
 
     def cases(self, term: GaussianTerm) -> Traced:
         def compute(marks: Marks) -> Expr:
-            setting = Setting.shared(2, self.n, self.sigma2, "none")
+            setting = Setting.shared(2, self.n, self.sigma2, NoSigma())
             c = _NamingCoordinate(sample(Binomials(self.workspace), self.values, marks), setting, self.of)
             c.totals = self
             return term(c)
@@ -189,7 +189,7 @@ class _AboutOcl(Subject):
     """A Gaussian subject. All of them are about OCL, on tasks with one w* and one σ²."""
 
     def prepared(self, parsed: Parsed) -> Parsed:
-        if not parsed.reg.default and parsed.reg.value.kind != "none":
+        if not parsed.reg.default and not isinstance(parsed.reg.value, NoSigma):
             raise InputError(
                 "in the Gaussian design only OCL is written out; "
                 "drop it, or use `boundcalc risk --design gaussian`",
@@ -204,7 +204,7 @@ class _AboutOcl(Subject):
                 "drop it, or use `boundcalc risk --design gaussian`",
                 option=given.option,
             )
-        return replace(parsed, reg=Given("--reg", "none", RegSpec("none")))
+        return replace(parsed, reg=Given("--reg", "none", NoSigma()))
 
 
 class GaussianRisk(_AboutOcl):

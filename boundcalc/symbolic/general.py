@@ -14,8 +14,8 @@ from sympy.core.relational import Relational
 
 from boundcalc.markup import Math, Prose, marked
 from boundcalc.numerics.arithmetic import Count
-from boundcalc.problem.resolution import Knobs, Regulariser
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import RULES, Explicit, Frequent, FromSpectra, Top
 from boundcalc.symbolic.notation import Chance, Largest, Mean, Notation, Over, risk_spelling, symbol_spelling
 from boundcalc.symbolic.onehot import Binomials, earlier_sum, membership
 from boundcalc.symbolic.sums import Sum
@@ -24,7 +24,7 @@ from boundcalc.symbolic.vectors import POSITION, Marks, Question, sample
 from boundcalc.symbolic.workspace import INDEX, Expr, Workspace, indicator, safe_condition, with_indicators
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
-from boundcalc.theory.learners import GRCL, LEARNERS, Frequent, Top, kept_name, penalised_sets, projected_name
+from boundcalc.theory.learners import GRCL, LEARNERS, kept_name, penalised_sets, projected_name
 from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.step import Step
 
@@ -308,12 +308,12 @@ class _GeneralCoordinate(Coordinate):
     @property
     def _has_gamma(self) -> bool:
         """Whether γ is given. `Step.keep` and `Step.fresh` hold at γ = 0 too, so they then need no cases."""
-        return self.setting.kind in ("diag", "l2")
+        return isinstance(self.setting.reg, Explicit)
 
     @property
     def _has_many_sets(self) -> bool:
         """Whether each of several later tasks has a set where γ > 0. Their cases then stay inside γ."""
-        return self.setting.tasks > 2 and self.setting.kind in ("head", "topk")
+        return self.setting.tasks > 2 and isinstance(self.setting.reg, FromSpectra)
 
     def keeps(self, task: int) -> bool:
         return self._has_gamma or self._has_many_sets or super().keeps(task)
@@ -364,7 +364,7 @@ class GeneralTotals(Generic):
         workspace.taken = {*workspace.taken, *(x.name for knob in turned for x in knob.free_symbols)}
         self.literal = False
         """Whether to write P(N = 0) and E[…] as a lemma does, with no names for them."""
-        kind = cast(RegKind, "diag" if options.sigma == "asked" else options.sigma)
+        kind = "diag" if options.sigma == "asked" else options.sigma
         order = " (the largest μ come first)" if visits == 2 else ""
         self.k = self.constant("k", "k", "k", f"the rank of Σ{order}")
         self.cut = self.constant("cut", "cut", r"\mathrm{cut}", "the least entry that the top $k$ keeps")
@@ -397,13 +397,13 @@ class GeneralTotals(Generic):
             noises=(self.sigma2, *[self.sigma2 if options.noise2 is None else options.noise2] * later)
             * rounds,
             signals=(names.SIGNAL, *[names.signal_name(1 if options.w2 else 0)] * later) * rounds,
-            kind=kind,
+            reg=RULES[kind]().sized(self.k),
             memories=options.sizes,
             knobs=dict.fromkeys(LEARNERS, knobs),
             rounds=rounds,
         )
         self.noise_unit = self.setting.noise_unit
-        reg = Regulariser(kind, self.k)
+        reg = self.setting.reg
         self._rules = {
             name: rule
             for x in LEARNERS.values()

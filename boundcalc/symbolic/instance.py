@@ -23,7 +23,8 @@ from boundcalc.problem.instance import Instance, resolve
 from boundcalc.problem.parsed import Given, Parsed, number
 from boundcalc.problem.resolution import Numbers, resolve_in
 from boundcalc.problem.rewriting import expressions, rewritten
-from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, RegSpec, Reverse, Spec
+from boundcalc.problem.sigma import EmpiricalSigma, NoSigma, Regulariser
+from boundcalc.problem.specs import FAMILIES, Data, Family, Item, Items, Reverse, Spec
 from boundcalc.symbolic.facts import TIE_DIGITS, AtLeast, Facts
 from boundcalc.symbolic.vectors import (
     Segment,
@@ -148,7 +149,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         self._bound: dict[str, Expr] = {}
         self._counts: set[Expr] = set()
         self.problem = resolve_in(self, parsed)
-        if self.problem.reg.rule.strength == "sample" and not self.problem.reg.size.is_Integer:
+        if isinstance(self.problem.reg, EmpiricalSigma) and not self.problem.reg.size.is_Integer:
             raise InputError(
                 "m of empirical:m sets the number of terms, so it cannot be a symbol; give a number",
                 option="--reg",
@@ -320,7 +321,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
 
     def _spectra(self) -> Parsed:
         w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
-        reg = Given("--reg", "none", RegSpec("none"))
+        reg = Given[Regulariser]("--reg", "none", NoSigma())
         tasks = tuple(task._replace(w=None, sigma2=None) for task in self.parsed.tasks)
         bare = replace(self.parsed, tasks=tasks, reg=reg, memories={}, knobs={}, cycle=None)
         return bare.with_first_task(w=w, sigma2=_UNIT)

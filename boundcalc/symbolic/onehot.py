@@ -17,6 +17,17 @@ from boundcalc.errors import InputError, blaming, mention
 from boundcalc.language.symbolic import digits_of, power
 from boundcalc.numerics.arithmetic import Arithmetic, Count
 from boundcalc.numerics.vectors import Selection
+from boundcalc.problem.sigma import (
+    Best,
+    BestDiagonal,
+    EmpiricalSigma,
+    Explicit,
+    Frequent,
+    Gainful,
+    Isotropic,
+    SetRule,
+    Top,
+)
 from boundcalc.symbolic.facts import AtLeast, by_cases
 from boundcalc.symbolic.instance import SymbolicInstance
 from boundcalc.symbolic.sums import Sum
@@ -25,7 +36,7 @@ from boundcalc.symbolic.vectors import POSITION, Segment, Summer, Values, Vector
 from boundcalc.symbolic.workspace import Expr, TooLarge, Workspace, checked_size
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
-from boundcalc.theory.learners import Frequent, Gainful, SetRule, Top, decay_weights, learners_of, sets_of
+from boundcalc.theory.learners import decay_weights, learners_of, sets_of
 from boundcalc.theory.statements.compiler import risk_formula
 from boundcalc.theory.statements.statement import POWER_LAW, SMALL_MEMORY, TOP_K, Hypothesis
 from boundcalc.theory.terms import no_exact_risk
@@ -170,7 +181,9 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
     if rule is not None:
         return [AtLeast(values[names.GAMMA], _ZERO, strict=True)]
     for task in range(1, setting.tasks):
-        if name == names.frozen_name(task) and setting.kind == "best":  # no error is left to remove
+        if name == names.frozen_name(task) and isinstance(
+            setting.reg, BestDiagonal
+        ):  # no error is left to remove
             squared = values[names.SIGNAL] ** 2
             if setting.sigma2 == 0:
                 return [AtLeast(_ZERO, squared), AtLeast(spectra[0], _ONE)]
@@ -188,7 +201,7 @@ class ProblemTotals:
         problem, reg = instance.problem, instance.problem.reg
         if refusal := no_exact_risk(cast(Any, problem)):
             raise refusal
-        if reg.rule.strength == "best" and (reg.rule.scalar or problem.signals_differ):
+        if isinstance(reg, Best) and (isinstance(reg, Isotropic) or problem.signals_differ):
             raise InputError("this best γ is found by a search, and has no formula; give a γ or a symbol")
         self.instance, self.facts, self.workspace = instance, instance.facts, instance.facts.workspace
         self.n, self.sigma2, self.d, self.alpha = problem.n, problem.sigma2, instance.d, instance.alpha
@@ -197,7 +210,7 @@ class ProblemTotals:
             self.gamma *= problem.knobs.strength
         vectors = {names.spectrum_name(place): task.spectrum for place, task in enumerate(problem.tasks)}
         vectors |= names.signals_of(problem)
-        if reg.rule.strength == "given":
+        if isinstance(reg, Explicit):
             vectors[names.GAMMA] = reg.diagonal or [Segment(_ONE, instance.d, reg.gamma)]
         rules: dict[str, SetRule] = {}
         for learner in learners_of(problem):
@@ -206,7 +219,7 @@ class ProblemTotals:
                     rules[name] = rule
                     if isinstance(rule, Top | Gainful):
                         vectors[name] = self._members(rule, best)
-        self.setting = setting = Setting.of(problem, int(reg.size) if reg.rule.strength == "sample" else 1)
+        self.setting = setting = Setting.of(problem, int(reg.size) if isinstance(reg, EmpiricalSigma) else 1)
         self.noise_unit = setting.noise_unit
         self.summer = Summer(
             vectors,

@@ -19,7 +19,7 @@ from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.numerics.sums import Sums
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.parsed import Given, Parsed
-from boundcalc.problem.specs import RULES, RegSpec
+from boundcalc.problem.sigma import RULES, Isotropic, Ranked
 from boundcalc.results.methods import PARTS
 from boundcalc.symbolic.general import GeneralOptions, GeneralTotals
 from boundcalc.symbolic.instance import SymbolicInstance
@@ -152,8 +152,9 @@ class _OneHot(Subject):
             letter = LETTERS["average"]
             knobs["average"] = parsed.knobs.get("average") or Given("--average", letter, letter)
         parsed, reg, sigma = replace(parsed, memories=sizes, knobs=knobs), parsed.reg, self.options.sigma
-        rule, is_implied = RULES[reg.value.kind], any(x.is_sigma_implied for x in self.statements)
-        if sigma in ("asked", reg.value.kind) or (is_implied and {"l2": rule.scalar}.get(sigma, rule.ranked)):
+        is_implied = any(x.is_sigma_implied for x in self.statements)
+        is_of_that_form = isinstance(reg.value, Isotropic if sigma == "l2" else Ranked)
+        if sigma in ("asked", reg.value.kind) or (is_implied and is_of_that_form):
             return parsed
         option = {"l2": "gamma", "topk": "k"}.get(sigma)
         if option and not reg.default:
@@ -164,7 +165,7 @@ class _OneHot(Subject):
         notes = parsed.notes
         if self.statements and not reg.default:
             notes += (f"{self.title} does not use {reg.text}, so that is ignored.",)
-        spec = RegSpec(sigma, option)  # type: ignore[arg-type]
+        spec = RULES[sigma](option)
         own = Given(f"--{option or 'reg'}", f"{sigma}:{option}" if option else sigma, spec)
         return replace(parsed, reg=own, notes=notes)
 

@@ -20,7 +20,8 @@ from boundcalc.numerics.layout import Layout
 from boundcalc.numerics.reals import compare, precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, working_bits
 from boundcalc.numerics.vectors import Selection
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
+from boundcalc.problem.sigma import BestDiagonal, BestScalar, Regulariser
 from boundcalc.theory.learners import GRCL, LEARNERS, OCL
 from boundcalc.theory.model import Model
 from boundcalc.theory.terms import exact_risk
@@ -40,10 +41,10 @@ def build_model(instance: Instance) -> Model:
         )
         instance = replace(instance, tuned=dict.fromkeys(LEARNERS, start))
     model, reg = Model(instance), instance.reg
-    if reg.rule.strength == "best" and reg.rule.ranked:
+    if isinstance(reg, BestDiagonal):
         reg, order = best_ranking(model, reg.size)
         model = model.under(reg, Selection.at(order))
-    if not (seeks_knobs or reg.rule.searched):
+    if not (seeks_knobs or isinstance(reg, BestScalar)):
         return model
     from boundcalc.theory.tuning import tuned
 
@@ -70,7 +71,7 @@ def best_everywhere(model: Model, horizon: int) -> Model:
         from boundcalc.theory.tuning import tuned_diagonal
 
         diagonal = tuned_diagonal(model, horizon)
-    return model.under(Regulariser("best", diagonal=diagonal), improvable(model))
+    return model.under(BestDiagonal(diagonal=diagonal), improvable(model))
 
 
 def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
@@ -100,7 +101,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
         if count <= len(order) and settled:
             digits = model.instance.parsed.digits
             ranked = _sharpened(layout, indices[order], kept[order], free[order], count, digits)
-            return best.instance.reg._replace(size=wanted), ranked[:count]
+            return best.instance.reg.sized(wanted), ranked[:count]
         if horizon == most:
             break
         horizon *= 4

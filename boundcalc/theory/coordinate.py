@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from boundcalc.errors import InputError
 from boundcalc.numerics.arithmetic import Count, Sample, Scalar
 from boundcalc.problem.resolution import Knobs, Resolved
-from boundcalc.problem.specs import RULES, RegKind
+from boundcalc.problem.sigma import Best, EmpiricalSigma, FromSpectra, NoSigma, Regulariser
 from boundcalc.theory.learners import GRCL, LEARNERS, Learner, kept_name, projected_name
 from boundcalc.theory.step import Averaged, Frozen, PooledFit, Step, unlearnt
 
@@ -59,7 +59,8 @@ class Setting(NamedTuple):
     """Each task's σ². Tasks that share it hold the same object."""
     signals: tuple[str, ...]
     """The name of each task's w*."""
-    kind: RegKind
+    reg: Regulariser
+    """The rule for Σ. Its entries and the sets that it keeps come with each coordinate."""
     least_count: int = 1
     """m of `--reg empirical:m`: the sightings in task 1 that put a coordinate into Σ."""
     memories: Mapping[str, Any] = {}
@@ -86,7 +87,7 @@ class Setting(NamedTuple):
             samples=tuple(problem.samples),
             noises=tuple(task.sigma2 for task in problem.tasks),
             signals=signal_names(problem),
-            kind=problem.reg.kind,
+            reg=problem.reg,
             least_count=least_count,
             memories=problem.memories,
             knobs={name: problem.knobs_of(name) for name in LEARNERS},
@@ -94,9 +95,9 @@ class Setting(NamedTuple):
         )
 
     @classmethod
-    def shared(cls, tasks: int, n: Any, sigma2: Any, kind: RegKind, **others: Any) -> Self:
+    def shared(cls, tasks: int, n: Any, sigma2: Any, reg: Regulariser, **others: Any) -> Self:
         """The paper's setting, in which the tasks share n, σ² and w*."""
-        return cls((n,) * tasks, (sigma2,) * tasks, (SIGNAL,) * tasks, kind, **others)
+        return cls((n,) * tasks, (sigma2,) * tasks, (SIGNAL,) * tasks, reg, **others)
 
     @property
     def tasks(self) -> int:
@@ -260,10 +261,10 @@ class Coordinate(Entries):
         where m is the mean squared error so far (theory/best.py).
         """
         task, number = len(earlier), self.arithmetic.number
-        match RULES[self.setting.kind].strength:
-            case "spectra":
+        match self.setting.reg:
+            case FromSpectra():
                 gamma = self._importances[task - 1]
-            case "best" if not self.shifted:  # otherwise theory/tuning.py has searched for it
+            case Best() if not self.shifted:  # otherwise theory/tuning.py has searched for it
                 unit = number(self.setting.noise_unit)
                 error = unlearnt(earlier) * self.signal + unit * self.noise_after(earlier)
                 gamma = self.noisy(task, unit) / (number(self.setting.samples[task]) * error)
@@ -315,9 +316,9 @@ class Coordinate(Entries):
     @cached_property
     def _without_penalty(self) -> "Coordinate | None":
         marks = self.sample.marks - {kept_name(task) for task in range(self.setting.tasks)}
-        if marks == self.sample.marks and RULES[self.setting.kind].strength != "sample":
+        if marks == self.sample.marks and not isinstance(self.setting.reg, EmpiricalSigma):
             return None
-        twin = type(self)(self.sample._replace(marks=marks), self.setting._replace(kind="none"))
+        twin = type(self)(self.sample._replace(marks=marks), self.setting._replace(reg=NoSigma()))
         twin._unpenalised, twin.weight = self._unpenalised, self.weight
         return twin
 

@@ -12,8 +12,7 @@ from boundcalc.numerics.ranking import largest
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, Sums, working_bits
 from boundcalc.numerics.vectors import Selection
-from boundcalc.problem.instance import Regulariser
-from boundcalc.problem.specs import RegKind
+from boundcalc.problem.sigma import Best, Regulariser
 from boundcalc.theory.best import best_ranking
 from boundcalc.theory.exact import Formula, Term
 from boundcalc.theory.model import Model
@@ -31,7 +30,7 @@ class Frontier:
     _rests: dict[Any, Sums] = field(default_factory=dict)
 
     def at(self, k: int) -> Model:
-        return self.model.under(self.reg._replace(size=k), Selection.at(self.order[:k]))
+        return self.model.under(self.reg.sized(k), Selection.at(self.order[:k]))
 
     def sums(
         self, kept: Sequence[Term], free: Sequence[Term], digits: int | None = None
@@ -80,10 +79,9 @@ def _running(values: Any) -> Any:
     return blocks.reshape(rows, -1)[:, : length + 1]
 
 
-def frontier(model: Model, kind: RegKind, most: int) -> Frontier | None:
+def frontier(model: Model, reg: Regulariser, most: int) -> Frontier | None:
     """A rule's Frontier up to k = `most`. None if it has no single order, or reaches too far to list."""
-    reg = Regulariser(kind)
-    if reg.rule.keeps == "gainful":
+    if isinstance(reg, Best):
         return Frontier(model, *best_ranking(model, most))
     runs = largest(model.instance.tasks[0].spectrum, most)
     # With more tasks, each has a top k of its own.

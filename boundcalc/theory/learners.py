@@ -5,9 +5,10 @@ later task. Tables, JSON, sweeps, plots and statements all loop over `LEARNERS`.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
-from boundcalc.problem.resolution import Regulariser, Resolved
+from boundcalc.problem.resolution import Resolved
+from boundcalc.problem.sigma import Regulariser, SetRule, Top
 
 
 class Fit(NamedTuple):
@@ -57,40 +58,12 @@ def learners_of(problem: Resolved[Any, Any, Any]) -> list[Learner]:
     return [x for x in LEARNERS.values() if x.option is None or x.name in asked]
 
 
-class Top(NamedTuple):
-    """The `size` largest entries of the sum of the spectra before `task`."""
-
-    task: int
-    size: Any
-    decay: Any = None
-    """If it is given, each spectrum in the sum is multiplied by this once for every task since."""
-
-
-class Frequent(NamedTuple):
-    """Where that sum is at least 1/n."""
-
-    task: int
-    decay: Any = None
-
-
-class Positive(NamedTuple):
-    """Where the given γ is not 0."""
-
-
-class Gainful(NamedTuple):
-    """The coordinates that gain most from their best γ; theory/best.py finds them."""
-
-
 def decay_weights(task: int, decay: Any) -> list[Any]:
     """The factor r^(t−1−s) of each spectrum s before the task t, under the decay r. With None each is 1."""
     weights = [1]
     for _ in range(task - 1):
         weights.insert(0, 1 if decay is None else decay * weights[0])
     return weights
-
-
-SetRule: TypeAlias = Top | Frequent | Positive | Gainful
-"""A set of coordinates, described so that numbers, symbols and rates can each work it out."""
 
 
 def kept_name(task: int) -> str:
@@ -110,19 +83,11 @@ def penalised_sets(
     later = range(1, tasks)
     if learner.fit.penalty == "frozen":
         return {projected_name(task): Top(task, size) for task in later}
-    if learner.fit.penalty is None or reg.rule.keeps is None:
+    if learner.fit.penalty is None:
         return {}
-
-    def kept(task: int) -> SetRule:
-        own_decay = decay if task > 1 else None  # one spectrum has not yet decayed
-        match reg.rule.keeps:
-            case "top":
-                return Top(task, reg.size, own_decay)
-            case "head":
-                return Frequent(task, own_decay)
-        return Positive() if reg.rule.keeps == "given" else Gainful()
-
-    return {kept_name(task): kept(task) for task in later}
+    # For the second task there is one earlier spectrum, which has not yet decayed.
+    sets = {kept_name(task): reg.kept(task, decay if task > 1 else None) for task in later}
+    return {name: rule for name, rule in sets.items() if rule is not None}
 
 
 def sets_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> dict[str, SetRule]:

@@ -23,22 +23,13 @@ from boundcalc.numerics.thresholds import reaching, support
 from boundcalc.numerics.totals import converges
 from boundcalc.numerics.unequal import unequal
 from boundcalc.numerics.vectors import Piece, Selection, Size, Span, Vector, added
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import Best, Explicit, Frequent, Isotropic, Positive, Regulariser, SetRule, Top
 from boundcalc.theory import coordinate as names
 from boundcalc.theory.coordinate import Coordinate, Setting
 from boundcalc.theory.exact import Formula, Term
-from boundcalc.theory.learners import (
-    GRCL,
-    Frequent,
-    Learner,
-    Positive,
-    SetRule,
-    Top,
-    kept_name,
-    learners_of,
-    sets_of,
-)
+from boundcalc.theory.learners import GRCL, Learner, kept_name, learners_of, sets_of
 from boundcalc.theory.terms import exact_risk, memory_of, no_exact_risk
 
 CERTIFIED_HEAD = 10**5
@@ -157,7 +148,7 @@ class Model:
     @property
     def provable(self) -> bool:
         """Whether its single entries can be certified. The best Σ rests on sampling, so it cannot."""
-        return self.instance.reg.rule.strength != "best" and self.layout().provable
+        return not isinstance(self.instance.reg, Best) and self.layout().provable
 
     def earlier(self, task: int, decay: Real | None = None) -> Vector:
         """The sum of the spectra before `task`, each times `decay` once for every task since."""
@@ -196,7 +187,9 @@ class Model:
     def _given_gamma(self) -> Vector:
         reg = self.instance.reg
         return (
-            Vector((Piece(1, self.instance.d + 1, Constant(reg.gamma)),)) if reg.rule.scalar else reg.diagonal
+            Vector((Piece(1, self.instance.d + 1, Constant(reg.gamma)),))
+            if isinstance(reg, Isotropic)
+            else reg.diagonal
         )
 
     @property
@@ -223,9 +216,9 @@ class Model:
             **self.sets,
         }
         setting = Setting.of(instance, reg.size)
-        if reg.rule.strength == "given" or reg.diagonal is not None:
+        if isinstance(reg, Explicit) or reg.diagonal is not None:
             vectors[names.GAMMA] = self._given_gamma
-        if reg.rule.strength == "best":
+        if isinstance(reg, Best):
             marks |= {names.frozen_name(task): self._without_error for task in range(1, len(spectra))}
         if instance.signals_differ:
             marks[names.SHIFTED] = self.shifted

@@ -16,6 +16,7 @@ from boundcalc.numerics.magnitudes import log_size
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
 from boundcalc.numerics.vectors import Mask
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import Best
 from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting, signals_of
 from boundcalc.theory.learners import JOINT, Learner, kept_name
 from boundcalc.theory.model import NO_HEADS, Model
@@ -66,7 +67,7 @@ def knob_steering(model: Model) -> Estimator:
     """
     instance = model.instance
     is_short = instance.d <= 5 * _SAMPLED and max(instance.samples) <= MOST_ROUGH_SAMPLES
-    if len(instance.tasks) > 2 and is_short and instance.reg.rule.strength != "best":
+    if len(instance.tasks) > 2 and is_short and not isinstance(instance.reg, Best):
         return Estimator(_in_one_pass, _CANCELLING_MARGIN)
     return rough_log_risks(model)
 

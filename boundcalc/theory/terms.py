@@ -17,7 +17,7 @@ from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.vectors import Selection, Size
 from boundcalc.problem.instance import Instance
 from boundcalc.problem.resolution import Resolved
-from boundcalc.problem.specs import RULES
+from boundcalc.problem.sigma import BestDiagonal, EmpiricalSigma, Isotropic, SketchedSigma
 from boundcalc.theory.coordinate import Coordinate
 from boundcalc.theory.exact import Formula, Parts, Term
 from boundcalc.theory.learners import PROJECTION, Learner, learners_of, sets_of
@@ -70,7 +70,7 @@ def _variance(learner: Learner, c: Coordinate) -> Scalar:
 
 def _has_empirical_sigma(learner: Learner, c: Coordinate) -> bool:
     """Whether some fit is under the Σ of the paper's Section 5, γ = N₁/n."""
-    is_sampled = RULES[c.setting.kind].strength == "sample"
+    is_sampled = isinstance(c.setting.reg, EmpiricalSigma)
     return learner.fit.penalty == "sigma" and is_sampled and len(c.setting.learnt) > 1
 
 
@@ -163,9 +163,9 @@ def memory_of(learner: Learner, instance: Instance, sets: Mapping[str, Selection
         return None
     if learner.fit.samples == "stored":
         return instance.memories[learner.name] * (len(instance.tasks) - 1)
-    if learner.fit.penalty == "sigma" and instance.reg.rule.strength == "sample":
+    if learner.fit.penalty == "sigma" and isinstance(instance.reg, EmpiricalSigma):
         return lambda s: s.sum(_remembered)
-    if learner.fit.penalty == "sigma" and instance.reg.rule.scalar:
+    if learner.fit.penalty == "sigma" and isinstance(instance.reg, Isotropic):
         return 1
     return max((sets[name].size for name in sets_of(learner, instance)), default=0)
 
@@ -191,13 +191,13 @@ def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> Inpu
     if learner.fit.penalty != "sigma":
         return None
     reg, tasks = problem.reg, len(problem.tasks)
-    if reg.kind == "sketch":
+    if isinstance(reg, SketchedSigma):
         return InputError(
             "a sketch has no exact risk; use `boundcalc simulate --design gaussian`", option="--reg"
         )
-    if reg.rule.strength == "sample":
+    if isinstance(reg, EmpiricalSigma):
         return _no_empirical_risk(problem, turned)
-    if reg.rule.strength == "best" and reg.rule.ranked:
+    if isinstance(reg, BestDiagonal):
         if tasks > 2 and (problem.signals_differ or problem.later_tasks_differ):
             return InputError(
                 "where the tasks differ, the best Σ is known for two tasks only", option="--reg"

@@ -16,7 +16,7 @@ from boundcalc.numerics.reals import compare
 from boundcalc.numerics.sources import Tabulated
 from boundcalc.numerics.sums import DOUBLE_ERROR
 from boundcalc.numerics.vectors import Piece, Vector
-from boundcalc.problem.instance import Regulariser
+from boundcalc.problem.sigma import BestScalar, NoSigma, ScalarSigma
 from boundcalc.theory.coordinate import SHIFTED, Coordinate, Setting
 from boundcalc.theory.learners import GRCL, Learner, learners_of
 from boundcalc.theory.model import Model
@@ -45,9 +45,9 @@ def tuned(model: Model) -> Model:
 
     A learner with several such settings turns one after another, until its risk stops falling.
     """
-    seeks_gamma = model.instance.reg.rule.searched
+    seeks_gamma = isinstance(model.instance.reg, BestScalar)
     if seeks_gamma:
-        model = model.under(Regulariser("l2"))
+        model = model.under(ScalarSigma())
     for learner in learners_of(model.instance):
         searches: list[Callable[[Model], Model]] = [
             partial(_best_knob, learner, name) for name in learner.knobs if name in model.instance.searched
@@ -65,10 +65,10 @@ def tuned(model: Model) -> Model:
 
 def best_scalar(model: Model) -> Model:
     """The model under the γ with which Σ = γI has the least risk."""
-    nothing, instance = model.under(Regulariser("l2")), model.instance
+    nothing, instance = model.under(ScalarSigma()), model.instance
     if not any(compare(task.sigma2, 0) for task in instance.tasks[1:]) and not instance.signals_differ:
         return nothing  # a penalty then only keeps old errors
-    return _best_size(nothing, GRCL, lambda gamma: model.under(Regulariser("l2", gamma=gamma)))
+    return _best_size(nothing, GRCL, lambda gamma: model.under(ScalarSigma(gamma)))
 
 
 def _best_knob(learner: Learner, name: str, model: Model) -> Model:
@@ -143,7 +143,7 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
             f"with {mention('--w2')} the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only"
         )
     rows, gammas = model.shifted.first(size) - 1, np.zeros(size)
-    layout = model.under(Regulariser("none")).layout()
+    layout = model.under(NoSigma()).layout()
     values = {name: vector.doubles(size)[rows] for name, vector in layout.vectors.items()}
     with np.errstate(all="ignore"):
         misses = {name: np.log1p(-values[name]) for name in layout.probabilities}

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from boundcalc import AccuracyError, InputError, Problem, risk, simulate, sweep
-from boundcalc.problem.instance import Regulariser, resolve
+from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import parsed
+from boundcalc.problem.sigma import RULES, TopK
 from boundcalc.simulation.dense import DenseExperiment
 from boundcalc.simulation.onehot import OneHotExperiment
 from boundcalc.simulation.running import simulate_each
@@ -140,7 +141,7 @@ def test_figure_1():
     """Against a separate simulation, to its three digits. A lost direction would lower every risk."""
     expected = {1: 1.215, 2: 0.365, 3: 0.151, 5: 0.0846, 15: 0.0800}
     base = resolve(parsed(FIGURE_1))
-    rows = simulate_each([replace(base, reg=Regulariser("topk", k)) for k in expected], runs=10, seed=0)
+    rows = simulate_each([replace(base, reg=TopK(k)) for k in expected], runs=10, seed=0)
     cases = [(rows[0]["joint"], 0.0408), (rows[0]["ocl"], 22230.33 / (5000 - 201))]
     for found, value in [*cases, *zip((row["grcl"] for row in rows), expected.values(), strict=True)]:
         assert abs(found.risk - value) < 4 * found.stderr + 0.003 * value
@@ -177,7 +178,7 @@ def test_only_the_seed_changes_the_result(design):
 def test_shared_data_gives_what_each_instance_gives_alone(design, kind):
     problem = Problem("powerlaw", d=10, n=30, design=design)
     base, other = resolve(parsed(problem)), resolve(parsed(problem.replace(n=40)))
-    instances = [replace(base, reg=Regulariser(kind, 4)), other, replace(base, reg=Regulariser(kind, 2))]
+    instances = [replace(base, reg=RULES[kind](4)), other, replace(base, reg=RULES[kind](2))]
     calls = []
     together = simulate_each(instances, runs=6, seed=1, progress=lambda *call: calls.append(call))
     assert together == [simulate_each([instance], runs=6, seed=1)[0] for instance in instances]

@@ -10,9 +10,20 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.errors import mention
 from boundcalc.numerics.reals import compare
-from boundcalc.problem.instance import Instance, Regulariser
+from boundcalc.problem.instance import Instance
 from boundcalc.problem.matrices import fitted_to
 from boundcalc.problem.resolution import Knobs
+from boundcalc.problem.sigma import (
+    BestDiagonal,
+    EmpiricalSigma,
+    Isotropic,
+    NoSigma,
+    PopulationTopK,
+    Ranked,
+    Regulariser,
+    SketchedSigma,
+    TopK,
+)
 from boundcalc.theory.coordinate import GAMMA
 from boundcalc.theory.gaussian.geometry import Geometry, NoFormula
 from boundcalc.theory.gaussian.learning import Learning
@@ -40,7 +51,7 @@ class GaussianLearners:
         self.instance, self.diagonal = instance, GaussianModel(instance)
         matrices = instance.parsed.matrices
         self.has_features = matrices is not None and matrices.kind == "features"
-        self._sets = Model(replace(instance, reg=Regulariser("none"), memories={}, knobs=Knobs()))
+        self._sets = Model(replace(instance, reg=NoSigma(), memories={}, knobs=Knobs()))
 
     @cached_property
     def _dense(self) -> MatrixModel:
@@ -86,7 +97,7 @@ class GaussianLearners:
                 return _TOO_LARGE
             sigma = Eigen.of_factor(fitted_to(reg.factor, int(self.instance.d)))
             return self._dense.under([sigma.times(PlainKnobs.of(learner, instance).strength)] * len(later))
-        if not reg.rule.fixed:
+        if not reg.is_fixed:
             return NoFormula(
                 f"there is one only for a Σ that is fixed in advance, "
                 f"such as {mention('--reg population:RANK')}"
@@ -102,7 +113,7 @@ class GaussianLearners:
     def _sigma_matrix(self, learner: Learner, instance: Instance, reg: Regulariser, task: int) -> Eigen:
         """The Σ of one task, where the covariances do not commute."""
         knobs, size = PlainKnobs.of(learner, instance), self._dense.size
-        if reg.rule.keeps == "top":
+        if isinstance(reg, TopK):
             return self._dense.earlier(*knobs.fading(task)).top(reg.size).times(knobs.strength)
         exact_knobs = _knobs_of_sigma(learner, instance)
         sets = self._sets_under(reg, exact_knobs)
@@ -123,19 +134,19 @@ class GaussianLearners:
             return size if isinstance(size, int) else None
         if reg.factor is not None:
             return len(Eigen.of_factor(reg.factor).values)
-        if reg.rule.ranked and reg.rule.keeps != "top":  # a sketch, or the best Σ
+        if isinstance(reg, SketchedSigma | BestDiagonal):
             return int(reg.size)
-        if reg.rule.strength == "sample":
+        if isinstance(reg, EmpiricalSigma):
             return None
         rank = self._sets_under(reg, _knobs_of_sigma(learner, instance)).memory
-        if not reg.rule.fixed and reg.rule.ranked:  # the rank of the empirical covariance
+        if isinstance(reg, TopK) and not reg.is_fixed:  # the rank of the empirical covariance
             rank = min(rank, sum(instance.samples[:-1]))
         return None if rank == math.inf else int(rank)
 
 
 def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
     if learner.fit.penalty == "frozen":
-        return Regulariser("population", instance.memories[learner.name])
+        return PopulationTopK(instance.memories[learner.name])
     return instance.reg if learner.fit.penalty == "sigma" else None
 
 
@@ -147,6 +158,6 @@ def _knobs_of_sigma(learner: Learner, instance: Instance) -> Knobs:
 def _is_zero(reg: Regulariser, knobs: Knobs) -> bool:
     if knobs.strength is not None and compare(knobs.strength, 0) == 0:
         return True
-    if reg.rule.scalar:
+    if isinstance(reg, Isotropic):
         return compare(reg.gamma, 0) == 0
-    return reg.kind == "none" or (reg.rule.ranked and reg.size == 0)
+    return isinstance(reg, NoSigma) or (isinstance(reg, Ranked) and reg.size == 0)

@@ -12,6 +12,7 @@ from boundcalc.language.tree import Expression, names
 from boundcalc.markup import marked
 from boundcalc.numerics.reals import compare, power
 from boundcalc.problem.resolution import Knobs, Resolved
+from boundcalc.problem.sigma import EmpiricalSigma
 from boundcalc.theory.exact import Formula
 from boundcalc.theory.learners import AVERAGE, GRCL, LEARNERS, PROJECTION, REPLAY, Learner
 from boundcalc.theory.model import Model
@@ -47,7 +48,9 @@ TWO_SAMPLES = Hypothesis(marked("$n ≥ 2$"), lambda m: m.instance.n >= 2)
 EQUAL_SAMPLES = _about_options(marked("every task has $n$ samples"), lambda p: p.equal_samples)
 TWO_TASKS = _about_options("there are two tasks", lambda p: len(p.tasks) == 2)
 MANY_TASKS = _about_options("there are three tasks or more", lambda p: len(p.tasks) > 2)
-FIXED_SIGMA = _about_options(marked("$Σ$ does not depend on the sample"), lambda p: p.reg.kind != "empirical")
+FIXED_SIGMA = _about_options(
+    marked("$Σ$ does not depend on the sample"), lambda p: not isinstance(p.reg, EmpiricalSigma)
+)
 FINITE_SIGNAL = Hypothesis(marked("$‖w*‖²$ is finite"), lambda m: m.signal_is_finite())
 POWER_LAW = Hypothesis(
     marked("task 1 is a power law with $α > 1$"), lambda m: m.alpha is not None and compare(m.alpha, 1) > 0
