@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boundcalc.checking.points import group_sizes, options_of
 from boundcalc.checking.ratio_limits import CONSTANTS, Allowed
 from boundcalc.checking.search import ILLEGAL, Aim, ScoredPoint, Search, simplest
 from boundcalc.checking.space import WIDEST, Space, spaces_for
-from boundcalc.checking.witnesses import Witness, command_line, confirmed, group_sizes, options_of
+from boundcalc.checking.witnesses import Witness, command_line, confirmed
 from boundcalc.problem.instance import resolve
 from boundcalc.problem.problem import Problem, parsed
 from boundcalc.theory.model import Model

@@ -14,9 +14,9 @@ from test_docs import observed_in_the_docs
 
 from boundcalc import InputError, Problem, audit, check, verify
 from boundcalc.checking.extremes import largest_ratios
+from boundcalc.checking.points import options_of
 from boundcalc.checking.search import Aim, measure
 from boundcalc.checking.space import Space
-from boundcalc.checking.witnesses import options_of
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Node, walk
 from boundcalc.theory.statements.reader import own_statement
