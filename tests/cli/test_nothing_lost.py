@@ -337,9 +337,9 @@ def test_a_junit_failure_has_a_body_and_a_time(cli, folder, monkeypatch):
 def test_the_table_of_verify_is_whole_at_80_columns(cli, monkeypatch):
     line = f"verify {Path(__file__).parents[2] / 'examples' / 'corollary6-counterexample.toml'}"
     monkeypatch.setenv("COLUMNS", "400")
-    wide = cli(line).out
+    wide = cli(line).out.partition("\n\n")[2]
     monkeypatch.setenv("COLUMNS", "80")
-    heading, file, *lines = cli(line).out.splitlines()
+    heading, file, *lines = cli(line).out.partition("\n\n")[2].splitlines()
     assert heading.split() == ["#", "verdict", "claim", "found", "name"]
     assert max(map(len, [heading, *lines])) <= 80
     assert sorted(" ".join(["file", heading, file, *lines]).split()) == sorted(wide.split())

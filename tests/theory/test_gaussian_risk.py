@@ -177,11 +177,12 @@ def test_grcl_is_exact_only_without_a_penalty(reg, plain):
 
 def test_the_table_states_the_tolerance(cli):
     run = cli("risk --design gaussian --spectrum powerlaw:1.2 --n 100 --k 5")
-    rows = {line.split()[0]: line.split() for line in reversed(run.out.splitlines()) if line}
-    assert (rows["OCL"][2], rows["OCL"][-1]) == ("approximation", "2%")
-    assert rows["GRCL"][1:] == ["no", "formula"]
+    rows = [line.split() for line in run.out.splitlines()]
+    ocl = next(row for row in rows if "(OCL)" in row)
+    assert (ocl[4], ocl[-1]) == ("approximation", "2%")
+    assert ["regularised", "(GRCL)", "no", "formula"] in rows
     assert "not an exact value" in run.out
-    assert "population:K" in run.err
+    assert "population:RANK" in run.err
 
 
 def test_covariances_have_an_exact_risk_whether_or_not_they_commute():
