@@ -173,9 +173,12 @@ class SweepResult(DrawableResult):
                 risks = [getattr(row.methods[name], source) for row in rows]
                 for part in PARTS if full else ["risk"]:
                     heading = f"{key}.{source}.{part}" if full else title + suffix
+                    if heading in (self.over, self.by):  # replay's M has the learner's name
+                        heading += " risk"
                     columns[heading] = [getattr(risk, part) if risk else None for risk in risks]
             for knob in rows[0].methods[name].best or ():
-                heading = f"{key}.best.{knob}" if full else f"{title} {knob}"
+                label = "best η" if knob == AVERAGE.option else f"{title} {knob}"
+                heading = f"{key}.best.{knob}" if full else label
                 columns[heading] = [Short((row.methods[name].best or {})[knob], 4) for row in rows]
             runs = [row.simulated[name] for row in rows if row.simulated]
             if full:

@@ -127,3 +127,15 @@ def test_logspace_is_rounded_to_whole_samples():
         8,
         10,
     ]
+
+
+@pytest.mark.parametrize("axes", [{"over": "replay=3"}, {"over": "n=10", "by": "replay=3"}], ids=str)
+def test_a_table_has_both_the_stored_samples_and_the_risk_of_replay(axes):
+    # One coordinate that every sample shows: replay ends at the mean of 3 + 10 labels, and two tasks count.
+    text = sweep(Problem("1", "same", n=10, reg="none"), **axes).render("markdown")
+    headings, _, row = (
+        [cell.strip() for cell in line.split("|")] for line in text.splitlines() if line.startswith("|")
+    )
+    cells = dict(zip(headings, row, strict=True))
+    assert cells["replay"] == "3"
+    assert float(cells["replay risk"]) == pytest.approx(2 / 13, rel=1e-5)
