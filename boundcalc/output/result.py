@@ -101,8 +101,9 @@ class Result(ABC):
         report = self._report()
         return as_html(replace(report, footer=[*report.footer, *self.warnings]))
 
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_wanted: Any) -> dict[str, str]:
+        # IPython would pass over an inherited _repr_pretty_, for the __repr__ that each dataclass has.
+        return {"text/plain": str(self)}
 
 
 @dataclass(frozen=True, kw_only=True)
