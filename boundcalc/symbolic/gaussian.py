@@ -44,8 +44,8 @@ from boundcalc.theory.statements.gaussian import HYPOTHESES
 from boundcalc.theory.statements.statement import Statement
 
 _NOT_EXACT = (
-    "OCL's risk has an exact formula only where a task has more samples than its rank + 1; for the "
-    "approximation use `formula exact --design gaussian` with no problem, or `boundcalc risk`"
+    "OCL's exact risk is written out only where a task has more samples than its rank + 1; for the "
+    "approximation use `formula exact --design gaussian` with no problem, and for a number `boundcalc risk`"
 )
 
 
