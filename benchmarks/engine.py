@@ -10,8 +10,8 @@ from windowed import inverse
 from boundcalc import Problem, risk, sweep
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.numerics.doubles import DoubleArithmetic
-from boundcalc.numerics.layout import CHUNK
-from boundcalc.theory.reference import binomial
+from boundcalc.numerics.vectors import CHUNK
+from boundcalc.onehot.reference import binomial
 
 
 def kernel():

@@ -12,14 +12,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from boundcalc import Problem
-from boundcalc.checking.gaussian import in_measured_range
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
-from boundcalc.simulation.running import simulate_each
-from boundcalc.theory.gaussian.geometry import NoFormula
-from boundcalc.theory.gaussian.model import GaussianModel
-from boundcalc.theory.gaussian.tolerances import on_task_1
-from boundcalc.theory.statements.gaussian import STATEMENTS
+from boundcalc.commands.check.gaussian import in_measured_range
+from boundcalc.gaussian.geometry import NoFormula
+from boundcalc.gaussian.model import GaussianModel
+from boundcalc.gaussian.risks import on_task_1
+from boundcalc.model.instance import resolve
+from boundcalc.model.problem import parsed
+from boundcalc.paper.gaussian import STATEMENTS
+from boundcalc.simulation.runs import simulate_each
 
 RUNS = {10: 1000, 20: 600, 50: 200, 100: 100}
 """By n."""

@@ -12,7 +12,7 @@ import sys
 from functools import cache
 
 import boundcalc
-from boundcalc.commands.train import EPOCHS, LR
+from boundcalc.commands.train.command import EPOCHS, LR
 
 START = {"permuted": {"epochs": 20, "lr": 1e-3}, "rotated": {"epochs": EPOCHS, "lr": LR}}
 CANDIDATES = {

@@ -9,7 +9,7 @@ import time
 from processes import run
 
 import boundcalc
-from boundcalc.networks.settings import BATCH
+from boundcalc.commands.train.result import BATCH
 
 ALL_BUT_FULL = "ocl,topk,sketch,diagonal,replay,joint"
 
@@ -18,8 +18,8 @@ def plain_training(steps):
     """The usual loop on the same network and images, with no penalty, no replay and no scoring."""
     import torch
 
-    from boundcalc.networks.images import bundled_digits
-    from boundcalc.networks.models import residual_mlp
+    from boundcalc.commands.train.images import bundled_digits
+    from boundcalc.commands.train.models import residual_mlp
 
     torch.set_num_threads(1)
     images, labels = map(torch.from_numpy, bundled_digits().train)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from boundcalc.files import read_column
+from boundcalc.io.files import read_column
 
 ROWS = 10**6
 ARRAY_ENTRIES = 10**7

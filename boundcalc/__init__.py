@@ -18,34 +18,34 @@ _HOMES = {
     "BoundcalcError": "errors",
     "InputError": "errors",
     "ContinualRidge": "heads.learner",
-    "HeadPlan": "heads.advice",
-    "HeadSimulation": "heads.comparison",
-    "HeadSweep": "heads.comparison",
-    "Problem": "problem.problem",
-    "Task": "problem.options",
-    "audit": "commands.audit",
-    "AuditResult": "commands.audit",
-    "check": "commands.check",
-    "CheckResult": "commands.check",
-    "formula": "commands.formula",
-    "FormulaResult": "commands.formula",
-    "plan": "commands.plan",
-    "PlanResult": "commands.plan",
-    "prove": "commands.prove",
-    "ProveResult": "commands.prove",
-    "rate": "commands.rate",
-    "RateResult": "commands.rate",
-    "LeastMemoryResult": "commands.rate",
+    "HeadPlan": "commands.plan.heads",
+    "HeadSimulation": "commands.sweep.heads",
+    "HeadSweep": "commands.sweep.heads",
+    "Problem": "model.problem",
+    "Task": "model.options",
+    "audit": "commands.audit.command",
+    "AuditResult": "commands.audit.command",
+    "check": "commands.check.command",
+    "CheckResult": "commands.check.command",
+    "formula": "commands.formula.command",
+    "FormulaResult": "commands.formula.command",
+    "plan": "commands.plan.command",
+    "PlanResult": "commands.plan.command",
+    "prove": "commands.prove.command",
+    "ProveResult": "commands.prove.command",
+    "rate": "commands.rate.command",
+    "RateResult": "commands.rate.command",
+    "LeastMemoryResult": "commands.rate.command",
     "risk": "commands.risk",
     "RiskResult": "commands.risk",
     "simulate": "commands.simulate",
     "SimulationResult": "commands.simulate",
-    "sweep": "commands.sweep",
-    "SweepResult": "commands.sweep",
-    "train": "commands.train",
-    "TrainResult": "commands.train",
-    "verify": "commands.verify",
-    "VerifyResult": "commands.verify",
+    "sweep": "commands.sweep.command",
+    "SweepResult": "commands.sweep.command",
+    "train": "commands.train.command",
+    "TrainResult": "commands.train.command",
+    "verify": "commands.verify.command",
+    "VerifyResult": "commands.verify.command",
 }
 
 __all__ = [
@@ -85,23 +85,23 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from boundcalc.commands.audit import AuditResult, audit
-    from boundcalc.commands.check import CheckResult, check
-    from boundcalc.commands.formula import FormulaResult, formula
-    from boundcalc.commands.plan import PlanResult, plan
-    from boundcalc.commands.prove import ProveResult, prove
-    from boundcalc.commands.rate import LeastMemoryResult, RateResult, rate
+    from boundcalc.commands.audit.command import AuditResult, audit
+    from boundcalc.commands.check.command import CheckResult, check
+    from boundcalc.commands.formula.command import FormulaResult, formula
+    from boundcalc.commands.plan.command import PlanResult, plan
+    from boundcalc.commands.plan.heads import HeadPlan
+    from boundcalc.commands.prove.command import ProveResult, prove
+    from boundcalc.commands.rate.command import LeastMemoryResult, RateResult, rate
     from boundcalc.commands.risk import RiskResult, risk
     from boundcalc.commands.simulate import SimulationResult, simulate
-    from boundcalc.commands.sweep import SweepResult, sweep
-    from boundcalc.commands.train import TrainResult, train
-    from boundcalc.commands.verify import VerifyResult, verify
+    from boundcalc.commands.sweep.command import SweepResult, sweep
+    from boundcalc.commands.sweep.heads import HeadSimulation, HeadSweep
+    from boundcalc.commands.train.command import TrainResult, train
+    from boundcalc.commands.verify.command import VerifyResult, verify
     from boundcalc.errors import AccuracyError, BoundcalcError, InputError
-    from boundcalc.heads.advice import HeadPlan
-    from boundcalc.heads.comparison import HeadSimulation, HeadSweep
     from boundcalc.heads.learner import ContinualRidge
-    from boundcalc.problem.options import Task
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.options import Task
+    from boundcalc.model.problem import Problem
 else:
 
     def __getattr__(name: str) -> object:

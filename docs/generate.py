@@ -7,10 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from boundcalc import audit, limits, prove
-from boundcalc.commands.audit import Extremes
-from boundcalc.commands.prove import Decision
-from boundcalc.theory.statements.registry import STATEMENTS
-from boundcalc.theory.statements.statement import BASIC, FIXED_SIGMA, Statement
+from boundcalc.commands.audit.command import Extremes
+from boundcalc.commands.prove.command import Decision
+from boundcalc.paper import STATEMENTS
+from boundcalc.statements.statement import BASIC, FIXED_SIGMA, Statement
 
 DOCS = Path(__file__).parent
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)", re.DOTALL)

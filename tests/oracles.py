@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import mpmath
 
-from boundcalc.theory.reference import Literal, LiteralTask
+from boundcalc.onehot.reference import Literal, LiteralTask
 
 MP = mpmath.mp.clone()
 MP.dps = 90

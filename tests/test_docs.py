@@ -126,7 +126,7 @@ def observed_in_the_docs():
 
 
 def test_the_generated_tables_are_current():
-    """The ratios are left out here; tests/checking and tests/proving hold them against their own."""
+    """The ratios are left out here; tests/check and tests/prove hold them against their own."""
     assert generated("limits.md") == GENERATE["limits_tables"](), "run docs/generate.py"
     tables = generated("statements.md"), GENERATE["statements_table"](*[defaultdict(lambda: "-")] * 2)
     shown, current = ([line.rsplit(" | ", 2)[0] for line in table.splitlines()] for table in tables)

@@ -13,7 +13,7 @@ from boundcalc import __version__
 from boundcalc.cli.options import NOTES, with_shared_options
 
 if TYPE_CHECKING:
-    from boundcalc.output.result import Result
+    from boundcalc.io.output.result import Result
 
 
 class _NotingOptions(TyperCommand):

@@ -2,9 +2,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from boundcalc.cli.options import Strict, option
-from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import (
+from boundcalc.cli.options import (
     AboutSigma,
     Assume,
     Average,
@@ -14,9 +12,12 @@ from boundcalc.cli.statements import (
     Ridge,
     Statements,
     Strength,
+    Strict,
     Tasks,
+    option,
 )
-from boundcalc.cli.writing import Output
+from boundcalc.cli.output import Output
+from boundcalc.cli.progress import progress_bar
 
 
 def audit(
@@ -50,7 +51,7 @@ def audit(
 
     Example: boundcalc audit --bound 'grcl <~ joint' --reg head
     """
-    from boundcalc.commands.audit import audit
+    from boundcalc.commands.audit.command import audit
 
     with progress_bar("Searching") as progress:
         result = audit(

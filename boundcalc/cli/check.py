@@ -2,13 +2,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boundcalc.cli.options import Strict, option
+from boundcalc.cli.options import Assume, Bound, Let, Statements, Strict, option
+from boundcalc.cli.output import Output
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import Assume, Bound, Let, Statements
-from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 _IDS = (
     "Check only these, by the ids in the full table: proposition1, theorem2, corollary6, lemma12 and so on."
@@ -64,7 +63,7 @@ def check(
 
     Example: boundcalc check --spectrum powerlaw --alpha 2 --k 10
     """
-    from boundcalc.commands.check import check
+    from boundcalc.commands.check.command import check
 
     ids = [name.strip() for text in [*(only or ()), *(more_ids or ())] for name in text.split(",")]
     with progress_bar("Simulating") as progress:

@@ -2,13 +2,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boundcalc.cli.options import option
-from boundcalc.cli.statements import Bound, Let, Statements, Tasks
-from boundcalc.cli.writing import Output
+from boundcalc.cli.options import Bound, Let, Statements, Tasks, option
+from boundcalc.cli.output import Output
 from boundcalc.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 _IDS = (
     "What to write out: exact (the risk of generalised regularised continual learning, GRCL), ocl "
@@ -45,7 +44,7 @@ def formula(
 
     Example: boundcalc formula exact --spectrum p,1-p --gamma g --sigma2 s --n n
     """
-    from boundcalc.commands.formula import formula
+    from boundcalc.commands.formula.command import formula
 
     own: dict[str, Any] = {"bound": bound, "let": let, "assume": assume, "statements": statements}
     output.emit(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from xml.etree import ElementTree
 
-from boundcalc.commands.verify import ClaimOutcome, VerifyResult
+from boundcalc.commands.verify.command import ClaimOutcome, VerifyResult
 from boundcalc.errors import printable
 
 # An undecided claim is an error and not a skip, as a skip would show green.

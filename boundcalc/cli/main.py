@@ -31,11 +31,11 @@ _SECONDS_TO_UNWIND = 0.5
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
     from boundcalc.cli.app import application
+    from boundcalc.cli.output import note
     from boundcalc.cli.progress import progress_bar
-    from boundcalc.cli.writing import note
     from boundcalc.errors import ON_COMMAND_LINE, AccuracyError, InputError
+    from boundcalc.io.output.destinations import FileClash
     from boundcalc.numerics.progress import DISPLAY
-    from boundcalc.output.destinations import FileClash
 
     outside, display = ON_COMMAND_LINE.set(True), DISPLAY.set(progress_bar)
     try:

@@ -1,4 +1,4 @@
-"""The options that commands share. Those of a problem follow from problem/options.py.
+"""The options that commands share. Those of a problem follow from model/options.py.
 
 A command names a parameter `problem` and one `output`; `with_shared_options` puts the real options in their
 place. A command that can do without a problem names `optional_problem` and `general`, which then gets the
@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from boundcalc.cli.output import Output
 from boundcalc.cli.progress import showing_progress
-from boundcalc.cli.writing import Output
 from boundcalc.errors import InputError
-from boundcalc.output.destinations import guarding
-from boundcalc.problem.options import OPTIONS, OUTPUT, PANELS, TASKS, Kind, Option
+from boundcalc.io.output.destinations import guarding
+from boundcalc.model.options import OPTIONS, OUTPUT, PANELS, TASKS, Kind, Option
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 NOTES = "boundcalc.notes"
 """The key, in the `meta` of Typer's context, of `Output.notes`."""
@@ -117,7 +117,7 @@ def _take_problem_options(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _problem(file: Path | None, given: dict[str, Any]) -> "Problem":
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
     return Problem(**given) if file is None else Problem.from_file(file, **given)
 
@@ -155,3 +155,57 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__doc__ = command.__doc__
     return run
+
+
+# The options with which a user gives a statement, for every command that takes one.
+
+
+_PANEL = "A statement of your own"
+
+Bound = Annotated[
+    str | None,
+    option(
+        "--bound",
+        "'LEFT <~ RIGHT'",
+        "State a bound, such as 'grcl <~ joint'. The relations <~, >~ and ~ hold up to a constant "
+        "factor, and <=, >= and = hold exactly.",
+        _PANEL,
+    ),
+]
+Let = Annotated[
+    list[str] | None, option("--let", "'NAME = EXPR'", "Define an abbreviation. May repeat.", _PANEL)
+]
+Assume = Annotated[
+    list[str] | None,
+    option("--assume", "CONDITION", "Assume that this holds at every coordinate. May repeat.", _PANEL),
+]
+Statements = Annotated[
+    Path | None,
+    option("--statements", "FILE", "Read statements, each with its id, from this TOML file.", _PANEL),
+]
+AboutSigma = Annotated[
+    str | None,
+    option(
+        "--reg",
+        "KIND",
+        "The penalty matrix Sigma of generalised regularised continual learning (GRCL) that the "
+        "statement is about: none, l2, head or topk. Default: every diagonal Sigma.",
+        _PANEL,
+    ),
+]
+Tasks = Annotated[
+    str | None, option("--tasks", "T", "The number of tasks that the statement is about. Default: 2.", _PANEL)
+]
+
+_IN_N = "It may depend on n."
+Ridge = Annotated[str | None, option("--ridge", "RHO", f"The ridge of every fit. {_IN_N}", _PANEL)]
+Strength = Annotated[
+    str | None, option("--strength", "C", f"The factor of a Sigma of the kind head or topk. {_IN_N}", _PANEL)
+]
+Decay = Annotated[
+    str | None,
+    option("--decay", "R", f"The factor by which a task's part of Sigma falls each task. {_IN_N}", _PANEL),
+]
+Average = Annotated[
+    str | None, option("--average", "ETA", f"The share by which the learner average moves. {_IN_N}", _PANEL)
+]

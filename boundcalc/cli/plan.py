@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option
+from boundcalc.cli.output import Output, check_plot_path, note, write_plot
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output, check_plot_path, note, write_plot
-from boundcalc.output.destinations import check_writable, replacing, write_text
+from boundcalc.io.output.destinations import check_writable, replacing, write_text
 
 if TYPE_CHECKING:
-    from boundcalc.heads.advice import HeadPlan
-    from boundcalc.problem.problem import Problem
-    from boundcalc.results.plan import PlanResult, SavedRule
+    from boundcalc.commands.plan.heads import HeadPlan
+    from boundcalc.commands.plan.result import PlanResult, SavedRule
+    from boundcalc.model.problem import Problem
 
 _GOAL, _SIMULATION = "Goal (one of these)", "Simulation, on dense features and in the Gaussian design"
 
@@ -82,13 +82,13 @@ def plan(
 
     Example: boundcalc plan --spectrum powerlaw --within 1.1
     """
-    from boundcalc.commands.plan import plan
-    from boundcalc.results.plan import GoalNotMet, PlanResult
+    from boundcalc.commands.plan.command import plan
+    from boundcalc.commands.plan.result import GoalNotMet, PlanResult
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
     if problem.targets and save_reg is not None:
-        from boundcalc.heads.advice import require_savable
+        from boundcalc.commands.plan.heads import require_savable
 
         require_savable(save_rule, as_npz=save_reg.suffix.lower() == ".npz")
     with progress_bar("Planning") as progress:

@@ -3,9 +3,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from boundcalc.cli.options import option
-from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import (
+from boundcalc.cli.options import (
     AboutSigma,
     Assume,
     Average,
@@ -16,8 +14,10 @@ from boundcalc.cli.statements import (
     Statements,
     Strength,
     Tasks,
+    option,
 )
-from boundcalc.cli.writing import Output
+from boundcalc.cli.output import Output
+from boundcalc.cli.progress import progress_bar
 
 
 def prove(
@@ -61,7 +61,7 @@ def prove(
 
     Example: boundcalc prove --bound 'grcl <~ joint' --reg head
     """
-    from boundcalc.commands.prove import prove
+    from boundcalc.commands.prove.command import prove
 
     with progress_bar("Proving" if recheck is None else "Checking") as progress:
         result = prove(

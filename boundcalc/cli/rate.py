@@ -1,12 +1,11 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
-from boundcalc.cli.options import Plot, option
+from boundcalc.cli.options import Let, Plot, option
+from boundcalc.cli.output import Output, check_plot_path, write_plot
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.statements import Let
-from boundcalc.cli.writing import Output, check_plot_path, write_plot
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 _QUANTITY = (
     "Find the rate of this learner, or of an expression such as grcl/joint, 'ocl - joint' or "
@@ -42,9 +41,9 @@ def rate(
 
     Example: boundcalc rate --spectrum powerlaw --alpha 2 --of joint --expect 'Theta(n^-0.5)'
     """
-    from boundcalc.asymptotics.question import read_question
-    from boundcalc.asymptotics.results import require_two_symbols
-    from boundcalc.commands.rate import rate
+    from boundcalc.commands.rate.command import rate
+    from boundcalc.commands.rate.question import read_question
+    from boundcalc.commands.rate.result import require_two_symbols
 
     check_plot_path(plot)
     if plot:

@@ -1,11 +1,11 @@
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import option
+from boundcalc.cli.output import Output
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 RESAMPLE_HELP = "Draw the real rows of --features. That is the default, unless --design is given."
 

@@ -1,14 +1,14 @@
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option
+from boundcalc.cli.output import Output, check_plot_path, write_plot
 from boundcalc.cli.progress import progress_bar
 from boundcalc.cli.simulate import RESAMPLE_HELP
-from boundcalc.cli.writing import Output, check_plot_path, write_plot
 from boundcalc.errors import InputError
-from boundcalc.problem.options import AXES
+from boundcalc.model.options import AXES
 
 if TYPE_CHECKING:
-    from boundcalc.problem.problem import Problem
+    from boundcalc.model.problem import Problem
 
 _RANGES = (
     f"What to vary, and over which values. NAME is one of {', '.join(AXES)}; memory sets k, project and "
@@ -64,8 +64,8 @@ def sweep(
 
     Example: boundcalc sweep --spectrum powerlaw --over k=0:30 --plot memory.png
     """
-    from boundcalc.commands.sweep import DEFAULT_RUNS, sweep
-    from boundcalc.problem.problem import parsed
+    from boundcalc.commands.sweep.command import DEFAULT_RUNS, sweep
+    from boundcalc.model.problem import parsed
 
     check_plot_path(plot)
     runs = runs or (str(DEFAULT_RUNS) if simulate and not problem.targets else None)

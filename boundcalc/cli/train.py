@@ -3,12 +3,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from boundcalc.cli.options import Plot, option
+from boundcalc.cli.output import Output, check_plot_path, write_plot
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output, check_plot_path, write_plot
-from boundcalc.output.destinations import check_writable
+from boundcalc.io.output.destinations import check_writable
 
 if TYPE_CHECKING:
-    from boundcalc.networks.settings import Shift
+    from boundcalc.commands.train.result import Shift
 
 _IMAGES, _TRAINING = "Images", "Training"
 _METHODS_HELP = (
@@ -59,8 +59,8 @@ def train(
 
     Example: boundcalc train --shift permuted --k 1,10,100
     """
-    from boundcalc.commands.train import train
-    from boundcalc.networks.settings import FEATURE_FILES
+    from boundcalc.commands.train.command import train
+    from boundcalc.commands.train.result import FEATURE_FILES
 
     check_plot_path(plot)
     if save_features is not None and os.path.isdir(save_features):

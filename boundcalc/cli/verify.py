@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from boundcalc.cli.options import option
+from boundcalc.cli.output import Output
 from boundcalc.cli.progress import progress_bar
-from boundcalc.cli.writing import Output
-from boundcalc.output.destinations import check_writable, write_text
+from boundcalc.io.output.destinations import check_writable, write_text
 
 
 def verify(
@@ -32,7 +32,7 @@ def verify(
     Example: boundcalc verify claims.toml --junit report.xml
     """
     from boundcalc.cli.junit import as_junit
-    from boundcalc.commands.verify import verify
+    from boundcalc.commands.verify.command import verify
 
     check_writable("--junit", junit)
     with progress_bar("Claims") as progress:

@@ -1,1 +1,1 @@
-"""One question a module: a Problem in, a frozen result out."""
+"""One command in each module or folder: a Problem goes in, and a frozen result comes out."""

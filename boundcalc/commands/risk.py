@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from boundcalc.engines import engine_for
+from boundcalc.engines.result import RiskResult
 from boundcalc.errors import InputError, mention
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import NumberLike, Problem, parsed
+from boundcalc.model.instance import resolve
+from boundcalc.model.problem import NumberLike, Problem, parsed
 from boundcalc.results.methods import Method, Methods
-from boundcalc.results.risk import RiskResult
 from boundcalc.results.verdicts import Progress
 
 __all__ = ["RiskResult", "risk"]
@@ -49,7 +49,7 @@ def _measured(
     problem: Problem, runs: NumberLike | None, seed: NumberLike, progress: Progress | None
 ) -> RiskResult:
     """The risk on the rows of features, or on Gaussian inputs with the given covariances."""
-    from boundcalc.simulation.running import Sampling, as_sampled, default_runs, simulate_beside
+    from boundcalc.simulation.runs import Sampling, as_sampled, default_runs, simulate_beside
 
     instance = resolve(parsed(as_sampled(problem, resample=False)))
     known = engine_for(instance).risk(instance, corollaries=False)

@@ -6,24 +6,23 @@ from typing import TYPE_CHECKING
 
 from boundcalc.engines.partial_risk import partial_risk, with_exact_risk
 from boundcalc.errors import InputError, mention
-from boundcalc.problem.instance import Instance, resolve
-from boundcalc.problem.problem import NumberLike, Problem, labelled, parsed
-from boundcalc.problem.sigma import BestScalar, NoSigma
-from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import Method, Methods
+from boundcalc.model.instance import Instance, resolve
+from boundcalc.model.learners import JOINT
+from boundcalc.model.problem import NumberLike, Problem, labelled, parsed
+from boundcalc.model.sigma import BestScalar, NoSigma
+from boundcalc.onehot.model import Model
+from boundcalc.results.methods import Method, Methods, Simulated
 from boundcalc.results.simulation import SimulatedMethod, SimulationResult
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
+from boundcalc.simulation.doubles import finite_dimension
 from boundcalc.simulation.onehot import tuned_model
-from boundcalc.simulation.rounding import finite_dimension
-from boundcalc.simulation.running import Sampling, as_sampled, simulate_beside
+from boundcalc.simulation.runs import Sampling, as_sampled, simulate_beside
 from boundcalc.simulation.tail import split_tail
-from boundcalc.theory.learners import JOINT
-from boundcalc.theory.model import Model
 
 if TYPE_CHECKING:
-    from boundcalc.heads.comparison import HeadSimulation
+    from boundcalc.commands.sweep.heads import HeadSimulation
 
 __all__ = ["SimulationResult", "simulate"]
 
@@ -55,7 +54,7 @@ def simulate(
     True
     """
     if rows := labelled(problem):
-        from boundcalc.heads.comparison import head_simulations
+        from boundcalc.commands.sweep.heads import head_simulations
 
         return head_simulations([rows], runs, seed, jobs, resample, progress)[0]
     if parsed(problem).digits is not None:

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from boundcalc.engines.engine import Engine
-from boundcalc.problem.instance import Instance
+from boundcalc.model.instance import Instance
 
 
 def engine_for(instance: Instance) -> Engine:

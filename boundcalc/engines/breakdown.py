@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from boundcalc.engines.result import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.errors import AccuracyError
+from boundcalc.io.output.numbers import Number, number, ratio
+from boundcalc.model.learners import GRCL, Learner, learners_of
+from boundcalc.model.sigma import EmpiricalSigma
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.entries import ball_entries, highest
 from boundcalc.numerics.reals import Ball
 from boundcalc.numerics.sums import Accuracy, Sums
-from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.problem.sigma import EmpiricalSigma
-from boundcalc.results.accuracy import weakest
-from boundcalc.results.breakdown import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
-from boundcalc.theory.coordinate import Coordinate, J, K
-from boundcalc.theory.exact import Formula, Parts, Term, Totals
-from boundcalc.theory.learners import GRCL, Learner, learners_of
-from boundcalc.theory.model import Model
-from boundcalc.theory.terms import exact_risk
+from boundcalc.onehot.coordinate import Coordinate, J, K
+from boundcalc.onehot.formulas import Formula, Parts, Term, Totals
+from boundcalc.onehot.model import Model
+from boundcalc.onehot.terms import exact_risk
+from boundcalc.results.verdicts import weakest
 
 _IN_J_AND_K = {"both": (True, True), "j_only": (True, False), "k_only": (False, True), "rest": (False, False)}
 _COSTLIEST = 5

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from boundcalc.engines.result import RiskResult
 from boundcalc.errors import InputError
+from boundcalc.model.instance import Instance
+from boundcalc.model.sigma import BestScalar
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.sigma import BestScalar
 from boundcalc.results.methods import Method, Methods
-from boundcalc.results.risk import RiskResult
 
 
 class Engine(ABC):

@@ -9,26 +9,25 @@ from functools import partial
 from flint import arb
 
 from boundcalc.engines.engine import Engine
+from boundcalc.engines.result import Corollary, RiskResult
 from boundcalc.errors import InputError
-from boundcalc.numerics.digits import SPARE_DIGITS, digits_reached
+from boundcalc.io.output.numbers import Number, number, ratio
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
+from boundcalc.model.resolution import NEUTRAL
+from boundcalc.model.sigma import EmpiricalSigma, NoSigma, Ranked, Regulariser, TopK
 from boundcalc.numerics.reals import Ball, ball, precision, to_float
-from boundcalc.numerics.sums import Accuracy, working_bits
-from boundcalc.output.numbers import Number, number, ratio
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.resolution import NEUTRAL
-from boundcalc.problem.sigma import EmpiricalSigma, NoSigma, Ranked, Regulariser, TopK
-from boundcalc.results.accuracy import relative_error, weakest
+from boundcalc.numerics.sums import SPARE_DIGITS, Accuracy, digits_reached, working_bits
+from boundcalc.onehot.best import build_model
+from boundcalc.onehot.coordinate import Setting
+from boundcalc.onehot.formulas import Formula, Parts, Term, unregularised
+from boundcalc.onehot.model import NO_HEADS, Model
+from boundcalc.onehot.shift import floor
+from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk, memory_of, no_exact_risk
+from boundcalc.paper.theorems import BOUNDS, THEOREMS
 from boundcalc.results.methods import Method, Methods, Risk, method_from
-from boundcalc.results.risk import Corollary, RiskResult
 from boundcalc.results.summary import summarize_model
-from boundcalc.theory.best import build_model
-from boundcalc.theory.coordinate import Setting
-from boundcalc.theory.exact import Formula, Parts, Term, unregularised
-from boundcalc.theory.learners import GRCL, OCL, PROJECTION, REPLAY, Learner, learners_of
-from boundcalc.theory.model import NO_HEADS, Model
-from boundcalc.theory.shift import floor
-from boundcalc.theory.statements.theorems import BOUNDS, THEOREMS
-from boundcalc.theory.terms import FROZEN_THROUGHOUT, exact_risk, memory_of, no_exact_risk
+from boundcalc.results.verdicts import relative_error, weakest
 
 _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 """How many coordinates can be listed in the time of one more evaluation."""
@@ -155,7 +154,7 @@ def _along_frontier(
     `sources` has its exact terms at a coordinate that it keeps, and then any formula for them. At the other
     coordinates it is OCL.
     """
-    from boundcalc.theory.frontier import frontier
+    from boundcalc.onehot.frontier import frontier
 
     model = Model(replace(instance, memories={}))
     worth_listing = (_POINT_COST_WITH_DIGITS if digits else _POINT_COST) * (len(ranks) - 1)

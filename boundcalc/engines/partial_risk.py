@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from boundcalc.engines import engine_for
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.sigma import EmpiricalSigma, NoSigma
+from boundcalc.engines.result import RiskResult
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import Learner, learners_of
+from boundcalc.model.sigma import EmpiricalSigma, NoSigma
+from boundcalc.onehot.terms import memory_of, no_exact_risk_of
 from boundcalc.results.methods import Method, Methods
-from boundcalc.results.risk import RiskResult
 from boundcalc.results.summary import summarize
-from boundcalc.theory.learners import Learner, learners_of
-from boundcalc.theory.terms import memory_of, no_exact_risk_of
 
 
 def only_simulated(instance: Instance) -> list[Learner]:

@@ -3,14 +3,14 @@
 from fractions import Fraction
 
 from boundcalc.engines.engine import Engine
-from boundcalc.output.numbers import number
-from boundcalc.problem.instance import Instance
+from boundcalc.engines.result import RiskResult
+from boundcalc.gaussian.best_fit import best_fit
+from boundcalc.gaussian.learners import GaussianLearners
+from boundcalc.io.output.numbers import number
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import learners_of
 from boundcalc.results.methods import Method, Methods
-from boundcalc.results.risk import RiskResult
 from boundcalc.results.summary import summarize
-from boundcalc.theory.best_fit import best_fit
-from boundcalc.theory.gaussian.learners import GaussianLearners
-from boundcalc.theory.learners import learners_of
 
 
 class _ResampledEngine(Engine):

@@ -13,16 +13,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import ON_COMMAND_LINE, mention
-from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, pooled, ridge_by_leave_one_out
-from boundcalc.heads.memories import Diagonal, Directions, Memory, StoredRows, empty_memory
+from boundcalc.heads.memories import (
+    Batch,
+    Centring,
+    Diagonal,
+    Directions,
+    Memory,
+    StoredRows,
+    checked_ridge,
+    empty_memory,
+    pooled,
+    ridge_by_leave_one_out,
+)
+from boundcalc.model.labelled import Labelled
+from boundcalc.model.targets import Samples
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.threads import single_threaded_algebra
-from boundcalc.problem.labelled import Labelled
-from boundcalc.problem.targets import Samples
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.memory import require_memory
-from boundcalc.simulation.running import Sampling
-from boundcalc.simulation.workers import generator
+from boundcalc.simulation.runs import Sampling
+from boundcalc.simulation.workers import generator, require_memory
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision

@@ -8,8 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boundcalc.errors import InputError, quoted, require_choice, suggestion
-from boundcalc.heads.least_squares import Batch, Centring, checked_ridge, ridge_by_leave_one_out
-from boundcalc.heads.memories import Memory, StoredRows, empty_memory
+from boundcalc.heads.memories import (
+    Batch,
+    Centring,
+    Memory,
+    StoredRows,
+    checked_ridge,
+    empty_memory,
+    ridge_by_leave_one_out,
+)
 from boundcalc.numerics.doubles import Doubles
 
 Method = Literal["topk", "diagonal", "projection", "replay"]

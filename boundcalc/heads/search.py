@@ -16,8 +16,8 @@ from scipy.special import stdtrit
 
 from boundcalc import limits
 from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, Scores, deviation
+from boundcalc.model.labelled import Labelled
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.labelled import Labelled
 from boundcalc.results.verdicts import Progress
 
 CONFIDENCE = 0.99

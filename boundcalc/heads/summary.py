@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from boundcalc.heads.experiment import Scores, deviation
+from boundcalc.io.output.report import Cell, Short
+from boundcalc.model.labelled import Labelled
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.output.report import Cell, Short
-from boundcalc.problem.labelled import Labelled
 
 BYTES_PER_NUMBER = 8
 """The learners are measured in double precision, and `ContinualRidge` stores doubles."""

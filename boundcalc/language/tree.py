@@ -1,10 +1,13 @@
-"""The trees that expressions are read into."""
+"""The trees that expressions are read into, and the functions that build them."""
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from boundcalc.numerics.reals import Irrational
+
+# The trees that expressions are read into.
+
 
 ZERO, ONE = Fraction(0), Fraction(1)
 CONSTANTS = ("pi", "e")
@@ -67,3 +70,85 @@ def as_cases(tree: Node) -> Node:
         case Node("abs", (inside,)):
             return Node("if", (Node("<", (inside, ZERO)), Node("neg", (inside,)), inside))
     return tree
+
+
+# Building expression trees, with like terms collected and rational factors multiplied out.
+
+
+def terms_of(tree: Expression) -> dict[Expression, Fraction]:
+    """The tree as a sum: the rational coefficient of each term. The term of a plain number is 1."""
+    match tree:
+        case Fraction():
+            return {ONE: tree} if tree else {}
+        case Node("neg", (inside,)):
+            return {term: -coefficient for term, coefficient in terms_of(inside).items()}
+        case Node("*", (Fraction() as factor, *others)):
+            inner = terms_of(others[0] if len(others) == 1 else Node("*", tuple(others)))
+            return {term: factor * coefficient for term, coefficient in inner.items() if factor}
+        case Node("+", parts):
+            total: dict[Expression, Fraction] = {}
+            for part in parts:
+                for term, coefficient in terms_of(part).items():
+                    total[term] = total.get(term, ZERO) + coefficient
+            return {term: coefficient for term, coefficient in total.items() if coefficient}
+    return {tree: ONE}
+
+
+def from_terms(terms: Mapping[Expression, Fraction]) -> Expression:
+    """The sum of the terms, each times its coefficient."""
+    parts = [times(coefficient, term) for term, coefficient in terms.items()]
+    if not parts:
+        return ZERO
+    return parts[0] if len(parts) == 1 else Node("+", tuple(parts))
+
+
+def plus(*parts: Expression) -> Expression:
+    return from_terms(terms_of(Node("+", parts)))
+
+
+def minus(first: Expression, second: Expression) -> Expression:
+    return plus(first, Node("neg", (second,)))
+
+
+def times(*factors: Expression) -> Expression:
+    """The product, with its sign outside and its rational factor first. 0 times anything is 0."""
+    coefficient = ONE
+    others: list[Expression] = []
+    waiting = list(reversed(factors))
+    while waiting:
+        match factor := waiting.pop():
+            case Fraction():
+                coefficient *= factor
+            case Node("neg", (inside,)):
+                coefficient = -coefficient
+                waiting.append(inside)
+            case Node("*", parts):
+                waiting += reversed(parts)
+            case _:
+                others.append(factor)
+    if not others or not coefficient:
+        return coefficient
+    if abs(coefficient) != 1:
+        others.insert(0, abs(coefficient))
+    product = others[0] if len(others) == 1 else Node("*", tuple(others))
+    return product if coefficient > 0 else Node("neg", (product,))
+
+
+def over(top: Expression, bottom: Expression) -> Expression:
+    if isinstance(bottom, Fraction) and bottom:
+        return times(top, 1 / bottom)
+    return times(top, Node("inv", (bottom,)))
+
+
+def raised(base: Expression, exponent: Expression) -> Expression:
+    if exponent == 0 or base == 1:
+        return ONE
+    return base if exponent == 1 else Node("^", (base, exponent))
+
+
+def at_most(smaller: Expression, larger: Expression) -> Node:
+    return Node("<=", (smaller, larger))
+
+
+def where(condition: Expression, value: Expression, otherwise: Expression = ZERO) -> Expression:
+    return value if value == otherwise else Node("if", (condition, value, otherwise))

@@ -12,7 +12,6 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics.arithmetic import OutOfRange
-from boundcalc.numerics.layout import Points, Stretch
 from boundcalc.numerics.quadrature import (
     End,
     Listed,
@@ -26,6 +25,7 @@ from boundcalc.numerics.quadrature import (
     stencil_order,
 )
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
+from boundcalc.numerics.vectors import Points, Stretch
 
 FAR = 1 << 216
 """An index past every cut. From here an infinite stretch is continued in v = log(log i/log FAR)."""

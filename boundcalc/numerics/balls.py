@@ -1,15 +1,320 @@
-"""The arithmetic of NumPy arrays of balls. Each distinct binomial expectation is worked out once."""
+"""The arithmetic of arrays of Arb balls, with its expectations of binomial counts.
 
+N is a count Bin(n, p) or a sum of independent ones. A count's log_miss is None where p cannot be told from 1.
+docs/accuracy.md says which method serves which mean.
+"""
+
+import math
+import operator
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from functools import lru_cache, reduce
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb, arb_poly, arb_series, ctx
 
-from boundcalc.numerics import binomial
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
-from boundcalc.numerics.reals import Ball, Real, ball, widen
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision, widen
+
+# Expectations of binomial counts in Arb balls, with every truncation added to the radius.
+
+
+_ROUNDING_BITS = 40  # of the working precision, these go to rounding, so no series is followed into them
+_SQUARED_TRIALS = 2**12  # up to here (1 − p)ⁿ is quicker by squaring than by exp, and loses under 12 bits
+
+
+def _mean(counts: Sequence[Count]) -> Ball:
+    first = counts[0].p * counts[0].trials
+    return first + _mean(counts[1:]) if len(counts) > 1 else first
+
+
+def at_least(counts: Sequence[Count], hits: int) -> Ball:
+    """P(N ≥ hits), from whichever side does not cancel."""
+    (count,), mean = counts, _mean(counts)
+    if mean > hits:
+        return 1 - sum(_chances(count, hits - 1))
+    last = hits + _last_needed(mean + hits)
+    return widen(sum(_chances(count, last)[hits:], arb(0)), _chance_beyond(mean, count.trials, last))
+
+
+def mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
+    """E[(N + shift)^−power; N > 0]: from moments if the mean is large, else from P(N = 1), …, P(N = last)."""
+    live = [count for count in counts if count.trials and not count.p.is_zero()]
+    if not live:
+        return arb(0)
+    trials, mean = sum(count.trials for count in live), _mean(live)
+    if len(live) > 1 and all(count.log_miss is live[0].log_miss is not None for count in live):
+        live = [live[0]._replace(trials=trials)]
+    if not mean.is_finite():
+        return arb.nan()
+    if order := _moments_needed(float(mean)):
+        return _by_moments(live, mean, shift, power, order)
+    last = min(_last_needed(mean), trials)
+    if len(live) == 1 and isinstance(shift, int) and live[0].p < 0.5:
+        p = live[0].p
+        numerator, denominator = _in_odds(trials, shift, power, last, ctx.prec)
+        total = chance_of(live[0], 0) * numerator(p / (1 - p)) / denominator
+    elif isinstance(shift, int) and mean < 10 and (most := _few_coincidences(live)):
+        total = _by_coincidences(live, shift, power, last, most)
+    elif isinstance(shift, int) and _is_rare_pair(live, last) and live[0].trials == live[1].trials:
+        total = _by_recurrence(live, shift, power, last)
+    else:
+        chances = _chances(live[0], last) if len(live) == 1 else _chances_of_sum(live, last)
+        if isinstance(shift, int):
+            weighted = map(operator.mul, chances[1:], _inverses(shift, power, last, ctx.prec))
+        else:
+            weighted = map(operator.truediv, chances[1:], [(k + shift) ** power for k in range(1, last + 1)])
+        total = sum(weighted, arb(0))
+    return widen(total, _chance_beyond(mean, trials, last) / (last + shift) ** power)
+
+
+def _few_coincidences(counts: Sequence[Count]) -> int:
+    """In how many of their n trials two counts may both hit, if that is few; otherwise 0."""
+    if len(counts) != 2 or not counts[0].trials == counts[1].trials > 1000:
+        return 0
+    most = _last_needed(counts[0].p * counts[1].p * counts[0].trials)
+    return most if most <= 10 else 0
+
+
+def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int, most: int) -> Ball:
+    """The part N ≤ last of E[(N + shift)^−power; N > 0], for two counts of n trials each.
+
+    With x and y the odds, N has the generating function P(N = 0)·(1 + (x + y)z + xy·z²)ⁿ. Its j-th term in
+    xy is the case that both hit in j trials, and is a polynomial in x + y. Those past `most` are bounded.
+    """
+    first, second = counts
+    x, y = first.p / (1 - first.p), second.p / (1 - second.p)
+    either = x + y
+    parts = [part(either) for part in _in_two_odds(first.trials, shift, power, last, most, ctx.prec)]
+    left_out = _chance_beyond(first.p * second.p * first.trials, first.trials, most)
+    return widen(arb_poly(parts)(x * y) * chance_of(first, 0) * chance_of(second, 0), left_out)
+
+
+def _is_rare_pair(counts: Sequence[Count], last: int) -> bool:
+    return len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts)
+
+
+def _by_recurrence(counts: Sequence[Count], shift: int, power: int, last: int) -> Ball:
+    """The part N ≤ last of E[(N + shift)^−power; N > 0], as in `_by_coincidences`, however often both hit.
+
+    By `_chances_of_pair`, P(N = k) = P(N = 0)·C(n, k)·u_k, where u_k = (x + y)·u_(k−1) + xy·g_k·u_(k−2).
+    Clenshaw's method adds the weighted u_k from the last one down, without forming them.
+    """
+    x, y = (count.p / (1 - count.p) for count in counts)
+    either, both, total, after = x + y, x * y, arb(0), arb(0)
+    for weight, g in _recurrence(counts[0].trials, shift, power, last, ctx.prec):
+        total, after = weight + either * total + both * g * after, total
+    return total * chance_of(counts[0], 0) * chance_of(counts[1], 0)
+
+
+def inverse_square_and_damped(counts: Sequence[Count], shift: Ball) -> tuple[Ball, Ball]:
+    """E[1/(N + shift)²; N > 0] and E[N/(N + shift)²], which a regularised step needs together.
+
+    They are P(N = 0) times f(z) and z·f′(z), where f(z) = Σ C(n, k) z^k/(k + shift)² and z = p/(1 − p).
+    """
+    (count,), mean = counts, _mean(counts)
+    if not 0 < count.p < 0.5 or _moments_needed(float(mean)):
+        fewer = count._replace(trials=count.trials - 1)
+        biased = chance_of(fewer, 0) / (shift + 1) ** 2 + mean_inverse([fewer], shift + 1, 2)
+        return mean_inverse(counts, shift, 2), mean * biased
+    last = min(_last_needed(mean) + 1, count.trials)
+    places = list(accumulate(repeat(arb(1), last), initial=shift))[1:]
+    ways = _ways(count.trials, last, ctx.prec)[1:]
+    series = arb_poly([0, *map(operator.truediv, ways, map(operator.mul, places, places))])
+    none, odds = chance_of(count, 0), count.p / (1 - count.p)
+    # E[N; N > last] = mean·P(N′ ≥ last), where N′ has one trial fewer.
+    left_out = _chance_beyond(mean, count.trials - 1, last - 1) / (last + shift) ** 2
+    return (
+        widen(none * series(odds), left_out * mean / (last + 1)),
+        widen(none * odds * series.derivative()(odds), left_out * mean),
+    )
+
+
+# The tables below depend on the precision, which is why it is among their arguments.
+
+
+@lru_cache(maxsize=256)
+def _whole_numbers(last: int) -> list[Ball]:
+    return [arb(k) for k in range(1, last + 1)]
+
+
+@lru_cache(maxsize=256)
+def _taylor_weights(power: int, order: int) -> list[Ball]:
+    """The first derivatives of (1 + x)^−power at 0, for power 1 or 2."""
+    return [arb((-1) ** k * math.factorial(k + power - 1)) for k in range(order)]
+
+
+@lru_cache(maxsize=256)
+def _inverses(shift: int, power: int, last: int, _bits: int) -> list[Ball]:
+    return [1 / arb(k + shift) ** power for k in range(1, last + 1)]
+
+
+@lru_cache(maxsize=256)
+def _ways(trials: int, last: int, _bits: int) -> list[Ball]:
+    """C(trials, k) for k = 0, …, last."""
+    return list(accumulate(range(last), lambda ways, k: ways * (trials - k) / (k + 1), initial=arb(1)))
+
+
+@lru_cache(maxsize=1024)
+def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> tuple[Any, Ball]:
+    """Σ C(trials, k) z^k/(k + shift)^power as a polynomial, which Arb evaluates by itself, over a number.
+
+    The coefficients are whole. At many digits they are far shorter than z, and so are quick to multiply by.
+    """
+    common = arb(math.lcm(*range(shift + 1, shift + last + 1))) ** power
+    ways = _ways(trials, last, bits)
+    return arb_poly([0, *(ways[k] * (common / (k + shift) ** power) for k in range(1, last + 1))]), common
+
+
+@lru_cache(maxsize=1024)
+def _in_two_odds(trials: int, shift: int, power: int, last: int, most: int, bits: int) -> list[Any]:
+    """C(trials, j) Σ_k C(trials − j, k) z^k/(k + 2j + shift)^power for j = 0, …, most, without j = k = 0."""
+    parts = []
+    for j in range(most + 1):
+        numerator, denominator = _in_odds(trials - j, shift + 2 * j, power, max(last - 2 * j, 0), bits)
+        first = 1 / arb(shift + 2 * j) ** power if j else 0
+        parts.append((numerator * (1 / denominator) + first) * math.comb(trials, j))
+    return parts
+
+
+@lru_cache(maxsize=256)
+def _recurrence(n: int, shift: int, power: int, last: int, bits: int) -> list[tuple[Ball, Ball]]:
+    """C(n, k)/(k + shift)^power, or 0 at k = 0, beside g_(k+2) of `_by_recurrence`; from k = last down."""
+    weights = [arb(0), *map(operator.mul, _ways(n, last, bits)[1:], _inverses(shift, power, last, bits))]
+    factors = (arb((2 * n - k) * (k + 1)) / ((n - k - 1) * (n - k)) for k in range(last - 1))
+    return list(zip(weights, [*factors, arb(0), arb(0)], strict=True))[::-1]
+
+
+def chance_of(count: Count, hits: int) -> Ball:
+    """P(N = hits) = C(n, hits)·p^hits·(1 − p)^(n − hits)."""
+    misses = count.trials - hits
+    if misses < 0:
+        return arb(0)
+    if count.log_miss is None:
+        slack = (count.trials * (1 - count.p)).abs_upper()  # 0 if p is exactly 1
+        return widen(arb(int(misses == 0)), slack ** max(misses, 1))
+    if misses <= _SQUARED_TRIALS and count.p < 0.5:
+        result = (1 - count.p) ** misses
+    else:
+        result = (misses * count.log_miss).exp()
+    if hits:  # by repeated products: Arb's power is nan on a ball around 0
+        result = reduce(lambda value, _: value * count.p, range(hits), result * math.comb(count.trials, hits))
+    return result
+
+
+def _chances(count: Count, last: int) -> list[Ball]:
+    """P(N = 0), …, P(N = last), or up to the number of trials."""
+    trials, last = count.trials, min(last, count.trials)
+    if count.log_miss is None:
+        return [chance_of(count, k) for k in range(last + 1)]
+    odds = count.p / count.log_miss.exp()
+    powers = accumulate(repeat(odds, last), operator.mul, initial=chance_of(count, 0))
+    return list(map(operator.mul, powers, _ways(trials, last, ctx.prec)))
+
+
+def _chances_of_pair(first: Count, second: Count, last: int) -> list[Ball]:
+    """P(N = 0), …, P(N = last) for the sum of Bin(n, p) and Bin(m, q), by a three-term recurrence.
+
+    With the odds x = p/(1 − p) and y = q/(1 − q), the generating function G(z) = E z^N satisfies
+    (1 + xz)(1 + yz)·G′ = (nx + my + (n + m)xyz)·G. Every term of the recurrence for its coefficients is
+    positive while k ≤ min(n, m), so the balls do not widen.
+    """
+    x, y = (count.p / (1 - count.p) for count in (first, second))
+    both, either = x * y, x + y
+    near, far = first.trials * x + second.trials * y, (first.trials + second.trials + 1) * both
+    before, chance = arb(0), chance_of(first, 0) * chance_of(second, 0)
+    chances = [chance]
+    for k in _whole_numbers(last):
+        before, chance = chance, (near * chance + far * before) / k
+        near, far = near - either, far - both
+        chances.append(chance)
+    return chances
+
+
+def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
+    """P(N = 0), …, P(N = last) for a sum of counts: the coefficients of G(z) = E z^N."""
+    if _is_rare_pair(counts, last):
+        return _chances_of_pair(counts[0], counts[1], last)
+    if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
+        product = arb_poly([1])
+        for count in counts:
+            product = arb_poly((product * arb_poly(_chances(count, last))).coeffs()[: last + 1])
+        return list(product.coeffs())
+    # G′ = Σ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
+    odds = [count.p / (1 - count.p) for count in counts]
+    rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
+    chances = [math.prod(chance_of(count, 0) for count in counts)]
+    quotients = chances * len(counts)
+    for k in range(1, last + 1):
+        chances.append(chance := sum(map(operator.mul, rates, quotients)) / k)
+        quotients = [chance - ratio * quotient for ratio, quotient in zip(odds, quotients, strict=True)]
+    return chances
+
+
+def _chance_beyond(mean: Ball, trials: int, last: int) -> Ball:
+    """Chernoff's bound on P(N > last), for last above the mean: e^(k − mean)·(mean/k)^k at k = last + 1."""
+    mean = mean.abs_upper()
+    if last >= trials or mean.is_zero():
+        return arb(0)
+    k = arb(last + 1)
+    with precision(DOUBLE_BITS):  # it is only a radius
+        return (k - mean).exp() * (mean / k) ** k
+
+
+def _last_needed(mean: Ball) -> int:
+    """A count `last` for which P(N > last) is below the working precision, relative to P(N > 0)."""
+    # A coarse grid of means lets neighbouring coordinates share the answer and the polynomial.
+    return _last_for(
+        math.ceil(8 * math.log2(max(float(mean.abs_upper()), 1e-300))), ctx.prec - _ROUNDING_BITS
+    )
+
+
+@lru_cache(maxsize=4096)
+def _last_for(eighth_octaves: int, bits: int) -> int:
+    log_mean = eighth_octaves * math.log(2) / 8
+    mean, target = math.exp(log_mean), min(log_mean, 0) - bits * math.log(2)
+    last = int(mean) + 2
+    while last - mean + last * (log_mean - math.log(last)) > target:
+        last += 1 + last // 128
+    return last
+
+
+def _moments_needed(mean: float) -> int:
+    """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap."""
+    target = (ctx.prec - _ROUNDING_BITS) * math.log(2) + 2 * math.log(max(mean, 1))
+    if mean < 6 * target:
+        return 0
+    order = 4
+    while order / 2 * math.log(math.e * mean / order / 1.5) < target:
+        order += 2 * (1 + order // 32)
+    return order
+
+
+def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order: int) -> Ball:
+    """E[(N + shift)^−power; N > 0] from the first `order` central moments of N.
+
+    With centre = mean + shift and x = (N − mean)/centre, this is centre^−power times the Taylor series of
+    (1 + x)^−power. Its remainder is at most x^order·(order/(1 + x) + 1/(1 + x)²), and 1 + x ≥ 1/centre once
+    N ≥ 1. The moments also count N = 0, where |x| ≤ 1; that is the second part of the error.
+    """
+    centre = mean + shift
+    cap, ctx.cap = ctx.cap, order + 1
+    try:
+        hit = arb_series([0, 1 / centre]).exp() - 1
+        cumulants: Any = sum(count.trials * (1 + count.p * hit).log() for count in counts)
+        generating = arb_series([0, 0, *cumulants.coeffs()[2:]]).exp().coeffs()
+    finally:
+        ctx.cap = cap
+    generating += [arb(0)] * (order + 1 - len(generating))  # the k-th moment of x, over k!
+    total = sum(map(operator.mul, generating, _taylor_weights(power, order)), arb(0))
+    last_moment = generating[order] * arb.fac_ui(order)
+    error = abs(last_moment) * centre * (order + centre) + order**2 * (-mean).exp()
+    return widen(total, error) / centre**power
+
+
+# The arithmetic of NumPy arrays of balls. Each distinct binomial expectation is worked out once.
+
 
 __all__ = ["BallArithmetic", "widen"]
 
@@ -36,17 +341,17 @@ class BallArithmetic(Arithmetic):
         return self._each(_chance, [count], hits)
 
     def at_least(self, count: Count, hits: int) -> Scalar:
-        return self._each(binomial.at_least, [count], hits)
+        return self._each(at_least, [count], hits)
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         if power == 2 and len(counts) == 1 and not isinstance(shift, int):
-            return self._each(binomial.inverse_square_and_damped, counts, shift)[:, 0]
-        return self._each(binomial.mean_inverse, counts, shift, power)
+            return self._each(inverse_square_and_damped, counts, shift)[:, 0]
+        return self._each(mean_inverse, counts, shift, power)
 
     def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
         if len(counts) > 1:
             return super().mean_damped(counts, shift)
-        return self._each(binomial.inverse_square_and_damped, counts, shift)[:, 1]
+        return self._each(inverse_square_and_damped, counts, shift)[:, 1]
 
     def shared(self, values: Scalar) -> Scalar:
         """The same balls, with equal ones as one object: real data repeat, and `_each` then sees it."""
@@ -72,7 +377,7 @@ class BallArithmetic(Arithmetic):
 
 
 def _chance(counts: Sequence[Count], hits: int) -> Ball:
-    return binomial.chance_of(counts[0], hits)
+    return chance_of(counts[0], hits)
 
 
 def _identity(value: Ball) -> Any:

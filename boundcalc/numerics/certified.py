@@ -13,7 +13,6 @@ from typing import Any
 from flint import arb, ctx
 
 from boundcalc.numerics.adaptive import Evaluate
-from boundcalc.numerics.layout import Stretch
 from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError
 from boundcalc.numerics.quadrature import (
     Listed,
@@ -28,6 +27,7 @@ from boundcalc.numerics.quadrature import (
     stencil_order,
 )
 from boundcalc.numerics.reals import Ball, precision
+from boundcalc.numerics.vectors import Stretch
 
 _PLANNING_BITS = 128
 _ELLIPSES = (1.5, 2.5, 4.5, 10, 40)

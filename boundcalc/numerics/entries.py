@@ -9,9 +9,9 @@ import numpy as np
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.evaluation import BallTerms, DoubleTerms
-from boundcalc.numerics.layout import Indices, Layout, Points, Stretch, Term
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import working_bits
+from boundcalc.numerics.vectors import Indices, Layout, Points, Stretch, Term
 
 _SAMPLED_TAIL = 10**24
 _SAMPLES_AT_AN_END = 300

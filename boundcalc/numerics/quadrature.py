@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, arb_poly, ctx, fmpq, fmpq_poly, fmpq_series
 
-from boundcalc.numerics.layout import Points, Stretch
 from boundcalc.numerics.reals import Ball
+from boundcalc.numerics.vectors import Points, Stretch
 
 
 class Listed(NamedTuple):

@@ -1,7 +1,8 @@
 """Sum terms over every coordinate of a layout: in doubles where they suffice, otherwise in balls."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -13,18 +14,18 @@ from boundcalc.errors import AccuracyError, mention
 from boundcalc.numerics.adaptive import AdaptiveSum, Evaluate
 from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.evaluation import (
+    SLACK,
     BallTerms,
     DoubleTerms,
     MagnitudeTerms,
     by_marks,
     majorants,
 )
-from boundcalc.numerics.layout import CHUNK, Layout, Points, Stretch, Term
-from boundcalc.numerics.magnitudes import SLACK
 from boundcalc.numerics.majorants import UnboundedError
 from boundcalc.numerics.progress import watched
 from boundcalc.numerics.quadrature import first_panel_at, stencil_order
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, bits_for, precision, widen
+from boundcalc.numerics.vectors import CHUNK, Layout, Points, Stretch, Term
 
 Accuracy: TypeAlias = Literal["double", "certified", "estimated"]
 
@@ -184,3 +185,45 @@ def _dominant(
         rows = ~(sizes([points])[0] <= cutoff[:, None]).all(axis=0)
         if rows.any():
             yield points._replace(offsets=points.offsets[rows])
+
+
+# Raise the working precision until the asked digits hold.
+
+
+SPARE_DIGITS = 4
+"""Digits worked out beyond those asked, so that the last printed digit is rounded from a known value."""
+
+_QUICK_DIGITS = 60
+_ATTEMPTS = 3
+
+
+def digits_reached(values: Sequence[Ball]) -> int:
+    bits = min((value.rel_accuracy_bits() if value.is_finite() else 0 for value in values), default=10**6)
+    return max(0, int(min(bits, 10**6) * math.log10(2)))
+
+
+def to_digits(attempt: Callable[[int | None], Sums], digits: int | None) -> Sums:
+    """Call `attempt` with more and more working digits, until its balls hold `digits` and SPARE_DIGITS.
+
+    None stands for double precision. Raises AccuracyError, with the digits reached, if the balls stay wide.
+    """
+    if digits is None:
+        return attempt(None)
+    reached, working = 0, max(digits, 12) + SPARE_DIGITS + 1
+    cause = "more precision did not narrow the result"
+    try:
+        for _ in range(_ATTEMPTS):
+            sums = attempt(working)
+            found = digits_reached(sums.values)
+            if found >= digits + SPARE_DIGITS:
+                return sums
+            reached = max(reached, min(found, digits) - 1)
+            working += max(20, digits - found) if found else max(40, working)
+    except AccuracyError as error:
+        cause = str(error)
+    if not reached and digits > 2 * _QUICK_DIGITS:  # find a number of digits that the user can ask for
+        with suppress(AccuracyError):
+            reached = min(digits_reached(attempt(_QUICK_DIGITS).values), _QUICK_DIGITS)
+    raise AccuracyError(
+        f"reached {reached} of the {digits} digits ({cause}); ask for fewer", option="--digits"
+    )

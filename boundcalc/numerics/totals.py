@@ -10,11 +10,10 @@ from flint import arb, fmpq
 from boundcalc.numerics import reals
 from boundcalc.numerics.arithmetic import Sample
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.layout import CHUNK, Layout
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, lazily, precision
 from boundcalc.numerics.sources import Constant, Monomial, Tabulated
 from boundcalc.numerics.sums import lazy_sum, sum_terms
-from boundcalc.numerics.vectors import Piece, Selection, Span, Vector
+from boundcalc.numerics.vectors import CHUNK, Layout, Piece, Selection, Span, Vector
 
 _PROVED_DIGITS = 20  # digits to which a sum is certified, to tell it from 1
 _EXACTLY_SUMMED = 2000  # more unlike denominators than this make the fraction unwieldy

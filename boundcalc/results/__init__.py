@@ -1,1 +1,1 @@
-"""What the commands return, and the tables that show it."""
+"""What the results of several commands share."""

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from boundcalc.output.numbers import Number, brief
-from boundcalc.output.report import Cell, Report, Short, Table
-from boundcalc.output.result import Format, Result
-from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import Methods, Risk
+from boundcalc.io.output.numbers import Number, brief
+from boundcalc.io.output.report import Cell, Report, Short, Table
+from boundcalc.io.output.result import Format, Result
+from boundcalc.model.learners import LEARNERS
+from boundcalc.results.methods import Methods, Risk, Simulated
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, row_labels
-from boundcalc.theory.learners import LEARNERS
 
 _INPUTS = {
     "onehot": "one-hot inputs and Gaussian noise",

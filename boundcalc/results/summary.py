@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from boundcalc.io.output.numbers import TABLE_DIGITS, Number, brief, number, written
 from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined, marked
+from boundcalc.model.instance import ExactTask, Instance
+from boundcalc.model.parsed import BEST, KNOBS, Given
+from boundcalc.model.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
+from boundcalc.model.specs import Data, Family, Formula, Reverse, Spec
 from boundcalc.numerics.reals import compare
 from boundcalc.numerics.vectors import Size
-from boundcalc.output.numbers import TABLE_DIGITS, Number, brief, number, written
-from boundcalc.problem.instance import ExactTask, Instance
-from boundcalc.problem.parsed import BEST, KNOBS, Given
-from boundcalc.problem.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
-from boundcalc.problem.specs import Data, Family, Formula, Reverse, Spec
-from boundcalc.theory.model import Model
+from boundcalc.onehot.model import Model
+from boundcalc.results.methods import Method
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
 _LONGEST_TEXT = 60
@@ -324,3 +325,32 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
 def summarize_model(model: Model) -> ProblemSummary:
     """The summary of a one-hot problem, with the sizes of J = {μ ≥ 1/n} and K = {λ ≥ 1/n}."""
     return summarize(model.instance, [head.members.size for head in model.heads])
+
+
+# What a table must say about Gaussian formulas: how far they are trusted, and for which inputs.
+
+
+def tolerance_of(method: Method) -> float | None:
+    return method.approximation.tolerance if method.approximation else None
+
+
+def percent(share: float | None) -> str | None:
+    """A share as a percentage, rounded up to one decimal."""
+    return None if share is None else f"{math.ceil(round(share * 1000, 6)) / 10:g}%"
+
+
+def gaussian_lines(problem: ProblemSummary, methods: Sequence[Method]) -> list[str]:
+    if problem.design != "gaussian" or not any(method.exact or method.approximation for method in methods):
+        return []
+    if problem.matrices and problem.matrices.kind == "features":
+        return [
+            "The formulas are for Gaussian inputs with the covariances of these features, and promise "
+            "nothing for the features themselves.",
+            "The risk on their rows can be many times larger; without --design it is measured.",
+        ]
+    if not (worst := max(filter(None, map(tolerance_of, methods)), default=None)):
+        return []
+    return [
+        "An approximation is from random-matrix theory, and not an exact value. "
+        f"Its tolerance, here at most {percent(worst)} of the risk, is measured and not proved."
+    ]

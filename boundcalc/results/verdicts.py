@@ -1,7 +1,16 @@
-"""Verdicts, the exit codes that they lead to, and the callback of long runs."""
+"""What every result says of itself: its verdict, with the exit code that follows, and its accuracy."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
+
+from flint import arb
+
+from boundcalc.io.output.numbers import Number, number, written
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
+from boundcalc.numerics.sums import Accuracy
+
+# Verdicts, the exit codes that they lead to, and the callback of long runs.
+
 
 Verdict: TypeAlias = Literal["holds", "fails", "erratum", "not-applicable", "undecided"]
 
@@ -43,3 +52,29 @@ def exit_code(verdicts: Iterable[str | None], *, strict: bool = False) -> int:
 
 def worst(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
     return max(verdicts, key=get_args(ClaimVerdict).index)
+
+
+# What a result says of its own accuracy.
+
+
+def relative_error(values: Sequence[Ball], accuracy: Accuracy) -> Number | None:
+    """The largest relative radius: a bound if certified, an estimate if estimated."""
+    if accuracy == "double":
+        return None
+    with precision(DOUBLE_BITS):
+        return number(
+            max(((x.rad() / abs(x.mid())).upper() for x in values if not x.is_zero()), default=arb(0))
+        )
+
+
+def weakest(accuracies: Sequence[Accuracy]) -> Accuracy:
+    return max(accuracies, key=("certified", "estimated", "double").index, default="double")
+
+
+def accuracy_lines(accuracy: Accuracy, digits: int | None, error: Number | None = None) -> list[str]:
+    if accuracy == "double":
+        return []
+    how = "proved in ball arithmetic" if accuracy == "certified" else "not proved"
+    size = "at most" if accuracy == "certified" else "estimated at"
+    detail = "" if error is None else f"; relative error {size} {written(error, 2, 'up')}"
+    return [f"accuracy: {accuracy}, {digits} digits ({how}{detail})"]

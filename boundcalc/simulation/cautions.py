@@ -10,14 +10,13 @@ import numpy as np
 
 from boundcalc.engines.partial_risk import only_simulated
 from boundcalc.errors import mention
-from boundcalc.numerics.thresholds import support
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.sigma import Ranked
-from boundcalc.results.estimates import Simulated
-from boundcalc.results.methods import Method, Methods, Risk
-from boundcalc.simulation.rounding import rounded, rounding_floor
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import GRCL, LEARNERS
+from boundcalc.model.sigma import Ranked
+from boundcalc.numerics.selections import support
+from boundcalc.results.methods import Method, Methods, Risk, Simulated
+from boundcalc.simulation.doubles import rounded, rounding_floor
 from boundcalc.simulation.tail import TOLERATED
-from boundcalc.theory.learners import GRCL, LEARNERS
 
 _SURPRISING = 4  # standard errors between a simulated mean and the exact risk that draw a caution
 UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution

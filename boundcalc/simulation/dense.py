@@ -9,20 +9,18 @@ from itertools import pairwise
 import numpy as np
 
 from boundcalc.errors import AccuracyError, InputError, mention
+from boundcalc.gaussian.matrices import Eigen
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import PROJECTION, Fit, PlainKnobs
+from boundcalc.model.matrices import fitted_to
+from boundcalc.model.sigma import Best, EmpiricalSigma, MatrixSigma, PopulationTopK, SketchedSigma, TopK
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.matrices import fitted_to
-from boundcalc.problem.sigma import Best, EmpiricalSigma, MatrixSigma, PopulationTopK, SketchedSigma, TopK
-from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.simulation.designs import DenseSample, Random, Rows
+from boundcalc.onehot.model import Model
+from boundcalc.results.methods import Moments, Simulated
+from boundcalc.simulation.designs import DenseSample, Population, Random, Rows
+from boundcalc.simulation.doubles import diagonal_pulls, finite_dimension, rounding_floor
 from boundcalc.simulation.learners import Learners, Recipe
-from boundcalc.simulation.population import Population
-from boundcalc.simulation.rounding import diagonal_pulls, finite_dimension, rounding_floor
 from boundcalc.simulation.workers import Runner, distinct_runners, generator, stored_sizes
-from boundcalc.theory.gaussian.matrices import Eigen
-from boundcalc.theory.learners import PROJECTION, Fit
-from boundcalc.theory.model import Model
-from boundcalc.theory.plain_knobs import PlainKnobs
 
 _NUDGE, _STEADY = 1e-14, 1e-5  # relative changes: of the inputs, and the most that the risk may follow by
 

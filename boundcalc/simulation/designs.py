@@ -1,11 +1,13 @@
-"""How dense inputs are drawn. A sample X is kept as a factor R with RᵀR = XᵀX, so that n costs nothing.
+"""How dense inputs are drawn, and the tasks of a dense problem in doubles.
 
 An input is drawn as z, with E zzᵀ = I, and then coloured. A label is kept as y − xᵀw̄, where w̄ is the best
 single model. The labels of a factor are turned with it: Rᵀ·labels = Xᵀ(y − Xw̄).
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,19 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import structural_rank
 
+from boundcalc.errors import AccuracyError, mention
+from boundcalc.gaussian.best_fit import best_fit
+from boundcalc.gaussian.matrices import Eigen
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import PlainKnobs
+from boundcalc.model.matrices import fitted_to
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.matrices import fitted_to
+from boundcalc.numerics.selections import support
+from boundcalc.simulation.doubles import TINY, Rounded, rounded, rounding_floor
 from boundcalc.simulation.onehot import draw_counts
+
+# How dense inputs are drawn. A sample X is kept as a factor R with RᵀR = XᵀX, so that n costs nothing.
+
 
 Random = np.random.Generator
 
@@ -201,3 +213,88 @@ def numerical_rank(matrix: Doubles) -> int:
 def unit_rows(matrix: Doubles) -> Doubles:
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
     return np.asarray(matrix / np.where(lengths > 0, lengths, 1))
+
+
+# The tasks of a dense problem in doubles: where their samples come from, and what a risk is measured on.
+
+
+_LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
+_ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
+
+
+class Population:
+    designs: Sequence[Design]
+    w: Doubles
+    """The best single model w̄, as a column."""
+    rank: Callable[[Doubles], int]
+    """Finds the rank of a stack of samples and penalties."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.size, self.samples = int(instance.d), instance.samples
+        parsed, problem = instance.parsed, rounded(instance, self.size)
+        self.counted = len(instance.tasks) // instance.rounds
+        """How many of the first tasks count in the risk. The others are the same tasks, come round again."""
+        self.noises = problem.noises
+        """The σ² that is added to each task's labels."""
+        self.spectra, matrices = problem.spectra, parsed.matrices
+        self._roots: Sequence[Doubles] = ()
+        if matrices is None or matrices.roots is None:
+            self.spectra = np.array(list(_resolved(instance, problem)))
+            self.designs, self.w = list(map(Diagonal, self.spectra, problem.offsets)), problem.w[:, None]
+            self.rank = (lambda matrix: min(matrix.shape)) if np.all(self.spectra) else generic_rank
+            if instance.reg.factor is not None and not np.all(self.spectra):
+                self.rank = numerical_rank
+            return
+        roots = matrices.roots_in(self.size)
+        self.w, offsets = best_fit(instance, roots)
+        self.rank = numerical_rank
+        designs = (
+            map(Resampled, roots, offsets, matrices.whitened)
+            if parsed.resample
+            else map(Correlated, roots, offsets)
+        )
+        self._roots, self.designs = roots * instance.rounds, list(designs) * instance.rounds
+
+    @cached_property
+    def as_good_as_zero(self) -> float:
+        """If w̄ fits every label, a risk can be 0, and rounding makes it anything up to this.
+
+        Otherwise 0: a risk that comes from noise keeps its digits however small a large n makes it.
+        """
+        floor = _ROUNDING_MARGIN * rounding_floor(self.spectra, self.w)
+        return 0.0 if any(self.noises) or sum(x.misfit for x in self.designs) > floor else floor
+
+    def all_tasks(self) -> Design:
+        """A design whose `risks` are the sums over the tasks."""
+        if not self._roots:
+            return Diagonal(self.spectra[: self.counted].sum(axis=0), np.zeros(self.size))
+        root = np.asarray(np.linalg.qr(np.vstack(self._roots[: self.counted]), mode="r"))
+        return Correlated(root, root[:, :0])
+
+    def anchors(self, count: int, knobs: PlainKnobs) -> list[Doubles]:
+        """For each task after the first, S with SᵀS = nΣ, where Σ is the top of the true covariances.
+
+        That is the `count` largest eigenvalues of their decayed sum before the task, times the strength.
+        """
+        anchors = []
+        for task, n in enumerate(self.samples[1:], 1):
+            weights = knobs.fading(task)
+            if self._roots:
+                top = Eigen.of_sum(self._roots, weights).top(count)
+            else:
+                top = Eigen.of_diagonal((np.c_[weights] * self.spectra[:task]).sum(axis=0), count)
+            anchors.append(math.sqrt(n * knobs.strength) * top.factor)
+        return anchors
+
+
+def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:
+    """The spectra without eigenvalues that doubles cannot hold, if the samples cannot reach those."""
+    for number, (task, spectrum) in enumerate(zip(instance.tasks, problem.spectra, strict=True), 1):
+        held = spectrum >= TINY
+        reachable = np.count_nonzero(spectrum >= _LEAST_RESOLVED) <= sum(problem.samples)
+        if reachable and held.sum() < support(task.spectrum).size:
+            raise AccuracyError(
+                f"task {number} has eigenvalues below {TINY:g}, which the simulation cannot hold in double "
+                f"precision; cut them off with {mention('--d')}"
+            )
+        yield np.where(held, spectrum, 0)

@@ -1,6 +1,6 @@
 """Every learner on one dense data set, one at a time and with care for scales that differ widely.
 
-w̄ is the best single model (theory/best_fit.py).
+w̄ is the best single model (gaussian/best_fit.py).
 w − w̄ is linear in the labels, so it is held as a matrix of `errors`, with a column for each of theirs.
 A column of labels may be the response to one row's noise, which leaves that noise an unknown.
 """
@@ -14,14 +14,13 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
+from boundcalc.gaussian.matrices import Eigen
+from boundcalc.model.learners import Fit, PlainKnobs
+from boundcalc.model.matrices import fitted_to
+from boundcalc.model.sigma import EmpiricalSigma, Regulariser, SketchedSigma
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.matrices import fitted_to
-from boundcalc.problem.sigma import EmpiricalSigma, Regulariser, SketchedSigma
 from boundcalc.simulation.designs import Rows, unit_rows
-from boundcalc.simulation.projection import Projection
-from boundcalc.theory.gaussian.matrices import Eigen
-from boundcalc.theory.learners import Fit
-from boundcalc.theory.plain_knobs import PlainKnobs
+from boundcalc.simulation.least_squares import Projection
 
 _RESOLVED = 1e-6  # the usual SVD finds singular vectors well down to this share of the largest value
 _FROZEN = 1e12  # a direction that outweighs the data by this much does not move, to rounding

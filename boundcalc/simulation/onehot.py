@@ -10,18 +10,17 @@ import numpy as np
 
 from boundcalc.engines.partial_risk import only_simulated, with_exact_risk
 from boundcalc.errors import InputError
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import OCL, Fit, PlainKnobs, projected_name
+from boundcalc.model.sigma import EmpiricalSigma
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.sigma import EmpiricalSigma
-from boundcalc.results.estimates import Moments, Simulated
-from boundcalc.simulation.rounding import TINY, diagonal_pulls, rounded
+from boundcalc.onehot.best import build_model
+from boundcalc.onehot.model import Model
+from boundcalc.results.methods import Moments, Simulated
+from boundcalc.simulation.doubles import TINY, diagonal_pulls, rounded
 from boundcalc.simulation.tail import LONGEST_HEAD, split_tail
 from boundcalc.simulation.workers import Runner, distinct_runners, generator, stored_sizes
-from boundcalc.theory.best import build_model
-from boundcalc.theory.learners import OCL, Fit, projected_name
-from boundcalc.theory.model import Model
-from boundcalc.theory.plain_knobs import PlainKnobs
 
 _BATCH_ENTRIES = 1 << 16
 # NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.

@@ -13,17 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import GRCL, JOINT, LEARNERS, OCL, PlainKnobs
+from boundcalc.model.sigma import TopK
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.problem.instance import Instance
-from boundcalc.problem.sigma import TopK
 from boundcalc.simulation.dense import agree, ill_conditioned, nudged
-from boundcalc.simulation.designs import Design, Random, Rows, reduced
+from boundcalc.simulation.designs import Design, Population, Random, Rows, reduced
 from boundcalc.simulation.learners import Learners, Recipe
-from boundcalc.simulation.nested import NestedFits
-from boundcalc.simulation.population import Population
+from boundcalc.simulation.least_squares import NestedFits
 from boundcalc.simulation.workers import generator
-from boundcalc.theory.learners import GRCL, JOINT, LEARNERS, OCL
-from boundcalc.theory.plain_knobs import PlainKnobs
 
 # Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, and so it saves runs.
 _NOISES_OF_TWO_TASKS = 128

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from boundcalc.errors import InputError, mention
+from boundcalc.model.learners import JOINT, OCL, Learner
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.vectors import Selection, Span
-from boundcalc.theory.exact import Term
-from boundcalc.theory.learners import JOINT, OCL, Learner
-from boundcalc.theory.model import Model
-from boundcalc.theory.terms import exact_risk
+from boundcalc.onehot.formulas import Term
+from boundcalc.onehot.model import Model
+from boundcalc.onehot.terms import exact_risk
 
 _HEADS = [2**power for power in range(6, 17, 2)]
 LONGEST_HEAD = _HEADS[-1]

@@ -1,22 +1,26 @@
-"""Share batches of runs among threads, so that the result does not depend on how many there are."""
+"""Batches of runs, shared among threads so that the result does not depend on how many there are."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from threading import Event
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from boundcalc.errors import ON_COMMAND_LINE
+from boundcalc.errors import ON_COMMAND_LINE, InputError
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import Learner, PlainKnobs, learners_of
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.threads import single_threaded_algebra as single_threaded_algebra
-from boundcalc.problem.instance import Instance
-from boundcalc.results.estimates import Moments
-from boundcalc.simulation.rounding import out_of_range
-from boundcalc.theory.learners import Learner, learners_of
-from boundcalc.theory.plain_knobs import PlainKnobs
+from boundcalc.results.methods import Moments
+from boundcalc.simulation.doubles import out_of_range
+
+# Share batches of runs among threads, so that the result does not depend on how many there are.
 
 
 class Experiment(Protocol):
@@ -107,3 +111,41 @@ def distinct_runners(instances: Sequence[Instance]) -> list[Runner]:
     """What an experiment on these instances measures, in order. They have the same tasks."""
     runners = (Runner(learner, instance) for instance in instances for learner in learners_of(instance))
     return list({runner.key: runner for runner in runners}.values())
+
+
+# Refuse a simulation that would not fit in memory, before it starts.
+
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED = 16 * 10**9  # where the system does not tell
+_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
+
+
+def memory_bytes() -> int:
+    """The least of the machine's memory, the container's limit and the process's."""
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):
+            sizes.append(int(Path(path).read_text()))
+    with suppress(ImportError):
+        import resource
+
+        sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min((size for size in sizes if size > 0), default=_ASSUMED)
+
+
+def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
+    needed, present = 8 * doubles, memory_bytes()
+    if needed > present:
+        raise InputError(
+            f"the simulation would need about {in_units(needed)} of memory, and there is "
+            f"{in_units(present)}; {way_out}",
+            option=option,
+        )
+
+
+def in_units(count: int) -> str:
+    step = min((len(str(count)) - 1) // 3, len(_UNITS) - 1)
+    return f"{float(f'{count / 1000**step:.3g}'):g} {_UNITS[step]}"

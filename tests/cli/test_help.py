@@ -7,7 +7,7 @@ import pytest
 
 from boundcalc import InputError, Problem
 from boundcalc.cli.main import COMMANDS
-from boundcalc.problem.options import AXES, OPTIONS
+from boundcalc.model.options import AXES, OPTIONS
 
 BOXES = "╭╮╰╯│─"  # Rich draws these in ASCII where it must
 SHORT_TRAINING = " --images 200 --epochs 1 --runs 1"

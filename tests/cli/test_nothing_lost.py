@@ -164,7 +164,9 @@ def test_a_saved_sigma_is_not_replaced_by_the_run_that_reads_it(cli, folder):
 
 
 def test_the_refusal_comes_before_the_work(cli, folder, monkeypatch):
-    monkeypatch.setattr("boundcalc.commands.plan.plan", lambda *_, **__: pytest.fail("the work began"))
+    monkeypatch.setattr(
+        "boundcalc.commands.plan.command.plan", lambda *_, **__: pytest.fail("the work began")
+    )
     assert cli("plan --spectrum a.csv --save-reg a.csv").code == 2
 
 
@@ -189,7 +191,7 @@ def test_files_that_the_shell_opened_count_too(folder):
 def test_a_signal_during_the_write_leaves_only_the_old_file(folder, name):
     script = f"""
 import pathlib, signal
-from boundcalc.output.destinations import replacing
+from boundcalc.io.output.destinations import replacing
 signal.signal(signal.{name}, signal.SIG_DFL)
 with replacing("--output", pathlib.Path("a.csv")) as partial:
     partial.write_text("half")
@@ -326,7 +328,7 @@ def test_verify_expands_patterns(cli, folder):
 
 
 def test_a_junit_failure_has_a_body_and_a_time(cli, folder, monkeypatch):
-    monkeypatch.setattr("boundcalc.commands.verify.time.perf_counter", iter([0, 2, 10, 13]).__next__)
+    monkeypatch.setattr("boundcalc.commands.verify.command.time.perf_counter", iter([0, 2, 10, 13]).__next__)
     cli("verify p.toml --junit r.xml")
     monkeypatch.undo()
     root = ElementTree.parse(folder / "r.xml").getroot()

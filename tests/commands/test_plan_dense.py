@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from boundcalc import InputError, Problem, check, plan, risk, simulate
-from boundcalc.planning import simulated
-from boundcalc.planning.goal import MemoryGoal
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
-from boundcalc.simulation.running import as_sampled
+from boundcalc.commands.plan import simulated
+from boundcalc.commands.plan.goal import MemoryGoal
+from boundcalc.model.instance import resolve
+from boundcalc.model.problem import parsed
+from boundcalc.simulation.runs import as_sampled
 from boundcalc.simulation.scan import Scan, ScanSizes
 
 COLUMNS = 6
@@ -308,7 +308,7 @@ def test_what_cannot_be_simulated_is_approximated_or_refused():
 
 
 def test_a_plan_that_would_not_fit_is_refused_before_it_starts(monkeypatch):
-    monkeypatch.setattr("boundcalc.simulation.memory.memory_bytes", lambda: 10**4)
+    monkeypatch.setattr("boundcalc.simulation.workers.memory_bytes", lambda: 10**4)
     with pytest.raises(InputError, match="would need about"):
         plan(Problem(features=relu_features()[0]))
 

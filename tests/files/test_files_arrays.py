@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from boundcalc import limits
 from boundcalc.errors import InputError
-from boundcalc.files import Layout, from_array, from_mapping, read_column, read_matrix
+from boundcalc.io.files import Layout, from_array, from_mapping, read_column, read_matrix
 
 
 def read(path, labels=None):

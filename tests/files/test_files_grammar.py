@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import Layout, decode, read_column
+from boundcalc.io.files import Layout, decode, read_column
 
 SPECTRUM = [9.5, 4.25, 0.75]
 COUNTS = {"oak": 70, "elm": 25, "ash": 8}

@@ -5,7 +5,7 @@ import pytest
 
 from boundcalc import Problem, risk
 from boundcalc.errors import InputError
-from boundcalc.files import Layout, read_matrix, read_targets
+from boundcalc.io.files import Layout, read_matrix, read_targets
 
 ROWS = [[2, 0.5], [1, -3], [0.25, 4], [7, 1]]
 BODY = "2,0.5\n1,-3\n0.25,4\n7,1\n"

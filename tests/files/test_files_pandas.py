@@ -5,7 +5,7 @@ import pytest
 
 from boundcalc import Problem, risk
 from boundcalc.errors import InputError
-from boundcalc.files import read_targets
+from boundcalc.io.files import read_targets
 
 pd = pytest.importorskip("pandas")
 

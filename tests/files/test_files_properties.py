@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import Layout, align, from_array, from_mapping, read_column, read_matrix
+from boundcalc.io.files import Layout, align, from_array, from_mapping, read_column, read_matrix
 
 PIECES = [
     *",;\t\n\r \"'#%[]{}():.-+/\\e0159j\0\x1b\x85é",

@@ -8,7 +8,7 @@ from fractions import Fraction as F
 import pytest
 
 from boundcalc.errors import InputError
-from boundcalc.files import Layout, align, read_column
+from boundcalc.io.files import Layout, align, read_column
 
 WORDS = {"the": 12000, "nan": 3400, "zoo": 75}
 SHARES = [F(1, 2), F(3, 10), F(1, 8)]

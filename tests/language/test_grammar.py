@@ -12,14 +12,14 @@ from flint import arb
 from oracles import close
 
 from boundcalc import BoundcalcError, InputError, Problem, check, formula, prove, rate, risk
-from boundcalc.checking.batch import Batch
+from boundcalc.commands.audit.batch import Batch
 from boundcalc.language.functions import FUNCTIONS, Function
 from boundcalc.language.parser import parse, split_list
 from boundcalc.language.printer import written
 from boundcalc.language.symbolic import to_sympy
 from boundcalc.language.values import in_balls, value
 from boundcalc.numerics.reals import to_float
-from boundcalc.theory.statements.vocabulary import Vocabulary
+from boundcalc.statements.vocabulary import Vocabulary
 
 CASES = int(os.environ.get("FUZZ_CASES", "400"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from boundcalc import InputError
-from boundcalc.networks.images import Labelled, hold_out, read_images, task_inputs
-from boundcalc.networks.settings import TrainSettings, learners
+from boundcalc.commands.train.images import Labelled, hold_out, read_images, task_inputs
+from boundcalc.commands.train.result import TrainSettings, learners
 
 RANDOM = np.random.default_rng(0)
 ARRAYS = {

@@ -7,9 +7,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from boundcalc.networks import penalties  # noqa: E402
-from boundcalc.networks.models import Network  # noqa: E402
-from boundcalc.networks.penalties import Curvature, penalty_gradient  # noqa: E402
+from boundcalc.commands.train import experiment  # noqa: E402
+from boundcalc.commands.train.experiment import Curvature, penalty_gradient  # noqa: E402
+from boundcalc.commands.train.models import Network  # noqa: E402
 
 SAMPLES, WEIGHTS = 6, 38
 
@@ -41,7 +41,7 @@ def estimate(network, inputs):
 @pytest.mark.parametrize("kept", ["full", "diagonal", *range(SAMPLES + 1)])
 def test_the_gradient_is_that_of_the_penalty_with_a_dense_sigma(kept):
     network, inputs, jacobians = tiny(SAMPLES)
-    signs = penalties.random_signs(np.random.default_rng(1), SAMPLES, 10).numpy()
+    signs = experiment.random_signs(np.random.default_rng(1), SAMPLES, 10).numpy()
     sigma = sum(np.outer(s @ j, s @ j) for s, j in zip(signs, jacobians, strict=True)) / SAMPLES
     curvature = estimate(network, inputs)
     if kept == "full":
@@ -61,13 +61,13 @@ def test_the_gradient_is_that_of_the_penalty_with_a_dense_sigma(kept):
 def test_over_all_signs_sigma_is_the_mean_square_of_the_jacobian(monkeypatch):
     network, inputs, (jacobian,) = tiny(1)
     every = torch.tensor(list(itertools.product([-1.0, 1.0], repeat=10)))
-    monkeypatch.setattr(penalties, "random_signs", lambda *_: every)
+    monkeypatch.setattr(experiment, "random_signs", lambda *_: every)
     factor = estimate(network, inputs.repeat(len(every), 1)).factor
     np.testing.assert_allclose(factor.T @ factor, jacobian.T @ jacobian, atol=1e-11)
 
 
 def test_the_signs_are_fair():
-    signs = penalties.random_signs(np.random.default_rng(0), 10_000, 10)
+    signs = experiment.random_signs(np.random.default_rng(0), 10_000, 10)
     assert (signs.abs() == 1).all()
     np.testing.assert_allclose(signs.T @ signs / 10_000, np.eye(10), atol=0.05)  # five standard errors
 

@@ -11,10 +11,10 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("mlxtend")
 
 import boundcalc  # noqa: E402
-from boundcalc.networks.experiment import TrainingRun  # noqa: E402
-from boundcalc.networks.images import ImageSplit, bundled_digits, subset  # noqa: E402
-from boundcalc.networks.models import residual_mlp  # noqa: E402
-from boundcalc.networks.settings import PENALTIES, NetworkLearner, TrainSettings  # noqa: E402
+from boundcalc.commands.train.experiment import TrainingRun  # noqa: E402
+from boundcalc.commands.train.images import ImageSplit, bundled_digits, subset  # noqa: E402
+from boundcalc.commands.train.models import residual_mlp  # noqa: E402
+from boundcalc.commands.train.result import PENALTIES, NetworkLearner, TrainSettings  # noqa: E402
 
 PAGE = "".join(page.read_text("utf-8") for page in sorted(Path(__file__).parents[2].glob("docs/**/*.md")))
 COMMANDS = re.findall(r"^(?:\$ )?boundcalc (train .*)", PAGE, re.MULTILINE)

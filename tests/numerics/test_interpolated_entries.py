@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from boundcalc import Problem
+from boundcalc.model.instance import resolve
+from boundcalc.model.learners import GRCL, JOINT, OCL
+from boundcalc.model.problem import parsed
 from boundcalc.numerics import entries as module
 from boundcalc.numerics.entries import analytic_entries, ball_entries
 from boundcalc.numerics.vectors import Selection
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
-from boundcalc.theory.learners import GRCL, JOINT, OCL
-from boundcalc.theory.model import Model
-from boundcalc.theory.terms import exact_risk
+from boundcalc.onehot.model import Model
+from boundcalc.onehot.terms import exact_risk
 
 TERMS = [*(exact_risk(learner).cost for learner in (GRCL, OCL, JOINT)), exact_risk(JOINT).bias_term]
 INDICES = np.arange(1, 70_001)

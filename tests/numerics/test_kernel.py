@@ -13,8 +13,7 @@ from oracles import agrees, big, close, literal, reference_of, reverse, top
 
 from boundcalc import Problem, risk
 from boundcalc.numerics.arithmetic import Count
-from boundcalc.numerics.balls import BallArithmetic
-from boundcalc.numerics.binomial import mean_inverse
+from boundcalc.numerics.balls import BallArithmetic, mean_inverse
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.reals import ball, precision
 

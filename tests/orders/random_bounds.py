@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from boundcalc.orders.family_search import Shape, Solution, _family
+from boundcalc.commands.prove.orders.family_search import Shape, Solution, _family
 
 FACTORS = [
     *("mu", "lambda", "(mu+lambda)", "n", "1/n", "w^2", "abs(w)", "w", "gamma", "(gamma+lambda)", "sqrt(mu)"),

@@ -11,13 +11,13 @@ import pytest
 from random_bounds import FACTORS, random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError
-from boundcalc.checking.extremes import largest_ratios
-from boundcalc.orders import encoding
-from boundcalc.orders.family import Family, Run
-from boundcalc.orders.logic import OutOfTime
-from boundcalc.orders.proof import uncovered_terms
-from boundcalc.orders.question import Question
-from boundcalc.theory.statements.reader import read_statements
+from boundcalc.commands.audit.search import largest_ratios
+from boundcalc.commands.prove.orders import encoding
+from boundcalc.commands.prove.orders.family import Family, Run
+from boundcalc.commands.prove.orders.logic import OutOfTime
+from boundcalc.commands.prove.orders.proof import uncovered_terms
+from boundcalc.commands.prove.orders.question import Question
+from boundcalc.statements.reader import read_statements
 
 CASES = int(os.environ.get("FUZZ_CASES", 40))
 SEED = int(os.environ.get("FUZZ_SEED", 0))

@@ -10,7 +10,7 @@ from known_bounds import FALSE, FALSE_BUT_SLOWLY, HELD, THEOREM_2, TRUE
 
 from boundcalc import InputError, formula, prove
 from boundcalc.cli.main import run
-from boundcalc.theory.learners import LEARNERS
+from boundcalc.model.learners import LEARNERS
 
 
 def decided(*ids, **given):

@@ -7,17 +7,17 @@ import pytest
 from flint import arb
 
 from boundcalc import Problem
-from boundcalc.checking.onehot import check_statements
-from boundcalc.checking.ratio_limits import Allowed
+from boundcalc.commands.check.onehot import check_statements
+from boundcalc.commands.check.ratio_limits import Allowed
+from boundcalc.commands.prove.orders.series import Unsettled, series
 from boundcalc.language.tree import Node
+from boundcalc.model.instance import resolve
+from boundcalc.model.learners import LEARNERS
+from boundcalc.model.problem import parsed
 from boundcalc.numerics.reals import ball, precision
-from boundcalc.orders.series import Unsettled, series
-from boundcalc.orders.tight import tight_statements
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
-from boundcalc.theory.learners import LEARNERS
-from boundcalc.theory.model import Model
-from boundcalc.theory.statements.reader import read_statements
+from boundcalc.onehot.model import Model
+from boundcalc.statements.reader import read_statements
+from boundcalc.statements.tight import tight_statements
 
 SAMPLE_SIZES = [2, 3, 10, 1000, 10**9, 10**30]
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boundcalc import Problem, risk, sweep
-from boundcalc.output.numbers import exact_mpf
+from boundcalc.io.output.numbers import exact_mpf
 
 
 def bias(n, **options):

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from boundcalc import AccuracyError, InputError, Problem, risk, simulate, sweep
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
-from boundcalc.problem.sigma import RULES, TopK
+from boundcalc.model.instance import resolve
+from boundcalc.model.problem import parsed
+from boundcalc.model.sigma import RULES, TopK
 from boundcalc.simulation.dense import DenseExperiment
 from boundcalc.simulation.onehot import OneHotExperiment
-from boundcalc.simulation.running import simulate_each
+from boundcalc.simulation.runs import simulate_each
 
 METHODS = ("joint", "ocl", "grcl")
 SIGMAS = ["none", "l2:0.05", "topk:2", "head", "diag:0.3,0,0.01", "best:2", "empirical", "empirical:3"]

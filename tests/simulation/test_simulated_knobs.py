@@ -1,21 +1,18 @@
 """Simulation with knobs, cycles and tasks of their own, against enumeration and plain linear algebra."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
+from knob_values import CASES
 
 from boundcalc import InputError, Problem, Task, risk, simulate, sweep
-from boundcalc.problem.instance import resolve
-from boundcalc.problem.problem import parsed
+from boundcalc.model.instance import resolve
+from boundcalc.model.learners import learners_of
+from boundcalc.model.problem import parsed
 from boundcalc.simulation.dense import DenseExperiment
 from boundcalc.simulation.designs import Rows, numerical_rank
 from boundcalc.simulation.learners import Learners
 from boundcalc.simulation.scan import Scan, ScanSizes
-from boundcalc.theory.learners import learners_of
 
-CASES = runpy.run_path(str(Path(__file__).parents[1] / "theory" / "knob_values.py"))["CASES"]
 SMALL = {"spectrum": "1/2,1/3,1/6", "spectrum2": "1/10,1/5,7/10", "n": 6, "w": "1,-1/2,2"}
 
 

@@ -7,12 +7,11 @@ import pytest
 from flint import fmpq, fmpq_mat
 from mpmath import mp
 
-from boundcalc.results.estimates import Moments
+from boundcalc.model.learners import GRCL, JOINT, OCL, REPLAY, PlainKnobs
+from boundcalc.results.methods import Moments
 from boundcalc.simulation import designs, onehot
 from boundcalc.simulation.learners import Learners, Principal, Recipe
-from boundcalc.simulation.nested import NestedFits
-from boundcalc.theory.learners import GRCL, JOINT, OCL, REPLAY
-from boundcalc.theory.plain_knobs import PlainKnobs
+from boundcalc.simulation.least_squares import NestedFits
 
 
 def literal_step(w, x, y, penalty):

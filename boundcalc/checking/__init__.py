@@ -1,1 +1,0 @@
-"""Hold a statement against one problem, or search all problems for its extremes."""

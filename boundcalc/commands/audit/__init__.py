@@ -1,0 +1,1 @@
+"""`audit`: the constants of a statement, as a search over all problems observes them."""

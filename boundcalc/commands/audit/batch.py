@@ -1,0 +1,217 @@
+"""The language of statements on many problems at once, in doubles.
+
+The values only steer the search of `audit`: whatever it reports is worked out again by `check`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, reduce
+from typing import Any, cast
+
+import numpy as np
+from flint import arb
+
+from boundcalc.language.evaluate import evaluate
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    CONSTANTS,
+    Expression,
+    Node,
+    as_cases,
+    is_node,
+    walk,
+)
+from boundcalc.model.learners import kept_name, projected_name
+from boundcalc.model.resolution import Knobs
+from boundcalc.model.sigma import DiagonalSigma
+from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import to_float
+from boundcalc.onehot.coordinate import SIGNAL, Coordinate, Setting, spectrum_name
+from boundcalc.onehot.formulas import Term
+from boundcalc.onehot.step import Step
+from boundcalc.statements.compiler import AT_A_COORDINATE, risk_formula
+from boundcalc.statements.operations import Operations, stable_form
+from boundcalc.statements.vocabulary import EXPECTATIONS, is_total
+
+TIE = 1e-10
+"""Values that are closer than this, relatively, count as equal."""
+APART = 1e3
+"""The most by which a comparison counts as missed. It is above the logarithm of any ratio of doubles."""
+
+_CANCELLED = 1e-6  # a sum that is this much smaller than its terms is taken to be round-off
+
+# The trapezoid rule in v, where u = exp(v − exp(−v))/scale. It is good to about 1e-8.
+_STEP = 0.36
+_V = _STEP * np.arange(-8, 17)
+_NODES = np.exp(_V - np.exp(-_V))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
+
+
+@dataclass(eq=False)
+class Batch:
+    """Problems as arrays with the axes problem × group × block. A block's coordinates count as equal."""
+
+    values: dict[Expression, Any]
+    """The value of each name, in trees that are `spelt_out`. It also remembers the value of each tree."""
+    counts: Doubles
+    """How many coordinates each block has; it may be 0."""
+    chances: Sequence[str] = ()
+    """The name of each task's chance."""
+    gammas: Sequence[Doubles] = ()
+    """γ while each task after the first is learnt; none for Σ = 0."""
+
+    def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, _ARRAYS, self._named, self.values)
+
+    def _named(self, tree: Expression) -> Any:
+        if isinstance(tree, Node):
+            if tree.op in (*COMPARISONS, *CONNECTIVES):
+                return self.violation(tree) == 0
+            return self.total(self(tree.args[0])) if tree.op == "sum" else None
+        if tree in CONSTANTS:
+            return np.float64(getattr(math, str(tree)))
+        if tree in EXPECTATIONS:
+            return self._at_blocks(AT_A_COORDINATE[tree])
+        return risk_formula(tree)(cast(Any, self)) if isinstance(tree, str) else None
+
+    def total(self, entries: Doubles) -> Doubles:
+        """Each problem's sum over its coordinates."""
+        shares = np.where(self.counts > 0, self.counts * entries, 0)
+        return _unless_cancelled(*(x.sum(axis=(1, 2), keepdims=True) for x in (shares, abs(shares))))
+
+    def violation(self, condition: Expression, negated: bool = False) -> Any:
+        """0 where the condition holds; elsewhere positive, and the larger the farther it is from holding."""
+        if not isinstance(condition, Node):
+            return 1.0 * (self(condition) == negated)
+        if condition.op in CONNECTIVES:
+            parts = [self.violation(part, negated != (condition.op == "not")) for part in condition.args]
+            return sum(parts) if (condition.op == "and") != negated else reduce(np.minimum, parts)
+        left, right = map(self, condition.args)
+        gap = np.where(abs(right - left) < TIE * abs(right), 0, right - left)
+        holds = {"<": gap > 0, "<=": gap >= 0, "=": gap == 0}[condition.op] != negated
+        distance = np.fmin(abs(np.log(left / right)) + TIE, APART)
+        return np.where(holds & ~np.isnan(gap), 0, distance)
+
+    # What a learner's formulas ask of Totals.
+
+    @property
+    def noise_unit(self) -> Any:
+        return self("sigma2")
+
+    def sum(self, term: Term) -> Doubles:
+        return self.total(self._at_blocks(term))
+
+    def _at_blocks(self, term: Term) -> Doubles:
+        found = np.zeros(self.counts.shape)
+        found[self.counts > 0] = self._coordinate.value(term)
+        return found
+
+    @cached_property
+    def _coordinate(self) -> Coordinate:
+        """The blocks that are not empty, as one flat array."""
+        later = range(1, len(self.chances))
+        entries = {spectrum_name(task): self(name) for task, name in enumerate(self.chances)}
+        entries |= {projected_name(task): self.values.get(f"frozen{task + 1}", False) for task in later}
+        gammas = {kept_name(task): gamma for task, gamma in enumerate(self.gammas, 1)}
+        entries |= {**gammas, SIGNAL: self("w"), "n": self("n"), "M": self.values.get("M", 0)}
+        flat = {name: np.broadcast_to(x, self.counts.shape)[self.counts > 0] for name, x in entries.items()}
+        setting = Setting.shared(
+            len(self.chances), flat["n"], 1, DiagonalSigma(), memories={"replay": flat["M"]}
+        )
+        return _Blocks(Sample(_ArrayArithmetic(), flat, dict.fromkeys(flat), frozenset(gammas)), setting)
+
+
+def _may_round_to_one(tree: Expression) -> bool:
+    """Whether a difference with this part in it can be 0 by round-off alone, as 1 − q(μ) can."""
+    return is_total(tree) or tree in EXPECTATIONS or is_node(tree, "q", "exp")
+
+
+def _unless_cancelled(total: Doubles, size: Doubles) -> Doubles:
+    return np.where((total != 0) & (abs(total) < _CANCELLED * size), np.nan, total)
+
+
+class _Arrays(Operations):
+    """Arrays of doubles. As in `check`, 0 times anything is 0."""
+
+    exp, log, log1p = np.exp, np.log, np.log1p
+
+    def form(self, node: Node) -> Node:
+        match node:
+            case Node("^", (Node("+", (1, Node("neg", (chance,)))), exponent)):  # 1 − p would round
+                return Node("unseen", (exponent, chance))
+            case Node("+", terms) if any(is_node(term, "neg") for term in terms):
+                if any(map(_may_round_to_one, walk(node))):
+                    return Node("doubtful_difference", stable_form(node).args)
+        return stable_form(as_cases(node))
+
+    def number(self, value: Fraction) -> np.float64:
+        return np.float64(to_float(value))
+
+    def add(self, *terms: Any) -> Doubles:
+        return _unless_cancelled(*cast(Any, (sum(terms), sum(map(abs, terms)))))
+
+    def doubtful_difference(self, *terms: Doubles) -> Doubles:
+        return np.where((total := self.add(*terms)) == 0, np.nan, total)
+
+    def multiply(self, *factors: Doubles) -> Doubles:
+        return reduce(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), factors)
+
+    def power(self, base: Doubles, exponent: Doubles | Fraction) -> Doubles:
+        return base ** (float(exponent) if isinstance(exponent, Fraction) else exponent)
+
+    def choose(self, holds: Any, first: Callable[[], Doubles], second: Callable[[], Doubles]) -> Doubles:
+        return np.where(holds, first(), second())
+
+    def function(self, name: str, *values: Doubles) -> Any:
+        return np.vectorize(lambda *x: float(FUNCTIONS[name].in_balls(*map(arb, x))), [float])(*values)
+
+    def unseen(self, n: Doubles, p: Doubles) -> Doubles:
+        return np.where(p < 1, np.exp(n * np.log1p(-p)), (1 - p) ** n)
+
+
+_ARRAYS = _Arrays()
+
+
+class _Blocks(Coordinate):
+    """Coordinates that belong to different sets. A step with γ = 0 is one without a penalty."""
+
+    def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Any:
+        return self.sample.values[kept_name(len(earlier))]
+
+    def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        step, members = Step(self.arithmetic, outside.count, None), self.sample.values[name]
+        step.keep = np.where(members, inside.keep, outside.keep)
+        step.fresh = np.where(members, inside.fresh, outside.fresh)
+        return step
+
+
+class _ArrayArithmetic(Arithmetic):
+    """Binomial expectations where every entry has its own number of trials, which the engine's do not."""
+
+    def number(self, value: Any) -> Any:
+        return value
+
+    def chance(self, count: Count, hits: int) -> Doubles:
+        assert hits == 0, "only the empirical Σ asks for more, and it is not searched"
+        return _ARRAYS.unseen(count.trials, count.p)
+
+    def at_least(self, count: Count, hits: int) -> Doubles:
+        raise NotImplementedError("only the empirical Σ asks for this, and it is not searched")
+
+    def mean_inverse(self, counts: Sequence[Count], shift: Any, power: int) -> Any:
+        """E[(N + a)^−s; N > 0] = ∫ u^(s−1) e^(−au) E[e^(−uN); N > 0] du over u > 0, for s = 1 or 2."""
+        scale = 1 + shift + sum(count.trials * count.p for count in counts)
+        u = _NODES[:, None] / scale
+        hit, miss = np.exp(-u), np.expm1(-u)
+        log_transform, log_odds = -shift * u, 0.0  # the odds of E[e^(−uN)] against P(N = 0)
+        for trials, p, _ in counts:
+            p = np.minimum(p, 1 - 2e-16)
+            log_transform += trials * np.log1p(p * miss)
+            log_odds += trials * np.log1p(p / (1 - p) * hit)
+        integrand = np.exp(log_transform) * -np.expm1(-log_odds)
+        return (_WEIGHTS * _NODES ** (power - 1)) @ integrand / scale**power

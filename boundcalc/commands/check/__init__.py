@@ -1,0 +1,1 @@
+"""`check`: statements held against one problem."""

@@ -1,0 +1,365 @@
+"""The Gaussian subjects: OCL's risk, and Theorems 18 and 19."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, product
+from typing import Any
+
+import sympy
+
+from boundcalc.commands.formula.facts import AtLeast
+from boundcalc.commands.formula.general import Generic, Traced
+from boundcalc.commands.formula.instance import SymbolicInstance
+from boundcalc.commands.formula.notation import quantity, symbol_spelling
+from boundcalc.commands.formula.onehot import Binomials
+from boundcalc.commands.formula.page import Block, Equation
+from boundcalc.commands.formula.subjects import Side, Subject, erratum_line, side_name
+from boundcalc.commands.formula.vectors import POSITION, Marks, Summer, Vector, members, sample, support
+from boundcalc.commands.formula.workspace import INDEX, Expr, Workspace
+from boundcalc.errors import InputError
+from boundcalc.gaussian.geometry import NoFormula
+from boundcalc.gaussian.model import GaussianModel
+from boundcalc.gaussian.risks import InTurn, weighed
+from boundcalc.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianFormula,
+    GaussianTerm,
+    GaussianTotals,
+    Quantity,
+    free_name,
+    shared,
+)
+from boundcalc.gaussian.updates import Approximated, Determined, Shares, exact_shares, ridge_shares
+from boundcalc.markup import marked
+from boundcalc.model.instance import Instance
+from boundcalc.model.parsed import Given, Parsed
+from boundcalc.model.sigma import NoSigma
+from boundcalc.numerics.sums import Sums
+from boundcalc.onehot.coordinate import SIGNAL, J, K, Setting, spectrum_name
+from boundcalc.paper.gaussian import HYPOTHESES
+from boundcalc.results.methods import PARTS
+from boundcalc.statements.statement import Statement
+
+_NOT_EXACT = (
+    "OCL's exact risk is written out only where a task has more samples than its rank + 1; for the "
+    "approximation use `formula exact --design gaussian` with no problem, and for a number `boundcalc risk`"
+)
+
+
+class _NamingCoordinate(GaussianCoordinate):
+    totals: "_GeneralGaussian"
+
+    def once(self, term: Callable[[GaussianCoordinate], Any], name: str | None) -> Any:
+        if name is None or self.totals.flat:
+            return super().once(term, name)
+        return self.totals.piece(name, self.totals.cases(term))
+
+
+class _GeneralGaussian(Generic, GaussianTotals):
+    """The Gaussian design with no problem given. Every eigenvalue is taken to be positive."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, 2, "the $i$-th eigenvalue of task {}'s covariance")
+        self._bodies: dict[tuple[Quantity, bool, bool], Expr] = {}
+        self.naming = True
+        """Whether a quantity such as κ is written by its name."""
+        self.flat = False
+        """Whether to keep sums from standing inside sums, which a reader of the JSON could not evaluate."""
+
+    def defined(self, term: Expr) -> Expr:
+        return term
+
+    def _set(self, name: str) -> Expr:
+        if name not in (J, K):
+            return sympy.true
+        entry = self.values[spectrum_name((J, K).index(name))]
+        least = sympy.Symbol(f"{entry.base}_{name}", positive=True)
+        return self.set_symbol(name, entry >= least, f"the head of task {(J, K).index(name) + 1}")
+
+    def cases(self, term: GaussianTerm) -> Traced:
+        def compute(marks: Marks) -> Expr:
+            setting = Setting.shared(2, self.n, self.sigma2, NoSigma())
+            c = _NamingCoordinate(sample(Binomials(self.workspace), self.values, marks), setting, self.of)
+            c.totals = self
+            return term(c)
+
+        return self.traced(compute, self._set)
+
+    def sum(self, term: GaussianTerm) -> Expr:
+        cases = self.cases(term)
+        if not self.flat:
+            return self.total(cases)
+        return sympy.Add(
+            *(
+                constant * self.total([(varying, where)])
+                for value, where in cases
+                for varying, constant in _separated(value).items()
+            )
+        )
+
+    def max(self, term: GaussianTerm) -> Expr:
+        return self.largest(self.cases(term))
+
+    def of(self, quantity: Quantity) -> Expr:
+        if (key := (quantity, self.flat, self.naming)) not in self._bodies:
+            self._bodies[key] = sympy.S(quantity.formula(self))
+        if (body := self._bodies[key]).is_Atom or not self.naming:
+            return body
+        return self.workspace.named(symbol_spelling(quantity.name), body)
+
+    def noise(self, task: int) -> Expr:
+        return self.sigma2
+
+
+class _InstanceGaussian(GaussianTotals):
+    """What the Gaussian formulas ask of one problem with symbols."""
+
+    def __init__(self, instance: SymbolicInstance, sets: dict[str, Vector]) -> None:
+        self.instance, self.n, self.sigma2 = instance, instance.n, instance.problem.sigma2
+        spectra = {spectrum_name(place): task.spectrum for place, task in enumerate(instance.problem.tasks)}
+        self._summer = Summer(
+            {**spectra, SIGNAL: instance.problem.w, **sets},
+            instance.d,
+            instance.facts,
+            Binomials(instance.facts.workspace),
+            lambda name, values: [AtLeast(values[name], values[POSITION])],
+            partial(GaussianCoordinate, setting=Setting.of(instance.problem), of=self.of),
+        )
+        self._known: dict[Quantity, Expr] = {}
+
+    def sum(self, term: GaussianTerm) -> Expr:
+        return self._summer.sum(term)
+
+    def max(self, term: GaussianTerm) -> Expr:
+        return self._summer.max(term)
+
+    def of(self, quantity: Quantity) -> Expr:
+        if quantity not in self._known:
+            value = sympy.S(quantity.formula(self))
+            if value.count_ops() > 12 or value.has(sympy.zeta, sympy.Sum):
+                value = self.instance.facts.workspace.named(
+                    symbol_spelling(quantity.name), value, positive=True
+                )
+            self._known[quantity] = value
+        return self._known[quantity]
+
+    def noise(self, task: int) -> Expr:
+        """1, or 0 without noise. A variance is worked out for σ² = 1, so that σ² is one factor before it."""
+        return sympy.Integer(int(self.sigma2 != 0))
+
+
+def _separated(value: Expr) -> dict[Expr, Expr]:
+    """A term as Σ constant × varying part, by varying part. No such part holds a named quantity."""
+    if INDEX not in value.free_symbols:
+        return {sympy.S.One: value}
+    if not value.has(sympy.Dummy):
+        return {value: sympy.S.One}
+    parts = [_separated(part).items() for part in value.args]
+    found: dict[Expr, Expr] = defaultdict(int)
+    for pairs in ([pair] for pair in chain(*parts)) if value.is_Add else product(*parts):
+        found[sympy.Mul(*(varying for varying, _ in pairs))] += sympy.Mul(
+            *(constant for _, constant in pairs)
+        )
+    return found
+
+
+def _least_squares(task: int, spare: Expr) -> Determined:
+    """The exact update of a task with more samples than its rank. `spare` is n − rank."""
+    return Determined(task, partial(exact_shares, task=task), spare, freezes=False)
+
+
+def _interpolation(task: int, z: Expr) -> Approximated:
+    """The approximate update for d > n: H = μ/(μ + z), P = z/(μ + z), Q = 1/(μ + z) at an eigenvalue μ."""
+
+    def share(field: str, letter: str) -> GaussianTerm:
+        return shared(lambda c: getattr(ridge_shares(c.spectra[task], z), field), f"{letter}_{task + 1}")
+
+    shares = list(map(share, Shares._fields, "HPQ"))
+    return Approximated(task, lambda c: Shares(*(term(c) for term in shares)), math.inf)
+
+
+def _with_risk(bias: Expr, variance: Expr) -> list[Expr]:
+    return [bias, variance, bias + variance]
+
+
+class _AboutOcl(Subject):
+    """A Gaussian subject. All of them are about OCL, on tasks with one w* and one σ²."""
+
+    def prepared(self, parsed: Parsed) -> Parsed:
+        if not parsed.reg.default and not isinstance(parsed.reg.value, NoSigma):
+            raise InputError(
+                "in the Gaussian design only OCL is written out; "
+                "drop it, or use `boundcalc risk --design gaussian`",
+                option=parsed.reg.option,
+            )
+        own = [given for task in parsed.tasks[1:] for given in (task.w, task.sigma2)]
+        if given := next(
+            filter(None, (*own, *parsed.memories.values(), *parsed.knobs.values(), parsed.cycle)), None
+        ):
+            raise InputError(
+                "in the Gaussian design only OCL on tasks with one w* and one σ² is written out; "
+                "drop it, or use `boundcalc risk --design gaussian`",
+                option=given.option,
+            )
+        return replace(parsed, reg=Given("--reg", "none", NoSigma()))
+
+
+class GaussianRisk(_AboutOcl):
+    title = "The risk of OCL in the Gaussian design"
+    hypotheses = HYPOTHESES[:1]
+    sides = tuple(
+        Side(part, quantity(part, "OCL", "OCL"), parts=PARTS[:2] if part == "risk" else ()) for part in PARTS
+    )
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals = _GeneralGaussian(workspace)
+        names = [workspace.spelled(sympy.Dummy(), *side.left) for side in self.sides]
+        roots = [
+            totals.constant(name, name, name, f"the positive root of the equation for task {name[-1]}")
+            for name in ("z_1", "z_2")
+        ]
+        in_turn = InTurn(False, [_interpolation(task, z) for task, z in enumerate(roots)])
+        error = in_turn.carried(totals, lambda c: c.signal, noisy=(0, 1))
+        assert error is not None, "the error of w = 0 is never quite forgotten"
+        risk = totals.sum(weighed(error, None))
+        counts = [totals.sum(lambda c, u=update: u.shares(c).fitted) for update in in_turn.updates]  # type: ignore[misc]
+        totals.flat = True
+        near = _with_risk(*in_turn.risks(totals, [None]))
+        totals.naming = False
+        determined = InTurn(False, [_least_squares(1, totals.n - totals.d)], forgets_start=True)
+        exact = _with_risk(*map(sympy.S, determined.risks(totals, [None])))
+        blocks = [
+            Block(
+                marked("Exact, for two tasks with $n > d + 1$ and every $λ > 0$"),
+                [Equation((name, "=", value)) for name, value in zip(names[:2], exact, strict=False)],
+            ),
+            Block(
+                marked("An approximation, for two tasks with $d > n$"),
+                [
+                    Equation((names[2], "≈", risk)),
+                    *(Equation((totals.n, "=", count)) for count in counts),
+                ],
+                marked(
+                    "The bias is its value at $σ² = 0$. This is from random-matrix theory. "
+                    "It is neither exact nor a bound, nor in the paper."
+                ),
+            ),
+        ]
+        return blocks, {
+            **dict(zip(PARTS, exact, strict=True)),
+            **{f"{part}_approximation": value for part, value in zip(PARTS, near, strict=True)},
+            **{f"{z}_equation": total - totals.n for z, total in zip(roots, counts, strict=True)},
+        }
+
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        if instance.parsed.matrices and not instance.parsed.matrices.commute:
+            raise InputError("OCL has no formula to write out: G and H do not commute; use `boundcalc risk`")
+        if numbers is not None:
+            self._exact(GaussianModel(numbers))
+        facts, tasks = instance.facts, instance.problem.tasks
+        totals = _InstanceGaussian(
+            instance, {free_name(place): support(task.spectrum, facts) for place, task in enumerate(tasks)}
+        )
+        noiseless, updates = totals.sigma2 == 0, []
+        for place, task in enumerate(tasks):
+            rank = sympy.Add(*(piece.length for piece in task.spectrum if piece.value != 0))
+            if rank == sympy.oo or totals.sum(partial(_last_seen, task=place)) != 0:
+                facts.require(
+                    AtLeast(task.samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT
+                )
+                updates.append(_least_squares(place, task.samples - rank))
+        bias, variance = InTurn(False, updates, forgets_start=True).risks(totals, [None])
+        return _with_risk(sympy.S(bias), totals.sigma2 * variance)
+
+    def _exact(self, model: GaussianModel) -> InTurn:
+        learning = model.in_turn()
+        if isinstance(learning, NoFormula):
+            raise InputError(f"OCL has no formula here: {learning.reason}; use `boundcalc simulate`")
+        if not all(isinstance(update, Determined) for update in learning.updates):
+            raise InputError(_NOT_EXACT)
+        return learning
+
+    def values(self, numbers: Instance) -> Sums:
+        model = GaussianModel(numbers)
+        learning = self._exact(model)
+        return model.compute(
+            lambda s: _with_risk(*learning.risks(s, [None])), numbers.parsed.digits, exact=True
+        )
+
+
+def _last_seen(c: GaussianCoordinate, task: int) -> int:
+    """1 if `task` is the last to see the coordinate. A task that is the last for none needs no formula."""
+    later = range(task + 1, len(c.spectra))
+    return int(c.within(free_name(task)) and not any(c.within(free_name(t)) for t in later))
+
+
+class GaussianTheorems(_AboutOcl):
+    """The bounds of Theorem 18 or 19 on OCL's bias and variance on task 1, and their sum."""
+
+    def __init__(self, theorems: Sequence[Statement]) -> None:
+        self.title = theorems[0].title.partition(",")[0]
+        self.hypotheses = list(HYPOTHESES)
+        self.sides = [
+            Side(
+                side_name(t.id),
+                quantity(t.gaussian.part, "OCL on task 1", "OCL,1"),
+                t.relation,
+                t.title,
+                t.erratum,
+            )
+            for t in theorems
+            if t.gaussian
+        ]
+        self.formulas: list[GaussianFormula] = [theorem.bound for theorem in theorems]
+        self.shown = len(theorems)
+        by_name = dict(zip((side.name for side in self.sides), self.formulas, strict=True))
+        for side in self.sides[: self.shown]:
+            if side.name.startswith("bias") and "variance" in by_name:
+                self.sides.append(
+                    side._replace(
+                        name=side.name.replace("bias", "risk"),
+                        left=quantity("risk", "OCL on task 1", "OCL,1"),
+                        title=side.title.replace("bias", "risk"),
+                        parts=(side.name, "variance"),
+                    )
+                )
+                self.formulas.append(partial(_both, by_name[side.name], by_name["variance"]))
+
+    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        totals = _GeneralGaussian(workspace)
+        expressions = {side.name: f(totals) for side, f in zip(self.sides, self.formulas, strict=True)}
+        blocks = []
+        for side in self.sides[: self.shown]:
+            left = workspace.spelled(sympy.Symbol(side.left.text), *side.left)
+            blocks.append(
+                Block(
+                    side.title,
+                    [Equation((left, side.relation, expressions[side.name]))],
+                    erratum_line(side.erratum),
+                )
+            )
+        return blocks, expressions
+
+    def _model(self, numbers: Instance) -> GaussianModel:
+        model = GaussianModel(numbers)
+        if unmet := model.unmet():
+            raise InputError(f"{self.title} {unmet}; change the problem")
+        return model
+
+    def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        heads = self._model(
+            numbers or instance.spectra_alone(f"the heads of {self.title} depend on them")
+        ).heads
+        sets = {name: members(head) for name, head in zip((J, K), heads, strict=True) if head is not None}
+        totals = _InstanceGaussian(instance, sets)
+        return [formula(totals) for formula in self.formulas]
+
+    def values(self, numbers: Instance) -> Sums:
+        return self._model(numbers).evaluate(self.formulas, numbers.parsed.digits, heads=True)
+
+
+def _both(bias: GaussianFormula, variance: GaussianFormula, s: GaussianTotals) -> Expr:
+    return bias(s) + variance(s)

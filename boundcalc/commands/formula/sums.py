@@ -1,0 +1,351 @@
+"""SymPy sums that evaluate rightly, here and after a reader has parsed them from our JSON.
+
+SymPy's own `Sum.evalf` stops at the first term below about 1e-17, and takes every term for smooth. So it
+gives 0 for a binomial sum whose first term is tiny, and is wrong on a sum of cases. `Sum` and `zeta` replace
+its methods, and `source` writes an expression in a form on which they do not go wrong.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from functools import cache
+from itertools import count, pairwise
+from typing import Any, TypeAlias
+
+import sympy
+from flint import arb
+from sympy.printing.repr import ReprPrinter
+
+from boundcalc.commands.formula.workspace import Expr
+from boundcalc.numerics.reals import Ball, ball, precision
+
+_Indices: TypeAlias = dict[Expr, Any]
+"""The value of each index of summation: a whole number, or a ball in an integral."""
+
+MOST_WRITTEN_TERMS = 10_000
+_MOST_TERMS = 3_000_000  # about a minute
+_SPARE_BITS = (64, 400, 2000)
+_FAR = 100  # no term has anything new to show past i = e^100
+
+
+class Sum(sympy.Sum):  # type: ignore[misc]
+    """`evalf` gives the right digits or leaves the sum as it is; `doit` writes out a finite sum."""
+
+    is_extended_real = True
+
+    def doit(self, **hints: Any) -> Expr:
+        body, index, first, last = _outermost(self)
+        if not (first.is_Integer and last.is_Integer and last - first < MOST_WRITTEN_TERMS):
+            return self
+        rebound = any(index in inner.variables for inner in body.atoms(sympy.Sum))
+        put = body.subs if rebound else body.xreplace
+        return sympy.Add(*(put({index: sympy.Integer(j)}).doit(**hints) for j in range(first, last + 1)))
+
+    def _eval_evalf(self, bits: int) -> Expr | None:
+        if self.free_symbols:
+            return None
+        exact = self.xreplace({x: sympy.Rational(x) for x in self.atoms(sympy.Float)})
+        for spare in _SPARE_BITS:
+            with precision(bits + spare), suppress(_Imprecise):
+                try:
+                    value = _Adder(bits + 10, bits + spare).operation(exact)({})
+                except _OutOfReach:
+                    return None
+                if value.is_zero() or (value.is_finite() and value.rel_accuracy_bits() >= bits):
+                    return _as_float(value, bits)
+        return None
+
+
+class zeta(sympy.zeta):  # type: ignore[misc]
+    """Hurwitz's ζ(s, a). SymPy's adds up a − 1 fractions, and loses digits where the value is tiny."""
+
+    @classmethod
+    def eval(cls, s: Expr, a: Expr = None) -> None:
+        return None
+
+    def _eval_evalf(self, bits: int) -> Expr | None:
+        if self.free_symbols:
+            return None
+        with precision(bits + _SPARE_BITS[1]):
+            s, a = (_as_ball(x, bits + _SPARE_BITS[0]) for x in self.args)
+            value = s.zeta(a)
+        return _as_float(value, bits) if value.is_finite() and value.rel_accuracy_bits() >= bits else None
+
+
+def _outermost(total: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+    """The term, the index, and its first and last value."""
+    *inner, (index, first, last) = total.limits
+    return Sum(total.function, *inner) if inner else total.function, index, first, last
+
+
+def _as_float(value: Ball, bits: int) -> Expr:
+    mantissa, exponent = map(int, value.mid().man_exp())
+    return sympy.Float((int(mantissa < 0), abs(mantissa), exponent), precision=bits)
+
+
+def _as_ball(number: Expr, bits: int) -> Ball:
+    value = number if number.is_Rational else number.evalf(math.ceil(bits * 0.302))
+    if not (value.is_Rational or value.is_Float):
+        raise _OutOfReach
+    exact = sympy.Rational(value)
+    return ball(Fraction(exact.p, exact.q)) * arb(1, 0 if value.is_Rational else arb(2) ** -value._prec)
+
+
+class _OutOfReach(Exception):
+    """The sum diverges, oscillates or has too many terms."""
+
+
+class _Imprecise(Exception):
+    """A higher precision may help."""
+
+
+class _CaseChanges(Exception):
+    """The term is in another case at `args[0]` than where its range begins."""
+
+
+class _Adder:
+    """Evaluates an expression with sums, in balls. The error of a very long sum is estimated."""
+
+    def __init__(self, bits: int, working_bits: int) -> None:
+        self.bits, self.working_bits, self.tolerance = bits, working_bits, arb(2) ** -bits
+        self.compiled: Callable[[Expr], Callable[[_Indices], Ball]] = cache(self._compiled)
+        self._terms = count()
+        self._signs: set[tuple[Expr, int]] = set()
+        """Each comparison that the current term has made, with the sign of its left side less its right."""
+
+    def _compiled(self, e: Expr) -> Callable[[_Indices], Ball]:
+        if e.is_Symbol:
+            return lambda at: arb(at[e])
+        if e.free_symbols:
+            return self.operation(e)
+        once = cache(lambda: _as_ball(e, 2 * self.bits if e.has(Sum) else self.working_bits))
+        return lambda _: once()
+
+    def operation(self, e: Expr) -> Callable[[_Indices], Ball]:
+        if isinstance(e, Sum):
+            return self._sum(e)
+        if isinstance(e, sympy.Min | sympy.Max | sympy.Abs):
+            return self.compiled(e.rewrite(sympy.Piecewise, deep=False))
+        if isinstance(e, sympy.Piecewise):
+            return lambda at: next(self.compiled(x)(at) for x, where in e.args if self._holds(where, at))
+        if e.func not in _OPERATIONS:
+            return lambda at: _as_ball(_exactly(e, at), self.working_bits)
+        operation, parts = _OPERATIONS[e.func], list(map(self.compiled, e.args))
+        return lambda at: operation(*[part(at) for part in parts])
+
+    def _holds(self, condition: Expr, at: _Indices) -> bool:
+        if not condition.is_Relational:
+            return bool(condition.func(*(self._holds(part, at) for part in condition.args)))
+        gap = self.compiled(condition.lhs)(at) - self.compiled(condition.rhs)(at)
+        sign = (gap > 0) - (gap < 0)
+        if not sign and not _exactly(condition.lhs - condition.rhs, at).equals(0):
+            raise _Imprecise
+        self._signs.add((condition, sign))
+        return bool(condition.func(sign, 0))
+
+    def _sum(self, total: Expr) -> Callable[[_Indices], Ball]:
+        body, index, *ends = _outermost(total)
+        summand = self.compiled(body)
+        own = [f for f in sympy.Mul.make_args(total.function) if f.has(index)]
+        chance = [f for f in own if f.func == sympy.binomial or (f.is_Pow and f.exp.has(index))]
+        is_binomial = any(f.func == sympy.binomial and f.args[1] == index for f in chance)
+        weight = self.compiled(sympy.Mul(*chance).xreplace(dict.fromkeys(total.variables[:-1], sympy.S.Zero)))
+
+        def value(at: _Indices) -> Ball:
+            def term(j: Any) -> Ball:
+                if next(self._terms) > _MOST_TERMS:
+                    raise _OutOfReach
+                return summand({**at, index: j})
+
+            first, last = (_whole(_exactly(end, at)) for end in ends)
+            if is_binomial:
+                return sum(map(term, self._likely(lambda j: weight({**at, index: j}), first, last)), arb(0))
+            outer = self._signs
+            found, self._signs = self._over(term, first, last), outer
+            return found
+
+        return value
+
+    def _likely(self, chance: Callable[[int], Ball], first: int, last: int) -> Iterator[int]:
+        """The j around the mode of a binomial law, until their chances are too small to count."""
+        if last - first < 20 or chance(first).is_zero():  # with p = 0 or 1 there is no slope to follow
+            yield from range(first, last + 1)
+            return
+        mode = _first_where(lambda j: j == last or not chance(j + 1) > chance(j), first, last)
+        least = chance(mode) * self.tolerance * 2**-20
+        for side in (range(mode, last + 1), range(mode - 1, first - 1, -1)):
+            for j in side:
+                yield j
+                if not chance(j) > least:
+                    break
+
+    def _over(self, term: Callable[[Any], Ball], first: int, last: Any) -> Ball:
+        """Σ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`."""
+        edge = 5 * self.bits
+        if last - first < 10 * edge:
+            return sum(map(term, range(first, last + 1)), arb(0))
+
+        def case(x: Any) -> tuple[Ball, set[tuple[Expr, int]]]:
+            self._signs = set()
+            return term(x), self._signs
+
+        def smooth(x: Any) -> Ball:
+            value, signs = case(x)
+            if signs != usual:
+                raise _CaseChanges(x)
+            return value
+
+        usual = case(first + edge)[1]
+        ends = [(first, 1)] if last == math.inf else [(first, 1), (last, -1)]
+        try:
+            total = sum((term(end + step * j) for end, step in ends for j in range(edge)), arb(0))
+            inner = [[smooth(end + step * (edge + j)) for j in range(self.bits // 2)] for end, step in ends]
+            corrections = [_gregory(values) for values in inner]
+            total += sum(correction for correction, _ in corrections)
+            total += self._integral(smooth, first + edge, last - first - 2 * edge, total)
+        except _CaseChanges as change:
+            far = int(arb(change.args[0]).mid().ceil().unique_fmpz())
+            cut = _first_where(lambda j: case(j)[1] != usual, first + edge, far)
+            return self._over(term, first, cut - 1) + self._over(term, cut, last)
+        return total + arb(0, sum((abs(error) for _, error in corrections), arb(0)).upper())
+
+    def _integral(self, f: Callable[[Ball], Ball], start: int, length: Any, rest: Ball) -> Ball:
+        """∫ f(x) dx from `start` over `length`, by trapezoids in t, which is about log(x − start).
+
+        From t = _FAR on, x grows doubly exponentially, so that 1/(x log² x) too comes to an end.
+        """
+        inverse = 0 if length == math.inf else 1 / arb(length)
+
+        def node(t: Any) -> Ball:
+            boost = arb(t - _FAR).exp()
+            small = (-t - boost).exp()
+            offset = 1 / (small + inverse)
+            if not (value := f(start + offset) * (1 + boost) * small * offset * offset).is_finite():
+                raise _Imprecise
+            return value
+
+        values, size = {}, abs(rest)
+        for t in range(-self.bits, 10 * _FAR):
+            values[t] = node(t)
+            size += abs(values[t])
+            if t > _FAR and abs(values[t]) <= size * self.tolerance / t:
+                break
+        else:
+            raise _OutOfReach if values[t].rel_accuracy_bits() > 0 else _Imprecise
+        matter = [t for t, value in values.items() if abs(value).upper() > size * self.tolerance / 2**10]
+        total = sum(values.values(), arb(0))
+        for parts in (2**halvings for halvings in range(1, 9)):
+            steps = range((min(matter, default=0) - 1) * parts + 1, (max(matter, default=0) + 1) * parts, 2)
+            before, total = total, total / 2 + sum(node(step / parts) for step in steps) / parts
+            if abs(total.mid() - before.mid()) <= size * self.tolerance + total.rad():
+                return total + arb(0, (size * self.tolerance).upper())
+        raise _OutOfReach
+
+
+_OPERATIONS: dict[Any, Callable[..., Ball]] = {
+    sympy.Add: lambda first, *others: sum(others, first),
+    sympy.Mul: lambda *factors: math.prod(factors),
+    sympy.Pow: lambda x, y: x**y,
+    sympy.exp: arb.exp,
+    sympy.log: arb.log,
+    sympy.binomial: lambda n, j: n.bin(int(j.unique_fmpz())),
+}
+
+
+def _exactly(e: Expr, at: _Indices) -> Expr:
+    values = {index: at[index] for index in e.free_symbols}
+    if not all(isinstance(value, int) for value in values.values()):
+        raise _Imprecise
+    return e.subs(values)
+
+
+def _whole(end: Expr) -> Any:
+    if not (end.is_Integer or end == sympy.oo):
+        raise _OutOfReach
+    return int(end) if end.is_Integer else math.inf
+
+
+def _first_where(holds: Callable[[int], bool], low: int, high: int) -> int:
+    """The least j in [low, high] from which `holds` is true. `bisect` cannot take ranges this long."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if holds(middle) else (middle + 1, high)
+    return low
+
+
+def _gregory(values: Sequence[Ball]) -> tuple[Ball, Ball]:
+    """Σ f − ∫ f at one end, which is Σ G_k Δ^(k−1) f with x/log(1+x) = Σ G_k x^k; and its last term."""
+    coefficients, terms = [arb(1)], []
+    while values:
+        coefficients.append(sum((-1) ** j * g / (j + 2) for j, g in enumerate(reversed(coefficients))))
+        terms.append(coefficients[-1] * values[0])
+        values = [after - before for before, after in pairwise(values)]
+    return sum(terms), terms[-1]
+
+
+_SMOOTH = (sympy.exp, sympy.log, sympy.binomial, sympy.zeta)
+
+
+def source(expression: Expr) -> str:
+    """The expression as text for `sympy.sympify`, in forms on which SymPy's own sums do not go wrong.
+
+    Four devices leave the value of a sum as it is, and change how SymPy goes about it:
+
+    - `evalf` never touches a sum with two indices, so a second one that runs from 1 to 1 makes a sum safe.
+    - `evalf` works out a product exactly, so a product of one factor has a finite sum added up in full.
+    - An infinite sum gets a geometric series added, so that no term is tiny, and 1 taken off.
+    - `doit` leaves an infinite sum of cases alone, so a case that always holds spares it a hopeless search.
+    """
+    return str(_SourcePrinter({"order": "none"}).doprint(expression))  # any other order evaluates the sums
+
+
+class _SourcePrinter(ReprPrinter):  # type: ignore[misc]
+    depth = 0
+
+    def _print_zeta(self, expression: Expr) -> str:
+        """ζ(s, a) with evaluate=False; otherwise reading it back would add up a − 1 fractions."""
+        return f"zeta({self.reprify(expression.args, ', ')}, evaluate=False)"
+
+    def _once(self, name: str) -> str:
+        """An index from 1 to 1. Each depth has its own, as SymPy moves a case on an index up to its sum."""
+        return f"Tuple(Symbol('{name}{self.depth}'), Integer(1), Integer(1))"
+
+    def _print_Sum(self, total: Expr) -> str:
+        *_, (index, first, last) = total.limits
+        self.depth += 1
+        term, limits = self._print(total.function), self.reprify(total.limits, ", ")
+        self.depth -= 1
+        text = f"Sum({term}, {limits}, {self._once('once')})"
+        if last == sympy.oo and _suits_euler_maclaurin(total.function, index):
+            padding = self._print(sympy.Rational(31, 32) ** (index - first) / 32)
+            case = f"Piecewise((Add({term}, {padding}), {self._print(2**index > index)}), (Integer(0), true))"
+            text = f"Add(Sum({case}, {limits}), Integer(-1))"
+            if not total.function.has(sympy.Sum):
+                return text
+        elif self.depth or ((last - first).is_number and last - first > MOST_WRITTEN_TERMS):
+            return text
+        return f"Product({text}, {self._once('factor')})"
+
+
+def _suits_euler_maclaurin(term: Expr, index: Expr) -> bool:
+    """Whether the term is smooth, holds no infinite sum, and falls faster than i^(−5/4).
+
+    The decay is read off at small values of the other symbols, where an exponent makes it slowest.
+    """
+    rough = (sympy.Piecewise, sympy.Min, sympy.Max, sympy.Function)
+    if term.has(sympy.oo) or any(x.has(index) and not isinstance(x, _SMOOTH) for x in term.atoms(*rough)):
+        return False
+    trials = {x for total in term.atoms(sympy.Sum) for limit in total.limits for x in limit[2].free_symbols}
+    sizes = trials | {x for x in term.free_symbols if x.name == "n"}
+    point = {x: sympy.Integer(2) if x in sizes else sympy.Float(0.7, 100) for x in term.free_symbols}
+
+    def scaled(i: float) -> Expr:
+        value = term.xreplace(point | {index: sympy.Float(i, 100)})
+        return abs(value.replace(lambda x: isinstance(x, sympy.Sum), lambda x: x.doit())).evalf() * i**1.25
+
+    try:
+        near, far = scaled(1e15), scaled(1e30)
+    except (TypeError, ValueError):  # the term is not real at this point
+        return False
+    return bool(near.is_Number and far.is_Number and far.is_finite and near.is_finite and far <= near)

@@ -1,0 +1,1 @@
+"""`plan`: the memory that meets a goal."""

@@ -1,0 +1,195 @@
+"""How much memory is needed, and which way to spend it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from boundcalc import limits
+from boundcalc.commands.plan.exact import exact_plan
+from boundcalc.commands.plan.goal import MemoryGoal
+from boundcalc.commands.plan.result import PlanResult
+from boundcalc.errors import InputError, blaming, mention
+from boundcalc.language.values import value, whole_number
+from boundcalc.model.instance import Instance, resolve
+from boundcalc.model.parsed import MEMORY_OPTIONS, Given, number
+from boundcalc.model.problem import NumberLike, Problem, labelled, parsed
+from boundcalc.model.sigma import PopulationTopK
+from boundcalc.numerics.reals import Real, compare, to_float
+from boundcalc.results.verdicts import Progress
+
+if TYPE_CHECKING:
+    from boundcalc.commands.plan.heads import HeadPlan
+    from boundcalc.model.labelled import Labelled
+
+__all__ = ["PlanResult", "plan"]
+
+_DEFAULT_GOAL, _GOAL_FOR_NUMBERS, _GOAL_FOR_CLASSES = (
+    ("within", "1.1"),
+    ("within", "1.05"),
+    ("within-accuracy", "0.01"),
+)
+
+
+def plan(
+    problem: Problem,
+    *,
+    within: NumberLike | None = None,
+    within_accuracy: NumberLike | None = None,
+    target: NumberLike | None = None,
+    budget: NumberLike | None = None,
+    runs: NumberLike | None = None,
+    seed: NumberLike = 0,
+    jobs: NumberLike = 1,
+    progress: Progress | None = None,
+) -> "PlanResult | HeadPlan":
+    """The least memory that meets a goal, under each way to spend it. Give at most one of the four goals.
+
+    The plan is exact in the one-hot design. For other matrices and in the Gaussian design it is simulated,
+    and with `reg="population"`, or if a simulation would be too large, it uses the Gaussian formulas.
+    With `targets` it measures a ridge head on held-out rows, and returns a `HeadPlan`.
+
+    Args:
+        problem: The tasks. The size of its Σ, `project` and `replay` are not used. Its knobs are.
+        within: A risk of at most this many times that of joint learning. The default goal is 1.1, and
+            1.05 if the targets are numbers.
+        within_accuracy: A mean accuracy within this of that of joint learning. If the targets are classes,
+            the default goal is 0.01.
+        target: A risk of at most this.
+        budget: The least risk with at most this many vectors stored.
+        runs: The most data sets that a simulation draws. By default, as many as its size allows.
+        seed, jobs: As in `simulate`.
+        progress: Called with the work done and the work in all.
+
+    >>> plan(Problem("powerlaw"), within=1.5).topk.k
+    5
+    """
+    goals = {"within": within, "within-accuracy": within_accuracy, "target": target, "budget": budget}
+    if rows := labelled(problem):
+        return _head_plan(rows, goals, (runs, seed, jobs), progress)
+    if within_accuracy is not None:
+        raise InputError(
+            f"{mention('--within-accuracy')} is a goal for classes; "
+            f"give them with {mention('--targets')}, or use {mention('--within')}"
+        )
+    options = parsed(problem)
+    exact = options.design == "onehot" and not options.lacks_design
+    if not exact:
+        from boundcalc.simulation.runs import as_sampled
+
+        if options.digits is not None:
+            raise InputError("only a plan in the one-hot design is exact; drop it", option="--digits")
+        problem = as_sampled(problem, resample=False)
+    instance = resolve(parsed(problem.replace(reg="none", **dict.fromkeys(MEMORY_OPTIONS.values()))))
+    _require_fixed_knobs(instance, exact)
+    goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
+    reg = parsed(problem).reg
+    notes = _unused_sizes(reg, options.memories)
+    if exact:
+        result = exact_plan(instance, goal, progress)
+    else:
+        result = _dense_plan(
+            instance, goal, isinstance(reg.value, PopulationTopK), (runs, seed, jobs), progress
+        )
+    return replace(result, warnings=(*instance.warnings, *notes, *result.warnings))
+
+
+def _require_fixed_knobs(instance: Instance, exact: bool) -> None:
+    """Refuse a knob that leaves nothing to plan, or whose best value would change with the memory."""
+    for name in instance.searched:
+        if name != "average" or not exact:
+            elsewhere = "`sweep --over k=RANGE` finds the best at each size"
+            if not exact:
+                elsewhere = f"`sweep --over {name}=RANGE` compares several"
+            raise InputError(f"a plan needs one value, so give a number; {elsewhere}", option=f"--{name}")
+    if instance.knobs.strength is not None and compare(instance.knobs.strength, 0) == 0:
+        raise InputError("at 0 no Σ acts, so none can be planned; give more than 0", option="--strength")
+
+
+def _dense_plan(
+    instance: Instance,
+    goal: MemoryGoal,
+    true_directions: bool,
+    options: tuple[NumberLike | None, NumberLike, NumberLike],
+    progress: Progress | None,
+) -> PlanResult:
+    """The plan by simulation or by the Gaussian formulas. `options` has runs, seed and jobs.
+
+    Real rows are always simulated, as no formula covers them.
+    """
+    from boundcalc.commands.plan.curves import approximate_plan
+    from boundcalc.commands.plan.simulated import simulated_plan, simulation_fits
+    from boundcalc.simulation.runs import Sampling
+
+    given = options[0] is not None
+    sampling = Sampling.of(options[0] if options[0] is not None else limits.PLAN_RUNS, *options[1:])
+    fits = instance.parsed.resample or simulation_fits(instance, goal, true_directions, given)
+    if not fits or (true_directions and not instance.parsed.resample):
+        found = approximate_plan(instance, goal, progress)
+        if isinstance(found, PlanResult) and not (fits and found.exit_code()):  # a simulation may decide
+            return found
+        if not fits:
+            raise InputError(
+                f"the problem is too large to simulate. {found}. Give a smaller {mention('--d')}.",
+                option="--d",
+            )
+    return simulated_plan(instance, goal, true_directions, sampling, given, progress)
+
+
+def _head_plan(
+    problem: "Labelled",
+    goals: Mapping[str, NumberLike | None],
+    options: tuple[NumberLike | None, NumberLike, NumberLike],
+    progress: Progress | None,
+) -> "HeadPlan":
+    """The plan on real labels. `options` has runs, seed and jobs."""
+    from boundcalc.commands.plan.heads import head_plan
+    from boundcalc.heads.search import Goal
+
+    has_classes = problem.data.classes is not None
+    if goals["within-accuracy"] is not None and not has_classes:
+        raise InputError(
+            f"{mention('--within-accuracy')} is a goal for classes, and the targets are numbers; "
+            f"use {mention('--within')}"
+        )
+    given = _goal(goals, _GOAL_FOR_CLASSES if has_classes else _GOAL_FOR_NUMBERS, problem.known)
+    levels: dict[str, Any] = {name: x if name == "budget" else to_float(x) for name, x in given.items()}
+    if not all(0 < levels[name] < math.inf for name in levels.keys() & {"within", "target"}):
+        raise InputError(
+            "it is beyond the range of a double; give a value nearer 1", option=f"--{next(iter(levels))}"
+        )
+    result = head_plan(problem, Goal(**levels), *options, progress)
+    return replace(result, warnings=(*result.warnings, *_unused_sizes(problem.reg, problem.memories)))
+
+
+def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
+    options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
+    if not reg.default and reg.text not in ("topk", "population"):
+        options.insert(0, reg.option)
+    return [
+        f"A plan chooses each size itself, so that of {mention(option)} is not used." for option in options
+    ]
+
+
+def _goal(
+    options: Mapping[str, NumberLike | None], default: tuple[str, str], known: Mapping[str, Real]
+) -> dict[str, Any]:
+    """The one goal among the `options`, as a keyword argument with its value."""
+    goals = {name: given for name, given in options.items() if given is not None} or dict([default])
+    if len(goals) > 1:
+        raise InputError(
+            f"{' and '.join(f'--{name}' for name in goals)} each set the goal; give only one of them"
+        )
+    ((name, given),) = goals.items()
+    with blaming(f"--{name}"):
+        expression = number(f"--{name}", given).value
+        if name == "budget":
+            return {name: whole_number(expression, known, 0, limits.DIMENSION)}
+        level = value(expression, known)
+        if name == "within-accuracy":
+            if compare(level, 0) < 0 or compare(level, 1) >= 0:
+                raise InputError("it is a share from 0 to 1; for one percentage point, give 0.01")
+        elif compare(level, 0) <= 0:
+            raise InputError("it must be positive")
+    return {name.replace("-", "_"): level}

@@ -1,0 +1,307 @@
+"""The least memory that meets a goal, for the rules that keep coordinates in order, and for replay.
+
+Its risk need not fall with M: a few stored samples take the place of a fit that used them all, and tasks
+that differ are balanced best by one M. So M is scanned from both ends, and each dip is followed down.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb
+
+from boundcalc.commands.plan.goal import FoundSize, meets
+from boundcalc.errors import InputError, mention
+from boundcalc.model.learners import GRCL, OCL, PROJECTION, REPLAY, projected_name
+from boundcalc.model.sigma import BestDiagonal, NoSigma, TopK
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.evaluation import log_size
+from boundcalc.numerics.reals import ball
+from boundcalc.numerics.selections import support
+from boundcalc.numerics.vectors import Selection, Size
+from boundcalc.onehot.best import farthest_ranked, improvable
+from boundcalc.onehot.coordinate import Coordinate
+from boundcalc.onehot.frontier import Frontier, frontier
+from boundcalc.onehot.model import Model
+from boundcalc.onehot.optima import log_risk
+from boundcalc.onehot.rough import rough_log_risks
+from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk
+
+# The memory that meets a goal, for the rules that keep coordinates in some order. Every size is tried.
+
+
+_FIRST_RANKS = 64
+_ONE_BY_ONE = 2048  # ranks tried where each needs its own pass
+_NEGLIGIBLE = 1e-8  # a relative gain that larger sizes are not searched for
+_UNDECIDED = "undecided"
+
+
+class _Scan(NamedTuple):
+    """log risk at the sizes 0, 1, …"""
+
+    logs: Doubles
+    frontier: Frontier | None
+    risks: Sequence[Any]
+
+    def first_below(self, log_target: float) -> int | None:
+        ranks = np.flatnonzero(meets(self.logs, log_target))
+        return int(ranks[0]) if len(ranks) else None
+
+    def least(self) -> int:
+        return self.first_below(self.logs.min()) or 0
+
+
+class Keeping:
+    """Σ is the sum of the earlier spectra on its k largest entries."""
+
+    learner = GRCL
+    only_gains = False
+    """Whether the risk is sure not to rise with the size."""
+
+    def __init__(self, model: Model, top_order: Callable[[int], Frontier | None]) -> None:
+        """`top_order` gives so many of the largest entries; the rules that keep those share it."""
+        self.top_order = top_order
+        self.model, self.later = model, range(1, len(model.instance.tasks))
+
+    def candidates(self, task: int) -> Selection:
+        """The coordinates that the rule could keep while `task` is learnt."""
+        return support(self.model.earlier(task))
+
+    def ordered(self, most: int) -> Frontier | None:
+        return self.top_order(most)
+
+    def farthest(self) -> int:
+        """The most coordinates that `ordered` can give."""
+        return self.model.listable
+
+    def kept_cost(self, c: Coordinate) -> Scalar:
+        """The risk that a coordinate adds if it is kept through every task."""
+        return exact_risk(GRCL).cost(c)
+
+    def sized(self, size: int, order: Frontier | None) -> Model:
+        return order.at(size) if order else self.model.under(TopK(size))
+
+    def unlimited(self, order: Frontier | None) -> Model:
+        return self.model.under(TopK(), self.candidates(self.later[-1]))
+
+    def kept(self, sized: Model) -> list[Selection]:
+        return sized.kept
+
+    def within_budget(self, budget: int) -> FoundSize:
+        scan = self._scan(int(min(budget, self.candidates(self.later[-1]).size)))
+        return self._found(scan, scan.least(), True)
+
+    def smallest_memory(self, log_target: float) -> FoundSize:
+        """The least size that meets the target; failing that, the one with the least risk."""
+        size = self.candidates(self.later[-1]).size
+        for scan in self._growing(size):
+            tried = len(scan.logs) - 1
+            if (rank := scan.first_below(log_target)) is not None:
+                return self._found(scan, rank, True)
+            if tried == size:
+                return self._found(scan, scan.least(), False)
+            log_limit = log_risk(self.unlimited(scan.frontier), self.learner)
+            # With --w2 the best γ is searched for up to a horizon only, so its limit may be too high.
+            is_limit = self.only_gains and not self.model.instance.signals_differ
+            log_lowest = log_limit if is_limit else self._log_lower_bound(scan)
+            if meets(log_lowest, log_target) or (is_limit and size <= self.model.listable):
+                continue
+            if min(scan.logs.min(), log_limit) <= log_lowest + _NEGLIGIBLE:
+                return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, False)
+        if meets(log_lowest, log_target) or self.model.head_size > tried:
+            raise _too_far(tried)
+        return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, False)
+
+    def _log_lower_bound(self, scan: _Scan) -> float:
+        """A lower bound on log risk past the scan: from the coordinates that no larger size changes."""
+        last = self.sized(len(scan.logs) - 1, scan.frontier)
+        kept = zip(self.later, self.kept(last), strict=True)
+        undecided = reduce(or_, (self.candidates(task) - chosen for task, chosen in kept))
+
+        def settled(c: Coordinate) -> Scalar:
+            return 0 if c.within(_UNDECIDED) else exact_risk(self.learner).cost(c)
+
+        return log_size(last.evaluate([lambda s: s.sum(settled)], None, {_UNDECIDED: undecided}).values[0])
+
+    def _scan(self, ranks: int) -> _Scan:
+        order = self.ordered(ranks) if ranks <= self.model.listable else None
+        if order is not None:
+            risks = order.sums([self.kept_cost], [exact_risk(OCL).cost])[0][0]
+        elif ranks <= _ONE_BY_ONE:
+            risks = np.array([self.sized(size, None).risk(self.learner) for size in range(ranks + 1)])
+        else:
+            raise _too_far(ranks)
+        logs = np.array([log_size(ball(0) + x) for x in risks]) if risks.dtype == object else np.log(risks)
+        return _Scan(logs, order, risks)
+
+    def _growing(self, size: Size) -> Iterator[_Scan]:
+        """Ever longer scans, until one covers every size or reaches the limit."""
+        single_order = self.only_gains or len(self.later) == 1
+        most = int(min(size, self.farthest() if single_order else _ONE_BY_ONE))
+        # A pass over a long file costs much the same whatever the size, so start wide there.
+        ranks = max(_FIRST_RANKS, self.model.irregular // 16) if single_order else _FIRST_RANKS
+        while True:
+            yield self._scan(min(ranks, most))
+            if ranks >= most:
+                return
+            wider = ranks * (16 if single_order else 4)
+            # Most goals are met by keeping the head, so a scan does not pass it before that is tried.
+            ranks = min(wider, self.model.head_size) if ranks < self.model.head_size else wider
+
+    def _found(self, scan: _Scan, size: int | None, reached: bool) -> FoundSize:
+        model = self.unlimited(scan.frontier) if size is None else self.sized(size, scan.frontier)
+        if scan.frontier or size is None:
+            order = scan.frontier.order[: size or 0] if scan.frontier else np.empty(0, dtype=np.int64)
+        else:
+            order = self.kept(model)[-1].first(model.listable)
+        risk = model.risk(self.learner) if size is None else arb(scan.risks[size])
+        return FoundSize(
+            self.learner, model, risk, size, reached, np.arange(len(scan.logs)), scan.logs, order
+        )
+
+
+class BestSigma(Keeping):
+    """The best diagonal Σ of rank k."""
+
+    only_gains = True
+
+    def candidates(self, task: int) -> Selection:
+        return improvable(self.model)
+
+    def ordered(self, most: int) -> Frontier | None:
+        return frontier(self.model, BestDiagonal(), most)
+
+    def farthest(self) -> int:
+        return farthest_ranked(self.model)
+
+    def unlimited(self, order: Frontier | None) -> Model:
+        assert order is not None, "the best Σ has one order"
+        return self.model.under(order.reg, improvable(self.model))
+
+
+class Freezing(Keeping):
+    """Projection, which freezes the coordinates that the top-k rule would keep."""
+
+    learner = PROJECTION
+
+    def kept_cost(self, c: Coordinate) -> Scalar:
+        return FROZEN_THROUGHOUT.cost(c)
+
+    def sized(self, size: int, order: Frontier | None) -> Model:
+        return self.model.under(NoSigma(), projection=size)
+
+    def unlimited(self, order: Frontier | None) -> Model:
+        model = self.sized(0, None)
+        model.sets.update({projected_name(task): self.candidates(task) for task in self.later})
+        return model
+
+    def kept(self, sized: Model) -> list[Selection]:
+        return [sized.sets[projected_name(task)] for task in self.later]
+
+
+def _too_far(ranks: Size) -> InputError:
+    return InputError(
+        f"the plan would have to try every memory size up to {ranks} or more, which is past the limit; use "
+        f"a smaller {mention('--n')}, {mention('--d')} or {mention('--budget')}, or look at some sizes with "
+        "`sweep --over k=1:1e9:log`"
+    )
+
+
+# How many samples replay must store.
+
+
+_EVERY_SIZE = 100
+_GROWTH = 1.6  # from one size of the scan to the next
+_RESOLUTION = 10**12  # doubles do not tell apart sizes that are relatively closer than this
+
+
+class Storing:
+    def __init__(self, model: Model) -> None:
+        self.model, self.most = model, min(model.instance.samples[:-1])
+        self._sized = cache(lambda size: model.under(NoSigma(), replay=size))
+        self.exact = cache(lambda size: log_risk(self._sized(size), REPLAY))
+        rough, self.margin = rough_log_risks(model)
+        self.rough = cache(lambda size: rough(self._sized(size), REPLAY)) if self.margin else self.exact
+
+    def within_budget(self, budget: int) -> FoundSize:
+        sizes = self._scanned(min(self.most, budget // (len(self.model.instance.tasks) - 1)))
+        return self._found(sizes, self._least(sizes), True)
+
+    def smallest_memory(self, log_target: float) -> FoundSize:
+        sizes = self._scanned(self.most)
+        for place, size in enumerate(sizes):
+            rough = self.rough(size)
+            surely = place and meets(rough + self.margin, log_target)
+            if surely or (meets(rough - self.margin, log_target) and meets(self.exact(size), log_target)):
+                least = self._crossing(sizes[place - 1], size, log_target) if place else 0
+                if meets(self.exact(least), log_target):
+                    return self._found(sizes, least, True)
+        return self._found(sizes, self._least(sizes), False)
+
+    def _scanned(self, most: int) -> list[int]:
+        if most <= _EVERY_SIZE:
+            return list(range(most + 1))
+        steps = {round(_GROWTH**power) for power in range(int(np.log(most) / np.log(_GROWTH)) + 1)}
+        near_end = {most - step for step in steps if step * 1000 >= most}
+        sizes = sorted({0, most, *steps, *near_end, *(most * part // 8 for part in range(8))} - {most + 1})
+        logs = [np.inf, *map(self.rough, sizes), np.inf]
+        dips = [
+            _bottom(self.rough, sizes[max(place - 1, 0)], sizes[min(place + 1, len(sizes) - 1)])
+            for place in range(len(sizes))
+            if not meets(logs[place], logs[place + 1]) and logs[place + 1] <= logs[place + 2]
+        ]
+        return sorted({*sizes, *dips})
+
+    def _least(self, sizes: list[int]) -> int:
+        lowest = min(map(self.rough, sizes))
+        close = [size for size in sizes if meets(self.rough(size) - self.margin, lowest)]
+        best = min(close, key=self.exact)
+        if self.margin and 0 < (place := sizes.index(best)) < len(sizes) - 1:
+            close.append(best := _bottom(self.exact, sizes[place - 1], sizes[place + 1]))
+        return next(size for size in sorted(close) if meets(self.exact(size), self.exact(best)))
+
+    def _crossing(self, low: int, high: int, log_target: float) -> int:
+        """The least size above `low` that meets the target, if `high` does: secants within the bracket.
+
+        The first starts where the rough curve crosses, and takes that curve's slope.
+        """
+        size, slope = high, (self.rough(high) - self.rough(low)) / (high - low)
+        miss, before = self.rough(high) - log_target, None
+        for tries in itertools.count():
+            if high - low <= 1 + high // _RESOLUTION:
+                break
+            guess = (
+                size - round(miss / slope) if slope < 0 and np.isfinite(miss / slope) and tries < 10 else -1
+            )
+            size = min(max(guess, low + 1), high - 1) if low <= guess <= high else (low + high) // 2
+            miss = self.exact(size) - log_target
+            slope = slope if before is None else (self.exact(size) - self.exact(before)) / (size - before)
+            before, (low, high) = size, (low, size) if meets(self.exact(size), log_target) else (size, high)
+        return high
+
+    def _found(self, sizes: list[int], size: int, reached: bool) -> FoundSize:
+        sizes = sorted({*sizes, size})
+        logs = np.array([self.rough(scanned) for scanned in sizes])
+        return FoundSize(
+            REPLAY,
+            self._sized(size),
+            self._sized(size).risk(REPLAY),
+            size,
+            reached,
+            np.array(sizes, dtype=float),
+            logs,
+        )
+
+
+def _bottom(loss: Callable[[int], float], low: int, high: int) -> int:
+    """The whole number with the least loss, if that has one dip between the two ends."""
+    if loss(high) < loss(high - 1) or loss(low) < loss(low + 1):
+        return min(low, high, key=loss)
+    while high - low > 2 + high // _RESOLUTION:
+        third = (high - low) // 3
+        low, high = (low, high - third) if loss(low + third) <= loss(high - third) else (low + third, high)
+    return min(low, (low + high) // 2, high, key=loss)

@@ -1,0 +1,247 @@
+"""A plan from running the learners on dense data, until the least k that meets the goal is settled."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from boundcalc import limits
+from boundcalc.commands.plan.curves import (
+    RiskCurve,
+    gammas_tried,
+    head_size,
+    most_stored,
+    rough_plan,
+    spread_sizes,
+)
+from boundcalc.commands.plan.goal import MemoryGoal
+from boundcalc.commands.plan.result import PlanResult
+from boundcalc.engines import engine_for
+from boundcalc.errors import InputError, mention
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import AVERAGE, PlainKnobs
+from boundcalc.model.sigma import PopulationTopK, TopK
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.selections import support
+from boundcalc.results.methods import Moments
+from boundcalc.results.verdicts import Progress
+from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
+from boundcalc.simulation.doubles import finite_dimension
+from boundcalc.simulation.runs import Sampling
+from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
+from boundcalc.simulation.workers import (
+    generator,
+    memory_bytes,
+    require_memory,
+    run_batches,
+    single_threaded_algebra,
+)
+
+_CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
+_FEWEST_RUNS, _FIRST_LOOK = 16, 256
+_USUAL_WORK = 4e11  # operations; about 20 seconds on one core
+_BUDGET_STDERR = 0.005  # with a budget, the runs stop once the standard error is this share of the least risk
+_TOO_CLOSE_TO_CALL = 0.001  # only `--runs` goes on to tell a risk from the goal within this share of it
+
+
+def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanSizes:
+    """The sizes to measure. They stop at the earlier tasks' samples, since storing those would cost less.
+
+    With `true_directions` the paper's k = #{i : μᵢ ≥ 1/n} is measured too, which may be more.
+    """
+    matrices = instance.parsed.matrices
+    ranks = [support(task.spectrum).size for task in instance.tasks]
+    if matrices:
+        ranks = [*matrices.ranks] * instance.rounds
+    most = int(min(finite_dimension(instance), sum(instance.samples[:-1]), sum(ranks[:-1])))
+    tried, stored = range(most + 1), spread_sizes(most_stored(instance, goal))
+    shares = [] if instance.knobs.average is None else [PlainKnobs.of(AVERAGE, instance).average]
+    sizes = ScanSizes(tried, tried, stored, gammas_tried(instance), average=shares)
+    if true_directions:
+        return sizes._replace(topk=sorted({*tried, head_size(instance)}))
+    return sizes._replace(saved=tried)
+
+
+def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:
+    """Whether a simulated plan fits in memory and, unless the user gave the runs, in the limit on work."""
+    if instance.d > limits.FILE_ENTRIES:
+        return False
+    cost = ScanCost.of(instance, _sizes(instance, goal, true_directions))
+    in_time = runs_given or _FEWEST_RUNS * cost.operations <= limits.PLAN_OPERATIONS
+    return in_time and 8 * cost.doubles <= memory_bytes()
+
+
+def _margins(moments: Moments) -> Doubles:
+    """How far each true mean can lie to one side of the measured one, at our confidence."""
+    return np.asarray(stdtrit(moments.runs - 1, _CONFIDENCE) * moments.stderr)
+
+
+class _AgainstGoal(NamedTuple):
+    """Measures the risks, and each less the goal, which on the same draws varies far less than they do.
+
+    A few huge risks would hide that a size misses the goal. So that excess is also measured with a cap.
+    They would also hide that a full memory meets it, which shows in its distance from joint learning.
+    """
+
+    scan: Scan
+    goal: MemoryGoal
+    stream: int
+    batch_size: int = 1
+
+    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        risks = self.scan.risks(generator(seed, self.stream, index))
+        yield risks[:, None]
+        allowed = self.goal.risk_allowed(risks[0])
+        yield risks[:, None] - allowed
+        yield np.minimum(risks[:, None] - allowed, allowed)
+        yield np.abs(risks[:, None] - risks[0])
+
+    def curves(self, moments: Moments) -> dict[str, RiskCurve]:
+        risks, excess, capped, from_joint = moments.mean
+        _, margin, capped_margin, _ = _margins(moments)
+        stderr, rounding = moments.stderr[0], 1e-9 * risks
+        as_joint = (from_joint <= rounding) & (
+            self.goal.within is not None and self.goal.risk_allowed(1) >= 1
+        )
+        meets = (as_joint | (excess + margin <= rounding)) & (self.goal.budget is None)
+        misses = np.maximum(excess - margin, capped - capped_margin) > rounding
+        found, start = {}, 1
+        for way, sizes in self.scan.sizes.by_way.items():
+            part = slice(start, start := start + len(sizes))
+            doubts = {"stderr": stderr[part]}
+            found[way] = RiskCurve(
+                list(sizes), risks[part], float(risks[0]), meets[part], misses[part], doubts
+            )
+        return found
+
+    def is_settled(self, moments: Moments, closest: float) -> bool:
+        """Whether each size before the first that meets the goal misses it, or is too close to call.
+
+        That is so once its margin is at most the share `closest` of its risk.
+        """
+        topk = self.curves(moments)["topk"]
+        if self.goal.budget is None:
+            is_close = (_margins(moments)[1] <= closest * moments.mean[0])[1 : 1 + len(topk.sizes)]
+            return topk._replace(misses=topk.misses | is_close).is_settled
+        least = topk.at(topk.least(self.goal.budget) or 0)
+        return bool(least["stderr"] <= _BUDGET_STDERR * least["risk"])
+
+
+def simulated_plan(
+    instance: Instance,
+    goal: MemoryGoal,
+    true_directions: bool,
+    sampling: Sampling,
+    runs_given: bool,
+    progress: Progress | None,
+) -> PlanResult:
+    """The plan by simulation. The first runs measure every learner, and the rest the top k until k settles.
+
+    Unless the most runs are given, they are as many as the size of the problem allows.
+    """
+    sizes, (runs, seed, jobs) = _sizes(instance, goal, true_directions), sampling
+    require_memory(
+        jobs * ScanCost.of(instance, sizes).doubles, f"keep fewer directions with {mention('--d')}"
+    )
+
+    def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
+        cost = ScanCost.of(instance, tried)
+        return runs if runs_given else _runs_within_reach(cost.one_by_one if one_by_one else cost.operations)
+
+    def report(done: int) -> None:
+        if progress:
+            progress(done, most)
+
+    most = most_runs(sizes, one_by_one=False)
+    report(0)
+    with single_threaded_algebra():
+        scan = Scan(instance, sizes, true_directions, seed)
+    every_way, top_alone = (
+        _AgainstGoal(scan, goal, 0),
+        _AgainstGoal(scan.only(ScanSizes(sizes.topk)), goal, 1),
+    )
+    shared = most_runs(sizes, scan.one_by_one)
+    shared = min(shared, max(_FIRST_LOOK, shared // 8))
+    most = max(shared, most_runs(top_alone.scan.sizes, scan.one_by_one))
+    first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
+    moments = start = Moments(shared, *(x[:, : 1 + len(sizes.topk)] for x in (first.mean, first.spread)))
+
+    closest = 0.0 if runs_given else _TOO_CLOSE_TO_CALL
+
+    def enough(further: Moments) -> bool:
+        report(done := shared + further.runs)
+        # Each look is a chance of a false verdict, so there is one at each doubling only.
+        return done.bit_count() == 1 and top_alone.is_settled(start.merged(further), closest)
+
+    if most > shared and not top_alone.is_settled(start, closest):
+        moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
+    zero = scan.population.as_good_as_zero
+    has_floor = instance.signals_differ and not zero
+    result = rough_plan(
+        instance,
+        goal,
+        every_way.curves(first) | top_alone.curves(moments),
+        basis="simulated",
+        directions="population" if true_directions else "sample",
+        inputs=instance.parsed.inputs,
+        runs=moments.runs,
+        shared_runs=shared,
+        seed=seed,
+        joint_stderr=float(moments.stderr[0, 0]),
+        floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
+    )
+    cautions = (
+        *nearly_square(_under_choices(instance, result)),
+        *_heavy_tails(result),
+        *_about_inputs(instance, zero),
+    )
+    return replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
+
+
+def _runs_within_reach(operations: float) -> int:
+    if _FEWEST_RUNS * operations > limits.PLAN_OPERATIONS:
+        raise InputError(
+            f"a plan would take about {_FEWEST_RUNS * operations:.0e} operations, and the limit is "
+            f"{limits.PLAN_OPERATIONS:.0e}; keep fewer directions with {mention('--d')}, or give "
+            f"{mention(f'--runs {_FEWEST_RUNS}')} and wait"
+        )
+    return int(np.clip(_USUAL_WORK / operations, _FEWEST_RUNS, limits.PLAN_RUNS))
+
+
+def _under_choices(instance: Instance, result: PlanResult) -> Instance:
+    """The problem with the sizes that the plan chose."""
+    sigma = (PopulationTopK if result.directions == "population" else TopK)(result.topk.size)
+    memories = {way: getattr(result, way).size for way in ("projection", "replay")}
+    return replace(instance, reg=sigma, memories=memories)
+
+
+def _heavy_tails(result: PlanResult) -> list[str]:
+    pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
+    return [
+        (
+            f"A standard error is over {UNSETTLED:.0%} of its mean: a few draws carry that mean, and the "
+            "true risk may be far larger. Some directions are seen in few samples; "
+            f"raise {mention('--n')}, or drop them with {mention('--d')}."
+        )
+    ] * any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs)
+
+
+def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
+    parsed = instance.parsed
+    if as_good_as_zero:
+        yield f"One model fits every label, so a risk below {as_good_as_zero:.0e} is taken for a rounded 0."
+    if not (parsed.resample and parsed.matrices):
+        return
+    if parsed.n.default:
+        yield (
+            f"n = {instance.n} is only the default; "
+            f"give the number of samples that you train on with {mention('--n')}."
+        )
+    if any(len(rows) <= min(rows.shape[1], instance.d) for rows in parsed.matrices.whitened):
+        yield (
+            "A task has no more rows than directions, so a fit can learn them by heart. The plan holds for "
+            "these rows, and says little about new ones; "
+            f"give more rows, or keep fewer directions with {mention('--d')}."
+        )

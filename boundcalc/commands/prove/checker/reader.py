@@ -1,0 +1,326 @@
+"""The value of an expression on a sector, as a sum of terms.
+
+In the one-hot setting (Assumption 3), task 1 sees the coordinate N₁ ~ Bin(n, μ) times and task 2 sees it
+N₂ ~ Bin(n, λ) times, independently. γ is its entry of Σ. E[X; A] is the mean of X·1{A}.
+A `Terms` is a sum of products, and the empty sum () is 0.
+
+A product with a factor 0 is 0, so 0/0 is 0. Anything else over 0 is infinite, and raises Pole.
+"""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import reduce
+
+from boundcalc.commands.prove.checker.sectors import EQUAL, LESS, MORE, Sector, Signs, settled
+from boundcalc.commands.prove.checker.terms import (
+    ONE,
+    ZERO,
+    Factor,
+    OutsideMethod,
+    Shape,
+    Term,
+    Terms,
+    alone,
+    by_sign,
+    collected,
+    is_monomial,
+    multiplied_out,
+    negated,
+    part,
+    power,
+    product,
+    quotient,
+    summed,
+    times,
+)
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node
+from boundcalc.statements.statement import Sigma
+
+# The binomial expectations of one coordinate, as exact terms on a sector (Lemma 1 of docs/boxes.md).
+
+
+EXPECTATIONS = ("unseen1", "unseen2", "inv1", "inv2", "keep", "fresh")
+"""The names in statements that `expectation` can read."""
+
+
+def miss(chance: Terms) -> Terms:
+    """q(p) = (1 − p)ⁿ = P(N = 0) for N ~ Bin(n, p), where p = `chance` is in [0, 1]."""
+    if not chance:
+        return (ONE,)
+    if len(chance) > 1 or not is_monomial(chance[0]):
+        raise OutsideMethod("the method needs a single product inside q(…)")
+    return () if chance == (ONE,) else (alone(Factor("miss", chance)),)
+
+
+def seen(sector: Sector, chance: Term) -> Term:
+    """P(N > 0) = 1 − q(p) for N ~ Bin(n, p), where p = `chance`.
+
+    It is written as the one product E[N⁰; N > 0], as bounds on 1 and q(p) apart lose too much at small np.
+    """
+    return _size_biased(sector, [product(sector.variable("n"), chance)], 1, 0)
+
+
+def expectation(name: str, sector: Sector, variable: Callable[[str], Term | None]) -> Terms:
+    """The expectation that statements call `name` (docs/statements.md). With a = nγ and t = 1 or 2:
+
+    unseen1, unseen2  P(N_t = 0)
+    inv1, inv2        E[1/N_t; N_t > 0]
+    keep              q(λ) + E[a²/(N₂ + a)²; N₂ > 0], the share of the squared error that survives task 2
+    fresh             E[N₂/(N₂ + a)²; N₂ > 0], the variance that task 2 adds, over σ²
+    pooled            E[1/(N₁ + N₂); N₁ + N₂ > 0], for joint learning; statements cannot name it
+
+    `variable` gives the value of "mu", "lambda" or "gamma" on the sector, or None where that is 0.
+    """
+    n = sector.variable("n")
+    names = ("mu", "lambda") if name == "pooled" else ("mu" if name.endswith("1") else "lambda",)
+    chances = tuple(chance for chance in map(variable, names) if chance is not None)
+    means = [product(n, chance) for chance in chances]
+    if name in ("unseen1", "unseen2") or (name == "keep" and not chances):
+        return miss(chances)
+    if not chances:
+        return ()
+    if name in ("keep", "fresh") and (gamma := variable("gamma")) is not None:
+        pull = product(n, gamma)
+        if name == "fresh":
+            return (_size_biased(sector, means, 0, 2, pull),)
+        return collected([*miss(chances), product(power(pull, 2), _size_biased(sector, means, 1, 2, pull))])
+    # At γ = 0, keep is unseen2 and fresh is inv2.
+    if name == "keep":
+        return miss(chances)
+    if len(means) == 2 and not sector.at_least_one(quotient(*means)):
+        means.reverse()  # Lemma 1 needs the larger chance first
+    return (_size_biased(sector, means, 2, 0),)
+
+
+def _size_biased(sector: Sector, means: list[Term], i: int, j: int, pull: Term = ZERO) -> Term:
+    """E[N^(1−i)/(N + a)^j; N > 0] = Y·ρ/(M^i (M + a)^j), for a = `pull` (Lemma 1 of docs/boxes.md).
+
+    N is the sum of one or two counts with the `means` np ≥ ζnp, so ζ (`balance`) is 0 for one count.
+    Y (`total`) is the mean of N. M (`scale`) is Y on the head, where np ≥ 1, and else 1.
+
+    Size-biasing gives E[N·f(N)] = Y·E f(1 + S), with the count S of `Shape`. For f(x) = x^−i (x + a)^−j,
+    taking out f(M) leaves the kernel ρ = E[v^−i ((1 + b)/(v + b))^j], with v = (1 + S)/M and b = a/M.
+    ρ stays a named factor, which enclosures.py bounds.
+    """
+    head, total = sector.at_least_one(means[0]), summed(collected(means))
+    scale = total if head else ONE
+    balance = quotient(means[1], means[0]) if means[1:] else ZERO
+    b = ZERO if pull == ZERO else quotient(pull, scale)
+    kernel = Factor("kernel", (total, balance, b), Shape(i, j, int(head)))
+    return product(total, alone(kernel), power(scale, -i), power(summed(collected([scale, pull])), -j))
+
+
+VARIABLES = ("n", "mu", "lambda", "gamma", "sigma2", "w", "i")
+_SIGNS = {"<": LESS, "<=": LESS | EQUAL, "=": EQUAL}
+_LARGEST_POWER = 100
+
+
+class Pole(Exception):
+    """The value is +∞."""
+
+
+def _unreadable(tree: Expression) -> OutsideMethod:
+    return OutsideMethod(f"the method cannot bound {written(tree)}")
+
+
+class SectorReader:
+    def __init__(self, sector: Sector, sigma: Sigma) -> None:
+        self.sector, self.sigma = sector, sigma
+        self._signs: dict[Term, Signs] = {}
+        """What the sector's choices say of the logarithms of these terms."""
+
+    @property
+    def guards(self) -> Terms:
+        """Terms that are at most 1 on the sector, by the comparisons read so far."""
+        return tuple(
+            power(term, sign) for term, signs in self._signs.items() for sign in (1, -1) if sign not in signs
+        )
+
+    def extended(self, tree: Expression) -> Terms | None:
+        """The value, or None for +∞."""
+        try:
+            return self.value(tree)
+        except Pole:
+            return None
+
+    def value(self, tree: Expression) -> Terms:
+        match tree:
+            case Fraction():
+                return collected([Term(tree)])
+            case str():
+                return self._named(tree)
+            case Node("+", parts):
+                values = [self.extended(summand) for summand in parts]
+                if None in values:
+                    raise Pole
+                return self._difference(tree, collected(term for terms in values for term in terms or ()))
+            case Node("neg", (inner,)) if (terms := self.extended(inner)) is not None:
+                return negated(terms)
+            case Node("*", factors):
+                return self._product([self.extended(factor) for factor in factors])
+            case Node("inv" | "sqrt" as op, (base,)):
+                return self._power(base, Fraction(-1) if op == "inv" else Fraction(1, 2))
+            case Node("exp", (exponent,)) | Node("^", ("e", exponent)):
+                terms = self.extended(exponent)
+                if terms is not None and all(map(is_monomial, terms := multiplied_out(terms))):
+                    decays = (Term(1, ((Factor("decay", (Term(1, m),)), -c),)) for c, m in terms)
+                    return (product(*decays),)
+            case Node("^", (base, exponent)):
+                return self._raised(tree, base, self.extended(exponent))
+            case Node("q", (chance,)) if self._compare("<=", Fraction(0), chance) and self._compare(
+                "<=", chance, Fraction(1)
+            ):
+                return miss(self.value(chance))
+            case Node("if", (condition, then, otherwise)):
+                return self.value(then if self.holds(condition) else otherwise)
+            case Node("min" | "max" as op, (first, second)):
+                return self.value(first if self._compare("<=", first, second) == (op == "min") else second)
+            case Node("abs", (inner,)):
+                return (
+                    self.value(inner)
+                    if self._compare("<=", Fraction(0), inner)
+                    else negated(self.value(inner))
+                )
+            case Node("log", (inner,)) if terms := self.value(inner):
+                if self._compare("=", inner, Fraction(1)):
+                    return ()
+                sign = 1 if self._compare("<", Fraction(1), inner) else -1
+                return (Term(sign, ((Factor("log", (power(self._positive(terms), sign),)), 1),)),)
+            case Node("nonnegative", (inner,)):
+                if by_sign(terms := self.value(inner))[1]:
+                    raise OutsideMethod(f"{written(inner)} multiplies a sum, and may be negative")
+                return terms
+        raise _unreadable(tree)
+
+    def holds(self, condition: Expression) -> bool:
+        match condition:
+            case "J" | "K":
+                return self._compare("<=", Node("inv", ("n",)), "mu" if condition == "J" else "lambda")
+            case "projected":
+                return self.sector.choice(condition)
+            case Node("and" | "or" as op, parts):
+                return (all if op == "and" else any)(map(self.holds, parts))
+            case Node("not", (inner,)):
+                return not self.holds(inner)
+            case Node("<" | "<=" | "=" as op, (left, right)):
+                return self._compare(op, left, right)
+        raise _unreadable(condition)
+
+    def _named(self, name: str) -> Terms:
+        if name in ("e", "pi"):
+            return (alone(Factor("constant", name=name)),)
+        if name == "gamma" and self.sigma in ("none", "head", "topk"):
+            kept = self.sigma != "none" and (
+                self.holds("J") if self.sigma == "head" else self.sector.choice("kept")
+            )
+            return self._named("mu") if kept else ()
+        if name == "w":
+            size = self._power(Node("^", ("w", Fraction(2))), Fraction(1, 2))
+            return negated(size) if self.sector.choice("negative") else size
+        if name in VARIABLES:
+            return collected([self.sector.variable(name)])
+        if name in (*EXPECTATIONS, "pooled"):
+            return expectation(name, self.sector, lambda variable: self._single(self._named(variable)))
+        raise OutsideMethod(f"the method cannot bound {name} in that place")
+
+    def _single(self, terms: Terms) -> Term | None:
+        return self._positive(terms) if terms else None
+
+    def _positive(self, terms: Terms) -> Term:
+        """A sum that is not 0 as one term, once the points where any of its terms is 0 are split off."""
+        for term in terms:
+            if term.coefficient < 0:
+                raise OutsideMethod("it divides by a difference, or takes a function of one")
+            for factor, _ in term.powers:
+                if factor.kind == "free":
+                    self.sector.exclude_zero(factor)
+                elif factor.kind == "miss" and not self.sector.compare(factor.terms[0], LESS):
+                    raise OutsideMethod("it divides by a q(…) that may be 0, or compares one")
+        return summed(terms)
+
+    def _product(self, factors: Sequence[Terms | None]) -> Terms:
+        if () in factors:
+            return ()
+        finite = [terms for terms in factors if terms is not None]
+        if len(finite) < len(factors):
+            self._positive(reduce(times, finite, (ONE,)))
+            raise Pole
+        return reduce(times, map(self._kept_whole, finite))
+
+    def _kept_whole(self, terms: Terms) -> Terms:
+        """A sum such as μ + λ stays one factor, so that it can cancel."""
+        scales = {factor.name for term in terms for factor, _ in part(term, "free").powers} - {"gamma"}
+        whole = len(terms) > 1 and not scales and all(is_monomial(t) and t.coefficient > 0 for t in terms)
+        return (self._positive(terms),) if whole else terms
+
+    def _raised(self, tree: Expression, base: Expression, exponent: Terms | None) -> Terms:
+        """A power whose exponent is a number, or (1 − p)^(cn)."""
+        if exponent and len(exponent) == 1:
+            if not exponent[0].powers and -_LARGEST_POWER <= exponent[0].coefficient <= _LARGEST_POWER:
+                return self._power(base, Fraction(exponent[0].coefficient))
+            multiple = quotient(exponent[0], self.sector.variable("n"))
+            if not multiple.powers and multiple.coefficient > 0:
+                match self.value(base):
+                    case () | (Term(1, ()),) as fixed:
+                        return fixed
+                    case (Term(1, ((Factor("gap", chance), 1),)),):
+                        return (power(miss(chance)[0], multiple.coefficient),)
+        raise _unreadable(tree)
+
+    def _power(self, base: Expression, exponent: Fraction) -> Terms:
+        if base == "w" and exponent % 2 == 0:
+            terms: Terms | None = collected([self.sector.variable("w")])
+            exponent /= 2
+        else:
+            terms = self.extended(base)
+        if not terms:
+            if (terms is None) == (exponent > 0):
+                raise Pole
+            return ()
+        terms = self._kept_whole(terms)
+        if exponent > 0 and len(terms) == 1:
+            return (power(terms[0], exponent),)
+        if exponent > 0 and exponent.denominator == 1:
+            return reduce(times, [terms] * exponent.numerator)
+        return (power(self._positive(terms), exponent),)
+
+    def _difference(self, tree: Expression, terms: Terms) -> Terms:
+        """u − v as one term, if v/u is a monomial or a q(p): bounding u and v apart would lose too much."""
+        match by_sign(terms):
+            case ((plus,), (minus,)):
+                ratio = quotient(minus, plus)
+                match ratio:
+                    case Term(1, ((Factor("miss", (chance,)), 1),)) if chance == part(chance, "t"):
+                        return (product(plus, seen(self.sector, chance)),)
+                if is_monomial(ratio):
+                    if self._sign_among(terms, EQUAL, (tree, "= 0")):
+                        return ()
+                    if self._sign_among(terms, MORE, (tree, "> 0")):
+                        return (product(plus, alone(Factor("gap", (ratio,)))),)
+                    return negated((product(minus, alone(Factor("gap", (power(ratio, -1),)))),))
+        return terms
+
+    def _compare(self, op: str, left: Expression, right: Expression) -> bool:
+        first, second = self.extended(left), self.extended(right)
+        if first is None or second is None:
+            return (first is None) - (second is None) in _SIGNS[op]
+        return self._sign_among(collected(first + negated(second)), _SIGNS[op], (op, left, right))
+
+    def _sign_among(self, terms: Terms, signs: Signs, question: object) -> bool:
+        """Whether the sum has one of these signs. If the cube does not tell, that is a choice and a guard."""
+        plus, minus = by_sign(terms)
+        if not (plus and minus):
+            sign = bool(plus) - bool(minus)
+            if (sign in signs) != (0 in signs):
+                self._positive(plus + minus)
+            return sign in signs
+        ratio = settled(self.sector, quotient(self._positive(plus), self._positive(minus)))
+        if (answer := self.sector.compare(ratio, signs)) is not None:
+            return answer
+        if ratio.powers[0][1] < 0:
+            ratio, signs = power(ratio, -1), frozenset(-sign for sign in signs)
+        possible = self._signs.get(ratio, LESS | EQUAL | MORE)
+        answer = possible <= signs or (bool(possible & signs) and self.sector.choice(question))
+        self._signs[ratio] = possible & signs if answer else possible - signs
+        return answer

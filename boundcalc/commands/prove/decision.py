@@ -1,0 +1,154 @@
+"""The verdict on a statement over all problems, with what shows it, and how a report puts that."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, Literal
+
+from boundcalc.commands.formula.theorem import Editable, Theorem, editable
+from boundcalc.commands.prove.checker.inequalities import Side
+from boundcalc.commands.prove.orders.family import INFINITE
+from boundcalc.io.output.report import CommandLine, Short
+from boundcalc.markup import Math, Prose
+from boundcalc.paper import STATEMENTS
+from boundcalc.statements.knobs import knob_hypotheses
+from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Statement
+
+FOR_LARGE_T = "for t → ∞: "
+"""What stands before a family whose parameter is not n itself."""
+_PLAINLY_OFF = 100  # a ratio this far from 1 needs no word of explanation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """The verdict on one statement. For ≲, ≳ and ≍ with no constants, `proved` means that some exist."""
+
+    verdict: Literal["proved", "refuted", "undecided"]
+    lower: float | None = None
+    upper: float | None = None
+    """lower·right ≤ left ≤ upper·right is proved for each of these constants that is not None."""
+    bounded: bool | None = None
+    """Whether the bound holds up to some constant. It is True or False only by proof."""
+    vacuous: bool | None = None
+    """True if it is proved that no problem meets the hypotheses, and False if one is known that does."""
+    family: str | None = None
+    """Problems on which the ratio is unbounded: options for `rate`, or else options in a parameter t."""
+    growth: str | None = None
+    """The order on that family of the side that should be small over the other."""
+    missing: tuple[str, ...] | None = None
+    """The terms of the side that should be small which the other is not proved to cover."""
+    repair: tuple[str, ...] | None = None
+    """Parts of those terms, free of expectations, which cover them once they are added to the other side."""
+    witness: str | None = None
+    """If it is refuted, one problem that shows it, as options for `check`."""
+    witness_ratio: float | None = None
+    """left/right there; None if the right side is 0."""
+    command: str | None = None
+    """The whole `check` command for the witness."""
+    min_ratio: float | None = None
+    max_ratio: float | None = None
+    """The extremes that the boxes found at one coordinate, which a whole problem need not reach."""
+    boxes: int | None = None
+    """The size of the proof of the constants."""
+    note: str | None = None
+    """Why it is refuted or undecided, or why it has no explicit constant."""
+    bound: str = ""
+    hypotheses: tuple[str, ...] = ()
+    sigma: str = ""
+    tasks: int = 2
+    knobs: Mapping[str, str] = field(default_factory=dict)
+    cases: tuple[Editable, ...] = ()
+    """What was decided: in words above, and here as the arguments of `prove`."""
+    _theorems: Sequence[Theorem] = field(default=(), repr=False)
+    _saved: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+    _constants: Mapping[Side, Fraction] = field(default_factory=dict, repr=False)
+
+
+def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -> Theorem:
+    """A statement of one case, with every hypothesis that its proof uses."""
+    further = [x.text for x in (POWER_LAW, SMALL_MEMORY) if x in case.hypotheses]
+    if case.names & {"k", "cut"}:
+        further.append(Prose(Math("1 ≤ k ≤ d")))
+    return Theorem(
+        name,
+        case.left,
+        case.relation,
+        case.right,
+        lower=constants.get("lower"),
+        upper=constants.get("upper"),
+        lets=dict(case.lets),
+        assumptions=case.assumptions,
+        typed_assumptions=case.texts[0].assume,
+        sigma=case.sigma,
+        tasks=case.tasks,
+        pointwise=case.pointwise,
+        hypotheses=[*further, *knob_hypotheses(case.turned)],
+        ridge=case.turned.ridge,
+    )
+
+
+def described(cases: Sequence[Statement]) -> dict[str, Any]:
+    """The fields of a Decision that say what it is about."""
+    texts = [case.texts[0] for case in cases]
+    theorem = theorem_of("", cases[0], {})
+    assumed = [" ".join(text.split()) for text in texts[0].assume if len(cases) == 1]
+    if len(cases) == 1:
+        statement = texts[0].bound
+    else:
+        statement = "; ".join(" if ".join(filter(None, [x.bound, " and ".join(x.assume)])) for x in texts)
+    return {
+        "bound": " ".join(statement.split()),
+        "hypotheses": (str(theorem.setting()), *assumed),
+        "sigma": "any" if cases[0].sigma == "asked" else cases[0].sigma,
+        "tasks": cases[0].tasks,
+        "knobs": dict(cases[0].knobs),
+        "cases": tuple(wording for case in cases for wording in editable(case)),
+    }
+
+
+def check_command(case: Statement, witness: str) -> str:
+    """The command that evaluates both sides of a statement on a problem, which has the Σ, tasks and knobs."""
+    wording = replace(editable(replace(case, knobs={}))[0], reg=None, tasks=2)
+    if case.own:
+        return f"boundcalc check {wording.options()} {witness}"
+    printed = STATEMENTS[case.id]
+    known = {condition for text in printed.texts for condition in text.assume}
+    words = ["boundcalc", "check", "--only", case.id]
+    for name in (name for name in case.let if name not in printed.let):
+        words += ["--let", f"{name} = {case.let[name]}"]
+    for condition in (condition for condition in case.texts[0].assume if condition not in known):
+        words += ["--assume", condition]
+    return f"{shlex.join(' '.join(word.split()) for word in words)} {witness}"
+
+
+def refutation_lines(name: str, decision: Decision) -> list[str]:
+    """The lines of a report that let a reader check a refutation, and repair the bound."""
+    lines: list[str] = [f"{name} is refuted: {decision.note}."]
+    if decision.family and decision.growth:
+        parameter = "t" if decision.family.startswith(FOR_LARGE_T) else "n"
+        if decision.growth == INFINITE:
+            lines.append(f"For all large {parameter}, one side is 0 and the other is not, on these problems:")
+        else:
+            lines.append(
+                Prose(
+                    f"As {parameter} grows, it is off by a factor of order ",
+                    Math(decision.growth),
+                    " on these problems:",
+                )
+            )
+        lines.append(CommandLine(f"  {decision.family.removeprefix(FOR_LARGE_T)}"))
+    if decision.command:
+        ratio = decision.witness_ratio
+        shown = "the right side is 0" if ratio is None else f"left/right is {Short(ratio, 7)}"
+        lines += [f"On this problem {shown}, in certified arithmetic:", CommandLine(f"  {decision.command}")]
+        if decision.family and ratio and 1 / _PLAINLY_OFF < ratio < _PLAINLY_OFF:
+            lines.append("The factor grows so slowly that it is still modest at the limits of `check`.")
+    elif decision.family:
+        lines.append("The family shows it only beyond the limits of `check`.")
+    if decision.missing:
+        lines.append(f"The other side is not shown to cover {' and '.join(decision.missing)}.")
+    if decision.repair:
+        lines.append("The bound holds once this is added to the other side:")
+        lines.append(CommandLine(f"  {' + '.join(decision.repair)}"))
+    return lines

@@ -1,0 +1,370 @@
+"""From a solution of the linear facts to an explicit family of problems.
+
+z3 is asked for a solution in which each quantity is t^a·log(t)^b with small whole a and b. Constants are
+then tried before each quantity until the ties fall the right way. Only family.py decides whether one works.
+"""
+
+import math
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from functools import reduce
+from itertools import permutations, product
+from typing import NamedTuple, TypeAlias
+
+from boundcalc.commands.prove.orders.encoding import Encoding
+from boundcalc.commands.prove.orders.family import ALPHA, Family, Run
+from boundcalc.commands.prove.orders.logic import (
+    Linear,
+    OutOfTime,
+    Solver,
+    Truth,
+    alike,
+    all_of,
+    any_of,
+    implies,
+    negation,
+    unknown_number,
+    unknown_truth,
+)
+from boundcalc.commands.prove.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
+from boundcalc.commands.prove.orders.series import Unsettled, order_of
+from boundcalc.commands.prove.orders.sizes import UNIT, Size, dominant
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, plus, raised, times, walk
+
+Sizes: TypeAlias = Sequence[Fraction | int] | None
+"""The sizes that an exponent may have, besides 0. None allows any fraction."""
+
+_RANGES: Sequence[tuple[Sizes, Sizes]] = (
+    ((1, 2), ()),
+    ((1, 2, 3, 4), ()),
+    ((1, 2), (1, 2)),
+    ((1, 2), (ONE / 2, 1)),
+    (None, ()),
+    (None, None),
+)
+"""The |a| and |b| of t^a·log(t)^b, in the order in which they are tried."""
+_ANY_POWER, _ANY_LOGARITHM = (
+    (ONE, ONE * 1000),
+    (ONE / 4, ONE * 20),
+)  # the least and greatest |a| and |b|, but 0
+_SOLUTIONS = 2  # tried in each range; further ones mostly fail for the same reason
+_CONSTANTS_TRIED = 50
+_USUAL_CONSTANTS = tuple(Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4))
+_WHOLE = ("n", "M", "n - M", "count", "i")
+
+Quantity: TypeAlias = tuple[str, int | None]
+"""A name, and the group that it belongs to."""
+
+
+class Shape(NamedTuple):
+    """t^a·log(t)^b with a sign, which is 0 if the quantity is."""
+
+    a: Fraction = ZERO
+    b: Fraction = ZERO
+    sign: int = 1
+
+
+_CONSTANT, _NOTHING, _LIKE_T = Shape(), Shape(sign=0), Shape(ONE)
+
+
+class Solution(NamedTuple):
+    shapes: Mapping[Quantity, Shape]
+    ranked: Sequence[frozenset[str]]
+    """For each group, the kinds of ranked set that hold it."""
+
+
+class Counterexample(NamedTuple):
+    family: Family
+    growth: str
+
+
+def find_counterexample(term: Question, whole: Question, deadline: float) -> Counterexample | None:
+    """A family on which the ratio of the `whole` question is unbounded, sought from one of its terms."""
+    for groups in _group_counts(term):
+        search = _Search(term, groups, deadline)
+        small, large = (
+            search.encoding.size(side, search.encoding.groups[0]) for side in (term.small, term.large)
+        )
+        unbounded = all_of(search.encoding.violation(), small.ordinary, negation(large.negative))
+        # A finite ratio that grows says more than a side that is 0.
+        for solution in search.solutions(all_of(unbounded, large.ordinary), all_of(unbounded, large.zero)):
+            for family in _legal_families(whole, solution, deadline):
+                if growth := family.growth():
+                    return Counterexample(family, growth)
+    return None
+
+
+def find_example(question: Question, deadline: float) -> Family | None:
+    """A family that meets the hypotheses, and so shows that a proof is not vacuous."""
+    bare = replace(question, small=ZERO, large=ZERO)
+    for groups in _group_counts(bare):
+        for solution in _Search(bare, groups, deadline).solutions(True):
+            for family in _legal_families(bare, solution, deadline):
+                return family
+    return None
+
+
+def _group_counts(question: Question) -> range:
+    """Lemma 2 asks for a group for each large sum. A spare one holds a task's mass, if it has no other."""
+    fewest = 2 if question.power_law else 1
+    return range(fewest, max(fewest, len(question.large_sums()) + question.pointwise) + 2)
+
+
+class _Unknowns(NamedTuple):
+    """The unknowns that give the Shape of a quantity."""
+
+    a: Linear
+    b: Linear
+    zero: Truth
+    negative: Truth
+
+    def are(self, shape: Shape) -> Truth:
+        if shape.sign == 0:
+            return self.zero
+        signed = all_of(negation(self.zero), alike(self.negative, shape.sign < 0))
+        return all_of(signed, self.a.equals(Linear({}, shape.a)), self.b.equals(Linear({}, shape.b)))
+
+    def within(self, powers: Sizes, logarithms: Sizes) -> Truth:
+        return all_of(_in_range(self.a, powers, _ANY_POWER), _in_range(self.b, logarithms, _ANY_LOGARITHM))
+
+    def shape(self, solver: Solver) -> Shape:
+        if solver.truth(self.zero):
+            return _NOTHING
+        return Shape(solver.number(self.a), solver.number(self.b), -1 if solver.truth(self.negative) else 1)
+
+
+def _in_range(exponent: Linear, sizes: Sizes, ends: tuple[Fraction, Fraction]) -> Truth:
+    """That it is 0, or has one of the sizes; or if those are None, has a size between the ends."""
+    if sizes is not None:
+        values = sorted([0, *sizes, *(-size for size in sizes)])
+        return any_of(*(exponent.equals(Linear({}, value)) for value in values))
+    size, (least, greatest) = abs(exponent), (Linear({}, end) for end in ends)
+    return all_of(any_of(size <= 0, size >= least), size <= greatest)
+
+
+class _Search:
+    """The solutions for a problem that consists of a number of groups and nothing else."""
+
+    def __init__(self, question: Question, groups: int, deadline: float) -> None:
+        self.encoding = Encoding(question, groups)
+        self._question, self._solver = question, Solver(deadline)
+        self._unknowns: dict[Quantity, _Unknowns] = {}
+        self._ranked: list[dict[str, Truth]] = []
+
+    def solutions(self, *wishes: Truth) -> Iterator[Solution]:
+        """A few solutions for each wish in each range, the simplest first."""
+        solver = self._solver
+        solver.add(*self._facts())
+        possible = [wish for wish in wishes if solver.is_satisfiable(wish)]
+        for limits, wish in product(_RANGES, possible):
+            wanted = all_of(wish, *(unknowns.within(*limits) for unknowns in self._unknowns.values()))
+            for _ in range(_SOLUTIONS):
+                if not solver.is_satisfiable(wanted):
+                    break
+                shapes = self._simplest_shapes(wanted)
+                ranked = [
+                    frozenset(kind for kind in sets if solver.truth(sets[kind])) for sets in self._ranked
+                ]
+                yield Solution(shapes, ranked)
+                solver.add(
+                    negation(all_of(*(self._unknowns[key].are(shape) for key, shape in shapes.items())))
+                )
+
+    def _simplest_shapes(self, wanted: Truth) -> dict[Quantity, Shape]:
+        """Move the last solution to the plainest shape that each quantity can have, one after another."""
+        settled = [wanted]
+        for (name, _), unknowns in self._unknowns.items():
+            now = unknowns.shape(self._solver)
+            plain = [_LIKE_T, Shape(ONE * 2), _CONSTANT] if name == "n" else [_CONSTANT, _NOTHING, _LIKE_T]
+            rounded = [now._replace(a=Fraction(way(now.a))) for way in (math.floor, math.ceil)]
+            for shape in (*plain, Shape(-ONE), *rounded):
+                is_met = unknowns.shape(self._solver) == shape
+                if is_met or self._solver.is_satisfiable(*settled, unknowns.are(shape)):
+                    settled.append(unknowns.are(shape))
+                    break
+        return {quantity: unknowns.shape(self._solver) for quantity, unknowns in self._unknowns.items()}
+
+    def _facts(self) -> list[Truth]:
+        encoding = self.encoding
+        facts = [*self._ranked_sets(), *self._room_for_the_groups()]
+        # On this scale log t is 1, and t leaves room below it for exp of a root of log t.
+        scale = 100 * encoding.steepness**2
+        encoding.tower(Linear({}, scale), Linear({}, 1))
+        for quantity, size in self._quantities():
+            a, b, zero, negative = self._unknowns[quantity] = _Unknowns(
+                unknown_number(), unknown_number(), unknown_truth(), unknown_truth()
+            )
+            facts += [size.log.equals(a * scale + b), alike(zero, size.zero), alike(negative, size.negative)]
+        for total, size in list(encoding.sums.items()):
+            shares = [encoding.share(total, group) for group in encoding.groups]
+            if total == DIMENSION and "i" in self._question.parts:  # empty coordinates fill the gaps
+                shares = [encoding.size("i", group) for group in encoding.groups]
+            facts.append(size.within(reduce(dominant, shares)))
+        return [*facts, *encoding.facts, *encoding.tower_comparisons()]
+
+    def _quantities(self) -> Iterator[tuple[Quantity, Size]]:
+        """What describes the problem, in the order in which it is simplified."""
+        question, size = self._question, self.encoding.size
+        groups = list(enumerate(self.encoding.groups))
+        for (place, group), chance in product(groups, question.chances):
+            yield (f"1 - {chance}", place), size(minus(ONE, chance), group)
+        yield ("n", None), size("n", None)
+        yield from ((("count", place), group.count) for place, group in groups)
+        for name in ("sigma2", SCALAR_GAMMA, "M"):
+            if name in question.parts:
+                yield (name, None), size(name, None)
+        if "M" in question.parts:
+            yield ("n - M", None), size(minus("n", "M"), None)
+        for name, (place, group) in product(("w", "i", "gamma", *question.chances), groups):
+            if name in question.parts or name in question.chances:
+                yield (name, place), size(name, group)
+
+    def _room_for_the_groups(self) -> Iterator[Truth]:
+        """Here the groups are distinct coordinates of a problem that `check` accepts."""
+        question, encoding = self._question, self.encoding
+        for chance in question.chances:
+            total = Node("sum", (chance,))
+            yield encoding.size(total, None).positive
+            for one, other in permutations(encoding.groups, 2):
+                yield encoding.share(total, other).within(encoding.size(minus(ONE, chance), one))
+        for group in encoding.groups:
+            if "i" in question.parts:
+                yield group.count.within(encoding.size("i", group))
+            if question.power_law:  # the family has a few coordinates, with fixed entries in task 1
+                fixed = [group.count, *(encoding.size(tree, group) for tree in ("i", "p1", minus(ONE, "p1")))]
+                yield all_of(*(size.same_order(UNIT) for size in fixed))
+
+    def _ranked_sets(self) -> Iterator[Truth]:
+        """A family keeps the same coordinates in every task, and its `cut` is one of their entries."""
+        question, encoding = self._question, self.encoding
+        later = range(2, question.tasks + 1)
+        kinds = [kind for kind in RANKED_SETS if any(f"{kind} {task}" in question.parts for task in later)]
+        for group in encoding.groups:
+            self._ranked.append({kind: encoding.truth(f"{kind} 2", group) for kind in kinds})
+            for kind, inside in self._ranked[-1].items():
+                yield implies(inside, encoding.size("p1", group).positive)
+                yield from (alike(inside, encoding.truth(f"{kind} {task}", group)) for task in later)
+        if "cut" in question.parts:
+            cut, earlier = encoding.size("cut", None), question.ranked_by("top", question.tasks)
+            pairs = zip(self._ranked, encoding.groups, strict=True)
+            yield any_of(
+                *(all_of(sets["top"], cut.same_order(encoding.size(earlier, g))) for sets, g in pairs)
+            )
+
+
+def _legal_families(question: Question, solution: Solution, deadline: float) -> Iterator[Family]:
+    """Families of these shapes that meet every requirement, found by changing a few constants at a time."""
+    shapes, choices = solution.shapes, _constants_of(question)
+    rng = random.Random(repr(shapes))  # so that each solution tries other constants
+    best = constants = _plain_constants(question, solution)
+    fewest, seen = math.inf, set()
+    for _ in range(_CONSTANTS_TRIED):
+        if time.monotonic() > deadline:
+            raise OutOfTime
+        with suppress(Unsettled):
+            family = _family(question, solution, constants)
+            if (numbers := _numbers_of(family)) not in seen:  # many constants have no part in the family
+                seen.add(numbers)
+                if (faults := family.faults()) <= fewest:
+                    best, fewest = constants, faults
+                if not faults:
+                    yield family
+        constants = dict(best)
+        for name, _ in rng.sample(list(shapes), rng.choice((1, 2))):
+            namesakes = [quantity for quantity in shapes if quantity[0] == name]
+            changed = namesakes if rng.random() < 0.5 else [rng.choice(namesakes)]
+            constants |= dict.fromkeys(changed, rng.choice(choices))
+
+
+def _numbers_of(family: Family) -> tuple[Expression, ...]:
+    entries = (tree for run in family.runs for tree in (run.length, *run.entries.values()))
+    return (*family.values.values(), *entries)
+
+
+def _plain_constants(question: Question, solution: Solution) -> dict[Quantity, Fraction]:
+    """1 for each quantity, except where n or the sum of a spectrum needs room."""
+    shapes, groups = solution.shapes, range(len(solution.ranked))
+    constants = dict.fromkeys(shapes, ONE)
+    n = shapes["n", None]
+    if n == _CONSTANT or n == shapes.get(("M", None)) == shapes.get(("n - M", None)):
+        constants["n", None] = Fraction(2)
+    for chance in question.chances:
+        shown = {g: shapes[chance, g] for g in groups if shapes[chance, g].sign}
+        heavy = [g for g, p in shown.items() if Shape(-p.a, -p.b) == shapes["count", g]]
+        leaves_room = len(shown) > len(heavy) or list(shown.values()) == [_CONSTANT]
+        for g in heavy:
+            constants[chance, g] = Fraction(1, len(heavy) + leaves_room)
+    return constants
+
+
+def _constants_of(question: Question) -> list[Fraction]:
+    """The usual constants, and those around each number in the question's comparisons."""
+    numbers: set[Fraction] = set()
+    for part in question.parts:
+        if isinstance(part, Node) and part.op in ("<", "<=", "=", "exp"):
+            numbers |= {abs(x) for x in walk(part) if isinstance(x, Fraction) and abs(x) not in (0, 1)}
+    around = {x**power * factor for x in numbers for power in (1, -1) for factor in (ONE, ONE * 2, ONE / 2)}
+    return [*_USUAL_CONSTANTS, *sorted(around)]
+
+
+def _family(question: Question, solution: Solution, constants: Mapping[Quantity, Fraction]) -> Family:
+    """The groups as runs: in the order of their positions, or else with the ranked ones first."""
+    shapes, ranked = solution
+
+    def tree(name: str, group: int | None = None) -> Expression:
+        shape = shapes.get((name, group), Shape())
+        return _tree(shape, constants.get((name, group), ONE), name in _WHOLE)
+
+    def part_of(whole: Expression, whole_name: str, name: str, group: int | None = None) -> Expression:
+        """p or M. If what it leaves of 1 or of n is of lower order, it is written through that."""
+        own, rest = shapes.get((name, group)), shapes.get((f"{whole_name} - {name}", group))
+        if own and rest and own.sign and (not rest.sign or rest[:2] < own[:2]):
+            return minus(whole, tree(f"{whole_name} - {name}", group))
+        return tree(name, group)
+
+    values = {name: tree(name) for name in ("n", "sigma2", SCALAR_GAMMA)}
+    values["M"] = part_of(values["n"], "n", "M")
+    places = sorted(range(len(ranked)), key=lambda g: (shapes.get(("i", g), Shape()), -len(ranked[g])))
+    runs: list[Run] = []
+    subject = 0
+    for g in places:
+        entries = {chance: part_of(ONE, "1", chance, g) for chance in question.chances}
+        entries |= {"w": tree("w", g), "gamma": tree("gamma", g)}
+        if question.power_law:
+            total = sum(Fraction(i + 1) ** -ALPHA.numerator for i in range(len(places)))
+            entries["p1"] = Fraction(len(runs) + 1) ** -ALPHA.numerator / total
+        elif ("i", g) in shapes and (shapes["i", g] > shapes["count", g] or constants["i", g] > 1):
+            runs.append(Run(tree("i", g), dict.fromkeys(entries, ZERO)))  # coordinates that only take up room
+        if g == 0:
+            subject = len(runs)
+        runs.append(Run(ONE if question.power_law else tree("count", g), entries, ranked[g]))
+    assumed = {part for hypothesis in question.hypotheses for part in walk(hypothesis)}
+    for chance in question.chances[question.power_law :]:
+        if Node("=", (Node("sum", (chance,)), ONE)) in assumed:
+            runs = _summing_to_one(runs, chance)
+    return Family(question, values, runs, subject)
+
+
+def _summing_to_one(runs: list[Run], chance: str) -> list[Run]:
+    """The runs, of which the heaviest takes up whatever the others leave of a spectrum."""
+    masses = [times(run.length, run.entries[chance]) for run in runs]
+    shown = [place for place, mass in enumerate(masses) if mass != 0]
+    heaviest = max(shown, key=lambda place: order_of(masses[place]).powers, default=0)
+    entry = over(minus(ONE, plus(*masses[:heaviest], *masses[heaviest + 1 :])), runs[heaviest].length)
+    filled = runs[heaviest]._replace(entries={**runs[heaviest].entries, chance: entry})
+    return [*runs[:heaviest], filled, *runs[heaviest + 1 :]]
+
+
+def _tree(shape: Shape, constant: Fraction, is_whole: bool) -> Expression:
+    """constant·t^a·log(t)^b, rounded up if it must be whole."""
+    if is_whole:
+        constant = Fraction(math.ceil(constant))
+    factors: list[tuple[Expression, Fraction]] = [("t", shape.a), (Node("log", ("t",)), shape.b)]
+    above = times(constant.numerator * shape.sign * ONE, *(raised(x, e) for x, e in factors if e > 0))
+    below = times(constant.denominator * ONE, *(raised(x, -e) for x, e in factors if e < 0))
+    quotient = over(above, below)
+    return Node("ceil", (quotient,)) if is_whole and (shape.b or shape.a.denominator != 1) else quotient

@@ -1,0 +1,125 @@
+"""The proof of a bound: the orders of a counterexample would have to solve facts that have no solution."""
+
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+from boundcalc.commands.prove.orders.encoding import Encoding, Group
+from boundcalc.commands.prove.orders.logic import Solver, Truth, negation, unknown_number
+from boundcalc.commands.prove.orders.question import Question, Side, is_nonnegative
+from boundcalc.commands.prove.orders.sizes import UNIT, Size
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names
+from boundcalc.model.learners import LEARNERS
+from boundcalc.statements.statement import Statement
+
+Lemma: TypeAlias = Literal["groups", "blocks", "early groups"]
+"""Lemma 2 alone, or with one of the two kinds of fact about i. Both at once make z3 far slower."""
+
+
+def terms_to_cover(question: Question, side: Expression) -> dict[Expression, Question]:
+    """A question for each term of the small `side`, since a sum is covered if each of its terms is.
+
+    The side is in the users' language, and so are the keys. It stays whole if its terms could cancel.
+    """
+    terms = {term: question.plain(term) for term in _summands(side)}
+    if not all(map(is_nonnegative, terms.values())):
+        terms = {side: question.small}
+    return {term: replace(question, small=plain) for term, plain in terms.items()}
+
+
+def _summands(tree: Expression) -> list[Expression]:
+    if isinstance(tree, Node) and tree.op == "+":
+        return [summand for part in tree.args for summand in _summands(part)]
+    return [f"{tree}.bias", f"{tree}.variance"] if tree in LEARNERS else [tree]
+
+
+def uncovered_terms(case: Statement, side: Side, deadline: float) -> dict[Expression, Question]:
+    """The terms of the small side for which no proof is found. With none, that side of the case is proved."""
+    small = case.expanded(case.left if side == "upper" else case.right)
+    terms = terms_to_cover(Question.of(case, side), small)
+    return {term: question for term, question in terms.items() if not is_proved(question, deadline)}
+
+
+def is_proved(question: Question, deadline: float) -> bool:
+    """Whether small ≲ large is proved. False shows nothing. Raises OutOfTime at the `deadline`."""
+    lemmas: list[Lemma] = ["groups"]
+    if "i" in question.parts and question.large_sums():
+        lemmas.append("blocks")
+    if any("i" in names(tree) for tree in (question.large, *question.hypotheses)):
+        lemmas.append("early groups")
+    return not all(_has_solution(question, deadline, lemma) for lemma in lemmas)
+
+
+def is_vacuous(question: Question, deadline: float) -> bool:
+    """Whether it is proved that no problem meets the hypotheses: they imply 1 ≲ 0."""
+    return is_proved(replace(question, small=ONE, large=ZERO), deadline)
+
+
+def why_open(question: Question, deadline: float) -> str:
+    """The likely reason that a question has neither a proof nor a counterexample."""
+    encoding = _encoding(question, "groups")
+    small, large = (encoding.size(side, encoding.groups[0]) for side in (question.small, question.large))
+    solver = Solver(deadline)
+    solver.add(*encoding.facts)
+    if solver.is_satisfiable(large.negative):
+        return "the side that should be large may be negative; use max(0, ...), or move what it subtracts"
+    if solver.is_satisfiable(small.infinite, negation(large.infinite)):
+        return "the side that should be small may be infinite or undefined; rule that out with --assume"
+    return (
+        "the orders leave room for a counterexample, but no family was confirmed; this happens where terms "
+        "cancel, where constants matter at a tie, and where a sum over i grows only like a logarithm"
+    )
+
+
+def _has_solution(question: Question, deadline: float, lemma: Lemma) -> bool:
+    encoding, solver = _encoding(question, lemma), Solver(deadline)
+    violation = encoding.violation()
+    solver.add(violation, *encoding.facts)
+    if not solver.is_satisfiable():
+        return False
+    solver.add(*encoding.tower_comparisons())
+    return solver.is_satisfiable()
+
+
+def _encoding(question: Question, lemma: Lemma) -> Encoding:
+    """Groups of its own for each sum that has to be large, with the facts that bound the sum by them."""
+    sums = question.large_sums()
+    needed = {"groups": len(sums), "blocks": 3 * len(sums), "early groups": 2 * len(sums) + 1}[lemma]
+    encoding = Encoding(question, max(1, needed + question.pointwise))
+    groups = reversed(encoding.groups)  # the first is that of a statement about one coordinate
+    if lemma == "early groups":
+        encoding.facts += _comes_early(encoding, next(groups), UNIT)
+    for total in sums:
+        encoding.facts.append(_rests_on_one_group(encoding, total, group := next(groups)))
+        if lemma == "blocks":
+            encoding.facts += _rests_on_two_blocks(encoding, total, next(groups), next(groups))
+        elif lemma == "early groups":
+            encoding.facts += _comes_early(encoding, next(groups), group.count)
+    return encoding
+
+
+def _rests_on_one_group(encoding: Encoding, total: Expression, group: Group) -> Truth:
+    """Lemma 2 of docs/orders.md: some group's share is of the order of the whole sum."""
+    return encoding.size(total, None).within(encoding.share(total, group))
+
+
+def _comes_early(encoding: Encoding, group: Group, count: Size) -> list[Truth]:
+    """A problem with c coordinates or more has a group of about c among the first c (docs/orders.md)."""
+    return [group.count.same_order(count), encoding.size("i", group).same_order(count)]
+
+
+def _rests_on_two_blocks(encoding: Encoding, total: Expression, peak: Group, edge: Group) -> list[Truth]:
+    """Lemma 3 of docs/orders.md, on the blocks 2^j ≤ i < 2^(j+1), in each of which a group has c ≲ i.
+
+    The sum is at most that of the `peak` block times 1 + m, where an `edge` block lies m blocks away and
+    has at least 2^(−m/K) times the peak's sum.
+    """
+    peak_place, edge_place = encoding.size("i", peak), encoding.size("i", edge)
+    distance, log_distance = abs(peak_place.log - edge_place.log), unknown_number()
+    encoding.tower(distance, log_distance)
+    peak_sum, edge_sum = encoding.share(total, peak), encoding.share(total, edge)
+    return [
+        peak.count.within(peak_place),
+        edge.count.within(edge_place),
+        encoding.size(total, None).within(peak_sum * Size(log_distance)),
+        peak_sum.within(edge_sum * Size(distance * (ONE / encoding.steepness))),
+    ]

@@ -1,0 +1,285 @@
+"""One side of a statement, in the few names and operations that the method of orders knows.
+
+The names are n, sigma2, M, alpha, `cut` and the γ of Σ = γI, which belong to the problem; and p1, p2, …,
+w, i, gamma and membership of a ranked set, which belong to a coordinate. An exact risk or an expectation
+keeps its name, and has a `tight` form of the same order. A knob is written out as its expression in n.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+from boundcalc.errors import BoundcalcError
+from boundcalc.language.parser import parse
+from boundcalc.language.tree import (
+    ONE,
+    ZERO,
+    Expression,
+    Node,
+    at_most,
+    minus,
+    names,
+    over,
+    plus,
+    raised,
+    terms_of,
+    times,
+    walk,
+    where,
+)
+from boundcalc.language.values import value
+from boundcalc.model.learners import LEARNERS
+from boundcalc.model.resolution import Knobs
+from boundcalc.numerics.reals import Real
+from boundcalc.statements.knobs import range_conditions
+from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement
+from boundcalc.statements.tight import tight_form
+
+Side: TypeAlias = Literal["lower", "upper"]
+"""The upper side of a statement is left ≲ right, and the lower side is right ≲ left."""
+
+SCALAR_GAMMA = "gamma of l2"
+RANKED_SETS = ("top", "projected")
+"""The k coordinates that the top-k Σ ranks highest, and those that projection does."""
+DIMENSION = Node("sum", (ONE,))
+
+_EXPECTATIONS = ("inv1", "inv2", "keep", "fresh")
+_OF_A_COORDINATE = re.compile(rf"p\d+|w|i|gamma|({'|'.join(RANKED_SETS)}) \d+|{'|'.join(_EXPECTATIONS)}")
+_CONSTANT_OPERATIONS = ("+", "*", "neg", "inv", "^", "exp", "log", "sqrt", "abs", "min", "max", "ceil")
+_OPERATIONS = ("sum", "if", "min", "max", "abs", "exp", "log", "<", "<=", "=", "and", "or", "not")
+"""The operations that keep their form."""
+
+
+class OutsideOrders(Exception):
+    """The statement uses something that has no order here. The message says what."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is `small` at most a constant times `large`, on every problem that meets the hypotheses?"""
+
+    small: Expression
+    large: Expression
+    hypotheses: tuple[Expression, ...]
+    pointwise: bool
+    """Whether the sides and the hypotheses are about one coordinate. Otherwise the hypotheses hold at all."""
+    tasks: int
+    sigma: Sigma
+    power_law: bool
+    knobs: Knobs
+    """As trees in n, in the language of statements. The hypotheses keep each in its range."""
+
+    @classmethod
+    def of(cls, case: Statement, side: Side) -> "Question":
+        """The question that one side of a statement of one case asks."""
+        if case.lacks_share:
+            raise OutsideOrders("it does not say with which share the weights are averaged")
+        power_law = POWER_LAW in case.hypotheses
+        question = cls(ZERO, ZERO, (), case.pointwise, case.tasks, case.sigma, power_law, case.turned)
+        assumed = [*map(case.expanded, case.assumptions), *range_conditions(case.turned)]
+        if case.names & {"k", "cut"}:
+            assumed.append(at_most(ONE, "k"))
+        if SMALL_MEMORY in case.hypotheses:
+            assumed.append(at_most(parse("k^alpha"), "n"))
+        left, right = (question.plain(case.expanded(tree)) for tree in (case.left, case.right))
+        small, large = (left, right) if side == "upper" else (right, left)
+        return replace(question, small=small, large=large, hypotheses=tuple(map(question.plain, assumed)))
+
+    @property
+    def chances(self) -> list[str]:
+        return [f"p{task}" for task in range(1, self.tasks + 1)]
+
+    def earlier(self, task: int) -> Expression:
+        """The sum of the chances of the tasks before `task`. Tasks count from 1 here, as users do."""
+        return plus(*self.chances[: task - 1])
+
+    def ranked_by(self, kind: str, task: int) -> Expression:
+        """What a ranked set goes by while `task` is learnt. Σ follows the decay, and projection does not."""
+        return self._importance(task) if kind == "top" else self.earlier(task)
+
+    def _importance(self, task: int) -> Expression:
+        """The sum of the chances before `task`, each times the decay once for every task since."""
+        if self.knobs.decay is None or task == 2:
+            return self.earlier(task)
+        return plus(times(self.plain(self.knobs.decay), self._importance(task - 1)), self.chances[task - 2])
+
+    def tight(self, name: Expression) -> Expression | None:
+        """An expression of the same order, if this is the name of an exact risk or of an expectation."""
+        if isinstance(name, str) and (name in _EXPECTATIONS or name.partition(".")[0] in LEARNERS):
+            return _plain_tight_form(name, self.tasks, self.sigma, self.knobs)
+        return None
+
+    @cached_property
+    def parts(self) -> set[Expression]:
+        """Every part of the sides, of the hypotheses, and of the tight forms that they name."""
+        found = {part for tree in (self.small, self.large, *self.hypotheses) for part in walk(tree)}
+        return found.union(*(walk(form) for form in map(self.tight, found) if form is not None))
+
+    def plain(self, tree: Expression) -> Expression:
+        """A tree of the language of statements, without abbreviations, in the names of this module."""
+        if isinstance(tree, str):
+            return self._plain_name(tree)
+        if not isinstance(tree, Node):
+            return tree
+        if isinstance(number := constant_value(tree), Fraction):
+            return number
+        parts = [self.plain(argument) for argument in tree.args]
+        match tree.op:
+            case "+":
+                return plus(*parts)
+            case "neg":
+                return minus(ZERO, parts[0])
+            case "*":
+                return times(*parts)
+            case "inv":
+                return raised(parts[0], -ONE)
+            case "sqrt":
+                return raised(parts[0], Fraction(1, 2))
+            case "^":
+                return Node("exp", (parts[1],)) if parts[0] == "e" else raised(*parts)
+            case "q":
+                return raised(minus(ONE, parts[0]), "n")
+            case "sum" if not is_nonnegative(parts[0]):
+                # Lemmas 2 and 3 are about sums of nonnegative terms.
+                halves = (Node("max", (part, ZERO)) for part in (parts[0], minus(ZERO, parts[0])))
+                return minus(*(Node("sum", (half,)) for half in halves))
+        if tree.op not in _OPERATIONS:
+            raise OutsideOrders(f"the method of orders does not cover {tree.op}")
+        return Node(tree.op, tuple(parts))
+
+    def _plain_name(self, name: str) -> Expression:
+        last = self.tasks
+        if name in LEARNERS:
+            return plus(f"{name}.bias", f"{name}.variance")
+        if numbered := re.fullmatch(r"(kept|frozen)(\d*)", name):
+            task = int(numbered[2] or last)
+            return self._kept(task) if numbered[1] == "kept" else self._ranked("projected", task)
+        match name:
+            case "mu":
+                return self.earlier(last)
+            case "lambda":
+                return self.chances[-1]
+            case "J" | "K":
+                return self.plain(at_most(over(ONE, "n"), "mu" if name == "J" else "lambda"))
+            case "unseen1" | "unseen2":
+                return self.plain(Node("q", (f"p{name[-1]}",)))
+            case "d":
+                return DIMENSION
+            case "k":
+                return Node("sum", (where(f"top {last}", ONE),))
+            case "gamma" if self.sigma in ("head", "topk"):
+                strength = ONE if self.knobs.strength is None else self.plain(self.knobs.strength)
+                return where(self._kept(last), times(strength, self._importance(last)))
+            case "gamma":
+                return ZERO if self.sigma == "none" else SCALAR_GAMMA if self.sigma == "l2" else name
+        return name
+
+    def _kept(self, task: int) -> Expression:
+        """The condition that γ > 0 while `task` is learnt."""
+        if self.sigma == "head":
+            return at_most(raised("n", -ONE), self._importance(task))
+        if self.sigma == "topk":
+            return self._ranked("top", task)
+        return Node("<", (ZERO, self._plain_name("gamma")))
+
+    def _ranked(self, kind: str, task: int) -> Expression:
+        """A coordinate that no earlier task can show is neither kept nor frozen, however it ranks."""
+        return Node("and", (f"{kind} {task}", Node("<", (ZERO, self.ranked_by(kind, task)))))
+
+    def large_sums(self) -> list[Expression]:
+        """The sums that a counterexample wants large. Each needs a coordinate of its own (Lemma 2).
+
+        A sum that is missed here can only cost a proof, and never give a false one.
+        """
+        found = [*self._sums(self.small, True), *self._sums(self.large, False)]
+        for hypothesis in self.hypotheses:
+            found += self._sums(hypothesis, True)
+        return list(dict.fromkeys(found))
+
+    def _sums(self, tree: Expression, large: bool) -> Iterator[Expression]:
+        """The sums to make large, so that the tree is large or true; or else, small or false."""
+        match tree:
+            case Node("neg" | "not", (inside,)):
+                yield from self._sums(inside, not large)
+            case Node("^", (base, Fraction() as exponent)) if is_nonnegative(base):
+                yield from self._sums(base, large == (exponent > 0))
+            case Node("<" | "<=", (smaller, larger)):
+                yield from self._sums(smaller, not large)
+                yield from self._sums(larger, large)
+            case Node(op, arguments):
+                if op == "sum" and large:
+                    yield tree
+                for place, argument in enumerate(arguments):
+                    yield from self._sums(argument, large)
+                    is_signed_product = op == "*" and not is_nonnegative(tree)
+                    if op in ("=", "^", "abs") or (op, place) == ("if", 0) or is_signed_product:
+                        yield from self._sums(argument, not large)
+            case _ if (form := self.tight(tree)) is not None:
+                yield from self._sums(form, large)
+
+
+@lru_cache(maxsize=256)
+def _plain_tight_form(name: str, tasks: int, sigma: Sigma, knobs: Knobs) -> Expression:
+    question = Question(ZERO, ZERO, (), False, tasks, sigma, False, knobs)
+    return question.plain(tight_form(name, tasks, sigma, knobs))
+
+
+def constant_value(tree: Expression) -> Real | None:
+    """The exact value of a tree without names, if it has a finite one."""
+    operations = (part.op for part in walk(tree) if isinstance(part, Node))
+    if names(tree) or not all(op in _CONSTANT_OPERATIONS for op in operations):
+        return None
+    try:
+        return value(tree, {})
+    except BoundcalcError:
+        return None
+
+
+@lru_cache(maxsize=2**14)
+def varies(tree: Expression) -> bool:
+    """Whether the tree may differ from one coordinate to the next."""
+    if isinstance(tree, Node):
+        return tree.op != "sum" and any(map(varies, tree.args))
+    return isinstance(tree, str) and bool(_OF_A_COORDINATE.fullmatch(tree))
+
+
+def is_nonnegative(tree: Expression) -> bool:
+    """Whether the form of the tree shows that it is never negative."""
+    match tree:
+        case Fraction():
+            return tree >= 0
+        case Node("abs" | "exp" | "sum", _):
+            return True
+        case Node("^", (base, exponent)):
+            return is_nonnegative(base) or (isinstance(exponent, Fraction) and exponent % 2 == 0)
+        case Node("+", parts):
+            return all(map(is_nonnegative, parts)) or is_complement(tree)
+        case Node("*" | "min", parts) | Node("if", (_, *parts)):
+            return all(map(is_nonnegative, parts))
+        case Node("max", parts):
+            return any(map(is_nonnegative, parts))
+        case Node("log", (inside,)):
+            return inside in ("n", "i") or is_nonnegative(minus(inside, ONE))
+    return isinstance(tree, str) and tree != "w"
+
+
+def is_complement(tree: Expression) -> bool:
+    """Whether it is 1 − p or n − M, the two differences that are never negative."""
+    terms = terms_of(tree)
+    chances = [term for term in terms if isinstance(term, str) and re.fullmatch(r"p\d+", term)]
+    return terms == {"n": 1, "M": -1} or any(terms == {ONE: 1, chance: -1} for chance in chances)
+
+
+def is_whole(tree: Expression) -> bool:
+    """Whether the form of the tree shows that it is a whole number."""
+    match tree:
+        case Fraction():
+            return tree.denominator == 1
+        case Node("+" | "*" | "neg" | "sum" | "min" | "max", parts) | Node("if", (_, *parts)):
+            return all(map(is_whole, parts))
+        case Node("^", (base, Fraction() as exponent)):
+            return is_whole(base) and is_whole(exponent) and exponent > 0
+    return tree in ("n", "M", "i")

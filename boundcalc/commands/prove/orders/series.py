@@ -1,0 +1,282 @@
+"""A function of one parameter t as t → ∞: a few exact terms, and the order of what is left.
+
+The trees that it reads hold no name but t, which runs through the whole numbers. Every step is exact or in
+ball arithmetic, and what cannot be settled raises Unsettled.
+"""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import cmp_to_key, lru_cache, reduce
+from typing import Any, NamedTuple, TypeAlias
+
+from flint import arb, fmpq
+
+from boundcalc.language.printer import written
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, raised, times
+
+ABOUT = "about"
+"""The operation for a value that is known only to be of the same order as its first argument."""
+
+_SCALES = ("t", "log(t)", "log(log(t))", "log(log(log(t)))")
+_MOST_TERMS = 4  # enough for the cancellations in a comparison; further terms only count by their order
+_HIGHEST_EXACT_POWER = 64  # beyond it a coefficient is a ball, as a fraction would be too long
+
+
+class Unsettled(Exception):
+    """The terms that are known do not settle the question."""
+
+
+class Order(NamedTuple):
+    """A product of powers of t, log t and so on, and of powers of exp(y) for unbounded trees y."""
+
+    powers: tuple[Fraction, ...] = (ZERO,) * len(_SCALES)
+    exponentials: frozenset[tuple[Expression, Fraction]] = frozenset()
+
+    def times(self, other: "Order") -> "Order":
+        exponentials = dict(self.exponentials)
+        for exponent, power in other.exponentials:
+            exponentials[exponent] = exponentials.get(exponent, ZERO) + power
+        powers = tuple(mine + theirs for mine, theirs in zip(self.powers, other.powers, strict=True))
+        return Order(powers, frozenset(pair for pair in exponentials.items() if pair[1]))
+
+    def raised(self, exponent: Fraction) -> "Order":
+        exponentials = frozenset((tree, power * exponent) for tree, power in self.exponentials)
+        return Order(tuple(power * exponent for power in self.powers), exponentials)
+
+    def logarithm(self) -> "Series":
+        if self.powers[-1]:
+            raise Unsettled
+        parts = [_exact(_rational(power), _scale(place + 1)) for place, power in enumerate(self.powers[:-1])]
+        for exponent, power in self.exponentials:
+            parts += _product(_constant(power), finite_series(exponent))
+        return _collected(parts)
+
+    def trend(self) -> int:
+        """1 if it tends to ∞, −1 if it tends to 0, and 0 if it stays between positive constants."""
+        if not self.exponentials:
+            return next((1 if power > 0 else -1 for power in self.powers if power), 0)
+        logarithm = self.logarithm()
+        return _sign(logarithm) if logarithm and logarithm[0].order.trend() > 0 else 0
+
+    def __str__(self) -> str:
+        if self.exponentials and self.trend():
+            leading = self.logarithm()[0]
+            if leading.order == _scale(1) and isinstance(leading.coefficient, fmpq):
+                return f"t^({leading.coefficient} + o(1))"
+            return f"exp({'-' if leading.sign < 0 else ''}Theta({leading.order}))"
+        pairs = list(zip(_SCALES, self.powers, strict=True))
+        above = times(*(raised(scale, power) for scale, power in pairs if power > 0))
+        return written(reduce(over, (raised(scale, -power) for scale, power in pairs if power < 0), above))
+
+
+class Part(NamedTuple):
+    """coefficient·order. With no coefficient it is ±Θ(order) by its sign, or O(order) if that is 0."""
+
+    order: Order
+    sign: int
+    coefficient: Any = None
+
+
+Series: TypeAlias = tuple[Part, ...]
+"""A sum of parts of falling order, of which only the last may lack a coefficient. The empty sum is 0."""
+
+
+def _scale(place: int) -> Order:
+    return Order(tuple(Fraction(place == other) for other in range(len(_SCALES))))
+
+
+def _rational(number: Fraction) -> Any:
+    return fmpq(number.numerator, number.denominator)
+
+
+def _exact(coefficient: Any, order: Order = Order()) -> Part:  # noqa: B008 (an Order is immutable)
+    """A part with a fraction or a ball for its coefficient. A ball around 0 gives only a bound."""
+    sign = 1 if coefficient > 0 else -1 if coefficient < 0 else 0
+    return Part(order, sign, coefficient if sign or coefficient == 0 else None)
+
+
+def _constant(number: Fraction) -> Series:
+    return _collected([_exact(_rational(number))])
+
+
+def _compare(first: Part, second: Part) -> int:
+    if not (first.order.exponentials or second.order.exponentials):
+        return (first.order.powers > second.order.powers) - (first.order.powers < second.order.powers)
+    return first.order.times(second.order.raised(-ONE)).trend()
+
+
+def _collected(parts: Iterable[Part]) -> Series:
+    """The sum of the parts."""
+    merged: list[Part] = []
+    for part in sorted(parts, key=cmp_to_key(_compare), reverse=True):
+        if part.coefficient is not None and part.sign == 0:
+            continue
+        if not merged or _compare(merged[-1], part):
+            merged.append(part)
+        elif (last := merged.pop()).coefficient is None or part.coefficient is None:
+            merged.append(Part(part.order, part.sign if part.sign == last.sign else 0))
+        elif not (total := last.coefficient + part.coefficient) == 0:  # noqa: SIM201 (for balls != differs)
+            merged.append(_exact(total, part.order))
+    for place, part in enumerate(merged):
+        if part.coefficient is None or place == _MOST_TERMS:
+            return (*merged[:place], Part(part.order, part.sign))
+    return tuple(merged)
+
+
+def _product(first: Series, second: Series) -> Series:
+    def multiplied(one: Part, other: Part) -> Part:
+        order = one.order.times(other.order)
+        if one.coefficient is None or other.coefficient is None:
+            return Part(order, one.sign * other.sign)
+        return _exact(one.coefficient * other.coefficient, order)
+
+    return _collected(multiplied(one, other) for one in first for other in second)
+
+
+def _sign(value: Series) -> int:
+    if value and not value[0].sign:
+        raise Unsettled
+    return value[0].sign if value else 0
+
+
+def _near_one(small: Series, slope: Fraction) -> Series:
+    """1 + slope·δ + O(δ²), for a δ that tends to 0."""
+    square = [Part(small[0].order.raised(Fraction(2)), 0)] if small else []
+    return _collected([*_constant(ONE), *_product(_constant(slope), small), *square])
+
+
+def _relative_rest(value: Series) -> Series:
+    """The δ with value = leading part·(1 + δ)."""
+    leading = value[0]
+    return _product(value[1:], (_exact(1 / leading.coefficient, leading.order.raised(-ONE)),))
+
+
+def _power(value: Series, exponent: Fraction) -> Series:
+    """A power of a value that is not 0."""
+    if exponent == 2:
+        return _product(value, value)
+    leading, order = value[0], value[0].order.raised(exponent)
+    if _sign(value) < 0 and exponent.denominator != 1:
+        raise Unsettled
+    if leading.coefficient is None:
+        return (Part(order, leading.sign if exponent % 2 == 1 else 1),)
+    if leading.coefficient == 1:
+        coefficient = leading.coefficient
+    elif exponent.denominator == 1 and abs(exponent) <= _HIGHEST_EXACT_POWER:
+        coefficient = leading.coefficient**exponent.numerator
+    else:
+        coefficient = arb(leading.coefficient) ** arb(_rational(exponent))
+    return _product((_exact(coefficient, order),), _near_one(_relative_rest(value), exponent))
+
+
+def _logarithm(value: Series) -> Series:
+    """log(c·order·(1 + δ)) = log c + log order + δ − δ²/2 + O(δ³)."""
+    if _sign(value) <= 0:
+        raise Unsettled
+    leading = value[0]
+    if leading.coefficient is None:
+        return _collected([*leading.order.logarithm(), Part(Order(), 0)])
+    small = _relative_rest(value)
+    near_one = _product(small, _near_one(small, Fraction(-1, 2)))
+    return _collected([*leading.order.logarithm(), _exact(arb(leading.coefficient).log()), *near_one])
+
+
+def _exponential(exponent: Expression) -> Series:
+    value = finite_series(exponent)
+    trend = value[0].order.trend() if value else -1
+    if trend < 0:
+        return _near_one(value, ONE)
+    if trend > 0:
+        return (Part(Order(exponentials=frozenset({(exponent, ONE)})), 1),)
+    if value[0].coefficient is None:
+        return (Part(Order(), 1),)
+    return _product((_exact(arb(value[0].coefficient).exp()),), _near_one(value[1:], ONE))
+
+
+def _extreme(op: str, first: Expression, second: Expression) -> Series | None:
+    """The min or max of two trees. Where they tie, it still has their order."""
+    try:
+        return series(first if (compared(first, second) < 0) == (op == "min") else second)
+    except Unsettled:
+        one, other = finite_series(first), finite_series(second)
+        if not (one and other and _compare(one[0], other[0]) == 0):
+            raise
+        return (Part(one[0].order, one[0].sign if one[0].sign == other[0].sign else 0),)
+
+
+def _whole_above(value: Series) -> Series:
+    """The ceiling, which changes a value by less than 1."""
+    return _collected([*value, Part(Order(), 0)])
+
+
+@lru_cache(maxsize=2**14)
+def series(tree: Expression) -> Series | None:
+    """The series of a tree, or None if it is +∞ for all large t, as 1/0 is. 0 times anything is 0."""
+    match tree:
+        case Fraction():
+            return _constant(tree)
+        case "t":
+            return (_exact(fmpq(1), _scale(0)),)
+        case "pi" | "e":
+            return (_exact(arb.pi() if tree == "pi" else arb.const_e()),)
+        case Node("+" | "*" as op, arguments):
+            values = [series(argument) for argument in arguments]
+            finite = [value for value in values if value is not None]
+            if op == "*" and () in finite:
+                return ()
+            if len(finite) < len(values):
+                if op == "*" and any(_sign(value) < 0 for value in finite):
+                    raise Unsettled
+                return None
+            return reduce(_product, finite) if op == "*" else _collected(sum(finite, ()))
+        case Node("neg", (inside,)):
+            return _product(_constant(-ONE), finite_series(inside))
+        case Node("inv", (inside,)):
+            return series(Node("^", (inside, -ONE)))
+        case Node("^", (base, Fraction() as exponent)):
+            if exponent == 0:  # as in (1 − p)^M with M = 0, which is 1 even where p = 1
+                return _constant(ONE)
+            if value := series(base):
+                return _power(value, exponent)
+            return () if (value is None) == (exponent < 0) else None
+        case Node("^", (base, exponent)):
+            if (direction := compared(exponent, ZERO)) == 0 or not series(base):
+                return series(raised(base, Fraction(direction)))
+            return _exponential(times(exponent, Node("log", (base,))))
+        case Node("exp", (Node("neg", (inside,)),)) if series(inside) is None:
+            return ()
+        case Node("exp", (inside,)):
+            return _exponential(inside)
+        case Node("log", (inside,)):
+            return None if (value := series(inside)) is None else _logarithm(value)
+        case Node("min" | "max" as op, (first, second)):
+            return _extreme(op, first, second)
+        case Node("ceil", (inside,)):
+            return _whole_above(finite_series(inside))
+        case Node(op, (inside, _)) if op == ABOUT:
+            return (value := series(inside)) and (Part(value[0].order, value[0].sign),)
+    raise Unsettled
+
+
+def finite_series(tree: Expression) -> Series:
+    if (value := series(tree)) is None:
+        raise Unsettled
+    return value
+
+
+def compared(first: Expression, second: Expression) -> int:
+    """The sign of first − second for all large t."""
+    infinite = series(first) is None, series(second) is None
+    if all(infinite):
+        raise Unsettled
+    if any(infinite):
+        return 1 if infinite[0] else -1
+    return _sign(finite_series(minus(first, second)))
+
+
+def order_of(tree: Expression) -> Order:
+    """The order of a tree that is positive and finite for all large t."""
+    value = finite_series(tree)
+    if _sign(value) <= 0:
+        raise Unsettled
+    return value[0].order

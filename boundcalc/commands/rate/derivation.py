@@ -1,0 +1,238 @@
+"""The leading terms of a problem's risks, of a user's expression, and of the paper's conditions."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from boundcalc.commands.rate import profiles
+from boundcalc.commands.rate.entries import Entry
+from boundcalc.commands.rate.expressions import LeadingValues, index_parts, is_plain, leading_term
+from boundcalc.commands.rate.leading_terms import Leading, leading
+from boundcalc.commands.rate.profiles import (
+    FIRST,
+    GrowingPiece,
+    GrowingVector,
+    Profile,
+    SeriesNumbers,
+    stop_after,
+)
+from boundcalc.commands.rate.series import ONE, SAMPLES, SLOWEST, N, Series, Underivable, expand
+from boundcalc.commands.rate.summation import GrowingStretch, Threshold
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node, names
+from boundcalc.model.learners import GRCL, JOINT, LEARNERS, Learner, decay_weights, sets_of
+from boundcalc.model.parsed import Parsed
+from boundcalc.model.resolution import Resolved, resolve_in
+from boundcalc.model.sigma import EmpiricalSigma, Frequent, NoSigma, Positive, Regulariser, ScalarSigma, Top
+from boundcalc.model.specs import Formula
+from boundcalc.onehot import coordinate
+from boundcalc.onehot.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
+from boundcalc.onehot.formulas import Term
+from boundcalc.onehot.terms import exact_risk, no_exact_risk_of
+from boundcalc.paper.theorems import last_summand
+from boundcalc.statements.vocabulary import is_total
+
+ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
+"""The names inside a sum whose values depend on Σ."""
+corollary3_gap, corollary4_gap = last_summand("corollary3"), last_summand("corollary4")
+"""The summands of the paper's conditions (8) and (10)."""
+_HEADS = (coordinate.J, coordinate.K)
+
+
+class RateDerivation:
+    """A value is a Leading, or 0. Every method raises Underivable where it does not strictly apply."""
+
+    def __init__(self, parsed: Parsed) -> None:
+        self.parsed = parsed
+        self._part = cache(self._part_of)
+
+    @cached_property
+    def problem(self) -> Resolved[Series, Series, GrowingVector]:
+        problem = resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
+        for name in problem.searched:
+            raise Underivable(f"the best {name} has no closed form")
+        return problem
+
+    def quantity(self, tree: Expression) -> Any:
+        """The leading term of one side of a statement, whose abbreviations are already expanded."""
+        return _settled(LeadingValues(self._outside_sums)(tree))
+
+    def conditions(self, names: Iterable[str]) -> dict[str, bool]:
+        """Those of the paper's conditions that can be derived. Each name is one of the next three methods."""
+        found = {}
+        for name in names:
+            with suppress(Underivable), np.errstate(all="ignore"):
+                found[name] = getattr(self, name)()
+        return found
+
+    def jointly_learnable(self) -> bool:
+        return _is_negligible(self._part(JOINT, "bias") + self._part(JOINT, "variance"))
+
+    def condition8(self) -> bool:
+        return _is_negligible(self._gap(corollary3_gap, NoSigma()))
+
+    def condition10(self) -> bool:
+        """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ."""
+
+        def gap(gamma: Series) -> Any:
+            return self._gap(corollary4_gap, ScalarSigma(gamma))
+
+        if (reg := self.problem.reg).kind == "l2":
+            return _is_negligible(leading(reg.gamma)) and _is_negligible(gap(reg.gamma))
+        # One half of the sum is proportional to γ and the other falls with it, so the best γ is
+        # just below the one at which the first half is of order n.
+        at_one = _settled(gap(FIRST))
+        edge = at_one.order**-1 if at_one and at_one.trend > 0 else ONE
+        try:
+            return _is_negligible(gap(Series.of(1, edge / SLOWEST)))
+        except Underivable:
+            with suppress(Underivable):
+                if _is_negligible(gap(Series.of(1, edge / N ** Fraction(1, 1000)))):
+                    return True
+            raise
+
+    def _gap(self, term: Term, reg: Regulariser) -> Any:
+        """Σ term/n, for the summand of condition (8) or (10). The condition asks that it tend to 0."""
+        return self._sum(term, reg, GRCL, {}, _HEADS) / leading(SAMPLES)
+
+    def _outside_sums(self, tree: Expression) -> Any:
+        if is_plain(tree, self._constants):
+            return leading(expand(tree, self._constants))
+        if isinstance(tree, Node):
+            return self._own_sum(tree.args[0]) if is_total(tree) else None
+        if not is_total(tree):
+            raise Underivable(f"{written(tree)} has no leading term")
+        name, _, part = str(tree).partition(".")
+        return sum(self._part(LEARNERS[name], each) for each in ([part] if part else ["bias", "variance"]))
+
+    @cached_property
+    def _constants(self) -> dict[str, Series]:
+        problem = self.problem
+        known = {"n": problem.n, "sigma2": problem.sigma2, "d": problem.d, "k": problem.reg.size}
+        gamma, strength = problem.reg.gamma, problem.knobs.strength
+        known["gamma"] = gamma if strength is None else strength * gamma
+        return {name: x for name, x in known.items() if isinstance(x, Series)}
+
+    def _part_of(self, learner: Learner, part: str) -> Any:
+        problem = self.problem
+        reg = problem.reg if learner.fit.penalty == "sigma" else NoSigma()
+        if problem.knobs.given:
+            _require_exact_risk(learner, replace(problem, reg=reg))
+        if part == "variance":
+            unit = leading(Series.of(Setting.of(problem).noise_unit))
+            return unit and unit * self._sum(exact_risk(learner).variance_term, reg, learner, {})
+        signals = {name: w.pieces for name, w in signals_of(problem).items()}
+        return self._sum(exact_risk(learner).bias_term, reg, learner, signals)
+
+    def _own_sum(self, tree: Expression) -> Any:
+        used, problem = names(tree), self.problem
+        constants = {name: x for name, x in self._constants.items() if name != "gamma"}
+        vectors = {written(x): profiles.profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
+        vectors |= {SIGNAL: problem.w.pieces} if "w" in used else {}
+        reg = problem.reg if used & ABOUT_SIGMA else NoSigma()
+        if isinstance(reg, EmpiricalSigma):
+            raise Underivable("the empirical γ is random")
+        term, heads = leading_term(tree, constants, problem.equal_samples)
+        return self._sum(term, reg, GRCL, vectors, heads, everywhere=True)
+
+    def _sum(
+        self,
+        term: Term,
+        reg: Regulariser,
+        learner: Learner,
+        vectors: Mapping[str, Profile],
+        heads: tuple[str, ...] = (),
+        everywhere: bool = False,
+    ) -> Any:
+        """Σ term under `reg`. Unless `everywhere`, it is 0 where all the spectra or all the `vectors` are."""
+        problem = replace(self.problem, reg=reg)
+        spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
+        named = {**spectra, **vectors, **({"all": self._level(FIRST)} if everywhere else {})}
+        thresholds = {
+            name: Threshold({spectrum_name(task): FIRST}, problem.tasks[task].samples)
+            for task, name in enumerate(_HEADS)
+            if name in heads
+        }
+        for name, rule in sets_of(learner, problem).items():
+            match rule:
+                case Frequent(task, decay):
+                    weights = {spectrum_name(place): x for place, x in _weights(task, decay).items()}
+                    thresholds[name] = Threshold(weights, SAMPLES)
+                case Top(task, size, decay):
+                    named[name] = self._top(_weights(task, decay), size)
+                case Positive():
+                    named[name] = named[GAMMA] = (
+                        reg.diagonal.pieces if reg.diagonal else self._level(reg.gamma)
+                    )
+                case _:
+                    raise Underivable("the best Σ has no closed form")
+        setting, total = _setting(problem), 0
+        for start, stop, entries in _cells(named):
+            marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
+            if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
+                looking = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)
+                if any(
+                    x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x]) for x in looking
+                ):
+                    marks.add(SHIFTED)
+                total += GrowingStretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
+        return total
+
+    def _level(self, value: Series) -> Profile:
+        return [GrowingPiece(FIRST, stop_after(self.problem.d), Entry(value))]
+
+    def _top(self, weights: Mapping[int, Series], size: Series) -> Profile:
+        """1 on the `size` largest entries of the sum of the tasks' spectra with these weights."""
+        earlier = [(self.problem.tasks[task].spectrum, weight) for task, weight in weights.items()]
+        if len(earlier) == 1:
+            ranked = profiles.largest([earlier[0][0].unscaled()], size)
+        else:
+            ranked = profiles.largest([profiles.scaled(x.pieces, weight) for x, weight in earlier], size)
+        return [GrowingPiece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
+
+
+def _weights(task: int, decay: Series | None) -> dict[int, Series]:
+    """By task, the weight of each earlier spectrum that still counts in Σ."""
+    weights = map(Series.of, decay_weights(task, decay))
+    return {place: weight for place, weight in enumerate(weights) if not weight.is_zero}
+
+
+def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, GrowingVector]) -> None:
+    """The terms would pass over a knob that they cannot treat, such as a ridge in replay."""
+    reg = problem.reg.sized(_setting(problem).least_count)
+    if reason := no_exact_risk_of(learner, replace(problem, reg=reg)):
+        raise Underivable(reason.args[0])
+
+
+def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
+    least_count = problem.reg.size.constant if isinstance(problem.reg, EmpiricalSigma) else Fraction(1)
+    if not isinstance(least_count, Fraction):
+        raise Underivable("the threshold of the empirical Σ grows with n")
+    memories = {name: 0 if size.is_zero else size for name, size in problem.memories.items()}
+    return Setting.of(problem, int(least_count))._replace(memories=memories)
+
+
+def _cells(named: Mapping[str, Profile]) -> Iterator[tuple[Series, Series | None, dict[str, Entry]]]:
+    """The ranges on which each vector is one piece. A single coordinate gets exact entries."""
+    for start, stop, row in profiles.cells(list(named.values())):
+        single = stop is not None and start.constant is not None and (stop - start).constant == 1
+        entries = (Entry(entry.at(start)) if single else entry for entry in row)
+        yield start, stop, dict(zip(named, entries, strict=True))
+
+
+def _settled(found: Any) -> Any:
+    if found and found.faded and not found.decay:
+        raise Underivable("its leading term has a factor (1 − p)ⁿ with np between 1 and log n")
+    return found
+
+
+def _is_negligible(found: Leading | int) -> bool:
+    """Whether it tends to 0."""
+    if not isinstance(found, Leading) or found.trend < 0 or (found.faded and not found.trend):
+        return True
+    return not _settled(found)

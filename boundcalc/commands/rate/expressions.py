@@ -1,0 +1,159 @@
+"""A user's expression, run on leading terms. Where they cancel or do not suffice, it is Underivable."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boundcalc.commands.rate.leading_terms import Leading, as_leading, leading, logarithm, vanishing
+from boundcalc.commands.rate.series import Series, Underivable, expand
+from boundcalc.language.evaluate import Algebra, evaluate
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, as_cases, is_node, names, walk
+from boundcalc.language.values import value
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.onehot.coordinate import Coordinate
+from boundcalc.onehot.formulas import Term
+from boundcalc.statements.compiler import AT_A_COORDINATE
+from boundcalc.statements.vocabulary import SETS
+
+_NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
+_UNSEEN = {"unseen1", "unseen2", "keep"}
+
+
+def is_plain(tree: Expression, variables: Collection[str]) -> bool:
+    """Whether it is ordinary arithmetic in these variables, which `expand` can follow past a cancellation."""
+    ordinary = not any(is_node(part, *_NOT_ARITHMETIC) for part in walk(tree))
+    return ordinary and names(tree) <= set(variables)
+
+
+def index_parts(tree: Expression) -> Iterator[Expression]:
+    """The largest parts of a term that are formulas in i."""
+    if "i" in names(tree) and is_plain(tree, ("i", "n")):
+        yield tree
+    elif isinstance(tree, Node):
+        for argument in tree.args:
+            yield from index_parts(argument)
+
+
+class LeadingValues(Algebra):
+    """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
+
+    zero_absorbs = True
+
+    def __init__(self, leaf: Callable[[Expression], Any]) -> None:
+        self.leaf = leaf
+        self._cache: dict[Expression, Any] = {}
+
+    def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, self, self._named, self._cache)
+
+    def _named(self, tree: Expression) -> Any:
+        """The value of a part where its arguments' values would not suffice, and None where they do."""
+        if (found := self.leaf(tree)) is not None:
+            return found if isinstance(found, bool) else as_leading(found)
+        match tree:
+            case Node("*", factors):
+                for factor in filter(_may_vanish, factors):
+                    self(factor)  # a divisor that is only negligible is refused, even beneath a 0
+                return None
+            case Node("^", (base, exponent)) if is_plain(exponent, ()):
+                return self.power(self(base), value(exponent, {}))
+            case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
+                choose = np.minimum if op == "min" else np.maximum
+                return replace(level[0], factor=choose(level[0].factor, level[1].factor))
+            case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
+                gap = self(left) + self(right) * -1
+                if not gap or not gap.faded:
+                    return bool(op != "=" and gap.negative) if gap else op != "<"
+            case Node("exp" | "log", _) if _may_vanish(tree):
+                pass
+            case Node(op, _) if op not in ("^", "sum", "q", *COMPARISONS):
+                return None
+        raise self.refusal(written(tree))
+
+    def refusal(self, op: str) -> Exception:
+        return Underivable(f"{op} needs more than leading terms")
+
+    def form(self, node: Node) -> Node:
+        return as_cases(node)
+
+    def negate(self, x: Any) -> Any:
+        return x * -1
+
+    def power(self, base: Any, exponent: Any) -> Any:
+        if not base and float(exponent) <= 0:
+            raise Underivable("it divides by 0, or by a value that is too small to follow")
+        return base and base**exponent
+
+    def exp(self, x: Any) -> Leading:
+        trend, steady = x.judged() if x else (-1, True)
+        if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
+            return small if x.negative else small**-1
+        if trend > 0 or not steady or (trend == 0 and x.faded):
+            raise Underivable("an exponent is known by its leading term alone")
+        return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
+
+    def log(self, x: Any) -> Any:
+        if not x or x.negative or x.zone or x.faded:
+            raise Underivable("a logarithm needs more than leading terms")
+        if x.decay:
+            return Leading(x.decay.factor, x.decay.order) * -x.decay.side
+        if x.trend:
+            return logarithm(x.order**x.trend) * x.trend
+        away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
+        return replace(away, factor=abs(np.log(x.factor)))
+
+
+def _may_vanish(tree: Expression) -> bool:
+    """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible."""
+    if isinstance(tree, Node):
+        return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))
+    return tree in _UNSEEN
+
+
+def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two values if they are positive and of one order, else Nones."""
+    ordinary = all(x and not (x.negative or x.decay or x.faded) for x in (first, second))
+    return (first, second) if ordinary and (first / second).judged() == (0, True) else (None, None)
+
+
+def leading_term(
+    tree: Expression, constants: Mapping[str, Series], equal_sizes: bool
+) -> tuple[Term, tuple[str, ...]]:
+    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about."""
+    heads: dict[Expression, str] = {name: name for name in SETS}
+    heads[Node("<=", (parse("1/n"), "mu"))] = "J"
+    if equal_sizes:
+        heads[Node("<=", (parse("1/n"), "lambda"))] = "K"
+    formulas = set(index_parts(tree))
+
+    def term(c: Coordinate) -> Any:
+        def count(chance: Expression) -> Count:
+            p = values(chance)
+            if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
+                raise Underivable("q has an argument that is no probability")
+            return Count(
+                c.setting.n, p, {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}.get(str(chance))
+            )
+
+        def leaf(part: Expression) -> Any:
+            match part:
+                case Node("q", (chance,)):
+                    return c.arithmetic.chance(count(chance), 0)
+                case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):
+                    return c.arithmetic.at_least(count(chance), 1)
+            if part in heads:
+                return c.within(heads[part])
+            if part in formulas:
+                return c.sample.values[written(part)]
+            if is_plain(part, constants):
+                return leading(expand(part, constants))
+            return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None
+
+        values = LeadingValues(leaf)
+        return values(tree)
+
+    return term, tuple(heads[part] for part in walk(tree) if part in heads)

@@ -1,0 +1,217 @@
+"""The leading term of a quantity as n → ∞: the number type on which the exact formulas are run.
+
+A product multiplies leading terms, and a sum keeps the larger. Where that is not enough, as when two
+terms cancel, Underivable is raised.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from boundcalc.commands.rate.series import (
+    LOG,
+    LOGLOG,
+    ONE,
+    Order,
+    Series,
+    Underivable,
+    require_constants,
+    sign,
+)
+from boundcalc.numerics.reals import Real, to_float
+
+UNKNOWN = math.nan
+"""A factor that is bounded away from 0 and ∞, but is not known or has no limit."""
+
+_WIDEST_FACTOR = 1e100
+_CANCELS, _LOSES_DIGITS = 1e-6, 1e-2
+"""Two factors closer than the first, relatively, cancel; closer than the second, their difference is UNKNOWN.
+A factor is good to about 8 digits."""
+_BEYOND_LOGS = LOG**-1000
+
+
+class Decay(NamedTuple):
+    """exp(−(1 + o(1))·factor·order), where the order outgrows log n. It grows if `side` is −1."""
+
+    factor: Any
+    order: Order
+    side: int = 1
+
+
+class Judge(Protocol):
+    """A range of indices on which terms that depend on i can be compared."""
+
+    def compare(self, ratio: "Leading") -> tuple[int, bool]:
+        """The trend of a ratio, and whether its factor or its trend holds over all of the range."""
+
+
+@dataclass(frozen=True)
+class Leading:
+    """±factor · order(n) · shape(i). An exact zero is the integer 0 instead."""
+
+    factor: Any = 1.0
+    """A float, or an array with one for each of several indices."""
+    order: Order = ONE
+    shape: Order = ONE
+    zone: Judge | None = None
+    decay: Decay | None = None
+    """With a decay the other fields no longer matter."""
+    faded: bool = False
+    """The quantity is only known to be of smaller order than this."""
+    negative: bool = False
+    """Kept apart from the factor, which is positive and may be UNKNOWN."""
+
+    @property
+    def trend(self) -> int:
+        """1 if it tends to ∞, −1 if it tends to 0, else 0."""
+        return self.judged()[0]
+
+    def judged(self) -> tuple[int, bool]:
+        """The trend, and whether it holds alike over the zone. Raises Crossing if it flips inside it."""
+        if self.decay:
+            return -self.decay.side, True
+        return self.zone.compare(self) if self.zone else (self.order.trend, True)
+
+    def without_factor(self) -> "Leading":
+        return replace(self, factor=UNKNOWN, decay=self.decay and self.decay._replace(factor=UNKNOWN))
+
+    def __mul__(self, other: "Leading | float") -> Any:
+        if not isinstance(other, Leading):
+            return as_leading(other) and self * as_leading(other)
+        return Leading(
+            self.factor * other.factor,
+            self.order * other.order,
+            self.shape * other.shape,
+            self.zone or other.zone,
+            _both(self.decay, other.decay),
+            self.faded or other.faded,
+            self.negative != other.negative,
+        )
+
+    __rmul__ = __mul__
+
+    def __pow__(self, power: Real | int) -> "Leading":
+        number = to_float(power)
+        if self.faded and sign(power) < 0:
+            raise Underivable("a divisor lies between the orders that are derived")
+        if self.negative and number % 1:
+            raise Underivable("it has a root of a negative value")
+        decay = self.decay and Decay(
+            self.decay.factor * abs(number),
+            self.decay.order,
+            self.decay.side * (1 if sign(power) > 0 else -1),
+        )
+        factor = np.power(self.factor, number)
+        negative = self.negative and number % 2 == 1
+        return Leading(factor, self.order**power, self.shape**power, self.zone, decay, self.faded, negative)
+
+    def __truediv__(self, other: "Leading | float") -> Any:
+        return self * (other**-1 if isinstance(other, Leading) else 1 / other)
+
+    def __rtruediv__(self, other: float) -> Any:
+        return self**-1 * other
+
+    def __add__(self, other: "Leading | float") -> "Leading":
+        if not isinstance(other, Leading):
+            return self + as_leading(other) if other else self
+        if self.decay or other.decay:
+            return _slower(self, other)
+        trend, steady = (self / replace(other, faded=False)).judged()
+        if self.negative != other.negative and not (trend and steady):
+            return _difference(self, other, steady)
+        if trend:
+            larger = self if trend > 0 else other
+        elif self.faded or other.faded:
+            larger = other if self.faded else self
+        else:
+            larger = replace(self, factor=self.factor + other.factor)
+        return larger if steady else replace(larger, factor=UNKNOWN)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: "Leading | float") -> Any:
+        """For a difference that is known not to cancel, whatever the factors. Else add `other * -1`."""
+        taken = as_leading(other)
+        return self + (taken and replace(taken, factor=-taken.factor))
+
+
+def as_leading(number: Any) -> Any:
+    if isinstance(number, Leading) or not number:
+        return number or 0
+    return Leading(abs(float(number)), negative=number < 0)
+
+
+def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
+    """The sum of two terms of one order and opposite signs."""
+    require_constants()
+    excess = 1 - np.divide(second.factor, first.factor)
+    for larger, gap in ((first, excess), (second, -excess)):
+        if steady and not (first.faded or second.faded) and np.all(gap > _CANCELS):
+            exact = np.max(gap) > _LOSES_DIGITS
+            return replace(larger, factor=abs(first.factor - second.factor) if exact else UNKNOWN)
+    raise Underivable("leading terms cancel, or change sign")
+
+
+def _both(first: Decay | None, second: Decay | None) -> Decay | None:
+    """The product of two exponential factors, where None stands for 1."""
+    if first is None or second is None:
+        return first or second
+    if faster := first.order.versus(second.order):
+        return first if faster > 0 else second
+    if first.side == second.side:
+        return first._replace(factor=first.factor + second.factor)
+    require_constants()
+    gap = first.factor - second.factor
+    for decay, excess in ((first, gap), (second, -gap)):
+        if np.all(excess > 1e-9 * decay.factor):
+            return decay._replace(factor=excess)
+    raise Underivable("two exponential factors cancel")
+
+
+def _slower(first: Leading, second: Leading) -> Leading:
+    """The leading term of a sum in which a term decays exponentially: the one that falls more slowly."""
+    if any(term.decay and term.decay.side < 0 for term in (first, second)):
+        raise Underivable("a term of a sum grows exponentially")
+    if first.decay is None or second.decay is None:
+        return second if first.decay else first
+    if faster := first.decay.order.versus(second.decay.order):
+        return second if faster > 0 else first
+    if first.negative != second.negative:
+        return first if (Leading(first.decay.factor) + Leading(second.decay.factor) * -1).negative else second
+    return replace(
+        first, decay=first.decay._replace(factor=np.minimum(first.decay.factor, second.decay.factor))
+    )
+
+
+def as_factor(number: Real) -> float:
+    size = abs(to_float(number))
+    return size if 1 / _WIDEST_FACTOR < size < _WIDEST_FACTOR else UNKNOWN
+
+
+def leading(series: Series) -> Any:
+    if series.is_zero:
+        return 0
+    return Leading(as_factor(series.lead[0]), series.lead[1], negative=series.sign < 0)
+
+
+def logarithm(order: Order) -> Leading:
+    """The leading term of log(order), for an order that tends to ∞."""
+    return leading(Series(tuple(order.logarithm())))  # type: ignore[no-any-return]
+
+
+def vanishing(size: Leading) -> Leading:
+    """exp(−size), for a size that tends to ∞ and of which only the leading term is known."""
+    if size.order.versus(LOG) > 0:
+        return Leading(decay=Decay(size.factor, size.order))
+    return Leading(order=_BEYOND_LOGS if size.order.versus(LOGLOG) > 0 else ONE, faded=True)
+
+
+def exponential(exponent: Series) -> Leading:
+    try:
+        order, rest = exponent.exponential_order()
+    except Underivable:
+        return vanishing(leading(exponent * exponent.sign)) ** Fraction(-exponent.sign)
+    return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())

@@ -1,0 +1,218 @@
+"""Rates, exponents and conditions on symbols as text, which the options of `rate` and SymPy read back."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from boundcalc.commands.rate.regions import ANY_SIGN, NEGATIVE, POSITIVE, ZERO, Space, narrowed
+from boundcalc.commands.rate.series import sign
+from boundcalc.commands.rate.symbols import (
+    Condition,
+    Form,
+    Point,
+    Polynomial,
+    degree,
+    factored,
+    linear_parts,
+    places,
+)
+from boundcalc.numerics.reals import Irrational, Real, to_float
+
+UNBOUNDED, UNDECIDED = "oo", "nan"
+"""SymPy's names for what stands in place of an exponent that is infinite, or is not known."""
+
+_SCALES = ("n", "log(n)", "log(log(n))", "log(log(log(n)))")
+_DIGITS = 9
+_OFFSETS = (0, -1, 1, -2, 2)
+"""A form is written as a product plus one of these, so that its symbols repeat least, as in 1/a - 1."""
+
+_RELATIONS = {
+    NEGATIVE: ("<", "({} < {})"),
+    NEGATIVE | ZERO: ("≤", "({} <= {})"),
+    ZERO: ("=", "Eq({}, {})"),
+    POSITIVE | ZERO: ("≥", "({} >= {})"),
+    POSITIVE: (">", "({} > {})"),
+    NEGATIVE | POSITIVE: ("≠", "Ne({}, {})"),
+}
+"""By the signs that left − right may have, the relation for a reader and for SymPy."""
+
+
+def tidy(power: Real) -> Fraction | float:
+    """An exponent as a fraction where it is one, as log 4 / log 2 is, and otherwise as a double."""
+    if isinstance(power, Irrational):
+        near = Fraction(to_float(power)).limit_denominator(10**6)
+        return to_float(power) if sign(power - near) else near
+    return power
+
+
+def product(powers: Sequence[str], constant: float | None = None) -> str:
+    """constant · n^a · log(n)^b and so on, leaving out what is 1."""
+    factors = [] if constant is None else [f"{constant:.{_DIGITS}g}"]
+    for scale, power in zip(_SCALES, powers, strict=False):
+        if power != "0":
+            factors.append(scale if power == "1" else f"{scale}^{power if power.isalnum() else f'({power})'}")
+    return "·".join(factors).removeprefix("1·") or "1"
+
+
+def rate_text(powers: Sequence[str], constant: float | None, side: int) -> str:
+    """The rate with these powers. With a `side`, they are those of the exponent of an exponential."""
+    size = product(powers, constant) if constant is not None else f"Θ({product(powers)})"
+    if not side:
+        return size
+    return f"exp({'−' if side > 0 else ''}{'' if constant is None else '(1 + o(1))·'}{size})"
+
+
+def _sum(terms: Iterable[str]) -> str:
+    """Signed terms as a sum that begins with a positive one, if there is any."""
+    return " + ".join(sorted(terms, key=lambda term: term.startswith("-"))).replace("+ -", "- ") or "0"
+
+
+def _product(number: int, factors: Sequence[str]) -> str:
+    if factors and abs(number) == 1:
+        return ("-" if number < 0 else "") + "*".join(factors)
+    return "*".join([str(number), *factors])
+
+
+def _power(base: str, power: int) -> str:
+    return base if power == 1 else f"{base}**{power}"
+
+
+def _negated(polynomial: Polynomial) -> Polynomial:
+    return tuple((powers, -coefficient) for powers, coefficient in polynomial)
+
+
+def _mirrored(signs: frozenset[int]) -> frozenset[int]:
+    return frozenset(-sign for sign in signs)
+
+
+class _Comparison(NamedTuple):
+    left: str
+    signs: frozenset[int]
+    """The signs that left − right may have."""
+    right: str
+
+    def __str__(self) -> str:
+        return f"{self.left} {_RELATIONS[self.signs][0]} {self.right}"
+
+    @property
+    def side(self) -> int:
+        """1 if it bounds the left side from below, −1 if from above, and otherwise 0."""
+        return sum(self.signs)
+
+
+class Notation:
+    """Writes forms and conditions in the symbols' `names`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def form(self, form: Form) -> str:
+        if form.is_constant:
+            return str(form.at([]))
+        texts = []
+        for offset in _OFFSETS:
+            rest = self._quotient(form - offset)
+            texts.append(_sum([rest, str(offset)]) if offset else rest)
+        return min(texts, key=lambda text: (sum(map(text.count, self.names)), len(text)))
+
+    def point(self, point: Point) -> dict[str, str]:
+        """Each symbol's value, as a decimal where that is exact. Only an irrational value is rounded."""
+        texts = {}
+        for name, value in zip(self.names, point.values, strict=True):
+            decimal = f"{float(value):.{_DIGITS}g}"
+            texts[name] = decimal if Fraction(decimal) == value or not point.exact else str(value)
+        return texts
+
+    def _polynomial(self, polynomial: Polynomial) -> str:
+        return _sum(
+            _product(
+                coefficient, [_power(*pair) for pair in zip(self.names, powers, strict=False) if pair[1]]
+            )
+            for powers, coefficient in polynomial
+        )
+
+    def _quotient(self, form: Form) -> str:
+        """The form as a product of irreducible factors over another."""
+        (top_number, top_factors), (number, factors) = factored(form.top), factored(form.bottom)
+        if len(top_factors) == 1 and top_factors[0][1] == 1 and len(form.top) > 1 and abs(top_number) == 1:
+            top = self._polynomial(form.top)  # the sign goes inside: (1 - a)/4
+            top = top if form.bottom == Form.of(1).top else f"({top})"
+        else:
+            top = _product(top_number, self._factors(top_factors))
+        if number == 1 and not factors:
+            return top
+        bottom = _product(number, self._factors(factors))
+        return f"{top}/{bottom}" if len(factors) + (number != 1) == 1 else f"{top}/({bottom})"
+
+    def _factors(self, factors: Iterable[tuple[Polynomial, int]]) -> list[str]:
+        return [
+            _power(self._polynomial(factor) if len(factor) == 1 else f"({self._polynomial(factor)})", power)
+            for factor, power in sorted(factors, key=lambda pair: (len(pair[0]), places(pair[0])))
+        ]
+
+    def for_sympy(self, conditions: Sequence[Condition], domain: Condition) -> str:
+        """That the `domain` and one of the `conditions` hold. With no division, it is always defined."""
+
+        def conjunction(condition: Condition) -> list[str]:
+            comparisons = (self._balanced(*item) for item in condition.items())
+            return [_RELATIONS[signs][1].format(left, right) for left, signs, right in comparisons]
+
+        if len(conditions) == 1:
+            return " & ".join(conjunction({**domain, **narrowed(conditions[0], domain)}))
+        options = " | ".join(f"({' & '.join(conjunction(condition))})" for condition in conditions)
+        return " & ".join([*conjunction(domain), f"({options})"])
+
+    def for_reader(self, conditions: Sequence[Condition], domain: Condition, space: Space) -> str:
+        """The `conditions` within the domain, each solved for its last symbol: 1 < b ≤ a and c > 1/b."""
+        given = [self._solved(*item, {}, space) for item in _in_order(domain)]
+        texts = []
+        for condition in conditions:
+            own = [self._solved(*item, domain, space) for item in _in_order(narrowed(condition, domain))]
+            texts.append(_chained(own or given, given))
+        return ", or ".join(texts)
+
+    def _balanced(self, polynomial: Polynomial, signs: frozenset[int]) -> _Comparison:
+        """The comparison with the positive terms on the left, and the negative ones on the right."""
+        left, right = (
+            self._polynomial(tuple(term for term in terms if term[1] > 0))
+            for terms in (polynomial, _negated(polynomial))
+        )
+        return _Comparison(left, signs, right)
+
+    def _solved(
+        self, polynomial: Polynomial, signs: frozenset[int], domain: Condition, space: Space
+    ) -> _Comparison:
+        """The comparison as a bound on one symbol, if its slope has one sign throughout the domain."""
+        for place in reversed(places(polynomial)):
+            if degree(polynomial, place) == 1:
+                slope, root = linear_parts(polynomial, place)
+                for direction, solved in ((POSITIVE, signs), (NEGATIVE, _mirrored(signs))):
+                    if not space.find(space.bounds, domain, {slope.top: ANY_SIGN - direction}):
+                        return _Comparison(self.names[place], solved, self.form(root))
+        return self._balanced(polynomial, signs)
+
+
+def _in_order(condition: Condition) -> list[tuple[Polynomial, frozenset[int]]]:
+    return sorted(condition.items(), key=lambda item: (places(item[0])[::-1], item[0]))
+
+
+def _chained(comparisons: Sequence[_Comparison], given: Sequence[_Comparison]) -> str:
+    """The comparisons, with two bounds on one symbol as a range. A bound that is `given` may complete one."""
+    waiting, texts = list(comparisons), []
+    while waiting:
+        first = waiting.pop(0)
+        opposite = [x for x in (*waiting, *given) if x.left == first.left and x.side * first.side < 0]
+        if opposite:
+            low, high = sorted((first, opposite[0]), key=lambda bound: -bound.side)
+            texts.append(f"{low.right} {_RELATIONS[_mirrored(low.signs)][0]} {high}")
+            waiting = [comparison for comparison in waiting if comparison is not opposite[0]]
+        else:
+            texts.append(str(first))
+    return " and ".join(texts)
+
+
+def piecewise(pieces: Sequence[tuple[str, str]]) -> str:
+    """Values with their conditions, as one expression for SymPy."""
+    if len({value for value, _ in pieces}) == 1:
+        return pieces[0][0]
+    return f"Piecewise({', '.join(f'({value}, {condition})' for value, condition in pieces)})"

@@ -1,0 +1,339 @@
+"""Readings: the exact engine's values of a quantity, at sample sizes up to the largest that it reaches.
+
+Readings cannot show a term that hides under a far larger constant, a min or max that switches later, or a
+coordinate that no sample has seen yet. The problem's own formulas do show them, so they are looked at before
+any fit. Each function returns the reason why no fit can be trusted, or None.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from flint import arb
+
+from boundcalc import limits
+from boundcalc.commands.rate.expressions import is_plain
+from boundcalc.commands.rate.leading_terms import Leading
+from boundcalc.commands.rate.question import NoRateError, Question
+from boundcalc.commands.rate.series import INDEX, N, Order, Series, Underivable, expand, sign
+from boundcalc.errors import AccuracyError, BoundcalcError, InputError, quoted
+from boundcalc.io.output.numbers import brief
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import Expression, Node, names, substitute, walk
+from boundcalc.language.values import value
+from boundcalc.model.expressions import expressions, with_specs
+from boundcalc.model.instance import resolve
+from boundcalc.model.parsed import number
+from boundcalc.model.specs import Family, Formula, Spec
+from boundcalc.numerics.reals import Ball, ball, precision, to_float
+from boundcalc.numerics.sums import digits_reached
+from boundcalc.onehot.best import build_model
+from boundcalc.onehot.coordinate import SIGNAL
+from boundcalc.onehot.model import Model
+from boundcalc.results.verdicts import Progress
+from boundcalc.statements.evaluation import evaluate_sides
+
+# Whether a problem can have reached its limit by the n at which the exact engine is read.
+
+
+_WIDEST_NUMBER = 10**6
+_WIDEST_FACTOR = 1000
+"""The largest constant factor allowed. At n = 10³⁰ it equals n^0.1, the least uncertainty of a loose fit."""
+_LEAST_ENTRY = 1e-9
+_NEAR = 1.5
+"""A value within this factor of its leading term has no other term that is as large."""
+_FAR = 10
+"""What tends to ∞ must be past this, and what tends to 0 past its inverse."""
+_BITS = 256
+_STEADY = ("+", "*", "neg", "inv", "sqrt", "abs", "log", "sum")
+_INDEX_PATHS = ("1", "sqrt(n)", "n")
+
+
+def unreached_formula(question: Question, window: Sequence[Model]) -> str | None:
+    """Every formula must already be close to its leading term at the first model of the `window`.
+
+    One in i is read where the head ends. One in both i and n is read along i = 1, √n and n.
+    """
+    for part in _switching(question.quantity):
+        return f"{quoted(written(part))} may change its course later"
+    first, last = window[0], window[-1]
+    n, fixed_length = first.instance.n, first.instance.d == last.instance.d < math.inf
+    heads = zip(first.heads, last.heads, strict=True)
+    head = min((a.members.size for a, b in heads if 0 < a.members.size < b.members.size), default=n)
+    for formula in [*expressions(with_specs(question.parsed, _as_formula)), *_plain_parts(question.quantity)]:
+        if any(map(_is_extreme, walk(formula))):
+            return "a number in the problem has more than 6 digits, or is that far from 1"
+        if names(formula) == {"i"}:
+            reached = fixed_length or _Place("i", int(head)).reached(formula)
+        else:
+            paths = [substitute(formula, {"i": parse(path)}) for path in _INDEX_PATHS]
+            reached = all(map(_Place("n", n).reached, paths))
+            reached = reached and (names(formula) != {"n"} or _Place("n", n).has_moved(formula))
+        if not reached:
+            return f"{quoted(written(formula))} is not yet close to a leading term of a known form"
+    return None
+
+
+def _as_formula(spec: Spec) -> Spec:
+    return Formula(spec.formula()) if isinstance(spec, Family) and spec.name != "uniform" else spec
+
+
+def _switching(tree: Expression, in_a_sum: bool = False) -> Iterator[Expression]:
+    """The parts, such as max(joint, 1/n), whose behaviour at one n says nothing about a larger one.
+
+    Inside a sum a switch is a place among the coordinates, which the readings pass through.
+    """
+    if isinstance(tree, Node) and not is_plain(tree, ("i", "n")):
+        if names(tree.args[1]) if tree.op == "^" else not (in_a_sum or tree.op in _STEADY):
+            yield tree
+        for argument in tree.args:
+            yield from _switching(argument, in_a_sum or tree.op == "sum")
+
+
+def _plain_parts(tree: Expression) -> Iterator[Expression]:
+    if is_plain(tree, ("i", "n")):
+        yield tree
+    elif isinstance(tree, Node):
+        for argument in tree.args:
+            yield from _plain_parts(argument)
+
+
+def _is_extreme(part: Expression) -> bool:
+    """Whether it is a constant that is very large or small, or has so many digits that it may nearly tie."""
+    try:
+        number = Fraction(1) if names(part) else value(part, {})
+    except InputError:  # in a branch that is not taken
+        return False
+    if isinstance(number, Fraction):
+        return max(abs(number.numerator), number.denominator) > _WIDEST_NUMBER
+    return not 1 / _WIDEST_NUMBER <= abs(to_float(number)) <= _WIDEST_NUMBER
+
+
+class _Place:
+    """One large value of n or of i, at which formulas are held against their leading terms."""
+
+    def __init__(self, name: str, at: int) -> None:
+        self.name, self.at = name, at
+        self.scale = N if name == "n" else INDEX
+
+    def reached(self, formula: Expression) -> bool:
+        """Whether it, and each part of it, behaves here as it does in the limit."""
+        if not isinstance(formula, Node) or not names(formula):
+            return True
+        op, arguments = formula
+        if not all(map(self.reached, arguments)):
+            return False
+        if op in ("min", "max"):
+            return self._near_its_lead(Node("+", (arguments[0], Node("neg", (arguments[1],)))))
+        if op in ("*", "neg", "inv", "sqrt", "abs", "zeta") or (op == "^" and not names(arguments[1])):
+            return True
+        if self._lead(formula):
+            return self._near_its_lead(formula)
+        if op in ("exp", "^"):  # such as exp(−√i): it must have left every power far behind
+            exponent = arguments[0] if op == "exp" else Node("*", (arguments[1], Node("log", arguments[:1])))
+            lead, logarithm = self._lead(exponent), self.scale.logarithm()[0][1]
+            is_fast = lead is not None and lead[1].versus(logarithm**1000) > 0
+            return is_fast and abs(self._value(exponent)) > 2 * _FAR
+        return op == "+" and sum(bool(names(argument)) for argument in arguments) == 1
+
+    def has_moved(self, formula: Expression) -> bool:
+        """Whether what tends to 0 or ∞ is well on its way, and not held back by a large constant."""
+        lead = self._lead(formula)
+        if not lead or not lead[1].trend:
+            return True
+        moderate = 1 / _WIDEST_FACTOR <= abs(float(lead[0])) <= _WIDEST_FACTOR
+        return moderate and bool(abs(self._value(formula)) ** lead[1].trend > _FAR)
+
+    def _lead(self, formula: Expression) -> tuple[arb, Order] | None:
+        try:
+            factor, order = expand(formula, {self.name: Series.of(1, self.scale)}).lead
+        except Underivable:
+            return None
+        with precision(_BITS):
+            return ball(factor), order
+
+    def _value(self, formula: Expression) -> arb:
+        try:
+            with precision(_BITS):
+                return ball(value(formula, dict.fromkeys("in", Fraction(self.at))))
+        except InputError:
+            return arb.nan()
+
+    def _near_its_lead(self, formula: Expression) -> bool:
+        if not (lead := self._lead(formula)):
+            return False
+        with precision(_BITS):
+            size, logarithm = lead[0], arb(self.at).log() if self.name == "n" else arb(self.at)
+            for power in lead[1].exponents:
+                size *= (ball(power) * logarithm).exp() if sign(power) else 1
+                logarithm = logarithm.log()
+            return bool(1 / _NEAR < self._value(formula) / size < _NEAR)
+
+
+def extreme_entry(first: Model, window: Sequence[Model]) -> str | None:
+    """No entry may be tiny at a place that stays put as n grows.
+
+    Such a place is the end of a list, of a reversal, of a Σ of fixed rank, or of a head that has stalled.
+    The entries are read in the `first` model, so that those which fall as a power of n do not count.
+    """
+    cuts = [{stretch.stop for stretch in model.layout().stretches} for model in window]
+    fixed = {2} | {int(cut) for before, after in pairwise(cuts) for cut in before & after if cut < math.inf}
+    listed = min(max(fixed), first.listable)
+    for name, vector in first.layout().vectors.items():
+        beside = [to_float(vector.exact(index)) for cut in fixed for index in (cut - 1, cut)]
+        sizes = abs(np.r_[vector.doubles(listed), beside]) ** (2 if name.startswith(SIGNAL) else 1)
+        underflows = any(vector.source_at(cut).trend and not to_float(vector.exact(cut)) for cut in fixed)
+        if underflows or np.any((sizes > 0) & (sizes < _LEAST_ENTRY)):
+            return f"an entry among the first {max(fixed)} is below {_LEAST_ENTRY:g}"
+    return None
+
+
+Reader: TypeAlias = Callable[[Model], Ball]
+
+BITS = 256
+"""Enough for the logarithm of an exponentially small value to keep its fraction."""
+SIZES = tuple(10**power for power in range(3, round(math.log10(limits.SAMPLES)) + 1, 3))
+WINDOW = 5
+"""A trend is read from this many of the largest sizes."""
+_FEWEST = 3
+_LEAST_DIGITS, _FITTED_DIGITS = 7, 11
+"""The digits asked of a reading that cancels, as evidence and for a fit. More would often cost seconds."""
+
+
+class Reading(NamedTuple):
+    n: int
+    value: Ball
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it cannot be told from 0, and is not known to be 0."""
+        return bool(self.value.contains(0) and not self.value.is_zero())
+
+    @property
+    def log(self) -> float:
+        """log(value); −∞ for 0, and nan if the value is negative or has cancelled to a few digits."""
+        if self.value.is_zero():
+            return -math.inf
+        with precision(BITS):
+            return (
+                float(self.value.mid().log()) if digits_reached([self.value]) >= _LEAST_DIGITS else math.nan
+            )
+
+
+FitReadings: TypeAlias = tuple[list[Reading], list[Reading]]
+"""The readings at the largest sizes, and those between the last two of them."""
+
+
+def log_order(order: Order, n: int) -> float:
+    total, scale = 0.0, math.log(n)
+    for power in order.exponents[:-1]:
+        total, scale = total + to_float(power) * scale, math.log(scale)
+    return total
+
+
+def log_size(growth: Leading, n: int) -> float:
+    """log order(n), leaving out the factor. For exp(−factor·order), the order is that of the exponent."""
+    return log_order(growth.decay.order if growth.decay else growth.order, n)
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """One problem at each of SIZES that the engine can reach."""
+
+    question: Question
+    progress: Progress | None = None
+
+    def _model(self, n: int) -> Model:
+        return build_model(resolve(self.question.parsed.with_first_task(n=number("--n", n))))
+
+    def read(self, model: Model, digits: int = _FITTED_DIGITS) -> Ball:
+        """The quantity that is asked about, at as many digits as its cancellation needs."""
+        quantity = self.question.quantity
+        factors = quantity.args if isinstance(quantity, Node) and quantity.op == "*" else (quantity,)
+        divisors = [factor.args[0] for factor in factors if isinstance(factor, Node) and factor.op == "inv"]
+        found, *below = evaluate_sides(model, [quantity, *divisors], None, digits).values
+        for divisor, size in zip(divisors, below, strict=True):
+            if size.is_zero():
+                raise NoRateError(
+                    f"{quoted(written(divisor))} is 0, so there is no ratio; leave it out", option="--of"
+                )
+        if not found.is_finite():
+            raise NoRateError(f"{quoted(self.question.title)} is infinite on this problem", option="--of")
+        return found
+
+    @cached_property
+    def _climbed(self) -> tuple[list[Model], list[Reading], BoundcalcError | None]:
+        """The last unbroken run of sizes, and the refusal that ended it early."""
+        models: list[Model] = []
+        readings: list[Reading] = []
+        refusal = None
+        for done, n in enumerate(SIZES):
+            if self.progress:
+                self.progress(done, len(SIZES) + 1)  # the last step is the derivation or the fit
+            try:
+                readings.append(Reading(n, self.read(model := self._model(n), _LEAST_DIGITS)))
+                models.append(model)
+                if len(readings) >= _FEWEST and all(reading.is_lost for reading in readings[-2:]):
+                    raise AccuracyError("its terms cancel in all the digits that are tried")
+            except BoundcalcError as error:
+                refusal = refusal or error  # at a larger n, a limit on the sizes may hide the cause
+                if len(readings) >= _FEWEST:
+                    return models, readings, type(error)(f"at n = {brief(n)}: {error}")
+                models, readings = [], []
+        if refusal and len(readings) < _FEWEST:
+            raise refusal
+        return models, readings, None
+
+    @property
+    def readings(self) -> list[Reading]:
+        return self._climbed[1]
+
+    @property
+    def refusal(self) -> BoundcalcError | None:
+        return self._climbed[2]
+
+    @property
+    def warnings(self) -> list[str]:
+        first, *_, last = (model.instance for model in self._climbed[0])
+        notes = [
+            note if note in last.warnings else f"At n = {brief(first.n)}: {note}" for note in first.warnings
+        ]
+        return [*notes, *([f"The evidence ends early, {self.refusal}"] if self.refusal else [])]
+
+    @cached_property
+    def out_of_reach(self) -> str | None:
+        """Why the readings may not show the limit yet."""
+        return unreached_formula(self.question, self._climbed[0][-WINDOW:]) or self.tiny_entry
+
+    @cached_property
+    def tiny_entry(self) -> str | None:
+        models = self._climbed[0]
+        return extreme_entry(models[0], models[-WINDOW:])
+
+    @cached_property
+    def _between(self) -> list[Model]:
+        """The sizes are too regular to show parity, or a period in log n. These lie between the last two."""
+        last = self.readings[-1].n
+        return [self._model(n) for n in (last - 1, last // 7, last // 41)]
+
+    def for_a_fit(self, read: Reader | None = None) -> FitReadings | None:
+        """Readings of the quantity, or of what `read` gives. None where no fit to them could be trusted."""
+
+        def reading(model: Model, known: Reading | None = None) -> Reading:
+            if known and not read and digits_reached([known.value]) >= _FITTED_DIGITS:
+                return known
+            return Reading(model.instance.n, (read or self.read)(model))
+
+        if self.out_of_reach or (self.readings[-1].is_lost and not read):
+            return None
+        try:
+            largest = list(map(reading, self._climbed[0][-WINDOW:], self.readings[-WINDOW:]))
+            return largest, list(map(reading, self._between))
+        except BoundcalcError:
+            return None

@@ -1,0 +1,1 @@
+"""`sweep`: how the risk changes with one setting, or with two."""

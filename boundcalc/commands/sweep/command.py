@@ -1,0 +1,378 @@
+"""How the risk changes with the memory, the sample size or another setting, or with two of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
+
+from boundcalc import limits
+from boundcalc.commands.sweep.ranges import listed_range, range_values, split_over
+from boundcalc.commands.sweep.result import GridChart, SweepResult, SweepRow
+from boundcalc.engines import engine_for
+from boundcalc.engines.partial_risk import only_simulated, partial_risk
+from boundcalc.engines.result import RiskResult
+from boundcalc.errors import InputError, blaming, mention, require_choice
+from boundcalc.io.output.numbers import Number, number
+from boundcalc.language.values import value
+from boundcalc.model.instance import Instance, resolve
+from boundcalc.model.parsed import KNOBS, MEMORY_OPTIONS, count_option
+from boundcalc.model.parsed import number as parse_number
+from boundcalc.model.problem import NumberLike, Problem, labelled, parsed
+from boundcalc.model.sigma import Isotropic, Ranked, Regulariser, TopK
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.results.methods import Method
+from boundcalc.results.verdicts import Progress, weakest
+
+if TYPE_CHECKING:
+    from boundcalc.commands.sweep.heads import HeadSweep
+    from boundcalc.model.labelled import Labelled
+
+__all__ = ["SweepResult", "sweep"]
+
+T = TypeVar("T")
+
+DEFAULT_RUNS = 20
+_SIGMA_AXES = ("k", "memory", "gamma")
+
+
+class _Axis(NamedTuple):
+    name: str
+    """The setting that is swept."""
+    points: Sequence[int | str]
+    """Its values, as the option of that name takes them."""
+    values: Sequence[int | Number]
+    """The same as numbers, for the rows."""
+
+
+class _Line(NamedTuple):
+    """The points of one run along the first axis. Over k, the first instance stands for all."""
+
+    axis: _Axis
+    instances: Sequence[Instance]
+    by: int | Number | None = None
+
+
+def sweep(
+    problem: Problem,
+    over: str,
+    values: Iterable[NumberLike] | None = None,
+    *,
+    by: str | None = None,
+    by_values: Iterable[NumberLike] | None = None,
+    chart: Literal["curves", "heatmap"] | None = None,
+    also_k: Sequence[NumberLike] = (),
+    runs: NumberLike | None = None,
+    seed: NumberLike = 0,
+    jobs: NumberLike = 1,
+    resample: bool = False,
+    progress: Progress | None = None,
+) -> "SweepResult | HeadSweep":
+    """The risk of every learner at each value of one setting, or on a grid of two.
+
+    With `targets` it scores a ridge head on held-out rows, and returns a `HeadSweep`.
+
+    Args:
+        problem: The other settings.
+        over: A name and a range, as in "k=1:30" or "n=1e2:1e6:log", or a name beside `values`.
+            "memory" sets k, `project` and `replay` together.
+        values: For a count such as n, floats are rounded to the nearest whole number, and repeats dropped.
+        by, by_values: A second axis, given in the same way. There is one row for each pair.
+        chart: How `plot` draws a grid; by default as curves if `by` has few values.
+        also_k: Further values of k, each with a GRCL curve of its own.
+        runs, seed, jobs, resample: With `runs`, the learners are simulated too. So they are on matrices
+            that are not one-hot.
+        progress: Called with the work done and the work in all.
+
+    >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
+    [10, 32, 100]
+    """
+    if by is None and (chart is not None or by_values is not None):
+        raise InputError(
+            f"{mention('--chart')} and a second list of values are for a grid; "
+            f"add {mention('--by NAME=RANGE')}"
+        )
+    if chart is not None:
+        require_choice("chart", chart, get_args(GridChart))
+    with blaming("--over"):
+        over = listed_range(over, values)
+    if labelled(problem):
+        second = None if by is None else _second_axis(problem, over, by, by_values)
+        return _head_sweep(problem, over, second, also_k, chart, (runs, seed, jobs, resample), progress)
+    sampling = None
+    measured = parsed(problem).lacks_design and parsed(problem).digits is None
+    if runs is not None or measured:
+        from boundcalc.simulation.runs import as_sampled
+
+        problem = as_sampled(problem, resample)
+    elif resample:
+        raise InputError(
+            f"{mention('--resample')} is for a simulation; add {mention('--runs R')}, or drop it"
+        )
+    second = None if by is None else _second_axis(problem, over, by, by_values)
+    lines = _grid(problem, over, second) if second else [_line(problem, over)]
+    regs = [instance.reg for instance in lines[0].instances]
+    further = _further_ranks(also_k, lines[0].axis, second, regs[0])
+    further = [k for k in further if any(k != reg.size for reg in regs)]
+    lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
+
+    if runs is not None or measured:
+        from boundcalc.simulation.runs import Sampling, default_runs
+
+        if runs is None:
+            runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
+        sampling = None if runs is None else Sampling.of(runs, seed, jobs)
+    first, rows, accuracy, notes = _evaluated(lines, progress, bool(sampling), second)
+    if sampling:
+        from boundcalc.simulation.runs import simulate_beside
+
+        instances = [instance for line in lines for instance in _every_instance(line)]
+        simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
+        rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
+        notes += cautions
+    if measured:
+        rows = [replace(row, methods=row.methods.mapped(Method.as_inexact)) for row in rows]
+    own, *others = _equal_parts(rows, 1 + len(further))
+    return SweepResult(
+        problem=first.problem,
+        over=lines[0].axis.name,
+        by=second.name if second else None,
+        accuracy=accuracy,
+        digits=first.digits,
+        rows=own,
+        runs=sampling.runs if sampling else None,
+        seed=sampling.seed if sampling else None,
+        resample=parsed(problem).resample,
+        also_k=dict(zip(further, others, strict=True)),
+        _own_k=parsed(problem).reg.text.partition(":")[2] if further else None,
+        _grid_chart=chart,
+        _ignored=_swept_flags(lines[0].axis, second),
+        warnings=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _head_sweep(
+    problem: Problem,
+    over: str,
+    second: _Axis | None,
+    also_k: Sequence[NumberLike],
+    chart: GridChart | None,
+    options: tuple[NumberLike | None, NumberLike, NumberLike, bool],
+    progress: Progress | None,
+) -> "HeadSweep":
+    """The sweep on real labels. `options` has runs, seed, jobs and resample."""
+    from boundcalc.commands.sweep.heads import HeadRow, HeadSweep, head_simulations
+
+    lines: list[tuple[Problem, int | Number | None]] = [(problem, None)]
+    if second:
+        lines = list(zip(_along(problem, over, second), second.values, strict=True))
+    axis = _axis("--over", lines[0][0], over)
+    further = _further_ranks(also_k, axis, second, _rows(problem).reg.value)
+    lines += [(_at(problem, "k", k), None) for k in further]
+    problems, places = [], []
+    for line, by in lines:
+        own = _axis("--over", line, over)
+        for point, swept in zip(own.points, own.values, strict=True):
+            with _blaming_point(own.name, point):
+                problems.append(_rows(_at(line, own.name, point)))
+            places.append((swept, by))
+    found = head_simulations(problems, *options, progress)
+    rows = [HeadRow(*place, one.ridge, one.methods) for place, one in zip(places, found, strict=True)]
+    first, (own_rows, *others) = found[0], _equal_parts(rows, 1 + len(further))
+    return HeadSweep(
+        problem=first.problem,
+        reg=first.reg,
+        ridge=first.ridge,
+        over=axis.name,
+        by=second.name if second else None,
+        runs=first.runs,
+        seed=first.seed,
+        rows=own_rows,
+        also_k=dict(zip(further, others, strict=True)),
+        _grid_chart=chart,
+        _ignored=_swept_flags(axis, second),
+        warnings=first.warnings,
+    )
+
+
+def _swept_flags(over: _Axis, by: _Axis | None) -> dict[str, str]:
+    """The flags whose values the sweep replaces, each with the reason."""
+    swept: dict[str, str] = {}
+    for option, axis in (("--over", over), ("--by", by)):
+        if axis:
+            names = ("k", *MEMORY_OPTIONS.values()) if axis.name == "memory" else (axis.name,)
+            swept |= {f"--{name}": f"{option} sets it" for name in names}
+    return swept
+
+
+def _rows(problem: Problem) -> "Labelled":
+    rows = labelled(problem)
+    assert rows is not None, "a sweep changes no targets"
+    return rows
+
+
+def _equal_parts(rows: Sequence[T], count: int) -> list[tuple[T, ...]]:
+    """The rows under the problem's own k, and then as many for each further k."""
+    length = len(rows) // count
+    return [tuple(rows[start : start + length]) for start in range(0, len(rows), length)]
+
+
+@contextmanager
+def _blaming_point(name: str, point: int | str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"at {name} = {point}, {error}", option="--over") from None
+
+
+def _evaluated(
+    lines: Sequence[_Line], progress: Progress | None, simulating: bool, second: _Axis | None
+) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
+    """The risk at the very first point, all the rows, their accuracy and their notes."""
+    rows: list[SweepRow] = []
+    results: list[RiskResult] = []
+    accuracies: list[Accuracy] = []
+
+    def report(done: int) -> None:
+        """`done` counts the rows that are worked out, but not yet in `rows`."""
+        if progress:
+            progress(len(rows) + done, sum(len(line.axis.values) for line in lines))
+
+    # A sweep over the memory asks for replay by itself, so it is not refused where replay has no exact risk.
+    allows_gaps = simulating or "memory" in (lines[0].axis.name, second and second.name)
+
+    def risk_at(instance: Instance) -> RiskResult:
+        return (
+            partial_risk(instance) if allows_gaps else engine_for(instance).risk(instance, corollaries=False)
+        )
+
+    for line in lines:
+        start, values = line.instances[0], line.axis.values
+        results.append(first := risk_at(start))
+        at_once = None
+        if line.axis.name == "k" and not only_simulated(start):
+            at_once = engine_for(start).over_ranks(start, list(map(int, values)), first)
+        elif line.axis.name == "memory" and not only_simulated(start):
+            at_once = engine_for(start).over_memories(start, list(map(int, values)), first, report)
+        if at_once:
+            methods, accuracy = at_once
+            rows += [SweepRow(k, x, None, first.floor, line.by) for k, x in zip(values, methods, strict=True)]
+            accuracies.append(accuracy)
+            continue
+        for place, (swept, instance) in enumerate(zip(values, _every_instance(line), strict=True)):
+            if place:  # the first is `first`
+                results.append(risk_at(instance))
+            rows.append(SweepRow(swept, results[-1].methods, None, results[-1].floor, line.by))
+            report(0)
+    accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
+    notes = [note for x in results for note in (x._apart_from_gaps if simulating else x.warnings)]
+    return results[0], rows, accuracy, notes
+
+
+def _every_instance(line: _Line) -> Sequence[Instance]:
+    if line.axis.name == "k":
+        return [_of_rank(line.instances[0], int(k)) for k in line.axis.points]
+    return line.instances
+
+
+def _of_rank(instance: Instance, k: int) -> Instance:
+    return replace(instance, reg=instance.reg.sized(k))
+
+
+def _further_ranks(
+    also_k: Sequence[NumberLike], axis: _Axis, second: _Axis | None, reg: Regulariser
+) -> list[int]:
+    """The values of --also-k, sorted. `reg` is the problem's own Σ."""
+    if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
+        raise InputError("give a list of values, as in [5, 25]", option="--also-k")
+    if not len(also_k):
+        return []
+    if second or axis.name in _SIGMA_AXES or not isinstance(reg, Ranked):
+        raise InputError(
+            f"{mention('--also-k')} adds curves beside that of one k; "
+            f"give {mention('--k RANK')}, and sweep something else"
+        )
+    if len(also_k) > limits.FURTHER_CURVES:
+        raise InputError(f"give a list of at most {limits.FURTHER_CURVES} values", option="--also-k")
+    return sorted({count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k})
+
+
+def _axis(option: str, problem: Problem, text: str) -> _Axis:
+    """Read NAME=RANGE, which `option` gave. The range may use n, unless n is what it sweeps."""
+    options = labelled(problem) or parsed(problem)
+    with blaming(option):
+        name, written = split_over(text)
+        with blaming("--n"):
+            known = {} if name == "n" else options.known
+        points = range_values(name, written, known)
+        values = [
+            x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
+        ]
+    if labelled(problem) and name in ("sigma2", "noise2"):
+        raise InputError(
+            f"{mention('--targets')} gives the labels, so there is no {name}; sweep something else",
+            option=option,
+        )
+    rule_has_it = isinstance(options.reg.value, Isotropic if name == "gamma" else Ranked)
+    if name in _SIGMA_AXES and not options.reg.default and not rule_has_it:
+        raise InputError(
+            f"{mention(options.reg.option)} chooses a Σ that has no {name}; drop it, or sweep something else"
+        )
+    return _Axis(name, points, values)
+
+
+def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLike] | None) -> _Axis:
+    with blaming("--by"):
+        second = _axis("--by", problem, listed_range(by, values))
+    with blaming("--over"):
+        names = {split_over(over)[0], second.name}
+    overlapping = [set(_SIGMA_AXES), *({"memory", option} for option in MEMORY_OPTIONS.values())]
+    if len(names) == 1 or any(names <= group for group in overlapping):
+        raise InputError(f"it sets what {mention('--over')} sets; vary something else", option="--by")
+    return second
+
+
+def _at(problem: Problem, name: str, point: int | str) -> Problem:
+    """The problem with the swept setting `name` at `point`."""
+    if name not in ("k", "memory"):
+        return problem.replace(**{name: point})
+    reg = (labelled(problem) or parsed(problem)).reg.value
+    kind = reg.kind if isinstance(reg, Ranked) else TopK.kind
+    sizes = dict.fromkeys(MEMORY_OPTIONS.values(), point) if name == "memory" else {}
+    return problem.replace(reg=f"{kind}:{point}", **sizes)
+
+
+def _along(problem: Problem, over: str, second: _Axis) -> list[Problem]:
+    """The problem at each point of the second axis."""
+    problems = [_at(problem, second.name, point) for point in second.points]
+    if len(problems) * len(_axis("--over", problems[-1], over).points) > limits.SWEEP_POINTS:
+        raise InputError(
+            f"the grid has more than {limits.SWEEP_POINTS} points; use fewer values", option="--by"
+        )
+    return problems
+
+
+def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
+    problems = _along(problem, over, second)
+    return [_line(one, over)._replace(by=x) for one, x in zip(problems, second.values, strict=True)]
+
+
+def _line(problem: Problem, over: str) -> _Line:
+    """The sweep `over` on this problem. Every point is checked before any is evaluated."""
+    axis = _axis("--over", problem, over)
+    if axis.name == "k":
+        return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
+    if axis.name == "memory":
+        sizes = list(map(int, axis.points))
+        with _blaming_point(axis.name, max(sizes)):  # if the largest size is allowed, so are the others
+            largest = resolve(parsed(_at(problem, axis.name, max(sizes))))
+        return _Line(
+            axis, [replace(_of_rank(largest, k), memories=dict.fromkeys(largest.memories, k)) for k in sizes]
+        )
+    instances = []
+    for point in axis.points:
+        with _blaming_point(axis.name, point):
+            instances.append(resolve(parsed(_at(problem, axis.name, point))))
+    if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values(), *KNOBS):
+        # The very same tasks, so that a simulation shares its samples.
+        instances = [replace(instances[0], reg=i.reg, memories=i.memories, knobs=i.knobs) for i in instances]
+    return _Line(axis, instances)

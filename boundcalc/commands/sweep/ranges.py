@@ -1,0 +1,117 @@
+"""The grammar of --over: a list, or a range that includes both ends."""
+
+from collections.abc import Iterable, Mapping
+from decimal import ROUND_HALF_UP, Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.language.parser import parse, split_list
+from boundcalc.language.values import value, whole_number
+from boundcalc.model.options import AXES, OPTIONS, Kind
+from boundcalc.model.parsed import number
+from boundcalc.numerics import reals
+from boundcalc.numerics.reals import Real, compare
+
+WHOLE = ("memory", *(name for name, option in OPTIONS.items() if option.kind is Kind.COUNT))
+"""The axes whose values are whole numbers."""
+
+_EVEN_POINTS = 11
+_GRID_DIGITS = 12  # inner points of a range are rounded, so that they can be typed in again
+
+
+def split_over(text: str) -> tuple[str, str]:
+    name, equals, values = (part.strip() for part in text.partition("="))
+    if name not in AXES:
+        raise InputError(f"cannot sweep {quoted(name)}; {suggestion(name, AXES)}")
+    if not equals or not values:
+        raise InputError(f"give the values too, as in {name}=1:30, {name}=1e2:1e6:log or {name}=2,3,5")
+    return name, values
+
+
+def listed_range(name: str, values: Iterable[Any] | None) -> str:
+    """The text NAME=A,B,… for values from Python. For a count, a float is rounded to the nearest one."""
+    if values is None:
+        return name
+    if isinstance(values, str):  # as everywhere, a string is the option's text
+        return f"{name}={values}"
+    texts: list[str] = []
+    for given in values if np.iterable(values) and not isinstance(values, bytes) else [values]:
+        if name in WHOLE and isinstance(given, float | np.floating) and np.isfinite(given):
+            rounded = str(Decimal(str(given)).to_integral_value(ROUND_HALF_UP))
+            if rounded not in texts[-1:]:
+                texts.append(rounded)
+        else:
+            texts.append(number("values", given).text)
+    return f"{name}={','.join(texts)}"
+
+
+def range_values(name: str, text: str, known: Mapping[str, Real]) -> list[int] | list[str]:
+    """Whole numbers for a count, otherwise exact texts."""
+    whole = name in WHOLE
+    if ".." in text:
+        raise InputError(f"write a range with a colon, as in {name}=1:30")
+    if ":" not in text:
+        texts = split_list(text)
+        _limit(len(texts))
+        return [whole_number(parse(item), known, 0, limits.DIMENSION) for item in texts] if whole else texts
+    first, last, *rest = (part.strip() for part in text.split(":"))
+    start, stop = (
+        Fraction(whole_number(parse(end), known, 0, limits.DIMENSION)) if whole else value(parse(end), known)
+        for end in (first, last)
+    )
+    if compare(start, stop) > 0:
+        raise InputError(f"the range runs backwards; write {last}:{first}")
+    inner = _inner_points(start, stop, rest, known, whole) if compare(start, stop) else []
+    if whole:
+        points = [point if isinstance(point, int) else reals.floor(point + Fraction(1, 2)) for point in inner]
+        return list(dict.fromkeys([reals.floor(start), *points, reals.floor(stop)]))
+    return list(dict.fromkeys([first, *map(_text, inner), last if compare(start, stop) else first]))
+
+
+def _limit(points: Real | int) -> None:
+    if compare(points, limits.SWEEP_POINTS) > 0:
+        raise InputError(
+            f"that is more than {limits.SWEEP_POINTS} points; use :log, or a step as in 1:1e6:1000"
+        )
+
+
+def _inner_points(
+    start: Real, stop: Real, rest: list[str], known: Mapping[str, Real], whole: bool
+) -> list[Real | int]:
+    """The points of a range between its ends. `rest` is what follows A:B, and `whole` marks a count."""
+    if len(rest) > 2 or (len(rest) == 2 and rest[0] not in ("log", "lin")):
+        raise InputError("write a range as A:B, A:B:STEP, A:B:lin:COUNT, A:B:log or A:B:log:COUNT")
+    count = whole_number(parse(rest[1]), known, 2, limits.SWEEP_POINTS) if len(rest) == 2 else None
+    if rest[:1] == ["log"]:
+        if compare(start, 0) <= 0:
+            raise InputError("a :log range must start above 0")
+        if count:
+            return [start * reals.power(stop / start, Fraction(j, count - 1)) for j in range(1, count - 1)]
+        return [start * 10**j for j in range(1, _ceiling(reals.logarithm(stop / start, 10)))]
+    span = stop - start
+    if rest and rest[0] != "lin":
+        step = value(parse(rest[0]), known)
+        if compare(step, 0) <= 0:
+            raise InputError("the step must be positive")
+    elif not rest and (whole or (isinstance(span, Fraction) and span.denominator == 1 and span > 1)):
+        step = Fraction(1)
+    else:
+        step = span / ((count or _EVEN_POINTS) - 1)
+    _limit(span / step + 1)
+    steps = _ceiling(span / step)
+    if whole and isinstance(step, Fraction) and step.denominator == 1:
+        return [*range(reals.floor(start), reals.floor(stop), int(step))]
+    return [start + step * j for j in range(1, steps)]
+
+
+def _ceiling(x: Real) -> int:
+    return -reals.floor(-x)
+
+
+def _text(point: Real | int) -> str:
+    with reals.precision(reals.DOUBLE_BITS):
+        return str(reals.ball(point).mid().str(_GRID_DIGITS, radius=False))

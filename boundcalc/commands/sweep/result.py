@@ -1,0 +1,270 @@
+"""The result of `sweep`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from boundcalc.errors import InputError, mention
+from boundcalc.io.output.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
+from boundcalc.io.output.numbers import Number, brief
+from boundcalc.io.output.records import fields_of
+from boundcalc.io.output.report import Cell, Report, Short, Table
+from boundcalc.io.output.result import DrawableResult, Format
+from boundcalc.model.learners import AVERAGE, GRCL, JOINT, LEARNERS, OCL, REPLAY, Learner
+from boundcalc.model.options import AXES
+from boundcalc.model.parsed import KNOBS
+from boundcalc.numerics.sums import Accuracy
+from boundcalc.results.methods import PARTS, Method, Methods, Simulated
+from boundcalc.results.simulation import runs_line
+from boundcalc.results.summary import ProblemSummary, gaussian_lines, header_lines, row_labels, tolerance_of
+from boundcalc.results.verdicts import accuracy_lines
+
+_MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
+_WIDEST = 100  # the eye loses its row in a longer line of numbers
+_LEGEND = "Joint learning sees all the data at once, OCL has no memory, and GRCL is regularised by Σ."
+GridChart: TypeAlias = Literal["curves", "heatmap"]
+_STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
+_SIGMA_AXES = {
+    "k": "GRCL has Σ = {kind}:k.",
+    "gamma": "GRCL has Σ = γI.",
+    "memory": "The memory is the k of Σ = {kind}:k, projection's rank, and replay's M.",
+}
+
+
+@dataclass(frozen=True)
+class SweepRow:
+    value: int | Number
+    methods: Methods[Method]
+    simulated: Mapping[str, Simulated] | None = None
+    floor: Number = 0.0
+    by: int | Number | None = None
+    """In a grid, the value of the second axis."""
+
+    def ratio_to_joint(self, learner: str = GRCL.name) -> Number | None:
+        """The learner's risk over joint learning's: by formulas if both have one, or else as simulated."""
+        pair = [self.methods[name] for name in (learner, JOINT.name)]
+        risks: list[Any] = [method.exact or method.approximation for method in pair]
+        if self.simulated and not all(risks):
+            risks = [self.simulated[name] for name in (learner, JOINT.name)]
+        return float(risks[0].risk / risks[1].risk) if all(risks) and risks[1].risk else None
+
+
+class _Series(NamedTuple):
+    method: str
+    key: str
+    """How its columns begin in CSV."""
+    title: str
+    rows: Sequence[SweepRow]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepResult(DrawableResult):
+    """What `sweep` returns.
+
+    Each of its `rows` has a `value` of the setting `over`, the `methods` there as in `RiskResult`, and with
+    `runs` also the `simulated` risks. In a grid, a row's `by` is the value of the second setting.
+
+    >>> result = boundcalc.sweep(boundcalc.Problem("1/2", "same", n=1), "sigma2=0,1")
+    >>> [round(row.methods.ocl.exact.risk, 12) for row in result.rows]
+    [0.25, 1.0]
+    """
+
+    problem: ProblemSummary
+    """The problem at the first value of the sweep."""
+    over: str
+    by: str | None = None
+    accuracy: Accuracy
+    digits: int | None
+    rows: tuple[SweepRow, ...]
+    runs: int | None = None
+    seed: int | None = None
+    resample: bool = False
+    also_k: Mapping[int, tuple[SweepRow, ...]] = field(default_factory=dict)
+    """The rows under each further k."""
+    _own_k: str | None = None
+    _grid_chart: GridChart | None = None
+
+    @property
+    def _crowded(self) -> bool:
+        """Whether the paper's formulas are left out: there is too much else, or they fit one row at most."""
+        return self.by is not None or self.over in ("memory", "cycle", *KNOBS)
+
+    @property
+    def _compared(self) -> Learner:
+        """The learner whose risk a grid holds against joint learning's. η does not act on GRCL."""
+        return AVERAGE if AVERAGE.option in (self.over, self.by) else GRCL
+
+    def _curves(self) -> list[_Series]:
+        titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
+        if self._compared is AVERAGE:  # the column of η has the learner's name
+            titles[AVERAGE.name] = "averaging"
+        if self._own_k:
+            titles[GRCL.name] += f" k={self._own_k}"
+        return [
+            *(_Series(name, name, title, self.rows) for name, title in titles.items()),
+            *(_Series(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
+        ]
+
+    def _tabulated(self, full: bool) -> list[_Series]:
+        """The curves that have columns: all if `full`, and else those that do not repeat another."""
+        if full or self.also_k or self.by or self.over in _SIGMA_AXES:
+            return self._curves()
+        shown = row_labels(self.rows[0].methods, self.problem.reg)
+        return [curve for curve in self._curves() if curve.method in shown]
+
+    def _data(self) -> dict[str, Any]:
+        def methods(row: SweepRow) -> Any:
+            if row.simulated is None:
+                return row.methods
+            return {
+                name: {**fields_of(x), "simulated": row.simulated[name]} for name, x in row.methods.items()
+            }
+
+        def in_grid(row: SweepRow) -> dict[str, Any]:
+            return {self.by: row.by, "ratio_to_joint": row.ratio_to_joint()} if self.by else {}
+
+        def entries(rows: Sequence[SweepRow]) -> list[dict[str, Any]]:
+            return [
+                {self.over: row.value, **in_grid(row), "floor": row.floor, "methods": methods(row)}
+                for row in rows
+            ]
+
+        further = {str(k): entries(rows) for k, rows in self.also_k.items()}
+        return {**fields_of(self), "rows": entries(self.rows), "also_k": further}
+
+    def _memory_columns(self, full: bool) -> dict[str, list[Cell]]:
+        """The memory of each learner that has one, unless an axis already shows it."""
+        axes = {self.over: [row.value for row in self.rows], self.by: [row.by for row in self.rows]}
+        curves = [
+            curve
+            for curve in self._tabulated(full)
+            if curve.method not in (JOINT.name, OCL.name, AVERAGE.name)
+        ]
+        columns: dict[str, list[Cell]] = {}
+        for name, key, title, rows in curves:
+            sizes = [row.methods[name].memory for row in rows]
+            if full:
+                heading = "memory" if key == GRCL.name and "memory" not in axes else f"{key}.memory"
+                shown = sizes == axes.get("memory")
+            else:
+                heading = "memory" if len(curves) == 1 else f"{title} memory"
+                shown = sizes in (axes.get("memory"), axes.get(LEARNERS[name].option or "k"))
+            if not shown:
+                columns[heading] = list(map(_memory, sizes))
+        return columns
+
+    def _columns(self, full: bool) -> dict[str, list[Cell]]:
+        """Every column that has a value: all the parts under their JSON names if `full`, else the risks."""
+        columns = self._memory_columns(full)
+        if any(row.floor for row in self.rows):
+            columns["floor"] = [row.floor for row in self.rows]
+        if self.by:
+            learner = GRCL if full else self._compared
+            ratios = [row.ratio_to_joint(learner.name) for row in self.rows]
+            heading = "ratio_to_joint" if full else f"{learner.title}/joint"
+            columns[heading] = [None if ratio is None else Short(ratio) for ratio in ratios]
+        sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
+        if not full and self._crowded:
+            del sources["bound"]
+        for name, key, title, rows in self._tabulated(full):
+            for source, suffix in sources.items():
+                risks = [getattr(row.methods[name], source) for row in rows]
+                for part in PARTS if full else ["risk"]:
+                    heading = f"{key}.{source}.{part}" if full else title + suffix
+                    if heading in (self.over, self.by):  # replay's M has the learner's name
+                        heading += " risk"
+                    columns[heading] = [getattr(risk, part) if risk else None for risk in risks]
+            for knob in rows[0].methods[name].best or ():
+                label = "best η" if knob == AVERAGE.option else f"{title} {knob}"
+                heading = f"{key}.best.{knob}" if full else label
+                columns[heading] = [Short((row.methods[name].best or {})[knob], 4) for row in rows]
+            runs = [row.simulated[name] for row in rows if row.simulated]
+            if full:
+                columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
+                mean, stderr = f"{key}.simulated.risk", f"{key}.simulated.stderr"
+            else:
+                mean, stderr = f"{title} simulated", f"{title} ±"
+            columns[mean] = [run.risk for run in runs]
+            columns[stderr] = [Short(run.stderr, 2) for run in runs]
+        return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
+
+    def _report(self, full: bool = False) -> Report:
+        axes: dict[str, list[Any]] = {self.by: [row.by for row in self.rows]} if self.by else {}
+        axes[self.over] = [row.value for row in self.rows]
+        columns = {name: values if full else list(map(brief, values)) for name, values in axes.items()}
+        columns |= self._columns(full)
+        kind = self.problem.reg.partition(":")[0]
+        sigmas = [_SIGMA_AXES[name].format(kind=kind) for name in axes if name in _SIGMA_AXES]
+        header = header_lines(self.problem, with_sigma=not sigmas)
+        if axes.keys() - _SIGMA_AXES.keys():
+            header.append("The lines above describe the problem of the first row.")
+        header += [" ".join([f"The table gives the risk against {' and '.join(axes)}.", *sigmas]), _LEGEND]
+        rows = list(zip(*columns.values(), strict=True))
+        table = Table(list(columns), rows, keys=len(axes), grouped=len(axes) - 1, widest=_WIDEST)
+        methods = [row.methods[curve.method] for curve in self._curves() for row in curve.rows]
+        footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
+        if self.runs is not None:
+            inputs = "resampled" if self.resample else self.problem.design
+            footer.append(runs_line(self.runs, inputs, self.seed))
+        return Report(header, [table], footer, self.digits)
+
+    def _report_for(self, format: Format) -> Report:
+        return self._report(full=format == "csv")
+
+    def _chart(self) -> Chart:
+        if self.by:
+            return self._ratio_chart(self.by)
+        joint, ocl, grcl, *further = self._curves()
+        traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve, self.over)]
+        traces = [trace for trace in traces if not (self._crowded and trace.source == "bound")]
+        _require_values([y for trace in traces for y in trace.ys])
+        return LineChart(swept_axis(self.over, traces[0].xs), RISK_AXIS, traces)
+
+    def _ratio_chart(self, by: str) -> Chart:
+        learner = self._compared
+        ratios: dict[Any, Any] = {(row.value, row.by): row.ratio_to_joint(learner.name) for row in self.rows}
+        _require_values(list(ratios.values()))
+        axis = ChartAxis(f"risk of {learner.title} / joint", log=True)
+        return grid_chart(self.over, by, ratios, axis, self._grid_chart)
+
+
+def grid_chart(
+    over: str, by: str, values: Mapping[tuple[Any, Any], Any], axis: ChartAxis, kind: GridChart | None
+) -> Chart:
+    """The `values` at the pairs of the two settings: as curves if they are few, and else as a heat map."""
+    xs, ys = (sorted(set(places)) for places in zip(*values, strict=True))
+    grid = [[values.get((x, y)) for x in xs] for y in ys]
+    if (kind or ("curves" if len(ys) <= _MOST_CURVES else "heatmap")) == "heatmap":
+        return HeatMap(swept_axis(over, xs), swept_axis(by, ys), axis, xs, ys, grid)
+    traces = [Trace(f"{by} = {brief(y)}", xs, line) for y, line in zip(ys, grid, strict=True)]
+    return LineChart(swept_axis(over, xs), axis, traces)
+
+
+def _require_values(values: Sequence[Any]) -> None:
+    if all(value is None for value in values):
+        raise InputError(
+            f"no formula gives these risks; add {mention('--runs R')} to simulate them", option="--plot"
+        )
+
+
+def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
+    low, high = ascending[0], ascending[-1]
+    log = name not in ("alpha", "decay", "average") and low > 0 and (name == "n" or high >= 50 * low)
+    return ChartAxis(AXES.get(name, name), log, whole=isinstance(high, int))
+
+
+def _traces(curve: _Series, over: str) -> Iterator[Trace]:
+    rows = sorted(curve.rows, key=lambda row: row.value)
+    places: list[Any] = [row.value for row in rows]
+    if over == "memory" and curve.method == REPLAY.name:  # it stores M samples of each earlier task
+        places = [row.methods[REPLAY.name].memory for row in rows]
+    for source, stroke in _STROKES.items():
+        risks = [getattr(row.methods[curve.method], source) for row in rows]
+        yield Trace(curve.title, places, [risk.risk if risk else None for risk in risks], source, stroke)
+    if runs := [row.simulated[curve.method] for row in rows if row.simulated]:
+        means, errors = [run.risk for run in runs], [run.stderr for run in runs]
+        yield Trace(curve.title, places, means, "simulated", "dotted", errors)
+
+
+def _memory(memory: int | Number | None) -> Cell:
+    return memory if isinstance(memory, int | None) else Short(memory, 6)

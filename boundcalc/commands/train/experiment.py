@@ -1,0 +1,211 @@
+"""One run: the network learns task 1, and then each learner goes on to task 2 from the same weights.
+
+Σ has p² entries for p weights, so it is kept as a factor B of k rows, Σ = BᵀB, or as its diagonal.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from boundcalc.commands.train.images import CLASSES, ImageSplit, Labelled, task_inputs
+from boundcalc.commands.train.models import Network
+from boundcalc.commands.train.result import BATCH, PENALTIES, PIXELS, NetworkLearner, TrainSettings
+from boundcalc.errors import InputError, mention
+
+# The penalty c·(w − w₁)ᵀΣ(w − w₁) of the paper's Appendix E.2, where w₁ are the weights after task 1.
+
+
+def random_signs(random: np.random.Generator, *shape: int) -> Tensor:
+    return torch.from_numpy(random.choice(np.array([-1, 1], np.float32), shape))
+
+
+class Curvature:
+    """Σ = AᵀA for the m × p matrix A in `factor`, and its summaries that take less memory."""
+
+    def __init__(self, factor: Tensor) -> None:
+        self.factor = factor
+
+    @classmethod
+    def estimate(
+        cls, network: Network, inputs: Tensor, random: np.random.Generator, advance: Callable[[], None]
+    ) -> "Curvature":
+        """Row i of A is Jᵢᵀsᵢ/√m, with Jᵢ the Jacobian of the logits at input i and sᵢ ten random signs.
+
+        The mean of Σ over the signs is the mean of JᵢᵀJᵢ. In a linear model that is XᵀX/m, the paper's Σ.
+        """
+        factor = network.weights.new_empty((len(inputs), len(network.weights)))
+        for row, image, signs in zip(factor, inputs, random_signs(random, len(inputs), CLASSES), strict=True):
+            row.copy_(network.differentiate((network.layers(image[None]) * signs).sum()))
+            advance()
+        return cls(factor.div_(len(inputs) ** 0.5))
+
+    @cached_property
+    def _eigenvectors(self) -> Tensor:
+        """The eigenvectors of the m × m matrix AAᵀ, in rows, from the largest eigenvalue down."""
+        vectors: Tensor = torch.linalg.eigh((self.factor @ self.factor.T).double()).eigenvectors
+        return vectors.T.flip(0).to(self.factor.dtype)
+
+    def top(self, k: int) -> Tensor:
+        """B = UᵀA, with U the k leading eigenvectors of AAᵀ. BᵀB is the best rank-k approximation of Σ."""
+        return self._eigenvectors[:k] @ self.factor
+
+    def sketch(self, k: int, random: np.random.Generator) -> Tensor:
+        """CountSketch: each row of A is added, with a random sign, to one of k rows. BᵀB has the mean Σ."""
+        sketched = self.factor.new_zeros((k, self.factor.shape[1]))
+        if k:
+            for row in self.factor:
+                sketched[random.integers(k)].add_(row, alpha=2 * int(random.integers(2)) - 1)
+        return sketched
+
+    def diagonal(self) -> Tensor:
+        norms: Tensor = torch.linalg.vector_norm(self.factor, dim=0)
+        return norms.square()
+
+
+def penalty_gradient(stored: Tensor, moved: Tensor, coefficient: float) -> Tensor:
+    """2cΣ(w − w₁), for `moved` = w − w₁. `stored` is the factor B of Σ, or a vector with its diagonal."""
+    return 2 * coefficient * (stored * moved if stored.ndim == 1 else (stored @ moved) @ stored)
+
+
+# One run: train on task 1, then let each learner go on to task 2 from the same weights and batches.
+
+
+_PURPOSES = ("weights", "permutation", "task 1", "task 2", "curvature", "sketch", "stored images", "replay")
+
+
+class Examples(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
+
+    def drawn(self, count: int, random: np.random.Generator) -> "Examples":
+        """At most `count` of the examples, drawn without replacement."""
+        total = len(self.labels)
+        return self.rows(torch.from_numpy(random.choice(total, min(count, total), replace=False)))
+
+    def rows(self, chosen: Tensor) -> "Examples":
+        return Examples(self.inputs[chosen], self.labels[chosen])
+
+
+_TORCH_SETTINGS = threading.RLock()
+"""PyTorch's threads and its default generator are global to the process, so trainings take turns."""
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run PyTorch on one thread, since rounding depends on their number and training magnifies it."""
+    with _TORCH_SETTINGS:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+class TrainingRun:
+    """Training under one seed. `advance` is called after each step, and for each image that goes into Σ."""
+
+    def __init__(
+        self, data: ImageSplit, settings: TrainSettings, seed: int, advance: Callable[[], None] = lambda: None
+    ) -> None:
+        self.settings, self.seed, self.advance = settings, seed, advance
+        self.training, self.testing = self._tasks(data.train), self._tasks(data.test)
+        self.network = Network.initial(settings.shift, int(self._random("weights").integers(2**63)))
+
+    def _random(self, purpose: str) -> np.random.Generator:
+        """A fresh stream, so that a learner's result does not depend on which others are trained."""
+        return np.random.default_rng([_PURPOSES.index(purpose), self.seed])
+
+    def _tasks(self, data: Labelled) -> list[Examples]:
+        permutation = self._random("permutation").permutation(PIXELS["permuted"])
+        return [
+            Examples(torch.from_numpy(inputs), torch.from_numpy(data.labels))
+            for inputs in task_inputs(data.images, self.settings, permutation)
+        ]
+
+    def learn_task1(self) -> None:
+        self._fit(self.training[0], self._random("task 1"))
+        self.anchor = self.network.weights.clone()
+
+    def learn_task2(self, learner: NetworkLearner) -> None:
+        stored = replayed = None
+        if learner.method in PENALTIES:
+            stored = self.stored_penalty(learner)
+        elif learner.k:
+            replayed = self.training[0].drawn(learner.k, self._random("stored images"))
+        self.network.weights.copy_(self.anchor)
+        self._fit(self.training[1], self._random("task 2"), stored, replayed)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        self.network.weights.copy_(self.anchor)
+        random = self._random("curvature")
+        inputs = self.training[0].drawn(self.settings.samples, random).inputs
+        curvature = Curvature.estimate(self.network, inputs, random, self.advance)
+        _require_finite(curvature.diagonal().sum())  # the trace of Σ, which no entry of AAᵀ exceeds
+        return curvature
+
+    def stored_penalty(self, learner: NetworkLearner) -> Tensor:
+        match learner.method:
+            case "topk":
+                return self.curvature.top(learner.k or 0)
+            case "sketch":
+                return self.curvature.sketch(learner.k or 0, self._random("sketch"))
+            case "diagonal":
+                return self.curvature.diagonal()
+            case _:
+                return self.curvature.factor
+
+    def _fit(
+        self,
+        task: Examples,
+        order: np.random.Generator,
+        stored: Tensor | None = None,
+        replayed: Examples | None = None,
+    ) -> None:
+        """Train with a fresh Adam on a batch's mean cross-entropy, plus the penalty or a replayed batch's."""
+        network, replay = self.network, self._random("replay")
+        adam = torch.optim.Adam([network.weights], lr=self.settings.lr, fused=True)
+        for _ in range(self.settings.epochs):
+            for batch in torch.from_numpy(order.permutation(len(task.labels))).split(BATCH):
+                loss = self._loss(task.rows(batch))
+                if replayed is not None:
+                    loss = loss + self._loss(replayed.drawn(BATCH, replay))
+                gradient = network.differentiate(loss)
+                if stored is not None:
+                    moved = network.weights - self.anchor
+                    gradient += penalty_gradient(stored, moved, self.settings.coefficient)
+                adam.step()
+                self.advance()
+            # Where the squared gradient overflows, Adam stops moving and gives no sign of it.
+            _require_finite(adam.state[network.weights]["exp_avg_sq"])
+
+    def _loss(self, batch: Examples) -> Tensor:
+        return cross_entropy(self.network.layers(batch.inputs), batch.labels)
+
+    def accuracies(self) -> list[float]:
+        """The share of each task's test images that the present weights label rightly."""
+        return [
+            int((self.network.logits(inputs).argmax(dim=1) == labels).sum()) / len(labels)
+            for inputs, labels in self.testing
+        ]
+
+    def features(self) -> list[NDArray[np.float32]]:
+        """The last hidden layer on each task's training images, under the present weights."""
+        return [self.network.features(task.inputs).numpy() for task in self.training]
+
+
+def _require_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise InputError(
+            f"training overflowed single precision; lower {mention('--lr')} or {mention('--coefficient')}"
+        )

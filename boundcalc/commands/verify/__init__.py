@@ -1,0 +1,1 @@
+"""`verify`: the claims of problem files, held against the other commands."""

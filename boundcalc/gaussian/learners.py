@@ -1,0 +1,162 @@
+"""From a learner and its options to the Gaussian formula for its risk."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import mention
+from boundcalc.gaussian.geometry import Geometry, NoFormula
+from boundcalc.gaussian.matrices import Eigen, MatrixModel
+from boundcalc.gaussian.model import DiagonalPenalty, GaussianModel
+from boundcalc.gaussian.risks import Learning
+from boundcalc.model.instance import Instance
+from boundcalc.model.learners import GRCL, Learner, PlainKnobs
+from boundcalc.model.matrices import fitted_to
+from boundcalc.model.resolution import Knobs
+from boundcalc.model.sigma import (
+    BestDiagonal,
+    EmpiricalSigma,
+    Isotropic,
+    NoSigma,
+    PopulationTopK,
+    Ranked,
+    Regulariser,
+    SketchedSigma,
+    TopK,
+)
+from boundcalc.numerics.reals import compare
+from boundcalc.onehot.coordinate import GAMMA
+from boundcalc.onehot.model import Model
+from boundcalc.onehot.terms import memory_of
+
+_TOO_LARGE = NoFormula(f"the matrices do not commute, and span over {limits.GAUSSIAN_MATRIX} dimensions")
+
+
+class Route(NamedTuple):
+    """A learner's formula, and the covariances and Σ on which to evaluate it."""
+
+    geometry: Geometry
+    learning: Learning
+
+
+class GaussianLearners:
+    """The learners on one set of tasks. They share all that does not depend on Σ or on a memory size."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance, self.diagonal = instance, GaussianModel(instance)
+        matrices = instance.parsed.matrices
+        self.has_features = matrices is not None and matrices.kind == "features"
+        self._sets = Model(replace(instance, reg=NoSigma(), memories={}, knobs=Knobs()))
+
+    @cached_property
+    def _dense(self) -> MatrixModel:
+        size, matrices = int(self.instance.d), self.instance.parsed.matrices
+        if matrices:
+            return MatrixModel(self.instance, matrices.roots_in(size) * self.instance.rounds)
+        return MatrixModel(self.instance, [np.diag(np.sqrt(x.doubles(size))) for x in self.diagonal.spectra])
+
+    @property
+    def plain(self) -> Geometry:
+        """The tasks with Σ = 0."""
+        return self.diagonal if self.diagonal.commutes else self._dense
+
+    def route(self, learner: Learner, instance: Instance) -> Route | NoFormula:
+        """The learner's formula, or why it has none. `instance` has these tasks, and its Σ or its size."""
+        fit = learner.fit
+        if instance.knobs_of(learner.name).ridge is not None:
+            return NoFormula("none is known with a ridge")
+        if fit.averaged:
+            return NoFormula("none is known where the weights move only part of the way")
+        if not self.diagonal.commutes and self.instance.d > limits.GAUSSIAN_MATRIX:
+            return _TOO_LARGE
+        geometry = self._geometry(learner, instance)
+        if isinstance(geometry, NoFormula):
+            return geometry
+        match fit.samples:
+            case "all":
+                learning = geometry.joint()
+            case "stored":
+                learning = geometry.replay(instance.memories[learner.name])
+            case "own":
+                learning = geometry.in_turn()
+        return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
+
+    def _geometry(self, learner: Learner, instance: Instance) -> Geometry | NoFormula:
+        """The tasks under the learner's Σ. Projection freezes the range of its Σ."""
+        plain, later = self.plain, range(1, len(self.instance.tasks))
+        reg, frozen = _sigma_of(learner, instance), learner.fit.penalty == "frozen"
+        if reg is None or (not frozen and _is_zero(reg, _knobs_of_sigma(learner, instance))):
+            return plain
+        if reg.factor is not None:
+            if self.instance.d > limits.GAUSSIAN_MATRIX:
+                return _TOO_LARGE
+            sigma = Eigen.of_factor(fitted_to(reg.factor, int(self.instance.d)))
+            return self._dense.under([sigma.times(PlainKnobs.of(learner, instance).strength)] * len(later))
+        if not reg.is_fixed:
+            return NoFormula(
+                f"there is one only for a Σ that is fixed in advance, "
+                f"such as {mention('--reg population:RANK')}"
+            )
+        if isinstance(plain, MatrixModel):
+            return plain.under([self._sigma_matrix(learner, instance, reg, task) for task in later], frozen)
+        knobs = _knobs_of_sigma(learner, instance)
+        sets = self._sets_under(reg, knobs)
+        return self.diagonal.under(
+            DiagonalPenalty(sets.kept, sets.layout().vectors.get(GAMMA), frozen, knobs)
+        )
+
+    def _sigma_matrix(self, learner: Learner, instance: Instance, reg: Regulariser, task: int) -> Eigen:
+        """The Σ of one task, where the covariances do not commute."""
+        knobs, size = PlainKnobs.of(learner, instance), self._dense.size
+        if isinstance(reg, TopK):
+            return self._dense.earlier(*knobs.fading(task)).top(reg.size).times(knobs.strength)
+        exact_knobs = _knobs_of_sigma(learner, instance)
+        sets = self._sets_under(reg, exact_knobs)
+        gamma = sets.layout().vectors.get(GAMMA) or sets.earlier(task, exact_knobs.decay)
+        rows, diagonal = sets.kept[task - 1].first(size) - 1, np.zeros(size)
+        diagonal[rows] = knobs.strength * gamma.doubles(size)[rows]
+        return Eigen.of_diagonal(diagonal)
+
+    def _sets_under(self, reg: Regulariser, knobs: Knobs) -> Model:
+        """A one-hot model in which GRCL keeps the coordinates that this Σ does."""
+        return self._sets.turned(GRCL, knobs).under(reg)
+
+    def memory(self, learner: Learner, instance: Instance) -> int | None:
+        """The vectors that it stores. None for all the data, or infinitely many."""
+        reg = _sigma_of(learner, instance)
+        if reg is None:
+            size = memory_of(learner, instance, {})
+            return size if isinstance(size, int) else None
+        if reg.factor is not None:
+            return len(Eigen.of_factor(reg.factor).values)
+        if isinstance(reg, SketchedSigma | BestDiagonal):
+            return int(reg.size)
+        if isinstance(reg, EmpiricalSigma):
+            return None
+        rank = self._sets_under(reg, _knobs_of_sigma(learner, instance)).memory
+        if isinstance(reg, TopK) and not reg.is_fixed:  # the rank of the empirical covariance
+            rank = min(rank, sum(instance.samples[:-1]))
+        return None if rank == math.inf else int(rank)
+
+
+def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
+    if learner.fit.penalty == "frozen":
+        return PopulationTopK(instance.memories[learner.name])
+    return instance.reg if learner.fit.penalty == "sigma" else None
+
+
+def _knobs_of_sigma(learner: Learner, instance: Instance) -> Knobs:
+    """The knobs that shape the learner's Σ. None shapes the directions that projection freezes."""
+    return instance.knobs_of(learner.name) if learner.fit.penalty == "sigma" else Knobs()
+
+
+def _is_zero(reg: Regulariser, knobs: Knobs) -> bool:
+    if knobs.strength is not None and compare(knobs.strength, 0) == 0:
+        return True
+    if isinstance(reg, Isotropic):
+        return compare(reg.gamma, 0) == 0
+    return isinstance(reg, NoSigma) or (isinstance(reg, Ranked) and reg.size == 0)

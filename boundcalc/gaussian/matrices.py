@@ -1,0 +1,315 @@
+"""A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles.
+
+This file finds the matrices Q, H = QC and P = I − H of updates.py and pool.py, for a covariance C.
+Every matrix is kept as a factor F of FᵀF for as long as possible, since forming the product loses digits.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb
+
+from boundcalc.errors import AccuracyError, mention
+from boundcalc.gaussian.best_fit import best_fit
+from boundcalc.gaussian.geometry import Formulas, Freedom, Geometry, Groups
+from boundcalc.gaussian.pool import Pool, PoolShares, Traces, balance, first_weights
+from boundcalc.gaussian.ridge import solve_ridge
+from boundcalc.gaussian.terms import BallTotals, GaussianCoordinate, GaussianTerm
+from boundcalc.gaussian.updates import Approximated, Shares, ridge_shares
+from boundcalc.model.eigenbasis import TIE
+from boundcalc.model.instance import Instance
+from boundcalc.numerics.arithmetic import Sample, Scalar
+from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
+from boundcalc.numerics.sums import Sums, working_bits
+from boundcalc.numerics.vectors import Layout
+from boundcalc.onehot.coordinate import Setting, spectrum_name
+
+# Run the Gaussian terms on matrices: the one coordinate holds whole matrices, and a sum is a trace.
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """A matrix or a column. × is the matrix product, and a number stands for that multiple of I."""
+
+    entries: Doubles
+
+    def __add__(self, other: "Operator | float") -> "Operator":
+        if isinstance(other, Operator):
+            return Operator(self.entries + other.entries)
+        return Operator(self.entries + other * np.eye(len(self.entries))) if other else self
+
+    def __sub__(self, other: "Operator | float") -> "Operator":
+        return self + -1 * other
+
+    def __mul__(self, other: "Operator | float") -> "Operator":
+        return Operator(self.entries @ other.entries if isinstance(other, Operator) else self.entries * other)
+
+    def __truediv__(self, other: float) -> "Operator":
+        return Operator(self.entries / other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class _Whole(GaussianCoordinate):
+    signals: Sequence[Operator]
+    """Each task's w* as a column, and last the best single fit."""
+
+    def transposed(self, value: Scalar) -> Scalar:
+        return Operator(value.entries.T) if isinstance(value, Operator) else value
+
+    def target(self, measured_on: int | None) -> Operator:
+        return self.signals[-1 if measured_on is None else measured_on]
+
+    def offset(self, measured_on: int | None, task: int) -> Operator:
+        return self.target(measured_on) - self.signals[task]
+
+
+class MatrixTotals(BallTotals):
+    """A sum is the trace of the term, at the one coordinate that holds the matrices."""
+
+    def __init__(
+        self, instance: Instance, covariances: Sequence[Doubles], signals: Sequence[Doubles]
+    ) -> None:
+        super().__init__(instance, Layout(1, {}), None, exact=False)
+        values = {spectrum_name(task): Operator(matrix) for task, matrix in enumerate(covariances)}
+        sample = Sample(DoubleArithmetic(), values, {}, frozenset())
+        self._whole = _Whole(sample, Setting.of(instance), lambda quantity: float(self.of(quantity)))
+        self._whole.signals = [Operator(signal[:, None]) for signal in signals]
+
+    def _summed(self, terms: Sequence[GaussianTerm]) -> list[Ball]:
+        with np.errstate(all="ignore"):
+            traces = [term(self._whole).entries.trace() for term in terms]
+        if not np.isfinite(traces).all():
+            raise AccuracyError(
+                f"the risk is beyond the range of doubles; rescale the matrices or {mention('--w')}"
+            )
+        return list(map(arb, traces))
+
+
+_EPSILON = 1e-9  # the ε of pool.py, relative to the least eigenvalue of any task
+_FORGETS = 1e-6  # a pool with a smaller tr P has P = 0
+
+
+class Eigen(NamedTuple):
+    """A positive semidefinite matrix vectorsᵀ·diag(values)·vectors, with the values > 0 and descending."""
+
+    values: Doubles
+    vectors: Doubles
+
+    @classmethod
+    def of(cls, matrix: Doubles) -> "Eigen":
+        """Decompose a matrix. If it is diagonal, equal values keep their order, as in the one-hot design."""
+        diagonal = matrix.diagonal()
+        if np.all(np.abs(matrix - np.diag(diagonal)) <= TIE * np.sqrt(np.abs(np.outer(diagonal, diagonal)))):
+            return cls.of_diagonal(diagonal)
+        values, vectors = np.linalg.eigh(matrix)
+        rank = np.count_nonzero(values > _rounding(len(values)) * values[-1])
+        return cls(values[::-1], vectors.T[::-1]).top(int(rank))
+
+    @classmethod
+    def of_diagonal(cls, diagonal: Doubles, rank: int | None = None) -> "Eigen":
+        order = np.argsort(-diagonal, kind="stable")[: np.count_nonzero(diagonal > 0)][:rank]
+        return cls(diagonal[order], (order[:, None] == np.arange(len(diagonal))).astype(float))
+
+    @classmethod
+    def of_factor(cls, factor: Doubles) -> "Eigen":
+        """The eigendecomposition of FᵀF, for F = `factor`."""
+        _, sizes, vectors = np.linalg.svd(factor, full_matrices=False)
+        rank = np.count_nonzero(sizes**2 > _rounding(factor.shape[1]) / 2 * sizes[0] ** 2)
+        return cls(sizes**2, vectors).top(int(rank))
+
+    @classmethod
+    def of_sum(cls, factors: Sequence[Doubles], weights: Sequence[float]) -> "Eigen":
+        """The eigendecomposition of the weighted sum of FᵀF over the first factors F, one for each weight."""
+        return cls.of(np.sum([a * (x.T @ x) for a, x in zip(weights, factors, strict=False)], axis=0))
+
+    def times(self, factor: float) -> "Eigen":
+        return Eigen(factor * self.values, self.vectors)
+
+    def top(self, rank: int) -> "Eigen":
+        return Eigen(self.values[:rank], self.vectors[:rank])
+
+    @property
+    def factor(self) -> Doubles:
+        """F, with FᵀF the matrix."""
+        return np.asarray(np.sqrt(self.values)[:, None] * self.vectors)
+
+
+class _Pencil(NamedTuple):
+    """A covariance C and a penalty R, made diagonal together: WᵀCW = diag(c) and WᵀRW = diag(pulls).
+
+    Then Q = (C + z·R)⁺ = W·diag(1/(c + z·pulls))·Wᵀ, so the search for z (ridge.py) needs no more matrices.
+    """
+
+    directions: Doubles
+    """W."""
+    images: Doubles
+    """WᵀC."""
+    c: Doubles
+    pulls: Doubles
+
+    def shares(self, z: float) -> Callable[[GaussianCoordinate], Shares]:
+        scaled = self.directions * ridge_shares(self.c, z * self.pulls).inverse
+        fitted = Operator(scaled @ self.images)
+        fits_all = z == 0 and len(self.c) == len(self.directions)
+        found = Shares(fitted, 0 if fits_all else -1 * fitted + 1, Operator(scaled @ self.directions.T))
+        return lambda c: found
+
+
+def _rounding(size: int) -> float:
+    """An eigenvalue below this share of the largest cannot be told from 0."""
+    return max(size, 10) * float(np.finfo(float).eps)
+
+
+def _singular(factor: Doubles, floor: float) -> tuple[Doubles, Doubles, Doubles]:
+    """The SVD, without the singular values whose squares are up to `floor`."""
+    left, sizes, right = np.linalg.svd(factor, full_matrices=False)
+    kept = sizes**2 > floor
+    return left[:, kept], sizes[kept], right[kept]
+
+
+class MatrixModel(Geometry):
+    def __init__(self, instance: Instance, factors: Sequence[Doubles]) -> None:
+        """The tasks under Σ = 0. Task t has the covariance FᵀF for F = factors[t], in the basis of w*."""
+        super().__init__(instance)
+        self.size = factors[0].shape[1]
+        self.covariances = [factor.T @ factor for factor in factors]
+        self._roots = list(map(Eigen.of_factor, factors))
+        self._sigmas: list[Eigen | None] = [None] * len(factors)
+        self._pencils: dict[int, _Pencil] = {}
+        self._earlier: dict[tuple[float, ...], Eigen] = {}
+        together = np.vstack([root.factor / math.sqrt(root.values[0]) for root in self._roots])
+        self._seen = _singular(together, _rounding(self.size) / 2)[2].T
+
+    def earlier(self, *weights: float) -> Eigen:
+        """The weighted sum of the first covariances, one for each weight."""
+        if weights not in self._earlier:
+            parts = [a * covariance for a, covariance in zip(weights, self.covariances, strict=False)]
+            self._earlier[weights] = Eigen.of(np.sum(parts, axis=0))
+        return self._earlier[weights]
+
+    def under(self, sigmas: Sequence[Eigen], frozen: bool = False) -> "MatrixModel":
+        """The same tasks with one Σ for each after the first."""
+        model = copy(self)
+        model._sigmas, model.frozen = [None, *(x if len(x.values) else None for x in sigmas)], frozen
+        model._pencils = {0: self._free(0)}
+        return model
+
+    def _free(self, task: int) -> _Pencil:
+        """C on the null space of Σ, with the penalty I."""
+        if task not in self._pencils:
+            root, sigma = self._roots[task], self._sigmas[task]
+            c, directions, images = root.values, root.vectors.T, root.values[:, None] * root.vectors
+            if sigma is not None:
+                null = np.linalg.qr(sigma.vectors.T, mode="complete")[0][:, len(sigma.values) :]
+                left, sizes, right = _singular(root.factor @ null, _rounding(self.size) / 2 * c[0])
+                c, directions, images = sizes**2, null @ right.T, (left * sizes).T @ root.factor
+            self._pencils[task] = _Pencil(directions, images, c, np.ones(len(c)))
+        return self._pencils[task]
+
+    def _penalised(self, task: int, n: int) -> _Pencil:
+        """C with the penalty nΣ, by the generalised SVD of their two factors.
+
+        Σ is first scaled to the trace of C, so that rounding hides neither.
+        """
+        root, sigma = self._roots[task], self._sigmas[task]
+        assert sigma is not None, "a task is held only by a Σ"
+        scale = root.values.sum() / sigma.values.sum()
+        stacked = np.vstack([root.factor, math.sqrt(scale) * sigma.factor])
+        both, sizes, right = _singular(stacked, _rounding(self.size) ** 1.5 * root.values[0])
+        left, shares, turn = np.linalg.svd(both[: len(root.values)], full_matrices=False)
+        pulls = np.square(both[len(root.values) :] @ turn.T).sum(axis=0) * n / scale
+        pulls[: len(self._free(task).c)] = 0
+        return _Pencil(right.T / sizes @ turn.T, (left * shares).T @ root.factor, shares**2, pulls)
+
+    def freedom(self, task: int) -> Freedom:
+        free = len(self._free(task).c)
+        return Freedom(free, free < len(self._roots[task].values))
+
+    def counted(self, tasks: int) -> tuple[list[int], bool]:
+        """The tasks from the last one whose fit determines all that any task sees, and so forgets the rest.
+
+        If there are directions that none sees, a later Σ could carry error out of them.
+        """
+        seen = self._seen.shape[1]
+        for task in reversed(range(tasks)):
+            contained = seen == self.size or not any(self._sigmas[task:tasks])
+            if contained and self.samples[task] >= self.freedom(task).free == seen:
+                return list(range(task, tasks)), True
+        return list(range(tasks)), False
+
+    def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
+        return self._free(task).shares(0)
+
+    @precision(DOUBLE_BITS)
+    def approximated(self, task: int, n: int) -> Approximated | None:
+        penalised = self.freedom(task).free < n
+        pencil = self._penalised(task, n) if penalised else self._free(task)
+
+        def traces(z: Ball, digits: int | None) -> list[Ball]:
+            fitted, left, _ = ridge_shares(pencil.c, float(z) * pencil.pulls)
+            return [arb(fitted.sum()), arb(fitted @ left)]
+
+        ridge = solve_ridge(traces, n, penalised, 1 / arb(n) if penalised else arb(pencil.c[n]))
+        if ridge is None:
+            return None
+        shares = pencil.shares(float(ridge.z))
+        return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
+
+    def pool(self, groups: Groups) -> Pool:
+        """Solve the pool of pool.py. εI + Σ s_t·C_t is factored as RᵀR, as inverting it would lose ε."""
+        roots = [self._roots[task] for task in groups]
+        factors, rank = [root.factor @ self._seen for root in roots], self._seen.shape[1]
+        epsilon = _EPSILON * min(root.values[-1] for root in roots)
+
+        def factored(log_weights: Doubles) -> tuple[list[Doubles], Doubles]:
+            """The rows of the orthogonal factor for each group and for ε, and R."""
+            scaled = [math.exp(log / 2) * factor for log, factor in zip(log_weights, factors, strict=True)]
+            rows, triangle = np.linalg.qr(np.vstack([*scaled, math.sqrt(epsilon) * np.eye(rank)]))
+            return np.split(rows, np.cumsum(list(map(len, factors)))), triangle
+
+        def traces(log_weights: Doubles) -> Traces:
+            *rows, rest = factored(log_weights)[0]
+            overlaps = np.array([[0 if a is b else np.square(a @ b.T).sum() for a in rows] for b in rows])
+            squares = [a @ a.T for a in rows]
+            return Traces(
+                np.array([square.trace() for square in squares]),
+                np.array([np.square(a @ rest.T).sum() for a in rows]),
+                overlaps,
+                np.array([(square @ square * square).sum() for square in squares]),
+            )
+
+        levels = [math.log(root.values[: sum(groups.values())][-1] / epsilon) for root in roots]
+        start = first_weights(list(groups.values()), list(map(len, factors)), rank, levels)
+        found = balance(traces, list(groups.values()), start, self.instance.tasks_differ)
+        (*rows, rest), triangle = factored(found.log_weights)
+        maps = [self._seen @ np.linalg.solve(triangle, a.T) for a in rows]
+        weights = np.exp(found.log_weights)
+        fitted = [
+            Operator(math.sqrt(s) * z @ root.factor) for s, z, root in zip(weights, maps, roots, strict=True)
+        ]
+        forgets = bool(np.square(rest).sum() < _FORGETS)
+        left = 0 if forgets else Operator(self._seen @ rest @ rest.T @ self._seen.T)
+        shares = PoolShares(fitted, left, [Operator(s * z @ z.T) for s, z in zip(weights, maps, strict=True)])
+        return Pool(list(groups), found, lambda c: shares, forgets)
+
+    @cached_property
+    def _signals(self) -> list[Doubles]:
+        """Each task's w*, and last the best single fit w̄ = (ΣC_t)⁺ΣC_t·w*_t."""
+        signals = [task.w.doubles(self.size) for task in self.instance.tasks]
+        if not self.signals_differ:
+            return [*signals, signals[0]]
+        return [*signals, best_fit(self.instance, [root.factor for root in self._roots]).w[:, 0]]
+
+    def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
+        """The formulas as balls, worked out in doubles whatever `digits` asks."""
+        with precision(working_bits(None)):
+            totals = MatrixTotals(self.instance, self.covariances, self._signals)
+            return Sums(list(map(arb, formulas(totals))), "double")

@@ -1,0 +1,219 @@
+"""The minimum-norm fit to a pool of samples from several tasks (docs/gaussian.md).
+
+Group t has n_t samples with covariance C_t. For a tiny ε the fit acts like Q = (εI + Σ s_t·C_t)⁻¹,
+which gives group t the share H_t = s_t·Q·C_t and leaves P = εQ. The weights s solve s_t + tr H_t = n_t.
+
+At a coordinate where task t has the eigenvalue c_t, the task's share of the fit is H_t = s_t·c_t/(ε + Σ s·c),
+and P = ε/(ε + Σ s·c) is left unfitted. ε is tiny, and the weights s solve s_t + tr H_t = n_t.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb, arb_mat
+
+from boundcalc.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianTerm,
+    GaussianTotals,
+    free_name,
+    known,
+    shared,
+)
+from boundcalc.numerics.arithmetic import Scalar
+from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.reals import DOUBLE_BITS, precision
+from boundcalc.numerics.vectors import Selection, Size
+
+_STEPS = 300
+_SETTLED = 1e-7  # a Newton step in log s below this ends the search
+_SUM_ERROR = 1e-12  # the relative error of a trace in doubles
+_WORST_CONDITION = 1e8  # the largest N/D (see `Balance`); it multiplies the error of a sum in s
+
+
+class PoolShares(NamedTuple):
+    """How a pool's fit divides the error, at one coordinate or as matrices."""
+
+    fitted: Sequence[Scalar]
+    """H_t, the share of the error that group t fits."""
+    left: Scalar
+    """P = I − Σ H_t, the share that none fits."""
+    responses: Sequence[Scalar]
+    """s_t·H_t·Q."""
+
+
+class Traces(NamedTuple):
+    fitted: Doubles
+    """tr H_t."""
+    left: Doubles
+    """tr H_t·P."""
+    overlaps: Any
+    """tr H_t·H_u for t ≠ u, and 0 for t = u. An array of balls where doubles may be too coarse."""
+    cubes: Doubles
+    """tr H_t³."""
+
+
+class Balance(NamedTuple):
+    """The solution of s_t + tr H_t = n_t, with `log_weights` = log s."""
+
+    log_weights: Doubles
+    corrected: Any
+    """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u."""
+    slack: float
+    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said.
+
+    If the groups differ in σ² or w*, the labels of one can carry the risk while another does the fitting.
+    The risk then hangs on the square of that other's weight, whose randomness nothing corrects. So D is
+    then at most 1/(2·h_t·(M⁻¹)_tt) for each t, where h_t = tr H_t³/tr H_t is its typical squared share.
+    """
+
+
+def first_weights(
+    samples: Sequence[int], ranks: Sequence[Size], rank: Size, levels: Sequence[float]
+) -> Doubles:
+    """A guess at log s, from the rank of each group's covariance and the `rank` of their sum.
+
+    A group with samples to spare has s of about that many. Any other has s·c of about ε for the least
+    eigenvalue c that the samples reach; `levels` has log(c/ε).
+    """
+    total = sum(samples)
+    if rank < total:
+        return np.log([n * (total - rank) / total for n in samples])
+    groups = zip(samples, ranks, levels, strict=True)
+    return np.array([math.log(n - own) if own < n else -level for n, own, level in groups])
+
+
+def balance(
+    traces_at: Callable[[Doubles], Traces], samples: Sequence[int], log_weights: Doubles, groups_differ: bool
+) -> Balance:
+    """Solve for s by Newton's method on the logarithms, from `log_weights`.
+
+    A weight may have to cross a long range where nothing changes, so each has a longest step, which doubles
+    while it holds the weight back, and halves when the weight turns round.
+    """
+    n = np.array(samples, dtype=float)
+    reach, last = np.full(len(n), 4.0), np.zeros(len(n))
+    for _ in range(_STEPS):
+        weights, traces = np.exp(log_weights), traces_at(log_weights)
+        used = np.maximum(weights + traces.fitted, 1e-200)
+        overlaps = traces.overlaps.astype(float)
+        own = weights + traces.left + overlaps.sum(axis=1)
+        slopes = np.diag(own) - overlaps
+        misses = np.log(n / used)
+        step = np.linalg.solve(slopes / used[:, None] + _SUM_ERROR * np.eye(len(n)), misses)
+        if np.abs(step).max() < _SETTLED or np.abs(misses).max() < _SUM_ERROR:
+            squared_shares = traces.cubes / traces.fitted
+            corrected = np.diag(own - squared_shares) - traces.overlaps
+            if np.linalg.eigvalsh(corrected.astype(float))[0] < 1e-6:
+                break
+            variances = np.linalg.inv(slopes).diagonal()
+            slack = 1 / (variances - 1 / n + 1 / n.sum()).max()
+            if groups_differ:
+                slack = min(slack, 1 / (2 * squared_shares * variances).max())
+            return Balance(log_weights, corrected, slack if n.sum() < _WORST_CONDITION * slack else 0.0)
+        reach = np.where(step * last < 0, np.abs(last) / 2, np.where(np.abs(last) >= reach, 2 * reach, reach))
+        last = np.clip(step, -reach, reach)
+        log_weights = np.minimum(log_weights + last, np.log(n))
+    return Balance(log_weights, slopes, 0.0)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A solved pool: its weights, and the shares H_t and P that they give."""
+
+    tasks: Sequence[int]
+    """The task of each group."""
+    balance: Balance
+    shares: Callable[[GaussianCoordinate], PoolShares]
+    forgets: bool
+    """Whether P = 0 wherever any task looks."""
+
+    @property
+    def slack(self) -> float:
+        return self.balance.slack
+
+    def spread(self, residuals: Sequence[Scalar]) -> GaussianTerm | None:
+        """The covariance of the fit about its mean, if group t's labels miss that mean with the variance e_t.
+
+        It is Σ x_t·H_t·Q, where M′x = (s_t·e_t), for the M′ of `Balance` and e in `residuals`. None is 0.
+        """
+        if all(residual == 0 for residual in residuals):
+            return None
+        weights = np.array([arb(log).exp() for log in self.balance.log_weights.tolist()])
+        # x_t is found in units of s_t, since a weight may be as small as ε.
+        scaled = arb_mat((self.balance.corrected * weights / weights[:, None]).tolist())
+        solved = scaled.solve(arb_mat(len(weights), 1, residuals), algorithm="approx")
+        sizes = [known("x", x) for x in solved.entries()]
+        return lambda c: sum(c.of(x) * y for x, y in zip(sizes, self.shares(c).responses, strict=True))
+
+
+# The same pool for diagonal covariances, where each trace is a sum over the coordinates.
+
+
+_LOG_EPSILON = math.log(1e-20)  # log(ε/c), for the least eigenvalue c that a pool's samples could reach
+_LOG_DETERMINED = math.log(1e-10)  # a weight s above this is not of the order of ε
+
+
+def diagonal_pool(
+    groups: Mapping[int, int],
+    supports: Sequence[Selection],
+    levels: Sequence[float],
+    totals: Callable[[], GaussianTotals],
+    groups_differ: bool,
+) -> Pool:
+    """Solve for the weights s.
+
+    By task: `groups` has n_t, `supports` where c_t > 0, and `levels` the log of the N-th largest c_t, for N
+    samples in all. `totals` makes a fresh means of summing terms over the coordinates.
+    `groups_differ` says that the tasks differ in σ² or w*.
+    """
+    tasks, samples, seen = list(groups), list(groups.values()), reduce(or_, supports)
+    log_epsilon = _LOG_EPSILON + min(levels)
+    pairs = [(t, u) for t, u in combinations(tasks, 2) if (supports[t] & supports[u]).spans]
+
+    def shares_at(
+        log_weights: Doubles, determined: Sequence[int] = ()
+    ) -> Callable[[GaussianCoordinate], PoolShares]:
+        """H_t and P at these log s. P is 0, and not of the order of ε, where a `determined` task looks."""
+        with precision(DOUBLE_BITS):
+            epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))
+
+        def shares(c: GaussianCoordinate) -> PoolShares:
+            parts = [c.of(weight) * spectrum for weight, spectrum in zip(weights, c.spectra, strict=True)]
+            inverse = 1 / sum(parts, c.of(epsilon))
+            fitted = [part * inverse for part in parts]
+            left = 0 if any(c.within(free_name(task)) for task in determined) else c.of(epsilon) * inverse
+            responses = [c.of(weight) * inverse * x for weight, x in zip(weights, fitted, strict=True)]
+            return PoolShares(fitted, left, responses)
+
+        return shared(shares)
+
+    def traces(log_weights: Doubles) -> Traces:
+        """tr H_t, tr H_t·P and tr H_t³ for each task, and tr H_t·H_u for each pair that overlaps."""
+        shares = shares_at(log_weights)
+
+        def product(*factors: int, left: bool = False) -> GaussianTerm:
+            return lambda c: math.prod(
+                (shares(c).fitted[t] for t in factors), start=shares(c).left if left else 1
+            )
+
+        own = [x for t in tasks for x in (product(t), product(t, left=True), product(t, t, t))]
+        sums = totals().sums((*own, *(product(t, u) for t, u in pairs)))
+        fitted, left, cubes = np.array(sums[: len(own)], dtype=float).reshape(-1, 3).T
+        overlaps = np.zeros((len(tasks), len(tasks)), dtype=object)
+        for (t, u), overlap in zip(pairs, sums[len(own) :], strict=True):
+            overlaps[t, u] = overlaps[u, t] = overlap.mid()
+        return Traces(fitted, left, overlaps, cubes)
+
+    ranks = [support.size for support in supports]
+    start = first_weights(samples, ranks, seen.size, [x - log_epsilon for x in levels])
+    found = balance(traces, samples, start, groups_differ)
+    determined = [task for task in tasks if found.log_weights[task] > _LOG_DETERMINED]
+    forgets = not reduce(Selection.__sub__, (supports[task] for task in determined), seen).spans
+    return Pool(tasks, found, shares_at(found.log_weights, determined), forgets)

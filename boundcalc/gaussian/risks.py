@@ -1,0 +1,316 @@
+"""The error that each way of learning ends with, and its risk (our own derivation; docs/gaussian.md).
+
+They go by the slack D = n − tr H²: the samples of a fit, less the dimensions that it uses up (updates.py).
+The approximations are expansions in 1/D. tests/engines/test_gaussian_learners.py and
+benchmarks/gaussian_constants.py hold them against simulation.
+
+The risk is tr(Σ_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
+value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
+leaves P = I − H (updates.py, pool.py).
+
+A matrix such as B is a *term*: a function of `c`, one coordinate or whole matrices, whose trace `s.sum` takes
+(terms.py). None stands for a term that is 0 everywhere.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TypeAlias
+
+from boundcalc.gaussian.pool import Pool
+from boundcalc.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianTerm,
+    GaussianTotals,
+    known,
+    shared,
+    total_of,
+)
+from boundcalc.gaussian.updates import Determined, Isotropic, Update
+from boundcalc.numerics.arithmetic import Scalar
+
+# How far the approximations are trusted. The figures are measured, not proved.
+
+
+LEAST_SLACK = 5
+"""The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
+
+_FLOOR = 0.02  # the least relative tolerance that is stated
+_ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
+
+
+def too_small(slack: float) -> bool:
+    return slack < LEAST_SLACK - 1e-6
+
+
+def in_turn(slack: float, tasks: int) -> float:
+    """The relative tolerance of the risk of OCL, GRCL and projection."""
+    return max(_FLOOR, 2 / slack**2 * max(1, tasks / _ADDING_UP))
+
+
+def pooled(slack: float) -> float:
+    """The relative tolerance of the risk of joint learning and replay."""
+    return max(_FLOOR, 1.5 / slack)
+
+
+def on_task_1(slack: float) -> float:
+    """The relative tolerance of OCL's bias alone, or its variance alone, on task 1 alone."""
+    return 3 * in_turn(slack, 2)
+
+
+_Mean: TypeAlias = Callable[[GaussianCoordinate, int | None], Scalar]
+"""The mean error from an origin: a task's w*, or for None the best single fit.
+
+Each is kept apart, since a difference of two would not show that it is exactly 0.
+"""
+
+
+def _once_for_each_origin(mean: _Mean) -> _Mean:
+    """The same mean, worked out once at each coordinate for all the tasks that share a w*."""
+
+    @cache
+    def from_origin(origin: int | None) -> GaussianTerm:
+        return shared(lambda c: mean(c, origin))
+
+    def remembered(c: GaussianCoordinate, task: int | None) -> Scalar:
+        names = c.setting.signals
+        return from_origin(None if task is None else names.index(names[task]))(c)
+
+    return remembered
+
+
+def _second_moment(mean: _Mean, covariance: GaussianTerm | None, measured_on: int | None) -> GaussianTerm:
+    """B = uuᵀ + V, for the mean u and the covariance V of the error."""
+    return lambda c: c.sandwich(mean(c, measured_on)) + (covariance(c) if covariance else 0)
+
+
+def _untrained_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
+    """The error of w = 0."""
+    return c.target(origin)
+
+
+def _untrained(c: GaussianCoordinate) -> Scalar:
+    """B = w*w*ᵀ, for w = 0."""
+    return c.sandwich(c.target(None))
+
+
+def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
+    """C_t·B for one task, or ΣC_t·B."""
+    if measured_on is None:
+        return lambda c: c.weight * error(c)
+    return lambda c: c.spectra[measured_on] * error(c)
+
+
+@dataclass(frozen=True)
+class Learning(ABC):
+    """A formula for the risk of one learner. `signals_differ` says that some task has a w* of its own."""
+
+    signals_differ: bool
+
+    @property
+    @abstractmethod
+    def slack(self) -> float | None:
+        """The least slack D of its fits; None if the risk is exact."""
+
+    @property
+    def tolerance(self) -> float:
+        """The relative error that is stated for an approximate risk."""
+        return pooled(self.slack or 0)
+
+    @abstractmethod
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        """B for σ² = 0, by the task from whose w* the error is measured; None is the best single fit."""
+
+    @abstractmethod
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        """What the noise adds to B."""
+
+    def risks(self, s: GaussianTotals, measured_on: Sequence[int | None]) -> list[Scalar]:
+        """A bias and a variance for each entry: on that task alone, or for None the excess on all."""
+        bias, noisy = self.without_noise(s), self.from_noise(s)
+        errors = [(error, task) for task in measured_on for error in (bias(task), noisy)]
+        terms = [weighed(error, task) if error else None for error, task in errors]
+        sums = iter(s.sums(tuple(term for term in terms if term)))
+        return [next(sums) if term else 0 for term in terms]
+
+
+@dataclass(frozen=True)
+class InTurn(Learning):
+    """OCL, GRCL or projection, from w = 0."""
+
+    updates: Sequence[Update]
+    """The updates of the tasks that still affect the risk at the end."""
+    forgets_start: bool = False
+    """Whether the tasks leave nothing of the error that w = 0 has."""
+
+    @property
+    def slack(self) -> float | None:
+        exact = all(isinstance(update, Determined | Isotropic) for update in self.updates)
+        return None if exact else float(min(update.slack for update in self.updates))
+
+    @property
+    def tolerance(self) -> float:
+        return in_turn(self.slack or 0, len(self.updates))
+
+    def carried(
+        self, s: GaussianTotals, start: GaussianTerm | None, noisy: Container[int]
+    ) -> GaussianTerm | None:
+        """B after every update, if it begins as `start` and only the tasks in `noisy` have noise."""
+        for update in self.updates:
+            start = update.after(s, start, s.noise(update.task) if update.task in noisy else 0)
+        return start
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self.carried(s, None, [update.task for update in self.updates])
+
+    def carried_and_fresh(self, s: GaussianTotals) -> list[Scalar]:
+        """The variance from the noise of the earlier tasks, and from that of the last that counts."""
+        tasks = [update.task for update in self.updates]
+        errors = (self.carried(s, None, noisy) for noisy in (tasks[:-1], tasks[-1:]))
+        return [s.sum(weighed(error, None)) if error else 0 for error in errors]
+
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        if not self.signals_differ:
+            error = None if self.forgets_start else self.carried(s, _untrained, ())
+            return lambda measured_on: error
+        mean: _Mean = _untrained_mean
+        covariance = None
+        for update in self.updates:
+            mean, covariance = _towards_own_signal(s, update, mean, covariance)
+        return partial(_second_moment, mean, covariance)
+
+
+def _towards_own_signal(
+    s: GaussianTotals, update: Update, mean: _Mean, covariance: GaussianTerm | None
+) -> tuple[_Mean, GaussianTerm | None]:
+    """The mean and the covariance V of the error, after a task with a w* of its own.
+
+    The update acts on the error from that w*. If its mean is u, then k = Pu, and K = PVPᵀ + kkᵀ.
+    The mean from an origin that lies o beyond that w* becomes P·mean + Ho + Yk, for the Y of `Update`.
+    The new V is the new B of `Update` less the square of the new mean, (I + Y)kkᵀ(I + Y)ᵀ. With L = PVPᵀ
+    that is L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
+    """
+    # `kept` is k, `turn` is Yk, and `left` is L.
+    kept = shared(lambda c: update.shares(c).left * mean(c, update.task))
+    turn = shared(lambda c: update.bend(c) * kept(c))
+    left = update.surviving(covariance)
+    scatter = update.scatter(s, total_of(left, lambda c: c.sandwich(kept(c))), 0)
+
+    def new_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
+        fitted, unfitted, _ = update.shares(c)
+        return c.net(c.net(unfitted * mean(c, origin), fitted * c.offset(origin, update.task)), turn(c))
+
+    spread = (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c)))) if scatter else None
+    bent = (lambda c: update.bent(c, left(c))) if left else None
+    return _once_for_each_origin(new_mean), total_of(bent, spread)
+
+
+@dataclass(frozen=True)
+class Together(Learning):
+    """One minimum-norm fit to a pool of samples, as in joint learning.
+
+    Its mean is Σ_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
+    each task's labels: the noise, and the risk of the mean on that task.
+
+    Where the tasks differ in w*, the residual xᵀδ_t of the mean is correlated with x, since
+    Var(xxᵀδ) = (δᵀCδ)C + CδδᵀC. The second part adds Σ_t H_t·δ_t·δ_tᵀ·H_tᵀ/n_t.
+    """
+
+    pool: Pool
+    samples: Mapping[int, int]
+    """n_t, by task."""
+
+    @property
+    def slack(self) -> float:
+        return self.pool.slack
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self.pool.spread([s.noise(task) for task in self.pool.tasks])
+
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        pool = self.pool
+        if pool.forgets and not self.signals_differ:
+            return lambda measured_on: None
+
+        @_once_for_each_origin
+        def mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
+            shares = pool.shares(c)
+            error = shares.left * c.target(origin)
+            for task, fitted in zip(pool.tasks, shares.fitted, strict=True):
+                error = c.net(error, fitted * c.offset(origin, task))
+            return error
+
+        unexplained = tuple(weighed(_second_moment(mean, None, task), task) for task in pool.tasks)
+
+        def correlated(c: GaussianCoordinate) -> Scalar:
+            return sum(
+                c.sandwich(fitted * mean(c, task)) / c.arithmetic.number(self.samples[task])
+                for task, fitted in zip(pool.tasks, pool.shares(c).fitted, strict=True)
+            )
+
+        scatter = total_of(pool.spread(s.sums(unexplained)), correlated if self.signals_differ else None)
+        return partial(_second_moment, mean, scatter)
+
+
+@dataclass(frozen=True)
+class Replayed(Learning):
+    """Replay, for two tasks with one w*: the least change from task 1's fit that fits the pool.
+
+    The pool is the stored samples S and task 2's. With H₁, Q₁, B from task 1, and H_S, P from the pool:
+
+        ρ = n₁ − tr H_S·H₁      κ = tr(PH₁)/ρ      L = P + κH_S      g = ((1 − κ)σ₁² + tr C₁(L − κI)B)/ρ
+        Y = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Y + Yᵀ
+        e_S = σ₁² + tr C₁K − 2κgn₁ − κ²(σ₁² + tr C₁B)      e₂ = σ₂² + tr C₂K      new B = K + spread(e_S, e₂)
+
+    κ and g allow for the part that the stored samples had in task 1's fit.
+    """
+
+    first: Update
+    samples: int
+    """n₁."""
+    pool: Pool
+
+    @property
+    def slack(self) -> float:
+        return min(float(self.first.slack), self.pool.slack)
+
+    def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
+        return self._after(s, None, s.noise(0), s.noise(1))
+
+    def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
+        error = self._after(s, _untrained, 0, 0)
+        return lambda measured_on: error
+
+    def _after(
+        self, s: GaussianTotals, start: GaussianTerm | None, noise: Scalar, noise2: Scalar
+    ) -> GaussianTerm | None:
+        """The new B of the class's docstring, from B = `start` before task 1, and the two tasks' σ²."""
+        first, pool = self.first.shares, self.pool.shares
+        error = self.first.after(s, start, noise)
+        if error is None:
+            return self.pool.spread([0, noise2])
+        # tr H_S·H₁, tr PH₁, tr C₁B, tr C₁PB and tr C₁H_S·B. Then `room` is ρ, `keep` is L and `left` is K.
+        overlap, missed, seen, seen_left, seen_stored = s.sums(
+            (
+                lambda c: pool(c).fitted[0] * first(c).fitted,
+                lambda c: pool(c).left * first(c).fitted,
+                weighed(error, 0),
+                weighed(lambda c: pool(c).left * error(c), 0),
+                weighed(lambda c: pool(c).fitted[0] * error(c), 0),
+            )
+        )
+        room = self.samples - overlap
+        kappa = known("kappa", missed / room)
+        k = s.of(kappa)
+        g = known("g", ((1 - k) * noise + seen_left + k * (seen_stored - seen)) / room)
+
+        @shared
+        def left(c: GaussianCoordinate) -> Scalar:
+            keep = pool(c).left + c.of(kappa) * pool(c).fitted[0]
+            cross = c.of(g) * pool(c).fitted[0] * first(c).inverse * c.transposed(keep)
+            return c.sandwich(keep, error(c)) + cross + c.transposed(cross)
+
+        stored, later = s.sums((weighed(left, 0), weighed(left, 1)))
+        stored += noise - 2 * k * s.of(g) * self.samples - k * k * (noise + seen)
+        return total_of(left, self.pool.spread([stored, noise2 + later]))

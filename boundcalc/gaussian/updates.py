@@ -1,0 +1,207 @@
+"""What one task does to the error of a learner that takes the tasks in turn (our own; docs/gaussian.md).
+
+The task has n samples with covariance C. On average its fit replaces the share H = QC of the error w* − w,
+and leaves P = I − H. Q is a regularised inverse of C (ridge.py), and the only part that depends on Σ.
+B is the second moment of the error, and K = PBPᵀ the part of it that survives. D = n − tr H² is the *slack*.
+Products are in the order that matrices need.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
+
+from boundcalc.gaussian.terms import (
+    GaussianCoordinate,
+    GaussianFormula,
+    GaussianTerm,
+    GaussianTotals,
+    Quantity,
+    free_name,
+    known,
+    shared,
+    total_of,
+)
+from boundcalc.numerics.arithmetic import Scalar
+
+
+class Shares(NamedTuple):
+    """H, P and Q at one coordinate, or as matrices."""
+
+    fitted: Scalar
+    left: Scalar
+    inverse: Scalar
+
+
+def ridge_shares(eigenvalue: Scalar, pull: Scalar) -> Shares:
+    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + pull)."""
+    total = eigenvalue + pull
+    return Shares(eigenvalue / total, pull / total, 1 / total)
+
+
+def exact_shares(c: GaussianCoordinate, task: int) -> Shares:
+    """H, P and Q of least squares: H = 1 on a coordinate that the task sees and Σ leaves free, else 0."""
+    if not c.within(free_name(task)):
+        return Shares(0, 1, 0)
+    # The reciprocal of a subnormal double overflows, which sends the sum to balls.
+    return Shares(1, 0, 1 / c.spectra[task])
+
+
+class Update(ABC):
+    """B becomes K + YK + KYᵀ + scatter(K), and the mean error u becomes (I + Y)Pu."""
+
+    slack: float
+    """D = n − tr H², in doubles."""
+
+    def __init__(self, task: int, shares: Callable[[GaussianCoordinate], Shares]) -> None:
+        self.task, self.shares = task, shared(shares)
+
+    def named(self, letter: str) -> str:
+        """The symbol that `boundcalc formula` prints for this task's quantity."""
+        return f"{letter}_{self.task + 1}"
+
+    def bend(self, c: GaussianCoordinate) -> Scalar:
+        """Y, by which the mean of a random fit departs from H."""
+        return 0
+
+    @abstractmethod
+    def scatter(self, s: GaussianTotals, left: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        """The error that the randomness of the samples adds, given K and σ². None stands for 0."""
+
+    def surviving(self, moment: GaussianTerm | None) -> GaussianTerm | None:
+        """K = PBPᵀ, for B in `moment`. None stands for 0."""
+        if moment is None:
+            return None
+        return shared(lambda c: c.sandwich(self.shares(c).left, moment(c)), self.named("K"))
+
+    def bent(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
+        """K + YK + KYᵀ."""
+        return left
+
+    def after(self, s: GaussianTotals, moment: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        """The new B."""
+        left = self.surviving(moment)
+        bent = (lambda c: self.bent(c, left(c))) if left else None
+        return total_of(bent, self.scatter(s, left, noise), name=self.named("B"))
+
+
+class Determined(Update):
+    """Least squares on f free directions with n > f + 1 samples, while any others stay frozen.
+
+    It is exact: new B = K + (σ² + tr CK)·Q/(n − f − 1), by the mean of an inverse Wishart matrix.
+    """
+
+    def __init__(
+        self, task: int, shares: Callable[[GaussianCoordinate], Shares], spare: Scalar, freezes: bool
+    ) -> None:
+        """`spare` is n − f. Unless the task sees a direction that it `freezes`, tr CK is 0."""
+        super().__init__(task, shares)
+        self.slack, self.freezes = spare, freezes
+
+    def scatter(self, s: GaussianTotals, left: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        if left and self.freezes:
+            noise = noise + s.sum(lambda c: c.spectra[self.task] * left(c))
+        if noise == 0:
+            return None
+        size = known(self.named("V"), noise / (self.slack - 1))
+        return lambda c: c.of(size) * self.shares(c).inverse
+
+
+class Isotropic(Update):
+    """The minimum-norm fit of n < d − 1 samples, where every task's covariance is a multiple of one I.
+
+    The samples span a uniformly random subspace, so the fit leaves the share r = 1 − n/d of any squared
+    distance. For C = cI, tr B becomes r·tr B + σ²n/(c(d − n − 1)) exactly (Lin, Ju, Liang and Shroff, ICML
+    2023). Only the trace reaches the risk, so it is spread over the coordinates in the simplest way.
+    """
+
+    def __init__(self, task: int, n: int, d: int) -> None:
+        super().__init__(task, self._shares)
+        self.n, self.d, self.slack = n, d, math.inf
+
+    def _shares(self, c: GaussianCoordinate) -> Shares:
+        if not c.within(free_name(self.task)):
+            return Shares(0, 1, 0)
+        fitted, left = (c.arithmetic.number(Fraction(part, self.d)) for part in (self.n, self.d - self.n))
+        return Shares(fitted, left, fitted / c.spectra[self.task])
+
+    def scatter(self, s: GaussianTotals, left: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        def rest(c: GaussianCoordinate) -> Scalar:
+            """K is r²B, and this makes it up to rB."""
+            shares = self.shares(c)
+            return left(c) * shares.fitted / shares.left if left else 0
+
+        if noise == 0:
+            return rest if left else None
+        size = known(self.named("V"), noise / (self.d - self.n - 1))
+        return lambda c: rest(c) + c.of(size) * self.shares(c).inverse
+
+
+class Approximated(Update):
+    """A random-matrix approximation with its first correction for small samples. It is not proved.
+
+    With r = tr(H²P)/D, τ = tr(H³P)/D, E = σ² + tr CK and G = 3H² − (2 + 4r)H:
+
+        Y = (H² − rH)/(D − 1)
+        J = E·(G + (3r − 3τ + 4r²)I) + 2 tr(CHK)·H + tr(CGK)·I
+        scatter = HKHᵀ/(D − 1) + (E + J/(D − 1))·HQ/D
+    """
+
+    def __init__(
+        self,
+        task: int,
+        shares: Callable[[GaussianCoordinate], Shares],
+        slack: float,
+        unused: GaussianFormula = lambda s: 0,
+    ) -> None:
+        """`unused` is n − tr H. D is that plus tr HP, which spares a subtraction."""
+        super().__init__(task, shares)
+        self.slack = slack
+        partly = self._powers(lambda c: self.shares(c).fitted, lambda c: self.shares(c).left)
+        self.d = Quantity(self.named("D"), lambda s: s.sums(partly)[0] + unused(s))
+        self.r = Quantity(self.named("r"), lambda s: s.sums(partly)[1] / s.of(self.d))
+        self.tau = Quantity(self.named("tau"), lambda s: s.sums(partly)[2] / s.of(self.d))
+        self.quadratic = shared(self._quadratic, self.named("G"))
+
+    def _powers(self, first: GaussianTerm, last: GaussianTerm) -> tuple[GaussianTerm, ...]:
+        """AZ, AHZ and AH²Z for A = `first` and Z = `last`."""
+        once = shared(lambda c: first(c) * self.shares(c).fitted)
+        return (
+            lambda c: first(c) * last(c),
+            lambda c: once(c) * last(c),
+            lambda c: once(c) * self.shares(c).fitted * last(c),
+        )
+
+    def bend(self, c: GaussianCoordinate) -> Scalar:
+        fitted = self.shares(c).fitted
+        return (fitted - c.of(self.r)) * fitted / (c.of(self.d) - 1)
+
+    def bent(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
+        change = self.bend(c) * left
+        return left + change + c.transposed(change)
+
+    def _quadratic(self, c: GaussianCoordinate) -> Scalar:
+        """G = 3H² − (2 + 4r)H."""
+        fitted = self.shares(c).fitted
+        return (3 * fitted - (2 + 4 * c.of(self.r))) * fitted
+
+    def scatter(self, s: GaussianTotals, left: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
+        if left is None and noise == 0:
+            return None
+        r, tau = s.of(self.r), s.of(self.tau)
+        # tr CK, tr CHK and tr CH²K; `constant` is then the multiple of I in J.
+        seen, once, twice = s.sums(self._powers(lambda c: c.spectra[self.task], left)) if left else (0, 0, 0)
+        e = known(self.named("E"), noise + seen)
+        linear = known(self.named("a"), once)
+        constant = known(
+            self.named("b"), s.of(e) * (3 * r - 3 * tau + 4 * r * r) + 3 * twice - (2 + 4 * r) * s.of(linear)
+        )
+
+        def term(c: GaussianCoordinate) -> Scalar:
+            fitted, _, inverse = self.shares(c)
+            j = c.of(e) * self.quadratic(c) + 2 * c.of(linear) * fitted + c.of(constant)
+            fresh = (c.of(e) + j / (c.of(self.d) - 1)) / c.of(self.d) * fitted * inverse
+            return fresh + c.sandwich(fitted, left(c)) / (c.of(self.d) - 1) if left else fresh
+
+        return term

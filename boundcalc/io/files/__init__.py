@@ -1,0 +1,32 @@
+"""Numbers from files, arrays and mappings, and the join of labelled ones. docs/files.md has the grammar."""
+
+from boundcalc.io.files.column import Column
+from boundcalc.io.files.formats import read_arrays
+from boundcalc.io.files.join import Alignment, align
+from boundcalc.io.files.matrix import (
+    Matrix,
+    read_matrix,
+    read_targets,
+    refuse_identifiers,
+    require_named_columns,
+)
+from boundcalc.io.files.source import NO_OPTIONS, Layout, decode
+from boundcalc.io.files.vector import from_array, from_mapping, read_column
+
+__all__ = [
+    "NO_OPTIONS",
+    "Alignment",
+    "Column",
+    "Layout",
+    "Matrix",
+    "align",
+    "decode",
+    "from_array",
+    "from_mapping",
+    "read_arrays",
+    "read_column",
+    "read_matrix",
+    "read_targets",
+    "refuse_identifiers",
+    "require_named_columns",
+]

@@ -1,0 +1,304 @@
+"""Sets of a vector's entries, decided exactly: those that reach a level, differ, or are the largest."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cmp_to_key
+from typing import NamedTuple
+
+import numpy as np
+
+from boundcalc import limits
+from boundcalc.errors import InputError, mention
+from boundcalc.numerics.doubles import Doubles, Integers
+from boundcalc.numerics.reals import Real, compare, to_float
+from boundcalc.numerics.sources import Added, Monomial, Moved, Permuted, Scaled, Source
+from boundcalc.numerics.vectors import Mask, Piece, Selection, Size, Span, Vector, common_ranges
+
+# Which entries of a vector reach a level, decided exactly.
+
+
+ROUNDING = 1e-12
+"""Rounded entries closer than this, relatively, are compared exactly."""
+
+
+def leading(holds: Callable[[int], bool], count: Size) -> int:
+    """How many of 0, 1, … below `count` satisfy `holds`, which stays false once it is false."""
+    low, high = 0, 1
+    while high <= count and holds(high - 1):
+        low, high = high, high * 2 if high < 1024 else high * high
+    high = int(min(high - 1, count))
+    while low < high:
+        middle = math.isqrt(low * high) if 0 < 4 * low < high else (low + high + 1) // 2
+        low, high = (middle, high) if holds(middle - 1) else (low, middle - 1)
+    return low
+
+
+def listed(piece: Piece) -> Doubles:
+    """The rounded entries of a piece that is not monotone."""
+    length = piece.stop - piece.start
+    source = piece.source
+    if isinstance(source, Added) and length > limits.LISTED and None not in {s.trend for s in source.sources}:
+        raise InputError(
+            f"the earlier tasks rise and fall together over more than {limits.LISTED} coordinates, so their "
+            f"sum cannot be ranked; reverse fewer entries, or use {mention('--gamma')}"
+        )
+    return piece.doubles()
+
+
+def reaching(vector: Vector, level: Real) -> tuple[Selection, Selection]:
+    """The indices with entries ≥ level, and those with entries > level. The level is positive."""
+    loose, strict = [], []
+    for piece in vector.pieces:
+        if piece.source.trend is None:
+            signs = _signs(piece, level)
+            loose.append(Span(piece.start, piece.stop, signs >= 0))
+            strict.append(Span(piece.start, piece.stop, signs > 0))
+        else:
+            loose.append(_monotone_span(piece, level, 0))
+            strict.append(
+                _monotone_span(piece._replace(start=loose[-1].start, stop=loose[-1].stop), level, 1)
+            )
+    return Selection.of(loose), Selection.of(strict)
+
+
+def _monotone_span(piece: Piece, level: Real, least_sign: int) -> Span:
+    """The indices of a monotone piece where the sign of entry − level is at least `least_sign`."""
+    start, stop, source = piece
+
+    def holds(index: int) -> bool:
+        return compare(source.exact(index), level) >= least_sign
+
+    if start < stop < math.inf and holds(start) and holds(int(stop) - 1):
+        return Span(start, stop)
+    if source.trend == 1:
+        return Span(int(stop) - leading(lambda j: holds(int(stop) - 1 - j), stop - start), stop)
+    return Span(start, start + leading(lambda j: holds(start + j), stop - start))
+
+
+def _signs(piece: Piece, level: Real) -> Integers:
+    """The sign of entry − level for each row: in doubles, and exactly where those are within ROUNDING."""
+    rounded, target = listed(piece), to_float(level)
+    signs = (rounded > target * (1 + ROUNDING)).view(np.int8) - (rounded < target * (1 - ROUNDING))
+    _settle(piece, signs, np.flatnonzero(signs == 0), level)
+    return signs
+
+
+def _settle(piece: Piece, signs: Integers, rows: Integers, level: Real | int) -> None:
+    """Compare the given rows exactly, each distinct value once where that can be told."""
+    keys = piece.order_keys()
+    _, firsts, back = np.unique(rows if keys is None else keys[rows], return_index=True, return_inverse=True)
+    found = [compare(piece.source.exact(piece.start + row), level) for row in rows[firsts].tolist()]
+    signs[rows] = np.array(found, dtype=np.int8)[back]
+
+
+def nonzero_rows(piece: Piece, rounded: Doubles) -> Mask:
+    signs = (rounded != 0).view(np.int8)
+    _settle(piece, signs, np.flatnonzero(signs == 0), 0)
+    return np.asarray(signs != 0)
+
+
+def support(vector: Vector) -> Selection:
+    """The indices of the entries that are not zero."""
+    spans = []
+    for piece in vector.pieces:
+        if piece.source.trend is None:
+            spans.append(Span(piece.start, piece.stop, nonzero_rows(piece, listed(piece))))
+        elif compare(piece.source.exact(piece.start), 0):
+            spans.append(Span(piece.start, piece.stop))
+    return Selection.of(spans)
+
+
+# Where two vectors differ.
+
+
+_SHORT = 2000  # a smooth stretch of up to this many entries is compared one by one
+
+
+def unequal(first: Vector, second: Vector) -> Selection:
+    """The indices where the entries may differ. A long stretch of two different formulas counts whole."""
+    spans = []
+    for start, stop in common_ranges([*first.pieces, *second.pieces], max(first.size, second.size)):
+        ours, theirs = (Piece(start, stop, vector.source_at(start)) for vector in (first, second))
+        if stop - start <= _SHORT or None in (ours.source.trend, theirs.source.trend):
+            spans.append(Span(start, stop, _unequal_rows(ours, theirs)))
+        elif not _same_formula(ours.source, theirs.source, start):
+            spans.append(Span(start, stop))
+    return Selection.of(spans)
+
+
+def _unequal_rows(ours: Piece, theirs: Piece) -> Mask:
+    keys = [piece.order_keys() for piece in (ours, theirs)]
+    if keys[0] is not None and keys[1] is not None:
+        return np.asarray(keys[0] != keys[1])
+    differ = ~np.isclose(ours.doubles(), theirs.doubles(), rtol=ROUNDING, atol=1e-290)
+    for row in np.flatnonzero(~differ).tolist():
+        differ[row] = compare(ours.source.exact(ours.start + row), theirs.source.exact(ours.start + row)) != 0
+    return differ
+
+
+def _same_formula(ours: Source, theirs: Source, start: int) -> bool:
+    if ours is theirs:
+        return True
+    if isinstance(ours, Scaled) and isinstance(theirs, Scaled):
+        return _same_formula(ours.source, theirs.source, start) and compare(ours.factor, theirs.factor) == 0
+    if ours.trend == theirs.trend == 0:
+        return compare(ours.exact(start), theirs.exact(start)) == 0
+    return (
+        isinstance(ours, Monomial)
+        and isinstance(theirs, Monomial)
+        and not any(
+            compare(getattr(ours, x), getattr(theirs, x)) for x in ("factor", "power", "ratio", "logs")
+        )
+    )
+
+
+# The largest entries of a non-negative vector, in exact order, the earlier first on a tie.
+
+
+_MOST_RUNS = 20_000
+
+
+class Run(NamedTuple):
+    """Entries of one piece in descending order, by their distance from its start."""
+
+    piece: Piece
+    rows: range | Integers
+
+    @property
+    def length(self) -> int:
+        # len() of a range must fit a machine word.
+        return abs(self.rows.stop - self.rows.start) if isinstance(self.rows, range) else len(self.rows)
+
+    def index_at(self, place: int) -> int:
+        return self.piece.start + int(self.rows[place])
+
+    def value_at(self, place: int) -> Real:
+        return self.piece.source.exact(self.index_at(place))
+
+    def part(self, start: int, stop: int | None) -> "Run":
+        return Run(self.piece, self.rows[start:stop])
+
+
+def largest(vector: Vector, count: int) -> list[Run]:
+    """The `count` largest positive entries, or all of them if there are fewer."""
+    waiting = [run for piece in vector.pieces if count and (run := _descending(piece, count)).length]
+    merged: list[Run] = []
+    while waiting and count:
+        waiting.sort(key=cmp_to_key(_by_first_entry))
+        best, *others = waiting
+        taken = min(best.length, count)
+        if others:
+            taken = leading(lambda place: _ahead(best, place, others[0]), taken)  # noqa: B023
+        merged.append(best.part(0, taken))
+        waiting = [best.part(taken, None), *others] if taken < best.length else others
+        count -= taken
+        _refuse_tangle(len(merged))
+    return merged
+
+
+def _refuse_tangle(runs: int) -> None:
+    if runs > _MOST_RUNS:
+        raise InputError(
+            f"the largest entries lie in more than {_MOST_RUNS} separate runs; "
+            "rank fewer of them, or give the spectrum as a file"
+        )
+
+
+def _by_first_entry(run: Run, other: Run) -> int:
+    return -1 if _ahead(run, 0, other) else 1
+
+
+def _ahead(run: Run, place: int, other: Run) -> bool:
+    """Whether the run's entry at `place` ranks before the first entry of the other run."""
+    order = compare(run.value_at(place), other.value_at(0))
+    return order > 0 or (order == 0 and run.index_at(place) < other.index_at(0))
+
+
+def _descending(piece: Piece, count: int) -> Run:
+    start, stop, source = piece
+    if source.trend is None:
+        return Run(piece, _largest_rows(piece, count))
+    count = int(min(count, stop - start)) if _is_positive(source, start) else 0
+    if source.trend == 1:
+        return Run(piece, range(int(stop) - start - 1, int(stop) - start - 1 - count, -1))
+    return Run(piece, range(count))
+
+
+def _is_positive(source: Source, index: int) -> bool:
+    if isinstance(source, Added):  # one positive part is enough, so a long sum need not be worked out
+        return any(_is_positive(part, index) for part in source.sources)
+    return bool(compare(source.exact(index), 0))
+
+
+def _largest_rows(piece: Piece, count: int) -> Integers:
+    """The rows of the `count` largest entries: sorted in doubles, and exactly among near ties."""
+    keys = piece.order_keys()
+    values = listed(piece) if keys is None else keys
+    cutoff = np.partition(values, -count)[-count] if count < len(values) else 0
+    if cutoff > 1e-290:
+        rows = np.flatnonzero(values >= cutoff * (1 - ROUNDING))
+    else:
+        rows = np.flatnonzero(nonzero_rows(piece, values))
+    rows = rows[np.argsort(-values[rows], kind="stable")]
+    if keys is None:
+        ordered = np.maximum(values[rows], 1e-290)
+        edges = np.flatnonzero(np.r_[True, ordered[1:] < ordered[:-1] * (1 - ROUNDING), True])
+        for cluster in np.flatnonzero(np.diff(edges) > 1):
+            close = slice(edges[cluster], edges[cluster + 1])
+            exact = {row: piece.source.exact(piece.start + row) for row in sorted(rows[close].tolist())}
+            rows[close] = sorted(exact, key=cmp_to_key(lambda a, b: compare(exact[b], exact[a])))  # noqa: B023
+    return rows[:count]
+
+
+def selected(runs: Sequence[Run]) -> Selection:
+    """The indices that the runs cover."""
+    spans, masks = [], {}
+    for run in runs:
+        start, stop, _ = run.piece
+        if isinstance(run.rows, range):
+            first, last = sorted((run.index_at(0), run.index_at(-1)))
+            spans.append(Span(first, last + 1))
+        else:
+            if start not in masks:
+                masks[start] = np.zeros(int(stop) - start, dtype=bool)
+                spans.append(Span(start, stop, masks[start]))
+            masks[start][run.rows] = True
+    return Selection.of(spans)
+
+
+def reversed_top(vector: Vector, count: int) -> Vector:
+    """The vector with the order of its `count` largest positive entries reversed."""
+    runs = largest(vector, count)
+    if len(runs) == 1 and not isinstance(runs[0].rows, range):
+        piece, rows = runs[0].piece, runs[0].rows
+        origins = np.arange(rows.max() + 1)
+        origins[rows] = rows[::-1]
+        return vector.patched(
+            [Piece(piece.start, piece.start + len(origins), Permuted(piece.source, piece.start, origins))]
+        )
+    places = deque(_straight(runs))
+    _refuse_tangle(len(places))
+    values = deque(Run(run.piece, run.rows[::-1]) for run in reversed(places))
+    patches = []
+    while places:
+        place, value = places.popleft(), values.popleft()
+        length = min(place.length, value.length)
+        step = place.rows.step * value.rows.step  # type: ignore[union-attr]
+        first = min(place.index_at(0), place.index_at(length - 1))
+        moved = Moved(value.piece.source, value.index_at(0) - step * place.index_at(0), step)
+        patches.append(Piece(first, first + length, moved))
+        for run, queue in ((place, places), (value, values)):
+            if run.length > length:
+                queue.appendleft(run.part(length, None))
+    return vector.patched(patches)
+
+
+def _straight(runs: Sequence[Run]) -> Iterator[Run]:
+    """The same entries, in runs of consecutive indices."""
+    for run in runs:
+        if isinstance(run.rows, range):
+            yield run
+        else:
+            for rows in np.split(run.rows, np.flatnonzero(np.diff(run.rows) != 1) + 1):
+                yield Run(run.piece, range(int(rows[0]), int(rows[-1]) + 1))

@@ -1,1 +1,0 @@
-"""Find the memory that meets a goal."""

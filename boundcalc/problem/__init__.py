@@ -1,1 +1,0 @@
-"""What is asked: expressions, spectra, Σ, files and the frozen Problem."""

@@ -1,0 +1,224 @@
+"""From trees to terms and formulas, which run in any arithmetic.
+
+These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
+statements use. `operations.py` extends them to the whole language, for numbers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import cache, partial, reduce
+from operator import attrgetter, truediv
+from typing import Any, TypeAlias
+
+from boundcalc.errors import InputError, mention, quoted
+from boundcalc.language.evaluate import Algebra, evaluate
+from boundcalc.language.parser import parse
+from boundcalc.language.printer import written
+from boundcalc.language.tree import CONNECTIVES, ONE, ZERO, Expression, Node, as_cases, is_node, names
+from boundcalc.model.learners import LEARNERS, kept_name, projected_name
+from boundcalc.numerics.arithmetic import Count, Scalar
+from boundcalc.onehot.coordinate import SIGNAL, STRICT_HEAD, Coordinate
+from boundcalc.onehot.formulas import Formula, Term
+from boundcalc.onehot.step import Frozen
+from boundcalc.onehot.terms import exact_risk
+from boundcalc.statements.vocabulary import CHANCES, FROZEN_AT, KEPT_AT, SETS, expanded
+
+Compiled: TypeAlias = Callable[[Any], Scalar]
+"""A function of a Coordinate or of Totals."""
+
+KEPT = Node("<", (ZERO, "gamma"))
+
+TASK_OF = {"mu": 0, "lambda": 1, **CHANCES}
+"""The task whose chance each name is, in a tree that is `spelt_out`."""
+SET_NAMES = {
+    **{name: name for name in SETS},
+    **{name: kept_name(task) for name, task in KEPT_AT.items()},
+    **{name: projected_name(task) for name, task in FROZEN_AT.items()},
+}
+"""What a Coordinate calls the set where each named condition holds."""
+
+
+def count_in_n_samples(c: Coordinate, task: int) -> Count:
+    """The count that q(P) = (1 − P)ⁿ is about. It has n trials even if the task has n₂ samples."""
+    return c.counts[task]._replace(trials=c.setting.n)
+
+
+def _chance(task: int, c: Coordinate) -> Scalar:
+    return c.spectra[task]
+
+
+def _unseen_in_n_samples(task: int, c: Coordinate) -> Scalar:
+    return c.arithmetic.chance(count_in_n_samples(c, task), 0) if task else c.q_mu
+
+
+AT_A_COORDINATE: dict[Expression, Term] = {
+    "n": attrgetter("n"),
+    **{name: partial(_chance, task) for name, task in TASK_OF.items()},
+    **{Node("q", (name,)): partial(_unseen_in_n_samples, task) for name, task in TASK_OF.items()},
+    "gamma": attrgetter("gamma"),
+    "w": lambda c: c.sample.values[SIGNAL],
+    parse("w^2"): attrgetter("signal"),
+    "unseen1": attrgetter("q_mu"),
+    "unseen2": attrgetter("q_lam"),
+    "inv1": lambda c: c.unpenalised_step(0).fresh,
+    "inv2": lambda c: c.unpenalised_step(1).fresh,
+    "keep": lambda c: c.steps[-1].keep,
+    "fresh": lambda c: c.steps[-1].fresh,
+}
+"""What a Coordinate has at hand."""
+
+_IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", "lambda")))
+
+
+def risk_formula(name: str) -> Formula:
+    """The formula for the exact risk with a name such as grcl or joint.bias."""
+    learner, _, part = name.partition(".")
+    formula: Formula = getattr(exact_risk(LEARNERS[learner]), part or "risk")
+    return formula
+
+
+class _Operators(Algebra):
+    """Python's operators. Not every arithmetic has negatives and reciprocals, so it subtracts and divides."""
+
+    def subtract(self, minuend: Scalar, subtrahend: Scalar) -> Scalar:
+        return minuend - subtrahend
+
+    def divide(self, dividend: Scalar, *divisors: Scalar) -> Scalar:
+        return reduce(truediv, divisors, dividend)
+
+
+class Compiler(ABC):
+    """Does once what is the same at every call. It makes a plan: a tree whose leaves are functions."""
+
+    def __init__(self, lets: Mapping[str, Expression]) -> None:
+        self.lets = lets
+        self._plan = cache(self._planned)
+        self._known: dict[Expression, Compiled] = {}
+
+    def __call__(self, tree: Expression) -> Compiled:
+        if tree not in self._known:
+            plan = self._plan(tree)
+            self._known[tree] = plan if callable(plan) else partial(self._run, plan)
+        return self._known[tree]
+
+    @abstractmethod
+    def leaf(self, tree: Expression) -> Compiled | None:
+        """The function for a tree that is not taken apart."""
+
+    def algebra(self, at: Any) -> Algebra:
+        return _Operators()
+
+    def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
+        """An operation in the terms of the algebra, and its arguments. These may be compiled already."""
+        match node:
+            case Node("+", (first, Node("neg", (second,)))):
+                return "subtract", (first, second)
+            case Node("*", factors) if any(is_node(factor, "inv") for factor in factors):
+                above = tuple(factor for factor in factors if not is_node(factor, "inv"))
+                below = [f.args[0] for f in factors if isinstance(f, Node) and f.op == "inv"]
+                return "divide", (Node("*", above), *below)
+            case Node("+" | "*" | "^", _):
+                return node
+        raise _unsupported(node)
+
+    def _planned(self, tree: Any) -> Any:
+        if found := tree if callable(tree) else self.leaf(tree):
+            return found
+        if isinstance(tree, Fraction) and tree.denominator == 1:
+            whole = int(tree)
+            return lambda _: whole
+        if not isinstance(tree, Node):
+            raise _unsupported(tree)
+        node = as_cases(tree)
+        op, arguments = node if is_node(node, "if", *CONNECTIVES) else self.form(node)
+        return Node(op, tuple(map(self._plan, arguments)))
+
+    def _run(self, plan: Node, at: Any) -> Scalar:
+        return evaluate(plan, self.algebra(at), lambda part: part(at) if callable(part) else None)
+
+
+def _unsupported(tree: Expression) -> InputError:
+    return InputError(f"{quoted(written(tree))} cannot be used here")
+
+
+class TermCompiler(Compiler):
+    """Compiles what stands inside a sum to a term, a function of one Coordinate."""
+
+    def term(self, tree: Expression) -> Term:
+        """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞."""
+        finite, whole = self(tree), expanded(tree, self.lets)
+        if "gamma" not in names(whole):
+            return finite
+
+        def term(c: Coordinate) -> Scalar:
+            if not isinstance(c.steps[-1], Frozen):
+                return finite(c)
+            order, coefficient = self._leading(whole, c)
+            return 0 if order < 0 else self(coefficient if order == 0 else Node("inv", (ZERO,)))(c)
+
+        return term
+
+    def leaf(self, tree: Expression) -> Compiled | None:
+        if isinstance(tree, str) and tree in self.lets:
+            return self.term(self.lets[tree])
+        if tree in SET_NAMES:
+            return lambda c: c.within(SET_NAMES[str(tree)])
+        if tree == KEPT:
+            return attrgetter("kept")
+        return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)
+
+    def comparison(self, tree: Expression) -> Compiled | None:
+        return (lambda c: c.within(STRICT_HEAD)) if tree == _IN_STRICT_HEAD else None
+
+    def _share(self, tree: Expression) -> Compiled | None:
+        """γ²/(γ + λ)² as one ratio, which does not underflow, and is 0 where γ = 0."""
+        match tree:
+            case Node(
+                "*", (Node("^", ("gamma", power)), Node("inv", (Node("^", (Node("+", terms), same)),)))
+            ):
+                if power == same == 2 and terms in (("gamma", "lambda"), ("lambda", "gamma")):
+                    return lambda c: c.arithmetic.share(c.gamma, c.lam) ** 2 if c.kept else 0
+        return None
+
+    def _leading(self, tree: Expression, c: Coordinate) -> tuple[Fraction, Expression]:
+        """The power p and the coefficient a with tree ~ a·γ^p as γ → ∞."""
+        if not isinstance(tree, Node) or tree.op == "sum" or "gamma" not in names(tree):
+            return (ONE, ONE) if tree == "gamma" else (ZERO, tree)
+        if (cases := as_cases(tree)).op == "if":
+            condition, first, second = cases.args
+            return self._leading(first if self(condition)(c) else second, c)
+        orders, parts = zip(*(self._leading(argument, c) for argument in tree.args), strict=True)
+        if tree.op == "+":
+            top = max(orders)
+            leaders = tuple(part for order, part in zip(orders, parts, strict=True) if order == top)
+            if top <= 0 or len(leaders) == 1:  # several could cancel
+                return top, Node("+", leaders)
+        elif tree.op in ("*", "neg", "inv"):
+            return (-orders[0] if tree.op == "inv" else sum(orders, ZERO)), Node(tree.op, parts)
+        elif tree.op == "^" and isinstance(tree.args[1], Fraction):
+            return orders[0] * tree.args[1], Node("^", parts)
+        elif not any(orders):
+            return ZERO, Node(tree.op, parts)
+        raise InputError(
+            f"the best γ is infinite at some coordinate, where {quoted(written(tree))} has no clear value; "
+            f"use another {mention('--reg')}"
+        )
+
+
+class FormulaCompiler(Compiler):
+    """Compiles a side of a statement about a whole problem to a formula, a function of the Totals."""
+
+    def __init__(self, lets: Mapping[str, Expression]) -> None:
+        super().__init__(lets)
+        self.terms = TermCompiler(lets)
+
+    def leaf(self, tree: Expression) -> Compiled | None:
+        if isinstance(tree, Node) and tree.op == "sum":
+            term = self.terms.term(tree.args[0])
+            return lambda s: s.sum(term)
+        if not isinstance(tree, str):
+            return None
+        if tree in self.lets:
+            return self(self.lets[tree])
+        return risk_formula(tree) if tree.partition(".")[0] in LEARNERS else attrgetter(tree)

@@ -1,0 +1,440 @@
+"""The whole language on numbers: the algebras in which a user's terms are worked out.
+
+A user's term may cancel, underflow or divide by 0. Doubles give nan wherever they cannot be trusted, and
+the sum is then taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0.
+Majorants raise UnboundedError where they know no bound, and the sum is then estimated.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial, reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from boundcalc import limits
+from boundcalc.errors import AccuracyError, InputError, quoted
+from boundcalc.language.evaluate import Algebra, evaluate
+from boundcalc.language.functions import FUNCTIONS
+from boundcalc.language.printer import written
+from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node
+from boundcalc.language.values import exactly
+from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
+from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.doubles import DoubleArithmetic
+from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, UnboundedError, lift
+from boundcalc.numerics.reals import Ball, Irrational, ball, point
+from boundcalc.onehot.coordinate import Coordinate
+from boundcalc.statements.compiler import (
+    AT_A_COORDINATE,
+    TASK_OF,
+    Compiled,
+    TermCompiler,
+    count_in_n_samples,
+)
+from boundcalc.statements.vocabulary import is_condition, is_total, outside_sums, varies
+
+# The algebras in which a user's terms are worked out: doubles, balls and majorants.
+
+
+_CANCELLATION = 100  # a difference that is this much smaller than its terms is left to balls
+_LARGE, _SMALL = 1e70, 1e-200  # sizes beyond which doubles are not trusted: an underflow could show
+_ANY_ANGLE = 4  # above π
+
+
+def stable_form(node: Node) -> Node:
+    """An operation in a form that loses fewer digits, for `Operations`. Like terms cancel exactly."""
+    match node:
+        case Node("+", terms):
+            parts = list(map(_sign_apart, terms))
+            added, taken = (Counter(part for sign, part in parts if sign == wanted) for wanted in (1, -1))
+            subtracted = [Node("neg", (part,)) for part in (taken - added).elements()]
+            return Node("+", (*(added - taken).elements(), *subtracted) or (ZERO,))
+        case Node("neg", _):
+            sign, rest = _sign_apart(node)
+            return Node("+" if sign > 0 else "neg", (rest,))
+        case Node("exp", (inside,)):
+            sign, rest = _sign_apart(inside)
+            return Node("exp" if sign > 0 else "decay", (rest,))
+        case Node("log", (Node("+", terms),)) if ONE in terms and len(terms) > 1:
+            others = list(terms)
+            others.remove(ONE)
+            return Node("log1p", (Node("+", tuple(others)),))
+        case Node("q", (chance,)):
+            return Node("unseen", ("n", chance))
+    return node
+
+
+def _sign_apart(tree: Expression) -> tuple[int, Expression]:
+    """The tree's leading sign and the rest: −1 and a·b for −a·b, which the parser reads as (−a)·b."""
+    match tree:
+        case Node("neg", (inside,)):
+            sign, rest = _sign_apart(inside)
+            return -sign, rest
+        case Node("*", (Node("neg", (first,)), *others)):
+            return -1, Node("*", (first, *others))
+    return 1, tree
+
+
+class Operations(Algebra):
+    """An algebra for trees in `stable_form`. It also has log1p(x) = log(1 + x) and unseen(n, p) = (1 − p)ⁿ.
+
+    The exponent of a power is the same at every coordinate, and is given as a fraction or a ball.
+    """
+
+    def decay(self, x: Scalar) -> Scalar:
+        """exp(−x)."""
+        return self.apply("exp", self.negate(x))
+
+
+class DoubleOperations(Operations):
+    def number(self, value: Fraction | Ball) -> Scalar:
+        number = float(value if isinstance(value, arb) else ball(value))
+        if value != 0 and not 1 / _LARGE <= abs(number) <= _LARGE:
+            raise OutOfRange
+        return np.float64(number)
+
+    def add(self, *terms: Scalar) -> Scalar:
+        total = sum(terms)
+        return np.where(abs(total) * _CANCELLATION < sum(map(abs, terms)), np.nan, total)
+
+    def multiply(self, *factors: Scalar) -> Scalar:
+        lift_of_underflow = math.prod(np.maximum(abs(factor), 1) for factor in factors)
+        return np.where(lift_of_underflow > _LARGE, np.nan, math.prod(factors))
+
+    def power(self, base: Scalar, exponent: Fraction | Ball) -> Scalar:
+        power = float(exponent)
+        value = base**power
+        doubtful = (abs(power) > _CANCELLATION) | (abs(value) > _LARGE) | ((power < 1) & (abs(base) < _SMALL))
+        return np.where(doubtful | np.isnan(base), np.nan, value)
+
+    def exp(self, x: Scalar) -> Scalar:
+        return np.where(x > math.log(_LARGE), np.nan, np.exp(x))
+
+    def log(self, x: Scalar) -> Scalar:
+        return np.where((x < _SMALL) | (abs(x - 1) * _CANCELLATION < 1), np.nan, np.log(x))
+
+    def log1p(self, x: Scalar) -> Scalar:
+        return np.where((1 + x) * _CANCELLATION < 1, np.nan, np.log1p(x))
+
+    def unseen(self, n: int, p: Scalar) -> Scalar:
+        return self.exp(float(n) * self.log1p(-p))
+
+    def function(self, name: str, *values: Scalar) -> Scalar:
+        """It is not known where another function loses digits, so it is left to balls."""
+        raise OutOfRange
+
+
+def is_infinite(x: Ball) -> bool:
+    return bool(x.is_exact() and not x.is_finite() and (x > 0 or x < 0))
+
+
+class BallOperations(Operations):
+    def number(self, value: Fraction | Ball) -> Ball:
+        return value if isinstance(value, arb) else ball(value)
+
+    def add(self, *terms: Ball) -> Ball:
+        total = sum(terms, arb(0))
+        return total if total.is_finite() else sum([x for x in terms if is_infinite(x)] or terms, arb(0))
+
+    def multiply(self, *factors: Ball) -> Ball:
+        if (product := reduce(mul, factors)).is_finite():
+            return product
+        if any(factor.is_zero() for factor in factors):
+            return arb(0)
+        if any(map(is_infinite, factors)) and all(factor > 0 or factor < 0 for factor in factors):
+            return arb.neg_inf() if sum(factor < 0 for factor in factors) % 2 else arb.pos_inf()
+        return product
+
+    def power(self, base: Ball, exponent: Fraction | Ball) -> Ball:
+        if exponent == 0:
+            return arb(1)
+        whole = isinstance(exponent, Fraction) and exponent.denominator == 1
+        if base < 0 and not (whole or (isinstance(exponent, arb) and exponent.is_integer())):
+            raise InputError("it takes a root of a negative value; use abs(...) or max(0, ...)")
+        if base.is_zero() or is_infinite(base):
+            sign = -1 if base < 0 and whole and exponent % 2 else 1
+            return arb(0) if base.is_zero() == (exponent > 0) else sign * arb.pos_inf()
+        if base.contains(0) and exponent > 0:  # Arb gives nan here
+            return arb(0, (base.abs_upper() ** self.number(exponent)).upper())
+        return base ** self.number(exponent)
+
+    def exp(self, x: Ball) -> Ball:
+        if is_infinite(x):
+            return arb.pos_inf() if x > 0 else arb(0)
+        return x.exp()
+
+    def log(self, x: Ball) -> Ball:
+        if x < 0:
+            raise InputError("it takes the logarithm of a negative value; use abs(...)")
+        return arb.neg_inf() if x.is_zero() else x if is_infinite(x) else x.log()
+
+    def log1p(self, x: Ball) -> Ball:
+        return x.log1p() if abs(x) < 0.5 else self.log(self.add(arb(1), x))
+
+    def unseen(self, n: int, p: Ball) -> Ball:
+        return (n * (-p).log1p()).exp() if p < 1 else self.power(1 - p, Fraction(n))
+
+    def function(self, name: str, *values: Ball) -> Ball:
+        return FUNCTIONS[name].in_balls(*values)
+
+
+class BallArrayOperations(Algebra):
+    """BallOperations on arrays, entry by entry."""
+
+    def number(self, value: Fraction | Ball) -> Ball:
+        return _BALLS.number(value)
+
+    def apply(self, op: str, *arrays: Scalar) -> Scalar:
+        if op in ("+", "*") and len(arrays) > 2:  # NumPy limits the number of arguments
+            return reduce(partial(self.apply, op), arrays)
+        return np.frompyfunc(_BALLS.operation(op), len(arrays), 1)(*arrays)
+
+
+class MajorantOperations(Operations):
+    def number(self, value: Fraction | Ball) -> Majorant:
+        size = abs(value if isinstance(value, arb) else ball(value))
+        return Majorant.of(size, size, 0 if value >= 0 else _ANY_ANGLE)
+
+    def negate(self, x: Majorant) -> Majorant:
+        """A bound on both x and −x."""
+        return Majorant.of(x.low, x.high, _ANY_ANGLE, x.decay)
+
+    def add(self, *terms: Majorant) -> Majorant:
+        return sum(terms, lift(0))
+
+    def power(self, base: Majorant, exponent: Fraction | Ball) -> Majorant:
+        if exponent == 0:
+            return lift(1)
+        whole = isinstance(exponent, Fraction) and exponent.denominator == 1
+        if not (whole or base.angle.is_zero()):
+            self._require_one_branch(base)
+        if exponent < 0:
+            return 1 / self.power(base, -exponent)
+        if not exponent > 0:
+            raise UnboundedError
+        low, high = (_BALLS.power(end, exponent) for end in (base.low, base.high))
+        power = _BALLS.number(exponent)
+        return Majorant.of(low, high, base.angle * power, base.decay * power)
+
+    def exp(self, x: Majorant) -> Majorant:
+        return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
+
+    def decay(self, x: Majorant) -> Majorant:
+        if not x.angle < 1.57:  # past π/2 the real part of x may be negative
+            return self.exp(x)
+        lowest = (-x.high).exp() if x.decay >= 0 else 0
+        turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
+        return Majorant.of(lowest, (-x.low * x.angle.cos()).exp(), turn)
+
+    def log(self, x: Majorant) -> Majorant:
+        self._require_one_branch(x)
+        ends = abs(x.low.log()), abs(x.largest.log())
+        if x.low > 1:  # then log x has the real part log |x| > 0, and the imaginary part arg x
+            return Majorant.of(ends[0], ends[1] + x.angle, x.angle / ends[0])
+        return Majorant.of(0, ends[0].max(ends[1]) + x.angle)
+
+    def log1p(self, x: Majorant) -> Majorant:
+        if x.high < 0.5 and x.decay >= 0:
+            return Majorant.of(0, 2 * x.high, decay=x.decay)
+        return self.log(x + 1)
+
+    def unseen(self, n: int, p: Majorant) -> Majorant:
+        found: Majorant = MajorantArithmetic().chance(Count(n, p, None), 0)
+        return found
+
+    def refusal(self, op: str) -> Exception:
+        return UnboundedError()
+
+    def _require_one_branch(self, x: Majorant) -> None:
+        """Raise UnboundedError unless x avoids 0 and the negative axis, where roots and logarithms jump."""
+        if not (x.low > 0 and x.angle < 3):
+            raise UnboundedError
+
+
+_BALLS = BallOperations()
+_BY_ARITHMETIC: dict[Any, Algebra] = {
+    DoubleArithmetic: DoubleOperations(),
+    BallArithmetic: BallArrayOperations(),
+    MajorantArithmetic: MajorantOperations(),
+}
+
+
+def operations_of(arithmetic: Arithmetic) -> Algebra:
+    return _BY_ARITHMETIC[type(arithmetic)]
+
+
+# The whole language on numbers: the terms of sums, and what stands around them.
+
+
+INDEX = "index"
+"""The name of the vector i in a layout."""
+
+_LEAST_JUMP = 0.25  # a ball across a jump of floor or ceil has a radius of at least 1/2
+_NEVER_NEGATIVE = {
+    Node("log", ("n",)),
+    Node("log", ("i",)),
+    Node("+", ("n", Node("neg", ("M",)))),
+    *(Node("q", (p,)) for p in TASK_OF),
+    *(Node("+", (ONE, Node("neg", (x,)))) for p in TASK_OF for x in (p, Node("q", (p,)))),
+}
+
+
+def may_be_negative(tree: Expression) -> bool:
+    """Whether the tree's value may be negative. False only where its form rules that out."""
+    if tree in _NEVER_NEGATIVE:
+        return False
+    match tree:
+        case Node("abs" | "sqrt" | "exp", _):
+            return False
+        case Node("^", (base, exponent)):
+            return may_be_negative(base) and not (isinstance(exponent, Fraction) and exponent % 2 == 0)
+        case Node("log", (Node("+", terms),)) if ONE in terms:
+            return any(map(may_be_negative, terms))
+        case Node("max", arguments):
+            return all(map(may_be_negative, arguments))
+        case Node("+" | "*" | "inv" | "min" | "sum" | "floor" | "ceil", parts) | Node("if", (_, *parts)):
+            return any(map(may_be_negative, parts))
+    return isinstance(tree, Node) or tree == "w"
+
+
+def vanishing_bases(tree: Expression) -> Iterator[Expression]:
+    """The differences and logarithms under a power or a divisor. Where one is 0, there may be a spike."""
+    for node in outside_sums(tree):
+        if isinstance(node, Node) and node.op in ("^", "inv", "exp"):
+            for part in outside_sums(node.args[0]):
+                subtracts = isinstance(part, Node) and part.op in ("+", "log") and may_be_negative(part)
+                if subtracts and varies(part) and part != tree:
+                    yield part
+
+
+class GuardedTerms(TermCompiler):
+    """Compiles trees without abbreviations to terms that may cancel or divide by 0 (operations.py)."""
+
+    def __init__(
+        self, constant: Callable[[Expression], Any], comparison: Callable[[Node], Compiled], guarded: bool
+    ) -> None:
+        """`constant` gives the value of a tree that does not vary, and `comparison` compiles one."""
+        super().__init__({})
+        self._constant, self._comparison, self._guarded = constant, comparison, guarded
+
+    def leaf(self, tree: Expression) -> Compiled | None:
+        if not varies(tree) and (self._guarded or is_condition(tree)):
+            value = self._constant(tree)
+            if is_condition(tree):
+                return lambda c: value
+            return lambda c: operations_of(c.arithmetic).number(value)
+        if not self._guarded:
+            return super().leaf(tree)
+        if tree == "i":
+            return lambda c: c.sample.values[INDEX]
+        if tree == "w":
+            return _signed_w
+        match tree:
+            case Node("+", (1, Node("neg", (Node("q", (str(name),)),)))) if name in TASK_OF:
+                return lambda c: c.arithmetic.at_least(count_in_n_samples(c, TASK_OF[name]), 1)
+            case Node("^", (Node("+", (1, Node("neg", (str(name),)))), exponent)) if name in TASK_OF:
+                if (trials := self._trials(exponent)) is not None:  # as in (1 − μ)^M
+                    return lambda c: self.algebra(c).apply("unseen", trials, c.spectra[TASK_OF[name]])
+        found = super().leaf(tree)
+        if found is None or is_condition(tree):
+            return found
+        return lambda c: _lifted(found(c), c)
+
+    def _trials(self, exponent: Expression) -> int | None:
+        """The exponent, if it is a positive whole number that could be a number of samples."""
+        found = None if varies(exponent) else self._constant(exponent)
+        if isinstance(found, Fraction) and found.denominator == 1 and 1 <= found <= limits.SAMPLES:
+            return int(found)
+        return None
+
+    def comparison(self, tree: Expression) -> Compiled | None:
+        return self._comparison(tree) if isinstance(tree, Node) and tree.op in COMPARISONS else None
+
+    def algebra(self, at: Coordinate) -> Algebra:
+        return operations_of(at.arithmetic) if self._guarded else super().algebra(at)
+
+    def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
+        if not self._guarded:
+            return super().form(node)
+        match node:
+            case Node("^", (base, exponent)) if varies(exponent):
+                return stable_form(Node("exp", (Node("*", (exponent, Node("log", (base,)))),)))
+            case Node("^", (base, exponent)):
+                exact = self._constant(exponent)
+                return "^", (base, lambda _: exact)
+            case Node("q", (chance,)):
+                return "unseen", (lambda c: c.setting.n, chance)
+        return stable_form(node)
+
+
+def _lifted(value: Scalar, c: Coordinate) -> Scalar:
+    return operations_of(c.arithmetic).number(Fraction(value)) if isinstance(value, int) else value
+
+
+def _signed_w(c: Coordinate) -> Scalar:
+    """The entry of w*. As a majorant it gets either sign, since that of a vector bounds only its size."""
+    w = AT_A_COORDINATE["w"](c)
+    return MajorantOperations().negate(w) if isinstance(w, Majorant) else w
+
+
+class OuterValues(BallOperations):
+    """Evaluates trees that are the same at every coordinate, in fractions for as long as it can."""
+
+    def __init__(self, known: Callable[[Expression], Any]) -> None:
+        """`known` gives the value of a name or a sum."""
+        self._known = known
+        self._cache: dict[Expression, Any] = {}
+
+    def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, self, self._named, self._cache)
+
+    def _named(self, tree: Expression) -> Any:
+        if isinstance(tree, Node) and not is_total(tree):
+            return self._holds(tree) if tree.op in COMPARISONS else None
+        value = tree if isinstance(tree, Fraction) else self._known(tree)
+        return ball(value) if isinstance(value, Irrational) else value
+
+    def _holds(self, tree: Node) -> bool:
+        gap = self(Node("+", (tree.args[1], Node("neg", tree.args[:1]))))
+        if not (gap > 0 or gap < 0 or gap == 0):
+            raise AccuracyError(f"the two sides of {quoted(written(tree))} cannot be told apart")
+        return bool({"<": gap > 0, "<=": gap >= 0, "=": gap == 0}[tree.op])
+
+    def form(self, node: Node) -> Node:
+        return stable_form(node)
+
+    def apply(self, op: str, *values: Any) -> Any:
+        if op not in ("unseen", "decay", "log1p") and all(isinstance(x, Fraction) for x in values):
+            with suppress(InputError):  # balls have a value for 1/0, and refuse the rest in their own words
+                if isinstance(exact := exactly(op, *values), Fraction):
+                    return exact
+        if op == "unseen":
+            return self.unseen(int(values[0]), self.number(values[1]))
+        if op == "^":
+            return self.power(self.number(values[0]), values[1])
+        return super().apply(op, *map(self.number, values))
+
+    def min(self, x: Ball, y: Ball) -> Ball:
+        if x < y or x > y:  # this keeps an infinite value exact
+            return x if x < y else y
+        return arb.min(x, y)
+
+    def max(self, x: Ball, y: Ball) -> Ball:
+        return -self.min(-x, -y)
+
+    def abs(self, x: Ball) -> Ball:
+        return self.max(x, -x)
+
+    def function(self, name: str, *values: Ball) -> Ball:
+        function, found = FUNCTIONS[name], super().function(name, *values)
+        if function.is_rough and not found.rad() < _LEAST_JUMP:
+            raise AccuracyError(f"the argument of {name} is not known closely enough; simplify it")
+        if function.exactly and not function.is_rough and all(x.is_finite() for x in values):
+            function.exactly(*map(point, values))  # refuses an argument outside the domain
+        return found

@@ -1,1 +1,0 @@
-"""The exact risk, the statements of the paper and the literal reference."""

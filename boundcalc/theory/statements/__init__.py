@@ -1,1 +1,0 @@
-"""Statements about the risk: the paper's, and a user's own."""
