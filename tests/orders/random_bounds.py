@@ -1,8 +1,10 @@
 """Seeded random statements, of which about half are true, and random families to try them on."""
 
+from contextlib import suppress
 from fractions import Fraction
 
 from boundcalc.commands.prove.orders.family_search import Shape, Solution, _family
+from boundcalc.commands.prove.orders.series import Unsettled
 
 FACTORS = [
     *("mu", "lambda", "(mu+lambda)", "n", "1/n", "w^2", "abs(w)", "w", "gamma", "(gamma+lambda)", "sqrt(mu)"),
@@ -77,7 +79,13 @@ def random_bound_with_knobs(source):
 
 def random_family(source, question):
     """A family with random orders and constants. It may well break the hypotheses, or sum to more than 1."""
+    while True:
+        # A spectrum with an entry that is not positive cannot be filled up to 1. The search skips it too.
+        with suppress(Unsettled):
+            return _family(question, *_random_solution(source, question))
 
+
+def _random_solution(source, question):
     def shape(powers, zero=0.0):
         if source.random() < zero:
             return Shape(sign=0)
@@ -110,4 +118,4 @@ def random_family(source, question):
     ]
     constants = {key: Fraction(source.choice([1, 1, 1, 2, 3]), source.choice([1, 2, 4])) for key in shapes}
     constants["n", None] += 2 * (n == Shape())
-    return _family(question, Solution(shapes, ranked), constants)
+    return Solution(shapes, ranked), constants

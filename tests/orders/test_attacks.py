@@ -61,6 +61,13 @@ def test_no_attack_breaks_a_random_bound_that_is_proved(draw, grows):
     assert not [statement.texts for statement in proved if grows(statement)]
 
 
+def test_random_families_reach_a_spectrum_that_must_sum_to_one():
+    (statement,) = read_statements(bound="sum(mu/i) <~ 1", assume="sum(mu) = 1").values()
+    question = Question.of(statement, "upper")
+    families = [random_family(random.Random(seed), question) for seed in range(40)]
+    assert any(not family.faults() for family in families)
+
+
 def test_the_search_takes_every_size_of_replay_at_once():
     (statement,) = read_statements(bound="joint.bias <~ replay.bias").values()
     assert largest_ratios(statement, radii=(2,)) == pytest.approx([1])
