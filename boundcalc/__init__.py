@@ -10,7 +10,7 @@ The names in `__all__` are the public API; the modules behind them are not.
 
 TYPE_CHECKING = False  # importing typing would delay the command line's handler of Ctrl-C
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `boundcalc --help` does not wait for NumPy.
 _HOMES = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.model.sigma import Best, Regulariser
+from boundcalc.model.sigma import Best, Regulariser, Top
 from boundcalc.numerics.entries import analytic_entries, ball_entries
 from boundcalc.numerics.reals import precision
 from boundcalc.numerics.selections import largest
@@ -83,6 +83,8 @@ def frontier(model: Model, reg: Regulariser, most: int) -> Frontier | None:
     """A rule's Frontier up to k = `most`. None if it has no single order, or reaches too far to list."""
     if isinstance(reg, Best):
         return Frontier(model, *best_ranking(model, most))
+    if reg.sized(most).kept(1, None) != Top(1, most):
+        return None
     runs = largest(model.instance.tasks[0].spectrum, most)
     # With more tasks, each has a top k of its own.
     if len(model.instance.tasks) > 2 or any(

@@ -15,6 +15,7 @@ from boundcalc.errors import InputError, blaming, mention, require_choice
 from boundcalc.io.output.numbers import Number, number
 from boundcalc.language.values import value
 from boundcalc.model.instance import Instance, resolve
+from boundcalc.model.learners import GRCL, learners_of
 from boundcalc.model.parsed import KNOBS, MEMORY_OPTIONS, count_option
 from boundcalc.model.parsed import number as parse_number
 from boundcalc.model.problem import NumberLike, Problem, labelled, parsed
@@ -249,9 +250,12 @@ def _evaluated(
         start, values = line.instances[0], line.axis.values
         results.append(first := risk_at(start))
         at_once = None
-        if line.axis.name == "k" and not only_simulated(start):
+        # The engines' shortcuts move GRCL along with the rank, and would leave any other user of Σ behind.
+        users_of_sigma = [learner for learner in learners_of(start) if learner.fit.penalty == "sigma"]
+        has_shortcut = users_of_sigma == [GRCL] and not only_simulated(start)
+        if line.axis.name == "k" and has_shortcut:
             at_once = engine_for(start).over_ranks(start, list(map(int, values)), first)
-        elif line.axis.name == "memory" and not only_simulated(start):
+        elif line.axis.name == "memory" and has_shortcut:
             at_once = engine_for(start).over_memories(start, list(map(int, values)), first, report)
         if at_once:
             methods, accuracy = at_once
