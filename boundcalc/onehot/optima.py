@@ -96,11 +96,12 @@ def tuned(model: Model) -> Model:
         ]
         if seeks_gamma and learner.fit.penalty == "sigma":
             searches.insert(0, best_scalar)
-        for _ in range(_MOST_TURNS if len(searches) > 1 else len(searches)):
+        settled = 0  # how many of the settings are at their best, given the others
+        for search in searches * _MOST_TURNS:
             before = log_risk(model, learner)
-            for search in searches:
-                model = min(search(model), model, key=partial(log_risk, learner=learner))
-            if not log_risk(model, learner) < before - _LEAST_GAIN:
+            model = min(search(model), model, key=partial(log_risk, learner=learner))
+            settled = 1 if log_risk(model, learner) < before - _LEAST_GAIN else settled + 1
+            if settled == len(searches):
                 break
     return model
 
@@ -139,7 +140,7 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
         return max(log_risk(under(log_value), learner), -1e300)
 
     estimate, margin = knob_steering(at_zero)
-    steering = cache(lambda log_value: estimate(under(log_value), learner)) if margin else loss
+    steering = cache(lambda log_value: max(estimate(under(log_value), learner), -1e300))
     losses = {decade: steering(decade) for decade in range(-len(str(max(at_zero.instance.samples))) - 2, 2)}
     for _ in range(_DECADES):
         decade = min(losses, key=losses.__getitem__)
@@ -160,11 +161,9 @@ def _best_share(model: Model, learner: Learner, at: Callable[[Fraction], Model])
     """
     under = cache(lambda share: at(Fraction(f"{share:.{_SHARE_PLACES}f}")))
     estimate, margin = knob_steering(model)
-    is_exact = not margin or margin > _MOST_SHARE_MARGIN
-
-    @cache
-    def loss(share: float) -> float:
-        return log_risk(under(share), learner) if is_exact else estimate(under(share), learner)
+    if margin > _MOST_SHARE_MARGIN:
+        estimate = log_risk
+    loss = cache(lambda share: estimate(under(share), learner))
 
     step = 1 / _SHARE_STEPS
     start = min((place / _SHARE_STEPS for place in range(_SHARE_STEPS, -1, -1)), key=loss)

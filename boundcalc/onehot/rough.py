@@ -63,12 +63,18 @@ def knob_steering(model: Model) -> Estimator:
 
     Every task has its own set of penalised coordinates, and an exact sum treats each combination of those
     sets apart. With many tasks that is slow, so a short spectrum is summed in one pass here.
+    With a margin of 0, this estimate is as good as the exact risk.
     """
     instance = model.instance
     is_short = instance.d <= 5 * _SAMPLED and max(instance.samples) <= MOST_ROUGH_SAMPLES
     if len(instance.tasks) > 2 and is_short and not isinstance(instance.reg, Best):
-        return Estimator(_in_one_pass, _CANCELLING_MARGIN)
-    return rough_log_risks(model)
+        return Estimator(_in_one_pass, _CANCELLING_MARGIN if instance.signals_differ else 0.0)
+    rough = rough_log_risks(model)
+    return rough if rough.margin else Estimator(_exactly, 0.0)
+
+
+def _exactly(model: Model, learner: Learner) -> float:
+    return log_size(model.risk(learner))
 
 
 class _EitherStep(Step):
@@ -125,7 +131,7 @@ def _in_one_pass(model: Model, learner: Learner) -> float:
                 total += np.sum(exact_risk(learner).cost(_MixedCoordinates(sample, setting, masks)))
         if SMALLEST_TRUSTED < total < np.inf:
             return float(np.log(total))
-    return log_size(model.risk(learner))
+    return _exactly(model, learner)
 
 
 def _rough_layout(model: Model) -> Layout:
