@@ -1,6 +1,12 @@
-"""The rate of one problem: derived and held against the engine, or else fitted.
+"""The rate of one problem without symbols, and the evidence for it.
 
-A slope is the change of log(value) from one reading to the next, over that of log n.
+The rate is derived from the exact formulas where they allow it, and is then compared with readings, which are
+the exact engine's values at n = 10³, 10⁶ and so on. Where there is no derivation, C·n^a·log(n)^b is fitted to
+the last readings instead, and the answer says so.
+
+A slope is the change of log(value) from one reading to the next, over that of log n. A fit has settled if its
+slopes converge to a simple fraction. A trend is 1, 0 or −1, for a quantity that tends to ∞, is of order 1, or
+tends to 0.
 """
 
 import math
@@ -31,9 +37,6 @@ from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import exact_risk
 from boundcalc.results.verdicts import ClaimVerdict
 
-# What readings of the exact engine say about a rate, and whether they agree with one that was derived.
-
-
 Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted", "unreached"]
 
 _NOISE = 2e-11
@@ -44,9 +47,17 @@ _UNSETTLED = 0.1
 """The least uncertainty of an exponent that has not settled. At n = 1e30, log(n)^6 has such a slope."""
 _SETTLED = 1e-9
 """The uncertainty that is stated for an exponent that has settled."""
+_GEOMETRIC = 0.6
+"""Changes count as falling geometrically if each is at most this share of the one before."""
+_LARGEST_LOG = 700
+"""The exponential of a logarithm much beyond ±700 is out of the range of doubles."""
+_CONFIRMING_GAP = 1e-3
+"""Readings confirm a rate once their ratio to it is within 0.1% of its constant, or of the ratio before."""
 
 
 class Fit(NamedTuple):
+    """What the readings alone say about a rate: the exponent of n, and how far off it may be."""
+
     exponent: float
     uncertainty: float
     order: Order | None = None
@@ -66,60 +77,64 @@ class Fit(NamedTuple):
 
 
 def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
-    """None unless the slopes converge, and the readings `between` the last two lie on the same curve."""
+    """Fit a rate to the last readings. For an exponential rate, the fit is of its exponent.
+
+    The result is None unless the slopes converge, and the readings `between` the last two lie on the same
+    curve.
+    """
     window = readings[-WINDOW:]
     logs, side = np.array([reading.log for reading in [*window, *between]]), 0
     if len(window) < WINDOW or not np.isfinite(logs).all():
         return None
     if abs(logs[-1]) > _EXPONENTIAL and np.all(logs * logs[-1] > 0):
         side, logs = (1 if logs[-1] < 0 else -1), np.log(abs(logs))
-    scales = np.log([float(reading.n) for reading in [*window, *between]])
+    log_ns = np.log([float(reading.n) for reading in [*window, *between]])
     # C·n^a·log(n)^b through each three readings in a row.
-    design = np.c_[scales, np.log(scales), np.ones_like(scales)]
+    design = np.c_[log_ns, np.log(log_ns), np.ones_like(log_ns)]
     triples = [np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(WINDOW - 2)]
     powers, log_powers, _ = np.transpose(triples)
     found = (
-        _settled(scales, logs, Fraction(0))
-        or _settled(scales, logs, Fraction(log_powers[-1]).limit_denominator(6))
-        or _unsettled(scales, logs, powers)
+        _settled(log_ns, logs, Fraction(0))
+        or _settled(log_ns, logs, Fraction(log_powers[-1]).limit_denominator(6))
+        or _unsettled(log_ns, logs, powers)
     )
     return found and found._replace(side=side)
 
 
-def _settled(scales: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
+def _settled(log_ns: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
     """The fit, if the slopes of value/log(n)^log_power converge geometrically to a simple fraction."""
-    logs = logs - float(log_power) * np.log(scales)
-    slopes = _slopes(scales, logs)
+    logs = logs - float(log_power) * np.log(log_ns)
+    slopes = _slopes(log_ns, logs)
     power = Fraction(_limit(slopes)).limit_denominator(1000)
-    if abs(_limit(slopes) - power) > _NOISE or not _shrinks(slopes - float(power), 0.6):
+    if abs(_limit(slopes) - power) > _NOISE or not _shrinks(slopes - float(power), _GEOMETRIC):
         return None
-    ratios = logs - float(power) * scales
+    ratios = logs - float(power) * log_ns
     last, error = ratios[WINDOW - 1], abs(ratios[WINDOW - 1] - ratios[WINDOW - 2]) + _SETTLED
-    if _off_the_line(scales, ratios) > error:
+    if _off_the_line(log_ns, ratios) > error:
         return None
     digits = math.floor(-math.log10(error)) - 1
-    constant = float(f"{math.exp(last):.{digits}g}") if digits > 1 and abs(last) < 700 else None
+    constant = float(f"{math.exp(last):.{digits}g}") if digits > 1 and abs(last) < _LARGEST_LOG else None
     return Fit(float(power), _SETTLED, N**power * LOG**log_power, constant)
 
 
-def _unsettled(scales: Doubles, logs: Doubles, powers: Doubles) -> Fit | None:
+def _unsettled(log_ns: Doubles, logs: Doubles, powers: Doubles) -> Fit | None:
     """The last of the estimates `powers`, with room for what they may still drift."""
-    slopes, drift = _slopes(scales, logs), np.diff(powers)
-    if _off_the_line(scales, logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
+    slopes, drift = _slopes(log_ns, logs), np.diff(powers)
+    if _off_the_line(log_ns, logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
         return None
     # With a factor exp(log(n)^0.95), the estimates have 200 times their last change still to go.
-    to_come = abs(drift[-1]) * (10 if drift[0] * drift[1] > 0 and _shrinks(drift, 0.6) else 250)
+    to_come = abs(drift[-1]) * (10 if drift[0] * drift[1] > 0 and _shrinks(drift, _GEOMETRIC) else 250)
     spread = max(_UNSETTLED, to_come, 2 * abs(powers[-1] - slopes[-1]))
     return Fit(round(float(powers[-1]), 3) + 0.0, math.ceil(100 * spread) / 100) if spread < 0.5 else None
 
 
-def _slopes(scales: Doubles, logs: Doubles) -> Doubles:
-    return np.diff(logs[:WINDOW]) / np.diff(scales[:WINDOW])
+def _slopes(log_ns: Doubles, logs: Doubles) -> Doubles:
+    return np.diff(logs[:WINDOW]) / np.diff(log_ns[:WINDOW])
 
 
-def _off_the_line(scales: Doubles, logs: Doubles) -> float:
+def _off_the_line(log_ns: Doubles, logs: Doubles) -> float:
     """How far the readings after the first WINDOW lie from the line through their neighbours."""
-    line = np.interp(scales[WINDOW:], scales[:WINDOW], logs[:WINDOW])
+    line = np.interp(log_ns[WINDOW:], log_ns[:WINDOW], logs[:WINDOW])
     return float(np.max(abs(logs[WINDOW:] - line)))
 
 
@@ -136,7 +151,7 @@ def _gathers_pace(values: Doubles) -> bool:
 def _limit(values: Doubles) -> float:
     """Aitken's extrapolation, for a sequence that converges geometrically."""
     before, after = np.diff(values[-3:])
-    return float(values[-1] + (after**2 / (before - after) if abs(after) < 0.6 * abs(before) else 0))
+    return float(values[-1] + (after**2 / (before - after) if abs(after) < _GEOMETRIC * abs(before) else 0))
 
 
 def log_ratios(readings: Sequence[Reading], rate: Leading) -> list[float]:
@@ -160,7 +175,7 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     steps = np.diff(ratios)
     if constant is not None:
         gaps = [abs(ratio - math.log(constant)) for ratio in ratios]
-        if gaps[-1] < 1e-3:
+        if gaps[-1] < _CONFIRMING_GAP:
             return "confirmed"
         # To close the gap the ratio must still be moving, or be about to turn.
         if (
@@ -170,7 +185,7 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
             return "contradicted"
         if gaps[-1] < gaps[-2]:
             return "consistent"
-    if abs(steps[-1]) < 1e-3 and constant is None:
+    if abs(steps[-1]) < _CONFIRMING_GAP and constant is None:
         return "confirmed"
     slope = (ratios[-1] - ratios[0]) / math.log(readings[-1].n / readings[-len(ratios)].n)
     return "consistent" if abs(slope) < 0.05 or abs(steps[-1]) < 0.7 * abs(steps[-2]) else "contradicted"
@@ -304,7 +319,7 @@ def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
 
 
 def shaped(powers: Powers, texts: Sequence[str], side: int, **fields: Any) -> Answer:
-    """The answer with these powers, which are those of an exponential's exponent if it has a `side`."""
+    """The answer with these powers. If `side` is not 0, they are the powers of x in exp(−side·x)."""
     rate = rate_text(texts, powers.constant, side)
     if side:
         form: Any = "exponential decay" if side > 0 else "exponential growth"
@@ -349,6 +364,7 @@ def _is_zero(readings: FitReadings) -> bool:
 
 
 def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) -> Answer:
+    """The answer from the readings alone, for a rate whose derivation was stopped by `cause`."""
     found, reason = readings and fit(*readings), str(cause)
     if not found:
         shape: dict[str, Any] = {"rate": "0", "form": "zero"}
@@ -378,7 +394,7 @@ def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) ->
 def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) -> int | None:
     """The trend (see `Leading.trend`) of a quantity over the claim, or over 1, from its readings alone."""
     if readings is None or _is_zero(readings):
-        return readings and -1
+        return None if readings is None else -1
     growth = claim.growth() if claim else Leading()
     if claim and growth.decay:
         formula = bind(claim.expression, {}, ("n",))
@@ -392,7 +408,7 @@ def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) ->
 
 
 def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) -> dict[str, Any]:
-    """The derived answers; for the others, what the readings say."""
+    """Whether each of the paper's conditions holds: as derived, or failing that, as the readings say."""
 
     def vanishes(formula: Formula, gamma: Callable[[Model], Real] | None = None) -> bool | None:
         def read(model: Model) -> Any:

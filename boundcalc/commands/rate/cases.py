@@ -1,4 +1,10 @@
-"""A rate with symbols in its exponents: the regions of their values, and the answer on each."""
+"""A rate with symbols in its exponents, such as the a of μ_i = i^−a, as one answer for each region.
+
+The derivation is run at one point of the symbols. Its outcome holds on a whole cell, which is the set of
+points where every comparison of exponents comes out the same way. regions.py finds cells until they cover all
+values, and joins those with the same outcome into regions. A `Form` is a rational function of the symbols.
+Each region's rate is then compared with the exact engine at a point well inside it.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -91,10 +91,8 @@ def rate(
         return _least_memory(problem, part, assume, progress)
     question = read_question(problem, of, part, expect, let, assume)
     learners = learners_in(question.quantity)
-    if conditions and isinstance(
-        question.parsed.reg.value, ScalarSigma
-    ):  # condition (10) is about the given γ
-        learners.add("grcl")
+    if conditions and isinstance(question.parsed.reg.value, ScalarSigma):
+        learners.add("grcl")  # condition (10) is about the given γ
     return RateResult(
         **(_by_cases if question.symbols else _in_numbers)(question, progress),
         problem=GrowingProblem.of(parsed(problem)),
@@ -109,6 +107,7 @@ def rate(
 
 
 def _in_numbers(question: Question, progress: Progress | None) -> dict[str, Any]:
+    """The fields of a result without symbols."""
     ladder = Ladder(question, progress)
     warnings = tuple(ladder.warnings)  # the engine's refusals come before any derivation
     return {**vars(answer(question, ladder, derive(question))), "warnings": warnings}

@@ -1,4 +1,11 @@
-"""The leading terms of a problem's risks, of a user's expression, and of the paper's conditions."""
+"""The leading terms, as n → ∞, of a problem's risks, of a user's expression, and of the paper's
+conditions.
+
+Each of these is made of sums over the coordinates. The summands are those of the exact one-hot engine, run on
+leading terms in place of numbers. Every vector (the spectra, w* and γ) is described by a profile, which is a
+few pieces whose ends may grow with n. The coordinates are cut into stretches on which each vector is one
+piece, and summation.py gives the leading term of each stretch's sum.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -45,7 +52,10 @@ _HEADS = (coordinate.J, coordinate.K)
 
 
 class RateDerivation:
-    """A value is a Leading, or 0. Every method raises Underivable where it does not strictly apply."""
+    """The leading terms of one problem. Each is a `Leading`, or the integer 0.
+
+    Every method raises Underivable where leading terms do not decide the answer.
+    """
 
     def __init__(self, parsed: Parsed) -> None:
         self.parsed = parsed
@@ -97,10 +107,11 @@ class RateDerivation:
             raise
 
     def _gap(self, term: Term, reg: Regulariser) -> Any:
-        """Σ term/n, for the summand of condition (8) or (10). The condition asks that it tend to 0."""
+        """∑ term/n, for the summand of condition (8) or (10). The condition asks that it tend to 0."""
         return self._sum(term, reg, GRCL, {}, _HEADS) / leading(SAMPLES)
 
     def _outside_sums(self, tree: Expression) -> Any:
+        """The value of a risk, a sum or plain arithmetic in n; None for a part that must be taken apart."""
         if is_plain(tree, self._constants):
             return leading(expand(tree, self._constants))
         if isinstance(tree, Node):
@@ -119,6 +130,7 @@ class RateDerivation:
         return {name: x for name, x in known.items() if isinstance(x, Series)}
 
     def _part_of(self, learner: Learner, part: str) -> Any:
+        """The leading term of a learner's bias or variance."""
         problem = self.problem
         reg = problem.reg if learner.fit.penalty == "sigma" else NoSigma()
         if problem.knobs.given:
@@ -130,6 +142,7 @@ class RateDerivation:
         return self._sum(exact_risk(learner).bias_term, reg, learner, signals)
 
     def _own_sum(self, tree: Expression) -> Any:
+        """The leading term of a sum that the user wrote, whose summand is `tree`."""
         used, problem = names(tree), self.problem
         constants = {name: x for name, x in self._constants.items() if name != "gamma"}
         vectors = {written(x): profiles.profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
@@ -149,7 +162,12 @@ class RateDerivation:
         heads: tuple[str, ...] = (),
         everywhere: bool = False,
     ) -> Any:
-        """Σ term under `reg`. Unless `everywhere`, it is 0 where all the spectra or all the `vectors` are."""
+        """The leading term of ∑ term over all coordinates, with `reg` as Σ.
+
+        `vectors` are those that the term reads besides the spectra and γ, and `heads` are the sets, of J and
+        K, that it asks about. Unless `everywhere` is set, the term is taken to be 0 wherever all the spectra
+        are 0, or all the `vectors` are.
+        """
         problem = replace(self.problem, reg=reg)
         spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
         named = {**spectra, **vectors, **({"all": self._level(FIRST)} if everywhere else {})}
@@ -184,6 +202,7 @@ class RateDerivation:
         return total
 
     def _level(self, value: Series) -> Profile:
+        """The profile of a vector whose entries all equal `value`."""
         return [GrowingPiece(FIRST, stop_after(self.problem.d), Entry(value))]
 
     def _top(self, weights: Mapping[int, Series], size: Series) -> Profile:
@@ -203,7 +222,7 @@ def _weights(task: int, decay: Series | None) -> dict[int, Series]:
 
 
 def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, GrowingVector]) -> None:
-    """The terms would pass over a knob that they cannot treat, such as a ridge in replay."""
+    """Refuse a knob that the terms would silently ignore, such as a ridge in replay."""
     reg = problem.reg.sized(_setting(problem).least_count)
     if reason := no_exact_risk_of(learner, replace(problem, reg=reg)):
         raise Underivable(reason.args[0])
@@ -226,6 +245,7 @@ def _cells(named: Mapping[str, Profile]) -> Iterator[tuple[Series, Series | None
 
 
 def _settled(found: Any) -> Any:
+    """The leading term itself, unless only an upper bound on its order is known."""
     if found and found.faded and not found.decay:
         raise Underivable("its leading term has a factor (1 − p)ⁿ with np between 1 and log n")
     return found

@@ -1,6 +1,8 @@
 """The entries of a vector over a range of indices, as a function of the index i and the sample size n.
 
-Most entries are a factor in n times a `Curve` in i. A formula that does not separate so is a `Blend`.
+Most entries, such as i^−2/n, are a factor in n times a `Curve` in i. A formula that does not separate in this
+way is a `Blend`. An `Entry` holds either kind. It gives its value at one index as a series in n, and its
+shape, which is its order of growth in i.
 """
 
 import math
@@ -95,13 +97,13 @@ class Curve:
         return Leading(heights, negative=self.sign < 0)
 
     def sum(self, start: int, stop: Size) -> Real:
-        """Σ f(i) over start ≤ i < stop."""
+        """∑ f(i) over start ≤ i < stop."""
         pieces = self.vector.cut(stop - 1).pieces
         return total(Vector(tuple(p._replace(start=max(p.start, start)) for p in pieces if p.stop > start)))
 
 
 def _at_trial(expression: Expression) -> Expression:
-    """With a plain number in place of a symbol, as the exact engine needs it."""
+    """The expression with each symbol replaced by its value at the trial point, for the exact engine."""
     if isinstance(expression, Node):
         return Node(expression.op, tuple(map(_at_trial, expression.args)))
     return Fraction(expression) if isinstance(expression, Symbolic) else expression
@@ -138,6 +140,7 @@ class Blend(NamedTuple):
 
 
 def blend(formula: Expression, size: Size) -> Blend:
+    """The Blend of a formula in i and n. It raises Underivable if the formula is not of that kind."""
     parts: dict[Expression, Curve] = {}
 
     def directions(part: Expression) -> set[int]:
@@ -149,7 +152,9 @@ def blend(formula: Expression, size: Size) -> Blend:
             parts[part] = found = curve(part, size)
             if found.regular[0] == 1 and found.sign > 0:
                 inverse = curve(Node("inv", (part,)), size)
-                return {-1} if found.falls else {1} if inverse.regular == (1, True) else {-1, 1}
+                if found.falls:
+                    return {-1}
+                return {1} if inverse.regular == (1, True) else {-1, 1}
         match part:
             case Node("+" | "*" | "min" | "max" | "sqrt", arguments) if names(part) >= {"i", "n"}:
                 return {direction for argument in arguments for direction in directions(argument)}

@@ -1,4 +1,9 @@
-"""A user's expression, run on leading terms. Where they cancel or do not suffice, it is Underivable."""
+"""A user's expression, such as ocl/joint or the summand of sum(mu*q(mu)), evaluated on leading terms.
+
+A plain part, which is ordinary arithmetic in n or i, is expanded as a series, so a cancellation inside it
+does no harm. All other parts are combined by their leading terms alone. Where those cancel or do not decide
+the result, Underivable is raised.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -89,6 +94,7 @@ class LeadingValues(Algebra):
         return base and base**exponent
 
     def exp(self, x: Any) -> Leading:
+        """exp(x). It is a constant if x has a limit, and an exponential rate if |x| outgrows log n."""
         trend, steady = x.judged() if x else (-1, True)
         if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
             return small if x.negative else small**-1

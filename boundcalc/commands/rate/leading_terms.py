@@ -1,7 +1,13 @@
 """The leading term of a quantity as n → ∞: the number type on which the exact formulas are run.
 
-A product multiplies leading terms, and a sum keeps the larger. Where that is not enough, as when two
-terms cancel, Underivable is raised.
+A product multiplies leading terms, and a sum keeps the larger. Where that is not enough, as when two terms
+cancel, Underivable is raised.
+
+A term is ±factor·order(n), where the order is a product of powers of n and its logarithms. Inside a sum over
+the coordinates it may also have a shape, which is its order in the index i, and a zone, which is the range of
+indices on which it is compared with other terms. Two kinds of quantity are no such product. One that is
+exponentially small or large has a `Decay`. One that is only known to be o(order), such as exp(−√log n), is
+called faded.
 """
 
 import math
@@ -145,7 +151,7 @@ def as_leading(number: Any) -> Any:
 
 
 def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
-    """The sum of two terms of one order and opposite signs."""
+    """The sum of two terms of one order and opposite signs. It is refused if they nearly cancel."""
     require_constants()
     excess = 1 - np.divide(second.factor, first.factor)
     for larger, gap in ((first, excess), (second, -excess)):
@@ -187,11 +193,13 @@ def _slower(first: Leading, second: Leading) -> Leading:
 
 
 def as_factor(number: Real) -> float:
+    """The size of a number as a double, or UNKNOWN if products of such factors could overflow."""
     size = abs(to_float(number))
     return size if 1 / _WIDEST_FACTOR < size < _WIDEST_FACTOR else UNKNOWN
 
 
 def leading(series: Series) -> Any:
+    """The leading term of a series, or 0."""
     if series.is_zero:
         return 0
     return Leading(as_factor(series.lead[0]), series.lead[1], negative=series.sign < 0)
@@ -210,6 +218,7 @@ def vanishing(size: Leading) -> Leading:
 
 
 def exponential(exponent: Series) -> Leading:
+    """The leading term of exp(exponent)."""
     try:
         order, rest = exponent.exponential_order()
     except Underivable:

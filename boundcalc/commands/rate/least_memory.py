@@ -203,6 +203,7 @@ class LeastMemory:
 
 
 def _share(progress: Progress, stage: int, stages: int, done: int, total: int) -> None:
+    """Report the progress of one of several equal stages as progress of the whole."""
     progress(stage * total + done, stages * total)
 
 
@@ -211,7 +212,10 @@ def _all_exponents(found: Mapping[str, Spans]) -> tuple[Any, ...]:
 
 
 class _Line:
-    """The axis of κ, at given values of the other symbols. Each sign that it uses is asked of the trial."""
+    """The axis of κ, at given values of the other symbols.
+
+    Those values are a trial's (symbols.py), so each sign that is taken here is recorded in the cell.
+    """
 
     def __init__(self, values: Sequence[Fraction]) -> None:
         self.values, self.place = values, len(values)

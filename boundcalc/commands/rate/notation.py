@@ -1,4 +1,9 @@
-"""Rates, exponents and conditions on symbols as text, which the options of `rate` and SymPy read back."""
+"""Rates, exponents and conditions on symbols as text, which the options of `rate` and SymPy read back.
+
+An exponent is a `Form`, a rational function of the symbols, and is written in its shortest factored shape. A
+condition gives the signs that some polynomials may have. For a reader it is solved for a symbol, as in 1 < b
+≤ a; for SymPy it is written without division.
+"""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction

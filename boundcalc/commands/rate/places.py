@@ -1,12 +1,15 @@
-"""Where along the index a sum is examined: at scales i ≍ X(n), and in the zones between them.
+"""Where along the index a sum is examined, and what each of those places adds to it as n → ∞.
 
-For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1. The zones are 1 ≪ i ≪ √n and i ≫ √n.
+A scale is the indices i ≍ X(n) around a place where the summand changes its behaviour. A zone is the indices
+well between two scales. For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1, and the zones are 1 ≪ i ≪
+√n and i ≫ √n.
 
-Say the summand at x·X(n) is f(x)·g(n) to leading order. If X grows, the sum is X·g·∫ f(x) dx, as a Riemann
-sum. If X = 1, it is g·Σ f(i). The caller evaluates f at `Quadrature.x` and passes the values to `total`.
+In a zone the summand is a single term factor·order(n)·shape(i), with shape e^(ρi)·i^a·log(i)^b, and
+`Zone.integral` sums it in closed form. At a scale several terms matter at once, and `Quadrature` finds their
+constant numerically.
 
-The integral is ∫ f(eᵘ)·eᵘ du, by 10-point Gauss–Legendre rules on panels of equal width in u = log x.
-Its error is estimated, not bounded. Where an estimate is too large, the constant is UNKNOWN (nan).
+With a geometric sequence r^i, a few single steps around some i = O(log n) can decide a sum. Such a scale is
+called narrow. Its constant is left UNKNOWN, since it may oscillate with n.
 """
 
 import math
@@ -39,6 +42,7 @@ class Scale(NamedTuple):
 
     @staticmethod
     def of(index: Series, geometric: bool) -> "Scale":
+        """The scale around an index. `geometric` says whether some vector has a factor r^i."""
         position = leading(index)
         return Scale(position, index if geometric and position.trend and _is_early(position) else None)
 
@@ -51,7 +55,7 @@ class Scale(NamedTuple):
         return Leading(UNKNOWN) if self.fixed else logarithm(self.position.order)
 
     def at(self, term: Leading, x: Any = None) -> Leading:
-        """A term in i and n, as a term in n."""
+        """A term in i and n, as a term in n alone at i = x·order. By default x is the scale's own factor."""
         if term.shape is ONE:
             return Leading(term.factor, term.order, negative=term.negative)
         x = self.position.factor if x is None else x
@@ -76,6 +80,7 @@ class Scale(NamedTuple):
 
 
 def _is_early(position: Leading) -> bool:
+    """Whether the index is O(log n), so that r^i has not yet fallen below every power of n."""
     return position.order.versus(LOG) <= 0
 
 
@@ -94,6 +99,10 @@ class Zone(NamedTuple):
     geometric: bool
 
     def compare(self, ratio: Leading) -> tuple[int, bool]:
+        """The trend of a ratio of two terms in the zone, and whether it holds alike over all of the zone.
+
+        If the ratio is large at one end and small at the other, Crossing is raised.
+        """
         if not ratio.shape.trend:
             return ratio.order.trend, True
         rate, power, _, _ = ratio.shape.exponents
@@ -107,6 +116,7 @@ class Zone(NamedTuple):
         return before or after, bool(sign(rate)) or not lingers
 
     def _power_crossing(self, ratio: Leading) -> Scale:
+        """The scale at which `ratio`, i^a·log(i)^b·order(n), is of order 1."""
         _, power, logs, _ = ratio.shape.exponents
         if not sign(power):
             raise Underivable("two terms cross at an index that is exponential in n")
@@ -181,14 +191,11 @@ def _power_integral(top: float, power: Any) -> float:
     return float(np.expm1(rise * np.log(top)) / rise if rise else np.log(top)) or UNKNOWN
 
 
-# The constant that the coordinates i ≍ X(n) give to a sum, as n → ∞. places.py calls X a scale.
-
-
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _TOP_LEGENDRE = np.polynomial.legendre.legvander(_NODES, 9)[:, -2:]
 """The Legendre polynomials P₈ and P₉ at the nodes. A smooth integrand is nearly orthogonal to both."""
 _MOST_ROUGHNESS = 1e-7
-"""The limit on Σ |∫ integrand·P| over both P and all panels, relative to the total. A kink exceeds it."""
+"""The limit on ∑ |∫ integrand·P| over both P and all panels, relative to the total. A kink exceeds it."""
 _MOST_LISTED = 2000
 """Fixed indices that are added one by one before the sum turns into an integral."""
 _REACH, _PANEL_WIDTH = 60.0, 0.5
@@ -199,7 +206,14 @@ _AGREEMENT = 1e-8
 
 
 class Quadrature:
-    """Nodes `x` and `weights` for ∫ f or Σ f over low ≤ x < high, where f ≥ 0."""
+    """Nodes `x` and `weights` for ∫ f or ∑ f over low ≤ x < high, where f ≥ 0.
+
+    Say the summand at i = x·X(n) is f(x)·g(n) to leading order. If X grows, the sum is X·g·∫ f(x) dx, as a
+    Riemann sum. If X = 1, it is g·∑ f(i). The caller evaluates f at `x` and passes the values to `total`.
+
+    The integral is ∫ f(eᵘ)·eᵘ du, by 10-point Gauss–Legendre rules on panels of equal width in u = log x. Its
+    error is estimated, not bounded. Where an estimate is too large, the result is UNKNOWN (nan).
+    """
 
     def __init__(
         self,
@@ -258,7 +272,7 @@ class Quadrature:
         """The sum of the panels' integrals, without the last `omit` at each open end, plus a tail there.
 
         Far out f is close to a power of x, so the integrals fall geometrically. If the outermost is s and its
-        neighbour t, the tail is s·Σ (s/t)^k over k ≥ 1, which is s²/(t − s). It is UNKNOWN unless s < t.
+        neighbour t, the tail is s·∑ (s/t)^k over k ≥ 1, which is s²/(t − s). It is UNKNOWN unless s < t.
         """
         kept = panels[omit * self.open[0] : len(panels) - omit * self.open[1]]
         total = float(kept.sum())

@@ -1,6 +1,9 @@
-"""A vector at large n, as a few pieces whose ends and entries are functions of n.
+"""A vector at large n, as a profile: a few pieces whose ends and entries are functions of n.
 
-`SeriesNumbers` makes such profiles of a problem's spectra, of its w* and of its Σ.
+For example, n entries of 1/(2n) and then one of 1/2 are the two pieces 1 ≤ i < n + 1 and n + 1 ≤ i < n + 2.
+The ends are series in n, and each piece has one formula for its entries. This module builds profiles from
+specs, sums them, ranks their entries for a top-k Σ, and reverses them. `SeriesNumbers` offers those
+operations to model/resolution.py, which makes a problem's spectra, w* and Σ with them.
 """
 
 import math
@@ -81,7 +84,9 @@ def listed(spec: Spec) -> Profile | None:
         if (present := times.after(Series())) < 0:
             raise Divergent("a repeat count is negative at large n")
         if present:
-            pieces.append(GrowingPiece(start, start := start + times, Entry(value)))
+            stop = start + times
+            pieces.append(GrowingPiece(start, stop, Entry(value)))
+            start = stop
     return pieces
 
 
@@ -170,7 +175,7 @@ def mass(pieces: Profile) -> Series:
 
 
 def _weight(piece: GrowingPiece) -> Series:
-    """Σ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term."""
+    """∑ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term."""
     start, stop, found = piece
     if stop is not None and found.curve is None:
         return stop - start
@@ -208,6 +213,7 @@ class _Run(NamedTuple):
     top: Series
 
     def behind(self, other: "_Run") -> int:
+        """1 if it ranks after the other run, by a smaller first entry or, on a tie, by a later start."""
         return (other.top - self.top).sign or self.cell.start.after(other.cell.start)
 
     def at(self, index: Series) -> Series:
@@ -218,11 +224,13 @@ _by_rank = cmp_to_key(_Run.behind)
 
 
 def _singles(cell: Cell) -> Iterator[Cell]:
+    """A short cell, cut into its single coordinates."""
     length = None if cell.stop is None else (cell.stop - cell.start).constant
     _require_short(math.inf if length is None else float(length))
     start = cell.start
     for _ in range(int(float(length or 0))):
-        yield Cell(start, (stop := start + 1), tuple(Entry(found.at(start)) for found in cell.entries))
+        stop = start + 1
+        yield Cell(start, stop, tuple(Entry(found.at(start)) for found in cell.entries))
         start = stop
 
 
@@ -232,7 +240,8 @@ def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
     for whole in cells(profiles):
         for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
             top = _Run(cell, FIRST).at(cell.start)
-            runs += [] if top.is_zero else [_Run(cell, top)]
+            if not top.is_zero:
+                runs.append(_Run(cell, top))
     runs.sort(key=_by_rank)
     chosen: list[Cell] = []
     while runs and wanted.after(Series()):
@@ -259,6 +268,7 @@ def reversed_top(pieces: Profile, wanted: Series) -> Profile:
 
 
 def _reversed(ranked: Sequence[Cell]) -> Profile:
+    """Pieces that put the entries of the `ranked` cells in the same places, but in the opposite order."""
     if len(ranked) == 1 and ranked[0].entries[0].varies:
         start, stop, (found,) = ranked[0]
         assert stop is not None
@@ -332,8 +342,9 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
         @cache
         def unscaled() -> Profile:
             pieces = profile(spec, stop_after(d))
-            for piece in () if signed else pieces:
-                _positive(piece.entry.multiple, or_zero=True)
+            if not signed:
+                for piece in pieces:
+                    _positive(piece.entry.multiple, or_zero=True)
             return pieces
 
         return GrowingVector(unscaled)

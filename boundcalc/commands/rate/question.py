@@ -1,4 +1,10 @@
-"""What `rate` is asked: a quantity of a problem, and perhaps a claim such as Theta(log(n)/n)."""
+"""What `rate` is asked: a quantity of a problem, and perhaps a claim such as Theta(log(n)/n).
+
+`read_question` parses the options and checks that they fit together. A symbol is a free name in an exponent
+of i or n, such as the a of powerlaw:a, and an assumption is a comparison that restricts the symbols. A claim
+is judged by the trend of the quantity over the claimed expression, which is 1, 0 or −1 as that ratio tends to
+∞, is of order 1, or tends to 0.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -58,6 +64,7 @@ class RateClaim(NamedTuple):
 
 
 def _growth(expression: Expression) -> Leading:
+    """The leading term of a claim's expression, which may be exponential in n."""
     try:
         series = expand(expression)
         positive = series.sign > 0
@@ -112,7 +119,9 @@ class Assumption(NamedTuple):
 
 def read_assumptions(texts: Assumptions) -> Iterator[Assumption]:
     """The comparisons in texts such as "1 < a <= b and c < 1"."""
-    for text in texts if isinstance(texts, list | tuple) else [] if texts is None else [texts]:
+    if texts is None:
+        return
+    for text in texts if isinstance(texts, list | tuple) else [texts]:
         for chain in re.split(r",|&|\band\b", str(text)):
             parts = re.split(f"({'|'.join(_RELATIONS)})", chain)
             if len(parts) == 1:
@@ -241,9 +250,8 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError(f"alpha is the exponent of a power law; use {mention('--spectrum powerlaw')}")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
-    if GRCL.name not in learners_in(quantity) and not isinstance(
-        reg, ScalarSigma
-    ):  # condition (10) needs a given γ
+    # An ℓ2 penalty is kept even if the quantity does not use it, since condition (10) is about its γ.
+    if GRCL.name not in learners_in(quantity) and not isinstance(reg, ScalarSigma):
         options = replace(options, reg=options.reg._replace(value=NoSigma()))
     heeded = {"ridge", *(knob for name in learners_in(quantity) for knob in LEARNERS[name].knobs)}
     return quantity, replace(

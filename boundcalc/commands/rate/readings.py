@@ -1,8 +1,11 @@
 """Readings: the exact engine's values of a quantity, at sample sizes up to the largest that it reaches.
 
+A `Ladder` reads one problem at n = 10³, 10⁶ and so on. Its readings are the evidence for a derived rate, and
+the data for a fitted one. The window is the last few of them.
+
 Readings cannot show a term that hides under a far larger constant, a min or max that switches later, or a
-coordinate that no sample has seen yet. The problem's own formulas do show them, so they are looked at before
-any fit. Each function returns the reason why no fit can be trusted, or None.
+coordinate that no sample has seen yet. The problem's own formulas do show them, so `unreached_formula` and
+`extreme_entry` look at those before any fit. Each returns the reason why no fit can be trusted, or None.
 """
 
 import math
@@ -39,9 +42,6 @@ from boundcalc.onehot.model import Model
 from boundcalc.results.verdicts import Progress
 from boundcalc.statements.evaluation import evaluate_sides
 
-# Whether a problem can have reached its limit by the n at which the exact engine is read.
-
-
 _WIDEST_NUMBER = 10**6
 _WIDEST_FACTOR = 1000
 """The largest constant factor allowed. At n = 10³⁰ it equals n^0.1, the least uncertainty of a loose fit."""
@@ -50,7 +50,6 @@ _NEAR = 1.5
 """A value within this factor of its leading term has no other term that is as large."""
 _FAR = 10
 """What tends to ∞ must be past this, and what tends to 0 past its inverse."""
-_BITS = 256
 _STEADY = ("+", "*", "neg", "inv", "sqrt", "abs", "log", "sum")
 _INDEX_PATHS = ("1", "sqrt(n)", "n")
 
@@ -155,12 +154,12 @@ class _Place:
             factor, order = expand(formula, {self.name: Series.of(1, self.scale)}).lead
         except Underivable:
             return None
-        with precision(_BITS):
+        with precision(BITS):
             return ball(factor), order
 
     def _value(self, formula: Expression) -> arb:
         try:
-            with precision(_BITS):
+            with precision(BITS):
                 return ball(value(formula, dict.fromkeys("in", Fraction(self.at))))
         except InputError:
             return arb.nan()
@@ -168,7 +167,7 @@ class _Place:
     def _near_its_lead(self, formula: Expression) -> bool:
         if not (lead := self._lead(formula)):
             return False
-        with precision(_BITS):
+        with precision(BITS):
             size, logarithm = lead[0], arb(self.at).log() if self.name == "n" else arb(self.at)
             for power in lead[1].exponents:
                 size *= (ball(power) * logarithm).exp() if sign(power) else 1
@@ -231,6 +230,7 @@ FitReadings: TypeAlias = tuple[list[Reading], list[Reading]]
 
 
 def log_order(order: Order, n: int) -> float:
+    """The logarithm of an order at this n."""
     total, scale = 0.0, math.log(n)
     for power in order.exponents[:-1]:
         total, scale = total + to_float(power) * scale, math.log(scale)

@@ -1,9 +1,10 @@
 """The space of a problem's symbols, divided into regions that each have one answer.
 
-`Space.cells` runs a derivation at one point, which settles the cell of all points where the same signs hold
+A condition lists the signs that some polynomials in the symbols may have. `Space.cells` runs a derivation at
+one point, which settles the cell of all points where the polynomials that it asked about have the same signs
 (symbols.py). z3 then finds a point outside the cells so far, until it proves that there is none. A border,
 where some polynomial is 0, is a cell like any other. `Space.partition` joins the cells that have the same
-answer, and gives each region a short condition that z3 has proved equivalent.
+answer into a region, and gives each region a short condition that z3 has proved equivalent.
 """
 
 import random
@@ -53,6 +54,8 @@ _TYPICAL_CELLS = 30
 
 
 class Cell(NamedTuple, Generic[T]):
+    """The points that meet `condition`. The `outcome` was derived at `point`, and holds on them all."""
+
     condition: Condition
     point: Point
     outcome: T

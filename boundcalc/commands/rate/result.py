@@ -1,4 +1,8 @@
-"""What `rate` returns: a rate, or the least memory of each learner, as a table, LaTeX or a phase diagram."""
+"""What `rate` returns: a rate, or the least memory of each learner, as a table, LaTeX or a phase diagram.
+
+Nothing is derived here. A result with symbols has one case for each region of their values. With two symbols,
+the phase diagram colours those regions on a grid of pixels.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,9 +30,6 @@ from boundcalc.model.learners import LEARNERS
 from boundcalc.model.parsed import KNOBS, Parsed
 from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import exit_code
-
-# The phase diagram of a law in two symbols.
-
 
 _PIXELS = 600
 _MARGIN = 1.5
@@ -60,6 +61,8 @@ class Phases(NamedTuple):
 
 
 class _Grid(NamedTuple):
+    """The pixels of a diagram, given by the values of the two symbols at their corners."""
+
     corners: Sequence[Any]
 
     def meets(self, condition: Condition) -> Any:

@@ -1,6 +1,9 @@
 """Orders of growth, and functions of n as a few exact terms and a bound on the rest.
 
-`expand` turns an expression into such a series. A sign that the series cannot prove is refused.
+An `Order` is a product of powers of n and its logarithms, with exact exponents. A `Series` is an asymptotic
+expansion in orders, such as n − 3·log(n) + O(1/n), and `expand` turns an expression into one. Since it keeps
+several terms, it can follow a cancellation, as in (n + 1)² − n². Where the terms that are kept do not prove a
+sign or a leading term, Underivable is raised.
 """
 
 import math
@@ -19,8 +22,6 @@ from boundcalc.language.tree import Expression, Node, names
 from boundcalc.language.values import value
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Irrational, Real, lazily
-
-# Orders of growth, with exact exponents.
 
 
 class Underivable(Exception):
@@ -47,6 +48,7 @@ def sign(number: Real | int) -> int:
 
 
 def _is_nil(number: Real | int) -> bool:
+    """Whether it is a plain 0. Unlike `sign`, this asks nothing of a symbol, and so splits no case."""
     return type(number) in (int, Fraction) and not number
 
 
@@ -111,10 +113,8 @@ _NIL = Fraction(0)
 ONE = Order((_NIL,) * 4)
 SCALES = tuple(Order(tuple(Fraction(1) if j == k else _NIL for j in range(4))) for k in range(4))
 N, LOG, LOGLOG, SLOWEST = SCALES
-GEOMETRIC, INDEX, LOG_INDEX, _ = SCALES
-
-
-# A function of n as a few exact terms and a bound on the rest, such as n − 3·log(n) + O(1/n).
+_, INDEX, LOG_INDEX, _ = SCALES
+"""The orders i and log i, when an Order is read as a shape in the index."""
 
 
 Part: TypeAlias = tuple[Real, Order]
@@ -130,7 +130,7 @@ def _largest(*orders: Order | None) -> Order | None:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Σ factor·order over the terms, + O(error), + whole multiples of fractional parts."""
+    """∑ factor·order over the terms, + O(error), + whole multiples of fractional parts."""
 
     terms: tuple[Part, ...] = ()
     """The largest first."""
@@ -148,6 +148,7 @@ class Series:
 
     @staticmethod
     def collected(terms: Iterable[Part], error: Order | None) -> "Series":
+        """The series with like terms added up. Terms beyond the first few go into the error."""
         merged: list[Part] = []
         for factor, order in sorted(terms, key=lambda term: _by_order(term[1]), reverse=True):
             if merged and not merged[-1][1].versus(order):
@@ -273,7 +274,8 @@ class Series:
             return self + Series(roundings=((self.terms if exact else name, -1),))
         limit = next((factor for factor, order in self.blurred.terms if not order.trend), Fraction(0))
         whole = reals.floor(limit)
-        return Series.of(whole - ((self - whole).sign < 0))
+        from_below = (self - whole).sign < 0
+        return Series.of(whole - 1 if from_below else whole)
 
     def larger(self, other: "Series") -> "Series":
         gap = (self - other).blurred
@@ -301,7 +303,7 @@ class Series:
         return factor, order, Series(blurred.terms[1:], blurred.error) * Series.of(1 / factor, order**-1)
 
     def _taylor(self, coefficient: Callable[[int], Real]) -> "Series":
-        """Σ coefficient(k)·self^k over k ≥ 0, as a few terms and an error. self must tend to 0."""
+        """∑ coefficient(k)·self^k over k ≥ 0, as a few terms and an error. self must tend to 0."""
         total, power = Series.of(coefficient(0)), Series.of(1)
         if self.bound is None:
             return total

@@ -1,7 +1,13 @@
-"""The leading term of a sum over one stretch of coordinates.
+"""The leading term, as n → ∞, of a sum over one stretch: a range on which each vector has one formula.
 
-The summand is run on Leading values. Inside a zone it is one monomial in i and n; where two of its terms
-cross, the zone is cut at a new scale. The sum is that of the zones' integrals and the scales' own shares.
+The summand is the exact engine's, run on leading terms. `LimitingArithmetic` supplies its binomial
+expectations. The stretch is divided into scales, which are the indices i ≍ X(n) around some place, and the
+zones between them. At first its two ends are the only scales. Inside a zone the summand is one monomial in i
+and n, which is integrated in closed form. If two of its terms change places there, the zone is cut at a new
+scale. What a scale adds is found by quadrature. The sum is that of all the zones and all the scales.
+
+A level is n times a spectrum. It is at least 1 on the heads J and K, so it decides the sets that a coordinate
+is a member of.
 """
 
 import math
@@ -30,9 +36,6 @@ from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.reals import to_float
 from boundcalc.onehot.coordinate import Coordinate, Setting
 from boundcalc.onehot.formulas import Term
-
-# Binomial expectations as n → ∞. A count's mean tends to 0, to a constant or to ∞.
-
 
 _DOUBLES = DoubleArithmetic()
 _POISSON_TRIALS = 10**100
@@ -189,6 +192,11 @@ class GrowingStretch:
             yield replace(self, start=mirror - self.stop + 1, stop=mirror - first + 1, entries=entries)
 
     def _sum(self, term: Term) -> Any:
+        """The sum over a stretch on which no entry is close to its mirror.
+
+        A short stretch lies within one scale. A long one is its two ends and the zone between them, which is
+        cut until no two terms cross inside any part.
+        """
         left = Scale.of(self.start, self._geometric)
         right = Scale.of(self.stop, self._geometric) if self.stop else None
         if self.stop and right:
@@ -206,7 +214,8 @@ class GrowingStretch:
                 low = left.position.factor
                 return self._around(term, left, low, low + size.factor)
         total = self._around(term, left, left.position.factor, math.inf)
-        total += self._around(term, right, 0, right.position.factor) if right else 0
+        if right:
+            total += self._around(term, right, 0, right.position.factor)
         zones = [Zone(left, right, self._geometric)]
         for _ in range(_MOST_SCALES):
             if not zones:
@@ -252,6 +261,7 @@ class GrowingStretch:
         return members
 
     def _evaluate(self, term: Term, values: Mapping[str, Any], members: Mapping[str, bool]) -> Any:
+        """The summand, given the vectors' leading terms and the sets that the coordinate is in."""
         exact = {name: None if entry.varies else entry.factor for name, entry in self.entries.items()}
         marks = self.marks | {name for name, member in members.items() if member}
         found = term(
@@ -260,6 +270,7 @@ class GrowingStretch:
         return as_leading(found)
 
     def _within(self, term: Term, zone: Zone) -> Any:
+        """What a zone adds to the sum. It raises Crossing if the zone must be cut first."""
         values = self._leading(lambda entry: replace(_unreversed(entry), zone=zone))
         members = {name: bool(np.all(_reaches(level))) for name, level in self._members(values).items()}
         found = self._evaluate(term, values, members)
@@ -328,6 +339,7 @@ class GrowingStretch:
         return Leading(rule.total(factors), top.order * scale.position.order, negative=top.negative)
 
     def _by_membership(self, term: Term, scale: Scale, x: Doubles) -> Iterator[tuple[Any, Leading]]:
+        """The summand at the indices x·scale, for each group of them that lie in the same sets."""
         levels = self._members(self._values(scale, x))
         decide: Callable[[Any], Any] = partial(_reaches, ties_matter=scale.fixed)
         table = np.array([np.broadcast_to(decide(level), x.shape) for level in [*levels.values(), True]])
@@ -360,6 +372,7 @@ def _at_scale(scale: Scale, x: Any, entry: Entry) -> Leading:
 
 
 def _reaches(level: Any, ties_matter: bool = True) -> Any:
+    """Whether a level is at least 1, so that its coordinate is in the set."""
     if isinstance(level, bool):
         return level
     if ties_matter:
