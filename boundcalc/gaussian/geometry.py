@@ -10,6 +10,9 @@ A task has n samples, and sees f *free* directions, on which Σ is 0. It is *hel
     otherwise                               no formula
 
 An approximation is refused if its slack D, the samples that the fit has to spare, is small (risks.py).
+
+`Geometry` makes this choice. model.py supplies what it needs for diagonal covariances, and matrices.py for
+any others.
 """
 
 import math
@@ -111,7 +114,7 @@ class Geometry(ABC):
         return InTurn(False, [update], forgets_start=isinstance(update, Determined))
 
     def replay(self, stored: int) -> Learning | NoFormula:
-        """Each fit also has `stored` samples of each earlier task. Σ must be 0."""
+        """The formula for replay, whose fits also have `stored` samples of each earlier task. Σ must be 0."""
         *earlier, last = self.samples
         if stored == 0:
             return self.in_turn()
@@ -150,6 +153,7 @@ class Geometry(ABC):
         return self._update(task, n)
 
     def _update(self, task: int, n: int) -> Update | NoFormula:
+        """The task's update by the table above, apart from its isotropic case, or why it has none."""
         free, held = self.freedom(task)
         fits_exactly = not held and self._noiseless(task)
         if (self.frozen or not held) and n >= free + (0 if fits_exactly else 2):
@@ -159,6 +163,7 @@ class Geometry(ABC):
         return self._obstacle(task, n)
 
     def _obstacle(self, task: int, n: int) -> NoFormula:
+        """Why a task with n samples has no formula."""
         free, held = self.freedom(task)
         count = "infinitely many" if free == math.inf else free
         sizes = (

@@ -1,4 +1,10 @@
-"""From a learner and its options to the Gaussian formula for its risk."""
+"""From a learner and its options to the Gaussian formula for its risk.
+
+A learner's *route* has two parts. Its `Geometry` holds the covariances under the learner's Σ: as diagonals if
+everything commutes, and otherwise as dense matrices. Its `Learning` is the formula, which depends on whether
+each fit uses the task's own samples, all the samples, or some stored ones. Σ must be fixed in advance, and
+not made from the sample. The *knobs* are a learner's settings: ridge, strength, decay and average.
+"""
 
 import math
 from dataclasses import replace
@@ -144,6 +150,7 @@ class GaussianLearners:
 
 
 def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
+    """The learner's rule for Σ, or None if it has no Σ. Projection takes the top eigenvectors."""
     if learner.fit.penalty == "frozen":
         return PopulationTopK(instance.memories[learner.name])
     return instance.reg if learner.fit.penalty == "sigma" else None

@@ -1,6 +1,10 @@
 """A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles.
 
-This file finds the matrices Q, H = QC and P = I − H of updates.py and pool.py, for a covariance C.
+A fit to a task with the covariance C replaces the share H = QC of the error and leaves P = I − H, where Q is
+a regularised inverse of C. `MatrixModel` finds these three matrices for each task and each pool of samples.
+The formulas of updates.py and pool.py are written for one coordinate. They run here unchanged, on a single
+"coordinate" whose values are whole matrices (`Operator`), and a sum over coordinates becomes a trace.
+
 Every matrix is kept as a factor F of FᵀF for as long as possible, since forming the product loses digits.
 """
 
@@ -30,8 +34,6 @@ from boundcalc.numerics.sums import Sums, working_bits
 from boundcalc.numerics.vectors import Layout
 from boundcalc.onehot.coordinate import Setting, spectrum_name
 
-# Run the Gaussian terms on matrices: the one coordinate holds whole matrices, and a sum is a trace.
-
 
 @dataclass(frozen=True, eq=False)
 class Operator:
@@ -57,7 +59,9 @@ class Operator:
     __rmul__ = __mul__
 
 
-class _Whole(GaussianCoordinate):
+class _MatrixCoordinate(GaussianCoordinate):
+    """The one coordinate whose values are whole matrices."""
+
     signals: Sequence[Operator]
     """Each task's w* as a column, and last the best single fit."""
 
@@ -80,7 +84,9 @@ class MatrixTotals(BallTotals):
         super().__init__(instance, Layout(1, {}), None, exact=False)
         values = {spectrum_name(task): Operator(matrix) for task, matrix in enumerate(covariances)}
         sample = Sample(DoubleArithmetic(), values, {}, frozenset())
-        self._whole = _Whole(sample, Setting.of(instance), lambda quantity: float(self.of(quantity)))
+        self._whole = _MatrixCoordinate(
+            sample, Setting.of(instance), lambda quantity: float(self.of(quantity))
+        )
         self._whole.signals = [Operator(signal[:, None]) for signal in signals]
 
     def _summed(self, terms: Sequence[GaussianTerm]) -> list[Ball]:
@@ -156,6 +162,7 @@ class _Pencil(NamedTuple):
     pulls: Doubles
 
     def shares(self, z: float) -> Callable[[GaussianCoordinate], Shares]:
+        """H, P and Q as matrices, at this z."""
         scaled = self.directions * ridge_shares(self.c, z * self.pulls).inverse
         fitted = Operator(scaled @ self.images)
         fits_all = z == 0 and len(self.c) == len(self.directions)
@@ -176,6 +183,8 @@ def _singular(factor: Doubles, floor: float) -> tuple[Doubles, Doubles, Doubles]
 
 
 class MatrixModel(Geometry):
+    """Tasks with dense covariances. `_seen` has an orthonormal basis of all that any task sees."""
+
     def __init__(self, instance: Instance, factors: Sequence[Doubles]) -> None:
         """The tasks under Σ = 0. Task t has the covariance FᵀF for F = factors[t], in the basis of w*."""
         super().__init__(instance)
@@ -264,7 +273,7 @@ class MatrixModel(Geometry):
         return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
 
     def pool(self, groups: Groups) -> Pool:
-        """Solve the pool of pool.py. εI + Σ s_t·C_t is factored as RᵀR, as inverting it would lose ε."""
+        """Solve the pool of pool.py. εI + ∑ s_t·C_t is factored as RᵀR, as inverting it would lose ε."""
         roots = [self._roots[task] for task in groups]
         factors, rank = [root.factor @ self._seen for root in roots], self._seen.shape[1]
         epsilon = _EPSILON * min(root.values[-1] for root in roots)
@@ -302,7 +311,7 @@ class MatrixModel(Geometry):
 
     @cached_property
     def _signals(self) -> list[Doubles]:
-        """Each task's w*, and last the best single fit w̄ = (ΣC_t)⁺ΣC_t·w*_t."""
+        """Each task's w*, and last the best single fit w̄ = (∑C_t)⁺∑C_t·w*_t."""
         signals = [task.w.doubles(self.size) for task in self.instance.tasks]
         if not self.signals_differ:
             return [*signals, signals[0]]

@@ -1,7 +1,11 @@
 """A Gaussian problem with diagonal covariances, laid out for summing. d may be infinite.
 
-Every matrix of updates.py is then diagonal, and a trace is a sum over the coordinates. A task has n samples
-and f free coordinates, which it sees and Σ does not penalise (geometry.py).
+A task's fit replaces the share H = QC of the error and leaves P = I − H, where C is its covariance and Q is a
+regularised inverse of C (updates.py). Here all of these are diagonal, so a trace is a sum over coordinates. A
+task has n samples. It *sees* the coordinates where C is positive, and Σ *keeps* those where γ > 0. The f
+coordinates that it sees and Σ does not keep are *free*, and the task is *held* if it sees any others.
+
+The model also finds the heads J and K, and says whether Theorems 18 and 19 apply.
 """
 
 import math
@@ -43,6 +47,8 @@ from boundcalc.onehot.model import shifted
 
 
 class DiagonalPenalty(NamedTuple):
+    """A diagonal Σ for each task after the first."""
+
     kept: Sequence[Selection]
     """Where γ > 0, for each task after the first."""
     gamma: Vector | None = None
@@ -99,10 +105,11 @@ class GaussianModel(Geometry):
             return False
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
-        """`Geometry.counted`, found backwards; `weighed` has the coordinates whose error reaches the risk.
+        """Which tasks leave a trace in the risk, and whether w = 0 leaves none, found from the last task.
 
-        A task counts if it moves one of them. Its fit then mixes in the error of all that it sees, but
-        with f ≤ n it wipes out the old error on its free coordinates.
+        `weighed` has the coordinates whose error reaches the risk. A task counts if it moves one of them. Its
+        fit then mixes in the error of all that it sees, but with f ≤ n it wipes out the old error on its free
+        coordinates.
         """
         weighed, counted = reduce(or_, self.supports[:tasks]), []
         for task in reversed(range(tasks)):
@@ -167,6 +174,8 @@ class GaussianModel(Geometry):
 
     @precision(DOUBLE_BITS)
     def _solve(self, task: int, n: int, digits: int | None) -> Ridge | None:
+        """Solve for z, starting from a rougher solution, from the (n + 1)-th eigenvalue, or from 1/n."""
+
         def traces(z: Ball, working: int | None) -> Sequence[Ball]:
             shares = shared(self._shares(task, n, known("z", z)))
             terms = (lambda c: shares(c).fitted, lambda c: shares(c).fitted * shares(c).left)

@@ -1,10 +1,12 @@
 """The minimum-norm fit to a pool of samples from several tasks (docs/gaussian.md).
 
-Group t has n_t samples with covariance C_t. For a tiny ε the fit acts like Q = (εI + Σ s_t·C_t)⁻¹,
+Group t has n_t samples with covariance C_t. For a tiny ε the fit acts like Q = (εI + ∑ s_t·C_t)⁻¹,
 which gives group t the share H_t = s_t·Q·C_t and leaves P = εQ. The weights s solve s_t + tr H_t = n_t.
 
-At a coordinate where task t has the eigenvalue c_t, the task's share of the fit is H_t = s_t·c_t/(ε + Σ s·c),
-and P = ε/(ε + Σ s·c) is left unfitted. ε is tiny, and the weights s solve s_t + tr H_t = n_t.
+For diagonal covariances with the entries c_t, this is H_t = s_t·c_t/(ε + ∑ s·c) and P = ε/(ε + ∑ s·c).
+
+`balance` solves for s, and `Pool.spread` gives the covariance of the fit about its mean. This is a
+random-matrix approximation. It is good when the *slack* D, the samples that the fit has to spare, is large.
 """
 
 import math
@@ -31,7 +33,8 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import DOUBLE_BITS, precision
 from boundcalc.numerics.vectors import Selection, Size
 
-_STEPS = 300
+_MOST_STEPS = 300  # of Newton's method; a pool that needs more gets no formula
+_FIRST_REACH = 4.0  # the longest first step in log s
 _SETTLED = 1e-7  # a Newton step in log s below this ends the search
 _SUM_ERROR = 1e-12  # the relative error of a trace in doubles
 _WORST_CONDITION = 1e8  # the largest N/D (see `Balance`); it multiplies the error of a sum in s
@@ -43,7 +46,7 @@ class PoolShares(NamedTuple):
     fitted: Sequence[Scalar]
     """H_t, the share of the error that group t fits."""
     left: Scalar
-    """P = I − Σ H_t, the share that none fits."""
+    """P = I − ∑ H_t, the share that none fits."""
     responses: Sequence[Scalar]
     """s_t·H_t·Q."""
 
@@ -98,8 +101,8 @@ def balance(
     while it holds the weight back, and halves when the weight turns round.
     """
     n = np.array(samples, dtype=float)
-    reach, last = np.full(len(n), 4.0), np.zeros(len(n))
-    for _ in range(_STEPS):
+    reach, last = np.full(len(n), _FIRST_REACH), np.zeros(len(n))
+    for _ in range(_MOST_STEPS):
         weights, traces = np.exp(log_weights), traces_at(log_weights)
         used = np.maximum(weights + traces.fitted, 1e-200)
         overlaps = traces.overlaps.astype(float)
@@ -117,7 +120,8 @@ def balance(
             if groups_differ:
                 slack = min(slack, 1 / (2 * squared_shares * variances).max())
             return Balance(log_weights, corrected, slack if n.sum() < _WORST_CONDITION * slack else 0.0)
-        reach = np.where(step * last < 0, np.abs(last) / 2, np.where(np.abs(last) >= reach, 2 * reach, reach))
+        grown = np.where(np.abs(last) >= reach, 2 * reach, reach)
+        reach = np.where(step * last < 0, np.abs(last) / 2, grown)
         last = np.clip(step, -reach, reach)
         log_weights = np.minimum(log_weights + last, np.log(n))
     return Balance(log_weights, slopes, 0.0)
@@ -141,7 +145,7 @@ class Pool:
     def spread(self, residuals: Sequence[Scalar]) -> GaussianTerm | None:
         """The covariance of the fit about its mean, if group t's labels miss that mean with the variance e_t.
 
-        It is Σ x_t·H_t·Q, where M′x = (s_t·e_t), for the M′ of `Balance` and e in `residuals`. None is 0.
+        It is ∑ x_t·H_t·Q, where M′x = (s_t·e_t), for the M′ of `Balance` and e in `residuals`. None is 0.
         """
         if all(residual == 0 for residual in residuals):
             return None

@@ -20,7 +20,7 @@ from boundcalc.gaussian.risks import too_small
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS, working_bits
 
-_STEPS = 200
+_MOST_STEPS = 200
 _WORST_CONDITION = 300  # the largest n/D for sums in doubles; it multiplies the error of a sum in z
 
 
@@ -40,12 +40,15 @@ def solve_ridge(
     """Solve count = n for z, by Newton's method on log z. None if the slack is too small (risks.py).
 
     `traces` gives tr H and tr HP at a z, to so many digits. The equation has the term 1/z if `penalised`.
+
+    `low` and `high` bracket log z. A step that is longer than `reach` is cut short, and one that leaves the
+    bracket gives way to bisection.
     """
     spare = len(str(n))
     working = None if digits is None else digits + spare
     with precision(working_bits((digits or DOUBLE_DIGITS) + spare)):
         log_z, low, high, reach = start.log().mid(), arb.neg_inf(), arb.pos_inf(), arb(8)
-        for _ in range(_STEPS):
+        for _ in range(_MOST_STEPS):
             z = log_z.exp().mid()
             count, slack = ((x + (1 / z if penalised else 0)).mid() for x in traces(z, working))
             miss = abs(count - n) + (n * 1e-12 if working is None else 0)

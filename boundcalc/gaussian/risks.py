@@ -1,15 +1,16 @@
 """The error that each way of learning ends with, and its risk (our own derivation; docs/gaussian.md).
 
-They go by the slack D = n − tr H²: the samples of a fit, less the dimensions that it uses up (updates.py).
-The approximations are expansions in 1/D. tests/engines/test_gaussian_learners.py and
-benchmarks/gaussian_constants.py hold them against simulation.
-
-The risk is tr(Σ_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
+The risk is tr(∑_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
 value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
-leaves P = I − H (updates.py, pool.py).
+leaves P = I − H, where Q is a regularised inverse of C (updates.py, pool.py). `InTurn` finds B for learners
+that take one task after another, `Together` for one fit to a pool of samples, and `Replayed` for replay.
 
-A matrix such as B is a *term*: a function of `c`, one coordinate or whole matrices, whose trace `s.sum` takes
-(terms.py). None stands for a term that is 0 everywhere.
+The *slack* D = n − tr H² is the samples of a fit, less the dimensions that it uses up. The approximations are
+expansions in 1/D, so D sets the tolerance that is stated for them. tests/engines/test_gaussian_learners.py
+and benchmarks/gaussian_constants.py hold them against simulation.
+
+A matrix such as B is a *term*: a function of `c`, which is one coordinate or holds whole matrices. `s.sum`
+takes its trace (terms.py). None stands for a term that is 0 everywhere.
 """
 
 from abc import ABC, abstractmethod
@@ -36,7 +37,7 @@ from boundcalc.numerics.arithmetic import Scalar
 LEAST_SLACK = 5
 """The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
 
-_FLOOR = 0.02  # the least relative tolerance that is stated
+_LEAST_TOLERANCE = 0.02  # the least relative tolerance that is stated
 _ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
 
 
@@ -46,12 +47,12 @@ def too_small(slack: float) -> bool:
 
 def in_turn(slack: float, tasks: int) -> float:
     """The relative tolerance of the risk of OCL, GRCL and projection."""
-    return max(_FLOOR, 2 / slack**2 * max(1, tasks / _ADDING_UP))
+    return max(_LEAST_TOLERANCE, 2 / slack**2 * max(1, tasks / _ADDING_UP))
 
 
 def pooled(slack: float) -> float:
     """The relative tolerance of the risk of joint learning and replay."""
-    return max(_FLOOR, 1.5 / slack)
+    return max(_LEAST_TOLERANCE, 1.5 / slack)
 
 
 def on_task_1(slack: float) -> float:
@@ -96,7 +97,7 @@ def _untrained(c: GaussianCoordinate) -> Scalar:
 
 
 def weighed(error: GaussianTerm, measured_on: int | None) -> GaussianTerm:
-    """C_t·B for one task, or ΣC_t·B."""
+    """C_t·B for one task, or ∑C_t·B."""
     if measured_on is None:
         return lambda c: c.weight * error(c)
     return lambda c: c.spectra[measured_on] * error(c)
@@ -210,11 +211,11 @@ def _towards_own_signal(
 class Together(Learning):
     """One minimum-norm fit to a pool of samples, as in joint learning.
 
-    Its mean is Σ_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
+    Its mean is ∑_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
     each task's labels: the noise, and the risk of the mean on that task.
 
     Where the tasks differ in w*, the residual xᵀδ_t of the mean is correlated with x, since
-    Var(xxᵀδ) = (δᵀCδ)C + CδδᵀC. The second part adds Σ_t H_t·δ_t·δ_tᵀ·H_tᵀ/n_t.
+    Var(xxᵀδ) = (δᵀCδ)C + CδδᵀC. The second part adds ∑_t H_t·δ_t·δ_tᵀ·H_tᵀ/n_t.
     """
 
     pool: Pool

@@ -1,6 +1,10 @@
-"""What a Gaussian formula adds to a one-hot one: its terms may use sums that were worked out before.
+"""The means with which Gaussian formulas are written, and their evaluation in balls.
 
-For covariances that do not commute, the one "coordinate" holds whole matrices, and a sum is a trace.
+A *term* is a function of one coordinate `c`, and stands for a matrix, such as the second moment of the error.
+A *formula* is a function of the totals `s`, and combines sums of terms over all coordinates, which are
+traces. Unlike a one-hot term, a Gaussian term may use a `Quantity`: a number that was made from earlier sums.
+
+For covariances that do not commute, the one "coordinate" holds whole matrices (matrices.py).
 """
 
 import math

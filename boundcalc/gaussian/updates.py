@@ -35,7 +35,7 @@ class Shares(NamedTuple):
 
 
 def ridge_shares(eigenvalue: Scalar, pull: Scalar) -> Shares:
-    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + pull)."""
+    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + pull). The `pull` is the effective penalty."""
     total = eigenvalue + pull
     return Shares(eigenvalue / total, pull / total, 1 / total)
 
@@ -49,7 +49,7 @@ def exact_shares(c: GaussianCoordinate, task: int) -> Shares:
 
 
 class Update(ABC):
-    """B becomes K + YK + KYᵀ + scatter(K), and the mean error u becomes (I + Y)Pu."""
+    """One task's effect: B becomes K + YK + KYᵀ + scatter(K), and the mean error u becomes (I + Y)Pu."""
 
     slack: float
     """D = n − tr H², in doubles."""

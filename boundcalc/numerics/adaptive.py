@@ -1,6 +1,11 @@
-"""Sum smooth stretches of any length by adaptive quadrature with end corrections; the error is estimated.
+"""Sums of smooth terms over any number of indices, by adaptive quadrature. The error is an estimate.
 
-The far end of an infinite sum is extrapolated as a power of i or of log i.
+A *stretch* is a range of indices on which the terms are smooth functions of i. It is cut into *cells*. The
+first terms are listed one by one. The others become panels of an integral in log i, and corrections at the
+ends turn that integral into the sum (quadrature.py). Every cell whose error matters to the total is refined.
+
+Beyond the index FAR, an infinite sum is extrapolated as a power of i or of log i, from a few *probes* of the
+term. If that is not accurate enough, the integral is carried further out, in v = log(log i/log FAR).
 """
 
 import math
@@ -37,8 +42,8 @@ _ALL_PROBES = (*_NEAR_PROBES, *(4**j for j in range(1, 9)))
 
 _FARTHEST = 3000.0  # the largest v of a FarPanel
 _DOUBLE_TOLERANCE = 3e-14  # the error allowed to one cell in doubles, relative to the whole sum
-_DOUBLE_CELLS = 2000
-_ROUNDS = 400
+_DOUBLE_CELLS = 2000  # a sum that needs many more cells than this is handed over to balls
+_ROUNDS = 400  # of refinement; after these the sum is returned with the error that it has
 
 
 class FarPanel(NamedTuple):
@@ -157,6 +162,7 @@ class AdaptiveSum:
         return [self._panel(cell.start, cell.middle(), order), self._panel(cell.middle(), cell.stop, order)]
 
     def _estimates(self, parts: Sequence[tuple[Stretch, Cell | End]]) -> list[Estimate]:
+        """The estimate of each part. Those that are new are evaluated together, and remembered."""
         keys = [(stretch, type(part), part) for stretch, part in parts]
         for key, (stretch, part) in zip(keys, parts, strict=True):
             if isinstance(part, FarTail) and key not in self.known:
@@ -205,6 +211,7 @@ class AdaptiveSum:
         return points._replace(offsets=points.offsets[fresh]), finish
 
     def _integrated(self, integrand: Any, weights: Any) -> Estimate:
+        """A panel's estimate. It hides a peak if its error is large and a node is over twice both ends."""
         value, error, _ = _split(integrand @ weights)
         if self.in_balls:
             integrand = np.frompyfunc(arb.mid, 1, 1)(integrand)
@@ -217,6 +224,7 @@ class AdaptiveSum:
     def _extrapolated(
         self, stretch: Stretch, tail: FarTail, evaluate: Evaluate, probes: Sequence[float]
     ) -> Estimate:
+        """The tail's estimate from the terms at the probes, which are multiples of the tail's first log i."""
         in_doubles = evaluate is self.evaluate and not self.in_balls
         with precision(ctx.prec if self.in_balls else 2 * DOUBLE_BITS):
             logs = [_far_log(tail.start) * probe for probe in probes]
@@ -279,9 +287,8 @@ def _as_exponential(heights: Sequence[Ball], places: Sequence[Ball]) -> tuple[Ba
     reach = 1 + 1 / (next_slope * (places[1] - places[0]))
     error = 4 * reach * abs(heights[0] / slope - heights[0] / next_slope)
     expected = [heights[0] * (slope * (places[0] - place)).exp() for place in places]
-    for (before, now), found in list(zip(pairwise(expected), heights[1:], strict=True))[
-        len(_NEAR_PROBES) - 1 :
-    ]:
+    for probe in range(len(_NEAR_PROBES), len(heights)):
+        before, now, found = expected[probe - 1], expected[probe], heights[probe]
         # A miss at a probe puts in doubt all that lies beyond the probe before it.
         miss = abs(found - now)
         if miss.is_finite():

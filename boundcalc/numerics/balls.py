@@ -1,7 +1,12 @@
-"""The arithmetic of arrays of Arb balls, with its expectations of binomial counts.
+"""Expectations of binomial counts in Arb balls, and the arithmetic that applies them to arrays.
 
-N is a count Bin(n, p) or a sum of independent ones. A count's log_miss is None where p cannot be told from 1.
-docs/accuracy.md says which method serves which mean.
+A *ball* is a midpoint and a radius that enclose a real number, and every truncation here is added to the
+radius. N is a count Bin(n, p), or a sum of independent ones. The *odds* of a count are p/(1 − p), and its
+`log_miss` is log(1 − p), or None where p cannot be told from 1.
+
+The hard expectation is E[(N + shift)^−power; N > 0]. For a large mean it is expanded in the central moments
+of N. Otherwise P(N = k) is summed up to a `last` k, and Chernoff's bound covers the rest. Several routines
+take that same sum, each quickest for its own kind of count (docs/accuracy.md).
 """
 
 import math
@@ -16,9 +21,6 @@ from flint import arb, arb_poly, arb_series, ctx
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision, widen
-
-# Expectations of binomial counts in Arb balls, with every truncation added to the radius.
-
 
 _ROUNDING_BITS = 40  # of the working precision, these go to rounding, so no series is followed into them
 _SQUARED_TRIALS = 2**12  # up to here (1 − p)ⁿ is quicker by squaring than by exp, and loses under 12 bits
@@ -111,7 +113,7 @@ def _by_recurrence(counts: Sequence[Count], shift: int, power: int, last: int) -
 def inverse_square_and_damped(counts: Sequence[Count], shift: Ball) -> tuple[Ball, Ball]:
     """E[1/(N + shift)²; N > 0] and E[N/(N + shift)²], which a regularised step needs together.
 
-    They are P(N = 0) times f(z) and z·f′(z), where f(z) = Σ C(n, k) z^k/(k + shift)² and z = p/(1 − p).
+    They are P(N = 0) times f(z) and z·f′(z), where f(z) = ∑ C(n, k) z^k/(k + shift)² and z = p/(1 − p).
     """
     (count,), mean = counts, _mean(counts)
     if not 0 < count.p < 0.5 or _moments_needed(float(mean)):
@@ -158,7 +160,7 @@ def _ways(trials: int, last: int, _bits: int) -> list[Ball]:
 
 @lru_cache(maxsize=1024)
 def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> tuple[Any, Ball]:
-    """Σ C(trials, k) z^k/(k + shift)^power as a polynomial, which Arb evaluates by itself, over a number.
+    """∑ C(trials, k) z^k/(k + shift)^power as a polynomial, which Arb evaluates by itself, over a number.
 
     The coefficients are whole. At many digits they are far shorter than z, and so are quick to multiply by.
     """
@@ -169,7 +171,7 @@ def _in_odds(trials: int, shift: int, power: int, last: int, bits: int) -> tuple
 
 @lru_cache(maxsize=1024)
 def _in_two_odds(trials: int, shift: int, power: int, last: int, most: int, bits: int) -> list[Any]:
-    """C(trials, j) Σ_k C(trials − j, k) z^k/(k + 2j + shift)^power for j = 0, …, most, without j = k = 0."""
+    """C(trials, j) ∑_k C(trials − j, k) z^k/(k + 2j + shift)^power for j = 0, …, most, without j = k = 0."""
     parts = []
     for j in range(most + 1):
         numerator, denominator = _in_odds(trials - j, shift + 2 * j, power, max(last - 2 * j, 0), bits)
@@ -241,7 +243,7 @@ def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
         for count in counts:
             product = arb_poly((product * arb_poly(_chances(count, last))).coeffs()[: last + 1])
         return list(product.coeffs())
-    # G′ = Σ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
+    # G′ = ∑ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
     odds = [count.p / (1 - count.p) for count in counts]
     rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
     chances = [math.prod(chance_of(count, 0) for count in counts)]
@@ -316,9 +318,7 @@ def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order:
 # The arithmetic of NumPy arrays of balls. Each distinct binomial expectation is worked out once.
 
 
-__all__ = ["BallArithmetic", "widen"]
-
-_REMEMBERED = 1 << 16
+_REMEMBERED = 1 << 16  # the most answers that are kept before the store is emptied
 _COSTLY_BITS = 500  # from this precision on, an exponential costs more than remembering it
 
 

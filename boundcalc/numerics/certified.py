@@ -3,6 +3,9 @@
 The sum is an integral plus Euler–Maclaurin's corrections, taken in Gregory's form. Bounds on the
 terms over complex regions give the three errors: Gauss–Legendre's, Euler–Maclaurin's remainder
 (by Cauchy's estimate) and Gregory's. An infinite stretch stops where a power of i bounds the rest.
+
+A *stretch* is a range of indices on which the terms are smooth. It is cut into *cells*, each of which is
+either listed term by term or integrated as one *panel*. A *majorant* is a bound on a term (majorants.py).
 """
 
 import math
@@ -29,11 +32,11 @@ from boundcalc.numerics.quadrature import (
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.vectors import Stretch
 
-_PLANNING_BITS = 128
-_ELLIPSES = (1.5, 2.5, 4.5, 10, 40)
-_MOST_POINTS = 1_000_000
-_MOST_TRIALS = 20_000
-_MOST_OCTAVES = 200_000
+_PLANNING_BITS = 128  # error bounds need few digits, whatever the sum needs
+_ELLIPSES = (1.5, 2.5, 4.5, 10, 40)  # the sizes ρ that `_best_rule` tries
+_MOST_POINTS = 1_000_000  # past this or either of the next limits, the search for a proof is given up
+_MOST_TRIALS = 20_000  # regions on which the terms are bounded
+_MOST_OCTAVES = 200_000  # doublings of the index at which an infinite sum is cut
 
 
 class CertifiedPlan:
@@ -82,7 +85,7 @@ class CertifiedPlan:
     def _cut_tail(self) -> int:
         """An index r from which the rest of an infinite sum is negligible.
 
-        If |f(i)| ≤ M·(i/r)^−s with s > 1, then Σ_{i≥r} |f(i)| ≤ M·(1 + r/(s − 1)).
+        If |f(i)| ≤ M·(i/r)^−s with s > 1, then ∑_{i≥r} |f(i)| ≤ M·(1 + r/(s − 1)).
         """
         octaves = 1
         while octaves < _MOST_OCTAVES:

@@ -1,4 +1,12 @@
-"""Binomial expectations on NumPy arrays, at a cost that does not grow with n."""
+"""Binomial expectations on NumPy arrays of doubles, at a cost that does not grow with n.
+
+N is a count Bin(n, p), or a sum of independent ones, and each row of an array is one coordinate. The hard
+expectation is E[(N + shift)^−power; N > 0], and each row gets one of three methods, chiefly by its mean. A
+small mean needs only the first few P(N = k). A very large one allows a Taylor series about the mean. Between
+them, 1/x^power is written as a Laplace integral, in which N enters only through E e^(−uN).
+
+Where doubles cannot be trusted, the result is nan or OutOfRange is raised, and the caller turns to balls.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -80,7 +88,7 @@ class DoubleArithmetic(Arithmetic):
         return self.mean_weighted(counts, shift, [1.0] * len(counts))
 
     def mean_weighted(self, counts: Sequence[Count], shift: Scalar, weights: Sequence[float]) -> Doubles:
-        """E[Σ weight_t·N_t/(N + shift)²; N > 0] for the sum N of the counts, in one integral."""
+        """E[∑ weight_t·N_t/(N + shift)²; N > 0] for the sum N of the counts, in one integral."""
         law = _Tilted(counts, shift)
         means = sum(weight * mean for weight, (mean, _) in zip(weights, law.moments(), strict=True))
         return law.integral(law.transform * means)
@@ -88,9 +96,9 @@ class DoubleArithmetic(Arithmetic):
     def mean_square_error(
         self, counts: Sequence[Count], shift: Scalar, labels: Sequence[Doubles], target: Doubles
     ) -> Doubles:
-        """E[(Σ N_t·label_t/(N + shift) − target)²; N > 0] for the sum N of the counts, in one integral.
+        """E[(∑ N_t·label_t/(N + shift) − target)²; N > 0] for the sum N of the counts, in one integral.
 
-        The numerator is (Σ N_t·δ_t − shift·target)² with δ_t = label_t − target. Its mean under the tilted
+        The numerator is (∑ N_t·δ_t − shift·target)² with δ_t = label_t − target. Its mean under the tilted
         law is a square plus a variance, so nothing cancels as N grows.
         """
         law, start = _Tilted(counts, shift), -shift * target
@@ -109,6 +117,7 @@ class DoubleArithmetic(Arithmetic):
         return np.asarray(self.unless_lost(found, size * law.integral(sensitivity)))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
+        """E[(N + shift)^−power; N > 0]. A row's `method` is a row of _SERIES_TERMS, _INTEGRAL or _MOMENTS."""
         live = [count for count in counts if count.trials]
         if not live:
             return np.zeros_like(counts[0].p)
@@ -205,7 +214,7 @@ def _by_probabilities(counts: list[Count], shift: Scalar, power: int, mean: floa
             total *= odds[0]
             total *= (trials - k + 1) / k
         return none * total
-    # The generating function G satisfies G′ = Σ trials·odds·G/(1 + odds·z).
+    # The generating function G satisfies G′ = ∑ trials·odds·G/(1 + odds·z).
     rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
     quotients = [none.copy() for _ in counts]
     chance, work = np.empty_like(none), np.empty_like(none)

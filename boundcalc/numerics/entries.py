@@ -1,4 +1,9 @@
-"""Terms at single coordinates, rather than their sums."""
+"""The values of terms at single coordinates, rather than their sums, and a search for the highest.
+
+A *term* is a function of one coordinate. A *layout* cuts the indices into *stretches*, and a stretch is
+*smooth* if every vector on it is a smooth function of the index (vectors.py). Many values on a smooth stretch
+can be read from a polynomial that fits a few of them, and its highest value is sought on a grid in log i.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,10 +18,10 @@ from boundcalc.numerics.reals import precision
 from boundcalc.numerics.sums import working_bits
 from boundcalc.numerics.vectors import Indices, Layout, Points, Stretch, Term
 
-_SAMPLED_TAIL = 10**24
+_SAMPLED_TAIL = 10**24  # an infinite stretch is sampled up to this multiple of its start
 _SAMPLES_AT_AN_END = 300
 _SAMPLE_SPACING = 0.01  # in log i
-_DEGREES = (7, 15)
+_DEGREES = (7, 15)  # of the polynomials that are tried, in this order
 _NODES = -np.cos(np.linspace(0, np.pi, 24))
 _SHORTEST_FITTED = 256  # so that the nodes round to distinct indices
 _FIT_TOLERANCE = 2e-14  # relative; the terms themselves are no better in doubles

@@ -1,4 +1,13 @@
-"""Terms at the points of a layout, in each arithmetic."""
+"""The values of terms at given points of a layout, in each kind of number.
+
+A *term* is a function of one coordinate, and a *layout* has the vectors and the sets that it reads
+(vectors.py). The points are grouped by their *marks*, the names of the sets that hold them, and a term is
+called once for each group, on arrays.
+
+`DoubleTerms` works in doubles, and *mends* in balls the values that they lose. `BallTerms` works in balls.
+`MagnitudeTerms` gives only rough logarithms, which are enough to pick the coordinates that dominate a sum.
+`majorants` gives bounds over a complex region, for the proofs of certified.py.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +26,6 @@ from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, Ray, Regi
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 from boundcalc.numerics.sources import Balls, Source
 from boundcalc.numerics.vectors import CHUNK, Layout, Points, Stretch, Term
-
-# Rough sizes as logarithms: enough to pick the coordinates that dominate a sum too small for doubles.
-
 
 SLACK = 10.0
 """A bound on the error in the natural logarithm of a term's rough size."""
@@ -87,13 +93,11 @@ class MagnitudeArithmetic(Arithmetic):
         return self.share(mean, 1) / (1 + mean + shift) ** power
 
 
-# Evaluate terms at points of a layout, in each arithmetic.
-
-
 _MENDING_BITS = (2 * DOUBLE_BITS, 4 * DOUBLE_BITS)
 """The first is enough for most terms. They cancel by a factor of up to n, which is under 2^100."""
 _MENDED_BITS = 52  # a ball that holds this many bits is as good as a double
 _BITS_AT_ONCE = 1 << 16  # points × precision between two reports of progress
+_LARGEST_LOG = 660  # an entry with a larger |log| is too near the ends of the range of doubles
 _IN_A_ROW = np.arange(CHUNK, dtype=float)
 _NEARLY_SURE = 0.99  # above this, 1 − p is taken from the exact entry
 
@@ -170,6 +174,7 @@ class DoubleTerms:
             doubtful[block] &= np.vectorize(arb.rel_accuracy_bits, otypes=[float])(balls) < _MENDED_BITS
 
     def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
+        """The entries of the vectors, and log(1 − p) of those that are chances."""
         stretch, origin, offsets, whole = points
         in_a_row = whole and np.array_equal(offsets, _IN_A_ROW[: len(offsets)])
         rounded = {
@@ -207,7 +212,7 @@ class MagnitudeTerms(DoubleTerms):
 
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
         logs = np.log(np.abs(entries))
-        rows = np.flatnonzero(~(np.abs(logs) < 660))
+        rows = np.flatnonzero(~(np.abs(logs) < _LARGEST_LOG))
         keys = source.order_keys(points.origin)
         if keys is not None:
             rows = rows[keys[points.offsets[rows].astype(np.intp)] != 0]

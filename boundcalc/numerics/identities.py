@@ -2,6 +2,9 @@
 
 Only SymPy's exact rewritings are used, never its numerical tests. SymPy is slow to import, so this
 module is loaded only when two numbers agree to many digits.
+
+The number is written as one fraction, and its numerator is multiplied out. Any part that is too large, or
+that SymPy does not know, stands as an unknown, so that it can still cancel against itself.
 """
 
 import math
@@ -60,6 +63,7 @@ class Algebra:
         return small and any(sympy.expand(rewritten(self._top)) == 0 for rewritten in rewritings)
 
     def _written(self, value: Real | int) -> Any:
+        """The value as a SymPy expression, with one unknown for each distinct part that is left closed."""
         if not isinstance(value, Irrational):
             return sympy.Rational(value.numerator, value.denominator)
         parts = [self._written(argument) for argument in value.arguments]

@@ -148,7 +148,7 @@ class MajorantArithmetic(Arithmetic):
         return _growth([count]) * count.p**hits * math.comb(count.trials, hits)
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        # E[f(N); N > 0] = Σ n·p·E[f(N′+1)/(N′+1)], and f(k+1)/(k+1) is a Laplace transform in k
+        # E[f(N); N > 0] = ∑ n·p·E[f(N′+1)/(N′+1)], and f(k+1)/(k+1) is a Laplace transform in k
         # whose integrand is largest when the shift is replaced by its real part.
         shift = lift(shift)
         nearest = 1 + (shift.low * shift.angle.cos() if shift.angle < 1.57 else -shift.largest)

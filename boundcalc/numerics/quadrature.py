@@ -2,6 +2,9 @@
 
 The first terms are listed one by one. The others are an integral in log i, cut into panels, and Gregory's
 corrections at its ends turn that integral into the sum. adaptive.py and certified.py choose the cells.
+
+A *stretch* is a range of indices on which the terms are smooth, and a *cell* is a `Listed` range or a
+`Panel`. The *stencil* is the number of terms that an end correction reads.
 """
 
 import math
@@ -131,7 +134,7 @@ def gauss_legendre(count: int, _bits: int) -> tuple[Any, Any]:
 
 @cache
 def _gregory(order: int) -> list[Fraction]:
-    """Gregory's coefficients g, with Σ_{i≥0} f(i) = ∫₀^∞ f + Σ_k g_k Δ^k f(0) for the forward difference Δ.
+    """Gregory's coefficients g, with ∑_{i≥0} f(i) = ∫₀^∞ f + ∑_k g_k Δ^k f(0) for the forward difference Δ.
 
     They are the Taylor coefficients of 1/log(1 + x) − 1/x.
     """

@@ -1,4 +1,10 @@
-"""Exact real numbers: a Fraction, or a recipe that yields an Arb ball at any precision."""
+"""Exact real numbers: a Fraction, or a recipe that yields an Arb ball at any precision.
+
+A *ball* is a midpoint and a radius that enclose a number. A *recipe* (`Irrational`) remembers how the number
+was made, so it can be worked out again with more bits. Two numbers are compared by raising the precision
+until their balls separate. Equal numbers never separate, so they are then handed to algebra (identities.py).
+If neither decides, an AccuracyError is raised.
+"""
 
 import math
 import operator
@@ -46,6 +52,7 @@ def widen(value: Ball, error: Ball) -> Ball:
 
 
 def bits_for(digits: int) -> int:
+    """The bits that hold this many digits; 10/3 is just above log₂ 10."""
     return digits * 10 // 3 + 1
 
 
@@ -90,7 +97,9 @@ class Irrational:
         return self if other == 0 else lazily(add, self, other)
 
     def __mul__(self, other: "Real | int") -> "Real":
-        return Fraction(0) if other == 0 else self if other == 1 else lazily(multiply, self, other)
+        if other == 0:
+            return Fraction(0)
+        return self if other == 1 else lazily(multiply, self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -268,7 +277,7 @@ def _undecided() -> AccuracyError:
 
 
 def zeta(exponent: Ball, start: Ball = 1) -> Ball:
-    """Σ_{i≥start} i^−exponent. Its cost grows too fast to follow a cancellation all the way."""
+    """∑_{i≥start} i^−exponent. Its cost grows too fast to follow a cancellation all the way."""
     if start == 1 and exponent > ctx.prec:  # ζ(s) − 1 < 2^(1−s); Arb is slow here, and may give up
         return widen(arb(1), arb((1, 1 - ctx.prec)))
     with precision(min(ctx.prec, _ZETA_BITS)):
@@ -318,4 +327,4 @@ def floor(value: Real) -> int:
         if not enclosure.rad() < 0.25:
             raise _undecided()
         whole = int(enclosure.upper().floor().mid().unique_fmpz())
-    return whole - (compare(value, whole) < 0)
+    return whole - 1 if compare(value, whole) < 0 else whole

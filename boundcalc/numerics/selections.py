@@ -1,4 +1,10 @@
-"""Sets of a vector's entries, decided exactly: those that reach a level, differ, or are the largest."""
+"""Sets of a vector's entries, decided exactly: those that reach a level, differ, or are the largest.
+
+A vector is a few *pieces*, each with one source of entries (vectors.py). A piece with a `trend` is monotone,
+so it is searched by bisection, however long it is. Any other piece is *listed*: its entries are compared in
+doubles, and again exactly where they are too close to call. The largest entries come as *runs*, each from one
+piece, and the earlier index wins a tie.
+"""
 
 import math
 from collections import deque
@@ -14,9 +20,6 @@ from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sources import Added, Monomial, Moved, Permuted, Scaled, Source
 from boundcalc.numerics.vectors import Mask, Piece, Selection, Size, Span, Vector, common_ranges
-
-# Which entries of a vector reach a level, decided exactly.
-
 
 ROUNDING = 1e-12
 """Rounded entries closer than this, relatively, are compared exactly."""

@@ -1,4 +1,9 @@
-"""Where the entries of a stretch come from: a constant, a table or a function of the index i.
+"""Where a vector's entries come from: a constant, a table or a function of the index i.
+
+A *source* gives an entry in three ways: exactly, as a double, and as a ball. If it has a `trend`, it is
+smooth and monotone, so that a long sum over it can become an integral. If it can also `bound` itself at
+complex indices, the error of that integral can be proved. `Scaled`, `Moved`, `Permuted` and `Added` build on
+others.
 
 A source never changes. It is not declared frozen, as every generated method adds to the start-up time.
 """

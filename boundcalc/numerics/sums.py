@@ -1,4 +1,15 @@
-"""Sum terms over every coordinate of a layout: in doubles where they suffice, otherwise in balls."""
+"""Sums of terms over every coordinate: in doubles where they suffice, and otherwise in balls.
+
+A *term* is a non-negative function of one coordinate. A *layout* cuts the coordinates into *stretches*
+(vectors.py). Short or irregular stretches are *listed*, that is, added term by term. Long smooth ones are
+integrated. A sum has one of three kinds of accuracy:
+
+- "double": in doubles, and again in balls if it is too small or too large for them;
+- "certified": in balls whose radii are proved (certified.py);
+- "estimated": in balls, with an estimate of the error of integration (adaptive.py).
+
+`to_digits` repeats a computation with more precision until the digits that were asked for hold.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -81,7 +92,7 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
         evaluate = DoubleTerms(layout, terms)
         listed, smooth = _divided(layout, None)
         with np.errstate(all="ignore"):
-            found = np.zeros(len(terms)) + _listed_sum(evaluate.summed, _whole(listed))
+            found = np.zeros(len(terms)) + _listed_sum(evaluate.summed, _all_points(listed))
             found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), None)(smooth, found)
     except OutOfRange:
         found = np.zeros(len(terms))
@@ -122,7 +133,7 @@ def _certified(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]
     bits = working_bits(digits) - stencil_order(digits) if plans else bits_for(digits) + _GUARD_BITS
     with watched(digits, limits.CERTIFIED_SECONDS, points) as advance, precision(bits):
         evaluate, evaluate_ends = BallTerms(layout, terms, advance), BallTerms(layout, terms, advance)
-        total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _whole(listed))
+        total = np.array([arb(0)] * len(terms)) + _listed_sum(evaluate, _all_points(listed))
         for plan in plans:
             with precision(working_bits(digits)):
                 corrections = plan.end_corrections(evaluate_ends)
@@ -140,7 +151,8 @@ def _divided(layout: Layout, digits: int | None) -> tuple[list[Stretch], list[St
     return listed, smooth
 
 
-def _whole(stretches: Sequence[Stretch]) -> Iterator[Points]:
+def _all_points(stretches: Sequence[Stretch]) -> Iterator[Points]:
+    """All the points of these stretches, in batches. A constant stretch gives only its first point."""
     for stretch in stretches:
         stop = stretch.start + 1 if stretch.constant else int(stretch.stop)
         for points in stretch.chunks(stretch.start, stop):
@@ -175,13 +187,13 @@ def _dominant(
     varied = [stretch for stretch in listed if not stretch.constant]
     count = sum(stretch.stop - stretch.start for stretch in varied)
     if count <= _SCREENED:
-        yield from _whole(listed)
+        yield from _all_points(listed)
         return
-    yield from _whole([stretch for stretch in listed if stretch.constant])
+    yield from _all_points([stretch for stretch in listed if stretch.constant])
     sizes = MagnitudeTerms(layout, terms)
-    top = np.max([sizes([points])[0].max(axis=1) for points in _whole(varied)], axis=0)
+    top = np.max([sizes([points])[0].max(axis=1) for points in _all_points(varied)], axis=0)
     cutoff = top - np.abs(top) * 1e-12 - (digits + 1) * math.log(10) - math.log(count) - 2 * SLACK
-    for points in _whole(varied):
+    for points in _all_points(varied):
         rows = ~(sizes([points])[0] <= cutoff[:, None]).all(axis=0)
         if rows.any():
             yield points._replace(offsets=points.offsets[rows])
@@ -193,7 +205,7 @@ def _dominant(
 SPARE_DIGITS = 4
 """Digits worked out beyond those asked, so that the last printed digit is rounded from a known value."""
 
-_QUICK_DIGITS = 60
+_QUICK_DIGITS = 60  # tried after a failure, so that the message can name digits that are within reach
 _ATTEMPTS = 3
 
 

@@ -1,4 +1,8 @@
-"""The exact sum of a non-negative vector, and whether an infinite sum converges."""
+"""The exact sum of a non-negative vector, and whether an infinite sum converges.
+
+Each piece of the vector is summed by itself: a table in fractions, a geometric series in closed form, and a
+power law by Hurwitz's zeta function. Any other formula is summed numerically, and its total is an estimate.
+"""
 
 import math
 from collections.abc import Callable
@@ -35,6 +39,7 @@ def only_estimated_against_one(vector: Vector, mass: Real) -> bool:
 
 
 def exact_sum(values: list[Real]) -> Real:
+    """The sum as a Fraction where that is cheap, and otherwise as a recipe for its ball."""
     fractions = [value for value in values if isinstance(value, Fraction)]
     if len(fractions) == len(values) and len({value.denominator for value in fractions}) <= _EXACTLY_SUMMED:
         found = sum((fmpq(value.numerator, value.denominator) for value in fractions), fmpq(0))
@@ -72,7 +77,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
 
 
 def _zeta(exponent: Real, start: int) -> Real:
-    """Σ_{i≥start} i^−exponent, up to a constant where that diverges."""
+    """∑_{i≥start} i^−exponent, up to a constant where that diverges."""
     if reals.compare(exponent, 1) == 0:
         return -lazily(arb.digamma, start)
     return lazily(reals.zeta, exponent, start)
@@ -93,7 +98,7 @@ def _binary_sum(values: Doubles) -> Fraction:
 
 
 def converges(term: Callable[[Ball], Ball]) -> bool:
-    """Whether Σ term(i) is finite, for a smooth term made of powers, exponentials and logarithms.
+    """Whether ∑ term(i) is finite, for a smooth term made of powers, exponentials and logarithms.
 
     Such a term is eventually monotone. The sum converges if i·log(i)·term(i) falls at least as a
     power of log i, which is read off at the largest indices where the term can be evaluated.

@@ -1,4 +1,13 @@
-"""Vectors of any length as a few stretches, sets of their indices, and a layout that cuts all alike."""
+"""Vectors of any length, sets of their indices, and the layout on which terms are summed.
+
+Indices count from 1, and may go on for ever. A `Vector` is a few *pieces*, each a range of indices with one
+*source* of entries, such as a table or a power law (sources.py). A `Selection` is a set of indices, kept as a
+few *spans*. Neither needs memory in proportion to its length, unless it is given entry by entry.
+
+A `Layout` names some vectors and sets, and cuts the indices at every end of a piece or span. The ranges
+between the cuts are *stretches*. On a stretch each vector has one source, so a *term*, which is a function of
+the entries and sets at one coordinate, can be listed or integrated there.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -14,9 +23,6 @@ from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.doubles import Doubles, Integers
 from boundcalc.numerics.reals import Real
 from boundcalc.numerics.sources import ZERO, Added, Scaled, Source
-
-# A vector of any length as a few stretches, and sets of its indices.
-
 
 Size: TypeAlias = int | float
 """A whole number, or math.inf."""
@@ -184,9 +190,6 @@ def common_ranges(parts: Iterable[Piece | Span], size: Size) -> list[tuple[int, 
     """Cut 1 ≤ i ≤ size at both ends of every part."""
     cuts = {1, size + 1, *(end for part in parts for end in (part.start, part.stop) if end <= size)}
     return [(int(start), stop) for start, stop in pairwise(sorted(cuts))]
-
-
-# Cut vectors and sets at the same places, so that one routine can sum any term over them.
 
 
 Term: TypeAlias = Callable[[Any], Scalar]

@@ -3,6 +3,9 @@
 Take a coordinate with the mean squared error m, which the next task shows N times. Under the penalty a = nγ
 its error becomes (a²m + σ²N)/(N + a)², which is least at a = σ²/m whatever N is. A coordinate's *gain* is its
 risk under γ = 0 less that under its best γ. Gains add up, so the best Σ keeps the k largest gains.
+
+The gains are listed up to a *horizon* and only sampled beyond it. They are ranked in doubles, and near ties
+are *sharpened*, that is, ranked again in balls.
 """
 
 import math
@@ -26,8 +29,9 @@ from boundcalc.onehot.terms import exact_risk
 
 _FIRST_HORIZON = 4096
 _ROUNDING = 1e-13  # the error of a gain in doubles, relative to the risk that it is taken from
+# counts of near ties: up to the first they are always ranked in balls, and past the second never
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
-_COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)
+_COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)  # a coordinate's risk with Σ and without
 
 
 def build_model(instance: Instance) -> Model:

@@ -3,6 +3,9 @@
 Task t shows the coordinate N_t ~ Bin(n_t, p_t) times, independently of the other tasks. As in the paper,
 p₁ = μ and p₂ = λ, γ is the coordinate's entry of Σ, and q(p) = (1 − p)ⁿ is the chance that it is never seen.
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
+
+A *step* is what one fit does to the coordinate (step.py), and a *term* is any function of a `Coordinate`. A
+learner's *knobs* are its settings: ridge, strength, decay and average.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -298,7 +301,7 @@ class Coordinate(Entries):
         return total
 
     def pooled_noise(self, pool: PooledFit) -> Scalar:
-        """The variance of a pool's fit, E[Σ N_t σ_t²/(N + a)²; N > 0], in the noise unit."""
+        """The variance of a pool's fit, E[∑ N_t σ_t²/(N + a)²; N > 0], in the noise unit."""
         if not self._noises_differ:
             return pool.fresh
         if doubles := pool.in_one_integral:

@@ -55,7 +55,7 @@ Formula: TypeAlias = Callable[[Totals], Scalar]
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """A risk as two terms: bias = Σ bias_term, and variance = σ² Σ variance_term."""
+    """A risk as two terms: bias = ∑ bias_term, and variance = σ² ∑ variance_term."""
 
     bias_term: Term
     variance_term: Term

@@ -1,4 +1,9 @@
-"""Risk against memory for every k at once, from one pass over the coordinates."""
+"""Risk against memory for every k at once, from one pass over the coordinates.
+
+The one-hot risk is a sum over coordinates, and each has one risk if Σ keeps it and another if it is left
+free. If a rule keeps the coordinates in one fixed order, its risk at the memory k is the first k kept risks
+plus the free risks of all the others. So running sums give the whole curve.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,10 @@
-"""A one-hot problem laid out for summing: its head sets, its Σ, and formulas evaluated on it."""
+"""A one-hot problem laid out for summing: its head sets, its Σ, and formulas evaluated on it.
+
+A *term* is a function of one coordinate, and a *formula* combines sums of terms (formulas.py). A term may ask
+only whether its coordinate lies in a named set, such as J, K or the set that Σ keeps. `Model` decides those
+sets exactly, and puts them into a *layout* with the spectra and w*. To evaluate formulas, it first runs them
+to learn which terms they need, then sums all of those in one pass, and runs them again on the sums.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -43,7 +49,7 @@ class Head(NamedTuple):
 
 
 def shifted(instance: Instance) -> Selection:
-    """Where some task looks whose w* is not task 1's."""
+    """The coordinates that some task can show, and at which its w* may differ from task 1's."""
     looking: dict[Vector, Selection] = {}
     for task in instance.tasks:
         if task.w is not instance.w:
@@ -103,7 +109,7 @@ class Model:
         return power(Fraction(self.instance.n * max(1, self.head_size)), Fraction(-1, 2))
 
     def revisited(self, after: int = 0) -> Selection:
-        """Where some task after this one looks."""
+        """The coordinates that some task later than the task `after` can show."""
         later = (support(task.spectrum) for task in self.instance.tasks[after + 1 :])
         return self._once(("revisited", after), lambda: reduce(or_, later, Selection()))
 

@@ -117,7 +117,7 @@ class Literal(NamedTuple):
         return [binomial(n, task.spectrum[i], self.cutoff) for n, task in visits]
 
     def _errors(self, i: int) -> list[Any]:
-        """0 and then the w* of each visit, less the best single value: the mean of w* under the chances."""
+        """The start 0 and then the w* of each visit, each less the best single value w̄ = ∑ p_t·w*_t/∑ p_t."""
         weight, errors = sum(task.spectrum[i] for task in self.tasks), []
         for own in self.tasks:
             gap = sum(task.spectrum[i] * (own.w[i] - task.w[i]) for task in self.tasks)

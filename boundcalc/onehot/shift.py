@@ -1,11 +1,13 @@
 """The squared bias at a coordinate where the tasks differ in w* (docs/model.md).
 
-The best single value w̄ is the mean of the tasks' w*, weighted by their chances. Without noise a learner ends
-at a random mixture Σ π_j v_j of the targets v_j, which are 0 and the w*. Since the weights add up to 1,
+The best single value w̄ is the mean of the tasks' w*, weighted by their chances, and its risk is the *floor*.
+Without noise a learner ends at a random mixture ∑ π_j v_j of the *targets* v_j, which are 0 and the w*. Since
+the weights add up to 1,
 
-    E(Σ π_j v_j − w̄)² = Σ_j E π_j·(v_j − w̄)² − Σ_{j<l} E π_j π_l·(v_j − v_l)².
+    E(∑ π_j v_j − w̄)² = ∑_j E π_j·(v_j − w̄)² − ∑_{j<l} E π_j π_l·(v_j − v_l)².
 
-Both sums have only nonnegative terms, so all the cancellation happens in one place, where it can be seen.
+The second sum is the *spread*. Both sums have only nonnegative terms, so all the cancellation happens in one
+place, where it can be seen.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -76,7 +78,7 @@ class Targets:
         return gap * gap
 
     def mean_square(self, weights: Mapping[str, Scalar], spread: Scalar = 0) -> Scalar:
-        """Σ_j weight_j·(v_j − w̄)², less the `spread`."""
+        """∑_j weight_j·(v_j − w̄)², less the `spread`."""
         apart = sum(weight * (self.offset(name) * self.offset(name)) for name, weight in weights.items())
         if not isinstance(self._arithmetic, DoubleArithmetic):
             return apart if _is_nothing(spread) else self._arithmetic.net(apart, -1 * spread)
@@ -90,7 +92,7 @@ class Targets:
 
 
 def floor_term(c: Coordinate) -> Scalar:
-    """Σ_t p_t (w*_t − w̄)², the risk of w̄. It is the sum over pairs of p_t p_u (w*_t − w*_u)²/Σp."""
+    """∑_t p_t (w*_t − w̄)², the risk of w̄. It is the sum over pairs of p_t p_u (w*_t − w*_u)²/∑p."""
     if not c.shifted:
         return 0
     targets = Targets(c)
@@ -174,7 +176,7 @@ class _ExactArithmetic(Arithmetic):
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
         return _expected(
             counts,
-            lambda total: total and 1 / (total + shift) ** power,
+            lambda total: 1 / (total + shift) ** power if total else 0,
             lambda balls, c: balls.mean_inverse(c, ball(shift), power),
         )
 

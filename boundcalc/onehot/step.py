@@ -2,6 +2,8 @@
 
 With N sightings and the penalty a = nγ, the fit moves w to X·w + (1 − X)·(the mean label), where
 X = a/(N + a), or 1 if N = 0. So the mean squared error m becomes keep·m + σ²·fresh.
+
+The coordinate has the chance p in a task of n samples, so N ~ Bin(n, p). The code calls a the *pull*.
 """
 
 import math

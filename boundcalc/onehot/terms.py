@@ -2,6 +2,10 @@
 
 The terms are never negative, use only +, ×, / and whole powers, and branch on sets and never on values.
 So the same code runs on doubles, balls, bounds, symbols, leading terms and orders.
+
+A *term* is a function of one coordinate `c`, and the risk is its sum over all of them. Task t shows the
+coordinate N_t times, and q(p) = (1 − p)ⁿ is the chance that it never does. A learner either takes a *chain*
+of steps, one for each task, or makes its last fit to a *pool* of samples from several tasks (step.py).
 """
 
 import math
@@ -118,7 +122,7 @@ def _empirical_noise(c: Coordinate) -> Scalar:
 
 
 def _noise_by_sightings(c: Coordinate) -> Scalar:
-    """The same where the tasks differ in n: Σ_j P(N₁ = j)·(keep/j + fresh), with the `Step` of γ = j/n."""
+    """The same where the tasks differ in n: ∑_j P(N₁ = j)·(keep/j + fresh), with the `Step` of γ = j/n."""
     if not isinstance(c.setting.n, Integral):
         raise InputError(
             f"with {mention('--n2')} the empirical Σ has a formula only where n is a number", option="--reg"
@@ -149,7 +153,9 @@ def gamma_term(task: int) -> Term:
 
     def gamma(c: Coordinate) -> Scalar:
         step = c.steps[task]
-        return math.inf if isinstance(step, Frozen) else 0 if step.gamma is None else step.gamma
+        if isinstance(step, Frozen):
+            return math.inf
+        return 0 if step.gamma is None else step.gamma
 
     return gamma
 
@@ -202,10 +208,10 @@ def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> Inpu
             return InputError(
                 "where the tasks differ, the best Σ is known for two tasks only", option="--reg"
             )
-        for knob in sorted(turned & {"ridge", "strength"}):
+        if knobs := turned & {"ridge", "strength"}:
             return InputError(
                 "the best Σ already has the best penalty at each coordinate; drop one of them",
-                option=f"--{knob}",
+                option=f"--{min(knobs)}",
             )
     return None
 
@@ -213,8 +219,10 @@ def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> Inpu
 def _no_empirical_risk(problem: Resolved[Any, Any, Any], turned: set[str]) -> InputError | None:
     is_whole, tasks = problem.reg.size == 1, len(problem.tasks)
     is_joint = is_whole and problem.equal_samples
-    for knob in sorted(turned & ({"strength", "decay"} if is_joint else {"strength", "decay", "ridge"})):
-        return InputError(f"with it, this empirical Σ has no exact risk; {_SIMULATE}", option=f"--{knob}")
+    if knobs := turned & ({"strength", "decay"} if is_joint else {"strength", "decay", "ridge"}):
+        return InputError(
+            f"with it, this empirical Σ has no exact risk; {_SIMULATE}", option=f"--{min(knobs)}"
+        )
     if not is_whole and (tasks > 2 or problem.tasks_differ):
         cause = "more than two tasks" if tasks > 2 else "tasks that differ"
         return InputError(f"with {cause} only empirical:1 has an exact risk; {_SIMULATE}", option="--reg")
