@@ -1,1 +1,6 @@
-"""Proofs of a statement's constants: `search` proposes one, and `checker` decides (docs/proofs.md)."""
+"""The `prove` command: whether a statement holds on every one-hot problem (docs/proofs.md).
+
+There are two methods, and verdict.py combines them. `orders` decides whether some constant exists. The method
+of boxes makes constants explicit: `search` proposes a proof in doubles, and `checker` accepts or rejects it
+in exact and certified arithmetic.
+"""

@@ -1,4 +1,11 @@
-"""Explicit constants, by boxes. Only the checker can accept a proof, and only a certified problem refutes."""
+"""Explicit constants for a statement, by the method of boxes (docs/boxes.md).
+
+Each side that a statement claims is put as small ≤ c·large. The factor c is the upper constant, or 1 over the
+lower one. The search samples the ratio small/large at one coordinate, picks a c above the largest that it
+finds, and cuts the space of problems into boxes on which that c can be shown. Only the checker can accept the
+proof. If a constant that was named is too tight, problems near the worst points are tried, and only one that
+is evaluated in certified arithmetic refutes it.
+"""
 
 import math
 import time
@@ -57,7 +64,9 @@ class Goal:
 def factors_of(constants: Allowed | None) -> dict[Side, Fraction | None]:
     """The `factors` of a Goal for the range that --constants gives."""
     factors: dict[Side, Fraction | None] = {}
-    for side, end in zip(SIDES, constants, strict=True) if constants else ():
+    if constants is None:
+        return factors
+    for side, end in zip(SIDES, constants, strict=True):
         if end is None or compare(end, 0) == 0:
             factors[side] = None
         elif 1e-90 < ball(end) < 1e90:
@@ -105,6 +114,7 @@ class _SideSearch:
         return self.seeker.within(self.goal.within, self.limit)
 
     def witness(self) -> Witness | None:
+        """A certified problem that is beyond the limit, if one is found near the worst points."""
         if self.limit is None or not self.is_doubtful:
             return None
         allowed, found = beyond(self.side, factor_of(self.side, self.limit)), []

@@ -1,4 +1,9 @@
-"""The verdict on a statement over all problems, with what shows it, and how a report puts that."""
+"""The verdict on a statement over all problems, with what shows it, and how a report puts that.
+
+A proof is shown as a theorem with all of its hypotheses. A refutation is shown by a witness, which is one
+problem on which `check` certifies the ratio, or by a family, which is a sequence of problems on which the
+ratio is unbounded. verdict.py makes the decisions.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence

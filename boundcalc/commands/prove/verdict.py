@@ -1,7 +1,11 @@
 """The one source of verdicts on all problems, which `prove`, `audit`, `check` and `verify` ask.
 
-The orders decide whether some constant exists. The boxes then make constants explicit, and have their own
-try where the orders leave the question open.
+Two methods take part. The method of orders (orders/) decides whether a bound holds up to some constant, and
+refutes it with a family of problems on which the ratio is unbounded. The method of boxes (constants.py) then
+makes constants explicit, and has its own try where the orders leave the question open.
+
+Each case of a statement is decided apart, and so is each side: the upper one, left ≲ right, and the lower
+one. A statement whose assumptions no problem meets is vacuous, and is reported as undecided.
 """
 
 import re
@@ -59,10 +63,11 @@ def decide(
     progress(0)
     by_orders = by_orders or decide_up_to_constant(statement, goal)
     sides = [(case, side) for case in cases for side in claimed_sides(case)]
-    is_enough = by_orders.bounded and not goal.explicit and not any(goal.limit(*side) for side in sides)
+    wants_constants = goal.explicit or any(goal.limit(*side) for side in sides)
+    is_enough = by_orders.bounded and not wants_constants
     if is_enough or by_orders.verdict == "refuted" or by_orders.vacuous:
         return by_orders
-    if not goal.explicit and not any(goal.limit(*side) for side in sides):
+    if not wants_constants:
         deadline = min(deadline, time.monotonic() + _SECOND_OPINION_SECONDS)
     search = seek_constants(cases, goal, deadline, progress)
     if search.witness:
@@ -222,6 +227,7 @@ def _refuted(
     goal: Goal,
     deadline: float,
 ) -> Decision:
+    """The decision for a family that refutes one side, with a certified member of it and a repair if any."""
     family, growth = command_line(found.family.options()), found.growth
     if found.family.values["n"] == "t" and not found.family.question.power_law:
         family, growth = (re.sub(r"\bt\b", "n", text) for text in (family.replace(" --n t", ""), growth))

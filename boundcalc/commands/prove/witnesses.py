@@ -1,4 +1,8 @@
-"""Single problems that show a bound failing, each evaluated by `check` in certified arithmetic."""
+"""Witnesses: single problems that show a bound failing, each evaluated by `check` in certified arithmetic.
+
+A witness comes from a point that the search found, or from a family of problems in a parameter t, which is
+tried at larger and larger t.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,13 +1,20 @@
-"""Lower bounds on terms over a box, in Arb. An upper bound is 1 over a lower bound on the inverse.
+"""Certified lower bounds on terms over a box, in Arb. An upper bound is 1 over a lower bound on the
+inverse.
 
-A coordinate is seen N times, with mean Y (`mean`), and P(S + 1 = k) = k·P(N = k)/Y. For N₁ + N₂, ζ ≤ 1
-(`balance`) is the smaller chance over the larger; for one task it is 0. The scale M is Y on the head, where
-the larger chance is at least 1/n, and else 1. With b = nγ/M (`pull`) and θ = 1/(1 + b),
+A term is a product of named factors in the coordinates t of a cube (0, 1]^size (terms.py). A box gives a
+range of −log₂ t for each of them. A range, or span, is a pair of doubles that are taken as exact; its top may
+be infinite. A floor is a function that bounds one term from below on any box.
+
+Most factors are monotone, and are bounded at an end of a range. The exception is the kernel ρ, which is what
+remains of a binomial expectation once its order is taken out. Say a coordinate is seen N times, with mean Y
+(`mean`), and let P(S + 1 = k) = k·P(N = k)/Y. For N₁ + N₂, ζ ≤ 1 (`balance`) is the smaller chance over the
+larger; for one task it is 0. The scale M is Y on the head, where the larger chance is at least 1/n, and else
+1. With b = nγ/M (`pull`) and θ = 1/(1 + b),
 
     E[N^(1−i)/(N + nγ)^j; N > 0] = Yρ/(M^i (M + nγ)^j),  ρ = E G((1 + S)/M),  G(v) = v^−i (1 + θ(v − 1))^−j.
 
-A range is a pair of doubles, taken as exact; its top may be infinite. The ranges of Y and n are covered by
-the cells of a grid, which many boxes have in common.
+Lemmas 2 to 4 of docs/boxes.md bound ρ. The ranges of Y and n are first covered by the cells of a fixed grid,
+so that many boxes share the work.
 """
 
 import math
@@ -29,9 +36,6 @@ from boundcalc.commands.prove.checker.terms import (
     power,
     product,
 )
-
-# Bounds on the kernel ρ over ranges of its arguments, in Arb (Lemmas 2 to 4 of docs/boxes.md).
-
 
 Span: TypeAlias = tuple[float, float]
 
@@ -57,6 +61,7 @@ def up(value: arb) -> float:
 
 
 def _over(top: float, bottom: float) -> arb:
+    """top/bottom as a ball, where the bottom may be infinite."""
     return arb(0) if bottom == math.inf else arb(top) / bottom
 
 
@@ -90,7 +95,10 @@ def _mean_cells(mean: Span) -> list[Span]:
 
 @_remembered
 def _on_strip(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n: Span) -> float:
-    """The worst bound over cells in n. Where no problem lies in the ranges, any bound is true."""
+    """The worst bound over the cells of a range of n, for one cell of Y.
+
+    Where no problem lies in the ranges, any bound is true.
+    """
     starts = [n[0], *(cut for cut in _SAMPLE_CUTS if n[0] < cut <= n[1])]
     cells = zip(starts, [*(start - 1 for start in starts[1:]), n[1]], strict=True)
     fewest = down(mean[0] / (1 + arb(balance[1])))  # no chance is above 1
@@ -180,10 +188,8 @@ def _binomial(trials: float, mean: float, size: int) -> arb_poly:
     else:
         miss = (trials - arb(mean)) / trials
         odds = _over(mean, trials) / miss
-        chances, ratios = (
-            [miss ** int(trials)],
-            [odds * left for left in range(int(trials), 0, -1)[: size - 1]],
-        )
+        chances = [miss ** int(trials)]
+        ratios = [odds * left for left in range(int(trials), 0, -1)[: size - 1]]
     for count, ratio in enumerate(ratios, 1):
         chances.append(chances[-1] * ratio / count)
     return arb_poly(chances)
@@ -214,6 +220,7 @@ Floor: TypeAlias = Callable[[Cuboid], arb]
 """Gives a ball around a number that is at least 0, and at most the quantity at each point of the box."""
 
 _LARGEST_EXPONENT = 1e5
+"""A lower bound on exp(m) takes m to be at most this. That is sound, and large enough for any proof."""
 
 
 def exact(number: Rational) -> arb:
@@ -234,6 +241,7 @@ class Enclosures:
         self._factor_floor = cache(self._remembering)
 
     def span(self, term: Term) -> Callable[[Cuboid], Span]:
+        """A function that gives a range that holds the term throughout a box."""
         if term == ZERO:
             return lambda box: (0.0, 0.0)
         low, inverse = self.floor(term), self.floor(power(term, -1))
@@ -274,13 +282,13 @@ class Enclosures:
         return floor
 
     def _floor_of(self, factor: Factor, inverse: bool) -> Floor:
+        """The floor of one factor, or of its inverse."""
         sign = -1 if inverse else 1
         match factor.kind:
             case "t":
                 place = int(factor.numbers[0])
-                return lambda box: (
-                    arb(0) if (u := box[place][not inverse]) == math.inf else arb(2) ** (-sign * u)
-                )
+                end = 0 if inverse else 1  # t is least where −log₂ t is greatest
+                return lambda box: arb(0) if (u := box[place][end]) == math.inf else arb(2) ** (-sign * u)
             case "number":
                 return lambda box: exact(factor.numbers[0]) ** sign
             case "constant":

@@ -1,4 +1,14 @@
-"""From a statement to the inequalities on cubes that imply it."""
+"""From a statement to the inequalities on cubes that together imply it.
+
+The statement is first reduced to comparisons at one coordinate (summands.py). The problems of one coordinate
+are divided into sectors. On a sector, each of n, μ, λ and γ is 0 or a monomial in the coordinates t of a cube
+(0, 1]^size, and every `if`, min and max goes one way. Each side is then a sum of terms, and the comparison is
+an `Inequality`.
+
+A variable that nothing is compared with, as w*² and σ² usually are, stays free, and the terms in each power
+of it are compared apart. A guard is a term that is at most 1 on the sector, and so excludes a part of the
+cube. A minorant of a term is another that is never larger, but is easier to bound.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -46,12 +56,13 @@ _KNOWN_SIGMAS = ("asked", "none", "l2", "head", "topk")
 
 
 def claimed_sides(statement: Statement) -> tuple[Side, ...]:
+    """The sides that the statement's relation claims: one for an inequality, and both for = and ≍."""
     relation = statement.relation
     return ("upper",) if relation in "≤≲" else ("lower",) if relation in "≥≳" else SIDES
 
 
 class TermQuotients(NamedTuple):
-    """ΣE_i ≤ ΣB_j in positive terms, as in Lemma 6 of docs/boxes.md.
+    """∑E_i ≤ ∑B_j in positive terms, as in Lemma 6 of docs/boxes.md.
 
     B_j/E_i is at least each term of `quotients[i][j]`.
     """
@@ -63,7 +74,7 @@ class TermQuotients(NamedTuple):
 
 @dataclass(frozen=True)
 class Inequality:
-    """Σ small ≤ c·Σ large, at the points of a cube where n is a whole number from 2 and each guard ≤ 1."""
+    """∑ small ≤ c·∑ large, at the points of a cube where n is a whole number from 2 and each guard ≤ 1."""
 
     small: Terms
     large: Terms
@@ -114,6 +125,7 @@ def _require_known(statement: Statement) -> None:
 
 
 def _may_hold(reader: SectorReader, assumption: Expression) -> bool:
+    """False only if the assumption is known to fail on the sector."""
     try:
         return reader.holds(assumption)
     except OutsideMethod:  # to do without it is to prove more

@@ -1,10 +1,15 @@
-"""The value of an expression on a sector, as a sum of terms.
+"""The exact value of an expression on a sector, as a sum of terms.
 
-In the one-hot setting (Assumption 3), task 1 sees the coordinate N₁ ~ Bin(n, μ) times and task 2 sees it
-N₂ ~ Bin(n, λ) times, independently. γ is its entry of Σ. E[X; A] is the mean of X·1{A}.
-A `Terms` is a sum of products, and the empty sum () is 0.
+In the one-hot setting (Assumption 3), task 1 sees the coordinate N₁ ~ Bin(n, μ) times and task 2 sees it N₂ ~
+Bin(n, λ) times, independently. γ is its entry of Σ. E[X; A] is the mean of X·1{A}.
 
-A product with a factor 0 is 0, so 0/0 is 0. Anything else over 0 is infinite, and raises Pole.
+A sector is a set of such problems on which each variable is 0 or a monomial in the coordinates t of a cube
+(sectors.py). Where a comparison could go both ways on it, the sector raises SectorSplit and the reading
+starts again on each part. Each binomial expectation is written as its order times a named factor, the kernel
+ρ (Lemma 1 of docs/boxes.md), so nothing is approximated here.
+
+A `Terms` is a sum of products, and the empty sum () is 0. A product with a factor 0 is 0, so 0/0 is 0.
+Anything else over 0 is infinite, and raises Pole.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,9 +41,6 @@ from boundcalc.commands.prove.checker.terms import (
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Expression, Node
 from boundcalc.statements.statement import Sigma
-
-# The binomial expectations of one coordinate, as exact terms on a sector (Lemma 1 of docs/boxes.md).
-
 
 EXPECTATIONS = ("unseen1", "unseen2", "inv1", "inv2", "keep", "fresh")
 """The names in statements that `expectation` can read."""
@@ -125,6 +127,8 @@ def _unreadable(tree: Expression) -> OutsideMethod:
 
 
 class SectorReader:
+    """Reads values and conditions on one sector. `sigma` is the kind of Σ that the statement is about."""
+
     def __init__(self, sector: Sector, sigma: Sigma) -> None:
         self.sector, self.sigma = sector, sigma
         self._signs: dict[Term, Signs] = {}

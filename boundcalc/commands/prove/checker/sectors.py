@@ -1,7 +1,12 @@
 """Sectors: sets of problems of one coordinate, on which every variable is 0 or a monomial.
 
-A question with more than one answer on a sector raises SectorSplit, whose parts together are the sector.
-The work then starts again on each part, so no case of a statement can be overlooked.
+The monomials are in the coordinates t of a cube (0, 1]^size. At first n = 1/t₀ and μ = t₁. To ask whether nμ
+≥ 1 splits this sector in two. On one part n = 1/(t₀t₁) and μ = t₁, so that nμ = 1/t₀ ≥ 1. On the other n =
+1/t₀ and μ = t₀t₁, so that nμ = t₁ ≤ 1. Each part is a whole cube again, and the answer can be read from the
+signs of the exponents. A variable is free until something is compared with it.
+
+A question with more than one answer on a sector raises SectorSplit, whose parts together are the sector. The
+work then starts again on each part, so no case of a statement can be overlooked.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -130,9 +135,12 @@ class Sector:
         return replace(self, choices={**self.choices, question: answer})
 
     def _strictly(self, monomial: Term) -> "Sector":
+        """The part of the sector on which the monomial is less than 1."""
         return replace(self, below=(*self.below, monomial))
 
     def _putting(self, factor: Factor, value: Term) -> "Sector":
+        """The sector after a change of variables, with `value` in the place of `factor`."""
+
         def put(term: Term) -> Term:
             exponent = dict(term.powers).get(factor)
             return product(term, power(quotient(value, alone(factor)), exponent)) if exponent else term

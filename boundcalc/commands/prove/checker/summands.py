@@ -1,4 +1,9 @@
-"""The step from whole problems to one coordinate (docs/boxes.md, "From sums to one coordinate")."""
+"""The step from whole problems to one coordinate (docs/boxes.md, "From sums to one coordinate").
+
+Every risk is a sum over the coordinates. Each side of a statement is bounded, in the safe direction, by the
+form a + ∑f, where a holds no sum. The statement then follows if the summands compare in the same way at every
+coordinate. This is enough but not necessary, so a failure at one coordinate refutes nothing.
+"""
 
 from fractions import Fraction
 from functools import cache, reduce
@@ -30,7 +35,7 @@ _NOTHING, _HALF = Fraction(0), Fraction(1, 2)
 
 
 class Affine(NamedTuple):
-    """constant + Σ summand, where the sum runs over the coordinates."""
+    """constant + ∑ summand, where the sum runs over the coordinates."""
 
     constant: Expression
     summand: Expression
@@ -65,8 +70,8 @@ def coordinate_pairs(
 ) -> list[tuple[Expression, Expression]]:
     """Pairs (u, v) such that small ≤ c·large on a problem, if every u ≤ c·v at every coordinate.
 
-    Each side is a + Σf. If the large side has no a, that of the small side joins its f, as there is at
-    least one coordinate. Otherwise the two a are compared apart, and each f gains a·m, where Σm ≤ 1.
+    Each side is a + ∑f. If the large side has no a, that of the small side joins its f, as there is at
+    least one coordinate. Otherwise the two a are compared apart, and each f gains a·m, where ∑m ≤ 1.
     """
     pairs, sigma, mass = [], statement.sigma, _mass(statement.names)
     for low, high in product(_affine(small, False, sigma), _affine(large, True, sigma)):
@@ -129,6 +134,7 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
 
 
 def _combinations(parts: tuple[Expression, ...], from_below: bool, sigma: Sigma) -> list[tuple[Affine, ...]]:
+    """Every way to choose one affine form for each of the parts."""
     combinations: list[tuple[Affine, ...]] = [()]
     for part in parts:
         combinations = [(*old, new) for new in _affine(part, from_below, sigma) for old in combinations]
@@ -138,6 +144,6 @@ def _combinations(parts: tuple[Expression, ...], from_below: bool, sigma: Sigma)
 
 
 def _diagonal(first: Affine, second: Affine) -> Affine:
-    """A lower bound on a product: (a + Σf)(b + Σg) ≥ ab + Σ(ag + bf + fg), where nothing is negative."""
+    """A lower bound on a product: (a + ∑f)(b + ∑g) ≥ ab + ∑(ag + bf + fg), where nothing is negative."""
     (a, f), (b, g) = map(_checked, first), map(_checked, second)
     return Affine(_times(a, b), _plus(_times(a, g), _times(b, f), _times(f, g)))

@@ -1,4 +1,9 @@
-"""Exact products of named factors, and sums of such products."""
+"""Exact products of named factors, and sums of such products: the algebra in which proofs are checked.
+
+A `Term` is a rational coefficient times rational powers of factors. A `Factor` is a coordinate t of a cube
+(0, 1]^size, or a named function of other terms, such as exp(−m). Nothing is evaluated here. Factors are kept
+sorted, so that equal ones cancel exactly before any is bounded on a box.
+"""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -71,6 +76,7 @@ def _lean(number: Rational) -> Rational:
 
 
 def alone(factor: Factor) -> Term:
+    """The term that is this one factor."""
     return Term(1, ((factor, 1),))
 
 

@@ -1,4 +1,13 @@
-"""Whether a proof holds up. Its trees are only hints: any tree that passes is a proof."""
+"""Whether a proof by boxes holds up.
+
+One side of a statement follows from a list of inequalities, each on a cube (0, 1]^size (inequalities.py). A
+proof has a tree for each. Its inner nodes cut the cube into boxes. At a leaf, either the box holds no
+problem, or weights show how to share out the large terms B_j so that each small term E_i is covered on the
+whole box (Lemma 6 of docs/boxes.md).
+
+The inequalities are derived again from the statement, and every bound is worked out in Arb. So the trees are
+only hints: any tree that passes is a proof.
+"""
 
 import math
 from collections import deque
@@ -129,11 +138,10 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
             for half in ((box[place][0], at), (at, box[place][1])):
                 boxes.append((*box[:place], half, *box[place + 1 :]))
         elif node or not floors:
-            if [len(row) for row in node] != [comparison.givers] * len(floors) or not _shared(
-                floors, node, box
-            ):
+            has_every_weight = [len(row) for row in node] == [comparison.givers] * len(floors)
+            if not (has_every_weight and _shared(floors, node, box)):
                 return False
-        else:
+        else:  # a leaf without weights claims that its box holds no problem
             least, most = samples(box)
             if least <= most and not any(guard(box) > 1 for guard in guards):
                 return False
@@ -141,7 +149,7 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
 
 
 def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> bool:
-    """Whether Σ_j T_ij·g_ij ≥ 1 for each i, which proves ΣE_i ≤ ΣB_j on the box (Lemma 6 of docs/boxes.md).
+    """Whether ∑_j T_ij·g_ij ≥ 1 for each i, which proves ∑E_i ≤ ∑B_j on the box (Lemma 6 of docs/boxes.md).
 
     T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
     """

@@ -1,11 +1,17 @@
 """The linear facts that the orders of any sequence of problems obey (docs/orders.md proves each kind).
 
-Orders cannot tell μ ≥ 1/n from μ ≥ 2/n, or exp(−x) from exp(−2x). The polynomials of such expressions share
-their monomials, and so they can be related by linear arithmetic after all (see Ties in docs/orders.md).
+If a bound fails for every constant, it fails along a sequence of problems. Along it each expression has a
+`Size`: a sign, and a logarithm that is known up to a bounded term. Products and sums become sums and maxima
+of those logarithms, so what is known of the sequence is linear arithmetic, which z3 decides.
 
-A problem is seen through a few *groups*, each of which is one coordinate and a count (Lemma 2). Every fact
-must be true of real problems. One that is too weak costs a proof, but one that is too strong gives a
-false proof.
+- A group is one coordinate with a count of coordinates like it. A sum is seen through a few groups (Lemma 2).
+- A tower relates the size of y to that of exp(y), which is above every power of y once y is unbounded.
+- A tie is a difference of two values of one order. Orders cannot tell μ ≥ 1/n from μ ≥ 2/n, or exp(−x) from
+  exp(−2x). But multiplied out, such expressions share their monomials. Each monomial gets an unknown for its
+  exact value, and so they are related by linear arithmetic after all.
+
+Every fact must be true of real problems. One that is too weak costs a proof, but one that is too strong gives
+a false proof.
 """
 
 import re
@@ -57,9 +63,6 @@ from boundcalc.language.tree import (
     times,
 )
 from boundcalc.numerics.reals import raw_ball, sign
-
-# A tree multiplied out, as a polynomial in the parts that cannot be multiplied out further.
-
 
 Monomial: TypeAlias = frozenset[tuple[Expression, Fraction]]
 """Factors with their exponents. Only n and i, which are never 0, may have negative or fractional ones."""
@@ -161,7 +164,7 @@ _LARGEST_CONSTANT, _DENOMINATOR = 10**4, 10**9
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A coordinate x and a whole number c ≥ 1, with c·f(x) ≲ Σf for every sum of nonnegative terms."""
+    """A coordinate x and a whole number c ≥ 1, with c·f(x) ≲ ∑f for every sum of nonnegative terms."""
 
     count: Size
 
@@ -248,6 +251,7 @@ class Encoding:
         return self._members[name, group]
 
     def size(self, tree: Expression, group: Group | None) -> Size:
+        """The size of a tree at a group's coordinate. The first call for it adds the facts about it."""
         key = (tree, group if varies(tree) else None)
         if key not in self._sizes:
             found = self._sizes[key] = self._new_size(*key)
@@ -321,6 +325,7 @@ class Encoding:
         return found
 
     def _standard_total(self, terms: Mapping[Expression, Fraction], group: Group | None) -> Size:
+        """The size of a sum of a few terms, from that of all that it adds and all that it subtracts."""
         added = {term: coefficient for term, coefficient in terms.items() if coefficient > 0}
         gain = reduce(self._add, (self.size(term, group) for term in added))
         if len(added) == len(terms):
@@ -434,6 +439,7 @@ class Encoding:
         return value, exponent
 
     def _new_monomial(self, monomial: Monomial, group: Group | None) -> tuple[Linear, Linear]:
+        """Unknowns for a monomial's exact value and for that up to a bounded term, tied to its size."""
         if monomial == CONSTANT:
             return Linear({}, 1), Linear()
         value, exponent = unknown_number(), unknown_number()

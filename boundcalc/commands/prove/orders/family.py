@@ -1,7 +1,11 @@
 """An explicit family of problems in one parameter t, and what a question's trees come to on it as t → ∞.
 
-Nothing here uses z3, so a refutation does not rest on it. A tree becomes two trees in t alone, which bound
-it from below and from above. They are the same, unless it holds the position i or a tie that stays open.
+A family gives n, σ² and a few runs of equal coordinates as formulas in t. It refutes a bound if it meets
+every requirement for all large t (`faults`), and the ratio of the sides tends to ∞ (`growth`). Nothing here
+uses z3, so a refutation does not rest on it.
+
+A tree becomes two trees in t alone, which bound it from below and from above, and series.py finds their
+orders. The two are the same, unless the tree holds the position i or a comparison that stays open.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -154,15 +158,20 @@ class Family:
         """Whether a condition holds on all of the stretch for all large t, or on none; else None."""
         match condition:
             case Node("and" | "or" as op, parts):
-                found, decisive = [self._truth(part, stretch) for part in parts], op == "or"
-                return decisive if decisive in found else None if None in found else not decisive
+                found = [self._truth(part, stretch) for part in parts]
+                decisive = op == "or"  # one true part settles an `or`, and one false part an `and`
+                if decisive in found:
+                    return decisive
+                return None if None in found else not decisive
             case Node("not", (inside,)):
                 return None if (holds := self._truth(inside, stretch)) is None else not holds
             case Node(op, (left, right)):
                 gap = self._bounds(minus(right, left), stretch)
                 signs = set(range(_sign_or(gap.low, -1), _sign_or(gap.high, 1) + 1))
                 wanted = {"<": {1}, "<=": {0, 1}, "=": {0}}[op]
-                return True if signs <= wanted else None if signs & wanted else False
+                if signs <= wanted:
+                    return True
+                return None if signs & wanted else False
         assert stretch is not None
         return str(condition).partition(" ")[0] in self.runs[stretch.run].ranked
 

@@ -1,7 +1,9 @@
-"""From a solution of the linear facts to an explicit family of problems.
+"""From a solution of the linear facts about orders (encoding.py) to an explicit family of problems.
 
-z3 is asked for a solution in which each quantity is t^a·log(t)^b with small whole a and b. Constants are
-then tried before each quantity until the ties fall the right way. Only family.py decides whether one works.
+The problem is taken to consist of a few groups of equal coordinates. z3 is asked for a solution in which each
+quantity, such as n or a group's count or chance, has the shape t^a·log(t)^b, with small whole a and b if it
+can. Orders say nothing about constant factors, so constants are then tried before each quantity, until
+comparisons such as μ ≥ 1/n fall the right way. Only family.py decides whether a family works.
 """
 
 import math
@@ -47,10 +49,9 @@ _RANGES: Sequence[tuple[Sizes, Sizes]] = (
     (None, None),
 )
 """The |a| and |b| of t^a·log(t)^b, in the order in which they are tried."""
-_ANY_POWER, _ANY_LOGARITHM = (
-    (ONE, ONE * 1000),
-    (ONE / 4, ONE * 20),
-)  # the least and greatest |a| and |b|, but 0
+_ANY_POWER = (Fraction(1), Fraction(1000))
+_ANY_LOGARITHM = (Fraction(1, 4), Fraction(20))
+"""The least and the greatest |a| and |b|, other than 0, where any fraction is allowed."""
 _SOLUTIONS = 2  # tried in each range; further ones mostly fail for the same reason
 _CONSTANTS_TRIED = 50
 _USUAL_CONSTANTS = tuple(Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4))
@@ -343,7 +344,8 @@ def _family(question: Question, solution: Solution, constants: Mapping[Quantity,
             subject = len(runs)
         runs.append(Run(ONE if question.power_law else tree("count", g), entries, ranked[g]))
     assumed = {part for hypothesis in question.hypotheses for part in walk(hypothesis)}
-    for chance in question.chances[question.power_law :]:
+    adjustable = question.chances[1:] if question.power_law else question.chances
+    for chance in adjustable:
         if Node("=", (Node("sum", (chance,)), ONE)) in assumed:
             runs = _summing_to_one(runs, chance)
     return Family(question, values, runs, subject)

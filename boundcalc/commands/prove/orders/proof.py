@@ -1,4 +1,11 @@
-"""The proof of a bound: the orders of a counterexample would have to solve facts that have no solution."""
+"""The proof of a bound up to a constant, by contradiction (docs/orders.md).
+
+If small ≲ large failed, small/large would be unbounded along some sequence of problems. The orders of that
+sequence would solve the linear facts of encoding.py. So the bound is proved if z3 finds no solution.
+
+The encoding sees a problem through a few groups, each a coordinate with a count of others like it, and knows
+that a sum is at least each group's share. This module adds the facts that bound a sum from above.
+"""
 
 from dataclasses import replace
 from typing import Literal, TypeAlias

@@ -1,8 +1,11 @@
 """One side of a statement, in the few names and operations that the method of orders knows.
 
-The names are n, sigma2, M, alpha, `cut` and the γ of Σ = γI, which belong to the problem; and p1, p2, …,
-w, i, gamma and membership of a ranked set, which belong to a coordinate. An exact risk or an expectation
-keeps its name, and has a `tight` form of the same order. A knob is written out as its expression in n.
+The names that belong to the problem are n, sigma2, the replay memory M, alpha, `cut` (the least entry that
+the top-k Σ keeps) and the γ of Σ = γI. Those that belong to a coordinate are its chances p1, p2, … in the
+tasks, w, i, gamma, and membership of a ranked set. A tree in these names is called plain.
+
+An exact risk or an expectation keeps its name, and has a `tight` form, which is an elementary expression of
+the same order. A knob is written out as its expression in n.
 """
 
 import re
@@ -174,7 +177,9 @@ class Question:
                 strength = ONE if self.knobs.strength is None else self.plain(self.knobs.strength)
                 return where(self._kept(last), times(strength, self._importance(last)))
             case "gamma":
-                return ZERO if self.sigma == "none" else SCALAR_GAMMA if self.sigma == "l2" else name
+                if self.sigma == "none":
+                    return ZERO
+                return SCALAR_GAMMA if self.sigma == "l2" else name
         return name
 
     def _kept(self, task: int) -> Expression:

@@ -1,10 +1,14 @@
-"""Many boxes of one cube at once, with bounds on terms as logarithms in doubles.
+"""Bounds on terms over many boxes at once, as logarithms in doubles.
 
-A table has one column for each box or cell, and as its rows the two ends of Y, ζ, b and n in turn.
-`Shape` in checker/terms.py defines ρ, Y, ζ and b.
+A term is a product of named factors in the coordinates t of a cube (checker/terms.py), and a box gives a
+range of −log₂ t for each coordinate. This is a fast counterpart of checker/enclosures.py, with which it
+shares no code, on purpose. Each bound is a little weaker than the checker's, so that the checker accepts what
+the search does. The grids and their numbers must therefore match the checker's.
 
-Each bound is a little weaker than the checker's, so that the checker accepts what the search does.
-Cubes, their coordinates t and boxes are those of docs/boxes.md; terms are those of checker/terms.py.
+The hard factor is the kernel ρ, which is what remains of a binomial expectation once its order is taken out.
+It depends on n, the mean count Y, the ratio ζ ≤ 1 of two tasks' chances, and the scaled penalty b (see
+`Shape`), and Lemmas 2 to 4 of docs/boxes.md bound it. A table has one column for each box or cell of the
+grid, and as its rows the two ends of Y, ζ, b and n in turn.
 """
 
 import math
@@ -16,11 +20,9 @@ import numpy as np
 from boundcalc.commands.prove.checker.terms import ZERO, Factor, Shape, Term, power, product
 from boundcalc.numerics.doubles import Doubles
 
-# Bounds on the kernel ρ for many boxes at once, by Lemmas 2 to 4 of docs/boxes.md.
-
-
 _SLACK = 1e-6  # the widening of each bound on log ρ, for rounding
 _FIRST_SAMPLES = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 64, np.inf])
+_MOST_TRIALS = 4096  # a range of n that goes beyond this is taken to have no end
 _CELLS_AT_ONCE = 5000
 
 
@@ -56,12 +58,10 @@ class Kernel:
 
     def logs(self, table: Doubles) -> Doubles:
         """A bound on log ρ for each column. The ends of n are rounded outwards, so that cells recur."""
-        n0, n1 = np.minimum(table[6], 4096), np.maximum(table[6], table[7])
+        n0, n1 = np.minimum(table[6], _MOST_TRIALS), np.maximum(table[6], table[7])
         step0, step1 = (2.0 ** np.maximum(np.frexp(end)[1] - 5, 0) for end in (n0, n1))
-        table[6], table[7] = (
-            np.floor(n0 / step0) * step0,
-            np.where(n1 > 4096, np.inf, np.ceil(n1 / step1) * step1),
-        )
+        table[6] = np.floor(n0 / step0) * step0
+        table[7] = np.where(n1 > _MOST_TRIALS, np.inf, np.ceil(n1 / step1) * step1)
         table, back = _distinct(table)
         logs = np.log(self._over_means(table) if self.shape.head else self._over_samples(table))[back]
         if not self.upper:
@@ -115,7 +115,7 @@ class Kernel:
             bound = np.full(len(y0), float(upper))
         elif upper:
             mean = y0 * (1 - 1 / n0)
-            moment = 1 + 3 * (i + j > 1) / mean + 85 * (i + j > 2) / mean**2
+            moment = 1 + (3 / mean if i + j > 1 else 0) + (85 / mean**2 if i + j > 2 else 0)
             bound = (moment * (1 - 1 / n0) ** -(i + j)) ** ((i + j / (1 + b0)) / (i + j))
         else:
             excess = np.maximum(1 / y0 - (1 - _mixed(z1)) / n1, 0)
@@ -138,10 +138,8 @@ class Kernel:
             larger, most = y1 * (1 - 1 / n1) / (1 + z0), y1 * (n1 - 1) / n0
             fits = larger < (n0 - 1) * (1 - 1e-7)
             ordered, largest = [n0 - 1, larger, larger * z0], [n1 - 1, most / (1 + z0), most * z1 / (1 + z1)]
-            counts, scales = (
-                [*np.where(fits, ordered, largest), _mixed(z1) * y1 / n0],
-                [y0, np.where(fits, y1, y0)],
-            )
+            counts = [*np.where(fits, ordered, largest), _mixed(z1) * y1 / n0]
+            scales = [y0, np.where(fits, y1, y0)]
         distinct, back = _distinct(np.array(counts))
         law = _law(size, *distinct)[back]
         distinct, back = _distinct(
@@ -157,6 +155,7 @@ class Kernel:
 
 
 def _mixed(balance: Doubles) -> Doubles:
+    """2ζ/(1 + ζ)². Times Y/n, it is the chance of the last, single trial in S."""
     return 2 * balance / (1 + balance) ** 2
 
 
@@ -228,6 +227,7 @@ class Boxes:
         return np.maximum(np.ceil(low), 2), np.floor(high)
 
     def _factor(self, factor: Factor, inverse: bool) -> Doubles:
+        """The logarithm of a lower bound on a factor, or on its inverse, in each box."""
         sign = -1 if inverse else 1
         if factor.kind == "t":
             ends = self._starts if inverse else self._ends

@@ -1,6 +1,10 @@
 """The points of a cube at which small/large is largest, and the problems that they stand for.
 
-`small` and `large` are the sides of an `Inequality`; docs/boxes.md defines cubes and their coordinates t.
+`small` and `large` are the sides of an `Inequality`. A point of its cube (0, 1]^size stands for a problem of
+one coordinate, whose n, μ, λ and γ are monomials in the cube's coordinates t (docs/boxes.md). Points are
+drawn at random, and the best is improved by random steps that shrink. The largest ratio guides the choice of
+a constant. Where it is above the constant that was claimed, `candidates` rounds the points to problems that a
+person could type, for `check` to evaluate.
 """
 
 import math
@@ -17,9 +21,6 @@ from boundcalc.commands.prove.checker.terms import ZERO, Term, Terms, part
 from boundcalc.commands.prove.search.boxes import Boxes
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.statements.statement import Statement
-
-# The ratio small/large at points of a cube, and a search for where it is largest.
-
 
 _SAMPLES, _NEIGHBOURS, _ROUNDS = 400, 60, 14
 _OFF_A_TIE = 1e-4  # the distance in −log₂ t that points keep from a face that the sector lacks
@@ -75,6 +76,7 @@ def _signed_log(boxes: Boxes, terms: Terms, end: int) -> Doubles:
 
 
 def scattered(inequality: Inequality, random: np.random.Generator) -> Sampled:
+    """The ratio at random points. Each −log₂ t is 0, or is drawn on one of four scales."""
     shape = _SAMPLES, inequality.sector.size
     return measured(inequality, random.exponential(size=shape) * random.choice([0, 0.7, 2, 6, 30], shape))
 
@@ -90,9 +92,6 @@ def climbed(start: Sampled, random: np.random.Generator) -> Sampled:
             start.inequality, np.vstack([found.points, near.points]), np.append(found.logs, near.logs)
         )
     return found
-
-
-# From points at which an inequality fails to problems that may break the statement.
 
 
 Options: TypeAlias = dict[str, Any]
@@ -128,7 +127,9 @@ def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]
     settings: list[dict[str, float]] = [{}]
     if rivals:
         factor, exponent = max(rivals, key=lambda pair: pair[1])
-        sizes = [0.0] * (exponent > 0 and factor not in inequality.sector.choices) + [1e-12, 1e-100]
+        sizes = [1e-12, 1e-100]
+        if exponent > 0 and factor not in inequality.sector.choices:  # the sector lets it be 0
+            sizes.insert(0, 0.0)
         settings = [{factor.name: size if exponent > 0 else 1 / size} for size in sizes]
     for free in settings:
         values = {"w": 1.0, "sigma2": 1.0, "gamma": 1.0, "i": 1.0, **free}
@@ -156,18 +157,23 @@ def _problems(
     for name in ("mu", "lambda", "gamma"):  # written over n, so that np can be exactly 1
         mean = _decimal(values.get(name, unused) * values["n"], digits)
         whole = name != "gamma" and (Fraction(mean) >= n or values.get(name) == 1)
-        entries[name] = "1" if whole else "0" if mean == "0" else f"{mean}/n"
+        if whole:
+            entries[name] = "1"
+        else:
+            entries[name] = "0" if mean == "0" else f"{mean}/n"
         means[name] = Fraction(n if whole else mean)
     largest = max(means["mu"], means["lambda"])
-    entries["w"] = "-" * choices.get("negative", False) + _decimal(math.sqrt(values["w"]), digits)
+    sign = "-" if choices.get("negative") else ""
+    entries["w"] = sign + _decimal(math.sqrt(values["w"]), digits)
     skipped = round(values["i"]) - 1
+    before = f"0 x {skipped}, " if skipped > 0 else ""
     for copies in dict.fromkeys([1, n // largest if largest and not statement.pointwise else 1]):
-        before, repeat = f"0 x {skipped}, " * (skipped > 0), f" x {copies}" * (copies > 1)
+        repeat = f" x {copies}" if copies > 1 else ""
         mu, lam, w = (before + entries[name] + repeat for name in ("mu", "lambda", "w"))
         options: Options = {"spectrum": mu, "spectrum2": lam, "n": n, "w": w}
         options["sigma2"] = _decimal(values["sigma2"], digits)
         if statement.sigma == "topk":
-            options["k"] = copies * choices.get("kept", True)
+            options["k"] = copies if choices.get("kept", True) else 0
         elif statement.sigma in ("none", "head"):
             options["reg"] = statement.sigma
         elif statement.sigma == "l2" or any(
@@ -176,5 +182,5 @@ def _problems(
             options["gamma"] = entries["gamma"]
         for learner in statement.learners:
             if learner.option:
-                options[learner.option] = copies * choices.get("frozen", False)
+                options[learner.option] = copies if choices.get("frozen") else 0
         yield options

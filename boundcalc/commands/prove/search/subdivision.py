@@ -1,6 +1,12 @@
 """The search for the constant of one side of a statement, and for the boxes that prove it.
 
-The terms E_i and B_j, their quotients g_ij and the weights T_ij are those of Lemma 6 in docs/boxes.md.
+The side is a list of inequalities ∑E_i ≤ ∑B_j in positive terms, each on a cube. On a box, let g_ij be a
+lower bound on B_j/E_i. The inequality holds there if each B_j can be shared out with weights T_ij, which sum
+to 1 over i, so that ∑_j T_ij·g_ij ≥ 1 for every i (Lemma 6 of docs/boxes.md). The least of those sums is the
+box's margin.
+
+`Splitter` halves every box whose margin is below 1, until none is left. `Seeker` chooses the constant: it
+goes a little above the largest ratio that sampling finds, and starts again if a larger one turns up.
 """
 
 import math
@@ -19,15 +25,17 @@ from boundcalc.commands.prove.search.boxes import Boxes, Kernels
 from boundcalc.commands.prove.search.points import Sampled, climbed, measured, scattered
 from boundcalc.numerics.doubles import Doubles
 
-# Cut a cube into boxes, until the inequality can be shown on each by sharing out its large terms.
-
-
 _DEEPEST = 300.0
 """The largest −log₂ t at which a box may start, for a coordinate t of the cube."""
 _WEIGHT = 2**20
 _ROUNDS = 16
 _ENOUGH = 1 - 1e-13  # a box is done once its margin (see `_Level`) reaches this: 1, up to rounding
-_PAIRS_AT_ONCE = 200_000
+_PAIRS_AT_ONCE = 200_000  # quotients g_ij in one batch of boxes, which bounds the memory
+_BOX_OVERHEAD = 80  # what a box costs in a batch besides its quotients
+_NODES_BEFORE_PROBES = 60  # a tree that ends sooner is not worth a search for larger ratios
+_PROBED_BOXES = 50
+_CREDIT = 0.3  # the share of a box's shortfall that any cut is credited with, as one alone may gain nothing
+_WIDTH_POWER = 0.7  # how strongly a wide range is preferred, so that no coordinate stays uncut for long
 
 
 class Stuck(Exception):
@@ -42,7 +50,7 @@ class Exceeded(Exception):
 
 
 class _Level(NamedTuple):
-    """Boxes, with the least share Σ_j T_ij g_ij that any E_i gets (∞ if empty) and the weights T."""
+    """Boxes, with the least share ∑_j T_ij g_ij that any E_i gets (∞ if empty) and the weights T."""
 
     starts: Doubles
     ends: Doubles
@@ -54,6 +62,8 @@ class _Level(NamedTuple):
 
 
 class Splitter:
+    """Cuts the cube of one inequality into boxes, on each of which it holds with the given constant."""
+
     def __init__(self, inequality: Inequality, constant: Fraction, kernels: Kernels) -> None:
         self.inequality, self.size, self.kernels = inequality, inequality.sector.size, kernels
         self.quotients, self.givers = inequality.comparison(constant)
@@ -71,15 +81,13 @@ class Splitter:
         level = self._judged(starts, starts + np.inf)
         if level.margins[1] < 1e-20:  # no bound in the far corner of the cube, however small the box
             raise Stuck
-        level, batch = (
-            level.rows(slice(1)),
-            1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + 80),
-        )
+        level = level.rows(slice(1))
+        batch = 1 + _PAIRS_AT_ONCE // (2 * self.size * level.weights[0].size + _BOX_OVERHEAD)
         nodes: list[Cut | Weights] = []
         while True:
             done = level.margins >= _ENOUGH
             waiting = level.rows(~done)
-            if len(nodes) > 60 and not done.all():
+            if len(nodes) > _NODES_BEFORE_PROBES and not done.all():
                 self._probe(waiting, alarm)
             if len(nodes) > 2 * most_boxes or (waiting.starts > _DEEPEST).any():
                 raise Stuck
@@ -91,19 +99,24 @@ class Splitter:
             for finished, margin, weights in zip(
                 done, level.margins, level.weights.astype(int).tolist(), strict=True
             ):
-                nodes.append(next(cuts) if not finished else weights if margin < np.inf else [])
+                if not finished:
+                    nodes.append(next(cuts))
+                else:
+                    nodes.append(weights if margin < np.inf else [])  # an empty box needs no weights
             if not halved:
                 return nodes
             level = _Level(*map(np.concatenate, zip(*(halves for _, halves in halved), strict=True)))
 
     def _probe(self, level: _Level, alarm: float) -> None:
-        worst = level.rows(np.argsort(level.margins)[:50])
+        """Raise Exceeded if a point of the worst boxes has a log ratio above `alarm`."""
+        worst = level.rows(np.argsort(level.margins)[:_PROBED_BOXES])
         centres = np.where(np.isinf(worst.ends), 2 * worst.starts + 8, (worst.starts + worst.ends) / 2)
         sampled = measured(self.inequality, np.vstack([centres, worst.starts]))
         if sampled.top > alarm:
             raise Exceeded(sampled)
 
     def _judged(self, starts: Doubles, ends: Doubles) -> _Level:
+        """The boxes with these ranges of −log₂ t, with their margins and weights."""
         boxes = Boxes(self.inequality.n, starts, ends, self.kernels)
         gains = np.zeros((len(self.quotients), max(self.givers, 1), boxes.count))
         for i, row in enumerate(self.quotients):
@@ -127,9 +140,9 @@ class Splitter:
         lows[:, trials, 1, places] = highs[:, trials, 0, places] = middles[:, places]
         tried = self._judged(lows.reshape(-1, self.size), highs.reshape(-1, self.size))
         before, after = _shortfall(level.margins)[:, None], _shortfall(tried.margins).reshape(shape[:3])
-        gain = np.maximum(before - after.mean(2), 0) + 0.3 * before + 1e-9
+        gain = np.maximum(before - after.mean(2), 0) + _CREDIT * before + 1e-9
         width = np.where(np.isinf(ends), 1 / (1 + starts), np.minimum(0.7 * (ends - starts), 1))
-        best = (gain * width[:, places] ** 0.7).argmax(1)
+        best = (gain * width[:, places] ** _WIDTH_POWER).argmax(1)
         chosen = np.arange(count), places[best]
         if ((middles - starts)[chosen] < 1e-9).any():
             raise Stuck
@@ -138,11 +151,12 @@ class Splitter:
 
 
 def _shortfall(margins: Doubles) -> Doubles:
+    """How far margins are below 1, on a scale so flat that no hopeless box outweighs the rest."""
     return np.asarray(np.log1p(np.clip(-np.log(margins), -0.02, 50)))
 
 
 def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
-    """Whole weights T for Lemma 6, and min_i Σ_j T_ij g_ij with each column of T scaled to sum to 1.
+    """Whole weights T for Lemma 6, and min_i ∑_j T_ij g_ij with each column of T scaled to sum to 1.
 
     It is a market: each E_i bids for the B_j in proportion to what they gave it in the last round,
     and budgets move towards the E_i that is worst off.
@@ -157,13 +171,8 @@ def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
     margins = (shares * gains).sum(1).min(0)
     short = np.flatnonzero((margins < 1.001) & (margins > 0))
     if min(gains.shape[:2]) > 1 and len(short):
-        offers, budgets, trial, best = (
-            gains[..., short],
-            budgets[..., short],
-            shares[..., short],
-            margins[short],
-        )
-        kept = trial
+        offers, budgets, best = gains[..., short], budgets[..., short], margins[short]
+        kept = trial = shares[..., short]
         for _ in range(_ROUNDS):
             parts = trial * offers
             received = np.maximum(parts.sum(1, keepdims=True), 1e-300)
@@ -175,9 +184,6 @@ def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
     parts = shares * gains
     weights = np.ceil(shares * _WEIGHT) * (parts > 1e-4 * parts.sum(1, keepdims=True))
     return (scaled(weights) * gains).sum(1).min(0), weights
-
-
-# The search for one side of one statement: its extreme ratio, then a constant and the trees for it.
 
 
 _CLIMBS = 4
