@@ -124,6 +124,13 @@ def test_a_false_bound_is_refuted_beyond_a_million(bound, capsys):
     assert (code, outcome["verdict"]) == (1, "fails")
 
 
+def test_a_bound_that_fails_only_on_a_frozen_coordinate_is_refuted():
+    # There the ratio of the biases is 1/(1 − λ)ⁿ, which is at most 2 for λ ≤ 1/(2n). Elsewhere it is 1.
+    found = prove(bound="projection.bias <= 1.1*ocl.bias", assume="lambda <= 1/(2*n)").statements["bound"]
+    assert found.verdict == "refuted"
+    assert 1 < found.witness_ratio <= 2 / 1.1
+
+
 @pytest.mark.parametrize(
     ("bound", "options", "least", "greatest"),
     [

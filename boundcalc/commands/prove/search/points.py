@@ -182,5 +182,6 @@ def _problems(
             options["gamma"] = entries["gamma"]
         for learner in statement.learners:
             if learner.option:
-                options[learner.option] = copies if choices.get("frozen") else 0
+                is_frozen = learner.name == "projection" and choices.get("projected")
+                options[learner.option] = copies if is_frozen else 0
         yield options
