@@ -1,4 +1,10 @@
-"""Where the risk comes from: `risk --terms`."""
+"""Where the one-hot risk comes from, for `risk --terms`.
+
+The risk is a sum over coordinates, so it is split by summing altered terms: over each of the four regions
+that J and K make, or weighted by one task's spectrum. The variance is split into what is *carried* over from
+earlier tasks' noise and what is *fresh* from the last. *Forgetting* is the risk on a task at the end, less
+that just after the task was learnt.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial

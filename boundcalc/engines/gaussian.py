@@ -1,4 +1,9 @@
-"""The risk in the Gaussian design: exact where least squares is determined, and else approximate."""
+"""The risk in the Gaussian design, which is exact where least squares is determined, and else approximate.
+
+boundcalc/gaussian chooses each learner's formula, which is its *route*. The `Ledger` evaluates the routes,
+and keeps what the result must say about them: their accuracy, any notes, and the *gaps*, which are the
+reasons why some learners have no formula. The engine adds the bounds of Theorems 18 and 19.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -30,8 +35,6 @@ from boundcalc.paper.gaussian import STATEMENTS
 from boundcalc.results.methods import Approximation, Method, Methods, risk_from
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import relative_error, weakest
-
-# Evaluate the learners of one Gaussian problem, and keep what the result must say about the numbers.
 
 
 class LedgerEntry(NamedTuple):
@@ -79,7 +82,7 @@ class Ledger:
         return nullcontext() if self.instance.parsed.matrices is None else single_threaded_algebra()
 
     def floor(self) -> Number:
-        """Σ_t (w̄ − w*_t)ᵀC_t(w̄ − w*_t), for the best single fit w̄."""
+        """∑_t (w̄ − w*_t)ᵀC_t(w̄ − w*_t), for the best single fit w̄."""
         if not self.instance.signals_differ:
             return 0.0
 

@@ -1,4 +1,10 @@
-"""The exact risk in the one-hot design, beside the paper's formulas."""
+"""The exact risk in the one-hot design, beside the paper's formulas for it.
+
+The learners' exact risks, Proposition 1, Theorem 2 and the corollaries about the chosen Σ are all sums over
+coordinates, and are taken in one pass. The paper's formulas are left out where the problem is not in their
+setting. A sweep over the memory uses running sums along the *frontier*, the order in which Σ keeps
+coordinates.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +127,7 @@ ENGINE = _OneHotEngine()
 
 
 def _best(learner: Learner, instance: Instance) -> dict[str, Number] | None:
+    """The value that was found for each of the learner's knobs that was given as `best`, if there are any."""
     knobs = instance.knobs_of(learner.name)._asdict()
     found = {name: knobs[name] for name in learner.knobs if name in instance.searched}
     return {name: number(NEUTRAL[name] if x is None else x) for name, x in found.items()} or None

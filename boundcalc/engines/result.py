@@ -1,4 +1,4 @@
-"""The result of `risk`, with the breakdown that --terms adds."""
+"""The result of `risk`, with the breakdown that --terms adds, and the tables that show them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,9 +22,6 @@ from boundcalc.results.summary import (
     tolerance_of,
 )
 from boundcalc.results.verdicts import accuracy_lines
-
-# Where the risk comes from: the result of `risk --terms`.
-
 
 REGIONS = {"both": Math("J∩K"), "j_only": Math("J∖K"), "k_only": Math("K∖J"), "rest": "the rest"}
 

@@ -19,10 +19,9 @@ from flint import arb
 
 from boundcalc.model.instance import Instance
 from boundcalc.numerics.arithmetic import Sample, Scalar
-from boundcalc.numerics.balls import widen
 from boundcalc.numerics.doubles import DoubleArithmetic
 from boundcalc.numerics.entries import ball_entries, highest
-from boundcalc.numerics.reals import Ball, Real, ball, point, precision
+from boundcalc.numerics.reals import Ball, Real, ball, point, precision, widen
 from boundcalc.numerics.sums import Accuracy, sum_terms, working_bits
 from boundcalc.numerics.vectors import Layout
 from boundcalc.onehot.coordinate import SIGNAL, Entries, Setting

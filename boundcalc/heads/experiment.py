@@ -1,4 +1,10 @@
-"""Run the learners on the same random draws of the rows, and score them on the rows that were not drawn."""
+"""Run the learners on the same random draws of the rows, and score them on the rows that were not drawn.
+
+A *head* is a ridge regression on fixed features, and a *candidate* is a learner with a memory of one size.
+Each run trains on n random rows of each task. All candidates share the run's rows and its ridge, so the
+differences between their scores are far less noisy than the scores. The sizes of one rule share a
+factorisation.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence

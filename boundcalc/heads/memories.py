@@ -1,9 +1,12 @@
 """What each learner carries from one task to the next, and the ridge regression that fits a task with it.
 
-With w₀ = 0, task t is fitted by w_t = argmin ‖y − Xw‖²/n + (w − w_{t−1})ᵀ(Σ + ρI)(w − w_{t−1}).
-`ContinualRidge` and the measurements both run this code.
+With w₀ = 0, task t is fitted by w_t = argmin ‖y − Xw‖²/n + (w − w_{t−1})ᵀ(Σ + ρI)(w − w_{t−1}). This is the
+paper's equation (3) with a ridge ρ. A `Memory` holds Σ as its top directions, its diagonal or the whole
+matrix, or holds stored rows in its place. The *curvature* is XᵀX/n, and each fit is solved in whichever of
+its two forms has the smaller matrix. `ContinualRidge` and the measurements both run this code.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,9 +18,6 @@ from scipy import linalg
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
-
-# Ridge regression on the rows of a task, in whichever of its two forms has the smaller matrix.
-
 
 LEAST_RIDGE = 1e-10
 """The least ρ, as a share of the trace of XᵀX/n. A fit then keeps about six digits."""
@@ -171,7 +171,7 @@ def ridge_by_leave_one_out(batches: Sequence[Batch], curvature: Curvature) -> fl
 def _errors_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callable[[Doubles], Doubles]:
     """Leaving a row out divides its residual by 1 − h, where h = xᵀ(XᵀX + ρI)⁻¹x is its leverage."""
     values, vectors = np.linalg.eigh(curvature.gram)
-    stride = -(-sum(len(batch.inputs) for batch in batches) // _LEFT_OUT_ROWS)
+    stride = math.ceil(sum(len(batch.inputs) for batch in batches) / _LEFT_OUT_ROWS)
     inputs = np.vstack([batch.inputs[::stride] for batch in batches]) @ vectors
     labels = np.vstack([batch.labels[::stride] for batch in batches])
     moments, squares = vectors.T @ sum(batch.moments for batch in batches), np.square(inputs)
@@ -254,11 +254,8 @@ class StoredRows(Memory):
         total, descent, start = batch.curvature, batch.descent(weights), 0
         for stop in sizes[len(few) :]:  # with more rows than columns, Woodbury's identity saves nothing
             rows, labels = self.rows[start:stop], self.labels[start:stop]
-            total, descent, start = (
-                total + Curvature(rows),
-                descent + rows.T @ (labels - rows @ weights),
-                stop,
-            )
+            total, start = total + Curvature(rows), stop
+            descent = descent + rows.T @ (labels - rows @ weights)
             found.append(weights + total.solver(ridge)(descent))
         return found
 

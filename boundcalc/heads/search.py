@@ -153,6 +153,7 @@ class Search:
         return min(candidates, key=lambda candidate: self._excess(candidate).mean())
 
     def _settled(self) -> bool:
+        """Whether the rank that meets the goal is small, or close to the least that is not ruled out."""
         least = self.at_least("topk")
         if self.goal.budget is not None or least is None:
             return True

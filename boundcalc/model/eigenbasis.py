@@ -1,8 +1,12 @@
-"""The common eigenbasis of the covariances, to any number of digits.
+"""The common eigenbasis of the tasks' covariances, in doubles and to any number of digits.
 
-The method is Ogita and Aishima's. With approximate eigenvectors of A as the columns of X, let
-R = I − XᵀX, S = XᵀAX and a_i = S_ii/(1 − R_ii). Then X + XE has twice as many right digits, where
-E_ij = (S_ij + a_j R_ij)/(a_j − a_i), or R_ij/2 if a_i and a_j tie. Here A is G, and H where G ties.
+Covariances that commute (Assumption 2) share their eigenvectors, which are those of a generic weighted sum of
+them. For any others the eigenvectors of G stand in, and the later tasks break G's ties.
+
+For --digits, the basis of two matrices is refined by Ogita and Aishima's method. With approximate
+eigenvectors of A as the columns of X, let R = I − XᵀX, S = XᵀAX and a_i = S_ii/(1 − R_ii). Then X + XE has
+twice as many right digits, where E_ij = (S_ij + a_j R_ij)/(a_j − a_i), or R_ij/2 if a_i and a_j tie. Here A
+is G, and H where G ties.
 """
 
 from collections.abc import Sequence
@@ -15,9 +19,6 @@ from flint import arb, arb_mat
 from boundcalc.io import files
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, bits_for, precision, raw_ball
-
-# The common eigenbasis of the covariances, or what stands in for it where they do not commute.
-
 
 COMMUTING = 1e-6
 """Matrices commute if their `commutator` is at most this, which rounding in single precision can explain."""

@@ -1,4 +1,9 @@
-"""A problem resolved in exact numbers."""
+"""A problem resolved in exact numbers.
+
+An `Instance` has each task's spectrum and w* as exact vectors, which may be infinite. resolution.py builds
+it, with the arithmetic that is supplied here. A spectrum is refused if it has a negative entry or an infinite
+sum, and in the one-hot design one that sums to more than 1 is scaled to 1 (Assumption 3).
+"""
 
 import math
 from collections.abc import Sequence

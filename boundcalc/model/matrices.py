@@ -1,4 +1,10 @@
-"""--features and --covariances: a matrix for each task, as spectra in one basis."""
+"""The matrices of --features and --covariances, turned into spectra in one common basis.
+
+Each task's covariance is given, or is XᵀX/N for its N rows of features. If the covariances commute
+(Assumption 2), their diagonals in the common basis are the paper's μ and λ. If they do not, the diagonals are
+not enough, so each task also keeps a *root* F, with FᵀF its covariance. Eigenvalues that differ from 0, from
+one another or from a simple fraction only by rounding are made equal to it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +19,6 @@ import numpy as np
 from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.io import files
 from boundcalc.model import eigenbasis
-from boundcalc.model import eigenbasis as refinement
 from boundcalc.model.eigenbasis import COMMUTING, TIE, Root
 from boundcalc.model.specs import Data, Spec
 from boundcalc.model.vectors import listed_vector
@@ -130,10 +135,10 @@ class Matrices:
         if self.roots is None:
             return {}
         rough = [data.column.doubles for data in self.spectra]
-        refined = len(rough) == 2 and refinement.refine(self.given, self.kind, self.basis, rough, digits)
+        refined = len(rough) == 2 and eigenbasis.refine(self.given, self.kind, self.basis, rough, digits)
         if refined and not any(map(_loses_a_tie, self.spectra, refined.spectra)):
             spectra = [
-                _exact_data(*task, digits + refinement.SPARE_DIGITS)
+                _exact_data(*task, digits + eigenbasis.SPARE_DIGITS)
                 for task in zip(self.origins, refined.spectra, strict=True)
             ]
             return {"spectra": spectra, "fine_basis": refined.basis}
@@ -144,7 +149,7 @@ class Matrices:
         if digits > reached:
             raise AccuracyError(
                 f"reached {reached} of the {digits} digits (the matrices are more than two, or have over "
-                f"{refinement.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
+                f"{eigenbasis.MOST_COLUMNS} columns, or eigenvalues that equal 0, 1/n or each other only to "
                 f"rounding); ask for fewer, or give the eigenvalues themselves with {mention('--spectrum')}",
                 option="--digits",
             )
@@ -166,16 +171,16 @@ class Matrices:
                 files.Column("--w", self.basis @ values, None, None, (), self.digits and LAPACK_DIGITS)
             )
         exact = [vector.exact(index) for index in range(1, columns + 1)]
-        right_digits = self.digits + refinement.SPARE_DIGITS
-        with precision(bits_for(self.digits + 2 * refinement.SPARE_DIGITS)):
+        right_digits = self.digits + eigenbasis.SPARE_DIGITS
+        with precision(bits_for(self.digits + 2 * eigenbasis.SPARE_DIGITS)):
             if self.roots is None:
                 found = [exact[column] for column in self.basis.argmax(axis=1)]
                 if all(isinstance(entry, Fraction) for entry in found):
                     return _exact_data("--w", found)
                 balls = np.array(list(map(ball, found)))
             else:
-                balls = refinement.in_basis(self.fine_basis, list(map(ball, exact)), self.digits)
-            return _exact_data("--w", [refinement.as_fraction(x, self.digits) for x in balls], right_digits)
+                balls = eigenbasis.in_basis(self.fine_basis, list(map(ball, exact)), self.digits)
+            return _exact_data("--w", [eigenbasis.as_fraction(x, self.digits) for x in balls], right_digits)
 
 
 def fitted_to(matrix: Doubles, size: int) -> Doubles:
@@ -374,7 +379,7 @@ def _diagonal(given: Sequence[files.Matrix]) -> Matrices:
             for matrix, values in zip(given, exact, strict=True)
         ],
         ranks=np.count_nonzero(spectra, axis=1).tolist(),
-        one_hot=_may_be_one_hot(list(spectra)) and None,
+        one_hot=None if _may_be_one_hot(list(spectra)) else False,
     )
 
 

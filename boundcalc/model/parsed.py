@@ -1,4 +1,9 @@
-"""Options → trees and columns, with the defaults filled in. Names such as n are still unbound."""
+"""From a problem's options to expression trees and columns of data, with the defaults filled in.
+
+Files are read and conflicts between options are refused here, but nothing is worked out: names such as n are
+still unbound, so that resolution.py can give them numbers, symbols or rates. A *SPEC* is the text of a vector
+(specs.py). Each value is wrapped in a `Given`, which remembers its option and its text for messages.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""The grammar of SPEC, which gives a vector (docs/problems.md). Names stay unbound."""
+"""The grammar of a SPEC, the text that gives a spectrum or w* (docs/problems.md).
+
+A SPEC is a family such as powerlaw:2, a list such as `0.5, 1/n x 10`, a formula in i, a file, or a reference
+to task 1 such as reverse:15. Names such as n stay unbound; vectors.py works out the entries.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""--features with --targets: real rows and their labels, checked for what would make a score meaningless."""
+"""--features with --targets: real rows and their labels, checked for what would make a score meaningless.
+
+Names, whole numbers and one-hot rows are read as classes, and any other labels as quantities. The data are
+refused if rows are paired wrongly, if one class has two spellings, or if a feature gives the label away.
+"""
 
 import re
 import unicodedata

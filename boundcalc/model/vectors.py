@@ -1,8 +1,12 @@
 """From a parsed SPEC to the vector that it describes, once n is known.
 
-A bump, kink or pole needs some part of the formula to change sign or direction. Every part is
-followed along a grid of indices, in numbers of unbounded range, and the smooth stretch starts
-after the last such change. A formula that does not settle is listed if it is short, else refused.
+A list or a file becomes a table. A formula of the form factor·i^a·r^(i−1)·log(i+1)^b is recognised as a
+`Monomial`, whose sums and bounds are known. Any other formula is *listed* entry by entry at its start, and is
+one smooth, monotone piece from there on, so that its sum can be integrated.
+
+A bump, kink or pole needs some part of the formula to change sign or direction. So every part is followed
+along a grid of indices, in numbers of unbounded range, and the smooth piece starts after the last such
+change. A formula that does not settle is listed if it is short, and is otherwise refused.
 """
 
 import math
@@ -274,10 +278,10 @@ def _last_change(track: list[Ball]) -> int:
     return last
 
 
-# From a parsed SPEC (specs.py) to the vector that it describes, once n is known.
+# Vectors of lists, files and families.
 
 
-_SHORT_REPEAT = 1000
+_SHORT_REPEAT = 1000  # an entry that repeats more often than this is not written out
 
 
 def listed_vector(spec: Spec, known: Mapping[str, Real]) -> Vector | None:

@@ -1,4 +1,9 @@
-"""When a simulated mean or its standard error should not be taken at its word."""
+"""When a simulated mean or its standard error should not be taken at its word.
+
+A mean misleads when rare samples carry the risk and the runs miss them. The signs of that are a mean far from
+the exact risk, a large standard error, a fit with about as many equations as unknowns, and a column of real
+features that is seldom nonzero. Each gets a sentence for the report.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,11 @@
-"""Gaussian inputs and resampled rows. Given the inputs, the mean over made-up noise is exact."""
+"""The simulation on dense inputs, which are Gaussian or are resampled rows of features.
+
+A run draws each task's inputs once, and every learner is fitted to them. A learner's error is linear in the
+labels, so the label noise is never drawn. Each row's noise gets a column of labels of its own, which makes
+the mean over the noise exact. The first column then gives the bias, and the others give the variance.
+
+To detect round-off, the first run is repeated on slightly perturbed inputs.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -55,6 +62,7 @@ def _sigma_model(instance: Instance) -> Model:
 
 
 def _recipe(runner: Runner, population: Population) -> Recipe:
+    """How to run this learner. With an empty memory, or a Σ of 0, it is OCL."""
     fit, knobs, instance = runner.learner.fit, runner.knobs, runner.instance
     reg, without_memory = instance.reg, Recipe(Fit(), PlainKnobs(knobs.ridge))
     if fit.samples == "stored" or fit.penalty == "frozen":
@@ -120,7 +128,7 @@ class DenseExperiment:
         if index:
             yield from measures(rows)
             return
-        # The first run is repeated with other last digits, which shows whether rounding decides its result.
+        # If slightly perturbed inputs change the result, then rounding has decided it.
         for found, again in zip(
             measures(rows), measures([nudged(task, random) for task in rows]), strict=True
         ):
@@ -189,6 +197,7 @@ def nudged(parts: Sequence[Rows], random: Random) -> list[Rows]:
 
 
 def agree(risks: Doubles, expected: Doubles, population: Population) -> bool:
+    """Whether two sets of risks are equal, apart from what rounding may do to them."""
     floor = rounding_floor(population.spectra, population.w)
     return bool(np.all(np.abs(risks - expected) <= _STEADY * expected + floor))
 

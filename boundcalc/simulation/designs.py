@@ -1,7 +1,10 @@
 """How dense inputs are drawn, and the tasks of a dense problem in doubles.
 
-An input is drawn as z, with E zzᵀ = I, and then coloured. A label is kept as y − xᵀw̄, where w̄ is the best
-single model. The labels of a factor are turned with it: Rᵀ·labels = Xᵀ(y − Xw̄).
+An input is drawn *white*, as z with E zzᵀ = I, and is then *coloured* to x = Fᵀz, whose covariance is FᵀF. A
+sample X is kept as a factor R with RᵀR = XᵀX, so that a large n costs nothing. A label is kept as y − xᵀw̄,
+where w̄ is the best single model. The labels of a factor are turned with it: Rᵀ·labels = Xᵀ(y − Xw̄).
+
+A `Design` draws one task's samples and measures the risk on that task. A `Population` has all the designs.
 """
 
 import math
@@ -25,9 +28,6 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.selections import support
 from boundcalc.simulation.doubles import TINY, Rounded, rounded, rounding_floor
 from boundcalc.simulation.onehot import draw_counts
-
-# How dense inputs are drawn. A sample X is kept as a factor R with RᵀR = XᵀX, so that n costs nothing.
-
 
 Random = np.random.Generator
 
@@ -118,6 +118,7 @@ class Design(ABC):
         return Rows(white, white @ self.offset)
 
     def draw(self, random: Random, n: int) -> DenseSample:
+        """n samples of z as a factor, which Bartlett's decomposition draws directly."""
         factor = bartlett(random, n, self.size)
 
         def sketch(random: Random, buckets: int) -> Doubles:

@@ -1,4 +1,8 @@
-"""An instance in doubles, which is all that the workers see."""
+"""A problem rounded to doubles, which is all that a simulation sees.
+
+Errors are measured from the best single model w̄. At each coordinate that is the mean of the tasks' w*,
+weighted by their eigenvalues. A problem that doubles cannot hold is refused.
+"""
 
 import math
 from typing import NamedTuple

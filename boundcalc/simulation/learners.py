@@ -3,6 +3,10 @@
 w̄ is the best single model (gaussian/best_fit.py).
 w − w̄ is linear in the labels, so it is held as a matrix of `errors`, with a column for each of theirs.
 A column of labels may be the response to one row's noise, which leaves that noise an unknown.
+
+The penalty of equation (3) enters a least-squares fit in one of two forms. *Pulls* are the diagonal of nΣ. An
+*anchor* is a matrix S with SᵀS = nΣ, whose rows join the data, with what the old model predicts as their
+labels. Projection is an anchor so heavy that its directions cannot move.
 """
 
 import math

@@ -1,18 +1,20 @@
 """Least squares that moves the weights least, for one set of rows or for a growing one.
 
-A singular value cut-off, as in lstsq and pinv, would drop the small columns. Here the rank is given, and
-the system is brought to the form x₁ + K x₂ = h, where pivoting bounds K and each entry keeps its own scale.
+`Projection` solves one system, whose columns may differ in scale by hundreds of decades. A cut-off on
+singular values, as in lstsq and pinv, would drop the small columns. Here the rank is given, and the system is
+brought to the form x₁ + K x₂ = h, where pivoting bounds K and each entry keeps its own scale.
 
-The top k directions, the K frozen ones and the M stored samples are each a list of rows v, of which a larger
-memory takes more. So all the sizes together cost about one fit, by recursive least squares. Let the fit
-so far have the rows A, and let SSᵀ = (AᵀA)⁺. A block V of rows with labels b then moves w by
+`NestedFits` solves for every size of a memory at once. The top directions, the frozen ones and the stored
+samples are each a list of rows, of which a larger memory takes more. So all the sizes together cost about one
+fit, by recursive least squares. Let the fit so far have the rows A, and let SSᵀ = (AᵀA)⁺. A block V of rows
+with labels b then moves w by
 
-    K·L⁻¹(b − Vw),   with L lower triangular,
+    K·L⁻¹(b − Vw),   where K is the gain and L is lower triangular,
 
-and its first j rows alone move w by the first j columns of K. If the rows of V lie in the span of A,
-LLᵀ = δ²I + VSSᵀVᵀ and K = SSᵀVᵀL⁻ᵀ, where δ is 1, or 0 for rows that must hold exactly. If each adds a
-new direction, it is fitted exactly with the least change, and KLᵀ is the QR factorisation of the part
-of Vᵀ outside that span.
+and its first j rows alone move w by the first j columns of K. If the rows of V lie in the span of A, then LLᵀ
+= δ²I + VSSᵀVᵀ and K = SSᵀVᵀL⁻ᵀ, where δ is 1, or 0 for rows that must hold exactly. If each adds a new
+direction, it is fitted exactly with the least change, and KLᵀ is the QR factorisation of the part of Vᵀ
+outside that span.
 """
 
 import math
@@ -27,17 +29,16 @@ from scipy.linalg import blas, cho_factor, cho_solve, lapack, lu, qr, solve_tria
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.simulation.designs import DEPENDENT, Design, Rows, unit_rows
 
-# Least squares that moves least, for matrices whose columns differ in scale by hundreds of decades.
-
-
 Order: TypeAlias = NDArray[np.intp]
 
-_LARGEST_COUPLING = 100
+_LARGEST_COUPLING = 100  # the largest entry of K that is accepted from the quick choice of pivots
 _ALIKE = 1e-5  # sizes within this ratio need no care
 _ROW_PASSES = 6
 
 
 class Projection:
+    """The solutions of one least-squares system of known rank, in the form x₁ + K x₂ = h."""
+
     pivots: Order
     """The columns of x₁."""
     inverse: Doubles
@@ -119,7 +120,7 @@ def _solve(triangle: Doubles, right: Doubles) -> Doubles:
 # Least squares on a task's sample and the first j of some further rows, for every j at once.
 
 
-_BLOCK = 64
+_BLOCK = 64  # rows that are added in one step
 _MODEST_LEVERAGE = 1e3  # below this trace of VSSᵀVᵀ, Cholesky's quicker method loses under three digits
 
 
@@ -205,8 +206,8 @@ class NestedFits:
             errors += before - np.tensordot(self._span, np.tensordot(self._span.T, before, 1), 1)
         return errors
 
-    def _steps(self, rows: Doubles, slack: float) -> Iterator[tuple[int, Doubles, Doubles]]:
-        """For each block: its first row, L and K."""
+    def _steps(self, rows: Doubles, delta: float) -> Iterator[tuple[int, Doubles, Doubles]]:
+        """For each block: its first row, L and K. `root` is the S of the module's docstring."""
         root, span, start = self._root, self._span, 0
         while start < len(rows):
             block = rows[start : start + _BLOCK]
@@ -221,12 +222,12 @@ class NestedFits:
                 q, r = np.linalg.qr(outside[:, :room])
                 count = _leading(np.abs(r.diagonal()) > floor[:room])
                 block, triangle, gain = block[:count], r[:count, :count].T, _outside(span, q[:, :count])
-                response = _solved(triangle, np.hstack([-block @ root, slack * np.eye(count)]))
+                response = _solved(triangle, np.hstack([-block @ root, delta * np.eye(count)]))
                 root, span = np.pad(root, [(0, 0), (0, count)]) + gain @ response, np.hstack([span, gain])
             else:
                 block = block[: _leading(~is_new)] if room else block
-                images, own = block @ root, slack * np.eye(len(block))
-                if slack and np.vdot(images, images) < _MODEST_LEVERAGE:
+                images, own = block @ root, delta * np.eye(len(block))
+                if delta and np.vdot(images, images) < _MODEST_LEVERAGE:
                     triangle = np.asarray(np.linalg.cholesky(own + images @ images.T), dtype=np.float64)
                     gain = root @ _solved(triangle, images).T
                 else:

@@ -1,4 +1,9 @@
-"""The one-hot design. A data set matters only through each coordinate's count and summed noise."""
+"""The simulation on one-hot inputs, where a data set matters only through its counts and summed labels.
+
+A fit treats each coordinate alone. With N sightings and the *pull* a = nγ, equation (3) turns the error e
+into (a·e + s)/(N + a), where s is the sum of those N labels, each less the best single value w̄. So a run
+draws only N and s, at a cost that does not grow with n, and many runs go in one array.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -124,7 +129,8 @@ def _routine(runner: Runner, model: Model, size: int) -> Routine:
 def tuned_model(instance: Instance) -> Model:
     """The model of the learners that have an exact risk. Only for those can a best knob be found."""
     for learner in only_simulated(instance):
-        for name in (name for name in instance.searched if name in learner.knobs):
+        if searched := [name for name in instance.searched if name in learner.knobs]:
+            name = searched[0]
             raise InputError(
                 f"{learner.title} has no exact risk here, so its best value cannot be found; give a number, "
                 f"or use `sweep --over {name}=RANGE --runs R`",
@@ -152,15 +158,11 @@ class OneHotExperiment:
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
         size = LONGEST_HEAD if instances[0].d == math.inf else int(instances[0].d)
-        tasks, batch, fits = (
-            len(instances[0].tasks),
-            max(size, _BATCH_ENTRIES),
-            len(distinct_runners(instances)),
-        )
+        tasks, fits = len(instances[0].tasks), len(distinct_runners(instances))
+        batch = max(size, _BATCH_ENTRIES)
         samples = 2 * tasks * (1 + len(stored_sizes(instances)))
-        return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * (
-            batch * (samples + 8) + 3 * fits * batch // size
-        )
+        each_job = batch * (samples + 8) + 3 * fits * batch // size
+        return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * each_job
 
     def _draw(self, random: np.random.Generator, task: int, samples: int, runs: int) -> Sightings:
         counts = draw_counts(random, samples, self.problem.spectra[task], runs, self.exclusive[task])

@@ -1,4 +1,9 @@
-"""Run the learners on sampled data, for one problem or for many."""
+"""Run the learners on sampled data, for one problem or for many.
+
+A *run* is one draw of every task's samples. Problems with the same tasks form one *experiment*, one-hot or
+dense, so that their learners are compared on the same draws. The memory that each experiment needs is checked
+before any of them starts.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -48,8 +53,9 @@ class Sampling(NamedTuple):
 
 
 def as_sampled(problem: Problem, resample: bool) -> Problem:
-    """The problem as it is simulated. Unless it has a design, features give their own rows as inputs,
-    and covariances give Gaussian ones.
+    """The problem as it is simulated.
+
+    Unless it has a design, features give their own rows as inputs, and covariances give Gaussian ones.
     """
     matrices = parsed(problem).matrices
     own_rows = problem.design is None and bool(matrices and matrices.whitened)

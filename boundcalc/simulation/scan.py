@@ -1,5 +1,10 @@
 """The risk of every way to spend memory, at every size, on the same draws of a dense problem.
 
+A *way* is a kind of memory, such as the top k, projection or replay. A larger size adds rows to the same
+least-squares problem, so *nested fits* give all the sizes for about the cost of one (least_squares.py). They
+are first checked against single, careful fits on a trial draw. If rounding spoils them, each size is fitted
+alone.
+
 The first column of the labels is the signal. The others are made-up noise N with E NNᵀ = σ²I, so the risk is
 the sum over the columns. Where the columns suffice, the mean over the noise is exact, except for replay.
 """
@@ -26,7 +31,7 @@ from boundcalc.simulation.workers import generator
 # Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, and so it saves runs.
 _NOISES_OF_TWO_TASKS = 128
 _NOISES_OF_MORE_TASKS = 4  # each size then has errors of its own before the last task, so a column costs more
-_STEP = 2e6  # operations that take as long as one small call from Python
+_CALL_COST = 2e6  # operations that take as long as one small call from Python
 _CHECKED_SHARES = np.array([0.1, 0.6, 1])  # how far along each list of sizes `_needs_care` checks
 _FITS = {name: learner.fit for name, learner in LEARNERS.items()} | dict.fromkeys(
     ("topk", "l2", "saved"), GRCL.fit
@@ -75,8 +80,8 @@ class ScanCost(NamedTuple):
         rows = sum(min(part, 2 * d) for part in parts)
         pool = max(map(len, parsed.matrices.whitened)) if parsed.matrices and parsed.resample else 0
         long_parts = [min(part, pool or d) for part in [*parts, instance.samples[-1]] if part > 2 * d]
-        drawing = sum(4 * part * d * d + 10 * _STEP for part in long_parts) + rows * (
-            4 * d * rank + _STEP / 10
+        drawing = sum(4 * part * d * d + 10 * _CALL_COST for part in long_parts) + rows * (
+            4 * d * rank + _CALL_COST / 10
         )
         if later == 1:  # the sizes take turns with one matrix of errors
             errors = 3 * columns
@@ -86,8 +91,8 @@ class ScanCost(NamedTuple):
             moves = rows * (3 * rank + len(sizes.replay) * columns) + 3 * len(sizes.topk) * fits * columns
         return cls(
             d * (6 * errors + 6 * rows + 16 * later * rank + 3 * pool) + 4 * rows * columns,
-            drawing + later * (d * (2 * moves + 60 * rank**2) + 10 * _STEP * (4 + len(sizes.by_way))),
-            drawing + later * fits * (d * rank * (20 * rank + 6 * columns) + 10 * _STEP),
+            drawing + later * (d * (2 * moves + 60 * rank**2) + 10 * _CALL_COST * (4 + len(sizes.by_way))),
+            drawing + later * fits * (d * rank * (20 * rank + 6 * columns) + 10 * _CALL_COST),
         )
 
 
@@ -158,6 +163,7 @@ class Scan:
         return True
 
     def _tried(self, draw: _Draw) -> Iterator[tuple[str, Doubles]]:
+        """The risks from the nested fits, or NaN, which agrees with nothing, if those break down."""
         try:
             yield from self._together(draw).items()
         except np.linalg.LinAlgError:
@@ -215,6 +221,7 @@ class Scan:
         return np.array([self._measure.risks(learners.errors(self._recipe(way, x))).sum() for x in sizes])
 
     def _together(self, draw: _Draw) -> dict[str, Doubles]:
+        """Each way's risks at all its sizes, from nested fits."""
         learners = draw.learners
         found = dict.fromkeys(self.sizes.by_way, learners.first(self._knobs)[:, None])
         for task, sample in enumerate(learners.tasks[1:], 1):

@@ -1,4 +1,8 @@
-"""An infinite spectrum: the first coordinates are sampled, and the exact engine adds the rest."""
+"""Where to cut an infinite spectrum: the first coordinates are sampled, and the exact risk covers the rest.
+
+The one-hot risk is a sum over coordinates, so the part beyond the cut can be added exactly. The cut moves out
+until that part is negligible. If too much of the risk still lies beyond it, the problem is refused.
+"""
 
 import math
 from collections.abc import Sequence

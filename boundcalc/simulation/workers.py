@@ -1,4 +1,9 @@
-"""Batches of runs, shared among threads so that the result does not depend on how many there are."""
+"""Batches of runs, shared among threads, and the check that a simulation fits in memory.
+
+Each batch of runs has its own random stream, and the batches are merged in order. So the result does not
+depend on the number of threads. A *runner* is a learner with one size and one set of knobs. Runners that
+would do the same are measured once.
+"""
 
 import os
 from collections import deque
@@ -19,8 +24,6 @@ from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.threads import single_threaded_algebra as single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.simulation.doubles import out_of_range
-
-# Share batches of runs among threads, so that the result does not depend on how many there are.
 
 
 class Experiment(Protocol):

@@ -1,7 +1,11 @@
-"""From trees to terms and formulas, which run in any arithmetic.
+"""From the expression trees of a statement to functions that run in any arithmetic.
+
+What stands inside sum(...) becomes a *term*, a function of one coordinate. A whole side becomes a *formula*,
+a function of the totals, which can sum terms. Compiling makes a *plan*: a tree whose leaves are functions, so
+that names are looked up once.
 
 These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
-statements use. `operations.py` extends them to the whole language, for numbers.
+statements use. operations.py extends them to the whole language, for numbers.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,12 @@
-"""Any expression of the language on one problem, in balls."""
+"""The value of any expression of the statement language on one one-hot problem, in balls.
+
+A *total* is a sum over coordinates, or a learner's risk. The totals are worked out first, and the expression
+around them afterwards, in fractions for as long as possible. A condition inside a sum becomes a set of
+coordinates (switches.py), so that the term is smooth between the ends of the sets. A term of either sign is
+summed as its positive part less its negative part.
+
+A user's term is *guarded*: it may cancel, diverge or divide by 0, so it is watched for each of these.
+"""
 
 import math
 from collections.abc import Sequence
@@ -70,12 +78,14 @@ def evaluate_sides(
             break
     if any(x.is_nan() or not (x.is_finite() or is_infinite(x)) for x in values):
         raise AccuracyError("a side is undefined, or divides by a value that cannot be told from 0")
-    return Sums(
-        values, "double" if digits is None else "certified" if evaluation.is_proved() else "estimated"
-    )
+    if digits is None:
+        return Sums(values, "double")
+    return Sums(values, "certified" if evaluation.is_proved() else "estimated")
 
 
 class _IndexedModel(Model):
+    """A model whose layout also has the vector 1, 2, 3, …, for terms that use i."""
+
     def layout(self, sets: Any = None) -> Layout:
         layout = super().layout(sets)
         index = Vector((Piece(1, layout.size + 1, Monomial(power=Fraction(1))),))
@@ -134,9 +144,9 @@ class Evaluation:
         gamma = instance.reg.gamma if strength is None else strength * instance.reg.gamma
         known |= {"gamma": gamma, "M": instance.memories.get("replay")}
         found = self._cut if tree == "cut" else {**known, "alpha": self.model.alpha}.get(str(tree))
-        return (
-            value(tree, {}) if found is None else found if isinstance(found, Irrational) else Fraction(found)
-        )
+        if found is None:
+            return value(tree, {})
+        return found if isinstance(found, Irrational) else Fraction(found)
 
     @cached_property
     def _cut(self) -> Real:

@@ -1,4 +1,9 @@
-"""The knobs of a statement (docs/statements.md). Each is a number, or an expression in n."""
+"""The knobs of a statement, which are the settings that the paper's learners lack (docs/statements.md).
+
+They are the ridge ρ, the strength c and the decay r of Σ, and the share η of averaging. Each is a number or
+an expression in n. This module reads them, gives the conditions on n that keep them in range, and puts them
+into words.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction

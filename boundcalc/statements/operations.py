@@ -1,8 +1,11 @@
-"""The whole language on numbers: the algebras in which a user's terms are worked out.
+"""The whole statement language on numbers: the algebras in which a user's terms are worked out.
 
-A user's term may cancel, underflow or divide by 0. Doubles give nan wherever they cannot be trusted, and
-the sum is then taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0.
-Majorants raise UnboundedError where they know no bound, and the sum is then estimated.
+A *term* is what stands inside sum(...). A user's term may cancel, underflow or divide by 0, so each operation
+is defined for three kinds of number. Doubles give nan wherever they cannot be trusted, and the sum is then
+taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0. Majorants, which bound a
+term over complex indices, raise UnboundedError where they know no bound, and the sum is then estimated.
+
+`GuardedTerms` compiles a term for these algebras, and `OuterValues` evaluates what stands around the sums.
 """
 
 import math
@@ -38,9 +41,6 @@ from boundcalc.statements.compiler import (
     count_in_n_samples,
 )
 from boundcalc.statements.vocabulary import is_condition, is_total, outside_sums, varies
-
-# The algebras in which a user's terms are worked out: doubles, balls and majorants.
-
 
 _CANCELLATION = 100  # a difference that is this much smaller than its terms is left to balls
 _LARGE, _SMALL = 1e70, 1e-200  # sizes beyond which doubles are not trusted: an underflow could show
@@ -314,7 +314,7 @@ def vanishing_bases(tree: Expression) -> Iterator[Expression]:
 
 
 class GuardedTerms(TermCompiler):
-    """Compiles trees without abbreviations to terms that may cancel or divide by 0 (operations.py)."""
+    """Compiles trees without abbreviations to terms that may cancel or divide by 0."""
 
     def __init__(
         self, constant: Callable[[Expression], Any], comparison: Callable[[Node], Compiled], guarded: bool

@@ -1,4 +1,8 @@
-"""From the arguments of a command to its statements: the paper's by id, and a user's as text or in a file."""
+"""From the arguments of a command to its statements: the paper's by id, and a user's as text or in a file.
+
+A user may also *narrow* one of the paper's statements, by adding assumptions or choosing its Σ. Every mistake
+in a statement's text is raised here, before any work starts.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

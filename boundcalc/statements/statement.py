@@ -1,4 +1,10 @@
-"""A statement: two sides and a relation, with the conditions under which it is claimed."""
+"""A statement: two sides and a relation, with the conditions under which it is claimed.
+
+The paper's theorems and a user's bounds are both `Statement`s. An *assumption* is a condition on each
+coordinate, written in the statement language. A *hypothesis* is a test of the whole problem, such as n ≥ 2. A
+statement is *settled* once its Σ, its number of tasks and the hypotheses that its names imply are fixed. Its
+*knobs* are the ridge, strength, decay and average of the learners that it is about.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

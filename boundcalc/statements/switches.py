@@ -2,6 +2,10 @@
 
 A term branches on these sets as it does on J and K. Sums are cut at their ends, so what is summed over
 a smooth stretch has no kink and no jump.
+
+A *stretch* is a range of coordinates on which each vector has one formula or table. On a smooth one the sign
+of left − right is only sampled, so `is_proved` then tries to show by bounds that no change of sign was
+missed.
 """
 
 import math
@@ -24,8 +28,8 @@ from boundcalc.numerics.vectors import Indices, Layout, Selection, Span, Stretch
 
 _IN_FULL = 200  # coordinates at each end of a smooth stretch
 _SPACING = 0.04  # the step in log i of the samples between them
-_DIGITS = (20, 400)
-_MOST_BOUNDS = 1500
+_DIGITS = (20, 400)  # tried in turn on a sign that doubles leave open
+_MOST_BOUNDS = 1500  # ranges that are bounded before the proof is given up
 
 
 class Switch:
@@ -138,7 +142,8 @@ class Switch:
             try:
                 if sign == 0:
                     return bool(majorants(self.layout, [self.difference], stretch, region)[0].high.is_zero())
-                smaller, larger = majorants(self.layout, self.sides, stretch, region)[::-sign]
+                left, right = majorants(self.layout, self.sides, stretch, region)
             except UnboundedError:
                 return False
+            smaller, larger = (left, right) if sign < 0 else (right, left)
             return bool(larger.angle < 1 and smaller.decay >= 0 and smaller.high < larger.low)

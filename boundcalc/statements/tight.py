@@ -2,6 +2,9 @@
 
 Lemma 1 of docs/orders.md gives the order of every expectation in a learner's terms. The terms are sums and
 products of those with no subtraction, so running them on trees gives matching upper and lower bounds.
+
+Such an expression is a *tight form*. For example, E[1/N; N > 0] becomes min(x, 1/x), where x is the mean of
+N.
 """
 
 import math

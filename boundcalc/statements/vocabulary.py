@@ -1,4 +1,9 @@
-"""The names that a statement may use, as docs/statements.md describes them, and a user's abbreviations."""
+"""The names that a statement may use, as docs/statements.md describes them, and a user's abbreviations.
+
+An abbreviation, or *let*, is a name for an expression. A tree is *expanded* once those are written out, and
+*spelt out* once each name that depends on the number of tasks has a single spelling. `Vocabulary` parses
+text, and refuses it if it is too large, or has a number where a condition belongs or the reverse.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -21,7 +26,7 @@ SHARP = ("=", "≤", "≥")
 PROBLEM_NAMES = ("n", "sigma2", "d", "k", "alpha", "M", "cut")
 """The names with one value at every coordinate. So has gamma outside a sum, where it is the γ of Σ = γI."""
 EXPECTATIONS = ("inv1", "inv2", "unseen1", "unseen2", "keep", "fresh")
-"""E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and `keep` and `fresh` of `Step` (coordinate.py)."""
+"""E[1/N; N > 0] and P(N = 0) for task 1 and task 2, and `keep` and `fresh` of `Step` (onehot/step.py)."""
 TWO_TASK_NAMES = (*EXPECTATIONS, "alpha")
 CHANCES = {f"p{task + 1}": task for task in range(limits.TASKS)}
 """The name of each task's chance, and the task, counted from 0."""

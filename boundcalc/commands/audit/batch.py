@@ -1,5 +1,9 @@
 """The language of statements on many problems at once, in doubles.
 
+A problem is a few *groups* of coordinates, and each group is cut into *blocks* whose coordinates count as
+equal. So a sum over any number of coordinates is a short weighted sum. A condition gives a *violation*, which
+says how far it is from holding, so that a search can move towards it. A value that cancels too far is NaN.
+
 The values only steer the search of `audit`: whatever it reports is worked out again by `check`.
 """
 

@@ -1,4 +1,9 @@
-"""Over all problems, what are a statement's constants? Is there a counterexample?"""
+"""Over all problems, what are a statement's constants? Is there a counterexample?
+
+Two methods answer. The prover decides whether the ratio of the sides is bounded. A random search observes its
+smallest and largest values, each at a *witness*, which is a problem that `check` confirms. A witness beyond
+an explicit constant refutes the statement, but only a proof shows that it holds.
+"""
 
 import math
 import zlib

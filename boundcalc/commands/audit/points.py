@@ -1,4 +1,8 @@
-"""From a point of the searched space to the exact options of the problem that it stands for."""
+"""From a point of the searched space to the exact options of the problem that it stands for.
+
+A point holds base-10 logarithms, and a chance p is held as log₁₀ np (space.py). Each is rounded to a short
+decimal and written as on the command line, so that `check` and the user see exactly the same problem.
+"""
 
 from fractions import Fraction
 from typing import Any

@@ -1,12 +1,18 @@
 """A seeded search of a space of problems for the extreme ratios of a statement's sides.
 
-They are observations. Only a problem beyond an explicit constant says anything about the statement's truth.
+A problem is a *point*, a row of logarithms (space.py), and its *score* is a log ratio of the sides. The
+search is an evolution: each round varies the best points, and adds random ones. A point's *regime* says which
+of its numbers are small, moderate or large, and the parents come from different regimes. The best point is
+then rounded to simple numbers, and `check` confirms it as a *witness*.
+
+The ratios are observations. Only a problem beyond an explicit constant decides anything.
 """
 
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +45,7 @@ _TINY = 1e-150  # a side below this may have lost a term to underflow
 _REGIMES = (-1e-9, 2)  # on each axis: below 1, moderate, and large
 _PLATEAU = 2e-3  # regimes whose best scores are this close count as one
 _MOST_PARENTS = 12
+_FRESH_SHARE = 0.3  # of the first round's points are random; the share falls to 0 as the search closes in
 _NEAR = (0.5, 0.7)  # the mean and the spread of the logarithms of moderate numbers, where peaks lie
 _ROUNDING_PASSES = 2
 
@@ -95,7 +102,7 @@ class Search:
                 tick()
                 done = step / rounds
                 parents = self._leaders(1 + int(_MOST_PARENTS * (1 - done) ** 2))
-                fresh = int(size * 0.3 * (1 - done))
+                fresh = int(size * _FRESH_SHARE * (1 - done))
                 self._add(np.vstack([self._fresh(fresh), self._varied(parents, size - fresh, done)]))
         return self
 
@@ -181,7 +188,7 @@ def simplest(found: ScoredPoint, aim: Aim, enough: float) -> ScoredPoint:
     with np.errstate(all="ignore"):
         large = np.where(np.isfinite(point) & (space.span > 0) & (abs(point) > 1), point, 0)
         score, point = simplest_of(point - np.linspace(0, 1, 61)[:, None] * large, _size)
-        for column in [*range(len(point))] * _ROUNDING_PASSES:
+        for _, column in product(range(_ROUNDING_PASSES), range(len(point))):
             if point[column] != 0:
                 trials = _neighbours(space, point, column)
                 score, point = simplest_of(trials, lambda points: _digits(space, points) + _size(points))

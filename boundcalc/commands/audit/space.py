@@ -1,6 +1,9 @@
 """The problems over which `audit` searches: a few groups of equal coordinates, or of power laws.
 
 A point is a row of numbers, one for each axis of its space. Most are base-10 logarithms, with −∞ for 0.
+
+A *group* is a run of coordinates, and its length is an axis too. It is cut into *blocks* wherever its terms
+change, as at the end of the top k. The *radius* r of a space limits most numbers to between 10^−r and 10^r.
 """
 
 import math

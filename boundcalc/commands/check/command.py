@@ -1,4 +1,8 @@
-"""Does each statement hold on this problem, and by what ratio?"""
+"""Does each statement hold on this problem, and by what ratio?
+
+The problem's design picks the method (onehot.py, gaussian.py). One ratio cannot refute a bound up to a
+constant, so where a user's bound is outside the default range, the prover gives the verdict.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

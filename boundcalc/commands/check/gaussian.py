@@ -1,4 +1,9 @@
-"""Hold Theorems 18 and 19 against simulation, or against the approximation where d is infinite."""
+"""Theorems 18 and 19, held against simulation, or against the approximation where d is infinite.
+
+Either source gives only a range for OCL's bias and variance on task 1. A theorem holds if the whole range is
+within the allowed ratio to its bound, fails if both ends are outside it, and is otherwise undecided. The
+paper names no constants, so ours were measured. They can fail a theorem only on problems like those measured.
+"""
 
 import math
 from collections.abc import Mapping
@@ -39,7 +44,7 @@ CONSTANTS = {
 They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
 
 _LEAST_SAMPLES = 20
-_CONFIDENCE = 0.999
+_CONFIDENCE = 0.999  # one-sided, of the range around a simulated mean
 _ROUNDING = 1e-24  # the rounding error of a simulated bias, relative to the risk of w = 0
 
 
@@ -187,7 +192,7 @@ def _judged(
     doubtful, broken = any(ends), all(ends)
     verdict: Verdict = "holds"
     note = None
-    if (broken or doubtful) and not binding:
+    if doubtful and not binding:
         verdict = "undecided"
         note = (
             "the paper's constants depend on b₁, b₂ and a large n, and ours were not measured on such a "

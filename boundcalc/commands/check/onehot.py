@@ -1,4 +1,10 @@
-"""Statements held against the exact risk of one one-hot problem."""
+"""Statements held against the exact risk of one one-hot problem.
+
+A statement whose hypotheses or assumptions are not met is not applicable. Otherwise both sides are worked out
+in balls, and it fails only if their ratio is certainly outside the allowed range. A statement about each
+coordinate, such as a lemma, is judged at its worst one. Where the sides of a user's =, ≤ or ≥ nearly agree,
+`settled` cancels what they share and raises the precision.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -143,6 +149,7 @@ def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout
 
 
 def _badness(allowed: Allowed, sides: Doubles) -> Doubles:
+    """A score for how badly each coordinate fares; NaN where the statement does not apply."""
     exact, bound, applies = sides
     excess = np.ceil((allowed.excess(exact / bound) - 1e-11) / _RESOLUTION)
     excess = np.where((exact < 0) | (bound < 0), np.inf, np.where(np.isnan(excess), 0, excess))
@@ -169,12 +176,13 @@ def _broken_far_out(layout: Layout, terms: Sequence[Term], allowed: Allowed) -> 
 
 
 def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
+    """The outcome at the worst coordinate of the worst case."""
     digits, found = model.instance.parsed.digits, []
     wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
     if statement.own and statement.relation in SHARP:
         wanted = max(wanted, _TIE_DIGITS)
     for number, case in enumerate(statement.cases, 1):
-        task = f" of task {number}" * (len(statement.cases) > 1)
+        task = f" of task {number}" if len(statement.cases) > 1 else ""
         allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
         candidates = highest(layout, terms, partial(_badness, allowed), _CANDIDATES)
         for index in [*candidates, *(_broken_far_out(layout, terms, allowed) if statement.own else ())]:

@@ -60,13 +60,9 @@ CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
 
 def read_constants(given: str | Sequence[Any]) -> Allowed:
     with blaming("--constants"):
-        ends = (
-            split_list(given)
-            if isinstance(given, str)
-            else list(given)
-            if isinstance(given, Iterable)
-            else []
-        )
+        if isinstance(given, str):
+            given = split_list(given)
+        ends = list(given) if isinstance(given, Iterable) else []
         if len(ends) != 2:
             raise InputError("give two numbers, as in 1/5,2")
         lowest, highest = (value(parse_number("--constants", end).value, {}) for end in ends)

@@ -88,7 +88,7 @@ class CheckResult(Result):
             [
                 name,
                 o.exact,
-                *[Short(o.stderr, 2)] * simulated,
+                *([Short(o.stderr, 2)] if simulated else []),
                 o.bound,
                 Short(o.ratio),
                 _range(o.allowed),
@@ -103,7 +103,7 @@ class CheckResult(Result):
         footer = [f"{', '.join(names)}: {note.removesuffix('.')}." for note, names in by_note.items()]
         if self.reference:
             footer.append(self.reference.sentence())
-        measured = (self.compared_with or "exact", *["stderr"] * simulated)
+        measured = ["simulation", "stderr"] if simulated else [self.compared_with or "exact"]
         table = Table(("statement", *measured, "formula", "ratio", "allowed", "verdict"), rows)
         footer += accuracy_lines(self.accuracy, self.digits)
         header = [tally({name: outcome.verdict for name, outcome in self.statements.items()})]
@@ -116,12 +116,8 @@ def _range(allowed: tuple[float | None, float | None] | None) -> str | None:
     if allowed is None:
         return None
     low, high = (None if end is None else f"{end:.4g}" for end in allowed)
-    return (
-        f"≤ {high}"
-        if low is None
-        else f"≥ {low}"
-        if high is None
-        else low
-        if low == high
-        else f"{low} to {high}"
-    )
+    if low is None:
+        return f"≤ {high}"
+    if high is None:
+        return f"≥ {low}"
+    return low if low == high else f"{low} to {high}"

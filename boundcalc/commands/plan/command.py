@@ -1,4 +1,8 @@
-"""How much memory is needed, and which way to spend it."""
+"""How much memory is needed, and which way to spend it.
+
+This module reads the goal and picks the method: the exact one-hot risk (exact.py), a simulation
+(simulated.py), the Gaussian formulas (curves.py), or a measurement on real labels (heads.py).
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -25,11 +29,9 @@ if TYPE_CHECKING:
 
 __all__ = ["PlanResult", "plan"]
 
-_DEFAULT_GOAL, _GOAL_FOR_NUMBERS, _GOAL_FOR_CLASSES = (
-    ("within", "1.1"),
-    ("within", "1.05"),
-    ("within-accuracy", "0.01"),
-)
+_DEFAULT_GOAL = ("within", "1.1")
+_GOAL_FOR_NUMBERS = ("within", "1.05")
+_GOAL_FOR_CLASSES = ("within-accuracy", "0.01")
 
 
 def plan(

@@ -1,4 +1,10 @@
-"""A plan from risks that are known only roughly: simulated, or by the Gaussian formulas."""
+"""A plan from risks that are known only roughly, by simulation or by the Gaussian formulas.
+
+Each *way* to spend memory has a `RiskCurve`. Since a risk is uncertain, a size may be shown to *meet* the
+goal, be shown to *miss* it, or stay open. `rough_plan` chooses the first size that meets the goal, and
+reports the least that is not ruled out. `approximate_plan` makes the curves from the Gaussian formulas and
+their tolerances, and simulated.py makes them from runs.
+"""
 
 import math
 from bisect import bisect_right
@@ -67,8 +73,10 @@ class RiskCurve(NamedTuple):
             return NO_CHOICE
         if budget is not None:
             return Choice(k=self.sizes[least], **self.at(least))
-        unsure = int(self.misses.argmin())
-        at_least = None if self.misses.all() else unsure and self.sizes[unsure - 1] + 1
+        at_least = None
+        if not self.misses.all():
+            first_open = int(self.misses.argmin())
+            at_least = self.sizes[first_open - 1] + 1 if first_open else 0
         if not self.meets.any():
             return Choice(reached=False, least_at=self.sizes[least], at_least=at_least, **self.at(least))
         first = int(self.meets.argmax())

@@ -1,4 +1,9 @@
-"""A plan from the exact one-hot risk."""
+"""A plan from the exact one-hot risk.
+
+Four ways to spend memory are searched (searches.py): the top k, the best diagonal Σ, projection and replay.
+Beside them stand the paper's own Σ (Corollary 6), the best single γ, OCL and joint learning. If a search
+other than the top k cannot be made, its way is left out, with the reason.
+"""
 
 from dataclasses import replace
 from functools import cache, partial

@@ -1,4 +1,7 @@
-"""What the searches for a memory size share."""
+"""The goal of a plan, the test of a risk against it, and the size that a search returns.
+
+The searches compare logarithms of risks, since a risk may be too small for a double.
+"""
 
 import math
 from typing import Any, NamedTuple

@@ -1,4 +1,8 @@
-"""The result of `plan`: its rows, its advice, and the Σ that --save-reg writes."""
+"""The result of `plan`: its rows, its advice, and the Σ that --save-reg writes.
+
+A *way* is a kind of memory, such as the top k or replay, and its `Choice` is the size that was chosen for it.
+The advice ranks the ways that meet the goal by the vectors that they store, or under a budget by their risk.
+"""
 
 import csv
 import io
@@ -20,8 +24,6 @@ from boundcalc.numerics.sums import Accuracy
 from boundcalc.results.simulation import runs_line
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, percent
 from boundcalc.results.verdicts import accuracy_lines
-
-# The rows of a plan.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,15 +141,14 @@ def as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -
     return LowRankSigma((rows[:, None] == np.arange(problem.d)).astype(float), gammas)
 
 
-if TYPE_CHECKING:
-    from boundcalc.model.sigma_matrix import LowRankSigma
-
 WAYS = {"topk": "top k", "best": "best Σ", "projection": "projection", "replay": "replay"}
 """The ways to spend memory, by their keys."""
 SavedRule = Literal["best", "topk"]
 
 _SIZES = {"topk": "k", "projection": "k", "replay": "M"}
 _LINEAR_AXIS_UP_TO = 200
+_MOST_DRAWN = 400  # points of one curve; a longer one is thinned out
+_LARGEST_LOG = 700  # a risk with a larger |log| is beyond the doubles that a plot needs
 _TIE = 1e-9  # risks this close, relatively, differ only by rounding
 
 
@@ -322,7 +323,12 @@ class PlanResult(DrawableResult):
         for way, choice in self._ways().items():
             if way != "best" and choice.k:
                 costs[way] = (self._stored(way, choice.k), choice.risk)
-        return sorted(costs, key=lambda way: costs[way][:: 1 if self.budget is None else -1])
+
+        def priority(way: str) -> tuple[Any, Any]:
+            memory, risk = costs[way]
+            return (memory, risk) if self.budget is None else (risk, memory)
+
+        return sorted(costs, key=priority)
 
     def _goal(self) -> str:
         if self.target is None:
@@ -436,7 +442,7 @@ class PlanResult(DrawableResult):
                 outcome = outcome if choice.at_least is None else "is not shown to meet the goal"
                 yield f"The {WAYS[way]} rule {outcome}; its row shows the least risk that it reaches."
         if unsure:
-            more = " More --runs can narrow that." * (self.basis == "simulated")
+            more = " More --runs can narrow that." if self.basis == "simulated" else ""
             yield f"Other sizes are not ruled out: {', '.join(unsure)}.{more}"
         if self.saved and self.topk.reached and not self.saved.reached:
             yield "No Σ that can be saved is shown to meet the goal; take the top k of your training sample."
@@ -476,9 +482,10 @@ class PlanResult(DrawableResult):
         for way, choice in self._ways().items():
             sizes, logs = self._curves[way]
             sizes = sizes * self._stored(way, 1)
-            rows = np.flatnonzero((sizes <= last) & (sizes >= log) & (np.abs(logs) < 700))
-            if len(rows) > 400:
-                rows = rows[np.unique(np.geomspace(1, len(rows), 400).round().astype(int)) - 1]
+            first = 1 if log else 0
+            rows = np.flatnonzero((first <= sizes) & (sizes <= last) & (np.abs(logs) < _LARGEST_LOG))
+            if len(rows) > _MOST_DRAWN:
+                rows = rows[np.unique(np.geomspace(1, len(rows), _MOST_DRAWN).round().astype(int)) - 1]
             ring = None if choice.k is None else (chosen[way], choice.risk)
             label = WAYS[way].replace("Σ", r"$\Sigma$") + ("" if ring is None else f": {chosen[way]}")
             traces.append(Trace(label, sizes[rows].tolist(), np.exp(logs[rows]).tolist(), chosen=ring))

@@ -1,6 +1,10 @@
-"""The least memory that meets a goal, for the rules that keep coordinates in order, and for replay.
+"""The least memory that meets a goal in the one-hot design, for each way to spend it.
 
-Its risk need not fall with M: a few stored samples take the place of a fit that used them all, and tasks
+The top k, the best Σ and projection keep coordinates in some order. With a single order, the *frontier*, one
+pass gives the risk at every size. Ever longer scans are made, until a size meets the goal or a lower bound
+shows that no larger one can.
+
+Replay's risk need not fall with M: a few stored samples take the place of a fit that used them all, and tasks
 that differ are balanced best by one M. So M is scanned from both ends, and each dip is followed down.
 """
 
@@ -30,9 +34,6 @@ from boundcalc.onehot.model import Model
 from boundcalc.onehot.optima import log_risk
 from boundcalc.onehot.rough import rough_log_risks
 from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk
-
-# The memory that meets a goal, for the rules that keep coordinates in some order. Every size is tried.
-
 
 _FIRST_RANKS = 64
 _ONE_BY_ONE = 2048  # ranks tried where each needs its own pass
@@ -220,6 +221,8 @@ _RESOLUTION = 10**12  # doubles do not tell apart sizes that are relatively clos
 
 
 class Storing:
+    """The search for replay's M. `exact` gives log risk, and `rough` a quicker estimate within `margin`."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.most = model, min(model.instance.samples[:-1])
         self._sized = cache(lambda size: model.under(NoSigma(), replay=size))
@@ -243,6 +246,7 @@ class Storing:
         return self._found(sizes, self._least(sizes), False)
 
     def _scanned(self, most: int) -> list[int]:
+        """Sizes up to `most` that grow from both ends, with the bottom of each dip between them."""
         if most <= _EVERY_SIZE:
             return list(range(most + 1))
         steps = {round(_GROWTH**power) for power in range(int(np.log(most) / np.log(_GROWTH)) + 1)}
@@ -280,7 +284,8 @@ class Storing:
             size = min(max(guess, low + 1), high - 1) if low <= guess <= high else (low + high) // 2
             miss = self.exact(size) - log_target
             slope = slope if before is None else (self.exact(size) - self.exact(before)) / (size - before)
-            before, (low, high) = size, (low, size) if meets(self.exact(size), log_target) else (size, high)
+            before = size
+            low, high = (low, size) if meets(self.exact(size), log_target) else (size, high)
         return high
 
     def _found(self, sizes: list[int], size: int, reached: bool) -> FoundSize:

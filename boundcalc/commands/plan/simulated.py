@@ -1,4 +1,9 @@
-"""A plan from running the learners on dense data, until the least k that meets the goal is settled."""
+"""A plan from running the learners on dense data, until the least k that meets the goal is settled.
+
+Each run measures every size on the same draw as joint learning. A size meets the goal, or misses it, only if
+a one-sided t test on its excess over the goal says so. The first runs measure every way to spend memory.
+Later ones measure only the top k, until each smaller k misses the goal or is too close to call.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -109,7 +114,8 @@ class _AgainstGoal(NamedTuple):
         misses = np.maximum(excess - margin, capped - capped_margin) > rounding
         found, start = {}, 1
         for way, sizes in self.scan.sizes.by_way.items():
-            part = slice(start, start := start + len(sizes))
+            part = slice(start, start + len(sizes))
+            start = part.stop
             doubts = {"stderr": stderr[part]}
             found[way] = RiskCurve(
                 list(sizes), risks[part], float(risks[0]), meets[part], misses[part], doubts
@@ -219,13 +225,15 @@ def _under_choices(instance: Instance, result: PlanResult) -> Instance:
 
 def _heavy_tails(result: PlanResult) -> list[str]:
     pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
+    if not any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs):
+        return []
     return [
         (
             f"A standard error is over {UNSETTLED:.0%} of its mean: a few draws carry that mean, and the "
             "true risk may be far larger. Some directions are seen in few samples; "
             f"raise {mention('--n')}, or drop them with {mention('--d')}."
         )
-    ] * any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs)
+    ]
 
 
 def _about_inputs(instance: Instance, as_good_as_zero: float) -> Iterator[str]:
