@@ -1,6 +1,11 @@
 """From the arguments of `formula` to its subject, and from the subject to the answer for one problem.
 
-The answer has the expressions, their values where asked, and the page that shows them.
+A subject is what is to be written out: a learner's exact risk, or some statements. Each of its expressions,
+such as the bias, is a side. `subject_of` chooses the subject, and checks that the options fit it.
+
+`answer_for` works the sides out on a problem whose entries may be symbols. Where the result depends on a
+comparison that nothing settles, such as which of two entries is larger, it is worked out under both answers
+and written by cases. The answer has the expressions, their values where asked, and the page that shows them.
 """
 
 import re
@@ -138,8 +143,8 @@ def subject_of(
             f"{id or 'your statement'} is a formula of the {own} design only; drop {mention('--design')}",
             option="--design",
         )
-    for statement in statements if parsed is None and tasks else ():
-        if statement.tasks != tasks:
+    for statement in statements:
+        if parsed is None and tasks and statement.tasks != tasks:
             raise InputError(
                 f"{statement.id} is about {statement.tasks} tasks; drop {mention('--tasks')}",
                 option="--tasks",
@@ -321,6 +326,7 @@ class _WorkedOut(NamedTuple):
 
 
 def _assumed(workspace: Workspace, assumptions: Sequence[tuple[str, AtLeast]]) -> Facts:
+    """The facts that --assume gives about the symbols. One that cannot hold is refused."""
     facts = Facts(workspace)
     for text, comparison in assumptions:
         with blaming("--assume"):

@@ -78,10 +78,8 @@ class FormulaResult(Result):
 
     def _report(self) -> Report:
         if self._is_tight:
-            heading, command = (
-                "To prove these bounds, or your own edits of them",
-                "boundcalc prove --up-to-constant ",
-            )
+            heading = "To prove these bounds, or your own edits of them"
+            command = "boundcalc prove --up-to-constant "
         else:
             heading, command = "As options, to edit and give to prove, audit or formula", ""
         options = [CommandLine(f"  {command}{statement.options()}") for statement in self._shown]
@@ -106,6 +104,7 @@ class FormulaResult(Result):
 def _tight_statements(
     id: str | None, problem: Problem | None, reg: str | None, tasks: int | None, knobs: KnobTexts
 ) -> dict[str, Statement]:
+    """The matching bounds on a learner's risk that --tight asks for, by id."""
     if is_statement(id):
         raise InputError(f"{mention('--tight')} is about a learner; name one of {', '.join(LEARNERS)}")
     if problem is not None:
@@ -180,11 +179,10 @@ def formula(
             raise InputError(
                 f"the problem's design is {problem.design}, not {design}; give one of them", option="--design"
             )
-        problem, design, general = (
-            problem.replace(**general) if general else problem,
-            design or problem.design,
-            {},
-        )
+        design = design or problem.design
+        if general:  # with a problem, these are options of it
+            problem = problem.replace(**general)
+            general = {}
     options = None if problem is None else parsed(problem)
     texts = [assume] if isinstance(assume, str) else list(assume or ())
     on_symbols = [text for text in texts if is_about_symbols(text, options, is_statement(id))]

@@ -1,4 +1,12 @@
-"""Deciding inequalities from what is known of the symbols, and splitting into cases where that fails."""
+"""Inequalities between SymPy expressions: what is known of the symbols, and what follows from that.
+
+A comparison is decided by showing that its opposite is impossible. It and the related facts are multiplied
+out, each product of symbols is taken as one variable, and Fourier–Motzkin elimination looks for a
+contradiction. This is sound but not complete, so a comparison may stay open.
+
+Code that needs an answer calls `Facts.holds`, which raises `Open` if there is none. `by_cases` catches that,
+runs the code again under each answer, and joins the results in a Piecewise.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +22,7 @@ from boundcalc.numerics.identities import NotANumber, as_real
 from boundcalc.numerics.reals import sign
 
 TIE_DIGITS = 50  # two numbers that agree to so many digits are compared exactly, or refused
-_MOST_ROWS = 300
+_MOST_ROWS = 300  # each step of the elimination may square their number, so it gives up here
 _FLAT_CASES = 4  # more are nested, as SymPy would multiply out their conditions
 _MOST_OPERATIONS = 40  # a longer expression is not multiplied out
 
@@ -127,6 +135,7 @@ class Facts:
             ) from None
 
     def _impossible(self, comparison: AtLeast) -> bool:
+        """Whether the comparison is shown to contradict the facts. False shows nothing."""
         gap = comparison.left - comparison.right
         if gap.is_nonpositive if comparison.strict else gap.is_negative:
             return True
@@ -157,6 +166,7 @@ def by_cases(facts: Facts, compute: Callable[[Facts], Expr]) -> Expr:
 
 
 def either(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    """`yes` where the condition holds, and `no` elsewhere."""
     if yes == no:
         return yes
     condition = safe_condition(condition)
@@ -172,6 +182,7 @@ Row: TypeAlias = tuple[dict[Expr, Fraction], bool]
 
 @lru_cache(maxsize=4096)
 def _rows(comparison: AtLeast, scale: Expr) -> list[Row]:
+    """The comparison times a positive `scale` as linear rows, with and without its denominator."""
     gap = sympy.sympify((comparison.left - comparison.right) * scale, strict=True)
     forms = {gap}
     if gap.count_ops() <= _MOST_OPERATIONS:
@@ -184,6 +195,7 @@ def _rows(comparison: AtLeast, scale: Expr) -> list[Row]:
 
 
 def _signs(rows: list[Row]) -> Iterator[Row]:
+    """The rows that say which of the products are known not to be negative."""
     for term in {term for row, _ in rows for term in row} - {1}:
         if term.is_nonnegative:
             yield {term: Fraction(1)}, bool(term.is_positive)
@@ -212,6 +224,7 @@ def _contradictory(rows: list[Row]) -> bool:
 
 
 def _without(term: Expr, low: Row, high: Row) -> Row:
+    """The row that follows from a lower and an upper bound on `term`, and is free of it."""
     (a, a_strict), (b, b_strict) = low, high
     combined = {t: a.get(t, 0) / a[term] - b.get(t, 0) / b[term] for t in a.keys() | b.keys()}
     return {t: c for t, c in combined.items() if c}, a_strict or b_strict

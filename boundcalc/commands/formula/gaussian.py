@@ -1,4 +1,12 @@
-"""The Gaussian subjects: OCL's risk, and Theorems 18 and 19."""
+"""What `formula` can write out in the Gaussian design: OCL's risk, and Theorems 18 and 19.
+
+The mathematics is not here. The formulas of the numeric engine ask a `GaussianTotals` for sums and maxima
+over the eigenvalues, and this module has two that answer in SymPy. `_GeneralGaussian` answers for every
+problem at once, with sums over i. `_InstanceGaussian` answers for one problem with symbols in it.
+
+OCL's risk is exact where a task has more samples than its rank + 1. For d > n there is only an approximation
+from random-matrix theory, which is written in general and never on a problem.
+"""
 
 import math
 from collections import defaultdict
@@ -43,6 +51,7 @@ from boundcalc.paper.gaussian import HYPOTHESES
 from boundcalc.results.methods import PARTS
 from boundcalc.statements.statement import Statement
 
+_LONG_QUANTITY = 12  # a quantity with more operations is written by its name
 _NOT_EXACT = (
     "OCL's exact risk is written out only where a task has more samples than its rank + 1; for the "
     "approximation use `formula exact --design gaussian` with no problem, and for a number `boundcalc risk`"
@@ -50,6 +59,8 @@ _NOT_EXACT = (
 
 
 class _NamingCoordinate(GaussianCoordinate):
+    """A coordinate that writes the shared parts of a term by name, to be defined beneath the formula."""
+
     totals: "_GeneralGaussian"
 
     def once(self, term: Callable[[GaussianCoordinate], Any], name: str | None) -> Any:
@@ -139,7 +150,7 @@ class _InstanceGaussian(GaussianTotals):
     def of(self, quantity: Quantity) -> Expr:
         if quantity not in self._known:
             value = sympy.S(quantity.formula(self))
-            if value.count_ops() > 12 or value.has(sympy.zeta, sympy.Sum):
+            if value.count_ops() > _LONG_QUANTITY or value.has(sympy.zeta, sympy.Sum):
                 value = self.instance.facts.workspace.named(
                     symbol_spelling(quantity.name), value, positive=True
                 )
@@ -152,7 +163,7 @@ class _InstanceGaussian(GaussianTotals):
 
 
 def _separated(value: Expr) -> dict[Expr, Expr]:
-    """A term as Σ constant × varying part, by varying part. No such part holds a named quantity."""
+    """A term as a sum of constants times parts that vary with i and hold no named quantity, by part."""
     if INDEX not in value.free_symbols:
         return {sympy.S.One: value}
     if not value.has(sympy.Dummy):
@@ -196,9 +207,8 @@ class _AboutOcl(Subject):
                 option=parsed.reg.option,
             )
         own = [given for task in parsed.tasks[1:] for given in (task.w, task.sigma2)]
-        if given := next(
-            filter(None, (*own, *parsed.memories.values(), *parsed.knobs.values(), parsed.cycle)), None
-        ):
+        extras = (*own, *parsed.memories.values(), *parsed.knobs.values(), parsed.cycle)
+        if given := next(filter(None, extras), None):
             raise InputError(
                 "in the Gaussian design only OCL on tasks with one w* and one σ² is written out; "
                 "drop it, or use `boundcalc risk --design gaussian`",

@@ -1,7 +1,12 @@
 """Formulas for every problem at once: sums over i of terms in μᵢ and λᵢ.
 
-Expectations, sets and risks are written by name, and defined beneath. `Generic` has what both designs share,
-and `GeneralTotals` is the one-hot design.
+The terms are the numeric engine's own, run on a coordinate whose entries are symbols. A term may ask whether
+the coordinate is in a set, such as J. So it is traced: run once for each combination of answers, which gives
+its value on each set. Its sum is then written as one sum over each of those sets.
+
+Expectations, sets and risks are written by name, and defined beneath the formula. Each name also has a form
+in plain SymPy, which goes into the result's expressions. `Generic` has what both designs share, and
+`GeneralTotals` is the one-hot design.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -104,7 +109,7 @@ class Generic:
         return symbol
 
     def _named_set(self, condition: Expr) -> Expr:
-        """S, S_2 and so on, for a condition that is too long to stand under a Σ."""
+        """S, S_2 and so on, for a condition that is too long to stand under a ∑."""
         for symbol, known in self._long_conditions.items():
             if condition in (known, sympy.simplify_logic(~known, deep=False)):
                 return symbol if condition == known else ~symbol
@@ -205,6 +210,7 @@ def _zero_over_zero(e: Expr) -> Expr:
 
 
 def _without_sums(e: Expr) -> Expr:
+    """`e` with a positive symbol in place of each sum."""
     return e.xreplace({total: sympy.Dummy(positive=True) for total in e.atoms(sympy.Sum)})
 
 

@@ -1,4 +1,12 @@
-"""A problem with symbols in it: what --at and --assume say of them, and its tasks in SymPy expressions."""
+"""A problem with symbols in it: what --at and --assume say of them, and its tasks in SymPy expressions.
+
+Any unknown name in a problem is a positive symbol. --at gives some of them values, and --assume gives
+inequalities between them. `SymbolicInstance` then builds the spectra, w* and Σ by the same steps as for a
+numeric problem (model/resolution.py), with each vector as a few segments that have one formula in i.
+
+What a numeric problem would check, such as that no entry is negative, is required of the symbols instead, and
+is listed under the formula.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -135,7 +143,8 @@ def read_assumptions(
 
 _ZERO, _ONE = sympy.S.Zero, sympy.S.One
 _UNIT: Given[Expression] = Given("", "1", Fraction(1))
-_FEW = 6
+_FEW = 6  # a segment of up to so many entries is written entry by entry
+_LONG_DIVISOR = 8  # a spectrum's sum with more operations or digits is written as a name Z
 
 
 class SymbolicInstance(Numbers[Expr, Expr, Vector]):
@@ -214,6 +223,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return value
 
     def _uncut(self, spec: Spec) -> Vector:
+        """The vector of a spec at its own length, before it is cut or padded to d."""
         assert not isinstance(spec, Reverse)
         if isinstance(spec, Data):
             check_listed(len(spec.column.doubles))
@@ -236,6 +246,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return [Segment(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
 
     def _cut(self, uncut: Vector) -> Vector:
+        """The vector with exactly d entries. Short segments are listed entry by entry."""
         vector = added([uncut], self.d, self.facts)
         # With no symbol but σ², listing gives a fraction; otherwise a sum over i is shorter.
         plain = self.facts.workspace.taken <= names(self.parsed.sigma2.value)
@@ -260,6 +271,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
+        """A task's spectrum scaled to sum to at most 1, its sum, and what it was divided by, if anything."""
         given, facts, title = self.parsed.spectra[task], self.facts, f"Task {task + 1}"
         numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}
         smooth = any(piece.value.has(INDEX) for piece in vector)
@@ -294,8 +306,8 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
             total = sympy.Max(1, total, evaluate=False)
         if (
             total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi)
-            or total.count_ops() > 8
-            or (smooth and digits_of(total) > 8)
+            or total.count_ops() > _LONG_DIVISOR
+            or (smooth and digits_of(total) > _LONG_DIVISOR)
         ):
             total = facts.workspace.numbered("Z", total, positive=True)
             facts.learn(AtLeast(total, _ONE))
@@ -305,21 +317,17 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
 
     def _checked_total(self, given: Given[Spec]) -> Expr | None:
         """The sum, before scaling, of a spectrum with no symbols. The numeric engine checks and adds it."""
-        alone = replace(
-            self._spectra(),
-            tasks=(
-                self._spectra()
-                .tasks[0]
-                ._replace(spectrum=given, n=self.parsed.n if self.n.is_Integer else _UNIT),
-            ),
-            d=Given("--d", "", None if self.d == sympy.oo else Fraction(int(self.d))),
-        )
+        bare = self._spectra()
+        task = bare.tasks[0]._replace(spectrum=given, n=self.parsed.n if self.n.is_Integer else _UNIT)
+        d = None if self.d == sympy.oo else Fraction(int(self.d))
+        alone = replace(bare, tasks=(task,), d=Given("--d", "", d))
         (spectrum,) = resolve(alone).tasks
         return sympy.Float(
             numbers.number(spectrum.divided_by or spectrum.total, TIE_DIGITS + 5), TIE_DIGITS + 10
         )
 
     def _spectra(self) -> Parsed:
+        """The problem reduced to its spectra and sample sizes, with w* = 1, σ² = 1 and no Σ."""
         w: Given[Spec] = Given("--w", "1", Items((Item(_UNIT.value),)))
         reg = Given[Regulariser]("--reg", "none", NoSigma())
         tasks = tuple(task._replace(w=None, sigma2=None) for task in self.parsed.tasks)

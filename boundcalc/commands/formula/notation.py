@@ -84,10 +84,13 @@ def _is_negated(term: Expr) -> bool:
 
 
 def is_big(expression: Expr) -> bool:
+    """Whether it is a big operator, a sum or a maximum, which extends over all that follows it."""
     return isinstance(expression, sympy.Sum | Over) or expression.func == Largest
 
 
 class Notation:
+    """Writes an expression as one line of text or LaTeX. `spellings` gives the symbols and their order."""
+
     def __init__(self, spellings: Mapping[Expr, Spelling], latex: bool) -> None:
         self.spellings, self.latex = spellings, latex
         self._written: dict[Expr, str] = {}
@@ -130,9 +133,8 @@ class Notation:
         if isinstance(e, sympy.Sum | Over):
             return self._big(e)
         if isinstance(e, sympy.Piecewise):
-            return " ".join(
-                self(value) for value, _ in e.args
-            )  # only measured; a layout gives each case a row
+            # This is only measured, since a layout gives each case a row.
+            return " ".join(self(value) for value, _ in e.args)
         if e.is_Relational:
             is_level = e.lhs.is_number or (e.lhs.is_Pow and e.lhs.exp == -1)
             e = e.reversed if not e.lhs.has(INDEX) and (is_level or e.rhs.has(INDEX)) else e
@@ -184,6 +186,8 @@ class Notation:
         return self.bracketed(self(e)) if bracket and e not in self.spellings else self(e)
 
     def _product(self, e: Expr) -> str:
+        """A product as one fraction, with its factors in the order of a paper and tall ones after it."""
+
         def name(factor: Expr) -> str:
             return self(factor.as_base_exp()[0]) if factor.is_Pow else self(factor)
 
@@ -213,10 +217,8 @@ class Notation:
         after = [f for f in above if f.has(sympy.Sum, Over, Mean, sympy.Piecewise)]
         if self.latex:
             after += [f for f in above if f not in after and r"\frac" in self(f)]
-        top, bottom = (
-            self._joined([f for f in above if f not in after], self.latex),
-            self._joined(below, self.latex),
-        )
+        top = self._joined([f for f in above if f not in after], self.latex)
+        bottom = self._joined(below, self.latex)
         if self.latex:
             return minus + rf"\frac{{{top}}}{{{bottom}}}" + (r"\," + self._joined(after) if after else "")
         fraction = f"{top}/" + (f"({bottom})" if len(below) > 1 else bottom)

@@ -1,6 +1,9 @@
 """The one-hot design on a problem with symbols: its binomial expectations, its sets and its sums.
 
-An expectation is an exact fraction where all is rational, and a finite sum otherwise.
+The risks are sums of the numeric engine's own terms, which ask for expectations such as E[1/(N + a)²; N > 0]
+of a count N ~ Bin(n, p). `Binomials` gives each as an exact fraction where all is rational, and otherwise as
+a finite sum over the values of N. `membership` turns the question whether a coordinate is in a set, such as
+J, into comparisons. `ProblemTotals` adds the terms up over the coordinates.
 """
 
 import itertools
@@ -157,6 +160,7 @@ class Binomials(Arithmetic):
 
 
 def _written(summand: Expr, *ranges: tuple[Expr, int, Expr]) -> Expr:
+    """A short sum, written out term by term."""
     for index, first, last in ranges:
         summand = sympy.Add(*(summand.xreplace({index: sympy.Integer(j)}) for j in range(first, last + 1)))
     return summand
@@ -177,11 +181,8 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
         return [AtLeast(values[name], values[POSITION])]
     spectra = [values[names.spectrum_name(task)] for task in range(setting.tasks)]
     if name in (names.J, names.K):
-        return [
-            AtLeast(spectra[0], 1 / setting.n)
-            if name == names.J
-            else AtLeast(spectra[1], 1 / setting.samples[1])
-        ]
+        chance, samples = (spectra[0], setting.n) if name == names.J else (spectra[1], setting.samples[1])
+        return [AtLeast(chance, 1 / samples)]
     if name == names.SHIFTED:  # the formula for two w* holds where they are equal too
         pairs = zip(setting.signals, spectra, strict=True)
         differs = any(values[signal] != values[names.SIGNAL] and p != 0 for signal, p in pairs)
@@ -191,9 +192,8 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
     if rule is not None:
         return [AtLeast(values[names.GAMMA], _ZERO, strict=True)]
     for task in range(1, setting.tasks):
-        if name == names.frozen_name(task) and isinstance(
-            setting.reg, BestDiagonal
-        ):  # no error is left to remove
+        if name == names.frozen_name(task) and isinstance(setting.reg, BestDiagonal):
+            # The best Σ freezes a coordinate on which no error is left to remove.
             squared = values[names.SIGNAL] ** 2
             if setting.sigma2 == 0:
                 return [AtLeast(_ZERO, squared), AtLeast(spectra[0], _ONE)]

@@ -144,10 +144,8 @@ class PageLayout:
         for part in sympy.preorder_traversal(e):
             self.used[part] = None
             if part in self.stems and part not in self.spellings:
-                stem, taken = (
-                    self.stems[part],
-                    {*self.workspace.taken, *(s.text for s in self.spellings.values())},
-                )
+                stem = self.stems[part]
+                taken = {*self.workspace.taken, *(s.text for s in self.spellings.values())}
                 number = next(x for x in count(self.counts.get(stem, 0) + 1) if f"{stem}_{x}" not in taken)
                 self.counts[stem] = number
                 arguments = f"({', '.join(map(str, part.args))})" if part.args else ""
@@ -182,6 +180,7 @@ class PageLayout:
         return not any(self._needs_rows(part) for part in (e, *self._parts(e)))
 
     def _needs_rows(self, e: Expr) -> bool:
+        """Whether it cannot stand inside a line: a table of cases, or a number that LaTeX must wrap."""
         is_long = e.is_Rational and self.write.latex and max(abs(e.p), e.q) >= _LONG_NUMBER
         return is_long or isinstance(e, sympy.Piecewise)
 
@@ -222,9 +221,13 @@ class PageLayout:
         return [self.write.pick("  ", r"\quad {}") + line for line in lines]
 
     def _packed(self, items: Sequence[str], room: float) -> list[str]:
+        """The items in order, with as many on each line as fit `room`."""
         lines = [items[0]]
         for item in items[1:]:
-            lines[-1:] = [both] if self.width(both := f"{lines[-1]} {item}") <= room else [lines[-1], item]
+            if self.width(both := f"{lines[-1]} {item}") <= room:
+                lines[-1] = both
+            else:
+                lines.append(item)
         return lines
 
     def _condition(self, where: Expr, room: float) -> list[str]:
@@ -283,6 +286,7 @@ class PageLayout:
         )
 
     def _rows(self, left: str, equation: Equation, room: float) -> list[Row]:
+        """One equation as rows. `left` is its first part, or is empty if that comes after the alignment."""
         write, room = self.write, room - self.line / 16  # for the relation or the indent
         parts = [part if isinstance(part, str) else self._noted(part) for part in equation.parts]
         first, *more = [""] if left else self._lines(parts[0], room)
@@ -330,7 +334,8 @@ class Sheet:
             indent = max(len(left) for left, _ in rows)
             column = indent + 1 if indent else 0
             lines += [f"  {left.ljust(column)}{right}" for left, right in rows]
-            lines += [remark] if remark else []
+            if remark:
+                lines.append(remark)
         if page.glossary:
             indent = max(len(spelling.text) for spelling in page.glossary)
             lines += ["", "Symbols", *(f"  {s.text.ljust(indent)}  {s.meaning}" for s in page.glossary)]

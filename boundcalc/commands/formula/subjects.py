@@ -1,6 +1,9 @@
 """What `formula` can write out: a learner's exact risk, or statements of the paper or of a user.
 
-The one-hot subjects are here, and the Gaussian ones are in gaussian.py.
+Each is a `Subject`, with a title, hypotheses and a list of sides, which are the expressions that it gives. A
+subject can be written in general, as sums over i, or on one problem, where the numeric engine can also give
+its values. `Theorems` are statements about a whole problem, and `Lemmas` are about any one coordinate. The
+one-hot subjects are here, and the Gaussian ones are in gaussian.py.
 """
 
 from abc import ABC, abstractmethod
@@ -199,7 +202,8 @@ class ExactRisk(_OneHot):
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
         totals = GeneralTotals(workspace, self.tasks, self.options)
         names = [*map(totals.risk, self.risks)]
-        names += [workspace.named(_FLOOR, sympy.S(floor(totals)))] if self.with_floor else []
+        if self.with_floor:
+            names.append(workspace.named(_FLOOR, sympy.S(floor(totals))))
         block = Block("", [Equation((name, "=", workspace.definitions[name])) for name in names])
         return [block], {side.name: name for side, name in zip(self.sides, names, strict=True)}
 
@@ -299,7 +303,18 @@ class Theorems(_Stated):
             blocks[-1] = blocks[-1]._replace(remark=f"{blocks[-1].remark} {note}".strip())
         return blocks, self._translated(totals)
 
+    def _require_hypotheses(self, totals: ProblemTotals) -> None:
+        """Refuse a problem with symbols that breaks a hypothesis, and require the assumptions of it."""
+        for hypothesis in self.needs:
+            if hypothesis is not TWO_SAMPLES and totals.breaks(hypothesis):
+                raise self._refusal(hypothesis.text)
+        for x in self.statements:
+            for text, tree in zip(x.texts[0].assume, x.assumptions, strict=True):
+                holds = partial(Translation(x, totals).holds, tree)
+                totals.summer.require(holds, f"{self.title} needs that {text}")
+
     def _model(self, numbers: Instance) -> Model:
+        """The model of a problem without symbols, which is refused unless it meets the hypotheses."""
         model = build_model(numbers)
         for hypothesis in self.needs:
             if hypothesis is not TWO_SAMPLES and not hypothesis.holds(model):
@@ -315,13 +330,8 @@ class Theorems(_Stated):
             with suppress(AccuracyError):
                 self.values(numbers)  # the numeric engine refuses a sum that diverges
         totals = ProblemTotals(instance, self._model(numbers).chosen if numbers else None)
-        for hypothesis in () if numbers else self.needs:
-            if hypothesis is not TWO_SAMPLES and totals.breaks(hypothesis):
-                raise self._refusal(hypothesis.text)
-        for x in () if numbers else self.statements:
-            for text, tree in zip(x.texts[0].assume, x.assumptions, strict=True):
-                holds = partial(Translation(x, totals).holds, tree)
-                totals.summer.require(holds, f"{self.title} needs that {text}")
+        if not numbers:
+            self._require_hypotheses(totals)
         found = self._translated(totals)
         ends = [
             total.limits[-1][2]
@@ -379,7 +389,9 @@ def _case(lemma: Statement, case: ParsedCase, totals: GeneralTotals) -> tuple[Eq
     where = dict(answers).get(sympy.true, sympy.false)
     totals.literal = not lemma.own or case.left in EXPECTATIONS
     exact = totals.piecewise(totals.cases(partial(translation.value, case.left)))
-    exact, totals.literal = exact if lemma.own else sympy.expand_mul(exact, deep=False), False
+    if not lemma.own:
+        exact = sympy.expand_mul(exact, deep=False)
+    totals.literal = False
     bound = totals.piecewise(totals.cases(partial(translation.value, case.right)))
     found = {"exact": exact, "bound": bound, "lower": bound, "upper": bound, "applies": where}
     if not case.constants:

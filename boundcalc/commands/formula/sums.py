@@ -181,7 +181,7 @@ class _Adder:
                     break
 
     def _over(self, term: Callable[[Any], Ball], first: int, last: Any) -> Ball:
-        """Σ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`."""
+        """∑ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`."""
         edge = 5 * self.bits
         if last - first < 10 * edge:
             return sum(map(term, range(first, last + 1)), arb(0))
@@ -275,7 +275,10 @@ def _first_where(holds: Callable[[int], bool], low: int, high: int) -> int:
 
 
 def _gregory(values: Sequence[Ball]) -> tuple[Ball, Ball]:
-    """Σ f − ∫ f at one end, which is Σ G_k Δ^(k−1) f with x/log(1+x) = Σ G_k x^k; and its last term."""
+    """Gregory's correction ∑ f − ∫ f at one end of a range, and its last term as an estimate of its error.
+
+    It is ∑ G_k Δ^(k−1) f, for the forward differences Δ of the `values`, where x/log(1 + x) = ∑ G_k x^k.
+    """
     coefficients, terms = [arb(1)], []
     while values:
         coefficients.append(sum((-1) ** j * g / (j + 2) for j, g in enumerate(reversed(coefficients))))

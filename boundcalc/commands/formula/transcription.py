@@ -1,7 +1,8 @@
-"""A theorem's trees as a page of mathematics, for the printer that `formula` uses.
+"""A proved theorem as a page of LaTeX, set by the printer that `formula` uses.
 
-translation.py works a statement out. Here nothing is: a risk stays a symbol, and no factor is cancelled,
-since 0/0 is 0. The page then says what was proved, and no more.
+The theorem's trees are turned into SymPy expressions only to be printed. Unlike in translation.py, nothing is
+worked out: a risk stays a symbol, and no factor is cancelled, since x/x is 0 at x = 0 in a statement. The
+page then says what was proved, and no more.
 """
 
 import re

@@ -1,5 +1,9 @@
 """The one way from a statement's tree to SymPy, for the paper's statements and for a user's.
 
+A tree is evaluated at a place, which is a coordinate inside a sum, or `Outside` every sum. The place answers
+each comparison with a plain yes or no. The totals, which stand for one problem or for the general case, run
+the evaluation again for each possible answer, and add up the sums.
+
 It follows the numeric engine where a value is not finite: x/0 is ∞, and 0 times anything is 0.
 """
 
@@ -88,6 +92,7 @@ class Translation:
         return self._is_condition(self.lets[str(tree)]) if tree in self.lets else is_condition(tree)
 
     def _named(self, place: Any, tree: Expression) -> Any:
+        """The value of a name, a number, a sum or an outer `if`; None for a part that is taken apart."""
         inside = not isinstance(place, Outside)
         if isinstance(tree, str) and tree in self.lets:
             meaning = partial(self._value, self.lets[tree])
@@ -166,6 +171,7 @@ class _AtPlace(SympyAlgebra):
 
 
 def _limit(value: Expr) -> Expr:
+    """The value as γ → ∞, if it holds the symbol that stands for an infinite γ."""
     if not value.has(_INFINITE_GAMMA):
         return value
     found = sympy.limit(value, _INFINITE_GAMMA, sympy.oo)

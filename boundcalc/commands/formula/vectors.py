@@ -1,8 +1,12 @@
 """Vectors whose entries and lengths may hold symbols, and sums over their coordinates.
 
-A vector is a few segments, each given by one formula in the index i. The file begins with what can be said of
-one such formula: its direction, its root and its sum. Then come the operations on whole vectors, such as
-the top k, and last `Summer`, which adds up any term over the coordinates.
+A vector is a few segments, each given by one formula in the index i. A stretch is a range of i on which each
+of several vectors has one formula. `Summer` adds a term up stretch by stretch, and cuts a stretch where the
+answer to a comparison changes, as that of μ_i ≥ 1/n does. A sum of terms c·i^−s·r^i is put in closed form
+where it has one, by Hurwitz's ζ or as a geometric series.
+
+The file begins with what can be said of one formula: its sum, its direction and its root. Then come the
+operations on whole vectors, such as the top k, and last `Summer`.
 """
 
 from collections import defaultdict, deque
@@ -95,7 +99,7 @@ def _times(factors: list[Monomials]) -> Monomials | None:
 
 
 def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
-    """Σ over first ≤ i ≤ last, where last ≥ first − 1."""
+    """The sum over first ≤ i ≤ last, where last ≥ first − 1."""
     summand = sympy.S(summand)
     if summand == 0:
         return summand
@@ -109,7 +113,7 @@ def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
 
 
 def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
-    """Σ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0."""
+    """∑ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0."""
     term, length = INDEX**-s * r**INDEX, last - first + 1
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
@@ -137,7 +141,9 @@ def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None
     """On first ≤ i ≤ last: −1 if it falls, 1 if it rises, 0 if constant, None if that is not known."""
 
     def sign(constant: Expr, level: int = 0) -> int | None:
-        return 1 if facts.surely(constant, level) else -1 if facts.surely(level, constant) else None
+        if facts.surely(constant, level):
+            return 1
+        return -1 if facts.surely(level, constant) else None
 
     def along(part: Expr, direction: int | None = 1, *, positive: bool = False) -> int | None:
         own = trend(part, first, last, facts)
@@ -233,6 +239,7 @@ def check_listed(coordinates: Expr) -> None:
 
 
 def least(values: Sequence[Expr], facts: Facts) -> Expr:
+    """The least of the values. It raises Open if the facts do not settle their order."""
     smallest, *others = dict.fromkeys(values)
     for value in others:
         if facts.surely(smallest, value) or not facts.holds(AtLeast(value, smallest)):
@@ -540,9 +547,15 @@ def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> 
 
 
 def _clamped(value: Expr, low: Expr, high: Expr, facts: Facts) -> Expr:
+    """min(high, max(low, value)), without a min or a max that the facts settle."""
     if facts.surely(value, high):
         return high
-    raised = value if facts.surely(value, low) else low if facts.surely(low, value) else sympy.Max(low, value)
+    if facts.surely(value, low):
+        raised = value
+    elif facts.surely(low, value):
+        raised = low
+    else:
+        raised = sympy.Max(low, value)
     return raised if facts.surely(high, value) else sympy.Min(high, raised)
 
 
