@@ -1,4 +1,9 @@
-"""The one walk that gives a tree its value, in any kind of number."""
+"""The one walk that gives a tree its value, in any kind of number.
+
+The caller passes an `Algebra`, which has the operations of that kind, and a function that gives the values of
+names. That function is asked first about every part, so it can also take over a whole part, such as a sum
+over the coordinates.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,13 +1,15 @@
-"""The trees that expressions are read into, and the functions that build them."""
+"""The trees that expressions are read into, and the functions that inspect and build them.
+
+A tree is a number, a name or a `Node`. There is no subtraction or division: a − b is a sum with a "neg", and
+a/b is a product with an "inv". The builders `plus` and `times` collect like terms and multiply rational
+factors out, but never cancel x against 1/x.
+"""
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from boundcalc.numerics.reals import Irrational
-
-# The trees that expressions are read into.
-
 
 ZERO, ONE = Fraction(0), Fraction(1)
 CONSTANTS = ("pi", "e")
@@ -70,9 +72,6 @@ def as_cases(tree: Node) -> Node:
         case Node("abs", (inside,)):
             return Node("if", (Node("<", (inside, ZERO)), Node("neg", (inside,)), inside))
     return tree
-
-
-# Building expression trees, with like terms collected and rational factors multiplied out.
 
 
 def terms_of(tree: Expression) -> dict[Expression, Fraction]:

@@ -1,4 +1,9 @@
-"""The value of an expression: exactly, or in balls at an index."""
+"""The value of an expression: exactly, or in Arb balls at an index i.
+
+An exact value is a Fraction, or else an `Irrational`, which is worked out as a ball at whatever precision is
+later needed. To bind an expression is to put in the known names and work out all that can be, which leaves a
+tree in the free names, usually i alone.
+"""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -82,6 +87,7 @@ def in_balls(expression: Expression, index: Ball) -> Ball:
 
 
 def value(expression: Expression, known: Mapping[str, Real]) -> Real:
+    """The exact value of an expression, all of whose names must be `known`."""
     bound = bind(expression, known)
     assert isinstance(bound, Fraction | Irrational)
     return bound

@@ -1,4 +1,8 @@
-"""The risks of the learners, from formulas or as means over simulated runs."""
+"""The risks of the learners as results hold them, from formulas or as means over simulated runs.
+
+A `Method` is one learner's entry: its memory, and its risk from each source that there is. `Methods` holds
+one entry for each learner. `Moments` keeps the running mean and standard error of a simulation.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,8 +15,6 @@ from boundcalc.io.output.numbers import Interval, Number, interval, number, rati
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
-
-# Means over the runs, with their standard errors.
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,6 @@ class Moments(NamedTuple):
     @property
     def stderr(self) -> Doubles:
         return self.spread / math.sqrt(self.runs * (self.runs - 1))
-
-
-# The risks of the learners, as `risk` and `sweep` report them.
 
 
 T = TypeVar("T")
@@ -173,6 +172,7 @@ class Methods(Mapping[str, T], Generic[T]):
 
 
 def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None) -> Risk:
+    """A Risk from its two parts as balls. It has an enclosure if its digits are certified."""
     with precision(working_bits(digits)):
         parts = (bias, variance, bias + variance)
     certified = accuracy == "certified" and digits is not None

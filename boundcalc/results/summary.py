@@ -1,4 +1,9 @@
-"""How a problem was understood, for the header of a table and the `problem` of JSON."""
+"""How a problem was understood, for the header of a table and the `problem` of JSON.
+
+The summary shows the defaults that were filled in and the scaling that was applied, so that a user can see
+whether it is the problem they meant. The lines that several commands put beneath a table, on the floor and on
+how far Gaussian formulas can be trusted, are here too.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -315,9 +320,8 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
     )
     if given.default:
         description += " (default)"
-    elif isinstance(given.value, BestScalar) and isinstance(
-        reg, ScalarSigma
-    ):  # the search has put its γ in place of "best"
+    elif isinstance(given.value, BestScalar) and isinstance(reg, ScalarSigma):
+        # The search has put its γ in place of "best".
         description += ", the best single γ"
     return f"{reg.kind}:{reg.size}" if isinstance(reg, Ranked | EmpiricalSigma) else given.text, description
 
@@ -325,9 +329,6 @@ def _regulariser(instance: Instance) -> tuple[str, str]:
 def summarize_model(model: Model) -> ProblemSummary:
     """The summary of a one-hot problem, with the sizes of J = {μ ≥ 1/n} and K = {λ ≥ 1/n}."""
     return summarize(model.instance, [head.members.size for head in model.heads])
-
-
-# What a table must say about Gaussian formulas: how far they are trusted, and for which inputs.
 
 
 def tolerance_of(method: Method) -> float | None:
@@ -340,6 +341,7 @@ def percent(share: float | None) -> str | None:
 
 
 def gaussian_lines(problem: ProblemSummary, methods: Sequence[Method]) -> list[str]:
+    """What a table must say about Gaussian formulas: how far they are trusted, and for which inputs."""
     if problem.design != "gaussian" or not any(method.exact or method.approximation for method in methods):
         return []
     if problem.matrices and problem.matrices.kind == "features":

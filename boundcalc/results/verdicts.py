@@ -1,4 +1,8 @@
-"""What every result says of itself: its verdict, with the exit code that follows, and its accuracy."""
+"""What every result says of itself: its verdict, with the exit code that follows, and its accuracy.
+
+The accuracy is "double" for plain floating point. With --digits it is "certified" if ball arithmetic proves
+the digits, and "estimated" if some error is only estimated.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
@@ -8,9 +12,6 @@ from flint import arb
 from boundcalc.io.output.numbers import Number, number, written
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, precision
 from boundcalc.numerics.sums import Accuracy
-
-# Verdicts, the exit codes that they lead to, and the callback of long runs.
-
 
 Verdict: TypeAlias = Literal["holds", "fails", "erratum", "not-applicable", "undecided"]
 
@@ -44,6 +45,7 @@ def tally(verdicts: Mapping[str, Verdict]) -> str:
 
 
 def exit_code(verdicts: Iterable[str | None], *, strict: bool = False) -> int:
+    """1 if a verdict is a failure, or with `strict` an erratum; else 3 if one is undecided; else 0."""
     found = set(verdicts)
     if "fails" in found or (strict and "erratum" in found):
         return 1
@@ -52,9 +54,6 @@ def exit_code(verdicts: Iterable[str | None], *, strict: bool = False) -> int:
 
 def worst(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
     return max(verdicts, key=get_args(ClaimVerdict).index)
-
-
-# What a result says of its own accuracy.
 
 
 def relative_error(values: Sequence[Ball], accuracy: Accuracy) -> Number | None:

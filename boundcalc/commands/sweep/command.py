@@ -1,4 +1,10 @@
-"""How the risk changes with the memory, the sample size or another setting, or with two of them."""
+"""The `sweep` command: how the risk changes with one setting, such as the memory or n, or with two.
+
+An axis is a setting with its values. A line is the problem at each value of the first axis, and a grid has
+one line for each value of the second. Every point is checked before any is evaluated. Along k or the memory,
+the engine may work out a whole line at once; any other is evaluated point by point. A problem with real
+labels goes to heads.py instead.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -100,6 +106,7 @@ def sweep(
         second = None if by is None else _second_axis(problem, over, by, by_values)
         return _head_sweep(problem, over, second, also_k, chart, (runs, seed, jobs, resample), progress)
     sampling = None
+    # Matrices that are not one-hot have no exact risk unless a design is given, so theirs is simulated.
     measured = parsed(problem).lacks_design and parsed(problem).digits is None
     if runs is not None or measured:
         from boundcalc.simulation.runs import as_sampled
@@ -167,14 +174,14 @@ def _head_sweep(
     if second:
         lines = list(zip(_along(problem, over, second), second.values, strict=True))
     axis = _axis("--over", lines[0][0], over)
-    further = _further_ranks(also_k, axis, second, _rows(problem).reg.value)
+    further = _further_ranks(also_k, axis, second, _labelled_data(problem).reg.value)
     lines += [(_at(problem, "k", k), None) for k in further]
     problems, places = [], []
     for line, by in lines:
         own = _axis("--over", line, over)
         for point, swept in zip(own.points, own.values, strict=True):
             with _blaming_point(own.name, point):
-                problems.append(_rows(_at(line, own.name, point)))
+                problems.append(_labelled_data(_at(line, own.name, point)))
             places.append((swept, by))
     found = head_simulations(problems, *options, progress)
     rows = [HeadRow(*place, one.ridge, one.methods) for place, one in zip(places, found, strict=True)]
@@ -205,7 +212,7 @@ def _swept_flags(over: _Axis, by: _Axis | None) -> dict[str, str]:
     return swept
 
 
-def _rows(problem: Problem) -> "Labelled":
+def _labelled_data(problem: Problem) -> "Labelled":
     rows = labelled(problem)
     assert rows is not None, "a sweep changes no targets"
     return rows

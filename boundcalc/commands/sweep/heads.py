@@ -1,4 +1,10 @@
-"""`simulate` and `sweep` on real labels: the learners side by side, at sizes that the user chose."""
+"""`simulate` and `sweep` on real labels: the learners side by side, at sizes that the user chose.
+
+Here a head is a ridge regression on fixed features, and not the paper's set of large eigenvalues. No formula
+covers real labels, so each learner is fitted on rows drawn from the user's data, and scored on held-out rows.
+A `Candidate` is a learner with its memory size. An `Experiment` measures many candidates on the same draws,
+so problems that differ only in their memories share one.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,8 @@
-"""The grammar of --over: a list, or a range that includes both ends."""
+"""The grammar of --over and --by: NAME=VALUES, with a list or a range that includes both of its ends.
+
+A range is A:B, A:B:STEP, A:B:lin:COUNT, A:B:log or A:B:log:COUNT. Without a COUNT, a :log range goes up by
+factors of 10. The points of a count, such as n or k, are rounded to whole numbers, and repeats are dropped.
+"""
 
 from collections.abc import Iterable, Mapping
 from decimal import ROUND_HALF_UP, Decimal

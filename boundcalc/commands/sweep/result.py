@@ -1,4 +1,11 @@
-"""The result of `sweep`."""
+"""The result of `sweep`: one row for each value of the swept setting, or for each pair of values in a
+grid.
+
+A curve is one learner's risk along the rows. A source is where a risk comes from: the exact formula, the
+Gaussian approximation, the paper's bound or a simulation. The table shows the risks alone, while CSV is
+`full` and has every part under its JSON name. A grid is drawn as the ratio of a learner's risk to joint
+learning's.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

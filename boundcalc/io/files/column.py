@@ -1,6 +1,9 @@
-"""A column of numbers: doubles for speed, and the exact values on demand.
+"""A column of numbers, such as one spectrum: doubles for speed, and the exact values on demand.
 
-Every reader makes a Draft, and `finish` checks its round-off, signs, repeated labels and order.
+A number in a text file means the decimal that is written, so its text is kept beside its double. Every reader
+makes a `Draft`, and `finish` turns that into a `Column`. It clears imaginary parts and negative values that
+are only round-off, refuses larger ones, and sums the values of repeated labels. Each such change leaves a
+note.
 """
 
 import decimal
@@ -138,6 +141,7 @@ def finish(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = Tr
 
 
 def _round_off(draft: Draft) -> float:
+    """The size up to which a negative value or an imaginary part of this draft counts as round-off."""
     largest = max(float(draft.doubles.max()), -float(draft.doubles.min()))
     share = SINGLE_ROUND_OFF if _may_be_single(draft) else ROUND_OFF
     return share * largest if largest < np.inf else 0.0
@@ -171,6 +175,7 @@ def _drop_imaginary(draft: Draft, imaginary: NDArray[np.float64]) -> None:
 
 
 def _clear_negatives(draft: Draft) -> None:
+    """Set negative values of round-off size to 0, and refuse any other."""
     values, written = draft.doubles, draft.written
     minus = np.flatnonzero(np.signbit(values))
     # A negative number too small for a double shows only in its numeral.
@@ -195,6 +200,7 @@ def _clear_negatives(draft: Draft) -> None:
 
 
 def _merge_labels(draft: Draft, labels: list[str], literal: bool) -> None:
+    """Normalise the labels, and sum the values of those that repeat, exactly."""
     joined = "\n".join(labels)
     if not literal and (" " in joined or "\t" in joined):
         # A label that is all white space is a character that was counted.

@@ -1,4 +1,8 @@
-"""The formats of data files, told by their content. Nothing is ever unpickled."""
+"""The formats of data files, which are told by their first bytes and not by their names.
+
+Text, .npy and .npz are read. Other common formats are recognised only so that their refusal can say how to
+convert them. Nothing is ever unpickled, since a pickle can run code.
+"""
 
 import re
 import sys

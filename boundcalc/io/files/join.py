@@ -1,4 +1,8 @@
-"""Put the files of one problem on the same coordinates: by label if they have labels, else by position."""
+"""The join of one problem's files on the same coordinates: by label if they have labels, else by position.
+
+With labels, such as the words of two word counts, the coordinates are all the labels that any task has, and a
+file is 0 where it lacks one. Notes say how well the files overlap, so that a difference in spelling shows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -110,6 +114,7 @@ def _ranks(column: Column) -> NDArray[np.float64]:
 
 
 def _take(column: Column, rows: NDArray[np.intp], labels: Sequence[str]) -> Column:
+    """The column with its values in the order of `rows`, and 0 for an absent one."""
     exact = None
     if column.exact is not None:
         exact = Numerals(np.array([*column.written(), "0"], dtype=object)[rows].tolist())
@@ -133,6 +138,7 @@ def _unseen_share(column: Column, other: Column) -> str:
 
 
 def _overlap(first: Column, in_first: NDArray[np.bool_], task: Column, in_task: NDArray[np.bool_]) -> str:
+    """The note on how many labels a task shares with task 1, and how much mass lies on the others."""
     # Naming the largest labels with no match shows a difference in case or spelling at a glance.
     unmatched = [
         f"{quoted(column.labels[int(np.where(alone, column.doubles, -1).argmax())])} in {column.origin}"
@@ -150,6 +156,7 @@ def _overlap(first: Column, in_first: NDArray[np.bool_], task: Column, in_task: 
 
 
 def _coverage(other: Column, rows: NDArray[np.intp], labels: Sequence[str]) -> list[str]:
+    """The notes on a file of w* or Σ that has other labels than the tasks."""
     own = other.labels or ()
     lacking = np.flatnonzero(rows == _ABSENT)
     dropped = np.setdiff1d(np.arange(len(own)), rows)

@@ -1,4 +1,8 @@
-"""JSON, JSON Lines, and lists and dictionaries pasted from Python, as tables. No code is run."""
+"""JSON, JSON Lines, and lists and dictionaries pasted from Python, as tables. No code is run.
+
+Text that is not JSON already is respelt as JSON token by token: wrappers such as array(…) or Counter(…) are
+dropped, and round brackets become square ones. The json module then reads it, with every number kept as text.
+"""
 
 import ast
 import json

@@ -1,4 +1,9 @@
-"""Cells and arrays as numbers, however people write them: decimal commas, percentages, fractions."""
+"""Cells and arrays as numbers, however people write them: decimal commas, percentages, fractions.
+
+Plain numerals take a fast path through `float`. Otherwise all the cells are read under one convention, with
+either the point or the comma as the decimal mark. A cell that fits only one of them decides. Where 1,250
+could mean two things, the column is refused.
+"""
 
 import numbers
 import re
@@ -34,6 +39,7 @@ _WIDE_FORMS = "[\uff01-\uff5e\u00a0\u2009\u202f\u3000]"
 
 
 def _tidy(cell: str) -> str:
+    """The cell without surrounding blanks, and with full-width signs and the minus sign in ASCII."""
     if not cell.isascii():
         # Not NFKC throughout: that would turn 10² into 102.
         cell = re.sub(_WIDE_FORMS, lambda form: unicodedata.normalize("NFKC", form[0]), cell).replace(
@@ -113,7 +119,7 @@ def parse(cells: list[str], origin: str, place: Callable[[int], str], separator:
         )
     draft.written = list(cells)
     if len(draft.doubles) < len(cells):
-        _parse_dressed(draft, list(map(_tidy, cells)), separator)
+        _parse_formatted(draft, list(map(_tidy, cells)), separator)
     elif separator != "," and (np.abs(draft.doubles) < 1000).all():
         _check_three_places(draft, cells, separator)
     values, written = draft.doubles, draft.written
@@ -183,7 +189,8 @@ def _convention(draft: Draft, cells: list[str], separator: str) -> str:
     return _WITH_POINT if comma is None else _WITH_COMMA
 
 
-def _parse_dressed(draft: Draft, cells: list[str], separator: str) -> None:
+def _parse_formatted(draft: Draft, cells: list[str], separator: str) -> None:
+    """Fill the draft from cells that `float` cannot read, such as 1,250.5, 25%, 1/3 or 2+0j."""
     form = re.compile(_convention(draft, cells, separator))
     written: list[Exact] = []
     imaginary = np.zeros(len(cells))

@@ -1,4 +1,8 @@
-"""The table that every text becomes, and what its columns are: numbers, text or row numbers."""
+"""The table of cells that every text becomes, and what its columns are: numbers, text or row numbers.
+
+The cells stay text here. The patterns below are the usual headings of such columns, by which vector.py and
+matrix.py tell values from labels and row numbers.
+"""
 
 import re
 from collections.abc import Sequence
@@ -110,6 +114,7 @@ class CellTable:
         return len(count_starts(self.columns[column]))
 
     def sample(self, column: int) -> list[str]:
+        """Up to about 200 cells, spread evenly over the column, from which its kind is judged."""
         cells = self.columns[column]
         return [cell.strip() for cell in cells[:: len(cells) // 200 + 1]]
 

@@ -1,4 +1,10 @@
-"""Text as a table: its lines are cut into cells, and the rows that have the table's shape are its data."""
+"""Text as a table: its lines are cut into cells, and the rows that have the table's shape are its data.
+
+`read_table` is the way in. The separator is the one that cuts most of the first lines into rows with a
+number. The table's shape, which is its width and its columns of numbers, is taken from the first rows too.
+What stands above the first row of that shape is a header, or a title that is left out with a note. A later
+row of another width is refused. A regular body is cut in one pass, and any other row by row.
+"""
 
 import csv
 import io
@@ -20,9 +26,6 @@ from boundcalc.io.files.table import (
     count_starts,
     mostly_numbers,
 )
-
-# Lines of text cut into cells: the separator, quotes and comments.
-
 
 BLANKS, WHOLE_LINE = " ", "\n"
 """The separators that stand for any run of blanks, and for none."""
@@ -167,9 +170,6 @@ def regular_columns(body: str, separator: str, width: int) -> list[list[str]] | 
     return columns if any(all(map(str.strip, c) if has_blanks else c) for c in reversed(columns)) else None
 
 
-# Text as a table. The rows that have its shape are data; what stands above them is a title and a header.
-
-
 # `plan --save-reg` writes these lines. A spreadsheet may then quote them, or change their separator.
 _SAVED_SIGMA = r'(?im)^"?# boundcalc regulariser[,;\t" ]+format ([\w.]*)'
 _SAVED_HEADER = r'(?i)(?<![^\r\n])(?!"?#)[^\r\n]*\bgamma\b[^\r\n]*'
@@ -250,10 +250,12 @@ class _TextReader:
         plain: list[Row] = []
         for row in islice(rows_of(text, separator, file.name), 10_000):
             self.head.append(row)
-            plain += [] if MARK.match(row.text) else [row]
+            if not MARK.match(row.text):
+                plain.append(row)
             if len(plain) > 3 and len(plain) * max(100, len(row.cells)) > 10_000:
                 break
-        self.is_plot = len(plain) > 1 and all(is_number(row.cells[0]) for row in plain)
+        # In data for a plot, where every row starts with a number, a line that starts with @ is a setting.
+        self.is_plot_data = len(plain) > 1 and all(is_number(row.cells[0]) for row in plain)
         self.rows = [r for r in self.head if not self.is_comment(r) and not re.fullmatch(_RULE, r.text)][:100]
         if not self.rows:
             raise InputError(f"{file.name} holds no finite numbers. {SAVE_PLAINLY}")
@@ -311,7 +313,7 @@ class _TextReader:
             return False
         word = row.cells[0].strip()[len(mark[0].strip()) :]
         if "@" in mark[0]:
-            return self.is_plot or (not word and len(row.cells) > 2 and self.separator == BLANKS)
+            return self.is_plot_data or (not word and len(row.cells) > 2 and self.separator == BLANKS)
         if word[:1].isspace() or not has_number(row.cells[1:]):
             return True
         return self.separator == BLANKS and (len(row.cells) != 2 or not word or is_number(word))
@@ -353,7 +355,9 @@ class _TextReader:
                 return at + 1
         upper = rows[start - 1].cells if start else []
         has_header = len(upper) == self.width and all(upper[1:]) and not has_number(upper)
-        return start + (not has_header and self.is_numbered_header(rows[start], rows[start + 1 :]))
+        if not has_header and self.is_numbered_header(rows[start], rows[start + 1 :]):
+            return start + 1
+        return start
 
     def is_title(self, row: Row, below: list[Row]) -> bool:
         """Whether a line with a number in it is no row, not even one with a bad value."""
@@ -441,6 +445,7 @@ class _TextReader:
         return names if is_header and not has_number(names) else None
 
     def row_by_row(self, first: Row) -> tuple[list[list[str]], list[int]]:
+        """The columns and each row's line, for a body with comments, gaps or rows that need fitting."""
         cells, lines, marked = [], [], []
         for row in rows_of(self.text, self.separator, self.file.name):
             # Between blanks, "# 5" is also how a list of words counts the word #.

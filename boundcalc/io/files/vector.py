@@ -1,4 +1,10 @@
-"""One value for each coordinate, with any labels: from a file, an array or a mapping."""
+"""One value for each coordinate, with any labels: from a file, an array or a mapping.
+
+In a table, the values are the column that is asked for, or else the one column of numbers that does not just
+number the rows. A column of text is the labels. A first or last row that is the total of the others is left
+out. Where several columns could be meant, or the table seems to hold several spectra one above another, it is
+refused with the option that would settle it.
+"""
 
 import math
 import re
@@ -105,7 +111,8 @@ def _draft(table: CellTable, value: int, labels: Sequence[list[str]]) -> Draft:
 
 def _turned(table: CellTable) -> CellTable | None:
     """A table's one row of numbers as a column, labelled by any header; None if it is no such row."""
-    used = range(table.is_called(0, INDEX_NAME), max(table.filled()[-1] + 1, len(table.names or [])))
+    first = 1 if table.is_called(0, INDEX_NAME) else 0
+    used = range(first, max(table.filled()[-1] + 1, len(table.names or [])))
     cells = [table.columns[column][0] for column in used]
     if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:200]):
         return None
@@ -146,6 +153,7 @@ def _value_column(table: CellTable, numeric: list[int], textual: list[int], labe
 
 
 def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
+    """Whether a column of numbers only numbers the rows."""
     cells, is_named = table.columns[column], table.is_called(column, INDEX_NAME)
     # In a symmetric matrix, a column that counts is also the first row.
     if table.runs(column) and cells != [other[0] for other in table.columns[column:]]:
@@ -181,7 +189,8 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
     if table.names and len(table.columns[0]) > 1:
         # A named column with one text throughout, such as a unit, labels nothing.
         is_word = any(table.is_called(column, LABEL_NAME) for column in textual[:1])
-        columns = [cells for cells in columns if any(cell != cells[0] for cell in cells)] or columns[:is_word]
+        varying = [cells for cells in columns if any(cell != cells[0] for cell in cells)]
+        columns = columns[:1] if is_word and not varying else varying
     if len(columns) > 1:
         most = max(len(set(cells)) for cells in columns)
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]

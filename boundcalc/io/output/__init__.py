@@ -1,1 +1,6 @@
-"""Results as text: tables, JSON, CSV, Markdown, LaTeX and HTML. Builds strings; prints nothing."""
+"""Results as text and as figures. Nothing here prints.
+
+A `result` describes a `report` of lines and tables, which `text`, `documents` (CSV, Markdown and HTML) and
+`latex` write. `records` makes JSON from its fields. It may also describe a `chart`, which `figure` draws.
+`destinations` writes the files.
+"""

@@ -1,4 +1,9 @@
-"""Lines, cells and reports in LaTeX."""
+"""Lines, cells and reports in LaTeX that needs no package, unless it holds a theorem.
+
+Plain text is escaped, so that a user's label stays text. Only what is marked as `Math` is set as a formula,
+by translating our own notation token by token. A table is split by columns and by pages here, and TeX then
+shrinks each part until it fits the line.
+"""
 
 import re
 import unicodedata
@@ -9,9 +14,6 @@ from boundcalc.io.output.report import Cell, CommandLine, Passage, Report, Table
 from boundcalc.io.output.symbols import GREEK, SPELLINGS
 from boundcalc.io.output.text import column_groups
 from boundcalc.markup import Math, Prose
-
-# One line or cell in LaTeX that needs no package: text, a command, or what is marked as mathematics.
-
 
 _SPECIALS = {
     **{c: f"\\{c}" for c in "#$%&_{}"},
@@ -165,9 +167,6 @@ def _atom(token: str) -> str:
     return token if re.fullmatch("[A-Za-z]", token) else rf"\mbox{{{latex_text(token)}}}"
 
 
-# A report as LaTeX that needs no package, unless it holds a theorem. TeX fits each table to the line.
-
-
 NEEDS_AMS = r"% Needs \usepackage{amsmath,amssymb}."
 
 _FITTING = r"""% \fitted tries ever smaller type and narrower cells until a table fits the line.
@@ -246,6 +245,7 @@ def _wrapping(text: str) -> str:
 
 
 def _tabulars(table: Table, digits: int | None) -> Iterator[str]:
+    """The table as one tabular for each group of columns and each page."""
     texts = table.texts(digits)
     columns, lengths = [], []
     for place, heading in enumerate(table.columns):

@@ -1,4 +1,9 @@
-"""Numbers as results carry them, and as they are written."""
+"""Numbers as results carry them, and as they are written.
+
+The engines work in Arb balls. A result holds the midpoint as a float, or as an mpf where more digits are
+asked for or the value is out of a double's range. An interval's ends are written rounded outwards, so that it
+stays true.
+"""
 
 import math
 import numbers
@@ -117,6 +122,7 @@ def brief(value: Number | Real | int) -> str:
 
 
 def ratio(exact: Ball, bound: Ball, digits: int | None) -> Number | None:
+    """exact/bound, or None if the bound is 0."""
     if bound.is_zero():
         return None
     with precision(bits_for((digits or DOUBLE_DIGITS) + 2 * SPARE_DIGITS)):

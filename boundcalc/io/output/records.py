@@ -1,4 +1,8 @@
-"""A result as data: JSON, and the tidy table that is made from it."""
+"""A result as data: its JSON, and the tidy table, with one observation a row, that is made from that.
+
+The JSON is written here because the json module cannot write a number with all its digits and its true
+exponent. A number whose exponent is too large for most parsers becomes null, beside a key NAME_log10.
+"""
 
 import dataclasses
 import math
@@ -8,9 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from boundcalc.io.output.numbers import DOUBLE_DIGITS, Interval, as_ball, exact_mpf, is_number, written
 from boundcalc.numerics.reals import bits_for, precision
 from boundcalc.numerics.sums import SPARE_DIGITS
-
-# JSON whose numbers keep all their digits and their true exponent, which the json module cannot write.
-
 
 _WIDEST_EXPONENT = 10**15
 
@@ -67,9 +68,6 @@ def _logarithm(value: Any, digits: int | None) -> str | None:
     with precision(bits_for(shown) + 30):
         logarithm = abs(as_ball(value)).log_base(10).mid()
         return written(exact_mpf(logarithm), shown) if abs(logarithm) > _WIDEST_EXPONENT else None
-
-
-# The JSON of any result as a tidy table: one observation a row, one variable a column.
 
 
 if TYPE_CHECKING:

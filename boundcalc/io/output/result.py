@@ -1,4 +1,8 @@
-"""What every result can do."""
+"""The base of every command's result, which gives it all the formats, an exit code and a notebook display.
+
+A result is a frozen dataclass. Its public fields are its JSON. It describes a `Report`, from which the other
+formats are written, and a drawable one also describes a `Chart`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
