@@ -28,9 +28,9 @@ from boundcalc.simulation.learners import Learners, Recipe
 from boundcalc.simulation.least_squares import NestedFits
 from boundcalc.simulation.workers import generator
 
-# Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, and so it saves runs.
-_NOISES_OF_TWO_TASKS = 128
-_NOISES_OF_MORE_TASKS = 4  # each size then has errors of its own before the last task, so a column costs more
+# Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, so more save runs.
+_FEWEST_NOISES, _MOST_NOISES = 4, 128
+_CACHED_DOUBLES = 2**16  # further columns are cheap while a matrix of errors stays in the processor's cache
 _CALL_COST = 2e6  # operations that take as long as one small call from Python
 _CHECKED_SHARES = np.array([0.1, 0.6, 1])  # how far along each list of sizes `_needs_care` checks
 _FITS = {name: learner.fit for name, learner in LEARNERS.items()} | dict.fromkeys(
@@ -58,7 +58,9 @@ class ScanSizes(NamedTuple):
 
 
 def _noise_columns(instance: Instance) -> int:
-    return _NOISES_OF_TWO_TASKS if len(instance.tasks) == 2 else _NOISES_OF_MORE_TASKS
+    if len(instance.tasks) > 2:  # each size then has errors of its own, so a column costs far more
+        return _FEWEST_NOISES
+    return min(max(_CACHED_DOUBLES // int(instance.d), _FEWEST_NOISES), _MOST_NOISES)
 
 
 class ScanCost(NamedTuple):
