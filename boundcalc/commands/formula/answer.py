@@ -188,9 +188,10 @@ def subject_of(
             option="--cycle",
         )
     heeded = [name for name in KNOBS if any(statement.heeds(name) for statement in statements)]
-    for name in heeded if statements[0].id in paper.STATEMENTS else ():
-        if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
-            raise papers_learners_only(str(id), name)
+    if statements[0].id in paper.STATEMENTS:
+        for name in heeded:
+            if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
+                raise papers_learners_only(str(id), name)
     if "strength" in extras:
         strength = parsed_number("--strength", extras["strength"]).value
         require_gamma({name for statement in statements for name in statement.names}, strength)

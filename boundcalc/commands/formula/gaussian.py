@@ -170,7 +170,9 @@ def _separated(value: Expr) -> dict[Expr, Expr]:
         return {value: sympy.S.One}
     parts = [_separated(part).items() for part in value.args]
     found: dict[Expr, Expr] = defaultdict(int)
-    for pairs in ([pair] for pair in chain(*parts)) if value.is_Add else product(*parts):
+    # A sum has the terms of all its parts, and a product one for each choice of a term from every factor.
+    terms = ([pair] for pair in chain(*parts)) if value.is_Add else product(*parts)
+    for pairs in terms:
         found[sympy.Mul(*(varying for varying, _ in pairs))] += sympy.Mul(
             *(constant for _, constant in pairs)
         )

@@ -62,7 +62,9 @@ class ProveResult(Result):
     def exit_code(self) -> int:
         """0; or 1 if a statement is refuted or a certificate rejected; or else 3 if one is undecided."""
         verdicts = {decision.verdict for decision in self.statements.values()}
-        return 1 if self.rejected or "refuted" in verdicts else 3 if "undecided" in verdicts else 0
+        if self.rejected or "refuted" in verdicts:
+            return 1
+        return 3 if "undecided" in verdicts else 0
 
     def certificate(self) -> str | None:
         """The text of a file for `recheck`, with every statement that is proved. None if there is none."""

@@ -73,7 +73,9 @@ class Fit(NamedTuple):
         if self.order:
             return self.order.versus(order)
         gap = self.exponent - to_float(order.exponents[0])
-        return None if abs(gap) <= self.uncertainty * (1 + 1e-9) else 1 if gap > 0 else -1
+        if abs(gap) <= self.uncertainty * (1 + 1e-9):
+            return None
+        return 1 if gap > 0 else -1
 
 
 def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
@@ -188,7 +190,9 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     if abs(steps[-1]) < _CONFIRMING_GAP and constant is None:
         return "confirmed"
     slope = (ratios[-1] - ratios[0]) / math.log(readings[-1].n / readings[-len(ratios)].n)
-    return "consistent" if abs(slope) < 0.05 or abs(steps[-1]) < 0.7 * abs(steps[-2]) else "contradicted"
+    is_nearly_level = abs(slope) < 0.05  # a correction by a power of log n leaves about such a slope
+    is_levelling_off = abs(steps[-1]) < 0.7 * abs(steps[-2])
+    return "consistent" if is_nearly_level or is_levelling_off else "contradicted"
 
 
 CONDITIONS = ("jointly_learnable", "condition8", "condition10")

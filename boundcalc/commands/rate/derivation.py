@@ -1,5 +1,4 @@
-"""The leading terms, as n → ∞, of a problem's risks, of a user's expression, and of the paper's
-conditions.
+"""The leading terms, as n → ∞, of a problem's risks, a user's expression and the paper's conditions.
 
 Each of these is made of sums over the coordinates. The summands are those of the exact one-hot engine, run on
 leading terms in place of numbers. Every vector (the spectra, w* and γ) is described by a profile, which is a

@@ -34,13 +34,18 @@ def is_plain(tree: Expression, variables: Collection[str]) -> bool:
     return ordinary and names(tree) <= set(variables)
 
 
-def index_parts(tree: Expression) -> Iterator[Expression]:
-    """The largest parts of a term that are formulas in i."""
-    if "i" in names(tree) and is_plain(tree, ("i", "n")):
+def plain_parts(tree: Expression) -> Iterator[Expression]:
+    """The largest parts of a tree that are ordinary arithmetic in i and n."""
+    if is_plain(tree, ("i", "n")):
         yield tree
     elif isinstance(tree, Node):
         for argument in tree.args:
-            yield from index_parts(argument)
+            yield from plain_parts(argument)
+
+
+def index_parts(tree: Expression) -> list[Expression]:
+    """The largest parts of a term that are formulas in i."""
+    return [part for part in plain_parts(tree) if "i" in names(part)]
 
 
 class LeadingValues(Algebra):

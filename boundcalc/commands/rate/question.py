@@ -53,7 +53,9 @@ class RateClaim(NamedTuple):
     expression: Expression
 
     def verdict(self, trend: int | None) -> ClaimVerdict:
-        return "undecided" if trend is None else "holds" if trend in _TRENDS[self.relation] else "fails"
+        if trend is None:
+            return "undecided"
+        return "holds" if trend in _TRENDS[self.relation] else "fails"
 
     def growth(self) -> Leading:
         with blaming("--expect"):

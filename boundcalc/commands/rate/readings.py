@@ -20,7 +20,7 @@ import numpy as np
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.commands.rate.expressions import is_plain
+from boundcalc.commands.rate.expressions import is_plain, plain_parts
 from boundcalc.commands.rate.leading_terms import Leading
 from boundcalc.commands.rate.question import NoRateError, Question
 from boundcalc.commands.rate.series import INDEX, N, Order, Series, Underivable, expand, sign
@@ -65,7 +65,7 @@ def unreached_formula(question: Question, window: Sequence[Model]) -> str | None
     n, fixed_length = first.instance.n, first.instance.d == last.instance.d < math.inf
     heads = zip(first.heads, last.heads, strict=True)
     head = min((a.members.size for a, b in heads if 0 < a.members.size < b.members.size), default=n)
-    for formula in [*expressions(with_specs(question.parsed, _as_formula)), *_plain_parts(question.quantity)]:
+    for formula in [*expressions(with_specs(question.parsed, _as_formula)), *plain_parts(question.quantity)]:
         if any(map(_is_extreme, walk(formula))):
             return "a number in the problem has more than 6 digits, or is that far from 1"
         if names(formula) == {"i"}:
@@ -93,14 +93,6 @@ def _switching(tree: Expression, in_a_sum: bool = False) -> Iterator[Expression]
             yield tree
         for argument in tree.args:
             yield from _switching(argument, in_a_sum or tree.op == "sum")
-
-
-def _plain_parts(tree: Expression) -> Iterator[Expression]:
-    if is_plain(tree, ("i", "n")):
-        yield tree
-    elif isinstance(tree, Node):
-        for argument in tree.args:
-            yield from _plain_parts(argument)
 
 
 def _is_extreme(part: Expression) -> bool:

@@ -225,7 +225,9 @@ class RateResult(Answer, DrawableResult):
     def _headline(self) -> str:
         if self.form == "unknown":
             return f"The rate of {self._title} is unknown."
-        sign = "≈" if self.method == "fitted" else "=" if self.constant is None else "~"
+        sign = "=" if self.constant is None else "~"
+        if self.method == "fitted":
+            sign = "≈"
         remark = ""
         if self.exponential:
             remark = f"; {self.form}"

@@ -91,7 +91,9 @@ class LimitingArithmetic(Arithmetic):
             return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
         if (shift_trend := trend(shift)) > 0:
             return self._seen(counts) / shift**power
-        offset = 0.0 if shift_trend < 0 else shift.factor if isinstance(shift, Leading) else float(shift)
+        offset = 0.0  # the limit of the shift
+        if shift_trend == 0:
+            offset = shift.factor if isinstance(shift, Leading) else float(shift)
         present = [count for count in counts if not trend(self._mean(count))]
         rows = np.broadcast(offset, mean.factor, [0]).shape
         limits = [self._limit(count, rows) for count in present]

@@ -1,5 +1,4 @@
-"""The result of `sweep`: one row for each value of the swept setting, or for each pair of values in a
-grid.
+"""The result of `sweep`: one row for each value of the swept setting, or for each pair in a grid.
 
 A curve is one learner's risk along the rows. A source is where a risk comes from: the exact formula, the
 Gaussian approximation, the paper's bound or a simulation. The table shows the risks alone, while CSV is

@@ -1,5 +1,4 @@
-"""Certified lower bounds on terms over a box, in Arb. An upper bound is 1 over a lower bound on the
-inverse.
+"""Lower bounds on terms over a box, in Arb. An upper bound is 1 over a lower bound on the inverse.
 
 A term is a product of named factors in the coordinates t of a cube (0, 1]^size (terms.py). A box gives a
 range of −log₂ t for each of them. A range, or span, is a pair of doubles that are taken as exact; its top may
@@ -340,6 +339,7 @@ def _function(factor: Factor, inverse: bool, low: float, high: float) -> arb:
         case "decay", True:
             return arb(min(low, _LARGEST_EXPONENT)).exp()
         case "growth", False:
+            # exp(m)/m^j is least at m = j, or else at the nearer end of the range.
             j, low = factor.numbers[0], min(low, _LARGEST_EXPONENT)
             m = arb(low) if j < low else arb(high) if j > high else exact(j)
             return m.exp() / m ** exact(j)

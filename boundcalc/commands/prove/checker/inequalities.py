@@ -57,8 +57,9 @@ _KNOWN_SIGMAS = ("asked", "none", "l2", "head", "topk")
 
 def claimed_sides(statement: Statement) -> tuple[Side, ...]:
     """The sides that the statement's relation claims: one for an inequality, and both for = and ≍."""
-    relation = statement.relation
-    return ("upper",) if relation in "≤≲" else ("lower",) if relation in "≥≳" else SIDES
+    if statement.relation in "≤≲":
+        return ("upper",)
+    return ("lower",) if statement.relation in "≥≳" else SIDES
 
 
 class TermQuotients(NamedTuple):
