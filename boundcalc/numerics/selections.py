@@ -132,12 +132,21 @@ def unequal(first: Vector, second: Vector) -> Selection:
 
 def _unequal_rows(ours: Piece, theirs: Piece) -> Mask:
     keys = [piece.order_keys() for piece in (ours, theirs)]
-    if keys[0] is not None and keys[1] is not None:
+    if (
+        keys[0] is not None
+        and keys[1] is not None
+        and compare(_scale(ours.source), _scale(theirs.source)) == 0
+    ):
         return np.asarray(keys[0] != keys[1])
     differ = ~np.isclose(ours.doubles(), theirs.doubles(), rtol=ROUNDING, atol=1e-290)
     for row in np.flatnonzero(~differ).tolist():
         differ[row] = compare(ours.source.exact(ours.start + row), theirs.source.exact(ours.start + row)) != 0
     return differ
+
+
+def _scale(source: Source) -> Real | int:
+    """The factor that turns a source's `order_keys` into its entries."""
+    return source.factor * _scale(source.source) if isinstance(source, Scaled) else 1
 
 
 def _same_formula(ours: Source, theirs: Source, start: int) -> bool:

@@ -18,6 +18,7 @@ from boundcalc.model.learners import learners_of
 from boundcalc.model.parsed import count_option
 from boundcalc.model.problem import NumberLike, Problem, parsed
 from boundcalc.model.sigma import SketchedSigma
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Method, Methods, Moments, Simulated
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import cautions, rarely_empty
@@ -27,7 +28,6 @@ from boundcalc.simulation.workers import (
     distinct_runners,
     require_memory,
     run_batches,
-    single_threaded_algebra,
 )
 
 if TYPE_CHECKING:

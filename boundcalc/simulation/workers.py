@@ -21,7 +21,7 @@ from boundcalc.errors import ON_COMMAND_LINE, InputError
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import Learner, PlainKnobs, learners_of
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.threads import single_threaded_algebra as single_threaded_algebra
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.simulation.doubles import out_of_range
 

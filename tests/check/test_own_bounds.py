@@ -128,6 +128,14 @@ def test_values_on_a_small_problem(side, value):
     assert outcome(f"{side} <~ 1").exact == pytest.approx(value, rel=1e-12)
 
 
+def test_equal_counts_in_tasks_of_different_totals_are_different_chances():
+    problem = {"spectrum": np.tile([3.0, 2, 1], 10), "spectrum2": np.tile([3.0, 2, 5], 10)}
+    distance = abs(3 / 6 - 3 / 10) + abs(2 / 6 - 2 / 10) + abs(1 / 6 - 5 / 10)
+    found = outcome("sum(abs(mu - lambda)) <= 1/2", problem)
+    assert found.exact == pytest.approx(distance, rel=1e-12)
+    assert found.verdict == "fails"
+
+
 def test_listed_entries_with_zeros_and_ties():
     rng = np.random.default_rng(0)
     mu, lam = rng.integers(0, 4, (2, 700)) / 4096

@@ -30,6 +30,7 @@ from boundcalc.model.learners import AVERAGE, PlainKnobs
 from boundcalc.model.sigma import PopulationTopK, TopK
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.selections import support
+from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
@@ -41,7 +42,6 @@ from boundcalc.simulation.workers import (
     memory_bytes,
     require_memory,
     run_batches,
-    single_threaded_algebra,
 )
 
 _CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
