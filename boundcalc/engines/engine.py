@@ -14,7 +14,8 @@ from boundcalc.results.methods import Method, Methods
 class Engine(ABC):
     def unsupported(self, instance: Instance) -> InputError | None:
         """The refusal to raise if it can give no risk at all for this problem of its design."""
-        for name in instance.searched:
+        if instance.searched:
+            name = instance.searched[0]
             return InputError(
                 f"the best value is known only in the one-hot design; use `sweep --over {name}=RANGE`",
                 option=f"--{name}",

@@ -1,4 +1,8 @@
-"""Settings that have no closed form, and are found by search: each knob that is `best`, and the best γ."""
+"""Settings that have no closed form, and are found by search: each knob that is `best`, and the best γ.
+
+A *knob* is a setting of a learner: its ridge, strength, decay or average. Each is found by minimising the
+logarithm of the exact risk in that one variable, with a coarse scan and then a search around the best point.
+"""
 
 import math
 from collections.abc import Callable
@@ -67,10 +71,8 @@ def bottom_near(loss: Callable[[float], float], start: float, step: float, toler
 
 
 _DECADES = 60  # the most by which a scan is extended
-_MOST_TURNS, _LEAST_GAIN = (
-    12,
-    1e-7,
-)  # rounds of turning several knobs, and the gain in log(risk) worth another
+_MOST_TURNS = 12  # rounds of turning several knobs, one after another
+_LEAST_GAIN = 1e-7  # the gain in log(risk) that is worth another round
 _SHARE_STEPS, _SHARE_SECTIONS, _SHARE_PLACES = 20, 24, 8  # the sections narrow a step of 1/20 to under 1e-6
 _MOST_SHARE_MARGIN = 1e-3  # a share is not polished with exact risks, so a rougher estimate may not steer it
 _LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow

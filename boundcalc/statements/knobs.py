@@ -53,8 +53,8 @@ def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
 def _require_valid(name: str, tree: Expression) -> None:
     if tree == BEST:
         raise InputError("the best value depends on the problem; give a number, or an expression in n")
-    for unknown in sorted(names(tree) - {"n"}):
-        raise InputError(f"unknown name {quoted(unknown)}; give a number, or an expression in n")
+    if unknown := names(tree) - {"n"}:
+        raise InputError(f"unknown name {quoted(min(unknown))}; give a number, or an expression in n")
     for part in walk(tree):
         if isinstance(part, Node) and part.op not in _OPERATIONS:
             raise InputError(f"a statement cannot use {part.op}; write it with powers, exp, log, min and max")

@@ -58,8 +58,8 @@ def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool =
         raise InputError(f"{quoted(text)} belongs to one coordinate; put it inside sum(...)")
     require_tasks(names(whole), tasks)
     whole = spelt_out(whole, tasks, equal_samples)
-    for name in sorted(names(whole) & {"M", "cut", *KEPT_AT, *FROZEN_AT}):
-        raise InputError(f"a rate cannot use {name}; write what it stands for in n and i")
+    if refused := names(whole) & {"M", "cut", *KEPT_AT, *FROZEN_AT}:
+        raise InputError(f"a rate cannot use {min(refused)}; write what it stands for in n and i")
     return ParsedSide(tree, vocabulary.lets, whole)
 
 
@@ -128,8 +128,8 @@ def read_statements(
             chosen["bound"] = own_statement("bound", bound, definitions, assumed, reg, usual_tasks)
     chosen = {name: statement.with_knobs(knobs or {}) for name, statement in chosen.items()}
     for name, statement in chosen.items():
-        for knob in () if statement.own else statement.turned.given:
-            raise papers_learners_only(name, knob)
+        if not statement.own and statement.turned.given:
+            raise papers_learners_only(name, statement.turned.given[0])
     return chosen
 
 
@@ -288,7 +288,8 @@ def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[
         if content.pop("format", FORMAT) != FORMAT:
             raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
         tables = content.pop("statement", [])
-        for key in content.keys() - {*KEYS, "claim"}:  # a problem file may hold statements too
+        if unknown := content.keys() - {*KEYS, "claim"}:  # a problem file may hold statements too
+            key = min(unknown)
             raise InputError(f"unknown key {quoted(key)}; begin each statement with the line [[statement]]")
         if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
             raise InputError("write each statement as a [[statement]] table, with double brackets")
@@ -304,7 +305,8 @@ def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[
 
 
 def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> str:
-    for key in table.keys() - _KEYS:
+    if unknown := table.keys() - _KEYS:
+        key = min(unknown)
         raise InputError(f"unknown key {quoted(key)}; {suggestion(key, _KEYS)}")
     name = table.get("id")
     if not (isinstance(name, str) and _ID.fullmatch(name) and "bound" in table):

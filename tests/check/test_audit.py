@@ -9,12 +9,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from attacks import largest_ratios
 from oracles import MP, close, literal
 from test_docs import observed_in_the_docs
 
 from boundcalc import InputError, Problem, audit, check, verify
 from boundcalc.commands.audit.points import options_of
-from boundcalc.commands.audit.search import Aim, largest_ratios, measure
+from boundcalc.commands.audit.search import Aim, measure
 from boundcalc.commands.audit.space import Space
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Node, walk

@@ -8,10 +8,10 @@ from contextlib import suppress
 from fractions import Fraction
 
 import pytest
+from attacks import largest_ratios
 from random_bounds import FACTORS, random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError
-from boundcalc.commands.audit.search import largest_ratios
 from boundcalc.commands.prove.orders import encoding
 from boundcalc.commands.prove.orders.family import Family, Run
 from boundcalc.commands.prove.orders.logic import OutOfTime

@@ -160,6 +160,7 @@ class _Arrays(Operations):
         return _unless_cancelled(*cast(Any, (sum(terms), sum(map(abs, terms)))))
 
     def doubtful_difference(self, *terms: Doubles) -> Doubles:
+        """A difference for which 0 may be round-off, and so is NaN. `form` puts it into a tree by name."""
         return np.where((total := self.add(*terms)) == 0, np.nan, total)
 
     def multiply(self, *factors: Doubles) -> Doubles:

@@ -325,24 +325,3 @@ def _effort(space: Space) -> tuple[int, int]:
     if space.statement.is_typed:
         return 50, 500
     return 38, 160  # enough for four digits of the paper's constants
-
-
-def largest_ratios(statement: Statement, seed: int = 0, radii: tuple[int, ...] = (6, WIDEST)) -> list[float]:
-    """For each radius r, from the least, the largest ratio found on problems whose numbers lie between 10^±r.
-
-    The ratio is that of the side that is claimed to be small to the other, and for ≍ the larger of both.
-    It is ∞ if a side is 0 that should not be, and 0 if no problem was found. `check` confirms each.
-    The ratios of a true bound level off as r grows, so tests use them to attack what is proved.
-    """
-    found, ratios = [], [0.0]
-    for radius in sorted(radii):
-        observation = Observation(statement, np.random.default_rng(seed), radius=radius)
-        for aim in claimed_aims(statement):
-            if (witness := observation.witness(aim)) and witness.ratio:
-                ratios.append(witness.ratio if aim == Aim.HIGH else 1 / witness.ratio)
-        if observation.may_break(claimed_aims(statement)):
-            witness = observation.witness(Aim.BREACH)
-            if witness and not witness.ratio:
-                ratios.append(math.inf)
-        found.append(max(ratios))
-    return found

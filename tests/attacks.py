@@ -1,0 +1,29 @@
+"""The search of `audit`, used to attack what the prover has proved."""
+
+import math
+
+import numpy as np
+
+from boundcalc.commands.audit.search import Aim, Observation, claimed_aims
+from boundcalc.commands.audit.space import WIDEST
+
+
+def largest_ratios(statement, seed=0, radii=(6, WIDEST)):
+    """For each radius r, from the least, the largest ratio found on problems whose numbers lie between 10^±r.
+
+    The ratio is that of the side that is claimed to be small to the other, and for ≍ the larger of both.
+    It is ∞ if a side is 0 that should not be, and 0 if no problem was found. `check` confirms each.
+    The ratios of a true bound level off as r grows, so tests use them to attack what is proved.
+    """
+    found, ratios = [], [0.0]
+    for radius in sorted(radii):
+        observation = Observation(statement, np.random.default_rng(seed), radius=radius)
+        for aim in claimed_aims(statement):
+            if (witness := observation.witness(aim)) and witness.ratio:
+                ratios.append(witness.ratio if aim == Aim.HIGH else 1 / witness.ratio)
+        if observation.may_break(claimed_aims(statement)):
+            witness = observation.witness(Aim.BREACH)
+            if witness and not witness.ratio:
+                ratios.append(math.inf)
+        found.append(max(ratios))
+    return found
