@@ -2,8 +2,12 @@
 
 The learners' exact risks, Proposition 1, Theorem 2 and the corollaries about the chosen Σ are all sums over
 coordinates, and are taken in one pass. The paper's formulas are left out where the problem is not in their
-setting. A sweep over the memory uses running sums along the *frontier*, the order in which Σ keeps
-coordinates.
+setting. Where the tasks differ in w*, each risk is the excess over the *floor*, which is the risk of the best
+single model.
+
+A sweep over the memory uses the *frontier*, the order in which Σ keeps coordinates. The risk at rank k is the
+sum of GRCL's terms over the first k coordinates in that order, and of OCL's terms over the rest, so running
+sums give every k at once.
 """
 
 import math
@@ -101,7 +105,10 @@ class _OneHotEngine(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
-        """The risks at each rank, by running sums over the coordinates in the order that Σ keeps them."""
+        """The risks at each rank, along the frontier.
+
+        `first` is the result at the first rank. Only GRCL depends on the rank, so the rest come from it.
+        """
         found = _along_frontier(instance, instance.reg, _sources(GRCL, instance), ranks, first.digits)
         if found is None:
             return None
@@ -134,6 +141,7 @@ def _best(learner: Learner, instance: Instance) -> dict[str, Number] | None:
 
 
 def _alters_the_papers_learners(instance: Instance) -> bool:
+    """Whether a knob or a cycle is in use. Averaging adds a learner, and leaves the paper's as they are."""
     return bool(set(instance.extras) - {"average"})
 
 
@@ -169,11 +177,13 @@ def _along_frontier(
         return None
     if (curve := frontier(model, reg, max(ranks))) is None:
         return None
+    # The exact bias and variance come first, and then the two parts of the paper's formula, if there is one.
     kept = [term for parts in sources for term in parts.terms]
-    free = [*exact_risk(OCL).terms, *map(unregularised, kept[2:])]
+    paper_terms = kept[2:]
+    free = [*exact_risk(OCL).terms, *map(unregularised, paper_terms)]
     sums, accuracy = curve.sums(kept, free, digits)
     ranks = [min(k, len(curve.order)) for k in ranks]
-    # The rows alternate between a bias and a variance, which still lacks its factor σ².
+    # The rows alternate between a bias and a variance. A bare term of the variance is per unit of σ².
     sums, unit = sums[:, ranks], Setting.of(instance).noise_unit
     if sums.dtype != object and 1e-100 < to_float(unit) < 1e100:
         sums[1::2] *= to_float(unit)

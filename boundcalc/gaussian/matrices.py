@@ -1,7 +1,11 @@
 """A Gaussian problem whose covariances or Σ do not commute. Each task costs O(d³), in doubles.
 
-A fit to a task with the covariance C replaces the share H = QC of the error and leaves P = I − H, where Q is
-a regularised inverse of C. `MatrixModel` finds these three matrices for each task and each pool of samples.
+The approximation is our own, and comes from random matrix theory (docs/gaussian.md). On average, a fit to n
+random samples with the covariance C acts like a fit to C itself with a small ridge. It replaces the share
+H = QC of the error and leaves P = I − H, where Q = (C + ridge)⁻¹. This H is not the paper's second
+covariance. A direction is *free* if the task sees it and Σ is 0 on it. `MatrixModel` finds Q, H and P for
+each task, and for each *pool*, which is the samples of several tasks, fitted together.
+
 The formulas of updates.py and pool.py are written for one coordinate. They run here unchanged, on a single
 "coordinate" whose values are whole matrices (`Operator`), and a sum over coordinates becomes a trace.
 
@@ -235,22 +239,25 @@ class MatrixModel(Geometry):
         both, sizes, right = _singular(stacked, _rounding(self.size) ** 1.5 * root.values[0])
         left, shares, turn = np.linalg.svd(both[: len(root.values)], full_matrices=False)
         pulls = np.square(both[len(root.values) :] @ turn.T).sum(axis=0) * n / scale
-        pulls[: len(self._free(task).c)] = 0
+        pulls[: len(self._free(task).c)] = 0  # the free directions come first, and have only rounding here
         return _Pencil(right.T / sizes @ turn.T, (left * shares).T @ root.factor, shares**2, pulls)
 
     def freedom(self, task: int) -> Freedom:
         free = len(self._free(task).c)
-        return Freedom(free, free < len(self._roots[task].values))
+        sees_held_directions = free < len(self._roots[task].values)
+        return Freedom(free, sees_held_directions)
 
     def counted(self, tasks: int) -> tuple[list[int], bool]:
         """The tasks from the last one whose fit determines all that any task sees, and so forgets the rest.
 
+        The second result says whether there is such a task; if not, all the tasks count.
         If there are directions that none sees, a later Σ could carry error out of them.
         """
         seen = self._seen.shape[1]
         for task in reversed(range(tasks)):
             contained = seen == self.size or not any(self._sigmas[task:tasks])
-            if contained and self.samples[task] >= self.freedom(task).free == seen:
+            is_determined = self.freedom(task).free == seen and self.samples[task] >= seen
+            if contained and is_determined:
                 return list(range(task, tasks)), True
         return list(range(tasks)), False
 
@@ -259,6 +266,12 @@ class MatrixModel(Geometry):
 
     @precision(DOUBLE_BITS)
     def approximated(self, task: int, n: int) -> Approximated | None:
+        """A task's fit, at the ridge z for which its n samples are just used up (ridge.py).
+
+        With more than n free directions, Q = (C + z)⁻¹ on those, and z solves tr H = n. The search starts at
+        the eigenvalue after the n largest. With fewer, Q = (C + z·nΣ)⁻¹, and z solves tr H + 1/z = n.
+        The result is None if the slack n − tr H² is too small for the approximation to be trusted.
+        """
         penalised = self.freedom(task).free < n
         pencil = self._penalised(task, n) if penalised else self._free(task)
 
@@ -273,7 +286,11 @@ class MatrixModel(Geometry):
         return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
 
     def pool(self, groups: Groups) -> Pool:
-        """Solve the pool of pool.py. εI + ∑ s_t·C_t is factored as RᵀR, as inverting it would lose ε."""
+        """The fit to n_t samples of each task t together, where `groups` gives the n_t (pool.py).
+
+        It acts like Q = (εI + ∑ s_t·C_t)⁻¹ for a tiny ε, and gives task t the share H_t = s_t·Q·C_t. The
+        weights solve s_t + tr H_t = n_t. The matrix is factored as RᵀR, since inverting it would lose ε.
+        """
         roots = [self._roots[task] for task in groups]
         factors, rank = [root.factor @ self._seen for root in roots], self._seen.shape[1]
         epsilon = _EPSILON * min(root.values[-1] for root in roots)
@@ -289,12 +306,13 @@ class MatrixModel(Geometry):
             overlaps = np.array([[0 if a is b else np.square(a @ b.T).sum() for a in rows] for b in rows])
             squares = [a @ a.T for a in rows]
             return Traces(
-                np.array([square.trace() for square in squares]),
-                np.array([np.square(a @ rest.T).sum() for a in rows]),
-                overlaps,
-                np.array([(square @ square * square).sum() for square in squares]),
+                fitted=np.array([square.trace() for square in squares]),
+                left=np.array([np.square(a @ rest.T).sum() for a in rows]),
+                overlaps=overlaps,
+                cubes=np.array([(square @ square * square).sum() for square in squares]),
             )
 
+        # The search starts from the least eigenvalue of each task that the samples can reach, relative to ε.
         levels = [math.log(root.values[: sum(groups.values())][-1] / epsilon) for root in roots]
         start = first_weights(list(groups.values()), list(map(len, factors)), rank, levels)
         found = balance(traces, list(groups.values()), start, self.instance.tasks_differ)

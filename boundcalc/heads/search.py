@@ -1,8 +1,13 @@
 """Find the least memory that meets a goal, although every score is a noisy mean over random draws.
 
-A size is judged by its excess over the goal in each run, with joint learning on the same rows. It meets
-the goal if Student's upper confidence limit of the mean excess is at most 0, and it is ruled out if the
-lower limit is above 0. A few runs try every size, and the later ones only those that still matter.
+The learner is a *head*: a linear last layer that is fitted to the user's features. A run draws training rows
+from each task, and scores the head on the other rows. Each rule for the memory has a ladder of sizes.
+
+A size is judged by its excess over the goal in each run, with joint learning on the same rows. It meets the
+goal if Student's upper confidence limit of the mean excess is at most 0, and it is ruled out if the lower
+limit is above 0. A few runs try every size, and the later ones only those that still matter. The confidence
+is that of one comparison, and is not corrected for the number of sizes and of looks. No size is accepted
+before it has had all the runs so far.
 
 A user trains once, and one run scatters far more than a mean. So where a somewhat larger size meets the
 goal with a standard deviation to spare, and hence in about five runs of six, that size is chosen.
@@ -28,6 +33,7 @@ _GROWTH = 1.5  # of the number of runs, from one verdict to the next
 _SPARE_SIZES = 3  # sizes past the first likely one that are measured too, in case it fails; about an octave
 _SETTLED_FACTOR = 3  # the runs go on until a rank this many times smaller is ruled out,
 _SMALL_RANK = 6  # or until the rank is so small that it costs no more than a few rows of data
+_STEADY_FACTOR = 3  # a steadier size may cost up to this many times the least whose mean meets the goal
 
 Verdict = Literal["yes", "undecided", "no"]
 
@@ -36,8 +42,11 @@ class Goal(NamedTuple):
     """Exactly one of the fields is set."""
 
     within_accuracy: float | None = None
+    """The most by which the accuracy may fall short of joint learning's."""
     within: float | None = None
+    """The most that the risk may be, as a multiple of joint learning's."""
     target: float | None = None
+    """The most that the risk may be."""
     budget: int | None = None
     """The most numbers to store, in vectors as long as an input of the head."""
 
@@ -64,6 +73,8 @@ def ladder(largest: int) -> list[int]:
 
 
 class Search:
+    """`run` measures the sizes. Then `chosen` gives each rule's size, and `advised` the cheapest of those."""
+
     def __init__(self, experiment: Experiment, goal: Goal) -> None:
         self.experiment, self.goal, self.runs = experiment, goal, 0
         problem = experiment.problem
@@ -125,6 +136,7 @@ class Search:
         spread = deviation(excess)
         if self.by_accuracy and not self.experiment.is_joint(candidate):
             # On few held-out rows all the runs may tie by chance, so one more wrong row is allowed for.
+            # If a single run differed by that row, this would be the standard deviation.
             spread = max(spread, self._one_row / math.sqrt(self.runs))
         return bool(excess.mean() + _margin(spread, self.runs) <= 0)
 
@@ -136,18 +148,21 @@ class Search:
         for place, size in enumerate(open_sizes):
             if self._is_likely(size):
                 spare = 0 if self.verdict(size) == "yes" else _SPARE_SIZES
-                return open_sizes[: max(place + 1 + spare, self._steady_place(open_sizes) + 1)]
+                last = place + spare
+                if steady := self._steady(open_sizes):
+                    last = max(last, open_sizes.index(steady))
+                return open_sizes[: last + 1]
         return open_sizes or [self._best(self.ladders[rule])]
 
-    def _steady_place(self, sizes: Sequence[Candidate]) -> int:
-        """The place of the first size that has a standard deviation to spare, or 0 if that costs too much."""
+    def _steady(self, sizes: Sequence[Candidate]) -> Candidate | None:
+        """The first size that meets the goal with a standard deviation to spare, unless it costs too much."""
         excesses = list(map(self._excess, sizes))
         least = next((size.size for size, x in zip(sizes, excesses, strict=True) if x.mean() <= 0), 0)
-        for place, (size, excess) in enumerate(zip(sizes, excesses, strict=True)):
+        for size, excess in zip(sizes, excesses, strict=True):
             scatter = deviation(excess) * (1 + 1 / math.sqrt(self.runs))  # of one run, and of the mean
-            if size.size < _SETTLED_FACTOR * least and excess.mean() + scatter <= 0:
-                return place
-        return 0
+            if size.size < _STEADY_FACTOR * least and excess.mean() + scatter <= 0:
+                return size
+        return None
 
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         return min(candidates, key=lambda candidate: self._excess(candidate).mean())
@@ -166,8 +181,8 @@ class Search:
         if self.goal.budget is not None:
             return self._best(sizes)
         met = [size for size in sizes if self.verdict(size) == "yes"]
-        steady = sizes[self._steady_place(sizes)]
-        if steady in met:
+        steady = self._steady(sizes)
+        if steady is not None and steady in met:
             return steady
         return met[0] if met else self._best(sizes)
 
@@ -189,9 +204,10 @@ class Search:
         return self.goal.is_relative and bool(gap.mean() > _margin(deviation(gap), len(gap)))
 
     def saved(self, progress: Progress | None) -> Candidate | None:
-        """The least rank from that of the top k on at which a Σ from all the rows meets the goal.
+        """The Σ that --save-reg writes: the least rank that meets the goal, and is at least the advised k.
 
-        A file cannot know the rows that its user will train on, so its Σ is measured as a learner of its own.
+        A file cannot know the rows that its user will train on, so its Σ is made from all the rows. That
+        learner is called "population", and is measured by itself.
         """
         least = self.chosen("topk").size
         larger = [] if self.goal.budget is not None else ladder(self.experiment.problem.inputs)

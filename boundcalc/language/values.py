@@ -135,7 +135,8 @@ def _within_limits(number: Real) -> Real:
     with reals.precision(reals.DOUBLE_BITS):
         size = abs(reals.ball(number))
         # A ball far smaller than the precision explains comes from underflow, not from cancellation.
-        if size.is_zero() or (size.contains(0) and -(2**20) < size.rad().log() < 0):
+        may_have_cancelled = size.contains(0) and -(2**20) < size.rad().log() < 0
+        if size.is_zero() or may_have_cancelled:
             number = reals.settled(number)
             if number == 0:
                 return number

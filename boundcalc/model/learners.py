@@ -37,7 +37,10 @@ class Learner:
 
     @property
     def knobs(self) -> list[str]:
-        """The knobs that act on it."""
+        """The knobs that act on it (resolution.Knobs).
+
+        With the ridge ρ and the strength c, a fit has the penalty ‖w − w_before‖² in the metric cΣ + ρI.
+        """
         names = ["ridge"]
         if self.fit.penalty == "sigma":
             names += ["strength", "decay"]

@@ -13,13 +13,13 @@ from boundcalc.model.matrices import covariance_root, require_range
 from boundcalc.numerics.doubles import Doubles
 
 FORMAT, HEAD_FORMAT = 1, 2
-_SIGNS = ("format", "vectors", "gammas")  # any of these arrays marks a saved Σ
+_MARKERS = ("format", "vectors", "gammas")  # any of these arrays marks a saved Σ
 _OF_A_HEAD = (
     "tasks",
     "centre",
     "constant",
     "ridge",
-    *(f"{name}_{task}" for name in _SIGNS[1:] for task in range(2, limits.TASKS)),
+    *(f"{name}_{task}" for name in _MARKERS[1:] for task in range(2, limits.TASKS)),
 )
 
 
@@ -41,7 +41,11 @@ class LowRankSigma(NamedTuple):
 
 
 class HeadSigma(NamedTuple):
-    """The Σ of a head on real labels, whose inputs are (x − centre, constant)."""
+    """The Σ of a head, which here is a linear last layer that is fitted to features x and real labels.
+
+    Its inputs are (x − centre, constant), where the last entry carries the intercept.
+    Every fit has the `ridge`.
+    """
 
     steps: tuple[LowRankSigma, ...]
     """The Σ of each task after the first."""
@@ -75,7 +79,7 @@ def _suffixes(tasks: int) -> list[str]:
 def read_sigma(name: str, folder: Path, header: bool | None = None) -> LowRankSigma | HeadSigma:
     """Read Σ from the .npz of `plan --save-reg`, or from any file with a positive semidefinite matrix."""
     path = folder / Path(name).expanduser()
-    if path.suffix.lower() == ".npz" and (arrays := files.read_arrays(path, _SIGNS)):
+    if path.suffix.lower() == ".npz" and (arrays := files.read_arrays(path, _MARKERS)):
         return _saved(arrays | files.read_arrays(path, _OF_A_HEAD), name)
     matrix = files.read_matrix(name, base=folder, layout=files.Layout(header=header))
     require_range(matrix.values, matrix.origin)

@@ -77,7 +77,7 @@ def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True)
 def best_line(learner: str, values: Mapping[str, Number]) -> str:
     """The values that were found for a learner's knobs."""
     settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
-    return f"The risk of {LEARNERS[learner].title} is least at {settings}, which its row uses."
+    return f"The row of {LEARNERS[learner].title} uses {settings}, the best that a search found."
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:

@@ -177,7 +177,7 @@ def earlier_sum(spectra: Sequence[Expr], rule: Top | Frequent) -> Expr:
 
 def membership(name: str, values: Values, setting: Setting, rules: dict[str, SetRule]) -> Sequence[AtLeast]:
     """Comparisons, any of which puts the coordinate in the set. `rules` has the sets of the learners."""
-    if name in values:  # a set that was worked out beforehand
+    if name in values:  # a set that was worked out beforehand, as a vector that is at least i at its members
         return [AtLeast(values[name], values[POSITION])]
     spectra = [values[names.spectrum_name(task)] for task in range(setting.tasks)]
     if name in (names.J, names.K):
@@ -193,7 +193,8 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
         return [AtLeast(values[names.GAMMA], _ZERO, strict=True)]
     for task in range(1, setting.tasks):
         if name == names.frozen_name(task) and isinstance(setting.reg, BestDiagonal):
-            # The best Σ freezes a coordinate on which no error is left to remove.
+            # The best γ is σ²/(n·m) for the error m so far, so it is infinite where m = 0. Without noise that
+            # is where w* = 0 or task 1 always looks. With noise it is where w* = 0 and no task has looked.
             squared = values[names.SIGNAL] ** 2
             if setting.sigma2 == 0:
                 return [AtLeast(_ZERO, squared), AtLeast(spectra[0], _ONE)]
@@ -202,9 +203,10 @@ def membership(name: str, values: Values, setting: Setting, rules: dict[str, Set
 
 
 class ProblemTotals:
-    """What the learners' formulas and a `Translation` ask of one problem."""
+    """What the learners' formulas and a `Translation` ask of one problem: its sums, n, σ² and so on."""
 
     splits_extremes = True
+    """A min or max in a term becomes cases, since a sum has a closed form only between its turns."""
 
     def __init__(self, instance: SymbolicInstance, best: Selection | None) -> None:
         """`best` is where the best Σ is not 0, if the problem has no symbols."""
@@ -245,12 +247,19 @@ class ProblemTotals:
         return sympy.S(risk_formula(name)(self))
 
     def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
+        """An expression outside any sum, in one case for each comparison that the symbols leave open."""
         return by_cases(self.facts, lambda facts: compute(Outside(facts.confirms)))
 
     def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
+        """On one problem an abbreviation is written out, and gets no symbol of its own."""
         return compute(place)
 
     def _members(self, rule: Top | Gainful, best: Selection | None) -> Vector:
+        """The coordinates that the top k keeps, or that the best Σ does.
+
+        With noise, the best γ gains something at every coordinate that a later task looks at. So a best Σ
+        that may keep all coordinates keeps just those.
+        """
         tasks, facts = self.instance.problem.tasks, self.facts
         spectra = [task.spectrum for task in tasks]
         if isinstance(rule, Top):
@@ -272,7 +281,7 @@ class ProblemTotals:
         """Whether the hypothesis fails for all values of the symbols. Two symbols are taken to differ."""
         if hypothesis is POWER_LAW:
             return self.alpha is None or self.facts.surely(_ONE, self.alpha)
-        if hypothesis is SMALL_MEMORY:
+        if hypothesis is SMALL_MEMORY:  # 1 ≤ k ≤ n^(1/α), as Corollary 8 assumes
             too_many = self.alpha is None or self.facts.surely(self.k**self.alpha, self.n, strict=True)
             return too_many or self.k == 0 or self.breaks(TOP_K)
         return hypothesis.on_options is not None and not hypothesis.on_options(self.instance.problem)

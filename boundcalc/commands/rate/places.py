@@ -101,6 +101,7 @@ class Zone(NamedTuple):
     def compare(self, ratio: Leading) -> tuple[int, bool]:
         """The trend of a ratio of two terms in the zone, and whether it holds alike over all of the zone.
 
+        The trend is 1 if the ratio tends to ∞, −1 if it tends to 0, and 0 if it stays of order 1.
         If the ratio is large at one end and small at the other, Crossing is raised.
         """
         if not ratio.shape.trend:
@@ -148,7 +149,9 @@ class Zone(NamedTuple):
     def integral(self, term: Leading) -> Any:
         """What the zone adds to the sum of a term, beyond the scales at its ends.
 
-        A term that is steep in log i is settled at an end; only a narrow end leaves something over.
+        A geometric term, or i^a with a ≠ −1, has its sum near one end, which that end's scale has counted.
+        A narrow scale counts only a few steps, so there the rest is term(i)·i/|a + 1|, or the plain integral
+        between two narrow ends of one order. Only a = −1 spreads over the whole zone, and gives logarithms.
         """
         left, right = self.left, self.right
         rate, power, logs, _ = term.shape.exponents

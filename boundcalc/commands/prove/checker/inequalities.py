@@ -3,7 +3,12 @@
 The statement is first reduced to comparisons at one coordinate (summands.py). The problems of one coordinate
 are divided into sectors. On a sector, each of n, μ, λ and γ is 0 or a monomial in the coordinates t of a cube
 (0, 1]^size, and every `if`, min and max goes one way. Each side is then a sum of terms, and the comparison is
-an `Inequality`.
+an `Inequality`. For example, on the sector where nμ ≥ 1 one may take μ = t₁ and n = 1/(t₁t₂).
+A sector is split as a side effect: to ask it something that it does not settle makes `on_every_sector` start
+again on each of its parts.
+
+A term is a product of factors (terms.py). The kinds that matter here are "t", a coordinate of the cube;
+"miss", which is q(p) = (1 − p)ⁿ; "decay", which is exp(−m); and "growth", which is exp(m)/m^j.
 
 A variable that nothing is compared with, as w*² and σ² usually are, stays free, and the terms in each power
 of it are compared apart. A guard is a term that is at most 1 on the sector, and so excludes a part of the
@@ -65,7 +70,8 @@ def claimed_sides(statement: Statement) -> tuple[Side, ...]:
 class TermQuotients(NamedTuple):
     """∑E_i ≤ ∑B_j in positive terms, as in Lemma 6 of docs/boxes.md.
 
-    B_j/E_i is at least each term of `quotients[i][j]`.
+    B_j/E_i is at least each term of `quotients[i][j]`. The inequality holds on a box if the B_j can be shared
+    out among the E_i so that those lower bounds cover each E_i in full.
     """
 
     quotients: list[list[Terms]]
@@ -178,10 +184,10 @@ def _by_free_variables(sector: Sector, sides: list[Terms]) -> Iterator[tuple[lis
     terms = [*sides[0], *sides[1]]
     for factor in factors_in(terms):
         if any(inner.kind == "free" for inner in factors_in(factor.terms)):
-            settled(sector, alone(factor))
+            settled(sector, alone(factor))  # splits the sector until that variable is a monomial
     groups = sorted({part(term, "free") for term in terms})
     if len(groups) > 2:
-        sector.at_least_one(quotient(groups[0], groups[1]))
+        sector.at_least_one(quotient(groups[0], groups[1]))  # splits the sector by which is larger
     for group, other in zip(groups, reversed(groups), strict=True):
         own = [tuple(term for term in side if part(term, "free") == group) for side in sides]
         yield _cancelled(own), quotient(other, group)
@@ -205,6 +211,7 @@ def _separate(sector: Sector, small: Terms, large: Terms) -> None:
 
 
 def _stays_away_from_zero(term: Term) -> bool:
+    """Whether the term only divides by the factors that can vanish."""
     return all(exponent < 0 for _, exponent in part(term, "t", "miss", "decay").powers)
 
 
@@ -225,7 +232,8 @@ def _traded(term: Term, factor: Factor, n: Term) -> Iterator[Term]:
     """Terms that are at most `term`, which divides by `factor`, a q(p) or an exp(−m).
 
     1/q(p) ≥ exp(m) with m = np. That cancels any exp(−m); and as m^j·(exp(m)/m^j), with j large enough,
-    it cancels the powers of t that vanish as m grows.
+    it cancels the powers of t that vanish as m grows. If the term holds t^a and m holds t^(−b), then m^(a/b)
+    is needed for that t, and the largest such power serves all.
     """
     if factor.kind == "miss":
         rate, powers = product(n, factor.terms[0])
