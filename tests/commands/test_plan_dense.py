@@ -129,7 +129,7 @@ def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
         ({"features": relu_features(2, 60, 14)[0], "n": 10**12, "d": 9}, True),
         ({"spectrum": "powerlaw:1", "d": 30, "n": 8, "tasks": ["same"]}, True),
         ({"spectrum": "1,0,2,0,3", "spectrum2": "0,1,1,0,2,1", "n": 2}, True),
-        ({"spectrum": "geometric:1/2", "d": 100, "n": 5000}, True),
+        pytest.param({"spectrum": "geometric:1/2", "d": 100, "n": 5000}, True, marks=pytest.mark.slow),
         ({"spectrum": "geometric:1/100", "d": 30, "n": 12}, False),
     ],
 )
