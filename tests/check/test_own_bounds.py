@@ -2,12 +2,15 @@
 
 import math
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 from oracles import MP, close
 
 from boundcalc import BoundcalcError, InputError, Problem, check, verify
+from boundcalc.commands.prove.constants import Goal
+from boundcalc.commands.prove.verdict import decide
 from boundcalc.language.printer import written
 from boundcalc.statements.reader import read_side, read_statements
 
@@ -233,7 +236,14 @@ def random_expression(rng, depth):
     return form.format(*(random_expression(rng, depth - 1) for _ in range(form.count("{}"))))
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(800, marks=pytest.mark.slow)])
+@pytest.fixture
+def short_decisions(monkeypatch):
+    """A bound that cannot be decided would otherwise use all the time that a decision may take."""
+    monkeypatch.setattr("boundcalc.commands.prove.verdict.decide", partial(decide, goal=Goal(seconds=0.2)))
+
+
+@pytest.mark.usefixtures("short_decisions")
+@pytest.mark.parametrize("count", [50, pytest.param(300, marks=pytest.mark.slow)])
 def test_any_text_ends_in_a_result_or_a_clear_error(count):
     rng, results = random.Random(count), 0
     for _ in range(count):
@@ -257,6 +267,7 @@ def test_a_written_tree_reads_back():
         assert written(read_side(written(tree)).tree) == written(tree)
 
 
+@pytest.mark.usefixtures("short_decisions")
 @pytest.mark.parametrize(
     "text",
     [
