@@ -57,6 +57,15 @@ def decide(
     """Prove or refute a statement with the constants that it or the goal names.
 
     `by_orders` is the result of `decide_up_to_constant`, if the caller has it already.
+
+    The first of these rules that applies gives the verdict:
+
+    1. The orders' answer stands if they refute the statement or find it vacuous, or if they prove it and
+       no constant is wanted.
+    2. It is refuted if the boxes lead to a certified problem beyond a constant that was named.
+    3. It is undecided if a side has no proof by boxes, and either names a constant or is not known to be
+       bounded by the orders.
+    4. Otherwise it is proved, with the constants of those sides that the boxes proved.
     """
     goal, progress = goal or Goal(), progress or (lambda share: None)
     cases, deadline = single_cases(statement), time.monotonic() + goal.seconds
@@ -268,7 +277,11 @@ def _with_witness(refuted: Decision, case: Statement | None, witness: Witness | 
 def _repair(
     case: Statement, uncovered: Mapping[Expression, Question], deadline: float
 ) -> tuple[str, ...] | None:
-    """The uncovered parts of the uncovered terms, if that says more than the terms do."""
+    """The uncovered parts of the uncovered terms, if that says more than the terms do.
+
+    Each other part is proved to be covered already, so adding these to the large side makes the bound
+    true.
+    """
     parts: list[Expression] = []
     for term, question in uncovered.items():
         own = smallest_parts(term, question.tasks, question.sigma, question.knobs)

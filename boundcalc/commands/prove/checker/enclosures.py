@@ -111,6 +111,13 @@ def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n
 
     On the head the argument of G is 1/Y + S/Y. The second part is taken at the end of Y's range that the
     law of S is for, as S/Y falls in convex order; the first part is taken at the other end.
+
+    The three lemmas say the following, where S = Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)).
+
+    2. G is convex and decreasing. So ρ ≥ G((1 + E S)/M) by Jensen's inequality, and ρ ≤ 1 if M = 1.
+    3. At a fixed mean, S grows in convex order with n and with ζ. It grows stochastically with Y, while
+       S/Y falls in convex order. So ρ lies between its sums for laws at the ends of the ranges.
+    4. On the head, ρ ≤ (C/(1 − 1/n)^r)^((i + jθ)/r), where r = i + j and m = Y(1 − 1/n) gives C below.
     """
     i, j, head = shape
     if not head:
@@ -121,6 +128,7 @@ def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n
         moment = 1 + (3 / count if order > 1 else 0) + (85 / (count * count) if order > 2 else 0)
         closed = up((moment / shrink**order) ** ((i + j / (1 + arb(pull[0]))) / order))
     else:  # Lemma 2: G at the mean of its argument, which is 1 + excess
+        # E S = Y(1 − 1/n) + (Y/n)·2ζ/(1 + ζ)², so (1 + E S)/Y = 1 + 1/Y − (1 − 2ζ/(1 + ζ)²)/n.
         excess = up(1 / arb(mean[0]) - (1 - _mixed(balance[1])) * _over(1, n[1]))
         closed = down((1 + arb(excess)) ** -i * (1 + excess / (1 + arb(pull[0]))) ** -j)
     if mean[1] > _LARGEST_SUMMED:
@@ -167,11 +175,15 @@ def _largest_law(mean: float, balance: Span, n: Span, size: int) -> arb_mat:
     both, trials = _over(mean, n[0]), n[1] - 1
     larger, smaller = both / (1 + arb(balance[0])), both * balance[1] / (1 + arb(balance[1]))
     counts = (trials, up(trials * larger)), (trials, up(trials * smaller)), (1, up(both * _mixed(balance[1])))
-    return _law(counts, False, size)
+    return _law(counts, with_rest=False, size=size)
 
 
 def _law(counts: tuple[Span, ...], with_rest: bool, size: int) -> arb_mat:
-    """P(0), …, P(size − 1) and the rest, for a sum of binomials that are given by trials and mean."""
+    """P(0), …, P(size − 1) and the rest, for a sum of binomials that are given by trials and mean.
+
+    The rest is the chance of `size` or more. An upper bound charges it at G's value there, since G
+    decreases. A lower bound drops it, so it is 0 unless `with_rest` is set.
+    """
     law = math.prod(_binomial(trials, mean, size) for trials, mean in counts if mean > 0) * arb_poly([1])
     chances = [law[count] for count in range(size)]
     return arb_mat([[*chances, 1 - sum(chances) if with_rest else 0]])

@@ -68,10 +68,10 @@ def claimed_sides(statement: Statement) -> tuple[Side, ...]:
 
 
 class TermQuotients(NamedTuple):
-    """∑E_i ≤ ∑B_j in positive terms, as in Lemma 6 of docs/boxes.md.
+    """∑E_i ≤ ∑B_j in positive terms, where B_j/E_i is at least each term of `quotients[i][j]`.
 
-    B_j/E_i is at least each term of `quotients[i][j]`. The inequality holds on a box if the B_j can be shared
-    out among the E_i so that those lower bounds cover each E_i in full.
+    Let B_j ≥ g_ij·E_i on a box, and let weights T_ij ≥ 0 have ∑_i T_ij ≤ 1 and ∑_j T_ij·g_ij ≥ 1. Then
+    ∑B_j ≥ ∑T_ij·g_ij·E_i ≥ ∑E_i there. This is Lemma 6 of docs/boxes.md.
     """
 
     quotients: list[list[Terms]]
@@ -156,6 +156,7 @@ def _on_sector(
     if large is None:
         return []
     if small is None:
+        # An infinite small side asks for 1 ≤ 0, which holds only on boxes that hold no problem.
         small, large = (ONE,), ()
     found = []
     for sides, rival in _by_free_variables(sector, _cancelled([small, large])):
@@ -180,6 +181,9 @@ def _by_free_variables(sector: Sector, sides: list[Terms]) -> Iterator[tuple[lis
     """The terms with each power of the free variables (such as w*² and σ²), as an inequality of their own.
 
     With two such groups nothing is lost, as either can outweigh the other. With more, a variable is bound.
+
+    For example, a·w*² + b·σ² ≤ A·w*² + B·σ² holds for all w*² and σ² exactly if a ≤ A and b ≤ B. To bind a
+    variable is to write it as a monomial in t, with one more coordinate of the cube.
     """
     terms = [*sides[0], *sides[1]]
     for factor in factors_in(terms):
@@ -194,7 +198,11 @@ def _by_free_variables(sector: Sector, sides: list[Terms]) -> Iterator[tuple[lis
 
 
 def _separate(sector: Sector, small: Terms, large: Terms) -> None:
-    """Split the sector if a small term is covered only by several large ones in turn, as xy by x² + y²."""
+    """Split the sector if a small term is covered only by several large ones in turn, as xy by x² + y².
+
+    Where x ≥ y it is x² that covers xy, and elsewhere y², so neither does on every box near x = y = 0. The
+    split only helps the search. The inequalities imply the statement with or without it.
+    """
     uncovered = []
     for term in small:
         ratios = [quotient(other, term) for other in large]
@@ -206,6 +214,7 @@ def _separate(sector: Sector, small: Terms, large: Terms) -> None:
             if not vanishing or set.intersection(*vanishing):
                 return  # nothing covers it as that coordinate goes to 0, so more sectors would not help
             uncovered += ratios
+    # The answer is not needed: the question splits the sector unless the ratio stays on one side of 1.
     for ratio in uncovered:
         sector.at_least_one(ratio)
 
@@ -216,7 +225,11 @@ def _stays_away_from_zero(term: Term) -> bool:
 
 
 def _minorants(term: Term, n: Term) -> Terms:
-    """The term, and others that are at most as large but may have better bounds on a box (Lemma 5)."""
+    """The term, and others that are at most as large but may have better bounds on a box.
+
+    Two rules give them. Since q and exp(−m) decrease, q(p)/q(p′) ≥ 1 may be dropped where p ≤ p′, and
+    likewise for exp. And 1/q(p) ≥ exp(np), which outgrows every power of np (`_traded`).
+    """
     for (one, p), (other, r) in permutations(part(term, "miss", "decay").powers, 2):
         if one.kind == other.kind and p > 0 > r and at_most_one(quotient(one.terms[0], other.terms[0])):
             rest = product(term, power(quotient(alone(other), alone(one)), min(p, -r)))  # both kinds decrease
@@ -234,6 +247,9 @@ def _traded(term: Term, factor: Factor, n: Term) -> Iterator[Term]:
     1/q(p) ≥ exp(m) with m = np. That cancels any exp(−m); and as m^j·(exp(m)/m^j), with j large enough,
     it cancels the powers of t that vanish as m grows. If the term holds t^a and m holds t^(−b), then m^(a/b)
     is needed for that t, and the largest such power serves all.
+
+    For example, t/exp(−1/t) has only the bound 0 on a box that reaches t = 0, if its factors are bounded
+    apart. As the one factor exp(m)/m, with m = 1/t, it is at least e.
     """
     if factor.kind == "miss":
         rate, powers = product(n, factor.terms[0])

@@ -127,7 +127,13 @@ def _unreadable(tree: Expression) -> OutsideMethod:
 
 
 class SectorReader:
-    """Reads values and conditions on one sector. `sigma` is the kind of Σ that the statement is about."""
+    """Reads values and conditions on one sector. `sigma` is the kind of Σ that the statement is about.
+
+    A comparison is answered by the first of three means that applies: the signs of the terms; the sector,
+    split if need be, when the sides differ by a monomial in t; or a choice, which splits the sector into a
+    copy for each answer. A choice leaves a guard, a term that is at most 1 where that answer is right, by
+    which the checker can discard the boxes on which it is wrong.
+    """
 
     def __init__(self, sector: Sector, sigma: Sigma) -> None:
         self.sector, self.sigma = sector, sigma
@@ -248,6 +254,7 @@ class SectorReader:
             return ()
         finite = [terms for terms in factors if terms is not None]
         if len(finite) < len(factors):
+            # This raises unless the finite factors are positive on the whole sector, as 0·∞ is 0.
             self._positive(reduce(times, finite, (ONE,)))
             raise Pole
         return reduce(times, map(self._kept_whole, finite))
@@ -312,11 +319,15 @@ class SectorReader:
         return self._sign_among(collected(first + negated(second)), _SIGNS[op], (op, left, right))
 
     def _sign_among(self, terms: Terms, signs: Signs, question: object) -> bool:
-        """Whether the sum has one of these signs. If the cube does not tell, that is a choice and a guard."""
+        """Whether the sum has one of these signs. `question` names the choice, if one has to be made.
+
+        With P and N for its positive and negative parts, the sign is that of log(P/N).
+        """
         plus, minus = by_sign(terms)
         if not (plus and minus):
             sign = bool(plus) - bool(minus)
             if (sign in signs) != (0 in signs):
+                # The answer differs where the sum is 0, so those points must be split off first.
                 self._positive(plus + minus)
             return sign in signs
         ratio = settled(self.sector, quotient(self._positive(plus), self._positive(minus)))

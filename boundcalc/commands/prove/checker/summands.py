@@ -17,6 +17,10 @@ from boundcalc.language.tree import Expression, Node
 from boundcalc.statements.statement import Sigma, Statement
 from boundcalc.statements.vocabulary import Vocabulary, is_total, outside_sums
 
+# A task that sees a coordinate N times leaves the share X of its squared error and adds noise. Task 1 has
+# E X = unseen1 and the noise inv1 = E[1/N; N > 0]. Task 2 has unseen2 and inv2 without a penalty, and keep
+# and fresh with one. So the bias is the product of the shares, and the variance is task 1's noise times
+# task 2's share, plus task 2's noise. `expectation` in reader.py defines each name.
 _ERRORS = {
     "joint.bias": "unseen1*unseen2",
     "joint.variance": "pooled",
@@ -72,9 +76,13 @@ def coordinate_pairs(
 
     Each side is a + ∑f. If the large side has no a, that of the small side joins its f, as there is at
     least one coordinate. Otherwise the two a are compared apart, and each f gains a·m, where ∑m ≤ 1.
+
+    To see the second, let a + ∑f and a′ + ∑f′ be the sides, and let s = ∑m. Summing f + am ≤ c(f′ + a′m)
+    gives ∑f + as ≤ c(∑f′ + a′s). Adding 1 − s ≥ 0 times a ≤ ca′ gives a + ∑f ≤ c(a′ + ∑f′).
     """
     pairs, sigma, mass = [], statement.sigma, _mass(statement.names)
-    for low, high in product(_affine(small, False, sigma), _affine(large, True, sigma)):
+    lows, highs = _affine(small, from_below=False, sigma=sigma), _affine(large, from_below=True, sigma=sigma)
+    for low, high in product(lows, highs):
         if high.constant == _NOTHING:
             pairs.append((_plus(low.summand, _checked(low.constant)), high.summand))
             continue

@@ -121,7 +121,11 @@ def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[flo
 
 
 def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
-    """Whether the tree's leaves fill the cube, and the inequality holds on each."""
+    """Whether the tree's leaves fill the cube, and the inequality holds on each.
+
+    The tree is read breadth first, so each node is about the oldest box that is still waiting. A box holds
+    no problem if it has no whole n ≥ 2, or if a guard, which must be at most 1, is above 1 on all of it.
+    """
     bounds, comparison = Enclosures(inequality.n), inequality.comparison(constant)
     samples, guards = bounds.samples(), [bounds.floor(guard) for guard in inequality.guards]
     floors = [[[bounds.floor(term) for term in terms] for terms in row] for row in comparison.quotients]
@@ -152,6 +156,8 @@ def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> b
     """Whether ∑_j T_ij·g_ij ≥ 1 for each i, which proves ∑E_i ≤ ∑B_j on the box (Lemma 6 of docs/boxes.md).
 
     T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
+
+    Indeed, ∑B_j ≥ ∑_ij T_ij·B_j ≥ ∑_i E_i·∑_j T_ij·g_ij ≥ ∑E_i.
     """
     totals = [sum(map(abs, column)) for column in zip(*weights, strict=True)]
     for row, shares in zip(floors, weights, strict=True):

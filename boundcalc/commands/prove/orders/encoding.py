@@ -164,7 +164,11 @@ _LARGEST_CONSTANT, _DENOMINATOR = 10**4, 10**9
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A coordinate x and a whole number c ≥ 1, with c·f(x) ≲ ∑f for every sum of nonnegative terms."""
+    """A coordinate x and a whole number c ≥ 1, with c·f(x) ≲ ∑f for every sum of nonnegative terms.
+
+    Lemma 2 of docs/orders.md says that each of finitely many sums has a group of its own with c·f(x) ≍ ∑f.
+    For a spectrum of n entries 1/n, it is any one of those coordinates with c = n.
+    """
 
     count: Size
 
@@ -240,7 +244,11 @@ class Encoding:
         return self._member(str(condition), group)
 
     def _member(self, name: str, group: Group | None) -> Truth:
-        """Whether a coordinate is in a ranked set. Those in it reach some cut, which no other passes."""
+        """Whether a coordinate is in a ranked set. Those in it reach some cut, which no other passes.
+
+        A ranked set is the top k of Σ, or the set that projection freezes. `name` gives its kind and the
+        task, as in "top 2". Its cut is an entry that parts the coordinates inside from those outside.
+        """
         if (name, group) not in self._members:
             inside = self._members[name, group] = unknown_truth()
             kind, _, task = name.partition(" ")
@@ -290,6 +298,7 @@ class Encoding:
             case "log":
                 return self._logarithm(tree.args[0], group)
         assert tree.op == LOG_EXCESS, written(tree)
+        # −log(1 − P) − P = P²/2 + P³/3 + …, which is ≍ P² while 1 − P ≍ 1.
         rest = self.size(minus(ONE, tree.args[0]), group)
         is_moderate = all_of(rest.positive, rest.same_order(UNIT))
         return choose(is_moderate, sizes[0] ** Fraction(2), Size.unknown())
@@ -364,7 +373,11 @@ class Encoding:
         self.facts.append(implies(all_of(defined, y.within(UNIT)), matches))
 
     def tower(self, high: Linear, low: Linear, applies: Truth = True) -> None:
-        """Record that `high` is some y ≥ 0 up to a bounded term, and that `low` is log max(1, y)."""
+        """Record that `high` is some y ≥ 0 up to a bounded term, and that `low` is log max(1, y).
+
+        Since y/log y → ∞, `high` is above every multiple of `low`, and the two are unbounded together. An
+        order is positive exactly if its quantity is unbounded.
+        """
         self.facts.append(implies(applies, low >= 0, high >= low * self.steepness, alike(high > 0, low > 0)))
         self._towers.append(Tower(high, low, applies))
 
@@ -411,6 +424,9 @@ class Encoding:
         """Tie the sign of a difference to the values of its monomials, which other differences share.
 
         `part` is what the difference adds. If the difference is of lower order, it is a tiny share of that.
+
+        For example, μ − 2/n and μ − 1/n are scaled to nμ − 2 and nμ − 1. With one unknown v for the value
+        of nμ, they have the signs of v − 2 and v − 1, and so μ ≥ 2/n implies μ ≥ 1/n.
         """
         terms, finite = self._polynomial(tree, group)
         scale = common_scale(terms)
@@ -445,6 +461,7 @@ class Encoding:
         value, exponent = unknown_number(), unknown_number()
         tree = times(*sorted((raised(*pair) for pair in monomial), key=written))
         size = self.size(tree, group)
+        # `exponent` is the order of exp(monomial), which is 0 where the monomial is bounded.
         facts = [*_same_sign(size, value, exponent), implies(size.within(UNIT), exponent.equals(0))]
         if is_whole(tree):
             facts.append(any_of(size.zero, abs(value) >= 1))

@@ -34,7 +34,10 @@ INFINITE = "infinite"
 
 
 class Run(NamedTuple):
-    """Equal coordinates that follow one another."""
+    """Equal coordinates that follow one another.
+
+    A ranked set is the top k that Σ keeps ("top"), or the set that projection freezes ("projected").
+    """
 
     length: Expression
     entries: Mapping[str, Expression]
@@ -80,7 +83,12 @@ class Family:
 
     @cached_property
     def _stretches(self) -> list[Stretch]:
-        """The runs. If i matters, a long one is cut so that i has one order at each of its ends."""
+        """The runs. If i matters, a long one is cut so that i has one order at each of its ends.
+
+        The pieces are its first coordinate, the rest of its first half, and its second half. On the first
+        and the last, i is known up to a factor of about 2, so their bounds on a power of i are of one
+        order.
+        """
         found = []
         for run, first, last in self._whole_runs:
             if "i" in self.question.parts and order_of(over(last, first)).trend() > 0:

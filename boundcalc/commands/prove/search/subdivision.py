@@ -7,6 +7,9 @@ box's margin.
 
 `Splitter` halves every box whose margin is below 1, until none is left. `Seeker` chooses the constant: it
 goes a little above the largest ratio that sampling finds, and starts again if a larger one turns up.
+
+A cube is (0, 1]^size, and its coordinates t describe the problems of one case of the statement. A box
+gives a range of −log₂ t for each. All that is found here is only a proposal, which the checker verifies.
 """
 
 import math
@@ -225,7 +228,12 @@ class Seeker:
         return proof
 
     def within(self, slack: float, limit: Fraction | None, most_boxes: int = limits.PROOF_BOXES) -> Proof:
-        """A proof of a factor that is at most `limit`, and at most `slack` times a ratio found."""
+        """A proof of a factor that is at most `limit`, and at most `slack` times a ratio found.
+
+        If the largest ratio found is close to a simple fraction, that fraction gets a brief try first.
+        Otherwise the factor lies just under `slack` times that ratio, or is `limit` if that is smaller. A
+        ratio that turns up and uses over a quarter of the room, in logarithms, starts the search again.
+        """
         if -_WIDEST < self.top < _WIDEST:
             simple = Fraction(math.exp(self.top)).limit_denominator(12)
             if simple and abs(math.log(simple) - self.top) < 1e-4 and (limit is None or simple <= limit):
