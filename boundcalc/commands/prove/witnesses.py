@@ -25,13 +25,24 @@ def certified(case: Statement, options: Mapping[str, Any], allowed: Allowed) -> 
 
 
 def point_of(family: Family, case: Statement, allowed: Allowed) -> Witness | None:
-    """The first member of the family that is beyond the range, or else the last that `check` can evaluate."""
+    """The first member of the family that is beyond the range, or else the last that `check` can evaluate.
+
+    `check` holds ≤, ≥ and = against 1 whatever the range, so a member can fail and yet lie inside it.
+    Such a member is preferred to a later one that does not fail.
+    """
     last = None
     for t in _PARAMETERS:
         found = certified(case, family.options(t), allowed)
-        if found and found.is_beyond:
+        if found is None:
+            if last:
+                break
+        elif found.is_beyond and not _is_inside(found.ratio, allowed):
             return found
-        if last and not found:
-            break
-        last = found
+        elif found.is_beyond or not (last and last.is_beyond):
+            last = found
     return last
+
+
+def _is_inside(ratio: float | None, allowed: Allowed) -> bool:
+    lowest, highest = allowed.rounded()
+    return ratio is not None and (lowest is None or ratio >= lowest) and (highest is None or ratio <= highest)
