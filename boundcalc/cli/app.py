@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from boundcalc import __version__
 from boundcalc.cli.options import NOTES, with_shared_options
+from boundcalc.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from boundcalc.io.output.result import Result
@@ -28,7 +29,14 @@ class _NotingOptions(TyperCommand):
             if times > 1 and not option.multiple
         ]
         ctx.meta[NOTES] = lambda result: [*repeated, *_without_effect(typed, result)]
-        return super().parse_args(ctx, args)
+        ctx.allow_extra_args = True  # so that the refusal can say what to do
+        stray = super().parse_args(ctx, args)
+        if stray and not ctx.resilient_parsing:
+            raise InputError(
+                f"{quoted(stray[0])} belongs to no option. Write an option before each value, as in "
+                "--spectrum A --spectrum2 B or --targets A --targets B, and quote a value that has spaces."
+            )
+        return stray
 
 
 def _without_effect(typed: Sequence[str], result: "Result") -> list[str]:
@@ -61,9 +69,10 @@ def _root(
 ) -> None:
     """Exact risk of regularised continual learning, beside the bounds of Li, Wu and Braverman (ICLR 2026).
 
-    It compares three learners. Joint learning sees all the data at once. Ordinary continual learning (OCL)
-    fits each task in turn. Generalised regularised continual learning (GRCL) does so too, but a matrix
-    Sigma penalises a move away from the old model.
+    It compares three learners. Joint learning sees all the data at once.
+    Ordinary continual learning (OCL) fits each task in turn. Generalised
+    regularised continual learning (GRCL) does so too, but a matrix Sigma
+    penalises a move away from the old model.
 
     Example: boundcalc risk --spectrum powerlaw --alpha 2 --k 10
 

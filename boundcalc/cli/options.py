@@ -168,7 +168,11 @@ Bound = Annotated[
         "--bound",
         "'LEFT <~ RIGHT'",
         "State a bound, such as 'grcl <~ joint'. The relations <~, >~ and ~ hold up to a constant "
-        "factor, and <=, >= and = hold exactly.",
+        "factor, and <=, >= and = hold exactly. Use the risks joint, ocl and grcl, or a part such as "
+        "ocl.bias or ocl.variance; the numbers n, d and sigma2; and sum(TERM) over the coordinates. "
+        "In a term, mu and lambda are the eigenvalues of the two tasks, gamma is that of Sigma, and w "
+        "is the true weight. The conditions J and K say that mu, or lambda, is at least 1/n, as in "
+        "sum(if(K, mu/lambda, 0)).",
         _PANEL,
     ),
 ]
@@ -177,7 +181,12 @@ Let = Annotated[
 ]
 Assume = Annotated[
     list[str] | None,
-    option("--assume", "CONDITION", "Assume that this holds at every coordinate. May repeat.", _PANEL),
+    option(
+        "--assume",
+        "CONDITION",
+        "Assume that this holds at every coordinate, as in 'mu <= 2*lambda'. May repeat.",
+        _PANEL,
+    ),
 ]
 Statements = Annotated[
     Path | None,
@@ -189,7 +198,8 @@ AboutSigma = Annotated[
         "--reg",
         "KIND",
         "The penalty matrix Sigma of generalised regularised continual learning (GRCL) that the "
-        "statement is about: none, l2, head or topk. Default: every diagonal Sigma.",
+        "statement is about: none, l2, head (the eigenvalues of task 1 that are at least 1/n) or topk "
+        "(the k largest, for every k). Default: every diagonal Sigma.",
         _PANEL,
     ),
 ]

@@ -81,6 +81,13 @@ def plan(
     """How much memory is needed, and which way to spend it.
 
     Example: boundcalc plan --spectrum powerlaw --within 1.1
+
+    For two files of counts, give --spectrum old.csv --spectrum2 new.csv. Counts
+    give only frequencies, so also set --n, --w and --sigma2: the answer depends
+    on them.
+
+    For features with a column of labels, give --features old.csv new.csv
+    --targets old.csv:label --targets new.csv:label.
     """
     from boundcalc.commands.plan.command import plan
     from boundcalc.commands.plan.result import GoalNotMet, PlanResult

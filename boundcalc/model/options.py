@@ -352,7 +352,8 @@ class ProblemOptions:
         Kind.WORD,
         DATA,
         "COLUMN",
-        "The column that names the entries of a spectrum, to pair them across files.",
+        "The column that names the entries of a spectrum, to pair them across files. "
+        "For classes, see --targets.",
     )
     features: Sequence[MatrixLike] | None = _declared(
         Kind.FILE_PAIR, DATA, "X1 X2", "Take the tasks from two matrices, with a row for each sample."
@@ -364,7 +365,8 @@ class ProblemOptions:
         Kind.FILES,
         DATA,
         "FILE",
-        "The real labels of one matrix of --features, for plan, simulate and sweep. Give one for each task.",
+        "The real labels of one matrix of --features, for plan, simulate and sweep: a file, or a column "
+        "such as old.csv:label. Repeat the option for each task.",
     )
     test: Sequence[Sequence[MatrixLike]] | None = _declared(
         Kind.FILE_PAIRS,

@@ -326,6 +326,11 @@ def refuse_conflicts(options: Mapping[str, Any]) -> None:
 def _refuse_beside_matrices(options: Mapping[str, Any]) -> None:
     named = (*_MATRIX_OPTIONS, "spectrum", "spectrum2", "labels")
     given, *others = (mention(f"--{name}") for name in named if options[name] is not None)
+    if options["features"] is not None and others == [mention("--labels")]:
+        raise InputError(
+            f"{others[0]} names the entries of a spectrum, so it cannot go with {given}; "
+            f"give the labels to predict with {mention('--targets')}, as FILE:COLUMN for each task"
+        )
     if others:
         raise InputError(f"{given} gives both tasks, so {others[0]} cannot go with it; drop one of them")
 

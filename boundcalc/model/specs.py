@@ -81,6 +81,8 @@ def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
             raise InputError(
                 f"no family or file is called {quoted(name)}; {suggestion(name, _KEYWORDS)}"
             ) from None
+        if re.fullmatch(r"\[?\s*[\d.][\d./e-]*(\s+[\d.][\d./e-]*)+\s*\]?", text):
+            raise InputError("put commas between the entries of a list, as in 0.5,0.3,0.2") from None
         raise
     return None if free and _names_file(text, base) else spec
 
@@ -88,7 +90,10 @@ def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
 def unknown_word(text: str) -> InputError | None:
     """The refusal for a SPEC that looks like a word or a path, where symbols are not allowed."""
     if re.fullmatch(r"[^\W\d]\w{2,}([/-]\w+)*", text):
-        return InputError(f"no family or file is called {quoted(text)}; {suggestion(text, _KEYWORDS)}")
+        choices = f"choose from {', '.join(_KEYWORDS)}, or write a formula in i such as exp(-i)"
+        return InputError(
+            f"no family or file is called {quoted(text)}; {suggestion(text, _KEYWORDS, choices)}"
+        )
     return None
 
 

@@ -55,7 +55,9 @@ def read_dataset(
     count = len(features)
     if not isinstance(targets, list | tuple) or len(targets) != count:
         raise InputError(
-            f"give it once for each of the {count} feature matrices, in their order", option="--targets"
+            f"give it once for each of the {count} feature matrices, in their order; "
+            "a column of a table is written FILE:COLUMN, as in old.csv:label",
+            option="--targets",
         )
     if len(tests) not in (0, count) or any(not isinstance(x, list | tuple) or len(x) != 2 for x in tests):
         raise InputError(

@@ -1,8 +1,9 @@
 """The paper's statements in both designs, by id."""
 
+import re
 from collections.abc import Iterable, Mapping
 
-from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.errors import InputError, mention, quoted, suggestion
 from boundcalc.paper import gaussian
 from boundcalc.paper.lemmas import LEMMAS
 from boundcalc.paper.theorems import THEOREMS
@@ -18,7 +19,14 @@ def pick(statements: Mapping[str, Statement], ids: Iterable[str]) -> dict[str, S
     """The statements with these ids, or all if there are none. `theorem2` picks both of its parts."""
     chosen: set[str] = set()
     for given in [ids] if isinstance(ids, str) else ids:
-        name = OTHER_NAMES.get(given, given)
+        name = given
+        if as_printed := re.fullmatch(r"([A-Za-z]+) (\d+)", given):  # as in Corollary 4
+            name = as_printed[1].lower() + as_printed[2]
+        name = OTHER_NAMES.get(name, name)
+        if name not in statements and re.search("[<>=~≤≥≲≳≍]", name):
+            raise InputError(
+                f"{quoted(name)} is no id; give a statement of your own with {mention('--bound')}"
+            )
         found = (
             {name} if name in statements else {known for known in statements if known.startswith(f"{name}.")}
         )

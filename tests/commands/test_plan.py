@@ -208,6 +208,12 @@ def test_the_advice(cli, goal, cheapest, advice):
     assert advice in cli(f"plan --spectrum powerlaw {goal}").out
 
 
+def test_a_penalty_that_beats_joint_learning_is_explained(cli):
+    # Where w* is nearly 0, least squares fits only noise, and any penalty helps.
+    assert "damps the noise" in cli("plan --spectrum uniform:20 --spectrum2 reverse:2 --n 20 --w 1/i^4").out
+    assert "damps the noise" not in cli("plan --spectrum powerlaw --d 30 --sigma2 0").out
+
+
 def test_tasks_that_share_no_label_and_tie_by_the_thousand():
     words = {f"word{i}": 1 + 10**6 // i for i in range(1, 15000)}
     names = {f"name{i}": 5 + 10**4 // i for i in range(1, 15000)}

@@ -54,6 +54,12 @@ REFUSALS = [
     ("--spectrum 1 --k 1 --gamma 2", "--k and --gamma", "only one"),
     ("--spectrum powerlaw:2 --alpha 3", "--alpha", "drop it"),
     ("--n 5", "--spectrum", "required"),
+    ("--spectrum exponential", "--spectrum", "exp(-i)"),
+    ("--spectrum '0.5 0.3 0.2'", "--spectrum", "commas"),
+    ("--spectrum '[0.5 0.3 2e-1]'", "--spectrum", "commas"),
+    ("a.csv b.csv", "'a.csv'", "--spectrum A --spectrum2 B"),
+    ("--features a.csv b.csv --targets a.csv:y b.csv:y", "'b.csv:y'", "--targets A --targets B"),
+    ("--features a.csv b.csv --labels y", "--labels", "--targets"),
     ("--spectrum 1 --output no/such/folder.json", "--output", "does not exist"),
 ]
 

@@ -96,6 +96,12 @@ def test_what_can_only_name_the_rows_is_left_out():
     assert_clean(read_dataset(FEATURES, [f"{name}:2" for name in listing]))
 
 
+def test_a_column_of_text_may_be_meant_as_the_targets(cli):
+    first, second = saved("x", beside(FEATURES, 1, "site", ["north", "south"] * 6))
+    done = cli(f"plan --features {first} {second}")
+    assert done.code == 2 and "--targets as FILE:COLUMN" in done.err
+
+
 def test_other_text_is_dropped_on_request_and_a_misspelt_name_is_refused():
     features = saved("x", beside(FEATURES, 1, "site", ["north", "south"] * 6))
     assert_settled_by_drop(features, CLASSES, "holds text")

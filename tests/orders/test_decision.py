@@ -48,6 +48,24 @@ def test_a_false_bound_is_refuted_with_a_command_that_runs(given, capsys):
         assert outcome["ratio"] == pytest.approx(found.witness_ratio)
 
 
+@pytest.mark.parametrize("bound", ["ocl <= joint", "ocl <= 2*joint", "joint >= ocl"])
+def test_a_sharp_bound_that_is_off_by_n_gets_a_plain_counterexample(bound):
+    result = prove(bound=bound)
+    found = result.statements["bound"]
+    assert found.growth == "n"
+    assert max(found.witness_ratio, 1 / found.witness_ratio) > 1e6
+    assert "slowly" not in result.render("table")
+
+
+def test_a_statement_may_be_named_as_the_paper_prints_it():
+    assert list(prove("Corollary 4", up_to_constant=True).statements) == ["corollary4"]
+
+
+def test_a_bound_in_place_of_an_id_is_sent_to_its_option(cli):
+    done = cli("prove 'joint <= ocl'")
+    assert done.code == 2 and "--bound" in done.err
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("given", FALSE_BUT_SLOWLY, ids=named)
 def test_a_bound_that_fails_by_a_logarithm_is_left_open(given):

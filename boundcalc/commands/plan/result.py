@@ -452,7 +452,9 @@ class PlanResult(DrawableResult):
 
     def _method(self) -> Iterator[str]:
         if self.basis == "exact":
-            yield "The best Σ and the best γ are tuned with w* and task 2, so they are only limits."
+            yield "The best Σ and the best γ are tuned with w* and task 2. You can tune γ on held-out data."
+            if self.l2.ratio is not None and self.l2.ratio < 1 and self.problem.sigma2:
+                yield "A penalty also damps the noise, so it can do better than joint learning."
             return
         source = (
             "sample's covariance" if self.directions == "sample" else "true covariance, not of a sample's"

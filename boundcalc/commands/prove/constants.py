@@ -142,8 +142,8 @@ class _SideSearch:
         reached = _ratio(side, top)
         if self.limit and reached and top > math.log(self.limit) - _NEAR:
             return (
-                f"one coordinate has the ratio {reached:.4g}, and the boxes need more room between that "
-                f"and the {side} constant"
+                f"one coordinate has the ratio {reached:.4g}, and a proof would need more room between that "
+                f"and the {side} constant, so try a {'larger' if side == 'upper' else 'smaller'} constant"
             )
         return f"the boxes find no {side} constant"
 

@@ -127,6 +127,8 @@ def read_matrix(
         if _is_text(table, column):
             drop = mention(f"--drop {_handle(table, column)}")
             way_out = f"Leave it out with {drop}, or write one number a cell."
+            if targets is None:
+                way_out += f" To predict it from features, name it in {mention('--targets')} as FILE:COLUMN."
             raise InputError(f"{table.place(0)}, column {table.title(column)} holds text. {way_out}")
     return replace(_numbers(table, used), index=_index(given))
 
