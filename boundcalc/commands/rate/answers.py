@@ -7,6 +7,8 @@ the last readings instead, and the answer says so.
 A slope is the change of log(value) from one reading to the next, over that of log n. A fit has settled if its
 slopes converge to a simple fraction. A trend is 1, 0 or −1, for a quantity that tends to ∞, is of order 1, or
 tends to 0.
+
+A fit and an agreement are both empirical: their thresholds are rules of thumb, and prove nothing.
 """
 
 import math
@@ -83,6 +85,9 @@ def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
 
     The result is None unless the slopes converge, and the readings `between` the last two lie on the same
     curve.
+
+    Three fits are tried in turn: a pure power of n; a power times log(n)^b, for a simple fraction b; and a
+    loose exponent with an uncertainty.
     """
     window = readings[-WINDOW:]
     logs, side = np.array([reading.log for reading in [*window, *between]]), 0
@@ -168,6 +173,14 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     """How the readings agree with a derived rate (the table in docs/rates.md, "Derived rates").
 
     `consistent` allows for corrections that are too slow to have died away by the largest n.
+
+    For a rate that is not 0, the first of these rules that applies to log(reading/rate) decides:
+
+    1. It is contradicted if one of the last two values is not finite.
+    2. With a known constant, it is confirmed if the last value is at the constant, contradicted if the
+       values have stalled elsewhere, and consistent if they are closing in.
+    3. Without one, it is confirmed if the values have stopped moving.
+    4. Otherwise it is consistent if they are nearly level or are levelling off, and else contradicted.
     """
     if not isinstance(rate, Leading):
         return "confirmed" if readings[-1].value.is_zero() else "contradicted"
@@ -307,7 +320,11 @@ def conditions_of(question: Question) -> tuple[str, ...]:
 
 
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
-    """The derived rate, held against the readings of the engine; or, if there is none, a fit to them."""
+    """The derived rate, held against the readings of the engine; or, if there is none, a fit to them.
+
+    A claim is undecided if the readings contradict the derived rate, or if the problem is not valid at
+    large n. Otherwise the derivation's verdict stands, and only without one do the readings decide.
+    """
     claim, underivable = question.claim, isinstance(derived.rate, Underivable)
     if underivable and all(reading.value < 0 for reading in ladder.readings[-WINDOW:]):
         raise _negative(question)

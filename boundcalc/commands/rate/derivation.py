@@ -86,7 +86,14 @@ class RateDerivation:
         return _is_negligible(self._gap(corollary3_gap, NoSigma()))
 
     def condition10(self) -> bool:
-        """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ."""
+        """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ.
+
+        The condition is γ → 0 and (1/n)·∑ [μ/(λ + 1/n + γ) + γ/(μ + 1/n)] → 0, summed over J ∪ K. Let
+        `edge` be 1, or 1 over the order of that expression at γ = 1 if it is unbounded. The second half
+        tends to 0 for γ = o(edge), and the first half falls as γ rises. So γ = edge/logloglog(n) is tried,
+        as that is the slowest divisor that an Order holds. If this cannot be derived, γ = edge/n^0.001 may
+        still show that the condition holds, but not that it fails.
+        """
 
         def gap(gamma: Series) -> Any:
             return self._gap(corollary4_gap, ScalarSigma(gamma))
@@ -190,6 +197,8 @@ class RateDerivation:
                     raise Underivable("the best Σ has no closed form")
         setting, total = _setting(problem), 0
         for start, stop, entries in _cells(named):
+            # A stretch is marked with each vector that is not 0 on it. It is also marked SHIFTED if a task
+            # that can show its coordinates has another w* there than the first.
             marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
             if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
                 looking = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)

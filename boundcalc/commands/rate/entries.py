@@ -63,6 +63,9 @@ class Curve:
         """The index from which f keeps its sign, and whether |f| never rises from there on.
 
         An early rise is left out too, if the entries before it are few enough to be taken one by one.
+
+        For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on. It gives (2,
+        True).
         """
         first = self.vector.pieces[0]
         listed = int(min(first.stop + 1 if first.source.trend is None else 2, self.size))
@@ -169,7 +172,10 @@ def blend(formula: Expression, size: Size) -> Blend:
 
 
 class Entry(NamedTuple):
-    """The entries factor(n) · curve(i). Without a curve they are all alike."""
+    """The entries factor(n) · curve(i). Without a curve they are all alike.
+
+    For example, the three largest entries of 1/i², reversed, have the mirror 4: entry i is 1/(4 − i)².
+    """
 
     factor: Series
     curve: Curve | Blend | None = None

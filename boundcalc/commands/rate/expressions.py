@@ -3,6 +3,10 @@
 A plain part, which is ordinary arithmetic in n or i, is expanded as a series, so a cancellation inside it
 does no harm. All other parts are combined by their leading terms alone. Where those cancel or do not decide
 the result, Underivable is raised.
+
+A value is a `Leading` (leading_terms.py) or the integer 0. Its trend is 1, 0 or −1 as it tends to ∞, is of
+order 1, or tends to 0. It is faded if it is only known to be o(its order), and has a decay if it is
+exponentially small or large. It has a zone if it stands for a whole range of indices i.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -119,7 +123,11 @@ class LeadingValues(Algebra):
 
 
 def _may_vanish(tree: Expression) -> bool:
-    """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible."""
+    """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible.
+
+    That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it,
+    compare it, or take a function of it.
+    """
     if isinstance(tree, Node):
         return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))
     return tree in _UNSEEN

@@ -3,6 +3,10 @@
 The claim learner/joint = O(1) is first decided on cells of the problem's symbols and κ together. Every
 border between the cells is linear in κ, so for given symbols the κ that suffice are a few ranges, whose ends
 are forms in the symbols. A second pass over the symbols alone finds those ranges, region by region.
+
+A symbol is a free exponent, such as the a of μ_i = i^−a, and a form is a rational function of the symbols.
+A cell is a set of their values on which the derivation takes the same steps, and a region joins the cells
+that have one answer. For example, the κ that suffice may be κ ≥ 1/a on the region a > 1.
 """
 
 from collections.abc import Mapping, Sequence
@@ -270,16 +274,18 @@ def _spans(verdicts: Partition[Outcome], values: Sequence[Fraction]) -> Spans | 
         return None
     parts = [(part, verdict) for part, verdict in parts if verdict != "fails"]
 
-    def verdict_at(*place: Any) -> ClaimVerdict:
+    def verdict_at(kappa: Fraction, *, just_above: bool) -> ClaimVerdict:
         found = (
-            verdict for part, verdict in parts if line.meets(domain, *place) and line.meets(part, *place)
+            verdict
+            for part, verdict in parts
+            if line.meets(domain, kappa, just_above) and line.meets(part, kappa, just_above)
         )
         return next(found, None) or "fails"
 
     roots, pieces = line.roots([domain, *(part for part, _ in parts)]), []
     for low, high in zip_longest(roots, roots[1:]):
         start, stop = Form.of(low), None if high is None else Form.of(high)
-        pieces.append(Span(verdict_at(low), start, True, start, True))
-        pieces.append(Span(verdict_at(low, True), start, False, stop, False))
+        pieces.append(Span(verdict_at(low, just_above=False), start, has_low=True, high=start, has_high=True))
+        pieces.append(Span(verdict_at(low, just_above=True), start, has_low=False, high=stop, has_high=False))
     runs = (list(run) for _, run in groupby(pieces, key=lambda piece: piece.verdict))
     return Spans(tuple(run[0]._replace(high=run[-1].high, has_high=run[-1].has_high) for run in runs))

@@ -103,6 +103,10 @@ class Zone(NamedTuple):
 
         The trend is 1 if the ratio tends to ∞, −1 if it tends to 0, and 0 if it stays of order 1.
         If the ratio is large at one end and small at the other, Crossing is raised.
+
+        The ratio is one monomial, so its trends at the two ends decide. If it is of order 1 at one end,
+        the other end gives the trend. That trend does not hold alike if the ratio stays of order 1 well
+        into the zone, as log(i)/log(n) does from i = n back to i = √n.
         """
         if not ratio.shape.trend:
             return ratio.order.trend, True
@@ -117,7 +121,10 @@ class Zone(NamedTuple):
         return before or after, bool(sign(rate)) or not lingers
 
     def _power_crossing(self, ratio: Leading) -> Scale:
-        """The scale at which `ratio`, i^a·log(i)^b·order(n), is of order 1."""
+        """The scale at which `ratio`, i^a·log(i)^b·order(n), is of order 1.
+
+        The equation gives i = (order·log(i)^b)^(−1/a). There log i ~ log(order^(−1/a)), which is put in.
+        """
         _, power, logs, _ = ratio.shape.exponents
         if not sign(power):
             raise Underivable("two terms cross at an index that is exponential in n")
@@ -133,7 +140,8 @@ class Zone(NamedTuple):
     def _geometric_crossing(self, ratio: Leading) -> Scale:
         """The i at which `ratio`, e^(ρi)·i^a·log(i)^b·order(n), is 1.
 
-        One step of fixed-point iteration is right to O(1).
+        The equation gives i = log(order·i^a·log(i)^b)/(−ρ). Roughly, i ≍ |log order|. Putting that on the
+        right changes the logarithm only by a bounded term, so the result is right to O(1).
         """
         rate, power, logs, _ = ratio.shape.exponents
         order = ratio.order
@@ -173,7 +181,12 @@ class Zone(NamedTuple):
         return end.at(term) * end.position / abs(to_float(power + 1)) if end and end.narrow else 0
 
     def _logarithmic_integral(self, logs: Any) -> Any:
-        """The leading term of ∫ log(i)^logs/i di over the zone, which is ∫ u^logs du with u = log i."""
+        """The leading term of ∫ log(i)^logs/i di over the zone, which is ∫ u^logs du with u = log i.
+
+        Let u run from `first` to `last`. If the span between them is of lower order, u is level on it. If
+        the two have one order, both ends count. Otherwise the end at which u^(logs + 1) is larger gives
+        the integral, which is log(last/first) for logs = −1.
+        """
         first, slope = self.left.log, sign(logs + 1)
         if self.right:
             last, span = self.right.log, logarithm(self.right.position.order / self.left.position.order)

@@ -175,7 +175,11 @@ def mass(pieces: Profile) -> Series:
 
 
 def _weight(piece: GrowingPiece) -> Series:
-    """∑ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term."""
+    """∑ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term.
+
+    For i^a·log(i)^b up to X, that integral is X^(a+1)·log(X)^b/(a + 1) if a > −1. For a = −1 it is
+    log(X)^(b+1)/(b + 1), or log log X if b = −1 too.
+    """
     start, stop, found = piece
     if stop is not None and found.curve is None:
         return stop - start
@@ -235,7 +239,12 @@ def _singles(cell: Cell) -> Iterator[Cell]:
 
 
 def largest(profiles: Sequence[Profile], wanted: Series) -> list[Cell]:
-    """The largest positive entries of the profiles' sum, in falling order; the earlier first on a tie."""
+    """The largest positive entries of the profiles' sum, in falling order; the earlier first on a tie.
+
+    It takes `wanted` entries, by merging ranges on which the sum never rises. The range with the largest
+    first entry gives as many as are wanted, if they all come before the next range's first. Otherwise it
+    gives one, and is ranked again.
+    """
     runs = []
     for whole in cells(profiles):
         for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
@@ -268,7 +277,12 @@ def reversed_top(pieces: Profile, wanted: Series) -> Profile:
 
 
 def _reversed(ranked: Sequence[Cell]) -> Profile:
-    """Pieces that put the entries of the `ranked` cells in the same places, but in the opposite order."""
+    """Pieces that put the entries of the `ranked` cells in the same places, but in the opposite order.
+
+    One long range that varies gets a mirror, so that entry i is read at mirror − i. Otherwise all ranges
+    are level, or are cut into single entries, and the values are dealt to the places from the last one
+    back.
+    """
     if len(ranked) == 1 and ranked[0].entries[0].varies:
         start, stop, (found,) = ranked[0]
         assert stop is not None

@@ -130,7 +130,11 @@ def _largest(*orders: Order | None) -> Order | None:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """∑ factor·order over the terms, + O(error), + whole multiples of fractional parts."""
+    """∑ factor·order over the terms, + O(error), + whole multiples of fractional parts.
+
+    For example, ⌊√n⌋ is √n − {√n}. Keeping the fractional part by name makes ⌊√n⌋ − ⌊√n⌋ exactly 0, where
+    an error of O(1) on each would leave its sign open.
+    """
 
     terms: tuple[Part, ...] = ()
     """The largest first."""
@@ -239,6 +243,7 @@ class Series:
             passed = [scale for scale, log in pairwise(SCALES) if self.lead[1].versus(log) > 0]
             if self.sign > 0 or not passed:
                 raise
+            # It is below every power of that scale, so any exponent gives a true bound.
             return Series(error=passed[0] ** -1000)
         if rest.error and rest.error.trend >= 0:
             raise Underivable("an exponent is not known closely enough")
@@ -289,6 +294,8 @@ class Series:
         rest = Series(gap.terms, gap.error).constant
         if not gap.roundings or rest is None:
             return gap.sign
+        # The gap is a constant plus multiples of parts in [0, 1). It has a side's sign if it cannot cross
+        # 0 even when every part that pulls the other way is 1.
         for side in (1, -1):
             if sign(rest * side + sum(min(0, multiple * side) for _, multiple in gap.roundings)) >= 0:
                 return side

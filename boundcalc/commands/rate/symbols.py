@@ -3,6 +3,9 @@
 A derivation branches only on the signs of its exponents. Here an exponent is a `Symbolic`: its value at a
 trial point, together with its formula. The point records each polynomial whose sign is asked. Wherever those
 polynomials have the same signs, the derivation takes the same steps and reaches the same formulas.
+
+For example, at a = 3 the test 1/a < 1/2 asks for the sign of (2 − a)/(2a). That records a > 0 and a − 2 >
+0, so the outcome holds for every a > 2.
 """
 
 import math
@@ -187,6 +190,9 @@ class Point:
         self._signs: dict[Polynomial, int] = {}
 
     def sign(self, polynomial: Polynomial) -> int:
+        """At a point that is not exact, a value below _VANISHING counts as 0. That is a numerical test, with
+        half of the point's digits to spare, and not a proof.
+        """
         if polynomial not in self._signs:
             value = evaluated(polynomial, self.values)
             vanishes = value == 0 if self.exact else abs(value) < _VANISHING
