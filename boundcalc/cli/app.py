@@ -70,9 +70,9 @@ def _root(
     """Exact risk of regularised continual learning, beside the bounds of Li, Wu and Braverman (ICLR 2026).
 
     It compares three learners. Joint learning sees all the data at once.
-    Ordinary continual learning (OCL) fits each task in turn. Generalised
-    regularised continual learning (GRCL) does so too, but a matrix Sigma
-    penalises a move away from the old model.
+    Ordinary continual learning (OCL) fits each task in turn.
+    Generalised regularised continual learning (GRCL) does so too, but a matrix
+    Sigma penalises a move away from the old model.
 
     Example: boundcalc risk --spectrum powerlaw --alpha 2 --k 10
 
