@@ -61,7 +61,12 @@ _WORD = re.compile(rf"(?<![\w.]){NAME}")
 
 
 def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool) -> bool:
-    """Whether an --assume restricts the problem's symbols. If not, it is a hypothesis of the statement."""
+    """Whether an --assume restricts the problem's symbols. If not, it is a hypothesis of the statement.
+
+    For a risk it always does, and for a statement without a problem it never does. Otherwise it does if it
+    is an inequality in n alone, or names only symbols of the problem, or names one of them and no other
+    quantity of a coordinate. With --spectrum p, "p >= 1/n" does, and "mu >= p" does not.
+    """
     if not is_statement or parsed is None:
         return not is_statement
     words = set(_WORD.findall(assumption)) - {*FUNCTIONS, *CONSTANTS, "n"}
@@ -133,7 +138,12 @@ def subject_of(
     general: Mapping[str, Any],
     tasks: int | None = None,
 ) -> tuple[Subject, str]:
-    """The subject and its design. `general` has the options that were given without a problem."""
+    """The subject and its design. `general` has the options that were given without a problem.
+
+    The design is Gaussian for a Gaussian theorem, or for `exact` or `ocl` with --design gaussian, and else
+    one-hot. Without statements the subject is a risk. One-hot statements are Lemmas if they are about one
+    coordinate, and else Theorems. The knobs are ridge, strength, decay and average.
+    """
     if design is not None:
         check_design(design)
     is_gaussian = any(x.gaussian for x in statements) or (id in ("exact", "ocl") and design == "gaussian")
@@ -265,7 +275,11 @@ _LATER_OPTIONS = ("w2", "noise2", *MEMORY_OPTIONS.values(), "cycle", *KNOBS)
 def answer_for(
     subject: Subject, original: Parsed, at: Mapping[str, Any], assumptions: Sequence[str]
 ) -> dict[str, Any]:
-    """The fields of a FormulaResult, for the problem `original` with the values `at` put in."""
+    """The fields of a FormulaResult, for the problem `original` with the values `at` put in.
+
+    Values come from the numeric engine, if no symbol is left and `at` or digits were given. A value takes
+    the place of an expression that cannot be written out, and with `at`, of one that still holds a sum.
+    """
     settings, digits = read_at(at, original), original.digits
     problem = substituted(original, settings)
     symbols = free_names(problem)

@@ -180,12 +180,21 @@ def _separated(value: Expr) -> dict[Expr, Expr]:
 
 
 def _least_squares(task: int, spare: Expr) -> Determined:
-    """The exact update of a task with more samples than its rank. `spare` is n − rank."""
+    """The exact update of a task with more samples than its rank. `spare` is n − rank.
+
+    The fit forgets all earlier error in the directions that the task sees. Its noise has the covariance
+    σ²·E(XᵀX)⁻¹ there, which is σ²/(spare − 1) times the inverse of the task's covariance, as the mean of
+    an inverse Wishart matrix. That is finite only for n > rank + 1.
+    """
     return Determined(task, partial(exact_shares, task=task), spare, freezes=False)
 
 
 def _interpolation(task: int, z: Expr) -> Approximated:
-    """The approximate update for d > n: H = μ/(μ + z), P = z/(μ + z), Q = 1/(μ + z) at an eigenvalue μ."""
+    """The approximate update for d > n: H = μ/(μ + z), P = z/(μ + z), Q = 1/(μ + z) at an eigenvalue μ.
+
+    z is the positive root of ∑ μ/(μ + z) = n. The fit of least norm acts about like a ridge z on the true
+    covariance: it learns the share H of the error along an eigenvector, and leaves the share P.
+    """
 
     def share(field: str, letter: str) -> GaussianTerm:
         return shared(lambda c: getattr(ridge_shares(c.spectra[task], z), field), f"{letter}_{task + 1}")
@@ -280,7 +289,7 @@ class GaussianRisk(_AboutOcl):
             rank = sympy.Add(*(piece.length for piece in task.spectrum if piece.value != 0))
             if rank == sympy.oo or totals.sum(partial(_last_seen, task=place)) != 0:
                 facts.require(
-                    AtLeast(task.samples, rank if noiseless else rank + 1, not noiseless), _NOT_EXACT
+                    AtLeast(task.samples, rank if noiseless else rank + 1, strict=not noiseless), _NOT_EXACT
                 )
                 updates.append(_least_squares(place, task.samples - rank))
         bias, variance = InTurn(False, updates, forgets_start=True).risks(totals, [None])

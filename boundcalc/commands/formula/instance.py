@@ -271,7 +271,12 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
-        """A task's spectrum scaled to sum to at most 1, its sum, and what it was divided by, if anything."""
+        """A task's spectrum scaled to sum to at most 1, its sum, and what it was divided by, if anything.
+
+        A Gaussian spectrum is never scaled, nor is one whose sum is known to be at most 1. With
+        --no-normalize each entry must be at most 1 instead. Otherwise the divisor is the sum if that is
+        known to be at least 1, and else max(1, sum). A long divisor gets a name Z.
+        """
         given, facts, title = self.parsed.spectra[task], self.facts, f"Task {task + 1}"
         numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}
         smooth = any(piece.value.has(INDEX) for piece in vector)
@@ -286,11 +291,11 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         if self.parsed.design != "onehot":
             return vector, total, None
         if approximation is not None:
-            exceeds: bool | None = facts.decide(AtLeast(approximation, _ONE, True))
+            exceeds: bool | None = facts.decide(AtLeast(approximation, _ONE, strict=True))
         elif smooth and facts.surely(at(vector[0].value, 1), _ONE):
             exceeds = True  # the sum is at least 1, and dividing by 1 does no harm
         else:
-            exceeds = None if total.has(sympy.Sum) else facts.decide(AtLeast(total, _ONE, True))
+            exceeds = None if total.has(sympy.Sum) else facts.decide(AtLeast(total, _ONE, strict=True))
         if exceeds is False:
             return vector, total, None
         if not self.parsed.normalize:

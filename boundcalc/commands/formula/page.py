@@ -191,7 +191,11 @@ class PageLayout:
         return sympy.sign(e) * p / q
 
     def _fitted(self, e: Expr, room: float) -> Expr:
-        """The expression with enough of its parts named for it to fit on one line."""
+        """The expression with enough of its parts named for it to fit on one line.
+
+        Tables of cases, long numbers and, in LaTeX, long limits of sums are named first. Then the shortest
+        part that makes the line fit is named, or else the longest part, until it fits. Sums are preferred.
+        """
         while (tall := next(filter(self._needs_rows, (e, *self._parts(e))), None)) is not None:
             e = e.xreplace({tall: self._stand_in(tall)})
         for total in (x for x in (e, *self._parts(e)) if isinstance(x, sympy.Sum) and self.write.latex):

@@ -168,7 +168,12 @@ class _Adder:
         return value
 
     def _likely(self, chance: Callable[[int], Ball], first: int, last: int) -> Iterator[int]:
-        """The j around the mode of a binomial law, until their chances are too small to count."""
+        """The j around the mode of a binomial law, until their chances are too small to count.
+
+        Binomial chances rise to the mode and then fall, so each side stops at its first chance below 2^−20
+        of the tolerance, relative to the mode's. The terms left out are taken to be negligible, not
+        bounded.
+        """
         if last - first < 20 or chance(first).is_zero():  # with p = 0 or 1 there is no slope to follow
             yield from range(first, last + 1)
             return
@@ -181,7 +186,11 @@ class _Adder:
                     break
 
     def _over(self, term: Callable[[Any], Ball], first: int, last: Any) -> Ball:
-        """∑ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`."""
+        """∑ term(j) over first ≤ j ≤ last: term by term near the ends, else an integral plus `_gregory`.
+
+        The middle must be smooth. If a comparison in the term changes its answer at a point that is tried,
+        the range is cut there by bisection, and each part is summed apart.
+        """
         edge = 5 * self.bits
         if last - first < 10 * edge:
             return sum(map(term, range(first, last + 1)), arb(0))
@@ -214,6 +223,11 @@ class _Adder:
         """∫ f(x) dx from `start` over `length`, by trapezoids in t, which is about log(x − start).
 
         From t = _FAR on, x grows doubly exponentially, so that 1/(x log² x) too comes to an end.
+
+        The substitution is x = start + 1/(s + 1/length), with s = exp(−t − e^(t − _FAR)). It maps the
+        whole line onto the range, and dx/dt = (1 + e^(t − _FAR))·s·(x − start)². The step in t is halved
+        until two totals agree, relative to the integral together with `rest`, which is the remainder of
+        the sum.
         """
         inverse = 0 if length == math.inf else 1 / arb(length)
 

@@ -103,6 +103,10 @@ class Theorem:
         return self._links(self.right if self.definitions() == self.lets else "R")
 
     def _links(self, right: Expression) -> list[tuple[str, Fraction, Expression]]:
+        """The relations =, ≤ and ≥, and any with no constants, stay as they are. Otherwise a side with a
+        constant gets a plain inequality, and a side without one keeps ≲ or ≳, as in 0.5·right ≤ left ≲
+        right.
+        """
         one, lower, upper = Fraction(1), self.lower, self.upper
         if self.relation in "=≤≥" or (lower is None and upper is None):
             return [("", one, self.left), (self.relation, one, right)]

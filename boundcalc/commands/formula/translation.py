@@ -157,7 +157,11 @@ class _AtPlace(SympyAlgebra):
         return bool(self.place.within(_RELATIONS[relation](left, right, evaluate=False)))
 
     def multiply(self, *factors: Expr) -> Expr:
-        """The product of the factors, with x/x taken as 0 at x = 0, where SymPy would cancel it."""
+        """The product of the factors, with x/x taken as 0 at x = 0, where SymPy would cancel it.
+
+        The place is asked whether x = 0 only if x stands both above and below the line, with a total power
+        that is not positive. For x²/x, SymPy's x is 0 there already.
+        """
         powers = [part.as_base_exp() for factor in factors for part in sympy.Mul.make_args(factor)]
         product = sympy.Mul(*factors)
         for base in dict.fromkeys(base for base, exponent in powers if exponent.is_negative):

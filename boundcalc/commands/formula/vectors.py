@@ -7,6 +7,9 @@ where it has one, by Hurwitz's ζ or as a geometric series.
 
 The file begins with what can be said of one formula: its sum, its direction and its root. Then come the
 operations on whole vectors, such as the top k, and last `Summer`.
+
+`Facts` (facts.py) holds what is known of the symbols. `facts.surely(a, b)` is true only if a ≥ b is shown.
+`facts.holds` raises Open if it cannot tell, and a caller then runs the work again under each answer.
 """
 
 from collections import defaultdict, deque
@@ -113,7 +116,11 @@ def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
 
 
 def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
-    """∑ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0."""
+    """∑ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0.
+
+    With ζ(s, a) = ∑ i^−s over i ≥ a, the first is ζ(s, first) − ζ(s, last + 1), for s > 1. The second is
+    (r^first − r^(last + 1))/(1 − r), for |r| < 1. A sum that is neither stays a Sum.
+    """
     term, length = INDEX**-s * r**INDEX, last - first + 1
     if last == sympy.oo and (r == 1 or s == 0):
         facts.require(
@@ -288,7 +295,7 @@ def support(vector: Vector, facts: Facts) -> Vector:
 
 
 def _require_positive(entry: Expr, facts: Facts) -> None:
-    facts.require(AtLeast(entry, _ZERO, True), "an entry with symbols is never positive; write 0")
+    facts.require(AtLeast(entry, _ZERO, strict=True), "an entry with symbols is never positive; write 0")
 
 
 def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
@@ -338,7 +345,11 @@ def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
 
 
 def top(vector: Vector, count: Expr, facts: Facts) -> Vector:
-    """The set of the `count` largest positive entries, in the form that `members` gives."""
+    """The set of the `count` largest positive entries, in the form that `members` gives.
+
+    Each ranked segment gets as its entry the last index that there is still room for. So a top 3 that
+    begins in a segment at i = 5 gives it the entry 7, and i ≤ 7 picks out its members.
+    """
     ends, room = [], count
     for piece in ranked(vector, count, facts):
         if facts.surely(_ZERO, room):
@@ -462,7 +473,11 @@ class Summer:
         )
 
     def require(self, test: Callable[[Any], bool], refusal: str) -> None:
-        """Take it for a fact that `test` holds at both ends of every stretch that is not empty."""
+        """Take it for a fact that `test` holds at both ends of every stretch that is not empty.
+
+        A test that fails outright is refused. A comparison of symbols whose opposite would make it fail is
+        required of them, and is listed under the formula. The coordinates between the ends are not tested.
+        """
 
         def outcome(single: IndexRange, facts: Facts) -> Expr:
             return by_cases(facts, lambda case: self._run(lambda c: int(test(c)), single, case))
@@ -526,7 +541,11 @@ class Summer:
 
 
 def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
-    """For a comparison that is monotone in i: the last index before its answer changes, and that answer."""
+    """For a comparison that is monotone in i: the last index before its answer changes, and that answer.
+
+    For μ_i = 1/i², the comparison μ_i ≥ 1/n gives ⌊√n⌋, kept within the range, and True. The index is
+    found by a search if all else is a number, and otherwise as a root. None means that it is not known.
+    """
     left, right, strict = question
     if right == INDEX and not strict and (left.is_integer or left == sympy.oo) and not left.has(INDEX):
         return _clamped(left, first - 1, last, facts), True
