@@ -2,6 +2,26 @@
 
 A user may also *narrow* one of the paper's statements, by adding assumptions or choosing its Σ. Every mistake
 in a statement's text is raised here, before any work starts.
+
+The number of tasks is the statement's own, if it has one: a file may give it, and the paper's are about two.
+Otherwise it is that of --tasks, or else that of the problem, or else two. Corollary 11 takes any number from
+three. A --tasks that contradicts a statement's own number is refused.
+
+Σ is the one that the statement is about, or else that of --reg. If neither names one, Σ is "asked". It is
+then left to the problem that the statement is held against, and in a proof it is any diagonal Σ.
+`Statement.settled` records both choices, and adds the hypotheses that they imply.
+
+The *knobs* are the ridge, the strength, the decay and the share of averaging. The paper has none of them.
+
+The number of tasks is the statement's own, if it has one: a file may give it, and the paper's are about two.
+Otherwise it is that of --tasks, or else that of the problem, or else two. Corollary 11 takes any number from
+three. A --tasks that contradicts a statement's own number is refused.
+
+Σ is the one that the statement is about, or else that of --reg. If neither names one, Σ is "asked". It is
+then left to the problem that the statement is held against, and in a proof it is any diagonal Σ.
+`Statement.settled` records both choices, and adds the hypotheses that they imply.
+
+The *knobs* are the ridge, the strength, the decay and the share of averaging. The paper has none of them.
 """
 
 import re
@@ -58,6 +78,10 @@ def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool =
         raise InputError(f"{quoted(text)} belongs to one coordinate; put it inside sum(...)")
     require_tasks(names(whole), tasks)
     whole = spelt_out(whole, tasks, equal_samples)
+    # These name replay's size, the least entry of the top k, and the sets that Σ or projection holds at each
+    # task. The derivation of a rate has no value for them.
+    # These name replay's size, the least entry of the top k, and the sets that Σ or projection holds at each
+    # task. The derivation of a rate has no value for them.
     if refused := names(whole) & {"M", "cut", *KEPT_AT, *FROZEN_AT}:
         raise InputError(f"a rate cannot use {min(refused)}; write what it stands for in n and i")
     return ParsedSide(tree, vocabulary.lets, whole)
@@ -116,7 +140,9 @@ def read_statements(
         )
     for name, statement in chosen.items():
         count = _tasks_of(statement, usual_tasks)
-        if asked_tasks and asked_tasks != count and (statement.own or count == 2):
+        # A request for all of the paper on two tasks may include Corollary 11, which keeps its three.
+        is_named = statement.own or bool(ids)
+        if asked_tasks and asked_tasks != count and (is_named or count == 2):
             raise InputError(
                 f"{name} is about {count} tasks; drop {mention('--tasks')}, or name other statements",
                 option="--tasks",

@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 import sympy
 
-from boundcalc import InputError, Problem, check, formula, limits, rate
+from boundcalc import InputError, Problem, check, formula, limits, prove, rate
 from boundcalc.statements.reader import own_statement, read_statements
 from boundcalc.statements.statement import POWER_LAW
 
@@ -185,3 +185,8 @@ def test_a_rate_follows_the_tasks(of, order):
 def test_a_rate_refuses_what_it_cannot_follow():
     with pytest.raises(InputError, match="cannot use M"):
         rate(Problem("powerlaw", replay="n/2"), of="M*joint")
+
+
+def test_corollary_11_is_not_answered_for_three_tasks_when_two_are_asked_for():
+    with pytest.raises(InputError, match="corollary11 is about 3 tasks"):
+        prove("corollary11", tasks=2)

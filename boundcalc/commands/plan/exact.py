@@ -81,7 +81,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         except BoundcalcError as error:
             if not found:  # without the top-k rule there is no plan
                 raise
-            left_out[name] = str(error)
+            left_out[name] = error.args[0]  # without the option, which the user did not give
         if progress:
             progress(done, len(searches) + 1)
     choices: dict[str, Any] = {
