@@ -29,7 +29,11 @@ class Engine(ABC):
 
     @abstractmethod
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
-        """Each learner's risk. `terms` adds where it comes from; `corollaries` the paper's on this Σ."""
+        """Each learner's risk.
+
+        With `terms`, the result also splits the risk into its parts. With `corollaries`, it also has those of
+        the paper's bounds that apply: the corollaries about the chosen Σ, or Theorems 18 and 19.
+        """
 
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult

@@ -103,7 +103,7 @@ class Geometry(ABC):
         return learning
 
     def joint(self, groups: Groups | None = None) -> Learning | NoFormula:
-        """One fit to these groups of samples, or to all the samples."""
+        """One fit to these groups of samples, or to all. Tasks that are `alike` make one large task."""
         groups = groups or dict(enumerate(self.samples))
         if not self.alike:
             pool = self.pool(groups)
@@ -111,10 +111,15 @@ class Geometry(ABC):
         update = self._best_update(0, sum(groups.values()))
         if isinstance(update, NoFormula):
             return update
-        return InTurn(False, [update], forgets_start=isinstance(update, Determined))
+        return InTurn(signals_differ=False, updates=[update], forgets_start=isinstance(update, Determined))
 
     def replay(self, stored: int) -> Learning | NoFormula:
-        """The formula for replay, whose fits also have `stored` samples of each earlier task. Σ must be 0."""
+        """The formula for replay, whose fits also have `stored` samples of each earlier task. Σ must be 0.
+
+        With none stored, replay is OCL. If all are stored, or the last fit determines every direction, the
+        earlier fits leave no trace, and it is joint learning on that fit's samples. Otherwise it is
+        `Replayed`, which needs two tasks with one w*.
+        """
         *earlier, last = self.samples
         if stored == 0:
             return self.in_turn()
@@ -134,7 +139,7 @@ class Geometry(ABC):
         first = self._update(0, earlier[0])
         if isinstance(first, NoFormula) or too_small(first.slack):
             return self._obstacle(0, earlier[0])
-        return Replayed(False, first, earlier[0], pool)
+        return Replayed(signals_differ=False, first=first, samples=earlier[0], pool=pool)
 
     def has_infinite_variance(self, task: int, n: int | None = None) -> bool:
         """Whether least squares has |n − f| ≤ 1, where the inverse Wishart matrix (XᵀX)⁺ has no mean."""
@@ -170,7 +175,8 @@ class Geometry(ABC):
             f"{n} {'sample' if n == 1 else 'samples'} in {count} {'unpenalised ' if held else ''}dimensions"
         )
         if self.has_infinite_variance(task, n):
-            return NoFormula(f"{sizes} are so near n = d that the expected variance is infinite", True)
+            reason = f"{sizes} are so near n = d that the expected variance is infinite"
+            return NoFormula(reason, infinite=True)
         return NoFormula(f"with {sizes}, {_TIGHT}")
 
 

@@ -47,7 +47,7 @@ def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection |
 
 
 def _tail_sum(spectrum: Vector, head: Selection, exactly: bool) -> list[Real]:
-    """The sum itself, or two numbers that enclose it."""
+    """The sum itself, or two numbers on either side of it, at ten times the error allowed to doubles."""
     layout = Layout(spectrum.size, {"entry": spectrum}, {"head": head})
 
     def term(sample: Sample) -> Scalar:

@@ -92,7 +92,12 @@ class GaussianLearners:
         return learning if isinstance(learning, NoFormula) else Route(geometry, learning)
 
     def _geometry(self, learner: Learner, instance: Instance) -> Geometry | NoFormula:
-        """The tasks under the learner's Σ. Projection freezes the range of its Σ."""
+        """The tasks under the learner's Σ. Projection freezes the range of its Σ.
+
+        The first case that fits decides. Σ = 0 leaves the tasks as they are. A Σ that is given as a matrix
+        needs dense matrices. One that is not fixed in advance has no formula. Any other is dense or diagonal,
+        as the covariances are.
+        """
         plain, later = self.plain, range(1, len(self.instance.tasks))
         reg, frozen = _sigma_of(learner, instance), learner.fit.penalty == "frozen"
         if reg is None or (not frozen and _is_zero(reg, _knobs_of_sigma(learner, instance))):

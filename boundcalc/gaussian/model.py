@@ -5,6 +5,10 @@ regularised inverse of C (updates.py). Here all of these are diagonal, so a trac
 task has n samples. It *sees* the coordinates where C is positive, and Σ *keeps* those where γ > 0. The f
 coordinates that it sees and Σ does not keep are *free*, and the task is *held* if it sees any others.
 
+The number z is the ridge in Q, and is fixed by the number of samples (ridge.py). A *layout* holds the vectors
+and sets that the sums read. The *knobs* are Σ's strength, which multiplies γ, and its decay, which multiplies
+each earlier spectrum once for every task since.
+
 The model also finds the heads J and K, and says whether Theorems 18 and 19 apply.
 """
 
@@ -195,7 +199,7 @@ class GaussianModel(Geometry):
     @precision(DOUBLE_BITS)
     def pool(self, groups: Groups) -> Pool:
         levels = [float(self._entry(task, sum(groups.values())).log()) for task in groups]
-        totals = partial(BallTotals, self.instance, self._layout(), None, False)
+        totals = partial(BallTotals, self.instance, self._layout(), digits=None, exact=False)
         return diagonal_pool(groups, self.supports, levels, totals, self.instance.tasks_differ)
 
     def _layout(self, heads: bool = False) -> Layout:

@@ -1,12 +1,17 @@
 """The minimum-norm fit to a pool of samples from several tasks (docs/gaussian.md).
 
-Group t has n_t samples with covariance C_t. For a tiny ε the fit acts like Q = (εI + ∑ s_t·C_t)⁻¹,
-which gives group t the share H_t = s_t·Q·C_t and leaves P = εQ. The weights s solve s_t + tr H_t = n_t.
+Group t has n_t samples with covariance C_t, and X stacks all the samples. The fit is A⁻¹Xᵀy, where
+A = εI + XᵀX for a tiny ε. We approximate the random A⁻¹ by the fixed Q = (εI + ∑ s_t·C_t)⁻¹, in which the
+*weight* s_t is the number of samples that group t is worth. On average, group t then fits the share
+H_t = s_t·Q·C_t of the error w* − w, and the share P = εQ is left. (This H is not the paper's covariance.)
 
-For diagonal covariances with the entries c_t, this is H_t = s_t·c_t/(ε + ∑ s·c) and P = ε/(ε + ∑ s·c).
+To find s, let A′ be A without one sample x of group t. By Sherman–Morrison, A⁻¹x = A′⁻¹x/(1 + xᵀA′⁻¹x), and
+xᵀA′⁻¹x is near tr QC_t. So s_t = n_t/(1 + tr QC_t), that is, s_t + tr H_t = n_t. `balance` solves this.
 
-`balance` solves for s, and `Pool.spread` gives the covariance of the fit about its mean. This is a
-random-matrix approximation. It is good when the *slack* D, the samples that the fit has to spare, is large.
+The argument is a heuristic, and has been checked only by simulation. It is good when the *slack* D, the
+number of samples that the fit has to spare, is large. For one group of rank d < n, H is I, and s = D = n − d.
+
+For diagonal covariances with the entries c_t, H_t = s_t·c_t/(ε + ∑ s·c) and P = ε/(ε + ∑ s·c).
 """
 
 import math
@@ -52,6 +57,8 @@ class PoolShares(NamedTuple):
 
 
 class Traces(NamedTuple):
+    """The traces that the equations for s and their derivatives need, at some trial weights."""
+
     fitted: Doubles
     """tr H_t."""
     left: Doubles
@@ -67,9 +74,16 @@ class Balance(NamedTuple):
 
     log_weights: Doubles
     corrected: Any
-    """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u."""
+    """M′ = M − diag(tr H_t³/tr H_t), where M_tu is the derivative of s_t + tr H_t by log s_u.
+
+    The subtraction is a rough correction for small samples. It is 1 where least squares is determined, and so
+    turns M = n − d into the n − d − 1 of the exact variance. It fades where all the shares are small.
+    """
     slack: float
     """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said.
+
+    (M⁻¹)_tt measures how much log s_t varies between draws. It is at least 1/n_t, and that part is replaced
+    by 1/N, so that a group is not distrusted just for being small. One group has D = M = n − tr H².
 
     If the groups differ in σ² or w*, the labels of one can carry the risk while another does the fitting.
     The risk then hangs on the square of that other's weight, whose randomness nothing corrects. So D is
@@ -136,7 +150,7 @@ class Pool:
     balance: Balance
     shares: Callable[[GaussianCoordinate], PoolShares]
     forgets: bool
-    """Whether P = 0 wherever any task looks."""
+    """Whether P = 0 on the range of every C_t, so that nothing remains of the weights before the fit."""
 
     @property
     def slack(self) -> float:
@@ -146,6 +160,10 @@ class Pool:
         """The covariance of the fit about its mean, if group t's labels miss that mean with the variance e_t.
 
         It is ∑ x_t·H_t·Q, where M′x = (s_t·e_t), for the M′ of `Balance` and e in `residuals`. None is 0.
+
+        That covariance is A⁻¹(∑ e_t·X_tᵀX_t)A⁻¹, the rate at which A⁻¹ falls as each X_tᵀX_t grows by the
+        factor 1 + δ·e_t. The equations become s_t/(1 + δ·e_t) + tr H_t = n_t, so log s moves by δ·x with
+        Mx = (s_t·e_t), and Q falls by δ·∑ x_t·H_t·Q. One group of rank d gets the exact e·C⁻¹/(n − d − 1).
         """
         if all(residual == 0 for residual in residuals):
             return None
@@ -184,7 +202,11 @@ def diagonal_pool(
     def shares_at(
         log_weights: Doubles, determined: Sequence[int] = ()
     ) -> Callable[[GaussianCoordinate], PoolShares]:
-        """H_t and P at these log s. P is 0, and not of the order of ε, where a `determined` task looks."""
+        """H_t and P at these log s.
+
+        A `determined` task has more samples than it needs, so P is exactly 0 wherever it has c_t > 0. A pool
+        has no Σ, so those coordinates are the set that `free_name` names.
+        """
         with precision(DOUBLE_BITS):
             epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))
 

@@ -6,8 +6,12 @@ H = QC of the error, and leaves P = I − H (updates.py).
     f > n    Q = (C + z)⁻¹ on the free directions, where tr H = n
     f < n    Q = (C + z·nΣ)⁻¹, where tr H + 1/z = n
 
-The left side is the *count*. It falls as log z rises, at the rate tr HP (+ 1/z), which at the solution is
-the slack D = n − tr H².
+Both lines come from one heuristic: inside an inverse, XᵀX acts like s·C, where s + tr H = n (pool.py derives
+this). With the penalty nΣ, z is 1/s. The minimum-norm fit has a vanishing penalty εI instead, so that s tends
+to 0 and z is ε/s.
+
+The left side of each equation is the *count*. It falls as log z rises, at the rate tr HP (+ 1/z). At the
+solution that rate is the *slack* D = n − tr H², the number of samples that the fit has to spare.
 """
 
 from collections.abc import Callable, Sequence

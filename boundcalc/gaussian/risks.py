@@ -264,7 +264,10 @@ class Replayed(Learning):
         Y = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Y + Yᵀ
         e_S = σ₁² + tr C₁K − 2κgn₁ − κ²(σ₁² + tr C₁B)      e₂ = σ₂² + tr C₂K      new B = K + spread(e_S, e₂)
 
-    κ and g allow for the part that the stored samples had in task 1's fit.
+    If the stored samples were fresh, this would be `Together` from task 1's error, with L = P and Y = 0. But
+    task 1's fit has already used them, so they pull less: κ is the part of their share H_S that is left
+    unfitted, and Y is the correlation of their labels with that fit. e_S and e₂ are the variances of the two
+    groups' residuals. This is a random-matrix heuristic, and has been checked only by simulation.
     """
 
     first: Update

@@ -3,7 +3,12 @@
 The task has n samples with covariance C. On average its fit replaces the share H = QC of the error w* − w,
 and leaves P = I − H. Q is a regularised inverse of C (ridge.py), and the only part that depends on Σ.
 B is the second moment of the error, and K = PBPᵀ the part of it that survives. D = n − tr H² is the *slack*.
-Products are in the order that matrices need.
+
+The samples see K as further label noise, of variance tr CK. So to first order in 1/D, every update is
+new B = K + (σ² + tr CK)·HQ/D. For least squares in d dimensions, H = I and K = 0, and this is σ²C⁻¹/(n − d).
+
+A matrix is written as a function of `c`, which is one coordinate or holds whole matrices, and `s.sum` takes
+its trace (terms.py). Products are in the order that matrices need.
 """
 
 import math
@@ -89,7 +94,9 @@ class Update(ABC):
 class Determined(Update):
     """Least squares on f free directions with n > f + 1 samples, while any others stay frozen.
 
-    It is exact: new B = K + (σ² + tr CK)·Q/(n − f − 1), by the mean of an inverse Wishart matrix.
+    A direction is *free* if the task sees it and Σ is 0 on it. What the free directions cannot fit is
+    independent of them, and acts as noise of variance σ² + tr CK. The inverse Wishart matrix (XᵀX)⁻¹ on them
+    has the mean Q/(n − f − 1). So new B = K + (σ² + tr CK)·Q/(n − f − 1), exactly.
     """
 
     def __init__(
@@ -146,6 +153,9 @@ class Approximated(Update):
         Y = (H² − rH)/(D − 1)
         J = E·(G + (3r − 3τ + 4r²)I) + 2 tr(CHK)·H + tr(CGK)·I
         scatter = HKHᵀ/(D − 1) + (E + J/(D − 1))·HQ/D
+
+    E·HQ/D is the first-order term, and all that is divided by D − 1 is the correction. For least squares,
+    H = I and P = 0, so r = τ = 0 and J = E. The scatter is then σ²C⁻¹/(n − d − 1), which is exact.
     """
 
     def __init__(

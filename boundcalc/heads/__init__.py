@@ -1,1 +1,4 @@
-"""A ridge head on real features and labels: the learners, their measurement, and the advice."""
+"""Ridge regression on real features and labels: the learners, their measurement, and the advice.
+
+Here a *head* is a linear last layer on fixed features. It is not the paper's head of a spectrum.
+"""

@@ -1,6 +1,7 @@
 """Run the learners on the same random draws of the rows, and score them on the rows that were not drawn.
 
-A *head* is a ridge regression on fixed features, and a *candidate* is a learner with a memory of one size.
+A *head* is a linear last layer, fitted to fixed features with the ridge ρ. A *candidate* is a learner with a
+memory of one size. A *population* Σ is made from all the rows of the earlier tasks, and not from a run's.
 Each run trains on n random rows of each task. All candidates share the run's rows and its ridge, so the
 differences between their scores are far less noisy than the scores. The sizes of one rule share a
 factorisation.
@@ -178,7 +179,10 @@ class Experiment:
         return self._simplest(candidate) == JOINT
 
     def _simplest(self, candidate: Candidate) -> Candidate:
-        """One name for learners that are the same, so that they are fitted once and tie exactly."""
+        """One name for learners that are the same, so that they are fitted once and tie exactly.
+
+        At full rank the top k hold all of the earlier tasks' XᵀX, which gives joint learning's fit.
+        """
         if candidate.method == "topk" and candidate.size >= self.full_rank:
             return JOINT
         if candidate.method in ("topk", "projection", "replay", "population") and not candidate.size:

@@ -24,7 +24,7 @@ _PARAMETERS = ("rank", "ridge", "method", "regress")
 
 
 class ContinualRidge:
-    """A linear head with an intercept that learns one task at a time, in the manner of scikit-learn.
+    """A linear last layer with an intercept that learns one task at a time, in the manner of scikit-learn.
 
     Each call of `partial_fit` is one task, and minimises ‖y − Xw‖²/n + (w − w₀)ᵀ(Σ + ρI)(w − w₀). Here w₀ are
     the weights before the task, Σ is what is remembered of the earlier tasks' XᵀX/n, and n is the number
@@ -158,7 +158,11 @@ class ContinualRidge:
         return features
 
     def _start(self, features: Doubles, labels: NDArray[Any], classes: ArrayLike | None) -> None:
-        """Settle what the first task decides: the kind of label, the centring and ρ."""
+        """Fix what the first task decides: the kind of label, the centring and ρ.
+
+        The labels are quantities if `regress` is set, if they have several columns, or if some are not whole
+        and no `classes` are given. Otherwise they are classes.
+        """
         require_choice("method", self.method, get_args(Method))
         if self.rank is not None and not (isinstance(self.rank, Integral) and self.rank >= 0):
             raise InputError(f"rank is {self.rank!r}; give a whole number of at least 0, or None")

@@ -23,12 +23,15 @@ LEAST_RIDGE = 1e-10
 """The least ρ, as a share of the trace of XᵀX/n. A fit then keeps about six digits."""
 _RIDGE_DECADES = range(-10, 3)  # ρ is sought at these powers of ten times the mean eigenvalue
 _RIDGE_STEPS = 4  # and then at this many points a decade; the error is flat on a finer scale
-_LEFT_OUT_ROWS = 2048  # so many leave-one-out errors settle ρ to about one such step
+_LEFT_OUT_ROWS = 2048  # so many leave-one-out errors fix ρ to about one such step
 _FEW_EIGENVECTORS = 1 / 8  # up to this share of them, it is quicker not to find them all
 
 
 class Centring(NamedTuple):
-    """The inputs of the head are (x − centre, constant), and the last of them carries the intercept."""
+    """The inputs of the regression are (x − centre, constant), and the last of them carries the intercept.
+
+    The constant is as large as a centred row, so that rescaling the features rescales all the inputs alike.
+    """
 
     centre: Doubles
     constant: float
@@ -284,7 +287,11 @@ class Diagonal(Memory):
 
 @dataclass(frozen=True, eq=False)
 class GramMatrix(Memory):
-    """Σ is the whole sum of the earlier tasks' XᵀX/n, which makes the fit that of joint learning."""
+    """Σ is the whole sum of the earlier tasks' XᵀX/n, which makes the fit that of joint learning.
+
+    The earlier tasks' loss with the ridge is a quadratic with the curvature Σ + ρI, and is least at the old
+    weights. So the penalty is that very loss, up to a constant.
+    """
 
     triangle: Doubles
     """The entries on and above the diagonal, row by row."""

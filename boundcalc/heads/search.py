@@ -11,6 +11,9 @@ before it has had all the runs so far.
 
 A user trains once, and one run scatters far more than a mean. So where a somewhat larger size meets the
 goal with a standard deviation to spare, and hence in about five runs of six, that size is chosen.
+
+The advice is the chosen size, of any rule, that meets the goal with the fewest numbers stored. Under a budget
+nothing is tested: every size that fits is measured, and the best mean wins.
 """
 
 import math
@@ -31,7 +34,7 @@ _FEWEST_RUNS = 5  # with fewer, Student's factor is so large that only a far lar
 _FIRST_VERDICT = 16  # runs before any size is accepted, so that its spread is well estimated
 _GROWTH = 1.5  # of the number of runs, from one verdict to the next
 _SPARE_SIZES = 3  # sizes past the first likely one that are measured too, in case it fails; about an octave
-_SETTLED_FACTOR = 3  # the runs go on until a rank this many times smaller is ruled out,
+_NARROWED_FACTOR = 3  # the runs go on until a rank this many times smaller is ruled out,
 _SMALL_RANK = 6  # or until the rank is so small that it costs no more than a few rows of data
 _STEADY_FACTOR = 3  # a steadier size may cost up to this many times the least whose mean meets the goal
 
@@ -104,7 +107,7 @@ class Search:
             wanted = [*always, *(size for rule in SIZED_RULES for size in self._wanted(rule))]
             if any(experiment.runs(candidate) < self.runs for candidate in wanted):
                 experiment.measure(wanted, self.runs, report)
-            elif self.runs == most or self._settled():
+            elif self.runs == most or self._has_enough_runs():
                 return
             else:
                 self.runs = min(most, math.ceil(_GROWTH * self.runs))
@@ -141,7 +144,11 @@ class Search:
         return bool(excess.mean() + _margin(spread, self.runs) <= 0)
 
     def _wanted(self, rule: str) -> list[Candidate]:
-        """The sizes that must have all the runs before the rule's size can be chosen."""
+        """The sizes that must have all the runs before the rule's size can be chosen.
+
+        They are those not ruled out, up to the first that is likely to meet the goal. A few more follow while
+        that one is undecided, and all up to the steady size if there is one.
+        """
         if self.goal.budget is not None:
             return []
         open_sizes = [size for size in self.ladders[rule] if self.verdict(size) != "no"]
@@ -167,13 +174,13 @@ class Search:
     def _best(self, candidates: Sequence[Candidate]) -> Candidate:
         return min(candidates, key=lambda candidate: self._excess(candidate).mean())
 
-    def _settled(self) -> bool:
+    def _has_enough_runs(self) -> bool:
         """Whether the rank that meets the goal is small, or close to the least that is not ruled out."""
         least = self.at_least("topk")
         if self.goal.budget is not None or least is None:
             return True
         met = [size.size for size in self.ladders["topk"] if self.verdict(size) == "yes"]
-        return bool(met) and (met[0] <= _SMALL_RANK or met[0] < _SETTLED_FACTOR * least)
+        return bool(met) and (met[0] <= _SMALL_RANK or met[0] < _NARROWED_FACTOR * least)
 
     def chosen(self, rule: str) -> Candidate:
         """The least size that meets the goal, or a steadier one. Without one, or under a budget, the best."""

@@ -85,7 +85,7 @@ class AdaptiveSum:
     def __init__(self, evaluate: Evaluate, evaluate_in_balls: Evaluate, digits: int | None) -> None:
         self.evaluate, self.evaluate_in_balls = evaluate, evaluate_in_balls
         self.in_balls = digits is not None
-        self.stencil = stencil_order(digits or 0)
+        self.stencil = stencil_order(digits or 0)  # the order of the corrections at the ends
         self.first_panel = first_panel_at(digits or 0)
         self.top_order = max(32, 1 << math.ceil(math.log2(2.5 * (digits or 1))))
         self.first_order = 16 if digits else self.top_order
@@ -279,6 +279,7 @@ def _as_exponential(heights: Sequence[Ball], places: Sequence[Ball]) -> tuple[Ba
     """∫ h beyond places[0] and its error, taking h(x) = heights[0]·e^(−slope·(x − places[0])).
 
     The slope comes from the first two places. The error is from how far the other places disagree with it.
+    It is a rule of thumb with a safety factor of 4, and no bound.
     """
     slope, next_slope = ((heights[j] / heights[j + 1]).log() / (places[j + 1] - places[j]) for j in (0, 1))
     if not (slope > 0 and next_slope > 0):

@@ -42,7 +42,8 @@ class Arithmetic(ABC):
     def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
         """E[N/(N + shift)²] for the sum N of independent counts.
 
-        Each count adds n·p·E[(N′ + 1 + shift)⁻²], where N′ has one trial fewer in that count.
+        A binomial count has E[N·f(N)] = n·p·E f(N′ + 1), where N′ has one trial fewer. So each count adds
+        n·p·E[(N′ + 1 + shift)⁻²], and nothing is subtracted.
         """
         parts, shifted = [], shift + 1
         for place, count in enumerate(counts):

@@ -41,7 +41,12 @@ def at_least(counts: Sequence[Count], hits: int) -> Ball:
 
 
 def mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
-    """E[(N + shift)^−power; N > 0]: from moments if the mean is large, else from P(N = 1), …, P(N = last)."""
+    """E[(N + shift)^−power; N > 0]: from moments if the mean is large, else from P(N = 1), …, P(N = last).
+
+    The branches for that sum differ only in speed. With an integer shift, one count is a polynomial in its
+    odds, and two counts of n trials go by their coincidences if those are few, or else by a recurrence. Any
+    other case lists the chances. What is left out is at most P(N > last)/(last + shift)^power.
+    """
     live = [count for count in counts if count.trials and not count.p.is_zero()]
     if not live:
         return arb(0)
@@ -194,8 +199,9 @@ def chance_of(count: Count, hits: int) -> Ball:
     if misses < 0:
         return arb(0)
     if count.log_miss is None:
-        slack = (count.trials * (1 - count.p)).abs_upper()  # 0 if p is exactly 1
-        return widen(arb(int(misses == 0)), slack ** max(misses, 1))
+        # The chance of m misses or more is at most (n(1 − p))^m, which is 0 if p is exactly 1.
+        mean_misses = (count.trials * (1 - count.p)).abs_upper()
+        return widen(arb(int(misses == 0)), mean_misses ** max(misses, 1))
     if misses <= _SQUARED_TRIALS and count.p < 0.5:
         result = (1 - count.p) ** misses
     else:
@@ -283,7 +289,10 @@ def _last_for(eighth_octaves: int, bits: int) -> int:
 
 
 def _moments_needed(mean: float) -> int:
-    """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap."""
+    """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap.
+
+    The moment of order m is about (m/(e·mean))^(m/2), as for a normal law. A poor guess only widens the ball.
+    """
     target = (ctx.prec - _ROUNDING_BITS) * math.log(2) + 2 * math.log(max(mean, 1))
     if mean < 6 * target:
         return 0

@@ -189,7 +189,7 @@ class CertifiedPlan:
         total: Any = 0
         for end, _ in ends(self.cells):
             values = evaluate([end.points(self.stretch, self.stencil)])[0]
-            total += end.corrections(values, end_correction(self.stencil, True)[:, :1])[:, 0]
+            total += end.corrections(values, end_correction(self.stencil, in_balls=True)[:, :1])[:, 0]
         return total
 
 

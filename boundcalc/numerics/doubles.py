@@ -108,7 +108,8 @@ class DoubleArithmetic(Arithmetic):
             drift, seen = drift + offset * mean, seen + mean
             variance, spread = variance + offset**2 * own_variance, spread + abs(offset) * own_variance
         square = law.when_seen * (start + drift) ** 2 + law.unseen * (2 * start + drift) * drift
-        # To first order, this is how far a relative change of 1 in the labels and the target could move it.
+        # `sensitivity` is, to first order, how far a relative change of 1 in the labels and the target could
+        # move the result. Where it dwarfs the result, rounding has spoilt that, and nan is returned.
         size, pull = np.max(np.abs([*labels, target]), axis=0), law.when_seen * shift + law.transform * seen
         sensitivity = (
             abs(start + drift) * pull + law.transform * spread + _EPSILON * size * pull * (shift + seen)

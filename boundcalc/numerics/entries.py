@@ -124,6 +124,7 @@ def highest(
     """The coordinates where `score` of the terms is highest; a nan is left out.
 
     Listed stretches are searched in full. A smooth one is sampled, and then searched around its best sample.
+    So a peak that is narrower than the grid can be missed.
     """
     found: dict[int, float] = {}
 

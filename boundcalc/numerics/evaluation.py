@@ -1,10 +1,15 @@
 """The values of terms at given points of a layout, in each kind of number.
 
 A *term* is a function of one coordinate, and a *layout* has the vectors and the sets that it reads
-(vectors.py). The points are grouped by their *marks*, the names of the sets that hold them, and a term is
-called once for each group, on arrays.
+(vectors.py). A batch of `Points` lies in one *stretch*, a range of indices on which each vector has a single
+*source*, such as a table or a formula. A source with the *trend* 0 is constant. The indices are an integer
+*origin* plus offsets, since a double cannot hold a huge index. They are *whole* unless they are the nodes of
+an integral that stands for a long sum. The points are grouped by their *marks*, the names of the sets that
+hold them, and a term is called once for each group, on arrays.
 
-`DoubleTerms` works in doubles, and *mends* in balls the values that they lose. `BallTerms` works in balls.
+`DoubleTerms` works in doubles. Where a signed sum cancels, `DoubleArithmetic` gives nan and sets `cancelled`.
+The values that are not finite are then *mended*, that is, worked out again in balls. `BallTerms` works in
+balls throughout.
 `MagnitudeTerms` gives only rough logarithms, which are enough to pick the coordinates that dominate a sum.
 `majorants` gives bounds over a complex region, for the proofs of certified.py.
 """
@@ -28,7 +33,10 @@ from boundcalc.numerics.sources import Balls, Source
 from boundcalc.numerics.vectors import CHUNK, Layout, Points, Stretch, Term
 
 SLACK = 10.0
-"""A bound on the error in the natural logarithm of a term's rough size."""
+"""The error that is allowed for in the natural logarithm of a term's rough size: a factor of 22,000.
+
+It is a generous margin, and is not proved. So a certified sum never drops a point for its rough size.
+"""
 
 
 def log_size(value: Ball) -> float:
@@ -47,7 +55,11 @@ class Magnitude:
         return Magnitude(np.logaddexp(self.log, log_of(other)))
 
     def __sub__(self, other: "Magnitude | int") -> "Magnitude":
-        """a − b is at most a, since terms subtract only what is between 0 and a. Sizes tell no more."""
+        """The size of a, as an upper estimate of a − b.
+
+        Terms use − only where 0 ≤ b ≤ a, and `net` for any other difference. Two rough sizes cannot tell how
+        much smaller than a the result is.
+        """
         return self
 
     def __mul__(self, other: "Magnitude | int") -> "Magnitude":
@@ -157,7 +169,10 @@ class DoubleTerms:
                     yield batch, place, rows, found[first:after]
 
     def mend(self, points: Points, found: Doubles) -> None:
-        """Work out again, in balls, the values in the terms × points array that are not finite."""
+        """Work out again, in balls, the values in the terms × points array that are not finite.
+
+        `found` is changed in place. A value whose ball is still wide at the last precision gets its midpoint.
+        """
         doubtful = ~np.isfinite(found)
         for bits in _MENDING_BITS:
             if not doubtful.any():
@@ -174,7 +189,10 @@ class DoubleTerms:
             doubtful[block] &= np.vectorize(arb.rel_accuracy_bits, otypes=[float])(balls) < _MENDED_BITS
 
     def _inputs(self, points: Points) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
-        """The entries of the vectors, and log(1 − p) of those that are chances."""
+        """The entries of the vectors, and log(1 − p) of those that are chances.
+
+        Near p = 1 the logarithm comes from the exact entry. Only a whole index, or a constant, has one.
+        """
         stretch, origin, offsets, whole = points
         in_a_row = whole and np.array_equal(offsets, _IN_A_ROW[: len(offsets)])
         rounded = {
@@ -194,6 +212,7 @@ class DoubleTerms:
         return {name: values[source] for name, source in stretch.sources.items()}, misses
 
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
+        """The entries as terms get them. Raises OutOfRange if one is too large to be safe in doubles."""
         if not -LARGEST <= entries.min() <= entries.max() <= LARGEST:
             raise OutOfRange
         return entries
@@ -211,10 +230,11 @@ class MagnitudeTerms(DoubleTerms):
     new_arithmetic = MagnitudeArithmetic
 
     def _checked(self, source: Source, points: Points, entries: Doubles) -> Doubles:
+        """The logarithms of the entries. Those near or past the range of doubles are taken from balls."""
         logs = np.log(np.abs(entries))
         rows = np.flatnonzero(~(np.abs(logs) < _LARGEST_LOG))
         keys = source.order_keys(points.origin)
-        if keys is not None:
+        if keys is not None:  # a key of 0 is an exact 0 and no underflow, so its −∞ needs no ball
             rows = rows[keys[points.offsets[rows].astype(np.intp)] != 0]
         with precision(DOUBLE_BITS):
             if source.trend == 0:

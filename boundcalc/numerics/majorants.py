@@ -1,6 +1,8 @@
 """Proved bounds on a term over a set of complex indices, from which certified.py bounds its errors.
 
-A term's formula is run on `Majorant`s in place of numbers, as in interval arithmetic.
+A *term* is a summand of the risk, as a function of the index i. The error of replacing its sum by an integral
+depends on how large it gets at complex i near the real axis. To bound that, the term's formula is run on
+`Majorant`s in place of numbers, as in interval arithmetic. N is a count Bin(n, p), or a sum of such counts.
 """
 
 import math
@@ -133,6 +135,7 @@ class MajorantArithmetic(Arithmetic):
         return lift(value)
 
     def share(self, part: Majorant, rest: Majorant) -> Scalar:
+        """part/(part + rest). For non-negative values it lies in [0, 1], even if both may be near 0."""
         if part.angle.is_zero() and rest.angle.is_zero() and part.low.is_zero():
             return Majorant.of(0, 1, 0)
         return super().share(part, rest)
@@ -148,8 +151,12 @@ class MajorantArithmetic(Arithmetic):
         return _growth([count]) * count.p**hits * math.comb(count.trials, hits)
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        # E[f(N); N > 0] = ∑ n·p·E[f(N′+1)/(N′+1)], and f(k+1)/(k+1) is a Laplace transform in k
-        # whose integrand is largest when the shift is replaced by its real part.
+        """|E[f(N); N > 0]| ≤ growth·∑ n·|p|/(1 + Re shift)^power, for f(k) = (k + shift)^−power.
+
+        The expectation is ∑ n·p·E g(N′), where g(k) = f(k + 1)/(k + 1) and N′ has one trial fewer. Write
+        g(k) = ∫ e^(−uk)·h(u) du. Then E e^(−uN′) = Π (1 − s·p)^m for s = 1 − e^(−u), which `_growth` bounds.
+        |h| is at most the h of the shift's real part, whose integral is its g(0).
+        """
         shift = lift(shift)
         nearest = 1 + (shift.low * shift.angle.cos() if shift.angle < 1.57 else -shift.largest)
         if not nearest > 0:
@@ -171,5 +178,5 @@ def _largest_miss(p: Majorant, exponent: int) -> Ball:
 
 
 def _growth(counts: Sequence[Count]) -> Majorant:
-    """A bound on Π |1 − s·p|^m for 0 ≤ s ≤ 1 and m ≤ trials."""
+    """A bound on Π |1 − s·p|^m for 0 ≤ s ≤ 1 and m ≤ trials. By convexity, s = 0 or 1 is the worst."""
     return Majorant.of(0, math.prod(_largest_miss(count.p, count.trials).max(1) for count in counts))

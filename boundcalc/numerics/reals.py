@@ -232,7 +232,11 @@ def sign(value: Real | int) -> int:
 
 
 def settled(value: Real) -> Real:
-    """The same number, in a form that shows its sign: 0 itself, or with its cancelling terms removed."""
+    """The same number, in a form that shows its sign: 0 itself, or with its cancelling terms removed.
+
+    The cheapest means come first: a short ball, multiplying out, a longer ball, SymPy's identities, and the
+    longest ball. An estimate gets only the first two, and counts as 0 if they show no sign.
+    """
     if not isinstance(value, Irrational) or _evident_sign(value, _QUICK_BITS):
         return value
     bits = _QUICK_BITS

@@ -3,7 +3,8 @@
 A vector is a few *pieces*, each with one source of entries (vectors.py). A piece with a `trend` is monotone,
 so it is searched by bisection, however long it is. Any other piece is *listed*: its entries are compared in
 doubles, and again exactly where they are too close to call. The largest entries come as *runs*, each from one
-piece, and the earlier index wins a tie.
+piece, and the earlier index wins a tie. A table of exact doubles has *order keys*, which compare just as its
+entries do, and so need no second look.
 """
 
 import math
@@ -22,7 +23,10 @@ from boundcalc.numerics.sources import Added, Monomial, Moved, Permuted, Scaled,
 from boundcalc.numerics.vectors import Mask, Piece, Selection, Size, Span, Vector, common_ranges
 
 ROUNDING = 1e-12
-"""Rounded entries closer than this, relatively, are compared exactly."""
+"""Rounded entries closer than this, relatively, are compared exactly.
+
+It is several thousand times the error of one rounding. That is a margin, and is not proved for each source.
+"""
 
 
 def leading(holds: Callable[[int], bool], count: Size) -> int:
@@ -58,10 +62,9 @@ def reaching(vector: Vector, level: Real) -> tuple[Selection, Selection]:
             loose.append(Span(piece.start, piece.stop, signs >= 0))
             strict.append(Span(piece.start, piece.stop, signs > 0))
         else:
-            loose.append(_monotone_span(piece, level, 0))
-            strict.append(
-                _monotone_span(piece._replace(start=loose[-1].start, stop=loose[-1].stop), level, 1)
-            )
+            loose.append(_monotone_span(piece, level, least_sign=0))
+            reached = piece._replace(start=loose[-1].start, stop=loose[-1].stop)
+            strict.append(_monotone_span(reached, level, least_sign=1))
     return Selection.of(loose), Selection.of(strict)
 
 

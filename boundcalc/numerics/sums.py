@@ -88,12 +88,16 @@ def lazy_sum(layout: Layout, term: Term) -> Irrational:
 
 
 def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
+    """The sums in doubles, with the radius DOUBLE_ERROR, which is an allowance and is not proved.
+
+    A sum that is tiny or not finite is estimated again in balls. After OutOfRange, all of them are.
+    """
     try:
         evaluate = DoubleTerms(layout, terms)
         listed, smooth = _divided(layout, None)
         with np.errstate(all="ignore"):
             found = np.zeros(len(terms)) + _listed_sum(evaluate.summed, _all_points(listed))
-            found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), None)(smooth, found)
+            found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), digits=None)(smooth, found)
     except OutOfRange:
         found = np.zeros(len(terms))
     with precision(working_bits(None)):
@@ -183,7 +187,12 @@ def _listed_sum(evaluate: Evaluate, batches: Iterator[Points]) -> Any:
 def _dominant(
     layout: Layout, terms: Sequence[Term], listed: Sequence[Stretch], digits: int
 ) -> Iterator[Points]:
-    """The listed points at which some term is within 10^−digits of its largest value, by rough sizes."""
+    """The listed points that can matter to some sum, judged by the rough logarithms of the terms.
+
+    A point is dropped if each term there is under 10^−(digits + 1)/count of its largest value, so that all
+    such points together stay below the last digit. Both rough sizes may be off by SLACK. That margin is not
+    proved, so only estimated sums use this.
+    """
     varied = [stretch for stretch in listed if not stretch.constant]
     count = sum(stretch.stop - stretch.start for stretch in varied)
     if count <= _SCREENED:
@@ -199,7 +208,7 @@ def _dominant(
             yield points._replace(offsets=points.offsets[rows])
 
 
-# Raise the working precision until the asked digits hold.
+# Raise the working precision until the digits that the caller wants hold.
 
 
 SPARE_DIGITS = 4

@@ -84,7 +84,10 @@ def _zeta(exponent: Real, start: int) -> Real:
 
 
 def _binary_sum(values: Doubles) -> Fraction:
-    """Add doubles without rounding: halves of the mantissas are added exponent by exponent."""
+    """Add doubles without rounding: halves of the mantissas are added exponent by exponent.
+
+    A half has at most 27 bits, so up to 2²⁶ of them add up exactly in the 53 bits of a double.
+    """
     upper, lower = np.zeros((2, 2100))
     for first in range(0, len(values), CHUNK):
         mantissas, exponents = np.frexp(values[first : first + CHUNK])
@@ -101,7 +104,9 @@ def converges(term: Callable[[Ball], Ball]) -> bool:
     """Whether ∑ term(i) is finite, for a smooth term made of powers, exponentials and logarithms.
 
     Such a term is eventually monotone. The sum converges if i·log(i)·term(i) falls at least as a
-    power of log i, which is read off at the largest indices where the term can be evaluated.
+    power of log i, since ∑ 1/(i·log(i)^(1 + δ)) does. This is a numerical test and no proof. It measures how
+    much that product falls as log i doubles, at two places as far out as the term can be evaluated. A power
+    of log i falls equally at both, whereas a slower decay, such as 1/log log i, falls less at the far one.
     """
     for octaves in (2**200, 2**12, 2**9, 2**6):
         with precision(DOUBLE_BITS):

@@ -216,6 +216,7 @@ class Stretch:
 
     @property
     def smooth(self) -> bool:
+        """Whether it can be integrated: no set cuts it, and every source is smooth and monotone."""
         return not self.masks and all(source.trend is not None for source in self.sources.values())
 
     @property
@@ -228,7 +229,10 @@ class Stretch:
 
 
 class Points(NamedTuple):
-    """The indices origin + offsets. Offsets are doubles, or balls where they are not whole."""
+    """The indices origin + offsets, in one stretch. The origin is an integer, which a double may not hold.
+
+    They are `whole` unless they are the nodes of an integral. Offsets are doubles; a node may be a ball.
+    """
 
     stretch: Stretch
     origin: int

@@ -35,7 +35,10 @@ _COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)  # a coordinate's risk wi
 
 
 def build_model(instance: Instance) -> Model:
-    """The model of an instance, with any kind of Σ, and with each knob that is `best` at its best."""
+    """The model of an instance, with any kind of Σ.
+
+    A *knob* is a learner's ridge, strength, decay or average. Each that is given as `best` is searched for.
+    """
     seeks_knobs = bool(instance.searched) and not instance.tuned
     if seeks_knobs:  # the search starts from the paper's learners
         start = (
@@ -54,7 +57,7 @@ def build_model(instance: Instance) -> Model:
 
 
 def improvable(model: Model) -> Selection:
-    """Where a γ > 0 may gain something: a later task looks, and has noise or another w*."""
+    """Where a γ > 0 may gain something: a later task can show the coordinate, and has noise or another w*."""
     instance = model.instance
     if compare(instance.tasks[-1].sigma2, 0):
         return model.revisited()
@@ -80,6 +83,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
     """The best Σ, and the coordinates with the `wanted` largest gains, the earlier one first on a tie.
 
     Coordinates are listed up to a horizon, which grows until no gain sampled beyond it would be chosen.
+    Beyond it the spectra are smooth, but sampling is no proof, so a risk under this Σ is never certified.
     """
     candidates = improvable(model)
     count = int(min(wanted, candidates.size))
@@ -99,8 +103,8 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
             least_gain = gains[order[count - 1]] if 0 < count <= len(order) else math.inf
             # A γ that was not searched for could gain the coordinate's whole risk.
             far_gains = far_free if model.instance.signals_differ else far_free - far_kept
-            settled = np.all(far_gains <= least_gain + _ROUNDING * far_free)
-        if count <= len(order) and settled:
+            none_better_beyond = np.all(far_gains <= least_gain + _ROUNDING * far_free)
+        if count <= len(order) and none_better_beyond:
             digits = model.instance.parsed.digits
             ranked = _sharpened(layout, indices[order], kept[order], free[order], count, digits)
             return best.instance.reg.sized(wanted), ranked[:count]

@@ -5,7 +5,9 @@ p₁ = μ and p₂ = λ, γ is the coordinate's entry of Σ, and q(p) = (1 − p
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
 
 A *step* is what one fit does to the coordinate (step.py), and a *term* is any function of a `Coordinate`. A
-learner's *knobs* are its settings: ridge, strength, decay and average.
+step leaves the share `keep` of the squared error, and adds `fresh` times σ². A learner's *knobs* are its
+settings: a ridge that is added to γ, a strength that multiplies γ, a decay that fades the earlier tasks in Σ,
+and an average, which is the share of each step that is taken.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +28,7 @@ SIGNAL, GAMMA = "w", "gamma"
 J, K, STRICT_HEAD = "J", "K", "strict head"
 """μ ≥ 1/n and λ ≥ 1/n, as in Theorem 2; and μ > 1/n or λ > 1/n, which is J ∪ K in Proposition 1."""
 SHIFTED = "shifted"
-"""The set where some task looks whose w* is not task 1's."""
+"""The coordinates that some task can show, and at which its w* may differ from task 1's."""
 
 
 def spectrum_name(task: int) -> str:
@@ -225,7 +227,11 @@ class Coordinate(Entries):
         return self.unpenalised_step(1).unseen
 
     def steps_of(self, learner: Learner) -> list[Step]:
-        """The step of each task that is learnt, for a learner whose fits use only the task's own samples."""
+        """The step of each task that is learnt, for a learner whose fits use only the task's own samples.
+
+        Task 1 has no Σ. A later step changes nothing where projection freezes the coordinate, is penalised
+        where Σ keeps it, and is otherwise OCL's. Any step but a frozen one also has the learner's ridge.
+        """
         if learner not in self._chains:
             knobs = self.setting.knobs_of(learner)
             steps = self._chains[learner] = [self.unpenalised_step(0, knobs.ridge)]
@@ -307,7 +313,7 @@ class Coordinate(Entries):
         if doubles := pool.in_one_integral:
             noises = [self.noisy(task, 1.0) for task in pool.counts]
             return doubles.mean_weighted(
-                [*pool.counts.values()], 0.0 if pool.pull is None else pool.pull, noises
+                [*pool.counts.values()], shift=0.0 if pool.pull is None else pool.pull, weights=noises
             )
         return sum(self.noisy(task, pool.mean_product([task], 2)) for task in pool.counts)
 

@@ -4,6 +4,9 @@ A *term* is a function of one coordinate, and a *formula* combines sums of terms
 only whether its coordinate lies in a named set, such as J, K or the set that Σ keeps. `Model` decides those
 sets exactly, and puts them into a *layout* with the spectra and w*. To evaluate formulas, it first runs them
 to learn which terms they need, then sums all of those in one pass, and runs them again on the sums.
+
+A *knob* is a learner's ridge, strength, decay or average. A *stretch* of a layout is a range of indices on
+which each vector has one formula or table, and a table has no `trend` (numerics/vectors.py).
 """
 
 import math
@@ -38,7 +41,7 @@ CERTIFIED_HEAD = 10**5
 """With more head coordinates in a smooth stretch, the proved bounds get loose, and digits are estimated."""
 
 NO_HEADS = dict.fromkeys((names.J, names.K, names.STRICT_HEAD), Selection())
-"""Sets for a sum of exact risks alone. They never ask about the heads, which would only split the work."""
+"""Empty head sets, for a sum of exact risks alone. Those never use J or K, which would only split the sum."""
 
 
 class Head(NamedTuple):
@@ -165,7 +168,10 @@ class Model:
 
     @cached_property
     def sets(self) -> dict[str, Selection]:
-        """By name, the sets of coordinates that the learners' terms branch on."""
+        """By name, the sets of coordinates that the learners' terms branch on.
+
+        For a learner with a Σ, `chosen` comes first. Every other set follows the learner's own rule.
+        """
         found = {}
         for learner in learners_of(self.instance):
             with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
@@ -254,7 +260,10 @@ class Model:
     def evaluate(
         self, formulas: Sequence[Formula], digits: int | None, sets: Mapping[str, Selection] | None = None
     ) -> Sums:
-        """The formulas as balls, good to `digits`, from one pass over the coordinates."""
+        """The formulas as balls, good to `digits`, from one pass over the coordinates.
+
+        A proof of the digits is tried if the model is `provable`, unless a smooth part of J or K is too long.
+        """
         layout = self.layout(sets)
         terms = self._terms_of(formulas)
         has_long_smooth_head = self.head_size > CERTIFIED_HEAD and any(
@@ -286,7 +295,7 @@ class Model:
             self._risks.update(
                 zip(
                     missing,
-                    self.evaluate([exact_risk(x).risk for x in missing], None, NO_HEADS).values,
+                    self.evaluate([exact_risk(x).risk for x in missing], digits=None, sets=NO_HEADS).values,
                     strict=True,
                 )
             )

@@ -2,6 +2,10 @@
 
 A *knob* is a setting of a learner: its ridge, strength, decay or average. Each is found by minimising the
 logarithm of the exact risk in that one variable, with a coarse scan and then a search around the best point.
+The risk is not known to have a single dip, so the result is the best that was found, and is not proved best.
+
+Where exact risks are slow, a quick estimate *steers* the search (rough.py). Its *margin* is the error that is
+allowed for in log(risk), and is 0 if the estimate is as good as exact.
 """
 
 import math
@@ -98,12 +102,12 @@ def tuned(model: Model) -> Model:
         ]
         if seeks_gamma and learner.fit.penalty == "sigma":
             searches.insert(0, best_scalar)
-        settled = 0  # how many of the settings are at their best, given the others
+        at_their_best = 0  # how many of the settings cannot be improved, given the others
         for search in searches * _MOST_TURNS:
             before = log_risk(model, learner)
             model = min(search(model), model, key=partial(log_risk, learner=learner))
-            settled = 1 if log_risk(model, learner) < before - _LEAST_GAIN else settled + 1
-            if settled == len(searches):
+            at_their_best = 1 if log_risk(model, learner) < before - _LEAST_GAIN else at_their_best + 1
+            if at_their_best == len(searches):
                 break
     return model
 
@@ -149,10 +153,10 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
         beyond = [other for other in (decade - 1, decade + 1) if other not in losses]
         if not beyond:
             break
-        losses[beyond[0]] = steering(beyond[0]) + DOUBLE_ERROR
-    best = bottom_near(steering, decade, 1.0, _LOG_GAMMA_TOLERANCE)
+        losses[beyond[0]] = steering(beyond[0]) + DOUBLE_ERROR  # so that a level risk ends the scan
+    best = bottom_near(steering, decade, step=1.0, tolerance=_LOG_GAMMA_TOLERANCE)
     if margin:
-        best = bottom_near(loss, best, 0.01, _POLISHED_TOLERANCE)
+        best = bottom_near(loss, best, step=0.01, tolerance=_POLISHED_TOLERANCE)
     return under(best) if loss(best) < log_risk(at_zero, learner) else at_zero
 
 

@@ -1,4 +1,12 @@
-"""Rough risks, where exact ones are slow. They steer a search, whose result is then worked out properly."""
+"""Rough risks, where exact ones are slow. They steer a search, whose result is then worked out properly.
+
+Three things make an exact risk slow, and each has its shortcut. A long file is sampled (`_from_sample`).
+Where the tasks differ in w*, the bias cancels and needs ball arithmetic, which is skipped (`_without_balls`).
+Many tasks split the coordinates into many groups, which are taken together (`_in_one_pass`).
+
+The margins of error are allowances, and are not proved. A poor estimate can mislead a search, but is never
+reported as a risk. A *knob* is a learner's ridge, strength, decay or average.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -164,6 +172,7 @@ def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
         weights, means = spectra.sum(axis=0), np.array(instance.samples, dtype=float)[:, None] * spectra
         signal = weights * sum(w.doubles(int(instance.d)) ** 2 for w in signals_of(instance).values())
         noise = weights * (means / (1 + means) ** 2).sum(axis=0)
+        # Guesses at the variance, at the bias if nothing is learnt, and at the bias that learning leaves.
         parts = (noise, signal, signal / (1 + means.sum(axis=0)))
         importance = np.sum([np.nan_to_num(part / part.sum()) for part in parts], axis=0)
         kinds = np.log(spectra[-1] + SMALLEST_TRUSTED).round() * 1000 + np.log(weights + SMALLEST_TRUSTED)

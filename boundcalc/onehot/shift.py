@@ -110,7 +110,9 @@ def floor(s: Totals) -> Scalar:
 def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
     """E(w − w̄)² without noise, for a learner that takes the tasks in turn.
 
-    A step multiplies every weight π_j by its X, and gives the rest to its own task's target.
+    A step multiplies every weight π_j by a random X, which is independent of them, and gives 1 − X to its own
+    task's target v. So the old pairs of the spread are multiplied by E X² (`keep`), and the new pairs add
+    E X(1 − X) (`mixed`) times ∑ E π_j·(v_j − v)². `held` is E X, and `moved` is E(1 − X).
     """
     targets = Targets(c)
     weights: dict[str, Scalar] = {_START: 1}
@@ -130,7 +132,8 @@ def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
 def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scalar:
     """E(w − w̄)² without noise, for a fit to a pool. If that is empty, w is what the `left_out` steps give.
 
-    Task t has the weight N_t/(N + a), and the rest stays on 0.
+    Task t shows the coordinate N_t times, N is their sum, and a (`pull`) is n times the ridge. Its target
+    has the weight N_t/(N + a), and the rest stays on 0. The `left_out` steps are of samples not in the pool.
     """
     targets = Targets(c)
     names = {task: targets.names[task] for task in pool.counts}

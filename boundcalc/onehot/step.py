@@ -1,7 +1,8 @@
 """What one fit does to one coordinate: the paper's equation (3), solved for one-hot inputs.
 
 With N sightings and the penalty a = nγ, the fit moves w to X·w + (1 − X)·(the mean label), where
-X = a/(N + a), or 1 if N = 0. So the mean squared error m becomes keep·m + σ²·fresh.
+X = a/(N + a), or 1 if N = 0. The mean label has the variance σ²/N, so the mean squared error m becomes
+keep·m + σ²·fresh, with keep = E X² and fresh = E (1 − X)²/N.
 
 The coordinate has the chance p in a task of n samples, so N ~ Bin(n, p). The code calls a the *pull*.
 """
@@ -43,7 +44,7 @@ class Step:
 
     @cached_property
     def pull(self) -> Scalar:
-        """a = n(γ + ρ)."""
+        """a = n(γ + ρ), for the ridge ρ."""
         first, *others = (part for part in (self.gamma, self.ridge) if part is not None)
         return self.arithmetic.number(self.count.trials) * sum(others, first)
 

@@ -79,7 +79,11 @@ def _has_empirical_sigma(learner: Learner, c: Coordinate) -> bool:
 
 
 def _fits_a_pool(learner: Learner, c: Coordinate) -> bool:
-    """A whole empirical Σ stands for the very samples that made it, so GRCL is then joint learning."""
+    """Whether the last fit is to a pool, as for joint learning and replay once there is a second task.
+
+    GRCL's is too, under the whole empirical Σ with equal n. Its penalty nγ is then N₁, so the fit is the mean
+    of all N₁ + N₂ labels, which is joint learning.
+    """
     if _has_empirical_sigma(learner, c):
         return c.setting.least_count == 1 and c.setting.equal_samples
     return learner.fit.samples != "own" and len(c.setting.learnt) > 1
@@ -163,7 +167,8 @@ def gamma_term(task: int) -> Term:
 def memory_of(learner: Learner, instance: Instance, sets: Mapping[str, Selection]) -> Size | Formula | None:
     """The most vectors that it stores between two tasks: a formula if that is random, None for all the data.
 
-    `sets` has the coordinates of its `penalised_sets`. Σ = γI stores one number.
+    `sets` has the coordinates that it penalises or freezes, by the names that `sets_of` gives.
+    Σ = γI stores one number.
     """
     if learner.fit.samples == "all":
         return None
@@ -217,6 +222,11 @@ def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> Inpu
 
 
 def _no_empirical_risk(problem: Resolved[Any, Any, Any], turned: set[str]) -> InputError | None:
+    """The refusal, if any, for `--reg empirical:m`. `turned` names the settings given or searched for.
+
+    With m = 1 and equal n it is joint learning, which allows a ridge and any tasks. Every other case needs
+    two tasks with one w*, and no ridge. No case allows a strength or a decay.
+    """
     is_whole, tasks = problem.reg.size == 1, len(problem.tasks)
     is_joint = is_whole and problem.equal_samples
     if knobs := turned & ({"strength", "decay"} if is_joint else {"strength", "decay", "ridge"}):

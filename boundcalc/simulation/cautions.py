@@ -73,7 +73,11 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
 
 
 def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
-    """A caution if samples with a column of zeros, whose risk can be huge, are too rare for the runs."""
+    """A caution if samples with a column of zeros, whose risk can be huge, are too rare for the runs.
+
+    A column that is 0 in the share z of the rows is 0 in all n draws with the chance zⁿ. The sum of these
+    bounds the chance that any column is.
+    """
     matrices = instance.parsed.matrices
     if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
         return
@@ -89,7 +93,13 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
 
 
 def nearly_square(instance: Instance) -> Iterator[str]:
-    """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up."""
+    """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up.
+
+    The error grows with an inverse Wishart matrix, which has no mean if the two counts differ by at most 1,
+    and no variance if by at most 3. Each task's own fit is checked. Where a task has fewer samples than
+    dimensions, so is its fit with a memory, whose stored samples or directions count as further equations.
+    Joint learning is checked if every task has so few.
+    """
     if instance.parsed.resample or instance.knobs.ridge is not None:  # a ridge bounds every error
         return
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg

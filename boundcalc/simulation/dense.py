@@ -4,7 +4,10 @@ A run draws each task's inputs once, and every learner is fitted to them. A lear
 labels, so the label noise is never drawn. Each row's noise gets a column of labels of its own, which makes
 the mean over the noise exact. The first column then gives the bias, and the others give the variance.
 
-To detect round-off, the first run is repeated on slightly perturbed inputs.
+Inputs are drawn *white*, with the covariance I, and then *coloured* to the task's covariance (designs.py).
+
+To detect round-off, the first run is repeated on slightly perturbed inputs. That is a spot check, and no
+bound on the error.
 """
 
 import math
@@ -62,7 +65,12 @@ def _sigma_model(instance: Instance) -> Model:
 
 
 def _recipe(runner: Runner, population: Population) -> Recipe:
-    """How to run this learner. With an empty memory, or a Σ of 0, it is OCL."""
+    """How to run this learner. With an empty memory, or a Σ of 0, it is OCL.
+
+    A fixed Σ is worked out here, once: as `pulls`, the diagonal of nΣ, or as `anchors`, matrices S with
+    SᵀS = nΣ. Any other is only named, and is made anew from each run's sample. `knobs` has the learner's
+    ridge, strength, decay and average.
+    """
     fit, knobs, instance = runner.learner.fit, runner.knobs, runner.instance
     reg, without_memory = instance.reg, Recipe(Fit(), PlainKnobs(knobs.ridge))
     if fit.samples == "stored" or fit.penalty == "frozen":
@@ -71,7 +79,7 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
         if fit.samples == "stored":
             return Recipe(fit, knobs, runner.size)
         if instance.parsed.resample:  # with real rows, a user has only the sample's directions
-            return Recipe(fit, knobs, runner.size, TopK)
+            return Recipe(fit, knobs, size=runner.size, sampled=TopK)
         return Recipe(fit, knobs, anchors=population.anchors(runner.size, knobs))
     if fit.penalty is None:
         return Recipe(fit, knobs)
@@ -84,7 +92,7 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
     if isinstance(reg, PopulationTopK):
         return Recipe(fit, knobs, anchors=population.anchors(reg.size, knobs))
     if not reg.is_fixed:
-        return Recipe(fit, knobs, reg.size, type(reg)) if reg.size else without_memory
+        return Recipe(fit, knobs, size=reg.size, sampled=type(reg)) if reg.size else without_memory
     pulls = diagonal_pulls(_sigma_model(instance), population.size)
     return Recipe(fit, knobs, pulls=pulls) if np.any(pulls) else without_memory
 
@@ -99,6 +107,7 @@ class DenseExperiment:
 
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
+        """An estimate of the most doubles held at once. The small factors count working copies, roughly."""
         first = instances[0]
         d, parsed, stored = finite_dimension(first), first.parsed, stored_sizes(instances)
         data = sum(min(part, d) for parts in _parts(first.samples, stored) for part in parts)

@@ -55,11 +55,15 @@ class DenseSample(NamedTuple):
     white: Rows
     """The factor of the z. Its rows are independent."""
     sketch: Callable[[Random, int], Doubles]
-    """A CountSketch of the same z, with that many rows."""
+    """A CountSketch of the same z, with that many rows: each z is added to one, with a random sign."""
 
 
 def bartlett(random: Random, n: int, size: int) -> Doubles:
-    """The R of the QR factorisation of an n × size standard normal matrix."""
+    """The R of the QR factorisation of an n × size standard normal matrix.
+
+    By Bartlett's decomposition its entries are independent. They are standard normal above the diagonal, and
+    the squares on the diagonal are χ² with n, n − 1, … degrees of freedom.
+    """
     rows = min(n, size)
     factor = random.standard_normal((rows, size))
     factor[:, :rows] = np.triu(factor[:, :rows])
@@ -123,7 +127,7 @@ class Design(ABC):
 
         def sketch(random: Random, buckets: int) -> Doubles:
             # X = QR with Q uniform, and the rows of a CountSketch are orthogonal: only their lengths matter.
-            counts = draw_counts(random, n, np.full(buckets, 1 / buckets), 1, exclusive=True)[0]
+            counts = draw_counts(random, n, np.full(buckets, 1 / buckets), runs=1, exclusive=True)[0]
             used = np.flatnonzero(counts)
             normal = random.standard_normal((len(used), len(factor)))
             q, r = np.linalg.qr(np.vstack([normal, bartlett(random, n - len(used), len(factor))]))
@@ -182,13 +186,15 @@ class Resampled(Correlated):
 
     def draw(self, random: Random, n: int) -> DenseSample:
         rows = len(self.pool.inputs)
-        counts = draw_counts(random, n, np.full(rows, 1 / rows), 1, exclusive=True)[0]
+        counts = draw_counts(random, n, np.full(rows, 1 / rows), runs=1, exclusive=True)[0]
         drawn = np.flatnonzero(counts)
         weights = np.sqrt(counts[drawn, None])
 
         def sketch(random: Random, buckets: int) -> Doubles:
             chances = np.full(2 * buckets, 1 / (2 * buckets))
-            signed = np.array([draw_counts(random, int(c), chances, 1, True)[0] for c in counts[drawn]])
+            signed = np.array(
+                [draw_counts(random, int(c), chances, runs=1, exclusive=True)[0] for c in counts[drawn]]
+            )
             return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ self.pool.inputs[drawn])
 
         weighted = Rows(weights * self.pool.inputs[drawn], weights * self.pool.labels[drawn])
@@ -228,7 +234,12 @@ class Population:
     w: Doubles
     """The best single model w̄, as a column."""
     rank: Callable[[Doubles], int]
-    """Finds the rank of a stack of samples and penalties."""
+    """Finds the rank of a stack of samples and penalties.
+
+    Under diagonal covariances the samples are in general position, so their shape, or else their pattern of
+    zeros, gives the rank with no threshold. Dense covariances need singular values, and so does a dense Σ
+    where some eigenvalue of a task is 0.
+    """
 
     def __init__(self, instance: Instance) -> None:
         self.size, self.samples = int(instance.d), instance.samples

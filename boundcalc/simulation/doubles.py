@@ -34,7 +34,11 @@ class Rounded(NamedTuple):
 
 
 def rounding_floor(spectra: Doubles, w: Doubles) -> float:
-    """A risk that is truly 0 may come out of least squares as anything up to this."""
+    """A risk that is truly 0 may come out of least squares as anything up to this.
+
+    It is the risk of w = 0, times the square of a relative error of 10⁻¹² in the weights. That error is an
+    allowance, and is not proved.
+    """
     return 1e-24 * float(np.sum(spectra.sum(axis=0) @ w**2))
 
 
@@ -59,6 +63,7 @@ def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates of the instance, in doubles."""
     spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
     signals = np.array([task.w.doubles(size) for task in instance.tasks])
+    # `scale` is the rough size of a squared error: the largest σ², or without noise w*². It must fit doubles.
     if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:
         scale = max(map(to_float, noisy))
     else:

@@ -6,7 +6,11 @@ A column of labels may be the response to one row's noise, which leaves that noi
 
 The penalty of equation (3) enters a least-squares fit in one of two forms. *Pulls* are the diagonal of nΣ. An
 *anchor* is a matrix S with SᵀS = nΣ, whose rows join the data, with what the old model predicts as their
-labels. Projection is an anchor so heavy that its directions cannot move.
+labels. Projection is an anchor so heavy that its directions cannot move. Pulls are used as such only if
+they are positive everywhere, and are otherwise turned into an anchor.
+
+A learner's *knobs* are its ridge ρ, the strength that multiplies Σ, the decay that fades the earlier tasks in
+Σ, and the average, which is the share of each step that is taken.
 """
 
 import math
@@ -201,11 +205,12 @@ def _at_least_as_wide(target: Doubles, errors: Doubles) -> Doubles:
 def _learn_with_ridge(errors: Doubles, rows: Rows, roots: Doubles) -> Doubles:
     """The errors after a fit under a diagonal Σ of full rank, where `roots` is (nγ)^(1/2).
 
-    The residuals join the unknowns, which are scaled by `roots`, so that no d × d matrix is needed.
+    With u = roots·w and the residuals r, the fit minimises ‖u − u₀‖² + ‖r‖² subject to (X/roots)·u + r = y.
+    That is the solution nearest to (u₀, 0) of a system with one row a sample, so no d × d matrix is needed.
     """
     if not (count := len(rows.inputs)):
         return errors
-    projection = Projection(np.hstack([rows.inputs / roots, np.eye(count)]), count)
+    projection = Projection(np.hstack([rows.inputs / roots, np.eye(count)]), rank=count)
     start = np.vstack([roots[:, None] * errors, np.zeros((count, errors.shape[1]))])
     solved = projection.nearest(start, _at_least_as_wide(projection.inverse @ rows.labels, errors))
     return solved[: len(roots)] / roots[:, None]

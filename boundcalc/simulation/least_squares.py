@@ -11,10 +11,11 @@ with labels b then moves w by
 
     K·L⁻¹(b − Vw),   where K is the gain and L is lower triangular,
 
-and its first j rows alone move w by the first j columns of K. If the rows of V lie in the span of A, then LLᵀ
-= δ²I + VSSᵀVᵀ and K = SSᵀVᵀL⁻ᵀ, where δ is 1, or 0 for rows that must hold exactly. If each adds a new
-direction, it is fitted exactly with the least change, and KLᵀ is the QR factorisation of the part of Vᵀ
-outside that span.
+and its first j rows alone move w by the first j columns of K. (This K is not the K of `Projection`.)
+
+If the rows of V lie in the span of A, then by Woodbury's identity LLᵀ = δ²I + VSSᵀVᵀ and K = SSᵀVᵀL⁻ᵀ. Here δ
+is 1, or 0 for rows that must hold exactly. If each row adds a new direction, it is fitted exactly with the
+least change, and KLᵀ is the QR factorisation of the part of Vᵀ outside that span.
 """
 
 import math
@@ -77,21 +78,25 @@ class Projection:
         return bool(max(coupling.max(), -coupling.min()) <= _LARGEST_COUPLING)
 
     def nearest(self, start: Doubles, target: Doubles) -> Doubles:
-        """For each column h of `target`, the solution nearest to that column of `start`, or else to 0."""
+        """For each column h of `target`, the solution nearest to that column s of `start`, or else to 0.
+
+        The least change lies in the row space of [I K], so x = s + [I K]ᵀ(I + KKᵀ)⁻¹(h − s₁ − K s₂). Its
+        first part can be written x₁ = (I + KKᵀ)⁻¹(h + KKᵀs₁ − K s₂).
+        """
         if self.coupling is None:
             solved = np.empty_like(target)
             solved[self.pivots] = target
             return solved
-        given, head = slice(start.shape[1]), start[self.pivots]
+        given, start_at_pivots = slice(start.shape[1]), start[self.pivots]
         gram = self.coupling @ self.coupling.T
         factor = cho_factor(gram + np.eye(len(gram)), check_finite=False)
         missed, whole = target.copy(), target.copy()
         coupled = self.coupling @ start
-        missed[:, given] -= coupled + head
+        missed[:, given] -= coupled + start_at_pivots
         solved = self.coupling.T @ cho_solve(factor, missed, check_finite=False)
         solved[:, given] += start
         # Solved for directly: as the start plus a change, a small x₁ would be lost to cancellation.
-        whole[:, given] += gram @ head - coupled
+        whole[:, given] += gram @ start_at_pivots - coupled
         solved[self.pivots] = cho_solve(factor, whole, check_finite=False)
         return np.asarray(solved)
 

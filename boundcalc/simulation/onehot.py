@@ -3,6 +3,9 @@
 A fit treats each coordinate alone. With N sightings and the *pull* a = nγ, equation (3) turns the error e
 into (a·e + s)/(N + a), where s is the sum of those N labels, each less the best single value w̄. So a run
 draws only N and s, at a cost that does not grow with n, and many runs go in one array.
+
+A learner's *knobs* are its ridge, strength, decay and average. Of an infinite spectrum only the first
+coordinates are sampled, and the exact risk of the others, the *tail*, is added (tail.py).
 """
 
 import math
@@ -116,7 +119,7 @@ def _routine(runner: Runner, model: Model, size: int) -> Routine:
     knobs = PlainKnobs.of(learner, model.instance)
     routine = partial(Routine, learner.fit, knobs, instance.samples, runner.size)
     pulls: Pulls = [0.0 for _ in later]
-    if learner.fit.penalty == "frozen":
+    if learner.fit.penalty == "frozen":  # a pull of 1/TINY is as good as infinite
         frozen = (model.sets[projected_name(task)].first(size) for task in later)
         pulls = [np.isin(np.arange(1, size + 1), indices) / TINY for indices in frozen]
     elif learner.fit.penalty == "sigma" and isinstance(instance.reg, EmpiricalSigma):

@@ -7,6 +7,9 @@ alone.
 
 The first column of the labels is the signal. The others are made-up noise N with E NNᵀ = σ²I, so the risk is
 the sum over the columns. Where the columns suffice, the mean over the noise is exact, except for replay.
+
+A *true anchor* is a matrix S with SᵀS = nΣ, for the Σ of the true covariances, and a *pull* is nγ. The
+*knobs* are the ridge, which every way has, and the strength and the decay, which only a way with a Σ has.
 """
 
 from collections.abc import Iterator, Sequence
@@ -50,7 +53,7 @@ class ScanSizes(NamedTuple):
     saved: Sequence[int] = ()
     """The top k of the true covariances, where `topk` takes them from the sample."""
     average: Sequence[float] = ()
-    """The share η of averaging, if it is asked for."""
+    """The one share η of averaging, or nothing if the user does not want that learner."""
 
     @property
     def by_way(self) -> dict[str, Sequence[Any]]:
@@ -180,7 +183,9 @@ class Scan:
             (white, signal), parts = _in_parts(design, ends, random)
             basis, factor = _factorised(white, n)
             noise = random.standard_normal((len(white), self._noises)) / np.sqrt(self._noises or 1)
-            if exact:  # each row of each factor gets a column of its own
+            # If each row of each factor gets a column of its own, the factors' noise has NNᵀ = I exactly.
+            # Replay's stored rows also see the noise outside the factors, which stays random.
+            if exact:
                 used = sum(len(earlier.inputs) for earlier in tasks)
                 noise += basis @ (np.eye(len(factor), self._noises, used) - basis.T @ noise)
             labels = np.hstack([signal, np.sqrt(population.noises[task]) * noise])
@@ -216,7 +221,7 @@ class Scan:
         if fit.samples == "stored":
             return Recipe(fit, knobs, int(size))
         if self._from_sample[way]:
-            return Recipe(fit, knobs, int(size), TopK)
+            return Recipe(fit, knobs, size=int(size), sampled=TopK)
         return Recipe(fit, knobs, anchors=[rows[: int(size)] for rows in self._true_anchors(way)])
 
     def _carefully(self, learners: Learners, way: str, sizes: Sequence[float]) -> Doubles:

@@ -18,8 +18,9 @@ from boundcalc.onehot.formulas import Term
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import exact_risk
 
-_HEADS = [2**power for power in range(6, 17, 2)]
-LONGEST_HEAD = _HEADS[-1]
+_CUTS = [2**power for power in range(6, 17, 2)]
+LONGEST_HEAD = _CUTS[-1]
+"""The most coordinates that are sampled."""
 _NEGLIGIBLE, TOLERATED = 1e-4, 1e-2  # the share of a risk left unsampled: the aim, and the most allowed
 _FAR = "far"
 
@@ -38,7 +39,7 @@ def _far(term: Term) -> Term:
 def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple[float, float]]:
     """The risk past `start`, and its share of the whole."""
     formulas = [f for parts in map(exact_risk, learners) for f in (parts.mapped(_far).risk, parts.risk)]
-    balls = model.evaluate(formulas, None, {_FAR: Selection((Span(start + 1, math.inf),))}).values
+    balls = model.evaluate(formulas, digits=None, sets={_FAR: Selection((Span(start + 1, math.inf),))}).values
     return [
         (float(far), 0.0 if far.is_zero() else float(far / whole))
         for far, whole in zip(balls[::2], balls[1::2], strict=True)
@@ -48,12 +49,14 @@ def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple
 def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Model] = ()) -> Tail:
     """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut.
 
-    In the models `standing_in`, OCL takes the place of a learner, so there the rest must be negligible.
+    The cut is the first at which both have a negligible share of their risk beyond it, or else the last. No
+    fit may have more than the share TOLERATED there. In the models `standing_in`, OCL's exact risk takes the
+    place of one that is unknown, so there the rest must be negligible.
     """
     first = fits[0][1]
     if first.instance.d < math.inf:
         return Tail(int(first.instance.d), np.zeros(len(fits)))
-    for start in _HEADS:
+    for start in _CUTS:
         cuts = (_beyond(model, (JOINT, OCL), start) for model in dict.fromkeys([first, *standing_in]))
         if (left := max(share for cut in cuts for _, share in cut)) <= _NEGLIGIBLE:
             break

@@ -1,8 +1,8 @@
 """Batches of runs, shared among threads, and the check that a simulation fits in memory.
 
 Each batch of runs has its own random stream, and the batches are merged in order. So the result does not
-depend on the number of threads. A *runner* is a learner with one size and one set of knobs. Runners that
-would do the same are measured once.
+depend on the number of threads. A *runner* is a learner with one size of memory and one set of *knobs*: its
+ridge, strength, decay and average. Runners that would do the same are measured once.
 """
 
 import os
@@ -96,7 +96,7 @@ class Runner(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The size that the learner was asked for with, such as M of replay, or else 0."""
+        """The size of memory that the user gave this learner, such as M of replay, or else 0."""
         return self.instance.memories.get(self.learner.name, 0)
 
     @property
