@@ -12,16 +12,6 @@ then left to the problem that the statement is held against, and in a proof it i
 `Statement.settled` records both choices, and adds the hypotheses that they imply.
 
 The *knobs* are the ridge, the strength, the decay and the share of averaging. The paper has none of them.
-
-The number of tasks is the statement's own, if it has one: a file may give it, and the paper's are about two.
-Otherwise it is that of --tasks, or else that of the problem, or else two. Corollary 11 takes any number from
-three. A --tasks that contradicts a statement's own number is refused.
-
-Σ is the one that the statement is about, or else that of --reg. If neither names one, Σ is "asked". It is
-then left to the problem that the statement is held against, and in a proof it is any diagonal Σ.
-`Statement.settled` records both choices, and adds the hypotheses that they imply.
-
-The *knobs* are the ridge, the strength, the decay and the share of averaging. The paper has none of them.
 """
 
 import re
@@ -78,8 +68,6 @@ def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool =
         raise InputError(f"{quoted(text)} belongs to one coordinate; put it inside sum(...)")
     require_tasks(names(whole), tasks)
     whole = spelt_out(whole, tasks, equal_samples)
-    # These name replay's size, the least entry of the top k, and the sets that Σ or projection holds at each
-    # task. The derivation of a rate has no value for them.
     # These name replay's size, the least entry of the top k, and the sets that Σ or projection holds at each
     # task. The derivation of a rate has no value for them.
     if refused := names(whole) & {"M", "cut", *KEPT_AT, *FROZEN_AT}:

@@ -424,7 +424,7 @@ class PlanResult(DrawableResult):
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
         if self.problem.decay != 1:
-            yield "A single γ, the best Σ and a saved Σ do not decay, so use them without --decay."
+            yield "A single γ, the best Σ and a saved Σ do not decay, so use them with no decay."
         if self.replay.size and self._earlier_tasks > 1:
             yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 
@@ -451,14 +451,9 @@ class PlanResult(DrawableResult):
         )
 
     def _method(self) -> Iterator[str]:
-        if self.basis == "exact" and "best" in self.left_out:
-            yield "The best γ is tuned with w* and the later tasks, so it is only a limit."
-            return
-        if self.basis == "exact" and "best" in self.left_out:
-            yield "The best γ is tuned with w* and the later tasks, so it is only a limit."
-            return
         if self.basis == "exact":
-            yield "The best Σ and the best γ are tuned with w* and task 2. You can tune γ on held-out data."
+            tuned = "The best γ is" if "best" in self.left_out else "The best Σ and the best γ are"
+            yield f"{tuned} tuned with w* and task 2. You can tune γ on held-out data."
             if self.l2.ratio is not None and self.l2.ratio < 1 and self.problem.sigma2:
                 yield "A penalty also damps the noise, so it can do better than joint learning."
             return
