@@ -8,6 +8,7 @@ from flint import fmpq, fmpq_mat
 from mpmath import mp
 
 from boundcalc.model.learners import GRCL, JOINT, OCL, REPLAY, PlainKnobs
+from boundcalc.model.sigma import EmpiricalSigma, TopK
 from boundcalc.results.methods import Moments
 from boundcalc.simulation import designs, onehot
 from boundcalc.simulation.learners import Learners, Principal, Recipe
@@ -123,7 +124,7 @@ def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
                 (Recipe(GRCL.fit, pulls=[ridge]), rational(np.diag(ridge))),
                 (Recipe(GRCL.fit, pulls=[partial]), rational(np.diag(partial))),
                 (
-                    Recipe(GRCL.fit, sampled="empirical"),
+                    Recipe(GRCL.fit, sampled=EmpiricalSigma),
                     rational(xs[0]).transpose() * rational(xs[0]) * fmpq(n[1], n[0]),
                 ),
             )
@@ -141,7 +142,7 @@ def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
     xs = [random.normal(size=(size, d)) for size in (n, 2 * n, 2 * n)]
     w, k = random.normal(size=d), 3
     learners = learners_on(w, xs, list(map(len, xs)), designs.numerical_rank)
-    errors = learners.errors(Recipe(GRCL.fit, size=k, sampled="topk"))
+    errors = learners.errors(Recipe(GRCL.fit, size=k, sampled=TopK))
 
     noises = [random.normal(size=len(x)) for x in xs]
     fitted = np.linalg.lstsq(xs[0], xs[0] @ w + noises[0])[0]
