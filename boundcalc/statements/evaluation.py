@@ -107,6 +107,7 @@ class Evaluation:
         self._certified = True
 
     def is_proved(self) -> bool:
+        """Whether every sum so far is certified, and every sampled comparison in them is proved."""
         return self._certified and all(switch.is_proved() for switch in self._relied_on)
 
     def _spelt_out(self, tree: Expression) -> Expression:
@@ -254,7 +255,13 @@ class Evaluation:
             )
 
     def selection(self, condition: Expression) -> Selection:
-        """The coordinates at which a condition holds."""
+        """The coordinates at which a condition holds.
+
+        J, K and the sets of Σ and of projection are the model's own. A comparison of a spectrum with an
+        exact level is decided exactly (`_threshold`). Any other is found from samples of its sign
+        (`_searched`), and a result that uses it is certified only if `is_proved` shows that no change of
+        sign was missed.
+        """
         everything, condition = self.model.everything, self._spelt_out(condition)
         if not varies(condition):
             return everything if self.constant(condition) else Selection()
@@ -295,7 +302,7 @@ class Evaluation:
     def _switch(self, left: Expression, right: Expression) -> Switch:
         if (left, right) not in self._switches:
             guarded, self.guarded = self.guarded, True
-            plain, self._terms = self._terms, GuardedTerms(self.constant, self._comparison, True)
+            plain, self._terms = self._terms, GuardedTerms(self.constant, self._comparison, guarded=True)
             difference = Node("+", (left, Node("neg", (right,))))
             *sides, term = map(self.term, (left, right, difference))
             self.guarded, self._terms = guarded, plain

@@ -93,6 +93,12 @@ class Operations(Algebra):
 
 
 class DoubleOperations(Operations):
+    """The operations in doubles, which give nan where they cannot be trusted, and so send the sum to balls.
+
+    That is where a sum cancels by more than _CANCELLATION, where a power or a logarithm would magnify an
+    error that much, or where a large factor could lift an underflow into view.
+    """
+
     def number(self, value: Fraction | Ball) -> Scalar:
         number = float(value if isinstance(value, arb) else ball(value))
         if value != 0 and not 1 / _LARGE <= abs(number) <= _LARGE:
@@ -197,6 +203,13 @@ class BallArrayOperations(Algebra):
 
 
 class MajorantOperations(Operations):
+    """The operations on bounds of a function f over a set of complex indices z, whose least |z| is r.
+
+    A Majorant says that low ≤ |f| ≤ high·(|z|/r)^−decay, and that |arg f| ≤ angle. A power multiplies the
+    angle and the decay by its exponent. For exp, |eˣ| = exp(Re x) and arg eˣ = Im x, where Re x =
+    |x|·cos(arg x) and Im x = |x|·sin(arg x). And |log(1 + x)| ≤ 2|x| for |x| < ½.
+    """
+
     def number(self, value: Fraction | Ball) -> Majorant:
         size = abs(value if isinstance(value, arb) else ball(value))
         return Majorant.of(size, size, 0 if value >= 0 else _ANY_ANGLE)

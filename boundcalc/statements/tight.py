@@ -87,7 +87,12 @@ def _tree(value: Symbolic | int) -> Expression:
 
 
 class OrderArithmetic(Arithmetic):
-    """The order of each expectation of a count N with the mean x (Lemma 1 of docs/orders.md)."""
+    """The order of each expectation of a count N with the mean x (Lemma 1 of docs/orders.md).
+
+    The lemma says that E[N^j/(N + a)^s; N > 0] ≍ min(1, x)·(1 + x)^j/(1 + x + a)^s, with constants that
+    depend on j and s alone. For N > 0 has a chance of order min(1, x), and given that, N is of order 1 +
+    x.
+    """
 
     def number(self, value: Any) -> Any:
         return value
@@ -136,7 +141,10 @@ class _SymbolicCoordinate(Coordinate):
                 self.names[self.unpenalised_step(task).unseen.tree] = f"q{task + 1}"
 
     def steps_of(self, learner: Learner) -> list[Step]:
-        """Averaging keeps E(1 − η + ηX)² ≍ (1 − η)² + η²·E X², which is never negative by its very form."""
+        """Averaging keeps E(1 − η + ηX)² ≍ (1 − η)² + η²·E X², which is never negative by its very form.
+
+        Here X ≥ 0 is the share of the error that a whole fit leaves, and u² + v² ≤ (u + v)² ≤ 2(u² + v²).
+        """
         steps = super().steps_of(learner)
         for step in steps:
             if isinstance(step, Averaged):

@@ -166,7 +166,18 @@ def audit(
 def _audited(
     statement: Statement, constants: Allowed | None, random: np.random.Generator, tick: Callable[..., None]
 ) -> Extremes:
-    """The orders decide, the search observes, and a constant that no witness breaks is left to the boxes."""
+    """The verdict on one statement, with the extreme ratios that the search observes.
+
+    The prover has two methods. The orders decide whether some constant exists, and the boxes prove a given
+    one. A statement with a knob, such as a ridge, goes to the prover alone, as the search takes none.
+    Otherwise the first of these rules that applies gives the verdict:
+
+    1. A refutation by the orders stands.
+    2. A certified witness refutes it, if its ratio is beyond a named constant or the wrong side is 0.
+    3. The boxes are asked, if the orders are undecided or a named constant is to be proved for a user's
+       statement or range.
+    4. The orders' verdict stands.
+    """
     if statement.turned.given:
         factors = factors_of(None if statement.has_constants else constants)
         decision = decide(statement, Goal(factors=factors), tick)

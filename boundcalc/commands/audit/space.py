@@ -75,7 +75,11 @@ class Space:
             self.columns.setdefault(axis.name, []).append(column)
 
     def _follow(self, condition: Expression) -> None:
-        """Take an assumption NAME = EXPRESSION as a rule, or sum(mu) = 1 as a scaling, if it is one."""
+        """Take an assumption NAME = EXPRESSION as a rule, or sum(mu) = 1 as a scaling, if it is one.
+
+        For example, under the rule lambda = mu^2 the search varies μ alone, and λ is worked out from it. A
+        name gets no rule if an earlier rule uses it, so the rules can be applied in order.
+        """
         if not (isinstance(condition, Node) and condition.op == "="):
             return
         free = {"sigma2", *self.vectors} - self.normalised - self.rules.keys()
@@ -143,7 +147,11 @@ class Space:
         return self.read(points, f"{name} decay")
 
     def repaired(self, points: Doubles) -> Doubles:
-        """The nearest points with whole counts, M ≤ n, and spectra that sum to at most 1."""
+        """The nearest points with whole counts, M ≤ n, and spectra that sum to at most 1.
+
+        The limits are applied in turn: n; each chance to at most 1; each count to what its chances leave
+        room for; each flat spectrum to a sum of at most 1; and then M and the sizes of the ranked sets.
+        """
         reach = np.where(self.span > 0, self.span * self.radius, np.inf)
         points = np.where(points == -np.inf, points, points.clip(-reach, reach))
         points = points.clip(self.lowest, self.highest)
@@ -193,6 +201,7 @@ class Space:
             ]
         edges = np.sort(np.concatenate(offsets, axis=2), axis=2)
         before, counts = edges[:, :, :-1], np.diff(edges, axis=2)
+        # A block stands at the logarithmic mean of its ends, where its count times 1/i is ∫ di/i.
         middle = np.where(counts > 1, counts / np.log1p(counts / (first + before - 0.5)), first + before)
         values = self._entries(points, middle, counts)
         values |= {"M": whole["M"], "k": whole["k"], "d": lengths.sum(axis=1, keepdims=True)}
@@ -290,6 +299,8 @@ def is_additive(statement: Statement) -> bool:
     """Whether each side adds up shares that depend on one coordinate each.
 
     Then the ratio of the sides lies between those of the shares, and one coordinate gives the extremes.
+
+    Indeed, if c·g ≤ f ≤ C·g at every coordinate, then c·∑g ≤ ∑f ≤ C·∑g.
     """
     is_ranked = statement.sigma == "topk" or PROJECTION in statement.learners
     if is_ranked or statement.names & {"i", "d"} or POWER_LAW in statement.hypotheses:

@@ -242,7 +242,9 @@ class GaussianRisk(_AboutOcl):
             totals.constant(name, name, name, f"the positive root of the equation for task {name[-1]}")
             for name in ("z_1", "z_2")
         ]
-        in_turn = InTurn(False, [_interpolation(task, z) for task, z in enumerate(roots)])
+        in_turn = InTurn(
+            signals_differ=False, updates=[_interpolation(task, z) for task, z in enumerate(roots)]
+        )
         error = in_turn.carried(totals, lambda c: c.signal, noisy=(0, 1))
         assert error is not None, "the error of w = 0 is never quite forgotten"
         risk = totals.sum(weighed(error, None))
@@ -250,7 +252,9 @@ class GaussianRisk(_AboutOcl):
         totals.flat = True
         near = _with_risk(*in_turn.risks(totals, [None]))
         totals.naming = False
-        determined = InTurn(False, [_least_squares(1, totals.n - totals.d)], forgets_start=True)
+        determined = InTurn(
+            signals_differ=False, updates=[_least_squares(1, totals.n - totals.d)], forgets_start=True
+        )
         exact = _with_risk(*map(sympy.S, determined.risks(totals, [None])))
         blocks = [
             Block(
@@ -292,7 +296,9 @@ class GaussianRisk(_AboutOcl):
                     AtLeast(task.samples, rank if noiseless else rank + 1, strict=not noiseless), _NOT_EXACT
                 )
                 updates.append(_least_squares(place, task.samples - rank))
-        bias, variance = InTurn(False, updates, forgets_start=True).risks(totals, [None])
+        bias, variance = InTurn(signals_differ=False, updates=updates, forgets_start=True).risks(
+            totals, [None]
+        )
         return _with_risk(sympy.S(bias), totals.sigma2 * variance)
 
     def _exact(self, model: GaussianModel) -> InTurn:

@@ -58,7 +58,10 @@ class RiskCurve(NamedTuple):
 
     @property
     def is_settled(self) -> bool:
-        """Whether every size before the first that meets the goal misses it."""
+        """Whether every size before the first that meets the goal misses it.
+
+        If no size meets the goal, every size must miss it.
+        """
         return bool(self.misses[: np.append(self.meets, True).argmax()].all())
 
     def at(self, place: int) -> dict[str, Any]:
@@ -69,6 +72,11 @@ class RiskCurve(NamedTuple):
         return {name: float(value) for name, value in found.items() if not math.isnan(value)}
 
     def choice(self, budget: int | None) -> Choice:
+        """The first size that meets the goal; or with a `budget`, the size of least risk within it.
+
+        If none meets the goal, the size of least risk is shown as not reached. `at_least` is one more than
+        the last size of the opening run of misses, since sizes that were not tried are not ruled out.
+        """
         if (least := self.least(budget)) is None:
             return NO_CHOICE
         if budget is not None:
@@ -247,7 +255,10 @@ def _range(method: Method) -> _Range:
 
 
 def _searched(method: Callable[[int], Method], most: int, allowed: _Range) -> dict[int, Method]:
-    """Sizes in growing steps until one surely meets the goal, and then halving towards the one before."""
+    """Sizes in growing steps until one surely meets the goal, and then halving towards the one before.
+
+    The halving finds the least such size only if the risk falls between the two. That is assumed here.
+    """
 
     def meets(size: int) -> bool:
         return _range(tried[size]).high <= allowed.low

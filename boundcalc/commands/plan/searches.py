@@ -94,17 +94,23 @@ class Keeping:
 
     def within_budget(self, budget: int) -> FoundSize:
         scan = self._scan(int(min(budget, self.candidates(self.later[-1]).size)))
-        return self._found(scan, scan.least(), True)
+        return self._found(scan, scan.least(), reached=True)
 
     def smallest_memory(self, log_target: float) -> FoundSize:
-        """The least size that meets the target; failing that, the one with the least risk."""
+        """The least size that meets the target; failing that, the one with the least risk.
+
+        After each scan that does not meet the target, a lower bound on the risk at all larger sizes
+        decides. If the bound meets the target, the scan grows. If the bound misses it, no size can meet
+        it, and the scans go on only to find the least risk. At the limit on sizes, the plan is refused if
+        a larger size could still meet the target, or if the head J has not been covered.
+        """
         size = self.candidates(self.later[-1]).size
         for scan in self._growing(size):
             tried = len(scan.logs) - 1
             if (rank := scan.first_below(log_target)) is not None:
-                return self._found(scan, rank, True)
+                return self._found(scan, rank, reached=True)
             if tried == size:
-                return self._found(scan, scan.least(), False)
+                return self._found(scan, scan.least(), reached=False)
             log_limit = log_risk(self.unlimited(scan.frontier), self.learner)
             # With --w2 the best γ is searched for up to a horizon only, so its limit may be too high.
             is_limit = self.only_gains and not self.model.instance.signals_differ
@@ -112,13 +118,20 @@ class Keeping:
             if meets(log_lowest, log_target) or (is_limit and size <= self.model.listable):
                 continue
             if min(scan.logs.min(), log_limit) <= log_lowest + _NEGLIGIBLE:
-                return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, False)
+                return self._found(
+                    scan, scan.least() if scan.logs.min() <= log_limit else None, reached=False
+                )
         if meets(log_lowest, log_target) or self.model.head_size > tried:
             raise _too_far(tried)
-        return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, False)
+        return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, reached=False)
 
     def _log_lower_bound(self, scan: _Scan) -> float:
-        """A lower bound on log risk past the scan: from the coordinates that no larger size changes."""
+        """A lower bound on log risk past the scan: from the coordinates that no larger size changes.
+
+        A coordinate is undecided if the rule could keep it in some task, but does not yet. Every other one
+        adds the same at all larger sizes. No coordinate adds less than 0, so leaving out the undecided is
+        safe.
+        """
         last = self.sized(len(scan.logs) - 1, scan.frontier)
         kept = zip(self.later, self.kept(last), strict=True)
         undecided = reduce(or_, (self.candidates(task) - chosen for task, chosen in kept))
@@ -221,7 +234,11 @@ _RESOLUTION = 10**12  # doubles do not tell apart sizes that are relatively clos
 
 
 class Storing:
-    """The search for replay's M. `exact` gives log risk, and `rough` a quicker estimate within `margin`."""
+    """The search for replay's M. `exact` gives log risk, and `rough` a quicker estimate within `margin`.
+
+    Up to _EVERY_SIZE, every M is tried. Beyond that the search is a heuristic: it would miss a dip that
+    lies wholly between two sizes of the scan. The risk that it reports is always the exact one.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model, self.most = model, min(model.instance.samples[:-1])
@@ -232,7 +249,7 @@ class Storing:
 
     def within_budget(self, budget: int) -> FoundSize:
         sizes = self._scanned(min(self.most, budget // (len(self.model.instance.tasks) - 1)))
-        return self._found(sizes, self._least(sizes), True)
+        return self._found(sizes, self._least(sizes), reached=True)
 
     def smallest_memory(self, log_target: float) -> FoundSize:
         sizes = self._scanned(self.most)
@@ -242,8 +259,8 @@ class Storing:
             if surely or (meets(rough - self.margin, log_target) and meets(self.exact(size), log_target)):
                 least = self._crossing(sizes[place - 1], size, log_target) if place else 0
                 if meets(self.exact(least), log_target):
-                    return self._found(sizes, least, True)
-        return self._found(sizes, self._least(sizes), False)
+                    return self._found(sizes, least, reached=True)
+        return self._found(sizes, self._least(sizes), reached=False)
 
     def _scanned(self, most: int) -> list[int]:
         """Sizes up to `most` that grow from both ends, with the bottom of each dip between them."""
