@@ -188,9 +188,9 @@ class TermCompiler(Compiler):
     def _leading(self, tree: Expression, c: Coordinate) -> tuple[Fraction, Expression]:
         """The power p and the coefficient a with tree ~ a·γ^p as γ → ∞.
 
-        A sum has the highest power of its terms, and a product the sum of its factors' powers. For
-        example, γ/(γ + λ) has p = 0 and a = 1, and 1/γ has p = −1. The limit is 0, a or ∞, as p is below,
-        at or above 0.
+        A sum has the highest power of its terms, and a product the sum of its factors' powers. For example,
+        γ/(γ + λ) has p = 0 and a = 1, and 1/γ has p = −1. The limit is 0, a or ∞, as p is below, at or above
+        0.
         """
         if not isinstance(tree, Node) or tree.op == "sum" or "gamma" not in names(tree):
             return (ONE, ONE) if tree == "gamma" else (ZERO, tree)

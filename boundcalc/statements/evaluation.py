@@ -257,10 +257,9 @@ class Evaluation:
     def selection(self, condition: Expression) -> Selection:
         """The coordinates at which a condition holds.
 
-        J, K and the sets of Σ and of projection are the model's own. A comparison of a spectrum with an
-        exact level is decided exactly (`_threshold`). Any other is found from samples of its sign
-        (`_searched`), and a result that uses it is certified only if `is_proved` shows that no change of
-        sign was missed.
+        J, K and the sets of Σ and of projection are the model's own. A comparison of a spectrum with an exact
+        level is decided exactly (`_threshold`). Any other is found from samples of its sign (`_searched`),
+        and a result that uses it is certified only if `is_proved` shows that no change of sign was missed.
         """
         everything, condition = self.model.everything, self._spelt_out(condition)
         if not varies(condition):

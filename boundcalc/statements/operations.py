@@ -206,8 +206,8 @@ class MajorantOperations(Operations):
     """The operations on bounds of a function f over a set of complex indices z, whose least |z| is r.
 
     A Majorant says that low ≤ |f| ≤ high·(|z|/r)^−decay, and that |arg f| ≤ angle. A power multiplies the
-    angle and the decay by its exponent. For exp, |eˣ| = exp(Re x) and arg eˣ = Im x, where Re x =
-    |x|·cos(arg x) and Im x = |x|·sin(arg x). And |log(1 + x)| ≤ 2|x| for |x| < ½.
+    angle and the decay by its exponent. For exp, |eˣ| = exp(Re x) and arg eˣ = Im x, where
+    Re x = |x|·cos(arg x) and Im x = |x|·sin(arg x). And |log(1 + x)| ≤ 2|x| for |x| < ½.
     """
 
     def number(self, value: Fraction | Ball) -> Majorant:

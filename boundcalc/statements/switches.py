@@ -139,9 +139,9 @@ class Switch:
     def _has_sign(self, stretch: Stretch, start: int, stop: float, sign: int) -> bool:
         """Whether bounds show that left − right has this sign on all of start ≤ i < stop.
 
-        A majorant says that low ≤ |f| ≤ high there, if its decay is not negative, and that |arg f| ≤
-        angle. The sides are real, so an angle below 1 means a positive value. The larger side is then
-        above the other throughout, if its `low` is above the other's `high`.
+        A majorant says that low ≤ |f| ≤ high there, if its decay is not negative, and that |arg f| ≤ angle.
+        The sides are real, so an angle below 1 means a positive value. The larger side is then above the
+        other throughout, if its `low` is above the other's `high`.
         """
         with precision(4 * DOUBLE_BITS):
             region = Ray(start) if stop == math.inf else Region.sector(arb(start), arb(stop - 1), arb(0))

@@ -90,8 +90,7 @@ class OrderArithmetic(Arithmetic):
     """The order of each expectation of a count N with the mean x (Lemma 1 of docs/orders.md).
 
     The lemma says that E[N^j/(N + a)^s; N > 0] ≍ min(1, x)·(1 + x)^j/(1 + x + a)^s, with constants that
-    depend on j and s alone. For N > 0 has a chance of order min(1, x), and given that, N is of order 1 +
-    x.
+    depend on j and s alone. For N > 0 has a chance of order min(1, x), and given that, N is of order 1 + x.
     """
 
     def number(self, value: Any) -> Any:

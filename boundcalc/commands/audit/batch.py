@@ -91,9 +91,9 @@ class Batch:
     def violation(self, condition: Expression, negated: bool = False) -> Any:
         """0 where the condition holds; elsewhere positive, and the larger the farther it is from holding.
 
-        A comparison that fails counts |log(left/right)|, so μ ≥ 1/n is missed by about log 10 at μ =
-        0.1/n. An `and` adds up its parts, and an `or` takes the least. With `negated`, it is for the
-        opposite condition.
+        A comparison that fails counts |log(left/right)|, so μ ≥ 1/n is missed by about log 10 at μ = 0.1/n.
+        An `and` adds up its parts, and an `or` takes the least. With `negated`, it is for the opposite
+        condition.
         """
         if not isinstance(condition, Node):
             return 1.0 * (self(condition) == negated)
@@ -217,8 +217,8 @@ class _ArrayArithmetic(Arithmetic):
         """E[(N + a)^−s; N > 0] = ∫ u^(s−1) e^(−au) E[e^(−uN); N > 0] du over u > 0, for s = 1 or 2.
 
         This is the mean of x^−s = ∫ u^(s−1) e^(−xu) du at x = N + a. For one count, E[e^(−uN); N > 0] is
-        (1 − p + p·e^(−u))ⁿ − (1 − p)ⁿ. That difference is taken through the ratio of its two terms, so
-        that it does not cancel at small np.
+        (1 − p + p·e^(−u))ⁿ − (1 − p)ⁿ. That difference is taken through the ratio of its two terms, so that
+        it does not cancel at small np.
         """
         scale = 1 + shift + sum(count.trials * count.p for count in counts)
         u = _NODES[:, None] / scale

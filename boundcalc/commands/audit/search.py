@@ -121,8 +121,8 @@ class Search:
         All the other points are forgotten.
 
         A regime sorts each axis into below 0, from 0 to 2, and above, which for a logarithm means a number
-        below 1, up to 100, or larger. A random code for each axis turns those classes into one key.
-        Regimes whose best scores fall in one band of width _PLATEAU count as one.
+        below 1, up to 100, or larger. A random code for each axis turns those classes into one key. Regimes
+        whose best scores fall in one band of width _PLATEAU count as one.
         """
         regimes, rows = np.digitize(self.points, _REGIMES) @ self._regime_code, []
         for aim in Aim:

@@ -149,8 +149,8 @@ class Space:
     def repaired(self, points: Doubles) -> Doubles:
         """The nearest points with whole counts, M ≤ n, and spectra that sum to at most 1.
 
-        The limits are applied in turn: n; each chance to at most 1; each count to what its chances leave
-        room for; each flat spectrum to a sum of at most 1; and then M and the sizes of the ranked sets.
+        The limits are applied in turn: n; each chance to at most 1; each count to what its chances leave room
+        for; each flat spectrum to a sum of at most 1; and then M and the sizes of the ranked sets.
         """
         reach = np.where(self.span > 0, self.span * self.radius, np.inf)
         points = np.where(points == -np.inf, points, points.clip(-reach, reach))

@@ -63,9 +63,9 @@ _WORD = re.compile(rf"(?<![\w.]){NAME}")
 def is_about_symbols(assumption: str, parsed: Parsed | None, is_statement: bool) -> bool:
     """Whether an --assume restricts the problem's symbols. If not, it is a hypothesis of the statement.
 
-    For a risk it always does, and for a statement without a problem it never does. Otherwise it does if it
-    is an inequality in n alone, or names only symbols of the problem, or names one of them and no other
-    quantity of a coordinate. With --spectrum p, "p >= 1/n" does, and "mu >= p" does not.
+    For a risk it always does, and for a statement without a problem it never does. Otherwise it does if it is
+    an inequality in n alone, or names only symbols of the problem, or names one of them and no other quantity
+    of a coordinate. With --spectrum p, "p >= 1/n" does, and "mu >= p" does not.
     """
     if not is_statement or parsed is None:
         return not is_statement
@@ -277,8 +277,8 @@ def answer_for(
 ) -> dict[str, Any]:
     """The fields of a FormulaResult, for the problem `original` with the values `at` put in.
 
-    Values come from the numeric engine, if no symbol is left and `at` or digits were given. A value takes
-    the place of an expression that cannot be written out, and with `at`, of one that still holds a sum.
+    Values come from the numeric engine, if no symbol is left and `at` or digits were given. A value takes the
+    place of an expression that cannot be written out, and with `at`, of one that still holds a sum.
     """
     settings, digits = read_at(at, original), original.digits
     problem = substituted(original, settings)

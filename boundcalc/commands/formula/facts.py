@@ -207,8 +207,8 @@ def _contradictory(rows: list[Row]) -> bool:
     SymPy's `ask` does not chain inequalities, and its simplex method has no strict ones.
 
     Each step removes one variable, by pairing every lower bound on it with every upper bound. For example,
-    p − 1/n ≥ 0 and 1/(2n) − p ≥ 0 give −1/(2n) ≥ 0, which contradicts 1/n > 0. To treat products as
-    unrelated variables only adds solutions, so a contradiction is a true one.
+    p − 1/n ≥ 0 and 1/(2n) − p ≥ 0 give −1/(2n) ≥ 0, which contradicts 1/n > 0. To treat products as unrelated
+    variables only adds solutions, so a contradiction is a true one.
     """
     rows = [*rows, *_signs(rows)]
     while len(rows) <= _MOST_ROWS:

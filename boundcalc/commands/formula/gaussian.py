@@ -183,8 +183,8 @@ def _least_squares(task: int, spare: Expr) -> Determined:
     """The exact update of a task with more samples than its rank. `spare` is n − rank.
 
     The fit forgets all earlier error in the directions that the task sees. Its noise has the covariance
-    σ²·E(XᵀX)⁻¹ there, which is σ²/(spare − 1) times the inverse of the task's covariance, as the mean of
-    an inverse Wishart matrix. That is finite only for n > rank + 1.
+    σ²·E(XᵀX)⁻¹ there, which is σ²/(spare − 1) times the inverse of the task's covariance, as the mean of an
+    inverse Wishart matrix. That is finite only for n > rank + 1.
     """
     return Determined(task, partial(exact_shares, task=task), spare, freezes=False)
 

@@ -121,9 +121,9 @@ class Generic:
     def traced(self, compute: Callable[[Marks], Any], set_of: Callable[[Question], Expr]) -> Traced:
         """The cases of `compute`, which is run once for each combination of the sets that it asks about.
 
-        For example, a term that is 1/μ in J and nμ elsewhere is first run with no answers, and stops when
-        it asks about J. It is then run with yes and with no, which gives [(1/μ, J), (nμ, not J)]. Sets
-        with the same value are joined.
+        For example, a term that is 1/μ in J and nμ elsewhere is first run with no answers, and stops when it
+        asks about J. It is then run with yes and with no, which gives [(1/μ, J), (nμ, not J)]. Sets with the
+        same value are joined.
         """
         found: dict[Expr, Expr] = {}
 

@@ -274,8 +274,8 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         """A task's spectrum scaled to sum to at most 1, its sum, and what it was divided by, if anything.
 
         A Gaussian spectrum is never scaled, nor is one whose sum is known to be at most 1. With
-        --no-normalize each entry must be at most 1 instead. Otherwise the divisor is the sum if that is
-        known to be at least 1, and else max(1, sum). A long divisor gets a name Z.
+        --no-normalize each entry must be at most 1 instead. Otherwise the divisor is the sum if that is known
+        to be at least 1, and else max(1, sum). A long divisor gets a name Z.
         """
         given, facts, title = self.parsed.spectra[task], self.facts, f"Task {task + 1}"
         numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}

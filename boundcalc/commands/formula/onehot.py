@@ -95,9 +95,9 @@ class Binomials(Arithmetic):
     def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
         """E[f(N, shift); N > 0] for the sum N of the counts.
 
-        Counts with one chance are pooled, as their sum is binomial again. If all is rational, the result
-        is a fraction. Otherwise a count with the chance 1 is the constant `sure`, and the others are
-        summed over: term by term if they are short, and else under a name E.
+        Counts with one chance are pooled, as their sum is binomial again. If all is rational, the result is a
+        fraction. Otherwise a count with the chance 1 is the constant `sure`, and the others are summed over:
+        term by term if they are short, and else under a name E.
         """
         shift, trials = self.number(shift), dict.fromkeys((count.p for count in counts), sympy.S.Zero)
         for count in counts:
@@ -125,8 +125,8 @@ class Binomials(Arithmetic):
     ) -> Expr:
         """E[f(sure + N₁ + N₂ + …)]. Without `sure`, the total 0 is left out: split by the first N_t > 0.
 
-        For two counts, E[f(N₁ + N₂); N₁ + N₂ > 0] = E[f(N₁ + N₂); N₁ > 0] + P(N₁ = 0)·E[f(N₂); N₂ > 0]. So
-        no sum has a term at the total 0, where f may be infinite.
+        For two counts, E[f(N₁ + N₂); N₁ + N₂ > 0] = E[f(N₁ + N₂); N₁ > 0] + P(N₁ = 0)·E[f(N₂); N₂ > 0]. So no
+        sum has a term at the total 0, where f may be infinite.
         """
         indices = [index for index, _ in zip(self._indices(), counts, strict=False)]
 

@@ -141,9 +141,9 @@ class _OneHot(Subject):
     def prepared(self, parsed: Parsed) -> Parsed:
         """The problem with the subject's Σ and learners. A size, share or γ that it lacks is a symbol.
 
-        The problem keeps its Σ if the subject allows any ("asked"), or is about that kind, or only implies
-        a kind of the same form. Otherwise a subject about γI or the top k refuses another Σ that the user
-        gave. In all other cases the subject's Σ replaces the problem's.
+        The problem keeps its Σ if the subject allows any ("asked"), or is about that kind, or only implies a
+        kind of the same form. Otherwise a subject about γI or the top k refuses another Σ that the user gave.
+        In all other cases the subject's Σ replaces the problem's.
         """
         if len(parsed.tasks) != self.tasks:
             raise InputError(

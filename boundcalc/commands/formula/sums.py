@@ -170,9 +170,8 @@ class _Adder:
     def _likely(self, chance: Callable[[int], Ball], first: int, last: int) -> Iterator[int]:
         """The j around the mode of a binomial law, until their chances are too small to count.
 
-        Binomial chances rise to the mode and then fall, so each side stops at its first chance below 2^−20
-        of the tolerance, relative to the mode's. The terms left out are taken to be negligible, not
-        bounded.
+        Binomial chances rise to the mode and then fall, so each side stops at its first chance below 2^−20 of
+        the tolerance, relative to the mode's. The terms left out are taken to be negligible, not bounded.
         """
         if last - first < 20 or chance(first).is_zero():  # with p = 0 or 1 there is no slope to follow
             yield from range(first, last + 1)
@@ -224,10 +223,9 @@ class _Adder:
 
         From t = _FAR on, x grows doubly exponentially, so that 1/(x log² x) too comes to an end.
 
-        The substitution is x = start + 1/(s + 1/length), with s = exp(−t − e^(t − _FAR)). It maps the
-        whole line onto the range, and dx/dt = (1 + e^(t − _FAR))·s·(x − start)². The step in t is halved
-        until two totals agree, relative to the integral together with `rest`, which is the remainder of
-        the sum.
+        The substitution is x = start + 1/(s + 1/length), with s = exp(−t − e^(t − _FAR)). It maps the whole
+        line onto the range, and dx/dt = (1 + e^(t − _FAR))·s·(x − start)². The step in t is halved until two
+        totals agree, relative to the integral together with `rest`, which is the remainder of the sum.
         """
         inverse = 0 if length == math.inf else 1 / arb(length)
 

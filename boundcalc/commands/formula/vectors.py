@@ -347,8 +347,8 @@ def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
 def top(vector: Vector, count: Expr, facts: Facts) -> Vector:
     """The set of the `count` largest positive entries, in the form that `members` gives.
 
-    Each ranked segment gets as its entry the last index that there is still room for. So a top 3 that
-    begins in a segment at i = 5 gives it the entry 7, and i ≤ 7 picks out its members.
+    Each ranked segment gets as its entry the last index that there is still room for. So a top 3 that begins
+    in a segment at i = 5 gives it the entry 7, and i ≤ 7 picks out its members.
     """
     ends, room = [], count
     for piece in ranked(vector, count, facts):
@@ -543,8 +543,8 @@ class Summer:
 def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
     """For a comparison that is monotone in i: the last index before its answer changes, and that answer.
 
-    For μ_i = 1/i², the comparison μ_i ≥ 1/n gives ⌊√n⌋, kept within the range, and True. The index is
-    found by a search if all else is a number, and otherwise as a root. None means that it is not known.
+    For μ_i = 1/i², the comparison μ_i ≥ 1/n gives ⌊√n⌋, kept within the range, and True. The index is found
+    by a search if all else is a number, and otherwise as a root. None means that it is not known.
     """
     left, right, strict = question
     if right == INDEX and not strict and (left.is_integer or left == sympy.oo) and not left.has(INDEX):

@@ -118,9 +118,9 @@ def _dense_plan(
 ) -> PlanResult:
     """The plan by simulation or by the Gaussian formulas. `options` has runs, seed and jobs.
 
-    Real rows are always simulated, as no formula covers them. Otherwise the formulas are used if a
-    simulation would be too large. They also come first for `true_directions`, the top k of the true
-    covariance, and a simulation then follows only if they give no plan or leave it undecided.
+    Real rows are always simulated, as no formula covers them. Otherwise the formulas are used if a simulation
+    would be too large. They also come first for `true_directions`, the top k of the true covariance, and a
+    simulation then follows only if they give no plan or leave it undecided.
     """
     from boundcalc.commands.plan.curves import approximate_plan
     from boundcalc.commands.plan.simulated import simulated_plan, simulation_fits

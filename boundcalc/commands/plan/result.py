@@ -310,7 +310,12 @@ class PlanResult(DrawableResult):
         return size * (self._earlier_tasks if way == "replay" else 1)
 
     def _ranking(self) -> list[str]:
-        """The algorithms that meet the goal, best first. One number counts as less than one vector."""
+        """The algorithms that meet the goal, best first. One number counts as less than one vector.
+
+        They are ranked by memory and then by risk, or under a budget by risk and then by memory. OCL and
+        averaging cost 0, a single γ costs ½, and the other ways cost the vectors that they store. The best
+        Σ is left out, as it is no algorithm, and so is a way at size 0, which is OCL.
+        """
         if self._goal_is_empty:
             return []
         costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}

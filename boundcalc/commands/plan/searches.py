@@ -99,10 +99,10 @@ class Keeping:
     def smallest_memory(self, log_target: float) -> FoundSize:
         """The least size that meets the target; failing that, the one with the least risk.
 
-        After each scan that does not meet the target, a lower bound on the risk at all larger sizes
-        decides. If the bound meets the target, the scan grows. If the bound misses it, no size can meet
-        it, and the scans go on only to find the least risk. At the limit on sizes, the plan is refused if
-        a larger size could still meet the target, or if the head J has not been covered.
+        After each scan that does not meet the target, a lower bound on the risk at all larger sizes decides.
+        If the bound meets the target, the scan grows. If the bound misses it, no size can meet it, and the
+        scans go on only to find the least risk. At the limit on sizes, the plan is refused if a larger size
+        could still meet the target, or if the head J has not been covered.
         """
         size = self.candidates(self.later[-1]).size
         for scan in self._growing(size):
@@ -236,8 +236,8 @@ _RESOLUTION = 10**12  # doubles do not tell apart sizes that are relatively clos
 class Storing:
     """The search for replay's M. `exact` gives log risk, and `rough` a quicker estimate within `margin`.
 
-    Up to _EVERY_SIZE, every M is tried. Beyond that the search is a heuristic: it would miss a dip that
-    lies wholly between two sizes of the scan. The risk that it reports is always the exact one.
+    Up to _EVERY_SIZE, every M is tried. Beyond that the search is a heuristic: it would miss a dip that lies
+    wholly between two sizes of the scan. The risk that it reports is always the exact one.
     """
 
     def __init__(self, model: Model) -> None:

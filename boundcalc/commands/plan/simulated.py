@@ -89,11 +89,10 @@ class _AgainstGoal(NamedTuple):
     A few huge risks would hide that a size misses the goal. So that excess is also measured with a cap.
     They would also hide that a full memory meets it, which shows in its distance from joint learning.
 
-    A run gives four rows: each risk R, R − goal, min(R − goal, goal), and |R − joint|. The capped excess
-    is never above the plain one, so a positive mean of either shows a miss. A size meets the goal if its
-    plain excess is shown not to be positive, or if it equals joint learning on every draw and the goal
-    allows that. The confidence is that of one t test, and is not corrected for the number of sizes or of
-    looks.
+    A run gives four rows: each risk R, R − goal, min(R − goal, goal), and |R − joint|. The capped excess is
+    never above the plain one, so a positive mean of either shows a miss. A size meets the goal if its plain
+    excess is shown not to be positive, or if it equals joint learning on every draw and the goal allows that.
+    The confidence is that of one t test, and is not corrected for the number of sizes or of looks.
     """
 
     scan: Scan

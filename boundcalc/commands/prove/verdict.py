@@ -60,8 +60,8 @@ def decide(
 
     The first of these rules that applies gives the verdict:
 
-    1. The orders' answer stands if they refute the statement or find it vacuous, or if they prove it and
-       no constant is wanted.
+    1. The orders' answer stands if they refute the statement or find it vacuous, or if they prove it and no
+       constant is wanted.
     2. It is refuted if the boxes lead to a certified problem beyond a constant that was named.
     3. It is undecided if a side has no proof by boxes, and either names a constant or is not known to be
        bounded by the orders.
@@ -279,8 +279,7 @@ def _repair(
 ) -> tuple[str, ...] | None:
     """The uncovered parts of the uncovered terms, if that says more than the terms do.
 
-    Each other part is proved to be covered already, so adding these to the large side makes the bound
-    true.
+    Each other part is proved to be covered already, so adding these to the large side makes the bound true.
     """
     parts: list[Expression] = []
     for term, question in uncovered.items():

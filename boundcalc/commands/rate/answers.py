@@ -177,8 +177,8 @@ def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float 
     For a rate that is not 0, the first of these rules that applies to log(reading/rate) decides:
 
     1. It is contradicted if one of the last two values is not finite.
-    2. With a known constant, it is confirmed if the last value is at the constant, contradicted if the
-       values have stalled elsewhere, and consistent if they are closing in.
+    2. With a known constant, it is confirmed if the last value is at the constant, contradicted if the values
+       have stalled elsewhere, and consistent if they are closing in.
     3. Without one, it is confirmed if the values have stopped moving.
     4. Otherwise it is consistent if they are nearly level or are levelling off, and else contradicted.
     """
@@ -322,8 +322,8 @@ def conditions_of(question: Question) -> tuple[str, ...]:
 def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
     """The derived rate, held against the readings of the engine; or, if there is none, a fit to them.
 
-    A claim is undecided if the readings contradict the derived rate, or if the problem is not valid at
-    large n. Otherwise the derivation's verdict stands, and only without one do the readings decide.
+    A claim is undecided if the readings contradict the derived rate, or if the problem is not valid at large
+    n. Otherwise the derivation's verdict stands, and only without one do the readings decide.
     """
     claim, underivable = question.claim, isinstance(derived.rate, Underivable)
     if underivable and all(reading.value < 0 for reading in ladder.readings[-WINDOW:]):

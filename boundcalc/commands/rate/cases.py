@@ -98,8 +98,8 @@ class Cases:
     """Every region of the symbols with its rate, which is held against the engine at a point inside it.
 
     The readings are a check at one point, and the derivation is what covers the region. If they contradict
-    the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived
-    rate stands with a warning, unless it refuses every region.
+    the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived rate
+    stands with a warning, unless it refuses every region.
     """
 
     def __init__(self, question: Question, progress: Progress | None = None) -> None:

@@ -88,11 +88,11 @@ class RateDerivation:
     def condition10(self) -> bool:
         """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ.
 
-        The condition is γ → 0 and (1/n)·∑ [μ/(λ + 1/n + γ) + γ/(μ + 1/n)] → 0, summed over J ∪ K. Let
-        `edge` be 1, or 1 over the order of that expression at γ = 1 if it is unbounded. The second half
-        tends to 0 for γ = o(edge), and the first half falls as γ rises. So γ = edge/logloglog(n) is tried,
-        as that is the slowest divisor that an Order holds. If this cannot be derived, γ = edge/n^0.001 may
-        still show that the condition holds, but not that it fails.
+        The condition is γ → 0 and (1/n)·∑ [μ/(λ + 1/n + γ) + γ/(μ + 1/n)] → 0, summed over J ∪ K. Let `edge`
+        be 1, or 1 over the order of that expression at γ = 1 if it is unbounded. The second half tends to 0
+        for γ = o(edge), and the first half falls as γ rises. So γ = edge/logloglog(n) is tried, as that is
+        the slowest divisor that an Order holds. If this cannot be derived, γ = edge/n^0.001 may still show
+        that the condition holds, but not that it fails.
         """
 
         def gap(gamma: Series) -> Any:

@@ -64,8 +64,7 @@ class Curve:
 
         An early rise is left out too, if the entries before it are few enough to be taken one by one.
 
-        For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on. It gives (2,
-        True).
+        For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on. It gives (2, True).
         """
         first = self.vector.pieces[0]
         listed = int(min(first.stop + 1 if first.source.trend is None else 2, self.size))

@@ -125,8 +125,8 @@ class LeadingValues(Algebra):
 def _may_vanish(tree: Expression) -> bool:
     """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible.
 
-    That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it,
-    compare it, or take a function of it.
+    That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it, compare
+    it, or take a function of it.
     """
     if isinstance(tree, Node):
         return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))

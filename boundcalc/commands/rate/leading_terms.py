@@ -123,8 +123,8 @@ class Leading:
     def __add__(self, other: "Leading | float") -> "Leading":
         """The leading term of a sum: the term of higher order, or the sum of the factors at equal orders.
 
-        A decaying term yields to any other. At equal orders a faded term yields too, and opposite signs go
-        to `_difference`. If the comparison does not hold alike over the zone, the factor is UNKNOWN.
+        A decaying term yields to any other. At equal orders a faded term yields too, and opposite signs go to
+        `_difference`. If the comparison does not hold alike over the zone, the factor is UNKNOWN.
         """
         if not isinstance(other, Leading):
             return self + as_leading(other) if other else self
@@ -218,9 +218,9 @@ def logarithm(order: Order) -> Leading:
 def vanishing(size: Leading) -> Leading:
     """exp(−size), for a size that tends to ∞ and of which only the leading term is known.
 
-    If size outgrows log n, this is a decay. If it only outgrows log log n, it is below every power of log
-    n, and is recorded as o(log(n)^−1000). Otherwise it is only known to be o(1). Even size ~ c·log n gives
-    no more, since a lower term of the size would change the order.
+    If size outgrows log n, this is a decay. If it only outgrows log log n, it is below every power of log n,
+    and is recorded as o(log(n)^−1000). Otherwise it is only known to be o(1). Even size ~ c·log n gives no
+    more, since a lower term of the size would change the order.
     """
     if size.order.versus(LOG) > 0:
         return Leading(decay=Decay(size.factor, size.order))

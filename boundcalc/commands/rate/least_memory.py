@@ -4,9 +4,9 @@ The claim learner/joint = O(1) is first decided on cells of the problem's symbol
 border between the cells is linear in κ, so for given symbols the κ that suffice are a few ranges, whose ends
 are forms in the symbols. A second pass over the symbols alone finds those ranges, region by region.
 
-A symbol is a free exponent, such as the a of μ_i = i^−a, and a form is a rational function of the symbols.
-A cell is a set of their values on which the derivation takes the same steps, and a region joins the cells
-that have one answer. For example, the κ that suffice may be κ ≥ 1/a on the region a > 1.
+A symbol is a free exponent, such as the a of μ_i = i^−a, and a form is a rational function of the symbols. A
+cell is a set of their values on which the derivation takes the same steps, and a region joins the cells that
+have one answer. For example, the κ that suffice may be κ ≥ 1/a on the region a > 1.
 """
 
 from collections.abc import Mapping, Sequence

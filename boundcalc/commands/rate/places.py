@@ -104,9 +104,9 @@ class Zone(NamedTuple):
         The trend is 1 if the ratio tends to ∞, −1 if it tends to 0, and 0 if it stays of order 1.
         If the ratio is large at one end and small at the other, Crossing is raised.
 
-        The ratio is one monomial, so its trends at the two ends decide. If it is of order 1 at one end,
-        the other end gives the trend. That trend does not hold alike if the ratio stays of order 1 well
-        into the zone, as log(i)/log(n) does from i = n back to i = √n.
+        The ratio is one monomial, so its trends at the two ends decide. If it is of order 1 at one end, the
+        other end gives the trend. That trend does not hold alike if the ratio stays of order 1 well into the
+        zone, as log(i)/log(n) does from i = n back to i = √n.
         """
         if not ratio.shape.trend:
             return ratio.order.trend, True
@@ -183,9 +183,9 @@ class Zone(NamedTuple):
     def _logarithmic_integral(self, logs: Any) -> Any:
         """The leading term of ∫ log(i)^logs/i di over the zone, which is ∫ u^logs du with u = log i.
 
-        Let u run from `first` to `last`. If the span between them is of lower order, u is level on it. If
-        the two have one order, both ends count. Otherwise the end at which u^(logs + 1) is larger gives
-        the integral, which is log(last/first) for logs = −1.
+        Let u run from `first` to `last`. If the span between them is of lower order, u is level on it. If the
+        two have one order, both ends count. Otherwise the end at which u^(logs + 1) is larger gives the
+        integral, which is log(last/first) for logs = −1.
         """
         first, slope = self.left.log, sign(logs + 1)
         if self.right:

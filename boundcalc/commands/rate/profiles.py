@@ -279,9 +279,8 @@ def reversed_top(pieces: Profile, wanted: Series) -> Profile:
 def _reversed(ranked: Sequence[Cell]) -> Profile:
     """Pieces that put the entries of the `ranked` cells in the same places, but in the opposite order.
 
-    One long range that varies gets a mirror, so that entry i is read at mirror − i. Otherwise all ranges
-    are level, or are cut into single entries, and the values are dealt to the places from the last one
-    back.
+    One long range that varies gets a mirror, so that entry i is read at mirror − i. Otherwise all ranges are
+    level, or are cut into single entries, and the values are dealt to the places from the last one back.
     """
     if len(ranked) == 1 and ranked[0].entries[0].varies:
         start, stop, (found,) = ranked[0]

@@ -7,8 +7,8 @@ Readings cannot show a term that hides under a far larger constant, a min or max
 coordinate that no sample has seen yet. The problem's own formulas do show them, so `unreached_formula` and
 `extreme_entry` look at those before any fit. Each returns the reason why no fit can be trusted, or None.
 
-These tests are rules of thumb. They catch the known ways in which readings mislead, but a problem that
-passes them is not proved to have reached its limit.
+These tests are rules of thumb. They catch the known ways in which readings mislead, but a problem that passes
+them is not proved to have reached its limit.
 """
 
 import math
@@ -119,10 +119,9 @@ class _Place:
     def reached(self, formula: Expression) -> bool:
         """Whether it, and each part of it, behaves here as it does in the limit.
 
-        A min or max needs the difference of its arguments to be near its leading term, so that the winner
-        is final. A product or a fixed power needs nothing beyond its parts. Anything else must be within
-        _NEAR of its own leading term. If it has none, it must be a fast exponential, or a constant plus
-        one part.
+        A min or max needs the difference of its arguments to be near its leading term, so that the winner is
+        final. A product or a fixed power needs nothing beyond its parts. Anything else must be within _NEAR
+        of its own leading term. If it has none, it must be a fast exponential, or a constant plus one part.
         """
         if not isinstance(formula, Node) or not names(formula):
             return True

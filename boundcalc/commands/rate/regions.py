@@ -151,8 +151,8 @@ class Space:
         """The regions on which `key` is the same. Cells whose outcome is None belong to no region.
 
         Cells are taken widest first, which means with the fewest equations. Each joins a region whose key
-        agrees with its own on the cell, by preference one that it touches, or else starts a new one. So
-        the border a = 2 may join a region with the exponent 1/a, though its own exponent is 1/2.
+        agrees with its own on the cell, by preference one that it touches, or else starts a new one. So the
+        border a = 2 may join a region with the exponent 1/a, though its own exponent is 1/2.
         """
         valid = [
             Cell(condition, point, outcome) for condition, point, outcome in cells if outcome is not None
@@ -203,8 +203,8 @@ class Space:
     def _hull(self, union: Sequence[Condition]) -> Condition:
         """The narrowest condition on the union's own polynomials that holds on all of the union.
 
-        It allows each polynomial the signs that it has at the known points of the union. z3 adds a point
-        that this misses, until there is none. For example, the hull of 1 < a < 2 and a = 2 is 1 < a ≤ 2.
+        It allows each polynomial the signs that it has at the known points of the union. z3 adds a point that
+        this misses, until there is none. For example, the hull of 1 < a < 2 and a = 2 is 1 < a ≤ 2.
         """
         polynomials = dict.fromkeys(polynomial for condition in union for polynomial in condition)
         points = [point for point in self._points if any(map(point.meets, union))]
@@ -218,9 +218,9 @@ class Space:
     def _described(self, union: Sequence[Condition], domain: Condition) -> list[Condition]:
         """Few and short conditions that, within the domain, have the same union.
 
-        The hull is used if it adds no point. Otherwise each condition that is not yet covered is weakened
-        as far as the union allows, and merged with an earlier one where their hull adds no point. Last,
-        those that the others cover are dropped.
+        The hull is used if it adds no point. Otherwise each condition that is not yet covered is weakened as
+        far as the union allows, and merged with an earlier one where their hull adds no point. Last, those
+        that the others cover are dropped.
         """
 
         def as_one(parts: Sequence[Condition]) -> Condition | None:

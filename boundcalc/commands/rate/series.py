@@ -132,8 +132,8 @@ def _largest(*orders: Order | None) -> Order | None:
 class Series:
     """∑ factor·order over the terms, + O(error), + whole multiples of fractional parts.
 
-    For example, ⌊√n⌋ is √n − {√n}. Keeping the fractional part by name makes ⌊√n⌋ − ⌊√n⌋ exactly 0, where
-    an error of O(1) on each would leave its sign open.
+    For example, ⌊√n⌋ is √n − {√n}. Keeping the fractional part by name makes ⌊√n⌋ − ⌊√n⌋ exactly 0, where an
+    error of O(1) on each would leave its sign open.
     """
 
     terms: tuple[Part, ...] = ()
@@ -294,8 +294,8 @@ class Series:
         rest = Series(gap.terms, gap.error).constant
         if not gap.roundings or rest is None:
             return gap.sign
-        # The gap is a constant plus multiples of parts in [0, 1). It has a side's sign if it cannot cross
-        # 0 even when every part that pulls the other way is 1.
+        # The gap is a constant plus multiples of parts in [0, 1). It has a side's sign if it cannot cross 0
+        # even when every part that pulls the other way is 1.
         for side in (1, -1):
             if sign(rest * side + sum(min(0, multiple * side) for _, multiple in gap.roundings)) >= 0:
                 return side

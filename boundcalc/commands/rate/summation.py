@@ -9,9 +9,9 @@ scale. What a scale adds is found by quadrature. The sum is that of all the zone
 A level is n times a spectrum. It is at least 1 on the heads J and K, so it decides the sets that a coordinate
 is a member of.
 
-A trend is 1, 0 or −1 for a quantity that tends to ∞, is of order 1, or tends to 0. A scale is fixed if X =
-1. It is narrow if a factor r^i makes single steps matter there. A term is faded if it is only known to be
-o(its order), and has a decay if it is exponentially small or large.
+A trend is 1, 0 or −1 for a quantity that tends to ∞, is of order 1, or tends to 0. A scale is fixed if X = 1.
+It is narrow if a factor r^i makes single steps matter there. A term is faded if it is only known to be o(its
+order), and has a decay if it is exponentially small or large.
 """
 
 import math
@@ -179,8 +179,8 @@ class GrowingStretch:
     def _halves(self) -> Iterator["GrowingStretch"]:
         """Reversed entries are steep near their mirror, so that half is summed from its far end.
 
-        An entry with a mirror m has the value f(m − i). Beyond the cut the index becomes j = m − i, so
-        that such an entry is f(j) again, and each other entry that varies gets the mirror in its place.
+        An entry with a mirror m has the value f(m − i). Beyond the cut the index becomes j = m − i, so that
+        such an entry is f(j) again, and each other entry that varies gets the mirror in its place.
         """
         mirrors = [entry.mirror for entry in self.entries.values() if entry.mirror]
         if not mirrors or self.stop is None:
@@ -317,9 +317,9 @@ class GrowingStretch:
     def _around(self, term: Term, scale: Scale, low: float, high: float) -> Any:
         """The share of the indices x·order with low ≤ x < high.
 
-        With X for the scale's order, the summand at i = x·X is f(x)·g(n), so the share is g·X·∫ f(x) dx,
-        or g·∑ f(i) at a fixed scale. Here g is the highest order at any node, and f is 0 at the nodes of
-        lower order. A narrow scale counts as a few coordinates, with no constant.
+        With X for the scale's order, the summand at i = x·X is f(x)·g(n), so the share is g·X·∫ f(x) dx, or
+        g·∑ f(i) at a fixed scale. Here g is the highest order at any node, and f is 0 at the nodes of lower
+        order. A narrow scale counts as a few coordinates, with no constant.
         """
         if scale.narrow:
             return self._share(term, scale, Leading(), crossing=(low, high) == (0, math.inf))

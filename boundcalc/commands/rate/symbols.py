@@ -4,8 +4,8 @@ A derivation branches only on the signs of its exponents. Here an exponent is a 
 trial point, together with its formula. The point records each polynomial whose sign is asked. Wherever those
 polynomials have the same signs, the derivation takes the same steps and reaches the same formulas.
 
-For example, at a = 3 the test 1/a < 1/2 asks for the sign of (2 − a)/(2a). That records a > 0 and a − 2 >
-0, so the outcome holds for every a > 2.
+For example, at a = 3 the test 1/a < 1/2 asks for the sign of (2 − a)/(2a). That records a > 0 and a − 2 > 0,
+so the outcome holds for every a > 2.
 """
 
 import math

@@ -115,8 +115,8 @@ def _on_cell(shape: Shape, upper: bool, mean: Span, balance: Span, pull: Span, n
     The three lemmas say the following, where S = Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)).
 
     2. G is convex and decreasing. So ρ ≥ G((1 + E S)/M) by Jensen's inequality, and ρ ≤ 1 if M = 1.
-    3. At a fixed mean, S grows in convex order with n and with ζ. It grows stochastically with Y, while
-       S/Y falls in convex order. So ρ lies between its sums for laws at the ends of the ranges.
+    3. At a fixed mean, S grows in convex order with n and with ζ. It grows stochastically with Y, while S/Y
+       falls in convex order. So ρ lies between its sums for laws at the ends of the ranges.
     4. On the head, ρ ≤ (C/(1 − 1/n)^r)^((i + jθ)/r), where r = i + j and m = Y(1 − 1/n) gives C below.
     """
     i, j, head = shape
@@ -181,8 +181,8 @@ def _largest_law(mean: float, balance: Span, n: Span, size: int) -> arb_mat:
 def _law(counts: tuple[Span, ...], with_rest: bool, size: int) -> arb_mat:
     """P(0), …, P(size − 1) and the rest, for a sum of binomials that are given by trials and mean.
 
-    The rest is the chance of `size` or more. An upper bound charges it at G's value there, since G
-    decreases. A lower bound drops it, so it is 0 unless `with_rest` is set.
+    The rest is the chance of `size` or more. An upper bound charges it at G's value there, since G decreases.
+    A lower bound drops it, so it is 0 unless `with_rest` is set.
     """
     law = math.prod(_binomial(trials, mean, size) for trials, mean in counts if mean > 0) * arb_poly([1])
     chances = [law[count] for count in range(size)]

@@ -8,9 +8,8 @@ signs of the exponents. A variable is free until something is compared with it.
 A question with more than one answer on a sector raises SectorSplit, whose parts together are the sector. The
 work then starts again on each part, so no case of a statement can be overlooked.
 
-A problem of one coordinate is a value for each of n, μ, λ, γ, w*², σ² and the position i. Terms and
-factors are the products and their named parts of terms.py. A face is the part of a cube on which some t
-are 1.
+A problem of one coordinate is a value for each of n, μ, λ, γ, w*², σ² and the position i. Terms and factors
+are the products and their named parts of terms.py. A face is the part of a cube on which some t are 1.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -93,9 +92,8 @@ class Sector:
     def compare(self, term: Term, signs: Signs) -> bool | None:
         """Whether the sign of log(term) is among `signs`; None if that turns on more than a monomial in t.
 
-        On the cube, a monomial with exponents of one sign is 1 only on the face where all of its t are 1.
-        If that face lies in the sector and has the other answer, as nμ = 1 has for nμ > 1, it is split
-        off.
+        On the cube, a monomial with exponents of one sign is 1 only on the face where all of its t are 1. If
+        that face lies in the sector and has the other answer, as nμ = 1 has for nμ > 1, it is split off.
         """
         direction, monomial = self._direction(term, signs), part(term, "t")
         if term.powers != monomial.powers:
@@ -119,8 +117,8 @@ class Sector:
         If t_i^p and t_j^−r both occur, either t_i^p/t_j^r or its inverse is at most 1, and its root
         takes the place of t_i or t_j. Both steps leave the term with fewer factors of mixed sign.
 
-        For example, t₁/t₂ becomes t₁ by t₁ → t₁t₂, which covers t₁ ≤ t₂. It becomes 1/t₂ by t₂ → t₂t₁,
-        which covers t₂ ≤ t₁. `signs` only decides which of the two parts keeps the points t₁ = t₂.
+        For example, t₁/t₂ becomes t₁ by t₁ → t₁t₂, which covers t₁ ≤ t₂. It becomes 1/t₂ by t₂ → t₂t₁, which
+        covers t₂ ≤ t₁. `signs` only decides which of the two parts keeps the points t₁ = t₂.
         """
         exponents = part(term, "t").powers
         up, down = ([pair for pair in exponents if pair[1] * sign > 0] for sign in (1, -1))
@@ -179,10 +177,10 @@ def settled(sector: Sector, term: Term) -> Term:
 
     The sector is split until no factor holds a free variable, or a monomial that is neither large nor small.
 
-    For example, t₁ + t₂ becomes t₁(1 + t₂) on the part where t₂ ≤ t₁, after t₂ → t₂t₁. The sum that is
-    left lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The calls below
-    whose answers are dropped are made for their splits: afterwards a kernel's b, the np of a q(p), and the
-    argument of any other function each have a monomial that stays on one side of 1.
+    For example, t₁ + t₂ becomes t₁(1 + t₂) on the part where t₂ ≤ t₁, after t₂ → t₂t₁. The sum that is left
+    lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The calls below whose
+    answers are dropped are made for their splits: afterwards a kernel's b, the np of a q(p), and the argument
+    of any other function each have a monomial that stays on one side of 1.
     """
     pieces = [Term(term.coefficient)]
     for factor, exponent in term.powers:

@@ -19,8 +19,8 @@ from boundcalc.statements.vocabulary import Vocabulary, is_total, outside_sums
 
 # A task that sees a coordinate N times leaves the share X of its squared error and adds noise. Task 1 has
 # E X = unseen1 and the noise inv1 = E[1/N; N > 0]. Task 2 has unseen2 and inv2 without a penalty, and keep
-# and fresh with one. So the bias is the product of the shares, and the variance is task 1's noise times
-# task 2's share, plus task 2's noise. `expectation` in reader.py defines each name.
+# and fresh with one. So the bias is the product of the shares, and the variance is task 1's noise times task
+# 2's share, plus task 2's noise. `expectation` in reader.py defines each name.
 _ERRORS = {
     "joint.bias": "unseen1*unseen2",
     "joint.variance": "pooled",

@@ -123,8 +123,8 @@ def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[flo
 def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
     """Whether the tree's leaves fill the cube, and the inequality holds on each.
 
-    The tree is read breadth first, so each node is about the oldest box that is still waiting. A box holds
-    no problem if it has no whole n ≥ 2, or if a guard, which must be at most 1, is above 1 on all of it.
+    The tree is read breadth first, so each node is about the oldest box that is still waiting. A box holds no
+    problem if it has no whole n ≥ 2, or if a guard, which must be at most 1, is above 1 on all of it.
     """
     bounds, comparison = Enclosures(inequality.n), inequality.comparison(constant)
     samples, guards = bounds.samples(), [bounds.floor(guard) for guard in inequality.guards]

@@ -425,8 +425,8 @@ class Encoding:
 
         `part` is what the difference adds. If the difference is of lower order, it is a tiny share of that.
 
-        For example, μ − 2/n and μ − 1/n are scaled to nμ − 2 and nμ − 1. With one unknown v for the value
-        of nμ, they have the signs of v − 2 and v − 1, and so μ ≥ 2/n implies μ ≥ 1/n.
+        For example, μ − 2/n and μ − 1/n are scaled to nμ − 2 and nμ − 1. With one unknown v for the value of
+        nμ, they have the signs of v − 2 and v − 1, and so μ ≥ 2/n implies μ ≥ 1/n.
         """
         terms, finite = self._polynomial(tree, group)
         scale = common_scale(terms)

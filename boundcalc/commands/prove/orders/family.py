@@ -85,9 +85,8 @@ class Family:
     def _stretches(self) -> list[Stretch]:
         """The runs. If i matters, a long one is cut so that i has one order at each of its ends.
 
-        The pieces are its first coordinate, the rest of its first half, and its second half. On the first
-        and the last, i is known up to a factor of about 2, so their bounds on a power of i are of one
-        order.
+        The pieces are its first coordinate, the rest of its first half, and its second half. On the first and
+        the last, i is known up to a factor of about 2, so their bounds on a power of i are of one order.
         """
         found = []
         for run, first, last in self._whole_runs:

@@ -197,8 +197,8 @@ class _Search:
         encoding = self.encoding
         facts = [*self._ranked_sets(), *self._room_for_the_groups()]
         # On this scale log t is 1, and t leaves room below it for exp of a root of log t.
-        # So t^a·log(t)^b has the order a·scale + b. One number stands for "far larger" here, which may
-        # give a false solution but no false refutation, since family.py checks each family.
+        # So t^a·log(t)^b has the order a·scale + b. One number stands for "far larger" here, which may give a
+        # false solution but no false refutation, since family.py checks each family.
         scale = 100 * encoding.steepness**2
         encoding.tower(Linear({}, scale), Linear({}, 1))
         for quantity, size in self._quantities():
@@ -295,9 +295,9 @@ def _numbers_of(family: Family) -> tuple[Expression, ...]:
 def _plain_constants(question: Question, solution: Solution) -> dict[Quantity, Fraction]:
     """1 for each quantity, except where n or the sum of a spectrum needs room.
 
-    A constant n must be 2 or more, and so must the constant of n = M + (n − M) if all three have one
-    shape. A group is heavy if its count times its chance is of order 1. The heavy groups share the mass 1
-    equally, and leave one share over if a lighter group needs it.
+    A constant n must be 2 or more, and so must the constant of n = M + (n − M) if all three have one shape. A
+    group is heavy if its count times its chance is of order 1. The heavy groups share the mass 1 equally, and
+    leave one share over if a lighter group needs it.
     """
     shapes, groups = solution.shapes, range(len(solution.ranked))
     constants = dict.fromkeys(shapes, ONE)

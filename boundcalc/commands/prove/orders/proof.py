@@ -91,8 +91,8 @@ def _encoding(question: Question, lemma: Lemma) -> Encoding:
     """Groups of its own for each sum that has to be large, with the facts that bound the sum by them.
 
     Each such sum takes one group for Lemma 2. With "blocks" it takes two more, the peak and the edge. With
-    "early groups" it takes one more, and one further group stands for the first coordinate. All these
-    facts are true of every problem, so a contradiction under any one `lemma` is a proof.
+    "early groups" it takes one more, and one further group stands for the first coordinate. All these facts
+    are true of every problem, so a contradiction under any one `lemma` is a proof.
     """
     sums = question.large_sums()
     needed = {"groups": len(sums), "blocks": 3 * len(sums), "early groups": 2 * len(sums) + 1}[lemma]

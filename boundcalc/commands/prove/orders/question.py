@@ -200,9 +200,9 @@ class Question:
         A sum that is missed here can only cost a proof, and never give a false one.
 
         A counterexample wants `small` large, `large` small, and the hypotheses true. So in ∑f ≲ ∑g/∑h it
-        wants ∑f and ∑h large. Lemma 2 of docs/orders.md says that each such sum is, up to a constant, a
-        whole multiple of its term at one coordinate. That is an upper bound on the sum, and a fact that
-        may be left out.
+        wants ∑f and ∑h large. Lemma 2 of docs/orders.md says that each such sum is, up to a constant, a whole
+        multiple of its term at one coordinate. That is an upper bound on the sum, and a fact that may be left
+        out.
         """
         found = [*self._sums(self.small, large=True), *self._sums(self.large, large=False)]
         for hypothesis in self.hypotheses:

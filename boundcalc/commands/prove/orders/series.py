@@ -54,8 +54,8 @@ class Order(NamedTuple):
     def trend(self) -> int:
         """1 if it tends to ∞, −1 if it tends to 0, and 0 if it stays between positive constants.
 
-        Without exponentials, the first power that is not 0 decides, as t outgrows every power of log t,
-        and so on. With them, the sign of the logarithm decides if that is unbounded.
+        Without exponentials, the first power that is not 0 decides, as t outgrows every power of log t, and
+        so on. With them, the sign of the logarithm decides if that is unbounded.
         """
         if not self.exponentials:
             return next((1 if power > 0 else -1 for power in self.powers if power), 0)

@@ -51,8 +51,8 @@ def _repeated(table: Doubles, counts: np.ndarray) -> tuple[Doubles, np.ndarray, 
 class Kernel:
     """Upper or lower bounds on one shape of ρ. It remembers the cells that it has bounded.
 
-    ρ = E G((1 + S)/M), where G(v) = v^−i·((1 + b)/(v + b))^j, and M is Y on the head (np ≥ 1) and else 1.
-    The count is S = Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)), with np·(1 + ζ) = Y.
+    ρ = E G((1 + S)/M), where G(v) = v^−i·((1 + b)/(v + b))^j, and M is Y on the head (np ≥ 1) and else 1. The
+    count is S = Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)), with np·(1 + ζ) = Y.
     """
 
     def __init__(self, shape: Shape, upper: bool) -> None:
@@ -114,10 +114,10 @@ class Kernel:
     def _on_cells(self, cells: Doubles) -> Doubles:
         """The better of a closed form and, where Y is at most 4⁴, a sum over the values of S.
 
-        G is convex and decreasing. So ρ ≤ 1 off the head, and on the head ρ ≥ G((1 + E S)/Y) = G(1 +
-        excess) by Jensen's inequality (Lemma 2). The upper form on the head is Lemma 4. It rests on G(v) ≤
-        v^−(i + j/(1 + b)) and on E(1 + S)^−r ≤ moment/mean^r, with r = i + j. A cell is empty if it needs
-        a chance above 1, and then any bound is true.
+        G is convex and decreasing. So ρ ≤ 1 off the head, and on the head ρ ≥ G((1 + E S)/Y) = G(1 + excess)
+        by Jensen's inequality (Lemma 2). The upper form on the head is Lemma 4. It rests on
+        G(v) ≤ v^−(i + j/(1 + b)) and on E(1 + S)^−r ≤ moment/mean^r, with r = i + j. A cell is empty if it
+        needs a chance above 1, and then any bound is true.
         """
         y0, y1, _, z1, b0, _, n0, n1 = cells
         (i, j, head), upper = self.shape, self.upper
@@ -141,9 +141,9 @@ class Kernel:
     def _sums(self, cells: Doubles, size: int) -> Doubles:
         """Lemma 3: E G((1+S)/M) for the extreme law of S, summed over its first `size` values.
 
-        At a fixed mean, S grows in convex order with n and ζ, and it grows stochastically with Y. So an
-        upper bound takes the most trials, the most even chances and the least mean, and a lower bound the
-        opposite. If the latter needs a chance above 1 (not `fits`), it takes the stochastically largest S.
+        At a fixed mean, S grows in convex order with n and ζ, and it grows stochastically with Y. So an upper
+        bound takes the most trials, the most even chances and the least mean, and a lower bound the opposite.
+        If the latter needs a chance above 1 (not `fits`), it takes the stochastically largest S.
         """
         y0, y1, z0, z1, b0, b1, n0, n1 = cells
         if self.upper:

@@ -6,10 +6,10 @@ drawn at random, and the best is improved by random steps that shrink. The large
 a constant. Where it is above the constant that was claimed, `candidates` rounds the points to problems that a
 person could type, for `check` to evaluate.
 
-A sector is the set of problems that one cube describes (checker/sectors.py). It may lack a face, where
-some t are 1, because a tie such as nμ = 1 belongs to its neighbour. A guard is a term that is at most 1 at
-the points that count. A free variable, usually w*² or σ², is one that is not a monomial in t. Nothing here
-is trusted: the checker verifies each proof, and `check` each counterexample.
+A sector is the set of problems that one cube describes (checker/sectors.py). It may lack a face, where some t
+are 1, because a tie such as nμ = 1 belongs to its neighbour. A guard is a term that is at most 1 at the
+points that count. A free variable, usually w*² or σ², is one that is not a monomial in t. Nothing here is
+trusted: the checker verifies each proof, and `check` each counterexample.
 """
 
 import math
@@ -111,9 +111,9 @@ _DIGITS = (1, 3, 6, 10)
 def candidates(statement: Statement, surveyed: Sequence[Sampled], beyond: float) -> Iterator[Options]:
     """Problems near the points whose log ratio is `beyond`, the tamest first.
 
-    A point is tamer if its ∑ −log₂ t is smaller, as its numbers are then nearer to 1. Each sector offers
-    two points that pass `beyond` clearly: its tamest, and its tamest away from the faces. The tamest few
-    sectors are tried, and then the wildest few. Each point is rounded to more and more digits.
+    A point is tamer if its ∑ −log₂ t is smaller, as its numbers are then nearer to 1. Each sector offers two
+    points that pass `beyond` clearly: its tamest, and its tamest away from the faces. The tamest few sectors
+    are tried, and then the wildest few. Each point is rounded to more and more digits.
     """
     chosen = []
     for inequality, points, logs in (sampled for sampled in surveyed if sampled.top > beyond):

@@ -8,8 +8,8 @@ box's margin.
 `Splitter` halves every box whose margin is below 1, until none is left. `Seeker` chooses the constant: it
 goes a little above the largest ratio that sampling finds, and starts again if a larger one turns up.
 
-A cube is (0, 1]^size, and its coordinates t describe the problems of one case of the statement. A box
-gives a range of −log₂ t for each. All that is found here is only a proposal, which the checker verifies.
+A cube is (0, 1]^size, and its coordinates t describe the problems of one case of the statement. A box gives a
+range of −log₂ t for each. All that is found here is only a proposal, which the checker verifies.
 """
 
 import math
