@@ -269,7 +269,6 @@ def test_a_problem_file_takes_the_test_rows_and_the_ridge(cli, files, tmp_path):
         (f"sweep {FILES} --over n=100,300", "at n = 300"),
         (f"risk {FILES}", "no formula covers real labels"),
         (f"check {FILES}", "no formula covers real labels"),
-        ("plan --spectrum powerlaw --ridge 1", "--targets"),
         ("plan --spectrum powerlaw --within-accuracy 0.1", "--targets"),
         ("plan --features x1.npy x2.npy --test x1.npy y1.npy", "--targets"),
     ],
@@ -277,6 +276,11 @@ def test_a_problem_file_takes_the_test_rows_and_the_ridge(cli, files, tmp_path):
 def test_refusals(cli, files, command, cause):
     done = cli(command)
     assert done.code == 2 and cause in done.err
+
+
+def test_a_plan_takes_a_ridge_without_labels(cli):
+    done = cli("plan --spectrum 1/2,1/2 --n 4 --ridge 1")
+    assert done.code == 0 and "ridge = 1" in done.out
 
 
 def test_a_problem_past_the_limit_is_refused_when_it_is_made(monkeypatch):
