@@ -40,7 +40,8 @@ def read_literal(text: str, file: DataFile) -> CellTable | None:
         return None
     body = text[start.end() :]
     closed = re.search(r"[\])}][;, \t]*(?:(?:#|//) .*)?\s*\Z", body[-1000:])
-    cut_off = re.match(r"""\S*?[\[({][\[({\s]*+(?:["']|[-+.\deE]++\s*+[,\s])""", body)
+    # Each run of opening brackets is tried only from its first, so that a long run takes linear time.
+    cut_off = re.match(r"""\S*?(?<![\[({])[\[({][\[({\s]*+(?:["']|[-+.\deE]++\s*+[,\s])""", body)
     is_row = re.match(r"[^\n]*[\])}][^\n]*\d\W*\n", body[:1000])
     if is_number(body[: body.find("\n")]) or not (closed or (cut_off and not is_row)):
         return None
