@@ -56,7 +56,7 @@ def large_plan():
 
 def formulas(*spectra, **learners):
     problems = (Problem(*spectra, d=D, n=1000, design=x, **learners) for x in ("onehot", "gaussian"))
-    (onehot, _), (gaussian, result) = (timed(partial(risk, problem), 5) for problem in problems)
+    (onehot, _), (gaussian, result) = (timed(partial(risk, problem)) for problem in problems)
     assert all(method.approximation for method in result.methods.values())
     return gaussian / onehot
 

@@ -47,7 +47,7 @@ def start_up():
     imports, headline, large_n, replay, large_replay, usage, risk_usage, one, thousand = (
         found.seconds
         for found in fastest(
-            15,
+            7,
             [sys.executable, "-c", "import numpy, typer, rich.table"],
             HEADLINE,
             [*HEADLINE, "--n", "1e18"],
@@ -94,7 +94,7 @@ def large_files():
                 commands.append(
                     [sys.executable, str(Path(__file__).with_name("windowed.py")), mu, lam, "1e6", "1000"]
                 )
-        ours, plain, tenfold = fastest(3, *commands)
+        ours, plain, tenfold = fastest(2, *commands)
     assert math.isclose(
         json.loads(ours.output)["methods"]["grcl"]["exact"]["risk"], float(plain.output), rel_tol=1e-10
     )

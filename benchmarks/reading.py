@@ -14,7 +14,7 @@ from boundcalc.io.files import read_column
 
 ROWS = 10**6
 ARRAY_ENTRIES = 10**7
-ROUNDS = 5
+ROUNDS = 2
 
 
 def _read(path: Path) -> object:
