@@ -441,9 +441,8 @@ class PlanResult(DrawableResult):
         ]
         for way, choice in self._ways().items():
             if not choice.reached:
-                outcome = (
-                    "cannot meet the goal" if self.basis == "exact" else "meets the goal at no size tried"
-                )
+                tried_every_size = self.basis == "exact" and way != "replay"
+                outcome = "cannot meet the goal" if tried_every_size else "meets the goal at no size tried"
                 outcome = outcome if choice.at_least is None else "is not shown to meet the goal"
                 yield f"The {WAYS[way]} rule {outcome}; its row shows the least risk that it reaches."
         if unsure:
