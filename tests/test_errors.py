@@ -47,6 +47,7 @@ def test_a_file_named_like_a_flag_keeps_its_name(tmp_path, monkeypatch):
         Problem(Path("a --k 1.csv"))
 
 
+@pytest.mark.slow
 def test_no_error_of_the_library_names_a_bare_flag():
     """A flag belongs in `option=`, in `mention`, or in a command line between backticks."""
     package, found = Path(boundcalc.__file__).parent, []

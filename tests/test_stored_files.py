@@ -48,6 +48,7 @@ def test_a_sigma_of_features_is_still_their_top_two_directions(reg):
     np.testing.assert_allclose(saved.simulated.risk, made_anew.simulated.risk, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_claims_of_a_problem_file_still_hold(release):
     assert [claim.verdict for claim in verify(f"{release}/problem.toml").claims] == ["holds"] * 3

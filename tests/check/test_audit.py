@@ -56,6 +56,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OBSERVED)
 def test_audit_and_the_docs_have_the_ranges_of_an_independent_search(cli, name):
     found, (low, high) = audit(name).statements[name], OBSERVED[name]
@@ -68,6 +69,7 @@ def test_audit_and_the_docs_have_the_ranges_of_an_independent_search(cli, name):
         assert close(checked["statements"][name]["ratio"], ratio)
 
 
+@pytest.mark.slow
 def test_audit_finds_corollary_6_unbounded_without_being_told(monkeypatch):
     anonymous = replace(STATEMENTS["corollary6"], id="anonymous", erratum=None)
     monkeypatch.setitem(STATEMENTS, "anonymous", anonymous)
@@ -96,6 +98,7 @@ def test_the_worst_coordinate_of_the_corrected_corollary_8():
     assert found.verdict == "holds" and found.max_ratio < one.ratio == pytest.approx(0.69, rel=0.01)
 
 
+@pytest.mark.slow
 def test_theorem_2_typed_as_text_has_its_constants():
     found = audited(VARIANCE)
     assert (found.verdict, f"{found.min_ratio:.4g}", f"{found.max_ratio:.4g}") == ("holds", "0.2424", "1.306")
@@ -208,12 +211,14 @@ def test_what_is_not_proved_is_undecided_and_keeps_its_ratios():
     assert found.max_ratio == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_assumptions_that_nothing_meets_do_not_make_a_bound_hold():
     found = audited("ocl <~ joint", assume="mu > 1")
     assert (found.verdict, found.max_ratio) == ("undecided", None)
     assert "no problem" in found.note
 
 
+@pytest.mark.slow
 def test_a_refutation_names_its_family_and_prints_whole_commands(cli):
     result = audit(bound="grcl <~ joint + 0*rest", let={"rest": "sum(p3*w^2)"}, reg="head", tasks=3)
     found = result.statements["bound"]
@@ -224,6 +229,7 @@ def test_a_refutation_names_its_family_and_prints_whole_commands(cli):
     assert ratios[0] > 1e5 and close(ratios[1], found.min_ratio) and close(ratios[2], found.max_ratio)
 
 
+@pytest.mark.slow
 def test_the_command_for_a_narrowed_lemma_reproduces_its_ratio(cli):
     result = audit("lemma12", assume="n <= top", let={"top": "3"})
     line = [line for line in result.render().splitlines() if "boundcalc check" in line][-1]
@@ -270,6 +276,7 @@ def test_an_attack_tells_a_true_bound_from_a_false_one():
     assert attacked("mu <~ mu*(1 - mu)") == [math.inf, math.inf]
 
 
+@pytest.mark.slow
 def test_a_constant_of_1_is_held_to_strictly():
     assert audited("inv1 <= 1/(n*mu)").verdict == "fails"
     assert audited("inv1 <= inv1*(1 - 1e-14)").verdict == "fails"
@@ -285,6 +292,7 @@ def test_refusals(cli, tmp_path):
         audited("grcl <~ joint*k", reg="head")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bound", "reg", "tasks"),
     [

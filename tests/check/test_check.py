@@ -27,6 +27,7 @@ def test_the_corollaries_on_the_headline_problem(cli):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "key", "value", "tolerance"),
     [
@@ -127,6 +128,7 @@ WRONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", WRONG)
 def test_both_commands_catch_a_wrong_statement(cli, monkeypatch, mistake):
     wrong = replace(WRONG[mistake], id="wrong")

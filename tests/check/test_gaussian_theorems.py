@@ -38,6 +38,7 @@ def literal_head(values, n, b1=Fraction(1, 2), b2=1):
     return None
 
 
+@pytest.mark.slow
 def test_heads_against_trying_every_size():
     rng, kinds = np.random.default_rng(0), set()
     for _ in range(150):
@@ -107,6 +108,7 @@ def test_bounds_against_their_dense_forms(seed):
     assert {name: float(bound) for name, bound in bounds.items()} == pytest.approx(expected, rel=1e-11)
 
 
+@pytest.mark.slow
 def test_simulation_confirms_the_counterexample_to_theorem_19():
     result = boundcalc.check(Problem(design="gaussian", n=100, **COUNTEREXAMPLE), runs=30)
     printed = result.statements["theorem19.bias"]
@@ -164,6 +166,7 @@ def test_refusals():
         boundcalc.check(Problem("uniform:200", design="gaussian", digits=20))
 
 
+@pytest.mark.slow
 def test_example_9():
     result = boundcalc.verify(Path(__file__).parents[2] / "examples" / "example9.toml")
     assert result.verdict == "holds", str(result)
@@ -179,6 +182,7 @@ def test_no_upper_bound_holds_on_an_infinite_expected_variance():
     assert verdicts(result) == {"theorem19.variance": "undecided"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "allowed"),
     [

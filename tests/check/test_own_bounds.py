@@ -34,6 +34,7 @@ def test_theorem_2_typed_as_text_gives_the_built_in_numbers(cli):
     assert close(run["statements"]["bound"]["bound"], "0.0637041", 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [HEADLINE, {"spectrum": "0.6,0.4,0", "spectrum2": "0,0.5,0.5", "w": "1,1", "reg": "best:3"}]
 )
@@ -91,6 +92,7 @@ def test_a_kink_far_out_in_the_sum():
     assert close(found.exact, expected, 1e-19)
 
 
+@pytest.mark.slow
 def test_a_spike_far_out_is_not_missed():
     spike, problem = "exp(-(i - 123456)^2)", {"spectrum": "powerlaw"}
     assert close(outcome(f"sum(mu + {spike}) <~ 1", problem).exact, 1 + MP.jtheta(3, 0, 1 / MP.e))
@@ -348,6 +350,7 @@ bound = "ocl <= joint"
 """
 
 
+@pytest.mark.slow
 def test_claims_about_bounds(tmp_path):
     (tmp_path / "c.toml").write_text(CLAIMS)
     claims = verify(tmp_path / "c.toml").claims

@@ -65,6 +65,7 @@ def test_it_names_what_it_compared_and_what_it_could_not():
     assert "the literal reference on joint, ocl (" in text and "cannot compute grcl" in text
 
 
+@pytest.mark.slow
 def test_it_agrees_on_problems_with_ties_and_zeros():
     source = random.Random(0)
 

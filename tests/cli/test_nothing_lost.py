@@ -241,6 +241,7 @@ def test_an_option_given_twice_keeps_the_last_and_is_named(cli):
     assert "--n is given 2 times" in done.json()["warnings"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "idle"),
     [

@@ -49,6 +49,7 @@ def test_heavy_libraries_are_imported_only_when_needed():
         assert not loaded & unwanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [[*HEADLINE, "--terms"], ["formula", "theorem2"], ["rate", "--help"], ["risk", "--spectrum", "λ"]],
@@ -108,6 +109,7 @@ def test_ctrl_c(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -12,6 +12,7 @@ from boundcalc import InputError, Problem, plan, simulate
 THREE_TASKS = "--spectrum .5,.3,.2 --spectrum2 .1,.1,.8 --task .01,.9,.09 --n 50"
 
 
+@pytest.mark.slow
 def test_a_saved_sigma_meets_the_goal_where_it_needs_more_directions_than_the_samples(tmp_path):
     random = np.random.default_rng(0)
     scales = np.arange(1, 17) ** -0.5

@@ -29,6 +29,7 @@ def test_the_risk_on_features_is_that_of_least_squares_on_their_rows():
     assert plan(problem.replace(design="gaussian"), budget=1, runs=16).inputs == "gaussian"
 
 
+@pytest.mark.slow
 def test_the_risk_on_covariances_is_the_gaussian_one_and_is_not_called_exact():
     expected = np.trace(sum(COVARIANCES) @ np.linalg.inv(COVARIANCES[1])) / (N - 4 - 1)
     problem = Problem(covariances=COVARIANCES, n=N)

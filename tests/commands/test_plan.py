@@ -110,6 +110,7 @@ def test_format_1_of_a_saved_sigma_still_opens(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_more_tasks_and_the_plot(cli, tmp_path):
     line = "--spectrum .7,.2,.1 --spectrum2 .1,.7,.2 --task .02,.08,.9 --n 20"
     found = cli(f"plan {line} --plot {tmp_path}/plan.svg --format json").json()
@@ -139,6 +140,7 @@ def test_a_coordinate_with_no_error_stays_frozen_through_every_task():
     assert agrees(three, (two.bias, two.variance))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_every_way_against_trying_every_size(seed):
     """Also where tasks differ, so that more memory can hurt."""
@@ -193,6 +195,7 @@ def test_a_long_file_is_searched_on_a_sample_and_settled_exactly():
         assert found.l2.risk < risk(problem.replace(gamma=found.l2.gamma * factor)).methods.grcl.exact.risk
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("goal", "cheapest", "advice"),
     [

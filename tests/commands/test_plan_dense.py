@@ -72,6 +72,7 @@ def agrees(found, expected):
     return abs(found.risk - mean) < 4 * np.hypot(stderr, found.stderr) < 0.4 * mean
 
 
+@pytest.mark.slow
 def test_every_learner_on_rows_where_the_tasks_differ():
     features, _ = relu_features(3)
     w, w2 = np.random.default_rng(0).normal(size=(2, COLUMNS)) / 4
@@ -83,6 +84,7 @@ def test_every_learner_on_rows_where_the_tasks_differ():
     assert all(agrees(method.simulated, expected[name]) for name, method in result.methods.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differences", [{}, {"w2": "i^-2", "noise2": 3}])
 @pytest.mark.parametrize("n", [20, 120])
 def test_gaussian_simulation_agrees_with_the_formulas(n, differences):
@@ -179,6 +181,7 @@ def test_a_size_that_is_not_shown_to_miss_the_goal_is_undecided():
         assert next(x for x in lines if x.startswith("no memory")).split()[-1] == verdict
 
 
+@pytest.mark.slow
 def test_tiny_risks_are_not_taken_for_rounding():
     """Far above the columns the risks fall like 1/n, so their ratios and the plan stay."""
     usual, huge, quiet = (
@@ -220,6 +223,7 @@ def test_replay_of_a_row_of_zeros_adds_nothing():
         np.testing.assert_allclose(scan.risks(np.random.default_rng(seed))[2:], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_saved_sigma_is_measured_too():
     """With n below the columns, the sample's top k protect its fit, and those of all the rows do not."""
     random = np.random.default_rng(0)
@@ -233,6 +237,7 @@ def test_the_saved_sigma_is_measured_too():
         found.sigma()
 
 
+@pytest.mark.slow
 def test_the_head_of_the_true_covariance_may_be_larger_than_n():
     problem = Problem(features=list(np.random.default_rng(0).normal(size=(2, 200, 12))), n=8, sigma2=0)
     head = plan(problem.replace(reg="population"), budget=2, runs=200).head
@@ -323,6 +328,7 @@ def saved(tmp_path, monkeypatch):
     return features
 
 
+@pytest.mark.slow
 def test_a_saved_sigma_is_the_top_of_the_features_and_reads_back(cli, saved):
     problem = "--features x1.npy x2.npy --n 50"
     assert cli(f"plan {problem} --budget 3 --runs 16 --save-reg s.npz").code == 0

@@ -8,6 +8,7 @@ TASKS = {"spectrum": "8/20,5/20,4/20,2/20,1/20", "spectrum2": "1/20,1/20,2/20,7/
 OWN = Task("0,1/2,0,1/4,1/4", n=7, w="1,1,1,1,1", sigma2=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "left_out"),
     [
@@ -48,6 +49,7 @@ def test_a_saved_sigma_goes_back_in_with_the_same_knobs(tmp_path):
         plan(Problem(**TASKS, cycle=2), budget=3).sigma_csv()
 
 
+@pytest.mark.slow
 def test_a_simulated_plan_agrees_with_simulate():
     knobs = {"ridge": "1/100", "strength": 2, "decay": "1/2", "average": "1/2", "cycle": 2}
     problem = Problem(**TASKS, **knobs, design="gaussian")

@@ -60,6 +60,7 @@ def test_csv_has_every_part(cli):
     assert close(rows[1]["grcl.exact.bias"], "1.254416207330032e-5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
 def test_plots(cli, tmp_path, suffix, start):
     target = tmp_path / f"figure.{suffix}"

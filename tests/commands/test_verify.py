@@ -25,6 +25,7 @@ def example(path):
     return pytest.param(path, id=path.name, marks=marks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [example(path) for path in EXAMPLES])
 def test_example(path):
     result = verify(path)

@@ -168,6 +168,7 @@ def hold_against_simulation(seed, runs):
         assert sum(result.terms[name].risk_by_task) == pytest.approx(risk + floor, rel=1e-6, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_random_problems_against_simulation(seed):
     hold_against_simulation(seed, runs=300)

@@ -66,6 +66,7 @@ def test_zero_eigenvalues_leave_the_estimate_of_task_1():
     assert result.terms.ocl.forgetting == pytest.approx(1 / 24 - 1 / 7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spectra", "n", "n2"),
     [
@@ -128,6 +129,7 @@ def test_digits_of_the_approximation_in_infinite_dimension():
     assert result.accuracy == "estimated"
 
 
+@pytest.mark.slow
 def test_simulation_agrees_with_the_exact_formula():
     options = {"d": 40, "n": 90}
     exact = gaussian("geometric:1/2", **options).methods.ocl.exact

@@ -97,6 +97,7 @@ def test_a_whole_empirical_sigma_is_joint_learning_with_a_ridge_too():
         assert (exact.bias, exact.variance) == pytest.approx((2 / 25, 8 / 25))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("knob", "learner", "grid"),
     [

@@ -21,6 +21,7 @@ def test_double_precision(cli, arguments):
     assert_known(result, arguments, 1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", KNOWN)
 def test_many_digits(cli, arguments):
     digits = 25 if "1e18" in arguments else 35

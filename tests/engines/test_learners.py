@@ -63,6 +63,7 @@ SEPARATE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "floor", "expected"), SEPARATE, ids=range(len(SEPARATE)))
 @pytest.mark.parametrize(("digits", "tolerance"), [("", 1e-11), ("--digits 25", 1e-24)])
 def test_values_of_a_separate_implementation(cli, options, floor, expected, digits, tolerance):

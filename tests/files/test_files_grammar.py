@@ -236,6 +236,7 @@ def damaged(rows, column, first, rng):
         row.extend(["17", "x"])
 
 
+@pytest.mark.slow
 def test_random_layouts_with_random_damage_give_the_values_or_a_refusal(read):
     rng = random.Random(5)
     refused = 0

@@ -80,6 +80,7 @@ def check_damaged_file(folder, data, rng):
     return True
 
 
+@pytest.mark.slow
 def test_damaged_files_are_read_or_refused(tmp_path):
     rng, originals = random.Random(1), samples()
     outcomes = {check_damaged_file(tmp_path, damage(rng.choice(originals), rng), rng) for _ in range(2000)}

@@ -117,6 +117,7 @@ regs = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(spectra, st.none() | spectra, st.integers(1, 12), regs, fractions)
 def test_fraction_ball_and_double_agree(mu, lam, n, reg, sigma2):

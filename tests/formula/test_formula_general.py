@@ -49,6 +49,7 @@ def read(cli, line):
     return {name: sympy.sympify(text) for name, text in run.json()["expressions"].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("id", "method", "source"),
     [
@@ -66,6 +67,7 @@ def test_a_general_risk_gives_the_numbers_of_a_problem(cli, id, method, source):
         assert float(filled(expression)) == pytest.approx(getattr(expected, part), rel=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("id", "changes"),
     [
@@ -149,6 +151,7 @@ LONG = {
 LONG["w"] = ",".join(f"1/{i}" for i in range(1, 13))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", ["theorem18", "theorem19"])
 def test_gaussian_theorems_agree_with_the_engine(cli, id):
     problem = Problem(LONG["mu"], LONG["lambda"], n=4, sigma2="2/3", design="gaussian")
@@ -205,6 +208,7 @@ def test_every_learner_in_general_gives_the_numbers_of_a_problem(learner, differ
         assert float(value) == pytest.approx(expected[name], rel=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bound",
     [

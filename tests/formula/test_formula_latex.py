@@ -48,6 +48,7 @@ def overfull(results, folder):
     return re.findall(rb"Overfull \\hbox.*", run.stdout)
 
 
+@pytest.mark.slow
 def test_general_formulas_fit(tmp_path):
     ids = dict.fromkeys([*LEARNERS, *(id.partition(".")[0] for id in paper.STATEMENTS)])
     results = [*map(formula, ids), *(formula(**own) for own in OWN), formula("theorem2", PROBLEMS[0])]

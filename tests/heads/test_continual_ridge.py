@@ -74,6 +74,7 @@ def test_the_ridge_has_the_least_error_when_each_row_is_really_left_out(columns)
     assert error(ridge) == min(error(ridge * 10 ** (step / 4)) for step in range(-8, 9))
 
 
+@pytest.mark.slow
 def test_it_stores_no_more_than_its_rank_and_goes_on_after_pickling():
     features, labels = clusters(3, tasks=3, rows=300, columns=100)
     names = [np.array(list("fedcba"))[y] for y in labels]

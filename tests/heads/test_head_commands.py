@@ -221,6 +221,7 @@ def test_shifts_scales_idle_columns_and_threads_change_nothing():
     assert doubled[:3] == pytest.approx(expected[:3], rel=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "rows"),
     [

@@ -105,6 +105,7 @@ def test_a_new_function_is_one_row_of_the_table(monkeypatch):
     assert str(to_sympy(parse("atan(a)"), {})) == "atan(a)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("term", "exponent"), [("1 - q(mu)^2", 200), ("1 - q(mu)*q(mu)*q(mu)", 300)])
 def test_a_difference_that_vanishes_far_out_converges(term, exponent):
     scale, last = 6 / math.pi**2, 10**6

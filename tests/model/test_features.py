@@ -88,6 +88,7 @@ def one_hot_rows(counts, basis):
     return np.repeat(np.vstack([basis, 0 * basis[0]]), counts, axis=0)
 
 
+@pytest.mark.slow
 def test_one_hot_rows_are_recognised_and_resampling_them_is_the_one_hot_design():
     basis = rotation(3)
     features = [one_hot_rows([6, 3, 1, 0], basis), -one_hot_rows([1, 0, 7, 2], basis)]
@@ -111,6 +112,7 @@ def test_simulation_uses_the_matrices_as_they_are():
     assert abs(found.simulated.risk - expected) < 4 * found.simulated.stderr < 0.15 * expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resample", [False, True])
 @pytest.mark.parametrize(("rows", "columns", "n"), [(40, 5, 30), (12, 40, 5)])
 def test_simulation_agrees_with_literal_fits(rows, columns, n, resample):
@@ -172,6 +174,7 @@ def test_refusals(options, message):
         Problem(**options)
 
 
+@pytest.mark.slow
 def test_commands_read_files(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     g, h = covariances(SPECTRA["distinct"], rotation(5))
@@ -187,6 +190,7 @@ def test_commands_read_files(cli, tmp_path, monkeypatch):
         assert "G and H commute (" in run.out
 
 
+@pytest.mark.slow
 def test_on_digits_memory_closes_the_gap_to_joint_learning(tmp_path, monkeypatch):
     pytest.importorskip("sklearn")
     script = Path(__file__).parents[2] / "examples" / "digits.py"

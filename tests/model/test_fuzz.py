@@ -61,6 +61,7 @@ def spec(rng):
     )()
 
 
+@pytest.mark.slow
 def test_any_options_give_a_sound_answer_or_a_refusal():
     answered = 0
     for case in range(CASES):
@@ -120,6 +121,7 @@ def test_a_formula_is_summed_as_its_entries_or_refused(cases):
     assert answered > len(cases) / 10
 
 
+@pytest.mark.slow
 def test_any_range_gives_rows_or_a_refusal():
     rng, problem, answered = random.Random(SEED), Problem("0.5,0.5", n=9), 0
     for _ in range(CASES):

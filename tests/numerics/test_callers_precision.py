@@ -19,6 +19,7 @@ COMMANDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_results_do_not_depend_on_the_callers_precision(cli, monkeypatch, command):
     outputs = []

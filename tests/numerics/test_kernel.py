@@ -80,6 +80,7 @@ def problem_of(spectra, w, n, n2, sigma2, **more):
     return Problem(*spectra[:2], tasks=spectra[2:], w=w, n=n, n2=n2, sigma2=sigma2, **more)
 
 
+@pytest.mark.slow
 @given(small_problems(), st.sampled_from(["head", "topk:2", "l2:1/3", "none"]), st.sampled_from([1, 15, 200]))
 @settings(max_examples=120)
 def test_the_ball_contains_the_exact_rational(problem, reg, digits):
@@ -108,6 +109,7 @@ def test_the_ball_contains_the_exact_rational(problem, reg, digits):
             assert high - low <= value / F(10) ** digits
 
 
+@pytest.mark.slow
 @given(small_problems(), st.integers(1, 4))
 @settings(max_examples=60)
 def test_empirical_sigma(problem, least):
@@ -147,6 +149,7 @@ def test_a_vanishing_gamma_gives_ocl(spectrum):
     assert agrees(methods.grcl.exact, (methods.ocl.exact.bias, methods.ocl.exact.variance))
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.integers(0, 4), st.sampled_from([1, 1, 2, 1001])), min_size=1, max_size=5),
     st.integers(0, 2500),

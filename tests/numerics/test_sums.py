@@ -30,6 +30,7 @@ def same_risks(first, second, tolerance=1e-11):
             assert agrees(found, (expected.bias, expected.variance), tolerance), (name, source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", FORMULAS)
 @pytest.mark.parametrize(
     "options", [{"n": "1e6", "k": 700}, {"n": "3e4", "gamma": "1e-5", "spectrum2": "reverse:9000"}]
@@ -40,6 +41,7 @@ def test_a_smooth_stretch_sums_as_its_entries_do(formula, options):
     same_risks(risk(Problem(formula, d=len(index), w="i^-0.7", **options)), risk(listed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -79,6 +81,7 @@ def test_infinite_power_laws_at_one_sample(alpha, digits):
     assert result.accuracy == ("certified" if digits else "double")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("digits", [None, 30])
 def test_a_tail_that_falls_as_a_power_of_the_logarithm(digits):
     result = risk(Problem("logpower:1.05", "1/(i*(i+1))", n=1, w="i^0", digits=digits))

@@ -35,6 +35,7 @@ def test_a_true_bound_is_proved(given):
     assert (found.verdict, found.bounded, found.vacuous, found.upper) == ("proved", True, False, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", FALSE, ids=named)
 def test_a_false_bound_is_refuted_with_a_command_that_runs(given, capsys):
     found = decided(**given)
@@ -73,6 +74,7 @@ def test_a_bound_that_fails_by_a_logarithm_is_left_open(given):
     assert (found.verdict, found.bounded) == ("undecided", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "growth", "exponent"),
     [
@@ -157,6 +159,7 @@ MUTANTS += [
 MUTANTS += [{"bound": f"grcl <~ joint + held/{x}", "let": HELD, "reg": "head"} for x in ("n^0.01", "log(n)")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", MUTANTS, ids=range(len(MUTANTS)))
 def test_a_mutant_of_a_theorem_is_refuted(given):
     assert decided(**given).verdict == "refuted"

@@ -89,6 +89,7 @@ def test_a_plot_shows_the_result_in_the_users_style():
     assert not left.lines and not left.figure.legends
 
 
+@pytest.mark.slow
 def test_a_plot_of_its_own_uses_the_users_backend():
     script = """
 import boundcalc, matplotlib.pyplot as plt
@@ -100,6 +101,7 @@ print(axes is plt.gca(), plt.get_backend())
     assert done.stdout.split() == ["True", "template"], done.stderr
 
 
+@pytest.mark.slow
 def test_the_plot_option_works_in_a_shell_started_from_jupyter_with_usetex(tmp_path):
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\ntext.latex.preamble: \\undefined\n")
     env = {**os.environ, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}

@@ -40,6 +40,7 @@ def recheck(tmp_path):
     return rechecked
 
 
+@pytest.mark.slow
 def test_a_certificate_is_checked_in_a_new_process_with_nothing_else(tmp_path):
     path = tmp_path / "proof.json"
     found = prove(**OWN, certificate=path).statements["bound"]
@@ -103,6 +104,7 @@ def test_a_forgery_is_rejected_even_with_a_fitting_checksum(forgery, recheck):
     assert "does not hold up" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -203,6 +205,7 @@ def test_no_value_in_any_place_crashes_the_reader_or_passes_a_false_constant(cou
         assert result.exit_code() == 1 and result.render().encode("utf-8", "backslashreplace")
 
 
+@pytest.mark.slow
 def test_the_command_saves_what_is_proved_and_spares_its_own_input(tmp_path, capsys):
     path, source = tmp_path / "proof.json", tmp_path / "own.toml"
     assert run(["prove", "lemma12", "--certificate", str(path)]) == 1 and not path.exists()

@@ -236,6 +236,7 @@ def ratio_at(name, n, *entries):
     return left / right
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "constants", "at"), JUST_INSIDE)
 def test_a_constant_just_inside_the_true_extreme_is_not_proved(name, constants, at, request):
     lowest, highest = map(Fraction, constants.split(","))
@@ -279,6 +280,7 @@ def test_the_checker_catches_a_fault_in_the_search(fault, monkeypatch, blind_sea
     assert "the checker did not accept" in found.note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda trees: trees[:-1], lambda trees: [tree[:-2] for tree in trees], lambda trees: trees[::-1]],

@@ -190,6 +190,7 @@ def test_a_sharp_bound_is_not_proved_by_its_orders():
     assert "need more room" in found.note and result.certificate() is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["corollary8", "corollary11"])
 def test_the_docs_give_the_verdicts_that_have_no_constants(name):
     for each, found in prove([name, f"{name}.corrected"]).statements.items():
@@ -208,6 +209,7 @@ def test_a_statement_is_about_the_sigma_that_its_names_imply(tmp_path):
     assert run(["prove", "--statements", str(tmp_path / "own.toml"), "--reg", "head"]) in (2, 3)
 
 
+@pytest.mark.slow
 def test_given_constants_are_proved_or_refuted_as_they_are():
     def decided(name, constants):
         return prove(name, constants=constants).statements[name]
@@ -248,6 +250,7 @@ def test_an_interrupt_leaves_an_earlier_certificate_as_it_was(tmp_path, monkeypa
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
+@pytest.mark.slow
 def test_the_data_has_a_row_for_each_statement():
     result = prove(["lemma12", "lemma13", "corollary11"])
     data = result.to_dict()["statements"]

@@ -33,6 +33,7 @@ TABLE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "order", "miss"), TABLE)
 def test_known_rate_holds_and_its_near_miss_fails(cli, options, order, miss):
     right = cli(f"rate {options} --expect 'Theta({order})' --format json")

@@ -10,6 +10,7 @@ ZETA2 = math.pi**2 / 6
 SQUARES, HALVES = Problem("powerlaw:2", "same"), Problem("1/2,1/2", "same")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("of", "exponent", "constant"),
     [
@@ -82,6 +83,7 @@ def test_a_symbol_in_an_expression():
     assert result.verdict == "holds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "order"),
     [

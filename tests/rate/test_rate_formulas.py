@@ -14,6 +14,7 @@ from boundcalc.commands.rate.answers import derive
 from boundcalc.commands.rate.question import read_question
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spectrum", "of", "order", "miss", "constant"),
     [
@@ -41,6 +42,7 @@ def test_the_first_entries_count_and_not_their_leading_term():
     assert result.constant == pytest.approx(sum(1 + m / x for m, x in zip(mu, lam, strict=True)), rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spectrum", "of", "exponent", "constant"),
     [
@@ -68,6 +70,7 @@ def test_a_zero_among_the_first_entries_is_kept():
     assert (result.method, result.constant) == ("derived", pytest.approx(4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "of", "false_claims", "exponent"),
     [
@@ -86,6 +89,7 @@ def test_what_readings_cannot_see_is_not_asserted(problem, of, false_claims, exp
     assert result.exponent is None or abs(result.exponent - exponent) <= (result.uncertainty or 1e-15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "of", "true_claim"),
     [

@@ -44,6 +44,7 @@ def random_problem(rng):
     return problem.replace(n2=None) if problem.reg == "empirical:2" else problem  # else it has no rate
 
 
+@pytest.mark.slow
 def test_derived_constants_are_those_of_the_engine():
     rng, compared = random.Random(5), 0
     for _ in range(10):
@@ -83,6 +84,7 @@ TOKENS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(TOKENS), max_size=10).map("".join) | st.text(max_size=8))
 def test_any_claim_is_read_or_refused(text):

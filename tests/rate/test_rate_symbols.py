@@ -42,6 +42,7 @@ def derived_law():
     return rate(BOTH, least_memory=True)
 
 
+@pytest.mark.slow
 def test_one_symbol():
     result = rate(Problem("powerlaw:a", "powerlaw:4"), of="ocl")
     found = [(case.when, sympy.sympify(case.exact_exponent)) for case in result.cases]
@@ -108,6 +109,7 @@ def test_each_region_has_the_slope_of_the_engine_at_a_random_point(learner, opti
     assert checked >= 3
 
 
+@pytest.mark.slow
 def test_a_claim_that_fails_names_a_region_and_a_point(cli):
     question = "rate --spectrum powerlaw:a --spectrum2 powerlaw:b --of ocl/joint --expect 'O(1)'"
     result = cli(question)
@@ -118,6 +120,7 @@ def test_a_claim_that_fails_names_a_region_and_a_point(cli):
     assert slope(problem, "ocl") > slope(problem, "joint") + 0.01
 
 
+@pytest.mark.slow
 def test_assumptions_narrow_a_claim_in_a_file(cli, tmp_path):
     path = tmp_path / "claims.toml"
     start = (
@@ -135,6 +138,7 @@ def test_what_turns_on_a_constant_is_undecided():
     assert (result.verdict, result.exit_code()) == ("undecided", 3)
 
 
+@pytest.mark.slow
 def test_the_least_memory_in_numbers(cli):
     found = cli("rate --spectrum powerlaw:2 --spectrum2 powerlaw:4 --least-memory --format json").json()
     exponents = {name: law["exponent"] for name, law in found["least_memory"].items()}
@@ -183,6 +187,7 @@ def test_a_fixed_memory_above_one_gives_an_infimum_that_is_not_attained():
     assert (case.exponent, case.attained, case.suffices) == ("0", False, "κ > 0")
 
 
+@pytest.mark.slow
 def test_a_least_memory_that_cannot_be_derived_is_undecided():
     result = rate(Problem("geometric:1/2", "geometric:1/4"), least_memory=True)
     assert (result.exit_code(), result.least_memory["replay"].exponent) == (3, "nan")

@@ -72,6 +72,7 @@ def test_infinite_spectra(spectrum):
     assert "added from the exact engine" in simulate(problem, runs=2).warnings[0]
 
 
+@pytest.mark.slow
 def test_the_far_coordinates_are_added():
     # The risk is nearly all bias on coordinates that no sample sees, and 0.3% of it lies past the cut.
     problem = Problem("1, 0", "powerlaw:2", w="1/(1+1000/i)^4", n=1, sigma2=0, reg="none", d="inf")
@@ -83,6 +84,7 @@ def test_the_far_coordinates_are_added():
     assert joint.simulated.risk == pytest.approx(joint.exact.risk, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_standard_errors_are_calibrated():
     problem = Problem("powerlaw", d=6, n=50, k=2)
     scores = [simulate(problem, runs=400, seed=seed).methods.grcl.z for seed in range(60)]
@@ -119,6 +121,7 @@ def test_gaussian_ocl_agrees_with_the_approximation():
     assert found.simulated.bias == pytest.approx(found.approximation.bias, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reg", ["l2:0.3", "head", "diag:0,2", "empirical"])
 @pytest.mark.parametrize("n", [3, 14])
 def test_gaussian_grcl_agrees_with_literal_fits(reg, n):
@@ -287,6 +290,7 @@ def test_command(cli):
     assert "method risk stderr exact z" in " ".join(cli(line).out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_an_interrupt_stops_the_workers():
     script = (

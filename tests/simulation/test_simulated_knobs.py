@@ -29,6 +29,7 @@ def test_the_values_of_an_enumeration(options, expected):
         assert near(found, float(bias) + float(variance)) and found.stderr < 0.02 * found.risk, name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -187,6 +188,7 @@ def test_dense_learners_solve_the_normal_equations(reg, samples):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [4, 30])
 @pytest.mark.parametrize("ridge", [0, "1/20"])
 def test_a_scan_of_all_sizes_agrees_with_single_fits(n, ridge):
@@ -229,6 +231,7 @@ def test_the_isotropic_recursion_holds_for_tasks_of_their_own_that_come_round():
     assert near(simulate(problem, runs=100).methods.ocl.simulated, result.methods.ocl.exact.risk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commute", [True, False])
 def test_gaussian_formulas_take_a_strength_a_decay_and_tasks_of_their_own(commute):
     random, d = np.random.default_rng(2), 8

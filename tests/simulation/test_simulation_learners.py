@@ -206,6 +206,7 @@ def agree(first, second):
     return np.all(np.abs(gap) < 4 * np.sqrt((np.var(first, axis=0) + np.var(second, axis=0)) / len(first)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [2, 7])
 @pytest.mark.parametrize("resampled", [False, True])
 def test_factors_and_sketches_are_distributed_as_those_of_literal_rows(n, resampled):
