@@ -5,7 +5,11 @@ its error becomes (a²m + σ²N)/(N + a)², which is least at a = σ²/m whateve
 risk under γ = 0 less that under its best γ. Gains add up, so the best Σ keeps the k largest gains.
 
 The gains are listed up to a *horizon* and only sampled beyond it. They are ranked in doubles, and near ties
-are *sharpened*, that is, ranked again in balls.
+are *sharpened*, that is, ranked again in balls. The horizon is never below `Model.irregular`, the last index
+that the user gave entry by entry.
+
+The paper's tasks share w*. Where ours do not, a penalty also holds the weight away from the new target, so
+the best γ has no closed form, and optima.py searches for it at each such (*shifted*) coordinate.
 """
 
 import math
@@ -29,6 +33,8 @@ from boundcalc.onehot.terms import exact_risk
 
 _FIRST_HORIZON = 4096
 _ROUNDING = 1e-13  # the error of a gain in doubles, relative to the risk that it is taken from
+_UNDERFLOW = 1e-290  # a gain below this may be lost in doubles
+_DIGITS_IN_DOUBLES = 11  # the digits of a risk that the order of near ties must not change
 # counts of near ties: up to the first they are always ranked in balls, and past the second never
 _ALWAYS_SHARPENED, _MOST_SHARPENED = 300, 10_000
 _COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)  # a coordinate's risk with Σ and without
@@ -40,7 +46,9 @@ def build_model(instance: Instance) -> Model:
     A *knob* is a learner's ridge, strength, decay or average. Each that is given as `best` is searched for.
     """
     seeks_knobs = bool(instance.searched) and not instance.tuned
-    if seeks_knobs:  # the search starts from the paper's learners
+    if seeks_knobs:
+        # `tuned` holds each learner's knobs, and starts at the paper's learners. There a knob is None, apart
+        # from the share of averaging, which needs a number: 1 moves all the way, as OCL does.
         start = (
             instance.knobs._replace(average=Fraction(1)) if "average" in instance.searched else instance.knobs
         )
@@ -93,6 +101,7 @@ def best_ranking(model: Model, wanted: int) -> tuple[Regulariser, Integers]:
         horizon = int(min(horizon, most, model.instance.d))
         best = best_everywhere(model, horizon)
         layout, indices = best.layout(), candidates.first(horizon)
+        # Each coordinate's risk with the best γ, and with none. The many listed ones may be interpolated.
         kept, free = analytic_entries(layout, _COSTS, indices)
         far_kept, far_free = entries(layout, _COSTS, sample_indices(layout, horizon + 1))
         if len(far_free) and len(free) and not SMALLEST_TRUSTED < free.max() < math.inf:
@@ -132,15 +141,17 @@ def _sharpened(
     Neighbours whose gains overlap within rounding form a group, and a group of two or more is in doubt.
     """
     with np.errstate(all="ignore"):
-        gains, errors = free - kept, _ROUNDING * free + 1e-290
+        gains, errors = free - kept, _ROUNDING * free + _UNDERFLOW
         lowest = np.minimum.accumulate(gains - errors)
         highest = np.maximum.accumulate((gains + errors)[::-1])[::-1]
     groups = np.cumsum(np.r_[True, lowest[:-1] > highest[1:]])[: len(ranked)]
     doubtful = np.flatnonzero((np.bincount(groups)[groups] > 1) & (groups <= groups[:count].max(initial=0)))
-    # A wrong order swaps coordinates whose gains agree to rounding. One of each pair is left out and adds at
-    # least that gain to the risk, so the risk is off by no more than its own rounding.
-    harm = len(doubtful) * 1e-290 if digits is None else errors[doubtful].sum()
-    if len(doubtful) > _ALWAYS_SHARPENED and harm <= 10.0 ** -(digits or 11) * kept.sum() < math.inf:
+    # Many near ties are slow to sharpen, so they are left alone if a wrong order could not harm the digits
+    # that are shown. It swaps coordinates whose gains agree to rounding. In doubles (`digits` is None) that
+    # is within the risk's own rounding, unless the gains underflow. With more digits every error counts.
+    harm = len(doubtful) * _UNDERFLOW if digits is None else errors[doubtful].sum()
+    allowed = 10.0 ** -(digits or _DIGITS_IN_DOUBLES) * kept.sum()
+    if len(doubtful) > _ALWAYS_SHARPENED and harm <= allowed < math.inf:
         return ranked
     if len(doubtful) > _MOST_SHARPENED:
         raise _too_close()

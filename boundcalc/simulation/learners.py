@@ -1,8 +1,9 @@
 """Every learner on one dense data set, one at a time and with care for scales that differ widely.
 
-w̄ is the best single model (gaussian/best_fit.py).
-w − w̄ is linear in the labels, so it is held as a matrix of `errors`, with a column for each of theirs.
-A column of labels may be the response to one row's noise, which leaves that noise an unknown.
+Everything is measured from w̄, the best single model: the labels are y − Xw̄, and a fit gives the error w − w̄.
+That error is linear in the labels, so the parts of the labels can be fitted apart, one in each column. The
+first columns hold the signal. Each further one may hold a unit of noise on a single row. `errors` then has d
+rows and the same columns, and its squared columns add up to the mean squared error over the noise.
 
 The penalty of equation (3) enters a least-squares fit in one of two forms. *Pulls* are the diagonal of nΣ. An
 *anchor* is a matrix S with SᵀS = nΣ, whose rows join the data, with what the old model predicts as their
@@ -80,7 +81,8 @@ class Principal:
         count = min(count, self.rank)
         graded = count and self.sizes[count - 1] <= _RESOLVED * self.sizes[0]
         vectors = (self._graded_vectors if graded else self.vectors)[:, :count]
-        if count and not self.factor.all(axis=1).any():
+        has_full_row = self.factor.all(axis=1).any()  # it shares a column with every other row
+        if count and not has_full_row:
             # Rounding must not link tasks that share no coordinate: the link would count towards the rank.
             vectors = vectors * (self._blocks[:, None] == self._blocks[np.abs(vectors).argmax(axis=0)])
         return np.asarray(vectors.T @ self.factor)
@@ -199,6 +201,7 @@ class Learners:
 
 
 def _at_least_as_wide(target: Doubles, errors: Doubles) -> Doubles:
+    """`target`, padded with columns of zeros. A later task brings columns for the noise of its own rows."""
     return fitted_to(target, max(target.shape[1], errors.shape[1]))
 
 

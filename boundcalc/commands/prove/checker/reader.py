@@ -4,9 +4,14 @@ In the one-hot setting (Assumption 3), task 1 sees the coordinate N₁ ~ Bin(n, 
 Bin(n, λ) times, independently. γ is its entry of Σ. E[X; A] is the mean of X·1{A}.
 
 A sector is a set of such problems on which each variable is 0 or a monomial in the coordinates t of a cube
-(sectors.py). Where a comparison could go both ways on it, the sector raises SectorSplit and the reading
-starts again on each part. Each binomial expectation is written as its order times a named factor, the kernel
-ρ (Lemma 1 of docs/boxes.md), so nothing is approximated here.
+(sectors.py). On the tail, where nμ ≤ 1, one has n = 1/t₀ and μ = t₀t₁, for example. The sector's variable "w"
+stands for w*². Where a comparison could go both ways, the sector raises SectorSplit and the reading starts
+again on each part. Each binomial expectation is written as its order times a named factor, the kernel ρ
+(Lemma 1 of docs/boxes.md), so nothing is approximated here.
+
+The kinds of factor are "t", a coordinate of the cube; "free", a variable that is not yet a monomial; "gap",
+which is 1 − m; "miss", which is (1 − m)ⁿ; "decay", which is exp(−m); and "kernel".
+`part` gives the factors of a term that are of some kinds.
 
 A `Terms` is a sum of products, and the empty sum () is 0. A product with a factor 0 is 0, so 0/0 is 0.
 Anything else over 0 is infinite, and raises Pole.
@@ -101,9 +106,10 @@ def _size_biased(sector: Sector, means: list[Term], i: int, j: int, pull: Term =
     N is the sum of one or two counts with the `means` np ≥ ζnp, so ζ (`balance`) is 0 for one count.
     Y (`total`) is the mean of N. M (`scale`) is Y on the head, where np ≥ 1, and else 1.
 
-    Size-biasing gives E[N·f(N)] = Y·E f(1 + S), with the count S of `Shape`. For f(x) = x^−i (x + a)^−j,
-    taking out f(M) leaves the kernel ρ = E[v^−i ((1 + b)/(v + b))^j], with v = (1 + S)/M and b = a/M.
-    ρ stays a named factor, which enclosures.py bounds.
+    Size-biasing gives E[N·f(N)] = Y·E f(1 + S), where S is N with one trial removed. Of two counts, the
+    trial is taken from each in proportion to its mean. For f(x) = x^−i (x + a)^−j, taking out f(M) leaves
+    the kernel ρ = E[v^−i ((1 + b)/(v + b))^j], with v = (1 + S)/M and b = a/M. ρ stays a named factor,
+    which enclosures.py bounds.
     """
     head, total = sector.at_least_one(means[0]), summed(collected(means))
     scale = total if head else ONE
@@ -260,7 +266,11 @@ class SectorReader:
         return reduce(times, map(self._kept_whole, finite))
 
     def _kept_whole(self, terms: Terms) -> Terms:
-        """A sum such as μ + λ stays one factor, so that it can cancel."""
+        """A sum such as μ + λ stays one factor, so that it can cancel.
+
+        One that holds a free w*² or σ² is multiplied out, since the terms in those are later compared apart.
+        γ is compared with λ in any case, so it may stay inside.
+        """
         scales = {factor.name for term in terms for factor, _ in part(term, "free").powers} - {"gamma"}
         whole = len(terms) > 1 and not scales and all(is_monomial(t) and t.coefficient > 0 for t in terms)
         return (self._positive(terms),) if whole else terms
