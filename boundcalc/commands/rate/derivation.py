@@ -48,6 +48,8 @@ ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 corollary3_gap, corollary4_gap = last_summand("corollary3"), last_summand("corollary4")
 """The summands of the paper's conditions (8) and (10)."""
 _HEADS = (coordinate.J, coordinate.K)
+_UNIT = Series.of(1)
+"""The number 1 as a value or a weight. FIRST is the index of the first coordinate."""
 
 
 class RateDerivation:
@@ -88,11 +90,14 @@ class RateDerivation:
     def condition10(self) -> bool:
         """Whether the paper's condition (10) holds at the γ of an ℓ2 penalty; without one, at some γ.
 
-        The condition is γ → 0 and (1/n)·∑ [μ/(λ + 1/n + γ) + γ/(μ + 1/n)] → 0, summed over J ∪ K. Let `edge`
-        be 1, or 1 over the order of that expression at γ = 1 if it is unbounded. The second half tends to 0
-        for γ = o(edge), and the first half falls as γ rises. So γ = edge/logloglog(n) is tried, as that is
-        the slowest divisor that an Order holds. If this cannot be derived, γ = edge/n^0.001 may still show
-        that the condition holds, but not that it fails.
+        The condition is γ → 0 and (1/n)·∑ [μ/(λ + 1/n + γ) + γ/(μ + 1/n)] → 0, summed over J ∪ K. The half
+        with μ/(λ + 1/n + γ) falls as γ rises, and the half with γ/(μ + 1/n) is proportional to γ. So the best
+        γ is the largest for which both γ and the proportional half tend to 0.
+
+        That means γ = o(edge), where `edge` is 1, or 1 over the order of the whole expression at γ = 1 if
+        that is unbounded. So γ = edge/logloglog(n) is tried, as that is the slowest scale that an Order
+        holds. If this cannot be derived, γ = edge/n^0.001 may still show that the condition holds, but not
+        that it fails.
         """
 
         def gap(gamma: Series) -> Any:
@@ -100,9 +105,7 @@ class RateDerivation:
 
         if (reg := self.problem.reg).kind == "l2":
             return _is_negligible(leading(reg.gamma)) and _is_negligible(gap(reg.gamma))
-        # One half of the sum is proportional to γ and the other falls with it, so the best γ is
-        # just below the one at which the first half is of order n.
-        at_one = _settled(gap(FIRST))
+        at_one = _settled(gap(_UNIT))
         edge = at_one.order**-1 if at_one and at_one.trend > 0 else ONE
         try:
             return _is_negligible(gap(Series.of(1, edge / SLOWEST)))
@@ -176,20 +179,22 @@ class RateDerivation:
         """
         problem = replace(self.problem, reg=reg)
         spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
-        named = {**spectra, **vectors, **({"all": self._level(FIRST)} if everywhere else {})}
+        named = {**spectra, **vectors, **({"all": self._level(_UNIT)} if everywhere else {})}
+        # A Threshold is the set where a weighted sum of spectra is at least 1/samples, as J = {μ ≥ 1/n} is.
         thresholds = {
-            name: Threshold({spectrum_name(task): FIRST}, problem.tasks[task].samples)
+            name: Threshold({spectrum_name(task): _UNIT}, problem.tasks[task].samples)
             for task, name in enumerate(_HEADS)
             if name in heads
         }
+        # Each set that the learner penalises becomes a Threshold, or a vector that is 0 outside the set.
         for name, rule in sets_of(learner, problem).items():
             match rule:
-                case Frequent(task, decay):
+                case Frequent(task, decay):  # where the weighted sum of the spectra before `task` is ≥ 1/n
                     weights = {spectrum_name(place): x for place, x in _weights(task, decay).items()}
                     thresholds[name] = Threshold(weights, SAMPLES)
-                case Top(task, size, decay):
+                case Top(task, size, decay):  # the `size` largest entries of that sum
                     named[name] = self._top(_weights(task, decay), size)
-                case Positive():
+                case Positive():  # where the given γ is not 0
                     named[name] = named[GAMMA] = (
                         reg.diagonal.pieces if reg.diagonal else self._level(reg.gamma)
                     )
@@ -197,13 +202,14 @@ class RateDerivation:
                     raise Underivable("the best Σ has no closed form")
         setting, total = _setting(problem), 0
         for start, stop, entries in _cells(named):
-            # A stretch is marked with each vector that is not 0 on it. It is also marked SHIFTED if a task
-            # that can show its coordinates has another w* there than the first.
+            # A stretch is marked with each vector that is not 0 on it. It is also marked SHIFTED if the tasks
+            # disagree on w* there: some task whose spectrum is not 0 has another w* than task 1's, SIGNAL.
             marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
             if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
-                looking = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)
+                shown_signals = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)
                 if any(
-                    x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x]) for x in looking
+                    x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x])
+                    for x in shown_signals
                 ):
                     marks.add(SHIFTED)
                 total += GrowingStretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
@@ -220,7 +226,7 @@ class RateDerivation:
             ranked = profiles.largest([earlier[0][0].unscaled()], size)
         else:
             ranked = profiles.largest([profiles.scaled(x.pieces, weight) for x, weight in earlier], size)
-        return [GrowingPiece(cell.start, cell.stop, Entry(FIRST)) for cell in ranked]
+        return [GrowingPiece(cell.start, cell.stop, Entry(_UNIT)) for cell in ranked]
 
 
 def _weights(task: int, decay: Series | None) -> dict[int, Series]:
@@ -237,6 +243,11 @@ def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, Grow
 
 
 def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
+    """The constants that the summands read.
+
+    `least_count` is the m of `--reg empirical:m`, the sightings in task 1 that put a coordinate into Σ. The
+    summands need it as a fixed whole number. No other Σ uses it.
+    """
     least_count = problem.reg.size.constant if isinstance(problem.reg, EmpiricalSigma) else Fraction(1)
     if not isinstance(least_count, Fraction):
         raise Underivable("the threshold of the empirical Σ grows with n")

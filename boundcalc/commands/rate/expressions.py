@@ -6,7 +6,9 @@ the result, Underivable is raised.
 
 A value is a `Leading` (leading_terms.py) or the integer 0. Its trend is 1, 0 or −1 as it tends to ∞, is of
 order 1, or tends to 0. It is faded if it is only known to be o(its order), and has a decay if it is
-exponentially small or large. It has a zone if it stands for a whole range of indices i.
+exponentially small or large. It has a zone if it stands for a whole range of indices i. `judged()` gives the
+trend and whether it is steady, which means that it holds alike over the whole zone. For example,
+log(i)/log(n) is not steady on 1 ≪ i ≪ n, as it tends to 0 at the left end but is still 1/2 at i = √n.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -65,27 +67,37 @@ class LeadingValues(Algebra):
         return evaluate(tree, self, self._named, self._cache)
 
     def _named(self, tree: Expression) -> Any:
-        """The value of a part where its arguments' values would not suffice, and None where they do."""
+        """The value of a part that needs a rule of its own, or None to have `evaluate` take it apart.
+
+        A part that no case returns for is refused. Such are a power whose exponent varies, a sum or a q that
+        `leaf` does not know, and a comparison that leading terms do not decide.
+        """
         if (found := self.leaf(tree)) is not None:
             return found if isinstance(found, bool) else as_leading(found)
         match tree:
             case Node("*", factors):
+                # `evaluate` ends a product at its first 0, and would take q(mu)/q(lambda) for 0 where both
+                # are only negligible. So these factors are evaluated first, and `power` refuses a divisor 0.
                 for factor in filter(_may_vanish, factors):
-                    self(factor)  # a divisor that is only negligible is refused, even beneath a 0
+                    self(factor)
                 return None
             case Node("^", (base, exponent)) if is_plain(exponent, ()):
+                # A constant exponent stays an exact number, since it multiplies the exponents of an order.
                 return self.power(self(base), value(exponent, {}))
             case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
+                # Of two values of one order, the factors decide. Any other pair becomes an `if` in `form`.
                 choose = np.minimum if op == "min" else np.maximum
                 return replace(level[0], factor=choose(level[0].factor, level[1].factor))
             case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
+                # The parser leaves only <, <= and =. The sign of left − right decides each, unless that
+                # is faded. If it is exactly 0, then <= and = hold.
                 gap = self(left) + self(right) * -1
                 if not gap or not gap.faded:
                     return bool(op != "=" and gap.negative) if gap else op != "<"
             case Node("exp" | "log", _) if _may_vanish(tree):
-                pass
+                pass  # refused, since its argument may be a 0 that is not the true value
             case Node(op, _) if op not in ("^", "sum", "q", *COMPARISONS):
-                return None
+                return None  # the values of its arguments suffice
         raise self.refusal(written(tree))
 
     def refusal(self, op: str) -> Exception:
@@ -103,7 +115,10 @@ class LeadingValues(Algebra):
         return base and base**exponent
 
     def exp(self, x: Any) -> Leading:
-        """exp(x). It is a constant if x has a limit, and an exponential rate if |x| outgrows log n."""
+        """exp(x). It is a constant if x has a limit, and an exponential rate if |x| outgrows log n.
+
+        `vanishing(x)` is exp(−|x|), which has a decay in just that second case.
+        """
         trend, steady = x.judged() if x else (-1, True)
         if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
             return small if x.negative else small**-1
@@ -142,7 +157,10 @@ def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
 def leading_term(
     tree: Expression, constants: Mapping[str, Series], equal_sizes: bool
 ) -> tuple[Term, tuple[str, ...]]:
-    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about."""
+    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about.
+
+    In a summand, q(p) = (1 − p)ⁿ is the chance that n samples all miss a coordinate of probability p.
+    """
     heads: dict[Expression, str] = {name: name for name in SETS}
     heads[Node("<=", (parse("1/n"), "mu"))] = "J"
     if equal_sizes:
@@ -151,6 +169,11 @@ def leading_term(
 
     def term(c: Coordinate) -> Any:
         def count(chance: Expression) -> Count:
+            """The count N ~ Bin(n, p), where `chance` is the p of q(p), so that q(p) = P(N = 0).
+
+            The leading term of p does not settle (1 − p)ⁿ once np grows. For μ and λ the coordinate may know
+            p as a whole series, which is kept in `log_miss` (see `LimitingArithmetic`), so that is passed on.
+            """
             p = values(chance)
             if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
                 raise Underivable("q has an argument that is no probability")
@@ -159,6 +182,10 @@ def leading_term(
             )
 
         def leaf(part: Expression) -> Any:
+            """The value at this coordinate of a part that is read whole, and None for any other part.
+
+            1 − q(p) is read whole, as P(N ≥ 1), because its two leading terms cancel where np tends to 0.
+            """
             match part:
                 case Node("q", (chance,)):
                     return c.arithmetic.chance(count(chance), 0)

@@ -53,6 +53,10 @@ _NEAR = 1.5
 """A value within this factor of its leading term has no other term that is as large."""
 _FAR = 10
 """What tends to ∞ must be past this, and what tends to 0 past its inverse."""
+_FAST_POWER = 1000
+"""An exponent that outgrows this power of log n is taken to outgrow them all, as √n does."""
+_FAR_EXPONENT = 20
+"""An exponential has left the powers behind once its exponent is past ± this, as exp(−20) is 2·10⁻⁹."""
 _STEADY = ("+", "*", "neg", "inv", "sqrt", "abs", "log", "sum")
 _INDEX_PATHS = ("1", "sqrt(n)", "n")
 
@@ -60,19 +64,21 @@ _INDEX_PATHS = ("1", "sqrt(n)", "n")
 def unreached_formula(question: Question, window: Sequence[Model]) -> str | None:
     """Every formula must already be close to its leading term at the first model of the `window`.
 
-    One in i is read where the head ends. One in both i and n is read along i = 1, √n and n.
+    One in i is read where the shortest growing head (J, K, …) ends, as the samples have seen little beyond
+    that, or at i = n if no head grows. It is not tested if d is finite and fixed, for then i has no limit to
+    reach. One in both i and n is read along i = 1, √n and n.
     """
     for part in _switching(question.quantity):
         return f"{quoted(written(part))} may change its course later"
     first, last = window[0], window[-1]
-    n, fixed_length = first.instance.n, first.instance.d == last.instance.d < math.inf
+    n, d_is_fixed = first.instance.n, first.instance.d == last.instance.d < math.inf
     heads = zip(first.heads, last.heads, strict=True)
-    head = min((a.members.size for a, b in heads if 0 < a.members.size < b.members.size), default=n)
+    head_end = min((a.members.size for a, b in heads if 0 < a.members.size < b.members.size), default=n)
     for formula in [*expressions(with_specs(question.parsed, _as_formula)), *plain_parts(question.quantity)]:
         if any(map(_is_extreme, walk(formula))):
             return "a number in the problem has more than 6 digits, or is that far from 1"
         if names(formula) == {"i"}:
-            reached = fixed_length or _Place("i", int(head)).reached(formula)
+            reached = d_is_fixed or _Place("i", int(head_end)).reached(formula)
         else:
             paths = [substitute(formula, {"i": parse(path)}) for path in _INDEX_PATHS]
             reached = all(map(_Place("n", n).reached, paths))
@@ -136,9 +142,10 @@ class _Place:
             return self._near_its_lead(formula)
         if op in ("exp", "^"):  # such as exp(−√i): it must have left every power far behind
             exponent = arguments[0] if op == "exp" else Node("*", (arguments[1], Node("log", arguments[:1])))
-            lead, logarithm = self._lead(exponent), self.scale.logarithm()[0][1]
-            is_fast = lead is not None and lead[1].versus(logarithm**1000) > 0
-            return is_fast and abs(self._value(exponent)) > 2 * _FAR
+            lead = self._lead(exponent)
+            log_of_scale = self.scale.logarithm()[0][1]  # the order of its only term: log n, or log i
+            is_fast = lead is not None and lead[1].versus(log_of_scale**_FAST_POWER) > 0
+            return is_fast and abs(self._value(exponent)) > _FAR_EXPONENT
         return op == "+" and sum(bool(names(argument)) for argument in arguments) == 1
 
     def has_moved(self, formula: Expression) -> bool:
@@ -165,6 +172,11 @@ class _Place:
             return arb.nan()
 
     def _near_its_lead(self, formula: Expression) -> bool:
+        """Whether its value here is within a factor _NEAR of its leading term.
+
+        An order's exponents are the powers of n, log n, loglog n and logloglog n, or those of e^i, i, log i
+        and loglog i. `logarithm` is the log of each of these in turn, so it starts at log n or at i.
+        """
         if not (lead := self._lead(formula)):
             return False
         with precision(BITS):
@@ -180,13 +192,19 @@ def extreme_entry(first: Model, window: Sequence[Model]) -> str | None:
 
     Such a place is the end of a list, of a reversal, of a Σ of fixed rank, or of a head that has stalled.
     The entries are read in the `first` model, so that those which fall as a power of n do not count.
+
+    A tiny entry changes the rate late. A coordinate of probability p stays unseen until n is about 1/p, so
+    its bias looks constant to a fit. A tiny w*² may add a floor that hides under the terms that still fall.
     """
+    # A cut is the first index after a stretch. The cut 2 is added so that the first entries are always read.
     cuts = [{stretch.stop for stretch in model.layout().stretches} for model in window]
     fixed = {2} | {int(cut) for before, after in pairwise(cuts) for cut in before & after if cut < math.inf}
+    # The entries up to the last fixed cut are read, as many as can be listed, and those beside each cut.
     listed = min(max(fixed), first.listable)
     for name, vector in first.layout().vectors.items():
         beside = [to_float(vector.exact(index)) for cut in fixed for index in (cut - 1, cut)]
         sizes = abs(np.r_[vector.doubles(listed), beside]) ** (2 if name.startswith(SIGNAL) else 1)
+        # A source with a trend rises or falls smoothly, so a 0 in it is an entry too small for a double.
         underflows = any(vector.source_at(cut).trend and not to_float(vector.exact(cut)) for cut in fixed)
         if underflows or np.any((sizes > 0) & (sizes < _LEAST_ENTRY)):
             return f"an entry among the first {max(fixed)} is below {_LEAST_ENTRY:g}"
@@ -230,7 +248,10 @@ FitReadings: TypeAlias = tuple[list[Reading], list[Reading]]
 
 
 def log_order(order: Order, n: int) -> float:
-    """The logarithm of an order at this n."""
+    """The logarithm of an order at this n, without its last factor, the power of logloglog n.
+
+    Readings cannot tell that from a constant, as logloglog n only goes from 0.7 at 10³ to 1.4 at 10³⁰.
+    """
     total, scale = 0.0, math.log(n)
     for power in order.exponents[:-1]:
         total, scale = total + to_float(power) * scale, math.log(scale)

@@ -2,8 +2,18 @@
 
 An axis is a setting with its values. A line is the problem at each value of the first axis, and a grid has
 one line for each value of the second. Every point is checked before any is evaluated. Along k or the memory,
-the engine may work out a whole line at once; any other is evaluated point by point. A problem with real
-labels goes to heads.py instead.
+the engine may work out a whole line at once; any other is evaluated point by point.
+
+What a row holds depends on the inputs:
+
+- One-hot inputs have exact risks, and a Gaussian design has those of its own formulas. `runs` adds simulated
+  risks beside them.
+- Matrices that are not one-hot, and come without a design, have no exact risk. They are simulated even
+  without `runs`, unless they are too large, and the Gaussian formulas count only as approximations.
+- A learner with no exact risk on one-hot inputs, such as replay with a ridge, leaves a gap: its exact values
+  are missing. A gap is refused, except beside a simulation or in a sweep over the memory.
+- A problem with real labels goes to heads.py, which trains a linear last layer on the features and scores it
+  on held-out rows. "Head" means that layer here, and not the paper's sets J and K.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,7 +86,7 @@ def sweep(
 ) -> "SweepResult | HeadSweep":
     """The risk of every learner at each value of one setting, or on a grid of two.
 
-    With `targets` it scores a ridge head on held-out rows, and returns a `HeadSweep`.
+    With `targets` it scores a linear last layer (a ridge head) on held-out rows, and returns a `HeadSweep`.
 
     Args:
         problem: The other settings.
@@ -86,8 +96,8 @@ def sweep(
         by, by_values: A second axis, given in the same way. There is one row for each pair.
         chart: How `plot` draws a grid; by default as curves if `by` has few values.
         also_k: Further values of k, each with a GRCL curve of its own.
-        runs, seed, jobs, resample: With `runs`, the learners are simulated too. So they are on matrices
-            that are not one-hot.
+        runs, seed, jobs, resample: With `runs`, the learners are simulated too. Matrices that are not
+            one-hot and have no design are simulated even without `runs`, unless they are too large.
         progress: Called with the work done and the work in all.
 
     >>> [row.value for row in sweep(Problem("powerlaw"), "n", [10.0, 31.6, 100.0]).rows]
@@ -106,9 +116,9 @@ def sweep(
         second = None if by is None else _second_axis(problem, over, by, by_values)
         return _head_sweep(problem, over, second, also_k, chart, (runs, seed, jobs, resample), progress)
     sampling = None
-    # Matrices that are not one-hot have no exact risk unless a design is given, so theirs is simulated.
-    measured = parsed(problem).lacks_design and parsed(problem).digits is None
-    if runs is not None or measured:
+    # A request for digits is one for an exact risk, so no estimate is offered in its place.
+    only_estimates = parsed(problem).lacks_design and parsed(problem).digits is None
+    if runs is not None or only_estimates:
         from boundcalc.simulation.runs import as_sampled
 
         problem = as_sampled(problem, resample)
@@ -123,10 +133,10 @@ def sweep(
     further = [k for k in further if any(k != reg.size for reg in regs)]
     lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
 
-    if runs is not None or measured:
+    if runs is not None or only_estimates:
         from boundcalc.simulation.runs import Sampling, default_runs
 
-        if runs is None:
+        if runs is None:  # it stays None if Gaussian inputs would take too long to simulate
             runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
         sampling = None if runs is None else Sampling.of(runs, seed, jobs)
     first, rows, accuracy, notes = _evaluated(lines, progress, bool(sampling), second)
@@ -137,7 +147,7 @@ def sweep(
         simulated, cautions = simulate_beside(instances, [row.methods for row in rows], sampling, progress)
         rows = [replace(row, simulated=each) for row, each in zip(rows, simulated, strict=True)]
         notes += cautions
-    if measured:
+    if only_estimates:
         rows = [replace(row, methods=row.methods.mapped(Method.as_inexact)) for row in rows]
     own, *others = _equal_parts(rows, 1 + len(further))
     return SweepResult(
@@ -235,7 +245,11 @@ def _blaming_point(name: str, point: int | str) -> Iterator[None]:
 def _evaluated(
     lines: Sequence[_Line], progress: Progress | None, simulating: bool, second: _Axis | None
 ) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
-    """The risk at the very first point, all the rows, their accuracy and their notes."""
+    """The risk at the very first point, all the rows, their accuracy and their notes.
+
+    A gap comes with a note that says why the exact risk is missing. A simulation fills the gap, so the note
+    is then dropped.
+    """
     rows: list[SweepRow] = []
     results: list[RiskResult] = []
     accuracies: list[Accuracy] = []

@@ -20,7 +20,10 @@ from boundcalc.statements.vocabulary import Vocabulary, is_total, outside_sums
 # A task that sees a coordinate N times leaves the share X of its squared error and adds noise. Task 1 has
 # E X = unseen1 and the noise inv1 = E[1/N; N > 0]. Task 2 has unseen2 and inv2 without a penalty, and keep
 # and fresh with one. So the bias is the product of the shares, and the variance is task 1's noise times task
-# 2's share, plus task 2's noise. `expectation` in reader.py defines each name.
+# 2's share, plus task 2's noise. With N₂ for task 2's count and a = nγ,
+#     keep = P(N₂ = 0) + E[a²/(N₂ + a)²; N₂ > 0]   and   fresh = E[N₂/(N₂ + a)²; N₂ > 0].
+# Joint learning has the noise pooled = E[1/(N₁ + N₂); N₁ + N₂ > 0]. The condition `projected` says that
+# projection keeps task 2 from changing the coordinate. `expectation` in reader.py works out the expectations.
 _ERRORS = {
     "joint.bias": "unseen1*unseen2",
     "joint.variance": "pooled",
@@ -47,7 +50,8 @@ class Affine(NamedTuple):
 
 @cache
 def _tree(text: str) -> Expression:
-    # The two names are left standing in the tree, and the reader knows them.
+    # Statements cannot name `pooled` or `projected`, so they are declared here. "0" and "J" only say that one
+    # is a number and the other a condition. The names stay in the tree, and reader.py gives their values.
     return Vocabulary({"pooled": "0", "projected": "J"}).value(text)
 
 
@@ -94,7 +98,11 @@ def coordinate_pairs(
 
 
 def _mass(used: set[str]) -> Expression:
-    """A term whose sum is at most 1 (Assumption 3). It leaves out a task that the statement does not use."""
+    """The m of `coordinate_pairs`, which spreads a constant over the coordinates: μ, λ or their mean.
+
+    Each has ∑m ≤ 1, since the spectra are probabilities (Assumption 3). A statement whose `used` names belong
+    to one task gets that task's spectrum, so that the proof has no further variable to cover.
+    """
     if used <= {"mu", "J", "inv1", "unseen1", *_OF_NO_TASK}:
         return "mu"
     return "lambda" if used <= {"lambda", "K", "inv2", "unseen2", *_OF_NO_TASK} else _tree("(mu + lambda)/2")
