@@ -35,7 +35,10 @@ def _in_region(region: str) -> Callable[[Term], Term]:
 
 
 def _on_task(task: int, only: str | None = None, stops_after: int | None = None) -> Callable[[Term], Term]:
-    """Weigh a term by one task's spectrum in place of their sum, and cut it down to the set `only`."""
+    """Weigh a term by one task's spectrum in place of their sum, and cut it down to the set `only`.
+
+    With `stops_after`, the learner is measured just after that task, and not at the end.
+    """
     return lambda term: (
         lambda c: (
             term(c.varied(measured_on=task, stops_after=stops_after)) if only is None or c.within(only) else 0
@@ -102,6 +105,7 @@ def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | N
     """A difference of two sums, which may need more digits than they do; None if they never part."""
     try:
         sums = evaluate(digits)
+        # In doubles, cancellation may leave fewer than 30 bits, which is about nine digits.
         if digits is None and sums.values[0].rel_accuracy_bits() < 30:
             return evaluate(_DIFFERENCE_DIGITS)
     except AccuracyError:

@@ -4,13 +4,16 @@ The risk is tr(∑_t C_t·B), where C_t is the covariance of task t and B = E(w*
 value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
 leaves P = I − H, where Q is a regularised inverse of C (updates.py, pool.py). `InTurn` finds B for learners
 that take one task after another, `Together` for one fit to a pool of samples, and `Replayed` for replay.
+This H is not the paper's H, which is C₂ here.
 
 The *slack* D = n − tr H² is the samples of a fit, less the dimensions that it uses up. The approximations are
 expansions in 1/D, so D sets the tolerance that is stated for them. tests/engines/test_gaussian_learners.py
 and benchmarks/gaussian_constants.py hold them against simulation.
 
 A matrix such as B is a *term*: a function of `c`, which is one coordinate or holds whole matrices. `s.sum`
-takes its trace (terms.py). None stands for a term that is 0 everywhere.
+takes its trace (terms.py). None stands for a term that is 0 everywhere. `c.sandwich(A, B)` is ABAᵀ, where B
+is I unless given, and `c.net` adds two values that may cancel. The error is measured from an *origin*, whose
+weights are `c.target(origin)`; `c.offset(origin, task)` is those weights less the task's w*.
 """
 
 from abc import ABC, abstractmethod
@@ -138,7 +141,14 @@ class Learning(ABC):
 
 @dataclass(frozen=True)
 class InTurn(Learning):
-    """OCL, GRCL or projection, from w = 0."""
+    """OCL, GRCL or projection, from w = 0.
+
+    Of the error B before a task, K = PBPᵀ survives. The task's `Update` makes the new B = K + YK + KYᵀ +
+    scatter(K), and takes the mean error u to (I + Y)Pu. The scatter comes from the randomness of the samples,
+    which see K as further label noise: to first order it is (σ² + tr CK)·HQ/D. Y is a correction of order 1/D
+    to the mean, and is 0 in the exact updates. The new B is linear in B and σ² together, so the bias and
+    the variance are carried through the tasks separately.
+    """
 
     updates: Sequence[Update]
     """The updates of the tasks that still affect the risk at the end."""
@@ -187,10 +197,12 @@ def _towards_own_signal(
 ) -> tuple[_Mean, GaussianTerm | None]:
     """The mean and the covariance V of the error, after a task with a w* of its own.
 
-    The update acts on the error from that w*. If its mean is u, then k = Pu, and K = PVPᵀ + kkᵀ.
-    The mean from an origin that lies o beyond that w* becomes P·mean + Ho + Yk, for the Y of `Update`.
-    The new V is the new B of `Update` less the square of the new mean, (I + Y)kkᵀ(I + Y)ᵀ. With L = PVPᵀ
-    that is L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
+    The update of `InTurn` acts on the error from that w*. If its mean is u, put k = Pu and L = PVPᵀ, so that
+    K = L + kkᵀ and the new mean is k + Yk. From an origin that lies o beyond that w*, the mean is m = u + o,
+    and becomes k + Yk + o = Pm + Ho + Yk.
+
+    V is the same from every origin. It becomes the new B less the square of the new mean, which is
+    K + YK + KYᵀ + scatter(K) − (k + Yk)(k + Yk)ᵀ = L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
     """
     # `kept` is k, `turn` is Yk, and `left` is L.
     kept = shared(lambda c: update.shares(c).left * mean(c, update.task))
@@ -211,10 +223,12 @@ def _towards_own_signal(
 class Together(Learning):
     """One minimum-norm fit to a pool of samples, as in joint learning.
 
-    Its mean is ∑_t H_t·w*_t. About that it scatters by `Pool.spread`, driven by what the mean leaves of
-    each task's labels: the noise, and the risk of the mean on that task.
+    Task t's samples fit the share H_t, and P = I − ∑_t H_t is left. So the fit has the mean ∑_t H_t·w*_t,
+    which misses task t's labels with a variance e_t: the noise, plus the risk of the mean on that task.
+    The fit's covariance is then spread(e) = E[A⁻¹(∑_t e_t·X_tᵀX_t)A⁻¹], where A is the pool's regularised
+    XᵀX. `Pool.spread` approximates it. It is linear in e, so the noise and the rest are spread separately.
 
-    Where the tasks differ in w*, the residual xᵀδ_t of the mean is correlated with x, since
+    Let δ_t be w*_t less the mean. Where the tasks differ in w*, the residual xᵀδ_t is correlated with x, as
     Var(xxᵀδ) = (δᵀCδ)C + CδδᵀC. The second part adds ∑_t H_t·δ_t·δ_tᵀ·H_tᵀ/n_t.
     """
 
@@ -232,7 +246,7 @@ class Together(Learning):
     def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
         pool = self.pool
         if pool.forgets and not self.signals_differ:
-            return lambda measured_on: None
+            return lambda measured_on: None  # P = 0 wherever a task looks, so there is no bias
 
         @_once_for_each_origin
         def mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
@@ -261,12 +275,12 @@ class Replayed(Learning):
     The pool is the stored samples S and task 2's. With H₁, Q₁, B from task 1, and H_S, P from the pool:
 
         ρ = n₁ − tr H_S·H₁      κ = tr(PH₁)/ρ      L = P + κH_S      g = ((1 − κ)σ₁² + tr C₁(L − κI)B)/ρ
-        Y = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Y + Yᵀ
+        Z = g·H_S·Q₁·Lᵀ         K = LBLᵀ + Z + Zᵀ
         e_S = σ₁² + tr C₁K − 2κgn₁ − κ²(σ₁² + tr C₁B)      e₂ = σ₂² + tr C₂K      new B = K + spread(e_S, e₂)
 
-    If the stored samples were fresh, this would be `Together` from task 1's error, with L = P and Y = 0. But
+    If the stored samples were fresh, this would be `Together` from task 1's error, with L = P and Z = 0. But
     task 1's fit has already used them, so they pull less: κ is the part of their share H_S that is left
-    unfitted, and Y is the correlation of their labels with that fit. e_S and e₂ are the variances of the two
+    unfitted, and Z is the correlation of their labels with that fit. e_S and e₂ are the variances of the two
     groups' residuals. This is a random-matrix heuristic, and has been checked only by simulation.
     """
 
@@ -315,6 +329,7 @@ class Replayed(Learning):
             cross = c.of(g) * pool(c).fitted[0] * first(c).inverse * c.transposed(keep)
             return c.sandwich(keep, error(c)) + cross + c.transposed(cross)
 
+        # `stored` becomes e_S, and `later` is tr C₂K.
         stored, later = s.sums((weighed(left, 0), weighed(left, 1)))
         stored += noise - 2 * k * s.of(g) * self.samples - k * k * (noise + seen)
         return total_of(left, self.pool.spread([stored, noise2 + later]))

@@ -116,7 +116,7 @@ def best_scalar(model: Model) -> Model:
     """The model under the γ with which Σ = γI has the least risk."""
     nothing, instance = model.under(ScalarSigma()), model.instance
     if not any(compare(task.sigma2, 0) for task in instance.tasks[1:]) and not instance.signals_differ:
-        return nothing  # a penalty then only keeps old errors
+        return nothing  # the later labels are exact and share one w*, so a penalty only keeps old errors
     return _best_size(nothing, GRCL, lambda gamma: model.under(ScalarSigma(gamma)))
 
 
@@ -147,6 +147,7 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
 
     estimate, margin = knob_steering(at_zero)
     steering = cache(lambda log_value: max(estimate(under(log_value), learner), -1e300))
+    # The largest n is below 10 to the number of its digits, so the scan starts below 1/(100n).
     losses = {decade: steering(decade) for decade in range(-len(str(max(at_zero.instance.samples))) - 2, 2)}
     for _ in range(_DECADES):
         decade = min(losses, key=losses.__getitem__)

@@ -1,4 +1,13 @@
-"""`plan` on real labels: its result, and how that is read off a finished search."""
+"""`plan` on real labels: its result, and how that is read off a finished search.
+
+A *head* here is a linear last layer, fitted with the ridge ρ to the user's features; it is not the paper's J.
+A *run* trains every learner on the same random rows of each task, and scores it on the other rows. As w* is
+unknown, the *risk* is the held-out mean squared error, summed over the tasks, and is no excess risk.
+
+A *rule* is a way to spend memory, such as the top k directions of the earlier tasks' Gram matrix XᵀX/n.
+The whole of that matrix gives joint learning. `Search` tests a ladder of sizes of each rule against the goal
+(heads/search.py). This module turns its verdicts into advice, a table, a chart and a Σ to save.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -173,11 +182,14 @@ class HeadPlan(DrawableResult):
                 f"{_TITLES[rule]} is not shown to meet the goal; loosen it, or take another rule"
             )
         method: Any = "topk" if rule in ("ocl", "joint") else rule
-        rank = 0 if rule == "ocl" else choice.k
+        rank = 0 if rule == "ocl" else choice.k  # the k of joint learning is None, which keeps everything
         return ContinualRidge(rank, self.ridge, method=method, regress=self.problem.classes is None)
 
     def with_saved(self, progress: Progress | None = None) -> "HeadPlan":
         """The plan with `saved`: the scores of the Σ that `sigma` gives, if any such Σ meets the goal.
+
+        `topk` takes its Σ from the rows of each run. A saved Σ is fixed in advance, from all the rows, so it
+        makes another learner, which is measured by itself and may need a larger k.
 
         Args:
             progress: Called with the work done and the work in all.
@@ -203,6 +215,8 @@ class HeadPlan(DrawableResult):
                 "loosen it, or let boundcalc.ContinualRidge take Σ from the rows that it trains on",
                 option="--save-reg",
             )
+        # Each task after the first has Σ = FᵀF for its factor F, on the inputs (x − centre, constant).
+        # It is stored as the unit rows of F and their squared lengths.
         factors, (centre, constant) = self._search.experiment.population.sigma(saved.k)
         lengths = [np.linalg.norm(factor, axis=1) for factor in factors]
         steps = [LowRankSigma(f / x[:, None], np.square(x)) for f, x in zip(factors, lengths, strict=True)]
@@ -299,6 +313,7 @@ def head_plan(
     jobs: NumberLike,
     progress: Progress | None,
 ) -> HeadPlan:
+    """Search for the least memory that meets the goal, and gather each rule's chosen size and curve."""
     sampling = Sampling.of(default_runs(problem) if runs is None else runs, seed, jobs)
     search = Search(Experiment(problem, sampling), goal)
     search.run(progress)
@@ -334,6 +349,7 @@ def head_plan(
 
 
 def _choice(search: Search, candidate: Candidate) -> HeadChoice:
+    """One row of the table: a candidate's scores, its memory, and whether it meets the goal."""
     experiment, verdict = search.experiment, search.verdict(candidate)
     found, joint_risk = HeldOut.of(experiment.scores(candidate)), experiment.scores(JOINT).risk.mean()
     size = None if candidate in (JOINT, OCL, DIAGONAL) else candidate.size

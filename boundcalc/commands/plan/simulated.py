@@ -54,7 +54,8 @@ _TOO_CLOSE_TO_CALL = 0.001  # only `--runs` goes on to tell a risk from the goal
 def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanSizes:
     """The sizes to measure. They stop at the earlier tasks' samples, since storing those would cost less.
 
-    With `true_directions` the paper's k = #{i : μᵢ ≥ 1/n} is measured too, which may be more.
+    With `true_directions` the top k are those of the true covariances, and the paper's k = #{i : μᵢ ≥ 1/n} is
+    measured too, which may be more. Otherwise they are the sample's, and `saved` measures the true ones.
     """
     matrices = instance.parsed.matrices
     ranks = [support(task.spectrum).size for task in instance.tasks]
@@ -89,6 +90,7 @@ class _AgainstGoal(NamedTuple):
     A few huge risks would hide that a size misses the goal. So that excess is also measured with a cap.
     They would also hide that a full memory meets it, which shows in its distance from joint learning.
 
+    A run's first risk is that of joint learning. The sizes of each way follow, beginning with the top k.
     A run gives four rows: each risk R, R − goal, min(R − goal, goal), and |R − joint|. The capped excess is
     never above the plain one, so a positive mean of either shows a miss. A size meets the goal if its plain
     excess is shown not to be positive, or if it equals joint learning on every draw and the goal allows that.
@@ -173,10 +175,13 @@ def simulated_plan(
         _AgainstGoal(scan, goal, 0),
         _AgainstGoal(scan.only(ScanSizes(sizes.topk)), goal, 1),
     )
+    # `shared` counts the first runs, which measure every way. A run costs more if the scan has found that
+    # rounding forces it to fit the sizes one by one.
     shared = most_runs(sizes, scan.one_by_one)
     shared = min(shared, max(_FIRST_LOOK, shared // 8))
     most = max(shared, most_runs(top_alone.scan.sizes, scan.one_by_one))
     first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
+    # The later runs add to the columns of joint learning and the top k only.
     moments = start = Moments(shared, *(x[:, : 1 + len(sizes.topk)] for x in (first.mean, first.spread)))
 
     closest = 0.0 if runs_given else _TOO_CLOSE_TO_CALL

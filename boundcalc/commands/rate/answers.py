@@ -125,7 +125,11 @@ def _settled(log_ns: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
 
 
 def _unsettled(log_ns: Doubles, logs: Doubles, powers: Doubles) -> Fit | None:
-    """The last of the estimates `powers`, with room for what they may still drift."""
+    """The last of the estimates `powers`, with room for what they may still drift.
+
+    There is no fit if a reading between the last two is about 10% off their line, if the slopes or the
+    estimates change ever faster, or if the exponent would be uncertain by 1/2 or more.
+    """
     slopes, drift = _slopes(log_ns, logs), np.diff(powers)
     if _off_the_line(log_ns, logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
         return None
@@ -358,7 +362,7 @@ def _evidence(readings: Sequence[Reading], rate: Leading | None) -> tuple[Eviden
 
 
 def confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
-    """A derived rate, held against the exact engine."""
+    """A derived rate, held against the exact engine. Its `agreement` says whether the readings confirm it."""
     readings = ladder.readings
     if not isinstance(rate, Leading):
         agrees = agreement(readings, rate, None)
@@ -370,7 +374,7 @@ def confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
     constant = size if 0 < size < math.inf else None
     agrees = agreement(readings, rate, constant)
     if agrees == "contradicted" and ladder.tiny_entry:
-        agrees = "unreached"
+        agrees = "unreached"  # a tiny fixed entry may take effect only beyond the largest n that is read
     if agrees == "contradicted" and constant is not None and agreement(readings, rate, None) != agrees:
         # The order stands, but the engine levels off elsewhere: the limit may lie beyond its reach.
         constant, agrees = None, "consistent"
@@ -445,7 +449,8 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
     def condition10() -> bool | None:
         if isinstance(question.parsed.reg.value, ScalarSigma):
             return vanishes(lambda s: s.gamma + gap(corollary4_gap)(s), lambda m: m.instance.reg.gamma)
-        # This γ works if the heads are o(n) and each spectrum sums to at most 1. Failure proves nothing.
+        # (10) asks for some γ, so γ = 1/√(n·#(J ∪ K)) is tried. It works if the heads are o(n) and each
+        # spectrum sums to at most 1. Failure proves nothing.
         balanced = vanishes(gap(corollary4_gap), lambda m: m.balanced_gamma)
         return balanced or None
 

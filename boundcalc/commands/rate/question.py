@@ -79,16 +79,17 @@ def _growth(expression: Expression) -> Leading:
             case Node("inv", (divisor,)):
                 return _growth(divisor) ** -1
             case Node("exp", (exponent,)):
-                return _plain(exponential(expand(exponent)))
+                return _of_known_order(exponential(expand(exponent)))
             case Node("^", (base, exponent)):
-                return _plain(exponential(expand(exponent) * expand(base).log()))
+                return _of_known_order(exponential(expand(exponent) * expand(base).log()))
         raise
     if not positive:
         raise Underivable("the expression is not positive at large n")
     return leading(series)  # type: ignore[no-any-return]
 
 
-def _plain(growth: Leading) -> Leading:
+def _of_known_order(growth: Leading) -> Leading:
+    """Refuse a `faded` term, of which only an upper bound is known."""
     if growth.faded:
         raise Underivable("the expression lies between the powers of n and those of log(n)")
     return growth
@@ -199,6 +200,7 @@ def read_question(
     assume: Assumptions = None,
     most_symbols: int = limits.RATE_SYMBOLS,
 ) -> Question:
+    """The question that the options ask. The first task's own n is dropped, since n is the variable."""
     if part not in PARTS:
         raise InputError(f"unknown name {quoted(str(part))}; {suggestion(str(part), PARTS)}", option="--part")
     options = replace(parsed(problem), digits=None).with_first_task(n=number("--n", None))
@@ -294,4 +296,4 @@ def _check_symbols(question: Question, most: int) -> None:
         for name in sorted(names(question.claim.expression) - {"n", *symbols}):
             raise InputError(f"unknown name {quoted(name)}; write the claim in n", option="--expect")
         if not symbols:
-            question.claim.growth()
+            question.claim.growth()  # raises InputError now if the claim has no order that can be compared

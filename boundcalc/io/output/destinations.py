@@ -104,10 +104,12 @@ _KINDS = (
     _Kind("binary data", rb"[^\0]*\0", (), ()),
     _Kind(
         "a problem or statement file",
+        # After any comments, TOML starts with a [table] or with key = value.
         rb"""(?:\s|#.*\n)*+(\[\[?\w+\]|["']?[\w.-]+["']? *= *(["'\[{]|[-+.\w]+ *(#|\r?\n|$)))""",
         (".toml",),
         (),
     ),
+    # Data start with a number, perhaps after a bracket.
     _Kind("a table of data", rb"\[?\s*[-+]?\.?\d[-+./\de]*(\s|[,;\]]|$)", (), ("--save-reg",)),
     _Kind("a program", rb"#!", (".py", ".ipynb", ".sh"), ()),
     _Kind("a JSON file", None, (".json",), ("--output", "--certificate")),
