@@ -4,6 +4,7 @@ A learner's *route* has two parts. Its `Geometry` holds the covariances under th
 everything commutes, and otherwise as dense matrices. Its `Learning` is the formula, which depends on whether
 each fit uses the task's own samples, all the samples, or some stored ones. Σ must be fixed in advance, and
 not made from the sample. The *knobs* are a learner's settings: ridge, strength, decay and average.
+The learner called *projection* has no penalty: it freezes the top eigenvectors of the earlier tasks.
 """
 
 import math
@@ -121,7 +122,11 @@ class GaussianLearners:
         )
 
     def _sigma_matrix(self, learner: Learner, instance: Instance, reg: Regulariser, task: int) -> Eigen:
-        """The Σ of one task, where the covariances do not commute."""
+        """The Σ of one task, where the covariances do not commute.
+
+        A top-k Σ comes from the eigenvectors of the earlier covariances. Any other is diagonal. On the
+        coordinates that it keeps, it has the given γ, or else the sum of the earlier spectra.
+        """
         knobs, size = PlainKnobs.of(learner, instance), self._dense.size
         if isinstance(reg, TopK):
             return self._dense.earlier(*knobs.fading(task)).top(reg.size).times(knobs.strength)
@@ -162,7 +167,7 @@ def _sigma_of(learner: Learner, instance: Instance) -> Regulariser | None:
 
 
 def _knobs_of_sigma(learner: Learner, instance: Instance) -> Knobs:
-    """The knobs that shape the learner's Σ. None shapes the directions that projection freezes."""
+    """The knobs that shape the learner's Σ. No knob affects the directions that projection freezes."""
     return instance.knobs_of(learner.name) if learner.fit.penalty == "sigma" else Knobs()
 
 

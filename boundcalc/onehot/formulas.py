@@ -1,7 +1,7 @@
 """How a risk is written down, once for numbers, symbols and rates.
 
-A *term* is a function of one Coordinate `c`, such as (μ + λ)·w*². A *formula* is one of the Totals `s`,
-which combines sums of terms over all the coordinates, such as s.sigma2 * s.sum(term).
+A *term* is a function of one Coordinate `c`, such as (μ + λ)·w*². A *formula* is a function of the
+Totals `s`. It combines sums of terms over all the coordinates, such as s.sigma2 * s.sum(term).
 """
 
 from collections.abc import Callable
@@ -55,7 +55,7 @@ Formula: TypeAlias = Callable[[Totals], Scalar]
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """A risk as two terms: bias = ∑ bias_term, and variance = σ² ∑ variance_term."""
+    """A risk as two terms: bias = ∑ bias_term, and variance = noise_unit · ∑ variance_term."""
 
     bias_term: Term
     variance_term: Term

@@ -1,4 +1,8 @@
-"""Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above."""
+"""Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above.
+
+The bounds are written as sums over coordinates, in the p and u of `HeadAndTail`. Theorem 19 is taken as the
+last lines of its proof have it, with two corrections that docs/corrections.md explains.
+"""
 
 from boundcalc.gaussian.terms import (
     GaussianCoordinate,
@@ -71,15 +75,25 @@ def theorem19_bias(s: GaussianTotals) -> Scalar:
 
 
 def theorem19_bias_corrected(s: GaussianTotals) -> Scalar:
+    """The bias is ⟨P₁P₂GP₂P₁, w*w*ᵀ⟩, where each P projects away from that task's samples.
+
+    Lemma 31 for task 2 bounds P₂GP₂ by the diagonal M, with the coupling κ. The same lemma for task 1, with M
+    in the place of G, then bounds P₁MP₁, with the coupling κ′.
+    """
     return s.sum(lambda c: G.projected(M, KAPPA_PRIME)(c) * c.signal)
 
 
 def _direct_variance(c: GaussianCoordinate) -> Scalar:
-    """μ·uG is 1 on J and μ²/s² off it, which gives #(J∖K) and the sum outside both heads."""
+    """The terms without κ: task 2's noise on J, and task 1's noise outside K.
+
+    μ·uG is 1 on J and μ²/s² off it, which gives #(J∖K) and the sum outside both heads. The paper prints
+    #(J∩K), but Lemma 31 leaves this term only outside K.
+    """
     return (c.mu * H.u(c) if c.within(J) else 0) + (0 if c.within(K) else c.mu * G.u(c))
 
 
 def theorem19_variance(s: GaussianTotals) -> Scalar:
+    """As λ·pH = t²·uH, the κ part of M gives κt² ∑ uG·uH. Task 2's noise off J is at most s² ∑ uG·uH."""
     coupling = s.of(KAPPA) * s.of(H.level) ** 2 + s.of(G.level) ** 2
     return s.sigma2 / s.n * (s.sum(_direct_variance) + coupling * s.sum(lambda c: G.u(c) * H.u(c)))
 

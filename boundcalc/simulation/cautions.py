@@ -38,6 +38,7 @@ def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
 
 
 def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[Method]) -> Iterator[str]:
+    """The cautions about the problem, and then at most one about each learner's simulated mean."""
     if instance.d == math.inf:
         yield (
             "d is infinite, so only the first coordinates are sampled. The others hold under "
@@ -67,6 +68,7 @@ def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[
 
 
 def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
+    """Whether the mean is far from the exact risk. If all runs agree, any gap well above rounding is far."""
     if (z := z_score(simulated, exact)) is not None:
         return abs(z) > _SURPRISING
     return exact is not None and abs(simulated.risk - exact.risk) > 1000 * _ROUNDING * exact.risk
@@ -115,6 +117,7 @@ def nearly_square(instance: Instance) -> Iterator[str]:
     sizes = {GRCL.name: reg.size if isinstance(reg, Ranked) else 0, **instance.memories}
     for learner, size in ((LEARNERS[name], size) for name, size in sizes.items()):
         for task, (n, rank) in enumerate(own[1:], 1):
+            # Samples are stored for each earlier task. Directions count once, up to the samples seen so far.
             held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))
             if 0 < size < max(ranks[:task]) and n < rank:
                 fits.append((learner.title, n + held, together))

@@ -146,6 +146,7 @@ class BallOperations(Operations):
 
     def add(self, *terms: Ball) -> Ball:
         total = sum(terms, arb(0))
+        # Infinite terms are added up alone, so that the radius of a finite one does not blur the result.
         return total if total.is_finite() else sum([x for x in terms if is_infinite(x)] or terms, arb(0))
 
     def multiply(self, *factors: Ball) -> Ball:
@@ -239,6 +240,10 @@ class MajorantOperations(Operations):
         return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
 
     def decay(self, x: Majorant) -> Majorant:
+        """exp(−x), whose size is exp(−|x|·cos(arg x)) and whose angle is |x|·sin(arg x).
+
+        The least size needs |x| ≤ high, which may fail if x grows. So does the angle, unless x is real.
+        """
         if not x.angle < 1.57:  # past π/2 the real part of x may be negative
             return self.exp(x)
         lowest = (-x.high).exp() if x.decay >= 0 else 0
@@ -313,11 +318,14 @@ def may_be_negative(tree: Expression) -> bool:
             return all(map(may_be_negative, arguments))
         case Node("+" | "*" | "inv" | "min" | "sum" | "floor" | "ceil", parts) | Node("if", (_, *parts)):
             return any(map(may_be_negative, parts))
-    return isinstance(tree, Node) or tree == "w"
+    return isinstance(tree, Node) or tree == "w"  # any other operation may be, and of the names only w
 
 
 def vanishing_bases(tree: Expression) -> Iterator[Expression]:
-    """The differences and logarithms under a power or a divisor. Where one is 0, there may be a spike."""
+    """The differences and logarithms under a power, a divisor or exp.
+
+    Where one is 0, the term may have a spike that sampling would miss, as exp(−(i − 10⁵)²) has at i = 10⁵.
+    """
     for node in outside_sums(tree):
         if isinstance(node, Node) and node.op in ("^", "inv", "exp"):
             for part in outside_sums(node.args[0]):
@@ -327,7 +335,11 @@ def vanishing_bases(tree: Expression) -> Iterator[Expression]:
 
 
 class GuardedTerms(TermCompiler):
-    """Compiles trees without abbreviations to terms that may cancel or divide by 0."""
+    """Compiles a tree to a function of one Coordinate. A statement's abbreviations must be expanded first.
+
+    A `guarded` term runs in the algebras above, so it may cancel or divide by 0. The paper's terms do
+    neither, so they need no guard, and run in the faster plain operators of `TermCompiler`.
+    """
 
     def __init__(
         self, constant: Callable[[Expression], Any], comparison: Callable[[Node], Compiled], guarded: bool
@@ -337,6 +349,11 @@ class GuardedTerms(TermCompiler):
         self._constant, self._comparison, self._guarded = constant, comparison, guarded
 
     def leaf(self, tree: Expression) -> Compiled | None:
+        """The function for a tree that is evaluated whole, or None if the tree is to be taken apart.
+
+        A constant is worked out once. The chances 1 − (1 − p)ⁿ and (1 − p)^M are kept whole, because taking
+        them step by step would lose the digits of a small p.
+        """
         if not varies(tree) and (self._guarded or is_condition(tree)):
             value = self._constant(tree)
             if is_condition(tree):
@@ -373,6 +390,10 @@ class GuardedTerms(TermCompiler):
         return operations_of(at.arithmetic) if self._guarded else super().algebra(at)
 
     def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
+        """The node as an operation of the algebra and its arguments, of which some are compiled already.
+
+        `Operations` takes only constant exponents, so a^b becomes exp(b·log a) where b varies.
+        """
         if not self._guarded:
             return super().form(node)
         match node:
@@ -387,6 +408,7 @@ class GuardedTerms(TermCompiler):
 
 
 def _lifted(value: Scalar, c: Coordinate) -> Scalar:
+    """The value as a number of the coordinate's arithmetic. A Coordinate may give a plain int, such as 0."""
     return operations_of(c.arithmetic).number(Fraction(value)) if isinstance(value, int) else value
 
 

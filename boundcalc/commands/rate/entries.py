@@ -3,6 +3,9 @@
 Most entries, such as i^−2/n, are a factor in n times a `Curve` in i. A formula that does not separate in this
 way is a `Blend`. An `Entry` holds either kind. It gives its value at one index as a series in n, and its
 shape, which is its order of growth in i.
+
+A formula may hold symbols, such as the a of i^−a. Where numbers are needed, each symbol takes its value at
+the *trial point*, at which the derivation is being run (symbols.py).
 """
 
 import math
@@ -29,7 +32,7 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Real, accurately, precision
 from boundcalc.numerics.totals import total
 from boundcalc.numerics.vectors import Size, Vector
 
-_GUARD_BITS = 1000
+_GUARD_BITS = 1000  # the most extra bits that are spent on a value whose formula cancels
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +69,14 @@ class Curve:
 
         For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on. It gives (2, True).
         """
+        # Only the listed start and the next entry are inspected. Later pieces are monotone, by their trend.
         first = self.vector.pieces[0]
         listed = int(min(first.stop + 1 if first.source.trend is None else 2, self.size))
         heights = self.vector.doubles(listed)
         if not self.sign:
             return listed + 1, False
         heights *= self.sign
+        # `start` follows the last entry of another sign, and `peak` is the last index to which f rises.
         doubtful = map(int, np.flatnonzero(heights <= 0)[::-1] + 1)  # a 0 may be an underflow
         start = next((i for i in doubtful if sign(self.vector.exact(i)) != self.sign), 0) + 1
         peak = int(np.flatnonzero(np.diff(heights) > 0).max(initial=-1)) + 2
@@ -202,7 +207,7 @@ class Entry(NamedTuple):
         return self.mirror is None and (self.curve is None or self.curve.falls)
 
     def equals(self, other: "Entry") -> bool:
-        """Whether the two are surely the same."""
+        """Whether the two are surely the same. It is for entries of w*, which never have a mirror."""
         formulas = [entry.curve and entry.curve.formula for entry in (self, other)]
         return formulas[0] == formulas[1] and (self.factor - other.factor).is_zero
 
@@ -212,7 +217,11 @@ class Entry(NamedTuple):
         return self.factor * self.curve.at(self.mirror - index if self.mirror else index)
 
     def leading(self, of_plain: Callable[["Entry"], Any]) -> Any:
-        """Its leading term at some place, given that of any entry which is not 0 and is no Blend."""
+        """Its leading term as n → ∞, at the indices that the caller has in mind.
+
+        `of_plain` gives the leading term there of an entry that is not 0 and is no Blend. For a Blend it is
+        called on each part in i, and the formula then combines the results.
+        """
         if not isinstance(whole := self.curve, Blend):
             return 0 if self.factor.is_zero else of_plain(self)
 

@@ -60,6 +60,8 @@ class HeatMap(NamedTuple):
 
 
 class Phase(NamedTuple):
+    """The part of a phase diagram where one law holds."""
+
     label: str
     pixels: Any
     """pixels[j][i] says whether it holds between xs[i] and xs[i + 1], and between ys[j] and ys[j + 1]."""
