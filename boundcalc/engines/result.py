@@ -32,7 +32,7 @@ class MethodTerms:
     """The bias on each of `REGIONS`, for J = {μ ≥ 1/n} and K = {λ ≥ 1/n}; empty in the Gaussian design."""
     variance_by_region: Mapping[str, Number]
     carried_variance: Number | None
-    """The variance from the noise of the earlier tasks."""
+    """The variance from the noise of the earlier tasks, which the tables call "carried over"."""
     fresh_variance: Number | None
     """The variance from the noise of the last task."""
     risk_by_task: tuple[Number, ...]

@@ -4,6 +4,9 @@ A run draws each task's inputs once, and every learner is fitted to them. A lear
 labels, so the label noise is never drawn. Each row's noise gets a column of labels of its own, which makes
 the mean over the noise exact. The first column then gives the bias, and the others give the variance.
 
+Everything is measured from w̄, the best single model, which is `population.w`. The first column of labels is
+y − Xw̄ without noise, so it is 0 if the tasks share w*. A fit gives the error w − w̄, which starts at −w̄.
+
 Inputs are drawn *white*, with the covariance I, and then *coloured* to the task's covariance (designs.py).
 
 To detect round-off, the first run is repeated on slightly perturbed inputs. That is a spot check, and no
@@ -54,7 +57,7 @@ def _penalty_rows(instance: Instance) -> int:
             rows = earlier
         case SketchedSigma():
             rows = reg.size
-        case _:  # a Σ of full rank adds none
+        case _:  # a diagonal Σ adds a row for each γ > 0, but none if all d are, as it then acts as pulls
             rows = max(int(kept.size) % d for kept in _sigma_model(instance).kept)
     return int(max(rows, min(instance.memories.get(PROJECTION.name, 0), d)))
 
@@ -70,6 +73,9 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
     A fixed Σ is worked out here, once: as `pulls`, the diagonal of nΣ, or as `anchors`, matrices S with
     SᵀS = nΣ. Any other is only named, and is made anew from each run's sample. `knobs` has the learner's
     ridge, strength, decay and average.
+
+    Replay is the fit with "stored" samples, and projection the one with a "frozen" penalty. `runner.size` is
+    their memory. Joint learning and OCL have no penalty, and the branches after theirs are the kinds of Σ.
     """
     fit, knobs, instance = runner.learner.fit, runner.knobs, runner.instance
     reg, without_memory = instance.reg, Recipe(Fit(), PlainKnobs(knobs.ridge))
@@ -98,6 +104,8 @@ def _recipe(runner: Runner, population: Population) -> Recipe:
 
 
 class DenseExperiment:
+    """The runs of all learners on shared draws. A batch is always a single run."""
+
     batch_size = 1
 
     def __init__(self, instances: Sequence[Instance]) -> None:
@@ -127,6 +135,7 @@ class DenseExperiment:
         return d * len(first.tasks) * (len(instances) + 4 + fixed * penalty) + jobs * worker
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        """Draw run number `index`, and give each learner's five `_risks` as a column."""
         random, population = generator(seed, index), self.population
         drawn = [
             [design.draw(random, size) for size in parts]
@@ -146,7 +155,11 @@ class DenseExperiment:
             yield found
 
     def _with_noise(self, drawn: Sequence[Sequence[DenseSample]]) -> list[list[Rows]]:
-        """Each task's rows, with a column of labels for each row's noise, in units of the largest σ."""
+        """Each task's rows, with a column of labels for each row's noise, in units of the largest σ.
+
+        `width` counts the columns in use. A part's labels are padded with zeros to that width before its own
+        columns are added, so that no two rows share their noise.
+        """
         population, tasks = self.population, []
         width, largest = population.w.shape[1], max(population.noises)
         for design, parts, noise in zip(population.designs, drawn, population.noises, strict=True):
@@ -163,6 +176,8 @@ class DenseExperiment:
     def _measures(
         self, rows: Sequence[Sequence[Rows]], drawn: Sequence[Sequence[DenseSample]], stream: tuple[int, int]
     ) -> Iterator[Doubles]:
+        """Fit each learner to `rows`. Replay stores a task's first parts, and a sketch adds up all parts."""
+
         def stored(size: int) -> list[Rows]:
             return [Rows.stacked(task[: self.stored.index(size) + 1]) for task in rows[:-1]]
 
@@ -181,7 +196,10 @@ class DenseExperiment:
             raise ill_conditioned() from None
 
     def _risks(self, errors: Doubles) -> list[float]:
-        """Risk, bias and variance, and then the bias and variance on task 1."""
+        """Risk, bias and variance, and then the bias and variance on task 1.
+
+        A task that comes round again counts only once. w̄ is a single column, so the first gives the bias.
+        """
         population = self.population
         by_task = np.array([design.risks(errors) for design in population.designs[: population.counted]])
         columns = population.w.shape[1]
@@ -190,6 +208,7 @@ class DenseExperiment:
         return [bias.sum() + variance.sum(), bias.sum(), variance.sum(), bias[0], variance[0]]
 
     def estimates(self, moments: Moments) -> list[Simulated]:
+        """The means of the five `_risks`, with standard errors for the risk and the two parts on task 1."""
         pairs = zip(moments.mean.tolist(), moments.stderr.tolist(), strict=True)
         return [Simulated(mean[0], stderr[0], *mean[1:], *stderr[3:]) for mean, stderr in pairs]
 

@@ -50,8 +50,10 @@ def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Mode
     """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut.
 
     The cut is the first at which both have a negligible share of their risk beyond it, or else the last. No
-    fit may have more than the share TOLERATED there. In the models `standing_in`, OCL's exact risk takes the
-    place of one that is unknown, so there the rest must be negligible.
+    fit may have more than the share TOLERATED there.
+
+    `standing_in` are the models with a learner that has no exact formula. `fits` has OCL in its place, since
+    far coordinates are hardly ever seen. That is not exact, so the rest must then be negligible.
     """
     first = fits[0][1]
     if first.instance.d < math.inf:

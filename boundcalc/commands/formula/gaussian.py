@@ -81,9 +81,11 @@ class _GeneralGaussian(Generic, GaussianTotals):
         """Whether to keep sums from standing inside sums, which a reader of the JSON could not evaluate."""
 
     def defined(self, term: Expr) -> Expr:
+        """The term as it is: with positive eigenvalues there is no 0/0 to guard against."""
         return term
 
     def _set(self, name: str) -> Expr:
+        """The condition that i is in a set. J and K are the heads, and any other set has every i."""
         if name not in (J, K):
             return sympy.true
         entry = self.values[spectrum_name((J, K).index(name))]
@@ -91,6 +93,8 @@ class _GeneralGaussian(Generic, GaussianTotals):
         return self.set_symbol(name, entry >= least, f"the head of task {(J, K).index(name) + 1}")
 
     def cases(self, term: GaussianTerm) -> Traced:
+        """The values that the term takes at coordinate i, each with the set on which it takes it."""
+
         def compute(marks: Marks) -> Expr:
             setting = Setting.shared(2, self.n, self.sigma2, NoSigma())
             c = _NamingCoordinate(sample(Binomials(self.workspace), self.values, marks), setting, self.of)
@@ -136,6 +140,7 @@ class _InstanceGaussian(GaussianTotals):
             instance.d,
             instance.facts,
             Binomials(instance.facts.workspace),
+            # A set is a vector that is ∞ on its members and 0 elsewhere, so i is in it if the entry is ≥ i.
             lambda name, values: [AtLeast(values[name], values[POSITION])],
             partial(GaussianCoordinate, setting=Setting.of(instance.problem), of=self.of),
         )
@@ -166,7 +171,7 @@ def _separated(value: Expr) -> dict[Expr, Expr]:
     """A term as a sum of constants times parts that vary with i and hold no named quantity, by part."""
     if INDEX not in value.free_symbols:
         return {sympy.S.One: value}
-    if not value.has(sympy.Dummy):
+    if not value.has(sympy.Dummy):  # a named quantity is a Dummy
         return {value: sympy.S.One}
     parts = [_separated(part).items() for part in value.args]
     found: dict[Expr, Expr] = defaultdict(int)
@@ -193,7 +198,8 @@ def _interpolation(task: int, z: Expr) -> Approximated:
     """The approximate update for d > n: H = μ/(μ + z), P = z/(μ + z), Q = 1/(μ + z) at an eigenvalue μ.
 
     z is the positive root of ∑ μ/(μ + z) = n. The fit of least norm acts about like a ridge z on the true
-    covariance: it learns the share H of the error along an eigenvector, and leaves the share P.
+    covariance: it learns the share H of the error along an eigenvector, and leaves the share P. This H is not
+    the paper's covariance.
     """
 
     def share(field: str, letter: str) -> GaussianTerm:
@@ -236,6 +242,12 @@ class GaussianRisk(_AboutOcl):
     )
 
     def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+        """The blocks of the page, and the expressions for the JSON, for two tasks and no given problem.
+
+        `InTurn` carries the error's second moment through the tasks' updates. For d > n both tasks
+        interpolate, each with its own root z. For n > d + 1 task 2 determines the fit alone, so only its
+        update counts, and the bias is 0. Tasks are numbered from 0, and None asks for the risk on both.
+        """
         totals = _GeneralGaussian(workspace)
         names = [workspace.spelled(sympy.Dummy(), *side.left) for side in self.sides]
         roots = [
@@ -245,13 +257,15 @@ class GaussianRisk(_AboutOcl):
         in_turn = InTurn(
             signals_differ=False, updates=[_interpolation(task, z) for task, z in enumerate(roots)]
         )
+        # The page has the approximate risk as one sum. `counts` are the sums ∑ μ/(μ + z), which equal n.
         error = in_turn.carried(totals, lambda c: c.signal, noisy=(0, 1))
         assert error is not None, "the error of w = 0 is never quite forgotten"
         risk = totals.sum(weighed(error, None))
         counts = [totals.sum(lambda c, u=update: u.shares(c).fitted) for update in in_turn.updates]  # type: ignore[misc]
+        # The JSON has its bias and variance apart, with no sum inside another.
         totals.flat = True
         near = _with_risk(*in_turn.risks(totals, [None]))
-        totals.naming = False
+        totals.naming = False  # the exact risk is short enough to write in full
         determined = InTurn(
             signals_differ=False, updates=[_least_squares(1, totals.n - totals.d)], forgets_start=True
         )
@@ -280,10 +294,16 @@ class GaussianRisk(_AboutOcl):
         }
 
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
+        """OCL's exact bias, variance and risk on one problem.
+
+        A task with enough samples wipes out the earlier error on the coordinates that it sees, where its
+        eigenvalue is not 0. So each coordinate keeps only the noise of the last task to see it. Every task
+        that is the last for some coordinate must have n > rank + 1, or n ≥ rank if there is no noise.
+        """
         if instance.parsed.matrices and not instance.parsed.matrices.commute:
             raise InputError("OCL has no formula to write out: G and H do not commute; use `boundcalc risk`")
         if numbers is not None:
-            self._exact(GaussianModel(numbers))
+            self._require_exact(GaussianModel(numbers))
         facts, tasks = instance.facts, instance.problem.tasks
         totals = _InstanceGaussian(
             instance, {free_name(place): support(task.spectrum, facts) for place, task in enumerate(tasks)}
@@ -301,7 +321,8 @@ class GaussianRisk(_AboutOcl):
         )
         return _with_risk(sympy.S(bias), totals.sigma2 * variance)
 
-    def _exact(self, model: GaussianModel) -> InTurn:
+    def _require_exact(self, model: GaussianModel) -> InTurn:
+        """The numeric engine's formula for OCL. Refuses unless every update is exact least squares."""
         learning = model.in_turn()
         if isinstance(learning, NoFormula):
             raise InputError(f"OCL has no formula here: {learning.reason}; use `boundcalc simulate`")
@@ -311,7 +332,7 @@ class GaussianRisk(_AboutOcl):
 
     def values(self, numbers: Instance) -> Sums:
         model = GaussianModel(numbers)
-        learning = self._exact(model)
+        learning = self._require_exact(model)
         return model.compute(
             lambda s: _with_risk(*learning.risks(s, [None])), numbers.parsed.digits, exact=True
         )

@@ -45,7 +45,7 @@ def latex_theorem(theorem: Theorem) -> str:
     for sign, constant, tree in theorem.chain():
         parts += [sign, transcription.value(constant) * transcription.value(tree)]
     conditions = [transcription.value(tree) for tree in theorem.assumptions]
-    blocks = [Block("", [Equation(tuple(parts[1:]))])]
+    blocks = [Block("", [Equation(tuple(parts[1:]))])]  # the first member has no sign before it
     page = PageLayout(transcription.workspace, blocks, conditions, latex=True)
     displays = {title: latex_display(rows) for title, rows, _ in page.blocks}
     lines = [rf"\noindent\textbf{{Theorem}} ({latex_prose(theorem.name)}). {latex_prose(theorem.setting())}"]
@@ -127,7 +127,11 @@ class _Transcription(Algebra):
         )
 
     def _last_step(self, name: str) -> Expr:
-        """`keep` or `fresh`, as docs/statements.md defines them."""
+        """`keep`, the share of the squared error that the last task leaves, or `fresh`, its variance per σ².
+
+        With N samples of the coordinate and the penalty p = n(γ + ridge), they are P(N = 0) +
+        E[p²/(N + p)²; N > 0] and E[N/(N + p)²; N > 0]. `Mean(f, N)` is E[f; N > 0].
+        """
         ridge = self.theorem.ridge
         entry = "gamma" if ridge is None else Node("+", ("gamma", ridge))
         count, penalty = self._count(self.theorem.tasks), self.value(Node("*", ("n", entry)))
@@ -201,6 +205,7 @@ class _Transcription(Algebra):
         return (Held(base) if has_number and not is_reciprocal else base) ** exponent
 
     def q(self, chance: Expr) -> Expr:
+        """(1 − chance)ⁿ, the chance that none of n samples shows the coordinate."""
         return self.power(1 - chance, self.value("n"))
 
     def abs(self, x: Expr) -> Expr:

@@ -64,6 +64,7 @@ def load(file: DataFile) -> CellTable | list[NDArray[Any]]:
     from boundcalc.io.files.text import read_table  # Slow to import, and arrays need none of it.
 
     if len(content) > limits.FILE_ENTRIES:
+        # The commonest separator estimates the entries, so that a huge table is refused before it is parsed.
         check_size(file.name, entries=max(map(content.count, "\n\r,;\t| ")))
     return read_table(content, file)
 
@@ -102,6 +103,7 @@ def _load_npy(stream: IO[bytes], name: str) -> NDArray[Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
             values = npy.read_array(stream, allow_pickle=False)
+        # NumPy stores text as 4-byte code points, and a damaged file may have some that are no characters.
         if (
             values.dtype.kind == "U"
             and (values.ravel().view(values.dtype.str[0] + "u4") > sys.maxunicode).any()

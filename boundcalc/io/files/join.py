@@ -125,9 +125,11 @@ def _unseen_share(column: Column, other: Column) -> str:
     """The share of a task's mass that lies where the other task has none."""
     values, unseen = column.doubles, other.doubles == 0
     if other.exact is not None:
+        # A double of 0 may be a tiny value that underflowed, so the exact value decides.
         written, rows = other.written(), np.flatnonzero(unseen).tolist()
         unseen[rows] = [written[row] == "0" or not other.exact[row] for row in rows]
     if column.exact is not None and not np.finfo(np.float64).tiny < values.max() < np.inf:
+        # The values are beyond the range of doubles, so they are scaled exactly first.
         largest = max(column.exact) or Fraction(1)
         values = np.array([float(value / largest) for value in column.exact])
     if not values[unseen].any():
