@@ -23,7 +23,7 @@ class Top(NamedTuple):
 
 
 class Frequent(NamedTuple):
-    """Where that sum is at least 1/n."""
+    """Where the sum of the spectra before `task`, with the `decay` of `Top`, is at least 1/n."""
 
     task: int
     decay: Any = None
@@ -148,7 +148,7 @@ class BestScalar(Isotropic, Best):
 
 
 class TopK(Ranked, FromSpectra):
-    """The k largest eigenvalues of the earlier tasks (Corollary 8). On dense inputs they are the sample's."""
+    """The k largest eigenvalues of the earlier tasks (Example 8). On dense inputs they are the sample's."""
 
     kind, example = "topk", "topk:10"
     description = "the top {size} of {source}{sampled}"

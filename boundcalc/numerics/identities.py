@@ -68,9 +68,10 @@ class Algebra:
             return sympy.Rational(value.numerator, value.denominator)
         parts = [self._written(argument) for argument in value.arguments]
         if value.function is reals.zeta and parts[1:] == [1]:
-            parts.pop()
+            parts.pop()  # Hurwitz's ζ(s, 1) is Riemann's ζ(s)
         if value.function in _TO_SYMPY and not _too_large(value, parts):
             return _TO_SYMPY[value.function](*parts)
+        # The same function of the same parts is one unknown. A value with no function is its own key.
         unknown = self._unknowns.setdefault((value.function or value, *parts), sympy.Dummy(real=True))
         self._meanings[unknown] = value
         return unknown
@@ -87,7 +88,10 @@ def _too_large(value: Irrational, parts: list[Any]) -> bool:
 
 
 def _terms(expression: Any) -> float:
-    """A bound on the number of terms that multiplying out gives."""
+    """A bound on the number of terms that multiplying out gives.
+
+    A sum of t terms to the power p has at most C(t + p − 1, p). Counting stops just above `_MOST_TERMS`.
+    """
     counts = [_terms(argument) for argument in expression.args]
     if expression.is_Pow and expression.exp.is_Rational:
         degree = min(math.ceil(abs(expression.exp)), _MOST_TERMS)

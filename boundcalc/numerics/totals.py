@@ -48,7 +48,10 @@ def exact_sum(values: list[Real]) -> Real:
 
 
 def _piece_total(vector: Vector, piece: Piece) -> Real:
-    """The sum of one piece: exactly, as a geometric series, as Hurwitz zeta values, or else estimated."""
+    """The sum of one piece: exactly, as a geometric series, as Hurwitz zeta values, or else numerically.
+
+    The piece covers start ≤ i < stop. A `Monomial` is factor·i^power·ratio^(i−1)·log(i+1)^logs.
+    """
     start, stop, source = piece
     if isinstance(source, Constant):
         return source.value * int(stop - start) if source.value != 0 else Fraction(0)
@@ -71,7 +74,7 @@ def _piece_total(vector: Vector, piece: Piece) -> Real:
     layout = Layout(stop - 1, {"entry": vector}, {"piece": Selection((Span(start, stop),))})
 
     def entry(sample: Sample) -> Ball:
-        return sample.values["entry"] if sample.marks else 0
+        return sample.values["entry"] if sample.marks else 0  # only the piece's coordinates are marked
 
     return lazy_sum(layout, entry)
 
@@ -86,7 +89,8 @@ def _zeta(exponent: Real, start: int) -> Real:
 def _binary_sum(values: Doubles) -> Fraction:
     """Add doubles without rounding: halves of the mantissas are added exponent by exponent.
 
-    A half has at most 27 bits, so up to 2²⁶ of them add up exactly in the 53 bits of a double.
+    A half has at most 27 bits, so up to 2²⁶ of them add up exactly in the 53 bits of a double. The least
+    double is 2⁻¹⁰⁷⁴, so adding 1074 turns every exponent into an index below 2100.
     """
     upper, lower = np.zeros((2, 2100))
     for first in range(0, len(values), CHUNK):
@@ -111,6 +115,7 @@ def converges(term: Callable[[Ball], Ball]) -> bool:
     for octaves in (2**200, 2**12, 2**9, 2**6):
         with precision(DOUBLE_BITS):
             logs = (math.isqrt(octaves) if octaves > 2**12 else octaves // 4, octaves)
+            # arb((m, t)) is m·2^t, so each height is i·log₂(i)·|term(i)| at i = 2^t.
             steps = [[abs(term(arb((1, t)))) * arb((t, t)) for t in (log, 2 * log)] for log in logs]
             if all(height < arb((1, -(2**20))) for height in steps[1]):
                 return True

@@ -4,6 +4,9 @@ Here a head is a ridge regression on fixed features, and not the paper's set of 
 covers real labels, so each learner is fitted on rows drawn from the user's data, and scored on held-out rows.
 A `Candidate` is a learner with its memory size. An `Experiment` measures many candidates on the same draws,
 so problems that differ only in their memories share one.
+
+Beside joint learning, OCL and GRCL there is always the learner "diagonal", whose Σ is diagonal as in EWC.
+Projection and replay are added if the user gives their sizes, which are the problem's `memories`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,7 +58,7 @@ _TITLES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL", "diagonal": "diagonal
 class HeadMethod:
     simulated: HeldOut
     memory: int | None
-    """The rank, or replay's M, where the learner has such a size."""
+    """The rank, or the rows that replay stores of each earlier task, where the learner has such a size."""
     numbers: int
     """The numbers stored between tasks, beside the head itself."""
     bytes: int
@@ -83,7 +86,7 @@ class HeadSimulation(Result):
     runs: int
     seed: int
     ridge: float
-    """ρ, or the median of those that the runs chose."""
+    """The ridge penalty ρ of every fit, or the median of those that the runs chose."""
     floor: None = None
     methods: Methods[HeadMethod]
 
@@ -284,11 +287,17 @@ def _simulation(
 
 
 def _regularised(problem: Labelled, experiment: Experiment) -> Candidate:
-    """GRCL, with the Σ of --reg."""
+    """GRCL, with the Σ of --reg.
+
+    The rule `head` is the top k, where k counts task 1's eigenvalues that are at least 1/n. The rule
+    `empirical` is the whole of the earlier samples' XᵀX/n, which is the top k at full rank.
+    """
     reg = problem.reg.value
     if experiment.matrix is not None:
         size = max(map(len, experiment.matrix.factors))
-        # A Σ that was saved from these very rows holds the held-out ones too, and they must be taken out.
+        # A Σ that was saved from these very rows holds the held-out ones too, which would flatter its score.
+        # The method "population" builds that Σ again in each run, without the rows that it is scored on,
+        # whereas "matrix" uses Σ as it is given.
         is_own = _saved_head(reg) and experiment.matrix.equals(experiment.population.sigma(size))
         return Candidate("population" if is_own else "matrix", size)
     match reg:
@@ -316,7 +325,12 @@ def _saved_head(reg: Regulariser) -> HeadSigma | None:
 
 
 def _given_sigma(problem: Labelled) -> FixedSigma | None:
-    """The Σ of --reg matrix: or diag:. One that was not saved for a head leaves the intercept free."""
+    """The Σ of --reg matrix: or diag:, as a factor F with Σ = FᵀF for each task after the first.
+
+    A head's inputs are the centred features and then a constant, which carries the intercept. A Σ that was
+    saved for a head covers them all, and comes with its centring. Any other Σ is about the features as they
+    are, so its centre is 0, and F gets a last column of zeros, which leaves the intercept free.
+    """
     spec, columns, steps = problem.reg.value, problem.inputs - 1, len(problem.samples) - 1
     with blaming("--reg"):
         if (head := _saved_head(spec)) is not None:
@@ -335,7 +349,10 @@ def _given_sigma(problem: Labelled) -> FixedSigma | None:
 
 
 def _in_eigenbasis(problem: Labelled) -> Doubles:
-    """The factor of a diagonal Σ. As without --targets, its entries go with the eigenvectors."""
+    """The factor of a diagonal Σ, with the row √γᵢ·vᵢ for each γᵢ > 0.
+
+    As without --targets, the vᵢ are the common directions of the tasks' covariances, and not the columns.
+    """
     spec = problem.reg.value.diagonal
     if (
         spec is None

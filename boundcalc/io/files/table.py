@@ -15,6 +15,7 @@ from boundcalc.io.files.numerals import is_fractional, is_missing, is_number
 from boundcalc.io.files.source import DataFile, position
 
 ID_NAME = re.compile(r"(?i)|unnamed: \d+|index|idx|id")
+"""The first alternative is the empty heading, which pandas gives to its index."""
 INDEX_NAME = re.compile(ID_NAME.pattern + r"|i|rank|row|no\.?|nr\.?|#|factor|component|mode|pc|sample")
 LABEL_NAME = re.compile(r"(?i)word|label|name|category|token|term|class|key|item")
 VALUE_NAME = re.compile(
@@ -143,5 +144,6 @@ def count_starts(cells: list[str]) -> list[int]:
     except ValueError:
         return []
     starts = numbers == numbers[0]
+    # Each row either adds 1 to the one before, or starts a run; two starts in a row are not a count.
     goes_on = np.where(starts[1:], ~starts[:-1], numbers[1:] == numbers[:-1] + 1)
     return np.flatnonzero(starts).tolist() if goes_on.all() else []

@@ -1,10 +1,13 @@
 """The proof of a bound up to a constant, by contradiction (docs/orders.md).
 
-If small ≲ large failed, small/large would be unbounded along some sequence of problems. The orders of that
-sequence would solve the linear facts of encoding.py. So the bound is proved if z3 finds no solution.
+If small ≲ large failed, small/large would be unbounded along some sequence of problems. The *order* of a
+quantity is its logarithm along that sequence, up to a bounded term, and `Size(x)` has the order x. Products
+and sums then become sums and maxima, so the orders would solve the linear facts of encoding.py. The bound is
+therefore proved if z3 finds no solution.
 
-The encoding sees a problem through a few groups, each a coordinate with a count of others like it, and knows
-that a sum is at least each group's share. This module adds the facts that bound a sum from above.
+The encoding sees a problem through a few *groups*. A group is a coordinate x with a whole number c, such that
+its *share* c·f(x) is ≲ ∑f for every sum in the question. This module adds the facts that bound a sum from
+above. The lemmas are those of docs/orders.md, and not the paper's.
 """
 
 from dataclasses import replace
@@ -83,21 +86,22 @@ def _has_solution(question: Question, deadline: float, lemma: Lemma) -> bool:
     solver.add(violation, *encoding.facts)
     if not solver.is_satisfiable():
         return False
-    solver.add(*encoding.tower_comparisons())
+    solver.add(*encoding.tower_comparisons())  # facts on pairs of exponentials, which few proofs need
     return solver.is_satisfiable()
 
 
 def _encoding(question: Question, lemma: Lemma) -> Encoding:
     """Groups of its own for each sum that has to be large, with the facts that bound the sum by them.
 
-    Each such sum takes one group for Lemma 2. With "blocks" it takes two more, the peak and the edge. With
-    "early groups" it takes one more, and one further group stands for the first coordinate. All these facts
-    are true of every problem, so a contradiction under any one `lemma` is a proof.
+    Those are the sums that a counterexample wants large, such as ∑f and ∑h in ∑f ≲ ∑g/∑h. Each takes one
+    group for Lemma 2. With "blocks" it takes two more, the peak and the edge. With "early groups" it takes
+    one more, and one further group stands for the first coordinate. All these facts are true of every
+    problem, so a contradiction under any one `lemma` is a proof.
     """
     sums = question.large_sums()
     needed = {"groups": len(sums), "blocks": 3 * len(sums), "early groups": 2 * len(sums) + 1}[lemma]
     encoding = Encoding(question, max(1, needed + question.pointwise))
-    groups = reversed(encoding.groups)  # the first is that of a statement about one coordinate
+    groups = reversed(encoding.groups)  # a `pointwise` statement keeps the first for its own coordinate
     if lemma == "early groups":
         encoding.facts += _comes_early(encoding, next(groups), UNIT)
     for total in sums:
@@ -110,12 +114,20 @@ def _encoding(question: Question, lemma: Lemma) -> Encoding:
 
 
 def _rests_on_one_group(encoding: Encoding, total: Expression, group: Group) -> Truth:
-    """Lemma 2 of docs/orders.md: some group's share is of the order of the whole sum."""
+    """Lemma 2 of docs/orders.md: some group's share is of the order of the whole sum.
+
+    The count c need not be a number of equal terms. With one sum it is just ⌊∑f/f(x)⌋. With m sums, give x
+    the load ℓ(x) = ∑_k f_k(x)/∑f_k. The loads add up to m, so at some x this sum's own part of the load is at
+    least ℓ(x)/m. There c = max(1, ⌊1/ℓ(x)⌋) gives a share of 1/(2m) or more of this sum, and exceeds no sum.
+    """
     return encoding.size(total, None).within(encoding.share(total, group))
 
 
 def _comes_early(encoding: Encoding, group: Group, count: Size) -> list[Truth]:
-    """A problem with c coordinates or more has a group of about c among the first c (docs/orders.md)."""
+    """A problem with c coordinates or more has a group whose count and position i are both about c.
+
+    This is Lemma 2 on the coordinates c/2 < i ≤ c. It bounds a sum from below, as in ∑ 1/i² ≳ 1.
+    """
     return [group.count.same_order(count), encoding.size("i", group).same_order(count)]
 
 
@@ -123,11 +135,13 @@ def _rests_on_two_blocks(encoding: Encoding, total: Expression, peak: Group, edg
     """Lemma 3 of docs/orders.md, on the blocks 2^j ≤ i < 2^(j+1), in each of which a group has c ≲ i.
 
     The sum is at most that of the `peak` block times 1 + m, where an `edge` block lies m blocks away and
-    has at least 2^(−m/K) times the peak's sum.
+    has at least 2^(−m/K) times the peak's sum. The peak is the largest block, and the edge is the farthest
+    one that is so high; the lower blocks add up to a geometric series. Any constant K is sound, and this one
+    is the encoding's `steepness`. The distance m is the difference between the orders of i in the two blocks.
     """
     peak_place, edge_place = encoding.size("i", peak), encoding.size("i", edge)
     distance, log_distance = abs(peak_place.log - edge_place.log), unknown_number()
-    encoding.tower(distance, log_distance)
+    encoding.tower(distance, log_distance)  # makes `log_distance` the order of 1 + m
     peak_sum, edge_sum = encoding.share(total, peak), encoding.share(total, edge)
     return [
         peak.count.within(peak_place),
