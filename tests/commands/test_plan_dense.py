@@ -99,16 +99,19 @@ def test_gaussian_simulation_agrees_with_the_formulas(n, differences):
         )
 
 
-@pytest.mark.parametrize("tasks", [2, pytest.param(3, marks=pytest.mark.slow)])
-def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
+@pytest.mark.parametrize(
+    ("tasks", "within", "runs"), [(2, 2, 300), pytest.param(3, 1.5, 1500, marks=pytest.mark.slow)]
+)
+def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks, within, runs):
+    """Each goal lies well between the risks of two ranks, so that the runs can settle which is the least."""
     features, w = relu_features(tasks)[0], np.linspace(-1, 1, COLUMNS)
     labels = [x @ w for x in features]
-    found = plan(Problem(features=features, w=w, n=60), within=2, runs=256)
+    found = plan(Problem(features=features, w=w, n=60), within=within, runs=256)
     assert found.basis == "simulated" and found.best.k is None and found.topk.at_least == found.topk.k
 
     def literal(k):
         return literal_risks(
-            features, labels, [60] * tasks, k, found.replay.k, found.l2.gamma, noises=[1] * tasks
+            features, labels, [60] * tasks, k, found.replay.k, found.l2.gamma, noises=[1] * tasks, runs=runs
         )[0]
 
     expected = literal(found.topk.k)
@@ -118,7 +121,7 @@ def test_the_sizes_of_a_plan_meet_the_goal_and_a_smaller_k_does_not(tasks):
     )
     assert (
         max(expected["grcl"][0], expected["replay"][0])
-        < 2 * expected["joint"][0]
+        < within * expected["joint"][0]
         < literal(found.topk.k - 1)["grcl"][0]
     )
 

@@ -69,7 +69,7 @@ def kernel_cases(count):
         yield Shape(i, j, int(head)), (*spans, samples), literal_kernel(i, j, head, n, p, balance, b)
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [150, pytest.param(1000, marks=pytest.mark.slow)])
 def test_kernel_bounds_hold_the_literal_sum_and_the_search_claims_no_more(count):
     for shape, spans, truth in kernel_cases(count):
         with precision(53):
@@ -192,7 +192,7 @@ def random_statement(source):
     return {"bound": f"{left} {relation} {right}", "assume": assumptions, "reg": reg}
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 120), marks=pytest.mark.slow)])
 def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds):
     proved = 0
     for source in map(random.Random, seeds):

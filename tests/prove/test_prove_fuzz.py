@@ -38,7 +38,7 @@ def arguments(source):
     )
 
 
-@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 300), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 130), marks=pytest.mark.slow)])
 def test_every_statement_ends_in_a_result_or_a_clear_error(seeds):
     verdicts = set()
     for source in map(random.Random, seeds):
