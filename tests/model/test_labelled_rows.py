@@ -212,9 +212,9 @@ def test_the_options_work_as_flags_keys_and_arguments(cli, tmp_path):
     (tmp_path / "p.toml").write_text(
         f'features = ["{first}", "{second}"]\ndrop = ["name=2"]\nheader = true\n'
     )
-    spectrum = Problem(features=clean)._parsed.tasks[0].value.column.doubles.tolist()
+    spectrum = Problem(features=clean)._parsed.tasks[0].spectrum.value.column.doubles.tolist()
     for problem in (Problem.from_file("p.toml"), Problem(features=[first, second], drop=3, header=True)):
-        assert problem._parsed.tasks[0].value.column.doubles.tolist() == spectrum
+        assert problem._parsed.tasks[0].spectrum.value.column.doubles.tolist() == spectrum
     pair = shlex.join(saved("two", frames))
     codes = [cli(f"risk --features {pair} {flags}").code for flags in ("", "--header", "--no-header")]
     assert codes == [2, 0, 0]
