@@ -192,6 +192,7 @@ class Parser:
         factors, divided = [self.signed()], False
         bare_power = self.bare_power
         while (operator := self.take("*", "/")) or self.at_factor():
+            # 1/2n has two readings, 2e may be a broken 2e3, and x may be meant as a times sign.
             if not operator and (divided or self.peek() in ("e", "E", "x")):
                 raise self.problem(
                     f"write * before {quoted(self.peek())}, with brackets where they are needed"
@@ -213,6 +214,7 @@ class Parser:
         else:
             result, bare_power = self.atom(), None
             if self.take("^"):
+                # The next three tokens show whether a whole exponent is followed by /, as in n^-1/3.
                 exponent = re.fullmatch(r"(-?) ?(\d{1,9}) /.*", " ".join(self.tokens[:-4:-1]))
                 if exponent and isinstance(result, str) and result not in CONSTANTS:
                     bare_power = result, int(exponent[1] + exponent[2])

@@ -17,6 +17,10 @@ _ROUNDING = 1e-24  # a diagonal entry of Σ below this share of the largest is t
 
 
 def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
+    """The problem with the matrices' spectra, and with w* and Σ in their basis.
+
+    Rotating the inputs, w* and Σ together changes no risk, as the paper notes after Assumption 2.
+    """
     notes: list[str] = []
     if parsed.lacks_design:  # the problem is parsed again once it has one
         return replace(parsed, matrices=matrices)

@@ -132,6 +132,7 @@ class Matrices:
         return self._by_digits[digits]
 
     def _refined(self, digits: int) -> dict[str, Any]:
+        """The fields that change at `digits`. If refining fails, LAPACK's spectra serve for a few digits."""
         if self.roots is None:
             return {}
         rough = [data.column.doubles for data in self.spectra]
@@ -253,10 +254,12 @@ def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Ma
     mu, *later = (_diagonal_of(root, root.factor @ basis.T) for root in roots)
     # Matrices that commute only roughly were rounded coarsely, and so were their ties.
     unordered = np.array([_levelled(mu, _NOISE if shared and distance > TIE else TIE), *later])
+    # The directions go by falling μ, and ties by the later tasks. Each has its largest entry positive.
     order = np.lexsort(-unordered[::-1])
     basis, spectra = basis[order], list(unordered[:, order])
     basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
     factors = [root.factor @ basis.T for root in roots]
+    # Commuting matrices with traces of at most 1 may be one-hot. Only rows of features can settle it.
     possible = distance <= COMMUTING and _may_be_one_hot(spectra)
     return Matrices(
         kind=kind,

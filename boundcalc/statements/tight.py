@@ -4,7 +4,11 @@ Lemma 1 of docs/orders.md gives the order of every expectation in a learner's te
 products of those with no subtraction, so running them on trees gives matching upper and lower bounds.
 
 Such an expression is a *tight form*. For example, E[1/N; N > 0] becomes min(x, 1/x), where x is the mean of
-N.
+N. The paper's (1 − p)ⁿ is written q(p).
+
+The terms are those of onehot/coordinate.py. There a *step* is one task's fit at one coordinate, which turns
+the mean squared error m into keep·m + σ²·fresh. A *pool* is one fit to the samples of several tasks. The
+*knobs* are the ridge, the strength and decay of Σ, and the share of averaging; one that is set is *turned*.
 """
 
 import math
@@ -127,7 +131,11 @@ def _mean(counts: Sequence[Count]) -> Expression:
 
 
 class _SymbolicCoordinate(Coordinate):
-    """A coordinate that belongs to a set only under a condition, which its terms then carry as an `if`."""
+    """A coordinate that belongs to a set only under a condition, which its terms then carry as an `if`.
+
+    The condition `kept` says that Σ has an entry here, and `frozen` that projection forbids the fit to move
+    this coordinate. `noise_after` and `pooled_noise` return what the parent does, and only record `names`.
+    """
 
     def __init__(self, sample: Sample, setting: Setting) -> None:
         super().__init__(sample, setting)
@@ -173,12 +181,17 @@ class _SymbolicCoordinate(Coordinate):
         return word if task == self.setting.tasks - 1 else f"{word}{task + 1}"
 
     def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Symbolic:
+        """γ for the next task: the letter gamma if it is the last task, or if Σ is a given diagonal.
+
+        Otherwise it is what the rule for Σ gives where the coordinate is kept, and 0 elsewhere.
+        """
         task = len(earlier)
         if self.setting.reg.kind == "diag" or task == self.setting.tasks - 1:
             return Symbolic("gamma")
         return Symbolic(where(self._condition("kept", task), super().gamma_after(earlier, knobs).tree))
 
     def step_within(self, name: str, inside: Step, outside: Step) -> Step:
+        """A step that is `inside` where projection freezes the coordinate, and `outside` elsewhere."""
         task = next(task for task in range(self.setting.tasks) if projected_name(task) == name)
         condition = self._condition("frozen", task)
         step = Step(self.arithmetic, outside.count, None)
@@ -290,6 +303,11 @@ def _squared(term: Expression) -> Expression:
 
 
 def _coordinate(tasks: int, sigma: Sigma, turned: Sequence[str]) -> _SymbolicCoordinate:
+    """A coordinate whose chances, w*, n, σ², replay memory M and turned knobs are all letters.
+
+    The zeros fill the place of log(1 − p), which `OrderArithmetic` never reads. If there is a Σ, the
+    coordinate is marked as kept in every later task, so that the terms ask `gamma_after` for its γ.
+    """
     spectra = {spectrum_name(task): Symbolic(name) for task, name in enumerate(_chances(tasks))}
     penalised = range(1, tasks) if sigma != "none" else ()
     sample = Sample(

@@ -2,6 +2,7 @@
 
 A *way* is a kind of memory, such as the top k or replay, and its `Choice` is the size that was chosen for it.
 The advice ranks the ways that meet the goal by the vectors that they store, or under a budget by their risk.
+The goal is a `target` risk, which may be given as `within` times the risk of joint learning, or a `budget`.
 """
 
 import csv
@@ -132,7 +133,7 @@ def as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -
     from boundcalc.model.sigma_matrix import LowRankSigma
 
     rows, gammas = np.array(choice.indices, dtype=np.intp) - 1, np.array(_gammas(choice))
-    if basis is not None:
+    if basis is not None:  # the γ were planned for spectra divided by `divided_by`, so that is undone
         return LowRankSigma(basis[rows], gammas * float(problem.tasks[0].divided_by or 1))
     if choice.labels is not None or not problem.d or problem.d * max(len(rows), 1) > limits.FILE_ENTRIES:
         raise InputError(

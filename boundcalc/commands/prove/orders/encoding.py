@@ -4,6 +4,11 @@ If a bound fails for every constant, it fails along a sequence of problems. Alon
 `Size`: a sign, and a logarithm that is known up to a bounded term. Products and sums become sums and maxima
 of those logarithms, so what is known of the sequence is linear arithmetic, which z3 decides.
 
+These logarithms, the *orders*, are not real numbers. Along an ultrafilter, sequences taken up to bounded
+terms form an ordered vector space, in which "> 0" means "tends to +∞". Rational linear conditions that can
+be met in such a space can also be met in the reals. So if the facts and `Encoding.violation` have no real
+solution, no such sequence exists, and the bound is proved.
+
 - A group is one coordinate with a count of coordinates like it. A sum is seen through a few groups (Lemma 2).
 - A tower relates the size of y to that of exp(y), which is above every power of y once y is unbounded.
 - A tie is a difference of two values of one order. Orders cannot tell μ ≥ 1/n from μ ≥ 2/n, or exp(−x) from
@@ -98,6 +103,7 @@ def polynomial(tree: Expression, factors: set[Expression]) -> Polynomial:
         case Node("log", (Node("+", _) as inside,)) if all(
             c < 0 for c in terms_of(minus(inside, ONE)).values()
         ):
+            # log(1 − P) = −P − excess with excess ≥ 0, which shows the solver that (1 − p)ⁿ ≤ exp(−np).
             factors.add(tree)
             chance = minus(ONE, inside)
             return polynomial(minus(minus(ZERO, chance), Node(LOG_EXCESS, (chance,))), factors)
@@ -197,6 +203,7 @@ class Encoding:
         self._monomials: dict[tuple[Monomial, Group | None], tuple[Linear, Linear]] = {}
         self.groups = [Group(Size(unknown_number())) for _ in range(groups)]
         self._add_model()
+        # A pointwise question is about the first group's coordinate, and assumes nothing of the others.
         for hypothesis in question.hypotheses:
             for group in self.groups[:1] if question.pointwise else self.groups:
                 self.facts.append(self.truth(hypothesis, group))
@@ -215,7 +222,7 @@ class Encoding:
             always += [Node("<", (ONE, "alpha")), Node("<", (Fraction(0), "p1"))]
             if "i" in question.parts:
                 always.append(at_most(question.plain(parse("mu*i^alpha")), ONE))
-            if question.plain("k") in question.parts:
+            if question.plain("k") in question.parts:  # the cut of the top k is at most μ_k ≤ k^−α
                 always.append(at_most(question.plain(parse("cut*k^alpha")), ONE))
         for group in self.groups:
             self.facts.append(group.count.log >= 0)
@@ -328,7 +335,7 @@ class Encoding:
         if key not in self._sizes:
             self._sizes[key] = self._standard_total(terms_of(standard), group)
         found = self._sizes[key] if leading > 0 else -self._sizes[key]
-        if is_complement(from_terms(terms)):
+        if is_complement(from_terms(terms)):  # 1 − p and n − M are never negative
             self.facts.append(negation(found.negative))
             return abs(found)
         return found
@@ -434,6 +441,7 @@ class Encoding:
         self.facts.append(implies(finite, *_same_sign(size, value, exponent)))
         terms, also_finite = self._polynomial(part, group)
         whole, _ = self._evaluated(scaled(terms, scale), group)
+        # If the difference over `part` tends to 0, it is in the end below 1/K in size, for any constant K.
         cancelled = all_of(finite, also_finite, negation(of_part.within(size)))
         self.facts.append(implies(cancelled, abs(value) * self.steepness <= abs(whole)))
 
@@ -444,7 +452,11 @@ class Encoding:
         return terms, none_of(*(self.size(factor, group).infinite for factor in sorted(factors, key=written)))
 
     def _evaluated(self, terms: Polynomial, group: Group | None) -> tuple[Linear, Linear]:
-        """The exact value of a polynomial, and the same up to a bounded term, which is its exp's `log`."""
+        """The exact value of a polynomial, and the same up to a bounded term, which is its exp's `log`.
+
+        Both are linear in the monomials, since dropping bounded terms respects sums and constant multiples.
+        An exact value is never added to an order or compared with one; they are tied through conditions.
+        """
         value = exponent = Linear()
         for monomial, coefficient in terms.items():
             key = (monomial, group if any(varies(factor) for factor, _ in monomial) else None)
