@@ -292,6 +292,7 @@ def reversed_top(vector: Vector, count: int) -> Vector:
         return vector.patched(
             [Piece(piece.start, piece.start + len(origins), Permuted(piece.source, piece.start, origins))]
         )
+    # The j-th largest entry's place gets the j-th smallest of the values, a stretch of indices at a time.
     places = deque(_straight(runs))
     _refuse_tangle(len(places))
     values = deque(Run(run.piece, run.rows[::-1]) for run in reversed(places))

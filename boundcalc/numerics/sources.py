@@ -5,6 +5,10 @@ smooth and monotone, so that a long sum over it can become an integral. If it ca
 complex indices, the error of that integral can be proved. `Scaled`, `Moved`, `Permuted` and `Added` build on
 others.
 
+A *ball* is a midpoint with a radius that encloses the value. A `Region` is a set of complex indices z, and a
+`Ray` is the real indices from its `start` on. If r is the least |z| in the set, `Majorant.of(low, high,
+angle, decay)` says that low ≤ |f(z)| ≤ high·(|z|/r)^−decay and |arg f(z)| ≤ angle throughout (majorants.py).
+
 A source never changes. It is not declared frozen, as every generated method adds to the start-up time.
 """
 
@@ -193,7 +197,12 @@ class Monomial(Source):
         return Fraction(0) if self.ratio == 1 else lazily(arb.log, self.ratio)
 
     def bound(self, region: Region | Ray) -> Majorant:
-        """The size is |factor|·|z|^power·ratio^(Re z − 1), and the angle power·arg z + Im z·log ratio."""
+        """The size is |factor|·|z|^power·ratio^(Re z − 1), and the angle power·arg z + Im z·log ratio.
+
+        Each factor of the size is monotone in |z| or in Re z, so it lies between its values at the region's
+        ends. The power may instead be kept exactly, as nearest^power·(|z|/nearest)^power, which is a decay of
+        −power. Both upper bounds hold on any region, so the choice between them affects only the sharpness.
+        """
         power, rate = reals.ball(self.power), reals.ball(self._log_ratio)
         if self.logs != 0 or (isinstance(region, Ray) and not rate <= 0):
             raise UnboundedError
@@ -239,6 +248,7 @@ class Function(Source):
             return np.array([self._rounded(arb(offset) + origin) for offset in offsets.tolist()])
 
     def _rounded(self, index: Ball) -> float:
+        """The entry as a double. If a rough ball shows that it underflows, no more digits are sought."""
         rough = self.at_ball(index)
         return 0.0 if float(rough.abs_upper()) == 0 else float(self.ball(index))
 

@@ -2,7 +2,7 @@
 
 What stands inside sum(...) becomes a *term*, a function of one coordinate. A whole side becomes a *formula*,
 a function of the totals, which can sum terms. Compiling makes a *plan*: a tree whose leaves are functions, so
-that names are looked up once.
+that names are looked up once. An *arithmetic* is the kind of number used: doubles, balls, bounds or symbols.
 
 These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
 statements use. operations.py extends them to the whole language, for numbers.
@@ -34,7 +34,7 @@ Compiled: TypeAlias = Callable[[Any], Scalar]
 KEPT = Node("<", (ZERO, "gamma"))
 
 TASK_OF = {"mu": 0, "lambda": 1, **CHANCES}
-"""The task whose chance each name is, in a tree that is `spelt_out`."""
+"""The task whose chance P(x = e_i) each name is, once `vocabulary.spelt_out` has fixed the tree's names."""
 SET_NAMES = {
     **{name: name for name in SETS},
     **{name: kept_name(task) for name, task in KEPT_AT.items()},
@@ -70,7 +70,11 @@ AT_A_COORDINATE: dict[Expression, Term] = {
     "keep": lambda c: c.steps[-1].keep,
     "fresh": lambda c: c.steps[-1].fresh,
 }
-"""What a Coordinate has at hand."""
+"""The names that can be read straight from a Coordinate.
+
+Let N count a task's samples that hit the coordinate. For tasks 1 and 2, `unseen` is P(N = 0) and `inv` is
+E[1/N; N > 0]. The last task's fit turns a mean squared error m into keep·m + σ²·fresh (onehot/step.py).
+"""
 
 _IN_STRICT_HEAD = Node("or", tuple(Node("<", (parse("1/n"), p)) for p in ("mu", "lambda")))
 
@@ -150,7 +154,11 @@ class TermCompiler(Compiler):
     """Compiles what stands inside a sum to a term, a function of one Coordinate."""
 
     def term(self, tree: Expression) -> Term:
-        """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞."""
+        """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞.
+
+        The γ that minimises a coordinate's risk may be infinite: it is best to leave that weight as it is.
+        The last step is then `Frozen`, and there is no number to put in for γ.
+        """
         finite, whole = self(tree), expanded(tree, self.lets)
         if "gamma" not in names(whole):
             return finite
@@ -173,6 +181,7 @@ class TermCompiler(Compiler):
         return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)
 
     def comparison(self, tree: Expression) -> Compiled | None:
+        """Only μ > 1/n or λ > 1/n is known here: it is the J ∪ K of Proposition 1, a set that is at hand."""
         return (lambda c: c.within(STRICT_HEAD)) if tree == _IN_STRICT_HEAD else None
 
     def _share(self, tree: Expression) -> Compiled | None:

@@ -96,7 +96,10 @@ def beyond(side: Side, constant: Fraction) -> Allowed:
 
 
 class _SideSearch:
-    """The search for a proof of one side of one case or, failing that, for a counterexample."""
+    """The search for a proof of one side of one case or, failing that, for a counterexample.
+
+    `seeker.top` is the logarithm of the largest ratio small/large found so far.
+    """
 
     def __init__(self, case: Statement, side: Side, goal: Goal, report: Callable[[float], None]) -> None:
         self.case, self.side, self.goal, self.limit = case, side, goal, goal.limit(case, side)
@@ -108,7 +111,7 @@ class _SideSearch:
         return self.limit is not None and self.seeker.top > math.log(self.limit)
 
     def proof(self) -> Proof:
-        """Raises Stuck if there is none."""
+        """A proof with c at the limit, or near the ratios found if constants are sought. Raises Stuck."""
         if self.limit and (self.goal.factors.get(self.side) or not self.goal.explicit):
             return self.seeker.with_factor(self.limit)
         return self.seeker.within(self.goal.within, self.limit)

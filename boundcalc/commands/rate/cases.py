@@ -97,7 +97,8 @@ def no_valid_values(question: Question) -> InputError:
 class Cases:
     """Every region of the symbols with its rate, which is held against the engine at a point inside it.
 
-    The readings are a check at one point, and the derivation is what covers the region. If they contradict
+    The *readings* are the engine's values at a series of sample sizes n, which a `Ladder` holds.
+    They are a check at one point, and the derivation is what covers the region. If they contradict
     the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived rate
     stands with a warning, unless it refuses every region.
     """
@@ -158,7 +159,8 @@ class Cases:
 
     def _checked(self, found: Answer, region: Region[Outcome], point: Point, ladder: Ladder) -> Answer:
         """The answer with the engine's evidence at the point. A region of one point gets its constant too."""
-        # `here` holds at this point alone, so a region with no point outside it is that one point.
+        # `here` sets the numerator of each symbol − value to 0, so it holds at this point alone. A region
+        # with no point outside it is that one point.
         here = {(Form.symbol(place) - value).top: ZERO for place, value in enumerate(point.values)}
         if point.exact and not self.space.find(self.domain, among=region.conditions, outside=[here]):
             derived = derive(ladder.question)

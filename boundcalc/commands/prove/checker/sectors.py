@@ -57,6 +57,7 @@ class Sector:
     values: Mapping[str, Term] = field(default_factory=lambda: {"n": power(_RECIPROCAL_N, -1)})
     """The variables that have been asked for, and are not free. `w` stands for w*²."""
     below: tuple[Term, ...] = (_RECIPROCAL_N,)
+    """Monomials that are strictly less than 1 on the sector. The first is 1/n, so that n > 1."""
     choices: Mapping[Hashable, bool] = field(default_factory=dict)
     """Answers to questions that are not about t alone."""
 
@@ -94,6 +95,9 @@ class Sector:
 
         On the cube, a monomial with exponents of one sign is 1 only on the face where all of its t are 1. If
         that face lies in the sector and has the other answer, as nμ = 1 has for nμ > 1, it is split off.
+        The face misses the sector if some monomial of `below` has only those t, as it would be 1 there.
+
+        A coefficient other than 1 decides the answer, unless the monomial lies on the other side of 1.
         """
         direction, monomial = self._direction(term, signs), part(term, "t")
         if term.powers != monomial.powers:
@@ -113,7 +117,9 @@ class Sector:
     def _direction(self, term: Term, signs: Signs) -> int:
         """−1, 0 or 1, as the term's monomial in t is at most 1, is 1, or is at least 1.
 
-        A free variable v in a term v^p·m is bound first: the term is a new coordinate, or 1 over one.
+        A free variable v in a term v^p·m is replaced first, by (t/m)^(1/p) on one part and (1/(tm))^(1/p) on
+        the other, for a new coordinate t. So v is gone, the term is t or 1/t, and every v > 0 is covered.
+
         If t_i^p and t_j^−r both occur, either t_i^p/t_j^r or its inverse is at most 1, and its root
         takes the place of t_i or t_j. Both steps leave the term with fewer factors of mixed sign.
 
@@ -180,7 +186,8 @@ def settled(sector: Sector, term: Term) -> Term:
     For example, t₁ + t₂ becomes t₁(1 + t₂) on the part where t₂ ≤ t₁, after t₂ → t₂t₁. The sum that is left
     lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The calls below whose
     answers are dropped are made for their splits: afterwards a kernel's b, the np of a q(p), and the argument
-    of any other function each have a monomial that stays on one side of 1.
+    of any other function each have a monomial that stays on one side of 1. A kernel is the factor that stands
+    for an expectation over the binomial counts, and its last argument b is nγ, rescaled (`Shape`, terms.py).
     """
     pieces = [Term(term.coefficient)]
     for factor, exponent in term.powers:
