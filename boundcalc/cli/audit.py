@@ -1,3 +1,5 @@
+"""The command line of `audit`: its options, its help and its output."""
+
 from typing import Annotated, Any, cast
 
 import typer

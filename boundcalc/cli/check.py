@@ -1,3 +1,5 @@
+"""The command line of `check`: its options, its help and its output."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The command line of `formula`: its options, its help and its output."""
+
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer

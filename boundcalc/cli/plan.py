@@ -1,3 +1,5 @@
+"""The command line of `plan`: its options, its help and its output."""
+
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path

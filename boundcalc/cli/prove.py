@@ -1,3 +1,5 @@
+"""The command line of `prove`: its options, its help and its output."""
+
 from pathlib import Path
 from typing import Annotated, Any, cast
 

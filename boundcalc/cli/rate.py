@@ -1,3 +1,5 @@
+"""The command line of `rate`: its options, its help and its output."""
+
 from typing import TYPE_CHECKING, Annotated, Any
 
 from boundcalc.cli.options import Let, Plot, option

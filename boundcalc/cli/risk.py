@@ -1,3 +1,5 @@
+"""The command line of `risk`: its options, its help and its output."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from boundcalc.cli.options import option

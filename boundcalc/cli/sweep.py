@@ -1,3 +1,5 @@
+"""The command line of `sweep`: its options, its help and its output."""
+
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from boundcalc.cli.options import Plot, option

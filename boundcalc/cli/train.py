@@ -1,3 +1,5 @@
+"""The command line of `train`: its options, its help and its output."""
+
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
