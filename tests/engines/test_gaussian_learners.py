@@ -320,7 +320,7 @@ def test_a_pool_of_lopsided_tasks_keeps_its_tolerance_or_gets_no_number(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("first", [0, WIDE])
 def test_the_tolerances_hold_on_lopsided_problems(first):
-    cases = int(os.environ.get("FUZZ_CASES", 20))
+    cases = int(os.environ.get("FUZZ_CASES", 40))
     assert sum(hold_lopsided_against_simulation(first + case, runs=700) for case in range(cases)) > cases / 2
 
 
