@@ -64,8 +64,9 @@ def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Mode
             break
     risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
     if shares.max() > TOLERATED or (standing_in and left > _NEGLIGIBLE):
+        share = max(left, shares.max())
         raise InputError(
-            f"{100 * max(left, shares.max()):.2g}% of the risk lies beyond coordinate {start}, too far out to be "
+            f"{100 * share:.2g}% of the risk lies beyond coordinate {start}, too far out to be "
             f"sampled in an infinite spectrum; give a finite {mention('--d')}",
             option="--d",
         )
