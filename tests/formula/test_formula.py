@@ -333,3 +333,11 @@ def test_refusals_name_the_way_out(cli, line, words):
     run = cli(f"formula {line}")
     assert (run.code, run.out) == (2, "")
     assert words in run.err
+
+
+def test_conditions_on_a_formula_in_i_are_whole_or_say_that_they_are_not(cli):
+    # A rising spectrum is largest at its last entry, and a parabola is least between its ends.
+    rising = cli("formula exact --spectrum a*i --spectrum2 same --d 100 --n 2 --reg none --no-normalize")
+    assert "1 − 100 a ≥ 0" in rising.out
+    dipping = cli("formula exact --spectrum '(i-5)^2-a' --spectrum2 same --d 100 --n 2 --reg none")
+    assert "no entry is negative" in dipping.out + dipping.err

@@ -260,15 +260,27 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return [part for piece in vector for part in _listed(piece, to_fraction, self.facts)]
 
     def _not_negative_entries(self, vector: Vector) -> Vector:
+        refusal = f"an entry is negative; only {mention('--w')} may have negative entries"
         for first, last, value in vector:
-            direction = trend(value, first, last, self.facts)
-            lowest = last if direction == -1 and last != sympy.oo else first
             if not value.is_nonnegative:
-                self.facts.require(
-                    AtLeast(at(value, lowest), _ZERO),
-                    f"an entry is negative; only {mention('--w')} may have negative entries",
-                )
+                self._require_entries(first, last, value, refusal, "is negative")
         return vector
+
+    def _require_entries(self, first: Expr, last: Expr, margin: Expr, refusal: str, fault: str) -> None:
+        """Require that `margin` ≥ 0 for first ≤ i ≤ last, which is exact if it is least at an end.
+
+        Otherwise the ends are all that is required of the symbols, and a note says so.
+        """
+        direction = trend(margin, first, last, self.facts)
+        has_end = last != sympy.oo
+        if direction != -1 or not has_end:
+            self.facts.require(AtLeast(at(margin, first), _ZERO), refusal)
+        if direction in (-1, None) and has_end:
+            self.facts.require(AtLeast(at(margin, last), _ZERO), refusal)
+        is_least_at_an_end = direction in (0, 1) or (direction == -1 and has_end)
+        note = f"It is also assumed that no entry {fault}; a formula in i is checked only at its ends."
+        if not is_least_at_an_end and margin.free_symbols - {INDEX} and note not in self.notes:
+            self.notes.append(note)
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Expr, Expr | None]:
         """A task's spectrum scaled to sum to at most 1, its sum, and what it was divided by, if anything.
@@ -299,9 +311,9 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         if exceeds is False:
             return vector, total, None
         if not self.parsed.normalize:
-            for first, _, value in vector:
+            for first, last, value in vector:
                 refusal = f"an entry is above 1, so it is not a probability; drop {mention('--no-normalize')}"
-                facts.require(AtLeast(_ONE, at(value, first)), refusal)
+                self._require_entries(first, last, 1 - value, refusal, "is above 1")
             self.notes.append(f"{title} is not scaled; Assumption 3 fails where it sums to more than 1.")
             return vector, total, None
         if exceeds is None:
