@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from processes import BOUNDCALC, HEADLINE, fastest
+from commands import headline_seconds
+from processes import BOUNDCALC, run
 from threadpoolctl import threadpool_limits
 from timing import timed
 
@@ -28,15 +29,12 @@ for task, name in enumerate(sys.argv[4:]):
 """
 
 
-def planned(paths, n, rounds):
+def planned(paths, n):
     """The plan's time in headline commands, its run, and its JSON."""
     first, second = paths
     files = ["--features", f"{first}:x", f"{second}:x", "--targets", f"{first}:y", "--targets", f"{second}:y"]
-    (headline,), (found,) = (
-        fastest(7, HEADLINE),
-        fastest(rounds, [BOUNDCALC, "plan", *files, "--n", str(n), "--format", "json"]),
-    )
-    return found.seconds / headline.seconds, found, json.loads(found.output)
+    found = run([BOUNDCALC, "plan", *files, "--n", str(n), "--format", "json"])
+    return found.seconds / headline_seconds(), found, json.loads(found.output)
 
 
 def plain_draw(paths, n, ranks, ridge):
@@ -58,11 +56,11 @@ def plain_draw(paths, n, ranks, ridge):
                 np.mean((x[n:] @ w).argmax(axis=1) == y[n:].argmax(axis=1))
 
     with threadpool_limits(1):
-        return timed(fits)[0]
+        return timed(fits, 1)[0]
 
 
 def beside_a_loop(paths, n, name):
-    commands, found, result = planned(paths, n, rounds=3)
+    commands, found, result = planned(paths, n)
     ranks = [point["k"] for point in result["curves"]["topk"]]
     loop = plain_draw(paths, n, ranks, result["ridge"]) * result["runs"]
     every = loop / len(ranks) * (ranks[-1] + 1)
@@ -78,7 +76,7 @@ def measure():
     with tempfile.TemporaryDirectory() as folder:
         paths = [str(Path(folder, name)) for name in ("first.npz", "second.npz")]
         subprocess.run([sys.executable, "-c", MAKE_FILES, "10000", "2048", "100", *paths], check=True)
-        commands, found, result = planned(paths, 8000, rounds=1)
+        commands, found, result = planned(paths, 8000)
         print(
             f"2,048 columns: {found.seconds:.0f} s for {result['runs']} runs. {result['advice']}",
             file=sys.stderr,
