@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, TextIO
 
 from boundcalc.cli.progress import end_progress
 from boundcalc.errors import InputError, blaming, printable, quoted
-from boundcalc.io.output.chart import Chart
 from boundcalc.io.output.destinations import check_writable, identity, replacing, reserve, write_text
 from boundcalc.io.output.symbols import encodable
+
+if TYPE_CHECKING:
+    from boundcalc.io.output.chart import Chart
 
 # The file of --plot: a chart at the width of a paper's column, in a style of our own.
 
@@ -48,7 +50,7 @@ def figure_format(path: Path) -> str:
     return kind
 
 
-def figure_bytes(chart: Chart, kind: str) -> bytes:
+def figure_bytes(chart: "Chart", kind: str) -> bytes:
     # A file needs no backend, and Matplotlib fails to load if this names one that is not installed.
     backend = os.environ.pop("MPLBACKEND", None)
     try:

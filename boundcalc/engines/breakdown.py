@@ -9,7 +9,6 @@ that just after the task was learnt.
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from boundcalc.engines.result import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.errors import AccuracyError
 from boundcalc.io.output.numbers import Number, number, ratio
 from boundcalc.model.learners import GRCL, Learner, learners_of
@@ -22,6 +21,7 @@ from boundcalc.onehot.coordinate import Coordinate, J, K
 from boundcalc.onehot.formulas import Formula, Parts, Term, Totals
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import exact_risk
+from boundcalc.results.breakdown import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.results.verdicts import weakest
 
 _IN_J_AND_K = {"both": (True, True), "j_only": (True, False), "k_only": (False, True), "rest": (False, False)}

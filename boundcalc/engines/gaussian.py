@@ -16,7 +16,7 @@ from flint import arb
 
 from boundcalc.engines.breakdown import difference_to_digits
 from boundcalc.engines.engine import Engine
-from boundcalc.engines.result import Breakdown, FirstTask, MethodTerms, RiskResult
+from boundcalc.engines.result import FirstTask, RiskResult
 from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.gaussian.geometry import NoFormula
 from boundcalc.gaussian.learners import GaussianLearners, Route
@@ -32,6 +32,7 @@ from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.numerics.vectors import Size
 from boundcalc.paper.gaussian import STATEMENTS
+from boundcalc.results.breakdown import Breakdown, MethodTerms
 from boundcalc.results.methods import Approximation, Method, Methods, risk_from
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import relative_error, weakest

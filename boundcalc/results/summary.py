@@ -6,7 +6,7 @@ how far Gaussian formulas can be trusted, are here too.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -15,6 +15,7 @@ from boundcalc.io.output.numbers import TABLE_DIGITS, Number, brief, number, wri
 from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.model.instance import ExactTask, Instance
+from boundcalc.model.learners import LEARNERS
 from boundcalc.model.parsed import BEST, KNOBS, Given
 from boundcalc.model.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
 from boundcalc.model.specs import Data, Family, Formula, Reverse, Spec
@@ -356,3 +357,22 @@ def gaussian_lines(problem: ProblemSummary, methods: Sequence[Method]) -> list[s
         "An approximation is from random-matrix theory, and not an exact value. "
         f"Its tolerance, here at most {percent(worst)} of the risk, is measured and not proved."
     ]
+
+
+_INPUTS = {
+    "onehot": "one-hot inputs and Gaussian noise",
+    "gaussian": "Gaussian inputs",
+    "resampled": "rows of the features drawn with replacement",
+}
+
+
+def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True) -> str:
+    """How a simulation was made."""
+    noise = ", with the noise integrated out" if integrated and inputs != "onehot" else ""
+    return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
+
+
+def best_line(learner: str, values: Mapping[str, Number]) -> str:
+    """The values that were found for a learner's knobs."""
+    settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
+    return f"The row of {LEARNERS[learner].title} uses {settings}, the best that a search found."

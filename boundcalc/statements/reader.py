@@ -28,7 +28,7 @@ from boundcalc.language.tree import Expression, names
 from boundcalc.model.learners import GRCL
 from boundcalc.model.parsed import KNOBS, count_option
 from boundcalc.model.problem import NumberLike
-from boundcalc.paper import OTHER_NAMES, STATEMENTS, pick
+from boundcalc.paper.registry import OTHER_NAMES, STATEMENTS, pick
 from boundcalc.statements.knobs import KnobTexts, read_knobs
 from boundcalc.statements.statement import CaseText, Sigma, Statement, is_pointwise
 from boundcalc.statements.vocabulary import (

@@ -6,8 +6,8 @@ import pytest
 import sympy
 
 from boundcalc import Problem, check, formula, risk
-from boundcalc import paper as registry
 from boundcalc.model.learners import LEARNERS
+from boundcalc.paper import registry
 
 slow = pytest.mark.slow
 POINT = {"p": "1/3", "g": "1/7", "a": "5/2", "n": 6, "m": 2, "t": 3, "M": 2, "K": 1}

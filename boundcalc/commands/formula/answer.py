@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, get_args
 
 import sympy
 
-from boundcalc import limits, paper
+from boundcalc import limits
 from boundcalc.commands.formula.facts import AtLeast, Facts, Open, either
 from boundcalc.commands.formula.gaussian import GaussianRisk, GaussianTheorems
 from boundcalc.commands.formula.general import GeneralOptions
@@ -42,6 +42,7 @@ from boundcalc.model.parsed import BEST, KNOBS, MEMORY_OPTIONS, Given, Parsed, c
 from boundcalc.model.parsed import number as parsed_number
 from boundcalc.model.problem import NumberLike
 from boundcalc.model.resolution import NEUTRAL, Knobs, rounds_of
+from boundcalc.paper import registry
 from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import accuracy_lines
 from boundcalc.statements.knobs import LETTERS, SHARES, require_gamma
@@ -118,7 +119,7 @@ def chosen_statements(
     ids = []
     if id is not None:
         own = {} if file is None else read_statements(let=let, statements=file, problem_tasks=tasks)
-        known, id = [*paper.STATEMENTS, *own], paper.OTHER_NAMES.get(id, id)
+        known, id = [*registry.STATEMENTS, *own], registry.OTHER_NAMES.get(id, id)
         if not (ids := [name for name in known if f"{name}.".startswith(f"{id}.")]):
             choices = distinct([*_RISKS, *(name.partition(".")[0] for name in known)])
             raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id), choices)}")
@@ -198,7 +199,7 @@ def subject_of(
             option="--cycle",
         )
     heeded = [name for name in KNOBS if any(statement.heeds(name) for statement in statements)]
-    if statements[0].id in paper.STATEMENTS:
+    if statements[0].id in registry.STATEMENTS:
         for name in heeded:
             if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
                 raise papers_learners_only(str(id), name)

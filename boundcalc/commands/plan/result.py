@@ -22,8 +22,7 @@ from boundcalc.io.output.report import Cell, CommandLine, Report, Short, Table
 from boundcalc.io.output.result import DrawableResult
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.results.simulation import runs_line
-from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, percent
+from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, percent, runs_line
 from boundcalc.results.verdicts import accuracy_lines
 
 

@@ -16,7 +16,7 @@ from boundcalc.commands.prove.checker.inequalities import Side
 from boundcalc.commands.prove.orders.family import INFINITE
 from boundcalc.io.output.report import CommandLine, Short
 from boundcalc.markup import Math, Prose
-from boundcalc.paper import STATEMENTS
+from boundcalc.paper.registry import STATEMENTS
 from boundcalc.statements.knobs import knob_hypotheses
 from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Statement
 

@@ -21,8 +21,14 @@ from boundcalc.model.options import AXES
 from boundcalc.model.parsed import KNOBS
 from boundcalc.numerics.sums import Accuracy
 from boundcalc.results.methods import PARTS, Method, Methods, Simulated
-from boundcalc.results.simulation import runs_line
-from boundcalc.results.summary import ProblemSummary, gaussian_lines, header_lines, row_labels, tolerance_of
+from boundcalc.results.summary import (
+    ProblemSummary,
+    gaussian_lines,
+    header_lines,
+    row_labels,
+    runs_line,
+    tolerance_of,
+)
 from boundcalc.results.verdicts import accuracy_lines
 
 _MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
