@@ -3,6 +3,7 @@
 A *term* is a function of one coordinate `c`, and stands for a matrix, such as the second moment of the error.
 A *formula* is a function of the totals `s`, and combines sums of terms over all coordinates, which are
 traces. Unlike a one-hot term, a Gaussian term may use a `Quantity`: a number that was made from earlier sums.
+A *ball* is a midpoint with a radius that bounds its error.
 
 For covariances that do not commute, the one "coordinate" holds whole matrices (matrices.py).
 """
@@ -38,7 +39,10 @@ def free_name(task: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """A number that is the same at every coordinate, such as κ, with the name that `formula` gives it."""
+    """A number that is the same at every coordinate, such as a ratio of two traces.
+
+    `name` is its symbol in the output of `boundcalc formula`, and `formula` computes it from the totals.
+    """
 
     name: str
     formula: "GaussianFormula"
@@ -59,7 +63,7 @@ class GaussianCoordinate(Entries):
         self._shared: dict[Any, Any] = {}
 
     def once(self, term: Callable[["GaussianCoordinate"], Value], name: str | None) -> Value:
-        """The value of a `shared` term. A general formula gives its name instead."""
+        """The value of a `shared` term. `boundcalc formula` overrides this, to print `name` in its place."""
         if term not in self._shared:
             self._shared[term] = term(self)
         return self._shared[term]  # type: ignore[no-any-return]
@@ -80,7 +84,10 @@ class GaussianCoordinate(Entries):
         return first + second if in_doubles else self.arithmetic.net(first, second)
 
     def target(self, measured_on: int | None) -> Scalar:
-        """What the error is measured from: that task's w*, or else the best single fit w̄."""
+        """What the error is measured from: that task's w*, or else the best single fit w̄.
+
+        They differ only at a `shifted` coordinate, where the tasks disagree on w*. The paper has none.
+        """
         return Targets(self, measured_on).best if self.shifted else self.sample.values[SIGNAL]
 
     def offset(self, measured_on: int | None, task: int) -> Scalar:
@@ -159,6 +166,7 @@ class BallTotals(GaussianTotals):
         self._sums: dict[tuple[GaussianTerm, ...], list[Ball]] = {}
 
     def _coordinate(self, sample: Sample) -> GaussianCoordinate:
+        """A quantity enters a term as its midpoint alone; `_blurred` allows for its radius afterwards."""
         numbers: dict[Quantity, Scalar] = {}
 
         def number(quantity: Quantity) -> Scalar:
@@ -192,6 +200,10 @@ class BallTotals(GaussianTotals):
         return self.sums((term,))[0]
 
     def max(self, term: GaussianTerm) -> Ball:
+        """Doubles find the candidates, and balls evaluate them.
+
+        The term falls along an infinite tail, so only the tail's first coordinate is searched.
+        """
         last = self.layout.stretches[-1]
         searched = self.layout if last.stop < math.inf else replace(self.layout, size=last.start)
         indices = sorted(highest(searched, [term], lambda values: values[0], _NEAR_MAXIMA))
@@ -201,7 +213,8 @@ class BallTotals(GaussianTotals):
         """Allow for the radii that the quantities in a term have lost.
 
         An exact term is a sum of non-negative parts, each with at most one quantity as a factor.
-        So their relative radii bound its own.
+        So their relative radii bound its own. An approximation has no such bound. It is widened to one digit
+        more than was asked for, which is an estimate and is reported as one.
         """
         if self.digits is None:
             return value

@@ -68,7 +68,7 @@ class FixedSigma(NamedTuple):
     """The inputs that the columns of F stand for."""
 
     def equals(self, other: "FixedSigma") -> bool:
-        """Whether the centres, and the diagonals of each task's Σ, agree to rounding."""
+        """Whether the centres, and the diagonals of each task's Σ less the intercept, agree to rounding."""
         ours, theirs = (
             np.array(
                 [np.square(x.centring.centre), *(np.square(rows).sum(axis=0)[:-1] for rows in x.factors)]
@@ -83,6 +83,7 @@ class Population:
 
     def __init__(self, tasks: Sequence[Doubles], samples: Sequence[int]) -> None:
         self._centring = Centring.of(tasks[0])
+        # A run weights each of its `drawn` rows by 1/n₁. All the task's rows share that total weight.
         first, *self._later = (
             Batch(rows, np.zeros((len(rows), 0)), self._centring, len(rows) * samples[0] / drawn)
             for rows, drawn in zip(tasks, samples[:-1], strict=True)
@@ -146,6 +147,7 @@ class Experiment:
         """The numbers stored before the last task, beside the weights and the centring of every head."""
         problem, (method, size, _) = self.problem, candidate
         if method == "replay":
+            # A stored row is its features, without the intercept's input, and its class or its outputs.
             label = 1 if problem.data.classes is not None else problem.outputs
             return size * (len(problem.samples) - 1) * (problem.inputs - 1 + label)
         whole = {"joint": problem.inputs * (problem.inputs + 1) // 2, "diagonal": problem.inputs, "l2": 1}

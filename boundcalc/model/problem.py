@@ -23,7 +23,7 @@ class Problem(ProblemOptions):
 
     _: KW_ONLY
     _loaded: Loaded = field(default_factory=Loaded)
-    _resample: bool = False
+    _resample: bool = False  # whether a simulation draws real rows of the features, and not Gaussian ones
     _parsed: "Parsed | Labelled" = field(init=False)
 
     def __post_init__(self) -> None:

@@ -99,6 +99,7 @@ class ProblemSummary:
     """Like `classes`, a key of the JSON that only results on real labels fill."""
     classes: None = None
     _resampled: bool = False
+    """Whether the inputs are real rows of the features, drawn with replacement."""
 
 
 def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:

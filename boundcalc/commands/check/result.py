@@ -17,6 +17,7 @@ class Outcome:
     exact: Number | None = None
     bound: Number | None = None
     ratio: Number | None = None
+    """exact/bound, which is the left side over the right."""
     verdict: Verdict
     note: str | None = None
     allowed: tuple[float | None, float | None] | None = None

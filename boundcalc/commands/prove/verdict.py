@@ -4,8 +4,13 @@ Two methods take part. The method of orders (orders/) decides whether a bound ho
 refutes it with a family of problems on which the ratio is unbounded. The method of boxes (constants.py) then
 makes constants explicit, and has its own try where the orders leave the question open.
 
-Each case of a statement is decided apart, and so is each side: the upper one, left ≲ right, and the lower
-one. A statement whose assumptions no problem meets is vacuous, and is reported as undecided.
+The orders take logarithms along a supposed sequence of problems with an unbounded ratio. That gives linear
+facts, and the bound is proved if they have no solution. The boxes cut the space of problems into pieces, and
+show the bound on each in interval arithmetic.
+
+A *case* is one relation of a statement; some lemmas have one for each task. Each case is decided apart, and
+so is each side: the upper one, left ≲ right, and the lower one. A statement whose assumptions no problem
+meets is vacuous, and is reported as undecided.
 """
 
 import re
@@ -82,6 +87,7 @@ def decide(
     if search.witness:
         note = "; ".join(filter(None, [*search.reasons, statement.erratum]))
         refuted = Decision(verdict="refuted", bounded=by_orders.bounded, note=note, **described(cases))
+        # No command is offered if it would put a user's assumptions on several cases at once.
         return _with_witness(
             refuted, statement if len(cases) == 1 or not statement.narrowed else None, search.witness
         )
@@ -102,7 +108,11 @@ def decide(
 
 
 def decide_up_to_constant(statement: Statement, goal: Goal | None = None) -> Decision:
-    """The verdict of the orders alone, on the statement with ≲, ≳ or ≍ for its relation and no constants."""
+    """The verdict of the orders alone, on the statement with ≲, ≳ or ≍ for its relation and no constants.
+
+    A term of the small side is *covered* if it is proved to be ≲ the large side. If all terms are, so is
+    their sum. An uncovered term only guides the search for a family, which must refute the whole bound.
+    """
     goal, cases = goal or Goal(), single_cases(statement)
     deadline = time.monotonic() + goal.seconds
     vacuous, reason = None, None
@@ -162,7 +172,7 @@ def _require_few_sums(cases: Sequence[Statement]) -> None:
 def _vacuity(cases: Sequence[Statement], deadline: float) -> bool | None:
     """True if no problem meets the hypotheses of any case, False if one is known that does, and else None."""
     if not all(case.assumptions or any(range_conditions(case.turned)) for case in cases):
-        return False
+        return False  # some case has no assumption, and no condition on the range of a knob such as the ridge
     with suppress(OutsideOrders):
         questions = [Question.of(case, "upper") for case in cases]
         possible = [question for question in questions if not is_vacuous(question, deadline)]
@@ -185,6 +195,7 @@ def _proved(name: str, cases: Sequence[ProvedCase], vacuous: bool | None) -> Dec
         verdict="proved",
         bounded=True,
         vacuous=vacuous,
+        # The boxes are the leaves of binary trees, and a tree of m nodes has (m + 1)/2 leaves.
         boxes=sum((len(tree) + 1) // 2 for tree in trees) if any(own) else None,
         note=_NO_EXAMPLE if vacuous is None else None,
         _theorems=[
