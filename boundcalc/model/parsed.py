@@ -3,6 +3,9 @@
 Files are read and conflicts between options are refused here, but nothing is worked out: names such as n are
 still unbound, so that resolution.py can give them numbers, symbols or rates. A *SPEC* is the text of a vector
 (specs.py). Each value is wrapped in a `Given`, which remembers its option and its text for messages.
+
+A *REG* is the text of a rule for Σ, such as topk:10 (sigma.py). The *knobs* are the learners' numeric
+settings, and the *cycle* says how often the list of tasks comes round.
 """
 
 import os
@@ -257,6 +260,8 @@ def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = F
         resample=resample,
         lacks_design=options["design"] is None and matrices is not None and matrices.one_hot is False,
     )
+    # `factor` is F if Σ = FᵀF was given as a matrix that is not diagonal. Vectors need only be paired by
+    # their labels, while matrices must be brought into one basis with the rest of the problem.
     factor = result.reg.value.factor
     if matrices is None and factor is None:
         return _joined_by_label(result, loaded, options["labels"])
@@ -417,6 +422,8 @@ class SpecReader:
         w = self.spec("--w", options["w"], signed=True)
         _refuse_reference_to_task_1(spectra[0])
         _refuse_reference_to_task_1(w)
+        # Tasks with equal SPECs for w* share one object, so that `is` tells whether they differ. Task 1's
+        # SPEC and the word `same`, which parses as Reverse(None), both become None: task 1's w*.
         signals: dict[Spec, Given[Spec] | None] = {w.value: None, Reverse(None): None}
 
         def varied(model: ParsedTask, task: Task, flags: Sequence[str]) -> ParsedTask:
@@ -495,6 +502,8 @@ class SpecReader:
                     [folder, argument],
                     lambda: read_sigma(argument, folder, self.options["header"]),
                 )
+                # A *head* is a linear last layer that is fitted to real labels. A Σ that was saved for one
+                # also covers its intercept, so it fits no problem without labels.
                 if not isinstance(sigma, HeadSigma):
                     return Given("--reg", text.strip(), MatrixSigma(factor=sigma.factor))
                 if self.options["targets"] is None:
@@ -535,6 +544,7 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
 
         loaded[key] = align(*([data.column for data in group] for group in files))
     alignment = loaded[key]
+    # `joined` takes the columns in the order in which they were listed: the spectra, each w*, and then Σ.
     columns = iter([*alignment.tasks, *alignment.others])
 
     def joined(spec: Spec) -> Spec:

@@ -98,6 +98,8 @@ def _require_same_rows(features: files.Matrix, labels: files.Matrix) -> None:
     """Rows are paired by position, so whatever identifies them in both tables must agree."""
     for (name, ours), (other_name, theirs) in product(features.other_columns(), labels.other_columns()):
         is_same_column = name.casefold() == other_name.casefold() and not re.match("$|Unnamed: ", name)
+        # Columns with different names count only if one is a shuffle of the other. Their first cells are a
+        # quick test of that.
         if ours == theirs or not (is_same_column or ours[0] in theirs or theirs[0] in ours):
             continue
         is_shuffled = len({*ours}) == len(ours) and {*ours} == {*theirs}
@@ -223,6 +225,7 @@ def _refuse_headers(
     firsts = [rows[0] for rows in indices]
     for first, matrix in zip(firsts, labels, strict=True):
         table = matrix.table
+        # The question is open for a text file in which no header was found, unless --no-header settles it.
         is_open = table.lines and not table.names and table.file.layout.header is not False
         if is_open and sizes[first] == firsts.count(first):
             raise InputError(

@@ -3,6 +3,8 @@
 A fit treats each coordinate alone. With N sightings and the *pull* a = nγ, equation (3) turns the error e
 into (a·e + s)/(N + a), where s is the sum of those N labels, each less the best single value w̄. So a run
 draws only N and s, at a cost that does not grow with n, and many runs go in one array.
+Errors are measured from w̄, the mean of the tasks' w* weighted by their eigenvalues, which minimises the joint
+risk. It is w* if the tasks share it, as in the paper.
 
 A learner's *knobs* are its ridge, strength, decay and average. Of an infinite spectrum only the first
 coordinates are sampled, and the exact risk of the others, the *tail*, is added (tail.py).
@@ -152,6 +154,7 @@ class OneHotExperiment:
         ]
         self.tail = split_tail(with_tails, [model_of(x) for x in instances if only_simulated(x)])
         self.problem = rounded(first, self.tail.start)
+        # The joint risk counts each task once, however many rounds repeat it. For two tasks this is G + H.
         self.weights = self.problem.spectra[: len(first.tasks) // first.rounds].sum(axis=0)
         self.exclusive = [compare(task.total, 1) <= 0 for task in first.tasks]
         self.routines = [_routine(x, model_of(x.instance), self.tail.start) for x in runners]

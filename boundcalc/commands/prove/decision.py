@@ -3,6 +3,10 @@
 A proof is shown as a theorem with all of its hypotheses. A refutation is shown by a witness, which is one
 problem on which `check` certifies the ratio, or by a family, which is a sequence of problems on which the
 ratio is unbounded. verdict.py makes the decisions.
+
+A *case* is a `Statement` narrowed to one relation, whose wording is `texts[0]`; a lemma may have one for each
+task. Constants are proved by dividing the range of one coordinate's parameters into *boxes*, and bounding the
+inequality on each. A statement whose Σ is "asked" names no rule for it, and is decided for every diagonal Σ.
 """
 
 import shlex
@@ -66,13 +70,17 @@ class Decision:
     cases: tuple[Editable, ...] = ()
     """What was decided: in words above, and here as the arguments of `prove`."""
     _theorems: Sequence[Theorem] = field(default=(), repr=False)
+    """If it is proved, the theorem of each case."""
     _saved: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+    """The proof of each case, as a certificate stores it."""
     _constants: Mapping[Side, Fraction] = field(default_factory=dict, repr=False)
+    """`lower` and `upper` as exact fractions."""
 
 
 def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -> Theorem:
     """A statement of one case, with every hypothesis that its proof uses."""
     further = [x.text for x in (POWER_LAW, SMALL_MEMORY) if x in case.hypotheses]
+    # Both names need a top-k Σ: cut is the least eigenvalue that it keeps.
     if case.names & {"k", "cut"}:
         further.append(Prose(Math("1 ≤ k ≤ d")))
     return Theorem(
@@ -113,7 +121,11 @@ def described(cases: Sequence[Statement]) -> dict[str, Any]:
 
 
 def check_command(case: Statement, witness: str) -> str:
-    """The command that evaluates both sides of a statement on a problem, which has the Σ, tasks and knobs."""
+    """The `check` command that evaluates both sides of a statement on the witness.
+
+    The witness's options already give Σ, the tasks and the knobs (such as a ridge), so those are left out.
+    A user's own bound is written out. One of the paper's is named, with only what the user added to it.
+    """
     wording = replace(editable(replace(case, knobs={}))[0], reg=None, tasks=2)
     if case.own:
         return f"boundcalc check {wording.options()} {witness}"

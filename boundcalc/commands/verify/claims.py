@@ -1,4 +1,13 @@
-"""The [[claim]] tables of a problem file: a rate, a value, or a statement's verdict."""
+"""The [[claim]] tables of a problem file: a rate, a value, or a statement's verdict.
+
+A claim such as `value = "methods.grcl.exact.risk"` with `equals = "1/24"` is about the file's problem, whose
+options it may override. Reading a claim checks its keys and returns a function, which later runs the command
+and compares the answer with what is claimed.
+
+A *statement* is one of the paper's bounds, or the user's own. Its key `by` names the command that tests it:
+`check` evaluates it on the file's problem, `audit` searches for a problem that breaks it, and `prove` tries
+to decide it for all problems. The claim holds if that command's verdict is the expected one, even `fails`.
+"""
 
 import dataclasses
 import re
@@ -95,17 +104,19 @@ def statement_claim(
     else:
         for key in overrides.keys() - {"reg", *KNOBS}:
             raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
+        # The statement is read in three steps, as each needs the one before: to see whether it leaves Σ open
+        # ("asked") and so takes the file's rule, to see which knobs bear on it with that Σ, and with those.
         shared, own = (_text(given.get("reg")) for given in (options, overrides))
         inherited = shared in get_args(Sigma) and read(tasks=table.get("tasks")).sigma == "asked"
         arguments = {"ids": ids, "reg": own or (shared if inherited else None)}
         about = {"reg": arguments["reg"], "tasks": table.get("tasks")}
         statement = read(**about)
-        # The file's knobs serve a statement of the user's own, unless it has others.
+        # The file's knobs, such as a ridge, serve a statement of the user's own, unless it has others.
         lent = [x for x in KNOBS if statement.own and x not in statement.knobs and statement.heeds(x)]
         knobs = read_knobs({**{knob: options.get(knob) for knob in lent}, **overrides})
         arguments |= knobs
         statement = read(**about, knobs=knobs)
-        require_shares([statement])
+        require_shares([statement])  # A statement about averaging must say with which share.
         scope = f" by {by}"
         if statement.sigma != "asked":
             scope += f", with reg {statement.sigma}"
@@ -115,6 +126,7 @@ def statement_claim(
 
     def run() -> Finding:
         verdict, found, warnings = _RUNNERS[by](name, **arguments, **asked, **settings)
+        # An erratum is a known failure of a printed statement, which `prove` reports only as refuted.
         if by == "prove" and verdict == "fails" and expected == "erratum" and statement.erratum:
             verdict = "erratum"
         if expected == _NOT_REFUTED:
@@ -136,7 +148,8 @@ def _check(name: str, **arguments: Any) -> tuple[str, str, tuple[str, ...]]:
     result = check(**arguments)
     outcome = result.statements[name]
     ratio = "" if outcome.ratio is None else f", ratio {written(outcome.ratio, 4)}"
-    warnings = result.warnings[:-1] if result.is_empty() else result.warnings  # the verdict says as much
+    # If no statement applies, `check` warns that nothing was checked, which the verdict already says.
+    warnings = result.warnings[:-1] if result.is_empty() else result.warnings
     return outcome.verdict, outcome.verdict + ratio, warnings
 
 

@@ -155,6 +155,7 @@ def _may_be_single(draft: Draft) -> bool:
         if draft.written is None or not isinstance(numeral := draft.written[row], str):
             return False
         _, digits, last_place = Decimal(numeral).normalize().as_tuple()
+        # A short numeral may be a rounded single. A longer one must match a single up to its last digit.
         if len(digits) > _SINGLE_DIGITS and errors[row] > Decimal(1).scaleb(int(last_place)):
             return False
     return True
@@ -218,6 +219,7 @@ def _merge_labels(draft: Draft, labels: list[str], literal: bool) -> None:
         if (first := first_row.setdefault(label, row)) != row:
             repeats.setdefault(first, [first]).append(row)
     values, written, kept = draft.doubles, draft.written, list(first_row.values())
+    # Whole numbers add up exactly in doubles while their total stays well below 2⁵³.
     if written is None and not (values % 1).any() and np.abs(values / EXACT_INTEGERS).sum() < 0.5:
         values[list(repeats)] = [values[rows].sum() for rows in repeats.values()]
     else:
