@@ -47,7 +47,7 @@ def test_the_engine_agrees_with_the_reference(options):
         ({"ridge": "1/10"}, {"lemma14"}),
         ({"cycle": 2}, set()),
     ],
-    ids=str,
+    ids=["average", "strength", "ridge", "cycle"],
 )
 def test_the_papers_statements_apply_only_to_the_papers_learners(knob, applying):
     ids = ["proposition1.bias", "corollary3", "theorem2.bias", "lemma14", "lemma17", "corollary11"]
