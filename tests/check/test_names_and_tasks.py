@@ -106,7 +106,7 @@ def test_the_number_of_tasks(tmp_path):
     )
     assert [x.tasks for x in read_statements(statements=path).values()] == [3, 2]
     assert [x.tasks for x in read_statements(statements=path, tasks=3).values()] == [3, 3]
-    assert [read_statements("corollary11", tasks=t)["corollary11"].tasks for t in (None, 2, 5)] == [3, 3, 5]
+    assert [read_statements("corollary11", tasks=t)["corollary11"].tasks for t in (None, 3, 5)] == [3, 3, 5]
     found = check(problem(4), statements=path).statements
     assert (found["a"].verdict, found["b"].verdict, found["b"].exact) == ("not-applicable", "fails", 3)
     with pytest.raises(InputError, match="a is about 3 tasks"):

@@ -35,7 +35,7 @@ def _best_left_out(monkeypatch):
 
     def without_the_first(problem, wanted):
         reg, order = ranking(problem, wanted + 1)
-        return reg._replace(size=wanted), order[1:]
+        return reg.sized(wanted), order[1:]
 
     monkeypatch.setattr(best, "best_ranking", without_the_first)
 

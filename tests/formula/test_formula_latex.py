@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from boundcalc import Problem, formula, paper
+from boundcalc import Problem, formula
 from boundcalc.model.learners import LEARNERS
+from boundcalc.paper import registry
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
@@ -50,7 +51,7 @@ def overfull(results, folder):
 
 @pytest.mark.slow
 def test_general_formulas_fit(tmp_path):
-    ids = dict.fromkeys([*LEARNERS, *(id.partition(".")[0] for id in paper.STATEMENTS)])
+    ids = dict.fromkeys([*LEARNERS, *(id.partition(".")[0] for id in registry.STATEMENTS)])
     results = [*map(formula, ids), *(formula(**own) for own in OWN), formula("theorem2", PROBLEMS[0])]
     assert overfull(results, tmp_path) == []
 
