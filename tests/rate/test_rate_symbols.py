@@ -240,7 +240,10 @@ def test_a_question_that_z3_cannot_settle_is_refused(monkeypatch):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a process cannot send itself Ctrl-C")
-def test_ctrl_c_stops_z3(monkeypatch):
+def test_ctrl_c_stops_z3(monkeypatch, request):
+    # A background job inherits an ignored Ctrl-C, and this test would then never end.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(regions, "_MOST_STEPS", 0)  # no limit, so that only the signal can end it
     space, conditions, solve = regions.Space(3), hard_conditions(), regions.Space._solve
 
