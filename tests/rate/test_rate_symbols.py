@@ -244,6 +244,7 @@ def test_ctrl_c_stops_z3(monkeypatch, request):
     # A background job inherits an ignored Ctrl-C, and this test would then never end.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    signal.siginterrupt(signal.SIGINT, False)  # as after a C library has put the handler back with signal()
     monkeypatch.setattr(regions, "_MOST_STEPS", 0)  # no limit, so that only the signal can end it
     space, conditions, solve = regions.Space(3), hard_conditions(), regions.Space._solve
 

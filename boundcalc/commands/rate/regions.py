@@ -47,6 +47,7 @@ _MODERATE = 10
 """z3 is first asked for values below this, since the engine shows a rate sooner for small exponents."""
 _FIRST_STEPS, _MOST_STEPS = 5 * 10**6, 10**8
 """z3's steps before a question is split, and before it is given up. A second has a million or two."""
+_GLANCE = 0.1  # seconds between looks for Ctrl-C while z3 works
 _GRACE = 0.5
 """The seconds for which z3 is given to stop after Ctrl-C."""
 _TYPICAL_CELLS = 30
@@ -303,6 +304,9 @@ class Space:
 
         try:
             Thread(target=run, daemon=True).start()
+            # A wait without a time limit may sleep through Ctrl-C, once a C library has set a handler.
+            while not outcome.done():
+                wait([outcome], _GLANCE)
             return outcome.result()
         except KeyboardInterrupt:
             self._stopped = True
