@@ -12,17 +12,17 @@ OWN = Task("0,1/2,0,1/4,1/4", n=7, w="1,1,1,1,1", sigma2=2)
 @pytest.mark.parametrize(
     ("options", "left_out"),
     [
-        ({"ridge": "1/30", "strength": 3}, {"best", "replay"}),
-        ({"average": "best"}, set()),
-        ({"cycle": 3, "decay": "1/4", "average": "1/2"}, set()),
-        ({"cycle": 2, "decay": 0, "tasks": [OWN]}, {"best"}),
+        ({"ridge": "1/30", "strength": 3}, ["best", "replay"]),
+        ({"average": "best"}, []),
+        ({"cycle": 3, "decay": "1/4", "average": "1/2"}, []),
+        ({"cycle": 2, "decay": 0, "tasks": [OWN]}, ["best"]),
     ],
     ids=str,
 )
 def test_each_row_of_an_exact_plan_is_the_least_risk_within_the_budget(options, left_out):
     problem = Problem(**TASKS, **options)
     result = plan(problem, budget=4)
-    assert set(result.left_out) == left_out
+    assert sorted(result.left_out) == left_out
     earlier = (2 + len(problem.tasks)) * options.get("cycle", 1) - 1
     ways = {"topk": ("k", "grcl", 4), "projection": ("project", "projection", 4)}
     if "replay" in left_out:
