@@ -9,7 +9,7 @@ from pathlib import Path
 from boundcalc import audit, limits, prove
 from boundcalc.commands.audit.command import Extremes
 from boundcalc.commands.prove.command import Decision
-from boundcalc.paper.registry import STATEMENTS
+from boundcalc.statements.reader import STATEMENTS
 from boundcalc.statements.statement import BASIC, FIXED_SIGMA, Statement
 
 DOCS = Path(__file__).parent

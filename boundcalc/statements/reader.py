@@ -24,16 +24,19 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
-from boundcalc.language.tree import Expression, names
+from boundcalc.language.tree import Expression, Node, names, walk
+from boundcalc.language.values import value
 from boundcalc.model.learners import GRCL
-from boundcalc.model.parsed import KNOBS, count_option
+from boundcalc.model.parsed import BEST, KNOBS, count_option, number
 from boundcalc.model.problem import NumberLike
-from boundcalc.paper.registry import OTHER_NAMES, STATEMENTS, pick
-from boundcalc.statements.knobs import KnobTexts, read_knobs
-from boundcalc.statements.statement import CaseText, Sigma, Statement, is_pointwise
+from boundcalc.numerics.reals import compare
+from boundcalc.paper import gaussian
+from boundcalc.paper.theorems import LEMMAS, THEOREMS
+from boundcalc.statements.statement import KNOB_RANGES, CaseText, KnobTexts, Sigma, Statement, is_pointwise
 from boundcalc.statements.vocabulary import (
     FROZEN_AT,
     KEPT_AT,
+    SHARES,
     Vocabulary,
     expanded,
     require_tasks,
@@ -308,8 +311,8 @@ def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[
         if not (tables and isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
             raise InputError("write each statement as a [[statement]] table, with double brackets")
         found: dict[str, Statement] = {}
-        for number, table in enumerate(tables, 1):
-            with blaming(f"statement {number}"):
+        for position, table in enumerate(tables, 1):
+            with blaming(f"statement {position}"):
                 name = _checked_id(table, found)
                 let = {**shared, **_definitions(table.get("let"))}
                 tasks = read_tasks(table["tasks"], "tasks") if "tasks" in table else usual_tasks
@@ -330,3 +333,63 @@ def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> s
     ):
         raise InputError(f"the id {name} is taken; choose another")
     return name
+
+
+STATEMENTS = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)} | gaussian.STATEMENTS
+
+OTHER_NAMES = {"example8": "corollary8", "theorem10": "theorem2"}
+"""The paper's main text calls Corollary 8 an example, and Theorem 10 is Theorem 2 on network features."""
+
+
+def pick(statements: Mapping[str, Statement], ids: Iterable[str]) -> dict[str, Statement]:
+    """The statements with these ids, or all if there are none. `theorem2` picks both of its parts."""
+    chosen: set[str] = set()
+    for given in [ids] if isinstance(ids, str) else ids:
+        name = given
+        if as_printed := re.fullmatch(r"([A-Za-z]+) (\d+)", given):  # as in Corollary 4
+            name = as_printed[1].lower() + as_printed[2]
+        name = OTHER_NAMES.get(name, name)
+        if name not in statements and re.search("[<>=~≤≥≲≳≍]", name):
+            raise InputError(
+                f"{quoted(name)} is no id; give a statement of your own with {mention('--bound')}"
+            )
+        found = (
+            {name} if name in statements else {known for known in statements if known.startswith(f"{name}.")}
+        )
+        if not found:
+            raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, statements)}")
+        chosen |= found
+    return {known: statement for known, statement in statements.items() if known in chosen or not chosen}
+
+
+_OPERATIONS = ("+", "*", "neg", "inv", "^", "sqrt", "exp", "log", "min", "max", "abs")
+"""Those that the options of a problem and the language of statements both have."""
+
+
+def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
+    """The texts of the knobs among these arguments, with every mistake in them raised at once."""
+    texts = {}
+    for name in KNOBS:
+        if given.get(name) is not None:
+            typed = number(f"--{name}", given[name])
+            with blaming(typed.option):
+                _require_valid(name, typed.value)
+            texts[name] = typed.text
+    return texts
+
+
+def _require_valid(name: str, tree: Expression) -> None:
+    if tree == BEST:
+        raise InputError("the best value depends on the problem; give a number, or an expression in n")
+    if unknown := names(tree) - {"n"}:
+        raise InputError(f"unknown name {quoted(min(unknown))}; give a number, or an expression in n")
+    for part in walk(tree):
+        if isinstance(part, Node) and part.op not in _OPERATIONS:
+            raise InputError(f"a statement cannot use {part.op}; write it with powers, exp, log, min and max")
+    if names(tree):
+        return
+    constant = value(tree, {})
+    if name == "strength" and compare(constant, 0) == 0:
+        raise InputError(f"Σ would be 0; give {mention('--reg none')} instead")
+    if compare(constant, 0) < 0 or (name in SHARES and compare(constant, 1) > 0):
+        raise InputError(f"it is out of range; a statement needs {KNOB_RANGES[name]}")

@@ -6,7 +6,7 @@ statement is *settled* once its Σ, its number of tasks and the hypotheses that 
 *knobs* are the ridge, strength, decay and average of the learners that it is about.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -14,21 +14,24 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
 from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, names
-from boundcalc.markup import marked
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names
+from boundcalc.language.values import value
+from boundcalc.markup import Math, Prose, marked
 from boundcalc.model.learners import AVERAGE, GRCL, LEARNERS, PROJECTION, REPLAY, Learner
-from boundcalc.model.resolution import Knobs, Resolved
+from boundcalc.model.parsed import number
+from boundcalc.model.resolution import NEUTRAL, Knobs, Resolved
 from boundcalc.model.sigma import EmpiricalSigma
 from boundcalc.numerics.reals import compare, power
 from boundcalc.onehot.formulas import Formula
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import REPLAY_WITH_A_RIDGE
 from boundcalc.statements.compiler import FormulaCompiler
-from boundcalc.statements.knobs import KnobTexts, has_knob, knob_trees
 from boundcalc.statements.vocabulary import (
     COORDINATE_NAMES,
     FROZEN_AT,
     KEPT_AT,
+    LETTERS,
+    SHARES,
     SHARP,
     Relation,
     Vocabulary,
@@ -37,6 +40,17 @@ from boundcalc.statements.vocabulary import (
     outside_sums,
     require_tasks,
 )
+
+KnobTexts: TypeAlias = Mapping[str, str]
+"""By name, the knobs that were given, as they were typed."""
+
+KNOB_RANGES = {"ridge": "ρ ≥ 0", "strength": "c > 0", "decay": "0 ≤ r ≤ 1", "average": "0 ≤ η ≤ 1"}
+_EFFECTS = {
+    "ridge": ("every fit has the ridge ", "ρ"),
+    "strength": ("$Σ$ is then multiplied by ", "c"),
+    "decay": ("in making $Σ$, each earlier spectrum in $μ$ is multiplied, for every task since, by ", "r"),
+    "average": ("averaging moves the weights by the share ", "η"),
+}
 
 
 class Hypothesis(NamedTuple):
@@ -345,3 +359,51 @@ def is_pointwise(sides: Sequence[Expression]) -> bool:
             f"put {loose[0]} inside sum(...)"
         )
     return bool(loose)
+
+
+def knob_trees(texts: KnobTexts) -> Knobs:
+    """The knobs as trees in n. One that leaves a learner as the paper has it is None."""
+    trees = {}
+    for name, text in texts.items():
+        tree = number(f"--{name}", text).value
+        if not names(tree) and isinstance(exact := value(tree, {}), Fraction):
+            tree = exact
+        if tree != NEUTRAL.get(name):
+            trees[name] = tree
+    return Knobs(**trees)
+
+
+def range_conditions(knobs: Knobs) -> Iterator[Expression]:
+    """That each knob which depends on n is in its range. A statement is about the n at which they are."""
+    for name in knobs.given:
+        if names(tree := getattr(knobs, name)):
+            yield Node("<" if name == "strength" else "<=", (ZERO, tree))
+            if name in SHARES:
+                yield Node("<=", (tree, ONE))
+            else:  # it is finite, as 1/(n − 2) is not at n = 2
+                yield Node("<", (ZERO, Node("inv", (Node("+", (ONE, tree)),))))
+
+
+def effect(name: str, text: str) -> Prose:
+    """What a knob of this value does, as a clause."""
+    words, letter = _EFFECTS[name]
+    return Prose(marked(words), Math(letter if text == LETTERS[name] else f"{letter} = {text}"))
+
+
+def knob_hypotheses(knobs: Knobs) -> list[str]:
+    """The knobs in words, each with its range if that limits n."""
+    clauses: list[str] = []
+    for name in knobs.given:
+        tree = getattr(knobs, name)
+        limit = [", with ", Math(KNOB_RANGES[name]), " at this ", Math("n")] if names(tree) else []
+        clauses.append(Prose(effect(name, written(tree)), *limit))
+    return clauses
+
+
+def has_knob(problem: Resolved[Any, Any, Any], name: str, text: str) -> bool:
+    """Whether a problem in numbers has this value of the knob."""
+    own = getattr(problem.knobs, name)
+    own = NEUTRAL.get(name) if own is None else own
+    if own is None or name in problem.searched:
+        return False
+    return compare(own, value(number(f"--{name}", text).value, {"n": Fraction(problem.n)})) == 0

@@ -43,16 +43,17 @@ from boundcalc.onehot.coordinate import SIGNAL, Coordinate, Setting, spectrum_na
 from boundcalc.onehot.step import Averaged, PooledFit, Step
 from boundcalc.onehot.terms import exact_risk
 from boundcalc.statements.compiler import AT_A_COORDINATE
-from boundcalc.statements.knobs import LETTERS, KnobTexts
 from boundcalc.statements.reader import own_statement, require_shares
 from boundcalc.statements.statement import (
     EQUAL_SAMPLES,
     ONE_TARGET,
     TWO_SAMPLES,
     CaseText,
+    KnobTexts,
     Sigma,
     Statement,
 )
+from boundcalc.statements.vocabulary import LETTERS
 
 _MOST_PRODUCTS = 64  # a product that would give more is not multiplied out
 _FEW_TASKS = 4  # with more, the product of the tasks' chances to miss a coordinate does not fit a line

@@ -8,7 +8,7 @@ text, and refuses it if it is too large, or has a number where a condition belon
 import re
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, mention, quoted
@@ -235,3 +235,15 @@ def _by_definitions(tree: Expression) -> Expression:
     if tree.op in FUNCTIONS and FUNCTIONS[tree.op].definition:
         return substitute(_by_definitions(definition_of(tree.op)), {"x": arguments[0]})
     return Node(tree.op, arguments)
+
+
+LETTERS = {"ridge": "rho", "strength": "c", "decay": "r", "average": "eta"}
+"""The name that stands for each knob in a formula."""
+SHARES = ("decay", "average")
+"""The knobs that are at most 1."""
+
+
+def require_gamma(used: Collection[str], strength: Any) -> None:
+    """Refuse the names that ask about γ if the strength is 0, since the sets of Σ stay as they are."""
+    if strength == 0 and not {"gamma", "kept", *KEPT_AT}.isdisjoint(used):
+        raise InputError(f"it uses γ, which a strength of 0 removes; give {mention('--reg none')} instead")

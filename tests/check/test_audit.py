@@ -19,8 +19,7 @@ from boundcalc.commands.audit.search import Aim, measure
 from boundcalc.commands.audit.space import Space
 from boundcalc.language.printer import written
 from boundcalc.language.tree import Node, walk
-from boundcalc.paper.registry import STATEMENTS
-from boundcalc.statements.reader import own_statement
+from boundcalc.statements.reader import STATEMENTS, own_statement
 
 LETS = {
     "shrink": "gamma^2/(gamma+lambda)^2 + q(lambda)",

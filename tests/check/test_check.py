@@ -6,7 +6,7 @@ from oracles import close
 
 from boundcalc import Problem, check
 from boundcalc.numerics import doubles
-from boundcalc.paper.registry import STATEMENTS
+from boundcalc.statements.reader import STATEMENTS
 from boundcalc.statements.statement import CaseText
 
 

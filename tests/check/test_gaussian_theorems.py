@@ -12,7 +12,7 @@ from boundcalc import InputError, Problem
 from boundcalc.gaussian.model import GaussianModel
 from boundcalc.model.instance import resolve
 from boundcalc.model.problem import parsed
-from boundcalc.paper.registry import STATEMENTS
+from boundcalc.statements.reader import STATEMENTS
 
 COUNTEREXAMPLE = {"spectrum": "1, 1e-8, 1/3000 x 2998", "spectrum2": "0.01, 0.01, 1/3000 x 2998", "w": "0,1"}
 

@@ -9,7 +9,7 @@ import sympy
 
 from boundcalc import Problem, check, formula, risk
 from boundcalc.model.learners import LEARNERS
-from boundcalc.paper import registry
+from boundcalc.statements.reader import STATEMENTS
 from boundcalc.statements.statement import CaseText, Statement
 
 VECTORS = {
@@ -120,7 +120,7 @@ def test_a_new_theorem_in_the_registry_gets_its_formula(monkeypatch):
         texts=(CaseText("grcl <~ joint + n*sum(clash)"),),
         let={"clash": "if(J and K, mu*lambda, mu)"},
     )
-    monkeypatch.setitem(registry.STATEMENTS, theorem.id, theorem)
+    monkeypatch.setitem(STATEMENTS, theorem.id, theorem)
     assert "R_GRCL ≲ R_joint + n ∑_i clash_i" in formula("theorem99").render()
     expected = formula("joint", PROBLEM).expressions["risk"] + 3 * sympy.Rational(12 + 9 + 4, 49)
     assert formula("theorem99", PROBLEM).expressions["risk"] == expected

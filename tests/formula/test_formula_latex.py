@@ -8,7 +8,7 @@ import pytest
 
 from boundcalc import Problem, formula
 from boundcalc.model.learners import LEARNERS
-from boundcalc.paper import registry
+from boundcalc.statements.reader import STATEMENTS
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
@@ -51,7 +51,7 @@ def overfull(results, folder):
 
 @pytest.mark.slow
 def test_general_formulas_fit(tmp_path):
-    ids = dict.fromkeys([*LEARNERS, *(id.partition(".")[0] for id in registry.STATEMENTS)])
+    ids = dict.fromkeys([*LEARNERS, *(id.partition(".")[0] for id in STATEMENTS)])
     results = [*map(formula, ids), *(formula(**own) for own in OWN), formula("theorem2", PROBLEMS[0])]
     assert overfull(results, tmp_path) == []
 

@@ -7,7 +7,7 @@ import sympy
 
 from boundcalc import Problem, check, formula, risk
 from boundcalc.model.learners import LEARNERS
-from boundcalc.paper import registry
+from boundcalc.statements.reader import STATEMENTS
 
 slow = pytest.mark.slow
 POINT = {"p": "1/3", "g": "1/7", "a": "5/2", "n": 6, "m": 2, "t": 3, "M": 2, "K": 1}
@@ -63,9 +63,7 @@ def test_a_bound_without_symbols_gets_its_digits():
     assert result.expressions["exact"] == sympy.Rational(7, 64) == sympy.Rational(str(result.values["exact"]))
 
 
-@pytest.mark.parametrize(
-    "id", [id for id, x in registry.STATEMENTS.items() if not x.gaussian and "11" not in id]
-)
+@pytest.mark.parametrize("id", [id for id, x in STATEMENTS.items() if not x.gaussian and "11" not in id])
 def test_the_options_that_are_shown_give_the_statement_again(cli, id):
     paper = formula(id)
     lines = [line for line in paper.render().splitlines() if line.startswith("  --bound")]

@@ -13,7 +13,7 @@ from boundcalc.io.output.latex import as_latex
 from boundcalc.io.output.report import Report
 from boundcalc.io.output.text import as_text
 from boundcalc.language.tree import Node
-from boundcalc.paper import registry
+from boundcalc.statements.reader import STATEMENTS
 from boundcalc.statements.vocabulary import Vocabulary
 
 
@@ -85,7 +85,7 @@ def test_theorems_compile_and_fit(tmp_path):
         Theorem(
             x.id, *case[:3], lets=x.lets, assumptions=case.assumptions, pointwise=x.pointwise, **constants
         )
-        for x in registry.STATEMENTS.values()
+        for x in STATEMENTS.values()
         if not x.gaussian
         for case in x.cases
     ]

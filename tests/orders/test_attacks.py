@@ -12,11 +12,11 @@ from attacks import largest_ratios
 from random_bounds import FACTORS, random_bound, random_bound_with_knobs, random_family
 
 from boundcalc import InputError
-from boundcalc.commands.prove.orders import encoding
+from boundcalc.commands.prove.orders import facts
 from boundcalc.commands.prove.orders.family import Family, Run
-from boundcalc.commands.prove.orders.logic import OutOfTime
 from boundcalc.commands.prove.orders.proof import uncovered_terms
 from boundcalc.commands.prove.orders.question import Question
+from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.statements.reader import read_statements
 
 CASES = int(os.environ.get("FUZZ_CASES", 40))
@@ -81,7 +81,7 @@ def test_each_attack_catches_a_fact_that_is_too_strong(monkeypatch):
     def bound_on_a_sum(source):
         return {"bound": f"sum({source.choice(FACTORS)}) <~ n"}
 
-    monkeypatch.setattr(encoding.Encoding, "share", without_counts)
+    monkeypatch.setattr(facts.Encoding, "share", without_counts)
     proved = proved_bounds(0, 8, bound_on_a_sum)
     assert any(map(grows_on_a_family, proved)) and any(map(grows_in_the_search, proved))
 

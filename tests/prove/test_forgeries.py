@@ -21,8 +21,7 @@ from boundcalc.commands.prove.checker.terms import OutsideMethod
 from boundcalc.commands.prove.checker.verifier import Proof, factor_of, outward
 from boundcalc.commands.prove.search.subdivision import Seeker, Stuck
 from boundcalc.language.tree import Node
-from boundcalc.paper.registry import STATEMENTS
-from boundcalc.statements.reader import own_statement
+from boundcalc.statements.reader import STATEMENTS, own_statement
 from boundcalc.statements.statement import ParsedCase
 
 RELEASED = Path(__file__).with_name("certificate-0.2.0.json")

@@ -26,12 +26,12 @@ from boundcalc.io.output.result import Format, Result
 from boundcalc.model.parsed import count_option
 from boundcalc.model.problem import NumberLike
 from boundcalc.results.verdicts import Progress, Verdict, exit_code, tally
-from boundcalc.statements.knobs import read_knobs
 from boundcalc.statements.reader import (
     Assumptions,
     Lets,
     StatementFile,
     idle_options,
+    read_knobs,
     read_statements,
     require_shares,
 )

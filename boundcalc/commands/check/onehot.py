@@ -55,7 +55,6 @@ from boundcalc.onehot.step import Frozen
 from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Verdict, weakest
 from boundcalc.statements.evaluation import Evaluation, evaluate_sides
-from boundcalc.statements.knobs import require_gamma
 from boundcalc.statements.operations import is_infinite
 from boundcalc.statements.statement import (
     EQUAL_SAMPLES,
@@ -65,7 +64,7 @@ from boundcalc.statements.statement import (
     ParsedCase,
     Statement,
 )
-from boundcalc.statements.vocabulary import SHARP, varies
+from boundcalc.statements.vocabulary import SHARP, require_gamma, varies
 
 # The verdict on =, ≤ or ≥ where the two sides agree to the precision in use.
 

@@ -42,11 +42,11 @@ from boundcalc.model.parsed import BEST, KNOBS, MEMORY_OPTIONS, Given, Parsed, c
 from boundcalc.model.parsed import number as parsed_number
 from boundcalc.model.problem import NumberLike
 from boundcalc.model.resolution import NEUTRAL, Knobs, rounds_of
-from boundcalc.paper import registry
 from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import accuracy_lines
-from boundcalc.statements.knobs import LETTERS, SHARES, require_gamma
 from boundcalc.statements.reader import (
+    OTHER_NAMES,
+    STATEMENTS,
     Lets,
     StatementFile,
     papers_learners_only,
@@ -54,7 +54,7 @@ from boundcalc.statements.reader import (
     read_tasks,
 )
 from boundcalc.statements.statement import Sigma, Statement
-from boundcalc.statements.vocabulary import COORDINATE_NAMES, PROBLEM_NAMES
+from boundcalc.statements.vocabulary import COORDINATE_NAMES, LETTERS, PROBLEM_NAMES, SHARES, require_gamma
 
 _RISKS = {"exact": LEARNERS["grcl"], **LEARNERS}
 _DEFAULT_SIZES = {"replay": "M", "projection": "K"}
@@ -119,7 +119,7 @@ def chosen_statements(
     ids = []
     if id is not None:
         own = {} if file is None else read_statements(let=let, statements=file, problem_tasks=tasks)
-        known, id = [*registry.STATEMENTS, *own], registry.OTHER_NAMES.get(id, id)
+        known, id = [*STATEMENTS, *own], OTHER_NAMES.get(id, id)
         if not (ids := [name for name in known if f"{name}.".startswith(f"{id}.")]):
             choices = distinct([*_RISKS, *(name.partition(".")[0] for name in known)])
             raise InputError(f"unknown formula {quoted(str(id))}; {suggestion(str(id), choices)}")
@@ -199,7 +199,7 @@ def subject_of(
             option="--cycle",
         )
     heeded = [name for name in KNOBS if any(statement.heeds(name) for statement in statements)]
-    if statements[0].id in registry.STATEMENTS:
+    if statements[0].id in STATEMENTS:
         for name in heeded:
             if name in extras and parsed_number(f"--{name}", extras[name]).value != NEUTRAL.get(name):
                 raise papers_learners_only(str(id), name)

@@ -27,16 +27,16 @@ from boundcalc.model.options import options_of_other_learners
 from boundcalc.model.parsed import KNOBS
 from boundcalc.model.problem import NumberLike, Problem, parsed
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.statements.knobs import KnobTexts, read_knobs
 from boundcalc.statements.reader import (
     Assumptions,
     Lets,
     StatementFile,
     idle_options,
     learners_in,
+    read_knobs,
     read_sigma,
 )
-from boundcalc.statements.statement import Statement
+from boundcalc.statements.statement import KnobTexts, Statement
 from boundcalc.statements.tight import tight_statements
 
 

@@ -38,15 +38,15 @@ from boundcalc.onehot.terms import REPLAY_WITH_A_RIDGE
 from boundcalc.results.methods import PARTS
 from boundcalc.statements.compiler import risk_formula
 from boundcalc.statements.evaluation import Evaluation, evaluate_sides
-from boundcalc.statements.knobs import LETTERS, effect
 from boundcalc.statements.statement import (
     ASSUMPTION_3,
     ONE_TARGET,
     TWO_SAMPLES,
     ParsedCase,
     Statement,
+    effect,
 )
-from boundcalc.statements.vocabulary import EXPECTATIONS, risk_names
+from boundcalc.statements.vocabulary import EXPECTATIONS, LETTERS, risk_names
 
 
 class Side(NamedTuple):

@@ -18,9 +18,7 @@ from boundcalc.commands.prove.checker.inequalities import Side, claimed_sides
 from boundcalc.commands.prove.checker.verifier import Cut, Proof, Rejected, Weights, required_factor
 from boundcalc.errors import InputError, quoted
 from boundcalc.model.parsed import KNOBS
-from boundcalc.paper.registry import OTHER_NAMES, STATEMENTS
-from boundcalc.statements.knobs import read_knobs
-from boundcalc.statements.reader import own_statement
+from boundcalc.statements.reader import OTHER_NAMES, STATEMENTS, own_statement, read_knobs
 from boundcalc.statements.statement import MANY_TASKS, Statement
 
 FORMAT = 2

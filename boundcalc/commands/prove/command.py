@@ -25,12 +25,12 @@ from boundcalc.model.parsed import number
 from boundcalc.model.problem import NumberLike
 from boundcalc.numerics.reals import compare, to_float
 from boundcalc.results.verdicts import Progress
-from boundcalc.statements.knobs import read_knobs
 from boundcalc.statements.reader import (
     Assumptions,
     Lets,
     StatementFile,
     idle_options,
+    read_knobs,
     read_statements,
     require_shares,
 )

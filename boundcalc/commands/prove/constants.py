@@ -28,10 +28,10 @@ from boundcalc.commands.prove.checker.verifier import (
     safe_factor,
     verify,
 )
-from boundcalc.commands.prove.orders.logic import OutOfTime
+from boundcalc.commands.prove.decision import certified
+from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.commands.prove.search.points import candidates
 from boundcalc.commands.prove.search.subdivision import Seeker, Stuck
-from boundcalc.commands.prove.witnesses import certified
 from boundcalc.errors import InputError
 from boundcalc.numerics.reals import ball, compare
 from boundcalc.statements.statement import Statement

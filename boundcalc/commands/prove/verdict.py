@@ -29,17 +29,22 @@ from boundcalc.commands.prove.checker.inequalities import SIDES, Side, claimed_s
 from boundcalc.commands.prove.checker.terms import OutsideMethod
 from boundcalc.commands.prove.checker.verifier import Rejected, factor_of, outward, verify
 from boundcalc.commands.prove.constants import ConstantSearch, Goal, beyond, seek_constants
-from boundcalc.commands.prove.decision import FOR_LARGE_T, Decision, check_command, described, theorem_of
+from boundcalc.commands.prove.decision import (
+    FOR_LARGE_T,
+    Decision,
+    check_command,
+    described,
+    point_of,
+    theorem_of,
+)
 from boundcalc.commands.prove.orders.family_search import Counterexample, find_counterexample, find_example
-from boundcalc.commands.prove.orders.logic import OutOfTime
 from boundcalc.commands.prove.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
 from boundcalc.commands.prove.orders.question import OutsideOrders, Question, is_nonnegative
-from boundcalc.commands.prove.witnesses import point_of
+from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.errors import InputError
 from boundcalc.language.printer import written
 from boundcalc.language.tree import ZERO, Expression, names, walk
-from boundcalc.statements.knobs import range_conditions
-from boundcalc.statements.statement import Statement
+from boundcalc.statements.statement import Statement, range_conditions
 from boundcalc.statements.tight import smallest_parts
 from boundcalc.statements.vocabulary import is_total
 

@@ -31,9 +31,8 @@ from boundcalc.model.sigma import NoSigma, Ranked, ScalarSigma
 from boundcalc.model.specs import Family, Formula, Spec
 from boundcalc.results.methods import PARTS
 from boundcalc.results.verdicts import ClaimVerdict
-from boundcalc.statements.knobs import require_gamma
 from boundcalc.statements.reader import Lets, read_side
-from boundcalc.statements.vocabulary import outside_sums
+from boundcalc.statements.vocabulary import outside_sums, require_gamma
 
 Assumptions: TypeAlias = str | Sequence[str] | None
 

@@ -28,8 +28,7 @@ from boundcalc.model.problem import Problem, merged, parsed
 from boundcalc.model.problem_file import KEYS, problem_options, read_problem_file
 from boundcalc.numerics.reals import Real, ball, bits_for, compare, precision
 from boundcalc.results.verdicts import ClaimVerdict, Verdict
-from boundcalc.statements.knobs import read_knobs
-from boundcalc.statements.reader import read_statements, require_shares
+from boundcalc.statements.reader import read_knobs, read_statements, require_shares
 from boundcalc.statements.statement import Sigma, Statement
 
 # A [[claim]] about a statement: checked on the file's problem, or audited or proved over all problems.

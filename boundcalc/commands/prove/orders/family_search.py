@@ -17,24 +17,26 @@ from functools import reduce
 from itertools import permutations, product
 from typing import NamedTuple, TypeAlias
 
-from boundcalc.commands.prove.orders.encoding import Encoding
+from boundcalc.commands.prove.orders.facts import Encoding
 from boundcalc.commands.prove.orders.family import ALPHA, Family, Run
-from boundcalc.commands.prove.orders.logic import (
+from boundcalc.commands.prove.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
+from boundcalc.commands.prove.orders.series import Unsettled, order_of
+from boundcalc.commands.prove.orders.sizes import (
+    UNIT,
     Linear,
     OutOfTime,
+    Size,
     Solver,
     Truth,
     alike,
     all_of,
     any_of,
+    dominant,
     implies,
     negation,
     unknown_number,
     unknown_truth,
 )
-from boundcalc.commands.prove.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
-from boundcalc.commands.prove.orders.series import Unsettled, order_of
-from boundcalc.commands.prove.orders.sizes import UNIT, Size, dominant
 from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, plus, raised, times, walk
 
 Sizes: TypeAlias = Sequence[Fraction | int] | None

@@ -13,10 +13,9 @@ above. The lemmas are those of docs/orders.md, and not the paper's.
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from boundcalc.commands.prove.orders.encoding import Encoding, Group
-from boundcalc.commands.prove.orders.logic import Solver, Truth, negation, unknown_number
+from boundcalc.commands.prove.orders.facts import Encoding, Group
 from boundcalc.commands.prove.orders.question import Question, Side, is_nonnegative
-from boundcalc.commands.prove.orders.sizes import UNIT, Size
+from boundcalc.commands.prove.orders.sizes import UNIT, Size, Solver, Truth, negation, unknown_number
 from boundcalc.language.tree import ONE, ZERO, Expression, Node, names
 from boundcalc.model.learners import LEARNERS
 from boundcalc.statements.statement import Statement

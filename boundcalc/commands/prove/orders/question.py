@@ -37,8 +37,7 @@ from boundcalc.language.values import value
 from boundcalc.model.learners import LEARNERS
 from boundcalc.model.resolution import Knobs
 from boundcalc.numerics.reals import Real
-from boundcalc.statements.knobs import range_conditions
-from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement
+from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement, range_conditions
 from boundcalc.statements.tight import tight_form
 
 Side: TypeAlias = Literal["lower", "upper"]

@@ -28,20 +28,6 @@ from itertools import combinations, permutations
 from operator import mul
 from typing import NamedTuple, TypeAlias
 
-from boundcalc.commands.prove.orders.logic import (
-    Linear,
-    Truth,
-    alike,
-    all_of,
-    any_of,
-    choose_number,
-    implies,
-    larger,
-    negation,
-    none_of,
-    unknown_number,
-    unknown_truth,
-)
 from boundcalc.commands.prove.orders.question import (
     DIMENSION,
     SCALAR_GAMMA,
@@ -51,7 +37,27 @@ from boundcalc.commands.prove.orders.question import (
     is_whole,
     varies,
 )
-from boundcalc.commands.prove.orders.sizes import UNIT, Size, choose, dominant, maximum, minimum, undefined
+from boundcalc.commands.prove.orders.sizes import (
+    UNIT,
+    Linear,
+    Size,
+    Truth,
+    alike,
+    all_of,
+    any_of,
+    choose,
+    choose_number,
+    dominant,
+    implies,
+    larger,
+    maximum,
+    minimum,
+    negation,
+    none_of,
+    undefined,
+    unknown_number,
+    unknown_truth,
+)
 from boundcalc.errors import AccuracyError
 from boundcalc.language.parser import parse
 from boundcalc.language.printer import written
