@@ -18,8 +18,8 @@ def plain_training(steps):
     """The usual loop on the same network and images, with no penalty, no replay and no scoring."""
     import torch
 
+    from boundcalc.commands.train.experiment import residual_mlp
     from boundcalc.commands.train.images import bundled_digits
-    from boundcalc.commands.train.models import residual_mlp
 
     torch.set_num_threads(1)
     images, labels = map(torch.from_numpy, bundled_digits().train)

@@ -27,10 +27,9 @@ from boundcalc.results.summary import (
 )
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
-from boundcalc.simulation.doubles import finite_dimension
-from boundcalc.simulation.onehot import tuned_model
+from boundcalc.simulation.experiment import finite_dimension
+from boundcalc.simulation.onehot import split_tail, tuned_model
 from boundcalc.simulation.runs import Sampling, as_sampled, simulate_beside
-from boundcalc.simulation.tail import split_tail
 
 if TYPE_CHECKING:
     from boundcalc.commands.sweep.heads import HeadSimulation

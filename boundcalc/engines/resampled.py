@@ -4,8 +4,8 @@ from fractions import Fraction
 
 from boundcalc.engines.engine import Engine
 from boundcalc.engines.result import RiskResult
-from boundcalc.gaussian.best_fit import best_fit
 from boundcalc.gaussian.learners import GaussianLearners
+from boundcalc.gaussian.matrices import best_fit
 from boundcalc.io.output.numbers import number
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import learners_of

@@ -21,9 +21,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from boundcalc.gaussian.pool import Pool
-from boundcalc.gaussian.risks import LEAST_SLACK, InTurn, Learning, Replayed, Together, too_small
+from boundcalc.gaussian.risks import InTurn, Learning, Replayed, Together
 from boundcalc.gaussian.terms import GaussianCoordinate, GaussianTotals
-from boundcalc.gaussian.updates import Approximated, Determined, Isotropic, Shares, Update
+from boundcalc.gaussian.updates import (
+    LEAST_SLACK,
+    Approximated,
+    Determined,
+    Isotropic,
+    Shares,
+    Update,
+    too_small,
+)
 from boundcalc.model.instance import Instance
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.reals import compare

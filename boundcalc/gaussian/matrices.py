@@ -10,6 +10,12 @@ The formulas of updates.py and pool.py are written for one coordinate. They run 
 "coordinate" whose values are whole matrices (`Operator`), and a sum over coordinates becomes a trace.
 
 Every matrix is kept as a factor F of FᵀF for as long as possible, since forming the product loses digits.
+
+The best single linear model w̄ for tasks whose covariances are matrices, and the risk that it leaves.
+
+Task t has the covariance F_tᵀF_t, and F_t is called its *root*. A model w has the excess risk ‖F_t·w − b_t‖²
+on that task, where b_t = F_t·w*_t. So w̄ is the least-squares solution of all these equations together. Its
+total risk is the *floor*, which is 0 if the tasks share one w*.
 """
 
 import math
@@ -23,12 +29,10 @@ import numpy as np
 from flint import arb
 
 from boundcalc.errors import AccuracyError, mention
-from boundcalc.gaussian.best_fit import best_fit
 from boundcalc.gaussian.geometry import Formulas, Freedom, Geometry, Groups
 from boundcalc.gaussian.pool import Pool, PoolShares, Traces, balance, first_weights
-from boundcalc.gaussian.ridge import solve_ridge
 from boundcalc.gaussian.terms import BallTotals, GaussianCoordinate, GaussianTerm
-from boundcalc.gaussian.updates import Approximated, Shares, ridge_shares
+from boundcalc.gaussian.updates import Approximated, Shares, ridge_shares, solve_ridge
 from boundcalc.model.eigenbasis import TIE
 from boundcalc.model.instance import Instance
 from boundcalc.numerics.arithmetic import Sample, Scalar
@@ -340,3 +344,25 @@ class MatrixModel(Geometry):
         with precision(working_bits(None)):
             totals = MatrixTotals(self.instance, self.covariances, self._signals)
             return Sums(list(map(arb, formulas(totals))), "double")
+
+
+class BestFit(NamedTuple):
+    """w̄ and what it leaves of each task. Every array is one column."""
+
+    w: Doubles
+    offsets: Sequence[Doubles]
+    """b_t − F_t·w̄."""
+
+    @property
+    def floor(self) -> float:
+        """The sum over the tasks of the mean squared error of w̄, apart from any made-up noise."""
+        return float(sum(np.square(offset).sum() for offset in self.offsets))
+
+
+def best_fit(instance: Instance, roots: Sequence[Doubles]) -> BestFit:
+    """The w̄ that minimises ∑_t ‖F_t·w − b_t‖², and what it leaves. `roots` has each task's F_t."""
+    # The images are steps from task 1's w*, so that equal tasks leave exactly nothing.
+    start, *later = (task.w.doubles(roots[0].shape[1])[:, None] for task in instance.tasks[: len(roots)])
+    images = [root @ (w - start) for root, w in zip(roots, [start, *later], strict=True)]
+    step = np.linalg.lstsq(np.vstack(roots), np.vstack(images))[0]
+    return BestFit(start + step, [b - root @ step for root, b in zip(roots, images, strict=True)])

@@ -37,15 +37,8 @@ from boundcalc.numerics.arithmetic import Scalar
 # How far the approximations are trusted. The figures are measured, not proved.
 
 
-LEAST_SLACK = 5
-"""The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
-
 _LEAST_TOLERANCE = 0.02  # the least relative tolerance that is stated
 _ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
-
-
-def too_small(slack: float) -> bool:
-    return slack < LEAST_SLACK - 1e-6
 
 
 def in_turn(slack: float, tasks: int) -> float:

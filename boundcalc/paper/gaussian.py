@@ -18,7 +18,7 @@ from boundcalc.statements.statement import GaussianBound, Statement
 
 
 class HeadAndTail:
-    """A task's spectrum e, split into its head and its tail (gaussian/heads.py).
+    """A task's spectrum e, split into its head and its tail (gaussian/model.py).
 
     Its `level` is ∑_tail e/n, which is called s for task 1 and t for task 2. On the head p = (level/e)² and
     u = 1/e; on the tail p = 1 and u = e/level². The statements call them pG, uG and pH, uH.

@@ -20,8 +20,8 @@ from boundcalc.model.learners import GRCL, LEARNERS
 from boundcalc.model.sigma import Ranked
 from boundcalc.numerics.selections import support
 from boundcalc.results.methods import Method, Methods, Risk, Simulated
-from boundcalc.simulation.doubles import rounded, rounding_floor
-from boundcalc.simulation.tail import TOLERATED
+from boundcalc.simulation.experiment import rounded, rounding_floor
+from boundcalc.simulation.onehot import TOLERATED
 
 _SURPRISING = 4  # standard errors between a simulated mean and the exact risk that draw a caution
 UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution

@@ -19,14 +19,13 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import structural_rank
 
 from boundcalc.errors import AccuracyError, mention
-from boundcalc.gaussian.best_fit import best_fit
-from boundcalc.gaussian.matrices import Eigen
+from boundcalc.gaussian.matrices import Eigen, best_fit
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import PlainKnobs
 from boundcalc.model.matrices import fitted_to
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.selections import support
-from boundcalc.simulation.doubles import TINY, Rounded, rounded, rounding_floor
+from boundcalc.simulation.experiment import TINY, Rounded, rounded, rounding_floor
 from boundcalc.simulation.onehot import draw_counts
 
 Random = np.random.Generator

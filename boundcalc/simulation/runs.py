@@ -3,16 +3,31 @@
 A *run* is one draw of every task's samples. Problems with the same tasks form one *experiment*, one-hot or
 dense, so that their learners are compared on the same draws. The memory that each experiment needs is checked
 before any of them starts.
+
+Batches of runs, shared among threads, and the check that a simulation fits in memory.
+
+Each batch of runs has its own random stream, and the batches are merged in order. So the result does not
+depend on the number of threads. A *runner* is a learner with one size of memory and one set of *knobs*: its
+ridge, strength, decay and average. Runners that would do the same are measured once.
 """
 
+import os
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from operator import attrgetter
+from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from boundcalc import limits
-from boundcalc.errors import InputError, mention
+from boundcalc.errors import ON_COMMAND_LINE, InputError, mention
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import learners_of
 from boundcalc.model.parsed import count_option
@@ -22,13 +37,8 @@ from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Method, Methods, Moments, Simulated
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import cautions, rarely_empty
+from boundcalc.simulation.experiment import Experiment, Runner, distinct_runners, out_of_range
 from boundcalc.simulation.onehot import OneHotExperiment
-from boundcalc.simulation.workers import (
-    Runner,
-    distinct_runners,
-    require_memory,
-    run_batches,
-)
 
 if TYPE_CHECKING:
     from boundcalc.simulation.dense import DenseExperiment
@@ -138,3 +148,83 @@ def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperi
         f"lower {mention('--d')} or {mention('--n')}{fewer_jobs}{fewer_rows}",
     )
     return partial(DenseExperiment, group)
+
+
+def run_batches(
+    experiment: Experiment, runs: int, seed: int, jobs: int, enough: Callable[[Moments], bool | None]
+) -> Moments:
+    """Up to `runs` runs, until `enough` says so. Each batch has its own stream; they merge in order."""
+    size, stopped = experiment.batch_size, Event()
+
+    def work(first: int) -> Moments:
+        with np.errstate(all="ignore"):  # a result that is not finite is refused below
+            methods = []
+            for values in experiment.batch(seed, first // size, min(size, runs - first)):
+                if stopped.is_set():
+                    raise CancelledError
+                methods.append(values)
+            return Moments.of(np.array(methods))
+
+    starts = iter(range(0, runs, size))
+    total = None
+    # A thread does not inherit the context, in which messages learn how to name an option.
+    pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
+    interrupted = False
+    with single_threaded_algebra():
+        try:
+            waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
+            while waiting:
+                found = waiting.popleft().result()
+                waiting.extend(pool.submit(work, start) for start in islice(starts, 1))
+                with np.errstate(all="ignore"):
+                    total = found if total is None else total.merged(found)
+                if enough(total):
+                    break
+        except KeyboardInterrupt:
+            interrupted = True  # one factorisation can take a minute, so Ctrl-C does not wait for it
+            raise
+        finally:
+            stopped.set()
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
+    assert total is not None
+    if not np.isfinite([total.mean, total.spread]).all():
+        raise out_of_range()
+    return total
+
+
+# Refuse a simulation that would not fit in memory, before it starts.
+
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED = 16 * 10**9  # where the system does not tell
+_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
+
+
+def memory_bytes() -> int:
+    """The least of the machine's memory, the container's limit and the process's."""
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):
+            sizes.append(int(Path(path).read_text()))
+    with suppress(ImportError):
+        import resource
+
+        sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min((size for size in sizes if size > 0), default=_ASSUMED)
+
+
+def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
+    needed, present = 8 * doubles, memory_bytes()
+    if needed > present:
+        raise InputError(
+            f"the simulation would need about {in_units(needed)} of memory, and there is "
+            f"{in_units(present)}; {way_out}",
+            option=option,
+        )
+
+
+def in_units(count: int) -> str:
+    step = min((len(str(count)) - 1) // 3, len(_UNITS) - 1)
+    return f"{float(f'{count / 1000**step:.3g}'):g} {_UNITS[step]}"

@@ -25,11 +25,10 @@ from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, JOINT, LEARNERS, OCL, PlainKnobs
 from boundcalc.model.sigma import TopK
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.simulation.dense import agree, ill_conditioned, nudged
+from boundcalc.simulation.dense import Learners, Recipe, agree, ill_conditioned, nudged
 from boundcalc.simulation.designs import Design, Population, Random, Rows, reduced
-from boundcalc.simulation.learners import Learners, Recipe
+from boundcalc.simulation.experiment import generator
 from boundcalc.simulation.least_squares import NestedFits
-from boundcalc.simulation.workers import generator
 
 # Columns of noise on each set of inputs. Most of a risk's spread comes from the noise, so more save runs.
 _FEWEST_NOISES, _MOST_NOISES = 4, 128

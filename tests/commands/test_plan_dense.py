@@ -316,7 +316,7 @@ def test_what_cannot_be_simulated_is_approximated_or_refused():
 
 
 def test_a_plan_that_would_not_fit_is_refused_before_it_starts(monkeypatch):
-    monkeypatch.setattr("boundcalc.simulation.workers.memory_bytes", lambda: 10**4)
+    monkeypatch.setattr("boundcalc.simulation.runs.memory_bytes", lambda: 10**4)
     with pytest.raises(InputError, match="would need about"):
         plan(Problem(features=relu_features()[0]))
 

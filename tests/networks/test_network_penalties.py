@@ -8,8 +8,11 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from boundcalc.commands.train import experiment  # noqa: E402
-from boundcalc.commands.train.experiment import Curvature, penalty_gradient  # noqa: E402
-from boundcalc.commands.train.models import Network  # noqa: E402
+from boundcalc.commands.train.experiment import (  # noqa: E402
+    Curvature,
+    Network,  # noqa: E402
+    penalty_gradient,
+)
 
 SAMPLES, WEIGHTS = 6, 38
 

@@ -11,9 +11,8 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("mlxtend")
 
 import boundcalc  # noqa: E402
-from boundcalc.commands.train.experiment import TrainingRun  # noqa: E402
+from boundcalc.commands.train.experiment import TrainingRun, residual_mlp  # noqa: E402
 from boundcalc.commands.train.images import ImageSplit, bundled_digits, subset  # noqa: E402
-from boundcalc.commands.train.models import residual_mlp  # noqa: E402
 from boundcalc.commands.train.result import PENALTIES, NetworkLearner, TrainSettings  # noqa: E402
 
 PAGE = "".join(page.read_text("utf-8") for page in sorted(Path(__file__).parents[2].glob("docs/**/*.md")))

@@ -11,7 +11,7 @@ from boundcalc.model.learners import GRCL, JOINT, OCL, REPLAY, PlainKnobs
 from boundcalc.model.sigma import EmpiricalSigma, TopK
 from boundcalc.results.methods import Moments
 from boundcalc.simulation import designs, onehot
-from boundcalc.simulation.learners import Learners, Principal, Recipe
+from boundcalc.simulation.dense import Learners, Principal, Recipe
 from boundcalc.simulation.least_squares import NestedFits
 
 

@@ -18,8 +18,7 @@ from boundcalc.commands.check.ratio_limits import Allowed, GaussianOptions, limi
 from boundcalc.commands.check.result import CheckResult, Outcome
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.gaussian.geometry import NoFormula
-from boundcalc.gaussian.heads import B1, B2
-from boundcalc.gaussian.model import GaussianModel
+from boundcalc.gaussian.model import B1, B2, GaussianModel
 from boundcalc.gaussian.risks import on_task_1
 from boundcalc.io.output.numbers import number, ratio
 from boundcalc.language.values import value
@@ -118,7 +117,7 @@ def in_measured_range(model: GaussianModel) -> bool:
     """Whether n is not tiny, 1 ≤ b₂ ≤ 2, and the tail levels s and t are within a factor 2 of the ridges z.
 
     b₁ = 1/2 and b₂ = 2 ensure the last. At b₂ = 1 the tail may have barely n entries; then z is far
-    below s, and no constant holds. `HeadAndTail` defines s and t, and gaussian/ridge.py defines z.
+    below s, and no constant holds. `HeadAndTail` defines s and t, and gaussian/updates.py defines z.
     """
     if model.instance.n < _LEAST_SAMPLES or compare(model.b2, 1) < 0 or compare(model.b2, 2) > 0:
         return False

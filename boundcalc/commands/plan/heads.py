@@ -17,10 +17,18 @@ import numpy as np
 
 from boundcalc.commands.plan.result import GoalNotMet, joint_is_worse
 from boundcalc.errors import InputError, mention, require_choice
-from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment
+from boundcalc.heads.experiment import (
+    BYTES_PER_NUMBER,
+    DIAGONAL,
+    JOINT,
+    OCL,
+    Candidate,
+    DataSummary,
+    Experiment,
+    HeldOut,
+)
 from boundcalc.heads.learner import ContinualRidge
 from boundcalc.heads.search import CONFIDENCE, SIZED_RULES, Goal, Search, Verdict, default_runs
-from boundcalc.heads.summary import BYTES_PER_NUMBER, DataSummary, HeldOut
 from boundcalc.io.output.chart import Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.io.output.numbers import brief
 from boundcalc.io.output.report import Cell, Report, Short, Table
@@ -29,8 +37,7 @@ from boundcalc.model.labelled import Labelled
 from boundcalc.model.problem import NumberLike
 from boundcalc.model.sigma_matrix import HeadSigma, LowRankSigma
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.runs import Sampling
-from boundcalc.simulation.workers import in_units
+from boundcalc.simulation.runs import Sampling, in_units
 
 _TITLES = {
     "topk": "top k",

@@ -34,15 +34,9 @@ from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
-from boundcalc.simulation.doubles import finite_dimension
-from boundcalc.simulation.runs import Sampling
+from boundcalc.simulation.experiment import finite_dimension, generator
+from boundcalc.simulation.runs import Sampling, memory_bytes, require_memory, run_batches
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
-from boundcalc.simulation.workers import (
-    generator,
-    memory_bytes,
-    require_memory,
-    run_batches,
-)
 
 _CONFIDENCE = 0.999  # one-sided, of the t test that a size meets the goal or misses it
 _FEWEST_RUNS, _FIRST_LOOK = 16, 256

@@ -18,10 +18,19 @@ import numpy as np
 from boundcalc import limits
 from boundcalc.commands.sweep.result import GridChart, grid_chart, swept_axis
 from boundcalc.errors import InputError, blaming, mention
-from boundcalc.heads.experiment import DIAGONAL, JOINT, OCL, Candidate, Experiment, FixedSigma
+from boundcalc.heads.experiment import (
+    BYTES_PER_NUMBER,
+    DIAGONAL,
+    JOINT,
+    OCL,
+    Candidate,
+    DataSummary,
+    Experiment,
+    FixedSigma,
+    HeldOut,
+)
 from boundcalc.heads.memories import Centring
 from boundcalc.heads.search import default_runs
-from boundcalc.heads.summary import BYTES_PER_NUMBER, DataSummary, HeldOut
 from boundcalc.io.files import Layout
 from boundcalc.io.output.chart import Chart, ChartAxis, LineChart, Trace
 from boundcalc.io.output.numbers import Number, brief

@@ -1,20 +1,28 @@
-"""Train a small network on two tasks, and set each learner's accuracy beside its memory."""
+"""Train a small network on two tasks, and set each learner's accuracy beside its memory.
+
+A trained network's features and their labels, as files for `plan`.
+"""
 
 import math
 import os
+import shlex
 import statistics
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from boundcalc import limits
 from boundcalc.commands.sweep.ranges import range_values
-from boundcalc.commands.train.features import plan_command, write_features
 from boundcalc.commands.train.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.commands.train.result import (
     BATCH,
+    FEATURE_FILES,
     PENALTIES,
     MethodName,
     NetworkAccuracy,
@@ -104,8 +112,7 @@ def train(
     ranks = _ranks(k, settings.samples)
     folder = None if save_features is None else _path("--save-features", save_features)
     with _needing_the_extra():
-        from boundcalc.commands.train.experiment import TrainingRun, one_thread
-        from boundcalc.commands.train.models import Network
+        from boundcalc.commands.train.experiment import Network, TrainingRun, one_thread
 
     parameters = len(Network.initial(shift, 0).weights)
     every = learners(ranks, settings, parameters=parameters, images=available)
@@ -244,3 +251,24 @@ def _accuracy(scores: list[list[float]]) -> NetworkAccuracy:
     return NetworkAccuracy(
         task1=task1, task2=task2, mean=statistics.mean(means), stderr=stderr, by_seed=means
     )
+
+
+def write_features(folder: Path, features: Sequence[NDArray[Any]], labels: NDArray[np.int64]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # An older file is replaced only when all the new ones are whole.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".boundcalc-") as draft:
+            for file, array in zip(FEATURE_FILES, (*features, labels, labels), strict=True):
+                np.save(Path(draft, file), array)
+            for file in FEATURE_FILES:
+                Path(draft, file).replace(folder / file)
+    except OSError as error:
+        cause = error.strerror or "a write failed"
+        raise InputError(
+            f"cannot write in {quoted(str(folder))}: {cause}; choose another folder", option="--save-features"
+        ) from None
+
+
+def plan_command(folder: Path) -> str:
+    x1, x2, y1, y2 = (str(folder / file) for file in FEATURE_FILES)
+    return shlex.join(["boundcalc", "plan", "--features", x1, x2, "--targets", y1, "--targets", y2])

@@ -1,6 +1,8 @@
 """One run: the network learns task 1, and then each learner goes on to task 2 from the same weights.
 
 Σ has p² entries for p weights, so it is kept as a factor B of k rows, Σ = BᵀB, or as its diagonal.
+
+The two networks of the paper's Appendix E.2. The last layer of each gives the ten logits.
 """
 
 import threading
@@ -12,13 +14,89 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from boundcalc.commands.train.images import CLASSES, ImageSplit, Labelled, task_inputs
-from boundcalc.commands.train.models import Network
-from boundcalc.commands.train.result import BATCH, PENALTIES, PIXELS, NetworkLearner, TrainSettings
+from boundcalc.commands.train.result import BATCH, PENALTIES, PIXELS, NetworkLearner, Shift, TrainSettings
 from boundcalc.errors import InputError, mention
+
+_WIDTH = 40
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.inner = nn.Linear(_WIDTH, _WIDTH)
+        self.outer = nn.Linear(_WIDTH, _WIDTH)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return torch.relu(hidden + self.outer(torch.relu(self.inner(hidden))))
+
+
+def residual_mlp() -> nn.Sequential:
+    blocks = [ResidualBlock() for _ in range(4)]
+    return nn.Sequential(
+        nn.Linear(PIXELS["permuted"], _WIDTH), nn.ReLU(), *blocks, nn.Linear(_WIDTH, CLASSES)
+    )
+
+
+def lenet5() -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(1, 6, 5, padding=2),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Conv2d(6, 16, 5),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(400, 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+        nn.Linear(84, CLASSES),
+    )
+
+
+class Network:
+    """Layers whose parameters are views of one vector, `weights`, and their gradients of `gradient`."""
+
+    def __init__(self, layers: nn.Sequential) -> None:
+        self.layers = layers
+        parameters = list(layers.parameters())
+        self.weights = nn.utils.parameters_to_vector(parameters).detach()
+        self.gradient = self.weights.grad = torch.zeros_like(self.weights)
+        sizes = [parameter.numel() for parameter in parameters]
+        for parameter, weights, gradient in zip(
+            parameters, self.weights.split(sizes), self.gradient.split(sizes), strict=True
+        ):
+            parameter.data = weights.view(parameter.shape)
+            parameter.grad = gradient.view(parameter.shape)
+
+    @classmethod
+    def initial(cls, shift: Shift, seed: int) -> "Network":
+        with torch.random.fork_rng(devices=[]):  # the caller's random state stays as it was
+            torch.default_generator.manual_seed(seed)
+            return cls(residual_mlp() if shift == "permuted" else lenet5())
+
+    def differentiate(self, value: Tensor) -> Tensor:
+        """Set `gradient` to that of `value`, and return it."""
+        self.gradient.zero_()
+        torch.autograd.backward(value)
+        return self.gradient
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        return _outputs(self.layers, inputs)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """The last hidden layer."""
+        return _outputs(self.layers[:-1], inputs)
+
+
+def _outputs(layers: nn.Module, inputs: Tensor) -> Tensor:
+    with torch.no_grad():
+        return torch.cat([layers(part) for part in inputs.split(500)])
+
 
 # The penalty c·(w − w₁)ᵀΣ(w − w₁) of the paper's Appendix E.2, where w₁ are the weights after task 1.
 

@@ -5,12 +5,14 @@ weighted by their eigenvalues. A problem that doubles cannot hold is refused.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.model.instance import Instance
+from boundcalc.model.learners import Learner, PlainKnobs, learners_of
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.reals import compare, to_float
@@ -94,3 +96,51 @@ def diagonal_pulls(model: Model, size: int) -> list[Doubles]:
             gamma[rows] = np.clip(gamma[rows] * float(model.instance.samples[task]), TINY, 1 / TINY)
         pulls.append(gamma)
     return pulls
+
+
+class Experiment(Protocol):
+    """One set of tasks, with any number of regularisers."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        """For each of the `distinct_runners`, an array whose last axis is the run."""
+
+
+def generator(seed: int, *stream: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=stream))
+
+
+def stored_sizes(instances: Sequence[Instance]) -> list[int]:
+    """Each number M of samples that some learner stores."""
+    storing = (x for x in distinct_runners(instances) if x.learner.fit.samples == "stored")
+    return sorted({runner.size for runner in storing})
+
+
+class Runner(NamedTuple):
+    """A learner, with the problem that gives it its memory and its knobs."""
+
+    learner: Learner
+    instance: Instance
+
+    @property
+    def size(self) -> int:
+        """The size of memory that the user gave this learner, such as M of replay, or else 0."""
+        return self.instance.memories.get(self.learner.name, 0)
+
+    @property
+    def knobs(self) -> PlainKnobs:
+        return PlainKnobs.of(self.learner, self.instance)
+
+    @property
+    def key(self) -> Hashable:
+        """Runners with the same key do the same on the same data."""
+        sigma = id(self.instance.reg) if self.learner.fit.penalty == "sigma" else None
+        return self.learner, self.size, self.knobs, sigma
+
+
+def distinct_runners(instances: Sequence[Instance]) -> list[Runner]:
+    """What an experiment on these instances measures, in order. They have the same tasks."""
+    runners = (Runner(learner, instance) for instance in instances for learner in learners_of(instance))
+    return list({runner.key: runner for runner in runners}.values())
