@@ -1,11 +1,14 @@
-"""The trees that expressions are read into, and the functions that inspect and build them.
+"""The trees that expressions are read into, and the functions that inspect, build and write them.
 
 A tree is a number, a name or a `Node`. There is no subtraction or division: a − b is a sum with a "neg", and
-a/b is a product with an "inv". The builders `plus` and `times` collect like terms and multiply rational
-factors out, but never cancel x against 1/x.
+a/b is a product with an "inv". So 1 − 2/n is +(1, neg(*(2, inv(n)))).
+
+The builders `plus` and `times` collect like terms and multiply rational factors out. They never cancel x
+against 1/x, because in a statement x/x is 0 at x = 0. `written` gives text that parses to the same value.
 """
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -16,12 +19,19 @@ CONSTANTS = ("pi", "e")
 COMPARISONS = ("<", "<=", "=")
 CONNECTIVES = ("and", "or", "not")
 
+_BINDING = {"or": 1, "and": 2, "not": 3, "<": 4, "<=": 4, "=": 4, "+": 5, "neg": 5, "*": 6, "inv": 6, "^": 7}
+"""How tightly each operation binds. A part that binds less than its surroundings is written in brackets."""
+_PREFIXES = {"neg": "-", "inv": "1/", "not": "not "}
+_OPPOSITES = {"+": ("neg", " - "), "*": ("inv", "/")}
+"""A sum writes a "neg" among its terms with a minus, and a product writes an "inv" with a slash."""
+_MOST_ZEROS = 15  # a longer run of zeros is hard to count, and becomes an exponent
+
 
 class Node(NamedTuple):
     """An operation and its arguments.
 
     `op` is "+" or "*" (with any number of arguments), "neg", "inv", "^", or a function of `FUNCTIONS`.
-    In a statement it may also be "sum", "q", "if", a comparison or a connective.
+    In a statement it may also be "sum", "if", a comparison, a connective, or "q" for (1 − p)ⁿ.
     """
 
     op: str
@@ -29,7 +39,7 @@ class Node(NamedTuple):
 
 
 Expression: TypeAlias = Fraction | Irrational | str | Node
-"""A number, a name or an operation."""
+"""A number, a name or an operation. An `Irrational` is a real that can be worked out to any precision."""
 
 
 def walk(tree: Expression) -> Iterator[Expression]:
@@ -151,3 +161,32 @@ def at_most(smaller: Expression, larger: Expression) -> Node:
 
 def where(condition: Expression, value: Expression, otherwise: Expression = ZERO) -> Expression:
     return value if value == otherwise else Node("if", (condition, value, otherwise))
+
+
+def written(tree: Expression, surrounding_binding: int = 0) -> str:
+    """The tree as text, in brackets if it binds less tightly than its surroundings."""
+    if isinstance(tree, Fraction):
+        text = "/".join(map(_written_integer, tree.as_integer_ratio())).removesuffix("/1")
+        is_plain = tree >= 0 and tree.denominator == 1
+        return text if is_plain or surrounding_binding <= _BINDING["*"] else f"({text})"
+    if not isinstance(tree, Node):
+        return str(tree)
+    op, arguments = tree
+    if op not in _BINDING:
+        return f"{op}({', '.join(map(written, arguments))})"
+    binding = _BINDING[op]
+    text = _PREFIXES.get(op, "") + written(arguments[0], binding + 1)
+    opposite, opposite_sign = _OPPOSITES.get(op, ("", ""))
+    for part in arguments[1:]:
+        if isinstance(part, Node) and part.op == opposite:
+            text += opposite_sign + written(part.args[0], binding + 1)
+        else:
+            text += (op if op in ("*", "^") else f" {op} ") + written(part, binding + 1)
+    return f"({text})" if binding < surrounding_binding else text
+
+
+def _written_integer(number: int) -> str:
+    """An integer as text. It goes through Decimal, because `str` refuses over 4300 digits."""
+    digits = str(Decimal(number))
+    zeros = len(digits) - len(digits.rstrip("0"))
+    return f"{digits[:-zeros]}e{zeros}" if zeros > _MOST_ZEROS else digits

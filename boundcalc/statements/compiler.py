@@ -18,8 +18,17 @@ from typing import Any, TypeAlias
 from boundcalc.errors import InputError, mention, quoted
 from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.parser import parse
-from boundcalc.language.printer import written
-from boundcalc.language.tree import CONNECTIVES, ONE, ZERO, Expression, Node, as_cases, is_node, names
+from boundcalc.language.tree import (
+    CONNECTIVES,
+    ONE,
+    ZERO,
+    Expression,
+    Node,
+    as_cases,
+    is_node,
+    names,
+    written,
+)
 from boundcalc.model.learners import LEARNERS, kept_name, projected_name
 from boundcalc.numerics.arithmetic import Count, Scalar
 from boundcalc.onehot.coordinate import SIGNAL, STRICT_HEAD, Coordinate

@@ -23,8 +23,7 @@ from flint import arb, ctx
 from numpy.typing import NDArray
 
 from boundcalc.errors import AccuracyError, InputError, mention, quoted
-from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, ZERO, Expression, Node, names, substitute, walk
+from boundcalc.language.tree import COMPARISONS, ZERO, Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
 from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.arithmetic import OutOfRange, Sample, Scalar

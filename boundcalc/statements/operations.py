@@ -24,8 +24,7 @@ from boundcalc import limits
 from boundcalc.errors import AccuracyError, InputError, quoted
 from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.functions import FUNCTIONS
-from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node
+from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, written
 from boundcalc.language.values import exactly
 from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
 from boundcalc.numerics.balls import BallArithmetic

@@ -13,8 +13,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, mention, quoted
-from boundcalc.language.printer import written
-from boundcalc.language.tree import ONE, ZERO, Expression, Node, names
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, names, written
 from boundcalc.language.values import value
 from boundcalc.markup import Math, Prose, marked
 from boundcalc.model.learners import AVERAGE, GRCL, LEARNERS, PROJECTION, REPLAY, Learner

@@ -19,7 +19,6 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-from boundcalc.language.printer import written
 from boundcalc.language.tree import (
     ONE,
     ZERO,
@@ -34,6 +33,7 @@ from boundcalc.language.tree import (
     terms_of,
     times,
     where,
+    written,
 )
 from boundcalc.model.learners import LEARNERS, Learner, kept_name, projected_name
 from boundcalc.model.resolution import Knobs

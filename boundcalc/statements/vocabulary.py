@@ -14,8 +14,16 @@ from boundcalc import limits
 from boundcalc.errors import InputError, mention, quoted
 from boundcalc.language.functions import FUNCTIONS, STATEMENT_FUNCTIONS
 from boundcalc.language.parser import NAME, Parser, Scope, definition_of
-from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, CONNECTIVES, CONSTANTS, Expression, Node, substitute, walk
+from boundcalc.language.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    CONSTANTS,
+    Expression,
+    Node,
+    substitute,
+    walk,
+    written,
+)
 from boundcalc.model.learners import LEARNERS
 
 Relation: TypeAlias = Literal["=", "≤", "≥", "≍", "≲", "≳"]

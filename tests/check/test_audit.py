@@ -17,8 +17,7 @@ from boundcalc import InputError, Problem, audit, check, verify
 from boundcalc.commands.audit.points import options_of
 from boundcalc.commands.audit.search import Aim, measure
 from boundcalc.commands.audit.space import Space
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Node, walk
+from boundcalc.language.tree import Node, walk, written
 from boundcalc.statements.reader import STATEMENTS, own_statement
 
 LETS = {

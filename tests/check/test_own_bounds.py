@@ -11,7 +11,7 @@ from oracles import MP, close
 from boundcalc import BoundcalcError, InputError, Problem, check, verify
 from boundcalc.commands.prove.constants import Goal
 from boundcalc.commands.prove.verdict import decide
-from boundcalc.language.printer import written
+from boundcalc.language.tree import written
 from boundcalc.statements.reader import read_side, read_statements
 
 HEADLINE = {"spectrum": "powerlaw", "alpha": 2, "k": 10}

@@ -15,8 +15,8 @@ from boundcalc import BoundcalcError, InputError, Problem, check, formula, prove
 from boundcalc.commands.audit.batch import Batch
 from boundcalc.language.functions import FUNCTIONS, Function
 from boundcalc.language.parser import parse, split_list
-from boundcalc.language.printer import written
 from boundcalc.language.symbolic import to_sympy
+from boundcalc.language.tree import written
 from boundcalc.language.values import in_balls, value
 from boundcalc.numerics.reals import to_float
 from boundcalc.statements.vocabulary import Vocabulary

@@ -9,8 +9,7 @@ from typing import Any
 
 from boundcalc.commands.audit.space import Space
 from boundcalc.commands.check.witnesses import count_text
-from boundcalc.language.printer import written
-from boundcalc.language.tree import names, substitute
+from boundcalc.language.tree import names, substitute, written
 from boundcalc.numerics.doubles import Doubles
 
 _QUICK_TO_CERTIFY = 1000  # coordinates, with the default w* = 1/i

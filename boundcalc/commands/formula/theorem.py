@@ -11,8 +11,7 @@ from fractions import Fraction
 
 from boundcalc import limits
 from boundcalc.io.output.report import Passage
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node, walk
+from boundcalc.language.tree import Expression, Node, walk, written
 from boundcalc.markup import Prose, joined, marked
 from boundcalc.model.parsed import KNOBS
 from boundcalc.statements.statement import SMALL_MEMORY, CaseText, Statement

@@ -17,8 +17,7 @@ from boundcalc.commands.formula.theorem import Theorem, exactly
 from boundcalc.commands.formula.workspace import INDEX, Expr, Spelling, Workspace
 from boundcalc.io.output.latex import latex_math, latex_prose
 from boundcalc.language.evaluate import Algebra, evaluate
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node
+from boundcalc.language.tree import Expression, Node, written
 from boundcalc.markup import marked
 from boundcalc.statements.vocabulary import risk_names
 

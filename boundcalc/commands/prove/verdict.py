@@ -42,8 +42,7 @@ from boundcalc.commands.prove.orders.proof import is_proved, is_vacuous, uncover
 from boundcalc.commands.prove.orders.question import OutsideOrders, Question, is_nonnegative
 from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.errors import InputError
-from boundcalc.language.printer import written
-from boundcalc.language.tree import ZERO, Expression, names, walk
+from boundcalc.language.tree import ZERO, Expression, names, walk, written
 from boundcalc.statements.statement import Statement, range_conditions
 from boundcalc.statements.tight import smallest_parts
 from boundcalc.statements.vocabulary import is_total

@@ -10,7 +10,7 @@ from boundcalc.commands.rate.question import Assumptions, Question, learners_in,
 from boundcalc.commands.rate.readings import Ladder
 from boundcalc.commands.rate.result import GrowingProblem, LeastMemoryResult, Phases, RateResult
 from boundcalc.errors import InputError, mention
-from boundcalc.language.printer import written
+from boundcalc.language.tree import written
 from boundcalc.model.options import SIGMA_RULES, options_of_other_learners
 from boundcalc.model.parsed import MEMORY_OPTIONS
 from boundcalc.model.problem import Problem, parsed

@@ -29,8 +29,7 @@ from boundcalc.commands.rate.profiles import (
 )
 from boundcalc.commands.rate.series import ONE, SAMPLES, SLOWEST, N, Series, Underivable, expand
 from boundcalc.commands.rate.summation import GrowingStretch, Threshold
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node, names
+from boundcalc.language.tree import Expression, Node, names, written
 from boundcalc.model.learners import GRCL, JOINT, LEARNERS, Learner, decay_weights, sets_of
 from boundcalc.model.parsed import Parsed
 from boundcalc.model.resolution import Resolved, resolve_in

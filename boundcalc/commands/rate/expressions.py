@@ -21,8 +21,17 @@ from boundcalc.commands.rate.leading_terms import Leading, as_leading, leading, 
 from boundcalc.commands.rate.series import Series, Underivable, expand
 from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.parser import parse
-from boundcalc.language.printer import written
-from boundcalc.language.tree import COMPARISONS, CONNECTIVES, Expression, Node, as_cases, is_node, names, walk
+from boundcalc.language.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    Expression,
+    Node,
+    as_cases,
+    is_node,
+    names,
+    walk,
+    written,
+)
 from boundcalc.language.values import value
 from boundcalc.numerics.arithmetic import Count
 from boundcalc.onehot.coordinate import Coordinate

@@ -19,8 +19,7 @@ from boundcalc.commands.rate.leading_terms import Leading, exponential, leading
 from boundcalc.commands.rate.series import Underivable, expand
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.language.parser import parse
-from boundcalc.language.printer import written
-from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk
+from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
 from boundcalc.model.expressions import expressions, rewritten, with_specs
 from boundcalc.model.learners import GRCL, LEARNERS

@@ -30,8 +30,7 @@ from boundcalc.commands.rate.series import INDEX, N, Order, Series, Underivable,
 from boundcalc.errors import AccuracyError, BoundcalcError, InputError, quoted
 from boundcalc.io.output.numbers import brief
 from boundcalc.language.parser import parse
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node, names, substitute, walk
+from boundcalc.language.tree import Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
 from boundcalc.model.expressions import expressions, with_specs
 from boundcalc.model.instance import resolve

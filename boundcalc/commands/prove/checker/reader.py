@@ -43,8 +43,7 @@ from boundcalc.commands.prove.checker.terms import (
     summed,
     times,
 )
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node
+from boundcalc.language.tree import Expression, Node, written
 from boundcalc.statements.statement import Sigma
 
 EXPECTATIONS = ("unseen1", "unseen2", "inv1", "inv2", "keep", "fresh")

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from boundcalc import limits
 from boundcalc.commands.prove.checker.terms import OutsideMethod
-from boundcalc.language.printer import written
-from boundcalc.language.tree import Expression, Node
+from boundcalc.language.tree import Expression, Node, written
 from boundcalc.statements.statement import Sigma, Statement
 from boundcalc.statements.vocabulary import Vocabulary, is_total, outside_sums
 

@@ -60,7 +60,6 @@ from boundcalc.commands.prove.orders.sizes import (
 )
 from boundcalc.errors import AccuracyError
 from boundcalc.language.parser import parse
-from boundcalc.language.printer import written
 from boundcalc.language.tree import (
     ONE,
     ZERO,
@@ -72,6 +71,7 @@ from boundcalc.language.tree import (
     raised,
     terms_of,
     times,
+    written,
 )
 from boundcalc.numerics.reals import raw_ball, sign
 

@@ -24,8 +24,19 @@ from boundcalc.commands.prove.orders.question import (
     varies,
 )
 from boundcalc.commands.prove.orders.series import ABOUT, Unsettled, compared, order_of, series
-from boundcalc.language.printer import written
-from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, names, over, plus, substitute, times
+from boundcalc.language.tree import (
+    ONE,
+    ZERO,
+    Expression,
+    Node,
+    minus,
+    names,
+    over,
+    plus,
+    substitute,
+    times,
+    written,
+)
 
 ALPHA = Fraction(2)
 """The exponent of task 1 in a family for a statement about power laws."""

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from flint import arb, fmpq
 
-from boundcalc.language.printer import written
-from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, raised, times
+from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, raised, times, written
 
 ABOUT = "about"
 """The operation for a value that is known only to be of the same order as its first argument."""
