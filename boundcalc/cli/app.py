@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -80,7 +80,7 @@ def _root(
     """
 
 
-def application(commands: Sequence[str], arguments: Sequence[str]) -> typer.Typer:
+def application(commands: Mapping[str, str], arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         pretty_exceptions_enable=False,
         no_args_is_help=True,
@@ -91,7 +91,7 @@ def application(commands: Sequence[str], arguments: Sequence[str]) -> typer.Type
     chosen = [name for name in arguments[:1] if name in commands]
     only_listed = not chosen and "_BOUNDCALC_COMPLETE" not in os.environ
     for name in chosen or commands:
-        command = getattr(import_module(f"boundcalc.cli.{name}"), name)
+        command = getattr(import_module(f"boundcalc.cli.{commands[name]}"), name)
         app.command(name, cls=_NotingOptions, help=command.__doc__)(
             (lambda: None) if only_listed else with_shared_options(command)
         )

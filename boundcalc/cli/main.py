@@ -7,20 +7,20 @@ import gc
 import os
 import sys
 
-COMMANDS = (
-    "risk",
-    "check",
-    "audit",
-    "prove",
-    "formula",
-    "rate",
-    "verify",
-    "sweep",
-    "plan",
-    "simulate",
-    "train",
-)
-"""The commands. Each is the function of that name in the module cli/NAME.py."""
+COMMANDS = {
+    "risk": "risks",
+    "check": "statements",
+    "audit": "statements",
+    "prove": "statements",
+    "formula": "statements",
+    "rate": "rate",
+    "verify": "verify",
+    "sweep": "risks",
+    "plan": "plan",
+    "simulate": "risks",
+    "train": "train",
+}
+"""The commands in the order of --help, each with the module of cli/ that has a function of that name."""
 
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 CRASHED = 70

@@ -1,6 +1,5 @@
 """The writing of a command's result to standard output or to files, and of its notes to standard error."""
 
-import io
 import os
 import sys
 from collections.abc import Callable
@@ -10,67 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from boundcalc.cli.progress import end_progress
-from boundcalc.errors import InputError, blaming, printable, quoted
+from boundcalc.errors import printable
 from boundcalc.io.output.destinations import check_writable, identity, replacing, reserve, write_text
-from boundcalc.io.output.symbols import encodable
-
-if TYPE_CHECKING:
-    from boundcalc.io.output.chart import Chart
-
-# The file of --plot: a chart at the width of a paper's column, in a style of our own.
-
-
-_METADATA: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-"""The file's metadata, by format. With no date in it, the same chart gives the same file."""
-
-_COLOURS = "08306b d95f02 999999 1b9e77 7570b3 e7298a 6baed6 8c6d31 e6ab02 000000"
-_STYLE = {
-    "figure.figsize": (3.4, 2.7),
-    "font.size": 8.5,
-    "font.family": "serif",
-    "mathtext.fontset": "dejavuserif",
-    "axes.prop_cycle": f"cycler(color={['#' + colour for colour in _COLOURS.split()]})",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8e8e8",
-    "legend.frameon": False,
-    "lines.markersize": 3,
-    "lines.linewidth": 1.3,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "boundcalc",
-}
-
-
-def figure_format(path: Path) -> str:
-    if (kind := path.suffix[1:].lower()) not in _METADATA:
-        raise InputError(
-            f"cannot tell the format of {quoted(path.name)}; end it in .png, .svg or .pdf", option="--plot"
-        )
-    return kind
-
-
-def figure_bytes(chart: "Chart", kind: str) -> bytes:
-    # A file needs no backend, and Matplotlib fails to load if this names one that is not installed.
-    backend = os.environ.pop("MPLBACKEND", None)
-    try:
-        from matplotlib import style
-        from matplotlib.figure import Figure
-    finally:
-        if backend is not None:
-            os.environ["MPLBACKEND"] = backend
-    from boundcalc.io.output.figure import draw
-
-    file = io.BytesIO()
-    with style.context(["default", _STYLE]), blaming("--plot"):
-        figure = Figure(layout="constrained")
-        draw(chart, figure.subplots(), legend_above=True)
-        figure.savefig(file, format=kind, dpi=300, metadata=_METADATA[kind])
-    return file.getvalue()
-
-
-# Writes a command's result to standard output or to a file, and its notes to standard error.
-
+from boundcalc.markup import encodable
 
 if TYPE_CHECKING:
     from boundcalc.io.output.result import DrawableResult, Format, Result
@@ -89,12 +30,16 @@ def note(text: str) -> None:
 def check_plot_path(path: Path | None) -> None:
     """Refuse, before the work, a --plot path that names no figure format or cannot be written."""
     if path is not None:
+        from boundcalc.io.output.chart import figure_format
+
         figure_format(path)
         check_writable("--plot", path)
 
 
 def write_plot(path: Path | None, result: "DrawableResult") -> None:
     if path is not None:
+        from boundcalc.io.output.chart import figure_bytes, figure_format
+
         content = figure_bytes(result._chart(), figure_format(path))
         with replacing("--plot", path) as partial:
             partial.write_bytes(content)
@@ -142,7 +87,7 @@ class Output:
 
     def emit(self, result: "Result") -> None:
         """Write the warnings to standard error, and then the result to `path` or standard output."""
-        from boundcalc.io.output.text import WIDE
+        from boundcalc.io.output.report import WIDE
 
         if notes := self.notes(result):
             result = replace(result, warnings=(*notes, *result.warnings))

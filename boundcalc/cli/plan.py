@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from boundcalc.cli.options import Plot, option
+from boundcalc.cli.options import JOBS_HELP, SEED_HELP, Plot, option
 from boundcalc.cli.output import Output, check_plot_path, note, write_plot
 from boundcalc.cli.progress import progress_bar
 from boundcalc.io.output.destinations import check_writable, replacing, write_text
@@ -73,12 +73,8 @@ def plan(
         str | None,
         option("--runs", "R", "Draw at most this many data sets. Default: up to 2048.", _SIMULATION),
     ] = None,
-    seed: Annotated[
-        str, option("--seed", "S", "The seed of the random data. Default: 0.", _SIMULATION)
-    ] = "0",
-    jobs: Annotated[
-        str, option("--jobs", "J", "Use this many threads; the result is the same. Default: 1.", _SIMULATION)
-    ] = "1",
+    seed: Annotated[str, option("--seed", "S", SEED_HELP, _SIMULATION)] = "0",
+    jobs: Annotated[str, option("--jobs", "J", JOBS_HELP, _SIMULATION)] = "1",
 ) -> int:
     """How much memory is needed, and which way to spend it.
 

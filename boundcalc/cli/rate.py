@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from boundcalc.cli.options import Let, Plot, option
+from boundcalc.cli.options import Plot, option
 from boundcalc.cli.output import Output, check_plot_path, write_plot
 from boundcalc.cli.progress import progress_bar
+from boundcalc.cli.statements import Let
 
 if TYPE_CHECKING:
     from boundcalc.model.problem import Problem
@@ -51,9 +52,8 @@ def rate(
     if plot:
         require_two_symbols(read_question(problem, "joint" if least_memory else of, let=let).symbols)
     asked: dict[str, Any] = {"of": of, "part": part, "expect": expect, "let": let, "assume": assume}
-    asked |= {"conditions": conditions, "least_memory": least_memory}
     with progress_bar("Deriving the rate") as progress:
-        result = rate(problem, **asked, progress=progress)
+        result = rate(problem, **asked, conditions=conditions, least_memory=least_memory, progress=progress)
     output.emit(result)
     write_plot(plot, result)
     return int(result.exit_code())

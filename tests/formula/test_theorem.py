@@ -10,8 +10,7 @@ import pytest
 
 from boundcalc.commands.formula.theorem import Theorem
 from boundcalc.io.output.latex import as_latex
-from boundcalc.io.output.report import Report
-from boundcalc.io.output.text import as_text
+from boundcalc.io.output.report import Report, as_text
 from boundcalc.language.tree import Node
 from boundcalc.statements.reader import STATEMENTS
 from boundcalc.statements.vocabulary import Vocabulary

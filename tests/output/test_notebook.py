@@ -14,9 +14,7 @@ from matplotlib.figure import Figure
 
 import boundcalc
 from boundcalc import InputError, Problem
-from boundcalc.cli.output import _STYLE
-from boundcalc.io.output.chart import RISK_AXIS, ChartAxis, HeatMap, LineChart, Trace
-from boundcalc.io.output.figure import draw
+from boundcalc.io.output.chart import _STYLE, RISK_AXIS, ChartAxis, HeatMap, LineChart, Trace, draw
 
 OPTIONS = "--spectrum .5,.3,.2 --spectrum2 .1,.2,.7"
 SMALL = Problem(".5,.3,.2", ".1,.2,.7", n=10, k=1)

@@ -13,8 +13,7 @@ from oracles import MP, big, close, reference_of
 from boundcalc import Problem, risk
 from boundcalc.io.output.documents import as_html, as_markdown
 from boundcalc.io.output.numbers import number, written
-from boundcalc.io.output.report import CommandLine, Report
-from boundcalc.io.output.text import as_text
+from boundcalc.io.output.report import CommandLine, Report, as_text
 
 HEADLINE = "risk --spectrum powerlaw --alpha 2 --k 10"
 NUMBER = r"\d+\.\d+(?:e-?\d+)?"

@@ -294,7 +294,7 @@ def test_command(cli):
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_an_interrupt_stops_the_workers():
     script = (
-        "import sys, contextlib, boundcalc.cli.simulate as command, boundcalc.cli.main as main\n"
+        "import sys, contextlib, boundcalc.cli.risks as command, boundcalc.cli.main as main\n"
         "command.progress_bar = lambda _: contextlib.nullcontext(lambda *_: print(flush=True))\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); main.main()"
     )

@@ -18,10 +18,8 @@ from boundcalc.commands.formula.theorem import Editable, editable, self_containe
 from boundcalc.commands.formula.workspace import Workspace
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.io.output.numbers import Number
-from boundcalc.io.output.records import fields_of
-from boundcalc.io.output.report import CommandLine, Report, Table
-from boundcalc.io.output.result import Format, Result
-from boundcalc.io.output.text import WIDE
+from boundcalc.io.output.report import WIDE, CommandLine, Report, Table
+from boundcalc.io.output.result import Format, Result, fields_of
 from boundcalc.model.learners import LEARNERS
 from boundcalc.model.options import options_of_other_learners
 from boundcalc.model.parsed import KNOBS

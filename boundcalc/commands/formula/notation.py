@@ -12,7 +12,7 @@ import sympy
 
 from boundcalc.commands.formula.workspace import INDEX, Expr, Spelling
 from boundcalc.io.output.latex import latex_text
-from boundcalc.io.output.symbols import SPELLINGS
+from boundcalc.markup import SPELLINGS
 from boundcalc.model.learners import LEARNERS
 
 Mean = sympy.Function("Mean")

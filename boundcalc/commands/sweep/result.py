@@ -13,9 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from boundcalc.errors import InputError, mention
 from boundcalc.io.output.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
 from boundcalc.io.output.numbers import Number, brief
-from boundcalc.io.output.records import fields_of
 from boundcalc.io.output.report import Cell, Report, Short, Table
-from boundcalc.io.output.result import DrawableResult, Format
+from boundcalc.io.output.result import DrawableResult, Format, fields_of
 from boundcalc.model.learners import AVERAGE, GRCL, JOINT, LEARNERS, OCL, REPLAY, Learner
 from boundcalc.model.options import AXES
 from boundcalc.model.parsed import KNOBS

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, get_args
 from boundcalc.commands.risk import RiskResult, risk
 from boundcalc.errors import InputError, blaming, quoted, suggestion
 from boundcalc.io.output.numbers import DOUBLE_DIGITS, as_ball, is_number, written
-from boundcalc.io.output.records import fields_of
+from boundcalc.io.output.result import fields_of
 from boundcalc.language.values import value
 from boundcalc.model.instance import resolve
 from boundcalc.model.parsed import KNOBS, InFolder, number

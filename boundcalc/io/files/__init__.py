@@ -5,7 +5,7 @@ which `numerals` reads as numbers. `vector` takes one `column` of values from a 
 of it. `join` puts the columns of one problem on the same coordinates.
 """
 
-from boundcalc.io.files.column import Column
+from boundcalc.io.files.column import Column, from_array, from_mapping, read_column
 from boundcalc.io.files.formats import read_arrays
 from boundcalc.io.files.join import Alignment, align
 from boundcalc.io.files.matrix import (
@@ -16,7 +16,6 @@ from boundcalc.io.files.matrix import (
     require_named_columns,
 )
 from boundcalc.io.files.source import NO_OPTIONS, Layout, decode
-from boundcalc.io.files.vector import from_array, from_mapping, read_column
 
 __all__ = [
     "NO_OPTIONS",

@@ -1,47 +1,55 @@
-"""A column of numbers, such as one spectrum: doubles for speed, and the exact values on demand.
+"""One value for each coordinate, such as a spectrum, with any labels: from a file, an array or a mapping.
 
-A number in a text file means the decimal that is written, so its text is kept beside its double. Every reader
-makes a `Draft`, and `finish` turns that into a `Column`. It clears imaginary parts and negative values that
-are only round-off, refuses larger ones, and sums the values of repeated labels. Each such change leaves a
-note.
+A `Column` holds doubles for speed. A number in a text file means the decimal that is written, so its text is
+kept too. A column is made in two steps.
+
+1. Its values are found and parsed, which gives a `Draft`. In a table they are the column that is asked for,
+   or else the one column of numbers that does not just number the rows. A column of text is the labels. A
+   first or last row that is the total of the others is left out. Where several columns could be meant, or
+   several spectra seem to stand one above another, the table is refused with the option that would settle it.
+2. `_checked` clears imaginary parts and negative values that are only round-off, refuses larger ones, and
+   sums the values of repeated labels. Each such change leaves a note.
 """
 
 import decimal
+import math
+import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import limits
-from boundcalc.errors import InputError, counted, quoted
+from boundcalc.errors import InputError, counted, mention, quoted
+from boundcalc.io.files.formats import as_array, load
+from boundcalc.io.files.numerals import (
+    EXACT_INTEGERS,
+    Draft,
+    Exact,
+    as_double,
+    as_fraction,
+    is_missing,
+    is_number,
+    numeral,
+    parse,
+    parse_array,
+)
+from boundcalc.io.files.source import NO_OPTIONS, SAVE_PLAINLY, Layout, check_size, locate
+from boundcalc.io.files.table import INDEX_NAME, LABEL_NAME, TOTAL_NAME, VALUE_NAME, CellTable, count_starts
 
-Exact = str | Fraction
-"""A decimal numeral as it was written, or a number that has none."""
-
-EXACT_INTEGERS = 2**53
 _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 ROUND_OFF = 1e-10
 """The share of the largest value up to which a negative or imaginary part counts as round-off."""
 SINGLE_ROUND_OFF = 1e-5
 """The same for values that may have been computed in single precision."""
 _SINGLE_DIGITS = 9
-
-
-def as_fraction(value: Exact) -> Fraction:
-    return Fraction(Decimal(value)) if isinstance(value, str) else value
-
-
-def as_double(value: Exact) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return np.inf if as_fraction(value) > 0 else -np.inf
 
 
 def exact_sum(values: Sequence[Exact], origin: str) -> Fraction:
@@ -102,21 +110,234 @@ class Column:
         return exact_sum(self.written(), self.origin)
 
 
-@dataclass
-class Draft:
-    """Finite values as a reader found them, before signs and labels are checked. It owns its arrays."""
+def read_column(spec: str, *, base: Path, layout: Layout = NO_OPTIONS, signed: bool) -> Column:
+    """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
+    file = locate(spec, base, layout)
+    if isinstance(content := load(file), CellTable):
+        return _from_table(content.with_header(layout.header), signed)
+    draft = _vector(content[0], file.origin, "Choose a column of an .npy file as in FILE:1. ")
+    for names in content[1:]:
+        if names.size != len(draft.doubles) or names.dtype.kind not in "iuUS":
+            raise InputError(
+                f"{mention('--labels')} must name one string or integer for each value of {file.origin}."
+            )
+        draft.labels = list(map(numeral, names.ravel().tolist()))
+    return _checked(draft, signed=signed)
 
-    origin: str
-    place: Callable[[int], str]
-    """Where the value with this index stands, for a message: the file and the line or entry."""
-    doubles: NDArray[np.float64]
-    written: list[Exact] | None = None
-    imaginary: NDArray[np.float64] | None = None
-    labels: list[str] | None = None
-    notes: list[str] = field(default_factory=list)
+
+def from_array(given: Any, *, origin: str, signed: bool) -> Column:
+    """Check and clean what NumPy can convert. A pandas index is the labels, unless it is 0, 1, 2…."""
+    draft = _vector(as_array(given, origin).copy(), origin)
+    if hasattr(given, "iloc"):
+        index = given.index if len(given.index) == len(draft.doubles) else given.columns
+        draft.labels = None if np.array_equal(index, np.arange(len(index))) else list(map(str, index))
+    return _checked(draft, signed=signed)
 
 
-def finish(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = True) -> Column:
+def from_mapping(values: Mapping[str, object], *, origin: str, signed: bool) -> Column:
+    """Check and clean a mapping from label to number, such as a Counter."""
+    check_size(origin, entries=len(values))
+    labels, cells = list(map(str, values)), list(map(numeral, values.values()))
+    draft = parse(cells, origin, lambda index: f"{origin}, label {quoted(labels[index])}")
+    draft.labels = labels
+    return _checked(draft, signed=signed)
+
+
+def _vector(values: NDArray[Any], origin: str, way_out: str = "") -> Draft:
+    if sum(length > 1 for length in values.shape) > 1:
+        raise InputError(
+            f"{origin} has shape {values.shape}, but one value for each coordinate is needed. "
+            f"{way_out}For a covariance matrix, give its eigenvalues (numpy.linalg.eigvalsh)."
+        )
+    return parse_array(values.reshape(-1), origin, lambda index: f"{origin}, entry {index + 1:,}")
+
+
+def _from_table(table: CellTable, signed: bool) -> Column:
+    """The values and labels of a table, from the columns that are asked for or the only ones that fit."""
+    file, columns, labels = table.file, table.columns, table.file.layout.labels
+    if table.settled:
+        if file.column is not None and (not table.names or table.find(file.column) != len(columns) - 1):
+            raise InputError(f"{file.name} has only one set of values. Give its name alone.")
+        return _checked(_draft(table, len(columns) - 1, columns[:-1]), signed=signed, falls=False)
+    if file.column is None and len(columns[0]) == 1 and (turned := _turned(table)):
+        draft = _draft(turned, len(turned.columns) - 1, turned.columns[:-1])
+        return _checked(_without_total(draft, turned.columns[0], labels), signed=signed)
+    filled = table.filled()
+    value = None if file.column is None else table.find(file.column)
+    # --labels is given for all files at once, so it may not be meant for this one.
+    label = table.find(labels) if labels and len(filled) > 1 and (table.names or labels.isdecimal()) else None
+    if label == value is not None:
+        raise table.refusal(
+            f"one column is asked for as both the values and {mention('--labels')}", "Name two."
+        )
+    others = [column for column in filled if column not in (value, label)][:200]
+    numeric = [column for column in others if table.is_numeric(column)]
+    textual = [column for column in others if column not in numeric]
+    if value is None:
+        # With no column of numbers, parsing the last one says what is wrong.
+        value = _value_column(table, numeric, textual, label) if numeric else textual.pop()
+    draft = _draft(table, value, _labels(table, textual) if label is None else [columns[label]])
+    beside = [column for column in filled if column != value][:200]
+    values, row_labels = draft.doubles.copy(), draft.labels
+    draft = _without_total(draft, row_labels or columns[(beside or [value])[0]], labels)
+    found = _checked(draft, signed=signed, literal=False)
+    if not row_labels or 3 * len(found.doubles) <= 2 * len(values):
+        _refuse_stacks(table, values, row_labels, beside, may_sum=label is not None)
+    if not row_labels and 0 in beside and table.is_whole(0) and len({*columns[0]}) == len(values):
+        return replace(found, row_ids=[cell.strip() for cell in columns[0]])
+    return found
+
+
+def _draft(table: CellTable, value: int, labels: Sequence[list[str]]) -> Draft:
+    origin = table.file.origin
+    column = f", column {value + 1}" if len(table.columns) > 1 and not table.settled else ""
+    draft = parse(table.columns[value], origin, lambda row: table.place(row) + column, table.separator)
+    return replace(draft, labels=labels[0] if labels else None, notes=table.notes + draft.notes)
+
+
+def _turned(table: CellTable) -> CellTable | None:
+    """A table's one row of numbers as a column, labelled by any header; None if it is no such row."""
+    first = 1 if table.is_called(0, INDEX_NAME) else 0
+    used = range(first, max(table.filled()[-1] + 1, len(table.names or [])))
+    cells = [table.columns[column][0] for column in used]
+    if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:200]):
+        return None
+    if len(cells) == 2 and not is_number(cells[0]):
+        return None  # A label such as "nan", with its count.
+    if table.separator == "," and (part := next((c for c in cells if re.fullmatch(r"0\d+", c)), None)):
+        raise InputError(f"{table.place(0)}: {quoted(part)} may follow a comma in a number. {SAVE_PLAINLY}")
+    columns = [[table.name(column) for column in used], cells] if table.names else [cells]
+    return replace(table, columns=columns, lines=(), settled=True)
+
+
+def _value_column(table: CellTable, numeric: list[int], textual: list[int], label: int | None) -> int:
+    """The one column of numbers that does not just number the rows."""
+    if len(numeric) == 1:
+        _refuse_row_numbers(table, numeric[0], textual)
+        return numeric[0]
+    left = [c for c in numeric if not _is_index(table, c, bool(textual) or label is not None)] or numeric[1:]
+    # Without a header, 1,5 above 2,25 may also be a list with decimal commas, unless the counts fall.
+    is_bare = table.separator == "," and table.lines and not table.names and len(table.columns) == 2
+    may_be_decimals = is_bare and "".join(table.columns[0] + table.columns[1]).isdecimal()
+    if may_be_decimals and len(counts := [float(cell or 0) for cell in table.columns[left[0]]]) > 2:
+        may_be_decimals = counts != sorted(counts, reverse=True) or counts[0] == counts[-1]
+    if len(left) > 1 or may_be_decimals:
+        choices = " or ".join(table.file.choosing(column + 1) for column in left[:3])
+        raise table.refusal(
+            "several columns hold numbers, so the values are ambiguous",
+            ("If the commas are decimal marks, write points. " if may_be_decimals else "")
+            + (
+                f"If one column is the values, name it: {choices}, with {mention('--labels')} if another "
+                "holds labels. If the numbers form one list, write one a line. "
+                f"A matrix goes to {mention('--covariances')} or {mention('--features')}."
+            ),
+        )
+    for column in numeric:
+        if column != left[0] and not table.is_called(column, INDEX_NAME):
+            table.notes.append(f"In {table.file.name}, column {table.title(column)} only numbers the rows.")
+    return left[0]
+
+
+def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
+    """Whether a column of numbers only numbers the rows."""
+    cells, is_named = table.columns[column], table.is_called(column, INDEX_NAME)
+    # In a symmetric matrix, a column that counts is also the first row.
+    if table.runs(column) and cells != [other[0] for other in table.columns[column:]]:
+        # A short run among other whole numbers may be counts.
+        is_unlike_counts = len(cells) > 3 or any("." in "".join(other) for other in table.columns)
+        stands_out = is_unlike_counts and not table.is_called(column, VALUE_NAME)
+        return is_named or column == table.filled()[0] or stands_out
+    # Beside labels an index may have been sorted or filtered; alone, such numbers may be the labels.
+    return is_named and has_labels and table.is_whole(column)
+
+
+def _refuse_row_numbers(table: CellTable, value: int, textual: list[int]) -> None:
+    """Refuse the only column of numbers if it numbers the rows, or if other cells wrap numbers, as in $12."""
+    if table.is_called(value, VALUE_NAME):
+        return
+    counts = table.runs(value)
+    way_out = f"{SAVE_PLAINLY} If the text is labels, give the values the header count."
+    for column in textual:
+        seen, wraps = table.sample(column), table.wraps_numbers(column)
+        is_data = table.is_called(column, VALUE_NAME) or (column > value and re.search(r"\d", "".join(seen)))
+        # Labels such as (0, 5] before their counts are common, and so are remarks after labelled values.
+        if (counts and (wraps or is_data)) or (wraps and textual[0] > value):
+            raise table.refusal(f"{quoted(seen[0])} is not a bare number", way_out)
+    if table.is_called(value, INDEX_NAME) and (counts or (value == 0 and textual and table.is_whole(0))):
+        raise table.refusal("only the row numbers are numbers", way_out)
+
+
+def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
+    """The column of text that is the labels, in a list that is empty if there is none."""
+    columns = [table.columns[column] for column in textual]
+    if table.separator == " " and not table.names and len(columns) > 1:
+        return [list(map(" ".join, zip(*columns, strict=True)))]
+    if table.names and len(table.columns[0]) > 1:
+        # A named column with one text throughout, such as a unit, labels nothing.
+        is_word = any(table.is_called(column, LABEL_NAME) for column in textual[:1])
+        varying = [cells for cells in columns if any(cell != cells[0] for cell in cells)]
+        columns = columns[:1] if is_word and not varying else varying
+    if len(columns) > 1:
+        most = max(len(set(cells)) for cells in columns)
+        columns = [cells for cells in columns if 2 * len(set(cells)) > most]
+        # Columns that group the rows alike, such as a name and its code, give the same values.
+        if len(set(zip(*columns, strict=True))) > min(len(set(cells)) for cells in columns):
+            raise table.refusal(
+                "several columns of text could be the labels", f"Name one with {mention('--labels')}."
+            )
+        table.notes.append(
+            f"The labels of {table.file.name} are its column {table.title(table.columns.index(columns[0]))}."
+        )
+    return columns
+
+
+def _refuse_stacks(
+    table: CellTable, values: NDArray[np.float64], labels: list[str] | None, beside: list[int], may_sum: bool
+) -> None:
+    """Refuse several spectra stacked in one table: a column starts its count again, or groups the rows."""
+    stacked, way_out = "as when spectra are stacked", "Save one spectrum a file."
+    for cells in (table.columns[column] for column in beside):
+        if len(starts := count_starts(cells)) > 1 and starts[-1] < len(cells) - 1:
+            raise table.refusal(f"a count starts again, {stacked}", way_out, starts[1])
+    if may_sum:
+        return
+    if labels:
+        way_out += f" To sum the rows of each label instead, name their column with {mention('--labels')}."
+        if len({*labels}) == 1:
+            raise table.refusal(f"every row has the same text {quoted(labels[0])}", "Remove that column.")
+        if 2 * len({*labels}) <= len(labels) and (values != np.floor(values)).any():
+            raise table.refusal(f"labels such as {quoted(labels[0])} repeat, {stacked}", way_out)
+    rises = np.flatnonzero(values[1:] > values[:-1]) + 1
+    for cells in (table.columns[column] for column in beside):
+        if len({*cells[:2]}) == 1 < (groups := len({*cells})) <= len(cells) // 2:
+            changes = [row for row in range(1, len(cells)) if cells[row] != cells[row - 1]]
+            if len(changes) < groups and (np.array_equal(changes, rises) or (labels and cells is not labels)):
+                raise table.refusal(f"a second group of rows starts, {stacked}", way_out, changes[0])
+
+
+def _without_total(draft: Draft, names: list[str], labels_option: str | None) -> Draft:
+    """Leave out a first or last row that is called a total, or has an empty label, and is the total."""
+    for row, rest in ((len(names) - 1, slice(-1)), (0, slice(1, None))):
+        if len(names) > 2 and (TOTAL_NAME.fullmatch(names[row].strip()) or (draft.labels and not names[row])):
+            where = f"{draft.place(row)}: the row {quoted(names[row])}"
+            if math.isclose(sum(draft.doubles[rest].tolist()), draft.doubles[row], rel_tol=5e-3):
+                draft.notes.append(f"{where} is the total of the others, and is left out.")
+                return replace(
+                    draft,
+                    place=draft.place if row else lambda index: draft.place(index + 1),
+                    doubles=draft.doubles[rest],
+                    written=draft.written and draft.written[rest],
+                    labels=draft.labels and draft.labels[rest],
+                )
+            if names[row] and draft.doubles[row] > draft.doubles[rest].max() and labels_option is None:
+                raise InputError(
+                    f"{where} may be a total, but is not the sum of the others. Remove it if it is one; "
+                    f"if it is a label, name the column of labels with {mention('--labels')}."
+                )
+    return draft
+
+
+def _checked(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = True) -> Column:
     """Check a draft and make it a Column.
 
     `signed` allows negative values, `literal` keeps the blanks around labels, and `falls` adds a note if

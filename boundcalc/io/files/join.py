@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError, counted, listed, mention, quoted
-from boundcalc.io.files.column import Column, Numerals, as_fraction
+from boundcalc.io.files.column import Column, Numerals
+from boundcalc.io.files.numerals import as_fraction
 
 _ABSENT = -1
 

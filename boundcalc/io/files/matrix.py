@@ -19,9 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc.errors import InputError, counted, mention, printable, quoted, suggestion
-from boundcalc.io.files.column import Exact, as_fraction
 from boundcalc.io.files.formats import as_array, load
-from boundcalc.io.files.numerals import is_missing, is_number, numeral, parse, parse_array
+from boundcalc.io.files.numerals import Exact, as_fraction, is_missing, is_number, numeral, parse, parse_array
 from boundcalc.io.files.source import NO_OPTIONS, DataFile, Layout, locate
 from boundcalc.io.files.table import ID_NAME, INDEX_NAME, TOTAL_NAME, CellTable
 

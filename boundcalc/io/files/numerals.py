@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -19,8 +20,12 @@ from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.errors import InputError, quoted
-from boundcalc.io.files.column import EXACT_INTEGERS, Draft, Exact, as_double
 from boundcalc.io.files.source import NOT_DATA, SAVE_PLAINLY
+
+Exact = str | Fraction
+"""A decimal numeral as it was written, or a number that has none."""
+
+EXACT_INTEGERS = 2**53
 
 # Patterns are compiled on first use, since reading an array needs none of them.
 _WITH_POINT, _WITH_COMMA = (
@@ -36,6 +41,31 @@ _COMPLEX = rf"(?a)\(?([+-]?{_UNSIGNED})?? *+(?:([+-]|\+-|^|(?<=\()) ?({_UNSIGNED
 ERROR_CELL = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL)!)"
 _MISSING = rf"(?i)[+-]?(?:nan|inf(?:inity)?|∞)|n/?a|n\.a\.|<na>|null|none|missing|[-–—?.…]*|{ERROR_CELL}"
 _WIDE_FORMS = "[\uff01-\uff5e\u00a0\u2009\u202f\u3000]"
+
+
+@dataclass
+class Draft:
+    """Finite values as a reader found them, before signs and labels are checked. It owns its arrays."""
+
+    origin: str
+    place: Callable[[int], str]
+    """Where the value with this index stands, for a message: the file and the line or entry."""
+    doubles: NDArray[np.float64]
+    written: list[Exact] | None = None
+    imaginary: NDArray[np.float64] | None = None
+    labels: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def as_fraction(value: Exact) -> Fraction:
+    return Fraction(Decimal(value)) if isinstance(value, str) else value
+
+
+def as_double(value: Exact) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return np.inf if as_fraction(value) > 0 else -np.inf
 
 
 def _tidy(cell: str) -> str:

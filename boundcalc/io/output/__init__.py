@@ -1,6 +1,6 @@
 """Results as text and as figures. Nothing here prints.
 
-A `result` describes a `report` of lines and tables, which `text`, `documents` (CSV, Markdown and HTML) and
-`latex` write. `records` makes JSON from its fields. It may also describe a `chart`, which `figure` draws.
-`destinations` writes the files.
+A `result` is its own JSON. It also describes a `report` of lines and tables, which is written as plain text,
+as `documents` (CSV, Markdown and HTML) or as `latex`, and it may describe a `chart`. `numbers` says how
+results hold numbers, and `destinations` writes the files.
 """

@@ -10,10 +10,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from boundcalc.errors import printable
-from boundcalc.io.output.report import Cell, CommandLine, Passage, Report, Table
-from boundcalc.io.output.symbols import GREEK, SPELLINGS
-from boundcalc.io.output.text import column_groups
-from boundcalc.markup import Math, Prose
+from boundcalc.io.output.report import Cell, CommandLine, Passage, Report, Table, column_groups
+from boundcalc.markup import GREEK, SPELLINGS, Math, Prose
 
 _SPECIALS = {
     **{c: f"\\{c}" for c in "#$%&_{}"},

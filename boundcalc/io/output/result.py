@@ -1,18 +1,25 @@
 """The base of every command's result, which gives it all the formats, an exit code and a notebook display.
 
-A result is a frozen dataclass. Its public fields are its JSON. It describes a `Report`, from which the other
-formats are written, and a drawable one also describes a `Chart`.
+A result is a frozen dataclass. It describes a `Report` of lines and tables, from which text, CSV, Markdown
+and LaTeX are written, and a drawable one also describes a `Chart`.
+
+Its public fields are its JSON, from which `to_frame` makes a table in turn. The JSON is written here because
+the json module cannot write a number with all its digits and its true exponent. A number whose exponent is
+too large for most parsers becomes null, beside a key NAME_log10.
 """
 
+import dataclasses
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from boundcalc.errors import require_choice
-from boundcalc.io.output.records import as_json, fields_of
-from boundcalc.io.output.report import Report
-from boundcalc.io.output.text import WIDE, as_text
+from boundcalc.io.output.numbers import DOUBLE_DIGITS, Interval, as_ball, exact_mpf, is_number, written
+from boundcalc.io.output.report import WIDE, Report, as_text
+from boundcalc.numerics.reals import bits_for, precision
+from boundcalc.numerics.sums import SPARE_DIGITS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +30,21 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 
 Format: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
+Record: TypeAlias = Mapping[str, Any]
+
+_LISTS = ("rows", "claims", "cases")
+"""JSON keys that hold one observation an item."""
+_MAPPINGS = {
+    "methods": "method",
+    "statements": "statement",
+    "expressions": "name",
+    "also_k": "also_k",
+    "least_memory": "learner",
+}
+"""JSON keys that hold one observation a key, with the column that takes those keys."""
+_ABOUT_THE_RUN = ("schema_version", "problem", "warnings")
+_WIDEST_EXPONENT = 10**15
+"""The largest decimal exponent that is written as such. Python's Decimal, for one, stops near 10^18."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +106,6 @@ class Result(ABC):
         Args:
             number: As in `to_dict`.
         """
-        from boundcalc.io.output.records import as_frame
-
         return as_frame(self.to_dict(number))
 
     def exit_code(self) -> int:
@@ -121,7 +141,7 @@ class DrawableResult(Result):
         Args:
             ax: Where to draw. By default, on a new pyplot figure.
         """
-        from boundcalc.io.output.figure import draw
+        from boundcalc.io.output.chart import draw
 
         chart, own = self._chart(), ax is None
         if ax is None:
@@ -130,3 +150,114 @@ class DrawableResult(Result):
             ax = pyplot.figure(layout="constrained").subplots()
         draw(chart, ax, legend_above=own)
         return ax
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """The public fields of a dataclass, after its entries if it is also a mapping."""
+    names = [field.name for field in dataclasses.fields(record) if not field.name.startswith("_")]
+    entries = dict(record) if isinstance(record, Mapping) else {}
+    return entries | {name: getattr(record, name) for name in names}
+
+
+def as_json(value: Any, digits: int | None, indent: str = "") -> str:
+    import json  # a table does not wait for it
+
+    if isinstance(value, Interval):
+        if any(_logarithm(end, digits) for end in value):
+            return "null"
+        shown = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
+        return f"[{written(value.low, shown, 'down')}, {written(value.high, shown, 'up')}]"
+    if dataclasses.is_dataclass(value):
+        value = fields_of(value)
+    inner = indent + "  "
+    if isinstance(value, Mapping):
+        members = [f"{inner}{json.dumps(key)}: {text}" for key, text in _members(value, digits, inner)]
+        return "{\n" + ",\n".join(members) + f"\n{indent}}}" if members else "{}"
+    if isinstance(value, list | tuple):
+        items = [inner + as_json(item, digits, inner) for item in value]
+        return "[\n" + ",\n".join(items) + f"\n{indent}]" if items else "[]"
+    if isinstance(value, float):  # always a double, even beside numbers with more digits
+        return written(value) if math.isfinite(value) else "null"
+    if is_number(value):
+        return "null" if _logarithm(value, digits) else written(value, digits)
+    return json.dumps(value)
+
+
+def _members(mapping: Mapping[str, Any], digits: int | None, indent: str) -> Iterator[tuple[str, str]]:
+    for key, value in mapping.items():
+        if logarithm := _logarithm(value, digits):
+            yield key, "null"
+            yield f"{key}_log10", logarithm
+            continue
+        yield key, as_json(value, digits, indent)
+        if isinstance(value, list | tuple) and not isinstance(value, Interval):
+            logarithms = [_logarithm(item, digits) for item in value]
+            if any(logarithms):
+                yield f"{key}_log10", f"[{', '.join(text or 'null' for text in logarithms)}]"
+
+
+def _logarithm(value: Any, digits: int | None) -> str | None:
+    """log10 of a number whose exponent few parsers can hold, with enough digits to recover the number."""
+    if not hasattr(value, "_mpf_") or abs(value._mpf_[2]) < _WIDEST_EXPONENT:
+        return None
+    shown = len(str(abs(value._mpf_[2]))) + (digits or DOUBLE_DIGITS)
+    with precision(bits_for(shown) + 30):
+        logarithm = abs(as_ball(value)).log_base(10).mid()
+        return written(exact_mpf(logarithm), shown) if abs(logarithm) > _WIDEST_EXPONENT else None
+
+
+def as_frame(data: Record) -> "DataFrame":
+    """A result's JSON as a DataFrame. What holds for the whole run, such as the problem, goes to `attrs`."""
+    try:
+        from pandas import DataFrame
+    except ImportError as error:
+        raise ImportError("to_frame() needs pandas: pip install pandas") from error
+
+    answer = {key: value for key, value in data.items() if key not in _ABOUT_THE_RUN}
+    frame = DataFrame(list(_nested_rows(answer, "rule")) or [_columns(answer)])
+    frame.attrs = {k: v for k, v in data.items() if k in _ABOUT_THE_RUN or not isinstance(v, list | Mapping)}
+    return frame
+
+
+def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]]:
+    """Each observation inside `record`: the key that holds it, the cell that names it, and its content.
+
+    In a record with none of the keys above and no risk of its own, each member that has a `risk` is one,
+    named in `risk_column`: the sources of a method, or the rules of a plan.
+    """
+    collections = [key for key in record if (key in _LISTS or key in _MAPPINGS) and record[key]]
+    for key in collections:
+        if isinstance(record[key], list):
+            yield from ((key, {}, item) for item in record[key])
+        else:
+            yield from ((key, {_MAPPINGS.get(key, key): name}, item) for name, item in record[key].items())
+    for key, member in record.items():
+        if not collections and "risk" not in record and isinstance(member, Mapping) and "risk" in member:
+            yield key, {risk_column: key}, member
+
+
+def _nested_rows(record: Record, risk_column: str) -> Iterator[dict[str, Any]]:
+    for _, name, content in _parts(record, risk_column):
+        for item in content if isinstance(content, list) else [content]:
+            if item is not None:
+                yield from ({**name, **row} for row in _rows(item))
+
+
+def _rows(item: Any) -> list[dict[str, Any]]:
+    if not isinstance(item, Mapping):
+        return [{"value": item}]
+    nested = {key for key, *_ in _parts(item, "source")}
+    # Beside other observations, null stands for one that does not apply.
+    own = _columns({k: v for k, v in item.items() if k not in nested and not (nested and v is None)})
+    return [{**own, **row} for row in _nested_rows(item, "source")] or [own]
+
+
+def _columns(record: Record, prefix: str = "") -> dict[str, Any]:
+    """A record as one flat row, with keys such as `accuracy.mean`. A table inside it is left out."""
+    columns: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            columns |= _columns(value, f"{prefix}{key}.")
+        elif not (isinstance(value, list) and any(isinstance(item, Mapping) for item in value)):
+            columns[prefix + key] = value
+    return columns
