@@ -44,9 +44,8 @@ def rate(
 
     Example: boundcalc rate --spectrum powerlaw --alpha 2 --of joint --expect 'Theta(n^-0.5)'
     """
-    from boundcalc.commands.rate.command import rate
+    from boundcalc.commands.rate.command import rate, require_two_symbols
     from boundcalc.commands.rate.question import read_question
-    from boundcalc.commands.rate.result import require_two_symbols
 
     check_plot_path(plot)
     if plot:

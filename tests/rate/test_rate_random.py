@@ -13,9 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundcalc import InputError, Problem, rate
-from boundcalc.commands.rate.answers import fit
+from boundcalc.commands.rate.evidence import SIZES, Reading, fit
 from boundcalc.commands.rate.question import read_claim
-from boundcalc.commands.rate.readings import SIZES, Reading
 from boundcalc.commands.rate.series import ONE
 
 COUNTS = ["3", "n^0.4", "sqrt(n)", "n^0.75", "n/3", "2*n"]

@@ -14,7 +14,7 @@ import pytest
 import sympy
 
 from boundcalc import InputError, Problem, rate, risk
-from boundcalc.commands.rate import regions
+from boundcalc.commands.rate import symbols
 from boundcalc.commands.rate.symbols import Form
 
 a, b, c = sympy.symbols("a b c")
@@ -229,14 +229,14 @@ def hard_conditions():
     generator, (x, y, z) = random.Random(0), map(Form.symbol, range(3))
     terms = [x * y * z, x * x * y, y * y * z, z * z * x, x * y, y * z, x, y, z, 1]
     cubics = [sum(generator.randint(-99, 99) * term for term in terms).top for _ in range(40)]
-    sides = [regions.POSITIVE, regions.NEGATIVE]
+    sides = [symbols.POSITIVE, symbols.NEGATIVE]
     return [{cubic: generator.choice(sides) for cubic in generator.sample(cubics, 3)} for _ in range(120)]
 
 
 def test_a_question_that_z3_cannot_settle_is_refused(monkeypatch):
-    monkeypatch.setattr(regions, "_MOST_STEPS", 1000)
+    monkeypatch.setattr(symbols, "_MOST_STEPS", 1000)
     with pytest.raises(InputError, match="could not tell"):
-        regions.Space(3).find(outside=hard_conditions())
+        symbols.Space(3).find(outside=hard_conditions())
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a process cannot send itself Ctrl-C")
@@ -245,13 +245,13 @@ def test_ctrl_c_stops_z3(monkeypatch, request):
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     signal.siginterrupt(signal.SIGINT, False)  # as after a C library has put the handler back with signal()
-    monkeypatch.setattr(regions, "_MOST_STEPS", 0)  # no limit, so that only the signal can end it
-    space, conditions, solve = regions.Space(3), hard_conditions(), regions.Space._solve
+    monkeypatch.setattr(symbols, "_MOST_STEPS", 0)  # no limit, so that only the signal can end it
+    space, conditions, solve = symbols.Space(3), hard_conditions(), symbols.Space._solve
 
     def interrupted(*arguments):
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         return solve(*arguments)
 
-    monkeypatch.setattr(regions.Space, "_solve", interrupted)
+    monkeypatch.setattr(symbols.Space, "_solve", interrupted)
     with pytest.raises(KeyboardInterrupt):
         space.find(outside=conditions)

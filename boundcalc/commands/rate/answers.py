@@ -16,201 +16,39 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from flint import arb
 
 from boundcalc.commands.rate.derivation import RateDerivation, corollary3_gap, corollary4_gap
-from boundcalc.commands.rate.leading_terms import Decay, Leading
-from boundcalc.commands.rate.notation import rate_text, tidy
+from boundcalc.commands.rate.evidence import (
+    BITS,
+    WINDOW,
+    Agreement,
+    FitReadings,
+    Ladder,
+    Reading,
+    agreement,
+    fit,
+    log_ratios,
+)
+from boundcalc.commands.rate.leading_terms import UNKNOWN, Decay, Leading
+from boundcalc.commands.rate.notation import UNDECIDED, Notation, rate_text, tidy
 from boundcalc.commands.rate.question import NoRateError, Question, RateClaim
-from boundcalc.commands.rate.readings import BITS, WINDOW, FitReadings, Ladder, Reading, log_size
-from boundcalc.commands.rate.series import LOG, Divergent, N, Order, Underivable
-from boundcalc.errors import quoted
+from boundcalc.commands.rate.series import Divergent, N, Order, Underivable
+from boundcalc.commands.rate.symbols import ZERO, Cell, Form, Point, Region, Space, on_a_border
+from boundcalc.errors import BoundcalcError, InputError, mention, quoted
 from boundcalc.io.output.numbers import Number, number
 from boundcalc.language.values import bind, in_balls
 from boundcalc.model.learners import JOINT
 from boundcalc.model.sigma import NoSigma, ScalarSigma
-from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Real, precision, to_float
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import exact_risk
-from boundcalc.results.verdicts import ClaimVerdict
-
-Agreement: TypeAlias = Literal["confirmed", "consistent", "contradicted", "unreached"]
-
-_NOISE = 2e-11
-"""The error in a slope that is put down to rounding."""
-_EXPONENTIAL = 1e4
-"""A logarithm beyond this is past any power of n that is likely to be met."""
-_UNSETTLED = 0.1
-"""The least uncertainty of an exponent that has not settled. At n = 1e30, log(n)^6 has such a slope."""
-_SETTLED = 1e-9
-"""The uncertainty that is stated for an exponent that has settled."""
-_GEOMETRIC = 0.6
-"""Changes count as falling geometrically if each is at most this share of the one before."""
-_LARGEST_LOG = 700
-"""The exponential of a logarithm much beyond ±700 is out of the range of doubles."""
-_CONFIRMING_GAP = 1e-3
-"""Readings confirm a rate once their ratio to it is within 0.1% of its constant, or of the ratio before."""
-
-
-class Fit(NamedTuple):
-    """What the readings alone say about a rate: the exponent of n, and how far off it may be."""
-
-    exponent: float
-    uncertainty: float
-    order: Order | None = None
-    """n^a·log(n)^b with simple fractions a and b, if the readings settle on that to the engine's accuracy."""
-    constant: float | None = None
-    side: int = 0
-    """If not 0, the fit is of the exponent of exp(−side·…)."""
-
-    def versus(self, order: Order) -> int | None:
-        """The trend of the quantity over `order`, as in `Leading.trend`; None if the fit cannot tell."""
-        if self.side:
-            return -self.side if self.exponent > self.uncertainty else None
-        if self.order:
-            return self.order.versus(order)
-        gap = self.exponent - to_float(order.exponents[0])
-        if abs(gap) <= self.uncertainty * (1 + 1e-9):
-            return None
-        return 1 if gap > 0 else -1
-
-
-def fit(readings: Sequence[Reading], between: Sequence[Reading]) -> Fit | None:
-    """Fit a rate to the last readings. For an exponential rate, the fit is of its exponent.
-
-    The result is None unless the slopes converge, and the readings `between` the last two lie on the same
-    curve.
-
-    Three fits are tried in turn: a pure power of n; a power times log(n)^b, for a simple fraction b; and a
-    loose exponent with an uncertainty.
-    """
-    window = readings[-WINDOW:]
-    logs, side = np.array([reading.log for reading in [*window, *between]]), 0
-    if len(window) < WINDOW or not np.isfinite(logs).all():
-        return None
-    if abs(logs[-1]) > _EXPONENTIAL and np.all(logs * logs[-1] > 0):
-        side, logs = (1 if logs[-1] < 0 else -1), np.log(abs(logs))
-    log_ns = np.log([float(reading.n) for reading in [*window, *between]])
-    # C·n^a·log(n)^b through each three readings in a row.
-    design = np.c_[log_ns, np.log(log_ns), np.ones_like(log_ns)]
-    triples = [np.linalg.solve(design[k : k + 3], logs[k : k + 3]) for k in range(WINDOW - 2)]
-    powers, log_powers, _ = np.transpose(triples)
-    found = (
-        _settled(log_ns, logs, Fraction(0))
-        or _settled(log_ns, logs, Fraction(log_powers[-1]).limit_denominator(6))
-        or _unsettled(log_ns, logs, powers)
-    )
-    return found and found._replace(side=side)
-
-
-def _settled(log_ns: Doubles, logs: Doubles, log_power: Fraction) -> Fit | None:
-    """The fit, if the slopes of value/log(n)^log_power converge geometrically to a simple fraction."""
-    logs = logs - float(log_power) * np.log(log_ns)
-    slopes = _slopes(log_ns, logs)
-    power = Fraction(_limit(slopes)).limit_denominator(1000)
-    if abs(_limit(slopes) - power) > _NOISE or not _shrinks(slopes - float(power), _GEOMETRIC):
-        return None
-    ratios = logs - float(power) * log_ns
-    last, error = ratios[WINDOW - 1], abs(ratios[WINDOW - 1] - ratios[WINDOW - 2]) + _SETTLED
-    if _off_the_line(log_ns, ratios) > error:
-        return None
-    digits = math.floor(-math.log10(error)) - 1
-    constant = float(f"{math.exp(last):.{digits}g}") if digits > 1 and abs(last) < _LARGEST_LOG else None
-    return Fit(float(power), _SETTLED, N**power * LOG**log_power, constant)
-
-
-def _unsettled(log_ns: Doubles, logs: Doubles, powers: Doubles) -> Fit | None:
-    """The last of the estimates `powers`, with room for what they may still drift.
-
-    There is no fit if a reading between the last two is about 10% off their line, if the slopes or the
-    estimates change ever faster, or if the exponent would be uncertain by 1/2 or more.
-    """
-    slopes, drift = _slopes(log_ns, logs), np.diff(powers)
-    if _off_the_line(log_ns, logs) > 0.1 or _gathers_pace(slopes) or _gathers_pace(powers):
-        return None
-    # With a factor exp(log(n)^0.95), the estimates have 200 times their last change still to go.
-    to_come = abs(drift[-1]) * (10 if drift[0] * drift[1] > 0 and _shrinks(drift, _GEOMETRIC) else 250)
-    spread = max(_UNSETTLED, to_come, 2 * abs(powers[-1] - slopes[-1]))
-    return Fit(round(float(powers[-1]), 3) + 0.0, math.ceil(100 * spread) / 100) if spread < 0.5 else None
-
-
-def _slopes(log_ns: Doubles, logs: Doubles) -> Doubles:
-    return np.diff(logs[:WINDOW]) / np.diff(log_ns[:WINDOW])
-
-
-def _off_the_line(log_ns: Doubles, logs: Doubles) -> float:
-    """How far the readings after the first WINDOW lie from the line through their neighbours."""
-    line = np.interp(log_ns[WINDOW:], log_ns[:WINDOW], logs[:WINDOW])
-    return float(np.max(abs(logs[WINDOW:] - line)))
-
-
-def _shrinks(values: Doubles, ratio: float) -> bool:
-    return bool(np.all(abs(values[1:]) <= np.maximum(ratio * abs(values[:-1]), _NOISE)))
-
-
-def _gathers_pace(values: Doubles) -> bool:
-    """A last change that is larger than the one before is how a new term begins to show."""
-    changes = abs(np.diff(values))
-    return len(changes) > 1 and bool(changes[-1] > changes[-2] + _SETTLED)
-
-
-def _limit(values: Doubles) -> float:
-    """Aitken's extrapolation, for a sequence that converges geometrically."""
-    before, after = np.diff(values[-3:])
-    return float(values[-1] + (after**2 / (before - after) if abs(after) < _GEOMETRIC * abs(before) else 0))
-
-
-def log_ratios(readings: Sequence[Reading], rate: Leading) -> list[float]:
-    """log(reading/rate), without the rate's constant. An exponential rate is compared by its exponent."""
-    logs = [reading.log for reading in readings]
-    if rate.decay:
-        logs = [math.log(size) if (size := -rate.decay.side * log) > 0 else -math.inf for log in logs]
-    return [log - log_size(rate, reading.n) for log, reading in zip(logs, readings, strict=True)]
-
-
-def agreement(readings: Sequence[Reading], rate: Leading | int, constant: float | None) -> Agreement:
-    """How the readings agree with a derived rate (the table in docs/rates.md, "Derived rates").
-
-    `consistent` allows for corrections that are too slow to have died away by the largest n.
-
-    For a rate that is not 0, the first of these rules that applies to log(reading/rate) decides:
-
-    1. It is contradicted if one of the last two values is not finite.
-    2. With a known constant, it is confirmed if the last value is at the constant, contradicted if the values
-       have stalled elsewhere, and consistent if they are closing in.
-    3. Without one, it is confirmed if the values have stopped moving.
-    4. Otherwise it is consistent if they are nearly level or are levelling off, and else contradicted.
-    """
-    if not isinstance(rate, Leading):
-        return "confirmed" if readings[-1].value.is_zero() else "contradicted"
-    ratios = log_ratios(readings, rate)[-WINDOW:]
-    if not math.isfinite(ratios[-1] - ratios[-2]):
-        return "contradicted"
-    steps = np.diff(ratios)
-    if constant is not None:
-        gaps = [abs(ratio - math.log(constant)) for ratio in ratios]
-        if gaps[-1] < _CONFIRMING_GAP:
-            return "confirmed"
-        # To close the gap the ratio must still be moving, or be about to turn.
-        if (
-            max(map(abs, steps[-2:])) < 1e-4 * min(gaps[-1], 1)
-            and not abs(steps[-1]) > abs(steps[-2]) + _SETTLED
-        ):
-            return "contradicted"
-        if gaps[-1] < gaps[-2]:
-            return "consistent"
-    if abs(steps[-1]) < _CONFIRMING_GAP and constant is None:
-        return "confirmed"
-    slope = (ratios[-1] - ratios[0]) / math.log(readings[-1].n / readings[-len(ratios)].n)
-    is_nearly_level = abs(slope) < 0.05  # a correction by a power of log n leaves about such a slope
-    is_levelling_off = abs(steps[-1]) < 0.7 * abs(steps[-2])
-    return "consistent" if is_nearly_level or is_levelling_off else "contradicted"
-
+from boundcalc.results.verdicts import ClaimVerdict, Progress
 
 CONDITIONS = ("jointly_learnable", "condition8", "condition10")
 
@@ -459,3 +297,176 @@ def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) ->
         name: derived[name] if name in derived else read()
         for name, read in zip(conditions_of(question), readers, strict=False)
     }
+
+
+class Outcome(NamedTuple):
+    """What the derivation gives on one cell."""
+
+    exponents: tuple[Form | float, ...] = ()
+    """Those of n and its logarithms; a double is irrational. A rate that is 0 or undecided has none."""
+    side: int = 0
+    """If it is not 0, the exponents are those of x in exp(−side·x)."""
+    verdict: ClaimVerdict | None = None
+    reason: str | None = None
+    """Why the rate is undecided, if it is."""
+
+    def key(self) -> tuple[Any, ...]:
+        return self.side, self.verdict, self.reason, *self.exponents
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateCase(Answer):
+    """The answer on one region of the symbols."""
+
+    when: str
+    """The region, within the result's `domain`, such as 1 < a ≤ 4."""
+    condition: str
+    """The region in full, as text for SymPy."""
+    point: dict[str, str]
+    """The values of the symbols at which the `evidence` was read."""
+    checked_at: float | None
+    """The same as a number, if there is only one symbol."""
+
+    def exact(self, exponent: str) -> str:
+        """The field of that name as text for SymPy, which is nan if the case is undecided."""
+        if self.form == "unknown":
+            return UNDECIDED
+        return str(getattr(self, f"exact_{exponent}", getattr(self, exponent)))
+
+
+def outcome_at(question: Question, values: dict[str, Fraction]) -> Outcome | None:
+    """The derivation at these values of the symbols; None if they are not assumed or make no valid problem.
+
+    An expression may be undefined on a border, as n^(1/(a − 1)) is at a = 1. Such a border is left out too.
+    """
+    try:
+        if not all(assumption.holds(values) for assumption in question.assumptions):
+            return None
+        derived = derive(question.given(values), with_conditions=False)
+    except InputError as error:
+        if isinstance(error, NoRateError) or not on_a_border():
+            raise
+        return None
+    rate, verdict = derived.rate, derived.verdict or ("undecided" if question.claim else None)
+    if isinstance(rate, Divergent):
+        return None
+    if isinstance(rate, Underivable):
+        return Outcome(verdict=verdict, reason=str(rate))
+    if not isinstance(rate, Leading):
+        return Outcome(verdict=verdict)
+    _, order, side = rate.decay or (None, rate.order, 0)
+    exponents = (x if isinstance(x, float) else Form.of(x) for x in map(tidy, order.exponents))
+    return Outcome(tuple(exponents), side, verdict)
+
+
+def no_valid_values(question: Question) -> InputError:
+    assumed = f" that meet {mention('--assume')}" if question.assumptions else ""
+    return InputError(
+        f"no positive values of {', '.join(question.symbols)}{assumed} make this a valid problem; "
+        "try it with numbers, to see why"
+    )
+
+
+class Cases:
+    """Every region of the symbols with its rate, which is held against the engine at a point inside it.
+
+    The *readings* are the engine's values at a series of sample sizes n, which a `Ladder` holds.
+    They are a check at one point, and the derivation is what covers the region. If they contradict
+    the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived rate
+    stands with a warning, unless it refuses every region.
+    """
+
+    def __init__(self, question: Question, progress: Progress | None = None) -> None:
+        self.question, self.names = question, question.symbols
+        self.space, self.notation = Space(len(self.names)), Notation(self.names)
+        cells = self.space.cells(lambda values: outcome_at(question, self._named(values)), progress)
+        self.domain, self.regions = self.space.partition(cells, Outcome.key)
+        if not self.regions:
+            raise no_valid_values(question)
+        self.warnings: list[str] = []
+        self._refusals: list[BoundcalcError] = []
+        self.found = [self._case(region) for region in self.regions]
+        if len(self._refusals) == len(self.regions):
+            raise self._refusals[0]
+
+    def _named(self, values: Sequence[Fraction]) -> dict[str, Fraction]:
+        return dict(zip(self.names, values, strict=True))
+
+    def _case(self, region: Region[Outcome]) -> RateCase:
+        when = self.notation.for_reader(region.conditions, self.domain, self.space)
+        point = self.space.deepest(region, self.domain)
+        found = replace(self._in_symbols(region.cells[0]), **self._conditions_on(region))
+        ladder = Ladder(self.question.given(self._named(point.values)))
+        try:
+            self.warnings += ladder.warnings
+            found = self._checked(found, region, point, ladder)
+        except NoRateError:
+            raise
+        except BoundcalcError as refusal:  # such as a memory n^c that is past the limit on counts
+            self._refusals.append(refusal)
+            self.warnings.append(f"The engine cannot be read for {when}: {refusal}")
+        return RateCase(
+            **vars(found),
+            when=when,
+            condition=self.notation.for_sympy(region.conditions, self.domain),
+            point=self.notation.point(point),
+            checked_at=float(point.values[0]) if len(self.names) == 1 else None,
+        )
+
+    def _in_symbols(self, cell: Cell[Outcome]) -> Answer:
+        exponents, side, verdict, reason = cell.outcome
+        if reason:
+            return Answer(rate="undecided", form="unknown", method="derived", reason=reason, verdict=verdict)
+        if not exponents:
+            return Answer(rate="0", form="zero", method="derived", verdict=verdict)
+        texts, values = [], list[float | str]()
+        for exponent in exponents:
+            if isinstance(exponent, Form):
+                form = cell.simplified(exponent)
+                texts.append(self.notation.form(form))
+                values.append(float(form.at([])) if form.is_constant else texts[-1])
+            else:
+                texts.append(str(exponent))
+                values.append(exponent)
+        return shaped(Powers.derived(values, texts), texts, side, method="derived", verdict=verdict)
+
+    def _checked(self, found: Answer, region: Region[Outcome], point: Point, ladder: Ladder) -> Answer:
+        """The answer with the engine's evidence at the point. A region of one point gets its constant too."""
+        # `here` sets the numerator of each symbol − value to 0, so it holds at this point alone. A region
+        # with no point outside it is that one point.
+        here = {(Form.symbol(place) - value).top: ZERO for place, value in enumerate(point.values)}
+        if point.exact and not self.space.find(self.domain, among=region.conditions, outside=[here]):
+            derived = derive(ladder.question)
+            if not isinstance(derived.rate, Underivable):
+                return answer(ladder.question, ladder, derived)
+        exponents, side, verdict, reason = region.cells[0].outcome
+        if reason:
+            return found
+        order = Order(tuple(x.at(point.values) if isinstance(x, Form) else Fraction(x) for x in exponents))
+        rate = Leading(decay=Decay(UNKNOWN, order, side)) if side else Leading(UNKNOWN, order)
+        read = confirmed(rate if exponents else 0, ladder)
+        if verdict and read.agreement == "contradicted":
+            verdict = "undecided"
+        return replace(found, agreement=read.agreement, evidence=read.evidence, verdict=verdict)
+
+    @cached_property
+    def _condition_cells(self) -> list[Cell[dict[str, bool]]]:
+        """Where the paper's conditions hold. They have cells of their own, and so split no region."""
+
+        def conditions_at(values: Sequence[Fraction]) -> dict[str, bool]:
+            with suppress(InputError):  # on a border where the problem is not defined
+                parsed = self.question.given(self._named(values)).parsed
+                return RateDerivation(parsed).conditions(conditions_of(self.question))
+            return {}
+
+        return self.space.cells(conditions_at, domain=self.domain)
+
+    def _conditions_on(self, region: Region[Outcome]) -> dict[str, Any]:
+        """Those of the paper's conditions that hold on all of the region, or on none of it."""
+        found = {}
+        for name in conditions_of(self.question):
+            for truth in (True, False):
+                where = [cell.condition for cell in self._condition_cells if cell.outcome.get(name) is truth]
+                if not self.space.find(self.domain, among=region.conditions, outside=where):
+                    found[name] = truth
+        return found

@@ -6,41 +6,69 @@ few pieces whose ends may grow with n. The coordinates are cut into stretches on
 piece, and summation.py gives the leading term of each stretch's sum.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache, cached_property, cmp_to_key
 from typing import Any
 
 import numpy as np
 
-from boundcalc.commands.rate import profiles
-from boundcalc.commands.rate.entries import Entry
-from boundcalc.commands.rate.expressions import LeadingValues, index_parts, is_plain, leading_term
-from boundcalc.commands.rate.leading_terms import Leading, leading
-from boundcalc.commands.rate.profiles import (
-    FIRST,
-    GrowingPiece,
-    GrowingVector,
-    Profile,
-    SeriesNumbers,
-    stop_after,
+from boundcalc import limits
+from boundcalc.commands.rate.leading_terms import Leading, LeadingValues, index_parts, is_plain, leading
+from boundcalc.commands.rate.series import (
+    INDEX,
+    LOG_INDEX,
+    ONE,
+    SAMPLES,
+    SLOWEST,
+    Divergent,
+    N,
+    Series,
+    Underivable,
+    count,
+    expand,
+    sign,
 )
-from boundcalc.commands.rate.series import ONE, SAMPLES, SLOWEST, N, Series, Underivable, expand
 from boundcalc.commands.rate.summation import GrowingStretch, Threshold
-from boundcalc.language.tree import Expression, Node, names, written
+from boundcalc.commands.rate.vectors import (
+    FIRST,
+    NOTHING,
+    Blend,
+    Entry,
+    GrowingPiece,
+    Profile,
+    cells,
+    largest,
+    listed,
+    profile,
+    reversed_top,
+    scaled,
+)
+from boundcalc.language.parser import parse
+from boundcalc.language.tree import (
+    Expression,
+    Node,
+    names,
+    walk,
+    written,
+)
 from boundcalc.model.learners import GRCL, JOINT, LEARNERS, Learner, decay_weights, sets_of
 from boundcalc.model.parsed import Parsed
-from boundcalc.model.resolution import Resolved, resolve_in
+from boundcalc.model.resolution import Numbers, Resolved, resolve_in
 from boundcalc.model.sigma import EmpiricalSigma, Frequent, NoSigma, Positive, Regulariser, ScalarSigma, Top
-from boundcalc.model.specs import Formula
+from boundcalc.model.specs import Formula, Spec
+from boundcalc.numerics.arithmetic import Count
+from boundcalc.numerics.reals import floor
 from boundcalc.onehot import coordinate
-from boundcalc.onehot.coordinate import GAMMA, SHIFTED, SIGNAL, Setting, signals_of, spectrum_name
+from boundcalc.onehot.coordinate import GAMMA, SHIFTED, SIGNAL, Coordinate, Setting, signals_of, spectrum_name
 from boundcalc.onehot.formulas import Term
 from boundcalc.onehot.terms import exact_risk, no_exact_risk_of
 from boundcalc.paper.theorems import last_summand
-from boundcalc.statements.vocabulary import is_total
+from boundcalc.statements.compiler import AT_A_COORDINATE
+from boundcalc.statements.vocabulary import SETS, is_total
 
 ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 """The names inside a sum whose values depend on Σ."""
@@ -49,6 +77,136 @@ corollary3_gap, corollary4_gap = last_summand("corollary3"), last_summand("corol
 _HEADS = (coordinate.J, coordinate.K)
 _UNIT = Series.of(1)
 """The number 1 as a value or a weight. FIRST is the index of the first coordinate."""
+
+
+_LITTLE = Series(error=SLOWEST**-1)
+"""Stands for a relative error that is only known to tend to 0."""
+
+
+@dataclass(frozen=True)
+class GrowingVector:
+    """A vector at large n, worked out on demand so that a w* with no leading term spares the variance."""
+
+    unscaled: Callable[[], Profile]
+    """Entries are ranked before they are scaled, where ties are still exact."""
+    scale: Series = FIRST
+
+    @cached_property
+    def pieces(self) -> Profile:
+        return scaled(self.unscaled(), self.scale)
+
+
+def stop_after(d: Any) -> Series | None:
+    """The end of the indices 1, …, d, as a GrowingPiece has it."""
+    return d + 1 if isinstance(d, Series) else None
+
+
+@dataclass(frozen=True)
+class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
+    """A value that is not valid at large n raises Divergent. The exact engine words the refusal."""
+
+    normalize: bool
+    infinite = math.inf
+
+    def sample_size(self, expression: Expression) -> Series:
+        return SAMPLES
+
+    def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> Series:
+        return _positive(count(expression), or_zero=not least)
+
+    def not_negative(self, expression: Expression) -> Series:
+        return _positive(expand(expression), or_zero=True)
+
+    def require_at_most(self, count: Series, most: Series, refusal: str) -> None:
+        if count.after(most) > 0:
+            raise Divergent(refusal)
+
+    def length(self, spec: Spec) -> Any:
+        pieces = listed(spec)
+        if pieces is None:
+            return self.infinite
+        return (pieces[-1].stop or FIRST) - 1 if pieces else Series()
+
+    def longest(self, lengths: Sequence[Any]) -> Any:
+        return self.infinite if self.infinite in lengths else max(lengths, key=cmp_to_key(Series.after))
+
+    def vector(self, spec: Spec, d: Any, signed: bool) -> GrowingVector:
+        @cache
+        def unscaled() -> Profile:
+            pieces = profile(spec, stop_after(d))
+            if not signed:
+                for piece in pieces:
+                    _positive(piece.entry.multiple, or_zero=True)
+            return pieces
+
+        return GrowingVector(unscaled)
+
+    def scaled(self, vector: GrowingVector, task: int) -> tuple[GrowingVector, Series, Series | None]:
+        total = _positive(mass(vector.unscaled()))
+        if self.normalize:
+            divisor = total.larger(FIRST)
+            return GrowingVector(vector.unscaled, divisor**-1), total * divisor**-1, divisor
+        for piece in vector.unscaled():
+            if not piece.entry.falls:
+                raise Underivable("a spectrum that is not scaled rises with i")
+            if (piece.entry.at(piece.start) - 1).sign > 0:
+                raise Divergent("an entry is above 1 at large n")
+        return vector, total, None
+
+    def reversed_top(self, vector: GrowingVector, count: Series) -> GrowingVector:
+        return GrowingVector(cache(lambda: reversed_top(vector.unscaled(), count)), vector.scale)
+
+    def alike(self, first: Any, later: Any) -> bool:
+        return isinstance(first, Series) and (first - later).is_zero
+
+
+def _positive(series: Series, or_zero: bool = False) -> Series:
+    if series.sign < (0 if or_zero else 1):
+        raise Divergent("a value that must be positive is not, at large n")
+    return series
+
+
+def mass(pieces: Profile) -> Series:
+    """The sum of the entries. A piece that varies begins at a fixed index."""
+    return sum(
+        (piece.entry.factor * _weight(piece) for piece in pieces if not piece.entry.factor.is_zero), Series()
+    )
+
+
+def _weight(piece: GrowingPiece) -> Series:
+    """∑ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term.
+
+    For i^a·log(i)^b up to X, that integral is X^(a+1)·log(X)^b/(a + 1) if a > −1. For a = −1 it is
+    log(X)^(b+1)/(b + 1), or log log X if b = −1 too.
+    """
+    start, stop, found = piece
+    if stop is not None and found.curve is None:
+        return stop - start
+    if isinstance(found.curve, Blend):
+        entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
+        stretch = GrowingStretch(
+            start, stop, entries, frozenset(), {}, Setting.shared(2, SAMPLES, FIRST, NoSigma())
+        )
+        total = stretch.sum(lambda c: c.mu)
+        if total.faded or total.decay or math.isnan(total.factor):
+            raise Underivable("the sum of a spectrum has no known constant")
+        return Series.of(Fraction(float(total.factor)), total.order) * (_LITTLE + 1)
+    (shape,) = found.shapes
+    converges = shape.versus((INDEX * LOG_INDEX) ** -1) < 0
+    if found.curve is None or (stop is None and not converges):
+        raise Divergent("the sum of a spectrum diverges")
+    if stop is None or stop.constant is not None or converges:
+        end = math.inf if stop is None or stop.constant is None else floor(stop.constant)
+        whole = Series.of(found.curve.sum(floor(start.lead[0]), end))
+        return whole + _LITTLE if stop is not None and end == math.inf else whole
+    rate, power, logs, _ = shape.exponents
+    if sign(rate):
+        raise Underivable("a spectrum grows geometrically")
+    if sign(power + 1):
+        integral = stop ** (power + 1) * stop.log() ** logs * (1 / (power + 1))
+    else:
+        integral = stop.log() ** (logs + 1) * (1 / (logs + 1)) if sign(logs + 1) else stop.log().log()
+    return integral * found.curve.coefficient * (_LITTLE + 1)
 
 
 class RateDerivation:
@@ -153,7 +311,7 @@ class RateDerivation:
         """The leading term of a sum that the user wrote, whose summand is `tree`."""
         used, problem = names(tree), self.problem
         constants = {name: x for name, x in self._constants.items() if name != "gamma"}
-        vectors = {written(x): profiles.profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
+        vectors = {written(x): profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
         vectors |= {SIGNAL: problem.w.pieces} if "w" in used else {}
         reg = problem.reg if used & ABOUT_SIGMA else NoSigma()
         if isinstance(reg, EmpiricalSigma):
@@ -222,9 +380,9 @@ class RateDerivation:
         """1 on the `size` largest entries of the sum of the tasks' spectra with these weights."""
         earlier = [(self.problem.tasks[task].spectrum, weight) for task, weight in weights.items()]
         if len(earlier) == 1:
-            ranked = profiles.largest([earlier[0][0].unscaled()], size)
+            ranked = largest([earlier[0][0].unscaled()], size)
         else:
-            ranked = profiles.largest([profiles.scaled(x.pieces, weight) for x, weight in earlier], size)
+            ranked = largest([scaled(x.pieces, weight) for x, weight in earlier], size)
         return [GrowingPiece(cell.start, cell.stop, Entry(_UNIT)) for cell in ranked]
 
 
@@ -256,7 +414,7 @@ def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
 
 def _cells(named: Mapping[str, Profile]) -> Iterator[tuple[Series, Series | None, dict[str, Entry]]]:
     """The ranges on which each vector is one piece. A single coordinate gets exact entries."""
-    for start, stop, row in profiles.cells(list(named.values())):
+    for start, stop, row in cells(list(named.values())):
         single = stop is not None and start.constant is not None and (stop - start).constant == 1
         entries = (Entry(entry.at(start)) if single else entry for entry in row)
         yield start, stop, dict(zip(named, entries, strict=True))
@@ -274,3 +432,54 @@ def _is_negligible(found: Leading | int) -> bool:
     if not isinstance(found, Leading) or found.trend < 0 or (found.faded and not found.trend):
         return True
     return not _settled(found)
+
+
+def leading_term(
+    tree: Expression, constants: Mapping[str, Series], equal_sizes: bool
+) -> tuple[Term, tuple[str, ...]]:
+    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about.
+
+    In a summand, q(p) = (1 − p)ⁿ is the chance that n samples all miss a coordinate of probability p.
+    """
+    heads: dict[Expression, str] = {name: name for name in SETS}
+    heads[Node("<=", (parse("1/n"), "mu"))] = "J"
+    if equal_sizes:
+        heads[Node("<=", (parse("1/n"), "lambda"))] = "K"
+    formulas = set(index_parts(tree))
+
+    def term(c: Coordinate) -> Any:
+        def count(chance: Expression) -> Count:
+            """The count N ~ Bin(n, p), where `chance` is the p of q(p), so that q(p) = P(N = 0).
+
+            The leading term of p does not settle (1 − p)ⁿ once np grows. For μ and λ the coordinate may know
+            p as a whole series, which is kept in `log_miss` (see `LimitingArithmetic`), so that is passed on.
+            """
+            p = values(chance)
+            if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
+                raise Underivable("q has an argument that is no probability")
+            return Count(
+                c.setting.n, p, {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}.get(str(chance))
+            )
+
+        def leaf(part: Expression) -> Any:
+            """The value at this coordinate of a part that is read whole, and None for any other part.
+
+            1 − q(p) is read whole, as P(N ≥ 1), because its two leading terms cancel where np tends to 0.
+            """
+            match part:
+                case Node("q", (chance,)):
+                    return c.arithmetic.chance(count(chance), 0)
+                case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):
+                    return c.arithmetic.at_least(count(chance), 1)
+            if part in heads:
+                return c.within(heads[part])
+            if part in formulas:
+                return c.sample.values[written(part)]
+            if is_plain(part, constants):
+                return leading(expand(part, constants))
+            return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None
+
+        values = LeadingValues(leaf)
+        return values(tree)
+
+    return term, tuple(heads[part] for part in walk(tree) if part in heads)

@@ -11,6 +11,7 @@ called faded.
 """
 
 import math
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -27,6 +28,19 @@ from boundcalc.commands.rate.series import (
     require_constants,
     sign,
 )
+from boundcalc.language.evaluate import Algebra, evaluate
+from boundcalc.language.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    Expression,
+    Node,
+    as_cases,
+    is_node,
+    names,
+    walk,
+    written,
+)
+from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real, to_float
 
 UNKNOWN = math.nan
@@ -234,3 +248,127 @@ def exponential(exponent: Series) -> Leading:
     except Underivable:
         return vanishing(leading(exponent * exponent.sign)) ** Fraction(-exponent.sign)
     return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())
+
+
+_NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
+_UNSEEN = {"unseen1", "unseen2", "keep"}
+
+
+def is_plain(tree: Expression, variables: Collection[str]) -> bool:
+    """Whether it is ordinary arithmetic in these variables, which `expand` can follow past a cancellation."""
+    ordinary = not any(is_node(part, *_NOT_ARITHMETIC) for part in walk(tree))
+    return ordinary and names(tree) <= set(variables)
+
+
+def plain_parts(tree: Expression) -> Iterator[Expression]:
+    """The largest parts of a tree that are ordinary arithmetic in i and n."""
+    if is_plain(tree, ("i", "n")):
+        yield tree
+    elif isinstance(tree, Node):
+        for argument in tree.args:
+            yield from plain_parts(argument)
+
+
+def index_parts(tree: Expression) -> list[Expression]:
+    """The largest parts of a term that are formulas in i."""
+    return [part for part in plain_parts(tree) if "i" in names(part)]
+
+
+class LeadingValues(Algebra):
+    """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
+
+    zero_absorbs = True
+
+    def __init__(self, leaf: Callable[[Expression], Any]) -> None:
+        self.leaf = leaf
+        self._cache: dict[Expression, Any] = {}
+
+    def __call__(self, tree: Expression) -> Any:
+        return evaluate(tree, self, self._named, self._cache)
+
+    def _named(self, tree: Expression) -> Any:
+        """The value of a part that needs a rule of its own, or None to have `evaluate` take it apart.
+
+        A part that no case returns for is refused. Such are a power whose exponent varies, a sum or a q that
+        `leaf` does not know, and a comparison that leading terms do not decide.
+        """
+        if (found := self.leaf(tree)) is not None:
+            return found if isinstance(found, bool) else as_leading(found)
+        match tree:
+            case Node("*", factors):
+                # `evaluate` ends a product at its first 0, and would take q(mu)/q(lambda) for 0 where both
+                # are only negligible. So these factors are evaluated first, and `power` refuses a divisor 0.
+                for factor in filter(_may_vanish, factors):
+                    self(factor)
+                return None
+            case Node("^", (base, exponent)) if is_plain(exponent, ()):
+                # A constant exponent stays an exact number, since it multiplies the exponents of an order.
+                return self.power(self(base), value(exponent, {}))
+            case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
+                # Of two values of one order, the factors decide. Any other pair becomes an `if` in `form`.
+                choose = np.minimum if op == "min" else np.maximum
+                return replace(level[0], factor=choose(level[0].factor, level[1].factor))
+            case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
+                # The parser leaves only <, <= and =. The sign of left − right decides each, unless that
+                # is faded. If it is exactly 0, then <= and = hold.
+                gap = self(left) + self(right) * -1
+                if not gap or not gap.faded:
+                    return bool(op != "=" and gap.negative) if gap else op != "<"
+            case Node("exp" | "log", _) if _may_vanish(tree):
+                pass  # refused, since its argument may be a 0 that is not the true value
+            case Node(op, _) if op not in ("^", "sum", "q", *COMPARISONS):
+                return None  # the values of its arguments suffice
+        raise self.refusal(written(tree))
+
+    def refusal(self, op: str) -> Exception:
+        return Underivable(f"{op} needs more than leading terms")
+
+    def form(self, node: Node) -> Node:
+        return as_cases(node)
+
+    def negate(self, x: Any) -> Any:
+        return x * -1
+
+    def power(self, base: Any, exponent: Any) -> Any:
+        if not base and float(exponent) <= 0:
+            raise Underivable("it divides by 0, or by a value that is too small to follow")
+        return base and base**exponent
+
+    def exp(self, x: Any) -> Leading:
+        """exp(x). It is a constant if x has a limit, and an exponential rate if |x| outgrows log n.
+
+        `vanishing(x)` is exp(−|x|), which has a decay in just that second case.
+        """
+        trend, steady = x.judged() if x else (-1, True)
+        if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
+            return small if x.negative else small**-1
+        if trend > 0 or not steady or (trend == 0 and x.faded):
+            raise Underivable("an exponent is known by its leading term alone")
+        return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
+
+    def log(self, x: Any) -> Any:
+        if not x or x.negative or x.zone or x.faded:
+            raise Underivable("a logarithm needs more than leading terms")
+        if x.decay:
+            return Leading(x.decay.factor, x.decay.order) * -x.decay.side
+        if x.trend:
+            return logarithm(x.order**x.trend) * x.trend
+        away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
+        return replace(away, factor=abs(np.log(x.factor)))
+
+
+def _may_vanish(tree: Expression) -> bool:
+    """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible.
+
+    That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it, compare
+    it, or take a function of it.
+    """
+    if isinstance(tree, Node):
+        return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))
+    return tree in _UNSEEN
+
+
+def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two values if they are positive and of one order, else Nones."""
+    ordinary = all(x and not (x.negative or x.decay or x.faded) for x in (first, second))
+    return (first, second) if ordinary and (first / second).judged() == (0, True) else (None, None)

@@ -17,13 +17,22 @@ from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 from boundcalc import limits
-from boundcalc.commands.rate.cases import Outcome, no_valid_values, outcome_at
+from boundcalc.commands.rate.answers import Outcome, no_valid_values, outcome_at
+from boundcalc.commands.rate.evidence import Ladder
 from boundcalc.commands.rate.notation import UNBOUNDED, UNDECIDED, Notation, piecewise
 from boundcalc.commands.rate.question import Assumptions, Question, read_question
-from boundcalc.commands.rate.readings import Ladder
-from boundcalc.commands.rate.regions import Cell, Partition, Space
 from boundcalc.commands.rate.series import sign
-from boundcalc.commands.rate.symbols import Condition, Form, Polynomial, degree, evaluated, linear_parts
+from boundcalc.commands.rate.symbols import (
+    Cell,
+    Condition,
+    Form,
+    Partition,
+    Polynomial,
+    Space,
+    degree,
+    evaluated,
+    linear_parts,
+)
 from boundcalc.errors import InputError, mention
 from boundcalc.model.learners import GRCL, LEARNERS
 from boundcalc.model.parsed import MEMORY_OPTIONS

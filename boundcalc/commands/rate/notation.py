@@ -9,16 +9,21 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from boundcalc.commands.rate.regions import ANY_SIGN, NEGATIVE, POSITIVE, ZERO, Space, narrowed
 from boundcalc.commands.rate.series import sign
 from boundcalc.commands.rate.symbols import (
+    ANY_SIGN,
+    NEGATIVE,
+    POSITIVE,
+    ZERO,
     Condition,
     Form,
     Point,
     Polynomial,
+    Space,
     degree,
     factored,
     linear_parts,
+    narrowed,
     places,
 )
 from boundcalc.numerics.reals import Irrational, Real, to_float

@@ -23,7 +23,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.commands.rate.entries import Curve, Entry
 from boundcalc.commands.rate.leading_terms import (
     UNKNOWN,
     Leading,
@@ -32,9 +31,10 @@ from boundcalc.commands.rate.leading_terms import (
     leading,
     vanishing,
 )
-from boundcalc.commands.rate.places import Crossing, Quadrature, Scale, Zone
+from boundcalc.commands.rate.scales import Crossing, Quadrature, Scale, Zone
 from boundcalc.commands.rate.series import INDEX, SLOWEST, Order, Series, Underivable, require_constants, sign
 from boundcalc.commands.rate.symbols import in_a_trial
+from boundcalc.commands.rate.vectors import Curve, Entry
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.reals import to_float

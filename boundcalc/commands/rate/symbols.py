@@ -1,26 +1,30 @@
-"""Numbers that depend on symbols, for a derivation that is run at one point and holds around it.
+"""The space of a problem's symbols, divided into regions that each have one answer.
 
-A derivation branches only on the signs of its exponents. Here an exponent is a `Symbolic`: its value at a
-trial point, together with its formula. The point records each polynomial whose sign is asked. Wherever those
-polynomials have the same signs, the derivation takes the same steps and reaches the same formulas.
-
-For example, at a = 3 the test 1/a < 1/2 asks for the sign of (2 − a)/(2a). That records a > 0 and a − 2 > 0,
-so the outcome holds for every a > 2.
+A condition lists the signs that some polynomials in the symbols may have. `Space.cells` runs a derivation at
+one point, which settles the cell of all points where the polynomials that it asked about have the same signs
+(symbols.py). z3 then finds a point outside the cells so far, until it proves that there is none. A border,
+where some polynomial is 0, is a cell like any other. `Space.partition` joins the cells that have the same
+answer into a region, and gives each region a short condition that z3 has proved equivalent.
 """
 
 import math
 import operator
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import lru_cache, partial
+from threading import Thread
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from flint import fmpz_mpoly_ctx
 
 from boundcalc import limits
+from boundcalc.errors import InputError
+from boundcalc.results.verdicts import Progress
 
 Polynomial: TypeAlias = tuple[tuple[tuple[int, ...], int], ...]
 """Its terms, each as the powers of the symbols and a whole coefficient. The symbols are known by place."""
@@ -241,3 +245,337 @@ def on_a_border() -> bool:
 def in_a_trial() -> bool:
     """Whether the derivation that is running is one with symbols."""
     return _TRIAL.get(None) is not None
+
+
+T = TypeVar("T")
+
+Key: TypeAlias = tuple[Any, ...]
+"""What two cells must share to be joined. Forms count as equal if they agree on the cell."""
+
+NEGATIVE, ZERO, POSITIVE = (frozenset({sign}) for sign in (-1, 0, 1))
+ANY_SIGN = NEGATIVE | ZERO | POSITIVE
+
+_SAMPLES = 300
+"""Random points that are tried before z3 is asked. They answer most questions, and lie well inside cells."""
+_SAMPLED_OCTAVES = (-3.3, 2.6)
+"""The samples run from 0.1 to 6, as the exponents of n and of i do in most problems."""
+_MODERATE = 10
+"""z3 is first asked for values below this, since the engine shows a rate sooner for small exponents."""
+_FIRST_STEPS, _MOST_STEPS = 5 * 10**6, 10**8
+"""z3's steps before a question is split, and before it is given up. A second has a million or two."""
+_GLANCE = 0.1  # seconds between looks for Ctrl-C while z3 works
+_GRACE = 0.5
+"""The seconds for which z3 is given to stop after Ctrl-C."""
+_TYPICAL_CELLS = 30
+"""The number of cells is not known beforehand. The progress bar is half full after this many."""
+
+
+class Cell(NamedTuple, Generic[T]):
+    """The points that meet `condition`. The `outcome` was derived at `point`, and holds on them all."""
+
+    condition: Condition
+    point: Point
+    outcome: T
+
+    @property
+    def equations(self) -> list[Polynomial]:
+        return [polynomial for polynomial, signs in self.condition.items() if signs == ZERO]
+
+    def touches(self, other: "Cell[Any]") -> bool:
+        """Whether its point meets the other cell's condition, once the inequalities of that are made weak."""
+        return self.point.meets(_weakened(other.condition))
+
+    def simplified(self, form: Form) -> Form:
+        """The form without those symbols that the cell's equations give in terms of the others."""
+        solved = [Form.symbol(place) for place in range(len(self.point.values))]
+        for equation in sorted(self.equations, key=_complexity):
+            remainder = (Form.of(0) + evaluated(equation, solved)).top
+            for place in reversed(places(remainder)):
+                if degree(remainder, place) == 1:
+                    slope, root = linear_parts(remainder, place)
+                    if self.point.sign(slope.top):
+                        values = [
+                            root if other == place else Form.symbol(other) for other in range(len(solved))
+                        ]
+                        solved = [Form.of(symbol.at(values)) for symbol in solved]
+                        break
+        return Form.of(form.at(solved))
+
+
+class Region(NamedTuple, Generic[T]):
+    """The points of the domain that meet at least one of the `conditions`."""
+
+    conditions: list[Condition]
+    cells: list[Cell[T]]
+    """The widest come first, and the answer of the first holds on all."""
+
+
+class Partition(NamedTuple, Generic[T]):
+    domain: Condition
+    """What all the regions have in common, such as a > 1 for a power law."""
+    regions: list[Region[T]]
+
+
+class Space:
+    """All positive values of `size` symbols. With `last_may_vanish`, the last symbol may also be 0."""
+
+    def __init__(self, size: int, last_may_vanish: bool = False) -> None:
+        import z3
+
+        self.size = size
+        self.bounds = {Form.symbol(place).top: POSITIVE for place in range(size)}
+        if last_may_vanish:
+            self.bounds[Form.symbol(size - 1).top] |= ZERO
+        self._context = z3.Context()
+        self._stopped = False
+        generator = random.Random(0)
+        samples = [
+            Point(
+                [Fraction(round(100 * 2 ** generator.uniform(*_SAMPLED_OCTAVES)), 100) for _ in range(size)]
+            )
+            for _ in range(_SAMPLES)
+        ]
+        self._points = sorted(samples, key=lambda point: sum(point.values))
+
+    def cells(
+        self,
+        derive: Callable[[list[Fraction]], T],
+        progress: Progress | None = None,
+        domain: Condition | None = None,
+    ) -> list[Cell[T]]:
+        """Cells that cover the space, or its `domain`, each with what `derive` makes of the symbols there."""
+        moderate = {(Form.symbol(place) - _MODERATE).top: NEGATIVE for place in range(self.size)}
+        cells: list[Cell[T]] = []
+        for within in (self.bounds | moderate, self.bounds):
+            while point := self.find(within, domain or {}, outside=[cell.condition for cell in cells]):
+                if len(cells) == limits.RATE_CELLS:
+                    raise InputError(f"the rate has over {limits.RATE_CELLS} cases; give a symbol a value")
+                if progress:
+                    progress(100 * len(cells) // (len(cells) + _TYPICAL_CELLS), 100)
+                with trial_at(point) as trial:
+                    outcome = derive(trial.values)
+                informative = {p: signs for p, signs in trial.asked.items() if not self._is_positive(p)}
+                cells.append(Cell(self.bounds | informative, point, outcome))
+        return cells
+
+    def _is_positive(self, polynomial: Polynomial) -> bool:
+        """Whether no term is negative, and some term is positive throughout the space."""
+        may_vanish = {places(symbol)[0] for symbol, signs in self.bounds.items() if 0 in signs}
+        steady = any(not may_vanish & set(places((term,))) for term in polynomial)
+        return steady and all(coefficient > 0 for _, coefficient in polynomial)
+
+    def partition(self, cells: Sequence[Cell[T | None]], key: Callable[[T], Key]) -> Partition[T]:
+        """The regions on which `key` is the same. Cells whose outcome is None belong to no region.
+
+        Cells are taken widest first, which means with the fewest equations. Each joins a region whose key
+        agrees with its own on the cell, by preference one that it touches, or else starts a new one. So the
+        border a = 2 may join a region with the exponent 1/a, though its own exponent is 1/2.
+        """
+        valid = [
+            Cell(condition, point, outcome) for condition, point, outcome in cells if outcome is not None
+        ]
+        if not valid:
+            return Partition({}, [])
+        hull = self._hull([cell.condition for cell in valid])
+        domain = self._shortened(hull, {}, [hull])
+        groups: list[list[Cell[T]]] = []
+        valid.sort(key=lambda cell: (len(cell.equations), cell.point.values))
+        first_border = next((cell for cell in valid if cell.equations), None)
+        for cell in valid:
+            if cell is first_border:
+                # A border that fits several regions joins the plainest one beside it, which so stays whole.
+                groups.sort(key=lambda group: self._intricacy(group, domain))
+            own = key(cell.outcome)
+            alike = [group for group in groups if self._agree(cell, own, key(group[0].outcome))]
+            touching = [group for group in alike if any(map(cell.touches, group))]
+            if alike:
+                (touching or alike)[0].append(cell)
+            else:
+                groups.append([cell])
+        groups.sort(key=lambda group: min(cell.point.values for cell in group))
+        unions = ([cell.condition for cell in group] for group in groups)
+        return Partition(
+            domain, list(map(Region, (self._described(union, domain) for union in unions), groups))
+        )
+
+    def _intricacy(self, cells: Sequence[Cell[T]], domain: Condition) -> int:
+        """The number of terms that it takes to enclose the cells."""
+        hull = _weakened(self._hull([cell.condition for cell in cells]))
+        return sum(map(len, self._shortened(hull, domain, [hull])))
+
+    def _agree(self, cell: Cell[T], own: Key, other: Key) -> bool:
+        """Whether another key says the same as the cell's own, at every point of the cell."""
+        if own == other or len(own) != len(other) or not cell.equations:
+            return own == other
+        for ours, theirs in zip(own, other, strict=True):
+            if ours == theirs:
+                continue
+            if not (isinstance(ours, Form) and isinstance(theirs, Form)):
+                return False
+            for counterexample in ({(ours - theirs).top: ANY_SIGN - ZERO}, {theirs.bottom: ZERO}):
+                if self.find(cell.condition, counterexample):
+                    return False
+        return True
+
+    def _hull(self, union: Sequence[Condition]) -> Condition:
+        """The narrowest condition on the union's own polynomials that holds on all of the union.
+
+        It allows each polynomial the signs that it has at the known points of the union. z3 adds a point that
+        this misses, until there is none. For example, the hull of 1 < a < 2 and a = 2 is 1 < a ≤ 2.
+        """
+        polynomials = dict.fromkeys(polynomial for condition in union for polynomial in condition)
+        points = [point for point in self._points if any(map(point.meets, union))]
+        while True:
+            signs = {p: frozenset(point.sign(p) for point in points) for p in polynomials}
+            hull = {p: found for p, found in signs.items() if found != ANY_SIGN}
+            if not (missed := self.find(among=union, outside=[hull])):
+                return hull
+            points.append(missed)
+
+    def _described(self, union: Sequence[Condition], domain: Condition) -> list[Condition]:
+        """Few and short conditions that, within the domain, have the same union.
+
+        The hull is used if it adds no point. Otherwise each condition that is not yet covered is weakened as
+        far as the union allows, and merged with an earlier one where their hull adds no point. Last, those
+        that the others cover are dropped.
+        """
+
+        def as_one(parts: Sequence[Condition]) -> Condition | None:
+            hull = self._hull([{**domain, **narrowed(part, domain)} for part in parts])
+            return None if self.find(domain, hull, outside=union) else self._shortened(hull, domain, [hull])
+
+        if (whole := as_one(union)) is not None:
+            return [whole]
+        found: list[Condition] = []
+        for condition in union:
+            if self.find(condition, outside=found):
+                part = self._shortened(condition, domain, union)
+                for other in list(found):
+                    if (both := as_one([part, other])) is not None:
+                        part = both
+                        found.remove(other)
+                found.append(part)
+        for condition in found[::-1]:
+            others = [other for other in found if other is not condition]
+            if not self.find(domain, condition, outside=others):
+                found = others
+        return found
+
+    def _shortened(self, condition: Condition, domain: Condition, union: Sequence[Condition]) -> Condition:
+        """The condition, as weak as it can be made without leaving the `union`. Long parts go first."""
+        kept = dict(condition)
+        for polynomial in sorted(condition, key=_complexity, reverse=True):
+            for sign in sorted(ANY_SIGN - kept[polynomial], key=abs):
+                # A far side is added only across the border, or the result would be a bare ≠.
+                reachable = sign == 0 or 0 in kept[polynomial]
+                if reachable and not self.find(domain, kept | {polynomial: frozenset({sign})}, outside=union):
+                    kept[polynomial] |= {sign}
+            if kept[polynomial] == ANY_SIGN:
+                del kept[polynomial]
+        return kept
+
+    def deepest(self, region: Region[T], domain: Condition) -> Point:
+        """A point of the region with small values, far from its borders. There the rate sets in soonest."""
+
+        def depth(point: Point) -> Any:
+            """The least share of the size of a polynomial's terms that is left when they are added."""
+            return min(
+                abs(evaluated(p, point.values)) / sum(abs(evaluated((term,), point.values)) for term in p)
+                for condition in (domain, *region.conditions)
+                for p in condition
+            )
+
+        widest = [cell for cell in region.cells if len(cell.equations) == len(region.cells[0].equations)]
+        inside = [point for point in self._points if any(point.meets(cell.condition) for cell in widest)]
+        return max(inside, key=lambda point: (point.exact, depth(point) / (1 + sum(point.values))))
+
+    def find(
+        self, *conditions: Condition, among: Sequence[Condition] = ({},), outside: Sequence[Condition] = ()
+    ) -> Point | None:
+        """A point that meets all the `conditions`, one of `among` and none of `outside`.
+
+        None means that z3 has proved that there is no such point.
+        """
+        for point in self._points:
+            inside = all(map(point.meets, conditions)) and any(map(point.meets, among))
+            if inside and not any(map(point.meets, outside)):
+                return point
+        claims = [*map(_smt, conditions), f"(or false {' '.join(map(_smt, among))})"]
+        claims += [f"(not {_smt(condition)})" for condition in outside]
+        borders = [p for part in (*among, *outside) for p, signs in part.items() if signs == ZERO]
+        found = self._in_background(partial(self._solve, claims, sorted(set(borders), key=_complexity)))
+        if found:
+            self._points.append(found)
+        return found
+
+    def _in_background(self, work: Callable[[], T]) -> T:
+        """Do the work in another thread, since Python heeds Ctrl-C only between its calls into a library."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        try:
+            Thread(target=run, daemon=True).start()
+            # A wait without a time limit may sleep through Ctrl-C, once a C library has set a handler.
+            while not outcome.done():
+                wait([outcome], _GLANCE)
+            return outcome.result()
+        except KeyboardInterrupt:
+            self._stopped = True
+            self._context.interrupt()
+            wait([outcome], _GRACE)
+            raise
+
+    def _solve(self, claims: Sequence[str], borders: Sequence[Polynomial]) -> Point | None:
+        """z3 can stall on an irrational point of a border. Then each side, and the border, is asked alone."""
+        import z3
+
+        names = [f"x{place}" for place in range(self.size)]
+        solver = z3.Tactic("qfnra-nlsat", self._context).solver()
+        solver.set(ctrl_c=False, rlimit=_FIRST_STEPS if borders else _MOST_STEPS)
+        solver.from_string(
+            "".join([*(f"(declare-const {x} Real)" for x in names), *(f"(assert {x})" for x in claims)])
+        )
+        if (verdict := solver.check()) == z3.unsat:
+            return None
+        if verdict != z3.sat:
+            if self._stopped or not borders:
+                raise InputError("z3 could not tell the cases of this rate apart; give a symbol a value")
+            sides = (_smt({borders[0]: side}) for side in (POSITIVE, NEGATIVE, ZERO))
+            return next(filter(None, (self._solve([*claims, side], borders[1:]) for side in sides)), None)
+        values = [solver.model().eval(z3.Real(name, self._context), model_completion=True) for name in names]
+        rounded = [x if z3.is_rational_value(x) else x.approx(IRRATIONAL_DIGITS) for x in values]
+        return Point([x.as_fraction() for x in rounded], exact=all(map(z3.is_rational_value, values)))
+
+
+def narrowed(condition: Condition, domain: Condition) -> Condition:
+    """The condition without the signs that the domain rules out."""
+    return {polynomial: signs & domain.get(polynomial, ANY_SIGN) for polynomial, signs in condition.items()}
+
+
+def _weakened(condition: Condition) -> Condition:
+    """The condition with its borders included."""
+    return {polynomial: signs | ZERO for polynomial, signs in condition.items() if signs | ZERO != ANY_SIGN}
+
+
+def _complexity(polynomial: Polynomial) -> tuple[Any, ...]:
+    return len(places(polynomial)), len(polynomial), polynomial
+
+
+def _smt(condition: Condition) -> str:
+    """The condition in SMT-LIB, the language that z3 reads."""
+
+    def product(powers: tuple[int, ...], coefficient: int) -> str:
+        factors = "".join(f" x{place}" * power for place, power in enumerate(powers))
+        return f"(* 1.0 {coefficient}{factors})"
+
+    parts = []
+    for polynomial, signs in condition.items():
+        total = f"(+ 0.0 {' '.join(product(*term) for term in polynomial)})"
+        options = " ".join(f"({'<=>'[sign + 1]} {total} 0.0)" for sign in sorted(signs))
+        parts.append(f"(or false {options})")
+    return f"(and true {' '.join(parts)})"

@@ -20,14 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.commands.rate.leading_terms import (
-    UNKNOWN,
-    Leading,
-    exponential,
-    leading,
-    logarithm,
-    vanishing,
-)
+from boundcalc.commands.rate.leading_terms import UNKNOWN, Leading, exponential, leading, logarithm, vanishing
 from boundcalc.commands.rate.series import LOG, ONE, Series, Underivable, combined, sign
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
