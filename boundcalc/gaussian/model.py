@@ -49,8 +49,7 @@ from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, compare, point, precision
 from boundcalc.numerics.selections import largest, reaching, support
 from boundcalc.numerics.sources import Monomial
-from boundcalc.numerics.sums import Sums, lazy_sum, sum_terms, to_digits, working_bits
-from boundcalc.numerics.totals import converges
+from boundcalc.numerics.sums import Sums, converges, lazy_sum, sum_terms, to_digits, working_bits
 from boundcalc.numerics.vectors import Layout, Selection, Span, Vector
 from boundcalc.onehot import coordinate as names
 from boundcalc.onehot.model import shifted

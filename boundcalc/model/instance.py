@@ -28,7 +28,7 @@ from boundcalc.model.vectors import endless_vector, first_negative, listed_vecto
 from boundcalc.numerics.reals import Irrational, Real, ball, compare, sign, to_float
 from boundcalc.numerics.selections import reaching, reversed_top, support, unequal
 from boundcalc.numerics.sources import Constant
-from boundcalc.numerics.totals import converges, only_estimated_against_one, total
+from boundcalc.numerics.sums import converges, only_estimated_against_one, total
 from boundcalc.numerics.vectors import Piece, Size, Vector
 
 __all__ = ["ExactTask", "Instance", "resolve"]

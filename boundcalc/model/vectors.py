@@ -26,7 +26,7 @@ from boundcalc.language.tree import Expression, Node, names, walk
 from boundcalc.language.values import bind, in_balls, value, whole_number
 from boundcalc.model.specs import Data, Family, Formula, Items, Spec
 from boundcalc.numerics import reals
-from boundcalc.numerics.adaptive import FAR
+from boundcalc.numerics.quadrature import FAR
 from boundcalc.numerics.reals import Ball, Irrational, Real, accurately, compare, lazily, power, precision
 from boundcalc.numerics.sources import Constant, Function, Monomial, Tabulated
 from boundcalc.numerics.vectors import Piece, Size, Vector

@@ -1,9 +1,16 @@
 """Binomial expectations on NumPy arrays of doubles, at a cost that does not grow with n.
 
-N is a count Bin(n, p), or a sum of independent ones, and each row of an array is one coordinate. The hard
-expectation is E[(N + shift)^−power; N > 0], and each row gets one of three methods, chiefly by its mean. A
-small mean needs only the first few P(N = k). A very large one allows a Taylor series about the mean. Between
-them, 1/x^power is written as a Laplace integral, in which N enters only through E e^(−uN).
+In the one-hot design, a coordinate of chance p is seen N ~ Bin(n, p) times among n samples, and the risk
+there is made of expectations over N. Here N is such a `Count`, or a sum of independent ones, and each row of
+an array is one coordinate. E[X; N > 0] means the mean of X·1{N > 0}.
+
+The hard expectation is E[(N + shift)^−power; N > 0], where the shift is 0 or a penalty such as nγ. Each row
+gets one of three methods, chiefly by the mean of N:
+
+- A small mean needs only the first few P(N = k): `_by_probabilities`.
+- A very large one allows a Taylor series about the mean: `_by_moments`.
+- Between them, 1/x^power is written as a Laplace integral, in which N enters only through E e^(−uN):
+  `_by_integral`.
 
 Where doubles cannot be trusted, the result is nan or OutOfRange is raised, and the caller turns to balls.
 """
@@ -13,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,32 +33,55 @@ Integers: TypeAlias = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 LARGEST = 1e50
 """The largest input that doubles accept. A larger one could lift an underflowed factor into view."""
 
-# (largest mean, probabilities needed): mean^terms/terms! stays under 1e-15.
-_SERIES_TERMS = ((2e-3, 5), (0.04, 8), (0.3, 12), (0.8, 16), (2.0, 22), (8.0, 45))
-_INTEGRAL, _MOMENTS = len(_SERIES_TERMS), len(_SERIES_TERMS) + 1  # the methods that follow those series
-_SERIES_LARGEST_P = 0.25
-_MOMENTS_SMALLEST_MEAN = 3e4
+SMALLEST = 1e-290
+"""A smaller double is so near underflow that it may have lost digits."""
 
-# The trapezoid rule in v, where u = exp(v − exp(−v))/scale. It reaches u·scale = 2700, which
-# covers the slow part of the integrand for as long as that part matters (mean < 70).
+FEWEST_TILTED = 4
+"""From this many counts on, one integral for all (`_Tilted`) is quicker than an expectation for each."""
+
+
+class _Series(NamedTuple):
+    """For means up to `largest_mean`, P(N = 1), …, P(N = terms) are enough: mean^terms/terms! < 4e-15."""
+
+    largest_mean: float
+    terms: int
+
+
+_SERIES = (
+    _Series(2e-3, 5),
+    _Series(0.04, 8),
+    _Series(0.3, 12),
+    _Series(0.8, 16),
+    _Series(2.0, 22),
+    _Series(8.0, 45),
+)
+_INTEGRAL, _MOMENTS = len(_SERIES), len(_SERIES) + 1  # methods are numbered: the series, and then these two
+_SERIES_LARGEST_P = 0.25  # the series are in the odds p/(1 − p), and lose digits where those are large
+_MOMENTS_SMALLEST_MEAN = 3e4  # the Taylor series errs by about mean^−4, which is then below rounding
+_NEGLIGIBLE = 1e-15  # the relative size at which a series is cut off
+
+# ∫₀^∞ f(u) du ≈ ∑ _WEIGHTS·f(_NODES/scale)/scale, where the scale is about mean + shift. This is the
+# trapezoid rule in v for u·scale = exp(v − exp(−v)). It reaches u·scale = 2700, which covers the slow part
+# of the integrand for as long as that part matters (mean < 70).
 _STEP = 0.22
 _V = _STEP * np.arange(-16, 37)
 _NODES = np.exp(_V - np.exp(-_V))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_V))
-_MOST_CANCELLATION = 100  # `net` gives nan for a sum that is this many times smaller than its terms
-FEWEST_TILTED = 4
-"""From this many counts on, one integral over them all is quicker than an expectation for each."""
-_EPSILON = 2.0**-52
+
+_MOST_CANCELLATION = 100  # a sum may be this many times smaller than its terms, and so lose two digits
+_EPSILON = 2.0**-52  # the spacing of doubles at 1
 _ROWS = 512  # keeps the rows × nodes work arrays in cache
+_SAMPLING_STEP = 64  # of a long array, every so many rows are looked at to choose a series
 
 
 class DoubleArithmetic(Arithmetic):
+    """The operations that `Arithmetic` defines, on arrays with one row for each coordinate."""
+
     cancelled = False
     """Whether `net` has given nan somewhere, in place of a sum that lost too many digits."""
 
     def net(self, first: Scalar, second: Scalar) -> Scalar:
-        total = first + second
-        return self.unless_lost(total, np.abs(first) + np.abs(second))
+        return self.unless_lost(first + second, np.abs(first) + np.abs(second))
 
     def unless_lost(self, value: Scalar, size: Scalar) -> Scalar:
         """The value, or nan where it is far smaller than the `size` of the terms that were rounded."""
@@ -66,16 +96,18 @@ class DoubleArithmetic(Arithmetic):
         return result
 
     def share(self, part: Scalar, rest: Scalar) -> Scalar:
-        if np.any(part + rest < 1e-290):
+        if np.any(part + rest < SMALLEST):
             raise OutOfRange
         return super().share(part, rest)
 
     def chance(self, count: Count, hits: int) -> Scalar:
+        """P(N = hits)."""
         return np.exp(log_chance(count, hits, np.log(count.p) if hits else 0.0))
 
     def at_least(self, count: Count, hits: int) -> Scalar:
+        """P(N ≥ hits), which is the regularised incomplete beta function I_p(hits, n − hits + 1)."""
         if hits == 1:
-            return -np.expm1(log_chance(count, 0, 0.0))
+            return -np.expm1(_log_unseen(count))
         from scipy.special import betainc
 
         if hits > count.trials:
@@ -83,6 +115,7 @@ class DoubleArithmetic(Arithmetic):
         return betainc(hits, float(count.trials - hits + 1), count.p)
 
     def mean_damped(self, counts: Sequence[Count], shift: Scalar) -> Scalar:
+        """E[N/(N + shift)²]."""
         if len(counts) < FEWEST_TILTED:
             return super().mean_damped(counts, shift)
         return self.mean_weighted(counts, shift, [1.0] * len(counts))
@@ -98,87 +131,115 @@ class DoubleArithmetic(Arithmetic):
     ) -> Doubles:
         """E[(∑ N_t·label_t/(N + shift) − target)²; N > 0] for the sum N of the counts, in one integral.
 
-        The numerator is (∑ N_t·δ_t − shift·target)² with δ_t = label_t − target. Its mean under the tilted
-        law is a square plus a variance, so nothing cancels as N grows.
+        This is the squared error of a fit that averages the labels of all tasks, under a penalty `shift`.
+        Over the denominator (N + shift)² stands (start + ∑ N_t·δ_t)², with start = −shift·target and
+        δ_t = label_t − target. Under the tilted law, ∑ N_t·δ_t has a mean `drift` and a `variance`, so the
+        numerator has the mean (start + drift)² + variance. From that, N = 0 takes away P(N = 0)·start²,
+        which is done by algebra, so that nothing cancels as N grows.
         """
         law, start = _Tilted(counts, shift), -shift * target
         drift = variance = seen = spread = np.zeros_like(law.transform)
-        for label, (mean, own_variance) in zip(labels, law.moments(), strict=True):
-            offset = label - target
-            drift, seen = drift + offset * mean, seen + mean
-            variance, spread = variance + offset**2 * own_variance, spread + abs(offset) * own_variance
+        for label, (own_mean, own_variance) in zip(labels, law.moments(), strict=True):
+            delta = label - target
+            drift = drift + delta * own_mean
+            variance = variance + delta**2 * own_variance
+            seen = seen + own_mean
+            spread = spread + abs(delta) * own_variance
         square = law.when_seen * (start + drift) ** 2 + law.unseen * (2 * start + drift) * drift
-        # `sensitivity` is, to first order, how far a relative change of 1 in the labels and the target could
-        # move the result. Where it dwarfs the result, rounding has spoilt that, and nan is returned.
-        size, pull = np.max(np.abs([*labels, target]), axis=0), law.when_seen * shift + law.transform * seen
+        found = law.integral(square + law.transform * variance)
+        # The labels and the target are rounded. If each moves by ε·size, start + drift moves by about
+        # ε·size·(shift + seen) and the variance by ε·size·spread. So the result moves by about
+        # ε·size·∫ sensitivity, whose last part is of second order. Where that is too much, nan is returned.
+        size = np.max(np.abs([*labels, target]), axis=0)
+        pull = law.when_seen * shift + law.transform * seen
         sensitivity = (
             abs(start + drift) * pull + law.transform * spread + _EPSILON * size * pull * (shift + seen)
         )
-        found = law.integral(square + law.transform * variance)
         return np.asarray(self.unless_lost(found, size * law.integral(sensitivity)))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        """E[(N + shift)^−power; N > 0]. A row's `method` is a row of _SERIES_TERMS, _INTEGRAL or _MOMENTS."""
+        """E[(N + shift)^−power; N > 0], for power 1 or 2."""
         live = [count for count in counts if count.trials]
         if not live:
             return np.zeros_like(counts[0].p)
-        mean = _added([float(count.trials) * count.p for count in live])
-        method, largest = np.zeros(len(mean), np.int8), np.fmax.reduce(mean, initial=0)
-        for edge, _ in _SERIES_TERMS:
-            if largest > edge:
-                method += (mean > edge).view(np.int8)
-        for count in live:
-            if count.trials * _SERIES_LARGEST_P < _SERIES_TERMS[-1][0]:
-                method[count.p > _SERIES_LARGEST_P] = _INTEGRAL
-        if largest > _MOMENTS_SMALLEST_MEAN:
-            method[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
 
-        def by(which: int, rows: Any) -> Scalar:
+        def by(method: int, rows: Any) -> Scalar:
             part = [Count(float(count.trials), count.p[rows], count.log_miss[rows]) for count in live]
-            offset = shift[rows] if np.ndim(shift) else shift
-            if which < _INTEGRAL:
-                return _by_probabilities(part, offset, power, *_SERIES_TERMS[which])
-            return (_by_integral if which == _INTEGRAL else _by_moments)(part, offset, power)
+            own_shift = shift[rows] if np.ndim(shift) else shift
+            if method < _INTEGRAL:
+                return _by_probabilities(part, own_shift, power, _SERIES[method])
+            return (_by_integral if method == _INTEGRAL else _by_moments)(part, own_shift, power)
 
         # Spare terms cost less than picking rows out, so all rows first get a series that serves most.
-        if len(mean) > _ROWS:
-            sampled = np.sort(method[::64])
-            served = int(sampled[len(sampled) * 3 // 4])
+        methods = _methods(live)
+        common = _common_series(methods)
+        if common is None:
+            result, first_left = np.empty(len(methods)), int(methods.min())
         else:
-            served = int(method.max(initial=-1, where=method < _INTEGRAL))
-        served = served if served < _INTEGRAL else -1
-        result = by(served, slice(None)) if served >= 0 else np.empty_like(mean)
-        for which in range(max(served + 1, int(method.min())), int(method.max()) + 1):
-            if len(rows := np.flatnonzero(method == which)):
-                result[rows] = by(which, rows)
+            result, first_left = by(common, slice(None)), common + 1
+        for method in range(first_left, int(methods.max()) + 1):
+            if len(rows := np.flatnonzero(methods == method)):
+                result[rows] = by(method, rows)
         return result
+
+
+def _mean(counts: Sequence[Count]) -> Any:
+    return _added([float(count.trials) * count.p for count in counts])
+
+
+def _methods(counts: Sequence[Count]) -> Integers:
+    """The number of the cheapest accurate method for each row. Tests that no row can meet are skipped."""
+    mean = _mean(counts)
+    methods, largest = np.zeros(len(mean), np.int8), np.fmax.reduce(mean, initial=0)
+    for series in _SERIES:
+        if largest > series.largest_mean:
+            methods += (mean > series.largest_mean).view(np.int8)
+    for count in counts:
+        if count.trials * _SERIES_LARGEST_P < _SERIES[-1].largest_mean:
+            methods[count.p > _SERIES_LARGEST_P] = _INTEGRAL
+    if largest > _MOMENTS_SMALLEST_MEAN:
+        methods[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
+    return methods
+
+
+def _common_series(methods: Integers) -> int | None:
+    """A series that serves three quarters of the rows, or if they are few, the longest that any needs."""
+    if len(methods) > _ROWS:
+        sampled = np.sort(methods[::_SAMPLING_STEP])
+        common = int(sampled[len(sampled) * 3 // 4])
+    else:
+        common = int(methods.max(initial=-1, where=methods < _INTEGRAL))
+    return common if 0 <= common < _INTEGRAL else None
 
 
 class _Tilted:
     """Counts under the weight e^(−uN), as nodes × rows arrays, for 1/(N + a)² = ∫ u·e^(−u(N + a)) du.
 
-    Under that weight the counts stay independent and binomial, with the chances pz/(1 − p + pz), z = e^(−u).
+    Here a is the shift. The *tilted law* gives each outcome its chance times e^(−uN)/E e^(−uN). Under it the
+    counts stay independent and binomial, with the chances pz/(1 − p + pz) for z = e^(−u). So
+    E[X/(N + a)²] = ∫ u·e^(−ua)·E e^(−uN)·(the tilted mean of X) du, which is easy for a polynomial X.
     """
 
     def __init__(self, counts: Sequence[Count], shift: Scalar) -> None:
         self._counts, self._shift = counts, shift
-        self._scale = 1 + shift + _added([float(count.trials) * count.p for count in counts])
+        self._scale = 1 + shift + _mean(counts)
         self._u = _NODES[:, None] / self._scale
-        self._hit, minus_miss = np.exp(-self._u), np.expm1(-self._u)
-        log_transform = log_odds = np.zeros_like(self._u)
+        self._z, z_minus_1 = np.exp(-self._u), np.expm1(-self._u)
+        log_transform = log_ratio = np.zeros_like(self._u)  # the ratio is E e^(−uN)/P(N = 0)
         for count in (count for count in counts if count.trials):
-            log_transform = log_transform + float(count.trials) * np.log1p(count.p * minus_miss)
-            log_odds = log_odds + float(count.trials) * np.log1p(count.p * self._hit / np.exp(count.log_miss))
+            log_transform = log_transform + float(count.trials) * np.log1p(count.p * z_minus_1)
+            log_ratio = log_ratio + float(count.trials) * np.log1p(count.p * self._z / np.exp(count.log_miss))
         self.transform = np.exp(log_transform)
         """E e^(−uN)."""
-        self.when_seen = self.transform * -np.expm1(-log_odds)
+        self.when_seen = self.transform * -np.expm1(-log_ratio)
         """E[e^(−uN); N > 0]."""
-        self.unseen = np.exp(_added([log_chance(count, 0, 0.0) for count in counts]))
+        self.unseen = np.exp(_added([_log_unseen(count) for count in counts]))
+        """P(N = 0)."""
 
     def moments(self) -> Iterator[tuple[Doubles, Doubles]]:
         """The tilted mean and variance of each count."""
         for count in self._counts:
-            hit, miss = count.p * self._hit, np.exp(count.log_miss)
+            hit, miss = count.p * self._z, np.exp(count.log_miss)
             total = np.maximum(hit + miss, np.finfo(float).tiny)
             mean = float(count.trials) * hit / total
             yield mean, mean * miss / total
@@ -193,7 +254,7 @@ def _added(arrays: Sequence[Any]) -> Any:
 
 
 def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
-    """log P(N = hits)."""
+    """log P(N = hits) = log C(n, hits) + hits·log p + (n − hits)·log(1 − p), with 0·log 0 = 0."""
     misses = count.trials - hits
     if misses < 0:
         return np.full_like(count.log_miss, -np.inf)
@@ -201,56 +262,64 @@ def log_chance(count: Count, hits: int, log_p: Scalar) -> Scalar:
     return logs + (math.log(math.comb(count.trials, hits)) + hits * log_p) if hits else logs
 
 
-def _by_probabilities(counts: list[Count], shift: Scalar, power: int, mean: float, terms: int) -> Scalar:
-    """Add P(N = k)/(k + shift)^power for k = 1, …, terms, which is enough for means up to `mean`."""
+def _log_unseen(count: Count) -> Scalar:
+    return log_chance(count, hits=0, log_p=0.0)
+
+
+def _by_probabilities(counts: list[Count], shift: Scalar, power: int, series: _Series) -> Scalar:
+    """∑ P(N = k)/(k + shift)^power over k = 1, …, series.terms.
+
+    With the odds x = p/(1 − p), P(N = k) is the coefficient of z^k in G(z) = P(N = 0)·Π (1 + xz)ⁿ. The three
+    cases differ only in speed. All work is in place, as new arrays would cost more than the arithmetic.
+    """
     odds = [count.p / (1 - count.p) for count in counts]
-    none = np.exp(_added([count.trials * count.log_miss for count in counts]))
-    if len(counts) <= 2 and counts[0].trials == counts[-1].trials > terms and not np.ndim(shift):
-        return none * _by_polynomials(counts[0].trials, odds, shift, power, mean, terms)
-    total = np.zeros_like(none)  # all work is in place: new arrays would cost more than the arithmetic
-    if len(counts) == 1:
-        trials = counts[0].trials
-        for k in range(int(min(terms, trials)), 0, -1):
+    unseen = np.exp(_added([count.trials * count.log_miss for count in counts]))
+    trials = counts[0].trials
+    if len(counts) <= 2 and trials == counts[-1].trials > series.terms and not np.ndim(shift):
+        return unseen * _by_polynomials(trials, odds, shift, power, series)
+    total = np.zeros_like(unseen)
+    if len(counts) == 1:  # Horner's rule, with P(N = k)/P(N = k − 1) = x·(n − k + 1)/k
+        for k in range(int(min(series.terms, trials)), 0, -1):
             total += 1 / (k + shift) ** power
             total *= odds[0]
             total *= (trials - k + 1) / k
-        return none * total
-    # The generating function G satisfies G′ = ∑ trials·odds·G/(1 + odds·z).
-    rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
-    quotients = [none.copy() for _ in counts]
-    chance, work = np.empty_like(none), np.empty_like(none)
-    for k in range(1, terms + 1):
+        return unseen * total
+    # G′ = ∑ n·x·Q for the quotients Q = G/(1 + xz), one for each count. Comparing coefficients gives
+    # k·P(N = k) = ∑ n·x·Q_(k−1), and Q_k = P(N = k) − x·Q_(k−1).
+    rates = [count.trials * x for count, x in zip(counts, odds, strict=True)]
+    quotients = [unseen.copy() for _ in counts]
+    chance, work = np.empty_like(unseen), np.empty_like(unseen)
+    for k in range(1, series.terms + 1):
         np.multiply(rates[0], quotients[0], out=chance)
         for rate, quotient in zip(rates[1:], quotients[1:], strict=True):
             chance += np.multiply(rate, quotient, out=work)
         chance *= 1 / k
         total += np.multiply(chance, 1 / (k + shift) ** power, out=work)
-        for ratio, quotient in zip(odds, quotients, strict=True):
-            quotient *= ratio
+        for x, quotient in zip(odds, quotients, strict=True):
+            quotient *= x
             np.subtract(chance, quotient, out=quotient)
     return total
 
 
-def _by_polynomials(
-    trials: float, odds: list[Doubles], shift: float, power: int, mean: float, terms: int
-) -> Scalar:
-    """The sum of `_by_probabilities` over P(N = 0), for one or two counts of n trials, by Horner's rule.
+def _by_polynomials(trials: float, odds: list[Doubles], shift: float, power: int, series: _Series) -> Scalar:
+    """The sum of `_by_probabilities` divided by P(N = 0), for one or two counts of n trials each.
 
-    With x and y the odds, P(N = m)/P(N = 0) is the sum of C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over
-    k + 2j = m. Here j counts the trials in which both hit, which are rare if n is large.
+    With x and y the odds, G(z)/P(N = 0) = (1 + (x + y)z + xy·z²)ⁿ. So P(N = m)/P(N = 0) is the sum of
+    C(n, j)·C(n − j, k)·(xy)^j (x + y)^k over k + 2j = m. Here j counts the trials in which both hit, which
+    are rare if n is large. The whole sum is a polynomial in n·(x + y) and n·xy, taken by Horner's rule.
     """
-    either, lasts = trials * _added(odds), [terms]
+    either, degrees = trials * _added(odds), [series.terms]  # degrees[j] is the last k that goes with j
     if len(odds) == 2:
         both = trials * odds[0] * odds[1]
         # Relative to the sum, the part for j is under 1000·min(x, y)·(n·xy)^(j − 1), so it needs fewer terms.
         size, rarity = 1e3 * float(np.max(np.minimum(*odds))), float(np.max(both))
-        while (most := terms - 2 * len(lasts)) >= 0 and not size < 1e-15:
-            enough = (k for k in range(most) if size * mean ** (k + 1) / math.factorial(k + 1) < 1e-15)
-            lasts.append(next(enough, most))
+        while (most := series.terms - 2 * len(degrees)) >= 0 and not size < _NEGLIGIBLE:
+            left_out = (size * series.largest_mean ** (k + 1) / math.factorial(k + 1) for k in range(most))
+            degrees.append(next((k for k, rest in enumerate(left_out) if rest < _NEGLIGIBLE), most))
             size *= rarity
     total: Scalar = None
-    for j, last in reversed(list(enumerate(lasts))):
-        top, *others = _coefficients(trials, shift, power, last, j)
+    for j, degree in reversed(list(enumerate(degrees))):
+        top, *others = _coefficients(trials, shift, power, degree, j)
         part: Scalar = top
         for coefficient in others:
             part *= either  # in place from the second time on
@@ -260,13 +329,13 @@ def _by_polynomials(
 
 
 @lru_cache(maxsize=256)
-def _coefficients(trials: float, shift: float, power: int, last: int, j: int) -> list[float]:
-    """The coefficients of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from k = last down."""
+def _coefficients(trials: float, shift: float, power: int, degree: int, j: int) -> list[float]:
+    """The coefficients of (n·xy)^j (n·(x + y))^k in `_by_polynomials`, from k = degree down to 0."""
     # n!/((n − m)!·n^m) for m = 0, 1, …
-    shares = list(accumulate((1 - m / trials for m in range(last + j)), mul, initial=1.0))
+    shares = list(accumulate((1 - m / trials for m in range(degree + j)), mul, initial=1.0))
     return [
         shares[j + k] / (math.factorial(j) * math.factorial(k)) / (k + 2 * j + shift) ** power if j + k else 0
-        for k in range(last, -1, -1)
+        for k in range(degree, -1, -1)
     ]
 
 
@@ -276,14 +345,14 @@ def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
     This is the Laplace transform of 1/x^power for power 1 or 2, and E e^(−uN) = Π (1 − p + p·e^(−u))ⁿ.
     """
     shift = np.broadcast_to(shift, counts[0].p.shape)
-    scale = sum(count.trials * count.p for count in counts) + shift
+    scale = _mean(counts) + shift
     weights = _WEIGHTS * _NODES ** (power - 1)
     result = np.empty_like(scale)
     for start in range(0, len(scale), _ROWS):
         rows = slice(start, start + _ROWS)
         minus_u = np.multiply.outer(-1 / scale[rows], _NODES)
-        minus_hit = np.expm1(minus_u)
-        transform = np.exp(sum(c.trials * np.log1p(c.p[rows, None] * minus_hit) for c in counts))
+        z_minus_1 = np.expm1(minus_u)
+        transform = np.exp(sum(c.trials * np.log1p(c.p[rows, None] * z_minus_1) for c in counts))
         # Not log_miss: the same rounding as above makes the difference vanish exactly for large u.
         transform -= np.exp(sum(c.trials * np.log1p(-c.p[rows, None]) for c in counts))
         if shift[rows].any():
@@ -295,9 +364,11 @@ def _by_integral(counts: list[Count], shift: Scalar, power: int) -> Doubles:
 def _by_moments(counts: list[Count], shift: Scalar, power: int) -> Scalar:
     """E[(N + shift)^−power] from the Taylor series about the mean, up to the sixth central moment.
 
-    k2, k3 and k4 are the cumulants of N/(mean + shift). What is left out is of relative order mean^−4.
+    With centre = mean + shift and x = (N − mean)/centre, it is centre^−power·∑_m (m + 1)^(power−1)·E(−x)^m.
+    The moments of x are written by its cumulants k2, k3 and k4, which add over the counts. What is left out
+    is of relative order mean^−4, and P(N = 0) is far smaller still.
     """
-    centre = shift + sum(count.trials * count.p for count in counts)
+    centre = shift + _mean(counts)
     k2 = k3 = k4 = 0.0
     for trials, p, _ in counts:
         variance = trials * p * (1 - p)

@@ -1,8 +1,13 @@
 """The values of terms at single coordinates, rather than their sums, and a search for the highest.
 
-A *term* is a function of one coordinate. A *layout* cuts the indices into *stretches*, and a stretch is
-*smooth* if every vector on it is a smooth function of the index (vectors.py). Many values on a smooth stretch
-can be read from a polynomial that fits a few of them, and its highest value is sought on a grid in log i.
+`plan` and the best Σ need each coordinate's share of the risk, and `check` needs the coordinate where a lemma
+is closest to failing. A *term* is a function of one coordinate, such as its bias. A *layout* has the vectors
+that terms read, and cuts the indices into ranges called *stretches*. A stretch is *smooth* if every vector on
+it is a smooth function of the index, as a power law is and a file is not. `Points` are indices within one
+stretch, written as an origin plus offsets.
+
+Many values on a smooth stretch can be read from a polynomial that fits a few of them, and its highest value
+is sought on a grid in log i.
 """
 
 import math
@@ -15,14 +20,17 @@ from boundcalc.numerics.arithmetic import OutOfRange
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.evaluation import BallTerms, DoubleTerms
 from boundcalc.numerics.reals import precision
-from boundcalc.numerics.sums import working_bits
+from boundcalc.numerics.sums import DOUBLE_DIGITS, working_bits
 from boundcalc.numerics.vectors import Indices, Layout, Points, Stretch, Term
 
+# The grid on a smooth stretch. A wider or finer one costs time, and misses fewer peaks.
 _SAMPLED_TAIL = 10**24  # an infinite stretch is sampled up to this multiple of its start
-_SAMPLES_AT_AN_END = 300
+_SAMPLES_AT_AN_END = 300  # consecutive indices
 _SAMPLE_SPACING = 0.01  # in log i
+_ZOOM_STEPS = 64  # the gap around the best sample is cut into this many, again and again
+
 _DEGREES = (7, 15)  # of the polynomials that are tried, in this order
-_NODES = -np.cos(np.linspace(0, np.pi, 24))
+_NODES = -np.cos(np.linspace(0, np.pi, 24))  # Chebyshev's points on [−1, 1]
 _SHORTEST_FITTED = 256  # so that the nodes round to distinct indices
 _FIT_TOLERANCE = 2e-14  # relative; the terms themselves are no better in doubles
 
@@ -45,6 +53,7 @@ def analytic_entries(layout: Layout, terms: Sequence[Term], indices: Indices) ->
 
 
 def _evaluated(evaluate: DoubleTerms, points: Points) -> Doubles:
+    """The terms at these points: in doubles, and again in balls wherever doubles fail."""
     try:
         found = evaluate([points])[0]
     except OutOfRange:
@@ -76,8 +85,8 @@ def _interpolated(evaluate: DoubleTerms, points: Points) -> Doubles:
     return found
 
 
-def _fitted(nodes: Doubles, values: Doubles, places: Doubles) -> Doubles | None:
-    """Each row of `values` at the `places` between its nodes; None if no polynomial fits it to rounding.
+def _fitted(nodes: Doubles, values: Doubles, offsets: Doubles) -> Doubles | None:
+    """Each row of `values` at the `offsets` between its nodes; None if no polynomial fits it to rounding.
 
     There are far more nodes than coefficients, so a fit at every node is a test, and not a given.
     """
@@ -90,25 +99,26 @@ def _fitted(nodes: Doubles, values: Doubles, places: Doubles) -> Doubles | None:
         basis = chebvander((nodes - centre) / half, degree)
         coefficients = np.linalg.lstsq(basis, values.T, rcond=None)[0].T
         if np.all(abs(coefficients @ basis.T - values) <= _FIT_TOLERANCE * values):
-            return np.asarray(coefficients @ chebvander((places - centre) / half, degree).T)
+            return np.asarray(coefficients @ chebvander((offsets - centre) / half, degree).T)
     return None
 
 
 def ball_entries(layout: Layout, terms: Sequence[Term], indices: Indices, digits: int | None) -> Any:
     """A terms × indices array of balls, with the precision that sums to `digits` use."""
-    with precision(working_bits(digits or 15)):
+    with precision(working_bits(digits or DOUBLE_DIGITS)):
         parts = BallTerms(layout, terms)(list(layout.points_at(indices)))
     return np.concatenate([np.empty((len(terms), 0), dtype=object), *parts], axis=1)
 
 
 def _samples(stretch: Stretch, start: int) -> list[int]:
     """Both ends of a smooth stretch in full, and a fine grid in log i between them."""
-    stop = int(stretch.stop) if stretch.stop < math.inf else start * _SAMPLED_TAIL
     if stretch.constant:
         return [start]
+    stop = int(stretch.stop) if stretch.stop < math.inf else start * _SAMPLED_TAIL
     logs = np.arange(math.log(start), math.log(stop), _SAMPLE_SPACING)
     found = {*map(int, np.exp(logs)), *range(start, start + _SAMPLES_AT_AN_END)}
-    found |= {*range(stop - _SAMPLES_AT_AN_END, stop)} if stretch.stop < math.inf else set()
+    if stretch.stop < math.inf:
+        found.update(range(stop - _SAMPLES_AT_AN_END, stop))
     return sorted(index for index in found if start <= index < stop)
 
 
@@ -121,14 +131,15 @@ def sample_indices(layout: Layout, start: int = 1) -> list[int]:
 def highest(
     layout: Layout, terms: Sequence[Term], score: Callable[[Doubles], Doubles], count: int = 1
 ) -> list[int]:
-    """The coordinates where `score` of the terms is highest; a nan is left out.
+    """The `count` coordinates where `score` of the terms is highest, best first; a nan is left out.
 
-    Listed stretches are searched in full. A smooth one is sampled, and then searched around its best sample.
-    So a peak that is narrower than the grid can be missed.
+    A smooth stretch is sampled, and then searched around its best sample, so a peak that is narrower than the
+    grid can be missed. Any other stretch is searched in full.
     """
     found: dict[int, float] = {}
 
     def search(indices: Indices) -> int | None:
+        """Add the best of these indices to `found`, and return the position of the very best among them."""
         with np.errstate(all="ignore"):
             scores = score(entries(layout, terms, indices))
         rows = np.flatnonzero(~np.isnan(scores))
@@ -149,5 +160,5 @@ def highest(
             if high - low <= 2:
                 search(range(max(stretch.start, low - count), int(min(stretch.stop, high + count))))
                 break
-            grid = sorted({low + (high - low) * step // 64 for step in range(65)})
+            grid = sorted({low + (high - low) * step // _ZOOM_STEPS for step in range(_ZOOM_STEPS + 1)})
     return sorted(found, key=lambda index: (-found[index], index))[:count]

@@ -46,6 +46,17 @@ def precision(bits: int) -> Iterator[None]:
             ctx.prec = before
 
 
+@contextmanager
+def series_length(terms: int) -> Iterator[None]:
+    """Cut power series off after so many terms. This setting is global too."""
+    with _flint_lock:
+        before, ctx.cap = ctx.cap, terms
+        try:
+            yield
+        finally:
+            ctx.cap = before
+
+
 def widen(value: Ball, error: Ball) -> Ball:
     """A ball that holds value + x for every |x| ≤ error."""
     return value + arb(0, 1) * abs(error).upper()

@@ -1,13 +1,12 @@
 """Where a vector's entries come from: a constant, a table or a function of the index i.
 
 A *source* gives an entry in three ways: exactly, as a double, and as a ball. If it has a `trend`, it is
-smooth and monotone, so that a long sum over it can become an integral. If it can also `bound` itself at
-complex indices, the error of that integral can be proved. `Scaled`, `Moved`, `Permuted` and `Added` build on
-others.
+smooth and monotone, so that a long sum over it can become an integral. `Scaled`, `Moved`, `Permuted` and
+`Added` build on other sources. For example, the paper's μᵢ ∝ i^−α is a `Monomial`, a file is `Tabulated`,
+and a spectrum with its first k entries reversed is `Moved` on those, with step −1.
 
-A *ball* is a midpoint with a radius that encloses the value. A `Region` is a set of complex indices z, and a
-`Ray` is the real indices from its `start` on. If r is the least |z| in the set, `Majorant.of(low, high,
-angle, decay)` says that low ≤ |f(z)| ≤ high·(|z|/r)^−decay and |arg f(z)| ≤ angle throughout (majorants.py).
+A `Real` is a Fraction or an exact irrational number, and a *ball* is a midpoint with a radius that encloses
+the value. `accurately` repeats a computation in balls with more bits until cancellation has done no harm.
 
 A source never changes. It is not declared frozen, as every generated method adds to the start-up time.
 """
@@ -23,8 +22,7 @@ import numpy as np
 from flint import arb, ctx
 
 from boundcalc.numerics import reals
-from boundcalc.numerics.doubles import Doubles, Integers
-from boundcalc.numerics.majorants import Majorant, Ray, Region, UnboundedError, lift
+from boundcalc.numerics.doubles import LARGEST, Doubles, Integers
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, accurately, compare, lazily, precision, to_float
 
 Balls: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
@@ -43,7 +41,7 @@ class Source(ABC):
 
     @property
     def provable(self) -> bool:
-        """Whether balls of its entries, and bounds over regions if it is smooth, are rigorous."""
+        """Whether its balls are proved, and if it is smooth, whether a long sum over it can be proved."""
         return True
 
     @abstractmethod
@@ -67,10 +65,6 @@ class Source(ABC):
         """Doubles that compare exactly as the entries from `origin` on do, if such are at hand."""
         return None
 
-    def bound(self, region: Region | Ray) -> Majorant:
-        """Bounds on the entries, continued to complex indices. Raises UnboundedError if none are known."""
-        raise UnboundedError
-
 
 @dataclass(eq=False, repr=False)
 class Constant(Source):
@@ -87,9 +81,6 @@ class Constant(Source):
 
     def doubles(self, origin: int, offsets: Doubles) -> Doubles:
         return np.full(len(offsets), to_float(self.value))
-
-    def bound(self, region: Region | Ray) -> Majorant:
-        return lift(self.value)
 
 
 ZERO = Constant(Fraction(0))
@@ -165,7 +156,7 @@ class Monomial(Source):
 
     @cached_property
     def _rounded(self) -> list[float]:
-        return [to_float(x) for x in (self.factor, self.power, self._log_ratio, self.logs)]
+        return [to_float(x) for x in (self.factor, self.power, self.log_ratio, self.logs)]
 
     def doubles(self, origin: int, offsets: Doubles) -> Doubles:
         factor, power, log_ratio, logs = self._rounded
@@ -177,53 +168,33 @@ class Monomial(Source):
 
     def ball(self, index: int | Ball) -> Ball:
         index = arb(index)
-        return accurately(lambda: self._at(index), _INDEX_BITS) if index.is_exact() else self._at(index)
+        return accurately(lambda: self.at(index), _INDEX_BITS) if index.is_exact() else self.at(index)
 
     def balls(self, indices: Sequence[int | Ball]) -> Balls:
-        found, wanted = self._at(np.array(list(map(arb, indices)))), ctx.prec - _LOST_BITS
+        found, wanted = self.at(np.array(list(map(arb, indices)))), ctx.prec - _LOST_BITS
         for row, entry in enumerate(found):
             if entry.rel_accuracy_bits() < wanted:
                 found[row] = self.ball(indices[row])
         return np.asarray(found)
 
-    def _at(self, index: Ball | Balls) -> Any:
+    def at(self, index: Ball | Balls) -> Any:
+        """The formula in balls, at the precision in force and with no guard bits."""
         value = reals.raw_ball(self.factor) * index ** reals.raw_ball(self.power)
         if self.ratio != 1:
-            value *= np.exp((index - 1) * reals.ball(self._log_ratio))
+            value *= np.exp((index - 1) * reals.ball(self.log_ratio))
         return value * np.log1p(index) ** reals.raw_ball(self.logs) if self.logs != 0 else value
 
     @cached_property
-    def _log_ratio(self) -> Real:
+    def log_ratio(self) -> Real:
         return Fraction(0) if self.ratio == 1 else lazily(arb.log, self.ratio)
-
-    def bound(self, region: Region | Ray) -> Majorant:
-        """The size is |factor|·|z|^power·ratio^(Re z − 1), and the angle power·arg z + Im z·log ratio.
-
-        Each factor of the size is monotone in |z| or in Re z, so it lies between its values at the region's
-        ends. The power may instead be kept exactly, as nearest^power·(|z|/nearest)^power, which is a decay of
-        −power. Both upper bounds hold on any region, so the choice between them affects only the sharpness.
-        """
-        power, rate = reals.ball(self.power), reals.ball(self._log_ratio)
-        if self.logs != 0 or (isinstance(region, Ray) and not rate <= 0):
-            raise UnboundedError
-        if isinstance(region, Ray):
-            # ratio^(i − start) ≤ (i/start)^(rate·start), as i − start ≥ start·log(i/start)
-            first, decay = abs(self._at(arb(region.start))), -power - rate * region.start
-            return Majorant.of(first if rate.is_zero() and power >= 0 else 0, first, 0, decay)
-        powers = (region.nearest**power, region.farthest**power)
-        ratios = (((region.left - 1) * rate).exp(), ((region.farthest - 1) * rate).exp())
-        low, high = arb.min(*powers) * arb.min(*ratios), arb.max(*powers) * arb.max(*ratios)
-        angle = abs(power) * region.angle + abs(rate) * region.height
-        # Over many octaves a power is best bounded by itself. Over few, a plain bound is of more use.
-        decay = -power if power < 0 or region.angle > 2 else 0
-        if not arb(decay).is_zero():
-            high = powers[0] * arb.max(*ratios)
-        return Majorant.of(low, high, angle, decay) * lift(self.factor)
 
 
 @dataclass(eq=False, repr=False)
 class Function(Source):
-    """Any formula. It is evaluated in balls even for doubles, since it may cancel."""
+    """Any formula. It is evaluated in balls even for doubles, since it may cancel.
+
+    `at_ball` takes any real index, `at_index` is exact at a whole one, and `direction` is the trend.
+    """
 
     at_ball: Callable[[Ball], Ball]
     at_index: Callable[[int], Real]
@@ -281,7 +252,7 @@ class Scaled(Source):
     def _moderate_factor(self) -> float | None:
         """The factor as a double; None if it is so extreme that the unscaled entries may not fit doubles."""
         factor = to_float(self.factor)
-        return factor if 1e-50 < factor < 1e50 else None
+        return factor if 1 / LARGEST < factor < LARGEST else None
 
     def consecutive(self, origin: int, count: int) -> Doubles:
         if self._moderate_factor is None:
@@ -297,9 +268,6 @@ class Scaled(Source):
 
     def order_keys(self, origin: int) -> Doubles | None:
         return self.source.order_keys(origin)
-
-    def bound(self, region: Region | Ray) -> Majorant:
-        return self.source.bound(region) * lift(self.factor)
 
 
 @dataclass(eq=False, repr=False)
@@ -326,12 +294,6 @@ class Moved(Source):
 
     def doubles(self, origin: int, offsets: Doubles) -> Doubles:
         return self.source.doubles(self.shift + self.step * origin, self.step * offsets)
-
-    def bound(self, region: Region | Ray) -> Majorant:
-        assert isinstance(region, Region)
-        ends = [self.shift + self.step * end for end in (region.left, region.farthest)][:: self.step]
-        bound = self.source.bound(Region.box(ends[0], ends[1], region.height))
-        return Majorant.of(bound.low, bound.largest, bound.angle)  # its decay was in the other index
 
 
 @dataclass(eq=False, repr=False)

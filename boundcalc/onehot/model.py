@@ -29,8 +29,7 @@ from boundcalc.numerics.entries import ball_entries
 from boundcalc.numerics.reals import Ball, Real, ball, compare, power, precision
 from boundcalc.numerics.selections import largest, reaching, selected, support, unequal
 from boundcalc.numerics.sources import Constant, Monomial, Scaled
-from boundcalc.numerics.sums import Sums, sum_terms, to_digits, working_bits
-from boundcalc.numerics.totals import converges
+from boundcalc.numerics.sums import Sums, converges, sum_terms, to_digits, working_bits
 from boundcalc.numerics.vectors import Layout, Piece, Selection, Size, Span, Vector, added
 from boundcalc.onehot import coordinate as names
 from boundcalc.onehot.coordinate import Coordinate, Setting

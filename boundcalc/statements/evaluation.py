@@ -25,17 +25,16 @@ from numpy.typing import NDArray
 from boundcalc.errors import AccuracyError, InputError, mention, quoted
 from boundcalc.language.tree import COMPARISONS, ZERO, Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
-from boundcalc.numerics.adaptive import FAR
 from boundcalc.numerics.arithmetic import OutOfRange, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.certified import Ray, Region, UnboundedError, majorants
 from boundcalc.numerics.entries import ball_entries
-from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, Magnitude, MagnitudeArithmetic, majorants
-from boundcalc.numerics.majorants import Ray, Region, UnboundedError
+from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, Magnitude, MagnitudeArithmetic
+from boundcalc.numerics.quadrature import FAR
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, ball, compare, precision
 from boundcalc.numerics.selections import largest, reaching, unequal
 from boundcalc.numerics.sources import Monomial
-from boundcalc.numerics.sums import DOUBLE_DIGITS, SPARE_DIGITS, Sums, digits_reached, working_bits
-from boundcalc.numerics.totals import converges
+from boundcalc.numerics.sums import DOUBLE_DIGITS, SPARE_DIGITS, Sums, converges, digits_reached, working_bits
 from boundcalc.numerics.vectors import (
     Indices,
     Layout,

@@ -28,8 +28,8 @@ from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, wr
 from boundcalc.language.values import exactly
 from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
 from boundcalc.numerics.balls import BallArithmetic
+from boundcalc.numerics.certified import Majorant, MajorantArithmetic, UnboundedError, lift
 from boundcalc.numerics.doubles import DoubleArithmetic
-from boundcalc.numerics.majorants import Majorant, MajorantArithmetic, UnboundedError, lift
 from boundcalc.numerics.reals import Ball, Irrational, ball, point
 from boundcalc.onehot.coordinate import Coordinate
 from boundcalc.statements.compiler import (

@@ -41,7 +41,7 @@ from boundcalc.model.specs import Data, Family, Formula, Items, Spec
 from boundcalc.model.vectors import formula_vector
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import DOUBLE_BITS, Real, accurately, floor, precision
-from boundcalc.numerics.totals import total
+from boundcalc.numerics.sums import total
 from boundcalc.numerics.vectors import Size, Vector
 
 _GUARD_BITS = 1000  # the most extra bits that are spent on a value whose formula cancels
