@@ -18,7 +18,7 @@ from boundcalc.numerics.reals import precision
 from boundcalc.numerics.selections import largest
 from boundcalc.numerics.sums import SMALLEST_TRUSTED, Accuracy, Sums, working_bits
 from boundcalc.numerics.vectors import Selection
-from boundcalc.onehot.best import best_ranking
+from boundcalc.onehot.best import Ranking
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
 
@@ -44,17 +44,18 @@ class Frontier:
 
         A terms × (k = 0, 1, …) array: doubles, or balls with `digits` or where doubles underflow.
         """
-        model, indices = self.at(len(self.order)), np.sort(self.order)
+        by_index = np.argsort(self.order, kind="stable")  # quick, since the order is mostly long runs
+        model, indices = self.at(len(self.order)), self.order[by_index]
         layout, terms = model.layout(), [*kept, *free]
         if (key := (*free, digits)) not in self._rests:
             self._rests[key] = model.evaluate([_outside(term) for term in free], digits)
         rest, accuracy = self._rests[key]
         places = np.empty_like(indices)
-        places[np.argsort(self.order)] = np.arange(len(indices))
+        places[by_index] = np.arange(len(indices))
 
         def totals(found: Any, outside: Any) -> Any:
             # Kept so far, plus not yet kept: sums of positive terms, so nothing cancels.
-            inside, waiting = np.split(found[:, places], 2)
+            inside, waiting = np.split(found.take(places, axis=1), 2)
             return _running(inside) + _running(waiting[:, ::-1])[:, ::-1] + outside[:, None]
 
         if digits is None:
@@ -87,7 +88,7 @@ def _running(values: Any) -> Any:
 def frontier(model: Model, reg: Regulariser, most: int) -> Frontier | None:
     """A rule's Frontier up to k = `most`. None if it has no single order, or reaches too far to list."""
     if isinstance(reg, Best):
-        return Frontier(model, *best_ranking(model, most))
+        return Frontier(model, *Ranking(model).first(most))
     if reg.sized(most).kept(1, None) != Top(1, most):
         return None
     runs = largest(model.instance.tasks[0].spectrum, most)

@@ -7,12 +7,13 @@ the weights add up to 1,
     E(∑ π_j v_j − w̄)² = ∑_j E π_j·(v_j − w̄)² − ∑_{j<l} E π_j π_l·(v_j − v_l)².
 
 The second sum is the *spread*. Both sums have only nonnegative terms, so all the cancellation happens in one
-place, where it can be seen.
+place, where it can be seen. A good learner ends near w̄, so they can cancel by a factor of n. Where that
+spoils doubles, the error is worked out again as a squared mean plus a variance, which only doubles can do.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from itertools import combinations
 from operator import add
 from typing import Any
@@ -29,6 +30,7 @@ from boundcalc.onehot.step import PooledFit, Step
 
 _START = "start"
 """The name of the target 0, at which every learner starts."""
+_COST_OF_BALLS = 100  # one coordinate in balls takes about as long as this many in the second form
 
 
 class Targets:
@@ -82,13 +84,16 @@ class Targets:
         apart = sum(weight * (self.offset(name) * self.offset(name)) for name, weight in weights.items())
         if not isinstance(self._arithmetic, DoubleArithmetic):
             return apart if _is_nothing(spread) else self._arithmetic.net(apart, -1 * spread)
-        sizes = sum(weight * self._size_of_offset(name) ** 2 for name, weight in weights.items())
+        sizes = sum(weight * self.size_of_offset(name) ** 2 for name, weight in weights.items())
         # An offset is off by a rounding of its size. By Cauchy and Schwarz this bounds their effect.
         return self._arithmetic.unless_lost(apart - spread, np.sqrt(apart) * np.sqrt(sizes) + spread)
 
-    def _size_of_offset(self, name: str) -> Scalar:
-        own = 0 if name == _START else abs(self._values[name])
-        return sum(x * (abs(self._values[other]) + own) for other, x in self.shares.items() if other != name)
+    def size_of_gap(self, one: str, other: str) -> Scalar:
+        """|one| + |other|. In doubles their gap is off by a rounding of this."""
+        return sum(abs(self._values[name]) for name in (one, other) if name != _START)
+
+    def size_of_offset(self, name: str) -> Scalar:
+        return sum(x * self.size_of_gap(other, name) for other, x in self.shares.items() if other != name)
 
 
 def floor_term(c: Coordinate) -> Scalar:
@@ -124,9 +129,44 @@ def chain_error(c: Coordinate, steps: Sequence[Step]) -> Scalar:
             weight * targets.squared_gap(other, name) for other, weight in weights.items() if other != name
         )
         spread = _product(step.keep, spread) + _product(step.mixed, apart)
-        weights = {other: step.held * weight for other, weight in weights.items()}
-        weights[name] = weights.get(name, 0) + step.moved
-    return targets.mean_square(weights, spread)
+        weights = _weights_after(step, name, weights)
+    return _mended(c, targets.mean_square(weights, spread), partial(_chain_by_variance, targets, steps))
+
+
+def _weights_after(step: Step, name: str, weights: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    """The mean weights E π_j after a step towards the target `name`."""
+    after = {other: step.held * weight for other, weight in weights.items()}
+    after[name] = after.get(name, 0) + step.moved
+    return after
+
+
+def _chain_by_variance(targets: Targets, steps: Sequence[Step], doubles: DoubleArithmetic) -> Scalar:
+    """`chain_error` as (E w − w̄)² + Var w. A step towards v turns Var w into keep·Var w + Var X·(E w − v)².
+
+    A difference d of terms with the total size s is off by a rounding of s, and so d² by a rounding of
+    (|d| + εs)·s. `sensitivity` adds these up, so that a result that has lost its digits is not used.
+    """
+
+    def squared(parts: Sequence[tuple[Scalar, Scalar, Scalar]]) -> tuple[Scalar, Scalar]:
+        """(∑ weight·gap)² and its sensitivity, from each weight, gap and size of the gap."""
+        mean, size = (
+            sum(weight * gap for weight, gap, _ in parts),
+            sum(weight * size for weight, _, size in parts),
+        )
+        return mean**2, (abs(mean) + np.finfo(float).eps * size) * size
+
+    weights: dict[str, Scalar] = {_START: 1}
+    variance = sensitivity = 0
+    for name, step in zip(targets.names, steps, strict=False):
+        others = [other for other in weights if other != name]
+        square, doubt = squared(
+            [(weights[x], targets.gap(x, name), targets.size_of_gap(x, name)) for x in others]
+        )
+        own = step.variance(doubles)
+        variance, sensitivity = step.keep * variance + own * square, step.keep * sensitivity + own * doubt
+        weights = _weights_after(step, name, weights)
+    square, doubt = squared([(weights[x], targets.offset(x), targets.size_of_offset(x)) for x in weights])
+    return doubles.unless_lost(square + variance, doubt + sensitivity)
 
 
 def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scalar:
@@ -138,12 +178,15 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
     targets = Targets(c)
     names = {task: targets.names[task] for task in pool.counts}
     if_empty = pool.unseen * chain_error(c, left_out) if left_out else 0
-    if doubles := pool.in_one_integral:
+
+    def by_variance(doubles: DoubleArithmetic) -> Scalar:
         labels, best = [c.sample.values[name] for name in names.values()], targets.best
-        if_seen = doubles.mean_square_error(
-            [*pool.counts.values()], 0.0 if pool.pull is None else pool.pull, labels, best
-        )
+        pull = 0.0 if pool.pull is None else pool.pull
+        if_seen = doubles.mean_square_error([*pool.counts.values()], pull, labels, best)
         return if_seen + (if_empty if left_out else pool.unseen * best * best)
+
+    if doubles := pool.in_one_integral:
+        return by_variance(doubles)
     weights: dict[str, Scalar] = {_START: pool.shrinkage(1) + (0 if left_out else pool.unseen)}
     for task, name in names.items():
         weights[name] = weights.get(name, 0) + pool.mean_product([task], 1)
@@ -152,7 +195,18 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
     for task, name in names.items():
         if pool.pull is not None and name != _START:
             spread += pool.pull * pool.mean_product([task], 2) * targets.squared_gap(name, _START)
-    return targets.mean_square(weights, spread) + if_empty
+    return _mended(c, targets.mean_square(weights, spread) + if_empty, by_variance)
+
+
+def _mended(c: Coordinate, error: Scalar, by_variance: Callable[[DoubleArithmetic], Scalar]) -> Scalar:
+    """The error, taken from its second form where doubles cancelled and left nan.
+
+    A nan that stays is worked out in balls by the caller. That is also the quicker way if there are few.
+    """
+    if not (isinstance(c.arithmetic, DoubleArithmetic) and c.arithmetic.cancelled):
+        return error
+    lost = np.isnan(error)
+    return np.where(lost, by_variance(c.arithmetic), error) if _COST_OF_BALLS * lost.mean() > 1 else error
 
 
 def _is_nothing(value: Scalar) -> bool:

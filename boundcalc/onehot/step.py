@@ -12,6 +12,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
 from boundcalc.numerics.doubles import FEWEST_TILTED, DoubleArithmetic
 
@@ -81,12 +83,22 @@ class Step:
         """E X(1 − X) = a·E N/(N + a)²."""
         return 0 if self.is_free else self.pull * self.fresh
 
+    def variance(self, doubles: DoubleArithmetic) -> Scalar:
+        """Var X = E(N/(N + a) − `moved`)². Unlike `keep` − `held`², this does not cancel as n grows."""
+        if self.is_free:
+            return self.unseen * self.moved
+        if_seen = doubles.mean_square_error([self.count], self.pull, [np.ones_like(self.moved)], self.moved)
+        return if_seen + self.unseen * self.moved**2
+
 
 class Frozen(Step):
     """An infinite γ: the task changes nothing."""
 
     keep = held = 1
     fresh = moved = mixed = 0
+
+    def variance(self, doubles: DoubleArithmetic) -> Scalar:
+        return 0
 
 
 class Averaged(Step):
@@ -116,6 +128,9 @@ class Averaged(Step):
     @cached_property
     def mixed(self) -> Scalar:
         return self.share * self.rest * self.whole.moved + self.share**2 * self.whole.mixed
+
+    def variance(self, doubles: DoubleArithmetic) -> Scalar:
+        return self.share**2 * self.whole.variance(doubles)
 
 
 def unlearnt(steps: Sequence[Step]) -> Scalar:

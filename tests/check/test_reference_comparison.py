@@ -31,13 +31,13 @@ def _ties_left_out(monkeypatch):
 
 
 def _best_left_out(monkeypatch):
-    ranking = best.best_ranking
+    ranking = best.Ranking.first
 
-    def without_the_first(problem, wanted):
-        reg, order = ranking(problem, wanted + 1)
+    def without_the_first(self, wanted):
+        reg, order = ranking(self, wanted + 1)
         return reg.sized(wanted), order[1:]
 
-    monkeypatch.setattr(best, "best_ranking", without_the_first)
+    monkeypatch.setattr(best.Ranking, "first", without_the_first)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ that differ are balanced best by one M. So M is scanned from both ends, and each
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -20,22 +20,23 @@ from flint import arb
 from boundcalc.commands.plan.goal import FoundSize, meets
 from boundcalc.errors import InputError, mention
 from boundcalc.model.learners import GRCL, OCL, PROJECTION, REPLAY, projected_name
-from boundcalc.model.sigma import BestDiagonal, NoSigma, TopK
+from boundcalc.model.sigma import NoSigma, TopK
 from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.evaluation import log_size
 from boundcalc.numerics.reals import ball
 from boundcalc.numerics.selections import support
 from boundcalc.numerics.vectors import Selection, Size
-from boundcalc.onehot.best import farthest_ranked, improvable
+from boundcalc.onehot.best import Ranking, farthest_ranked, improvable
 from boundcalc.onehot.coordinate import Coordinate
-from boundcalc.onehot.frontier import Frontier, frontier
+from boundcalc.onehot.frontier import Frontier
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.optima import log_risk
 from boundcalc.onehot.rough import rough_log_risks
 from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk
 
 _FIRST_RANKS = 64
+_FIRST_RANKS_ONE_BY_ONE = 16
 _ONE_BY_ONE = 2048  # ranks tried where each needs its own pass
 _NEGLIGIBLE = 1e-8  # a relative gain that larger sizes are not searched for
 _UNDECIDED = "undecided"
@@ -67,6 +68,7 @@ class Keeping:
         """`top_order` gives so many of the largest entries; the rules that keep those share it."""
         self.top_order = top_order
         self.model, self.later = model, range(1, len(model.instance.tasks))
+        self._risk_at = cache(lambda size: self.sized(size, None).risk(self.learner))
 
     def candidates(self, task: int) -> Selection:
         """The coordinates that the rule could keep while `task` is learnt."""
@@ -146,7 +148,7 @@ class Keeping:
         if order is not None:
             risks = order.sums([self.kept_cost], [exact_risk(OCL).cost])[0][0]
         elif ranks <= _ONE_BY_ONE:
-            risks = np.array([self.sized(size, None).risk(self.learner) for size in range(ranks + 1)])
+            risks = np.array([self._risk_at(size) for size in range(ranks + 1)])
         else:
             raise _too_far(ranks)
         logs = np.array([log_size(ball(0) + x) for x in risks]) if risks.dtype == object else np.log(risks)
@@ -157,12 +159,12 @@ class Keeping:
         single_order = self.only_gains or len(self.later) == 1
         most = int(min(size, self.farthest() if single_order else _ONE_BY_ONE))
         # A pass over a long file costs much the same whatever the size, so start wide there.
-        ranks = max(_FIRST_RANKS, self.model.irregular // 16) if single_order else _FIRST_RANKS
+        ranks = max(_FIRST_RANKS, self.model.irregular // 16) if single_order else _FIRST_RANKS_ONE_BY_ONE
         while True:
             yield self._scan(min(ranks, most))
             if ranks >= most:
                 return
-            wider = ranks * (16 if single_order else 4)
+            wider = ranks * (16 if single_order else 2)
             # Most goals are met by keeping the head, so a scan does not pass it before that is tried.
             ranks = min(wider, self.model.head_size) if ranks < self.model.head_size else wider
 
@@ -183,11 +185,15 @@ class BestSigma(Keeping):
 
     only_gains = True
 
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.model)
+
     def candidates(self, task: int) -> Selection:
         return improvable(self.model)
 
     def ordered(self, most: int) -> Frontier | None:
-        return frontier(self.model, BestDiagonal(), most)
+        return Frontier(self.model, *self._ranking.first(most))
 
     def farthest(self) -> int:
         return farthest_ranked(self.model)
