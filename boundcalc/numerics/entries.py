@@ -90,16 +90,18 @@ def _fitted(nodes: Doubles, values: Doubles, offsets: Doubles) -> Doubles | None
 
     There are far more nodes than coefficients, so a fit at every node is a test, and not a given.
     """
-    from numpy.polynomial.chebyshev import chebvander
-
     if not np.isfinite(values).all():
         return None
     centre, half = (nodes[0] + nodes[-1]) / 2, (nodes[-1] - nodes[0]) / 2
     for degree in _DEGREES:
-        basis = chebvander((nodes - centre) / half, degree)
-        coefficients = np.linalg.lstsq(basis, values.T, rcond=None)[0].T
-        if np.all(abs(coefficients @ basis.T - values) <= _FIT_TOLERANCE * values):
-            return np.asarray(coefficients @ chebvander((offsets - centre) / half, degree).T)
+        powers = np.vander((nodes - centre) / half, degree + 1)
+        coefficients = np.linalg.lstsq(powers, values.T, rcond=None)[0]
+        if np.all(abs((powers @ coefficients).T - values) <= _FIT_TOLERANCE * values):
+            places, found = (offsets - centre) / half, np.zeros((len(values), len(offsets)))
+            for coefficient in coefficients:  # Horner's rule, in place
+                found *= places
+                found += coefficient[:, None]
+            return found
     return None
 
 
