@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
+from boundcalc.engines import Engine
 from boundcalc.engines.breakdown import difference_to_digits
-from boundcalc.engines.engine import Engine
 from boundcalc.engines.result import FirstTask, RiskResult
 from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.gaussian.geometry import NoFormula
 from boundcalc.gaussian.learners import GaussianLearners, Route
+from boundcalc.gaussian.matrices import best_fit
 from boundcalc.gaussian.model import GaussianModel
 from boundcalc.gaussian.risks import InTurn, weighed
 from boundcalc.gaussian.terms import GaussianTerm, GaussianTotals
@@ -206,7 +207,7 @@ class Ledger:
 _WORST_LEVERAGE = 0.5  # the largest xᵀC⁺x/n of a row x of features that draws no warning
 
 
-class _GaussianEngine(Engine):
+class GaussianEngine(Engine):
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
         """Each learner's risk. Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
         learners = GaussianLearners(instance)
@@ -246,7 +247,23 @@ class _GaussianEngine(Engine):
         return [first.methods.with_grcl(entry.method) for entry in entries], first.accuracy
 
 
-ENGINE = _GaussianEngine()
+class RealRowsEngine(Engine):
+    """For the real rows of features. No formula gives a risk on them, so only the floor is known."""
+
+    def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
+        matrices, floor = instance.parsed.matrices, 0.0
+        if matrices and instance.signals_differ:
+            floor = best_fit(instance, matrices.roots_in(int(instance.d))).floor
+        learners = GaussianLearners(instance)  # a memory does not depend on how the inputs are drawn
+        memories = {learner.name: learners.memory(learner, instance) for learner in learners_of(instance)}
+        return RiskResult(
+            problem=summarize(instance),
+            accuracy="double",
+            floor=floor,
+            ridge=number(instance.knobs.ridge or Fraction(0)),
+            methods=Methods.of({name: Method(memory=size) for name, size in memories.items()}),
+            warnings=instance.warnings,
+        )
 
 
 def _theorems(model: GaussianModel, ledger: Ledger, evaluated: bool) -> tuple[list[Size], dict[str, Number]]:

@@ -18,7 +18,7 @@ from functools import partial
 
 from flint import arb
 
-from boundcalc.engines.engine import Engine
+from boundcalc.engines import Engine
 from boundcalc.engines.result import Corollary, RiskResult
 from boundcalc.errors import InputError
 from boundcalc.io.output.numbers import Number, number, ratio
@@ -44,7 +44,7 @@ _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 _SIZES_AT_ONCE = 50  # of replay; more would save little, and each needs its own row of work arrays
 
 
-class _OneHotEngine(Engine):
+class OneHotEngine(Engine):
     def unsupported(self, instance: Instance) -> InputError | None:
         return no_exact_risk(instance)
 
@@ -128,9 +128,6 @@ class _OneHotEngine(Engine):
         rows = zip(ranked[0], frozen[0], _replaying(instance, sizes, report), strict=True)
         methods = [Methods.of({**row, PROJECTION.name: one, REPLAY.name: other}) for row, one, other in rows]
         return methods, ranked[1]
-
-
-ENGINE = _OneHotEngine()
 
 
 def _best(learner: Learner, instance: Instance) -> dict[str, Number] | None:

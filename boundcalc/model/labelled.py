@@ -9,16 +9,14 @@ from typing import Any
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.language.values import value, whole_number
+from boundcalc.model.option_reader import Loaded, SpecReader, refuse_conflicts
 from boundcalc.model.options import Task
 from boundcalc.model.parsed import (
     MEMORY_OPTIONS,
     Given,
-    Loaded,
-    SpecReader,
     check_design,
     count_option,
     number,
-    refuse_conflicts,
 )
 from boundcalc.model.sigma import Regulariser
 from boundcalc.model.targets import Dataset, read_dataset

@@ -20,6 +20,8 @@ from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.io import files
 from boundcalc.model import eigenbasis
 from boundcalc.model.eigenbasis import COMMUTING, TIE, Root
+from boundcalc.model.parsed import Parsed
+from boundcalc.model.sigma import MatrixSigma
 from boundcalc.model.specs import Data, Spec
 from boundcalc.model.vectors import listed_vector
 from boundcalc.numerics.doubles import Doubles
@@ -34,6 +36,7 @@ _RESIDUE = 1e-13  # a column below this share of the median scale is a constant 
 _UNLIKE = 100  # columns whose scales differ by this factor may hide one another
 _CLEARLY_A_DIRECTION = 1e-10  # a share of the largest eigenvalue; single-precision rounding leaves less
 _UNCOUPLED = 5e-3  # an `eigenbasis.coupling` up to this is ignored; a Gaussian risk moves by about that share
+_ZERO_IN_SIGMA = 1e-24  # a diagonal entry of Σ below this share of the largest is the square of a rounding
 LAPACK_DIGITS = 15
 _UNREFINED_DIGITS = 9  # the most digits of a risk that are trusted when the spectra come from LAPACK alone
 
@@ -182,6 +185,78 @@ class Matrices:
             else:
                 balls = eigenbasis.in_basis(self.fine_basis, list(map(ball, exact)), self.digits)
             return _exact_data("--w", [eigenbasis.as_fraction(x, self.digits) for x in balls], right_digits)
+
+
+def in_common_basis(parsed: Parsed, matrices: Matrices) -> Parsed:
+    """The problem with the matrices' spectra, and with w* and Σ in their basis.
+
+    Rotating the inputs, w* and Σ together changes no risk, as the paper notes after Assumption 2.
+    """
+    notes: list[str] = []
+    if parsed.lacks_design:  # the problem is parsed again once it has one
+        return replace(parsed, matrices=matrices)
+    if parsed.design == "gaussian":
+        if parsed.d is None and matrices.lost_column:
+            raise InputError(matrices.lost_column)
+        matrices = matrices.at_every_scale
+    if (factor := parsed.reg.value.factor) is not None:
+        if factor.shape[1] != matrices.basis.shape[1]:
+            raise InputError(
+                f"Σ has {factor.shape[1]} columns, and the matrices have {matrices.basis.shape[1]}",
+                option="--reg",
+            )
+        if not _stands_in(parsed, matrices):
+            matrices = matrices.including(factor)
+        parsed = with_sigma_matrix(parsed, factor @ matrices.basis.T, matrices)
+    if parsed.digits:
+        matrices = matrices.to_digits(parsed.digits)
+    spectra = iter(matrices.spectra)
+    parsed = parsed.with_each("spectrum", lambda _: next(spectra))
+    for option, spec in (
+        *((w.option, w.value) for w in parsed.signals),
+        ("--reg", parsed.reg.value.diagonal),
+    ):
+        if isinstance(spec, Data):
+            if spec.column.labels is not None:
+                raise InputError(
+                    "the file has labels, and the matrices have none; remove them", option=option
+                )
+            notes += spec.column.notes
+
+    parsed = parsed.with_each("w", matrices.rotated)
+    notes += matrices.notes()
+    if _stands_in(parsed, matrices):
+        notes.append(
+            "Theorem 10 does not cover these matrices, whose inputs are not one-hot. As "
+            f"{mention('--design onehot')} asks, the figures are those of the one-hot problem with the same "
+            "diagonals."
+        )
+    return replace(parsed, matrices=matrices, notes=(*parsed.notes, *notes))
+
+
+def _stands_in(parsed: Parsed, matrices: Matrices) -> bool:
+    """Whether the one-hot problem with the same diagonals stands in for matrices that are not one-hot."""
+    return parsed.design == "onehot" and matrices.one_hot is False
+
+
+def with_sigma_matrix(parsed: Parsed, factor: Doubles, matrices: Matrices | None = None) -> Parsed:
+    """The problem with Σ = FᵀF, for F = `factor` in the spectra's basis. A diagonal Σ acts as `diag:`."""
+    diagonal = np.square(factor).sum(axis=0)
+    if matrices and matrices.roots is not None:
+        diagonal[diagonal < _ZERO_IN_SIGMA * diagonal.max()] = 0
+    is_diagonal = not factor.any() or eigenbasis.off_diagonal(factor) <= COMMUTING**2
+    if matrices and _stands_in(parsed, matrices):
+        # The one-hot problem that stands in for such matrices has their diagonals, scaled alike.
+        trace = matrices.spectra[0].column.doubles.sum()
+        diagonal, is_diagonal = diagonal / (max(trace, 1) if parsed.normalize else 1), True
+    if parsed.design == "onehot" and not is_diagonal:
+        raise InputError(
+            f"the one-hot design needs a diagonal Σ; for this one add {mention('--design gaussian')}",
+            option="--reg",
+        )
+    data = Data(files.Column("--reg", diagonal, None, None, (), parsed.digits and LAPACK_DIGITS))
+    spec = MatrixSigma(data, factor=None if is_diagonal else factor)
+    return replace(parsed, reg=parsed.reg._replace(value=spec))
 
 
 def fitted_to(matrix: Doubles, size: int) -> Doubles:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from boundcalc.errors import InputError, quoted, suggestion
+from boundcalc.model.option_reader import Loaded, parse_problem, uses_alpha
 from boundcalc.model.options import OPTIONS, SIGMA_RULES, NumberLike, ProblemOptions
-from boundcalc.model.parsed import Loaded, Parsed, parse_problem, uses_alpha
+from boundcalc.model.parsed import Parsed
 
 if TYPE_CHECKING:
     from boundcalc.model.labelled import Labelled

@@ -40,9 +40,8 @@ from boundcalc.language.symbolic import digits_of, to_sympy
 from boundcalc.language.tree import Expression, Node, names, substitute, walk
 from boundcalc.language.values import value as exact_value
 from boundcalc.language.values import whole_number
-from boundcalc.model.expressions import expressions, rewritten
 from boundcalc.model.instance import Instance, resolve
-from boundcalc.model.parsed import Given, Parsed, number
+from boundcalc.model.parsed import Given, Parsed, expressions, number, rewritten
 from boundcalc.model.resolution import Numbers, resolve_in
 from boundcalc.model.sigma import EmpiricalSigma, NoSigma, Regulariser
 from boundcalc.model.specs import FAMILIES, Data, Family, Item, Items, Reverse, Spec

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from boundcalc.commands.plan.goal import FoundSize, MemoryGoal
+from boundcalc.commands.plan.ranks import BestSigma, Freezing, Keeping
+from boundcalc.commands.plan.replay import Storing
 from boundcalc.commands.plan.result import NO_CHOICE, WAYS, Averaging, Choice, PlanResult, SingleGamma
-from boundcalc.commands.plan.searches import BestSigma, Freezing, Keeping, Storing
 from boundcalc.errors import BoundcalcError
 from boundcalc.io.output.numbers import Number, number, ratio
 from boundcalc.model.instance import Instance

@@ -31,9 +31,8 @@ from boundcalc.io.output.numbers import brief
 from boundcalc.language.parser import parse
 from boundcalc.language.tree import Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
-from boundcalc.model.expressions import expressions, with_specs
 from boundcalc.model.instance import resolve
-from boundcalc.model.parsed import number
+from boundcalc.model.parsed import expressions, number, with_specs
 from boundcalc.model.specs import Family, Formula, Spec
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, ball, precision, to_float

@@ -21,9 +21,8 @@ from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.language.parser import parse
 from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk, written
 from boundcalc.language.values import value
-from boundcalc.model.expressions import expressions, rewritten, with_specs
 from boundcalc.model.learners import GRCL, LEARNERS
-from boundcalc.model.parsed import MEMORY_OPTIONS, Parsed, number
+from boundcalc.model.parsed import MEMORY_OPTIONS, Parsed, expressions, number, rewritten, with_specs
 from boundcalc.model.problem import Problem, parsed
 from boundcalc.model.resolution import rounds_of
 from boundcalc.model.sigma import NoSigma, Ranked, ScalarSigma
