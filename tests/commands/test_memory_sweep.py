@@ -42,3 +42,9 @@ def test_only_the_first_row_is_a_problem_of_its_own(monkeypatch):
     assert (len(calls), done) == (1, [(50, 61), (61, 61)])
     with pytest.raises(InputError, match="at memory = 61"):
         sweep(Problem(**SHORT), "memory=0:61")
+
+
+def test_the_table_says_what_replay_stores_of_several_tasks():
+    result = sweep(Problem("powerlaw", tasks=["powerlaw:3"]), "memory=0:2")
+    assert [row.methods.replay.memory for row in result.rows] == [0, 2, 4]
+    assert "that many samples of each earlier task" in " ".join(result.render().split())

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from oracles import agrees, close
 
-from boundcalc import Problem, risk, sweep
+from boundcalc import InputError, Problem, risk, sweep
 
 
 @pytest.mark.parametrize(
@@ -140,3 +140,14 @@ def test_a_table_has_both_the_stored_samples_and_the_risk_of_replay(axes):
     cells = dict(zip(headings, row, strict=True))
     assert cells["replay"] == "3"
     assert float(cells["replay risk"]) == pytest.approx(2 / 13, rel=1e-5)
+
+
+@pytest.mark.parametrize("by", ["gamma=1/n,1", "k=sqrt(n),2"])
+def test_a_line_along_n_cannot_be_labelled_by_a_value_that_uses_n(by):
+    with pytest.raises(InputError, match="cannot depend on n"):
+        sweep(Problem("powerlaw"), "n=10,100", by=by)
+
+
+def test_the_first_axis_follows_the_n_of_each_line():
+    rows = sweep(Problem("powerlaw"), "gamma=1/n", by="n=10,100").rows
+    assert [row.value for row in rows] == [0.1, 0.01]

@@ -1,8 +1,9 @@
 """The `sweep` command: how the risk changes with one setting, such as the memory or n, or with two.
 
-An axis is a setting with its values. A line is the problem at each value of the first axis, and a grid has
-one line for each value of the second. Every point is checked before any is evaluated. Along k or the memory,
-the engine may work out a whole line at once; any other is evaluated point by point.
+An *axis* is a setting with its values, and an `Instance` is a problem whose options are all worked out. A
+*line* has the instance at each value of the first axis. A *grid* has one line for each value of the second,
+and --also-k adds a line for each further k. Every point is checked before any is evaluated. Along k or the
+memory, a whole line may be worked out at once; any other is evaluated point by point.
 
 What a row holds depends on the inputs:
 
@@ -10,38 +11,46 @@ What a row holds depends on the inputs:
   risks beside them.
 - Matrices that are not one-hot, and come without a design, have no exact risk. They are simulated even
   without `runs`, unless they are too large, and the Gaussian formulas count only as approximations.
-- A learner with no exact risk on one-hot inputs, such as replay with a ridge, leaves a gap: its exact values
-  are missing. A gap is refused, except beside a simulation or in a sweep over the memory.
+- A learner with no exact risk on one-hot inputs, such as replay with a ridge, leaves a *gap*: its exact
+  values are missing. A gap is refused, except beside a simulation or in a sweep over the memory.
 - A problem with real labels goes to heads.py, which trains a linear last layer on the features and scores it
   on held-out rows. "Head" means that layer here, and not the paper's sets J and K.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
 
 from boundcalc import limits
-from boundcalc.commands.sweep.ranges import listed_range, range_values, split_over
+from boundcalc.commands.sweep.axes import (
+    SIGMA_AXES,
+    Axis,
+    line_problems,
+    listed_range,
+    problem_at,
+    read_axis,
+    second_axis,
+    swept_flags,
+)
 from boundcalc.commands.sweep.result import GridChart, SweepResult, SweepRow
 from boundcalc.engines import engine_for
 from boundcalc.engines.partial_risk import only_simulated, partial_risk
 from boundcalc.engines.result import RiskResult
 from boundcalc.errors import InputError, blaming, mention, require_choice
-from boundcalc.io.output.numbers import Number, number
-from boundcalc.language.values import value
+from boundcalc.io.output.numbers import Number
 from boundcalc.model.instance import Instance, resolve
 from boundcalc.model.learners import GRCL, learners_of
 from boundcalc.model.parsed import KNOBS, MEMORY_OPTIONS, count_option
-from boundcalc.model.parsed import number as parse_number
 from boundcalc.model.problem import NumberLike, Problem, labelled, parsed
-from boundcalc.model.sigma import Isotropic, Ranked, Regulariser, TopK
+from boundcalc.model.sigma import Ranked, Regulariser
 from boundcalc.numerics.sums import Accuracy
-from boundcalc.results.methods import Method
+from boundcalc.results.methods import Method, Methods
 from boundcalc.results.verdicts import Progress, weakest
 
 if TYPE_CHECKING:
-    from boundcalc.commands.sweep.heads import HeadSweep
+    from boundcalc.commands.sweep.heads import HeadSimulation, HeadSweep
     from boundcalc.model.labelled import Labelled
 
 __all__ = ["SweepResult", "sweep"]
@@ -49,24 +58,22 @@ __all__ = ["SweepResult", "sweep"]
 T = TypeVar("T")
 
 DEFAULT_RUNS = 20
-_SIGMA_AXES = ("k", "memory", "gamma")
-
-
-class _Axis(NamedTuple):
-    name: str
-    """The setting that is swept."""
-    points: Sequence[int | str]
-    """Its values, as the option of that name takes them."""
-    values: Sequence[int | Number]
-    """The same as numbers, for the rows."""
 
 
 class _Line(NamedTuple):
     """The points of one run along the first axis. Over k, the first instance stands for all."""
 
-    axis: _Axis
+    axis: Axis
     instances: Sequence[Instance]
-    by: int | Number | None = None
+    by: Number | None = None
+
+
+class _Risks(NamedTuple):
+    first: RiskResult
+    """The whole result at the very first point, which describes the problem."""
+    rows: list[SweepRow]
+    accuracy: Accuracy
+    notes: list[str]
 
 
 def sweep(
@@ -112,34 +119,33 @@ def sweep(
         require_choice("chart", chart, get_args(GridChart))
     with blaming("--over"):
         over = listed_range(over, values)
-    if labelled(problem):
-        second = None if by is None else _second_axis(problem, over, by, by_values)
-        return _head_sweep(problem, over, second, also_k, chart, (runs, seed, jobs, resample), progress)
-    sampling = None
     # A request for digits is one for an exact risk, so no estimate is offered in its place.
-    only_estimates = parsed(problem).lacks_design and parsed(problem).digits is None
-    if runs is not None or only_estimates:
-        from boundcalc.simulation.runs import as_sampled
+    only_estimates = not labelled(problem) and parsed(problem).lacks_design and parsed(problem).digits is None
+    if not labelled(problem):
+        problem = _with_inputs(problem, is_sampled=runs is not None or only_estimates, resample=resample)
+    second = None if by is None else second_axis(problem, over, by, by_values)
+    if labelled(problem):
+        from boundcalc.commands.sweep.heads import head_simulations
 
-        problem = as_sampled(problem, resample)
-    elif resample:
-        raise InputError(
-            f"{mention('--resample')} is for a simulation; add {mention('--runs R')}, or drop it"
+        simulate = partial(
+            head_simulations, runs=runs, seed=seed, jobs=jobs, resample=resample, progress=progress
         )
-    second = None if by is None else _second_axis(problem, over, by, by_values)
-    lines = _grid(problem, over, second) if second else [_line(problem, over)]
-    regs = [instance.reg for instance in lines[0].instances]
-    further = _further_ranks(also_k, lines[0].axis, second, regs[0])
-    further = [k for k in further if any(k != reg.size for reg in regs)]
-    lines += [lines[0]._replace(instances=[_of_rank(i, k) for i in lines[0].instances]) for k in further]
+        return _head_sweep(problem, over, second, also_k, chart, simulate)
 
+    lines = [_line(one, over)._replace(by=x) for one, x in line_problems(problem, over, second)]
+    axis, instances, _ = lines[0]
+    further = _further_ranks(also_k, axis, second, instances[0].reg)
+    further = [k for k in further if any(k != instance.reg.size for instance in instances)]
+    lines += [_Line(axis, [_of_rank(instance, k) for instance in instances]) for k in further]
+    sampling = None
     if runs is not None or only_estimates:
         from boundcalc.simulation.runs import Sampling, default_runs
 
         if runs is None:  # it stays None if Gaussian inputs would take too long to simulate
             runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
         sampling = None if runs is None else Sampling.of(runs, seed, jobs)
-    first, rows, accuracy, notes = _evaluated(lines, progress, bool(sampling), second)
+
+    first, rows, accuracy, notes = _risks(lines, second, progress, simulating=sampling is not None)
     if sampling:
         from boundcalc.simulation.runs import simulate_beside
 
@@ -152,7 +158,7 @@ def sweep(
     own, *others = _equal_parts(rows, 1 + len(further))
     return SweepResult(
         problem=first.problem,
-        over=lines[0].axis.name,
+        over=axis.name,
         by=second.name if second else None,
         accuracy=accuracy,
         digits=first.digits,
@@ -163,38 +169,48 @@ def sweep(
         also_k=dict(zip(further, others, strict=True)),
         _own_k=parsed(problem).reg.text.partition(":")[2] if further else None,
         _grid_chart=chart,
-        _ignored=_swept_flags(lines[0].axis, second),
+        _ignored=swept_flags(axis, second),
         warnings=tuple(dict.fromkeys(notes)),
     )
+
+
+def _with_inputs(problem: Problem, *, is_sampled: bool, resample: bool) -> Problem:
+    """The problem with the inputs that a simulation would draw, if there is to be one."""
+    if is_sampled:
+        from boundcalc.simulation.runs import as_sampled
+
+        return as_sampled(problem, resample)
+    if resample:
+        raise InputError(
+            f"{mention('--resample')} is for a simulation; add {mention('--runs R')}, or drop it"
+        )
+    return problem
 
 
 def _head_sweep(
     problem: Problem,
     over: str,
-    second: _Axis | None,
+    second: Axis | None,
     also_k: Sequence[NumberLike],
     chart: GridChart | None,
-    options: tuple[NumberLike | None, NumberLike, NumberLike, bool],
-    progress: Progress | None,
+    simulate: "Callable[[list[Labelled]], list[HeadSimulation]]",
 ) -> "HeadSweep":
-    """The sweep on real labels. `options` has runs, seed, jobs and resample."""
-    from boundcalc.commands.sweep.heads import HeadRow, HeadSweep, head_simulations
+    """The sweep on real labels, where `simulate` scores the learners on each problem."""
+    from boundcalc.commands.sweep.heads import HeadRow, HeadSweep
 
-    lines: list[tuple[Problem, int | Number | None]] = [(problem, None)]
-    if second:
-        lines = list(zip(_along(problem, over, second), second.values, strict=True))
-    axis = _axis("--over", lines[0][0], over)
+    lines = line_problems(problem, over, second)
+    axis = read_axis("--over", lines[0][0], over)
     further = _further_ranks(also_k, axis, second, _labelled_data(problem).reg.value)
-    lines += [(_at(problem, "k", k), None) for k in further]
-    problems, places = [], []
+    lines += [(problem_at(problem, "k", k), None) for k in further]
+    problems, coordinates = [], []
     for line, by in lines:
-        own = _axis("--over", line, over)
+        own = read_axis("--over", line, over)
         for point, swept in zip(own.points, own.values, strict=True):
             with _blaming_point(own.name, point):
-                problems.append(_labelled_data(_at(line, own.name, point)))
-            places.append((swept, by))
-    found = head_simulations(problems, *options, progress)
-    rows = [HeadRow(*place, one.ridge, one.methods) for place, one in zip(places, found, strict=True)]
+                problems.append(_labelled_data(problem_at(line, own.name, point)))
+            coordinates.append((swept, by))
+    found = simulate(problems)
+    rows = [HeadRow(*at, one.ridge, one.methods) for at, one in zip(coordinates, found, strict=True)]
     first, (own_rows, *others) = found[0], _equal_parts(rows, 1 + len(further))
     return HeadSweep(
         problem=first.problem,
@@ -207,19 +223,9 @@ def _head_sweep(
         rows=own_rows,
         also_k=dict(zip(further, others, strict=True)),
         _grid_chart=chart,
-        _ignored=_swept_flags(axis, second),
+        _ignored=swept_flags(axis, second),
         warnings=first.warnings,
     )
-
-
-def _swept_flags(over: _Axis, by: _Axis | None) -> dict[str, str]:
-    """The flags whose values the sweep replaces, each with the reason."""
-    swept: dict[str, str] = {}
-    for option, axis in (("--over", over), ("--by", by)):
-        if axis:
-            names = ("k", *MEMORY_OPTIONS.values()) if axis.name == "memory" else (axis.name,)
-            swept |= {f"--{name}": f"{option} sets it" for name in names}
-    return swept
 
 
 def _labelled_data(problem: Problem) -> "Labelled":
@@ -242,10 +248,10 @@ def _blaming_point(name: str, point: int | str) -> Iterator[None]:
         raise InputError(f"at {name} = {point}, {error}", option="--over") from None
 
 
-def _evaluated(
-    lines: Sequence[_Line], progress: Progress | None, simulating: bool, second: _Axis | None
-) -> tuple[RiskResult, list[SweepRow], Accuracy, list[str]]:
-    """The risk at the very first point, all the rows, their accuracy and their notes.
+def _risks(
+    lines: Sequence[_Line], second: Axis | None, progress: Progress | None, *, simulating: bool
+) -> _Risks:
+    """The risks that formulas give, on all the lines.
 
     A gap comes with a note that says why the exact risk is missing. A simulation fills the gap, so the note
     is then dropped.
@@ -268,17 +274,9 @@ def _evaluated(
         )
 
     for line in lines:
-        start, values = line.instances[0], line.axis.values
-        results.append(first := risk_at(start))
-        at_once = None
-        # The engines' shortcuts move GRCL along with the rank, and would leave any other user of Σ behind.
-        users_of_sigma = [learner for learner in learners_of(start) if learner.fit.penalty == "sigma"]
-        has_shortcut = users_of_sigma == [GRCL] and not only_simulated(start)
-        if line.axis.name == "k" and has_shortcut:
-            at_once = engine_for(start).over_ranks(start, list(map(int, values)), first)
-        elif line.axis.name == "memory" and has_shortcut:
-            at_once = engine_for(start).over_memories(start, list(map(int, values)), first, report)
-        if at_once:
+        values = line.axis.values
+        results.append(first := risk_at(line.instances[0]))
+        if at_once := _at_once(line, first, report):
             methods, accuracy = at_once
             rows += [SweepRow(k, x, None, first.floor, line.by) for k, x in zip(values, methods, strict=True)]
             accuracies.append(accuracy)
@@ -290,7 +288,24 @@ def _evaluated(
             report(0)
     accuracy = weakest([*accuracies, *(result.accuracy for result in results)])
     notes = [note for x in results for note in (x._apart_from_gaps if simulating else x.warnings)]
-    return results[0], rows, accuracy, notes
+    return _Risks(results[0], rows, accuracy, notes)
+
+
+def _at_once(
+    line: _Line, first: RiskResult, report: Callable[[int], None]
+) -> tuple[list[Methods[Method]], Accuracy] | None:
+    """A whole line along k or the memory, from the result at its `first` point, if the engine has a shortcut.
+
+    The shortcuts move GRCL along with the rank, and would leave any other learner that uses Σ behind.
+    """
+    start = line.instances[0]
+    users_of_sigma = [learner for learner in learners_of(start) if learner.fit.penalty == "sigma"]
+    if line.axis.name not in ("k", "memory") or users_of_sigma != [GRCL] or only_simulated(start):
+        return None
+    sizes = list(map(int, line.axis.points))
+    if line.axis.name == "k":
+        return engine_for(start).over_ranks(start, sizes, first)
+    return engine_for(start).over_memories(start, sizes, first, report)
 
 
 def _every_instance(line: _Line) -> Sequence[Instance]:
@@ -304,14 +319,14 @@ def _of_rank(instance: Instance, k: int) -> Instance:
 
 
 def _further_ranks(
-    also_k: Sequence[NumberLike], axis: _Axis, second: _Axis | None, reg: Regulariser
+    also_k: Sequence[NumberLike], axis: Axis, second: Axis | None, reg: Regulariser
 ) -> list[int]:
     """The values of --also-k, sorted. `reg` is the problem's own Σ."""
     if isinstance(also_k, str | bytes) or not hasattr(also_k, "__len__"):
         raise InputError("give a list of values, as in [5, 25]", option="--also-k")
     if not len(also_k):
         return []
-    if second or axis.name in _SIGMA_AXES or not isinstance(reg, Ranked):
+    if second or axis.name in SIGMA_AXES or not isinstance(reg, Ranked):
         raise InputError(
             f"{mention('--also-k')} adds curves beside that of one k; "
             f"give {mention('--k RANK')}, and sweep something else"
@@ -321,83 +336,23 @@ def _further_ranks(
     return sorted({count_option("--also-k", k, 0, limits.DIMENSION) for k in also_k})
 
 
-def _axis(option: str, problem: Problem, text: str) -> _Axis:
-    """Read NAME=RANGE, which `option` gave. The range may use n, unless n is what it sweeps."""
-    options = labelled(problem) or parsed(problem)
-    with blaming(option):
-        name, written = split_over(text)
-        with blaming("--n"):
-            known = {} if name == "n" else options.known
-        points = range_values(name, written, known)
-        values = [
-            x if isinstance(x, int) else number(value(parse_number(option, x).value, known)) for x in points
-        ]
-    if labelled(problem) and name in ("sigma2", "noise2"):
-        raise InputError(
-            f"{mention('--targets')} gives the labels, so there is no {name}; sweep something else",
-            option=option,
-        )
-    rule_has_it = isinstance(options.reg.value, Isotropic if name == "gamma" else Ranked)
-    if name in _SIGMA_AXES and not options.reg.default and not rule_has_it:
-        raise InputError(
-            f"{mention(options.reg.option)} chooses a Σ that has no {name}; drop it, or sweep something else"
-        )
-    return _Axis(name, points, values)
-
-
-def _second_axis(problem: Problem, over: str, by: str, values: Iterable[NumberLike] | None) -> _Axis:
-    with blaming("--by"):
-        second = _axis("--by", problem, listed_range(by, values))
-    with blaming("--over"):
-        names = {split_over(over)[0], second.name}
-    overlapping = [set(_SIGMA_AXES), *({"memory", option} for option in MEMORY_OPTIONS.values())]
-    if len(names) == 1 or any(names <= group for group in overlapping):
-        raise InputError(f"it sets what {mention('--over')} sets; vary something else", option="--by")
-    return second
-
-
-def _at(problem: Problem, name: str, point: int | str) -> Problem:
-    """The problem with the swept setting `name` at `point`."""
-    if name not in ("k", "memory"):
-        return problem.replace(**{name: point})
-    reg = (labelled(problem) or parsed(problem)).reg.value
-    kind = reg.kind if isinstance(reg, Ranked) else TopK.kind
-    sizes = dict.fromkeys(MEMORY_OPTIONS.values(), point) if name == "memory" else {}
-    return problem.replace(reg=f"{kind}:{point}", **sizes)
-
-
-def _along(problem: Problem, over: str, second: _Axis) -> list[Problem]:
-    """The problem at each point of the second axis."""
-    problems = [_at(problem, second.name, point) for point in second.points]
-    if len(problems) * len(_axis("--over", problems[-1], over).points) > limits.SWEEP_POINTS:
-        raise InputError(
-            f"the grid has more than {limits.SWEEP_POINTS} points; use fewer values", option="--by"
-        )
-    return problems
-
-
-def _grid(problem: Problem, over: str, second: _Axis) -> list[_Line]:
-    problems = _along(problem, over, second)
-    return [_line(one, over)._replace(by=x) for one, x in zip(problems, second.values, strict=True)]
-
-
 def _line(problem: Problem, over: str) -> _Line:
     """The sweep `over` on this problem. Every point is checked before any is evaluated."""
-    axis = _axis("--over", problem, over)
+    axis = read_axis("--over", problem, over)
     if axis.name == "k":
-        return _Line(axis, [resolve(parsed(_at(problem, "k", axis.points[0])))])
+        return _Line(axis, [resolve(parsed(problem_at(problem, "k", axis.points[0])))])
     if axis.name == "memory":
         sizes = list(map(int, axis.points))
         with _blaming_point(axis.name, max(sizes)):  # if the largest size is allowed, so are the others
-            largest = resolve(parsed(_at(problem, axis.name, max(sizes))))
+            largest = resolve(parsed(problem_at(problem, axis.name, max(sizes))))
         return _Line(
             axis, [replace(_of_rank(largest, k), memories=dict.fromkeys(largest.memories, k)) for k in sizes]
         )
     instances = []
     for point in axis.points:
         with _blaming_point(axis.name, point):
-            instances.append(resolve(parsed(_at(problem, axis.name, point))))
-    if axis.name in (*_SIGMA_AXES, *MEMORY_OPTIONS.values(), *KNOBS):
+            instances.append(resolve(parsed(problem_at(problem, axis.name, point))))
+    if axis.name in (*SIGMA_AXES, *MEMORY_OPTIONS.values(), *KNOBS):
         # The very same tasks, so that a simulation shares its samples.
         instances = [replace(instances[0], reg=i.reg, memories=i.memories, knobs=i.knobs) for i in instances]
     return _Line(axis, instances)

@@ -3,7 +3,8 @@
 Here a head is a ridge regression on fixed features, and not the paper's set of large eigenvalues. No formula
 covers real labels, so each learner is fitted on rows drawn from the user's data, and scored on held-out rows.
 A `Candidate` is a learner with its memory size. An `Experiment` measures many candidates on the same draws,
-so problems that differ only in their memories share one.
+so problems that differ only in their memories share one. A `Labelled` is the problem: each task's features
+and labels, with the options.
 
 Beside joint learning, OCL and GRCL there is always the learner "diagonal", whose Σ is diagonal as in EWC.
 Projection and replay are added if the user gives their sizes, which are the problem's `memories`.
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.commands.sweep.result import GridChart, grid_chart, swept_axis
+from boundcalc.commands.sweep.result import REPLAY_MEMORY, GridChart, grid_chart, swept_axis
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.heads.experiment import (
     BYTES_PER_NUMBER,
@@ -59,7 +60,7 @@ from boundcalc.results.summary import row_labels
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.runs import Sampling
 
-_USUAL_RUNS = 20
+_USUAL_RUNS = 20  # the default, unless the data are so large that `default_runs` gives fewer
 _TITLES = {"joint": "joint", "ocl": "OCL", "grcl": "GRCL", "diagonal": "diagonal"}
 
 
@@ -197,6 +198,8 @@ class HeadSweep(DrawableResult):
             f"{self._measure.capitalize()} against {' and '.join(axes)}; "
             "the lines above are for the first row.",
         ]
+        if "memory" in axes:
+            header.append(f"The memory is the rank of Σ and of projection. {REPLAY_MEMORY}")
         table = replace(Table.of(rows), keys=len(axes), grouped=len(axes) - 1)
         return Report(header, [table], self.problem._method(self.runs, self.seed))
 

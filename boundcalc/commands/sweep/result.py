@@ -1,9 +1,12 @@
 """The result of `sweep`: one row for each value of the swept setting, or for each pair in a grid.
 
-A curve is one learner's risk along the rows. A source is where a risk comes from: the exact formula, the
-Gaussian approximation, the paper's bound or a simulation. The table shows the risks alone, while CSV is
-`full` and has every part under its JSON name. A grid is drawn as the ratio of a learner's risk to joint
-learning's.
+A *curve* is one learner's risk along the rows, and each row has a `Method` for each learner, with its memory
+and its risks. A *source* is where a risk comes from: the exact formula, the Gaussian approximation, the
+paper's bound or a simulation. A *knob* is a further setting of a learner, such as its ridge or the share η of
+averaging; if it is given as `best`, each row shows the value that was found.
+
+The table shows only the risks. CSV is `full`: it has the bias and variance too, under their JSON names. A
+grid is drawn as the ratio of a learner's risk to joint learning's.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from boundcalc.errors import InputError, mention
 from boundcalc.io.output.chart import RISK_AXIS, Chart, ChartAxis, HeatMap, LineChart, Stroke, Trace
-from boundcalc.io.output.numbers import Number, brief
+from boundcalc.io.output.numbers import TABLE_DIGITS, Number, brief
 from boundcalc.io.output.report import Cell, Report, Short, Table
 from boundcalc.io.output.result import DrawableResult, Format, fields_of
 from boundcalc.model.learners import AVERAGE, GRCL, JOINT, LEARNERS, OCL, REPLAY, Learner
@@ -31,14 +34,17 @@ from boundcalc.results.summary import (
 from boundcalc.results.verdicts import accuracy_lines
 
 _MOST_CURVES = 6  # with more values of the second axis, a grid is drawn as a heat map
+_WIDE_RANGE = 50  # from this ratio of its ends on, a linear axis would crowd the small values together
 _WIDEST = 100  # the eye loses its row in a longer line of numbers
 _LEGEND = "Joint learning sees all the data at once, OCL has no memory, and GRCL is regularised by Σ."
 GridChart: TypeAlias = Literal["curves", "heatmap"]
+_SUFFIXES = {"exact": "", "approximation": " approx.", "bound": " bound"}  # of the headings, by source
 _STROKES: dict[str, Stroke] = {"exact": "solid", "approximation": "dashdot", "bound": "dashed"}
-_SIGMA_AXES = {
+REPLAY_MEMORY = "Replay stores that many samples of each earlier task."
+_SIGMA_LINES = {
     "k": "GRCL has Σ = {kind}:k.",
     "gamma": "GRCL has Σ = γI.",
-    "memory": "The memory is the k of Σ = {kind}:k, projection's rank, and replay's M.",
+    "memory": "GRCL has Σ = {kind}:memory, and projection that rank. " + REPLAY_MEMORY,
 }
 
 
@@ -60,12 +66,26 @@ class SweepRow:
         return float(risks[0].risk / risks[1].risk) if all(risks) and risks[1].risk else None
 
 
-class _Series(NamedTuple):
+class _Curve(NamedTuple):
     method: str
+    """The learner's name."""
     key: str
     """How its columns begin in CSV."""
     title: str
     rows: Sequence[SweepRow]
+
+    @property
+    def methods(self) -> list[Method]:
+        return [row.methods[self.method] for row in self.rows]
+
+    @property
+    def simulations(self) -> list[Simulated]:
+        return [row.simulated[self.method] for row in self.rows if row.simulated]
+
+    def parts(self, source: str, part: str) -> list[Number | None]:
+        """The bias, variance or risk in each row, where this source gives one."""
+        risks = (getattr(method, source) for method in self.methods)
+        return [getattr(risk, part) if risk else None for risk in risks]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +116,7 @@ class SweepResult(DrawableResult):
     _grid_chart: GridChart | None = None
 
     @property
-    def _crowded(self) -> bool:
+    def _hides_bounds(self) -> bool:
         """Whether the paper's formulas are left out: there is too much else, or they fit one row at most."""
         return self.by is not None or self.over in ("memory", "cycle", *KNOBS)
 
@@ -105,20 +125,20 @@ class SweepResult(DrawableResult):
         """The learner whose risk a grid holds against joint learning's. η does not act on GRCL."""
         return AVERAGE if AVERAGE.option in (self.over, self.by) else GRCL
 
-    def _curves(self) -> list[_Series]:
+    def _curves(self) -> list[_Curve]:
         titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
         if self._compared is AVERAGE:  # the column of η has the learner's name
             titles[AVERAGE.name] = "averaging"
         if self._own_k:
             titles[GRCL.name] += f" k={self._own_k}"
         return [
-            *(_Series(name, name, title, self.rows) for name, title in titles.items()),
-            *(_Series(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
+            *(_Curve(name, name, title, self.rows) for name, title in titles.items()),
+            *(_Curve(GRCL.name, f"grcl.k{k}", f"GRCL k={k}", rows) for k, rows in self.also_k.items()),
         ]
 
-    def _tabulated(self, full: bool) -> list[_Series]:
+    def _tabulated(self, full: bool) -> list[_Curve]:
         """The curves that have columns: all if `full`, and else those that do not repeat another."""
-        if full or self.also_k or self.by or self.over in _SIGMA_AXES:
+        if full or self.also_k or self.by or self.over in _SIGMA_LINES:
             return self._curves()
         shown = row_labels(self.rows[0].methods, self.problem.reg)
         return [curve for curve in self._curves() if curve.method in shown]
@@ -146,11 +166,8 @@ class SweepResult(DrawableResult):
     def _memory_columns(self, full: bool) -> dict[str, list[Cell]]:
         """The memory of each learner that has one, unless an axis already shows it."""
         axes = {self.over: [row.value for row in self.rows], self.by: [row.by for row in self.rows]}
-        curves = [
-            curve
-            for curve in self._tabulated(full)
-            if curve.method not in (JOINT.name, OCL.name, AVERAGE.name)
-        ]
+        without_memory = (JOINT.name, OCL.name, AVERAGE.name)
+        curves = [curve for curve in self._tabulated(full) if curve.method not in without_memory]
         columns: dict[str, list[Cell]] = {}
         for name, key, title, rows in curves:
             sizes = [row.methods[name].memory for row in rows]
@@ -174,30 +191,23 @@ class SweepResult(DrawableResult):
             ratios = [row.ratio_to_joint(learner.name) for row in self.rows]
             heading = "ratio_to_joint" if full else f"{learner.title}/joint"
             columns[heading] = [None if ratio is None else Short(ratio) for ratio in ratios]
-        sources = {"exact": "", "approximation": " approx.", "bound": " bound"}
-        if not full and self._crowded:
-            del sources["bound"]
-        for name, key, title, rows in self._tabulated(full):
-            for source, suffix in sources.items():
-                risks = [getattr(row.methods[name], source) for row in rows]
-                for part in PARTS if full else ["risk"]:
-                    heading = f"{key}.{source}.{part}" if full else title + suffix
-                    if heading in (self.over, self.by):  # replay's M has the learner's name
-                        heading += " risk"
-                    columns[heading] = [getattr(risk, part) if risk else None for risk in risks]
-            for knob in rows[0].methods[name].best or ():
-                label = "best η" if knob == AVERAGE.option else f"{title} {knob}"
-                heading = f"{key}.best.{knob}" if full else label
-                columns[heading] = [Short((row.methods[name].best or {})[knob], 4) for row in rows]
-            runs = [row.simulated[name] for row in rows if row.simulated]
-            if full:
-                columns[f"{key}.approximation.tolerance"] = [tolerance_of(row.methods[name]) for row in rows]
-                mean, stderr = f"{key}.simulated.risk", f"{key}.simulated.stderr"
-            else:
-                mean, stderr = f"{title} simulated", f"{title} ±"
-            columns[mean] = [run.risk for run in runs]
-            columns[stderr] = [Short(run.stderr, 2) for run in runs]
+        for curve in self._tabulated(full):
+            columns |= _full_columns(curve) if full else self._brief_columns(curve)
         return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
+
+    def _brief_columns(self, curve: _Curve) -> dict[str, list[Cell]]:
+        """A curve's risk from each source, and its best knobs."""
+        methods, columns = curve.methods, dict[str, list[Cell]]()
+        for source, suffix in _SUFFIXES.items():
+            if source == "bound" and self._hides_bounds:
+                continue
+            heading = curve.title + suffix
+            if heading in (self.over, self.by):  # the option of replay's M has the learner's name
+                heading += " risk"
+            columns[heading] = list(curve.parts(source, "risk"))
+        for knob in methods[0].best or ():
+            columns["best η" if knob == AVERAGE.option else f"{curve.title} {knob}"] = _best(methods, knob)
+        return columns | _simulated_columns(curve, f"{curve.title} simulated", f"{curve.title} ±")
 
     def _report(self, full: bool = False) -> Report:
         axes: dict[str, list[Any]] = {self.by: [row.by for row in self.rows]} if self.by else {}
@@ -205,14 +215,14 @@ class SweepResult(DrawableResult):
         columns = {name: values if full else list(map(brief, values)) for name, values in axes.items()}
         columns |= self._columns(full)
         kind = self.problem.reg.partition(":")[0]
-        sigmas = [_SIGMA_AXES[name].format(kind=kind) for name in axes if name in _SIGMA_AXES]
+        sigmas = [_SIGMA_LINES[name].format(kind=kind) for name in axes if name in _SIGMA_LINES]
         header = header_lines(self.problem, with_sigma=not sigmas)
-        if axes.keys() - _SIGMA_AXES.keys():
+        if axes.keys() - _SIGMA_LINES.keys():
             header.append("The lines above describe the problem of the first row.")
         header += [" ".join([f"The table gives the risk against {' and '.join(axes)}.", *sigmas]), _LEGEND]
         rows = list(zip(*columns.values(), strict=True))
         table = Table(list(columns), rows, keys=len(axes), grouped=len(axes) - 1, widest=_WIDEST)
-        methods = [row.methods[curve.method] for curve in self._curves() for row in curve.rows]
+        methods = [method for curve in self._curves() for method in curve.methods]
         footer = [*gaussian_lines(self.problem, methods), *accuracy_lines(self.accuracy, self.digits)]
         if self.runs is not None:
             inputs = "resampled" if self.resample else self.problem.design
@@ -227,7 +237,7 @@ class SweepResult(DrawableResult):
             return self._ratio_chart(self.by)
         joint, ocl, grcl, *further = self._curves()
         traces = [trace for curve in (grcl, ocl, joint, *further) for trace in _traces(curve, self.over)]
-        traces = [trace for trace in traces if not (self._crowded and trace.source == "bound")]
+        traces = [trace for trace in traces if not (self._hides_bounds and trace.source == "bound")]
         _require_values([y for trace in traces for y in trace.ys])
         return LineChart(swept_axis(self.over, traces[0].xs), RISK_AXIS, traces)
 
@@ -237,6 +247,30 @@ class SweepResult(DrawableResult):
         _require_values(list(ratios.values()))
         axis = ChartAxis(f"risk of {learner.title} / joint", log=True)
         return grid_chart(self.over, by, ratios, axis, self._grid_chart)
+
+
+def _full_columns(curve: _Curve) -> dict[str, list[Cell]]:
+    """All that is known of a curve, under its JSON names."""
+    key, methods = curve.key, curve.methods
+    columns: dict[str, list[Cell]] = {
+        f"{key}.{source}.{part}": list(curve.parts(source, part)) for source in _SUFFIXES for part in PARTS
+    }
+    for knob in methods[0].best or ():
+        columns[f"{key}.best.{knob}"] = _best(methods, knob)
+    columns[f"{key}.approximation.tolerance"] = list(map(tolerance_of, methods))
+    return columns | _simulated_columns(curve, f"{key}.simulated.risk", f"{key}.simulated.stderr")
+
+
+def _best(methods: Sequence[Method], knob: str) -> list[Cell]:
+    return [Short((method.best or {})[knob], digits=4) for method in methods]
+
+
+def _simulated_columns(curve: _Curve, mean_heading: str, error_heading: str) -> dict[str, list[Cell]]:
+    runs = curve.simulations
+    return {
+        mean_heading: [run.risk for run in runs],
+        error_heading: [Short(run.stderr, digits=2) for run in runs],
+    }
 
 
 def grid_chart(
@@ -259,23 +293,26 @@ def _require_values(values: Sequence[Any]) -> None:
 
 
 def swept_axis(name: str, ascending: Sequence[Any]) -> ChartAxis:
+    """The chart's axis for a setting: logarithmic for n, and for a wide range of any other positive scale."""
     low, high = ascending[0], ascending[-1]
-    log = name not in ("alpha", "decay", "average") and low > 0 and (name == "n" or high >= 50 * low)
+    is_scale = name not in ("alpha", "decay", "average")
+    log = is_scale and low > 0 and (name == "n" or high >= _WIDE_RANGE * low)
     return ChartAxis(AXES.get(name, name), log, whole=isinstance(high, int))
 
 
-def _traces(curve: _Series, over: str) -> Iterator[Trace]:
-    rows = sorted(curve.rows, key=lambda row: row.value)
-    places: list[Any] = [row.value for row in rows]
+def _traces(curve: _Curve, over: str) -> Iterator[Trace]:
+    """The lines that draw a curve, one for each source."""
+    curve = curve._replace(rows=sorted(curve.rows, key=lambda row: row.value))
+    xs: list[Any] = [row.value for row in curve.rows]
     if over == "memory" and curve.method == REPLAY.name:  # it stores M samples of each earlier task
-        places = [row.methods[REPLAY.name].memory for row in rows]
+        xs = [method.memory for method in curve.methods]
     for source, stroke in _STROKES.items():
-        risks = [getattr(row.methods[curve.method], source) for row in rows]
-        yield Trace(curve.title, places, [risk.risk if risk else None for risk in risks], source, stroke)
-    if runs := [row.simulated[curve.method] for row in rows if row.simulated]:
+        yield Trace(curve.title, xs, curve.parts(source, "risk"), source, stroke)
+    if runs := curve.simulations:
         means, errors = [run.risk for run in runs], [run.stderr for run in runs]
-        yield Trace(curve.title, places, means, "simulated", "dotted", errors)
+        yield Trace(curve.title, xs, means, "simulated", "dotted", errors)
 
 
 def _memory(memory: int | Number | None) -> Cell:
-    return memory if isinstance(memory, int | None) else Short(memory, 6)
+    """A memory as a cell. It is a fraction where it is a mean, as under an empirical Σ."""
+    return memory if isinstance(memory, int | None) else Short(memory, TABLE_DIGITS)

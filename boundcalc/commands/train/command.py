@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boundcalc import limits
-from boundcalc.commands.sweep.ranges import range_values
+from boundcalc.commands.sweep.axes import range_values
 from boundcalc.commands.train.images import ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.commands.train.result import (
     BATCH,
