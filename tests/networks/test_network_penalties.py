@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 from boundcalc.commands.train import experiment  # noqa: E402
 from boundcalc.commands.train.experiment import (  # noqa: E402
     Curvature,
-    Network,  # noqa: E402
+    Network,
     penalty_gradient,
 )
 
