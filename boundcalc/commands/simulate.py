@@ -1,4 +1,9 @@
-"""Run the learners on sampled data, and set the mean risk beside the exact one."""
+"""`simulate`: run the learners on sampled data, and set each mean risk beside what the formulas give.
+
+This is the check on the formulas, and the only answer where there is none. A *run* draws every task's samples
+and fits each learner to them (boundcalc/simulation). This module chooses the number of runs, asks for the
+formulas' risks, and makes the table. An `Instance` is the problem with all its options worked out.
+"""
 
 import math
 from collections.abc import Mapping
@@ -36,18 +41,22 @@ if TYPE_CHECKING:
 
 __all__ = ["SimulationResult", "simulate"]
 
-_FEW_RUNS, _MANY_RUNS, _DEFAULT_DRAWS = 20, 2000, 2 * 10**7
+_FEW_RUNS = 20  # the default where runs are slow; fewer would give a poor standard error
+_MANY_RUNS = 2000  # the default where they are quick; the standard error is then 2% of one run's spread
+_DEFAULT_DRAWS = 2 * 10**7  # between the two, runs × coordinates is held to this, which bounds the time
 
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedMethod:
+    """One learner's row."""
+
     simulated: Simulated
     exact: Risk | None = None
     approximation: Risk | None = None
     z: float | None = None
     """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
     best: Mapping[str, Number] | None = None
-    """The value that it was given of each knob that is `best`."""
+    """The value that was found for each of its options that was given as `best`, such as --ridge."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +73,7 @@ class SimulationResult(Result):
 
     problem: ProblemSummary
     floor: Number = 0.0
+    """The least risk of any one model, which the risks leave out. It is 0 if the tasks share w*."""
     runs: int
     seed: int
     inputs: str
@@ -136,11 +146,7 @@ def simulate(
             f"a simulation is as accurate as its standard error; raise {mention('--runs')} instead",
             option="--digits",
         )
-    instance = resolve(parsed(as_sampled(problem, resample)))
-    if (instance.searched or isinstance(instance.reg, BestScalar)) and instance.parsed.design == "onehot":
-        found_once = tuned_model(instance).instance
-        reg = found_once.reg if isinstance(instance.reg, BestScalar) else instance.reg
-        instance = replace(instance, reg=reg, tuned=found_once.tuned)
+    instance = _with_best_values(resolve(parsed(as_sampled(problem, resample))))
     sampled = _sampled_coordinates(instance)
     sampling = Sampling.of(_default_runs(instance, sampled) if runs is None else runs, seed, jobs)
     theory = partial_risk(instance)
@@ -157,6 +163,15 @@ def simulate(
     )
 
 
+def _with_best_values(instance: Instance) -> Instance:
+    """Find what was given as `best` once, so that the simulation and the formulas need not both search."""
+    best_gamma = isinstance(instance.reg, BestScalar)
+    if instance.parsed.design != "onehot" or not (instance.searched or best_gamma):
+        return instance
+    found = tuned_model(instance).instance
+    return replace(instance, reg=found.reg if best_gamma else instance.reg, tuned=found.tuned)
+
+
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
     z = z_score(simulated, known.exact)
     return SimulatedMethod(
@@ -165,6 +180,7 @@ def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
 
 
 def _sampled_coordinates(instance: Instance) -> int:
+    """d, or if that is infinite, as many first coordinates as carry nearly all of the risk."""
     if instance.parsed.design != "onehot":
         return finite_dimension(instance)
     if instance.d < math.inf:

@@ -10,18 +10,16 @@ What the results on real labels share: how the problem was understood, and a lea
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, islice, pairwise
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boundcalc.errors import ON_COMMAND_LINE, mention
+from boundcalc.errors import mention
 from boundcalc.heads.memories import (
     Batch,
     Centring,
@@ -38,10 +36,9 @@ from boundcalc.io.output.report import Cell, Short
 from boundcalc.model.labelled import Labelled
 from boundcalc.model.targets import Samples
 from boundcalc.numerics.doubles import Doubles
-from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.experiment import generator
-from boundcalc.simulation.runs import Sampling, require_memory
+from boundcalc.simulation.runs import Sampling, in_threads, require_memory
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision
@@ -197,31 +194,22 @@ class Experiment:
     def measure(self, candidates: Iterable[Candidate], runs: int, progress: Progress | None = None) -> None:
         """Give each candidate those of the first `runs` runs that it lacks."""
         done = {self._simplest(candidate): self.runs(candidate) for candidate in candidates}
-        indices, stopped = range(min(done.values()), runs), Event()
+        indices = range(min(done.values()), runs)
 
-        def run(index: int) -> dict[Candidate, Doubles]:
+        def run(index: int, stop_if_cancelled: Callable[[], None]) -> dict[Candidate, Doubles]:
             draw, found = _Draw(self, index), dict[Candidate, Doubles]()
-            fits = draw.fits([x for x in done if done[x] <= index])
+            fits = draw.fits([candidate for candidate in done if done[candidate] <= index])
             while part := dict(islice(fits, max(1, _COLUMNS_AT_ONCE // self.problem.outputs))):
-                if stopped.is_set():
-                    raise CancelledError
+                stop_if_cancelled()
                 found.update(zip(part, draw.scores(list(part.values())), strict=True))
             return found
 
-        jobs = self.sampling.jobs
-        # A thread does not inherit the context, in which messages learn how to name an option.
-        pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
-        with single_threaded_algebra():
-            try:
-                for start in indices[::jobs]:
-                    if progress:
-                        progress(start, runs)
-                    for found in pool.map(run, range(start, min(start + jobs, runs))):
-                        for candidate, scores in found.items():
-                            self._scores.setdefault(candidate, []).append(scores)
-            finally:  # one factorisation can take a minute, so Ctrl-C does not wait for it
-                stopped.set()
-                pool.shutdown(wait=False, cancel_futures=True)
+        with in_threads(run, indices, self.sampling.jobs) as results:
+            for index in indices:
+                if progress:
+                    progress(index, runs)
+                for candidate, scores in next(results).items():
+                    self._scores.setdefault(candidate, []).append(scores)
 
     @cached_property
     def population(self) -> Population:

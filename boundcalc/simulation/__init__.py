@@ -1,1 +1,1 @@
-"""The learning methods, run on sampled data."""
+"""The learners, run on sampled data. runs.py is the way in, and scan.py serves `plan`."""

@@ -3,13 +3,16 @@
 A mean misleads when rare samples carry the risk and the runs miss them. The signs of that are a mean far from
 the exact risk, a large standard error, a fit with about as many equations as unknowns, and a column of real
 features that is seldom nonzero. Each gets a sentence for the report.
+
+An `Instance` is a problem with all its options worked out, and a `Simulated` is one learner's mean risk over
+the runs, with its standard error.
 """
 
 import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from itertools import cycle
-from operator import or_
+from itertools import cycle, product
+from operator import lt, or_
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, LEARNERS
 from boundcalc.model.sigma import Ranked
 from boundcalc.numerics.selections import support
+from boundcalc.numerics.vectors import Size
 from boundcalc.results.methods import Method, Methods, Risk, Simulated
 from boundcalc.simulation.experiment import rounded, rounding_floor
 from boundcalc.simulation.onehot import TOLERATED
@@ -27,7 +31,9 @@ _SURPRISING = 4  # standard errors between a simulated mean and the exact risk t
 UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution
 _HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
 _ROUNDING = 1e-12  # a standard error below this share of its mean is rounding
-_NEGLIGIBLE, _SEEN_ENOUGH = 1e-6, 10  # the chance of an event in one run, and its count in all
+_SAME = 1e-9  # if all the runs agree, they should meet the exact risk within this share of it
+_NEGLIGIBLE_CHANCE = 1e-6  # an event that is rarer in one run draws no caution
+_SEEN_ENOUGH = 10  # nor does one that the runs should see this often, since their mean then includes it
 
 
 def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
@@ -71,7 +77,7 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
     """Whether the mean is far from the exact risk. If all runs agree, any gap well above rounding is far."""
     if (z := z_score(simulated, exact)) is not None:
         return abs(z) > _SURPRISING
-    return exact is not None and abs(simulated.risk - exact.risk) > 1000 * _ROUNDING * exact.risk
+    return exact is not None and abs(simulated.risk - exact.risk) > _SAME * exact.risk
 
 
 def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
@@ -87,7 +93,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
     for matrix, n in zip(cycle(matrices.given), instance.samples):
         zeros = (matrix.values == 0).mean(axis=0)
         chance += np.sum(zeros[zeros < 1] ** float(n))
-    if _NEGLIGIBLE < chance < _SEEN_ENOUGH / runs:
+    if _NEGLIGIBLE_CHANCE < chance < _SEEN_ENOUGH / runs:
         yield (
             f"In up to 1 of {math.ceil(1 / chance):,} runs, a column is 0 in all of a task's sample. These "
             f"runs are too few to weigh that, so a true risk may be far larger; raise {mention('--runs')}."
@@ -98,32 +104,39 @@ def nearly_square(instance: Instance) -> Iterator[str]:
     """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up.
 
     The error grows with an inverse Wishart matrix, which has no mean if the two counts differ by at most 1,
-    and no variance if by at most 3. Each task's own fit is checked. Where a task has fewer samples than
-    dimensions, so is its fit with a memory, whose stored samples or directions count as further equations.
-    Joint learning is checked if every task has so few.
+    and no variance if by at most 3.
     """
     if instance.parsed.resample or instance.knobs.ridge is not None:  # a ridge bounds every error
         return
-    samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
-    supports = [support(task.spectrum) for task in instance.tasks]
-    ranks = [seen.size for seen in supports]
-    if matrices:
-        ranks = [min(rank, instance.d) for rank in matrices.ranks] * instance.rounds
-    together = reduce(or_, supports).size
-    own = list(zip(samples, ranks, strict=True))
-    fits = [(f"task {task}", *own[task - 1]) for task in range(1, len(own) // instance.rounds + 1)]
-    if all(n < rank for n, rank in own):
-        fits.append(("joint learning", sum(samples), together))
-    sizes = {GRCL.name: reg.size if isinstance(reg, Ranked) else 0, **instance.memories}
-    for learner, size in ((LEARNERS[name], size) for name, size in sizes.items()):
-        for task, (n, rank) in enumerate(own[1:], 1):
-            # Samples are stored for each earlier task. Directions count once, up to the samples seen so far.
-            held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))
-            if 0 < size < max(ranks[:task]) and n < rank:
-                fits.append((learner.title, n + held, together))
-    for name, equations, unknowns in dict.fromkeys(fits):
+    for name, equations, unknowns in dict.fromkeys(_shapes_of_fits(instance)):
         if (gap := abs(equations - unknowns)) <= _HEAVY_TAILED:
             yield (
                 f"The fit of {name} is nearly square ({equations} × {unknowns}). Its error then has no "
                 f"finite {'mean' if gap <= 1 else 'variance'}, and figures that rest on it may never settle."
             )
+
+
+def _shapes_of_fits(instance: Instance) -> Iterator[tuple[str, Size, Size]]:
+    """The name, the equations and the unknowns of each fit that could be nearly square.
+
+    Those are each task's own fit; joint learning, if every task has fewer samples than dimensions; and such a
+    task's fit with a memory, whose stored samples or directions count as further equations.
+    """
+    samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
+    supports = [
+        support(task.spectrum) for task in instance.tasks
+    ]  # the coordinates with an eigenvalue above 0
+    ranks, together = [seen.size for seen in supports], reduce(or_, supports).size
+    if matrices:
+        ranks = [min(rank, instance.d) for rank in matrices.ranks] * instance.rounds
+    for task in range(len(samples) // instance.rounds):
+        yield f"task {task + 1}", samples[task], ranks[task]
+    if all(map(lt, samples, ranks)):
+        yield "joint learning", sum(samples), together
+    sizes = {GRCL.name: reg.size if isinstance(reg, Ranked) else 0, **instance.memories}
+    for (name, size), task in product(sizes.items(), range(1, len(samples))):
+        learner = LEARNERS[name]
+        # Samples are stored for each earlier task. Directions count once, up to the samples seen so far.
+        held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))
+        if 0 < size < max(ranks[:task]) and samples[task] < ranks[task]:
+            yield learner.title, samples[task] + held, together

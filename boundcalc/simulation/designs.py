@@ -1,10 +1,13 @@
-"""How dense inputs are drawn, and the tasks of a dense problem in doubles.
-
-An input is drawn *white*, as z with E zzᵀ = I, and is then *coloured* to x = Fᵀz, whose covariance is FᵀF. A
-sample X is kept as a factor R with RᵀR = XᵀX, so that a large n costs nothing. A label is kept as y − xᵀw̄,
-where w̄ is the best single model. The labels of a factor are turned with it: Rᵀ·labels = Xᵀ(y − Xw̄).
+"""The distributions from which a simulation draws dense inputs: Gaussian ones, or the rows of real features.
 
 A `Design` draws one task's samples and measures the risk on that task. A `Population` has all the designs.
+
+An input is drawn *white*, as z with E zzᵀ = I, and is then *coloured* to x = Fᵀz, whose covariance is FᵀF.
+Everything is measured from w̄, the single model with the least risk on all the tasks, which is w* if they
+share it. So a label is y − xᵀw̄. No noise is added here.
+
+Least squares depends on a sample X with labels y only through XᵀX and Xᵀy. So a sample is kept as at most d
+rows R with labels b, where RᵀR = XᵀX and Rᵀb = Xᵀy. This is its *factor*, and a large n costs nothing.
 """
 
 import math
@@ -15,39 +18,22 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import structural_rank
 
 from boundcalc.errors import AccuracyError, mention
 from boundcalc.gaussian.matrices import Eigen, best_fit
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import PlainKnobs
-from boundcalc.model.matrices import fitted_to
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.selections import support
 from boundcalc.simulation.experiment import TINY, Rounded, rounded, rounding_floor
+from boundcalc.simulation.least_squares import DEPENDENT, Rows, generic_rank, numerical_rank
 from boundcalc.simulation.onehot import draw_counts
 
 Random = np.random.Generator
 
-DEPENDENT = 1e-10
-"""A singular value below this, among rows of length about 1, is rounding."""
 _INDEPENDENT = 1e-6  # a triangle whose inverse condition number is above this has full rank
-_ABOVE_ROUNDING = 1e-10  # an eigenvalue of a Gram matrix above this share of its trace is no rounding
-
-
-class Rows(NamedTuple):
-    inputs: Doubles
-    labels: Doubles
-
-    @classmethod
-    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
-        """The parts, one below the other. Labels that lack the later columns are 0 there."""
-        if len(parts) == 1:
-            return parts[0]
-        width = max(part.labels.shape[1] for part in parts)
-        labels = [fitted_to(part.labels, width) for part in parts]
-        return cls(np.vstack([part.inputs for part in parts]), np.vstack(labels))
+_LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
+_ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
 
 
 class DenseSample(NamedTuple):
@@ -70,32 +56,34 @@ def bartlett(random: Random, n: int, size: int) -> Doubles:
     return factor
 
 
-def reduced(white: Rows, n: int) -> Rows:
-    """Independent rows in a triangle, with the same least squares problem as these n samples of z."""
-    size = white.inputs.shape[1]
+def factorised(white: Doubles, n: int, labels: Doubles | None = None) -> Rows:
+    """The factor of the rows `white`, which stand for n samples of z. It is a triangle of independent rows.
 
-    def triangle(inputs: Doubles, labels: Doubles) -> Rows:
-        both = np.asarray(np.linalg.qr(np.hstack([inputs, labels]), mode="r"))[:size]
-        return Rows(both[:, :size], both[:, size:])
-
-    inputs, labels = found = triangle(*white)
-    floor = DEPENDENT * np.sqrt(float(n))
-    if (
-        abs(inputs[0, 0]) > floor / _INDEPENDENT
-        and lapack.dgecon(inputs[:, : len(inputs)], 1)[0] > _INDEPENDENT
-    ):
-        return found
-    left, sizes, directions = np.linalg.svd(inputs, full_matrices=False)
+    With white = QR, its inputs are R and its labels are Qᵀ·labels, or Qᵀ itself if no labels are given.
+    """
+    size, floor = white.shape[1], DEPENDENT * math.sqrt(n)
+    if labels is None:
+        q, triangle = np.linalg.qr(white)
+        labels = q.T
+    else:
+        triangle, labels = np.hsplit(np.linalg.qr(np.hstack([white, labels]), mode="r")[:size], [size])
+    if not len(triangle):
+        return Rows(triangle, labels)
+    is_sizeable = abs(triangle[0, 0]) > floor / _INDEPENDENT
+    if is_sizeable and lapack.dgecon(triangle[:, : len(triangle)], 1)[0] > _INDEPENDENT:
+        return Rows(triangle, labels)
+    left, sizes, directions = np.linalg.svd(triangle, full_matrices=False)
     kept = sizes > floor
-    return triangle(sizes[kept, None] * directions[kept], left.T[kept] @ labels)
+    q, triangle = np.linalg.qr(sizes[kept, None] * directions[kept])
+    return Rows(triangle, (left[:, kept] @ q).T @ labels)
 
 
 class Design(ABC):
     """One task's inputs. z is standard normal, unless a subclass draws it otherwise."""
 
     def __init__(self, offset: Doubles) -> None:
+        """`offset` is the column F(w* − w̄), for this task's w*. So the label of z is zᵀ·offset."""
         self.offset, self.size = offset, len(offset)
-        """A label is zᵀ·offset, before any noise."""
 
     @abstractmethod
     def coloured(self, white: Doubles) -> Doubles:
@@ -110,11 +98,6 @@ class Design(ABC):
         images = self.images(errors)
         return np.asarray(np.einsum("ij,ij->j", images, images))
 
-    @property
-    def misfit(self) -> float:
-        """The mean square of a label, before any noise."""
-        return float(np.square(self.offset).sum())
-
     def one_by_one(self, random: Random, n: int) -> Rows:
         """n samples of z, in the order of their drawing."""
         white = random.standard_normal((n, self.size))
@@ -125,7 +108,11 @@ class Design(ABC):
         factor = bartlett(random, n, self.size)
 
         def sketch(random: Random, buckets: int) -> Doubles:
-            # X = QR with Q uniform, and the rows of a CountSketch are orthogonal: only their lengths matter.
+            """The sample is QR, with a uniformly random Q.
+
+            The rows of a CountSketch are orthogonal. So in distribution they pick the first rows of Q, each
+            times the root of the count of its bucket, and only those rows of Q are drawn.
+            """
             counts = draw_counts(random, n, np.full(buckets, 1 / buckets), runs=1, exclusive=True)[0]
             used = np.flatnonzero(counts)
             normal = random.standard_normal((len(used), len(factor)))
@@ -177,58 +164,34 @@ class Resampled(Correlated):
         super().__init__(root, offset)
         # A row of zeros comes out of the whitening as rounding, which must not count as a direction.
         whitened = whitened * (np.linalg.norm(whitened, axis=1, keepdims=True) > DEPENDENT)
-        self.pool = Rows(whitened, whitened @ offset)
+        self.rows = Rows(whitened, whitened @ offset)
 
     def one_by_one(self, random: Random, n: int) -> Rows:
-        drawn = random.integers(len(self.pool.inputs), size=n)
-        return Rows(self.pool.inputs[drawn], self.pool.labels[drawn])
+        drawn = random.integers(len(self.rows.inputs), size=n)
+        return Rows(self.rows.inputs[drawn], self.rows.labels[drawn])
 
     def draw(self, random: Random, n: int) -> DenseSample:
-        rows = len(self.pool.inputs)
+        """A row that is drawn c times enters once, times √c."""
+        rows = len(self.rows.inputs)
         counts = draw_counts(random, n, np.full(rows, 1 / rows), runs=1, exclusive=True)[0]
         drawn = np.flatnonzero(counts)
         weights = np.sqrt(counts[drawn, None])
 
         def sketch(random: Random, buckets: int) -> Doubles:
+            """Each copy of a row goes into one of the buckets, with one of the two signs."""
             chances = np.full(2 * buckets, 1 / (2 * buckets))
             signed = np.array(
                 [draw_counts(random, int(c), chances, runs=1, exclusive=True)[0] for c in counts[drawn]]
             )
-            return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ self.pool.inputs[drawn])
+            return np.asarray((signed[:, :buckets] - signed[:, buckets:]).T @ self.rows.inputs[drawn])
 
-        weighted = Rows(weights * self.pool.inputs[drawn], weights * self.pool.labels[drawn])
-        return DenseSample(reduced(weighted, n), sketch)
-
-
-def generic_rank(matrix: Doubles) -> int:
-    """The rank of a matrix whose nonzero entries are in general position, however small they are."""
-    return int(structural_rank(csr_array(matrix != 0)))
-
-
-def numerical_rank(matrix: Doubles) -> int:
-    """The rank of a matrix whose rows are scaled to length 1, without the singular values of rounding."""
-    rows = unit_rows(matrix)
-    gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
-    try:  # This shows a full rank at a fifth of the cost of the singular values.
-        np.linalg.cholesky(gram - _ABOVE_ROUNDING * len(rows) * np.eye(len(gram)))
-    except np.linalg.LinAlgError:
-        return int(np.linalg.matrix_rank(rows, tol=DEPENDENT))
-    return len(gram)
-
-
-def unit_rows(matrix: Doubles) -> Doubles:
-    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return np.asarray(matrix / np.where(lengths > 0, lengths, 1))
-
-
-# The tasks of a dense problem in doubles: where their samples come from, and what a risk is measured on.
-
-
-_LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
-_ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
+        factor = factorised(weights * self.rows.inputs[drawn], n, weights * self.rows.labels[drawn])
+        return DenseSample(factor, sketch)
 
 
 class Population:
+    """The tasks of a dense problem in doubles: how they are sampled, and what a risk is measured on."""
+
     designs: Sequence[Design]
     w: Doubles
     """The best single model w̄, as a column."""
@@ -242,28 +205,27 @@ class Population:
 
     def __init__(self, instance: Instance) -> None:
         self.size, self.samples = int(instance.d), instance.samples
-        parsed, problem = instance.parsed, rounded(instance, self.size)
+        problem, matrices = rounded(instance, self.size), instance.parsed.matrices
         self.counted = len(instance.tasks) // instance.rounds
         """How many of the first tasks count in the risk. The others are the same tasks, come round again."""
         self.noises = problem.noises
         """The σ² that is added to each task's labels."""
-        self.spectra, matrices = problem.spectra, parsed.matrices
+        self.spectra, self.rank = problem.spectra, numerical_rank
         self._roots: Sequence[Doubles] = ()
+        """Each task's F, unless the covariances are diagonal."""
         if matrices is None or matrices.roots is None:
             self.spectra = np.array(list(_resolved(instance, problem)))
             self.designs, self.w = list(map(Diagonal, self.spectra, problem.offsets)), problem.w[:, None]
-            self.rank = (lambda matrix: min(matrix.shape)) if np.all(self.spectra) else generic_rank
-            if instance.reg.factor is not None and not np.all(self.spectra):
-                self.rank = numerical_rank
+            if np.all(self.spectra):
+                self.rank = lambda matrix: min(matrix.shape)
+            elif instance.reg.factor is None:
+                self.rank = generic_rank
             return
         roots = matrices.roots_in(self.size)
         self.w, offsets = best_fit(instance, roots)
-        self.rank = numerical_rank
-        designs = (
-            map(Resampled, roots, offsets, matrices.whitened)
-            if parsed.resample
-            else map(Correlated, roots, offsets)
-        )
+        designs = map(Correlated, roots, offsets)
+        if instance.parsed.resample:
+            designs = map(Resampled, roots, offsets, matrices.whitened)
         self._roots, self.designs = roots * instance.rounds, list(designs) * instance.rounds
 
     @cached_property
@@ -273,7 +235,8 @@ class Population:
         Otherwise 0: a risk that comes from noise keeps its digits however small a large n makes it.
         """
         floor = _ROUNDING_MARGIN * rounding_floor(self.spectra, self.w)
-        return 0.0 if any(self.noises) or sum(x.misfit for x in self.designs) > floor else floor
+        risk_of_best = sum(np.square(design.offset).sum() for design in self.designs)
+        return 0.0 if any(self.noises) or risk_of_best > floor else floor
 
     def all_tasks(self) -> Design:
         """A design whose `risks` are the sums over the tasks."""
@@ -282,20 +245,21 @@ class Population:
         root = np.asarray(np.linalg.qr(np.vstack(self._roots[: self.counted]), mode="r"))
         return Correlated(root, root[:, :0])
 
-    def anchors(self, count: int, knobs: PlainKnobs) -> list[Doubles]:
+    def top_factors(self, count: int, knobs: PlainKnobs) -> list[Doubles]:
         """For each task after the first, S with SᵀS = nΣ, where Σ is the top of the true covariances.
 
-        That is the `count` largest eigenvalues of their decayed sum before the task, times the strength.
+        Σ has the `count` largest eigenvalues of their sum before the task. The earlier tasks in that sum are
+        weighted as --decay says, and Σ is multiplied by --strength. `knobs` has both.
         """
-        anchors = []
+        factors = []
         for task, n in enumerate(self.samples[1:], 1):
             weights = knobs.fading(task)
             if self._roots:
                 top = Eigen.of_sum(self._roots, weights).top(count)
             else:
                 top = Eigen.of_diagonal((np.c_[weights] * self.spectra[:task]).sum(axis=0), count)
-            anchors.append(math.sqrt(n * knobs.strength) * top.factor)
-        return anchors
+            factors.append(math.sqrt(n * knobs.strength) * top.factor)
+        return factors
 
 
 def _resolved(instance: Instance, problem: Rounded) -> Iterator[Doubles]:

@@ -1,7 +1,11 @@
-"""A problem rounded to doubles, which is all that a simulation sees.
+"""What every experiment is made of, whether its inputs are one-hot (onehot.py) or dense (dense.py).
 
-Errors are measured from the best single model w̄. At each coordinate that is the mean of the tasks' w*,
-weighted by their eigenvalues. A problem that doubles cannot hold is refused.
+An *experiment* draws data sets for one sequence of tasks, and fits several learners to each. It needs the
+tasks in doubles (`rounded`), the learners without repeats (`distinct_runners`), and a random stream for each
+batch of draws (`generator`). A problem that doubles cannot hold is refused.
+
+An `Instance` is a problem with all its options worked out in exact numbers. A sweep has one for each row, and
+those that differ only in their learners share an experiment.
 """
 
 import math
@@ -21,14 +25,31 @@ from boundcalc.onehot.terms import gamma_term
 
 TINY = 1e-250
 """The least size that the simulation holds. Doubles end at 1e-308, so products of less would lose digits."""
+_ROUNDING_OF_WEIGHTS = 1e-12  # the relative error that least squares is allowed; it is not a proved bound
+
+
+class Experiment(Protocol):
+    """Draws data sets, which are called runs, `batch_size` at a time, and measures something on each."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        """What is measured on batch number `index`, such as each learner's risk. The last axis is the run."""
 
 
 class Rounded(NamedTuple):
+    """The tasks in doubles."""
+
     spectra: Doubles
     """Each task's spectrum, as tasks × coordinates. A task has a row for each time that it comes round."""
     samples: list[int]
     w: Doubles
-    """The best single model w̄, which is w* if the tasks share it."""
+    """The best single model w̄, from which errors are measured.
+
+    The risk at a coordinate is ∑ₜ μₜ(w − w*ₜ)² for the tasks' eigenvalues μₜ. It is least at the mean of the
+    w*ₜ with the weights μₜ, which is w* if the tasks share it.
+    """
     offsets: Doubles
     """Tasks × coordinates: each task's w*, less w̄."""
     noises: list[float]
@@ -38,10 +59,9 @@ class Rounded(NamedTuple):
 def rounding_floor(spectra: Doubles, w: Doubles) -> float:
     """A risk that is truly 0 may come out of least squares as anything up to this.
 
-    It is the risk of w = 0, times the square of a relative error of 10⁻¹² in the weights. That error is an
-    allowance, and is not proved.
+    It is the risk of w = 0, times the square of the relative error that is allowed in the weights.
     """
-    return 1e-24 * float(np.sum(spectra.sum(axis=0) @ w**2))
+    return _ROUNDING_OF_WEIGHTS**2 * float(np.sum(spectra.sum(axis=0) @ w**2))
 
 
 def out_of_range() -> AccuracyError:
@@ -65,61 +85,46 @@ def rounded(instance: Instance, size: int) -> Rounded:
     """The first `size` coordinates of the instance, in doubles."""
     spectra = np.array([task.spectrum.doubles(size) for task in instance.tasks])
     signals = np.array([task.w.doubles(size) for task in instance.tasks])
-    # `scale` is the rough size of a squared error: the largest σ², or without noise w*². It must fit doubles.
-    if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:
-        scale = max(map(to_float, noisy))
-    else:
-        scale = (
-            min(np.abs(signals).max(), 1) ** 2 if signals[0].any() or compare(instance.w.exact(1), 0) else 1
-        )
-    if scale < TINY or not (np.isfinite(spectra).all() and np.isfinite(signals).all()):
+    if _error_scale(instance, signals) < TINY or not np.isfinite([spectra, signals]).all():
         raise out_of_range()
     weights = spectra.sum(axis=0)
     shares = np.divide(spectra, weights, out=np.zeros_like(spectra), where=weights > 0)
     offsets = np.array([(shares * (signal - signals)).sum(axis=0) for signal in signals])
-    return Rounded(
-        spectra,
-        instance.samples,
-        signals[0] - offsets[0],
-        offsets,
-        [to_float(t.sigma2) for t in instance.tasks],
-    )
+    noises = [to_float(task.sigma2) for task in instance.tasks]
+    return Rounded(spectra, instance.samples, signals[0] - offsets[0], offsets, noises)
 
 
-def diagonal_pulls(model: Model, size: int) -> list[Doubles]:
-    """nγ at the first `size` coordinates for each later task, of a Σ that does not depend on the sample."""
-    layout, pulls = model.layout(), []
+def _error_scale(instance: Instance, signals: Doubles) -> float:
+    """The rough size of a squared error: the largest σ², or without noise the largest w*², up to 1."""
+    if noisy := [task.sigma2 for task in instance.tasks if compare(task.sigma2, 0)]:
+        return max(map(to_float, noisy))
+    if not signals[0].any() and compare(instance.w.exact(1), 0) == 0:  # w* is truly 0, and did not underflow
+        return 1
+    return float(min(np.abs(signals).max(), 1) ** 2)
+
+
+def sigma_diagonals(model: Model, size: int) -> list[Doubles]:
+    """For each task after the first, the first `size` entries nγ of a diagonal nΣ that is fixed in advance.
+
+    The one-hot `model` has the formula for γ, and the set of coordinates that are `kept`, where γ > 0.
+    """
+    layout, diagonals = model.layout(), []
     for task, kept in enumerate(model.kept, 1):
         rows, gamma = kept.first(size) - 1, np.zeros(size)
         gamma[rows] = entries(layout, [gamma_term(task)], rows + 1)[0]
         with np.errstate(over="ignore"):
             gamma[rows] = np.clip(gamma[rows] * float(model.instance.samples[task]), TINY, 1 / TINY)
-        pulls.append(gamma)
-    return pulls
-
-
-class Experiment(Protocol):
-    """One set of tasks, with any number of regularisers."""
-
-    @property
-    def batch_size(self) -> int: ...
-
-    def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
-        """For each of the `distinct_runners`, an array whose last axis is the run."""
+        diagonals.append(gamma)
+    return diagonals
 
 
 def generator(seed: int, *stream: int) -> np.random.Generator:
+    """An independent stream for each tuple of numbers, so that no result depends on the order of drawing."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=stream))
 
 
-def stored_sizes(instances: Sequence[Instance]) -> list[int]:
-    """Each number M of samples that some learner stores."""
-    storing = (x for x in distinct_runners(instances) if x.learner.fit.samples == "stored")
-    return sorted({runner.size for runner in storing})
-
-
 class Runner(NamedTuple):
-    """A learner, with the problem that gives it its memory and its knobs."""
+    """A learner, with the problem that gives it its memory and its settings."""
 
     learner: Learner
     instance: Instance
@@ -131,6 +136,7 @@ class Runner(NamedTuple):
 
     @property
     def knobs(self) -> PlainKnobs:
+        """Its --ridge, --strength, --decay and --average, in doubles."""
         return PlainKnobs.of(self.learner, self.instance)
 
     @property
@@ -144,3 +150,8 @@ def distinct_runners(instances: Sequence[Instance]) -> list[Runner]:
     """What an experiment on these instances measures, in order. They have the same tasks."""
     runners = (Runner(learner, instance) for instance in instances for learner in learners_of(instance))
     return list({runner.key: runner for runner in runners}.values())
+
+
+def stored_sizes(instances: Sequence[Instance]) -> list[int]:
+    """Each number M of samples that some learner stores."""
+    return sorted({x.size for x in distinct_runners(instances) if x.learner.fit.samples == "stored"})

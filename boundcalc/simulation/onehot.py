@@ -1,18 +1,16 @@
 """The simulation on one-hot inputs, where a data set matters only through its counts and summed labels.
 
-A fit treats each coordinate alone. With N sightings and the *pull* a = nγ, equation (3) turns the error e
-into (a·e + s)/(N + a), where s is the sum of those N labels, each less the best single value w̄. So a run
-draws only N and s, at a cost that does not grow with n, and many runs go in one array.
-Errors are measured from w̄, the mean of the tasks' w* weighted by their eigenvalues, which minimises the joint
-risk. It is w* if the tasks share it, as in the paper.
+Errors are measured from w̄, the single model with the least risk on all the tasks. It is w* if the tasks
+share it, as in the paper. A fit treats each coordinate alone. Let N samples hit the coordinate, let s be the
+sum of their labels less w̄, and let a = nγ be the *pull* of the penalty. Equation (3) then turns the error e
+into (a·e + s)/(N + a). So a run draws only N and s, at a cost that does not grow with n, and many runs go in
+one array. A `Routine` is what one learner does with them.
 
-A learner's *knobs* are its ridge, strength, decay and average. Of an infinite spectrum only the first
-coordinates are sampled, and the exact risk of the others, the *tail*, is added (tail.py).
+A learner's *knobs* are its ridge, which is added to γ; the strength, which multiplies γ; the decay, which
+fades the earlier tasks in Σ; and the average, which is the share of each step that is taken.
 
-Where to cut an infinite spectrum: the first coordinates are sampled, and the exact risk covers the rest.
-
-The one-hot risk is a sum over coordinates, so the part beyond the cut can be added exactly. The cut moves out
-until that part is negligible. If too much of the risk still lies beyond it, the problem is refused.
+Of an infinite spectrum only the first coordinates are sampled. The risk is a sum over coordinates, so that of
+the others, the `Tail`, is added from the exact formulas. A `Model` is a problem laid out for those formulas.
 """
 
 import math
@@ -39,27 +37,35 @@ from boundcalc.results.methods import Moments, Simulated
 from boundcalc.simulation.experiment import (
     TINY,
     Runner,
-    diagonal_pulls,
     distinct_runners,
     generator,
     rounded,
+    sigma_diagonals,
     stored_sizes,
 )
 
-_BATCH_ENTRIES = 1 << 16
-# NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials, and then overflow.
-_MULTINOMIAL_UP_TO = _POISSON_UP_TO = 10**9
+_BATCH_ENTRIES = 2**16  # runs × coordinates in one array: enough to hide Python's cost, and still cached
+# Beyond this many samples NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials.
+_DISCRETE_UP_TO = 10**9
+_SAMPLED = [2**power for power in range(6, 17, 2)]  # how many coordinates of an infinite spectrum to try
+_NEGLIGIBLE, TOLERATED = (
+    1e-4,
+    1e-2,
+)  # the share of a risk left unsampled: what is sought, and the most allowed
+_FAR = "far"  # the name of the set of coordinates that are not sampled
 
 
 class Sightings(NamedTuple):
     """Some samples, as arrays of runs × coordinates."""
 
     counts: Doubles
-    noise: Doubles
-    """Label less the best single value w̄, summed over the samples that hit the coordinate."""
+    labels: Doubles
+    """The label less the best single value w̄, summed over the samples that hit the coordinate."""
 
 
 class Drawn(NamedTuple):
+    """The data of a batch of runs."""
+
     tasks: Sequence[Sightings]
     stored: Mapping[int, Sequence[Sightings]]
     """For each M of replay, the first M samples of each task but the last."""
@@ -75,9 +81,9 @@ def draw_counts(random: np.random.Generator, n: int, chances: Doubles, runs: int
     `exclusive` is false where the chances sum to more than 1; each coordinate is then drawn alone.
     """
     shape = (runs, len(chances))
-    if n > _MULTINOMIAL_UP_TO:  # the Poisson and normal limits are then off by about 1e-9
+    if n > _DISCRETE_UP_TO:  # the Poisson and normal limits are then off by about 1e-9
         means = float(n) * chances
-        large = means > _POISSON_UP_TO
+        large = means > _DISCRETE_UP_TO
         counts = random.poisson(np.where(large, 0, means), shape).astype(float)
         counts[:, large] = np.rint(random.normal(means[large], np.sqrt(means[large]), (runs, large.sum())))
         return counts
@@ -91,7 +97,7 @@ def learn(errors: Doubles, data: Sightings, pull: Doubles | float = 0.0) -> Doub
     """w − w̄ after one more fit, with nγ = `pull`. A coordinate that is not seen keeps its value."""
     seen = data.counts > 0
     weight = np.where(seen, data.counts + pull, 1)
-    return np.where(seen, pull / weight, 1) * errors + data.noise / weight
+    return np.where(seen, pull / weight, 1) * errors + data.labels / weight
 
 
 def pooled(parts: Sequence[Sightings]) -> Sightings:
@@ -99,12 +105,14 @@ def pooled(parts: Sequence[Sightings]) -> Sightings:
 
 
 class Routine(NamedTuple):
-    """A learner's `Fit`, with all that it needs to run on sampled counts."""
+    """What one learner does on sampled counts."""
 
     fit: Fit
+    """Which samples it fits, and what kind of penalty it has."""
     knobs: PlainKnobs
     samples: Sequence[int]
     stored: int
+    """M, if it is replay."""
     pulls: Callable[[Drawn], Pulls]
 
     def errors(self, start: Doubles, drawn: Drawn) -> Doubles:
@@ -141,7 +149,7 @@ def _routine(runner: Runner, model: Model, size: int) -> Routine:
     elif learner.fit.penalty == "sigma" and isinstance(instance.reg, EmpiricalSigma):
         return routine(partial(empirical_pulls, instance.reg.size, instance.samples, knobs))
     elif learner.fit.penalty == "sigma":
-        pulls = diagonal_pulls(model, size)
+        pulls = sigma_diagonals(model, size)
     return routine(lambda drawn: pulls)
 
 
@@ -159,6 +167,8 @@ def tuned_model(instance: Instance) -> Model:
 
 
 class OneHotExperiment:
+    """The runs of all learners on shared draws. The instances have the same tasks."""
+
     def __init__(self, instances: Sequence[Instance]) -> None:
         runners, model_of, first = distinct_runners(instances), cache(tuned_model), instances[0]
         # Far out, a coordinate is hardly ever seen, so any learner does there nearly what OCL does.
@@ -177,14 +187,16 @@ class OneHotExperiment:
 
     @staticmethod
     def doubles_needed(instances: Sequence[Instance], jobs: int) -> int:
-        size = LONGEST_HEAD if instances[0].d == math.inf else int(instances[0].d)
+        """An estimate of the most doubles held at once. A test holds it against the measured peak."""
+        size = _SAMPLED[-1] if instances[0].d == math.inf else int(instances[0].d)
         tasks, fits = len(instances[0].tasks), len(distinct_runners(instances))
         batch = max(size, _BATCH_ENTRIES)
-        samples = 2 * tasks * (1 + len(stored_sizes(instances)))
-        each_job = batch * (samples + 8) + 3 * fits * batch // size
+        drawn_arrays = 2 * tasks * (1 + len(stored_sizes(instances)))
+        each_job = batch * (drawn_arrays + 8) + 3 * fits * batch // size
         return size * (2 * tasks + 2 + fits * (tasks - 1)) + jobs * each_job
 
     def _draw(self, random: np.random.Generator, task: int, samples: int, runs: int) -> Sightings:
+        """The noise of N labels adds up to one normal variable with the variance Nσ²."""
         counts = draw_counts(random, samples, self.problem.spectra[task], runs, self.exclusive[task])
         seen, noise = counts > 0, np.zeros_like(counts)
         deviation = math.sqrt(self.problem.noises[task])
@@ -192,6 +204,7 @@ class OneHotExperiment:
         return Sightings(counts, noise + counts * self.problem.offsets[task])
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
+        """Each learner's risk in each run. A task is drawn in parts, so that replay can store the first."""
         random, last = generator(seed, index), len(self.exclusive) - 1
         tasks: list[Sightings] = []
         stored: dict[int, list[Sightings]] = {size: [] for size in self.stored}
@@ -211,14 +224,9 @@ class OneHotExperiment:
         return list(map(Simulated, risks.tolist(), moments.stderr.tolist()))
 
 
-_CUTS = [2**power for power in range(6, 17, 2)]
-LONGEST_HEAD = _CUTS[-1]
-"""The most coordinates that are sampled."""
-_NEGLIGIBLE, TOLERATED = 1e-4, 1e-2  # the share of a risk left unsampled: the aim, and the most allowed
-_FAR = "far"
-
-
 class Tail(NamedTuple):
+    """The coordinates that are not sampled."""
+
     start: int
     """How many coordinates are sampled."""
     risks: Doubles
@@ -226,6 +234,7 @@ class Tail(NamedTuple):
 
 
 def _far(term: Term) -> Term:
+    """A term of an exact risk, which is a function of the coordinate `c`, with 0 at the sampled ones."""
     return lambda c: term(c) if c.within(_FAR) else 0
 
 
@@ -240,10 +249,10 @@ def _beyond(model: Model, learners: Sequence[Learner], start: int) -> list[tuple
 
 
 def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Model] = ()) -> Tail:
-    """How many coordinates to sample, and what the rest adds. Only joint learning and OCL set the cut.
+    """How many coordinates to sample, and what the rest adds.
 
-    The cut is the first at which both have a negligible share of their risk beyond it, or else the last. No
-    fit may have more than the share TOLERATED there.
+    They are the fewest that leave a negligible share of the risks of joint learning and of OCL, or else the
+    most that are tried. No learner may have more than the share TOLERATED of its risk beyond them.
 
     `standing_in` are the models with a learner that has no exact formula. `fits` has OCL in its place, since
     far coordinates are hardly ever seen. That is not exact, so the rest must then be negligible.
@@ -251,9 +260,9 @@ def split_tail(fits: Sequence[tuple[Learner, Model]], standing_in: Sequence[Mode
     first = fits[0][1]
     if first.instance.d < math.inf:
         return Tail(int(first.instance.d), np.zeros(len(fits)))
-    for start in _CUTS:
-        cuts = (_beyond(model, (JOINT, OCL), start) for model in dict.fromkeys([first, *standing_in]))
-        if (left := max(share for cut in cuts for _, share in cut)) <= _NEGLIGIBLE:
+    for start in _SAMPLED:
+        tails = (_beyond(model, (JOINT, OCL), start) for model in dict.fromkeys([first, *standing_in]))
+        if (left := max(share for tail in tails for _, share in tail)) <= _NEGLIGIBLE:
             break
     risks, shares = np.array([_beyond(model, (learner,), start)[0] for learner, model in fits]).T
     if shares.max() > TOLERATED or (standing_in and left > _NEGLIGIBLE):

@@ -1,28 +1,27 @@
-"""Run the learners on sampled data, for one problem or for many.
+"""Run the learners on sampled data, for one problem or for many, within the machine's threads and memory.
 
 A *run* is one draw of every task's samples. Problems with the same tasks form one *experiment*, one-hot or
 dense, so that their learners are compared on the same draws. The memory that each experiment needs is checked
-before any of them starts.
+before any of them starts. Its runs then go to the threads in batches. Each batch has its own random stream,
+and the batches are merged in order, so the result does not depend on the number of threads.
 
-Batches of runs, shared among threads, and the check that a simulation fits in memory.
-
-Each batch of runs has its own random stream, and the batches are merged in order. So the result does not
-depend on the number of threads. A *runner* is a learner with one size of memory and one set of *knobs*: its
-ridge, strength, decay and average. Runners that would do the same are measured once.
+An `Instance` is a problem with all its options worked out. `Moments` holds the mean and the spread of some
+runs, and `Simulated` is one learner's mean risk with its standard error.
 """
 
+import math
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from operator import attrgetter
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -44,11 +43,19 @@ if TYPE_CHECKING:
     from boundcalc.simulation.dense import DenseExperiment
 
 
-_FEWEST_RUNS, _MOST_RUNS = 20, 256
-_USUAL_WORK = 1e11  # operations; about five seconds on one core
+Found = TypeVar("Found")
+
+# Where nobody gives the runs, they fill about this many operations, which are some seconds on one core.
+_USUAL_WORK = 1e11
+_FEWEST_RUNS, _MOST_RUNS = 20, 256  # fewer give a poor standard error, and more make a quick problem slow
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED_BYTES = 16 * 10**9  # the memory of a system that does not tell
+_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
 
 
 class Sampling(NamedTuple):
+    """The options --runs, --seed and --jobs, which is the number of threads."""
+
     runs: int
     seed: int
     jobs: int
@@ -68,9 +75,9 @@ def as_sampled(problem: Problem, resample: bool) -> Problem:
     Unless it has a design, features give their own rows as inputs, and covariances give Gaussian ones.
     """
     matrices = parsed(problem).matrices
-    own_rows = problem.design is None and bool(matrices and matrices.whitened)
-    resample = resample or own_rows
-    if resample and not (matrices and matrices.whitened):
+    has_features = matrices is not None and matrices.kind == "features"
+    resample = resample or (has_features and problem.design is None)
+    if resample and not has_features:
         raise InputError(
             f"{mention('--resample')} draws the rows of {mention('--features')}; give those, or drop it"
         )
@@ -83,7 +90,7 @@ def as_sampled(problem: Problem, resample: bool) -> Problem:
 
 
 def default_runs(instance: Instance, points: int = 1) -> int | None:
-    """The runs that measure the risk on dense matrices at so many points, as their size allows.
+    """The runs that measure the risk on dense matrices at so many points of a sweep, as their size allows.
 
     None if the inputs are Gaussian and too many to simulate, so that the formulas must do.
     """
@@ -112,34 +119,37 @@ def simulate_each(
 ) -> list[dict[str, Simulated]]:
     """The learners on each instance. Those that have the same tasks share data and factorisations."""
     runs, seed, jobs = Sampling.of(runs, seed, jobs)
-    groups: dict[Any, list[int]] = {}
-    for place, i in enumerate(instances):
-        groups.setdefault((i.tasks, i.parsed.design), []).append(place)
-    plans = [_planned([instances[p] for p in places], min(jobs, runs)) for places in groups.values()]
+    groups: dict[Any, list[Instance]] = {}
+    for instance in instances:
+        groups.setdefault((instance.tasks, instance.parsed.design), []).append(instance)
+    kinds = [_checked_kind(group, min(jobs, runs)) for group in groups.values()]
     results: dict[int, dict[str, Simulated]] = {}
+    finished = 0
 
-    def report(width: int, so_far: Moments) -> None:
+    def report(group_size: int, so_far: Moments) -> None:
         if progress is not None:
-            progress(len(results) * runs + width * so_far.runs, len(instances) * runs)
+            progress(finished * runs + group_size * so_far.runs, len(instances) * runs)
 
-    for places, plan in zip(groups.values(), plans, strict=True):
+    for group, kind in zip(groups.values(), kinds, strict=True):
         with single_threaded_algebra():
-            experiment = plan()
-        moments = run_batches(experiment, runs, seed, jobs, partial(report, len(places)))
-        runners = distinct_runners([instances[place] for place in places])
-        estimates = dict(zip((x.key for x in runners), experiment.estimates(moments), strict=True))
-        for place in places:
-            instance = instances[place]
-            results[place] = {x.name: estimates[Runner(x, instance).key] for x in learners_of(instance)}
-    return [results[place] for place in range(len(instances))]
+            experiment = kind(group)
+        moments = run_batches(experiment, runs, seed, jobs, partial(report, len(group)))
+        keys = (runner.key for runner in distinct_runners(group))
+        estimates = dict(zip(keys, experiment.estimates(moments), strict=True))
+        for instance in group:
+            results[id(instance)] = {
+                x.name: estimates[Runner(x, instance).key] for x in learners_of(instance)
+            }
+        finished += len(group)
+    return [results[id(instance)] for instance in instances]
 
 
-def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperiment | DenseExperiment"]:
-    """A function that builds the group's experiment. What cannot run is refused now, before any arrays."""
+def _checked_kind(group: Sequence[Instance], jobs: int) -> "type[OneHotExperiment | DenseExperiment]":
+    """The class of the group's experiment. One that would not fit in memory is refused."""
     fewer_jobs = f", or use fewer {mention('--jobs')}" if jobs > 1 else ""
     if group[0].parsed.design == "onehot":
         require_memory(OneHotExperiment.doubles_needed(group, jobs), f"lower {mention('--d')}{fewer_jobs}")
-        return partial(OneHotExperiment, group)
+        return OneHotExperiment
     from boundcalc.simulation.dense import DenseExperiment
 
     fewer_rows = ", or sketch to fewer rows" if any(isinstance(x.reg, SketchedSigma) for x in group) else ""
@@ -147,57 +157,64 @@ def _planned(group: Sequence[Instance], jobs: int) -> Callable[[], "OneHotExperi
         DenseExperiment.doubles_needed(group, jobs),
         f"lower {mention('--d')} or {mention('--n')}{fewer_jobs}{fewer_rows}",
     )
-    return partial(DenseExperiment, group)
+    return DenseExperiment
 
 
 def run_batches(
     experiment: Experiment, runs: int, seed: int, jobs: int, enough: Callable[[Moments], bool | None]
 ) -> Moments:
-    """Up to `runs` runs, until `enough` says so. Each batch has its own stream; they merge in order."""
-    size, stopped = experiment.batch_size, Event()
+    """The moments of up to `runs` runs. `enough` sees them after each batch, and may end the runs."""
+    size = experiment.batch_size
 
-    def work(first: int) -> Moments:
+    def measure(index: int, stop_if_cancelled: Callable[[], None]) -> Moments:
         with np.errstate(all="ignore"):  # a result that is not finite is refused below
-            methods = []
-            for values in experiment.batch(seed, first // size, min(size, runs - first)):
-                if stopped.is_set():
-                    raise CancelledError
-                methods.append(values)
-            return Moments.of(np.array(methods))
+            measured = []
+            for values in experiment.batch(seed, index, min(size, runs - index * size)):
+                stop_if_cancelled()
+                measured.append(values)
+            return Moments.of(np.array(measured))
 
-    starts = iter(range(0, runs, size))
-    total = None
+    with in_threads(measure, range(math.ceil(runs / size)), jobs) as batches, np.errstate(all="ignore"):
+        for total in accumulate(batches, Moments.merged):
+            if enough(total):
+                break
+    if not np.isfinite([total.mean, total.spread]).all():
+        raise out_of_range()
+    return total
+
+
+@contextmanager
+def in_threads(
+    work: Callable[[int, Callable[[], None]], Found], indices: Iterable[int], jobs: int
+) -> Iterator[Iterator[Found]]:
+    """The results of `work` on each index, in order, from `jobs` threads that keep a little ahead.
+
+    `work` also gets a function to call now and then, which ends it if the block has been left.
+    """
+    stopped, interrupted = Event(), False
     # A thread does not inherit the context, in which messages learn how to name an option.
     pool = ThreadPoolExecutor(jobs, initializer=ON_COMMAND_LINE.set, initargs=(ON_COMMAND_LINE.get(),))
-    interrupted = False
+
+    def stop_if_cancelled() -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    def results() -> Iterator[Found]:
+        futures = (pool.submit(work, index, stop_if_cancelled) for index in indices)
+        waiting = deque(islice(futures, 2 * jobs))
+        while waiting:
+            yield waiting.popleft().result()
+            waiting.extend(islice(futures, 1))
+
     with single_threaded_algebra():
         try:
-            waiting: deque[Future[Moments]] = deque(pool.submit(work, s) for s in islice(starts, 2 * jobs))
-            while waiting:
-                found = waiting.popleft().result()
-                waiting.extend(pool.submit(work, start) for start in islice(starts, 1))
-                with np.errstate(all="ignore"):
-                    total = found if total is None else total.merged(found)
-                if enough(total):
-                    break
+            yield results()
         except KeyboardInterrupt:
             interrupted = True  # one factorisation can take a minute, so Ctrl-C does not wait for it
             raise
         finally:
             stopped.set()
             pool.shutdown(wait=not interrupted, cancel_futures=True)
-    assert total is not None
-    if not np.isfinite([total.mean, total.spread]).all():
-        raise out_of_range()
-    return total
-
-
-# Refuse a simulation that would not fit in memory, before it starts.
-
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_ASSUMED = 16 * 10**9  # where the system does not tell
-_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
 
 
 def memory_bytes() -> int:
@@ -212,10 +229,11 @@ def memory_bytes() -> int:
         import resource
 
         sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    return min((size for size in sizes if size > 0), default=_ASSUMED)
+    return min((size for size in sizes if size > 0), default=_ASSUMED_BYTES)
 
 
 def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
+    """Refuse a simulation that needs more doubles than fit in memory. `way_out` is the advice."""
     needed, present = 8 * doubles, memory_bytes()
     if needed > present:
         raise InputError(
@@ -226,5 +244,6 @@ def require_memory(doubles: int, way_out: str, option: str = "--d") -> None:
 
 
 def in_units(count: int) -> str:
+    """A number of bytes to three digits, such as 1.23 GB."""
     step = min((len(str(count)) - 1) // 3, len(_UNITS) - 1)
     return f"{float(f'{count / 1000**step:.3g}'):g} {_UNITS[step]}"

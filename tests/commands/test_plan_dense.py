@@ -430,3 +430,14 @@ def test_a_damaged_sigma_is_read_rightly_or_refused(tmp_path):
             np.savez(path, **{**whole, key: wrong})
             with pytest.raises(InputError, match=r"s\.npz"):
                 Problem("0.5,0.3,0.2", reg=f"matrix:{path}")
+
+
+def test_a_memory_beyond_the_rank_of_a_draw_keeps_all_of_that_draw():
+    """Six rows that are drawn with replacement often repeat one, and then have no sixth direction."""
+    features = list(np.random.default_rng(0).normal(size=(2, 40, 8)))
+    instance = resolve(parsed(as_sampled(Problem(features=features, n=6), resample=True)))
+    scan = Scan(instance, ScanSizes(topk=range(7), projection=range(7)), False, 0)
+    found = {}
+    for scan.one_by_one in (False, True):
+        found[scan.one_by_one] = [scan.risks(np.random.default_rng(seed)) for seed in range(10)]
+    np.testing.assert_allclose(found[False], found[True], rtol=1e-6)

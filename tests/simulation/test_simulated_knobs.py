@@ -9,7 +9,7 @@ from boundcalc.model.instance import resolve
 from boundcalc.model.learners import learners_of
 from boundcalc.model.problem import parsed
 from boundcalc.simulation.dense import DenseExperiment, Learners
-from boundcalc.simulation.designs import Rows, numerical_rank
+from boundcalc.simulation.least_squares import Rows, numerical_rank
 from boundcalc.simulation.scan import Scan, ScanSizes
 
 SMALL = {"spectrum": "1/2,1/3,1/6", "spectrum2": "1/10,1/5,7/10", "n": 6, "w": "1,-1/2,2"}

@@ -12,7 +12,7 @@ from boundcalc.model.sigma import EmpiricalSigma, TopK
 from boundcalc.results.methods import Moments
 from boundcalc.simulation import designs, onehot
 from boundcalc.simulation.dense import Learners, Principal, Recipe
-from boundcalc.simulation.least_squares import NestedFits
+from boundcalc.simulation.least_squares import NestedFits, Rows, generic_rank, numerical_rank, squared_norms
 
 
 def literal_step(w, x, y, penalty):
@@ -93,7 +93,7 @@ def factor_of(spectrum, random, n):
 def learners_on(w, xs, samples, rank):
     """The labels have a column for the bias, and one for each row's noise."""
     noises = np.vsplit(np.eye(sum(map(len, xs)) + 1)[1:], np.cumsum(list(map(len, xs)))[:-1])
-    return Learners(-w[:, None], list(map(designs.Rows, xs, noises)), samples, rank, None)
+    return Learners(-w[:, None], list(map(Rows, xs, noises)), samples, rank, None)
 
 
 def graded_problem(random, decades, mixed_supports):
@@ -112,7 +112,7 @@ def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
     random = np.random.default_rng(seed)
     spectra, n, data, w = graded_problem(random, decades, mixed_supports)
     d, xs = len(w), data
-    learners = learners_on(w, xs, n, designs.generic_rank)
+    learners = learners_on(w, xs, n, generic_rank)
     zero, ridge = fmpq_mat(d, d), 10.0 ** -random.uniform(-1, decades, d)
     partial = ridge * (np.arange(d) % 2)
     cases = [
@@ -121,8 +121,8 @@ def test_dense_methods_match_exact_arithmetic(seed, decades, mixed_supports):
             (learners.errors(penalty), exact_errors(w, xs, [zero, matrix]))
             for penalty, matrix in (
                 (Recipe(OCL.fit), zero),
-                (Recipe(GRCL.fit, pulls=[ridge]), rational(np.diag(ridge))),
-                (Recipe(GRCL.fit, pulls=[partial]), rational(np.diag(partial))),
+                (Recipe(GRCL.fit, diagonals=[ridge]), rational(np.diag(ridge))),
+                (Recipe(GRCL.fit, diagonals=[partial]), rational(np.diag(partial))),
                 (
                     Recipe(GRCL.fit, sampled=EmpiricalSigma),
                     rational(xs[0]).transpose() * rational(xs[0]) * fmpq(n[1], n[0]),
@@ -141,7 +141,7 @@ def test_top_k_is_the_low_rank_part_of_the_empirical_covariance(n, d):
     random = np.random.default_rng(n + d)
     xs = [random.normal(size=(size, d)) for size in (n, 2 * n, 2 * n)]
     w, k = random.normal(size=d), 3
-    learners = learners_on(w, xs, list(map(len, xs)), designs.numerical_rank)
+    learners = learners_on(w, xs, list(map(len, xs)), numerical_rank)
     errors = learners.errors(Recipe(GRCL.fit, size=k, sampled=TopK))
 
     noises = [random.normal(size=len(x)) for x in xs]
@@ -182,7 +182,7 @@ def test_nested_fits_are_the_literal_ones_at_every_size(seed):
     y, labels = random.normal(size=(n, 2)), random.normal(size=(more, 2))
     counts = np.array([0, 1, 2, 4, more - 1, more])
     before = random.normal(size=(d, len(counts), 2))
-    fits = NestedFits(designs.Rows(x, y), np.linalg.matrix_rank(x))
+    fits = NestedFits(Rows(x, y), np.linalg.matrix_rank(x))
     free = np.linalg.qr(random.normal(size=(d, d)))[0]
     found = fits.errors(before, rows, counts, labels), fits.errors(before, rows, counts)
     frozen = fits.errors(before, free, counts, frozen=True)
@@ -197,7 +197,20 @@ def test_nested_fits_are_the_literal_ones_at_every_size(seed):
     measure, shared = designs.Correlated(random.normal(size=(d, d)), np.zeros((d, 1))), before[:, :1]
     for memory in ((rows, counts, labels), (rows, counts), (free, np.arange(d + 1), None, True)):
         expected = np.square(np.tensordot(measure.root, fits.errors(shared, *memory), 1)).sum(axis=(0, 2))
-        np.testing.assert_allclose(fits.risks(measure, shared, *memory), expected, rtol=1e-8, atol=1e-15)
+        np.testing.assert_allclose(
+            fits.risks(measure.images, shared, *memory), expected, rtol=1e-8, atol=1e-15
+        )
+
+
+@pytest.mark.parametrize("rest", [1, 1e-3, 1e-9])
+def test_squared_norms_keep_their_digits_where_the_terms_cancel(rest):
+    random = np.random.default_rng(0)
+    left, right, remainder = random.normal(size=(3, 6, 6))
+    start, weights = rest * remainder - left @ right, np.tri(7, 6, -1)
+    expected = [np.square(rest * remainder - left[:, j:] @ right[j:]).sum() for j in range(7)]
+    np.testing.assert_allclose(
+        squared_norms(start, left, weights, right), expected, rtol=1e-11 + 1e-14 / rest
+    )
 
 
 def agree(first, second):
