@@ -135,6 +135,21 @@ def test_a_first_line_that_may_be_a_header_needs_the_option(read, first, rest, a
     assert values(read(content, header=False)) == (as_data + rest if rest is SPECTRUM else as_data | rest)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    ["Oak 70\nelm 25\nash 8\n", "Oak 0.7\nelm 2.5\nash 0.8\n", "Oak\t7\nelm\t25\n"],
+    ids=["out of order", "above fractions", "above tabs"],
+)
+def test_a_title_is_not_read_as_a_row_because_a_label_has_a_capital(read, rows):
+    with pytest.raises(InputError, match=r"line 1.*ambiguous"):
+        read("Table 1\n" + rows)
+    assert values(read("Table 1\n" + rows, header=True)) == values(read(rows, header=False))
+
+
+def test_a_title_that_ends_like_a_mistyped_value_above_three_columns(read):
+    assert values(read("Counts (n = 500)\n1 oak 70\n2 elm 25\n3 ash 8\n")) == COUNTS
+
+
 @pytest.mark.parametrize("header", [False, True])
 @pytest.mark.parametrize("top", ["", "variance\n"])
 def test_the_option_leaves_a_clear_first_line_alone(read, top, header):

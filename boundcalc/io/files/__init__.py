@@ -1,8 +1,8 @@
 """Numbers from files, arrays and mappings, and the join of labelled ones. docs/files.md has the grammar.
 
-`source` finds a file, and `formats` tells its format. `text` and `literals` cut text into a `table` of cells,
-which `numerals` reads as numbers. `vector` takes one `column` of values from a table, and `matrix` takes all
-of it. `join` puts the columns of one problem on the same coordinates.
+`source` finds a file, and `formats` tells its format. With `text`, it cuts text into a `table` of cells,
+which `numerals` reads as numbers. `column` takes one column of values from a table, and `matrix` takes all of
+it. `join` puts the columns of one problem on the same coordinates.
 """
 
 from boundcalc.io.files.column import Column, from_array, from_mapping, read_column

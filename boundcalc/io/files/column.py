@@ -49,7 +49,9 @@ ROUND_OFF = 1e-10
 """The share of the largest value up to which a negative or imaginary part counts as round-off."""
 SINGLE_ROUND_OFF = 1e-5
 """The same for values that may have been computed in single precision."""
-_SINGLE_DIGITS = 9
+_SINGLE_DIGITS = 9  # So many significant digits identify a single-precision number.
+_JUDGED_COLUMNS = 200  # A table with more is no spectrum, and a refusal should not wait for all of them.
+_TOTAL_TOLERANCE = 0.005  # A printed total may differ from the sum by this share, as the rows are rounded.
 
 
 def exact_sum(values: Sequence[Exact], origin: str) -> Fraction:
@@ -85,6 +87,7 @@ class Column:
     """The checked values of one file, array or mapping."""
 
     origin: str
+    """What messages call it, such as counts.csv:old."""
     doubles: NDArray[np.float64]
     """The values, correctly rounded: 0.0 or inf where the exact value is out of a double's range."""
     exact: Sequence[Fraction] | None
@@ -114,7 +117,7 @@ def read_column(spec: str, *, base: Path, layout: Layout = NO_OPTIONS, signed: b
     """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
     file = locate(spec, base, layout)
     if isinstance(content := load(file), CellTable):
-        return _from_table(content.with_header(layout.header), signed)
+        return _from_table(content.with_header(layout.header), signed=signed)
     draft = _vector(content[0], file.origin, "Choose a column of an .npy file as in FILE:1. ")
     for names in content[1:]:
         if names.size != len(draft.doubles) or names.dtype.kind not in "iuUS":
@@ -152,62 +155,75 @@ def _vector(values: NDArray[Any], origin: str, way_out: str = "") -> Draft:
     return parse_array(values.reshape(-1), origin, lambda index: f"{origin}, entry {index + 1:,}")
 
 
-def _from_table(table: CellTable, signed: bool) -> Column:
+def _from_table(table: CellTable, *, signed: bool) -> Column:
     """The values and labels of a table, from the columns that are asked for or the only ones that fit."""
-    file, columns, labels = table.file, table.columns, table.file.layout.labels
-    if table.settled:
+    file, columns = table.file, table.columns
+    if table.last_is_values:
         if file.column is not None and (not table.names or table.find(file.column) != len(columns) - 1):
             raise InputError(f"{file.name} has only one set of values. Give its name alone.")
-        return _checked(_draft(table, len(columns) - 1, columns[:-1]), signed=signed, falls=False)
-    if file.column is None and len(columns[0]) == 1 and (turned := _turned(table)):
+        return _checked(_draft(table, len(columns) - 1, columns[:-1]), signed=signed, may_ascend=True)
+    if file.column is None and len(columns[0]) == 1 and (turned := _row_as_column(table)):
         draft = _draft(turned, len(turned.columns) - 1, turned.columns[:-1])
-        return _checked(_without_total(draft, turned.columns[0], labels), signed=signed)
-    filled = table.filled()
-    value = None if file.column is None else table.find(file.column)
-    # --labels is given for all files at once, so it may not be meant for this one.
-    label = table.find(labels) if labels and len(filled) > 1 and (table.names or labels.isdecimal()) else None
-    if label == value is not None:
-        raise table.refusal(
-            f"one column is asked for as both the values and {mention('--labels')}", "Name two."
-        )
-    others = [column for column in filled if column not in (value, label)][:200]
+        return _checked(_without_total(draft, turned.columns[0], file.layout), signed=signed)
+    label = _asked_labels(table)
+    value, textual = _values_and_text(table, label)
+    draft = _draft(table, value, _labels(table, textual) if label is None else [columns[label]])
+    beside = [column for column in table.filled() if column != value][:_JUDGED_COLUMNS]
+    values, labels = draft.doubles.copy(), draft.labels
+    draft = _without_total(draft, labels or columns[(beside or [value])[0]], file.layout)
+    found = _checked(draft, signed=signed, strip_labels=True)
+    # Stacked spectra with labels repeat them, so that summing by label leaves at most about 2/3 of the rows.
+    if not labels or 3 * len(found.doubles) <= 2 * len(values):
+        _refuse_stacks(table, values, labels, beside, may_sum=label is not None)
+    if not labels and 0 in beside and table.is_whole(0) and len({*columns[0]}) == len(values):
+        return replace(found, row_ids=[cell.strip() for cell in columns[0]])
+    return found
+
+
+def _asked_labels(table: CellTable) -> int | None:
+    """The column of --labels. That is given for all files at once, so it may not be meant for this one."""
+    asked = table.file.layout.labels
+    if asked and len(table.filled()) > 1 and (table.names or asked.isdecimal()):
+        return table.find(asked)
+    return None
+
+
+def _values_and_text(table: CellTable, label: int | None) -> tuple[int, list[int]]:
+    """The column of the values, and the columns of text other than `label`."""
+    value = None if table.file.column is None else table.find(table.file.column)
+    if label is not None and label == value:
+        cause = f"one column is asked for as both the values and {mention('--labels')}"
+        raise table.refusal(cause, "Name two.")
+    others = [column for column in table.filled() if column not in (value, label)][:_JUDGED_COLUMNS]
     numeric = [column for column in others if table.is_numeric(column)]
     textual = [column for column in others if column not in numeric]
     if value is None:
         # With no column of numbers, parsing the last one says what is wrong.
         value = _value_column(table, numeric, textual, label) if numeric else textual.pop()
-    draft = _draft(table, value, _labels(table, textual) if label is None else [columns[label]])
-    beside = [column for column in filled if column != value][:200]
-    values, row_labels = draft.doubles.copy(), draft.labels
-    draft = _without_total(draft, row_labels or columns[(beside or [value])[0]], labels)
-    found = _checked(draft, signed=signed, literal=False)
-    if not row_labels or 3 * len(found.doubles) <= 2 * len(values):
-        _refuse_stacks(table, values, row_labels, beside, may_sum=label is not None)
-    if not row_labels and 0 in beside and table.is_whole(0) and len({*columns[0]}) == len(values):
-        return replace(found, row_ids=[cell.strip() for cell in columns[0]])
-    return found
+    return value, textual
 
 
 def _draft(table: CellTable, value: int, labels: Sequence[list[str]]) -> Draft:
+    """The numbers in the column `value`. The first column of `labels`, if there is one, labels them."""
     origin = table.file.origin
-    column = f", column {value + 1}" if len(table.columns) > 1 and not table.settled else ""
+    column = f", column {value + 1}" if len(table.columns) > 1 and not table.last_is_values else ""
     draft = parse(table.columns[value], origin, lambda row: table.place(row) + column, table.separator)
     return replace(draft, labels=labels[0] if labels else None, notes=table.notes + draft.notes)
 
 
-def _turned(table: CellTable) -> CellTable | None:
+def _row_as_column(table: CellTable) -> CellTable | None:
     """A table's one row of numbers as a column, labelled by any header; None if it is no such row."""
     first = 1 if table.is_called(0, INDEX_NAME) else 0
     used = range(first, max(table.filled()[-1] + 1, len(table.names or [])))
     cells = [table.columns[column][0] for column in used]
-    if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:200]):
+    if len(cells) < 2 or not all(is_number(cell) or is_missing(cell) for cell in cells[:_JUDGED_COLUMNS]):
         return None
     if len(cells) == 2 and not is_number(cells[0]):
         return None  # A label such as "nan", with its count.
     if table.separator == "," and (part := next((c for c in cells if re.fullmatch(r"0\d+", c)), None)):
         raise InputError(f"{table.place(0)}: {quoted(part)} may follow a comma in a number. {SAVE_PLAINLY}")
     columns = [[table.name(column) for column in used], cells] if table.names else [cells]
-    return replace(table, columns=columns, lines=(), settled=True)
+    return replace(table, columns=columns, lines=(), last_is_values=True)
 
 
 def _value_column(table: CellTable, numeric: list[int], textual: list[int], label: int | None) -> int:
@@ -215,34 +231,39 @@ def _value_column(table: CellTable, numeric: list[int], textual: list[int], labe
     if len(numeric) == 1:
         _refuse_row_numbers(table, numeric[0], textual)
         return numeric[0]
-    left = [c for c in numeric if not _is_index(table, c, bool(textual) or label is not None)] or numeric[1:]
-    # Without a header, 1,5 above 2,25 may also be a list with decimal commas, unless the counts fall.
-    is_bare = table.separator == "," and table.lines and not table.names and len(table.columns) == 2
-    may_be_decimals = is_bare and "".join(table.columns[0] + table.columns[1]).isdecimal()
-    if may_be_decimals and len(counts := [float(cell or 0) for cell in table.columns[left[0]]]) > 2:
-        may_be_decimals = counts != sorted(counts, reverse=True) or counts[0] == counts[-1]
+    has_labels = bool(textual) or label is not None
+    left = [column for column in numeric if not _is_index(table, column, has_labels)] or numeric[1:]
+    may_be_decimals = _may_be_decimals(table, left[0])
     if len(left) > 1 or may_be_decimals:
         choices = " or ".join(table.file.choosing(column + 1) for column in left[:3])
-        raise table.refusal(
-            "several columns hold numbers, so the values are ambiguous",
-            ("If the commas are decimal marks, write points. " if may_be_decimals else "")
-            + (
-                f"If one column is the values, name it: {choices}, with {mention('--labels')} if another "
-                "holds labels. If the numbers form one list, write one a line. "
-                f"A matrix goes to {mention('--covariances')} or {mention('--features')}."
-            ),
+        way_out = (
+            f"If one column is the values, name it: {choices}, with {mention('--labels')} if another holds "
+            "labels. If the numbers form one list, write one a line. "
+            f"A matrix goes to {mention('--covariances')} or {mention('--features')}."
         )
+        if may_be_decimals:
+            way_out = f"If the commas are decimal marks, write points. {way_out}"
+        raise table.refusal("several columns hold numbers, so the values are ambiguous", way_out)
     for column in numeric:
         if column != left[0] and not table.is_called(column, INDEX_NAME):
-            table.notes.append(f"In {table.file.name}, column {table.title(column)} only numbers the rows.")
+            table.notes.append(f"In {table.file.name}, column {table.caption(column)} only numbers the rows.")
     return left[0]
+
+
+def _may_be_decimals(table: CellTable, value: int) -> bool:
+    """Whether 1,5 above 2,25 may be a list with decimal commas, and not ranks beside falling counts."""
+    is_bare = table.separator == "," and table.lines and not table.names and len(table.columns) == 2
+    if not is_bare or not "".join(table.columns[0] + table.columns[1]).isdecimal():
+        return False
+    counts = [float(cell or 0) for cell in table.columns[value]]
+    return len(counts) < 3 or counts != sorted(counts, reverse=True) or counts[0] == counts[-1]
 
 
 def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
     """Whether a column of numbers only numbers the rows."""
     cells, is_named = table.columns[column], table.is_called(column, INDEX_NAME)
     # In a symmetric matrix, a column that counts is also the first row.
-    if table.runs(column) and cells != [other[0] for other in table.columns[column:]]:
+    if table.counting_runs(column) and cells != [other[0] for other in table.columns[column:]]:
         # A short run among other whole numbers may be counts.
         is_unlike_counts = len(cells) > 3 or any("." in "".join(other) for other in table.columns)
         stands_out = is_unlike_counts and not table.is_called(column, VALUE_NAME)
@@ -255,7 +276,7 @@ def _refuse_row_numbers(table: CellTable, value: int, textual: list[int]) -> Non
     """Refuse the only column of numbers if it numbers the rows, or if other cells wrap numbers, as in $12."""
     if table.is_called(value, VALUE_NAME):
         return
-    counts = table.runs(value)
+    counts = table.counting_runs(value)
     way_out = f"{SAVE_PLAINLY} If the text is labels, give the values the header count."
     for column in textual:
         seen, wraps = table.sample(column), table.wraps_numbers(column)
@@ -278,6 +299,7 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
         varying = [cells for cells in columns if any(cell != cells[0] for cell in cells)]
         columns = columns[:1] if is_word and not varying else varying
     if len(columns) > 1:
+        # A column with at most half as many different entries as another only groups the rows.
         most = max(len(set(cells)) for cells in columns)
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]
         # Columns that group the rows alike, such as a name and its code, give the same values.
@@ -285,16 +307,23 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
             raise table.refusal(
                 "several columns of text could be the labels", f"Name one with {mention('--labels')}."
             )
-        table.notes.append(
-            f"The labels of {table.file.name} are its column {table.title(table.columns.index(columns[0]))}."
-        )
+        chosen = table.caption(table.columns.index(columns[0]))
+        table.notes.append(f"The labels of {table.file.name} are its column {chosen}.")
     return columns
 
 
 def _refuse_stacks(
-    table: CellTable, values: NDArray[np.float64], labels: list[str] | None, beside: list[int], may_sum: bool
+    table: CellTable,
+    values: NDArray[np.float64],
+    labels: list[str] | None,
+    beside: list[int],
+    *,
+    may_sum: bool,
 ) -> None:
-    """Refuse several spectra stacked in one table: a column starts its count again, or groups the rows."""
+    """Refuse several spectra stacked in one table: a column starts its count again, or groups the rows.
+
+    `beside` are the columns other than the values. With `may_sum`, the user wants repeated labels summed.
+    """
     stacked, way_out = "as when spectra are stacked", "Save one spectrum a file."
     for cells in (table.columns[column] for column in beside):
         if len(starts := count_starts(cells)) > 1 and starts[-1] < len(cells) - 1:
@@ -309,27 +338,29 @@ def _refuse_stacks(
             raise table.refusal(f"labels such as {quoted(labels[0])} repeat, {stacked}", way_out)
     rises = np.flatnonzero(values[1:] > values[:-1]) + 1
     for cells in (table.columns[column] for column in beside):
+        # A column such as a, a, a, b, b, b names spectra, if the values rise just where it changes.
         if len({*cells[:2]}) == 1 < (groups := len({*cells})) <= len(cells) // 2:
             changes = [row for row in range(1, len(cells)) if cells[row] != cells[row - 1]]
             if len(changes) < groups and (np.array_equal(changes, rises) or (labels and cells is not labels)):
                 raise table.refusal(f"a second group of rows starts, {stacked}", way_out, changes[0])
 
 
-def _without_total(draft: Draft, names: list[str], labels_option: str | None) -> Draft:
+def _without_total(draft: Draft, names: list[str], layout: Layout) -> Draft:
     """Leave out a first or last row that is called a total, or has an empty label, and is the total."""
     for row, rest in ((len(names) - 1, slice(-1)), (0, slice(1, None))):
         if len(names) > 2 and (TOTAL_NAME.fullmatch(names[row].strip()) or (draft.labels and not names[row])):
             where = f"{draft.place(row)}: the row {quoted(names[row])}"
-            if math.isclose(sum(draft.doubles[rest].tolist()), draft.doubles[row], rel_tol=5e-3):
+            if math.isclose(sum(draft.doubles[rest].tolist()), draft.doubles[row], rel_tol=_TOTAL_TOLERANCE):
                 draft.notes.append(f"{where} is the total of the others, and is left out.")
                 return replace(
                     draft,
                     place=draft.place if row else lambda index: draft.place(index + 1),
                     doubles=draft.doubles[rest],
                     written=draft.written and draft.written[rest],
+                    imaginary=None if draft.imaginary is None else draft.imaginary[rest],
                     labels=draft.labels and draft.labels[rest],
                 )
-            if names[row] and draft.doubles[row] > draft.doubles[rest].max() and labels_option is None:
+            if names[row] and draft.doubles[row] > draft.doubles[rest].max() and layout.labels is None:
                 raise InputError(
                     f"{where} may be a total, but is not the sum of the others. Remove it if it is one; "
                     f"if it is a label, name the column of labels with {mention('--labels')}."
@@ -337,11 +368,11 @@ def _without_total(draft: Draft, names: list[str], labels_option: str | None) ->
     return draft
 
 
-def _checked(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = True) -> Column:
+def _checked(draft: Draft, *, signed: bool, strip_labels: bool = False, may_ascend: bool = False) -> Column:
     """Check a draft and make it a Column.
 
-    `signed` allows negative values, `literal` keeps the blanks around labels, and `falls` adds a note if
-    an unlabelled spectrum ascends.
+    `signed` allows negative values, and `strip_labels` removes the blanks around labels. Unless `may_ascend`,
+    an unlabelled spectrum that ascends gets a note, since eigenvalue routines return that order.
     """
     if not len(draft.doubles):
         raise InputError(f"{draft.origin} holds no numbers. Give at least one value.")
@@ -351,8 +382,8 @@ def _checked(draft: Draft, *, signed: bool, literal: bool = True, falls: bool = 
         _clear_negatives(draft)
     values = draft.doubles
     if draft.labels is not None:
-        _merge_labels(draft, draft.labels, literal)
-    elif falls and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
+        _merge_labels(draft, draft.labels, strip=strip_labels)
+    elif not may_ascend and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
         draft.notes.append(
             f"The values in {draft.origin} are in ascending order, and are kept so. They pair with w* and "
             "the other tasks by position: reverse them if the largest should come first."
@@ -421,10 +452,10 @@ def _clear_negatives(draft: Draft) -> None:
             written[index] = "0"
 
 
-def _merge_labels(draft: Draft, labels: list[str], literal: bool) -> None:
+def _merge_labels(draft: Draft, labels: list[str], *, strip: bool) -> None:
     """Normalise the labels, and sum the values of those that repeat, exactly."""
     joined = "\n".join(labels)
-    if not literal and (" " in joined or "\t" in joined):
+    if strip and (" " in joined or "\t" in joined):
         # A label that is all white space is a character that was counted.
         draft.labels = labels = [label.strip(" \t") or label for label in labels]
     if not unicodedata.is_normalized("NFC", joined):

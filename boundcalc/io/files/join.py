@@ -1,7 +1,11 @@
 """The join of one problem's files on the same coordinates: by label if they have labels, else by position.
 
 With labels, such as the words of two word counts, the coordinates are all the labels that any task has, and a
-file is 0 where it lacks one. Notes say how well the files overlap, so that a difference in spelling shows.
+file is 0 where it lacks one. So {oak: 7, elm: 2} and {elm: 5, ash: 1} become (7, 2, 0) and (0, 5, 1), on oak,
+elm and ash. Notes say how well the files overlap, so that a difference in spelling shows.
+
+A `Column` is the values of one file as doubles, with any labels, and with the exact values where the doubles
+are rounded.
 """
 
 from collections.abc import Sequence
@@ -25,6 +29,7 @@ class Alignment:
 
     tasks: tuple[Column, ...]
     others: tuple[Column, ...]
+    """The files of w* and Σ."""
     labels: Sequence[str] | None
     notes: tuple[str, ...]
 

@@ -1,10 +1,14 @@
 """Tables that are used whole, one row a sample: features, covariances and targets.
 
-Text, arrays and DataFrames all become a CellTable, so that the same rules choose their columns.
+Text, arrays and DataFrames all become a `CellTable` (headings, and columns of cells), so that the same rules
+choose their columns. Left out are those that --drop names, and those that only name the rows, such as pandas'
+index. A column that might do so is refused until --drop or --keep says what it is, since an id read as a
+feature would change the answer unseen. Targets are the labels to predict: numbers, or names of classes.
 """
 
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,7 +40,10 @@ _WIDE = 50  # Beyond so many columns, a first number is enough to tell that a co
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
+    """The numbers of a table, with what is needed to pair it with other tables and to name its columns."""
+
     origin: str
+    """What messages call it."""
     values: NDArray[Any]
     """Doubles; or, if these are targets, one column of class names."""
     table: CellTable
@@ -68,7 +75,11 @@ class Matrix:
         last = min(int(entry.as_tuple().exponent) for entry in entries)
         digits = max(len(entry.as_tuple().digits) for entry in entries)
         places = [max(last, entry.adjusted() - digits + 1) if entry else last for entry in entries]
-        return np.array([10.0 ** min(place, 300) / 2 for place in places]).reshape(len(self.used), -1).T
+        return (
+            np.array([10.0 ** min(place, sys.float_info.max_10_exp) / 2 for place in places])
+            .reshape(len(self.used), -1)
+            .T
+        )
 
     def exact(self, row: int, column: int) -> Fraction:
         if not self.written:
@@ -76,8 +87,8 @@ class Matrix:
         return as_fraction(self.written[column * len(self.values) + row])
 
     def handle(self, column: int) -> str:
-        """How an option asks for this column of the values."""
-        return _handle(self.table, self.used[column])
+        """What to write after --drop or --keep for this column of the values."""
+        return _option_value(self.table, self.used[column])
 
     def is_kept(self, column: int) -> bool:
         """Whether --keep says that this column of the values is data."""
@@ -116,7 +127,7 @@ def read_matrix(
     If `targets` is PATH:COLUMN in the same table, that column is left out.
     """
     table = _table(given, base, origin, layout, vector_is_column=False).with_header(layout.header)
-    if table.settled or table.file.column is not None:
+    if table.last_is_values or table.file.column is not None:
         raise InputError(f"{table.file.origin} is one set of values. Give a whole table, or a list of rows.")
     if all(_is_text(table, column) for column in range(len(table.columns))):
         way_out = "Write one number a cell, or save the vectors as the rows of an .npy."
@@ -124,11 +135,11 @@ def read_matrix(
     used = _data_columns(table, {*_named(table, layout.drop), *_target_column(targets, table, base)})
     for column in used:
         if _is_text(table, column):
-            drop = mention(f"--drop {_handle(table, column)}")
+            drop = mention(f"--drop {_option_value(table, column)}")
             way_out = f"Leave it out with {drop}, or write one number a cell."
             if targets is None:
                 way_out += f" To predict it from features, name it in {mention('--targets')} as FILE:COLUMN."
-            raise InputError(f"{table.place(0)}, column {table.title(column)} holds text. {way_out}")
+            raise InputError(f"{table.place(0)}, column {table.caption(column)} holds text. {way_out}")
     return replace(_numbers(table, used), index=_index(given))
 
 
@@ -179,10 +190,10 @@ def refuse_identifiers(matrix: Matrix) -> None:
         stands_out = len(values) >= _UNLIKE_CHANCE and column in distinct and len(distinct) < values.shape[1]
         may_identify = is_called_so or counts or (stands_out and (column == 0 or (steps > 0).all()))
         if may_identify and not matrix.is_kept(column):
-            handle = matrix.handle(column)
+            name = matrix.handle(column)
             raise InputError(
-                f"{matrix.origin}: column {matrix.table.title(matrix.used[column])} may identify the rows. "
-                f"Leave it out with {mention(f'--drop {handle}')}, or give {mention(f'--keep {handle}')} if "
+                f"{matrix.origin}: column {matrix.table.caption(matrix.used[column])} may identify the rows. "
+                f"Leave it out with {mention(f'--drop {name}')}, or give {mention(f'--keep {name}')} if "
                 "it is a measurement."
             )
 
@@ -198,6 +209,7 @@ def require_named_columns(matrices: Sequence[Matrix], layout: Layout) -> None:
 
 
 def _table(given: Any, base: Path, origin: str, layout: Layout, *, vector_is_column: bool) -> CellTable:
+    """The table in a file, a DataFrame or an array. Axes of length 1 beyond the second are dropped."""
     if isinstance(given, str | os.PathLike):
         if isinstance(content := load(file := locate(os.fspath(given), base, layout)), CellTable):
             return content
@@ -208,7 +220,7 @@ def _table(given: Any, base: Path, origin: str, layout: Layout, *, vector_is_col
         return CellTable(file, list(map(str, given.columns)), _ArrayColumns(arrays))
     values = as_array(given, origin)
     shape = list(values.shape)
-    while len(shape) > 2 and 1 in shape:  # Pooling leaves axes of length 1.
+    while len(shape) > 2 and 1 in shape:  # The pooling layer of a network leaves such axes.
         del shape[len(shape) - 1 - shape[::-1].index(1)]
     if vector_is_column and len(shape) == 1:
         shape.append(1)
@@ -229,18 +241,8 @@ def _with_rows(table: CellTable, rows: int) -> CellTable:
         if isinstance(columns, _ArrayColumns):
             return CellTable(file, None, _ArrayColumns(np.transpose(columns.arrays)))
         return CellTable(file, None, [[cells[0] for cells in columns]], separator=table.separator)
-    if table.lines and not table.names and 0 < (extra := height - rows) <= _LONGEST_HEAD:
-        filled = [columns[at] for at in table.filled()]
-        is_new = all(
-            not is_number(top) and cells.count(top) == 1 for cells in filled for top in cells[:extra]
-        )
-        has_gap = table.lines[extra - 1] >= table.lines[0] + extra or "" in filled[-1][: extra - 1]
-        if is_new and has_gap:  # An empty line sets a title apart from the header.
-            table = replace(table, columns=[c[extra - 1 :] for c in columns], lines=table.lines[extra - 1 :])
-        is_numbered = filled[-1][0].strip() == "0" and _is_text(table, table.filled()[-1])
-        is_header = is_new or is_numbered or table.may_have_header or file.layout.header
-        if is_header and len(table.columns[0]) == rows + 1:
-            table = replace(table, may_have_header=True).with_header(file.layout.header is not False)
+    if table.lines and not table.names and 0 < height - rows <= _LONGEST_HEAD:
+        table = _without_top(table, height - rows)
     if len(table.columns[0]) == rows:
         return table
     for line, later in pairwise(table.lines[: len(table.columns[0])]):
@@ -252,11 +254,31 @@ def _with_rows(table: CellTable, rows: int) -> CellTable:
     )
 
 
+def _without_top(table: CellTable, extra: int) -> CellTable:
+    """A table of targets that has `extra` rows too many, without them if they are a title and a header.
+
+    Class names and headings are both words. A heading is told by occurring nowhere else in its column.
+    """
+    header, filled = table.file.layout.header, [table.columns[at] for at in table.filled()]
+    are_unique = all(
+        not is_number(top) and cells.count(top) == 1 for cells in filled for top in cells[:extra]
+    )
+    has_gap = table.lines[extra - 1] >= table.lines[0] + extra or "" in filled[-1][: extra - 1]
+    if are_unique and has_gap:  # An empty line sets a title apart from the header.
+        title, extra = extra - 1, 1
+        table = replace(table, columns=[cells[title:] for cells in table.columns], lines=table.lines[title:])
+    is_numbered = filled[-1][0].strip() == "0" and _is_text(table, table.filled()[-1])  # pandas' heading
+    if extra == 1 and (are_unique or is_numbered or table.may_have_header or header):
+        return replace(table, may_have_header=True).with_header(header is not False)
+    return table
+
+
 def _named(table: CellTable, columns: Sequence[str]) -> set[int]:
     return {column for wanted in columns for column in table.matches(wanted)}
 
 
-def _handle(table: CellTable, column: int) -> str:
+def _option_value(table: CellTable, column: int) -> str:
+    """The column's heading if that is a plain word which no other has, and else its number."""
     name, names, number = table.name(column), table.names or [], str(column + 1)
     if re.fullmatch(r"[^\W\d][\w.-]*", name) and names.count(name) == 1:
         return printable(name)
@@ -305,7 +327,7 @@ def _data_columns(table: CellTable, dropped: set[int]) -> list[int]:
         if sorted(row_names) == sorted(map(table.name, used)):  # A covariance's rows order its columns.
             used.sort(key=lambda column: row_names.index(table.name(column)))
         if table.name(column):
-            table.notes.append(f"In {table.file.name}, column {table.title(column)} only names the rows.")
+            table.notes.append(f"In {table.file.name}, column {table.caption(column)} only names the rows.")
     return used
 
 
@@ -313,7 +335,7 @@ def _names_rows(table: CellTable, column: int, used: list[int]) -> bool:
     """Whether the column can only name the rows: pandas' index, ids so called, or words that all differ."""
     is_named = table.is_called(column, INDEX_NAME)
     if len(used) == 1:
-        return is_named and table.runs(column) == 1
+        return is_named and table.counting_runs(column) == 1
     if is_named and column == 0 and re.fullmatch(r"(?i)|unnamed: \d+", table.name(column)):
         return True
     if not is_named and not _is_text(table, column):
@@ -323,7 +345,7 @@ def _names_rows(table: CellTable, column: int, used: list[int]) -> bool:
         return False
     if _is_text(table, column):
         return not table.wraps_numbers(column)
-    return (table.is_called(column, ID_NAME) and table.is_whole(column)) or table.runs(column) == 1
+    return (table.is_called(column, ID_NAME) and table.is_whole(column)) or table.counting_runs(column) == 1
 
 
 def _are_truths(cells: list[str]) -> bool:

@@ -26,8 +26,10 @@ Exact = str | Fraction
 """A decimal numeral as it was written, or a number that has none."""
 
 EXACT_INTEGERS = 2**53
+"""Below this, every whole number is a double."""
 
-# Patterns are compiled on first use, since reading an array needs none of them.
+# Patterns are compiled on first use, since reading an array needs none of them. The first two are numerals
+# such as 1,234.5 and 1.234,5. Their digits may be in groups of three, or as in India (12,34,567).
 _WITH_POINT, _WITH_COMMA = (
     rf"(?a)(?P<sign>[+-]?)(?=[{point}]?\d)"
     rf"(?P<whole>[1-9]\d{{0,2}}(?P<by>[{group} '’])\d{{3}}(?:(?P=by)\d{{3}})*"
@@ -45,13 +47,15 @@ _WIDE_FORMS = "[\uff01-\uff5e\u00a0\u2009\u202f\u3000]"
 
 @dataclass
 class Draft:
-    """Finite values as a reader found them, before signs and labels are checked. It owns its arrays."""
+    """Finite values as they were read, before column.py checks signs and labels. It owns its arrays."""
 
     origin: str
+    """What messages call the file or array."""
     place: Callable[[int], str]
     """Where the value with this index stands, for a message: the file and the line or entry."""
     doubles: NDArray[np.float64]
     written: list[Exact] | None = None
+    """The exact values; None if the doubles are exact."""
     imaginary: NDArray[np.float64] | None = None
     labels: list[str] | None = None
     notes: list[str] = field(default_factory=list)
@@ -72,9 +76,8 @@ def _tidy(cell: str) -> str:
     """The cell without surrounding blanks, and with full-width signs and the minus sign in ASCII."""
     if not cell.isascii():
         # Not NFKC throughout: that would turn 10² into 102.
-        cell = re.sub(_WIDE_FORMS, lambda form: unicodedata.normalize("NFKC", form[0]), cell).replace(
-            "−", "-"
-        )
+        cell = re.sub(_WIDE_FORMS, lambda form: unicodedata.normalize("NFKC", form[0]), cell)
+        cell = cell.replace("−", "-")
     return cell.strip()
 
 
@@ -151,7 +154,7 @@ def parse(cells: list[str], origin: str, place: Callable[[int], str], separator:
     if len(draft.doubles) < len(cells):
         _parse_formatted(draft, list(map(_tidy, cells)), separator)
     elif separator != "," and (np.abs(draft.doubles) < 1000).all():
-        _check_three_places(draft, cells, separator)
+        _check_three_places(draft, cells, separator)  # `float` has read 1.250 as 1.25, but it may be 1250.
     values, written = draft.doubles, draft.written
     extremes = np.flatnonzero((values == 0) | ~np.isfinite(values)).tolist()
     for index in extremes:
@@ -197,12 +200,13 @@ def _ambiguous(cell: str, place: str) -> InputError:
 
 
 def _convention(draft: Draft, cells: list[str], separator: str) -> str:
-    """Whether the decimal mark is a point or a comma. Any cell that only one of them fits decides."""
-    first: dict[tuple[bool, ...], int] = {}
+    """The pattern for these cells, `_WITH_POINT` or `_WITH_COMMA`. A cell that fits only one decides."""
     forms = re.compile(_WITH_POINT), re.compile(_WITH_COMMA)
+    first: dict[tuple[bool, ...], int] = {}
     for index, cell in enumerate(cells):
         if "." in cell or "," in cell:
             first.setdefault((bool(forms[0].fullmatch(cell)), bool(forms[1].fullmatch(cell))), index)
+    # The first cell that fits only a decimal point, the first that fits only a comma, and the first for both.
     point, comma, either = map(first.get, [(True, False), (False, True), (True, True)])
     if point is not None and comma is not None:
         raise InputError(

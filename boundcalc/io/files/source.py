@@ -1,4 +1,8 @@
-"""From PATH[:COLUMN] to bytes, and from bytes to text."""
+"""Finding and opening a data file that an option names as PATH or PATH:COLUMN, and decoding its text.
+
+`locate` gives a `DataFile`, which every reader passes along, since it has the name for messages and the
+user's options on how to read tables. A file past the limits of size is refused before it is read.
+"""
 
 import functools
 import io
@@ -17,6 +21,7 @@ from boundcalc.errors import InputError, printable, quoted, suggestion
 
 SAVE_PLAINLY = "Save the values one a line, with nothing around them, or with numpy.save."
 NOT_DATA = "If the line is not data, start it with # and a blank."
+_SUGGESTED_FROM = 10_000  # So many files of a folder are compared with a misspelt name.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 ON_READ: ContextVar[Callable[[Path], None]] = ContextVar("on_read", default=lambda path: None)
@@ -80,7 +85,7 @@ def locate(spec: str, base: Path, layout: Layout = NO_OPTIONS) -> DataFile:
             break  # The colon is in a folder's name.
     neighbours = []
     with suppress(OSError, ValueError), os.scandir(path.parent) as entries:
-        neighbours = [entry.name for entry in islice(entries, 10_000)]
+        neighbours = [entry.name for entry in islice(entries, _SUGGESTED_FROM)]
     folder, hint = printable(str(path.parent.absolute())), suggestion(path.name, neighbours, "check the path")
     raise InputError(f"There is no file {quoted(path.name)} in {folder}; {hint}")
 

@@ -1,6 +1,6 @@
 """The table of cells that every text becomes, and what its columns are: numbers, text or row numbers.
 
-The cells stay text here. The patterns below are the usual headings of such columns, by which vector.py and
+The cells stay text here. The patterns below are the usual headings of such columns, by which column.py and
 matrix.py tell values from labels and row numbers.
 """
 
@@ -23,20 +23,24 @@ VALUE_NAME = re.compile(
     r"|spectrum|mu|lambda|gamma|w|x)s?"
 )
 TOTAL_NAME = re.compile(r"(?i)(?:grand )?(?:totals?|sum|all|overall|gesamt|summe):?")
+_SAMPLED_CELLS = 200  # To judge a column by all its cells would take longer than to read it.
 _WRAPPED = r".*[(\[{]\s*[-+]?\.?\d.*|\D*\d*\.\d+(?:e[-+]?\d+)?(?:[^\d.].*)?|[$€£~≈<>]\d.*|\d+(?:\?| \D+)"
 """A number inside something else: tensor(6), λ=0.5, $12, 90 kg."""
 
 
 @dataclass
 class CellTable:
+    """The data of a file, column by column. Columns and rows are counted from 0, and in messages from 1."""
+
     file: DataFile
     names: list[str] | None
+    """The headings, if it has a header."""
     columns: Sequence[list[str]]
     lines: Sequence[int] = ()
     """The line of each row, if they were lines of text."""
     separator: str = ","
     notes: list[str] = field(default_factory=list)
-    settled: bool = False
+    last_is_values: bool = False
     """Whether the format says that the last column is the values, and one before it their labels."""
     may_have_header: bool = False
     """Whether the first row could as well be a header, as "census 2018" or pandas' 0 could."""
@@ -58,18 +62,18 @@ class CellTable:
             return replace(
                 self, notes=[*self.notes, f"{line} holds values, so {mention('--header')} does not apply."]
             )
-        notes = (
-            self.notes
-            if self.may_have_header
-            else [*self.notes, f"{line} is left out by {mention('--header')}."]
-        )
+        notes = list(self.notes)
+        if not self.may_have_header:  # The option is given for all files, and may not be meant for this one.
+            notes.append(f"{line} is left out by {mention('--header')}.")
         rest = [cells[1:] for cells in self.columns]
         return replace(self, names=first, columns=rest, lines=self.lines[1:], notes=notes)
 
     def place(self, row: int) -> str:
+        """Where a row stands, for a message."""
         if self.lines:
             return f"{self.file.name}, line {self.lines[row]:,}"
-        return f"{self.file.name}, {'entry' if self.settled or len(self.columns) == 1 else 'row'} {row + 1:,}"
+        noun = "entry" if self.last_is_values or len(self.columns) == 1 else "row"
+        return f"{self.file.name}, {noun} {row + 1:,}"
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else ""
@@ -77,13 +81,14 @@ class CellTable:
     def is_called(self, column: int, pattern: re.Pattern[str]) -> bool:
         return bool(self.names and pattern.fullmatch(self.names[column]))
 
-    def title(self, column: int) -> str:
+    def caption(self, column: int) -> str:
+        """A column as a message shows it: its number, and its heading or else its first cell."""
         name = self.name(column)
         return f"{column + 1} " + (quoted(name) if name else f"(starting {quoted(self.columns[column][0])})")
 
     def refusal(self, cause: str, way_out: str, row: int = 0) -> InputError:
-        titles = listed(range(len(self.columns)), self.title)
-        return InputError(f"{self.place(row)}: {cause}. The columns are {titles}. {way_out}")
+        captions = listed(range(len(self.columns)), self.caption)
+        return InputError(f"{self.place(row)}: {cause}. The columns are {captions}. {way_out}")
 
     def filled(self) -> list[int]:
         """The columns that are not empty."""
@@ -110,14 +115,14 @@ class CellTable:
             raise self.refusal(f"there is no column {quoted(wanted)}", f"Give one of these; {hint}")
         return found[0]
 
-    def runs(self, column: int) -> int:
+    def counting_runs(self, column: int) -> int:
         """How many runs 0, 1, 2… or 1, 2, 3… make up the column."""
         return len(count_starts(self.columns[column]))
 
     def sample(self, column: int) -> list[str]:
-        """Up to about 200 cells, spread evenly over the column, from which its kind is judged."""
+        """Cells spread evenly over the column, from which its kind is judged."""
         cells = self.columns[column]
-        return [cell.strip() for cell in cells[:: len(cells) // 200 + 1]]
+        return [cell.strip() for cell in cells[:: len(cells) // _SAMPLED_CELLS + 1]]
 
     def is_numeric(self, column: int) -> bool:
         return mostly_numbers(self.sample(column))
