@@ -1,17 +1,24 @@
-"""Which formula each learner gets, whether the covariances are diagonal or not.
+"""Which formula gives a learner's risk on Gaussian inputs, or why none does.
 
-A task has n samples, and sees f *free* directions, on which Σ is 0. It is *held* if it also sees others.
+A task has n samples. It *sees* the directions in which its inputs vary, and f of those are *free*, which
+means that Σ is 0 on them. It is *held* if it also sees others. Σ is *frozen* under projection, which is GRCL
+with an infinite penalty. The first line that fits gives the task's `Update`, the formula for its effect on
+the error:
 
-    n ≥ f + 2, and not held or Σ frozen     least squares, exactly (`Determined`); n ≥ f will do if
-                                            the task is not held and has no noise
     n ≤ f − 2, Σ = 0 and isotropic inputs   the minimum-norm fit, exactly (`Isotropic`); n < f will do if
                                             the task has no noise
+    n ≥ f + 2, and not held or Σ frozen     least squares, exactly (`Determined`); n ≥ f will do if
+                                            the task is not held and has no noise
     n < f, or n > f and held by a penalty   a random-matrix approximation (`Approximated`)
     otherwise                               no formula
 
-An approximation is refused if its slack D, the samples that the fit has to spare, is small (risks.py).
+The margin of 2 is there because the inverse of XᵀX has no mean if |n − f| ≤ 1. An approximation is refused if
+its *slack* D, the number of samples that the fit has to spare, is small.
 
-`Geometry` makes this choice. model.py supplies what it needs for diagonal covariances, and matrices.py for
+A learner's whole formula is a `Learning`. `InTurn` chains the updates of the tasks. `Together` is one fit to
+a `Pool`, which is the samples of several tasks, and `Replayed` is such a fit that starts from task 1's.
+
+`Geometry` makes these choices. model.py supplies what it needs for diagonal covariances, and matrices.py for
 any others.
 """
 
@@ -41,9 +48,17 @@ from boundcalc.numerics.vectors import Size
 Groups: TypeAlias = Mapping[int, int]
 """The samples of a pool, by task."""
 Formulas: TypeAlias = Callable[[GaussianTotals], Sequence[Scalar]]
+"""Some numbers, such as a bias and a variance, as a function of the means of taking traces."""
+
+_TIGHT = (
+    "n is too small, too near d, or the spectrum falls too steeply for the approximation "
+    f"(its slack D is under {LEAST_SLACK})"
+)
 
 
 class NoFormula(NamedTuple):
+    """Why a learner's risk has no formula."""
+
     reason: str
     infinite: bool = False
     """Whether that is because the expected risk is infinite."""
@@ -54,6 +69,14 @@ class Freedom(NamedTuple):
     """f: the rank of the task's covariance on the directions that Σ leaves free."""
     held: bool
     """Whether the task also sees something that those directions cannot fit."""
+
+
+class Counted(NamedTuple):
+    """What still affects the risk at the end."""
+
+    tasks: list[int]
+    forgets_start: bool
+    """Whether nothing remains of the error that w = 0 has."""
 
 
 class Geometry(ABC):
@@ -72,8 +95,8 @@ class Geometry(ABC):
         """f for the task, and whether it is held."""
 
     @abstractmethod
-    def counted(self, tasks: int) -> tuple[list[int], bool]:
-        """Which of the first `tasks` tasks leave a trace in the risk, and whether w = 0 leaves none."""
+    def counted(self, tasks: int) -> Counted:
+        """Which of the first `tasks` tasks may still affect the risk after them."""
 
     @abstractmethod
     def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
@@ -89,11 +112,15 @@ class Geometry(ABC):
 
     @abstractmethod
     def compute(self, formulas: Formulas, digits: int | None, *, exact: bool = False) -> Sums:
-        """The formulas as balls. Only `exact` ones can be certified."""
+        """The values of the formulas, with bounds on their rounding. Only `exact` ones can be certified."""
 
     def is_isotropic(self) -> bool:
         """Whether Σ = 0, and every covariance is known to be a multiple of the identity on one subspace."""
         return False
+
+    def surely_survives(self, task: int) -> bool:
+        """Whether some of the error that a `counted` task adds is known to reach the final risk."""
+        return True
 
     def in_turn(self, tasks: int | None = None) -> InTurn | NoFormula:
         """Learn the first `tasks` tasks, or all, one after the other."""
@@ -182,16 +209,10 @@ class Geometry(ABC):
         sizes = (
             f"{n} {'sample' if n == 1 else 'samples'} in {count} {'unpenalised ' if held else ''}dimensions"
         )
-        if self.has_infinite_variance(task, n):
+        if self.has_infinite_variance(task, n) and self.surely_survives(task):
             reason = f"{sizes} are so near n = d that the expected variance is infinite"
             return NoFormula(reason, infinite=True)
         return NoFormula(f"with {sizes}, {_TIGHT}")
-
-
-_TIGHT = (
-    "n is too small, too near d, or the spectrum falls too steeply for the approximation "
-    f"(its slack D is under {LEAST_SLACK})"
-)
 
 
 def _crowded(groups: Groups) -> NoFormula:

@@ -1,15 +1,20 @@
-"""From a learner and its options to the Gaussian formula for its risk.
+"""From a learner and its options to the formula for its risk on Gaussian inputs.
 
-A learner's *route* has two parts. Its `Geometry` holds the covariances under the learner's Σ: as diagonals if
-everything commutes, and otherwise as dense matrices. Its `Learning` is the formula, which depends on whether
-each fit uses the task's own samples, all the samples, or some stored ones. Σ must be fixed in advance, and
-not made from the sample. The *knobs* are a learner's settings: ridge, strength, decay and average.
-The learner called *projection* has no penalty: it freezes the top eigenvectors of the earlier tasks.
+A learner's *route* has two parts. Its `Geometry` holds the covariances under the learner's Σ: as diagonals
+(`GaussianModel`) if everything commutes, and otherwise as dense matrices (`MatrixModel`). Its `Learning` is
+the formula, which depends on whether each fit uses the task's own samples, all the samples, or some stored
+ones. Σ must be fixed in advance, and not made from the sample.
+
+An `Instance` is a problem with all its options worked out, and its `reg` is the rule for Σ. The *knobs* are a
+learner's settings: a ridge; a strength, which multiplies Σ; a decay, which fades the earlier tasks in Σ; and
+the share of each step that is taken. The learner called *projection* has no penalty: it freezes the top
+eigenvectors of the earlier tasks. Which coordinates a diagonal Σ keeps does not depend on how the inputs are
+drawn, so the one-hot `Model` is asked for those.
 """
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +40,7 @@ from boundcalc.model.sigma import (
     SketchedSigma,
     TopK,
 )
+from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare
 from boundcalc.onehot.coordinate import GAMMA
 from boundcalc.onehot.model import Model
@@ -58,13 +64,20 @@ class GaussianLearners:
         matrices = instance.parsed.matrices
         self.has_features = matrices is not None and matrices.kind == "features"
         self._sets = Model(replace(instance, reg=NoSigma(), memories={}, knobs=Knobs()))
+        # A sweep asks for many ranks of one sum, which is decomposed once.
+        self._weighted_sum = cache(lambda *weights: Eigen.of_sum(self._factors, weights))
+
+    @cached_property
+    def _factors(self) -> list[Doubles]:
+        """Each task's F, where FᵀF is its covariance."""
+        size, matrices = int(self.instance.d), self.instance.parsed.matrices
+        if matrices:
+            return matrices.roots_in(size) * self.instance.rounds
+        return [np.diag(np.sqrt(spectrum.doubles(size))) for spectrum in self.diagonal.spectra]
 
     @cached_property
     def _dense(self) -> MatrixModel:
-        size, matrices = int(self.instance.d), self.instance.parsed.matrices
-        if matrices:
-            return MatrixModel(self.instance, matrices.roots_in(size) * self.instance.rounds)
-        return MatrixModel(self.instance, [np.diag(np.sqrt(x.doubles(size))) for x in self.diagonal.spectra])
+        return MatrixModel(self.instance, self._factors)
 
     @property
     def plain(self) -> Geometry:
@@ -129,7 +142,7 @@ class GaussianLearners:
         """
         knobs, size = PlainKnobs.of(learner, instance), self._dense.size
         if isinstance(reg, TopK):
-            return self._dense.earlier(*knobs.fading(task)).top(reg.size).times(knobs.strength)
+            return self._weighted_sum(*knobs.fading(task)).top(reg.size).times(knobs.strength)
         exact_knobs = _knobs_of_sigma(learner, instance)
         sets = self._sets_under(reg, exact_knobs)
         gamma = sets.layout().vectors.get(GAMMA) or sets.earlier(task, exact_knobs.decay)
@@ -142,7 +155,7 @@ class GaussianLearners:
         return self._sets.turned(GRCL, knobs).under(reg)
 
     def memory(self, learner: Learner, instance: Instance) -> int | None:
-        """The vectors that it stores. None for all the data, or infinitely many."""
+        """The vectors that it stores, or the rank of its Σ. None for all the data, or infinitely many."""
         reg = _sigma_of(learner, instance)
         if reg is None:
             size = memory_of(learner, instance, {})
@@ -172,6 +185,7 @@ def _knobs_of_sigma(learner: Learner, instance: Instance) -> Knobs:
 
 
 def _is_zero(reg: Regulariser, knobs: Knobs) -> bool:
+    """Whether Σ = 0, by its strength, by the γ of Σ = γI, or by its rank."""
     if knobs.strength is not None and compare(knobs.strength, 0) == 0:
         return True
     if isinstance(reg, Isotropic):

@@ -1,20 +1,19 @@
-"""A Gaussian problem with diagonal covariances, laid out for summing. d may be infinite.
+"""Gaussian tasks with diagonal covariances, as the risk formulas and Theorems 18 and 19 need them.
 
-A task's fit replaces the share H = QC of the error and leaves P = I − H, where C is its covariance and Q is a
-regularised inverse of C (updates.py). Here all of these are diagonal, so a trace is a sum over coordinates. A
-task has n samples. It *sees* the coordinates where C is positive, and Σ *keeps* those where γ > 0. The f
+On average a task's fit replaces the share H = QC of the error and leaves P = I − H, where C is its covariance
+and Q is a regularised inverse of C (updates.py). This H is not the paper's second covariance. Here all of
+these are diagonal, so a matrix is a function of one coordinate `c`, and a trace is a sum. d may be infinite.
+
+A task has n samples. It *sees* the coordinates where C is positive, and Σ *keeps* those where γ > 0. The f
 coordinates that it sees and Σ does not keep are *free*, and the task is *held* if it sees any others.
+`GaussianModel` answers the questions that its base class `Geometry` asks in order to choose a formula, and
+then evaluates that formula. A *pool* is the samples of several tasks, fitted together.
 
-The number z is the ridge in Q, and is fixed by the number of samples (ridge.py). A *layout* holds the vectors
-and sets that the sums read. The *knobs* are Σ's strength, which multiplies γ, and its decay, which multiplies
-each earlier spectrum once for every task since.
+Theorems 18 and 19 split each spectrum into a *head*, J or K, and a *tail*. The head has at most b₁n of the
+largest entries, and the tail's *effective rank*, its sum over its largest entry, is at least b₂n.
 
-The model also finds the heads J and K, and says whether Theorems 18 and 19 apply.
-
-The head sets J and K of Theorems 18 and 19.
-
-A head has at most b₁n of the largest entries of a spectrum. The rest, its tail, must have an *effective rank*
-(its sum over its largest entry) of at least b₂n.
+A `Selection` is a set of coordinates, and a `Layout` holds the vectors and sets that the sums read. A `Ball`
+is a number with a bound on its error.
 """
 
 import math
@@ -29,7 +28,7 @@ from flint import arb
 
 from boundcalc import limits
 from boundcalc.errors import AccuracyError, mention
-from boundcalc.gaussian.geometry import Formulas, Freedom, Geometry, Groups
+from boundcalc.gaussian.geometry import Counted, Formulas, Freedom, Geometry, Groups
 from boundcalc.gaussian.pool import Pool, diagonal_pool
 from boundcalc.gaussian.terms import (
     BallTotals,
@@ -41,7 +40,15 @@ from boundcalc.gaussian.terms import (
     known,
     shared,
 )
-from boundcalc.gaussian.updates import Approximated, Ridge, Shares, exact_shares, ridge_shares, solve_ridge
+from boundcalc.gaussian.updates import (
+    UNMOVED,
+    Approximated,
+    Ridge,
+    Shares,
+    exact_shares,
+    ridge_shares,
+    solve_ridge,
+)
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import kept_name
 from boundcalc.model.resolution import Knobs
@@ -57,61 +64,7 @@ from boundcalc.onehot.model import shifted
 B1, B2 = Fraction(1, 2), Fraction(1)
 """b₁ and b₂, which the paper leaves open."""
 
-
-def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection | None:
-    """The fewest largest entries that leave a tail of this effective rank; None if that is over `most`.
-
-    An entry above (the sum of the tail)/effective_rank can be in no smaller tail either, so such
-    entries move to the head until there are none. Sums in doubles come first, and exact ones finish.
-    """
-    nonzero, head, exactly = support(spectrum), Selection(), False
-    for _ in range(limits.HEAD_STEPS):
-        tail = nonzero - head
-        if compare(int(head.size), most) > 0 or _falls_short(spectrum, tail, effective_rank):
-            return None
-        sums = _tail_sum(spectrum, head, exactly)
-        # The entries above the level, for the low and for the high end of the sum. `high` has fewer.
-        low, high = (reaching(spectrum, end / effective_rank)[1] for end in (sums[0], sums[-1]))
-        if high.size > head.size:
-            head = high
-        elif low.size <= head.size:
-            return head
-        else:
-            exactly = True
-    raise AccuracyError(
-        f"the search for a head set did not end in {limits.HEAD_STEPS} steps; "
-        f"lower {mention('--n')} or {mention('--d')}"
-    )
-
-
-def _tail_sum(spectrum: Vector, head: Selection, exactly: bool) -> list[Real]:
-    """The sum itself, or two numbers on either side of it, at ten times the error allowed to doubles."""
-    layout = Layout(spectrum.size, {"entry": spectrum}, {"head": head})
-
-    def term(sample: Sample) -> Scalar:
-        return 0 if sample.marks else sample.values["entry"]
-
-    if exactly:
-        return [lazy_sum(layout, term)]
-    total = sum_terms(layout, [term]).values[0]
-    with precision(DOUBLE_BITS):
-        return [point(total * (1 + error)) for error in (-1e-11, 1e-11)]
-
-
-def _falls_short(spectrum: Vector, tail: Selection, effective_rank: Real) -> bool:
-    """Whether no part of the tail can have the effective rank.
-
-    A tail of m entries has at most the rank m, and one that falls by the ratio r or faster at most 1/(1 − r).
-    """
-    if tail.size < math.inf and compare(int(tail.size), effective_rank) < 0:
-        return True
-    start, stop, source = spectrum.pieces[-1]
-    return (
-        isinstance(source, Monomial)
-        and source.trend == -1
-        and not (tail - Selection((Span(start, stop),))).spans
-        and compare(effective_rank * (1 - source.ratio), 1) > 0
-    )
+_SUM_ERROR = 1e-11  # ten times the relative error that a sum in doubles is allowed
 
 
 class DiagonalPenalty(NamedTuple):
@@ -124,10 +77,11 @@ class DiagonalPenalty(NamedTuple):
     frozen: bool = False
     """Whether γ is infinite instead."""
     knobs: Knobs = Knobs()
+    """Its strength multiplies γ, and its decay multiplies a spectrum once for each later task."""
 
     def gamma_at(self, c: GaussianCoordinate, task: int) -> Scalar:
         """γ at a coordinate that is kept, with the decay and the strength."""
-        number, (_, strength, decay, _) = c.arithmetic.number, self.knobs
+        number, strength, decay = c.arithmetic.number, self.knobs.strength, self.knobs.decay
         if self.gamma is not None:
             gamma = c.sample.values[names.GAMMA]
         elif decay is None:
@@ -138,8 +92,10 @@ class DiagonalPenalty(NamedTuple):
 
 
 class GaussianModel(Geometry):
+    """The tasks under one Σ. They count from 0."""
+
     def __init__(self, instance: Instance, b1: Real = B1, b2: Real = B2) -> None:
-        """The tasks under Σ = 0. `b1` and `b2` define the heads of Theorems 18 and 19 (heads.py)."""
+        """The tasks under Σ = 0. `b1` and `b2` define the heads of Theorems 18 and 19."""
         super().__init__(instance)
         self.b1, self.b2 = b1, b2
         self.spectra = [task.spectrum for task in instance.tasks]
@@ -148,8 +104,10 @@ class GaussianModel(Geometry):
         self._free = self.supports
         self._penalty = DiagonalPenalty([])
         self._ridges: dict[tuple[int, int, int | None], Ridge | None] = {}
+        """The solved z by task, n and digits, where the task is not held and so any Σ may share it."""
         self._own_ridges = self._ridges
         self._shifted = shifted(instance)
+        """The coordinates at which the tasks differ in w*."""
 
     def under(self, penalty: DiagonalPenalty) -> "GaussianModel":
         """The same tasks with this Σ. The two models share what does not depend on it."""
@@ -172,8 +130,8 @@ class GaussianModel(Geometry):
         except AccuracyError:  # irrational entries that cannot be told apart
             return False
 
-    def counted(self, tasks: int) -> tuple[list[int], bool]:
-        """Which tasks leave a trace in the risk, and whether w = 0 leaves none, found from the last task.
+    def counted(self, tasks: int) -> Counted:
+        """Which tasks still affect the risk at the end, found backwards from the last.
 
         `weighed` has the coordinates whose error reaches the risk. A task counts if it moves one of them. Its
         fit then mixes in the error of all that it sees, but with f ≤ n it wipes out the old error on its free
@@ -185,7 +143,7 @@ class GaussianModel(Geometry):
             if (weighed & (free if self.frozen or free.size > n else seen)).spans:
                 counted.append(task)
                 weighed = weighed | seen if free.size > n else (weighed | seen) - free
-        return counted[::-1], not weighed.spans
+        return Counted(counted[::-1], forgets_start=not weighed.spans)
 
     def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
         return partial(exact_shares, task=task)
@@ -204,18 +162,20 @@ class GaussianModel(Geometry):
         )
 
     def _shares(self, task: int, n: int, z: Quantity) -> Callable[[GaussianCoordinate], Shares]:
-        """H, P and Q at a coordinate with the eigenvalue c and the penalty γ, given z (ridge.py).
+        """H, P and Q at a coordinate with the eigenvalue c and the penalty γ, given z.
 
-        If f > n, penalised coordinates stay as they are, and the free ones have Q = 1/(c + z).
-        If f < n, the free ones are fitted fully, and the penalised ones have Q = 1/(c + z·nγ).
+        If f > n, the free coordinates alone fit the samples, so the penalised ones stay as they are. The free
+        ones have Q = 1/(c + z), where z solves tr H = n. If f < n, the free ones are fitted fully, and the
+        penalised ones have Q = 1/(c + z·nγ), where z solves tr H + 1/z = n.
         """
         interpolates, kept = self._free[task].size > n, kept_name(task)
 
         def shares(c: GaussianCoordinate) -> Shares:
             number = c.arithmetic.number
             if interpolates:
-                still = c.within(kept)
-                return Shares(*map(number, (0, 1, 0))) if still else ridge_shares(c.spectra[task], c.of(z))
+                if c.within(kept):
+                    return Shares(*map(number, UNMOVED))
+                return ridge_shares(c.spectra[task], c.of(z))
             if c.within(kept):
                 return ridge_shares(c.spectra[task], c.of(z) * number(n) * self._penalty.gamma_at(c, task))
             fitted, left, inverse = exact_shares(c, task)
@@ -224,7 +184,7 @@ class GaussianModel(Geometry):
         return shares
 
     def ridge(self, task: int, n: int | None = None, digits: int | None = None) -> Ridge | None:
-        """A task's z (ridge.py), with n samples or its own. None where the approximation does not apply."""
+        """A task's z, with n samples or its own. None where the approximation does not apply."""
         n, (free, held) = n or self.samples[task], self.freedom(task)
         found = self._own_ridges if held else self._ridges
         if (task, n, digits) not in found:
@@ -237,8 +197,9 @@ class GaussianModel(Geometry):
         spectrum, gamma = self.spectra[task], self._penalty.gamma
         if gamma is None or self.supports[task].size < math.inf:
             return True
-        seen, pull = spectrum.pieces[-1].source.ball, gamma.pieces[-1].source.ball
-        return converges(lambda index: seen(index) / pull(index))
+        # Only the last piece of a vector is infinite.
+        eigenvalue, penalty = spectrum.pieces[-1].source.ball, gamma.pieces[-1].source.ball
+        return converges(lambda index: eigenvalue(index) / penalty(index))
 
     @precision(DOUBLE_BITS)
     def _solve(self, task: int, n: int, digits: int | None) -> Ridge | None:
@@ -253,16 +214,16 @@ class GaussianModel(Geometry):
         if digits and (rough := self.ridge(task, n)):
             start = rough.z
         else:
-            start = self._entry(task, n + 1) if free > n else 1 / arb(n)
-        return solve_ridge(traces, n, free < n, start, digits)
+            start = self._eigenvalue(task, n + 1) if free > n else 1 / arb(n)
+        return solve_ridge(traces, n, penalised=free < n, start=start, digits=digits)
 
-    def _entry(self, task: int, place: int) -> Ball:
-        """The eigenvalue that has this place in descending order, or else the least that is not 0."""
-        return ball(largest(self.spectra[task], place)[-1].value_at(-1))
+    def _eigenvalue(self, task: int, k: int) -> Ball:
+        """The task's k-th largest eigenvalue, or else the least that is not 0."""
+        return ball(largest(self.spectra[task], k)[-1].value_at(-1))
 
     @precision(DOUBLE_BITS)
     def pool(self, groups: Groups) -> Pool:
-        levels = [float(self._entry(task, sum(groups.values())).log()) for task in groups]
+        levels = [float(self._eigenvalue(task, sum(groups.values())).log()) for task in groups]
         totals = partial(BallTotals, self.instance, self._layout(), digits=None, exact=False)
         return diagonal_pool(groups, self.supports, levels, totals, self.instance.tasks_differ)
 
@@ -334,3 +295,61 @@ class GaussianModel(Geometry):
             f"needs a head of at most b₁n entries whose tail sums to b₂n times its largest entry, "
             f"and there is none for {' or '.join(headless)}"
         )
+
+
+def find_head(spectrum: Vector, most: Real, effective_rank: Real) -> Selection | None:
+    """The fewest largest entries that leave a tail of this effective rank; None if that is over `most`.
+
+    An entry above (the sum of the tail)/effective_rank can be in no smaller tail either, so such
+    entries move to the head until there are none. Sums in doubles come first, and exact ones finish.
+    """
+    nonzero, head, exactly = support(spectrum), Selection(), False
+    for _ in range(limits.HEAD_STEPS):
+        tail = nonzero - head
+        if compare(int(head.size), most) > 0 or _falls_short(spectrum, tail, effective_rank):
+            return None
+        sums = _tail_sum(spectrum, head, exactly)
+        # The entries above the level, for the low and for the high end of the sum. `high` has fewer.
+        low, high = (reaching(spectrum, end / effective_rank)[1] for end in (sums[0], sums[-1]))
+        if high.size > head.size:
+            head = high
+        elif low.size <= head.size:
+            return head
+        else:
+            exactly = True
+    raise AccuracyError(
+        f"the search for a head set did not end in {limits.HEAD_STEPS} steps; "
+        f"lower {mention('--n')} or {mention('--d')}"
+    )
+
+
+def _tail_sum(spectrum: Vector, head: Selection, exactly: bool) -> list[Real]:
+    """The sum of the entries outside the head, or two numbers on either side of it."""
+    layout = Layout(spectrum.size, {"entry": spectrum}, {"head": head})
+
+    def term(sample: Sample) -> Scalar:
+        in_head = bool(sample.marks)  # the names of the sets that hold the coordinate
+        return 0 if in_head else sample.values["entry"]
+
+    if exactly:
+        return [lazy_sum(layout, term)]
+    total = sum_terms(layout, [term]).values[0]
+    with precision(DOUBLE_BITS):
+        return [point(total * (1 + error)) for error in (-_SUM_ERROR, _SUM_ERROR)]
+
+
+def _falls_short(spectrum: Vector, tail: Selection, effective_rank: Real) -> bool:
+    """Whether no part of the tail can have the effective rank.
+
+    A tail of m entries has at most the rank m, and one that falls by the ratio r or faster at most 1/(1 − r).
+    """
+    if tail.size < math.inf and compare(int(tail.size), effective_rank) < 0:
+        return True
+    # A vector is a list of pieces. A `Monomial` piece with the trend −1 falls by its `ratio` or faster.
+    start, stop, source = spectrum.pieces[-1]
+    return (
+        isinstance(source, Monomial)
+        and source.trend == -1
+        and not (tail - Selection((Span(start, stop),))).spans
+        and compare(effective_rank * (1 - source.ratio), 1) > 0
+    )

@@ -1,4 +1,4 @@
-"""The minimum-norm fit to a pool of samples from several tasks (docs/gaussian.md).
+"""The minimum-norm fit to a *pool*: Gaussian samples of several tasks, as in joint learning and replay.
 
 Group t has n_t samples with covariance C_t, and X stacks all the samples. The fit is A⁻¹Xᵀy, where
 A = εI + XᵀX for a tiny ε. We approximate the random A⁻¹ by the fixed Q = (εI + ∑ s_t·C_t)⁻¹, in which the
@@ -11,7 +11,10 @@ xᵀA′⁻¹x is near tr QC_t. So s_t = n_t/(1 + tr QC_t), that is, s_t + tr H_
 The argument is a heuristic, and has been checked only by simulation. It is good when the *slack* D, the
 number of samples that the fit has to spare, is large. For one group of rank d < n, H is I, and s = D = n − d.
 
-For diagonal covariances with the entries c_t, H_t = s_t·c_t/(ε + ∑ s·c) and P = ε/(ε + ∑ s·c).
+`balance` needs only some traces, which matrices.py supplies for dense covariances. `diagonal_pool` supplies
+them for diagonal ones, where H_t = s_t·c_t/(ε + ∑ s·c) and P = ε/(ε + ∑ s·c) for the entries c_t. There a
+matrix is a *term*, a function of one coordinate `c`, and its trace is a sum over coordinates. `known` wraps a
+number, which a term reads by `c.of`. A `Selection` is a set of coordinates.
 """
 
 import math
@@ -42,7 +45,11 @@ _MOST_STEPS = 300  # of Newton's method; a pool that needs more gets no formula
 _FIRST_REACH = 4.0  # the longest first step in log s
 _SETTLED = 1e-7  # a Newton step in log s below this ends the search
 _SUM_ERROR = 1e-12  # the relative error of a trace in doubles
-_WORST_CONDITION = 1e8  # the largest N/D (see `Balance`); it multiplies the error of a sum in s
+_WORST_CONDITION = 1e8  # the largest N/D (see `_slack`); it multiplies the error of a sum in s
+_LEAST_EIGENVALUE = 1e-6  # of M′ (see `Balance`); below it M′ counts as singular, and the pool has no slack
+_TINY = 1e-200  # stands in for s + tr H where that underflows, so that it has a logarithm
+_LOG_EPSILON = math.log(1e-20)  # log(ε/c) for diagonal covariances; c is the least eigenvalue in reach
+_LOG_DETERMINED = math.log(1e-10)  # a weight s above this is not of the order of ε
 
 
 class PoolShares(NamedTuple):
@@ -80,15 +87,7 @@ class Balance(NamedTuple):
     turns M = n − d into the n − d − 1 of the exact variance. It fades where all the shares are small.
     """
     slack: float
-    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, or 0 where nothing can be said.
-
-    (M⁻¹)_tt measures how much log s_t varies between draws. It is at least 1/n_t, and that part is replaced
-    by 1/N, so that a group is not distrusted just for being small. One group has D = M = n − tr H².
-
-    If the groups differ in σ² or w*, the labels of one can carry the risk while another does the fitting.
-    The risk then hangs on the square of that other's weight, whose randomness nothing corrects. So D is
-    then at most 1/(2·h_t·(M⁻¹)_tt) for each t, where h_t = tr H_t³/tr H_t is its typical squared share.
-    """
+    """D, or 0 where nothing can be said."""
 
 
 def first_weights(
@@ -118,27 +117,41 @@ def balance(
     reach, last = np.full(len(n), _FIRST_REACH), np.zeros(len(n))
     for _ in range(_MOST_STEPS):
         weights, traces = np.exp(log_weights), traces_at(log_weights)
-        used = np.maximum(weights + traces.fitted, 1e-200)
+        used = np.maximum(weights + traces.fitted, _TINY)
+        # The derivative of tr H_t by log s_u is [t = u]·tr H_t − tr H_t·H_u. On the diagonal that is
+        # written as tr H_t·P + ∑_{u≠t} tr H_t·H_u, which has no subtraction.
         overlaps = traces.overlaps.astype(float)
-        own = weights + traces.left + overlaps.sum(axis=1)
-        slopes = np.diag(own) - overlaps
+        slopes = np.diag(weights + traces.left + overlaps.sum(axis=1)) - overlaps
         misses = np.log(n / used)
         step = np.linalg.solve(slopes / used[:, None] + _SUM_ERROR * np.eye(len(n)), misses)
         if np.abs(step).max() < _SETTLED or np.abs(misses).max() < _SUM_ERROR:
             squared_shares = traces.cubes / traces.fitted
-            corrected = np.diag(own - squared_shares) - traces.overlaps
-            if np.linalg.eigvalsh(corrected.astype(float))[0] < 1e-6:
+            corrected = np.diag(slopes.diagonal() - squared_shares) - traces.overlaps
+            if np.linalg.eigvalsh(corrected.astype(float))[0] < _LEAST_EIGENVALUE:
                 break
-            variances = np.linalg.inv(slopes).diagonal()
-            slack = 1 / (variances - 1 / n + 1 / n.sum()).max()
-            if groups_differ:
-                slack = min(slack, 1 / (2 * squared_shares * variances).max())
-            return Balance(log_weights, corrected, slack if n.sum() < _WORST_CONDITION * slack else 0.0)
+            return Balance(log_weights, corrected, _slack(slopes, squared_shares, n, groups_differ))
         grown = np.where(np.abs(last) >= reach, 2 * reach, reach)
         reach = np.where(step * last < 0, np.abs(last) / 2, grown)
         last = np.clip(step, -reach, reach)
         log_weights = np.minimum(log_weights + last, np.log(n))
-    return Balance(log_weights, slopes, 0.0)
+    return Balance(log_weights, slopes, slack=0.0)
+
+
+def _slack(slopes: Doubles, squared_shares: Doubles, n: Doubles, groups_differ: bool) -> float:
+    """D = 1/max_t((M⁻¹)_tt − 1/n_t + 1/N) for N samples in all, where M is `slopes`.
+
+    (M⁻¹)_tt measures how much log s_t varies between draws. It is at least 1/n_t, and that part is replaced
+    by 1/N, so that a group is not distrusted just for being small. One group has D = M = n − tr H².
+
+    If the groups differ in σ² or w*, the labels of one can carry the risk while another does the fitting.
+    The risk then hangs on the square of that other's weight, whose randomness nothing corrects. So D is
+    then at most 1/(2·h_t·(M⁻¹)_tt) for each t, where h_t = tr H_t³/tr H_t is its typical squared share.
+    """
+    variances = np.linalg.inv(slopes).diagonal()
+    slack = 1 / (variances - 1 / n + 1 / n.sum()).max()
+    if groups_differ:
+        slack = min(slack, 1 / (2 * squared_shares * variances).max())
+    return float(slack) if n.sum() < _WORST_CONDITION * slack else 0.0
 
 
 @dataclass(frozen=True)
@@ -175,13 +188,6 @@ class Pool:
         return lambda c: sum(c.of(x) * y for x, y in zip(sizes, self.shares(c).responses, strict=True))
 
 
-# The same pool for diagonal covariances, where each trace is a sum over the coordinates.
-
-
-_LOG_EPSILON = math.log(1e-20)  # log(ε/c), for the least eigenvalue c that a pool's samples could reach
-_LOG_DETERMINED = math.log(1e-10)  # a weight s above this is not of the order of ε
-
-
 def diagonal_pool(
     groups: Mapping[int, int],
     supports: Sequence[Selection],
@@ -189,11 +195,14 @@ def diagonal_pool(
     totals: Callable[[], GaussianTotals],
     groups_differ: bool,
 ) -> Pool:
-    """Solve for the weights s.
+    """The pool for diagonal covariances.
 
-    By task: `groups` has n_t, `supports` where c_t > 0, and `levels` the log of the N-th largest c_t, for N
-    samples in all. `totals` makes a fresh means of summing terms over the coordinates.
-    `groups_differ` says that the tasks differ in σ² or w*.
+    Args:
+        groups: n_t, by task.
+        supports: For each task, the coordinates where c_t > 0.
+        levels: For each task, the log of its N-th largest c_t, for N samples in all.
+        totals: Makes a fresh means of summing terms over the coordinates.
+        groups_differ: Whether the tasks differ in σ² or w*.
     """
     tasks, samples, seen = list(groups), list(groups.values()), reduce(or_, supports)
     log_epsilon = _LOG_EPSILON + min(levels)

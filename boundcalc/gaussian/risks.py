@@ -12,8 +12,12 @@ and benchmarks/gaussian_constants.py hold them against simulation.
 
 A matrix such as B is a *term*: a function of `c`, which is one coordinate or holds whole matrices. `s.sum`
 takes its trace (terms.py). None stands for a term that is 0 everywhere. `c.sandwich(A, B)` is ABAᵀ, where B
-is I unless given, and `c.net` adds two values that may cancel. The error is measured from an *origin*, whose
-weights are `c.target(origin)`; `c.offset(origin, task)` is those weights less the task's w*.
+is I unless given, and `c.net` adds two values that may cancel. `known` wraps a number, which a term then
+reads by `c.of`, and a `shared` term is worked out only once at each coordinate.
+
+In the paper all tasks share w*. If they do not, the error is measured from an *origin*: one task's w*, or for
+None the single model with the least risk on all. `c.target(origin)` is those weights, and
+`c.offset(origin, task)` is those weights less the task's w*.
 """
 
 from abc import ABC, abstractmethod
@@ -34,26 +38,19 @@ from boundcalc.gaussian.terms import (
 from boundcalc.gaussian.updates import Determined, Isotropic, Update
 from boundcalc.numerics.arithmetic import Scalar
 
-# How far the approximations are trusted. The figures are measured, not proved.
-
-
-_LEAST_TOLERANCE = 0.02  # the least relative tolerance that is stated
+# A stated tolerance is a relative error. The figures are measured against simulation, and are not proved.
+_LEAST_TOLERANCE = 0.02
 _ADDING_UP = 10  # tasks, beyond which the misses of the single tasks add up
 
 
-def in_turn(slack: float, tasks: int) -> float:
-    """The relative tolerance of the risk of OCL, GRCL and projection."""
+def _tolerance_in_turn(slack: float, tasks: int) -> float:
+    """The tolerance for OCL, GRCL and projection. Their updates are right to the order 1/D."""
     return max(_LEAST_TOLERANCE, 2 / slack**2 * max(1, tasks / _ADDING_UP))
 
 
-def pooled(slack: float) -> float:
-    """The relative tolerance of the risk of joint learning and replay."""
-    return max(_LEAST_TOLERANCE, 1.5 / slack)
-
-
 def on_task_1(slack: float) -> float:
-    """The relative tolerance of OCL's bias alone, or its variance alone, on task 1 alone."""
-    return 3 * in_turn(slack, 2)
+    """The tolerance of OCL's bias alone, or its variance alone, on task 1 alone."""
+    return 3 * _tolerance_in_turn(slack, tasks=2)
 
 
 _Mean: TypeAlias = Callable[[GaussianCoordinate, int | None], Scalar]
@@ -112,8 +109,8 @@ class Learning(ABC):
 
     @property
     def tolerance(self) -> float:
-        """The relative error that is stated for an approximate risk."""
-        return pooled(self.slack or 0)
+        """The relative error that is stated for an approximate risk. A pool is corrected only roughly."""
+        return max(_LEAST_TOLERANCE, 1.5 / (self.slack or 0))
 
     @abstractmethod
     def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
@@ -134,7 +131,7 @@ class Learning(ABC):
 
 @dataclass(frozen=True)
 class InTurn(Learning):
-    """OCL, GRCL or projection, from w = 0.
+    """OCL, GRCL or projection, from w = 0. Projection freezes the directions that GRCL would penalise.
 
     Of the error B before a task, K = PBPᵀ survives. The task's `Update` makes the new B = K + YK + KYᵀ +
     scatter(K), and takes the mean error u to (I + Y)Pu. The scatter comes from the randomness of the samples,
@@ -155,7 +152,7 @@ class InTurn(Learning):
 
     @property
     def tolerance(self) -> float:
-        return in_turn(self.slack or 0, len(self.updates))
+        return _tolerance_in_turn(self.slack or 0, len(self.updates))
 
     def carried(
         self, s: GaussianTotals, start: GaussianTerm | None, noisy: Container[int]
@@ -197,19 +194,19 @@ def _towards_own_signal(
     V is the same from every origin. It becomes the new B less the square of the new mean, which is
     K + YK + KYᵀ + scatter(K) − (k + Yk)(k + Yk)ᵀ = L + YL + LYᵀ + scatter(K) − YkkᵀYᵀ.
     """
-    # `kept` is k, `turn` is Yk, and `left` is L.
+    # `kept` is k, `shift` is Yk, and `left` is L.
     kept = shared(lambda c: update.shares(c).left * mean(c, update.task))
-    turn = shared(lambda c: update.bend(c) * kept(c))
+    shift = shared(lambda c: update.correction(c) * kept(c))
     left = update.surviving(covariance)
     scatter = update.scatter(s, total_of(left, lambda c: c.sandwich(kept(c))), 0)
 
     def new_mean(c: GaussianCoordinate, origin: int | None) -> Scalar:
         fitted, unfitted, _ = update.shares(c)
-        return c.net(c.net(unfitted * mean(c, origin), fitted * c.offset(origin, update.task)), turn(c))
+        return c.net(c.net(unfitted * mean(c, origin), fitted * c.offset(origin, update.task)), shift(c))
 
-    spread = (lambda c: c.net(scatter(c), -1 * c.sandwich(turn(c)))) if scatter else None
-    bent = (lambda c: update.bent(c, left(c))) if left else None
-    return _once_for_each_origin(new_mean), total_of(bent, spread)
+    spread = (lambda c: c.net(scatter(c), -1 * c.sandwich(shift(c)))) if scatter else None
+    corrected = (lambda c: update.corrected(c, left(c))) if left else None
+    return _once_for_each_origin(new_mean), total_of(corrected, spread)
 
 
 @dataclass(frozen=True)
@@ -226,6 +223,7 @@ class Together(Learning):
     """
 
     pool: Pool
+    """The shares H_t and P of the fit."""
     samples: Mapping[int, int]
     """n_t, by task."""
 
@@ -278,6 +276,7 @@ class Replayed(Learning):
     """
 
     first: Update
+    """Task 1's fit."""
     samples: int
     """n₁."""
     pool: Pool
@@ -287,22 +286,22 @@ class Replayed(Learning):
         return min(float(self.first.slack), self.pool.slack)
 
     def from_noise(self, s: GaussianTotals) -> GaussianTerm | None:
-        return self._after(s, None, s.noise(0), s.noise(1))
+        return self._after(s, None, noises=(s.noise(0), s.noise(1)))
 
     def without_noise(self, s: GaussianTotals) -> Callable[[int | None], GaussianTerm | None]:
-        error = self._after(s, _untrained, 0, 0)
+        error = self._after(s, _untrained, noises=(0, 0))
         return lambda measured_on: error
 
     def _after(
-        self, s: GaussianTotals, start: GaussianTerm | None, noise: Scalar, noise2: Scalar
+        self, s: GaussianTotals, start: GaussianTerm | None, noises: Sequence[Scalar]
     ) -> GaussianTerm | None:
         """The new B of the class's docstring, from B = `start` before task 1, and the two tasks' σ²."""
         first, pool = self.first.shares, self.pool.shares
-        error = self.first.after(s, start, noise)
+        error = self.first.after(s, start, noises[0])
         if error is None:
-            return self.pool.spread([0, noise2])
-        # tr H_S·H₁, tr PH₁, tr C₁B, tr C₁PB and tr C₁H_S·B. Then `room` is ρ, `keep` is L and `left` is K.
-        overlap, missed, seen, seen_left, seen_stored = s.sums(
+            return self.pool.spread([0, noises[1]])
+        # The traces of H_S·H₁, PH₁, C₁B, C₁PB and C₁H_S·B.
+        overlap, missed, risk, risk_left, risk_stored = s.sums(
             (
                 lambda c: pool(c).fitted[0] * first(c).fitted,
                 lambda c: pool(c).left * first(c).fitted,
@@ -311,18 +310,18 @@ class Replayed(Learning):
                 weighed(lambda c: pool(c).fitted[0] * error(c), 0),
             )
         )
-        room = self.samples - overlap
-        kappa = known("kappa", missed / room)
-        k = s.of(kappa)
-        g = known("g", ((1 - k) * noise + seen_left + k * (seen_stored - seen)) / room)
+        rho = self.samples - overlap
+        kappa = missed / rho
+        g = ((1 - kappa) * noises[0] + risk_left + kappa * (risk_stored - risk)) / rho
+        known_kappa, known_g = known("kappa", kappa), known("g", g)
 
         @shared
-        def left(c: GaussianCoordinate) -> Scalar:
-            keep = pool(c).left + c.of(kappa) * pool(c).fitted[0]
-            cross = c.of(g) * pool(c).fitted[0] * first(c).inverse * c.transposed(keep)
-            return c.sandwich(keep, error(c)) + cross + c.transposed(cross)
+        def surviving(c: GaussianCoordinate) -> Scalar:
+            """K, where `left` is L and `cross` is Z."""
+            left = pool(c).left + c.of(known_kappa) * pool(c).fitted[0]
+            cross = c.of(known_g) * pool(c).fitted[0] * first(c).inverse * c.transposed(left)
+            return c.sandwich(left, error(c)) + cross + c.transposed(cross)
 
-        # `stored` becomes e_S, and `later` is tr C₂K.
-        stored, later = s.sums((weighed(left, 0), weighed(left, 1)))
-        stored += noise - 2 * k * s.of(g) * self.samples - k * k * (noise + seen)
-        return total_of(left, self.pool.spread([stored, noise2 + later]))
+        on_stored, on_second = s.sums((weighed(surviving, 0), weighed(surviving, 1)))  # tr C₁K and tr C₂K
+        e_stored = noises[0] + on_stored - 2 * kappa * g * self.samples - kappa * kappa * (noises[0] + risk)
+        return total_of(surviving, self.pool.spread([e_stored, noises[1] + on_second]))

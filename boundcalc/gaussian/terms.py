@@ -1,11 +1,19 @@
-"""The means with which Gaussian formulas are written, and their evaluation in balls.
+"""The notation in which the Gaussian formulas are written, and its evaluation in numbers.
 
-A *term* is a function of one coordinate `c`, and stands for a matrix, such as the second moment of the error.
-A *formula* is a function of the totals `s`, and combines sums of terms over all coordinates, which are
-traces. Unlike a one-hot term, a Gaussian term may use a `Quantity`: a number that was made from earlier sums.
-A *ball* is a midpoint with a radius that bounds its error.
+If all the covariances are diagonal, a trace is a sum over the coordinates, which may be infinitely many. So a
+matrix is written as a *term*: a function of one coordinate `c`, which gives the matrix's entry there. A
+*formula* is a function of the totals `s`, and combines sums of terms. For instance, tr(G²)/tr(G) is
 
-For covariances that do not commute, the one "coordinate" holds whole matrices (matrices.py).
+    trace = Quantity("T", lambda s: s.sum(lambda c: c.spectra[0]))
+    formula = lambda s: s.sum(lambda c: c.spectra[0] * c.spectra[0] / c.of(trace))
+
+Each formula is written once, and the `c` and `s` that it is given decide what it computes. `BallTotals` gives
+*balls*, which are midpoints with radii that bound their error. `boundcalc formula` gives symbols. For
+covariances that do not commute, a single "coordinate" holds whole matrices (matrices.py).
+
+A `Layout` lists the vectors and the sets of coordinates that terms may read. A `Sample` has their entries at
+some coordinates, in one kind of arithmetic, and `Entries` gives those names such as `spectra`. A `Setting`
+has what is the same at every coordinate, such as n.
 """
 
 import math
@@ -31,9 +39,12 @@ from boundcalc.onehot.shift import Targets
 
 Value = TypeVar("Value")
 
+_GUARD_DIGITS = 4  # further digits for the quantities, which enter later sums without their radii
+_NEAR_MAXIMA = 3  # candidates for a maximum, which doubles may have put in the wrong order
+
 
 def free_name(task: int) -> str:
-    """The set that the task sees and Σ leaves free."""
+    """The name of the set of coordinates where the task's eigenvalue is positive and Σ is 0."""
     return f"free {task}"
 
 
@@ -84,7 +95,7 @@ class GaussianCoordinate(Entries):
         return first + second if in_doubles else self.arithmetic.net(first, second)
 
     def target(self, measured_on: int | None) -> Scalar:
-        """What the error is measured from: that task's w*, or else the best single fit w̄.
+        """What the error is measured from: that task's w*, or else the model w̄ with the least risk on all.
 
         They differ only at a `shifted` coordinate, where the tasks disagree on w*. The paper has none.
         """
@@ -141,13 +152,6 @@ class GaussianTotals(Summing[GaussianCoordinate], ABC):
 GaussianFormula: TypeAlias = Callable[[GaussianTotals], Scalar]
 
 
-# Gaussian formulas in ball arithmetic, on diagonal covariances.
-
-
-_GUARD_DIGITS = 4  # for quantities that enter later sums without their radii
-_NEAR_MAXIMA = 3  # candidates that doubles may have put in the wrong order
-
-
 class BallTotals(GaussianTotals):
     """Sums over the coordinates, and the quantities made of them, each worked out when first asked for.
 
@@ -166,7 +170,7 @@ class BallTotals(GaussianTotals):
         self._sums: dict[tuple[GaussianTerm, ...], list[Ball]] = {}
 
     def _coordinate(self, sample: Sample) -> GaussianCoordinate:
-        """A quantity enters a term as its midpoint alone; `_blurred` allows for its radius afterwards."""
+        """A quantity enters a term as its midpoint alone; `_widened` allows for its radius afterwards."""
         numbers: dict[Quantity, Scalar] = {}
 
         def number(quantity: Quantity) -> Scalar:
@@ -194,7 +198,7 @@ class BallTotals(GaussianTotals):
         values, accuracy = sum_terms(self.layout, terms, self.digits, certify=self.exact)
         if accuracy == "estimated":
             self.accuracy = accuracy
-        return list(map(self._blurred, values))
+        return list(map(self._widened, values))
 
     def sum(self, term: GaussianTerm) -> Ball:
         return self.sums((term,))[0]
@@ -207,9 +211,9 @@ class BallTotals(GaussianTotals):
         last = self.layout.stretches[-1]
         searched = self.layout if last.stop < math.inf else replace(self.layout, size=last.start)
         indices = sorted(highest(searched, [term], lambda values: values[0], _NEAR_MAXIMA))
-        return self._blurred(reduce(arb.max, ball_entries(self.layout, [term], indices, self.digits)[0]))
+        return self._widened(reduce(arb.max, ball_entries(self.layout, [term], indices, self.digits)[0]))
 
-    def _blurred(self, value: Ball) -> Ball:
+    def _widened(self, value: Ball) -> Ball:
         """Allow for the radii that the quantities in a term have lost.
 
         An exact term is a sum of non-negative parts, each with at most one quantity as a factor.

@@ -1,29 +1,28 @@
-"""What one task does to the error of a learner that takes the tasks in turn (our own; docs/gaussian.md).
+"""What one task does to the error of a learner that takes the tasks in turn, on Gaussian inputs.
 
-The task has n samples with covariance C. On average its fit replaces the share H = QC of the error w* − w,
-and leaves P = I − H. Q is a regularised inverse of C (ridge.py), and the only part that depends on Σ.
-B is the second moment of the error, and K = PBPᵀ the part of it that survives. D = n − tr H² is the *slack*.
-
-The samples see K as further label noise, of variance tr CK. So to first order in 1/D, every update is
-new B = K + (σ² + tr CK)·HQ/D. For least squares in d dimensions, H = I and K = 0, and this is σ²C⁻¹/(n − d).
-
-A matrix is written as a function of `c`, which is one coordinate or holds whole matrices, and `s.sum` takes
-its trace (terms.py). Products are in the order that matrices need.
-
-The number z that fixes one task's update: a random fit acts on average like a ridge of strength z.
-
-The task has n samples with covariance C, and f free directions, on which Σ is 0. Its fit replaces the share
-H = QC of the error, and leaves P = I − H (updates.py).
+The paper has no such formulas; they are our own (docs/gaussian.md). The task has n samples X with the
+covariance C, and sees f *free* directions, on which Σ is 0. By the paper's equation (3), its fit replaces the
+share (XᵀX + nΣ)⁺XᵀX of the error w* − w. On average that share is H = QC, and P = I − H is left. (This H is
+not the paper's second covariance.) Q is a regularised inverse of C, and the only part that depends on Σ:
 
     f > n    Q = (C + z)⁻¹ on the free directions, where tr H = n
     f < n    Q = (C + z·nΣ)⁻¹, where tr H + 1/z = n
 
-Both lines come from one heuristic: inside an inverse, XᵀX acts like s·C, where s + tr H = n (pool.py derives
-this). With the penalty nΣ, z is 1/s. The minimum-norm fit has a vanishing penalty εI instead, so that s tends
-to 0 and z is ε/s.
+Both lines come from one heuristic of random matrix theory: inside an inverse, XᵀX acts like s·C, where
+s + tr H = n (pool.py derives this). With the penalty nΣ, z is 1/s. The minimum-norm fit has a vanishing
+penalty εI instead, so that s tends to 0 and z is ε/s. `solve_ridge` finds z.
 
-The left side of each equation is the *count*. It falls as log z rises, at the rate tr HP (+ 1/z). At the
-solution that rate is the *slack* D = n − tr H², the number of samples that the fit has to spare.
+Let B be the second moment of the error, and K = PBPᵀ the part of it that survives. The samples see K as
+further label noise, of variance tr CK. So, to first order in 1/D,
+
+    new B = K + (σ² + tr CK)·HQ/D,    where the *slack* D = n − tr H² counts the samples to spare.
+
+For least squares in d dimensions, H = I and K = 0, and this is σ²C⁻¹/(n − d). `Determined` and `Isotropic`
+are the two cases in which the new B is known exactly, and `Approximated` is for all the others.
+
+A matrix is written as a *term*: a function of `c`, which is one coordinate of diagonal matrices, or holds
+whole matrices. `s.sum` takes a term's trace, and None is a term that is 0. A `Quantity` is a number made from
+traces, which a term reads by `c.of`. Products are in the order that matrices need.
 """
 
 import math
@@ -50,6 +49,20 @@ from boundcalc.numerics.arithmetic import Scalar
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS, working_bits
 
+LEAST_SLACK = 5
+"""The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
+
+_MOST_STEPS = 200  # of the search for z, which bisection alone would finish in fewer
+_FIRST_REACH = 8  # the longest first step in log z
+_SUM_ERROR = 1e-12  # the relative error of a trace in doubles
+_NEARLY_SOLVED = 1e-6  # the relative miss below which the slack is known well enough to choose the digits
+_WORST_CONDITION = 300  # the largest n/D for sums in doubles; it multiplies the error of a sum in z
+
+
+def too_small(slack: float) -> bool:
+    """Whether D is below the least, by more than rounding."""
+    return slack < LEAST_SLACK - 1e-6
+
 
 class Shares(NamedTuple):
     """H, P and Q at one coordinate, or as matrices."""
@@ -59,22 +72,30 @@ class Shares(NamedTuple):
     inverse: Scalar
 
 
-def ridge_shares(eigenvalue: Scalar, pull: Scalar) -> Shares:
-    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + pull). The `pull` is the effective penalty."""
-    total = eigenvalue + pull
-    return Shares(eigenvalue / total, pull / total, 1 / total)
+UNMOVED = Shares(fitted=0, left=1, inverse=0)
+"""The shares at a coordinate that the fit does not change."""
+
+
+def ridge_shares(eigenvalue: Scalar, ridge: Scalar) -> Shares:
+    """H, P and Q at one coordinate, for Q = 1/(eigenvalue + ridge). The ridge is z, or z·nγ."""
+    total = eigenvalue + ridge
+    return Shares(eigenvalue / total, ridge / total, 1 / total)
 
 
 def exact_shares(c: GaussianCoordinate, task: int) -> Shares:
     """H, P and Q of least squares: H = 1 on a coordinate that the task sees and Σ leaves free, else 0."""
     if not c.within(free_name(task)):
-        return Shares(0, 1, 0)
+        return UNMOVED
     # The reciprocal of a subnormal double overflows, which sends the sum to balls.
-    return Shares(1, 0, 1 / c.spectra[task])
+    return Shares(fitted=1, left=0, inverse=1 / c.spectra[task])
 
 
 class Update(ABC):
-    """One task's effect: B becomes K + YK + KYᵀ + scatter(K), and the mean error u becomes (I + Y)Pu."""
+    """One task's effect: B becomes K + YK + KYᵀ + scatter(K), and the mean error u becomes (I + Y)Pu.
+
+    The *scatter* is what the randomness of the samples adds. Y corrects the mean of the share that is left,
+    from P to (I + Y)P. It is of the order 1/D, and is 0 in the exact updates.
+    """
 
     slack: float
     """D = n − tr H², in doubles."""
@@ -86,8 +107,8 @@ class Update(ABC):
         """The symbol that `boundcalc formula` prints for this task's quantity."""
         return f"{letter}_{self.task + 1}"
 
-    def bend(self, c: GaussianCoordinate) -> Scalar:
-        """Y, by which the mean of a random fit departs from H."""
+    def correction(self, c: GaussianCoordinate) -> Scalar:
+        """Y."""
         return 0
 
     @abstractmethod
@@ -100,23 +121,23 @@ class Update(ABC):
             return None
         return shared(lambda c: c.sandwich(self.shares(c).left, moment(c)), self.named("K"))
 
-    def bent(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
+    def corrected(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
         """K + YK + KYᵀ."""
         return left
 
     def after(self, s: GaussianTotals, moment: GaussianTerm | None, noise: Scalar) -> GaussianTerm | None:
         """The new B."""
         left = self.surviving(moment)
-        bent = (lambda c: self.bent(c, left(c))) if left else None
-        return total_of(bent, self.scatter(s, left, noise), name=self.named("B"))
+        corrected = (lambda c: self.corrected(c, left(c))) if left else None
+        return total_of(corrected, self.scatter(s, left, noise), name=self.named("B"))
 
 
 class Determined(Update):
     """Least squares on f free directions with n > f + 1 samples, while any others stay frozen.
 
-    A direction is *free* if the task sees it and Σ is 0 on it. What the free directions cannot fit is
-    independent of them, and acts as noise of variance σ² + tr CK. The inverse Wishart matrix (XᵀX)⁻¹ on them
-    has the mean Q/(n − f − 1). So new B = K + (σ² + tr CK)·Q/(n − f − 1), exactly.
+    What the free directions cannot fit is independent of them, and acts as noise of variance σ² + tr CK. The
+    inverse Wishart matrix (XᵀX)⁻¹ on them has the mean Q/(n − f − 1). So, exactly,
+    new B = K + (σ² + tr CK)·Q/(n − f − 1).
     """
 
     def __init__(
@@ -149,7 +170,7 @@ class Isotropic(Update):
 
     def _shares(self, c: GaussianCoordinate) -> Shares:
         if not c.within(free_name(self.task)):
-            return Shares(0, 1, 0)
+            return UNMOVED
         fitted, left = (c.arithmetic.number(Fraction(part, self.d)) for part in (self.n, self.d - self.n))
         return Shares(fitted, left, fitted / c.spectra[self.task])
 
@@ -174,8 +195,9 @@ class Approximated(Update):
         J = E·(G + (3r − 3τ + 4r²)I) + 2 tr(CHK)·H + tr(CGK)·I
         scatter = HKHᵀ/(D − 1) + (E + J/(D − 1))·HQ/D
 
-    E·HQ/D is the first-order term, and all that is divided by D − 1 is the correction. For least squares,
-    H = I and P = 0, so r = τ = 0 and J = E. The scatter is then σ²C⁻¹/(n − d − 1), which is exact.
+    E·HQ/D is the first-order term of the module's docstring. All that is divided by D − 1 is the next order
+    of the expansion in 1/D, which has been checked only against simulation. For least squares, H = I and
+    P = 0, so r = τ = 0 and J = E. The scatter is then σ²C⁻¹/(n − d − 1), which is exact.
     """
 
     def __init__(
@@ -188,10 +210,10 @@ class Approximated(Update):
         """`unused` is n − tr H. D is that plus tr HP, which spares a subtraction."""
         super().__init__(task, shares)
         self.slack = slack
-        partly = self._powers(lambda c: self.shares(c).fitted, lambda c: self.shares(c).left)
-        self.d = Quantity(self.named("D"), lambda s: s.sums(partly)[0] + unused(s))
-        self.r = Quantity(self.named("r"), lambda s: s.sums(partly)[1] / s.of(self.d))
-        self.tau = Quantity(self.named("tau"), lambda s: s.sums(partly)[2] / s.of(self.d))
+        hp_h2p_h3p = self._powers(lambda c: self.shares(c).fitted, lambda c: self.shares(c).left)
+        self.d = Quantity(self.named("D"), lambda s: s.sums(hp_h2p_h3p)[0] + unused(s))
+        self.r = Quantity(self.named("r"), lambda s: s.sums(hp_h2p_h3p)[1] / s.of(self.d))
+        self.tau = Quantity(self.named("tau"), lambda s: s.sums(hp_h2p_h3p)[2] / s.of(self.d))
         self.quadratic = shared(self._quadratic, self.named("G"))
 
     def _powers(self, first: GaussianTerm, last: GaussianTerm) -> tuple[GaussianTerm, ...]:
@@ -203,12 +225,12 @@ class Approximated(Update):
             lambda c: once(c) * self.shares(c).fitted * last(c),
         )
 
-    def bend(self, c: GaussianCoordinate) -> Scalar:
+    def correction(self, c: GaussianCoordinate) -> Scalar:
         fitted = self.shares(c).fitted
         return (fitted - c.of(self.r)) * fitted / (c.of(self.d) - 1)
 
-    def bent(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
-        change = self.bend(c) * left
+    def corrected(self, c: GaussianCoordinate, left: Scalar) -> Scalar:
+        change = self.correction(c) * left
         return left + change + c.transposed(change)
 
     def _quadratic(self, c: GaussianCoordinate) -> Scalar:
@@ -220,12 +242,12 @@ class Approximated(Update):
         if left is None and noise == 0:
             return None
         r, tau = s.of(self.r), s.of(self.tau)
-        # tr CK, tr CHK and tr CH²K; `constant` is then the multiple of I in J.
-        seen, once, twice = s.sums(self._powers(lambda c: c.spectra[self.task], left)) if left else (0, 0, 0)
-        e = known(self.named("E"), noise + seen)
-        linear = known(self.named("a"), once)
+        # The traces of CK, CHK and CH²K. In J, `linear` is tr CHK, and `constant` is the whole multiple of I.
+        ck, chk, ch2k = s.sums(self._powers(lambda c: c.spectra[self.task], left)) if left else (0, 0, 0)
+        e = known(self.named("E"), noise + ck)
+        linear = known(self.named("a"), chk)
         constant = known(
-            self.named("b"), s.of(e) * (3 * r - 3 * tau + 4 * r * r) + 3 * twice - (2 + 4 * r) * s.of(linear)
+            self.named("b"), s.of(e) * (3 * r - 3 * tau + 4 * r * r) + 3 * ch2k - (2 + 4 * r) * s.of(linear)
         )
 
         def term(c: GaussianCoordinate) -> Scalar:
@@ -237,11 +259,9 @@ class Approximated(Update):
         return term
 
 
-_MOST_STEPS = 200
-_WORST_CONDITION = 300  # the largest n/D for sums in doubles; it multiplies the error of a sum in z
-
-
 class Ridge(NamedTuple):
+    """The solution of the equation for z."""
+
     z: Ball
     slack: float
     """D = n − tr H²."""
@@ -254,24 +274,27 @@ def solve_ridge(
     start: Ball,
     digits: int | None = None,
 ) -> Ridge | None:
-    """Solve count = n for z, by Newton's method on log z. None if the slack is too small (risks.py).
+    """Solve tr H = n for z, or tr H + 1/z = n if `penalised`. None if the slack is too small.
 
-    `traces` gives tr H and tr HP at a z, to so many digits. The equation has the term 1/z if `penalised`.
+    `traces` gives tr H and tr HP at a z, to so many digits, or in doubles for None. A `Ball` is a number of
+    any precision. The left side of the equation is the `count`. As log z rises it falls at the rate tr HP,
+    plus 1/z if `penalised`. At the solution that rate is the slack D.
 
-    `low` and `high` bracket log z. A step that is longer than `reach` is cut short, and one that leaves the
-    bracket gives way to bisection.
+    The method is Newton's, on log(count) against log z. `low` and `high` bracket log z. A step that is longer
+    than `reach` is cut short, and one that leaves the bracket gives way to bisection. A step doubles the
+    right digits, so one that is below half of them is the last.
     """
-    spare = len(str(n))
+    spare = len(str(n))  # n/D is below n, and multiplies the error of a sum
     working = None if digits is None else digits + spare
     with precision(working_bits((digits or DOUBLE_DIGITS) + spare)):
-        log_z, low, high, reach = start.log().mid(), arb.neg_inf(), arb.pos_inf(), arb(8)
+        log_z, low, high, reach = start.log().mid(), arb.neg_inf(), arb.pos_inf(), arb(_FIRST_REACH)
         for _ in range(_MOST_STEPS):
             z = log_z.exp().mid()
             count, slack = ((x + (1 / z if penalised else 0)).mid() for x in traces(z, working))
-            miss = abs(count - n) + (n * 1e-12 if working is None else 0)
+            miss = abs(count - n) + (n * _SUM_ERROR if working is None else 0)
             if too_small(float(slack + miss)):  # the slack changes more slowly than the count
                 return None
-            if working is None and miss < n * 1e-6 and n > _WORST_CONDITION * slack:
+            if working is None and miss < n * _NEARLY_SOLVED and n > _WORST_CONDITION * slack:
                 working = DOUBLE_DIGITS + spare
                 continue
             step = (count / n).log() * count / slack
@@ -282,11 +305,3 @@ def solve_ridge(
             low, high = (log_z, high) if count > n else (low, log_z)
             log_z = (log_z + step if low < log_z + step < high else (low + high) / 2).mid()
     raise AccuracyError("the approximation's equation tr QC = n could not be solved; use `simulate`")
-
-
-LEAST_SLACK = 5
-"""The least D for which a number is given. Below it the approximations miss by up to a factor of 10."""
-
-
-def too_small(slack: float) -> bool:
-    return slack < LEAST_SLACK - 1e-6

@@ -439,3 +439,21 @@ def test_population_is_the_top_k_in_the_one_hot_design():
 def test_the_best_gamma_is_refused():
     with pytest.raises(InputError, match="one-hot"):
         gaussian("powerlaw", gamma="best")
+
+
+def test_a_task_that_projection_freezes_wholly_changes_nothing_even_with_one_sample():
+    """The risk is that of least squares on task 1, which is σ²·tr((G + H)G⁻¹)/(n − d − 1)."""
+    g, h = (root @ root.T for root in np.random.default_rng(0).normal(size=(2, 6, 6)))
+    found = gaussian(covariances=[g, h], n=30, n2=1, project=6, reg="none").methods.projection
+    assert found.exact.risk == pytest.approx(np.trace(np.linalg.solve(g, g + h)) / 23, rel=1e-9)
+
+
+@pytest.mark.parametrize("wiped_out", [True, False])
+def test_a_square_fit_makes_the_risk_infinite_only_if_its_error_survives(wiped_out):
+    """Task 1 has 3 samples in 3 directions. Task 2 determines either the same directions or others."""
+    random = np.random.default_rng(0)
+    first, other, third = random.normal(size=(3, 8, 3))
+    second = first @ random.normal(size=(3, 3)) if wiped_out else other
+    tasks = [boundcalc.Task(third @ third.T, n=30)]
+    found = gaussian(covariances=[first @ first.T, second @ second.T], tasks=tasks, n=3, n2=30, reg="none")
+    assert found.methods.ocl.infinite != wiped_out
