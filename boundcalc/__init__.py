@@ -44,8 +44,8 @@ _HOMES = {
     "SweepResult": "commands.sweep.command",
     "train": "commands.train.command",
     "TrainResult": "commands.train.command",
-    "verify": "commands.verify.command",
-    "VerifyResult": "commands.verify.command",
+    "verify": "commands.verify",
+    "VerifyResult": "commands.verify",
 }
 
 __all__ = [
@@ -97,7 +97,7 @@ if TYPE_CHECKING:
     from boundcalc.commands.sweep.command import SweepResult, sweep
     from boundcalc.commands.sweep.heads import HeadSimulation, HeadSweep
     from boundcalc.commands.train.command import TrainResult, train
-    from boundcalc.commands.verify.command import VerifyResult, verify
+    from boundcalc.commands.verify import VerifyResult, verify
     from boundcalc.errors import AccuracyError, BoundcalcError, InputError
     from boundcalc.heads.learner import ContinualRidge
     from boundcalc.model.options import Task

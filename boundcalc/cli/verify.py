@@ -15,7 +15,7 @@ from boundcalc.errors import printable
 from boundcalc.io.output.destinations import check_writable, write_text
 
 if TYPE_CHECKING:
-    from boundcalc.commands.verify.command import ClaimOutcome, VerifyResult
+    from boundcalc.commands.verify import ClaimOutcome, VerifyResult
 
 # An undecided claim is an error and not a skip, as a skip would show green.
 _ELEMENTS = {"fails": "failure", "undecided": "error"}
@@ -43,7 +43,7 @@ def verify(
 
     Example: boundcalc verify claims.toml --junit report.xml
     """
-    from boundcalc.commands.verify.command import verify
+    from boundcalc.commands.verify import verify
 
     check_writable("--junit", junit)
     with progress_bar("Claims") as progress:

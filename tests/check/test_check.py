@@ -152,3 +152,11 @@ def test_a_check_in_which_nothing_applies_does_not_pass_strictly(cli):
 def test_the_paper_does_not_apply_to_tasks_that_differ(differ):
     result = check(Problem("0.5,0.3,0.2", n=10, k=1, **differ))
     assert {outcome.verdict for outcome in result.statements.values()} == {"not-applicable"}
+
+
+def test_a_users_bound_has_a_left_and_a_right_side_and_holds_only_on_this_problem():
+    result = check(Problem("powerlaw", k=10), bound="joint <= grcl")
+    lines = result.render().splitlines()
+    assert lines[0] == "On this problem, the bound holds."
+    assert lines[-2].split()[:3] == ["statement", "left", "right"]
+    assert result.render("csv").startswith("statement,exact,formula,")

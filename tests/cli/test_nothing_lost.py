@@ -329,7 +329,7 @@ def test_verify_expands_patterns(cli, folder):
 
 
 def test_a_junit_failure_has_a_body_and_a_time(cli, folder, monkeypatch):
-    monkeypatch.setattr("boundcalc.commands.verify.command.time.perf_counter", iter([0, 2, 10, 13]).__next__)
+    monkeypatch.setattr("boundcalc.commands.verify.time.perf_counter", iter([0, 2, 10, 13]).__next__)
     cli("verify p.toml --junit r.xml")
     monkeypatch.undo()
     root = ElementTree.parse(folder / "r.xml").getroot()

@@ -59,8 +59,8 @@ def test_a_wide_sweep_fits_in_100_columns_even_in_a_pipe(cli, options):
     ("line", "answer"),
     [
         (f"plan {SMALL} --within 100", "Cheapest: no memory at all."),
-        (f"check {SMALL} --only theorem2", "2 statements hold."),
-        (f"check {SMALL} --bound 'ocl <= 0*joint'", "bound fails."),
+        (f"check {SMALL} --only theorem2", "On this problem, 2 statements hold."),
+        (f"check {SMALL} --bound 'ocl <= 0*joint'", "On this problem, the bound fails."),
         ("audit lemma13", "lemma13 holds."),
     ],
 )

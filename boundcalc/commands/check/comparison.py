@@ -1,16 +1,20 @@
-"""The engine against the literal reference, on problems that are small enough for it.
+"""A check of our own numbers: the engine against a literal reference, on problems small enough for it.
 
-The reference takes only the problem's exact numbers. It chooses the coordinates of Σ, and their γ, by itself.
+The *engine* is the fast code that gives every exact one-hot risk, here as a `Model`. The *reference*, a
+`Literal`, adds up the binomial probabilities of each coordinate one by one in mpmath, and shares no code with
+it. It takes only the problem's exact numbers, and this module chooses its Σ = diag(γ) anew from the rule. A
+γ of None freezes a coordinate. A learner's `fit` says which samples it uses and what its penalty is, and its
+*knobs* are its ridge, the strength and decay of Σ, and the share of weight averaging.
 """
 
 import heapq
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
 from typing import Any
 
-from boundcalc.commands.check.result import ReferenceComparison
 from boundcalc.io.output.numbers import exact_mpf
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, Learner, learners_of
@@ -30,11 +34,44 @@ from boundcalc.onehot.formulas import Formula
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.reference import Literal, LiteralRisk, LiteralTask
 from boundcalc.onehot.terms import exact_risk
+from boundcalc.results.verdicts import Verdict
 
+_DOUBLE_TOLERANCE = 1e-11  # the relative difference from the reference that is allowed in doubles
+_MOST_DIGITS = 25  # more are not compared, as the reference gets slower with each
+_SPARE_DIGITS = 6  # the reference leaves out probabilities only so far below the last digit
+
+# A rough count of the reference's work, in products of two numbers.
 _LARGEST_D = 1000
 _MOST_PRODUCTS = 700_000  # a few seconds of work
-_MOST_DIGITS = 25
-_DOUBLE_TOLERANCE = 1e-11  # the relative difference from the reference that is allowed in doubles
+_FEWEST_TERMS, _TERMS_PER_DEVIATION = (
+    20,
+    24,
+)  # the P(N = k) that it lists for a count, whose deviation is √(np)
+_PRODUCTS_PER_TERM = 30
+_EMPIRICAL_COST = 5  # how many times as much an empirical Σ takes
+
+
+@dataclass(frozen=True)
+class ReferenceComparison:
+    """The engine's values against the literal implementation in onehot/reference.py."""
+
+    difference: float
+    """The largest relative difference."""
+    verdict: Verdict
+    compared: tuple[str, ...]
+    """The learners that were compared, under the problem's own Σ."""
+    skipped: tuple[str, ...]
+    """The problem's learners that the reference cannot compute."""
+
+    def sentence(self) -> str:
+        agreement = "agrees with" if self.verdict == "holds" else "DIFFERS from"
+        text = (
+            f"The engine {agreement} the literal reference on {', '.join(self.compared)} "
+            f"(largest relative difference {self.difference:.1e})."
+        )
+        if self.skipped:
+            text += f" The reference cannot compute {', '.join(self.skipped)} on this problem."
+        return text
 
 
 def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparison | None:
@@ -70,9 +107,12 @@ def _is_small(instance: Instance, effort: float) -> bool:
         return False
     n, products = max(instance.samples), 0.0
     for chances in zip(*(task.spectrum.doubles(int(instance.d)) for task in instance.tasks), strict=True):
-        terms = [min(n, 20 + 24 * math.sqrt(n * p)) if p else 1 for p in chances]
-        products += 30 * sum(terms) + sum(sum(terms[:task]) * terms[task] for task in range(1, len(terms)))
-    return products * (5 if isinstance(instance.reg, EmpiricalSigma) else 1) <= _MOST_PRODUCTS * effort
+        terms = [min(n, _FEWEST_TERMS + _TERMS_PER_DEVIATION * math.sqrt(n * p)) if p else 1 for p in chances]
+        pooling = sum(sum(terms[:task]) * terms[task] for task in range(1, len(terms)))  # of joint learning
+        products += _PRODUCTS_PER_TERM * sum(terms) + pooling
+    if isinstance(instance.reg, EmpiricalSigma):
+        products *= _EMPIRICAL_COST
+    return products <= _MOST_PRODUCTS * effort
 
 
 class _Reference:
@@ -85,7 +125,7 @@ class _Reference:
         self.context.prec = working_bits(_MOST_DIGITS)
         self.indices = range(1, int(instance.d) + 1)
         self.spectra = [[task.spectrum.exact(i) for i in self.indices] for task in instance.tasks]
-        counted = zip(instance.tasks[: len(instance.tasks) // instance.rounds], self.spectra, strict=False)
+        one_round = instance.tasks[: len(instance.tasks) // instance.rounds]  # --cycle repeats these
         tasks = tuple(
             LiteralTask(
                 list(map(self._chance, spectrum)),
@@ -93,19 +133,18 @@ class _Reference:
                 [self._number(task.w.exact(i)) for i in self.indices],
                 self._number(task.sigma2),
             )
-            for task, spectrum in counted
+            for task, spectrum in zip(one_round, self.spectra, strict=False)
         )
-        self.literal = Literal(tasks, self.context.mpf(10) ** -(_MOST_DIGITS + 6), instance.rounds)
+        self.literal = Literal(
+            tasks, self.context.mpf(10) ** -(_MOST_DIGITS + _SPARE_DIGITS), instance.rounds
+        )
         self._rounding = self.literal.floor() * self.literal.cutoff
         """Where tasks differ, a bias of exactly 0 comes out as up to this."""
 
     def risk(self, learner: Learner) -> LiteralRisk | None:
         """The learner's risk, or None if the reference has no way to it."""
-        fit, knobs, size = (
-            learner.fit,
-            self.instance.knobs_of(learner.name),
-            self.instance.memories.get(learner.name, 0),
-        )
+        fit, knobs = learner.fit, self.instance.knobs_of(learner.name)
+        size = self.instance.memories.get(learner.name, 0)  # replay's M, or projection's rank
         ridge = self._number(knobs.ridge or Fraction(0))
         if fit.samples != "own":
             return self.literal.joint(ridge) if fit.samples == "all" else self.literal.replay(size)
@@ -121,6 +160,7 @@ class _Reference:
         return float(abs(ours - expected) / max(ours, expected, self._rounding)) if ours != expected else 0.0
 
     def _regularised(self, knobs: Knobs, ridge: Any) -> LiteralRisk | None:
+        """GRCL's risk. `sigmas` has the diagonal of Σ for each task after the first."""
         instance, reg, earlier = self.instance, self.instance.reg, self._earlier(knobs.decay)
         match reg:
             case NoSigma() | ScalarSigma():  # for l2:best, this is the γ that the result reports

@@ -1,40 +1,38 @@
 """Theorems 18 and 19, held against simulation, or against the approximation where d is infinite.
 
-Either source gives only a range for OCL's bias and variance on task 1. A theorem holds if the whole range is
-within the allowed ratio to its bound, fails if both ends are outside it, and is otherwise undecided. The
-paper names no constants, so ours were measured. They can fail a theorem only on problems like those measured.
+In the Gaussian design, Theorem 18 bounds OCL's bias and variance on task 1 from below, and Theorem 19 from
+above. No formula gives those exactly. Either source of `Evidence` gives only a range for each: a confidence
+interval of the simulated mean, or the random-matrix approximation with its tolerance. A theorem holds if the
+whole range is within the allowed ratio to its bound, and fails if all of it is beyond. Else it is undecided.
+
+The paper names no constants, so ours were measured. They can fail a theorem only on problems like those
+measured. b₁ and b₂ are the paper's constants that define its head sets. A *ball* is a number with a radius.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from flint import arb
 
-from boundcalc import limits
-from boundcalc.commands.check.ratio_limits import Allowed, GaussianOptions, limited
-from boundcalc.commands.check.result import CheckResult, Outcome
-from boundcalc.errors import InputError, blaming, mention
+from boundcalc.commands.check.ratio_limits import Allowed, Outcome, limited
+from boundcalc.errors import mention
 from boundcalc.gaussian.geometry import NoFormula
-from boundcalc.gaussian.model import B1, B2, GaussianModel
+from boundcalc.gaussian.model import GaussianModel
 from boundcalc.gaussian.risks import on_task_1
 from boundcalc.io.output.numbers import number, ratio
-from boundcalc.language.values import value
-from boundcalc.model.instance import Instance
-from boundcalc.model.parsed import count_option
-from boundcalc.model.parsed import number as read_number
-from boundcalc.model.problem import NumberLike
 from boundcalc.model.resolution import Knobs
 from boundcalc.model.sigma import NoSigma
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, compare, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, compare, precision
 from boundcalc.paper.gaussian import G, H
-from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import Progress, Verdict
 from boundcalc.statements.statement import Statement
 
 RUNS = 40
+"""The default number of runs. More take longer, and leave fewer theorems undecided."""
+
 CONSTANTS = {
     "bias": Allowed(Fraction(1, 300), Fraction(100)),
     "variance": Allowed(Fraction(1, 100), Fraction(30)),
@@ -42,7 +40,7 @@ CONSTANTS = {
 """The ratios allowed for ≳ and ≲.
 They cover what benchmarks/gaussian_constants.py finds where `in_measured_range`."""
 
-_LEAST_SAMPLES = 20
+_LEAST_SAMPLES = 20  # the constants cover what was measured from this n on
 _CONFIDENCE = 0.999  # one-sided, of the range around a simulated mean
 _ROUNDING = 1e-24  # the rounding error of a simulated bias, relative to the risk of w = 0
 
@@ -56,68 +54,47 @@ class Measure(NamedTuple):
     stderr: float | None = None
 
 
-class TaskOneEvidence(NamedTuple):
+class Evidence(NamedTuple):
+    """What is known of OCL's risk on task 1."""
+
+    kind: Literal["simulation", "approximation"]
     measures: dict[str, Measure]
     """The measures of "bias" and "variance"; empty if there is nothing to compare with."""
     source: str
+    """A sentence on where they come from."""
     way_out: str
     """What would settle an undecided statement."""
 
 
-def gaussian_check(
-    instance: Instance,
+def check_theorems(
+    model: GaussianModel,
     theorems: Mapping[str, Statement],
     constants: Allowed | None,
-    sampling: GaussianOptions,
-) -> CheckResult:
-    runs = count_option("--runs", RUNS if sampling.runs is None else sampling.runs, 2, limits.RUNS)
-    seed = count_option("--seed", sampling.seed or 0, 0, limits.SEED)
-    b1, b2 = _head_constant("--b1", sampling.b1, B1), _head_constant("--b2", sampling.b2, B2)
-    if instance.parsed.digits is not None:
-        raise InputError(
-            "a Gaussian check rests on simulation, which has few digits; "
-            "drop it, or use `risk --digits` for the formulas",
-            option="--digits",
-        )
-    model, notes = GaussianModel(instance, b1, b2), []
+    *,
+    runs: int,
+    seed: int,
+    progress: Progress | None,
+) -> tuple[dict[str, Outcome], Evidence | None]:
+    """The outcomes by id, and what they rest on, which is None if the theorems do not apply."""
     if unmet := model.unmet():
-        outcomes = dict.fromkeys(theorems, Outcome(verdict="not-applicable", note=f"it {unmet}"))
-    else:
-        bounds = model.evaluate([theorem.bound for theorem in theorems.values()], None, heads=True).values
-        evidence = (
-            _approximated(model)
-            if instance.d == math.inf
-            else _simulated(model, runs, seed, sampling.progress)
-        )
-        notes.append(evidence.source)
-        binding = constants is not None or in_measured_range(model)
-        outcomes = {
-            name: _judged(theorem, bound, evidence, constants, binding)
-            for (name, theorem), bound in zip(theorems.items(), bounds, strict=True)
-        }
-    heads = model.heads if model.is_paper_setting else []
-    return CheckResult(
-        problem=summarize(instance, [head.size if head else None for head in heads]),
-        accuracy="double",
-        statements=outcomes,
-        compared_with=None if unmet else "approximation" if instance.d == math.inf else "simulation",
-        warnings=(*instance.warnings, *notes),
-    )
-
-
-def _head_constant(option: str, given: NumberLike | None, default: Real) -> Real:
-    with blaming(option):
-        constant = default if given is None else value(read_number(option, given).value, {})
-        if compare(constant, 0) <= 0:
-            raise InputError("it must be positive")
-    return constant
+        return dict.fromkeys(theorems, Outcome(verdict="not-applicable", note=f"it {unmet}")), None
+    bounds = model.evaluate([theorem.bound for theorem in theorems.values()], None, heads=True).values
+    is_finite = model.instance.d < math.inf
+    evidence = _simulated(model, runs, seed, progress) if is_finite else _approximated(model)
+    binding = constants is not None or in_measured_range(model)
+    outcomes = {
+        name: _judged(theorem, bound, evidence, constants, binding=binding)
+        for (name, theorem), bound in zip(theorems.items(), bounds, strict=True)
+    }
+    return outcomes, evidence
 
 
 def in_measured_range(model: GaussianModel) -> bool:
     """Whether n is not tiny, 1 ≤ b₂ ≤ 2, and the tail levels s and t are within a factor 2 of the ridges z.
 
-    b₁ = 1/2 and b₂ = 2 ensure the last. At b₂ = 1 the tail may have barely n entries; then z is far
-    below s, and no constant holds. `HeadAndTail` defines s and t, and gaussian/updates.py defines z.
+    The levels s and t are those in the theorems: each task's tail of eigenvalues, summed and divided by n.
+    A minimum-norm fit acts on average like a ridge z, where ∑ λ/(λ + z) = n. b₁ = 1/2 and b₂ = 2 keep the two
+    that close. At b₂ = 1 the tail may have barely n entries; then z is far below s, and no constant holds.
     """
     if model.instance.n < _LEAST_SAMPLES or compare(model.b2, 1) < 0 or compare(model.b2, 2) > 0:
         return False
@@ -129,7 +106,8 @@ def in_measured_range(model: GaussianModel) -> bool:
     )
 
 
-def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> TaskOneEvidence:
+def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | None) -> Evidence:
+    """The means of the runs, each with the margin of Student's t."""
     from scipy.special import stdtrit
 
     from boundcalc.simulation.runs import simulate_each
@@ -149,7 +127,8 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
     if model.has_infinite_variance(0) or model.has_infinite_variance(1):
         variance = variance._replace(high=arb.pos_inf())
         way_out = "so near n = d the simulated means need not settle; change --n"
-    return TaskOneEvidence(
+    return Evidence(
+        "simulation",
         {
             "bias": measure(ocl.task1_bias, ocl.task1_bias_stderr, _ROUNDING * untrained),
             "variance": variance,
@@ -159,10 +138,12 @@ def _simulated(model: GaussianModel, runs: int, seed: int, progress: Progress | 
     )
 
 
-def _approximated(model: GaussianModel) -> TaskOneEvidence:
+def _approximated(model: GaussianModel) -> Evidence:
+    """The approximation. Its error shrinks with the slack D, the samples that a fit has to spare."""
     learning, way_out = model.in_turn(), "give --d to simulate"
     if isinstance(learning, NoFormula):
-        return TaskOneEvidence({}, f"d is infinite, and OCL has no formula: {learning.reason}.", way_out)
+        source = f"d is infinite, and OCL has no formula: {learning.reason}."
+        return Evidence("approximation", {}, source, way_out)
     slack = learning.slack or math.inf
     values, error = model.compute(lambda s: learning.risks(s, [0]), None).values, on_task_1(slack)
     with precision(DOUBLE_BITS):
@@ -172,13 +153,12 @@ def _approximated(model: GaussianModel) -> TaskOneEvidence:
         f"approximation, not an exact value: at this slack (D = {slack:.3g}) its bias and its variance are "
         f"taken to be within {error:.0%}."
     )
-    return TaskOneEvidence(
-        {"bias": bias, "variance": variance}, source, f"the approximation cannot tell; {way_out}"
-    )
+    measures = {"bias": bias, "variance": variance}
+    return Evidence("approximation", measures, source, f"the approximation cannot tell; {way_out}")
 
 
 def _judged(
-    theorem: Statement, bound: Ball, evidence: TaskOneEvidence, constants: Allowed | None, binding: bool
+    theorem: Statement, bound: Ball, evidence: Evidence, constants: Allowed | None, *, binding: bool
 ) -> Outcome:
     """The outcome of one theorem. Unless the constants are `binding`, a ratio beyond them is undecided."""
     assert theorem.gaussian is not None
@@ -188,7 +168,7 @@ def _judged(
         return Outcome(bound=number(bound), verdict="undecided", note=evidence.way_out, allowed=allowed)
     with precision(DOUBLE_BITS):
         ends = [limit.is_broken(end, bound) for end in (measure.low, measure.high)]
-    doubtful, broken = any(ends), all(ends)
+    doubtful, broken = any(ends), all(ends)  # the limit has one side, so all between two broken ends is too
     verdict: Verdict = "holds"
     note = None
     if doubtful and not binding:

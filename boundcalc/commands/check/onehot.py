@@ -1,14 +1,23 @@
 """Statements held against the exact risk of one one-hot problem.
 
-A statement whose hypotheses or assumptions are not met is not applicable. Otherwise both sides are worked out
-in balls, and it fails only if their ratio is certainly outside the allowed range. A statement about each
-coordinate, such as a lemma, is judged at its worst one. Where the sides of a user's =, ≤ or ≥ nearly agree,
-`settled` cancels what they share and raises the precision.
+A *statement* is a relation between two sides, from the paper or the user's `own`. The `Model` is the problem
+with its Σ, and evaluates a side as a *ball*: a midpoint with a radius. A statement fails only if the ratio of
+its sides is certainly outside the `Allowed` range. Each one takes the first of these paths that fits it:
+
+1. It does not apply if the problem does not meet its hypotheses or assumptions, or if it is the paper's and
+   the problem changes the learners, as by a ridge.
+2. A *pointwise* statement, such as a lemma, is about each coordinate. Its worst one is sought in doubles, and
+   judged in balls.
+3. A user's statement is evaluated by itself. If its relation is =, ≤ or ≥ (SHARP) and its sides nearly agree,
+   `_tie_verdict` cancels what they share and raises the precision.
+4. The paper's theorems are evaluated together, in one pass over the coordinates for each Σ.
+
+A *term* is a function of one coordinate, and a *layout* has the vectors and sets that terms read.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -17,16 +26,13 @@ from operator import and_
 
 import numpy as np
 
-from boundcalc.commands.check.comparison import compare_with_reference
 from boundcalc.commands.check.ratio_limits import (
-    CONSTANTS,
     Allowed,
-    GaussianOptions,
+    Outcome,
     allowed_for,
     judged,
     require_ordinary,
 )
-from boundcalc.commands.check.result import CheckResult, Outcome
 from boundcalc.errors import AccuracyError, InputError, blaming, mention
 from boundcalc.io.output.numbers import brief
 from boundcalc.language.tree import ZERO, Expression, Node
@@ -34,13 +40,10 @@ from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, LEARNERS, learners_of
 from boundcalc.model.sigma import (
     RULES,
-    DiagonalSigma,
     Isotropic,
-    NoSigma,
     Ranked,
     Regulariser,
     ScalarSigma,
-    SpectralHead,
     TopK,
 )
 from boundcalc.numerics.doubles import Doubles
@@ -52,35 +55,104 @@ from boundcalc.onehot.best import build_model
 from boundcalc.onehot.coordinate import Coordinate
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.step import Frozen
-from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import Verdict, weakest
 from boundcalc.statements.evaluation import Evaluation, evaluate_sides
 from boundcalc.statements.operations import is_infinite
 from boundcalc.statements.statement import (
-    EQUAL_SAMPLES,
     FIXED_SIGMA,
-    ONE_TARGET,
-    TWO_SAMPLES,
     ParsedCase,
     Statement,
 )
 from boundcalc.statements.vocabulary import SHARP, require_gamma, varies
 
-# The verdict on =, ≤ or ≥ where the two sides agree to the precision in use.
-
-
 _CLOSE = 1e-9  # sides that differ by less than this share of their sum are a tie
 _EQUAL = "the two sides are exactly equal"
-_DIGITS = (40, 1000)
-_SHORT = 20  # coordinates, for the larger number of digits
+_TIE_DIGITS, _MOST_TIE_DIGITS = 40, 1000  # with which a tie is evaluated again
+_SHORT = 20  # only a problem with at most so many coordinates gets the larger number
+_BEYOND_ASKED = 10  # a tie gets at least so many more digits than the user asked for
+
+_CANDIDATES = 3  # for the worst coordinate
+_RESOLUTION = 1e-7  # coordinates are ranked by `Allowed.excess` in such steps; of a tie the first is shown
+_ROUNDING = 1e-11  # is taken off the excess first, so that an exact 1 is not rounded up a step
+_EXTRA_DIGITS = (0, 500, 12_000)  # tried in turn where the sides cancel at a coordinate
+_POINTWISE_TIE_DIGITS = 300  # for a user's =, ≤ or ≥; one coordinate is cheap even so
+_FAR_POWERS = (30, 60, 120, 1000)  # indices of 10 to these powers lie beyond the search for the worst
+_ASSUMED = "assumed"  # the name of the set of coordinates that meet a case's assumptions
 
 
-def is_close(left: Ball, right: Ball) -> bool:
+def check_statements(
+    model: Model, statements: Sequence[Statement], constants: Allowed
+) -> tuple[dict[str, Outcome], Accuracy]:
+    """The outcomes by id, and their accuracy. `constants` is the range for statements that name none."""
+    digits = model.instance.parsed.digits
+    model_under = cache(partial(_under_sigma, model))
+    accuracies: list[Accuracy] = [
+        "double" if digits is None else "certified" if model.provable else "estimated"
+    ]
+    outcomes: dict[str, Outcome] = {}
+    theorems_by_model: dict[Model, list[Statement]] = defaultdict(list)
+
+    def notes(under: Model) -> list[str]:
+        found = [] if under is model else [_sigma_note(under.instance.reg)]
+        if breaks_assumption_3(model.instance):
+            found.append("evaluated although Assumption 3 fails, as a spectrum sums to more than 1")
+        return found
+
+    for statement in statements:
+        if not statement.own and (extra := bearing_on(statement, model.instance)):
+            note = f"does not apply with the {extra}, which the paper's learners do not have"
+            outcomes[statement.id] = Outcome(verdict="not-applicable", note=note)
+            continue
+        under = model if statement.is_sigma_implied else model_under(statement.sigma)
+        try:
+            with blaming("--bound" if statement.id == "bound" else statement.id):
+                if reason := _why_not_applicable(statement, under, accuracies):
+                    outcomes[statement.id] = Outcome(verdict="not-applicable", note=reason)
+                elif statement.pointwise:
+                    outcomes[statement.id] = _pointwise_outcome(statement, under, constants, notes(under))
+                elif statement.own:
+                    outcomes[statement.id], accuracy = _own_outcome(statement, under, constants, notes(under))
+                    accuracies.append(accuracy)
+                else:
+                    theorems_by_model[under].append(statement)
+        except AccuracyError as error:
+            outcomes[statement.id] = Outcome(verdict="undecided", note=str(error))
+    for under, theorems in theorems_by_model.items():
+        balls, accuracy = under.evaluate([side for t in theorems for side in (t.exact, t.bound)], digits)
+        accuracies.append(accuracy)
+        for theorem, exact, bound in zip(theorems, balls[::2], balls[1::2], strict=True):
+            allowed = allowed_for(theorem.cases[0], constants)
+            outcomes[theorem.id] = judged(theorem, exact, bound, allowed, digits, notes(under))
+    return {statement.id: outcomes[statement.id] for statement in statements}, weakest(accuracies)
+
+
+def _own_outcome(
+    statement: Statement, model: Model, constants: Allowed, notes: list[str]
+) -> tuple[Outcome, Accuracy]:
+    """The outcome of a user's statement about sums. `expanded` writes out its abbreviations."""
+    digits, allowed = model.instance.parsed.digits, allowed_for(statement.cases[0], constants)
+    sides = [statement.expanded(side) for side in (statement.left, statement.right)]
+    (left, right), accuracy = evaluate_sides(model, sides, digits)
+    require_ordinary([left, right])
+    vague = any(side.contains(0) and not side.is_zero() for side in (left, right))
+    if vague:
+        note = "a side cancels so far that it cannot be told from 0"
+        outcome = Outcome(verdict="undecided", note=note, allowed=allowed.rounded())
+    else:
+        outcome = judged(statement, left, right, allowed, digits, notes)
+    if statement.relation in SHARP and (vague or _is_close(left, right)):
+        verdict, note = _tie_verdict(model, sides, allowed)
+        return replace(outcome, verdict=verdict, note="; ".join([note, *notes])), accuracy
+    return outcome, accuracy
+
+
+def _is_close(left: Ball, right: Ball) -> bool:
     with precision(DOUBLE_BITS):
         return not (abs(left - right) >= _CLOSE * (left + right))
 
 
 def _summands(tree: Expression, sign: int) -> list[tuple[Expression, int]]:
+    """What an expression adds up, each with its sign. A learner's risk is its bias plus its variance."""
     if isinstance(tree, Node) and tree.op in ("+", "neg"):
         return [pair for part in tree.args for pair in _summands(part, sign if tree.op == "+" else -sign)]
     return [(f"{tree}.bias", sign), (f"{tree}.variance", sign)] if tree in LEARNERS else [(tree, sign)]
@@ -94,8 +166,13 @@ def _reduced(left: Expression, right: Expression) -> list[Expression]:
     return [Node("+", (ZERO, *side.elements())) for side in (+net, -net)]
 
 
-def settled(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tuple[Verdict, str]:
-    """The verdict, and a note on what it rests on. No number of digits proves that two sums are equal."""
+def _tie_verdict(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tuple[Verdict, str]:
+    """The verdict where the sides nearly agree, and a note on what it rests on.
+
+    It tries in turn whether the sides are the same expression, whether their difference is the exact number
+    0, and whether more digits separate them. No number of digits proves that two sums are equal. Agreement to
+    _TIE_DIGITS is accepted for =, with a note that says so, but leaves ≤ and ≥ undecided.
+    """
     reduced, reached = _reduced(*sides), 0
     if reduced[0] == reduced[1]:
         return "holds", "the two sides are the same"
@@ -104,7 +181,8 @@ def settled(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tupl
         if isinstance(difference, Fraction) and difference == 0:
             return "holds", _EQUAL
     asked = model.instance.parsed.digits or 0
-    for digits in _DIGITS if model.instance.d <= _SHORT else [max(asked + 10, _DIGITS[0])]:
+    is_short = model.instance.d <= _SHORT
+    for digits in [_TIE_DIGITS, _MOST_TIE_DIGITS] if is_short else [max(asked + _BEYOND_ASKED, _TIE_DIGITS)]:
         try:
             left, right = evaluate_sides(model, reduced, digits).values
         except AccuracyError:
@@ -116,70 +194,18 @@ def settled(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tupl
                 gap = f"left − right is {(left - right).str(2, radius=False)}"
                 return "fails" if allowed.is_broken(left, right) else "holds", gap
         reached = min(digits, digits_reached([left, right]))
-    if reached >= _DIGITS[0] and None not in allowed:
+    if reached >= _TIE_DIGITS and None not in allowed:
         return "holds", f"the two sides agree to {reached} digits"
     agreement = f"agree to {reached} digits" if reached else "are too close to tell apart"
     return "undecided", f"the two sides {agreement}, so either may be the larger; if they are equal, write ="
 
 
-# A statement about each coordinate, such as a lemma, at its worst one.
-
-
-_CANDIDATES = 3  # found in doubles, then judged in balls
-_RESOLUTION = 1e-7  # coordinates are ranked by `Allowed.excess` in such steps; of a tie the first is shown
-_EXTRA_DIGITS = (0, 500, 12_000)
-_TIE_DIGITS = 300
-_FAR_POWERS = (30, 60, 120, 1000)
-_MEANT = "meant"
-
-
-def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout, list[Term]]:
-    """Both sides, and 1 where the case applies; all are 0 elsewhere, and where its γ is infinite."""
-    evaluation = Evaluation(model, model.instance.parsed.digits, statement.own)
-    sets = (evaluation.selection(statement.expanded(condition)) for condition in case.assumptions)
-    evaluation.sets[_MEANT] = reduce(and_, sets, model.everything)
-    sides = [evaluation.term(statement.expanded(side)) for side in (case.left, case.right)]
-
-    def restricted(side: Term, c: Coordinate) -> Ball:
-        frozen = FIXED_SIGMA in statement.hypotheses and isinstance(c.steps[-1], Frozen)
-        return side(c) if c.within(_MEANT) and not frozen else 0
-
-    return evaluation.layout(), [partial(restricted, side) for side in (*sides, lambda c: 1)]
-
-
-def _badness(allowed: Allowed, sides: Doubles) -> Doubles:
-    """A score for how badly each coordinate fares; NaN where the statement does not apply."""
-    exact, bound, applies = sides
-    excess = np.ceil((allowed.excess(exact / bound) - 1e-11) / _RESOLUTION)
-    excess = np.where((exact < 0) | (bound < 0), np.inf, np.where(np.isnan(excess), 0, excess))
-    return np.where(applies > 0, excess, np.nan)
-
-
-def _sides_at(layout: Layout, terms: Sequence[Term], index: int, digits: int) -> list[Ball] | None:
-    for extra in _EXTRA_DIGITS:
-        sides = list(ball_entries(layout, terms, [index], digits + extra)[:, 0])
-        if digits_reached([side for side in sides if not is_infinite(side)]) >= digits:
-            return sides
-    return None
-
-
-def _broken_far_out(layout: Layout, terms: Sequence[Term], allowed: Allowed) -> list[int]:
-    """The first of a few indices past the samples of an endless stretch at which the statement breaks."""
-    tail = layout.stretches[-1]
-    for index in (tail.start + 10**power for power in _FAR_POWERS if tail.stop == math.inf):
-        left, right = ball_entries(layout, terms[:2], [index], DOUBLE_DIGITS)[:, 0]
-        with precision(DOUBLE_BITS):
-            if allowed.is_broken(left, right):
-                return [index]
-    return []
-
-
-def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
-    """The outcome at the worst coordinate of the worst case."""
+def _pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
+    """The outcome at the worst coordinate of the worst case. A lemma may have one case for each task."""
     digits, found = model.instance.parsed.digits, []
     wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
     if statement.own and statement.relation in SHARP:
-        wanted = max(wanted, _TIE_DIGITS)
+        wanted = max(wanted, _POINTWISE_TIE_DIGITS)
     for number, case in enumerate(statement.cases, 1):
         task = f" of task {number}" if len(statement.cases) > 1 else ""
         allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
@@ -190,158 +216,89 @@ def pointwise_outcome(statement: Statement, model: Model, constants: Allowed, no
             if (sides := _sides_at(layout, terms[:2], index, wanted)) is None:
                 return Outcome(verdict="undecided", note=f"it cannot be evaluated {place}")
             require_ordinary(sides, place)
-            outcome = judged(
-                statement, sides[0], sides[1], allowed, digits, [f"the ratio is worst {place}", *notes]
-            )
-            with np.errstate(all="ignore"):
-                undefined = np.nan if outcome.verdict == "holds" else np.inf
-                quotient = undefined if outcome.ratio is None else float(outcome.ratio)
-                badness = _badness(allowed, np.array([[quotient], [1], [1]]))[0]
-            found.append(((outcome.verdict != "holds", badness, -index), replace(outcome, coordinate=index)))
+            left, right = sides
+            outcome = judged(statement, left, right, allowed, digits, [f"the ratio is worst {place}", *notes])
+            found.append((_severity(outcome, allowed), -index, replace(outcome, coordinate=index)))
     if not found:
         return Outcome(verdict="not-applicable", note="no coordinate meets its conditions")
-    return max(found, key=lambda pair: pair[0])[1]
+    return max(found, key=lambda each: each[:2])[2]  # of equally bad coordinates, the first
 
 
-# Hold statements against the exact risk of one one-hot problem.
+def _severity(outcome: Outcome, allowed: Allowed) -> tuple[bool, float]:
+    """Sorts outcomes: a failure is worse than any that holds, and beyond that `_badness` decides."""
+    fails = outcome.verdict != "holds"
+    over_zero = math.inf if fails else math.nan  # the ratio where the right side is 0
+    ratio = over_zero if outcome.ratio is None else float(outcome.ratio)
+    with np.errstate(all="ignore"):
+        return fails, _badness(allowed, np.array([[ratio], [1], [1]]))[0]
 
 
-def onehot_check(
-    instance: Instance,
-    statements: Mapping[str, Statement],
-    constants: Allowed | None,
-    unused: GaussianOptions,
-) -> CheckResult:
-    for name, given in unused._asdict().items():
-        if given is not None and name != "progress":
-            raise InputError(
-                f"{mention(f'--{name}')} is for {mention('--design gaussian')}; the one-hot check is exact, "
-                "so drop it"
-            )
-    model = build_model(instance)
-    outcomes, accuracy = check_statements(model, list(statements.values()), constants or CONSTANTS)
-    return CheckResult(
-        problem=summarize_model(model),
-        accuracy=accuracy,
-        digits=instance.parsed.digits,
-        statements=outcomes,
-        reference=compare_with_reference(model, 0.05 if all(s.own for s in statements.values()) else 1),
-        warnings=instance.warnings,
-    )
+def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout, list[Term]]:
+    """The layout, and three terms: the two sides, and 1. All are 0 where the case does not apply.
+
+    That is where its assumptions fail, and for a statement about a finite Σ, where γ is infinite (`Frozen`).
+    """
+    evaluation = Evaluation(model, model.instance.parsed.digits, statement.own)
+    sets = (evaluation.selection(statement.expanded(condition)) for condition in case.assumptions)
+    evaluation.sets[_ASSUMED] = reduce(and_, sets, model.everything)
+    sides = [evaluation.term(statement.expanded(side)) for side in (case.left, case.right)]
+
+    def restricted(side: Term, c: Coordinate) -> Ball:
+        frozen = FIXED_SIGMA in statement.hypotheses and isinstance(c.steps[-1], Frozen)
+        return side(c) if c.within(_ASSUMED) and not frozen else 0
+
+    return evaluation.layout(), [partial(restricted, side) for side in (*sides, lambda c: 1)]
 
 
-def check_statements(
-    model: Model, statements: Sequence[Statement], constants: Allowed
-) -> tuple[dict[str, Outcome], Accuracy]:
-    """The outcomes by id, and their accuracy. `constants` is the range for statements that name none."""
-    digits = model.instance.parsed.digits
-    model_under = cache(partial(_own_model, model))
-    accuracies: list[Accuracy] = [
-        "double" if digits is None else "certified" if model.provable else "estimated"
-    ]
-    outcomes: dict[str, Outcome] = {}
-    passes: dict[Model, list[Statement]] = defaultdict(list)
+def _badness(allowed: Allowed, sides: Doubles) -> Doubles:
+    """A score for how badly each coordinate fares, from the values of `_terms`; nan where none applies.
 
-    def notes(own: Model) -> list[str]:
-        return [
-            *([] if own is model else [_sigma_note(own.instance.reg)]),
-            *_assumption_notes(model.instance),
-        ]
-
-    for statement in statements:
-        if not statement.own and (extra := bearing_on(statement, model.instance)):
-            note = f"does not apply with the {extra}, which the paper's learners do not have"
-            outcomes[statement.id] = Outcome(verdict="not-applicable", note=note)
-            continue
-        own = model if statement.is_sigma_implied else model_under(statement.sigma)
-        try:
-            with blaming("--bound" if statement.id == "bound" else statement.id):
-                if reason := _why_not_applicable(statement, own, accuracies):
-                    outcomes[statement.id] = Outcome(verdict="not-applicable", note=reason)
-                elif statement.pointwise:
-                    outcomes[statement.id] = pointwise_outcome(statement, own, constants, notes(own))
-                elif statement.own:
-                    outcomes[statement.id], accuracy = _own_outcome(statement, own, constants, notes(own))
-                    accuracies.append(accuracy)
-                else:
-                    passes[own].append(statement)
-        except AccuracyError as error:
-            outcomes[statement.id] = Outcome(verdict="undecided", note=str(error))
-    for own, theorems in passes.items():
-        balls, accuracy = own.evaluate([side for t in theorems for side in (t.exact, t.bound)], digits)
-        accuracies.append(accuracy)
-        for theorem, exact, bound in zip(theorems, balls[::2], balls[1::2], strict=True):
-            allowed = allowed_for(theorem.cases[0], constants)
-            outcomes[theorem.id] = judged(theorem, exact, bound, allowed, digits, notes(own))
-    return {statement.id: outcomes[statement.id] for statement in statements}, weakest(accuracies)
+    A negative side scores highest, so that it is found and reported. 0/0 scores 0.
+    """
+    left, right, applies = sides
+    excess = np.ceil((allowed.excess(left / right) - _ROUNDING) / _RESOLUTION)
+    excess = np.where((left < 0) | (right < 0), np.inf, np.where(np.isnan(excess), 0, excess))
+    return np.where(applies > 0, excess, np.nan)
 
 
-def _own_outcome(
-    statement: Statement, model: Model, constants: Allowed, notes: list[str]
-) -> tuple[Outcome, Accuracy]:
-    digits, allowed = model.instance.parsed.digits, allowed_for(statement.cases[0], constants)
-    sides = [statement.expanded(side) for side in (statement.left, statement.right)]
-    (left, right), accuracy = evaluate_sides(model, sides, digits)
-    require_ordinary([left, right])
-    vague = any(side.contains(0) and not side.is_zero() for side in (left, right))
-    if vague:
-        note = "a side cancels so far that it cannot be told from 0"
-        outcome = Outcome(verdict="undecided", note=note, allowed=allowed.rounded())
-    else:
-        outcome = judged(statement, left, right, allowed, digits, notes)
-    if statement.relation in SHARP and (vague or is_close(left, right)):
-        verdict, note = settled(model, sides, allowed)
-        return replace(outcome, verdict=verdict, note="; ".join([note, *notes])), accuracy
-    return outcome, accuracy
+def _sides_at(layout: Layout, terms: Sequence[Term], index: int, digits: int) -> list[Ball] | None:
+    """The terms at one coordinate to `digits`, or None if they cancel too far."""
+    for extra in _EXTRA_DIGITS:
+        sides = list(ball_entries(layout, terms, [index], digits + extra)[:, 0])
+        if digits_reached([side for side in sides if not is_infinite(side)]) >= digits:
+            return sides
+    return None
+
+
+def _broken_far_out(layout: Layout, terms: Sequence[Term], allowed: Allowed) -> list[int]:
+    """If d is infinite, the first of a few very large indices at which the statement breaks."""
+    tail = layout.stretches[-1]
+    for index in (tail.start + 10**power for power in _FAR_POWERS if tail.stop == math.inf):
+        left, right = ball_entries(layout, terms[:2], [index], DOUBLE_DIGITS)[:, 0]
+        with precision(DOUBLE_BITS):
+            if allowed.is_broken(left, right):
+                return [index]
+    return []
 
 
 def bearing_on(statement: Statement, instance: Instance) -> str | None:
-    """The cycle, or a knob of the problem, if it may change what the statement is about."""
+    """The name of a setting beyond the paper, such as "ridge" or "cycle", that may change the statement."""
     return next((name for name in instance.extras if name == "cycle" or statement.heeds(name)), None)
 
 
-def about_its_sigma(statement: Statement, instance: Instance) -> Statement | None:
-    """The statement about the problem's kind of Σ, or None if a statement cannot be about that kind."""
-    reg = instance.reg
-    if not statement.uses_sigma or (statement.sigma != "asked" and not statement.is_sigma_implied):
-        return statement
-    match reg:
-        case ScalarSigma():
-            return statement.settled("l2")
-        case DiagonalSigma():
-            return statement.settled("asked")
-        case TopK():
-            return statement.settled("topk")
-        case SpectralHead():
-            return statement.settled("head")
-        case NoSigma():
-            return statement.settled("none")
-    return None
-
-
-def outside_proofs(statement: Statement, instance: Instance) -> str | None:
-    """A hypothesis of every proof of the statement that the problem does not meet."""
-    model = Model(instance)
-    for hypothesis in (TWO_SAMPLES, EQUAL_SAMPLES, ONE_TARGET):
-        if not hypothesis.holds(model):
-            return hypothesis.text
-    if _assumption_notes(instance):
-        return "each spectrum sums to at most 1"
-    if statement.sigma == "topk" and not 1 <= instance.reg.size <= instance.d:
-        return "1 ≤ k ≤ d"
-    return None
-
-
 def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Accuracy]) -> str | None:
+    """The first hypothesis or assumption that the problem does not meet, as a note.
+
+    If the assumptions were found to hold only by an estimate, that is added to `accuracies`.
+    """
     if unmet := statement.unmet(model):
         return f"does not apply unless {unmet.text}"
     _require_names(statement, model.instance)
     if statement.pointwise:
         return None
     evaluation = Evaluation(model, model.instance.parsed.digits)
-    for text, condition in zip(
-        statement.texts[0].assume, map(statement.expanded, statement.assumptions), strict=True
-    ):
+    conditions = map(statement.expanded, statement.assumptions)
+    for text, condition in zip(statement.texts[0].assume, conditions, strict=True):
         if against := (model.everything - evaluation.selection(condition)).spans:
             first = against[0].start + (0 if against[0].mask is None else int(against[0].mask.argmax()))
             place = f", which fails at i = {first}" if varies(condition) else ""
@@ -352,6 +309,7 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
 
 
 def _require_names(statement: Statement, instance: Instance) -> None:
+    """Raise InputError if the statement uses a name, or a learner, that this problem does not define."""
     if "k" in statement.names and not isinstance(instance.reg, Ranked):
         raise InputError(f"it uses k, which this Σ does not have; give {mention('--k')}")
     if "cut" in statement.names and not isinstance(instance.reg, TopK):
@@ -369,8 +327,8 @@ def _require_names(statement: Statement, instance: Instance) -> None:
             )
 
 
-def _own_model(model: Model, sigma: str) -> Model:
-    """The model under the Σ that a statement is about."""
+def _under_sigma(model: Model, sigma: str) -> Model:
+    """The model under the Σ that a statement is about: "asked" is the problem's own."""
     if sigma in ("asked", "topk", model.instance.reg.kind):
         return model
     reg = ScalarSigma(model.balanced_gamma) if sigma == "l2" else RULES[sigma]()
@@ -384,7 +342,6 @@ def _sigma_note(reg: Regulariser) -> str:
     return f"checked with its own Σ = {own}"
 
 
-def _assumption_notes(instance: Instance) -> list[str]:
-    if any(compare(task.total, 1) > 0 for task in instance.tasks):
-        return ["evaluated although Assumption 3 fails, as a spectrum sums to more than 1"]
-    return []
+def breaks_assumption_3(instance: Instance) -> bool:
+    """Whether a spectrum sums to more than 1, so that it is no distribution of one-hot inputs."""
+    return any(compare(task.total, 1) > 0 for task in instance.tasks)

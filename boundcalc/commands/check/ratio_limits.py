@@ -1,23 +1,30 @@
-"""The limits on the ratio of a statement's sides, and the outcome of holding a ratio against them."""
+"""The limits on the ratio of a statement's two sides, and the outcome of holding a ratio against them.
+
+A *statement* is a claim "left relation right", from the paper or from the user. With =, ≤ or ≥, which are
+called SHARP, the limit on left/right is 1. With ≍, ≲ or ≳ it hides a constant, so the limits are those that a
+lemma prints, or those of --constants, or else CONSTANTS. For example, `grcl <~ joint` allows ratios up to 2.
+
+The sides come as *balls*, which are midpoints with a radius. A `Real` is an exact number. A statement of the
+paper that is known to be false as printed has an `erratum`, and then gets that verdict in place of "fails".
+"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.commands.check.result import Outcome
 from boundcalc.errors import InputError, blaming
-from boundcalc.io.output.numbers import number, ratio, written
+from boundcalc.io.output.numbers import Number, number, ratio, written
 from boundcalc.language.parser import split_list
 from boundcalc.language.values import value
 from boundcalc.model.parsed import number as parse_number
-from boundcalc.model.problem import NumberLike
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, Real, ball, compare, precision, to_float
 from boundcalc.numerics.sums import digits_reached, working_bits
-from boundcalc.results.verdicts import Progress
+from boundcalc.results.verdicts import Verdict
 from boundcalc.statements.operations import is_infinite
 from boundcalc.statements.statement import ParsedCase, Statement
 from boundcalc.statements.vocabulary import SHARP, Relation
@@ -44,14 +51,24 @@ class Allowed(NamedTuple):
         return bool(too_low or (self.highest is not None and left > right * ball(self.highest)))
 
 
-class GaussianOptions(NamedTuple):
-    """The arguments of `check` that only the Gaussian design uses, as they were given."""
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """How one statement fares on one problem."""
 
-    runs: NumberLike | None
-    seed: NumberLike | None
-    b1: NumberLike | None
-    b2: NumberLike | None
-    progress: Progress | None
+    exact: Number | None = None
+    """The left side, which in the paper's theorems is an exact risk."""
+    bound: Number | None = None
+    """The right side."""
+    ratio: Number | None = None
+    """left/right; None if the right side is 0."""
+    verdict: Verdict
+    note: str | None = None
+    allowed: tuple[float | None, float | None] | None = None
+    """The range that the ratio is held to; None is an open end."""
+    coordinate: int | None = None
+    """For a lemma, the index of the coordinate at which it fares worst."""
+    stderr: float | None = None
+    """The standard error of `exact`, where that comes from simulation."""
 
 
 CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
@@ -59,6 +76,7 @@ CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
 
 
 def read_constants(given: str | Sequence[Any]) -> Allowed:
+    """The range that --constants gives, as text or as a pair."""
     with blaming("--constants"):
         if isinstance(given, str):
             given = split_list(given)
@@ -72,7 +90,10 @@ def read_constants(given: str | Sequence[Any]) -> Allowed:
 
 
 def allowed_for(case: ParsedCase, constants: Allowed) -> Allowed:
-    """A lemma's printed constants, 1 for a relation without a constant, and otherwise `constants`."""
+    """A lemma's printed constants, 1 for a relation without a constant, and otherwise `constants`.
+
+    A case is one relation of a statement. Most have one, and a lemma may have one for each task.
+    """
     if case.constants:
         return Allowed(*(value(end, {}) for end in case.constants))
     return limited(case.relation, Allowed(Fraction(1), Fraction(1)) if case.relation in SHARP else constants)
@@ -85,20 +106,20 @@ def limited(relation: Relation, ends: Allowed) -> Allowed:
 
 def judged(
     statement: Statement,
-    exact: Ball,
-    bound: Ball,
+    left: Ball,
+    right: Ball,
     allowed: Allowed,
     digits: int | None,
     notes: Sequence[str] = (),
 ) -> Outcome:
-    """The outcome of exact/bound against `allowed`. It fails only beyond the radii of the balls."""
-    with precision(working_bits(max(digits or 0, min(digits_reached([exact, bound]), limits.DIGITS)))):
-        broken = allowed.is_broken(exact, bound)
+    """The outcome of left/right against `allowed`. It fails only beyond the radii of the balls."""
+    with precision(working_bits(max(digits or 0, min(digits_reached([left, right]), limits.DIGITS)))):
+        broken = allowed.is_broken(left, right)
     erratum = statement.erratum if broken else None
     return Outcome(
-        exact=number(exact, digits),
-        bound=number(bound, digits),
-        ratio=ratio(exact, bound, digits),
+        exact=number(left, digits),
+        bound=number(right, digits),
+        ratio=ratio(left, right, digits),
         verdict="holds" if not broken else "erratum" if erratum else "fails",
         note="; ".join(filter(None, [erratum, *notes])) or None,
         allowed=allowed.rounded(),

@@ -1,4 +1,9 @@
-"""Single problems that show how a statement fares: their command line, and what `check` makes of them."""
+"""Witnesses: single problems that show how a statement fares, with the command line that shows it again.
+
+`audit` and `prove` find problems on which the ratio of a statement's sides is extreme, by quick methods of
+their own. Before they report one, `confirmed` runs it as `check` would, from the very options that are
+printed, so that a user who pastes the command gets the same ratio.
+"""
 
 import shlex
 from collections.abc import Mapping
@@ -12,7 +17,7 @@ from boundcalc.model.problem import Problem, parsed
 from boundcalc.onehot.model import Model
 from boundcalc.statements.statement import Statement
 
-_DIGITS = 16
+_DIGITS = 16  # asking for digits gets a proved ratio, and these fill a double
 _LARGEST_RATIO = 1e308  # that a double holds
 
 
@@ -24,10 +29,11 @@ class Witness(NamedTuple):
     is_beyond: bool
     """Whether the ratio is outside the range that was allowed."""
     is_certified: bool
+    """Whether the digits of the ratio are proved."""
 
 
 def count_text(whole: int) -> str:
-    """The shorter of its digits and its exact scientific form."""
+    """Its digits, or its exact scientific form, which must save three characters: 1000, 1e6."""
     plain, digits = str(whole), str(whole).rstrip("0")
     scientific = f"{digits[:1]}.{digits[1:]}".rstrip(".") + f"e{len(plain) - 1}"
     return scientific if len(scientific) + 2 < len(plain) else plain

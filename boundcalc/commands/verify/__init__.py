@@ -1,1 +1,0 @@
-"""`verify`: the claims of problem files, held against the other commands."""
