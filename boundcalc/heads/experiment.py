@@ -1,19 +1,23 @@
-"""Run the learners on the same random draws of the rows, and score them on the rows that were not drawn.
+"""How well a linear last layer does on real features and labels, under each memory of the earlier tasks.
 
-A *head* is a linear last layer, fitted to fixed features with the ridge ρ. A *candidate* is a learner with a
-memory of one size. A *population* Σ is made from all the rows of the earlier tasks, and not from a run's.
-Each run trains on n random rows of each task. All candidates share the run's rows and its ridge, so the
-differences between their scores are far less noisy than the scores. The sizes of one rule share a
-factorisation.
+`plan`, `simulate` and `sweep` ask this when they are given labels. A *head* is such a layer, with an
+intercept. It fits one task after another by the paper's equation (3) with a ridge ρ (memories.py). A
+`Candidate` is a head with a memory of one kind and size. Each *run* trains on n random rows of each task, and
+scores on the other rows. All candidates share the run's rows and its ρ, so the differences between their
+scores are far less noisy than the scores. `Experiment` keeps the scores, and `DataSummary` and `HeldOut`
+describe it in a result.
 
-What the results on real labels share: how the problem was understood, and a learner's mean scores.
+A `Labelled` is the user's problem, and a `Batch` is one task's training rows. The *inputs* of a head are the
+features less a centre, and then a constant for the intercept; a `Centring` holds those two. A `Memory` is
+what a head carries to the next task, such as the top `Directions` of XᵀX/n or some `StoredRows`.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -40,18 +44,32 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.experiment import generator
 from boundcalc.simulation.runs import Sampling, in_threads, require_memory
 
+BYTES_PER_NUMBER = 8
+"""The learners are measured in double precision, and `ContinualRidge` stores doubles."""
+ACCURACY_DIGITS = 3
+"""The digits of an accuracy in a table."""
+
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision
 _COLUMNS_AT_ONCE = 200  # of weights that are scored in one product, as a narrow one is several times slower
 _FITS_AT_ONCE = 64  # sizes whose weights are held together; a long sweep goes in parts
+_SHARED_ROWS = (("topk", "projection"), ("replay",))  # the methods of a group keep the same rows
 
 
 class Candidate(NamedTuple):
     """A learner with a memory of one size."""
 
     method: str
-    """joint, ocl, diagonal, topk, projection or replay; or a Σ that is fixed: l2, population or matrix."""
+    """One of these.
+
+    - ocl has no memory, and joint fits all the tasks' rows at once.
+    - topk and diagonal have a Σ that is the top k or the diagonal of the earlier XᵀX/n.
+    - projection freezes those top k directions, and replay stores rows of each earlier task.
+    - l2 has Σ = γI, and matrix has a Σ from the user's file.
+    - population has the top k of all the earlier tasks' rows, and not just of those that a run trains on.
+    """
     size: int = 0
+    """k, or the rows that replay stores of each task."""
     gamma: float = 0.0
     """The γ of l2, whose Σ is γI."""
 
@@ -93,6 +111,7 @@ class Population:
         """All the directions of the first task."""
 
     def sigma(self, size: int) -> FixedSigma:
+        """The Σ that a memory of this many directions holds before each later task."""
         memories = accumulate(self._later, Directions.after, initial=self.first.first(size))
         return FixedSigma([memory.rows for memory in memories], self._centring)
 
@@ -128,6 +147,7 @@ class Experiment:
         self.full_rank = min(problem.inputs, sum(problem.samples[:-1]))
         """The rank at which the top k are the whole of the earlier tasks."""
         self.ridges: dict[int, float] = {}
+        """The ρ of each run."""
         self._scores: dict[Candidate, list[Doubles]] = {}
         rows = sum(len(task.features) for task in (*problem.data.tasks, *problem.data.tests))
         side = min(problem.inputs, sum(problem.samples))
@@ -154,6 +174,7 @@ class Experiment:
         return whole.get(method, size * problem.inputs)
 
     def runs(self, candidate: Candidate) -> int:
+        """How many runs it has had."""
         return len(self._scores.get(self._simplest(candidate), ()))
 
     def scores(self, candidate: Candidate, runs: int | None = None) -> Scores:
@@ -223,19 +244,21 @@ class _Draw:
     def __init__(self, experiment: Experiment, index: int) -> None:
         self.experiment, self.problem = experiment, experiment.problem
         problem, random = self.problem, generator(experiment.sampling.seed, index)
+        tasks = problem.data.tasks
         self.batches: list[Batch] = []
-        self.held_out: list[tuple[Doubles, Doubles]] = []
         self.unseen: list[NDArray[np.int64]] = []
-        for place, (task, n) in enumerate(zip(problem.data.tasks, problem.samples, strict=True)):
-            order = random.permutation(len(task.features))
-            self.unseen.append(order[n:])
-            features, labels = self._rows(task, order[:n])
-            if not place:
+        """The rows of each task that this run does not train on."""
+        for task, n in zip(tasks, problem.samples, strict=True):
+            training, unseen = np.split(random.permutation(len(task.features)), [n])
+            features, labels = self._rows(task, training)
+            if not self.batches:
                 self.centring = Centring.of(features)
             self.batches.append(Batch(features, labels, self.centring, problem.samples[0]))
-            tests = problem.data.tests
-            features, labels = self._rows(tests[place], slice(None)) if tests else self._rows(task, order[n:])
-            self.held_out.append((self.centring.inputs(features), labels))
+            self.unseen.append(unseen)
+        scored = (
+            map(self._rows, problem.data.tests) if problem.data.tests else map(self._rows, tasks, self.unseen)
+        )
+        self.held_out = [(self.centring.inputs(features), labels) for features, labels in scored]
         self.pooled = pooled(self.batches)
         if problem.ridge is not None:
             experiment.ridges[index] = checked_ridge(problem.ridge, self.pooled)
@@ -244,7 +267,8 @@ class _Draw:
         self.ridge = experiment.ridges[index]
         self.first = self.batches[0].solve(self.batches[0].moments, self.ridge)
 
-    def _rows(self, task: Samples, rows: NDArray[np.int64] | slice) -> tuple[Doubles, Doubles]:
+    def _rows(self, task: Samples, rows: NDArray[np.int64] | slice = slice(None)) -> tuple[Doubles, Doubles]:
+        """The features and the labels of these rows. Classes become columns of 0 and 1."""
         labels = task.labels[rows]
         if self.problem.data.classes is not None:
             labels = (labels[:, None] == np.arange(self.problem.outputs)).astype(float)
@@ -272,14 +296,9 @@ class _Draw:
 
     def fits(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, list[Doubles]]]:
         """Each candidate with its weights after the last task. Only a population's Σ may need two sets."""
-        for methods in (("topk", "projection"), ("replay",)):  # the first two keep the same directions
-            group = sorted((x for x in candidates if x.method in methods), key=lambda x: x.size)
-            if group:
-                largest = empty_memory(methods[0], group[-1].size, self.first).after(self.batches[0])
-                assert isinstance(largest, Directions | StoredRows)
-                for start in range(0, len(group), _FITS_AT_ONCE):
-                    for candidate, weights in self._nested(group[start : start + _FITS_AT_ONCE], largest):
-                        yield candidate, [weights]
+        for methods in _SHARED_ROWS:
+            if group := sorted((x for x in candidates if x.method in methods), key=attrgetter("size")):
+                yield from self._nested(group)
         for candidate in candidates:
             if candidate == JOINT:
                 moments = np.sum([batch.moments for batch in self.batches], axis=0)
@@ -287,7 +306,7 @@ class _Draw:
             elif candidate.method == "population":
                 sigmas = [population.sigma(candidate.size) for population in self._populations]
                 yield candidate, [self._under(self._converted(sigma)) for sigma in sigmas]
-            elif candidate.method not in ("topk", "projection", "replay"):
+            elif candidate.method not in chain(*_SHARED_ROWS):
                 yield candidate, [self._under(self._memories(candidate))]
 
     @cached_property
@@ -313,55 +332,57 @@ class _Draw:
         return weights
 
     def _converted(self, sigma: FixedSigma) -> list[Directions]:
+        """The same Σ in terms of this run's inputs, which have a centre of their own."""
         return [
             Directions(len(rows), self.centring.converted(rows, sigma.centring)) for rows in sigma.factors
         ]
 
-    def _nested(
-        self, group: Sequence[Candidate], largest: Directions | StoredRows
-    ) -> Iterator[tuple[Candidate, Doubles]]:
-        """After the first task a small memory is part of the `largest`, so all sizes share the second fit."""
+    def _nested(self, group: Sequence[Candidate]) -> Iterator[tuple[Candidate, list[Doubles]]]:
+        """The fits of candidates that keep the same rows, in ascending order of size.
 
-        def used_by(method: str, memory: Directions | StoredRows) -> Directions | StoredRows:
-            return (
-                replace(memory, frozen=method == "projection") if isinstance(memory, Directions) else memory
-            )
+        After the first task a small memory is the start of the largest, so the second task's fits share one
+        factorisation. From then on each size has a memory of its own.
+        """
+        largest = empty_memory(group[-1].method, group[-1].size, self.first).after(self.batches[0])
+        assert isinstance(largest, Directions | StoredRows)
+        for start in range(0, len(group), _FITS_AT_ONCE):
+            by_size: dict[int, dict[Candidate, Doubles]] = {}
+            part = group[start : start + _FITS_AT_ONCE]
+            for method in dict.fromkeys(x.method for x in part):
+                own = [x for x in part if x.method == method]
+                sizes = [x.size for x in own]
+                fits = _used_by(method, largest).fits(self.batches[1], self.first, self.ridge, sizes)
+                for candidate, weights in zip(own, fits, strict=True):
+                    by_size.setdefault(candidate.size, {})[candidate] = weights
+            for size, found in by_size.items():
+                memory = largest.first(size)
+                for learned, batch in pairwise(self.batches[1:]):
+                    memory = memory.after(learned)
+                    found = {
+                        x: _used_by(x.method, memory).fit(batch, w, self.ridge) for x, w in found.items()
+                    }
+                yield from ((candidate, [weights]) for candidate, weights in found.items())
 
-        by_size: dict[int, dict[Candidate, Doubles]] = {}
-        for method in dict.fromkeys(x.method for x in group):
-            own = [x for x in group if x.method == method]
-            fits = used_by(method, largest).fits(
-                self.batches[1], self.first, self.ridge, [x.size for x in own]
-            )
-            for candidate, weights in zip(own, fits, strict=True):
-                by_size.setdefault(candidate.size, {})[candidate] = weights
-        for size, found in by_size.items():
-            memory = largest.first(size)
-            for learned, batch in pairwise(self.batches[1:]):
-                memory = memory.after(learned)
-                found = {x: used_by(x.method, memory).fit(batch, w, self.ridge) for x, w in found.items()}
-            yield from found.items()
-
-    def _memories(self, candidate: Candidate) -> Iterator[Memory]:
+    def _memories(self, candidate: Candidate) -> Iterable[Memory]:
+        """Its memory before each task after the first."""
         if candidate.method == "matrix":
             assert self.experiment.matrix is not None
-            yield from self._converted(self.experiment.matrix)
-        elif candidate.method == "l2":
-            yield from [Diagonal(np.full(len(self.first), candidate.gamma))] * (len(self.batches) - 1)
-        else:
-            memory = empty_memory(candidate.method, 0, self.first)
-            for batch in self.batches[:-1]:
-                memory = memory.after(batch)
-                yield memory
+            return self._converted(self.experiment.matrix)
+        if candidate.method == "l2":
+            return [Diagonal(np.full(len(self.first), candidate.gamma))] * (len(self.batches) - 1)
+        first = empty_memory(candidate.method, 0, self.first).after(self.batches[0])
+        return accumulate(self.batches[1:-1], lambda memory, batch: memory.after(batch), initial=first)
 
 
-BYTES_PER_NUMBER = 8
-"""The learners are measured in double precision, and `ContinualRidge` stores doubles."""
-ACCURACY_DIGITS = 3
+def _used_by(method: str, memory: Directions | StoredRows) -> Directions | StoredRows:
+    """The same memory, whose directions projection freezes and the top k penalise."""
+    return replace(memory, frozen=method == "projection") if isinstance(memory, Directions) else memory
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataSummary:
+    """How the problem was understood. Its fields are the keys of `problem` in JSON."""
+
     features: tuple[str, ...]
     targets: tuple[str, ...]
     tests: tuple[tuple[str, str], ...]
@@ -373,6 +394,7 @@ class DataSummary:
     """The classes, or the columns of numbers."""
     n: int
     n2: int
+    """The training rows of each task after the first."""
     ridge: float | str
     """ρ as it was given, or "auto"."""
 
@@ -394,8 +416,8 @@ class DataSummary:
 
     def _header(self, ridge: float) -> list[str]:
         tasks = enumerate(zip(self.features, self.targets, self.rows, strict=True), 1)
-        lines: list[str] = [f"Task {place}  {x} and {y}, {rows} rows" for place, (x, y, rows) in tasks]
-        lines += [f"Test {place}  {x} and {y}" for place, (x, y) in enumerate(self.tests, 1)]
+        lines: list[str] = [f"Task {task}  {x} and {y}, {rows} rows" for task, (x, y, rows) in tasks]
+        lines += [f"Test {task}  {x} and {y}" for task, (x, y) in enumerate(self.tests, 1)]
         kind = "classes" if self.classes else "outputs" if self.outputs > 1 else "output"
         settings = [f"d = {self.d}", f"{self.outputs} {kind}", f"n = {self.n}"]
         if self.n2 != self.n:

@@ -1,4 +1,9 @@
-"""The learner that `plan` measures, for use on your own data."""
+"""The learner that `plan` measures on real labels, as an estimator for use on your own data.
+
+It is the paper's equation (3) with a ridge. This module checks the user's arrays and keeps track of the
+classes; the regression is in memories.py. There a `Batch` is one task's rows, a `Centring` subtracts the
+first task's mean and adds a constant input for the intercept, and a `Memory` is Σ or the stored rows.
+"""
 
 from dataclasses import replace
 from numbers import Integral, Real
@@ -86,6 +91,7 @@ class ContinualRidge:
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn this as the first task."""
+        # A fresh learner does the work, so that this one stays as it was if the input is refused.
         vars(self).update(vars(type(self)(**self.get_params()).partial_fit(X, y)))
         return self
 
@@ -199,6 +205,7 @@ class ContinualRidge:
         named = labels if classes is None else _labels(classes, np.size(classes))
         self._require_like_earlier(named)
         known = np.unique(np.concatenate([self.classes_, labels, named]))
+        # This matrix moves each old class's column to where that class now stands.
         widening = (self.classes_[:, None] == known).astype(float)
         self.classes_, self._weights = known, self._weights @ widening
         if isinstance(self._memory, StoredRows):

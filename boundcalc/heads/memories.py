@@ -1,4 +1,4 @@
-"""What each learner carries from one task to the next, and the ridge regression that fits a task with it.
+"""Ridge regression on one task after another, and what it carries from each task to the next.
 
 With w₀ = 0, task t is fitted by w_t = argmin ‖y − Xw‖²/n + (w − w_{t−1})ᵀ(Σ + ρI)(w − w_{t−1}). This is the
 paper's equation (3) with a ridge ρ. A `Memory` holds Σ as its top directions, its diagonal or the whole
@@ -48,7 +48,10 @@ class Centring(NamedTuple):
         return inputs
 
     def converted(self, rows: Doubles, source: "Centring") -> Doubles:
-        """Linear combinations of the inputs of `source`, as the same combinations of these inputs."""
+        """Linear combinations of the inputs of `source`, as the same combinations of these inputs.
+
+        The last entry of a row shows the sum of its coefficients, and the change of centre counts that often.
+        """
         shares = rows[:, -1:] / source.constant
         return np.hstack([rows[:, :-1] + shares * (source.centre - self.centre), shares * self.constant])
 
@@ -125,6 +128,7 @@ class Batch:
 
     @cached_property
     def moments(self) -> Doubles:
+        """Xᵀy/n."""
         return np.asarray(self.inputs.T @ self.labels)
 
     def descent(self, weights: Doubles) -> Doubles:
@@ -145,6 +149,7 @@ def pooled(batches: Sequence[Batch]) -> Curvature:
 
 
 def checked_ridge(ridge: float, curvature: Curvature) -> float:
+    """The user's ρ, unless it is too small for this curvature."""
     least = LEAST_RIDGE * curvature.diagonal.sum()
     if ridge < least:
         raise InputError(
@@ -161,49 +166,53 @@ def ridge_by_leave_one_out(batches: Sequence[Batch], curvature: Curvature) -> fl
     `curvature` is their pooled one. The search goes by decades, and then by finer steps around the best.
     """
     diagonal = curvature.diagonal
-    errors = _errors_by_columns(batches, curvature) if curvature.is_gram else _errors_by_rows(batches)
+    left_out = _left_out_by_columns(batches, curvature) if curvature.is_gram else _left_out_by_rows(batches)
 
     def best(ridges: Doubles) -> float:
         usable = ridges[ridges >= LEAST_RIDGE * diagonal.sum()]
-        return float(usable[errors(usable).argmin()])
+        return float(usable[np.square(left_out(usable)).sum(axis=(0, 2)).argmin()])
 
     rough = best(diagonal.mean() * 10.0 ** np.array(_RIDGE_DECADES))
     return best(rough * 10 ** (np.arange(1 - _RIDGE_STEPS, _RIDGE_STEPS) / _RIDGE_STEPS))
 
 
-def _errors_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callable[[Doubles], Doubles]:
-    """Leaving a row out divides its residual by 1 − h, where h = xᵀ(XᵀX + ρI)⁻¹x is its leverage."""
+def _left_out_by_columns(batches: Sequence[Batch], curvature: Curvature) -> Callable[[Doubles], Doubles]:
+    """For some ρ, the residual of each row when it is left out of the fit, as rows × ridges × outputs.
+
+    Leaving a row out divides its residual by 1 − h, where h = xᵀ(XᵀX + ρI)⁻¹x is its leverage. In the
+    eigenbasis of XᵀX that inverse is diagonal for every ρ. Of many rows, only evenly spaced ones are tried.
+    """
     values, vectors = np.linalg.eigh(curvature.gram)
     stride = math.ceil(sum(len(batch.inputs) for batch in batches) / _LEFT_OUT_ROWS)
     inputs = np.vstack([batch.inputs[::stride] for batch in batches]) @ vectors
     labels = np.vstack([batch.labels[::stride] for batch in batches])
     moments, squares = vectors.T @ sum(batch.moments for batch in batches), np.square(inputs)
 
-    def errors(ridges: Doubles) -> Doubles:
+    def left_out(ridges: Doubles) -> Doubles:
         inverses = 1 / (values[:, None] + ridges)
         residuals = labels[:, None] - np.tensordot(inputs, inverses[:, :, None] * moments[:, None], 1)
-        return np.asarray(
-            np.sum(np.square(residuals).sum(axis=2) / np.square(1 - squares @ inverses), axis=0)
-        )
+        return np.asarray(residuals / (1 - squares @ inverses)[:, :, None])
 
-    return errors
+    return left_out
 
 
-def _errors_by_rows(batches: Sequence[Batch]) -> Callable[[Doubles], Doubles]:
-    """With A = (XXᵀ + ρI)⁻¹, the residual of row i when it is left out is (Ay)ᵢ/Aᵢᵢ."""
+def _left_out_by_rows(batches: Sequence[Batch]) -> Callable[[Doubles], Doubles]:
+    """The same for fewer rows than columns. With A = (XXᵀ + ρI)⁻¹, row i has the residual (Ay)ᵢ/Aᵢᵢ."""
     inputs = np.vstack([batch.inputs for batch in batches])
     values, vectors = np.linalg.eigh(inputs @ inputs.T)
     labels, squares = vectors.T @ np.vstack([batch.labels for batch in batches]), np.square(vectors)
 
-    def errors(ridges: Doubles) -> Doubles:
+    def left_out(ridges: Doubles) -> Doubles:
         inverses = 1 / (values[:, None] + ridges)
-        residuals = np.tensordot(vectors, inverses[:, :, None] * labels[:, None], 1)
-        return np.asarray(np.sum(np.square(residuals).sum(axis=2) / np.square(squares @ inverses), axis=0))
+        solved = np.tensordot(vectors, inverses[:, :, None] * labels[:, None], 1)
+        return np.asarray(solved / (squares @ inverses)[:, :, None])
 
-    return errors
+    return left_out
 
 
 class Memory(ABC):
+    """What a learner knows of the earlier tasks, beside its weights."""
+
     @abstractmethod
     def fit(self, batch: Batch, weights: Doubles, ridge: float) -> Doubles:
         """The weights after the task, from those before it."""

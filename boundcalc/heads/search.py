@@ -1,7 +1,10 @@
 """Find the least memory that meets a goal, although every score is a noisy mean over random draws.
 
 The learner is a *head*: a linear last layer that is fitted to the user's features. A run draws training rows
-from each task, and scores the head on the other rows. Each rule for the memory has a ladder of sizes.
+from each task, and scores the head on the other rows. A *rule* is a kind of memory: the top k directions as
+Σ, projection, which freezes them, or replay of stored rows. Each is tried on a `ladder` of sizes. A
+`Candidate` is a rule with a size, and an `Experiment` runs the candidates and keeps their scores. The
+diagonal Σ, no memory (OCL) and joint learning have no size, and are always measured.
 
 A size is judged by its excess over the goal in each run, with joint learning on the same rows. It meets the
 goal if Student's upper confidence limit of the mean excess is at most 0, and it is ruled out if the lower
@@ -34,8 +37,8 @@ _FEWEST_RUNS = 5  # with fewer, Student's factor is so large that only a far lar
 _FIRST_VERDICT = 16  # runs before any size is accepted, so that its spread is well estimated
 _GROWTH = 1.5  # of the number of runs, from one verdict to the next
 _SPARE_SIZES = 3  # sizes past the first likely one that are measured too, in case it fails; about an octave
-_NARROWED_FACTOR = 3  # the runs go on until a rank this many times smaller is ruled out,
-_SMALL_RANK = 6  # or until the rank is so small that it costs no more than a few rows of data
+_NARROWED_FACTOR = 3  # the runs go on until a rank this many times below the chosen one is ruled out
+_SMALL_RANK = 6  # a rank up to this costs no more than a few rows of data, so it is not narrowed further
 _STEADY_FACTOR = 3  # a steadier size may cost up to this many times the least whose mean meets the goal
 
 Verdict = Literal["yes", "undecided", "no"]
@@ -92,6 +95,7 @@ class Search:
             self.ladders[rule] = [Candidate(rule, size) for size in ladder(largest)]
 
     def run(self, progress: Progress | None) -> None:
+        """Try every size a few times. Then give all the runs so far to those in question, and add more."""
         experiment, most, always = self.experiment, self.experiment.sampling.runs, [JOINT, OCL, DIAGONAL]
         everything = [*always, *(size for sizes in self.ladders.values() for size in sizes)]
         self.runs = min(most, _FIRST_VERDICT)
@@ -113,6 +117,7 @@ class Search:
                 self.runs = min(most, math.ceil(_GROWTH * self.runs))
 
     def loss(self, scores: Scores) -> Doubles:
+        """What the goal is about in each run, such that less is better."""
         return -scores.accuracy if self.by_accuracy else scores.risk
 
     def _excess(self, candidate: Candidate) -> Doubles:
@@ -152,10 +157,9 @@ class Search:
         if self.goal.budget is not None:
             return []
         open_sizes = [size for size in self.ladders[rule] if self.verdict(size) != "no"]
-        for place, size in enumerate(open_sizes):
+        for index, size in enumerate(open_sizes):
             if self._is_likely(size):
-                spare = 0 if self.verdict(size) == "yes" else _SPARE_SIZES
-                last = place + spare
+                last = index if self.verdict(size) == "yes" else index + _SPARE_SIZES
                 if steady := self._steady(open_sizes):
                     last = max(last, open_sizes.index(steady))
                 return open_sizes[: last + 1]

@@ -1,6 +1,9 @@
-"""Train a small network on two tasks, and set each learner's accuracy beside its memory.
+"""`train`: the experiment of the paper's Figure 2, which sets each learner's accuracy beside its memory.
 
-A trained network's features and their labels, as files for `plan`.
+A small network learns to label digits, and then learns the same digits permuted or rotated. This module
+checks the options, runs the training once for each seed (experiment.py), and averages the accuracies. It can
+also save the last hidden layer's features, so that `plan` can advise on a linear layer above them. PyTorch is
+imported only once the options are known to be good.
 """
 
 import math
@@ -19,7 +22,7 @@ from numpy.typing import NDArray
 
 from boundcalc import limits
 from boundcalc.commands.sweep.axes import range_values
-from boundcalc.commands.train.images import ImageSplit, bundled_digits, hold_out, read_images, subset
+from boundcalc.commands.train.images import FEWEST, ImageSplit, bundled_digits, hold_out, read_images, subset
 from boundcalc.commands.train.result import (
     BATCH,
     FEATURE_FILES,
@@ -33,7 +36,7 @@ from boundcalc.commands.train.result import (
     TrainSettings,
     learners,
 )
-from boundcalc.errors import InputError, blaming, mention, printable, quoted, suggestion
+from boundcalc.errors import InputError, blaming, mention, printable, quoted, require_choice
 from boundcalc.language.values import value
 from boundcalc.model.parsed import count_option, number
 from boundcalc.model.problem import NumberLike
@@ -45,7 +48,7 @@ __all__ = ["TrainResult", "train"]
 # benchmarks/network_defaults.py chooses these on validation images.
 EPOCHS, LR, COEFFICIENT = 10, 3e-3, 1
 
-_RANKS, _SAMPLES, _ANGLE = (1, 10, 100), 1000, 90
+_RANKS, _SAMPLES, _ANGLE = (1, 10, 100), 1000, 90  # the defaults of --k, --samples and --angle
 
 
 def train(
@@ -90,12 +93,14 @@ def train(
     >>> [(row.method, row.memory // result.parameters) for row in result.rows]
     [('ocl', 0), ('topk', 2)]
     """
-    _choice("--shift", shift, Shift)
+    require_choice("shift", shift, get_args(Shift))
     if shift == "permuted" and angle is not None:
         raise InputError(
             f"permuted images are not turned; drop it, or use {mention('--shift rotated')}", option="--angle"
         )
-    wanted = [_choice("--methods", name, MethodName) for name in _items("--methods", methods)]
+    wanted = _items("--methods", methods)
+    for name in wanted:
+        require_choice("methods", name, get_args(MethodName))
     _refuse_unused(wanted, k=k, samples=samples, coefficient=coefficient)
     runs = count_option("--runs", runs, 1, limits.TRAINING_RUNS)
     seed = count_option("--seed", seed, 0, limits.SEED)
@@ -103,10 +108,10 @@ def train(
     available = len(split.train.labels)
     settings = TrainSettings(
         shift=shift,
-        angle=None if shift == "permuted" else _real("--angle", angle, _ANGLE, -360, 360),
+        angle=None if shift == "permuted" else _real("--angle", angle, _ANGLE, least=-360, most=360),
         epochs=count_option("--epochs", EPOCHS if epochs is None else epochs, 1, limits.EPOCHS),
-        lr=_real("--lr", lr, LR, 1e-12, 1),
-        coefficient=_real("--coefficient", coefficient, COEFFICIENT, 0, limits.COEFFICIENT),
+        lr=_real("--lr", lr, LR, least=1e-12, most=1),
+        coefficient=_real("--coefficient", coefficient, COEFFICIENT, least=0, most=limits.COEFFICIENT),
         samples=_samples(samples, available),
     )
     ranks = _ranks(k, settings.samples)
@@ -162,15 +167,8 @@ def _needing_the_extra() -> Iterator[None]:
         ) from error
 
 
-def _choice(option: str, given: Any, literal: Any) -> str:
-    if given not in get_args(literal):
-        raise InputError(
-            f"{quoted(str(given))} is unknown; {suggestion(str(given), get_args(literal))}", option=option
-        )
-    return str(given)
-
-
 def _refuse_unused(methods: list[str], **options: Any) -> None:
+    """Refuse an option that none of the chosen methods would use."""
     for name, given in options.items():
         users = ("topk", "sketch", "replay") if name == "k" else PENALTIES
         if given is not None and methods and set(methods).isdisjoint(users):
@@ -181,6 +179,7 @@ def _refuse_unused(methods: list[str], **options: Any) -> None:
 
 
 def _items(option: str, given: Any) -> list[Any]:
+    """An option as a list, whether it is text with commas, a sequence, one value or None."""
     if isinstance(given, str):
         return [item.strip() for item in given.split(",")]
     items = list(given) if isinstance(given, Iterable) else [given]
@@ -208,7 +207,7 @@ def _images(data: Any, images: NumberLike | None, validation: bool) -> ImageSpli
         split = bundled_digits() if data is None else read_images(_path("--data", data))
     training = split.train
     if images is not None:
-        training = subset(training, count_option("--images", images, 10, limits.FILE_ENTRIES))
+        training = subset(training, count_option("--images", images, FEWEST, limits.FILE_ENTRIES))
     return hold_out(training) if validation else ImageSplit(training, split.test)
 
 
@@ -254,6 +253,7 @@ def _accuracy(scores: list[list[float]]) -> NetworkAccuracy:
 
 
 def write_features(folder: Path, features: Sequence[NDArray[Any]], labels: NDArray[np.int64]) -> None:
+    """Save each task's features, and the labels, which are the same for both."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # An older file is replaced only when all the new ones are whole.

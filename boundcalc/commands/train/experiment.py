@@ -1,8 +1,11 @@
-"""One run: the network learns task 1, and then each learner goes on to task 2 from the same weights.
+"""The training behind the paper's Figure 2 (Appendix E.2), in PyTorch, under one seed.
 
-Σ has p² entries for p weights, so it is kept as a factor B of k rows, Σ = BᵀB, or as its diagonal.
+A small network learns task 1. Each learner then goes on to task 2 from those same weights w₁, on the same
+batches. It either adds the penalty c·(w − w₁)ᵀΣ(w − w₁) to the loss, or replays stored images of task 1.
 
-The two networks of the paper's Appendix E.2. The last layer of each gives the ten logits.
+Σ is the network's counterpart of XᵀX/n: the mean of JᵀJ over images of task 1, where J is the Jacobian of the
+ten logits by the p weights. It has p² entries, so it is kept as a factor B of k rows, with Σ = BᵀB, or as its
+diagonal. A `NetworkLearner` names the method and its k.
 """
 
 import threading
@@ -21,7 +24,12 @@ from boundcalc.commands.train.images import CLASSES, ImageSplit, Labelled, task_
 from boundcalc.commands.train.result import BATCH, PENALTIES, PIXELS, NetworkLearner, Shift, TrainSettings
 from boundcalc.errors import InputError, mention
 
-_WIDTH = 40
+_WIDTH = 40  # of the residual MLP's hidden layers
+_IMAGES_AT_ONCE = 500  # in a pass without gradients, which bounds the memory for the activations
+_PURPOSES = ("weights", "permutation", "task 1", "task 2", "curvature", "sketch", "stored images", "replay")
+"""What a seed's random streams are for. Each has its own."""
+_TORCH_SETTINGS = threading.RLock()
+"""PyTorch's threads and its default generator are global to the process, so trainings take turns."""
 
 
 class ResidualBlock(nn.Module):
@@ -35,6 +43,7 @@ class ResidualBlock(nn.Module):
 
 
 def residual_mlp() -> nn.Sequential:
+    """The network for permuted pixels."""
     blocks = [ResidualBlock() for _ in range(4)]
     return nn.Sequential(
         nn.Linear(PIXELS["permuted"], _WIDTH), nn.ReLU(), *blocks, nn.Linear(_WIDTH, CLASSES)
@@ -42,6 +51,7 @@ def residual_mlp() -> nn.Sequential:
 
 
 def lenet5() -> nn.Sequential:
+    """The network for rotated images."""
     return nn.Sequential(
         nn.Conv2d(1, 6, 5, padding=2),
         nn.MaxPool2d(2),
@@ -95,10 +105,7 @@ class Network:
 
 def _outputs(layers: nn.Module, inputs: Tensor) -> Tensor:
     with torch.no_grad():
-        return torch.cat([layers(part) for part in inputs.split(500)])
-
-
-# The penalty c·(w − w₁)ᵀΣ(w − w₁) of the paper's Appendix E.2, where w₁ are the weights after task 1.
+        return torch.cat([layers(part) for part in inputs.split(_IMAGES_AT_ONCE)])
 
 
 def random_signs(random: np.random.Generator, *shape: int) -> Tensor:
@@ -153,12 +160,6 @@ def penalty_gradient(stored: Tensor, moved: Tensor, coefficient: float) -> Tenso
     return 2 * coefficient * (stored * moved if stored.ndim == 1 else (stored @ moved) @ stored)
 
 
-# One run: train on task 1, then let each learner go on to task 2 from the same weights and batches.
-
-
-_PURPOSES = ("weights", "permutation", "task 1", "task 2", "curvature", "sketch", "stored images", "replay")
-
-
 class Examples(NamedTuple):
     inputs: Tensor
     labels: Tensor
@@ -170,10 +171,6 @@ class Examples(NamedTuple):
 
     def rows(self, chosen: Tensor) -> "Examples":
         return Examples(self.inputs[chosen], self.labels[chosen])
-
-
-_TORCH_SETTINGS = threading.RLock()
-"""PyTorch's threads and its default generator are global to the process, so trainings take turns."""
 
 
 @contextmanager
@@ -213,8 +210,10 @@ class TrainingRun:
     def learn_task1(self) -> None:
         self._fit(self.training[0], self._random("task 1"))
         self.anchor = self.network.weights.clone()
+        """w₁."""
 
     def learn_task2(self, learner: NetworkLearner) -> None:
+        """Go on from w₁. Joint learning is replay of all the images, and OCL is replay of none."""
         stored = replayed = None
         if learner.method in PENALTIES:
             stored = self.stored_penalty(learner)
@@ -233,6 +232,7 @@ class TrainingRun:
         return curvature
 
     def stored_penalty(self, learner: NetworkLearner) -> Tensor:
+        """The factor B of the learner's Σ, or its diagonal."""
         match learner.method:
             case "topk":
                 return self.curvature.top(learner.k or 0)

@@ -1,4 +1,10 @@
-"""What an experiment trains, the learners that it compares, and its result."""
+"""The settings, the learners and the result of `train`, which repeats the paper's Figure 2.
+
+A network with p weights learns two tasks in turn. Against forgetting it has no memory (OCL), a penalty whose
+Σ is estimated from task 1, or stored images of task 1. Σ is kept in full, as its top k directions, as a
+CountSketch of k rows, or as its diagonal. All these are compared by the numbers that they store. This module
+needs no PyTorch.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,15 +14,14 @@ from boundcalc.io.output.numbers import brief
 from boundcalc.io.output.report import CommandLine, Report, Short, Table
 from boundcalc.io.output.result import DrawableResult
 
-# What an experiment trains, and the learners that it compares.
-
-
 Shift: TypeAlias = Literal["permuted", "rotated"]
 MethodName: TypeAlias = Literal["ocl", "topk", "sketch", "diagonal", "full", "replay", "joint"]
 
 PENALTIES = ("topk", "sketch", "diagonal", "full")
 BATCH = 100
+"""The images in one step of training."""
 PIXELS = {"permuted": 14 * 14, "rotated": 28 * 28}
+"""The inputs of the network under each shift."""
 FEATURE_FILES = ("x1.npy", "x2.npy", "y1.npy", "y2.npy")
 
 
@@ -45,17 +50,15 @@ def learners(
 ) -> list[NetworkLearner]:
     """Every learner. Replay gets the memory of the diagonal and of each rank, until it would hold all."""
     per_image = PIXELS[settings.shift] + 1  # with its label
-    replayed = sorted({k * parameters // per_image for k in (1, *ranks)})
+    same_memory = sorted({k * parameters // per_image for k in (1, *ranks)})
+    replayed = [count for count in same_memory if 0 < count < images] or [images]
     return [
         NetworkLearner("ocl", 0, 0),
         *(NetworkLearner("topk", k, k * parameters) for k in ranks),
         *(NetworkLearner("sketch", k, k * parameters) for k in ranks),
         NetworkLearner("diagonal", None, parameters),
         NetworkLearner("full", settings.samples, settings.samples * parameters),
-        *(
-            NetworkLearner("replay", count, count * per_image)
-            for count in [count for count in replayed if 0 < count < images] or [images]
-        ),
+        *(NetworkLearner("replay", count, count * per_image) for count in replayed),
         NetworkLearner("joint", images, images * per_image),
     ]
 
