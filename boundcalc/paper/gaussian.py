@@ -1,7 +1,10 @@
-"""Theorems 18 and 19: OCL's bias and variance on task 1, from below and from above.
+"""Theorems 18 and 19: OCL's bias and variance on task 1 in the Gaussian design, from below and from above.
 
-The bounds are written as sums over coordinates, in the p and u of `HeadAndTail`. Theorem 19 is taken as the
-last lines of its proof have it, with two corrections that docs/corrections.md explains.
+G and H commute, with the eigenvalues μ and λ, so each trace in the paper is a sum over the coordinates. A
+bound is a function of the totals `s`, which can sum a function of one coordinate `c`, or take its maximum.
+There `c.signal` is w*², and a `Quantity` is a number made from such sums, which `of` looks up.
+
+Theorem 19 is taken as the last lines of its proof have it, with two corrections (docs/corrections.md).
 """
 
 from boundcalc.gaussian.terms import (
@@ -18,10 +21,13 @@ from boundcalc.statements.statement import GaussianBound, Statement
 
 
 class HeadAndTail:
-    """A task's spectrum e, split into its head and its tail (gaussian/model.py).
+    """A task's spectrum e, split into its head, which is the paper's set J or K, and the rest, its tail.
 
-    Its `level` is ∑_tail e/n, which is called s for task 1 and t for task 2. On the head p = (level/e)² and
-    u = 1/e; on the tail p = 1 and u = e/level². The statements call them pG, uG and pH, uH.
+    Its `level` is ∑_tail e/n, which is called s for task 1 and t for task 2. The theorems are built from two
+    diagonal matrices for each task, whose entries the summaries call pG, uG and pH, uH. For task 1 they are
+
+        p = s²·G_J⁻² + I_{J^c},    the share of a squared error that the task's fit leaves;
+        u = G_J⁻¹ + G_{J^c}/s²,    the variance that its noise adds, in units of σ²/n.
     """
 
     def __init__(self, task: int, head: str, level_name: str) -> None:
@@ -39,7 +45,10 @@ class HeadAndTail:
         return 1 / e if c.within(self.head) else e / c.of(self.level) ** 2
 
     def coupling(self, weights: GaussianTerm) -> GaussianFormula:
-        """κ of Lemma 31: how much of the weights the task's projection can move between coordinates."""
+        """The scalar κ in Lemma 31, which says how much the task's fit can move error between coordinates.
+
+        For task 2 and the weights G, it is ‖G_K H_K⁻¹‖ + (tr(G_{K^c} H_{K^c})/n + ‖G_{K^c} H_{K^c}‖)/t².
+        """
 
         def on_head(c: GaussianCoordinate) -> Scalar:
             return weights(c) * self.u(c) if c.within(self.head) else 0
@@ -50,7 +59,10 @@ class HeadAndTail:
         return lambda s: s.max(on_head) + s.sum(on_tail) / s.n + s.max(on_tail)
 
     def projected(self, weights: GaussianTerm, coupling: Quantity) -> GaussianTerm:
-        """Lemma 31's bound on P·weights·P."""
+        """Lemma 31's bound on P·weights·P, where P projects away from the task's samples.
+
+        For task 2 and the weights G, it is G_{K^c} + κ·(t²·H_K⁻¹ + H_{K^c}), and the bracket is λ·pH.
+        """
         return lambda c: (
             (0 if c.within(self.head) else weights(c)) + c.of(coupling) * c.spectra[self.task] * self.p(c)
         )
@@ -63,6 +75,7 @@ KAPPA_PRIME = Quantity("kappa_prime", G.coupling(M))
 
 
 def theorem18_bias(s: GaussianTotals) -> Scalar:
+    """The paper prints the norm ‖(pG·pH)^½ w*‖_G. A risk has the units of its square, which is taken."""
     return s.sum(lambda c: c.mu * G.p(c) * H.p(c) * c.signal)
 
 

@@ -1,4 +1,15 @@
-"""Proposition 1, Theorem 2 and the corollaries, in the language in which users write their own."""
+"""The paper's statements on the one-hot design, in the language in which users write their own.
+
+These are Proposition 1, Theorem 2, the corollaries, and Lemmas 12 to 17. In a text, `<~` is ≲ and `~` is ≍,
+sum(...) runs over the coordinates, w is an entry of w*, and q(p) = (1 − p)ⁿ. The names joint, ocl and grcl
+are the exact excess risks. The lemmas are about one coordinate, which task t shows N_t ~ Bin(n, p) times.
+With a = nγ, they use these names:
+
+    inv1 = E[1/N₁; N₁ > 0],    unseen1 = P(N₁ = 0),    and the same for task 2;
+    keep = E[a²/(N₂ + a)²],    fresh = E[N₂/(N₂ + a)²].
+
+A statement that is false as printed has an `erratum`, and a corrected one beside it (docs/corrections.md).
+"""
 
 from dataclasses import replace
 
@@ -19,6 +30,7 @@ from boundcalc.statements.statement import (
 )
 from boundcalc.statements.vocabulary import outside_sums
 
+# The factors of Theorem 2: what task 2 leaves of an error, and the noise of task 1 and of task 2.
 SHRINK = {"shrink": "gamma^2/(gamma+lambda)^2 + q(lambda)"}
 FIRST = {"first": "if(J, 1/(n*mu), n*mu)"}
 SECOND_ON_K, SECOND_OFF_K = "lambda/(n*(lambda+gamma)^2)", "n*lambda/(1+n*gamma)^2"
@@ -30,7 +42,7 @@ def _says(bound: str) -> tuple[CaseText]:
 
 
 def _corrected(printed: Statement, summary: str) -> Statement:
-    """The corollary with the bias that the penalty holds on to."""
+    """The corollary with the term that it lacks: the bias that the penalty holds on to, where γ > 0."""
     return replace(
         printed,
         id=f"{printed.id}.corrected",
@@ -127,26 +139,11 @@ THEOREMS = (
 )
 
 
-def last_summand(name: str) -> Term:
-    """The term of the last sum on a theorem's right side."""
-    theorem = next(theorem for theorem in THEOREMS if theorem.id == name)
-    *_, last = (part for part in outside_sums(theorem.right) if isinstance(part, Node) and part.op == "sum")
-    return theorem.compiler.terms.term(last.args[0])
-
-
-_THEOREM_2 = Parts(last_summand("theorem2.bias"), last_summand("theorem2.variance"))
-BOUNDS = {
-    "joint": Parts(last_summand("proposition1.bias"), last_summand("proposition1.variance")),
-    "ocl": _THEOREM_2.mapped(unregularised),
-    "grcl": _THEOREM_2,
-}
-"""The formula that stands beside each learner's exact risk."""
-
-
-def _on_the_head(second_lowest: str) -> tuple[CaseText, ...]:
+def _lemma_12(lower_for_lambda: str) -> tuple[CaseText, ...]:
+    """Its two cases. Each is a relation, its assumptions, and the least and the greatest left/right."""
     return (
         CaseText("inv1 ~ 1/(n*mu)", ("J",), ("1/4", "12")),
-        CaseText("inv2 ~ 1/(n*lambda)", ("K",), (second_lowest, "12")),
+        CaseText("inv2 ~ 1/(n*lambda)", ("K",), (lower_for_lambda, "12")),
     )
 
 
@@ -155,7 +152,7 @@ LEMMAS = (
         id="lemma12",
         title="Lemma 12",
         summary="on the head, c/(np) ≤ E[1/N; N>0] ≤ 12/(np), with c = 1/4 for μ and 1/2 for λ",
-        texts=_on_the_head("1/2"),
+        texts=_lemma_12("1/2"),
         hypotheses=BASIC,
         erratum="the printed constant for λ is 1/2, but the proof gives 1/4",
     ),
@@ -163,7 +160,7 @@ LEMMAS = (
         id="lemma12.corrected",
         title="Lemma 12, corrected",
         summary="the same with c = 1/4 for both",
-        texts=_on_the_head("1/4"),
+        texts=_lemma_12("1/4"),
         hypotheses=BASIC,
     ),
     Statement(
@@ -211,3 +208,19 @@ LEMMAS = (
         hypotheses=(*BASIC, FIXED_SIGMA),
     ),
 )
+
+
+def last_summand(name: str) -> Term:
+    """What stands in the last sum on a theorem's right side, as a function of one coordinate."""
+    theorem = next(theorem for theorem in THEOREMS if theorem.id == name)
+    *_, last = (part for part in outside_sums(theorem.right) if isinstance(part, Node) and part.op == "sum")
+    return theorem.compiler.terms.term(last.args[0])
+
+
+_THEOREM_2 = Parts(last_summand("theorem2.bias"), last_summand("theorem2.variance"))
+BOUNDS = {
+    "joint": Parts(last_summand("proposition1.bias"), last_summand("proposition1.variance")),
+    "ocl": _THEOREM_2.mapped(unregularised),
+    "grcl": _THEOREM_2,
+}
+"""The terms of the bias and the variance that `risk` shows beside each exact risk. OCL's have γ = 0."""

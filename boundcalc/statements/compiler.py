@@ -1,8 +1,10 @@
-"""From the expression trees of a statement to functions that run in any arithmetic.
+"""From the expression trees of a statement to functions that run on any kind of number.
 
-What stands inside sum(...) becomes a *term*, a function of one coordinate. A whole side becomes a *formula*,
-a function of the totals, which can sum terms. Compiling makes a *plan*: a tree whose leaves are functions, so
-that names are looked up once. An *arithmetic* is the kind of number used: doubles, balls, bounds or symbols.
+In `sigma2*sum(if(J, 1/n, n*mu^2))`, what stands inside the sum becomes a *term*: a function of a
+`Coordinate`, which holds μ, λ, γ and w* at one coordinate, and knows which sets, such as J, it lies in. The
+whole becomes a *formula*: a function of the `Totals`, which hold n and σ² and can sum a term over all the
+coordinates. The values may be doubles, intervals, bounds or symbols, so `risk`, `formula` and `rate` all get
+the paper's bounds from the same text.
 
 These compilers know sums, products, whole powers and the paper's sets, which is all that the paper's
 statements use. operations.py extends them to the whole language, for numbers.
@@ -35,7 +37,7 @@ from boundcalc.onehot.coordinate import SIGNAL, STRICT_HEAD, Coordinate
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.step import Frozen
 from boundcalc.onehot.terms import exact_risk
-from boundcalc.statements.vocabulary import CHANCES, FROZEN_AT, KEPT_AT, SETS, expanded
+from boundcalc.statements.vocabulary import CHANCES, FROZEN_AT, KEPT_AT, SETS, expanded, may_be_negative
 
 Compiled: TypeAlias = Callable[[Any], Scalar]
 """A function of a Coordinate or of Totals."""
@@ -53,7 +55,7 @@ SET_NAMES = {
 
 
 def count_in_n_samples(c: Coordinate, task: int) -> Count:
-    """The count that q(P) = (1 − P)ⁿ is about. It has n trials even if the task has n₂ samples."""
+    """The count that q(P) = (1 − P)ⁿ is about. It has n trials, whatever samples the task has."""
     return c.counts[task]._replace(trials=c.setting.n)
 
 
@@ -62,7 +64,9 @@ def _chance(task: int, c: Coordinate) -> Scalar:
 
 
 def _unseen_in_n_samples(task: int, c: Coordinate) -> Scalar:
-    return c.arithmetic.chance(count_in_n_samples(c, task), 0) if task else c.q_mu
+    if task == 0:
+        return c.q_mu  # n is task 1's number of samples, so the coordinate has this value at hand
+    return c.arithmetic.chance(count_in_n_samples(c, task), 0)
 
 
 AT_A_COORDINATE: dict[Expression, Term] = {
@@ -106,7 +110,10 @@ class _Operators(Algebra):
 
 
 class Compiler(ABC):
-    """Does once what is the same at every call. It makes a plan: a tree whose leaves are functions."""
+    """Looks the names of a tree up once, and makes a *plan*: the same tree with functions for its leaves.
+
+    The compiled function calls those leaves, and joins their values with the operations of an `Algebra`.
+    """
 
     def __init__(self, lets: Mapping[str, Expression]) -> None:
         self.lets = lets
@@ -140,14 +147,16 @@ class Compiler(ABC):
         raise _unsupported(node)
 
     def _planned(self, tree: Any) -> Any:
-        if found := tree if callable(tree) else self.leaf(tree):
+        if callable(tree):
+            return tree
+        if found := self.leaf(tree):
             return found
         if isinstance(tree, Fraction) and tree.denominator == 1:
             whole = int(tree)
             return lambda _: whole
         if not isinstance(tree, Node):
             raise _unsupported(tree)
-        node = as_cases(tree)
+        node = as_cases(tree)  # min, max and abs become an `if`
         op, arguments = node if is_node(node, "if", *CONNECTIVES) else self.form(node)
         return Node(op, tuple(map(self._plan, arguments)))
 
@@ -159,8 +168,25 @@ def _unsupported(tree: Expression) -> InputError:
     return InputError(f"{quoted(written(tree))} cannot be used here")
 
 
+def _in_strict_head(condition: Expression) -> Compiled | None:
+    """The test for μ > 1/n or λ > 1/n. That is the J ∪ K of Proposition 1, a set that is at hand."""
+    return (lambda c: c.within(STRICT_HEAD)) if condition == _IN_STRICT_HEAD else None
+
+
 class TermCompiler(Compiler):
-    """Compiles what stands inside a sum to a term, a function of one Coordinate."""
+    """Compiles what stands inside a sum to a term, a function of one Coordinate.
+
+    A term can ask only whether its coordinate lies in a set that was found beforehand, as J and K are. For
+    any other condition, the function `conditions` must find that set and give the test for it, or else None.
+    """
+
+    def __init__(
+        self,
+        lets: Mapping[str, Expression],
+        conditions: Callable[[Expression], Compiled | None] = _in_strict_head,
+    ) -> None:
+        super().__init__(lets)
+        self._conditions = conditions
 
     def term(self, tree: Expression) -> Term:
         """The compiled tree. Where the best γ is infinite, it gives the limit as γ → ∞.
@@ -175,8 +201,12 @@ class TermCompiler(Compiler):
         def term(c: Coordinate) -> Scalar:
             if not isinstance(c.steps[-1], Frozen):
                 return finite(c)
-            order, coefficient = self._leading(whole, c)
-            return 0 if order < 0 else self(coefficient if order == 0 else Node("inv", (ZERO,)))(c)
+            power, coefficient = self._leading(whole, c)
+            if power <= 0:
+                return self(coefficient)(c) if power == 0 else 0
+            if not _is_nonzero(coefficient):
+                raise _no_limit(whole)
+            return self(Node("*", (coefficient, Node("inv", (ZERO,)))))(c)
 
         return term
 
@@ -187,11 +217,7 @@ class TermCompiler(Compiler):
             return lambda c: c.within(SET_NAMES[str(tree)])
         if tree == KEPT:
             return attrgetter("kept")
-        return AT_A_COORDINATE.get(tree) or self._share(tree) or self.comparison(tree)
-
-    def comparison(self, tree: Expression) -> Compiled | None:
-        """Only μ > 1/n or λ > 1/n is known here: it is the J ∪ K of Proposition 1, a set that is at hand."""
-        return (lambda c: c.within(STRICT_HEAD)) if tree == _IN_STRICT_HEAD else None
+        return AT_A_COORDINATE.get(tree) or self._share(tree) or self._conditions(tree)
 
     def _share(self, tree: Expression) -> Compiled | None:
         """γ²/(γ + λ)² as one ratio, which does not underflow, and is 0 where γ = 0."""
@@ -204,33 +230,48 @@ class TermCompiler(Compiler):
         return None
 
     def _leading(self, tree: Expression, c: Coordinate) -> tuple[Fraction, Expression]:
-        """The power p and the coefficient a with tree ~ a·γ^p as γ → ∞.
+        """A power p and a coefficient a with tree/γ^p → a as γ → ∞.
 
         A sum has the highest power of its terms, and a product the sum of its factors' powers. For example,
-        γ/(γ + λ) has p = 0 and a = 1, and 1/γ has p = −1. The limit is 0, a or ∞, as p is below, at or above
-        0.
+        γ/(γ + λ) has p = 0 and a = 1. A divisor needs a ≠ 0: 1/(1 + γw²) tends to 0 only where w ≠ 0.
         """
         if not isinstance(tree, Node) or tree.op == "sum" or "gamma" not in names(tree):
             return (ONE, ONE) if tree == "gamma" else (ZERO, tree)
         if (cases := as_cases(tree)).op == "if":
             condition, first, second = cases.args
             return self._leading(first if self(condition)(c) else second, c)
-        orders, parts = zip(*(self._leading(argument, c) for argument in tree.args), strict=True)
+        powers, parts = zip(*(self._leading(argument, c) for argument in tree.args), strict=True)
         if tree.op == "+":
-            top = max(orders)
-            leaders = tuple(part for order, part in zip(orders, parts, strict=True) if order == top)
-            if top <= 0 or len(leaders) == 1:  # several could cancel
-                return top, Node("+", leaders)
-        elif tree.op in ("*", "neg", "inv"):
-            return (-orders[0] if tree.op == "inv" else sum(orders, ZERO)), Node(tree.op, parts)
-        elif tree.op == "^" and isinstance(tree.args[1], Fraction):
-            return orders[0] * tree.args[1], Node("^", parts)
-        elif not any(orders):
+            leaders = (part for power, part in zip(powers, parts, strict=True) if power == max(powers))
+            return max(powers), Node("+", tuple(leaders))
+        if tree.op in ("*", "neg"):
+            return sum(powers, ZERO), Node(tree.op, parts)
+        exponent = -ONE if tree.op == "inv" else tree.args[-1]
+        if tree.op in ("inv", "^") and isinstance(exponent, Fraction):
+            if exponent >= 0 or _is_nonzero(parts[0]):
+                return powers[0] * exponent, Node(tree.op, parts)
+        elif not any(powers):
             return ZERO, Node(tree.op, parts)
-        raise InputError(
-            f"the best γ is infinite at some coordinate, where {quoted(written(tree))} has no clear value; "
-            f"use another {mention('--reg')}"
-        )
+        raise _no_limit(tree)
+
+
+def _is_nonzero(tree: Expression) -> bool:
+    """Whether the form of the tree shows that it is not 0 at any coordinate."""
+    match tree:
+        case Node("*" | "inv" | "neg", parts):
+            return all(map(_is_nonzero, parts))
+        case Node("^", (base, _)) | Node("+", (base,)):
+            return _is_nonzero(base)
+        case Node("+", parts):
+            return any(map(_is_nonzero, parts)) and not any(map(may_be_negative, parts))
+    return tree == "n" or (isinstance(tree, Fraction) and tree != 0)
+
+
+def _no_limit(tree: Expression) -> InputError:
+    return InputError(
+        f"the best γ is infinite at some coordinate, where {quoted(written(tree))} has no clear value; "
+        f"use another {mention('--reg')}"
+    )
 
 
 class FormulaCompiler(Compiler):

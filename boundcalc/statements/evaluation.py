@@ -1,21 +1,24 @@
-"""The value of any expression of the statement language on one one-hot problem, in balls.
+"""The value of any expression of the statement language on one one-hot problem, with a bound on its error.
 
-A *total* is a sum over coordinates, or a learner's risk. The totals are worked out first, and the expression
-around them afterwards, in fractions for as long as possible. A condition inside a sum becomes a set of
-coordinates (switches.py), so that the term is smooth between the ends of the sets. A term of either sign is
-summed as its positive part less its negative part.
+`check`, `formula` and `rate` call `evaluate_sides`. The sums over the coordinates and the learners' risks,
+which are the *totals*, are worked out first. The expression around them follows, in fractions for as long as
+possible, and then in balls, which are midpoints with a proved radius.
 
-A user's term is *guarded*: it may cancel, diverge or divide by 0, so it is watched for each of these.
+The summation works from a `Layout`, which cuts the coordinates into *stretches*: ranges on which each of μ, λ
+and w* has one formula or one table. It integrates over a long stretch, so the term must be smooth there. Each
+condition in a term, such as μ < λ, is therefore first turned into the set of coordinates where it holds (a
+`Selection`). The stretches end where that set does, and the term only asks whether it is within the set.
+`Signs` finds these sets.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from operator import add, and_, or_
+from operator import add, and_, methodcaller, or_
 from typing import Any, cast
 
 import numpy as np
@@ -23,7 +26,16 @@ from flint import arb, ctx
 from numpy.typing import NDArray
 
 from boundcalc.errors import AccuracyError, InputError, mention, quoted
-from boundcalc.language.tree import COMPARISONS, ZERO, Expression, Node, names, substitute, walk, written
+from boundcalc.language.tree import (
+    COMPARISONS,
+    ZERO,
+    Expression,
+    Node,
+    is_node,
+    names,
+    walk,
+    written,
+)
 from boundcalc.language.values import value
 from boundcalc.numerics.arithmetic import OutOfRange, Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
@@ -49,23 +61,36 @@ from boundcalc.numerics.vectors import (
 from boundcalc.onehot.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
-from boundcalc.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, risk_formula
+from boundcalc.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, TermCompiler, risk_formula
 from boundcalc.statements.operations import (
     INDEX,
-    GuardedTerms,
     OuterValues,
+    UserTerms,
     is_infinite,
-    may_be_negative,
-    vanishing_bases,
 )
-from boundcalc.statements.vocabulary import CHANCES, SETS, is_total, outside_sums, spelt_out, varies
+from boundcalc.statements.vocabulary import (
+    CHANCES,
+    SETS,
+    is_total,
+    may_be_negative,
+    outside_sums,
+    spelt_out,
+    varies,
+)
 
 _TRUSTED_DIGITS = 10  # a result in doubles that keeps fewer digits is worked out again
-_MORE_DIGITS = (20, 60)
-_INNER_DIGITS = 10  # extra digits for a sum inside a sum
-_HIGHER_BITS = (1200, 5000, 20_000)
+_MORE_DIGITS = (20, 60)  # added in turn where the totals cancel one another
+_INNER_DIGITS = 10  # added for a sum inside a sum, so that its error does not limit the outer one
+_HIGHER_BITS = (1200, 5000, 20_000)  # tried in turn where a term cancels at one coordinate
 _LEAST_GAIN = 1024  # a radius that shrinks by less comes from the inputs, and not from rounding
-_SHORT = 20  # coordinates, up to which a sum is tried in fractions
+_FEW_COORDINATES = 20  # up to here a sum is tried in fractions, whose length grows with each term
+# More samples of a sign cost time, and fewer may miss a change of sign, and leave a result uncertified.
+_END_SAMPLES = 200  # at each end of a smooth stretch, every one of this many coordinates is sampled
+_SPACING = 0.04  # the step in log i of the samples between them
+_SIGN_DIGITS = (20, 400)  # tried in turn on a sign that doubles leave open
+_LEAST_DOUBLE = 1e-200  # a smaller difference may come from an underflow
+_SHORT_RANGE = 50  # so few coordinates are compared one by one, and not bounded together
+_MOST_BOUNDS = 1500  # ranges that are bounded before the proof of a set is given up
 _VECTORS = {**{name: spectrum_name(task) for name, task in TASK_OF.items()}, "w": SIGNAL, "gamma": GAMMA}
 
 
@@ -108,19 +133,24 @@ class Evaluation:
     """One problem at one precision. It collects the sets that the terms branch on."""
 
     def __init__(self, model: Model, digits: int | None, guarded: bool = True) -> None:
-        """The paper's terms neither cancel nor divide by 0, and are faster if they are not `guarded`."""
+        """`digits` is None for double precision.
+
+        A `guarded` term is watched for cancellation and for division by 0. The sides of the paper's lemmas do
+        neither, so `term` can make them faster without the guard. Sums and conditions always have it.
+        """
         self.model, self.digits, self.guarded = model, digits, guarded
         self.sets: dict[str, Selection] = {}
-        self._terms = GuardedTerms(self.constant, self._comparison, guarded)
+        self._user_terms = UserTerms(self.constant, self._test_for)
+        self._plain_terms = TermCompiler({}, self._test_for)
         self._outer = OuterValues(self._leaf)
         self._totals: dict[Expression, Fraction | Ball] = {}
-        self._switches: dict[tuple[Expression, ...], Switch] = {}
-        self._relied_on: list[Switch] = []
+        self._signs: dict[tuple[Expression, Expression], Signs] = {}
+        self._relied_on: list[Signs] = []
         self._certified = True
 
     def is_proved(self) -> bool:
         """Whether every sum so far is certified, and every sampled comparison in them is proved."""
-        return self._certified and all(switch.is_proved() for switch in self._relied_on)
+        return self._certified and all(signs.is_proved() for signs in self._relied_on)
 
     def _spelt_out(self, tree: Expression) -> Expression:
         instance = self.model.instance
@@ -142,28 +172,31 @@ class Evaluation:
             return self._outer(tree)
 
     def _leaf(self, tree: Expression) -> Real | Ball:
+        """The value of a total, or of a name that belongs to the whole problem."""
         if is_total(tree):
             return self._totals[tree]
         instance = self.model.instance
         if tree == "d" and instance.d == math.inf:
             return arb.pos_inf()
-        known: dict[str, Any] = {
+        if tree == "cut":
+            return self._cut
+        strength = instance.knobs_of("grcl").strength
+        known: dict[Expression, Any] = {
             "n": instance.n,
             "sigma2": instance.sigma2,
             "d": instance.d,
             "k": instance.reg.size,
+            "gamma": instance.reg.gamma if strength is None else strength * instance.reg.gamma,
+            "M": instance.memories.get("replay"),
+            "alpha": self.model.alpha,
         }
-        strength = instance.knobs_of("grcl").strength
-        gamma = instance.reg.gamma if strength is None else strength * instance.reg.gamma
-        known |= {"gamma": gamma, "M": instance.memories.get("replay")}
-        found = self._cut if tree == "cut" else {**known, "alpha": self.model.alpha}.get(str(tree))
-        if found is None:
-            return value(tree, {})
+        if (found := known.get(tree)) is None:
+            return value(tree, {})  # a constant such as pi
         return found if isinstance(found, Irrational) else Fraction(found)
 
     @cached_property
     def _cut(self) -> Real:
-        """The k-th largest entry of the decayed sum of the spectra before the last task, or else 0."""
+        """The least entry that the top-k Σ keeps for the last task, or 0 if fewer than k are positive."""
         instance = self.model.instance
         if not instance.reg.size:
             raise InputError("cut is the least entry that the top k keeps; give a k of 1 or more")
@@ -179,32 +212,33 @@ class Evaluation:
     def term(self, tree: Expression) -> Term:
         """The tree as a term. Use it with `layout()`, which then has the sets that it needs."""
         tree = self._spelt_out(tree)
+        return self._guarded_term(tree) if self.guarded else self._plain_terms.term(tree)
+
+    def _guarded_term(self, tree: Expression) -> Term:
         if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
             self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
-        term = self._terms.term(tree)
-        if not self.guarded:
-            return term
+        term = self._user_terms.term(tree)
         self._cut_at_spikes(tree)
-        subtracts = any(isinstance(part, Node) and part.op == "neg" for part in walk(tree))
-        chances = sorted(names(tree) & TASK_OF.keys(), key=TASK_OF.__getitem__)
-        if subtracts and len(chances) == 2:
-            # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show.
-            first, second = (self.model.instance.tasks[TASK_OF[name]].spectrum for name in chances)
-            unlike = " unlike ".join(chances)
-            self.sets[unlike] = self.sets.get(unlike) or unequal(first, second)
-            alike = self._terms.term(substitute(tree, {chances[1]: chances[0]}))
-            return partial(_resolved, lambda c: term(c) if c.within(unlike) else alike(c))
-        return partial(_resolved, term)
+        subtracts = any(is_node(part, "neg") for part in walk(tree))
+        chances = sorted(TASK_OF.keys() & outside_sums(tree), key=TASK_OF.__getitem__)
+        if not (subtracts and len(chances) == 2):
+            return partial(_with_enough_bits, term)
+        # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show. μ − μ does.
+        first, second = (self.model.instance.tasks[TASK_OF[name]].spectrum for name in chances)
+        differing = " unlike ".join(chances)
+        self.sets[differing] = self.sets.get(differing) or unequal(first, second)
+        if_equal = self._user_terms.term(_renamed(tree, old=chances[1], new=chances[0]))
+        return partial(_with_enough_bits, lambda c: term(c) if c.within(differing) else if_equal(c))
 
     def _cut_at_spikes(self, tree: Expression) -> None:
         """Add sets that end where the term may spike, as samples would miss exp(−(i − 10⁵)²)."""
         if any(stretch.smooth and not stretch.constant for stretch in self.layout().stretches):
-            for zero in dict.fromkeys(vanishing_bases(tree)):
+            for base in dict.fromkeys(_vanishing_bases(tree)):
                 with suppress(AccuracyError):
-                    below = self._switch(zero, ZERO).where(-1)
-                    self.sets[f"below {written(zero)}"] = below
+                    self.sets[f"below {written(base)}"] = self._compared(base, ZERO).where(-1)
 
     def _add_up(self, totals: Sequence[Expression], digits: int | None) -> None:
+        """Work out those of the totals that are not yet known: in fractions, or else all in one pass."""
         for tree in dict.fromkeys(totals):
             if tree not in self._totals and (fraction := self._exact_total(tree)) is not None:
                 self._totals[tree] = fraction
@@ -225,7 +259,7 @@ class Evaluation:
         masses = [instance.tasks[task].total for task in _tasks_added(total.args[0])]
         if masses and all(isinstance(mass, Fraction) for mass in masses):
             return sum(cast(list[Fraction], masses), ZERO)
-        if instance.d > _SHORT:
+        if instance.d > _FEW_COORDINATES:
             return None
         layout, found = self.layout(), ZERO
         for index in range(1, int(instance.d) + 1):
@@ -235,23 +269,25 @@ class Evaluation:
         return found
 
     def _formulas(self, total: Expression) -> list[Formula]:
-        """A total's formula; for terms of either sign two, whose difference it is."""
+        """A total's formula. Terms of either sign give two: the positive part, less the negative part."""
         if not isinstance(total, Node):
             return [risk_formula(str(total))]
         (tree,) = total.args
-        terms = [self.term(tree)]
+        term = self._guarded_term(tree)
+        terms = [term]
         if may_be_negative(tree):
-            # Any cut gives the right difference, so this one need not be proved.
-            name, (term,), opposite = f"negative {len(self.sets)}", terms, self.term(Node("neg", (tree,)))
-            self.sets[name] = self._switch(tree, ZERO).where(-1)
+            # Any set gives the right difference, so this one need not be proved.
+            opposite = self._guarded_term(Node("neg", (tree,)))
+            negative = self._compared(tree, ZERO).where(-1)
+            name = f"negative {len(self.sets)}"
+            self.sets[name] = negative
             terms = [
                 lambda c: 0 if c.within(name) else term(c),
                 lambda c: opposite(c) if c.within(name) else 0,
             ]
-        if self.guarded:
-            terms = [partial(_finite, term, total) for term in terms]
-            self._require_convergence(terms, total)
-        return [lambda s, term=term: s.sum(term) for term in terms]  # type: ignore[misc]
+        terms = [partial(_finite, part, total) for part in terms]
+        self._require_convergence(terms, total)
+        return [methodcaller("sum", part) for part in terms]
 
     def _require_convergence(self, terms: Sequence[Term], total: Expression) -> None:
         layout = self.layout()
@@ -286,10 +322,16 @@ class Evaluation:
         if condition == KEPT:
             return self.model.kept[-1]
         less, equal = self._threshold(*condition.args) or self._searched(*condition.args)
-        return {"<": less, "=": equal}[condition.op] if condition.op != "<=" else less | equal
+        return {"<": less, "=": equal, "<=": less | equal}[condition.op]
 
-    def _comparison(self, condition: Node) -> Compiled:
-        where = self.selection(condition)
+    def _test_for(self, tree: Expression) -> Compiled | None:
+        """For a comparison, the function that says whether a coordinate meets it. Its set is added."""
+        if not is_node(tree, *COMPARISONS):
+            return None
+        if not varies(tree):
+            holds = self.constant(tree)
+            return lambda c: holds
+        where = self.selection(tree)
         name = f"condition {len(self.sets)}"
         self.sets[name] = where
         return lambda c: c.within(name)
@@ -302,27 +344,26 @@ class Evaluation:
                 if isinstance(level, Fraction | Irrational) and compare(level, 0) > 0:
                     spectrum = added([self.model.instance.tasks[task].spectrum for task in tasks])
                     reached, above = reaching(spectrum, level)
-                    return self.model.everything - reached if entry is left else above, reached - above
+                    less = self.model.everything - reached if entry is left else above
+                    return less, reached - above
         return None
 
     def _searched(self, left: Expression, right: Expression) -> tuple[Selection, Selection]:
-        switch = self._switch(left, right)
-        self._relied_on.append(switch)
-        return switch.where(-1), switch.where(0)
+        signs = self._compared(left, right)
+        self._relied_on.append(signs)
+        return signs.where(-1), signs.where(0)
 
-    def _switch(self, left: Expression, right: Expression) -> "Switch":
-        if (left, right) not in self._switches:
-            guarded, self.guarded = self.guarded, True
-            plain, self._terms = self._terms, GuardedTerms(self.constant, self._comparison, guarded=True)
+    def _compared(self, left: Expression, right: Expression) -> "Signs":
+        if (left, right) not in self._signs:
             difference = Node("+", (left, Node("neg", (right,))))
-            *sides, term = map(self.term, (left, right, difference))
-            self.guarded, self._terms = guarded, plain
+            *sides, term = map(self._guarded_term, (left, right, difference))
             layout = self.layout()
             exactly = partial(self._exact_term, layout, difference)
-            self._switches[left, right] = Switch(layout, sides, term, exactly)
-        return self._switches[left, right]
+            self._signs[left, right] = Signs(layout, sides, term, exactly)
+        return self._signs[left, right]
 
     def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Fraction | None:
+        """The tree at one coordinate, if it comes to a fraction and needs no more than the entries there."""
         instance = self.model.instance
         knobs = instance.knobs_of("grcl")
         if "gamma" in names(tree) and (knobs.strength is not None or knobs.decay is not None):
@@ -351,18 +392,36 @@ def _tasks_added(tree: Expression) -> list[int]:
     return [TASK_OF[str(part)] for part in parts] if all(part in TASK_OF for part in parts) else []
 
 
-def _resolved(term: Term, c: Coordinate) -> Scalar:
-    """The term; in balls, at a precision that is raised for as long as that undoes a cancellation."""
+def _renamed(tree: Expression, old: str, new: str) -> Expression:
+    """The tree with a name replaced outside its sums, since those are about other coordinates too."""
+    if isinstance(tree, Node) and tree.op != "sum":
+        return Node(tree.op, tuple(_renamed(part, old, new) for part in tree.args))
+    return new if tree == old else tree
+
+
+def _vanishing_bases(tree: Expression) -> Iterator[Expression]:
+    """The differences and logarithms under a power, a divisor or exp. Where one is 0, the term may spike."""
+    for node in outside_sums(tree):
+        if isinstance(node, Node) and node.op in ("^", "inv", "exp"):
+            for part in outside_sums(node.args[0]):
+                if is_node(part, "+", "log") and may_be_negative(part) and varies(part):
+                    yield part
+
+
+def _with_enough_bits(term: Term, c: Coordinate) -> Scalar:
+    """The term at a batch of coordinates. Where it cancels in balls, it is repeated with more bits."""
     if isinstance(c.arithmetic, MagnitudeArithmetic):
         return Magnitude(math.nan)  # unknown, so that no coordinate is dropped
     found = term(c)
     if not (isinstance(c.arithmetic, BallArithmetic) and np.ndim(found)):
         return found
-    wanted, found, rows = ctx.prec // 2, found.copy(), list(range(len(found)))
+    wanted_bits = ctx.prec // 2
+    found, rows = found.copy(), list(range(len(found)))
     for bits in (bits for bits in _HIGHER_BITS if bits > 2 * ctx.prec):
-        if not (rows := [row for row in rows if not _is_accurate(found[row], wanted)]):
+        if not (rows := [row for row in rows if not _is_accurate(found[row], wanted_bits)]):
             break
-        values, misses = ({name: x[rows] for name, x in part.items()} for part in c.sample[1:3])
+        values = {name: x[rows] for name, x in c.sample.values.items()}
+        misses = {name: x[rows] for name, x in c.sample.log_miss.items()}
         before = found[rows]
         with precision(bits):
             found[rows] = term(
@@ -387,6 +446,7 @@ def _is_accurate(x: Ball, bits: int) -> bool:
 
 
 def _finite(term: Term, total: Expression, c: Coordinate) -> Scalar:
+    """The term, or else an error that names its sum, if it is infinite at some coordinate."""
     found = term(c)
     if np.asarray(found).dtype == object and any(
         isinstance(x, arb) and is_infinite(x) for x in np.ravel(found)
@@ -398,16 +458,11 @@ def _finite(term: Term, total: Expression, c: Coordinate) -> Scalar:
     return found
 
 
-_IN_FULL = 200  # coordinates at each end of a smooth stretch
-_SPACING = 0.04  # the step in log i of the samples between them
-_DIGITS = (20, 400)  # tried in turn on a sign that doubles leave open
-_MOST_BOUNDS = 1500  # ranges that are bounded before the proof is given up
+class Signs:
+    """The sign of left − right at every coordinate, for two terms.
 
-
-class Switch:
-    """The sign of left − right at every coordinate.
-
-    Listed entries are all compared. A smooth stretch is sampled, and bisected where the sign changes.
+    Listed entries are all compared. A smooth stretch is only sampled, and bisected where the sign changes, so
+    `is_proved` then tries to show by bounds that no change was missed.
     """
 
     def __init__(
@@ -428,9 +483,10 @@ class Switch:
     def _add(self, stretch: Stretch) -> None:
         start, stop = stretch.start, stretch.stop
         if stretch.constant:
-            self._spans[int(self._signs([start])[0])].append(Span(start, stop))
+            self._spans[int(self._at([start])[0])].append(Span(start, stop))
         elif not stretch.smooth:
-            signs = self._signs(np.arange(start, int(stop)) if stop < 2**62 else range(start, int(stop)))
+            fits_int64 = stop < 2**62
+            signs = self._at(np.arange(start, int(stop)) if fits_int64 else range(start, int(stop)))
             for sign, spans in self._spans.items():
                 spans.append(Span(start, stop, signs == sign))
         else:
@@ -440,20 +496,22 @@ class Switch:
                 self._sampled.append((stretch, self._spans[sign][-1], sign))
 
     def _changes(self, stretch: Stretch) -> list[tuple[int, int]]:
-        """The first index of each run of equal signs, and its sign."""
+        """The first index of each run of equal signs, and its sign.
+
+        An infinite stretch is sampled up to FAR, which the summation takes to be past the end of every set.
+        Two samples far beyond it must agree with the last one.
+        """
         start, stop = stretch.start, int(min(stretch.stop, max(FAR, 2 * stretch.start)))
         grid = {*map(int, np.exp(np.arange(math.log(start), math.log(stop), _SPACING)))}
-        grid |= {
-            *range(start, start + _IN_FULL),
-            *range(stop - (_IN_FULL if stop == stretch.stop else 1), stop),
-        }
+        grid.update(range(start, start + _END_SAMPLES))
+        grid.update(range(stop - _END_SAMPLES, stop) if stop == stretch.stop else [stop - 1])
         indices = sorted(index for index in grid if start <= index < stop)
-        found = dict(zip(indices, self._signs(indices).tolist(), strict=True))
+        found = dict(zip(indices, self._at(indices).tolist(), strict=True))
         while middles := [
             (a + b) // 2 for a, b in pairwise(sorted(found)) if b - a > 1 and found[a] != found[b]
         ]:
-            found |= dict(zip(middles, self._signs(middles).tolist(), strict=True))
-            if len(middles) > _IN_FULL:
+            found |= dict(zip(middles, self._at(middles).tolist(), strict=True))
+            if len(middles) > _END_SAMPLES:
                 raise AccuracyError(
                     f"a comparison changes too often along the coordinates; give a smaller {mention('--d')}"
                 )
@@ -465,7 +523,8 @@ class Switch:
         ordered = sorted(found.items())
         return [ordered[0], *(now for before, now in pairwise(ordered) if before[1] != now[1])]
 
-    def _signs(self, indices: Indices) -> NDArray[np.int8]:
+    def _at(self, indices: Indices) -> NDArray[np.int8]:
+        """The signs at these coordinates: from doubles where they are clear, and otherwise `_settled`."""
         parts = []
         for points in self.layout.points_at(indices, rounded=True):
             try:
@@ -474,18 +533,17 @@ class Switch:
                 parts.append(np.full(len(points.offsets), np.nan))
         differences = np.concatenate(parts)
         signs: NDArray[np.int8] = np.sign(np.nan_to_num(differences)).astype(np.int8)
-        rows = np.flatnonzero(~(np.abs(differences) > 1e-200)).tolist()
+        rows = np.flatnonzero(~(np.abs(differences) > _LEAST_DOUBLE)).tolist()
         signs[rows] = self._settled([int(indices[row]) for row in rows])
         return signs
 
     def _settled(self, indices: list[int]) -> list[int]:
         """The signs from balls, or else from fractions."""
         signs: dict[int, int | None] = dict.fromkeys(indices)
-        for digits in _DIGITS:
+        for digits in _SIGN_DIGITS:
             open_ones = [index for index, sign in signs.items() if sign is None]
-            for index, x in zip(
-                open_ones, ball_entries(self.layout, [self.difference], open_ones, digits)[0], strict=True
-            ):
+            differences = ball_entries(self.layout, [self.difference], open_ones, digits)[0]
+            for index, x in zip(open_ones, differences, strict=True):
                 clear = x if x.is_zero() or x > 0 or x < 0 else self.exact(index)
                 signs[index] = None if clear is None else int(clear > 0) - int(clear < 0)
         self.guessed |= None in signs.values()
@@ -498,12 +556,13 @@ class Switch:
             if not waiting or self.guessed:
                 return not self.guessed
             stretch, (start, stop, _), sign = waiting.pop()
-            if stop - start <= _IN_FULL // 4:
-                if np.any(self._signs(range(start, int(stop))) != sign):
+            if stop - start <= _SHORT_RANGE:
+                if np.any(self._at(range(start, int(stop))) != sign):
                     return False
             elif not self._has_sign(stretch, start, stop, sign):
                 if sign == 0 or start > FAR:
                     return False
+                # A range over many orders of magnitude is cut near its start, where the sides change most.
                 middle = 16 * start if stop > 256 * start else (start + int(stop)) // 2
                 waiting += [(stretch, Span(start, middle), sign), (stretch, Span(middle, stop), sign)]
         return False
@@ -511,7 +570,8 @@ class Switch:
     def _has_sign(self, stretch: Stretch, start: int, stop: float, sign: int) -> bool:
         """Whether bounds show that left − right has this sign on all of start ≤ i < stop.
 
-        A majorant says that low ≤ |f| ≤ high there, if its decay is not negative, and that |arg f| ≤ angle.
+        The majorant of a side f says that low ≤ |f| there, that |arg f| ≤ angle, and that |f| ≤ high unless
+        its `decay` is negative.
         The sides are real, so an angle below 1 means a positive value. The larger side is then above the
         other throughout, if its `low` is above the other's `high`.
         """

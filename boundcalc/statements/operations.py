@@ -1,16 +1,19 @@
-"""The whole statement language on numbers: the algebras in which a user's terms are worked out.
+"""The operations of the statement language on numbers, made safe for whatever a user may write.
 
-A *term* is what stands inside sum(...). A user's term may cancel, underflow or divide by 0, so each operation
-is defined for three kinds of number. Doubles give nan wherever they cannot be trusted, and the sum is then
-taken in balls. There x/0 is infinite, and 0 times anything is 0, so that 0/0 is 0. Majorants, which bound a
-term over complex indices, raise UnboundedError where they know no bound, and the sum is then estimated.
+A *term* is what stands inside sum(...). Unlike the paper's terms, a user's may cancel, underflow or divide
+by 0. The summation runs each term on three kinds of number, and each kind has its class of operations here.
 
-`GuardedTerms` compiles a term for these algebras, and `OuterValues` evaluates what stands around the sums.
+- Doubles are tried first. They give nan wherever they cannot be trusted, and the sum is then taken in balls.
+- A ball is a midpoint with a proved radius. There x/0 is infinite, and 0 times anything is 0, so 0/0 is 0.
+- A majorant bounds the term over complex indices, which bounds the error of replacing a long sum by an
+  integral. Where no bound is known it raises UnboundedError, and the sum is then only estimated.
+
+`UserTerms` compiles a term for these operations, and `OuterValues` evaluates what stands around the sums.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial, reduce
@@ -26,7 +29,7 @@ from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.functions import FUNCTIONS
 from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, written
 from boundcalc.language.values import exactly
-from boundcalc.numerics.arithmetic import Arithmetic, Count, OutOfRange, Scalar
+from boundcalc.numerics.arithmetic import Count, OutOfRange, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.certified import Majorant, MajorantArithmetic, UnboundedError, lift
 from boundcalc.numerics.doubles import DoubleArithmetic
@@ -39,19 +42,30 @@ from boundcalc.statements.compiler import (
     TermCompiler,
     count_in_n_samples,
 )
-from boundcalc.statements.vocabulary import is_condition, is_total, outside_sums, varies
+from boundcalc.statements.vocabulary import is_condition, is_total, varies
 
-_CANCELLATION = 100  # a difference that is this much smaller than its terms is left to balls
-_LARGE, _SMALL = 1e70, 1e-200  # sizes beyond which doubles are not trusted: an underflow could show
-_ANY_ANGLE = 4  # above π
+INDEX = "index"
+"""The name of the vector 1, 2, 3, …, which gives a term its i."""
+
+_CANCELLATION = 100  # an operation that would magnify a rounding error by more is left to balls
+# An underflow loses at most 1e-308. Lifted by a factor of _LARGE, that is still far below _SMALL.
+_LARGE, _SMALL = 1e70, 1e-200
+_ANY_ANGLE = 4  # above π, so it says nothing about the sign
+_BELOW_PI, _BELOW_HALF_PI = 3, 1.57
+_LEAST_JUMP = 0.25  # a ball across a jump of floor or ceil has a radius of at least 1/2
 
 
 def stable_form(node: Node) -> Node:
-    """An operation in a form that loses fewer digits, for `Operations`. Like terms cancel exactly."""
+    """An operation in a form that loses fewer digits, for `Operations`.
+
+    Like terms cancel exactly, and so do double signs. exp(−x) becomes decay(x), log(1 + x) becomes log1p(x),
+    and q(p) becomes unseen(n, p).
+    """
     match node:
         case Node("+", terms):
             parts = list(map(_sign_apart, terms))
-            added, taken = (Counter(part for sign, part in parts if sign == wanted) for wanted in (1, -1))
+            added = Counter(part for sign, part in parts if sign > 0)
+            taken = Counter(part for sign, part in parts if sign < 0)
             subtracted = [Node("neg", (part,)) for part in (taken - added).elements()]
             return Node("+", (*(added - taken).elements(), *subtracted) or (ZERO,))
         case Node("neg", _):
@@ -81,7 +95,7 @@ def _sign_apart(tree: Expression) -> tuple[int, Expression]:
 
 
 class Operations(Algebra):
-    """An algebra for trees in `stable_form`. It also has log1p(x) = log(1 + x) and unseen(n, p) = (1 − p)ⁿ.
+    """The operations for trees in `stable_form`, with log1p(x) = log(1 + x) and unseen(n, p) = (1 − p)ⁿ.
 
     The exponent of a power is the same at every coordinate, and is given as a fraction or a ball.
     """
@@ -140,6 +154,8 @@ def is_infinite(x: Ball) -> bool:
 
 
 class BallOperations(Operations):
+    """The operations in balls, with exact infinities where Arb itself would give nan."""
+
     def number(self, value: Fraction | Ball) -> Ball:
         return value if isinstance(value, arb) else ball(value)
 
@@ -164,8 +180,9 @@ class BallOperations(Operations):
         if base < 0 and not (whole or (isinstance(exponent, arb) and exponent.is_integer())):
             raise InputError("it takes a root of a negative value; use abs(...) or max(0, ...)")
         if base.is_zero() or is_infinite(base):
-            sign = -1 if base < 0 and whole and exponent % 2 else 1
-            return arb(0) if base.is_zero() == (exponent > 0) else sign * arb.pos_inf()
+            if base.is_zero() == (exponent > 0):
+                return arb(0)
+            return arb.neg_inf() if base < 0 and whole and exponent % 2 else arb.pos_inf()
         if base.contains(0) and exponent > 0:  # Arb gives nan here
             return arb(0, (base.abs_upper() ** self.number(exponent)).upper())
         return base ** self.number(exponent)
@@ -178,7 +195,9 @@ class BallOperations(Operations):
     def log(self, x: Ball) -> Ball:
         if x < 0:
             raise InputError("it takes the logarithm of a negative value; use abs(...)")
-        return arb.neg_inf() if x.is_zero() else x if is_infinite(x) else x.log()
+        if is_infinite(x):
+            return x
+        return arb.neg_inf() if x.is_zero() else x.log()
 
     def log1p(self, x: Ball) -> Ball:
         return x.log1p() if abs(x) < 0.5 else self.log(self.add(arb(1), x))
@@ -236,6 +255,7 @@ class MajorantOperations(Operations):
         return Majorant.of(low, high, base.angle * power, base.decay * power)
 
     def exp(self, x: Majorant) -> Majorant:
+        """|Re x| ≤ |x| and |Im x| ≤ |x|·min(1, |arg x|). `largest` is `high`, or ∞ if x may grow."""
         return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
 
     def decay(self, x: Majorant) -> Majorant:
@@ -243,7 +263,7 @@ class MajorantOperations(Operations):
 
         The least size needs |x| ≤ high, which may fail if x grows. So does the angle, unless x is real.
         """
-        if not x.angle < 1.57:  # past π/2 the real part of x may be negative
+        if not x.angle < _BELOW_HALF_PI:  # past π/2 the real part of x may be negative
             return self.exp(x)
         lowest = (-x.high).exp() if x.decay >= 0 else 0
         turn = x.high * x.angle.sin() if x.decay >= 0 or x.angle.is_zero() else _ANY_ANGLE
@@ -270,7 +290,7 @@ class MajorantOperations(Operations):
 
     def _require_one_branch(self, x: Majorant) -> None:
         """Raise UnboundedError unless x avoids 0 and the negative axis, where roots and logarithms jump."""
-        if not (x.low > 0 and x.angle < 3):
+        if not (x.low > 0 and x.angle < _BELOW_PI):
             raise UnboundedError
 
 
@@ -282,70 +302,15 @@ _BY_ARITHMETIC: dict[Any, Algebra] = {
 }
 
 
-def operations_of(arithmetic: Arithmetic) -> Algebra:
-    return _BY_ARITHMETIC[type(arithmetic)]
-
-
-# The whole language on numbers: the terms of sums, and what stands around them.
-
-
-INDEX = "index"
-"""The name of the vector i in a layout."""
-
-_LEAST_JUMP = 0.25  # a ball across a jump of floor or ceil has a radius of at least 1/2
-_NEVER_NEGATIVE = {
-    Node("log", ("n",)),
-    Node("log", ("i",)),
-    Node("+", ("n", Node("neg", ("M",)))),
-    *(Node("q", (p,)) for p in TASK_OF),
-    *(Node("+", (ONE, Node("neg", (x,)))) for p in TASK_OF for x in (p, Node("q", (p,)))),
-}
-
-
-def may_be_negative(tree: Expression) -> bool:
-    """Whether the tree's value may be negative. False only where its form rules that out."""
-    if tree in _NEVER_NEGATIVE:
-        return False
-    match tree:
-        case Node("abs" | "sqrt" | "exp", _):
-            return False
-        case Node("^", (base, exponent)):
-            return may_be_negative(base) and not (isinstance(exponent, Fraction) and exponent % 2 == 0)
-        case Node("log", (Node("+", terms),)) if ONE in terms:
-            return any(map(may_be_negative, terms))
-        case Node("max", arguments):
-            return all(map(may_be_negative, arguments))
-        case Node("+" | "*" | "inv" | "min" | "sum" | "floor" | "ceil", parts) | Node("if", (_, *parts)):
-            return any(map(may_be_negative, parts))
-    return isinstance(tree, Node) or tree == "w"  # any other operation may be, and of the names only w
-
-
-def vanishing_bases(tree: Expression) -> Iterator[Expression]:
-    """The differences and logarithms under a power, a divisor or exp.
-
-    Where one is 0, the term may have a spike that sampling would miss, as exp(−(i − 10⁵)²) has at i = 10⁵.
-    """
-    for node in outside_sums(tree):
-        if isinstance(node, Node) and node.op in ("^", "inv", "exp"):
-            for part in outside_sums(node.args[0]):
-                subtracts = isinstance(part, Node) and part.op in ("+", "log") and may_be_negative(part)
-                if subtracts and varies(part) and part != tree:
-                    yield part
-
-
-class GuardedTerms(TermCompiler):
-    """Compiles a tree to a function of one Coordinate. A statement's abbreviations must be expanded first.
-
-    A `guarded` term runs in the algebras above, so it may cancel or divide by 0. The paper's terms do
-    neither, so they need no guard, and run in the faster plain operators of `TermCompiler`.
-    """
+class UserTerms(TermCompiler):
+    """Compiles a term that may cancel or divide by 0, for the operations above. It has no abbreviations."""
 
     def __init__(
-        self, constant: Callable[[Expression], Any], comparison: Callable[[Node], Compiled], guarded: bool
+        self, constant: Callable[[Expression], Any], conditions: Callable[[Expression], Compiled | None]
     ) -> None:
-        """`constant` gives the value of a tree that does not vary, and `comparison` compiles one."""
-        super().__init__({})
-        self._constant, self._comparison, self._guarded = constant, comparison, guarded
+        """`constant` gives the value of a tree that is the same at every coordinate."""
+        super().__init__({}, conditions)
+        self._constant = constant
 
     def leaf(self, tree: Expression) -> Compiled | None:
         """The function for a tree that is evaluated whole, or None if the tree is to be taken apart.
@@ -353,27 +318,28 @@ class GuardedTerms(TermCompiler):
         A constant is worked out once. The chances 1 − (1 − p)ⁿ and (1 − p)^M are kept whole, because taking
         them step by step would lose the digits of a small p.
         """
-        if not varies(tree) and (self._guarded or is_condition(tree)):
-            value = self._constant(tree)
-            if is_condition(tree):
-                return lambda c: value
-            return lambda c: operations_of(c.arithmetic).number(value)
-        if not self._guarded:
+        if is_condition(tree):
             return super().leaf(tree)
-        if tree == "i":
-            return lambda c: c.sample.values[INDEX]
-        if tree == "w":
-            return _signed_w
+        if not varies(tree):
+            value = self._constant(tree)
+            return lambda c: self.algebra(c).number(value)
         match tree:
+            case "i":
+                return lambda c: c.sample.values[INDEX]
+            case "w":
+                return _signed_w
             case Node("+", (1, Node("neg", (Node("q", (str(name),)),)))) if name in TASK_OF:
                 return lambda c: c.arithmetic.at_least(count_in_n_samples(c, TASK_OF[name]), 1)
             case Node("^", (Node("+", (1, Node("neg", (str(name),)))), exponent)) if name in TASK_OF:
-                if (trials := self._trials(exponent)) is not None:  # as in (1 − μ)^M
+                if (trials := self._trials(exponent)) is not None:
                     return lambda c: self.algebra(c).apply("unseen", trials, c.spectra[TASK_OF[name]])
         found = super().leaf(tree)
-        if found is None or is_condition(tree):
-            return found
-        return lambda c: _lifted(found(c), c)
+        return None if found is None else partial(self._as_number, found)
+
+    def _as_number(self, term: Compiled, c: Coordinate) -> Scalar:
+        """The term as a number of the coordinate's kind. A Coordinate may give a plain int, such as 0."""
+        value = term(c)
+        return self.algebra(c).number(Fraction(value)) if isinstance(value, int) else value
 
     def _trials(self, exponent: Expression) -> int | None:
         """The exponent, if it is a positive whole number that could be a number of samples."""
@@ -382,19 +348,14 @@ class GuardedTerms(TermCompiler):
             return int(found)
         return None
 
-    def comparison(self, tree: Expression) -> Compiled | None:
-        return self._comparison(tree) if isinstance(tree, Node) and tree.op in COMPARISONS else None
-
     def algebra(self, at: Coordinate) -> Algebra:
-        return operations_of(at.arithmetic) if self._guarded else super().algebra(at)
+        return _BY_ARITHMETIC[type(at.arithmetic)]
 
     def form(self, node: Node) -> tuple[str, tuple[Any, ...]]:
         """The node as an operation of the algebra and its arguments, of which some are compiled already.
 
         `Operations` takes only constant exponents, so a^b becomes exp(b·log a) where b varies.
         """
-        if not self._guarded:
-            return super().form(node)
         match node:
             case Node("^", (base, exponent)) if varies(exponent):
                 return stable_form(Node("exp", (Node("*", (exponent, Node("log", (base,)))),)))
@@ -404,11 +365,6 @@ class GuardedTerms(TermCompiler):
             case Node("q", (chance,)):
                 return "unseen", (lambda c: c.setting.n, chance)
         return stable_form(node)
-
-
-def _lifted(value: Scalar, c: Coordinate) -> Scalar:
-    """The value as a number of the coordinate's arithmetic. A Coordinate may give a plain int, such as 0."""
-    return operations_of(c.arithmetic).number(Fraction(value)) if isinstance(value, int) else value
 
 
 def _signed_w(c: Coordinate) -> Scalar:
@@ -448,7 +404,7 @@ class OuterValues(BallOperations):
             with suppress(InputError):  # balls have a value for 1/0, and refuse the rest in their own words
                 if isinstance(exact := exactly(op, *values), Fraction):
                     return exact
-        if op == "unseen":
+        if op == "unseen":  # here and in a power, the exponent stays exact
             return self.unseen(int(values[0]), self.number(values[1]))
         if op == "^":
             return self.power(self.number(values[0]), values[1])
@@ -466,6 +422,7 @@ class OuterValues(BallOperations):
         return self.max(x, -x)
 
     def function(self, name: str, *values: Ball) -> Ball:
+        """A function of the language. One that `is_rough` jumps, as floor does."""
         function, found = FUNCTIONS[name], super().function(name, *values)
         if function.is_rough and not found.rad() < _LEAST_JUMP:
             raise AccuracyError(f"the argument of {name} is not known closely enough; simplify it")

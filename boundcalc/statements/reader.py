@@ -1,17 +1,17 @@
 """From the arguments of a command to its statements: the paper's by id, and a user's as text or in a file.
 
-A user may also *narrow* one of the paper's statements, by adding assumptions or choosing its Σ. Every mistake
-in a statement's text is raised here, before any work starts.
+Every mistake in a statement's text is raised here, before any work starts. A user may also add assumptions to
+one of the paper's statements, or choose its Σ. The options and a statement combine by these rules:
 
-The number of tasks is the statement's own, if it has one: a file may give it, and the paper's are about two.
-Otherwise it is that of --tasks, or else that of the problem, or else two. Corollary 11 takes any number from
-three. A --tasks that contradicts a statement's own number is refused.
+- The number of tasks is the statement's own, if it has one: a file may give it, and the paper's are about
+  two. Otherwise it is that of --tasks, or else that of the problem, or else two. Corollary 11 takes any
+  number from three. A --tasks that contradicts a statement's own number is refused.
+- Σ is the one that the statement is about, or else that of --reg. If neither names one, Σ is "asked": it is
+  left to the problem that the statement is held against, and in a proof it is any diagonal Σ.
+- The *knobs* are settings that the paper's learners lack: a ridge, a strength and a decay of Σ, and a share
+  of averaging. So they apply only to a user's own statements.
 
-Σ is the one that the statement is about, or else that of --reg. If neither names one, Σ is "asked". It is
-then left to the problem that the statement is held against, and in a proof it is any diagonal Σ.
-`Statement.settled` records both choices, and adds the hypotheses that they imply.
-
-The *knobs* are the ridge, the strength, the decay and the share of averaging. The paper has none of them.
+`Statement.settled` records the first two choices, and adds the hypotheses that they imply.
 """
 
 import re
@@ -48,7 +48,14 @@ Lets: TypeAlias = Mapping[str, Any] | Sequence[str] | str | None
 Assumptions: TypeAlias = Sequence[str] | str | None
 StatementFile: TypeAlias = str | PathLike[str] | None
 
-FORMAT = 1
+STATEMENTS = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)} | gaussian.STATEMENTS
+"""The paper's statements in both designs, by id."""
+OTHER_NAMES = {"example8": "corollary8", "theorem10": "theorem2"}
+"""The paper's main text calls Corollary 8 an example, and Theorem 10 is Theorem 2 on network features."""
+
+_FORMAT = 1  # the version of a file of statements
+_KNOB_OPERATIONS = ("+", "*", "neg", "inv", "^", "sqrt", "exp", "log", "min", "max", "abs")
+"""The operations that the options of a problem and the language of statements both have."""
 _KEYS = ("id", "bound", "let", "assume", "reg", "tasks", *KNOBS)
 _ID = re.compile(r"\w[\w.+-]{0,79}")
 
@@ -59,7 +66,7 @@ class ParsedSide(NamedTuple):
     tree: Expression
     lets: Mapping[str, Expression]
     expanded: Expression
-    """The tree without abbreviations, and spelt out for the problem's tasks."""
+    """The tree without abbreviations, and with one spelling for each name, such as mu for p1."""
 
 
 def read_side(text: str, let: Lets = None, tasks: int = 2, equal_samples: bool = True) -> ParsedSide:
@@ -104,40 +111,35 @@ def read_statements(
     apply to each. All must be about `design`, unless that is None. A wrong id is blamed on `ids_option`.
     A command that has a problem gives `problem_tasks`, which then serves each statement that allows it.
     """
-    definitions = _vocabulary(let).definitions
+    vocabulary = _vocabulary(let)
+    definitions = vocabulary.definitions
     with blaming("--assume"):
         assumed = _texts(assume)
         for text in assumed:
-            Vocabulary(definitions).condition(text)
+            vocabulary.condition(text)
     with blaming("--reg"):
         sigma = read_sigma(reg)
     asked_tasks = None if tasks is None else read_tasks(tasks)
     usual_tasks = asked_tasks or problem_tasks or 2
     from_file = {} if statements is None else _from_file(Path(statements), definitions, usual_tasks)
+    has_own = bool(from_file) or bound is not None
     if ids:
         with blaming(ids_option) if ids_option else nullcontext():
-            chosen = _picked(ids, from_file, design)
-    elif from_file or bound is not None:
+            chosen = _picked(ids, STATEMENTS | from_file, design)
+    elif has_own:
         chosen = from_file
     else:
         chosen = {name: known for name, known in STATEMENTS.items() if design in (None, known.design)}
-    if (assumed or from_file or bound is not None) and design == "gaussian":
+    if (assumed or has_own) and design == "gaussian":
         raise InputError(
             "statements and assumptions of your own are about the one-hot design; drop it", option="--design"
         )
-    if definitions and not (assumed or from_file or bound is not None):
+    if definitions and not (assumed or has_own):
         raise InputError(
             f"nothing uses the abbreviation; give {mention('--bound')}, or drop it", option="--let"
         )
     for name, statement in chosen.items():
-        count = _tasks_of(statement, usual_tasks)
-        # A request for all of the paper on two tasks may include Corollary 11, which keeps its three.
-        is_named = statement.own or bool(ids)
-        if asked_tasks and asked_tasks != count and (is_named or count == 2):
-            raise InputError(
-                f"{name} is about {count} tasks; drop {mention('--tasks')}, or name other statements",
-                option="--tasks",
-            )
+        count = _tasks_of(statement, usual_tasks, asked_tasks, is_named=bool(ids))
         if problem_tasks in (None, count):  # otherwise it does not apply, whatever is assumed
             chosen[name] = _narrowed(statement, definitions, assumed, sigma, count)
     if bound is not None:
@@ -215,13 +217,29 @@ def own_statement(
 
 
 def _picked(
-    ids: str | Sequence[str], own: Mapping[str, Statement], design: str | None
+    ids: str | Sequence[str], known: Mapping[str, Statement], design: str | None
 ) -> dict[str, Statement]:
-    chosen = pick({**STATEMENTS, **own}, ids)
+    """The statements with these ids, in the order of `known`. All must be about the design."""
+    wanted = {id for given in ([ids] if isinstance(ids, str) else ids) for id in _ids_meant(given, known)}
+    chosen = {id: statement for id, statement in known.items() if id in wanted}
     for statement in chosen.values():
         if design not in (None, statement.design):
             raise _about_another_design(statement)
     return chosen
+
+
+def _ids_meant(name: str, known: Mapping[str, Statement]) -> list[str]:
+    """The ids that a user's name stands for. `Theorem 2` is `theorem2`, which means both of its parts."""
+    if as_printed := re.fullmatch(r"([A-Za-z]+) (\d+)", name):
+        name = as_printed[1].lower() + as_printed[2]
+    name = OTHER_NAMES.get(name, name)
+    if name in known:
+        return [name]
+    if re.search("[<>=~≤≥≲≳≍]", name):
+        raise InputError(f"{quoted(name)} is no id; give a statement of your own with {mention('--bound')}")
+    if parts := [id for id in known if id.startswith(f"{name}.")]:
+        return parts
+    raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, known)}")
 
 
 def _about_another_design(statement: Statement) -> InputError:
@@ -234,16 +252,26 @@ def _about_another_design(statement: Statement) -> InputError:
     )
 
 
-def _tasks_of(statement: Statement, wanted: int) -> int:
-    """The statement's number of tasks. Only Corollary 11, which is about three or more, follows `wanted`."""
-    if statement.own or statement.tasks == 2:
-        return statement.tasks
-    return max(wanted, statement.tasks)
+def _tasks_of(statement: Statement, usual: int, asked: int | None, is_named: bool) -> int:
+    """The statement's number of tasks, which must agree with the one that --tasks `asked` for.
+
+    Only Corollary 11, which is about three or more, follows the `usual` number. A request for all of the
+    paper on two tasks may include it, and it then keeps its three.
+    """
+    is_flexible = not statement.own and statement.tasks > 2
+    count = max(usual, statement.tasks) if is_flexible else statement.tasks
+    if asked not in (None, count) and (is_named or not is_flexible):
+        raise InputError(
+            f"{statement.id} is about {count} tasks; drop {mention('--tasks')}, or name other statements",
+            option="--tasks",
+        )
+    return count
 
 
 def _narrowed(
     statement: Statement, let: Mapping[str, str], assumed: tuple[str, ...], sigma: Sigma, tasks: int
 ) -> Statement:
+    """The statement with the further assumptions, the Σ and the number of tasks that the options give."""
     if sigma not in ("asked", statement.sigma) and statement.sigma != "asked":
         raise InputError(
             f"{statement.id} is about {mention(f'--reg {statement.sigma}')}; drop {mention('--reg')}",
@@ -264,7 +292,9 @@ def _narrowed(
 
 
 def _texts(given: Any) -> tuple[str, ...]:
-    texts = () if given is None else (given,) if isinstance(given, str) else given
+    if given is None:
+        return ()
+    texts = [given] if isinstance(given, str) else given
     if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
         raise InputError("give text in quotes, or a list of such texts")
     return tuple(texts)
@@ -289,6 +319,7 @@ def _vocabulary(let: Lets) -> Vocabulary:
 
 
 def read_sigma(reg: Any) -> Sigma:
+    """The kind of Σ that --reg names, or "asked" if it is not given."""
     kinds: tuple[Sigma, ...] = get_args(Sigma)[1:]
     if reg is not None and reg not in kinds:
         raise InputError(
@@ -302,8 +333,8 @@ def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[
 
     with blaming("--statements"), blaming(printable(str(path))):
         content = read_toml(path, "file")
-        if content.pop("format", FORMAT) != FORMAT:
-            raise InputError(f"this release reads format {FORMAT} only; upgrade boundcalc")
+        if content.pop("format", _FORMAT) != _FORMAT:
+            raise InputError(f"this release reads format {_FORMAT} only; upgrade boundcalc")
         tables = content.pop("statement", [])
         if unknown := content.keys() - {*KEYS, "claim"}:  # a problem file may hold statements too
             key = min(unknown)
@@ -328,42 +359,10 @@ def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> s
     name = table.get("id")
     if not (isinstance(name, str) and _ID.fullmatch(name) and "bound" in table):
         raise InputError("it needs a bound, and an id of up to 80 letters, digits, dots and dashes")
-    if name in (*earlier, *STATEMENTS, *OTHER_NAMES, "bound") or any(
-        known.startswith(f"{name}.") for known in STATEMENTS
-    ):
+    has_parts = any(known.startswith(f"{name}.") for known in STATEMENTS)
+    if has_parts or name in (*earlier, *STATEMENTS, *OTHER_NAMES, "bound"):
         raise InputError(f"the id {name} is taken; choose another")
     return name
-
-
-STATEMENTS = {statement.id: statement for statement in (*THEOREMS, *LEMMAS)} | gaussian.STATEMENTS
-
-OTHER_NAMES = {"example8": "corollary8", "theorem10": "theorem2"}
-"""The paper's main text calls Corollary 8 an example, and Theorem 10 is Theorem 2 on network features."""
-
-
-def pick(statements: Mapping[str, Statement], ids: Iterable[str]) -> dict[str, Statement]:
-    """The statements with these ids, or all if there are none. `theorem2` picks both of its parts."""
-    chosen: set[str] = set()
-    for given in [ids] if isinstance(ids, str) else ids:
-        name = given
-        if as_printed := re.fullmatch(r"([A-Za-z]+) (\d+)", given):  # as in Corollary 4
-            name = as_printed[1].lower() + as_printed[2]
-        name = OTHER_NAMES.get(name, name)
-        if name not in statements and re.search("[<>=~≤≥≲≳≍]", name):
-            raise InputError(
-                f"{quoted(name)} is no id; give a statement of your own with {mention('--bound')}"
-            )
-        found = (
-            {name} if name in statements else {known for known in statements if known.startswith(f"{name}.")}
-        )
-        if not found:
-            raise InputError(f"unknown statement {quoted(name)}; {suggestion(name, statements)}")
-        chosen |= found
-    return {known: statement for known, statement in statements.items() if known in chosen or not chosen}
-
-
-_OPERATIONS = ("+", "*", "neg", "inv", "^", "sqrt", "exp", "log", "min", "max", "abs")
-"""Those that the options of a problem and the language of statements both have."""
 
 
 def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
@@ -373,18 +372,18 @@ def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
         if given.get(name) is not None:
             typed = number(f"--{name}", given[name])
             with blaming(typed.option):
-                _require_valid(name, typed.value)
+                _require_valid_knob(name, typed.value)
             texts[name] = typed.text
     return texts
 
 
-def _require_valid(name: str, tree: Expression) -> None:
+def _require_valid_knob(name: str, tree: Expression) -> None:
     if tree == BEST:
         raise InputError("the best value depends on the problem; give a number, or an expression in n")
     if unknown := names(tree) - {"n"}:
         raise InputError(f"unknown name {quoted(min(unknown))}; give a number, or an expression in n")
     for part in walk(tree):
-        if isinstance(part, Node) and part.op not in _OPERATIONS:
+        if isinstance(part, Node) and part.op not in _KNOB_OPERATIONS:
             raise InputError(f"a statement cannot use {part.op}; write it with powers, exp, log, min and max")
     if names(tree):
         return

@@ -1,9 +1,13 @@
 """A statement: two sides and a relation, with the conditions under which it is claimed.
 
-The paper's theorems and a user's bounds are both `Statement`s. An *assumption* is a condition on each
-coordinate, written in the statement language. A *hypothesis* is a test of the whole problem, such as n ≥ 2. A
-statement is *settled* once its Σ, its number of tasks and the hypotheses that its names imply are fixed. Its
-*knobs* are the ridge, strength, decay and average of the learners that it is about.
+The paper's theorems and a user's bounds are both `Statement`s, such as Corollary 6, which is `grcl <~ joint`
+for one rule for Σ. `check` holds a statement against one problem, and `prove` decides it for all of them.
+
+An *assumption* is a condition on each coordinate, written in the statement language, such as w^2 <= sigma2. A
+*hypothesis* is a test of the whole problem, such as n ≥ 2. A *case* is one relation; Lemma 12 has one for
+each task. The *knobs* are four settings that the paper's learners lack, each a number or an expression in n:
+a ridge ρ that is added to every penalty, a strength c that multiplies Σ, a decay r by which earlier tasks
+fade from Σ, and the share η of the way to each new fit that the averaging learner moves.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -53,6 +57,8 @@ _EFFECTS = {
 
 
 class Hypothesis(NamedTuple):
+    """A condition on the whole problem: in words, and as a test of its one-hot `Model`."""
+
     text: str
     holds: Callable[[Model], bool]
     on_options: Callable[[Resolved[Any, Any, Any]], bool] | None = None
@@ -92,10 +98,13 @@ ASSUMPTION_3 = "the design is one-hot: each spectrum sums to at most 1 (Assumpti
 
 
 Sigma: TypeAlias = Literal["asked", "none", "l2", "head", "topk"]
-"""The Σ that a statement is about. "asked" is that of the problem, and in a search every diagonal Σ."""
+"""The Σ that a statement is about: 0, γI, μ on J as in Corollary 6, or μ on the k largest coordinates.
 
+"asked" names no rule. It means the Σ of the problem at hand, and in a proof every diagonal Σ.
+"""
 
 _NAMES_OF_SIGMA = frozenset(("gamma", "keep", "fresh", "kept", *KEPT_AT))
+_NAMES_OF_TOP_K = frozenset(("k", "cut"))  # cut is the least entry that the top k keeps
 _LEARNER_OF = {"M": REPLAY.name, **dict.fromkeys(("frozen", *FROZEN_AT), PROJECTION.name)}
 
 
@@ -140,8 +149,6 @@ class Statement:
     """The statement in one line of prose."""
     texts: tuple[CaseText, ...] = ()
     """The relation as text: one case, or for some lemmas one for each task."""
-    trees: tuple[ParsedCase, ...] = ()
-    """Parsed cases that replace the texts, for a statement that is derived from another."""
     gaussian: GaussianBound | None = None
     """The bound of a Gaussian statement, which has no texts."""
     let: Mapping[str, str] = field(default_factory=dict)
@@ -169,10 +176,8 @@ class Statement:
         if self.sigma == "topk" and not self.is_sigma_implied:
             needed.append(TOP_K)
         for name, text in self.knobs.items():
-            needed.append(_about_options(f"{name} = {text}", partial(has_knob, name=name, text=text)))
-        needed.append(
-            Hypothesis(f"there are {self.tasks} tasks", lambda m: len(m.instance.tasks) == self.tasks)
-        )
+            needed.append(_about_options(f"{name} = {text}", partial(_has_knob, name=name, text=text)))
+        needed.append(_about_options(f"there are {self.tasks} tasks", lambda p: len(p.tasks) == self.tasks))
         return next((hypothesis for hypothesis in needed if not hypothesis.holds(model)), None)
 
     @cached_property
@@ -183,6 +188,7 @@ class Statement:
         """The statement about this Σ and this many tasks, with the Σ and the hypotheses that its names imply.
 
         This is the one place that decides them. Where an argument is left out, the statement keeps its own.
+        A name such as gamma or keep needs a Σ that does not depend on the sample, and alpha a power law.
         """
         tasks = tasks or self.tasks
         if sigma == "asked" and not self.is_sigma_implied:
@@ -230,12 +236,21 @@ class Statement:
             return bool(self.learners or self.names & {"keep", "fresh"})
         if knob == "average":
             return AVERAGE in self.learners
-        return self.uses_sigma and (knob == "strength" or self.tasks > 2)  # one spectrum has not yet decayed
+        if knob == "decay":  # with two tasks, Σ comes from one spectrum, which has not yet decayed
+            return self.uses_sigma and self.tasks > 2
+        return self.uses_sigma
 
     @cached_property
     def turned(self) -> Knobs:
-        """The knobs as trees in n."""
-        return knob_trees(self.knobs)
+        """The knobs as trees in n. One that leaves the learners as the paper has them is None."""
+        trees = {}
+        for name, text in self.knobs.items():
+            tree = number(f"--{name}", text).value
+            if not names(tree) and isinstance(exact := value(tree, {}), Fraction):
+                tree = exact
+            if tree != NEUTRAL.get(name):
+                trees[name] = tree
+        return Knobs(**trees)
 
     @property
     def lacks_share(self) -> bool:
@@ -244,7 +259,7 @@ class Statement:
 
     def _implied_sigma(self, sigma: Sigma) -> Sigma:
         """The top k if it uses k or cut, γI if gamma stands outside the sums, and otherwise `sigma`."""
-        for name in sorted(self.names & {"k", "cut"}):
+        for name in sorted(self.names & _NAMES_OF_TOP_K):
             if sigma not in ("asked", "topk"):
                 raise InputError(f"it uses {name}, which only a top-k Σ has; use {mention('--reg topk')}")
             sigma = "topk"
@@ -259,7 +274,7 @@ class Statement:
 
     @property
     def exact(self) -> Formula:
-        """The left side of one of the paper's theorems, for any arithmetic."""
+        """The left side of one of the paper's theorems, as a formula for any kind of number."""
         return self.compiler(self.left)
 
     @property
@@ -283,7 +298,7 @@ class Statement:
     @cached_property
     def cases(self) -> tuple[ParsedCase, ...]:
         read = self._vocabulary
-        return self.trees or tuple(
+        return tuple(
             ParsedCase(
                 *read.relation(text.bound),
                 tuple(map(read.condition, text.assume)),
@@ -310,7 +325,7 @@ class Statement:
 
     @property
     def has_constants(self) -> bool:
-        """Whether it names its constants: in print, as a lemma does, or as 1."""
+        """Whether it names its constants, as a lemma does. The relations =, ≤ and ≥ have the constant 1."""
         return self.relation in SHARP or any(text.constants for text in self.texts)
 
     @cached_property
@@ -328,7 +343,12 @@ class Statement:
     @property
     def uses_sigma(self) -> bool:
         """Whether Σ has any bearing on its sides or its assumptions."""
-        return GRCL in self.learners or bool(self.names & {"k", "cut", *_NAMES_OF_SIGMA})
+        return GRCL in self.learners or self.uses_k or bool(self.names & _NAMES_OF_SIGMA)
+
+    @property
+    def uses_k(self) -> bool:
+        """Whether it names k or cut. A proof of such a statement is about 1 ≤ k ≤ d."""
+        return bool(self.names & _NAMES_OF_TOP_K)
 
     @property
     def is_typed(self) -> bool:
@@ -360,18 +380,6 @@ def is_pointwise(sides: Sequence[Expression]) -> bool:
     return bool(loose)
 
 
-def knob_trees(texts: KnobTexts) -> Knobs:
-    """The knobs as trees in n. One that leaves a learner as the paper has it is None."""
-    trees = {}
-    for name, text in texts.items():
-        tree = number(f"--{name}", text).value
-        if not names(tree) and isinstance(exact := value(tree, {}), Fraction):
-            tree = exact
-        if tree != NEUTRAL.get(name):
-            trees[name] = tree
-    return Knobs(**trees)
-
-
 def range_conditions(knobs: Knobs) -> Iterator[Expression]:
     """That each knob which depends on n is in its range. A statement is about the n at which they are."""
     for name in knobs.given:
@@ -399,7 +407,7 @@ def knob_hypotheses(knobs: Knobs) -> list[str]:
     return clauses
 
 
-def has_knob(problem: Resolved[Any, Any, Any], name: str, text: str) -> bool:
+def _has_knob(problem: Resolved[Any, Any, Any], name: str, text: str) -> bool:
     """Whether a problem in numbers has this value of the knob."""
     own = getattr(problem.knobs, name)
     own = NEUTRAL.get(name) if own is None else own

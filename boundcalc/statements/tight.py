@@ -1,14 +1,18 @@
-"""Each exact risk up to constants, as an expression that is free of expectations.
+"""Each exact risk up to constants, as an expression that is free of expectations: its *tight form*.
 
-Lemma 1 of docs/orders.md gives the order of every expectation in a learner's terms. The terms are sums and
-products of those with no subtraction, so running them on trees gives matching upper and lower bounds.
+`formula --tight` prints these forms, and `prove` reasons about them in place of the risks. At one coordinate,
+let N count the samples of a task that show it, with the mean x = np. A fit with the penalty a = nγ, which is
+a *step*, turns the mean squared error m into keep·m + σ²·fresh, where
 
-Such an expression is a *tight form*. For example, E[1/N; N > 0] becomes min(x, 1/x), where x is the mean of
-N. The paper's (1 − p)ⁿ is written q(p).
+    keep = q(p) + E[a²/(N + a)²; N > 0],    fresh = E[N/(N + a)²; N > 0],    q(p) = (1 − p)ⁿ.
 
-The terms are those of onehot/coordinate.py. There a *step* is one task's fit at one coordinate, which turns
-the mean squared error m into keep·m + σ²·fresh. A *pool* is one fit to the samples of several tasks. The
-*knobs* are the ridge, the strength and decay of Σ, and the share of averaging; one that is set is *turned*.
+Every learner's risk is made of such expectations by sums and products, with no subtraction. So putting in the
+order of each expectation, such as min(x, 1/x) for E[1/N; N > 0], changes the risk by a bounded factor. No
+learner's formula is repeated here. The engine's own terms are run on a `Coordinate` whose μ, λ, γ and w* are
+letters, and whose expectations come from `OrderArithmetic`, and what comes out is the tree of the tight form.
+
+The *knobs* are the settings that the paper's learners lack: a ridge, the strength and the decay of Σ, and the
+share η of the way to each new fit that the averaging learner moves.
 """
 
 import math
@@ -135,23 +139,25 @@ class _SymbolicCoordinate(Coordinate):
     """A coordinate that belongs to a set only under a condition, which its terms then carry as an `if`.
 
     The condition `kept` says that Σ has an entry here, and `frozen` that projection forbids the fit to move
-    this coordinate. `noise_after` and `pooled_noise` return what the parent does, and only record `names`.
+    this coordinate. `noise_after` and `pooled_noise`, which is for one fit to several tasks' samples, return
+    what the parent does. They only record `abbreviations`, so that a printed bound can be read.
     """
 
     def __init__(self, sample: Sample, setting: Setting) -> None:
         super().__init__(sample, setting)
-        self.names: dict[Expression, str] = {}
+        self.abbreviations: dict[Expression, str] = {}
         """A name for each long part of the terms that have run on it."""
         if setting.tasks > 2:
-            self.names[self.weight.tree] = "p"
+            self.abbreviations[self.weight.tree] = "p"
         if setting.tasks > _FEW_TASKS:
             for task in range(setting.tasks):
-                self.names[self.unpenalised_step(task).unseen.tree] = f"q{task + 1}"
+                self.abbreviations[self.unpenalised_step(task).unseen.tree] = f"q{task + 1}"
 
     def steps_of(self, learner: Learner) -> list[Step]:
         """Averaging keeps E(1 − η + ηX)² ≍ (1 − η)² + η²·E X², which is never negative by its very form.
 
-        Here X ≥ 0 is the share of the error that a whole fit leaves, and u² + v² ≤ (u + v)² ≤ 2(u² + v²).
+        Here X ≥ 0 is the share of the error that a `whole` fit leaves, η is `share`, and 1 − η is `rest`. The
+        two agree up to a factor of 2, since u² + v² ≤ (u + v)² ≤ 2(u² + v²) for u, v ≥ 0.
         """
         steps = super().steps_of(learner)
         for step in steps:
@@ -162,19 +168,19 @@ class _SymbolicCoordinate(Coordinate):
     def noise_after(self, steps: Sequence[Step]) -> Any:
         for task, step in enumerate(steps, 1):
             if step.gamma is not None and self.setting.reg.kind != "diag":
-                self.names[step.gamma.tree] = f"gamma_{task}"
+                self.abbreviations[step.gamma.tree] = f"gamma_{task}"
             if isinstance(keep := _tree(step.keep), Node) and keep.op in ("+", "if"):
-                self.names[keep] = f"keep{task}"
-            self.names[_tree(step.fresh)] = f"fresh{task}"
+                self.abbreviations[keep] = f"keep{task}"
+            self.abbreviations[_tree(step.fresh)] = f"fresh{task}"
             if 1 < task < self.setting.tasks:
-                self.names[_tree(super().noise_after(steps[:task]))] = f"variance{task}"
+                self.abbreviations[_tree(super().noise_after(steps[:task]))] = f"variance{task}"
         return super().noise_after(steps)
 
     def pooled_noise(self, pool: PooledFit) -> Any:
-        self.names[_mean(list(pool.counts.values()))] = "pool"
+        self.abbreviations[_mean(list(pool.counts.values()))] = "pool"
         if self.setting.tasks > _FEW_TASKS:
             for task, count in pool.counts.items():
-                self.names.setdefault(self.arithmetic.chance(count, 0).tree, f"missed{task + 1}")
+                self.abbreviations.setdefault(self.arithmetic.chance(count, 0).tree, f"missed{task + 1}")
         return super().pooled_noise(pool)
 
     def _condition(self, word: str, task: int) -> str:
@@ -212,9 +218,9 @@ def tight_form(name: str, tasks: int, sigma: Sigma, knobs: Knobs) -> Expression:
 
 
 @cache
-def _form_in_letters(name: str, tasks: int, sigma: Sigma, turned: tuple[str, ...]) -> Expression:
-    """The tight form, with a letter for each knob that is `turned`."""
-    coordinate = _coordinate(tasks, sigma, turned)
+def _form_in_letters(name: str, tasks: int, sigma: Sigma, knobs: tuple[str, ...]) -> Expression:
+    """The tight form, with a letter for each of these knobs."""
+    coordinate = _coordinate(tasks, sigma, knobs)
     if name in AT_A_COORDINATE:
         return _tree(AT_A_COORDINATE[name](coordinate))
     learner, _, part = name.partition(".")
@@ -232,16 +238,16 @@ def tight_statements(learner: str, tasks: int, sigma: Sigma, knobs: KnobTexts) -
     """
     about = own_statement(learner, f"{learner} ~ 1", None, None, None, tasks).settled(sigma).with_knobs(knobs)
     require_shares([about])
-    turned = tuple(about.turned.given)
-    coordinate = _coordinate(tasks, sigma, turned)
+    values = {knob: written(getattr(about.turned, knob)) for knob in about.turned.given}
+    coordinate = _coordinate(tasks, sigma, list(values))
     # Running the term shows the coordinate the parts that deserve a name.
     exact_risk(LEARNERS[learner]).variance_term(coordinate)
     statements = []
     for part in ("bias", "variance"):
         name = f"{learner}.{part}"
-        form = _form_in_letters(name, tasks, sigma, turned)
-        lets = {LETTERS[x]: written(getattr(about.turned, x)) for x in turned if LETTERS[x] in names(form)}
-        bound = f"{name} ~ {written(_abbreviated(form, coordinate.names, lets))}"
+        form = _form_in_letters(name, tasks, sigma, tuple(values))
+        lets = {LETTERS[knob]: text for knob, text in values.items() if LETTERS[knob] in names(form)}
+        bound = f"{name} ~ {written(_abbreviated(form, coordinate.abbreviations, lets))}"
         statement = Statement(
             id=name,
             title=f"Tight bounds for {LEARNERS[learner].title}, {part}",
@@ -275,11 +281,12 @@ def _abbreviated(tree: Expression, names: Mapping[Expression, str], lets: dict[s
 def smallest_parts(tree: Expression, tasks: int, sigma: Sigma, knobs: Knobs) -> list[Expression]:
     """Products, free of expectations, whose sum has the order of the tree.
 
-    The weight μ + λ stays one factor, and so does a difference.
+    `prove` offers those that a false bound lacks as its repair. The weight μ + λ stays one factor, and so
+    does a difference.
     """
     match tree:
         case str() if "." in tree:
-            return smallest_parts(tight_form(tree, tasks, sigma, knobs), tasks, sigma, knobs)
+            return smallest_parts(_simplified(tight_form(tree, tasks, sigma, knobs)), tasks, sigma, knobs)
         case Node("sum", (term,)):
             return [Node("sum", (part,)) for part in smallest_parts(term, tasks, sigma, knobs)]
         case Node("+", terms) if all(c > 0 for c in terms_of(tree).values()):
@@ -293,6 +300,35 @@ def smallest_parts(tree: Expression, tasks: int, sigma: Sigma, knobs: Knobs) -> 
     return [tree]
 
 
+def _simplified(tree: Expression) -> Expression:
+    """The tree with its numbers worked out and n cancelled, as a knob's value leaves n·(1/n) or (1 − 0)²."""
+    if not isinstance(tree, Node):
+        return tree
+    parts = tuple(map(_simplified, tree.args))
+    match Node(tree.op, parts):
+        case Node("+", _):
+            return plus(*parts)
+        case Node("neg", (inside,)):
+            return minus(ZERO, inside)
+        case Node("*", _):
+            return _product_with_n_cancelled(parts)
+        case Node("inv", (Fraction() as number,)) if number:
+            return 1 / number
+        case Node("^", (Fraction() as base, 2)):  # the forms take no other power of a knob
+            return base**2
+    return Node(tree.op, parts)
+
+
+def _product_with_n_cancelled(parts: Sequence[Expression]) -> Expression:
+    factors = [
+        x for part in parts for x in (part.args if isinstance(part, Node) and part.op == "*" else [part])
+    ]
+    while "n" in factors and over(ONE, "n") in factors:
+        factors.remove("n")
+        factors.remove(over(ONE, "n"))
+    return times(*factors)
+
+
 def _chances(tasks: int) -> list[str]:
     return ["mu", "lambda"] if tasks == 2 else [f"p{task + 1}" for task in range(tasks)]
 
@@ -303,8 +339,8 @@ def _squared(term: Expression) -> Expression:
     return times(*term.args[:-2], raised("w", Fraction(2)))
 
 
-def _coordinate(tasks: int, sigma: Sigma, turned: Sequence[str]) -> _SymbolicCoordinate:
-    """A coordinate whose chances, w*, n, σ², replay memory M and turned knobs are all letters.
+def _coordinate(tasks: int, sigma: Sigma, knobs: Sequence[str]) -> _SymbolicCoordinate:
+    """A coordinate whose chances, w*, n, σ², replay memory M and these knobs are all letters.
 
     The zeros fill the place of log(1 − p), which `OrderArithmetic` never reads. If there is a Σ, the
     coordinate is marked as kept in every later task, so that the terms ask `gamma_after` for its γ.
@@ -318,7 +354,7 @@ def _coordinate(tasks: int, sigma: Sigma, turned: Sequence[str]) -> _SymbolicCoo
         frozenset(map(kept_name, penalised)),
     )
     reg = SpectralHead() if sigma in ("head", "topk") else DiagonalSigma()
-    knobs = Knobs(**{name: Symbolic(LETTERS[name]) for name in turned})
-    others = {"memories": {"replay": Symbolic("M")}, "knobs": dict.fromkeys(LEARNERS, knobs)}
+    letters = Knobs(**{name: Symbolic(LETTERS[name]) for name in knobs})
+    others = {"memories": {"replay": Symbolic("M")}, "knobs": dict.fromkeys(LEARNERS, letters)}
     setting = Setting.shared(tasks, Symbolic("n"), Symbolic("sigma2"), reg, **others)
     return _SymbolicCoordinate(sample, setting)

@@ -46,6 +46,35 @@ def test_the_text_of_each_statement_reads_back_with_its_numbers(options):
         assert found.verdict == "holds" and (name == "lemma16" or close(found.ratio, expected.ratio))
 
 
+def test_a_sum_inside_a_sum_keeps_its_own_spectrum_where_the_tasks_share_an_entry():
+    problem = {"spectrum": "1/2, 1/100 x 50", "spectrum2": "1/2, 1/4, 1/200 x 50"}
+    found = outcome("sum(mu*(1 - sum(lambda^2))) <= 1", problem)
+    assert close(found.exact, 1 - (1 / 4 + 1 / 16 + 50 / 200**2))
+
+
+INFINITE_GAMMA = {"spectrum": "1/2,1/2,0", "spectrum2": "1/4,1/4,1/2", "w": "1,1,0", "n": 5, "reg": "best:3"}
+
+
+@pytest.mark.parametrize(
+    ("term", "limit"),
+    [("if(-gamma < -1e9, 1, 0)", 1), ("min(gamma + 2*gamma, 5)", 5), ("1/(1 + gamma/(gamma + lambda))", 0.5)],
+)
+def test_a_term_has_its_limit_where_the_best_gamma_is_infinite(term, limit):
+    assert close(outcome(f"sum(if(mu = 0, {term}, 0)) <= 1", INFINITE_GAMMA).exact, limit)
+
+
+@pytest.mark.parametrize("term", ["1/(1 + gamma*w^2)", "gamma*w^2", "gamma*(1 - gamma/(gamma + lambda))"])
+def test_a_limit_in_gamma_is_refused_if_its_leading_factor_may_be_zero(term):
+    with pytest.raises(InputError, match="no clear value"):
+        outcome(f"sum({term}) <= 1", INFINITE_GAMMA)
+
+
+def test_an_assumption_on_a_lemma_may_use_the_whole_language_in_a_sum():
+    problem = Problem(**SMALL)
+    narrowed = check(problem, only="lemma13", assume="mu <= 1 + sum(exp(-i))").statements["lemma13"]
+    assert narrowed.verdict == check(problem, only="lemma13").statements["lemma13"].verdict
+
+
 def zeta_tail(power, start):
     return MP.zeta(power) - MP.fsum(MP.mpf(i) ** -power for i in range(1, start))
 

@@ -81,7 +81,7 @@ def test_each_attack_catches_a_fact_that_is_too_strong(monkeypatch):
     def bound_on_a_sum(source):
         return {"bound": f"sum({source.choice(FACTORS)}) <~ n"}
 
-    monkeypatch.setattr(facts.Encoding, "share", without_counts)
+    monkeypatch.setattr(facts.Orders, "share", without_counts)
     proved = proved_bounds(0, 8, bound_on_a_sum)
     assert any(map(grows_on_a_family, proved)) and any(map(grows_in_the_search, proved))
 

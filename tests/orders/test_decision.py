@@ -119,6 +119,26 @@ def test_no_repair_is_offered_that_would_not_work(given):
     assert (found.verdict, found.repair) == ("refuted", None)
 
 
+@pytest.mark.parametrize(
+    ("given", "part"),
+    [
+        ({"bound": "ocl <~ joint", "ridge": "1/n"}, "n*lambda/(2 + n*lambda)^2"),
+        ({"bound": "average <~ joint", "average": 0}, "sum((mu + lambda)*q(mu)*w^2)"),
+    ],
+    ids=["n times 1/n", "1 less 0"],
+)
+def test_a_repair_has_the_value_of_a_knob_worked_out(given, part):
+    repair = decided(**given).repair
+    assert part in repair[0]
+    assert decided(**given | {"bound": " + ".join([given["bound"], *repair])}).verdict == "proved"
+
+
+def test_a_proof_that_needs_k_to_be_positive_says_so():
+    result = prove(bound="1 <~ k", up_to_constant=True)
+    assert "1 ≤ k ≤ d" in result.render("table")
+    assert "1 ≤ k ≤ d" in result.statements["bound"].hypotheses[0]
+
+
 def test_no_point_is_shown_on_which_the_bound_holds_with_room_to_spare():
     found = decided(bound="n^log(n) <~ n^100")
     assert (found.verdict, found.command) == ("refuted", None) and found.family

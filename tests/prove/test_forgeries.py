@@ -176,7 +176,8 @@ def test_the_checker_refuses_a_name_that_it_does_not_know(name):
         (one, (name,)),
         (one, (Node("<", (name, one)),)),
     ]:
-        statement = replace(known, trees=(ParsedCase(left, "≤", one, assumptions, None),))
+        statement = replace(known)
+        vars(statement)["cases"] = (ParsedCase(left, "≤", one, assumptions, None),)
         with pytest.raises(OutsideMethod, match=f"does not know the name {name}"):
             inequalities(statement, "upper", lambda: None)
 

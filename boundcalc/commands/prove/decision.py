@@ -1,12 +1,13 @@
 """The verdict on a statement over all problems, with what shows it, and how a report puts that.
 
-A proof is shown as a theorem with all of its hypotheses. A refutation is shown by a witness, which is one
-problem on which `check` certifies the ratio, or by a family, which is a sequence of problems on which the
-ratio is unbounded. verdict.py makes the decisions.
+A proof is shown as a theorem with all of its hypotheses. A refutation is shown by a *family*, which is a
+sequence of problems on which the ratio of the sides is unbounded, and by a *witness*, which is one problem on
+which `check` certifies the ratio. verdict.py makes the decisions.
 
-A *case* is a `Statement` narrowed to one relation, whose wording is `texts[0]`; a lemma may have one for each
-task. Constants are proved by dividing the range of one coordinate's parameters into *boxes*, and bounding the
+A *case* is a `Statement` with one relation, whose wording is `texts[0]`; a lemma may have one for each task.
+Constants are proved by dividing the range of one coordinate's parameters into *boxes*, and bounding the
 inequality on each. A statement whose Σ is "asked" names no rule for it, and is decided for every diagonal Σ.
+Its *knobs* are the settings that the paper's learners lack, such as a ridge.
 """
 
 import shlex
@@ -28,6 +29,8 @@ from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Statement, k
 FOR_LARGE_T = "for t → ∞: "
 """What stands before a family whose parameter is not n itself."""
 _PLAINLY_OFF = 100  # a ratio this far from 1 needs no word of explanation
+_PARAMETERS = (2, 3, 10, 100, *(10**power for power in (4, 7, 10, 13, 15, 20, 30, 60)))
+"""The values of t at which a family is tried. The limits on n and d end the list sooner for most."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +81,16 @@ class Decision:
     """`lower` and `upper` as exact fractions."""
 
 
+def implied_hypotheses(case: Statement) -> list[str]:
+    """In words, what a proof assumes beyond the one-hot setting and the statement's own assumptions."""
+    found = [hypothesis.text for hypothesis in (POWER_LAW, SMALL_MEMORY) if hypothesis in case.hypotheses]
+    if case.uses_k:
+        found.append(Prose(Math("1 ≤ k ≤ d")))
+    return [*found, *knob_hypotheses(case.turned)]
+
+
 def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -> Theorem:
     """A statement of one case, with every hypothesis that its proof uses."""
-    further = [x.text for x in (POWER_LAW, SMALL_MEMORY) if x in case.hypotheses]
-    # Both names need a top-k Σ: cut is the least eigenvalue that it keeps.
-    if case.names & {"k", "cut"}:
-        further.append(Prose(Math("1 ≤ k ≤ d")))
     return Theorem(
         name,
         case.left,
@@ -97,7 +104,7 @@ def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -
         sigma=case.sigma,
         tasks=case.tasks,
         pointwise=case.pointwise,
-        hypotheses=[*further, *knob_hypotheses(case.turned)],
+        hypotheses=implied_hypotheses(case),
         ridge=case.turned.ridge,
     )
 
@@ -105,15 +112,14 @@ def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -
 def described(cases: Sequence[Statement]) -> dict[str, Any]:
     """The fields of a Decision that say what it is about."""
     texts = [case.texts[0] for case in cases]
-    theorem = theorem_of("", cases[0], {})
-    assumed = [" ".join(text.split()) for text in texts[0].assume if len(cases) == 1]
     if len(cases) == 1:
-        statement = texts[0].bound
-    else:
-        statement = "; ".join(" if ".join(filter(None, [x.bound, " and ".join(x.assume)])) for x in texts)
+        bound, assumed = texts[0].bound, texts[0].assume
+    else:  # each case has assumptions of its own, which then stand beside its relation
+        worded = (f"{x.bound} if {' and '.join(x.assume)}" if x.assume else x.bound for x in texts)
+        bound, assumed = "; ".join(worded), ()
     return {
-        "bound": " ".join(statement.split()),
-        "hypotheses": (str(theorem.setting()), *assumed),
+        "bound": _on_one_line(bound),
+        "hypotheses": (str(theorem_of("", cases[0], {}).setting()), *map(_on_one_line, assumed)),
         "sigma": "any" if cases[0].sigma == "asked" else cases[0].sigma,
         "tasks": cases[0].tasks,
         "knobs": dict(cases[0].knobs),
@@ -137,7 +143,11 @@ def check_command(case: Statement, witness: str) -> str:
         words += ["--let", f"{name} = {case.let[name]}"]
     for condition in (condition for condition in case.texts[0].assume if condition not in known):
         words += ["--assume", condition]
-    return f"{shlex.join(' '.join(word.split()) for word in words)} {witness}"
+    return f"{shlex.join(map(_on_one_line, words))} {witness}"
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def refutation_lines(name: str, decision: Decision) -> list[str]:
@@ -148,13 +158,8 @@ def refutation_lines(name: str, decision: Decision) -> list[str]:
         if decision.growth == INFINITE:
             lines.append(f"For all large {parameter}, one side is 0 and the other is not, on these problems:")
         else:
-            lines.append(
-                Prose(
-                    f"As {parameter} grows, it is off by a factor of order ",
-                    Math(decision.growth),
-                    " on these problems:",
-                )
-            )
+            opening = f"As {parameter} grows, it is off by a factor of order "
+            lines.append(Prose(opening, Math(decision.growth), " on these problems:"))
         lines.append(CommandLine(f"  {decision.family.removeprefix(FOR_LARGE_T)}"))
     if decision.command:
         ratio = decision.witness_ratio
@@ -172,14 +177,11 @@ def refutation_lines(name: str, decision: Decision) -> list[str]:
     return lines
 
 
-_PARAMETERS = (2, 3, 10, 100, *(10**power for power in (4, 7, 10, 13, 15, 20, 30, 60)))
-"""The values of t at which a family is tried. The limits on n and d end the list sooner for most."""
-
-
 def certified(case: Statement, options: Mapping[str, Any], allowed: Allowed) -> Witness | None:
     """The ratio of the sides on a problem, if it meets the hypotheses and the digits are proved.
 
-    The statement has a single case. Its own constants are dropped, or `check` would use them for `allowed`.
+    `allowed` is the range of the ratios left/right that are not counterexamples. The statement's own
+    constants are dropped, or `check` would use them in its place.
     """
     without_constants = replace(case, texts=(case.texts[0]._replace(constants=None),))
     found = confirmed(without_constants, options, allowed)

@@ -6,7 +6,8 @@ makes constants explicit, and has its own try where the orders leave the questio
 
 The orders take logarithms along a supposed sequence of problems with an unbounded ratio. That gives linear
 facts, and the bound is proved if they have no solution. The boxes cut the space of problems into pieces, and
-show the bound on each in interval arithmetic.
+show the bound on each in interval arithmetic. A `Goal` says how long to search and which constants are
+wanted, and its `limit` is the largest c in small ≤ c·large that the user and the statement allow.
 
 A *case* is one relation of a statement; some lemmas have one for each task. Each case is decided apart, and
 so is each side: the upper one, left ≲ right, and the lower one. A statement whose assumptions no problem
@@ -39,13 +40,13 @@ from boundcalc.commands.prove.decision import (
 )
 from boundcalc.commands.prove.orders.family_search import Counterexample, find_counterexample, find_example
 from boundcalc.commands.prove.orders.proof import is_proved, is_vacuous, uncovered_terms, why_open
-from boundcalc.commands.prove.orders.question import OutsideOrders, Question, is_nonnegative
+from boundcalc.commands.prove.orders.question import OutsideOrders, Question
 from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.errors import InputError
 from boundcalc.language.tree import ZERO, Expression, names, walk, written
 from boundcalc.statements.statement import Statement, range_conditions
 from boundcalc.statements.tight import smallest_parts
-from boundcalc.statements.vocabulary import is_total
+from boundcalc.statements.vocabulary import is_total, may_be_negative
 
 __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]
 
@@ -53,7 +54,6 @@ _STRIKING = Fraction(10**6)  # the certified point of a family is the first whos
 _MOST_PARTS = 16  # a term of more parts is not searched for those that matter
 _EXAMPLE_SECONDS = 5  # the longest search for a problem that meets the hypotheses
 _SECOND_OPINION_SECONDS = 5  # for the boxes, where the orders are undecided and no constant is wanted
-_NO_PROBLEM = "no problem meets the assumptions, so the statement is vacuous"
 _NO_EXAMPLE = "no problem was found that meets the assumptions, so the proof may be vacuous"
 
 
@@ -89,12 +89,11 @@ def decide(
         deadline = min(deadline, time.monotonic() + _SECOND_OPINION_SECONDS)
     search = seek_constants(cases, goal, deadline, progress)
     if search.witness:
-        note = "; ".join(filter(None, [*search.reasons, statement.erratum]))
+        note = _sentence(*search.reasons, statement.erratum)
         refuted = Decision(verdict="refuted", bounded=by_orders.bounded, note=note, **described(cases))
+        refuted = _with_witness(refuted, statement, search.witness)
         # No command is offered if it would put a user's assumptions on several cases at once.
-        return _with_witness(
-            refuted, statement if len(cases) == 1 or not statement.narrowed else None, search.witness
-        )
+        return replace(refuted, command=None) if len(cases) > 1 and statement.narrowed else refuted
     open_sides = [side for side in sides if side not in search.proofs]
     if any(goal.limit(*side) or not by_orders.bounded for side in open_sides):
         found = _undecided(cases, by_orders, search)
@@ -104,10 +103,8 @@ def decide(
         ]
         found = _proved(statement.id, proofs, by_orders.vacuous)
         if open_sides:
-            found = replace(
-                found,
-                note=_sentence(f"no constant is made explicit: {_sentence(*search.reasons)}", found.note),
-            )
+            lack = f"no constant is made explicit: {_sentence(*search.reasons)}"
+            found = replace(found, note=_sentence(lack, found.note))
     return replace(found, min_ratio=search.extremes.get("lower"), max_ratio=search.extremes.get("upper"))
 
 
@@ -123,7 +120,7 @@ def decide_up_to_constant(statement: Statement, goal: Goal | None = None) -> Dec
     _require_few_sums(cases)
     try:
         if vacuous := _vacuity(cases, deadline):
-            return Decision(verdict="undecided", vacuous=True, note=_NO_PROBLEM, **described(cases))
+            return _vacuous(cases)
         for case in cases:
             for side in claimed_sides(case):
                 uncovered = uncovered_terms(case, side, deadline)
@@ -148,13 +145,13 @@ def rechecked(
     statements = [case for case, _ in cases]
     sides = [(case, side, proof) for case, proofs in cases for side, proof in proofs.items()]
 
-    def report(place: int, share: float) -> None:
-        progress((place + share) / len(sides))
+    def report(done: int, share: float) -> None:
+        progress((done + share) / len(sides))
 
     try:
-        for place, (case, side, proof) in enumerate(sides):
+        for done, (case, side, proof) in enumerate(sides):
             if proof is not None:
-                verify(case, side, proof, partial(report, place))
+                verify(case, side, proof, partial(report, done))
             elif uncovered_terms(case, side, deadline):
                 raise Rejected(f"the orders do not prove the {side} side of {name}")
         vacuous = _vacuity(statements, time.monotonic() + seconds)
@@ -162,9 +159,7 @@ def rechecked(
         raise Rejected(str(cause)) from None
     except OutOfTime:
         return Decision(verdict="undecided", note="the orders ran out of time", **described(statements))
-    if vacuous:
-        return Decision(verdict="undecided", vacuous=True, note=_NO_PROBLEM, **described(statements))
-    return _proved(name, cases, vacuous)
+    return _vacuous(statements) if vacuous else _proved(name, cases, vacuous)
 
 
 def _require_few_sums(cases: Sequence[Statement]) -> None:
@@ -189,8 +184,16 @@ def _vacuity(cases: Sequence[Statement], deadline: float) -> bool | None:
     return None
 
 
+def _vacuous(cases: Sequence[Statement]) -> Decision:
+    note = "no problem meets the assumptions, so the statement is vacuous"
+    return Decision(verdict="undecided", vacuous=True, note=note, **described(cases))
+
+
 def _proved(name: str, cases: Sequence[ProvedCase], vacuous: bool | None) -> Decision:
-    """Several cases are reported with their worst constants."""
+    """The decision for cases whose sides each have a proof by boxes, or None for one by orders.
+
+    Several cases are reported with their worst constants.
+    """
     own = [{side: proof.constant for side, proof in proofs.items() if proof} for _, proofs in cases]
     constants = _worst(own)
     trees = [tree for _, proofs in cases for proof in proofs.values() if proof for tree in proof.trees]
@@ -218,7 +221,10 @@ def _undecided(cases: Sequence[Statement], by_orders: Decision, search: Constant
         for case in cases
     ]
     if by_orders.bounded:
-        note = _sentence("it holds up to some constant, but its own is not proved", *search.reasons)
+        note = _sentence(
+            "it is proved up to some constant, but neither proved nor refuted with the constant named",
+            *search.reasons,
+        )
     else:
         note = _sentence(by_orders.note)
     fields = {**_constant_fields(_worst(own)), **described(cases)}
@@ -253,7 +259,7 @@ def _refuted(
 ) -> Decision:
     """The decision for a family that refutes one side, with a certified member of it and a repair if any."""
     family, growth = command_line(found.family.options()), found.growth
-    if found.family.values["n"] == "t" and not found.family.question.power_law:
+    if found.family.values["n"] == "t" and not found.family.question.power_law:  # `rate` can take it, in n
         family, growth = (re.sub(r"\bt\b", "n", text) for text in (family.replace(" --n t", ""), growth))
     else:
         family = FOR_LARGE_T + family
@@ -272,7 +278,7 @@ def _refuted(
     )
     factor = max(goal.limit(case, side) or _STRIKING, _STRIKING)
     point = point_of(found.family, case, beyond(side, factor_of(side, factor)))
-    return _with_witness(refuted, case, point if point and not _is_reassuring(point, side) else None)
+    return _with_witness(refuted, case, point) if point and not _is_reassuring(point, side) else refuted
 
 
 def _is_reassuring(point: Witness, side: Side) -> bool:
@@ -282,10 +288,8 @@ def _is_reassuring(point: Witness, side: Side) -> bool:
     return point.ratio < 1 / _STRIKING if side == "upper" else point.ratio > _STRIKING
 
 
-def _with_witness(refuted: Decision, case: Statement | None, witness: Witness | None) -> Decision:
-    if witness is None:
-        return refuted
-    command = check_command(case, witness.options) if case else None
+def _with_witness(refuted: Decision, case: Statement, witness: Witness) -> Decision:
+    command = check_command(case, witness.options)
     return replace(refuted, witness=witness.options, witness_ratio=witness.ratio, command=command)
 
 
@@ -299,7 +303,7 @@ def _repair(
     parts: list[Expression] = []
     for term, question in uncovered.items():
         own = smallest_parts(term, question.tasks, question.sigma, question.knobs)
-        if len(own) > _MOST_PARTS or not all(is_nonnegative(question.plain(part)) for part in own):
+        if len(own) > _MOST_PARTS or any(may_be_negative(question.plain(part)) for part in own):
             return None
         if any(names(part) & case.lets.keys() for part in own):  # the user gave such a name another meaning
             return None

@@ -1,11 +1,15 @@
-"""An explicit family of problems in one parameter t, and what a question's trees come to on it as t → ∞.
+"""An explicit family of one-hot problems in a parameter t, and whether it refutes a bound as t → ∞.
 
-A family gives n, σ² and a few runs of equal coordinates as formulas in t. It refutes a bound if it meets
-every requirement for all large t (`faults`), and the ratio of the sides tends to ∞ (`growth`). Nothing here
-uses z3, so a refutation does not rest on it.
+A family gives n, σ² and a few *runs* of equal coordinates as formulas in t. For example, n = t and one
+coordinate with μ = 1/t, λ = 1/2 and w* = t refute Corollary 6, as GRCL's risk over joint learning's grows
+like t. A family refutes the `Question` "small ≲ large" if it is a legal problem that meets the hypotheses for
+all large t (`faults`), and small/large tends to ∞ (`growth`). Nothing here uses z3, so a refutation does not
+rest on it.
 
-A tree becomes two trees in t alone, which bound it from below and from above, and series.py finds their
-orders. The two are the same, unless the tree holds the position i or a comparison that stays open.
+In the question's trees, p1, p2, … are a coordinate's entries of the tasks' spectra, i is its position, and an
+exact risk stands for an elementary form of the same order. Each tree becomes two trees in t alone, which
+bound it from below and from above. They are the same, unless the tree holds i or a comparison that stays
+open. `compared` and `order_of` then give their signs and orders for large t, or raise Unsettled.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +33,7 @@ from boundcalc.language.tree import (
     ZERO,
     Expression,
     Node,
+    at_most,
     minus,
     names,
     over,
@@ -52,12 +57,12 @@ class Run(NamedTuple):
 
     length: Expression
     entries: Mapping[str, Expression]
-    """p1, p2, …, w and gamma."""
+    """Each task's chance p1, p2, …, and the entries w and gamma of w* and Σ."""
     ranked: frozenset[str] = frozenset()
     """The kinds of ranked set that hold these coordinates while every later task is learnt."""
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """The coordinates `first` ≤ i ≤ `last` of a run."""
 
     run: int
@@ -70,6 +75,8 @@ class Stretch(NamedTuple):
 
 
 class Bounds(NamedTuple):
+    """Trees in t between which a value lies."""
+
     low: Expression
     high: Expression
 
@@ -78,22 +85,22 @@ class Bounds(NamedTuple):
 class Family:
     question: Question
     values: Mapping[str, Expression]
-    """n, sigma2, M and the γ of Σ = γI, as trees in t."""
+    """n, sigma2, replay's memory M and the γ of Σ = γI, as trees in t."""
     runs: Sequence[Run]
     subject: int = 0
-    """The run whose last coordinate a pointwise question is about."""
-    _known: dict[tuple[Expression, Stretch | None], Bounds] = field(default_factory=dict)
+    """If the question is about one coordinate, as a lemma is, it is the last one of this run."""
+    _known: dict[tuple[Expression, Segment | None], Bounds] = field(default_factory=dict)
 
     @cached_property
-    def _whole_runs(self) -> list[Stretch]:
-        found: list[Stretch] = []
-        for place, run in enumerate(self.runs):
+    def _whole_runs(self) -> list[Segment]:
+        found: list[Segment] = []
+        for number, run in enumerate(self.runs):
             before = found[-1].last if found else ZERO
-            found.append(Stretch(place, plus(before, ONE), plus(before, run.length)))
+            found.append(Segment(number, plus(before, ONE), plus(before, run.length)))
         return found
 
     @cached_property
-    def _stretches(self) -> list[Stretch]:
+    def _segments(self) -> list[Segment]:
         """The runs. If i matters, a long one is cut so that i has one order at each of its ends.
 
         The pieces are its first coordinate, the rest of its first half, and its second half. On the first and
@@ -106,136 +113,133 @@ class Family:
                 ends = [(first, first), (plus(first, ONE), middle), (plus(middle, ONE), last)]
             else:
                 ends = [(first, last)]
-            found += [Stretch(run, *pair) for pair in ends]
+            found += [Segment(run, *pair) for pair in ends]
         return found
 
     @property
-    def _subject(self) -> Stretch:
+    def _subject(self) -> Segment:
         whole = self._whole_runs[self.subject]
         return whole._replace(first=whole.last)
 
     def faults(self) -> int:
         """How many requirements it is not shown to meet for all large t: the model's, and the hypotheses."""
         count = 0
-        for condition, stretch in self._requirements():
+        for condition, segment in self._requirements():
             try:
-                count += self._truth(condition, stretch) is not True
+                count += self._truth(condition, segment) is not True
             except Unsettled:
                 count += 1
         return count
 
-    def _requirements(self) -> Iterator[tuple[Expression, Stretch | None]]:
+    def _requirements(self) -> Iterator[tuple[Expression, Segment | None]]:
+        """Each condition, and the coordinates that must meet it, or None if it is about the whole problem."""
         question = self.question
-        yield Node("<=", (Fraction(2), "n")), None
-        yield Node("and", (Node("<=", (ZERO, "M")), Node("<=", ("M", "n")))), None
+        yield at_most(Fraction(2), "n"), None
+        yield Node("and", (at_most(ZERO, "M"), at_most("M", "n"))), None
         for chance in question.chances:
-            yield from ((Node("<=", (ZERO, chance)), stretch) for stretch in self._stretches)
+            yield from ((at_most(ZERO, chance), segment) for segment in self._segments)
             total = Node("sum", (chance,))
-            yield Node("and", (Node("<", (ZERO, total)), Node("<=", (total, ONE)))), None
+            yield Node("and", (Node("<", (ZERO, total)), at_most(total, ONE))), None
         for kind, task in product(RANKED_SETS, range(2, question.tasks + 1)):
             yield from ((condition, None) for condition in self._ranking(kind, task))
         for hypothesis in question.hypotheses:
-            for stretch in [self._subject] if question.pointwise else self._stretches:
-                yield hypothesis, stretch
+            for segment in [self._subject] if question.pointwise else self._segments:
+                yield hypothesis, segment
 
     def _ranking(self, kind: str, task: int) -> Iterator[Expression]:
         """That the runs of this kind are the largest before the task. Of equal entries the earlier wins."""
-        entries = [self._ranked_by(run, kind, task) for run in self.runs]
+        entries = self._ranked_by(kind, task)
         for inside, outside in product(range(len(self.runs)), repeat=2):
             if kind in self.runs[inside].ranked and kind not in self.runs[outside].ranked:
                 yield Node("<=" if inside < outside else "<", (entries[outside], entries[inside]))
 
-    def _ranked_by(self, run: Run, kind: str, task: int) -> Expression:
-        return self._bounds(self.question.ranked_by(kind, task), self._whole_runs[self.runs.index(run)]).low
+    def _ranked_by(self, kind: str, task: int) -> list[Expression]:
+        """For each run, the entry by which it is ranked while the task is learnt."""
+        return [self._bounds(self.question.ranked_by(kind, task), whole).low for whole in self._whole_runs]
 
     def growth(self) -> str | None:
         """The order of small/large, if it is shown to tend to ∞. It is INFINITE if only `large` is 0."""
         with suppress(Unsettled):
-            small, large = (
-                self._bounds(side, self._subject) for side in (self.question.small, self.question.large)
-            )
+            small = self._bounds(self.question.small, self._subject)
+            large = self._bounds(self.question.large, self._subject)
             least = order_of(small.low)
-            if series(small.high) is None or compared(large.low, ZERO) < 0:
+            if series(small.high) is None or compared(large.low, ZERO) < 0:  # no bound speaks of these
                 return None
             if series(large.high) == ():
                 return INFINITE
-            growth = least.times(order_of(large.high).raised(-ONE))
+            growth = least.over(order_of(large.high))
             if growth.trend() > 0:
-                return (
-                    str(growth) if self._is_sharp(small) and self._is_sharp(large) else f"at least {growth}"
-                )
+                return str(growth) if _is_sharp(small) and _is_sharp(large) else f"at least {growth}"
         return None
 
-    def _is_sharp(self, bounds: Bounds) -> bool:
-        try:
-            return order_of(bounds.high).times(order_of(bounds.low).raised(-ONE)).trend() == 0
-        except Unsettled:
-            return False
-
-    def _truth(self, condition: Expression, stretch: Stretch | None) -> bool | None:
-        """Whether a condition holds on all of the stretch for all large t, or on none; else None."""
+    def _truth(self, condition: Expression, segment: Segment | None) -> bool | None:
+        """Whether a condition holds on all of the segment for all large t, or on none; else None."""
         match condition:
             case Node("and" | "or" as op, parts):
-                found = [self._truth(part, stretch) for part in parts]
+                found = [self._truth(part, segment) for part in parts]
                 decisive = op == "or"  # one true part settles an `or`, and one false part an `and`
                 if decisive in found:
                     return decisive
                 return None if None in found else not decisive
             case Node("not", (inside,)):
-                return None if (holds := self._truth(inside, stretch)) is None else not holds
+                return None if (holds := self._truth(inside, segment)) is None else not holds
             case Node(op, (left, right)):
-                gap = self._bounds(minus(right, left), stretch)
-                signs = set(range(_sign_or(gap.low, -1), _sign_or(gap.high, 1) + 1))
+                gap = self._bounds(minus(right, left), segment)
+                signs = set(range(_sign_or(gap.low, -1), _sign_or(gap.high, 1) + 1))  # that it may have
                 wanted = {"<": {1}, "<=": {0, 1}, "=": {0}}[op]
                 if signs <= wanted:
                     return True
                 return None if signs & wanted else False
-        assert stretch is not None
-        return str(condition).partition(" ")[0] in self.runs[stretch.run].ranked
+        assert segment is not None  # what is left is membership of a ranked set, such as "top 2"
+        return str(condition).partition(" ")[0] in self.runs[segment.run].ranked
 
-    def _bounds(self, tree: Expression, stretch: Stretch | None) -> Bounds:
-        key = (tree, stretch if varies(tree) else None)
+    def _bounds(self, tree: Expression, segment: Segment | None) -> Bounds:
+        key = (tree, segment if varies(tree) else None)
         if key not in self._known:
             self._known[key] = self._new_bounds(*key)
         return self._known[key]
 
-    def _new_bounds(self, tree: Expression, stretch: Stretch | None) -> Bounds:
+    def _new_bounds(self, tree: Expression, segment: Segment | None) -> Bounds:
         if not isinstance(tree, Node):
-            return self._leaf(tree, stretch)
+            return self._leaf(tree, segment)
         if tree.op == "sum":
-            stretches = self._stretches if "i" in names(tree) else self._whole_runs
-            shares = [(each.length, self._bounds(tree.args[0], each)) for each in stretches]
-            return Bounds(*(plus(*(times(length, term[end]) for length, term in shares)) for end in (0, 1)))
+            segments = self._segments if "i" in names(tree) else self._whole_runs
+            terms = [(each.length, self._bounds(tree.args[0], each)) for each in segments]
+            return Bounds(
+                plus(*(times(length, term.low) for length, term in terms)),
+                plus(*(times(length, term.high) for length, term in terms)),
+            )
         if tree.op == "if":
-            holds = self._truth(tree.args[0], stretch)
+            holds = self._truth(tree.args[0], segment)
             if holds is None:
-                return _hull([end for branch in tree.args[1:] for end in self._bounds(branch, stretch)])
-            return self._bounds(tree.args[1 if holds else 2], stretch)
+                return _hull([end for branch in tree.args[1:] for end in self._bounds(branch, segment)])
+            return self._bounds(tree.args[1 if holds else 2], segment)
         if tree.op == "abs":
-            return self._bounds(Node("max", (tree.args[0], minus(ZERO, tree.args[0]))), stretch)
-        parts = [self._bounds(argument, stretch) for argument in tree.args]
+            return self._bounds(Node("max", (tree.args[0], minus(ZERO, tree.args[0]))), segment)
+        parts = [self._bounds(argument, segment) for argument in tree.args]
         if tree.op == "*":
             return reduce(_product, parts)
         if tree.op == "^":
             return _power(*parts)
         if tree.op == "neg":
             return Bounds(minus(ZERO, parts[0].high), minus(ZERO, parts[0].low))
-        # The others rise with each argument.
-        return Bounds(
-            *(plus(*ends) if tree.op == "+" else Node(tree.op, ends) for ends in zip(*parts, strict=True))
-        )
+        lows, highs = zip(*parts, strict=True)  # the other operations rise with each argument
+        if tree.op == "+":
+            return Bounds(plus(*lows), plus(*highs))
+        return Bounds(Node(tree.op, lows), Node(tree.op, highs))
 
-    def _leaf(self, leaf: Expression, stretch: Stretch | None) -> Bounds:
+    def _leaf(self, leaf: Expression, segment: Segment | None) -> Bounds:
         if (form := self.question.tight(leaf)) is not None:
             # The label keeps two values of one order from being taken as equal.
-            label = f"{leaf} in run {stretch and stretch.run}"
-            return Bounds(*(Node(ABOUT, (end, label)) for end in self._bounds(form, stretch)))
-        if stretch is not None and leaf == "i":
-            return Bounds(stretch.first, stretch.last)
-        if stretch is not None:
-            exact = self.runs[stretch.run].entries[str(leaf)]
-        elif leaf == "cut":
-            kept = [self._ranked_by(x, "top", self.question.tasks) for x in self.runs if "top" in x.ranked]
+            label = f"{leaf} in run {segment and segment.run}"
+            return Bounds(*(Node(ABOUT, (end, label)) for end in self._bounds(form, segment)))
+        if segment is not None and leaf == "i":
+            return Bounds(segment.first, segment.last)
+        if segment is not None:
+            exact = self.runs[segment.run].entries[str(leaf)]
+        elif leaf == "cut":  # the least entry that the top k keeps
+            entries = zip(self.runs, self._ranked_by("top", self.question.tasks), strict=True)
+            kept = [entry for run, entry in entries if "top" in run.ranked]
             exact = _hull(kept or [ZERO]).low
         else:
             exact = substitute(leaf, {**self.values, "alpha": ALPHA})
@@ -243,7 +247,8 @@ class Family:
 
     def options(self, t: int | None = None) -> dict[str, Any]:
         """The arguments of its Problem: at a value of t, or else as formulas in t."""
-        question, known = self.question, {} if t is None else {"t": Fraction(t)}
+        question = self.question
+        known = {} if t is None else {"t": Fraction(t)}
 
         def text(tree: Expression) -> str:
             formula = substitute(tree, known)
@@ -270,6 +275,7 @@ class Family:
             options["reg"] = question.sigma
         elif "gamma" in question.parts:
             options["reg"] = f"diag:{vector('gamma')}"
+        # A learner occurs as "replay.bias", and a ranked set as "projected 2".
         named = {part.partition(".")[0].partition(" ")[0] for part in question.parts if isinstance(part, str)}
         if named & {"projection", "projected"}:
             options["project"] = size("projected")
@@ -278,7 +284,16 @@ class Family:
         return options | {name: written(getattr(question.knobs, name)) for name in question.knobs.given}
 
 
+def _is_sharp(bounds: Bounds) -> bool:
+    """Whether both bounds have one order."""
+    try:
+        return order_of(bounds.high).over(order_of(bounds.low)).trend() == 0
+    except Unsettled:
+        return False
+
+
 def _sign_or(tree: Expression, otherwise: int) -> int:
+    """The sign of the tree for large t, or `otherwise` if that is not settled."""
     try:
         return compared(tree, ZERO)
     except Unsettled:

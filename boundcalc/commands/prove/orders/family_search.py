@@ -1,9 +1,17 @@
-"""From a solution of the linear facts about orders (encoding.py) to an explicit family of problems.
+"""The search for a family of problems, in one parameter t, that refutes a bound "small ≲ large".
 
-The problem is taken to consist of a few groups of equal coordinates. z3 is asked for a solution in which each
-quantity, such as n or a group's count or chance, has the shape t^a·log(t)^b, with small whole a and b if it
-can. Orders say nothing about constant factors, so constants are then tried before each quantity, until
-comparisons such as μ ≥ 1/n fall the right way. Only family.py decides whether a family works.
+The *order* of a quantity is its logarithm along a sequence of problems, up to a bounded term. `Orders` holds
+the linear facts that the orders of any sequence obey, and a `Size` is an order with flags for the sign, 0 and
+∞. If the facts allow small/large to be unbounded, a family is sought in three steps:
+
+1. The problem is taken to consist of a few *groups* of equal coordinates. It is then described by a few
+   quantities: n, σ², and for each group its count, its w*, its γ and its chances p1, p2, … in the tasks.
+2. z3 is asked for a solution in which each quantity has the *shape* t^a·log(t)^b, with small whole a and b if
+   it can. For Corollary 6 that gives n ≍ t and one coordinate with μ ≍ 1/t, λ ≍ 1 and w* ≍ t.
+3. Orders say nothing about constant factors, so constants are tried before each quantity, until comparisons
+   such as μ ≥ 1/n fall the right way.
+
+All of this is guesswork. Only the `Family` itself says whether it is legal, and whether its ratio grows.
 """
 
 import math
@@ -17,7 +25,7 @@ from functools import reduce
 from itertools import permutations, product
 from typing import NamedTuple, TypeAlias
 
-from boundcalc.commands.prove.orders.facts import Encoding
+from boundcalc.commands.prove.orders.facts import Orders
 from boundcalc.commands.prove.orders.family import ALPHA, Family, Run
 from boundcalc.commands.prove.orders.question import DIMENSION, RANKED_SETS, SCALAR_GAMMA, Question
 from boundcalc.commands.prove.orders.series import Unsettled, order_of
@@ -39,10 +47,10 @@ from boundcalc.commands.prove.orders.sizes import (
 )
 from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, plus, raised, times, walk
 
-Sizes: TypeAlias = Sequence[Fraction | int] | None
-"""The sizes that an exponent may have, besides 0. None allows any fraction."""
+Exponents: TypeAlias = Sequence[Fraction | int] | None
+"""The absolute values that an exponent may have, besides 0. None allows any fraction."""
 
-_RANGES: Sequence[tuple[Sizes, Sizes]] = (
+_RANGES: Sequence[tuple[Exponents, Exponents]] = (
     ((1, 2), ()),
     ((1, 2, 3, 4), ()),
     ((1, 2), (1, 2)),
@@ -55,12 +63,14 @@ _ANY_POWER = (Fraction(1), Fraction(1000))
 _ANY_LOGARITHM = (Fraction(1, 4), Fraction(20))
 """The least and the greatest |a| and |b|, other than 0, where any fraction is allowed."""
 _SOLUTIONS = 2  # tried in each range; further ones mostly fail for the same reason
-_CONSTANTS_TRIED = 50
-_USUAL_CONSTANTS = tuple(Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4))
+_CONSTANTS_TRIED = 50  # for each solution; more would find a few more families, and delay "undecided"
+_USUAL_CONSTANTS = tuple(
+    Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4)
+)  # 1 is drawn twice as often
 _WHOLE = ("n", "M", "n - M", "count", "i")
 
 Quantity: TypeAlias = tuple[str, int | None]
-"""A name, and the group that it belongs to."""
+"""A name, and the number of its group, or None if it belongs to the whole problem."""
 
 
 class Shape(NamedTuple):
@@ -77,7 +87,7 @@ _CONSTANT, _NOTHING, _LIKE_T = Shape(), Shape(sign=0), Shape(ONE)
 class Solution(NamedTuple):
     shapes: Mapping[Quantity, Shape]
     ranked: Sequence[frozenset[str]]
-    """For each group, the kinds of ranked set that hold it."""
+    """For each group, "top" if the top-k Σ keeps it, and "projected" if projection freezes it."""
 
 
 class Counterexample(NamedTuple):
@@ -86,13 +96,11 @@ class Counterexample(NamedTuple):
 
 
 def find_counterexample(term: Question, whole: Question, deadline: float) -> Counterexample | None:
-    """A family on which the ratio of the `whole` question is unbounded, sought from one of its terms."""
+    """A family on which the `whole` question fails. `term` asks the same of one term of its small side."""
     for groups in _group_counts(term):
         search = _Search(term, groups, deadline)
-        small, large = (
-            search.encoding.size(side, search.encoding.groups[0]) for side in (term.small, term.large)
-        )
-        unbounded = all_of(search.encoding.violation(), small.ordinary, negation(large.negative))
+        small, large = search.orders.sides()
+        unbounded = all_of(search.orders.violation(), small.ordinary, negation(large.negative))
         # A finite ratio that grows says more than a side that is 0.
         for solution in search.solutions(all_of(unbounded, large.ordinary), all_of(unbounded, large.zero)):
             for family in _legal_families(whole, solution, deadline):
@@ -118,7 +126,8 @@ def _group_counts(question: Question) -> range:
     coordinates can carry it up to a constant factor.
     """
     fewest = 2 if question.power_law else 1
-    return range(fewest, max(fewest, len(question.large_sums()) + question.pointwise) + 2)
+    needed = len(question.large_sums()) + (1 if question.pointwise else 0)
+    return range(fewest, max(fewest, needed) + 2)
 
 
 class _Unknowns(NamedTuple):
@@ -135,7 +144,7 @@ class _Unknowns(NamedTuple):
         signed = all_of(negation(self.zero), alike(self.negative, shape.sign < 0))
         return all_of(signed, self.a.equals(Linear({}, shape.a)), self.b.equals(Linear({}, shape.b)))
 
-    def within(self, powers: Sizes, logarithms: Sizes) -> Truth:
+    def within(self, powers: Exponents, logarithms: Exponents) -> Truth:
         return all_of(_in_range(self.a, powers, _ANY_POWER), _in_range(self.b, logarithms, _ANY_LOGARITHM))
 
     def shape(self, solver: Solver) -> Shape:
@@ -144,10 +153,10 @@ class _Unknowns(NamedTuple):
         return Shape(solver.number(self.a), solver.number(self.b), -1 if solver.truth(self.negative) else 1)
 
 
-def _in_range(exponent: Linear, sizes: Sizes, ends: tuple[Fraction, Fraction]) -> Truth:
-    """That it is 0, or has one of the sizes; or if those are None, has a size between the ends."""
-    if sizes is not None:
-        values = sorted([0, *sizes, *(-size for size in sizes)])
+def _in_range(exponent: Linear, allowed: Exponents, ends: tuple[Fraction, Fraction]) -> Truth:
+    """That it is 0, or that its absolute value is `allowed`; or if that is None, lies between the ends."""
+    if allowed is not None:
+        values = sorted([0, *allowed, *(-value for value in allowed)])
         return any_of(*(exponent.equals(Linear({}, value)) for value in values))
     size, (least, greatest) = abs(exponent), (Linear({}, end) for end in ends)
     return all_of(any_of(size <= 0, size >= least), size <= greatest)
@@ -157,7 +166,7 @@ class _Search:
     """The solutions for a problem that consists of a number of groups and nothing else."""
 
     def __init__(self, question: Question, groups: int, deadline: float) -> None:
-        self.encoding = Encoding(question, groups)
+        self.orders = Orders(question, groups)
         self._question, self._solver = question, Solver(deadline)
         self._unknowns: dict[Quantity, _Unknowns] = {}
         self._ranked: list[dict[str, Truth]] = []
@@ -177,16 +186,17 @@ class _Search:
                     frozenset(kind for kind in sets if solver.truth(sets[kind])) for sets in self._ranked
                 ]
                 yield Solution(shapes, ranked)
-                solver.add(
-                    negation(all_of(*(self._unknowns[key].are(shape) for key, shape in shapes.items())))
-                )
+                same_again = all_of(*(self._unknowns[key].are(shape) for key, shape in shapes.items()))
+                solver.add(negation(same_again))
 
     def _simplest_shapes(self, wanted: Truth) -> dict[Quantity, Shape]:
         """Move the last solution to the plainest shape that each quantity can have, one after another."""
         settled = [wanted]
         for (name, _), unknowns in self._unknowns.items():
             now = unknowns.shape(self._solver)
-            plain = [_LIKE_T, Shape(ONE * 2), _CONSTANT] if name == "n" else [_CONSTANT, _NOTHING, _LIKE_T]
+            plain = (
+                [_LIKE_T, Shape(Fraction(2)), _CONSTANT] if name == "n" else [_CONSTANT, _NOTHING, _LIKE_T]
+            )
             rounded = [now._replace(a=Fraction(way(now.a))) for way in (math.floor, math.ceil)]
             for shape in (*plain, Shape(-ONE), *rounded):
                 is_met = unknowns.shape(self._solver) == shape
@@ -196,77 +206,86 @@ class _Search:
         return {quantity: unknowns.shape(self._solver) for quantity, unknowns in self._unknowns.items()}
 
     def _facts(self) -> list[Truth]:
-        encoding = self.encoding
+        orders = self.orders
         facts = [*self._ranked_sets(), *self._room_for_the_groups()]
-        # On this scale log t is 1, and t leaves room below it for exp of a root of log t.
-        # So t^a·log(t)^b has the order a·scale + b. One number stands for "far larger" here, which may give a
-        # false solution but no false refutation, since family.py checks each family.
-        scale = 100 * encoding.steepness**2
-        encoding.tower(Linear({}, scale), Linear({}, 1))
+        # Give log t the order 1, and t the order `scale`. Then t^a·log(t)^b has the order a·scale + b. The
+        # facts put an exponential a factor K above its exponent, so 100·K² leaves room for two such steps.
+        # One number for "far larger" may give a false solution, but the Family then refutes nothing.
+        scale = 100 * orders.large_constant**2
+        orders.add_exponential(Linear({}, scale), Linear({}, 1))
         for quantity, size in self._quantities():
             a, b, zero, negative = self._unknowns[quantity] = _Unknowns(
                 unknown_number(), unknown_number(), unknown_truth(), unknown_truth()
             )
             facts += [size.log.equals(a * scale + b), alike(zero, size.zero), alike(negative, size.negative)]
-        for total, size in list(encoding.sums.items()):
-            shares = [encoding.share(total, group) for group in encoding.groups]
+        for total, size in list(orders.sums.items()):  # there are no other coordinates than the groups
+            shares = [orders.share(total, group) for group in orders.groups]
             if total == DIMENSION and "i" in self._question.parts:  # empty coordinates fill the gaps
-                shares = [encoding.size("i", group) for group in encoding.groups]
+                shares = [orders.size("i", group) for group in orders.groups]
             facts.append(size.within(reduce(dominant, shares)))
-        return [*facts, *encoding.facts, *encoding.tower_comparisons()]
+        return [*facts, *orders.facts, *orders.between_exponentials()]
 
     def _quantities(self) -> Iterator[tuple[Quantity, Size]]:
-        """What describes the problem, in the order in which it is simplified."""
-        question, size = self._question, self.encoding.size
-        groups = list(enumerate(self.encoding.groups))
-        for (place, group), chance in product(groups, question.chances):
-            yield (f"1 - {chance}", place), size(minus(ONE, chance), group)
+        """What describes the problem, in the order in which it is simplified.
+
+        1 − p and n − M are quantities too, since the shape of p does not say how near it is to 1.
+        """
+        question, size = self._question, self.orders.size
+        groups = list(enumerate(self.orders.groups))
+        for (number, group), chance in product(groups, question.chances):
+            yield (f"1 - {chance}", number), size(minus(ONE, chance), group)
         yield ("n", None), size("n", None)
-        yield from ((("count", place), group.count) for place, group in groups)
+        yield from ((("count", number), group.count) for number, group in groups)
         for name in ("sigma2", SCALAR_GAMMA, "M"):
             if name in question.parts:
                 yield (name, None), size(name, None)
         if "M" in question.parts:
             yield ("n - M", None), size(minus("n", "M"), None)
-        for name, (place, group) in product(("w", "i", "gamma", *question.chances), groups):
+        for name, (number, group) in product(("w", "i", "gamma", *question.chances), groups):
             if name in question.parts or name in question.chances:
-                yield (name, place), size(name, group)
+                yield (name, number), size(name, group)
 
     def _room_for_the_groups(self) -> Iterator[Truth]:
-        """Here the groups are distinct coordinates of a problem that `check` accepts."""
-        question, encoding = self._question, self.encoding
+        """The groups are distinct coordinates of a problem that `check` accepts.
+
+        So no spectrum is 0, an entry p leaves at most 1 − p to the other groups, and a group that ends at the
+        position i has at most i coordinates.
+        """
+        question, orders = self._question, self.orders
         for chance in question.chances:
             total = Node("sum", (chance,))
-            yield encoding.size(total, None).positive
-            for one, other in permutations(encoding.groups, 2):
-                yield encoding.share(total, other).within(encoding.size(minus(ONE, chance), one))
-        for group in encoding.groups:
+            yield orders.size(total, None).positive
+            for one, other in permutations(orders.groups, 2):
+                yield orders.share(total, other).within(orders.size(minus(ONE, chance), one))
+        for group in orders.groups:
             if "i" in question.parts:
-                yield group.count.within(encoding.size("i", group))
+                yield group.count.within(orders.size("i", group))
             if question.power_law:  # the family has a few coordinates, with fixed entries in task 1
-                fixed = [group.count, *(encoding.size(tree, group) for tree in ("i", "p1", minus(ONE, "p1")))]
+                fixed = [group.count, *(orders.size(tree, group) for tree in ("i", "p1", minus(ONE, "p1")))]
                 yield all_of(*(size.same_order(UNIT) for size in fixed))
 
     def _ranked_sets(self) -> Iterator[Truth]:
-        """A family keeps the same coordinates in every task, and its `cut` is one of their entries."""
-        question, encoding = self._question, self.encoding
+        """A family keeps the same coordinates in every task, and its `cut` is the entry of one of them."""
+        question, orders = self._question, self.orders
         later = range(2, question.tasks + 1)
         kinds = [kind for kind in RANKED_SETS if any(f"{kind} {task}" in question.parts for task in later)]
-        for group in encoding.groups:
-            self._ranked.append({kind: encoding.truth(f"{kind} 2", group) for kind in kinds})
+        for group in orders.groups:
+            self._ranked.append({kind: orders.truth(f"{kind} 2", group) for kind in kinds})
             for kind, inside in self._ranked[-1].items():
-                yield implies(inside, encoding.size("p1", group).positive)
-                yield from (alike(inside, encoding.truth(f"{kind} {task}", group)) for task in later)
+                yield implies(inside, orders.size("p1", group).positive)
+                yield from (alike(inside, orders.truth(f"{kind} {task}", group)) for task in later)
         if "cut" in question.parts:
-            cut, earlier = encoding.size("cut", None), question.ranked_by("top", question.tasks)
-            pairs = zip(self._ranked, encoding.groups, strict=True)
-            yield any_of(
-                *(all_of(sets["top"], cut.same_order(encoding.size(earlier, g))) for sets, g in pairs)
-            )
+            cut, earlier = orders.size("cut", None), question.ranked_by("top", question.tasks)
+            pairs = zip(self._ranked, orders.groups, strict=True)
+            yield any_of(*(all_of(sets["top"], cut.same_order(orders.size(earlier, g))) for sets, g in pairs))
 
 
 def _legal_families(question: Question, solution: Solution, deadline: float) -> Iterator[Family]:
-    """Families of these shapes that meet every requirement, found by changing a few constants at a time."""
+    """Families of these shapes that meet every requirement.
+
+    Each try starts from the constants with the fewest faults so far, and changes one or two quantities, for
+    one group or for all.
+    """
     shapes, choices = solution.shapes, _constants_of(question)
     rng = random.Random(repr(shapes))  # so that each solution tries other constants
     best = constants = _plain_constants(question, solution)
@@ -311,7 +330,7 @@ def _plain_constants(question: Question, solution: Solution) -> dict[Quantity, F
         heavy = [g for g, p in shown.items() if Shape(-p.a, -p.b) == shapes["count", g]]
         leaves_room = len(shown) > len(heavy) or list(shown.values()) == [_CONSTANT]
         for g in heavy:
-            constants[chance, g] = Fraction(1, len(heavy) + leaves_room)
+            constants[chance, g] = Fraction(1, len(heavy) + 1 if leaves_room else len(heavy))
     return constants
 
 
@@ -342,18 +361,18 @@ def _family(question: Question, solution: Solution, constants: Mapping[Quantity,
 
     values = {name: tree(name) for name in ("n", "sigma2", SCALAR_GAMMA)}
     values["M"] = part_of(values["n"], "n", "M")
-    places = sorted(range(len(ranked)), key=lambda g: (shapes.get(("i", g), Shape()), -len(ranked[g])))
+    groups = sorted(range(len(ranked)), key=lambda g: (shapes.get(("i", g), Shape()), -len(ranked[g])))
     runs: list[Run] = []
     subject = 0
-    for g in places:
+    for g in groups:
         entries = {chance: part_of(ONE, "1", chance, g) for chance in question.chances}
         entries |= {"w": tree("w", g), "gamma": tree("gamma", g)}
-        if question.power_law:
-            total = sum(Fraction(i + 1) ** -ALPHA.numerator for i in range(len(places)))
+        if question.power_law:  # each group is one coordinate, with the normalised entry i^−α
+            total = sum(Fraction(i + 1) ** -ALPHA.numerator for i in range(len(groups)))
             entries["p1"] = Fraction(len(runs) + 1) ** -ALPHA.numerator / total
         elif ("i", g) in shapes and (shapes["i", g] > shapes["count", g] or constants["i", g] > 1):
             runs.append(Run(tree("i", g), dict.fromkeys(entries, ZERO)))  # coordinates that only take up room
-        if g == 0:
+        if g == 0:  # a question about one coordinate is about the first group
             subject = len(runs)
         runs.append(Run(ONE if question.power_law else tree("count", g), entries, ranked[g]))
     assumed = {part for hypothesis in question.hypotheses for part in walk(hypothesis)}
@@ -367,8 +386,8 @@ def _family(question: Question, solution: Solution, constants: Mapping[Quantity,
 def _summing_to_one(runs: list[Run], chance: str) -> list[Run]:
     """The runs, of which the heaviest takes up whatever the others leave of a spectrum."""
     masses = [times(run.length, run.entries[chance]) for run in runs]
-    shown = [place for place, mass in enumerate(masses) if mass != 0]
-    heaviest = max(shown, key=lambda place: order_of(masses[place]).powers, default=0)
+    shown = [number for number, mass in enumerate(masses) if mass != 0]
+    heaviest = max(shown, key=lambda number: order_of(masses[number]).powers, default=0)
     entry = over(minus(ONE, plus(*masses[:heaviest], *masses[heaviest + 1 :])), runs[heaviest].length)
     filled = runs[heaviest]._replace(entries={**runs[heaviest].entries, chance: entry})
     return [*runs[:heaviest], filled, *runs[heaviest + 1 :]]
@@ -379,7 +398,7 @@ def _tree(shape: Shape, constant: Fraction, is_whole: bool) -> Expression:
     if is_whole:
         constant = Fraction(math.ceil(constant))
     factors: list[tuple[Expression, Fraction]] = [("t", shape.a), (Node("log", ("t",)), shape.b)]
-    above = times(constant.numerator * shape.sign * ONE, *(raised(x, e) for x, e in factors if e > 0))
-    below = times(constant.denominator * ONE, *(raised(x, -e) for x, e in factors if e < 0))
+    above = times(Fraction(constant.numerator * shape.sign), *(raised(x, e) for x, e in factors if e > 0))
+    below = times(Fraction(constant.denominator), *(raised(x, -e) for x, e in factors if e < 0))
     quotient = over(above, below)
     return Node("ceil", (quotient,)) if is_whole and (shape.b or shape.a.denominator != 1) else quotient

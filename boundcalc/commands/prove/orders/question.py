@@ -1,11 +1,18 @@
-"""One side of a statement, in the few names and operations that the method of orders knows.
+"""One side of a statement, rewritten in the few names and operations that the method of orders knows.
 
-The names that belong to the problem are n, sigma2, the replay memory M, alpha, `cut` (the least entry that
-the top-k Σ keeps) and the γ of Σ = γI. Those that belong to a coordinate are its chances p1, p2, … in the
-tasks, w, i, gamma, and membership of a ranked set. A tree in these names is called plain.
+A `Question` asks whether small ≲ large on every one-hot problem that meets some hypotheses. The method
+goes by the orders of magnitude of its parts, so each name that a user may write is put in *plain* ones. For
+example, `sum(if(J, q(mu), 0))` becomes sum(if(1/n ≤ p1, (1 − p1)^n, 0)). The plain names are these:
 
-An exact risk or an expectation keeps its name, and has a `tight` form, which is an elementary expression of
-the same order. A knob is written out as its expression in n.
+- Of the problem: n, sigma2, replay's memory M, the exponent alpha of a power law, the γ of Σ = γI, and `cut`,
+  which is the least entry that the top-k Σ keeps.
+- Of a coordinate: its chances p1, p2, … to be shown in each task, its entries w and gamma of w* and Σ, its
+  position i, and conditions such as "top 2", which says that it is among the top k while task 2 is learnt.
+- An exact risk such as grcl.bias, or an expectation such as inv1 = E[1/N₁; N₁ > 0]. It keeps its name, and
+  has a *tight form*: an elementary expression of the same order.
+
+The *knobs* are the settings that the paper's learners lack, such as the strength c that multiplies Σ, and the
+decay r by which earlier tasks fade from it. Each is written out as its expression in n.
 """
 
 import re
@@ -28,7 +35,6 @@ from boundcalc.language.tree import (
     over,
     plus,
     raised,
-    terms_of,
     times,
     walk,
     where,
@@ -39,13 +45,14 @@ from boundcalc.model.resolution import Knobs
 from boundcalc.numerics.reals import Real
 from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, Sigma, Statement, range_conditions
 from boundcalc.statements.tight import tight_form
+from boundcalc.statements.vocabulary import may_be_negative
 
 Side: TypeAlias = Literal["lower", "upper"]
 """The upper side of a statement is left ≲ right, and the lower side is right ≲ left."""
 
 SCALAR_GAMMA = "gamma of l2"
 RANKED_SETS = ("top", "projected")
-"""The k coordinates that the top-k Σ ranks highest, and those that projection does."""
+"""The k coordinates that the top-k Σ ranks highest, and those that the projection learner freezes."""
 DIMENSION = Node("sum", (ONE,))
 
 _EXPECTATIONS = ("inv1", "inv2", "keep", "fresh")
@@ -63,16 +70,17 @@ class OutsideOrders(Exception):
 class Question:
     """Is `small` at most a constant times `large`, on every problem that meets the hypotheses?"""
 
-    small: Expression
-    large: Expression
-    hypotheses: tuple[Expression, ...]
-    pointwise: bool
-    """Whether the sides and the hypotheses are about one coordinate. Otherwise the hypotheses hold at all."""
     tasks: int
     sigma: Sigma
-    power_law: bool
     knobs: Knobs
     """As trees in n, in the language of statements. The hypotheses keep each in its range."""
+    small: Expression = ZERO
+    large: Expression = ZERO
+    hypotheses: tuple[Expression, ...] = ()
+    pointwise: bool = False
+    """Whether it is about one coordinate, as a lemma is. Otherwise every coordinate meets the hypotheses."""
+    power_law: bool = False
+    """Whether task 1's spectrum is a power law with the exponent alpha > 1."""
 
     @classmethod
     def of(cls, case: Statement, side: Side) -> "Question":
@@ -80,11 +88,11 @@ class Question:
         if case.lacks_share:
             raise OutsideOrders("it does not say with which share the weights are averaged")
         power_law = POWER_LAW in case.hypotheses
-        question = cls(ZERO, ZERO, (), case.pointwise, case.tasks, case.sigma, power_law, case.turned)
+        question = cls(case.tasks, case.sigma, case.turned, pointwise=case.pointwise, power_law=power_law)
         assumed = [*map(case.expanded, case.assumptions), *range_conditions(case.turned)]
-        if case.names & {"k", "cut"}:
+        if case.uses_k:
             assumed.append(at_most(ONE, "k"))
-        if SMALL_MEMORY in case.hypotheses:
+        if SMALL_MEMORY in case.hypotheses:  # Corollary 8's k ≤ n^(1/α)
             assumed.append(at_most(parse("k^alpha"), "n"))
         left, right = (question.plain(case.expanded(tree)) for tree in (case.left, case.right))
         small, large = (left, right) if side == "upper" else (right, left)
@@ -144,8 +152,8 @@ class Question:
                 return Node("exp", (parts[1],)) if parts[0] == "e" else raised(*parts)
             case "q":
                 return raised(minus(ONE, parts[0]), "n")
-            case "sum" if not is_nonnegative(parts[0]):
-                # Lemmas 2 and 3 are about sums of nonnegative terms.
+            case "sum" if may_be_negative(parts[0]):
+                # The method bounds only sums of nonnegative terms, so ∑f = ∑max(f, 0) − ∑max(−f, 0).
                 halves = (Node("max", (part, ZERO)) for part in (parts[0], minus(ZERO, parts[0])))
                 return minus(*(Node("sum", (half,)) for half in halves))
         if tree.op not in _OPERATIONS:
@@ -175,10 +183,10 @@ class Question:
             case "gamma" if self.sigma in ("head", "topk"):
                 strength = ONE if self.knobs.strength is None else self.plain(self.knobs.strength)
                 return where(self._kept(last), times(strength, self._importance(last)))
-            case "gamma":
-                if self.sigma == "none":
-                    return ZERO
-                return SCALAR_GAMMA if self.sigma == "l2" else name
+            case "gamma" if self.sigma == "none":
+                return ZERO
+            case "gamma" if self.sigma == "l2":
+                return SCALAR_GAMMA
         return name
 
     def _kept(self, task: int) -> Expression:
@@ -194,14 +202,11 @@ class Question:
         return Node("and", (f"{kind} {task}", Node("<", (ZERO, self.ranked_by(kind, task)))))
 
     def large_sums(self) -> list[Expression]:
-        """The sums that a counterexample wants large. Each needs a coordinate of its own (Lemma 2).
-
-        A sum that is missed here can only cost a proof, and never give a false one.
+        """The sums that a counterexample wants large, and that a proof must therefore bound from above.
 
         A counterexample wants `small` large, `large` small, and the hypotheses true. So in ∑f ≲ ∑g/∑h it
-        wants ∑f and ∑h large. Lemma 2 of docs/orders.md says that each such sum is, up to a constant, a whole
-        multiple of its term at one coordinate. That is an upper bound on the sum, and a fact that may be left
-        out.
+        wants ∑f and ∑h large. A sum that is missed here loses its upper bound, which can cost a proof, but
+        never give a false one.
         """
         found = [*self._sums(self.small, large=True), *self._sums(self.large, large=False)]
         for hypothesis in self.hypotheses:
@@ -213,7 +218,7 @@ class Question:
         match tree:
             case Node("neg" | "not", (inside,)):
                 yield from self._sums(inside, not large)
-            case Node("^", (base, Fraction() as exponent)) if is_nonnegative(base):
+            case Node("^", (base, Fraction() as exponent)) if not may_be_negative(base):
                 yield from self._sums(base, large == (exponent > 0))
             case Node("<" | "<=", (smaller, larger)):
                 yield from self._sums(smaller, not large)
@@ -221,10 +226,11 @@ class Question:
             case Node(op, arguments):
                 if op == "sum" and large:
                     yield tree
-                for place, argument in enumerate(arguments):
+                # These do not always rise with their arguments, so a sum in them counts both ways.
+                may_fall = op in ("=", "^", "abs") or (op == "*" and may_be_negative(tree))
+                for position, argument in enumerate(arguments):
                     yield from self._sums(argument, large)
-                    is_signed_product = op == "*" and not is_nonnegative(tree)
-                    if op in ("=", "^", "abs") or (op, place) == ("if", 0) or is_signed_product:
+                    if may_fall or (op == "if" and position == 0):
                         yield from self._sums(argument, not large)
             case _ if (form := self.tight(tree)) is not None:
                 yield from self._sums(form, large)
@@ -232,7 +238,7 @@ class Question:
 
 @lru_cache(maxsize=256)
 def _plain_tight_form(name: str, tasks: int, sigma: Sigma, knobs: Knobs) -> Expression:
-    question = Question(ZERO, ZERO, (), False, tasks, sigma, False, knobs)
+    question = Question(tasks, sigma, knobs)
     return question.plain(tight_form(name, tasks, sigma, knobs))
 
 
@@ -253,33 +259,6 @@ def varies(tree: Expression) -> bool:
     if isinstance(tree, Node):
         return tree.op != "sum" and any(map(varies, tree.args))
     return isinstance(tree, str) and bool(_OF_A_COORDINATE.fullmatch(tree))
-
-
-def is_nonnegative(tree: Expression) -> bool:
-    """Whether the form of the tree shows that it is never negative."""
-    match tree:
-        case Fraction():
-            return tree >= 0
-        case Node("abs" | "exp" | "sum", _):
-            return True
-        case Node("^", (base, exponent)):
-            return is_nonnegative(base) or (isinstance(exponent, Fraction) and exponent % 2 == 0)
-        case Node("+", parts):
-            return all(map(is_nonnegative, parts)) or is_complement(tree)
-        case Node("*" | "min", parts) | Node("if", (_, *parts)):
-            return all(map(is_nonnegative, parts))
-        case Node("max", parts):
-            return any(map(is_nonnegative, parts))
-        case Node("log", (inside,)):
-            return inside in ("n", "i") or is_nonnegative(minus(inside, ONE))
-    return isinstance(tree, str) and tree != "w"
-
-
-def is_complement(tree: Expression) -> bool:
-    """Whether it is 1 − p or n − M, the two differences that are never negative."""
-    terms = terms_of(tree)
-    chances = [term for term in terms if isinstance(term, str) and re.fullmatch(r"p\d+", term)]
-    return terms == {"n": 1, "M": -1} or any(terms == {ONE: 1, chance: -1} for chance in chances)
 
 
 def is_whole(tree: Expression) -> bool:

@@ -1,7 +1,11 @@
-"""A function of one parameter t as t → ∞: a few exact terms, and the order of what is left.
+"""How a formula in one parameter t behaves as t → ∞: a few exact terms, and the order of what is left.
 
-The trees that it reads hold no name but t, which runs through the whole numbers. Every step is exact or in
-ball arithmetic, and what cannot be settled raises Unsettled.
+A counterexample to a bound is a family of problems in t, and this module gives the signs and the orders that
+confirm one. For example, log(1 + 1/t) has the series 1/t − 1/(2t²) + O(1/t³), and so (1 + 1/t)^t has
+e − e/(2t) + O(1/t²). A series is a tuple of `Part`s, each a coefficient times an `Order` such as t²/log t.
+
+The trees hold no name but t, which runs through the whole numbers. Every coefficient is a fraction or a ball,
+which is an interval with a proved radius. What the known terms cannot settle raises Unsettled.
 """
 
 from collections.abc import Iterable
@@ -14,7 +18,10 @@ from flint import arb, fmpq
 from boundcalc.language.tree import ONE, ZERO, Expression, Node, minus, over, raised, times, written
 
 ABOUT = "about"
-"""The operation for a value that is known only to be of the same order as its first argument."""
+"""The operation for a value that is known only to be of the same order as its first argument.
+
+Its second argument is a label, which keeps two such values from cancelling.
+"""
 
 _SCALES = ("t", "log(t)", "log(log(t))", "log(log(log(t)))")
 _MOST_TERMS = 4  # enough for the cancellations in a comparison; further terms only count by their order
@@ -29,7 +36,9 @@ class Order(NamedTuple):
     """A product of powers of t, log t and so on, and of powers of exp(y) for unbounded trees y."""
 
     powers: tuple[Fraction, ...] = (ZERO,) * len(_SCALES)
+    """The exponent of each of _SCALES."""
     exponentials: frozenset[tuple[Expression, Fraction]] = frozenset()
+    """The pairs (y, c) of the factors exp(y)^c."""
 
     def times(self, other: "Order") -> "Order":
         exponentials = dict(self.exponentials)
@@ -42,10 +51,14 @@ class Order(NamedTuple):
         exponentials = frozenset((tree, power * exponent) for tree, power in self.exponentials)
         return Order(tuple(power * exponent for power in self.powers), exponentials)
 
+    def over(self, other: "Order") -> "Order":
+        return self.times(other.raised(-ONE))
+
     def logarithm(self) -> "Series":
+        """The logarithm of each scale is the next one, and that of exp(y)^c is c·y."""
         if self.powers[-1]:
             raise Unsettled
-        parts = [_exact(_rational(power), _scale(place + 1)) for place, power in enumerate(self.powers[:-1])]
+        parts = [_exact(_rational(power), _scale(level + 1)) for level, power in enumerate(self.powers[:-1])]
         for exponent, power in self.exponentials:
             parts += _product(_constant(power), finite_series(exponent))
         return _collected(parts)
@@ -84,8 +97,9 @@ Series: TypeAlias = tuple[Part, ...]
 """A sum of parts of falling order, of which only the last may lack a coefficient. The empty sum is 0."""
 
 
-def _scale(place: int) -> Order:
-    return Order(tuple(Fraction(place == other) for other in range(len(_SCALES))))
+def _scale(level: int) -> Order:
+    """t for the level 0, log t for the level 1, and so on."""
+    return Order(tuple(ONE if level == other else ZERO for other in range(len(_SCALES))))
 
 
 def _rational(number: Fraction) -> Any:
@@ -94,7 +108,7 @@ def _rational(number: Fraction) -> Any:
 
 def _exact(coefficient: Any, order: Order = Order()) -> Part:  # noqa: B008 (an Order is immutable)
     """A part with a fraction or a ball for its coefficient. A ball around 0 gives only a bound."""
-    sign = 1 if coefficient > 0 else -1 if coefficient < 0 else 0
+    sign = int(coefficient > 0) - int(coefficient < 0)
     return Part(order, sign, coefficient if sign or coefficient == 0 else None)
 
 
@@ -103,13 +117,18 @@ def _constant(number: Fraction) -> Series:
 
 
 def _compare(first: Part, second: Part) -> int:
+    """1 if the first has the higher order, −1 if the second has, and otherwise 0."""
     if not (first.order.exponentials or second.order.exponentials):
         return (first.order.powers > second.order.powers) - (first.order.powers < second.order.powers)
-    return first.order.times(second.order.raised(-ONE)).trend()
+    return first.order.over(second.order).trend()
 
 
 def _collected(parts: Iterable[Part]) -> Series:
-    """The sum of the parts."""
+    """The sum of the parts, with those of one order added up.
+
+    Θ(x) + Θ(x) is Θ(x) if the signs agree, and otherwise only O(x). A part without a coefficient hides all
+    that come after it, so it ends the series.
+    """
     merged: list[Part] = []
     for part in sorted(parts, key=cmp_to_key(_compare), reverse=True):
         if part.coefficient is not None and part.sign == 0:
@@ -120,9 +139,9 @@ def _collected(parts: Iterable[Part]) -> Series:
             merged.append(Part(part.order, part.sign if part.sign == last.sign else 0))
         elif not (total := last.coefficient + part.coefficient) == 0:  # noqa: SIM201 (for balls != differs)
             merged.append(_exact(total, part.order))
-    for place, part in enumerate(merged):
-        if part.coefficient is None or place == _MOST_TERMS:
-            return (*merged[:place], Part(part.order, part.sign))
+    for count, part in enumerate(merged):
+        if part.coefficient is None or count == _MOST_TERMS:
+            return (*merged[:count], Part(part.order, part.sign))
     return tuple(merged)
 
 
@@ -155,7 +174,7 @@ def _relative_rest(value: Series) -> Series:
 
 
 def _power(value: Series, exponent: Fraction) -> Series:
-    """A power of a value that is not 0."""
+    """(c·order·(1 + δ))^r = c^r·order^r·(1 + rδ + O(δ²)), for a value that is not 0."""
     if exponent == 2:
         return _product(value, value)
     leading, order = value[0], value[0].order.raised(exponent)
@@ -185,6 +204,7 @@ def _logarithm(value: Series) -> Series:
 
 
 def _exponential(exponent: Expression) -> Series:
+    """exp(y) is 1 + y + O(y²) if y → 0, a new order if y is unbounded, and e^c·exp(y − c) if y → c."""
     value = finite_series(exponent)
     trend = value[0].order.trend() if value else -1
     if trend < 0:
@@ -207,11 +227,6 @@ def _extreme(op: str, first: Expression, second: Expression) -> Series | None:
         return (Part(one[0].order, one[0].sign if one[0].sign == other[0].sign else 0),)
 
 
-def _whole_above(value: Series) -> Series:
-    """The ceiling, which changes a value by less than 1."""
-    return _collected([*value, Part(Order(), 0)])
-
-
 @lru_cache(maxsize=2**14)
 def series(tree: Expression) -> Series | None:
     """The series of a tree, or None if it is +∞ for all large t, as 1/0 is. 0 times anything is 0."""
@@ -222,30 +237,17 @@ def series(tree: Expression) -> Series | None:
             return (_exact(fmpq(1), _scale(0)),)
         case "pi" | "e":
             return (_exact(arb.pi() if tree == "pi" else arb.const_e()),)
-        case Node("+" | "*" as op, arguments):
-            values = [series(argument) for argument in arguments]
-            finite = [value for value in values if value is not None]
-            if op == "*" and () in finite:
-                return ()
-            if len(finite) < len(values):
-                if op == "*" and any(_sign(value) < 0 for value in finite):
-                    raise Unsettled
-                return None
-            return reduce(_product, finite) if op == "*" else _collected(sum(finite, ()))
+        case Node("+", terms):
+            values = list(map(series, terms))
+            return None if None in values else _collected(part for value in values for part in value or ())
+        case Node("*", factors):
+            return _product_of_trees(factors)
         case Node("neg", (inside,)):
             return _product(_constant(-ONE), finite_series(inside))
         case Node("inv", (inside,)):
             return series(Node("^", (inside, -ONE)))
-        case Node("^", (base, Fraction() as exponent)):
-            if exponent == 0:  # as in (1 − p)^M with M = 0, which is 1 even where p = 1
-                return _constant(ONE)
-            if value := series(base):
-                return _power(value, exponent)
-            return () if (value is None) == (exponent < 0) else None
         case Node("^", (base, exponent)):
-            if (direction := compared(exponent, ZERO)) == 0 or not series(base):
-                return series(raised(base, Fraction(direction)))
-            return _exponential(times(exponent, Node("log", (base,))))
+            return _power_of_trees(base, exponent)
         case Node("exp", (Node("neg", (inside,)),)) if series(inside) is None:
             return ()
         case Node("exp", (inside,)):
@@ -255,10 +257,36 @@ def series(tree: Expression) -> Series | None:
         case Node("min" | "max" as op, (first, second)):
             return _extreme(op, first, second)
         case Node("ceil", (inside,)):
-            return _whole_above(finite_series(inside))
+            return _collected([*finite_series(inside), Part(Order(), 0)])  # it adds less than 1
         case Node(op, (inside, _)) if op == ABOUT:
             return (value := series(inside)) and (Part(value[0].order, value[0].sign),)
     raise Unsettled
+
+
+def _product_of_trees(factors: Iterable[Expression]) -> Series | None:
+    values = list(map(series, factors))
+    finite = [value for value in values if value is not None]
+    if () in finite:
+        return ()
+    if None not in values:
+        return reduce(_product, finite)
+    if any(_sign(value) < 0 for value in finite):  # there is no series for −∞
+        raise Unsettled
+    return None
+
+
+def _power_of_trees(base: Expression, exponent: Expression) -> Series | None:
+    direction = compared(exponent, ZERO)
+    if direction == 0:  # as in (1 − p)^M with M = 0, which is 1 even where p = 1
+        return _constant(ONE)
+    value = series(base)
+    if value is None:
+        return None if direction > 0 else ()
+    if value == ():
+        return () if direction > 0 else None
+    if isinstance(exponent, Fraction):
+        return _power(value, exponent)
+    return _exponential(times(exponent, Node("log", (base,))))
 
 
 def finite_series(tree: Expression) -> Series:

@@ -1,7 +1,13 @@
-"""A quantity up to a constant factor, along a sequence of problems.
+"""Orders of magnitude as formulas of linear arithmetic, and the solver that says whether those can be met.
 
-It is 0, or infinite, or has a logarithm that is known up to a bounded term. So a product has the sum of
-the logarithms, a sum without cancellation has their maximum, and every positive constant has the logarithm 0.
+To prove A ≲ B, we suppose that A/B is unbounded along a sequence of problems, and seek a contradiction. Along
+the sequence a quantity is 0, or infinite, or has a logarithm that is known up to a bounded term. That is its
+`Size`. A product has the sum of the logarithms, a sum without cancellation has their maximum, and a positive
+constant has the logarithm 0. So x ≲ y is a linear inequality. For example, xy ≲ x² + y² holds because no real
+numbers X and Y have X + Y > max(2X, 2Y).
+
+The logarithms are not known, so they are expressions in unknowns: a `Linear` is such a number, and a `Truth`
+is such a condition. `Solver` hands them to z3 as SMT-LIB text, which is faster than building z3's objects.
 """
 
 import time
@@ -14,37 +20,40 @@ from typing import Any, Literal, TypeAlias
 
 from boundcalc.errors import AccuracyError
 
+_LONGEST_TIMEOUT = 1e6  # in seconds; z3 takes milliseconds in 32 bits
+
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """An unknown if `op` is None, and otherwise an operation of SMT-LIB on its arguments."""
+class Symbol:
+    """A name in z3: an unknown if `op` is None, and otherwise an operation of SMT-LIB on its arguments."""
 
     sort: Literal["Bool", "Real"]
     op: str | None = None
     arguments: tuple["Truth | Linear", ...] = ()
     age: int = field(default_factory=count().__next__)
-    """A term is made after its arguments, so this orders the definitions."""
+    """A symbol is made after its arguments, so this orders the definitions."""
 
 
-Truth: TypeAlias = bool | Term
+Truth: TypeAlias = bool | Symbol
+"""A condition. One that is already known is a plain bool, and drops out where it can."""
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """A rational constant plus rational multiples of real terms."""
+    """A rational constant plus rational multiples of real symbols. Comparing two gives a `Truth`."""
 
-    coefficients: Mapping[Term, Fraction | int] = field(default_factory=dict)
+    coefficients: Mapping[Symbol, Fraction | int] = field(default_factory=dict)
     constant: Fraction | int = 0
 
     def __add__(self, other: "Linear | int") -> "Linear":
         other = _linear(other)
         total = dict(self.coefficients)
-        for term, coefficient in other.coefficients.items():
-            total[term] = total.get(term, 0) + coefficient
-        return Linear({term: c for term, c in total.items() if c}, self.constant + other.constant)
+        for symbol, coefficient in other.coefficients.items():
+            total[symbol] = total.get(symbol, 0) + coefficient
+        return Linear({symbol: c for symbol, c in total.items() if c}, self.constant + other.constant)
 
     def __mul__(self, factor: Fraction | int) -> "Linear":
-        scaled = {term: coefficient * factor for term, coefficient in self.coefficients.items() if factor}
+        scaled = {symbol: coefficient * factor for symbol, coefficient in self.coefficients.items() if factor}
         return Linear(scaled, self.constant * factor)
 
     def __neg__(self) -> "Linear":
@@ -55,7 +64,7 @@ class Linear:
 
     def __le__(self, other: "Linear | int") -> Truth:
         gap = self - other
-        return Term("Bool", "<=", (gap, Linear())) if gap.coefficients else gap.constant <= 0
+        return Symbol("Bool", "<=", (gap, Linear())) if gap.coefficients else gap.constant <= 0
 
     def __ge__(self, other: "Linear | int") -> Truth:
         return _linear(other) <= self
@@ -77,27 +86,28 @@ def _linear(value: Linear | int) -> Linear:
     return value if isinstance(value, Linear) else Linear({}, value)
 
 
-def unknown_truth() -> Term:
-    return Term("Bool")
+def unknown_truth() -> Symbol:
+    return Symbol("Bool")
 
 
 def unknown_number() -> Linear:
-    return Linear({Term("Real"): 1})
+    return Linear({Symbol("Real"): 1})
 
 
 def negation(truth: Truth) -> Truth:
     if isinstance(truth, bool):
         return not truth
-    return Term("Bool", "not", (truth,))
+    return Symbol("Bool", "not", (truth,))
 
 
 def _joined(op: str, neutral: bool, parts: Iterable[Truth]) -> Truth:
+    """An `and` or an `or`. A part that is `neutral` drops out, and the other bool settles the whole."""
     open_parts = [part for part in parts if part is not neutral]
     if any(isinstance(part, bool) for part in open_parts):
         return not neutral
     if len(open_parts) < 2:
         return open_parts[0] if open_parts else neutral
-    return Term("Bool", op, tuple(open_parts))
+    return Symbol("Bool", op, tuple(open_parts))
 
 
 def all_of(*parts: Truth) -> Truth:
@@ -119,7 +129,7 @@ def implies(premise: Truth, *conclusions: Truth) -> Truth:
 def choose_truth(condition: Truth, first: Truth, second: Truth) -> Truth:
     if isinstance(condition, bool) or first is second:
         return first if condition else second
-    return Term("Bool", "ite", (condition, first, second))
+    return Symbol("Bool", "ite", (condition, first, second))
 
 
 def alike(first: Truth, second: Truth) -> Truth:
@@ -132,7 +142,7 @@ def alike(first: Truth, second: Truth) -> Truth:
 def choose_number(condition: Truth, first: Linear, second: Linear) -> Linear:
     if isinstance(condition, bool) or first is second:
         return first if condition else second
-    return Linear({Term("Real", "ite", (condition, first, second)): 1})
+    return Linear({Symbol("Real", "ite", (condition, first, second)): 1})
 
 
 def larger(first: Linear, second: Linear) -> Linear:
@@ -141,7 +151,10 @@ def larger(first: Linear, second: Linear) -> Linear:
 
 @dataclass(frozen=True)
 class Size:
-    """At most one of `zero` and `infinite` holds, and then `log` means nothing. 0 is not `negative`."""
+    """A quantity up to a constant factor. `log` is the logarithm of its absolute value, up to a bounded term.
+
+    At most one of `zero` and `infinite` holds, and then `log` means nothing. 0 is not `negative`.
+    """
 
     log: Linear
     zero: Truth = False
@@ -221,20 +234,10 @@ def dominant(first: Size, second: Size) -> Size:
     return choose(first.within(second), second, first)
 
 
-def maximum(first: Size, second: Size) -> Size:
-    """The size of the larger value. Of two negative values that is the one of lower order."""
+def is_below(first: Size, second: Size) -> Truth:
+    """Whether `first` may stand for the smaller value. Of two negative ones that has the higher order."""
     same_sign = choose_truth(first.negative, second.within(first), first.within(second))
-    return choose(
-        choose_truth(alike(first.negative, second.negative), same_sign, first.negative), second, first
-    )
-
-
-def minimum(first: Size, second: Size) -> Size:
-    """The size of the smaller value. Of two negative values that is the one of higher order."""
-    same_sign = choose_truth(first.negative, second.within(first), first.within(second))
-    return choose(
-        choose_truth(alike(first.negative, second.negative), same_sign, first.negative), first, second
-    )
+    return choose_truth(alike(first.negative, second.negative), same_sign, first.negative)
 
 
 class OutOfTime(Exception):
@@ -251,7 +254,7 @@ class Solver:
         self._context = z3.Context()  # one of its own, so that threads and earlier questions do not matter
         self._solver = z3.SimpleSolver(ctx=self._context)
         self._solver.set("relevancy", 0)  # about twice as fast on these problems
-        self._names: dict[Term, str] = {}
+        self._names: dict[Symbol, str] = {}
         self._model: Any = None
 
     def add(self, *facts: Truth) -> None:
@@ -259,7 +262,10 @@ class Solver:
         self._solver.from_string("\n".join([*lines, *(f"(assert {self._text(fact)})" for fact in facts)]))
 
     def is_satisfiable(self, *wishes: Truth) -> bool:
-        """Whether the facts have a solution that meets the wishes. The last one found is kept."""
+        """Whether the facts have a solution that meets the wishes, which count for this call alone.
+
+        The last solution that was found is kept, for `truth` and `number`.
+        """
         assumed = []
         if wishes:
             switch = unknown_truth()
@@ -268,7 +274,7 @@ class Solver:
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             raise OutOfTime
-        self._solver.set("timeout", int(min(seconds, 1e6) * 1000) + 1)
+        self._solver.set("timeout", int(min(seconds, _LONGEST_TIMEOUT) * 1000) + 1)
         answer = self._solver.check(*assumed)
         if answer == self._z3.sat:
             self._model = self._solver.model()
@@ -292,42 +298,42 @@ class Solver:
 
     def number(self, number: Linear) -> Fraction:
         """The value of a sum of unknowns in the last solution."""
-        parts = (c * Fraction(self._value(term).as_string()) for term, c in number.coefficients.items())
+        parts = (c * Fraction(self._value(symbol).as_string()) for symbol, c in number.coefficients.items())
         return sum(parts, Fraction(number.constant))
 
-    def _value(self, term: Term) -> Any:
+    def _value(self, symbol: Symbol) -> Any:
         """The value of an unknown in the last solution."""
-        assert term.op is None
-        unknown = getattr(self._z3, term.sort)(self._names.get(term, "unused"), self._context)
+        assert symbol.op is None
+        unknown = getattr(self._z3, symbol.sort)(self._names.get(symbol, "unused"), self._context)
         return self._model.eval(unknown, model_completion=True)
 
     def _definitions(self, roots: Iterable[Truth | Linear]) -> list[str]:
-        """The lines that declare and define each term in `roots` that z3 has not yet seen."""
-        new: set[Term] = set()
+        """The lines that declare and define each symbol in `roots` that z3 has not yet seen."""
+        new: set[Symbol] = set()
         waiting = list(roots)
         while waiting:
             part = waiting.pop()
             if isinstance(part, Linear):
                 waiting += part.coefficients
-            elif isinstance(part, Term) and part not in new and part not in self._names:
+            elif isinstance(part, Symbol) and part not in new and part not in self._names:
                 new.add(part)
                 waiting += part.arguments
         lines = []
-        for term in sorted(new, key=lambda term: term.age):
-            name = self._names[term] = f"x{len(self._names)}"
-            if term.op:
-                arguments = " ".join(map(self._text, term.arguments))
-                lines.append(f"(define-fun {name} () {term.sort} ({term.op} {arguments}))")
+        for symbol in sorted(new, key=lambda symbol: symbol.age):
+            name = self._names[symbol] = f"x{len(self._names)}"
+            if symbol.op:
+                arguments = " ".join(map(self._text, symbol.arguments))
+                lines.append(f"(define-fun {name} () {symbol.sort} ({symbol.op} {arguments}))")
             else:
-                lines.append(f"(declare-const {name} {term.sort})")
+                lines.append(f"(declare-const {name} {symbol.sort})")
         return lines
 
     def _text(self, part: Truth | Linear) -> str:
         if isinstance(part, bool):
             return "true" if part else "false"
-        if isinstance(part, Term):
+        if isinstance(part, Symbol):
             return self._names[part]
-        products = [f"(* {_numeral(c)} {self._text(term)})" for term, c in part.coefficients.items()]
+        products = [f"(* {_numeral(c)} {self._text(symbol)})" for symbol, c in part.coefficients.items()]
         return f"(+ {_numeral(part.constant)} {' '.join(products)})" if products else _numeral(part.constant)
 
 
