@@ -81,12 +81,10 @@ def joined(separator: str, parts: Iterable[str]) -> Prose:
 
 def encodable(text: str, encoding: str) -> str:
     """Respell whatever `encoding` cannot carry."""
-
-    def spelled(character: str) -> str:
-        try:
-            character.encode(encoding)
-        except UnicodeError:
-            return SPELLINGS[character][0] if character in SPELLINGS else ascii(character)[1:-1]
-        return character
-
-    return text if text.isascii() else "".join(map(spelled, text))
+    try:
+        text.encode(encoding)
+    except UnicodeError:
+        if len(text) > 1:
+            return "".join(encodable(character, encoding) for character in text)
+        return SPELLINGS[text][0] if text in SPELLINGS else ascii(text)[1:-1]
+    return text

@@ -93,6 +93,6 @@ def application(commands: Mapping[str, str], arguments: Sequence[str]) -> typer.
     for name in chosen or commands:
         command = getattr(import_module(f"boundcalc.cli.{commands[name]}"), name)
         app.command(name, cls=_NotingOptions, help=command.__doc__)(
-            (lambda: None) if only_listed else with_shared_options(command)
+            (lambda: None) if only_listed else with_shared_options(command, arguments)
         )
     return app

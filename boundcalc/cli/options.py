@@ -12,7 +12,7 @@ Numbers arrive as text, since click would round them.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, is_typeddict
@@ -68,10 +68,23 @@ _TYPES: dict[Kind, Any] = {
 """Typer's type for each kind of value that is not a single text."""
 
 
-def _problem_parameters() -> Iterator[inspect.Parameter]:
+def _needed_options(arguments: Sequence[str]) -> list[Option]:
+    """The options of a problem that Typer must know of, in the order of --help.
+
+    It takes long over each, so it is told only of those typed. If anything else is typed, such as --help or a
+    misspelt flag, it is told of all.
+    """
+    typed = {text.partition("=")[0] for text in arguments if text.startswith("-")}
+    needed = [declared for declared in OPTIONS.values() if f"--{declared.key}" in typed]
+    if needed and len(needed) == len(typed - {"--format", "--output"}) and all(x.help for x in needed):
+        return needed
+    return sorted(OPTIONS.values(), key=lambda declared: PANELS.index(declared.panel))
+
+
+def _problem_parameters(arguments: Sequence[str]) -> Iterator[inspect.Parameter]:
     in_a_file = "Read the options from this TOML file, whose keys are their names. A flag overrides its key."
     yield _parameter("problem", Annotated[Path | None, option("--problem", "FILE", in_a_file, TASKS)])
-    for declared in sorted(OPTIONS.values(), key=lambda declared: PANELS.index(declared.panel)):
+    for declared in _needed_options(arguments):
         key, panel = declared.key, declared.panel
         if declared.kind is not Kind.SWITCH:
             pair = (str, str) if declared.kind is Kind.FILE_PAIRS else None
@@ -137,7 +150,7 @@ def _problem_arguments(values: dict[str, Any], *, optional: bool) -> dict[str, A
     return {"optional_problem": _problem(file, given), "general": {}}
 
 
-def with_shared_options(command: Callable[..., int | None]) -> Callable[..., None]:
+def with_shared_options(command: Callable[..., int | None], arguments: Sequence[str]) -> Callable[..., None]:
     """The function that Typer is given for a command. The command returns its exit code, or None for 0."""
     own = inspect.signature(command).parameters
     takes_problem = "problem" in own or "optional_problem" in own
@@ -160,7 +173,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., Non
         if name not in ("problem", "optional_problem", "general", "output", *groups):
             parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
     if takes_problem:
-        parameters += _problem_parameters()
+        parameters += _problem_parameters(arguments)
     parameters += _output_parameters()
     parameters.append(inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

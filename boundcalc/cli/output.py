@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -55,20 +55,23 @@ def _terminal_width(stream: TextIO) -> int | None:
         return None
 
 
-@dataclass(frozen=True)
 class Output:
-    """Where and in which format a command's result goes. Making one checks that `path` can be written."""
+    """Where and in which format a command's result goes. Making one checks that `path` can be written.
 
-    asked: "Format | None"
-    """The value of --format. If it is None, the suffix of `path` decides, and the default is a table."""
-    path: Path | None
-    """The value of --output; None for standard output."""
-    notes: Callable[["Result"], list[str]]
-    """Gives warnings about the command line, such as a repeated option. They precede the result's own."""
+    Args:
+        asked: The value of --format. If it is None, the suffix of `path` decides, and the default is a table.
+        path: The value of --output; None for standard output.
+        notes: Gives warnings about the command line, such as a repeated option. They precede the result's
+        own.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self, asked: "Format | None", path: Path | None, notes: Callable[["Result"], list[str]]
+    ) -> None:
+        self.format = asked or _FORMAT_BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
+        self.path, self.notes = path, notes
         if not self._goes_to_standard_output:
-            check_writable("--output", self.path)
+            check_writable("--output", path)
 
     @property
     def _goes_to_standard_output(self) -> bool:
@@ -80,10 +83,6 @@ class Output:
         if self._goes_to_standard_output:
             with suppress(AttributeError, OSError, ValueError):
                 reserve("standard output", sys.stdout.fileno())
-
-    @property
-    def format(self) -> "Format":
-        return self.asked or _FORMAT_BY_SUFFIX.get(self.path.suffix.lower() if self.path else "", "table")
 
     def emit(self, result: "Result") -> None:
         """Write the warnings to standard error, and then the result to `path` or standard output."""

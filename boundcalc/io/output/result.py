@@ -47,8 +47,10 @@ _WIDEST_EXPONENT = 10**15
 """The largest decimal exponent that is written as such. Python's Decimal, for one, stops near 10^18."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)  # Each subclass makes its own.
 class Result(ABC):
+    """The answer of a command, in every format."""
+
     warnings: tuple[str, ...] = ()
     _ignored: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """The flags that could not change this result, each with the reason. The command line notes those typed.
@@ -130,8 +132,9 @@ class Result(ABC):
         return {"text/plain": str(self)}
 
 
-@dataclass(frozen=True, kw_only=True)
 class DrawableResult(Result):
+    """A result that also has a figure."""
+
     @abstractmethod
     def _chart(self) -> "Chart": ...
 
