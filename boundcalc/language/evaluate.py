@@ -3,6 +3,9 @@
 The caller passes an `Algebra`, which has the operations of that kind, and a function that gives the values of
 names. That function is asked first about every part, so it can also take over a whole part, such as a sum
 over the coordinates.
+
+For example, the tree of 1 + x with the default algebra, and a function that gives 2 for "x", has the value 3.
+Other algebras give it as a ball, as a SymPy expression, or as an order in n.
 """
 
 from collections.abc import Callable, Iterable

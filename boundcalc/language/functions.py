@@ -1,4 +1,9 @@
-"""The functions of the language. A new one is a row of `FUNCTIONS`."""
+"""The functions that a user may write, such as exp or min. A new one is a row of `FUNCTIONS`.
+
+The parser, the evaluators and the analyses of a formula all read this one table. A `Real` is an exact number:
+a Fraction, or one that can be worked out to any precision. A `Ball` is a number with a proven bound on its
+error. Values stay fractions wherever they can, as log2(8) does, so that equalities can be decided.
+"""
 
 import math
 from collections.abc import Callable
@@ -61,6 +66,7 @@ def _logarithm(x: Real, base: int | None = None) -> Real | None:
 
 
 def _rounded(name: str, sign: int, x: Real) -> Real:
+    """floor(x) for the sign 1, and ceil(x) = −floor(−x) for the sign −1."""
     require(math.isfinite(reals.to_float(x)), f"{name} of a value that is too large")
     return Fraction(sign * reals.floor(x * sign))
 
@@ -85,4 +91,4 @@ FUNCTIONS = {
     "max": Function(arb.max, lambda x, y: y if compare(x, y) < 0 else x, arguments=2, sympy_name="Max"),
 }
 STATEMENT_FUNCTIONS = {"sum": 1, "q": 1, "if": 3}
-"""The functions that only a statement has, and the number of their arguments."""
+"""The functions that only a statement has, and the number of their arguments. q(p) is (1 − p)ⁿ."""

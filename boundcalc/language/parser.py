@@ -9,7 +9,11 @@
     signed      = ("+" | "-") signed | atom ["^" signed]
     atom        = number | name | function "(" inner {"," inner} ")" | "(" inner ")"
 
-In a statement `inner` is a disjunction. An option has no conditions, so there it is a sum.
+An *option* is a value such as 1/n or 2^10. A *statement* is a bound such as grcl <~ joint + sum(mu/n). In a
+statement `inner` is a disjunction. An option has no conditions, so there it is a sum.
+
+A product may be written without a sign, as on paper. Text that could then be read in two ways, such as 1/2n,
+2^-3i or n^-1/3, is refused, with advice on where to put brackets.
 """
 
 import re
@@ -69,11 +73,11 @@ def definition_of(name: str) -> Expression:
 
 def split_list(text: str) -> list[str]:
     """Split at the commas outside brackets."""
-    items, depth, start = [], 0, 0
+    items, unclosed, start = [], 0, 0
     for mark in re.finditer(r"[(){},]", text):
         if mark[0] != ",":
-            depth += 1 if mark[0] in "({" else -1
-        elif depth == 0:
+            unclosed += 1 if mark[0] in "({" else -1
+        elif unclosed == 0:
             items.append(text[start : mark.start()].strip())
             start = mark.end()
     return [*items, text[start:].strip()]
@@ -242,13 +246,11 @@ class Parser:
         return exponent
 
     def refuse_lost_fraction(self, name: str, top: int, bottom: Expression) -> None:
-        """Refuse a power such as n^-1/3: it would be n^-1 over 3, which is seldom what is meant."""
-        if (
-            isinstance(bottom, Fraction)
-            and bottom > 1
-            and top < bottom
-            and (top / bottom).denominator == bottom
-        ):
+        """Refuse a power such as n^-1/3: it would be n^-1 over 3, which is seldom what is meant.
+
+        Only a fraction below 1 and in lowest terms is taken for an exponent, so n^3/2 and n^2/4 are read.
+        """
+        if isinstance(bottom, Fraction) and bottom > max(top, 1) and (top / bottom).denominator == bottom:
             power = f"{name}^({top}/{bottom})"
             raise self.problem(f"it is ambiguous; write {power} for the power, or ({name}^{top})/{bottom}")
 

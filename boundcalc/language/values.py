@@ -2,7 +2,10 @@
 
 An exact value is a Fraction, or else an `Irrational`, which is worked out as a ball at whatever precision is
 later needed. To bind an expression is to put in the known names and work out all that can be, which leaves a
-tree in the free names, usually i alone.
+tree in the free names, usually i alone. So 2n/i at n = 5 binds to a product of 2, 5 and 1/i.
+
+A *ball* is a number with a proven bound on its error. An `Algebra` (evaluate.py) is the set of operations
+that the walk over a tree calls.
 """
 
 import operator
@@ -22,6 +25,7 @@ from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Ball, Irrational, Real, compare, lazily
 
 _CONSTANTS = {"pi": lazily(arb.pi), "e": lazily(arb.const_e)}
+_LEAST_LOG_RADIUS = -(2**20)  # a ball around 0 that is narrower comes from underflow, not from cancellation
 _IN_BALLS: dict[str, Callable[..., Ball]] = {
     "+": reals.add,
     "*": reals.multiply,
@@ -47,6 +51,7 @@ class _Exact(Algebra):
     """Exact numbers. An operation on a name that is left free stays a tree."""
 
     def __init__(self, is_limited: bool) -> None:
+        """If it `is_limited`, it refuses any value whose size is past limits.MAGNITUDE."""
         self.is_limited = is_limited
 
     def apply(self, op: str, *values: Any) -> Expression:
@@ -134,8 +139,7 @@ def _within_limits(number: Real) -> Real:
         return number  # the usual case, and a long list meets it once an entry
     with reals.precision(reals.DOUBLE_BITS):
         size = abs(reals.ball(number))
-        # A ball far smaller than the precision explains comes from underflow, not from cancellation.
-        may_have_cancelled = size.contains(0) and -(2**20) < size.rad().log() < 0
+        may_have_cancelled = size.contains(0) and _LEAST_LOG_RADIUS < size.rad().log() < 0
         if size.is_zero() or may_have_cancelled:
             number = reals.settled(number)
             if number == 0:

@@ -243,4 +243,31 @@ def test_a_general_bound_gives_the_numbers_of_check_where_entries_are_zero(bound
 def test_a_kind_of_sigma_or_a_size_needs_no_problem(cli):
     assert "∑_{i ∈ J} μ_i" in cli("formula --bound 'grcl <~ sum(gamma)' --reg head").out
     assert "Bin(n − m, μ_i)" in cli("formula replay --replay m").out
-    assert "i ≤ K_0" in cli("formula --bound 'sum(if(K, 1, 0)) <~ projection'").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown", "symbol"),
+    [
+        ({"id": "projection"}, "k", "K"),
+        ({"bound": "sum(if(K, 1, 0)) <~ projection"}, "k", "K_0"),
+        ({"bound": "grcl <~ projection", "reg": "topk"}, "k_0", "K"),
+        ({"id": "projection", "ridge": "k"}, "k_0", "K"),
+        ({"id": "projection", "project": "m"}, "m", "m"),
+    ],
+)
+def test_the_size_of_projection_is_never_written_like_the_set_or_the_rank(arguments, shown, symbol):
+    result = formula(**arguments)
+    assert result.symbols[shown].startswith("the number of frozen coordinates")
+    assert "K" not in result.symbols
+    assert sympy.Symbol(symbol, positive=True) in sympy.Tuple(*result.expressions.values()).free_symbols
+
+
+@pytest.mark.parametrize("letter", ["alpha", "k", "cut"])
+def test_a_symbol_has_the_meaning_that_the_user_gave_it(letter):
+    assert "the ridge of every fit" in formula("ocl", ridge=letter).symbols.values()
+
+
+def test_a_file_does_not_take_the_place_of_a_vector_of_its_name(tmp_path, monkeypatch):
+    (tmp_path / "v").write_text("1\n2\n")
+    monkeypatch.chdir(tmp_path)
+    assert formula("ocl", w2="v").symbols["v_i"] == "the true parameter of the later tasks"

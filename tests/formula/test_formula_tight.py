@@ -7,7 +7,7 @@ import pytest
 import sympy
 
 from boundcalc import Problem, Task, check, formula, risk
-from boundcalc.commands.formula.page import Block, Equation, Sheet
+from boundcalc.commands.formula.page import Block, Equation, Page
 from boundcalc.commands.formula.workspace import Workspace
 
 # The leading coordinate changes from task to task. There are ties, and entries that are 0.
@@ -105,6 +105,9 @@ def test_a_symbol_for_the_decay_of_a_problem_gives_the_engines_risk_on_both_side
         ("ocl --tight --cycle 2", "each come once"),
         ("average --tight", "needs a share"),
         ("average --average 2", "above 1"),
+        ("average --spectrum p --average 2", "or a symbol"),
+        ("replay --replay 2n", "more than the samples"),
+        ("projection --project 1.5", "not a whole number"),
         ("ocl --design gaussian --spectrum 1,1 --n 9 --ridge 1", "only OCL"),
     ],
 )
@@ -157,7 +160,7 @@ def test_a_part_that_gets_a_name_has_it_in_every_row():
     x, y = sympy.symbols("x y")
     long = sympy.Add(*sympy.symbols("a:t"))
     rows = [Equation((x, "=", 2 / long)), Equation((y, "=", long**x * sympy.exp(long) * sympy.log(long)))]
-    text = "\n".join(Sheet(Workspace(), [], [Block("", rows)]).lines())
+    text = "\n".join(Page(Workspace(), [], [Block("", rows)]).lines())
     assert "x = 2/T_1" in text and len(re.findall(r"a \+ b", text)) == 1
 
 

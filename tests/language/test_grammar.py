@@ -13,9 +13,9 @@ from oracles import close
 
 from boundcalc import BoundcalcError, InputError, Problem, check, formula, prove, rate, risk
 from boundcalc.commands.audit.batch import Batch
+from boundcalc.commands.formula.translation import to_sympy
 from boundcalc.language.functions import FUNCTIONS, Function
 from boundcalc.language.parser import parse, split_list
-from boundcalc.language.symbolic import to_sympy
 from boundcalc.language.tree import written
 from boundcalc.language.values import in_balls, value
 from boundcalc.numerics.reals import to_float

@@ -1,18 +1,22 @@
 """Inequalities between SymPy expressions: what is known of the symbols, and what follows from that.
 
+A problem with symbols must still answer questions such as whether μ ≥ 1/n. The *facts* are what the user has
+assumed, and what any valid problem must meet.
+
 A comparison is decided by showing that its opposite is impossible. It and the related facts are multiplied
 out, each product of symbols is taken as one variable, and Fourier–Motzkin elimination looks for a
 contradiction. This is sound but not complete, so a comparison may stay open.
 
 Code that needs an answer calls `Facts.holds`, which raises `Open` if there is none. `by_cases` catches that,
-runs the code again under each answer, and joins the results in a Piecewise.
+runs the code again under each answer, and joins the results in a Piecewise. The `Workspace` counts the work,
+and has decimals for the names that stand for numbers.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import sympy
 
@@ -22,9 +26,12 @@ from boundcalc.numerics.identities import NotANumber, as_real
 from boundcalc.numerics.reals import sign
 
 TIE_DIGITS = 50  # two numbers that agree to so many digits are compared exactly, or refused
+WORKING_DIGITS = TIE_DIGITS + 10  # so that rounding cannot break a tie
+STEPS_A_CASE = 5  # what a division into two cases counts against limits.FORMULA_STEPS
+_ROWS_A_STEP = 10  # likewise, so many linear rows count as one step
 _MOST_ROWS = 300  # each step of the elimination may square their number, so it gives up here
 _FLAT_CASES = 4  # more are nested, as SymPy would multiply out their conditions
-_MOST_OPERATIONS = 40  # a longer expression is not multiplied out
+_MOST_OPERATIONS = 40  # a longer expression is not multiplied out, which could give very many terms
 
 
 class AtLeast(NamedTuple):
@@ -36,7 +43,7 @@ class AtLeast(NamedTuple):
 
     @classmethod
     def of(cls, relation: Expr) -> "AtLeast":
-        return cls(relation.gts, relation.lts, relation.rel_op in "<>")
+        return cls(relation.gts, relation.lts, strict=relation.rel_op in ("<", ">"))
 
     def negated(self) -> "AtLeast":
         return AtLeast(self.right, self.left, not self.strict)
@@ -62,6 +69,7 @@ class Facts:
         self._decided: dict[AtLeast, bool | None] = {}
 
     def given(self, *comparisons: AtLeast) -> "Facts":
+        """These facts and more, for one case. What the case requires is required of the whole formula."""
         facts = Facts(self.workspace, (*self.known, *comparisons))
         facts.required = self.required
         return facts
@@ -78,7 +86,13 @@ class Facts:
             self.learn(comparison)
             self.required.append(comparison)
 
+    def conditions(self) -> list[Expr]:
+        """What is required, as SymPy inequalities. a ≥ b is left out where a > b is required too."""
+        needed = (x for x in self.required if x.strict or x._replace(strict=True) not in self.required)
+        return [comparison.relation() for comparison in dict.fromkeys(needed)]
+
     def surely(self, left: Expr, right: Expr, *, strict: bool = False) -> bool:
+        """Whether left ≥ right is shown, or left > right if `strict`."""
         return bool(self.decide(AtLeast(left, right, strict)))
 
     def holds(self, comparison: AtLeast) -> bool:
@@ -96,7 +110,8 @@ class Facts:
         return self.holds(AtLeast.of(relation))
 
     def decide(self, comparison: AtLeast) -> bool | None:
-        left, right = (sympy.sympify(side, strict=True) for side in comparison[:2])
+        """Whether the comparison holds, or None if the facts do not settle it."""
+        left, right = (sympy.sympify(side, strict=True) for side in (comparison.left, comparison.right))
         if left == right:
             return not comparison.strict
         if {left, right} & {sympy.oo, -sympy.oo}:
@@ -111,8 +126,9 @@ class Facts:
         if comparison in self.known or comparison.negated() in self.known:
             return comparison in self.known
         self.workspace.spend(1)
-        if comparison.relation().free_symbols <= self.workspace.approximations.keys():
-            return self._order(comparison.left, comparison.right) >= comparison.strict
+        if comparison.relation().free_symbols <= self.workspace.approximations.keys():  # both are numbers
+            order = self._order(comparison.left, comparison.right)
+            return order > 0 if comparison.strict else order >= 0
         if self._impossible(comparison.negated()):
             return True
         return False if self._impossible(comparison) else None
@@ -122,7 +138,7 @@ class Facts:
         with suppress(NotANumber):
             return sign(as_real(left - right))
         numbers = self.workspace.approximations
-        first, second = (side.xreplace(numbers).evalf(TIE_DIGITS + 10) for side in (left, right))
+        first, second = (side.xreplace(numbers).evalf(WORKING_DIGITS) for side in (left, right))
         if abs(first - second) * 10**TIE_DIGITS > abs(first) + abs(second):
             return 1 if first > second else -1
         top, bottom = sympy.together(left - right).as_numer_denom()  # a common divisor cancels
@@ -146,12 +162,12 @@ class Facts:
         # Dividing by n turns n ≥ 2 into 1/n ≤ 1/2, which is linear in the terms of p ≥ 1/n.
         scales = [1, *(p for p in gap.atoms(sympy.Pow) if p.exp == -1 and p.base.is_Symbol and p.is_positive)]
         rows = [row for fact in related for scale in scales for row in _rows(fact, scale)]
-        self.workspace.spend(len(rows) / 10)
+        self.workspace.spend(len(rows) / _ROWS_A_STEP)
         return bool(rows) and _contradictory([*rows, *_rows(comparison, 1)])
 
 
 def _symbols(comparison: AtLeast) -> set[Expr]:
-    return set(sympy.Tuple(*comparison[:2]).free_symbols)
+    return set(sympy.Tuple(comparison.left, comparison.right).free_symbols)
 
 
 def by_cases(facts: Facts, compute: Callable[[Facts], Expr]) -> Expr:
@@ -160,7 +176,7 @@ def by_cases(facts: Facts, compute: Callable[[Facts], Expr]) -> Expr:
         return compute(facts)
     except Open as opened:
         comparison = opened.comparison
-    facts.workspace.spend(5)
+    facts.workspace.spend(STEPS_A_CASE)
     yes, no = (by_cases(facts.given(case), compute) for case in (comparison, comparison.negated()))
     return either(comparison.relation(), yes, no)
 
@@ -176,8 +192,11 @@ def either(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return sympy.Piecewise(*((value, condition & where) for value, where in firsts), *others)
 
 
-Row: TypeAlias = tuple[dict[Expr, Fraction], bool]
-"""The coefficients of a sum of products that is ≥ 0, and whether it is > 0."""
+class Row(NamedTuple):
+    """A linear inequality: the sum of each product times its coefficient is > 0 if strict, else ≥ 0."""
+
+    coefficients: dict[Expr, Fraction]
+    strict: bool
 
 
 @lru_cache(maxsize=4096)
@@ -189,7 +208,7 @@ def _rows(comparison: AtLeast, scale: Expr) -> list[Row]:
         numerator, denominator = gap.as_numer_denom()
         forms = {sympy.expand_mul(form) for form in (gap, numerator if denominator.is_positive else gap)}
     return [
-        ({term: Fraction(c.p, c.q) for term, c in form.as_coefficients_dict().items()}, comparison.strict)
+        Row({term: Fraction(c.p, c.q) for term, c in form.as_coefficients_dict().items()}, comparison.strict)
         for form in forms
     ]
 
@@ -198,7 +217,7 @@ def _signs(rows: list[Row]) -> Iterator[Row]:
     """The rows that say which of the products are known not to be negative."""
     for term in {term for row, _ in rows for term in row} - {1}:
         if term.is_nonnegative:
-            yield {term: Fraction(1)}, bool(term.is_positive)
+            yield Row({term: Fraction(1)}, bool(term.is_positive))
 
 
 def _contradictory(rows: list[Row]) -> bool:
@@ -212,23 +231,23 @@ def _contradictory(rows: list[Row]) -> bool:
     """
     rows = [*rows, *_signs(rows)]
     while len(rows) <= _MOST_ROWS:
-        for row, strict in rows:
-            if row.keys() <= {1} and (row.get(1, 0) <= 0 if strict else row.get(1, 0) < 0):
+        for row in rows:
+            constant = row.coefficients.get(1, 0)
+            if row.coefficients.keys() <= {1} and (constant <= 0 if row.strict else constant < 0):
                 return True
-        bounds: dict[Expr, tuple[list[Row], list[Row]]] = {}
-        for row, strict in rows:
-            for term in row.keys() - {1}:
-                bounds.setdefault(term, ([], []))[row[term] < 0].append((row, strict))
-        if not bounds:
+        if not (terms := {term for row in rows for term in row.coefficients} - {1}):
             break
-        term = min(bounds, key=lambda t: (len(bounds[t][0]) * len(bounds[t][1]), t.sort_key()))
-        rows = [(row, strict) for row, strict in rows if term not in row]
-        rows += [_without(term, low, high) for low in bounds[term][0] for high in bounds[term][1]]
+        lower = {term: [row for row in rows if row.coefficients.get(term, 0) > 0] for term in terms}
+        upper = {term: [row for row in rows if row.coefficients.get(term, 0) < 0] for term in terms}
+        # The variable that makes the fewest new rows goes first.
+        term = min(terms, key=lambda term: (len(lower[term]) * len(upper[term]), term.sort_key()))
+        rows = [row for row in rows if term not in row.coefficients]
+        rows += [_without(term, low, high) for low in lower[term] for high in upper[term]]
     return False
 
 
 def _without(term: Expr, low: Row, high: Row) -> Row:
     """The row that follows from a lower and an upper bound on `term`, and is free of it."""
-    (a, a_strict), (b, b_strict) = low, high
+    a, b = low.coefficients, high.coefficients
     combined = {t: a.get(t, 0) / a[term] - b.get(t, 0) / b[term] for t in a.keys() | b.keys()}
-    return {t: c for t, c in combined.items() if c}, a_strict or b_strict
+    return Row({t: c for t, c in combined.items() if c}, low.strict or high.strict)

@@ -6,6 +6,10 @@ problem at once, with sums over i. `_InstanceGaussian` answers for one problem w
 
 OCL's risk is exact where a task has more samples than its rank + 1. For d > n there is only an approximation
 from random-matrix theory, which is written in general and never on a problem.
+
+A *term* is a function of one coordinate, and a `Quantity` is a number with a name, such as Theorem 18's κ.
+The *heads* J and K are the sets of each task's large eigenvalues, as those theorems define them. A `Subject`
+(subjects.py) is what `formula` is asked for, and each of its `sides` is one expression of the result.
 """
 
 import math
@@ -19,14 +23,13 @@ from typing import Any
 import sympy
 
 from boundcalc.commands.formula.facts import AtLeast
-from boundcalc.commands.formula.general import Generic, Traced
+from boundcalc.commands.formula.general import AllProblems, Cases
 from boundcalc.commands.formula.instance import SymbolicInstance
-from boundcalc.commands.formula.notation import quantity, symbol_spelling
 from boundcalc.commands.formula.onehot import Binomials
 from boundcalc.commands.formula.page import Block, Equation
 from boundcalc.commands.formula.subjects import Side, Subject, erratum_line, side_name
 from boundcalc.commands.formula.vectors import POSITION, Marks, Summer, Vector, members, sample, support
-from boundcalc.commands.formula.workspace import INDEX, Expr, Workspace
+from boundcalc.commands.formula.workspace import INDEX, ONE, Expr, Workspace, part_spelling, symbol_spelling
 from boundcalc.errors import InputError
 from boundcalc.gaussian.geometry import NoFormula
 from boundcalc.gaussian.model import GaussianModel
@@ -69,7 +72,7 @@ class _NamingCoordinate(GaussianCoordinate):
         return self.totals.piece(name, self.totals.cases(term))
 
 
-class _GeneralGaussian(Generic, GaussianTotals):
+class _GeneralGaussian(AllProblems, GaussianTotals):
     """The Gaussian design with no problem given. Every eigenvalue is taken to be positive."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -88,11 +91,12 @@ class _GeneralGaussian(Generic, GaussianTotals):
         """The condition that i is in a set. J and K are the heads, and any other set has every i."""
         if name not in (J, K):
             return sympy.true
-        entry = self.values[spectrum_name((J, K).index(name))]
+        task = (J, K).index(name)
+        entry = self.values[spectrum_name(task)]
         least = sympy.Symbol(f"{entry.base}_{name}", positive=True)
-        return self.set_symbol(name, entry >= least, f"the head of task {(J, K).index(name) + 1}")
+        return self.set_symbol(name, entry >= least, f"the head of task {task + 1}")
 
-    def cases(self, term: GaussianTerm) -> Traced:
+    def cases(self, term: GaussianTerm) -> Cases:
         """The values that the term takes at coordinate i, each with the set on which it takes it."""
 
         def compute(marks: Marks) -> Expr:
@@ -101,7 +105,7 @@ class _GeneralGaussian(Generic, GaussianTotals):
             c.totals = self
             return term(c)
 
-        return self.traced(compute, self._set)
+        return self.explored(compute, self._set)
 
     def sum(self, term: GaussianTerm) -> Expr:
         cases = self.cases(term)
@@ -168,11 +172,14 @@ class _InstanceGaussian(GaussianTotals):
 
 
 def _separated(value: Expr) -> dict[Expr, Expr]:
-    """A term as a sum of constants times parts that vary with i and hold no named quantity, by part."""
+    """A term as a sum of constants times parts that vary with i and hold no named quantity, by part.
+
+    For example, μ_i·(A + B·λ_i) gives {μ_i: A, μ_i·λ_i: B}. The sums A and B then stay outside.
+    """
     if INDEX not in value.free_symbols:
-        return {sympy.S.One: value}
+        return {ONE: value}
     if not value.has(sympy.Dummy):  # a named quantity is a Dummy
-        return {value: sympy.S.One}
+        return {value: ONE}
     parts = [_separated(part).items() for part in value.args]
     found: dict[Expr, Expr] = defaultdict(int)
     # A sum has the terms of all its parts, and a product one for each choice of a term from every factor.
@@ -238,20 +245,22 @@ class GaussianRisk(_AboutOcl):
     title = "The risk of OCL in the Gaussian design"
     hypotheses = HYPOTHESES[:1]
     sides = tuple(
-        Side(part, quantity(part, "OCL", "OCL"), parts=PARTS[:2] if part == "risk" else ()) for part in PARTS
+        Side(part, part_spelling(part, "OCL", "OCL"), parts=PARTS[:2] if part == "risk" else ())
+        for part in PARTS
     )
 
-    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
+    def general(self, workspace: Workspace, stand_in: Parsed) -> tuple[list[Block], dict[str, Expr]]:
         """The blocks of the page, and the expressions for the JSON, for two tasks and no given problem.
 
         `InTurn` carries the error's second moment through the tasks' updates. For d > n both tasks
         interpolate, each with its own root z. For n > d + 1 task 2 determines the fit alone, so only its
         update counts, and the bias is 0. Tasks are numbered from 0, and None asks for the risk on both.
         """
+        self.prepared(stand_in)  # for its refusals
         totals = _GeneralGaussian(workspace)
-        names = [workspace.spelled(sympy.Dummy(), *side.left) for side in self.sides]
+        names = [workspace.spelled(sympy.Dummy(), side.left) for side in self.sides]
         roots = [
-            totals.constant(name, name, name, f"the positive root of the equation for task {name[-1]}")
+            totals.constant(name, f"the positive root of the equation for task {name[-1]}")
             for name in ("z_1", "z_2")
         ]
         in_turn = InTurn(
@@ -312,13 +321,11 @@ class GaussianRisk(_AboutOcl):
         for place, task in enumerate(tasks):
             rank = sympy.Add(*(piece.length for piece in task.spectrum if piece.value != 0))
             if rank == sympy.oo or totals.sum(partial(_last_seen, task=place)) != 0:
-                facts.require(
-                    AtLeast(task.samples, rank if noiseless else rank + 1, strict=not noiseless), _NOT_EXACT
-                )
+                least = rank if noiseless else rank + 1
+                facts.require(AtLeast(task.samples, least, strict=not noiseless), _NOT_EXACT)
                 updates.append(_least_squares(place, task.samples - rank))
-        bias, variance = InTurn(signals_differ=False, updates=updates, forgets_start=True).risks(
-            totals, [None]
-        )
+        in_turn = InTurn(signals_differ=False, updates=updates, forgets_start=True)
+        bias, variance = in_turn.risks(totals, [None])
         return _with_risk(sympy.S(bias), totals.sigma2 * variance)
 
     def _require_exact(self, model: GaussianModel) -> InTurn:
@@ -350,45 +357,30 @@ class GaussianTheorems(_AboutOcl):
     def __init__(self, theorems: Sequence[Statement]) -> None:
         self.title = theorems[0].title.partition(",")[0]
         self.hypotheses = list(HYPOTHESES)
-        self.sides = [
-            Side(
-                side_name(t.id),
-                quantity(t.gaussian.part, "OCL on task 1", "OCL,1"),
-                t.relation,
-                t.title,
-                t.erratum,
-            )
-            for t in theorems
-            if t.gaussian
-        ]
-        self.formulas: list[GaussianFormula] = [theorem.bound for theorem in theorems]
-        self.shown = len(theorems)
-        by_name = dict(zip((side.name for side in self.sides), self.formulas, strict=True))
-        for side in self.sides[: self.shown]:
-            if side.name.startswith("bias") and "variance" in by_name:
-                self.sides.append(
-                    side._replace(
-                        name=side.name.replace("bias", "risk"),
-                        left=quantity("risk", "OCL on task 1", "OCL,1"),
-                        title=side.title.replace("bias", "risk"),
-                        parts=(side.name, "variance"),
-                    )
-                )
-                self.formulas.append(partial(_both, by_name[side.name], by_name["variance"]))
+        self.sides: list[Side] = []
+        self.formulas: dict[str, GaussianFormula] = {}
+        for theorem in theorems:
+            assert theorem.gaussian, "the statements are all of one design"
+            name, left = side_name(theorem.id), part_spelling(theorem.gaussian.part, "OCL on task 1", "OCL,1")
+            self.sides.append(Side(name, left, theorem.relation, theorem.title, theorem.erratum))
+            self.formulas[name] = theorem.bound
+        # The bound on the bias, as it is printed and as it is corrected, each gives one on the risk.
+        biases = [side for side in self.sides if side.name.startswith("bias") and "variance" in self.formulas]
+        for bias in biases:
+            name, left = bias.name.replace("bias", "risk"), part_spelling("risk", "OCL on task 1", "OCL,1")
+            title = bias.title.replace("bias", "risk")
+            self.sides.append(bias._replace(name=name, left=left, title=title, parts=(bias.name, "variance")))
+            self.formulas[name] = partial(_both, self.formulas[bias.name], self.formulas["variance"])
 
-    def general(self, workspace: Workspace) -> tuple[list[Block], dict[str, Expr]]:
-        totals = _GeneralGaussian(workspace)
-        expressions = {side.name: f(totals) for side, f in zip(self.sides, self.formulas, strict=True)}
-        blocks = []
-        for side in self.sides[: self.shown]:
-            left = workspace.spelled(sympy.Symbol(side.left.text), *side.left)
-            blocks.append(
-                Block(
-                    side.title,
-                    [Equation((left, side.relation, expressions[side.name]))],
-                    erratum_line(side.erratum),
-                )
-            )
+    def general(self, workspace: Workspace, stand_in: Parsed) -> tuple[list[Block], dict[str, Expr]]:
+        self.prepared(stand_in)  # for its refusals
+        totals, blocks = _GeneralGaussian(workspace), []
+        expressions = {name: formula(totals) for name, formula in self.formulas.items()}
+        for side in self.sides:
+            if not side.parts:
+                left = workspace.spelled(sympy.Symbol(side.left.text), side.left)
+                equation = Equation((left, side.relation, expressions[side.name]))
+                blocks.append(Block(side.title, [equation], erratum_line(side.erratum)))
         return blocks, expressions
 
     def _model(self, numbers: Instance) -> GaussianModel:
@@ -398,15 +390,14 @@ class GaussianTheorems(_AboutOcl):
         return model
 
     def expressions(self, instance: SymbolicInstance, numbers: Instance | None) -> list[Expr]:
-        heads = self._model(
-            numbers or instance.spectra_alone(f"the heads of {self.title} depend on them")
-        ).heads
+        numbers = numbers or instance.spectra_alone(f"the heads of {self.title} depend on them")
+        heads = self._model(numbers).heads
         sets = {name: members(head) for name, head in zip((J, K), heads, strict=True) if head is not None}
         totals = _InstanceGaussian(instance, sets)
-        return [formula(totals) for formula in self.formulas]
+        return [formula(totals) for formula in self.formulas.values()]
 
     def values(self, numbers: Instance) -> Sums:
-        return self._model(numbers).evaluate(self.formulas, numbers.parsed.digits, heads=True)
+        return self._model(numbers).evaluate([*self.formulas.values()], numbers.parsed.digits, heads=True)
 
 
 def _both(bias: GaussianFormula, variance: GaussianFormula, s: GaussianTotals) -> Expr:

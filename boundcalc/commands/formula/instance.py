@@ -5,7 +5,10 @@ inequalities between them. `SymbolicInstance` then builds the spectra, w* and Σ
 numeric problem (model/resolution.py), with each vector as a few segments that have one formula in i.
 
 What a numeric problem would check, such as that no entry is negative, is required of the symbols instead, and
-is listed under the formula.
+is listed under the formula. `Facts` (facts.py) keeps those inequalities, where `AtLeast(a, b)` is a ≥ b.
+
+`Parsed` is a problem whose options are read into expression trees, and each `Given` in it is one option, with
+its text. A `Spec` is the description of a vector, such as powerlaw:a or a list.
 """
 
 import re
@@ -19,36 +22,44 @@ from typing import Any
 import sympy
 
 from boundcalc import limits
-from boundcalc.commands.formula.facts import TIE_DIGITS, AtLeast, Facts
+from boundcalc.commands.formula.facts import WORKING_DIGITS, AtLeast, Facts
+from boundcalc.commands.formula.sums import at, monomials, summed
+from boundcalc.commands.formula.translation import to_sympy
 from boundcalc.commands.formula.vectors import (
+    CONSTANT,
+    FALLS,
+    RISES,
     Segment,
     Vector,
     added,
-    at,
     check_listed,
     least,
-    monomials,
     reversed_top,
-    summed,
     trend,
 )
-from boundcalc.commands.formula.workspace import INDEX, Expr, TooLarge
+from boundcalc.commands.formula.workspace import INDEX, ONE, ZERO, Expr, TooLarge, digits_of
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.io.output import numbers
 from boundcalc.language.parser import parse, split_list
-from boundcalc.language.symbolic import digits_of, to_sympy
 from boundcalc.language.tree import Expression, Node, names, substitute, walk
 from boundcalc.language.values import value as exact_value
 from boundcalc.language.values import whole_number
+from boundcalc.markup import Math, Prose, joined
 from boundcalc.model.instance import Instance, resolve
-from boundcalc.model.parsed import Given, Parsed, expressions, number, rewritten
+from boundcalc.model.parsed import KNOBS, MEMORY_OPTIONS, Given, Parsed, expressions, number, rewritten
 from boundcalc.model.resolution import Numbers, resolve_in
 from boundcalc.model.sigma import EmpiricalSigma, NoSigma, Regulariser
 from boundcalc.model.specs import FAMILIES, Data, Family, Item, Items, Reverse, Spec
 from boundcalc.numerics.reals import compare
+from boundcalc.results.summary import shortened
+
+_UNIT: Given[Expression] = Given("", "1", Fraction(1))
+_FEW = 6  # a segment of up to so many entries is written entry by entry
+_LONG_DIVISOR = 8  # a spectrum's sum with more operations or digits is written as a name Z
+_CLOSE_MATCH = 0.8  # difflib's likeness, above which a word is a misspelt family, as powerlow is
 
 
-def converted(expression: Expression, bound: Mapping[str, Expr]) -> Expr:
+def _converted(expression: Expression, bound: Mapping[str, Expr]) -> Expr:
     """The expression in SymPy. A high degree is refused, as SymPy finds a polynomial's sign by its roots."""
     result = to_sympy(expression, bound)
     if _degree(result) > limits.FORMULA_DEGREE:
@@ -84,7 +95,7 @@ def read_at(at: Mapping[str, Any], parsed: Parsed) -> dict[str, Given[Expression
         with blaming("--at"):
             if not names(expression) and compare(exact_value(expression, {}), 0) < 0:
                 raise InputError(f"symbols are positive, and {name} is {text}; write -{name} in the problem")
-    for _ in range(len(given) + 1):
+    for _ in range(len(given) + 1):  # one value may use another, as in g=1/n,n=100
         values = {name: option.value for name, option in given.items()}
         if not any(names(expression) & values.keys() for expression in values.values()):
             return given
@@ -120,7 +131,7 @@ def read_assumptions(
     values = {name: given.value for name, given in at.items()}
     found = []
     with blaming("--assume"):
-        bound = {"n": converted(substituted(original, at).n.value, {})}
+        bound = {"n": _converted(substituted(original, at).n.value, {})}
         for text in (part for whole in texts for part in split_list(whole)):
             parts = re.split(r"(>=|<=|>|<)", text.replace("≥", ">=").replace("≤", "<="))
             if len(parts) < 3 or any("=" in side for side in parts[::2]):
@@ -133,21 +144,65 @@ def read_assumptions(
                 raise InputError(
                     f"{quoted(unknown)} is not a symbol of the problem; {suggestion(unknown, symbols)}"
                 )
-            sides = [converted(substitute(tree, values), bound) for tree in trees]
+            sides = [_converted(substitute(tree, values), bound) for tree in trees]
             for sign, (left, right) in zip(parts[1::2], pairwise(sides), strict=True):
                 larger, smaller = (left, right) if sign[0] == ">" else (right, left)
                 found.append((text, AtLeast(larger, smaller, strict=len(sign) == 1)))
     return found
 
 
-_ZERO, _ONE = sympy.S.Zero, sympy.S.One
-_UNIT: Given[Expression] = Given("", "1", Fraction(1))
-_FEW = 6  # a segment of up to so many entries is written entry by entry
-_LONG_DIVISOR = 8  # a spectrum's sum with more operations or digits is written as a name Z
+def summary(parsed: Parsed, at: Mapping[str, Given[Any]], assumptions: Sequence[str]) -> dict[str, Any]:
+    """The problem's options as text, under their keys in JSON. The header is made from it too."""
+    spectrum, spectrum2, *tasks = map(parsed.with_alpha, parsed.spectra)
+    second = parsed.tasks[1]
+    return {
+        "design": parsed.design,
+        "spectrum": spectrum,
+        "spectrum2": spectrum2,
+        "task": tasks,
+        "w": parsed.with_alpha(parsed.w),
+        "w2": second.w and parsed.with_alpha(second.w),
+        "noise2": second.sigma2 and second.sigma2.text,
+        **dict.fromkeys(MEMORY_OPTIONS.values()),
+        **{MEMORY_OPTIONS[name]: size.text for name, size in parsed.memories.items()},
+        **dict.fromkeys(("cycle", *KNOBS)),
+        **parsed.extras,
+        "own": parsed.own_settings,
+        "n": parsed.n.text,
+        "n2": (second.n or parsed.n).text,
+        "sigma2": parsed.sigma2.text,
+        "d": parsed.d and parsed.d.text,
+        "reg": parsed.reg.text,
+        "normalize": parsed.normalize,
+        "at": {name: given.text for name, given in at.items()},
+        "assume": list(assumptions),
+    }
+
+
+def problem_line(options: Mapping[str, Any]) -> str:
+    """The line of the header that gives the problem, from its `summary`."""
+    spectra = [options["spectrum"], options["spectrum2"], *options["task"]]
+    settings = {f"task {task}": text for task, text in enumerate(spectra, 1)} | {
+        Math("d"): options["d"],
+        Math("n"): options["n"],
+        Math("n2"): None if options["n2"] == options["n"] else options["n2"],
+        Math("σ²"): options["sigma2"],
+        Math("w*"): options["w"],
+        **{key: options[key] for key in ("w2", "noise2", *MEMORY_OPTIONS.values(), "cycle", *KNOBS)},
+        **options["own"],
+        Math("Σ"): None if options["reg"] == "none" else options["reg"],
+    }
+    parts = [Prose(name, f" = {shortened(text)}") for name, text in settings.items() if text]
+    if options["at"]:
+        parts.append(Prose("at ", joined(", ", (Math(f"{name} = {x}") for name, x in options["at"].items()))))
+    return Prose("Problem: ", joined("; ", parts))
 
 
 class SymbolicInstance(Numbers[Expr, Expr, Vector]):
-    """The numbers that `resolve_in` works with. It raises Open where a length or an order is not settled."""
+    """The `problem` in SymPy, and the operations by which `resolve_in` builds it.
+
+    It raises Open where a length or an order is not settled, so that the caller can make cases.
+    """
 
     infinite = sympy.oo
 
@@ -190,7 +245,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
 
     @property
     def alpha(self) -> Expr | None:
-        """The exponent of task 1, if that is a power law."""
+        """The exponent of task 1, if that is a power law: one segment, with one monomial c·i^−s."""
         first, *others = self._uncut(self.parsed.spectra[0].value)
         (s, r), *more = monomials(first.value) or [(0, 0)]
         return s if s != 0 and r == 1 and not others and not more else None
@@ -198,11 +253,16 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
     def _value(self, expression: Expression) -> Expr:
         if "i" in names(expression):
             raise InputError("this value cannot depend on i")
-        return converted(expression, self._bound)
+        return _converted(expression, self._bound)
 
     def not_negative(self, expression: Expression) -> Expr:
         value = self._value(expression)
-        self.facts.require(AtLeast(value, _ZERO), "it is negative; give 0 or more")
+        self.facts.require(AtLeast(value, ZERO), "it is negative; give 0 or more")
+        return value
+
+    def share(self, expression: Expression) -> Expr:
+        value = self.not_negative(expression)
+        self.facts.require(AtLeast(ONE, value), "it is above 1; give a number from 0 to 1, or a symbol")
         return value
 
     def count(self, expression: Expression, least: int, most: int = limits.DIMENSION) -> Expr:
@@ -214,7 +274,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
                 return sympy.Integer(whole_number(expression, known, least, most))
         if value.is_Symbol:
             self._counts.add(value)
-            self.facts.learn(AtLeast(value, _ONE))
+            self.facts.learn(AtLeast(value, ONE))
             return value
         whole = value.xreplace({count: sympy.Dummy(integer=True, positive=True) for count in self._counts})
         value = value if whole.is_integer else sympy.floor(value)
@@ -231,18 +291,18 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         if isinstance(spec, Items):
             check_listed(len(spec.items))
             _refuse_misspelling(spec)
-            vector, end = [], _ZERO
+            vector, end = [], ZERO
             for value, times in spec.items:
                 start, end = end + 1, end + (1 if times is None else self.count(times, 0))
                 vector.append(Segment(start, end, self._value(value)))
             return vector
         if isinstance(spec, Family) and spec.name == "uniform":
             count = self.count(spec.parameter, 1)
-            return [Segment(_ONE, count, 1 / count)]
+            return [Segment(ONE, count, 1 / count)]
         if isinstance(spec, Family) and spec.name == "geometric" and self._value(spec.parameter) == 0:
-            return [Segment(_ONE, _ONE, _ONE), Segment(_ONE + 1, sympy.oo, _ZERO)]
+            return [Segment(ONE, ONE, ONE), Segment(ONE + 1, sympy.oo, ZERO)]
         formula = spec.formula() if isinstance(spec, Family) else spec.expression
-        return [Segment(_ONE, sympy.oo, converted(formula, {**self._bound, "i": INDEX}))]
+        return [Segment(ONE, sympy.oo, _converted(formula, {**self._bound, "i": INDEX}))]
 
     def _cut(self, uncut: Vector) -> Vector:
         """The vector with exactly d entries. Short segments are listed entry by entry."""
@@ -272,11 +332,11 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         """
         direction = trend(margin, first, last, self.facts)
         has_end = last != sympy.oo
-        if direction != -1 or not has_end:
-            self.facts.require(AtLeast(at(margin, first), _ZERO), refusal)
-        if direction in (-1, None) and has_end:
-            self.facts.require(AtLeast(at(margin, last), _ZERO), refusal)
-        is_least_at_an_end = direction in (0, 1) or (direction == -1 and has_end)
+        if direction != FALLS or not has_end:
+            self.facts.require(AtLeast(at(margin, first), ZERO), refusal)
+        if direction in (FALLS, None) and has_end:
+            self.facts.require(AtLeast(at(margin, last), ZERO), refusal)
+        is_least_at_an_end = direction in (CONSTANT, RISES) or (direction == FALLS and has_end)
         note = f"It is also assumed that no entry {fault}; a formula in i is checked only at its ends."
         if not is_least_at_an_end and margin.free_symbols - {INDEX} and note not in self.notes:
             self.notes.append(note)
@@ -288,25 +348,20 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         --no-normalize each entry must be at most 1 instead. Otherwise the divisor is the sum if that is known
         to be at least 1, and else max(1, sum). A long divisor gets a name Z.
         """
-        given, facts, title = self.parsed.spectra[task], self.facts, f"Task {task + 1}"
-        numeric = not sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX}
-        smooth = any(piece.value.has(INDEX) for piece in vector)
-        approximation = self._checked_total(given) if numeric and smooth else None
+        facts, title = self.facts, f"Task {task + 1}"
+        has_symbols = bool(sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX})
+        is_formula = any(piece.value.has(INDEX) for piece in vector)
+        decimal = self._checked_total(self.parsed.spectra[task]) if is_formula and not has_symbols else None
         total = sympy.Add(*(summed(value, first, last, facts) for first, last, value in vector))
         if total == 0:
             raise InputError("every entry is 0; give at least one positive entry")
-        if smooth and not numeric and total.has(sympy.Sum):
+        if is_formula and has_symbols and total.has(sympy.Sum):
             self.notes.append(
                 f"{title} is taken to have no negative entry and a finite sum; that is not checked."
             )
         if self.parsed.design != "onehot":
             return vector, total, None
-        if approximation is not None:
-            exceeds: bool | None = facts.decide(AtLeast(approximation, _ONE, strict=True))
-        elif smooth and facts.surely(at(vector[0].value, 1), _ONE):
-            exceeds = True  # the sum is at least 1, and dividing by 1 does no harm
-        else:
-            exceeds = None if total.has(sympy.Sum) else facts.decide(AtLeast(total, _ONE, strict=True))
+        exceeds = self._exceeds_one(vector, total, decimal)
         if exceeds is False:
             return vector, total, None
         if not self.parsed.normalize:
@@ -320,26 +375,30 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
                 f"{title} is divided by its sum where that is above 1; {mention('--assume')} can settle it."
             )
             total = sympy.Max(1, total, evaluate=False)
-        if (
-            total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi)
-            or total.count_ops() > _LONG_DIVISOR
-            or (smooth and digits_of(total) > _LONG_DIVISOR)
-        ):
+        length = max(total.count_ops(), digits_of(total) if is_formula else 0)
+        if length > _LONG_DIVISOR or total.has(sympy.Sum, sympy.zeta, sympy.Max, sympy.pi):
             total = facts.workspace.numbered("Z", total, positive=True)
-            facts.learn(AtLeast(total, _ONE))
-            if approximation is not None:
-                facts.workspace.approximations[total] = approximation
-        return [piece._replace(value=piece.value / total) for piece in vector], _ONE, total
+            facts.learn(AtLeast(total, ONE))
+            if decimal is not None:
+                facts.workspace.approximations[total] = decimal
+        return [piece._replace(value=piece.value / total) for piece in vector], ONE, total
 
-    def _checked_total(self, given: Given[Spec]) -> Expr | None:
+    def _exceeds_one(self, vector: Vector, total: Expr, decimal: Expr | None) -> bool | None:
+        """Whether a spectrum's sum is above 1, or None if that is open. `decimal` is its value, if known."""
+        if decimal is not None:
+            return self.facts.decide(AtLeast(decimal, ONE, strict=True))
+        if any(piece.value.has(INDEX) for piece in vector) and self.facts.surely(at(vector[0].value, 1), ONE):
+            return True  # the sum is at least 1, and dividing by 1 does no harm
+        return None if total.has(sympy.Sum) else self.facts.decide(AtLeast(total, ONE, strict=True))
+
+    def _checked_total(self, given: Given[Spec]) -> Expr:
         """The sum, before scaling, of a spectrum with no symbols. The numeric engine checks and adds it."""
         bare = self._spectra()
         task = bare.tasks[0]._replace(spectrum=given, n=self.parsed.n if self.n.is_Integer else _UNIT)
         d = None if self.d == sympy.oo else Fraction(int(self.d))
-        alone = replace(bare, tasks=(task,), d=Given("--d", "", d))
-        (spectrum,) = resolve(alone).tasks
+        (spectrum,) = resolve(replace(bare, tasks=(task,), d=Given("--d", "", d))).tasks
         return sympy.Float(
-            numbers.number(spectrum.divided_by or spectrum.total, TIE_DIGITS + 5), TIE_DIGITS + 10
+            numbers.number(spectrum.divided_by or spectrum.total, WORKING_DIGITS), WORKING_DIGITS
         )
 
     def _spectra(self) -> Parsed:
@@ -351,7 +410,7 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
         return bare.with_first_task(w=w, sigma2=_UNIT)
 
     def spectra_alone(self, reason: str) -> Instance:
-        """The numeric problem with the same spectra and samples."""
+        """The numeric problem with the same spectra and samples, in which `reason` forbids symbols."""
         if symbols := free_names(self._spectra()):
             raise InputError(
                 f"{', '.join(sorted(symbols))} must have values, as {reason}; "
@@ -364,7 +423,7 @@ def _refuse_misspelling(spec: Items) -> None:
     """A lone word is a symbol, unless it is nearly the name of a family."""
     word = spec.items[0].value
     if len(spec.items) == 1 and isinstance(word, str):
-        for name in get_close_matches(word.lower(), (*FAMILIES, "same", "reverse"), n=1, cutoff=0.8):
+        for name in get_close_matches(word.lower(), (*FAMILIES, "same", "reverse"), n=1, cutoff=_CLOSE_MATCH):
             raise InputError(f"no family or file is called {quoted(word)}; did you mean {name}?")
 
 
@@ -379,7 +438,7 @@ def _listed(piece: Segment, to_fraction: bool, facts: Facts) -> Vector:
     for first, _, value in singles:
         if value.has(sympy.zoo, sympy.nan, sympy.I):
             raise InputError(f"at i = {first} the formula has no finite real value; change it")
-    if piece.value.free_symbols != {INDEX} and trend(piece.value, piece.first, piece.last, facts) == -1:
+    if piece.value.free_symbols != {INDEX} and trend(piece.value, piece.first, piece.last, facts) == FALLS:
         for earlier, later in pairwise(singles):  # 2^−a ≥ 3^−a is no longer plain to see
             facts.learn(AtLeast(earlier.value, later.value))
     return singles

@@ -4,13 +4,16 @@ The risks are sums of the numeric engine's own terms, which ask for expectations
 of a count N ~ Bin(n, p). `Binomials` gives each as an exact fraction where all is rational, and otherwise as
 a finite sum over the values of N. `membership` turns the question whether a coordinate is in a set, such as
 J, into comparisons. `ProblemTotals` adds the terms up over the coordinates.
+
+A *term* is a function of one coordinate (onehot/coordinate.py). A `Count` has the n of N as `trials`, and its
+p. A `Vector` is a few segments with one formula in i each, and `AtLeast(a, b)` is the comparison a ≥ b.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, cast
+from typing import Any
 
 import sympy
 from flint import fmpq, fmpq_poly
@@ -31,9 +34,17 @@ from boundcalc.commands.formula.vectors import (
     support,
     top,
 )
-from boundcalc.commands.formula.workspace import Expr, TooLarge, Workspace, checked_size
+from boundcalc.commands.formula.workspace import (
+    ONE,
+    ZERO,
+    Expr,
+    TooLarge,
+    Workspace,
+    checked_size,
+    digits_of,
+    power,
+)
 from boundcalc.errors import InputError, blaming, mention
-from boundcalc.language.symbolic import digits_of, power
 from boundcalc.model.learners import decay_weights, learners_of, sets_of
 from boundcalc.model.sigma import (
     Best,
@@ -56,6 +67,12 @@ from boundcalc.statements.statement import POWER_LAW, SMALL_MEMORY, TOP_K, Hypot
 
 _MOST_WRITTEN_TRIALS, _MOST_WRITTEN_TERMS = 8, 25  # a shorter sum is written term by term
 _LONG_SHIFT = 40  # a shift with more symbols and operations gets a name; the best γ holds expectations
+_STEPS_A_MEAN, _STEPS_A_PAIR = (
+    25,
+    5,
+)  # of limits.FORMULA_STEPS, for an expectation and each pair of its counts
+_DIGITS_A_TERM = 0.4  # the common denominator of 1, 1/2, …, 1/n is about e^n, which has about 0.4·n digits
+_ESTIMATE_MARGIN = 1.5  # digits are only estimated beforehand, and the true number is checked afterwards
 
 
 def probability(count: Count, hits: Expr) -> Expr:
@@ -64,8 +81,16 @@ def probability(count: Count, hits: Expr) -> Expr:
     if p in (0, 1):
         return sympy.KroneckerDelta(trials * p, hits)
     if (trials - hits).is_negative:
-        return sympy.S.Zero
+        return ZERO
     return sympy.binomial(trials, hits) * power(p, sympy.S(hits)) * power(1 - p, trials - hits)
+
+
+def pooled_by_chance(counts: Sequence[Count]) -> list[Count]:
+    """One count for each chance, as Bin(n, p) + Bin(m, p) = Bin(n + m, p). Those that are 0 are left out."""
+    trials = dict.fromkeys((count.p for count in counts), ZERO)
+    for count in counts:
+        trials[count.p] += count.trials
+    return [Count(n, p, None) for p, n in trials.items() if p != 0 and n != 0]
 
 
 class Binomials(Arithmetic):
@@ -80,7 +105,7 @@ class Binomials(Arithmetic):
 
     def chance(self, count: Count, hits: int) -> Expr:
         if count.p == 1 and hits == 0 and sympy.S(count.trials).is_positive:
-            return sympy.S.Zero
+            return ZERO
         return probability(count, hits)
 
     def at_least(self, count: Count, hits: int) -> Expr:
@@ -95,28 +120,23 @@ class Binomials(Arithmetic):
     def mean(self, counts: Sequence[Count], shift: Expr, f: Callable[[Expr, Expr], Expr]) -> Expr:
         """E[f(N, shift); N > 0] for the sum N of the counts.
 
-        Counts with one chance are pooled, as their sum is binomial again. If all is rational, the result is a
-        fraction. Otherwise a count with the chance 1 is the constant `sure`, and the others are summed over:
-        term by term if they are short, and else under a name E.
+        If all is rational, the result is a fraction. Otherwise a count with the chance 1 is the constant
+        `sure`, and the others are summed over: term by term if they are short, and else under a name E.
         """
-        shift, trials = self.number(shift), dict.fromkeys((count.p for count in counts), sympy.S.Zero)
-        for count in counts:
-            trials[count.p] += count.trials
-        trials = {p: n for p, n in trials.items() if p != 0 and n != 0}
-        pooled = [Count(n, p, None) for p, n in trials.items()]
-        if all(x.is_Rational for x in (shift, *trials, *trials.values())) and trials.keys() - {1}:
+        shift, pooled = self.number(shift), pooled_by_chance(counts)
+        sure = sum((count.trials for count in pooled if count.p == 1), ZERO)
+        random = [count for count in pooled if count.p != 1]
+        if random and shift.is_Rational and all(x.p.is_Rational and x.trials.is_Rational for x in pooled):
             return self._fraction(pooled, shift, f)
         if not shift.is_Rational and self.workspace.size(shift) > _LONG_SHIFT:
             shift = self.workspace.numbered("A", shift)
-        sure = sum((count.trials for count in pooled if count.p == 1), sympy.S.Zero)
-        random = [count for count in pooled if count.p != 1]
         short = all(count.trials.is_Integer and count.trials <= _MOST_WRITTEN_TRIALS for count in random)
         short = short and math.prod(count.trials + 1 for count in random) <= _MOST_WRITTEN_TERMS
-        self.workspace.spend(25 + 5 * len(random) ** 2)
+        self.workspace.spend(_STEPS_A_MEAN + _STEPS_A_PAIR * len(random) ** 2)
         add = _written if short else Sum
         sums = self._sums(random, sure, lambda total: f(total, shift), add)
         if sure != 0 and not sure.is_positive:  # such as n − M
-            none = self._sums(random, sympy.S.Zero, lambda total: f(total, shift), add)
+            none = self._sums(random, ZERO, lambda total: f(total, shift), add)
             sums = sympy.Piecewise((sums, sure > 0), (none, True))
         return sums if short or not random else self.workspace.numbered("E", sums)
 
@@ -131,6 +151,7 @@ class Binomials(Arithmetic):
         indices = [index for index, _ in zip(self._indices(), counts, strict=False)]
 
         def nested(start: int, least: int) -> Expr:
+            """The sum over the counts from `start` on, where the first of them is at least `least`."""
             pairs = list(zip(counts, indices, strict=True))[start:]
             summand = f(sure + sum(indices[start:])) * math.prod(probability(*pair) for pair in pairs)
             ranges = [(j, 0 if place else least, count.trials) for place, (count, j) in enumerate(pairs)]
@@ -142,6 +163,7 @@ class Binomials(Arithmetic):
         return sympy.Add(*(math.prod(misses[:start]) * nested(start, 1) for start in range(len(counts))))
 
     def _indices(self) -> Iterator[Expr]:
+        """Indices of summation, none of which is a symbol of the problem."""
         names = (letter + (str(lap) if lap else "") for lap in itertools.count() for letter in "jlruv")
         return (
             sympy.Symbol(name, integer=True, nonnegative=True)
@@ -155,9 +177,10 @@ class Binomials(Arithmetic):
         if key not in self._fractions:
             most = int(sum(count.trials for count in counts))
             digits = sum(int(count.trials) * digits_of(count.p) for count in counts)
-            digits += most * (0.4 + digits_of(shift) / 4)  # for the common denominator of the f(N)
-            if digits > 1.5 * limits.FORMULA_DIGITS:
+            digits += most * (_DIGITS_A_TERM + digits_of(shift) / 4)  # a low estimate for the f(N)
+            if digits > _ESTIMATE_MARGIN * limits.FORMULA_DIGITS:
                 raise TooLarge(f"its fractions would have over {limits.FORMULA_DIGITS} digits")
+            # FLINT is quick: 100 short fractions are one step, and 200 digits count as a further fraction.
             self.workspace.spend(most * (1 + digits / 200) / 100)
             chances = fmpq_poly([1])
             for trials, p, _ in counts:
@@ -175,39 +198,42 @@ def _written(summand: Expr, *ranges: tuple[Expr, int, Expr]) -> Expr:
     return summand
 
 
-_ZERO, _ONE = sympy.S.Zero, sympy.S.One
-
-
 def earlier_sum(spectra: Sequence[Expr], rule: Top | Frequent) -> Expr:
-    """What the rule goes by: the sum of the earlier tasks' chances, each with its decay."""
+    """What Σ is made from at task t: ∑ r^(t−1−s)·p_s over the earlier tasks s, for the decay r or else 1.
+
+    The rule `Top` keeps the k largest of these sums, and `Frequent` those that are at least 1/n.
+    """
     weights = decay_weights(rule.task, rule.decay)
     return sympy.Add(*(weight * chance for weight, chance in zip(weights, spectra, strict=False)))
 
 
 def membership(name: str, values: Values, setting: Setting, rules: dict[str, SetRule]) -> Sequence[AtLeast]:
-    """Comparisons, any of which puts the coordinate in the set. `rules` has the sets of the learners."""
+    """Comparisons, any of which puts the coordinate in the set of this name. With none, it is outside.
+
+    `values` has the coordinate's entries, and `rules` says where each learner has a penalty.
+    """
     if name in values:  # a set that was worked out beforehand, as a vector that is at least i at its members
         return [AtLeast(values[name], values[POSITION])]
     spectra = [values[names.spectrum_name(task)] for task in range(setting.tasks)]
     if name in (names.J, names.K):
         chance, samples = (spectra[0], setting.n) if name == names.J else (spectra[1], setting.samples[1])
         return [AtLeast(chance, 1 / samples)]
-    if name == names.SHIFTED:  # the formula for two w* holds where they are equal too
+    if name == names.SHIFTED:  # where the tasks' w* may differ; that formula holds where they are equal too
         pairs = zip(setting.signals, spectra, strict=True)
         differs = any(values[signal] != values[names.SIGNAL] and p != 0 for signal, p in pairs)
-        return [AtLeast(_ONE, _ZERO)] if differs else []
+        return [AtLeast(ONE, ZERO)] if differs else []
     if isinstance(rule := rules.get(name), Frequent):
         return [AtLeast(earlier_sum(spectra, rule), 1 / setting.n)]
-    if rule is not None:
-        return [AtLeast(values[names.GAMMA], _ZERO, strict=True)]
+    if rule is not None:  # Σ was given entry by entry
+        return [AtLeast(values[names.GAMMA], ZERO, strict=True)]
     for task in range(1, setting.tasks):
         if name == names.frozen_name(task) and isinstance(setting.reg, BestDiagonal):
             # The best γ is σ²/(n·m) for the error m so far, so it is infinite where m = 0. Without noise that
             # is where w* = 0 or task 1 always looks. With noise it is where w* = 0 and no task has looked.
             squared = values[names.SIGNAL] ** 2
             if setting.sigma2 == 0:
-                return [AtLeast(_ZERO, squared), AtLeast(spectra[0], _ONE)]
-            return [AtLeast(_ZERO, sympy.Add(squared, *spectra[:task]))]
+                return [AtLeast(ZERO, squared), AtLeast(spectra[0], ONE)]
+            return [AtLeast(ZERO, sympy.Add(squared, *spectra[:task]))]
     return []
 
 
@@ -220,7 +246,7 @@ class ProblemTotals:
     def __init__(self, instance: SymbolicInstance, best: Selection | None) -> None:
         """`best` is where the best Σ is not 0, if the problem has no symbols."""
         problem, reg = instance.problem, instance.problem.reg
-        if refusal := no_exact_risk(cast(Any, problem)):
+        if refusal := no_exact_risk(problem):
             raise refusal
         if isinstance(reg, Best) and (isinstance(reg, Isotropic) or problem.signals_differ):
             raise InputError("this best γ is found by a search, and has no formula; give a γ or a symbol")
@@ -232,7 +258,7 @@ class ProblemTotals:
         vectors = {names.spectrum_name(place): task.spectrum for place, task in enumerate(problem.tasks)}
         vectors |= names.signals_of(problem)
         if isinstance(reg, Explicit):
-            vectors[names.GAMMA] = reg.diagonal or [Segment(_ONE, instance.d, reg.gamma)]
+            vectors[names.GAMMA] = reg.diagonal or [Segment(ONE, instance.d, reg.gamma)]
         rules: dict[str, SetRule] = {}
         for learner in learners_of(problem):
             with blaming(f"--{learner.option}" if learner.option else instance.parsed.reg.option):
@@ -253,15 +279,16 @@ class ProblemTotals:
         self.sum: Callable[[Any], Expr] = cache(self.summer.sum)
 
     def risk(self, name: str) -> Expr:
+        """The risk, or the part of it, that a name such as grcl or grcl.bias stands for."""
         return sympy.S(risk_formula(name)(self))
 
     def by_cases(self, compute: Callable[[Outside], Expr]) -> Expr:
         """An expression outside any sum, in one case for each comparison that the symbols leave open."""
         return by_cases(self.facts, lambda facts: compute(Outside(facts.confirms)))
 
-    def abbreviated(self, name: str, compute: Callable[[Any], Expr], place: Any) -> Expr:
+    def abbreviated(self, name: str, compute: Callable[[Any], Expr], scope: Any) -> Expr:
         """On one problem an abbreviation is written out, and gets no symbol of its own."""
-        return compute(place)
+        return compute(scope)
 
     def _members(self, rule: Top | Gainful, best: Selection | None) -> Vector:
         """The coordinates that the top k keeps, or that the best Σ does.
@@ -279,7 +306,7 @@ class ProblemTotals:
             return top(added(earlier, self.d, facts), rule.size, facts)
         if best is not None:
             return members(best)
-        if not (facts.surely(self.k, self.d) and facts.surely(tasks[-1].sigma2, _ZERO, strict=True)):
+        if not (facts.surely(self.k, self.d) and facts.surely(tasks[-1].sigma2, ZERO, strict=True)):
             raise InputError(
                 "which coordinates the best Σ keeps depends on the symbols; "
                 f"let it keep all (best:k with k ≥ d and σ² > 0), or set every symbol with {mention('--at')}"
@@ -289,7 +316,7 @@ class ProblemTotals:
     def breaks(self, hypothesis: Hypothesis) -> bool:
         """Whether the hypothesis fails for all values of the symbols. Two symbols are taken to differ."""
         if hypothesis is POWER_LAW:
-            return self.alpha is None or self.facts.surely(_ONE, self.alpha)
+            return self.alpha is None or self.facts.surely(ONE, self.alpha)
         if hypothesis is SMALL_MEMORY:  # 1 ≤ k ≤ n^(1/α), as Corollary 8 assumes
             too_many = self.alpha is None or self.facts.surely(self.k**self.alpha, self.n, strict=True)
             return too_many or self.k == 0 or self.breaks(TOP_K)

@@ -1,15 +1,20 @@
-"""SymPy sums that evaluate rightly, here and after a reader has parsed them from our JSON.
+"""Sums in a formula: in closed form where there is one, and otherwise as a `Sum` that evaluates rightly.
 
-SymPy's own `Sum.evalf` stops at the first term below about 1e-17, and takes every term for smooth. So it
-gives 0 for a binomial sum whose first term is tiny, and is wrong on a sum of cases. `Sum` and `zeta` replace
-its methods, and `source` writes an expression in a form on which they do not go wrong.
+`summed` adds a term over a range of i. If the term is made of *monomials* c·i^−s·r^i, it uses Hurwitz's ζ or
+the geometric series. What is known of the symbols, such as s > 1, comes from `Facts` (facts.py).
+
+Any other sum stays a sum, and the user may evaluate it later. SymPy's own `Sum.evalf` stops at the first
+term below about 1e-17, and takes every term for smooth. So it gives 0 for a binomial sum whose first term is
+tiny, and is wrong on a sum of cases. Our `Sum` adds in *balls*, which are numbers with a bound on their
+error. JSON cannot carry a subclass, so `source` writes a form on which SymPy's own methods do not go wrong.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
@@ -17,16 +22,138 @@ import sympy
 from flint import arb
 from sympy.printing.repr import ReprPrinter
 
-from boundcalc.commands.formula.workspace import Expr
+from boundcalc.commands.formula.facts import AtLeast, Facts
+from boundcalc.commands.formula.workspace import INDEX, ONE, ZERO, Expr, checked_size, power
+from boundcalc.errors import mention
 from boundcalc.numerics.reals import Ball, ball, precision
 
+Monomials: TypeAlias = dict[tuple[Expr, Expr], Expr]
+"""(s, r) → c, for the sum of c · i^−s · r^i."""
 _Indices: TypeAlias = dict[Expr, Any]
 """The value of each index of summation: a whole number, or a ball in an integral."""
 
-MOST_WRITTEN_TERMS = 10_000
-_MOST_TERMS = 3_000_000  # about a minute
-_SPARE_BITS = (64, 400, 2000)
+_MOST_MONOMIALS = 40  # with more, the closed form would be harder to read than the sum
+_LONGEST_COEFFICIENT = 200  # operations in the c of a monomial, for the same reason
+_STEPS_A_SERIES = 20  # what a sum over i counts against limits.FORMULA_STEPS
+_MOST_FRACTIONS = 100  # a sum of so many fractions is added up, and a longer one is written with ζ
+_MOST_WRITTEN_TERMS = 10_000  # `doit` writes out a sum of so many terms
+_MOST_TERMS = 3_000_000  # `evalf` works out so many, which takes about a minute
+_SPARE_BITS = (64, 400, 2000)  # beyond those asked for; the next is tried if terms have cancelled
+_NEGLIGIBLE = 2**-20  # a share of the tolerance; even many terms of this size stay within it
+_FEW_TRIALS = 20  # a shorter binomial sum is added in full, which is quicker than to seek its mode
+_EDGE_TERMS_A_BIT = 5  # terms that are added singly at each end, so that Gregory's series converges there
 _FAR = 100  # no term has anything new to show past i = e^100
+_MOST_HALVINGS = 8  # of the step of an integral; a smooth term about doubles its digits with each
+
+
+def at(expression: Expr, index: Expr) -> Expr:
+    """The expression's value at i = index. A power with too many digits is refused."""
+    if not expression.has(INDEX):
+        return expression
+    if expression == INDEX:
+        return sympy.S(index)
+    build = power if expression.is_Pow else expression.func
+    return build(*(at(argument, index) for argument in expression.args))
+
+
+def monomials(expression: Expr) -> Monomials | None:
+    """The expression as a sum of terms c · i^−s · r^i, or None if it is no short sum of such terms."""
+    if INDEX not in expression.free_symbols:
+        return {(ZERO, ONE): expression}
+    if expression == INDEX:
+        return {(-ONE, ONE): ONE}
+    if expression.is_Add or expression.is_Mul:
+        parts = [part for argument in expression.args if (part := monomials(argument)) is not None]
+        if len(parts) < len(expression.args):
+            return None
+        if expression.is_Mul:
+            return _times(parts)
+        return _collected([item for part in parts for item in part.items()])
+    base, exponent = expression.as_base_exp()
+    if base == expression:
+        return None
+    if exponent.has(INDEX):
+        slope = exponent.diff(INDEX)
+        if base.has(INDEX) or slope.has(INDEX) or not exponent.is_polynomial(INDEX):
+            return None
+        return {(ZERO, power(base, slope)): power(base, at(exponent, 0))}
+    inner = monomials(base)
+    if inner is not None and len(inner) == 1:
+        ((s, r), c), *_ = inner.items()
+        if exponent.is_Integer or (c.is_positive and r.is_positive):
+            return {(s * exponent, power(r, exponent)): power(c, exponent)}
+    if inner is not None and exponent.is_Integer and 0 < exponent < _MOST_MONOMIALS:
+        return _times([inner] * int(exponent))
+    return None
+
+
+def _collected(terms: list[tuple[tuple[Expr, Expr], Expr]]) -> Monomials | None:
+    """The terms, with like ones added, or None if they are too many or too long."""
+    grouped = defaultdict(list)
+    for shape, c in terms:
+        grouped[shape].append(c)
+    sums = {shape: total for shape, cs in grouped.items() if (total := sympy.Add(*cs)) != 0}
+    short = len(sums) <= _MOST_MONOMIALS and all(c.count_ops() <= _LONGEST_COEFFICIENT for c in sums.values())
+    return sums if short else None
+
+
+def _times(factors: list[Monomials]) -> Monomials | None:
+    def product(a: Monomials | None, b: Monomials | None) -> Monomials | None:
+        if a is None or b is None:
+            return None
+        return _collected([((s + t, r * q), c * k) for (s, r), c in a.items() for (t, q), k in b.items()])
+
+    one: Monomials | None = {(ZERO, ONE): ONE}
+    return reduce(product, factors, one)
+
+
+def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
+    """The sum over first ≤ i ≤ last, where last ≥ first − 1."""
+    summand = sympy.S(summand)
+    if summand == 0:
+        return summand
+    facts.workspace.spend(_STEPS_A_SERIES if summand.has(INDEX) else 0)
+    terms = monomials(summand)
+    parts = [] if terms is None else [(c, _closed(s, r, first, last, facts)) for (s, r), c in terms.items()]
+    if terms is not None and (len(parts) == 1 or not any(total.has(sympy.Sum) for _, total in parts)):
+        return checked_size(sympy.Add(*(c * total for c, total in parts)))
+    factor, varying = summand.as_independent(INDEX, as_Add=False)
+    return factor * Sum(varying, (INDEX, first, last))
+
+
+def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
+    """∑ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0.
+
+    With ζ(s, a) = ∑ i^−s over i ≥ a, the first is ζ(s, first) − ζ(s, last + 1), for s > 1. The second is
+    (r^first − r^(last + 1))/(1 − r), for |r| < 1. A sum that is neither stays a Sum.
+    """
+    term, length = INDEX**-s * r**INDEX, last - first + 1
+    if last == sympy.oo and (r == 1 or s == 0):
+        facts.require(
+            AtLeast(s, ONE, strict=True) if r == 1 else AtLeast(ONE, abs(r), strict=True),
+            "a sum over i diverges; "
+            f"make it decay faster (α > 1, or a ratio below 1), or give {mention('--d')}",
+        )
+    if term == 1:
+        return length
+    if (
+        length.is_Integer
+        and length <= _MOST_FRACTIONS
+        and first.is_Integer
+        and s.is_Integer
+        and r.is_Rational
+    ):
+        return sympy.Add(*(at(term, first + step) for step in range(length)))
+    if r == 1 and facts.surely(s, ONE, strict=True):
+        return _tail(s, first) - (0 if last == sympy.oo else _tail(s, last + 1))
+    if s == 0 and not length.is_Integer and facts.surely(ONE, abs(r), strict=True):
+        return (power(r, first) - (0 if last == sympy.oo else power(r, last + 1))) / (1 - r)
+    return Sum(term, (INDEX, first, last))
+
+
+def _tail(s: Expr, first: Expr) -> Expr:
+    """The sum of i^−s over i ≥ first."""
+    return sympy.zeta(s, evaluate=bool(s == 2)) if first == 1 else zeta(s, first)
 
 
 class Sum(sympy.Sum):  # type: ignore[misc]
@@ -36,7 +163,7 @@ class Sum(sympy.Sum):  # type: ignore[misc]
 
     def doit(self, **hints: Any) -> Expr:
         body, index, first, last = _outermost(self)
-        if not (first.is_Integer and last.is_Integer and last - first < MOST_WRITTEN_TERMS):
+        if not (first.is_Integer and last.is_Integer and last - first < _MOST_WRITTEN_TERMS):
             return self
         rebound = any(index in inner.variables for inner in body.atoms(sympy.Sum))
         put = body.subs if rebound else body.xreplace
@@ -49,7 +176,7 @@ class Sum(sympy.Sum):  # type: ignore[misc]
         for spare in _SPARE_BITS:
             with precision(bits + spare), suppress(_Imprecise):
                 try:
-                    value = _Adder(bits + 10, bits + spare).operation(exact)({})
+                    value = _Adder(bits, spare).operation(exact)({})
                 except _OutOfReach:
                     return None
                 if value.is_zero() or (value.is_finite() and value.rel_accuracy_bits() >= bits):
@@ -85,7 +212,7 @@ def _as_float(value: Ball, bits: int) -> Expr:
 
 
 def _as_ball(number: Expr, bits: int) -> Ball:
-    value = number if number.is_Rational else number.evalf(math.ceil(bits * 0.302))
+    value = number if number.is_Rational else number.evalf(math.ceil(bits * math.log10(2)) + 1)
     if not (value.is_Rational or value.is_Float):
         raise _OutOfReach
     exact = sympy.Rational(value)
@@ -105,10 +232,14 @@ class _CaseChanges(Exception):
 
 
 class _Adder:
-    """Evaluates an expression with sums, in balls. The error of a very long sum is estimated."""
+    """Evaluates an expression with sums, in balls. The error of a very long sum is estimated.
 
-    def __init__(self, bits: int, working_bits: int) -> None:
-        self.bits, self.working_bits, self.tolerance = bits, working_bits, arb(2) ** -bits
+    Each part of the expression is compiled once, into a function of the indices of the sums around it.
+    """
+
+    def __init__(self, bits: int, spare_bits: int) -> None:
+        self.bits = bits + 10  # several errors of the size of the tolerance add up
+        self.working_bits, self.tolerance = bits + spare_bits, arb(2) ** -self.bits
         self.compiled: Callable[[Expr], Callable[[_Indices], Ball]] = cache(self._compiled)
         self._terms = count()
         self._signs: set[tuple[Expr, int]] = set()
@@ -145,6 +276,7 @@ class _Adder:
         return bool(condition.func(sign, 0))
 
     def _sum(self, total: Expr) -> Callable[[_Indices], Ball]:
+        """A binomial sum is added near its mode, and any other by `_over`. `weight` is its P(N = j)."""
         body, index, *ends = _outermost(total)
         summand = self.compiled(body)
         own = [f for f in sympy.Mul.make_args(total.function) if f.has(index)]
@@ -170,14 +302,15 @@ class _Adder:
     def _likely(self, chance: Callable[[int], Ball], first: int, last: int) -> Iterator[int]:
         """The j around the mode of a binomial law, until their chances are too small to count.
 
-        Binomial chances rise to the mode and then fall, so each side stops at its first chance below 2^−20 of
-        the tolerance, relative to the mode's. The terms left out are taken to be negligible, not bounded.
+        Binomial chances rise to the mode and then fall, so each side stops at its first chance that is
+        negligible beside the mode's. The terms that are left out are not bounded.
         """
-        if last - first < 20 or chance(first).is_zero():  # with p = 0 or 1 there is no slope to follow
+        # With p = 0 or 1 there is no slope to follow.
+        if last - first < _FEW_TRIALS or chance(first).is_zero():
             yield from range(first, last + 1)
             return
         mode = _first_where(lambda j: j == last or not chance(j + 1) > chance(j), first, last)
-        least = chance(mode) * self.tolerance * 2**-20
+        least = chance(mode) * self.tolerance * _NEGLIGIBLE
         for side in (range(mode, last + 1), range(mode - 1, first - 1, -1)):
             for j in side:
                 yield j
@@ -190,8 +323,8 @@ class _Adder:
         The middle must be smooth. If a comparison in the term changes its answer at a point that is tried,
         the range is cut there by bisection, and each part is summed apart.
         """
-        edge = 5 * self.bits
-        if last - first < 10 * edge:
+        edge = _EDGE_TERMS_A_BIT * self.bits
+        if last - first < 10 * edge:  # the integral would take about as many terms
             return sum(map(term, range(first, last + 1)), arb(0))
 
         def case(x: Any) -> tuple[Ball, set[tuple[Expr, int]]]:
@@ -245,9 +378,11 @@ class _Adder:
                 break
         else:
             raise _OutOfReach if values[t].rel_accuracy_bits() > 0 else _Imprecise
-        matter = [t for t, value in values.items() if abs(value).upper() > size * self.tolerance / 2**10]
+        matter = [
+            t for t, value in values.items() if abs(value).upper() > size * self.tolerance * _NEGLIGIBLE
+        ]
         total = sum(values.values(), arb(0))
-        for parts in (2**halvings for halvings in range(1, 9)):
+        for parts in (2**halvings for halvings in range(1, _MOST_HALVINGS + 1)):
             steps = range((min(matter, default=0) - 1) * parts + 1, (max(matter, default=0) + 1) * parts, 2)
             before, total = total, total / 2 + sum(node(step / parts) for step in steps) / parts
             if abs(total.mid() - before.mid()) <= size * self.tolerance + total.rad():
@@ -266,6 +401,7 @@ _OPERATIONS: dict[Any, Callable[..., Ball]] = {
 
 
 def _exactly(e: Expr, at: _Indices) -> Expr:
+    """The expression at whole indices. Inside an integral it has no exact value."""
     values = {index: at[index] for index in e.free_symbols}
     if not all(isinstance(value, int) for value in values.values()):
         raise _Imprecise
@@ -300,6 +436,7 @@ def _gregory(values: Sequence[Ball]) -> tuple[Ball, Ball]:
 
 
 _SMOOTH = (sympy.exp, sympy.log, sympy.binomial, sympy.zeta)
+_PADDING_RATIO = sympy.Rational(31, 32)  # near 1, so that the padding keeps the first 1,000 terms above 1e-17
 
 
 def source(expression: Expr) -> str:
@@ -333,12 +470,12 @@ class _SourcePrinter(ReprPrinter):  # type: ignore[misc]
         self.depth -= 1
         text = f"Sum({term}, {limits}, {self._once('once')})"
         if last == sympy.oo and _suits_euler_maclaurin(total.function, index):
-            padding = self._print(sympy.Rational(31, 32) ** (index - first) / 32)
+            padding = self._print((1 - _PADDING_RATIO) * _PADDING_RATIO ** (index - first))
             case = f"Piecewise((Add({term}, {padding}), {self._print(2**index > index)}), (Integer(0), true))"
             text = f"Add(Sum({case}, {limits}), Integer(-1))"
             if not total.function.has(sympy.Sum):
                 return text
-        elif self.depth or ((last - first).is_number and last - first > MOST_WRITTEN_TERMS):
+        elif self.depth or ((last - first).is_number and last - first > _MOST_WRITTEN_TERMS):
             return text
         return f"Product({text}, {self._once('factor')})"
 
@@ -346,7 +483,9 @@ class _SourcePrinter(ReprPrinter):  # type: ignore[misc]
 def _suits_euler_maclaurin(term: Expr, index: Expr) -> bool:
     """Whether the term is smooth, holds no infinite sum, and falls faster than i^(−5/4).
 
-    The decay is read off at small values of the other symbols, where an exponent makes it slowest.
+    Only then is SymPy's way with infinite sums, the Euler–Maclaurin formula, used on it. The decay is read
+    off between i = 1e15 and 1e30. The other symbols get small values, where an exponent makes it slowest: 2
+    for a number of samples, and 0.7 for the rest, which is also a valid chance.
     """
     rough = (sympy.Piecewise, sympy.Min, sympy.Max, sympy.Function)
     if term.has(sympy.oo) or any(x.has(index) and not isinstance(x, _SMOOTH) for x in term.atoms(*rough)):

@@ -1,6 +1,11 @@
-"""A statement for a report: as a theorem to read, and as the options that give it.
+"""A statement for a report: as a `Theorem` to read, and as the `Editable` options that give it.
 
-A theorem is in the users' language for plain formats, and is mathematics for LaTeX. Only that needs SymPy.
+`prove` shows what it has proved as a theorem, with its setting, its hypotheses and its constants, such as
+0.39·joint ≤ ocl ≤ 1.8·joint. Plain formats have it in the language in which users type bounds. LaTeX has it
+as mathematics, and only that needs SymPy, which is slow to import.
+
+An *assumption* is a condition on each coordinate, and a *hypothesis* is one on the whole problem. `lets` are
+the statement's abbreviations, by name.
 """
 
 import shlex
@@ -8,14 +13,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 from boundcalc import limits
+from boundcalc.io.output.latex import latex_prose
 from boundcalc.io.output.report import Passage
 from boundcalc.language.tree import Expression, Node, walk, written
 from boundcalc.markup import Prose, joined, marked
 from boundcalc.model.parsed import KNOBS
 from boundcalc.statements.statement import SMALL_MEMORY, CaseText, Statement
-from boundcalc.statements.vocabulary import RELATIONS
+from boundcalc.statements.vocabulary import RELATIONS, SHARP
 
 _SIGMAS = {
     "asked": "any fixed diagonal $Σ$ with finite entries $γ ≥ 0$",
@@ -25,8 +32,15 @@ _SIGMAS = {
     "topk": "the diagonal $Σ$ with $γ = μ$ on the top $k$, and 0 elsewhere",
 }
 _NOTATION = {"q": "q(p) = (1 - p)^n", "J": "J = (mu >= 1/n)", "K": "K = (lambda >= 1/n)"}
-_LONG = 30
-"""Characters in a right side that gets a name, so as not to be written twice."""
+_LONG_SIDE = 30  # a right side with more characters gets a name, so as not to be written twice
+
+
+class _Member(NamedTuple):
+    """One member of a chain such as 0.5·right ≤ left ≤ 2·right, with the sign that stands before it."""
+
+    sign: str
+    tree: Expression
+    constant: Fraction = Fraction(1)
 
 
 @dataclass(frozen=True)
@@ -60,9 +74,24 @@ class Theorem:
         return Passage.of(self._lines(), self._latex)
 
     def _latex(self) -> str:
-        from boundcalc.commands.formula.transcription import latex_theorem
+        """The theorem's setting, assumptions and bound, and then what its symbols stand for."""
+        from boundcalc.commands.formula.page import Block, Equation, Layout, latex_display
+        from boundcalc.commands.formula.translation import Transcription
 
-        return latex_theorem(self)
+        transcription, parts = Transcription(self), []
+        for member in self._chain():
+            parts += [member.sign, transcription.value(member.constant) * transcription.value(member.tree)]
+        conditions = [transcription.value(tree) for tree in self.assumptions]
+        bound = Equation(tuple(parts[1:]))  # the first member has no sign before it
+        layout = Layout(transcription.workspace, [Block("", [bound])], conditions, latex=True)
+        displays = {title: latex_display(rows) for title, rows, _ in layout.blocks}
+        lines = [rf"\noindent\textbf{{Theorem}} ({latex_prose(self.name)}). {latex_prose(self.setting())}"]
+        if conditions:
+            lines += [self._supposition(), displays["provided that"]]
+        lines += [self._consequence(), displays[""]]
+        if "where" in displays:
+            lines += ["where", displays["where"]]
+        return "\n".join([r"\allowdisplaybreaks", *lines, layout.latex_glossary()])
 
     def setting(self) -> Prose:
         """The sentences that say which problems the theorem is about."""
@@ -79,43 +108,41 @@ class Theorem:
             sentences.append(Prose("Assume that ", joined(", and that ", self.hypotheses), "."))
         return joined(" ", sentences)
 
-    def supposition(self) -> str:
+    def _supposition(self) -> str:
         return f"Suppose that {'a' if self.pointwise else 'every'} coordinate has"
 
-    def consequence(self) -> str:
+    def _consequence(self) -> str:
         """The words before the bound."""
         place = ""
         if self.pointwise:
             place = " at that coordinate" if self.assumptions else " at every coordinate"
-        loose = {"≲", "≳", "≍"} & {sign for sign, _, _ in self.chain()}
+        loose = {"≲", "≳", "≍"} & {member.sign for member in self._chain()}
         return f"Then{place}, if both sides are finite," + (" up to a constant factor," if loose else "")
 
     def definitions(self) -> dict[str, Expression]:
         """The abbreviations, and R for a long right side that would stand on both sides of the left."""
-        twice = sum(side == self.right for _, _, side in self._links(self.right)) > 1
-        if twice and len(written(self.right)) > _LONG and "R" not in self.lets:
+        twice = sum(member.tree == self.right for member in self._members(self.right)) > 1
+        if twice and len(written(self.right)) > _LONG_SIDE and "R" not in self.lets:
             return {**self.lets, "R": self.right}
         return dict(self.lets)
 
-    def chain(self) -> list[tuple[str, Fraction, Expression]]:
-        """The bound from left to right: each member as the sign before it, a constant and a tree."""
-        return self._links(self.right if self.definitions() == self.lets else "R")
+    def _chain(self) -> list[_Member]:
+        """The bound from left to right."""
+        return self._members(self.right if self.definitions() == self.lets else "R")
 
-    def _links(self, right: Expression) -> list[tuple[str, Fraction, Expression]]:
-        """The relations =, ≤ and ≥, and any with no constants, stay as they are. Otherwise a side with a
-        constant gets a plain inequality, and a side without one keeps ≲ or ≳, as in 0.5·right ≤ left ≲
-        right.
-        """
-        one, lower, upper = Fraction(1), self.lower, self.upper
-        if self.relation in "=≤≥" or (lower is None and upper is None):
-            return [("", one, self.left), (self.relation, one, right)]
-        below = ("≲", one) if lower is None else ("≤", lower)
-        above = ("≲", one) if upper is None else ("≤", upper)
-        if self.relation == "≍":
-            return [("", below[1], right), (below[0], one, self.left), (*above, right)]
+    def _members(self, right: Expression) -> list[_Member]:
+        """A side with a constant gets a plain inequality, and one without keeps ≲ or ≳: 0.5·R ≤ left ≲ R."""
+        left, lower, upper = _Member("", self.left), self.lower, self.upper
+        if self.relation in SHARP or (lower is None and upper is None):
+            return [left, _Member(self.relation, right)]
+        above = _Member("≲", right) if upper is None else _Member("≤", right, upper)
         if self.relation == "≲":
-            return [("", one, self.left), (*above, right)]
-        return [("", one, self.left), ("≳" if lower is None else "≥", below[1], right)]
+            return [left, above]
+        if self.relation == "≳":
+            return [left, _Member("≳", right) if lower is None else _Member("≥", right, lower)]
+        if lower is None:
+            return [_Member("", right), _Member("≲", self.left), above]
+        return [_Member("", right, lower), _Member("≤", self.left), above]
 
     def _lines(self) -> list[str]:
         trees = [self.left, self.right, *self.assumptions, *self.lets.values()]
@@ -127,12 +154,13 @@ class Theorem:
             lines += ["Write", *(f"  {text}" for text in definitions)]
         if self.assumptions:
             texts = self.typed_assumptions or map(written, self.assumptions)
-            lines += [self.supposition(), *(f"  {' '.join(text.split())}" for text in texts)]
-        bound = " ".join(f"{sign} {_multiple(constant, tree)}" for sign, constant, tree in self.chain())
-        return [*lines, self.consequence(), f" {bound}"]
+            lines += [self._supposition(), *(f"  {' '.join(text.split())}" for text in texts)]
+        bound = " ".join(f"{sign} {_multiple(constant, tree)}" for sign, tree, constant in self._chain())
+        return [*lines, self._consequence(), f" {bound}"]
 
 
 def _multiple(constant: Fraction, tree: Expression) -> str:
+    """The constant times the tree, as text. Twice 1/n is written 2/n."""
     if constant == 1:
         return written(tree)
     text = f"({written(tree)})" if isinstance(tree, Node) and tree.op in ("+", "neg") else written(tree)
@@ -178,7 +206,7 @@ class Editable:
 
 
 def editable(statement: Statement) -> list[Editable]:
-    """The statement as options, once for each of its cases."""
+    """The statement as options, once for each of its cases. Corollary 8's limit on k is an assumption."""
     memory = ("k^alpha <= n",) if SMALL_MEMORY in statement.hypotheses else ()
     reg = None if statement.sigma == "asked" else statement.sigma
     let, tasks = dict(statement.let), statement.tasks

@@ -1,168 +1,64 @@
-"""Vectors whose entries and lengths may hold symbols, and sums over their coordinates.
+"""Vectors whose entries and lengths may hold symbols, and sums of a term over their coordinates.
 
-A vector is a few segments, each given by one formula in the index i. A stretch is a range of i on which each
-of several vectors has one formula. `Summer` adds a term up stretch by stretch, and cuts a stretch where the
-answer to a comparison changes, as that of μ_i ≥ 1/n does. A sum of terms c·i^−s·r^i is put in closed form
-where it has one, by Hurwitz's ζ or as a geometric series.
+A vector is a few *segments*, each given by one formula in the index i. So a power law is one segment, and
+the list p, 1 − p is two. A *term* is a function of one coordinate, which may ask questions such as whether
+μ_i ≥ 1/n. `Summer` adds it up over each range of i on which every vector has one formula, and cuts a range
+where an answer changes. For μ_i = 1/i² that gives one sum up to ⌊√n⌋ and one beyond.
 
-The file begins with what can be said of one formula: its sum, its direction and its root. Then come the
-operations on whole vectors, such as the top k, and last `Summer`.
+To find such a cut, and to rank entries for the top k, we need to know whether a formula rises or falls with
+i, and where it crosses a level. `trend` and `_root` read that from its form, or say that they cannot.
 
 `Facts` (facts.py) holds what is known of the symbols. `facts.surely(a, b)` is true only if a ≥ b is shown.
 `facts.holds` raises Open if it cannot tell, and a caller then runs the work again under each answer.
 """
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cmp_to_key, reduce
+from functools import cmp_to_key
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import sympy
 
 from boundcalc import limits
-from boundcalc.commands.formula.facts import TIE_DIGITS, AtLeast, Facts, Open, by_cases, either
-from boundcalc.commands.formula.sums import Sum, zeta
-from boundcalc.commands.formula.workspace import INDEX, Expr, TooLarge, checked_size
+from boundcalc.commands.formula.facts import STEPS_A_CASE, TIE_DIGITS, AtLeast, Facts, Open, by_cases, either
+from boundcalc.commands.formula.sums import at, summed
+from boundcalc.commands.formula.workspace import INDEX, ONE, ZERO, Expr, TooLarge, checked_size
 from boundcalc.errors import InputError, mention
-from boundcalc.language.symbolic import power
 from boundcalc.numerics.arithmetic import Arithmetic, Sample
 from boundcalc.numerics.vectors import Selection
 
-_MOST_MONOMIALS = 40
-_LONGEST_COEFFICIENT = 200  # operations
-_STEPS_A_SERIES = 20  # of limits.FORMULA_STEPS
-_ADDED_UP = 100  # terms of a finite sum of powers
-_ZERO, _ONE = sympy.S.Zero, sympy.S.One
-
-Monomials: TypeAlias = dict[tuple[Expr, Expr], Expr]
-"""(s, r) → c, for the sum of c · i^−s · r^i."""
-
-
-def at(expression: Expr, index: Expr) -> Expr:
-    """The expression's value at i = index. A power with too many digits is refused."""
-    if not expression.has(INDEX):
-        return expression
-    if expression == INDEX:
-        return sympy.S(index)
-    build = power if expression.is_Pow else expression.func
-    return build(*(at(argument, index) for argument in expression.args))
-
-
-def monomials(expression: Expr) -> Monomials | None:
-    """The expression as a sum of terms c · i^−s · r^i, or None if it is no short sum of such terms."""
-    if INDEX not in expression.free_symbols:
-        return {(_ZERO, _ONE): expression}
-    if expression == INDEX:
-        return {(-_ONE, _ONE): _ONE}
-    if expression.is_Add or expression.is_Mul:
-        parts = [part for argument in expression.args if (part := monomials(argument)) is not None]
-        if len(parts) < len(expression.args):
-            return None
-        return (
-            _collected([item for part in parts for item in part.items()])
-            if expression.is_Add
-            else _times(parts)
-        )
-    base, exponent = expression.as_base_exp()
-    if base == expression:
-        return None
-    if exponent.has(INDEX):
-        slope = exponent.diff(INDEX)
-        if base.has(INDEX) or slope.has(INDEX) or not exponent.is_polynomial(INDEX):
-            return None
-        return {(_ZERO, power(base, slope)): power(base, at(exponent, 0))}
-    inner = monomials(base)
-    if inner is not None and len(inner) == 1:
-        ((s, r), c), *_ = inner.items()
-        if exponent.is_Integer or (c.is_positive and r.is_positive):
-            return {(s * exponent, power(r, exponent)): power(c, exponent)}
-    if inner is not None and exponent.is_Integer and 0 < exponent < _MOST_MONOMIALS:
-        return _times([inner] * int(exponent))
-    return None
-
-
-def _collected(terms: list[tuple[tuple[Expr, Expr], Expr]]) -> Monomials | None:
-    grouped = defaultdict(list)
-    for shape, c in terms:
-        grouped[shape].append(c)
-    sums = {shape: total for shape, cs in grouped.items() if (total := sympy.Add(*cs)) != 0}
-    short = len(sums) <= _MOST_MONOMIALS and all(c.count_ops() <= _LONGEST_COEFFICIENT for c in sums.values())
-    return sums if short else None
-
-
-def _times(factors: list[Monomials]) -> Monomials | None:
-    def product(a: Monomials | None, b: Monomials | None) -> Monomials | None:
-        if a is None or b is None:
-            return None
-        return _collected([((s + t, r * q), c * k) for (s, r), c in a.items() for (t, q), k in b.items()])
-
-    one: Monomials | None = {(_ZERO, _ONE): _ONE}
-    return reduce(product, factors, one)
-
-
-def summed(summand: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
-    """The sum over first ≤ i ≤ last, where last ≥ first − 1."""
-    summand = sympy.S(summand)
-    if summand == 0:
-        return summand
-    facts.workspace.spend(_STEPS_A_SERIES if summand.has(INDEX) else 0)
-    terms = monomials(summand)
-    parts = [] if terms is None else [(c, _closed(s, r, first, last, facts)) for (s, r), c in terms.items()]
-    if terms is not None and (len(parts) == 1 or not any(total.has(sympy.Sum) for _, total in parts)):
-        return checked_size(sympy.Add(*(c * total for c, total in parts)))
-    factor, varying = summand.as_independent(INDEX, as_Add=False)
-    return factor * Sum(varying, (INDEX, first, last))
-
-
-def _closed(s: Expr, r: Expr, first: Expr, last: Expr, facts: Facts) -> Expr:
-    """∑ i^−s r^i over first ≤ i ≤ last: by Hurwitz's ζ if r = 1, and as a geometric series if s = 0.
-
-    With ζ(s, a) = ∑ i^−s over i ≥ a, the first is ζ(s, first) − ζ(s, last + 1), for s > 1. The second is
-    (r^first − r^(last + 1))/(1 − r), for |r| < 1. A sum that is neither stays a Sum.
-    """
-    term, length = INDEX**-s * r**INDEX, last - first + 1
-    if last == sympy.oo and (r == 1 or s == 0):
-        facts.require(
-            AtLeast(s, _ONE, strict=True) if r == 1 else AtLeast(_ONE, abs(r), strict=True),
-            "a sum over i diverges; "
-            f"make it decay faster (α > 1, or a ratio below 1), or give {mention('--d')}",
-        )
-    if term == 1:
-        return length
-    if length.is_Integer and length <= _ADDED_UP and first.is_Integer and s.is_Integer and r.is_Rational:
-        return sympy.Add(*(at(term, first + step) for step in range(length)))
-    if r == 1 and facts.surely(s, _ONE, strict=True):
-        return _tail(s, first) - (0 if last == sympy.oo else _tail(s, last + 1))
-    if s == 0 and not length.is_Integer and facts.surely(_ONE, abs(r), strict=True):
-        return (power(r, first) - (0 if last == sympy.oo else power(r, last + 1))) / (1 - r)
-    return Sum(term, (INDEX, first, last))
-
-
-def _tail(s: Expr, first: Expr) -> Expr:
-    """The sum of i^−s over i ≥ first."""
-    return sympy.zeta(s, evaluate=bool(s == 2)) if first == 1 else zeta(s, first)
+FALLS, CONSTANT, RISES = -1, 0, 1
+"""The trends of a formula in i. They multiply as signs do. One that falls or rises may also stay level."""
 
 
 def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None:
-    """On first ≤ i ≤ last: −1 if it falls, 1 if it rises, 0 if constant, None if that is not known."""
+    """Whether it falls, rises or is constant on first ≤ i ≤ last, or None if that is not known.
+
+    A sum has the trend on which its terms agree, and so has a product of positive factors. A logarithm or a
+    power of something positive follows its argument, or goes against it if the exponent is negative.
+    """
 
     def sign(constant: Expr, level: int = 0) -> int | None:
         if facts.surely(constant, level):
             return 1
         return -1 if facts.surely(level, constant) else None
 
-    def along(part: Expr, direction: int | None = 1, *, positive: bool = False) -> int | None:
+    def along(part: Expr, factor: int | None = 1, *, positive: bool = False) -> int | None:
+        """The trend of a part times the sign `factor`. With `positive`, the part must stay positive."""
         own = trend(part, first, last, facts)
-        if own is None or direction is None or (positive and not stays_positive(part, first, last, facts)):
+        if own is None or factor is None or (positive and not _stays_positive(part, first, last, facts)):
             return None
-        return own * direction
+        return own * factor
 
     def agreed(trends: set[int | None]) -> int | None:
-        return None if len(trends - {0}) > 1 else next(iter(trends - {0}), 0)
+        moving = trends - {CONSTANT}
+        return None if len(moving) > 1 else next(iter(moving), CONSTANT)
 
-    if not expression.has(INDEX) or expression == INDEX:
-        return int(expression == INDEX)
+    if not expression.has(INDEX):
+        return CONSTANT
+    if expression == INDEX:
+        return RISES
     if expression.is_Add:
         return agreed({along(term) for term in expression.args})
     if expression.is_Mul:
@@ -178,7 +74,7 @@ def trend(expression: Expr, first: Expr, last: Expr, facts: Facts) -> int | None
     return along(exponent, sign(base, 1)) if facts.surely(base, 0, strict=True) else None
 
 
-def root(expression: Expr, level: Expr, facts: Facts) -> Expr | None:
+def _root(expression: Expr, level: Expr, facts: Facts) -> Expr | None:
     """The real i at which a monotone expression equals `level`, if i stands in it just once."""
     if expression == INDEX:
         return level
@@ -190,31 +86,31 @@ def root(expression: Expr, level: Expr, facts: Facts) -> Expr | None:
         constant, varying = expression.as_independent(INDEX, as_Add=expression.is_Add)
         if varying.func == expression.func or (expression.is_Mul and not nonzero(constant)):
             return None
-        return root(varying, level - constant if expression.is_Add else level / constant, facts)
+        return _root(varying, level - constant if expression.is_Add else level / constant, facts)
     if isinstance(expression, sympy.log):
-        return root(expression.args[0], sympy.exp(level), facts)
+        return _root(expression.args[0], sympy.exp(level), facts)
     base, exponent = expression.as_base_exp()
     if base == expression or not facts.surely(level, 0, strict=True):
         return None
     if not base.has(INDEX):
-        return root(exponent, sympy.log(level) / sympy.log(base), facts) if nonzero(base - 1) else None
+        return _root(exponent, sympy.log(level) / sympy.log(base), facts) if nonzero(base - 1) else None
     if exponent.has(INDEX) or not nonzero(exponent):
         return None
-    return root(
+    return _root(
         base, (1 / level) ** (-1 / exponent) if exponent.is_negative else level ** (1 / exponent), facts
     )
 
 
-def stays_positive(expression: Expr, first: Expr, last: Expr, facts: Facts) -> bool:
+def _stays_positive(expression: Expr, first: Expr, last: Expr, facts: Facts) -> bool:
     """Whether it is surely positive on first ≤ i ≤ last."""
     if expression.is_positive:
         return True
     if expression.is_Mul or expression.is_Pow:
         factors = expression.args if expression.is_Mul else [expression.base]
-        if all(stays_positive(factor, first, last, facts) for factor in factors):
+        if all(_stays_positive(factor, first, last, facts) for factor in factors):
             return True
     direction = trend(expression, first, last, facts)
-    lowest = last if direction == -1 else first
+    lowest = last if direction == FALLS else first
     return (
         direction is not None and lowest != sympy.oo and facts.surely(at(expression, lowest), 0, strict=True)
     )
@@ -232,6 +128,7 @@ class Segment(NamedTuple):
         return self.last - self.first + 1
 
     def singles(self) -> list["Segment"]:
+        """One segment for each entry."""
         check_listed(self.length)
         return [Segment(i, i, at(self.value, i)) for i in (self.first + step for step in range(self.length))]
 
@@ -254,10 +151,10 @@ def least(values: Sequence[Expr], facts: Facts) -> Expr:
     return smallest
 
 
-def aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[Expr, Expr, list[Expr]]]:
-    """Cut 1 ≤ i ≤ d at the ends of every piece: the ends of each stretch, and every vector's value there."""
-    queues = [deque([*vector, Segment(None, sympy.oo, _ZERO)]) for vector in vectors]
-    first, last = _ONE, _ZERO
+def _aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[Expr, Expr, list[Expr]]]:
+    """Cut 1 ≤ i ≤ d at the end of every segment: the ends of each range, and every vector's value on it."""
+    queues = [deque([*vector, Segment(None, sympy.oo, ZERO)]) for vector in vectors]
+    first, last = ONE, ZERO
     while last != d:
         last = least([*(queue[0].last for queue in queues), d], facts)
         if last != first - 1:
@@ -270,16 +167,18 @@ def aligned(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Iterator[tuple[
 
 def added(vectors: Sequence[Vector], d: Expr, facts: Facts) -> Vector:
     """The sum of the vectors, with exactly d entries."""
-    return [Segment(first, last, sympy.Add(*values)) for first, last, values in aligned(vectors, d, facts)]
+    return [Segment(first, last, sympy.Add(*values)) for first, last, values in _aligned(vectors, d, facts)]
 
 
 def members(selection: Selection) -> Vector:
-    """A set, as a vector whose entry is at least i just where i is a member."""
-    vector, end = [], _ZERO
+    """A set of the numeric engine, as a vector whose entry is at least i just where i is a member."""
+    vector, end = [], ZERO
     for start, stop, mask in selection.spans:
-        runs = [(start, stop - 1)] if mask is None else [(start + r,) * 2 for r in mask.nonzero()[0].tolist()]
+        runs = [(start, stop - 1)]
+        if mask is not None:  # it picks the members out of the span
+            runs = [(start + offset, start + offset) for offset in mask.nonzero()[0].tolist()]
         for first, last in (map(sympy.S, run) for run in runs):
-            vector += [Segment(end + 1, first - 1, _ZERO), Segment(first, last, sympy.oo)]
+            vector += [Segment(end + 1, first - 1, ZERO), Segment(first, last, sympy.oo)]
             end = last
     return vector
 
@@ -287,18 +186,18 @@ def members(selection: Selection) -> Vector:
 def support(vector: Vector, facts: Facts) -> Vector:
     """The set of the entries that are not 0, in the form that `members` gives."""
     for first, last, value in vector:
-        if value.has(INDEX) and not stays_positive(value, first, last, facts):
+        if value.has(INDEX) and not _stays_positive(value, first, last, facts):
             raise InputError("it is not known where a spectrum is 0; give its entries as a list")
         if value != 0 and not value.has(INDEX):
             _require_positive(value, facts)
-    return [piece._replace(value=_ZERO if piece.value == 0 else sympy.oo) for piece in vector]
+    return [piece._replace(value=ZERO if piece.value == 0 else sympy.oo) for piece in vector]
 
 
 def _require_positive(entry: Expr, facts: Facts) -> None:
-    facts.require(AtLeast(entry, _ZERO, strict=True), "an entry with symbols is never positive; write 0")
+    facts.require(AtLeast(entry, ZERO, strict=True), "an entry with symbols is never positive; write 0")
 
 
-def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
+def _ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = False) -> Vector:
     """Segments that hold the `count` largest positive entries, in order, the earlier first on a tie."""
     pieces = [piece for piece in vector if piece.value != 0]
     if len(pieces) == 1 and _descends(pieces[0], facts):
@@ -310,11 +209,13 @@ def ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fals
     if to_reverse and [piece.length for piece in flat] == [1, 1] and facts.surely(count, 2):
         return flat  # two entries change places whichever is larger
 
-    def order(a: tuple[int, Segment], b: tuple[int, Segment]) -> int:
-        earlier, later = (a, b) if a[0] < b[0] else (b, a)
-        return -1 if facts.holds(_at_least(earlier[1].value, later[1].value)) == (earlier is a) else 1
+    def order(a: int, b: int) -> int:
+        """Compares two positions in `flat`. It always asks about the earlier, which then wins a tie."""
+        earlier, later = sorted((a, b))
+        winner = earlier if facts.holds(_at_least(flat[earlier].value, flat[later].value)) else later
+        return -1 if winner == a else 1
 
-    return [piece for _, piece in sorted(enumerate(flat), key=cmp_to_key(order))]
+    return [flat[position] for position in sorted(range(len(flat)), key=cmp_to_key(order))]
 
 
 def _at_least(a: Expr, b: Expr) -> AtLeast:
@@ -326,7 +227,9 @@ def _at_least(a: Expr, b: Expr) -> AtLeast:
 
 def _descends(piece: Segment, facts: Facts) -> bool:
     first, last, value = piece
-    return trend(value, first, last, facts) in (0, -1) and stays_positive(value, first, last, facts)
+    return trend(value, first, last, facts) in (CONSTANT, FALLS) and _stays_positive(
+        value, first, last, facts
+    )
 
 
 def _flattened(piece: Segment, count: Expr, facts: Facts) -> Vector:
@@ -351,20 +254,24 @@ def top(vector: Vector, count: Expr, facts: Facts) -> Vector:
     in a segment at i = 5 gives it the entry 7, and i ≤ 7 picks out its members.
     """
     ends, room = [], count
-    for piece in ranked(vector, count, facts):
-        if facts.surely(_ZERO, room):
+    for piece in _ranked(vector, count, facts):
+        if facts.surely(ZERO, room):
             break
         ends.append(piece._replace(value=piece.first + room - 1))
         room -= piece.length
-    return _laid_over([piece._replace(value=_ZERO) for piece in vector], ends, facts)
+    return _laid_over([piece._replace(value=ZERO) for piece in vector], ends, facts)
 
 
 def reversed_top(vector: Vector, count: Expr, facts: Facts) -> Vector:
-    """The vector with the order of its `count` largest positive entries reversed."""
+    """The vector with the order of its `count` largest positive entries reversed.
+
+    The places of those entries, from the largest down, are filled with their values from the smallest up.
+    Both lists are segments, so each step takes as much as the shorter of the two first ones has.
+    """
     if len(vector) == 1 and not vector[0].value.has(INDEX):
         return vector
     places, room = deque[Segment](), count
-    for piece in ranked(vector, count, facts, to_reverse=True):
+    for piece in _ranked(vector, count, facts, to_reverse=True):
         if room != 0:
             length = least([piece.length, room], facts)
             places.append(piece._replace(last=piece.first + length - 1))
@@ -388,14 +295,14 @@ def _laid_over(vector: Vector, patches: Vector, facts: Facts) -> Vector:
     def order(a: Segment, b: Segment) -> int:
         return -1 if facts.surely(b.first, a.last + 1) or not facts.holds(AtLeast(a.first, b.last + 1)) else 1
 
-    gap, layer, end = sympy.Dummy(), [], _ZERO
+    gap, layer, end = sympy.Dummy(), [], ZERO
     for patch in sorted(patches, key=cmp_to_key(order)):
         layer += [Segment(end + 1, patch.first - 1, gap), patch]
         end = patch.last
     layer.append(Segment(end + 1, sympy.oo, gap))
     return [
         Segment(first, last, below if above == gap else above)
-        for first, last, (below, above) in aligned([vector, layer], vector[-1].last, facts)
+        for first, last, (below, above) in _aligned([vector, layer], vector[-1].last, facts)
     ]
 
 
@@ -411,7 +318,7 @@ POSITION = "i"
 
 @dataclass(frozen=True)
 class Marks:
-    """Stands in for a Sample's frozenset. A term may ask it about a set by name, or about a comparison."""
+    """The sets that hold a coordinate. The numeric engine lists them, but here each is asked for by `in`."""
 
     answer: Callable[[Question], bool]
     removed: frozenset[str] = frozenset()
@@ -424,6 +331,7 @@ class Marks:
 
 
 def sample(arithmetic: Arithmetic, values: Values, marks: Marks) -> Sample:
+    """One coordinate, in the form in which the numeric engine gives it to a term."""
     return Sample(arithmetic, values, dict.fromkeys(values), cast(frozenset[str], marks))
 
 
@@ -435,14 +343,15 @@ class IndexRange(NamedTuple):
     values: Values
 
     def single(self, index: Expr) -> "IndexRange":
+        """The range of this one coordinate."""
         return IndexRange(index, index, {name: at(value, index) for name, value in self.values.items()})
 
 
 class Summer:
-    """Sums and maxima of terms over the coordinates. `view` makes of a Sample what a term is given.
+    """Sums and maxima of terms over the coordinates. `view` turns a `sample` into the argument of a term.
 
     A term asks plain questions such as `c.within(J)`. Where the facts give no answer it is run once for
-    each, and the stretch is cut in two if the question is about i, or the results make a Piecewise.
+    each, and the range is cut in two if the question is about i, or the results make a Piecewise.
     """
 
     def __init__(
@@ -455,25 +364,24 @@ class Summer:
         view: Callable[[Sample], Any],
     ) -> None:
         self.facts, self.arithmetic, self.membership, self.view = facts, arithmetic, membership, view
-        self.stretches = []
-        for first, last, values in aligned(list(vectors.values()), d, facts):
-            stretch = IndexRange(first, last, {**dict(zip(vectors, values, strict=True)), POSITION: INDEX})
-            self.stretches.append(stretch.single(first) if first == last else stretch)
+        self.ranges = []
+        for first, last, values in _aligned(list(vectors.values()), d, facts):
+            span = IndexRange(first, last, {**dict(zip(vectors, values, strict=True)), POSITION: INDEX})
+            self.ranges.append(span.single(first) if first == last else span)
 
-    def _run(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
+    def _run(self, term: Callable[[Any], Expr], span: IndexRange, facts: Facts) -> Expr:
+        """The term's formula on the range. It raises Open if the term asks what the facts do not settle."""
         facts.workspace.spend(1)
 
         def answer(question: Question) -> bool:
             if isinstance(question, str):
-                return any(map(facts.holds, self.membership(question, stretch.values)))
+                return any(map(facts.holds, self.membership(question, span.values)))
             return facts.confirms(question)
 
-        return facts.workspace.bounded(
-            term(self.view(sample(self.arithmetic, stretch.values, Marks(answer))))
-        )
+        return facts.workspace.bounded(term(self.view(sample(self.arithmetic, span.values, Marks(answer)))))
 
     def require(self, test: Callable[[Any], bool], refusal: str) -> None:
-        """Take it for a fact that `test` holds at both ends of every stretch that is not empty.
+        """Take it for a fact that `test` holds at both ends of every range that is not empty.
 
         A test that fails outright is refused. A comparison of symbols whose opposite would make it fail is
         required of them, and is listed under the formula. The coordinates between the ends are not tested.
@@ -482,8 +390,10 @@ class Summer:
         def outcome(single: IndexRange, facts: Facts) -> Expr:
             return by_cases(facts, lambda case: self._run(lambda c: int(test(c)), single, case))
 
-        for stretch in (x for x in self.stretches if self.facts.surely(x.last, x.first)):
-            for single in map(stretch.single, dict.fromkeys(end for end in stretch[:2] if end != sympy.oo)):
+        for span in (x for x in self.ranges if self.facts.surely(x.last, x.first)):
+            for single in map(
+                span.single, dict.fromkeys(end for end in (span.first, span.last) if end != sympy.oo)
+            ):
                 found = outcome(single, self.facts)
                 if found == 0:
                     raise InputError(f"{refusal}, which fails at i = {single.first}; change the problem")
@@ -493,22 +403,24 @@ class Summer:
                             self.facts.require(answer, refusal)
 
     def sum(self, term: Callable[[Any], Expr]) -> Expr:
-        fraction, others = sympy.S.Zero, []
-        for stretch in self.stretches:
-            number, rest = self._over(term, stretch, self.facts).as_coeff_Add()
+        """The sum over all i. Fractions are added as they come, so that a long one is refused early."""
+        fraction, others = ZERO, []
+        for span in self.ranges:
+            number, rest = self._over(term, span, self.facts).as_coeff_Add()
             fraction = checked_size(fraction + number)
             others.append(rest)
         return sympy.Add(fraction, *others)
 
     def max(self, term: Callable[[Any], Expr]) -> Expr:
-        return sympy.Max(*{value for stretch in self.stretches for value in self._peaks(term, stretch)})
+        return sympy.Max(*{value for span in self.ranges for value in self._peaks(term, span)})
 
-    def _peaks(self, term: Callable[[Any], Expr], stretch: IndexRange) -> Iterator[Expr]:
-        first, last, _ = stretch
-        value = by_cases(self.facts, lambda facts: self._run(term, stretch, facts))
+    def _peaks(self, term: Callable[[Any], Expr], span: IndexRange) -> Iterator[Expr]:
+        """The values among which is the term's largest on the range: that at one end, or else all."""
+        first, last, _ = span
+        value = by_cases(self.facts, lambda facts: self._run(term, span, facts))
         direction = trend(value, first, last, self.facts)
-        if direction in (0, -1) or (direction == 1 and last != sympy.oo):
-            yield at(value, last if direction == 1 else first)
+        if direction in (CONSTANT, FALLS) or (direction == RISES and last != sympy.oo):
+            yield at(value, last if direction == RISES else first)
         elif (last - first).is_Integer:
             check_listed(last - first)
             yield from (at(value, first + step) for step in range(last - first + 1))
@@ -517,27 +429,27 @@ class Summer:
                 f"a maximum over the coordinates has no closed form; give a whole number for {mention('--d')}"
             )
 
-    def _over(self, term: Callable[[Any], Expr], stretch: IndexRange, facts: Facts) -> Expr:
-        """The sum of the term over one stretch, which is cut where the answer to a question changes."""
-        first, last, _ = stretch
+    def _over(self, term: Callable[[Any], Expr], span: IndexRange, facts: Facts) -> Expr:
+        """The sum of the term over one range, which is cut where the answer to a question changes."""
+        first, last, _ = span
         if last == first - 1:
-            return sympy.S.Zero
-        if last == first and stretch.values[POSITION] == INDEX:
-            stretch = stretch.single(first)
+            return ZERO
+        if last == first and span.values[POSITION] == INDEX:
+            span = span.single(first)
         try:
-            return summed(self._run(term, stretch, facts), first, last, facts)
+            return summed(self._run(term, span, facts), first, last, facts)
         except Open as opened:
             question = opened.comparison
-        facts.workspace.spend(5)
+        facts.workspace.spend(STEPS_A_CASE)
         yes, no = facts.given(question), facts.given(question.negated())
         if not question.relation().has(INDEX):
-            return either(question.relation(), self._over(term, stretch, yes), self._over(term, stretch, no))
+            return either(question.relation(), self._over(term, span, yes), self._over(term, span, no))
         if (turn := _turning_point(question, first, last, facts)) is None:
-            return summed(by_cases(facts, lambda case: self._run(term, stretch, case)), first, last, facts)
+            return summed(by_cases(facts, lambda case: self._run(term, span, case)), first, last, facts)
         end, holds_first = turn
         before, after = (yes, no) if holds_first else (no, yes)
-        head = self._over(term, stretch._replace(last=end), before)
-        return head if end == last else head + self._over(term, stretch._replace(first=end + 1), after)
+        early = self._over(term, span._replace(last=end), before)
+        return early if end == last else early + self._over(term, span._replace(first=end + 1), after)
 
 
 def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> tuple[Expr, bool] | None:
@@ -549,18 +461,19 @@ def _turning_point(question: AtLeast, first: Expr, last: Expr, facts: Facts) -> 
     left, right, strict = question
     if right == INDEX and not strict and (left.is_integer or left == sympy.oo) and not left.has(INDEX):
         return _clamped(left, first - 1, last, facts), True
-    gap = left - right
-    if left.has(INDEX) and right.has(INDEX) and stays_positive(right, first, last, facts):
+    gap = left - right  # the comparison holds where this is positive; left/right − 1 may have a plainer trend
+    if left.has(INDEX) and right.has(INDEX) and _stays_positive(right, first, last, facts):
         ratio = sympy.powsimp(left / right) - 1
         gap = gap if trend(ratio, first, last, facts) is None else ratio
-    if not (direction := trend(gap, first, last, facts)):
+    if (direction := trend(gap, first, last, facts)) not in (FALLS, RISES):
         return None
-    falls = direction < 0
+    falls = direction == FALLS
     if sympy.Tuple(left, right, first, last).free_symbols - facts.workspace.approximations.keys() == {INDEX}:
         end = _searched(question if falls else question.negated(), first, last, facts)
         return None if end is None else (end, falls)
-    if (crossing := root(gap, sympy.S.Zero, facts)) is None:
+    if (crossing := _root(gap, ZERO, facts)) is None:
         return None
+    # The first answer lasts through the crossing itself for ≥ on a falling gap, and for > on a rising one.
     end = sympy.ceiling(crossing) - 1 if strict == falls else sympy.floor(crossing)
     return _clamped(end, first - 1, last, facts), falls
 
