@@ -1,7 +1,12 @@
 """What a formula may ask of the numbers it runs on.
 
-A formula is written once, with + × / and whole powers on non-negative values and the methods
-below. The same text then runs on NumPy arrays, Arb balls, bounds over complex regions and symbols.
+In the one-hot design, a coordinate of chance p is seen N ~ Bin(n, p) times, and its share of the risk is a
+formula in expectations over N. For example, a task leaves P(N = 0)·w*² of bias there, and adds a variance of
+σ²·E[1/N; N > 0], which is the mean of 1/N·1{N > 0}. Such a formula of one coordinate is called a *term*.
+
+A term is written once, with + × / and whole powers of non-negative values, and the methods of `Arithmetic`.
+The same text then runs on arrays of doubles, on *balls* (midpoints with a proved radius), on bounds over
+complex regions, and on symbols. A `shift` is added to N by a penalty, as nγ is by Σ = γI.
 """
 
 from abc import ABC, abstractmethod
@@ -48,12 +53,9 @@ class Arithmetic(ABC):
         parts, shifted = [], shift + 1
         for place, count in enumerate(counts):
             fewer = [*counts[:place], count._replace(trials=count.trials - 1), *counts[place + 1 :]]
-            none = reduce(mul, (self.chance(each, 0) for each in fewer))
-            parts.append(
-                self.number(count.trials)
-                * count.p
-                * (none / shifted**2 + self.mean_inverse(fewer, shifted, 2))
-            )
+            unseen = reduce(mul, (self.chance(each, 0) for each in fewer))
+            inverse_square = unseen / shifted**2 + self.mean_inverse(fewer, shifted, 2)
+            parts.append(self.number(count.trials) * count.p * inverse_square)
         return reduce(add, parts)
 
     def net(self, first: Scalar, second: Scalar) -> Scalar:

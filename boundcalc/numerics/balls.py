@@ -1,12 +1,14 @@
 """Expectations of binomial counts in Arb balls, and the arithmetic that applies them to arrays.
 
-A *ball* is a midpoint and a radius that enclose a real number, and every truncation here is added to the
-radius. N is a count Bin(n, p), or a sum of independent ones. The *odds* of a count are p/(1 − p), and its
-`log_miss` is log(1 − p), or None where p cannot be told from 1.
+These give every digit that `--digits` proves. A *ball* is a midpoint and a radius that enclose a real number,
+and every truncation here is added to the radius by `widen`. N is how often a coordinate is seen: a `Count`
+Bin(n, p), or a sum of independent ones. The *odds* of a count are p/(1 − p), and its `log_miss` is
+log(1 − p), or None where p cannot be told from 1. E[X; N > 0] means the mean of X·1{N > 0}.
 
-The hard expectation is E[(N + shift)^−power; N > 0]. For a large mean it is expanded in the central moments
-of N. Otherwise P(N = k) is summed up to a `last` k, and Chernoff's bound covers the rest. Several routines
-take that same sum, each quickest for its own kind of count (docs/accuracy.md).
+The hard expectation is E[(N + shift)^−power; N > 0], where the shift is 0 or a penalty such as nγ. For a
+large mean it is expanded in the central moments of N. Otherwise P(N = k) is summed up to a `last` k, and
+Chernoff's bound covers the rest. Several routines take that same sum, each quickest for its own kind of
+count, and `_partial_sum` chooses among them. Their tables are cached, with the precision in the key.
 """
 
 import math
@@ -20,15 +22,28 @@ import numpy as np
 from flint import arb, arb_poly, arb_series, ctx
 
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Scalar
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision, widen
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision, series_length, widen
 
 _ROUNDING_BITS = 40  # of the working precision, these go to rounding, so no series is followed into them
 _SQUARED_TRIALS = 2**12  # up to here (1 − p)ⁿ is quicker by squaring than by exp, and loses under 12 bits
+_REMEMBERED = 1 << 16  # the most answers that are kept before the store is emptied
+_COSTLY_BITS = 500  # from this precision on, an exponential costs more than remembering it
+
+# The next limits only choose between routines that give the same value, so they trade time and not truth.
+_SMALL_P = 0.5  # below this the odds are under 1, and a series in them does not widen its balls
+_RARE_MEAN, _MANY_TRIALS, _FEW_COINCIDENCES = 10, 1000, 10  # where `_by_coincidences` is used
+_QUOTIENTS_P, _QUOTIENTS_WIDENING = 0.25, 5  # the largest p and n·p² for the short way of `_chances_of_sum`
+_STEPS_PER_OCTAVE = 8  # means are rounded up to this grid, so that neighbouring coordinates share tables
+_MEAN_PER_NAT = 6  # moments are used once the mean is this many times the log of the accuracy that is wanted
 
 
 def _mean(counts: Sequence[Count]) -> Ball:
     first = counts[0].p * counts[0].trials
     return first + _mean(counts[1:]) if len(counts) > 1 else first
+
+
+def _odds(count: Count) -> Ball:
+    return count.p / (1 - count.p)
 
 
 def at_least(counts: Sequence[Count], hits: int) -> Ball:
@@ -43,45 +58,45 @@ def at_least(counts: Sequence[Count], hits: int) -> Ball:
 def mean_inverse(counts: Sequence[Count], shift: Ball, power: int) -> Ball:
     """E[(N + shift)^−power; N > 0]: from moments if the mean is large, else from P(N = 1), …, P(N = last).
 
-    The branches for that sum differ only in speed. With an integer shift, one count is a polynomial in its
-    odds, and two counts of n trials go by their coincidences if those are few, or else by a recurrence. Any
-    other case lists the chances. What is left out is at most P(N > last)/(last + shift)^power.
+    What that sum leaves out is at most P(N > last)/(last + shift)^power.
     """
     live = [count for count in counts if count.trials and not count.p.is_zero()]
     if not live:
         return arb(0)
     trials, mean = sum(count.trials for count in live), _mean(live)
     if len(live) > 1 and all(count.log_miss is live[0].log_miss is not None for count in live):
-        live = [live[0]._replace(trials=trials)]
+        live = [live[0]._replace(trials=trials)]  # counts with the very same p add up to one binomial
     if not mean.is_finite():
         return arb.nan()
     if order := _moments_needed(float(mean)):
         return _by_moments(live, mean, shift, power, order)
     last = min(_last_needed(mean), trials)
-    if len(live) == 1 and isinstance(shift, int) and live[0].p < 0.5:
-        p = live[0].p
-        numerator, denominator = _in_odds(trials, shift, power, last, ctx.prec)
-        total = chance_of(live[0], 0) * numerator(p / (1 - p)) / denominator
-    elif isinstance(shift, int) and mean < 10 and (most := _few_coincidences(live)):
-        total = _by_coincidences(live, shift, power, last, most)
-    elif isinstance(shift, int) and _is_rare_pair(live, last) and live[0].trials == live[1].trials:
-        total = _by_recurrence(live, shift, power, last)
-    else:
-        chances = _chances(live[0], last) if len(live) == 1 else _chances_of_sum(live, last)
-        if isinstance(shift, int):
-            weighted = map(operator.mul, chances[1:], _inverses(shift, power, last, ctx.prec))
-        else:
-            weighted = map(operator.truediv, chances[1:], [(k + shift) ** power for k in range(1, last + 1)])
-        total = sum(weighted, arb(0))
-    return widen(total, _chance_beyond(mean, trials, last) / (last + shift) ** power)
+    left_out = _chance_beyond(mean, trials, last) / (last + shift) ** power
+    return widen(_partial_sum(live, mean, shift, power, last), left_out)
 
 
-def _few_coincidences(counts: Sequence[Count]) -> int:
-    """In how many of their n trials two counts may both hit, if that is few; otherwise 0."""
-    if len(counts) != 2 or not counts[0].trials == counts[1].trials > 1000:
-        return 0
-    most = _last_needed(counts[0].p * counts[1].p * counts[0].trials)
-    return most if most <= 10 else 0
+def _partial_sum(counts: Sequence[Count], mean: Ball, shift: Ball, power: int, last: int) -> Ball:
+    """∑ P(N = k)/(k + shift)^power over k = 1, …, last. The branches differ only in speed.
+
+    With an integer shift, one count gives a polynomial in its odds. Two counts of n trials go by the trials
+    in which both hit, if those are few, or else by a recurrence. Any other case lists the chances.
+    """
+    first = counts[0]
+    if isinstance(shift, int):
+        if len(counts) == 1 and first.p < _SMALL_P:
+            numerator, denominator = _in_odds(first.trials, shift, power, last, ctx.prec)
+            return chance_of(first, 0) * numerator(_odds(first)) / denominator
+        if len(counts) == 2 and first.trials == counts[1].trials:
+            if mean < _RARE_MEAN and first.trials > _MANY_TRIALS:
+                most = _last_needed(first.p * counts[1].p * first.trials)
+                if most <= _FEW_COINCIDENCES:
+                    return _by_coincidences(counts, shift, power, last, most)
+            if _is_rare_pair(counts, last):
+                return _by_recurrence(counts, shift, power, last)
+    chances = (_chances(first, last) if len(counts) == 1 else _chances_of_sum(counts, last))[1:]
+    if isinstance(shift, int):
+        return sum(map(operator.mul, chances, _inverses(shift, power, last, ctx.prec)), arb(0))
+    return sum(map(operator.truediv, chances, [(k + shift) ** power for k in range(1, last + 1)]), arb(0))
 
 
 def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int, most: int) -> Ball:
@@ -91,7 +106,7 @@ def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int,
     xy is the case that both hit in j trials, and is a polynomial in x + y. Those past `most` are bounded.
     """
     first, second = counts
-    x, y = first.p / (1 - first.p), second.p / (1 - second.p)
+    x, y = map(_odds, counts)
     either = x + y
     parts = [part(either) for part in _in_two_odds(first.trials, shift, power, last, most, ctx.prec)]
     left_out = _chance_beyond(first.p * second.p * first.trials, first.trials, most)
@@ -99,16 +114,18 @@ def _by_coincidences(counts: Sequence[Count], shift: int, power: int, last: int,
 
 
 def _is_rare_pair(counts: Sequence[Count], last: int) -> bool:
-    return len(counts) == 2 and all(count.p < 0.5 and 2 * last <= count.trials for count in counts)
+    """Whether these are two counts for which the recurrence of `_chances_of_pair` has positive terms."""
+    return len(counts) == 2 and all(count.p < _SMALL_P and 2 * last <= count.trials for count in counts)
 
 
 def _by_recurrence(counts: Sequence[Count], shift: int, power: int, last: int) -> Ball:
     """The part N ≤ last of E[(N + shift)^−power; N > 0], as in `_by_coincidences`, however often both hit.
 
-    By `_chances_of_pair`, P(N = k) = P(N = 0)·C(n, k)·u_k, where u_k = (x + y)·u_(k−1) + xy·g_k·u_(k−2).
-    Clenshaw's method adds the weighted u_k from the last one down, without forming them.
+    By `_chances_of_pair`, P(N = k) = P(N = 0)·C(n, k)·u_k, where u_k = (x + y)·u_(k−1) + xy·g_k·u_(k−2)
+    and g_k = (2n − k + 2)(k − 1)/((n − k + 1)(n − k + 2)). Clenshaw's method adds the weighted u_k from the
+    last one down, without forming them.
     """
-    x, y = (count.p / (1 - count.p) for count in counts)
+    x, y = map(_odds, counts)
     either, both, total, after = x + y, x * y, arb(0), arb(0)
     for weight, g in _recurrence(counts[0].trials, shift, power, last, ctx.prec):
         total, after = weight + either * total + both * g * after, total
@@ -119,26 +136,24 @@ def inverse_square_and_damped(counts: Sequence[Count], shift: Ball) -> tuple[Bal
     """E[1/(N + shift)²; N > 0] and E[N/(N + shift)²], which a regularised step needs together.
 
     They are P(N = 0) times f(z) and z·f′(z), where f(z) = ∑ C(n, k) z^k/(k + shift)² and z = p/(1 − p).
+    Where that series does not serve, E[N·g(N)] = mean·E g(N′ + 1) is used, where N′ has one trial fewer.
     """
     (count,), mean = counts, _mean(counts)
-    if not 0 < count.p < 0.5 or _moments_needed(float(mean)):
+    if not 0 < count.p < _SMALL_P or _moments_needed(float(mean)):
         fewer = count._replace(trials=count.trials - 1)
         biased = chance_of(fewer, 0) / (shift + 1) ** 2 + mean_inverse([fewer], shift + 1, 2)
         return mean_inverse(counts, shift, 2), mean * biased
     last = min(_last_needed(mean) + 1, count.trials)
-    places = list(accumulate(repeat(arb(1), last), initial=shift))[1:]
+    shifted = list(accumulate(repeat(arb(1), last), initial=shift))[1:]
     ways = _ways(count.trials, last, ctx.prec)[1:]
-    series = arb_poly([0, *map(operator.truediv, ways, map(operator.mul, places, places))])
-    none, odds = chance_of(count, 0), count.p / (1 - count.p)
-    # E[N; N > last] = mean·P(N′ ≥ last), where N′ has one trial fewer.
+    series = arb_poly([0, *map(operator.truediv, ways, map(operator.mul, shifted, shifted))])
+    none, odds = chance_of(count, 0), _odds(count)
+    # E[N; N > last] = mean·P(N′ ≥ last)
     left_out = _chance_beyond(mean, count.trials - 1, last - 1) / (last + shift) ** 2
     return (
         widen(none * series(odds), left_out * mean / (last + 1)),
         widen(none * odds * series.derivative()(odds), left_out * mean),
     )
-
-
-# The tables below depend on the precision, which is why it is among their arguments.
 
 
 @lru_cache(maxsize=256)
@@ -202,7 +217,7 @@ def chance_of(count: Count, hits: int) -> Ball:
         # The chance of m misses or more is at most (n(1 − p))^m, which is 0 if p is exactly 1.
         mean_misses = (count.trials * (1 - count.p)).abs_upper()
         return widen(arb(int(misses == 0)), mean_misses ** max(misses, 1))
-    if misses <= _SQUARED_TRIALS and count.p < 0.5:
+    if misses <= _SQUARED_TRIALS and count.p < _SMALL_P:
         result = (1 - count.p) ** misses
     else:
         result = (misses * count.log_miss).exp()
@@ -226,9 +241,10 @@ def _chances_of_pair(first: Count, second: Count, last: int) -> list[Ball]:
 
     With the odds x = p/(1 − p) and y = q/(1 − q), the generating function G(z) = E z^N satisfies
     (1 + xz)(1 + yz)·G′ = (nx + my + (n + m)xyz)·G. Every term of the recurrence for its coefficients is
-    positive while k ≤ min(n, m), so the balls do not widen.
+    positive while k ≤ min(n, m), so the balls do not widen. It reads k·P_k = near·P_(k−1) + far·P_(k−2),
+    with near = nx + my − (k − 1)(x + y) and far = (n + m − k + 2)·xy.
     """
-    x, y = (count.p / (1 - count.p) for count in (first, second))
+    x, y = _odds(first), _odds(second)
     both, either = x * y, x + y
     near, far = first.trials * x + second.trials * y, (first.trials + second.trials + 1) * both
     before, chance = arb(0), chance_of(first, 0) * chance_of(second, 0)
@@ -244,13 +260,14 @@ def _chances_of_sum(counts: Sequence[Count], last: int) -> list[Ball]:
     """P(N = 0), …, P(N = last) for a sum of counts: the coefficients of G(z) = E z^N."""
     if _is_rare_pair(counts, last):
         return _chances_of_pair(counts[0], counts[1], last)
-    if not all(count.p < 0.25 and count.trials * count.p * count.p < 5 for count in counts):
+    if not all(c.p < _QUOTIENTS_P and c.trials * c.p * c.p < _QUOTIENTS_WIDENING for c in counts):
         product = arb_poly([1])
         for count in counts:
             product = arb_poly((product * arb_poly(_chances(count, last))).coeffs()[: last + 1])
         return list(product.coeffs())
-    # G′ = ∑ trials·odds·G/(1 + odds·z) is far cheaper, and widens the balls only by about exp(n·p²).
-    odds = [count.p / (1 - count.p) for count in counts]
+    # G′ = ∑ n·x·Q for the odds x and the quotients Q = G/(1 + xz). So k·P(N = k) = ∑ n·x·Q_(k−1), and
+    # Q_k = P(N = k) − x·Q_(k−1). That is far cheaper, and widens the balls only by about exp(n·p²).
+    odds = list(map(_odds, counts))
     rates = [count.trials * ratio for count, ratio in zip(counts, odds, strict=True)]
     chances = [math.prod(chance_of(count, 0) for count in counts)]
     quotients = chances * len(counts)
@@ -272,15 +289,14 @@ def _chance_beyond(mean: Ball, trials: int, last: int) -> Ball:
 
 def _last_needed(mean: Ball) -> int:
     """A count `last` for which P(N > last) is below the working precision, relative to P(N > 0)."""
-    # A coarse grid of means lets neighbouring coordinates share the answer and the polynomial.
-    return _last_for(
-        math.ceil(8 * math.log2(max(float(mean.abs_upper()), 1e-300))), ctx.prec - _ROUNDING_BITS
-    )
+    octaves = math.log2(max(float(mean.abs_upper()), 1e-300))  # a smaller mean may round to 0
+    return _last_for(math.ceil(_STEPS_PER_OCTAVE * octaves), ctx.prec - _ROUNDING_BITS)
 
 
 @lru_cache(maxsize=4096)
-def _last_for(eighth_octaves: int, bits: int) -> int:
-    log_mean = eighth_octaves * math.log(2) / 8
+def _last_for(grid_step: int, bits: int) -> int:
+    """Raises `last` until the logarithm of Chernoff's bound is below that of min(mean, 1)·2^−bits."""
+    log_mean = grid_step * math.log(2) / _STEPS_PER_OCTAVE
     mean, target = math.exp(log_mean), min(log_mean, 0) - bits * math.log(2)
     last = int(mean) + 2
     while last - mean + last * (log_mean - math.log(last)) > target:
@@ -291,10 +307,11 @@ def _last_for(eighth_octaves: int, bits: int) -> int:
 def _moments_needed(mean: float) -> int:
     """An even order at which the expansion about the mean is accurate enough, or 0 if none is cheap.
 
-    The moment of order m is about (m/(e·mean))^(m/2), as for a normal law. A poor guess only widens the ball.
+    The moment of order m is about (m/(e·mean))^(m/2), as for a normal law, and m is taken 1.5 times as
+    large inside the bracket to allow for skew. A poor guess only widens the ball.
     """
     target = (ctx.prec - _ROUNDING_BITS) * math.log(2) + 2 * math.log(max(mean, 1))
-    if mean < 6 * target:
+    if mean < _MEAN_PER_NAT * target:
         return 0
     order = 4
     while order / 2 * math.log(math.e * mean / order / 1.5) < target:
@@ -310,13 +327,11 @@ def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order:
     N ≥ 1. The moments also count N = 0, where |x| ≤ 1; that is the second part of the error.
     """
     centre = mean + shift
-    cap, ctx.cap = ctx.cap, order + 1
-    try:
+    with series_length(order + 1):
+        # log E e^(tN/centre) = ∑ n·log(1 + p·(e^(t/centre) − 1)). Without its linear term it is that of x.
         hit = arb_series([0, 1 / centre]).exp() - 1
         cumulants: Any = sum(count.trials * (1 + count.p * hit).log() for count in counts)
         generating = arb_series([0, 0, *cumulants.coeffs()[2:]]).exp().coeffs()
-    finally:
-        ctx.cap = cap
     generating += [arb(0)] * (order + 1 - len(generating))  # the k-th moment of x, over k!
     total = sum(map(operator.mul, generating, _taylor_weights(power, order)), arb(0))
     last_moment = generating[order] * arb.fac_ui(order)
@@ -324,15 +339,8 @@ def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order:
     return widen(total, error) / centre**power
 
 
-# The arithmetic of NumPy arrays of balls. Each distinct binomial expectation is worked out once.
-
-
-_REMEMBERED = 1 << 16  # the most answers that are kept before the store is emptied
-_COSTLY_BITS = 500  # from this precision on, an exponential costs more than remembering it
-
-
 class BallArithmetic(Arithmetic):
-    """Arrays of balls, at the precision in force. `Count.log_miss` is None where p cannot be told from 1."""
+    """Arrays of balls, at the precision in force. Each distinct expectation is worked out once."""
 
     def __init__(self) -> None:
         self._known: dict[Any, Any] = {}

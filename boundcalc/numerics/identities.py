@@ -3,6 +3,9 @@
 Only SymPy's exact rewritings are used, never its numerical tests. SymPy is slow to import, so this
 module is loaded only when two numbers agree to many digits.
 
+A number here is a `Real`: a Fraction, or an `Irrational`, which is a `function` on Arb's balls applied to
+other such numbers as its `arguments`. For example, √2·√2 − 2 has a ball around 0 at every precision.
+
 The number is written as one fraction, and its numerator is multiplied out. Any part that is too large, or
 that SymPy does not know, stands as an unknown, so that it can still cancel against itself.
 """

@@ -47,6 +47,7 @@ _ALL_PROBES = (*_NEAR_PROBES, *(4**j for j in range(1, 9)))
 """The same, and the multiples at which the decay is verified, past any bend that a problem can make."""
 _FAR_GROWTH, _FAR_STEP = 1.25, 0.75  # a new FarPanel goes from v to _FAR_GROWTH·v + _FAR_STEP
 _FARTHEST = 3000.0  # the largest v of a FarPanel
+_TAIL_BITS = 2 * DOUBLE_BITS  # a tail is extrapolated in balls even for a sum in doubles
 _TAIL_SAFETY = 4  # the factor on a tail's estimated error, which is a rule of thumb
 
 Evaluate: TypeAlias = Callable[[Sequence[Points]], Sequence[Any]]
@@ -146,6 +147,10 @@ class Estimate(NamedTuple):
     """The nodes show a peak that they do not resolve, so its height is unknown."""
 
 
+_Job: TypeAlias = tuple[Points, Callable[[Any], Estimate]]
+"""The points that a part needs, and how to turn the terms there into its estimate."""
+
+
 class AdaptiveSum:
     """Cuts each stretch into cells, and refines those whose estimated error matters to the total.
 
@@ -197,6 +202,8 @@ class AdaptiveSum:
 
     def _first_cells(self, stretch: Stretch) -> list[Cell]:
         start, finite = stretch.start, stretch.stop < math.inf
+        if is_short(stretch, self.digits):
+            return [Listed(start, int(stretch.stop))]
         stop = int(stretch.stop) - 1 if finite else FAR
         first = min(max(start, first_panel_at(self.digits)), stop)
         cells: list[Cell] = [Listed(start, first)] if first > start else []
@@ -229,9 +236,6 @@ class AdaptiveSum:
     def _estimates(self, parts: Sequence[_Part]) -> list[Estimate]:
         """The estimate of each part. Those that are new are evaluated together, and remembered."""
         keys = [(stretch, type(what), what) for stretch, what, _ in parts]  # tuples of two types may be equal
-        for key, (stretch, what, _) in zip(keys, parts, strict=True):
-            if isinstance(what, FarTail) and key not in self.known:
-                self.known[key] = self._extrapolated(stretch, what, _NEAR_PROBES, self.in_balls)
         jobs = {key: self._job(key[0], key[2]) for key in keys if key not in self.known}
         values = self.evaluate([points for points, _ in jobs.values()])
         with np.errstate(all="ignore"):
@@ -239,8 +243,7 @@ class AdaptiveSum:
                 self.known[key] = finish(found)
         return [self.known[key] for key in keys]
 
-    def _job(self, stretch: Stretch, part: Cell | End) -> tuple[Points, Callable[[Any], Estimate]]:
-        """The points that a part needs, and how to turn the terms there into its estimate."""
+    def _job(self, stretch: Stretch, part: Cell | End) -> _Job:
         if isinstance(part, Listed):
             points = Points(stretch, part.start, np.arange(part.stop - part.start, dtype=float))
             return points, lambda values: Estimate(values.sum(axis=1), 0 * values[:, 0])
@@ -248,7 +251,11 @@ class AdaptiveSum:
             weights = end_correction(self.stencil, self.in_balls)
             points = part.points(stretch, self.stencil)
             return points, lambda values: _split(part.corrections(values, weights))
-        assert not isinstance(part, FarTail)
+        if isinstance(part, FarTail):
+            return self._tail_job(stretch, part, _NEAR_PROBES, in_balls=self.in_balls)
+        return self._panel_job(stretch, part)
+
+    def _panel_job(self, stretch: Stretch, part: Panel | FarPanel) -> _Job:
         nodes, weights = _clenshaw_curtis(part.order, ctx.prec if self.in_balls else None)
         points, slope = part.points(stretch, nodes)
         if self.in_balls:  # an exact index lets a source spend as many guard bits as it needs
@@ -279,27 +286,28 @@ class AdaptiveSum:
             stands_out &= peak > SMALLEST
         return Estimate(value, error, bool(np.any(stands_out & (error * _UNRESOLVED > abs(value)))))
 
-    def _extrapolated(
-        self, stretch: Stretch, tail: FarTail, probes: Sequence[float], in_balls: bool
-    ) -> Estimate:
-        """The tail's estimate, from the terms at the multiples `probes` of its first log i."""
-        with precision(ctx.prec if self.in_balls else 2 * DOUBLE_BITS):
+    def _tail_job(self, stretch: Stretch, tail: FarTail, probes: Sequence[float], *, in_balls: bool) -> _Job:
+        """A tail is extrapolated from the terms at the multiples `probes` of its first log i."""
+        bits = ctx.prec if self.in_balls else _TAIL_BITS
+        with precision(bits):
             logs = [_far_log(tail.start) * probe for probe in probes]
             indices = np.array([_far_index(log) for log in logs])
-            if in_balls:
-                (values,) = self.evaluate_in_balls([Points(stretch, 0, indices, whole=False)])
-            else:
-                (values,) = self.evaluate([Points(stretch, 0, indices.astype(float), whole=False)])
-            remainders = [_remainder(row.astype(object) * indices, logs) for row in values]
-        value, error = np.array(remainders, dtype=object if self.in_balls else float).T
-        return Estimate(value, error)
+
+        def finish(values: Any) -> Estimate:
+            with precision(bits):
+                remainders = [_remainder(row.astype(object) * indices, logs) for row in values]
+            return Estimate(*np.array(remainders, dtype=object if self.in_balls else float).T)
+
+        return Points(stretch, 0, indices if in_balls else indices.astype(float), whole=False), finish
 
     def _verified(self, stretch: Stretch, tail: FarTail, allowed: Any) -> Estimate:
         """The tail's estimate. If the tail is too large to ignore, it is first probed much farther out."""
         key = (stretch, FarTail, tail)
         if key not in self.verified_tails and self._exceeds(abs(self.known[key].value), allowed):
             self.verified_tails.add(key)
-            self.known[key] = self._extrapolated(stretch, tail, _ALL_PROBES, in_balls=True)
+            points, finish = self._tail_job(stretch, tail, _ALL_PROBES, in_balls=True)
+            with precision(ctx.prec if self.in_balls else _TAIL_BITS):
+                self.known[key] = finish(self.evaluate_in_balls([points])[0])
         return self.known[key]
 
 
@@ -380,6 +388,11 @@ def stencil_order(digits: int) -> int:
 def first_panel_at(digits: int) -> int:
     """Below this index a power of i bends too fast for the end correction."""
     return max(200, 12 * stencil_order(digits))
+
+
+def is_short(stretch: Stretch, digits: int) -> bool:
+    """Whether all its terms are listed, even if they are smooth."""
+    return stretch.stop - stretch.start <= first_panel_at(digits)
 
 
 def longest_listed(stencil: int) -> int:

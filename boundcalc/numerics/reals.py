@@ -1,9 +1,12 @@
 """Exact real numbers: a Fraction, or a recipe that yields an Arb ball at any precision.
 
-A *ball* is a midpoint and a radius that enclose a number. A *recipe* (`Irrational`) remembers how the number
-was made, so it can be worked out again with more bits. Two numbers are compared by raising the precision
-until their balls separate. Equal numbers never separate, so they are then handed to algebra (identities.py).
-If neither decides, an AccuracyError is raised.
+A problem's numbers, such as μᵢ = i^−2/ζ(2), are kept exact, so that a test such as μᵢ ≥ 1/n is never decided
+by rounding. A *ball* is a midpoint and a radius that enclose a number. A *recipe* (`Irrational`) remembers
+how the number was made, so it can be worked out again with more bits. It is an *estimate* if it rests on a
+sum whose error is not proved.
+
+Two numbers are compared by raising the precision until their balls separate. Equal numbers never separate, so
+they are then handed to algebra (identities.py). If neither decides, an AccuracyError is raised.
 """
 
 import math
@@ -25,6 +28,10 @@ Ball: TypeAlias = Any
 """A flint.arb: a midpoint and a radius that together enclose a real number."""
 
 DOUBLE_BITS = 64
+"""A precision that holds a double, with a few bits to spare."""
+
+_FIRST_GUARD_BITS = 32
+_ROUNDING_BITS = 10  # a ball that has lost no more than these is not worked out again
 _QUICK_BITS = 256  # numbers that agree this far are given to algebra; an estimate is followed no further
 _RATIONAL_BITS = 100_000  # larger powers stay recipes
 _RESCUE_BITS = 40_000  # precision that may be spent on cancellation
@@ -69,7 +76,7 @@ def bits_for(digits: int) -> int:
 
 def accurately(compute: Callable[[], Ball], rescue_bits: int = _RESCUE_BITS) -> Ball:
     """Run `compute` with more and more guard bits, until the current precision survives."""
-    wanted, guard = ctx.prec, 32
+    wanted, guard = ctx.prec, _FIRST_GUARD_BITS
     while True:
         with precision(wanted + guard):
             value = compute()
@@ -165,6 +172,7 @@ def is_proved(value: Real | int) -> bool:
 
 
 def raw_ball(value: Real | int) -> Ball:
+    """`value` worked out at the current precision. Cancellation may leave the ball wide."""
     if isinstance(value, Irrational):
         return value.ball()
     return arb(fmpq(value.numerator, value.denominator))
@@ -173,7 +181,7 @@ def raw_ball(value: Real | int) -> Ball:
 def ball(value: Real | int) -> Ball:
     """`value` to about the current precision, whatever cancellation its recipe holds."""
     first = raw_ball(value)
-    if first.is_finite() and first.rel_accuracy_bits() >= ctx.prec - 10:
+    if first.is_finite() and first.rel_accuracy_bits() >= ctx.prec - _ROUNDING_BITS:
         return first
     return accurately(lambda: raw_ball(value), _most_bits(value))
 
@@ -212,8 +220,9 @@ def compare(left: Real | int, right: Real | int) -> int:
 
 def _as_products(value: Real | int) -> list[tuple[Real | int, ...]]:
     """Its two factors in either order, if it is written as such a product."""
-    is_product = isinstance(value, Irrational) and value.function is multiply and len(value.arguments) == 2
-    return [value.arguments, value.arguments[::-1]] if isinstance(value, Irrational) and is_product else []
+    if isinstance(value, Irrational) and value.function is multiply and len(value.arguments) == 2:
+        return [value.arguments, value.arguments[::-1]]
+    return []
 
 
 def _written_alike(left: Real | int, right: Real | int) -> bool:
@@ -235,7 +244,8 @@ def sign(value: Real | int) -> int:
 
     The one exception is a value that is not `proved`. It counts as 0 once it cancels to 70 digits.
     """
-    value = settled(value) if isinstance(value, Irrational) else value
+    if isinstance(value, Irrational):
+        value = settled(value)
     found = _evident_sign(value, _most_bits(value))
     if found is None:
         raise _undecided()
@@ -315,6 +325,7 @@ def power(base: Real, exponent: Real | int) -> Real:
 
 
 def _rational_root(value: Fraction, degree: int) -> Fraction | None:
+    """value^(1/degree), if that is rational."""
     if degree == 1:
         return value
     if value < 0 or degree > max(value.numerator, value.denominator).bit_length():
@@ -339,7 +350,7 @@ def floor(value: Real) -> int:
         return value.numerator // value.denominator
     with precision(DOUBLE_BITS + sys.float_info.max_exp if value.proved else _QUICK_BITS):
         enclosure = ball(value)
-        if not enclosure.rad() < 0.25:
+        if not enclosure.rad() < 0.25:  # a narrower ball leaves at most two candidates, which are compared
             raise _undecided()
         whole = int(enclosure.upper().floor().mid().unique_fmpz())
     return whole - 1 if compare(value, whole) < 0 else whole

@@ -1,10 +1,14 @@
 """Sets of a vector's entries, decided exactly: those that reach a level, differ, or are the largest.
 
-A vector is a few *pieces*, each with one source of entries (vectors.py). A piece with a `trend` is monotone,
-so it is searched by bisection, however long it is. Any other piece is *listed*: its entries are compared in
-doubles, and again exactly where they are too close to call. The largest entries come as *runs*, each from one
-piece, and the earlier index wins a tie. A table of exact doubles has *order keys*, which compare just as its
-entries do, and so need no second look.
+The paper's head J = {i : μᵢ ≥ 1/n} is `reaching`, the top k of a spectrum are `largest`, and its second task
+with the top entries reversed is `reversed_top`. A set of indices is a `Selection`: a few *spans*, each a
+range that is taken whole or through a mask.
+
+A vector is a few *pieces*, each a range of indices with one *source* of entries, such as a formula or a
+table. A source with a `trend` of −1, 0 or 1 is monotone, so it is searched by bisection, however long it is.
+Any other piece is *listed*: its entries are compared in doubles, and again exactly where they are too close
+to call. A *row* is an index counted from its piece's start. A table of exact doubles has *order keys*, which
+compare just as its entries do, and so need no second look.
 """
 
 import math
@@ -17,23 +21,30 @@ import numpy as np
 
 from boundcalc import limits
 from boundcalc.errors import InputError, mention
-from boundcalc.numerics.doubles import Doubles, Integers
+from boundcalc.numerics.doubles import SMALLEST, Doubles, Integers
 from boundcalc.numerics.reals import Real, compare, to_float
 from boundcalc.numerics.sources import Added, Monomial, Moved, Permuted, Scaled, Source
 from boundcalc.numerics.vectors import Mask, Piece, Selection, Size, Span, Vector, common_ranges
 
-ROUNDING = 1e-12
+_ROUNDING = 1e-12
 """Rounded entries closer than this, relatively, are compared exactly.
 
 It is several thousand times the error of one rounding. That is a margin, and is not proved for each source.
 """
 
+_SHORT = 2000  # a smooth piece of up to this many entries is compared with another one by one
+_MOST_RUNS = 20_000  # each run costs exact comparisons, and later a sum of its own
+_DOUBLED_UP_TO = 1024  # beyond this, a search squares its reach, as an index may have thousands of digits
+
 
 def leading(holds: Callable[[int], bool], count: Size) -> int:
-    """How many of 0, 1, … below `count` satisfy `holds`, which stays false once it is false."""
+    """How many of 0, 1, … below `count` satisfy `holds`, which stays false once it is false.
+
+    It widens its reach until `holds` fails, and then bisects, in log i while the ends are far apart.
+    """
     low, high = 0, 1
     while high <= count and holds(high - 1):
-        low, high = high, high * 2 if high < 1024 else high * high
+        low, high = high, high * 2 if high < _DOUBLED_UP_TO else high * high
     high = int(min(high - 1, count))
     while low < high:
         middle = math.isqrt(low * high) if 0 < 4 * low < high else (low + high + 1) // 2
@@ -41,7 +52,7 @@ def leading(holds: Callable[[int], bool], count: Size) -> int:
     return low
 
 
-def listed(piece: Piece) -> Doubles:
+def _listed(piece: Piece) -> Doubles:
     """The rounded entries of a piece that is not monotone."""
     length = piece.stop - piece.start
     source = piece.source
@@ -83,22 +94,22 @@ def _monotone_span(piece: Piece, level: Real, least_sign: int) -> Span:
 
 
 def _signs(piece: Piece, level: Real) -> Integers:
-    """The sign of entry − level for each row: in doubles, and exactly where those are within ROUNDING."""
-    rounded, target = listed(piece), to_float(level)
-    signs = (rounded > target * (1 + ROUNDING)).view(np.int8) - (rounded < target * (1 - ROUNDING))
+    """The sign of entry − level for each row: in doubles, and exactly where those are within _ROUNDING."""
+    rounded, target = _listed(piece), to_float(level)
+    signs = (rounded > target * (1 + _ROUNDING)).view(np.int8) - (rounded < target * (1 - _ROUNDING))
     _settle(piece, signs, np.flatnonzero(signs == 0), level)
     return signs
 
 
 def _settle(piece: Piece, signs: Integers, rows: Integers, level: Real | int) -> None:
-    """Compare the given rows exactly, each distinct value once where that can be told."""
+    """Set `signs` at these rows by exact comparisons with the level. Equal order keys share one."""
     keys = piece.order_keys()
     _, firsts, back = np.unique(rows if keys is None else keys[rows], return_index=True, return_inverse=True)
     found = [compare(piece.source.exact(piece.start + row), level) for row in rows[firsts].tolist()]
     signs[rows] = np.array(found, dtype=np.int8)[back]
 
 
-def nonzero_rows(piece: Piece, rounded: Doubles) -> Mask:
+def _nonzero_rows(piece: Piece, rounded: Doubles) -> Mask:
     signs = (rounded != 0).view(np.int8)
     _settle(piece, signs, np.flatnonzero(signs == 0), 0)
     return np.asarray(signs != 0)
@@ -109,16 +120,10 @@ def support(vector: Vector) -> Selection:
     spans = []
     for piece in vector.pieces:
         if piece.source.trend is None:
-            spans.append(Span(piece.start, piece.stop, nonzero_rows(piece, listed(piece))))
+            spans.append(Span(piece.start, piece.stop, _nonzero_rows(piece, _listed(piece))))
         elif compare(piece.source.exact(piece.start), 0):
             spans.append(Span(piece.start, piece.stop))
     return Selection.of(spans)
-
-
-# Where two vectors differ.
-
-
-_SHORT = 2000  # a smooth stretch of up to this many entries is compared one by one
 
 
 def unequal(first: Vector, second: Vector) -> Selection:
@@ -134,14 +139,11 @@ def unequal(first: Vector, second: Vector) -> Selection:
 
 
 def _unequal_rows(ours: Piece, theirs: Piece) -> Mask:
-    keys = [piece.order_keys() for piece in (ours, theirs)]
-    if (
-        keys[0] is not None
-        and keys[1] is not None
-        and compare(_scale(ours.source), _scale(theirs.source)) == 0
-    ):
-        return np.asarray(keys[0] != keys[1])
-    differ = ~np.isclose(ours.doubles(), theirs.doubles(), rtol=ROUNDING, atol=1e-290)
+    our_keys, their_keys = ours.order_keys(), theirs.order_keys()
+    have_keys = our_keys is not None and their_keys is not None
+    if have_keys and compare(_scale(ours.source), _scale(theirs.source)) == 0:
+        return np.asarray(our_keys != their_keys)
+    differ = ~np.isclose(ours.doubles(), theirs.doubles(), rtol=_ROUNDING, atol=SMALLEST)
     for row in np.flatnonzero(~differ).tolist():
         differ[row] = compare(ours.source.exact(ours.start + row), theirs.source.exact(ours.start + row)) != 0
     return differ
@@ -159,23 +161,14 @@ def _same_formula(ours: Source, theirs: Source, start: int) -> bool:
         return _same_formula(ours.source, theirs.source, start) and compare(ours.factor, theirs.factor) == 0
     if ours.trend == theirs.trend == 0:
         return compare(ours.exact(start), theirs.exact(start)) == 0
-    return (
-        isinstance(ours, Monomial)
-        and isinstance(theirs, Monomial)
-        and not any(
-            compare(getattr(ours, x), getattr(theirs, x)) for x in ("factor", "power", "ratio", "logs")
-        )
-    )
-
-
-# The largest entries of a non-negative vector, in exact order, the earlier first on a tie.
-
-
-_MOST_RUNS = 20_000
+    if isinstance(ours, Monomial) and isinstance(theirs, Monomial):
+        parts = ("factor", "power", "ratio", "logs")
+        return all(compare(getattr(ours, part), getattr(theirs, part)) == 0 for part in parts)
+    return False
 
 
 class Run(NamedTuple):
-    """Entries of one piece in descending order, by their distance from its start."""
+    """Some entries of one piece, as its rows in descending order of value. A `place` counts along these."""
 
     piece: Piece
     rows: range | Integers
@@ -196,7 +189,11 @@ class Run(NamedTuple):
 
 
 def largest(vector: Vector, count: int) -> list[Run]:
-    """The `count` largest positive entries, or all of them if there are fewer."""
+    """The `count` largest positive entries, or all of them if there are fewer; the earlier wins a tie.
+
+    Each piece is sorted by itself, and the pieces are merged. The leading piece gives all its entries that
+    come before the next piece's first, as one run.
+    """
     waiting = [run for piece in vector.pieces if count and (run := _descending(piece, count)).length]
     merged: list[Run] = []
     while waiting and count:
@@ -231,6 +228,7 @@ def _ahead(run: Run, place: int, other: Run) -> bool:
 
 
 def _descending(piece: Piece, count: int) -> Run:
+    """The `count` largest positive entries of one piece."""
     start, stop, source = piece
     if source.trend is None:
         return Run(piece, _largest_rows(piece, count))
@@ -249,16 +247,16 @@ def _is_positive(source: Source, index: int) -> bool:
 def _largest_rows(piece: Piece, count: int) -> Integers:
     """The rows of the `count` largest entries: sorted in doubles, and exactly among near ties."""
     keys = piece.order_keys()
-    values = listed(piece) if keys is None else keys
+    values = _listed(piece) if keys is None else keys
     cutoff = np.partition(values, -count)[-count] if count < len(values) else 0
-    if cutoff > 1e-290:
-        rows = np.flatnonzero(values >= cutoff * (1 - ROUNDING))
+    if cutoff > SMALLEST:
+        rows = np.flatnonzero(values >= cutoff * (1 - _ROUNDING))
     else:
-        rows = np.flatnonzero(nonzero_rows(piece, values))
+        rows = np.flatnonzero(_nonzero_rows(piece, values))
     rows = rows[np.argsort(-values[rows], kind="stable")]
-    if keys is None:
-        ordered = np.maximum(values[rows], 1e-290)
-        edges = np.flatnonzero(np.r_[True, ordered[1:] < ordered[:-1] * (1 - ROUNDING), True])
+    if keys is None:  # neighbours within rounding of each other form a cluster, which is sorted exactly
+        ordered = np.maximum(values[rows], SMALLEST)
+        edges = np.flatnonzero(np.r_[True, ordered[1:] < ordered[:-1] * (1 - _ROUNDING), True])
         for cluster in np.flatnonzero(np.diff(edges) > 1):
             close = slice(edges[cluster], edges[cluster + 1])
             exact = {row: piece.source.exact(piece.start + row) for row in sorted(rows[close].tolist())}
@@ -283,7 +281,11 @@ def selected(runs: Sequence[Run]) -> Selection:
 
 
 def reversed_top(vector: Vector, count: int) -> Vector:
-    """The vector with the order of its `count` largest positive entries reversed."""
+    """The vector with the order of its `count` largest positive entries reversed.
+
+    Entries of one table are permuted in place. Otherwise each run of consecutive indices becomes a `Moved`
+    piece, whose entry i is another source's entry shift ± i, so that a long formula is never listed.
+    """
     runs = largest(vector, count)
     if len(runs) == 1 and not isinstance(runs[0].rows, range):
         piece, rows = runs[0].piece, runs[0].rows

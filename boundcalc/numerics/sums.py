@@ -30,7 +30,7 @@ from boundcalc.numerics.arithmetic import OutOfRange, Sample
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, by_marks, rough_logs
 from boundcalc.numerics.progress import watched
-from boundcalc.numerics.quadrature import AdaptiveSum, Evaluate, first_panel_at, stencil_order
+from boundcalc.numerics.quadrature import AdaptiveSum, Evaluate, is_short, stencil_order
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, bits_for, lazily, precision, widen
 from boundcalc.numerics.sources import Constant, Monomial, Tabulated
 from boundcalc.numerics.vectors import CHUNK, Layout, Piece, Points, Selection, Span, Stretch, Term, Vector
@@ -116,6 +116,10 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
     try:
         evaluate = DoubleTerms(layout, terms)
         listed, smooth = _divided(layout, None)
+        if smooth:  # a call of the terms costs more than a few points do, so short stretches join the panels
+            short = {stretch for stretch in listed if is_short(stretch, 0) and not stretch.constant}
+            smooth = [stretch for stretch in listed if stretch in short] + smooth
+            listed = [stretch for stretch in listed if stretch not in short]
         with np.errstate(all="ignore"):
             found = np.zeros(len(terms)) + _listed_sum(evaluate.summed, _all_points(listed))
             found, _ = AdaptiveSum(evaluate, BallTerms(layout, terms), digits=None)(smooth, found)
@@ -170,8 +174,8 @@ def _divided(layout: Layout, digits: int | None) -> tuple[list[Stretch], list[St
     listed: list[Stretch] = []
     smooth: list[Stretch] = []
     for stretch in layout.stretches:
-        short = stretch.stop - stretch.start <= first_panel_at(digits or 0)
-        (listed if short or stretch.constant or not stretch.smooth else smooth).append(stretch)
+        is_listed = is_short(stretch, digits or 0) or stretch.constant or not stretch.smooth
+        (listed if is_listed else smooth).append(stretch)
     return listed, smooth
 
 

@@ -1,12 +1,15 @@
 """Vectors of any length, sets of their indices, and the layout on which terms are summed.
 
-Indices count from 1, and may go on for ever. A `Vector` is a few *pieces*, each a range of indices with one
-*source* of entries, such as a table or a power law (sources.py). A `Selection` is a set of indices, kept as a
-few *spans*. Neither needs memory in proportion to its length, unless it is given entry by entry.
+A spectrum, w* and the diagonal of Σ are vectors, and the paper's J and K are sets of indices. Indices count
+from 1, and may go on for ever. A `Vector` is a few *pieces*, each a range of indices with one *source* of
+entries, such as a table or a power law. A source has a `trend` of −1, 0 or 1 if it is smooth and monotone. A
+`Selection` is a set of indices, kept as a few *spans*. Neither needs memory in proportion to its length,
+unless it is given entry by entry.
 
 A `Layout` names some vectors and sets, and cuts the indices at every end of a piece or span. The ranges
 between the cuts are *stretches*. On a stretch each vector has one source, so a *term*, which is a function of
-the entries and sets at one coordinate, can be listed or integrated there.
+the entries and sets at one coordinate, can be listed or integrated there. For example, if μ is a power law,
+λ is μ with its first 15 entries reversed, and J is 1…24, the stretches are 1…15, 16…24 and 25…∞.
 """
 
 import math
@@ -38,6 +41,7 @@ class Piece(NamedTuple):
     source: Source
 
     def order_keys(self) -> Doubles | None:
+        """Doubles that compare exactly as the entries do, if the source has such."""
         keys = self.source.order_keys(self.start)
         return None if keys is None else keys[: int(self.stop) - self.start]
 
@@ -75,6 +79,7 @@ class Vector:
         return entries
 
     def cut(self, size: Size) -> "Vector":
+        """Its first `size` entries."""
         return Vector(tuple(p._replace(stop=min(p.stop, size + 1)) for p in self.pieces if p.start <= size))
 
     def scaled(self, factor: Real) -> "Vector":
@@ -136,6 +141,7 @@ class Selection:
 
     @classmethod
     def at(cls, indices: Integers) -> "Selection":
+        """The set of these indices."""
         mask = np.zeros(indices.max(initial=0), dtype=bool)
         mask[indices - 1] = True
         edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)) + 1
@@ -161,7 +167,7 @@ class Selection:
         return [span.stop for span in self.spans]
 
     def within(self, start: int, stop: Size) -> bool | Mask:
-        """Membership on a range that no end of a span cuts."""
+        """Membership on a range that no end of a span cuts: one answer for it all, or a mask."""
         position = bisect_right(self._stops, start)
         if position == len(self.spans) or start < self.spans[position].start:
             return False
@@ -175,7 +181,7 @@ class Selection:
         return self._combined(other, np.logical_and)
 
     def __sub__(self, other: "Selection") -> "Selection":
-        return self._combined(other, np.greater)
+        return self._combined(other, np.greater)  # True > False means "in this and not in the other"
 
     def _combined(self, other: "Selection", operation: np.ufunc) -> "Selection":
         spans = []
@@ -275,7 +281,11 @@ class Layout:
         return all(piece.source.provable for vector in self.vectors.values() for piece in vector.pieces)
 
     def points_at(self, indices: Indices, rounded: bool = False) -> Iterator[Points]:
-        """Points for ascending indices. If `rounded`, huge ones may be off in the 16th digit."""
+        """Points for ascending indices. If `rounded`, huge ones may be off in the 16th digit.
+
+        An offset is exact below 2⁵³. Rounded ones may go further, which needs fewer batches: up to 2¹⁹ times
+        the origin, and at most half way to the stretch's end, so that rounding cannot leave the stretch.
+        """
 
         def place(index: Size) -> int:
             return bisect_left(indices, index, key=int)
