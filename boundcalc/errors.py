@@ -1,4 +1,8 @@
-"""The two ways in which boundcalc declines to answer, and the wording of its messages."""
+"""The two ways in which boundcalc declines to answer, and the wording of its messages.
+
+The same message serves the command line and Python. So the package always names an option by its flag, and
+`mention` and `BoundcalcError` respell it for a Python caller: --also-k becomes also_k.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -84,9 +88,9 @@ class InputError(BoundcalcError, ValueError):
 class AccuracyError(BoundcalcError, ArithmeticError):
     """The input is sound, but the asked accuracy is out of reach (exit code 3).
 
-    >>> boundcalc.risk(boundcalc.Problem("1/2,1/2", w2="1,1", n=1e12, reg="best:1"))
+    >>> boundcalc.simulate(boundcalc.Problem("1/2,1/2", ridge="1e400"))
     Traceback (most recent call last):
-    boundcalc.errors.AccuracyError: with `w2` the best Σ is searched for up to n2 = 1e+10 only
+    boundcalc.errors.AccuracyError: ridge: this works in doubles, so give 0 or a value from 1e-100 to 1e+100
     """
 
 

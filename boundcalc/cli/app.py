@@ -1,4 +1,8 @@
-"""The Typer application: it lists the commands, and gives the one that runs its options."""
+"""The Typer application: it lists the commands, and gives the one that runs its options.
+
+It also looks at the flags as they were typed, so that a note can tell the user of one that was given twice or
+had no effect. A result says which flags it ignored, and why.
+"""
 
 import os
 from collections import Counter
@@ -42,17 +46,24 @@ class _NotingOptions(TyperCommand):
 def _without_effect(typed: Sequence[str], result: "Result") -> list[str]:
     """A note on each flag that was typed, and could not change the result."""
     ignored = dict(result._ignored)
-    if "--no-normalize" in typed:
-        from boundcalc.results.summary import ProblemSummary
-
-        problem = getattr(result, "problem", None)
-        if isinstance(problem, ProblemSummary) and problem.design == "gaussian":
-            ignored["--no-normalize"] = "the Gaussian design never scales a spectrum"
-        elif isinstance(problem, ProblemSummary) and "--over" not in typed:  # in a sweep the totals vary
-            largest = max(task.total for task in problem.tasks)
-            if largest < 1 or (largest == 1 and problem.digits is None):  # a total is rounded to a double
-                ignored["--no-normalize"] = "no spectrum sums to more than 1"
+    if "--no-normalize" in typed and (reason := _why_unscaled(result, is_sweep="--over" in typed)):
+        ignored["--no-normalize"] = reason
     return [f"{flag} has no effect: {ignored[flag]}." for flag in typed if flag in ignored]
+
+
+def _why_unscaled(result: "Result", *, is_sweep: bool) -> str | None:
+    """Why no spectrum would have been scaled to sum to 1 anyway; None if one might have been."""
+    from boundcalc.results.summary import ProblemSummary
+
+    if not isinstance(problem := getattr(result, "problem", None), ProblemSummary):
+        return None
+    if problem.design == "gaussian":
+        return "the Gaussian design never scales a spectrum"
+    # The totals are rounded to doubles, and in a sweep they are those of the first row only.
+    largest = max(task.total for task in problem.tasks)
+    if not is_sweep and (largest < 1 or (largest == 1 and problem.digits is None)):
+        return "no spectrum sums to more than 1"
+    return None
 
 
 def _show_version(asked: bool) -> None:
@@ -81,6 +92,7 @@ def _root(
 
 
 def application(commands: Mapping[str, str], arguments: Sequence[str]) -> typer.Typer:
+    """The application for one command line. `commands` gives the module of each command."""
     app = typer.Typer(
         pretty_exceptions_enable=False,
         no_args_is_help=True,

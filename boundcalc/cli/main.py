@@ -1,4 +1,4 @@
-"""The entry point: finds the command, and turns refusals into exit codes.
+"""The entry point: it sets the process up, runs the command, and turns refusals into exit codes.
 
 Until Ctrl-C has a handler, it imports only what Python has already loaded.
 """
@@ -25,7 +25,7 @@ COMMANDS = {
 BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 CRASHED = 70
 """The exit code of a fault of ours (EX_SOFTWARE). Python's own is 1, which would say that a claim fails."""
-_SECONDS_TO_UNWIND = 0.5
+_SECONDS_TO_UNWIND = 0.5  # after Ctrl-C, to remove a half-written file
 
 
 def run(arguments: list[str]) -> int:
@@ -119,6 +119,7 @@ def _exit_code(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """Set the process up for one command, run it, and exit with its code."""
     try:
         import signal
 

@@ -1,4 +1,8 @@
-"""The writing of a command's result to standard output or to files, and of its notes to standard error."""
+"""The writing of a command's result to standard output or to files, and of its notes to standard error.
+
+Each command is given an `Output`, and hands its `Result` to `emit`. The result renders itself in any format.
+A path is checked before the work starts, so that a long run is not lost to a misspelt folder.
+"""
 
 import os
 import sys

@@ -1,4 +1,7 @@
-"""The command line of `plan`: its options, its help and its output."""
+"""The options and help of `plan`, whose work is done in commands/plan.
+
+cli/options.py turns the signature into flags, and the docstring is the command's help.
+"""
 
 from dataclasses import replace
 from enum import StrEnum
@@ -125,6 +128,7 @@ def plan(
 
 
 def _save(result: "PlanResult | HeadPlan", path: Path, rule: "SavedRule | None") -> None:
+    """Write the Σ that was planned: as vectors in an .npz, or else as its diagonal in CSV."""
     from boundcalc.results.summary import ProblemSummary
 
     if path.suffix.lower() != ".npz":

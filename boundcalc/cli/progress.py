@@ -1,6 +1,8 @@
 """A progress bar on a terminal, shown by any command that takes a moment.
 
-It pulses where the work is not counted, as while a file is read.
+A thread draws it, so that it moves even while the command is busy. `showing_progress` spans a command, and
+`progress_bar` spans a part of it that counts its work. Elsewhere, as while a file is read, the bar only
+pulses. Long sums open a `progress_bar` by themselves, which they find in `DISPLAY`.
 """
 
 import sys
@@ -12,15 +14,17 @@ from typing import Any
 
 from boundcalc.numerics.progress import DISPLAY
 
-_PATIENCE, _REFRESH = 0.8, 0.2  # seconds
-_UNCOUNTED = ("Working", 0, None)
+_PATIENCE = 0.8  # seconds; a quicker command shows no bar, and does not load rich
+_REFRESH = 0.2  # seconds between two drawings
+_UNCOUNTED = ("Working", None)
 
 
 class _Bar(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.state: tuple[str, int, int | None] = _UNCOUNTED
-        """The title, the work done and the work in all."""
+        self.stage: tuple[str, int | None] = _UNCOUNTED
+        """The title, and the work in all."""
+        self.done = 0
         self._ended = threading.Event()
 
     def run(self) -> None:
@@ -32,10 +36,10 @@ class _Bar(threading.Thread):
         quiet: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False, "auto_refresh": False}
         with Progress(console=Console(stderr=True), transient=True, **quiet) as bar:
             while not self._ended.is_set():
-                title, done, total = stage = self.state
-                task = bar.add_task(title, completed=done, total=total)
-                while self.state[::2] == stage[::2] and not self._ended.wait(_REFRESH):
-                    bar.update(task, completed=self.state[1], refresh=True)
+                title, total = self.stage
+                task = bar.add_task(title, completed=self.done, total=total)
+                while self.stage == (title, total) and not self._ended.wait(_REFRESH):
+                    bar.update(task, completed=self.done, refresh=True)
                 bar.remove_task(task)
 
     def end(self) -> None:
@@ -72,11 +76,11 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     bar = _BAR.get() or _Bar()
 
     def report(done: int, total: int) -> None:
-        bar.state = (title, done, total)
+        bar.stage, bar.done = (title, total), done
 
     token = DISPLAY.set(None)  # one count at a time: the sums inside show none
     try:
         yield report
     finally:
         DISPLAY.reset(token)
-        bar.state = _UNCOUNTED
+        bar.stage, bar.done = _UNCOUNTED, 0

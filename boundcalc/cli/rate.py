@@ -1,4 +1,7 @@
-"""The command line of `rate`: its options, its help and its output."""
+"""The options and help of `rate`, whose work is done in commands/rate.
+
+cli/options.py turns the signature into flags, and the docstring is the command's help.
+"""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

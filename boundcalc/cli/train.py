@@ -1,4 +1,7 @@
-"""The command line of `train`: its options, its help and its output."""
+"""The options and help of `train`, whose work is done in commands/train.
+
+cli/options.py turns the signature into flags, and the docstring is the command's help.
+"""
 
 import os
 from pathlib import Path

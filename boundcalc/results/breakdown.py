@@ -1,10 +1,17 @@
-"""Where the risk comes from: the part of a result that `risk --terms` adds, and its tables."""
+"""Where the risk comes from: the part of a result that `risk --terms` adds, and its tables.
+
+Each learner's bias and variance are split by the paper's sets J = {μ ≥ 1/n} and K = {λ ≥ 1/n}, its variance
+by the task whose noise caused it, and its risk by the task on which it is measured. The engines work the
+figures out. This module holds them, with fields that are the keys of the JSON, and lays them out: `_tables`
+for people, and `_records` as further rows of the one table of a CSV.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from boundcalc.io.output.numbers import Number
 from boundcalc.io.output.report import Cell, Short, Table
+from boundcalc.io.output.result import Record
 from boundcalc.markup import Math
 from boundcalc.model.learners import GRCL, LEARNERS, OCL
 from boundcalc.results.methods import Methods
@@ -12,8 +19,10 @@ from boundcalc.results.methods import Methods
 REGIONS = {"both": Math("J∩K"), "j_only": Math("J∖K"), "k_only": Math("K∖J"), "rest": "the rest"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class MethodTerms:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MethodTerms(Record):
+    """The parts of one learner's risk."""
+
     bias_by_region: Mapping[str, Number]
     """The bias on each of `REGIONS`, for J = {μ ≥ 1/n} and K = {λ ≥ 1/n}; empty in the Gaussian design."""
     variance_by_region: Mapping[str, Number]
@@ -29,8 +38,10 @@ class MethodTerms:
     """The mean of the same over every task but the last."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class CostlyCoordinate:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CostlyCoordinate(Record):
+    """Coordinate i, with its μ and λ, its part of the risk, and that part as a share of the whole."""
+
     index: int
     label: str | None
     mu: Number
@@ -39,7 +50,7 @@ class CostlyCoordinate:
     share: Number | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Breakdown(Methods[MethodTerms | None]):
     """The parts of each learner's risk. A learner has None where the Gaussian design has no formula."""
 
@@ -72,6 +83,7 @@ class Breakdown(Methods[MethodTerms | None]):
             yield {**learner, "where": "coordinate", "risk": c.risk, **coordinate, "share": c.share}
 
     def _tables(self, learners: Iterable[str]) -> list[Table]:
+        """A table with a column for each of these learners, and in the one-hot design one of coordinates."""
         known = {LEARNERS[name].title: terms for name in learners if (terms := self[name])}
         methods: list[MethodTerms] = list(known.values())
         if not methods:
@@ -89,13 +101,17 @@ class Breakdown(Methods[MethodTerms | None]):
         rows.append(["forgetting", "task 1", *(m.forgetting for m in methods)])
         if any(m.mean_forgetting not in (None, m.forgetting) for m in methods):
             rows.append(["forgetting", "mean", *(m.mean_forgetting for m in methods)])
-        keys = (Math("i"), "label") if any(c.label is not None for c in self.costliest) else (Math("i"),)
-        costliest: list[list[Cell]] = [
-            [*(c.index, c.label)[: len(keys)], c.mu, c.lam, c.risk, Short(c.share, 3)] for c in self.costliest
-        ]
-        columns = (*keys, "μ", "λ", "risk", "share")
         parts = Table(("part", "where", *known), rows, "Where the risk comes from", keys=2, grouped=1)
         if not methods[0].bias_by_region:
             return [parts]
-        title = f"The coordinates that cost {GRCL.title if GRCL.title in known else OCL.title} most"
-        return [parts, Table(columns, costliest, title, keys=len(keys))]
+        return [parts, self._costliest_table(GRCL.title if GRCL.title in known else OCL.title)]
+
+    def _costliest_table(self, learner: str) -> Table:
+        has_labels = any(c.label is not None for c in self.costliest)
+        keys = [Math("i"), "label"] if has_labels else [Math("i")]
+        rows: list[list[Cell]] = []
+        for c in self.costliest:
+            names: list[Cell] = [c.index, c.label] if has_labels else [c.index]
+            rows.append([*names, c.mu, c.lam, c.risk, Short(c.share, 3)])
+        title = f"The coordinates that cost {learner} most"
+        return Table([*keys, "μ", "λ", "risk", "share"], rows, title, keys=len(keys))

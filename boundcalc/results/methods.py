@@ -1,7 +1,10 @@
 """The risks of the learners as results hold them, from formulas or as means over simulated runs.
 
 A `Method` is one learner's entry: its memory, and its risk from each source that there is. `Methods` holds
-one entry for each learner. `Moments` keeps the running mean and standard error of a simulation.
+one entry for each learner. The sources are the exact formula, the paper's bound, an approximation and a
+simulation. Their fields are the keys of the JSON. A `Number` is a float, or has more digits under --digits,
+and a `Ball` is a midpoint with a radius that encloses the true value. `Moments` keeps the running mean and
+standard error of a simulation.
 """
 
 import math
@@ -12,13 +15,46 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from boundcalc.io.output.numbers import Interval, Number, interval, number, ratio
+from boundcalc.io.output.result import Record
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import Ball, precision
 from boundcalc.numerics.sums import Accuracy, working_bits
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
-class Simulated:
+PARTS = ("bias", "variance", "risk")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Enclosure(Record):
+    """Proved bounds on each part of a risk."""
+
+    bias: Interval
+    variance: Interval
+    risk: Interval
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Risk(Record):
+    """An expected excess risk, which is the sum of a bias and a variance."""
+
+    bias: Number
+    variance: Number
+    risk: Number
+    enclosure: Enclosure | None = None
+    """Proved bounds on the three values, if the result is certified."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Approximation(Risk):
+    """A risk by random-matrix theory."""
+
+    tolerance: float | None = None
+    """The relative error of `risk` that simulations bear out; it is not proved. None for real features."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulated(Record):
     """The mean risk of one method. Its parts are known where the noise is integrated out."""
 
     risk: float
@@ -64,37 +100,8 @@ class Moments(NamedTuple):
         return self.spread / math.sqrt(self.runs * (self.runs - 1))
 
 
-T = TypeVar("T")
-
-PARTS = ("bias", "variance", "risk")
-
-
-@dataclass(frozen=True)
-class Enclosure:
-    """Proved bounds on each part of a risk."""
-
-    bias: Interval
-    variance: Interval
-    risk: Interval
-
-
-@dataclass(frozen=True)
-class Risk:
-    bias: Number
-    variance: Number
-    risk: Number
-    enclosure: Enclosure | None = None
-    """Proved bounds on the three values, if the result is certified."""
-
-
-@dataclass(frozen=True)
-class Approximation(Risk):
-    tolerance: float | None = None
-    """The relative error of `risk` that simulations bear out; it is not proved. None for real features."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Method:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Method(Record):
     """One learner's memory and its risk, from each source that there is."""
 
     memory: int | Number | None = None
@@ -114,7 +121,7 @@ class Method:
     infinite: bool = False
     """Whether the expected risk is known to be infinite, so that no source has a figure."""
     best: Mapping[str, Number] | None = None
-    """The value that it was given of each knob that is `best`."""
+    """The value that was found for each of --ridge, --strength, --decay and --average that is `best`."""
 
     def as_inexact(self) -> "Method":
         """The method where only the covariances are known, so that a Gaussian risk is not the exact one."""
@@ -124,8 +131,8 @@ class Method:
         return replace(self, exact=None, approximation=guess)
 
 
-@dataclass(frozen=True, repr=False)
-class Methods(Mapping[str, T], Generic[T]):
+@dataclass(frozen=True, eq=False, repr=False)
+class Methods(Record, Mapping[str, T], Generic[T]):
     """One entry a learner, as `methods.grcl` or `methods["grcl"]`. Some are there only if asked for."""
 
     joint: T
@@ -156,9 +163,6 @@ class Methods(Mapping[str, T], Generic[T]):
     def __len__(self) -> int:
         return len(self._entries())
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={entry!r}' for name, entry in self.items())})"
-
     if TYPE_CHECKING:
         replay: T = field(init=False)
         projection: T = field(init=False)
@@ -175,8 +179,9 @@ def risk_from(bias: Ball, variance: Ball, accuracy: Accuracy, digits: int | None
     """A Risk from its two parts as balls. It has an enclosure if its digits are certified."""
     with precision(working_bits(digits)):
         parts = (bias, variance, bias + variance)
-    certified = accuracy == "certified" and digits is not None
-    enclosure = Enclosure(*(interval(part, digits or 0) for part in parts)) if certified else None
+    enclosure = None
+    if accuracy == "certified" and digits is not None:
+        enclosure = Enclosure(*(interval(part, digits) for part in parts))
     return Risk(number(bias, digits), number(variance, digits), number(parts[2], digits), enclosure)
 
 

@@ -2,7 +2,11 @@
 
 The summary shows the defaults that were filled in and the scaling that was applied, so that a user can see
 whether it is the problem they meant. The lines that several commands put beneath a table, on the floor and on
-how far Gaussian formulas can be trusted, are here too.
+how far Gaussian formulas can be trusted, are here too. The *floor* is the risk of the best single model,
+which is above 0 only if the tasks differ in w*.
+
+An `Instance` is the problem with every value worked out, and its `parsed` is the options as they were typed.
+`Math` and `Prose` are strings that mark their mathematics for LaTeX.
 """
 
 import math
@@ -12,6 +16,7 @@ from fractions import Fraction
 from typing import Any
 
 from boundcalc.io.output.numbers import TABLE_DIGITS, Number, brief, number, written
+from boundcalc.io.output.result import Record
 from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.model.instance import ExactTask, Instance
@@ -25,7 +30,8 @@ from boundcalc.onehot.model import Model
 from boundcalc.results.methods import Method
 
 _FAMILY_NAMES = {"powerlaw": "power law α = ", "logpower": "log-power α = ", "geometric": "geometric r = "}
-_LONGEST_TEXT = 60
+_LONGEST_TEXT = 60  # a longer list is cut short in a header
+_ANY_COUNT = 10**100  # the m of reverse:m has been checked already
 _MOST_TASK_LINES = 6  # with more tasks, the header would push the table off the screen
 _LABELS = {"joint": "joint learning", "ocl": "no memory (OCL)", "grcl": "regularised (GRCL)"}
 _ANOTHER_PROBLEM = (
@@ -34,13 +40,17 @@ _ANOTHER_PROBLEM = (
 )
 
 
-@dataclass(frozen=True)
-class TaskSummary:
+@dataclass(frozen=True, eq=False, repr=False)
+class TaskSummary(Record):
+    """One task as it is used."""
+
     spec: str
+    """Its spectrum, as --spectrum would take it."""
     description: str
     total: Number
     """The sum of the spectrum as it is used."""
     divided_by: Number | None
+    """The sum of the spectrum as it was given, if that was more than 1 and it was scaled."""
     head_size: int | None
     """The size of the paper's index set: |J| for task 1, |K| for task 2."""
     n: int
@@ -48,8 +58,8 @@ class TaskSummary:
     sigma2: Number
 
 
-@dataclass(frozen=True, kw_only=True)
-class MatrixSummary:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MatrixSummary(Record):
     """A summary of --features or --covariances, as `kind` says."""
 
     kind: str
@@ -66,8 +76,10 @@ class MatrixSummary:
     """What the entries of w* stand for: the matrices' `columns`, or the directions of the `eigenbasis`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProblemSummary:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ProblemSummary(Record):
+    """The `problem` of a result. A field with the name of an option has its value, as it is used."""
+
     design: str
     spectrum: str
     spectrum2: str
@@ -103,6 +115,7 @@ class ProblemSummary:
 
 
 def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> ProblemSummary:
+    """The summary of a problem. `head_sizes` are |J| and |K|, if they are known."""
     parsed = instance.parsed
     sizes = [*head_sizes, *[None] * (len(instance.tasks) - len(head_sizes))]
     tasks = tuple(
@@ -211,6 +224,7 @@ def _head_lines(problem: ProblemSummary) -> list[str]:
 
 
 def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_design: bool = True) -> list[str]:
+    """The lines above a table. A command that varies Σ, or names the design itself, leaves that out."""
     lines = _task_lines(problem)
     if problem.matrices:
         lines += _matrix_lines(problem, problem.matrices)
@@ -272,7 +286,7 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
     if isinstance(spec, Reverse):
         if spec.count is None:
             return "the same as task 1"
-        count = whole_number(spec.count, known, 0, 10**100)
+        count = whole_number(spec.count, known, 0, _ANY_COUNT)
         which = (
             "all its entries" if count >= instance.tasks[0].spectrum.size else f"its {brief(count)} largest"
         )
@@ -292,19 +306,22 @@ def _described(given: Given[Spec], task: ExactTask, instance: Instance) -> str:
         parts = [f"{'formula' if isinstance(spec, Formula) else 'list'} {shortened(given.text)}"]
     if task is instance.tasks[0]:
         parts.append(Math(f"d = {'∞' if instance.d == math.inf else brief(int(instance.d))}"))
+    return joined(", ", [*parts, *_scaling(task, instance.parsed.design)])
+
+
+def _scaling(task: ExactTask, design: str) -> list[str]:
+    """What the spectrum sums to, unless it is a distribution as it stands."""
     if task.divided_by is not None:
         excess = task.divided_by - 1
-        divisor = (
-            f"1 + {brief(excess)}" if compare(excess, Fraction(1, 10**4)) < 0 else brief(task.divided_by)
-        )
-        parts.append(f"divided by {divisor} to sum to 1")
-    elif instance.parsed.design != "onehot":
-        parts.append(f"trace {brief(task.total)}")
-    elif order := compare(task.total, 1):
-        total = brief(task.total)
-        total = f"1 {'+' if order > 0 else '−'} {brief((task.total - 1) * order)}" if total == "1" else total
-        parts.append(f"sums to {total} ({'not scaled' if order > 0 else 'the rest is a zero input'})")
-    return joined(", ", parts)
+        is_near_one = compare(excess, Fraction(1, 10**4)) < 0  # Six digits would hardly show the excess.
+        return [f"divided by {f'1 + {brief(excess)}' if is_near_one else brief(task.divided_by)} to sum to 1"]
+    if design != "onehot":
+        return [f"trace {brief(task.total)}"]
+    if not (sign := compare(task.total, 1)):
+        return []
+    if (total := brief(task.total)) == "1":
+        total = f"1 {'+' if sign > 0 else '−'} {brief((task.total - 1) * sign)}"
+    return [f"sums to {total} ({'not scaled' if sign > 0 else 'the rest is a zero input'})"]
 
 
 def _regulariser(instance: Instance) -> tuple[str, str]:
@@ -368,12 +385,12 @@ _INPUTS = {
 
 
 def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True) -> str:
-    """How a simulation was made."""
+    """How a simulation was made. With `integrated`, a run's risk is averaged over the noise by formula."""
     noise = ", with the noise integrated out" if integrated and inputs != "onehot" else ""
     return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
 
 
 def best_line(learner: str, values: Mapping[str, Number]) -> str:
-    """The values that were found for a learner's knobs."""
+    """The values that were found for a learner's settings that were given as `best`."""
     settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())
     return f"The row of {LEARNERS[learner].title} uses {settings}, the best that a search found."

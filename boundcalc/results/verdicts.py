@@ -1,5 +1,8 @@
 """What every result says of itself: its verdict, with the exit code that follows, and its accuracy.
 
+A statement holds or fails on a problem, or is undecided, or is not applicable since its hypotheses are not
+met. An "erratum" is the failure of a statement that is known to be false as the paper prints it.
+
 The accuracy is "double" for plain floating point. With --digits it is "certified" if ball arithmetic proves
 the digits, and "estimated" if some error is only estimated.
 """
@@ -57,7 +60,7 @@ def worst(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
 
 
 def relative_error(values: Sequence[Ball], accuracy: Accuracy) -> Number | None:
-    """The largest relative radius: a bound if certified, an estimate if estimated."""
+    """The largest radius over midpoint of these balls: a bound if certified, an estimate if estimated."""
     if accuracy == "double":
         return None
     with precision(DOUBLE_BITS):

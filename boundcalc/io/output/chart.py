@@ -38,7 +38,8 @@ _STYLE = {
     "svg.hashsalt": "boundcalc",
 }
 _MARKERS = "os^DvPX<>"  # so that curves part in grey too
-_MOST_MARKERS = 16
+_MOST_MARKERS = 16  # on one curve; more would hide it
+_KEY_CHARACTERS = 6  # the width of the sample of a line in a legend
 _PIXELS_OF_A_POINT = 30  # where two borders cross at a small angle, they share several pixels
 _LEGEND_CHARACTERS = 56  # in one row of a column's width, keys included
 
@@ -107,6 +108,8 @@ class Phase(NamedTuple):
 
 
 class PhaseDiagram(NamedTuple):
+    """Which law in n a risk follows, in the plane of two exponents. `xs` and `ys` bound the pixels."""
+
     x: ChartAxis
     y: ChartAxis
     title: str
@@ -121,6 +124,7 @@ Chart: TypeAlias = LineChart | HeatMap | PhaseDiagram
 
 
 def figure_format(path: Path) -> str:
+    """Which of png, svg and pdf the name of the file asks for."""
     if (kind := path.suffix[1:].lower()) not in _METADATA:
         raise InputError(
             f"cannot tell the format of {quoted(path.name)}; end it in .png, .svg or .pdf", option="--plot"
@@ -129,6 +133,7 @@ def figure_format(path: Path) -> str:
 
 
 def figure_bytes(chart: Chart, kind: str) -> bytes:
+    """The content of a file of this format, with the chart as wide as a column of a paper."""
     # A file needs no backend, and Matplotlib fails to load if this names one that is not installed.
     backend = os.environ.pop("MPLBACKEND", None)
     try:
@@ -153,7 +158,7 @@ def draw(chart: Chart, axes: Any, *, legend_above: bool) -> None:
     elif isinstance(chart, PhaseDiagram):
         _draw_phases(chart, axes)
     else:
-        _add_legend(axes, _draw_lines(chart, axes), legend_above)
+        _add_legend(axes, _draw_lines(chart, axes), above=legend_above)
     axes.set(xlabel=chart.x.label, ylabel=chart.y.label)
 
 
@@ -225,12 +230,13 @@ def _draw_trace(trace: Trace, chart: LineChart, axes: Any, look: dict[str, Any])
         axes.plot(*map(float, trace.chosen), markersize=size, markerfacecolor="none", linestyle="", **look)
 
 
-def _add_legend(axes: Any, keys: list[Any], above: bool) -> None:
+def _add_legend(axes: Any, keys: list[Any], *, above: bool) -> None:
+    """Add the legend inside the axes, or above them in as few rows as fit, with the rows evenly filled."""
     look = {"handles": keys, "fontsize": "small", "columnspacing": 1.0, "handletextpad": 0.4}
     if not above:
         axes.legend(ncols=2 if len(keys) > 4 else 1, labelspacing=0.25, **look)
         return
-    lengths = np.array([len(key.get_label()) + 6 for key in keys])
+    lengths = np.array([len(key.get_label()) + _KEY_CHARACTERS for key in keys])
 
     def row_length(columns: int) -> int:
         return sum(column.max() for column in np.array_split(lengths, columns))
@@ -326,10 +332,10 @@ def _label_few_decades(axis: Any) -> None:
     from matplotlib import ticker
 
     low, high = axis.get_view_interval()
-    if high >= 300 * low:
+    if high >= 300 * low:  # Two or three powers of ten are labelled already.
         return
     long_labels = axis.axis_name == "x" and not (low > 1e-3 and high < 2e4)  # they would run together
-    if high <= 8 * low:
+    if high <= 8 * low:  # Too few of 1, 2, 5, 10… may lie in it, so the steps are even.
         axis.set_major_locator(ticker.MaxNLocator(3 if long_labels else 5, steps=[1, 2, 5, 10]))
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if long_labels else (1, 2, 5)))

@@ -1,7 +1,10 @@
 """The files that a run writes. `option`, such as "--plot", is always the flag that gave the path.
 
 A file is written whole or not at all, and only once. It never replaces one that the run reads, or one that
-is of another kind.
+is of another kind, so that a slip such as `verify --junit a.toml b.toml` loses nothing.
+
+The command line runs each command inside `guarding`. A command calls `check_writable` before its work, and
+`write_text` or `replacing` after it.
 
 The reader of data files reports each one through `ON_READ`. The other inputs, such as problem files, are of
 kinds that no output replaces. Files are told apart by device and inode, which sees through links and
@@ -85,6 +88,8 @@ def identity(file: Path | int) -> Hashable:
 
 
 class _Kind(NamedTuple):
+    """A kind of file that an output may find in its place."""
+
     name: str
     start: bytes | None
     """A pattern for the first bytes of such a file."""
@@ -121,7 +126,7 @@ _OTHER_TEXT = _Kind("a text", None, (), ("--output",))
 _BYTES_READ = 16384  # enough to pass the comments at the top of a file
 
 
-def require_same_kind(option: str, path: Path) -> None:
+def _require_same_kind(option: str, path: Path) -> None:
     """Refuse to replace a file unless it is empty, or of a kind that `option` writes."""
     if not path.is_file():
         return
@@ -155,7 +160,7 @@ def check_writable(option: str, path: Path | None) -> None:
             cause = "permission is denied"
         else:
             reserve(option, path)
-            require_same_kind(option, path)
+            _require_same_kind(option, path)
             return
     except InputError:
         raise

@@ -1,4 +1,8 @@
-"""CSV, Markdown and HTML. In each of them a label stays text."""
+"""A report in CSV, Markdown and HTML.
+
+A `Report` is tables between the lines of a header and a footer. CSV has only the tables. A cell may hold a
+label from a user's file, so each format escapes whatever it would otherwise run or read as markup.
+"""
 
 import csv
 import html
@@ -18,6 +22,7 @@ def spreadsheet_text(text: str) -> str:
 
 
 def _stacked(tables: Sequence[Table]) -> Table:
+    """The rows of all the tables, under every heading that any of them has."""
     if len(tables) == 1:
         return tables[0]
     columns = list(dict.fromkeys(name for table in tables for name in table.columns))
@@ -26,7 +31,7 @@ def _stacked(tables: Sequence[Table]) -> Table:
 
 
 def as_csv(report: Report) -> str:
-    """One table, with every digit. The rows of several tables are stacked, in the columns that they name."""
+    """One table, with every digit."""
 
     def field(cell: Cell) -> object:
         cell = cell.value if isinstance(cell, Short) else cell

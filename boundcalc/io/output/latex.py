@@ -3,6 +3,9 @@
 Plain text is escaped, so that a user's label stays text. Only what is marked as `Math` is set as a formula,
 by translating our own notation token by token. A table is split by columns and by pages here, and TeX then
 shrinks each part until it fits the line.
+
+A `Report` is tables between the lines of a header and a footer. A line is plain text, or `Prose` (a phrase
+with `Math` among its parts), or a `CommandLine` for a shell, or a `Passage` that brings its own LaTeX.
 """
 
 import re
@@ -26,16 +29,16 @@ _SPECIALS = {
     "’": "'",
     **{symbol: f"${latex}$" for symbol, (_, latex) in SPELLINGS.items()},
 }
-_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"  # those that pdfLaTeX sets with no package
+_END_OF_LATIN = 0x180  # the first code point after the accented letters that it knows
 _BREAK = r"\allowbreak{}"
-LONGEST_WORD = 20
+_LONGEST_WORD = 20
 """The characters of the longest word or number that stays whole."""
 
 _NAMES = {
     **{name: f"\\{name}" for name in (*GREEK.values(), "log", "exp", "min", "max", "sin", "cos", "sum")},
     **{name: rf"\mathrm{{{name}}}" for name in ("diag", "sqrt", "abs", "floor", "ceil")},
     "sigma2": r"\sigma^2",
-    "n2": "n_2",
     "inf": r"\infty",
 }
 _SIGNS = {
@@ -67,11 +70,11 @@ def latex_prose(text: str) -> str:
 
 def _pieces(word: str) -> list[str]:
     """The word, cut where a line may end in it: after punctuation, or else every few characters."""
-    if len(word) <= LONGEST_WORD:
+    if len(word) <= _LONGEST_WORD:
         return [word]
     pieces: list[str] = []
     for part in re.split(r"(?<=[-/,_])(?=\w)|(?<=\.)(?=[a-z])", word):
-        pieces += [part] if len(part) <= LONGEST_WORD else re.findall(".{1,5}", part)
+        pieces += [part] if len(part) <= _LONGEST_WORD else re.findall(".{1,5}", part)
     return pieces
 
 
@@ -82,7 +85,11 @@ def latex_text(text: str) -> str:
         base, *accents = list(unicodedata.normalize("NFD", character))
         if character in _SPECIALS:
             return _SPECIALS[character]
-        if base.isascii() and ord(character) < 0x180 and all(accent in _ACCENTS for accent in accents):
+        if (
+            base.isascii()
+            and ord(character) < _END_OF_LATIN
+            and all(accent in _ACCENTS for accent in accents)
+        ):
             return character
         return f"{{[U+{ord(character):04X}]}}{_BREAK}"  # pdfLaTeX would stop at the character itself
 
@@ -105,7 +112,7 @@ def latex_command(command: str) -> str:
             code.append(rf"\char{ord(character)}{{}}")
         else:
             code.append(character if character.isascii() else latex_text(character))
-        if character in " ,+" or place % LONGEST_WORD == 0:
+        if character in " ,+" or place % _LONGEST_WORD == 0:
             reopened = quote if in_quotes else ""
             code.append(rf"\discretionary{{{reopened}{backslash}}}{{{reopened}}}{{}}")
     return rf"{{\fontencoding{{OT1}}\ttfamily {''.join(code)}}}"
@@ -128,7 +135,7 @@ def _formula(tokens: list[str]) -> str:
             parts.append(("{}" if raised else "") + f"^{{{_formula(_operand(tokens))}}}")
         elif token == "_" and parts and "_" not in parts[-1] and "".join(tokens[:1]).isalnum():
             parts.append(f"_{{{_formula(_operand(tokens))}}}")
-        elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= LONGEST_WORD:
+        elif token == "sqrt" and tokens[:1] == ["("] and len(_operand(tokens[:])) <= _LONGEST_WORD:
             parts.append(rf"\sqrt{{{_formula(_operand(tokens))}}}")
         elif token == " ":
             between_words = re.fullmatch(r"[\w)][\w(]", previous[-1:] + "".join(tokens[:1])[:1])
@@ -153,6 +160,7 @@ def _operand(tokens: list[str]) -> list[str]:
 
 
 def _atom(token: str) -> str:
+    """One token in LaTeX: a known name or sign, a number such as 1.5e-7, a variable, or else a word."""
     if known := _NAMES.get(token) or _SIGNS.get(token):
         return known
     if token.isascii() and token[0].isdigit():
@@ -162,7 +170,9 @@ def _atom(token: str) -> str:
         if not power:
             return mantissa
         return f"{factor}10" + _BREAK.join(f"^{{{piece}}}" for piece in _pieces(str(int(power))))
-    return token if re.fullmatch("[A-Za-z]", token) else rf"\mbox{{{latex_text(token)}}}"
+    if re.fullmatch("[A-Za-z][0-9]?", token):
+        return "_".join(token)  # A digit after a letter is its index, as in p1.
+    return rf"\mbox{{{latex_text(token)}}}"
 
 
 NEEDS_AMS = r"% Needs \usepackage{amsmath,amssymb}."
@@ -213,7 +223,7 @@ def _line(line: str) -> str:
 def _is_short_number(value: Cell, text: str) -> bool:
     """Whether a cell is a number that stays whole, and not a label that looks like one."""
     is_label = isinstance(value, str) and not isinstance(value, Math)
-    return not is_label and len(text) <= LONGEST_WORD and bool(re.fullmatch(NUMBER, text))
+    return not is_label and len(text) <= _LONGEST_WORD and bool(re.fullmatch(NUMBER, text))
 
 
 def _whole_digits(number: str) -> int:
@@ -238,6 +248,7 @@ def _column(heading: str, values: Sequence[Cell], texts: Sequence[str]) -> list[
 
 
 def _wrapping(text: str) -> str:
+    """The code of a cell, inside \\cell if it is long or has a place to break."""
     code = latex_prose(text)
     return rf"\cell{{{code}}}" if " " in text or r"\allowbreak" in code or len(text) > _CELL_LENGTH else code
 

@@ -1,6 +1,7 @@
 """Numbers as results carry them, and as they are written.
 
-The engines work in Arb balls. A result holds the midpoint as a float, or as an mpf where more digits are
+Risks are worked out as balls of the library Arb, that is, as a midpoint and a radius that encloses the true
+value. A result holds the midpoint as a float, or as mpmath's mpf where more digits are
 asked for or the value is out of a double's range. An interval's ends are written rounded outwards, so that it
 stays true.
 """
@@ -62,10 +63,12 @@ def exact_mpf(point: Ball) -> "mpf":
 
 
 def is_number(value: Any) -> bool:
+    """Whether it is a `Number`. An int is not, since it is written in full."""
     return isinstance(value, float) or hasattr(value, "_mpf_")
 
 
 def as_ball(value: Number) -> Ball:
+    """The same number as a ball of radius 0."""
     if isinstance(value, float):
         return arb(value)
     sign, mantissa, exponent, _ = value._mpf_
@@ -73,12 +76,13 @@ def as_ball(value: Number) -> Ball:
 
 
 def decimal_parts(value: Number, digits: int, rounding: Rounding = "nearest") -> tuple[str, int]:
-    """Sign and significant digits, and the power of ten of the first digit. The value is not 0."""
+    """The signed digits of a value other than 0, and the first one's power: -0.0125 gives ("-125", -2)."""
     if isinstance(value, float) and rounding == "nearest":
         mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
         return mantissa.replace(".", ""), int(exponent)
     point = as_ball(value)
     mantissa_bits, exponent_bits = (int(part).bit_length() for part in point.man_exp())
+    # Forming 10^power loses about as many bits as the exponent has, and 64 more are spare.
     with precision(max(bits_for(digits), mantissa_bits) + 2 * exponent_bits + 64):
         power = int(abs(point).log_base(10).upper().floor().unique_fmpz())
         scaled = (
@@ -93,7 +97,8 @@ def decimal_parts(value: Number, digits: int, rounding: Rounding = "nearest") ->
         }
         whole = int(rounded[rounding].unique_fmpz())
     length = len(str(abs(whole)))  # rounding may have crossed a power of ten
-    return (str(whole) + "0")[: digits + (whole < 0)], power + length - digits
+    figures = f"{abs(whole)}0"[:digits]
+    return f"-{figures}" if whole < 0 else figures, power + length - digits
 
 
 def written(value: Number, digits: int | None = None, rounding: Rounding = "nearest") -> str:
@@ -104,7 +109,7 @@ def written(value: Number, digits: int | None = None, rounding: Rounding = "near
         return repr(float(value))
     figures, power = decimal_parts(value, digits or DOUBLE_DIGITS, rounding)
     sign, figures = ("-", figures[1:]) if figures[0] == "-" else ("", figures)
-    if -4 <= power < 0:
+    if -4 <= power < 0:  # as in Python's own format g
         return f"{sign}0.{'0' * (-power - 1)}{figures}"
     point = power + 1 if 0 <= power < len(figures) else 1
     mantissa = sign + f"{figures[:point]}.{figures[point:]}".rstrip(".")
@@ -112,7 +117,7 @@ def written(value: Number, digits: int | None = None, rounding: Rounding = "near
 
 
 def brief(value: Number | Real | int) -> str:
-    """A number for a sentence: whole numbers in full, others to six digits with no trailing zeros."""
+    """A number for a sentence: 1000, 2e6 or 0.25. Whole ones are exact, and others have up to six digits."""
     if isinstance(value, int):
         text = str(value)
         zeros = len(text) - len(text.rstrip("0"))

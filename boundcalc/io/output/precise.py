@@ -1,4 +1,10 @@
-"""The number that a result holds where a float will not do: an mpf that format strings and NumPy accept."""
+"""The number that a result holds where a float will not do: an mpf that format strings and NumPy accept.
+
+A risk is such a number under --digits, or where it is too small for a double, as 1e-4000 is. mpmath's own
+type (mpf) refuses f"{x:.3g}" and `np.log`, which users expect of a result, so `Precise` adds them. An mpf
+keeps its value in `_mpf_` as (sign, `man`, `exp`, `bc`): it is ±man·2^exp, and `bc` is the number of bits of
+`man`.
+"""
 
 import re
 import sys
@@ -76,6 +82,7 @@ class Precise(mpf):  # type: ignore[misc]
         return np.fromiter([self], object).astype(dtype or object).reshape(())
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's function of it: in doubles beside an array, and otherwise to all of its digits."""
         if function in (np.isfinite, np.isinf, np.isnan):
             return function(1.0 if self.man else float(self))  # 0, ∞ and nan are those without a mantissa
         if function is np.exp:  # it cannot be a method, since an mpf's `exp` is its binary exponent
@@ -101,6 +108,7 @@ class Precise(mpf):  # type: ignore[misc]
         return format(text, (asked["align"] or ">") + asked["width"])
 
     def _unsigned(self, kind: str, asked_digits: str | None, groups: str) -> str:
+        """The absolute value in the format `kind` (e, f, g, % or none). `groups` separates the thousands."""
         digits = int(asked_digits or (6 if kind else sys.float_info.dig))
         if kind in ("f", "%"):
             _, power = decimal_parts(self, 1)

@@ -36,7 +36,8 @@ class Short(NamedTuple):
     def __str__(self) -> str:
         if self.value is None:
             return ""
-        return written(self.value, self.digits or (3 if 0.1 <= self.value < 0.9995 else 4))
+        is_just_below_one = 0.1 <= self.value < 0.9995  # From 0.9995 on it rounds to 1.
+        return written(self.value, self.digits or (3 if is_just_below_one else 4))
 
 
 class CommandLine(str):
@@ -69,8 +70,10 @@ Cell: TypeAlias = str | int | Number | Short | None
 """A string is plain text, and is escaped in every format. Mark a formula as `Math`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
+    """The headings of the columns, and the rows of cells."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     title: str = ""
@@ -95,12 +98,12 @@ class Table:
         texts, above = [], None
         for row in self.rows:
             repeated = self.grouped if row[: self.grouped] == above else 0
-            texts.append([""] * repeated + [cell_text(cell, digits) for cell in row[repeated:]])
+            texts.append([""] * repeated + [_cell_text(cell, digits) for cell in row[repeated:]])
             above = row[: self.grouped]
         return texts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """Tables between the lines of a header and a footer. LaTeX typesets what is marked in them."""
 
@@ -108,20 +111,23 @@ class Report:
     tables: Sequence[Table] = ()
     footer: Sequence[str] = ()
     digits: int | None = None
+    """The value of --digits, to which each number that is no float is shown."""
 
 
-def cell_text(cell: Cell, digits: int | None) -> str:
+def _cell_text(cell: Cell, digits: int | None) -> str:
     if is_number(cell):
         return written(cell, TABLE_DIGITS if isinstance(cell, float) else digits or TABLE_DIGITS)
     return "" if cell is None else printable(str(cell))
 
 
 def as_text(report: Report, width: int = WIDE, encoding: str = "utf-8") -> str:
+    """The report for a terminal of this width. Symbols that `encoding` lacks are spelled out."""
+
     def paragraphs(lines: Sequence[str]) -> list[str]:
         parts = []
         for line in plain_lines(lines):
             text = encodable(printable(line), encoding)
-            parts += [text] if isinstance(line, CommandLine) else wrapped(text, width)
+            parts += [text] if isinstance(line, CommandLine) else _wrapped(text, width)
         return parts
 
     blocks = [paragraphs(report.header)]
@@ -135,8 +141,8 @@ def as_text(report: Report, width: int = WIDE, encoding: str = "utf-8") -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def wrapped(line: str, width: int) -> list[str]:
-    # "n = 1000" stays on one line.
+def _wrapped(line: str, width: int) -> list[str]:
+    """The line in parts that fit the width. A setting such as "n = 1000" stays on one line."""
     tied = line.replace(" = ", "\0=\0")
     lines = textwrap.wrap(tied, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
     return [part.replace("\0", " ") for part in lines] or [""]
@@ -179,13 +185,18 @@ def _shared_out(least: Sequence[int], most: Sequence[int], room: int) -> list[in
 
 
 def _table_lines(table: Table, rows: list[list[str]], width: int) -> Iterator[str]:
+    """The lines of a table, whose headings are `rows[0]`.
+
+    If it is too wide, cells that are phrases wrap within their columns. Any other table is split into parts
+    with fewer columns. Where even one column does not fit, each value gets a line of its own.
+    """
     widths = _widths(rows)
     groups = column_groups(widths, table.keys, min(width, table.widest or width))
     too_wide = any(sum(widths[column] + 2 for column in group) - 2 > width for group in groups)
     if table.wraps and (too_wide or len(groups) > 1):
         yield from _wrapped_table(table, rows, width)
     elif too_wide:
-        yield from _records(rows, min(table.keys, len(widths) - 1), table.grouped, width)
+        yield from _one_value_a_line(rows, min(table.keys, len(widths) - 1), table.grouped, width)
     else:
         for number, columns in enumerate(groups):
             if number:
@@ -199,12 +210,12 @@ def _wrapped_table(table: Table, rows: list[list[str]], width: int) -> Iterator[
     words = [max(map(_width, " ".join(column).split()), default=1) for column in zip(*body, strict=True)]
     room = width - 2 * len(words)
     if sum(words) > room:
-        yield from _records(rows, table.keys, table.grouped, width)
+        yield from _one_value_a_line(rows, table.keys, table.grouped, width)
         return
     widths = _shared_out(words, _widths(body), room)
     for number, (row, cells) in enumerate(zip(rows, body, strict=True)):
         if number and any(row[: table.grouped]):
-            yield from wrapped("  ".join(row[: table.grouped]), width)
+            yield from _wrapped("  ".join(row[: table.grouped]), width)
         columns = map(_cell_lines, cells, widths)
         yield from ("  " + _line(parts, widths) for parts in zip_longest(*columns, fillvalue=""))
 
@@ -219,15 +230,15 @@ def _cell_lines(cell: str, width: int) -> list[str]:
     return lines
 
 
-def _records(rows: list[list[str]], keys: int, grouped: int, width: int) -> Iterator[str]:
-    """One value a line, for numbers too long for any column."""
+def _one_value_a_line(rows: list[list[str]], keys: int, grouped: int, width: int) -> Iterator[str]:
+    """A line that names each row, and then one for each value. `keys` and `grouped` are as in `Table`."""
     names, group = rows[0], rows[0][:grouped]
     indent = max(map(_width, names[keys:]))
     for row in rows[1:]:
         group = row[:grouped] if any(row[:grouped]) else group
         named = zip(names, [*group, *row[grouped:keys]], strict=False)
-        yield from wrapped(", ".join(f"{name} {cell}" for name, cell in named if cell), width)
+        yield from _wrapped(", ".join(f"{name} {cell}" for name, cell in named if cell), width)
         for name, cell in zip(names[keys:], row[keys:], strict=True):
             line = f"  {name.ljust(indent)}  {cell}"
             if cell:
-                yield from [line] if _width(line) <= width else [f"  {name}", *wrapped(cell, width)]
+                yield from [line] if _width(line) <= width else [f"  {name}", *_wrapped(cell, width)]

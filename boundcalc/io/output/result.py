@@ -13,7 +13,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast, get_args
 
 from boundcalc.errors import require_choice
 from boundcalc.io.output.numbers import DOUBLE_DIGITS, Interval, as_ball, exact_mpf, is_number, written
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 
 Format: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
-Record: TypeAlias = Mapping[str, Any]
+JsonObject: TypeAlias = Mapping[str, Any]
 
 _LISTS = ("rows", "claims", "cases")
 """JSON keys that hold one observation an item."""
@@ -45,6 +45,26 @@ _MAPPINGS = {
 _ABOUT_THE_RUN = ("schema_version", "problem", "warnings")
 _WIDEST_EXPONENT = 10**15
 """The largest decimal exponent that is written as such. Python's Decimal, for one, stops near 10^18."""
+
+
+class Record:
+    """The base of a frozen dataclass that is part of a result, and is declared with eq=False and repr=False.
+
+    It has the methods that `dataclass` would otherwise compile for each class, which delays every command.
+    """
+
+    def _values(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(cast(Any, self))}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._values().values()))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in fields_of(self).items())
+        return f"{type(self).__name__}({shown})"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)  # Each subclass makes its own.
@@ -163,6 +183,7 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 
 def as_json(value: Any, digits: int | None, indent: str = "") -> str:
+    """Any part of a result as JSON. Each number that is no float is written to `digits` digits."""
     import json  # a table does not wait for it
 
     if isinstance(value, Interval):
@@ -187,6 +208,7 @@ def as_json(value: Any, digits: int | None, indent: str = "") -> str:
 
 
 def _members(mapping: Mapping[str, Any], digits: int | None, indent: str) -> Iterator[tuple[str, str]]:
+    """Each key with the JSON of its value, followed by KEY_log10 where a number is too wide to be written."""
     for key, value in mapping.items():
         if logarithm := _logarithm(value, digits):
             yield key, "null"
@@ -201,15 +223,15 @@ def _members(mapping: Mapping[str, Any], digits: int | None, indent: str) -> Ite
 
 def _logarithm(value: Any, digits: int | None) -> str | None:
     """log10 of a number whose exponent few parsers can hold, with enough digits to recover the number."""
-    if not hasattr(value, "_mpf_") or abs(value._mpf_[2]) < _WIDEST_EXPONENT:
+    if not hasattr(value, "_mpf_") or abs(value.exp) < _WIDEST_EXPONENT:  # `exp` is the binary exponent.
         return None
-    shown = len(str(abs(value._mpf_[2]))) + (digits or DOUBLE_DIGITS)
-    with precision(bits_for(shown) + 30):
+    shown = len(str(abs(value.exp))) + (digits or DOUBLE_DIGITS)
+    with precision(bits_for(shown + 2 * SPARE_DIGITS)):
         logarithm = abs(as_ball(value)).log_base(10).mid()
         return written(exact_mpf(logarithm), shown) if abs(logarithm) > _WIDEST_EXPONENT else None
 
 
-def as_frame(data: Record) -> "DataFrame":
+def as_frame(data: JsonObject) -> "DataFrame":
     """A result's JSON as a DataFrame. What holds for the whole run, such as the problem, goes to `attrs`."""
     try:
         from pandas import DataFrame
@@ -222,7 +244,7 @@ def as_frame(data: Record) -> "DataFrame":
     return frame
 
 
-def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]]:
+def _parts(record: JsonObject, risk_column: str) -> Iterator[tuple[str, JsonObject, Any]]:
     """Each observation inside `record`: the key that holds it, the cell that names it, and its content.
 
     In a record with none of the keys above and no risk of its own, each member that has a `risk` is one,
@@ -239,7 +261,8 @@ def _parts(record: Record, risk_column: str) -> Iterator[tuple[str, Record, Any]
             yield key, {risk_column: key}, member
 
 
-def _nested_rows(record: Record, risk_column: str) -> Iterator[dict[str, Any]]:
+def _nested_rows(record: JsonObject, risk_column: str) -> Iterator[dict[str, Any]]:
+    """The rows of every observation inside `record`, each with the cell that names it."""
     for _, name, content in _parts(record, risk_column):
         for item in content if isinstance(content, list) else [content]:
             if item is not None:
@@ -247,6 +270,7 @@ def _nested_rows(record: Record, risk_column: str) -> Iterator[dict[str, Any]]:
 
 
 def _rows(item: Any) -> list[dict[str, Any]]:
+    """The row of one observation; or, if it holds further ones, their rows with its own cells in each."""
     if not isinstance(item, Mapping):
         return [{"value": item}]
     nested = {key for key, *_ in _parts(item, "source")}
@@ -255,7 +279,7 @@ def _rows(item: Any) -> list[dict[str, Any]]:
     return [{**own, **row} for row in _nested_rows(item, "source")] or [own]
 
 
-def _columns(record: Record, prefix: str = "") -> dict[str, Any]:
+def _columns(record: JsonObject, prefix: str = "") -> dict[str, Any]:
     """A record as one flat row, with keys such as `accuracy.mean`. A table inside it is left out."""
     columns: dict[str, Any] = {}
     for key, value in record.items():
