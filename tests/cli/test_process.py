@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -204,3 +205,29 @@ def test_ctrl_c_ends_a_large_gaussian_simulation():
             assert process.wait(10) == 130
         finally:
             process.kill()
+
+
+NOT_FOR_THE_FIRST_COMMAND = [
+    *("charset_normalizer", "matplotlib", "mpmath", "rich", "scipy", "sympy", "threadpoolctl", "z3"),
+    *("csv", "json", "tomllib", "xml", "numpy.random"),
+    *(f"boundcalc.{name}" for name in ("gaussian", "heads", "simulation", "io.files", "cli.statements")),
+    *(f"boundcalc.io.output.{name}" for name in ("chart", "documents", "latex", "precise")),
+    *(f"boundcalc.commands.{name}" for name in COMMANDS if name != "risk"),
+]
+
+
+def test_the_first_command_loads_only_what_it_needs():
+    script = (
+        "import sys; from boundcalc.cli.main import run; "
+        "run('risk --spectrum powerlaw --alpha 2 --k 10'.split()); print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "0.0507897" in done.stdout
+    assert all(map(find_spec, NOT_FOR_THE_FIRST_COMMAND))  # A name that is out of date would pass unseen.
+    assert [name for name in NOT_FOR_THE_FIRST_COMMAND if name in done.stderr.split()] == []
+
+
+def test_a_misspelt_flag_is_compared_with_flags_that_were_not_typed(cli):
+    done = cli("risk --spectrum powerlaw --replai 3")
+    assert done.code == 2
+    assert "--replay" in done.err
