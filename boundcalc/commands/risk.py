@@ -1,4 +1,9 @@
-"""The bias and variance of every learner, beside the paper's formulas."""
+"""The bias and variance of every learner, beside the paper's formulas.
+
+An engine for the problem's design does the work (boundcalc/engines). The exception is a problem that is given
+as matrices which are not one-hot, and names no design. No formula is exact there, so the learners are run on
+sampled data, and any Gaussian formula is shown only as an approximation.
+"""
 
 from dataclasses import replace
 
@@ -54,7 +59,7 @@ def _measured(
     instance = resolve(parsed(as_sampled(problem, resample=False)))
     known = engine_for(instance).risk(instance, corollaries=False)
     methods = known.methods.mapped(Method.as_inexact)
-    if runs is None and (runs := default_runs(instance)) is None:
+    if runs is None and (runs := default_runs(instance)) is None:  # it is too large to simulate unasked
         return replace(known, methods=methods, task1=None)
     sampling = Sampling.of(runs, seed, jobs=1)
     (found,), cautions = simulate_beside([instance], [known.methods], sampling, progress)
@@ -67,5 +72,5 @@ def _measured(
         runs=sampling.runs,
         seed=sampling.seed,
         warnings=(*known._apart_from_gaps, *cautions),
-        _gaps=0,
+        _gaps=(),
     )

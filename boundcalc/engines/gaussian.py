@@ -3,6 +3,11 @@
 boundcalc/gaussian chooses each learner's formula, which is its *route*. The `Ledger` evaluates the routes,
 and keeps what the result must say about them: their accuracy, any notes, and the *gaps*, which are the
 reasons why some learners have no formula. The engine adds the bounds of Theorems 18 and 19.
+
+A route has two parts. Its `geometry` takes traces of the covariances, as sums over spectra or with matrices.
+Its `learning` is the formula, which gives a bias and a variance from those traces. The formula's `slack` is
+the number of samples that its fits have to spare, and is None if the formula is exact. Where the tasks
+differ in w*, each risk is the excess over the *floor*, which is the risk of the best single model.
 """
 
 from collections.abc import Sequence
@@ -38,8 +43,12 @@ from boundcalc.results.methods import Approximation, Method, Methods, risk_from
 from boundcalc.results.summary import summarize
 from boundcalc.results.verdicts import relative_error, weakest
 
+_WORST_LEVERAGE = 0.5  # the largest xᵀC⁺x/n of a row x of features that draws no warning
+
 
 class LedgerEntry(NamedTuple):
+    """One learner's risk and memory, and with --terms, where that risk comes from."""
+
     method: Method = Method()
     task_1: Method = Method()
     """The risk on task 1 alone, if it was asked for."""
@@ -114,7 +123,7 @@ class Ledger:
             return LedgerEntry(Method(infinite=route.infinite))
         geometry, learning = route
         exact, digits = learning.slack is None, self._digits_for(learner, route)
-        measured_on = [None, 0] if with_task_1 else [None]
+        measured_on = [None, 0] if with_task_1 else [None]  # None stands for all the tasks together
         sums = geometry.compute(lambda s: learning.risks(s, measured_on), digits, exact=exact)
         self._sums.append(sums)
         if self.digits and sums.accuracy == "double":
@@ -152,7 +161,7 @@ class Ledger:
         tasks = self._counted
 
         def parts(s: GaussianTotals) -> list[Ball]:
-            found = learning.risks(s, tasks)
+            found = learning.risks(s, tasks)  # a bias and a variance for each task, in one list
             risks = [bias + variance for bias, variance in zip(found[::2], found[1::2], strict=True)]
             if isinstance(learning, InTurn) and learner.fit.samples != "all":
                 risks += learning.carried_and_fresh(s)
@@ -204,9 +213,6 @@ class Ledger:
             self.notes.append(note)
 
 
-_WORST_LEVERAGE = 0.5  # the largest xᵀC⁺x/n of a row x of features that draws no warning
-
-
 class GaussianEngine(Engine):
     def risk(self, instance: Instance, *, terms: bool = False, corollaries: bool = True) -> RiskResult:
         """Each learner's risk. Without `corollaries`, task 1 alone and Theorems 18 and 19 are left out."""
@@ -234,7 +240,7 @@ class GaussianEngine(Engine):
             task1=FirstTask(exact=first.exact, approximation=first.approximation, bounds=bounds),
             terms=Breakdown.of({name: entry.terms for name, entry in entries.items()}) if terms else None,
             warnings=(*instance.warnings, *ledger.notes, *_leverage_notes(instance), *gaps),
-            _gaps=len(gaps),
+            _gaps=tuple(gaps),
         )
 
     def over_ranks(

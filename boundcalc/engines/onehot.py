@@ -5,6 +5,9 @@ coordinates, and are taken in one pass. The paper's formulas are left out where 
 setting. Where the tasks differ in w*, each risk is the excess over the *floor*, which is the risk of the best
 single model.
 
+A *term* is a function of one coordinate, and `Parts` holds the two terms of a risk, for its bias and its
+variance. A *formula* combines sums of terms. A `Method` is one learner's row of the result.
+
 A sweep over the memory uses the *frontier*, the order in which Σ keeps coordinates. The risk at rank k is the
 sum of GRCL's terms over the first k coordinates in that order, and of OCL's terms over the rest, so running
 sums give every k at once.
@@ -14,7 +17,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 from flint import arb
 
@@ -30,8 +32,8 @@ from boundcalc.numerics.reals import Ball, ball, precision, to_float
 from boundcalc.numerics.sums import SPARE_DIGITS, Accuracy, digits_reached, working_bits
 from boundcalc.onehot.best import build_model
 from boundcalc.onehot.coordinate import Setting
-from boundcalc.onehot.formulas import Formula, Parts, Term, unregularised
-from boundcalc.onehot.model import NO_HEADS, Model
+from boundcalc.onehot.formulas import Formula, Parts, unregularised
+from boundcalc.onehot.model import Model
 from boundcalc.onehot.shift import floor
 from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk, memory_of, no_exact_risk
 from boundcalc.paper.theorems import BOUNDS, THEOREMS
@@ -41,7 +43,7 @@ from boundcalc.results.verdicts import relative_error, weakest
 
 _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 """How many coordinates can be listed in the time of one more evaluation."""
-_SIZES_AT_ONCE = 50  # of replay; more would save little, and each needs its own row of work arrays
+_SAFE_FACTOR = 1e100  # a σ² between this and its inverse cannot take a trusted sum out of the doubles
 
 
 class OneHotEngine(Engine):
@@ -119,11 +121,10 @@ class OneHotEngine(Engine):
         self, instance: Instance, sizes: Sequence[int], first: RiskResult, report: Callable[[int], None]
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
         """The risks at each size, in doubles. Projection freezes in the order of the top k."""
-        if first.digits or not (
-            frozen := _along_frontier(instance, TopK(), [FROZEN_THROUGHOUT], sizes, None)
-        ):
+        if first.digits:
             return None
-        if not (ranked := self.over_ranks(instance, sizes, first)):
+        frozen = _along_frontier(instance, TopK(), [FROZEN_THROUGHOUT], sizes, digits=None)
+        if not frozen or not (ranked := self.over_ranks(instance, sizes, first)):
             return None
         rows = zip(ranked[0], frozen[0], _replaying(instance, sizes, report), strict=True)
         methods = [Methods.of({**row, PROJECTION.name: one, REPLAY.name: other}) for row, one, other in rows]
@@ -131,14 +132,14 @@ class OneHotEngine(Engine):
 
 
 def _best(learner: Learner, instance: Instance) -> dict[str, Number] | None:
-    """The value that was found for each of the learner's knobs that was given as `best`, if there are any."""
+    """The value that was found for each of the learner's settings that was given as `best`, if any was."""
     knobs = instance.knobs_of(learner.name)._asdict()
     found = {name: knobs[name] for name in learner.knobs if name in instance.searched}
     return {name: number(NEUTRAL[name] if x is None else x) for name, x in found.items()} or None
 
 
 def _alters_the_papers_learners(instance: Instance) -> bool:
-    """Whether a knob or a cycle is in use. Averaging adds a learner, and leaves the paper's as they are."""
+    """Whether a ridge, strength, decay or cycle is in use. Averaging only adds a learner."""
     return bool(set(instance.extras) - {"average"})
 
 
@@ -182,7 +183,7 @@ def _along_frontier(
     ranks = [min(k, len(curve.order)) for k in ranks]
     # The rows alternate between a bias and a variance. A bare term of the variance is per unit of σ².
     sums, unit = sums[:, ranks], Setting.of(instance).noise_unit
-    if sums.dtype != object and 1e-100 < to_float(unit) < 1e100:
+    if sums.dtype != object and 1 / _SAFE_FACTOR < to_float(unit) < _SAFE_FACTOR:
         sums[1::2] *= to_float(unit)
         return [_in_doubles(k, *row) for k, row in zip(ranks, sums.T.tolist(), strict=True)], accuracy
     with precision(working_bits(digits)):
@@ -194,21 +195,13 @@ def _along_frontier(
 
 
 def _replaying(instance: Instance, sizes: Sequence[int], report: Callable[[int], None]) -> Iterator[Method]:
-    """Replay with each number of stored samples, in doubles. One pass over the coordinates serves many."""
-    model = Model(replace(instance, reg=NoSigma(), memories={}))
-    for start in range(0, len(sizes), _SIZES_AT_ONCE):
-        batch = sizes[start : start + _SIZES_AT_ONCE]
-        learners = [exact_risk(REPLAY).mapped(partial(_storing, size)) for size in batch]
-        sums = model.evaluate([part for x in learners for part in (x.bias, x.variance)], None, NO_HEADS)
-        for size, bias, variance in zip(batch, sums.values[::2], sums.values[1::2], strict=True):
-            yield method_from([(bias, variance)], size * (len(instance.tasks) - 1), "double", None)
-        report(start + len(batch))
+    """Replay with each number of stored samples, in doubles."""
+    from boundcalc.onehot.frontier import replay_risks
 
-
-def _storing(size: int, term: Term) -> Term:
-    """The term, where replay stores this many samples of each earlier task."""
-
-    return lambda c: term(c.varied(memories={REPLAY.name: size}))
+    risks = replay_risks(Model(replace(instance, reg=NoSigma(), memories={})), sizes)
+    for done, (size, parts) in enumerate(zip(sizes, risks, strict=True), 1):
+        yield method_from([parts], size * (len(instance.tasks) - 1), "double", None)
+        report(done)
 
 
 def _in_doubles(k: int, bias: float, variance: float, *formula: float) -> Method:

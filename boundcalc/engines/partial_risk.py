@@ -1,4 +1,9 @@
-"""The risks that formulas give, on a problem where some learners can only be simulated."""
+"""The risks that formulas give, on a problem where some learners can only be simulated.
+
+Replay with a ridge is one such learner. `risk` refuses that problem, but `simulate` and `sweep` still want
+the exact risks of the others, to show beside what they measure. So the learner is taken out, the engine runs,
+and the learner is put back with no figures.
+"""
 
 from dataclasses import replace
 
@@ -16,6 +21,7 @@ def only_simulated(instance: Instance) -> list[Learner]:
     """The learners that can be run on one-hot inputs, and have no exact risk there."""
     if instance.parsed.design != "onehot":
         return []
+    # Of the rules for Σ that lack an exact risk, only the empirical one can be run on one-hot samples.
     can_be_run = [
         x
         for x in learners_of(instance)
@@ -50,5 +56,5 @@ def partial_risk(instance: Instance) -> RiskResult:
         problem=summarize(instance, [task.head_size for task in result.problem.tasks]),
         methods=Methods.of({learner.name: methods[learner.name] for learner in learners_of(instance)}),
         warnings=(*result.warnings, *gaps),
-        _gaps=len(gaps),
+        _gaps=tuple(gaps),
     )

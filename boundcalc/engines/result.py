@@ -1,4 +1,9 @@
-"""The result of `risk`, and the tables that show it."""
+"""The result of `risk`, and the tables that show it.
+
+The main table has one group of rows for each learner, or `Method`. A row gives the bias, the variance and
+their sum from one *source*: the exact risk, a simulation, an approximation, or the paper's formula. A
+`Report` is a header, tables and a footer, which io/output writes as text, CSV, Markdown or LaTeX.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -44,17 +49,24 @@ class FirstTask:
         sources = {"exact": self.exact, "approximation": self.approximation}
         rows: list[list[Cell]] = [[name, r.bias, r.variance, r.risk] for name, r in sources.items() if r]
         if self.bounds:
-            low_bias, low_variance, printed_bias, high_bias, high_variance = self.bounds.values()
+            bound = self.bounds
             rows += [
-                ["≳ Theorem 18", low_bias, low_variance, None],
-                ["≲ Theorem 19, corrected", high_bias, high_variance, None],
-                ["Theorem 19's printed bias", printed_bias, None, None],
+                ["≳ Theorem 18", bound["theorem18.bias"], bound["theorem18.variance"], None],
+                [
+                    "≲ Theorem 19, corrected",
+                    bound["theorem19.bias.corrected"],
+                    bound["theorem19.variance"],
+                    None,
+                ],
+                ["Theorem 19's printed bias", bound["theorem19.bias"], None, None],
             ]
         return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
 
 
 @dataclass(frozen=True)
 class Corollary:
+    """The two sides of one of the paper's corollaries on this problem, without its hidden constant."""
+
     title: str
     relation: str
     exact: Number
@@ -94,12 +106,12 @@ class RiskResult(Result):
     runs: int | None = None
     """Like `seed`, None unless the risks are `simulated`."""
     seed: int | None = None
-    _gaps: int = 0
-    """How many of the last warnings send the user to a simulation. A run that simulates leaves them out."""
+    _gaps: tuple[str, ...] = ()
+    """Those of the warnings that send the user to a simulation. A run that simulates leaves them out."""
 
     @property
     def _apart_from_gaps(self) -> tuple[str, ...]:
-        return self.warnings[: len(self.warnings) - self._gaps]
+        return tuple(warning for warning in self.warnings if warning not in self._gaps)
 
     def _main_table(self, labels: Mapping[str, str]) -> Table:
         rows = [row for name, label in labels.items() for row in self._rows(name, label)]
@@ -110,6 +122,7 @@ class RiskResult(Result):
             columns.append("tolerance")
         if self.runs:
             columns.append("stderr")
+        # The first three columns say what a row is about, and the first two are not repeated within a group.
         return Table(columns, [[row.get(column) for column in columns] for row in rows], keys=3, grouped=2)
 
     def _report(self) -> Report:
@@ -151,9 +164,11 @@ class RiskResult(Result):
         return Report(tables=[table], digits=self.digits)
 
     def _rows(self, name: str, title: str) -> list[dict[str, Cell]]:
+        """One learner's rows, one for each source that has a figure."""
         method = self.methods[name]
-        memory: Cell = "all" if name == JOINT.name else "∞" if method.memory is None else method.memory
-        memory = memory if isinstance(memory, str | int) else Short(memory, TABLE_DIGITS)
+        memory: Cell = "all" if name == JOINT.name else "∞"
+        if method.memory is not None:  # it is a mean if Σ is made from the sample
+            memory = method.memory if isinstance(method.memory, int) else Short(method.memory, TABLE_DIGITS)
         statement = _BOUND_NAMES.get(name, "bound")
         stderr = Short(method.simulated.stderr, 2) if method.simulated else None
         sources: dict[str, tuple[Any, dict[str, Cell]]] = {

@@ -27,6 +27,13 @@ _MIX = 0.7390851332  # any number that is unlikely to make μ + _MIX·λ tie whe
 TIE = 1e-10
 """Eigenvalues this close, relatively, differ only by rounding."""
 
+SPARE_DIGITS = 45
+"""Digits kept beyond those asked, since (1 − p)ⁿ multiplies the error of an eigenvalue p by up to n."""
+
+MOST_COLUMNS, _MOST_ENTRIES = 150, 10**6  # larger matrices would take too long to refine in balls
+_MOST_STEPS = 16  # each doubles the digits, so a refinement that needs more does not converge
+_SETTLED = 1e-20  # the refinement stops at a step that is this share of the error allowed
+
 
 class Root(NamedTuple):
     """A covariance as Vᵀ diag(values) V, without its null space, the largest value first."""
@@ -55,7 +62,8 @@ def commutator(first: Root, second: Root) -> float:
     """‖GH − HG‖/(√2 ‖G‖ ‖H‖) in the Frobenius norm, which is at most 1."""
     mu, lam = (root.values / root.values[0] for root in (first, second))
     overlap = first.directions @ second.directions.T
-    # In G's basis: H within the range of G, and the part of H that leads out of it.
+    # In G's basis the commutator has the entries (μ_i − μ_j)·H_ij. `inside` has those where both i and j lie
+    # in the range of G. `outside` has those where μ_j = 0, which stand twice in the whole matrix.
     inside = (overlap * lam) @ overlap.T * (mu[:, None] - mu)
     outside = (mu[:, None] * overlap * lam) @ (second.directions - overlap.T @ first.directions)
     size = np.sqrt(np.square(inside).sum() / 2 + np.square(outside).sum())
@@ -120,17 +128,6 @@ def coupling(factor: Doubles) -> float:
     return float(np.square(unit.T @ unit).sum(axis=0).max() - 1)
 
 
-# The common basis of two matrices to more digits than LAPACK gives, for --digits.
-
-
-MOST_COLUMNS = 150
-SPARE_DIGITS = 45
-"""Digits kept beyond those asked, since (1 − p)ⁿ multiplies the error of an eigenvalue p by up to n."""
-
-_MOST_ENTRIES = 10**6
-_MOST_STEPS = 16
-
-
 class Refined(NamedTuple):
     basis: Any
     """An array of balls, with one direction in each row."""
@@ -148,16 +145,18 @@ def refine(
     if columns > MOST_COLUMNS or max(matrix.values.size for matrix in pair) > _MOST_ENTRIES:
         return None
     rough = [np.pad(spectrum, (0, columns - rank)) for spectrum in spectra]
+    # For each pair of directions, G tells them apart, or else H does, or they tie in both.
     apart = [np.abs(x - x[:, None]) > TIE * np.maximum(x, x[:, None]) for x in rough]
     apart[1] &= ~apart[0]
     with precision(bits_for(digits + 2 * SPARE_DIGITS)):
         tolerance = arb(10) ** -(digits + SPARE_DIGITS)
         covariances = [_covariance(matrix, kind) for matrix in pair]
+        # The method needs a square X, so the directions that no task has are added.
         vectors = arb_mat(np.vstack([basis, np.linalg.svd(basis)[2][rank:]]).T.tolist())
         for _ in range(_MOST_STEPS):
             rotated = [_array(vectors.transpose() * matrix * vectors) for matrix in covariances]
             step = _correction(vectors, rotated, apart)
-            if np.abs(step).max() < tolerance * 1e-20:
+            if np.abs(step).max() < tolerance * _SETTLED:
                 break
             vectors = (vectors + vectors * arb_mat(step.tolist())).mid()
         else:

@@ -3,6 +3,10 @@
 An `Instance` has each task's spectrum and w* as exact vectors, which may be infinite. resolution.py builds
 it, with the arithmetic that is supplied here. A spectrum is refused if it has a negative entry or an infinite
 sum, and in the one-hot design one that sums to more than 1 is scaled to 1 (Assumption 3).
+
+A `Spec` is a vector as the user wrote it. A `Vector` is a few pieces, each with a table or a formula as its
+source, so the last piece is the tail of an infinite one. A `Real` is a fraction, or an irrational number that
+gives a ball of any precision on demand.
 """
 
 import math
@@ -121,7 +125,8 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
             return self._doubted(vector, mass), mass, None
         if self.parsed.normalize:
             return _divided(vector, mass), Fraction(1), mass
-        if too_large := reaching(vector, Fraction(1))[1].spans:
+        _, above_one = reaching(vector, Fraction(1))
+        if too_large := above_one.spans:
             raise InputError(
                 f"entry {too_large[0].start} is above 1, so it is not a probability; "
                 f"drop {mention('--no-normalize')}"

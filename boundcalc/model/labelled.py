@@ -1,4 +1,10 @@
-"""A problem with real labels (--targets). It has rows of data, and neither spectra nor a basis."""
+"""A problem with real labels (--targets). It has rows of data, and neither spectra nor a basis.
+
+On such a problem `plan`, `simulate` and `sweep` train a *head*, that is, a linear last layer with a ridge and
+an intercept. Each *run* draws n rows of every task to train on, and is scored on the other rows, or on test
+files. This module reads the options for that, and refuses those that mean nothing there. targets.py reads
+and checks the data.
+"""
 
 import math
 from collections.abc import Mapping

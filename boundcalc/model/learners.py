@@ -2,6 +2,11 @@
 
 Every learner starts from w = 0 and fits task 1 with no memory. What sets them apart is how they fit each
 later task. Tables, JSON, sweeps, plots and statements all loop over `LEARNERS`.
+
+Joint learning, OCL and GRCL are the paper's. Projection freezes the k strongest directions of the earlier
+tasks, replay stores M of their samples, and averaging moves only the share η of the way to each later fit.
+A learner's *knobs* are its numeric settings: the ridge ρ that is added to every penalty, the strength c that
+multiplies Σ, the decay r that fades earlier tasks in Σ, and η.
 """
 
 from dataclasses import dataclass
@@ -13,6 +18,8 @@ from boundcalc.model.resolution import Resolved
 from boundcalc.model.sigma import Regulariser, SetRule, Top
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import compare, to_float
+
+_LARGEST = 1e100  # a knob is multiplied by n and by a spectrum, and the product must still be a double
 
 
 class Fit(NamedTuple):
@@ -103,14 +110,8 @@ def sets_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> dict[str, Set
     return penalised_sets(learner, len(problem.tasks), problem.reg, size, decay)
 
 
-# A learner's knobs in doubles, for the back ends that work with matrices or with sampled data.
-
-
-_LARGEST = 1e100  # a knob is multiplied by n and by a spectrum, and the product must still be a double
-
-
 class PlainKnobs(NamedTuple):
-    """As `Knobs`, where the defaults leave a learner as the paper has it."""
+    """A learner's knobs as doubles, for work with matrices or sampled data. The defaults are the paper's."""
 
     ridge: float = 0.0
     strength: float = 1.0

@@ -4,6 +4,10 @@ Each task's covariance is given, or is XᵀX/N for its N rows of features. If th
 (Assumption 2), their diagonals in the common basis are the paper's μ and λ. If they do not, the diagonals are
 not enough, so each task also keeps a *root* F, with FᵀF its covariance. Eigenvalues that differ from 0, from
 one another or from a simple fraction only by rounding are made equal to it.
+
+`read_matrices` reads and checks the files, and finds the basis (eigenbasis.py). The user gives w* and Σ in
+the columns of those files, so `in_common_basis` then rotates both. A spectrum is handed on as `Data`, that
+is, as if it had been read from a file of its own.
 """
 
 import math
@@ -72,6 +76,7 @@ class Matrices:
 
     @property
     def commute(self) -> bool:
+        """Whether the spectra alone describe the covariances. `off_diagonal` may be ten times larger."""
         return not self.coupled and max(self.commutator, self.off_diagonal / 10) <= COMMUTING
 
     def notes(self) -> list[str]:
@@ -148,7 +153,11 @@ class Matrices:
             return {"spectra": spectra, "fine_basis": refined.basis}
         # LAPACK's error is relative to the largest eigenvalue.
         spread = max(values.max() / values[values > 0].min() for values in rough)
-        error = max(1e-15 * spread, self.off_diagonal * self.commute)
+        error = 10.0**-LAPACK_DIGITS * spread
+        if (
+            self.commute
+        ):  # then the spectra stand for the whole matrices, and what is off the diagonal is lost
+            error = max(error, self.off_diagonal)
         reached = max(0, min(_UNREFINED_DIGITS, int(-math.log10(error)) - 1))
         if digits > reached:
             raise AccuracyError(
@@ -314,6 +323,7 @@ def _require_same_columns(first: files.Matrix, other: files.Matrix) -> None:
 
 
 def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Matrices:
+    """The matrices in their shared eigenbasis if they commute and are not `coupled`, and else in G's."""
     origins, arrays = tuple(m.origin for m in given), tuple(m.values for m in given)
     whitened: Sequence[Doubles] = ()
     if kind == "features":
@@ -335,7 +345,9 @@ def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Ma
     basis *= np.sign(basis[np.arange(len(basis)), np.abs(basis).argmax(axis=1)])[:, None]
     factors = [root.factor @ basis.T for root in roots]
     # Commuting matrices with traces of at most 1 may be one-hot. Only rows of features can settle it.
-    possible = distance <= COMMUTING and _may_be_one_hot(spectra)
+    one_hot: bool | None = False
+    if distance <= COMMUTING and _may_be_one_hot(spectra):
+        one_hot = _are_one_hot(np.vstack(arrays)) if kind == "features" else None
     return Matrices(
         kind=kind,
         origins=origins,
@@ -345,7 +357,7 @@ def _read(kind: str, given: Sequence[files.Matrix], coupled: bool = False) -> Ma
         commutator=distance,
         off_diagonal=max(map(eigenbasis.off_diagonal, factors)),
         coupled=coupled,
-        one_hot=possible and (_are_one_hot(np.vstack(arrays)) if whitened else None),
+        one_hot=one_hot,
         roots=[factor * (spectrum > 0) for factor, spectrum in zip(factors, spectra, strict=True)],
         whitened=whitened,
     )
@@ -374,6 +386,7 @@ def require_range(values: Doubles, name: str) -> None:
 
 
 def _truncated(values: Doubles, directions: Doubles, noise: float = 0.0) -> Root:
+    """The Root without the eigenvalues that LAPACK's rounding, or a `noise` in the input, could explain."""
     floor = max(values[0] * max(len(values), 10) * float(np.finfo(float).eps), 2 * noise)
     return Root(values[values > floor], directions[values > floor], floor)
 
@@ -431,6 +444,7 @@ def covariance_root(given: files.Matrix, way_out: str) -> Root:
 
 
 def _diagonal_of(root: Root, factor: Doubles) -> Doubles:
+    """The diagonal of FᵀF, with 0 for an entry that is only the root's rounding."""
     values = np.square(factor).sum(axis=0)
     return np.where(values > root.floor / 2, values, 0)
 

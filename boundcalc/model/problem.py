@@ -1,4 +1,9 @@
-"""The frozen Problem: the options as they were given."""
+"""The frozen Problem: the options as they were given, which every command takes.
+
+Making one reads its files and checks its syntax, so that a fault shows at once. What that gives is kept
+beside the options: a `Parsed`, with spectra and w*, or for real labels (--targets) a `Labelled`, with rows of
+data. A copy shares the files that were read, so a sweep reads each only once.
+"""
 
 import dataclasses
 import os
@@ -57,7 +62,10 @@ class Problem(ProblemOptions):
 
 
 def merged(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` laid over `options`, dropping what they displace."""
+    """`changes` laid over `options`, dropping what they displace.
+
+    A new rule for Σ displaces the old one. `alpha` goes when the last bare powerlaw that used it goes.
+    """
     if unknown := [name for name in changes if name not in OPTIONS]:
         raise InputError(f"unknown option {quoted(unknown[0])}; {suggestion(unknown[0], OPTIONS)}")
     new_sigma = any(changes.get(name) is not None for name in SIGMA_RULES)

@@ -1,4 +1,16 @@
-"""TOML problem files: the options as keys, and [[claim]] tables for `verify`."""
+"""TOML problem files: the options as keys, and [[claim]] tables for `verify`.
+
+    spectrum = "counts.csv"
+    n = 500
+    task = [{ spectrum = "powerlaw:3", n = 100 }]
+
+    [[claim]]
+    statement = "theorem2.variance"
+
+A key is an option's flag without its dashes. A path is relative to the file, and not to the working
+directory. A text such as "counts.csv" is known to be a path only once it is parsed, so it is handed on with
+its folder.
+"""
 
 import tomllib
 from collections.abc import Mapping
@@ -35,7 +47,8 @@ def read_problem_file(path: Path) -> ProblemFile:
         claims = table.pop("claim", [])
         if not isinstance(claims, list) or not all(isinstance(claim, dict) for claim in claims):
             raise InputError("write each claim as a [[claim]] table, with double brackets")
-        # Statements, here or in another file, are for the claims that name one.
+        # A claim may name a user's own statement. Those stand in this file's [[statement]] tables, or in the
+        # file that the key `statements` names. Each such claim is told where to look.
         own = {"statements": path.name} if table.pop("statement", None) else {}
         own |= {"statements": table.pop("statements")} if "statements" in table else {}
         claims = [own | claim if "statement" in claim else claim for claim in claims]

@@ -1,6 +1,10 @@
 """From parsed options to tasks: the one procedure, for any kind of number.
 
 `risk` runs it on exact numbers, `formula` on symbols and `rate` on series in n. Each supplies its `Numbers`.
+
+A `Parsed` holds the options as unevaluated text, each in a `Given`. Resolving it evaluates them, scales the
+spectra, and gives every task its own n, w* and σ². A `Spec` is a vector as it was written. The spec `Reverse`
+means task 1's spectrum, with its largest entries in reverse order, as in the paper's experiments.
 """
 
 from abc import ABC, abstractmethod

@@ -2,6 +2,10 @@
 
 A rule first holds its argument as the user wrote it. `mapped` turns that into the kind of number that the
 tasks are in. The back ends ask which family a rule belongs to, such as `FromSpectra`, and not for its name.
+
+In the one-hot design Σ is diagonal, with the entries γ. A rule then also says on which coordinates γ > 0. It
+does so by a description, such as `Top`, since the set itself may depend on symbols. Tasks count from 0, and
+the Σ for a task is made from the tasks before it.
 """
 
 from collections.abc import Callable
@@ -148,7 +152,10 @@ class BestScalar(Isotropic, Best):
 
 
 class TopK(Ranked, FromSpectra):
-    """The k largest eigenvalues of the earlier tasks (Example 8). On dense inputs they are the sample's."""
+    """The k largest eigenvalues of the earlier tasks. On dense inputs they are the sample's.
+
+    This is the paper's Example 8, which its appendix and our statements call Corollary 8.
+    """
 
     kind, example = "topk", "topk:10"
     description = "the top {size} of {source}{sampled}"

@@ -1,4 +1,9 @@
-"""A Σ that need not be diagonal: `--reg matrix:FILE`, and the .npz that `plan --save-reg` writes."""
+"""A Σ that need not be diagonal: `--reg matrix:FILE`, and the .npz that `plan --save-reg` writes.
+
+Format 1 holds `vectors`, with one in each row, and their `gammas`. Format 2 is for a problem with real
+labels. It adds the number of `tasks`, and the `centre`, `constant` and `ridge` of `HeadSigma`. With more than
+two tasks it also has `vectors_2`, `gammas_2` and so on, for each task between the first and the last.
+"""
 
 import io
 from pathlib import Path

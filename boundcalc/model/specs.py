@@ -21,6 +21,11 @@ _FAMILY_FORMULAS = {"powerlaw": "i^-p", "logpower": "1/(i*log(i+1)^p)", "geometr
 FAMILIES = (*_FAMILY_FORMULAS, "uniform")
 _KEYWORDS = (*FAMILIES, "same", "reverse")
 
+_LIKE_A_PATH = r"^-$|^~?/|\.[A-Za-z]\w*(:.*)?$|^\.\.?/"  # -, /a, ~/a, a.csv, a.csv:column, ./a or ../a
+_NUMBERS_WITHOUT_COMMAS = r"\[?\s*[\d.][\d./e-]*(\s+[\d.][\d./e-]*)+\s*\]?"
+_WORD = r"[^\W\d]\w{2,}([/-]\w+)*"  # three letters or more, as in exponential or data/counts
+_TIMES = r"(?<=[\s\d)])x(?=[\s\d(])|×"  # the x of `1/n x 10`, and not that of exp or max
+
 
 @dataclass(frozen=True)
 class Family:
@@ -36,6 +41,8 @@ class Family:
 
 
 class Item(NamedTuple):
+    """An entry of a list, and how many `times` it repeats, if that is given."""
+
     value: Expression
     times: Expression | None = None
 
@@ -75,13 +82,13 @@ def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
     try:
         spec, free = _written_out(text.strip())
     except InputError:
-        if _names_file(text, base) or re.search(r"^-$|^~?/|\.[A-Za-z]\w*(:.*)?$|^\.\.?/", text):
+        if _names_file(text, base) or re.search(_LIKE_A_PATH, text):
             return None
         if colon and name.isidentifier():
             raise InputError(
                 f"no family or file is called {quoted(name)}; {suggestion(name, _KEYWORDS)}"
             ) from None
-        if re.fullmatch(r"\[?\s*[\d.][\d./e-]*(\s+[\d.][\d./e-]*)+\s*\]?", text):
+        if re.fullmatch(_NUMBERS_WITHOUT_COMMAS, text):
             raise InputError("put commas between the entries of a list, as in 0.5,0.3,0.2") from None
         raise
     return None if free and _names_file(text, base) else spec
@@ -89,7 +96,7 @@ def parse_spec(text: str, alpha: Expression, base: Path) -> Spec | None:
 
 def unknown_word(text: str) -> InputError | None:
     """The refusal for a SPEC that looks like a word or a path, where symbols are not allowed."""
-    if re.fullmatch(r"[^\W\d]\w{2,}([/-]\w+)*", text):
+    if re.fullmatch(_WORD, text):
         choices = f"choose from {', '.join(_KEYWORDS)}, or write a formula in i such as exp(-i)"
         return InputError(
             f"no family or file is called {quoted(text)}; {suggestion(text, _KEYWORDS, choices)}"
@@ -129,9 +136,7 @@ def _written_out(text: str) -> tuple[Spec, set[str]]:
         raise InputError(f"the list has more than {limits.LISTED} entries; put them in a file")
     if not all(texts):
         raise InputError("an entry is empty; give a number for each, 0 included")
-    items = tuple(
-        Item(*map(parse, re.split(r"(?<=[\s\d)])x(?=[\s\d(])|×", entry, maxsplit=1))) for entry in texts
-    )
+    items = tuple(Item(*map(parse, re.split(_TIMES, entry, maxsplit=1))) for entry in texts)
     found = {name for item in items for part in item if part is not None for name in names(part)}
     if "i" not in found:
         return Items(items), found - {"n"}

@@ -47,12 +47,13 @@ _COSTS = (exact_risk(GRCL).cost, exact_risk(OCL).cost)  # a coordinate's risk wi
 def build_model(instance: Instance) -> Model:
     """The model of an instance, with any kind of Σ.
 
-    A *knob* is a learner's ridge, strength, decay or average. Each that is given as `best` is searched for.
+    A *knob* is a learner's ridge, strength, decay or average. Those that were given as `best` are listed in
+    `instance.searched`, and the values that are found for them go into `instance.tuned`.
     """
     seeks_knobs = bool(instance.searched) and not instance.tuned
     if seeks_knobs:
-        # `tuned` holds each learner's knobs, and starts at the paper's learners. There a knob is None, apart
-        # from the share of averaging, which needs a number: 1 moves all the way, as OCL does.
+        # The search starts at the paper's learners. There a knob is None, apart from the share of averaging,
+        # which needs a number: 1 moves all the way, as OCL does.
         start = (
             instance.knobs._replace(average=Fraction(1)) if "average" in instance.searched else instance.knobs
         )
@@ -129,8 +130,9 @@ class Ranking:
         while not (self._listed and self._listed.has_the_largest(count)):
             if count > most or (self._listed and self._listed.horizon == last):
                 raise InputError(
-                    f"the best Σ would need coordinates beyond i = {most}, which are not ranked; use a smaller "
-                    f"n, k or {mention('--d')}, or the top-k rule with `risk --k` or `sweep --over k=...`"
+                    f"the best Σ would need coordinates beyond i = {most}, which are not ranked; use a "
+                    f"smaller n, k or {mention('--d')}, or the top-k rule with `risk --k` or "
+                    "`sweep --over k=...`"
                 )
             horizon = max(model.irregular, _FIRST_HORIZON, 2 * count)
             if self._listed:

@@ -1,12 +1,13 @@
-"""A one-hot problem laid out for summing: its head sets, its Σ, and formulas evaluated on it.
+"""A one-hot problem with its Σ, ready for risks and bounds to be summed on it.
 
-A *term* is a function of one coordinate, and a *formula* combines sums of terms (formulas.py). A term may ask
-only whether its coordinate lies in a named set, such as J, K or the set that Σ keeps. `Model` decides those
-sets exactly, and puts them into a *layout* with the spectra and w*. To evaluate formulas, it first runs them
-to learn which terms they need, then sums all of those in one pass, and runs them again on the sums.
+A *term* is a function of one coordinate, such as (μ + λ)·w*², and a *formula* combines sums of terms over all
+the coordinates. Which formula of the paper applies at a coordinate depends on the sets that hold it: the
+*heads* J = {μ ≥ 1/n} and K = {λ ≥ 1/n} of Theorem 2, and the set that Σ keeps. A term may not compare values
+itself, since rounding would decide a tie. So `Model` decides those sets exactly, as `Selection`s of indices,
+and puts them into a `Layout` with the spectra and w*, from which numerics/sums.py takes the sums.
 
-A *knob* is a learner's ridge, strength, decay or average. A *stretch* of a layout is a range of indices on
-which each vector has one formula or table, and a table has no `trend` (numerics/vectors.py).
+To evaluate formulas, it first runs them to learn which terms they need, then sums all of those in one pass,
+and runs them again on the sums.
 """
 
 import math
@@ -37,7 +38,7 @@ from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.terms import exact_risk, memory_of, no_exact_risk
 
 CERTIFIED_HEAD = 10**5
-"""With more head coordinates in a smooth stretch, the proved bounds get loose, and digits are estimated."""
+"""If J ∪ K is larger and a tenth of this many follow one formula, proved bounds on the sums get too loose."""
 
 NO_HEADS = dict.fromkeys((names.J, names.K, names.STRICT_HEAD), Selection())
 """Empty head sets, for a sum of exact risks alone. Those never use J or K, which would only split the sum."""
@@ -52,6 +53,7 @@ class Head(NamedTuple):
 
 def shifted(instance: Instance) -> Selection:
     """The coordinates that some task can show, and at which its w* may differ from task 1's."""
+    # For each w* other than task 1's: where the tasks that have it can look.
     looking: dict[Vector, Selection] = {}
     for task in instance.tasks:
         if task.w is not instance.w:
@@ -82,7 +84,7 @@ class Model:
         return Model(instance, chosen, self._heads, self._worked_out)
 
     def turned(self, learner: Learner, knobs: Knobs) -> "Model":
-        """The same tasks and Σ, with other knobs for one learner."""
+        """The same tasks and Σ, with another ridge, strength, decay or average for one learner."""
         instance = replace(self.instance, tuned={**self.instance.tuned, learner.name: knobs})
         return Model(instance, self.chosen, self._heads, self._worked_out)
 
@@ -128,8 +130,9 @@ class Model:
     @property
     def irregular(self) -> int:
         """The last index that the tasks or w* give entry by entry."""
-        vectors = [vector for task in self.instance.tasks for vector in (task.spectrum, task.w)]
-        return max((int(p.stop) - 1 for v in vectors for p in v.pieces if p.source.trend is None), default=0)
+        pieces = [piece for task in self.instance.tasks for piece in (*task.spectrum.pieces, *task.w.pieces)]
+        tables = [piece for piece in pieces if piece.source.trend is None]  # a formula rises or falls
+        return max((int(table.stop) - 1 for table in tables), default=0)
 
     @property
     def listable(self) -> int:
@@ -180,10 +183,11 @@ class Model:
         return found
 
     def _selection(self, rule: SetRule) -> Selection:
+        """The set that a rule describes: the top k, the entries of at least 1/n, or where a given γ > 0."""
         match rule:
             case Top(task, size, decay):
                 return self._once(rule, lambda: selected(largest(self.earlier(task, decay), size)))
-            case Frequent(1):
+            case Frequent(task=1):
                 return self.heads[0].members
             case Frequent(task, decay):
                 return reaching(self.earlier(task, decay), Fraction(1, self.instance.n))[0]
@@ -225,10 +229,11 @@ class Model:
         setting = Setting.of(instance, reg.size)
         if isinstance(reg, Explicit) or reg.diagonal is not None:
             vectors[names.GAMMA] = self._given_gamma
-        if isinstance(reg, Best):
+        if isinstance(reg, Best):  # γ = σ²/(n·error) is infinite where there is no error
             marks |= {names.frozen_name(task): self._without_error for task in range(1, len(spectra))}
         if instance.signals_differ:
             marks[names.SHIFTED] = self.shifted
+            # Where a chance is 1 the bias may cancel to exactly 0, so the terms get exact entries there.
             certain = {f"certain {index}": index for index in self._certain}
             marks |= {name: Selection((Span(index, index + 1),)) for name, index in certain.items()}
             values = {name: {key: x.exact(i) for key, x in vectors.items()} for name, i in certain.items()}
@@ -250,7 +255,10 @@ class Model:
 
     @cached_property
     def _without_error(self) -> Selection:
-        """Where task 1 leaves neither bias nor noise. The best Σ keeps it so through every task."""
+        """Where task 1 leaves neither bias nor noise. The best Σ keeps it so through every task.
+
+        There is no bias where w* = 0 or the coordinate is surely seen, and no noise if σ² = 0 or μ = 0.
+        """
         first = self.instance.tasks[0]
         if compare(first.sigma2, 0):
             return self.everything - support(first.w) - support(first.spectrum)
@@ -265,14 +273,7 @@ class Model:
         """
         layout = self.layout(sets)
         terms = self._terms_of(formulas)
-        has_long_smooth_head = self.head_size > CERTIFIED_HEAD and any(
-            s.smooth
-            and not s.constant
-            and s.marks & {names.J, names.K}
-            and s.stop - s.start > CERTIFIED_HEAD // 10
-            for s in Model.layout(self, sets).stretches  # without what a subclass adds, such as the index
-        )
-        certify = digits is not None and not has_long_smooth_head and self.provable
+        certify = digits is not None and not self._has_long_smooth_head(sets) and self.provable
 
         def attempt(working_digits: int | None) -> Sums:
             sums = sum_terms(layout, [methodcaller("value", term) for term in terms], working_digits, certify)
@@ -281,6 +282,14 @@ class Model:
             )
 
         return to_digits(attempt, digits)
+
+    def _has_long_smooth_head(self, sets: Mapping[str, Selection] | None) -> bool:
+        """Whether J ∪ K is large, and has a long range of indices that is integrated rather than listed."""
+        if self.head_size <= CERTIFIED_HEAD:
+            return False
+        ranges = Model.layout(self, sets).stretches  # without what a subclass adds, such as the index
+        in_head = [part for part in ranges if part.marks & {names.J, names.K}]
+        return any(x.smooth and not x.constant and x.stop - x.start > CERTIFIED_HEAD // 10 for x in in_head)
 
     def evaluate_at(self, formulas: Sequence[Formula], index: int) -> list[Ball]:
         """One coordinate's share of each formula."""
@@ -291,13 +300,8 @@ class Model:
     def risks(self, *learners: Learner) -> list[Ball]:
         """Each learner's risk in doubles. A search comes back to its best, so they are remembered."""
         if missing := [learner for learner in learners if learner not in self._risks]:
-            self._risks.update(
-                zip(
-                    missing,
-                    self.evaluate([exact_risk(x).risk for x in missing], digits=None, sets=NO_HEADS).values,
-                    strict=True,
-                )
-            )
+            sums = self.evaluate([exact_risk(learner).risk for learner in missing], None, NO_HEADS)
+            self._risks.update(zip(missing, sums.values, strict=True))
         return [self._risks[learner] for learner in learners]
 
     def risk(self, learner: Learner) -> Ball:
@@ -319,7 +323,7 @@ class Model:
 
 
 class ModelTotals:
-    """Totals in balls. Without sums it only notes which terms the formulas ask for."""
+    """What a formula may use, as balls. Without `sums` it only notes which terms the formula asks for."""
 
     def __init__(self, model: Model, sums: Mapping[Term, Any] | None) -> None:
         self.model, self.sums = model, sums

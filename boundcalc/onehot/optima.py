@@ -15,7 +15,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from boundcalc.errors import AccuracyError, mention
+from boundcalc.errors import AccuracyError
 from boundcalc.model.learners import GRCL, Learner, learners_of
 from boundcalc.model.sigma import BestScalar, NoSigma, ScalarSigma
 from boundcalc.numerics.arithmetic import Sample, Scalar
@@ -31,56 +31,20 @@ from boundcalc.onehot.rough import MOST_ROUGH_SAMPLES, RoughArithmetic, knob_ste
 from boundcalc.onehot.shift import chain_error
 from boundcalc.onehot.step import Step
 
-# Minimise functions of one variable.
-
-
 _GOLDEN = (5**0.5 - 1) / 2
-_MOST_PARABOLAS = 60
-
-
-def golden_section(losses: Callable[[Doubles], Doubles], low: Doubles, high: Doubles, steps: int) -> Doubles:
-    """The places of many minima at once, each of a function with one dip between its `low` and `high`."""
-    inner = low + _GOLDEN * (high - low)
-    least = losses(inner)
-    for _ in range(steps):
-        # `inner` is nearer to `high`, so the ends may come in either order.
-        trial = high + _GOLDEN * (low - high)
-        found = losses(trial)
-        better = found < least
-        low, high = np.where(better, low, high), np.where(better, inner, trial)
-        inner, least = np.where(better, trial, inner), np.where(better, found, least)
-    return inner
-
-
-def bottom_near(loss: Callable[[float], float], start: float, step: float, tolerance: float) -> float:
-    """The bottom of the dip that `start` is in, by parabolas through a bracket that closes on it.
-
-    `loss` should remember its values. A slope that goes on for over 64 steps is followed no further.
-    """
-    low, best, high = start - step, start, start + step
-    while min(loss(low), loss(high)) < loss(best) and high - low < 64 * step:
-        downwards = loss(low) < loss(high)
-        low, best, high = (3 * low - 2 * best, low, best) if downwards else (best, high, 3 * high - 2 * best)
-    for _ in range(_MOST_PARABOLAS):
-        left, right = (best - low) * (loss(high) - loss(best)), (high - best) * (loss(low) - loss(best))
-        if not (min(left, right) >= 0 and left + right > 0):
-            break
-        trial = best + ((high - best) * right - (best - low) * left) / (2 * (left + right))
-        if abs(trial - best) < tolerance:
-            break
-        points = sorted((low, best, trial, high))
-        place = points.index(min(best, trial, key=loss))
-        low, best, high = points[place - 1 : place + 2]
-    return min(best, low, high, key=loss)
-
-
-_DECADES = 60  # the most by which a scan is extended
+_MOST_PARABOLAS = 60  # a smooth dip needs about ten
+_LONGEST_SLOPE = 64  # in first steps; a loss that is still falling after these is followed no further
+_MOST_DECADES = 60  # by which a scan is extended while its end is best
 _MOST_TURNS = 12  # rounds of turning several knobs, one after another
 _LEAST_GAIN = 1e-7  # the gain in log(risk) that is worth another round
+_LOG_OF_NO_RISK = -1e300  # stands for log 0, since a parabola cannot pass through −∞
+_DECIMALS = 5  # of the leading factor of a value that is found, so that the printed value is the one used
+_LOG_TOLERANCE = 1e-8  # in log₁₀ of the value
+_POLISHING_STEP, _POLISHED_TOLERANCE = 0.01, 3e-4  # the same, for exact risks after a slow problem's estimate
 _SHARE_STEPS, _SHARE_SECTIONS, _SHARE_PLACES = 20, 24, 8  # the sections narrow a step of 1/20 to under 1e-6
 _MOST_SHARE_MARGIN = 1e-3  # a share is not polished with exact risks, so a rougher estimate may not steer it
-_LOG_GAMMA_TOLERANCE, _POLISHED_TOLERANCE = 1e-8, 3e-4  # in log₁₀ γ; the second if exact risks are slow
-_LOG_PULLS = np.arange(-9.0, 14.0)  # log10 of nγ/(1 + nλ); the ends are as good as 0 and ∞
+_LOG_PULLS = np.arange(-9.0, 14.0)  # log₁₀ of nγ/(1 + nλ); the ends are as good as 0 and ∞
+_PULL_SECTIONS = 45  # these narrow two decades to under 1e-9 of one
 
 
 def log_risk(model: Model, learner: Learner = GRCL) -> float:
@@ -136,28 +100,29 @@ def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]
     A search around the best decade follows. Where exact risks are slow, rough ones steer.
     """
 
-    @cache
+    at = cache(at)
+
     def under(log_value: float) -> Model:
         whole = math.floor(log_value)
-        return at(Fraction(f"{10 ** (log_value - whole):.5f}") * Fraction(10) ** whole)
+        return at(Fraction(f"{10 ** (log_value - whole):.{_DECIMALS}f}") * Fraction(10) ** whole)
 
     @cache
     def loss(log_value: float) -> float:
-        return max(log_risk(under(log_value), learner), -1e300)
+        return max(log_risk(under(log_value), learner), _LOG_OF_NO_RISK)
 
     estimate, margin = knob_steering(at_zero)
-    steering = cache(lambda log_value: max(estimate(under(log_value), learner), -1e300))
+    steering = cache(lambda log_value: max(estimate(under(log_value), learner), _LOG_OF_NO_RISK))
     # The largest n is below 10 to the number of its digits, so the scan starts below 1/(100n).
     losses = {decade: steering(decade) for decade in range(-len(str(max(at_zero.instance.samples))) - 2, 2)}
-    for _ in range(_DECADES):
+    for _ in range(_MOST_DECADES):
         decade = min(losses, key=losses.__getitem__)
         beyond = [other for other in (decade - 1, decade + 1) if other not in losses]
         if not beyond:
             break
         losses[beyond[0]] = steering(beyond[0]) + DOUBLE_ERROR  # so that a level risk ends the scan
-    best = bottom_near(steering, decade, step=1.0, tolerance=_LOG_GAMMA_TOLERANCE)
+    best = bottom_near(steering, decade, step=1.0, tolerance=_LOG_TOLERANCE)
     if margin:
-        best = bottom_near(loss, best, step=0.01, tolerance=_POLISHED_TOLERANCE)
+        best = bottom_near(loss, best, step=_POLISHING_STEP, tolerance=_POLISHED_TOLERANCE)
     return under(best) if loss(best) < log_risk(at_zero, learner) else at_zero
 
 
@@ -182,13 +147,14 @@ def _best_share(model: Model, learner: Learner, at: Callable[[Fraction], Model])
 def tuned_diagonal(model: Model, size: int) -> Vector:
     """For two tasks that differ in w*: the γ with the least risk at each of the first `size` coordinates.
 
-    With γ = (λ + 1/n)·10^x, x is scanned in whole steps and then found by golden sections, at every
-    coordinate at once. Where the tasks agree the entry is 0, since the best γ has a formula there.
+    A coordinate's risk is its mean squared error after both tasks: the part without noise (`chain_error`),
+    plus the variance. With γ = (λ + 1/n)·10^x, x is scanned in whole steps and then found by golden sections,
+    at every coordinate at once. Where the tasks agree the entry is 0, since the best γ has a formula there.
     """
     instance = model.instance
     if instance.samples[1] > MOST_ROUGH_SAMPLES:
         raise AccuracyError(
-            f"with {mention('--w2')} the best Σ is searched for up to n2 = {MOST_ROUGH_SAMPLES:g} only"
+            f"with two different w*, the best Σ is searched for up to {MOST_ROUGH_SAMPLES:g} samples only"
         )
     rows, gammas = model.shifted.first(size) - 1, np.zeros(size)
     layout = model.under(NoSigma()).layout()
@@ -205,5 +171,42 @@ def tuned_diagonal(model: Model, size: int) -> Vector:
 
         if len(rows):
             start = _LOG_PULLS[np.argmin([risk(log_pull) for log_pull in _LOG_PULLS], axis=0)]
-            gammas[rows] = scale * 10 ** golden_section(risk, start - 1, start + 1, steps=45)
+            gammas[rows] = scale * 10 ** golden_section(risk, start - 1, start + 1, _PULL_SECTIONS)
     return Vector((Piece(1, size + 1, Tabulated(1, gammas)),))
+
+
+def golden_section(losses: Callable[[Doubles], Doubles], low: Doubles, high: Doubles, steps: int) -> Doubles:
+    """The places of many minima at once, each of a function with one dip between its `low` and `high`."""
+    inner = low + _GOLDEN * (high - low)
+    least = losses(inner)
+    for _ in range(steps):
+        # `inner` is nearer to `high`, so the ends may come in either order.
+        trial = high + _GOLDEN * (low - high)
+        found = losses(trial)
+        better = found < least
+        low, high = np.where(better, low, high), np.where(better, inner, trial)
+        inner, least = np.where(better, trial, inner), np.where(better, found, least)
+    return inner
+
+
+def bottom_near(loss: Callable[[float], float], start: float, step: float, tolerance: float) -> float:
+    """The bottom of the dip that `start` is in, by parabolas through a bracket that closes on it.
+
+    `loss` should remember its values. The bracket first moves downhill in growing steps, until its middle
+    point is the lowest. Each trial is then the vertex of the parabola through its three points.
+    """
+    low, best, high = start - step, start, start + step
+    while min(loss(low), loss(high)) < loss(best) and high - low < _LONGEST_SLOPE * step:
+        downwards = loss(low) < loss(high)
+        low, best, high = (3 * low - 2 * best, low, best) if downwards else (best, high, 3 * high - 2 * best)
+    for _ in range(_MOST_PARABOLAS):
+        left, right = (best - low) * (loss(high) - loss(best)), (high - best) * (loss(low) - loss(best))
+        if not (min(left, right) >= 0 and left + right > 0):
+            break
+        trial = best + ((high - best) * right - (best - low) * left) / (2 * (left + right))
+        if abs(trial - best) < tolerance:
+            break
+        points = sorted((low, best, trial, high))
+        place = points.index(min(best, trial, key=loss))
+        low, best, high = points[place - 1 : place + 2]
+    return min(best, low, high, key=loss)

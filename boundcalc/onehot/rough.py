@@ -1,11 +1,16 @@
-"""Rough risks, where exact ones are slow. They steer a search, whose result is then worked out properly.
+"""Quick estimates of a one-hot risk. They steer a search, whose result is then worked out exactly.
 
-Three things make an exact risk slow, and each has its shortcut. A long file is sampled (`_from_sample`).
-Where the tasks differ in w*, the bias cancels and needs ball arithmetic, which is skipped (`_without_balls`).
-Many tasks split the coordinates into many groups, which are taken together (`_in_one_pass`).
+A search for the best γ, ridge or memory needs the risk a hundred times. That is slow in two cases:
 
-The margins of error are allowances, and are not proved. A poor estimate can mislead a search, but is never
-reported as a risk. A *knob* is a learner's ridge, strength, decay or average.
+- A long file has many coordinates. `_from_sample` adds up a weighted sample of them.
+- Many tasks each have their own set of coordinates that Σ keeps, and the exact sum treats every combination
+  of those sets apart. `_in_one_pass` takes all the coordinates together, with a mask for each set.
+
+Both work in plain doubles. Where the tasks differ in w*, the bias cancels by a factor of up to n, and they do
+not make up for that as the exact risk does. Their margins of error are allowances, and are not proved. A poor
+estimate can mislead a search, but is never reported as a risk.
+
+A `Model` is a problem with its Σ, and a `Coordinate` is what the formulas of the risk read at some indices.
 """
 
 from collections.abc import Callable, Mapping
@@ -23,15 +28,17 @@ from boundcalc.numerics.arithmetic import Arithmetic, OutOfRange, Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.entries import entries
 from boundcalc.numerics.evaluation import log_size
-from boundcalc.numerics.sums import SMALLEST_TRUSTED, sum_terms
+from boundcalc.numerics.sums import SMALLEST_TRUSTED
 from boundcalc.numerics.vectors import Layout, Mask
 from boundcalc.onehot.coordinate import SHIFTED, Coordinate, Setting, signals_of
 from boundcalc.onehot.model import NO_HEADS, Model
 from boundcalc.onehot.step import Step
 from boundcalc.onehot.terms import exact_risk
 
-_SAMPLED = 4000
-_SAMPLING_MARGIN, _CANCELLING_MARGIN = 0.02, 1e-4  # errors allowed for in log(risk); see `Estimator`
+_SAMPLED = 4000  # coordinates; more would narrow the margin, and cost more
+_LONG_FILE = 5 * _SAMPLED  # a shorter file gains too little from a sample
+_SAMPLING_MARGIN = 0.02  # allowed in log(risk) for the error of a sample
+_CANCELLING_MARGIN = 1e-4  # allowed in log(risk) for rounding, magnified by n ≤ MOST_ROUGH_SAMPLES
 MOST_ROUGH_SAMPLES = 10**10
 """The largest n for plain doubles. Where the tasks differ in w*, the bias cancels by a factor of up to n."""
 
@@ -46,39 +53,28 @@ class RoughArithmetic(DoubleArithmetic):
 
 
 class Estimator(NamedTuple):
+    """Gives log(risk) of a learner, on models with the same tasks as the one that it was made for."""
+
     log_risk: Callable[[Model, Learner], float]
     margin: float
-    """The most by which log(risk) is taken to be off. 0 says that the problem is quick enough as it is."""
+    """The most by which log(risk) is taken to be off. With 0 it is as good as the exact risk."""
 
 
-def rough_log_risks(model: Model) -> Estimator:
-    """A quick estimate of log(risk), for models with the same tasks as this one.
-
-    A long file is sampled, and tasks that differ in w* are summed in plain doubles. Other problems are quick.
-    """
-    instance = model.instance
-    if 5 * _SAMPLED < instance.d <= model.irregular:
-        estimator = Estimator(_from_sample(model), _SAMPLING_MARGIN)
-    elif instance.signals_differ and max(instance.samples) <= MOST_ROUGH_SAMPLES:
-        estimator = Estimator(_without_balls, _CANCELLING_MARGIN)
-    else:
-        return Estimator(_without_balls, 0.0)
-    return estimator if np.isfinite(estimator.log_risk(model, JOINT)) else estimator._replace(margin=0.0)
+def long_file_estimator(model: Model) -> Estimator | None:
+    """An estimate from a sample, if the spectra are a long file and doubles can hold the risk."""
+    if not _LONG_FILE < model.instance.d <= model.irregular:
+        return None
+    log_risk = _from_sample(model)
+    return Estimator(log_risk, _SAMPLING_MARGIN) if np.isfinite(log_risk(model, JOINT)) else None
 
 
 def knob_steering(model: Model) -> Estimator:
-    """As `rough_log_risks`, for models that differ from this one only in their knobs, or in the γ of γI.
-
-    Every task has its own set of penalised coordinates, and an exact sum treats each combination of those
-    sets apart. With many tasks that is slow, so a short spectrum is summed in one pass here.
-    With a margin of 0, this estimate is as good as the exact risk.
-    """
+    """The quickest estimate for a search of the best γ, ridge, strength, decay or share of averaging."""
     instance = model.instance
-    is_short = instance.d <= 5 * _SAMPLED and max(instance.samples) <= MOST_ROUGH_SAMPLES
+    is_short = instance.d <= _LONG_FILE and max(instance.samples) <= MOST_ROUGH_SAMPLES
     if len(instance.tasks) > 2 and is_short and not isinstance(instance.reg, Best):
         return Estimator(_in_one_pass, _CANCELLING_MARGIN if instance.signals_differ else 0.0)
-    rough = rough_log_risks(model)
-    return rough if rough.margin else Estimator(_exactly, 0.0)
+    return long_file_estimator(model) or Estimator(_exactly, 0.0)
 
 
 def _exactly(model: Model, learner: Learner) -> float:
@@ -86,7 +82,10 @@ def _exactly(model: Model, learner: Learner) -> float:
 
 
 class _EitherStep(Step):
-    """One step at the coordinates that `members` marks, and another at the rest."""
+    """What one task's fit does: `inside` at the coordinates that `members` marks, and `outside` elsewhere.
+
+    Each moment of a `Step`, such as the share of the old error that it keeps, is taken from one or the other.
+    """
 
     def __init__(self, members: Mask, inside: Step, outside: Step) -> None:
         super().__init__(inside.arithmetic, inside.count)
@@ -130,6 +129,7 @@ def _in_one_pass(model: Model, learner: Learner) -> float:
     members = {name: np.isin(indices, chosen.first(size)) for name, chosen in model.sets.items()}
     shifted, total = np.isin(indices, model.shifted.first(size)), 0.0
     with np.errstate(all="ignore"), suppress(OutOfRange):
+        # The formula of the bias is another where the tasks differ in w*, so those coordinates go apart.
         for rows, marks in ((shifted, frozenset([SHIFTED])), (~shifted, frozenset[str]())):
             if rows.any():
                 values = {name: column[rows] for name, column in columns.items()}
@@ -143,6 +143,7 @@ def _in_one_pass(model: Model, learner: Learner) -> float:
 
 
 def _rough_layout(model: Model) -> Layout:
+    """The model's vectors and sets, to be read in `RoughArithmetic` unless n is too large for it."""
     layout = model.layout(NO_HEADS)
 
     def view(sample: Sample) -> Coordinate:
@@ -153,10 +154,6 @@ def _rough_layout(model: Model) -> Layout:
         return coordinate
 
     return replace(layout, view=view) if max(model.instance.samples) <= MOST_ROUGH_SAMPLES else layout
-
-
-def _without_balls(model: Model, learner: Learner) -> float:
-    return log_size(sum_terms(_rough_layout(model), [exact_risk(learner).cost]).values[0])
 
 
 def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
@@ -172,12 +169,16 @@ def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
         weights, means = spectra.sum(axis=0), np.array(instance.samples, dtype=float)[:, None] * spectra
         signal = weights * sum(w.doubles(int(instance.d)) ** 2 for w in signals_of(instance).values())
         noise = weights * (means / (1 + means) ** 2).sum(axis=0)
-        # Guesses at the variance, at the bias if nothing is learnt, and at the bias that learning leaves.
+        # A coordinate that is seen m times on average has a variance of about m/(1 + m)², and keeps about
+        # 1/(1 + m) of its bias. So these are the variance, the bias before learning, and the bias after it.
         parts = (noise, signal, signal / (1 + means.sum(axis=0)))
         importance = np.sum([np.nan_to_num(part / part.sum()) for part in parts], axis=0)
-        kinds = np.log(spectra[-1] + SMALLEST_TRUSTED).round() * 1000 + np.log(weights + SMALLEST_TRUSTED)
-    order = np.argsort(kinds.astype(np.float32))
+        # The order is by the last task's chance, to a factor of e, and then by the sum of all the chances.
+        # No logarithm here reaches 1000, so one key holds both.
+        key = np.log(spectra[-1] + SMALLEST_TRUSTED).round() * 1000 + np.log(weights + SMALLEST_TRUSTED)
+    order = np.argsort(key.astype(np.float32))
     chances = np.minimum(1, importance * (_SAMPLED / importance.sum()))
+    # A coordinate is drawn if the running sum of the chances passes a half-integer at it.
     rows = np.sort(order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0])
 
     def estimate(under: Model, learner: Learner) -> float:

@@ -5,7 +5,9 @@ So the same code runs on doubles, balls, bounds, symbols, leading terms and orde
 
 A *term* is a function of one coordinate `c`, and the risk is its sum over all of them. Task t shows the
 coordinate N_t times, and q(p) = (1 − p)ⁿ is the chance that it never does. A learner either takes a *chain*
-of steps, one for each task, or makes its last fit to a *pool* of samples from several tasks (step.py).
+of steps, one for each task, or makes its last fit to a *pool* of samples from several tasks (step.py). A step
+leaves the share `keep` of the squared error that it finds, and adds `fresh` times σ². `c.weight` is μ + λ,
+`c.signal` is w*², and `c.shifted` says that the tasks differ in w* here, for which shift.py has the bias.
 """
 
 import math
@@ -16,7 +18,7 @@ from numbers import Integral
 from typing import Any
 
 from boundcalc import limits
-from boundcalc.errors import InputError, mention
+from boundcalc.errors import InputError
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import PROJECTION, Learner, learners_of, sets_of
 from boundcalc.model.resolution import Resolved
@@ -101,7 +103,7 @@ def _pool(learner: Learner, c: Coordinate) -> tuple[PooledFit, list[Step]]:
         pull = None if ridge is None else c.n * c.arithmetic.number(ridge)
         return PooledFit(c.arithmetic, dict(enumerate([*earlier, last])), pull), []
     size = c.setting.memories[learner.name]
-    stores_nothing = isinstance(size, Integral) and size == 0  # a search gives an array of sizes
+    stores_nothing = isinstance(size, Integral) and size == 0  # it may also be a symbol
     stored = {task: count._replace(trials=size) for task, count in enumerate(earlier) if not stores_nothing}
     left_out = [Step(c.arithmetic, count._replace(trials=count.trials - size)) for count in earlier]
     return PooledFit(c.arithmetic, {**stored, len(earlier): last}), left_out
@@ -129,7 +131,8 @@ def _noise_by_sightings(c: Coordinate) -> Scalar:
     """The same where the tasks differ in n: ∑_j P(N₁ = j)·(keep/j + fresh), with the `Step` of γ = j/n."""
     if not isinstance(c.setting.n, Integral):
         raise InputError(
-            f"with {mention('--n2')} the empirical Σ has a formula only where n is a number", option="--reg"
+            "with tasks that differ in n, the empirical Σ has a formula only where n is a number",
+            option="--reg",
         )
     n, total = int(c.setting.n), 0
     for hits in range(n + 1):
@@ -196,6 +199,7 @@ def no_exact_risk(problem: Resolved[Any, Any, Any]) -> InputError | None:
 
 
 def no_exact_risk_of(learner: Learner, problem: Resolved[Any, Any, Any]) -> InputError | None:
+    """The refusal to raise if the terms above do not cover this learner on this problem."""
     turned = {*problem.knobs.given, *problem.searched}
     if learner.fit.samples == "stored" and "ridge" in turned:
         return InputError(REPLAY_WITH_A_RIDGE, option="--ridge")
@@ -239,8 +243,8 @@ def _no_empirical_risk(problem: Resolved[Any, Any, Any], turned: set[str]) -> In
     too_long = isinstance(problem.n, Integral) and int(problem.n) > limits.EMPIRICAL_THRESHOLD
     if not problem.equal_samples and (too_long or tasks > 2 or problem.signals_differ):
         return InputError(
-            f"with {mention('--n2')} the empirical Σ has an exact risk only for two tasks with one w*, and "
-            f"n up to {limits.EMPIRICAL_THRESHOLD}; {_SIMULATE}",
+            "where the tasks differ in n, the empirical Σ has an exact risk only for two tasks with one w*, "
+            f"and n up to {limits.EMPIRICAL_THRESHOLD}; {_SIMULATE}",
             option="--reg",
         )
     return None

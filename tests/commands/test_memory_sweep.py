@@ -3,7 +3,7 @@
 import pytest
 
 from boundcalc import InputError, Problem, risk, sweep
-from boundcalc.engines.onehot import ENGINE
+from boundcalc.engines.onehot import OneHotEngine
 
 SHORT = {"spectrum": "0.2,0.5,0,0.2", "spectrum2": "0.1,0.2,0.3,0.4", "w": "1,2,3,4", "n": 60}
 SIZES = [7, 0, 2, 60]
@@ -34,12 +34,12 @@ def test_each_row_is_the_risk_at_that_memory(options, kind):
 
 
 def test_only_the_first_row_is_a_problem_of_its_own(monkeypatch):
-    calls, done, one_by_one = [], [], ENGINE.risk
+    calls, done, one_by_one = [], [], OneHotEngine.risk
     monkeypatch.setattr(
-        ENGINE, "risk", lambda *given, **named: calls.append(1) or one_by_one(*given, **named)
+        OneHotEngine, "risk", lambda *given, **named: calls.append(1) or one_by_one(*given, **named)
     )
     sweep(Problem(**SHORT), "memory=0:60", progress=lambda *counts: done.append(counts))
-    assert (len(calls), done) == (1, [(50, 61), (61, 61)])
+    assert (len(calls), done) == (1, [(rows, 61) for rows in range(1, 62)])
     with pytest.raises(InputError, match="at memory = 61"):
         sweep(Problem(**SHORT), "memory=0:61")
 

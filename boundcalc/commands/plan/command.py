@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boundcalc import limits
 from boundcalc.commands.plan.exact import exact_plan
@@ -32,6 +32,14 @@ __all__ = ["PlanResult", "plan"]
 _DEFAULT_GOAL = ("within", "1.1")
 _GOAL_FOR_NUMBERS = ("within", "1.05")
 _GOAL_FOR_CLASSES = ("within-accuracy", "0.01")
+
+
+class _Draws(NamedTuple):
+    """The options of a simulation, as they were given."""
+
+    runs: NumberLike | None
+    seed: NumberLike
+    jobs: NumberLike
 
 
 def plan(
@@ -69,7 +77,7 @@ def plan(
     """
     goals = {"within": within, "within-accuracy": within_accuracy, "target": target, "budget": budget}
     if rows := labelled(problem):
-        return _head_plan(rows, goals, (runs, seed, jobs), progress)
+        return _head_plan(rows, goals, _Draws(runs, seed, jobs), progress)
     if within_accuracy is not None:
         raise InputError(
             f"{mention('--within-accuracy')} is a goal for classes; "
@@ -91,14 +99,17 @@ def plan(
     if exact:
         result = exact_plan(instance, goal, progress)
     else:
-        result = _dense_plan(
-            instance, goal, isinstance(reg.value, PopulationTopK), (runs, seed, jobs), progress
-        )
+        true_directions = isinstance(reg.value, PopulationTopK)
+        result = _dense_plan(instance, goal, true_directions, _Draws(runs, seed, jobs), progress)
     return replace(result, warnings=(*instance.warnings, *notes, *result.warnings))
 
 
 def _require_fixed_knobs(instance: Instance, exact: bool) -> None:
-    """Refuse a knob that leaves nothing to plan, or whose best value would change with the memory."""
+    """Refuse a ridge, strength, decay or average that is `best`, as it would change with the memory.
+
+    Averaging has no memory, so an exact plan can search for its share. A strength of 0 leaves nothing to
+    plan.
+    """
     for name in instance.searched:
         if name != "average" or not exact:
             elsewhere = "`sweep --over k=RANGE` finds the best at each size"
@@ -113,10 +124,10 @@ def _dense_plan(
     instance: Instance,
     goal: MemoryGoal,
     true_directions: bool,
-    options: tuple[NumberLike | None, NumberLike, NumberLike],
+    draws: _Draws,
     progress: Progress | None,
 ) -> PlanResult:
-    """The plan by simulation or by the Gaussian formulas. `options` has runs, seed and jobs.
+    """The plan by simulation or by the Gaussian formulas.
 
     Real rows are always simulated, as no formula covers them. Otherwise the formulas are used if a simulation
     would be too large. They also come first for `true_directions`, the top k of the true covariance, and a
@@ -126,8 +137,8 @@ def _dense_plan(
     from boundcalc.commands.plan.simulated import simulated_plan, simulation_fits
     from boundcalc.simulation.runs import Sampling
 
-    given = options[0] is not None
-    sampling = Sampling.of(options[0] if options[0] is not None else limits.PLAN_RUNS, *options[1:])
+    given = draws.runs is not None
+    sampling = Sampling.of(limits.PLAN_RUNS if draws.runs is None else draws.runs, draws.seed, draws.jobs)
     fits = instance.parsed.resample or simulation_fits(instance, goal, true_directions, given)
     if not fits or (true_directions and not instance.parsed.resample):
         found = approximate_plan(instance, goal, progress)
@@ -144,10 +155,10 @@ def _dense_plan(
 def _head_plan(
     problem: "Labelled",
     goals: Mapping[str, NumberLike | None],
-    options: tuple[NumberLike | None, NumberLike, NumberLike],
+    draws: _Draws,
     progress: Progress | None,
 ) -> "HeadPlan":
-    """The plan on real labels. `options` has runs, seed and jobs."""
+    """The plan on real labels."""
     from boundcalc.commands.plan.heads import head_plan
     from boundcalc.heads.search import Goal
 
@@ -163,11 +174,12 @@ def _head_plan(
         raise InputError(
             "it is beyond the range of a double; give a value nearer 1", option=f"--{next(iter(levels))}"
         )
-    result = head_plan(problem, Goal(**levels), *options, progress)
+    result = head_plan(problem, Goal(**levels), *draws, progress)
     return replace(result, warnings=(*result.warnings, *_unused_sizes(problem.reg, problem.memories)))
 
 
 def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
+    """A note for each size that the problem gives to Σ, or to the learners that are named in `memories`."""
     options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
     if not reg.default and reg.text not in ("topk", "population"):
         options.insert(0, reg.option)
@@ -179,7 +191,7 @@ def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
 def _goal(
     options: Mapping[str, NumberLike | None], default: tuple[str, str], known: Mapping[str, Real]
 ) -> dict[str, Any]:
-    """The one goal among the `options`, as a keyword argument with its value."""
+    """The one goal among the `options`, as a keyword argument. Its value may use the `known` names."""
     goals = {name: given for name, given in options.items() if given is not None} or dict([default])
     if len(goals) > 1:
         raise InputError(

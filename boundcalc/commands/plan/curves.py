@@ -1,9 +1,12 @@
 """A plan from risks that are known only roughly, by simulation or by the Gaussian formulas.
 
-Each *way* to spend memory has a `RiskCurve`. Since a risk is uncertain, a size may be shown to *meet* the
-goal, be shown to *miss* it, or stay open. `rough_plan` chooses the first size that meets the goal, and
-reports the least that is not ruled out. `approximate_plan` makes the curves from the Gaussian formulas and
-their tolerances, and simulated.py makes them from runs.
+Each *way* to spend memory, such as the top k or replay, has a `RiskCurve` of its risk at the sizes tried.
+Since a risk is uncertain, a size may be shown to *meet* the goal, be shown to *miss* it, or stay open.
+`rough_plan` chooses the first size that meets the goal, and reports the least that is not ruled out.
+
+simulated.py makes the curves from runs. `approximate_plan` makes them from the Gaussian formulas, each of
+which comes with a relative *tolerance*. A size then meets the goal only if the highest risk within its
+tolerance does, against the lowest that joint learning may have. The formulas take Σ from the true covariance.
 """
 
 import math
@@ -33,7 +36,12 @@ from boundcalc.results.methods import Method
 from boundcalc.results.summary import summarize, tolerance_of
 from boundcalc.results.verdicts import Progress
 
-_STORED_STEPS = 50
+_STORED_STEPS = 50  # of replay's M, so that a size is within 2% of n of the next
+_GAMMAS_A_DECADE, _DECADES_OF_GAMMA = 4, 9
+_LEADING = 10**4  # the largest eigenvalue is sought among so many of the first
+_RATIO = 1.3  # the factor from one size to the next, until one meets the goal
+_DIRECTIONS_PER_SAMPLE = 10  # sizes are tried up to this many times the samples of all tasks
+_ROUND_OFF = 1e-12  # a risk above the goal by this share still meets it
 _TIE = 1e-9  # risks this close, relatively, tie, and the smaller size wins
 
 
@@ -109,9 +117,10 @@ def gammas_tried(instance: Instance) -> list[float]:
 
     That range is for γ times the strength.
     """
-    largest = max(task.spectrum.doubles(int(min(instance.d, 10**4))).max() for task in instance.tasks)
-    top = round(4 * math.log10(largest / PlainKnobs.of(GRCL, instance).strength)) + 4
-    return [float(f"{10 ** (step / 4):.2g}") for step in range(top - 36, top + 1)]
+    largest = max(task.spectrum.doubles(int(min(instance.d, _LEADING))).max() for task in instance.tasks)
+    top = round(_GAMMAS_A_DECADE * math.log10(10 * largest / PlainKnobs.of(GRCL, instance).strength))
+    steps = range(top - _GAMMAS_A_DECADE * _DECADES_OF_GAMMA, top + 1)
+    return [float(f"{10 ** (step / _GAMMAS_A_DECADE):.2g}") for step in steps]
 
 
 def head_size(instance: Instance) -> int:
@@ -139,9 +148,11 @@ def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | N
 def rough_plan(
     instance: Instance, goal: MemoryGoal, curves: Mapping[str, RiskCurve], **fields: Any
 ) -> PlanResult:
-    """The plan from `curves`: topk, projection, replay, l2, and perhaps saved and average.
+    """The plan from the `curves`, by key. The `fields` go into the result as they are.
 
-    `fields` go into the result.
+    There are always topk, projection, replay, and l2, whose sizes are the γ of Σ = γI. There may be average,
+    whose one size is the share η, and saved, for the top k of the true covariance where topk has the
+    sample's. OCL is the top k at k = 0, and the paper's own choice (`head`) is the top k at k = #J.
     """
     topk, l2, later = curves["topk"], curves["l2"], len(instance.tasks) - 1
     budgets = {"topk": goal.budget, "projection": goal.budget, "replay": goal.budget and goal.budget // later}
@@ -150,6 +161,7 @@ def rough_plan(
     fields |= {f"ocl_{key}": topk.at(0).get(key) for key in ("risk", "stderr", "tolerance")}
     head, gamma = head_size(instance), l2.least()
     at_head = bisect_right(topk.sizes, head) - 1
+    # For each learner that has no size to choose, its curve and its place on that curve.
     rows = {"ocl": (topk, 0), "head": (topk, at_head)} | ({} if gamma is None else {"l2": (l2, gamma)})
     if saved := curves.get("saved"):
         fields["saved"], directions = _with_sigma(saved.choice(goal.budget), instance)
@@ -185,14 +197,6 @@ def rough_plan(
     )
 
 
-# A plan from the Gaussian formulas, whose Σ is the top k of the true covariance.
-
-
-_RATIO = 1.3  # the factor from one size to the next, until one meets the goal
-_DIRECTIONS_PER_SAMPLE = 10  # sizes are tried up to this many times the samples of all tasks
-_ROUND_OFF = 1e-12  # a risk above the goal by this share still meets it
-
-
 class _Range(NamedTuple):
     """Where a risk lies, by the tolerance of its formula. NaN if it has no formula or no tolerance."""
 
@@ -201,13 +205,13 @@ class _Range(NamedTuple):
 
 
 def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) -> PlanResult | str:
-    """The plan, or why the formulas give none."""
+    """The plan, or why the formulas give none. The `Ledger` evaluates them, and lists those that it lacks."""
     ledger = Ledger(GaussianLearners(instance), terms=False)
     joint = ledger.entry(JOINT, instance).method
     if math.isnan(_risk(joint)) and goal.within is not None:
         return ledger.gaps[-1]
     known = None if math.isnan(_risk(joint)) else _risk(joint)
-    allowed = _Range(-math.inf, -math.inf)
+    allowed = _Range(-math.inf, -math.inf)  # under a budget no size meets a goal, so the search goes on
     if goal.budget is None:
         allowed = _Range(*(goal.risk_allowed(end) * (1 + _ROUND_OFF) for end in _range(joint)))
 
@@ -229,9 +233,8 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
             progress(len(curves), 4)
     if np.isnan(curves["topk"].risks).all():
         return ledger.gaps[0]
-    curves["l2"] = _curve(
-        {gamma: method("l2", gamma) for gamma in gammas_tried(instance)[::2]}, known, allowed
-    )
+    gammas = gammas_tried(instance)[::2]  # each costs a formula of its own, so half of them must do
+    curves["l2"] = _curve({gamma: method("l2", gamma) for gamma in gammas}, known, allowed)
     return rough_plan(
         instance,
         goal,

@@ -30,11 +30,14 @@ class MemoryGoal(NamedTuple):
 
 def meets(log_risk: Any, log_target: float) -> Any:
     """Whether a risk, or each of an array, is at most the target to round-off."""
+    # A tenth of the error that a sum is allowed, plus the rounding of the logarithm, which grows with it.
     slack = DOUBLE_ERROR / 10 * (1 + abs(log_target) / 100) if math.isfinite(log_target) else 0
     return log_risk <= log_target + slack
 
 
 class FoundSize(NamedTuple):
+    """What a search of the exact plan returns for one way to spend memory."""
+
     learner: Learner
     model: Model
     """The model with the memory that was chosen."""
@@ -43,7 +46,9 @@ class FoundSize(NamedTuple):
     size: int | None
     """None if the least risk needs unlimited memory."""
     reached: bool
+    """Whether the goal is met. If it is not, `size` is that of the least risk."""
     sizes: NDArray[Any]
+    """The sizes that were tried."""
     logs: Doubles
     """log risk at each of `sizes`, for the plot."""
     order: NDArray[np.int64] = np.empty(0, dtype=np.int64)

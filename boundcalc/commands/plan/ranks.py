@@ -1,11 +1,13 @@
-"""The least memory that meets a goal in the one-hot design, for each way to spend it.
+"""The least rank k that meets a plan's goal in the one-hot design, for the top k, the best Σ and projection.
 
-The top k, the best Σ and projection keep coordinates in some order. With a single order, the *frontier*, one
-pass gives the risk at every size. Ever longer scans are made, until a size meets the goal or a lower bound
-shows that no larger one can.
+Each of these keeps k coordinates. The risk need not fall with k, so every k is tried, in ever longer *scans*
+from 0. They go on until some k meets the goal, or a lower bound shows that no larger one can.
 
-Replay's risk need not fall with M: a few stored samples take the place of a fit that used them all, and tasks
-that differ are balanced best by one M. So M is scanned from both ends, and each dip is followed down.
+Usually a rule keeps the coordinates in one fixed order, its `Frontier`, and one pass then gives the risk at
+every k of a scan. With more than two tasks the top k have no such order, since each task has its own. Every
+k then needs a pass of its own, so the scans are shorter.
+
+All comparisons are of log(risk), since a risk may be too small for a double.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,15 +35,23 @@ from boundcalc.onehot.model import Model
 from boundcalc.onehot.optima import log_risk
 from boundcalc.onehot.terms import FROZEN_THROUGHOUT, exact_risk
 
-_FIRST_RANKS = 64
-_FIRST_RANKS_ONE_BY_ONE = 16
-_ONE_BY_ONE = 2048  # ranks tried where each needs its own pass
+
+class _Pace(NamedTuple):
+    """The ranks of the first scan, and the factor by which each next scan is longer."""
+
+    first: int
+    growth: int
+
+
+_IN_ONE_PASS = _Pace(first=64, growth=16)  # a short pass costs as much as a longer one, so there are few
+_ONE_BY_ONE = _Pace(first=16, growth=2)  # each rank is worked out only once, so small steps waste least
+_MOST_ONE_BY_ONE = 2048
 _NEGLIGIBLE = 1e-8  # a relative gain that larger sizes are not searched for
 _UNDECIDED = "undecided"
 
 
 class _Scan(NamedTuple):
-    """log risk at the sizes 0, 1, …"""
+    """The risk at the sizes 0, 1, …, its logarithm, and the order of the coordinates if there is one."""
 
     logs: Doubles
     frontier: Frontier | None
@@ -55,8 +65,11 @@ class _Scan(NamedTuple):
         return self.first_below(self.logs.min()) or 0
 
 
-class Keeping:
-    """Σ is the sum of the earlier spectra on its k largest entries."""
+class TopKSearch:
+    """The search for the top k, where Σ is the sum of the earlier spectra on its k largest entries.
+
+    The other two searches differ from it only in the short methods that come first, which describe the rule.
+    """
 
     learner = GRCL
     only_gains = False
@@ -73,6 +86,7 @@ class Keeping:
         return support(self.model.earlier(task))
 
     def ordered(self, most: int) -> Frontier | None:
+        """The first `most` coordinates that the rule keeps, or None if it has no single order."""
         return self.top_order(most)
 
     def farthest(self) -> int:
@@ -84,15 +98,19 @@ class Keeping:
         return exact_risk(GRCL).cost(c)
 
     def sized(self, size: int, order: Frontier | None) -> Model:
+        """The problem with a memory of this size."""
         return order.at(size) if order else self.model.under(TopK(size))
 
     def unlimited(self, order: Frontier | None) -> Model:
+        """The problem with every candidate kept."""
         return self.model.under(TopK(), self.candidates(self.later[-1]))
 
     def kept(self, sized: Model) -> list[Selection]:
+        """The coordinates that the rule keeps in that problem, for each task after the first."""
         return sized.kept
 
     def within_budget(self, budget: int) -> FoundSize:
+        """The size with the least risk, among those up to the budget."""
         scan = self._scan(int(min(budget, self.candidates(self.later[-1]).size)))
         return self._found(scan, scan.least(), reached=True)
 
@@ -102,7 +120,7 @@ class Keeping:
         After each scan that does not meet the target, a lower bound on the risk at all larger sizes decides.
         If the bound meets the target, the scan grows. If the bound misses it, no size can meet it, and the
         scans go on only to find the least risk. At the limit on sizes, the plan is refused if a larger size
-        could still meet the target, or if the head J has not been covered.
+        could still meet the target, or if the scans have not covered the paper's J ∪ K.
         """
         size = self.candidates(self.later[-1]).size
         for scan in self._growing(size):
@@ -111,19 +129,20 @@ class Keeping:
                 return self._found(scan, rank, reached=True)
             if tried == size:
                 return self._found(scan, scan.least(), reached=False)
-            log_limit = log_risk(self.unlimited(scan.frontier), self.learner)
-            # With --w2 the best γ is searched for up to a horizon only, so its limit may be too high.
-            is_limit = self.only_gains and not self.model.instance.signals_differ
-            log_lowest = log_limit if is_limit else self._log_lower_bound(scan)
-            if meets(log_lowest, log_target) or (is_limit and size <= self.model.listable):
-                continue
-            if min(scan.logs.min(), log_limit) <= log_lowest + _NEGLIGIBLE:
-                return self._found(
-                    scan, scan.least() if scan.logs.min() <= log_limit else None, reached=False
-                )
-        if meets(log_lowest, log_target) or self.model.head_size > tried:
-            raise _too_far(tried)
-        return self._found(scan, scan.least() if scan.logs.min() <= log_limit else None, reached=False)
+            log_unlimited = log_risk(self.unlimited(scan.frontier), self.learner)
+            # If the risk only falls, that of unlimited memory is the lower bound. Where the tasks differ in
+            # w* it is not known, since the best γ is then searched for at the first coordinates only.
+            unlimited_is_least = self.only_gains and not self.model.instance.signals_differ
+            log_lowest = log_unlimited if unlimited_is_least else self._log_lower_bound(scan)
+            may_meet = meets(log_lowest, log_target)
+            can_try_all = unlimited_is_least and size <= self.model.listable
+            has_the_least = min(scan.logs.min(), log_unlimited) <= log_lowest + _NEGLIGIBLE
+            if has_the_least and not may_meet and not can_try_all:
+                break
+        else:
+            if may_meet or self.model.head_size > tried:
+                raise _too_far(tried)
+        return self._found(scan, scan.least() if scan.logs.min() <= log_unlimited else None, reached=False)
 
     def _log_lower_bound(self, scan: _Scan) -> float:
         """A lower bound on log risk past the scan: from the coordinates that no larger size changes.
@@ -143,42 +162,47 @@ class Keeping:
 
     def _scan(self, ranks: int) -> _Scan:
         order = self.ordered(ranks) if ranks <= self.model.listable else None
-        if order is not None:
+        if order is not None:  # a coordinate that is not kept has OCL's risk
             risks = order.sums([self.kept_cost], [exact_risk(OCL).cost])[0][0]
-        elif ranks <= _ONE_BY_ONE:
+        elif ranks <= _MOST_ONE_BY_ONE:
             risks = np.array([self._risk_at(size) for size in range(ranks + 1)])
         else:
             raise _too_far(ranks)
+        # Risks that are too small for doubles come as balls.
         logs = np.array([log_size(ball(0) + x) for x in risks]) if risks.dtype == object else np.log(risks)
         return _Scan(logs, order, risks)
 
     def _growing(self, size: Size) -> Iterator[_Scan]:
         """Ever longer scans, until one covers every size or reaches the limit."""
         single_order = self.only_gains or len(self.later) == 1
-        most = int(min(size, self.farthest() if single_order else _ONE_BY_ONE))
-        # A pass over a long file costs much the same whatever the size, so start wide there.
-        ranks = max(_FIRST_RANKS, self.model.irregular // 16) if single_order else _FIRST_RANKS_ONE_BY_ONE
+        most = int(min(size, self.farthest() if single_order else _MOST_ONE_BY_ONE))
+        ranks, growth = _IN_ONE_PASS if single_order else _ONE_BY_ONE
+        if single_order:  # a pass over a long file costs much the same whatever the size, so it starts wide
+            ranks = max(ranks, self.model.irregular // growth)
+        head = self.model.head_size
         while True:
             yield self._scan(min(ranks, most))
             if ranks >= most:
                 return
-            wider = ranks * (16 if single_order else 2)
-            # Most goals are met by keeping the head, so a scan does not pass it before that is tried.
-            ranks = min(wider, self.model.head_size) if ranks < self.model.head_size else wider
+            # Most goals are met by keeping J ∪ K, so the scan that comes nearest to its size has just that.
+            ranks = head if ranks < head < ranks * growth**1.5 else ranks * growth
 
     def _found(self, scan: _Scan, size: int | None, reached: bool) -> FoundSize:
-        model = self.unlimited(scan.frontier) if size is None else self.sized(size, scan.frontier)
-        if scan.frontier or size is None:
-            order = scan.frontier.order[: size or 0] if scan.frontier else np.empty(0, dtype=np.int64)
+        """The result at a size of the scan, or with None, at unlimited memory."""
+        if size is None:
+            model, order = self.unlimited(scan.frontier), np.empty(0, dtype=np.int64)
+            risk = model.risk(self.learner)
         else:
-            order = self.kept(model)[-1].first(model.listable)
-        risk = model.risk(self.learner) if size is None else arb(scan.risks[size])
+            model, risk = self.sized(size, scan.frontier), arb(scan.risks[size])
+            order = (
+                scan.frontier.order[:size] if scan.frontier else self.kept(model)[-1].first(model.listable)
+            )
         return FoundSize(
             self.learner, model, risk, size, reached, np.arange(len(scan.logs)), scan.logs, order
         )
 
 
-class BestSigma(Keeping):
+class BestSigmaSearch(TopKSearch):
     """The best diagonal Σ of rank k."""
 
     only_gains = True
@@ -201,7 +225,7 @@ class BestSigma(Keeping):
         return self.model.under(order.reg, improvable(self.model))
 
 
-class Freezing(Keeping):
+class ProjectionSearch(TopKSearch):
     """Projection, which freezes the coordinates that the top-k rule would keep."""
 
     learner = PROJECTION

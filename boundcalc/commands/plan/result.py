@@ -3,6 +3,10 @@
 A *way* is a kind of memory, such as the top k or replay, and its `Choice` is the size that was chosen for it.
 The advice ranks the ways that meet the goal by the vectors that they store, or under a budget by their risk.
 The goal is a `target` risk, which may be given as `within` times the risk of joint learning, or a `budget`.
+
+An exact plan says yes or no to each size. A simulated or approximate one has a margin of error, so a size may
+also be undecided. Beside the ways stand learners that have no size to choose: OCL, joint learning, weight
+averaging, Σ = γI with its best γ (`l2`), and the paper's own Σ (`head`).
 """
 
 import csv
@@ -25,9 +29,26 @@ from boundcalc.numerics.sums import Accuracy
 from boundcalc.results.summary import ProblemSummary, floor_lines, header_lines, percent, runs_line
 from boundcalc.results.verdicts import accuracy_lines
 
+if TYPE_CHECKING:
+    from boundcalc.model.sigma_matrix import LowRankSigma
+
+WAYS = {"topk": "top k", "best": "best Σ", "projection": "projection", "replay": "replay"}
+"""The ways to spend memory, by their keys."""
+SavedRule = Literal["best", "topk"]
+
+_SIZES = {"topk": "k", "projection": "k", "replay": "M"}
+_LINEAR_AXIS_UP_TO = 200  # beyond this memory the small sizes would be crowded, so the axis is logarithmic
+_MOST_DRAWN = 400  # points of one curve; a longer one is thinned out
+_LARGEST_LOG = 700  # a risk with a larger |log| is beyond the doubles that a plot needs
+_TIE = 1e-9  # risks this close, relatively, differ only by rounding
+_CSV_HEADING = "# boundcalc regulariser, format 1"
+_AS_GOOD_AS_INFINITE = 1e40  # a file cannot hold γ = ∞; this is far above any λ, and still safe in doubles
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
+    """One row of a plan: a way to spend memory, at the size that was chosen for it."""
+
     k: int | None = None
     """The memory size. None if the goal is not met; `risk` is then the least that the rule reaches."""
     risk: Number | Any = None
@@ -59,6 +80,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class SingleGamma:
+    """Σ = γI with the best γ, which stores one number."""
+
     gamma: Number | Any = None
     risk: Number | Any = None
     ratio: Number | None = None
@@ -83,73 +106,6 @@ class Averaging:
 
 
 NO_CHOICE = Choice(reached=False)
-
-
-# The Σ that a plan chose, as the files of `--save-reg`.
-
-
-if TYPE_CHECKING:
-    from boundcalc.model.sigma_matrix import LowRankSigma
-
-_HEADING = "# boundcalc regulariser, format 1"
-_AS_GOOD_AS_INFINITE = 1e40
-
-
-def _gammas(choice: Choice) -> list[float]:
-    return [min(gamma, _AS_GOOD_AS_INFINITE) for gamma in choice.gammas]
-
-
-def as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
-    """The diagonal of Σ as CSV, on the problem's own coordinates."""
-    if len(problem.tasks) * problem.cycle > 2:
-        raise InputError(
-            f"with more than two tasks each has its own Σ; use {mention('--reg topk:RANK')} instead",
-            option="--save-reg",
-        )
-    gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
-    text.write(f"{_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
-    for name in ("ridge", "strength"):
-        if (value := getattr(problem, name)) != getattr(ProblemSummary, name):
-            text.write(f"# It was planned for, and must be used with, {name} = {value}\n")
-    if problem.matrices:
-        text.write(
-            "# A row is an eigenvector, not a column of the matrices. Save as .npz to get those too.\n"
-        )
-    labels = [spreadsheet_text(label) for label in choice.labels or () if label is not None]
-    if gammas and len(labels) == len(gammas):
-        text.write("label,gamma\n")
-        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerows(zip(labels, gammas, strict=True))
-    else:
-        by_index = dict(zip(choice.indices, gammas, strict=True))
-        text.write("gamma\n")
-        text.writelines(f"{by_index.get(i, 0)}\n" for i in range(1, max(by_index, default=1) + 1))
-    return text.getvalue()
-
-
-def as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -> "LowRankSigma":
-    """Σ as vectors and their γ: in the columns and scale of the user's matrices, if `basis` is given."""
-    from boundcalc.model.sigma_matrix import LowRankSigma
-
-    rows, gammas = np.array(choice.indices, dtype=np.intp) - 1, np.array(_gammas(choice))
-    if basis is not None:  # the γ were planned for spectra divided by `divided_by`, so that is undone
-        return LowRankSigma(basis[rows], gammas * float(problem.tasks[0].divided_by or 1))
-    if choice.labels is not None or not problem.d or problem.d * max(len(rows), 1) > limits.FILE_ENTRIES:
-        raise InputError(
-            "vectors cannot hold labels, or so many coordinates; save Σ as .csv", option="--save-reg"
-        )
-    return LowRankSigma((rows[:, None] == np.arange(problem.d)).astype(float), gammas)
-
-
-WAYS = {"topk": "top k", "best": "best Σ", "projection": "projection", "replay": "replay"}
-"""The ways to spend memory, by their keys."""
-SavedRule = Literal["best", "topk"]
-
-_SIZES = {"topk": "k", "projection": "k", "replay": "M"}
-_LINEAR_AXIS_UP_TO = 200
-_MOST_DRAWN = 400  # points of one curve; a longer one is thinned out
-_LARGEST_LOG = 700  # a risk with a larger |log| is beyond the doubles that a plot needs
-_TIE = 1e-9  # risks this close, relatively, differ only by rounding
 
 
 def joint_is_worse() -> str:
@@ -232,6 +188,7 @@ class PlanResult(DrawableResult):
 
     @property
     def _goal_is_empty(self) -> bool:
+        """Whether the goal is relative to joint learning, although that is worse than no memory."""
         if self.within is None or self.joint_risk is None or self.ocl_risk is None:
             return False
         return bool(self.joint_risk > self.ocl_risk * (1 + _TIE))
@@ -247,7 +204,7 @@ class PlanResult(DrawableResult):
             rule: Whose Σ. By default the best one if that meets the goal, and else the top k.
         """
         rule = self._rule_to_save(rule)
-        return as_csv(self._to_save(rule), self.problem, WAYS[rule])
+        return _as_csv(self._to_save(rule), self.problem, WAYS[rule])
 
     def sigma(self, rule: SavedRule | None = None) -> "LowRankSigma":
         """The Σ of the last task as `vectors` and `gammas`, in the columns and the scale of the features.
@@ -257,7 +214,7 @@ class PlanResult(DrawableResult):
         Args:
             rule: As in `sigma_csv`.
         """
-        return as_vectors(self._to_save(self._rule_to_save(rule)), self.problem, self._directions)
+        return _as_vectors(self._to_save(self._rule_to_save(rule)), self.problem, self._directions)
 
     def learner(self, rule: str | None = None) -> NoReturn:
         """Refused, as only a plan on real labels measures a learner that can be trained.
@@ -342,6 +299,7 @@ class PlanResult(DrawableResult):
         return f"Goal: a risk of at most {brief(self.target)}{factor}"
 
     def _verdict(self, key: str) -> str:
+        """Whether the row with this key meets the goal: yes, no or undecided."""
         if choice := self.saved if key == "saved" else self._ways().get(key):
             met, may = choice.reached, choice.at_least is not None
         else:
@@ -425,7 +383,9 @@ class PlanResult(DrawableResult):
         if options := [f"{flags[way]}{size}" for way, size in sizes.items() if size is not None]:
             yield CommandLine(f"As options: {' '.join(options)}")
         if self.basis == "exact" and (self.topk.indices or self.best.indices):
-            yield "--format json lists the coordinates to keep, and --save-reg writes them to a file."
+            yield "--format json lists the coordinates to keep."
+            saved = "the best Σ, or with --save-rule topk the top k" if self.best.reached else "the top k"
+            yield f"--save-reg FILE saves {saved}."
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
         if self.problem.decay != 1:
@@ -434,6 +394,7 @@ class PlanResult(DrawableResult):
             yield f"Replay's memory counts every earlier task, with {self.replay.size} samples of each."
 
     def _shortfalls(self) -> Iterator[str]:
+        """A sentence for each way that misses the goal, is not settled, or is left out."""
         unsure = [
             f"{WAYS[way]} from {_SIZES[way]} = {x.at_least}"
             for way, x in self._ways().items()
@@ -455,6 +416,7 @@ class PlanResult(DrawableResult):
         )
 
     def _method(self) -> Iterator[str]:
+        """The sentences that say how the figures were found."""
         if self.basis == "exact":
             tuned = "The best γ is" if "best" in self.left_out else "The best Σ and the best γ are"
             yield f"{tuned} tuned with w* and task 2. You can tune γ on held-out data."
@@ -505,3 +467,49 @@ class PlanResult(DrawableResult):
         if self.average:
             levels.append(Level("average", self.average.risk, "dashed"))
         return LineChart(ChartAxis("memory (vectors stored)", log, whole=True), RISK_AXIS, traces, levels)
+
+
+def _gammas(choice: Choice) -> list[float]:
+    return [min(gamma, _AS_GOOD_AS_INFINITE) for gamma in choice.gammas]
+
+
+def _as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
+    """The diagonal of Σ as CSV, on the problem's own coordinates."""
+    if len(problem.tasks) * problem.cycle > 2:
+        raise InputError(
+            f"with more than two tasks each has its own Σ; use {mention('--reg topk:RANK')} instead",
+            option="--save-reg",
+        )
+    gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
+    text.write(f"{_CSV_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
+    for name in ("ridge", "strength"):
+        if (value := getattr(problem, name)) != getattr(ProblemSummary, name):
+            text.write(f"# It was planned for, and must be used with, {name} = {value}\n")
+    if problem.matrices:
+        text.write(
+            "# A row is an eigenvector, not a column of the matrices. Save as .npz to get those too.\n"
+        )
+    labels = [spreadsheet_text(label) for label in choice.labels or () if label is not None]
+    if gammas and len(labels) == len(gammas):
+        text.write("label,gamma\n")
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerows(zip(labels, gammas, strict=True))
+    else:
+        by_index = dict(zip(choice.indices, gammas, strict=True))
+        text.write("gamma\n")
+        text.writelines(f"{by_index.get(i, 0)}\n" for i in range(1, max(by_index, default=1) + 1))
+    return text.getvalue()
+
+
+def _as_vectors(choice: Choice, problem: ProblemSummary, basis: Doubles | None) -> "LowRankSigma":
+    """Σ as vectors and their γ: in the columns and scale of the user's matrices, if `basis` is given."""
+    from boundcalc.model.sigma_matrix import LowRankSigma
+
+    rows, gammas = np.array(choice.indices, dtype=np.intp) - 1, np.array(_gammas(choice))
+    if basis is not None:  # the γ were planned for spectra divided by `divided_by`, so that is undone
+        return LowRankSigma(basis[rows], gammas * float(problem.tasks[0].divided_by or 1))
+    if choice.labels is not None or not problem.d or problem.d * max(len(rows), 1) > limits.FILE_ENTRIES:
+        raise InputError(
+            "vectors cannot hold labels, or so many coordinates; save Σ as .csv", option="--save-reg"
+        )
+    return LowRankSigma((rows[:, None] == np.arange(problem.d)).astype(float), gammas)
