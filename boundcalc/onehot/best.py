@@ -107,12 +107,14 @@ class _Gains(NamedTuple):
     """Neighbours whose gains overlap within their errors have the same number here. The numbers rise."""
     least_risk: float
     """What these coordinates add to the risk if all are kept."""
-    beyond: float
-    """The largest gain that was sampled past the horizon, less its rounding."""
+    beyond: float | None
+    """The largest gain that was sampled past the horizon, less its rounding. None if nothing lies there."""
 
     def has_the_largest(self, count: int) -> bool:
         """Whether the `count` largest gains of all lie within the horizon."""
-        return count <= len(self.gains) and self.beyond <= (self.gains[count - 1] if count else math.inf)
+        if count > len(self.gains):
+            return False
+        return count == 0 or self.beyond is None or bool(self.beyond <= self.gains[count - 1])
 
 
 class Ranking:
@@ -154,7 +156,7 @@ def _list_gains(model: Model, horizon: int) -> _Gains:
     with np.errstate(all="ignore"):
         # A γ that was not searched for could gain the coordinate's whole risk.
         far_gains = far_free if model.instance.signals_differ else far_free - far_kept
-        beyond = np.max(far_gains - _ROUNDING * far_free, initial=-math.inf)
+        beyond = np.max(far_gains - _ROUNDING * far_free) if len(far_free) else None
         order = np.argsort(kept - free, kind="stable")
         gains, errors = (free - kept)[order], _ROUNDING * free[order] + _UNDERFLOW
         lowest_so_far = np.minimum.accumulate(gains - errors)
