@@ -46,7 +46,7 @@ class SectorSplit(Exception):
         self.parts = [sector for sector in parts if ONE not in sector.below]
 
 
-_RECIPROCAL_N = alone(coordinate(0))
+_RECIPROCAL_N = coordinate(0)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Sector:
             return self.values[name]
         if name not in ("mu", "lambda", "i"):
             return alone(Factor("free", name=name))
-        new = alone(coordinate(self.size))
+        new = coordinate(self.size)
         options = [power(new, -1)] if name == "i" else [new, ZERO]
         raise SectorSplit(
             *(replace(self, size=self.size + (v != ZERO), values={**self.values, name: v}) for v in options)
@@ -131,7 +131,7 @@ class Sector:
         if free := part(term, "free").powers:
             for factor, _ in free:
                 self.exclude_zero(factor)
-            (variable, exponent), new = free[-1], alone(coordinate(self.size))
+            (variable, exponent), new = free[-1], coordinate(self.size)
             monomial = Term(term.coefficient, part(term, *MONOMIAL).powers)
             wider = replace(self, size=self.size + 1, values={variable.name: alone(variable), **self.values})
             scales = (power(quotient(power(new, s), monomial), 1 / Fraction(exponent)) for s in (1, -1))

@@ -1,8 +1,12 @@
 """Exact products of named factors, and sums of such products: the algebra in which proofs are checked.
 
-A `Term` is a rational coefficient times rational powers of factors. A `Factor` is a coordinate t of a cube
-(0, 1]^size, or a named function of other terms, such as exp(−m). Nothing is evaluated here. Factors are kept
-sorted, so that equal ones cancel exactly before any is bounded on a box.
+The checker describes a set of problems by the points t of a cube (0, 1]^size, on which n, μ, λ and γ are
+monomials in t. A `Factor` is a coordinate of t, or a named function of other terms, such as exp(−m). A `Term`
+is a rational coefficient times rational powers of factors. For example, where n = 1/t₀ and μ = t₀t₁, the
+expression 2nμ·(1 − μ)ⁿ is the term 2·t₁·miss(t₀t₁).
+
+Nothing is evaluated here. Factors are kept sorted, so that equal ones cancel exactly before any is bounded on
+a box. A saved proof lists its weights in that order, so the order and the names of the kinds must not change.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,15 +28,17 @@ class OutsideMethod(Exception):
 class Factor(NamedTuple):
     """A quantity that is never negative. With m the first of `terms`, and j the first of `numbers`:
 
-    t         coordinate j of a sector's cube, in (0, 1]
-    free      the variable `name`, which nothing has been compared with
-    number    j, under a root; `constant` is e or pi
+    t         coordinate j of the cube, in (0, 1]
+    free      the variable `name`, such as σ², which may have any size and is not yet a monomial in t
+    number    the rational j, which is a factor only under a root
+    constant  e or pi, as `name` says
     sum       the sum of `terms`
-    gap, log  1 − m, and log m
-    miss      q(m) = (1 − m)ⁿ
+    gap       1 − m
+    log       log m
+    miss      q(m) = (1 − m)ⁿ, the chance that n samples all miss a coordinate of chance m
     decay     exp(−m)
     growth    exp(m)/m^j
-    kernel    ρ of docs/boxes.md; `numbers` are a Shape, and `terms` its Y, ζ and b, which may be ZERO
+    kernel    the ρ of `Shape`; `numbers` are that shape, and `terms` are Y, ζ and b, which may be ZERO
     """
 
     kind: Kind
@@ -40,12 +46,19 @@ class Factor(NamedTuple):
     numbers: tuple[Rational, ...] = ()
     name: str = ""
 
+    @property
+    def axis(self) -> int:
+        """The number of a coordinate t."""
+        return int(self.numbers[0])
+
 
 class Shape(NamedTuple):
-    """The kernel ρ = E G((1 + S)/M), where G(v) = v^−i·((1 + b)/(v + b))^j.
+    """Which kernel ρ a factor is. A kernel is what is left of an expectation once its order is taken out:
 
-    The count S is Bin(n − 1, p) + Bin(n − 1, ζp) + Bin(1, 2ζp/(1 + ζ)), with np·(1 + ζ) = Y and ζ ≤ 1.
-    M is Y on the head, where np ≥ 1, and else 1, and b = nγ/M. The θ of docs/boxes.md is 1/(1 + b).
+        E[N^(1−i)/(N + nγ)^j; N > 0] = Yρ/(M^i·(M + nγ)^j),  for the count N ~ Bin(n, p) + Bin(n, ζp).
+
+    Here ζ ≤ 1, and Y is the mean of N. M is Y on the head, where np ≥ 1, and else 1. Then ρ depends only on
+    n, Y, ζ and b = nγ/M, and stays between two positive constants (Lemma 1 of docs/boxes.md).
     """
 
     i: int
@@ -80,11 +93,13 @@ def alone(factor: Factor) -> Term:
     return Term(1, ((factor, 1),))
 
 
-def coordinate(index: int) -> Factor:
-    return Factor("t", numbers=(index,))
+def coordinate(axis: int) -> Term:
+    """The term that is this coordinate of t."""
+    return alone(Factor("t", numbers=(axis,)))
 
 
 def product(*terms: Term) -> Term:
+    """The product, with equal factors joined, and whole powers of numbers moved into the coefficient."""
     coefficient: Rational = 1
     exponents: dict[Factor, Rational] = {}
     for term in terms:
@@ -103,10 +118,11 @@ def product(*terms: Term) -> Term:
 
 
 def power(term: Term, exponent: Rational) -> Term:
+    """term^exponent. A root of the coefficient becomes a factor, so that it stays exact."""
     base, powers = term.coefficient, tuple((factor, own * exponent) for factor, own in term.powers)
     if base != 1:
         bits = base.numerator.bit_length() + base.denominator.bit_length()
-        if bits * max(exponent, -exponent) > 8 * limits.MAGNITUDE:
+        if bits * max(exponent, -exponent) > 8 * limits.MAGNITUDE:  # the limit is in digits; this is ample
             raise OutsideMethod("a number in it is too large")
         if exponent.denominator == 1:
             base = Fraction(base) ** exponent.numerator
@@ -127,6 +143,7 @@ def part(term: Term, *kinds: Kind) -> Term:
 
 
 def is_monomial(term: Term) -> bool:
+    """Whether it is a product of powers of variables and numbers, with no other function."""
     return all(factor.kind in MONOMIAL for factor, _ in term.powers)
 
 
@@ -143,7 +160,13 @@ def factors_in(terms: Iterable[Term]) -> Iterator[Factor]:
             yield from factors_in(factor.terms)
 
 
+def axes_of(terms: Iterable[Term]) -> list[int]:
+    """The numbers of the coordinates t that occur in the terms, in order."""
+    return sorted({factor.axis for factor in factors_in(terms) if factor.kind == "t"})
+
+
 def collected(terms: Iterable[Term]) -> Terms:
+    """The sum, with like terms added up and those that cancel left out."""
     totals: dict[tuple[tuple[Factor, Rational], ...], Rational] = {}
     for coefficient, powers in terms:
         totals[powers] = totals.get(powers, 0) + coefficient
@@ -153,6 +176,7 @@ def collected(terms: Iterable[Term]) -> Terms:
 
 
 def times(first: Terms, second: Terms) -> Terms:
+    """The product of two sums, multiplied out."""
     return collected(product(one, other) for one in first for other in second)
 
 
@@ -167,9 +191,10 @@ def by_sign(terms: Terms) -> tuple[Terms, Terms]:
 
 
 def summed(terms: Terms, lead: Term | None = None) -> Term:
-    """Positive terms as the one term lead × (their sum over lead).
+    """A sum of positive terms as one term, in which `lead` is taken out: x + y becomes x·(1 + y/x).
 
-    The default lead has the least exponents in dictionary order, so that multiples of a sum cancel.
+    By default that is the term with the least exponents in dictionary order. So x + y and 2x + 2y get the
+    same factor of the kind "sum", which cancels in their quotient.
     """
     if len(terms) == 1:
         return terms[0]
@@ -181,9 +206,9 @@ def summed(terms: Terms, lead: Term | None = None) -> Term:
 
 def multiplied_out(terms: Terms) -> Terms:
     """The same sum, without whole positive powers of `sum` factors."""
-    for place, term in enumerate(terms):
+    for index, term in enumerate(terms):
         for factor, exponent in part(term, "sum").powers:
             if exponent >= 1:
                 opened = times((quotient(term, alone(factor)),), factor.terms)
-                return multiplied_out(collected((*terms[:place], *opened, *terms[place + 1 :])))
+                return multiplied_out(collected((*terms[:index], *opened, *terms[index + 1 :])))
     return terms

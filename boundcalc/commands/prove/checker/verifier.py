@@ -16,7 +16,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from boundcalc.commands.prove.checker.enclosures import Cuboid, Enclosures, Floor
+from boundcalc.commands.prove.checker.enclosures import Box, Enclosures, LowerBound
 from boundcalc.commands.prove.checker.inequalities import Inequality, Side, inequalities
 from boundcalc.language.values import value
 from boundcalc.numerics.reals import Real, ball, precision
@@ -127,9 +127,9 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
     problem if it has no whole n ≥ 2, or if a guard, which must be at most 1, is above 1 on all of it.
     """
     bounds, comparison = Enclosures(inequality.n), inequality.comparison(constant)
-    samples, guards = bounds.samples(), [bounds.floor(guard) for guard in inequality.guards]
-    floors = [[[bounds.floor(term) for term in terms] for terms in row] for row in comparison.quotients]
-    boxes: deque[Cuboid] = deque([((0.0, math.inf),) * inequality.sector.size])
+    samples, guards = bounds.samples(), [bounds.lower_bound(guard) for guard in inequality.guards]
+    floors = [[[bounds.lower_bound(term) for term in terms] for terms in row] for row in comparison.quotients]
+    boxes: deque[Box] = deque([((0.0, math.inf),) * inequality.sector.size])
     for node in tree:
         tick()
         if not boxes:
@@ -152,7 +152,7 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
     return not boxes
 
 
-def _shared(floors: list[list[list[Floor]]], weights: Weights, box: Cuboid) -> bool:
+def _shared(floors: list[list[list[LowerBound]]], weights: Weights, box: Box) -> bool:
     """Whether ∑_j T_ij·g_ij ≥ 1 for each i, which proves ∑E_i ≤ ∑B_j on the box (Lemma 6 of docs/boxes.md).
 
     T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
