@@ -19,7 +19,7 @@ from boundcalc import prove
 from boundcalc.commands.prove.checker.inequalities import claimed_sides, inequalities
 from boundcalc.commands.prove.checker.terms import OutsideMethod
 from boundcalc.commands.prove.checker.verifier import Proof, factor_of, outward
-from boundcalc.commands.prove.search.subdivision import Seeker, Stuck
+from boundcalc.commands.prove.search import Seeker, Stuck
 from boundcalc.language.tree import Node
 from boundcalc.statements.reader import STATEMENTS, own_statement
 from boundcalc.statements.statement import ParsedCase
@@ -50,8 +50,8 @@ def statement_of(words):
 def best_effort(words, side, factor):
     """A saved side with the trees that the search finds for this factor, or else one leaf for each tree."""
     needed = inequalities(statement_of(words), side, lambda: None)
-    quotients = [each.comparison(factor) for each in needed]
-    proof = Proof(factor_of(side, factor), [[[[1] * q.givers] * len(q.quotients)] for q in quotients])
+    quotients = [each.quotients(factor) for each in needed]
+    proof = Proof(factor_of(side, factor), [[[[1] * len(row) for row in rows]] for rows in quotients])
     with suppress(Stuck), np.errstate(all="ignore"):
         proof = Seeker(needed, side, lambda share: None).with_factor(factor, 200)
     return {"constant": str(proof.constant), "trees": json.loads(json.dumps(proof.trees))}

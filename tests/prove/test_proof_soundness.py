@@ -21,13 +21,12 @@ from literal_statements import (
 )
 
 from boundcalc import InputError, Problem, prove, risk
-from boundcalc.commands.prove.checker import enclosures, summands
+from boundcalc.commands.prove import estimates, search
+from boundcalc.commands.prove.checker import enclosures
 from boundcalc.commands.prove.checker.enclosures import down, kernel_bound
-from boundcalc.commands.prove.checker.inequalities import inequalities
+from boundcalc.commands.prove.checker.inequalities import _ERRORS, _tree, inequalities
 from boundcalc.commands.prove.checker.terms import Shape
 from boundcalc.commands.prove.checker.verifier import Cut, covers
-from boundcalc.commands.prove.search import boxes, points, subdivision
-from boundcalc.commands.prove.search import boxes as kernels
 from boundcalc.numerics.reals import precision
 from boundcalc.statements.reader import read_statements
 
@@ -84,7 +83,7 @@ def test_kernel_bounds_hold_the_literal_sum_and_the_search_claims_no_more(count)
         with np.errstate(all="ignore"):
             table = np.array(spans, float).reshape(8, 1)
             guessed = [
-                math.exp(kernels.Kernel(shape, upper).logs(table.copy())[0]) for upper in (False, True)
+                math.exp(estimates.Kernel(shape, upper).logs(table.copy())[0]) for upper in (False, True)
             ]
         assert guessed[0] <= low and high <= guessed[1], (shape, spans)
 
@@ -111,9 +110,9 @@ def test_the_risks_that_the_checker_reads_are_those_of_the_engine(frozen):
         "projected": frozen,
         "pooled": mean_when_seen(total_law(5, at["mu"], at["lambda"]), lambda s: 1 / s),
     }
-    for name, text in summands._ERRORS.items():
+    for name, text in _ERRORS.items():
         learner, part = name.split(".")
-        expected = 0.9 * (9 if part == "bias" else 2) * float(evaluate(summands._tree(text), at))
+        expected = 0.9 * (9 if part == "bias" else 2) * float(evaluate(_tree(text), at))
         assert methods[learner]["exact"][part] == pytest.approx(expected, rel=1e-12), name
 
 
@@ -216,10 +215,9 @@ def blind_search(monkeypatch):
     """No point ever looks bad, so that only the bounds on boxes stand between a false claim and a proof."""
 
     def measured(inequality, at):
-        return points.Sampled(inequality, at, np.full(len(at), -1.0))
+        return search.Sampled(inequality, at, np.full(len(at), -1.0))
 
-    monkeypatch.setattr(points, "measured", measured)
-    monkeypatch.setattr(subdivision, "measured", measured)
+    monkeypatch.setattr(search, "_measured", measured)
 
 
 # Each has a literal problem whose ratio is just beyond one of the constants.
@@ -249,19 +247,19 @@ def test_a_constant_just_inside_the_true_extreme_is_not_proved(name, constants, 
 
 def _wrapped(monkeypatch, owner, name, change):
     original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: change(original(*arguments), *arguments))
+    monkeypatch.setattr(owner, name, lambda *given, **named: change(original(*given, **named), *given))
 
 
 FAULTS = {
-    "a kernel is too small": (kernels.Kernel, "logs", lambda logs, kernel, _: logs - 0.7 * kernel.upper),
-    "every term is too large": (boxes.Boxes, "least", lambda logs, *_: logs + 0.3),
+    "a kernel is too small": (estimates.Kernel, "logs", lambda logs, kernel, _: logs - 0.7 * kernel.upper),
+    "every term is too large": (estimates.Boxes, "least", lambda logs, *_: logs + 0.3),
     "a large term is given twice": (
-        subdivision,
+        search,
         "_shared_out",
         lambda found, g: (g.sum(1).min(0) * 2, found[1]),
     ),
     "all boxes look empty": (
-        subdivision.Splitter,
+        search.Splitter,
         "_judged",
         lambda level, *_: level._replace(margins=level.margins + np.inf),
     ),
@@ -288,7 +286,7 @@ def test_the_checker_catches_a_fault_in_the_search(fault, monkeypatch, blind_sea
 def test_the_checker_catches_trees_that_leave_something_out(change, monkeypatch):
     _wrapped(
         monkeypatch,
-        subdivision.Seeker,
+        search.Seeker,
         "_attempt",
         lambda proof, *_: proof._replace(trees=change(proof.trees)),
     )

@@ -1,25 +1,32 @@
-"""Explicit constants for a statement, by the method of boxes (docs/boxes.md).
+"""Explicit constants for a statement, or a problem that is beyond one, by the method of boxes.
 
-Each side that a statement claims is put as small ≤ c·large. The factor c is the upper constant, or 1 over the
-lower one. The search samples the ratio small/large at one coordinate, picks a c above the largest that it
-finds, and cuts the space of problems into boxes on which that c can be shown. Only the checker can accept the
-proof. If a constant that was named is too tight, problems near the worst points are tried, and only one that
-is evaluated in certified arithmetic refutes it.
+A statement has one or more *cases*, as a lemma with a line for each task does. Each claims an upper side,
+left ≤ c·right, or a lower side, right ≤ c·left, or both. Here that is put as small ≤ c·large, and c is the
+side's *factor*. A side follows from inequalities about a single coordinate, each on a cube (0, 1]^size whose
+points t stand for problems, as n, μ, λ and γ are monomials in t (docs/boxes.md). For each side:
+
+1. The `Seeker` samples the ratio small/large on the cubes, picks a c above the largest that it finds, and
+   cuts the cubes into boxes on which that c can be shown. Only the checker can accept this proof.
+2. If that fails, and a sampled ratio is above the largest c that is allowed, the worst points are rounded to
+   problems that a person could type. One refutes the side only if `check` certifies its ratio.
+3. Otherwise the side stays open, and a reason says why.
 """
 
 import math
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from boundcalc.commands.check.ratio_limits import Allowed
 from boundcalc.commands.check.witnesses import Witness
-from boundcalc.commands.prove.checker.inequalities import SIDES, Side, claimed_sides, inequalities
-from boundcalc.commands.prove.checker.terms import OutsideMethod
+from boundcalc.commands.prove.checker.inequalities import SIDES, Inequality, Side, claimed_sides, inequalities
+from boundcalc.commands.prove.checker.terms import ZERO, OutsideMethod, part
 from boundcalc.commands.prove.checker.verifier import (
     Proof,
     Rejected,
@@ -29,18 +36,31 @@ from boundcalc.commands.prove.checker.verifier import (
     verify,
 )
 from boundcalc.commands.prove.decision import certified
+from boundcalc.commands.prove.estimates import Boxes
 from boundcalc.commands.prove.orders.sizes import OutOfTime
-from boundcalc.commands.prove.search.points import candidates
-from boundcalc.commands.prove.search.subdivision import Seeker, Stuck
+from boundcalc.commands.prove.search import Sampled, Seeker, Stuck
 from boundcalc.errors import InputError
+from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import ball, compare
 from boundcalc.statements.statement import Statement
 
-_CANDIDATES = 300  # problems that are tried as counterexamples
-_WITH_A_ZERO = 8  # counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio
+Options: TypeAlias = dict[str, Any]
+"""Arguments for Problem."""
+
 _NEAR = 0.05  # a log ratio this near to the limit leaves the method too little room
 _SEARCH_SHARE = 0.6  # the search's share of the progress shown; the rest is the checker's
 _LARGEST_LOG = 700  # of a ratio that a double holds
+_ROUNDING = Fraction(1, 10**14)  # relative; more than a constant loses when it is cut to 16 digits
+
+# These trade the time that is spent on counterexamples against the chance of finding a simple one.
+_CANDIDATES = 300  # problems that are tried
+_CUBES = 6  # how many cubes with the simplest points are tried, and how many with the least simple
+_DIGITS = (1, 3, 6, 10)  # to which a point is rounded, in turn
+_WITH_A_ZERO = 8  # counterexamples in which a side is 0 that are passed over, in the hope of one with a ratio
+_FAR_BEYOND = 10  # this far past the limit, in logarithms, one side is often 0, which shows less
+_NEAR_A_FACE = 0.1  # in −log₂ t. On a face, such as μ = 1, a factor that both sides share may be 0.
+_LAST_RESORT = 1000  # a cost that is above any ∑ −log₂ t of interest
+_SILENCING = (1e-12, 1e-100)  # the sizes of σ² or w*² that are tried, to make the terms with it negligible
 
 
 @dataclass(frozen=True)
@@ -62,7 +82,7 @@ class Goal:
 
 
 def factors_of(constants: Allowed | None) -> dict[Side, Fraction | None]:
-    """The `factors` of a Goal for the range that --constants gives."""
+    """The `factors` of a Goal for the range of left/right that --constants gives. An end of 0 is open."""
     factors: dict[Side, Fraction | None] = {}
     if constants is None:
         return factors
@@ -91,19 +111,70 @@ class ConstantSearch:
 
 def beyond(side: Side, constant: Fraction) -> Allowed:
     """The range that a counterexample must leave. It is a little wider, past any rounding of the constant."""
-    margin = constant / 10**14
+    margin = constant * _ROUNDING
     return Allowed(None, constant + margin) if side == "upper" else Allowed(constant - margin, None)
+
+
+def seek_constants(
+    cases: Sequence[Statement], goal: Goal, deadline: float, progress: Callable[[float], None]
+) -> ConstantSearch:
+    """Search each side of each case, and have the checker verify what is found.
+
+    The sides that look false go first, since a counterexample ends the search. `progress` is told the share
+    of the work that is done.
+    """
+    sides = [(case, side) for case in cases for side in claimed_sides(case)]
+    clock, found = _Clock(deadline, progress, len(sides)), ConstantSearch()
+    with np.errstate(all="ignore"):
+        try:
+            searches = [_SideSearch(case, side, goal, clock) for case, side in sides]
+        except OutsideMethod as cause:
+            return ConstantSearch(reasons=[str(cause)])
+        except OutOfTime:
+            return ConstantSearch(reasons=["the search ran out of time; give more --seconds"])
+        for search in sorted(searches, key=lambda search: not search.is_doubtful):
+            try:
+                found.proofs[search.case, search.side] = search.proof()
+            except (Stuck, Rejected, OutOfTime, OutsideMethod) as failure:
+                if search.witness:
+                    return ConstantSearch(reasons=[search.reason(failure)], witness=search.witness)
+                found.reasons.append(search.reason(failure))
+            clock.sides_done += 1
+    for side in SIDES:
+        tops = [search.seeker.top for search in searches if search.side == side]
+        found.extremes[side] = _ratio(side, max(tops, default=-math.inf))
+    return found
+
+
+@dataclass
+class _Clock:
+    """Passes on the progress of each side's search and check, and ends a search at the deadline."""
+
+    deadline: float
+    progress: Callable[[float], None]
+    sides: int
+    sides_done: int = 0
+
+    def searching(self, share: float = 0) -> None:
+        self.progress((self.sides_done + _SEARCH_SHARE * share) / self.sides)
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    def checking(self, share: float) -> None:
+        self.progress((self.sides_done + _SEARCH_SHARE + (1 - _SEARCH_SHARE) * share) / self.sides)
 
 
 class _SideSearch:
     """The search for a proof of one side of one case or, failing that, for a counterexample.
 
-    `seeker.top` is the logarithm of the largest ratio small/large found so far.
+    `limit` is the largest factor that is allowed, and `seeker.top` the largest log(small/large) found so far.
     """
 
-    def __init__(self, case: Statement, side: Side, goal: Goal, report: Callable[[float], None]) -> None:
-        self.case, self.side, self.goal, self.limit = case, side, goal, goal.limit(case, side)
-        self.seeker = Seeker(inequalities(case, side, lambda: report(0)), side, report)
+    def __init__(self, case: Statement, side: Side, goal: Goal, clock: _Clock) -> None:
+        self.case, self.side, self.goal, self.clock = case, side, goal, clock
+        self.limit = goal.limit(case, side)
+        self.seeker = Seeker(inequalities(case, side, clock.searching), side, clock.searching)
+        self.witness: Witness | None = None
 
     @property
     def is_doubtful(self) -> bool:
@@ -111,31 +182,30 @@ class _SideSearch:
         return self.limit is not None and self.seeker.top > math.log(self.limit)
 
     def proof(self) -> Proof:
-        """A proof with c at the limit, or near the ratios found if constants are sought. Raises Stuck."""
-        if self.limit and (self.goal.factors.get(self.side) or not self.goal.explicit):
-            return self.seeker.with_factor(self.limit)
-        return self.seeker.within(self.goal.within, self.limit)
+        """A verified proof with c at the limit, or near the ratios found if constants are sought.
 
-    def witness(self) -> Witness | None:
-        """A certified problem that is beyond the limit, if one is found near the worst points."""
-        if self.limit is None or not self.is_doubtful:
-            return None
-        allowed, found = beyond(self.side, factor_of(self.side, self.limit)), []
-        for options in islice(candidates(self.case, self.seeker.surveyed, math.log(self.limit)), _CANDIDATES):
-            witness = certified(self.case, options, allowed)
-            if witness and witness.is_beyond:
-                if witness.ratio:
-                    return witness
-                found.append(witness)
-            elif not found:
-                self.seeker.report(0)
-            if len(found) == _WITH_A_ZERO:
-                break
-        return found[0] if found else None
+        If the search is stuck, it looks for a `witness` before it raises Stuck.
+        """
+        try:
+            if self.limit and (self.goal.factors.get(self.side) or not self.goal.explicit):
+                proof = self.seeker.with_factor(self.limit)
+            else:
+                proof = self.seeker.within(self.goal.within, self.limit)
+        except Stuck:
+            if self.limit and self.is_doubtful:
+                self.witness = self._witness_beyond(self.limit)
+            raise
+        started = time.monotonic()
+        verify(self.case, self.side, proof, self.clock.checking)
+        self.clock.deadline += time.monotonic() - started  # the checker's time does not count
+        return proof
 
     def reason(self, failure: Exception) -> str:
         """Why this side has no proof."""
         side, top = self.side, self.seeker.top
+        if self.witness and self.limit:
+            direction = "above" if side == "upper" else "below"
+            return f"left/right goes {direction} {float(factor_of(side, self.limit)):.7g}"
         if isinstance(failure, OutOfTime):
             return f"the search ran out of time on the {side} side; give more --seconds, or ask for less"
         if isinstance(failure, Rejected):
@@ -150,62 +220,114 @@ class _SideSearch:
             )
         return f"the boxes find no {side} constant"
 
+    def _witness_beyond(self, limit: Fraction) -> Witness | None:
+        """A certified problem that needs a larger factor, if one is found near the worst points."""
+        allowed, with_a_zero = beyond(self.side, factor_of(self.side, limit)), []
+        for options in islice(_candidates(self.case, self.seeker.surveyed, math.log(limit)), _CANDIDATES):
+            witness = certified(self.case, options, allowed)
+            if witness and witness.is_beyond:
+                if witness.ratio:
+                    return witness
+                with_a_zero.append(witness)
+            elif not with_a_zero:
+                self.clock.searching()
+            if len(with_a_zero) == _WITH_A_ZERO:
+                break
+        return with_a_zero[0] if with_a_zero else None
+
 
 def _ratio(side: Side, top: float) -> float | None:
     """left/right, from the logarithm of a side's small/large; None if it is beyond a double."""
     return math.exp(top if side == "upper" else -top) if abs(top) < _LARGEST_LOG else None
 
 
-def seek_constants(
-    cases: Sequence[Statement], goal: Goal, deadline: float, progress: Callable[[float], None]
-) -> ConstantSearch:
-    """Search each side of each case, and have the checker verify what is found.
+def _candidates(case: Statement, surveyed: Sequence[Sampled], log_limit: float) -> Iterator[Options]:
+    """Problems near the sampled points whose log ratio is above the limit, the simplest first.
 
-    `progress` is told the share of the work that is done.
+    A point is a row of −log₂ t. It is simpler if its sum is smaller, as its numbers are then nearer to 1.
+    Each cube offers two points that pass the limit clearly: its simplest, and its simplest with no t near 1.
     """
-    sides = [(case, side) for case in cases for side in claimed_sides(case)]
-    found, done = ConstantSearch(), 0
+    offers = []
+    for inequality, points, logs in (sampled for sampled in surveyed if sampled.top > log_limit):
+        is_clear = logs > log_limit + min(1, (logs.max() - log_limit) / 2)
+        costs = np.where(is_clear, points.sum(1) + _LAST_RESORT * (logs > log_limit + _FAR_BEYOND), np.inf)
+        inner_costs = costs + 2 * _LAST_RESORT * (points < _NEAR_A_FACE).sum(1)
+        offers.append((costs.min(), inequality, points[[costs.argmin(), inner_costs.argmin()]]))
+    offers.sort(key=lambda offer: offer[0])
+    for _, inequality, points in offers[:_CUBES] + offers[_CUBES:][-_CUBES:]:
+        problems = [
+            problem
+            for point in points
+            for values in _values(inequality, point)
+            for digits in _DIGITS
+            for problem in _problems(case, inequality.sector.choices, values, digits)
+        ]
+        yield from {str(problem): problem for problem in problems}.values()
 
-    def report(share: float) -> None:
-        progress((done + _SEARCH_SHARE * share) / len(sides))
-        if time.monotonic() > deadline:
-            raise OutOfTime
 
-    def report_checking(share: float) -> None:
-        progress((done + _SEARCH_SHARE + (1 - _SEARCH_SHARE) * share) / len(sides))
+def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]]:
+    """The variables at a point, by name, with "w" for w*².
 
-    def settle(search: _SideSearch) -> None:
-        nonlocal deadline
-        try:
-            proof = search.proof()
-        except Stuck:
-            found.witness = search.witness()
-            raise
-        started = time.monotonic()
-        verify(search.case, search.side, proof, report_checking)
-        deadline += time.monotonic() - started
-        found.proofs[search.case, search.side] = proof
+    A variable that is no monomial in t is *free*, and is 1 here. But the terms in w*² and those in σ² are
+    separate inequalities, so one free variable is made extreme, until the statement's other terms vanish.
+    """
+    settings: list[dict[str, float]] = [{}]
+    if scales := part(inequality.others, "free").powers:
+        factor, exponent = max(scales, key=lambda pair: pair[1])
+        settings = [{factor.name: size if exponent > 0 else 1 / size} for size in _SILENCING]
+        if exponent > 0 and factor not in inequality.sector.choices:  # nothing has ruled out 0
+            settings.insert(0, {factor.name: 0.0})
+    at_point = Boxes(inequality.n, point[None], point[None])
+    for free in settings:
+        values = {"w": 1.0, "sigma2": 1.0, "gamma": 1.0, "i": 1.0, **free}
+        for name, term in inequality.sector.values.items():
+            own = part(term, "free").powers
+            rest = term._replace(powers=tuple(pair for pair in term.powers if pair not in own))
+            scale = math.prod(np.float64(free.get(factor.name, 1)) ** float(p) for factor, p in own)
+            values[name] = 0.0 if term == ZERO else float(np.exp(at_point.least(rest)[0]) * scale)
+        if all(map(math.isfinite, values.values())):
+            yield values
 
-    with np.errstate(all="ignore"):
-        try:
-            searches = [_SideSearch(case, side, goal, report) for case, side in sides]
-        except OutsideMethod as cause:
-            return ConstantSearch(reasons=[str(cause)])
-        except OutOfTime:
-            return ConstantSearch(reasons=["the search ran out of time; give more --seconds"])
-        for search in sorted(searches, key=lambda search: not search.is_doubtful):
-            try:
-                settle(search)
-            except (Stuck, Rejected, OutOfTime, OutsideMethod) as failure:
-                if found.witness and search.limit:
-                    direction = "above" if search.side == "upper" else "below"
-                    cause_text = (
-                        f"left/right goes {direction} {float(factor_of(search.side, search.limit)):.7g}"
-                    )
-                    return ConstantSearch(reasons=[cause_text], witness=found.witness)
-                found.reasons.append(search.reason(failure))
-            done += 1
-    for side in SIDES:
-        tops = [search.seeker.top for search in searches if search.side == side]
-        found.extremes[side] = _ratio(side, max(tops, default=-math.inf))
-    return found
+
+def _problems(
+    case: Statement, choices: Mapping[Hashable, bool], values: dict[str, float], digits: int
+) -> Iterator[Options]:
+    """The problem of one coordinate with these values, rounded; and that of as many copies as have room.
+
+    The cube's `choices` say whether w* is "negative", and whether the coordinate is "kept" among the top k
+    or is "projected".
+    """
+    n = max(2, round(Fraction(_decimal(values["n"], min(digits, 8)))))  # more digits of n are round-off
+    unused = values.get("mu", values.get("lambda", 1 / values["n"]))  # so that it leaves room for the copies
+    entries, means = {}, {}
+    for name in ("mu", "lambda", "gamma"):  # written over n, so that np can be exactly 1
+        mean = _decimal(values.get(name, unused) * values["n"], digits)
+        if name != "gamma" and (Fraction(mean) >= n or values.get(name) == 1):
+            entries[name], means[name] = "1", Fraction(n)
+        else:
+            entries[name], means[name] = "0" if mean == "0" else f"{mean}/n", Fraction(mean)
+    entries["w"] = ("-" if choices.get("negative") else "") + _decimal(math.sqrt(values["w"]), digits)
+    largest, skipped = max(means["mu"], means["lambda"]), round(values["i"]) - 1
+    before = f"0 x {skipped}, " if skipped > 0 else ""  # which puts the coordinate at position i
+    for copies in dict.fromkeys([1, n // largest if largest and not case.pointwise else 1]):
+        repeat = f" x {copies}" if copies > 1 else ""
+        mu, lam, w = (before + entries[name] + repeat for name in ("mu", "lambda", "w"))
+        options: Options = {"spectrum": mu, "spectrum2": lam, "n": n, "w": w}
+        options["sigma2"] = _decimal(values["sigma2"], digits)
+        if case.sigma == "topk":
+            options["k"] = copies if choices.get("kept", True) else 0
+        elif case.sigma in ("none", "head"):
+            options["reg"] = case.sigma
+        elif case.sigma == "l2" or any(x.startswith(("grcl", "gamma", "keep", "fresh")) for x in case.names):
+            options["gamma"] = entries["gamma"]
+        for learner in case.learners:
+            if learner.option:
+                is_projected = learner.name == "projection" and choices.get("projected")
+                options[learner.option] = copies if is_projected else 0
+        yield options
+
+
+def _decimal(value: float, digits: int) -> str:
+    """Rounded to these digits, and written as a person would: 300, 2e7, 1e-8."""
+    rounded = float(f"{value:.{digits}g}")
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{rounded:.{max(digits, 6)}g}")

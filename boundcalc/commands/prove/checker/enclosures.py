@@ -128,7 +128,10 @@ class Enclosures:
                 bounds = [self.lower_bound(power(term, sign)) for term in factor.terms]
                 return lambda box: sum(bound(box) ** sign for bound in bounds) ** sign
             case "kernel":
-                shape, spans = Shape(*map(int, factor.numbers)), [*map(self.span, factor.terms), self.samples()]
+                shape, spans = (
+                    Shape(*map(int, factor.numbers)),
+                    [*map(self.span, factor.terms), self.samples()],
+                )
                 return lambda box: arb(kernel_bound(shape, inverse, *[span(box) for span in spans])) ** sign
             case "miss":
                 chance, mean = self.span(factor.terms[0]), self.span(product(self.n, factor.terms[0]))
@@ -237,7 +240,9 @@ class _Cell(NamedTuple):
 
 
 @_remembered
-def _summed_cells(shape: Shape, upper: bool, mean: Span, balance: Span, penalty: Span, n: Span) -> list[_Cell]:
+def _summed_cells(
+    shape: Shape, upper: bool, mean: Span, balance: Span, penalty: Span, n: Span
+) -> list[_Cell]:
     return [_summed(shape, upper, mean, balance, penalty, own) for own in _sample_cells(mean, balance, n)]
 
 

@@ -1,22 +1,25 @@
 """Sectors: sets of problems of one coordinate, on which every variable is 0 or a monomial.
 
-The monomials are in the coordinates t of a cube (0, 1]^size. At first n = 1/t₀ and μ = t₁. To ask whether nμ
-≥ 1 splits this sector in two. On one part n = 1/(t₀t₁) and μ = t₁, so that nμ = 1/t₀ ≥ 1. On the other n =
-1/t₀ and μ = t₀t₁, so that nμ = t₁ ≤ 1. Each part is a whole cube again, and the answer can be read from the
-signs of the exponents. A variable is free until something is compared with it.
+A problem of one coordinate is a value for each of n, μ, λ, γ, w*², σ² and the position i. These range over
+many orders of magnitude, and a bound behaves differently where nμ ≥ 1 and where nμ ≤ 1. So the checker writes
+the variables as monomials in the coordinates t of a cube (0, 1]^size, and changes variables until each such
+comparison has one answer on the whole cube, which the signs of the exponents show.
 
-A question with more than one answer on a sector raises SectorSplit, whose parts together are the sector. The
-work then starts again on each part, so no case of a statement can be overlooked.
+At first n = 1/t₀ and μ = t₁. To ask whether nμ ≥ 1 splits this sector in two. On one part n = 1/(t₀t₁) and
+μ = t₁, so that nμ = 1/t₀ ≥ 1. On the other n = 1/t₀ and μ = t₀t₁, so that nμ = t₁ ≤ 1. Each part is a whole
+cube again. A split raises SectorSplit, whose parts together are the sector, and `on_every_sector` starts its
+work again on each part. So no case of a statement can be overlooked.
 
-A problem of one coordinate is a value for each of n, μ, λ, γ, w*², σ² and the position i. Terms and factors
-are the products and their named parts of terms.py. A face is the part of a cube on which some t are 1.
+A `Term` is a rational number times powers of factors. `part` picks the factors of some kinds: "t" is a
+coordinate of the cube, and "free" is a variable that nothing has been compared with, and so is not yet a
+monomial. A *face* is the part of a cube on which some t are 1.
 """
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from boundcalc import limits
 from boundcalc.commands.prove.checker.terms import (
@@ -25,6 +28,7 @@ from boundcalc.commands.prove.checker.terms import (
     ZERO,
     Factor,
     OutsideMethod,
+    Rational,
     Term,
     alone,
     coordinate,
@@ -42,6 +46,8 @@ LESS, EQUAL, MORE = frozenset({-1}), frozenset({0}), frozenset({1})
 
 
 class SectorSplit(Exception):
+    """The work must start again on each of the `parts`. One that asks for 1 < 1 is empty, and is left out."""
+
     def __init__(self, *parts: "Sector") -> None:
         self.parts = [sector for sector in parts if ONE not in sector.below]
 
@@ -68,10 +74,10 @@ class Sector:
         if name not in ("mu", "lambda", "i"):
             return alone(Factor("free", name=name))
         new = coordinate(self.size)
-        options = [power(new, -1)] if name == "i" else [new, ZERO]
-        raise SectorSplit(
-            *(replace(self, size=self.size + (v != ZERO), values={**self.values, name: v}) for v in options)
-        )
+        wider = replace(self, size=self.size + 1)
+        if name == "i":
+            raise SectorSplit(wider._with(name, power(new, -1)))
+        raise SectorSplit(wider._with(name, new), self._with(name, ZERO))
 
     def choice(self, question: Hashable) -> bool:
         """The answer to a yes-or-no question. If the sector has none yet, it is split into one for each."""
@@ -82,9 +88,7 @@ class Sector:
     def exclude_zero(self, free: Factor) -> None:
         """Return only if the free variable is positive. If it may be 0, split that case off first."""
         if free not in self.choices:
-            raise SectorSplit(
-                self._answering(free, True), replace(self, values={**self.values, free.name: ZERO})
-            )
+            raise SectorSplit(self._answering(free, True), self._with(free.name, ZERO))
 
     def at_least_one(self, term: Term) -> bool:
         """Whether the term's monomial in t is at least 1 throughout. If not, it is at most 1 throughout."""
@@ -106,8 +110,8 @@ class Sector:
             side = 1 if term.coefficient > 1 else -1
             return None if direction == -side else side in signs
         tied = {factor for factor, _ in monomial.powers}
-        ties = not any(all(factor in tied for factor, _ in less.powers) for less in self.below)
-        if ties and (0 in signs) != (direction in signs):
+        has_face = not any(all(factor in tied for factor, _ in less.powers) for less in self.below)
+        if has_face and (0 in signs) != (direction in signs):
             face = self
             for factor in tied:
                 face = face._putting(factor, ONE)
@@ -117,35 +121,51 @@ class Sector:
     def _direction(self, term: Term, signs: Signs) -> int:
         """−1, 0 or 1, as the term's monomial in t is at most 1, is 1, or is at least 1.
 
-        A free variable v in a term v^p·m is replaced first, by (t/m)^(1/p) on one part and (1/(tm))^(1/p) on
-        the other, for a new coordinate t. So v is gone, the term is t or 1/t, and every v > 0 is covered.
-
-        If t_i^p and t_j^−r both occur, either t_i^p/t_j^r or its inverse is at most 1, and its root
-        takes the place of t_i or t_j. Both steps leave the term with fewer factors of mixed sign.
-
-        For example, t₁/t₂ becomes t₁ by t₁ → t₁t₂, which covers t₁ ≤ t₂. It becomes 1/t₂ by t₂ → t₂t₁, which
-        covers t₂ ≤ t₁. `signs` only decides which of the two parts keeps the points t₁ = t₂.
+        If it is none of these, or the term has a free variable, the sector is split by a change of variables
+        that leaves the term with fewer factors of mixed sign. `signs` only decides which part keeps the ties.
         """
         exponents = part(term, "t").powers
         up, down = ([pair for pair in exponents if pair[1] * sign > 0] for sign in (1, -1))
-        if free := part(term, "free").powers:
-            for factor, _ in free:
-                self.exclude_zero(factor)
-            (variable, exponent), new = free[-1], coordinate(self.size)
-            monomial = Term(term.coefficient, part(term, *MONOMIAL).powers)
-            wider = replace(self, size=self.size + 1, values={variable.name: alone(variable), **self.values})
-            scales = (power(quotient(power(new, s), monomial), 1 / Fraction(exponent)) for s in (1, -1))
-            lower, upper = ((wider._putting(variable, product(alone(variable), s)), new) for s in scales)
+        if part(term, "free").powers:
+            lower, upper = self._bind(term)
         elif up and down:
-            lower, upper = (
-                (self._putting(t, product(alone(t), power(alone(other), -Fraction(r) / p))), alone(t))
-                for (t, p), (other, r) in ((up[0], down[0]), (down[0], up[0]))
-            )
+            lower, upper = self._absorb(up[0], down[0]), self._absorb(down[0], up[0])
         else:
             return bool(down) - bool(up)
         # The parts share a face. Giving it to the one that answers as a tie does saves a sector.
-        closed, (strict, edge) = (lower, upper) if (0 in signs) == (-1 in signs) else (upper, lower)
-        raise SectorSplit(closed[0], strict._strictly(edge))
+        closed, strict = (lower, upper) if (0 in signs) == (-1 in signs) else (upper, lower)
+        raise SectorSplit(closed.sector, strict.sector._strictly(strict.edge))
+
+    def _bind(self, term: Term) -> tuple["_Part", "_Part"]:
+        """The two parts on which the term's last free variable v is a monomial, and which cover every v > 0.
+
+        Let the term's monomial be v^p·m, and let t be a new coordinate. Then v = (t/m)^(1/p) makes it t, and
+        v = (1/(tm))^(1/p) makes it 1/t.
+        """
+        free = part(term, "free").powers
+        for factor, _ in free:
+            self.exclude_zero(factor)
+        (variable, p), new = free[-1], coordinate(self.size)
+        monomial = Term(term.coefficient, part(term, *MONOMIAL).powers)
+        wider = replace(self, size=self.size + 1, values={variable.name: alone(variable), **self.values})
+
+        def where_it_is(goal: Term) -> _Part:
+            value = product(alone(variable), power(quotient(goal, monomial), 1 / Fraction(p)))
+            return _Part(wider._putting(variable, value), new)
+
+        return where_it_is(new), where_it_is(power(new, -1))
+
+    def _absorb(self, own: tuple[Factor, Rational], other: tuple[Factor, Rational]) -> "_Part":
+        """For powers t^p and u^r of opposite signs, the part on which t ≤ u^(−r/p).
+
+        There t → t·u^(−r/p) turns t^p·u^r into t^p. For example, t₁/t₂ becomes t₁ by t₁ → t₁t₂, which covers
+        t₁ ≤ t₂. With the roles swapped, it becomes 1/t₂ by t₂ → t₂t₁, which covers t₂ ≤ t₁.
+        """
+        (t, p), (u, r) = own, other
+        return _Part(self._putting(t, product(alone(t), power(alone(u), -Fraction(r) / p))), alone(t))
+
+    def _with(self, name: str, value: Term) -> "Sector":
+        return replace(self, values={**self.values, name: value})
 
     def _answering(self, question: Hashable, answer: bool) -> "Sector":
         return replace(self, choices={**self.choices, question: answer})
@@ -163,6 +183,13 @@ class Sector:
 
         values = {name: put(term) for name, term in self.values.items()}
         return replace(self, values=values, below=tuple(map(put, self.below)))
+
+
+class _Part(NamedTuple):
+    """One of two parts of a sector. It meets the other on the face where the coordinate `edge` is 1."""
+
+    sector: Sector
+    edge: Term
 
 
 def on_every_sector(work: Callable[[Sector], list[T]]) -> list[T]:
@@ -184,10 +211,10 @@ def settled(sector: Sector, term: Term) -> Term:
     The sector is split until no factor holds a free variable, or a monomial that is neither large nor small.
 
     For example, t₁ + t₂ becomes t₁(1 + t₂) on the part where t₂ ≤ t₁, after t₂ → t₂t₁. The sum that is left
-    lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The calls below whose
-    answers are dropped are made for their splits: afterwards a kernel's b, the np of a q(p), and the argument
-    of any other function each have a monomial that stays on one side of 1. A kernel is the factor that stands
-    for an expectation over the binomial counts, and its last argument b is nγ, rescaled (`Shape`, terms.py).
+    lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The questions whose
+    answers are dropped are asked for their splits, after which each of these stays on one side of 1: the np
+    of a "miss", which is (1 − p)ⁿ; the scaled penalty of a "kernel", which stands for a binomial expectation;
+    and the argument of any other function.
     """
     pieces = [Term(term.coefficient)]
     for factor, exponent in term.powers:

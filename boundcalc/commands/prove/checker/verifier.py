@@ -1,12 +1,15 @@
-"""Whether a proof by boxes holds up.
+"""Whether a proof by boxes holds up, for one side of a statement.
 
-One side of a statement follows from a list of inequalities, each on a cube (0, 1]^size (inequalities.py). A
-proof has a tree for each. Its inner nodes cut the cube into boxes. At a leaf, either the box holds no
-problem, or weights show how to share out the large terms B_j so that each small term E_i is covered on the
-whole box (Lemma 6 of docs/boxes.md).
+The upper side is left ≤ c·right, and the lower side is right ≤ c·left. The *factor* is that c. The *constant*
+is the bound on left/right that follows, which is c for the upper side and 1/c for the lower one.
 
-The inequalities are derived again from the statement, and every bound is worked out in Arb. So the trees are
-only hints: any tree that passes is a proof.
+A side follows from a list of inequalities ∑E_i ≤ ∑B_j in positive terms. Each is about the problems of one
+coordinate that the points t of a cube (0, 1]^size describe. A proof has a tree for each, whose inner nodes
+cut the cube into boxes. At a leaf, either the box holds no problem, or weights show how to share out the B_j
+so that each E_i is covered on the whole box.
+
+The inequalities are derived again from the statement, and every bound is worked out in ball arithmetic. So
+the trees are only hints: any tree that passes is a proof.
 """
 
 import math
@@ -23,11 +26,14 @@ from boundcalc.numerics.reals import Real, ball, precision
 from boundcalc.statements.statement import Statement
 from boundcalc.statements.vocabulary import SHARP
 
+_LONGEST_DENOMINATOR = 10**100  # of a constant that a certificate holds as it is
+_NODES_PER_REPORT = 256
+
 
 class Cut(NamedTuple):
-    """Divide a box where −log₂ t is `at`, for the coordinate t numbered `place`."""
+    """Divide a box where −log₂ t is `at`, for the coordinate t numbered `axis`."""
 
-    place: int
+    axis: int
     at: float
 
 
@@ -56,7 +62,7 @@ def factor_of(side: Side, constant: Fraction) -> Fraction:
 
 def safe_factor(side: Side, constant: Real) -> Fraction:
     """A c that gives this constant or, if that is a long or an irrational number, a slightly better one."""
-    if isinstance(constant, Fraction) and constant.denominator < 10**100:
+    if isinstance(constant, Fraction) and constant.denominator < _LONGEST_DENOMINATOR:
         return factor_of(side, constant)
     with precision(128):
         end = ball(constant).lower() if side == "upper" else ball(constant).upper()
@@ -67,7 +73,7 @@ def safe_factor(side: Side, constant: Real) -> Fraction:
 
 
 def required_factor(statement: Statement, side: Side) -> Fraction | None:
-    """The largest c that the statement allows: 1 for ≤, ≥ and =, or a lemma's printed constant."""
+    """The largest c that the statement allows: 1 for ≤, ≥ and =, that of a lemma, or None for any."""
     if statement.relation in SHARP:
         return Fraction(1)
     printed = [case.constants[side == "upper"] for case in statement.cases if case.constants]
@@ -109,7 +115,7 @@ def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[flo
     def tick() -> None:
         nonlocal done
         done += 1
-        if done % 256 == 0:
+        if done % _NODES_PER_REPORT == 0:
             report(done / total)
 
     with precision(53):  # so that the ends of a ball are doubles
@@ -120,15 +126,15 @@ def verify(statement: Statement, side: Side, proof: Proof, report: Callable[[flo
                 )
 
 
-def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
-    """Whether the tree's leaves fill the cube, and the inequality holds on each.
+def covers(inequality: Inequality, factor: Fraction, tree: Tree, tick: Callable[[], None]) -> bool:
+    """Whether the tree's leaves fill the cube, and the inequality holds on each with c = `factor`.
 
     The tree is read breadth first, so each node is about the oldest box that is still waiting. A box holds no
-    problem if it has no whole n ≥ 2, or if a guard, which must be at most 1, is above 1 on all of it.
+    problem if it has no whole n ≥ 2, or if a guard, a term that must be at most 1, is above 1 on all of it.
     """
-    bounds, comparison = Enclosures(inequality.n), inequality.comparison(constant)
-    samples, guards = bounds.samples(), [bounds.lower_bound(guard) for guard in inequality.guards]
-    floors = [[[bounds.lower_bound(term) for term in terms] for terms in row] for row in comparison.quotients]
+    enclosures = Enclosures(inequality.n)
+    samples, guards = enclosures.samples(), list(map(enclosures.lower_bound, inequality.guards))
+    gains = [[list(map(enclosures.lower_bound, own)) for own in row] for row in inequality.quotients(factor)]
     boxes: deque[Box] = deque([((0.0, math.inf),) * inequality.sector.size])
     for node in tree:
         tick()
@@ -136,14 +142,13 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
             return False
         box = boxes.popleft()
         if isinstance(node, Cut):
-            place, at = node
-            if not (0 <= place < len(box) and box[place][0] < at < box[place][1]):
+            axis, at = node
+            if not (0 <= axis < len(box) and box[axis][0] < at < box[axis][1]):
                 return False
-            for half in ((box[place][0], at), (at, box[place][1])):
-                boxes.append((*box[:place], half, *box[place + 1 :]))
-        elif node or not floors:
-            has_every_weight = [len(row) for row in node] == [comparison.givers] * len(floors)
-            if not (has_every_weight and _shared(floors, node, box)):
+            for half in ((box[axis][0], at), (at, box[axis][1])):
+                boxes.append((*box[:axis], half, *box[axis + 1 :]))
+        elif node or not gains:
+            if not _is_shared_out(gains, node, box):
                 return False
         else:  # a leaf without weights claims that its box holds no problem
             least, most = samples(box)
@@ -152,17 +157,18 @@ def covers(inequality: Inequality, constant: Fraction, tree: Tree, tick: Callabl
     return not boxes
 
 
-def _shared(floors: list[list[list[LowerBound]]], weights: Weights, box: Box) -> bool:
+def _is_shared_out(gains: list[list[list[LowerBound]]], weights: Weights, box: Box) -> bool:
     """Whether ∑_j T_ij·g_ij ≥ 1 for each i, which proves ∑E_i ≤ ∑B_j on the box (Lemma 6 of docs/boxes.md).
 
-    T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `floors[i][j]`.
-
-    Indeed, ∑B_j ≥ ∑_ij T_ij·B_j ≥ ∑_i E_i·∑_j T_ij·g_ij ≥ ∑E_i.
+    T is `weights` with each column scaled to sum to 1, and g_ij ≤ B_j/E_i is the best of `gains[i][j]`.
+    Then, ∑B_j ≥ ∑_ij T_ij·B_j ≥ ∑_i E_i·∑_j T_ij·g_ij ≥ ∑E_i.
     """
+    if list(map(len, weights)) != list(map(len, gains)):
+        return False
     totals = [sum(map(abs, column)) for column in zip(*weights, strict=True)]
-    for row, shares in zip(floors, weights, strict=True):
+    for row, shares in zip(gains, weights, strict=True):
         received = sum(
-            max(floor(box).lower() for floor in options) * share / total
+            max(bound(box).lower() for bound in options) * share / total
             for options, share, total in zip(row, shares, totals, strict=True)
             if share > 0
         )
