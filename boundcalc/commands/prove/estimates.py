@@ -189,7 +189,7 @@ class Kernel:
             1, np.ceil(np.minimum(end - _ON_A_CUT, top) / step) - first
         )  # cells up to the top
         owner, number, runs = _numbered(np.where(is_uncut, 1, finite + (end - _ON_A_CUT > top)).astype(int))
-        cells, low = ranges[:, owner], step[owner] * (first[owner] + number)
+        cells, low = ranges.take(owner, 1), step[owner] * (first[owner] + number)
         high = np.where(number < finite[owner], low + step[owner], np.inf)
         cells[_Y] = np.where(is_uncut[owner], cells[_Y], np.exp2([low, high]))
         cells, back = _distinct(cells)
@@ -199,8 +199,9 @@ class Kernel:
         """The worst bound over the cells of each range of n."""
         first, last = np.searchsorted(_SAMPLE_CUTS[:-1], ranges[_N], "right") - 1
         owner, number, runs = _numbered(last - first + 1)
-        cells, cut = ranges[:, owner], first[owner] + number
-        cells[_N] = cells[_N].clip(_SAMPLE_CUTS[cut], _SAMPLE_CUTS[cut + 1] - 1)
+        cells, cut = ranges.take(owner, 1), first[owner] + number
+        n0, n1 = cells[_N]
+        cells[_N] = np.maximum(n0, _SAMPLE_CUTS[cut]), np.minimum(n1, _SAMPLE_CUTS[cut + 1] - 1)
         return np.asarray(self._worse.reduceat(self._remembered(cells), runs))
 
     def _remembered(self, cells: Ranges) -> Doubles:
@@ -209,7 +210,7 @@ class Kernel:
         slots = np.searchsorted(self._keys, keys)
         bounds, new = self._bounds[slots], self._keys[slots] != keys
         if new.any():
-            batches = np.array_split(cells[:, chosen[new]], 1 + new.sum() // _CELLS_AT_ONCE, 1)
+            batches = np.array_split(cells.take(chosen[new], 1), 1 + new.sum() // _CELLS_AT_ONCE, 1)
             bounds[new] = np.concatenate(list(map(self._on_cells, batches)))
             self._bounds = np.insert(self._bounds, slots[new], bounds[new])
             self._keys = np.insert(self._keys, slots[new], keys[new])
@@ -224,7 +225,7 @@ class Kernel:
         for group, mean in enumerate(_SUMMED_MEANS):
             if (chosen := groups == group).any():
                 length = math.ceil(mean + 6 * math.sqrt(mean)) + 5  # six standard deviations past the mean
-                sums = self._sums(cells[:, chosen], length)
+                sums = self._sums(cells.compress(chosen, 1), length)
                 bounds[chosen] = (np.fmin if self.upper else np.fmax)(bounds[chosen], sums)
         return np.where(is_empty, 0 if self.upper else np.inf, bounds)
 
@@ -278,7 +279,7 @@ class Kernel:
         return np.asarray(np.einsum("cs,cs->c", law[law_of], summands[summands_of]))
 
     def _summands(self, length: int, first: Doubles, second: Doubles, b0: Doubles, b1: Doubles) -> Doubles:
-        """G(v) at v = 1/first + s/second for s < `length`, each at the worse end of b, as G is monotone in b."""
+        """G(v) at v = 1/first + s/second for s < `length`, each at the worse end of b's range."""
         v = 1 / first + np.arange(length) / second
         damping = self._worse(*(1 / (1 + (v - 1) / (1 + b)) for b in (b0, b1)))
         return np.asarray((1 / v) ** self.shape.i * damping**self.shape.j)
@@ -290,7 +291,7 @@ def _mixed(balance: Doubles) -> Doubles:
 
 
 def _law(length: int, trials: Doubles, larger: Doubles, smaller: Doubles, single: Doubles) -> Doubles:
-    """P(S = s) for s < `length`. S adds binomials of `trials`, `trials` and 1 trials, with the means given."""
+    """P(S = s) for s < `length`. S adds binomials of `trials`, `trials` and 1 trials, with these means."""
     law = _binomial(length, trials, larger)
     if smaller.any() or single.any():
         transforms = np.fft.rfft([law, _binomial(length, trials, smaller)], 2 * length)
@@ -315,7 +316,7 @@ def _binomial(length: int, trials: Doubles, mean: Doubles) -> Doubles:
 
 
 def _numbered(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For ranges with these counts of cells: each cell's range, its number there, and each range's first cell.
+    """Given each range's count of cells: each cell's range, its number there, and each range's first cell.
 
     For example, the counts 2 and 1 give (0, 0, 1), (0, 1, 0) and (0, 2).
     """
@@ -326,13 +327,18 @@ def _numbered(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _distinct(table: Doubles) -> tuple[Doubles, np.ndarray]:
     """The table without repeated columns, and where each column went."""
     _, chosen, back = _distinct_keys(table)
-    return table[:, chosen], back
+    return table.take(chosen, 1), back
 
 
 def _distinct_keys(table: Doubles) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct hashes of the columns in order, a column that has each, and each column's among them."""
+    """The distinct hashes of the columns in order, a column that has each, and each column's among them.
+
+    This is `np.unique` without its slow, stable sort. A clash of hashes could only lose a proof.
+    """
     bits = table.view(np.uint64)
-    keys, back = np.unique(_MULTIPLIERS[: len(table)] @ (bits ^ bits >> np.uint64(32)), return_inverse=True)
-    chosen = np.empty(len(keys), int)
-    chosen[back] = np.arange(len(back))
-    return keys, chosen, back
+    keys = _MULTIPLIERS[: len(table)] @ (bits ^ bits >> np.uint64(32))
+    order = keys.argsort()
+    keys, is_first, back = keys[order], np.ones(len(keys), bool), np.empty(len(keys), int)
+    is_first[1:] = keys[1:] != keys[:-1]
+    back[order] = is_first.cumsum() - 1
+    return keys[is_first], order[is_first], back

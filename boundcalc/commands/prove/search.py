@@ -64,8 +64,7 @@ _PAIRS_AT_ONCE = 200_000  # quotients g_ij in one batch of boxes, which bounds t
 _BOX_OVERHEAD = 80  # what a box costs in a batch besides its quotients
 _NODES_BEFORE_PROBES = 60  # a tree that ends sooner is not worth a search for larger ratios
 _PROBED_BOXES = 50
-_CREDIT = 0.3  # the share of a box's shortfall that any cut is credited with, as one alone may gain nothing
-_WIDTH_POWER = 0.7  # how strongly a wide range is preferred, so that no coordinate stays uncut for long
+_WIDTH_POWER = 0.4  # how strongly a wide range is preferred, so that no coordinate stays uncut for long
 
 # The weights.
 _BIDDING_ROUNDS = 16
@@ -230,7 +229,7 @@ def _exponents(term: Term, size: int) -> Doubles:
 
 
 def _log_sum(boxes: Boxes, terms: Terms, upper: bool) -> Doubles:
-    """The logarithm of an upper or a lower bound on a sum of terms of either sign; −∞ unless it is positive."""
+    """The logarithm of an upper or a lower bound on a sum with either sign; −∞ unless it is positive."""
     plus = minus = np.full(boxes.count, -np.inf)
     for term in terms:
         if term.coefficient > 0:
@@ -333,7 +332,8 @@ class Splitter:
         lows[:, trials, 1, axes] = highs[:, trials, 0, axes] = middles[:, axes]
         tried = self._judged(lows.reshape(-1, self.size), highs.reshape(-1, self.size))
         before, after = _shortfall(boxes.margins)[:, None], _shortfall(tried.margins).reshape(shape[:3])
-        gain = np.maximum(before - after.mean(2), 0) + _CREDIT * before + _NARROWEST
+        # Every cut is credited with the box's shortfall, because one cut alone may gain nothing.
+        gain = np.maximum(before - after.mean(2), 0) + before + _NARROWEST
         # A width is in natural logarithms of t, up to 1. An endless range counts less the farther it starts.
         width = np.where(is_endless, 1 / (1 + starts), np.minimum(0.7 * (ends - starts), 1))
         best = (gain * width[:, axes] ** _WIDTH_POWER).argmax(1)
@@ -364,7 +364,7 @@ def _shared_out(gains: Doubles) -> tuple[Doubles, Doubles]:
     margins = _margins(shares, gains)
     short = np.flatnonzero((margins < _COMFORTABLE) & (margins > 0))
     if min(gains.shape[:2]) > 1 and len(short):
-        shares[..., short] = _after_bidding(shares[..., short], gains[..., short], budgets[..., short])
+        shares[..., short] = _after_bidding(*(table.take(short, 2) for table in (shares, gains, budgets)))
     parts = shares * gains
     weights = np.ceil(shares * _WHOLE_WEIGHT) * (parts > _NEGLIGIBLE * parts.sum(1, keepdims=True))
     return _margins(_proportions(weights), gains), weights

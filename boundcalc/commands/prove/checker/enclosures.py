@@ -331,7 +331,7 @@ def _chances(counts: tuple[tuple[float, float], ...], length: int, with_rest: bo
 
 
 def _length(mean: float) -> int:
-    """How many values of a count are summed: to six standard deviations past the mean. Any length is sound."""
+    """How many values are summed: to six standard deviations past the mean. Any length is sound."""
     capped = min(mean, _LARGEST_SUMMED)
     return math.ceil(capped + 6 * math.sqrt(capped)) + 5
 

@@ -242,8 +242,8 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
 def _combinations(parts: tuple[Expression, ...], from_below: bool, sigma: Sigma) -> list[tuple[Affine, ...]]:
     """Every way to choose one affine form for each of the parts."""
     combinations: list[tuple[Affine, ...]] = [()]
-    for part in parts:
-        combinations = [(*old, new) for new in _affine(part, from_below, sigma) for old in combinations]
+    for tree in parts:
+        combinations = [(*old, new) for new in _affine(tree, from_below, sigma) for old in combinations]
         if len(combinations) > limits.PROOF_TERMS:
             raise OutsideMethod("it has too many minima and maxima of sums")
     return combinations

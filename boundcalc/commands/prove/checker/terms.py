@@ -11,6 +11,7 @@ a box. A saved proof lists its weights in that order, so the order and the names
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from boundcalc import limits
@@ -82,6 +83,8 @@ _LONGEST = 10**12
 ZERO, ONE = Term(0), Term(1)
 MONOMIAL: tuple[Kind, ...] = ("t", "free", "number", "constant")
 
+_remembered = lru_cache(maxsize=2**14)  # each split of a sector has the checker read the same terms again
+
 
 def _lean(number: Rational) -> Rational:
     """Whole numbers as ints, which are much the faster."""
@@ -98,6 +101,7 @@ def coordinate(axis: int) -> Term:
     return alone(Factor("t", numbers=(axis,)))
 
 
+@_remembered
 def product(*terms: Term) -> Term:
     """The product, with equal factors joined, and whole powers of numbers moved into the coefficient."""
     coefficient: Rational = 1
@@ -117,6 +121,7 @@ def product(*terms: Term) -> Term:
     return Term(_lean(coefficient), tuple(powers))
 
 
+@_remembered
 def power(term: Term, exponent: Rational) -> Term:
     """term^exponent. A root of the coefficient becomes a factor, so that it stays exact."""
     base, powers = term.coefficient, tuple((factor, own * exponent) for factor, own in term.powers)
