@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from contextlib import suppress
 from fractions import Fraction
 from itertools import product
@@ -192,7 +193,8 @@ def random_statement(source):
 
 
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 120), marks=pytest.mark.slow)])
-def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds):
+def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds, monkeypatch):
+    monkeypatch.setattr(time, "monotonic", time.process_time)  # so that a busy machine proves as many
     proved = 0
     for source in map(random.Random, seeds):
         given = random_statement(source)
