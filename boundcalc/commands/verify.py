@@ -29,6 +29,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from boundcalc.commands.risk import RiskResult, risk
+from boundcalc.engines.onehot import BOUNDS_LEFT_OUT
 from boundcalc.errors import AccuracyError, InputError, blaming, quoted, suggestion
 from boundcalc.io.output.numbers import DOUBLE_DIGITS, as_ball, is_number, written
 from boundcalc.io.output.report import Cell, Report, Table
@@ -289,9 +290,11 @@ def _compare_value(problem: Problem, steps: list[str], low: Real | None, high: R
                 gap = side * (point - ball(limit))
                 inside, outside = inside and gap >= spread, outside or gap < -spread
     text = str(found) if isinstance(found, int) else written(found, result.digits or _SHOWN_DIGITS)
+    # The number was found, so it is none of the formulas that were left out.
+    warnings = tuple(note for note in result.warnings if not note.startswith(BOUNDS_LEFT_OUT))
     if inside or outside:
-        return _Finding("holds" if inside else "fails", text, result.warnings)
-    return _Finding("undecided", f"{text}, too near the limit to tell; raise digits", result.warnings)
+        return _Finding("holds" if inside else "fails", text, warnings)
+    return _Finding("undecided", f"{text}, too near the limit to tell; raise digits", warnings)
 
 
 def _number_at(result: RiskResult, steps: list[str]) -> Any:

@@ -41,6 +41,9 @@ from boundcalc.results.methods import Method, Methods, Risk, method_from
 from boundcalc.results.summary import summarize_model
 from boundcalc.results.verdicts import relative_error, weakest
 
+BOUNDS_LEFT_OUT = "Proposition 1 and Theorem 2 are about"
+"""How the note begins that says why a result lacks the paper's formulas."""
+
 _POINT_COST, _POINT_COST_WITH_DIGITS = 5000, 300
 """How many coordinates can be listed in the time of one more evaluation."""
 _SAFE_FACTOR = 1e100  # a σ² between this and its inverse cannot take a trusted sum out of the doubles
@@ -219,7 +222,7 @@ def _notes(model: Model) -> list[str]:
             tasks = "tasks with one w* and one σ²"
         elif len(instance.tasks) > 2 or not instance.equal_samples:
             tasks = "two tasks of n samples each"
-        notes.append(f"Proposition 1 and Theorem 2 are about {tasks}, so they are left out.")
+        notes.append(f"{BOUNDS_LEFT_OUT} {tasks}, so they are left out.")
     if isinstance(instance.reg, Ranked) and model.memory < instance.reg.size:
         notes.append(
             f"Σ has rank {model.memory}, not {instance.reg.size}: no other coordinate has anything to keep."

@@ -57,8 +57,8 @@ _SERIES = (
 )
 _INTEGRAL, _MOMENTS = len(_SERIES), len(_SERIES) + 1  # methods are numbered: the series, and then these two
 _SERIES_LARGEST_P = 0.25  # the series are in the odds p/(1 − p), and lose digits where those are large
-# A long series takes many NumPy calls, so a few rows are quicker by the integral. Past this series the mean is
-# large enough that the integral loses at most two bits when it subtracts P(N = 0).
+# A long series takes many NumPy calls, so a few rows are quicker by the integral. Past this series the mean
+# is large enough that the integral loses at most two bits when it subtracts P(N = 0).
 _LAST_SHORT_SERIES, _FEW_ROWS = 2, 128
 _MOMENTS_SMALLEST_MEAN = 3e4  # the Taylor series errs by about mean^−4, which is then below rounding
 _NEGLIGIBLE = 1e-15  # the relative size at which a series is cut off
@@ -202,7 +202,7 @@ def _methods(counts: Sequence[Count]) -> Integers:
             methods[count.p > _SERIES_LARGEST_P] = _INTEGRAL
     if largest > _MOMENTS_SMALLEST_MEAN:
         methods[mean > _MOMENTS_SMALLEST_MEAN] = _MOMENTS
-    needs_long_series = (_LAST_SHORT_SERIES < methods) & (methods < _INTEGRAL)
+    needs_long_series = (methods > _LAST_SHORT_SERIES) & (methods < _INTEGRAL)
     if np.count_nonzero(needs_long_series) <= _FEW_ROWS:
         methods[needs_long_series] = _INTEGRAL
     return methods

@@ -161,3 +161,13 @@ def test_any_claim_table_is_run_or_refused(tmp_path_factory, sound, changes):
     claim = "; ".join(f"{key} = {value}" for key, value in (sound | changes).items())
     with suppress(InputError):
         assert len(verify(write(tmp_path_factory.getbasetemp(), claim)).claims) == 1
+
+
+def test_notes_that_do_not_bear_on_a_claim_are_left_out(tmp_path):
+    claims = (
+        f"{RISK}; at_least = 0; n2 = 3; k = 5",
+        'statement = "theorem2.bias"; verdict = "not-applicable"; n2 = 3',
+    )
+    result = verify(write(tmp_path, *claims))
+    assert result.verdict == "holds"
+    assert len(result.warnings) == 1 and "Σ has rank 2, not 5" in result.warnings[0]
