@@ -62,12 +62,7 @@ from boundcalc.onehot.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
 from boundcalc.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, TermCompiler, risk_formula
-from boundcalc.statements.operations import (
-    INDEX,
-    OuterValues,
-    UserTerms,
-    is_infinite,
-)
+from boundcalc.statements.operations import INDEX, OuterValues, UserTerms, is_infinite
 from boundcalc.statements.vocabulary import (
     CHANCES,
     SETS,

@@ -90,6 +90,45 @@ def read_tasks(given: NumberLike, option: str = "--tasks") -> int:
     return count_option(option, given, 2, limits.STATEMENT_TASKS)
 
 
+def read_sigma(reg: Any) -> Sigma:
+    """The kind of Σ that --reg names, or "asked" if it is not given."""
+    kinds: tuple[Sigma, ...] = get_args(Sigma)[1:]
+    if reg is not None and reg not in kinds:
+        raise InputError(
+            f"{quoted(str(reg))} is not a kind of Σ; choose from {', '.join(kinds)}, without a size"
+        )
+    return next((kind for kind in kinds if kind == reg), "asked")
+
+
+def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
+    """The texts of the knobs among these arguments, with every mistake in them raised at once."""
+    texts = {}
+    for name in KNOBS:
+        if given.get(name) is not None:
+            typed = number(f"--{name}", given[name])
+            with blaming(typed.option):
+                _require_valid_knob(name, typed.value)
+            texts[name] = typed.text
+    return texts
+
+
+def _require_valid_knob(name: str, tree: Expression) -> None:
+    if tree == BEST:
+        raise InputError("the best value depends on the problem; give a number, or an expression in n")
+    if unknown := names(tree) - {"n"}:
+        raise InputError(f"unknown name {quoted(min(unknown))}; give a number, or an expression in n")
+    for part in walk(tree):
+        if isinstance(part, Node) and part.op not in _KNOB_OPERATIONS:
+            raise InputError(f"a statement cannot use {part.op}; write it with powers, exp, log, min and max")
+    if names(tree):
+        return
+    constant = value(tree, {})
+    if name == "strength" and compare(constant, 0) == 0:
+        raise InputError(f"Σ would be 0; give {mention('--reg none')} instead")
+    if compare(constant, 0) < 0 or (name in SHARES and compare(constant, 1) > 0):
+        raise InputError(f"it is out of range; a statement needs {KNOB_RANGES[name]}")
+
+
 def read_statements(
     ids: str | Sequence[str] = (),
     *,
@@ -318,16 +357,6 @@ def _vocabulary(let: Lets) -> Vocabulary:
         return Vocabulary(_definitions(let))
 
 
-def read_sigma(reg: Any) -> Sigma:
-    """The kind of Σ that --reg names, or "asked" if it is not given."""
-    kinds: tuple[Sigma, ...] = get_args(Sigma)[1:]
-    if reg is not None and reg not in kinds:
-        raise InputError(
-            f"{quoted(str(reg))} is not a kind of Σ; choose from {', '.join(kinds)}, without a size"
-        )
-    return next((kind for kind in kinds if kind == reg), "asked")
-
-
 def _from_file(path: Path, shared: Mapping[str, str], usual_tasks: int) -> dict[str, Statement]:
     from boundcalc.model.problem_file import KEYS, read_toml
 
@@ -363,32 +392,3 @@ def _checked_id(table: Mapping[str, Any], earlier: Mapping[str, Statement]) -> s
     if has_parts or name in (*earlier, *STATEMENTS, *OTHER_NAMES, "bound"):
         raise InputError(f"the id {name} is taken; choose another")
     return name
-
-
-def read_knobs(given: Mapping[str, Any]) -> dict[str, str]:
-    """The texts of the knobs among these arguments, with every mistake in them raised at once."""
-    texts = {}
-    for name in KNOBS:
-        if given.get(name) is not None:
-            typed = number(f"--{name}", given[name])
-            with blaming(typed.option):
-                _require_valid_knob(name, typed.value)
-            texts[name] = typed.text
-    return texts
-
-
-def _require_valid_knob(name: str, tree: Expression) -> None:
-    if tree == BEST:
-        raise InputError("the best value depends on the problem; give a number, or an expression in n")
-    if unknown := names(tree) - {"n"}:
-        raise InputError(f"unknown name {quoted(min(unknown))}; give a number, or an expression in n")
-    for part in walk(tree):
-        if isinstance(part, Node) and part.op not in _KNOB_OPERATIONS:
-            raise InputError(f"a statement cannot use {part.op}; write it with powers, exp, log, min and max")
-    if names(tree):
-        return
-    constant = value(tree, {})
-    if name == "strength" and compare(constant, 0) == 0:
-        raise InputError(f"Σ would be 0; give {mention('--reg none')} instead")
-    if compare(constant, 0) < 0 or (name in SHARES and compare(constant, 1) > 0):
-        raise InputError(f"it is out of range; a statement needs {KNOB_RANGES[name]}")

@@ -8,7 +8,7 @@ import shlex
 import pytest
 from known_bounds import FALSE, FALSE_BUT_SLOWLY, HELD, THEOREM_2, TRUE
 
-from boundcalc import InputError, formula, prove
+from boundcalc import InputError, audit, formula, prove
 from boundcalc.cli.main import run
 from boundcalc.model.learners import LEARNERS
 
@@ -135,7 +135,8 @@ def test_a_repair_has_the_value_of_a_knob_worked_out(given, part):
 
 def test_a_proof_that_needs_k_to_be_positive_says_so():
     result = prove(bound="1 <~ k", up_to_constant=True)
-    assert "1 ≤ k ≤ d" in result.render("table")
+    assert "1 ≤ k ≤ d" in result.render("table") and "1 ≤ k ≤ d" in result.render("csv")
+    assert "1 ≤ k ≤ d" in audit(bound="1 <~ k").render("table")
     assert "1 ≤ k ≤ d" in result.statements["bound"].hypotheses[0]
 
 

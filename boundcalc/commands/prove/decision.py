@@ -65,7 +65,7 @@ class Decision:
     boxes: int | None = None
     """The size of the proof of the constants."""
     note: str | None = None
-    """Why it is refuted or undecided, or why it has no explicit constant."""
+    """Why it is refuted or undecided, why it has no explicit constant, or what limits its proof."""
     bound: str = ""
     hypotheses: tuple[str, ...] = ()
     sigma: str = ""
@@ -81,7 +81,7 @@ class Decision:
     """`lower` and `upper` as exact fractions."""
 
 
-def implied_hypotheses(case: Statement) -> list[str]:
+def _implied_hypotheses(case: Statement) -> list[str]:
     """In words, what a proof assumes beyond the one-hot setting and the statement's own assumptions."""
     found = [hypothesis.text for hypothesis in (POWER_LAW, SMALL_MEMORY) if hypothesis in case.hypotheses]
     if case.uses_k:
@@ -104,7 +104,7 @@ def theorem_of(name: str, case: Statement, constants: Mapping[Side, Fraction]) -
         sigma=case.sigma,
         tasks=case.tasks,
         pointwise=case.pointwise,
-        hypotheses=implied_hypotheses(case),
+        hypotheses=_implied_hypotheses(case),
         ridge=case.turned.ridge,
     )
 

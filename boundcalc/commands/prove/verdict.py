@@ -44,7 +44,7 @@ from boundcalc.commands.prove.orders.question import OutsideOrders, Question
 from boundcalc.commands.prove.orders.sizes import OutOfTime
 from boundcalc.errors import InputError
 from boundcalc.language.tree import ZERO, Expression, names, walk, written
-from boundcalc.statements.statement import Statement, range_conditions
+from boundcalc.statements.statement import SMALL_MEMORY, Statement, range_conditions
 from boundcalc.statements.tight import smallest_parts
 from boundcalc.statements.vocabulary import is_total, may_be_negative
 
@@ -54,7 +54,6 @@ _STRIKING = Fraction(10**6)  # the certified point of a family is the first whos
 _MOST_PARTS = 16  # a term of more parts is not searched for those that matter
 _EXAMPLE_SECONDS = 5  # the longest search for a problem that meets the hypotheses
 _SECOND_OPINION_SECONDS = 5  # for the boxes, where the orders are undecided and no constant is wanted
-_NO_EXAMPLE = "no problem was found that meets the assumptions, so the proof may be vacuous"
 
 
 def decide(
@@ -198,13 +197,19 @@ def _proved(name: str, cases: Sequence[ProvedCase], vacuous: bool | None) -> Dec
     constants = _worst(own)
     trees = [tree for _, proofs in cases for proof in proofs.values() if proof for tree in proof.trees]
     titles = [name] if len(cases) == 1 else [f"{name}, case {number + 1}" for number in range(len(cases))]
+    caveats = []
+    if vacuous is None:
+        caveats.append("no problem was found that meets the assumptions, so the proof may be vacuous")
+    # `check` also takes k = 0, and `audit` and a CSV show no theorem. Corollary 8 has its own range.
+    if any(case.uses_k and SMALL_MEMORY not in case.hypotheses for case, _ in cases):
+        caveats.append("the proof assumes that 1 ≤ k ≤ d")
     return Decision(
         verdict="proved",
         bounded=True,
         vacuous=vacuous,
         # The boxes are the leaves of binary trees, and a tree of m nodes has (m + 1)/2 leaves.
         boxes=sum((len(tree) + 1) // 2 for tree in trees) if any(own) else None,
-        note=_NO_EXAMPLE if vacuous is None else None,
+        note=_sentence(*caveats) or None,
         _theorems=[
             theorem_of(title, case, x) for title, (case, _), x in zip(titles, cases, own, strict=True)
         ],
