@@ -54,8 +54,9 @@ def rate(
     if plot:
         require_two_symbols(read_question(problem, "joint" if least_memory else of, let=let).symbols)
     asked: dict[str, Any] = {"of": of, "part": part, "expect": expect, "let": let, "assume": assume}
+    asked |= {"conditions": conditions, "least_memory": least_memory}
     with progress_bar("Deriving the rate") as progress:
-        result = rate(problem, **asked, conditions=conditions, least_memory=least_memory, progress=progress)
+        result = rate(problem, **asked, progress=progress)
     output.emit(result)
     write_plot(plot, result)
     return int(result.exit_code())

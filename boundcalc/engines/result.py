@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from boundcalc.io.output.numbers import TABLE_DIGITS, Number, written
 from boundcalc.io.output.report import Cell, Report, Short, Table
-from boundcalc.io.output.result import Format, Result
+from boundcalc.io.output.result import Format, Record, Result
 from boundcalc.markup import Math, Prose
 from boundcalc.model.learners import GRCL, JOINT, LEARNERS, OCL
 from boundcalc.numerics.sums import Accuracy
@@ -36,8 +36,8 @@ _BOUND_NAMES = {JOINT.name: "Proposition 1", OCL.name: "Theorem 2", GRCL.name: "
 _ABOUT_COROLLARIES = "For this Σ, the paper also bounds the risk up to a constant factor:"
 
 
-@dataclass(frozen=True, kw_only=True)
-class FirstTask:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FirstTask(Record):
     """OCL's risk on task 1 alone."""
 
     exact: Risk | None
@@ -63,8 +63,8 @@ class FirstTask:
         return [Table(("source", *PARTS), rows, "OCL on task 1 alone")] if rows else []
 
 
-@dataclass(frozen=True)
-class Corollary:
+@dataclass(frozen=True, eq=False, repr=False)
+class Corollary(Record):
     """The two sides of one of the paper's corollaries on this problem, without its hidden constant."""
 
     title: str

@@ -107,7 +107,7 @@ def _declared(kind: Kind, panel: str, metavar: str | None, help: str | None, **m
     return dataclasses.field(default=option.unset, metadata={"option": option})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)  # Only its subclass `Problem` is ever made.
 class ProblemOptions:
     """Tasks, sample size, noise and regulariser; each field means what the option of that name does.
 

@@ -69,7 +69,7 @@ class ParsedTask(NamedTuple):
     sigma2: Given[Expression] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Parsed:
     """Every option, read but not yet worked out. resolution.py turns it into numbers, symbols or rates."""
 

@@ -33,7 +33,7 @@ NEUTRAL = {"ridge": Fraction(0), "strength": Fraction(1), "decay": Fraction(1)}
 """The value of a knob that leaves a learner as the paper has it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ResolvedTask(Generic[C, R, V]):
     """One task's spectrum, sample size, w* and σ². Tasks that agree in w* or σ² hold the same object."""
 
@@ -64,7 +64,7 @@ class Knobs(NamedTuple):
         return [name for name, value in self._asdict().items() if value is not None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Resolved(Generic[C, R, V]):
     """A problem with every value worked out, checked and scaled. `n`, `w` and `sigma2` are task 1's."""
 

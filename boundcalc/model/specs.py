@@ -49,11 +49,15 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Items:
+    """A list of values, each of which may repeat."""
+
     items: tuple[Item, ...]
 
 
 @dataclass(frozen=True)
 class Formula:
+    """An expression in the index i."""
+
     expression: Expression
 
 

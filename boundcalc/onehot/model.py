@@ -61,7 +61,7 @@ def shifted(instance: Instance) -> Selection:
     return reduce(or_, (unequal(instance.w, w) & where for w, where in looking.items()), Selection())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """An instance with the sets of coordinates that its terms branch on, each found when first needed."""
 

@@ -21,7 +21,7 @@ from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined, marked
 from boundcalc.model.instance import ExactTask, Instance
 from boundcalc.model.learners import LEARNERS
-from boundcalc.model.parsed import BEST, KNOBS, Given
+from boundcalc.model.parsed import BEST, KNOBS, MEMORY_OPTIONS, Given
 from boundcalc.model.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
 from boundcalc.model.specs import Data, Family, Formula, Reverse, Spec
 from boundcalc.numerics.reals import compare
@@ -133,8 +133,9 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
     )
     reg, description = _regulariser(instance)
     second = instance.tasks[1]
-    knobs: dict[str, Any] = {name: number(getattr(instance.knobs, name)) for name in instance.knobs.given}
-    knobs |= dict.fromkeys(instance.searched, BEST)
+    settings: dict[str, Any] = {MEMORY_OPTIONS[learner]: size for learner, size in instance.memories.items()}
+    settings |= {name: number(getattr(instance.knobs, name)) for name in instance.knobs.given}
+    settings |= dict.fromkeys(instance.searched, BEST)
     return ProblemSummary(
         design=parsed.design,
         spectrum=tasks[0].spec,
@@ -152,10 +153,8 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
         matrices=_matrices(instance),
         w2=None if second.w is instance.w else tasks[1].w,
         noise2=None if second.sigma2 is instance.sigma2 else tasks[1].sigma2,
-        project=instance.memories.get("projection"),
-        replay=instance.memories.get("replay"),
         cycle=instance.rounds,
-        **knobs,
+        **settings,
         _resampled=parsed.resample,
     )
 

@@ -135,7 +135,7 @@ class GaussianBound(NamedTuple):
     formula: Callable[[Any], Any]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Statement:
     """One of the paper's statements, or a user's. It holds text, which is parsed when it is first needed.
 

@@ -7,7 +7,7 @@ import pytest
 
 from boundcalc import InputError, Problem
 from boundcalc.cli.main import COMMANDS
-from boundcalc.model.options import AXES, OPTIONS
+from boundcalc.model.options import AXES, MEMORY, OPTIONS, SIGMA_RULES, Kind
 
 BOXES = "╭╮╰╯│─"  # Rich draws these in ASCII where it must
 SHORT_TRAINING = " --images 200 --epochs 1 --runs 1"
@@ -60,6 +60,16 @@ def test_every_option_has_its_flag_and_its_documentation(help_of):
 def test_a_declared_default_is_the_one_that_is_used(cli, name):
     line = "risk --spectrum powerlaw --d 20 --format csv"
     assert cli(f"{line} --{OPTIONS[name].key} {OPTIONS[name].default}").out == cli(line).out != ""
+
+
+def test_every_option_of_a_learner_is_in_the_json(cli):
+    names = [name for name, option in OPTIONS.items() if option.panel == MEMORY and name not in SIGMA_RULES]
+    for name in names:
+        given = 0.5 if OPTIONS[name].kind is Kind.NUMBER else 3
+        assert (
+            cli(f"risk --spectrum 1/2,1/4,1/4 --{name} {given} --format json").json()["problem"][name]
+            == given
+        )
 
 
 def test_only_a_declared_axis_is_swept():

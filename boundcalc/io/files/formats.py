@@ -104,8 +104,8 @@ def load(file: DataFile) -> CellTable | list[NDArray[Any]]:
     if len(content) > limits.FILE_ENTRIES:
         # The commonest separator estimates the entries, so that a huge table is refused before it is parsed.
         check_size(file.name, entries=max(map(content.count, "\n\r,;\t| ")))
-    if signature := re.search(_SAVED_SIGMA, content[:_PEEK]):
-        return _saved_sigma(content, file, version=signature[1])
+    if heading := re.search(_SAVED_SIGMA, content[:_PEEK]):
+        return _saved_sigma(content, file, version=heading[1])
     content = without_frame(content, file)
     return _literal(content, file) or read_table(content, file)
 
