@@ -32,8 +32,11 @@ from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Real, ball, precision
 from boundcalc.numerics.sources import Balls, Source
 from boundcalc.numerics.vectors import CHUNK, Layout, Points, Term
 
-_MENDING_BITS = (2 * DOUBLE_BITS, 4 * DOUBLE_BITS)
-"""The precisions of mending. The first is enough for most terms, which cancel by up to n < 2^100."""
+_MENDING_BITS = (2 * DOUBLE_BITS, 4 * DOUBLE_BITS, 1600)
+"""The precisions of mending. The first is enough for most terms, which cancel by up to n < 2^100.
+
+At the last, a value that still cancels is below the smallest double, even with inputs as large as LARGEST.
+"""
 _MENDED_BITS = 52  # a ball that holds this many bits is as good as a double
 _BITS_AT_ONCE = 1 << 16  # points × precision between two reports of progress
 _LARGEST_LOG = 660  # an entry with a larger |log| is too near the ends of the range of doubles
@@ -102,7 +105,7 @@ class DoubleTerms:
     def mend(self, points: Points, found: Doubles) -> None:
         """Work out again, in balls, the values in the terms × points array that are not finite.
 
-        `found` is changed in place. A value whose ball is still wide at the last precision gets its midpoint.
+        `found` is changed in place. A value whose ball is still wide at the last precision rounds to 0.
         """
         doubtful = ~np.isfinite(found)
         for bits in _MENDING_BITS:

@@ -46,6 +46,7 @@ SPARE_DIGITS = 4
 """Digits worked out beyond those asked, so that the last printed digit is rounded from a known value."""
 
 _GUARD_BITS = 40  # for the rounding of many operations
+_CANCELLING_DIGITS = 450  # these reach from the square of the largest input down to the smallest double
 _RESCUED_BITS = 40  # a sum that balls take over from doubles must have these bits, which match DOUBLE_ERROR
 _SCREENED = 500  # with more listed points than this, those that cannot matter are dropped first
 _SLACK = 10.0  # the error allowed for in the logarithm of a term's rough size: generous, but not proved
@@ -131,12 +132,25 @@ def _in_doubles(layout: Layout, terms: Sequence[Term]) -> list[Ball]:
     if doubtful:
         again = _estimated(layout, [terms[j] for j in doubtful], DOUBLE_DIGITS)
         for j, value in zip(doubtful, again, strict=True):
-            if not value.rel_accuracy_bits() >= _RESCUED_BITS:
-                raise AccuracyError(
-                    f"a sum is out of reach; cut it with {mention('--d')}, or give the values as a list"
-                )
-            values[j] = value
+            values[j] = _rescued(layout, terms[j], value)
     return values
+
+
+def _rescued(layout: Layout, term: Term, value: Ball) -> Ball:
+    """A sum that doubles could not hold, from its `value` in balls. It is refused if that is too wide.
+
+    A finite sum whose terms cancel is taken again with far more digits. If even those cannot tell it from 0,
+    it is below the smallest double, and rounds to 0.
+    """
+    if value.contains(0) and not value.is_zero() and not _divided(layout, DOUBLE_DIGITS)[1]:
+        (value,) = _estimated(layout, [term], _CANCELLING_DIGITS)
+        if value.abs_upper() < math.ulp(0.0) and value.rel_accuracy_bits() < _RESCUED_BITS:
+            return arb(0)
+    if not value.rel_accuracy_bits() >= _RESCUED_BITS:
+        raise AccuracyError(
+            f"a sum is out of reach; cut it with {mention('--d')}, or give the values as a list"
+        )
+    return value
 
 
 def _estimated(layout: Layout, terms: Sequence[Term], digits: int) -> list[Ball]:

@@ -44,3 +44,15 @@ def test_the_bias_of_equal_tasks_is_that_of_a_binomial_share_and_needs_no_balls(
     methods = risk(Problem("1/4", "1/4", w="1", w2="-1", n=n, k=1)).methods
     assert methods.joint.exact.bias == pytest.approx(0.75 / n, rel=10 / n + 1e-12, abs=0)
     assert methods.grcl.exact.bias == pytest.approx(0.375 / n, rel=10 / n + 1e-12, abs=0)
+
+
+@pytest.mark.parametrize("n", [100, 450, 1000, 10**5])
+def test_a_bias_that_cancels_to_almost_nothing_is_right_or_rounds_to_zero(n):
+    """Averaging two like tasks by halves ends at w̄, unless one of them never shows the coordinate."""
+    first, second, unseen = Fraction(1, 3), Fraction(-1, 7), Fraction(2, 3) ** n
+    best = (first + second) / 2
+    one_missed = (second / 2 - best) ** 2 + (first - best) ** 2
+    weight = Fraction(2, 3)  # μ + λ at the first coordinate, the only one where w* is not 0
+    expected = weight * (unseen * (1 - unseen) * one_missed + unseen**2 * best**2)
+    problem = Problem("uniform:3", "same", w=first, w2=second, average="1/2", n=n)
+    assert float(risk(problem).methods.average.exact.bias) == pytest.approx(float(expected), rel=1e-11, abs=0)
