@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from contextlib import suppress
 from fractions import Fraction
 from itertools import product
@@ -193,8 +192,7 @@ def random_statement(source):
 
 
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 120), marks=pytest.mark.slow)])
-def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds, monkeypatch):
-    monkeypatch.setattr(time, "monotonic", time.process_time)  # so that a busy machine proves as many
+def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds):
     proved = 0
     for source in map(random.Random, seeds):
         given = random_statement(source)
