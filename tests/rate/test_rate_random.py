@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boundcalc import InputError, Problem, rate
-from boundcalc.commands.rate.evidence import SIZES, Reading, fit
+from boundcalc.commands.rate.evidence import SIZES, ExactValue, FitData
 from boundcalc.commands.rate.question import read_claim
 from boundcalc.commands.rate.series import ONE
 
@@ -93,7 +93,8 @@ def test_any_claim_is_read_or_refused(text):
 
 def fitted(log_value):
     between = (SIZES[-1] - 1, SIZES[-1] // 7, SIZES[-1] // 41)
-    return fit(*([Reading(n, arb(log_value(n)).exp().mid()) for n in sizes] for sizes in (SIZES, between)))
+    values = ([ExactValue(n, arb(log_value(n)).exp().mid()) for n in sizes] for sizes in (SIZES, between))
+    return FitData(*values).fit()
 
 
 CORRECTIONS = [
@@ -104,7 +105,7 @@ CORRECTIONS = [
 ]
 
 
-def test_readings_never_give_the_wrong_trend_or_exclude_the_truth():
+def test_fits_never_give_the_wrong_trend_or_exclude_the_truth():
     powers, log_powers = [-0.3, -0.01, 0, 0.01, 0.3], [-2, -0.5, 0, 0.5, 2, 5]
     tried, fits, trends = 0, 0, 0
     for power, logs, size, correction in product(powers, log_powers, [0, 2, 20, 1e6], CORRECTIONS):

@@ -15,7 +15,9 @@ import sympy
 
 from boundcalc import InputError, Problem, rate, risk
 from boundcalc.commands.rate import symbols
-from boundcalc.commands.rate.symbols import Form
+from boundcalc.commands.rate.answers import derive
+from boundcalc.commands.rate.question import read_question
+from boundcalc.commands.rate.symbols import RationalFunction
 
 a, b, c = sympy.symbols("a b c")
 BOTH = Problem("powerlaw:a", "powerlaw:b")
@@ -138,6 +140,37 @@ def test_what_turns_on_a_constant_is_undecided():
     assert (result.verdict, result.exit_code()) == ("undecided", 3)
 
 
+@pytest.mark.parametrize(
+    ("problem", "of", "near", "far"),
+    [
+        # The noise grows only if 2^a > 4.
+        (Problem("powerlaw:a", "same", sigma2="max((2*n)^a - 4*n^a, 1)"), "joint", "3/2", "3"),
+        # The second entry is in J only if 2^a ≤ 3.
+        (Problem("3*i^-a/n", "same", d=2), "sum(if(J, 0, 1))", "1", "2"),
+        # Σ keeps the second coordinate, which task 3 hardly sees, only if 2^−a is large.
+        (Problem("powerlaw:a", "0,1/4", tasks=["1/2,1/n"], d=2, k=1), "grcl", "1/10", "3"),
+    ],
+)
+def test_a_constant_that_holds_a_symbol_decides_no_order(problem, of, near, far):
+    question = read_question(problem, of, expect="o(1)")
+    verdicts = [
+        derive(question.given({"a": Fraction(x)}), with_conditions=False).verdict for x in (near, far)
+    ]
+    assert verdicts == ["holds", "fails"]
+    assert {case.rate for case in rate(problem, of=of).cases} == {"undecided"}
+
+
+def test_signs_at_an_irrational_point_are_exact():
+    x = RationalFunction.symbol(0)
+    point = symbols.Space(1).find({(x * x - 2).top: symbols.ZERO, x.top: symbols.POSITIVE})
+    # Each convergent p/q of √2 lies on the other side of it than the last, and |q√2 − p| is below 1/q.
+    p, q, side = 1, 1, 1
+    for _ in range(200):
+        p, q, side = p + 2 * q, p + q, -side
+    assert point.sign((q * x - p).top) == side
+    assert point.sign((10**200 * (x * x - 2)).top) == 0
+
+
 @pytest.mark.slow
 def test_the_least_memory_in_numbers(cli):
     found = cli("rate --spectrum powerlaw:2 --spectrum2 powerlaw:4 --least-memory --format json").json()
@@ -214,6 +247,8 @@ def test_latex_and_the_diagram(cli, tmp_path):
         ("--assume 'b > 1'", "'b' is no symbol"),
         ("--assume a", "no comparison"),
         ("--assume 'log(a) > 1'", "more than symbols"),
+        ("--of n^floor(alpha)", "only in factors and exponents"),
+        ("--of n^sqrt(alpha)", "only in factors and exponents"),
         ("--plot f.png", "two symbols"),
         ("--least-memory --expect 'O(1)'", "cannot go with"),
     ],
@@ -226,7 +261,7 @@ def test_refusals(cli, options, message):
 
 def hard_conditions():
     """Random conditions on forty cubics. z3 takes long to tell whether they cover the space."""
-    generator, (x, y, z) = random.Random(0), map(Form.symbol, range(3))
+    generator, (x, y, z) = random.Random(0), map(RationalFunction.symbol, range(3))
     terms = [x * y * z, x * x * y, y * y * z, z * z * x, x * y, y * z, x, y, z, 1]
     cubics = [sum(generator.randint(-99, 99) * term for term in terms).top for _ in range(40)]
     sides = [symbols.POSITIVE, symbols.NEGATIVE]

@@ -1,7 +1,7 @@
 """The `rate` command: orders of growth as n → ∞, derived from the exact formulas.
 
-`question` reads what is asked. `derivation` runs the one-hot formulas on `leading_terms`, with each vector
-described by `profiles` and each sum worked out by `summation`. `answers` compares the outcome with `readings`
-of the exact engine. With symbols in the exponents, `cases` repeats the derivation until `regions` has covered
-all their values.
+`question` reads what is asked. `derivation` runs the one-hot formulas on `leading_terms`. For that, a number
+is one of the `series`, a spectrum is one of the `vectors`, and `summation` divides each sum into `scales`.
+`answers` holds the outcome against the `evidence` of the exact engine. With `symbols` in the exponents, the
+derivation is repeated until all their values are covered, and `least_memory` builds on that.
 """

@@ -1,14 +1,15 @@
-"""The rate of one problem without symbols, and the evidence for it.
+"""The answer to a question about a rate, made from the derivation and the exact values at large n.
 
-The rate is derived from the exact formulas where they allow it, and is then compared with readings, which are
-the exact engine's values at n = 10³, 10⁶ and so on. Where there is no derivation, C·n^a·log(n)^b is fitted to
-the last readings instead, and the answer says so.
+The *derivation* runs the exact formulas on leading terms, and gives a `Leading`, 0 or Underivable. The *exact
+values* are the engine's, at n = 10³, 10⁶ and so on. Without symbols, `answer` checks a derived rate against
+them, and fits a rate to them if none was derived.
 
-A slope is the change of log(value) from one reading to the next, over that of log n. A fit has settled if its
-slopes converge to a simple fraction. A trend is 1, 0 or −1, for a quantity that tends to ∞, is of order 1, or
-tends to 0.
+With symbols in the exponents, such as the a of μ_i = i^−a, nothing is fitted. The derivation is run at one
+point of the symbols, and its `Outcome` holds on a whole *cell*: the points at which every comparison of
+exponents comes out the same way. `Space` covers all values with cells, and joins those with the same outcome
+into *regions*. `Cases` gives each region an answer, and checks it against the exact values at one point.
 
-A fit and an agreement are both empirical: their thresholds are rules of thumb, and prove nothing.
+A *trend* is 1, 0 or −1, for a quantity that tends to ∞, is of order 1, or tends to 0.
 """
 
 import math
@@ -23,34 +24,28 @@ import numpy as np
 from flint import arb
 
 from boundcalc.commands.rate.derivation import RateDerivation, corollary3_gap, corollary4_gap
-from boundcalc.commands.rate.evidence import (
-    BITS,
-    WINDOW,
-    Agreement,
-    FitReadings,
-    Ladder,
-    Reading,
-    agreement,
-    fit,
-    log_ratios,
-)
-from boundcalc.commands.rate.leading_terms import UNKNOWN, Decay, Leading
+from boundcalc.commands.rate.evidence import BITS, WINDOW, Agreement, ExactValues, agreement, log_ratios
+from boundcalc.commands.rate.leading_terms import UNKNOWN, Exponential, Leading
 from boundcalc.commands.rate.notation import UNDECIDED, Notation, rate_text, tidy
-from boundcalc.commands.rate.question import NoRateError, Question, RateClaim
+from boundcalc.commands.rate.question import NoRateError, Question
 from boundcalc.commands.rate.series import Divergent, N, Order, Underivable
-from boundcalc.commands.rate.symbols import ZERO, Cell, Form, Point, Region, Space, on_a_border
+from boundcalc.commands.rate.symbols import ZERO, Cell, Point, RationalFunction, Region, Space, on_a_border
 from boundcalc.errors import BoundcalcError, InputError, mention, quoted
 from boundcalc.io.output.numbers import Number, number
-from boundcalc.language.values import bind, in_balls
 from boundcalc.model.learners import JOINT
-from boundcalc.model.sigma import NoSigma, ScalarSigma
-from boundcalc.numerics.reals import Real, precision, to_float
-from boundcalc.onehot.formulas import Formula, Term
+from boundcalc.model.sigma import NoSigma, Regulariser, ScalarSigma
+from boundcalc.numerics.reals import precision, to_float
+from boundcalc.onehot.formulas import Formula
 from boundcalc.onehot.model import Model
 from boundcalc.onehot.terms import exact_risk
 from boundcalc.results.verdicts import ClaimVerdict, Progress
 
-CONDITIONS = ("jointly_learnable", "condition8", "condition10")
+CONDITIONS = {
+    "jointly_learnable": "jointly learnable",
+    "condition8": "condition (8)",
+    "condition10": "condition (10)",
+}
+"""The paper's conditions, and their titles."""
 
 
 @dataclass(frozen=True)
@@ -79,20 +74,6 @@ class Powers:
     uncertainty: float | None = None
     """Of a fitted exponent."""
     log_uncertainty: float | None = None
-
-    @staticmethod
-    def derived(
-        values: Sequence[float | str], texts: Sequence[str], constant: float | None = None
-    ) -> "Powers":
-        """From the exponents of n and its logarithms, as values and as exact texts."""
-        return Powers(
-            exponent=values[0],
-            log_exponent=values[1],
-            loglog_exponent=values[2],
-            constant=constant,
-            exact_exponent=texts[0],
-            exact_log_exponent=texts[1],
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,160 +139,158 @@ def conditions_of(question: Question) -> tuple[str, ...]:
     alike = not parsed.tasks_differ and all(
         task.n is None or task.n.value == "n" for task in parsed.tasks[1:]
     )
-    return CONDITIONS if len(parsed.tasks) == 2 and alike and not parsed.extras else CONDITIONS[:1]
+    is_papers_setting = len(parsed.tasks) == 2 and alike and not parsed.extras
+    return tuple(CONDITIONS) if is_papers_setting else ("jointly_learnable",)
 
 
-def answer(question: Question, ladder: Ladder, derived: Derived) -> Answer:
-    """The derived rate, held against the readings of the engine; or, if there is none, a fit to them.
+def answer(exact: ExactValues, derived: Derived) -> Answer:
+    """The derived rate, checked against the exact values; or, if there is none, a fit to them.
 
-    A claim is undecided if the readings contradict the derived rate, or if the problem is not valid at large
-    n. Otherwise the derivation's verdict stands, and only without one do the readings decide.
+    The first of these that applies gives the verdict on a claim:
+
+    1. It is undecided if the values contradict the derived rate, or if the problem is not valid at large n.
+    2. The derivation's verdict stands.
+    3. A fit decides if it can, provided that the engine has reached every size.
     """
-    claim, underivable = question.claim, isinstance(derived.rate, Underivable)
-    if underivable and all(reading.value < 0 for reading in ladder.readings[-WINDOW:]):
+    question, claim = exact.question, exact.question.claim
+    if not isinstance(derived.rate, Underivable):
+        found = _checked(derived.rate, exact)
+    elif all(value < 0 for _, value in exact.values[-WINDOW:]):
         raise _negative(question)
-    needs_fit = underivable or (claim and not derived.verdict)
-    readings = ladder.for_a_fit() if needs_fit else None
-    found = _fitted(ladder, readings, derived.rate) if underivable else confirmed(derived.rate, ladder)
-    verdict: ClaimVerdict | None = None
+    else:
+        found = _fitted(exact, str(derived.rate))
+    verdict = derived.verdict
     if claim and (found.agreement == "contradicted" or isinstance(derived.rate, Divergent)):
         verdict = "undecided"
-    elif claim:
-        verdict = derived.verdict or claim.verdict(None if ladder.refusal else _read_trend(readings, claim))
-    return replace(found, verdict=verdict, **_conditions(question, ladder, derived.conditions))
+    elif claim and not verdict:
+        data = None if exact.refusal else exact.fit_data
+        verdict = claim.verdict(data and data.trend_over(claim))
+    conditions: dict[str, Any] = {
+        name: derived.conditions[name] if name in derived.conditions else _fitted_condition(name, exact)
+        for name in conditions_of(question)
+    }
+    return replace(found, verdict=verdict, **conditions)
 
 
-def shaped(powers: Powers, texts: Sequence[str], side: int, **fields: Any) -> Answer:
-    """The answer with these powers. If `side` is not 0, they are the powers of x in exp(−side·x)."""
-    rate = rate_text(texts, powers.constant, side)
-    if side:
-        form: Any = "exponential decay" if side > 0 else "exponential growth"
-        return Answer(rate=rate, form=form, exponential=powers, **fields)
-    return Answer(rate=rate, form="power", **vars(powers), **fields)
+def _with_powers(powers: Powers, texts: Sequence[str], exponential_sign: int, **fields: Any) -> Answer:
+    """The answer with these powers. With a sign that is not 0, they are those of x in exp(sign·x)."""
+    rate = rate_text(texts, powers.constant, exponential_sign)
+    if not exponential_sign:
+        return Answer(rate=rate, form="power", **vars(powers), **fields)
+    form: Any = "exponential growth" if exponential_sign > 0 else "exponential decay"
+    return Answer(rate=rate, form=form, exponential=powers, **fields)
 
 
-def _evidence(readings: Sequence[Reading], rate: Leading | None) -> tuple[Evidence, ...]:
-    ratios = log_ratios(readings, rate) if rate else [math.nan] * len(readings)
+def _derived_answer(
+    exponents: Sequence[Fraction | float | str], exponential_sign: int, constant: float | None, **fields: Any
+) -> Answer:
+    """The answer with these exponents of n and its logarithms. A rate that is 0 has none."""
+    if not exponents:
+        return Answer(rate="0", form="zero", method="derived", **fields)
+    texts = [str(exponent) for exponent in exponents]
+    of_n, of_log, of_loglog, _ = (x if isinstance(x, str) else float(x) for x in exponents)
+    powers = Powers(
+        exponent=of_n,
+        log_exponent=of_log,
+        loglog_exponent=of_loglog,
+        constant=constant,
+        exact_exponent=texts[0],
+        exact_log_exponent=texts[1],
+    )
+    return _with_powers(powers, texts, exponential_sign, method="derived", **fields)
+
+
+def _evidence(exact: ExactValues, order: Order | None, exponential_sign: int = 0) -> tuple[Evidence, ...]:
+    ratios = log_ratios(exact.values, order, exponential_sign) if order else [math.nan] * len(exact.values)
     with precision(BITS):
         return tuple(
             Evidence(n, number(value), number(arb(ratio).exp()) if math.isfinite(ratio) else None)
-            for (n, value), ratio in zip(readings, ratios, strict=True)
+            for (n, value), ratio in zip(exact.values, ratios, strict=True)
         )
 
 
-def confirmed(rate: Leading | int, ladder: Ladder) -> Answer:
-    """A derived rate, held against the exact engine. Its `agreement` says whether the readings confirm it."""
-    readings = ladder.readings
+def _checked(rate: Leading | int, exact: ExactValues) -> Answer:
+    """A derived rate, with the exact values and their `agreement` with it."""
     if not isinstance(rate, Leading):
-        agrees = agreement(readings, rate, None)
-        return Answer(
-            rate="0", form="zero", method="derived", agreement=agrees, evidence=_evidence(readings, None)
-        )
-    factor, order, side = rate.decay or (rate.factor, rate.order, 0)
+        agrees = "confirmed" if exact.values[-1].value.is_zero() else "contradicted"
+        return _derived_answer((), 0, None, agreement=agrees, evidence=_evidence(exact, None))
+    factor, order, sign = rate.exponential or (rate.factor, rate.order, 0)
     size = float(np.ravel(factor)[0])
     constant = size if 0 < size < math.inf else None
-    agrees = agreement(readings, rate, constant)
-    if agrees == "contradicted" and ladder.tiny_entry:
-        agrees = "unreached"  # a tiny fixed entry may take effect only beyond the largest n that is read
-    if agrees == "contradicted" and constant is not None and agreement(readings, rate, None) != agrees:
+    agrees = agreement(exact.values, order, sign, constant)
+    if agrees == "contradicted" and exact.tiny_entry:
+        agrees = "unreached"  # a tiny fixed entry may take effect only beyond the largest n
+    if agrees == "contradicted" and agreement(exact.values, order, sign, None) != "contradicted":
         # The order stands, but the engine levels off elsewhere: the limit may lie beyond its reach.
         constant, agrees = None, "consistent"
     exponents = [tidy(exponent) for exponent in order.exponents]
-    texts, values = [str(exponent) for exponent in exponents], [float(exponent) for exponent in exponents]
-    powers = Powers.derived(values, texts, constant)
-    return shaped(powers, texts, side, method="derived", agreement=agrees, evidence=_evidence(readings, rate))
-
-
-def _is_zero(readings: FitReadings) -> bool:
-    return all(reading.value.is_zero() for group in readings for reading in group)
-
-
-def _fitted(ladder: Ladder, readings: FitReadings | None, cause: Underivable) -> Answer:
-    """The answer from the readings alone, for a rate whose derivation was stopped by `cause`."""
-    found, reason = readings and fit(*readings), str(cause)
-    if not found:
-        shape: dict[str, Any] = {"rate": "0", "form": "zero"}
-        if not (readings and _is_zero(readings)):
-            shape = {"rate": "unknown", "form": "unknown"}
-            late = ladder.out_of_reach and f"{ladder.out_of_reach}, so the limit may lie beyond the readings"
-            reason += f"; nor is it fitted, as {late or 'the readings do not settle'}"
-        return Answer(**shape, method="fitted", reason=reason, evidence=_evidence(ladder.readings, None))
-    order = found.order or N ** Fraction(found.exponent)
-    powers = Powers(
-        exponent=found.exponent,
-        log_exponent=to_float(order.exponents[1]) if found.order else None,
-        constant=found.constant,
-        uncertainty=found.uncertainty,
-        log_uncertainty=found.uncertainty if found.order else None,
+    return _derived_answer(
+        exponents, sign, constant, agreement=agrees, evidence=_evidence(exact, order, sign)
     )
-    texts = (
-        [str(exponent) for exponent in order.exponents]
-        if found.order
-        else [f"{found.exponent:g} ± {found.uncertainty:g}"]
+
+
+def _fitted(exact: ExactValues, reason: str) -> Answer:
+    """The answer from the exact values alone. `reason` says why the rate is not derived."""
+    data = exact.fit_data
+    if data and data.is_zero:
+        return Answer(rate="0", form="zero", method="fitted", reason=reason, evidence=_evidence(exact, None))
+    if not (data and (fit := data.fit())):
+        late = exact.late_limit and f"{exact.late_limit}, so the limit may lie beyond the exact values"
+        reason += f"; nor is it fitted, as {late or 'the exact values do not settle'}"
+        return Answer(
+            rate="unknown", form="unknown", method="fitted", reason=reason, evidence=_evidence(exact, None)
+        )
+    powers = Powers(exponent=fit.exponent, constant=fit.constant, uncertainty=fit.uncertainty)
+    texts = [f"{fit.exponent:g} ± {fit.uncertainty:g}"]
+    if fit.order:
+        powers = replace(
+            powers, log_exponent=to_float(fit.order.exponents[1]), log_uncertainty=fit.uncertainty
+        )
+        texts = [str(exponent) for exponent in fit.order.exponents]
+    evidence = _evidence(exact, fit.order or N ** Fraction(fit.exponent), fit.exponential_sign)
+    return _with_powers(
+        powers, texts, fit.exponential_sign, method="fitted", reason=reason, evidence=evidence
     )
-    rate = Leading(decay=Decay(1.0, order, found.side)) if found.side else Leading(order=order)
-    evidence = _evidence(ladder.readings, rate)
-    return shaped(powers, texts, found.side, method="fitted", reason=reason, evidence=evidence)
 
 
-def _read_trend(readings: FitReadings | None, claim: RateClaim | None = None) -> int | None:
-    """The trend (see `Leading.trend`) of a quantity over the claim, or over 1, from its readings alone."""
-    if readings is None or _is_zero(readings):
-        return None if readings is None else -1
-    growth = claim.growth() if claim else Leading()
-    if claim and growth.decay:
-        formula = bind(claim.expression, {}, ("n",))
-        with precision(BITS):
-            ratios = [
-                [Reading(n, value / in_balls(formula, arb(n))) for n, value in group] for group in readings
-            ]
-        return _read_trend((ratios[0], ratios[1]))
-    found = fit(*readings)
-    return found and found.versus(growth.order)
+def _fitted_condition(name: str, exact: ExactValues) -> bool | None:
+    """What the exact values say of one of the paper's conditions, each of which is that something is o(1)."""
 
-
-def _conditions(question: Question, ladder: Ladder, derived: dict[str, bool]) -> dict[str, Any]:
-    """Whether each of the paper's conditions holds: as derived, or failing that, as the readings say."""
-
-    def vanishes(formula: Formula, gamma: Callable[[Model], Real] | None = None) -> bool | None:
-        def read(model: Model) -> Any:
-            reg = ScalarSigma(gamma(model)) if gamma else NoSigma()
-            return model.under(reg).evaluate([formula], None).values[0]
-
-        trend = None if ladder.refusal else _read_trend(ladder.for_a_fit(read))
+    def vanishes(
+        formula: Formula, sigma: Callable[[Model], Regulariser] = lambda _: NoSigma()
+    ) -> bool | None:
+        if exact.refusal:
+            return None
+        data = exact.fit_data_of(lambda model: model.under(sigma(model)).evaluate([formula], None).values[0])
+        trend = data and data.trend_over(None)
         return None if trend is None else trend < 0
 
-    def gap(term: Term) -> Formula:
-        return lambda s: s.sum(term) / s.n
-
-    def condition10() -> bool | None:
-        if isinstance(question.parsed.reg.value, ScalarSigma):
-            return vanishes(lambda s: s.gamma + gap(corollary4_gap)(s), lambda m: m.instance.reg.gamma)
-        # (10) asks for some γ, so γ = 1/√(n·#(J ∪ K)) is tried. It works if the heads are o(n) and each
-        # spectrum sums to at most 1. Failure proves nothing.
-        balanced = vanishes(gap(corollary4_gap), lambda m: m.balanced_gamma)
-        return balanced or None
-
-    readers = [lambda: vanishes(exact_risk(JOINT).risk), lambda: vanishes(gap(corollary3_gap)), condition10]
-    return {
-        name: derived[name] if name in derived else read()
-        for name, read in zip(conditions_of(question), readers, strict=False)
-    }
+    if name == "jointly_learnable":
+        return vanishes(exact_risk(JOINT).risk)
+    if name == "condition8":
+        return vanishes(lambda s: s.sum(corollary3_gap) / s.n)
+    if isinstance(exact.question.parsed.reg.value, ScalarSigma):
+        return vanishes(
+            lambda s: s.gamma + s.sum(corollary4_gap) / s.n, lambda m: ScalarSigma(m.instance.reg.gamma)
+        )
+    # (10) asks for some γ, so γ = 1/√(n·#(J ∪ K)) is tried. It works if J and K have o(n) members and each
+    # spectrum sums to at most 1. Failure proves nothing.
+    return vanishes(lambda s: s.sum(corollary4_gap) / s.n, lambda m: ScalarSigma(m.balanced_gamma)) or None
 
 
 class Outcome(NamedTuple):
     """What the derivation gives on one cell."""
 
-    exponents: tuple[Form | float, ...] = ()
+    exponents: tuple[RationalFunction | float, ...] = ()
     """Those of n and its logarithms; a double is irrational. A rate that is 0 or undecided has none."""
-    side: int = 0
-    """If it is not 0, the exponents are those of x in exp(−side·x)."""
+    exponential_sign: int = 0
+    """If it is not 0, the exponents are those of x in exp(sign·x)."""
     verdict: ClaimVerdict | None = None
     reason: str | None = None
     """Why the rate is undecided, if it is."""
 
     def key(self) -> tuple[Any, ...]:
-        return self.side, self.verdict, self.reason, *self.exponents
+        return self.exponential_sign, self.verdict, self.reason, *self.exponents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -323,7 +302,7 @@ class RateCase(Answer):
     condition: str
     """The region in full, as text for SymPy."""
     point: dict[str, str]
-    """The values of the symbols at which the `evidence` was read."""
+    """The values of the symbols at which the `evidence` was worked out."""
     checked_at: float | None
     """The same as a number, if there is only one symbol."""
 
@@ -354,9 +333,9 @@ def outcome_at(question: Question, values: dict[str, Fraction]) -> Outcome | Non
         return Outcome(verdict=verdict, reason=str(rate))
     if not isinstance(rate, Leading):
         return Outcome(verdict=verdict)
-    _, order, side = rate.decay or (None, rate.order, 0)
-    exponents = (x if isinstance(x, float) else Form.of(x) for x in map(tidy, order.exponents))
-    return Outcome(tuple(exponents), side, verdict)
+    _, order, sign = rate.exponential or (None, rate.order, 0)
+    exponents = (x if isinstance(x, float) else RationalFunction.of(x) for x in map(tidy, order.exponents))
+    return Outcome(tuple(exponents), sign, verdict)
 
 
 def no_valid_values(question: Question) -> InputError:
@@ -368,21 +347,20 @@ def no_valid_values(question: Question) -> InputError:
 
 
 class Cases:
-    """Every region of the symbols with its rate, which is held against the engine at a point inside it.
+    """The answer that is `found` for each region of the symbols.
 
-    The *readings* are the engine's values at a series of sample sizes n, which a `Ladder` holds.
-    They are a check at one point, and the derivation is what covers the region. If they contradict
+    The derivation covers a region, and the exact values at one point of it are a check. If they contradict
     the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived rate
     stands with a warning, unless it refuses every region.
     """
 
     def __init__(self, question: Question, progress: Progress | None = None) -> None:
-        self.question, self.names = question, question.symbols
-        self.space, self.notation = Space(len(self.names)), Notation(self.names)
+        self.question, self.names, self.space = question, question.symbols, Space(len(question.symbols))
         cells = self.space.cells(lambda values: outcome_at(question, self._named(values)), progress)
         self.domain, self.regions = self.space.partition(cells, Outcome.key)
         if not self.regions:
             raise no_valid_values(question)
+        self.notation = Notation(self.names, self.domain, self.space)
         self.warnings: list[str] = []
         self._refusals: list[BoundcalcError] = []
         self.found = [self._case(region) for region in self.regions]
@@ -393,13 +371,11 @@ class Cases:
         return dict(zip(self.names, values, strict=True))
 
     def _case(self, region: Region[Outcome]) -> RateCase:
-        when = self.notation.for_reader(region.conditions, self.domain, self.space)
+        when = self.notation.for_reader(region.conditions)
         point = self.space.deepest(region, self.domain)
         found = replace(self._in_symbols(region.cells[0]), **self._conditions_on(region))
-        ladder = Ladder(self.question.given(self._named(point.values)))
         try:
-            self.warnings += ladder.warnings
-            found = self._checked(found, region, point, ladder)
+            found = self._with_evidence(found, region, point)
         except NoRateError:
             raise
         except BoundcalcError as refusal:  # such as a memory n^c that is past the limit on counts
@@ -408,46 +384,40 @@ class Cases:
         return RateCase(
             **vars(found),
             when=when,
-            condition=self.notation.for_sympy(region.conditions, self.domain),
+            condition=self.notation.for_sympy(region.conditions),
             point=self.notation.point(point),
             checked_at=float(point.values[0]) if len(self.names) == 1 else None,
         )
 
     def _in_symbols(self, cell: Cell[Outcome]) -> Answer:
-        exponents, side, verdict, reason = cell.outcome
+        exponents, sign, verdict, reason = cell.outcome
         if reason:
             return Answer(rate="undecided", form="unknown", method="derived", reason=reason, verdict=verdict)
-        if not exponents:
-            return Answer(rate="0", form="zero", method="derived", verdict=verdict)
-        texts, values = [], list[float | str]()
-        for exponent in exponents:
-            if isinstance(exponent, Form):
-                form = cell.simplified(exponent)
-                texts.append(self.notation.form(form))
-                values.append(float(form.at([])) if form.is_constant else texts[-1])
-            else:
-                texts.append(str(exponent))
-                values.append(exponent)
-        return shaped(Powers.derived(values, texts), texts, side, method="derived", verdict=verdict)
 
-    def _checked(self, found: Answer, region: Region[Outcome], point: Point, ladder: Ladder) -> Answer:
-        """The answer with the engine's evidence at the point. A region of one point gets its constant too."""
-        # `here` sets the numerator of each symbol − value to 0, so it holds at this point alone. A region
-        # with no point outside it is that one point.
-        here = {(Form.symbol(place) - value).top: ZERO for place, value in enumerate(point.values)}
-        if point.exact and not self.space.find(self.domain, among=region.conditions, outside=[here]):
-            derived = derive(ladder.question)
+        def shown(exponent: RationalFunction) -> Any:
+            return exponent.at([]) if exponent.is_constant else self.notation.formula(exponent)
+
+        written = [x if isinstance(x, float) else shown(cell.simplified(x)) for x in exponents]
+        return _derived_answer(written, sign, None, verdict=verdict)
+
+    def _with_evidence(self, found: Answer, region: Region[Outcome], point: Point) -> Answer:
+        """The answer with the exact values at the point. A region of one point gets its constant too."""
+        exact = ExactValues(self.question.given(self._named(point.values)))
+        self.warnings += exact.warnings
+        only_here = {(RationalFunction.symbol(k) - value).top: ZERO for k, value in enumerate(point.values)}
+        if not point.roots and not self.space.find(self.domain, among=region.conditions, outside=[only_here]):
+            derived = derive(exact.question)
             if not isinstance(derived.rate, Underivable):
-                return answer(ladder.question, ladder, derived)
-        exponents, side, verdict, reason = region.cells[0].outcome
+                return answer(exact, derived)
+        exponents, sign, verdict, reason = region.cells[0].outcome
         if reason:
             return found
-        order = Order(tuple(x.at(point.values) if isinstance(x, Form) else Fraction(x) for x in exponents))
-        rate = Leading(decay=Decay(UNKNOWN, order, side)) if side else Leading(UNKNOWN, order)
-        read = confirmed(rate if exponents else 0, ladder)
-        if verdict and read.agreement == "contradicted":
+        order = Order(tuple(Fraction(x) if isinstance(x, float) else x.at(point.values) for x in exponents))
+        rate = Leading(exponential=Exponential(UNKNOWN, order, sign)) if sign else Leading(UNKNOWN, order)
+        check = _checked(rate if exponents else 0, exact)
+        if verdict and check.agreement == "contradicted":
             verdict = "undecided"
-        return replace(found, agreement=read.agreement, evidence=read.evidence, verdict=verdict)
+        return replace(found, agreement=check.agreement, evidence=check.evidence, verdict=verdict)
 
     @cached_property
     def _condition_cells(self) -> list[Cell[dict[str, bool]]]:

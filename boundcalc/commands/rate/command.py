@@ -1,4 +1,12 @@
-"""How does the risk behave as n → ∞, is a claim about it right, and how much memory does a learner need?"""
+"""`rate` and its results: how a risk behaves as n → ∞, and how much memory a learner needs.
+
+Nothing is derived here. `rate` reads the question and passes it on, and the results show the answer as a
+table, as LaTeX or as a phase diagram. A *symbol* is a free name in an exponent, such as the a of powerlaw:a.
+With symbols there is one *case* for each *region* of their values that has an answer of its own, and the
+*domain* is what all the regions have in common. A region is a union of *cells*, and each cell is a
+`Condition`, which lists the signs that some polynomials in the symbols may have. With two symbols, the phase
+diagram colours the regions on a grid of pixels.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +17,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, overload
 import numpy as np
 
 from boundcalc.commands.rate.answers import CONDITIONS, Answer, Cases, RateCase, answer, conditions_of, derive
-from boundcalc.commands.rate.evidence import WINDOW, Ladder
+from boundcalc.commands.rate.evidence import WINDOW, ExactValues
 from boundcalc.commands.rate.least_memory import (
     MEMORY_TITLES,
     LeastMemory,
@@ -19,7 +27,15 @@ from boundcalc.commands.rate.least_memory import (
 )
 from boundcalc.commands.rate.notation import UNBOUNDED, UNDECIDED, piecewise
 from boundcalc.commands.rate.question import Assumptions, Question, learners_in, read_question
-from boundcalc.commands.rate.symbols import ZERO, Condition, Region, degree, evaluated, linear_parts, places
+from boundcalc.commands.rate.symbols import (
+    ZERO,
+    Condition,
+    Region,
+    degree,
+    evaluated,
+    linear_parts,
+    symbols_in,
+)
 from boundcalc.errors import InputError, mention
 from boundcalc.io.output.chart import ChartAxis, Phase, PhaseDiagram
 from boundcalc.io.output.latex import latex_math, latex_prose
@@ -37,79 +53,145 @@ from boundcalc.results.summary import shortened
 from boundcalc.results.verdicts import Progress, exit_code, worst
 from boundcalc.statements.reader import Lets
 
-__all__ = ["LeastMemoryResult", "RateResult", "rate"]
-
 RiskPart: TypeAlias = Literal["bias", "variance", "risk"]
 
 _IGNORED = {"--n": "a rate lets n grow", "--digits": "a rate is read in double precision"}
 
 
-_PIXELS = 600
-_MARGIN = 1.5
-"""An axis runs this many times as far as it must to reach every region."""
-_POWER_LAW_SPAN = 4
-"""The least length of an axis that begins at 1 or later, as that of a power law does. Others get 1."""
+@overload
+def rate(
+    problem: Problem,
+    *,
+    of: str = ...,
+    part: RiskPart = ...,
+    expect: str | None = ...,
+    let: Lets = ...,
+    assume: Assumptions = ...,
+    conditions: bool = ...,
+    least_memory: Literal[False] = ...,
+    progress: Progress | None = ...,
+) -> "RateResult": ...
 
 
-class Phases(NamedTuple):
-    """The symbols of a law, and its regions."""
-
-    names: Sequence[str]
-    domain: Condition
-    regions: Sequence[Region[Any]]
-
-    def diagram(self, title: str, axes: Sequence[str], labels: Sequence[str]) -> PhaseDiagram:
-        """The regions as sets of pixels. A border is drawn apart if it belongs to no area beside it."""
-        xs, ys = (_edges(place, self.domain, self.regions) for place in range(2))
-        grid = _Grid(np.meshgrid(xs, ys))
-        areas: list[Phase] = []
-        borders: list[Phase] = []
-        for region, label in zip(self.regions, labels, strict=True):
-            wide = [cell for cell in region.cells if not cell.equations]
-            apart = [cell for cell in region.cells if cell.equations and not any(map(cell.touches, wide))]
-            for phases, cells in ((areas, wide), (borders, apart)):
-                if cells:
-                    phases.append(Phase(label, np.any([grid.meets(c.condition) for c in cells], axis=0)))
-        return PhaseDiagram(ChartAxis(axes[0]), ChartAxis(axes[1]), title, xs, ys, areas, borders)
+@overload
+def rate(
+    problem: Problem,
+    *,
+    part: RiskPart = ...,
+    assume: Assumptions = ...,
+    least_memory: Literal[True],
+    progress: Progress | None = ...,
+) -> "LeastMemoryResult": ...
 
 
-class _Grid(NamedTuple):
-    """The pixels of a diagram, given by the values of the two symbols at their corners."""
+def rate(
+    problem: Problem,
+    *,
+    of: str = "grcl",
+    part: RiskPart = "risk",
+    expect: str | None = None,
+    let: Lets = None,
+    assume: Assumptions = None,
+    conditions: bool = False,
+    least_memory: bool = False,
+    progress: Progress | None = None,
+) -> "RateResult | LeastMemoryResult":
+    """The order of a risk, or of an expression in risks, as n → ∞. The problem's own n is not used.
 
-    corners: Sequence[Any]
+    Args:
+        problem: Its values may depend on n, and up to three symbols may stand in its exponents.
+        of: A learner, or one side of a statement, such as "grcl/joint", "ocl - joint" or "sum(mu*q(mu))".
+        part: What a learner's bare name stands for in `of`.
+        expect: A claim, such as "Theta(log(n)/n)". With symbols, it must hold for all of their values.
+        let: Abbreviations for `of`, as a mapping or as texts "NAME = EXPRESSION".
+        assume: One or more conditions on the symbols, such as "b > a".
+        conditions: Whether the table shows the paper's conditions. The result holds them in any case.
+        least_memory: Find instead, for each learner, the least memory that matches joint learning.
+        progress: Called with the work done and the work in all.
 
-    def meets(self, condition: Condition) -> Any:
-        """The pixels whose centres meet the condition. An equation is met where it changes sign."""
-        inside = np.ones((_PIXELS, _PIXELS), dtype=bool)
-        for polynomial, signs in condition.items():
-            values = evaluated(polynomial, self.corners)
-            around = np.array([values[1:, 1:], values[1:, :-1], values[:-1, 1:], values[:-1, :-1]])
-            if signs == ZERO:
-                inside &= (around.min(axis=0) <= 0) & (around.max(axis=0) >= 0)
-            else:
-                inside &= np.isin(np.sign(around.sum(axis=0)), [0, *signs])
-        return inside
+    Example:
+        >>> from boundcalc import Problem, rate
+        >>> rate(Problem("powerlaw:2", "powerlaw:4"), of="ocl/joint").exact_exponent
+        '1/4'
+    """
+    if least_memory:
+        others = {"--of": of != "grcl", "--expect": expect, "--let": let, "--conditions": conditions}
+        for option in filter(others.get, others):
+            raise InputError(
+                f"{mention(option)} cannot go with {mention('--least-memory')}, which has its own question; "
+                "drop one"
+            )
+        return _least_memory(problem, part, assume, progress)
+    question = read_question(problem, of, part, expect, let, assume)
+    learners = learners_in(question.quantity)
+    if conditions and isinstance(question.parsed.reg.value, ScalarSigma):
+        learners.add("grcl")  # condition (10) is about the given γ
+    return RateResult(
+        **(_by_cases if question.symbols else _in_numbers)(question, progress),
+        problem=GrowingProblem.of(parsed(problem)),
+        of=of,
+        part=part,
+        expect=expect,
+        let={name: written(tree) for name, tree in question.lets.items()},
+        _title=question.title,
+        _ignored=_IGNORED | options_of_other_learners(learners, of),
+        _shown_conditions=conditions_of(question) if conditions else (),
+    )
 
 
-def _edges(place: int, domain: Condition, regions: Sequence[Region[Any]]) -> Any:
-    """The edges of the pixels along one axis, which shows a part of every region and stays in the domain."""
-    low, most = 0.0, np.inf
-    for polynomial, signs in domain.items():
-        if places(polynomial) == [place] and degree(polynomial, place) == 1:
-            bound = float(linear_parts(polynomial, place)[1].at([]))
-            if sum(signs) > 0:
-                low = max(low, bound)
-            elif sum(signs) < 0:
-                most = min(most, bound)
-    needed = max(min(float(cell.point.values[place]) for cell in region.cells) for region in regions)
-    span = max(_MARGIN * (needed - low), _POWER_LAW_SPAN if low >= 1 else 1)
-    return np.linspace(low, min(low + span, most), _PIXELS + 1)
+def _in_numbers(question: Question, progress: Progress | None) -> dict[str, Any]:
+    """The fields of a result without symbols."""
+    exact = ExactValues(question, progress)  # the engine's refusals come before any derivation
+    return {
+        **vars(answer(exact, derive(question))),
+        "warnings": tuple(exact.warnings),
+        "_phases": Phases((), {}, ()),
+    }
+
+
+def _by_cases(question: Question, progress: Progress | None) -> dict[str, Any]:
+    """The fields of a result with symbols. A field on which the cases agree is the result's too."""
+    cases = Cases(question, progress)
+    found = cases.found
+    fields: dict[str, Any] = {"form": "cases"}
+    for name in RateResult.__dataclass_fields__.keys() & vars(found[0]).keys():
+        if all(getattr(case, name) == getattr(found[0], name) for case in found):
+            fields[name] = getattr(found[0], name)
+    for name in ("exponent", "log_exponent", "loglog_exponent"):
+        if name not in fields and all(case.form in ("power", "unknown") for case in found):
+            fields[name] = piecewise([(case.exact(name), case.condition) for case in found])
+    verdicts = [case.verdict for case in found if case.verdict]
+    return fields | {
+        "rate": "; ".join(f"{case.rate} for {case.when}" for case in found),
+        "verdict": worst(verdicts) if verdicts else None,
+        "domain": cases.notation.for_reader(),
+        "cases": tuple(found),
+        "warnings": tuple(dict.fromkeys(cases.warnings)),
+        "_phases": Phases(cases.names, cases.domain, cases.regions),
+    }
+
+
+def _least_memory(
+    problem: Problem, part: RiskPart, assume: Assumptions, progress: Progress | None
+) -> "LeastMemoryResult":
+    found = LeastMemory(problem, part, assume, progress)
+    memories = [f"--{name}" for name in (*SIGMA_RULES, *MEMORY_OPTIONS.values())]
+    ignored = dict.fromkeys(memories, "--least-memory tries every memory")
+    ignored["--average"] = "averaging has no memory to vary"
+    return LeastMemoryResult(
+        problem=GrowingProblem.of(parsed(with_memories(problem))),
+        part=part,
+        domain=found.notation.for_reader() or None,
+        least_memory=found.laws,
+        reasons=tuple(dict.fromkeys(found.reasons)),
+        warnings=tuple(found.warnings),
+        _ignored=_IGNORED | ignored,
+        _phases=Phases(found.names, found.domain, found.regions),
+        _exponents=[found.exponents(region.cells[0]) for region in found.regions],
+    )
 
 
 _ANSWERS = {True: "yes", False: "no", None: "not known"}
-_CONDITION_TITLES = dict(
-    zip(CONDITIONS, ("jointly learnable", "condition (8)", "condition (10)"), strict=True)
-)
 _AGREEMENTS = {
     "confirmed": "The exact engine confirms it.",
     "consistent": "The exact engine is consistent with it; slower terms still show at the largest n.",
@@ -117,6 +199,7 @@ _AGREEMENTS = {
     "contradicted": "The exact engine CONTRADICTS it: the limit may set in only beyond the largest n.",
 }
 _WORDS = "( and |, or |^none$|^undecided$|perhaps )"
+"""All that is not mathematics in our conditions and rates."""
 _NO_EXPONENT = {UNBOUNDED: "none", UNDECIDED: "undecided"}
 
 
@@ -201,7 +284,7 @@ class RateResult(Answer, DrawableResult):
     """The answer on each region of the symbols, if there are any."""
     _title: str
     _shown_conditions: tuple[str, ...] = ()
-    _phases: Phases | None = None
+    _phases: "Phases"
 
     def exit_code(self) -> int:
         """0 if the claim holds or there is none, 1 if it fails, 3 if it or a region is undecided."""
@@ -249,7 +332,7 @@ class RateResult(Answer, DrawableResult):
         return Prose(f"{self._title} ", Math(f"{sign} {self.rate}"), f"   ({self.method}{remark})")
 
     def _conditions(self, answer: Answer) -> dict[str, str]:
-        return {_CONDITION_TITLES[name]: _ANSWERS[getattr(answer, name)] for name in self._shown_conditions}
+        return {CONDITIONS[name]: _ANSWERS[getattr(answer, name)] for name in self._shown_conditions}
 
     def _cases_table(self) -> Table:
         return Table.of(
@@ -282,7 +365,7 @@ class RateResult(Answer, DrawableResult):
 
     def _chart(self) -> PhaseDiagram:
         labels = [_in_plot(re.sub(r"^Θ\((.*)\)$", r"\1", case.rate)) for case in self.cases]
-        return _diagram(self._phases, self._title, labels)
+        return self._phases.diagram(self._title, labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -302,7 +385,7 @@ class LeastMemoryResult(DrawableResult):
     """By learner: topk, projection and replay."""
     reasons: tuple[str, ...]
     """Why some memories are undecided."""
-    _phases: Phases | None
+    _phases: "Phases"
     _exponents: Sequence[Mapping[str, str]]
     """For each region of the diagram, every learner's least κ."""
 
@@ -335,7 +418,7 @@ class LeastMemoryResult(DrawableResult):
                 MEMORY_TITLES[name]: [(_sufficient(case), case.when or "") for case in law.cases]
                 for name, law in self.least_memory.items()
             }
-            return _with_blocks(self._report(), blocks, ":")
+            return _with_blocks(self._report(), blocks, sign=":")
         if format != "csv":
             return self._report()
         rows = [
@@ -350,7 +433,7 @@ class LeastMemoryResult(DrawableResult):
             for name, exponent in exponents.items():
                 learners.setdefault(_NO_EXPONENT.get(exponent, exponent), []).append(MEMORY_TITLES[name])
             labels.append("\n".join(f"{', '.join(names)}: {_in_plot(x)}" for x, names in learners.items()))
-        return _diagram(self._phases, r"least $\kappa$ for a memory of $n^\kappa$", labels)
+        return self._phases.diagram(r"least $\kappa$ for a memory of $n^\kappa$", labels)
 
 
 def _point(case: RateCase) -> str:
@@ -399,12 +482,6 @@ def _in_plot(text: str) -> str:
     return "$" + _typeset(text).replace(r"\mbox", r"\mathrm").replace(r"\allowbreak", "") + "$"
 
 
-def _diagram(phases: Phases | None, title: str, labels: Sequence[str]) -> PhaseDiagram:
-    require_two_symbols(phases.names if phases else [])
-    assert phases
-    return phases.diagram(title, [_in_plot(name) for name in phases.names], labels)
-
-
 def require_two_symbols(names: Sequence[str]) -> None:
     if len(names) != 2:
         raise InputError(
@@ -414,131 +491,64 @@ def require_two_symbols(names: Sequence[str]) -> None:
         )
 
 
-@overload
-def rate(
-    problem: Problem,
-    *,
-    of: str = ...,
-    part: RiskPart = ...,
-    expect: str | None = ...,
-    let: Lets = ...,
-    assume: Assumptions = ...,
-    conditions: bool = ...,
-    least_memory: Literal[False] = ...,
-    progress: Progress | None = ...,
-) -> RateResult: ...
+_PIXELS = 600  # along each axis
+_MARGIN = 1.5
+"""An axis runs this many times as far as it must to reach every region."""
+_POWER_LAW_SPAN = 4
+"""The least length of an axis that begins at 1 or later, as that of a power law does. Others get 1."""
 
 
-@overload
-def rate(
-    problem: Problem,
-    *,
-    part: RiskPart = ...,
-    assume: Assumptions = ...,
-    least_memory: Literal[True],
-    progress: Progress | None = ...,
-) -> LeastMemoryResult: ...
+class Phases(NamedTuple):
+    """The symbols of a law, and its regions."""
+
+    names: Sequence[str]
+    domain: Condition
+    regions: Sequence[Region[Any]]
+
+    def diagram(self, title: str, labels: Sequence[str]) -> PhaseDiagram:
+        """The regions as sets of pixels. A border is drawn apart if it belongs to no area beside it."""
+        require_two_symbols(self.names)
+        xs, ys = self._edges(0), self._edges(1)
+        corners = np.meshgrid(xs, ys)
+        areas: list[Phase] = []
+        borders: list[Phase] = []
+        for region, label in zip(self.regions, labels, strict=True):
+            wide = [cell for cell in region.cells if not cell.equations]
+            apart = [cell for cell in region.cells if cell.equations and not any(map(cell.touches, wide))]
+            for phases, cells in ((areas, wide), (borders, apart)):
+                if cells:
+                    phases.append(
+                        Phase(label, np.any([_pixels(c.condition, corners) for c in cells], axis=0))
+                    )
+        x_axis, y_axis = (ChartAxis(_in_plot(name)) for name in self.names)
+        return PhaseDiagram(x_axis, y_axis, title, xs, ys, areas, borders)
+
+    def _edges(self, symbol: int) -> Any:
+        """The pixels' edges along one axis, which shows a part of every region and stays in the domain."""
+        low, most = 0.0, np.inf
+        for polynomial, signs in self.domain.items():
+            if symbols_in(polynomial) == [symbol] and degree(polynomial, symbol) == 1:
+                _, root = linear_parts(polynomial, symbol)
+                if sum(signs) > 0:  # the polynomial is positive, or not negative
+                    low = max(low, float(root.at([])))
+                elif sum(signs) < 0:
+                    most = min(most, float(root.at([])))
+        needed = max(min(float(cell.point.values[symbol]) for cell in x.cells) for x in self.regions)
+        span = max(_MARGIN * (needed - low), _POWER_LAW_SPAN if low >= 1 else 1)
+        return np.linspace(low, min(low + span, most), _PIXELS + 1)
 
 
-def rate(
-    problem: Problem,
-    *,
-    of: str = "grcl",
-    part: RiskPart = "risk",
-    expect: str | None = None,
-    let: Lets = None,
-    assume: Assumptions = None,
-    conditions: bool = False,
-    least_memory: bool = False,
-    progress: Progress | None = None,
-) -> RateResult | LeastMemoryResult:
-    """The order of a risk, or of an expression in risks, as n → ∞. The problem's own n is not used.
+def _pixels(condition: Condition, corners: Sequence[Any]) -> Any:
+    """The pixels that meet the condition, given the two symbols' values at their `corners`.
 
-    Args:
-        problem: Its values may depend on n, and up to three symbols may stand in its exponents.
-        of: A learner, or one side of a statement, such as "grcl/joint", "ocl - joint" or "sum(mu*q(mu))".
-        part: What a learner's bare name stands for in `of`.
-        expect: A claim, such as "Theta(log(n)/n)". With symbols, it must hold for all of their values.
-        let: Abbreviations for `of`, as a mapping or as texts "NAME = EXPRESSION".
-        assume: One or more conditions on the symbols, such as "b > a".
-        conditions: Whether the table shows the paper's conditions. The result holds them in any case.
-        least_memory: Find instead, for each learner, the least memory that matches joint learning.
-        progress: Called with the work done and the work in all.
-
-    Example:
-        >>> from boundcalc import Problem, rate
-        >>> rate(Problem("powerlaw:2", "powerlaw:4"), of="ocl/joint").exact_exponent
-        '1/4'
+    An inequality is tested on the mean of the four corners, and an equation is met where its sign changes.
     """
-    if least_memory:
-        others = {"--of": of != "grcl", "--expect": expect, "--let": let, "--conditions": conditions}
-        for option in filter(others.get, others):
-            raise InputError(
-                f"{mention(option)} cannot go with {mention('--least-memory')}, which has its own question; "
-                "drop one"
-            )
-        return _least_memory(problem, part, assume, progress)
-    question = read_question(problem, of, part, expect, let, assume)
-    learners = learners_in(question.quantity)
-    if conditions and isinstance(question.parsed.reg.value, ScalarSigma):
-        learners.add("grcl")  # condition (10) is about the given γ
-    return RateResult(
-        **(_by_cases if question.symbols else _in_numbers)(question, progress),
-        problem=GrowingProblem.of(parsed(problem)),
-        of=of,
-        part=part,
-        expect=expect,
-        let={name: written(tree) for name, tree in question.lets.items()},
-        _title=question.title,
-        _ignored=_IGNORED | options_of_other_learners(learners, of),
-        _shown_conditions=conditions_of(question) if conditions else (),
-    )
-
-
-def _in_numbers(question: Question, progress: Progress | None) -> dict[str, Any]:
-    """The fields of a result without symbols."""
-    ladder = Ladder(question, progress)
-    warnings = tuple(ladder.warnings)  # the engine's refusals come before any derivation
-    return {**vars(answer(question, ladder, derive(question))), "warnings": warnings}
-
-
-def _by_cases(question: Question, progress: Progress | None) -> dict[str, Any]:
-    """The fields of a result with symbols. A field on which the cases agree is the result's too."""
-    cases = Cases(question, progress)
-    found = cases.found
-    fields: dict[str, Any] = {"form": "cases"}
-    for name in RateResult.__dataclass_fields__.keys() & vars(found[0]).keys():
-        if all(getattr(case, name) == getattr(found[0], name) for case in found):
-            fields[name] = getattr(found[0], name)
-    for name in ("exponent", "log_exponent", "loglog_exponent"):
-        if name not in fields and all(case.form in ("power", "unknown") for case in found):
-            fields[name] = piecewise([(case.exact(name), case.condition) for case in found])
-    verdicts = [case.verdict for case in found if case.verdict]
-    return fields | {
-        "rate": "; ".join(f"{case.rate} for {case.when}" for case in found),
-        "verdict": worst(verdicts) if verdicts else None,
-        "domain": cases.notation.for_reader([{}], cases.domain, cases.space),
-        "cases": tuple(found),
-        "warnings": tuple(dict.fromkeys(cases.warnings)),
-        "_phases": Phases(cases.names, cases.domain, cases.regions),
-    }
-
-
-def _least_memory(
-    problem: Problem, part: RiskPart, assume: Assumptions, progress: Progress | None
-) -> LeastMemoryResult:
-    found = LeastMemory(problem, part, assume, progress)
-    memories = [f"--{name}" for name in (*SIGMA_RULES, *MEMORY_OPTIONS.values())]
-    ignored = dict.fromkeys(memories, "--least-memory tries every memory")
-    ignored["--average"] = "averaging has no memory to vary"
-    return LeastMemoryResult(
-        problem=GrowingProblem.of(parsed(with_memories(problem))),
-        part=part,
-        domain=found.notation.for_reader([{}], found.domain, found.space) or None,
-        least_memory=found.laws,
-        reasons=tuple(dict.fromkeys(found.reasons)),
-        warnings=tuple(found.warnings),
-        _ignored=_IGNORED | ignored,
-        _phases=Phases(found.names, found.domain, found.regions),
-        _exponents=[found.exponents(region.cells[0]) for region in found.regions],
-    )
+    inside = np.ones((_PIXELS, _PIXELS), dtype=bool)
+    for polynomial, signs in condition.items():
+        values = evaluated(polynomial, corners)
+        around = np.array([values[1:, 1:], values[1:, :-1], values[:-1, 1:], values[:-1, :-1]])
+        if signs == ZERO:
+            inside &= (around.min(axis=0) <= 0) & (around.max(axis=0) >= 0)
+        else:
+            inside &= np.isin(np.sign(around.sum(axis=0)), [0, *signs])
+    return inside

@@ -1,26 +1,31 @@
 """The leading terms, as n → ∞, of a problem's risks, a user's expression and the paper's conditions.
 
-Each of these is made of sums over the coordinates. The summands are those of the exact one-hot engine, run on
-leading terms in place of numbers. Every vector (the spectra, w* and γ) is described by a profile, which is a
-few pieces whose ends may grow with n. The coordinates are cut into stretches on which each vector is one
-piece, and summation.py gives the leading term of each stretch's sum.
+Each of these is made of sums over the coordinates. A summand is a `Term` of the exact one-hot engine, that
+is, a function of one coordinate. It is run on leading terms (`Leading`) in place of numbers.
+
+1. `SeriesNumbers` reads the problem with n left open. A number becomes a `Series`, an asymptotic expansion in
+   n. A vector (a spectrum, w* or γ) becomes a few pieces, each with one formula and with ends that may grow.
+2. `RateDerivation` cuts the coordinates into *stretches*, on which each vector is one piece.
+3. `GrowingStretch.sum` gives the leading term of each stretch's sum, and those are added.
+
+The *trend* of a term is 1, 0 or −1 as it tends to ∞, is of order 1, or tends to 0. The *heads* are the
+paper's sets J = {μ ≥ 1/n} and K = {λ ≥ 1/n}. A *knob* is a setting of a learner, such as a ridge.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, cached_property, cmp_to_key
-from typing import Any
+from functools import cache, cached_property, cmp_to_key, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.commands.rate.leading_terms import Leading, LeadingValues, index_parts, is_plain, leading
+from boundcalc.commands.rate.leading_terms import Leading, LeadingValues, is_plain, leading, plain_parts
+from boundcalc.commands.rate.scales import is_summable
 from boundcalc.commands.rate.series import (
-    INDEX,
-    LOG_INDEX,
     ONE,
     SAMPLES,
     SLOWEST,
@@ -30,22 +35,25 @@ from boundcalc.commands.rate.series import (
     Underivable,
     count,
     expand,
+    factors_unchecked,
     sign,
 )
 from boundcalc.commands.rate.summation import GrowingStretch, Threshold
 from boundcalc.commands.rate.vectors import (
     FIRST,
     NOTHING,
-    Blend,
+    UNIT,
     Entry,
     GrowingPiece,
-    Profile,
-    cells,
+    MixedFormula,
+    Pieces,
     largest,
-    listed,
-    profile,
+    listed_pieces,
+    pieces_of,
     reversed_top,
     scaled,
+    stretches,
+    with_first_apart,
 )
 from boundcalc.language.parser import parse
 from boundcalc.language.tree import (
@@ -75,35 +83,40 @@ ABOUT_SIGMA = frozenset({"gamma", "keep", "fresh"})
 corollary3_gap, corollary4_gap = last_summand("corollary3"), last_summand("corollary4")
 """The summands of the paper's conditions (8) and (10)."""
 _HEADS = (coordinate.J, coordinate.K)
-_UNIT = Series.of(1)
-"""The number 1 as a value or a weight. FIRST is the index of the first coordinate."""
-
-
 _LITTLE = Series(error=SLOWEST**-1)
-"""Stands for a relative error that is only known to tend to 0."""
+"""It stands for an error that is only known to tend to 0."""
+_SMALL_POWER = N ** Fraction(1, 1000)
+"""A power of n that grows more slowly than any that a problem is likely to hold."""
 
 
 @dataclass(frozen=True)
 class GrowingVector:
-    """A vector at large n, worked out on demand so that a w* with no leading term spares the variance."""
+    """A vector at large n. It is worked out on demand, as the variance needs no leading term of w*."""
 
-    unscaled: Callable[[], Profile]
+    unscaled: Callable[[], Pieces]
     """Entries are ranked before they are scaled, where ties are still exact."""
     scale: Series = FIRST
 
     @cached_property
-    def pieces(self) -> Profile:
-        return scaled(self.unscaled(), self.scale)
+    def pieces(self) -> Pieces:
+        return scaled(with_first_apart(self.unscaled()), self.scale)
 
 
-def stop_after(d: Any) -> Series | None:
-    """The end of the indices 1, …, d, as a GrowingPiece has it."""
+def _stop_after(d: Any) -> Series | None:
+    """The end of the indices 1, …, d; None if d is infinite."""
     return d + 1 if isinstance(d, Series) else None
+
+
+GrowingTasks: TypeAlias = Resolved[Series, Series, GrowingVector]
+"""A problem whose numbers and vectors are functions of n."""
 
 
 @dataclass(frozen=True)
 class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
-    """A value that is not valid at large n raises Divergent. The exact engine words the refusal."""
+    """The operations that `resolve_in` needs to make a problem's tasks and Σ from its options.
+
+    A value that is not valid at large n raises Divergent. The exact engine then words the refusal.
+    """
 
     normalize: bool
     infinite = math.inf
@@ -122,7 +135,7 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
             raise Divergent(refusal)
 
     def length(self, spec: Spec) -> Any:
-        pieces = listed(spec)
+        pieces = listed_pieces(spec)
         if pieces is None:
             return self.infinite
         return (pieces[-1].stop or FIRST) - 1 if pieces else Series()
@@ -132,8 +145,8 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
 
     def vector(self, spec: Spec, d: Any, signed: bool) -> GrowingVector:
         @cache
-        def unscaled() -> Profile:
-            pieces = profile(spec, stop_after(d))
+        def unscaled() -> Pieces:
+            pieces = pieces_of(spec, _stop_after(d))
             if not signed:
                 for piece in pieces:
                     _positive(piece.entry.multiple, or_zero=True)
@@ -142,9 +155,12 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
         return GrowingVector(unscaled)
 
     def scaled(self, vector: GrowingVector, task: int) -> tuple[GrowingVector, Series, Series | None]:
-        total = _positive(mass(vector.unscaled()))
+        """A spectrum divided by its sum if that is above 1; its sum after that; and the divisor."""
+        pieces = [piece for piece in vector.unscaled() if not piece.entry.factor.is_zero]
+        total = _positive(sum((piece.entry.factor * _formula_sum(piece) for piece in pieces), Series()))
         if self.normalize:
-            divisor = total.larger(FIRST)
+            with factors_unchecked():  # if the sum has order 1, so has the divisor, whichever is larger
+                divisor = total.larger(UNIT)
             return GrowingVector(vector.unscaled, divisor**-1), total * divisor**-1, divisor
         for piece in vector.unscaled():
             if not piece.entry.falls:
@@ -166,47 +182,38 @@ def _positive(series: Series, or_zero: bool = False) -> Series:
     return series
 
 
-def mass(pieces: Profile) -> Series:
-    """The sum of the entries. A piece that varies begins at a fixed index."""
-    return sum(
-        (piece.entry.factor * _weight(piece) for piece in pieces if not piece.entry.factor.is_zero), Series()
-    )
+def _formula_sum(piece: GrowingPiece) -> Series:
+    """∑ formula(i) over a piece of a spectrum. A piece with a formula begins at a fixed index.
 
-
-def _weight(piece: GrowingPiece) -> Series:
-    """∑ curve(i) over a piece: exactly if it converges, and else by the integral of its leading term.
-
-    For i^a·log(i)^b up to X, that integral is X^(a+1)·log(X)^b/(a + 1) if a > −1. For a = −1 it is
-    log(X)^(b+1)/(b + 1), or log log X if b = −1 too.
+    The sum is exact if it converges, and is otherwise the integral of the leading term. For i^a·log(i)^b up
+    to X, that is X^(a+1)·log(X)^b/(a + 1) if a > −1. For a = −1 it is log(X)^(b+1)/(b + 1), or log log X if
+    b = −1 too.
     """
-    start, stop, found = piece
-    if stop is not None and found.curve is None:
+    start, stop, (_, formula, _) = piece
+    if stop is not None and formula is None:
         return stop - start
-    if isinstance(found.curve, Blend):
-        entries = {spectrum_name(0): Entry(FIRST, found.curve), spectrum_name(1): NOTHING}
-        stretch = GrowingStretch(
-            start, stop, entries, frozenset(), {}, Setting.shared(2, SAMPLES, FIRST, NoSigma())
-        )
-        total = stretch.sum(lambda c: c.mu)
-        if total.faded or total.decay or math.isnan(total.factor):
+    if isinstance(formula, MixedFormula):  # it is summed as ∑ μ of a problem that has it as its μ
+        entries = {spectrum_name(0): Entry(UNIT, formula), spectrum_name(1): NOTHING}
+        setting = Setting.shared(len(entries), SAMPLES, UNIT, NoSigma())
+        total = GrowingStretch(start, stop, entries, frozenset(), {}, setting).sum(lambda c: c.mu)
+        if not total.is_power or math.isnan(total.factor):
             raise Underivable("the sum of a spectrum has no known constant")
         return Series.of(Fraction(float(total.factor)), total.order) * (_LITTLE + 1)
-    (shape,) = found.shapes
-    converges = shape.versus((INDEX * LOG_INDEX) ** -1) < 0
-    if found.curve is None or (stop is None and not converges):
+    if formula is None or (stop is None and not is_summable(formula.shape)):
         raise Divergent("the sum of a spectrum diverges")
-    if stop is None or stop.constant is not None or converges:
-        end = math.inf if stop is None or stop.constant is None else floor(stop.constant)
-        whole = Series.of(found.curve.sum(floor(start.lead[0]), end))
-        return whole + _LITTLE if stop is not None and end == math.inf else whole
-    rate, power, logs, _ = shape.exponents
-    if sign(rate):
+    first = floor(start.constant_term)
+    if stop is None or stop.constant is not None:
+        return Series.of(formula.sum(first, floor(stop.constant_term) if stop else math.inf))
+    if is_summable(formula.shape):
+        return Series.of(formula.sum(first, math.inf)) + _LITTLE
+    if formula.shape.is_geometric:
         raise Underivable("a spectrum grows geometrically")
+    _, power, logs, _ = formula.shape.exponents
     if sign(power + 1):
         integral = stop ** (power + 1) * stop.log() ** logs * (1 / (power + 1))
     else:
         integral = stop.log() ** (logs + 1) * (1 / (logs + 1)) if sign(logs + 1) else stop.log().log()
-    return integral * found.curve.coefficient * (_LITTLE + 1)
+    return integral * formula.coefficient * (_LITTLE + 1)
 
 
 class RateDerivation:
@@ -220,7 +227,7 @@ class RateDerivation:
         self._part = cache(self._part_of)
 
     @cached_property
-    def problem(self) -> Resolved[Series, Series, GrowingVector]:
+    def problem(self) -> GrowingTasks:
         problem = resolve_in(SeriesNumbers(self.parsed.normalize), self.parsed)
         for name in problem.searched:
             raise Underivable(f"the best {name} has no closed form")
@@ -228,7 +235,7 @@ class RateDerivation:
 
     def quantity(self, tree: Expression) -> Any:
         """The leading term of one side of a statement, whose abbreviations are already expanded."""
-        return _settled(LeadingValues(self._outside_sums)(tree))
+        return _of_known_order(LeadingValues(self._outside_sums)(tree))
 
     def conditions(self, names: Iterable[str]) -> dict[str, bool]:
         """Those of the paper's conditions that can be derived. Each name is one of the next three methods."""
@@ -242,6 +249,7 @@ class RateDerivation:
         return _is_negligible(self._part(JOINT, "bias") + self._part(JOINT, "variance"))
 
     def condition8(self) -> bool:
+        """Whether ∑_K μ/λ + n²·∑_{J∖K} μλ = o(n), which is the paper's condition (8)."""
         return _is_negligible(self._gap(corollary3_gap, NoSigma()))
 
     def condition10(self) -> bool:
@@ -253,8 +261,8 @@ class RateDerivation:
 
         That means γ = o(edge), where `edge` is 1, or 1 over the order of the whole expression at γ = 1 if
         that is unbounded. So γ = edge/logloglog(n) is tried, as that is the slowest scale that an Order
-        holds. If this cannot be derived, γ = edge/n^0.001 may still show that the condition holds, but not
-        that it fails.
+        holds. If this cannot be derived, γ = edge/_SMALL_POWER may still show that the condition holds, but
+        not that it fails.
         """
 
         def gap(gamma: Series) -> Any:
@@ -262,13 +270,13 @@ class RateDerivation:
 
         if (reg := self.problem.reg).kind == "l2":
             return _is_negligible(leading(reg.gamma)) and _is_negligible(gap(reg.gamma))
-        at_one = _settled(gap(_UNIT))
+        at_one = _of_known_order(gap(UNIT))
         edge = at_one.order**-1 if at_one and at_one.trend > 0 else ONE
         try:
             return _is_negligible(gap(Series.of(1, edge / SLOWEST)))
         except Underivable:
             with suppress(Underivable):
-                if _is_negligible(gap(Series.of(1, edge / N ** Fraction(1, 1000)))):
+                if _is_negligible(gap(Series.of(1, edge / _SMALL_POWER))):
                     return True
             raise
 
@@ -277,7 +285,7 @@ class RateDerivation:
         return self._sum(term, reg, GRCL, {}, _HEADS) / leading(SAMPLES)
 
     def _outside_sums(self, tree: Expression) -> Any:
-        """The value of a risk, a sum or plain arithmetic in n; None for a part that must be taken apart."""
+        """The value of a risk, a sum or plain arithmetic in n; None for any other part."""
         if is_plain(tree, self._constants):
             return leading(expand(tree, self._constants))
         if isinstance(tree, Node):
@@ -310,80 +318,133 @@ class RateDerivation:
     def _own_sum(self, tree: Expression) -> Any:
         """The leading term of a sum that the user wrote, whose summand is `tree`."""
         used, problem = names(tree), self.problem
-        constants = {name: x for name, x in self._constants.items() if name != "gamma"}
-        vectors = {written(x): profile(Formula(x), stop_after(problem.d)) for x in index_parts(tree)}
-        vectors |= {SIGNAL: problem.w.pieces} if "w" in used else {}
         reg = problem.reg if used & ABOUT_SIGMA else NoSigma()
         if isinstance(reg, EmpiricalSigma):
             raise Underivable("the empirical γ is random")
-        term, heads = leading_term(tree, constants, problem.equal_samples)
-        return self._sum(term, reg, GRCL, vectors, heads, everywhere=True)
+        # Each formula in i is a vector of its own, which is named by its text.
+        formulas = [part for part in plain_parts(tree) if "i" in names(part)]
+        vectors = {written(x): pieces_of(Formula(x), _stop_after(problem.d)) for x in formulas}
+        if "w" in used:
+            vectors[SIGNAL] = problem.w.pieces
+        heads: dict[Expression, str] = {name: name for name in SETS} | {Node("<=", (parse("1/n"), "mu")): "J"}
+        if problem.equal_samples:
+            heads[Node("<=", (parse("1/n"), "lambda"))] = "K"
+        constants = {name: x for name, x in self._constants.items() if name != "gamma"}
+        term = partial(_own_summand, tree, heads, formulas, constants)
+        return self._sum(
+            term, reg, GRCL, vectors, [heads[x] for x in walk(tree) if x in heads], everywhere=True
+        )
 
     def _sum(
         self,
         term: Term,
         reg: Regulariser,
         learner: Learner,
-        vectors: Mapping[str, Profile],
-        heads: tuple[str, ...] = (),
+        vectors: Mapping[str, Pieces],
+        heads: Collection[str] = (),
         everywhere: bool = False,
     ) -> Any:
         """The leading term of ∑ term over all coordinates, with `reg` as Σ.
 
-        `vectors` are those that the term reads besides the spectra and γ, and `heads` are the sets, of J and
-        K, that it asks about. Unless `everywhere` is set, the term is taken to be 0 wherever all the spectra
-        are 0, or all the `vectors` are.
+        `vectors` are those that the term reads besides the spectra and γ, and `heads` are those that it asks
+        about. Unless `everywhere` is set, the term is taken to be 0 wherever all the spectra are 0, or all
+        the `vectors` are.
         """
         problem = replace(self.problem, reg=reg)
         spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
-        named = {**spectra, **vectors, **({"all": self._level(_UNIT)} if everywhere else {})}
-        # A Threshold is the set where a weighted sum of spectra is at least 1/samples, as J = {μ ≥ 1/n} is.
-        thresholds = {
-            name: Threshold({spectrum_name(task): _UNIT}, problem.tasks[task].samples)
-            for task, name in enumerate(_HEADS)
-            if name in heads
-        }
-        # Each set that the learner penalises becomes a Threshold, or a vector that is 0 outside the set.
-        for name, rule in sets_of(learner, problem).items():
-            match rule:
-                case Frequent(task, decay):  # where the weighted sum of the spectra before `task` is ≥ 1/n
-                    weights = {spectrum_name(place): x for place, x in _weights(task, decay).items()}
-                    thresholds[name] = Threshold(weights, SAMPLES)
-                case Top(task, size, decay):  # the `size` largest entries of that sum
-                    named[name] = self._top(_weights(task, decay), size)
-                case Positive():  # where the given γ is not 0
-                    named[name] = named[GAMMA] = (
-                        reg.diagonal.pieces if reg.diagonal else self._level(reg.gamma)
-                    )
-                case _:
-                    raise Underivable("the best Σ has no closed form")
+        supports, thresholds = self._penalised_sets(learner, problem)
+        for task, name in enumerate(_HEADS):
+            if name in heads:
+                thresholds[name] = Threshold({spectrum_name(task): UNIT}, problem.tasks[task].samples)
+        named = {**spectra, **vectors, **supports}
+        if everywhere:
+            named["every coordinate"] = self._constant_vector(UNIT)
         setting, total = _setting(problem), 0
-        for start, stop, entries in _cells(named):
-            # A stretch is marked with each vector that is not 0 on it. It is also marked SHIFTED if the tasks
-            # disagree on w* there: some task whose spectrum is not 0 has another w* than task 1's, SIGNAL.
+        for stretch in stretches(list(named.values())):
+            start, stop = stretch.start, stretch.stop
+            is_single = stop is not None and start.constant is not None and (stop - start).constant == 1
+            entries = dict(zip(named, (stretch.only_first() if is_single else stretch).entries, strict=True))
             marks = {name for name, entry in entries.items() if not entry.factor.is_zero}
             if everywhere or (marks & spectra.keys() and (not vectors or marks & vectors.keys())):
-                shown_signals = (x for task, x in enumerate(setting.signals) if spectrum_name(task) in marks)
-                if any(
-                    x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x])
-                    for x in shown_signals
-                ):
+                if _signals_differ(entries, setting):
                     marks.add(SHIFTED)
                 total += GrowingStretch(start, stop, entries, frozenset(marks), thresholds, setting).sum(term)
         return total
 
-    def _level(self, value: Series) -> Profile:
-        """The profile of a vector whose entries all equal `value`."""
-        return [GrowingPiece(FIRST, stop_after(self.problem.d), Entry(value))]
+    def _penalised_sets(
+        self, learner: Learner, problem: GrowingTasks
+    ) -> tuple[dict[str, Pieces], dict[str, Threshold]]:
+        """Each set that the learner penalises, as a vector that is 0 outside it or as a Threshold."""
+        supports, thresholds, reg = {}, {}, problem.reg
+        for name, rule in sets_of(learner, problem).items():
+            match rule:
+                case Frequent(task, decay):  # where the weighted sum of the spectra before `task` is ≥ 1/n
+                    weights = {spectrum_name(earlier): x for earlier, x in _weights(task, decay).items()}
+                    thresholds[name] = Threshold(weights, SAMPLES)
+                case Top(task, size, decay):  # the `size` largest entries of that sum
+                    supports[name] = self._top(_weights(task, decay), size)
+                case Positive():  # where the given γ is not 0
+                    gamma = reg.diagonal.pieces if reg.diagonal else self._constant_vector(reg.gamma)
+                    supports[name] = supports[GAMMA] = gamma
+                case _:
+                    raise Underivable("the best Σ has no closed form")
+        return supports, thresholds
 
-    def _top(self, weights: Mapping[int, Series], size: Series) -> Profile:
+    def _constant_vector(self, value: Series) -> Pieces:
+        return [GrowingPiece(FIRST, _stop_after(self.problem.d), Entry(value))]
+
+    def _top(self, weights: Mapping[int, Series], size: Series) -> Pieces:
         """1 on the `size` largest entries of the sum of the tasks' spectra with these weights."""
         earlier = [(self.problem.tasks[task].spectrum, weight) for task, weight in weights.items()]
-        if len(earlier) == 1:
-            ranked = largest([earlier[0][0].unscaled()], size)
-        else:
-            ranked = largest([scaled(x.pieces, weight) for x, weight in earlier], size)
-        return [GrowingPiece(cell.start, cell.stop, Entry(_UNIT)) for cell in ranked]
+        vectors = [
+            x.unscaled() if len(earlier) == 1 else scaled(x.unscaled(), x.scale * weight)
+            for x, weight in earlier
+        ]
+        return [GrowingPiece(start, stop, Entry(UNIT)) for start, stop, _ in largest(vectors, size)]
+
+
+def _own_summand(
+    tree: Expression,
+    heads: Mapping[Expression, str],
+    formulas: Collection[Expression],
+    constants: Mapping[str, Series],
+    c: Coordinate,
+) -> Any:
+    """A user's summand at the coordinate c. `heads` has the conditions in it that mean i ∈ J or i ∈ K."""
+
+    def sightings(chance: Expression) -> Count:
+        """The count N ~ Bin(n, p), where `chance` is the p of q(p) = (1 − p)ⁿ = P(N = 0)."""
+        p = values(chance)
+        if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
+            raise Underivable("q has an argument that is no probability")
+        # The leading term of p does not settle q(p) once np grows. Of μ and λ the coordinate may know more.
+        log_misses = {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}
+        return Count(c.setting.n, p, log_misses.get(str(chance)))
+
+    def leaf(part: Expression) -> Any:
+        """The value of a part that is read whole, and None for any other part."""
+        match part:
+            case Node("q", (chance,)):
+                return c.arithmetic.chance(sightings(chance), 0)
+            case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):
+                # 1 − q(p) is read as P(N ≥ 1), because its two leading terms cancel where np tends to 0.
+                return c.arithmetic.at_least(sightings(chance), 1)
+        if part in heads:
+            return c.within(heads[part])
+        if part in formulas:
+            return c.sample.values[written(part)]
+        if is_plain(part, constants):
+            return leading(expand(part, constants))
+        return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None
+
+    values = LeadingValues(leaf)
+    return values(tree)
+
+
+def _signals_differ(entries: Mapping[str, Entry], setting: Setting) -> bool:
+    """Whether some task whose spectrum is not 0 here has another w* than task 1's, which is named SIGNAL."""
+    shown = (x for task, x in enumerate(setting.signals) if not entries[spectrum_name(task)].factor.is_zero)
+    return any(x != SIGNAL and x in entries and not entries[SIGNAL].equals(entries[x]) for x in shown)
 
 
 def _weights(task: int, decay: Series | None) -> dict[int, Series]:
@@ -392,14 +453,14 @@ def _weights(task: int, decay: Series | None) -> dict[int, Series]:
     return {place: weight for place, weight in enumerate(weights) if not weight.is_zero}
 
 
-def _require_exact_risk(learner: Learner, problem: Resolved[Series, Series, GrowingVector]) -> None:
+def _require_exact_risk(learner: Learner, problem: GrowingTasks) -> None:
     """Refuse a knob that the terms would silently ignore, such as a ridge in replay."""
     reg = problem.reg.sized(_setting(problem).least_count)
     if reason := no_exact_risk_of(learner, replace(problem, reg=reg)):
         raise Underivable(reason.args[0])
 
 
-def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
+def _setting(problem: GrowingTasks) -> Setting:
     """The constants that the summands read.
 
     `least_count` is the m of `--reg empirical:m`, the sightings in task 1 that put a coordinate into Σ. The
@@ -412,74 +473,15 @@ def _setting(problem: Resolved[Series, Series, GrowingVector]) -> Setting:
     return Setting.of(problem, int(least_count))._replace(memories=memories)
 
 
-def _cells(named: Mapping[str, Profile]) -> Iterator[tuple[Series, Series | None, dict[str, Entry]]]:
-    """The ranges on which each vector is one piece. A single coordinate gets exact entries."""
-    for start, stop, row in cells(list(named.values())):
-        single = stop is not None and start.constant is not None and (stop - start).constant == 1
-        entries = (Entry(entry.at(start)) if single else entry for entry in row)
-        yield start, stop, dict(zip(named, entries, strict=True))
-
-
-def _settled(found: Any) -> Any:
+def _of_known_order(found: Any) -> Any:
     """The leading term itself, unless only an upper bound on its order is known."""
-    if found and found.faded and not found.decay:
+    if found and found.little_o and not found.exponential:
         raise Underivable("its leading term has a factor (1 − p)ⁿ with np between 1 and log n")
     return found
 
 
 def _is_negligible(found: Leading | int) -> bool:
     """Whether it tends to 0."""
-    if not isinstance(found, Leading) or found.trend < 0 or (found.faded and not found.trend):
+    if not isinstance(found, Leading) or found.trend < 0 or (found.little_o and not found.trend):
         return True
-    return not _settled(found)
-
-
-def leading_term(
-    tree: Expression, constants: Mapping[str, Series], equal_sizes: bool
-) -> tuple[Term, tuple[str, ...]]:
-    """What stands inside a sum, as a Term; and the heads, of J and K, that it asks about.
-
-    In a summand, q(p) = (1 − p)ⁿ is the chance that n samples all miss a coordinate of probability p.
-    """
-    heads: dict[Expression, str] = {name: name for name in SETS}
-    heads[Node("<=", (parse("1/n"), "mu"))] = "J"
-    if equal_sizes:
-        heads[Node("<=", (parse("1/n"), "lambda"))] = "K"
-    formulas = set(index_parts(tree))
-
-    def term(c: Coordinate) -> Any:
-        def count(chance: Expression) -> Count:
-            """The count N ~ Bin(n, p), where `chance` is the p of q(p), so that q(p) = P(N = 0).
-
-            The leading term of p does not settle (1 − p)ⁿ once np grows. For μ and λ the coordinate may know
-            p as a whole series, which is kept in `log_miss` (see `LimitingArithmetic`), so that is passed on.
-            """
-            p = values(chance)
-            if p and (p.negative or p.trend > 0 or (not p.trend and not np.all(p.factor <= 1))):
-                raise Underivable("q has an argument that is no probability")
-            return Count(
-                c.setting.n, p, {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}.get(str(chance))
-            )
-
-        def leaf(part: Expression) -> Any:
-            """The value at this coordinate of a part that is read whole, and None for any other part.
-
-            1 − q(p) is read whole, as P(N ≥ 1), because its two leading terms cancel where np tends to 0.
-            """
-            match part:
-                case Node("q", (chance,)):
-                    return c.arithmetic.chance(count(chance), 0)
-                case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):
-                    return c.arithmetic.at_least(count(chance), 1)
-            if part in heads:
-                return c.within(heads[part])
-            if part in formulas:
-                return c.sample.values[written(part)]
-            if is_plain(part, constants):
-                return leading(expand(part, constants))
-            return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None
-
-        values = LeadingValues(leaf)
-        return values(tree)
-
-    return term, tuple(heads[part] for part in walk(tree) if part in heads)
+    return not _of_known_order(found)

@@ -1,13 +1,16 @@
 """The leading term of a quantity as n → ∞: the number type on which the exact formulas are run.
 
-A product multiplies leading terms, and a sum keeps the larger. Where that is not enough, as when two terms
-cancel, Underivable is raised.
+A product multiplies leading terms, and a sum keeps the larger: 2/n + 5/n² gives 2/n. Where that is not
+enough, as when two terms cancel, Underivable is raised. `LeadingValues` evaluates a user's expression, such
+as ocl/joint, by these rules.
 
-A term is ±factor·order(n), where the order is a product of powers of n and its logarithms. Inside a sum over
-the coordinates it may also have a shape, which is its order in the index i, and a zone, which is the range of
-indices on which it is compared with other terms. Two kinds of quantity are no such product. One that is
-exponentially small or large has a `Decay`. One that is only known to be o(order), such as exp(−√log n), is
-called faded.
+A term is ±factor·order(n), where the `Order` is a product of powers of n and its logarithms. Its *trend* is
+1, 0 or −1 as it tends to ∞, is of order 1, or tends to 0. Inside a sum over the coordinates it may also have
+a *shape*, which is its order in the index i, and a *zone*, which is the range of indices that it stands for,
+such as 1 ≪ i ≪ √n. An exact zero is the integer 0, and not a `Leading`.
+
+With symbols in the exponents the factors are known at one value of the symbols only. So `require_constants`
+then raises Underivable wherever a factor would decide an order.
 """
 
 import math
@@ -19,12 +22,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from boundcalc.commands.rate.series import (
+    FAR_BELOW,
     LOG,
     LOGLOG,
     ONE,
     Order,
     Series,
     Underivable,
+    is_whole,
     require_constants,
     sign,
 )
@@ -47,86 +52,109 @@ UNKNOWN = math.nan
 """A factor that is bounded away from 0 and ∞, but is not known or has no limit."""
 
 _WIDEST_FACTOR = 1e100
+"""A factor beyond this, or below its inverse, is UNKNOWN, as a product of a few would overflow a double."""
 _CANCELS, _LOSES_DIGITS = 1e-6, 1e-2
 """Two factors closer than the first, relatively, cancel; closer than the second, their difference is UNKNOWN.
 A factor is good to about 8 digits."""
-_BEYOND_LOGS = LOG**-1000
+_SAME_EXPONENT = 1e-9
+"""The factors in two exponents cancel if they are relatively this close."""
 
 
-class Decay(NamedTuple):
-    """exp(−(1 + o(1))·factor·order), where the order outgrows log n. It grows if `side` is −1."""
+class Exponential(NamedTuple):
+    """exp(sign·(1 + o(1))·factor·order), where the order outgrows log n and the sign is 1 or −1."""
 
     factor: Any
     order: Order
-    side: int = 1
+    sign: int = -1
 
 
-class Judge(Protocol):
-    """A range of indices on which terms that depend on i can be compared."""
+class Limit(NamedTuple):
+    """The trend of a term on its zone, and whether it is uniform there.
 
-    def compare(self, ratio: "Leading") -> tuple[int, bool]:
-        """The trend of a ratio, and whether its factor or its trend holds over all of the range."""
+    For example, log(i)/log(n) on 1 ≪ i ≪ n tends to 0 at the left end, but is still 1/2 at i = √n.
+    """
+
+    trend: int
+    is_uniform: bool = True
+
+
+class IndexRange(Protocol):
+    def limit_of(self, term: "Leading") -> Limit:
+        """It raises an exception if the term is large on one part of the range and small on another."""
 
 
 @dataclass(frozen=True)
 class Leading:
-    """±factor · order(n) · shape(i). An exact zero is the integer 0 instead."""
+    """±factor · order(n) · shape(i)."""
 
     factor: Any = 1.0
-    """A float, or an array with one for each of several indices."""
+    """A positive float, an array with one for each of several indices, or UNKNOWN."""
     order: Order = ONE
     shape: Order = ONE
-    zone: Judge | None = None
-    decay: Decay | None = None
-    """With a decay the other fields no longer matter."""
-    faded: bool = False
-    """The quantity is only known to be of smaller order than this."""
+    zone: IndexRange | None = None
+    exponential: Exponential | None = None
+    """If the term is exponentially small or large, this takes the place of the fields above."""
+    little_o: bool = False
+    """Whether the quantity is only known to be o(this term), as exp(−√log n) is."""
     negative: bool = False
-    """Kept apart from the factor, which is positive and may be UNKNOWN."""
+
+    @property
+    def limit(self) -> Limit:
+        if self.exponential:
+            return Limit(self.exponential.sign)
+        return self.zone.limit_of(self) if self.zone else Limit(self.order.trend)
 
     @property
     def trend(self) -> int:
-        """1 if it tends to ∞, −1 if it tends to 0, else 0."""
-        return self.judged()[0]
+        return self.limit.trend
 
-    def judged(self) -> tuple[int, bool]:
-        """The trend, and whether it holds alike over the zone. Raises Crossing if it flips inside it."""
-        if self.decay:
-            return -self.decay.side, True
-        return self.zone.compare(self) if self.zone else (self.order.trend, True)
+    @property
+    def is_power(self) -> bool:
+        """Whether its order says how large it is."""
+        return not (self.exponential or self.little_o)
 
     def without_factor(self) -> "Leading":
-        return replace(self, factor=UNKNOWN, decay=self.decay and self.decay._replace(factor=UNKNOWN))
+        exponential = self.exponential and self.exponential._replace(factor=UNKNOWN)
+        return replace(self, factor=UNKNOWN, exponential=exponential)
+
+    def __neg__(self) -> "Leading":
+        return replace(self, negative=not self.negative)
 
     def __mul__(self, other: "Leading | float") -> Any:
         if not isinstance(other, Leading):
-            return as_leading(other) and self * as_leading(other)
+            return self * as_leading(other) if other else 0
         return Leading(
             self.factor * other.factor,
             self.order * other.order,
             self.shape * other.shape,
             self.zone or other.zone,
-            _both(self.decay, other.decay),
-            self.faded or other.faded,
+            _exponential_product(self.exponential, other.exponential),
+            self.little_o or other.little_o,
             self.negative != other.negative,
         )
 
     __rmul__ = __mul__
 
     def __pow__(self, power: Real | int) -> "Leading":
-        number = to_float(power)
-        if self.faded and sign(power) < 0:
+        number, exponential = to_float(power), self.exponential
+        if self.little_o and sign(power) < 0:
             raise Underivable("a divisor lies between the orders that are derived")
-        if self.negative and number % 1:
+        if self.negative and not is_whole(power):
             raise Underivable("it has a root of a negative value")
-        decay = self.decay and Decay(
-            self.decay.factor * abs(number),
-            self.decay.order,
-            self.decay.side * (1 if sign(power) > 0 else -1),
+        if not self.is_power and not sign(power):
+            return Leading()
+        if exponential:
+            factor, order, direction = exponential
+            exponential = Exponential(factor * abs(number), order, direction * sign(power))
+        return Leading(
+            np.power(self.factor, number),
+            self.order**power,
+            self.shape**power,
+            self.zone,
+            exponential,
+            self.little_o,
+            self.negative and number % 2 == 1,
         )
-        factor = np.power(self.factor, number)
-        negative = self.negative and number % 2 == 1
-        return Leading(factor, self.order**power, self.shape**power, self.zone, decay, self.faded, negative)
 
     def __truediv__(self, other: "Leading | float") -> Any:
         return self * (other**-1 if isinstance(other, Leading) else 1 / other)
@@ -135,32 +163,36 @@ class Leading:
         return self**-1 * other
 
     def __add__(self, other: "Leading | float") -> "Leading":
-        """The leading term of a sum: the term of higher order, or the sum of the factors at equal orders.
+        """The leading term of a sum. The first of these rules that applies decides.
 
-        A decaying term yields to any other. At equal orders a faded term yields too, and opposite signs go to
-        `_difference`. If the comparison does not hold alike over the zone, the factor is UNKNOWN.
+        1. A term that is exponentially small yields to one that is not, or that falls more slowly.
+        2. Of terms with opposite signs, one needs a uniformly higher order or a clearly larger factor.
+        3. The term of higher order leads.
+        4. At equal orders a `little_o` term yields, and otherwise the factors are added.
+
+        If the comparison is not uniform over the zone, the factor is UNKNOWN.
         """
         if not isinstance(other, Leading):
             return self + as_leading(other) if other else self
-        if self.decay or other.decay:
+        if self.exponential or other.exponential:
             return _slower(self, other)
-        trend, steady = (self / replace(other, faded=False)).judged()
-        if self.negative != other.negative and not (trend and steady):
-            return _difference(self, other, steady)
+        trend, is_uniform = (self / replace(other, little_o=False)).limit
+        if self.negative != other.negative and not (trend and is_uniform):
+            return _difference(self, other, is_uniform)
         if trend:
             larger = self if trend > 0 else other
-        elif self.faded or other.faded:
-            larger = other if self.faded else self
+        elif self.little_o or other.little_o:
+            larger = other if self.little_o else self
         else:
             larger = replace(self, factor=self.factor + other.factor)
-        return larger if steady else replace(larger, factor=UNKNOWN)
+        return larger if is_uniform else replace(larger, factor=UNKNOWN)
 
     __radd__ = __add__
 
     def __sub__(self, other: "Leading | float") -> Any:
-        """For a difference that is known not to cancel, whatever the factors. Else add `other * -1`."""
+        """For the engine's formulas, whose differences are known not to cancel. Otherwise add `-other`."""
         taken = as_leading(other)
-        return self + (taken and replace(taken, factor=-taken.factor))
+        return self + replace(taken, factor=-taken.factor) if taken else self
 
 
 def as_leading(number: Any) -> Any:
@@ -169,51 +201,49 @@ def as_leading(number: Any) -> Any:
     return Leading(abs(float(number)), negative=number < 0)
 
 
-def _difference(first: Leading, second: Leading, steady: bool) -> Leading:
+def _difference(first: Leading, second: Leading, is_uniform: bool) -> Leading:
     """The sum of two terms of one order and opposite signs. It is refused if they nearly cancel."""
     require_constants()
     excess = 1 - np.divide(second.factor, first.factor)
     for larger, gap in ((first, excess), (second, -excess)):
-        if steady and not (first.faded or second.faded) and np.all(gap > _CANCELS):
-            exact = np.max(gap) > _LOSES_DIGITS
-            return replace(larger, factor=abs(first.factor - second.factor) if exact else UNKNOWN)
+        if is_uniform and first.is_power and second.is_power and np.all(gap > _CANCELS):
+            is_accurate = np.max(gap) > _LOSES_DIGITS
+            return replace(larger, factor=abs(first.factor - second.factor) if is_accurate else UNKNOWN)
     raise Underivable("leading terms cancel, or change sign")
 
 
-def _both(first: Decay | None, second: Decay | None) -> Decay | None:
-    """The product of two exponential factors, where None stands for 1."""
+def _exponential_product(first: Exponential | None, second: Exponential | None) -> Exponential | None:
+    """The exponents are added, so the one of higher order leads. None stands for the factor 1."""
     if first is None or second is None:
         return first or second
     if faster := first.order.versus(second.order):
         return first if faster > 0 else second
-    if first.side == second.side:
+    if first.sign == second.sign:
         return first._replace(factor=first.factor + second.factor)
     require_constants()
     gap = first.factor - second.factor
-    for decay, excess in ((first, gap), (second, -gap)):
-        if np.all(excess > 1e-9 * decay.factor):
-            return decay._replace(factor=excess)
+    for larger, excess in ((first, gap), (second, -gap)):
+        if np.all(excess > _SAME_EXPONENT * larger.factor):
+            return larger._replace(factor=excess)
     raise Underivable("two exponential factors cancel")
 
 
 def _slower(first: Leading, second: Leading) -> Leading:
-    """The leading term of a sum in which a term decays exponentially: the one that falls more slowly."""
-    if any(term.decay and term.decay.side < 0 for term in (first, second)):
+    """The leading term of a sum in which a term is exponentially small: the one that falls more slowly."""
+    ours, theirs = first.exponential, second.exponential
+    if any(exponential and exponential.sign > 0 for exponential in (ours, theirs)):
         raise Underivable("a term of a sum grows exponentially")
-    if first.decay is None or second.decay is None:
-        return second if first.decay else first
-    if faster := first.decay.order.versus(second.decay.order):
+    if ours is None or theirs is None:
+        return second if ours else first
+    if faster := ours.order.versus(theirs.order):
         return second if faster > 0 else first
     if first.negative != second.negative:
-        return first if (Leading(first.decay.factor) + Leading(second.decay.factor) * -1).negative else second
-    return replace(
-        first, decay=first.decay._replace(factor=np.minimum(first.decay.factor, second.decay.factor))
-    )
+        return first if (Leading(ours.factor) + -Leading(theirs.factor)).negative else second
+    return replace(first, exponential=ours._replace(factor=np.minimum(ours.factor, theirs.factor)))
 
 
-def as_factor(number: Real) -> float:
-    """The size of a number as a double, or UNKNOWN if products of such factors could overflow."""
-    size = abs(to_float(number))
+def _as_factor(number: Real | None) -> float:
+    size = UNKNOWN if number is None else abs(to_float(number))
     return size if 1 / _WIDEST_FACTOR < size < _WIDEST_FACTOR else UNKNOWN
 
 
@@ -221,41 +251,43 @@ def leading(series: Series) -> Any:
     """The leading term of a series, or 0."""
     if series.is_zero:
         return 0
-    return Leading(as_factor(series.lead[0]), series.lead[1], negative=series.sign < 0)
+    factor, order = series.lead
+    return Leading(_as_factor(factor), order, negative=sign(factor) < 0)
 
 
-def logarithm(order: Order) -> Leading:
-    """The leading term of log(order), for an order that tends to ∞."""
-    return leading(Series(tuple(order.logarithm())))  # type: ignore[no-any-return]
+def leading_log(order: Order) -> Any:
+    """The leading term of log(order)."""
+    return leading(Series(tuple(order.logarithm())))
 
 
-def vanishing(size: Leading) -> Leading:
-    """exp(−size), for a size that tends to ∞ and of which only the leading term is known.
-
-    If size outgrows log n, this is a decay. If it only outgrows log log n, it is below every power of log n,
-    and is recorded as o(log(n)^−1000). Otherwise it is only known to be o(1). Even size ~ c·log n gives no
-    more, since a lower term of the size would change the order.
-    """
-    if size.order.versus(LOG) > 0:
-        return Leading(decay=Decay(size.factor, size.order))
-    return Leading(order=_BEYOND_LOGS if size.order.versus(LOGLOG) > 0 else ONE, faded=True)
-
-
-def exponential(exponent: Series) -> Leading:
+def leading_exp(exponent: Series) -> Leading:
     """The leading term of exp(exponent)."""
     try:
-        order, rest = exponent.exponential_order()
+        order, bounded = exponent.exponential_order()
     except Underivable:
-        return vanishing(leading(exponent * exponent.sign)) ** Fraction(-exponent.sign)
-    return Leading(UNKNOWN, order) if rest.error and rest.error.trend >= 0 else leading(exponent.exp())
+        return exp_of_minus(leading(exponent)) ** Fraction(-exponent.sign)
+    return Leading(_as_factor(bounded.limit_of_exp()), order)
+
+
+def exp_of_minus(size: Leading) -> Leading:
+    """exp(−|size|), for a size that tends to ∞ and of which only the leading term is known.
+
+    If size outgrows log n, this is an Exponential. If it only outgrows log log n, it is below every power of
+    log n. Otherwise it is only known to be o(1). Even size ~ c·log n gives no more, since a lower term of the
+    size would change the order.
+    """
+    if size.order.versus(LOG) > 0:
+        return Leading(exponential=Exponential(size.factor, size.order))
+    return Leading(order=LOG**FAR_BELOW if size.order.versus(LOGLOG) > 0 else ONE, little_o=True)
 
 
 _NOT_ARITHMETIC = ("sum", "q", "if", *COMPARISONS, *CONNECTIVES)
 _UNSEEN = {"unseen1", "unseen2", "keep"}
+"""The names in a summand that may be a chance (1 − p)ⁿ of never seeing the coordinate, as q(p) is."""
 
 
 def is_plain(tree: Expression, variables: Collection[str]) -> bool:
-    """Whether it is ordinary arithmetic in these variables, which `expand` can follow past a cancellation."""
+    """Whether it is ordinary arithmetic in these variables, which a series can follow past a cancellation."""
     ordinary = not any(is_node(part, *_NOT_ARITHMETIC) for part in walk(tree))
     return ordinary and names(tree) <= set(variables)
 
@@ -269,11 +301,6 @@ def plain_parts(tree: Expression) -> Iterator[Expression]:
             yield from plain_parts(argument)
 
 
-def index_parts(tree: Expression) -> list[Expression]:
-    """The largest parts of a term that are formulas in i."""
-    return [part for part in plain_parts(tree) if "i" in names(part)]
-
-
 class LeadingValues(Algebra):
     """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
 
@@ -284,41 +311,36 @@ class LeadingValues(Algebra):
         self._cache: dict[Expression, Any] = {}
 
     def __call__(self, tree: Expression) -> Any:
-        return evaluate(tree, self, self._named, self._cache)
+        return evaluate(tree, self, self._whole, self._cache)
 
-    def _named(self, tree: Expression) -> Any:
-        """The value of a part that needs a rule of its own, or None to have `evaluate` take it apart.
-
-        A part that no case returns for is refused. Such are a power whose exponent varies, a sum or a q that
-        `leaf` does not know, and a comparison that leading terms do not decide.
-        """
+    def _whole(self, tree: Expression) -> Any:
+        """The value of a part that needs a rule of its own, or None to have `evaluate` take it apart."""
         if (found := self.leaf(tree)) is not None:
             return found if isinstance(found, bool) else as_leading(found)
         match tree:
             case Node("*", factors):
                 # `evaluate` ends a product at its first 0, and would take q(mu)/q(lambda) for 0 where both
                 # are only negligible. So these factors are evaluated first, and `power` refuses a divisor 0.
-                for factor in filter(_may_vanish, factors):
+                for factor in filter(_may_be_dropped, factors):
                     self(factor)
-                return None
             case Node("^", (base, exponent)) if is_plain(exponent, ()):
                 # A constant exponent stays an exact number, since it multiplies the exponents of an order.
                 return self.power(self(base), value(exponent, {}))
-            case Node("min" | "max" as op, pair) if None not in (level := _level_pair(*map(self, pair))):
-                # Of two values of one order, the factors decide. Any other pair becomes an `if` in `form`.
+            case Node("min" | "max" as op, arguments) if _of_one_order(*map(self, arguments)):
+                # Here the factors decide. Any other pair becomes an `if`, in `form`.
+                first, second = map(self, arguments)
                 choose = np.minimum if op == "min" else np.maximum
-                return replace(level[0], factor=choose(level[0].factor, level[1].factor))
-            case Node(op, (left, right)) if op in COMPARISONS and not _may_vanish(tree):
-                # The parser leaves only <, <= and =. The sign of left − right decides each, unless that
-                # is faded. If it is exactly 0, then <= and = hold.
-                gap = self(left) + self(right) * -1
-                if not gap or not gap.faded:
-                    return bool(op != "=" and gap.negative) if gap else op != "<"
-            case Node("exp" | "log", _) if _may_vanish(tree):
-                pass  # refused, since its argument may be a 0 that is not the true value
-            case Node(op, _) if op not in ("^", "sum", "q", *COMPARISONS):
-                return None  # the values of its arguments suffice
-        raise self.refusal(written(tree))
+                return replace(first, factor=choose(first.factor, second.factor))
+            case Node(op, (left, right)) if op in COMPARISONS:
+                # The parser leaves only <, <= and =, and the sign of left − right decides each.
+                if _may_be_dropped(tree) or ((gap := self(left) + -self(right)) and gap.little_o):
+                    raise self.refusal(written(tree))
+                return bool(op != "=" and gap.negative) if gap else op != "<"
+            case Node("exp" | "log", _) if _may_be_dropped(tree):
+                raise self.refusal(written(tree))
+            case Node("^" | "sum" | "q", _) | str():
+                raise self.refusal(written(tree))
+        return None
 
     def refusal(self, op: str) -> Exception:
         return Underivable(f"{op} needs more than leading terms")
@@ -326,49 +348,43 @@ class LeadingValues(Algebra):
     def form(self, node: Node) -> Node:
         return as_cases(node)
 
-    def negate(self, x: Any) -> Any:
-        return x * -1
-
     def power(self, base: Any, exponent: Any) -> Any:
-        if not base and float(exponent) <= 0:
+        if not base and sign(exponent) <= 0:
             raise Underivable("it divides by 0, or by a value that is too small to follow")
-        return base and base**exponent
+        return base**exponent if base else 0
 
     def exp(self, x: Any) -> Leading:
-        """exp(x). It is a constant if x has a limit, and an exponential rate if |x| outgrows log n.
-
-        `vanishing(x)` is exp(−|x|), which has a decay in just that second case.
-        """
-        trend, steady = x.judged() if x else (-1, True)
-        if trend > 0 and not (x.zone or x.faded or x.decay) and (small := vanishing(x)).decay:
+        """exp(x). It is a constant if x has a limit, and an Exponential if |x| outgrows log n."""
+        trend, is_uniform = x.limit if x else Limit(-1)
+        if trend > 0 and x.is_power and not x.zone and (small := exp_of_minus(x)).exponential:
             return small if x.negative else small**-1
-        if trend > 0 or not steady or (trend == 0 and x.faded):
+        if trend > 0 or not is_uniform or (trend == 0 and x.little_o):
             raise Underivable("an exponent is known by its leading term alone")
         return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
 
     def log(self, x: Any) -> Any:
-        if not x or x.negative or x.zone or x.faded:
+        if not x or x.negative or x.zone or x.little_o:
             raise Underivable("a logarithm needs more than leading terms")
-        if x.decay:
-            return Leading(x.decay.factor, x.decay.order) * -x.decay.side
+        if x.exponential:
+            return Leading(x.exponential.factor, x.exponential.order) * x.exponential.sign
         if x.trend:
-            return logarithm(x.order**x.trend) * x.trend
-        away = Leading(x.factor) + Leading() * -1  # refuses a value that may tend to 1
-        return replace(away, factor=abs(np.log(x.factor)))
+            return leading_log(x.order)
+        above_one = Leading(x.factor) + -Leading()  # it has the sign of log x, and refuses an x near 1
+        return replace(above_one, factor=abs(np.log(x.factor)))
 
 
-def _may_vanish(tree: Expression) -> bool:
+def _may_be_dropped(tree: Expression) -> bool:
     """Whether it holds a coordinate's (1 − p)ⁿ, for which a 0 may stand where it is negligible.
 
     That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it, compare
     it, or take a function of it.
     """
     if isinstance(tree, Node):
-        return tree.op == "q" or (tree.op != "sum" and any(map(_may_vanish, tree.args)))
+        return tree.op == "q" or (tree.op != "sum" and any(map(_may_be_dropped, tree.args)))
     return tree in _UNSEEN
 
 
-def _level_pair(first: Any, second: Any) -> tuple[Any, Any]:
-    """Two values if they are positive and of one order, else Nones."""
-    ordinary = all(x and not (x.negative or x.decay or x.faded) for x in (first, second))
-    return (first, second) if ordinary and (first / second).judged() == (0, True) else (None, None)
+def _of_one_order(first: Any, second: Any) -> bool:
+    """Whether two values are positive, and uniformly of the same order."""
+    are_positive = all(x and x.is_power and not x.negative for x in (first, second))
+    return are_positive and (first / second).limit == Limit(0)

@@ -1,11 +1,13 @@
 """Rates, exponents and conditions on symbols as text, which the options of `rate` and SymPy read back.
 
-An exponent is a `Form`, a rational function of the symbols, and is written in its shortest factored shape. A
-condition gives the signs that some polynomials may have. For a reader it is solved for a symbol, as in 1 < b
-≤ a; for SymPy it is written without division.
+A symbol is a free name in an exponent, such as the a of i^−a. An exponent is then a `RationalFunction` of the
+symbols, and is written in its shortest factored shape. A `Condition` lists the signs that some polynomials
+may have, and a `Polynomial` is a tuple of terms, each as the symbols' powers and a coefficient. For example,
+a − b ≥ 0 and b − 1 > 0 are written as 1 < b ≤ a for a reader, and as (a >= b) & (b > 1) for SymPy.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -16,15 +18,14 @@ from boundcalc.commands.rate.symbols import (
     POSITIVE,
     ZERO,
     Condition,
-    Form,
     Point,
     Polynomial,
+    RationalFunction,
     Space,
-    degree,
     factored,
-    linear_parts,
     narrowed,
-    places,
+    solutions,
+    symbols_in,
 )
 from boundcalc.numerics.reals import Irrational, Real, to_float
 
@@ -32,9 +33,9 @@ UNBOUNDED, UNDECIDED = "oo", "nan"
 """SymPy's names for what stands in place of an exponent that is infinite, or is not known."""
 
 _SCALES = ("n", "log(n)", "log(log(n))", "log(log(log(n)))")
-_DIGITS = 9
+_DIGITS = 9  # a derived constant has about 8
 _OFFSETS = (0, -1, 1, -2, 2)
-"""A form is written as a product plus one of these, so that its symbols repeat least, as in 1/a - 1."""
+"""An exponent is written as a product plus one of these, so that its symbols repeat least, as in 1/a - 1."""
 
 _RELATIONS = {
     NEGATIVE: ("<", "({} < {})"),
@@ -55,7 +56,7 @@ def tidy(power: Real) -> Fraction | float:
     return power
 
 
-def product(powers: Sequence[str], constant: float | None = None) -> str:
+def _powers_text(powers: Sequence[str], constant: float | None = None) -> str:
     """constant · n^a · log(n)^b and so on, leaving out what is 1."""
     factors = [] if constant is None else [f"{constant:.{_DIGITS}g}"]
     for scale, power in zip(_SCALES, powers, strict=False):
@@ -64,12 +65,12 @@ def product(powers: Sequence[str], constant: float | None = None) -> str:
     return "·".join(factors).removeprefix("1·") or "1"
 
 
-def rate_text(powers: Sequence[str], constant: float | None, side: int) -> str:
-    """The rate with these powers. With a `side`, they are those of the exponent of an exponential."""
-    size = product(powers, constant) if constant is not None else f"Θ({product(powers)})"
-    if not side:
+def rate_text(powers: Sequence[str], constant: float | None, exponential_sign: int) -> str:
+    """The rate with these powers. With a sign that is not 0, they are those of x in exp(sign·x)."""
+    size = f"Θ({_powers_text(powers)})" if constant is None else _powers_text(powers, constant)
+    if not exponential_sign:
         return size
-    return f"exp({'−' if side > 0 else ''}{'' if constant is None else '(1 + o(1))·'}{size})"
+    return f"exp({'−' if exponential_sign < 0 else ''}{'' if constant is None else '(1 + o(1))·'}{size})"
 
 
 def _sum(terms: Iterable[str]) -> str:
@@ -110,18 +111,24 @@ class _Comparison(NamedTuple):
         return sum(self.signs)
 
 
+@dataclass(frozen=True)
 class Notation:
-    """Writes forms and conditions in the symbols' `names`."""
+    """Writes exponents and conditions in the symbols' `names`.
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    The `domain` is the condition that all their valid values meet, such as a > 1 for a power law. The `space`
+    can find a point that meets given conditions, or prove that there is none.
+    """
 
-    def form(self, form: Form) -> str:
-        if form.is_constant:
-            return str(form.at([]))
+    names: Sequence[str]
+    domain: Condition
+    space: Space
+
+    def formula(self, exponent: RationalFunction) -> str:
+        if exponent.is_constant:
+            return str(exponent.at([]))
         texts = []
         for offset in _OFFSETS:
-            rest = self._quotient(form - offset)
+            rest = self._quotient(exponent - offset)
             texts.append(_sum([rest, str(offset)]) if offset else rest)
         return min(texts, key=lambda text: (sum(map(text.count, self.names)), len(text)))
 
@@ -130,7 +137,7 @@ class Notation:
         texts = {}
         for name, value in zip(self.names, point.values, strict=True):
             decimal = f"{float(value):.{_DIGITS}g}"
-            texts[name] = decimal if Fraction(decimal) == value or not point.exact else str(value)
+            texts[name] = decimal if Fraction(decimal) == value or point.roots else str(value)
         return texts
 
     def _polynomial(self, polynomial: Polynomial) -> str:
@@ -141,12 +148,15 @@ class Notation:
             for powers, coefficient in polynomial
         )
 
-    def _quotient(self, form: Form) -> str:
-        """The form as a product of irreducible factors over another."""
-        (top_number, top_factors), (number, factors) = factored(form.top), factored(form.bottom)
-        if len(top_factors) == 1 and top_factors[0][1] == 1 and len(form.top) > 1 and abs(top_number) == 1:
-            top = self._polynomial(form.top)  # the sign goes inside: (1 - a)/4
-            top = top if form.bottom == Form.of(1).top else f"({top})"
+    def _quotient(self, exponent: RationalFunction) -> str:
+        """A rational function as a product of irreducible factors over another."""
+        (top_number, top_factors), (number, factors) = factored(exponent.top), factored(exponent.bottom)
+        is_one_sum = (
+            [power for _, power in top_factors] == [1] and len(exponent.top) > 1 and abs(top_number) == 1
+        )
+        if is_one_sum:
+            top = self._polynomial(exponent.top)  # the sign goes inside: (1 - a)/4
+            top = top if exponent.bottom == RationalFunction.of(1).top else f"({top})"
         else:
             top = _product(top_number, self._factors(top_factors))
         if number == 1 and not factors:
@@ -157,27 +167,27 @@ class Notation:
     def _factors(self, factors: Iterable[tuple[Polynomial, int]]) -> list[str]:
         return [
             _power(self._polynomial(factor) if len(factor) == 1 else f"({self._polynomial(factor)})", power)
-            for factor, power in sorted(factors, key=lambda pair: (len(pair[0]), places(pair[0])))
+            for factor, power in sorted(factors, key=lambda pair: (len(pair[0]), symbols_in(pair[0])))
         ]
 
-    def for_sympy(self, conditions: Sequence[Condition], domain: Condition) -> str:
-        """That the `domain` and one of the `conditions` hold. With no division, it is always defined."""
+    def for_sympy(self, conditions: Sequence[Condition]) -> str:
+        """That the domain and one of the `conditions` hold. With no division, it is always defined."""
 
         def conjunction(condition: Condition) -> list[str]:
             comparisons = (self._balanced(*item) for item in condition.items())
             return [_RELATIONS[signs][1].format(left, right) for left, signs, right in comparisons]
 
         if len(conditions) == 1:
-            return " & ".join(conjunction({**domain, **narrowed(conditions[0], domain)}))
+            return " & ".join(conjunction({**self.domain, **narrowed(conditions[0], self.domain)})) or "True"
         options = " | ".join(f"({' & '.join(conjunction(condition))})" for condition in conditions)
-        return " & ".join([*conjunction(domain), f"({options})"])
+        return " & ".join([*conjunction(self.domain), f"({options})"])
 
-    def for_reader(self, conditions: Sequence[Condition], domain: Condition, space: Space) -> str:
-        """The `conditions` within the domain, each solved for its last symbol: 1 < b ≤ a and c > 1/b."""
-        given = [self._solved(*item, {}, space) for item in _in_order(domain)]
+    def for_reader(self, conditions: Sequence[Condition] = ({},)) -> str:
+        """The `conditions`, or else the domain, each solved for its last symbol: 1 < b ≤ a and c > 1/b."""
+        given = [self._solved(*item, within={}) for item in _in_order(self.domain)]
         texts = []
         for condition in conditions:
-            own = [self._solved(*item, domain, space) for item in _in_order(narrowed(condition, domain))]
+            own = [self._solved(*x, within=self.domain) for x in _in_order(narrowed(condition, self.domain))]
             texts.append(_chained(own or given, given))
         return ", or ".join(texts)
 
@@ -189,21 +199,17 @@ class Notation:
         )
         return _Comparison(left, signs, right)
 
-    def _solved(
-        self, polynomial: Polynomial, signs: frozenset[int], domain: Condition, space: Space
-    ) -> _Comparison:
-        """The comparison as a bound on one symbol, if its slope has one sign throughout the domain."""
-        for place in reversed(places(polynomial)):
-            if degree(polynomial, place) == 1:
-                slope, root = linear_parts(polynomial, place)
-                for direction, solved in ((POSITIVE, signs), (NEGATIVE, _mirrored(signs))):
-                    if not space.find(space.bounds, domain, {slope.top: ANY_SIGN - direction}):
-                        return _Comparison(self.names[place], solved, self.form(root))
+    def _solved(self, polynomial: Polynomial, signs: frozenset[int], within: Condition) -> _Comparison:
+        """The comparison as a bound on one symbol, if its slope has one sign wherever `within` holds."""
+        for symbol, slope, root in solutions(polynomial):
+            for direction, solved in ((POSITIVE, signs), (NEGATIVE, _mirrored(signs))):
+                if not self.space.find(self.space.bounds, within, {slope.top: ANY_SIGN - direction}):
+                    return _Comparison(self.names[symbol], solved, self.formula(root))
         return self._balanced(polynomial, signs)
 
 
 def _in_order(condition: Condition) -> list[tuple[Polynomial, frozenset[int]]]:
-    return sorted(condition.items(), key=lambda item: (places(item[0])[::-1], item[0]))
+    return sorted(condition.items(), key=lambda item: (symbols_in(item[0])[::-1], item[0]))
 
 
 def _chained(comparisons: Sequence[_Comparison], given: Sequence[_Comparison]) -> str:

@@ -2,12 +2,13 @@
 
 `read_question` parses the options and checks that they fit together. A symbol is a free name in an exponent
 of i or n, such as the a of powerlaw:a, and an assumption is a comparison that restricts the symbols. A claim
-is judged by the trend of the quantity over the claimed expression, which is 1, 0 or −1 as that ratio tends to
-∞, is of order 1, or tends to 0.
+is judged by the *trend* of the quantity over the claimed expression, which is 1, 0 or −1 as that ratio tends
+to ∞, is of order 1, or tends to 0. A `Leading` is a leading term as n → ∞, and `Parsed` holds a problem's
+options, read but not yet worked out at any n.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import eq, ge, gt, le, lt, mul, ne
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from boundcalc import limits
 from boundcalc.commands.rate.derivation import ABOUT_SIGMA
-from boundcalc.commands.rate.leading_terms import Leading, exponential, leading
+from boundcalc.commands.rate.leading_terms import Leading, leading, leading_exp
 from boundcalc.commands.rate.series import Underivable, expand
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.language.parser import parse
@@ -37,7 +38,7 @@ Assumptions: TypeAlias = str | Sequence[str] | None
 _TRENDS = {"Theta": {0}, "O": {-1, 0}, "Omega": {0, 1}, "o": {-1}, "omega": {1}}
 """The trends of quantity/expression under which each claim holds."""
 _SYMBOL = "symbol "
-"""Before a symbol's name in the quantity, where k or w has a meaning already."""
+"""This goes before a symbol that `alpha` brings into the quantity, where k or w has a meaning already."""
 _LETTERS = {"Θ": "Theta", "Ω": "Omega", "\N{OHM SIGN}": "Omega", "ω": "omega"}
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": le, ">=": ge, "!=": ne, "==": eq, "≤": le, "≥": ge, "≠": ne, "<": lt, ">": gt, "=": eq,
@@ -54,7 +55,7 @@ class RateClaim(NamedTuple):
             return "undecided"
         return "holds" if trend in _TRENDS[self.relation] else "fails"
 
-    def growth(self) -> Leading:
+    def growth(self) -> Any:
         with blaming("--expect"):
             try:
                 return _growth(self.expression)
@@ -62,8 +63,8 @@ class RateClaim(NamedTuple):
                 raise InputError(f"{reason}; write a product of powers of n and log(n)") from None
 
 
-def _growth(expression: Expression) -> Leading:
-    """The leading term of a claim's expression, which may be exponential in n."""
+def _growth(expression: Expression) -> Any:
+    """The leading term of a claim's expression. An exponential has no series, and so is taken apart."""
     try:
         series = expand(expression)
         positive = series.sign > 0
@@ -76,18 +77,18 @@ def _growth(expression: Expression) -> Leading:
             case Node("inv", (divisor,)):
                 return _growth(divisor) ** -1
             case Node("exp", (exponent,)):
-                return _of_known_order(exponential(expand(exponent)))
+                return _of_known_order(leading_exp(expand(exponent)))
             case Node("^", (base, exponent)):
-                return _of_known_order(exponential(expand(exponent) * expand(base).log()))
+                return _of_known_order(leading_exp(expand(exponent) * expand(base).log()))
         raise
     if not positive:
         raise Underivable("the expression is not positive at large n")
-    return leading(series)  # type: ignore[no-any-return]
+    return leading(series)
 
 
 def _of_known_order(growth: Leading) -> Leading:
-    """Refuse a `faded` term, of which only an upper bound is known."""
-    if growth.faded:
+    """Refuse a term of which only an upper bound is known."""
+    if growth.little_o:
         raise Underivable("the expression lies between the powers of n and those of log(n)")
     return growth
 
@@ -173,19 +174,21 @@ class NoRateError(InputError):
     """The quantity is negative or infinite, or is a ratio to 0."""
 
 
-def _uses(expression: Expression, exponent: bool = False) -> Iterator[tuple[str, bool]]:
-    """Each free name, and whether it is there in a rational exponent of something in i or n."""
+def _uses(
+    expression: Expression, variables: Set[str] = frozenset("in"), in_exponent: bool = False
+) -> Iterator[tuple[str, bool]]:
+    """Each name but the `variables`, and whether it stands in a rational exponent of something in those."""
     if isinstance(expression, str):
-        yield from ((name, exponent) for name in names(expression) - {"i", "n"})
+        yield from ((name, in_exponent) for name in names(expression) - variables)
     elif isinstance(expression, Node):
         op, arguments = expression
         if op == "^":
             base, power = arguments
-            yield from _uses(base)
-            yield from _uses(power, bool(names(base) & {"i", "n"}) and not names(power) & {"i", "n"})
+            yield from _uses(base, variables)
+            yield from _uses(power, variables, bool(names(base) & variables) and not names(power) & variables)
         else:
             for argument in arguments:
-                yield from _uses(argument, exponent and op in _RATIONAL)
+                yield from _uses(argument, variables, in_exponent and op in _RATIONAL)
 
 
 def read_question(
@@ -206,31 +209,30 @@ def read_question(
             "rates are for the one-hot design; for the Gaussian one, use `sweep --over n=...`",
             option="--design",
         )
-    rounds = rounds_of(options)
+    tasks, equal_sizes = len(options.tasks) * rounds_of(options), not any(x.n for x in options.tasks[1:])
     with blaming("--of"):
-        side = read_side(
-            str(of), let, len(options.tasks) * rounds, not any(task.n for task in options.tasks[1:])
-        )
+        side = read_side(str(of), let, tasks, equal_sizes)
     parts = {} if part == "risk" else {name: f"{name}.{part}" for name in LEARNERS}
     if parts and not names(side.expanded) & parts.keys():
         raise InputError(
             f"it applies to a learner's bare name, and {mention('--of')} has none; drop it", option="--part"
         )
     with blaming("--of"):
-        quantity, options = _matched(substitute(side.expanded, parts), options)
+        quantity = _completed(substitute(side.expanded, parts), options)
+    options = with_specs(_without_unused(options, quantity), _exponent_shown)
     learners = [LEARNERS[name].title for name in str(of).split("/") if name in LEARNERS]
-    plain = len(learners) == str(of).count("/") + 1
-    title = f"{'/'.join(learners)} {part}" if plain else written(substitute(side.tree, parts))
+    only_learners = len(learners) == str(of).count("/") + 1
+    title = f"{'/'.join(learners)} {part}" if only_learners else written(substitute(side.tree, parts))
     claim = None if expect is None else read_claim(expect)
     with blaming("--assume"):
         assumptions = tuple(read_assumptions(assume))
-    question = Question(with_specs(options, _exponent_shown), quantity, title, claim, side.lets, assumptions)
+    question = Question(options, quantity, title, claim, side.lets, assumptions)
     _check_symbols(question, most_symbols)
     return question
 
 
-def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]:
-    """Check that the problem gives each name of the quantity a value, and drop the options left unused."""
+def _completed(quantity: Expression, options: Parsed) -> Expression:
+    """The quantity with `alpha` filled in. It is refused unless the problem gives each name a value."""
     used, reg = {name.partition(".")[0] for name in names(quantity)}, options.reg.value
     for name, learner in LEARNERS.items():
         if name in used and learner.fit.averaged and "average" not in options.knobs:
@@ -251,11 +253,17 @@ def _matched(quantity: Expression, options: Parsed) -> tuple[Expression, Parsed]
             raise InputError(f"alpha is the exponent of a power law; use {mention('--spectrum powerlaw')}")
         symbols = {name: _SYMBOL + name for name in names(first.parameter) - {"n"}}
         quantity = substitute(quantity, {"alpha": substitute(first.parameter, symbols)})
+    return quantity
+
+
+def _without_unused(options: Parsed, quantity: Expression) -> Parsed:
+    """The options without those of learners that the quantity does not use, whose symbols do not count."""
+    used = learners_in(quantity)
     # An ℓ2 penalty is kept even if the quantity does not use it, since condition (10) is about its γ.
-    if GRCL.name not in learners_in(quantity) and not isinstance(reg, ScalarSigma):
+    if GRCL.name not in used and not isinstance(options.reg.value, ScalarSigma):
         options = replace(options, reg=options.reg._replace(value=NoSigma()))
-    heeded = {"ridge", *(knob for name in learners_in(quantity) for knob in LEARNERS[name].knobs)}
-    return quantity, replace(
+    heeded = {"ridge", *(knob for name in used for knob in LEARNERS[name].knobs)}
+    return replace(
         options,
         memories={name: size for name, size in options.memories.items() if name in used},
         knobs={name: given for name, given in options.knobs.items() if name in heeded},
@@ -270,6 +278,7 @@ def _exponent_shown(spec: Spec) -> Spec:
 
 
 def _check_symbols(question: Question, most: int) -> None:
+    """A derivation can cover all values of a symbol only if that stands in rational functions."""
     symbols = question.symbols
     if len(symbols) > most:
         raise InputError(
@@ -289,6 +298,12 @@ def _check_symbols(question: Question, most: int) -> None:
                 raise InputError(
                     f"the symbol {name} may stand only in exponents of i and n, with + - * /; give it a value"
                 )
+    variables = {name for name in names(question.quantity) if not name.startswith(_SYMBOL)}
+    if not all(is_rational for _, is_rational in _uses(question.quantity, variables, in_exponent=True)):
+        raise InputError(
+            "a symbolic alpha may stand only in factors and exponents, with + - * /; give it a value",
+            option="--of",
+        )
     if question.claim:
         for name in sorted(names(question.claim.expression) - {"n", *symbols}):
             raise InputError(f"unknown name {quoted(name)}; write the claim in n", option="--expect")

@@ -1,15 +1,15 @@
-"""Where along the index a sum is examined, and what each of those places adds to it as n → ∞.
+"""The parts into which a sum over the index i is divided as n → ∞, and what each part adds to it.
 
-A scale is the indices i ≍ X(n) around a place where the summand changes its behaviour. A zone is the indices
-well between two scales. For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1, and the zones are 1 ≪ i ≪
-√n and i ≫ √n.
+A *scale* is the indices i ≍ X(n) around which the summand changes its behaviour. A *zone* is the indices well
+between two scales. For μ = 1/i² the scales are i ≍ 1 and i ≍ √n, where nμ ≍ 1, and the zones are 1 ≪ i ≪ √n
+and i ≫ √n.
 
-In a zone the summand is a single term factor·order(n)·shape(i), with shape e^(ρi)·i^a·log(i)^b, and
+In a zone the summand is a single term factor·order(n)·shape(i), with the shape e^(ρi)·i^a·log(i)^b, and
 `Zone.integral` sums it in closed form. At a scale several terms matter at once, and `Quadrature` finds their
-constant numerically.
+constant numerically. The code calls ρ, a and b the `rate`, the `power` and the `logs`.
 
-With a geometric sequence r^i, a few single steps around some i = O(log n) can decide a sum. Such a scale is
-called narrow. Its constant is left UNKNOWN, since it may oscillate with n.
+A `Leading` is such a term, and a `Series` is a function of n with several terms. The *trend* of a term is 1,
+0 or −1 as it tends to ∞, is of order 1, or tends to 0.
 """
 
 import math
@@ -20,18 +20,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boundcalc.commands.rate.leading_terms import UNKNOWN, Leading, exponential, leading, logarithm, vanishing
-from boundcalc.commands.rate.series import LOG, ONE, Series, Underivable, combined, sign
+from boundcalc.commands.rate.leading_terms import (
+    UNKNOWN,
+    Leading,
+    Limit,
+    exp_of_minus,
+    leading,
+    leading_exp,
+    leading_log,
+)
+from boundcalc.commands.rate.series import (
+    INDEX,
+    LOG,
+    LOG_INDEX,
+    ONE,
+    Monomial,
+    Order,
+    Series,
+    Underivable,
+    combined,
+    sign,
+)
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
 
 
 class Scale(NamedTuple):
-    """The indices i = x·order, for x near the factor of `position`."""
+    """The indices i = x·X(n), where X is the order of `position` and x is near its factor.
+
+    With a geometric sequence r^i, a few single steps around some i = O(log n) can decide a sum. Such a scale
+    is *narrow*. Its constant is left UNKNOWN, since it may oscillate with n.
+    """
 
     position: Leading
-    narrow: Series | None = None
-    """The index to within O(1), where a geometric sequence makes single steps matter."""
+    narrow_at: Series | None = None
+    """The index of a narrow scale, to within O(1). It is None for any other scale."""
 
     @staticmethod
     def of(index: Series, geometric: bool) -> "Scale":
@@ -40,36 +63,37 @@ class Scale(NamedTuple):
         return Scale(position, index if geometric and position.trend and _is_early(position) else None)
 
     @property
-    def fixed(self) -> bool:
+    def is_fixed(self) -> bool:
+        """Whether its indices stay put as n grows."""
         return not self.position.trend
 
     @property
-    def log(self) -> Leading:
-        return Leading(UNKNOWN) if self.fixed else logarithm(self.position.order)
+    def log(self) -> Any:
+        """The leading term of log i."""
+        return Leading(UNKNOWN) if self.is_fixed else leading_log(self.position.order)
 
-    def at(self, term: Leading, x: Any = None) -> Leading:
-        """A term in i and n, as a term in n alone at i = x·order. By default x is the scale's own factor."""
+    def at(self, term: Leading, x: Any = None) -> Any:
+        """A term in i and n, as a term in n alone at i = x·X. By default x is the scale's own factor."""
+        value = Leading(term.factor, term.order, negative=term.negative)
         if term.shape is ONE:
-            return Leading(term.factor, term.order, negative=term.negative)
-        x = self.position.factor if x is None else x
+            return value
+        index = self.position if x is None else Leading(x, self.position.order)
         rate, power, logs, _ = term.shape.exponents
-        value = (
-            Leading(term.factor, term.order, negative=term.negative)
-            * Leading(x, self.position.order) ** power
-        )
+        value *= index**power
         if sign(logs):
-            value *= (Leading(np.log1p(x)) if self.fixed else self.log) ** logs
+            # At a fixed scale only the order is asked for, and log(1 + i) keeps it from vanishing at i = 1.
+            value *= (Leading(np.log1p(index.factor)) if self.is_fixed else self.log) ** logs
         if not sign(rate):
-            return value  # type: ignore[no-any-return]
-        if self.fixed:
-            steps = Leading(np.exp(to_float(rate) * x))
-        elif self.narrow:
-            steps = replace(exponential(self.narrow * rate), factor=UNKNOWN)
+            return value
+        if self.is_fixed:
+            geometric = Leading(np.exp(to_float(rate) * index.factor))
+        elif self.narrow_at:
+            geometric = replace(leading_exp(self.narrow_at * rate), factor=UNKNOWN)
         else:
-            steps = vanishing(Leading(x, self.position.order)) ** -rate
-        if steps.faded:
+            geometric = exp_of_minus(index) ** -rate
+        if geometric.little_o:
             raise Underivable("a geometric sequence is cut where it is no power of n")
-        return value * steps  # type: ignore[no-any-return]
+        return value * geometric
 
 
 def _is_early(position: Leading) -> bool:
@@ -78,7 +102,7 @@ def _is_early(position: Leading) -> bool:
 
 
 class Crossing(Exception):
-    """Two terms change places inside a zone, which must be cut there."""
+    """Two terms change places inside a zone, which must be cut at this scale."""
 
     def __init__(self, scale: Scale) -> None:
         self.scale = scale
@@ -90,28 +114,26 @@ class Zone(NamedTuple):
     left: Scale
     right: Scale | None
     geometric: bool
+    """Whether some vector has a factor r^i."""
 
-    def compare(self, ratio: Leading) -> tuple[int, bool]:
-        """The trend of a ratio of two terms in the zone, and whether it holds alike over all of the zone.
+    def limit_of(self, ratio: Leading) -> Limit:
+        """The trend in the zone of a ratio of two terms, and whether it is uniform over the zone.
 
-        The trend is 1 if the ratio tends to ∞, −1 if it tends to 0, and 0 if it stays of order 1.
-        If the ratio is large at one end and small at the other, Crossing is raised.
-
-        The ratio is one monomial, so its trends at the two ends decide. If it is of order 1 at one end, the
-        other end gives the trend. That trend does not hold alike if the ratio stays of order 1 well into the
-        zone, as log(i)/log(n) does from i = n back to i = √n.
+        The ratio is one monomial, so its trends at the two ends decide. If they are opposite, Crossing is
+        raised. If it is of order 1 at one end, the other end gives the trend. That is not uniform if the
+        ratio stays of order 1 well into the zone, as log(i)/log(n) does from i = n back to i = √n.
         """
         if not ratio.shape.trend:
-            return ratio.order.trend, True
+            return Limit(ratio.order.trend)
         rate, power, _, _ = ratio.shape.exponents
         before = self.left.at(ratio).trend
         after = self.right.at(ratio).trend if self.right else ratio.shape.trend
         if before * after < 0:
             raise Crossing(self._geometric_crossing(ratio) if sign(rate) else self._power_crossing(ratio))
         # A logarithm hardly moves across a zone, nor does a power across the steps near a narrow end.
-        level = [end for end, found in ((self.left, before), (self.right, after)) if end and not found]
-        lingers = any(end.narrow if sign(power) else not end.fixed for end in level)
-        return before or after, bool(sign(rate)) or not lingers
+        balanced = [end for end, trend in ((self.left, before), (self.right, after)) if end and not trend]
+        lingers = any(end.narrow_at if sign(power) else not end.is_fixed for end in balanced)
+        return Limit(before or after, is_uniform=bool(sign(rate)) or not lingers)
 
     def _power_crossing(self, ratio: Leading) -> Scale:
         """The scale at which `ratio`, i^a·log(i)^b·order(n), is of order 1.
@@ -123,11 +145,11 @@ class Zone(NamedTuple):
             raise Underivable("two terms cross at an index that is exponential in n")
         rest = Leading(ratio.factor, ratio.order)
         if sign(logs):
-            rest *= logarithm(ratio.order ** (-1 / power)) ** logs
+            rest *= leading_log(ratio.order ** (-1 / power)) ** logs
         position = rest ** (-1 / power)
         if self.geometric and _is_early(position):
             raise Underivable("two powers cross among the first log n entries of a geometric sequence")
-        centre = float(np.ravel(position.factor)[0])
+        centre = float(np.ravel(position.factor)[0])  # it only centres the quadrature, so any value is valid
         return Scale(Leading(centre if 0 < centre < np.inf else 1.0, position.order))
 
     def _geometric_crossing(self, ratio: Leading) -> Scale:
@@ -137,15 +159,12 @@ class Zone(NamedTuple):
         right changes the logarithm only by a bounded term, so the result is right to O(1).
         """
         rate, power, logs, _ = ratio.shape.exponents
-        order = ratio.order
-        rough = (order if sign(rate) < 0 else order**-1).logarithm()[0][1]
-        order *= rough**power
+        rough = leading_log(ratio.order).order
+        order = ratio.order * rough**power
         if sign(logs):
-            order *= rough.logarithm()[0][1] ** logs
-        index = Series(
-            tuple((combined(factor, -rate, operator.truediv), scale) for factor, scale in order.logarithm())
-        )
-        return Scale.of(index + Series(error=ONE), geometric=True)
+            order *= leading_log(rough).order ** logs
+        terms = (Monomial(combined(x, -rate, operator.truediv), log) for x, log in order.logarithm())
+        return Scale.of(Series(tuple(terms), error=ONE), geometric=True)
 
     def integral(self, term: Leading) -> Any:
         """What the zone adds to the sum of a term, beyond the scales at its ends.
@@ -156,42 +175,47 @@ class Zone(NamedTuple):
         """
         left, right = self.left, self.right
         rate, power, logs, _ = term.shape.exponents
-        if right is None and (sign(rate) or sign(power + 1) or sign(logs + 1) or 1) > 0:
+        if right is None and not is_summable(term.shape):
             raise Underivable("a sum over the coordinates diverges")
         if sign(rate):
             return 0
-        if right and left.narrow and right.narrow and not left.position.order.versus(right.position.order):
-            length = (right.narrow - left.narrow).blurred
+        start = left.position
+        if right and left.narrow_at and right.narrow_at and not start.order.versus(right.position.order):
+            length = (right.narrow_at - left.narrow_at).unrounded
             if not length.terms:
                 return 0
-            if length.lead[1].versus(left.position.order) < 0:
+            if length.lead.order.versus(start.order) < 0:
                 return left.at(term) * leading(length)
-            growth = right.position.factor / left.position.factor
-            return left.at(term) * left.position * _power_integral(growth, power)
+            return left.at(term) * start * _power_integral(right.position.factor / start.factor, power)
         if not (slope := sign(power + 1)):
             return Leading(term.factor, term.order) * self._logarithmic_integral(logs)
         end = right if slope > 0 else left
-        return end.at(term) * end.position / abs(to_float(power + 1)) if end and end.narrow else 0
+        return end.at(term) * end.position / abs(to_float(power + 1)) if end and end.narrow_at else 0
 
     def _logarithmic_integral(self, logs: Any) -> Any:
         """The leading term of ∫ log(i)^logs/i di over the zone, which is ∫ u^logs du with u = log i.
 
-        Let u run from `first` to `last`. If the span between them is of lower order, u is level on it. If the
-        two have one order, both ends count. Otherwise the end at which u^(logs + 1) is larger gives the
+        Let u run from `first` to `last`. If the span between them is of lower order, u is constant on it. If
+        the two have one order, both ends count. Otherwise the end at which u^(logs + 1) is larger gives the
         integral, which is log(last/first) for logs = −1.
         """
         first, slope = self.left.log, sign(logs + 1)
         if self.right:
-            last, span = self.right.log, logarithm(self.right.position.order / self.left.position.order)
+            last, span = self.right.log, leading_log(self.right.position.order / self.left.position.order)
             if span.order.versus(last.order) < 0:
                 return first**logs * span
             if not first.order.versus(last.order):
                 return first ** (logs + 1) * _power_integral(last.factor / first.factor, logs)
             if not slope:
-                return logarithm(last.order / first.order)
+                return leading_log(last.order / first.order)
             if slope > 0:
                 return last ** (logs + 1) / to_float(logs + 1)
         return first ** (logs + 1) / -to_float(logs + 1)
+
+
+def is_summable(shape: Order) -> bool:
+    """Whether ∑ shape(i) converges, which it does just if the shape falls faster than 1/(i·log i)."""
+    return shape.versus((INDEX * LOG_INDEX) ** -1) < 0
 
 
 def _power_integral(top: float, power: Any) -> float:
@@ -201,17 +225,22 @@ def _power_integral(top: float, power: Any) -> float:
 
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
-_TOP_LEGENDRE = np.polynomial.legendre.legvander(_NODES, 9)[:, -2:]
+_TOP_LEGENDRE = np.polynomial.legendre.legvander(_NODES, len(_NODES) - 1)[:, -2:]
 """The Legendre polynomials P₈ and P₉ at the nodes. A smooth integrand is nearly orthogonal to both."""
 _MOST_ROUGHNESS = 1e-7
 """The limit on ∑ |∫ integrand·P| over both P and all panels, relative to the total. A kink exceeds it."""
 _MOST_LISTED = 2000
-"""Fixed indices that are added one by one before the sum turns into an integral."""
+"""Fixed indices that are added one by one, before the sum turns into an integral with an error O(1/i²)."""
 _REACH, _PANEL_WIDTH = 60.0, 0.5
-"""The distance from the centre to a cut-off end, and the width of a panel, both in steepness·log x."""
+"""The distance from the centre to a cut-off end, and the width of a panel, both in steepness·log x. The
+steepest power changes by e^60 over the first, which a double still holds, and by e^0.5 over the second."""
 _MOST_PANELS = 1000
-_AGREEMENT = 1e-8
-"""The largest relative change of the total when the cut-off ends move inwards."""
+_OMITTED, _AGREEMENT = 10, 1e-8
+"""Without this many panels at each cut-off end, the total may change by this share. It has 8 digits."""
+_LEAST_FALL = 1 + 1e-6
+"""The least ratio of two panels that shows a tail to fall, and is not rounding."""
+_SPLITS, _REFINEMENTS, _MOST_JUMPS = 64, 7, 4
+"""A jump is located to 64⁻⁷ of a panel, which is near a double's precision. Only the first few are sought."""
 
 
 class Quadrature:
@@ -226,27 +255,26 @@ class Quadrature:
 
     def __init__(
         self,
-        ends: tuple[float, float],
-        centre: float,
+        scale: Scale,
+        low: float,
+        high: float,
         steepness: float,
-        discrete: bool,
-        levels: Sequence[Callable[[Doubles], Doubles]] = (),
+        switches: Sequence[Callable[[Doubles], Doubles]],
     ) -> None:
-        """`ends` is (low, high). An end at 0 or ∞ is called open: it is cut off, and the rest extrapolated.
+        """An end at 0 or ∞ is called open: it is cut off far from the scale, and the rest is extrapolated.
 
-        centre     an x near which f changes its behaviour; open ends are cut off far from it
-        steepness  the largest |a| of the powers i^a in the vectors, and at least 1; it narrows the panels
-        discrete   whether to sum over whole x; the first `listed` nodes are then those x, with weight 1
-        levels     functions of x, such as nμ: f may jump where one passes 1, so a panel is split there
+        `steepness` is the largest |a| of the powers i^a in the vectors, and at least 1. `switches` are
+        functions of x, such as nμ: f may jump where one passes 1, so a panel is split there. At a fixed scale
+        the first `listed` nodes are the whole x, with the weight 1.
         """
-        low, high = ends
-        self.open = (low == 0, high == math.inf)
-        self.listed = int(min(high - low, _MOST_LISTED)) if discrete else 0
+        centre, is_sum = scale.position.factor, scale.is_fixed
+        self.open_below, self.open_above = low == 0, high == math.inf
+        self.listed = int(min(high - low, _MOST_LISTED)) if is_sum else 0
         self.x: Doubles = low + np.arange(self.listed, dtype=float)
         self.weights: Doubles = np.ones(self.listed)
         self.panels = np.zeros(0, dtype=int)
         self.trusted = True
-        if discrete:
+        if is_sum:
             if high - low <= _MOST_LISTED:
                 return
             # The midpoint rule: f(i) ≈ ∫ f from i − ½ to i + ½, as f changes slowly this far out.
@@ -256,9 +284,9 @@ class Quadrature:
         last = math.log(high) if high < math.inf else math.log(centre) + _REACH / steepness
         count = max(1, math.ceil((last - first) * steepness / _PANEL_WIDTH))
         regular = np.linspace(first, last, min(count, _MOST_PANELS) + 1)
-        jumps = [jump for level in levels for jump in _jumps(level, regular)]
+        jumps = [jump for switch in switches for jump in _jumps(switch, regular)]
         # An integral would misplace a jump of a sum by a fraction of a term.
-        self.trusted = count <= _MOST_PANELS and not (discrete and jumps)
+        self.trusted = count <= _MOST_PANELS and not (is_sum and jumps)
         edges = np.unique([*regular, *jumps])
         half = np.diff(edges)[:, None] / 2
         logs = (edges[:-1, None] + half * (1 + _NODES)).ravel()
@@ -269,36 +297,43 @@ class Quadrature:
 
     def total(self, values: Doubles) -> float:
         """The sum or integral, from the `values` of f at `x`; UNKNOWN if f is rough or a tail is in doubt."""
-        terms = values * self.weights
-        panels = np.bincount(self.panels, terms[self.listed :]).astype(float)
-        roughness = abs(terms[self.listed :].reshape(-1, len(_NODES)) @ _TOP_LEGENDRE).sum()
-        if not self.trusted or roughness > _MOST_ROUGHNESS * terms.sum():
+        listed, terms = np.split(values * self.weights, [self.listed])
+        panels = np.bincount(self.panels, terms).astype(float)
+        roughness = abs(terms.reshape(-1, len(_NODES)) @ _TOP_LEGENDRE).sum()
+        if not self.trusted or roughness > _MOST_ROUGHNESS * (listed.sum() + terms.sum()):
             return UNKNOWN
-        whole, shorter = (terms[: self.listed].sum() + self._with_tails(panels, omit) for omit in (0, 10))
+        whole, shorter = (listed.sum() + self._with_tails(panels, omit) for omit in (0, _OMITTED))
         return float(whole) if abs(whole - shorter) <= _AGREEMENT * whole < math.inf else UNKNOWN
 
     def _with_tails(self, panels: Doubles, omit: int) -> float:
-        """The sum of the panels' integrals, without the last `omit` at each open end, plus a tail there.
-
-        Far out f is close to a power of x, so the integrals fall geometrically. If the outermost is s and its
-        neighbour t, the tail is s·∑ (s/t)^k over k ≥ 1, which is s²/(t − s). It is UNKNOWN unless s < t.
-        """
-        kept = panels[omit * self.open[0] : len(panels) - omit * self.open[1]]
-        total = float(kept.sum())
-        for is_open, ends in zip(self.open, (kept[:2], kept[:-3:-1]), strict=True):
-            if is_open and ends[0]:
-                total += ends[0] ** 2 / (ends[1] - ends[0]) if ends[1] > ends[0] * (1 + 1e-6) else UNKNOWN
-        return total
+        """The sum of the panels' integrals, without the last `omit` at each open end, plus a tail there."""
+        start, stop = omit if self.open_below else 0, len(panels) - (omit if self.open_above else 0)
+        kept = panels[start:stop]
+        below = _tail(kept[0], kept[1]) if self.open_below else 0.0
+        above = _tail(kept[-1], kept[-2]) if self.open_above else 0.0
+        return float(kept.sum()) + below + above
 
 
-def _jumps(level: Callable[[Doubles], Doubles], edges: Doubles, refinements: int = 7) -> list[float]:
-    """The log x at which `level` passes 1, found from its values on the grid `edges` of log x.
+def _tail(outermost: float, neighbour: float) -> float:
+    """The sum of the panels beyond an open end.
 
-    Each refinement cuts a cell that holds a crossing into 64. Only the first four cells of a grid are
-    followed; a jump that is missed is left to the test of roughness in `Quadrature.total`.
+    Far out f is close to a power of x, so the integrals fall geometrically. If the outermost is s and its
+    neighbour t, the tail is s·∑ (s/t)^k over k ≥ 1, which is s²/(t − s). It is UNKNOWN unless s < t.
     """
-    changes = np.flatnonzero(np.diff(np.broadcast_to(level(np.exp(edges)), edges.shape) >= 1))
+    if not outermost:
+        return 0.0
+    return outermost**2 / (neighbour - outermost) if neighbour > outermost * _LEAST_FALL else UNKNOWN
+
+
+def _jumps(
+    switch: Callable[[Doubles], Doubles], edges: Doubles, refinements: int = _REFINEMENTS
+) -> list[float]:
+    """The log x at which `switch` passes 1, found by refining the grid `edges` of log x.
+
+    A jump that is missed is left to the test of roughness in `Quadrature.total`.
+    """
+    changes = np.flatnonzero(np.diff(np.broadcast_to(switch(np.exp(edges)), edges.shape) >= 1))
     if not refinements:
         return [float(edges[change]) for change in changes[:1]]
-    finer = (np.linspace(edges[change], edges[change + 1], 65) for change in changes[:4])
-    return [jump for grid in finer for jump in _jumps(level, grid, refinements - 1)]
+    finer = (np.linspace(edges[change], edges[change + 1], _SPLITS + 1) for change in changes[:_MOST_JUMPS])
+    return [jump for grid in finer for jump in _jumps(switch, grid, refinements - 1)]

@@ -1,18 +1,25 @@
-"""Orders of growth, and functions of n as a few exact terms and a bound on the rest.
+"""Functions of n as a few exact terms and a bound on the rest, such as n − 3·log(n) + O(1/n).
 
-An `Order` is a product of powers of n and its logarithms, with exact exponents. A `Series` is an asymptotic
-expansion in orders, such as n − 3·log(n) + O(1/n), and `expand` turns an expression into one. Since it keeps
-several terms, it can follow a cancellation, as in (n + 1)² − n². Where the terms that are kept do not prove a
-sign or a leading term, Underivable is raised.
+`expand` turns an expression of a problem, such as a memory k or an entry 1 − 1/n, into a `Series`. Since that
+keeps several terms, it can follow a cancellation, as in (n + 1)² − n². Where the terms that are kept do not
+prove a sign or a leading term, Underivable is raised.
+
+An exponent may hold a symbol, such as the a of n^−a. It is then a `Symbolic`: the derivation is run at one
+value of a, in a *trial*, and each sign that it asks of an exponent is recorded, so that the result is known
+to hold wherever those signs are the same. A factor such as 2^a is no rational function of a, and its signs
+cannot be recorded. It is said to *hide* the symbol, and nothing may be concluded from its size.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from flint import arb
 
@@ -38,6 +45,26 @@ def require_constants() -> None:
         raise Underivable("it turns on constant factors, which are not followed through the symbols")
 
 
+_CHECKS_FACTORS = ContextVar("checks factors", default=True)
+
+
+@contextmanager
+def factors_unchecked() -> Iterator[None]:
+    """Inside, a factor that hides a symbol counts at its value in the trial. No order may depend on that."""
+    token = _CHECKS_FACTORS.set(False)
+    try:
+        yield
+    finally:
+        _CHECKS_FACTORS.reset(token)
+
+
+def hides_symbol(number: Real | int) -> bool:
+    """Whether it is made from a symbol by more than + − × and /, as 2^a is."""
+    if not (isinstance(number, Irrational) and in_a_trial() and _CHECKS_FACTORS.get()):
+        return False
+    return any(isinstance(part, Symbolic) or hides_symbol(part) for part in number.arguments)
+
+
 def sign(number: Real | int) -> int:
     """−1, 0 or 1. Every branch of a derivation on an exponent goes through here."""
     if isinstance(number, Irrational):
@@ -52,18 +79,25 @@ def _is_nil(number: Real | int) -> bool:
     return type(number) in (int, Fraction) and not number
 
 
+def is_whole(number: Real | int) -> bool:
+    """Whether it is a whole number that holds no symbol."""
+    return isinstance(number, int | Fraction) and type(number) is not Symbolic and number.denominator == 1
+
+
 def combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
-    """Arithmetic on two exponents. An irrational number would hide a symbol, so the two may not meet."""
-    if {type(first), type(second)} == {Irrational, Symbolic}:
+    """Arithmetic on two exponents. The result may not hide a symbol, since its sign will be needed."""
+    result = operation(first, second)
+    if hides_symbol(result):
         raise Underivable("a symbol stands beside an irrational exponent or a geometric sequence")
-    return operation(first, second)
+    return result
 
 
 @dataclass(frozen=True)
 class Order:
     """n^a·log(n)^b·loglog(n)^c·logloglog(n)^d, for the `exponents` (a, b, c, d).
 
-    As a shape in the index i, e^i takes the place of n: it is e^(ai)·i^b·log(i)^c·loglog(i)^d.
+    An order in the index i is called a *shape*. There e^i takes the place of n, which makes it
+    e^(ai)·i^b·log(i)^c·loglog(i)^d.
     """
 
     exponents: tuple[Real, ...]
@@ -73,18 +107,14 @@ class Order:
             return other if self is ONE else self
         pairs = zip(self.exponents, other.exponents, strict=True)
         return Order(
-            tuple(
-                a if _is_nil(b) else b if _is_nil(a) else combined(a, b, lambda x, y: x + y) for a, b in pairs
-            )
+            tuple(a if _is_nil(b) else b if _is_nil(a) else combined(a, b, operator.add) for a, b in pairs)
         )
 
     def __pow__(self, power: Real | int) -> "Order":
         if self is ONE:
             return self
         power = Fraction(power) if isinstance(power, int) else power
-        return Order(
-            tuple(a if _is_nil(a) else combined(a, power, lambda x, y: x * y) for a in self.exponents)
-        )
+        return Order(tuple(a if _is_nil(a) else combined(a, power, operator.mul) for a in self.exponents))
 
     def __truediv__(self, other: "Order") -> "Order":
         return self * other**-1
@@ -94,19 +124,23 @@ class Order:
         """1 if it tends to ∞, −1 if it tends to 0, and 0 if it is 1."""
         return next(filter(None, map(sign, self.exponents)), 0)
 
+    @property
+    def is_geometric(self) -> bool:
+        """Of a shape, whether it has a factor r^i."""
+        return bool(sign(self.exponents[0]))
+
     def versus(self, other: "Order") -> int:
         """1, 0 or −1, as self/other tends to ∞, is 1, or tends to 0."""
         pairs = zip(self.exponents, other.exponents, strict=True)
-        differences = (combined(a, b, lambda x, y: x - y) for a, b in pairs if a is not b)
+        differences = (combined(a, b, operator.sub) for a, b in pairs if a is not b)
         return next(filter(None, map(sign, differences)), 0)
 
-    def logarithm(self) -> list[tuple[Real, "Order"]]:
-        """log(self) = a·log n + b·loglog n + …, as pairs of factor and order, the largest first."""
+    def logarithm(self) -> list["Monomial"]:
+        """log(self) = a·log n + b·loglog n + …, the largest term first."""
         if sign(self.exponents[-1]):
             raise Underivable("logarithms are nested too deeply")
-        return [
-            (power, scale) for power, scale in zip(self.exponents, SCALES[1:], strict=False) if sign(power)
-        ]
+        terms = map(Monomial, self.exponents, SCALES[1:])
+        return [term for term in terms if sign(term.factor)]
 
 
 _NIL = Fraction(0)
@@ -117,10 +151,15 @@ _, INDEX, LOG_INDEX, _ = SCALES
 """The orders i and log i, when an Order is read as a shape in the index."""
 
 
-Part: TypeAlias = tuple[Real, Order]
+class Monomial(NamedTuple):
+    factor: Real
+    order: Order
 
-_KEPT_TERMS = 8
-_TAYLOR_TERMS = 3
+
+_KEPT_TERMS, _TAYLOR_TERMS = 8, 3
+"""The terms kept of a series, and of a Taylor series. More would follow deeper cancellations, but slowly."""
+FAR_BELOW = -1000
+"""The exponent in an upper bound for what is below every power. Any other would give a true bound too."""
 _by_order = cmp_to_key(Order.versus)
 
 
@@ -136,7 +175,7 @@ class Series:
     error of O(1) on each would leave its sign open.
     """
 
-    terms: tuple[Part, ...] = ()
+    terms: tuple[Monomial, ...] = ()
     """The largest first."""
     error: Order | None = None
     roundings: tuple[tuple[Hashable, int], ...] = ()
@@ -146,23 +185,33 @@ class Series:
     def of(number: "Real | int | Series", order: Order = ONE) -> "Series":
         if isinstance(number, Series):
             return number
-        return Series(
-            ((Fraction(number) if isinstance(number, int) else number, order),) if sign(number) else ()
-        )
+        factor = Fraction(number) if isinstance(number, int) else number
+        return Series((Monomial(factor, order),)) if sign(factor) else Series()
 
     @staticmethod
-    def collected(terms: Iterable[Part], error: Order | None) -> "Series":
-        """The series with like terms added up. Terms beyond the first few go into the error."""
-        merged: list[Part] = []
-        for factor, order in sorted(terms, key=lambda term: _by_order(term[1]), reverse=True):
-            if merged and not merged[-1][1].versus(order):
-                factor += merged.pop()[0]
-            merged.append((factor, order))
-        kept = [term for term in merged if sign(term[0]) and (error is None or term[1].versus(error) > 0)]
-        return Series(tuple(kept[:_KEPT_TERMS]), kept[_KEPT_TERMS][1] if len(kept) > _KEPT_TERMS else error)
+    def collected(terms: Iterable[Monomial], error: Order | None) -> "Series":
+        """The series with like terms added up.
+
+        It ends in an error after its first few terms, or at a term like (2^a − 4)·n, whose sign is not known.
+        """
+        groups: list[list[Monomial]] = []
+        for term in sorted(terms, key=lambda term: _by_order(term.order), reverse=True):
+            if not groups or groups[-1][0].order.versus(term.order):
+                groups.append([])
+            groups[-1].append(term)
+        kept: list[Monomial] = []
+        for first, *others in groups:
+            factor, order = sum((term.factor for term in others), first.factor), first.order
+            if not sign(factor) or (error and order.versus(error) <= 0):
+                continue
+            may_cancel = hides_symbol(factor) and any(sign(x.factor) != sign(first.factor) for x in others)
+            if may_cancel or len(kept) == _KEPT_TERMS:
+                return Series(tuple(kept), order)
+            kept.append(Monomial(factor, order))
+        return Series(tuple(kept), error)
 
     @property
-    def blurred(self) -> "Series":
+    def unrounded(self) -> "Series":
         """The same series, with its fractional parts (`roundings`) counted as an error of O(1)."""
         return Series.collected(self.terms, _largest(self.error, ONE)) if self.roundings else self
 
@@ -171,27 +220,31 @@ class Series:
         """Its value, if that does not depend on n."""
         if self.error or self.roundings or any(order.trend for _, order in self.terms):
             return None
-        return self.terms[0][0] if self.terms else Fraction(0)
+        return self.constant_term
+
+    @property
+    def constant_term(self) -> Real:
+        return next((factor for factor, order in self.terms if not order.trend), Fraction(0))
 
     @property
     def is_zero(self) -> bool:
         return not (self.terms or self.error or self.roundings)
 
     @property
-    def lead(self) -> Part:
-        if terms := self.blurred.terms:
+    def lead(self) -> Monomial:
+        if terms := self.unrounded.terms:
             return terms[0]
         raise Underivable("a value oscillates, cancels, or is no product of powers of n and its logarithms")
 
     @property
     def sign(self) -> int:
-        return 0 if self.is_zero else sign(self.lead[0])
+        return 0 if self.is_zero else sign(self.lead.factor)
 
     @property
     def bound(self) -> Order | None:
         """An order g such that the series is O(g); None if the series is 0."""
-        blurred = self.blurred
-        return blurred.terms[0][1] if blurred.terms else blurred.error
+        unrounded = self.unrounded
+        return unrounded.terms[0].order if unrounded.terms else unrounded.error
 
     def __add__(self, other: "Series | int") -> "Series":
         other = Series.of(other)
@@ -202,7 +255,7 @@ class Series:
         return Series(total.terms, total.error, tuple(pair for pair in roundings.items() if pair[1]))
 
     def __neg__(self) -> "Series":
-        terms = tuple((-factor, order) for factor, order in self.terms)
+        terms = tuple(Monomial(-factor, order) for factor, order in self.terms)
         return Series(terms, self.error, tuple((name, -multiple) for name, multiple in self.roundings))
 
     def __sub__(self, other: "Series | int") -> "Series":
@@ -212,25 +265,31 @@ class Series:
         return -self + other
 
     def __mul__(self, other: "Series | Real | int") -> "Series":
-        first, second = self.blurred, Series.of(other).blurred
+        first, second = self.unrounded, Series.of(other).unrounded
         errors = [a.error * b.bound for a, b in ((first, second), (second, first)) if a.error and b.bound]
-        products = ((a * b, x * y) for a, x in first.terms for b, y in second.terms)
+        products = (Monomial(a * b, x * y) for a, x in first.terms for b, y in second.terms)
         return Series.collected(products, _largest(*errors))
 
     def __pow__(self, power: Real | int) -> "Series":
+        """By the binomial series of (1 + rest)^power."""
         if self.is_zero and sign(power) > 0:
             return self
-        factor, order, rest = self._factored(
-            whole=type(power) in (int, Fraction) and float(power).is_integer()
-        )
+        factor, order, rest = self._factored(may_be_negative=is_whole(power))
 
         def binomial(k: int) -> Real:
             return math.prod(((power - j) / Fraction(j + 1) for j in range(k)), start=Fraction(1))
 
-        return rest._taylor(binomial) * Series.of(reals.power(factor, power), order**power)
+        if Symbolic in (type(factor), type(power)) and not is_whole(power) and factor != 1:
+            raised: Real = lazily(operator.pow, factor, power)  # even 2^a at a = 3 must keep its symbol
+        else:
+            raised = reals.power(factor, power)
+        return rest._taylor(binomial) * Series.of(raised, order**power)
 
     def log(self) -> "Series":
+        """log(order) + log(factor) + log(1 + rest)."""
         factor, order, rest = self._factored()
+        if hides_symbol(factor):
+            return Series(tuple(order.logarithm()), error=ONE)
         constant = Series() if factor == 1 else Series.of(lazily(arb.log, factor))
         small = rest._taylor(lambda k: Fraction((-1) ** (k + 1), k) if k else Fraction(0))
         return Series(tuple(order.logarithm())) + constant + small
@@ -239,17 +298,22 @@ class Series:
         try:
             order, rest = self.exponential_order()
         except Underivable:
-            # exp(−√n) is beyond the scales, but is negligible in a sum with anything on them.
-            passed = [scale for scale, log in pairwise(SCALES) if self.lead[1].versus(log) > 0]
+            # exp(−√n) is no order, but it is below every power of n, so it can be the error of a sum.
+            passed = [scale for scale, log in pairwise(SCALES) if self.lead.order.versus(log) > 0]
             if self.sign > 0 or not passed:
                 raise
-            # It is below every power of that scale, so any exponent gives a true bound.
-            return Series(error=passed[0] ** -1000)
-        if rest.error and rest.error.trend >= 0:
+            return Series(error=passed[0] ** FAR_BELOW)
+        factor = rest.limit_of_exp()
+        if factor is None:
             raise Underivable("an exponent is not known closely enough")
-        constant = Series(tuple(term for term in rest.terms if not term[1].trend))
-        factor = lazily(arb.exp, constant.terms[0][0]) if constant.terms else Fraction(1)
-        return (rest - constant)._taylor(lambda k: Fraction(1, math.factorial(k))) * Series.of(factor, order)
+        small = Series(tuple(term for term in rest.terms if term.order.trend), rest.error)
+        return small._taylor(lambda k: Fraction(1, math.factorial(k))) * Series.of(factor, order)
+
+    def limit_of_exp(self) -> Real | None:
+        """The limit of exp(self), for a bounded series. It is None if that is not known."""
+        if self.error and self.error.trend >= 0:
+            return None
+        return lazily(arb.exp, self.constant_term) if sign(self.constant_term) else Fraction(1)
 
     def sine(self, quarter_turns: int) -> "Series":
         """sin(self + quarter_turns·π/2). Unless self tends to 0, it is only known to be bounded."""
@@ -258,17 +322,17 @@ class Series:
         return self._taylor(lambda k: Fraction((0, 1, 0, -1)[(k + quarter_turns) % 4], math.factorial(k)))
 
     def exponential_order(self) -> tuple[Order, "Series"]:
-        """exp(self) as an order times the exponential of a bounded series."""
-        order, blurred = ONE, self.blurred
-        growing = [term for term in blurred.terms if term[1].trend > 0]
-        for factor, scale in growing:
-            places = [k for k, logarithm in enumerate(SCALES[1:]) if not scale.versus(logarithm)]
-            if not places:
+        """exp(self) as an order times the exponential of a bounded series, by exp(c·log n) = n^c."""
+        order, unrounded = ONE, self.unrounded
+        growing = [term for term in unrounded.terms if term.order.trend > 0]
+        for factor, logarithm in growing:
+            bases = [scale for scale, log in pairwise(SCALES) if not logarithm.versus(log)]
+            if not bases:
                 raise Underivable("a value is exponential in n, not a power of n and its logarithms")
-            order *= SCALES[places[0]] ** factor
-        if blurred.error and blurred.error.trend > 0:
+            order *= bases[0] ** factor
+        if unrounded.error and unrounded.error.trend > 0:
             raise Underivable("an exponent is not known closely enough")
-        return order, Series(blurred.terms[len(growing) :], blurred.error)
+        return order, Series(unrounded.terms[len(growing) :], unrounded.error)
 
     def floor(self, name: Hashable) -> "Series":
         """The series rounded down. `name` identifies its fractional part, where its terms alone do not."""
@@ -277,13 +341,16 @@ class Series:
             return self
         if self.bound and self.bound.trend > 0:
             return self + Series(roundings=((self.terms if exact else name, -1),))
-        limit = next((factor for factor, order in self.blurred.terms if not order.trend), Fraction(0))
+        limit = self.unrounded.constant_term
+        if isinstance(limit, Symbolic) or hides_symbol(limit):
+            require_constants()
         whole = reals.floor(limit)
         from_below = (self - whole).sign < 0
         return Series.of(whole - 1 if from_below else whole)
 
     def larger(self, other: "Series") -> "Series":
-        gap = (self - other).blurred
+        """max(self, other). If their difference is only an error, the result has that error."""
+        gap = (self - other).unrounded
         if not gap.terms:
             return other + gap
         return self if gap.sign > 0 else other
@@ -296,18 +363,20 @@ class Series:
             return gap.sign
         # The gap is a constant plus multiples of parts in [0, 1). It has a side's sign if it cannot cross 0
         # even when every part that pulls the other way is 1.
+        if hides_symbol(rest):
+            require_constants()
         for side in (1, -1):
             if sign(rest * side + sum(min(0, multiple * side) for _, multiple in gap.roundings)) >= 0:
                 return side
         raise Underivable("two counts differ only by their rounding")
 
-    def _factored(self, whole: bool = False) -> tuple[Real, Order, "Series"]:
+    def _factored(self, may_be_negative: bool = False) -> tuple[Real, Order, "Series"]:
         """(factor, order, rest) such that self = factor·order·(1 + rest), where rest tends to 0."""
         factor, order = self.lead
-        if sign(factor) < 0 and not whole:
+        if sign(factor) < 0 and not may_be_negative:
             raise Underivable("it has a root or a logarithm of a negative value")
-        blurred = self.blurred
-        return factor, order, Series(blurred.terms[1:], blurred.error) * Series.of(1 / factor, order**-1)
+        unrounded = self.unrounded
+        return factor, order, Series(unrounded.terms[1:], unrounded.error) * Series.of(1 / factor, order**-1)
 
     def _taylor(self, coefficient: Callable[[int], Real]) -> "Series":
         """∑ coefficient(k)·self^k over k ≥ 0, as a few terms and an error. self must tend to 0."""
@@ -320,7 +389,7 @@ class Series:
         return total + Series(error=self.bound**_TAYLOR_TERMS)
 
 
-def _is_always_whole(term: Part) -> bool:
+def _is_always_whole(term: Monomial) -> bool:
     """A whole multiple of a whole power of n."""
     factor, order = term
     power, *logs = order.exponents
@@ -361,7 +430,7 @@ class _SeriesAlgebra(Algebra):
 
 
 def expand(expression: Expression, variables: Mapping[str, Series] = {"n": SAMPLES}) -> Series:
-    """The first few terms of an expression, given those of its variables."""
+    """The series of an expression, given those of its variables."""
 
     def named(part: Expression) -> Series | None:
         if not names(part):

@@ -1,17 +1,18 @@
-"""The leading term, as n → ∞, of a sum over one stretch: a range on which each vector has one formula.
+"""The leading term, as n → ∞, of a sum over one *stretch*: indices on which each vector has one formula.
 
-The summand is the exact engine's, run on leading terms. `LimitingArithmetic` supplies its binomial
-expectations. The stretch is divided into scales, which are the indices i ≍ X(n) around some place, and the
-zones between them. At first its two ends are the only scales. Inside a zone the summand is one monomial in i
-and n, which is integrated in closed form. If two of its terms change places there, the zone is cut at a new
-scale. What a scale adds is found by quadrature. The sum is that of all the zones and all the scales.
+The summand is the exact engine's `Term`, a function of one coordinate. Here it is run on leading terms
+(`Leading`), and `LimitingArithmetic` supplies its binomial expectations. The stretch is divided into
+*scales*, which are the indices i ≍ X(n) for some X, and the *zones* between them. At first its two ends are
+the only scales. Inside a zone the summand is one monomial in i and n, which is integrated in closed form. If
+two of its terms change places there, the zone is cut at a new scale. A scale is summed by quadrature.
 
-A level is n times a spectrum. It is at least 1 on the heads J and K, so it decides the sets that a coordinate
-is a member of.
+Take ∑ μ·(1 − μ)ⁿ with μ = 1/i². The mean count nμ is large at i ≍ 1 and small at infinity, so the zone is cut
+at i ≍ √n. The summand is negligible before that scale and is 1/i² beyond it, so the zones add nothing of
+their own. The scale adds n^(−1/2)·∫ x⁻²·exp(−x⁻²) dx.
 
-A trend is 1, 0 or −1 for a quantity that tends to ∞, is of order 1, or tends to 0. A scale is fixed if X = 1.
-It is narrow if a factor r^i makes single steps matter there. A term is faded if it is only known to be o(its
-order), and has a decay if it is exponentially small or large.
+The *trend* of a term is 1, 0 or −1 as it tends to ∞, is of order 1, or tends to 0. A scale is *fixed* if
+X = 1, and *narrow* if a factor r^i makes single steps matter there. An `Entry` is a vector's formula on the
+stretch, and a `Series` is a function of n with several terms.
 """
 
 import math
@@ -27,14 +28,22 @@ from boundcalc.commands.rate.leading_terms import (
     UNKNOWN,
     Leading,
     as_leading,
-    exponential,
+    exp_of_minus,
     leading,
-    vanishing,
+    leading_exp,
 )
 from boundcalc.commands.rate.scales import Crossing, Quadrature, Scale, Zone
-from boundcalc.commands.rate.series import INDEX, SLOWEST, Order, Series, Underivable, require_constants, sign
+from boundcalc.commands.rate.series import (
+    INDEX,
+    SLOWEST,
+    Order,
+    Series,
+    Underivable,
+    factors_unchecked,
+    require_constants,
+)
 from boundcalc.commands.rate.symbols import in_a_trial
-from boundcalc.commands.rate.vectors import Curve, Entry
+from boundcalc.commands.rate.vectors import Entry, IndexFormula
 from boundcalc.numerics.arithmetic import Arithmetic, Count, Sample, Scalar
 from boundcalc.numerics.doubles import DoubleArithmetic, Doubles
 from boundcalc.numerics.reals import to_float
@@ -46,14 +55,28 @@ _POISSON_TRIALS = 10**100
 """A binomial with this many trials is its Poisson limit, to a double."""
 
 
-def trend(value: Scalar) -> int:
-    """−1, 0 or 1 as a mean or a shift tends to 0, to a constant or to ∞, alike over all of its indices."""
+def _trend(value: Scalar) -> int:
+    """The trend of a mean count or a penalty. It must be the same over all of a zone."""
     if not isinstance(value, Leading):
         return 0 if value else -1
-    found, steady = value.judged()
-    if not steady:
+    trend, is_uniform = value.limit
+    if not is_uniform:
         raise Underivable("n times a spectrum stays near 1 over a long range of coordinates")
-    return found
+    return trend
+
+
+@dataclass(frozen=True)
+class LogMiss:
+    """log(1 − p) for a chance p that does not vary with i. It is worked out only if it is needed."""
+
+    p: Series
+
+    @cached_property
+    def series(self) -> Series | None:
+        """None stands for −∞."""
+        with factors_unchecked():  # a chance such as 2^−a is below 1 whatever its symbols
+            miss = 1 - self.p
+            return None if miss.is_zero else miss.log()
 
 
 class LimitingArithmetic(Arithmetic):
@@ -63,44 +86,41 @@ class LimitingArithmetic(Arithmetic):
     P(N = k)                m^k/k!          (1 − p)^trials · m^k/k!
     E[(N + a)^−j; N > 0]    m/(1 + a)^j     (m + a)^−j
 
-    If m has a limit in between, N is a Poisson count, or a binomial one if the trials are fixed, and
-    doubles give the value. A count's `trials` is a Series. (1 − p)^trials needs more than the leading term
-    of p, so `log_miss` holds p itself as a Series, or None if p varies with i.
-    `geometric` says whether some vector of the sum has a factor r^i. places.py explains zones.
+    For m → 0 the least count that matters is far the likeliest, and for m → ∞ the ratio N/m tends to 1. If m
+    has a limit in between, N is a Poisson count, or a binomial one if the trials are fixed, and doubles give
+    the value. A count's `trials` is a Series, and its `log_miss` is a LogMiss, or None if p varies with i.
     """
 
     def __init__(self, geometric: bool) -> None:
         self.geometric = geometric
+        """Whether some vector of the sum has a factor r^i."""
 
     def number(self, value: Series | int) -> Scalar:
         return leading(Series.of(value))
 
     def chance(self, count: Count, hits: int) -> Scalar:
-        mean = self._mean(count)
-        size = trend(mean)
-        if size == 0 and (hits or count.log_miss is None):
-            return Leading(_DOUBLES.chance(self._limit(count), hits))
-        unseen = 1 if size < 0 else self._unseen(count, mean)
-        return unseen * self._single_term(mean, hits) if hits else unseen
+        mean = _mean(count)
+        trend = _trend(mean)
+        if trend == 0 and (hits or count.log_miss is None):
+            return Leading(_DOUBLES.chance(_in_doubles(count), hits))
+        unseen = 1 if trend < 0 else self._unseen(count, mean)
+        return unseen * _poisson_weight(mean, hits) if hits else unseen
 
     def at_least(self, count: Count, hits: int) -> Scalar:
-        mean = self._mean(count)
-        if size := trend(mean):
-            return 1 if size > 0 else self._single_term(mean, hits)
-        return Leading(_DOUBLES.at_least(self._limit(count), hits))
+        mean = _mean(count)
+        if trend := _trend(mean):
+            return 1 if trend > 0 else _poisson_weight(mean, hits)
+        return Leading(_DOUBLES.at_least(_in_doubles(count), hits))
 
     def mean_inverse(self, counts: Sequence[Count], shift: Scalar, power: int) -> Scalar:
-        mean: Scalar = sum(map(self._mean, counts))
-        if size := trend(mean):
-            return 1 / (mean + shift) ** power if size > 0 else mean / (1 + shift) ** power
-        if (shift_trend := trend(shift)) > 0:
+        mean: Scalar = sum(map(_mean, counts))
+        if trend := _trend(mean):
+            return 1 / (mean + shift) ** power if trend > 0 else mean / (1 + shift) ** power
+        if (shift_trend := _trend(shift)) > 0:
             return self._seen(counts) / shift**power
-        offset = 0.0  # the limit of the shift
-        if shift_trend == 0:
-            offset = shift.factor if isinstance(shift, Leading) else float(shift)
-        present = [count for count in counts if not trend(self._mean(count))]
+        offset = as_leading(shift).factor if shift_trend == 0 else 0.0  # the limit of the shift
         rows = np.broadcast(offset, mean.factor, [0]).shape
-        limits = [self._limit(count, rows) for count in present]
+        limits = [_in_doubles(count, rows) for count in counts if not _trend(_mean(count))]
         return Leading(_DOUBLES.mean_inverse(limits, np.broadcast_to(offset, rows), power))
 
     def _seen(self, counts: Sequence[Count]) -> Scalar:
@@ -109,78 +129,86 @@ class LimitingArithmetic(Arithmetic):
         seen = self.at_least(first, 1)
         return seen + self.chance(first, 0) * self._seen(others) if others else seen
 
-    def _mean(self, count: Count) -> Scalar:
-        return leading(count.trials) * count.p
-
-    def _single_term(self, mean: Scalar, hits: int) -> Scalar:
-        """m^hits/hits!."""
-        if not mean:
-            return 0
-        inverse_factorial = math.exp(-math.lgamma(hits + 1))
-        return mean**hits * (inverse_factorial or UNKNOWN)  # it underflows past 170!
-
-    def _limit(self, count: Count, rows: tuple[int, ...] = (1,)) -> Count:
-        """The same count in doubles, where its mean is of order 1."""
-        trials = _POISSON_TRIALS if count.trials.constant is None else int(to_float(count.trials.constant))
-        p = np.minimum(self._mean(count).factor / float(trials), 1.0) * np.ones(rows)
-        return Count(trials, p, np.log1p(-p))
-
     def _unseen(self, count: Count, mean: Leading) -> Scalar:
-        """(1 − p)^trials, for a mean that does not tend to 0."""
+        """(1 − p)^trials = exp(trials·log(1 − p)), for a mean that does not tend to 0."""
         if count.log_miss is not None:
-            miss = Series.of(1) - count.log_miss
-            if miss.is_zero:
+            if count.log_miss.series is None:
                 return 0
-            unseen = exponential(count.trials * miss.log())
-            if not (unseen.decay or unseen.faded) and unseen.order.trend:
+            unseen = leading_exp(count.trials * count.log_miss.series)
+            if unseen.is_power and unseen.order.trend:
                 require_constants()  # (1 − p)^trials is n^−c where the mean is c·log n
             return unseen
         if mean.zone:
-            # exp(−m) is negligible inside a zone, beside its value at the end where m is least.
-            # But r^i·exp(−m) peaks where m ≍ i. Comparing the two raises Crossing, which cuts the zone there.
-            if self.geometric and not sign(mean.shape.exponents[0]):
-                (mean / Leading(shape=INDEX)).judged()
+            # exp(−m) is negligible inside a zone, beside its value at the end where m is least. But
+            # r^i·exp(−m) peaks where m ≍ i. Comparing the two raises Crossing, which cuts the zone there.
+            if self.geometric and not mean.shape.is_geometric:
+                mean.zone.limit_of(mean / Leading(shape=INDEX))
             return 0
-        if not count.p.trend:
+        if not count.p.trend:  # −log(1 − p) is then not close to p
             p = np.minimum(count.p.factor, 1.0)
             mean = replace(mean, factor=mean.factor * np.where(p > 0, -np.log1p(-p) / p, 1.0))
-        return vanishing(mean)
+        return exp_of_minus(mean)
 
 
-_MOST_SCALES = 400
+def _mean(count: Count) -> Scalar:
+    return leading(count.trials) * count.p
+
+
+def _poisson_weight(mean: Scalar, hits: int) -> Scalar:
+    """m^hits/hits!."""
+    inverse_factorial = math.exp(-math.lgamma(hits + 1))
+    return mean**hits * (inverse_factorial or UNKNOWN) if mean else 0  # it underflows past 170!
+
+
+def _in_doubles(count: Count, rows: tuple[int, ...] = (1,)) -> Count:
+    """The limit of a count whose mean is of order 1."""
+    trials = _POISSON_TRIALS if count.trials.constant is None else int(to_float(count.trials.constant))
+    p = np.minimum(_mean(count).factor / float(trials), 1.0) * np.ones(rows)
+    return Count(trials, p, np.log1p(-p))
+
+
+_MOST_ZONES = 400
+"""A guard against cutting without end. A summand has only a few crossings for each vector."""
 _TIE = 1e-9
 """If n times a spectrum is this close to 1, doubles cannot tell whether the entry is in the head."""
 _CUT = Fraction(49, 97)
-"""Where a reversed range is cut in two, as a share of its mirror (see `Entry.mirror`)."""
+"""Where a reversed range is cut in two, as a share of its length. Any share near 1/2 will do, and this one is
+unlikely to meet an end that a user has written, such as n/2."""
 
 
 class Threshold(NamedTuple):
-    """The set where a weighted sum of spectra is at least 1/samples."""
+    """The set where a weighted sum of spectra is at least 1/samples, as the paper's J = {μ ≥ 1/n} is."""
 
-    spectra: Mapping[str, Series]
-    """By name, the weight of each, which is positive."""
+    weights: Mapping[str, Series]
+    """By the spectrum's name. Each is positive."""
     samples: Series
+
+    def mean_count(self, values: Mapping[str, Any]) -> Any:
+        """samples·∑ weight·spectrum, from the spectra's leading terms. It is at least 1 on the set."""
+        return sum(values[name] * leading(x) for name, x in self.weights.items()) * leading(self.samples)
 
 
 @dataclass(frozen=True)
 class GrowingStretch:
-    """The coordinates start ≤ i < stop, whose ends may grow with n. Each vector is one Entry on them."""
+    """The coordinates start ≤ i < stop, whose ends may grow with n. A stop of None is infinite."""
 
     start: Series
     stop: Series | None
     entries: Mapping[str, Entry]
     marks: frozenset[str]
+    """The names of the sets that hold all of the stretch."""
     thresholds: Mapping[str, Threshold]
+    """The further sets that the summand may ask about, by name."""
     setting: Setting
 
     def sum(self, term: Term) -> Any:
         return sum(half._sum(term) for half in self._halves())
 
     def _halves(self) -> Iterator["GrowingStretch"]:
-        """Reversed entries are steep near their mirror, so that half is summed from its far end.
+        """The stretch, cut so that no reversed entry is steep at a far end.
 
-        An entry with a mirror m has the value f(m − i). Beyond the cut the index becomes j = m − i, so that
-        such an entry is f(j) again, and each other entry that varies gets the mirror in its place.
+        A reversed entry has the value f(m − i), where m is its `mirror`. Beyond the cut the index becomes
+        j = m − i, so that such an entry is f(j) again, and each other entry that varies gets the mirror.
         """
         mirrors = [entry.mirror for entry in self.entries.values() if entry.mirror]
         if not mirrors or self.stop is None:
@@ -189,14 +217,13 @@ class GrowingStretch:
         mirror = mirrors[0]
         if self._geometric or not all((mirror - other).is_zero for other in mirrors):
             raise Underivable("a long reversal meets a geometric sequence or another reversal")
-        # No term changes at the cut, so any cut will do that is well away from the ends.
         middle = (mirror * _CUT).floor(mirror)
         if middle.after(self.start) > 0:
             yield replace(self, stop=middle if middle.after(self.stop) < 0 else self.stop)
         if middle.after(self.stop) < 0:
             first = middle if middle.after(self.start) > 0 else self.start
             entries = {
-                name: entry._replace(mirror=mirror if entry.varies and not entry.mirror else None)
+                name: entry._replace(mirror=mirror if entry.formula and not entry.mirror else None)
                 for name, entry in self.entries.items()
             }
             yield replace(self, start=mirror - self.stop + 1, stop=mirror - first + 1, entries=entries)
@@ -204,194 +231,190 @@ class GrowingStretch:
     def _sum(self, term: Term) -> Any:
         """The sum over a stretch on which no entry is close to its mirror.
 
-        A short stretch lies within one scale. A long one is its two ends and the zone between them, which is
-        cut until no two terms cross inside any part.
+        A stretch that is short beside its start has coordinates that are all alike. One whose ends have the
+        same order lies within one scale. Any other is its two ends and the zone between them.
         """
         left = Scale.of(self.start, self._geometric)
-        right = Scale.of(self.stop, self._geometric) if self.stop else None
-        if self.stop and right:
-            length = (self.stop - self.start).blurred
-            if not length.terms:  # by rounding it has a coordinate or two at some n, and none at others
-                return self._share(term, left, Leading(order=SLOWEST, faded=True))
-            size = leading(length)
-            if (
-                not left.fixed
-                and size.order.versus(left.position.order) < 0
-                and not (left.narrow and size.trend)
-            ):
-                return self._share(term, left, size)
-            if not left.narrow and not left.position.order.versus(right.position.order):
-                low = left.position.factor
-                return self._around(term, left, low, low + size.factor)
-        total = self._around(term, left, left.position.factor, math.inf)
-        if right:
-            total += self._around(term, right, 0, right.position.factor)
-        zones = [Zone(left, right, self._geometric)]
-        for _ in range(_MOST_SCALES):
+        first, order = left.position.factor, left.position.order
+        if not self.stop:
+            return self._scale_sum(term, left, first, math.inf) + self._between(term, left, None)
+        right, length = Scale.of(self.stop, self._geometric), (self.stop - self.start).unrounded
+        if not length.terms:  # by rounding it has a coordinate or two at some n, and none at others
+            return self._sum_of_alike(term, left, Leading(order=SLOWEST, little_o=True))
+        size = leading(length)
+        if not left.is_fixed and size.order.versus(order) < 0 and not (left.narrow_at and size.trend):
+            return self._sum_of_alike(term, left, size)
+        if not left.narrow_at and not order.versus(right.position.order):
+            return self._scale_sum(term, left, first, first + size.factor)
+        ends = self._scale_sum(term, left, first, math.inf) + self._scale_sum(
+            term, right, 0, right.position.factor
+        )
+        return ends + self._between(term, left, right)
+
+    def _between(self, term: Term, left: Scale, right: Scale | None) -> Any:
+        """What the indices between two scales add. The zone is cut until no terms cross inside any part."""
+        total, zones = 0, [Zone(left, right, self._geometric)]
+        for _ in range(_MOST_ZONES):
             if not zones:
                 return total
             zone = zones.pop()
             try:
-                total += self._within(term, zone)
+                total += self._zone_sum(term, zone)
             except Crossing as crossing:
                 zones += [zone._replace(right=crossing.scale), zone._replace(left=crossing.scale)]
-                total += self._around(term, crossing.scale, 0, math.inf)
+                total += self._scale_sum(term, crossing.scale, 0, math.inf)
         raise Underivable("its terms cross too often")
 
+    def _zone_sum(self, term: Term, zone: Zone) -> Any:
+        """What a zone adds to the sum. It raises Crossing if the zone must be cut first."""
+        values = self._leading(lambda entry: replace(_far_from_mirror(entry), zone=zone))
+        summand = self._summand(term, values, self._members(values, _reaches_one))
+        if not summand or summand.exponential:
+            return 0
+        share = zone.integral(summand)
+        return share and replace(share, little_o=summand.little_o, negative=summand.negative)
+
+    def _sum_of_alike(self, term: Term, scale: Scale, size: Leading, both_sides: bool = False) -> Any:
+        """The sum over `size` coordinates that are all like the one at `scale`.
+
+        With `both_sides`, some lie on each side of a threshold that is crossed here, and both kinds count.
+        """
+        values = self._values(scale)
+        rules = [lambda _: True, lambda _: False] if both_sides else [_reaches_one]
+        share = sum(self._summand(term, values, self._members(values, rule)) for rule in rules) * size
+        return share.without_factor() if share and scale.narrow_at else share
+
+    def _scale_sum(self, term: Term, scale: Scale, low: float, high: float) -> Any:
+        """What the indices x·X add, for low ≤ x < high, where X is the scale's order.
+
+        The summand at i = x·X is f(x)·g(n), so they add g·X·∫ f(x) dx, or g·∑ f(i) at a fixed scale. Here g
+        is the highest order at any node, and f is 0 at the nodes of lower order. A narrow scale counts as a
+        few coordinates, with no constant.
+        """
+        if scale.narrow_at:
+            return self._sum_of_alike(term, scale, Leading(), both_sides=(low, high) == (0, math.inf))
+        rule = self._quadrature(scale, low, high)
+        groups = list(self._by_membership(term, scale, rule.x))
+        top = sum(summand.without_factor() for _, summand in groups)
+        if not top or top.little_o:
+            return top * Leading(order=scale.position.order)
+        if (
+            top.exponential
+        ):  # the slowest node leads, and its factor is known if the nodes are all the indices
+            falling = [summand.exponential for _, summand in groups if summand.exponential]
+            slowest = [np.min(x.factor) for x in falling if not x.order.versus(top.exponential.order)]
+            factor = float(np.min(slowest)) if rule.listed == len(rule.x) else UNKNOWN
+            return Leading(exponential=top.exponential._replace(factor=factor), negative=top.negative)
+        factors = np.zeros_like(rule.x)
+        for rows, summand in groups:
+            if summand.is_power and not summand.order.versus(top.order):
+                factors[rows] = summand.factor
+        return Leading(rule.total(factors), top.order * scale.position.order, negative=top.negative)
+
+    def _quadrature(self, scale: Scale, low: float, high: float) -> Quadrature:
+        if not (low < high and math.isfinite(scale.position.factor)):
+            raise Underivable("a range of coordinates is out of the reach of doubles")
+        if scale.is_fixed and in_a_trial():
+            high = min(high, low + 1)  # with symbols no constant is wanted, and one index shows the order
+
+        def mean_count(threshold: Threshold, x: Doubles) -> Any:
+            return threshold.mean_count(self._values(scale, x)).factor
+
+        values = self._values(scale)
+        crossed = [x for x in self._varying_sets.values() if not _trend(x.mean_count(values))]
+        steepness = max(1.0, *(abs(to_float(shape.exponents[1])) for shape in self._shapes))
+        return Quadrature(scale, low, high, steepness, [partial(mean_count, x) for x in crossed])
+
+    def _by_membership(self, term: Term, scale: Scale, x: Doubles) -> Iterator[tuple[Any, Leading]]:
+        """Each group of the nodes x that lie in the same sets, as a mask, and the summand on it."""
+        members = self._members(self._values(scale, x), partial(_reaches_one, ties_matter=scale.is_fixed))
+        # The row of True is there for a summand that asks about no set.
+        table = np.array([np.broadcast_to(member, x.shape) for member in [*members.values(), True]])
+        for pattern in np.unique(table, axis=1).T if members else table[:, :1].T:
+            rows = np.all(table == pattern[:, None], axis=0)
+            if summand := self._summand(
+                term, self._values(scale, x[rows]), dict(zip(members, pattern, strict=False))
+            ):
+                yield rows, summand
+
+    def _summand(self, term: Term, values: Mapping[str, Any], members: Mapping[str, Any]) -> Any:
+        """The summand, given the vectors' leading terms and whether the coordinate is in each set."""
+        marks = self.marks | {name for name, member in members.items() if member}
+        sample = Sample(LimitingArithmetic(self._geometric), values, self._log_misses, marks)
+        return as_leading(term(Coordinate(sample, self.setting)))
+
+    def _members(self, values: Mapping[str, Any], decide: Callable[[Any], Any]) -> dict[str, Any]:
+        """Whether the coordinate is in each set. If the mean count has a limit, `decide` tells from that."""
+        members = dict(self._constant_members)
+        for name, threshold in self._varying_sets.items():
+            count = threshold.mean_count(values)
+            members[name] = trend > 0 if (trend := _trend(count)) else decide(count.factor)
+        return members
+
     @cached_property
-    def _geometric(self) -> bool:
-        return any(sign(shape.exponents[0]) for shape in self._shapes)
+    def _constant_members(self) -> dict[str, bool]:
+        """Membership of the sets whose spectra are constant here. It is decided exactly, as 1/n is common."""
+        members = {}
+        for name, (weights, samples) in self.thresholds.items():
+            if name not in self._varying_sets:
+                chance = sum((self.entries[x].factor * weight for x, weight in weights.items()), Series())
+                members[name] = (chance * samples - 1).sign >= 0
+        return members
+
+    @cached_property
+    def _varying_sets(self) -> dict[str, Threshold]:
+        sets = sorted(self.thresholds.items())
+        return {name: rule for name, rule in sets if any(self.entries[x].formula for x in rule.weights)}
+
+    @cached_property
+    def _log_misses(self) -> dict[str, LogMiss | None]:
+        return {name: None if x.formula else LogMiss(x.factor) for name, x in self.entries.items()}
 
     @cached_property
     def _shapes(self) -> list[Order]:
+        """The orders in i of all the entries."""
         return [shape for entry in self.entries.values() for shape in entry.shapes]
 
     @cached_property
-    def _settled(self) -> dict[str, bool]:
-        """Membership of the sets whose spectra are level here. It is decided exactly, as 1/n is common."""
-        return {
-            name: (self._exact_level(spectra) * samples - 1).sign >= 0
-            for name, (spectra, samples) in self.thresholds.items()
-            if not any(self.entries[s].varies for s in spectra)
-        }
+    def _geometric(self) -> bool:
+        return any(shape.is_geometric for shape in self._shapes)
 
-    def _exact_level(self, spectra: Mapping[str, Series]) -> Series:
-        return sum((self.entries[name].factor * weight for name, weight in spectra.items()), Series())
-
-    def _level(self, name: str, values: Mapping[str, Any]) -> Any:
-        spectra, samples = self.thresholds[name]
-        return sum(values[x] * leading(weight) for x, weight in spectra.items()) * leading(samples)
-
-    def _members(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """For each set a bool, or where it is undecided by order, n times the spectrum."""
-        members: dict[str, Any] = dict(self._settled)
-        for name in sorted(self.thresholds.keys() - members.keys()):
-            level = self._level(name, values)
-            members[name] = size > 0 if (size := trend(level)) else level.factor
-        return members
-
-    def _evaluate(self, term: Term, values: Mapping[str, Any], members: Mapping[str, bool]) -> Any:
-        """The summand, given the vectors' leading terms and the sets that the coordinate is in."""
-        exact = {name: None if entry.varies else entry.factor for name, entry in self.entries.items()}
-        marks = self.marks | {name for name, member in members.items() if member}
-        found = term(
-            Coordinate(Sample(LimitingArithmetic(self._geometric), values, exact, marks), self.setting)
-        )
-        return as_leading(found)
-
-    def _within(self, term: Term, zone: Zone) -> Any:
-        """What a zone adds to the sum. It raises Crossing if the zone must be cut first."""
-        values = self._leading(lambda entry: replace(_unreversed(entry), zone=zone))
-        members = {name: bool(np.all(_reaches(level))) for name, level in self._members(values).items()}
-        found = self._evaluate(term, values, members)
-        if not found or found.decay:
-            return 0
-        share = zone.integral(found)
-        return share and replace(share, faded=found.faded, negative=found.negative)
-
-    def _leading(self, of_plain: Callable[[Entry], Leading]) -> dict[str, Any]:
-        return {name: entry.leading(of_plain) for name, entry in self.entries.items()}
+    def _leading(self, of_product: Callable[[Entry], Leading]) -> dict[str, Any]:
+        return {name: entry.leading(of_product) for name, entry in self.entries.items()}
 
     def _values(self, scale: Scale, x: Any = None) -> dict[str, Any]:
+        """The vectors' leading terms at the indices x·X. By default x is the scale's own factor."""
         values = self._leading(partial(_at_scale, scale, scale.position.factor if x is None else x))
-        if any(value and value.decay and value.decay.side < 0 for value in values.values()):
+        if any(value and value.exponential and value.trend > 0 for value in values.values()):
             raise Underivable("a sequence grows geometrically")
         return values
 
-    def _share(self, term: Term, scale: Scale, size: Leading, crossing: bool = False) -> Any:
-        """The sum of `term` over `size` coordinates that are all like the one at `scale`.
 
-        With `crossing`, there are some on each side of a threshold, and both kinds are added.
-        """
-        values = self._values(scale)
-        members = self._members(values)
-        if crossing:
-            sides = [
-                {k: v if isinstance(v, bool) else side for k, v in members.items()} for side in (True, False)
-            ]
-        else:
-            sides = [{name: bool(np.all(_reaches(level))) for name, level in members.items()}]
-        share = sum(self._evaluate(term, values, side) for side in sides) * size
-        return share.without_factor() if share and scale.narrow else share
-
-    def _around(self, term: Term, scale: Scale, low: float, high: float) -> Any:
-        """The share of the indices x·order with low ≤ x < high.
-
-        With X for the scale's order, the summand at i = x·X is f(x)·g(n), so the share is g·X·∫ f(x) dx, or
-        g·∑ f(i) at a fixed scale. Here g is the highest order at any node, and f is 0 at the nodes of lower
-        order. A narrow scale counts as a few coordinates, with no constant.
-        """
-        if scale.narrow:
-            return self._share(term, scale, Leading(), crossing=(low, high) == (0, math.inf))
-        if not (low < high and math.isfinite(scale.position.factor)):
-            raise Underivable("a range of coordinates is out of the reach of doubles")
-        if scale.fixed and in_a_trial():
-            high = min(high, low + 1)  # no constant is wanted, and one coordinate shows the order of all
-
-        def level(name: str, x: Doubles) -> Doubles:
-            return self._level(name, self._values(scale, x)).factor  # type: ignore[no-any-return]
-
-        levels = [
-            partial(level, k)
-            for k, v in self._members(self._values(scale)).items()
-            if not isinstance(v, bool)
-        ]
-        steepness = max(1.0, *(abs(to_float(shape.exponents[1])) for shape in self._shapes))
-        rule = Quadrature((low, high), scale.position.factor, steepness, scale.fixed, levels)
-        shares = list(self._by_membership(term, scale, rule.x))
-        top = sum(share.without_factor() for _, share in shares)
-        if not top or top.faded:
-            return top and top * Leading(order=scale.position.order)
-        if top.decay:
-            decays = [share.decay for _, share in shares if share.decay]
-            slowest = [np.min(decay.factor) for decay in decays if not decay.order.versus(top.decay.order)]
-            factor = np.min(slowest) if rule.listed == len(rule.x) else UNKNOWN
-            return Leading(decay=top.decay._replace(factor=float(factor)), negative=top.negative)
-        factors = np.zeros_like(rule.x)
-        for rows, share in shares:
-            if not (share.decay or share.faded or share.order.versus(top.order)):
-                factors[rows] = share.factor
-        return Leading(rule.total(factors), top.order * scale.position.order, negative=top.negative)
-
-    def _by_membership(self, term: Term, scale: Scale, x: Doubles) -> Iterator[tuple[Any, Leading]]:
-        """The summand at the indices x·scale, for each group of them that lie in the same sets."""
-        levels = self._members(self._values(scale, x))
-        decide: Callable[[Any], Any] = partial(_reaches, ties_matter=scale.fixed)
-        table = np.array([np.broadcast_to(decide(level), x.shape) for level in [*levels.values(), True]])
-        for pattern in np.unique(table, axis=1).T if levels else table[:, :1].T:
-            rows = np.all(table == pattern[:, None], axis=0)
-            members = dict(zip(levels, map(bool, pattern), strict=False))
-            if share := self._evaluate(term, self._values(scale, x[rows]), members):
-                yield rows, share
-
-
-def _monomial(entry: Entry) -> Leading:
+def _monomial(entry: Entry) -> Any:
     """The leading term of an entry at large i, as factor·order(n)·shape(i)."""
-    return replace(leading(entry.multiple), shape=entry.shapes[0])  # type: ignore[no-any-return]
+    return replace(leading(entry.multiple), shape=entry.shapes[0])
 
 
-def _unreversed(entry: Entry) -> Leading:
-    """Well before its mirror, a reversed entry is level."""
+def _far_from_mirror(entry: Entry) -> Any:
+    """The same, where a reversed entry f(m − i) is still close to f(m)."""
     return Scale(leading(entry.mirror)).at(_monomial(entry)) if entry.mirror else _monomial(entry)
 
 
-def _at_scale(scale: Scale, x: Any, entry: Entry) -> Leading:
-    """An entry at the indices x·scale. At fixed indices the formula counts, and not its leading term."""
+def _at_scale(scale: Scale, x: Any, entry: Entry) -> Any:
+    """An entry at the indices x·X. At fixed indices its whole formula counts, and not its leading term."""
     if entry.mirror:
-        if (far := leading(entry.mirror)).order.versus(scale.position.order):
-            return _unreversed(entry)
-        x = far.factor - x
-    if isinstance(entry.curve, Curve) and scale.fixed:
-        return leading(entry.factor) * entry.curve.leading(x)  # type: ignore[no-any-return]
+        if (mirror := leading(entry.mirror)).order.versus(scale.position.order):
+            return _far_from_mirror(entry)
+        x = mirror.factor - x
+    if isinstance(entry.formula, IndexFormula) and scale.is_fixed:
+        return leading(entry.factor) * entry.formula.leading(x)
     return scale.at(_monomial(entry), x)
 
 
-def _reaches(level: Any, ties_matter: bool = True) -> Any:
-    """Whether a level is at least 1, so that its coordinate is in the set."""
-    if isinstance(level, bool):
-        return level
+def _reaches_one(mean_count: Any, ties_matter: bool = True) -> Any:
+    """Whether a mean count is at least 1. A tie does not matter at a single point of an integral."""
     if ties_matter:
         require_constants()
-    if np.any(np.isnan(level)) or (ties_matter and np.any(abs(level - 1) < _TIE)):
+    if np.any(np.isnan(mean_count)) or (ties_matter and np.any(abs(mean_count - 1) < _TIE)):
         raise Underivable("an entry is too close to 1/n to tell whether it is in the head")
-    return level >= 1
+    return mean_count >= 1

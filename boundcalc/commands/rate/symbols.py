@@ -1,10 +1,14 @@
-"""The space of a problem's symbols, divided into regions that each have one answer.
+"""How one derivation of a rate is made to hold for all values of symbols, such as the a of μ_i = i^−a.
 
-A condition lists the signs that some polynomials in the symbols may have. `Space.cells` runs a derivation at
-one point, which settles the cell of all points where the polynomials that it asked about have the same signs
-(symbols.py). z3 then finds a point outside the cells so far, until it proves that there is none. A border,
-where some polynomial is 0, is a cell like any other. `Space.partition` joins the cells that have the same
-answer into a region, and gives each region a short condition that z3 has proved equivalent.
+A derivation branches on the signs of its exponents. It is run at one point, in a `Trial`, where an exponent
+is a `Symbolic`: its value there, together with its formula. The trial records each polynomial whose sign is
+asked. The *cell* of the point is the set where those polynomials have the same signs, and on all of it the
+derivation takes the same steps and reaches the same formulas. For example, at a = 3 the test 1/a < 1/2 asks
+for the sign of (2 − a)/(2a). That records a > 0 and a − 2 > 0, so the outcome holds for every a > 2.
+
+`Space.cells` has the solver z3 find a point outside the cells so far, until it proves that there is none. A
+border, where some polynomial is 0, is a cell like any other. `Space.partition` then joins the cells that have
+the same answer into a *region*, and gives it a short condition that z3 has proved equivalent.
 """
 
 import math
@@ -12,7 +16,6 @@ import operator
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,17 +29,21 @@ from boundcalc import limits
 from boundcalc.errors import InputError
 from boundcalc.results.verdicts import Progress
 
+T = TypeVar("T")
+
 Polynomial: TypeAlias = tuple[tuple[tuple[int, ...], int], ...]
-"""Its terms, each as the powers of the symbols and a whole coefficient. The symbols are known by place."""
+"""Its terms, each as the powers of the symbols and a whole coefficient. The symbols are numbered from 0."""
 Condition: TypeAlias = Mapping[Polynomial, frozenset[int]]
 """It holds where each of the polynomials has one of the signs (−1, 0 or 1) that are listed for it."""
+NEGATIVE, ZERO, POSITIVE = (frozenset({sign}) for sign in (-1, 0, 1))
+ANY_SIGN = NEGATIVE | ZERO | POSITIVE
 
 _RING = fmpz_mpoly_ctx.get(("x", limits.RATE_SYMBOLS + 1))  # the least memory adds a symbol of its own
 _remembered = lru_cache(maxsize=16384)  # the same few formulas meet again and again
 
-IRRATIONAL_DIGITS = 120
-"""An irrational coordinate of a point is cut to this many decimals."""
-_VANISHING = Fraction(1, 10 ** (IRRATIONAL_DIGITS // 2))
+_IRRATIONAL_DIGITS = 120
+"""An irrational coordinate of a point is cut to this many decimals. They decide nearly every sign but 0."""
+_UNRESOLVED = "z3 could not tell the cases of this rate apart; give a symbol a value"
 
 
 def _in_flint(polynomial: Polynomial) -> Any:
@@ -48,21 +55,19 @@ def _from_flint(polynomial: Any) -> Polynomial:
 
 
 def evaluated(polynomial: Polynomial, values: Sequence[Any]) -> Any:
-    """The polynomial at the values of its symbols, which may be fractions, forms or arrays."""
+    """The polynomial at the values of its symbols, which may be numbers, rational functions or arrays."""
     return sum(
         math.prod((x for x, power in zip(values, powers, strict=False) for _ in range(power)), start=factor)
         for powers, factor in polynomial
     )
 
 
-def degree(polynomial: Polynomial, place: int) -> int:
-    """The highest power of the symbol at `place`."""
-    return max((powers[place] for powers, _ in polynomial), default=0)
+def degree(polynomial: Polynomial, symbol: int) -> int:
+    return max((powers[symbol] for powers, _ in polynomial), default=0)
 
 
-def places(polynomial: Polynomial) -> list[int]:
-    """The places of the symbols that occur in it."""
-    return [place for place in range(_RING.nvars()) if degree(polynomial, place)]
+def symbols_in(polynomial: Polynomial) -> list[int]:
+    return [symbol for symbol in range(_RING.nvars()) if degree(polynomial, symbol)]
 
 
 @_remembered
@@ -72,22 +77,31 @@ def factored(polynomial: Polynomial) -> tuple[int, tuple[tuple[Polynomial, int],
     return int(number), tuple(sorted((_from_flint(factor), int(power)) for factor, power in factors))
 
 
-def linear_parts(polynomial: Polynomial, place: int) -> tuple["Form", "Form"]:
-    """The slope s and the root r of a polynomial s·(x − r) that is linear in the symbol x at `place`."""
+def linear_parts(polynomial: Polynomial, symbol: int) -> tuple["RationalFunction", "RationalFunction"]:
+    """The slope s and the root r of a polynomial s·(x − r) that is linear in the `symbol` x."""
     whole = _in_flint(polynomial)
-    slope = whole.derivative(place)
-    return _reduced(slope, _RING.constant(1)), _reduced(slope * _RING.gen(place) - whole, slope)
+    slope = whole.derivative(symbol)
+    return _reduced(slope, _RING.constant(1)), _reduced(slope * _RING.gen(symbol) - whole, slope)
+
+
+def solutions(polynomial: Polynomial) -> Iterator[tuple[int, "RationalFunction", "RationalFunction"]]:
+    """Each symbol in which the polynomial is linear, with its slope and its root. The last comes first."""
+    for symbol in reversed(symbols_in(polynomial)):
+        if degree(polynomial, symbol) == 1:
+            yield symbol, *linear_parts(polynomial, symbol)
 
 
 def _operator(operation: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Any, Any], Any]:
-    """An arithmetic method of `Form` or `Symbolic`. With `reflected`, the other operand stands first."""
+    """An arithmetic method of the two classes below. With `reflected`, the other operand stands first."""
 
     def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, int | Fraction | Form):
+        if not isinstance(other, int | Fraction | RationalFunction):
             return NotImplemented
         pair: tuple[Any, Any] = (other, self) if reflected else (self, other)
-        form = _operated(operation, *map(Form.of, pair))
-        return form if isinstance(self, Form) else symbolic(operation(*map(Fraction, pair)), form)
+        formula = _operated(operation, *map(RationalFunction.of, pair))
+        if isinstance(self, RationalFunction):
+            return formula
+        return _symbolic(operation(*map(Fraction, pair)), formula)
 
     return method
 
@@ -105,21 +119,21 @@ class _Arithmetic:
 
 
 @dataclass(frozen=True)
-class Form(_Arithmetic):
-    """A rational function of the symbols, in lowest terms, so that equal functions are equal forms."""
+class RationalFunction(_Arithmetic):
+    """A rational function of the symbols, in lowest terms, so that equal functions compare equal."""
 
     top: Polynomial
     bottom: Polynomial
 
     @staticmethod
-    def of(number: "int | Fraction | Form") -> "Form":
-        if isinstance(number, Form):
+    def of(number: "int | Fraction | RationalFunction") -> "RationalFunction":
+        if isinstance(number, RationalFunction):
             return number
-        return number.form if isinstance(number, Symbolic) else _constant(number)
+        return number.formula if isinstance(number, Symbolic) else _constant(number)
 
     @staticmethod
-    def symbol(place: int) -> "Form":
-        return _reduced(_RING.gen(place), _RING.constant(1))
+    def symbol(number: int) -> "RationalFunction":
+        return _reduced(_RING.gen(number), _RING.constant(1))
 
     @property
     def is_constant(self) -> bool:
@@ -131,17 +145,19 @@ class Form(_Arithmetic):
 
 
 @_remembered
-def _constant(number: int | Fraction) -> Form:
+def _constant(number: int | Fraction) -> RationalFunction:
     return _reduced(_RING.constant(number.numerator), _RING.constant(number.denominator))
 
 
-def _reduced(top: Any, bottom: Any) -> Form:
+def _reduced(top: Any, bottom: Any) -> RationalFunction:
     common = top.gcd(bottom) * (1 if bottom.leading_coefficient() > 0 else -1)
-    return Form(_from_flint(top / common), _from_flint(bottom / common))
+    return RationalFunction(_from_flint(top / common), _from_flint(bottom / common))
 
 
 @_remembered
-def _operated(operation: Callable[[Any, Any], Any], first: Form, second: Form) -> Form:
+def _operated(
+    operation: Callable[[Any, Any], Any], first: RationalFunction, second: RationalFunction
+) -> RationalFunction:
     a, b, c, d = map(_in_flint, (first.top, first.bottom, second.top, second.bottom))
     if operation is operator.mul:
         return _reduced(a * c, b * d)
@@ -151,17 +167,17 @@ def _operated(operation: Callable[[Any, Any], Any], first: Form, second: Form) -
 
 
 class Symbolic(_Arithmetic, Fraction):
-    """The value of a `form` at the trial point. Comparing it with a number asks the point for a sign."""
+    """The value of a `formula` at the trial point. Comparing it with a number asks the point for a sign."""
 
-    form: Form
+    formula: RationalFunction
 
     @property
     def sign(self) -> int:
-        return _TRIAL.get().sign(self.form)
+        return _TRIAL.get().sign(self.formula)
 
     def __pow__(self, power: Any) -> Any:
-        if power % 1:
-            return Fraction(self) ** power
+        """A whole power. No other is a rational function."""
+        assert not power % 1
         product = math.prod([self] * abs(int(power)), start=Fraction(1))
         return product if power >= 0 else 1 / product
 
@@ -169,7 +185,7 @@ class Symbolic(_Arithmetic, Fraction):
         """All of a Fraction's inequalities go through this method."""
         if not isinstance(other, int | Fraction):
             return NotImplemented
-        return comparison(_TRIAL.get().sign(self.form - other), 0)
+        return comparison(_TRIAL.get().sign(self.formula - other), 0)
 
     def __eq__(self, other: object) -> Any:
         return self._richcmp(other, operator.eq)
@@ -177,31 +193,50 @@ class Symbolic(_Arithmetic, Fraction):
     __hash__ = Fraction.__hash__
 
 
-def symbolic(value: Fraction, form: Form) -> Fraction:
-    """The number with this value and this form. It is a plain fraction if the symbols have cancelled."""
-    if form.is_constant:
+def _symbolic(value: Fraction, formula: RationalFunction) -> Fraction:
+    """The number with this value and this formula. It is a plain fraction if the symbols have cancelled."""
+    if formula.is_constant:
         return value
     number = Symbolic(value)
-    number.form = form
+    number.formula = formula
     return number
 
 
 class Point:
-    """A positive value for each symbol. Unless it is `exact`, some are decimals of irrational numbers."""
+    """A value for each symbol. If one is irrational, it is rounded, and `roots` has all the exact values.
 
-    def __init__(self, values: Sequence[Fraction], exact: bool = True) -> None:
-        self.values, self.exact = tuple(values), exact
+    `roots` is text for z3, which defines each symbol as a root of a polynomial.
+    """
+
+    def __init__(self, values: Sequence[Fraction], roots: str | None = None) -> None:
+        self.values, self.roots = tuple(values), roots
         self._signs: dict[Polynomial, int] = {}
 
     def sign(self, polynomial: Polynomial) -> int:
-        """At a point that is not exact, a value below _VANISHING counts as 0. That is a numerical test, with
-        half of the point's digits to spare, and not a proof.
-        """
+        """The exact sign of the polynomial here."""
         if polynomial not in self._signs:
             value = evaluated(polynomial, self.values)
-            vanishes = value == 0 if self.exact else abs(value) < _VANISHING
-            self._signs[polynomial] = 0 if vanishes else 1 if value > 0 else -1
+            if self.roots and abs(value) < self._rounding_error(polynomial):
+                self._signs[polynomial] = self._sign_at_roots(polynomial)
+            else:
+                self._signs[polynomial] = (value > 0) - (value < 0)
         return self._signs[polynomial]
+
+    def _rounding_error(self, polynomial: Polynomial) -> Any:
+        """If x ≥ 0 moves by ε, then P(x) moves by at most Q(x + ε) − Q(x), where Q is P without its signs."""
+        unsigned = tuple((powers, abs(coefficient)) for powers, coefficient in polynomial)
+        moved = [x + Fraction(2, 10**_IRRATIONAL_DIGITS) for x in self.values]
+        return evaluated(unsigned, moved) - evaluated(unsigned, self.values)
+
+    def _sign_at_roots(self, polynomial: Polynomial) -> int:
+        import z3
+
+        context = z3.Context()
+        for (sign,) in (ZERO, POSITIVE, NEGATIVE):
+            claim = f"{self.roots}(assert {_smt({polynomial: frozenset({sign})})})"
+            if z3.is_true(z3.simplify(z3.And(z3.parse_smt2_string(claim, ctx=context)))):
+                return sign
+        raise InputError(_UNRESOLVED)
 
     def meets(self, condition: Condition) -> bool:
         return all(self.sign(polynomial) in signs for polynomial, signs in condition.items())
@@ -212,12 +247,21 @@ class Trial:
 
     def __init__(self, point: Point) -> None:
         self.point = point
-        self.values = [symbolic(value, Form.symbol(place)) for place, value in enumerate(point.values)]
+        self.values = [
+            _symbolic(value, RationalFunction.symbol(symbol)) for symbol, value in enumerate(point.values)
+        ]
         self.asked: dict[Polynomial, frozenset[int]] = {}
 
-    def sign(self, form: Form) -> int:
+    def run(self, derive: Callable[[list[Fraction]], T]) -> T:
+        token = _TRIAL.set(self)
+        try:
+            return derive(self.values)
+        finally:
+            _TRIAL.reset(token)
+
+    def sign(self, formula: RationalFunction) -> int:
         found = 1
-        for number, factors in (factored(form.top), factored(form.bottom)):
+        for number, factors in (factored(formula.top), factored(formula.bottom)):
             found *= (number > 0) - (number < 0)
             for factor, power in factors:
                 self.asked[factor] = frozenset({self.point.sign(factor)})
@@ -226,15 +270,6 @@ class Trial:
 
 
 _TRIAL: ContextVar[Trial] = ContextVar("trial")
-
-
-@contextmanager
-def trial_at(point: Point) -> Iterator[Trial]:
-    token = _TRIAL.set(trial := Trial(point))
-    try:
-        yield trial
-    finally:
-        _TRIAL.reset(token)
 
 
 def on_a_border() -> bool:
@@ -247,18 +282,14 @@ def in_a_trial() -> bool:
     return _TRIAL.get(None) is not None
 
 
-T = TypeVar("T")
-
 Key: TypeAlias = tuple[Any, ...]
-"""What two cells must share to be joined. Forms count as equal if they agree on the cell."""
+"""What two cells must share to be joined. Rational functions count as equal if they agree on the cell."""
 
-NEGATIVE, ZERO, POSITIVE = (frozenset({sign}) for sign in (-1, 0, 1))
-ANY_SIGN = NEGATIVE | ZERO | POSITIVE
 
 _SAMPLES = 300
 """Random points that are tried before z3 is asked. They answer most questions, and lie well inside cells."""
 _SAMPLED_OCTAVES = (-3.3, 2.6)
-"""The samples run from 0.1 to 6, as the exponents of n and of i do in most problems."""
+"""The samples have two decimals, and run from 2^−3.3 = 0.1 to 2^2.6 = 6, as most exponents of n and i do."""
 _MODERATE = 10
 """z3 is first asked for values below this, since the engine shows a rate sooner for small exponents."""
 _FIRST_STEPS, _MOST_STEPS = 5 * 10**6, 10**8
@@ -285,21 +316,18 @@ class Cell(NamedTuple, Generic[T]):
         """Whether its point meets the other cell's condition, once the inequalities of that are made weak."""
         return self.point.meets(_weakened(other.condition))
 
-    def simplified(self, form: Form) -> Form:
-        """The form without those symbols that the cell's equations give in terms of the others."""
-        solved = [Form.symbol(place) for place in range(len(self.point.values))]
+    def simplified(self, formula: RationalFunction) -> RationalFunction:
+        """The formula without the symbols that the cell's equations give: a/b becomes 1 where b = a."""
+        symbols = [RationalFunction.symbol(number) for number in range(len(self.point.values))]
+        solved = symbols
         for equation in sorted(self.equations, key=_complexity):
-            remainder = (Form.of(0) + evaluated(equation, solved)).top
-            for place in reversed(places(remainder)):
-                if degree(remainder, place) == 1:
-                    slope, root = linear_parts(remainder, place)
-                    if self.point.sign(slope.top):
-                        values = [
-                            root if other == place else Form.symbol(other) for other in range(len(solved))
-                        ]
-                        solved = [Form.of(symbol.at(values)) for symbol in solved]
-                        break
-        return Form.of(form.at(solved))
+            remainder = RationalFunction.of(evaluated(equation, solved)).top
+            for symbol, slope, root in solutions(remainder):
+                if self.point.sign(slope.top):
+                    values = [*symbols[:symbol], root, *symbols[symbol + 1 :]]
+                    solved = [RationalFunction.of(each.at(values)) for each in solved]
+                    break
+        return RationalFunction.of(formula.at(solved))
 
 
 class Region(NamedTuple, Generic[T]):
@@ -323,9 +351,9 @@ class Space:
         import z3
 
         self.size = size
-        self.bounds = {Form.symbol(place).top: POSITIVE for place in range(size)}
+        self.bounds = {RationalFunction.symbol(symbol).top: POSITIVE for symbol in range(size)}
         if last_may_vanish:
-            self.bounds[Form.symbol(size - 1).top] |= ZERO
+            self.bounds[RationalFunction.symbol(size - 1).top] |= ZERO
         self._context = z3.Context()
         self._stopped = False
         generator = random.Random(0)
@@ -344,7 +372,9 @@ class Space:
         domain: Condition | None = None,
     ) -> list[Cell[T]]:
         """Cells that cover the space, or its `domain`, each with what `derive` makes of the symbols there."""
-        moderate = {(Form.symbol(place) - _MODERATE).top: NEGATIVE for place in range(self.size)}
+        moderate = {
+            (RationalFunction.symbol(symbol) - _MODERATE).top: NEGATIVE for symbol in range(self.size)
+        }
         cells: list[Cell[T]] = []
         for within in (self.bounds | moderate, self.bounds):
             while point := self.find(within, domain or {}, outside=[cell.condition for cell in cells]):
@@ -352,17 +382,15 @@ class Space:
                     raise InputError(f"the rate has over {limits.RATE_CELLS} cases; give a symbol a value")
                 if progress:
                     progress(100 * len(cells) // (len(cells) + _TYPICAL_CELLS), 100)
-                with trial_at(point) as trial:
-                    outcome = derive(trial.values)
+                outcome = (trial := Trial(point)).run(derive)
                 informative = {p: signs for p, signs in trial.asked.items() if not self._is_positive(p)}
                 cells.append(Cell(self.bounds | informative, point, outcome))
         return cells
 
     def _is_positive(self, polynomial: Polynomial) -> bool:
         """Whether no term is negative, and some term is positive throughout the space."""
-        may_vanish = {places(symbol)[0] for symbol, signs in self.bounds.items() if 0 in signs}
-        steady = any(not may_vanish & set(places((term,))) for term in polynomial)
-        return steady and all(coefficient > 0 for _, coefficient in polynomial)
+        least = [0 if 0 in signs else 1 for signs in self.bounds.values()]  # 1 stands for any positive value
+        return all(coefficient > 0 for _, coefficient in polynomial) and evaluated(polynomial, least) > 0
 
     def partition(self, cells: Sequence[Cell[T | None]], key: Callable[[T], Key]) -> Partition[T]:
         """The regions on which `key` is the same. Cells whose outcome is None belong to no region.
@@ -371,9 +399,7 @@ class Space:
         agrees with its own on the cell, by preference one that it touches, or else starts a new one. So the
         border a = 2 may join a region with the exponent 1/a, though its own exponent is 1/2.
         """
-        valid = [
-            Cell(condition, point, outcome) for condition, point, outcome in cells if outcome is not None
-        ]
+        valid: list[Cell[Any]] = [cell for cell in cells if cell.outcome is not None]
         if not valid:
             return Partition({}, [])
         hull = self._hull([cell.condition for cell in valid])
@@ -393,10 +419,8 @@ class Space:
             else:
                 groups.append([cell])
         groups.sort(key=lambda group: min(cell.point.values for cell in group))
-        unions = ([cell.condition for cell in group] for group in groups)
-        return Partition(
-            domain, list(map(Region, (self._described(union, domain) for union in unions), groups))
-        )
+        regions = [Region(self._described([x.condition for x in group], domain), group) for group in groups]
+        return Partition(domain, regions)
 
     def _intricacy(self, cells: Sequence[Cell[T]], domain: Condition) -> int:
         """The number of terms that it takes to enclose the cells."""
@@ -410,7 +434,7 @@ class Space:
         for ours, theirs in zip(own, other, strict=True):
             if ours == theirs:
                 continue
-            if not (isinstance(ours, Form) and isinstance(theirs, Form)):
+            if not (isinstance(ours, RationalFunction) and isinstance(theirs, RationalFunction)):
                 return False
             for counterexample in ({(ours - theirs).top: ANY_SIGN - ZERO}, {theirs.bottom: ZERO}):
                 if self.find(cell.condition, counterexample):
@@ -487,7 +511,7 @@ class Space:
 
         widest = [cell for cell in region.cells if len(cell.equations) == len(region.cells[0].equations)]
         inside = [point for point in self._points if any(point.meets(cell.condition) for cell in widest)]
-        return max(inside, key=lambda point: (point.exact, depth(point) / (1 + sum(point.values))))
+        return max(inside, key=lambda point: (not point.roots, depth(point) / (1 + sum(point.values))))
 
     def find(
         self, *conditions: Condition, among: Sequence[Condition] = ({},), outside: Sequence[Condition] = ()
@@ -534,7 +558,7 @@ class Space:
         """z3 can stall on an irrational point of a border. Then each side, and the border, is asked alone."""
         import z3
 
-        names = [f"x{place}" for place in range(self.size)]
+        names = [f"x{symbol}" for symbol in range(self.size)]
         solver = z3.Tactic("qfnra-nlsat", self._context).solver()
         solver.set(ctrl_c=False, rlimit=_FIRST_STEPS if borders else _MOST_STEPS)
         solver.from_string(
@@ -544,12 +568,13 @@ class Space:
             return None
         if verdict != z3.sat:
             if self._stopped or not borders:
-                raise InputError("z3 could not tell the cases of this rate apart; give a symbol a value")
+                raise InputError(_UNRESOLVED)
             sides = (_smt({borders[0]: side}) for side in (POSITIVE, NEGATIVE, ZERO))
             return next(filter(None, (self._solve([*claims, side], borders[1:]) for side in sides)), None)
         values = [solver.model().eval(z3.Real(name, self._context), model_completion=True) for name in names]
-        rounded = [x if z3.is_rational_value(x) else x.approx(IRRATIONAL_DIGITS) for x in values]
-        return Point([x.as_fraction() for x in rounded], exact=all(map(z3.is_rational_value, values)))
+        rounded = [x if z3.is_rational_value(x) else x.approx(_IRRATIONAL_DIGITS) for x in values]
+        roots = "".join(f"(define-fun {x} () Real {y.sexpr()})" for x, y in zip(names, values, strict=True))
+        return Point([x.as_fraction() for x in rounded], roots if "root-obj" in roots else None)
 
 
 def narrowed(condition: Condition, domain: Condition) -> Condition:
@@ -563,14 +588,14 @@ def _weakened(condition: Condition) -> Condition:
 
 
 def _complexity(polynomial: Polynomial) -> tuple[Any, ...]:
-    return len(places(polynomial)), len(polynomial), polynomial
+    return len(symbols_in(polynomial)), len(polynomial), polynomial
 
 
 def _smt(condition: Condition) -> str:
     """The condition in SMT-LIB, the language that z3 reads."""
 
     def product(powers: tuple[int, ...], coefficient: int) -> str:
-        factors = "".join(f" x{place}" * power for place, power in enumerate(powers))
+        factors = "".join(f" x{symbol}" * power for symbol, power in enumerate(powers))
         return f"(* 1.0 {coefficient}{factors})"
 
     parts = []

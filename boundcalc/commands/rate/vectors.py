@@ -1,9 +1,15 @@
-"""A vector at large n, as a profile: a few pieces whose ends and entries are functions of n.
+"""A spectrum, w* or γ at large n, as a few pieces whose ends and entries are functions of n.
 
 For example, n entries of 1/(2n) and then one of 1/2 are the two pieces 1 ≤ i < n + 1 and n + 1 ≤ i < n + 2.
-The ends are series in n, and each piece has one formula for its entries. This module builds profiles from
-specs, sums them, ranks their entries for a top-k Σ, and reverses them. `SeriesNumbers` offers those
-operations to model/resolution.py, which makes a problem's spectra, w* and Σ with them.
+Each end is a `Series`, an asymptotic expansion in n. Each piece has one `Entry`, which is a factor in n times
+a formula in i. The *shape* of a formula is its order of growth in i, which is e^(ρi)·i^a·log(i)^b.
+
+The derivation of a rate asks for three things: the pieces of a *spec*, which is a vector as the user wrote
+it; the *stretches* on which each of several vectors is one piece; and a vector's largest entries, for a
+top-k Σ or a reversal. Counts are compared by `a.after(b)`, which is the sign of a − b at large n.
+
+A formula may hold symbols, such as the a of i^−a. Where numbers are needed, each symbol takes its value in
+the *trial*, that is, at the point where the derivation is being run.
 """
 
 import math
@@ -13,7 +19,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, cmp_to_key, partial
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,11 +36,14 @@ from boundcalc.commands.rate.series import (
     Underivable,
     count,
     expand,
+    factors_unchecked,
+    hides_symbol,
+    require_constants,
     sign,
 )
 from boundcalc.commands.rate.symbols import Symbolic
 from boundcalc.errors import InputError
-from boundcalc.language.tree import Expression, Node, names
+from boundcalc.language.tree import Expression, Node, names, walk
 from boundcalc.language.values import bind, in_balls, value
 from boundcalc.model.specs import Data, Family, Formula, Items, Spec
 from boundcalc.model.vectors import formula_vector
@@ -45,26 +53,51 @@ from boundcalc.numerics.sums import total
 from boundcalc.numerics.vectors import Size, Vector
 
 _GUARD_BITS = 1000  # the most extra bits that are spent on a value whose formula cancels
+FIRST = Series.of(1)
+"""The index of the first coordinate."""
+UNIT = Series.of(1)
+"""The number 1 as a value or a weight."""
+
+
+class Regular(NamedTuple):
+    """The index from which a formula keeps its sign, and whether its size never rises from there on."""
+
+    start: int
+    falls: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class IndexFormula:
     """A formula f(i) in the index alone, for i ≤ size. As i → ∞, f(i) ~ coefficient · shape(i).
 
-    The shape is e^(ρi) · i^a · log(i)^b. Where the size is fixed, i does not grow, and no shape is needed.
+    `size` is infinite unless it is the same at every n. In that case i does not grow, and no shape is needed.
     """
 
-    formula: Expression
+    tree: Expression
     size: Size
     coefficient: Real = Fraction(1)
     shape: Order = ONE
-    _heights: dict[float, float] = field(default_factory=dict)
+    _magnitudes: dict[float, float] = field(default_factory=dict)
+
+    @staticmethod
+    def of(expression: Expression, size: Size) -> "IndexFormula":
+        tree = bind(expression, {}, ("i",))
+        if size < math.inf:
+            return IndexFormula(tree, size)
+        try:
+            series = expand(tree, {"i": Series.of(1, INDEX)})
+            coefficient, shape = (Fraction(0), ONE) if series.is_zero else series.lead
+        except Underivable:
+            raise Underivable("a formula has no leading term of the form r^i·i^a·log(i)^b") from None
+        if sign(shape.exponents[-1]):
+            raise Underivable("the leading term of a formula has a power of log(log(i))")
+        return IndexFormula(tree, size, coefficient, shape)
 
     @cached_property
     def vector(self) -> Vector:
-        """As the exact engine holds it: a listed start, and then a stretch that is smooth and monotone."""
+        """As the exact engine holds it: a listed start, and then pieces that are smooth and monotone."""
         try:
-            return formula_vector(_at_trial(self.formula), self.size)
+            return formula_vector(_in_numbers(self.tree), self.size)
         except InputError:
             raise Underivable("a formula in i does not become smooth and monotone") from None
 
@@ -74,46 +107,43 @@ class Curve:
         return sign(self.coefficient if self.size == math.inf else self.vector.exact(int(self.size)))
 
     @cached_property
-    def regular(self) -> tuple[int, bool]:
-        """The index from which f keeps its sign, and whether |f| never rises from there on.
+    def regular(self) -> Regular:
+        """Where f becomes regular. An early rise is left out too, if it has few enough entries to list.
 
-        An early rise is left out too, if the entries before it are few enough to be taken one by one.
-
-        For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on. It gives (2, True).
+        For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on.
         """
         # Only the listed start and the next entry are inspected. Later pieces are monotone, by their trend.
         first = self.vector.pieces[0]
         listed = int(min(first.stop + 1 if first.source.trend is None else 2, self.size))
-        heights = self.vector.doubles(listed)
         if not self.sign:
-            return listed + 1, False
-        heights *= self.sign
+            return Regular(listed + 1, falls=False)
+        heights = self.vector.doubles(listed) * self.sign
         # `start` follows the last entry of another sign, and `peak` is the last index to which f rises.
         doubtful = map(int, np.flatnonzero(heights <= 0)[::-1] + 1)  # a 0 may be an underflow
         start = next((i for i in doubtful if sign(self.vector.exact(i)) != self.sign), 0) + 1
         peak = int(np.flatnonzero(np.diff(heights) > 0).max(initial=-1)) + 2
         rises_later = any(piece.source.trend == self.sign for piece in self.vector.pieces)
         if rises_later or self.shape.trend > 0 or peak > limits.DERIVED_ENTRIES:
-            return start, False
-        return max(start, peak), True
+            return Regular(start, falls=False)
+        return Regular(max(start, peak), falls=True)
 
     @property
     def falls(self) -> bool:
-        return self.regular[1]
+        return self.regular.falls
 
     def at(self, index: Series) -> Series:
-        if index.constant is None:
-            return expand(self.formula, {"i": index})
-        return Series.of(value(_at_trial(self.formula), {"i": index.constant}))
+        if index.constant is None or _has_symbols(self.tree):
+            return expand(self.tree, {"i": index})
+        return Series.of(value(self.tree, {"i": index.constant}))
 
     def leading(self, indices: Doubles) -> Leading:
-        """f at indices from the regular start on, which need not be whole."""
-        points, formula = np.ravel(indices).tolist(), _at_trial(self.formula)
+        """f at fixed indices from the regular start on, which need not be whole."""
+        points, tree = np.ravel(indices).tolist(), _in_numbers(self.tree)
         with precision(DOUBLE_BITS):
-            for x in set(points) - self._heights.keys():
-                self._heights[x] = abs(float(accurately(partial(in_balls, formula, arb(x)), _GUARD_BITS)))
-        heights = np.reshape([self._heights[x] for x in points], np.shape(indices))
-        return Leading(heights, negative=self.sign < 0)
+            for x in set(points) - self._magnitudes.keys():
+                self._magnitudes[x] = abs(float(accurately(partial(in_balls, tree, arb(x)), _GUARD_BITS)))
+        factors = np.reshape([self._magnitudes[x] for x in points], np.shape(indices))
+        return Leading(factors, negative=self.sign < 0)
 
     def sum(self, start: int, stop: Size) -> Real:
         """∑ f(i) over start ≤ i < stop."""
@@ -121,150 +151,123 @@ class Curve:
         return total(Vector(tuple(p._replace(start=max(p.start, start)) for p in pieces if p.stop > start)))
 
 
-def _at_trial(expression: Expression) -> Expression:
-    """The expression with each symbol replaced by its value at the trial point, for the exact engine."""
+def _has_symbols(expression: Expression) -> bool:
+    return any(isinstance(part, Symbolic) for part in walk(expression))
+
+
+def _in_numbers(expression: Expression) -> Expression:
+    """The expression with each symbol replaced by its value in the trial, for the exact engine."""
     if isinstance(expression, Node):
-        return Node(expression.op, tuple(map(_at_trial, expression.args)))
+        return Node(expression.op, tuple(map(_in_numbers, expression.args)))
     return Fraction(expression) if isinstance(expression, Symbolic) else expression
 
 
-def curve(expression: Expression, size: Size) -> Curve:
-    """The Curve of an expression in i. `size` is infinite unless it is the same at every n."""
-    formula = bind(expression, {}, ("i",))
-    if size < math.inf:
-        return Curve(formula, size)
-    try:
-        series = expand(formula, {"i": Series.of(1, INDEX)})
-        coefficient, shape = (Fraction(0), ONE) if series.is_zero else series.lead
-    except Underivable:
-        raise Underivable("a formula has no leading term of the form r^i·i^a·log(i)^b") from None
-    if sign(shape.exponents[-1]):
-        raise Underivable("the leading term of a formula has a power of log(log(i))")
-    return Curve(formula, size, coefficient, shape)
-
-
-class Blend(NamedTuple):
+class MixedFormula(NamedTuple):
     """A formula such as 1/(i + n)², whose leading term in i changes at indices that grow with n.
 
     It joins positive parts, in i alone or in n alone, by sums, products, powers, min and max.
     """
 
-    formula: Expression
-    parts: Mapping[Expression, Curve]
-    """The parts of the formula that depend on i alone."""
+    tree: Expression
+    parts: Mapping[Expression, IndexFormula]
+    """Those in i alone."""
     falls: bool
 
+    @staticmethod
+    def of(tree: Expression, size: Size) -> "MixedFormula":
+        """It raises Underivable if the formula is not of that kind."""
+        parts: dict[Expression, IndexFormula] = {}
+
+        def directions(part: Expression) -> set[int]:
+            """It has −1 if something in the part makes it fall with i, and 1 if something makes it rise."""
+            if "i" not in names(part):
+                if expand(part).sign > 0:
+                    return set()
+            elif "n" not in names(part):
+                parts[part] = formula = IndexFormula.of(part, size)
+                if formula.regular.start == 1 and formula.sign > 0:
+                    if formula.falls:
+                        return {-1}
+                    rises = IndexFormula.of(Node("inv", (part,)), size).regular == Regular(1, falls=True)
+                    return {1} if rises else {-1, 1}
+            else:
+                match part:
+                    case Node("+" | "*" | "min" | "max" | "sqrt", arguments):
+                        return {direction for argument in arguments for direction in directions(argument)}
+                    case Node("inv" | "^", (base, *power)) if not any(map(names, power)):
+                        turn = sign(value(power[0], {})) if power else -1
+                        return {turn * direction for direction in directions(base)}
+            raise Underivable(
+                "a formula mixes i and n by more than sums, products and powers of positive parts"
+            )
+
+        return MixedFormula(tree, parts, falls=1 not in directions(tree))
+
     def at(self, index: Series) -> Series:
-        return expand(self.formula, {"i": index, "n": SAMPLES})
-
-
-def blend(formula: Expression, size: Size) -> Blend:
-    """The Blend of a formula in i and n. It raises Underivable if the formula is not of that kind."""
-    parts: dict[Expression, Curve] = {}
-
-    def directions(part: Expression) -> set[int]:
-        """−1 if something in it makes it fall with i, and 1 if something makes it rise."""
-        if "i" not in names(part):
-            if expand(part).sign > 0:
-                return set()
-        elif "n" not in names(part):
-            parts[part] = found = curve(part, size)
-            if found.regular[0] == 1 and found.sign > 0:
-                inverse = curve(Node("inv", (part,)), size)
-                if found.falls:
-                    return {-1}
-                return {1} if inverse.regular == (1, True) else {-1, 1}
-        match part:
-            case Node("+" | "*" | "min" | "max" | "sqrt", arguments) if names(part) >= {"i", "n"}:
-                return {direction for argument in arguments for direction in directions(argument)}
-            case Node("inv" | "^", (base, *power)) if names(base) >= {"i", "n"} and not any(
-                map(names, power)
-            ):
-                turn = sign(value(power[0], {})) if power else -1
-                return {turn * direction for direction in directions(base)}
-        raise Underivable("a formula mixes i and n by more than sums, products and powers of positive parts")
-
-    return Blend(formula, parts, 1 not in directions(formula))
+        return expand(self.tree, {"i": index, "n": SAMPLES})
 
 
 class Entry(NamedTuple):
-    """The entries factor(n) · curve(i). Without a curve they are all alike.
-
-    For example, the three largest entries of 1/i², reversed, have the mirror 4: entry i is 1/(4 − i)².
-    """
+    """The entry at the index i of a piece: factor(n) · formula(i). Without a formula all are alike."""
 
     factor: Series
-    curve: Curve | Blend | None = None
+    formula: IndexFormula | MixedFormula | None = None
     mirror: Series | None = None
-    """If given, the entries are reversed: mirror − i stands for i."""
-
-    @property
-    def varies(self) -> bool:
-        return self.curve is not None
+    """If given, mirror − i stands for i. The first three entries of 1/i², reversed, are 1/(4 − i)²."""
 
     @property
     def shapes(self) -> list[Order]:
-        """The leading order in i of its curve, or of each part of a Blend."""
-        parts = self.curve.parts.values() if isinstance(self.curve, Blend) else [self.curve]
+        """The shape of its formula, or of each part of a mixed one."""
+        parts = self.formula.parts.values() if isinstance(self.formula, MixedFormula) else [self.formula]
         return [part.shape if part else ONE for part in parts]
 
     @property
     def multiple(self) -> Series:
         """At large i the entries are this multiple of their shape. It has their sign."""
-        return self.factor * self.curve.coefficient if isinstance(self.curve, Curve) else self.factor
+        return (
+            self.factor * self.formula.coefficient if isinstance(self.formula, IndexFormula) else self.factor
+        )
 
     @property
     def falls(self) -> bool:
         """Whether it never rises with i."""
-        return self.mirror is None and (self.curve is None or self.curve.falls)
+        return self.mirror is None and (self.formula is None or self.formula.falls)
+
+    @property
+    def hides_symbols(self) -> bool:
+        """Whether its values at fixed indices may depend on symbols, as 2^−a does."""
+        in_factor = any(hides_symbol(term.factor) for term in self.factor.terms)
+        return in_factor or (self.formula is not None and _has_symbols(self.formula.tree))
 
     def equals(self, other: "Entry") -> bool:
         """Whether the two are surely the same. It is for entries of w*, which never have a mirror."""
-        formulas = [entry.curve and entry.curve.formula for entry in (self, other)]
-        return formulas[0] == formulas[1] and (self.factor - other.factor).is_zero
+        ours, theirs = (entry.formula and entry.formula.tree for entry in (self, other))
+        return ours == theirs and (self.factor - other.factor).is_zero
 
     def at(self, index: Series) -> Series:
-        if self.curve is None:
+        if self.formula is None:
             return self.factor
-        return self.factor * self.curve.at(self.mirror - index if self.mirror else index)
+        return self.factor * self.formula.at(self.mirror - index if self.mirror else index)
 
-    def leading(self, of_plain: Callable[["Entry"], Any]) -> Any:
+    def leading(self, of_product: Callable[["Entry"], Any]) -> Any:
         """Its leading term as n → ∞, at the indices that the caller has in mind.
 
-        `of_plain` gives the leading term there of an entry that is not 0 and is no Blend. For a Blend it is
-        called on each part in i, and the formula then combines the results.
+        `of_product` gives the leading term there of an entry that is not 0 and not mixed. For a mixed formula
+        it is called on each part in i, and the formula then combines the results.
         """
-        if not isinstance(whole := self.curve, Blend):
-            return 0 if self.factor.is_zero else of_plain(self)
+        if not isinstance(mixed := self.formula, MixedFormula):
+            return 0 if self.factor.is_zero else of_product(self)
 
         def leaf(part: Expression) -> Any:
-            if part in whole.parts:
-                return of_plain(Entry(Series.of(1), whole.parts[part], self.mirror))
+            if part in mixed.parts:
+                return of_product(Entry(UNIT, mixed.parts[part], self.mirror))
             return None if "i" in names(part) else leading(expand(part))
 
-        return leading(self.factor) * LeadingValues(leaf)(whole.formula)
+        return leading(self.factor) * LeadingValues(leaf)(mixed.tree)
 
 
-def separated(expression: Expression) -> tuple[Expression, Expression]:
-    """A formula as the product of a factor in n, and a factor in i that holds n only if it must."""
-    if "i" not in names(expression):
-        return expression, Fraction(1)
-    if "n" not in names(expression):
-        return Fraction(1), expression
-    match expression:
-        case Node("*", factors):
-            in_n, in_i = zip(*map(separated, factors), strict=True)
-            return Node("*", in_n), Node("*", in_i)
-        case Node("neg", (inside,)):
-            return separated(Node("*", (Fraction(-1), inside)))
-        case Node("inv" | "sqrt" | "abs" | "^" as op, (base, *power)) if not any(map(names, power)):
-            first, second = (Node(op, (part, *power)) for part in separated(base))
-            return first, second
-    return Fraction(1), expression
-
-
-FIRST = Series.of(1)
 NOTHING = Entry(Series())
+"""The entry of a vector outside its pieces."""
 
 
 class GrowingPiece(NamedTuple):
@@ -275,41 +278,59 @@ class GrowingPiece(NamedTuple):
     entry: Entry
 
 
-Profile: TypeAlias = Sequence[GrowingPiece]
-"""Pieces that do not overlap. Entries outside them are 0."""
+Pieces: TypeAlias = Sequence[GrowingPiece]
+"""A vector. The pieces do not overlap."""
 
 
 class Stretch(NamedTuple):
-    """A range on which each of several profiles is one piece."""
+    """The indices start ≤ i < stop, on which each of several vectors is one piece."""
 
     start: Series
     stop: Series | None
     entries: tuple[Entry, ...]
 
+    def at(self, index: Series) -> Series:
+        """The sum of the vectors there."""
+        first, *others = (entry.at(index) for entry in self.entries)
+        return sum(others, first)
 
-def listed(spec: Spec) -> Profile | None:
-    """The profile of a spec that has a length of its own."""
+    def only_first(self) -> "Stretch":
+        """Its first coordinate, with the entries worked out."""
+        return Stretch(
+            self.start, self.start + 1, tuple(Entry(entry.at(self.start)) for entry in self.entries)
+        )
+
+    def one_by_one(self) -> Iterator["Stretch"]:
+        length = None if self.stop is None else (self.stop - self.start).constant
+        _require_short(math.inf if length is None else float(length))
+        for step in range(int(float(length or 0))):
+            yield self._replace(start=self.start + step).only_first()
+
+
+def listed_pieces(spec: Spec) -> Pieces | None:
+    """The pieces of a spec that has a length of its own, such as a list."""
     if isinstance(spec, Family) and spec.name == "uniform":
         size = count(spec.parameter)
-        return [GrowingPiece(FIRST, size + 1, Entry(size**-1))]
+        return _in_a_row([(size**-1, size)])
     if isinstance(spec, Data):
         _require_short(len(spec.column.doubles))
-        runs = [(Series.of(Fraction(x)), FIRST) for x in spec.column.exact or spec.column.doubles.tolist()]
-    elif isinstance(spec, Items):
+        return _in_a_row(
+            [(Series.of(Fraction(x)), UNIT) for x in spec.column.exact or spec.column.doubles.tolist()]
+        )
+    if isinstance(spec, Items):
         _require_short(len(spec.items))
-        runs = [
-            (expand(item.value), FIRST if item.times is None else count(item.times)) for item in spec.items
-        ]
-    else:
-        return None
+        return _in_a_row([(expand(x.value), UNIT if x.times is None else count(x.times)) for x in spec.items])
+    return None
+
+
+def _in_a_row(repeats: Sequence[tuple[Series, Series]]) -> Pieces:
+    """The pieces of a list, from each value and how often it stands."""
     pieces, start = [], FIRST
-    for entry, times in runs:
+    for entry, times in repeats:
         if (present := times.after(Series())) < 0:
             raise Divergent("a repeat count is negative at large n")
         if present:
-            stop = start + times
-            pieces.append(GrowingPiece(start, stop, Entry(entry)))
-            start = stop
+            pieces.append(GrowingPiece(start, start := start + times, Entry(entry)))
     return pieces
 
 
@@ -318,167 +339,184 @@ def _require_short(length: float) -> None:
         raise Underivable(f"more than {limits.DERIVED_ENTRIES} entries would be taken one by one")
 
 
-def profile(spec: Spec, stop: Series | None) -> Profile:
-    """The profile of a spec, on the indices before `stop`."""
-    pieces = listed(spec)
+def pieces_of(spec: Spec, stop: Series | None) -> Pieces:
+    """The pieces of a spec, on the indices before `stop`."""
+    pieces = listed_pieces(spec)
     if pieces is None:
         assert isinstance(spec, Family | Formula)
         pieces = _of_formula(spec.formula() if isinstance(spec, Family) else spec.expression, stop)
-    inside = [GrowingPiece(FIRST, stop, Entry(FIRST))]
-    return [
-        GrowingPiece(*cell[:2], cell.entries[0])
-        for cell in cells([pieces, inside])
-        if cell.entries[1] is not NOTHING
-    ]
+    both = stretches([pieces, [GrowingPiece(FIRST, stop, Entry(UNIT))]])
+    return [GrowingPiece(start, end, entry) for start, end, (entry, inside) in both if inside is not NOTHING]
 
 
-def _of_formula(expression: Expression, stop: Series | None) -> Profile:
-    """The profile of a formula: its irregular start entry by entry, and the rest as one piece."""
+def _of_formula(expression: Expression, stop: Series | None) -> Pieces:
+    """The pieces of a formula: its irregular start entry by entry, and the rest as one piece."""
     size = math.inf if stop is None or stop.constant is None else floor(stop.constant) - 1
-    in_n, in_i = separated(expression)
+    in_n, in_i = _separated(expression)
     if "n" in names(in_i):
         if size <= limits.DERIVED_ENTRIES:
-            return _one_by_one(
-                [expand(expression, {"i": Series.of(i + 1), "n": SAMPLES}) for i in range(int(size))]
-            )
-        return [GrowingPiece(FIRST, None, Entry(expand(in_n), blend(in_i, size)))]
+            indices = map(Series.of, range(1, int(size) + 1))
+            return _in_a_row([(expand(expression, {"i": i, "n": SAMPLES}), UNIT) for i in indices])
+        return [GrowingPiece(FIRST, None, Entry(expand(in_n), MixedFormula.of(in_i, size)))]
     if not names(in_i):
         return [GrowingPiece(FIRST, stop, Entry(expand(expression)))]
-    entries = curve(in_i, size)
-    entry, (start, _) = Entry(expand(in_n), entries), entries.regular
+    formula = IndexFormula.of(in_i, size)
+    entry, start = Entry(expand(in_n), formula), formula.regular.start
     _require_short(start - 1)
-    early = _one_by_one([entry.at(Series.of(i)) for i in range(1, start)])
-    return (
-        early
-        if entry.multiple.is_zero or start > size
-        else [*early, GrowingPiece(Series.of(start), None, entry)]
-    )
+    early = _in_a_row([(entry.at(Series.of(i)), UNIT) for i in range(1, start)])
+    if entry.multiple.is_zero or start > size:
+        return early
+    return [*early, GrowingPiece(Series.of(start), None, entry)]
 
 
-def _one_by_one(values: Sequence[Series]) -> Profile:
-    ends = [Series.of(i + 1) for i in range(len(values) + 1)]
-    return [GrowingPiece(*place, Entry(value)) for place, value in zip(pairwise(ends), values, strict=True)]
+def _separated(expression: Expression) -> tuple[Expression, Expression]:
+    """A formula as the product of a factor in n, and a factor in i that holds n only if it must."""
+    if "i" not in names(expression):
+        return expression, Fraction(1)
+    if "n" not in names(expression):
+        return Fraction(1), expression
+    match expression:
+        case Node("*", factors):
+            in_n, in_i = zip(*map(_separated, factors), strict=True)
+            return Node("*", in_n), Node("*", in_i)
+        case Node("neg", (inside,)):
+            return _separated(Node("*", (Fraction(-1), inside)))
+        case Node("inv" | "sqrt" | "abs" | "^" as op, (base, *power)) if not any(map(names, power)):
+            first, second = (Node(op, (part, *power)) for part in _separated(base))
+            return first, second
+    return Fraction(1), expression
 
 
-def cells(profiles: Sequence[Profile]) -> Iterator[Stretch]:
-    """The ranges between the ends of all the profiles' pieces, except those that no piece covers."""
-    ends = {id(end): end for pieces in profiles for piece in pieces for end in piece[:2] if end is not None}
-    cuts: list[Series | None] = []
-    places = {}
+def stretches(vectors: Sequence[Pieces]) -> Iterator[Stretch]:
+    """The ranges between the ends of all the vectors' pieces, except those that no piece covers."""
+    # Series are slow to compare, so each distinct object is sorted once, and is then known by its id.
+    ends = {
+        id(end): end for pieces in vectors for x in pieces for end in (x.start, x.stop) if end is not None
+    }
+    cuts: list[Series] = []
+    rank = {}
     for end in sorted(ends.values(), key=cmp_to_key(Series.after)):
-        if not cuts or (cuts[-1] is not None and end.after(cuts[-1])):
+        if not cuts or end.after(cuts[-1]):
             cuts.append(end)
-        places[id(end)] = len(cuts) - 1
-    places[id(None)] = len(cuts)
-    rows = [[NOTHING] * len(profiles) for _ in cuts]
-    for column, pieces in enumerate(profiles):
+        rank[id(end)] = len(cuts) - 1
+    rank[id(None)] = len(cuts)
+    rows = [[NOTHING] * len(vectors) for _ in cuts]
+    for column, pieces in enumerate(vectors):
         for piece in pieces:
-            for row in rows[places[id(piece.start)] : places[id(piece.stop)]]:
+            for row in rows[rank[id(piece.start)] : rank[id(piece.stop)]]:
                 row[column] = piece.entry
     for start, stop, row in zip(cuts, [*cuts[1:], None], rows, strict=False):
-        if start is not None and any(found is not NOTHING for found in row):
+        if any(entry is not NOTHING for entry in row):
             yield Stretch(start, stop, tuple(row))
 
 
-def scaled(pieces: Profile, factor: Series) -> Profile:
-    """The profile times `factor`. The first entry is set apart and worked out, as it may be exactly 1."""
-    result = []
-    for start, stop, (found, first) in cells([pieces, [GrowingPiece(FIRST, FIRST + 1, Entry(FIRST))]]):
-        if found is not NOTHING:
-            found = found if first is NOTHING or found.mirror else Entry(found.at(start))
-            result.append(GrowingPiece(start, stop, found._replace(factor=found.factor * factor)))
-    return result
+def scaled(pieces: Pieces, factor: Series) -> Pieces:
+    return [x._replace(entry=x.entry._replace(factor=x.entry.factor * factor)) for x in pieces]
+
+
+def with_first_apart(pieces: Pieces) -> Pieces:
+    """The same vector with its first entry worked out, since that may be a chance of exactly 1."""
+    both = stretches([pieces, [GrowingPiece(FIRST, FIRST + 1, Entry(UNIT))]])
+    return [
+        GrowingPiece(start, stop, entry if first is NOTHING or entry.mirror else Entry(entry.at(start)))
+        for start, stop, (entry, first) in both
+        if entry is not NOTHING
+    ]
 
 
 class _Run(NamedTuple):
-    """A range on which a sum of profiles never rises."""
+    """A stretch on which a sum of vectors never rises, and the sum's first entry there."""
 
-    cell: Stretch
+    stretch: Stretch
     top: Series
 
     def behind(self, other: "_Run") -> int:
         """1 if it ranks after the other run, by a smaller first entry or, on a tie, by a later start."""
-        return (other.top - self.top).sign or self.cell.start.after(other.cell.start)
+        return (other.top - self.top).sign or self.stretch.start.after(other.stretch.start)
 
-    def at(self, index: Series) -> Series:
-        return sum((found.at(index) for found in self.cell.entries[1:]), self.cell.entries[0].at(index))
+    def reaches(self, order: Order) -> bool:
+        """Whether its entries pass through this order."""
+        least = self.stretch.at(self.stretch.stop - 1).bound if self.stretch.stop else None
+        return self.top.lead.order.versus(order) >= 0 and (least is None or least.versus(order) <= 0)
 
 
 _by_rank = cmp_to_key(_Run.behind)
 
 
-def _singles(cell: Stretch) -> Iterator[Stretch]:
-    """A short cell, cut into its single coordinates."""
-    length = None if cell.stop is None else (cell.stop - cell.start).constant
-    _require_short(math.inf if length is None else float(length))
-    start = cell.start
-    for _ in range(int(float(length or 0))):
-        stop = start + 1
-        yield Stretch(start, stop, tuple(Entry(found.at(start)) for found in cell.entries))
-        start = stop
+def largest(vectors: Sequence[Pieces], wanted: Series) -> list[Stretch]:
+    """The `wanted` largest positive entries of the vectors' sum, falling, and the earlier first on a tie.
 
-
-def largest(profiles: Sequence[Profile], wanted: Series) -> list[Stretch]:
-    """The largest positive entries of the profiles' sum, in falling order; the earlier first on a tie.
-
-    It takes `wanted` entries, by merging ranges on which the sum never rises. The range with the largest
-    first entry gives as many as are wanted, if they all come before the next range's first. Otherwise it
-    gives one, and is ranked again.
+    With symbols the entries are ranked at the trial's values. The same entries are the largest at other
+    values too, unless two runs have entries of the order of the last one taken. Then constants decide.
     """
     runs = []
-    for whole in cells(profiles):
-        for cell in [whole] if all(found.falls for found in whole.entries) else _singles(whole):
-            top = _Run(cell, FIRST).at(cell.start)
-            if not top.is_zero:
-                runs.append(_Run(cell, top))
-    runs.sort(key=_by_rank)
+    for whole in stretches(vectors):
+        for stretch in [whole] if all(entry.falls for entry in whole.entries) else whole.one_by_one():
+            if not (top := stretch.at(stretch.start)).is_zero:
+                runs.append(_Run(stretch, top))
+    with factors_unchecked():
+        chosen = _merged(sorted(runs, key=_by_rank), wanted)
+    hides_symbols = any(piece.entry.hides_symbols for pieces in vectors for piece in pieces)
+    if hides_symbols and len(runs) > 1 and chosen and (stop := chosen[-1].stop):
+        last = chosen[-1].at(stop - 1).lead.order
+        takes_all = all(run.stretch.stop and wanted.after(run.stretch.stop - 1) >= 0 for run in runs)
+        if not takes_all and sum(run.reaches(last) for run in runs) > 1:
+            require_constants()
+    return chosen
+
+
+def _merged(runs: list[_Run], wanted: Series) -> list[Stretch]:
+    """The `wanted` largest entries of the ranked `runs`.
+
+    The first run gives as many as are wanted, if they all come before the next run's first. Otherwise it
+    gives one, and is ranked again.
+    """
     chosen: list[Stretch] = []
     while runs and wanted.after(Series()):
-        run = runs.pop(0)
-        start, stop, entries = run.cell
+        run = runs.pop(0).stretch
+        start, stop, entries = run
         if stop is None or wanted.after(stop - start) < 0:
             stop = start + wanted
-        if runs and any(found.varies for found in entries) and (run.at(stop - 1) - runs[0].top).sign <= 0:
-            # Another run comes in between. Take one entry, and rank the rest again.
+        if runs and any(entry.formula for entry in entries) and (run.at(stop - 1) - runs[0].top).sign <= 0:
             if start.constant is None or len(chosen) > limits.DERIVED_ENTRIES:
                 raise Underivable("the largest entries of the earlier tasks are interleaved")
-            stop, entries = start + 1, tuple(Entry(found.at(start)) for found in entries)
-            if run.cell.stop is None or run.cell.stop.after(stop):
-                insort(runs, _Run(run.cell._replace(start=stop), run.at(stop)), key=_by_rank)
+            stop, entries = start + 1, run.only_first().entries
+            if run.stop is None or run.stop.after(stop):
+                insort(runs, _Run(run._replace(start=stop), run.at(stop)), key=_by_rank)
         chosen.append(Stretch(start, stop, entries))
         wanted -= stop - start
     return chosen
 
 
-def reversed_top(pieces: Profile, wanted: Series) -> Profile:
-    """The profile with the order of its `wanted` largest entries reversed."""
-    merged = cells([_reversed(largest([pieces], wanted)), pieces])
-    return [GrowingPiece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in merged]
+def reversed_top(pieces: Pieces, wanted: Series) -> Pieces:
+    """The vector with the order of its `wanted` largest entries reversed."""
+    both = stretches([_reversed(largest([pieces], wanted)), pieces])
+    return [GrowingPiece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in both]
 
 
-def _reversed(ranked: Sequence[Stretch]) -> Profile:
-    """Pieces that put the entries of the `ranked` cells in the same places, but in the opposite order.
+def _reversed(ranked: Sequence[Stretch]) -> Pieces:
+    """Pieces that put the `ranked` entries at the same indices, but in the opposite order.
 
-    One long range that varies gets a mirror, so that entry i is read at mirror − i. Otherwise all ranges are
-    level, or are cut into single entries, and the values are dealt to the places from the last one back.
+    One long stretch with a formula gets a mirror. Otherwise all stretches are constant, or are cut into
+    single entries, and the values are dealt to the indices from the last value back.
     """
-    if len(ranked) == 1 and ranked[0].entries[0].varies:
-        start, stop, (found,) = ranked[0]
+    if len(ranked) == 1 and ranked[0].entries[0].formula:
+        start, stop, (entry,) = ranked[0]
         assert stop is not None
         if (stop - limits.DERIVED_ENTRIES).sign > 0:
-            return [GrowingPiece(start, stop, found._replace(mirror=start + stop - 1))]
-    runs = [
-        (run.start, run.stop - run.start, run.entries[0])
-        for cell in ranked
-        for run in (_singles(cell) if cell.entries[0].varies else [cell])
-        if run.stop is not None
+            return [GrowingPiece(start, stop, entry._replace(mirror=start + stop - 1))]
+    blocks = [
+        (block.start, block.stop - block.start, block.entries[0])
+        for stretch in ranked
+        for block in (stretch.one_by_one() if stretch.entries[0].formula else [stretch])
+        if block.stop is not None
     ]
-    places, values, patches = deque(runs), deque(reversed(runs)), []
-    while places and values:
-        (start, room, _), (_, length, found) = places.popleft(), values.popleft()
+    slots, values, dealt = deque(blocks), deque(reversed(blocks)), []
+    while slots and values:
+        (start, room, _), (_, length, entry) = slots.popleft(), values.popleft()
         if (excess := room.after(length)) > 0:
-            places.appendleft((start + length, room - length, found))
+            slots.appendleft((start + length, room - length, entry))
         elif excess:
-            values.appendleft((start, length - room, found))
-        patches.append(GrowingPiece(start, start + (length if excess > 0 else room), found))
-    return patches
+            values.appendleft((start, length - room, entry))
+        dealt.append(GrowingPiece(start, start + (length if excess > 0 else room), entry))
+    return dealt
