@@ -188,7 +188,7 @@ def test_a_long_array_is_fitted_with_its_constant():
         ("--spectrum 1 --spectrum2 same --sigma2 '1+(n-2*floor(n/2))*n'", "O(1/n)"),  # only at even n
     ],
 )
-def test_a_false_claim_that_readings_suggest_does_not_hold(cli, options, claim):
+def test_a_false_claim_that_exact_values_suggest_does_not_hold(cli, options, claim):
     assert cli(f"rate {options} --expect '{claim}'").code in (1, 3)
 
 

@@ -51,7 +51,7 @@ def test_leading_terms_that_cancel_are_fitted_at_enough_digits(of, exponent, con
 
 
 def test_a_difference_that_is_too_small_to_read_has_no_wrong_rate():
-    # It is the bias, 4^-n, which is below the digits of the readings.
+    # It is the bias, 4^-n, which is below the digits of the exact values.
     result = rate(HALVES, of="joint - joint.variance", expect="Omega(5^-n)")
     assert result.verdict != "fails"
     assert result.form in ("unknown", "exponential decay")

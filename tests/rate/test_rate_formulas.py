@@ -82,7 +82,7 @@ def test_a_zero_among_the_first_entries_is_kept():
         (Problem("1", "same", sigma2="zeta(2+1/n)"), "joint", ["Theta(n^-1.000000000001)"], -1),
     ],
 )
-def test_what_readings_cannot_see_is_not_asserted(problem, of, false_claims, exponent):
+def test_what_exact_values_cannot_see_is_not_asserted(problem, of, false_claims, exponent):
     for claim in false_claims:
         result = rate(problem, of=of, expect=claim)
         assert result.verdict != "holds"
@@ -104,7 +104,7 @@ def test_what_readings_cannot_see_is_not_asserted(problem, of, false_claims, exp
         (Problem("1/2,1/2", "1/n,1/2", reg="best:log(n)/100"), "grcl", "o(1)"),
     ],
 )
-def test_a_formula_that_changes_course_beyond_the_readings_gets_no_fit(problem, of, true_claim):
+def test_a_formula_that_changes_course_beyond_the_exact_values_gets_no_fit(problem, of, true_claim):
     result = rate(problem, of=of, expect=true_claim)
     assert (result.form, result.verdict) == ("unknown", "undecided")
 
@@ -115,7 +115,7 @@ def test_a_formula_that_has_reached_its_leading_term_is_fitted():
     assert abs(result.exponent + 1) <= result.uncertainty
 
 
-def test_a_limit_that_sets_in_beyond_the_readings_is_still_derived():
+def test_a_limit_that_sets_in_beyond_the_exact_values_is_still_derived():
     # Even at n = 1e30, the head has only 7 of the 15 reversed entries.
     result = rate(Problem("1/(i+3)^30"), expect="Theta(n^(-29/30))")
     assert (result.method, result.agreement, result.verdict) == ("derived", "unreached", "holds")

@@ -116,7 +116,7 @@ def test_fits_never_give_the_wrong_trend_or_exclude_the_truth():
             assert abs(found.exponent - power) <= found.uncertainty
             fits += 1
             trends += found.versus(ONE) is not None
-        if not size:  # with no correction, the readings lie on the very curve
+        if not size:  # with no correction, the exact values lie on the very curve
             assert found and found.order.exponents[:2] == (Fraction(str(power)), logs)
     assert fits >= 0.7 * tried and trends >= 0.4 * tried
 

@@ -140,6 +140,7 @@ def test_what_turns_on_a_constant_is_undecided():
     assert (result.verdict, result.exit_code()) == ("undecided", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "of", "near", "far"),
     [

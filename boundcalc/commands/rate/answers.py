@@ -351,7 +351,7 @@ class Cases:
 
     The derivation covers a region, and the exact values at one point of it are a check. If they contradict
     the rate, a verdict on a claim becomes undecided there. If the engine refuses the point, the derived rate
-    stands with a warning, unless it refuses every region.
+    stands with a warning, unless that is so in every region.
     """
 
     def __init__(self, question: Question, progress: Progress | None = None) -> None:
@@ -379,7 +379,8 @@ class Cases:
         except NoRateError:
             raise
         except BoundcalcError as refusal:  # such as a memory n^c that is past the limit on counts
-            self._refusals.append(refusal)
+            if not found.reason:  # an undecided region may hold values that make no valid problem
+                self._refusals.append(refusal)
             self.warnings.append(f"The engine cannot be read for {when}: {refusal}")
         return RateCase(
             **vars(found),
