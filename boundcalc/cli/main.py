@@ -110,7 +110,10 @@ def _reopen_standard_output() -> None:
 
 def _exit_code(arguments: list[str]) -> int:
     try:
-        return run(arguments)
+        code = run(arguments)
+        if code not in (BAD_INPUT, INTERRUPTED):
+            sys.stdout.flush()
+        return code
     except OSError:  # not even the message of an error could be written
         return BAD_INPUT
     except Exception:
@@ -127,6 +130,11 @@ def main() -> None:
             signal.signal(signal.SIGINT, _interrupt)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    import atexit
+
+    # This runs after the handlers of the libraries, and spares Python the taking apart of every module.
+    code = CRASHED
+    atexit.register(lambda: os._exit(code))
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use one, and idle ones spin from the import on
     if sys.platform != "win32":
@@ -141,5 +149,4 @@ def main() -> None:
     if code in (BAD_INPUT, INTERRUPTED):
         # An ordinary exit would wait for the worker threads, and would try a failed write again and exit 120.
         os._exit(code)
-    gc.freeze()  # spares the interpreter a search for garbage on its way out
     sys.exit(code)

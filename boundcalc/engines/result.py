@@ -74,7 +74,7 @@ class Corollary(Record):
     ratio: Number | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RiskResult(Result):
     """What `risk` returns.
 

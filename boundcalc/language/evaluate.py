@@ -99,7 +99,7 @@ def evaluate(tree: Expression, algebra: Algebra, names: Names, cache: dict[Any, 
     return walk.value(tree)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Walk:
     algebra: Algebra
     names: Names
@@ -132,7 +132,7 @@ class _Walk:
         return self.algebra.apply("*", *values)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _CachedWalk(_Walk):
     cache: dict[Any, Any]
 

@@ -48,27 +48,28 @@ _WIDEST_EXPONENT = 10**15
 
 
 class Record:
-    """The base of a frozen dataclass that is part of a result, and is declared with eq=False and repr=False.
+    """The base of a frozen dataclass that is a result or a part of one, if it has eq=False and repr=False.
 
     It has the methods that `dataclass` would otherwise compile for each class, which delays every command.
     """
 
-    def _values(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(cast(Any, self))}
+    def _compared(self) -> list[Any]:
+        fields = dataclasses.fields(cast(Any, self))
+        return [getattr(self, field.name) for field in fields if field.compare]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._values() == other._values()
+        return type(other) is type(self) and self._compared() == other._compared()
 
     def __hash__(self) -> int:
-        return hash(tuple(self._values().values()))
+        return hash(tuple(self._compared()))
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in fields_of(self).items())
         return f"{type(self).__name__}({shown})"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)  # Each subclass makes its own.
-class Result(ABC):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(Record, ABC):
     """The answer of a command, in every format."""
 
     warnings: tuple[str, ...] = ()
