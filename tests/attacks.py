@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from boundcalc.commands.audit.search import Aim, Observation, claimed_aims
+from boundcalc.commands.audit.search import Objective, Observation, claimed_ends
 from boundcalc.commands.audit.space import WIDEST
 
 
@@ -18,11 +18,11 @@ def largest_ratios(statement, seed=0, radii=(6, WIDEST)):
     found, ratios = [], [0.0]
     for radius in sorted(radii):
         observation = Observation(statement, np.random.default_rng(seed), radius=radius)
-        for aim in claimed_aims(statement):
-            if (witness := observation.witness(aim)) and witness.ratio:
-                ratios.append(witness.ratio if aim == Aim.HIGH else 1 / witness.ratio)
-        if observation.may_break(claimed_aims(statement)):
-            witness = observation.witness(Aim.BREACH)
+        for end in claimed_ends(statement):
+            if (witness := observation.witness(end)) and witness.ratio:
+                ratios.append(witness.ratio if end == Objective.LARGEST else 1 / witness.ratio)
+        if observation.has_other_breach():
+            witness = observation.witness(Objective.BREACH)
             if witness and not witness.ratio:
                 ratios.append(math.inf)
         found.append(max(ratios))

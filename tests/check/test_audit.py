@@ -1,5 +1,6 @@
 """`audit`, on the paper's statements and on conjectures whose truth is known."""
 
+import itertools
 import math
 import random
 import re
@@ -14,9 +15,9 @@ from oracles import MP, close, literal
 from test_docs import observed_in_the_docs
 
 from boundcalc import InputError, Problem, audit, check, verify
-from boundcalc.commands.audit.points import options_of
-from boundcalc.commands.audit.search import Aim, measure
-from boundcalc.commands.audit.space import Space
+from boundcalc.commands.audit.batch import Batch
+from boundcalc.commands.audit.search import Objective, measure
+from boundcalc.commands.audit.space import Space, options_of
 from boundcalc.language.tree import Node, walk, written
 from boundcalc.statements.reader import STATEMENTS, own_statement
 
@@ -304,13 +305,29 @@ def test_the_search_has_the_ratio_that_check_has(bound, reg, tasks):
     space, compared = Space(own_statement("mine", bound, None, None, reg, tasks), 3, 3), 0
     with np.errstate(all="ignore"):
         points = space.repaired(np.random.default_rng(0).normal(0.5, 1, (12, len(space.axes))))
-        scores = measure(space, points)[Aim.HIGH]
+        scores = measure(space, points)[Objective.LARGEST]
     for point, score in zip(points, scores, strict=True):
         if abs(score) < 100:
             outcome = check(Problem(**options_of(space, point)), bound=bound, constants="0,1e99")
             assert outcome.statements["bound"].ratio == pytest.approx(math.exp(score), rel=1e-6)
             compared += 1
     assert compared >= 10
+
+
+@pytest.mark.parametrize("n", [2, 3, 40])
+def test_the_quadrature_of_the_search_has_the_literal_sums(n):
+    for p, gamma in itertools.product([1e-30, 0.01, 0.5, 1], [0, 1e-9, 0.3, 1e9]):
+        values = {"n": n, "mu": p, "lambda": p, "gamma": gamma, "w": 1}
+        values = {name: np.full((1, 1, 1), float(x)) for name, x in values.items()}
+        batch, a = Batch(values, np.ones((1, 1, 1)), ("mu", "lambda"), [values["gamma"]]), n * gamma
+        chances = {s: math.comb(n, s) * p**s * (1 - p) ** (n - s) for s in range(1, n + 1)}
+        expected = {
+            "inv1": sum(chance / s for s, chance in chances.items()),
+            "fresh": sum(chance * s / (s + a) ** 2 for s, chance in chances.items()),
+            "keep": (1 - p) ** n + sum(chance * (a / (s + a)) ** 2 for s, chance in chances.items()),
+        }
+        with np.errstate(all="ignore"):
+            assert {name: batch(name).item() for name in expected} == pytest.approx(expected, rel=1e-7, abs=0)
 
 
 # Mutants of the paper's statements. Whether one is false is read from closed forms that are right up to a

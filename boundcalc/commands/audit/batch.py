@@ -1,17 +1,20 @@
-"""The language of statements on many problems at once, in doubles.
+"""The value of a statement's expressions on many problems at once, in doubles.
 
-A problem is a few *groups* of coordinates, and each group is cut into *blocks* whose coordinates count as
-equal. So a sum over any number of coordinates is a short weighted sum. A condition gives a *violation*, which
-says how far it is from holding, so that a search can move towards it. A value that cancels too far is NaN.
+The search of `audit` asks for them. They only steer it, as whatever it reports is worked out again by
+`check`. A problem is a few *groups* of coordinates, and each group is cut into *blocks* whose coordinates
+count as equal. So a sum over any number of coordinates is a short weighted sum, and every value is an array
+with the axes problem × group × block. A value that cancels too far is NaN.
 
-The values only steer the search of `audit`: whatever it reports is worked out again by `check`.
+The project's `evaluate` walks the tree, with the operations of `_Arrays`. The risks come from the engine's
+own formulas, which ask a `Coordinate` for its binomial expectations. `_ArrayArithmetic` supplies those by
+quadrature, since here each entry has its own n.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -47,9 +50,11 @@ TIE = 1e-10
 APART = 1e3
 """The most by which a comparison counts as missed. It is above the logarithm of any ratio of doubles."""
 
+_NEARLY_ONE = 1 - 2e-16  # stands for a chance of 1, whose odds would be infinite
 _CANCELLED = 1e-6  # a sum that is this much smaller than its terms is taken to be round-off
 
-# The trapezoid rule in v, where u = exp(v − exp(−v))/scale. It is good to about 1e-8.
+# An integral over u > 0 is the trapezoid rule in v, where u = exp(v − exp(−v))/scale, since the integrands
+# then vanish very fast at both ends. It is good to about 1e-8.
 _STEP = 0.36
 _V = _STEP * np.arange(-8, 17)
 _NODES = np.exp(_V - np.exp(-_V))
@@ -61,7 +66,7 @@ class Batch:
     """Problems as arrays with the axes problem × group × block. A block's coordinates count as equal."""
 
     values: dict[Expression, Any]
-    """The value of each name, in trees that are `spelt_out`. It also remembers the value of each tree."""
+    """The value of each name that the trees use. It also remembers the value of each tree."""
     counts: Doubles
     """How many coordinates each block has; it may be 0."""
     chances: Sequence[str] = ()
@@ -73,6 +78,7 @@ class Batch:
         return evaluate(tree, _ARRAYS, self._named, self.values)
 
     def _named(self, tree: Expression) -> Any:
+        """The value of a condition, a sum or a name that is not in `values`; None for plain arithmetic."""
         if isinstance(tree, Node):
             if tree.op in (*COMPARISONS, *CONNECTIVES):
                 return self.violation(tree) == 0
@@ -106,13 +112,13 @@ class Batch:
         distance = np.fmin(abs(np.log(left / right)) + TIE, APART)
         return np.where(holds & ~np.isnan(gap), 0, distance)
 
-    # What a learner's formulas ask of Totals.
-
     @property
     def noise_unit(self) -> Any:
+        """σ². This and `sum` are all that a learner's formulas ask of a problem."""
         return self("sigma2")
 
     def sum(self, term: Term) -> Doubles:
+        """The total of one of the engine's terms, which is a function of a `Coordinate`."""
         return self.total(self._at_blocks(term))
 
     def _at_blocks(self, term: Term) -> Doubles:
@@ -135,12 +141,25 @@ class Batch:
         return _Blocks(Sample(_ArrayArithmetic(), flat, dict.fromkeys(flat), frozenset(gammas)), setting)
 
 
+@lru_cache(maxsize=4096)  # every round of a search evaluates the same trees
+def _form(node: Node) -> Node:
+    """The node in a form that loses less to round-off. Its operation names a method of `_Arrays`."""
+    match node:
+        case Node("^", (Node("+", (1, Node("neg", (chance,)))), exponent)):  # 1 − p would round
+            return Node("unseen", (exponent, chance))
+        case Node("+", terms) if any(is_node(term, "neg") for term in terms):
+            if any(map(_may_round_to_one, walk(node))):
+                return Node("doubtful_difference", stable_form(node).args)
+    return stable_form(as_cases(node))
+
+
 def _may_round_to_one(tree: Expression) -> bool:
     """Whether a difference with this part in it can be 0 by round-off alone, as 1 − q(μ) can."""
     return is_total(tree) or tree in EXPECTATIONS or is_node(tree, "q", "exp")
 
 
 def _unless_cancelled(total: Doubles, size: Doubles) -> Doubles:
+    """The total, or NaN where it is far below the `size` of its terms, and yet not exactly 0."""
     return np.where((total != 0) & (abs(total) < _CANCELLED * size), np.nan, total)
 
 
@@ -150,13 +169,7 @@ class _Arrays(Operations):
     exp, log, log1p = np.exp, np.log, np.log1p
 
     def form(self, node: Node) -> Node:
-        match node:
-            case Node("^", (Node("+", (1, Node("neg", (chance,)))), exponent)):  # 1 − p would round
-                return Node("unseen", (exponent, chance))
-            case Node("+", terms) if any(is_node(term, "neg") for term in terms):
-                if any(map(_may_round_to_one, walk(node))):
-                    return Node("doubtful_difference", stable_form(node).args)
-        return stable_form(as_cases(node))
+        return _form(node)
 
     def number(self, value: Fraction) -> np.float64:
         return np.float64(to_float(value))
@@ -165,7 +178,7 @@ class _Arrays(Operations):
         return _unless_cancelled(*cast(Any, (sum(terms), sum(map(abs, terms)))))
 
     def doubtful_difference(self, *terms: Doubles) -> Doubles:
-        """A difference for which 0 may be round-off, and so is NaN. `form` puts it into a tree by name."""
+        """A difference for which 0 may be round-off, and so is NaN."""
         return np.where((total := self.add(*terms)) == 0, np.nan, total)
 
     def multiply(self, *factors: Doubles) -> Doubles:
@@ -181,6 +194,7 @@ class _Arrays(Operations):
         return np.vectorize(lambda *x: float(FUNCTIONS[name].in_balls(*map(arb, x))), [float])(*values)
 
     def unseen(self, n: Doubles, p: Doubles) -> Doubles:
+        """(1 − p)ⁿ."""
         return np.where(p < 1, np.exp(n * np.log1p(-p)), (1 - p) ** n)
 
 
@@ -188,7 +202,11 @@ _ARRAYS = _Arrays()
 
 
 class _Blocks(Coordinate):
-    """Coordinates that belong to different sets. A step with γ = 0 is one without a penalty."""
+    """Many coordinates at once, of which only some are projected, and only some have γ > 0.
+
+    A `Step` is what one task does to a coordinate: it leaves the share `keep` of the squared error, and adds
+    the noise `fresh`. Where the engine would choose one of two steps, each entry here takes its own.
+    """
 
     def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Any:
         return self.sample.values[kept_name(len(earlier))]
@@ -220,13 +238,31 @@ class _ArrayArithmetic(Arithmetic):
         (1 − p + p·e^(−u))ⁿ − (1 − p)ⁿ. That difference is taken through the ratio of its two terms, so that
         it does not cancel at small np.
         """
-        scale = 1 + shift + sum(count.trials * count.p for count in counts)
-        u = _NODES[:, None] / scale
-        hit, miss = np.exp(-u), np.expm1(-u)
-        log_transform, log_odds = -shift * u, 0.0  # the odds of E[e^(−uN)] against P(N = 0)
-        for trials, p, _ in counts:
-            p = np.minimum(p, 1 - 2e-16)
-            log_transform += trials * np.log1p(p * miss)
-            log_odds += trials * np.log1p(p / (1 - p) * hit)
-        integrand = np.exp(log_transform) * -np.expm1(-log_odds)
-        return (_WEIGHTS * _NODES ** (power - 1)) @ integrand / scale**power
+        if power == 1 and isinstance(shift, int) and shift == 0:  # 1/N is N/N², which costs less
+            return self.mean_damped(counts, 0)
+        scale, drop, transform = _transform(counts, shift)
+        # The odds of E[e^(−uN)] against P(N = 0).
+        log_odds = sum(n * np.log1p(p / (1 - p) * (1 + drop)) for n, p in _below_one(counts))
+        return (_WEIGHTS * _NODES ** (power - 1)) @ (transform * -np.expm1(-log_odds)) / scale**power
+
+    def mean_damped(self, counts: Sequence[Count], shift: Any) -> Any:
+        """E[N/(N + a)²] = ∫ u·e^(−au)·E[N·e^(−uN)] du over u > 0, in the same way.
+
+        Differentiating E[e^(−uN)] shows that E[N·e^(−uN)] is that times ∑ np·e^(−u)/(1 − p + p·e^(−u)).
+        """
+        scale, drop, transform = _transform(counts, shift)
+        slope = sum(n * p / (1 + p * drop) for n, p in _below_one(counts)) * (1 + drop)
+        return (_WEIGHTS * _NODES) @ (transform * slope) / scale**2
+
+
+def _transform(counts: Sequence[Count], shift: Any) -> tuple[Doubles, Doubles, Doubles]:
+    """The scale 1 + a + E N, and then e^(−u) − 1 and e^(−au)·E[e^(−uN)] at the nodes u, for a = `shift`."""
+    scale = 1 + shift + sum(count.trials * count.p for count in counts)
+    minus_u = -_NODES[:, None] / scale
+    drop = np.expm1(minus_u)
+    return scale, drop, np.exp(sum((n * np.log1p(p * drop) for n, p in _below_one(counts)), shift * minus_u))
+
+
+def _below_one(counts: Sequence[Count]) -> list[tuple[Doubles, Doubles]]:
+    """The trials and the chance of each count."""
+    return [(count.trials, np.minimum(count.p, _NEARLY_ONE)) for count in counts]

@@ -1,8 +1,9 @@
-"""Over all problems, what are a statement's constants? Is there a counterexample?
+"""The `audit` command: over all problems, what are a statement's constants? Is there a counterexample?
 
-Two methods answer. The prover decides whether the ratio of the sides is bounded. A random search observes its
-smallest and largest values, each at a *witness*, which is a problem that `check` confirms. A witness beyond
-an explicit constant refutes the statement, but only a proof shows that it holds.
+Two methods answer. The prover gives a `Decision`: whether the ratio left/right of the sides is bounded, or
+within given constants. A random search, an `Observation`, finds the smallest and the largest ratio that it
+can, each at a *witness*, which is a problem that `check` confirms. A witness beyond an explicit constant
+refutes the statement, but only a proof shows that it holds.
 """
 
 import math
@@ -10,12 +11,12 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.commands.audit.search import Aim, Observation, WorstCoordinate, claimed_aims
+from boundcalc.commands.audit.search import Objective, Observation, WorstCoordinate, claimed_ends
 from boundcalc.commands.check.ratio_limits import Allowed, read_constants
 from boundcalc.commands.check.witnesses import Witness
 from boundcalc.commands.prove.constants import factors_of
@@ -163,49 +164,64 @@ def audit(
     return AuditResult(seed=number, statements=found, warnings=tuple(warnings))
 
 
+class _Seen(NamedTuple):
+    """What the search observed of one statement."""
+
+    smallest: Witness | None = None
+    largest: Witness | None = None
+    threats: Sequence[Witness] = ()
+    """The witnesses on the sides that the statement claims, the worst for it first."""
+    coordinate: WorstCoordinate | None = None
+
+
 def _audited(
     statement: Statement, constants: Allowed | None, random: np.random.Generator, tick: Callable[..., None]
 ) -> Extremes:
     """The verdict on one statement, with the extreme ratios that the search observes.
 
     The prover has two methods. The orders decide whether some constant exists, and the boxes prove a given
-    one. A statement with a knob, such as a ridge, goes to the prover alone, as the search takes none.
-    Otherwise the first of these rules that applies gives the verdict:
+    one. A constant is *named* if the statement has it, as ≤ has 1, or else if the user gave `constants`. The
+    first of these rules that applies gives the verdict:
 
-    1. A refutation by the orders stands.
-    2. A certified witness refutes it, if its ratio is beyond a named constant or the wrong side is 0.
-    3. The boxes are asked, if the orders are undecided or a named constant is to be proved for a user's
-       statement or range.
-    4. The orders' verdict stands.
+    1. A statement about a learner with a knob, such as a ridge, goes to the prover alone.
+    2. A refutation by the orders stands.
+    3. A certified witness refutes it, if its ratio is beyond a named constant or the wrong side is 0.
+    4. The boxes are asked if the orders are undecided, or if the user named a constant, in a statement or in
+       `constants`. The constants that the paper prints are only observed here, and `prove` proves them.
+    5. The orders' verdict stands.
     """
-    if statement.turned.given:
-        factors = factors_of(None if statement.has_constants else constants)
-        decision = decide(statement, Goal(factors=factors), tick)
-        return _extremes(statement, constants, decision, dict.fromkeys((Aim.LOW, Aim.HIGH)), (), None)
-    observation, claimed = Observation(statement, random, tick), claimed_aims(statement)
-    decision = decide_up_to_constant(statement)
     if statement.has_constants:
         constants = None
-    ends = {
-        aim: observation.witness(aim, constants, is_bounded=aim in claimed and bool(decision.bounded))
-        for aim in (Aim.LOW, Aim.HIGH)
-    }
-    worst = sorted(filter(None, map(ends.get, claimed)), key=lambda x: -abs(math.log(x.ratio or 1)))
-    if observation.may_break(claimed) and (breach := observation.witness(Aim.BREACH, constants)):
-        worst.insert(0, breach)
-    # The default range binds nothing, but a side that is 0 is beyond every constant.
-    is_binding = constants is not None or statement.has_constants
-    broken = next((x for x in worst if x.is_beyond and x.is_certified and (is_binding or not x.ratio)), None)
-    # The constants that the paper prints are only observed here. `prove` proves them.
-    needs_boxes = decision.verdict == "undecided" or (is_binding and (statement.is_typed or constants))
-    if decision.verdict != "refuted" and broken:
-        decision = _refuted_by(broken, statement, decision)
-    elif decision.verdict != "refuted" and needs_boxes:
-        decision = decide(statement, Goal(factors=factors_of(constants)), tick, decision)
-    single = None
+    goal = Goal(factors=factors_of(constants))
+    if statement.turned.given:
+        return _extremes(statement, decide(statement, goal, tick), _Seen())
+    observation = Observation(statement, random, tick)
+    decision = decide_up_to_constant(statement)
+    seen = _witnesses(observation, constants, is_bounded=bool(decision.bounded))
+    is_named = constants is not None or statement.has_constants
+    is_named_by_user = constants is not None or (statement.has_constants and statement.is_typed)
+    broken = [x for x in seen.threats if x.is_beyond and x.is_certified and (is_named or not x.ratio)]
+    if decision.verdict != "refuted":
+        if broken:
+            decision = _refuted_by(broken[0], statement, decision)
+        elif decision.verdict == "undecided" or is_named_by_user:
+            decision = decide(statement, goal, tick, decision)
     if POWER_LAW in statement.hypotheses and not statement.is_typed and decision.bounded:
-        single = observation.worst_coordinate()
-    return _extremes(statement, constants, decision, ends, worst, single)
+        seen = seen._replace(coordinate=observation.worst_coordinate())
+    return _extremes(statement, decision, seen)
+
+
+def _witnesses(observation: Observation, constants: Allowed | None, is_bounded: bool) -> _Seen:
+    """The witnesses of a search. `is_bounded` says that the ratio is proved bounded on the sides claimed."""
+    claimed = claimed_ends(observation.statement)
+    ends = {
+        end: observation.witness(end, constants, is_bounded=is_bounded and end in claimed)
+        for end in (Objective.SMALLEST, Objective.LARGEST)
+    }
+    threats = sorted(filter(None, map(ends.get, claimed)), key=lambda x: -abs(math.log(x.ratio or 1)))
+    if observation.has_other_breach() and (breach := observation.witness(Objective.BREACH, constants)):
+        threats.insert(0, breach)
+    return _Seen(ends[Objective.SMALLEST], ends[Objective.LARGEST], threats)
 
 
 def _refuted_by(witness: Witness, statement: Statement, by_orders: Decision) -> Decision:
@@ -220,16 +236,9 @@ def _refuted_by(witness: Witness, statement: Statement, by_orders: Decision) -> 
     )
 
 
-def _extremes(
-    statement: Statement,
-    constants: Allowed | None,
-    decision: Decision,
-    ends: Mapping[Aim, Witness | None],
-    worst: Sequence[Witness],
-    single: WorstCoordinate | None,
-) -> Extremes:
+def _extremes(statement: Statement, decision: Decision, seen: _Seen) -> Extremes:
     """What was found, as the fields of a result and the lines of its report."""
-    name, low, high = statement.id, ends[Aim.LOW], ends[Aim.HIGH]
+    name, (low, high, threats, single) = statement.id, seen
     is_refuted, notes = decision.verdict == "refuted", []
     if statement.turned.given:
         settings = ", ".join(f"{knob} = {text}" for knob, text in statement.knobs.items())
@@ -248,17 +257,15 @@ def _extremes(
     if single:
         lines.append(f"A single coordinate, i = {single.index}, reaches {Short(single.ratio, 4)} in:")
         lines.append(CommandLine(f"  {check_command(statement, single.witness)}"))
-    verdicts: dict[str, Verdict] = {
-        "proved": "holds",
-        "refuted": "erratum" if statement.erratum else "fails",
-        "undecided": "undecided",
-    }
+    verdict: Verdict = "holds" if decision.verdict == "proved" else "undecided"
+    if is_refuted:
+        verdict = "erratum" if statement.erratum else "fails"
     return Extremes(
         min_ratio=low.ratio if low else None,
         max_ratio=high.ratio if high else None,
         bounded=decision.bounded,
-        verdict=verdicts[decision.verdict],
-        witness=decision.witness or (worst[0].options if worst else None),
+        verdict=verdict,
+        witness=decision.witness or (threats[0].options if threats else None),
         min_witness=low.options if low else None,
         max_witness=high.options if high else None,
         note="; ".join(filter(None, [decision.note, *notes])) or None,

@@ -1,7 +1,19 @@
-"""The file that holds proofs: JSON with each statement's text and, for each side, how it was proved.
+"""Certificates: the JSON files in which `prove` saves its proofs, and from which it checks them again.
 
-A proof by boxes holds its constant and its trees. A proof by orders holds nothing more, because its
-conditions are derived again from the text. docs/proofs.md describes the formats.
+A statement has one or more *cases*, as a lemma with a line for each task does, and each case claims an upper
+side, a lower side or both. The file holds each case's *wording*, which is its text and its hypotheses, and a
+proof of each side. For example:
+
+    {"kind": "boundcalc proof", "format": 2, "sha256": "…", "statements": {"mine": [
+        {"bound": "inv1 <= 2/(n*mu)", "let": {}, "assume": [], "reg": null, "tasks": 2,
+         "upper": {"constant": "1", "trees": […]}}]}}
+
+A proof by boxes has a constant, and trees that cut the space of problems into boxes. A proof by orders, which
+holds up to some constant, is only {"method": "orders"}, because it is derived again from the text.
+
+Reading checks the form, and the verifier then checks the proofs. A file may come from anyone, so it must not
+seem to prove more than it does: it may use an id of the paper only for the paper's own wording.
+docs/proofs.md describes the formats.
 """
 
 import hashlib
@@ -25,9 +37,11 @@ FORMAT = 2
 _KEYS = {1: ("bound", "let", "assume", "reg"), 2: ("bound", "let", "assume", "reg", "tasks")}
 """By format, the keys that word a case. Format 1 is always about two tasks, and has only proofs by boxes.
 
-In format 2 a case also has a key for each knob that it was given.
+In format 2 a case also has a key for each knob that it was given, such as the learners' ridge.
 """
 _BY_ORDERS = {"method": "orders"}
+_ID = r"\w[\w.+-]{0,99}"
+_POSITIVE_FRACTION = r"[1-9][0-9]{0,199}(/[1-9][0-9]{0,199})?"
 _KIND = "boundcalc proof"
 _OPENING = f'{{"kind":"{_KIND}"'.encode()
 
@@ -50,6 +64,7 @@ def single_cases(statement: Statement) -> list[Statement]:
 
 
 def _wording(case: Statement) -> dict[str, Any]:
+    """The case as a user would type it, by the keys of the present format."""
     (wording,) = map(asdict, editable(case))
     return {key: wording[key] for key in _KEYS[FORMAT]} | {"assume": list(wording["assume"]), **case.knobs}
 
@@ -69,7 +84,8 @@ def _papers_cases(name: str, wordings: Sequence[Mapping[str, Any]]) -> list[Stat
     return cases if wordings == list(map(_wording, cases)) else None
 
 
-def _is_taken(name: str) -> bool:
+def _is_papers_id(name: str) -> bool:
+    """Whether the name is an id of the paper, or the start of one, as theorem2 is of theorem2.bias."""
     return any(f"{known}.".startswith(f"{name.lower()}.") for known in (*STATEMENTS, *OTHER_NAMES))
 
 
@@ -92,7 +108,7 @@ def written_certificate(proofs: Mapping[str, Sequence[Mapping[str, Any]]]) -> st
     statements = {}
     for name, cases in proofs.items():
         wordings = [{key: case[key] for key in _keys_of(case, FORMAT)} for case in cases]
-        while name in statements or (_is_taken(name) and not _papers_cases(name, wordings)):
+        while name in statements or (_is_papers_id(name) and not _papers_cases(name, wordings)):
             name = f"my-{name}"
         statements[name] = cases
     content = {"kind": _KIND, "format": FORMAT, "sha256": _digest(statements), "statements": statements}
@@ -131,34 +147,44 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _cases(name: str, cases: Any, format: int) -> list[ProvedCase]:
+    """What the file holds under one id."""
     if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise Rejected(f"{quoted(name)} has no list of cases")
     wordings = [{"tasks": 2} | {key: case.get(key) for key in _keys_of(case, format)} for case in cases]
-    if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= limits.STATEMENT_TASKS for x in wordings):
-        raise Rejected(f"{quoted(name)} is not about 2 to {limits.STATEMENT_TASKS} tasks")
-    if papers := _papers_cases(name, wordings):
-        statements = papers
-    elif _is_taken(name) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-        raise Rejected(f"the statement that it holds is not {quoted(name)}")
-    else:
-        statements = [_own(name, wording) for wording in wordings]
-    if len(statements) > 1 and not _are_cases_of_a_lemma(statements):
-        raise Rejected(f"{quoted(name)} holds several statements under one id")
     found = []
-    for statement, case in zip(statements, cases, strict=True):
+    for statement, case in zip(_statements(name, wordings), cases, strict=True):
         keys, sides = _keys_of(case, format), claimed_sides(statement)
         if case.keys() != {*keys, *sides}:
             raise Rejected(f"{quoted(name)} needs the keys {', '.join((*keys, *sides))}")
         proofs: dict[Side, Proof | None] = {}
         for side in sides:
+            # The orders prove no constant, so they cannot prove a side that names one.
             may_be_by_orders = format > 1 and required_factor(statement, side) is None
             proofs[side] = None if may_be_by_orders and case[side] == _BY_ORDERS else _proof(case[side])
         found.append(ProvedCase(statement, proofs))
     return found
 
 
+def _statements(name: str, wordings: Sequence[Mapping[str, Any]]) -> list[Statement]:
+    """The statement of each case: the paper's, or else one of the user's under an id that is free."""
+    if any(type(x["tasks"]) is not int or not 2 <= x["tasks"] <= limits.STATEMENT_TASKS for x in wordings):
+        raise Rejected(f"{quoted(name)} is not about 2 to {limits.STATEMENT_TASKS} tasks")
+    if papers := _papers_cases(name, wordings):
+        return papers
+    if _is_papers_id(name) or not re.fullmatch(_ID, name):
+        raise Rejected(f"the statement that it holds is not {quoted(name)}")
+    statements = [_own(name, wording) for wording in wordings]
+    if len(statements) > 1 and not _are_cases_of_a_lemma(statements):
+        raise Rejected(f"{quoted(name)} holds several statements under one id")
+    return statements
+
+
 def _are_cases_of_a_lemma(cases: Sequence[Statement]) -> bool:
-    """Cases are reported with their worst constants, which hold for all only if no side is negative."""
+    """Whether the cases have the sides of one of the paper's statements, whatever their assumptions.
+
+    Several cases are reported with their worst constants. Those hold for all only if no side is negative,
+    which is known of the paper's.
+    """
 
     def sides(statements: Sequence[Statement]) -> list[object]:
         return [(x.expanded(x.left), x.relation, x.expanded(x.right), x.knobs) for x in statements]
@@ -167,6 +193,7 @@ def _are_cases_of_a_lemma(cases: Sequence[Statement]) -> bool:
 
 
 def _own(name: str, wording: Mapping[str, Any]) -> Statement:
+    """A user's statement, read as if it had just been typed."""
     match wording:
         case {"let": dict(let), "assume": list(assume), "reg": str() | None as reg} if all(
             isinstance(text, str) for text in let.values()
@@ -182,15 +209,16 @@ def _own(name: str, wording: Mapping[str, Any]) -> Statement:
 def _proof(saved: Any) -> Proof:
     match saved:
         case {"constant": str(constant), "trees": list(trees)} if all(isinstance(t, list) for t in trees):
-            if re.fullmatch(r"[1-9][0-9]{0,199}(/[1-9][0-9]{0,199})?", constant):
+            if re.fullmatch(_POSITIVE_FRACTION, constant):
                 return Proof(Fraction(constant), [list(map(_node, tree)) for tree in trees])
     raise Rejected("a side lacks its trees, or a positive fraction as its constant")
 
 
 def _node(saved: Any) -> Cut | Weights:
+    """An inner node of a tree cuts a box in two. A leaf has the weights that prove the side on its box."""
     match saved:
-        case [int(place), float(at)]:
-            return Cut(place, at)
+        case [int(axis), float(at)]:
+            return Cut(axis, at)
         case list() if all(isinstance(row, list) and all(type(w) is int for w in row) for row in saved):
             return saved
     raise Rejected("a node of a tree is neither a cut nor a table of weights")

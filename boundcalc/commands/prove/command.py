@@ -1,4 +1,10 @@
-"""Does a statement hold on every problem? With which constants, for certain?"""
+"""The `prove` command: does a statement hold on every one-hot problem, and with which constants?
+
+This file reads the options, and reports. For each statement, `decide` gives a `Decision`: proved, refuted or
+undecided, with the evidence. It first asks whether any constant exists, by the method of orders, and then
+proves explicit constants by the method of boxes, as far as the `Goal` asks. The proofs can be saved in a
+certificate, which `recheck` verifies without any search.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +44,9 @@ from boundcalc.statements.vocabulary import SHARP
 
 __all__ = ["Decision", "ProveResult", "prove"]
 
-_WITHIN, _SECONDS = 1.25, 120
+_WITHIN = 1.25  # by default; the nearer the constants are to the true extremes, the more boxes they need
+_SECONDS = 120
+_LEAST_WITHIN, _LEAST_SECONDS = Fraction(1001, 1000), Fraction(1, 1000)
 _CSV_COLUMNS = (
     *("statement", "verdict", *SIDES, "least found", "greatest found"),
     *("boxes", "witness", "note", "family", "growth"),
@@ -156,18 +164,15 @@ def prove(
     """
     knobs = read_knobs({"ridge": ridge, "strength": strength, "decay": decay, "average": average})
     if recheck is not None:
-        if ids:
-            raise InputError(f"{mention('--recheck')} takes everything from its file; drop the ids")
         given: dict[str, object] = {"--bound": bound, "--statements": statements}
         given |= {"--let": let, "--assume": assume, "--reg": reg, "--certificate": certificate}
         given |= {"--within": within, "--constants": constants, "--seconds": seconds}
         given |= {"--tasks": tasks, "--up-to-constant": up_to_constant or None}
         given |= {f"--{name}": text for name, text in knobs.items()}
-        for option, setting in given.items():
-            if setting is not None:
-                raise InputError(
-                    f"{mention('--recheck')} takes everything from its file; drop {mention(option)}"
-                )
+        extras = [mention(option) for option, setting in given.items() if setting is not None]
+        if ids or extras:
+            extra = "the ids" if ids else extras[0]
+            raise InputError(f"{mention('--recheck')} takes everything from its file; drop {extra}")
         return _rechecked(Path(recheck), progress)
     if certificate is not None:
         check_writable("--certificate", Path(certificate))
@@ -177,15 +182,16 @@ def prove(
     )
     require_shares(chosen.values())
     decisions, warnings = {}, idle_options(chosen, let, None, knobs)
-    for place, (name, statement) in enumerate(chosen.items()):
-        exact = statement.relation in SHARP
-        if exact and (within is not None or constants is not None):
+    for done, (name, statement) in enumerate(chosen.items()):
+        is_sharp = statement.relation in SHARP  # ≤, ≥ or =
+        if is_sharp and (within is not None or constants is not None):
             warnings.append(
                 f"{name} has the constant 1, so {mention('--within')} and {mention('--constants')} do not "
                 "apply to it."
             )
-        own = replace(goal, factors=dict.fromkeys(SIDES, Fraction(1))) if exact else goal
-        found = decide(statement, own, _share_of(progress, place, len(chosen)))
+        own = replace(goal, factors=dict.fromkeys(SIDES, Fraction(1))) if is_sharp else goal
+        found = decide(statement, own, _share_of(progress, done, len(chosen)))
+        # audit shows no ratios if no problem meets the assumptions, or if a learner has a knob.
         if found.verdict == "undecided" and not found.vacuous and not statement.turned.given:
             found = replace(found, note=f"{found.note}; boundcalc audit shows the ratios that a search finds")
         decisions[name] = found
@@ -208,8 +214,9 @@ def _saved(result: ProveResult, path: Path) -> ProveResult:
     return replace(result, warnings=(*result.warnings, note)) if left_out else result
 
 
-def _share_of(progress: Progress | None, place: int, count: int) -> Callable[[float], None]:
-    return lambda share: progress(int((place + share) * _STEPS), count * _STEPS) if progress else None
+def _share_of(progress: Progress | None, done: int, count: int) -> Callable[[float], None]:
+    """What to call with the share of one statement's work, once `done` of the `count` are finished."""
+    return lambda share: progress(int((done + share) * _STEPS), count * _STEPS) if progress else None
 
 
 def _goal(
@@ -218,6 +225,8 @@ def _goal(
     seconds: NumberLike | None,
     up_to_constant: bool,
 ) -> Goal:
+    """The goal that the options of `prove` ask for."""
+
     def between(option: str, given: NumberLike, least: Fraction) -> float:
         with blaming(option):
             found = value(number(option, given).value, {})
@@ -235,14 +244,15 @@ def _goal(
             f"and {mention('--constants')}"
         )
     return Goal(
-        seconds=_SECONDS if seconds is None else between("--seconds", seconds, Fraction(1, 1000)),
+        seconds=_SECONDS if seconds is None else between("--seconds", seconds, _LEAST_SECONDS),
         explicit=not up_to_constant,
-        within=_WITHIN if within is None else between("--within", within, Fraction(1001, 1000)),
+        within=_WITHIN if within is None else between("--within", within, _LEAST_WITHIN),
         factors=factors_of(None if constants is None else read_constants(constants)),
     )
 
 
 def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
+    """The decisions that a certificate proves; or none, if any part of it does not hold up."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.CERTIFICATE_BYTES + 1)
@@ -257,8 +267,8 @@ def _rechecked(path: Path, progress: Progress | None) -> ProveResult:
         with blaming("--recheck"), blaming(quoted(str(path))):
             proofs = read_certificate(content)
         decisions = {
-            name: rechecked(name, cases, _SECONDS, _share_of(progress, place, len(proofs)))
-            for place, (name, cases) in enumerate(proofs.items())
+            name: rechecked(name, cases, _SECONDS, _share_of(progress, done, len(proofs)))
+            for done, (name, cases) in enumerate(proofs.items())
         }
     except Rejected as cause:
         return ProveResult(statements={}, rejected=str(cause))
