@@ -305,7 +305,8 @@ class Space:
         equals.
         """
         chosen = [name for name in ("k", "project") if name in self.columns]
-        found, order = {}, np.arange(self.groups)
+        found: dict[tuple[str, int], Doubles] = {}
+        order = np.arange(self.groups)
         entries = self._entries(points, first, lengths) if chosen else {}
         for name, task in product(chosen, range(1, len(self.chances))):
             own = sum((entries[chance] for chance in self.chances[:task]), 0 * lengths)
