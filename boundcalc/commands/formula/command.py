@@ -71,7 +71,7 @@ from boundcalc.statements.reader import (
     read_statements,
     read_tasks,
 )
-from boundcalc.statements.statement import KnobTexts, Statement
+from boundcalc.statements.statement import KnobTexts, Sigma, Statement
 from boundcalc.statements.tight import tight_statements
 from boundcalc.statements.vocabulary import COORDINATE_NAMES, PROBLEM_NAMES, require_gamma
 
@@ -204,10 +204,12 @@ def formula(
     hypotheses = [text for text in texts if text not in on_symbols]
     count = _number_of_tasks(tasks, options)
     chosen = _chosen_statements(id, bound, let, hypotheses, general.get("reg"), statements, count)
+    with blaming("--reg"):
+        sigma = read_sigma(general.get("reg"))
     if tight:
-        chosen = _tight_statements(id, problem, count, general)
+        chosen = _tight_statements(id, problem, count, sigma, read_knobs(general))
     stated = _stated_knobs(chosen, general if options is None else options.extras)
-    design, sigma = _design(id, chosen, design), _kind_of_sigma(id, chosen, general.get("reg"))
+    design, sigma = _design(id, chosen, design), _kind_of_sigma(id, chosen, sigma)
     if problem is not None:
         options = parsed(problem.replace(design=design, **stated))
         subject = _subject(id, list(chosen.values()), options, sigma)
@@ -308,7 +310,7 @@ def _chosen_statements(
 
 
 def _tight_statements(
-    id: str | None, problem: Problem | None, tasks: int | None, general: Mapping[str, Any]
+    id: str | None, problem: Problem | None, tasks: int | None, sigma: Sigma, knobs: KnobTexts
 ) -> dict[str, Statement]:
     """The matching bounds on a learner's risk that --tight asks for, by id."""
     if id not in _RISKS:
@@ -317,9 +319,7 @@ def _tight_statements(
         raise InputError(
             f"{mention('--tight')} is about all problems; drop the problem, or give the bounds to `check`"
         )
-    with blaming("--reg"):
-        sigma = read_sigma(general.get("reg"))
-    return {x.id: x for x in tight_statements(_RISKS[id].name, tasks or 2, sigma, read_knobs(general))}
+    return {x.id: x for x in tight_statements(_RISKS[id].name, tasks or 2, sigma, knobs)}
 
 
 def _stated_knobs(chosen: Mapping[str, Statement], given: Mapping[str, Any]) -> KnobTexts:
@@ -347,15 +347,11 @@ def _design(id: str | None, chosen: Mapping[str, Statement], asked: str | None) 
     return own
 
 
-def _kind_of_sigma(id: str | None, chosen: Mapping[str, Statement], reg: str | None) -> str:
-    """That of the statements, or for GRCL the one that --reg names without a problem. Others have none."""
+def _kind_of_sigma(id: str | None, chosen: Mapping[str, Statement], asked: Sigma) -> Sigma:
+    """That of the statements, or for GRCL the one that was asked for. The other learners have no Σ."""
     if chosen:
         return next(iter(chosen.values())).sigma
-    if reg == "asked" or reg not in (None, *_STAND_IN_SIGMAS):
-        raise InputError(
-            f"without {mention('--spectrum')} give a kind of Σ: none, l2, head or topk", option="--reg"
-        )
-    return (reg or "asked") if _RISKS[str(id)] is GRCL else "none"
+    return asked if _RISKS[str(id)] is GRCL else "none"
 
 
 def _stand_in(

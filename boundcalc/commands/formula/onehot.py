@@ -177,7 +177,7 @@ class Binomials(Arithmetic):
         if key not in self._fractions:
             most = int(sum(count.trials for count in counts))
             digits = sum(int(count.trials) * digits_of(count.p) for count in counts)
-            digits += most * (_DIGITS_A_TERM + digits_of(shift) / 4)  # a low estimate for the f(N)
+            digits += most * (_DIGITS_A_TERM + digits_of(shift) / 4)  # a rough guess for the f(N)
             if digits > _ESTIMATE_MARGIN * limits.FORMULA_DIGITS:
                 raise TooLarge(f"its fractions would have over {limits.FORMULA_DIGITS} digits")
             # FLINT is quick: 100 short fractions are one step, and 200 digits count as a further fraction.

@@ -35,7 +35,7 @@ _Indices: TypeAlias = dict[Expr, Any]
 _MOST_MONOMIALS = 40  # with more, the closed form would be harder to read than the sum
 _LONGEST_COEFFICIENT = 200  # operations in the c of a monomial, for the same reason
 _STEPS_A_SERIES = 20  # what a sum over i counts against limits.FORMULA_STEPS
-_MOST_FRACTIONS = 100  # a sum of so many fractions is added up, and a longer one is written with ζ
+_MOST_FRACTIONS = 100  # a sum of so many fractions is added up, and a longer one would be a long fraction
 _MOST_WRITTEN_TERMS = 10_000  # `doit` writes out a sum of so many terms
 _MOST_TERMS = 3_000_000  # `evalf` works out so many, which takes about a minute
 _SPARE_BITS = (64, 400, 2000)  # beyond those asked for; the next is tried if terms have cancelled
@@ -324,7 +324,7 @@ class _Adder:
         the range is cut there by bisection, and each part is summed apart.
         """
         edge = _EDGE_TERMS_A_BIT * self.bits
-        if last - first < 10 * edge:  # the integral would take about as many terms
+        if last - first < 10 * edge:  # the integral takes many terms too, so here it would not pay
             return sum(map(term, range(first, last + 1)), arb(0))
 
         def case(x: Any) -> tuple[Ball, set[tuple[Expr, int]]]:
