@@ -151,3 +151,8 @@ def test_a_line_along_n_cannot_be_labelled_by_a_value_that_uses_n(by):
 def test_the_first_axis_follows_the_n_of_each_line():
     rows = sweep(Problem("powerlaw"), "gamma=1/n", by="n=10,100").rows
     assert [row.value for row in rows] == [0.1, 0.01]
+
+
+def test_sweeps_are_equal_if_their_rows_are():
+    first, again, other = (sweep(Problem("powerlaw"), over) for over in ("k=1,2", "k=1,2", "k=1,3"))
+    assert first == again != other

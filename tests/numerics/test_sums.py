@@ -53,7 +53,7 @@ def test_a_smooth_stretch_sums_as_its_entries_do(formula, options):
 def test_a_certified_integral_matches_the_certified_entries(options, monkeypatch):
     problem = Problem(**options, d=4000, digits=25)
     integrated = risk(problem)
-    monkeypatch.setattr("boundcalc.numerics.sums.first_panel_at", lambda digits: 10**6)
+    monkeypatch.setattr("boundcalc.numerics.quadrature.first_panel_at", lambda digits: 10**6)
     listed = risk(Problem(**options, d=4000, digits=40))
     assert integrated.accuracy == listed.accuracy == "certified"
     for name in ("joint", "ocl", "grcl"):

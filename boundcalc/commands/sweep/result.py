@@ -121,13 +121,13 @@ class SweepResult(DrawableResult):
         return self.by is not None or self.over in ("memory", "cycle", *KNOBS)
 
     @property
-    def _compared(self) -> Learner:
+    def _ratio_learner(self) -> Learner:
         """The learner whose risk a grid holds against joint learning's. η does not act on GRCL."""
         return AVERAGE if AVERAGE.option in (self.over, self.by) else GRCL
 
     def _curves(self) -> list[_Curve]:
         titles = {name: LEARNERS[name].title for name in self.rows[0].methods}
-        if self._compared is AVERAGE:  # the column of η has the learner's name
+        if self._ratio_learner is AVERAGE:  # the column of η has the learner's name
             titles[AVERAGE.name] = "averaging"
         if self._own_k:
             titles[GRCL.name] += f" k={self._own_k}"
@@ -187,7 +187,7 @@ class SweepResult(DrawableResult):
         if any(row.floor for row in self.rows):
             columns["floor"] = [row.floor for row in self.rows]
         if self.by:
-            learner = GRCL if full else self._compared
+            learner = GRCL if full else self._ratio_learner
             ratios = [row.ratio_to_joint(learner.name) for row in self.rows]
             heading = "ratio_to_joint" if full else f"{learner.title}/joint"
             columns[heading] = [None if ratio is None else Short(ratio) for ratio in ratios]
@@ -242,7 +242,7 @@ class SweepResult(DrawableResult):
         return LineChart(swept_axis(self.over, traces[0].xs), RISK_AXIS, traces)
 
     def _ratio_chart(self, by: str) -> Chart:
-        learner = self._compared
+        learner = self._ratio_learner
         ratios: dict[Any, Any] = {(row.value, row.by): row.ratio_to_joint(learner.name) for row in self.rows}
         _require_values(list(ratios.values()))
         axis = ChartAxis(f"risk of {learner.title} / joint", log=True)
