@@ -211,7 +211,10 @@ def formula(
     stated = _stated_knobs(chosen, general if options is None else options.extras)
     design, sigma = _design(id, chosen, design), _kind_of_sigma(id, chosen, sigma)
     if problem is not None:
-        options = parsed(problem.replace(design=design, **stated))
+        # Naming the default design would make matrices that are not one-hot pass as their diagonals.
+        if parsed(problem).design != design:
+            problem = problem.replace(design=design)
+        options = parsed(problem.replace(**stated))
         subject = _subject(id, list(chosen.values()), options, sigma)
         fields = _on_problem(subject, subject.prepared(options), at or {}, on_symbols)
     elif at or on_symbols:
