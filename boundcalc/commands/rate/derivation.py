@@ -56,13 +56,7 @@ from boundcalc.commands.rate.vectors import (
     with_first_apart,
 )
 from boundcalc.language.parser import parse
-from boundcalc.language.tree import (
-    Expression,
-    Node,
-    names,
-    walk,
-    written,
-)
+from boundcalc.language.tree import Expression, Node, names, walk, written
 from boundcalc.model.learners import GRCL, JOINT, LEARNERS, Learner, decay_weights, sets_of
 from boundcalc.model.parsed import Parsed
 from boundcalc.model.resolution import Numbers, Resolved, resolve_in
@@ -351,7 +345,7 @@ class RateDerivation:
         the `vectors` are.
         """
         problem = replace(self.problem, reg=reg)
-        spectra = {spectrum_name(place): task.spectrum.pieces for place, task in enumerate(problem.tasks)}
+        spectra = {spectrum_name(t): task.spectrum.pieces for t, task in enumerate(problem.tasks)}
         supports, thresholds = self._penalised_sets(learner, problem)
         for task, name in enumerate(_HEADS):
             if name in heads:
@@ -450,7 +444,7 @@ def _signals_differ(entries: Mapping[str, Entry], setting: Setting) -> bool:
 def _weights(task: int, decay: Series | None) -> dict[int, Series]:
     """By task, the weight of each earlier spectrum that still counts in Σ."""
     weights = map(Series.of, decay_weights(task, decay))
-    return {place: weight for place, weight in enumerate(weights) if not weight.is_zero}
+    return {earlier: weight for earlier, weight in enumerate(weights) if not weight.is_zero}
 
 
 def _require_exact_risk(learner: Learner, problem: GrowingTasks) -> None:
@@ -481,7 +475,7 @@ def _of_known_order(found: Any) -> Any:
 
 
 def _is_negligible(found: Leading | int) -> bool:
-    """Whether it tends to 0."""
+    """Whether it tends to 0. It raises Underivable for a term that is only known to be o(n), say."""
     if not isinstance(found, Leading) or found.trend < 0 or (found.little_o and not found.trend):
         return True
     return not _of_known_order(found)

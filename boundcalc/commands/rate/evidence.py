@@ -392,11 +392,11 @@ _INDEX_PATHS = ("1", "sqrt(n)", "n")
 
 
 def _unreached_formula(question: Question, window: Sequence[Model]) -> str | None:
-    """The fault, unless every formula is already close to its leading term at the start of the window.
+    """A reason not to fit, unless every formula is close to its leading term at the start of the window.
 
-    One in i is read where the shortest growing head (J, K, …) ends, as the samples have seen little beyond
-    that, or at i = n if no head grows. It is not tested if d is finite and fixed, for then i has no limit to
-    reach. One in both i and n is read along i = 1, √n and n.
+    One in i is read where the shortest growing *head* ends, which is a set like the paper's J = {μ ≥ 1/n},
+    as the samples have seen little beyond that. If no head grows it is read at i = n. It is not tested if d
+    is finite and fixed, for then i has no limit to reach. One in both i and n is read along i = 1, √n and n.
     """
     for part in _switching(question.quantity):
         return f"{quoted(written(part))} may change its course later"
@@ -516,7 +516,7 @@ class _LargeValue:
 
 
 def _tiny_entry(first: Model, window: Sequence[Model]) -> str | None:
-    """The fault, if an entry is tiny at an index that stays put as n grows.
+    """A reason not to fit, if an entry is tiny at an index that stays put as n grows.
 
     Such an index is the end of a list, of a reversal, of a Σ of fixed rank, or of a head that has stalled.
     The entries are read in the `first` model, so that those which fall as a power of n do not count.

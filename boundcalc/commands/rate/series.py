@@ -58,11 +58,16 @@ def factors_unchecked() -> Iterator[None]:
         _CHECKS_FACTORS.reset(token)
 
 
-def hides_symbol(number: Real | int) -> bool:
-    """Whether it is made from a symbol by more than + − × and /, as 2^a is."""
-    if not (isinstance(number, Irrational) and in_a_trial() and _CHECKS_FACTORS.get()):
+def hides_symbol(factor: Real | int) -> bool:
+    """Whether nothing may be concluded from the size of this factor."""
+    return _CHECKS_FACTORS.get() and _is_irrational_in_symbols(factor)
+
+
+def _is_irrational_in_symbols(number: Real | int) -> bool:
+    """Whether it is made from a symbol and is no rational function, as 2^a and π·a are."""
+    if not (isinstance(number, Irrational) and in_a_trial()):
         return False
-    return any(isinstance(part, Symbolic) or hides_symbol(part) for part in number.arguments)
+    return any(isinstance(part, Symbolic) or _is_irrational_in_symbols(part) for part in number.arguments)
 
 
 def sign(number: Real | int) -> int:
@@ -87,7 +92,7 @@ def is_whole(number: Real | int) -> bool:
 def combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
     """Arithmetic on two exponents. The result may not hide a symbol, since its sign will be needed."""
     result = operation(first, second)
-    if hides_symbol(result):
+    if _is_irrational_in_symbols(result):
         raise Underivable("a symbol stands beside an irrational exponent or a geometric sequence")
     return result
 

@@ -19,7 +19,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,18 +65,23 @@ def _trend(value: Scalar) -> int:
     return trend
 
 
-@dataclass(frozen=True)
 class LogMiss:
     """log(1 − p) for a chance p that does not vary with i. It is worked out only if it is needed."""
 
-    p: Series
+    def __init__(self, p: Series) -> None:
+        self._p = p
+        self.unseen = cache(self._unseen)  # with many tasks, a summand asks for it again and again
 
-    @cached_property
-    def series(self) -> Series | None:
-        """None stands for −∞."""
+    def _unseen(self, trials: Series) -> Scalar:
+        """The leading term of (1 − p)^trials = exp(trials·log(1 − p))."""
         with factors_unchecked():  # a chance such as 2^−a is below 1 whatever its symbols
-            miss = 1 - self.p
-            return None if miss.is_zero else miss.log()
+            if (miss := 1 - self._p).is_zero:
+                return 0
+            log_miss = miss.log()
+        unseen = leading_exp(trials * log_miss)
+        if unseen.is_power and unseen.order.trend:
+            require_constants()  # it is n^−c where the mean is c·log n
+        return unseen
 
 
 class LimitingArithmetic(Arithmetic):
@@ -130,14 +135,9 @@ class LimitingArithmetic(Arithmetic):
         return seen + self.chance(first, 0) * self._seen(others) if others else seen
 
     def _unseen(self, count: Count, mean: Leading) -> Scalar:
-        """(1 − p)^trials = exp(trials·log(1 − p)), for a mean that does not tend to 0."""
+        """(1 − p)^trials, for a mean that does not tend to 0."""
         if count.log_miss is not None:
-            if count.log_miss.series is None:
-                return 0
-            unseen = leading_exp(count.trials * count.log_miss.series)
-            if unseen.is_power and unseen.order.trend:
-                require_constants()  # (1 − p)^trials is n^−c where the mean is c·log n
-            return unseen
+            return count.log_miss.unseen(count.trials)
         if mean.zone:
             # exp(−m) is negligible inside a zone, beside its value at the end where m is least. But
             # r^i·exp(−m) peaks where m ≍ i. Comparing the two raises Crossing, which cuts the zone there.
