@@ -11,8 +11,8 @@ import pytest
 from boundcalc import Problem, risk
 from boundcalc.cli.main import COMMANDS
 from boundcalc.io.output.latex import as_latex, latex_math, latex_prose
-from boundcalc.io.output.report import Math, Prose, Report, Table
-from boundcalc.markup import marked
+from boundcalc.io.output.report import Report, Table
+from boundcalc.markup import Math, Prose, marked
 
 HEADLINE = "risk --spectrum powerlaw --alpha 2 --k 10"
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -22,7 +22,7 @@ from boundcalc.commands.check.witnesses import Witness
 from boundcalc.commands.prove.constants import factors_of
 from boundcalc.commands.prove.decision import check_command, refutation_lines
 from boundcalc.commands.prove.verdict import Decision, Goal, decide, decide_up_to_constant
-from boundcalc.io.output.report import Cell, CommandLine, Report, Short, Table, Verbatim
+from boundcalc.io.output.report import Cell, CommandLine, Report, Short, Table
 from boundcalc.io.output.result import Format, Result
 from boundcalc.model.parsed import count_option
 from boundcalc.model.problem import NumberLike
@@ -249,10 +249,10 @@ def _extremes(statement: Statement, decision: Decision, seen: _Seen) -> Extremes
         notes.append("a ratio is estimated, as `check --digits` cannot certify it")
     lines = refutation_lines(name, decision) if is_refuted else []
     if remark := "; ".join(filter(None, [None if is_refuted else decision.note, *notes])):
-        lines.append(Verbatim(f"{name}: {remark}."))
+        lines.append(f"{name}: {remark}.")
     for end, shown in (("smallest", low), ("largest", high)):
         if shown:
-            lines.append(Verbatim(f"The {end} ratio found for {name} is on this problem:"))
+            lines.append(f"The {end} ratio found for {name} is on this problem:")
             lines.append(CommandLine(f"  {check_command(statement, shown.options)}"))
     if single:
         lines.append(f"A single coordinate, i = {single.index}, reaches {Short(single.ratio, 4)} in:")

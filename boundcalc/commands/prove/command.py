@@ -24,9 +24,10 @@ from boundcalc.commands.prove.decision import refutation_lines
 from boundcalc.commands.prove.verdict import Decision, Goal, decide, rechecked
 from boundcalc.errors import InputError, blaming, mention, quoted
 from boundcalc.io.output.destinations import check_writable, write_text
-from boundcalc.io.output.report import Cell, Math, Report, Short, Table
+from boundcalc.io.output.report import Cell, Report, Short, Table
 from boundcalc.io.output.result import Format, Result
 from boundcalc.language.values import value
+from boundcalc.markup import Math
 from boundcalc.model.parsed import number
 from boundcalc.model.problem import NumberLike
 from boundcalc.numerics.reals import compare, to_float

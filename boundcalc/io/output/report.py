@@ -14,16 +14,10 @@ from typing import NamedTuple, TypeAlias
 
 from boundcalc.errors import printable
 from boundcalc.io.output.numbers import TABLE_DIGITS, Number, is_number, written
-from boundcalc.markup import Math as Math
-from boundcalc.markup import Prose as Prose
 from boundcalc.markup import encodable
 
 WIDE = 160
 """The width where there is no terminal to ask."""
-
-
-class Verbatim(str):
-    """A line of a header or a footer that holds a user's own words, and so no formula to typeset."""
 
 
 class Short(NamedTuple):
@@ -67,7 +61,7 @@ def plain_lines(lines: Sequence[str]) -> list[str]:
 
 
 Cell: TypeAlias = str | int | Number | Short | None
-"""A string is plain text, and is escaped in every format. Mark a formula as `Math`."""
+"""A string is plain text, and is escaped in every format. Mark a formula as `Math` (markup.py)."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
