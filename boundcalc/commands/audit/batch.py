@@ -134,7 +134,8 @@ class Batch:
         entries |= {projected_name(task): self.values.get(f"frozen{task + 1}", False) for task in later}
         gammas = {kept_name(task): gamma for task, gamma in enumerate(self.gammas, 1)}
         entries |= {**gammas, SIGNAL: self("w"), "n": self("n"), "M": self.values.get("M", 0)}
-        flat = {name: np.broadcast_to(x, self.counts.shape)[self.counts > 0] for name, x in entries.items()}
+        is_present = self.counts > 0
+        flat = {name: np.full(is_present.shape, x)[is_present] for name, x in entries.items()}
         setting = Setting.shared(
             len(self.chances), flat["n"], 1, DiagonalSigma(), memories={"replay": flat["M"]}
         )
@@ -195,7 +196,8 @@ class _Arrays(Operations):
 
     def unseen(self, n: Doubles, p: Doubles) -> Doubles:
         """(1 − p)ⁿ."""
-        return np.where(p < 1, np.exp(n * np.log1p(-p)), (1 - p) ** n)
+        below_one = np.exp(n * np.log1p(-p))
+        return below_one if np.all(p < 1) else np.where(p < 1, below_one, (1 - p) ** n)
 
 
 _ARRAYS = _Arrays()
@@ -221,6 +223,9 @@ class _Blocks(Coordinate):
 class _ArrayArithmetic(Arithmetic):
     """Binomial expectations where every entry has its own number of trials, which the engine's do not."""
 
+    def __init__(self) -> None:
+        self._transforms: dict[tuple[int, ...], Any] = {}
+
     def number(self, value: Any) -> Any:
         return value
 
@@ -240,7 +245,7 @@ class _ArrayArithmetic(Arithmetic):
         """
         if power == 1 and isinstance(shift, int) and shift == 0:  # 1/N is N/N², which costs less
             return self.mean_damped(counts, 0)
-        scale, drop, transform = _transform(counts, shift)
+        scale, drop, transform = self._transform(counts, shift)
         # The odds of E[e^(−uN)] against P(N = 0).
         log_odds = sum(n * np.log1p(p / (1 - p) * (1 + drop)) for n, p in _below_one(counts))
         return (_WEIGHTS * _NODES ** (power - 1)) @ (transform * -np.expm1(-log_odds)) / scale**power
@@ -250,9 +255,16 @@ class _ArrayArithmetic(Arithmetic):
 
         Differentiating E[e^(−uN)] shows that E[N·e^(−uN)] is that times ∑ np·e^(−u)/(1 − p + p·e^(−u)).
         """
-        scale, drop, transform = _transform(counts, shift)
+        scale, drop, transform = self._transform(counts, shift)
         slope = sum(n * p / (1 + p * drop) for n, p in _below_one(counts)) * (1 + drop)
         return (_WEIGHTS * _NODES) @ (transform * slope) / scale**2
+
+    def _transform(self, counts: Sequence[Count], shift: Any) -> Any:
+        """It is remembered, as `keep` and `fresh` share it. So are the arguments, to reserve their ids."""
+        key = (*map(id, counts), id(shift))
+        if key not in self._transforms:
+            self._transforms[key] = _transform(counts, shift), counts, shift
+        return self._transforms[key][0]
 
 
 def _transform(counts: Sequence[Count], shift: Any) -> tuple[Doubles, Doubles, Doubles]:

@@ -58,6 +58,8 @@ _LARGE = math.log(3e6)  # a ratio that has no known bound is pushed no further, 
 _AS_GOOD = 2e-6  # how much of a score may be given up for a more readable witness
 _MISLED = 0.1  # if `check` finds a score this much lower than the search did, the next point is tried
 
+_FEW_AXES = 4  # a space with no more axes, such as that of a lemma, needs fewer rounds
+
 # The choice of parents.
 _BELOW_ONE = -1e-9  # a logarithm under this is that of a number below 1, and no round-off
 _MODERATE = 2  # a logarithm beyond this is large
@@ -77,6 +79,8 @@ _MOVED_SHARES = (0.15, 0.4, 1)  # a random step moves one of these shares of the
 _LEAST_DIFFERENCE = 0.2  # a step by the difference of two parents takes at least this share of it
 _CROSSED_CHILDREN, _CROSSED_ENTRIES = 0.25, 0.2  # the shares that are taken over from elsewhere
 _CHILD_SNAPS = 0.25  # the mean number of a child's entries that are moved to special values
+
+_NEAR_THE_HEAD, _JUST_OFF_THE_HEAD = -1e-2, -1e-8  # at the end, a logarithm above the first tries the second
 
 # Rounding.
 _SHRINKING_STEPS = 60  # between a point's large logarithms and 0
@@ -197,6 +201,9 @@ class Search:
                 parents = self._parents(1 + int(_MOST_PARENTS * (1 - done) ** 2))
                 fresh = int(size * _FRESH_SHARE * (1 - done))
                 self._add(np.vstack([self._fresh(fresh), self._children(parents, size - fresh, done)]))
+            # An extreme may be only a limit as np rises to 1, which random steps approach slowly.
+            best = self.points[self.scores.argmax(axis=1)]
+            self._add(np.where((best > _NEAR_THE_HEAD) & (best < 0), _JUST_OFF_THE_HEAD, best))
         return self
 
     def best(self, objective: Objective) -> ScoredPoint:
@@ -257,7 +264,7 @@ class Search:
             np.nan_to_num(second - third, posinf=0, neginf=0) * random.uniform(_LEAST_DIFFERENCE, 1, column),
             large * random.uniform(0, 2, column),  # up to three times as far out in the same regime
         ]
-        points = first + np.choose(random.integers(len(moves), size=column), moves)
+        points = first + np.array(moves)[random.integers(len(moves), size=count), np.arange(count)]
         is_crossed = (random.random(shape) < _CROSSED_ENTRIES) & (random.random(column) < _CROSSED_CHILDREN)
         donors = np.where(random.random(column) < 1 / 2, second, random.normal(0, 1, shape))
         return self._snapped(np.where(is_crossed, donors, points), _CHILD_SNAPS / shape[1])
@@ -278,7 +285,8 @@ def _effort(space: Space) -> Effort:
         return Effort(rounds=12 if space.statement.erratum else 50, points=120)
     if space.statement.is_typed:  # a user's own statement, of which nothing is known
         return Effort(rounds=50, points=500)
-    return Effort(rounds=38, points=160)  # enough for four digits of the paper's constants
+    # These are enough for four digits of the paper's constants.
+    return Effort(rounds=24 if len(space.axes) <= _FEW_AXES else 38, points=160)
 
 
 def measure(space: Space, points: Doubles) -> Doubles:
@@ -331,8 +339,10 @@ def simplest(found: ScoredPoint, objective: Objective, needed: float) -> ScoredP
     with np.errstate(all="ignore"):
         large = np.where(np.isfinite(point) & space.is_logarithm & (abs(point) > 1), point, 0)
         score, point = cheapest(point - np.linspace(0, 1, _SHRINKING_STEPS + 1)[:, None] * large, _size)
+        tried: set[tuple[int, bytes]] = set()  # a second try of a column at the same point gains nothing
         for _, column in product(range(_ROUNDING_PASSES), range(len(point))):
-            if point[column] != 0:
+            if point[column] != 0 and (column, point.tobytes()) not in tried:
+                tried.add((column, point.tobytes()))
                 trials = _roundings(space, point, column)
                 score, point = cheapest(trials, lambda points: _digits(space, points) + _size(points))
     return ScoredPoint(score, space, point)

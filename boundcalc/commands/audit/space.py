@@ -243,7 +243,7 @@ class Space:
 
         The arrays have the axes problem × group × block.
         """
-        whole = {name: np.round(10 ** self.read(points, name))[:, :, None] for name in _WHOLE}
+        whole = {name: np.round(10 ** self.read(points, name))[:, :, None] for name in _WHOLE if name != "n"}
         lengths = np.broadcast_to(whole["count"], (len(points), self.groups, 1))
         first = 1 + np.cumsum(np.concatenate([0 * lengths[:, :1], lengths[:, :-1]], axis=1), axis=1)
         ranked = self._ranked(points, first, lengths, whole)
