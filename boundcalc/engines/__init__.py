@@ -1,7 +1,8 @@
 """An engine gives the risk of every learner for one kind of inputs. Commands ask it, whatever the kind.
 
-An `Instance` is a problem with every value worked out. Its inputs are one-hot (Assumption 3), Gaussian, or the
-real rows of the user's features. A `Method` holds one learner's figures, and `Methods` those of all, by name.
+An `Instance` is a problem with every value worked out. Its inputs are one-hot (Assumption 3), Gaussian, or
+the real rows of the user's features. A `Method` holds one learner's figures, and `Methods` those of all, by
+name.
 """
 
 from abc import ABC, abstractmethod

@@ -141,7 +141,9 @@ class GaussianLearners:
         coordinates that it keeps, it has the given γ, or else the sum of the earlier spectra.
         """
         knobs, size = PlainKnobs.of(learner, instance), self._dense.size
-        if isinstance(reg, TopK):
+        if isinstance(
+            reg, TopK
+        ):  # here always that of the true covariances; projection has no knob but a ridge
             return self._weighted_sum(*knobs.fading(task)).top(reg.size).times(knobs.strength)
         exact_knobs = _knobs_of_sigma(learner, instance)
         sets = self._sets_under(reg, exact_knobs)
@@ -167,7 +169,7 @@ class GaussianLearners:
         if isinstance(reg, EmpiricalSigma):
             return None
         rank = self._sets_under(reg, _knobs_of_sigma(learner, instance)).memory
-        if isinstance(reg, TopK) and not reg.is_fixed:  # the rank of the empirical covariance
+        if isinstance(reg, TopK) and not reg.is_fixed:  # the top k of a sample, which has no larger rank
             rank = min(rank, sum(instance.samples[:-1]))
         return None if rank == math.inf else int(rank)
 

@@ -3,8 +3,9 @@
 The approximation is our own, and comes from random matrix theory (docs/gaussian.md). On average, a fit to n
 random samples with the covariance C acts like a fit to C itself with a small ridge. It replaces the share
 H = QC of the error and leaves P = I − H, where Q = (C + ridge)⁻¹. This H is not the paper's second
-covariance. A task *sees* the range of its C. A direction is *free* if the task sees it and Σ is 0 on it, and
-the task is *held* if it sees any others.
+covariance. A task *sees* the range of its C. Its *free* directions are the range of C restricted to
+the null space of Σ: along them the fit can move at no penalty. The task is *held* if C has a larger rank than
+that. Under projection Σ is *frozen*, that is, infinite on its range, so only the free directions can move.
 
 `MatrixModel` finds Q, H and P for each task, and for each *pool*, which is the samples of several tasks,
 fitted together. Its base class `Geometry` chooses from these a formula for the risk. Those formulas are
@@ -161,7 +162,7 @@ class MatrixModel(Geometry):
         self._seen = _singular(together, _rounding(self.size) / 2)[2].T
 
     def under(self, sigmas: Sequence[Eigen], frozen: bool = False) -> "MatrixModel":
-        """The same tasks with one Σ for each after the first."""
+        """The same tasks with one Σ for each after the first, which is infinite on its range if `frozen`."""
         model = copy(self)
         model._sigmas, model.frozen = [None, *(x if len(x.values) else None for x in sigmas)], frozen
         model._pencils = {0: self._free(0)}
@@ -202,8 +203,9 @@ class MatrixModel(Geometry):
         return Freedom(free, sees_held_directions)
 
     def counted(self, tasks: int) -> Counted:
-        """The tasks from the last one whose fit determines all that any task sees, and so forgets the rest.
+        """Which of the first `tasks` tasks can still affect the error after them.
 
+        A fit that determines all that any task sees forgets what came before, so they start at the last such.
         If there are directions that none sees, a later Σ could carry error out of them, and nothing is sure
         to be forgotten. A task for which projection has frozen all that it sees changes nothing.
         """
@@ -217,7 +219,10 @@ class MatrixModel(Geometry):
         return Counted(moving, forgets_start=False)
 
     def surely_survives(self, task: int) -> bool:
-        """Whether the task has a free direction outside those that the later fits determine between them."""
+        """Whether some of the error that the task adds is sure to reach the end.
+
+        It is if the task has a free direction outside those that the later fits determine between them.
+        """
         later = (u for u in range(task + 1, len(self.samples)) if self.freedom(u).free <= self.samples[u])
         determined = np.hstack([np.zeros((self.size, 0)), *(self._free(u).directions for u in later)])
         basis, own = _singular(determined, _rounding(self.size))[0], self._free(task).directions
@@ -230,9 +235,15 @@ class MatrixModel(Geometry):
     def approximated(self, task: int, n: int) -> Approximated | None:
         """A task's fit, at the ridge z for which its n samples are just used up.
 
-        With more than n free directions, Q = (C + z)⁻¹ on those, and z solves tr H = n. The search starts at
-        the eigenvalue after the n largest. With fewer, Q = (C + z·nΣ)⁻¹, and z solves tr H + 1/z = n.
-        The result is None if the slack n − tr H² is too small for the approximation to be trusted.
+        The n samples act like s·C for some s, where s + tr H = n: the fit spends tr H of them on the
+        directions that it determines, and the other s are left to weigh against the penalty (pool.py).
+
+        - With fewer than n free directions, the fit weighs s·C against nΣ. So Q = (C + z·nΣ)⁻¹ for z = 1/s.
+        - With more, no sample is left, and s = 0. Then Q = (C + z)⁻¹ on the free directions, where z solves
+          tr H = n. The search starts at the eigenvalue after the n largest.
+
+        The caller has refused exactly n. The result is None if the slack n − tr H² is too small for the
+        approximation to be trusted.
         """
         penalised = self.freedom(task).free < n
         pencil = self._penalised(task, n) if penalised else self._free(task)
@@ -245,7 +256,8 @@ class MatrixModel(Geometry):
         if ridge is None:
             return None
         shares = pencil.shares(float(ridge.z))
-        return Approximated(task, shares, ridge.slack, lambda s: 1 / ridge.z if penalised else 0)
+        samples_left = 1 / ridge.z if penalised else 0
+        return Approximated(task, shares, ridge.slack, unused=lambda totals: samples_left)
 
     def pool(self, groups: Groups) -> Pool:
         """The fit to n_t samples of each task t together, where `groups` gives the n_t (pool.py).

@@ -200,9 +200,9 @@ def diagonal_pool(
     Args:
         groups: n_t, by task.
         supports: For each task, the coordinates where c_t > 0.
-        levels: For each task, the log of its N-th largest c_t, for N samples in all.
-        totals: Makes a fresh means of summing terms over the coordinates.
-        groups_differ: Whether the tasks differ in σ² or w*.
+        levels: For each task, the log of its N-th largest c_t for N samples in all, or of its least if it has
+        fewer. totals: Makes a fresh means of summing terms over the coordinates. groups_differ: Whether the
+        tasks differ in σ² or w*.
     """
     tasks, samples, seen = list(groups), list(groups.values()), reduce(or_, supports)
     log_epsilon = _LOG_EPSILON + min(levels)
@@ -213,8 +213,8 @@ def diagonal_pool(
     ) -> Callable[[GaussianCoordinate], PoolShares]:
         """H_t and P at these log s.
 
-        A `determined` task has more samples than it needs, so P is exactly 0 wherever it has c_t > 0. A pool
-        has no Σ, so those coordinates are the set that `free_name` names.
+        A `determined` task has more samples than it needs, so P is exactly 0 wherever it has c_t > 0.
+        `free_name` names the set where c_t > 0 and Σ is 0, which is that set, since a pool has no Σ.
         """
         with precision(DOUBLE_BITS):
             epsilon, *weights = (known("s", arb(log).exp()) for log in (log_epsilon, *log_weights.tolist()))

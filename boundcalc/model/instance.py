@@ -2,7 +2,8 @@
 
 An `Instance` has each task's spectrum and w* as exact vectors, which may be infinite. resolution.py builds
 it, with the arithmetic that is supplied here. A spectrum is refused if it has a negative entry or an infinite
-sum, and in the one-hot design one that sums to more than 1 is scaled to 1 (Assumption 3).
+sum, and in the one-hot design one that sums to more than 1 is scaled to 1 (Assumption 3), unless the
+user asks otherwise. If it sums to less, a sample is 0 with the chance that is left.
 
 A `Spec` is a vector as the user wrote it. A `Vector` is a few pieces, each with a table or a formula as its
 source, so the last piece is the tail of an infinite one. A `Real` is a fraction, or an irrational number that
@@ -112,7 +113,7 @@ class _ExactNumbers(Numbers[int, Real, Vector]):
         return vector
 
     def scaled(self, vector: Vector, task: int) -> tuple[Vector, Real, Real | None]:
-        """As `Numbers.scaled`. A one-hot spectrum that sums to more than 1 is scaled to 1 (Assumption 3)."""
+        """The spectrum as its design uses it, its sum then, and what it was divided by, if anything."""
         if vector.size == math.inf and not converges(vector.pieces[-1].source.ball):
             raise InputError(
                 "its sum diverges, or converges too slowly to add up; "

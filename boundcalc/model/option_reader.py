@@ -66,7 +66,10 @@ class Loaded(dict[Any, Any]):
 
 
 def parse_problem(options: Mapping[str, Any], loaded: Loaded, resample: bool = False) -> Parsed:
-    """Parse `options`, which has every field of a Problem. Files not yet in `loaded` are read into it."""
+    """Parse `options`, which has every field of a Problem. Files not yet in `loaded` are read into it.
+
+    `resample` says that a simulation will draw the real rows of the features.
+    """
 
     def optional(name: str) -> Given[Expression] | None:
         return None if options[name] is None else number(f"--{name}", options[name])
@@ -178,7 +181,8 @@ def _dimension(given: Any) -> Given[Expression | None] | None:
         return None
     if isinstance(given, str | float) and str(given).strip().lower() in ("inf", "infinite", "infinity", "∞"):
         return Given("--d", "inf", None)
-    return Given("--d", *number("--d", given)[1:])
+    size = number("--d", given)
+    return Given(size.option, size.text, size.value)
 
 
 def _as_task(given: Any) -> Task:

@@ -82,6 +82,7 @@ class Parsed:
     normalize: bool
     digits: int | None
     cycle: Given[Expression] | None = None
+    """How often the list of tasks comes round."""
     knobs: Mapping[str, Given[Expression]] = field(default_factory=dict)
     """Those of `KNOBS` that were given. A value may be the word `BEST`."""
     memories: Mapping[str, Given[Expression]] = field(default_factory=dict)
@@ -163,7 +164,7 @@ class Parsed:
         return replace(self, tasks=tuple(tasks))
 
     def with_alpha(self, given: Given[Spec]) -> str:
-        """The text of a SPEC, in which a bare powerlaw or logpower gets its exponent."""
+        """The text of an option, in which a bare powerlaw or logpower gets its exponent."""
         bare = isinstance(given.value, Family) and given.value.bare
         return f"{given.text}:{self.alpha.text}" if bare else given.text
 
@@ -205,7 +206,7 @@ def with_specs(parsed: Parsed, change: Callable[[Spec], Spec]) -> Parsed:
 
 
 def rewritten(parsed: Parsed, value: Change, count: Change | None = None) -> Parsed:
-    """`value` applied to every expression; or `count`, if given, to those that are whole numbers."""
+    """`value` applied to every expression of the tasks and learners; or `count` to the whole numbers."""
     whole = count or value
 
     def spec(old: Spec) -> Spec:

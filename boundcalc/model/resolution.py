@@ -2,9 +2,10 @@
 
 `risk` runs it on exact numbers, `formula` on symbols and `rate` on series in n. Each supplies its `Numbers`.
 
-A `Parsed` holds the options as unevaluated text, each in a `Given`. Resolving it evaluates them, scales the
-spectra, and gives every task its own n, w* and σ². A `Spec` is a vector as it was written. The spec `Reverse`
-means task 1's spectrum, with its largest entries in reverse order, as in the paper's experiments.
+A `Parsed` holds the options as unevaluated text, each in a `Given`. Resolving it evaluates them, scales a
+one-hot spectrum to sum to at most 1, and gives every task its own n, w* and σ². A `Spec` is a vector as it
+was written. The spec `Reverse` means task 1's spectrum, with its largest entries in reverse order, as in the
+paper's experiments.
 """
 
 from abc import ABC, abstractmethod
@@ -35,7 +36,7 @@ NEUTRAL = {"ridge": Fraction(0), "strength": Fraction(1), "decay": Fraction(1)}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResolvedTask(Generic[C, R, V]):
-    """One task's spectrum, sample size, w* and σ². Tasks that agree in w* or σ² hold the same object."""
+    """One task's spectrum, sample size, w* and σ². A w* or σ² equal to task 1's or 2's is that object."""
 
     spectrum: V
     """The eigenvalues (μ for task 1, λ for task 2), after any scaling."""
@@ -202,7 +203,7 @@ def resolve_in(numbers: Numbers[C, R, V], parsed: Parsed) -> Resolved[C, R, V]:
             raise InputError(f"it needs a size, as in {parsed.reg.text}:10")
         return rule.mapped(Readers(numbers.count, numbers.not_negative, diagonal))
 
-    if parsed.lacks_design:
+    if parsed.lacks_design:  # it has matrices that are not one-hot, and names no design
         raise InputError(
             f"{parsed.spectra[0].option}: what you ask for needs an exact risk, and inputs that are not "
             "one-hot have none. Measure the risk with a plain `boundcalc risk` or `boundcalc plan`, or ask "
@@ -260,6 +261,7 @@ def _shared_values(
 ) -> list[Any]:
     """Each task's value. It is the very object of task 1 or task 2 if it is known to equal theirs."""
     first = _read(given[0], how)
+    # What was read, by the identity of the option. None stands for task 1's.
     found, values = {id(None): first, id(given[0]): first}, [first]
     for option in given[1:]:
         if id(option) not in found:

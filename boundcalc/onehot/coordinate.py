@@ -5,9 +5,10 @@ p₁ = μ and p₂ = λ, γ is the coordinate's entry of Σ, and q(p) = (1 − p
 The values may be arrays, balls, bounds or symbols. Membership of a set is always a plain bool.
 
 A *step* is what one fit does to the coordinate (step.py), and a *term* is any function of a `Coordinate`. A
-step leaves the share `keep` of the squared error, and adds `fresh` times σ². A learner's *knobs* are its
+step with the penalty a = nγ leaves the share `keep` = E (a/(N + a))² of the squared error, and adds σ² times
+`fresh` = E N/(N + a)². A *frozen* step has γ = ∞, as under projection. A learner's *knobs* are its
 settings: a ridge that is added to γ, a strength that multiplies γ, a decay that fades the earlier tasks in Σ,
-and an average, which is the share of each step that is taken.
+and an average, which is the share of each later step that is taken.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -266,8 +267,8 @@ class Coordinate(Entries):
     def gamma_after(self, earlier: list[Step], knobs: Knobs) -> Scalar:
         """γ for the task after the `earlier` steps, as the rule for Σ gives it, times the strength.
 
-        The top-k and head rules take the sum of the earlier spectra (Corollary 6). The best γ is σ²/(n·m),
-        where m is the mean squared error so far (onehot/best.py).
+        The top-k and head rules take the sum of the earlier spectra, which for two tasks is μ, as in
+        Corollary 6. The best γ is σ²/(n·m), where m is the mean squared error so far (onehot/best.py).
         """
         task, number = len(earlier), self.arithmetic.number
         match self.setting.reg:
@@ -296,8 +297,8 @@ class Coordinate(Entries):
 
     @property
     def gamma(self) -> Scalar:
-        """γ for the last task."""
-        return self.steps[-1].gamma if self.keeps(self.setting.tasks - 1) else 0
+        """γ for the last task that is learnt."""
+        return self.steps[-1].gamma if self.keeps(self.setting.learnt[-1]) else 0
 
     def noise_after(self, steps: Sequence[Step]) -> Scalar:
         """The variance of w after these first steps: v ← keep·v + σ²·fresh, in the noise unit."""
@@ -307,7 +308,10 @@ class Coordinate(Entries):
         return total
 
     def pooled_noise(self, pool: PooledFit) -> Scalar:
-        """The variance of a pool's fit, E[∑ N_t σ_t²/(N + a)²; N > 0], in the noise unit."""
+        """The variance of one fit to the samples of several tasks, in the noise unit.
+
+        It is E[∑ N_t σ_t²/(N + a)²; N > 0], where N = ∑ N_t, and a is n times the ridge (`pool.pull`).
+        """
         if not self._noises_differ:
             return pool.fresh
         if doubles := pool.in_one_integral:

@@ -223,4 +223,7 @@ BOUNDS = {
     "ocl": _THEOREM_2.mapped(unregularised),
     "grcl": _THEOREM_2,
 }
-"""The terms of the bias and the variance that `risk` shows beside each exact risk. OCL's have γ = 0."""
+"""The terms of the bias and the variance that `risk` shows beside each exact risk. OCL's have γ = 0.
+
+The factor σ² stands outside the variance's sum, so its term leaves it out.
+"""

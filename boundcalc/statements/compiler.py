@@ -206,7 +206,7 @@ class TermCompiler(Compiler):
                 return self(coefficient)(c) if power == 0 else 0
             if not _is_nonzero(coefficient):
                 raise _no_limit(whole)
-            return self(Node("*", (coefficient, Node("inv", (ZERO,)))))(c)
+            return self(Node("*", (coefficient, Node("inv", (ZERO,)))))(c)  # ∞, with the coefficient's sign
 
         return term
 

@@ -255,7 +255,7 @@ class MajorantOperations(Operations):
         return Majorant.of(low, high, base.angle * power, base.decay * power)
 
     def exp(self, x: Majorant) -> Majorant:
-        """|Re x| ≤ |x| and |Im x| ≤ |x|·min(1, |arg x|). `largest` is `high`, or ∞ if x may grow."""
+        """|Re x| ≤ |x| and |Im x| ≤ |x|·min(1, |arg x|). If x may grow, `largest` raises UnboundedError."""
         return Majorant.of((-x.largest).exp(), x.high.exp(), x.high * x.angle.min(1))
 
     def decay(self, x: Majorant) -> Majorant:

@@ -61,3 +61,14 @@ def test_targets_from_pandas():
     ]
     with pytest.raises(InputError, match="entry 2"):
         read_targets(pd.Series([1, None], dtype="Int64"), rows=2)
+
+
+@pytest.mark.parametrize("written", [float, str])
+def test_one_bad_entry_among_numbers_is_refused_and_does_not_make_them_names(written):
+    numbers = np.random.default_rng(0).normal(size=(20, 2))
+    spoilt = np.array([*map(written, numbers[:-1, 0].tolist()), "oops"], dtype=object)
+    frame = pd.DataFrame({"a": spoilt, "b": numbers[:, 1]})
+    with pytest.raises(InputError, match=r"row 20.*oops"):
+        Problem(features=[frame, frame])
+    with pytest.raises(InputError, match=r"20.*oops"):
+        read_targets(spoilt, rows=20, origin="the labels")

@@ -74,3 +74,9 @@ def test_a_string_or_one_number_is_not_swept_digit_by_digit(values, swept):
     problem = Problem("powerlaw", d=30)
     assert [row.value for row in sweep(problem, "k", values).rows] == swept
     assert [row.by for row in sweep(problem, "n", [9], by="k", by_values=values).rows] == swept
+
+
+def test_a_format_that_needs_a_double_never_shows_a_tiny_risk_as_zero():
+    tiny = risk(Problem("1/2,1/2", w="1,1", n=1000, sigma2=0)).methods.joint.exact.risk
+    with pytest.raises(ValueError, match="cannot hold"):
+        f"{tiny:#.3g}"

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from contextlib import suppress
 from fractions import Fraction
 from itertools import product
@@ -192,14 +193,16 @@ def random_statement(source):
 
 
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 120), marks=pytest.mark.slow)])
-def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds):
+def test_the_constants_of_random_statements_hold_on_awkward_problems(seeds, monkeypatch):
+    # Each search gets 0.6 s of the processor, so that a busy machine proves as many as an idle one.
+    monkeypatch.setattr(time, "monotonic", lambda: 10 * time.process_time())
     proved = 0
     for source in map(random.Random, seeds):
         given = random_statement(source)
         with suppress(InputError):
             (case,), found = (
                 read_statements(**given).values(),
-                prove(**given, seconds=0.5).statements["bound"],
+                prove(**given, seconds=6).statements["bound"],
             )
             if found.lower or found.upper:
                 proved += 1

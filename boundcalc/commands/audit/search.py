@@ -64,7 +64,7 @@ _FEW_AXES = 4  # a space with no more axes, such as that of a lemma, needs fewer
 _BELOW_ONE = -1e-9  # a logarithm under this is that of a number below 1, and no round-off
 _MODERATE = 2  # a logarithm beyond this is large
 _PLATEAU = 2e-3  # scores in one band of this width count as equal
-_MOST_PARENTS = 12  # for each objective in the first round; the number falls to 1
+_MOST_PARENTS = 12  # for each objective in the first round, beside the one that every round has
 
 # Random points.
 _FIRST_ROUND = 4  # the search starts from this many rounds' worth of random points
@@ -150,7 +150,7 @@ class Observation:
                 tried.append((score, witness))
                 if score > found.score - _MISLED:
                     break
-        return max(tried)[1] if tried else None
+        return max(tried, key=lambda scored: scored[0])[1] if tried else None
 
     def _candidates(self, objective: Objective, enough: float) -> Iterator[ScoredPoint]:
         """Each space's best point, first simplified and then as it is. Of equal spaces the simplest leads."""

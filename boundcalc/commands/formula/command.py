@@ -179,7 +179,7 @@ def formula(
         assume: Inequalities in the problem's symbols, such as "p >= 1/n", and hypotheses of the statement.
         statements: A TOML file of [[statement]] tables.
         at: Values for the problem's symbols.
-        design, reg, replay, project, w2, noise2: As in `Problem`, for a formula that has no problem.
+        design, reg, replay, project, w2, noise2: As in `Problem`. They need no problem.
         ridge, strength, decay, average, cycle: Likewise. A knob may be a symbol, except with `tight`.
         tasks: The number of tasks, for a formula that has no problem. By default 2.
         tight: Give matching upper and lower bounds on a learner's risk, free of expectations.
@@ -476,7 +476,7 @@ def _on_problem(
         shown, notes = _worked_out(subject, problem, facts, numbers)
         expressions = {name: workspace.explicit(expression) for name, expression in shown.items()}
         conditions = facts.conditions()
-    except InputError:
+    except InputError:  # the numbers have been worked out, so the fault lies only with the expression
         if not values:
             raise
         shown, expressions, conditions = {}, {}, []

@@ -5,8 +5,9 @@ A *run* trains every learner on the same random rows of each task, and scores it
 unknown, the *risk* is the held-out mean squared error, summed over the tasks, and is no excess risk.
 
 A *rule* is a way to spend memory, such as the top k directions of the earlier tasks' Gram matrix XᵀX/n.
-The whole of that matrix gives joint learning. `Search` tests a ladder of sizes of each rule against the goal
-(heads/search.py). This module turns its verdicts into advice, a table, a chart and a Σ to save.
+A squared loss is fixed by that matrix and its minimum, so the whole of it gives joint learning. `Search`
+tests a ladder of sizes of each rule against the goal (heads/search.py). This module turns its verdicts into
+advice, a table, a chart and a Σ to save.
 """
 
 from collections.abc import Iterator, Mapping
@@ -119,11 +120,13 @@ class HeadPlan(DrawableResult):
     ridge: float
     """ρ, or the median of those that the runs chose."""
     within_accuracy: float | None
+    """The goal is this, `within`, `target` or `budget`, each as in the arguments of `plan`."""
     within: float | None
     target: float | None
     """The risk to reach, also where it follows from `within`."""
     budget: int | None
     floor: None = None
+    """A key that every plan has. With real labels, the risk of the best single model is not known."""
     cheapest: str | None
     """What meets the goal with the fewest numbers, or does best within the budget, if anything does."""
     topk: HeadChoice

@@ -2,8 +2,12 @@
 
 A statement has one or more *cases*, as a lemma with a line for each task does. Each claims an upper side,
 left ≤ c·right, or a lower side, right ≤ c·left, or both. Here that is put as small ≤ c·large, and c is the
-side's *factor*. A side follows from inequalities about a single coordinate, each on a cube (0, 1]^size whose
-points t stand for problems, as n, μ, λ and γ are monomials in t (docs/boxes.md). For each side:
+side's *factor*. For a lower side it is the inverse of the constant that users see.
+
+Both sides are sums over coordinates, so it is enough that the inequality holds at any single one. A problem
+of one coordinate is a point t of a cube (0, 1]^size, in which n, μ, λ and γ are monomials. There is one cube,
+or *sector*, for each regime. For example, n = 1/(t₀t₁) and μ = t₁ give just the problems with nμ ≥ 1. The
+cube is cut into boxes, and interval arithmetic bounds small/large on each (docs/boxes.md). For each side:
 
 1. The `Seeker` samples the ratio small/large on the cubes, picks a c above the largest that it finds, and
    cuts the cubes into boxes on which that c can be shown. Only the checker can accept this proof.
@@ -82,7 +86,7 @@ class Goal:
 
 
 def factors_of(constants: Allowed | None) -> dict[Side, Fraction | None]:
-    """The `factors` of a Goal for the range of left/right that --constants gives. An end of 0 is open."""
+    """The `factors` of a Goal for the range of left/right that --constants gives. 0 sets no limit."""
     factors: dict[Side, Fraction | None] = {}
     if constants is None:
         return factors
@@ -196,8 +200,10 @@ class _SideSearch:
                 self.witness = self._witness_beyond(self.limit)
             raise
         started = time.monotonic()
-        verify(self.case, self.side, proof, self.clock.checking)
-        self.clock.deadline += time.monotonic() - started  # the checker's time does not count
+        try:
+            verify(self.case, self.side, proof, self.clock.checking)
+        finally:
+            self.clock.deadline += time.monotonic() - started  # the checker's time does not count
         return proof
 
     def reason(self, failure: Exception) -> str:
@@ -229,7 +235,7 @@ class _SideSearch:
                 if witness.ratio:
                     return witness
                 with_a_zero.append(witness)
-            elif not with_a_zero:
+            elif not with_a_zero:  # the deadline may not cost a counterexample that is already in hand
                 self.clock.searching()
             if len(with_a_zero) == _WITH_A_ZERO:
                 break
@@ -268,8 +274,10 @@ def _candidates(case: Statement, surveyed: Sequence[Sampled], log_limit: float) 
 def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]]:
     """The variables at a point, by name, with "w" for w*².
 
-    A variable that is no monomial in t is *free*, and is 1 here. But the terms in w*² and those in σ² are
-    separate inequalities, so one free variable is made extreme, until the statement's other terms vanish.
+    Each variable is a monomial in t, or else is *free*, as w*² and σ² usually are. A free one is 1 here. But
+    a statement's terms in w*² and those in σ² are separate inequalities, and a point that breaks one breaks
+    the statement only if the other terms are negligible. `inequality.others` is their size relative to this
+    one's, such as σ²/w*². So a variable in it is set to 0, or made extreme, in the direction that shrinks it.
     """
     settings: list[dict[str, float]] = [{}]
     if scales := part(inequality.others, "free").powers:
@@ -277,7 +285,7 @@ def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]
         settings = [{factor.name: size if exponent > 0 else 1 / size} for size in _SILENCING]
         if exponent > 0 and factor not in inequality.sector.choices:  # nothing has ruled out 0
             settings.insert(0, {factor.name: 0.0})
-    at_point = Boxes(inequality.n, point[None], point[None])
+    at_point = Boxes(inequality.n, point[None], point[None])  # on a box of no width, `least` is the log value
     for free in settings:
         values = {"w": 1.0, "sigma2": 1.0, "gamma": 1.0, "i": 1.0, **free}
         for name, term in inequality.sector.values.items():
@@ -292,7 +300,7 @@ def _values(inequality: Inequality, point: Doubles) -> Iterator[dict[str, float]
 def _problems(
     case: Statement, choices: Mapping[Hashable, bool], values: dict[str, float], digits: int
 ) -> Iterator[Options]:
-    """The problem of one coordinate with these values, rounded; and that of as many copies as have room.
+    """The problem of one coordinate with these values, rounded; and as many copies as keep ∑μ, ∑λ ≤ 1.
 
     The cube's `choices` say whether w* is "negative", and whether the coordinate is "kept" among the top k
     or is "projected".

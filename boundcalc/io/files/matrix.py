@@ -209,7 +209,7 @@ def require_named_columns(matrices: Sequence[Matrix], layout: Layout) -> None:
 
 
 def _table(given: Any, base: Path, origin: str, layout: Layout, *, vector_is_column: bool) -> CellTable:
-    """The table in a file, a DataFrame or an array. Axes of length 1 beyond the second are dropped."""
+    """The table in a file, a DataFrame or an array. Axes of length 1 are dropped until two are left."""
     if isinstance(given, str | os.PathLike):
         if isinstance(content := load(file := locate(os.fspath(given), base, layout)), CellTable):
             return content
@@ -300,7 +300,10 @@ def _is_text(table: CellTable, column: int) -> bool:
     """Whether the column holds words. A column of numbers with a bad entry does not."""
     if isinstance(table.columns, _ArrayColumns):
         array = table.columns.arrays[column]
-        return array.dtype.kind in "USO" and any(isinstance(entry, str | bytes) for entry in array)
+        if array.dtype.kind not in "USO" or not any(isinstance(entry, str | bytes) for entry in array):
+            return False
+        # Strings that are all numerals were made text on purpose, as the names of classes may be.
+        return not table.is_numeric(column) or all(map(is_number, table.columns[column]))
     cells = table.columns[column]
     if len(table.columns) > _WIDE and is_number(cells[0]):
         return False

@@ -1,7 +1,8 @@
 """Finding and opening a data file that an option names as PATH or PATH:COLUMN, and decoding its text.
 
 `locate` gives a `DataFile`, which every reader passes along, since it has the name for messages and the
-user's options on how to read tables. A file past the limits of size is refused before it is read.
+user's options on how to read tables. A file past the limits of size is refused before it is read, and a
+pipe as soon as it passes them.
 """
 
 import functools
@@ -25,7 +26,7 @@ _SUGGESTED_FROM = 10_000  # So many files of a folder are compared with a misspe
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 ON_READ: ContextVar[Callable[[Path], None]] = ContextVar("on_read", default=lambda path: None)
-"""Is called with each file before it is read. The command line uses it to keep outputs off its inputs."""
+"""Is called before a file on disk is read. The command line uses it to keep outputs off its inputs."""
 
 
 class Layout(NamedTuple):

@@ -95,14 +95,18 @@ def decimal_parts(value: Number, digits: int, rounding: Rounding = "nearest") ->
             "down": scaled.lower().floor(),
             "up": scaled.upper().ceil(),
         }
-        whole = int(rounded[rounding].unique_fmpz())
-    length = len(str(abs(whole)))  # rounding may have crossed a power of ten
-    figures = f"{abs(whole)}0"[:digits]
-    return f"-{figures}" if whole < 0 else figures, power + length - digits
+        whole = rounded[rounding].unique_fmpz()  # unlike an int, it becomes text at any length
+    # Rounding may have crossed a power of ten, and so left one figure too many or too few.
+    found = str(abs(whole))
+    figures = found.ljust(digits, "0")[:digits]
+    return f"-{figures}" if whole < 0 else figures, power + len(found) - digits
 
 
 def written(value: Number, digits: int | None = None, rounding: Rounding = "nearest") -> str:
-    """The number as text, valid in JSON: to `digits` significant digits, or as many as a double needs."""
+    """The number as text, which is valid in JSON if the number is finite.
+
+    It has `digits` significant digits, rounded as asked. Without them a double is written so as to read back.
+    """
     if value == 0:
         return "0"
     if isinstance(value, float) and (digits is None or not math.isfinite(value)):
@@ -117,7 +121,7 @@ def written(value: Number, digits: int | None = None, rounding: Rounding = "near
 
 
 def brief(value: Number | Real | int) -> str:
-    """A number for a sentence: 1000, 2e6 or 0.25. Whole ones are exact, and others have up to six digits."""
+    """A number for a sentence: 1000, 2e6 or 0.25. An int is exact, and others have up to six digits."""
     if isinstance(value, int):
         text = str(value)
         zeros = len(text) - len(text.rstrip("0"))

@@ -3,7 +3,8 @@
 A risk is such a number under --digits, or where it is too small for a double, as 1e-4000 is. mpmath's own
 type (mpf) refuses f"{x:.3g}" and `np.log`, which users expect of a result, so `Precise` adds them. An mpf
 keeps its value in `_mpf_` as (sign, `man`, `exp`, `bc`): it is ±man·2^exp, and `bc` is the number of bits of
-`man`.
+`man`. Its logarithms and roots keep all of its digits. Its arithmetic rounds to mpmath's working precision,
+as that of any mpf does.
 """
 
 import re
@@ -82,7 +83,7 @@ class Precise(mpf):  # type: ignore[misc]
         return np.fromiter([self], object).astype(dtype or object).reshape(())
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        """NumPy's function of it: in doubles beside an array, and otherwise to all of its digits."""
+        """NumPy's function of it: in doubles beside an array, and otherwise by its own methods."""
         if function in (np.isfinite, np.isinf, np.isnan):
             return function(1.0 if self.man else float(self))  # 0, ∞ and nan are those without a mantissa
         if function is np.exp:  # it cannot be a method, since an mpf's `exp` is its binary exponent
@@ -98,6 +99,8 @@ class Precise(mpf):  # type: ignore[misc]
         asked = _SPECIFICATION.fullmatch(specification)
         if not specification:
             return str(self)
+        if not asked and not self._fits_a_double:
+            raise ValueError(f"the format {specification!r} needs a double, which cannot hold {self}")
         if not asked or not self.man:
             return format(float(self), specification)
         sign = "-" if self < 0 else asked["sign"].strip("-")
@@ -114,6 +117,7 @@ class Precise(mpf):  # type: ignore[misc]
             _, power = decimal_parts(self, 1)
             if abs(power) > _MOST_FIXED_DIGITS + digits:
                 return format(0.0, f".{digits}{kind}") if power < 0 else self._unsigned("e", asked_digits, "")
+            # Far more figures than are shown, so that the rounding of the last one shown is the only one.
             figures, power = decimal_parts(self, max(power, 0) + digits + self.bc)
             return _fixed(figures, power, f".{digits}{kind}", groups)
         significant = digits + 1 if kind == "e" else max(digits, 1)

@@ -193,7 +193,7 @@ class _Part(NamedTuple):
 
 
 def on_every_sector(work: Callable[[Sector], list[T]]) -> list[T]:
-    """What `work` returns on sectors that together hold every problem, in a fixed order."""
+    """What `work` returns on sectors that together hold every problem with n ≥ 2, in a fixed order."""
     waiting, results = [Sector()], []
     for _ in range(limits.PROOF_SECTORS):
         try:
@@ -211,10 +211,10 @@ def settled(sector: Sector, term: Term) -> Term:
     The sector is split until no factor holds a free variable, or a monomial that is neither large nor small.
 
     For example, t₁ + t₂ becomes t₁(1 + t₂) on the part where t₂ ≤ t₁, after t₂ → t₂t₁. The sum that is left
-    lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. The questions whose
-    answers are dropped are asked for their splits, after which each of these stays on one side of 1: the np
-    of a "miss", which is (1 − p)ⁿ; the scaled penalty of a "kernel", which stands for a binomial expectation;
-    and the argument of any other function.
+    lies between 1 and 2, so it has useful bounds even on a box that reaches t = 0. Some comparisons are
+    made only for the splits that they cause. After those, each of these stays on one side of 1: the np of a
+    "miss", which is (1 − p)ⁿ; the last argument of a "kernel", which is a binomial expectation with its order
+    taken out (terms.py); and the argument of any other function.
     """
     pieces = [Term(term.coefficient)]
     for factor, exponent in term.powers:

@@ -10,6 +10,10 @@ In the question's trees, p1, p2, … are a coordinate's entries of the tasks' sp
 exact risk stands for an elementary form of the same order. Each tree becomes two trees in t alone, which
 bound it from below and from above. They are the same, unless the tree holds i or a comparison that stays
 open. `compared` and `order_of` then give their signs and orders for large t, or raise Unsettled.
+
+An exact risk is known only up to a positive constant. So its form is wrapped in the operation ABOUT, which
+stands for that form times an unknown constant. Such a value has an order and a sign, but two of the same
+order neither cancel nor compare: that raises Unsettled, and the family is then not accepted.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -122,7 +126,10 @@ class Family:
         return whole._replace(first=whole.last)
 
     def faults(self) -> int:
-        """How many requirements it is not shown to meet for all large t: the model's, and the hypotheses."""
+        """How many requirements it is not shown to meet for all large t: the model's, and the hypotheses.
+
+        The family's maker builds whole counts, and a σ² and γ that are not negative, so those are not tested.
+        """
         count = 0
         for condition, segment in self._requirements():
             try:
@@ -162,10 +169,11 @@ class Family:
         with suppress(Unsettled):
             small = self._bounds(self.question.small, self._subject)
             large = self._bounds(self.question.large, self._subject)
-            least = order_of(small.low)
-            if series(small.high) is None or compared(large.low, ZERO) < 0:  # no bound speaks of these
+            least = order_of(small.low)  # this raises Unsettled unless `small` is positive and finite
+            may_be_infinite, may_be_negative = series(small.high) is None, compared(large.low, ZERO) < 0
+            if may_be_infinite or may_be_negative:  # a bound up to constants says nothing about such sides
                 return None
-            if series(large.high) == ():
+            if series(large.high) == ():  # a series with no terms is 0
                 return INFINITE
             growth = least.over(order_of(large.high))
             if growth.trend() > 0:
@@ -229,7 +237,7 @@ class Family:
         return Bounds(Node(tree.op, lows), Node(tree.op, highs))
 
     def _leaf(self, leaf: Expression, segment: Segment | None) -> Bounds:
-        if (form := self.question.tight(leaf)) is not None:
+        if (form := self.question.tight(leaf)) is not None:  # an exact risk, by a form of the same order
             # The label keeps two values of one order from being taken as equal.
             label = f"{leaf} in run {segment and segment.run}"
             return Bounds(*(Node(ABOUT, (end, label)) for end in self._bounds(form, segment)))
@@ -264,14 +272,14 @@ class Family:
 
         first, second, *later = map(vector, question.chances)
         options: dict[str, Any] = {"spectrum": first, "spectrum2": second, "tasks": later}
-        if question.power_law:
+        if question.power_law:  # in such a family each run is one coordinate
             options |= {"spectrum": f"powerlaw:{ALPHA}", "d": str(len(self.runs))}
         options |= {"n": text(self.values["n"]), "w": vector("w"), "sigma2": text(self.values["sigma2"])}
         if question.sigma == "topk":
             options["k"] = size("top")
         elif question.sigma == "l2":
             options["gamma"] = text(self.values[SCALAR_GAMMA])
-        elif question.sigma != "asked":
+        elif question.sigma != "asked":  # "asked" stands for a statement about any diagonal Σ
             options["reg"] = question.sigma
         elif "gamma" in question.parts:
             options["reg"] = f"diag:{vector('gamma')}"
