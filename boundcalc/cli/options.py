@@ -157,6 +157,7 @@ def with_shared_options(command: Callable[..., int | None], arguments: Sequence[
     groups = {name: p.annotation.__annotations__ for name, p in own.items() if is_typeddict(p.annotation)}
 
     def run(context: typer.Context, **values: Any) -> None:
+        # If files are named, `guarding` notes those that are read, so that no output overwrites one.
         names_files = any(isinstance(value, Path) for value in values.values())
         with guarding(names_files), showing_progress():
             asked = values.pop("format")

@@ -2,7 +2,7 @@
 
 A thread draws it, so that it moves even while the command is busy. `showing_progress` spans a command, and
 `progress_bar` spans a part of it that counts its work. Elsewhere, as while a file is read, the bar only
-pulses. Long sums open a `progress_bar` by themselves, which they find in `DISPLAY`.
+pulses. main.py puts `progress_bar` in `DISPLAY`, so that long sums can open one by themselves.
 """
 
 import sys

@@ -59,7 +59,7 @@ class Readers(NamedTuple):
 
 
 class Regulariser:
-    """A rule for Σ. One that has no `size`, `gamma`, `diagonal` or `factor` reads as the default below."""
+    """A rule for Σ. Every rule has a `size`, `gamma`, `diagonal` and `factor`, which by default are empty."""
 
     kind: ClassVar[str]
     """Its name in --reg and in statements."""
@@ -206,7 +206,7 @@ class MatrixSigma(DiagonalSigma):
     factor: Any = None
     """F in doubles, if Σ = FᵀF is not diagonal."""
     saved_head: Any = None
-    """In place of `factor`, the `HeadSigma` that was saved for a head on real labels."""
+    """In place of `factor`, the `HeadSigma` that was saved for a linear model fitted to --targets."""
 
 
 @dataclass(eq=False)

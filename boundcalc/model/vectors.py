@@ -98,7 +98,9 @@ def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
             start = close_table() + count
             entries = []
             pieces.append(Piece(start - count, start, Constant(entry)))
-        if len(pieces) > 2 * limits.LONG_REPEATS or len(entries) > limits.LISTED:
+        if len(entries) > limits.LISTED:
+            raise InputError(f"the list has over {limits.LISTED:,} entries in short repeats; use a file")
+        if len(pieces) > 2 * limits.LONG_REPEATS:
             raise InputError(
                 f"the list has too many repeats (over {limits.LONG_REPEATS} long ones); use a file"
             )
@@ -107,7 +109,7 @@ def _items_vector(spec: Items, known: Mapping[str, Real]) -> Vector:
 
 
 def first_negative(vector: Vector) -> int | None:
-    """The index of the first negative entry. A monotone piece keeps one sign, so its start decides."""
+    """The index of the first negative entry. A piece with a trend is cut so that it keeps one sign."""
     for start, stop, source in vector.pieces:
         if source.trend is not None:
             rows = [0]
@@ -233,7 +235,8 @@ def _smooth_from(expression: Expression, size: Size) -> tuple[int | None, int]:
         tracks = [[_probe(part, index) for index in grid] for part in _watched(expression)]
         last_change = max(_last_change(track) for track in tracks)
         whole = tracks[0]
-        # An infinite tail is extrapolated from FAR, so its mass per octave must not turn after that.
+        # An infinite tail is extrapolated from the index FAR = 2²¹⁶. So i·f(i), which is about the sum from
+        # i to 2i, must not turn after that.
         mass = [height * index for height, index in zip(whole, grid, strict=True)]
         turns_too_far_out = size == math.inf and grid[_last_change(mass)] > FAR
         first = last_change + 2  # a margin, since the turn itself lies somewhere between points of the grid

@@ -324,7 +324,8 @@ def _by_moments(counts: list[Count], mean: Ball, shift: Ball, power: int, order:
 
     With centre = mean + shift and x = (N − mean)/centre, this is centre^−power times the Taylor series of
     (1 + x)^−power. Its remainder is at most x^order·(order/(1 + x) + 1/(1 + x)²), and 1 + x ≥ 1/centre once
-    N ≥ 1. The moments also count N = 0, where |x| ≤ 1; that is the second part of the error.
+    N ≥ 1. The moments also count N = 0, whose chance is at most e^−mean. There |x| ≤ 1, so the series is at
+    most order², which gives the second part of the error.
     """
     centre = mean + shift
     with series_length(order + 1):

@@ -8,7 +8,10 @@ the weights add up to 1,
 
 The second sum is the *spread*. Both sums have only nonnegative terms, so all the cancellation happens in one
 place, where it can be seen. A good learner ends near w̄, so they can cancel by a factor of n. Where that
-spoils doubles, the error is worked out again as a squared mean plus a variance, which only doubles can do.
+spoils doubles, the error is worked out again in a *second form*, a squared mean plus a variance.
+
+A `Coordinate` holds doubles, balls or symbols, and its `arithmetic` says which. There `net` adds two values
+that may cancel. In doubles, `net` and `unless_lost` give nan where a result is far smaller than its terms.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -53,6 +56,7 @@ class Targets:
         """The weight of each w* in w̄."""
 
     def _share(self, name: str) -> Scalar:
+        """Its part of all the mass. A `shifted` coordinate has at least two names, so there are others."""
         first, *others = (mass for other, mass in self.masses.items() if other != name)
         return self._arithmetic.share(self.masses[name], sum(others, first))
 
@@ -174,6 +178,9 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
 
     Task t shows the coordinate N_t times, N is their sum, and a (`pull`) is n times the ridge. Its target
     has the weight N_t/(N + a), and the rest stays on 0. The `left_out` steps are of samples not in the pool.
+
+    On N > 0, the mean weights are E N_t/(N + a) (`mean_product`) and E a/(N + a) (`shrinkage`). The spread
+    has E N_t·N_u/(N + a)² for two tasks, and a·E N_t/(N + a)² for a task and 0.
     """
     targets = Targets(c)
     names = {task: targets.names[task] for task in pool.counts}
@@ -185,7 +192,7 @@ def pool_error(c: Coordinate, pool: PooledFit, left_out: Sequence[Step]) -> Scal
         if_seen = doubles.mean_square_error([*pool.counts.values()], pull, labels, best)
         return if_seen + (if_empty if left_out else pool.unseen * best * best)
 
-    if doubles := pool.in_one_integral:
+    if doubles := pool.in_one_integral:  # with many tasks, the second form is quicker than all the pairs
         return by_variance(doubles)
     weights: dict[str, Scalar] = {_START: pool.shrinkage(1) + (0 if left_out else pool.unseen)}
     for task, name in names.items():

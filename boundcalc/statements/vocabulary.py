@@ -78,7 +78,7 @@ _RESERVED = {
     *("abs", "sqrt", "exp", "log", "ln", "log2", "log10", "min", "max"),
     *(*CONSTANTS, *STATEMENT_FUNCTIONS, *CONNECTIVES, *_SPELLINGS),
 }
-"""The names that no abbreviation may take over. The list is closed, so a new name breaks no user's file."""
+"""The names that no abbreviation may take over. Add none: a user's file may already define the new name."""
 
 
 _Kind: TypeAlias = Literal["number", "condition", "either"]
@@ -234,6 +234,7 @@ class Vocabulary:
         self.lets[name], self._sizes[name] = tree, self._size(tree)
 
     def relation(self, text: str) -> tuple[Expression, Relation, Expression]:
+        """The left side, the relation and the right side of a text such as `grcl <~ joint`."""
         parser = Parser(text, self._scope)
         left = parser.sum()
         if not (sign := parser.take(*RELATIONS)):

@@ -131,7 +131,8 @@ class AllProblems:
 
         For example, a term that is 1/μ in J and nμ elsewhere is first run with no answers, and stops when it
         asks about J. It is then run with yes and with no, which gives [(1/μ, J), (nμ, not J)]. Sets with the
-        same value are joined. `set_of` turns a question into a logical formula in the symbols of sets.
+        same value are joined. `compute` asks by `question in marks`, where a question is the name of a set or
+        a comparison, and `set_of` turns it into a logical formula in the symbols of sets.
         """
         found: dict[Expr, Expr] = {}
 
@@ -362,6 +363,7 @@ class GeneralTotals(AllProblems):
     """What the learners' formulas and a `Translation` ask of a problem, answered for every problem."""
 
     splits_extremes = False
+    """A min or max in a term stays as it is, and does not become cases."""
 
     def __init__(self, workspace: Workspace, stand_in: Parsed) -> None:
         """`stand_in` gives the tasks, Σ's kind and the learners' options. Its spectra are not looked at."""

@@ -346,7 +346,8 @@ class SymbolicInstance(Numbers[Expr, Expr, Vector]):
 
         A Gaussian spectrum is never scaled, nor is one whose sum is known to be at most 1. With
         --no-normalize each entry must be at most 1 instead. Otherwise the divisor is the sum if that is known
-        to be at least 1, and else max(1, sum). A long divisor gets a name Z.
+        to be at least 1, and else max(1, sum). A long divisor gets a name Z. After a division the sum is
+        given as 1, which under max(1, sum) is only an upper bound.
         """
         facts, title = self.facts, f"Task {task + 1}"
         has_symbols = bool(sympy.Tuple(*(part for piece in vector for part in piece)).free_symbols - {INDEX})

@@ -188,14 +188,17 @@ class zeta(sympy.zeta):  # type: ignore[misc]
     """Hurwitz's ζ(s, a). SymPy's adds up a − 1 fractions, and loses digits where the value is tiny."""
 
     @classmethod
-    def eval(cls, s: Expr, a: Expr = None) -> None:
-        return None
+    def eval(cls, s: Expr, a: Expr = None) -> Expr | None:
+        return ZERO if a == sympy.oo and (s - 1).is_positive else None  # the tail of a convergent series
 
     def _eval_evalf(self, bits: int) -> Expr | None:
         if self.free_symbols:
             return None
         with precision(bits + _SPARE_BITS[1]):
-            s, a = (_as_ball(x, bits + _SPARE_BITS[0]) for x in self.args)
+            try:
+                s, a = (_as_ball(x, bits + _SPARE_BITS[0]) for x in self.args)
+            except _OutOfReach:
+                return None
             value = s.zeta(a)
         return _as_float(value, bits) if value.is_finite() and value.rel_accuracy_bits() >= bits else None
 
@@ -220,7 +223,7 @@ def _as_ball(number: Expr, bits: int) -> Ball:
 
 
 class _OutOfReach(Exception):
-    """The sum diverges, oscillates or has too many terms."""
+    """The sum diverges, oscillates or has too many terms, or a part of it is no finite real number."""
 
 
 class _Imprecise(Exception):

@@ -1,4 +1,4 @@
-"""How much memory is needed, and which way to spend it.
+"""How much memory is needed, and which way to spend it: on the top k of Σ, projection, replay and so on.
 
 This module reads the goal and picks the method: the exact one-hot risk (exact.py), a simulation
 (simulated.py), the Gaussian formulas (curves.py), or a measurement on real labels (heads.py).
@@ -61,7 +61,8 @@ def plan(
     With `targets` it measures a ridge head on held-out rows, and returns a `HeadPlan`.
 
     Args:
-        problem: The tasks. The size of its Σ, `project` and `replay` are not used. Its knobs are.
+        problem: The tasks. The size of its Σ, `project` and `replay` are not used. Its `ridge`,
+            `strength`, `decay` and `average` are.
         within: A risk of at most this many times that of joint learning. The default goal is 1.1, and
             1.05 if the targets are numbers.
         within_accuracy: A mean accuracy within this of that of joint learning. If the targets are classes,
@@ -194,9 +195,8 @@ def _goal(
     """The one goal among the `options`, as a keyword argument. Its value may use the `known` names."""
     goals = {name: given for name, given in options.items() if given is not None} or dict([default])
     if len(goals) > 1:
-        raise InputError(
-            f"{' and '.join(f'--{name}' for name in goals)} each set the goal; give only one of them"
-        )
+        listed = " and ".join(mention(f"--{name}") for name in goals)
+        raise InputError(f"{listed} each set the goal; give only one of them")
     ((name, given),) = goals.items()
     with blaming(f"--{name}"):
         expression = number(f"--{name}", given).value

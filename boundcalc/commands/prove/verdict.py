@@ -10,8 +10,8 @@ show the bound on each in interval arithmetic. A `Goal` says how long to search 
 wanted, and its `limit` is the largest c in small ≤ c·large that the user and the statement allow.
 
 A *case* is one relation of a statement; some lemmas have one for each task. Each case is decided apart, and
-so is each side: the upper one, left ≲ right, and the lower one. A statement whose assumptions no problem
-meets is vacuous, and is reported as undecided.
+so is each side: the upper one, left ≲ right, and the lower one, right ≲ left. Both are read as small ≲ large.
+A statement whose assumptions no problem meets is vacuous, and is reported as undecided.
 """
 
 import re

@@ -1,8 +1,12 @@
 """Cells and arrays as numbers, however people write them: decimal commas, percentages, fractions.
 
 Plain numerals take a fast path through `float`. Otherwise all the cells are read under one convention, with
-either the point or the comma as the decimal mark. A cell that fits only one of them decides. Where 1,250
-could mean two things, the column is refused.
+either the point or the comma as the decimal mark. A cell that fits only one of them decides. If there is
+none, the file's separator decides what 1,250 and 1.250 mean:
+
+- Between commas, the point is the decimal mark. Between semicolons, both are refused.
+- Elsewhere, a column of *counts* has a bare integer and a marked cell that ends in 0, such as 75 and 3,400.
+  There 1,250 is 1250 and 1.250 is refused. In any other column 1.250 is 1.25 and 1,250 is refused.
 """
 
 import numbers
@@ -187,8 +191,9 @@ def _check_three_places(draft: Draft, cells: list[str], separator: str) -> None:
         return
     marked = [cell.strip() for cell in cells if "." in cell or "," in cell]
     # A writer of decimals that pads 3.4 to 3.400 would have padded 75 as well.
-    thousands = len(marked) < len(cells) and any(cell.endswith("0") for cell in marked)
-    if marked and (separator == ";" or any(("," in cell) != thousands for cell in marked)):
+    are_counts = len(marked) < len(cells) and any(cell.endswith("0") for cell in marked)
+    doubtful_mark = "." if are_counts else ","
+    if marked and (separator == ";" or any(doubtful_mark in cell for cell in marked)):
         raise _ambiguous(marked[0], draft.place(list(map(str.strip, cells)).index(marked[0])))
 
 

@@ -159,7 +159,7 @@ def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
 
 
 def column_groups(widths: Sequence[int], keys: int, room: int) -> list[list[int]]:
-    """The columns of each part of a table. Every part repeats the first `keys` columns, and has one more."""
+    """The columns of each part of a table. Each has the first `keys` columns, and at least one more."""
     leading = list(range(min(keys, len(widths) - 1)))
     groups = [leading]
     for column in range(len(leading), len(widths)):

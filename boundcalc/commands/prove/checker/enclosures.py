@@ -4,8 +4,9 @@ The verifier asks for them, to show that one term of an inequality outweighs ano
 bound is 1 over a lower bound on the inverse.
 
 A `Term` is a rational number times powers of factors, and each `Factor` is a function of a point t in the
-cube (0, 1]^size. A box gives a range of −log₂ t for each coordinate. The factors are bounded one by one. Most
-are monotone, and are taken at an end of their argument's range.
+cube (0, 1]^size. The point stands for a problem, as in μ = t₁ and n = 1/(t₀t₁). A box gives a range of
+−log₂ t for each coordinate. The factors, whose kinds `Factor` lists, are bounded one by one. Most are
+monotone, and are taken at an end of their argument's range.
 
 The exception is the kernel ρ, which is what remains of a binomial expectation once its order is taken out.
 Let N ~ Bin(n, p) + Bin(n, ζp) count how often a coordinate is seen. Here ζ ≤ 1 (`balance`) is the ratio of
@@ -372,7 +373,10 @@ def _without_penalty(i: int, scales: Span, length: int) -> list[tuple[arb, arb]]
 
 
 def down(value: arb) -> float:
-    """A double from 0 to the ball's lower end, or else 0. Use it only for what cannot be negative."""
+    """A double from 0 to the ball's lower end, or else 0. Use it only for what cannot be negative.
+
+    At 53 bits the ends of a ball are doubles. At more, `down` and `up` stay sound but may give 0 and ∞.
+    """
     double = min(float(value.lower()), 1e300)
     return double if double > 0 and value >= double else 0.0
 
