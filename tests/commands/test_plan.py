@@ -8,7 +8,7 @@ import pytest
 from oracles import agrees, big, close, reference_of, top
 from scipy.optimize import minimize_scalar
 
-from boundcalc import Problem, plan, risk
+from boundcalc import InputError, Problem, plan, risk
 
 
 def test_the_power_law(cli):
@@ -230,3 +230,8 @@ def test_tasks_that_share_no_label_and_tie_by_the_thousand():
 
 def test_a_risk_beyond_doubles_gives_no_warning():
     assert plan(Problem("1/2,1/2", "1/4,3/4", w="1e9000", n=4)).topk.risk > big("1e17000")
+
+
+def test_two_goals_are_named_as_python_writes_them():
+    with pytest.raises(InputError, match="`within` and `target` each set the goal"):
+        plan(Problem("powerlaw"), within=2, target=1)

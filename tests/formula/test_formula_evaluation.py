@@ -90,3 +90,11 @@ def test_long_sums_against_closed_forms():
     assert float(zeta(40, 1000)) == pytest.approx(sum(j**-40.0 for j in range(1000, 4000)), rel=1e-13, abs=0)
     for hopeless in (1 / i, sympy.sin(i) / i**2):
         assert Sum(hopeless, (i, 1, sympy.oo)).evalf().has(Sum)
+
+
+def test_a_zeta_tail_from_infinity_is_zero():
+    d = sympy.Symbol("d", positive=True)
+    head = zeta(4, 1) - zeta(4, d + 1)
+    assert float(head.subs(d, sympy.oo).evalf()) == pytest.approx(float(mpmath.pi**4 / 90), rel=1e-14)
+    for undefined in (zeta(sympy.S.Half, sympy.oo), zeta(2 + sympy.I, 3)):
+        assert undefined.evalf() == undefined
