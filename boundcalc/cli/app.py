@@ -99,7 +99,8 @@ def application(commands: Mapping[str, str], arguments: Sequence[str]) -> typer.
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    # Building a command's options takes time, so only the one that runs gets them.
+    # Building a command's options takes time, so only the one that runs gets them. The shell's completion,
+    # which sets this variable, needs those of every command.
     chosen = [name for name in arguments[:1] if name in commands]
     only_listed = not chosen and "_BOUNDCALC_COMPLETE" not in os.environ
     for name in chosen or commands:

@@ -47,7 +47,7 @@ def _on_task(task: int, only: str | None = None, stops_after: int | None = None)
 
 
 def _carried(learner: Learner, c: Coordinate) -> Scalar:
-    """(μ+λ)·keep·v: what the last task leaves of the variance v from the earlier ones (see `Step`)."""
+    """(μ+λ)·keep·v, where the last task leaves the share `keep` of the variance v from the earlier ones."""
     *earlier, last = c.steps_of(learner)
     return c.weight * last.keep * c.noise_after(earlier)
 
@@ -102,7 +102,7 @@ def break_down(model: Model, accuracy: Accuracy) -> tuple[Breakdown, Accuracy]:
 
 
 def difference_to_digits(evaluate: Callable[[int | None], Sums], digits: int | None) -> Sums | None:
-    """A difference of two sums, which may need more digits than they do; None if they never part."""
+    """A difference of two sums, which may need more digits than they do; None if it cannot be told from 0."""
     try:
         sums = evaluate(digits)
         # In doubles, cancellation may leave fewer than 30 bits, which is about nine digits.

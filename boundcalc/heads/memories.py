@@ -1,9 +1,10 @@
 """Ridge regression on one task after another, and what it carries from each task to the next.
 
 With w₀ = 0, task t is fitted by w_t = argmin ‖y − Xw‖²/n + (w − w_{t−1})ᵀ(Σ + ρI)(w − w_{t−1}). This is the
-paper's equation (3) with a ridge ρ. A `Memory` holds Σ as its top directions, its diagonal or the whole
-matrix, or holds stored rows in its place. The *curvature* is XᵀX/n, and each fit is solved in whichever of
-its two forms has the smaller matrix. `ContinualRidge` and the measurements both run this code.
+paper's equation (3) with a ridge ρ, and n is always the first task's number of rows. A `Memory` holds Σ as
+its top directions, its diagonal or the whole matrix, or holds stored rows in its place. The *curvature* is
+XᵀX/n, and each fit is solved through XᵀX or XXᵀ, whichever is smaller. `ContinualRidge` and the measurements
+both run this code.
 """
 
 import math

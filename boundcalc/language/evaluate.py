@@ -33,7 +33,7 @@ class Algebra:
     """
 
     zero_absorbs = False
-    """Whether a product is 0 as soon as one factor is, whatever the others are. Then 0/0 is 0."""
+    """Whether a product ends at its first factor that is 0. Divisors come last, so 0/0 is then 0."""
 
     def form(self, node: Node) -> Node:
         """The operation in the form in which this algebra is to work it out."""

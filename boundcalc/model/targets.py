@@ -97,7 +97,8 @@ def _read_labels(source: Any, features: files.Matrix, layout: files.Layout) -> f
 def _require_same_rows(features: files.Matrix, labels: files.Matrix) -> None:
     """Rows are paired by position, so whatever identifies them in both tables must agree."""
     for (name, ours), (other_name, theirs) in product(features.other_columns(), labels.other_columns()):
-        is_same_column = name.casefold() == other_name.casefold() and not re.match("$|Unnamed: ", name)
+        is_named = name != "" and not name.startswith("Unnamed: ")  # as pandas calls a column without a name
+        is_same_column = is_named and name.casefold() == other_name.casefold()
         # Columns with different names count only if one is a shuffle of the other. Their first cells are a
         # quick test of that.
         if ours == theirs or not (is_same_column or ours[0] in theirs or theirs[0] in ours):
@@ -263,6 +264,7 @@ def _refuse_codes(inputs: Sequence[files.Matrix], indices: Sequence[NDArray[Any]
     # If no column varies within a class, the inputs are one-hot or the like, and nothing was left among them.
     if not 0 < len(columns) < inputs[0].values.shape[1]:
         return
+    # For each task, one row for each class, in the columns that are constant within every class.
     codes = [rows[:, columns] for rows in examples if len(rows)]
     if codes and all(len(np.unique(rows, axis=0)) == len(rows) for rows in codes):
         # Only where each task has one class does a difference between the tasks count.

@@ -55,7 +55,7 @@ class Source(ABC):
         return self.doubles(origin, np.arange(count, dtype=float))
 
     def ball(self, index: int | Ball) -> Ball:
-        """The entry as a ball. A smooth source also takes indices that are not whole."""
+        """The entry as a ball. A smooth source, but for `Added`, also takes indices that are not whole."""
         return reals.ball(self.exact(index))
 
     def balls(self, indices: Sequence[int | Ball]) -> Balls:
@@ -318,7 +318,7 @@ class Permuted(Source):
 
 @dataclass(eq=False, repr=False)
 class Added(Source):
-    """The sum of sources with non-negative entries."""
+    """The sum of sources with non-negative entries. It is ranked and compared, but never integrated."""
 
     sources: tuple[Source, ...]
 

@@ -38,7 +38,8 @@ from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.terms import exact_risk, memory_of, no_exact_risk
 
 CERTIFIED_HEAD = 10**5
-"""If J ∪ K is larger and a tenth of this many follow one formula, proved bounds on the sums get too loose."""
+"""No proof of the digits is tried if J ∪ K has more coordinates than this, and over a tenth of this many lie
+in one smooth range. The proved bounds on such sums are too loose."""
 
 NO_HEADS = dict.fromkeys((names.J, names.K, names.STRICT_HEAD), Selection())
 """Empty head sets, for a sum of exact risks alone. Those never use J or K, which would only split the sum."""
@@ -97,9 +98,9 @@ class Model:
     def heads(self) -> list[Head]:
         """Each task's head: J, K, and so on."""
         if not self._heads:
-            self._heads.extend(
+            self._heads[:] = [
                 Head(*reaching(t.spectrum, Fraction(1, t.samples))) for t in self.instance.tasks
-            )
+            ]
         return self._heads
 
     @cached_property
@@ -179,7 +180,7 @@ class Model:
             with blaming(f"--{learner.option}" if learner.option else self.instance.parsed.reg.option):
                 for name, rule in sets_of(learner, self.instance).items():
                     chosen = self.chosen if learner.fit.penalty == "sigma" else None
-                    found[name] = chosen or self._selection(rule)
+                    found[name] = self._selection(rule) if chosen is None else chosen
         return found
 
     def _selection(self, rule: SetRule) -> Selection:
@@ -210,7 +211,7 @@ class Model:
 
     @property
     def memory(self) -> Size:
-        """The rank of Σ, or 1 for Σ = γI, unless Σ is made from the sample."""
+        """The rank of Σ. It is 1 for Σ = γI, and 0 where the rank depends on the sample."""
         size = memory_of(GRCL, self.instance, self.sets)
         return size if isinstance(size, int | float) else 0
 

@@ -62,7 +62,7 @@ def _pooled(counts: Sequence[Distribution]) -> Distribution:
 
 
 class _Labels(NamedTuple):
-    """The sum of some labels less the best single value, on an event that has this `chance`."""
+    """The sum of y − w̄ over a coordinate's labels y, given an event that has this `chance`."""
 
     chance: Any
     mean: Any
@@ -147,7 +147,7 @@ class Literal(NamedTuple):
         With k sightings and a = n(γ + ρ), a fit keeps the share a/(k + a) of the old value. γ = None is ∞.
         After task 1 the weight moves the share η = `average` of the way to that fit.
         `mean` and `spread` are the mean and the variance of the error without noise; `carry` and `wobble` are
-        those of the share that is kept.
+        those of the share that is kept, and `keep` is its mean square. `fresh` is the new noise over σ².
         """
         mean, *targets = self._errors(i)
         spread = noise = 0
@@ -187,7 +187,10 @@ class Literal(NamedTuple):
     def _from_pool(
         self, i: int, samples: Sequence[int], otherwise: tuple[Any, Any], a: Any = 0
     ) -> tuple[Any, Any]:
-        """The sum of the k labels in these samples over k + a, and `otherwise` if k = 0."""
+        """The squared error and the noise of the fit ∑y/(k + a) to the k labels in these samples.
+
+        That fit has the error (∑(y − w̄) − a·w̄)/(k + a). If k = 0, the two figures are `otherwise`.
+        """
         start, squared, noise = self._errors(i)[0], 0, 0
         for k, labels in self._labels(i, samples).items():
             if k:

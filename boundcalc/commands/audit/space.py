@@ -34,7 +34,8 @@ WIDEST = round(math.log10(limits.SAMPLES))
 """The radius, in powers of ten, of all the problems that `check` accepts."""
 
 Shape: TypeAlias = Literal["flat", "decaying", "single"]
-"""Each vector is constant in each group; or is a power law; or sums take only group 2's first coordinate."""
+"""In "flat" each vector is constant in each group, and in "decaying" it is a power law. "single" is flat, but
+sums take only group 2's first coordinate, which lets the search find the worst coordinate of a power law."""
 
 _SMALL_MEMORY = Node("<=", (parse("k^alpha"), "n"))  # the hypothesis of Corollary 8
 _PAST_ROUND_OFF = 1 + 1e-6  # n is kept this far above k^α, so that `check` agrees
@@ -199,7 +200,7 @@ class Space:
         return self.read(points, f"{name} decay")
 
     def repaired(self, points: Doubles) -> Doubles:
-        """The nearest points with whole counts, M ≤ n, and spectra that sum to at most 1.
+        """The points, moved to have whole counts, M ≤ n, and spectra that sum to at most 1.
 
         The limits are applied in turn: n; each chance to at most 1; each count to what its chances leave room
         for; each flat spectrum to a sum of at most 1; and then M and the sizes of the ranked sets.

@@ -47,9 +47,8 @@ __all__ = ["CheckResult", "check"]
 
 NOTHING_CHECKED = "Nothing was checked: no statement applies."
 
-_REFERENCE_EFFORT = (
-    0.05  # the share of its usual time that the reference gets beside only a user's statements
-)
+_REFERENCE_EFFORT = 0.05
+"""The share of its usual time that the reference gets if all the statements are the user's."""
 
 _SIGMAS: dict[type, Sigma] = {
     NoSigma: "none",
@@ -255,7 +254,8 @@ def _onehot_check(
     for name, statement in statements.items():
         outcome = outcomes[name]
         hides_constant = statement.own and not statement.has_constants and constants is None
-        if hides_constant and outcome.verdict == "fails" and outcome.ratio:  # no constant mends 0 or ∞
+        # No constant mends a ratio of 0, or one of None, where the right side is 0.
+        if hides_constant and outcome.verdict == "fails" and outcome.ratio:
             verdict, reason = _decided(statement, instance)
             notes = [f"the ratio is outside the default range, {reason}", outcome.note]
             outcomes[name] = replace(outcome, verdict=verdict, note="; ".join(filter(None, notes)))

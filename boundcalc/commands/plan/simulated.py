@@ -94,6 +94,7 @@ class _AgainstGoal(NamedTuple):
     scan: Scan
     goal: MemoryGoal
     stream: int
+    """Which stream of random numbers it draws from, so that the later runs do not repeat the first."""
     batch_size: int = 1
 
     def batch(self, seed: int, index: int, runs: int) -> Iterator[Doubles]:
@@ -187,8 +188,8 @@ def simulated_plan(
 
     if most > shared and not top_alone.is_settled(start, closest):
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
-    zero = scan.population.as_good_as_zero
-    has_floor = instance.signals_differ and not zero
+    rounded_zero = scan.population.as_good_as_zero  # positive only if one model fits every label
+    has_floor = instance.signals_differ and not rounded_zero
     result = rough_plan(
         instance,
         goal,
@@ -205,7 +206,7 @@ def simulated_plan(
     cautions = (
         *nearly_square(_under_choices(instance, result)),
         *_heavy_tails(result),
-        *_about_inputs(instance, zero),
+        *_about_inputs(instance, rounded_zero),
     )
     return replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
 

@@ -107,21 +107,23 @@ class _Score(NamedTuple):
 def _separator(lines: list[str], file: DataFile) -> str:
     """The separator with the best score. In a tie, the one that is rarest inside a cell wins."""
     scores = {mark: _score(lines, mark) for mark in ("\t", ";", "|", ",", _BLANKS, ":")}
+    # Tabs are blanks too, but a table with tabs may have blanks in its labels.
     if scores[_BLANKS].rows <= sum("\t" in line.strip() for line in lines):
-        scores[_BLANKS] = (
-            _Score()
-        )  # Tabs are blanks too, but a table with tabs may have blanks in its labels.
+        scores[_BLANKS] = _Score()
     best = max(scores, key=scores.__getitem__)
     rows, numbers = scores[best].rows, [line.strip() for line in lines if is_number(line)]
     if not rows and not numbers:
         # Blanks stay inside names such as "red fir", unless a later column is asked for.
         marks = "\t;, " if (file.column or "").isdecimal() and file.column != "1" else "\t;,"
         return next((mark for mark in marks if lines and len(_split(lines[-1], mark)) > 1), _WHOLE_LINE)
-    if len(numbers) >= rows:  # Lines such as 0,25 or 12 000 are one number or two.
-        is_one = not file.column and not scores[best].has_header and _are_single_numbers(numbers, best)
-        is_rare = sum(best in number for number in numbers) < (2 if len(numbers) > rows else 1)
-        return _WHOLE_LINE if is_one or is_rare else best
-    if best == "," and scores[","] in (scores[_BLANKS], scores[":"]):
+    if len(numbers) >= rows:
+        # One column of numbers fits at least as many lines. But 0,25 or 12 000 counts as two cells, unless
+        # the mark is part of the numbers, or is in too few of them to make a second column.
+        expects_columns = file.column or scores[best].has_header
+        is_part_of_numbers = not expects_columns and _are_single_numbers(numbers, best)
+        is_in_too_few = sum(best in number for number in numbers) < (2 if len(numbers) > rows else 1)
+        return _WHOLE_LINE if is_part_of_numbers or is_in_too_few else best
+    if best == "," and scores[","] in (scores[_BLANKS], scores[":"]):  # The comma only won a tie.
         return _comma_or_blanks(lines, file)
     return best
 
@@ -232,13 +234,15 @@ class _Reader:
         return table
 
     def start_of_data(self) -> int:
+        """The place of the first row of data in `rows`, by steps 1 and 2 of `table`."""
         rows = self.rows
         numbered = [at for at, row in enumerate(rows) if _has_number(row.cells)] or [0]
         start = next(
             (at for at in numbered[:-1] if not self.is_title(rows[at], rows[at + 1 :])), numbered[-1]
         )
-        named = (at - 1 for at in numbered if at and any(map(self.names_values, self.values(rows[at - 1]))))
-        if (header := next(named, None)) is not None and self.are_details(start, header):
+        above_numbers = (at - 1 for at in numbered if at)
+        named_headers = (at for at in above_numbers if any(map(self.names_values, self.values(rows[at]))))
+        if (header := next(named_headers, None)) is not None and self.are_details(start, header):
             return header + 1
         above = rows[start - 1].cells if start else []
         has_header = len(above) == self.width and all(above[1:]) and not _has_number(above)
@@ -259,15 +263,19 @@ class _Reader:
     def is_title(self, row: _Row, below: list[_Row]) -> bool:
         """Whether a line with a number in it is no row, not even one with a mistyped value."""
         values = self.values(row) if len(row.cells) >= self.width else []
+        # The user said --header, and this first line lacks the shape of a row.
         if self.file.layout.header and row is self.rows[0] and not values:
             return True
         words = re.findall(r"\b[^\W\d]+\b", " ".join(cell for cell in row.cells if not is_number(cell)))
         are_values = [_is_value(cell) for cell in row.cells[:_JUDGED_COLUMNS] if cell.strip()]
         is_above_header, ends_in_year = not _has_number(below[0].cells), bool(_YEAR.fullmatch(row.cells[-1]))
+        # A title needs words. "oak ~70 12" has one, but its values make it a row, if nothing hints otherwise.
         if not words or (_is_unlike_prose(are_values) and not is_above_header and not ends_in_year):
             return False
         if values and all(map(is_number, values)):  # It has the table's shape, as "Trees, 2021" may have.
             return ends_in_year and is_above_header and " " in row.text
+        # The line is no full row of numbers. It is a title if it ends in a year, is mostly words, or is set
+        # off from the table. Otherwise it may be a row with a mistake, and so it stays.
         stands_alone = is_above_header or _is_apart(row, below[0]) or self.counts_from(below[0])
         is_prose = self.separator == _BLANKS and len(words) > sum(are_values)
         return ends_in_year or is_prose or (stands_alone and not (values and are_values[0]))
@@ -277,11 +285,13 @@ class _Reader:
         corner, *names = cells = [cell.strip() for cell in row.cells]
         if not names or not below or self.counts_from(row):
             return False
+        # A column of numbers under "id" shows a header. An empty corner needs 0, 1, 2… or years beside it.
         if INDEX_NAME.fullmatch(corner) and (0 in self.numeric or not corner):
             is_counted = names[0] == "0" and _is_pandas_header(names)
             return bool(corner) or is_counted or all(map(_YEAR.fullmatch, names))
         if not _is_pandas_header(cells):
             return False
+        # 0, 1, 2… may be data too, so the rows below must look different, or the corner must name the labels.
         numbers = [at for at, cell in enumerate(cells[:_JUDGED_COLUMNS]) if is_number(cell)]
         is_above_text = len(numbers) > 1 and numbers != self.numeric
         is_above_fractions = len(numbers) > 2 and any(is_fractional(c) for r in below for c in r.cells)
@@ -317,7 +327,11 @@ class _Reader:
         return None if extra or is_padded_title or ends_in_year else names
 
     def bad_value(self, row: _Row, names: list[str], above: list[_Row], first: _Row) -> str | None:
-        """The heading that shows a supposed header to be a first row with a missing or mistyped value."""
+        """The heading that shows a supposed header to be a first row with a missing or mistyped value.
+
+        The headings of the columns of values show it if all are missing, as in "oak,NA". A single one also
+        does if the true header stands above it, or if it is nearly a number, as in "oak,~70".
+        """
         has_index = len(self.numeric) > 1 or (self.width > 1 and first.cells[0] in ("0", "1"))
         columns = [at for at in self.numeric if at or not (has_index and names[0] in ("", "#"))]
         cells = [names[at] for at in columns]
@@ -444,8 +458,9 @@ class _Reader:
         word = row.cells[0].strip()[len(mark[0].strip()) :]
         if "@" in mark[0]:  # It starts a setting in data for a plot, and otherwise a user's name.
             return self.starts_with_numbers or (not word and len(row.cells) > 2 and self.separator == _BLANKS)
-        if word[:1].isspace() or not _has_number(row.cells[1:]):
+        if word[:1].isspace() or not _has_number(row.cells[1:]):  # "# seed,3" or "#tree,seen"
             return True
+        # Between blanks, only a mark on a word with one value, as in "#tag 5", is a row.
         return self.separator == _BLANKS and (len(row.cells) != 2 or not word or is_number(word))
 
     def fitted(self, cells: list[str]) -> list[str]:

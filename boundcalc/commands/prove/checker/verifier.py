@@ -135,7 +135,7 @@ def covers(inequality: Inequality, factor: Fraction, tree: Tree, tick: Callable[
     enclosures = Enclosures(inequality.n)
     samples, guards = enclosures.samples(), list(map(enclosures.lower_bound, inequality.guards))
     gains = [[list(map(enclosures.lower_bound, own)) for own in row] for row in inequality.quotients(factor)]
-    boxes: deque[Box] = deque([((0.0, math.inf),) * inequality.sector.size])
+    boxes: deque[Box] = deque([((0.0, math.inf),) * inequality.sector.size])  # the whole cube, in −log₂ t
     for node in tree:
         tick()
         if not boxes:

@@ -9,7 +9,7 @@ conditions that can be met there can be met in the reals. So if the facts and `O
 solution, no such sequence exists, and the bound is proved. Three things need more than sums and maxima:
 
 - Sums over the coordinates. A sum is an unknown, which is at least c·f(x) for each of a few *groups*: a
-  coordinate x that stands for c like it.
+  coordinate x that stands for c like it. Where a proof needs it, the caller adds that one of them matches it.
 - Exponentials. exp(y) is above every power of y once y is unbounded, and log is the same pair read backwards.
 - *Ties*, which are differences of two values of one order. Orders cannot tell μ ≥ 1/n from μ ≥ 2/n, or
   exp(−x) from exp(−2x). But multiplied out, such expressions share their monomials. Each monomial gets an
@@ -151,7 +151,7 @@ class Orders:
             always.append(at_most("M", "n"))
         if "i" in question.parts:
             always += [at_most(ONE, "i"), at_most("i", DIMENSION)]
-        if question.power_law:  # then μ_i = μ₁·i^−α with μ₁ ≤ 1
+        if question.power_law:  # then there are two tasks, and μ_i = μ₁·i^−α with μ₁ ≤ 1
             always += [Node("<", (ONE, "alpha")), Node("<", (Fraction(0), "p1"))]
             if "i" in question.parts:
                 always.append(at_most(question.plain(parse("mu*i^alpha")), ONE))
@@ -247,6 +247,7 @@ class Orders:
         return choose(is_moderate, sizes[0] ** Fraction(2), Size.unknown())
 
     def _named(self, name: str, group: Group | None) -> Size:
+        """The size of a name. A risk or an expectation has that of a formula of the same order."""
         if (form := self.question.tight(name)) is not None:
             return self.size(form, group)
         if name in ("n", "i", "alpha"):
