@@ -239,3 +239,9 @@ def test_refusals(cli, options, message):
     result = cli(f"rate --spectrum powerlaw {options}")
     assert (result.code, result.out) == (2, "")
     assert message in result.err
+
+
+def test_a_spectrum_that_sums_past_one_only_at_a_large_n_is_noted(cli):
+    """∑ 1/(20i) over i ≤ n is about (log n + 0.577216)/20, which is 0.37 at n = 1000 and 3.48274 at 1e30."""
+    run = cli("rate --spectrum '1/(20i)' --d n --no-normalize --of ocl")
+    assert "At n = 1e30: Task 1 sums to 3.48274" in run.err

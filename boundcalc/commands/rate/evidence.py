@@ -58,8 +58,8 @@ from boundcalc.statements.evaluation import evaluate_sides
 BITS = 256
 """Enough for the logarithm of an exponentially small value to keep its fraction."""
 SIZES = tuple(10**power for power in range(3, round(math.log10(limits.SAMPLES)) + 1, 3))
-WINDOW, _FEWEST = 5, 3
-"""A trend is read from the first number of the largest sizes. With fewer than the second, there is none."""
+WINDOW = 5  # how many of the largest sizes a trend is read from
+_FEWEST = 3  # with fewer sizes than this, there is no evidence
 _LEAST_DIGITS, _FITTED_DIGITS = 7, 11
 """The digits asked of a value that cancels, as evidence and for a fit. More would often cost seconds."""
 
@@ -132,8 +132,10 @@ class ExactValues:
 
     @property
     def warnings(self) -> list[str]:
+        """Those of the problem at the first and the last size. One that only one of them has names it."""
         first, last = self.models[0].instance, self.models[-1].instance
         notes = [x if x in last.warnings else f"At n = {brief(first.n)}: {x}" for x in first.warnings]
+        notes += [f"At n = {brief(last.n)}: {x}" for x in last.warnings if x not in first.warnings]
         if self.refusal:
             notes.append(f"The evidence ends early, {self.refusal}")
         return notes
@@ -388,7 +390,7 @@ _FAR_EXPONENT = 20
 """An exponential has left the powers behind once its exponent is past ± this, as exp(−20) is 2·10⁻⁹."""
 _STEADY = ("+", "*", "neg", "inv", "sqrt", "abs", "log", "sum")
 """The operations on risks and sums that cannot switch from one case to another."""
-_INDEX_PATHS = ("1", "sqrt(n)", "n")
+_INDEX_PATHS = ("1", "sqrt(n)", "n")  # the i at which a formula in both i and n is read
 
 
 def _unreached_formula(question: Question, window: Sequence[Model]) -> str | None:
