@@ -205,6 +205,14 @@ def test_bad_options(cli, tmp_path, options, cause):
     assert (run.code, run.out) == (2, "") and cause in run.err
 
 
+def test_the_images_for_sigma_do_not_limit_the_memory_of_replay(cli, tmp_path, monkeypatch):
+    """With training out of reach, options that are accepted end in the request to install it."""
+    monkeypatch.setitem(sys.modules, "boundcalc.commands.train.experiment", None)
+    command = f"train --data {write_npz(tmp_path)} --k 21 --methods"
+    assert "needs PyTorch" in cli(f"{command} replay").err
+    assert "raise --samples" in cli(f"{command} replay,sketch").err
+
+
 @pytest.mark.parametrize("missing", ["torch", "mlxtend"])
 def test_without_the_extra(missing):
     code = f"import sys; sys.modules[{missing!r}] = None; from boundcalc.cli.main import main; main()"

@@ -49,6 +49,7 @@ __all__ = ["TrainResult", "train"]
 EPOCHS, LR, COEFFICIENT = 10, 3e-3, 1
 
 _RANKS, _SAMPLES, _ANGLE = (1, 10, 100), 1000, 90  # the defaults of --k, --samples and --angle
+_LOW_RANK = ("topk", "sketch")  # the methods whose Σ has the rank k
 
 
 def train(
@@ -114,7 +115,7 @@ def train(
         coefficient=_real("--coefficient", coefficient, COEFFICIENT, least=0, most=limits.COEFFICIENT),
         samples=_samples(samples, available),
     )
-    ranks = _ranks(k, settings.samples)
+    ranks = _ranks(k, settings.samples, wanted)
     folder = None if save_features is None else _path("--save-features", save_features)
     with _needing_the_extra():
         from boundcalc.commands.train.experiment import Network, TrainingRun, one_thread
@@ -170,7 +171,7 @@ def _needing_the_extra() -> Iterator[None]:
 def _refuse_unused(methods: list[str], **options: Any) -> None:
     """Refuse an option that none of the chosen methods would use."""
     for name, given in options.items():
-        users = ("topk", "sketch", "replay") if name == "k" else PENALTIES
+        users = (*_LOW_RANK, "replay") if name == "k" else PENALTIES
         if given is not None and methods and set(methods).isdisjoint(users):
             raise InputError(
                 f"it is only for {', '.join(users)}; drop it, or add one to {mention('--methods')}",
@@ -220,14 +221,15 @@ def _samples(given: NumberLike | None, available: int) -> int:
     return samples
 
 
-def _ranks(given: Any, samples: int) -> list[int]:
+def _ranks(given: Any, samples: int, methods: list[str]) -> list[int]:
+    """The values of --k. Replay takes only its memory from them, so `samples` does not limit it."""
     if given is None:
         return [k for k in _RANKS if k <= samples]
     if isinstance(given, str):
         with blaming("--k"):
             given = range_values("k", given, {})
     ranks = sorted({count_option("--k", item, 0, limits.DIMENSION) for item in _items("--k", given)})
-    if ranks[-1] > samples:
+    if ranks[-1] > samples and any(method in _LOW_RANK for method in methods or _LOW_RANK):
         raise InputError(
             f"Σ is estimated from {samples:,} images, so its rank is at most that; "
             f"lower {mention('--k')}, or raise {mention('--samples')}",
