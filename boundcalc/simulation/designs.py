@@ -31,7 +31,7 @@ from boundcalc.simulation.onehot import draw_counts
 
 Random = np.random.Generator
 
-_INDEPENDENT = 1e-6  # a triangle whose inverse condition number is above this has full rank
+_ESTIMATE_MARGIN = 100  # for the error of a quick estimate of the least singular value
 _LEAST_RESOLVED = 1e-200  # eigenvalues below TINY are dropped only if those above this outnumber the samples
 _ROUNDING_MARGIN = 1e4  # a factor on `rounding_floor`, for the worst of many draws
 
@@ -69,8 +69,8 @@ def factorised(white: Doubles, n: int, labels: Doubles | None = None) -> Rows:
         triangle, labels = np.hsplit(np.linalg.qr(np.hstack([white, labels]), mode="r")[:size], [size])
     if not len(triangle):
         return Rows(triangle, labels)
-    is_sizeable = abs(triangle[0, 0]) > floor / _INDEPENDENT
-    if is_sizeable and lapack.dgecon(triangle[:, : len(triangle)], 1)[0] > _INDEPENDENT:
+    # Given the norm 1, dgecon estimates 1/‖R⁻¹‖, which is about the least singular value. That spares an SVD.
+    if lapack.dgecon(triangle[:, : len(triangle)], 1)[0] > _ESTIMATE_MARGIN * floor:
         return Rows(triangle, labels)
     left, sizes, directions = np.linalg.svd(triangle, full_matrices=False)
     kept = sizes > floor

@@ -249,3 +249,10 @@ def test_merged_batches_give_the_mean_and_standard_error_of_all_runs(scale):
     total = first.merged(second).merged(third)
     np.testing.assert_allclose(total.mean / scale, values.mean(axis=1))
     np.testing.assert_allclose(total.stderr / scale, values.std(axis=1, ddof=1) / np.sqrt(50))
+
+
+@pytest.mark.parametrize("n", [20, 10**12, 10**24, 10**30])
+def test_a_factor_has_the_rank_of_its_rows_at_any_n(n):
+    random = np.random.default_rng(0)
+    white = random.standard_normal((20, 3)) @ random.standard_normal((3, 5)) * (n / 20) ** 0.5
+    assert len(designs.factorised(white, n).inputs) == 3
