@@ -195,6 +195,7 @@ class GaussianModel(Geometry):
     def _penalty_binds(self, task: int) -> bool:
         """Whether tr CΣ⁻¹ is finite. If not, infinitely many penalised directions are all but free."""
         spectrum, gamma = self.spectra[task], self._penalty.gamma
+        # A Σ that is made from the earlier spectra keeps finitely many coordinates.
         if gamma is None or self.supports[task].size < math.inf:
             return True
         # Only the last piece of a vector is infinite.
@@ -223,6 +224,7 @@ class GaussianModel(Geometry):
 
     @precision(DOUBLE_BITS)
     def pool(self, groups: Groups) -> Pool:
+        """The minimum-norm fit to so many samples of each task. `levels` are the log eigenvalues reached."""
         levels = [float(self._eigenvalue(task, sum(groups.values())).log()) for task in groups]
         totals = partial(BallTotals, self.instance, self._layout(), digits=None, exact=False)
         return diagonal_pool(groups, self.supports, levels, totals, self.instance.tasks_differ)

@@ -13,7 +13,7 @@ s + tr H = n (pool.py derives this). With the penalty nΣ, z is 1/s. The minimum
 penalty εI instead, so that s tends to 0 and z is ε/s. `solve_ridge` finds z.
 
 Let B be the second moment of the error, and K = PBPᵀ the part of it that survives. The samples see K as
-further label noise, of variance tr CK. So, to first order in 1/D,
+further label noise, of variance tr CK. So, up to corrections that matter only at a small D,
 
     new B = K + (σ² + tr CK)·HQ/D,    where the *slack* D = n − tr H² counts the samples to spare.
 
@@ -195,9 +195,12 @@ class Approximated(Update):
         J = E·(G + (3r − 3τ + 4r²)I) + 2 tr(CHK)·H + tr(CGK)·I
         scatter = HKHᵀ/(D − 1) + (E + J/(D − 1))·HQ/D
 
-    E·HQ/D is the first-order term of the module's docstring. All that is divided by D − 1 is the next order
-    of the expansion in 1/D, which has been checked only against simulation. For least squares, H = I and
-    P = 0, so r = τ = 0 and J = E. The scatter is then σ²C⁻¹/(n − d − 1), which is exact.
+    A sample x pulls on the surviving error u by xxᵀu, whose covariance is (uᵀCu)·C + CuuᵀC. Between two
+    factors Q, the first part and the label noise give E·HQ, the module's main term. The second gives HKHᵀ.
+
+    Y and J correct the mean share and the main term by a relative 1/D. They are not derived here, and rest on
+    two checks. One is simulation. The other is least squares, where H = I and P = 0, so that r = τ = 0 and
+    J = E. The scatter is then σ²C⁻¹/(n − d − 1), which is exact.
     """
 
     def __init__(

@@ -343,7 +343,11 @@ class Majorant:
 
 
 def lift(value: Majorant | Real | int) -> Majorant:
-    """The size of a constant, as a Majorant."""
+    """The size of a constant, as a Majorant. The sign is dropped.
+
+    A risk never divides by a sum of mixed signs (`Arithmetic.net`), so it needs no lower bound there.
+    A user's statement may, and `MajorantOperations` keeps its signs.
+    """
     if isinstance(value, Majorant):
         return value
     size = abs(ball(value))

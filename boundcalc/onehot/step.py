@@ -19,7 +19,10 @@ from boundcalc.numerics.doubles import FEWEST_TILTED, DoubleArithmetic
 
 
 def mean_inverse(arithmetic: Arithmetic, *counts: Count, shift: Scalar = 0, power: int = 1) -> Scalar:
-    """E[(N + shift)^−power] for the sum N of the counts. A shift of 0 leaves out N = 0."""
+    """E[(N + shift)^−power] for the sum N of the counts.
+
+    `Arithmetic.mean_inverse` always leaves out N = 0. This does so only for a shift of 0.
+    """
     seen = arithmetic.mean_inverse(counts, shift, power)
     if isinstance(shift, int) and not shift:
         return seen

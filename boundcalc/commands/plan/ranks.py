@@ -1,7 +1,8 @@
 """The least rank k that meets a plan's goal in the one-hot design, for the top k, the best Σ and projection.
 
-Each of these keeps k coordinates. The risk need not fall with k, so every k is tried, in ever longer *scans*
-from 0. They go on until some k meets the goal, or a lower bound shows that no larger one can.
+Each of these keeps k coordinates: the top k penalise the largest of the earlier spectra, projection freezes
+those, and the best Σ chooses both them and their γ. The risk need not fall with k, so every k is tried, in
+ever longer *scans* from 0, until some k meets the goal or a lower bound shows that no larger one can.
 
 Usually a rule keeps the coordinates in one fixed order, its `Frontier`, and one pass then gives the risk at
 every k of a scan. With more than two tasks the top k have no such order, since each task has its own. Every
@@ -178,7 +179,7 @@ class TopKSearch:
         most = int(min(size, self.farthest() if single_order else _MOST_ONE_BY_ONE))
         ranks, growth = _IN_ONE_PASS if single_order else _ONE_BY_ONE
         if single_order:  # a pass over a long file costs much the same whatever the size, so it starts wide
-            ranks = max(ranks, self.model.irregular // growth)
+            ranks = max(ranks, self.model.irregular // growth)  # `irregular` is the length of the file
         head = self.model.head_size
         while True:
             yield self._scan(min(ranks, most))

@@ -1,9 +1,10 @@
 """The `prove` command: does a statement hold on every one-hot problem, and with which constants?
 
 This file reads the options, and reports. For each statement, `decide` gives a `Decision`: proved, refuted or
-undecided, with the evidence. It first asks whether any constant exists, by the method of orders, and then
-proves explicit constants by the method of boxes, as far as the `Goal` asks. The proofs can be saved in a
-certificate, which `recheck` verifies without any search.
+undecided, with the evidence. It first asks whether any constant exists, by comparing orders of magnitude
+(docs/orders.md). Then, as far as the `Goal` asks, it proves explicit constants by bounding the ratio on boxes
+of problems (docs/boxes.md). The proofs can be saved in a certificate, which `recheck` verifies without any
+search.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -6,7 +6,8 @@ and i ≫ √n.
 
 In a zone the summand is a single term factor·order(n)·shape(i), with the shape e^(ρi)·i^a·log(i)^b, and
 `Zone.integral` sums it in closed form. At a scale several terms matter at once, and `Quadrature` finds their
-constant numerically. The code calls ρ, a and b the `rate`, the `power` and the `logs`.
+constant numerically. The code calls ρ, a and b the `rate`, the `power` and the `logs`. A shape's fourth
+exponent, of log log i, is 0.
 
 A `Leading` is such a term, and a `Series` is a function of n with several terms. The *trend* of a term is 1,
 0 or −1 as it tends to ∞, is of order 1, or tends to 0.
@@ -214,7 +215,7 @@ class Zone(NamedTuple):
 
 
 def is_summable(shape: Order) -> bool:
-    """Whether ∑ shape(i) converges, which it does just if the shape falls faster than 1/(i·log i)."""
+    """Whether ∑ shape(i) converges. No shape has a log log i, so it must fall faster than 1/(i·log i)."""
     return shape.versus((INDEX * LOG_INDEX) ** -1) < 0
 
 

@@ -54,6 +54,7 @@ class SweepRow:
     methods: Methods[Method]
     simulated: Mapping[str, Simulated] | None = None
     floor: Number = 0.0
+    """The risk of the best single model, which is above 0 only if the tasks differ in w*."""
     by: int | Number | None = None
     """In a grid, the value of the second axis."""
 
@@ -113,6 +114,7 @@ class SweepResult(DrawableResult):
     also_k: Mapping[int, tuple[SweepRow, ...]] = field(default_factory=dict)
     """The rows under each further k."""
     _own_k: str | None = None
+    """With `also_k`, the k of `rows`, for the title of their curve."""
     _grid_chart: GridChart | None = None
 
     @property

@@ -235,6 +235,7 @@ def _literal(text: str, file: DataFile) -> CellTable | None:
     if not (start := re.match(_START, text)):
         return None
     body = text[start.end() :]
+    # It is a literal if it ends in a closing bracket, or if it opens like one and its first line is no row.
     closed = re.search(r"[\])}][;, \t]*(?:(?:#|//) .*)?\s*\Z", body[-_PEEK:])
     # Each run of opening brackets is tried only from its first, so that a long run takes linear time.
     cut_off = re.match(r"""\S*?(?<![\[({])[\[({][\[({\s]*+(?:["']|[-+.\deE]++\s*+[,\s])""", body)

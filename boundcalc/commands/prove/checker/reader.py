@@ -330,8 +330,8 @@ def _miss(chance: Terms) -> Terms:
 def _size_biased(sector: Sector, means: list[Term], i: int, j: int, a: Term = ZERO) -> Term:
     """E[N^(1−i)/(N + a)^j; N > 0] = Y·ρ/(M^i (M + a)^j) (Lemma 1 of docs/boxes.md).
 
-    N is the sum of one or two counts with the `means` np ≥ ζnp, so ζ (`balance`) is 0 for one count.
-    Y (`total`) is the mean of N. M (`scale`) is Y on the head, where np ≥ 1, and else 1.
+    N is the sum of one or two counts with these `means`, the larger first. Y (`total`) is the mean of N, and
+    `balance` is the second mean over the first, or 0. M (`scale`) is Y if the first is ≥ 1, and else 1.
 
     Size-biasing gives E[N·f(N)] = Y·E f(1 + S), where S is N with one trial removed. Of two counts, the
     trial is taken from each in proportion to its mean. For f(x) = x^−i (x + a)^−j, taking out f(M) leaves
