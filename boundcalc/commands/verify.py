@@ -278,9 +278,10 @@ def _compare_value(problem: Problem, steps: list[str], low: Real | None, high: R
     """Whether the number at the path `steps` in the result of `risk` lies between `low` and `high`."""
     result = risk(problem, terms=steps[0] == "terms")
     found = _number_at(result, steps)
-    digits = result.digits or DOUBLE_DIGITS
-    with precision(bits_for(digits) + DOUBLE_BITS):
-        error = _DOUBLE_ERROR if result.digits is None else Fraction(1, 10**digits)
+    # Some numbers, such as those that describe the problem, stay doubles whatever digits are asked for.
+    digits = None if isinstance(found, float) or steps[0] == "problem" else result.digits
+    with precision(bits_for(digits or DOUBLE_DIGITS) + DOUBLE_BITS):
+        error = _DOUBLE_ERROR if digits is None else Fraction(1, 10**digits)
         # A value within the engine's own error of a limit is on neither side of it.
         point = ball(found) if isinstance(found, int) else as_ball(found)
         spread = 0 if isinstance(found, int) else abs(point) * ball(error)
@@ -289,12 +290,13 @@ def _compare_value(problem: Problem, steps: list[str], low: Real | None, high: R
             if limit is not None:
                 gap = side * (point - ball(limit))
                 inside, outside = inside and gap >= spread, outside or gap < -spread
-    text = str(found) if isinstance(found, int) else written(found, result.digits or _SHOWN_DIGITS)
+    text = str(found) if isinstance(found, int) else written(found, digits or _SHOWN_DIGITS)
     # The number was found, so it is none of the formulas that were left out.
     warnings = tuple(note for note in result.warnings if not note.startswith(BOUNDS_LEFT_OUT))
     if inside or outside:
         return _Finding("holds" if inside else "fails", text, warnings)
-    return _Finding("undecided", f"{text}, too near the limit to tell; raise digits", warnings)
+    way_out = "raise digits" if digits == result.digits else "this number is known only as a double"
+    return _Finding("undecided", f"{text}, too near the limit to tell; {way_out}", warnings)
 
 
 def _number_at(result: RiskResult, steps: list[str]) -> Any:

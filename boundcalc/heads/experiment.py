@@ -189,7 +189,7 @@ class Experiment:
 
     @property
     def head_size(self) -> int:
-        """The paper's #J: the eigenvalues of the first task's covariance that are at least 1/n."""
+        """The paper's #J: the eigenvalues of task 1's XᵀX/rows that are at least 1/n, the intercept's too."""
         eigenvalues = np.square(self.population.first.rows).sum(axis=1)
         return int(np.sum(eigenvalues >= 1 / self.problem.samples[0]))
 

@@ -5,6 +5,7 @@ classes; the regression is in memories.py. There a `Batch` is one task's rows, a
 first task's mean and adds a constant input for the intercept, and a `Memory` is Σ or the stored rows.
 """
 
+from copy import copy
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
@@ -26,6 +27,9 @@ from boundcalc.numerics.doubles import Doubles
 
 Method = Literal["topk", "diagonal", "projection", "replay"]
 _PARAMETERS = ("rank", "ridge", "method", "regress")
+_LEAST_LATER_RIDGE = 1e-14
+"""The least ρ, as a share of the trace of a later task's XᵀX/n. It is far below the first task's limit,
+`LEAST_RIDGE`, since ρ is fixed by then. Much lower, adding ρ would be lost in rounding."""
 
 
 class ContinualRidge:
@@ -34,7 +38,7 @@ class ContinualRidge:
     Each call of `partial_fit` is one task, and minimises ‖y − Xw‖²/n + (w − w₀)ᵀ(Σ + ρI)(w − w₀). Here w₀ are
     the weights before the task, Σ is what is remembered of the earlier tasks' XᵀX/n, and n is the number
     of rows of the first task. A class is a column of y that is 1 in its rows. It may first appear
-    in any task.
+    in any task. In place of Σ, projection freezes the remembered directions, and replay adds stored rows.
 
     Args:
         rank: The directions to keep, or under replay the rows to keep of each task. 0 keeps nothing.
@@ -103,15 +107,25 @@ class ContinualRidge:
             y: A class, a number or a row of numbers for each sample.
             classes: Classes to give a column now, although they may appear only later.
         """
+        learner = copy(self)  # a shallow copy will do, since no array is changed in place
+        learner._learn(X, y, classes)
+        vars(self).update(vars(learner))
+        return self
+
+    def _learn(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None) -> None:
         features = self._features(X)
         labels = _labels(y, len(features))
         if not hasattr(self, "ridge_"):
             self._start(features, labels, classes)
         targets = self._targets(labels, classes)
         batch = Batch(features, targets, self._centring, self._n)
+        if self.ridge_ < _LEAST_LATER_RIDGE * np.vdot(batch.inputs, batch.inputs):
+            raise InputError(
+                f"X is so large beside the ridge {self.ridge_:g} that rounding would decide the fit; "
+                "scale it as the first task was, or start again with a larger ridge"
+            )
         self._weights = self._memory.fit(batch, self._weights, self.ridge_)
         self._memory = self._memory.after(batch)
-        return self
 
     def decision_function(self, X: ArrayLike) -> Doubles:
         """The scores, with a row for each sample and a column for each class or output."""
@@ -148,7 +162,7 @@ class ContinualRidge:
         return np.asarray(self._centring.constant * self._weights[-1] - self.coef_ @ self._centring.centre)
 
     def _features(self, X: ArrayLike) -> Doubles:
-        given = np.asarray(X)
+        given = _array("X", X)
         try:
             features = given.astype(float, casting="unsafe" if given.dtype == object else "same_kind")
         except (TypeError, ValueError):
@@ -167,7 +181,7 @@ class ContinualRidge:
         """Fix what the first task decides: the kind of label, the centring and ρ.
 
         The labels are quantities if `regress` is set, if they have several columns, or if some are not whole
-        and no `classes` are given. Otherwise they are classes.
+        and no `classes` are given. Otherwise they are classes, which must be text or whole numbers.
         """
         require_choice("method", self.method, get_args(Method))
         if self.rank is not None and not (isinstance(self.rank, Integral) and self.rank >= 0):
@@ -192,7 +206,9 @@ class ContinualRidge:
         if self.classes_ is None:
             if is_text or labels[0].size != self._weights.shape[1]:
                 raise InputError(f"y must hold {self._weights.shape[1]} number(s) for each row")
-        elif labels.ndim == 2 or is_text != (self.classes_.dtype.kind == "U") or _has_fractions(labels):
+        elif _has_fractions(labels):
+            raise InputError("classes must be text or whole numbers; for quantities, set regress=True")
+        elif labels.ndim == 2 or is_text != (self.classes_.dtype.kind == "U"):
             raise InputError(
                 "y must hold classes like those of the first task; for numbers, set regress=True"
             )
@@ -213,9 +229,16 @@ class ContinualRidge:
         return np.asarray(labels[:, None] == known, dtype=float)
 
 
+def _array(name: str, given: ArrayLike) -> NDArray[Any]:
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length; give each the same entries") from None
+
+
 def _labels(y: ArrayLike, rows: int) -> NDArray[Any]:
     """The labels as text or as real numbers, with one axis unless there are several columns."""
-    labels = np.asarray(y)
+    labels = _array("y", y)
     if labels.dtype == object:  # as from pandas
         if any(label is None or label != label for label in labels.flat):
             raise InputError("y has a missing label; correct it, or drop its row")

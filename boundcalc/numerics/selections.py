@@ -8,7 +8,8 @@ A vector is a few *pieces*, each a range of indices with one *source* of entries
 table. A source with a `trend` of −1, 0 or 1 is monotone, so it is searched by bisection, however long it is.
 Any other piece is *listed*: its entries are compared in doubles, and again exactly where they are too close
 to call. A *row* is an index counted from its piece's start. A table of exact doubles has *order keys*, which
-compare just as its entries do, and so need no second look.
+compare just as its entries do, and so need no second look. The entries of a monotone source have one sign, so
+its first entry shows whether they are 0.
 """
 
 import math

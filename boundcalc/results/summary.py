@@ -273,7 +273,7 @@ def floor_lines(floor: Number, digits: int | None) -> list[str]:
 
 
 def shortened(text: str) -> str:
-    """The text of a list, cut short after a whole entry if it is long."""
+    """The text of a list, cut short at a comma if it is long."""
     if len(text) <= _LONGEST_TEXT or "," not in text[:_LONGEST_TEXT]:
         return text
     return text[: text.rindex(",", 0, _LONGEST_TEXT)] + ", …"

@@ -44,6 +44,7 @@ def test_example(path):
         (f'{RISK}; equals = "1/24"; tolerance = 1e-20', 3),
         (f'{RISK}; equals = "1/24"; tolerance = 1e-20; digits = 30', 0),
         (f'{RISK}; equals = "1/24 + 1e-19"; tolerance = 1e-20; digits = 30', 1),
+        ('value = "problem.sigma2"; sigma2 = "1/3"; equals = "1/3"; tolerance = 1e-20; digits = 30', 3),
         (f'{RISK}; equals = 0; reg = "none"', 0),
         (f"{RISK}; equals = 0; n = 5000", 1),  # about 1e-1506, which is not 0
         ('value = "methods.grcl.memory"; equals = 2; tolerance = 0', 0),

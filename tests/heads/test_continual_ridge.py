@@ -105,6 +105,9 @@ def test_scikit_learn_can_clone_and_search_it():
         ([[1, 2]], ["ant"], "classes like those"),
         ([[1, 2]], [0.5], "regress=True"),
         ([[1, 2]], [None], "missing label"),
+        ([[1, 2], [1]], [0, 1], "rows of X differ"),
+        ([[1, 2], [1, 3]], [[0, 1], [1]], "rows of y differ"),
+        ([[2.0**100] * 2] * 4, [2, 3, 2, 3], "rounding would decide"),
     ],
 )
 def test_a_refused_task_changes_nothing(x, y, cause):
@@ -119,5 +122,7 @@ def test_a_refused_task_changes_nothing(x, y, cause):
     "settings", [{"rank": -1}, {"rank": 1.5}, {"ridge": 0}, {"ridge": 1e-30}, {"method": "ewc"}]
 )
 def test_bad_settings_are_refused(settings):
+    learner = ContinualRidge(**settings)
     with pytest.raises(InputError, match=next(iter(settings))):
-        ContinualRidge(**settings).fit([[0, 1], [1, 0]], [0, 1])
+        learner.partial_fit([[0, 1], [1, 0]], [0, 1])
+    assert vars(learner) == learner.get_params()

@@ -201,6 +201,13 @@ def test_a_sigma_without_an_intercept_opens_in_both_formats(files):
         assert simulate(problem.replace(reg=reg), runs=2).methods.grcl.simulated.risk == pytest.approx(risk)
 
 
+def test_a_sweep_over_n_gives_each_point_its_own_diagonal_sigma():
+    problem = PROBLEM.replace(reg="diag:100/n x 30", ridge=0.1)
+    for row, gamma in zip(sweep(problem, "n", [10, 100], runs=2).rows, (10, 1), strict=True):
+        written_out = simulate(problem.replace(n=row.value, reg=f"diag:{gamma} x 30"), runs=2)
+        assert row.simulated["grcl"].risk == pytest.approx(written_out.methods.grcl.simulated.risk)
+
+
 def test_shifts_scales_idle_columns_and_threads_change_nothing():
     def risks(features, ridge=0.5, **options):
         found = simulate(

@@ -72,7 +72,7 @@ class Outcome:
 
 
 CONSTANTS = Allowed(Fraction(1, 5), Fraction(2))
-"""The default range for ≍ and ≲, as the paper names none. It covers every ratio that `audit` has seen."""
+"""The default range for ≍ and ≲, as the paper names none. It covers what `audit` finds, errata apart."""
 
 
 def read_constants(given: str | Sequence[Any]) -> Allowed:

@@ -444,7 +444,7 @@ def _case(lemma: Statement, case: ParsedCase, totals: GeneralTotals) -> tuple[Eq
     translation = Translation(lemma, totals)
     answers = totals.cases(partial(translation.holds, Node("and", case.assumptions)))
     where = dict(answers).get(sympy.true, sympy.false)
-    totals.literal = not lemma.own or case.left in EXPECTATIONS
+    totals.literal = not lemma.own or case.left in EXPECTATIONS  # written as E[…], and not by a name
     exact = totals.piecewise(totals.cases(partial(translation.value, case.left)))
     if not lemma.own:
         exact = sympy.expand_mul(exact, deep=False)

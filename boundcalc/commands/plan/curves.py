@@ -1,5 +1,6 @@
-"""A plan from risks that are known only roughly, by simulation or by the Gaussian formulas.
+"""How much memory meets a goal, where risks are known only roughly, by simulation or the Gaussian formulas.
 
+The *goal* is a risk `within` a factor of joint learning's, a `target` risk, or the least risk for a `budget`.
 Each *way* to spend memory, such as the top k or replay, has a `RiskCurve` of its risk at the sizes tried.
 Since a risk is uncertain, a size may be shown to *meet* the goal, be shown to *miss* it, or stay open.
 `rough_plan` chooses the first size that meets the goal, and reports the least that is not ruled out.
@@ -115,10 +116,10 @@ def most_stored(instance: Instance, goal: MemoryGoal) -> int:
 def gammas_tried(instance: Instance) -> list[float]:
     """The γ to try for Σ = γI: four a decade, from 10 times the largest eigenvalue down to 1e-8 of it.
 
-    That range is for γ times the strength.
+    That range is for the penalty in effect, which is γ times --strength.
     """
-    largest = max(task.spectrum.doubles(int(min(instance.d, _LEADING))).max() for task in instance.tasks)
-    top = round(_GAMMAS_A_DECADE * math.log10(10 * largest / PlainKnobs.of(GRCL, instance).strength))
+    highest = max(task.spectrum.doubles(int(min(instance.d, _LEADING))).max() for task in instance.tasks)
+    top = round(_GAMMAS_A_DECADE * math.log10(10 * highest / PlainKnobs.of(GRCL, instance).strength))
     steps = range(top - _GAMMAS_A_DECADE * _DECADES_OF_GAMMA, top + 1)
     return [float(f"{10 ** (step / _GAMMAS_A_DECADE):.2g}") for step in steps]
 

@@ -120,7 +120,7 @@ class Boxes:
                 return sign * np.log1p(-(low * (1 - _ROUNDING) if inverse else high * (1 + _ROUNDING)))
             case "log":
                 return sign * np.log(np.log(high * (1 + _ROUNDING) if inverse else low * (1 - _ROUNDING)))
-            case "growth":  # exp(m)/m^j, which is least at m = j
+            case "growth":  # exp(m)/m^j, which is least at m = j; no bound on its inverse is ever asked for
                 j = float(factor.numbers[0])
                 m = np.clip(j, np.minimum(low, _LARGEST_EXPONENT), high)
                 return np.asarray(m - j * np.log(m) - _WIDER)
@@ -128,7 +128,7 @@ class Boxes:
                 (n0, n1), (y0, y1) = self.samples, self.span(product(self.n, factor.terms[0]))
                 m = np.minimum(np.maximum(low, y0 / n1), 1 - 1e-9) if inverse else np.minimum(high, y1 / n0)
                 return _log_decay(y0, y1, inverse, np.where(m == 0, 1, -np.log1p(-m) / m))
-        return _log_decay(low, high, inverse)
+        return _log_decay(low, high, inverse)  # the kind "decay", which is exp(−m)
 
     def _log_kernel(self, factor: Factor, upper: bool) -> Doubles:
         shape = Shape(*map(int, factor.numbers))
@@ -255,7 +255,8 @@ class Kernel:
         At a fixed mean, S grows in convex order with n and with ζ. It grows stochastically with Y, while S/Y
         falls in convex order (Lemma 3). So an upper bound takes the most trials, the most even chances and
         the least mean, and a lower bound takes the opposite. If that needs a chance above 1, a lower bound
-        takes the stochastically largest S. The `scales` are the Y of 1/Y and that of s/Y.
+        takes the stochastically largest S. The `counts` are the arguments of `_law`, and the `scales` are
+        the Y of 1/Y and that of s/Y.
 
         An upper bound charges the rest of the law at the last value of G, and a lower bound drops it.
         """

@@ -1,9 +1,9 @@
 """The search for a proof by boxes of one side of a statement: its constant, and the boxes that show it.
 
-The checker has turned the side into a list of inequalities small ≤ c·large. Each is about the problems of one
-coordinate that the points t of a cube (0, 1]^size describe, as n, μ, λ and γ are monomials in t. Here a point
-is a row of −log₂ t, and a box gives a range for each entry. A point counts only if its n is a whole number
-from 2, and each *guard* of the inequality, which is a term that stands for a condition, is at most 1.
+A *side* is the upper or the lower bound. The checker has turned it into inequalities small ≤ c·large. Each is
+about the problems of one coordinate that the points t of a cube (0, 1]^size describe, as n, μ, λ and γ are
+monomials in t. Here a point is a row of −log₂ t, and a box gives a range for each entry. A point counts only
+if its n is a whole number from 2, and each *guard*, a term that stands for a condition, is at most 1.
 
 1. `Seeker` samples the ratio small/large, and chooses a factor c a little above the largest that it finds.
 2. `Splitter` halves the cube into boxes until the inequality can be shown on each. For that it is written as
@@ -69,10 +69,8 @@ _WIDTH_POWER = 0.4  # how strongly a wide range is preferred, so that no coordin
 # The weights.
 _BIDDING_ROUNDS = 16
 _COMFORTABLE = 1.001  # a box with this margin needs no better weights, even once they are rounded
-_DAMPING, _LEAST_CUT = (
-    0.7,
-    0.05,
-)  # in a round, a budget moves by this power of its excess, taken as at most 20
+_DAMPING = 0.7  # a round multiplies the budget of an E_i by this power of margin/received
+_LEAST_CUT = 0.05  # that quotient counts as at least this
 _NEGLIGIBLE = 1e-4  # a smaller share of what an E_i receives is dropped, which spares the checker a bound
 _WHOLE_WEIGHT = 2**20  # the whole number that stands for T_ij = 1
 _TINY = 1e-300  # stands for 0 in a divisor
@@ -257,6 +255,7 @@ class Splitter:
     def __init__(self, inequality: Inequality, factor: Fraction, kernels: Kernels) -> None:
         self.inequality, self.size, self.kernels = inequality, inequality.sector.size, kernels
         self.quotients = inequality.quotients(factor)
+        """At [i][j], some terms that are each at most B_j/E_i. On a box, the best of them gives g_ij."""
         terms = [term for row in self.quotients for options in row for term in options]
         self.axes = np.array(axes_of([inequality.n, *inequality.guards, *terms]))
         """The coordinates on which anything depends."""

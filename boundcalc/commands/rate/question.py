@@ -175,7 +175,7 @@ class NoRateError(InputError):
 
 
 def _uses(
-    expression: Expression, variables: Set[str] = frozenset("in"), in_exponent: bool = False
+    expression: Expression, variables: Set[str] = frozenset({"i", "n"}), in_exponent: bool = False
 ) -> Iterator[tuple[str, bool]]:
     """Each name but the `variables`, and whether it stands in a rational exponent of something in those."""
     if isinstance(expression, str):

@@ -361,7 +361,7 @@ class Series:
         return self if gap.sign > 0 else other
 
     def after(self, other: "Series") -> int:
-        """The sign of self − other, for counts. It is 1 too where they may at times be equal."""
+        """The sign of self − other, for counts. It is 0 only if they are always equal, and not at times."""
         gap = self - other
         rest = Series(gap.terms, gap.error).constant
         if not gap.roundings or rest is None:

@@ -3,12 +3,17 @@
 The summand is the exact engine's `Term`, a function of one coordinate. Here it is run on leading terms
 (`Leading`), and `LimitingArithmetic` supplies its binomial expectations. The stretch is divided into
 *scales*, which are the indices i ≍ X(n) for some X, and the *zones* between them. At first its two ends are
-the only scales. Inside a zone the summand is one monomial in i and n, which is integrated in closed form. If
-two of its terms change places there, the zone is cut at a new scale. A scale is summed by quadrature.
+the only scales. A zone in which two terms of the summand change places is cut there at a new scale, until the
+summand is one monomial in i and n on each zone.
+
+A scale adds an integral over i = x·X, for all x from 0 to ∞ that the stretch allows. So it takes in the near
+end of each zone beside it. That is all that a zone has to give if its summand is i^a with a ≠ −1, because
+such a sum gathers at one end. With a = −1 the sum spreads over all the decades of the zone, which then adds
+an integral in log i of its own (`Zone.integral`).
 
 Take ∑ μ·(1 − μ)ⁿ with μ = 1/i². The mean count nμ is large at i ≍ 1 and small at infinity, so the zone is cut
 at i ≍ √n. The summand is negligible before that scale and is 1/i² beyond it, so the zones add nothing of
-their own. The scale adds n^(−1/2)·∫ x⁻²·exp(−x⁻²) dx.
+their own. The scale adds n^(−1/2)·∫ x⁻²·exp(−x⁻²) dx, which is found by quadrature.
 
 The *trend* of a term is 1, 0 or −1 as it tends to ∞, is of order 1, or tends to 0. A scale is *fixed* if
 X = 1, and *narrow* if a factor r^i makes single steps matter there. An `Entry` is a vector's formula on the
@@ -94,6 +99,9 @@ class LimitingArithmetic(Arithmetic):
     For m → 0 the least count that matters is far the likeliest, and for m → ∞ the ratio N/m tends to 1. If m
     has a limit in between, N is a Poisson count, or a binomial one if the trials are fixed, and doubles give
     the value. A count's `trials` is a Series, and its `log_miss` is a LogMiss, or None if p varies with i.
+
+    For k > 0 the first row takes the trials to grow, and drops a factor (1 − p)^−k. That tends to 1 unless p
+    is of order 1, and then the chance is exponentially small, and only its exponent is reported.
     """
 
     def __init__(self, geometric: bool) -> None:
@@ -298,9 +306,8 @@ class GrowingStretch:
         top = sum(summand.without_factor() for _, summand in groups)
         if not top or top.little_o:
             return top * Leading(order=scale.position.order)
-        if (
-            top.exponential
-        ):  # the slowest node leads, and its factor is known if the nodes are all the indices
+        if top.exponential:
+            # The slowest node leads, and its factor is known if the nodes are all the indices.
             falling = [summand.exponential for _, summand in groups if summand.exponential]
             slowest = [np.min(x.factor) for x in falling if not x.order.versus(top.exponential.order)]
             factor = float(np.min(slowest)) if rule.listed == len(rule.x) else UNKNOWN

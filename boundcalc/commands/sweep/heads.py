@@ -245,12 +245,11 @@ def head_simulations(
         )
     usual = min(_USUAL_RUNS, *map(default_runs, problems))
     sampling = Sampling.of(usual if runs is None else runs, seed, jobs)
-    matrix = _given_sigma(problems[0])
     experiments: dict[Any, tuple[Experiment, set[Candidate]]] = {}
     learners = []
     for problem in problems:
         if (key := (problem.samples, problem.ridge)) not in experiments:
-            experiments[key] = Experiment(problem, sampling, matrix), set()
+            experiments[key] = Experiment(problem, sampling, _given_sigma(problem)), set()
         experiment, candidates = experiments[key]
         with blaming(problem.reg.option):
             own = {
@@ -364,6 +363,7 @@ def _in_eigenbasis(problem: Labelled) -> Doubles:
     """The factor of a diagonal Σ, with the row √γᵢ·vᵢ for each γᵢ > 0.
 
     As without --targets, the vᵢ are the common directions of the tasks' covariances, and not the columns.
+    They span all the rows, and no fit leaves that span, so further entries have no effect.
     """
     spec = problem.reg.value.diagonal
     if (
