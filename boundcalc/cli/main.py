@@ -1,6 +1,6 @@
 """The entry point: it sets the process up, runs the command, and turns refusals into exit codes.
 
-Until Ctrl-C has a handler, it imports only what Python has already loaded.
+Until Ctrl-C has a handler, it imports only a few small modules of Python's own.
 """
 
 import gc

@@ -95,7 +95,7 @@ def _tokens(text: str, spellings: Mapping[str, str]) -> Iterator[tuple[str, int]
 
 
 class Parser:
-    """Recursive descent, with one method for each rule of the grammar."""
+    """Recursive descent, with methods that are named for the rules of the grammar."""
 
     def __init__(self, text: str, scope: Scope | None = None) -> None:
         if len(text) > limits.EXPRESSION_LENGTH:

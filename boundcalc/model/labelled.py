@@ -26,9 +26,9 @@ from boundcalc.model.parsed import (
 )
 from boundcalc.model.sigma import Regulariser
 from boundcalc.model.targets import Dataset, read_dataset
-from boundcalc.numerics.reals import Real, compare, to_float
+from boundcalc.numerics.reals import Real, to_float
 
-_TRAINING_SHARE = Fraction(4, 5)
+_TRAINING_SHARE = Fraction(4, 5)  # the default n, as a share of the rows of the smallest task
 _MADE_UP_LABELS = ("w", "w2", "sigma2", "noise2")
 
 
@@ -174,7 +174,7 @@ def _ridge(given: Any, known: Mapping[str, Real]) -> float | None:
     if given is None or (isinstance(given, str) and given.strip() == "auto"):
         return None
     with blaming("--ridge"):
-        ridge = value(number("--ridge", given).value, known)
-        if compare(ridge, 0) <= 0 or not math.isfinite(to_float(ridge)):
+        ridge = to_float(value(number("--ridge", given).value, known))
+        if not 0 < ridge < math.inf:
             raise InputError(f"with {mention('--targets')} it must be a positive double; give one, or auto")
-    return to_float(ridge)
+    return ridge

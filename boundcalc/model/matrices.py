@@ -154,9 +154,7 @@ class Matrices:
         # LAPACK's error is relative to the largest eigenvalue.
         spread = max(values.max() / values[values > 0].min() for values in rough)
         error = 10.0**-LAPACK_DIGITS * spread
-        if (
-            self.commute
-        ):  # then the spectra stand for the whole matrices, and what is off the diagonal is lost
+        if self.commute:  # the spectra then stand for the matrices, and what is off the diagonal is lost
             error = max(error, self.off_diagonal)
         reached = max(0, min(_UNREFINED_DIGITS, int(-math.log10(error)) - 1))
         if digits > reached:
@@ -169,7 +167,10 @@ class Matrices:
         return {"spectra": [Data(replace(data.column, right_digits=LAPACK_DIGITS)) for data in self.spectra]}
 
     def rotated(self, w: Spec) -> Spec:
-        """w* in the common basis, from one value for each column. A formula in i is read there as it is."""
+        """w* in the common basis, from one value for each column.
+
+        A formula in i is not rotated: its i counts the common directions, and not the columns.
+        """
         vector, columns = listed_vector(w, {}), self.basis.shape[1]
         if vector is None:
             return w

@@ -9,6 +9,11 @@ linear in the labels, so their noise is never drawn. The first column of labels 
 each row's noise gets a further column of its own. The errors have the same columns. The first gives the bias,
 and the squares of the others add up to the exact variance on these inputs.
 
+A task is drawn in *parts*, so that replay can store the first ones. Each part is drawn *white*, as Z = QR
+with the covariance I, and only the at most d rows of R are kept (designs.py). They are then *coloured*, that
+is, given the task's covariance. Least squares sees the noise ε only as Qᵀε. Q has orthonormal columns, so
+that is again independent noise of the same variance, with one entry for each row of R.
+
 The penalty of the paper's equation (3) is n(w − w₀)ᵀΣ(w − w₀), for the weights w₀ before the task. With a
 *factor* S, where SᵀS = nΣ, it is the squared error on the further rows Sw = Sw₀. So every learner solves
 plain least squares (least_squares.py). Projection has rows so heavy that their directions cannot move.
@@ -265,9 +270,8 @@ def _penalty_rows(instance: Instance) -> int:
             rows = earlier
         case SketchedSigma():
             rows = reg.size
-        case (
-            _
-        ):  # a diagonal Σ adds a row for each γ > 0, but none if all d are, as `_learn` then scales by it
+        case _:
+            # A diagonal Σ adds a row for each γ > 0, but none if all d are, as `_learn` then scales by it.
             rows = max(int(kept.size) % d for kept in _sigma_model(instance).kept)
     return int(max(rows, min(instance.memories.get(PROJECTION.name, 0), d)))
 

@@ -48,10 +48,8 @@ _BATCH_ENTRIES = 2**16  # runs × coordinates in one array: enough to hide Pytho
 # Beyond this many samples NumPy's discrete samplers lose accuracy in 1 − p and in log-factorials.
 _DISCRETE_UP_TO = 10**9
 _SAMPLED = [2**power for power in range(6, 17, 2)]  # how many coordinates of an infinite spectrum to try
-_NEGLIGIBLE, TOLERATED = (
-    1e-4,
-    1e-2,
-)  # the share of a risk left unsampled: what is sought, and the most allowed
+_NEGLIGIBLE = 1e-4  # the share of a risk that may be left unsampled without trying more coordinates
+TOLERATED = 1e-2  # the largest share that may be left unsampled at all
 _FAR = "far"  # the name of the set of coordinates that are not sampled
 
 

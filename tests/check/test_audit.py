@@ -394,3 +394,11 @@ def test_no_false_mutant_is_said_to_hold(seed):
             break
     found = audited(bound, reg=None if statement.sigma == "asked" else statement.sigma, seed=seed)
     assert found.verdict == "fails" or (found.verdict == "undecided" and "log" in bound), (bound, found)
+
+
+@pytest.mark.parametrize(("constants", "nearest"), [("0.9,100", "min_witness"), ("0.01,2", "max_witness")])
+def test_the_witness_is_the_ratio_nearest_to_the_given_constants(constants, nearest):
+    # The spectrum sums to between 0 and 1, so the ratio runs from 1/1.1 = 0.91 to 2/1.1 = 1.82.
+    found = audit(bound="1 + sum(mu) ~ 1.1", constants=constants).statements["bound"]
+    assert found.min_witness != found.max_witness
+    assert found.witness == getattr(found, nearest)

@@ -65,3 +65,11 @@ def test_a_simulated_plan_agrees_with_simulate():
 def test_refusals(options, cause):
     with pytest.raises(InputError, match=cause):
         plan(Problem(**TASKS, **options))
+
+
+@pytest.mark.parametrize("rule", ["replay", "Best"])
+def test_a_rule_that_has_no_sigma_is_not_taken_for_the_top_k(rule):
+    result = plan(Problem(**TASKS), budget=1)
+    for save in (result.sigma, result.sigma_csv):
+        with pytest.raises(InputError, match="give best or topk"):
+            save(rule)

@@ -179,9 +179,10 @@ def _audited(
 ) -> Extremes:
     """The verdict on one statement, with the extreme ratios that the search observes.
 
-    The prover has two methods. The orders decide whether some constant exists, and the boxes prove a given
-    one. A constant is *named* if the statement has it, as ≤ has 1, or else if the user gave `constants`. The
-    first of these rules that applies gives the verdict:
+    The prover has two methods. The *orders* compare how the sides grow, which decides whether some constant
+    exists. The *boxes* prove a given constant, by interval bounds on pieces of the set of all problems. A
+    constant is *named* if the statement has it, as ≤ has 1, or else if the user gave `constants`. The first
+    of these rules that applies gives the verdict:
 
     1. A statement about a learner with a knob, such as a ridge, goes to the prover alone.
     2. A refutation by the orders stands.
@@ -218,7 +219,12 @@ def _witnesses(observation: Observation, constants: Allowed | None, is_bounded: 
         end: observation.witness(end, constants, is_bounded=is_bounded and end in claimed)
         for end in (Objective.SMALLEST, Objective.LARGEST)
     }
-    threats = sorted(filter(None, map(ends.get, claimed)), key=lambda x: -abs(math.log(x.ratio or 1)))
+
+    def severity(witness: Witness) -> float:
+        ratio = witness.ratio or 1  # those at the ends all have a positive ratio
+        return float(constants.excess(np.array(ratio))) if constants else abs(math.log(ratio))
+
+    threats = sorted(filter(None, map(ends.get, claimed)), key=severity, reverse=True)
     if observation.has_other_breach() and (breach := observation.witness(Objective.BREACH, constants)):
         threats.insert(0, breach)
     return _Seen(ends[Objective.SMALLEST], ends[Objective.LARGEST], threats)

@@ -67,7 +67,7 @@ class Theorem:
     hypotheses: Sequence[str] = ()
     """Further hypotheses in words, such as "task 1 is a power law"."""
     ridge: Expression | None = None
-    """The ridge that the hypotheses name, which `keep` and `fresh` include."""
+    """The ridge that the hypotheses name, which the names `keep` and `fresh` of a statement include."""
 
     def passage(self) -> Passage:
         """The theorem as one item of a report's header or footer. Only its LaTeX imports SymPy."""
@@ -206,7 +206,7 @@ class Editable:
 
 
 def editable(statement: Statement) -> list[Editable]:
-    """The statement as options, once for each of its cases. Corollary 8's limit on k is an assumption."""
+    """The statement as options, once for each of its cases. Example 8's limit on k is an assumption."""
     memory = ("k^alpha <= n",) if SMALL_MEMORY in statement.hypotheses else ()
     reg = None if statement.sigma == "asked" else statement.sigma
     let, tasks = dict(statement.let), statement.tasks

@@ -3,6 +3,7 @@
 A *way* is a kind of memory, such as the top k or replay, and its `Choice` is the size that was chosen for it.
 The advice ranks the ways that meet the goal by the vectors that they store, or under a budget by their risk.
 The goal is a `target` risk, which may be given as `within` times the risk of joint learning, or a `budget`.
+One way, the *best Σ*, is only a yardstick: it is the diagonal Σ of least risk at its rank, and needs w*.
 
 An exact plan says yes or no to each size. A simulated or approximate one has a margin of error, so a size may
 also be undecided. Beside the ways stand learners that have no size to choose: OCL, joint learning, weight
@@ -13,12 +14,12 @@ import csv
 import io
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 
 import numpy as np
 
 from boundcalc import limits
-from boundcalc.errors import InputError, mention
+from boundcalc.errors import InputError, mention, quoted
 from boundcalc.io.output.chart import RISK_AXIS, Chart, ChartAxis, Level, LineChart, Trace
 from boundcalc.io.output.documents import spreadsheet_text
 from boundcalc.io.output.numbers import Number, brief
@@ -229,6 +230,8 @@ class PlanResult(DrawableResult):
     def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
         if rule is None:
             rule = "best" if self.best.reached else "topk"
+        if rule not in get_args(SavedRule):
+            raise InputError(f"{quoted(str(rule))} has no Σ to save; give best or topk", option="--rule")
         if rule in self.left_out:
             raise InputError(
                 f"{self._why_left_out(rule)} Save the top k with {mention('--save-rule topk')}.",

@@ -188,7 +188,7 @@ def _derived_answer(
     if not exponents:
         return Answer(rate="0", form="zero", method="derived", **fields)
     texts = [str(exponent) for exponent in exponents]
-    of_n, of_log, of_loglog, _ = (x if isinstance(x, str) else float(x) for x in exponents)
+    of_n, of_log, of_loglog, _of_logloglog = (x if isinstance(x, str) else float(x) for x in exponents)
     powers = Powers(
         exponent=of_n,
         log_exponent=of_log,
@@ -405,6 +405,7 @@ class Cases:
         """The answer with the exact values at the point. A region of one point gets its constant too."""
         exact = ExactValues(self.question.given(self._named(point.values)))
         self.warnings += exact.warnings
+        # This is the condition that every symbol, less its value at the point, is 0.
         only_here = {(RationalFunction.symbol(k) - value).top: ZERO for k, value in enumerate(point.values)}
         if not point.roots and not self.space.find(self.domain, among=region.conditions, outside=[only_here]):
             derived = derive(exact.question)

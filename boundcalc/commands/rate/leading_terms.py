@@ -88,7 +88,10 @@ class Leading:
     """±factor · order(n) · shape(i)."""
 
     factor: Any = 1.0
-    """A positive float, an array with one for each of several indices, or UNKNOWN."""
+    """A positive float, an array with one for each of several indices, or UNKNOWN.
+
+    Only `__sub__` makes it negative, so that `__add__` subtracts it from a factor of the same order.
+    """
     order: Order = ONE
     shape: Order = ONE
     zone: IndexRange | None = None

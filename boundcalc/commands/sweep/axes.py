@@ -4,7 +4,8 @@ An axis is written NAME=VALUES. The name is an option, such as n, k or gamma, or
 the top-k Σ, projection's rank and replay's M together. The values are a list, or a range with both its ends.
 
 A range is A:B, A:B:STEP, A:B:lin:COUNT, A:B:log or A:B:log:COUNT. Without a COUNT, a :log range goes up by
-factors of 10. The points of a count, such as n or k, are rounded to whole numbers, and repeats are dropped.
+factors of 10. A bare A:B has steps of 1 if it is a count, such as n or k, or if B − A is whole and above 1;
+otherwise it has ten equal steps. The points of a count are rounded to whole numbers, and repeats are dropped.
 A value may use n, as in gamma=1/n, and `known` then holds the problem's n. A `Real` is an exact number.
 """
 
