@@ -1,4 +1,4 @@
-"""The two ways in which boundcalc declines to answer, and the wording of its messages.
+"""The errors by which boundcalc declines to answer, and the wording of its messages.
 
 The same message serves the command line and Python. So the package always names an option by its flag, and
 `mention` and `BoundcalcError` respell it for a Python caller: --also-k becomes also_k.

@@ -1,4 +1,4 @@
-"""Every limit on input, in one place. Its headings and docstrings make the tables of docs/limits.md."""
+"""The limits on input. Its headings and docstrings make the tables of docs/limits.md."""
 
 # Problems
 SAMPLES = 10**30

@@ -185,7 +185,8 @@ def _sampled_coordinates(instance: Instance) -> int:
         return finite_dimension(instance)
     if instance.d < math.inf:
         return int(instance.d)
-    return split_tail([(JOINT, Model(with_exact_risk(instance)).under(NoSigma()))]).start
+    unsampled = split_tail([(JOINT, Model(with_exact_risk(instance)).under(NoSigma()))])
+    return unsampled.start
 
 
 def _default_runs(instance: Instance, coordinates: int) -> int:

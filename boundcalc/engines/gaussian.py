@@ -246,6 +246,7 @@ class GaussianEngine(Engine):
     def over_ranks(
         self, instance: Instance, ranks: Sequence[int], first: RiskResult
     ) -> tuple[list[Methods[Method]], Accuracy] | None:
+        """Only GRCL depends on the rank, so the other learners' risks are taken from `first`."""
         if not instance.reg.is_fixed or instance.parsed.digits:
             return None
         ledger = Ledger(GaussianLearners(instance), terms=False)

@@ -48,7 +48,7 @@ from boundcalc.numerics.vectors import Size
 Groups: TypeAlias = Mapping[int, int]
 """The samples of a pool, by task."""
 Formulas: TypeAlias = Callable[[GaussianTotals], Sequence[Scalar]]
-"""Some numbers, such as a bias and a variance, as a function of the means of taking traces."""
+"""Some numbers, such as a bias and a variance, as a function of the object that takes traces."""
 
 _TIGHT = (
     "n is too small, too near d, or the spectrum falls too steeply for the approximation "
@@ -75,6 +75,7 @@ class Counted(NamedTuple):
     """What still affects the risk at the end."""
 
     tasks: list[int]
+    """Those whose fit moves an error that reaches the risk."""
     forgets_start: bool
     """Whether nothing remains of the error that w = 0 has."""
 
@@ -100,7 +101,7 @@ class Geometry(ABC):
 
     @abstractmethod
     def least_squares(self, task: int) -> Callable[[GaussianCoordinate], Shares]:
-        """The shares of a fit that the samples determine on the free directions."""
+        """The shares of the error that least squares replaces and leaves, where the samples determine it."""
 
     @abstractmethod
     def approximated(self, task: int, n: int) -> Approximated | None:
@@ -186,7 +187,7 @@ class Geometry(ABC):
         return compare(self.instance.tasks[task].sigma2, 0) == 0
 
     def _best_update(self, task: int, n: int) -> Update | NoFormula:
-        """As `_update`, but exact for isotropic inputs. Only the trace of its B is then right."""
+        """As `_update`, but exact for isotropic inputs, though only in the trace of the error's moment."""
         free = self.freedom(task).free
         if n + (1 if self._noiseless(task) else 2) <= free < math.inf and self.is_isotropic():
             return Isotropic(task, n, int(free))

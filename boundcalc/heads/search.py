@@ -39,7 +39,7 @@ _GROWTH = 1.5  # of the number of runs, from one verdict to the next
 _SPARE_SIZES = 3  # sizes past the first likely one that are measured too, in case it fails; about an octave
 _NARROWED_FACTOR = 3  # the runs go on until a rank this many times below the chosen one is ruled out
 _SMALL_RANK = 6  # a rank up to this costs no more than a few rows of data, so it is not narrowed further
-_STEADY_FACTOR = 3  # a steadier size may cost up to this many times the least whose mean meets the goal
+_STEADY_FACTOR = 3  # a steadier size must cost under this many times the least whose mean meets the goal
 
 Verdict = Literal["yes", "undecided", "no"]
 
@@ -202,7 +202,10 @@ class Search:
         return next((size.size for size in self.ladders[rule] if self.verdict(size) != "no"), None)
 
     def advised(self) -> Candidate | None:
-        """What meets the goal with the fewest numbers stored, or does best within the budget."""
+        """What meets the goal with the fewest numbers stored, or does best within the budget.
+
+        None if nothing does, or if the goal means nothing because `joint_is_worse`.
+        """
         candidates = [OCL, *map(self.chosen, SIZED_RULES), DIAGONAL, JOINT]
         met = sorted((x for x in candidates if self.verdict(x) == "yes"), key=self.experiment.numbers)
         if not met or self.joint_is_worse():
@@ -215,7 +218,7 @@ class Search:
         return self.goal.is_relative and bool(gap.mean() > _margin(deviation(gap), len(gap)))
 
     def saved(self, progress: Progress | None) -> Candidate | None:
-        """The Σ that --save-reg writes: the least rank that meets the goal, and is at least the advised k.
+        """The Σ that --save-reg writes: the least rank that meets the goal, and is at least the chosen k.
 
         A file cannot know the rows that its user will train on, so its Σ is made from all the rows. That
         learner is called "population", and is measured by itself.

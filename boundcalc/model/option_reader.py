@@ -238,11 +238,13 @@ class SpecReader:
 
     def matrix_sources(self, kind: str) -> list[Any]:
         """The file or array of each task: those of --features or --covariances, and then those of --task."""
+        from boundcalc.io.files import path_from
+
         with blaming(f"--{kind}"):
             if not isinstance(first := self.options[kind], list | tuple) or len(first) < 2:
                 raise InputError("expected two matrices, one for each task; give them as a list")
             sources = (_as_task(task).spectrum for task in self.options["tasks"])
-            further = [x.folder / x.text if isinstance(x, InFolder) else x for x in sources]
+            further = [path_from(x.folder, x.text) if isinstance(x, InFolder) else x for x in sources]
             if len(given := [*first, *further]) > limits.TASKS:
                 raise InputError(f"a problem has at most {limits.TASKS} tasks")
         return given

@@ -103,14 +103,17 @@ def _task(given: Any, folder: Path) -> Any:
 
 
 def _located(kind: Kind, given: Any, folder: Path) -> Any:
-    """A value of this kind, with its paths made relative to `folder`. Problem refuses a malformed one."""
+    """A value of this kind, with its paths made relative to `folder`. Problem refuses a malformed one.
+
+    A SPEC is the text of a vector, such as "powerlaw:2" or "counts.csv". The other kinds are lists.
+    """
     if kind is Kind.SPEC and isinstance(given, str):
         return InFolder(given, folder)
     if kind is Kind.SPECS:
         several = isinstance(given, list) and all(isinstance(spec, str | list | dict) for spec in given)
         return [_task(task, folder) for task in (given if several else [given])]
     if kind in (Kind.FILES, Kind.FILE_PAIR) and isinstance(given, list):
-        return [folder / str(name) for name in given]
+        return [files.path_from(folder, str(name)) for name in given]
     if kind is Kind.FILE_PAIRS and isinstance(given, list):
         return [_located(Kind.FILE_PAIR, pair, folder) for pair in given]
     return given

@@ -49,7 +49,7 @@ class HeadSigma(NamedTuple):
     """The Σ of a head, which here is a linear last layer that is fitted to features x and real labels.
 
     Its inputs are (x − centre, constant), where the last entry carries the intercept.
-    Every fit has the `ridge`.
+    Every fit has the `ridge`, which is always positive.
     """
 
     steps: tuple[LowRankSigma, ...]
@@ -83,7 +83,7 @@ def _suffixes(tasks: int) -> list[str]:
 
 def read_sigma(name: str, folder: Path, header: bool | None = None) -> LowRankSigma | HeadSigma:
     """Read Σ from the .npz of `plan --save-reg`, or from any file with a positive semidefinite matrix."""
-    path = folder / Path(name).expanduser()
+    path = files.path_from(folder, name)
     if path.suffix.lower() == ".npz" and (arrays := files.read_arrays(path, _MARKERS)):
         return _saved(arrays | files.read_arrays(path, _OF_A_HEAD), name)
     matrix = files.read_matrix(name, base=folder, layout=files.Layout(header=header))

@@ -228,7 +228,7 @@ class BallTerms:
                     index = indices[row] if whole else stretch.start
                     balls[source][row] = ball(source.exact(index))
                     misses[source][row] = _exact_log_miss(source, index)
-            balls[source] = self.arithmetic.shared(balls[source])
+            balls[source] = self.arithmetic.shared(balls[source])  # so that repeats are worked out once
         values = {name: balls[source] for name, source in stretch.sources.items()}
         return _Inputs(values, {name: misses[source] for name, source in chances.items()})
 

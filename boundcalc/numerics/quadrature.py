@@ -378,7 +378,7 @@ def ends(cells: Sequence[object]) -> Iterator[tuple[End, int]]:
 
 
 def stencil_order(digits: int) -> int:
-    """How many terms an end correction reads: 10 in doubles, and otherwise an even number above `digits`.
+    """How many terms an end correction reads: 10 up to 15 digits, and then an even number above `digits`.
 
     From `first_panel_at` on, each difference Δ^k f of a power of i is about a tenth of the last, or less.
     """

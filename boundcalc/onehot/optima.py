@@ -43,7 +43,7 @@ _LOG_TOLERANCE = 1e-8  # in log₁₀ of the value
 _POLISHING_STEP, _POLISHED_TOLERANCE = 0.01, 3e-4  # the same, for exact risks after a slow problem's estimate
 _SHARE_STEPS, _SHARE_SECTIONS, _SHARE_PLACES = 20, 24, 8  # the sections narrow a step of 1/20 to under 1e-6
 _MOST_SHARE_MARGIN = 1e-3  # a share is not polished with exact risks, so a rougher estimate may not steer it
-_LOG_PULLS = np.arange(-9.0, 14.0)  # log₁₀ of nγ/(1 + nλ); the ends are as good as 0 and ∞
+_LOG_PULLS = np.arange(-9.0, 14.0)  # log₁₀ of the *pull* nγ over 1 + nλ; the ends are as good as 0 and ∞
 _PULL_SECTIONS = 45  # these narrow two decades to under 1e-9 of one
 
 
@@ -81,7 +81,7 @@ def best_scalar(model: Model) -> Model:
     nothing, instance = model.under(ScalarSigma()), model.instance
     if not any(compare(task.sigma2, 0) for task in instance.tasks[1:]) and not instance.signals_differ:
         return nothing  # the later labels are exact and share one w*, so a penalty only keeps old errors
-    return _best_size(nothing, GRCL, lambda gamma: model.under(ScalarSigma(gamma)))
+    return _best_positive(nothing, GRCL, lambda gamma: model.under(ScalarSigma(gamma)))
 
 
 def _best_knob(learner: Learner, name: str, model: Model) -> Model:
@@ -90,16 +90,15 @@ def _best_knob(learner: Learner, name: str, model: Model) -> Model:
 
     if name in ("decay", "average"):
         return _best_share(model, learner, at)
-    return _best_size(at(None if name == "ridge" else Fraction(0)), learner, at)
+    return _best_positive(at(None if name == "ridge" else Fraction(0)), learner, at)
 
 
-def _best_size(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]) -> Model:
+def _best_positive(at_zero: Model, learner: Learner, at: Callable[[Fraction], Model]) -> Model:
     """The best of the models `at` each positive value, or else the one `at_zero`.
 
     The logarithm of the value is scanned in decades from below 1/n to 10, and further while an end is best.
     A search around the best decade follows. Where exact risks are slow, rough ones steer.
     """
-
     at = cache(at)
 
     def under(log_value: float) -> Model:

@@ -10,7 +10,8 @@ Both work in plain doubles. Where the tasks differ in w*, the bias cancels by a 
 not make up for that as the exact risk does. Their margins of error are allowances, and are not proved. A poor
 estimate can mislead a search, but is never reported as a risk.
 
-A `Model` is a problem with its Σ, and a `Coordinate` is what the formulas of the risk read at some indices.
+A `Model` is a problem with its Σ, and a `Coordinate` is what the formulas of the risk read at some indices:
+a `Sample` of each vector's entries, of log(1 − p) for each chance p, and of the sets that hold them.
 """
 
 from collections.abc import Callable, Mapping
@@ -44,7 +45,7 @@ MOST_ROUGH_SAMPLES = 10**10
 
 
 class RoughArithmetic(DoubleArithmetic):
-    """Doubles that never turn to balls, however much cancels."""
+    """Doubles that are never worked out again at a higher precision, however much cancels."""
 
     share, net = Arithmetic.share, Arithmetic.net
 
@@ -62,7 +63,7 @@ class Estimator(NamedTuple):
 
 def long_file_estimator(model: Model) -> Estimator | None:
     """An estimate from a sample, if the spectra are a long file and doubles can hold the risk."""
-    if not _LONG_FILE < model.instance.d <= model.irregular:
+    if not _LONG_FILE < model.instance.d <= model.irregular:  # the last index that is given entry by entry
         return None
     log_risk = _from_sample(model)
     return Estimator(log_risk, _SAMPLING_MARGIN) if np.isfinite(log_risk(model, JOINT)) else None
@@ -169,8 +170,8 @@ def _from_sample(model: Model) -> Callable[[Model, Learner], float]:
         weights, means = spectra.sum(axis=0), np.array(instance.samples, dtype=float)[:, None] * spectra
         signal = weights * sum(w.doubles(int(instance.d)) ** 2 for w in signals_of(instance).values())
         noise = weights * (means / (1 + means) ** 2).sum(axis=0)
-        # A coordinate that is seen m times on average has a variance of about m/(1 + m)², and keeps about
-        # 1/(1 + m) of its bias. So these are the variance, the bias before learning, and the bias after it.
+        # A coordinate that is seen m times on average has a variance of about m/(1 + m)², and stays unseen
+        # with a chance below 1/(1 + m). So these guess the variance, and the bias before and after learning.
         parts = (noise, signal, signal / (1 + means.sum(axis=0)))
         importance = np.sum([np.nan_to_num(part / part.sum()) for part in parts], axis=0)
         # The order is by the last task's chance, to a factor of e, and then by the sum of all the chances.

@@ -21,6 +21,7 @@ from boundcalc.errors import mention
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, LEARNERS
 from boundcalc.model.sigma import Ranked
+from boundcalc.numerics.reals import compare
 from boundcalc.numerics.selections import support
 from boundcalc.numerics.vectors import Size
 from boundcalc.results.methods import Method, Methods, Risk, Simulated
@@ -84,7 +85,7 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
     """A caution if samples with a column of zeros, whose risk can be huge, are too rare for the runs.
 
     A column that is 0 in the share z of the rows is 0 in all n draws with the chance zⁿ. The sum of these
-    bounds the chance that any column is.
+    bounds the chance that any column is. If --d keeps only some directions, those are no longer columns.
     """
     matrices = instance.parsed.matrices
     if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
@@ -94,8 +95,9 @@ def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
         zeros = (matrix.values == 0).mean(axis=0)
         chance += np.sum(zeros[zeros < 1] ** float(n))
     if _NEGLIGIBLE_CHANCE < chance < _SEEN_ENOUGH / runs:
+        one_in = max(1, math.floor(1 / chance))
         yield (
-            f"In up to 1 of {math.ceil(1 / chance):,} runs, a column is 0 in all of a task's sample. These "
+            f"In up to 1 of {one_in:,} runs, a column is 0 in all of a task's sample. These "
             f"runs are too few to weigh that, so a true risk may be far larger; raise {mention('--runs')}."
         )
 
@@ -104,7 +106,8 @@ def nearly_square(instance: Instance) -> Iterator[str]:
     """A caution for each Gaussian fit with about as many equations as unknowns, where its error blows up.
 
     The error grows with an inverse Wishart matrix, which has no mean if the two counts differ by at most 1,
-    and no variance if by at most 3.
+    and no variance if by at most 3. That matrix magnifies whatever in the labels the fit cannot explain. With
+    no noise and one w*, a fit without a penalty only projects the old error, and so needs no caution.
     """
     if instance.parsed.resample or instance.knobs.ridge is not None:  # a ridge bounds every error
         return
@@ -123,20 +126,21 @@ def _shapes_of_fits(instance: Instance) -> Iterator[tuple[str, Size, Size]]:
     task's fit with a memory, whose stored samples or directions count as further equations.
     """
     samples, matrices, reg = instance.samples, instance.parsed.matrices, instance.reg
-    supports = [
-        support(task.spectrum) for task in instance.tasks
-    ]  # the coordinates with an eigenvalue above 0
+    supports = [support(task.spectrum) for task in instance.tasks]  # where the eigenvalues are above 0
     ranks, together = [seen.size for seen in supports], reduce(or_, supports).size
     if matrices:
         ranks = [min(rank, instance.d) for rank in matrices.ranks] * instance.rounds
-    for task in range(len(samples) // instance.rounds):
-        yield f"task {task + 1}", samples[task], ranks[task]
-    if all(map(lt, samples, ranks)):
-        yield "joint learning", sum(samples), together
+    has_misfit = instance.signals_differ or any(compare(task.sigma2, 0) for task in instance.tasks)
+    if has_misfit:
+        for task in range(len(samples) // instance.rounds):
+            yield f"task {task + 1}", samples[task], ranks[task]
+        if all(map(lt, samples, ranks)):
+            yield "joint learning", sum(samples), together
     sizes = {GRCL.name: reg.size if isinstance(reg, Ranked) else 0, **instance.memories}
     for (name, size), task in product(sizes.items(), range(1, len(samples))):
         learner = LEARNERS[name]
+        replays = learner.fit.samples == "stored"
         # Samples are stored for each earlier task. Directions count once, up to the samples seen so far.
-        held = size * task if learner.fit.samples == "stored" else min(size, sum(samples[:task]))
-        if 0 < size < max(ranks[:task]) and samples[task] < ranks[task]:
+        held = size * task if replays else min(size, sum(samples[:task]))
+        if (has_misfit or not replays) and 0 < size < max(ranks[:task]) and samples[task] < ranks[task]:
             yield learner.title, samples[task] + held, together

@@ -7,13 +7,14 @@ against `Learners`, which fits one learner at a time with more care. If rounding
 fitted alone.
 
 Weights and labels are measured from the best single model w̄, so a fit gives the *errors* w − w̄. They are
-linear in the labels, whose parts are fitted apart, one in each column. The first column is the signal. The
-others are made-up noise N with E NNᵀ = σ²I, so the risk is the sum over the columns. Where there is a column
-for each row, the mean over the noise is exact, except for replay.
+linear in the labels, whose summands are fitted apart, one in each column. The first column is the signal.
+The others are made-up noise N with E NNᵀ = σ²I, so the risk is the sum over the columns. Where there is a
+column for each row, the mean over the noise is exact, except for replay.
 
 A `Population` draws the inputs. They are *white*, with the covariance I, until a task's design has *coloured*
-them to its own. The *knobs* are the ridge, which every way has, and the strength and the decay, which only a
-way with a Σ has. The strength multiplies Σ, and the decay fades the earlier tasks in it.
+them to its own. A task is drawn in *parts*, which end at the sizes of replay, so that each size stores whole
+parts. The *knobs* are the ridge, which every way has, and the strength and the decay, which only a way with a
+Σ has. The strength multiplies Σ, and the decay fades the earlier tasks in it.
 """
 
 from collections.abc import Sequence
@@ -181,13 +182,11 @@ class Scan:
             )
 
         expected = singly(learners)
-        with suppress(
-            np.linalg.LinAlgError
-        ):  # the single fits may still hold where the nested ones break down
+        with suppress(np.linalg.LinAlgError):  # single fits may hold where the nested ones break down
             nested = [risks[checked[way]] for way, risks in self._together(draw).items()]
             if agree(np.concatenate(nested), expected, self.population):
                 return False
-        tasks = nudged(learners.tasks, random)
+        tasks = nudged(learners.tasks, random)  # the last digits of the inputs should not matter
         perturbed = Learners(learners.start, tasks, learners.samples, learners.rank, learners.stored)
         if not agree(singly(perturbed), expected, self.population):
             raise ill_conditioned()
@@ -201,15 +200,15 @@ class Scan:
         for task, lengths in enumerate(part_sizes(population.samples, self.sizes.replay)):
             design = population.designs[task]
             (white, signal), parts = _in_parts(design, lengths, random)
-            factor, turn = factorised(white, sum(lengths))  # white = turnᵀ·factor
+            factor, q_t = factorised(white, sum(lengths))  # R and Qᵀ, where white = QR
             noise = random.standard_normal((len(white), self._noises)) / np.sqrt(self._noises or 1)
             # If each row of each factor gets a column of its own, the factors' noise has NNᵀ = I exactly.
             # Replay's stored rows also see the noise outside the factors, which stays random.
             if column_for_each_row:
                 used = sum(len(earlier.inputs) for earlier in tasks)
-                noise += turn.T @ (np.eye(len(factor), self._noises, used) - turn @ noise)
+                noise += q_t.T @ (np.eye(len(factor), self._noises, used) - q_t @ noise)
             labels = np.hstack([signal, np.sqrt(population.noises[task]) * noise])
-            tasks.append(Rows(design.coloured(factor), turn @ labels))
+            tasks.append(Rows(design.coloured(factor), q_t @ labels))
             if self.sizes.replay and task < len(population.samples) - 1:
                 stored.append(Rows(design.coloured(white), labels))
                 least_size.append(parts)
@@ -282,11 +281,12 @@ class Scan:
 
         With X = U·diag(s)·Vᵀ, w moves by V·diag(s/(s² + ridge))·Uᵀ(y − Xw).
         """
-        left, sizes, right = np.linalg.svd(sample.inputs, full_matrices=False)
-        gaps = (left.T @ sample.labels)[:, None] - sizes[:, None, None] * np.tensordot(right, before, 1)
-        shares = sizes[:, None] / (sizes[:, None] ** 2 + ridges)
+        left, singular, right = np.linalg.svd(sample.inputs, full_matrices=False)
+        gaps = (left.T @ sample.labels)[:, None] - singular[:, None, None] * np.tensordot(right, before, 1)
+        shares = singular[:, None] / (singular[:, None] ** 2 + ridges)
         if not self._two_tasks:
             return np.asarray(before + np.tensordot(right.T, shares[..., None] * gaps, 1))
+        # The risk of an error is the squared norm of its image.
         start, directions = self._measure.images(before[:, 0]), self._measure.images(right.T)
         return squared_norms(start, directions, shares.T, gaps[:, 0])
 

@@ -205,7 +205,7 @@ def test_rounding_is_not_taken_for_a_risk():
 def test_a_plan_says_when_its_runs_may_miss_a_sample_without_a_column():
     features = list(np.random.default_rng(0).normal(size=(2, 50, 3)))
     features[1][10:, 0] = 0
-    assert f"1 of {math.ceil(0.8**-20)} runs" in plan(Problem(features=features, n=20), runs=8).cautions[-1]
+    assert f"1 of {math.floor(0.8**-20)} runs" in plan(Problem(features=features, n=20), runs=8).cautions[-1]
     assert "a column is 0" not in str(plan(Problem(features=features, n=200), runs=8))
 
 

@@ -201,3 +201,17 @@ def test_on_digits_memory_closes_the_gap_to_joint_learning(tmp_path, monkeypatch
         found = simulate(problem, runs=2, resample=True).methods
         joint, ocl, grcl = (getattr(found, method).simulated.risk for method in METHODS)
         assert joint < grcl < 1.2 * joint < ocl / 4
+
+
+def test_a_tilde_means_the_same_in_every_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "problems").mkdir()
+    matrix = np.diag([0.75, 0.25])
+    for name in ("g.npy", "~sigma.npy"):
+        np.save(tmp_path / name, matrix)
+    file = tmp_path / "problems" / "three.toml"
+    file.write_text('covariances = ["~/g.npy", "~/g.npy"]\ntask = ["~/g.npy"]')
+    assert risk(Problem.from_file(file)).methods.ocl == risk(Problem(covariances=[matrix] * 3)).methods.ocl
+    named, diagonal = (Problem("0.6,0.4", reg=reg) for reg in ("matrix:~sigma.npy", "diag:0.75,0.25"))
+    assert risk(named).methods.grcl.exact.risk == pytest.approx(risk(diagonal).methods.grcl.exact.risk)

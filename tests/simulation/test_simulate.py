@@ -256,6 +256,15 @@ def test_eigenvalues_below_doubles_do_not_matter_when_the_samples_cannot_reach_t
     assert abs(long.risk - short.risk) < 4 * math.hypot(long.stderr, short.stderr)
 
 
+def test_a_square_fit_to_exact_labels_draws_no_caution():
+    # Without noise each fit projects the error, so it stays below |w*|² = 1, and G + H is at most 2I.
+    problem = Problem("powerlaw", d=10, n=9, w="1", design="gaussian", sigma2=0, reg="none", replay=1)
+    found = simulate(problem)
+    assert 0 < found.methods.ocl.simulated.risk < 2
+    assert not any("nearly square" in note for note in found.warnings)
+    assert any("nearly square" in note for note in simulate(problem.replace(w2="-1")).warnings)
+
+
 def test_notes_where_the_mean_cannot_be_trusted():
     square = simulate(Problem("powerlaw", d=20, n=20, design="gaussian"))
     assert any("no finite mean" in note for note in square.warnings)

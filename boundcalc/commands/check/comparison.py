@@ -43,10 +43,8 @@ _SPARE_DIGITS = 6  # the reference leaves out probabilities only so far below th
 # A rough count of the reference's work, in products of two numbers.
 _LARGEST_D = 1000
 _MOST_PRODUCTS = 700_000  # a few seconds of work
-_FEWEST_TERMS, _TERMS_PER_DEVIATION = (
-    20,
-    24,
-)  # the P(N = k) that it lists for a count, whose deviation is √(np)
+_FEWEST_TERMS = 20  # of the P(N = k) that it lists for a count
+_TERMS_PER_DEVIATION = 24  # the further ones, for each √(np)
 _PRODUCTS_PER_TERM = 30
 _EMPIRICAL_COST = 5  # how many times as much an empirical Σ takes
 
@@ -142,7 +140,10 @@ class _Reference:
         """Where tasks differ, a bias of exactly 0 comes out as up to this."""
 
     def risk(self, learner: Learner) -> LiteralRisk | None:
-        """The learner's risk, or None if the reference has no way to it."""
+        """The learner's risk, or None if the reference has no way to it.
+
+        A knob that is not passed on, such as replay's ridge, has no exact risk and was refused before.
+        """
         fit, knobs = learner.fit, self.instance.knobs_of(learner.name)
         size = self.instance.memories.get(learner.name, 0)  # replay's M, or projection's rank
         ridge = self._number(knobs.ridge or Fraction(0))

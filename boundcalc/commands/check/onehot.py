@@ -194,7 +194,7 @@ def _tie_verdict(model: Model, sides: Sequence[Expression], allowed: Allowed) ->
                 gap = f"left − right is {(left - right).str(2, radius=False)}"
                 return "fails" if allowed.is_broken(left, right) else "holds", gap
         reached = min(digits, digits_reached([left, right]))
-    if reached >= _TIE_DIGITS and None not in allowed:
+    if reached >= _TIE_DIGITS and None not in allowed:  # the range has both ends, so the relation is =
         return "holds", f"the two sides agree to {reached} digits"
     agreement = f"agree to {reached} digits" if reached else "are too close to tell apart"
     return "undecided", f"the two sides {agreement}, so either may be the larger; if they are equal, write ="
@@ -253,7 +253,8 @@ def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout
 def _badness(allowed: Allowed, sides: Doubles) -> Doubles:
     """A score for how badly each coordinate fares, from the values of `_terms`; nan where none applies.
 
-    A negative side scores highest, so that it is found and reported. 0/0 scores 0.
+    It is the factor by which left/right passes the nearer end of the range, in steps of _RESOLUTION. A
+    negative side scores highest, so that it is found and reported. 0/0 scores 0.
     """
     left, right, applies = sides
     excess = np.ceil((allowed.excess(left / right) - _ROUNDING) / _RESOLUTION)

@@ -2,6 +2,8 @@
 
 A `Page` has blocks of equations between SymPy expressions, the definitions that they need, and the meaning of
 each symbol. Its `Workspace` says how symbols are spelled, and what names such as E_1 stand for.
+Such a name has only its *stem*, E, until it is first written and gets its number. Beside SymPy's own classes,
+an expression may hold `Over`, a sum or a maximum over a set, and `Held`, a part that is left as it is.
 
 `Layout` breaks the equations into rows. A long sum is broken between its terms, and any other long part gets
 a name T_1, T_2 and so on, with a definition beneath. TeX does not break a display by itself, so this is done

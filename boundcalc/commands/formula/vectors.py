@@ -219,7 +219,7 @@ def _ranked(vector: Vector, count: Expr, facts: Facts, *, to_reverse: bool = Fal
 
 
 def _at_least(a: Expr, b: Expr) -> AtLeast:
-    """a ≥ b, without the positive sum that both were divided by."""
+    """a ≥ b, without the positive powers that both share, such as the 1/∑ that normalises a spectrum."""
     shared = set(sympy.Mul.make_args(a)) & set(sympy.Mul.make_args(b))
     scale = sympy.Mul(*(factor for factor in shared if factor.is_Pow and factor.is_positive))
     return AtLeast(a / scale, b / scale)
@@ -415,14 +415,18 @@ class Summer:
         return sympy.Max(*{value for span in self.ranges for value in self._peaks(term, span)})
 
     def _peaks(self, term: Callable[[Any], Expr], span: IndexRange) -> Iterator[Expr]:
-        """The values among which is the term's largest on the range: that at one end, or else all."""
+        """The values among which is the term's largest on the range: that at one end, or else all.
+
+        A range may be empty for some lengths of w*. That is harmless: the maxima are of spectra with numeric
+        lengths, so the end that is read is no larger than the entry beside it.
+        """
         first, last, _ = span
         value = by_cases(self.facts, lambda facts: self._run(term, span, facts))
         direction = trend(value, first, last, self.facts)
         if direction in (CONSTANT, FALLS) or (direction == RISES and last != sympy.oo):
             yield at(value, last if direction == RISES else first)
         elif (last - first).is_Integer:
-            check_listed(last - first)
+            check_listed(last - first + 1)
             yield from (at(value, first + step) for step in range(last - first + 1))
         else:
             raise InputError(

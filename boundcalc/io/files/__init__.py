@@ -15,7 +15,7 @@ from boundcalc.io.files.matrix import (
     refuse_identifiers,
     require_named_columns,
 )
-from boundcalc.io.files.source import NO_OPTIONS, Layout, decode
+from boundcalc.io.files.source import NO_OPTIONS, Layout, decode, path_from
 
 __all__ = [
     "NO_OPTIONS",
@@ -27,6 +27,7 @@ __all__ = [
     "decode",
     "from_array",
     "from_mapping",
+    "path_from",
     "read_arrays",
     "read_column",
     "read_matrix",

@@ -73,13 +73,18 @@ class DataFile(NamedTuple):
         return self.path.open("rb")
 
 
+def path_from(base: Path, name: str) -> Path:
+    """The path that a user means by `name`. It is relative to `base`, unless it starts with / or ~/."""
+    return base / (os.path.expanduser("~") + name[1:] if name.startswith("~/") else name)
+
+
 def locate(spec: str, base: Path, layout: Layout = NO_OPTIONS) -> DataFile:
     """Split PATH[:COLUMN] after the longest start that names a file."""
     for cut in [len(spec), *(at for at in range(len(spec) - 2, 0, -1) if spec[at] == ":")]:
         name, column = spec[:cut], spec[cut + 1 :].strip() or None
         if name == "-":
             return DataFile(None, "standard input", column, layout)
-        path = base / (os.path.expanduser("~") + name[1:] if name.startswith("~/") else name)
+        path = path_from(base, name)
         if os.path.exists(path):
             return DataFile(path, printable(name), column, layout)
         if ":" in name[2:] and os.path.isdir(path.parent) and ":" not in path.name:

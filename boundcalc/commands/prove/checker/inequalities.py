@@ -9,7 +9,8 @@ The search for a proof asks for them, and the verifier derives them again. There
    where nμ ≥ 1 one may take μ = t₁ and n = 1/(t₀t₁). To ask a sector something that it does not settle splits
    it, and `on_every_sector` then starts again on each part. This gives the `Inequality`s (`_on_sector`).
 3. For a given c, `Inequality.quotients` divides each large term by each small one, so that equal factors
-   cancel before anything is bounded.
+   cancel before anything is bounded. A proof then cuts the cube into *boxes*, and shows on each that the
+   large terms can be shared out so as to cover every small one.
 
 A `Term` is a rational number times powers of factors, and `Terms` is a sum of such. `part` picks the factors
 of some kinds. Those that matter here are "t", a coordinate of the cube; "free", a variable that nothing has
@@ -218,9 +219,8 @@ def _affine(tree: Expression, from_below: bool, sigma: Sigma) -> list[Affine]:
         case Node("min" | "max" as op, (_, _) as parts):
             if (op == "min") == from_below:
                 return [form for part in parts for form in _affine(part, from_below, sigma)]
-            return _affine(
-                _product_tree(_HALF, Node("+", parts)), from_below, sigma
-            )  # the mean lies between them
+            mean = _product_tree(_HALF, Node("+", parts))  # it lies between the min and the max
+            return _affine(mean, from_below, sigma)
         case Node("+", parts):
             return [Affine(*map(_sum_tree, *forms)) for forms in _combinations(parts, from_below, sigma)]
         case Node("if", (condition, *branches)) if not _has_total(condition):
@@ -402,15 +402,15 @@ def _traded(term: Term, factor: Factor, n: Term) -> Iterator[Term]:
     For example, t/exp(−1/t) has only the bound 0 on a box that reaches t = 0, if its factors are bounded
     apart. As the one factor exp(m)/m, with m = 1/t, it is at least e.
     """
-    if factor.kind == "miss":
+    if factor.kind == "miss":  # with np = rate·m, put exp(−m)^rate in the place of q(p)
         rate, powers = product(n, factor.terms[0])
         decay = Factor("decay", (Term(1, powers),))
-        meets = decay in dict(term.powers)
+        cancels = decay in dict(term.powers)
         term = product(
             term, power(quotient(power(alone(decay), rate), alone(factor)), dict(term.powers)[factor])
         )
         factor = decay
-        if meets:
+        if cancels:
             yield term
     mean, exponents = factor.terms[0], dict(term.powers)
     strength = -exponents.get(factor, 0)

@@ -1,8 +1,9 @@
 """One side of a statement, rewritten in the few names and operations that the method of orders knows.
 
 A `Question` asks whether small ≲ large on every one-hot problem that meets some hypotheses. The method
-goes by the orders of magnitude of its parts, so each name that a user may write is put in *plain* ones. For
-example, `sum(if(J, q(mu), 0))` becomes sum(if(1/n ≤ p1, (1 − p1)^n, 0)). The plain names are these:
+turns that into linear conditions on the logarithms of its parts (facts.py). For this, each name that a user
+may write is first put in *plain* ones. For example, `sum(if(J, q(mu), 0))` becomes
+sum(if(1/n ≤ p1, (1 − p1)^n, 0)). The plain names are these:
 
 - Of the problem: n, sigma2, replay's memory M, the exponent alpha of a power law, the γ of Σ = γI, and `cut`,
   which is the least entry that the top-k Σ keeps.
@@ -92,7 +93,7 @@ class Question:
         assumed = [*map(case.expanded, case.assumptions), *range_conditions(case.turned)]
         if case.uses_k:
             assumed.append(at_most(ONE, "k"))
-        if SMALL_MEMORY in case.hypotheses:  # Corollary 8's k ≤ n^(1/α)
+        if SMALL_MEMORY in case.hypotheses:  # Example 8's k ≤ n^(1/α)
             assumed.append(at_most(parse("k^alpha"), "n"))
         left, right = (question.plain(case.expanded(tree)) for tree in (case.left, case.right))
         small, large = (left, right) if side == "upper" else (right, left)
