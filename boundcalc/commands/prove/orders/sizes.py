@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from itertools import count
 from typing import Any, Literal, TypeAlias
 
@@ -23,7 +24,7 @@ from boundcalc.errors import AccuracyError
 _LONGEST_TIMEOUT = 1e6  # in seconds; z3 takes milliseconds in 32 bits
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # never changed, but not frozen, since that makes one slow to build
 class Symbol:
     """A name in z3: an unknown if `op` is None, and otherwise an operation of SMT-LIB on its arguments."""
 
@@ -38,7 +39,7 @@ Truth: TypeAlias = bool | Symbol
 """A condition. One that is already known is a plain bool, and drops out where it can."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Linear:
     """A rational constant plus rational multiples of real symbols. Comparing two gives a `Truth`."""
 
@@ -337,6 +338,7 @@ class Solver:
         return f"(+ {_numeral(part.constant)} {' '.join(products)})" if products else _numeral(part.constant)
 
 
+@lru_cache(maxsize=1024)  # nearly all are 0, 1 or −1
 def _numeral(number: Fraction | int) -> str:
     """In SMT-LIB. Decimal writes a whole number of any length, which `str` refuses to do."""
     text = f"{Decimal(abs(number.numerator))}.0"
