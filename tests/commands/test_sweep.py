@@ -156,3 +156,10 @@ def test_the_first_axis_follows_the_n_of_each_line():
 def test_sweeps_are_equal_if_their_rows_are():
     first, again, other = (sweep(Problem("powerlaw"), over) for over in ("k=1,2", "k=1,2", "k=1,3"))
     assert first == again != other
+
+
+def test_the_default_runs_allow_for_the_costliest_point_wherever_it_stands(monkeypatch):
+    monkeypatch.setattr("boundcalc.simulation.runs._USUAL_WORK", 1e7)
+    problem = Problem(features=list(np.random.default_rng(0).normal(size=(2, 30, 12))))
+    large, falling, small = (sweep(problem, "n", sizes).runs for sizes in ([30, 40], [30, 4], [3, 4]))
+    assert large == falling < small

@@ -142,7 +142,9 @@ def sweep(
         from boundcalc.simulation.runs import Sampling, default_runs
 
         if runs is None:  # it stays None if Gaussian inputs would take too long to simulate
-            runs = default_runs(lines[-1].instances[-1], sum(len(line.axis.points) for line in lines))
+            every = (instance for line in lines for instance in line.instances)
+            costliest = max(every, key=lambda instance: (instance.d, sum(instance.samples)))
+            runs = default_runs(costliest, sum(len(line.axis.points) for line in lines))
         sampling = None if runs is None else Sampling.of(runs, seed, jobs)
 
     first, rows, accuracy, notes = _risks(lines, second, progress, simulating=sampling is not None)
@@ -339,7 +341,7 @@ def _further_ranks(
 def _line(problem: Problem, over: str) -> _Line:
     """The sweep `over` on this problem. Every point is checked before any is evaluated."""
     axis = read_axis("--over", problem, over)
-    if axis.name == "k":
+    if axis.name == "k":  # `read_axis` has checked the range of each k
         return _Line(axis, [resolve(parsed(problem_at(problem, "k", axis.points[0])))])
     if axis.name == "memory":
         sizes = list(map(int, axis.points))
