@@ -15,7 +15,7 @@ from boundcalc import Problem
 from boundcalc.commands.check.gaussian import in_measured_range
 from boundcalc.gaussian.geometry import NoFormula
 from boundcalc.gaussian.model import GaussianModel
-from boundcalc.gaussian.risks import on_task_1
+from boundcalc.gaussian.risks import tolerance_on_task_1
 from boundcalc.model.instance import resolve
 from boundcalc.model.problem import parsed
 from boundcalc.paper.gaussian import STATEMENTS
@@ -158,7 +158,7 @@ def simulate() -> None:
         for part in ("bias", "variance"):
             miss, case = max(within, key=lambda pair: pair[0][part])
             print(f"  D ≥ {least:<3} {len(within):4} problems  {part:9}{miss[part]:6.1%}  {case.options}")
-    share = max(max(miss.values()) / on_task_1(slack) for slack, miss, _ in misses)
+    share = max(max(miss.values()) / tolerance_on_task_1(slack) for slack, miss, _ in misses)
     print(f"The worst miss is {share:.0%} of the error that `check` allows for")
     ratios = [found for found in ratios if found]
     print(f"Ratio to the formula on {len(ratios)} simulated problems")

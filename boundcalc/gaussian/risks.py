@@ -1,10 +1,13 @@
 """The error that each way of learning ends with, and its risk (our own derivation; docs/gaussian.md).
 
 The risk is tr(∑_t C_t·B), where C_t is the covariance of task t and B = E(w* − w)(w* − w)ᵀ. The bias is its
-value without noise, and the variance is what the noise adds. A fit replaces the share H = QC of the error and
-leaves P = I − H, where Q is a regularised inverse of C (updates.py, pool.py). `InTurn` finds B for learners
-that take one task after another, `Together` for one fit to a pool of samples, and `Replayed` for replay.
-This H is not the paper's H, which is C₂ here.
+value without noise, and the variance is what the noise adds. `InTurn` finds B for learners that take one task
+after another, `Together` for one fit to a pool of samples, and `Replayed` for replay.
+
+A fit to n samples X replaces the random share (XᵀX + nΣ)⁺XᵀX of the error. By a heuristic of random matrix
+theory (derived in pool.py), XᵀX acts there like a multiple of C. So on average the fit replaces the share
+H = QC and leaves P = I − H, where Q is a regularised inverse of C. For the minimum-norm fit, Q = (C + z)⁻¹
+with the z that makes tr H = n. This H is not the paper's H, which is C₂ here.
 
 The *slack* D = n − tr H² is the samples of a fit, less the dimensions that it uses up. The approximations are
 expansions in 1/D, so D sets the tolerance that is stated for them. tests/engines/test_gaussian_learners.py
@@ -48,7 +51,7 @@ def _tolerance_in_turn(slack: float, tasks: int) -> float:
     return max(_LEAST_TOLERANCE, 2 / slack**2 * max(1, tasks / _ADDING_UP))
 
 
-def on_task_1(slack: float) -> float:
+def tolerance_on_task_1(slack: float) -> float:
     """The tolerance of OCL's bias alone, or its variance alone, on task 1 alone."""
     return 3 * _tolerance_in_turn(slack, tasks=2)
 
@@ -56,7 +59,7 @@ def on_task_1(slack: float) -> float:
 _Mean: TypeAlias = Callable[[GaussianCoordinate, int | None], Scalar]
 """The mean error from an origin: a task's w*, or for None the best single fit.
 
-Each is kept apart, since a difference of two would not show that it is exactly 0.
+It is worked out for each origin, as adding an offset to another origin's would not show an exact 0.
 """
 
 
@@ -109,7 +112,7 @@ class Learning(ABC):
 
     @property
     def tolerance(self) -> float:
-        """The relative error that is stated for an approximate risk. A pool is corrected only roughly."""
+        """The relative error that is stated for the risk, which must not be exact. This is a pool's."""
         return max(_LEAST_TOLERANCE, 1.5 / (self.slack or 0))
 
     @abstractmethod
@@ -135,9 +138,10 @@ class InTurn(Learning):
 
     Of the error B before a task, K = PBPᵀ survives. The task's `Update` makes the new B = K + YK + KYᵀ +
     scatter(K), and takes the mean error u to (I + Y)Pu. The scatter comes from the randomness of the samples,
-    which see K as further label noise: to first order it is (σ² + tr CK)·HQ/D. Y is a correction of order 1/D
-    to the mean, and is 0 in the exact updates. The new B is linear in B and σ² together, so the bias and
-    the variance are carried through the tasks separately.
+    which see K as further label noise of variance tr CK. To first order it is (σ² + tr CK)·HQ/D, which for
+    least squares is the familiar σ²C⁻¹/(n − d). Y is a correction of order 1/D to the mean, and is 0 in the
+    exact updates. The new B is linear in B and σ² together, so the bias and the variance are carried through
+    the tasks separately.
     """
 
     updates: Sequence[Update]

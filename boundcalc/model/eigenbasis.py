@@ -132,14 +132,16 @@ class Refined(NamedTuple):
     basis: Any
     """An array of balls, with one direction in each row."""
     spectra: list[list[Fraction]]
+    """The diagonals of G and H in that basis."""
 
 
 def refine(
     pair: Sequence[files.Matrix], kind: str, basis: Doubles, spectra: Sequence[Doubles], digits: int
 ) -> Refined | None:
-    """Refine `basis` and the two `spectra` in it from doubles to `digits`. `kind` says what `pair` holds.
+    """Refine `basis` and the two `spectra` in it from doubles to `digits`.
 
-    None if the matrices are too large, or if a zero or a tie of the spectra holds only to rounding.
+    `pair` holds samples in rows if `kind` is "features", and otherwise G and H. The result is None if the
+    matrices are too large, or if a zero or a tie of the spectra holds only to rounding.
     """
     rank, columns = basis.shape
     if columns > MOST_COLUMNS or max(matrix.values.size for matrix in pair) > _MOST_ENTRIES:

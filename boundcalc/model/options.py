@@ -60,7 +60,7 @@ class Kind(Enum):
     """A whole number."""
     WORD = auto()
     WORDS = auto()
-    """A list of words, for which the flag may repeat. So it may for SPECS, FILES and FILE_PAIRS."""
+    """A list of words. The flag may repeat, as it may for SPECS, FILES and FILE_PAIRS."""
     SPEC = auto()
     """A vector in the grammar of docs/problems.md, which may name a file."""
     SPECS = auto()
@@ -98,7 +98,7 @@ class Option(NamedTuple):
     learner: str | None = None
     """The one learner that it affects, if it leaves the others alone."""
     general: bool = False
-    """Whether `formula` can apply it to the general statement, so that alone it asks for no problem."""
+    """Whether it needs no problem. Given only such options, `formula` writes for all problems."""
 
 
 def _declared(kind: Kind, panel: str, metavar: str | None, help: str | None, **more: Any) -> Any:
@@ -135,7 +135,7 @@ class ProblemOptions:
         ridge: The ridge ρ of every fit. By default 0, and with `targets` "auto", for leave-one-out.
         strength: The factor by which Σ is multiplied. By default 1.
         decay: The factor by which an earlier task's part of Σ falls with each task since. By default 1.
-            These four may be "best", which gives each learner the value with its least risk.
+            This and the three above may be "best", which gives each learner the value with its least risk.
         design: "onehot" or "gaussian" inputs.
         normalize: Whether a one-hot spectrum that sums to more than 1 is scaled to 1.
         digits: Significant digits, proved where possible. By default results are doubles.

@@ -42,7 +42,10 @@ _FROM_SYMPY = {theirs: ours for ours, theirs in _TO_SYMPY.items()}
 
 
 class Algebra:
-    """One number as a quotient, with its numerator multiplied out so that equal terms cancel."""
+    """One number as `numerator` over `denominator`, the first multiplied out so that equal terms cancel.
+
+    Both are `Real`s, so the sign of the numerator can then be sought in balls.
+    """
 
     def __init__(self, value: Irrational) -> None:
         self._unknowns: dict[Any, Any] = {}
@@ -66,7 +69,7 @@ class Algebra:
         return small and any(sympy.expand(rewritten(self._top)) == 0 for rewritten in rewritings)
 
     def _written(self, value: Real | int) -> Any:
-        """The value as a SymPy expression, with one unknown for each distinct part that is left closed."""
+        """The value as a SymPy expression, with one unknown for each distinct part that it cannot take."""
         if not isinstance(value, Irrational):
             return sympy.Rational(value.numerator, value.denominator)
         parts = [self._written(argument) for argument in value.arguments]

@@ -1,4 +1,4 @@
-"""A time limit and a sign of life for sums in balls, which can be slow."""
+"""A time limit and a progress display for sums to many digits, which can be slow."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +19,8 @@ DISPLAY: ContextVar[Display | None] = ContextVar("display", default=None)
 def watched(digits: int, seconds: int, points: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each number of points evaluated. It raises AccuracyError after `seconds`.
 
-    Where the total of `points` is not known, the display shows the time that is used up.
+    A point is an index at which the terms are evaluated. Where the total of `points` is not known, the
+    display shows the time that is used up.
     """
     start, done, display = time.monotonic(), 0, DISPLAY.get()
     with display("Summing") if display else nullcontext(lambda *_: None) as show:

@@ -1,13 +1,15 @@
 """The exact one-hot risk of any learner, as a term for its bias and a term for its variance (docs/model.md).
 
 The terms are never negative, use only +, ×, / and whole powers, and branch on sets and never on values.
-So the same code runs on doubles, balls, bounds, symbols, leading terms and orders.
+So the same code runs on doubles, balls, bounds, symbols, leading terms and orders. The exceptions, which
+subtract, are the variance under `--reg empirical:m` and the bias where the tasks differ in w*.
 
 A *term* is a function of one coordinate `c`, and the risk is its sum over all of them. Task t shows the
 coordinate N_t times, and q(p) = (1 − p)ⁿ is the chance that it never does. A learner either takes a *chain*
 of steps, one for each task, or makes its last fit to a *pool* of samples from several tasks (step.py). A step
 leaves the share `keep` of the squared error that it finds, and adds `fresh` times σ². `c.weight` is μ + λ,
 `c.signal` is w*², and `c.shifted` says that the tasks differ in w* here, for which shift.py has the bias.
+`c.setting.learnt` lists the tasks that have been learnt when the risk is taken, which is usually all.
 """
 
 import math
@@ -44,6 +46,7 @@ def _bias(learner: Learner, c: Coordinate) -> Scalar:
 
     For GRCL that is (μ+λ)·q(μ)·keep·w*², as in Theorem 2. For joint learning it is (μ+λ)·q(μ)·q(λ)·w*², as in
     Proposition 1, and so it is for replay: with one w*, a coordinate is right once any task has seen it.
+    A ridge ρ adds the pool's `shrinkage`, E[(a/(N + a))²; N > 0] with a = nρ, to the chance q(μ)·q(λ).
     """
     if _fits_a_pool(learner, c) and c.shifted:
         pool, left_out = _pool(learner, c)
@@ -110,7 +113,7 @@ def _pool(learner: Learner, c: Coordinate) -> tuple[PooledFit, list[Step]]:
 
 
 def _empirical_noise(c: Coordinate) -> Scalar:
-    """The variance for two tasks under `--reg empirical:m`, per unit of σ².
+    """The variance for two tasks under `--reg empirical:m`, per unit of σ². `least_count` is m.
 
     With N₁ ≥ m the penalty pools the samples, as joint learning does. With N₁ = j < m the coordinate is left
     out of Σ, so E[1/(j + N₂)] gives way to OCL's E[1/N₂; N₂ > 0] + P(N₂ = 0)/j. For j = 0 the two agree.

@@ -4,9 +4,10 @@ The simulation on dense inputs fits every learner with these. Its matrices may h
 differ by hundreds of decades. A cut-off on singular values, as in lstsq and pinv, would drop the small
 columns. So `LeastSquares` is told the rank, and solves one system while each entry keeps its own scale.
 
-A plan needs the fit for every size of a memory. The top directions, the frozen ones and the stored samples
-are each a list of rows, of which a larger memory takes more. `NestedFits` adds them by recursive least
-squares, so that all the sizes together cost about one fit.
+A plan needs the fit for every size of a memory. The penalty nΣ = VᵀV is the same as further rows V, with the
+labels that the model before predicts. So the top directions, the frozen ones and the stored samples are each
+a list of rows, of which a larger memory takes more. `NestedFits` adds them by recursive least squares, so
+that all the sizes together cost about one fit.
 
 Several problems with the same inputs are solved at once, one in each column of the labels. The solutions are
 called `errors`, since the simulation measures weights and labels from the true ones.
@@ -29,7 +30,7 @@ Order: TypeAlias = NDArray[np.intp]
 DEPENDENT = 1e-10
 """A singular value below this, among rows of length about 1, is taken for rounding."""
 _ABOVE_ROUNDING = 1e-10  # an eigenvalue of a Gram matrix above this share of its trace is no rounding
-_LARGEST_COUPLING = 100  # the largest entry of K from the quick choice of pivots; it magnifies rounding
+_LARGEST_COUPLING = 100  # the largest `coupling` from the quick choice of pivots; it magnifies rounding
 _ALIKE = 1e-5  # pivots within this ratio of each other lose at most five digits, in any order of the rows
 _ROW_PASSES = 6  # the most QR factorisations that are spent on finding a good order of the rows
 _BLOCK = 64  # rows that are added in one step; more mean fewer calls from Python, but larger triangles

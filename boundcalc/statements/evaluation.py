@@ -314,7 +314,7 @@ class Evaluation:
         if condition.op not in COMPARISONS:
             joined = reduce(and_ if condition.op == "and" else or_, map(self.selection, condition.args))
             return everything - joined if condition.op == "not" else joined
-        if condition == KEPT:
+        if condition == KEPT:  # γ > 0
             return self.model.kept[-1]
         less, equal = self._threshold(*condition.args) or self._searched(*condition.args)
         return {"<": less, "=": equal, "<=": less | equal}[condition.op]
@@ -406,7 +406,7 @@ def _vanishing_bases(tree: Expression) -> Iterator[Expression]:
 def _with_enough_bits(term: Term, c: Coordinate) -> Scalar:
     """The term at a batch of coordinates. Where it cancels in balls, it is repeated with more bits."""
     if isinstance(c.arithmetic, MagnitudeArithmetic):
-        return Magnitude(math.nan)  # unknown, so that no coordinate is dropped
+        return Magnitude(math.nan)  # no size is claimed, so the sum skips no coordinate as negligible
     found = term(c)
     if not (isinstance(c.arithmetic, BallArithmetic) and np.ndim(found)):
         return found

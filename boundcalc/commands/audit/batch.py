@@ -1,9 +1,9 @@
 """The value of a statement's expressions on many problems at once, in doubles.
 
 The search of `audit` asks for them. They only steer it, as whatever it reports is worked out again by
-`check`. A problem is a few *groups* of coordinates, and each group is cut into *blocks* whose coordinates
-count as equal. So a sum over any number of coordinates is a short weighted sum, and every value is an array
-with the axes problem × group × block. A value that cancels too far is NaN.
+`check`. A problem is a few *groups* of coordinates, which are equal or follow a power law. Each group is cut
+into *blocks* whose coordinates count as equal. So a sum over any number of coordinates is a short weighted
+sum, and every value is an array with the axes problem × group × block. A value that cancels too far is NaN.
 
 The project's `evaluate` walks the tree, with the operations of `_Arrays`. The risks come from the engine's
 own formulas, which ask a `Coordinate` for its binomial expectations. `_ArrayArithmetic` supplies those by
@@ -48,7 +48,7 @@ from boundcalc.statements.vocabulary import EXPECTATIONS, is_total
 TIE = 1e-10
 """Values that are closer than this, relatively, count as equal."""
 APART = 1e3
-"""The most by which a comparison counts as missed. It is above the logarithm of any ratio of doubles."""
+"""The most by which a comparison counts as missed. It is above |log x| for every positive double x."""
 
 _NEARLY_ONE = 1 - 2e-16  # stands for a chance of 1, whose odds would be infinite
 _CANCELLED = 1e-6  # a sum that is this much smaller than its terms is taken to be round-off

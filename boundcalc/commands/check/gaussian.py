@@ -21,7 +21,7 @@ from boundcalc.commands.check.ratio_limits import Allowed, Outcome, limited
 from boundcalc.errors import mention
 from boundcalc.gaussian.geometry import NoFormula
 from boundcalc.gaussian.model import GaussianModel
-from boundcalc.gaussian.risks import on_task_1
+from boundcalc.gaussian.risks import tolerance_on_task_1
 from boundcalc.io.output.numbers import number, ratio
 from boundcalc.model.resolution import Knobs
 from boundcalc.model.sigma import NoSigma
@@ -145,7 +145,7 @@ def _approximated(model: GaussianModel) -> Evidence:
         source = f"d is infinite, and OCL has no formula: {learning.reason}."
         return Evidence("approximation", {}, source, way_out)
     slack = learning.slack or math.inf
-    values, error = model.compute(lambda s: learning.risks(s, [0]), None).values, on_task_1(slack)
+    values, error = model.compute(lambda s: learning.risks(s, [0]), None).values, tolerance_on_task_1(slack)
     with precision(DOUBLE_BITS):
         bias, variance = (Measure(x, x / (1 + error), x / (1 - error)) for x in values)
     source = (

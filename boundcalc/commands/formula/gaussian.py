@@ -9,7 +9,8 @@ from random-matrix theory, which is written in general and never on a problem.
 
 A *term* is a function of one coordinate, and a `Quantity` is a number with a name, such as Theorem 18's κ.
 The *heads* J and K are the sets of each task's large eigenvalues, as those theorems define them. A `Subject`
-(subjects.py) is what `formula` is asked for, and each of its `sides` is one expression of the result.
+(subjects.py) is what `formula` is asked for, and each of its `sides` is one expression of the result. Its
+`general` writes them for every problem, `expressions` for one, and `values` gives the engine's numbers.
 """
 
 import math

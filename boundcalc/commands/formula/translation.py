@@ -288,6 +288,7 @@ class Transcription(Algebra):
 
     A risk stays a symbol, and no factor is cancelled, since x/x is 0 at x = 0 in a statement. The page then
     says what was proved, and no more. `workspace` has the spellings and the definitions of the symbols.
+    `Held(x)` is an x that SymPy leaves alone, and `Over` is a sum over a set of coordinates.
     """
 
     sqrt, exp = staticmethod(sympy.sqrt), staticmethod(sympy.exp)

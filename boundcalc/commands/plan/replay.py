@@ -8,6 +8,7 @@ between two sizes of the scan. The risk that is reported is always the exact one
 
 All comparisons are of log(risk), since a risk may be too small for a double. On a long file the scan uses a
 quick estimate of it, and the exact risk is asked for only where the estimate's margin leaves a doubt.
+`meets(x, y)` says that x ≤ y, up to rounding.
 """
 
 import itertools
@@ -99,6 +100,7 @@ class ReplaySearch:
     def _least_risk(self, sizes: list[int]) -> int:
         """The size with the least exact risk, and the smallest such on a tie."""
         lowest = min(map(self._rough, sizes))
+        # All the estimates use one sample of the coordinates and so err alike, and one margin covers two.
         candidates = [size for size in sizes if meets(self._rough(size) - self._margin, lowest)]
         best = min(candidates, key=self._exact)
         place = sizes.index(best)

@@ -201,7 +201,7 @@ class Notation:
 
     def _solved(self, polynomial: Polynomial, signs: frozenset[int], within: Condition) -> _Comparison:
         """The comparison as a bound on one symbol, if its slope has one sign wherever `within` holds."""
-        for symbol, slope, root in solutions(polynomial):
+        for symbol, slope, root in solutions(polynomial):  # polynomial = slope·(symbol − root)
             for direction, solved in ((POSITIVE, signs), (NEGATIVE, _mirrored(signs))):
                 if not self.space.find(self.space.bounds, within, {slope.top: ANY_SIGN - direction}):
                     return _Comparison(self.names[symbol], solved, self.formula(root))

@@ -33,6 +33,7 @@ class TrainSettings:
     epochs: int
     lr: float
     coefficient: float
+    """The c of the penalty c·(w − w₁)ᵀΣ(w − w₁), where w₁ is the weights after task 1."""
     samples: int
     """The images of task 1 from which Σ is estimated. Its rank is at most this."""
 

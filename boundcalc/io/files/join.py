@@ -75,7 +75,10 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
 
 
 def _require_same_ids(first: Column, other: Column) -> None:
-    """Refuse to pair by position where both tables have mostly the same ids, but in other rows."""
+    """Refuse to pair by position where both tables have mostly the same ids, but in other rows.
+
+    A table's `row_ids` are the whole numbers in its first column, which were not taken as labels.
+    """
     ours, theirs = first.row_ids, other.row_ids
     shortest = min(len(ours), len(theirs))
     if ours[:shortest] != theirs[:shortest] and 2 * len({*ours} & {*theirs}) > shortest:

@@ -1,8 +1,12 @@
 """The search for a family of problems, in one parameter t, that refutes a bound "small ≲ large".
 
+A `Question` holds the two sides and the hypotheses. A `Family` is a problem whose numbers are formulas in t,
+and whose coordinates come in `Run`s of equal ones.
+
 The *order* of a quantity is its logarithm along a sequence of problems, up to a bounded term. `Orders` holds
-the linear facts that the orders of any sequence obey, and a `Size` is an order with flags for the sign, 0 and
-∞. If the facts allow small/large to be unbounded, a family is sought in three steps:
+the linear facts that the orders of any sequence obey, as formulas (`Truth`) for the solver z3. A `Size` is an
+order with flags for the sign, 0 and ∞. It is `ordinary` if it is neither 0 nor ∞, and `x.within(y)` says that
+|x| ≲ |y|. If the facts allow small/large to be unbounded (a `violation`), a family is sought in three steps:
 
 1. The problem is taken to consist of a few *groups* of equal coordinates. It is then described by a few
    quantities: n, σ², and for each group its count, its w*, its γ and its chances p1, p2, … in the tasks.
@@ -64,9 +68,8 @@ _ANY_LOGARITHM = (Fraction(1, 4), Fraction(20))
 """The least and the greatest |a| and |b|, other than 0, where any fraction is allowed."""
 _SOLUTIONS = 2  # tried in each range; further ones mostly fail for the same reason
 _CONSTANTS_TRIED = 50  # for each solution; more would find a few more families, and delay "undecided"
-_USUAL_CONSTANTS = tuple(
-    Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4)
-)  # 1 is drawn twice as often
+# 1 stands twice, so that it is drawn twice as often.
+_USUAL_CONSTANTS = tuple(Fraction(2) ** power for power in (0, 0, -1, 1, -2, 2, -4, 4))
 _WHOLE = ("n", "M", "n - M", "count", "i")
 
 Quantity: TypeAlias = tuple[str, int | None]
@@ -93,6 +96,7 @@ class Solution(NamedTuple):
 class Counterexample(NamedTuple):
     family: Family
     growth: str
+    """The order in t of small/large, as text."""
 
 
 def find_counterexample(term: Question, whole: Question, deadline: float) -> Counterexample | None:
@@ -209,7 +213,7 @@ class _Search:
         orders = self.orders
         facts = [*self._ranked_sets(), *self._room_for_the_groups()]
         # Give log t the order 1, and t the order `scale`. Then t^a·log(t)^b has the order a·scale + b. The
-        # facts put an exponential a factor K above its exponent, so 100·K² leaves room for two such steps.
+        # facts say that exp(y) ≳ y^K, for K = `large_constant`. So 100·K² leaves room for two such steps.
         # One number for "far larger" may give a false solution, but the Family then refutes nothing.
         scale = 100 * orders.large_constant**2
         orders.add_exponential(Linear({}, scale), Linear({}, 1))
@@ -218,7 +222,8 @@ class _Search:
                 unknown_number(), unknown_number(), unknown_truth(), unknown_truth()
             )
             facts += [size.log.equals(a * scale + b), alike(zero, size.zero), alike(negative, size.negative)]
-        for total, size in list(orders.sums.items()):  # there are no other coordinates than the groups
+        # There are no coordinates but the groups', so a sum is at most the largest group's share of it.
+        for total, size in list(orders.sums.items()):
             shares = [orders.share(total, group) for group in orders.groups]
             if total == DIMENSION and "i" in self._question.parts:  # empty coordinates fill the gaps
                 shares = [orders.size("i", group) for group in orders.groups]

@@ -75,7 +75,8 @@ class Order(NamedTuple):
         return _sign(logarithm) if logarithm and logarithm[0].order.trend() > 0 else 0
 
     def __str__(self) -> str:
-        if self.exponentials and self.trend():
+        """The order as text. If it has exponentials, it must tend to 0 or to ∞."""
+        if self.exponentials:
             leading = self.logarithm()[0]
             if leading.order == _scale(1) and isinstance(leading.coefficient, fmpq):
                 return f"t^({leading.coefficient} + o(1))"
@@ -127,7 +128,8 @@ def _collected(parts: Iterable[Part]) -> Series:
     """The sum of the parts, with those of one order added up.
 
     Θ(x) + Θ(x) is Θ(x) if the signs agree, and otherwise only O(x). A part without a coefficient hides all
-    that come after it, so it ends the series.
+    that come after it, so it ends the series. Orders with exponentials tie up to an unknown factor, as exp(t)
+    and exp(t + 1) do, but their parts never have a coefficient.
     """
     merged: list[Part] = []
     for part in sorted(parts, key=cmp_to_key(_compare), reverse=True):
