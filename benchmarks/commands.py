@@ -10,7 +10,7 @@ import tempfile
 from contextlib import chdir
 from statistics import median
 
-from processes import BOUNDCALC, HEADLINE, run
+from processes import BOUNDCALC, HEADLINE, fastest, run
 
 # 62 random ReLU features of the digits 0 to 4 and of the digits 5 to 9, and the best fit to odd against even.
 MAKE_DIGITS = """
@@ -38,11 +38,11 @@ COMMANDS = {
     "audit": 25,
 }
 """The arguments of each command, and the most that it should take."""
-_HEADLINE_ROUNDS = 3
+_ROUNDS = 5
 
 
 def headline_seconds():
-    return median(run(HEADLINE).seconds for _ in range(_HEADLINE_ROUNDS))
+    return median(run(HEADLINE).seconds for _ in range(_ROUNDS))
 
 
 def cpu_seconds(arguments, code=0):
@@ -57,7 +57,8 @@ def measure(text=""):
                 continue
             if "--features" in arguments:
                 run([sys.executable, "-c", MAKE_DIGITS])
-            yield f"`{arguments}`", cpu_seconds(arguments) / headline_seconds(), f"at most {target}"
+            headline, command = fastest(_ROUNDS, HEADLINE, [BOUNDCALC, *shlex.split(arguments)])
+            yield f"`{arguments}`", command.seconds / headline.seconds, f"at most {target}"
 
 
 if __name__ == "__main__":

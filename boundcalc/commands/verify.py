@@ -31,6 +31,7 @@ from typing import Any, NamedTuple, get_args
 from boundcalc.commands.risk import RiskResult, risk
 from boundcalc.engines.onehot import BOUNDS_LEFT_OUT
 from boundcalc.errors import AccuracyError, InputError, blaming, quoted, suggestion
+from boundcalc.io.files import path_from
 from boundcalc.io.output.numbers import DOUBLE_DIGITS, as_ball, is_number, written
 from boundcalc.io.output.report import Cell, Report, Table
 from boundcalc.io.output.result import Result, fields_of
@@ -341,7 +342,7 @@ def _statement_claim(
     name, ids = table.get("statement", "bound"), [] if "bound" in table else [table["statement"]]
     wording = {key: table[key] for key in ("bound", "let", "assume") if key in table}
     if "statement" in table and "statements" in table:
-        wording["statements"] = folder / str(table["statements"])
+        wording["statements"] = path_from(folder, str(table["statements"]))
     settings = {key: table[key] for key in _OPTIONS[by] if key in table}
     if "constants" in settings:
         from boundcalc.commands.check.ratio_limits import read_constants

@@ -42,6 +42,7 @@ _ELLIPSES = (1.5, 2.5, 4.5, 10, 40)  # the sizes ρ that `_best_rule` tries
 _MOST_POINTS = 1_000_000  # past this or either of the next limits, the search for a proof is given up
 _MOST_REGIONS = 20_000  # on which the terms are bounded
 _MOST_OCTAVES = 200_000  # doublings of the index at which an infinite sum is cut
+_FIRST_PANEL_IN_STENCILS = 6  # about the least index at which `_summation_errors` can be small enough
 _SPARE_NODES = 30  # a panel that needs this many more nodes than digits is halved instead
 
 _ANY_ANGLE = 4  # above π, so it bounds every |arg f|
@@ -107,7 +108,7 @@ class CertifiedPlan:
             self.allowed = [(size * arb(10) ** -(digits + 2)).mid() for size in sizes]
             self.errors = [arb(0)] * len(sizes)
             stop = (int(stretch.stop) if stretch.stop < math.inf else self._cut_tail()) - 1
-            first = min(max(stretch.start, first_panel_at(digits)), stop)
+            first = min(max(stretch.start, first_panel_at(0), _FIRST_PANEL_IN_STENCILS * self.stencil), stop)
             self._list(stretch.start, first)
             for start, end in pairwise(growing_cuts(first, stop)):
                 self._cover(start, end)
@@ -173,9 +174,9 @@ class CertifiedPlan:
 
         Let |f| ≤ M within a distance ρ of the panel. By Cauchy's estimate, Euler–Maclaurin's remainder of
         order m is at most 4·M·m!/(2πρ)^m for each index. `_end_constant` covers the two ends.
-        A large ρ is best unless M grows with it, so ρ starts at half the panel's start and then shrinks.
+        A large ρ is best unless M grows with it, so ρ starts just short of the pole at 0, and then shrinks.
         """
-        order, radius = self.stencil, panel.start // 2
+        order, radius = self.stencil, panel.start * 15 // 16
         while radius >= 2 * order:
             around = Region.box(arb(panel.start - radius), arb(panel.stop + radius), arb(radius))
             if bounds := self._bounds(around):
@@ -185,7 +186,7 @@ class CertifiedPlan:
                 errors = [bound.largest * factor for bound in bounds]
                 if self._small(errors):
                     return errors
-            radius = min(radius // 3, math.isqrt(radius) << 16)  # a vast radius shrinks in fewer steps
+            radius = min(radius // 2, math.isqrt(radius) << 16)  # a vast radius shrinks in fewer steps
         return None
 
     def _best_rule(self, panel: Panel) -> _Rule | None:

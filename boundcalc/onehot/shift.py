@@ -33,7 +33,7 @@ from boundcalc.onehot.step import PooledFit, Step
 
 _START = "start"
 """The name of the target 0, at which every learner starts."""
-_COST_OF_BALLS = 100  # one coordinate in balls takes about as long as this many in the second form
+_COST_OF_BALLS = 1000  # one coordinate in balls can take as long as this many in the second form
 
 
 class Targets:
