@@ -42,7 +42,7 @@ _ELLIPSES = (1.5, 2.5, 4.5, 10, 40)  # the sizes ρ that `_best_rule` tries
 _MOST_POINTS = 1_000_000  # past this or either of the next limits, the search for a proof is given up
 _MOST_REGIONS = 20_000  # on which the terms are bounded
 _MOST_OCTAVES = 200_000  # doublings of the index at which an infinite sum is cut
-_FIRST_PANEL_IN_STENCILS = 6  # about the least index at which `_summation_errors` can be small enough
+_FIRST_PANEL_IN_STENCILS = 5  # about the least index at which `_summation_errors` can be small enough
 _SPARE_NODES = 30  # a panel that needs this many more nodes than digits is halved instead
 
 _ANY_ANGLE = 4  # above π, so it bounds every |arg f|
@@ -212,10 +212,15 @@ class CertifiedPlan:
             ]
             needed = max((float(log / rho.log()) / 2 for log in excess), default=0.0)
             if all(log.is_finite() for log in excess) and needed <= self.digits + _SPARE_NODES:
-                nodes = _rounded_up(needed)
+                nodes = self._size_of_rule(needed)
                 if best is None or nodes < best.nodes:
                     best = _Rule(nodes, [scale * rho ** (-2 * nodes) for scale in scales])
         return best
+
+    def _size_of_rule(self, needed: float) -> int:
+        """An even number of nodes that is enough. Each size needs its own Legendre roots, so few are used."""
+        in_use = (cell.order for cell in self.cells if isinstance(cell, Panel))
+        return min((size for size in in_use if needed <= size <= 2 * needed), default=_rounded_up(needed))
 
     def cells_total(self, evaluate: Evaluate) -> Any:
         """The listed terms and the integrals, without their errors, at the precision in force."""
@@ -239,7 +244,7 @@ class CertifiedPlan:
 
 
 def _rounded_up(nodes: float) -> int:
-    """`nodes` rounded up to one of a few even sizes, since each size needs its own Legendre roots."""
+    """`nodes` rounded up to an even size, on a ladder whose steps are about a quarter."""
     size = 4
     while size < nodes:
         size += 2 * (1 + size // 7)
