@@ -42,6 +42,14 @@ def test_the_head_is_reached_only_within_the_goal(cli, design, within, reached):
     assert found["head"]["k"] is not None
 
 
+@pytest.mark.parametrize("design", ["", "--design gaussian --runs 64"])
+@pytest.mark.parametrize(("budget", "reached"), [(2, False), (3, True)])
+def test_the_head_is_reached_only_within_the_budget(cli, design, budget, reached):
+    spectra = "--spectrum .33,.33,.33,.01 --spectrum2 .1,.1,.1,.7 --n 12"
+    head = cli(f"plan {spectra} {design} --budget {budget} --format json").json()["head"]
+    assert (head["k"], head["reached"]) == (3, reached)
+
+
 def test_a_goal_relative_to_a_joint_learning_that_is_worse_than_no_memory_gets_no_advice(cli, tmp_path):
     """Task 1's labels are so noisy that it is best forgotten."""
     line = "plan --spectrum .5,.5 --spectrum2 same --n 50 --sigma2 100 --noise2 0.01"

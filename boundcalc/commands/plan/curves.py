@@ -177,6 +177,7 @@ def rough_plan(
         drawn = {
             way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
         }
+    head_meets_goal = bool(topk.meets[at_head]) if goal.budget is None else head <= goal.budget
     return PlanResult(
         problem=summarize(instance),
         accuracy="double",
@@ -187,7 +188,7 @@ def rough_plan(
         joint_risk=topk.joint,
         **choices,
         best=NO_CHOICE,
-        head=Choice(k=head, reached=goal.budget is not None or bool(topk.meets[at_head]), **topk.at(at_head)),
+        head=Choice(k=head, reached=head_meets_goal, **topk.at(at_head)),
         l2=SingleGamma() if gamma is None else SingleGamma(l2.sizes[gamma], **l2.at(gamma)),
         left_out=left_out,
         _met=frozenset(name for name, (curve, place) in rows.items() if curve.meets[place]),

@@ -89,8 +89,9 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         risks["average"] = average.risk
     least = figures.of(model, floor) if instance.signals_differ else ball(0)
     allowed = number(target, digits) if goal.budget is None else None
-    # A budget sets no risk to meet. The paper's Σ is then shown for comparison, whatever its size.
     met = frozenset(way for way, x in risks.items() if allowed is None or x <= allowed * (1 + _ROUND_OFF))
+    if goal.budget is not None and papers.memory > goal.budget:
+        met -= {"head"}
     return PlanResult(
         problem=replace(summarize_model(model), digits=digits),
         accuracy=weakest(figures.accuracies),
