@@ -137,13 +137,30 @@ def test_a_first_line_that_may_be_a_header_needs_the_option(read, first, rest, a
 
 @pytest.mark.parametrize(
     "rows",
-    ["Oak 70\nelm 25\nash 8\n", "Oak 0.7\nelm 2.5\nash 0.8\n", "Oak\t7\nelm\t25\n"],
-    ids=["out of order", "above fractions", "above tabs"],
+    ["Oak 70\nelm 25\nash 8\n", "Oak 0.7\nelm 2.5\nash 0.8\n", "Oak\t7\nelm\t25\n", "Oak 7\nElm 25\n"],
+    ids=["out of order", "above fractions", "above tabs", "above rows of its own shape"],
 )
 def test_a_title_is_not_read_as_a_row_because_a_label_has_a_capital(read, rows):
     with pytest.raises(InputError, match=r"line 1.*ambiguous"):
         read("Table 1\n" + rows)
     assert values(read("Table 1\n" + rows, header=True)) == values(read(rows, header=False))
+
+
+@pytest.mark.parametrize(
+    ("first", "separator"),
+    [("fir;9", ","), ("red fir 9", ","), ("fir,9", " "), ("fir9", " "), ("fir 9 kg", " "), ("fir,9", "\t")],
+)
+def test_a_first_row_with_a_slip_is_not_dropped_as_a_title(read, first, separator):
+    rows = "".join(f"{tree}{separator}{seen}\n" for tree, seen in COUNTS.items())
+    with pytest.raises(InputError, match=r"line 1.*title or a mistyped row.*header=True"):
+        read(f"{first}\n{rows}")
+    assert values(read(f"{first}\n{rows}", header=True)) == COUNTS
+
+
+@pytest.mark.parametrize("title", ["Counts of trees in 3 woods", "Trees 2021", "Plot 3\n", "Top 3 trees"])
+@pytest.mark.parametrize("header", [None, True])
+def test_a_title_that_cannot_be_a_row_needs_no_option_and_costs_no_row(read, title, header):
+    assert values(read(f"{title}\noak,70\nelm,25\nash,8\n", header=header)) == COUNTS
 
 
 def test_a_title_that_ends_like_a_mistyped_value_above_three_columns(read):

@@ -44,6 +44,8 @@ class CellTable:
     """Whether the format says that the last column is the values, and one before it their labels."""
     may_have_header: bool = False
     """Whether the first row could as well be a header, as "census 2018" or pandas' 0 could."""
+    is_below_title: bool = False
+    """Whether the line above the first row is a title with a number, which is then what --header means."""
 
     def with_header(self, header: bool | None) -> "CellTable":
         """The table once --header or --no-header has said what its first row is. Doubt is refused."""
@@ -56,7 +58,7 @@ class CellTable:
                 f"{line} is ambiguous. Add {mention('--header')} if it is a header or title, or "
                 f"{mention('--no-header')} if it is data."
             )
-        if not header:
+        if not header or (self.is_below_title and not self.may_have_header):
             return self
         if any(map(is_fractional, first)):
             return replace(

@@ -53,6 +53,7 @@ _LAST_LINE = r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+"  # ends a code block, a p
 _PRINTOUT = r"(?m)^ *(?:\[1,?\] |Columns? \d+ (?:through|and) |[\d.]+e[+-]\d+ \*$)"  # of R or MATLAB
 _PRINTOUT_START = 10_000  # A printout shows within so many characters.
 _YEAR = re.compile(r"\s*(?:19|20)\d\d\s*")
+_CAPTION = re.compile(r"\s*(?:Table|Figure|Sheet) \d+\s*")
 _UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\]|%|-?)\s*")
 _MISTYPED_NUMBER = re.compile(
     r"(?i)\W*(?:(?:about|approx|around|circa|ca|over|under)\W+|[\w.]+[(\[]+\W*)?"  # tensor(6.5), ~12, 0.5x,
@@ -226,6 +227,12 @@ class _Reader:
             columns, lines = self.row_by_row(first)
         table = CellTable(self.file, names, columns, lines, self.separator)
         table.may_have_header = not names and self.may_be_header(first, self.rows[start + 1 :])
+        table.is_below_title = bool(title and not names and re.search(r"\d", title[-1].text))
+        if table.is_below_title and not self.file.layout.header and self.may_be_row(title[-1], first):
+            raise InputError(
+                f"{self.place(title[-1])}: {quoted(title[-1].text)} may be a title or a mistyped row. If it "
+                f"is a row, write it like the others. If it is a title, add {mention('--header')}."
+            )
         if title:
             table.notes.append(
                 f"{self.place(title[0])}: {quoted(title[0].text)} starts a title of "
@@ -279,6 +286,20 @@ class _Reader:
         stands_alone = is_above_header or _is_apart(row, below[0]) or self.counts_from(below[0])
         is_prose = self.separator == _BLANKS and len(words) > sum(are_values)
         return ends_in_year or is_prose or (stands_alone and not (values and are_values[0]))
+
+    def may_be_row(self, title: _Row, first: _Row) -> bool:
+        """Whether a title right above the data would be a row but for one slip.
+
+        The slip is a wrong separator, as in "oak;70" above commas, or a unit, as in "oak 70 kg" above blanks.
+        """
+        numbers = re.findall(r"\d[\d.]*", title.text)
+        if self.width == 1 or len(numbers) != len(self.numeric) or any(map(_YEAR.fullmatch, numbers)):
+            return False
+        below = [row for row in self.rows if row.line >= first.line]
+        words, *words_below = (len(re.findall(r"[^\W\d]+", row.text)) for row in (title, *below))
+        unit = r"(?: +\S+)?" if self.separator == _BLANKS else ""
+        ends_like_a_row = re.search(rf"\d{unit}$", title.text.strip())
+        return bool(ends_like_a_row) and words <= max(words_below) + 1 and not _is_apart(title, first)
 
     def is_numbered_header(self, row: _Row, below: list[_Row]) -> bool:
         """Whether a first row with numbers can only be a header, as "id,2016,2018" or pandas' "0,1,2"."""
@@ -376,7 +397,7 @@ class _Reader:
         if self.is_text or not below or any(map(is_fractional, row.cells)) or self.counts_from(row):
             return False
         values, later = self.values(row), [cells for other in below if (cells := self.values(other))]
-        if _is_pandas_header(row.cells) or not all(map(is_number, values)):
+        if _is_pandas_header(row.cells) or _CAPTION.fullmatch(row.text) or not all(map(is_number, values)):
             return True
         for at, cell in enumerate(values):  # "census 2018", unless the column holds years.
             if _YEAR.fullmatch(cell) and not all(_YEAR.fullmatch(cells[at]) for cells in later):
