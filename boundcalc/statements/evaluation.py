@@ -25,7 +25,8 @@ import numpy as np
 from flint import arb, ctx
 from numpy.typing import NDArray
 
-from boundcalc.errors import AccuracyError, InputError, mention, quoted
+from boundcalc.errors import AccuracyError, BoundcalcError, InputError, mention, quoted
+from boundcalc.language.evaluate import evaluate
 from boundcalc.language.tree import (
     COMPARISONS,
     ZERO,
@@ -46,7 +47,7 @@ from boundcalc.numerics.quadrature import FAR
 from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, ball, compare, precision
 from boundcalc.numerics.selections import largest, reaching, unequal
 from boundcalc.numerics.sources import Monomial
-from boundcalc.numerics.sums import DOUBLE_DIGITS, SPARE_DIGITS, Sums, converges, digits_reached, working_bits
+from boundcalc.numerics.sums import SPARE_DIGITS, Sums, converges, digits_reached, working_bits
 from boundcalc.numerics.vectors import (
     Indices,
     Layout,
@@ -62,7 +63,7 @@ from boundcalc.onehot.coordinate import GAMMA, SIGNAL, Coordinate, spectrum_name
 from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
 from boundcalc.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, TermCompiler, risk_formula
-from boundcalc.statements.operations import INDEX, OuterValues, UserTerms, is_infinite
+from boundcalc.statements.operations import INDEX, ExactOperations, OuterValues, UserTerms, is_infinite
 from boundcalc.statements.vocabulary import (
     CHANCES,
     SETS,
@@ -71,6 +72,7 @@ from boundcalc.statements.vocabulary import (
     outside_sums,
     spelt_out,
     varies,
+    without_shared,
 )
 
 _TRUSTED_DIGITS = 10  # a result in doubles that keeps fewer digits is worked out again
@@ -84,6 +86,7 @@ _END_SAMPLES = 200  # at each end of a smooth stretch, every one of this many co
 _SPACING = 0.04  # the step in log i of the samples between them
 _SIGN_DIGITS = (20, 400)  # tried in turn on a sign that doubles leave open
 _LEAST_DOUBLE = 1e-200  # a smaller difference may come from an underflow
+_PROBES = 3  # indices of a smooth stretch at which a tie is put to algebra, which is slow
 _SHORT_RANGE = 50  # so few coordinates are compared one by one, and not bounded together
 _MOST_BOUNDS = 1500  # ranges that are bounded before the proof of a set is given up
 _VECTORS = {**{name: spectrum_name(task) for name, task in TASK_OF.items()}, "w": SIGNAL, "gamma": GAMMA}
@@ -258,7 +261,7 @@ class Evaluation:
             return None
         layout, found = self.layout(), ZERO
         for index in range(1, int(instance.d) + 1):
-            if (term := self._exact_term(layout, total.args[0], index)) is None:
+            if not isinstance(term := self._exact_term(layout, total.args[0], index), Fraction):
                 return None
             found += term
         return found
@@ -345,6 +348,10 @@ class Evaluation:
 
     def _searched(self, left: Expression, right: Expression) -> tuple[Selection, Selection]:
         signs = self._compared(left, right)
+        if signs.has_tie:  # A tiny summand shows once those that the sides share are gone.
+            signs = self._compared(*without_shared(left, right))
+        if signs.has_tie:
+            raise AccuracyError(f"{quoted(written(left))} and {quoted(written(right))} cannot be told apart")
         self._relied_on.append(signs)
         return signs.where(-1), signs.where(0)
 
@@ -357,28 +364,36 @@ class Evaluation:
             self._signs[left, right] = Signs(layout, sides, term, exactly)
         return self._signs[left, right]
 
-    def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Fraction | None:
-        """The tree at one coordinate, if it comes to a fraction and needs no more than the entries there."""
+    def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Real | None:
+        """The tree at one coordinate as an exact number, if it needs no more than the entries there."""
         instance = self.model.instance
         knobs = instance.knobs_of("grcl")
         if "gamma" in names(tree) and (knobs.strength is not None or knobs.decay is not None):
             return None  # γ is then no entry of the problem's vectors
 
-        def leaf(part: Expression) -> Any:
+        def leaf(part: Expression) -> Real | None:
+            if is_total(part):
+                return _require_exact(self.constant(part))
+            if not isinstance(part, str):
+                return None
             if not varies(part):
-                return self.constant(part)
+                return _require_exact(self._leaf(part))
             if part == "gamma" and instance.reg.kind in ("head", "topk"):
                 if not np.all(self.model.kept[-1].within(index, index + 1)):
                     return ZERO
-                return reduce(add, map(leaf, list(CHANCES)[: len(instance.tasks) - 1]))
-            return Fraction(index) if part == "i" else layout.vectors[_VECTORS[str(part)]].exact(index)
+                return cast(Real, reduce(add, map(leaf, list(CHANCES)[: len(instance.tasks) - 1])))
+            return Fraction(index) if part == "i" else layout.vectors[_VECTORS[part]].exact(index)
 
         try:
-            with precision(working_bits(DOUBLE_DIGITS)):
-                found = OuterValues(leaf)(tree)
-        except (KeyError, AccuracyError):  # it needs more than the entries
+            return cast(Real, evaluate(tree, ExactOperations(), leaf))
+        except (KeyError, BoundcalcError):  # it needs more than the entries, or is not finite
             return None
-        return found if isinstance(found, Fraction) else None
+
+
+def _require_exact(value: Real | Ball) -> Real:
+    if isinstance(value, arb):
+        raise AccuracyError("the value is known only as a ball")
+    return value
 
 
 def _tasks_added(tree: Expression) -> list[int]:
@@ -461,12 +476,12 @@ class Signs:
     """
 
     def __init__(
-        self, layout: Layout, sides: Sequence[Term], difference: Term, exact: Callable[[int], Fraction | None]
+        self, layout: Layout, sides: Sequence[Term], difference: Term, exact: Callable[[int], Real | None]
     ) -> None:
-        """`exact` gives the difference at an index, if it is a fraction there."""
+        """`exact` gives the difference at an index as an exact number, if it can."""
         self.layout, self.sides, self.difference, self.exact = layout, sides, difference, exact
-        self.guessed = False
-        """Whether two values that could not be told apart were taken as equal."""
+        self.has_tie = False
+        """Whether the sides could not be told apart somewhere. The sign is then given as 0."""
         self._sampled: list[tuple[Stretch, Span, int]] = []
         self._spans: dict[int, list[Span]] = {-1: [], 0: [], 1: []}
         for stretch in layout.stretches:
@@ -494,14 +509,14 @@ class Signs:
         """The first index of each run of equal signs, and its sign.
 
         An infinite stretch is sampled up to FAR, which the summation takes to be past the end of every set.
-        Two samples far beyond it must agree with the last one.
+        Two samples far beyond it must agree with the last one, unless the sides are equal throughout.
         """
         start, stop = stretch.start, int(min(stretch.stop, max(FAR, 2 * stretch.start)))
         grid = {*map(int, np.exp(np.arange(math.log(start), math.log(stop), _SPACING)))}
         grid.update(range(start, start + _END_SAMPLES))
         grid.update(range(stop - _END_SAMPLES, stop) if stop == stretch.stop else [stop - 1])
         indices = sorted(index for index in grid if start <= index < stop)
-        found = dict(zip(indices, self._at(indices).tolist(), strict=True))
+        found = dict(zip(indices, self._at(indices, is_smooth=True).tolist(), strict=True))
         while middles := [
             (a + b) // 2 for a, b in pairwise(sorted(found)) if b - a > 1 and found[a] != found[b]
         ]:
@@ -510,7 +525,8 @@ class Signs:
                 raise AccuracyError(
                     f"a comparison changes too often along the coordinates; give a smaller {mention('--d')}"
                 )
-        if stop < stretch.stop and set(self._settled([stop**2, stop**8])) != {found[stop - 1]}:
+        far = [stop**2, stop**8] if stop < stretch.stop and any(found.values()) else []
+        if any(sign != found[stop - 1] for sign in self._settled(far)) and not self.has_tie:
             raise AccuracyError(
                 f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; "
                 f"give {mention('--d')}"
@@ -518,7 +534,7 @@ class Signs:
         ordered = sorted(found.items())
         return [ordered[0], *(now for before, now in pairwise(ordered) if before[1] != now[1])]
 
-    def _at(self, indices: Indices) -> NDArray[np.int8]:
+    def _at(self, indices: Indices, is_smooth: bool = False) -> NDArray[np.int8]:
         """The signs at these coordinates: from doubles where they are clear, and otherwise `_settled`."""
         parts = []
         for points in self.layout.points_at(indices, rounded=True):
@@ -529,27 +545,43 @@ class Signs:
         differences = np.concatenate(parts)
         signs: NDArray[np.int8] = np.sign(np.nan_to_num(differences)).astype(np.int8)
         rows = np.flatnonzero(~(np.abs(differences) > _LEAST_DOUBLE)).tolist()
-        signs[rows] = self._settled([int(indices[row]) for row in rows])
+        signs[rows] = self._settled([int(indices[row]) for row in rows], is_smooth)
         return signs
 
-    def _settled(self, indices: list[int]) -> list[int]:
-        """The signs from balls, or else from fractions."""
+    def _settled(self, indices: list[int], is_smooth: bool = False) -> list[int]:
+        """The signs from balls, or else from exact numbers.
+
+        On a smooth stretch the difference is one formula in i, so if algebra shows that it is 0 at the first
+        few of the indices that balls leave open, it is taken to be 0 at all of them.
+        """
         signs: dict[int, int | None] = dict.fromkeys(indices)
         for digits in _SIGN_DIGITS:
             open_ones = [index for index, sign in signs.items() if sign is None]
             differences = ball_entries(self.layout, [self.difference], open_ones, digits)[0]
             for index, x in zip(open_ones, differences, strict=True):
-                clear = x if x.is_zero() or x > 0 or x < 0 else self.exact(index)
-                signs[index] = None if clear is None else int(clear > 0) - int(clear < 0)
-        self.guessed |= None in signs.values()
+                if x.is_zero() or x > 0 or x < 0:
+                    signs[index] = int(x > 0) - int(x < 0)
+            if not (open_ones := [index for index in open_ones if signs[index] is None]):
+                break
+            probes = open_ones[:_PROBES] if is_smooth else open_ones
+            signs |= {index: self._exact_sign(index) for index in probes}
+            if all(signs[index] == 0 for index in probes):
+                signs |= dict.fromkeys(open_ones, 0)
+        self.has_tie |= None in signs.values()
         return [sign or 0 for sign in signs.values()]
+
+    def _exact_sign(self, index: int) -> int | None:
+        with suppress(AccuracyError):
+            if (difference := self.exact(index)) is not None:
+                return compare(difference, 0)
+        return None
 
     def is_proved(self) -> bool:
         """Whether bounds on the two sides show that no change of sign lies between the samples."""
         waiting = list(self._sampled)
         for _ in range(_MOST_BOUNDS):
-            if not waiting or self.guessed:
-                return not self.guessed
+            if not waiting or self.has_tie:
+                return not self.has_tie
             stretch, (start, stop, _), sign = waiting.pop()
             if stop - start <= _SHORT_RANGE:
                 if np.any(self._at(range(start, int(stop))) != sign):

@@ -27,13 +27,13 @@ from boundcalc import limits
 from boundcalc.errors import AccuracyError, InputError, quoted
 from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.functions import FUNCTIONS
-from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, written
+from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, minus, written
 from boundcalc.language.values import exactly
 from boundcalc.numerics.arithmetic import Count, OutOfRange, Scalar
 from boundcalc.numerics.balls import BallArithmetic
 from boundcalc.numerics.certified import Majorant, MajorantArithmetic, UnboundedError, lift
 from boundcalc.numerics.doubles import DoubleArithmetic
-from boundcalc.numerics.reals import Ball, Irrational, ball, point
+from boundcalc.numerics.reals import Ball, Irrational, Real, ball, compare, point
 from boundcalc.onehot.coordinate import Coordinate
 from boundcalc.statements.compiler import (
     AT_A_COORDINATE,
@@ -373,6 +373,21 @@ def _signed_w(c: Coordinate) -> Scalar:
     return MajorantOperations().negate(w) if isinstance(w, Majorant) else w
 
 
+class ExactOperations(Algebra):
+    """The operations on exact numbers, which can show that a difference is 0 where balls cannot."""
+
+    zero_absorbs = True
+
+    def form(self, node: Node) -> Node:
+        return Node("^", (minus(ONE, node.args[0]), "n")) if node.op == "q" else node
+
+    def apply(self, op: str, *values: Real) -> Real | bool:
+        if op in COMPARISONS:
+            sign = compare(*values)
+            return {"<": sign < 0, "<=": sign <= 0, "=": sign == 0}[op]
+        return exactly(op, *values)
+
+
 class OuterValues(BallOperations):
     """Evaluates trees that are the same at every coordinate, in fractions for as long as it can."""
 
@@ -400,10 +415,13 @@ class OuterValues(BallOperations):
         return stable_form(node)
 
     def apply(self, op: str, *values: Any) -> Any:
-        if op not in ("unseen", "decay", "log1p") and all(isinstance(x, Fraction) for x in values):
+        fractions = [x for x in values if isinstance(x, Fraction)]
+        if op not in ("unseen", "decay", "log1p") and len(fractions) == len(values):
             with suppress(InputError):  # balls have a value for 1/0, and refuse the rest in their own words
                 if isinstance(exact := exactly(op, *values), Fraction):
                     return exact
+        if op == "+":  # the fractions may cancel, and leave a tiny ball
+            values = (sum(fractions, ZERO), *(x for x in values if not isinstance(x, Fraction)))
         if op == "unseen":  # here and in a power, the exponent stays exact
             return self.unseen(int(values[0]), self.number(values[1]))
         if op == "^":

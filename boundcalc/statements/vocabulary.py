@@ -26,6 +26,7 @@ from boundcalc.language.tree import (
     ZERO,
     Expression,
     Node,
+    from_terms,
     minus,
     substitute,
     terms_of,
@@ -114,6 +115,13 @@ def varies(tree: Expression) -> bool:
 def is_total(tree: Expression) -> bool:
     """Whether it is a sum or an exact risk."""
     return tree.op == "sum" if isinstance(tree, Node) else tree in risk_names()
+
+
+def without_shared(left: Expression, right: Expression) -> list[Expression]:
+    """Two sides without the summands that they share, and with each subtraction moved across."""
+    parts: dict[str, Expression] = {x: Node("+", (f"{x}.bias", f"{x}.variance")) for x in LEARNERS}
+    terms = terms_of(substitute(Node("+", (left, Node("neg", (right,)))), parts))
+    return [from_terms({term: sign * c for term, c in terms.items() if sign * c > 0}) for sign in (1, -1)]
 
 
 def may_be_negative(tree: Expression) -> bool:

@@ -2,15 +2,12 @@
 
 import math
 import random
-from functools import partial
 
 import numpy as np
 import pytest
 from oracles import MP, close
 
 from boundcalc import BoundcalcError, InputError, Problem, check, verify
-from boundcalc.commands.prove.constants import Goal
-from boundcalc.commands.prove.verdict import decide
 from boundcalc.language.tree import written
 from boundcalc.statements.reader import read_side, read_statements
 
@@ -137,6 +134,39 @@ def test_a_tie_between_fractions_is_decided():
     assert outcome("sum(mu) <= 1", {"spectrum": "powerlaw"}, assume="sum(lambda) = 1").verdict == "holds"
 
 
+HALVES = {"spectrum": ".5,.5", "n": 2}
+POWER_LAW = {"spectrum": "powerlaw"}
+
+
+@pytest.mark.parametrize(
+    ("bound", "problem", "verdict"),
+    [
+        ("sum(mu) >= 1 + exp(-9000*n)", HALVES, "fails"),
+        ("sum(mu) <= 1 + exp(-9000*n)", HALVES, "holds"),
+        ("mu >= mu + exp(-9000*n)", HALVES, "fails"),
+        ("sum(if(mu < mu + exp(-9000*n), 1, 0)) = 2", HALVES, "holds"),
+        # The count is Bin(4, 1/2): the variance is 2·(4 + 6/2 + 4/3 + 1/4)/16, and w* = 1/i adds 5/64.
+        ("joint = 103/96 + 5/64", HALVES, "holds"),
+        ("joint <= 103/96 + 5/64 - 1e-2000", HALVES, "fails"),
+        ("sum(q(mu)) = 8/27 + 1/27", {"spectrum": "1,2", "n": 3}, "holds"),
+        ("sum(mu^2) = sum(mu^2*(1 + 2^(-n)))", POWER_LAW, "undecided"),
+        ("joint.bias = sum((mu + lambda)*q(mu)*q(lambda)*w^2)", POWER_LAW, "holds"),
+        ("ocl.bias <= joint.bias", POWER_LAW, "holds"),
+        ("mu >= mu*(1 + if(i = 50, 1e-30, 0))", POWER_LAW, "fails"),
+        ("mu*lambda <= (mu^2 + lambda^2)/2", POWER_LAW, "holds"),
+        ("sum(if(mu <= 6/(pi*i)^2, mu, 0)) >= 0.99", POWER_LAW, "holds"),
+    ],
+)
+def test_a_tie_holds_only_if_it_is_shown_to(bound, problem, verdict):
+    assert outcome(bound, problem).verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_tie_in_a_condition_is_not_guessed():
+    """The condition is true everywhere, by too little for any precision that is tried."""
+    assert outcome("sum(if(inv1 < inv1*(1 + exp(-9000*n)), 1, 0)) = 0", HALVES).verdict == "undecided"
+
+
 def test_only_what_is_proved_is_called_certified():
     problem = Problem("powerlaw:2", "powerlaw:3", digits=15)
     assert check(problem, bound="sum(min(n*mu^2, 1/n)) <~ 1").accuracy == "certified"
@@ -188,7 +218,7 @@ def test_listed_entries_with_zeros_and_ties():
         ("joint*(1 + 1e-200) >= joint", "holds"),
         ("ocl <= ocl", "holds"),
         ("joint.bias = sum((mu+lambda)*q(mu)*q(lambda)*w^2)", "holds"),
-        ("sqrt(2)^2*joint <= 2*joint", "undecided"),
+        ("sqrt(2)^2*joint <= 2*joint", "holds"),
     ],
 )
 def test_sides_that_agree_to_double_precision(bound, verdict):
@@ -270,7 +300,8 @@ def random_expression(rng, depth):
 @pytest.fixture
 def short_decisions(monkeypatch):
     """A bound that cannot be decided would otherwise use all the time that a decision may take."""
-    monkeypatch.setattr("boundcalc.commands.prove.verdict.decide", partial(decide, goal=Goal(seconds=0.2)))
+    for name in ("_RATIO_SECONDS", "_TIE_SECONDS"):
+        monkeypatch.setattr(f"boundcalc.commands.check.command.{name}", 0.2)
 
 
 @pytest.mark.usefixtures("short_decisions")

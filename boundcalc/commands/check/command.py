@@ -5,7 +5,8 @@ sides are exact (onehot.py), and on a small problem our own numbers are also hel
 In the Gaussian design, Theorems 18 and 19 are held against simulation (gaussian.py).
 
 One ratio cannot refute a bound up to a constant. So where a user's ≲, ≳ or ≍ is outside the default range of
-ratios, the prover is asked whether any constant serves all problems with this kind of Σ.
+ratios, the prover is asked whether any constant serves all problems with this kind of Σ. It is also asked
+where the sides of =, ≤ or ≥ agree to every digit tried.
 """
 
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,7 @@ from boundcalc.statements.reader import (
     read_statements,
 )
 from boundcalc.statements.statement import EQUAL_SAMPLES, ONE_TARGET, TWO_SAMPLES, Sigma, Statement
+from boundcalc.statements.vocabulary import SHARP
 
 __all__ = ["CheckResult", "check"]
 
@@ -49,6 +51,9 @@ NOTHING_CHECKED = "Nothing was checked: no statement applies."
 
 _REFERENCE_EFFORT = 0.05
 """The share of its usual time that the reference gets if all the statements are the user's."""
+
+_RATIO_SECONDS, _TIE_SECONDS = 20, 5
+"""How long the prover may search: for a ratio outside the default range, and for a tie."""
 
 _SIGMAS: dict[type, Sigma] = {
     NoSigma: "none",
@@ -256,9 +261,14 @@ def _onehot_check(
         hides_constant = statement.own and not statement.has_constants and constants is None
         # No constant mends a ratio of 0, or one of None, where the right side is 0.
         if hides_constant and outcome.verdict == "fails" and outcome.ratio:
-            verdict, reason = _decided(statement, instance)
+            verdict, reason = _decided(statement, instance, _RATIO_SECONDS)
             notes = [f"the ratio is outside the default range, {reason}", outcome.note]
             outcomes[name] = replace(outcome, verdict=verdict, note="; ".join(filter(None, notes)))
+        is_tied = statement.own and statement.relation in SHARP and outcome.verdict == "undecided"
+        # A refutation would be about other problems, and so settles no tie.
+        if is_tied and _decided(statement, instance, _TIE_SECONDS)[0] == "holds":
+            note = "it is proved for all problems with this kind of Σ"
+            outcomes[name] = replace(outcome, verdict="holds", note=note)
     return CheckResult(
         problem=summarize_model(model),
         accuracy=accuracy,
@@ -270,9 +280,9 @@ def _onehot_check(
     )
 
 
-def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:
-    """The verdict on a bound up to a constant, which no single ratio can give, and the reason for it."""
-    from boundcalc.commands.prove.verdict import decide  # most checks need no solver
+def _decided(statement: Statement, instance: Instance, seconds: float) -> tuple[Verdict, str]:
+    """The prover's verdict on a bound, for problems like this one, and the reason for it."""
+    from boundcalc.commands.prove.verdict import Goal, decide  # most checks need no solver
 
     way_out = "give --constants to judge this problem alone"
     if extra := bearing_on(statement, instance):
@@ -282,7 +292,7 @@ def _decided(statement: Statement, instance: Instance) -> tuple[Verdict, str]:
         return "undecided", f"and proofs cover only a fixed, finite Σ; {way_out}"
     if about.tasks > limits.STATEMENT_TASKS:
         return "undecided", f"and proofs cover at most {limits.STATEMENT_TASKS} tasks; {way_out}"
-    decision = decide(about)
+    decision = decide(about, Goal(seconds=seconds))
     if decision.verdict == "refuted":
         return "fails", "and the bound is refuted for this kind of Σ; `prove` shows how"
     if decision.verdict == "undecided":

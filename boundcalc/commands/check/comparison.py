@@ -9,12 +9,14 @@ it. It takes only the problem's exact numbers, and this module chooses its Σ = 
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
 from typing import Any
 
+from boundcalc.errors import AccuracyError
 from boundcalc.io.output.numbers import exact_mpf
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import GRCL, Learner, learners_of
@@ -47,6 +49,8 @@ _FEWEST_TERMS = 20  # of the P(N = k) that it lists for a count
 _TERMS_PER_DEVIATION = 24  # the further ones, for each √(np)
 _PRODUCTS_PER_TERM = 30
 _EMPIRICAL_COST = 5  # how many times as much an empirical Σ takes
+
+_FRACTION_COORDINATES, _FRACTION_SAMPLES = 20, 200  # beyond so many in all, fractions take over a second
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,19 @@ def compare_with_reference(model: Model, effort: float = 1) -> ReferenceComparis
     )
 
 
+def risks_as_fractions(instance: Instance, wanted: Collection[str]) -> dict[str, Fraction]:
+    """Those `wanted` names, such as joint.bias, that are fractions which the reference finds quickly."""
+    found: dict[str, Fraction] = {}
+    if instance.d > _FRACTION_COORDINATES or sum(instance.samples) > _FRACTION_SAMPLES:
+        return found
+    for learner in learners_of(instance):
+        bias, variance = f"{learner.name}.bias", f"{learner.name}.variance"
+        with suppress(AccuracyError):
+            if (bias in wanted or variance in wanted) and (risk := _Fractions(instance).risk(learner)):
+                found |= {bias: risk.bias, variance: risk.variance}
+    return {name: Fraction(x) for name, x in found.items() if isinstance(x, Fraction | int)}
+
+
 def _is_small(instance: Instance, effort: float) -> bool:
     if instance.d > _LARGEST_D:
         return False
@@ -133,9 +150,7 @@ class _Reference:
             )
             for task, spectrum in zip(one_round, self.spectra, strict=False)
         )
-        self.literal = Literal(
-            tasks, self.context.mpf(10) ** -(_MOST_DIGITS + _SPARE_DIGITS), instance.rounds
-        )
+        self.literal = Literal(tasks, self._cutoff(), instance.rounds)
         self._rounding = self.literal.floor() * self.literal.cutoff
         """Where tasks differ, a bias of exactly 0 comes out as up to this."""
 
@@ -191,6 +206,9 @@ class _Reference:
             sums.append([old + new for old, new in zip(older, spectrum, strict=True)])
         return sums
 
+    def _cutoff(self) -> Any:
+        return self.context.mpf(10) ** -(_MOST_DIGITS + _SPARE_DIGITS)
+
     def _middle(self, value: Ball) -> Any:
         return self.context.make_mpf(exact_mpf(value.mid())._mpf_)
 
@@ -202,6 +220,20 @@ class _Reference:
         """As `_number`, but through 1 − p where p is near 1, so that the small difference survives."""
         rounded = self._number(value)
         return self.context.fsub(1, self._number(1 - value), exact=True) if rounded > 0.5 else rounded
+
+
+class _Fractions(_Reference):
+    """The reference with no rounding, and with no probability left out."""
+
+    def _cutoff(self) -> int:
+        return 0
+
+    def _number(self, value: Real) -> Fraction:
+        if not isinstance(value, Fraction | int):
+            raise AccuracyError("the problem has an irrational number")
+        return Fraction(value)
+
+    _chance = _number
 
 
 def _largest(entries: Sequence[Real], count: int) -> set[int]:

@@ -16,16 +16,17 @@ A *term* is a function of one coordinate, and a *layout* has the vectors and set
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from functools import cache, partial, reduce
 from operator import and_
 
 import numpy as np
+from flint import arb
 
+from boundcalc.commands.check.comparison import risks_as_fractions
 from boundcalc.commands.check.ratio_limits import (
     Allowed,
     Outcome,
@@ -35,9 +36,9 @@ from boundcalc.commands.check.ratio_limits import (
 )
 from boundcalc.errors import AccuracyError, InputError, blaming, mention
 from boundcalc.io.output.numbers import brief
-from boundcalc.language.tree import ZERO, Expression, Node
+from boundcalc.language.tree import Expression, Node, minus, names, substitute
 from boundcalc.model.instance import Instance
-from boundcalc.model.learners import GRCL, LEARNERS, learners_of
+from boundcalc.model.learners import GRCL, learners_of
 from boundcalc.model.sigma import (
     RULES,
     Isotropic,
@@ -48,9 +49,9 @@ from boundcalc.model.sigma import (
 )
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.entries import ball_entries, highest
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, compare, precision
+from boundcalc.numerics.reals import DOUBLE_BITS, Ball, ball, compare, precision
 from boundcalc.numerics.sums import DOUBLE_DIGITS, SPARE_DIGITS, Accuracy, digits_reached, working_bits
-from boundcalc.numerics.vectors import Layout, Term
+from boundcalc.numerics.vectors import Layout, Selection, Term
 from boundcalc.onehot.best import build_model
 from boundcalc.onehot.coordinate import Coordinate
 from boundcalc.onehot.model import Model
@@ -63,10 +64,9 @@ from boundcalc.statements.statement import (
     ParsedCase,
     Statement,
 )
-from boundcalc.statements.vocabulary import SHARP, require_gamma, varies
+from boundcalc.statements.vocabulary import SHARP, require_gamma, varies, without_shared
 
 _CLOSE = 1e-9  # sides that differ by less than this share of their sum are a tie
-_EQUAL = "the two sides are exactly equal"
 _TIE_DIGITS, _MOST_TIE_DIGITS = 40, 1000  # with which a tie is evaluated again
 _SHORT = 20  # only a problem with at most so many coordinates gets the larger number
 _BEYOND_ASKED = 10  # a tie gets at least so many more digits than the user asked for
@@ -151,35 +151,22 @@ def _is_close(left: Ball, right: Ball) -> bool:
         return not (abs(left - right) >= _CLOSE * (left + right))
 
 
-def _summands(tree: Expression, sign: int) -> list[tuple[Expression, int]]:
-    """What an expression adds up, each with its sign. A learner's risk is its bias plus its variance."""
-    if isinstance(tree, Node) and tree.op in ("+", "neg"):
-        return [pair for part in tree.args for pair in _summands(part, sign if tree.op == "+" else -sign)]
-    return [(f"{tree}.bias", sign), (f"{tree}.variance", sign)] if tree in LEARNERS else [(tree, sign)]
-
-
-def _reduced(left: Expression, right: Expression) -> list[Expression]:
-    """The sides without what they share, and with each subtraction moved across."""
-    net: Counter[Expression] = Counter()
-    for part, sign in [*_summands(left, 1), *_summands(right, -1)]:
-        net[part] += sign
-    return [Node("+", (ZERO, *side.elements())) for side in (+net, -net)]
-
-
 def _tie_verdict(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tuple[Verdict, str]:
     """The verdict where the sides nearly agree, and a note on what it rests on.
 
-    It tries in turn whether the sides are the same expression, whether their difference is the exact number
-    0, and whether more digits separate them. No number of digits proves that two sums are equal. Agreement to
-    _TIE_DIGITS is accepted for =, with a note that says so, but leaves ≤ and ≥ undecided.
+    It tries in turn whether the sides are the same expression, whether their difference shows once its
+    fractions are worked out exactly, and whether more digits separate them. No number of digits shows that
+    two sums are equal, since terms as small as (1 − μ)ⁿ are common here. So such a tie is undecided.
     """
-    reduced, reached = _reduced(*sides), 0
+    reduced, reached = without_shared(*sides), 0
     if reduced[0] == reduced[1]:
         return "holds", "the two sides are the same"
     with suppress(AccuracyError):
-        difference = Evaluation(model, None).constant(Node("+", (reduced[0], Node("neg", (reduced[1],)))))
-        if isinstance(difference, Fraction) and difference == 0:
-            return "holds", _EQUAL
+        difference = minus(*reduced)
+        risks = risks_as_fractions(model.instance, names(difference))
+        gap = Evaluation(model, None).constant(substitute(difference, risks))
+        if gap == 0 or gap < 0 or gap > 0:  # none is true of a ball around 0
+            return _verdict_on_gap(gap if isinstance(gap, arb) else ball(gap), allowed)
     asked = model.instance.parsed.digits or 0
     is_short = model.instance.d <= _SHORT
     for digits in [_TIE_DIGITS, _MOST_TIE_DIGITS] if is_short else [max(asked + _BEYOND_ASKED, _TIE_DIGITS)]:
@@ -188,16 +175,19 @@ def _tie_verdict(model: Model, sides: Sequence[Expression], allowed: Allowed) ->
         except AccuracyError:
             break
         with precision(working_bits(digits)):
-            if left == right:
-                return "holds", _EQUAL
-            if left < right or left > right:
-                gap = f"left − right is {(left - right).str(2, radius=False)}"
-                return "fails" if allowed.is_broken(left, right) else "holds", gap
+            if left == right or left < right or left > right:  # none is true of balls that only overlap
+                return _verdict_on_gap(left - right, allowed)
         reached = min(digits, digits_reached([left, right]))
-    if reached >= _TIE_DIGITS and None not in allowed:  # the range has both ends, so the relation is =
-        return "holds", f"the two sides agree to {reached} digits"
     agreement = f"agree to {reached} digits" if reached else "are too close to tell apart"
-    return "undecided", f"the two sides {agreement}, so either may be the larger; if they are equal, write ="
+    return "undecided", f"the two sides {agreement}"
+
+
+def _verdict_on_gap(gap: Ball, allowed: Allowed) -> tuple[Verdict, str]:
+    """The verdict on =, ≤ or ≥ from left − right, whose sign is certain."""
+    if gap.is_zero():
+        return "holds", "the two sides are exactly equal"
+    end_passed = allowed.highest if gap.mid() > 0 else allowed.lowest
+    return "holds" if end_passed is None else "fails", f"left − right is {gap.mid().str(2, radius=False)}"
 
 
 def _pointwise_outcome(statement: Statement, model: Model, constants: Allowed, notes: list[str]) -> Outcome:
@@ -210,18 +200,56 @@ def _pointwise_outcome(statement: Statement, model: Model, constants: Allowed, n
         task = f" of task {number}" if len(statement.cases) > 1 else ""
         allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
         candidates = highest(layout, terms, partial(_badness, allowed), _CANDIDATES)
+        is_tied = False
         for index in [*candidates, *(_broken_far_out(layout, terms, allowed) if statement.own else ())]:
-            label = model.instance.label(index)
-            place = f"at i = {index}" + ("" if label is None else f" ({label})") + task
+            place = _place(model, index) + task
             if (sides := _sides_at(layout, terms[:2], index, wanted)) is None:
                 return Outcome(verdict="undecided", note=f"it cannot be evaluated {place}")
             require_ordinary(sides, place)
             left, right = sides
             outcome = judged(statement, left, right, allowed, digits, [f"the ratio is worst {place}", *notes])
             found.append((_severity(outcome, allowed), -index, replace(outcome, coordinate=index)))
+            is_tied |= _is_close(left, right)
+        # Where the sides nearly agree, the candidates show neither the worst coordinate nor the sign there.
+        needs_signs = is_tied and statement.own and statement.relation in SHARP
+        seems_to_hold = all(outcome.verdict == "holds" for *_, outcome in found)
+        if needs_signs and seems_to_hold and (breach := _first_breach(statement, case, model)):
+            left, right = ball_entries(layout, terms[:2], [breach], wanted)[:, 0]
+            if left.is_zero() and right.is_zero():
+                raise AccuracyError("the sides are too close to tell apart where γ is infinite")
+            note = f"the sides nearly agree, but it fails {_place(model, breach)}"
+            outcome = judged(statement, left, right, allowed, digits, [note, *notes])
+            return replace(outcome, verdict="fails", coordinate=breach)
     if not found:
         return Outcome(verdict="not-applicable", note="no coordinate meets its conditions")
     return max(found, key=lambda each: each[:2])[2]  # of equally bad coordinates, the first
+
+
+def _place(model: Model, index: int) -> str:
+    label = model.instance.label(index)
+    return f"at i = {index}" + ("" if label is None else f" ({label})")
+
+
+def _first_breach(statement: Statement, case: ParsedCase, model: Model) -> int | None:
+    """The first coordinate at which a case with =, ≤ or ≥ applies and fails, by the sign of left − right."""
+    evaluation = Evaluation(model, None)
+    left, right = (statement.expanded(side) for side in (case.left, case.right))
+    sides = (right, left) if statement.relation == "≥" else (left, right)
+    relation = Node("=" if statement.relation == "=" else "<=", sides)
+    return _first(_assumed(statement, case, evaluation) - evaluation.selection(relation))
+
+
+def _assumed(statement: Statement, case: ParsedCase, evaluation: Evaluation) -> Selection:
+    """The coordinates that meet a case's assumptions."""
+    sets = (evaluation.selection(statement.expanded(condition)) for condition in case.assumptions)
+    return reduce(and_, sets, evaluation.model.everything)
+
+
+def _first(coordinates: Selection) -> int | None:
+    if not coordinates.spans:
+        return None
+    start, _, mask = coordinates.spans[0]
+    return start + (0 if mask is None else int(mask.argmax()))
 
 
 def _severity(outcome: Outcome, allowed: Allowed) -> tuple[bool, float]:
@@ -239,8 +267,7 @@ def _terms(statement: Statement, case: ParsedCase, model: Model) -> tuple[Layout
     That is where its assumptions fail, and for a statement about a finite Σ, where γ is infinite (`Frozen`).
     """
     evaluation = Evaluation(model, model.instance.parsed.digits, statement.own)
-    sets = (evaluation.selection(statement.expanded(condition)) for condition in case.assumptions)
-    evaluation.sets[_ASSUMED] = reduce(and_, sets, model.everything)
+    evaluation.sets[_ASSUMED] = _assumed(statement, case, evaluation)
     sides = [evaluation.term(statement.expanded(side)) for side in (case.left, case.right)]
 
     def restricted(side: Term, c: Coordinate) -> Ball:
@@ -300,8 +327,7 @@ def _why_not_applicable(statement: Statement, model: Model, accuracies: list[Acc
     evaluation = Evaluation(model, model.instance.parsed.digits)
     conditions = map(statement.expanded, statement.assumptions)
     for text, condition in zip(statement.texts[0].assume, conditions, strict=True):
-        if against := (model.everything - evaluation.selection(condition)).spans:
-            first = against[0].start + (0 if against[0].mask is None else int(against[0].mask.argmax()))
+        if first := _first(model.everything - evaluation.selection(condition)):
             place = f", which fails at i = {first}" if varies(condition) else ""
             return f"does not apply unless {text}{place}"
     if model.instance.parsed.digits and not evaluation.is_proved():
