@@ -140,7 +140,8 @@ def require_choice(name: str, given: object, choices: Collection[str]) -> None:
 
 def quoted(text: str) -> str:
     """User text for a message: short, and without control characters."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    shown = text if len(text) <= 60 else text[:57] + "..."
+    return repr(shown).replace("\\\\", "\\")  # LaTeX and the paths of Windows stay as they were typed
 
 
 def printable(text: str) -> str:

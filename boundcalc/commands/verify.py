@@ -362,15 +362,22 @@ def _statement_claim(
         scope, arguments = "", {"problem": problem, "only": ids}
     else:
         for key in overrides:
-            if key not in ("reg", *KNOBS):
+            if key not in ("reg", "design", *KNOBS):
                 raise InputError(f'by = "{by}" is about every problem, so {key} has no effect; remove it')
         statement, arguments = _about_every_problem(
             partial(read, tasks=table.get("tasks")), options, overrides
         )
+        if statement.own and merged(options, overrides).get("design", "onehot") != "onehot":
+            raise InputError(
+                f'by = "{by}" is about one-hot problems, and this one is not; '
+                'if you mean those, give the claim design = "onehot"'
+            )
         arguments["ids"] = ids
         scope = f" by {by}"
         if statement.sigma != "asked":
             scope += f", with reg {statement.sigma}"
+        elif statement.own and statement.uses_sigma:
+            scope += ", for every diagonal Σ"
         if "tasks" in table:
             scope += f", for {statement.tasks} tasks"
         scope += "".join(f", with {knob} {text}" for knob, text in statement.knobs.items())

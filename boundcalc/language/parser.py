@@ -42,7 +42,7 @@ _SPELLINGS = {
     **{"≤": "<=", r"\le": "<=", r"\leq": "<=", "≥": ">=", r"\ge": ">=", r"\geq": ">="},
     **{"≲": "<~", r"\lesssim": "<~", "≳": ">~", r"\gtrsim": ">~", "≍": "~", r"\asymp": "~", r"\sim": "~"},
     **{f"\\{name}": name for name in (*FUNCTIONS, "ln", "pi")},
-    **dict.fromkeys((r"\left", r"\right", r"\,", r"\;", r"\!"), ""),
+    **dict.fromkeys((r"\left", r"\right", r"\,", r"\;", r"\!", r"\text", r"\mathrm"), ""),
 }
 """The plain token, if any, that a sign or a LaTeX command stands for."""
 _UP_TO_A_CONSTANT = ("~", "<~", ">~")
@@ -137,7 +137,10 @@ class Parser:
         if self.scope and token in (*COMPARISONS, ">", ">=", *_UP_TO_A_CONSTANT):
             return self.problem(f"unexpected {token}; a statement has one relation, between two sides")
         if self.scope and token == r"\sum":  # LaTeX does not say where the term of a sum ends
-            return self.problem("write sum(TERM), with the whole term in the brackets, as in sum(mu*w^2)")
+            return self.problem(
+                "write sum(TERM), with the whole term in the brackets and no index, as in sum(mu*w^2); "
+                "a sum over K is sum(if(K, TERM, 0))"
+            )
         if self.scope and token.startswith(("\\", "_", "$")):
             return self.problem("write plain names with no index, as in joint.bias, mu, w or sigma2")
         found = f"unexpected {quoted(token)}" if token else "it ends too early"
@@ -284,6 +287,8 @@ class Parser:
                 )
             functions = [*STATEMENT_FUNCTIONS, *FUNCTIONS] if scope else FUNCTIONS
             raise self.problem(f"unknown function {quoted(token)}; {suggestion(token, functions)}")
+        if scope and not is_known and token in ("sigma", "σ"):  # "sigma2" in its place would be squared again
+            raise self.problem("write sigma2 for σ², and sqrt(sigma2) for σ")
         if scope and not is_known:
             raise self.problem(f"unknown name {quoted(token)}; {suggestion(token, scope.suggested)}")
         return self.tokens.pop()

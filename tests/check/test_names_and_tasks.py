@@ -125,7 +125,8 @@ def test_the_number_of_tasks(tmp_path):
         ({"ids": "corollary11", "assume": "alpha > 2"}, "two tasks only"),
         ({"bound": "cut <= 1", "reg": "head"}, "only a top-k"),
         ({"bound": r"\sum_i (\mu+\lambda)^2 \le 4"}, r"write sum\(TERM\)"),
-        ({"bound": r"\mathrm{joint} \le 4"}, "plain names"),
+        ({"bound": r"\mu_i \le 4"}, r"'\\mu_i \\le 4' at character 4.*plain names"),
+        ({"bound": "joint <~ sigma^2*d/n"}, "write sigma2 for σ²"),
         ({"bound": r"\frac12 \le 4"}, "frac{A}{B}"),
     ],
 )
@@ -137,6 +138,7 @@ def test_what_has_no_meaning_is_refused(arguments, cause):
 @pytest.mark.parametrize(
     ("latex", "plain"),
     [
+        (r"\text{ocl} \gtrsim \mathrm{joint.bias}", "ocl >~ joint.bias"),
         (r"grcl \lesssim \sigma^2 \cdot n^{-1/2}", "grcl <~ sigma2*n^(-1/2)"),
         (r"2\frac{\mu+1}{n\lambda}\gamma \geq \sqrt{\mu}", "2*((mu+1)/(n*lambda))*gamma >= sqrt(mu)"),
         (r"\min\left\{\mu,\,1\right\} \asymp \log(n)", "min(mu, 1) ~ log(n)"),

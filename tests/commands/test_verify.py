@@ -89,6 +89,18 @@ def test_bad_claim(cli, tmp_path, claims, message):
     assert "claims.toml" in result.err
 
 
+def test_a_proof_is_not_taken_for_one_about_the_files_gaussian_problem(cli, tmp_path):
+    """With n = d, OCL's Gaussian variance is infinite."""
+    path = tmp_path / "claims.toml"
+    text = 'spectrum = "uniform:10"\nn = 10\ndesign = "gaussian"\n'
+    text += '[[claim]]\nbound = "ocl.variance <~ sigma2"\nby = "prove"\nseconds = 1\n'
+    path.write_text(text)
+    refused = cli(f"verify {path}")
+    assert refused.code == 2 and 'design = "onehot"' in refused.err
+    path.write_text(text + 'design = "onehot"\n')
+    assert cli(f"verify {path}").code == 0
+
+
 def test_no_claim_runs_before_every_file_is_read(tmp_path):
     ran = []
     paths = write(tmp_path, 'statement = "corollary6"'), write(tmp_path, "typo = 1", name="bad.toml")

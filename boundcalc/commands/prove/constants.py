@@ -222,7 +222,7 @@ class _SideSearch:
         if self.limit and reached and top > math.log(self.limit) - _NEAR:
             return (
                 f"one coordinate has the ratio {reached:.4g}, and a proof would need more room between that "
-                f"and the {side} constant, so try a {'larger' if side == 'upper' else 'smaller'} constant"
+                f"and the {side} constant, which {'<~' if side == 'upper' else '>~'} leaves open"
             )
         return f"the boxes find no {side} constant"
 
