@@ -107,6 +107,8 @@ def test_counts(read, content, column):
         ("Trees, 2021\nnan,oak\n0.5,elm\n0.25,ash\n", "", "line 2"),
         ("1,5\n2,25\n3,75\n", "", "decimal marks"),
         ("tree,seen\noak,lots\nelm,25\nash,8\n", "", "line 2"),
+        ("old,new\n50,1\n30,2\n20,3\n10,4\n", "", "f:1 or f:2"),
+        ("tree,old,new\noak,1,0.5\nelm,2,0.3\n", "", "f:2 or f:3"),
     ],
 )
 def test_what_would_be_misread_is_refused(read, content, column, cause):
@@ -161,6 +163,52 @@ def test_a_first_row_with_a_slip_is_not_dropped_as_a_title(read, first, separato
 @pytest.mark.parametrize("header", [None, True])
 def test_a_title_that_cannot_be_a_row_needs_no_option_and_costs_no_row(read, title, header):
     assert values(read(f"{title}\noak,70\nelm,25\nash,8\n", header=header)) == COUNTS
+
+
+@pytest.mark.parametrize("header", [None, False])
+def test_rows_above_a_header_are_not_dropped_as_a_title(read, header):
+    content = "fir,90\nyew,80\n\nword,count\noak,70\nelm,25\nash,8\n"
+    with pytest.raises(InputError, match=r"line 1: 2 lines.*header=True"):
+        read(content, header=header)
+    assert values(read(content, header=True)) == COUNTS
+    assert values(read(content.replace("90", "2021").replace("80", "20240131"), header=header)) == COUNTS
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "300 200 500",
+        "33 33 33 100",
+        "33% 33% 33% 100%",
+        "0.33 0.33 0.33 1.00",
+        "0.1 0.2 0.30000000000000004",
+        "9.12345695 0.300000012 9.42345715",
+        "0.500 0.498 0.000 0.000 1.000",
+        "1/3 1/7 10/21",
+    ],
+)
+def test_a_total_may_differ_from_the_sum_by_rounding(read, cells):
+    *rows, total = cells.split()
+    content = "".join(f"{label},{cell}\n" for label, cell in zip("abcd", rows, strict=False))
+    assert values(read(f"{content}all,{total}\n")) == values(read(content))
+
+
+@pytest.mark.parametrize(
+    "cells", ["300 200 502", "3000000 2000000 5000001", "1000 1 999", "30.0 20.0 50.2", "0.3 0.2 0.6"]
+)
+def test_a_total_that_misses_the_sum_is_refused_or_a_label(read, cells):
+    content = "word,count\npartial,{}\nnone,{}\nall,{}\n".format(*cells.split())
+    with pytest.raises(InputError, match=r"line 4.*not the sum.*labels"):
+        read(content)
+    assert list(values(read(content, labels="word")).values()) == list(map(float, cells.split()))
+
+
+def test_labels_are_not_chosen_against_their_headings(read):
+    rows = "mon,oak,5\ntue,elm,4\nwed,oak,3\nthu,elm,7\n"
+    with pytest.raises(InputError, match="could be the labels"):
+        read("date,word,count\n" + rows)
+    assert values(read("date,word,count\n" + rows, labels="word")) == {"oak": 8, "elm": 11}
+    assert list(values(read("name,class,count\n" + rows))) == ["mon", "tue", "wed", "thu"]
 
 
 def test_a_title_that_ends_like_a_mistyped_value_above_three_columns(read):

@@ -8,7 +8,7 @@ kept too. A column is made in two steps.
    first or last row that is the total of the others is left out. Where several columns could be meant, or
    several spectra seem to stand one above another, the table is refused with the option that would settle it.
 2. `_checked` clears imaginary parts and negative values that are only round-off, refuses larger ones, and
-   sums the values of repeated labels. Each such change leaves a note.
+   sums the values of repeated labels, except in w*. Each such change leaves a note.
 """
 
 import decimal
@@ -51,7 +51,7 @@ SINGLE_ROUND_OFF = 1e-5
 """The same for values that may have been computed in single precision."""
 _SINGLE_DIGITS = 9  # So many significant digits identify a single-precision number.
 _JUDGED_COLUMNS = 200  # A table with more is no spectrum, and a refusal should not wait for all of them.
-_TOTAL_TOLERANCE = 0.005  # A printed total may differ from the sum by this share, as the rows are rounded.
+_NEAR_TOTAL = 0.02  # A row that misses the sum of the others by a larger share is never taken for it.
 
 
 def exact_sum(values: Sequence[Exact], origin: str) -> Fraction:
@@ -114,7 +114,10 @@ class Column:
 
 
 def read_column(spec: str, *, base: Path, layout: Layout = NO_OPTIONS, signed: bool) -> Column:
-    """Read PATH, PATH:COLUMN or - (standard input). Only signed values may be negative."""
+    """Read PATH, PATH:COLUMN or - (standard input).
+
+    Signed values are weights, as in w*. They may be negative, and they do not add up as counts do.
+    """
     file = locate(spec, base, layout)
     if isinstance(content := load(file), CellTable):
         return _from_table(content.with_header(layout.header), signed=signed)
@@ -164,13 +167,13 @@ def _from_table(table: CellTable, *, signed: bool) -> Column:
         return _checked(_draft(table, len(columns) - 1, columns[:-1]), signed=signed, may_ascend=True)
     if file.column is None and len(columns[0]) == 1 and (turned := _row_as_column(table)):
         draft = _draft(turned, len(turned.columns) - 1, turned.columns[:-1])
-        return _checked(_without_total(draft, turned.columns[0], file.layout), signed=signed)
+        return _checked(_without_total(draft, turned.columns[0], file.layout, signed=signed), signed=signed)
     label = _asked_labels(table)
     value, textual = _values_and_text(table, label)
     draft = _draft(table, value, _labels(table, textual) if label is None else [columns[label]])
     beside = [column for column in table.filled() if column != value][:_JUDGED_COLUMNS]
     values, labels = draft.doubles.copy(), draft.labels
-    draft = _without_total(draft, labels or columns[(beside or [value])[0]], file.layout)
+    draft = _without_total(draft, labels or columns[(beside or [value])[0]], file.layout, signed=signed)
     found = _checked(draft, signed=signed, strip_labels=True)
     # Stacked spectra with labels repeat them, so that summing by label leaves at most about 2/3 of the rows.
     if not labels or 3 * len(found.doubles) <= 2 * len(values):
@@ -266,7 +269,9 @@ def _is_index(table: CellTable, column: int, has_labels: bool) -> bool:
     if table.counting_runs(column) and cells != [other[0] for other in table.columns[column:]]:
         # A short run among other whole numbers may be counts.
         is_unlike_counts = len(cells) > 3 or any("." in "".join(other) for other in table.columns)
-        stands_out = is_unlike_counts and not table.is_called(column, VALUE_NAME)
+        # A column with a heading of its own may be the values, unless the headings say that another is.
+        headed = [at for at in range(len(table.columns)) if table.is_called(at, VALUE_NAME)]
+        stands_out = is_unlike_counts and column not in headed and bool(headed or not table.names)
         return is_named or column == table.filled()[0] or stands_out
     # Beside labels an index may have been sorted or filtered; alone, such numbers may be the labels.
     return is_named and has_labels and table.is_whole(column)
@@ -299,11 +304,13 @@ def _labels(table: CellTable, textual: list[int]) -> list[list[str]]:
         varying = [cells for cells in columns if any(cell != cells[0] for cell in cells)]
         columns = columns[:1] if is_word and not varying else varying
     if len(columns) > 1:
+        headed = [cells for cells in columns if table.is_called(table.columns.index(cells), LABEL_NAME)]
         # A column with at most half as many different entries as another only groups the rows.
         most = max(len(set(cells)) for cells in columns)
         columns = [cells for cells in columns if 2 * len(set(cells)) > most]
         # Columns that group the rows alike, such as a name and its code, give the same values.
-        if len(set(zip(*columns, strict=True))) > min(len(set(cells)) for cells in columns):
+        differ = len(set(zip(*columns, strict=True))) > min(len(set(cells)) for cells in columns)
+        if differ or (headed and columns[0] not in headed):
             raise table.refusal(
                 "several columns of text could be the labels", f"Name one with {mention('--labels')}."
             )
@@ -345,12 +352,16 @@ def _refuse_stacks(
                 raise table.refusal(f"a second group of rows starts, {stacked}", way_out, changes[0])
 
 
-def _without_total(draft: Draft, names: list[str], layout: Layout) -> Draft:
+def _without_total(draft: Draft, names: list[str], layout: Layout, *, signed: bool) -> Draft:
     """Leave out a first or last row that is called a total, or has an empty label, and is the total."""
+    if signed and draft.labels:
+        return draft  # Weights have no total, and the join drops a label that no task has.
     for row, rest in ((len(names) - 1, slice(-1)), (0, slice(1, None))):
         if len(names) > 2 and (TOTAL_NAME.fullmatch(names[row].strip()) or (draft.labels and not names[row])):
             where = f"{draft.place(row)}: the row {quoted(names[row])}"
-            if math.isclose(sum(draft.doubles[rest].tolist()), draft.doubles[row], rel_tol=_TOTAL_TOLERANCE):
+            total, others = float(draft.doubles[row]), sum(draft.doubles[rest].tolist())
+            is_near = math.isclose(total, others, rel_tol=_NEAR_TOTAL)
+            if is_near and abs(total - others) <= _rounding_of_sum(draft, total):
                 draft.notes.append(f"{where} is the total of the others, and is left out.")
                 return replace(
                     draft,
@@ -360,12 +371,22 @@ def _without_total(draft: Draft, names: list[str], layout: Layout) -> Draft:
                     imaginary=None if draft.imaginary is None else draft.imaginary[rest],
                     labels=draft.labels and draft.labels[rest],
                 )
-            if names[row] and draft.doubles[row] > draft.doubles[rest].max() and layout.labels is None:
+            if (is_near or (names[row] and total > draft.doubles[rest].max())) and layout.labels is None:
                 raise InputError(
                     f"{where} may be a total, but is not the sum of the others. Remove it if it is one; "
                     f"if it is a label, name the column of labels with {mention('--labels')}."
                 )
     return draft
+
+
+def _rounding_of_sum(draft: Draft, total: float) -> float:
+    """How far the rounding of the printed digits may put a total from the sum of the other rows."""
+    if draft.written is None:  # Whole numbers are exact counts, unless they are percentages.
+        return len(draft.doubles) / 2 if total == 100 else 0.0
+    printed = (Decimal(value) for value in draft.written if isinstance(value, str))
+    units = [float(f"1e{value.as_tuple().exponent}") for value in printed if value]
+    # A 0 has lost its digits by now, so it counts as the finest of the others.
+    return (sum(units) + draft.written.count("0") * min(units, default=0)) / 2 + _round_off(draft)
 
 
 def _checked(draft: Draft, *, signed: bool, strip_labels: bool = False, may_ascend: bool = False) -> Column:
@@ -382,7 +403,7 @@ def _checked(draft: Draft, *, signed: bool, strip_labels: bool = False, may_asce
         _clear_negatives(draft)
     values = draft.doubles
     if draft.labels is not None:
-        _merge_labels(draft, draft.labels, strip=strip_labels)
+        _merge_labels(draft, draft.labels, strip=strip_labels, signed=signed)
     elif not may_ascend and not signed and values[0] < values[-1] and (values[:-1] <= values[1:]).all():
         draft.notes.append(
             f"The values in {draft.origin} are in ascending order, and are kept so. They pair with w* and "
@@ -452,8 +473,8 @@ def _clear_negatives(draft: Draft) -> None:
             written[index] = "0"
 
 
-def _merge_labels(draft: Draft, labels: list[str], *, strip: bool) -> None:
-    """Normalise the labels, and sum the values of those that repeat, exactly."""
+def _merge_labels(draft: Draft, labels: list[str], *, strip: bool, signed: bool) -> None:
+    """Normalise the labels, and sum the values of those that repeat, exactly. Weights may not repeat."""
     joined = "\n".join(labels)
     if strip and (" " in joined or "\t" in joined):
         # A label that is all white space is a character that was counted.
@@ -469,6 +490,11 @@ def _merge_labels(draft: Draft, labels: list[str], *, strip: bool) -> None:
     repeats: dict[int, list[int]] = {}
     for row, label in enumerate(labels):
         if (first := first_row.setdefault(label, row)) != row:
+            if signed:
+                raise InputError(
+                    f"{draft.place(row)}: the label {quoted(label)} is repeated, and weights do not add up. "
+                    "Give each label one weight."
+                )
             repeats.setdefault(first, [first]).append(row)
     values, written, kept = draft.doubles, draft.written, list(first_row.values())
     # Whole numbers add up exactly in doubles while their total stays well below 2⁵³.

@@ -53,6 +53,7 @@ _LAST_LINE = r"``` *|& *|(?:Name: [^,]*, )?dtype: \w+"  # ends a code block, a p
 _PRINTOUT = r"(?m)^ *(?:\[1,?\] |Columns? \d+ (?:through|and) |[\d.]+e[+-]\d+ \*$)"  # of R or MATLAB
 _PRINTOUT_START = 10_000  # A printout shows within so many characters.
 _YEAR = re.compile(r"\s*(?:19|20)\d\d\s*")
+_DATE = re.compile(r"(?:19|20)\d\d(?:[01]\d[0-3]\d)?")  # 2024 or 20240131
 _CAPTION = re.compile(r"\s*(?:Table|Figure|Sheet) \d+\s*")
 _UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\]|%|-?)\s*")
 _MISTYPED_NUMBER = re.compile(
@@ -232,6 +233,13 @@ class _Reader:
             raise InputError(
                 f"{self.place(title[-1])}: {quoted(title[-1].text)} may be a title or a mistyped row. If it "
                 f"is a row, write it like the others. If it is a title, add {mention('--header')}."
+            )
+        like_rows = [row for row in title if self.has_values(row)]
+        if len(like_rows) > 1 and not self.file.layout.header:
+            raise InputError(
+                f"{self.place(like_rows[0])}: {len(like_rows):,} lines such as {quoted(like_rows[0].text)} "
+                "stand above the header, but look like rows. If they are rows, move the header to the top. "
+                f"If they are a title, add {mention('--header')}."
             )
         if title:
             table.notes.append(
@@ -499,6 +507,11 @@ class _Reader:
         """The row's cells in the columns of numbers; none if it has another width."""
         cells = self.fitted(row.cells)
         return [cells[at].strip() for at in self.numeric] if len(cells) == self.width else []
+
+    def has_values(self, row: _Row) -> bool:
+        """Whether the row has a number in each column of numbers, and they are not all years or dates."""
+        values = self.values(row)
+        return all(map(is_number, values)) and not all(map(_DATE.fullmatch, values))
 
     def counts_from(self, first: _Row) -> bool:
         """Whether the first column counts the rows, from this one on."""
