@@ -10,8 +10,10 @@ those labels. Matrices are brought into one basis, along with w* and Σ (matrice
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,7 +52,7 @@ from boundcalc.model.sigma import (
 from boundcalc.model.specs import Data, Item, Items, Reverse, Spec, parse_spec
 
 if TYPE_CHECKING:
-    from boundcalc.io.files import Layout
+    from boundcalc.io.files import Alignment, Layout
     from boundcalc.model.matrices import Matrices
 
 T = TypeVar("T")
@@ -384,6 +386,10 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
 
         loaded[key] = align(*([data.column for data in group] for group in files))
     alignment = loaded[key]
+    if alignment.labels is not None:
+        for given in (*parsed.spectra, *parsed.signals, Given("--reg", "", reg.diagonal)):
+            with blaming(given.option):
+                _require_one_pairing(given.value, alignment)
     # `joined` takes the columns in the order in which they were listed: the spectra, each w*, and then Σ.
     columns = iter([*alignment.tasks, *alignment.others])
 
@@ -396,6 +402,21 @@ def _joined_by_label(parsed: Parsed, loaded: Loaded, labels: Any) -> Parsed:
         labels=alignment.labels,
         notes=tuple(dict.fromkeys((*notes, *alignment.notes))),
     )
+
+
+def _require_one_pairing(spec: Spec | None, alignment: "Alignment") -> None:
+    """Values that are written out without labels may be meant for the rows of a file. A formula is not."""
+    if isinstance(spec, Data) and spec.column.labels is None:
+        alignment.require_one_pairing(spec.column.origin, spec.column.doubles.tolist())
+    elif isinstance(spec, Items) and len({item.value for item in spec.items}) > 1:
+        alignment.require_one_pairing("the list", chain.from_iterable(map(_repeated, spec.items)))
+
+
+def _repeated(item: Item) -> Iterable[object]:
+    """The entries of an item. From a repeat that is not yet worked out, all entries count as different."""
+    if item.times is None or isinstance(item.times, Fraction):
+        return (item.value for _ in range(1 if item.times is None else int(item.times)))
+    return iter(object, None)
 
 
 def _is_array(given: Any) -> bool:

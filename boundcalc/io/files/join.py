@@ -8,10 +8,10 @@ A `Column` is the values of one file as doubles, with any labels, and with the e
 are rounded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import chain, combinations, repeat
+from itertools import chain, combinations, compress, islice, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,23 @@ class Alignment:
     """The files of w* and Σ."""
     labels: Sequence[str] | None
     notes: tuple[str, ...]
+    first_rows: NDArray[np.intp] | None = None
+    """The row that each label has in the first task's file."""
+
+    def require_one_pairing(self, name: str, entries: Iterable[object]) -> None:
+        """Refuse unlabelled entries, followed by zeros, if it matters that the join has sorted the labels."""
+        if self.first_rows is None:
+            return
+        padded = list(islice(chain(entries, repeat(0)), len(self.first_rows)))
+        for place, row in enumerate(self.first_rows.tolist()):
+            if row != _ABSENT and padded[place] != padded[row]:
+                origin = self.tasks[0].origin
+                raise InputError(
+                    f"{name} has no labels, so its values may follow the rows of {origin} or the sorted "
+                    f"labels, and row {row + 1:,} of the data is sorted to place {place + 1:,}. Give the "
+                    f"values in a file with labels, or sort {origin} from its largest value down, with ties "
+                    "by the later tasks' values and then by label."
+                )
 
 
 def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
@@ -58,6 +75,10 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
     rows = [found[order] for found in rows]
     joined = [_take(task, found, labels) for task, found in zip(tasks, rows, strict=True)]
     has = [found != _ABSENT for found in rows]
+    seen = has[0]
+    for task, in_task in zip(tasks[1:], has[1:], strict=True):
+        _require_same_case(task, compress(labels, seen), int((seen & in_task).sum()))
+        seen = seen | in_task
     notes = [_overlap(joined[0], has[0], joined[task], has[task]) for task in range(1, len(tasks))]
     placed = []
     for other in others:
@@ -69,9 +90,15 @@ def align(tasks: Sequence[Column], others: Sequence[Column]) -> Alignment:
             )
         else:
             found = _rows(other, labels)
+            _require_same_case(other, labels, shared := int((found != _ABSENT).sum()))
+            if not shared:
+                raise InputError(
+                    f"No task has any label of {other.origin}, such as {quoted(other.labels[0])}, so it "
+                    f"would be 0 everywhere. Give it the tasks' labels, such as {quoted(labels[0])}."
+                )
             placed.append(_take(other, found, labels))
             notes += _coverage(other, found, labels)
-    return Alignment(tuple(joined), tuple(placed), labels, tuple(notes))
+    return Alignment(tuple(joined), tuple(placed), labels, tuple(notes), rows[0])
 
 
 def _require_same_ids(first: Column, other: Column) -> None:
@@ -85,6 +112,21 @@ def _require_same_ids(first: Column, other: Column) -> None:
         raise InputError(
             f"{first.origin} and {other.origin} have the same numbers in column 1, but in other rows. Add "
             f"{mention('--labels 1')} to join them by that column, or remove it to pair them by position."
+        )
+
+
+def _require_same_case(column: Column, labels: Iterable[str], shared: int) -> None:
+    """Refuse a file if more of its labels match `labels` only up to case than the `shared` exact ones."""
+    own = column.labels or ()
+    if len(own) <= 2 * shared:
+        return
+    known = dict.fromkeys(labels)
+    spelling = {label.casefold(): label for label in known}
+    if len(near := [x for x in own if x not in known and x.casefold() in spelling]) > shared:
+        raise InputError(
+            f"{column.origin} has {counted(len(near), 'label')} that a task has only in another case, such "
+            f"as {quoted(near[0])} for {quoted(spelling[near[0].casefold()])}. Write the labels in one case; "
+            "or if they do differ, list both spellings in each file, with 0 for the one that it lacks."
         )
 
 
@@ -162,7 +204,7 @@ def _overlap(first: Column, in_first: NDArray[np.bool_], task: Column, in_task: 
         f"Mass on labels that the other never sees: {_unseen_share(first, task)} of {first.origin}, "
         f"{_unseen_share(task, first)} of {task.origin}."
         + (f" The largest with no match: {', '.join(unmatched)}." if unmatched else "")
-        + ("" if (in_first & in_task).any() else " Check the spelling and the case of the labels.")
+        + ("" if (in_first & in_task).any() else " Check the spelling of the labels.")
     )
 
 
