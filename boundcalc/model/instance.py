@@ -12,15 +12,17 @@ gives a ball of any precision on demand.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from boundcalc import limits
 from boundcalc.errors import InputError, blaming, mention
 from boundcalc.language.tree import Expression
 from boundcalc.language.values import value, whole_number
-from boundcalc.model.parsed import Parsed
+from boundcalc.model.parsed import Given, Parsed
 from boundcalc.model.resolution import (
     OUTSIDE_UNIT_RANGE,
     Numbers,
@@ -28,7 +30,7 @@ from boundcalc.model.resolution import (
     ResolvedTask,
     resolve_in,
 )
-from boundcalc.model.specs import Data, Items, Reverse, Spec, unknown_word
+from boundcalc.model.specs import Data, Items, Reverse, Spec, parse_spec, unknown_word
 from boundcalc.model.vectors import endless_vector, first_negative, listed_vector
 from boundcalc.numerics.reals import Irrational, Real, ball, compare, sign, to_float
 from boundcalc.numerics.selections import reaching, reversed_top, support, unequal
@@ -36,7 +38,7 @@ from boundcalc.numerics.sources import Constant
 from boundcalc.numerics.sums import converges, only_estimated_against_one, total
 from boundcalc.numerics.vectors import Piece, Size, Vector
 
-__all__ = ["ExactTask", "Instance", "resolve"]
+__all__ = ["ExactTask", "Instance", "resolve", "short_list"]
 
 Instance: TypeAlias = Resolved[int, Real, Vector]
 ExactTask: TypeAlias = ResolvedTask[int, Real, Vector]
@@ -53,6 +55,7 @@ def resolve(parsed: Parsed) -> Instance:
     notes = [
         *numbers.doubts,
         *numbers.cut_short(instance.d),
+        *_lone_weights(instance),
         *(_onehot_warnings(instance) if parsed.design == "onehot" else ()),
     ]
     return replace(instance, warnings=(*instance.warnings, *notes))
@@ -178,6 +181,31 @@ def _refuse_infinite_risk(instance: Instance) -> None:
                     "∑ (μ+λ) w*² diverges, so the risk is infinite; "
                     f"make w* grow more slowly, or give {mention('--d')}"
                 )
+
+
+def short_list(given: Given[Spec], instance: Instance) -> Spec | None:
+    """The list or file that a w* was given as, if it is so short that zeros follow it."""
+    parsed, spec, size = instance.parsed, given.value, instance.d
+    if parsed.matrices is None:
+        w = next(task.w for own, task in zip(parsed.tasks, instance.tasks, strict=False) if own.w is given)
+        return spec if w.size < size else None
+    # A list for the columns has been filled up and rotated, so only its text still shows its length.
+    with suppress(InputError):  # The text may name a file or an array, and those are never short.
+        spec = parse_spec(given.text, parsed.alpha.value, Path()) or spec
+        if spec is not given.value and (listed := listed_vector(spec, {})):
+            return spec if listed.size < parsed.matrices.basis.shape[1] else None
+    return None
+
+
+def _lone_weights(instance: Instance) -> list[str]:
+    """A warning for each w* that is one number other than 0, since that looks like a weight for all."""
+    return [
+        f"{mention(given.option)} gives one number, so w* is {given.text} at the first coordinate and 0 at "
+        "the others. For the same weight everywhere, write i^0, or a multiple such as 2*i^0."
+        for given in instance.parsed.signals
+        if isinstance(spec := short_list(given, instance), Items)
+        and [(item.value != 0, item.times) for item in spec.items] == [(True, None)]
+    ]
 
 
 def _onehot_warnings(instance: Instance) -> list[str]:

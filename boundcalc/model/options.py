@@ -146,7 +146,7 @@ class ProblemOptions:
         regress: Whether targets that are whole numbers are quantities. By default they are classes.
         drop: The columns to leave out of the features and the targets, by name or by number from 1.
         keep: The columns that are data, although they look like ids or like a copy of the label.
-        header: Whether the first line of a table is its header. It decides only where that is ambiguous.
+        header: Whether the first line of every table is its header. One with fractions never is.
 
     >>> boundcalc.Problem("powerlaw", n=100, k=5).replace(gamma=0.1)
     Problem(spectrum='powerlaw', n=100, gamma=0.1)
@@ -195,7 +195,12 @@ class ProblemOptions:
         general=True,
     )
     w: SpecLike | None = _declared(
-        Kind.SPEC, SAMPLES, "SPEC", "The true parameter w*, written like a spectrum.", default="1/i"
+        Kind.SPEC,
+        SAMPLES,
+        "SPEC",
+        "The true parameter w*, written like a spectrum. Zeros follow a list, so 1 means (1, 0, 0, ...). "
+        "For the same weight everywhere, write 'i^0'.",
+        default="1/i",
     )
     n: NumberLike | None = _declared(
         Kind.COUNT,
@@ -395,7 +400,7 @@ class ProblemOptions:
         Kind.SWITCH,
         DATA,
         None,
-        "Read the first line of a table as a header, where that is ambiguous.",
+        "Read the first line of every table as a header, unless it holds fractions.",
         help_off="Read the first line of a table as data, where that is ambiguous.",
     )
 

@@ -19,7 +19,7 @@ from boundcalc.io.output.numbers import TABLE_DIGITS, Number, brief, number, wri
 from boundcalc.io.output.result import Record
 from boundcalc.language.values import value, whole_number
 from boundcalc.markup import Math, Prose, joined, marked
-from boundcalc.model.instance import ExactTask, Instance
+from boundcalc.model.instance import ExactTask, Instance, short_list
 from boundcalc.model.learners import LEARNERS
 from boundcalc.model.parsed import BEST, KNOBS, MEMORY_OPTIONS, Given
 from boundcalc.model.sigma import BestScalar, EmpiricalSigma, Ranked, ScalarSigma
@@ -56,6 +56,8 @@ class TaskSummary(Record):
     n: int
     w: str
     sigma2: Number
+    _zeros_follow: bool = False
+    """Whether `w` is a list that is shorter than d."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -118,6 +120,7 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
     """The summary of a problem. `head_sizes` are |J| and |K|, if they are known."""
     parsed = instance.parsed
     sizes = [*head_sizes, *[None] * (len(instance.tasks) - len(head_sizes))]
+    is_short = {id(w): short_list(w, instance) is not None for w in parsed.signals}
     tasks = tuple(
         TaskSummary(
             parsed.with_alpha(given.spectrum),
@@ -128,6 +131,7 @@ def summarize(instance: Instance, head_sizes: Sequence[Size | None] = ()) -> Pro
             task.samples,
             parsed.with_alpha(given.w or parsed.w),
             number(task.sigma2),
+            is_short[id(given.w or parsed.w)],
         )
         for given, task, size in zip(parsed.tasks, instance.tasks, sizes, strict=False)
     )
@@ -203,7 +207,7 @@ def _task_lines(problem: ProblemSummary) -> list[str]:
     for place, task in enumerate(problem.tasks, 1):
         parts: list[str] = [Prose(f"Task {place}  ", task.description)]
         if place > 2 and (task.n, task.w, task.sigma2) != (second.n, second.w, second.sigma2):
-            parts += [Math(f"n = {brief(task.n)}"), Math(f"σ² = {brief(task.sigma2)}"), _signal(task.w)]
+            parts += [Math(f"n = {brief(task.n)}"), Math(f"σ² = {brief(task.sigma2)}"), _signal(task)]
         lines.append(joined("   ", parts))
     if len(lines) > _MOST_TASK_LINES:
         lines[2:-1] = [f"Tasks 3 to {len(lines) - 1} are not listed here; --format json describes them all."]
@@ -232,14 +236,14 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
         settings.append(Math(f"n2 = {brief(problem.n2)}"))
     settings += [
         Prose("noise ", Math(f"σ² = {brief(problem.sigma2)}")),
-        Prose("true weights ", _signal(problem.w)),
+        Prose("true weights ", _signal(problem.tasks[0])),
     ]
     if with_sigma:
         settings.append(f"penalty Σ = {problem.reg_description}")
     lines.append(joined("   ", settings))
     own: list[str] = [] if problem.noise2 is None else [Math(f"σ² = {brief(problem.noise2)}")]
     if problem.w2 is not None:
-        own.append(_signal(problem.w2))
+        own.append(_signal(problem.tasks[1]))
     if own:
         lines.append(Prose("After task 1: ", joined("   ", own)))
     further = [
@@ -254,9 +258,9 @@ def header_lines(problem: ProblemSummary, *, with_sigma: bool = True, with_desig
     return [*lines, *_head_lines(problem)]
 
 
-def _signal(text: str) -> Prose:
+def _signal(task: TaskSummary) -> Prose:
     """The setting of w*. Its value stays text, since it may be a file's name."""
-    return Prose(Math("w*"), f" = {shortened(text)}")
+    return Prose(Math("w*"), f" = {shortened(task.w)}" + (", then zeros" if task._zeros_follow else ""))
 
 
 def floor_lines(floor: Number, digits: int | None) -> list[str]:
