@@ -36,15 +36,17 @@ def commands(block):
 
 
 def is_shown(printed, shown):
-    """Whether a page shows what was printed. A line that holds only … stands for lines that were left out."""
+    """Whether a page shows what was printed. A … stands for lines left out, or after a digit for digits."""
     parts = re.split(r"^…\n", shown, flags=re.MULTILINE)
-    return re.fullmatch(r"(?:.*\n)+".join(map(re.escape, parts)), printed) is not None
+    patterns = [re.sub(r"(?<=\d)…", r"\\d+", re.escape(part)) for part in parts]
+    return re.fullmatch(r"(?:.*\n)+".join(patterns), printed) is not None
 
 
 def test_only_marked_lines_may_be_left_out():
     assert is_shown("a\nb\nc\n", "a\n…\n")
     assert not is_shown("a\nb\nc\n", "a\nc\n")
     assert not is_shown("a\nb\nc\n", "b\n…\n")
+    assert is_shown("0.125\n", "0.12…\n") and not is_shown("0.135\n", "0.12…\n")
 
 
 def test_the_first_table_of_the_readme_is_current(cli, monkeypatch):
