@@ -198,7 +198,9 @@ def short_list(given: Given[Spec], instance: Instance) -> Spec | None:
 
 
 def _lone_weights(instance: Instance) -> list[str]:
-    """A warning for each w* that is one number other than 0, since that looks like a weight for all."""
+    """A warning for each w* that is one number other than 0. Beside data it looks like a weight for all."""
+    if not any(isinstance(given.value, Data) for given in instance.parsed.spectra):
+        return []
     return [
         f"{mention(given.option)} gives one number, so w* is {given.text} at the first coordinate and 0 at "
         "the others. For the same weight everywhere, write i^0, or a multiple such as 2*i^0."

@@ -10,12 +10,11 @@ those labels. Matrices are brought into one basis, along with w* and Σ (matrice
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -409,14 +408,10 @@ def _require_one_pairing(spec: Spec | None, alignment: "Alignment") -> None:
     if isinstance(spec, Data) and spec.column.labels is None:
         alignment.require_one_pairing(spec.column.origin, spec.column.doubles.tolist())
     elif isinstance(spec, Items) and len({item.value for item in spec.items}) > 1:
-        alignment.require_one_pairing("the list", chain.from_iterable(map(_repeated, spec.items)))
-
-
-def _repeated(item: Item) -> Iterable[object]:
-    """The entries of an item. From a repeat that is not yet worked out, all entries count as different."""
-    if item.times is None or isinstance(item.times, Fraction):
-        return (item.value for _ in range(1 if item.times is None else int(item.times)))
-    return iter(object, None)
+        counts = [Fraction(1) if item.times is None else item.times for item in spec.items]
+        if all(isinstance(count, Fraction) for count in counts):  # A repeat in n makes it a formula.
+            runs = zip(spec.items, cast(list[Fraction], counts), strict=True)
+            alignment.require_one_pairing("the list", (x.value for x, n in runs for _ in range(int(n))))
 
 
 def _is_array(given: Any) -> bool:

@@ -10,7 +10,7 @@ from boundcalc import InputError, verify
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
 # GRCL's risk is 1/24, and joint learning's is 0.
-PROBLEM = 'spectrum = "1/2,1/2"\nspectrum2 = "1,0"\nw = "1,0"\nsigma2 = 0\nn = 2\n'
+PROBLEM = 'spectrum = "1/2,1/2"\nspectrum2 = "1,0"\nw = "1"\nsigma2 = 0\nn = 2\n'
 RISK = 'value = "methods.grcl.exact.risk"'
 
 

@@ -38,7 +38,6 @@ def test_a_repeated_weight_is_refused():
         {"w": np.array([10, 0, 0])},
         {"w": "10,0,0"},
         {"w": "1 x 2, 3"},
-        {"w": "1 x n/5, 3"},
         {"w2": [1, 2]},
         {"reg": "diag:1,2,3"},
         {"tasks": ["0.1,0.2,0.7"]},
@@ -51,7 +50,7 @@ def test_values_without_labels_need_the_rows_in_sorted_order(options):
     assert grcl(dict(reversed(RISING.items())), FALLING, **options) == grcl("70,20,10", "60,30,10", **options)
 
 
-@pytest.mark.parametrize("w", ["1/i", "1", "2 x 3", "1,5,1", "1 x 1e9, 2", np.ones(3)], ids=str)
+@pytest.mark.parametrize("w", ["1/i", "1", "2 x 3", "1,5,1", "1 x 1e9, 2", "1 x n/5, 3", np.ones(3)], ids=str)
 def test_formulas_and_values_with_one_pairing_follow_the_sorted_labels(w):
     assert grcl(RISING, FALLING, w=w) == grcl("70,20,10", "60,30,10", w=w)
 
@@ -61,6 +60,11 @@ def test_ties_that_task_2_reorders_count_as_another_order():
     with pytest.raises(InputError, match="ties"):
         Problem(*tasks, w="1,2,3,4")
     assert grcl(*tasks, w="1,2,2,4") == grcl("7,1,1,0", "0,5,0,2", w="1,2,2,4")
+
+
+def test_a_sigma_that_goes_on_past_the_labels_is_in_their_sorted_order():
+    """`plan` saves such a Σ without labels, since its last coordinates have none."""
+    assert grcl(RISING, "powerlaw", reg=[1, 2, 3, 4]) == grcl("70,20,10", "powerlaw", reg=[1, 2, 3, 4])
 
 
 def test_labels_that_match_mostly_up_to_case_are_refused():
@@ -79,7 +83,7 @@ def test_weights_need_a_label_of_the_tasks():
 
 
 @pytest.mark.parametrize(
-    "tasks", [{"spectrum": "5,3,2"}, {"features": [np.eye(3)] * 2}], ids=["list", "matrix"]
+    "tasks", [{"spectrum": FALLING}, {"features": [np.eye(3)] * 2}], ids=["counts", "matrix"]
 )
 @pytest.mark.parametrize(
     ("w", "is_short", "warns"),
@@ -105,4 +109,4 @@ def test_one_weight_is_short_only_if_there_are_more_coordinates():
     assert not risk(Problem("1", w=1)).warnings
     result = risk(Problem("powerlaw", w2=2))
     assert "After task 1: w* = 2, then zeros" in result.render()
-    assert "`w2` gives one number" in result.warnings[0]
+    assert "one number" not in str(result.warnings)  # The warning is for those who bring data.

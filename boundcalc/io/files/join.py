@@ -39,7 +39,10 @@ class Alignment:
         """Refuse unlabelled entries, followed by zeros, if it matters that the join has sorted the labels."""
         if self.first_rows is None:
             return
+        entries = iter(entries)
         padded = list(islice(chain(entries, repeat(0)), len(self.first_rows)))
+        if next(entries, None) is not None:
+            return  # Values that go on past the labels, as those of a saved Σ may, follow no file's rows.
         for place, row in enumerate(self.first_rows.tolist()):
             if row != _ABSENT and padded[place] != padded[row]:
                 origin = self.tasks[0].origin
