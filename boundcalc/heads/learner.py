@@ -23,10 +23,11 @@ from boundcalc.heads.memories import (
     empty_memory,
     ridge_by_leave_one_out,
 )
+from boundcalc.model.targets import Columns, TableShape
 from boundcalc.numerics.doubles import Doubles
 
 Method = Literal["topk", "diagonal", "projection", "replay"]
-_PARAMETERS = ("rank", "ridge", "method", "regress")
+_PARAMETERS = ("rank", "ridge", "method", "regress", "columns")
 _LEAST_LATER_RIDGE = 1e-14
 """The least ρ, as a share of the trace of a later task's XᵀX/n. It is far below the first task's limit,
 `LEAST_RIDGE`, since ρ is fixed by then. Much lower, adding ρ would be lost in rounding."""
@@ -46,11 +47,13 @@ class ContinualRidge:
         ridge: ρ. With "auto" it is chosen by the leave-one-out error on the first task.
         method: "topk", "diagonal" (which has no rank), "projection" or "replay".
         regress: Whether labels that are whole numbers are quantities. By default they are classes.
+        columns: Set by a plan's `learner()`: the columns that the plan used. X may then also hold those that
+            it left out. By default all columns are used, and they must stay those of the first task.
 
     Attributes:
         classes_: The classes so far, sorted; None if the labels are quantities.
         ridge_: The ρ in use.
-        coef_, intercept_: The scores of the rows X are X @ coef_.T + intercept_.
+        coef_, intercept_: The scores of the rows X are X @ coef_.T + intercept_, on the columns in use.
 
     >>> head = ContinualRidge(rank=2, ridge=0.01).partial_fit([[0, 0], [1, 0]], ["ant", "bee"])
     >>> head.partial_fit([[0, 1], [0, 2]], ["cow", "cow"]).predict([[1, 0], [0, 2]]).tolist()
@@ -59,6 +62,7 @@ class ContinualRidge:
 
     classes_: NDArray[Any] | None
     ridge_: float
+    _columns: Columns
     _weights: Doubles
     _memory: Memory
 
@@ -69,8 +73,10 @@ class ContinualRidge:
         *,
         method: Method = "topk",
         regress: bool = False,
+        columns: Columns | None = None,
     ) -> None:
         self.rank, self.ridge, self.method, self.regress = rank, ridge, method, regress
+        self.columns = columns
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments of the constructor."""
@@ -113,9 +119,14 @@ class ContinualRidge:
         return self
 
     def _learn(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None) -> None:
+        if is_first := not hasattr(self, "ridge_"):
+            if not isinstance(self.columns, Columns | None):
+                raise InputError("columns comes from a plan's learner(); to choose others, cut X down")
+            width, names = _header(X)
+            self._columns = self.columns or Columns((TableShape(width, names, range(width)),))
         features = self._features(X)
         labels = _labels(y, len(features))
-        if not hasattr(self, "ridge_"):
+        if is_first:
             self._start(features, labels, classes)
         targets = self._targets(labels, classes)
         batch = Batch(features, targets, self._centring, self._n)
@@ -162,19 +173,17 @@ class ContinualRidge:
         return np.asarray(self._centring.constant * self._weights[-1] - self.coef_ @ self._centring.centre)
 
     def _features(self, X: ArrayLike) -> Doubles:
-        given = _array("X", X)
+        places = self._columns.places(*_header(X), "the plan" if self.columns else "the first task")
+        if not self.columns and list(places) != sorted(places):
+            raise InputError("X has the columns of the first task in another order; give them in that order")
+        # The columns are chosen first, since those that are left out may hold text.
+        given = np.asarray(X.iloc[:, list(places)]) if hasattr(X, "iloc") else np.asarray(X)[:, places]
         try:
             features = given.astype(float, casting="unsafe" if given.dtype == object else "same_kind")
         except (TypeError, ValueError):
             raise InputError("X must hold real numbers") from None
-        if features.ndim != 2 or not features.size:
-            raise InputError(f"X has the shape {features.shape}; give a row of features for each sample")
         if not np.isfinite(features).all():
             raise InputError("X has an entry that is not finite; correct it, or drop its row")
-        if hasattr(self, "ridge_") and features.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {features.shape[1]} columns, and the first task had {self.n_features_in_}"
-            )
         return features
 
     def _start(self, features: Doubles, labels: NDArray[Any], classes: ArrayLike | None) -> None:
@@ -234,6 +243,15 @@ def _array(name: str, given: ArrayLike) -> NDArray[Any]:
         return np.asarray(given)
     except ValueError:
         raise InputError(f"the rows of {name} differ in length; give each the same entries") from None
+
+
+def _header(X: Any) -> tuple[int, tuple[str, ...]]:
+    """The width of X, and the headings of a DataFrame, unless they only count its columns."""
+    shape = X.shape if hasattr(X, "iloc") else _array("X", X).shape
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"X has the shape {shape}; give a row of features for each sample")
+    names = list(X.columns) if hasattr(X, "iloc") else []
+    return shape[1], () if names == list(range(shape[1])) else tuple(map(str, names))
 
 
 def _labels(y: ArrayLike, rows: int) -> NDArray[Any]:

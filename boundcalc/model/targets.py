@@ -6,7 +6,9 @@ refused if rows are paired wrongly, if one class has two spellings, or if a feat
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -35,6 +37,66 @@ class Samples(NamedTuple):
     """For classes, each row's index into `Dataset.classes`. For numbers, a matrix of rows × outputs."""
 
 
+class TableShape(NamedTuple):
+    """The columns of one table, and which of them are features."""
+
+    width: int
+    names: tuple[str, ...]
+    """The headings, if it has any."""
+    used: Sequence[int]
+
+
+@dataclass(frozen=True, repr=False)
+class Columns:
+    """The features of some tables, to be found again in another: by heading, or else by place."""
+
+    tables: tuple[TableShape, ...]
+
+    @classmethod
+    def of(cls, matrices: Sequence[files.Matrix]) -> "Columns":
+        shapes = (TableShape(len(x.table.columns), (*(x.table.names or ()),), (*x.used,)) for x in matrices)
+        return cls(tuple(dict.fromkeys(shapes)))
+
+    def __repr__(self) -> str:
+        return f"<{len(self.tables[0].used)} of {self.tables[0].width} columns>"
+
+    def places(self, width: int, names: Sequence[str], source: str) -> Sequence[int]:
+        """Where the features are in a table X. `source` is what a refusal calls the known tables."""
+        if names and (named := [table for table in self.tables if table.names]):
+            return _places_by_name(named, names, source)
+        if width == (count := len(self.tables[0].used)):
+            return range(width)
+        if len(choices := {table.used for table in self.tables if table.width == width}) == 1:
+            return choices.pop()
+        raise InputError(f"X has {width} columns, and {source} used {count}; give just those, in their order")
+
+
+def _places_by_name(tables: Sequence[TableShape], names: Sequence[str], source: str) -> Sequence[int]:
+    """X may hold the columns that were left out, but no others."""
+    given, known = list(map(_heading, names)), {_heading(name) for table in tables for name in table.names}
+    faults = []
+    for table in tables:
+        headings = list(map(_heading, table.names))
+        wanted = [headings[at] for at in table.used]
+        if given in (headings, wanted):  # Only then can a repeated heading be placed.
+            return table.used if given == headings else range(len(given))
+        places, counts = {name: at for at, name in enumerate(given)}, Counter(given)
+        if unclear := [x for x in table.used if counts[headings[x]] != 1 or wanted.count(headings[x]) > 1]:
+            faults.append(
+                f"X must have exactly one column {quoted(table.names[unclear[0]])}, as {source} did"
+            )
+        elif extra := [name for name in names if _heading(name) not in known]:
+            faults.append(f"X has the column {quoted(extra[0])}, and {source} did not; leave it out")
+        else:
+            return [places[name] for name in wanted]
+    raise InputError(faults[0])
+
+
+def _heading(name: str) -> str:
+    """A heading as it is compared. Where a file has none, pandas makes one up."""
+    return re.sub(r"^unnamed: \d+$", "", name.strip().casefold())
+
+
 class Dataset(NamedTuple):
     tasks: tuple[Samples, ...]
     tests: tuple[Samples, ...]
@@ -42,6 +104,7 @@ class Dataset(NamedTuple):
     classes: NDArray[Any] | None
     """The sorted names or numbers of the classes of all tasks. None if the labels are quantities."""
     notes: tuple[str, ...]
+    columns: Columns
 
 
 def read_dataset(
@@ -83,7 +146,7 @@ def read_dataset(
         Samples(x.origin, y.origin, x.values, v) for x, y, v in zip(inputs, labels, values, strict=True)
     ]
     notes = dict.fromkeys(note for matrix in (*inputs, *labels) for note in matrix.table.notes)
-    return Dataset(tuple(samples[:count]), tuple(samples[count:]), classes, tuple(notes))
+    return Dataset(tuple(samples[:count]), tuple(samples[count:]), classes, tuple(notes), Columns.of(inputs))
 
 
 def _read_labels(source: Any, features: files.Matrix, layout: files.Layout) -> files.Matrix:

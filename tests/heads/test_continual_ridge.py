@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from plain_heads import clusters, plain_scores
 from sklearn.linear_model import Ridge
@@ -126,3 +127,14 @@ def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         learner.partial_fit([[0, 1], [1, 0]], [0, 1])
     assert vars(learner) == learner.get_params()
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"), [("ba", "another order"), ("ac", "column 'b'"), ("abc", "column 'c'")]
+)
+def test_a_frame_with_other_columns_than_the_first_is_refused(names, cause):
+    table = pd.DataFrame(np.eye(3), columns=list("abc"))
+    learner = ContinualRidge(1, 0.1).fit(table[["a", "b"]], [0, 1, 1])
+    with pytest.raises(InputError, match=cause):
+        learner.predict(table[list(names)])
+    assert learner.fit(table[list(names)], [0, 1, 1]).n_features_in_ == len(names)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from plain_heads import clusters, plain_gap, plain_scores
+from sklearn.base import clone
 
 from boundcalc import InputError, Problem, plan, simulate, sweep
 
@@ -135,6 +136,40 @@ def test_the_learner_of_a_pickled_plan_is_the_one_that_was_measured(regress):
             assert choice.risk <= 1.05 * found.joint.risk and choice.mean_accuracy is None
         else:
             assert [learner.score(x, y) for x, y in test] == pytest.approx(choice.accuracy)
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_the_learner_of_a_plan_uses_the_columns_that_were_measured(files, from_files):
+    features, labels = clusters(3, rows=60, columns=4)
+    tables = [
+        pd.DataFrame(x, columns=list("abcd")).assign(site="north", y=y)
+        for x, y in zip(features, labels, strict=True)
+    ]
+    for task, table in enumerate(tables):
+        table.insert(0, "id", 1000 * task + table.index)
+        table.to_csv(f"{task}.csv", index=False)
+    problem = Problem(features=tables, targets=labels, drop=["site", "y"])
+    if from_files:
+        problem = Problem(features=["0.csv", "1.csv"], targets=["0.csv:y", "1.csv:y"], drop=["site"])
+    found = plan(problem, runs=4)
+    learner = pickle.loads(pickle.dumps(clone(found.learner("joint"))))
+    for table, y in zip(tables, labels, strict=True):
+        learner.partial_fit(table, y)
+    table, x = tables[0], features[0]
+    expected = plain_scores(
+        features, [np.eye(len(learner.classes_))[y] for y in labels], "topk", 5, found.ridge
+    )(x)
+    for given in (table, table[list("dcba")], table.drop(columns="y"), table.to_numpy(), x, pd.DataFrame(x)):
+        np.testing.assert_allclose(learner.decision_function(given), expected, atol=1e-9)
+    refused = {
+        "exactly one column 'b'": table.rename(columns={"b": "e"}),
+        "exactly one column 'a'": table[list("aabcd")],
+        "has the column 'e'": table.assign(e=1),
+        "5 columns, and the plan used 4": table.to_numpy()[:, :5],
+    }
+    for cause, given in refused.items():
+        with pytest.raises(InputError, match=cause):
+            found.learner("joint").fit(given, labels[0])
 
 
 def test_a_budget_is_kept_and_an_unreachable_target_gets_no_advice(cli, files):

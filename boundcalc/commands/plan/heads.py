@@ -177,7 +177,7 @@ class HeadPlan(DrawableResult):
         )
 
     def learner(self, rule: str | None = None) -> ContinualRidge:
-        """The advised learner, not yet trained. It must meet the goal.
+        """The advised learner, not yet trained. It must meet the goal. It uses the columns that the plan did.
 
         Args:
             rule: Another row of the table: topk, projection, replay, diagonal, ocl or joint.
@@ -193,7 +193,10 @@ class HeadPlan(DrawableResult):
             )
         method: Any = "topk" if rule in ("ocl", "joint") else rule
         rank = 0 if rule == "ocl" else choice.k  # the k of joint learning is None, which keeps everything
-        return ContinualRidge(rank, self.ridge, method=method, regress=self.problem.classes is None)
+        data = self._search.experiment.problem.data
+        return ContinualRidge(
+            rank, self.ridge, method=method, regress=data.classes is None, columns=data.columns
+        )
 
     def with_saved(self, progress: Progress | None = None) -> "HeadPlan":
         """The plan with `saved`: the scores of the Σ that `sigma` gives, if any such Σ meets the goal.
