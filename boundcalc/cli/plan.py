@@ -91,7 +91,9 @@ def plan(
     --targets old.csv:label --targets new.csv:label.
     """
     from boundcalc.commands.plan.command import plan
-    from boundcalc.commands.plan.result import GoalNotMet, PlanResult
+    from boundcalc.commands.plan.result import GoalNotMet, PlanResult, require_one_sigma
+    from boundcalc.model.problem import parsed
+    from boundcalc.model.resolution import rounds_of
 
     check_plot_path(plot)
     check_writable("--save-reg", save_reg)
@@ -99,6 +101,8 @@ def plan(
         from boundcalc.commands.plan.heads import require_savable
 
         require_savable(save_rule, as_npz=save_reg.suffix.lower() == ".npz")
+    elif save_reg is not None:
+        require_one_sigma(len(parsed(problem).tasks) * rounds_of(parsed(problem)))
     with progress_bar("Planning") as progress:
         result = plan(
             problem,
@@ -129,13 +133,9 @@ def plan(
 
 def _save(result: "PlanResult | HeadPlan", path: Path, rule: "SavedRule | None") -> None:
     """Write the Σ that was planned: as vectors in an .npz, or else as its diagonal in CSV."""
-    from boundcalc.results.summary import ProblemSummary
-
     if path.suffix.lower() != ".npz":
         write_text("--save-reg", path, result.sigma_csv(rule))
         return
     content = result.sigma(rule).to_npz()
     with replacing("--save-reg", path) as partial:
         partial.write_bytes(content)
-    if isinstance(result.problem, ProblemSummary) and len(result.problem.tasks) * result.problem.cycle > 2:
-        note("note: Each task has its own Σ. The file has that of the last.")

@@ -33,6 +33,15 @@ def test_no_sigma_is_saved_if_none_meets_the_goal(cli, tmp_path, name):
         plan(Problem(".5,.5"), target=1e-9).sigma()
 
 
+@pytest.mark.parametrize("tasks", ["--task .1,.9", "--cycle 2", "--task .1,.9 --design gaussian --runs 4"])
+def test_one_sigma_is_not_saved_for_tasks_that_each_have_their_own(cli, tmp_path, tasks):
+    run = cli(f"plan --spectrum .5,.5 {tasks} --save-reg {tmp_path}/s.npz")
+    assert run.code == 2 and "its own Σ" in run.err and not run.out and not list(tmp_path.iterdir())
+    assert "--save-reg" not in cli(f"plan --spectrum .5,.5 {tasks}").out
+    with pytest.raises(InputError, match="its own Σ"):
+        plan(Problem(".5,.5", cycle=2)).sigma()
+
+
 @pytest.mark.parametrize("design", ["--n 3", "--n 12 --design gaussian --runs 64"])
 @pytest.mark.parametrize(("within", "reached"), [(0.8, False), (1000, True)])
 def test_the_head_is_reached_only_within_the_goal(cli, design, within, reached):

@@ -207,6 +207,24 @@ def test_the_saved_sigma_gives_the_promised_accuracy(cli, files, tasks):
     assert "--targets" in cli("simulate --features x1.npy x2.npy --reg matrix:sigma.npz").err
 
 
+def test_the_file_for_three_tasks_meets_the_goal_in_the_loop_of_the_manual():
+    problem, features, labels, test = whole_tasks(*clusters(4, 3, rows=300, columns=20, classes=3))
+    found = plan(problem, runs=4).with_saved()
+    saved = np.load(io.BytesIO(found.sigma().to_npz()))
+    sigmas = [0, *(saved[f"vectors{x}"].T * saved[f"gammas{x}"] @ saved[f"vectors{x}"] for x in ("_2", ""))]
+
+    def inputs(x):
+        return np.column_stack([x - saved["centre"], np.full(len(x), saved["constant"])])
+
+    weights = np.zeros((21, found.problem.outputs))
+    for x, y, sigma in zip(map(inputs, features), labels, sigmas, strict=True):
+        gap = np.eye(weights.shape[1])[y] - x @ weights
+        weights += np.linalg.solve(x.T @ x / 150 + sigma + saved["ridge"] * np.eye(21), x.T @ gap / 150)
+    accuracy = [np.mean((inputs(x) @ weights).argmax(axis=1) == y) for x, y in test]
+    assert accuracy == pytest.approx(found.saved.accuracy) and found.saved.k
+    assert np.mean(accuracy) >= found.joint.mean_accuracy - 0.01
+
+
 def test_a_saved_sigma_is_not_scored_on_rows_that_it_holds():
     """In many columns a Σ that holds the scored rows would look far better than it does on new rows."""
     features, labels = clusters(6, rows=1100, columns=150, classes=4, noise=4)

@@ -116,6 +116,16 @@ def joint_is_worse() -> str:
     )
 
 
+def require_one_sigma(tasks: int) -> None:
+    """Refuse to save a Σ for made-up labels on more than two tasks, counting each visit."""
+    if tasks > 2:
+        raise InputError(
+            "with more than two tasks each has its own Σ, and a file holds one; "
+            "use the size that the plan gives instead",
+            option="--save-reg",
+        )
+
+
 class GoalNotMet(InputError):
     """A Σ is asked of a plan that has none for its goal (exit code 1)."""
 
@@ -159,7 +169,7 @@ class PlanResult(DrawableResult):
     head: Choice
     """The paper's prescription (Corollary 6): k = #J, for J = {i : μᵢ ≥ 1/n}, whether `reached` or not."""
     saved: Choice | None = None
-    """Where the top k are the sample's: the choice among those of the true covariance, which can be saved."""
+    """On two tasks, where the top k are the sample's: the choice among those of the true covariance."""
     l2: SingleGamma
     average: Averaging | None = None
     """Weight averaging, if the problem asks for it."""
@@ -208,7 +218,7 @@ class PlanResult(DrawableResult):
         return _as_csv(self._to_save(rule), self.problem, WAYS[rule])
 
     def sigma(self, rule: SavedRule | None = None) -> "LowRankSigma":
-        """The Σ of the last task as `vectors` and `gammas`, in the columns and the scale of the features.
+        """The Σ of the second task as `vectors` and `gammas`, in the columns and the scale of the features.
 
         Its `to_npz()` gives the bytes of a file that `--reg matrix:FILE` reads.
 
@@ -228,6 +238,7 @@ class PlanResult(DrawableResult):
         )
 
     def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
+        require_one_sigma(self._earlier_tasks + 1)
         if rule is None:
             rule = "best" if self.best.reached else "topk"
         if rule not in get_args(SavedRule):
@@ -388,7 +399,8 @@ class PlanResult(DrawableResult):
         if self.basis == "exact" and (self.topk.indices or self.best.indices):
             yield "--format json lists the coordinates to keep."
             saved = "the best Σ, or with --save-rule topk the top k" if self.best.reached else "the top k"
-            yield f"--save-reg FILE saves {saved}."
+            if self._earlier_tasks == 1:
+                yield f"--save-reg FILE saves {saved}."
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
         if self.problem.decay != 1:
@@ -478,11 +490,6 @@ def _gammas(choice: Choice) -> list[float]:
 
 def _as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
     """The diagonal of Σ as CSV, on the problem's own coordinates."""
-    if len(problem.tasks) * problem.cycle > 2:
-        raise InputError(
-            f"with more than two tasks each has its own Σ; use {mention('--reg topk:RANK')} instead",
-            option="--save-reg",
-        )
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
     text.write(f"{_CSV_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
     for name in ("ridge", "strength"):

@@ -49,7 +49,8 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
     """The sizes to measure. They stop at the earlier tasks' samples, since storing those would cost less.
 
     With `true_directions` the top k are those of the true covariances, and the paper's k = #{i : μᵢ ≥ 1/n} is
-    measured too, which may be more. Otherwise they are the sample's, and `saved` measures the true ones.
+    measured too, which may be more. Otherwise they are the sample's, and `saved` measures the true ones
+    where a file can hold them, which is on two tasks.
     """
     matrices = instance.parsed.matrices
     ranks = [support(task.spectrum).size for task in instance.tasks]
@@ -61,7 +62,7 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
     sizes = ScanSizes(tried, tried, stored, gammas_tried(instance), average=shares)
     if true_directions:
         return sizes._replace(topk=sorted({*tried, head_size(instance)}))
-    return sizes._replace(saved=tried)
+    return sizes._replace(saved=tried if len(instance.tasks) == 2 else ())
 
 
 def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:
