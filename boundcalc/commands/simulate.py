@@ -34,7 +34,7 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
 from boundcalc.simulation.experiment import finite_dimension
 from boundcalc.simulation.onehot import split_tail, tuned_model
-from boundcalc.simulation.runs import Sampling, as_sampled, simulate_beside
+from boundcalc.simulation.runs import Sampling, as_sampled, default_runs, simulate_beside
 
 if TYPE_CHECKING:
     from boundcalc.commands.sweep.heads import HeadSimulation
@@ -191,5 +191,5 @@ def _sampled_coordinates(instance: Instance) -> int:
 
 def _default_runs(instance: Instance, coordinates: int) -> int:
     if instance.parsed.design != "onehot":
-        return _FEW_RUNS
+        return default_runs(instance, usual=_FEW_RUNS) or _FEW_RUNS
     return max(_FEW_RUNS, min(_MANY_RUNS, _DEFAULT_DRAWS // coordinates))

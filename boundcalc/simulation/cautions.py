@@ -1,8 +1,8 @@
 """When a simulated mean or its standard error should not be taken at its word.
 
 A mean misleads when rare samples carry the risk and the runs miss them. The signs of that are a mean far from
-the exact risk, a large standard error, a fit with about as many equations as unknowns, and a column of real
-features that is seldom nonzero. Each gets a sentence for the report.
+the exact risk, a large standard error, and a fit with about as many equations as unknowns. Each gets a
+sentence for the report.
 
 An `Instance` is a problem with all its options worked out, and a `Simulated` is one learner's mean risk over
 the runs, with its standard error.
@@ -11,10 +11,8 @@ the runs, with its standard error.
 import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from itertools import cycle, product
+from itertools import product
 from operator import lt, or_
-
-import numpy as np
 
 from boundcalc.engines.partial_risk import only_simulated
 from boundcalc.errors import mention
@@ -33,8 +31,6 @@ UNSETTLED = 0.2  # a standard error above this share of its mean draws a caution
 _HEAVY_TAILED = 3  # the inverse of a Wishart matrix has a variance only if |n − d| is larger
 _ROUNDING = 1e-12  # a standard error below this share of its mean is rounding
 _SAME = 1e-9  # if all the runs agree, they should meet the exact risk within this share of it
-_NEGLIGIBLE_CHANCE = 1e-6  # an event that is rarer in one run draws no caution
-_SEEN_ENOUGH = 10  # nor does one that the runs should see this often, since their mean then includes it
 
 
 def z_score(simulated: Simulated, exact: Risk | None) -> float | None:
@@ -79,27 +75,6 @@ def _surprising(simulated: Simulated, exact: Risk | None) -> bool:
     if (z := z_score(simulated, exact)) is not None:
         return abs(z) > _SURPRISING
     return exact is not None and abs(simulated.risk - exact.risk) > _SAME * exact.risk
-
-
-def rarely_empty(instance: Instance, runs: int) -> Iterator[str]:
-    """A caution if samples with a column of zeros, whose risk can be huge, are too rare for the runs.
-
-    A column that is 0 in the share z of the rows is 0 in all n draws with the chance zⁿ. The sum of these
-    bounds the chance that any column is. If --d keeps only some directions, those are no longer columns.
-    """
-    matrices = instance.parsed.matrices
-    if not (instance.parsed.resample and matrices) or instance.d < len(matrices.basis):
-        return
-    chance = 0.0
-    for matrix, n in zip(cycle(matrices.given), instance.samples):
-        zeros = (matrix.values == 0).mean(axis=0)
-        chance += np.sum(zeros[zeros < 1] ** float(n))
-    if _NEGLIGIBLE_CHANCE < chance < _SEEN_ENOUGH / runs:
-        one_in = max(1, math.floor(1 / chance))
-        yield (
-            f"In up to 1 of {one_in:,} runs, a column is 0 in all of a task's sample. These "
-            f"runs are too few to weigh that, so a true risk may be far larger; raise {mention('--runs')}."
-        )
 
 
 def nearly_square(instance: Instance) -> Iterator[str]:

@@ -18,7 +18,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice
-from operator import attrgetter
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -35,9 +34,10 @@ from boundcalc.model.sigma import SketchedSigma
 from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Method, Methods, Moments, Simulated
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.cautions import cautions, rarely_empty
+from boundcalc.simulation.cautions import cautions
 from boundcalc.simulation.experiment import Experiment, Runner, distinct_runners, out_of_range
 from boundcalc.simulation.onehot import OneHotExperiment
+from boundcalc.simulation.rare_samples import require_runs, runs_needed
 
 if TYPE_CHECKING:
     from boundcalc.simulation.dense import DenseExperiment
@@ -89,9 +89,10 @@ def as_sampled(problem: Problem, resample: bool) -> Problem:
     return replace(problem, design=problem.design or "gaussian", _resample=resample) if matrices else problem
 
 
-def default_runs(instance: Instance, points: int = 1) -> int | None:
+def default_runs(instance: Instance, points: int = 1, usual: int = _MOST_RUNS) -> int | None:
     """The runs that measure the risk on dense matrices at so many points of a sweep, as their size allows.
 
+    They exceed `usual` only where rare samples need that.
     None if the inputs are Gaussian and too many to simulate, so that the formulas must do.
     """
     d = int(instance.d)
@@ -99,7 +100,8 @@ def default_runs(instance: Instance, points: int = 1) -> int | None:
     operations = 60 * d * rank**2 * len(instance.tasks) * points  # a few careful solves for each learner
     if _FEWEST_RUNS * operations > limits.PLAN_OPERATIONS and not instance.parsed.resample:
         return None
-    return max(_FEWEST_RUNS, min(_MOST_RUNS, int(_USUAL_WORK / operations)))
+    most, needed = min(limits.PLAN_RUNS, int(_USUAL_WORK / operations)), runs_needed(instance)
+    return max(_FEWEST_RUNS, min(usual, most), needed if needed <= most else 0)
 
 
 def simulate_beside(
@@ -108,10 +110,11 @@ def simulate_beside(
     sampling: Sampling,
     progress: Progress | None,
 ) -> tuple[list[dict[str, Simulated]], list[str]]:
-    """The simulations, and the cautions that they call for beside the theory."""
+    """The simulations, and the cautions that they call for beside the theory. Too few runs are refused."""
+    distinct = {(x.tasks, x.knobs.ridge): x for x in instances}
+    require_runs(max(map(runs_needed, distinct.values())), sampling.runs)
     found = simulate_each(instances, progress=progress, **sampling._asdict())
-    notes = [note for each in zip(instances, found, theory, strict=True) for note in cautions(*each)]
-    return found, [*notes, *rarely_empty(min(instances, key=attrgetter("samples")), sampling.runs)]
+    return found, [note for each in zip(instances, found, theory, strict=True) for note in cautions(*each)]
 
 
 def simulate_each(

@@ -1,12 +1,12 @@
 """Plans and simulations on dense features, against plain loops of least squares on literal rows."""
 
 import io
-import math
 
 import numpy as np
 import pytest
+from scipy.stats import multinomial
 
-from boundcalc import InputError, Problem, check, plan, risk, simulate
+from boundcalc import AccuracyError, InputError, Problem, check, plan, risk, simulate, sweep
 from boundcalc.commands.plan import simulated
 from boundcalc.commands.plan.goal import MemoryGoal
 from boundcalc.model.instance import resolve
@@ -202,11 +202,50 @@ def test_rounding_is_not_taken_for_a_risk():
     assert found.ocl_risk > 0.01 and "no more rows than directions" in str(found)
 
 
-def test_a_plan_says_when_its_runs_may_miss_a_sample_without_a_column():
+def with_a_faint_entry(n, **options):
+    """In task 2 the one column is 1 in two rows, 1e-4 in one, and 0 in the other two."""
+    return Problem(features=[np.full((5, 1), 2.0), np.array([[1, 1, 1e-4, 0, 0]]).T], n=n, **options)
+
+
+@pytest.mark.parametrize("n", [14, 30])
+@pytest.mark.parametrize("command", [plan, risk, simulate, lambda x: sweep(x, "k=0,1")], ids=range(4))
+def test_a_risk_that_rare_samples_carry_gets_no_answer(command, n):
+    with pytest.raises(AccuracyError, match=r"too few to weigh them; give `runs=\d+"):
+        command(with_a_faint_entry(n))
+
+
+@pytest.mark.slow
+def test_the_runs_that_are_asked_for_find_the_risk_of_rare_samples():
+    """OCL has the variance 1/S, where S is the sum of the squares in task 2's sample."""
+    n, problem = 9, with_a_faint_entry(9)
+    counts = [(ones, faint) for ones in range(n + 1) for faint in range(n + 1 - ones) if ones + faint]
+    expected = sum(
+        4.4 * multinomial.pmf([a, b, n - a - b], n, [0.4, 0.2, 0.4]) / (a + 1e-8 * b) for a, b in counts
+    )
+    with pytest.raises(AccuracyError, match="runs=") as refusal:
+        simulate(problem, runs=20)
+    found = simulate(problem)
+    assert f"runs={found.runs}`" in str(refusal.value)
+    assert expected / 2 < found.methods.ocl.simulated.risk < 2 * expected
+    advice = plan(problem, within=1000)
+    assert advice.cheapest != "ocl" and advice.topk.k == 1 and advice.ocl_risk > expected / 3
+
+
+def test_rare_samples_that_cost_little_leave_the_answer_alone():
     features = list(np.random.default_rng(0).normal(size=(2, 50, 3)))
-    features[1][10:, 0] = 0
-    assert f"1 of {math.floor(0.8**-20)} runs" in plan(Problem(features=features, n=20), runs=8).cautions[-1]
-    assert "a column is 0" not in str(plan(Problem(features=features, n=200), runs=8))
+    features[1][:, 0] = np.arange(50) < 10
+    for problem in (
+        Problem(features=features, n=30),
+        with_a_faint_entry(14, ridge=0.01),
+        with_a_faint_entry(99),
+    ):
+        assert simulate(problem).runs == 20
+
+
+def test_a_weight_that_is_seldom_not_learnt_is_not_taken_for_no_risk():
+    """Without noise, all the risk is in the samples of task 1 that have only zeros."""
+    with pytest.raises(AccuracyError, match="too few"):
+        risk(Problem(features=[np.eye(5, 1) * 3] * 2, n=40, sigma2=0))
 
 
 def test_replay_of_a_row_of_zeros_adds_nothing():

@@ -33,8 +33,9 @@ from boundcalc.numerics.selections import support
 from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
+from boundcalc.simulation.cautions import UNSETTLED, nearly_square
 from boundcalc.simulation.experiment import finite_dimension, generator
+from boundcalc.simulation.rare_samples import require_runs, runs_needed
 from boundcalc.simulation.runs import Sampling, memory_bytes, require_memory, run_batches
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 
@@ -174,7 +175,8 @@ def simulated_plan(
     # `shared` counts the first runs, which measure every way. A run costs more if the scan has found that
     # rounding forces it to fit the sizes one by one.
     shared = most_runs(sizes, scan.one_by_one)
-    shared = min(shared, max(_FIRST_LOOK, shared // 8))
+    require_runs(needed := runs_needed(instance), shared)
+    shared = min(shared, max(_FIRST_LOOK, shared // 8, needed))
     most = max(shared, most_runs(top_alone.scan.sizes, scan.one_by_one))
     first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
     # The later runs add to the columns of joint learning and the top k only.
@@ -209,7 +211,7 @@ def simulated_plan(
         *_heavy_tails(result),
         *_about_inputs(instance, rounded_zero),
     )
-    return replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
+    return replace(result, cautions=cautions)
 
 
 def _runs_within_reach(operations: float) -> int:
