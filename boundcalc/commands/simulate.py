@@ -55,6 +55,8 @@ class SimulatedMethod:
     approximation: Risk | None = None
     z: float | None = None
     """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
+    infinite: bool = False
+    """Whether the expected risk is known to be infinite. `simulated` is then only the mean of these runs."""
     best: Mapping[str, Number] | None = None
     """The value that was found for each of its options that was given as `best`, such as --ridge."""
 
@@ -101,7 +103,7 @@ class SimulationResult(Result):
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
-    return {
+    cells: dict[str, Cell] = {
         "method": title,
         "bias": method.simulated.bias,
         "variance": method.simulated.variance,
@@ -111,6 +113,7 @@ def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
         "z": None if method.z is None else Short(method.z, 2),
         "approximation": method.approximation.risk if method.approximation else None,
     }
+    return dict.fromkeys(cells) | {"method": title, "risk": "inf"} if method.infinite else cells
 
 
 def simulate(
@@ -175,7 +178,12 @@ def _with_best_values(instance: Instance) -> Instance:
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
     z = z_score(simulated, known.exact)
     return SimulatedMethod(
-        simulated=simulated, exact=known.exact, approximation=known.approximation, z=z, best=known.best
+        simulated=simulated,
+        exact=known.exact,
+        approximation=known.approximation,
+        z=z,
+        infinite=known.infinite,
+        best=known.best,
     )
 
 

@@ -63,7 +63,7 @@ class Ledger:
         self.digits = self.instance.parsed.digits
         self.notes: list[str] = []
         self.gaps: list[str] = []
-        """For each learner that has no formula, why not."""
+        """For each learner that has no formula, why not. An infinite risk gets one of the `notes` instead."""
         self._sums: list[Sums] = []
         self._counted = range(len(self.instance.tasks) // self.instance.rounds)
         """The tasks that count in the risk: each once, however often it comes round."""
@@ -119,7 +119,13 @@ class Ledger:
     ) -> LedgerEntry:
         if isinstance(route, NoFormula):
             title = "Joint learning" if learner is JOINT else learner.title[0].upper() + learner.title[1:]
-            self.gaps.append(f"{title} has no formula here: {route.reason}")
+            if route.infinite:
+                self._note(
+                    f"{title} has no finite risk: {route.reason}; "
+                    f"change {mention('--n')}, or add {mention('--ridge')}."
+                )
+            else:
+                self.gaps.append(f"{title} has no formula here: {route.reason}")
             return LedgerEntry(Method(infinite=route.infinite))
         geometry, learning = route
         exact, digits = learning.slack is None, self._digits_for(learner, route)

@@ -55,6 +55,8 @@ def cautions(instance: Instance, found: Mapping[str, Simulated], known: Methods[
         problem = rounded(instance, int(instance.d))
         floor = rounding_floor(problem.spectra, problem.w)
     for name, simulated in found.items():
+        if known[name].infinite:  # no number of runs would help
+            continue
         title = LEARNERS[name].title
         if 0 < simulated.risk < floor:
             yield f"{title}: a simulated risk is so far below that of w = 0 that it may be rounding."

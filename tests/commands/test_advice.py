@@ -90,3 +90,36 @@ def test_a_sweep_shows_the_memory_of_each_learner(cli):
     assert [float(row[key]) for key in ("memory", "projection.memory", "replay.memory")] == [1, 2, 14]
     table = cli(f"sweep {THREE_TASKS} --over replay=1,7 --k 1").out
     assert "GRCL memory" in table and "replay memory" in table
+
+
+SQUARE = "--design gaussian --spectrum uniform:4 --spectrum2 same"
+
+
+def test_an_infinite_risk_gets_no_simulated_figure_and_no_call_to_simulate(cli):
+    """With n = d, the inverse Wishart matrix has no mean."""
+    run = cli(f"simulate {SQUARE} --n 4 --format csv")
+    risks = {row["method"]: float(row["risk"]) for row in csv.DictReader(io.StringIO(run.out))}
+    assert risks["OCL"] == np.inf > risks["joint"] and "--runs" not in run.err
+    assert cli(f"simulate {SQUARE} --n 4 --format json").json()["methods"]["ocl"]["infinite"]
+    notes = cli(f"risk {SQUARE} --n 4").err
+    assert "infinite" in notes and "simulate" not in notes
+
+
+@pytest.mark.parametrize("goal", ["--target 1e12", "--budget 0", "--budget 2"])
+@pytest.mark.parametrize("directions", ["", "--reg population"])
+def test_an_infinite_risk_meets_no_goal(cli, goal, directions):
+    """Task 1 is square, and what freezes or penalises a direction keeps some of its error."""
+    line = f"plan {SQUARE} --n 4 --runs 16 {goal} {directions}"
+    found = cli(f"{line} --format json").json()
+    assert found["ocl_infinite"] and found["ocl_risk"] is None and found["l2"]["infinite"]
+    assert found["projection"]["infinite"] and not found["projection"]["reached"]
+    assert found["cheapest"] not in ("ocl", "l2", "projection") and found["topk"]["k"] != 0
+    assert re.search(r"no memory \(OCL\) +0 +inf( +no)?\n", cli(line).out)
+
+
+def test_a_goal_relative_to_an_infinite_risk_is_refused(cli):
+    """Two tasks of 2 samples make joint learning square."""
+    run = cli(f"plan {SQUARE} --n 2")
+    assert run.code == 2 and "means nothing" in run.err
+    found = cli(f"plan {SQUARE} --n 2 --target 1e12 --runs 16 --format json").json()
+    assert found["joint_infinite"] and found["joint_risk"] is None and found["cheapest"] == "ocl"

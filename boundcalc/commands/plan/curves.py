@@ -24,10 +24,11 @@ from numpy.typing import NDArray
 from boundcalc.commands.plan.goal import MemoryGoal
 from boundcalc.commands.plan.result import NO_CHOICE, Averaging, Choice, PlanResult, SingleGamma
 from boundcalc.engines.gaussian import Ledger
+from boundcalc.errors import InputError, mention
 from boundcalc.gaussian.learners import GaussianLearners
 from boundcalc.gaussian.matrices import Eigen
 from boundcalc.model.instance import Instance
-from boundcalc.model.learners import GRCL, JOINT, LEARNERS, PlainKnobs
+from boundcalc.model.learners import GRCL, JOINT, LEARNERS, Learner, PlainKnobs
 from boundcalc.model.sigma import PopulationTopK, ScalarSigma, SpectralHead
 from boundcalc.numerics.doubles import Doubles
 from boundcalc.numerics.reals import to_float
@@ -51,7 +52,7 @@ class RiskCurve(NamedTuple):
 
     sizes: list[Any]
     risks: Doubles
-    """NaN where none is known."""
+    """NaN where none is known, and ∞ where it is known to be infinite."""
     joint: float | None
     """The risk of joint learning, by the same formulas or on the same draws."""
     meets: NDArray[np.bool_]
@@ -75,7 +76,8 @@ class RiskCurve(NamedTuple):
 
     def at(self, place: int) -> dict[str, Any]:
         """The fields of a plan's row, as far as they are known."""
-        risk = self.risks[place]
+        if (risk := self.risks[place]) == math.inf:
+            return {"infinite": True}
         found = {"risk": risk, "ratio": risk / (self.joint or math.nan)}
         found |= {name: values[place] for name, values in self.doubts.items()}
         return {name: float(value) for name, value in found.items() if not math.isnan(value)}
@@ -88,6 +90,8 @@ class RiskCurve(NamedTuple):
         """
         if (least := self.least(budget)) is None:
             return NO_CHOICE
+        if self.risks[least] == math.inf:
+            return Choice(reached=False, least_at=self.sizes[least], infinite=True)
         if budget is not None:
             return Choice(k=self.sizes[least], **self.at(least))
         at_least = None
@@ -98,6 +102,13 @@ class RiskCurve(NamedTuple):
             return Choice(reached=False, least_at=self.sizes[least], at_least=at_least, **self.at(least))
         first = int(self.meets.argmax())
         return Choice(k=self.sizes[first], at_least=at_least, **self.at(first))
+
+    def with_infinite(self, places: Any) -> "RiskCurve":
+        """The curve with an infinite risk at these places, whatever was measured there."""
+        risks = self.risks.copy()
+        risks[places] = math.inf
+        infinite = np.isinf(risks)
+        return self._replace(risks=risks, meets=self.meets & ~infinite, misses=self.misses | infinite)
 
 
 def spread_sizes(most: int) -> list[int]:
@@ -127,6 +138,22 @@ def gammas_tried(instance: Instance) -> list[float]:
 def head_size(instance: Instance) -> int:
     """The paper's memory k = #J, for J = {i : μᵢ ≥ 1/n} (Corollary 6)."""
     return int(Model(instance).under(SpectralHead()).memory)
+
+
+def learner_at(instance: Instance, way: str, size: Any) -> tuple[Learner, Instance]:
+    """The learner of a way, and the problem that gives it this size. The top k are the true covariance's."""
+    if way in LEARNERS:
+        return LEARNERS[way], replace(instance, memories={way: size})
+    reg = ScalarSigma(Fraction(str(size))) if way == "l2" else PopulationTopK(size)
+    return GRCL, replace(instance, reg=reg)
+
+
+def require_finite_goal(goal: MemoryGoal, joint_is_infinite: bool) -> None:
+    if joint_is_infinite and goal.within is not None:
+        raise InputError(
+            "joint learning has an infinite risk here, so a goal relative to it means nothing; "
+            f"give {mention('--target RISK')} or {mention('--budget SIZE')}"
+        )
 
 
 def _with_sigma(choice: Choice, instance: Instance) -> tuple[Choice, Doubles | None]:
@@ -160,6 +187,7 @@ def rough_plan(
     choices: dict[str, Any] = {way: curves[way].choice(budget) for way, budget in budgets.items()}
     choices["topk"], directions = _with_sigma(choices["topk"], instance)
     fields |= {f"ocl_{key}": topk.at(0).get(key) for key in ("risk", "stderr", "tolerance")}
+    fields["ocl_infinite"] = "infinite" in topk.at(0)
     head, gamma = head_size(instance), l2.least()
     at_head = bisect_right(topk.sizes, head) - 1
     # For each learner that has no size to choose, its curve and its place on that curve.
@@ -167,7 +195,11 @@ def rough_plan(
     if saved := curves.get("saved"):
         fields["saved"], directions = _with_sigma(saved.choice(goal.budget), instance)
     left_out = {"best": "it is known only in the one-hot design"}
-    left_out |= {way: "no formula holds at any size tried" for way, x in choices.items() if x.risk is None}
+    left_out |= {
+        way: "no formula holds at any size tried"
+        for way, x in choices.items()
+        if x.risk is None and not x.infinite
+    }
     if averaged := curves.get("average"):
         found: dict[str, Any] = averaged.at(0)
         fields["average"], rows["average"] = Averaging(averaged.sizes[0], **found), (averaged, 0)
@@ -177,7 +209,12 @@ def rough_plan(
         drawn = {
             way: (np.array(curves[way].sizes, dtype=float), np.log(curves[way].risks)) for way in choices
         }
-    head_meets_goal = bool(topk.meets[at_head]) if goal.budget is None else head <= goal.budget
+    at_head_size = topk.at(at_head)
+    head_meets_goal = (
+        bool(topk.meets[at_head])
+        if goal.budget is None
+        else head <= goal.budget and "infinite" not in at_head_size
+    )
     return PlanResult(
         problem=summarize(instance),
         accuracy="double",
@@ -188,7 +225,7 @@ def rough_plan(
         joint_risk=topk.joint,
         **choices,
         best=NO_CHOICE,
-        head=Choice(k=head, reached=head_meets_goal, **topk.at(at_head)),
+        head=Choice(k=head, reached=head_meets_goal, **at_head_size),
         l2=SingleGamma() if gamma is None else SingleGamma(l2.sizes[gamma], **l2.at(gamma)),
         left_out=left_out,
         _met=frozenset(name for name, (curve, place) in rows.items() if curve.meets[place]),
@@ -210,18 +247,16 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
     """The plan, or why the formulas give none. The `Ledger` evaluates them, and lists those that it lacks."""
     ledger = Ledger(GaussianLearners(instance), terms=False)
     joint = ledger.entry(JOINT, instance).method
-    if math.isnan(_risk(joint)) and goal.within is not None:
-        return ledger.gaps[-1]
+    require_finite_goal(goal, joint.infinite)
     known = None if math.isnan(_risk(joint)) else _risk(joint)
+    if known is None and goal.within is not None:
+        return ledger.gaps[-1]
     allowed = _Range(-math.inf, -math.inf)  # under a budget no size meets a goal, so the search goes on
     if goal.budget is None:
         allowed = _Range(*(goal.risk_allowed(end) * (1 + _ROUND_OFF) for end in _range(joint)))
 
     def method(way: str, size: Any) -> Method:
-        if way in LEARNERS:
-            return ledger.entry(LEARNERS[way], replace(instance, memories={way: size})).method
-        reg = PopulationTopK(size) if way == "topk" else ScalarSigma(Fraction(str(size)))
-        return ledger.entry(GRCL, replace(instance, reg=reg)).method
+        return ledger.entry(*learner_at(instance, way, size)).method
 
     ranks = int(min(instance.d, _DIRECTIONS_PER_SAMPLE * sum(instance.samples)))
     ranks = ranks if goal.budget is None else min(ranks, goal.budget)
@@ -233,7 +268,7 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
         curves[way] = _curve(tried, known, allowed)
         if progress:
             progress(len(curves), 4)
-    if np.isnan(curves["topk"].risks).all():
+    if ledger.gaps and not np.isfinite(curves["topk"].risks).any():
         return ledger.gaps[0]
     gammas = gammas_tried(instance)[::2]  # each costs a formula of its own, so half of them must do
     curves["l2"] = _curve({gamma: method("l2", gamma) for gamma in gammas}, known, allowed)
@@ -245,6 +280,7 @@ def approximate_plan(instance: Instance, goal: MemoryGoal, progress: Progress | 
         directions="population",
         inputs="gaussian",
         joint_tolerance=tolerance_of(joint),
+        joint_infinite=joint.infinite,
         floor=ledger.floor(),
     )
 
@@ -285,4 +321,5 @@ def _curve(tried: dict[Any, Method], joint: float | None, allowed: _Range) -> Ri
     risks = np.array(list(map(_risk, methods)))
     low, high = np.array(list(map(_range, methods))).T
     tolerances = np.array([tolerance_of(method) or math.nan for method in methods])
-    return RiskCurve(sizes, risks, joint, high <= allowed.low, low > allowed.high, {"tolerance": tolerances})
+    curve = RiskCurve(sizes, risks, joint, high <= allowed.low, low > allowed.high, {"tolerance": tolerances})
+    return curve.with_infinite([method.infinite for method in methods])

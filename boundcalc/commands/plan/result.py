@@ -68,6 +68,8 @@ class Choice:
     """The standard error of a simulated risk."""
     tolerance: float | None = None
     """The relative error of an approximate risk."""
+    infinite: bool = False
+    """Whether the expected risk is known to be infinite, so that `risk` is None."""
     at_least: int | None = None
     """Unless the plan is exact: the least size that is not ruled out. It is k if k is settled."""
     accuracy: None = None
@@ -89,6 +91,7 @@ class SingleGamma:
     _: KW_ONLY
     stderr: float | None = None
     tolerance: float | None = None
+    infinite: bool = False
     accuracy: None = None
     """A key of the JSON that only a `HeadPlan` fills."""
 
@@ -104,6 +107,7 @@ class Averaging:
     _: KW_ONLY
     stderr: float | None = None
     tolerance: None = None
+    infinite: bool = False
 
 
 NO_CHOICE = Choice(reached=False)
@@ -152,14 +156,16 @@ class PlanResult(DrawableResult):
     budget: int | None
     floor: Number = 0.0
     joint_risk: Number | Any
-    """None, like `ocl_risk`, where a Gaussian formula is missing."""
+    """None, like `ocl_risk`, where a Gaussian formula is missing or the risk is infinite."""
     joint_stderr: float | None = None
     joint_tolerance: float | None = None
+    joint_infinite: bool = False
     joint_accuracy: None = None
     """Like `ocl_accuracy`, a key of the JSON that only a `HeadPlan` fills."""
     ocl_risk: Number | Any
     ocl_stderr: float | None = None
     ocl_tolerance: float | None = None
+    ocl_infinite: bool = False
     ocl_accuracy: None = None
     topk: Choice
     best: Choice
@@ -292,7 +298,7 @@ class PlanResult(DrawableResult):
         costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}
         if self.average:
             costs["average"] = (0, self.average.risk)
-        if self.l2.gamma and self.budget != 0:
+        if self.l2.gamma and not self.l2.infinite and self.budget != 0:
             costs["l2"] = (0.5, self.l2.risk)
         if self.target is not None:
             costs = {way: cost for way, cost in costs.items() if way in self._met}
@@ -329,7 +335,7 @@ class PlanResult(DrawableResult):
             return {
                 "rule": name,
                 "memory": memory,
-                "risk": found.risk,
+                "risk": "inf" if found.infinite else found.risk,
                 "stderr": None if found.stderr is None else Short(found.stderr, 2),
                 "tolerance": percent(found.tolerance),
                 "× joint": None if found.ratio is None else Short(found.ratio),
@@ -337,7 +343,9 @@ class PlanResult(DrawableResult):
             }
 
         def extreme(name: str) -> Choice:
-            found = {key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance")}
+            found = {
+                key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance", "infinite")
+            }
             known = self.joint_risk and found["risk"] is not None
             return Choice(ratio=found["risk"] / self.joint_risk if known else None, **found)
 
@@ -349,7 +357,12 @@ class PlanResult(DrawableResult):
             ),
             *([row("the saved Σ", self.saved.size, self.saved, "saved")] if self.saved else []),
             row("the paper's #J", self.head.k, self.head, "head"),
-            row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2"),
+            row(
+                "any single γ" if l2.infinite else f"best single γ = {brief(l2.gamma or 0)}",
+                "1 scalar",
+                l2,
+                "l2",
+            ),
             *([row(f"average, η = {brief(average.share)}", 0, average, "average")] if average else []),
             row("no memory (OCL)", 0, extreme("ocl"), "ocl"),
             row("joint learning", "all", extreme("joint"), None),

@@ -5,9 +5,10 @@ a one-sided t test on its excess over the goal says so. The first runs measure e
 Later ones measure only the top k, until each smaller k misses the goal or is too close to call.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -17,14 +18,18 @@ from boundcalc.commands.plan.curves import (
     RiskCurve,
     gammas_tried,
     head_size,
+    learner_at,
     most_stored,
+    require_finite_goal,
     rough_plan,
     spread_sizes,
 )
 from boundcalc.commands.plan.goal import MemoryGoal
 from boundcalc.commands.plan.result import PlanResult
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError, mention
+from boundcalc.errors import AccuracyError, InputError, mention
+from boundcalc.gaussian.geometry import NoFormula
+from boundcalc.gaussian.learners import GaussianLearners
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import AVERAGE, PlainKnobs
 from boundcalc.model.sigma import PopulationTopK, TopK
@@ -139,6 +144,40 @@ class _AgainstGoal(NamedTuple):
         return bool(least["stderr"] <= _BUDGET_STDERR * least["risk"])
 
 
+class _Infinities:
+    """The risks that the Gaussian formulas know to be infinite. No mean of some runs estimates those."""
+
+    def __init__(self, instance: Instance, true_directions: bool) -> None:
+        self.instance, self.true_directions = instance, true_directions
+        # It takes a fit with about as many unknowns as samples.
+        is_possible = not instance.parsed.resample and min(instance.samples) <= instance.d + 1
+        self.learners = GaussianLearners(instance) if is_possible else None
+        self.joint = self._has("joint", 0)
+
+    def _has(self, way: str, size: Any) -> bool:
+        if self.learners is None or (way == "topk" and size and not self.true_directions):
+            return False
+        try:
+            with single_threaded_algebra():
+                route = self.learners.route(*learner_at(self.instance, way, size))
+        except (AccuracyError, InputError):  # the formulas then know nothing
+            return False
+        return isinstance(route, NoFormula) and route.infinite
+
+    def marked(self, way: str, curve: RiskCurve, budget: int | None) -> RiskCurve:
+        """The curve with those risks. A formula is slow, so only the sizes that a plan may show are asked."""
+        if self.joint:  # a full memory is joint learning, by another name
+            curve = curve.with_infinite(
+                np.isclose(curve.risks, curve.joint or 0, rtol=1e-9, atol=0)
+            )._replace(joint=None)
+        head = bisect_right(curve.sizes, head_size(self.instance)) - 1 if way == "topk" else 0
+        asked: set[int] = set()
+        while places := {0, head, int(curve.meets.argmax()), curve.least(budget) or 0} - asked:
+            asked |= places
+            curve = curve.with_infinite([at for at in places if self._has(way, curve.sizes[at])])
+        return curve
+
+
 def simulated_plan(
     instance: Instance,
     goal: MemoryGoal,
@@ -155,6 +194,9 @@ def simulated_plan(
     require_memory(
         jobs * ScanCost.of(instance, sizes).doubles, f"keep fewer directions with {mention('--d')}"
     )
+
+    infinities = _Infinities(instance, true_directions)
+    require_finite_goal(goal, infinities.joint)
 
     def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
         cost = ScanCost.of(instance, tried)
@@ -193,17 +235,21 @@ def simulated_plan(
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
     rounded_zero = scan.population.as_good_as_zero  # positive only if one model fits every label
     has_floor = instance.signals_differ and not rounded_zero
+    curves = every_way.curves(first) | top_alone.curves(moments)
+    # The sizes of l2 are values of γ, and those of replay already stop at the budget.
+    budgets = dict.fromkeys(("topk", "projection", "saved"), goal.budget)
     result = rough_plan(
         instance,
         goal,
-        every_way.curves(first) | top_alone.curves(moments),
+        {way: infinities.marked(way, curve, budgets.get(way)) for way, curve in curves.items()},
         basis="simulated",
         directions="population" if true_directions else "sample",
         inputs=instance.parsed.inputs,
         runs=moments.runs,
         shared_runs=shared,
         seed=seed,
-        joint_stderr=float(moments.stderr[0, 0]),
+        joint_stderr=None if infinities.joint else float(moments.stderr[0, 0]),
+        joint_infinite=infinities.joint,
         floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
     )
     cautions = (
@@ -233,7 +279,7 @@ def _under_choices(instance: Instance, result: PlanResult) -> Instance:
 
 def _heavy_tails(result: PlanResult) -> list[str]:
     pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
-    if not any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs):
+    if not any(stderr and stderr > UNSETTLED * risk for risk, stderr in pairs):
         return []
     return [
         (
