@@ -120,7 +120,7 @@ def plan(
     ignored = {} if save_reg else {"--save-rule": "there is no --save-reg"}
     if result.basis != "simulated":
         ignored |= dict.fromkeys(("--runs", "--seed", "--jobs"), "nothing is simulated for this problem")
-    output.emit(replace(result, _ignored=ignored))
+    output.emit(replace(result, _ignored={**result._ignored, **ignored}))
     write_plot(plot, result)
     if save_reg is not None:
         try:

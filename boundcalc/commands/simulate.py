@@ -142,8 +142,10 @@ def simulate(
     """
     if rows := labelled(problem):
         from boundcalc.commands.sweep.heads import head_simulations
+        from boundcalc.heads.experiment import IGNORED_BESIDE_TARGETS
 
-        return head_simulations([rows], runs, seed, jobs, resample, progress)[0]
+        (scores,) = head_simulations([rows], runs, seed, jobs, resample, progress)
+        return replace(scores, _ignored=IGNORED_BESIDE_TARGETS)
     if parsed(problem).digits is not None:
         raise InputError(
             f"a simulation is as accurate as its standard error; raise {mention('--runs')} instead",

@@ -48,6 +48,8 @@ BYTES_PER_NUMBER = 8
 """The learners are measured in double precision, and `ContinualRidge` stores doubles."""
 ACCURACY_DIGITS = 3
 """The digits of an accuracy in a table."""
+IGNORED_BESIDE_TARGETS = {"--design": "with --targets the inputs are the real rows"}
+"""The flags that change no result on real labels, each with the reason."""
 
 _WORK_MATRICES = 10  # the square matrices that an eigendecomposition and the nested fits hold at one time
 _ROUNDING = 1e-6  # of a saved Σ, even if it was saved again in single precision

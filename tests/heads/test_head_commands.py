@@ -349,3 +349,13 @@ def test_a_problem_past_the_limit_is_refused_when_it_is_made(monkeypatch):
     assert simulate(PROBLEM.replace(n=10), runs=2).problem.d == 30
     with pytest.raises(InputError, match="limit of 20"):
         PROBLEM.replace(n=11)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["plan --design gaussian", "simulate --design gaussian", "plan --reg sketch:5", "plan --reg population"],
+)
+def test_an_option_that_changes_nothing_is_named(cli, files, command):
+    name, option, _ = command.split()
+    plain, given = (cli(f"{x} {FILES} --runs 2") for x in (name, command))
+    assert given.out == plain.out and f"{option} has no effect" in given.err and not plain.err

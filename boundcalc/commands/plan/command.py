@@ -5,7 +5,7 @@ This module reads the goal and picks the method: the exact one-hot risk (exact.p
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -96,7 +96,7 @@ def plan(
     _require_fixed_knobs(instance, exact)
     goal = MemoryGoal(**_goal(goals, _DEFAULT_GOAL, {"n": Fraction(instance.n)}))
     reg = parsed(problem).reg
-    notes = _unused_sizes(reg, options.memories)
+    notes = _unused_sizes(reg, options.memories, ("topk", "population"))
     if exact:
         result = exact_plan(instance, goal, progress)
     else:
@@ -161,6 +161,7 @@ def _head_plan(
 ) -> "HeadPlan":
     """The plan on real labels."""
     from boundcalc.commands.plan.heads import head_plan
+    from boundcalc.heads.experiment import IGNORED_BESIDE_TARGETS
     from boundcalc.heads.search import Goal
 
     has_classes = problem.data.classes is not None
@@ -176,17 +177,19 @@ def _head_plan(
             "it is beyond the range of a double; give a value nearer 1", option=f"--{next(iter(levels))}"
         )
     result = head_plan(problem, Goal(**levels), *draws, progress)
-    return replace(result, warnings=(*result.warnings, *_unused_sizes(problem.reg, problem.memories)))
+    notes = _unused_sizes(problem.reg, problem.memories, ("topk",))
+    return replace(result, warnings=(*result.warnings, *notes), _ignored=IGNORED_BESIDE_TARGETS)
 
 
-def _unused_sizes(reg: Given[Any], memories: Iterable[str]) -> list[str]:
-    """A note for each size that the problem gives to Σ, or to the learners that are named in `memories`."""
+def _unused_sizes(reg: Given[Any], memories: Iterable[str], rules: Container[str]) -> Iterator[str]:
+    """A note for a Σ of none of the `rules`, and for each size given to Σ or to a learner in `memories`."""
     options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
-    if not reg.default and reg.text not in ("topk", "population"):
+    if not reg.default and reg.value.kind not in rules:
+        yield f"{mention(reg.option)} has no effect: a plan tries its own rules for Σ, and chooses their sizes."
+    elif not reg.default and reg.text not in rules:
         options.insert(0, reg.option)
-    return [
-        f"A plan chooses each size itself, so that of {mention(option)} is not used." for option in options
-    ]
+    for option in options:
+        yield f"A plan chooses each size itself, so that of {mention(option)} is not used."
 
 
 def _goal(
