@@ -81,8 +81,9 @@ def ladder(largest: int) -> list[int]:
 class Search:
     """`run` measures the sizes. Then `chosen` gives each rule's size, and `advised` the cheapest of those."""
 
-    def __init__(self, experiment: Experiment, goal: Goal) -> None:
-        self.experiment, self.goal, self.runs = experiment, goal, 0
+    def __init__(self, experiment: Experiment, goal: Goal, runs_given: bool) -> None:
+        """With `runs_given`, the runs go on until the least rank is settled, and not just roughly known."""
+        self.experiment, self.goal, self.runs, self._runs_given = experiment, goal, 0, runs_given
         problem = experiment.problem
         self.by_accuracy = problem.data.classes is not None and goal.within is None and goal.target is None
         self._one_row = 1 / (len(problem.samples) * min(problem.scored))
@@ -179,12 +180,13 @@ class Search:
         return min(candidates, key=lambda candidate: self._excess(candidate).mean())
 
     def _has_enough_runs(self) -> bool:
-        """Whether the rank that meets the goal is small, or close to the least that is not ruled out."""
-        least = self.at_least("topk")
+        """Whether the least rank that meets the goal is settled, or by default small or roughly known."""
+        least, met = self.at_least("topk"), self.least_met("topk")
         if self.goal.budget is not None or least is None:
             return True
-        met = [size.size for size in self.ladders["topk"] if self.verdict(size) == "yes"]
-        return bool(met) and (met[0] <= _SMALL_RANK or met[0] < _NARROWED_FACTOR * least)
+        if met is None or self._runs_given:
+            return met == least
+        return met <= _SMALL_RANK or met < _NARROWED_FACTOR * least
 
     def chosen(self, rule: str) -> Candidate:
         """The least size that meets the goal, or a steadier one. Without one, or under a budget, the best."""
@@ -200,6 +202,10 @@ class Search:
     def at_least(self, rule: str) -> int | None:
         """The least size of those tried that is not ruled out."""
         return next((size.size for size in self.ladders[rule] if self.verdict(size) != "no"), None)
+
+    def least_met(self, rule: str) -> int | None:
+        """The least size of those tried that is shown to meet the goal."""
+        return next((size.size for size in self.ladders[rule] if self.verdict(size) == "yes"), None)
 
     def advised(self) -> Candidate | None:
         """What meets the goal with the fewest numbers stored, or does best within the budget.

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -359,3 +360,13 @@ def test_an_option_that_changes_nothing_is_named(cli, files, command):
     name, option, _ = command.split()
     plain, given = (cli(f"{x} {FILES} --runs 2") for x in (name, command))
     assert given.out == plain.out and f"{option} has no effect" in given.err and not plain.err
+
+
+@pytest.mark.slow
+def test_the_runs_that_a_plan_suggests_narrow_its_rank():
+    features, labels = clusters(1, rows=200, columns=60, noise=3)
+    problem = Problem(features=features, targets=labels, n=100)
+    usual = plan(problem)
+    assert f"safe at k = {usual.topk.k}, but that may not be the least" in str(usual)
+    narrowed = plan(problem, runs=re.search(r"runs=(\d+)", str(usual))[1])
+    assert narrowed.runs > usual.runs and narrowed.topk.at_least > usual.topk.at_least

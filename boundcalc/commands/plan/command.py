@@ -185,7 +185,7 @@ def _unused_sizes(reg: Given[Any], memories: Iterable[str], rules: Container[str
     """A note for a Σ of none of the `rules`, and for each size given to Σ or to a learner in `memories`."""
     options = [f"--{MEMORY_OPTIONS[learner]}" for learner in memories]
     if not reg.default and reg.value.kind not in rules:
-        yield f"{mention(reg.option)} has no effect: a plan tries its own rules for Σ, and chooses their sizes."
+        yield f"{mention(reg.option)} has no effect: a plan tries its own rules for Σ, at its own sizes."
     elif not reg.default and reg.text not in rules:
         options.insert(0, reg.option)
     for option in options:

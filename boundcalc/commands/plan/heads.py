@@ -56,6 +56,7 @@ _ACTIONS = {
     "diagonal": "Keep the diagonal of the Gram matrix, as EWC does",
     "joint": "Keep the whole Gram matrix",
 }
+_NARROWING = 9  # so many times the runs leave a third of each margin
 _NOT_DIAGONAL = "the Σ of a head is not diagonal, so CSV cannot hold it; save it as .npz"
 _LEFT_OUT = {
     "best": "it needs a known w*",
@@ -289,8 +290,13 @@ class HeadPlan(DrawableResult):
         yield f"A size meets the goal only if it does so with {CONFIDENCE:.0%} confidence, on the same draws."
         if not all(x.reached for x in choices.values()):
             yield "A rule that does not meet the goal is shown at its best size."
-        if self.topk.at_least not in (None, self.topk.k):
-            yield f"Ranks from k = {self.topk.at_least} on are not ruled out."
+        k, least, met = self.topk.k, self.topk.at_least, self._search.least_met("topk")
+        if met != k:
+            yield f"The top k meets the goal on average at k = {met}; {k} allows for one run's scatter."
+        if least != met:
+            safe = f"is safe at k = {k}, but that may not be the least" if k else "may still meet the goal"
+            yield f"The top k {safe}: ranks from {least} on are not ruled out."
+            yield f"To narrow that, give {mention(f'--runs {_NARROWING * self.runs}')}."
 
     def _chart(self) -> Chart:
         """The score against the bytes stored. A ring marks each size that meets the goal."""
@@ -328,7 +334,7 @@ def head_plan(
 ) -> HeadPlan:
     """Search for the least memory that meets the goal, and gather each rule's chosen size and curve."""
     sampling = Sampling.of(default_runs(problem) if runs is None else runs, seed, jobs)
-    search = Search(Experiment(problem, sampling), goal)
+    search = Search(Experiment(problem, sampling), goal, runs_given=runs is not None)
     search.run(progress)
     advised, joint, ocl = search.advised(), _choice(search, JOINT), _choice(search, OCL)
     return HeadPlan(
