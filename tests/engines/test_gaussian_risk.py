@@ -159,8 +159,9 @@ def test_no_formula_is_not_an_error(cli, problem):
     assert run.code == 0
     ocl = run.json()["methods"]["ocl"]
     assert ocl["exact"] is ocl["approximation"] is None
-    assert "OCL has no formula" in run.err
-    assert "boundcalc simulate" in run.err
+    infinite = problem.startswith("uniform")
+    assert ("OCL has no finite risk" if infinite else "OCL has no formula") in run.err
+    assert ("boundcalc simulate" in run.err) != infinite
 
 
 def test_the_exact_formula_starts_two_samples_above_the_rank():
