@@ -1,6 +1,7 @@
 """Plans and simulations on dense features, against plain loops of least squares on literal rows."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -229,6 +230,15 @@ def test_the_runs_that_are_asked_for_find_the_risk_of_rare_samples():
     assert expected / 2 < found.methods.ocl.simulated.risk < 2 * expected
     advice = plan(problem, within=1000)
     assert advice.cheapest != "ocl" and advice.topk.k == 1 and advice.ocl_risk > expected / 3
+
+
+def test_the_runs_must_also_see_the_rarer_samples_that_joint_learning_suffers_from():
+    """All 9 rows of task 1 are 0, and task 2 has its faint entry and no 1. That costs about 1e8."""
+    sparse = with_a_faint_entry(9).replace(features=[np.eye(2, 1), with_a_faint_entry(9).features[1]])
+    with pytest.raises(AccuracyError) as refusal:
+        risk(sparse)
+    chance = 0.5**9 * (0.6**9 - 0.4**9)
+    assert 5 < chance * int(re.search(r"runs=(\d+)", str(refusal.value))[1]) < 20
 
 
 def test_rare_samples_that_cost_little_leave_the_answer_alone():
