@@ -34,7 +34,7 @@ from boundcalc.results.verdicts import Progress
 from boundcalc.simulation.cautions import z_score
 from boundcalc.simulation.experiment import finite_dimension
 from boundcalc.simulation.onehot import split_tail, tuned_model
-from boundcalc.simulation.runs import Sampling, as_sampled, simulate_beside
+from boundcalc.simulation.runs import Sampling, as_sampled, default_runs, simulate_beside
 
 if TYPE_CHECKING:
     from boundcalc.commands.sweep.heads import HeadSimulation
@@ -55,6 +55,8 @@ class SimulatedMethod:
     approximation: Risk | None = None
     z: float | None = None
     """(simulated − exact)/stderr. None without an exact risk, or if every run gave the same."""
+    infinite: bool = False
+    """Whether the expected risk is known to be infinite. `simulated` is then only the mean of these runs."""
     best: Mapping[str, Number] | None = None
     """The value that was found for each of its options that was given as `best`, such as --ridge."""
 
@@ -101,7 +103,7 @@ class SimulationResult(Result):
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
-    return {
+    cells: dict[str, Cell] = {
         "method": title,
         "bias": method.simulated.bias,
         "variance": method.simulated.variance,
@@ -111,6 +113,7 @@ def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
         "z": None if method.z is None else Short(method.z, 2),
         "approximation": method.approximation.risk if method.approximation else None,
     }
+    return dict.fromkeys(cells) | {"method": title, "risk": "inf"} if method.infinite else cells
 
 
 def simulate(
@@ -139,8 +142,10 @@ def simulate(
     """
     if rows := labelled(problem):
         from boundcalc.commands.sweep.heads import head_simulations
+        from boundcalc.heads.experiment import IGNORED_BESIDE_TARGETS
 
-        return head_simulations([rows], runs, seed, jobs, resample, progress)[0]
+        (scores,) = head_simulations([rows], runs, seed, jobs, resample, progress)
+        return replace(scores, _ignored=IGNORED_BESIDE_TARGETS)
     if parsed(problem).digits is not None:
         raise InputError(
             f"a simulation is as accurate as its standard error; raise {mention('--runs')} instead",
@@ -175,7 +180,12 @@ def _with_best_values(instance: Instance) -> Instance:
 def _compared(simulated: Simulated, known: Method) -> SimulatedMethod:
     z = z_score(simulated, known.exact)
     return SimulatedMethod(
-        simulated=simulated, exact=known.exact, approximation=known.approximation, z=z, best=known.best
+        simulated=simulated,
+        exact=known.exact,
+        approximation=known.approximation,
+        z=z,
+        infinite=known.infinite,
+        best=known.best,
     )
 
 
@@ -191,5 +201,5 @@ def _sampled_coordinates(instance: Instance) -> int:
 
 def _default_runs(instance: Instance, coordinates: int) -> int:
     if instance.parsed.design != "onehot":
-        return _FEW_RUNS
+        return default_runs(instance, usual=_FEW_RUNS) or _FEW_RUNS
     return max(_FEW_RUNS, min(_MANY_RUNS, _DEFAULT_DRAWS // coordinates))

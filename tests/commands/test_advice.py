@@ -33,6 +33,15 @@ def test_no_sigma_is_saved_if_none_meets_the_goal(cli, tmp_path, name):
         plan(Problem(".5,.5"), target=1e-9).sigma()
 
 
+@pytest.mark.parametrize("tasks", ["--task .1,.9", "--cycle 2", "--task .1,.9 --design gaussian --runs 4"])
+def test_one_sigma_is_not_saved_for_tasks_that_each_have_their_own(cli, tmp_path, tasks):
+    run = cli(f"plan --spectrum .5,.5 {tasks} --save-reg {tmp_path}/s.npz")
+    assert run.code == 2 and "its own Σ" in run.err and not run.out and not list(tmp_path.iterdir())
+    assert "--save-reg" not in cli(f"plan --spectrum .5,.5 {tasks}").out
+    with pytest.raises(InputError, match="its own Σ"):
+        plan(Problem(".5,.5", cycle=2)).sigma()
+
+
 @pytest.mark.parametrize("design", ["--n 3", "--n 12 --design gaussian --runs 64"])
 @pytest.mark.parametrize(("within", "reached"), [(0.8, False), (1000, True)])
 def test_the_head_is_reached_only_within_the_goal(cli, design, within, reached):
@@ -81,3 +90,36 @@ def test_a_sweep_shows_the_memory_of_each_learner(cli):
     assert [float(row[key]) for key in ("memory", "projection.memory", "replay.memory")] == [1, 2, 14]
     table = cli(f"sweep {THREE_TASKS} --over replay=1,7 --k 1").out
     assert "GRCL memory" in table and "replay memory" in table
+
+
+SQUARE = "--design gaussian --spectrum uniform:4 --spectrum2 same"
+
+
+def test_an_infinite_risk_gets_no_simulated_figure_and_no_call_to_simulate(cli):
+    """With n = d, the inverse Wishart matrix has no mean."""
+    run = cli(f"simulate {SQUARE} --n 4 --format csv")
+    risks = {row["method"]: float(row["risk"]) for row in csv.DictReader(io.StringIO(run.out))}
+    assert risks["OCL"] == np.inf > risks["joint"] and "--runs" not in run.err
+    assert cli(f"simulate {SQUARE} --n 4 --format json").json()["methods"]["ocl"]["infinite"]
+    notes = cli(f"risk {SQUARE} --n 4").err
+    assert "infinite" in notes and "simulate" not in notes
+
+
+@pytest.mark.parametrize("goal", ["--target 1e12", "--budget 0", "--budget 2"])
+@pytest.mark.parametrize("directions", ["", "--reg population"])
+def test_an_infinite_risk_meets_no_goal(cli, goal, directions):
+    """Task 1 is square, and what freezes or penalises a direction keeps some of its error."""
+    line = f"plan {SQUARE} --n 4 --runs 16 {goal} {directions}"
+    found = cli(f"{line} --format json").json()
+    assert found["ocl_infinite"] and found["ocl_risk"] is None and found["l2"]["infinite"]
+    assert found["projection"]["infinite"] and not found["projection"]["reached"]
+    assert found["cheapest"] not in ("ocl", "l2", "projection") and found["topk"]["k"] != 0
+    assert re.search(r"no memory \(OCL\) +0 +inf( +no)?\n", cli(line).out)
+
+
+def test_a_goal_relative_to_an_infinite_risk_is_refused(cli):
+    """Two tasks of 2 samples make joint learning square."""
+    run = cli(f"plan {SQUARE} --n 2")
+    assert run.code == 2 and "means nothing" in run.err
+    found = cli(f"plan {SQUARE} --n 2 --target 1e12 --runs 16 --format json").json()
+    assert found["joint_infinite"] and found["joint_risk"] is None and found["cheapest"] == "ocl"

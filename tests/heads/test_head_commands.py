@@ -2,11 +2,13 @@
 
 import io
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from plain_heads import clusters, plain_gap, plain_scores
+from sklearn.base import clone
 
 from boundcalc import InputError, Problem, plan, simulate, sweep
 
@@ -137,6 +139,40 @@ def test_the_learner_of_a_pickled_plan_is_the_one_that_was_measured(regress):
             assert [learner.score(x, y) for x, y in test] == pytest.approx(choice.accuracy)
 
 
+@pytest.mark.parametrize("from_files", [False, True])
+def test_the_learner_of_a_plan_uses_the_columns_that_were_measured(files, from_files):
+    features, labels = clusters(3, rows=60, columns=4)
+    tables = [
+        pd.DataFrame(x, columns=list("abcd")).assign(site="north", y=y)
+        for x, y in zip(features, labels, strict=True)
+    ]
+    for task, table in enumerate(tables):
+        table.insert(0, "id", 1000 * task + table.index)
+        table.to_csv(f"{task}.csv", index=False)
+    problem = Problem(features=tables, targets=labels, drop=["site", "y"])
+    if from_files:
+        problem = Problem(features=["0.csv", "1.csv"], targets=["0.csv:y", "1.csv:y"], drop=["site"])
+    found = plan(problem, runs=4)
+    learner = pickle.loads(pickle.dumps(clone(found.learner("joint"))))
+    for table, y in zip(tables, labels, strict=True):
+        learner.partial_fit(table, y)
+    table, x = tables[0], features[0]
+    expected = plain_scores(
+        features, [np.eye(len(learner.classes_))[y] for y in labels], "topk", 5, found.ridge
+    )(x)
+    for given in (table, table[list("dcba")], table.drop(columns="y"), table.to_numpy(), x, pd.DataFrame(x)):
+        np.testing.assert_allclose(learner.decision_function(given), expected, atol=1e-9)
+    refused = {
+        "exactly one column 'b'": table.rename(columns={"b": "e"}),
+        "exactly one column 'a'": table[list("aabcd")],
+        "has the column 'e'": table.assign(e=1),
+        "5 columns, and the plan used 4": table.to_numpy()[:, :5],
+    }
+    for cause, given in refused.items():
+        with pytest.raises(InputError, match=cause):
+            found.learner("joint").fit(given, labels[0])
+
+
 def test_a_budget_is_kept_and_an_unreachable_target_gets_no_advice(cli, files):
     found = plan(PROBLEM, budget=7, runs=4)
     assert 0 < getattr(found, found.cheapest).numbers <= 7 * 31 and not found.joint.reached
@@ -170,6 +206,24 @@ def test_the_saved_sigma_gives_the_promised_accuracy(cli, files, tasks):
     fresh = cli(f"{command} --runs 40 --seed 5").json(float)["methods"]
     assert fresh["grcl"]["simulated"]["mean_accuracy"] >= fresh["joint"]["simulated"]["mean_accuracy"] - 0.01
     assert "--targets" in cli("simulate --features x1.npy x2.npy --reg matrix:sigma.npz").err
+
+
+def test_the_file_for_three_tasks_meets_the_goal_in_the_loop_of_the_manual():
+    problem, features, labels, test = whole_tasks(*clusters(4, 3, rows=300, columns=20, classes=3))
+    found = plan(problem, runs=4).with_saved()
+    saved = np.load(io.BytesIO(found.sigma().to_npz()))
+    sigmas = [0, *(saved[f"vectors{x}"].T * saved[f"gammas{x}"] @ saved[f"vectors{x}"] for x in ("_2", ""))]
+
+    def inputs(x):
+        return np.column_stack([x - saved["centre"], np.full(len(x), saved["constant"])])
+
+    weights = np.zeros((21, found.problem.outputs))
+    for x, y, sigma in zip(map(inputs, features), labels, sigmas, strict=True):
+        gap = np.eye(weights.shape[1])[y] - x @ weights
+        weights += np.linalg.solve(x.T @ x / 150 + sigma + saved["ridge"] * np.eye(21), x.T @ gap / 150)
+    accuracy = [np.mean((inputs(x) @ weights).argmax(axis=1) == y) for x, y in test]
+    assert accuracy == pytest.approx(found.saved.accuracy) and found.saved.k
+    assert np.mean(accuracy) >= found.joint.mean_accuracy - 0.01
 
 
 def test_a_saved_sigma_is_not_scored_on_rows_that_it_holds():
@@ -296,3 +350,23 @@ def test_a_problem_past_the_limit_is_refused_when_it_is_made(monkeypatch):
     assert simulate(PROBLEM.replace(n=10), runs=2).problem.d == 30
     with pytest.raises(InputError, match="limit of 20"):
         PROBLEM.replace(n=11)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["plan --design gaussian", "simulate --design gaussian", "plan --reg sketch:5", "plan --reg population"],
+)
+def test_an_option_that_changes_nothing_is_named(cli, files, command):
+    name, option, _ = command.split()
+    plain, given = (cli(f"{x} {FILES} --runs 2") for x in (name, command))
+    assert given.out == plain.out and f"{option} has no effect" in given.err and not plain.err
+
+
+@pytest.mark.slow
+def test_the_runs_that_a_plan_suggests_narrow_its_rank():
+    features, labels = clusters(1, rows=200, columns=60, noise=3)
+    problem = Problem(features=features, targets=labels, n=100)
+    usual = plan(problem)
+    assert f"safe at k = {usual.topk.k}, but that may not be the least" in str(usual)
+    narrowed = plan(problem, runs=re.search(r"runs=(\d+)", str(usual))[1])
+    assert narrowed.runs > usual.runs and narrowed.topk.at_least > usual.topk.at_least

@@ -68,6 +68,8 @@ class Choice:
     """The standard error of a simulated risk."""
     tolerance: float | None = None
     """The relative error of an approximate risk."""
+    infinite: bool = False
+    """Whether the expected risk is known to be infinite, so that `risk` is None."""
     at_least: int | None = None
     """Unless the plan is exact: the least size that is not ruled out. It is k if k is settled."""
     accuracy: None = None
@@ -89,6 +91,7 @@ class SingleGamma:
     _: KW_ONLY
     stderr: float | None = None
     tolerance: float | None = None
+    infinite: bool = False
     accuracy: None = None
     """A key of the JSON that only a `HeadPlan` fills."""
 
@@ -104,6 +107,7 @@ class Averaging:
     _: KW_ONLY
     stderr: float | None = None
     tolerance: None = None
+    infinite: bool = False
 
 
 NO_CHOICE = Choice(reached=False)
@@ -114,6 +118,16 @@ def joint_is_worse() -> str:
         "Joint learning is worse than no memory here, so a goal relative to it means nothing. "
         f"Set the goal with {mention('--target RISK')} or {mention('--budget SIZE')}."
     )
+
+
+def require_one_sigma(tasks: int) -> None:
+    """Refuse to save a Σ for made-up labels on more than two tasks, counting each visit."""
+    if tasks > 2:
+        raise InputError(
+            "with more than two tasks each has its own Σ, and a file holds one; "
+            "use the size that the plan gives instead",
+            option="--save-reg",
+        )
 
 
 class GoalNotMet(InputError):
@@ -142,14 +156,16 @@ class PlanResult(DrawableResult):
     budget: int | None
     floor: Number = 0.0
     joint_risk: Number | Any
-    """None, like `ocl_risk`, where a Gaussian formula is missing."""
+    """None, like `ocl_risk`, where a Gaussian formula is missing or the risk is infinite."""
     joint_stderr: float | None = None
     joint_tolerance: float | None = None
+    joint_infinite: bool = False
     joint_accuracy: None = None
     """Like `ocl_accuracy`, a key of the JSON that only a `HeadPlan` fills."""
     ocl_risk: Number | Any
     ocl_stderr: float | None = None
     ocl_tolerance: float | None = None
+    ocl_infinite: bool = False
     ocl_accuracy: None = None
     topk: Choice
     best: Choice
@@ -159,7 +175,7 @@ class PlanResult(DrawableResult):
     head: Choice
     """The paper's prescription (Corollary 6): k = #J, for J = {i : μᵢ ≥ 1/n}, whether `reached` or not."""
     saved: Choice | None = None
-    """Where the top k are the sample's: the choice among those of the true covariance, which can be saved."""
+    """On two tasks, where the top k are the sample's: the choice among those of the true covariance."""
     l2: SingleGamma
     average: Averaging | None = None
     """Weight averaging, if the problem asks for it."""
@@ -208,7 +224,7 @@ class PlanResult(DrawableResult):
         return _as_csv(self._to_save(rule), self.problem, WAYS[rule])
 
     def sigma(self, rule: SavedRule | None = None) -> "LowRankSigma":
-        """The Σ of the last task as `vectors` and `gammas`, in the columns and the scale of the features.
+        """The Σ of the second task as `vectors` and `gammas`, in the columns and the scale of the features.
 
         Its `to_npz()` gives the bytes of a file that `--reg matrix:FILE` reads.
 
@@ -228,6 +244,7 @@ class PlanResult(DrawableResult):
         )
 
     def _rule_to_save(self, rule: SavedRule | None) -> SavedRule:
+        require_one_sigma(self._earlier_tasks + 1)
         if rule is None:
             rule = "best" if self.best.reached else "topk"
         if rule not in get_args(SavedRule):
@@ -281,7 +298,7 @@ class PlanResult(DrawableResult):
         costs: dict[str, tuple[float, Number]] = {} if self.ocl_risk is None else {"ocl": (0, self.ocl_risk)}
         if self.average:
             costs["average"] = (0, self.average.risk)
-        if self.l2.gamma and self.budget != 0:
+        if self.l2.gamma and not self.l2.infinite and self.budget != 0:
             costs["l2"] = (0.5, self.l2.risk)
         if self.target is not None:
             costs = {way: cost for way, cost in costs.items() if way in self._met}
@@ -318,7 +335,7 @@ class PlanResult(DrawableResult):
             return {
                 "rule": name,
                 "memory": memory,
-                "risk": found.risk,
+                "risk": "inf" if found.infinite else found.risk,
                 "stderr": None if found.stderr is None else Short(found.stderr, 2),
                 "tolerance": percent(found.tolerance),
                 "× joint": None if found.ratio is None else Short(found.ratio),
@@ -326,7 +343,9 @@ class PlanResult(DrawableResult):
             }
 
         def extreme(name: str) -> Choice:
-            found = {key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance")}
+            found = {
+                key: getattr(self, f"{name}_{key}") for key in ("risk", "stderr", "tolerance", "infinite")
+            }
             known = self.joint_risk and found["risk"] is not None
             return Choice(ratio=found["risk"] / self.joint_risk if known else None, **found)
 
@@ -338,7 +357,12 @@ class PlanResult(DrawableResult):
             ),
             *([row("the saved Σ", self.saved.size, self.saved, "saved")] if self.saved else []),
             row("the paper's #J", self.head.k, self.head, "head"),
-            row(f"best single γ = {brief(l2.gamma or 0)}", "1 scalar", l2, "l2"),
+            row(
+                "any single γ" if l2.infinite else f"best single γ = {brief(l2.gamma or 0)}",
+                "1 scalar",
+                l2,
+                "l2",
+            ),
             *([row(f"average, η = {brief(average.share)}", 0, average, "average")] if average else []),
             row("no memory (OCL)", 0, extreme("ocl"), "ocl"),
             row("joint learning", "all", extreme("joint"), None),
@@ -388,7 +412,8 @@ class PlanResult(DrawableResult):
         if self.basis == "exact" and (self.topk.indices or self.best.indices):
             yield "--format json lists the coordinates to keep."
             saved = "the best Σ, or with --save-rule topk the top k" if self.best.reached else "the top k"
-            yield f"--save-reg FILE saves {saved}."
+            if self._earlier_tasks == 1:
+                yield f"--save-reg FILE saves {saved}."
         if self.problem.strength != 1:
             yield "Each γ is given before the strength, so keep that among the options."
         if self.problem.decay != 1:
@@ -478,11 +503,6 @@ def _gammas(choice: Choice) -> list[float]:
 
 def _as_csv(choice: Choice, problem: ProblemSummary, title: str) -> str:
     """The diagonal of Σ as CSV, on the problem's own coordinates."""
-    if len(problem.tasks) * problem.cycle > 2:
-        raise InputError(
-            f"with more than two tasks each has its own Σ; use {mention('--reg topk:RANK')} instead",
-            option="--save-reg",
-        )
     gammas, text = list(map(repr, _gammas(choice))), io.StringIO()
     text.write(f"{_CSV_HEADING}\n# {title}, rank {len(gammas)}, for n = {problem.n}\n")
     for name in ("ridge", "strength"):

@@ -5,9 +5,10 @@ a one-sided t test on its excess over the goal says so. The first runs measure e
 Later ones measure only the top k, until each smaller k misses the goal or is too close to call.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -17,14 +18,18 @@ from boundcalc.commands.plan.curves import (
     RiskCurve,
     gammas_tried,
     head_size,
+    learner_at,
     most_stored,
+    require_finite_goal,
     rough_plan,
     spread_sizes,
 )
 from boundcalc.commands.plan.goal import MemoryGoal
 from boundcalc.commands.plan.result import PlanResult
 from boundcalc.engines import engine_for
-from boundcalc.errors import InputError, mention
+from boundcalc.errors import AccuracyError, InputError, mention
+from boundcalc.gaussian.geometry import NoFormula
+from boundcalc.gaussian.learners import GaussianLearners
 from boundcalc.model.instance import Instance
 from boundcalc.model.learners import AVERAGE, PlainKnobs
 from boundcalc.model.sigma import PopulationTopK, TopK
@@ -33,8 +38,9 @@ from boundcalc.numerics.selections import support
 from boundcalc.numerics.threads import single_threaded_algebra
 from boundcalc.results.methods import Moments
 from boundcalc.results.verdicts import Progress
-from boundcalc.simulation.cautions import UNSETTLED, nearly_square, rarely_empty
+from boundcalc.simulation.cautions import UNSETTLED, nearly_square
 from boundcalc.simulation.experiment import finite_dimension, generator
+from boundcalc.simulation.rare_samples import require_runs, runs_needed
 from boundcalc.simulation.runs import Sampling, memory_bytes, require_memory, run_batches
 from boundcalc.simulation.scan import Scan, ScanCost, ScanSizes
 
@@ -49,7 +55,8 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
     """The sizes to measure. They stop at the earlier tasks' samples, since storing those would cost less.
 
     With `true_directions` the top k are those of the true covariances, and the paper's k = #{i : μᵢ ≥ 1/n} is
-    measured too, which may be more. Otherwise they are the sample's, and `saved` measures the true ones.
+    measured too, which may be more. Otherwise they are the sample's, and `saved` measures the true ones
+    where a file can hold them, which is on two tasks.
     """
     matrices = instance.parsed.matrices
     ranks = [support(task.spectrum).size for task in instance.tasks]
@@ -61,7 +68,7 @@ def _sizes(instance: Instance, goal: MemoryGoal, true_directions: bool) -> ScanS
     sizes = ScanSizes(tried, tried, stored, gammas_tried(instance), average=shares)
     if true_directions:
         return sizes._replace(topk=sorted({*tried, head_size(instance)}))
-    return sizes._replace(saved=tried)
+    return sizes._replace(saved=tried if len(instance.tasks) == 2 else ())
 
 
 def simulation_fits(instance: Instance, goal: MemoryGoal, true_directions: bool, runs_given: bool) -> bool:
@@ -137,6 +144,40 @@ class _AgainstGoal(NamedTuple):
         return bool(least["stderr"] <= _BUDGET_STDERR * least["risk"])
 
 
+class _Infinities:
+    """The risks that the Gaussian formulas know to be infinite. No mean of some runs estimates those."""
+
+    def __init__(self, instance: Instance, true_directions: bool) -> None:
+        self.instance, self.true_directions = instance, true_directions
+        # It takes a fit with about as many unknowns as samples.
+        is_possible = not instance.parsed.resample and min(instance.samples) <= instance.d + 1
+        self.learners = GaussianLearners(instance) if is_possible else None
+        self.joint = self._has("joint", 0)
+
+    def _has(self, way: str, size: Any) -> bool:
+        if self.learners is None or (way == "topk" and size and not self.true_directions):
+            return False
+        try:
+            with single_threaded_algebra():
+                route = self.learners.route(*learner_at(self.instance, way, size))
+        except (AccuracyError, InputError):  # the formulas then know nothing
+            return False
+        return isinstance(route, NoFormula) and route.infinite
+
+    def marked(self, way: str, curve: RiskCurve, budget: int | None) -> RiskCurve:
+        """The curve with those risks. A formula is slow, so only the sizes that a plan may show are asked."""
+        if self.joint:  # a full memory is joint learning, by another name
+            curve = curve.with_infinite(
+                np.isclose(curve.risks, curve.joint or 0, rtol=1e-9, atol=0)
+            )._replace(joint=None)
+        head = bisect_right(curve.sizes, head_size(self.instance)) - 1 if way == "topk" else 0
+        asked: set[int] = set()
+        while places := {0, head, int(curve.meets.argmax()), curve.least(budget) or 0} - asked:
+            asked |= places
+            curve = curve.with_infinite([at for at in places if self._has(way, curve.sizes[at])])
+        return curve
+
+
 def simulated_plan(
     instance: Instance,
     goal: MemoryGoal,
@@ -153,6 +194,9 @@ def simulated_plan(
     require_memory(
         jobs * ScanCost.of(instance, sizes).doubles, f"keep fewer directions with {mention('--d')}"
     )
+
+    infinities = _Infinities(instance, true_directions)
+    require_finite_goal(goal, infinities.joint)
 
     def most_runs(tried: ScanSizes, one_by_one: bool) -> int:
         cost = ScanCost.of(instance, tried)
@@ -173,7 +217,8 @@ def simulated_plan(
     # `shared` counts the first runs, which measure every way. A run costs more if the scan has found that
     # rounding forces it to fit the sizes one by one.
     shared = most_runs(sizes, scan.one_by_one)
-    shared = min(shared, max(_FIRST_LOOK, shared // 8))
+    require_runs(needed := runs_needed(instance), shared)
+    shared = min(shared, max(_FIRST_LOOK, shared // 8, needed))
     most = max(shared, most_runs(top_alone.scan.sizes, scan.one_by_one))
     first = run_batches(every_way, shared, seed, jobs, lambda so_far: report(so_far.runs))
     # The later runs add to the columns of joint learning and the top k only.
@@ -190,17 +235,21 @@ def simulated_plan(
         moments = start.merged(run_batches(top_alone, most - shared, seed, jobs, enough))
     rounded_zero = scan.population.as_good_as_zero  # positive only if one model fits every label
     has_floor = instance.signals_differ and not rounded_zero
+    curves = every_way.curves(first) | top_alone.curves(moments)
+    # The sizes of l2 are values of γ, and those of replay already stop at the budget.
+    budgets = dict.fromkeys(("topk", "projection", "saved"), goal.budget)
     result = rough_plan(
         instance,
         goal,
-        every_way.curves(first) | top_alone.curves(moments),
+        {way: infinities.marked(way, curve, budgets.get(way)) for way, curve in curves.items()},
         basis="simulated",
         directions="population" if true_directions else "sample",
         inputs=instance.parsed.inputs,
         runs=moments.runs,
         shared_runs=shared,
         seed=seed,
-        joint_stderr=float(moments.stderr[0, 0]),
+        joint_stderr=None if infinities.joint else float(moments.stderr[0, 0]),
+        joint_infinite=infinities.joint,
         floor=engine_for(instance).risk(instance).floor if has_floor else 0.0,
     )
     cautions = (
@@ -208,7 +257,7 @@ def simulated_plan(
         *_heavy_tails(result),
         *_about_inputs(instance, rounded_zero),
     )
-    return replace(result, cautions=(*cautions, *rarely_empty(instance, moments.runs)))
+    return replace(result, cautions=cautions)
 
 
 def _runs_within_reach(operations: float) -> int:
@@ -230,7 +279,7 @@ def _under_choices(instance: Instance, result: PlanResult) -> Instance:
 
 def _heavy_tails(result: PlanResult) -> list[str]:
     pairs = [(result.joint_risk, result.joint_stderr), (result.topk.risk, result.topk.stderr)]
-    if not any((stderr or 0) > UNSETTLED * risk for risk, stderr in pairs):
+    if not any(stderr and stderr > UNSETTLED * risk for risk, stderr in pairs):
         return []
     return [
         (
