@@ -163,3 +163,11 @@ def test_the_default_runs_allow_for_the_costliest_point_wherever_it_stands(monke
     problem = Problem(features=list(np.random.default_rng(0).normal(size=(2, 30, 12))))
     large, falling, small = (sweep(problem, "n", sizes).runs for sizes in ([30, 40], [30, 4], [3, 4]))
     assert large == falling < small
+
+
+def test_an_infinite_risk_gets_no_simulated_mean(cli, tmp_path):
+    """Least squares on n = d Gaussian samples has no finite mean. At n = 20, OCL has 2d/(n − d − 1)."""
+    line = "sweep --design gaussian --spectrum uniform:10 --spectrum2 same --over n=10,20 --runs 200"
+    square, tall = csv.DictReader(cli(f"{line} --format csv --plot {tmp_path / 'a.png'}").out.splitlines())
+    assert (square["ocl.simulated.risk"], square["ocl.simulated.stderr"]) == ("inf", "")
+    assert float(tall["ocl.simulated.risk"]) == pytest.approx(20 / 9, rel=0.1)

@@ -332,6 +332,8 @@ class GaussianRisk(_AboutOcl):
     def _require_exact(self, model: GaussianModel) -> InTurn:
         """The numeric engine's formula for OCL. Refuses unless every update is exact least squares."""
         learning = model.in_turn()
+        if isinstance(learning, NoFormula) and learning.infinite:
+            raise InputError(f"OCL has no finite risk: {learning.reason}")
         if isinstance(learning, NoFormula):
             raise InputError(f"OCL has no formula here: {learning.reason}; use `boundcalc simulate`")
         if not all(isinstance(update, Determined) for update in learning.updates):

@@ -199,6 +199,7 @@ def _head_sweep(
 ) -> "HeadSweep":
     """The sweep on real labels, where `simulate` scores the learners on each problem."""
     from boundcalc.commands.sweep.heads import HeadRow, HeadSweep
+    from boundcalc.heads.experiment import IGNORED_BESIDE_TARGETS
 
     lines = line_problems(problem, over, second)
     axis = read_axis("--over", lines[0][0], over)
@@ -225,7 +226,7 @@ def _head_sweep(
         rows=own_rows,
         also_k=dict(zip(further, others, strict=True)),
         _grid_chart=chart,
-        _ignored=swept_flags(axis, second),
+        _ignored={**swept_flags(axis, second), **IGNORED_BESIDE_TARGETS},
         warnings=first.warnings,
     )
 

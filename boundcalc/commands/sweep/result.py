@@ -62,7 +62,7 @@ class SweepRow:
         """The learner's risk over joint learning's: by formulas if both have one, or else as simulated."""
         pair = [self.methods[name] for name in (learner, JOINT.name)]
         risks: list[Any] = [method.exact or method.approximation for method in pair]
-        if self.simulated and not all(risks):
+        if self.simulated and not all(risks) and not any(method.infinite for method in pair):
             risks = [self.simulated[name] for name in (learner, JOINT.name)]
         return float(risks[0].risk / risks[1].risk) if all(risks) and risks[1].risk else None
 
@@ -80,8 +80,10 @@ class _Curve(NamedTuple):
         return [row.methods[self.method] for row in self.rows]
 
     @property
-    def simulations(self) -> list[Simulated]:
-        return [row.simulated[self.method] for row in self.rows if row.simulated]
+    def simulations(self) -> list[Simulated | None]:
+        """None stands where the risk is known to be infinite, since no mean of some runs estimates that."""
+        pairs = zip(self.rows, self.methods, strict=True)
+        return [None if x.infinite else row.simulated[self.method] for row, x in pairs if row.simulated]
 
     def parts(self, source: str, part: str) -> list[Number | None]:
         """The bias, variance or risk in each row, where this source gives one."""
@@ -270,8 +272,8 @@ def _best(methods: Sequence[Method], knob: str) -> list[Cell]:
 def _simulated_columns(curve: _Curve, mean_heading: str, error_heading: str) -> dict[str, list[Cell]]:
     runs = curve.simulations
     return {
-        mean_heading: [run.risk for run in runs],
-        error_heading: [Short(run.stderr, digits=2) for run in runs],
+        mean_heading: [run.risk if run else "inf" for run in runs],
+        error_heading: [Short(run.stderr, digits=2) if run else None for run in runs],
     }
 
 
@@ -311,7 +313,8 @@ def _traces(curve: _Curve, over: str) -> Iterator[Trace]:
     for source, stroke in _STROKES.items():
         yield Trace(curve.title, xs, curve.parts(source, "risk"), source, stroke)
     if runs := curve.simulations:
-        means, errors = [run.risk for run in runs], [run.stderr for run in runs]
+        means = [run.risk if run else None for run in runs]
+        errors = [run.stderr if run else 0.0 for run in runs]
         yield Trace(curve.title, xs, means, "simulated", "dotted", errors)
 
 
