@@ -12,18 +12,16 @@ condition in a term, such as μ < λ, is therefore first turned into the set of 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from fractions import Fraction
 from functools import cached_property, partial, reduce
-from itertools import pairwise
 from operator import add, and_, methodcaller, or_
 from typing import Any, cast
 
 import numpy as np
 from flint import arb, ctx
-from numpy.typing import NDArray
 
 from boundcalc.errors import AccuracyError, BoundcalcError, InputError, mention, quoted
 from boundcalc.language.evaluate import evaluate
@@ -32,30 +30,25 @@ from boundcalc.language.tree import (
     ZERO,
     Expression,
     Node,
+    as_cases,
     is_node,
     names,
     walk,
     written,
 )
 from boundcalc.language.values import value
-from boundcalc.numerics.arithmetic import OutOfRange, Sample, Scalar
+from boundcalc.numerics.arithmetic import Sample, Scalar
 from boundcalc.numerics.balls import BallArithmetic
-from boundcalc.numerics.certified import Ray, Region, UnboundedError, majorants
-from boundcalc.numerics.entries import ball_entries
-from boundcalc.numerics.evaluation import BallTerms, DoubleTerms, Magnitude, MagnitudeArithmetic
-from boundcalc.numerics.quadrature import FAR
-from boundcalc.numerics.reals import DOUBLE_BITS, Ball, Irrational, Real, ball, compare, precision
+from boundcalc.numerics.evaluation import BallTerms, Magnitude, MagnitudeArithmetic
+from boundcalc.numerics.reals import Ball, Irrational, Real, ball, compare, precision
 from boundcalc.numerics.selections import largest, reaching, unequal
 from boundcalc.numerics.sources import Monomial
 from boundcalc.numerics.sums import SPARE_DIGITS, Sums, converges, digits_reached, working_bits
 from boundcalc.numerics.vectors import (
-    Indices,
     Layout,
     Piece,
     Points,
     Selection,
-    Span,
-    Stretch,
     Vector,
     added,
 )
@@ -64,6 +57,7 @@ from boundcalc.onehot.formulas import Formula, Term
 from boundcalc.onehot.model import Model
 from boundcalc.statements.compiler import KEPT, SET_NAMES, TASK_OF, Compiled, TermCompiler, risk_formula
 from boundcalc.statements.operations import INDEX, ExactOperations, OuterValues, UserTerms, is_infinite
+from boundcalc.statements.signs import Signs, Tie
 from boundcalc.statements.vocabulary import (
     CHANCES,
     SETS,
@@ -81,14 +75,7 @@ _INNER_DIGITS = 10  # added for a sum inside a sum, so that its error does not l
 _HIGHER_BITS = (1200, 5000, 20_000)  # tried in turn where a term cancels at one coordinate
 _LEAST_GAIN = 1024  # a radius that shrinks by less comes from the inputs, and not from rounding
 _FEW_COORDINATES = 20  # up to here a sum is tried in fractions, whose length grows with each term
-# More samples of a sign cost time, and fewer may miss a change of sign, and leave a result uncertified.
-_END_SAMPLES = 200  # at each end of a smooth stretch, every one of this many coordinates is sampled
-_SPACING = 0.04  # the step in log i of the samples between them
-_SIGN_DIGITS = (20, 400)  # tried in turn on a sign that doubles leave open
-_LEAST_DOUBLE = 1e-200  # a smaller difference may come from an underflow
-_PROBES = 3  # indices of a smooth stretch at which a tie is put to algebra, which is slow
-_SHORT_RANGE = 50  # so few coordinates are compared one by one, and not bounded together
-_MOST_BOUNDS = 1500  # ranges that are bounded before the proof of a set is given up
+_CHANCE_OF: dict[Expression, str] = {"inv1": "mu", "unseen1": "mu", "inv2": "lambda", "unseen2": "lambda"}
 _VECTORS = {**{name: spectrum_name(task) for name, task in TASK_OF.items()}, "w": SIGNAL, "gamma": GAMMA}
 
 
@@ -142,7 +129,9 @@ class Evaluation:
         self._plain_terms = TermCompiler({}, self._test_for)
         self._outer = OuterValues(self._leaf)
         self._totals: dict[Expression, Fraction | Ball] = {}
-        self._signs: dict[tuple[Expression, Expression], Signs] = {}
+        self._signs: dict[tuple[Expression, Expression, bool], Signs] = {}
+        self._kinks: set[Expression] = set()
+        """The comparisons inside min, max and abs. At a tie either branch gives the value."""
         self._relied_on: list[Signs] = []
         self._certified = True
 
@@ -215,17 +204,24 @@ class Evaluation:
     def _guarded_term(self, tree: Expression) -> Term:
         if "i" in names(tree) and not isinstance(self.model, _IndexedModel):
             self.model = _IndexedModel(*(getattr(self.model, field.name) for field in fields(Model)))
+        parts = set(walk(tree))
+        kinks = (part for part in parts if isinstance(part, Node) and part.op in ("min", "max", "abs"))
+        self._kinks = {*self._kinks, *(as_cases(part).args[0] for part in kinks)} - parts
         term = self._user_terms.term(tree)
         self._cut_at_spikes(tree)
-        subtracts = any(is_node(part, "neg") for part in walk(tree))
-        chances = sorted(TASK_OF.keys() & outside_sums(tree), key=TASK_OF.__getitem__)
+        subtracts = any(is_node(part, "neg") for part in parts)
+        # With as many samples in both tasks, their expectations are equal where their chances are.
+        stands_for = _CHANCE_OF if self.model.instance.equal_samples else {}
+        used = {stands_for.get(part, part) for part in outside_sums(tree)}
+        chances = sorted(TASK_OF.keys() & used, key=TASK_OF.__getitem__)
         if not (subtracts and len(chances) == 2):
             return partial(_with_enough_bits, term)
         # Where the tasks share an entry, μ − λ is exactly 0, which no precision would show. μ − μ does.
         first, second = (self.model.instance.tasks[TASK_OF[name]].spectrum for name in chances)
         differing = " unlike ".join(chances)
         self.sets[differing] = self.sets.get(differing) or unequal(first, second)
-        if_equal = self._user_terms.term(_renamed(tree, old=chances[1], new=chances[0]))
+        renames = {chances[1]: chances[0], **({"inv2": "inv1", "unseen2": "unseen1"} if stands_for else {})}
+        if_equal = self._user_terms.term(_renamed(tree, renames))
         return partial(_with_enough_bits, lambda c: term(c) if c.within(differing) else if_equal(c))
 
     def _cut_at_spikes(self, tree: Expression) -> None:
@@ -319,7 +315,7 @@ class Evaluation:
             return everything - joined if condition.op == "not" else joined
         if condition == KEPT:  # γ > 0
             return self.model.kept[-1]
-        less, equal = self._threshold(*condition.args) or self._searched(*condition.args)
+        less, equal = self._threshold(*condition.args) or self._searched(condition)
         return {"<": less, "=": equal, "<=": less | equal}[condition.op]
 
     def _test_for(self, tree: Expression) -> Compiled | None:
@@ -346,23 +342,24 @@ class Evaluation:
                     return less, reached - above
         return None
 
-    def _searched(self, left: Expression, right: Expression) -> tuple[Selection, Selection]:
-        signs = self._compared(left, right)
-        if signs.has_tie:  # A tiny summand shows once those that the sides share are gone.
-            signs = self._compared(*without_shared(left, right))
-        if signs.has_tie:
-            raise AccuracyError(f"{quoted(written(left))} and {quoted(written(right))} cannot be told apart")
-        self._relied_on.append(signs)
-        return signs.where(-1), signs.where(0)
+    def _searched(self, condition: Node) -> tuple[Selection, Selection]:
+        """Where the condition's left side is below its right, and where they are equal."""
+        left, right = condition.args
+        is_strict = condition not in self._kinks
+        for sides in ((left, right), without_shared(left, right)):  # The second may lay a tiny summand bare.
+            with suppress(Tie):
+                self._relied_on.append(signs := self._compared(*sides, is_strict=is_strict))
+                return signs.where(-1), signs.where(0)
+        raise AccuracyError(f"{quoted(written(left))} and {quoted(written(right))} cannot be told apart")
 
-    def _compared(self, left: Expression, right: Expression) -> "Signs":
-        if (left, right) not in self._signs:
+    def _compared(self, left: Expression, right: Expression, *, is_strict: bool = False) -> Signs:
+        if (key := (left, right, is_strict)) not in self._signs:
             difference = Node("+", (left, Node("neg", (right,))))
             *sides, term = map(self._guarded_term, (left, right, difference))
             layout = self.layout()
             exactly = partial(self._exact_term, layout, difference)
-            self._signs[left, right] = Signs(layout, sides, term, exactly)
-        return self._signs[left, right]
+            self._signs[key] = Signs(layout, sides, term, exactly, is_strict)
+        return self._signs[key]
 
     def _exact_term(self, layout: Layout, tree: Expression, index: int) -> Real | None:
         """The tree at one coordinate as an exact number, if it needs no more than the entries there."""
@@ -373,11 +370,9 @@ class Evaluation:
 
         def leaf(part: Expression) -> Real | None:
             if is_total(part):
-                return _require_exact(self.constant(part))
-            if not isinstance(part, str):
-                return None
-            if not varies(part):
-                return _require_exact(self._leaf(part))
+                self.constant(part)  # works the total out
+            if not (isinstance(part, str) and varies(part)):
+                return self._outer.exact_leaf(part)
             if part == "gamma" and instance.reg.kind in ("head", "topk"):
                 if not np.all(self.model.kept[-1].within(index, index + 1)):
                     return ZERO
@@ -390,23 +385,17 @@ class Evaluation:
             return None
 
 
-def _require_exact(value: Real | Ball) -> Real:
-    if isinstance(value, arb):
-        raise AccuracyError("the value is known only as a ball")
-    return value
-
-
 def _tasks_added(tree: Expression) -> list[int]:
     """The tasks whose chances the tree adds up, or none if it is anything else."""
     parts = tree.args if isinstance(tree, Node) and tree.op == "+" else (tree,)
     return [TASK_OF[str(part)] for part in parts] if all(part in TASK_OF for part in parts) else []
 
 
-def _renamed(tree: Expression, old: str, new: str) -> Expression:
-    """The tree with a name replaced outside its sums, since those are about other coordinates too."""
+def _renamed(tree: Expression, renames: Mapping[str, str]) -> Expression:
+    """The tree with names replaced outside its sums, since those are about other coordinates too."""
     if isinstance(tree, Node) and tree.op != "sum":
-        return Node(tree.op, tuple(_renamed(part, old, new) for part in tree.args))
-    return new if tree == old else tree
+        return Node(tree.op, tuple(_renamed(part, renames) for part in tree.args))
+    return renames.get(tree, tree) if isinstance(tree, str) else tree
 
 
 def _vanishing_bases(tree: Expression) -> Iterator[Expression]:
@@ -466,149 +455,3 @@ def _finite(term: Term, total: Expression, c: Coordinate) -> Scalar:
             "at some coordinate; leave those out with if(CONDITION, TERM, 0)"
         )
     return found
-
-
-class Signs:
-    """The sign of left − right at every coordinate, for two terms.
-
-    Listed entries are all compared. A smooth stretch is only sampled, and bisected where the sign changes, so
-    `is_proved` then tries to show by bounds that no change was missed.
-    """
-
-    def __init__(
-        self, layout: Layout, sides: Sequence[Term], difference: Term, exact: Callable[[int], Real | None]
-    ) -> None:
-        """`exact` gives the difference at an index as an exact number, if it can."""
-        self.layout, self.sides, self.difference, self.exact = layout, sides, difference, exact
-        self.has_tie = False
-        """Whether the sides could not be told apart somewhere. The sign is then given as 0."""
-        self._sampled: list[tuple[Stretch, Span, int]] = []
-        self._spans: dict[int, list[Span]] = {-1: [], 0: [], 1: []}
-        for stretch in layout.stretches:
-            self._add(stretch)
-
-    def where(self, sign: int) -> Selection:
-        return Selection.of(self._spans[sign])
-
-    def _add(self, stretch: Stretch) -> None:
-        start, stop = stretch.start, stretch.stop
-        if stretch.constant:
-            self._spans[int(self._at([start])[0])].append(Span(start, stop))
-        elif not stretch.smooth:
-            fits_int64 = stop < 2**62
-            signs = self._at(np.arange(start, int(stop)) if fits_int64 else range(start, int(stop)))
-            for sign, spans in self._spans.items():
-                spans.append(Span(start, stop, signs == sign))
-        else:
-            cuts = self._changes(stretch)
-            for (first, sign), (after, _) in pairwise([*cuts, (stop, 0)]):
-                self._spans[sign].append(Span(int(first), after))
-                self._sampled.append((stretch, self._spans[sign][-1], sign))
-
-    def _changes(self, stretch: Stretch) -> list[tuple[int, int]]:
-        """The first index of each run of equal signs, and its sign.
-
-        An infinite stretch is sampled up to FAR, which the summation takes to be past the end of every set.
-        Two samples far beyond it must agree with the last one, unless the sides are equal throughout.
-        """
-        start, stop = stretch.start, int(min(stretch.stop, max(FAR, 2 * stretch.start)))
-        grid = {*map(int, np.exp(np.arange(math.log(start), math.log(stop), _SPACING)))}
-        grid.update(range(start, start + _END_SAMPLES))
-        grid.update(range(stop - _END_SAMPLES, stop) if stop == stretch.stop else [stop - 1])
-        indices = sorted(index for index in grid if start <= index < stop)
-        found = dict(zip(indices, self._at(indices, is_smooth=True).tolist(), strict=True))
-        while middles := [
-            (a + b) // 2 for a, b in pairwise(sorted(found)) if b - a > 1 and found[a] != found[b]
-        ]:
-            found |= dict(zip(middles, self._at(middles).tolist(), strict=True))
-            if len(middles) > _END_SAMPLES:
-                raise AccuracyError(
-                    f"a comparison changes too often along the coordinates; give a smaller {mention('--d')}"
-                )
-        far = [stop**2, stop**8] if stop < stretch.stop and any(found.values()) else []
-        if any(sign != found[stop - 1] for sign in self._settled(far)) and not self.has_tie:
-            raise AccuracyError(
-                f"a comparison changes beyond i = {stop:.0e}, which is too far to follow; "
-                f"give {mention('--d')}"
-            )
-        ordered = sorted(found.items())
-        return [ordered[0], *(now for before, now in pairwise(ordered) if before[1] != now[1])]
-
-    def _at(self, indices: Indices, is_smooth: bool = False) -> NDArray[np.int8]:
-        """The signs at these coordinates: from doubles where they are clear, and otherwise `_settled`."""
-        parts = []
-        for points in self.layout.points_at(indices, rounded=True):
-            try:
-                parts.append(DoubleTerms(self.layout, [self.difference])([points])[0][0])
-            except OutOfRange:
-                parts.append(np.full(len(points.offsets), np.nan))
-        differences = np.concatenate(parts)
-        signs: NDArray[np.int8] = np.sign(np.nan_to_num(differences)).astype(np.int8)
-        rows = np.flatnonzero(~(np.abs(differences) > _LEAST_DOUBLE)).tolist()
-        signs[rows] = self._settled([int(indices[row]) for row in rows], is_smooth)
-        return signs
-
-    def _settled(self, indices: list[int], is_smooth: bool = False) -> list[int]:
-        """The signs from balls, or else from exact numbers.
-
-        On a smooth stretch the difference is one formula in i, so if algebra shows that it is 0 at the first
-        few of the indices that balls leave open, it is taken to be 0 at all of them.
-        """
-        signs: dict[int, int | None] = dict.fromkeys(indices)
-        for digits in _SIGN_DIGITS:
-            open_ones = [index for index, sign in signs.items() if sign is None]
-            differences = ball_entries(self.layout, [self.difference], open_ones, digits)[0]
-            for index, x in zip(open_ones, differences, strict=True):
-                if x.is_zero() or x > 0 or x < 0:
-                    signs[index] = int(x > 0) - int(x < 0)
-            if not (open_ones := [index for index in open_ones if signs[index] is None]):
-                break
-            probes = open_ones[:_PROBES] if is_smooth else open_ones
-            signs |= {index: self._exact_sign(index) for index in probes}
-            if all(signs[index] == 0 for index in probes):
-                signs |= dict.fromkeys(open_ones, 0)
-        self.has_tie |= None in signs.values()
-        return [sign or 0 for sign in signs.values()]
-
-    def _exact_sign(self, index: int) -> int | None:
-        with suppress(AccuracyError):
-            if (difference := self.exact(index)) is not None:
-                return compare(difference, 0)
-        return None
-
-    def is_proved(self) -> bool:
-        """Whether bounds on the two sides show that no change of sign lies between the samples."""
-        waiting = list(self._sampled)
-        for _ in range(_MOST_BOUNDS):
-            if not waiting or self.has_tie:
-                return not self.has_tie
-            stretch, (start, stop, _), sign = waiting.pop()
-            if stop - start <= _SHORT_RANGE:
-                if np.any(self._at(range(start, int(stop))) != sign):
-                    return False
-            elif not self._has_sign(stretch, start, stop, sign):
-                if sign == 0 or start > FAR:
-                    return False
-                # A range over many orders of magnitude is cut near its start, where the sides change most.
-                middle = 16 * start if stop > 256 * start else (start + int(stop)) // 2
-                waiting += [(stretch, Span(start, middle), sign), (stretch, Span(middle, stop), sign)]
-        return False
-
-    def _has_sign(self, stretch: Stretch, start: int, stop: float, sign: int) -> bool:
-        """Whether bounds show that left − right has this sign on all of start ≤ i < stop.
-
-        The majorant of a side f says that low ≤ |f| there, that |arg f| ≤ angle, and that |f| ≤ high unless
-        its `decay` is negative.
-        The sides are real, so an angle below 1 means a positive value. The larger side is then above the
-        other throughout, if its `low` is above the other's `high`.
-        """
-        with precision(4 * DOUBLE_BITS):
-            region = Ray(start) if stop == math.inf else Region.sector(arb(start), arb(stop - 1), arb(0))
-            try:
-                if sign == 0:
-                    return bool(majorants(self.layout, [self.difference], stretch, region)[0].high.is_zero())
-                left, right = majorants(self.layout, self.sides, stretch, region)
-            except UnboundedError:
-                return False
-            smaller, larger = (left, right) if sign < 0 else (right, left)
-            return bool(larger.angle < 1 and smaller.decay >= 0 and smaller.high < larger.low)

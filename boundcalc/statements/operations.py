@@ -18,13 +18,13 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import partial, reduce
 from operator import mul
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from flint import arb
 
 from boundcalc import limits
-from boundcalc.errors import AccuracyError, InputError, quoted
+from boundcalc.errors import AccuracyError, BoundcalcError, InputError, quoted
 from boundcalc.language.evaluate import Algebra, evaluate
 from boundcalc.language.functions import FUNCTIONS
 from boundcalc.language.tree import COMPARISONS, ONE, ZERO, Expression, Node, minus, written
@@ -407,9 +407,19 @@ class OuterValues(BallOperations):
 
     def _holds(self, tree: Node) -> bool:
         gap = self(Node("+", (tree.args[1], Node("neg", tree.args[:1]))))
-        if not (gap > 0 or gap < 0 or gap == 0):
-            raise AccuracyError(f"the two sides of {quoted(written(tree))} cannot be told apart")
-        return bool({"<": gap > 0, "<=": gap >= 0, "=": gap == 0}[tree.op])
+        if gap > 0 or gap < 0 or gap == 0:
+            return bool({"<": gap > 0, "<=": gap >= 0, "=": gap == 0}[tree.op])
+        with suppress(BoundcalcError):
+            return bool(evaluate(tree, ExactOperations(), self.exact_leaf))
+        raise AccuracyError(f"the two sides of {quoted(written(tree))} cannot be told apart")
+
+    def exact_leaf(self, tree: Expression) -> Real | None:
+        """A name or a total as an exact number; None for any other tree. One known as a ball is refused."""
+        if not (isinstance(tree, str) or is_total(tree)):
+            return None
+        if isinstance(value := self._known(tree), arb):
+            raise AccuracyError(f"{quoted(written(tree))} is not known exactly")
+        return cast(Real, value)
 
     def form(self, node: Node) -> Node:
         return stable_form(node)

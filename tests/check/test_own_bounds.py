@@ -153,6 +153,18 @@ POWER_LAW = {"spectrum": "powerlaw"}
         ("joint.bias = sum((mu + lambda)*q(mu)*q(lambda)*w^2)", POWER_LAW, "holds"),
         ("ocl.bias <= joint.bias", POWER_LAW, "holds"),
         ("mu >= mu*(1 + if(i = 50, 1e-30, 0))", POWER_LAW, "fails"),
+        ("mu*(1 + q(mu)*(i - 1)*(i - 2)*(i - 3)) = mu", {**POWER_LAW, "d": 10, "n": 1e4}, "fails"),
+        # Only the last coordinate has μ > λ. The others are nearer to a tie than the ranking can tell.
+        (
+            "1 - q(mu) <= 1 - q(lambda)",
+            {"spectrum": ".16 x 3, .4", "spectrum2": ".2 x 3, .3", "n": 100},
+            "fails",
+        ),
+        ("mu <= 1/sqrt(n + 8)", HALVES, "fails"),
+        ("mu*q(mu) <= 1/(e*n)", POWER_LAW, "holds"),
+        ("sum(if(inv1 = inv2, 1, 0)) = 2", {"spectrum": "3/5,1/5", "spectrum2": "same", "n": 150}, "holds"),
+        ("sum(mu*max(inv1, inv2)) <= 1", POWER_LAW, "holds"),
+        ("if(10 <= log2(n), 1, 0) = 1", {**HALVES, "n": 1024}, "holds"),
         ("mu*lambda <= (mu^2 + lambda^2)/2", POWER_LAW, "holds"),
         ("sum(if(mu <= 6/(pi*i)^2, mu, 0)) >= 0.99", POWER_LAW, "holds"),
     ],

@@ -321,3 +321,10 @@ def test_a_long_theorem_compiles_and_fits_the_page(tmp_path):
 def test_bad_input_names_its_cause(given, cause):
     with pytest.raises(InputError, match=cause):
         prove(**given)
+
+
+def test_a_problem_on_which_a_sharp_bound_holds_is_not_shown_as_its_witness():
+    """The family breaks the bound only once n is above 10²⁰."""
+    found = prove(bound="q(mu) <= q(lambda)", assume="mu >= lambda - 1e-20", seconds=20).statements["bound"]
+    assert found.verdict == "refuted"
+    assert found.witness is None or found.witness_ratio is None or found.witness_ratio > 1

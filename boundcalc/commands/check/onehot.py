@@ -75,7 +75,7 @@ _CANDIDATES = 3  # for the worst coordinate
 _RESOLUTION = 1e-7  # coordinates are ranked by `Allowed.excess` in such steps; of a tie the first is shown
 _ROUNDING = 1e-11  # is taken off the excess first, so that an exact 1 is not rounded up a step
 _EXTRA_DIGITS = (0, 500, 12_000)  # tried in turn where the sides cancel at a coordinate
-_POINTWISE_TIE_DIGITS = 300  # for a user's =, ≤ or ≥; one coordinate is cheap even so
+_CLOSE_AT_A_COORDINATE = 100 * _RESOLUTION  # well above what the ranking can tell apart
 _FAR_POWERS = (30, 60, 120, 1000)  # indices of 10 to these powers lie beyond the search for the worst
 _ASSUMED = "assumed"  # the name of the set of coordinates that meet a case's assumptions
 
@@ -146,9 +146,9 @@ def _own_outcome(
     return outcome, accuracy
 
 
-def _is_close(left: Ball, right: Ball) -> bool:
+def _is_close(left: Ball, right: Ball, share: float = _CLOSE) -> bool:
     with precision(DOUBLE_BITS):
-        return not (abs(left - right) >= _CLOSE * (left + right))
+        return not (abs(left - right) >= share * (left + right))
 
 
 def _tie_verdict(model: Model, sides: Sequence[Expression], allowed: Allowed) -> tuple[Verdict, str]:
@@ -194,8 +194,6 @@ def _pointwise_outcome(statement: Statement, model: Model, constants: Allowed, n
     """The outcome at the worst coordinate of the worst case. A lemma may have one case for each task."""
     digits, found = model.instance.parsed.digits, []
     wanted = (digits or DOUBLE_DIGITS) + SPARE_DIGITS
-    if statement.own and statement.relation in SHARP:
-        wanted = max(wanted, _POINTWISE_TIE_DIGITS)
     for number, case in enumerate(statement.cases, 1):
         task = f" of task {number}" if len(statement.cases) > 1 else ""
         allowed, (layout, terms) = allowed_for(case, constants), _terms(statement, case, model)
@@ -209,7 +207,7 @@ def _pointwise_outcome(statement: Statement, model: Model, constants: Allowed, n
             left, right = sides
             outcome = judged(statement, left, right, allowed, digits, [f"the ratio is worst {place}", *notes])
             found.append((_severity(outcome, allowed), -index, replace(outcome, coordinate=index)))
-            is_tied |= _is_close(left, right)
+            is_tied |= _is_close(left, right, _CLOSE_AT_A_COORDINATE)
         # Where the sides nearly agree, the candidates show neither the worst coordinate nor the sign there.
         needs_signs = is_tied and statement.own and statement.relation in SHARP
         seems_to_hold = all(outcome.verdict == "holds" for *_, outcome in found)

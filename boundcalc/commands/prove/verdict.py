@@ -46,7 +46,7 @@ from boundcalc.errors import InputError
 from boundcalc.language.tree import ZERO, Expression, names, walk, written
 from boundcalc.statements.statement import SMALL_MEMORY, Statement, range_conditions
 from boundcalc.statements.tight import smallest_parts
-from boundcalc.statements.vocabulary import is_total, may_be_negative
+from boundcalc.statements.vocabulary import SHARP, is_total, may_be_negative
 
 __all__ = ["Decision", "Goal", "decide", "decide_up_to_constant", "rechecked"]
 
@@ -283,13 +283,15 @@ def _refuted(
     )
     factor = max(goal.limit(case, side) or _STRIKING, _STRIKING)
     point = point_of(found.family, case, beyond(side, factor_of(side, factor)))
-    return _with_witness(refuted, case, point) if point and not _is_reassuring(point, side) else refuted
+    return _with_witness(refuted, case, point) if point and not _is_reassuring(point, case, side) else refuted
 
 
-def _is_reassuring(point: Witness, side: Side) -> bool:
-    """Whether the bound holds there with much to spare, as n^log(n) ≲ n^100 does for every n below 10⁴³."""
+def _is_reassuring(point: Witness, case: Statement, side: Side) -> bool:
+    """Whether the bound holds there: outright, or with much to spare, as n^log(n) ≲ n^100 does below 10⁴³."""
     if point.is_beyond or point.ratio is None:
         return False
+    if case.relation in SHARP:
+        return True
     return point.ratio < 1 / _STRIKING if side == "upper" else point.ratio > _STRIKING
 
 
