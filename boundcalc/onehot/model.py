@@ -259,11 +259,12 @@ class Model:
         """Where task 1 leaves neither bias nor noise. The best Σ keeps it so through every task.
 
         There is no bias where w* = 0 or the coordinate is surely seen, and no noise if σ² = 0 or μ = 0.
+        Where a later task has another w*, the weight still has to move, so that coordinate is left out.
         """
         first = self.instance.tasks[0]
-        if compare(first.sigma2, 0):
-            return self.everything - support(first.w) - support(first.spectrum)
-        return (self.everything - support(first.w)) | self._sure(0)
+        found = self.everything - support(first.w)
+        found = found - support(first.spectrum) if compare(first.sigma2, 0) else found | self._sure(0)
+        return found - self.shifted if self.instance.signals_differ else found
 
     def evaluate(
         self, formulas: Sequence[Formula], digits: int | None, sets: Mapping[str, Selection] | None = None
