@@ -23,6 +23,7 @@ from boundcalc.onehot.model import Model
 from boundcalc.results.methods import Method, Methods, Risk, Simulated
 from boundcalc.results.summary import (
     ProblemSummary,
+    best_cells,
     best_line,
     floor_lines,
     header_lines,
@@ -76,6 +77,8 @@ class SimulationResult(Result):
     problem: ProblemSummary
     floor: Number = 0.0
     """The least risk of any one model, which the risks leave out. It is 0 if the tasks share w*."""
+    ridge: Number | None = 0.0
+    """As in the result of `risk`."""
     runs: int
     seed: int
     inputs: str
@@ -86,20 +89,19 @@ class SimulationResult(Result):
 
     def _report(self) -> Report:
         labels = row_labels(self.methods, self.problem.reg)
+        table = Table.of([_cells(label, self.methods[name]) for name, label in labels.items()])
         footer = floor_lines(self.floor, None)
         footer += [best_line(name, best) for name in labels if (best := self.methods[name].best)]
         footer.append(runs_line(self.runs, self.inputs, self.seed))
         if any(method.z is not None for method in self.methods.values()):
             footer.append("z is the simulated risk less the exact one, in standard errors (stderr).")
-        return Report(header_lines(self.problem, with_design=False), [self._table(labels)], footer)
+        return Report(header_lines(self.problem, with_design=False), [table], footer)
 
     def _report_for(self, format: Format) -> Report:
         if format != "csv":
             return self._report()
-        return Report(tables=[self._table({name: LEARNERS[name].title for name in self.methods})])
-
-    def _table(self, labels: Mapping[str, str]) -> Table:
-        return Table.of([_cells(label, self.methods[name]) for name, label in labels.items()])
+        rows = [_cells(LEARNERS[name].title, x) | best_cells(x.best) for name, x in self.methods.items()]
+        return Report(tables=[Table.of(rows)])
 
 
 def _cells(title: str, method: SimulatedMethod) -> dict[str, Cell]:
@@ -159,6 +161,7 @@ def simulate(
     return SimulationResult(
         problem=summarize(instance),
         floor=theory.floor,
+        ridge=theory.ridge,
         runs=sampling.runs,
         seed=sampling.seed,
         inputs=instance.parsed.inputs,

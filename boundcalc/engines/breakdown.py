@@ -20,6 +20,7 @@ from boundcalc.numerics.sums import Accuracy, Sums
 from boundcalc.onehot.coordinate import Coordinate, J, K
 from boundcalc.onehot.formulas import Formula, Parts, Term, Totals
 from boundcalc.onehot.model import Model
+from boundcalc.onehot.step import Frozen
 from boundcalc.onehot.terms import exact_risk
 from boundcalc.results.breakdown import REGIONS, Breakdown, CostlyCoordinate, MethodTerms
 from boundcalc.results.verdicts import weakest
@@ -44,6 +45,19 @@ def _on_task(task: int, only: str | None = None, stops_after: int | None = None)
             term(c.varied(measured_on=task, stops_after=stops_after)) if only is None or c.within(only) else 0
         )
     )
+
+
+def _where_it_moves(learner: Learner, task: int) -> Callable[[Term], Term]:
+    """Cut a term down to the coordinates whose weight the learner may still change after `task`."""
+
+    def moves(c: Coordinate) -> bool:
+        if learner.fit.samples != "own" or learner.fit.penalty == "sigma":
+            return True
+        later = c.steps_of(learner)[task + 1 :]
+        is_still = learner.fit.averaged and c.setting.knobs_of(learner).average == 0
+        return not (is_still or all(isinstance(step, Frozen) for step in later))
+
+    return lambda term: lambda c: term(c) if moves(c) else 0
 
 
 def _carried(learner: Learner, c: Coordinate) -> Scalar:
@@ -128,8 +142,9 @@ def _forgetting(
         for task, name in enumerate(revisited):
             # Where no later task looks, the two risks are equal, unless old samples are fitted again.
             only = name if learner.fit.samples == "own" else None
-            before.append(exact_risk(learner).mapped(_on_task(task, only, stops_after=task)))
-            after.append(exact_risk(learner).mapped(_on_task(task, only)))
+            moving = _where_it_moves(learner, task)
+            before.append(exact_risk(learner).mapped(_on_task(task, only, stops_after=task)).mapped(moving))
+            after.append(exact_risk(learner).mapped(_on_task(task, only)).mapped(moving))
 
         def difference(s: Totals, after: list[Parts] = after, before: list[Parts] = before) -> Scalar:
             return (sum(x.risk(s) for x in after) - sum(x.risk(s) for x in before)) / tasks

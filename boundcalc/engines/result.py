@@ -18,6 +18,7 @@ from boundcalc.numerics.sums import Accuracy
 from boundcalc.results.methods import PARTS, Method, Methods, Risk
 from boundcalc.results.summary import (
     ProblemSummary,
+    best_cells,
     best_line,
     floor_lines,
     gaussian_lines,
@@ -113,8 +114,12 @@ class RiskResult(Result):
     def _apart_from_gaps(self) -> tuple[str, ...]:
         return tuple(warning for warning in self.warnings if warning not in self._gaps)
 
-    def _main_table(self, labels: Mapping[str, str]) -> Table:
-        rows = [row for name, label in labels.items() for row in self._rows(name, label)]
+    def _main_table(self, labels: Mapping[str, str], with_best: bool = False) -> Table:
+        rows = [
+            row | best_cells(self.methods[name].best)
+            for name, label in labels.items()
+            for row in self._rows(name, label)
+        ]
         columns = ["method", "memory", "source", *PARTS]
         if any(method.bound for method in self.methods.values()):
             columns.append("exact/bound")
@@ -122,6 +127,8 @@ class RiskResult(Result):
             columns.append("tolerance")
         if self.runs:
             columns.append("stderr")
+        if with_best:
+            columns += dict.fromkeys(key for x in self.methods.values() for key in best_cells(x.best))
         # The first three columns say what a row is about, and the first two are not repeated within a group.
         return Table(columns, [[row.get(column) for column in columns] for row in rows], keys=3, grouped=2)
 
@@ -149,7 +156,7 @@ class RiskResult(Result):
         """In CSV the details are further rows of the one table, which says `where` each risk is."""
         if format != "csv":
             return self._report()
-        main = self._main_table({name: LEARNERS[name].title for name in self.methods})
+        main = self._main_table({name: LEARNERS[name].title for name in self.methods}, with_best=True)
         if not (self.task1 and self.task1._tables()) and not (self.terms and any(self.terms.values())):
             return Report(tables=[main], digits=self.digits)
         rows = [{**dict(zip(main.columns, row, strict=True)), "where": "all"} for row in main.rows]

@@ -55,7 +55,8 @@ def log_risk(model: Model, learner: Learner = GRCL) -> float:
 def tuned(model: Model) -> Model:
     """The model with each learner at its best value of every knob that is `best`, and of γ in `l2:best`.
 
-    A learner with several such settings turns one after another, until its risk stops falling.
+    A learner with several such settings turns one after another, until its risk stops falling. Where that
+    ends depends on which comes first, so it is done in both orders.
     """
     seeks_gamma = isinstance(model.instance.reg, BestScalar)
     if seeks_gamma:
@@ -66,13 +67,19 @@ def tuned(model: Model) -> Model:
         ]
         if seeks_gamma and learner.fit.penalty == "sigma":
             searches.insert(0, best_scalar)
-        at_their_best = 0  # how many of the settings cannot be improved, given the others
-        for search in searches * _MOST_TURNS:
-            before = log_risk(model, learner)
-            model = min(search(model), model, key=partial(log_risk, learner=learner))
-            at_their_best = 1 if log_risk(model, learner) < before - _LEAST_GAIN else at_their_best + 1
-            if at_their_best == len(searches):
-                break
+        orders = [searches, searches[::-1]] if len(searches) > 1 else [searches]
+        model = min((_in_turns(model, learner, x) for x in orders), key=partial(log_risk, learner=learner))
+    return model
+
+
+def _in_turns(model: Model, learner: Learner, searches: list[Callable[[Model], Model]]) -> Model:
+    at_their_best = 0  # how many of the settings cannot be improved, given the others
+    for search in searches * _MOST_TURNS:
+        before = log_risk(model, learner)
+        model = min(search(model), model, key=partial(log_risk, learner=learner))
+        at_their_best = 1 if log_risk(model, learner) < before - _LEAST_GAIN else at_their_best + 1
+        if at_their_best == len(searches):
+            break
     return model
 
 

@@ -393,6 +393,11 @@ def runs_line(runs: int, inputs: str, seed: int | None, integrated: bool = True)
     return f"Simulated: the mean of {brief(runs)} runs on {_INPUTS[inputs]}{noise}; seed {seed}."
 
 
+def best_cells(values: Mapping[str, Number] | None) -> dict[str, Any]:
+    """The values that `best` found for a learner, by their columns in CSV."""
+    return {f"best.{name}": value for name, value in (values or {}).items()}
+
+
 def best_line(learner: str, values: Mapping[str, Number]) -> str:
     """The values that were found for a learner's settings that were given as `best`."""
     settings = " and ".join(f"{name} = {brief(value)}" for name, value in values.items())

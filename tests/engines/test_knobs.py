@@ -184,3 +184,47 @@ def test_a_large_pool_in_doubles_agrees_with_certified_digits(n, knobs):
         assert [quick[name].exact.bias, quick[name].exact.variance] == pytest.approx(
             expected, rel=1e-12, abs=0
         )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"spectrum": "1/2,1/2,0", "spectrum2": "1/3,1/3,1/3", "w": "1,1,0", "w2": "1,1,1"},
+        {"spectrum": "1/2,1/2", "spectrum2": "same", "w": "0,1", "w2": "1,1", "sigma2": 0},
+    ],
+    ids=["a new word", "no noise"],
+)
+def test_the_best_sigma_lets_a_weight_without_error_follow_a_new_target(options):
+    def grcl(reg):
+        return risk(Problem(**options, n=20, reg=reg)).methods.grcl.exact.risk
+
+    grid = ["0", "1/10", "1/2", "3"]
+    assert grcl("best:3") <= min(grcl(f"diag:{a},{b}") for a in grid for b in grid) * (1 + 1e-9)
+
+
+def test_a_learner_that_never_moves_forgets_exactly_nothing():
+    terms = risk(Problem("1/2,1/2", n=3, average=0, project=2), terms=True).terms
+    assert (terms.average.forgetting, terms.projection.mean_forgetting) == (0, 0)
+
+
+@pytest.mark.slow
+def test_a_further_best_knob_does_no_worse_than_a_value_of_it():
+    shared = {"n": 20, "k": 2, "cycle": 3, "w2": "1,1,1", "ridge": "best", "decay": "best"}
+    free, fixed = (
+        risk(Problem("6,3,1", "1,3,6", **shared, strength=strength)).methods.grcl.exact.risk
+        for strength in ("best", 1)
+    )
+    assert free <= fixed
+
+
+@pytest.mark.parametrize("command", ["risk", "simulate", "plan", "sweep --over k=0,1"])
+def test_the_ridge_stands_at_the_top_of_the_json(cli, command):
+    assert cli(f"{command} --spectrum 1,2 --n 5 --ridge 1/4 --format json").json()["ridge"] == 0.25
+
+
+@pytest.mark.parametrize("command", ["risk", "simulate"])
+def test_csv_has_the_values_that_best_found(cli, command):
+    line = f"{command} --spectrum 1,2 --n 5 --average best --format"
+    heading, *_, last = (row.split(",") for row in cli(f"{line} csv").out.splitlines())
+    found = cli(f"{line} json").json()["methods"]["average"]["best"]["average"]
+    assert float(last[heading.index("best.average")]) == float(found)

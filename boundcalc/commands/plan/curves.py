@@ -222,6 +222,7 @@ def rough_plan(
         within=None if goal.within is None else to_float(goal.within),
         target=None if goal.budget is not None else goal.risk_allowed(topk.joint),
         budget=goal.budget,
+        ridge=to_float(instance.knobs.ridge or 0),
         joint_risk=topk.joint,
         **choices,
         best=NO_CHOICE,

@@ -9,6 +9,7 @@ Where the tasks differ in w*, a risk is the excess over the *floor*, the risk of
 """
 
 from dataclasses import replace
+from fractions import Fraction
 from functools import cache, partial
 from typing import Any
 
@@ -99,6 +100,7 @@ def exact_plan(instance: Instance, goal: MemoryGoal, progress: Progress | None) 
         within=None if goal.within is None else number(goal.within),
         target=allowed,
         budget=goal.budget,
+        ridge=number(instance.knobs.ridge or Fraction(0)),
         floor=number(least, digits),
         joint_risk=number(figures.joint, digits),
         ocl_risk=risks["ocl"],

@@ -154,6 +154,7 @@ class PlanResult(DrawableResult):
     target: Number | None
     """The risk to reach, also where it follows from `within`."""
     budget: int | None
+    ridge: Number = 0.0
     floor: Number = 0.0
     joint_risk: Number | Any
     """None, like `ocl_risk`, where a Gaussian formula is missing or the risk is infinite."""

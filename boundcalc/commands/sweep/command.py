@@ -160,6 +160,7 @@ def sweep(
     own, *others = _equal_parts(rows, 1 + len(further))
     return SweepResult(
         problem=first.problem,
+        ridge=first.ridge,
         over=axis.name,
         by=second.name if second else None,
         accuracy=accuracy,

@@ -110,6 +110,8 @@ class SweepResult(DrawableResult):
     accuracy: Accuracy
     digits: int | None
     rows: tuple[SweepRow, ...]
+    ridge: Number | None = 0.0
+    """As in the result of `risk`, for the first row."""
     runs: int | None = None
     seed: int | None = None
     resample: bool = False
