@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import random
+import re
 import signal
 import threading
 from fractions import Fraction
@@ -15,9 +16,13 @@ import sympy
 
 from boundcalc import InputError, Problem, rate, risk
 from boundcalc.commands.rate import symbols
-from boundcalc.commands.rate.answers import derive
+from boundcalc.commands.rate.answers import derive, outcome_at
 from boundcalc.commands.rate.question import read_question
 from boundcalc.commands.rate.symbols import RationalFunction
+from boundcalc.model.instance import resolve
+from boundcalc.model.parsed import number
+from boundcalc.onehot.best import build_model
+from boundcalc.statements.evaluation import evaluate_sides
 
 a, b, c = sympy.symbols("a b c")
 BOTH = Problem("powerlaw:a", "powerlaw:b")
@@ -159,6 +164,98 @@ def test_a_constant_that_holds_a_symbol_decides_no_order(problem, of, near, far)
     ]
     assert verdicts == ["holds", "fails"]
     assert {case.rate for case in rate(problem, of=of).cases} == {"undecided"}
+
+
+TWO_TO_A, MARKED = "(2*n)^a/n^a", "1,1/n,1/n,1/n"
+DECIDED_BY_CONSTANTS = {
+    # The first entry is the largest only if 2^a < (3/2)^5.
+    "peak": (Problem("i^a/(i+1)^5/2", "1/n,1/2,1/2", d=3, k=1), "grcl", "1", "4"),
+    "peak of an endless formula": (
+        Problem("i^a/(i+1)^5", "same", k=1, w=MARKED),
+        "sum(if(kept, w^2, 0))",
+        "1",
+        "3",
+    ),
+    # The first coordinate gets the tiny entry only if it has the largest.
+    "rank in a reversal": (
+        Problem("1/5,(2*n)^-a*n^a/2,1/n", "reverse:3", w="1"),
+        "sum(lambda*w^2)",
+        "1",
+        "2",
+    ),
+    "tie": (Problem("1/2,1/2", "same", sigma2="abs((2*n)^a - 2048*n^a) + 1"), "joint", "11", "12"),
+    "count": (Problem("powerlaw:2", "same", d="(2*n)^a", k="3/2*n^a"), "sum(if(kept, 0, 1))", "1/2", "1"),
+    # The spectrum is scaled, and its first entry then tends to 1, only if 2^a ≥ 3.
+    "scaling": (Problem(f"{TWO_TO_A}/3,1/n", "same", w="1"), "sum(q(mu)*w^2)^(1/n)", "1", "2"),
+    "scaling of a small entry": (
+        Problem(f"{TWO_TO_A}/3,1/3,3/(2*n)", "same", w="0,0,1"),
+        "sum(if(J, w^2, 0))",
+        "1",
+        "3",
+    ),
+    "entries that stay at 1": (
+        Problem("min(1, 4*i^-a)", "same", d=3, normalize=False),
+        "joint.bias",
+        "1",
+        "2",
+    ),
+    # J ends at (n/ζ(a))^(1/a).
+    "end of the head": (
+        Problem("powerlaw:a", "same", k="n^(1/a)*4/5"),
+        "sum(if(J and not kept, 1, 0))",
+        "2",
+        "3",
+    ),
+    "ends of two heads": (
+        Problem("powerlaw:a", "i^-a*3/4/(1+9/i^3)"),
+        "sum(if(J and not K, 1, 0))",
+        "2",
+        "4",
+    ),
+    "sign of an exponent": (Problem("powerlaw:a", "same", d=2), "joint.bias^(alpha - pi)", "3", "4"),
+    "argument of q": (Problem("powerlaw:a", "same", d=4), "sum(q(3*mu))", "1", "3"),
+}
+"""A problem, a quantity, and two values of a at which the quantity has different orders."""
+
+
+@pytest.mark.parametrize("name", DECIDED_BY_CONSTANTS)
+def test_the_value_that_is_tried_decides_no_order(name):
+    problem, of, *points = DECIDED_BY_CONSTANTS[name]
+    question = read_question(problem, of, assume="a > 10" if name == "tie" else None)
+
+    def growth(point):
+        """The logarithm of the exact value at n = 10^12 over that at 10^9."""
+        given = question.given({"a": Fraction(point)})
+        models = (
+            build_model(resolve(given.parsed.with_first_task(n=number("--n", n)))) for n in (10**9, 10**12)
+        )
+        small, large = (evaluate_sides(x, [given.quantity], None, 6).values[0] for x in models)
+        return -math.inf if large.is_zero() else float((large / small).log())
+
+    first, second = map(growth, points)
+    assert abs(first - second) > 2
+    cells = symbols.Space(1).cells(lambda values: outcome_at(question, {"a": values[0]}))
+    for point in points:
+        assert all(x.outcome.reason for x in cells if symbols.Point([Fraction(point)]).meets(x.condition))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("spectrum", "options"),
+    [
+        ("log(i)/i^a", {"k": "n^0.2"}),  # it may rise at first, but a growing k takes all of that
+        ("1/(i^a + 1)", {"k": 3, "w": "-i^-a"}),
+        ("powerlaw:a", {"cycle": 2, "strength": "n^(1/4)"}),  # several heads end at one scale
+    ],
+)
+def test_what_holds_for_all_values_is_still_derived(spectrum, options):
+    result = rate(Problem(spectrum, "powerlaw:3", **options))
+    for x in ("3/2", "5/2", "4"):
+        case = case_at(result, {a: sympy.Rational(x)})
+        given = {name: str(text).replace("^-a", f"^-({x})") for name, text in options.items()}
+        problem = Problem(re.sub(r"\ba\b", f"({x})", spectrum), "powerlaw:3", **given)
+        power, logs = (float(sympy.sympify(y).subs(a, x)) for y in (case.exponent, case.log_exponent))
+        assert slope(problem, "grcl") == pytest.approx(power + logs * math.log10(30 / 24) / 6, abs=0.003)
 
 
 def test_signs_at_an_irrational_point_are_exact():

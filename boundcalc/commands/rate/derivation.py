@@ -33,12 +33,17 @@ from boundcalc.commands.rate.series import (
     N,
     Series,
     Underivable,
+    at_the_trial,
     count,
     expand,
     factors_unchecked,
+    has_symbols,
+    hides_symbol,
+    require_constants,
     sign,
 )
 from boundcalc.commands.rate.summation import GrowingStretch, Threshold
+from boundcalc.commands.rate.symbols import in_a_trial
 from boundcalc.commands.rate.vectors import (
     FIRST,
     NOTHING,
@@ -151,16 +156,18 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
     def scaled(self, vector: GrowingVector, task: int) -> tuple[GrowingVector, Series, Series | None]:
         """A spectrum divided by its sum if that is above 1; its sum after that; and the divisor."""
         pieces = [piece for piece in vector.unscaled() if not piece.entry.factor.is_zero]
-        total = _positive(sum((piece.entry.factor * _formula_sum(piece) for piece in pieces), Series()))
+        sums = [piece.entry.factor * _formula_sum(piece) for piece in pieces]
+        total = _positive(sum(sums, Series()))
         if self.normalize:
-            with factors_unchecked():  # if the sum has order 1, so has the divisor, whichever is larger
-                divisor = total.larger(UNIT)
+            divisor = _divisor(total, pieces, sums)
             return GrowingVector(vector.unscaled, divisor**-1), total * divisor**-1, divisor
         for piece in vector.unscaled():
             if not piece.entry.falls:
-                raise Underivable("a spectrum that is not scaled rises with i")
-            if (piece.entry.at(piece.start) - 1).sign > 0:
+                raise Underivable("a spectrum that is not scaled may rise with i")
+            if (excess := piece.entry.at(piece.start) - 1).sign > 0:
                 raise Divergent("an entry is above 1 at large n")
+            if piece.entry.hides_symbols and (excess.is_zero or excess.lead.order.trend):
+                _positive(piece.entry.at(piece.start + 1))  # it refuses min(1, 4/i^a), which may stay at 1
         return vector, total, None
 
     def reversed_top(self, vector: GrowingVector, count: Series) -> GrowingVector:
@@ -174,6 +181,22 @@ def _positive(series: Series, or_zero: bool = False) -> Series:
     if series.sign < (0 if or_zero else 1):
         raise Divergent("a value that must be positive is not, at large n")
     return series
+
+
+def _divisor(total: Series, pieces: Pieces, sums: Sequence[Series]) -> Series:
+    """max(total, 1), for a spectrum whose pieces have these sums.
+
+    If the symbols decide which is larger, both have the order 1, and either will do. The exception is one
+    entry that holds nearly all of the sum, since its chance then tends to 1 at some values and not at others.
+    """
+    if total.lead.order.trend or not hides_symbol(total.lead.factor):
+        return total.larger(UNIT)
+    (start, stop, _), *others = (x for x, part in zip(pieces, sums, strict=True) if not part.lead.order.trend)
+    if not others and stop and (stop - start).constant == 1:
+        require_constants()
+    with factors_unchecked():
+        divisor = total.larger(UNIT)
+    return at_the_trial(divisor)
 
 
 def _formula_sum(piece: GrowingPiece) -> Series:
@@ -192,14 +215,15 @@ def _formula_sum(piece: GrowingPiece) -> Series:
         total = GrowingStretch(start, stop, entries, frozenset(), {}, setting).sum(lambda c: c.mu)
         if not total.is_power or math.isnan(total.factor):
             raise Underivable("the sum of a spectrum has no known constant")
-        return Series.of(Fraction(float(total.factor)), total.order) * (_LITTLE + 1)
+        found = Series.of(Fraction(float(total.factor)), total.order) * (_LITTLE + 1)
+        return at_the_trial(found) if in_a_trial() else found
     if formula is None or (stop is None and not is_summable(formula.shape)):
         raise Divergent("the sum of a spectrum diverges")
-    first = floor(start.constant_term)
-    if stop is None or stop.constant is not None:
-        return Series.of(formula.sum(first, floor(stop.constant_term) if stop else math.inf))
-    if is_summable(formula.shape):
-        return Series.of(formula.sum(first, math.inf)) + _LITTLE
+    is_fixed = stop is None or stop.constant is not None
+    if stop is None or is_fixed or is_summable(formula.shape):
+        end = floor(stop.constant_term) if stop and is_fixed else math.inf
+        found = Series.of(formula.sum(floor(start.constant_term), end)) + (0 if is_fixed else _LITTLE)
+        return at_the_trial(found) if has_symbols(formula.tree) else found
     if formula.shape.is_geometric:
         raise Underivable("a spectrum grows geometrically")
     _, power, logs, _ = formula.shape.exponents
@@ -315,9 +339,9 @@ class RateDerivation:
         reg = problem.reg if used & ABOUT_SIGMA else NoSigma()
         if isinstance(reg, EmpiricalSigma):
             raise Underivable("the empirical γ is random")
-        # Each formula in i is a vector of its own, which is named by its text.
-        formulas = [part for part in plain_parts(tree) if "i" in names(part)]
-        vectors = {written(x): pieces_of(Formula(x), _stop_after(problem.d)) for x in formulas}
+        # Each formula in i is a vector of its own.
+        formulas = {x: f"formula {place}" for place, x in enumerate(plain_parts(tree)) if "i" in names(x)}
+        vectors = {name: pieces_of(Formula(x), _stop_after(problem.d)) for x, name in formulas.items()}
         if "w" in used:
             vectors[SIGNAL] = problem.w.pieces
         heads: dict[Expression, str] = {name: name for name in SETS} | {Node("<=", (parse("1/n"), "mu")): "J"}
@@ -394,13 +418,13 @@ class RateDerivation:
             x.unscaled() if len(earlier) == 1 else scaled(x.unscaled(), x.scale * weight)
             for x, weight in earlier
         ]
-        return [GrowingPiece(start, stop, Entry(UNIT)) for start, stop, _ in largest(vectors, size)]
+        return largest(vectors, size)
 
 
 def _own_summand(
     tree: Expression,
     heads: Mapping[Expression, str],
-    formulas: Collection[Expression],
+    formulas: Mapping[Expression, str],
     constants: Mapping[str, Series],
     c: Coordinate,
 ) -> Any:
@@ -413,6 +437,8 @@ def _own_summand(
             raise Underivable("q has an argument that is no probability")
         # The leading term of p does not settle q(p) once np grows. Of μ and λ the coordinate may know more.
         log_misses = {"mu": c.counts[0].log_miss, "lambda": c.counts[1].log_miss}
+        if p and not p.trend and chance not in log_misses:
+            require_constants()  # 3μ is a probability at some values of the symbols only
         return Count(c.setting.n, p, log_misses.get(str(chance)))
 
     def leaf(part: Expression) -> Any:
@@ -426,7 +452,7 @@ def _own_summand(
         if part in heads:
             return c.within(heads[part])
         if part in formulas:
-            return c.sample.values[written(part)]
+            return c.sample.values[formulas[part]]
         if is_plain(part, constants):
             return leading(expand(part, constants))
         return AT_A_COORDINATE[part](c) if part in AT_A_COORDINATE else None

@@ -29,6 +29,7 @@ from boundcalc.commands.rate.series import (
     Order,
     Series,
     Underivable,
+    as_exponent,
     is_whole,
     require_constants,
     sign,
@@ -328,7 +329,7 @@ class LeadingValues(Algebra):
                     self(factor)
             case Node("^", (base, exponent)) if is_plain(exponent, ()):
                 # A constant exponent stays an exact number, since it multiplies the exponents of an order.
-                return self.power(self(base), value(exponent, {}))
+                return self.power(self(base), as_exponent(value(exponent, {})))
             case Node("min" | "max" as op, arguments) if _of_one_order(*map(self, arguments)):
                 # Here the factors decide. Any other pair becomes an `if`, in `form`.
                 first, second = map(self, arguments)

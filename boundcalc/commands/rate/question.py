@@ -17,10 +17,10 @@ from typing import Any, NamedTuple, TypeAlias
 from boundcalc import limits
 from boundcalc.commands.rate.derivation import ABOUT_SIGMA
 from boundcalc.commands.rate.leading_terms import Leading, leading, leading_exp
-from boundcalc.commands.rate.series import Underivable, expand
+from boundcalc.commands.rate.series import RATIONAL, Underivable, expand, is_rational
 from boundcalc.errors import InputError, blaming, mention, quoted, suggestion
 from boundcalc.language.parser import parse
-from boundcalc.language.tree import CONSTANTS, Expression, Node, names, substitute, walk, written
+from boundcalc.language.tree import Expression, Node, names, substitute, written
 from boundcalc.language.values import value
 from boundcalc.model.learners import GRCL, LEARNERS
 from boundcalc.model.parsed import MEMORY_OPTIONS, Parsed, expressions, number, rewritten, with_specs
@@ -43,7 +43,6 @@ _LETTERS = {"Θ": "Theta", "Ω": "Omega", "\N{OHM SIGN}": "Omega", "ω": "omega"
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": le, ">=": ge, "!=": ne, "==": eq, "≤": le, "≥": ge, "≠": ne, "<": lt, ">": gt, "=": eq,
 }  # fmt: skip
-_RATIONAL = ("+", "*", "neg", "inv")
 
 
 class RateClaim(NamedTuple):
@@ -129,13 +128,9 @@ def read_assumptions(texts: Assumptions) -> Iterator[Assumption]:
                 raise InputError(f"{quoted(chain.strip())} is no comparison; write one such as 'b > a'")
             sides = [parse(side) for side in parts[::2]]
             for side in sides:
-                if not all(map(_is_rational, walk(side))):
+                if not is_rational(side):
                     raise InputError(f"{quoted(written(side))} has more than symbols, numbers and + - * /")
             yield from map(Assumption, sides, parts[1::2], sides[1:])
-
-
-def _is_rational(part: Expression) -> bool:
-    return part.op in _RATIONAL if isinstance(part, Node) else part not in CONSTANTS
 
 
 @dataclass(frozen=True)
@@ -188,7 +183,7 @@ def _uses(
             yield from _uses(power, variables, bool(names(base) & variables) and not names(power) & variables)
         else:
             for argument in arguments:
-                yield from _uses(argument, variables, in_exponent and op in _RATIONAL)
+                yield from _uses(argument, variables, in_exponent and op in RATIONAL)
 
 
 def read_question(
@@ -299,7 +294,7 @@ def _check_symbols(question: Question, most: int) -> None:
                     f"the symbol {name} may stand only in exponents of i and n, with + - * /; give it a value"
                 )
     variables = {name for name in names(question.quantity) if not name.startswith(_SYMBOL)}
-    if not all(is_rational for _, is_rational in _uses(question.quantity, variables, in_exponent=True)):
+    if not all(allowed for _, allowed in _uses(question.quantity, variables, in_exponent=True)):
         raise InputError(
             "a symbolic alpha may stand only in factors and exponents, with + - * /; give it a value",
             option="--of",

@@ -12,20 +12,20 @@ cannot be recorded. It is said to *hide* the symbol, and nothing may be conclude
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import Any, NamedTuple
 
 from flint import arb
 
-from boundcalc.commands.rate.symbols import Symbolic, in_a_trial
+from boundcalc.commands.rate.symbols import Symbolic, in_a_trial, one_at_the_trial
 from boundcalc.language.evaluate import Algebra, evaluate
-from boundcalc.language.tree import Expression, Node, names
+from boundcalc.language.tree import CONSTANTS, Expression, Node, names, walk
 from boundcalc.language.values import value
 from boundcalc.numerics import reals
 from boundcalc.numerics.reals import Irrational, Real, lazily
@@ -45,6 +45,8 @@ def require_constants() -> None:
         raise Underivable("it turns on constant factors, which are not followed through the symbols")
 
 
+RATIONAL = ("+", "*", "neg", "inv")
+"""The operations that keep a rational function of the symbols rational."""
 _CHECKS_FACTORS = ContextVar("checks factors", default=True)
 
 
@@ -70,6 +72,36 @@ def _is_irrational_in_symbols(number: Real | int) -> bool:
     return any(isinstance(part, Symbolic) or _is_irrational_in_symbols(part) for part in number.arguments)
 
 
+def at_the_trial(series: "Series") -> "Series":
+    """A series whose factors were worked out in numbers, as ζ(a) is, marked as hiding the symbols."""
+    return series * lazily(reals.add, one_at_the_trial())
+
+
+def has_symbols(expression: Expression) -> bool:
+    return any(isinstance(part, Symbolic) for part in walk(expression))
+
+
+def is_rational(expression: Expression) -> bool:
+    """Whether it has only fractions, names and + − * /."""
+    return all(
+        part.op in RATIONAL if isinstance(part, Node) else part not in CONSTANTS for part in walk(expression)
+    )
+
+
+def _recipe(number: Real | int) -> Any:
+    """How a number was made. Numbers with equal recipes are equal at all values of the symbols."""
+    if isinstance(number, Irrational) and number.function:
+        return number.function, *map(_recipe, number.arguments)
+    return number
+
+
+def _may_cancel(factors: Sequence[Real], total: Real) -> bool:
+    """Whether the sign of the factors' `total` may change with the symbols, as that of 2^a − 4 does."""
+    if len(factors) == 1 or not hides_symbol(total) or len(set(map(sign, factors))) == 1:
+        return False
+    return len(factors) > 2 or not any(_recipe(x) == _recipe(-y) for x, y in permutations(factors))
+
+
 def sign(number: Real | int) -> int:
     """−1, 0 or 1. Every branch of a derivation on an exponent goes through here."""
     if isinstance(number, Irrational):
@@ -90,11 +122,15 @@ def is_whole(number: Real | int) -> bool:
 
 
 def combined(first: Real, second: Real, operation: Callable[[Any, Any], Real]) -> Real:
-    """Arithmetic on two exponents. The result may not hide a symbol, since its sign will be needed."""
-    result = operation(first, second)
-    if _is_irrational_in_symbols(result):
+    """Arithmetic on two exponents."""
+    return as_exponent(operation(first, second))
+
+
+def as_exponent(number: Real) -> Real:
+    """The number itself. An exponent may not hide a symbol, since its sign will be needed."""
+    if _is_irrational_in_symbols(number):
         raise Underivable("a symbol stands beside an irrational exponent or a geometric sequence")
-    return result
+    return number
 
 
 @dataclass(frozen=True)
@@ -205,14 +241,15 @@ class Series:
                 groups.append([])
             groups[-1].append(term)
         kept: list[Monomial] = []
-        for first, *others in groups:
-            factor, order = sum((term.factor for term in others), first.factor), first.order
-            if not sign(factor) or (error and order.versus(error) <= 0):
-                continue
-            may_cancel = hides_symbol(factor) and any(sign(x.factor) != sign(first.factor) for x in others)
-            if may_cancel or len(kept) == _KEPT_TERMS:
+        for group in groups:
+            factors, order = [term.factor for term in group], group[0].order
+            if error and order.versus(error) <= 0:
+                break
+            factor = sum(factors[1:], factors[0])
+            if _may_cancel(factors, factor) or (sign(factor) and len(kept) == _KEPT_TERMS):
                 return Series(tuple(kept), order)
-            kept.append(Monomial(factor, order))
+            if sign(factor):
+                kept.append(Monomial(factor, order))
         return Series(tuple(kept), error)
 
     @property
@@ -230,6 +267,10 @@ class Series:
     @property
     def constant_term(self) -> Real:
         return next((factor for factor, order in self.terms if not order.trend), Fraction(0))
+
+    @property
+    def hides_symbols(self) -> bool:
+        return any(hides_symbol(term.factor) for term in self.terms)
 
     @property
     def is_zero(self) -> bool:
@@ -438,7 +479,8 @@ def expand(expression: Expression, variables: Mapping[str, Series] = {"n": SAMPL
     """The series of an expression, given those of its variables."""
 
     def named(part: Expression) -> Series | None:
-        if not names(part):
+        # `value` would lose the symbol of 2^a at a whole a, and would not doubt the sign of π − a.
+        if not names(part) and (is_rational(part) or not has_symbols(part)):
             return Series.of(value(part, {}))
         match part:
             case str():

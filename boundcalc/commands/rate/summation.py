@@ -21,10 +21,11 @@ stretch, and a `Series` is a function of n with several terms.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property, partial
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ from boundcalc.commands.rate.leading_terms import (
 from boundcalc.commands.rate.scales import Crossing, Quadrature, Scale, Zone
 from boundcalc.commands.rate.series import (
     INDEX,
+    LOGLOG,
     SLOWEST,
     Order,
     Series,
@@ -177,6 +179,8 @@ def _in_doubles(count: Count, rows: tuple[int, ...] = (1,)) -> Count:
 
 _MOST_ZONES = 400
 """A guard against cutting without end. A summand has only a few crossings for each vector."""
+_MOST_PATTERNS = 128
+"""The combinations of sets that are tried at one scale. Only a decay over many tasks has more."""
 _TIE = 1e-9
 """If n times a spectrum is this close to 1, doubles cannot tell whether the entry is in the head."""
 _CUT = Fraction(49, 97)
@@ -194,6 +198,11 @@ class Threshold(NamedTuple):
     def mean_count(self, values: Mapping[str, Any]) -> Any:
         """samples·∑ weight·spectrum, from the spectra's leading terms. It is at least 1 on the set."""
         return sum(values[name] * leading(x) for name, x in self.weights.items()) * leading(self.samples)
+
+    def is_within(self, other: "Threshold") -> bool:
+        """Whether the other set surely holds this one, because its sum only has further spectra."""
+        shared = all((x - other.weights.get(name, 0)).is_zero for name, x in self.weights.items())
+        return shared and (self.samples - other.samples).is_zero
 
 
 @dataclass(frozen=True)
@@ -301,7 +310,12 @@ class GrowingStretch:
         """
         if scale.narrow_at:
             return self._sum_of_alike(term, scale, Leading(), both_sides=(low, high) == (0, math.inf))
-        rule = self._quadrature(scale, low, high)
+        crossed = self._crossed(scale)
+        if crossed and in_a_trial() and not scale.is_fixed:
+            return self._largest_summand(term, scale, crossed, low, high) * Leading(
+                order=scale.position.order
+            )
+        rule = self._quadrature(scale, low, high, crossed.values())
         groups = list(self._by_membership(term, scale, rule.x))
         top = sum(summand.without_factor() for _, summand in groups)
         if not top or top.little_o:
@@ -318,7 +332,36 @@ class GrowingStretch:
                 factors[rows] = summand.factor
         return Leading(rule.total(factors), top.order * scale.position.order, negative=top.negative)
 
-    def _quadrature(self, scale: Scale, low: float, high: float) -> Quadrature:
+    def _crossed(self, scale: Scale) -> dict[str, Threshold]:
+        """The sets whose mean count is of order 1 at the scale, so that they may end there."""
+        values = self._values(scale) if self._varying_sets else {}
+        return {name: x for name, x in self._varying_sets.items() if not _trend(x.mean_count(values))}
+
+    def _largest_summand(
+        self, term: Term, scale: Scale, crossed: Mapping[str, Threshold], low: float, high: float
+    ) -> Any:
+        """The order of the summand at a scale, wherever the symbols put the ends of the `crossed` sets.
+
+        Constants decide which combinations of the sets occur. So the highest order must be that of every
+        combination, or of one that is sure to occur because it holds as x tends to 0 or to ∞.
+        """
+        values = self._values(scale)
+        members = self._members(values, lambda _: True)
+
+        def summand(pattern: Mapping[str, Any]) -> Any:
+            found = self._summand(term, values, members | {name: pattern[name] for name in crossed})
+            return found and found.without_factor()
+
+        possible = list(map(summand, _patterns(crossed)))
+        top = sum(possible)
+        if not all(_are_alike(top, x) for x in possible):
+            ends = [LOGLOG**side for side, is_open in ((-1, low == 0), (1, high == math.inf)) if is_open]
+            beside = (self._values(Scale(scale.position * Leading(order=x))) for x in ends)
+            if not any(_are_alike(top, summand(self._members(x, _reaches_one))) for x in beside):
+                require_constants()
+        return top
+
+    def _quadrature(self, scale: Scale, low: float, high: float, crossed: Iterable[Threshold]) -> Quadrature:
         if not (low < high and math.isfinite(scale.position.factor)):
             raise Underivable("a range of coordinates is out of the reach of doubles")
         if scale.is_fixed and in_a_trial():
@@ -327,8 +370,6 @@ class GrowingStretch:
         def mean_count(threshold: Threshold, x: Doubles) -> Any:
             return threshold.mean_count(self._values(scale, x)).factor
 
-        values = self._values(scale)
-        crossed = [x for x in self._varying_sets.values() if not _trend(x.mean_count(values))]
         steepness = max(1.0, *(abs(to_float(shape.exponents[1])) for shape in self._shapes))
         return Quadrature(scale, low, high, steepness, [partial(mean_count, x) for x in crossed])
 
@@ -395,6 +436,28 @@ class GrowingStretch:
         if any(value and value.exponential and value.trend > 0 for value in values.values()):
             raise Underivable("a sequence grows geometrically")
         return values
+
+
+def _patterns(sets: Mapping[str, Threshold]) -> list[dict[str, bool]]:
+    """Each way in which a coordinate may lie inside some of the sets and outside the others."""
+    nested = [(a, b) for a, b in permutations(sets, 2) if sets[a].is_within(sets[b])]
+    patterns: list[dict[str, bool]] = [{}]
+    for name in sets:
+        longer = (pattern | {name: inside} for pattern in patterns for inside in (True, False))
+        patterns = [x for x in longer if all(x.get(b, True) for a, b in nested if x.get(a))]
+        if len(patterns) > _MOST_PATTERNS:
+            require_constants()
+    return patterns
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether two leading terms without a shape differ only in their factors."""
+    if not (first and second):
+        return not (first or second)
+    if first.exponential and second.exponential:
+        return not first.exponential.order.versus(second.exponential.order)
+    same_kind = (first.is_power, first.little_o) == (second.is_power, second.little_o)
+    return same_kind and not first.order.versus(second.order)
 
 
 def _monomial(entry: Entry) -> Any:

@@ -277,6 +277,12 @@ def on_a_border() -> bool:
     return any(0 in signs for signs in _TRIAL.get().asked.values())
 
 
+def one_at_the_trial() -> Fraction:
+    """A function of the symbols that is 1 at the point of the running trial, and is not constant."""
+    symbol = _TRIAL.get().values[0]
+    return symbol - Fraction(symbol) + 1
+
+
 def in_a_trial() -> bool:
     """Whether the derivation that is running is one with symbols."""
     return _TRIAL.get(None) is not None

@@ -9,13 +9,15 @@ it; the *stretches* on which each of several vectors is one piece; and a vector'
 top-k Σ or a reversal. Counts are compared by `a.after(b)`, which is the sign of a − b at large n.
 
 A formula may hold symbols, such as the a of i^−a. Where numbers are needed, each symbol takes its value in
-the *trial*, that is, at the point where the derivation is being run.
+the *trial*, that is, at the point where the derivation is being run. Those numbers decide nothing: where such
+a formula keeps its sign, and whether it falls, are read from its form.
 """
 
 import math
 from bisect import insort
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, cmp_to_key, partial
@@ -34,16 +36,17 @@ from boundcalc.commands.rate.series import (
     Order,
     Series,
     Underivable,
+    as_exponent,
     count,
     expand,
     factors_unchecked,
-    hides_symbol,
+    has_symbols,
     require_constants,
     sign,
 )
 from boundcalc.commands.rate.symbols import Symbolic
 from boundcalc.errors import InputError
-from boundcalc.language.tree import Expression, Node, names, walk
+from boundcalc.language.tree import Expression, Node, names
 from boundcalc.language.values import bind, in_balls, value
 from boundcalc.model.specs import Data, Family, Formula, Items, Spec
 from boundcalc.model.vectors import formula_vector
@@ -53,6 +56,9 @@ from boundcalc.numerics.sums import total
 from boundcalc.numerics.vectors import Size, Vector
 
 _GUARD_BITS = 1000  # the most extra bits that are spent on a value whose formula cancels
+_NOT_POSITIVE = (
+    "a formula mixes i with n or a symbol by more than sums, products and powers of positive parts"
+)
 FIRST = Series.of(1)
 """The index of the first coordinate."""
 UNIT = Series.of(1)
@@ -81,7 +87,7 @@ class IndexFormula:
 
     @staticmethod
     def of(expression: Expression, size: Size) -> "IndexFormula":
-        tree = bind(expression, {}, ("i",))
+        tree = expression if has_symbols(expression) else bind(expression, {}, ("i",))
         if size < math.inf:
             return IndexFormula(tree, size)
         try:
@@ -94,10 +100,14 @@ class IndexFormula:
         return IndexFormula(tree, size, coefficient, shape)
 
     @cached_property
+    def _at_the_trial(self) -> Expression:
+        return bind(_in_numbers(self.tree), {}, ("i",)) if has_symbols(self.tree) else self.tree
+
+    @cached_property
     def vector(self) -> Vector:
         """As the exact engine holds it: a listed start, and then pieces that are smooth and monotone."""
         try:
-            return formula_vector(_in_numbers(self.tree), self.size)
+            return formula_vector(self._at_the_trial, self.size)
         except InputError:
             raise Underivable("a formula in i does not become smooth and monotone") from None
 
@@ -112,6 +122,9 @@ class IndexFormula:
 
         For example, log(i)/i² is 0 at i = 1, and is positive and falling from i = 2 on.
         """
+        if has_symbols(self.tree):
+            parts, falls = _taken_apart(self.tree, self.size, has_symbols, signed=True)
+            return Regular(max(part.regular.start for part in parts.values()), falls)
         # Only the listed start and the next entry are inspected. Later pieces are monotone, by their trend.
         first = self.vector.pieces[0]
         listed = int(min(first.stop + 1 if first.source.trend is None else 2, self.size))
@@ -132,13 +145,13 @@ class IndexFormula:
         return self.regular.falls
 
     def at(self, index: Series) -> Series:
-        if index.constant is None or _has_symbols(self.tree):
+        if index.constant is None or has_symbols(self.tree):
             return expand(self.tree, {"i": index})
         return Series.of(value(self.tree, {"i": index.constant}))
 
     def leading(self, indices: Doubles) -> Leading:
         """f at fixed indices from the regular start on, which need not be whole."""
-        points, tree = np.ravel(indices).tolist(), _in_numbers(self.tree)
+        points, tree = np.ravel(indices).tolist(), self._at_the_trial
         with precision(DOUBLE_BITS):
             for x in set(points) - self._magnitudes.keys():
                 self._magnitudes[x] = abs(float(accurately(partial(in_balls, tree, arb(x)), _GUARD_BITS)))
@@ -149,10 +162,6 @@ class IndexFormula:
         """∑ f(i) over start ≤ i < stop."""
         pieces = self.vector.cut(stop - 1).pieces
         return total(Vector(tuple(p._replace(start=max(p.start, start)) for p in pieces if p.stop > start)))
-
-
-def _has_symbols(expression: Expression) -> bool:
-    return any(isinstance(part, Symbolic) for part in walk(expression))
 
 
 def _in_numbers(expression: Expression) -> Expression:
@@ -176,35 +185,49 @@ class MixedFormula(NamedTuple):
     @staticmethod
     def of(tree: Expression, size: Size) -> "MixedFormula":
         """It raises Underivable if the formula is not of that kind."""
-        parts: dict[Expression, IndexFormula] = {}
-
-        def directions(part: Expression) -> set[int]:
-            """It has −1 if something in the part makes it fall with i, and 1 if something makes it rise."""
-            if "i" not in names(part):
-                if expand(part).sign > 0:
-                    return set()
-            elif "n" not in names(part):
-                parts[part] = formula = IndexFormula.of(part, size)
-                if formula.regular.start == 1 and formula.sign > 0:
-                    if formula.falls:
-                        return {-1}
-                    rises = IndexFormula.of(Node("inv", (part,)), size).regular == Regular(1, falls=True)
-                    return {1} if rises else {-1, 1}
-            else:
-                match part:
-                    case Node("+" | "*" | "min" | "max" | "sqrt", arguments):
-                        return {direction for argument in arguments for direction in directions(argument)}
-                    case Node("inv" | "^", (base, *power)) if not any(map(names, power)):
-                        turn = sign(value(power[0], {})) if power else -1
-                        return {turn * direction for direction in directions(base)}
-            raise Underivable(
-                "a formula mixes i and n by more than sums, products and powers of positive parts"
-            )
-
-        return MixedFormula(tree, parts, falls=1 not in directions(tree))
+        parts, falls = _taken_apart(tree, size, lambda part: "n" in names(part), signed=False)
+        if any(part.regular.start > 1 for part in parts.values()):
+            raise Underivable(_NOT_POSITIVE)
+        return MixedFormula(tree, parts, falls)
 
     def at(self, index: Series) -> Series:
         return expand(self.tree, {"i": index, "n": SAMPLES})
+
+
+def _taken_apart(
+    tree: Expression, size: Size, is_mixed: Callable[[Expression], bool], signed: bool
+) -> tuple[dict[Expression, IndexFormula], bool]:
+    """A formula's largest parts in i that are not mixed, and whether its size falls once all are regular.
+
+    The parts must be positive, and be joined by sums, products, powers, min and max. So the formula is never
+    0, whatever n and the symbols are. If it is `signed`, a factor of the whole may be negative.
+    """
+    parts: dict[Expression, IndexFormula] = {}
+
+    def directions(part: Expression, signed: bool) -> set[int]:
+        """It has −1 if something in the part makes its size fall with i, and 1 if something makes it rise."""
+        signs = (-1, 1) if signed else (1,)
+        match part:
+            case _ if "i" not in names(part):
+                if expand(part).sign in signs:
+                    return set()
+            case _ if not is_mixed(part):
+                parts[part] = formula = IndexFormula.of(part, size)
+                if formula.sign in signs:
+                    if formula.falls:
+                        return {-1}
+                    inverse = IndexFormula.of(Node("inv", (part,)), size)
+                    return {1} if formula.regular.start == 1 and inverse.regular == (1, True) else {-1, 1}
+            case Node("neg" | "abs", (inside,)) if signed:
+                return directions(inside, signed)
+            case Node("+" | "*" | "min" | "max" | "sqrt" as op, arguments):
+                return {x for argument in arguments for x in directions(argument, signed and op == "*")}
+            case Node("inv" | "^", (base, *power)) if not any(map(names, power)):
+                turn = sign(as_exponent(value(power[0], {}))) if power else -1
+                return {turn * direction for direction in directions(base, signed and not power)}
+        raise Underivable(_NOT_POSITIVE)
+
+    return parts, 1 not in directions(tree, signed)
 
 
 class Entry(NamedTuple):
@@ -236,8 +259,14 @@ class Entry(NamedTuple):
     @property
     def hides_symbols(self) -> bool:
         """Whether its values at fixed indices may depend on symbols, as 2^−a does."""
-        in_factor = any(hides_symbol(term.factor) for term in self.factor.terms)
-        return in_factor or (self.formula is not None and _has_symbols(self.formula.tree))
+        return self.factor.hides_symbols or (self.formula is not None and has_symbols(self.formula.tree))
+
+    @property
+    def falls_in_the_end(self) -> bool:
+        """Whether it falls, if only from a fixed index that turns on the symbols, as log(i)/i^a does."""
+        if self.mirror is None and isinstance(self.formula, IndexFormula) and has_symbols(self.formula.tree):
+            return self.falls or self.formula.shape.trend < 0
+        return self.falls
 
     def equals(self, other: "Entry") -> bool:
         """Whether the two are surely the same. It is for entries of w*, which never have a mirror."""
@@ -443,34 +472,45 @@ class _Run(NamedTuple):
 _by_rank = cmp_to_key(_Run.behind)
 
 
-def largest(vectors: Sequence[Pieces], wanted: Series) -> list[Stretch]:
-    """The `wanted` largest positive entries of the vectors' sum, falling, and the earlier first on a tie.
+def _runs(vectors: Sequence[Pieces], falls: Callable[[Entry], bool]) -> Iterator[_Run]:
+    """The runs of the vectors' sum. A stretch is taken entry by entry unless each vector `falls` on it."""
+    for whole in stretches(vectors):
+        for stretch in [whole] if all(map(falls, whole.entries)) else whole.one_by_one():
+            if not (top := stretch.at(stretch.start)).is_zero:
+                yield _Run(stretch, top)
+
+
+def largest(vectors: Sequence[Pieces], wanted: Series) -> Pieces:
+    """1 on the `wanted` largest positive entries of the vectors' sum. On a tie the earlier is taken.
 
     With symbols the entries are ranked at the trial's values. The same entries are the largest at other
-    values too, unless two runs have entries of the order of the last one taken. Then constants decide.
+    values too, unless the last one taken has a rival of its order. That is an entry of another run, or one at
+    the start of a run that may rise at first. Then constants decide.
     """
-    runs = []
-    for whole in stretches(vectors):
-        for stretch in [whole] if all(entry.falls for entry in whole.entries) else whole.one_by_one():
-            if not (top := stretch.at(stretch.start)).is_zero:
-                runs.append(_Run(stretch, top))
-    with factors_unchecked():
-        chosen = _merged(sorted(runs, key=_by_rank), wanted)
+    runs = list(_runs(vectors, lambda entry: entry.falls_in_the_end))
+    counts = [wanted, *(end for run in runs for end in (run.stretch.start, run.stretch.stop) if end)]
+    with (
+        nullcontext() if any(x.hides_symbols for x in counts) else factors_unchecked()
+    ):  # no count is guessed
+        chosen = _merged(runs, wanted)
     hides_symbols = any(piece.entry.hides_symbols for pieces in vectors for piece in pieces)
-    if hides_symbols and len(runs) > 1 and chosen and (stop := chosen[-1].stop):
+    may_rise = [run for run in runs if not all(entry.falls for entry in run.stretch.entries)]
+    if hides_symbols and (len(runs) > 1 or may_rise) and chosen and (stop := chosen[-1].stop):
         last = chosen[-1].at(stop - 1).lead.order
         takes_all = all(run.stretch.stop and wanted.after(run.stretch.stop - 1) >= 0 for run in runs)
-        if not takes_all and sum(run.reaches(last) for run in runs) > 1:
+        ends_at_a_start = any(not run.top.lead.order.versus(last) for run in may_rise)
+        if not takes_all and (ends_at_a_start or sum(run.reaches(last) for run in runs) > 1):
             require_constants()
-    return chosen
+    return [GrowingPiece(start, stop, Entry(UNIT)) for start, stop, _ in chosen]
 
 
-def _merged(runs: list[_Run], wanted: Series) -> list[Stretch]:
-    """The `wanted` largest entries of the ranked `runs`.
+def _merged(unranked: Iterable[_Run], wanted: Series) -> list[Stretch]:
+    """The `wanted` largest entries of the runs, falling, and the earlier first on a tie.
 
     The first run gives as many as are wanted, if they all come before the next run's first. Otherwise it
     gives one, and is ranked again.
     """
+    runs = sorted(unranked, key=_by_rank)
     chosen: list[Stretch] = []
     while runs and wanted.after(Series()):
         run = runs.pop(0).stretch
@@ -489,8 +529,11 @@ def _merged(runs: list[_Run], wanted: Series) -> list[Stretch]:
 
 
 def reversed_top(pieces: Pieces, wanted: Series) -> Pieces:
-    """The vector with the order of its `wanted` largest entries reversed."""
-    both = stretches([_reversed(largest([pieces], wanted)), pieces])
+    """The vector with the order of its `wanted` largest entries reversed.
+
+    Each rank decides where an entry goes. So, unlike in `largest`, none may be taken from the trial's values.
+    """
+    both = stretches([_reversed(_merged(_runs([pieces], lambda entry: entry.falls), wanted)), pieces])
     return [GrowingPiece(start, stop, old if new is NOTHING else new) for start, stop, (new, old) in both]
 
 
