@@ -20,6 +20,8 @@ SQUARES, HALVES = Problem("powerlaw:2", "same"), Problem("1/2,1/2", "same")
         ("sum(min(mu, 1/n))", -0.5, 2 / math.sqrt(ZETA2)),
         ("sum(if(mu >= 1/n, 1/n, n*mu^2))", -0.5, 4 / 3 / math.sqrt(ZETA2)),
         ("sum(if(J, i, 0))", 1, 1 / 2 / ZETA2),
+        ("sum(log(1/mu)*(1 - q(mu)))/log(n)", 0.5, math.sqrt(math.pi / ZETA2)),
+        ("sum(log(1/mu)*mu)", 0, math.log(ZETA2) + 2 * 0.937548254316 / ZETA2),  # that is −ζ′(2)
         ("sum(mu*w^2) - sum(mu^2)", 0, math.pi**4 / 90 * (1 / ZETA2 - 1 / ZETA2**2)),
     ],
 )
@@ -27,6 +29,14 @@ def test_sums_in_closed_form(of, exponent, constant):
     result = rate(SQUARES, of=of)
     assert (result.method, result.exponent) == ("derived", exponent)
     assert result.constant == pytest.approx(constant, rel=1e-7)
+
+
+@pytest.mark.parametrize("factors", [("mu", "log(mu)^2"), ("mu*(1 - q(mu))", "log(1/mu)^2")])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_factor_of_zero_ends_a_product_wherever_it_stands(factors, step):
+    first, second = factors[::step]
+    result = rate(Problem("1/2,1/2,0", "0,0,1"), of=f"sum(({first})*{second})")
+    assert (result.method, result.constant) == ("derived", pytest.approx(math.log(2) ** 2))
 
 
 def test_a_difference_of_risks():

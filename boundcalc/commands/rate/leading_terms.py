@@ -15,6 +15,7 @@ then raises Underivable wherever a factor would decide an order.
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -26,6 +27,7 @@ from boundcalc.commands.rate.series import (
     LOG,
     LOGLOG,
     ONE,
+    SLOWEST,
     Order,
     Series,
     Underivable,
@@ -308,8 +310,6 @@ def plain_parts(tree: Expression) -> Iterator[Expression]:
 class LeadingValues(Algebra):
     """Evaluates a tree. `leaf` gives the value of a part that is not taken apart, and None for the others."""
 
-    zero_absorbs = True
-
     def __init__(self, leaf: Callable[[Expression], Any]) -> None:
         self.leaf = leaf
         self._cache: dict[Expression, Any] = {}
@@ -323,10 +323,8 @@ class LeadingValues(Algebra):
             return found if isinstance(found, bool) else as_leading(found)
         match tree:
             case Node("*", factors):
-                # `evaluate` ends a product at its first 0, and would take q(mu)/q(lambda) for 0 where both
-                # are only negligible. So these factors are evaluated first, and `power` refuses a divisor 0.
-                for factor in filter(_may_be_dropped, factors):
-                    self(factor)
+                if any(map(self._is_nil, factors)):  # 0·log(0) and 0/0 count as 0, as in the exact engine
+                    return 0
             case Node("^", (base, exponent)) if is_plain(exponent, ()):
                 # A constant exponent stays an exact number, since it multiplies the exponents of an order.
                 return self.power(self(base), as_exponent(value(exponent, {})))
@@ -345,6 +343,14 @@ class LeadingValues(Algebra):
             case Node("^" | "sum" | "q", _) | str():
                 raise self.refusal(written(tree))
         return None
+
+    def _is_nil(self, factor: Expression) -> bool:
+        """Whether it is exactly 0, and not only negligible. Other factors then need have no leading term."""
+        if isinstance(factor, Node) and factor.op == "*":
+            return any(map(self._is_nil, factor.args))
+        with suppress(Underivable):
+            return not (_may_be_dropped(factor) or self(factor))
+        return False
 
     def refusal(self, op: str) -> Exception:
         return Underivable(f"{op} needs more than leading terms")
@@ -367,8 +373,12 @@ class LeadingValues(Algebra):
         return Leading(np.exp(-x.factor if x.negative else x.factor) if trend == 0 else 1.0)
 
     def log(self, x: Any) -> Any:
-        if not x or x.negative or x.zone or x.little_o:
+        if not x or x.negative or x.little_o or (x.zone and x.exponential):
             raise Underivable("a logarithm needs more than leading terms")
+        if in_i := leading_log(x.shape):
+            if not in_i.order.versus(SLOWEST):
+                raise Underivable("a summand has a power of log(log(i))")
+            return replace(in_i, order=ONE, shape=in_i.order, zone=x.zone) + leading_log(x.order)
         if x.exponential:
             return Leading(x.exponential.factor, x.exponential.order) * x.exponential.sign
         if x.trend:
@@ -383,8 +393,11 @@ def _may_be_dropped(tree: Expression) -> bool:
     That 0 is harmless in a sum or a product. It is not the true value, so nothing may divide by it, compare
     it, or take a function of it.
     """
-    if isinstance(tree, Node):
-        return tree.op == "q" or (tree.op != "sum" and any(map(_may_be_dropped, tree.args)))
+    match tree:
+        case Node("+", (1, Node("neg", (Node("q", (chance,)),)))):  # this is read whole, as P(N ≥ 1)
+            return _may_be_dropped(chance)
+        case Node(op, arguments):
+            return op == "q" or (op != "sum" and any(map(_may_be_dropped, arguments)))
     return tree in _UNSEEN
 
 
