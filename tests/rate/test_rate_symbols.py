@@ -185,8 +185,8 @@ DECIDED_BY_CONSTANTS = {
     ),
     "tie": (Problem("1/2,1/2", "same", sigma2="abs((2*n)^a - 2048*n^a) + 1"), "joint", "11", "12"),
     "count": (Problem("powerlaw:2", "same", d="(2*n)^a", k="3/2*n^a"), "sum(if(kept, 0, 1))", "1/2", "1"),
-    # The spectrum is scaled, and its first entry then tends to 1, only if 2^a ≥ 3.
-    "scaling": (Problem(f"{TWO_TO_A}/3,1/n", "same", w="1"), "sum(q(mu)*w^2)^(1/n)", "1", "2"),
+    # The spectrum is scaled, and its entry is then 1, only if 2^a ≥ 3.
+    "scaling": (Problem(f"{TWO_TO_A}/3", "same"), "joint.bias", "1", "2"),
     "scaling of a small entry": (
         Problem(f"{TWO_TO_A}/3,1/3,3/(2*n)", "same", w="0,0,1"),
         "sum(if(J, w^2, 0))",
