@@ -134,3 +134,9 @@ def test_joint_learning_of_tasks_that_differ():
     # The share X = N₁/(N₁ + N₂) has the variance 1/(8n), and the bias is (w₂ − w₁)² times that.
     result = rate(Problem("1/2,1/2", "same", w="1,1", w2="3,1"), of="joint.bias", expect="Theta(1/n)")
     assert (result.verdict, result.constant, result.condition8) == ("holds", pytest.approx(4 / 8), None)
+
+
+def test_entries_that_are_surely_seen_leave_no_bias():
+    """Unscaled, each of the three entries is 1, so every (1 − μ)ⁿ is 0."""
+    result = rate(Problem("min(1, 4/i)", "same", d=3, normalize=False), of="joint.bias")
+    assert result.render().startswith("joint.bias ≈ 0")

@@ -489,9 +489,8 @@ def largest(vectors: Sequence[Pieces], wanted: Series) -> Pieces:
     """
     runs = list(_runs(vectors, lambda entry: entry.falls_in_the_end))
     counts = [wanted, *(end for run in runs for end in (run.stretch.start, run.stretch.stop) if end)]
-    with (
-        nullcontext() if any(x.hides_symbols for x in counts) else factors_unchecked()
-    ):  # no count is guessed
+    has_hidden_count = any(x.hides_symbols for x in counts)  # Such a count must not be guessed.
+    with nullcontext() if has_hidden_count else factors_unchecked():
         chosen = _merged(runs, wanted)
     hides_symbols = any(piece.entry.hides_symbols for pieces in vectors for piece in pieces)
     may_rise = [run for run in runs if not all(entry.falls for entry in run.stretch.entries)]
