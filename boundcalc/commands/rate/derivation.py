@@ -166,10 +166,11 @@ class SeriesNumbers(Numbers[Series, Series, GrowingVector]):
                 raise Underivable("a spectrum that is not scaled may rise with i")
             if (excess := piece.entry.at(piece.start) - 1).sign > 0:
                 raise Divergent("an entry is above 1 at large n")
-            starts_at_one = piece.entry.formula and (excess.is_zero or excess.lead.order.trend)
-            # Where symbols decide the next entry, as in min(1, 4/i^a), working it out is refused too.
-            if starts_at_one and (piece.entry.at(piece.start + 1) - 1).is_zero:
-                raise Underivable("a formula that is not scaled stays at 1")
+            if piece.entry.formula and (excess.is_zero or excess.lead.order.trend):
+                second = piece.entry.at(piece.start + 1)
+                # Where the symbols decide it, as in min(1, 4/i^a), it has no terms and is only bounded.
+                if (second - 1).is_zero or (second.error and not second.terms):
+                    raise Underivable("a formula that is not scaled may stay at 1")
         return vector, total, None
 
     def reversed_top(self, vector: GrowingVector, count: Series) -> GrowingVector:
