@@ -15,10 +15,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.lapack import cholesky, solve_factored, solve_lower, top_eigenvectors
 
 LEAST_RIDGE = 1e-10
 """The least ρ, as a share of the trace of XᵀX/n. A fit then keeps about six digits."""
@@ -83,13 +83,11 @@ class Curvature:
         With few rows it is S⁻¹B − S⁻¹Zᵀ(ZS⁻¹Zᵀ + I)⁻¹ZS⁻¹B, by Woodbury's identity.
         """
         if self.is_gram:
-            factor = cholesky(self._array.copy(), shift), True
-            return lambda right: linalg.cho_solve(factor, right, check_finite=False)
+            factor = cholesky(self._array.copy(), shift)
+            return lambda right: solve_factored(factor, right)
         scaled, column = self._array / shift, np.reshape(shift, (-1, 1))
-        factor = cholesky(scaled @ self._array.T, 1.0), True
-        return lambda right: (
-            right / column - scaled.T @ linalg.cho_solve(factor, scaled @ right, check_finite=False)
-        )
+        factor = cholesky(scaled @ self._array.T, 1.0)
+        return lambda right: right / column - scaled.T @ solve_factored(factor, scaled @ right)
 
     def top(self, count: int) -> Doubles:
         """The rows √λ·vᵀ for the `count` largest eigenvalues λ, apart from those that are 0 to rounding."""
@@ -98,18 +96,12 @@ class Curvature:
         if not count:
             return self._array[:0].copy()
         if count <= _FEW_EIGENVECTORS * size:
-            values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+            values, vectors = top_eigenvectors(matrix, count)
         else:
             values, vectors = np.linalg.eigh(matrix)
         kept = np.flatnonzero(values > size * np.finfo(float).eps * values[-1])[::-1][:count]
         rows = vectors[:, kept].T
         return np.asarray(np.sqrt(values[kept, None]) * rows if self.is_gram else rows @ self._array)
-
-
-def cholesky(matrix: Doubles, shift: float | Doubles) -> Doubles:
-    """The lower triangle L with LLᵀ = matrix + diag(shift). The symmetric `matrix` is overwritten."""
-    matrix[np.diag_indices_from(matrix)] += shift
-    return np.asarray(linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False))
 
 
 class Batch:
@@ -349,8 +341,5 @@ def _nested_fits(
         return [free] * len(sizes)
     solved = batch.solve(rows.T, ridge)
     factor = cholesky(rows @ solved, 0.0 if exactly else 1.0)
-    directions, amounts = (
-        linalg.solve_triangular(factor, right, lower=True, check_finite=False)
-        for right in (solved.T, labels - rows @ free)
-    )
+    directions, amounts = solve_lower(factor, solved.T), solve_lower(factor, labels - rows @ free)
     return [free + directions[:size].T @ amounts[:size] for size in sizes]

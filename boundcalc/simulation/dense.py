@@ -35,7 +35,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.linalg import lapack
 
 from boundcalc.errors import AccuracyError, InputError, mention
 from boundcalc.gaussian.matrices import Eigen
@@ -52,6 +51,7 @@ from boundcalc.model.sigma import (
     TopK,
 )
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.lapack import jacobi_vectors
 from boundcalc.onehot.model import Model
 from boundcalc.results.methods import Moments, Simulated
 from boundcalc.simulation.designs import DenseSample, Population, Random
@@ -101,10 +101,8 @@ class Principal:
     def _graded_vectors(self) -> Doubles:
         """The left singular vectors by Jacobi's method, which is slower but accurate for small values."""
         wide = len(self.factor) < self.factor.shape[1]
-        _, left, right, _, _, failure = lapack.dgejsv(self.factor.T if wide else self.factor, joba=2, jobr=0)
-        if failure:
-            raise np.linalg.LinAlgError
-        return np.asarray(right if wide else left)
+        left, right = jacobi_vectors(self.factor.T if wide else self.factor)
+        return right if wide else left
 
     @cached_property
     def _blocks(self) -> np.typing.NDArray[np.int32]:

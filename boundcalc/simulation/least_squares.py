@@ -20,10 +20,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy
 from numpy.typing import NDArray
-from scipy.linalg import blas, cho_factor, cho_solve, lapack, lu, qr, solve_triangular
+from scipy.linalg import blas, lapack, qr
 
 from boundcalc.model.matrices import fitted_to
 from boundcalc.numerics.doubles import Doubles
+from boundcalc.numerics.lapack import cholesky, pivot_rows, solve_factored, solve_upper
 
 Order: TypeAlias = NDArray[np.intp]
 
@@ -101,11 +102,11 @@ class LeastSquares:
         self.pivots, self.coupling = pivots[:rank], None
         if rank < columns:
             self.coupling = np.zeros((rank, columns))
-            self.coupling[:, pivots[rank:]] = _solve_upper(r[:rank, :rank], r[:rank, rank:])
+            self.coupling[:, pivots[rank:]] = solve_upper(r[:rank, :rank], r[:rank, rank:])
 
     def _invert(self, q: Doubles, r: Doubles, order: Order) -> None:
         self.inverse = np.empty(q.T.shape)
-        self.inverse[:, order] = _solve_upper(r, q.T)
+        self.inverse[:, order] = solve_upper(r, q.T)
 
     def _pivot_among_largest(self, matrix: Doubles, order: Order) -> bool:
         """Take the pivots from only the largest columns, which is faster. False if that makes K large."""
@@ -134,15 +135,15 @@ class LeastSquares:
             return solved
         given, start_at_pivots = slice(start.shape[1]), start[self.pivots]
         gram = self.coupling @ self.coupling.T
-        factor = cho_factor(gram + np.eye(len(gram)), check_finite=False)
+        factor = cholesky(gram.copy(), 1.0)
         missed, whole = target.copy(), target.copy()
         coupled = self.coupling @ start
         missed[:, given] -= coupled + start_at_pivots
-        solved = self.coupling.T @ cho_solve(factor, missed, check_finite=False)
+        solved = self.coupling.T @ solve_factored(factor, missed)
         solved[:, given] += start
         # Solved for directly: as the start plus a change, a small x₁ would be lost to cancellation.
         whole[:, given] += gram @ start_at_pivots - coupled
-        solved[self.pivots] = cho_solve(factor, whole, check_finite=False)
+        solved[self.pivots] = solve_factored(factor, whole)
         return np.asarray(solved)
 
 
@@ -158,8 +159,7 @@ def _pivoted_qr(matrix: Doubles, order: Order, rank: int) -> tuple[Doubles, Doub
         misplaced = (tau[:rank] > 0) & (tau[:rank] < 1 + _ALIKE)  # τ = 1 + |leading entry|/norm
         if not (passes_left and misplaced.any() and sizes[-1] < _ALIKE * sizes[0]):
             break
-        places = lu(matrix[np.ix_(order, pivots[:rank])], p_indices=True, check_finite=False)[0]
-        order = order[np.argsort(places)]
+        order = order[pivot_rows(matrix[np.ix_(order, pivots[:rank])])]
     return lapack.dorgqr(packed[:, :rank], tau[:rank], lwork=_BLOCK * rank)[0], r, order, pivots
 
 
@@ -333,10 +333,6 @@ def _outside(span: Doubles, columns: Doubles) -> Doubles:
 def _leading(flags: NDArray[np.bool_]) -> int:
     """How many are true before the first that is not."""
     return int(np.append(flags, False).argmin())
-
-
-def _solve_upper(triangle: Doubles, right: Doubles) -> Doubles:
-    return np.asarray(solve_triangular(triangle, right, check_finite=False))
 
 
 def _solve_lower(triangle: Doubles, right: Doubles) -> Doubles:
