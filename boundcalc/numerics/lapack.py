@@ -10,9 +10,11 @@ from functools import cache
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
 
+from boundcalc.errors import InputError
 from boundcalc.numerics.doubles import Doubles
 
 _Argument: TypeAlias = bytes | int | float | Doubles | NDArray[np.intc]
@@ -23,6 +25,8 @@ _BLOCK = 64  # columns that LAPACK may treat at once; more would only take memor
 @cache
 def _routine(name: str) -> Callable[..., None]:
     """The routine as a C function. Cython exports it in a capsule, which is named by its signature."""
+    if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        raise InputError("this SciPy was built with 64-bit integers in cython_lapack. Install a usual build")
     capsule = cython_lapack.__pyx_capi__[name]
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

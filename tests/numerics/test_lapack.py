@@ -5,8 +5,10 @@ import threading
 
 import numpy as np
 import pytest
+import scipy
 from scipy import linalg
 
+from boundcalc import InputError
 from boundcalc.numerics import lapack
 
 LAYOUTS = {
@@ -82,6 +84,14 @@ def test_what_has_no_solution_is_an_error():
         lapack.solve_lower(np.ones((3, 2)), np.ones(3))
     with pytest.raises(ValueError, match="3 equations have 2 right sides"):
         lapack.solve_lower(np.eye(3), np.ones(2))
+
+
+def test_a_build_with_wider_integers_is_refused(monkeypatch):
+    build = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
+    monkeypatch.setattr(scipy, "show_config", lambda mode: build)
+    lapack._routine.cache_clear()
+    with pytest.raises(InputError, match="64-bit integers"):
+        lapack.cholesky(np.eye(2), 0.0)
 
 
 def test_another_thread_runs_during_a_routine():
