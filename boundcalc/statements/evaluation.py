@@ -346,7 +346,8 @@ class Evaluation:
         """Where the condition's left side is below its right, and where they are equal."""
         left, right = condition.args
         is_strict = condition not in self._kinks
-        for sides in ((left, right), without_shared(left, right)):  # The second may lay a tiny summand bare.
+        reduced = tuple(without_shared(left, right))  # This may lay a tiny summand bare.
+        for sides in dict.fromkeys([(left, right), reduced]):
             with suppress(Tie):
                 self._relied_on.append(signs := self._compared(*sides, is_strict=is_strict))
                 return signs.where(-1), signs.where(0)
