@@ -336,5 +336,8 @@ def _leading(flags: NDArray[np.bool_]) -> int:
 
 
 def _solve_lower(triangle: Doubles, right: Doubles) -> Doubles:
-    """L⁻¹·right. BLAS takes the transposes as they lie in memory."""
+    """L⁻¹·right for one block of rows, where `solve_lower` would take several times as long.
+
+    BLAS takes the transposes as they lie in memory, and a block is too small to keep Ctrl-C waiting.
+    """
     return np.asarray(blas.dtrsm(1.0, triangle.T, right.T, side=1).T)
